@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint quick docs
+
+demo: .venv/.installed
+	$(BIN)/sequantctl demo
+
+test: lint
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# Everything but the end-to-end tests.
+quick: .venv/.dev
+	$(BIN)/pytest -q --ignore tests/e2e
+
+# The references that are generated from the code.
+docs: .venv/.dev
+	$(BIN)/python -m tests.reference
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@

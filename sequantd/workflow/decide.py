@@ -1,0 +1,168 @@
+"""The workflow: from an issue's state to its next step.
+
+    worktree → setup → spec → exec → checks → qa → rebase → push → pull request
+                                      ▲ │ red   │ AC_NOT_MET
+                                      └─┴─ loop ┘
+
+Nothing here remembers where it was. Each rule asks whether something holds for the branch's present head,
+so a new commit, a rebase, a restart and a retry all find their own way back to the first thing that does not.
+"""
+
+from sequantd.workflow.events import QaVerdict
+from sequantd.workflow.failures import NEEDS_A_PERSON, Failure
+from sequantd.workflow.names import conventional_title
+from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
+from sequantd.workflow.reports import Finding
+from sequantd.workflow.results import CommandResult
+from sequantd.workflow.state import Run, State, Writing
+from sequantd.workflow.steps import (
+    Commit,
+    Finish,
+    OpenPr,
+    PostComment,
+    Prepare,
+    Push,
+    Recover,
+    RunChecks,
+    RunPhase,
+    Setup,
+    Step,
+    UpdateBranch,
+)
+from sequantd.workflow.verdicts import fixable, questions, reservations
+
+
+def next_step(state: State) -> Step:
+    run, work = state.run, state.work
+    if run.cancelled:
+        return Finish("cancelled")
+    step = stop(run.failure) if run.failure else advance(state)
+    if run.options.comments:
+        if work.comments_due:
+            return PostComment(work.comments_due[0])
+        if isinstance(step, Finish) and (step.error or work.stop_on_issue) and not run.announced:
+            return PostComment("stopped", step)
+    return step
+
+
+def advance(state: State) -> Step:
+    return prepare(state) or build(state) or check(state) or review(state) or publish(state)
+
+
+def prepare(state: State) -> Step | None:
+    run, work = state.run, state.work
+    if run.interrupted:
+        return Recover()
+    if not run.prepared:
+        return Prepare()
+    if work.writing:
+        return finish_writing(state, work.writing)
+    return None if work.set_up else Setup()
+
+
+def finish_writing(state: State, writing: Writing) -> Step:
+    if writing.report:
+        return Commit(writing.report.commit_subject.strip() or conventional_title(state.ref, state.run.issue))
+    return phase(state.run, writing.phase, max(state.run.iteration, 1), writing.findings)
+
+
+def build(state: State) -> Step | None:
+    run, work = state.run, state.work
+    if run.options.allows(SPEC):
+        if work.spec is None:
+            return phase(run, SPEC, 1)
+        if work.spec.questions:
+            return ask("The issue cannot be planned without answers", work.spec.questions)
+    if run.options.allows(EXEC) and not work.implemented:
+        return phase(run, EXEC, 1)
+    if run.options.phases == (SPEC,):
+        return Finish("planned")
+    if work.tip.files == 0:
+        return stop(Failure("no_changes", "The branch does not differ from its base."))
+    return None
+
+
+def check(state: State) -> Step | None:
+    if state.checks is None:
+        return RunChecks()
+    if not state.red:
+        return None
+    if state.red_on_base is None:
+        return RunChecks(on_base=True)
+    broken = [result for result in state.red if result.command not in state.red_on_base]
+    if not broken:
+        return None  # red before we came: qa compares the outputs
+    message = " ".join(f"The check `{result.command}` {result.outcome}." for result in broken)
+    failure = Failure("checks", message, output=broken[0].output)
+    return mend(state.run, failure, tuple(as_finding(result) for result in broken))
+
+
+def review(state: State) -> Step | None:
+    run = state.run
+    if state.review:
+        return after_review(state.review, run)
+    if not run.options.allows(QA):
+        return None
+    iteration = max(run.iteration, run.reviewed_in + 1)
+    if iteration > run.options.max_iterations:
+        return at_the_bound(run, Failure("ac_not_met", "The branch or its checks changed after the review."))
+    return phase(run, QA, iteration)
+
+
+def after_review(review: QaVerdict, run: Run) -> Step | None:
+    if review.verdict != "AC_NOT_MET":
+        return None
+    if asked := questions(review):
+        return ask("The review needs a decision", asked)
+    findings = fixable(review)
+    message = listing("The review did not pass", tuple(finding.description for finding in findings))
+    return mend(run, Failure("ac_not_met", message), findings)
+
+
+def mend(run: Run, failure: Failure, findings: tuple[Finding, ...]) -> Step:
+    if not run.options.quality_loop:
+        return stop(failure)
+    if run.iteration >= run.options.max_iterations:
+        return at_the_bound(run, failure)
+    return phase(run, LOOP, run.iteration + 1, findings)
+
+
+def publish(state: State) -> Step:
+    run, head = state.run, state.work.tip.head
+    if not run.up_to_date:
+        return UpdateBranch()
+    if run.options.pr and run.pushed != head:
+        return Push()
+    if run.options.pr and run.described != head:
+        return OpenPr()
+    doubts = reservations(state)
+    return Finish("awaiting_verification" if doubts else "ready_for_merge", reservations=doubts)
+
+
+def phase(run: Run, name: str, iteration: int, findings: tuple[Finding, ...] = ()) -> RunPhase:
+    last = run.attempt
+    if last and (last.phase, last.iteration) == (name, iteration):
+        return RunPhase(name, iteration, findings, last.number + 1, resume=last.session)
+    return RunPhase(name, iteration, findings)
+
+
+def stop(failure: Failure) -> Finish:
+    return Finish("blocked" if failure.category in NEEDS_A_PERSON else "failed", failure)
+
+
+def ask(why: str, asked: tuple[str, ...]) -> Finish:
+    return stop(Failure("question", listing(why, asked), "Answer on the issue or in the task file"))
+
+
+def at_the_bound(run: Run, last: Failure) -> Finish:
+    bound = run.options.max_iterations
+    message = f"Stopped after {bound} {'pass' if bound == 1 else 'passes'}, the limit. {last.message}"
+    return stop(Failure("max_iterations", message, "Clarify the issue or commit a fix", last.output))
+
+
+def as_finding(result: CommandResult) -> Finding:
+    return Finding("execution_gap", f"The check `{result.command}` {result.outcome}.", result.output, "fix_now")
+
+
+def listing(heading: str, items: tuple[str, ...]) -> str:
+    return "\n- ".join([f"{heading}:", *items])

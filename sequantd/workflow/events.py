@@ -1,0 +1,314 @@
+"""Everything that can happen. The class docstrings are the event reference in the docs.
+
+A stored event must decode for ever: add types, and fields with defaults, and change nothing else.
+"""
+
+import re
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from sequantd.workflow.failures import Category, Failure
+from sequantd.workflow.issue import Issue, Target
+from sequantd.workflow.options import Flags, Options
+from sequantd.workflow.reports import (
+    Assessment,
+    ChangeReport,
+    Finding,
+    SpecReport,
+    Verdict,
+)
+from sequantd.workflow.results import CommandResult, Tip, Usage
+from sequantd.workflow.value import Value
+
+Outcome = Literal["ready_for_merge", "awaiting_verification", "planned", "blocked", "failed", "cancelled"]
+Status = Literal["not_started", "in_progress", "waiting"] | Outcome
+CommentKind = Literal["plan", "verdict", "stopped"]
+
+LIVE: tuple[Status, ...] = ("not_started", "in_progress", "waiting")
+SUCCESSFUL: tuple[Status, ...] = ("ready_for_merge", "awaiting_verification", "planned")
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Value, tag=snake_case):
+    pass
+
+
+class RunEnqueued(Event):
+    """A run was opened, with the issue's text and the options that it keeps to its end."""
+
+    cause: Literal["enqueue", "retry"]
+    issue: Issue
+    target: Target
+    flags: Flags
+    options: Options
+
+
+class RunStarted(Event):
+    """The run got a slot."""
+
+
+class RunInterrupted(Event):
+    """The daemon stopped while the run held a slot. It goes on after the next start."""
+
+    cause: Literal["shutdown", "crash"]
+
+
+class WaitStarted(Event):
+    """The run gave up its slot until a time."""
+
+    reason: Literal["forge"]
+    until: datetime
+    detail: str
+
+
+class RunResumed(Event):
+    """The run got a slot again, after a wait or an interruption."""
+
+
+class CancelRequested(Event):
+    """The user asked for the run to stop."""
+
+
+class RunCompleted(Event):
+    """The run ended. `reservations` says what a person must still verify."""
+
+    duration: float
+    success: bool
+    status: Outcome
+    error: Failure | None = None
+    reservations: tuple[str, ...] = ()
+
+
+class IssueStatusChanged(Event):
+    """Follows the event that changed the issue's status."""
+
+    from_: Status | None = msgspec.field(name="from")
+    to: Status
+
+
+class WorktreeRequested(Event):
+    """The remote is about to be fetched, and the worktree made or taken up again."""
+
+    path: str
+
+
+class WorktreeReady(Event):
+    """The worktree is on the branch. `shared`: the remote branch holds commits that we did not push."""
+
+    path: str
+    base_branch: str
+    tip: Tip
+    needs_setup: bool
+    shared: bool
+    copied: tuple[str, ...]
+
+
+class WorktreeRecovered(Event):
+    """What an interrupted step left half done was cleared away."""
+
+
+class FilesRestored(Event):
+    """A step that must not write changed tracked files. The changes were saved as a patch and undone."""
+
+    patch: str
+
+
+class SetupStarted(Event):
+    """The `setup` commands are about to run."""
+
+    commands: tuple[str, ...]
+
+
+class SetupCompleted(Event):
+    """Every `setup` command succeeded."""
+
+    duration: float
+
+
+class PhaseEvent(Event):
+    phase: str
+    iteration: int
+    attempt: int
+
+
+class PhaseStarted(PhaseEvent):
+    """An agent is about to start, or to resume its session. `findings` is what it is to fix."""
+
+    session: str
+    resumed: bool = False
+    findings: tuple[Finding, ...] = ()
+
+
+class Progress(Event):
+    """A tool call of the agent, or a command of the daemon's."""
+
+    text: str
+    phase: str | None = None
+    iteration: int | None = None
+
+
+class PhaseEnded(PhaseEvent):
+    duration: float
+    usage: Usage | None  # this attempt's alone; None if the agent never reported it
+
+
+class PhaseCompleted(PhaseEnded):
+    """The agent finished. spec's report is `spec`, a writing phase's `change`; qa's is in `qa_verdict`."""
+
+    spec: SpecReport | None = None
+    change: ChangeReport | None = None
+
+
+class PhaseFailed(PhaseEnded):
+    """The agent failed, ran out of time, or finished with nothing usable."""
+
+    error: str
+    category: Category
+    remedy: str = ""
+    output: str = ""
+
+
+class PhaseInterrupted(PhaseEnded):
+    """The agent was stopped by a cancel or a shutdown, or the session to resume was gone."""
+
+    session_lost: bool = False
+
+
+class QaVerdict(Event):
+    """The review of a commit. `verdict` counts; `claimed` is what the reviewer said."""
+
+    verdict: Verdict
+    claimed: Verdict
+    commit: str
+    iteration: int
+    summary: str = ""
+    criteria: tuple[Assessment, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    red_checks: tuple[str, ...] = ()  # those that the reviewer saw failing, on the base too
+
+
+class CommitRequested(Event):
+    """What a writing phase changed is about to be committed."""
+
+    subject: str
+
+
+class ChangesCommitted(Event):
+    """The branch holds all that the phase changed."""
+
+    tip: Tip
+
+
+class ChecksStarted(Event):
+    """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
+
+    commit: str
+    on_base: bool
+
+
+class ChecksCompleted(Event):
+    """The checks' results. On the base there are none if its setup failed."""
+
+    commit: str
+    on_base: bool
+    results: tuple[CommandResult, ...]
+
+
+class UpdateRequested(Event):
+    """The branch is about to be brought up to date with its base and with the remote."""
+
+
+class BranchUpdated(Event):
+    """The branch is up to date. `took_commits`: it gained someone else's, which qa has not seen."""
+
+    tip: Tip
+    method: Literal["none", "rebase", "merge"]
+    needs_setup: bool = False
+    shared: bool = False
+    took_commits: bool = False
+
+
+class PushRequested(Event):
+    """A commit is about to be pushed."""
+
+    commit: str
+
+
+class BranchPushed(Event):
+    """The remote branch is at this commit."""
+
+    commit: str
+
+
+class PrRequested(Event):
+    """The pull request is about to be opened or updated."""
+
+
+class PrEvent(Event):
+    number: int
+    url: str
+
+
+class PrOpened(PrEvent):
+    """The issue has this pull request, newly opened or found by its branch."""
+
+
+class PrUpdated(PrEvent):
+    """The issue's pull request describes the new commits."""
+
+
+class CommentRequested(Event):
+    """A comment is about to be posted or edited."""
+
+    kind: CommentKind
+
+
+class CommentPosted(Event):
+    """The comment is on the issue."""
+
+    kind: CommentKind
+    url: str
+
+
+class CommentFailed(Event):
+    """The comment could not be posted. The run goes on."""
+
+    kind: CommentKind
+    error: str
+
+
+class StepFailed(Event):
+    """A step other than an agent's failed."""
+
+    step: str
+    error: Failure
+
+
+class Record(Value):
+    """An event in its place in the log."""
+
+    seq: int
+    time: datetime
+    ref: str
+    event: Event
+
+
+def timestamp(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def type_name(event: Event | type[Event]) -> str:
+    return str(event.__struct_config__.tag)
+
+
+def _concrete(base: type[Event]) -> list[type[Event]]:
+    return [leaf for child in base.__subclasses__() for leaf in _concrete(child) or [child]]
+
+
+EVENT_TYPES = {type_name(kind): kind for kind in _concrete(Event)}

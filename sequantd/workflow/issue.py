@@ -1,0 +1,47 @@
+"""What is to be done, and where."""
+
+from sequantd.workflow.value import Value
+
+
+class Criterion(Value):
+    id: str
+    description: str
+    evidence: str = ""  # the proof that the author asks for
+
+
+class Comment(Value):
+    author: str
+    body: str
+
+
+class Issue(Value):
+    """The text of a GitHub issue or a task file, as it was when a run opened."""
+
+    title: str
+    body: str
+    criteria: tuple[Criterion, ...] = ()
+    labels: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    url: str | None = None
+
+
+class Repo(Value):
+    host: str
+    owner: str
+    name: str
+
+    def __str__(self) -> str:
+        prefix = "" if self.host == "github.com" else f"{self.host}/"
+        return f"{prefix}{self.owner}/{self.name}".lower()
+
+
+class Target(Value):
+    """Where the work starts and where it goes."""
+
+    checkout: str
+    git_dir: str  # the one that all worktrees of the clone share
+    branch: str
+    remote: str | None = None  # holds the base; None in a repository without remotes
+    push_remote: str | None = None
+    repo: Repo | None = None  # None for a task file
+    head_owner: str | None = None  # who owns the repository behind `push_remote`

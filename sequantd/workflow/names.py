@@ -1,0 +1,52 @@
+"""Names made from an issue: its ref, branch, directory and title."""
+
+import hashlib
+import re
+import unicodedata
+
+from sequantd.workflow.issue import Issue, Repo
+
+FILE = "file:"
+
+
+def issue_ref(repo: Repo, number: int) -> str:
+    return f"{repo}#{number}"
+
+
+def task_path(ref: str) -> str | None:
+    return ref.removeprefix(FILE) if ref.startswith(FILE) else None
+
+
+def issue_number(ref: str) -> int | None:
+    return None if task_path(ref) else int(ref.rpartition("#")[2])
+
+
+def short_name(ref: str) -> str:
+    """`#123`, or a task file's name."""
+    return ref.rpartition("/")[2] if task_path(ref) else f"#{issue_number(ref)}"
+
+
+def slug(title: str) -> str:
+    letters = "".join(c for c in unicodedata.normalize("NFKD", title) if not unicodedata.combining(c))
+    return re.sub(r"[^a-z0-9]+", "-", letters.casefold()).strip("-")[:50].rstrip("-")
+
+
+def branch_name(ref: str, title: str) -> str:
+    if task_path(ref):
+        return f"task/{slug(title) or 'task'}-{_digest(ref)}"
+    return f"feature/{issue_number(ref)}-{slug(title) or 'issue'}"
+
+
+def directory_name(ref: str) -> str:
+    """A readable name that no other stream has."""
+    return f"{slug(ref.rpartition('/')[2].removesuffix('.md')) or 'task'}-{_digest(ref)}"
+
+
+def conventional_title(ref: str, issue: Issue) -> str:
+    kind = "fix" if any(label.lower().startswith("bug") for label in issue.labels) else "feat"
+    scope = "" if task_path(ref) else f"({short_name(ref)})"
+    return f"{kind}{scope}: {issue.title}"
+
+
+def _digest(ref: str) -> str:
+    return hashlib.sha256(ref.encode()).hexdigest()[:7]

@@ -1,0 +1,42 @@
+"""What a user asked of a run, and what that resolved to."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from sequantd.workflow.phases import DEFAULT_PLAN, LOOP
+from sequantd.workflow.value import Value
+
+Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class Flags(Value, omit_defaults=True):
+    """A run's flags. None leaves the choice to the settings."""
+
+    phases: tuple[str, ...] | None = None
+    quality_loop: bool | None = None
+    max_iterations: Count | None = None
+    base: Name | None = None
+    rebase: bool | None = None
+    pr: bool | None = None
+    draft: bool | None = None
+    timeout: Count | None = None
+
+
+class Options(Value):
+    phases: tuple[str, ...] = DEFAULT_PLAN
+    quality_loop: bool = True
+    max_iterations: int = 3
+    base: str | None = None  # None: the remote's default branch
+    rebase: bool = True
+    pr: bool = True
+    draft: bool = False
+    timeout: float = 1800
+    setup: tuple[str, ...] | None = None  # None: by the worktree's lockfiles
+    checks: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    comments: bool = True
+
+    def allows(self, phase: str) -> bool:
+        return self.quality_loop if phase == LOOP else phase in self.phases

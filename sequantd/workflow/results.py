@@ -1,0 +1,66 @@
+"""Facts that steps bring back from git, the shell, the agent and the forge."""
+
+from datetime import datetime
+from typing import Literal
+
+from sequantd.workflow.value import Value
+
+
+class Tip(Value):
+    """Where the branch stands."""
+
+    head: str
+    base: str  # the base branch's commit that `head` is built on
+    files: int  # how many differ between the two
+
+
+class CommandResult(Value):
+    command: str
+    exit_code: int | None  # None: it ran out of time
+    duration: float
+    output: str = ""  # an excerpt
+    output_file: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def outcome(self) -> str:
+        if self.exit_code is None:
+            return "timed out"
+        return "passed" if self.passed else f"failed (exit {self.exit_code})"
+
+
+class Usage(Value):
+    model: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float = 0.0
+
+    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+        return Usage(
+            self.model or other.model,
+            self.input_tokens + sign * other.input_tokens,
+            self.output_tokens + sign * other.output_tokens,
+            self.cache_read_tokens + sign * other.cache_read_tokens,
+            self.cache_write_tokens + sign * other.cache_write_tokens,
+            round(self.cost_usd + sign * other.cost_usd, 8),
+        )
+
+    def since(self, earlier: "Usage") -> "Usage":
+        """An attempt's share of its session's running total. A total that fell was started again."""
+        return self if self.cost_usd < earlier.cost_usd else self.plus(earlier, -1)
+
+
+class PullRequest(Value):
+    number: int
+    url: str
+
+
+class Wait(Value):
+    reason: Literal["forge"]
+    until: datetime
+    detail: str = ""

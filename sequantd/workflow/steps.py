@@ -1,0 +1,62 @@
+"""What an actor can be told to do."""
+
+from sequantd.workflow.events import CommentKind, Outcome
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.reports import Finding
+from sequantd.workflow.value import Value
+
+
+class Prepare(Value):
+    """Fetch, and make the worktree or take it up again."""
+
+
+class Recover(Value):
+    """Clear away what an interrupted step left half done."""
+
+
+class Setup(Value):
+    pass
+
+
+class RunPhase(Value):
+    phase: str
+    iteration: int
+    findings: tuple[Finding, ...] = ()
+    attempt: int = 1
+    resume: str | None = None  # the session to go on with
+
+
+class Commit(Value):
+    subject: str
+
+
+class RunChecks(Value):
+    on_base: bool = False
+
+
+class UpdateBranch(Value):
+    pass
+
+
+class Push(Value):
+    pass
+
+
+class OpenPr(Value):
+    pass
+
+
+class Finish(Value):
+    status: Outcome
+    error: Failure | None = None
+    reservations: tuple[str, ...] = ()
+
+
+class PostComment(Value):
+    kind: CommentKind
+    ending: Finish | None = None  # what a `stopped` comment reports
+
+
+Step = (
+    Prepare | Recover | Setup | RunPhase | Commit | RunChecks | UpdateBranch | Push | OpenPr | PostComment | Finish
+)  # fmt: skip
