@@ -1,0 +1,67 @@
+-- The event log, and the tables that are projected from it. `PRAGMA user_version` holds the format version.
+
+CREATE TABLE IF NOT EXISTS events (
+    seq     INTEGER PRIMARY KEY,  -- orders all events
+    stream  TEXT NOT NULL,        -- the issue's ref
+    version INTEGER NOT NULL,     -- 1, 2, 3, ... within the stream
+    run     INTEGER,
+    time    TEXT NOT NULL,        -- UTC, ISO 8601, to the millisecond
+    type    TEXT NOT NULL,
+    data    TEXT NOT NULL,        -- a JSON object
+    UNIQUE (stream, version)
+) STRICT;
+
+CREATE TRIGGER IF NOT EXISTS events_no_update BEFORE UPDATE ON events
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+
+CREATE TRIGGER IF NOT EXISTS events_no_delete BEFORE DELETE ON events
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+
+-- REPLACE deletes the row in its way without firing the delete trigger.
+CREATE TRIGGER IF NOT EXISTS events_no_replace BEFORE INSERT ON events
+WHEN EXISTS (SELECT 1 FROM events WHERE seq = NEW.seq)
+  OR EXISTS (SELECT 1 FROM events WHERE stream = NEW.stream AND version = NEW.version)
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+
+-- Projections. Each is written in its event's transaction, and can be dropped and rebuilt.
+
+-- A row per issue.
+CREATE TABLE IF NOT EXISTS status (
+    ref      TEXT PRIMARY KEY,
+    status   TEXT NOT NULL,
+    position INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued
+    live     INTEGER NOT NULL,  -- its run is open
+    started  INTEGER NOT NULL,  -- its run has had a slot
+    active   INTEGER NOT NULL,  -- it has a step to perform now
+    view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
+) STRICT;
+
+CREATE INDEX IF NOT EXISTS status_live ON status (position) WHERE live;
+
+-- A row per issue that is waiting.
+CREATE TABLE IF NOT EXISTS waits (
+    ref    TEXT PRIMARY KEY,
+    reason TEXT NOT NULL,
+    until  TEXT,
+    detail TEXT NOT NULL
+) STRICT;
+
+-- A row per attempt at a phase. NULL is unknown, as when the daemon was killed before the agent reported.
+CREATE TABLE IF NOT EXISTS metrics (
+    ref                TEXT NOT NULL,
+    run                INTEGER NOT NULL,
+    phase              TEXT NOT NULL,
+    iteration          INTEGER NOT NULL,
+    attempt            INTEGER NOT NULL,
+    started            TEXT NOT NULL,
+    outcome            TEXT NOT NULL,  -- running, completed, failed or interrupted
+    category           TEXT,           -- of a failure
+    duration           REAL,           -- seconds
+    model              TEXT,
+    input_tokens       INTEGER,
+    output_tokens      INTEGER,
+    cache_read_tokens  INTEGER,
+    cache_write_tokens INTEGER,
+    cost_usd           REAL,
+    PRIMARY KEY (ref, run, phase, iteration, attempt)
+) STRICT;

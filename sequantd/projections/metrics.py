@@ -1,0 +1,37 @@
+"""Duration, tokens, cost and model of each attempt at a phase."""
+
+from msgspec.structs import asdict
+from sqlite_utils import Database
+
+from sequantd.workflow import events as ev
+
+OUTCOMES: dict[type[ev.Event], str] = {
+    ev.PhaseCompleted: "completed",
+    ev.PhaseFailed: "failed",
+    ev.PhaseInterrupted: "interrupted",
+}
+
+
+def write(db: Database, record: ev.Record, run: int) -> None:
+    match event := record.event:
+        case ev.PhaseStarted():
+            db.execute(
+                "INSERT INTO metrics (ref, run, phase, iteration, attempt, started, outcome)"
+                " VALUES (?, ?, ?, ?, ?, ?, 'running')",
+                (record.ref, run, event.phase, event.iteration, event.attempt, ev.timestamp(record.time)),
+            )
+        case ev.PhaseEnded():
+            db.table("metrics").update(
+                (record.ref, run, event.phase, event.iteration, event.attempt),
+                {
+                    "outcome": OUTCOMES[type(event)],
+                    "category": event.category if isinstance(event, ev.PhaseFailed) else None,
+                    "duration": event.duration,
+                    **(asdict(event.usage) if event.usage else {}),
+                },
+            )
+        case ev.RunInterrupted() | ev.RunCompleted():
+            db.execute(
+                "UPDATE metrics SET outcome = 'interrupted' WHERE ref = ? AND outcome = 'running'",
+                (record.ref,),
+            )

@@ -1,0 +1,102 @@
+"""Where each issue stands, and what to do next."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+from sqlite_utils import Database
+
+from sequantd.protocol import CheckView, CriterionView, IssueView, PhaseView
+from sequantd.workflow.names import issue_number, task_path
+from sequantd.workflow.reports import Assessment
+from sequantd.workflow.schedule import Entry
+from sequantd.workflow.state import PhaseStatus, State
+
+DECODER = msgspec.json.Decoder(IssueView)
+
+
+def write(db: Database, state: State) -> None:
+    run, shown = state.run, msgspec.json.encode(view(state)).decode()
+    db.execute(
+        "INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (state.ref, state.status, run.position, state.live, bool(run.started), state.needs_actor, shown),
+    )
+
+
+def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
+    """The given issues, or all of them, in queue order."""
+    where = f"WHERE ref IN ({', '.join('?' * len(refs))})" if refs else ""
+    rows = db.execute(f"SELECT view FROM status {where} ORDER BY position", refs)
+    return tuple(DECODER.decode(text) for (text,) in rows)
+
+
+def queue(db: Database) -> list[Entry]:
+    rows = db.execute("SELECT ref, position, active, started, until FROM status LEFT JOIN waits USING (ref) WHERE live")
+    return [
+        Entry(ref, position, bool(active), bool(started), until and datetime.fromisoformat(until))
+        for ref, position, active, started, until in rows
+    ]
+
+
+def view(state: State) -> IssueView:
+    run, work, result = state.run, state.work, state.run.result
+    planned: dict[str, PhaseStatus] = dict.fromkeys(run.options.phases, "pending")
+    phases = planned | dict(work.phases)
+    return IssueView(
+        ref=state.ref,
+        issue=issue_number(state.ref),
+        title=run.issue.title,
+        status=state.status,
+        run=run.number,
+        phase=run.attempt.phase if run.attempt and state.live else None,
+        phases=tuple(PhaseView(name, status) for name, status in phases.items()),
+        criteria=_criteria(state),
+        verdict=work.review.verdict if work.review else None,
+        findings=work.review.findings if work.review else (),
+        checks=_checks(state),
+        reservations=result.reservations if result else (),
+        branch=run.target.branch,
+        base=run.options.base or work.base_branch,
+        worktree=work.worktree,
+        pr=work.pr,
+        cost_usd=work.cost_usd,
+        started=run.started,
+        duration=result.duration if result else None,
+        wait=run.wait,
+        error=result.error if result else None,
+        next=_next(state),
+    )
+
+
+def _criteria(state: State) -> tuple[CriterionView, ...]:
+    assessed = {a.id: a for a in state.work.review.criteria} if state.work.review else {}
+    pairs = ((c, assessed.get(c.id, Assessment(c.id, "pending"))) for c in state.criteria)
+    return tuple(CriterionView(c.id, c.description, a.status, a.evidence) for c, a in pairs)
+
+
+def _checks(state: State) -> tuple[CheckView, ...]:
+    if state.checks is None:
+        return tuple(CheckView(command, "pending", None) for command in state.run.options.checks)
+    return tuple(CheckView(result.command, result.outcome, result.output_file) for result in state.checks)
+
+
+def _next(state: State) -> str:
+    run, work = state.run, state.work
+    name = shlex.quote(task_path(state.ref) or str(issue_number(state.ref)))
+    result = f"PR #{work.pr.number}" if work.pr and run.options.pr else f"branch {run.target.branch}"
+    match state.status:
+        case "ready_for_merge":
+            return f"review {result}"
+        case "awaiting_verification":
+            return f"verify {result}"
+        case "planned":
+            return f"sequantctl enqueue {name} --phases exec,qa"
+        case "blocked" | "failed" | "cancelled":
+            remedy = run.result.error.remedy if run.result and run.result.error else ""
+            return f"{remedy}, then: sequantctl retry {name}" if remedy else f"sequantctl retry {name}"
+    if run.cancelled:
+        return "stopping"
+    if run.wait:
+        return run.wait.detail
+    return run.activity or "working" if run.has_slot else "queued"

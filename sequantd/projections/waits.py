@@ -1,0 +1,13 @@
+"""Which issues are waiting, for what, and until when."""
+
+from sqlite_utils import Database
+
+from sequantd.workflow.state import State
+
+
+def write(db: Database, state: State) -> None:
+    if wait := state.run.wait:
+        row = (state.ref, wait.reason, wait.until.isoformat(), wait.detail)
+        db.execute("INSERT OR REPLACE INTO waits VALUES (?, ?, ?, ?)", row)
+    else:
+        db.execute("DELETE FROM waits WHERE ref = ?", (state.ref,))

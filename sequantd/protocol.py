@@ -1,0 +1,178 @@
+"""Requests and replies on the socket: one JSON object a line. See `docs/protocol.md`."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from sequantd.errors import Code
+from sequantd.workflow.events import Status, snake_case
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import Flags, Name
+from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
+from sequantd.workflow.results import PullRequest, Wait
+from sequantd.workflow.state import PhaseStatus
+from sequantd.workflow.value import Value
+
+PROTOCOL = 1
+MAX_REQUEST_BYTES = 1 << 20
+
+Directory = Annotated[str, Meta(pattern=r"^/[^\x00]*$")]
+Issues = Annotated[tuple[Name, ...], Meta(max_length=1000)]
+SomeIssues = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+Natural = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+def _request_tag(name: str) -> str:
+    return snake_case(name.removesuffix("Request"))
+
+
+class Request(Value, tag=_request_tag, kw_only=True, forbid_unknown_fields=True):
+    protocol: int
+
+
+class PingRequest(Request):
+    pass
+
+
+class EnqueueRequest(Request):
+    issues: SomeIssues
+    cwd: Directory
+    flags: Flags = Flags()
+    force: bool = False
+    dry_run: bool = False
+
+
+class RetryRequest(Request):
+    issues: SomeIssues
+    cwd: Directory = "/"
+    flags: Flags = Flags()
+
+
+class CancelRequest(Request):
+    issues: SomeIssues
+    cwd: Directory = "/"
+
+
+class StatusRequest(Request):
+    issues: Issues = ()
+    cwd: Directory = "/"
+
+
+class TailRequest(Request):
+    issues: Issues = ()
+    cwd: Directory = "/"
+    last: Natural = 20
+    after: Natural | None = None
+    types: tuple[str, ...] = ()
+    follow: bool = False
+
+
+class RebuildRequest(Request):
+    pass
+
+
+class StopRequest(Request):
+    pass
+
+
+AnyRequest = (
+    PingRequest
+    | EnqueueRequest
+    | RetryRequest
+    | CancelRequest
+    | StatusRequest
+    | TailRequest
+    | RebuildRequest
+    | StopRequest
+)
+
+
+class PhaseView(Value):
+    name: str
+    status: PhaseStatus
+
+
+class CriterionView(Value):
+    id: str
+    description: str
+    status: CriterionStatus
+    evidence: str
+
+
+class CheckView(Value):
+    command: str
+    outcome: str
+    output_file: str | None
+
+
+class IssueView(Value):
+    ref: str
+    issue: int | None
+    title: str
+    status: Status
+    run: int
+    phase: str | None
+    phases: tuple[PhaseView, ...]
+    criteria: tuple[CriterionView, ...]
+    verdict: Verdict | None
+    findings: tuple[Finding, ...]
+    checks: tuple[CheckView, ...]
+    reservations: tuple[str, ...]
+    branch: str
+    base: str | None
+    worktree: str | None
+    pr: PullRequest | None
+    cost_usd: float
+    started: datetime | None
+    duration: float | None
+    wait: Wait | None
+    error: Failure | None
+    next: str
+
+
+class EventView(Value):
+    seq: int
+    time: str
+    ref: str | None
+    issue: int | None
+    run: int | None
+    type: str
+    data: dict[str, Any]
+
+
+class Reply(Value, tag=lambda name: snake_case(name.removesuffix("Reply"))):
+    pass
+
+
+class ErrorReply(Reply):
+    code: Code
+    message: str
+    remedy: str
+
+
+class DaemonReply(Reply):
+    version: str
+    pid: int
+
+
+class IssuesReply(Reply):
+    issues: tuple[IssueView, ...]
+    seq: int  # the views hold every event up to this one
+    changed: tuple[str, ...] = ()  # the refs that the request acted on
+    notes: tuple[str, ...] = ()
+    paused: bool = False
+
+
+class EventsReply(Reply):
+    events: tuple[EventView, ...]
+    seq: int  # pass as `after` to go on from here
+    more: bool  # stored events remain
+
+
+class RebuiltReply(Reply):
+    events: int
+    issues: int
+
+
+AnyReply = ErrorReply | DaemonReply | IssuesReply | EventsReply | RebuiltReply

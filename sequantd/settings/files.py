@@ -1,0 +1,115 @@
+"""Reading a settings file into layers of checked values."""
+
+import difflib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+import json5
+import msgspec
+
+from sequantd.errors import Refusal
+from sequantd.settings.schema import HARMLESS_AT, MEANINGLESS, Section, Settings
+from sequantd.text import one_line
+from sequantd.userfile import read_user_file
+
+
+@dataclass
+class Layer:
+    source: str
+    values: dict[str, Any] = field(default_factory=dict)  # by dotted key
+
+
+@dataclass
+class SettingsFile:
+    main: Layer
+    repos: dict[str, Layer] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, msgspec.structs.FieldInfo]:
+    found: dict[str, msgspec.structs.FieldInfo] = {}
+    for info in msgspec.structs.fields(section):
+        if isinstance(info.default, Section):
+            found |= keys(type(info.default), f"{prefix}{info.encode_name}.")
+        else:
+            found[prefix + info.encode_name] = info
+    return found
+
+
+def meta(info: msgspec.structs.FieldInfo) -> msgspec.Meta:
+    found: msgspec.Meta = get_args(info.type)[-1]
+    return found
+
+
+KEYS = keys()
+SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+
+
+def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
+    data = _parse(path) if path.exists() else {}
+    file = SettingsFile(Layer(str(path)))
+    if users_own:
+        for name, entry in _object(data.pop("repos", {}), "repos", str(path)).items():
+            layer = file.repos[name.lower()] = Layer(f'{path}, under repos."{name}"')
+            _collect(_object(entry, f'repos."{name}"', str(path)), "", layer, file.warnings, top=False)
+    _collect(data, "", file.main, file.warnings, top=users_own)
+    return file
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = read_user_file(path)
+    try:
+        # The brackets let a file be empty, or all comments.
+        documents = json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(
+            f"{path} is not valid JSON: {_fault(text) or error}",
+            "Comments with // and trailing commas are allowed; quotes must be straight ones.",
+        ) from error
+    return _object(documents[0] if len(documents) == 1 else documents or {}, "the file", str(path))
+
+
+def _fault(text: str) -> str | None:
+    """The parser's complaint about the text as it was written, so that line and column are true."""
+    try:
+        json5.loads(text, allow_duplicate_keys=False)
+    except ValueError as error:
+        return str(error).replace("<string>:", "line ")
+    except RecursionError:
+        return "it is nested too deeply"
+    return None
+
+
+def _object(value: object, key: str, source: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _bad_value(source, key, value, "an object, in { }")
+    return value
+
+
+def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str], *, top: bool) -> None:
+    for name, value in data.items():
+        key = prefix + name
+        if key.partition(".")[0] in ("daemon", "repos") and not top:
+            warnings.append(f"{layer.source}: `{key}` is read only at the top of the user's settings; ignored")
+        elif key in SECTIONS:
+            _collect(_object(value, key, layer.source), f"{key}.", layer, warnings, top=top)
+        elif key in KEYS:
+            try:
+                layer.values[key] = msgspec.convert(value, KEYS[key].type)
+            except msgspec.ValidationError as error:
+                raise _bad_value(layer.source, key, value, str(meta(KEYS[key]).title)) from error
+        elif key not in MEANINGLESS and (key not in HARMLESS_AT or value != HARMLESS_AT[key]):
+            warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")
+
+
+def _hint(key: str) -> str:
+    by_name = {known.rpartition(".")[2].lower(): known for known in (*KEYS, *SECTIONS)}
+    close = difflib.get_close_matches(key.rpartition(".")[2].lower(), by_name, n=1, cutoff=0.8)
+    return f"; did you mean `{by_name[close[0]]}`?" if close else ""
+
+
+def _bad_value(source: str, key: str, value: object, allowed: str) -> Refusal:
+    shown = one_line(json.dumps(value), 60)
+    return Refusal(f"{source}: {key} cannot be {shown}", f"It must be {allowed}.")

@@ -1,0 +1,92 @@
+"""Which value counts: a flag, the user's `repos` entry, the repository's file, the user's file, the default."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sequantd.errors import Refusal
+from sequantd.settings.files import Layer, read_settings
+from sequantd.settings.schema import DaemonSettings, Settings
+from sequantd.workflow.options import Flags, Options
+from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA
+
+REPOSITORY_FILE = ".sequant/settings.json"
+
+
+@dataclass
+class Layers:
+    weakest_first: list[Layer]
+    warnings: list[str]
+
+    @property
+    def settings(self) -> Settings:
+        nested: dict[str, Any] = {}
+        for layer in self.weakest_first:
+            for key, value in layer.values.items():
+                section, _, name = key.rpartition(".")
+                (nested.setdefault(section, {}) if section else nested)[name] = value
+        return msgspec.convert(nested, Settings)
+
+    def source(self, key: str) -> str | None:
+        return next((layer.source for layer in reversed(self.weakest_first) if key in layer.values), None)
+
+
+def daemon_settings(user_file: Path) -> tuple[DaemonSettings, list[str]]:
+    user = read_settings(user_file, users_own=True)
+    return Layers([user.main], []).settings.daemon, user.warnings
+
+
+def read_layers(user_file: Path, checkout: Path, remote_repo: str | None) -> Layers:
+    """A `repos` entry is found by the repository's name on GitHub, or by the checkout's path."""
+    user = read_settings(user_file, users_own=True)
+    repository = read_settings(checkout / REPOSITORY_FILE, users_own=False)
+    files = Layers([user.main, repository.main], user.warnings + repository.warnings)
+    names = (files.settings.github.repo or remote_repo or "", str(checkout))
+    entries = [user.repos[name.lower()] for name in names if name.lower() in user.repos]
+    return Layers(files.weakest_first + entries, files.warnings)
+
+
+def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
+    settings = layers.settings
+    return Options(
+        phases=_phases(flags.phases),
+        quality_loop=settings.run.quality_loop if flags.quality_loop is None else flags.quality_loop,
+        max_iterations=flags.max_iterations or settings.run.max_iterations,
+        base=flags.base or settings.run.default_base,
+        rebase=flags.rebase is not False,
+        pr=has_forge and flags.pr is not False,
+        draft=bool(flags.draft),
+        timeout=flags.timeout or settings.run.timeout,
+        setup=settings.setup,
+        checks=settings.checks,
+        copy=settings.copy,
+        comments=has_forge and settings.github.comments,
+    )
+
+
+def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
+    """What makes this run less thorough than the user may think, and who decided that."""
+    notes = list(layers.warnings)
+    if not {EXEC, QA} & set(options.phases):
+        return notes
+    if not options.checks:
+        why = f'{source} sets "checks" to []' if (source := layers.source("checks")) else None
+        notes.append(f"""no checks will run: {why or f'no "checks" in {checkout / REPOSITORY_FILE}'}""")
+    if not options.quality_loop:
+        by_file = f"run.qualityLoop is false in {layers.source('run.qualityLoop')}"
+        by_flag = "--no-quality-loop or SEQUANT_QUALITY_LOOP turned it off"
+        notes.append(f"the quality loop is off: {by_file if flags.quality_loop is None else by_flag}")
+    return notes
+
+
+def _phases(chosen: tuple[str, ...] | None) -> tuple[str, ...]:
+    if chosen is None:
+        return DEFAULT_PLAN
+    remedy = f"Choose from {','.join(DEFAULT_PLAN)}, in that order; loop runs by itself when it is needed."
+    if unknown := [name for name in chosen if name not in DEFAULT_PLAN]:
+        raise Refusal(f"--phases cannot hold {unknown[0]!r}", remedy)
+    if not chosen or chosen != tuple(name for name in DEFAULT_PLAN if name in chosen):
+        raise Refusal(f"--phases cannot be {','.join(chosen)!r}", remedy)
+    return chosen

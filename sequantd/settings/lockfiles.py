@@ -1,0 +1,30 @@
+"""The default `setup`: a frozen install, which leaves the lockfile as it is."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+# Per ecosystem, the first lockfile that exists decides.
+JAVASCRIPT = {
+    "bun.lock": "bun install --frozen-lockfile",
+    "bun.lockb": "bun install --frozen-lockfile",
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+    "yarn.lock": "yarn install --immutable",
+    "package-lock.json": "npm ci",
+}
+PYTHON = {"uv.lock": "uv sync --frozen", "poetry.lock": "poetry install"}
+
+
+def default_setup(worktree: Path) -> tuple[str, ...]:
+    commands = []
+    for ecosystem in (JAVASCRIPT, PYTHON):
+        name = next((name for name in ecosystem if (worktree / name).is_file()), None)
+        if name == "yarn.lock" and b"yarn lockfile v1" in (worktree / name).read_bytes()[:200]:
+            commands.append("yarn install --frozen-lockfile")
+        elif name:
+            commands.append(ecosystem[name])
+    return tuple(commands)
+
+
+def touches_dependencies(paths: Iterable[str]) -> bool:
+    names = (path.rpartition("/")[2] for path in paths)
+    return any(name in JAVASCRIPT or name in PYTHON or name.startswith("requirements") for name in names)
