@@ -1,0 +1,1 @@
+"""Coding agents: what they are told, and the drivers that run them."""

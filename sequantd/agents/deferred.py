@@ -1,0 +1,21 @@
+"""Putting off a driver's import until an agent is needed."""
+
+from collections.abc import Callable
+
+import trio
+
+from sequantd.agents.driver import Answer, Driver, Job, Observer
+
+
+class DeferredDriver:
+    """Claude's SDK takes a second and 70 MiB to import, which an idle daemon has no use for."""
+
+    def __init__(self, load: Callable[[], Driver]) -> None:
+        self._load = load
+        self._driver: Driver | None = None
+        self._loading = trio.Lock()
+
+    async def run(self, job: Job, observer: Observer) -> Answer:
+        async with self._loading:
+            self._driver = self._driver or await trio.to_thread.run_sync(self._load)
+        return await self._driver.run(job, observer)

@@ -1,0 +1,42 @@
+"""What the daemon asks of any coding agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sequantd.workflow.phases import Phase
+from sequantd.workflow.reports import Report
+from sequantd.workflow.results import Usage
+
+
+@dataclass(frozen=True)
+class Job:
+    phase: Phase
+    prompt: str
+    worktree: Path
+    env: Mapping[str, str]
+    session: str
+    resume: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    report: Report | None  # None if the agent ended without one
+    text: str = ""
+
+
+class Observer(Protocol):
+    def progress(self, text: str) -> None: ...
+
+    def usage(self, total: Usage) -> None:
+        """The session's running total. It comes this way so that a failed or cancelled job still has one."""
+
+
+class SessionLost(Exception):
+    """The session to resume does not exist."""
+
+
+class Driver(Protocol):
+    async def run(self, job: Job, observer: Observer) -> Answer:
+        """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""

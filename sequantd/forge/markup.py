@@ -1,0 +1,82 @@
+"""Markers, and keeping other people's text from acting on GitHub."""
+
+import json
+import re
+
+from sequantd.text import clip, one_line, printable
+from sequantd.workflow.criteria import MARKDOWN
+
+BODY_LIMIT = 65_536
+BEGIN, END = "<!-- sequantd:begin -->", "<!-- sequantd:pr -->"
+BREAK = "\u200b"  # invisible, and ends what GitHub would have parsed
+ACTIVE = re.compile(r"<(?=[!?/A-Za-z])|(?<![A-Za-z0-9])@(?=\w)|&(?=#\w+;|commat;|num;)")
+CLOSING = re.compile(
+    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_]{1,20}(?:[\w./-]{0,200}#\d|GH-\d|https?://\S{1,200}/issues/\d))",
+    re.I,
+)
+
+
+def inert(text: str) -> str:
+    """Markdown that mentions nobody, closes no issue, and holds no HTML and so no marker."""
+    text = ACTIVE.sub(rf"\g<0>{BREAK}", printable(text))
+    return CLOSING.sub(lambda word: f"{word[0][0]}{BREAK}{word[0][1:]}", text)
+
+
+def block(text: str, limit: int) -> str:
+    """Inert paragraphs, which cannot swallow what follows them."""
+    return _closed(clip(inert(text).strip(), limit))
+
+
+def line(text: str, limit: int = 1000) -> str:
+    return inert(one_line(text, limit))
+
+
+def code(text: str) -> str:
+    ticks = "`" * max([1, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    padding = " " if len(ticks) > 1 else ""
+    return f"{ticks}{padding}{one_line(text).replace('<!--', f'<{BREAK}!--')}{padding}{ticks}"
+
+
+def subject(text: str, limit: int = 200) -> str:
+    """A line for a commit or a title, where an invisible character would do harm of its own."""
+    return CLOSING.sub("refs", one_line(text, limit))
+
+
+def marker(name: str, payload: dict[str, object]) -> str:
+    return f"<!-- {name}: {json.dumps(payload, separators=(',', ':'))} -->"
+
+
+def document(parts: list[str], *ending: str, limit: int = BODY_LIMIT) -> str:
+    """The parts, clipped if they must be so that the ending always fits."""
+    tail = "\n".join(ending)
+    body = "\n\n".join(filter(None, parts))
+    if len(body) + len(tail) + 2 > limit:
+        # Whole lines, so that no code span is left open; the margin is for closing a fence.
+        kept = body[: limit - len(tail) - 300].rpartition("\n")[0]
+        body = f"{_closed(kept)}\n\n*Clipped to fit.*"
+    return f"{body}\n\n{tail}"
+
+
+def signature(kind: str) -> str:
+    return f"<!-- sequantd:{kind} -->"
+
+
+def kind_of(body: str | None) -> str | None:
+    match = re.search(r"<!-- sequantd:([\w-]+) -->\Z", (body or "").rstrip())
+    return match[1] if match else None
+
+
+def splice(existing: str, ours: str) -> str:
+    """Our part of a pull request's body, in place of its last version. What people wrote around it stays."""
+    before, _, rest = existing.partition(BEGIN)
+    after = rest.partition(END)[2]
+    before = f"{before.rstrip()}\n\n" if before.strip() else ""
+    room = BODY_LIMIT - len(before) - len(after)
+    if room < 1000:
+        return existing
+    return before + (ours if len(ours) <= room else document([ours.removesuffix(END)], END, limit=room)) + after
+
+
+def _closed(markdown: str) -> str:
+    last = MARKDOWN.parse(f"{markdown}\n\n.")[-1]
+    return f"{markdown}\n{last.markup}" if last.type == "fence" else markdown

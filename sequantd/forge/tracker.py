@@ -1,0 +1,30 @@
+"""What the workflow needs of a forge."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from sequantd.workflow.events import CommentKind
+from sequantd.workflow.issue import Issue
+from sequantd.workflow.results import PullRequest
+
+
+@dataclass(frozen=True)
+class Proposal:
+    head_owner: str
+    branch: str
+    base: str
+    title: str
+    body: str
+    draft: bool
+
+
+class Tracker(Protocol):
+    """One repository's issues and pull requests. A `put` looks first, so it is safe to repeat."""
+
+    async def read_issue(self, number: int) -> Issue:
+        """Raises `Refusal` unless it is an open issue."""
+
+    async def put_comment(self, number: int, kind: CommentKind, body: str) -> str:
+        """Make ours of this kind say `body`, and return its URL."""
+
+    async def put_pull_request(self, proposal: Proposal) -> PullRequest: ...

@@ -1,0 +1,1 @@
+"""Git: the binary for whatever changes something, dulwich for questions about history."""

@@ -1,0 +1,202 @@
+"""An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import trio
+
+from sequantd.errors import StepError
+from sequantd.git.checkout import Checkout
+from sequantd.git.command import REFLOG_ACTION, Git, reason, said
+from sequantd.git.files import Files
+from sequantd.git.history import History
+from sequantd.git.remote import Remote
+from sequantd.git.worktrees import copy_in, ensure_worktree, scratch_worktree
+from sequantd.workflow.results import Tip
+from sequantd.workflow.state import State
+
+ABORT_SECONDS = 20
+# The user's config may turn these on. --update-refs would move other branches of theirs.
+PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-update-refs", "--no-rerere-autoupdate")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    base_branch: str
+    tip: Tip
+    created: bool
+    shared: bool
+    copied: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Updated:
+    tip: Tip
+    method: Literal["none", "rebase", "merge"]
+    shared: bool
+    took_commits: bool
+
+
+class Branch:
+    """Made for one step, from the state in which that step was chosen."""
+
+    def __init__(self, git: Git, path: Path, state: State) -> None:
+        self._target, self._options, self._work = state.run.target, state.run.options, state.work
+        self._name = self._target.branch
+        self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
+        self.files = Files(git, path, self._name)
+        self.history = History(self._checkout.common_dir)
+
+    async def prepare(self) -> Prepared:
+        base_branch, base = await self._fetch_base(self._options.base or self._work.base_branch)
+        theirs = await self._fetch_their_commits()
+        created = await ensure_worktree(self._checkout, self.files.path, self._name, theirs or base)
+        head = await self._head_of_idle_worktree()
+        if not self._work.writing:
+            if theirs and not await self.history.contains(head, theirs):
+                head = await self._merge(theirs, f"the commits on the remote {self._name}")
+            if head != base and await self.history.contains(base, head):
+                head = await self._merge(base, base_branch)  # nothing of its own yet, so start from today's base
+        copied = copy_in(self._checkout.root, self.files.path, self._options.copy)
+        tip = await self.tip(head, await self._fork_point(head, base, base_branch))
+        shared = self._work.shared or bool(theirs)
+        return Prepared(base_branch, tip, created, shared, tuple(sorted({*self._work.copied, *copied})))
+
+    async def commit(self, since: str, message: str) -> Tip:
+        tree = await self.files.stage(since, self._work.copied)
+        if tree != await self.history.tree(await self._head()):
+            await self.files.commit(message)
+        return await self.tip(await self._head(), self._work.tip.base)
+
+    async def update(self) -> Updated:
+        await self.require_untouched()
+        head, base = self._work.tip.head, self._work.tip.base
+        theirs = await self._fetch_their_commits()
+        name, latest = await self._fetch_base(self._work.base_branch) if self._options.rebase else ("", base)
+
+        shared = self._work.shared or bool(theirs)
+        took_commits = bool(theirs and not await self.history.contains(head, theirs))
+        if theirs and took_commits:
+            head = await self._merge(theirs, f"the commits on the remote {self._name}")
+        method: Literal["none", "rebase", "merge"] = "none"
+        if latest != base:
+            # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
+            method = "merge" if shared or await self.history.has_merges(head, base) else "rebase"
+            head = await (self._merge(latest, name) if method == "merge" else self._rebase(latest, name))
+        return Updated(await self.tip(head, latest), method, shared, took_commits)
+
+    async def undo_update(self) -> None:
+        """Take back an update that was cut short or never logged, so that it can simply be made again."""
+        await self.files.abort()
+        git, where = self._checkout.git, self.files.path
+        last_move = await git.run(where, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
+        if last_move.startswith(REFLOG_ACTION):
+            await git.run(where, "reset", "-q", "--keep", self._work.tip.head)
+
+    async def require_untouched(self) -> None:
+        if await self._head_of_idle_worktree() != self._work.tip.head:
+            message = "The branch gained commits during the run that the daemon did not make. A retry takes them in."
+            raise StepError("environment", message)
+
+    async def push(self) -> None:
+        remote, head = self._remote(self._target.push_remote), self._work.tip.head
+        there = (await remote.tips(self._name)).branches.get(self._name)
+        if there == head:
+            return
+        if there is None or await self.history.contains(head, there):
+            await remote.push(head, self._name, replacing=None)
+        elif there in self._work.our_pushes and not self._work.shared:
+            await remote.push(head, self._name, replacing=there)
+        else:
+            message = f"Someone else pushed to {self._name} during the run. A retry builds on their commits."
+            raise StepError("conflict", message)
+
+    @asynccontextmanager
+    async def base_worktree(self) -> AsyncIterator[Path]:
+        path = self.files.path.with_name(f"{self.files.path.name}.base")
+        async with scratch_worktree(self._checkout, path, self._work.tip.base):
+            copy_in(self._checkout.root, path, self._options.copy)
+            yield path
+
+    async def tip(self, head: str, base: str) -> Tip:
+        return Tip(head, base, len(await self.history.changed_paths(base, head)))
+
+    def _remote(self, name: str | None) -> Remote:
+        assert name is not None
+        # In the worktree, a pre-push hook sees the work. Before there is one, only reads are made.
+        cwd = self.files.path if (self.files.path / ".git").exists() else self._checkout.root
+        return Remote(self._checkout.git, cwd, self._checkout.common_dir, name)
+
+    async def _fetch_base(self, name: str | None) -> tuple[str, str]:
+        if self._target.remote:
+            remote = self._remote(self._target.remote)
+            tips = await remote.tips(*filter(None, [name]))
+            if name is None and tips.default:
+                return tips.default, await remote.fetch(tips.default)
+            if name and name in tips.branches:
+                return name, await remote.fetch(name)
+        if name and not self._options.pr and (local := await self._checkout.branch_tip(name)):
+            return name, local
+        missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."
+        raise StepError("environment", missing, "Choose a branch with --base")
+
+    async def _fetch_their_commits(self) -> str | None:
+        """The remote branch's tip, if it is one that we did not push."""
+        if not self._options.pr:
+            return None
+        remote = self._remote(self._target.push_remote)
+        there = (await remote.tips(self._name)).branches.get(self._name)
+        return await remote.fetch(self._name) if there and there not in self._work.our_pushes else None
+
+    async def _fork_point(self, head: str, base: str, base_branch: str) -> str:
+        common, known = await self.history.merge_base(head, base), self._work.tip.base
+        # If the base was rewritten or swapped, the merge base would count its old commits as ours.
+        still_ours = known and known != common and await self.history.contains(head, known)
+        if still_ours and (common is None or await self.history.contains(known, common)):
+            return known
+        if common is None:
+            message = f"{self._name} and {base_branch} have no history in common."
+            raise StepError("environment", message, "Choose another branch with --base")
+        return common
+
+    async def _head(self) -> str:
+        return await self._checkout.git.run(self.files.path, "rev-parse", "HEAD")
+
+    async def _head_of_idle_worktree(self) -> str:
+        """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
+        where, now = self.files.path, await self.files.snapshot()
+        if operation := self.files.operation():
+            raise StepError("conflict", f"A {operation} is under way in the worktree.", f"Finish it in {where}")
+        if self._work.writing:
+            return now.head
+        if not now.on_branch:
+            message = "The worktree is no longer on its branch."
+            raise StepError("environment", message, f"Switch {where} back to {self._name}")
+        if now.dirty:
+            message = "The worktree has uncommitted changes that the daemon did not make."
+            raise StepError("environment", message, f"Commit or discard them in {where}")
+        return now.head
+
+    async def _rebase(self, onto: str, what: str) -> str:
+        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, self._work.tip.base)
+
+    async def _merge(self, commit: str, what: str) -> str:
+        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)
+
+    async def _combine(self, what: str, *command: str) -> str:
+        git, where = self._checkout.git, self.files.path
+        try:
+            done = await git.attempt(where, *command)
+            if done.returncode == 0:
+                return await self._head()
+            paths = (await git.run(where, "diff", "--name-only", "--diff-filter=U")).splitlines()
+        finally:
+            with trio.move_on_after(ABORT_SECONDS, shield=True):
+                await self.files.abort()
+        if not paths:
+            raise StepError("environment", f"git {command[0]} failed.", f"Mend this: {reason(done)}", said(done))
+        message = f"The branch conflicts with {what} in {', '.join(paths[:20])}. The {command[0]} was aborted."
+        raise StepError("conflict", message, f"{command[0].capitalize()} by hand in {where}", said(done))

@@ -1,0 +1,88 @@
+"""Questions about commits, by SHA. Each opens the repository anew: dulwich's `Repo` is not thread-safe."""
+
+import posixpath
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+from dulwich.diff_tree import tree_changes
+from dulwich.errors import NotTreeError
+from dulwich.graph import find_merge_base
+from dulwich.object_store import tree_lookup_path
+from dulwich.objects import Blob, Commit, ObjectID
+from dulwich.repo import Repo
+
+T = TypeVar("T")
+MAX_LINKS = 5
+
+
+class History:
+    def __init__(self, common_dir: Path) -> None:
+        self._common_dir = common_dir
+
+    async def _ask(self, question: Callable[[Repo], T]) -> T:
+        def answer() -> T:
+            with Repo(self._common_dir, bare=True) as repo:
+                return question(repo)
+
+        return await trio.to_thread.run_sync(answer)
+
+    async def merge_base(self, one: str, other: str) -> str | None:
+        if one == other:
+            return one
+        found = await self._ask(lambda repo: find_merge_base(repo, [_id(one), _id(other)]))
+        return found[0].decode() if found else None
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        known = await self._ask(lambda repo: _id(ancestor) in repo.object_store)
+        return known and await self.merge_base(commit, ancestor) == ancestor
+
+    async def has_merges(self, head: str, base: str) -> bool:
+        def question(repo: Repo) -> bool:
+            return any(len(entry.commit.parents) > 1 for entry in repo.get_walker([_id(head)], [_id(base)]))
+
+        return await self._ask(question)
+
+    async def tree(self, commit: str) -> str:
+        return (await self._ask(lambda repo: _tree(repo, commit))).decode()
+
+    async def changed_paths(self, old: str, new: str) -> list[str]:
+        def question(repo: Repo) -> list[str]:
+            changes = tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new))
+            entries = (change.new or change.old for change in changes)
+            return sorted({entry.path.decode(errors="replace") for entry in entries if entry})
+
+        return await self._ask(question)
+
+    async def file(self, commit: str, path: str) -> tuple[str, str] | None:
+        """A file's own path and its text, following symbolic links that stay inside the commit."""
+
+        def question(repo: Repo) -> tuple[str, str] | None:
+            name = path
+            for _ in range(MAX_LINKS):
+                try:
+                    mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), name.encode())
+                    blob = repo[sha]
+                except (KeyError, NotTreeError, ValueError):
+                    return None
+                if not isinstance(blob, Blob):
+                    return None
+                text = blob.data.decode("utf-8-sig", errors="replace")
+                if not stat.S_ISLNK(mode):
+                    return name, text
+                name = posixpath.normpath(posixpath.join(posixpath.dirname(name), text))
+            return None
+
+        return await self._ask(question)
+
+
+def _id(sha: str) -> ObjectID:
+    return ObjectID(sha.encode())
+
+
+def _tree(repo: Repo, sha: str) -> ObjectID:
+    commit = repo[_id(sha)]
+    assert isinstance(commit, Commit)
+    return ObjectID(commit.tree)

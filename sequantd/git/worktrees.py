@@ -1,0 +1,77 @@
+"""Adding and removing a repository's worktrees."""
+
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from sequantd.errors import StepError
+from sequantd.git.checkout import Checkout
+
+REMOVE_SECONDS = 20
+
+
+async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: str) -> bool:
+    """Have a worktree of `branch` at `path`, making the branch at `start` if need be. True if it is new."""
+    git, root = checkout.git, checkout.root
+    async with git.lock(checkout.common_dir):
+        listed = await _list(checkout)
+        if path in listed:
+            if path.exists() and "locked initializing" not in listed[path]:
+                return False
+            await _remove(checkout, path)  # deleted by hand, or half made: either way it holds no work
+        if path.exists() and any(path.iterdir()):
+            message = "The worktree's directory exists, but git does not know it."
+            raise StepError("environment", message, f"Move {path} away")
+        for other, lines in listed.items():
+            if other != path and f"branch refs/heads/{branch}" in lines:
+                message = f"The branch {branch} is checked out in another worktree."
+                raise StepError("environment", message, f"Switch {other} to another branch")
+        if await checkout.branch_tip(branch):
+            await git.run(root, "worktree", "add", "-q", str(path), branch)
+        else:
+            await git.run(root, "worktree", "add", "-q", "--no-track", "-b", branch, str(path), start)
+    return True
+
+
+@asynccontextmanager
+async def scratch_worktree(checkout: Checkout, path: Path, commit: str) -> AsyncIterator[None]:
+    """A worktree that no agent works in, and so can be thrown away."""
+    lock = checkout.git.lock(checkout.common_dir)
+    async with lock:
+        if path in await _list(checkout):
+            await _remove(checkout, path)
+        await checkout.git.run(checkout.root, "worktree", "add", "-q", "--detach", str(path), commit)
+    try:
+        yield
+    finally:
+        with trio.move_on_after(REMOVE_SECONDS, shield=True):
+            async with lock:
+                await _remove(checkout, path)
+
+
+def copy_in(checkout: Path, worktree: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Copy the files that the worktree lacks, and return their paths."""
+    copied = []
+    for source in (checkout / path for path in paths):
+        for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
+            name = file.relative_to(checkout)
+            if file.is_file() and not (worktree / name).exists() and not (worktree / name).is_symlink():
+                (worktree / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file, worktree / name)
+                copied.append(str(name))
+    return tuple(copied)
+
+
+async def _list(checkout: Checkout) -> dict[Path, list[str]]:
+    listed = await checkout.git.run(checkout.root, "worktree", "list", "--porcelain")
+    blocks = (block.splitlines() for block in listed.strip().split("\n\n"))
+    return {Path(lines[0].removeprefix("worktree ")): lines for lines in blocks}
+
+
+async def _remove(checkout: Checkout, path: Path) -> None:
+    # git refuses a directory that lacks its `.git` file, as a half-made one may.
+    await trio.to_thread.run_sync(lambda: shutil.rmtree(path, ignore_errors=True))
+    await checkout.git.attempt(checkout.root, "worktree", "remove", "--force", "--force", str(path))

@@ -1,0 +1,97 @@
+"""Runs a program, and sees to it that nothing which it started is left when it ends or the daemon does.
+
+    python -I -S launcher.py DAEMON_PID KEEP PROGRAM [ARGUMENT...]
+
+KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending.
+It runs for every command, so it imports little, and nothing of ours.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+GRACE_SECONDS = 0.7  # for git to remove its lock files, and for the agent to save its session
+STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+WAKE = STOP | {signal.SIGCHLD, signal.SIGUSR1}
+
+
+def main(daemon: int, keep: list[str], command: list[str]) -> int:
+    signal.pthread_sigmask(signal.SIG_BLOCK, WAKE)
+    os.setsid()  # no terminal to prompt on, and Ctrl-C reaches the daemon alone
+    prctl = ctypes.CDLL(None).prctl
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans become our children, whatever session they are in
+    # This also fires when the daemon's spawning thread exits, so it is only a cue to look at our parent.
+    prctl(PR_SET_PDEATHSIG, signal.SIGUSR1, 0, 0, 0)
+
+    prefixes = tuple(name[:-1] for name in keep if name.endswith("*"))
+    environment = {k: v for k, v in os.environ.items() if k in keep or k.startswith(prefixes)}
+    try:
+        child = os.posix_spawnp(
+            command[0], command, environment, setpgroup=0, setsigmask=(), setsigdef=(signal.SIGPIPE, *STOP)
+        )
+    except OSError as error:
+        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
+        return 127
+
+    code = None
+    while os.getppid() == daemon and (code := reap(child)) is None and signal.sigwait(WAKE) not in STOP:
+        pass
+    if code is None:
+        code = terminate(child)
+    kill_children()
+    return code
+
+
+def reap(child: int) -> int | None:
+    """Collect whatever has ended. Returns the exit code, as a shell gives it, once `child` has."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == child:
+            code = os.waitstatus_to_exitcode(ended[1])
+            return code if code >= 0 else 128 - code
+    return None
+
+
+def terminate(child: int) -> int:
+    os.killpg(os.getpgid(child), signal.SIGTERM)
+    deadline = time.monotonic() + GRACE_SECONDS
+    while reap(child) is None and (left := deadline - time.monotonic()) > 0:
+        signal.sigtimedwait({signal.SIGCHLD}, left)
+    return 128 + signal.SIGTERM
+
+
+def kill_children() -> None:
+    """Each one killed hands its own children to us, so go on until there are none."""
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return
+    while killed := [pid for pid in children() if kill(pid)]:
+        for pid in killed:
+            os.waitpid(pid, 0)
+
+
+def kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except PermissionError:
+        return False  # it became another user, as under sudo
+    return True
+
+
+def children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(pid))
+        except (OSError, IndexError):
+            continue  # it ended while we looked, or is hidden from us
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))
