@@ -1,0 +1,3 @@
+from sequantd.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The supervisor, an actor per issue, and the steps that actors perform."""

@@ -1,0 +1,34 @@
+"""Steps that others can see: the push, the pull request and the comments."""
+
+from sequantd.actors.context import Context
+from sequantd.errors import Outage, StepError
+from sequantd.forge import texts
+from sequantd.workflow import events as ev
+from sequantd.workflow.names import issue_number
+from sequantd.workflow.steps import PostComment
+
+
+async def push(ctx: Context) -> None:
+    head = ctx.state.work.tip.head
+    ctx.append(ev.PushRequested(head))
+    await ctx.branch.push()
+    ctx.append(ev.BranchPushed(head))
+
+
+async def open_pr(ctx: Context) -> None:
+    ctx.append(ev.PrRequested())
+    pr = await ctx.tracker.put_pull_request(texts.proposal(ctx.state))
+    known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
+    ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
+
+
+async def post_comment(ctx: Context, step: PostComment) -> None:
+    number = issue_number(ctx.state.ref)
+    assert number is not None
+    ctx.append(ev.CommentRequested(step.kind))
+    try:
+        url = await ctx.tracker.put_comment(number, step.kind, texts.comment(ctx.state, step))
+    except (Outage, StepError) as error:
+        ctx.append(ev.CommentFailed(step.kind, str(error)))
+    else:
+        ctx.append(ev.CommentPosted(step.kind, url))

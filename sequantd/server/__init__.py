@@ -1,0 +1,1 @@
+"""The Unix socket, what its requests do, and talking to systemd."""

@@ -1,0 +1,116 @@
+"""The socket: who may connect, lines in, lines out. No request can take the daemon down."""
+
+import logging
+import os
+import socket
+import struct
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+
+import msgspec
+import trio
+
+from sequantd.errors import Refusal
+from sequantd.places import Places
+from sequantd.protocol import MAX_REQUEST_BYTES, PROTOCOL, AnyRequest, ErrorReply, Reply, TailRequest
+
+logger = logging.getLogger(__name__)
+
+Send = Callable[[Reply], Awaitable[None]]
+Handler = Callable[[AnyRequest, Send], Awaitable[None]]
+SEE_DOCS = "Send one JSON object a line, as in docs/protocol.md."
+
+
+class Versioned(msgspec.Struct):
+    protocol: int
+
+
+async def serve(places: Places, handle: Handler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+    async def connection(stream: trio.SocketStream) -> None:
+        with suppress(trio.BrokenResourceError):  # the client left
+            await _converse(stream, handle)
+
+    places.socket.unlink(missing_ok=True)  # a dead daemon's: we hold the lock
+    with trio.socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as listening:
+        with places.socket_address() as address:
+            await listening.bind(address)
+        places.socket.chmod(0o600)
+        listening.listen(128)
+        task_status.started()
+        try:
+            await trio.serve_listeners(connection, [trio.SocketListener(listening)])
+        finally:
+            places.socket.unlink(missing_ok=True)
+
+
+async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
+    async def send(reply: Reply) -> None:
+        await stream.send_all(msgspec.json.encode(reply) + b"\n")
+
+    _, uid, _ = struct.unpack("3i", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    if uid != os.geteuid():
+        await send(ErrorReply("invalid", "this daemon belongs to another user", "Start one of your own."))
+        return
+    async with aclosing(_lines(stream)) as lines:
+        async for line in lines:
+            try:
+                request = _decode(line)
+                if isinstance(request, TailRequest) and request.follow:
+                    await _until_hangup(stream, partial(handle, request, send))
+                    return
+                await handle(request, send)
+            except trio.BrokenResourceError:
+                raise
+            except Refusal as refusal:
+                await send(ErrorReply(refusal.code, refusal.message, refusal.remedy))
+            except Exception as error:
+                logger.exception("a request failed on a bug in sequantd")
+                message = f"the daemon ran into a fault of its own: {error!r}"
+                await send(ErrorReply("failed", message, "Report it with the traceback in the daemon's journal."))
+
+
+async def _until_hangup(stream: trio.SocketStream, work: Callable[[], Awaitable[None]]) -> None:
+    """Without this, a follower that has left would be noticed only at the next event, if one ever came."""
+
+    async def hangup() -> None:
+        with suppress(trio.BrokenResourceError):
+            while await stream.receive_some():
+                pass
+        nursery.cancel_scope.cancel()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(hangup)
+            await work()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:
+    """A line that is too long is given cut short, though still over the limit, so memory stays bounded."""
+    pending = b""
+    async for data in stream:
+        *complete, pending = (pending + data).split(b"\n")
+        pending = pending[: MAX_REQUEST_BYTES + 1]
+        for line in complete:
+            if line.strip():
+                yield line
+    if pending.strip():
+        yield pending
+
+
+def _decode(line: bytes) -> AnyRequest:
+    if len(line) > MAX_REQUEST_BYTES:
+        raise Refusal("the request is larger than 1 MiB", "Send less at once.")
+    try:
+        version = msgspec.json.decode(line, type=Versioned).protocol
+        if version != PROTOCOL:
+            raise Refusal(
+                f"the request is in protocol {version}, and this daemon speaks {PROTOCOL}",
+                "After an upgrade, run `sequantctl service restart`.",
+            )
+        request: AnyRequest = msgspec.json.decode(line, type=AnyRequest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refusal(f"malformed request: {error}", SEE_DOCS) from error
+    return request

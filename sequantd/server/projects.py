@@ -1,0 +1,123 @@
+"""From a directory and `ISSUE` arguments to a repository, its settings, and refs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from sequantd.errors import Refusal
+from sequantd.forge.addresses import Numbered, canonical_host, parse_issues, parse_remote, parse_repo, uses_ssh
+from sequantd.git.checkout import Checkout
+from sequantd.git.command import Git
+from sequantd.log.store import Log
+from sequantd.places import Places
+from sequantd.process.spawn import capture, launched
+from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
+from sequantd.variables import EVERY_CHILD, select
+from sequantd.workflow.issue import Repo, Target
+from sequantd.workflow.names import FILE, directory_name, issue_ref
+
+
+@dataclass(frozen=True)
+class Project:
+    checkout: Checkout
+    layers: Layers
+    remotes: dict[str, Repo]  # those whose URL names a repository
+
+    @property
+    def repo(self) -> Repo:
+        if name := self.layers.settings.github.repo:
+            return parse_repo(name)
+        remote = self.checkout.main_remote
+        if remote is None:
+            raise self._no_remote()
+        if remote not in self.remotes:
+            raise Refusal(
+                f"the remote {remote} of {self.checkout.root} is not a GitHub repository",
+                f'Set "github": {{"repo": "owner/repo"}} in {REPOSITORY_FILE}, or enqueue a task file.',
+            )
+        return self.remotes[remote]
+
+    def target(self, branch: str, repo: Repo | None) -> Target:
+        """The base comes from the issue's own repository, and the branch goes to `origin`, which may be a fork."""
+        root, git_dir, main = str(self.checkout.root), str(self.checkout.common_dir), self.checkout.main_remote
+        if repo is None:
+            return Target(root, git_dir, branch, main)
+        matching = [name for name, found in self.remotes.items() if str(found) == str(repo)]
+        if not matching and str(repo) != str(self.repo):
+            raise Refusal(f"{root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
+        if main is None:
+            raise self._no_remote()
+        remote = main if main in matching or not matching else matching[0]
+        push_remote = "origin" if "origin" in self.checkout.remotes else remote
+        owner = self.remotes.get(push_remote, repo).owner
+        return Target(root, git_dir, branch, remote, push_remote, repo, owner)
+
+    def _no_remote(self) -> Refusal:
+        remedy = "Add the GitHub repository with `git remote add origin URL`, or enqueue a task file."
+        return Refusal(f"{self.checkout.root} has no remote", remedy)
+
+
+class Projects:
+    def __init__(self, git: Git, log: Log, places: Places, environ: Mapping[str, str]) -> None:
+        self._git, self._log, self._places = git, log, places
+        self._env = select(environ, EVERY_CHILD)
+
+    async def open(self, directory: Path) -> Project:
+        checkout = await Checkout.find(self._git, directory)
+        if checkout.root.parent == self._places.worktrees:  # ours, whose settings an agent could have written
+            checkout = await Checkout.find(self._git, self._origin_of(checkout.root))
+        remotes = {name: repo for name in checkout.remotes if (repo := await self._repo_at(checkout, name))}
+        main = remotes.get(checkout.main_remote or "")
+        return Project(
+            checkout, read_layers(self._places.settings, checkout.root, str(main) if main else None), remotes
+        )
+
+    async def identify(self, arguments: Sequence[str], cwd: Path) -> dict[str, Repo | None]:
+        """The refs that the arguments name, each once and in order, with the repository if they have one."""
+        named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
+        bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
+        here = (await self.open(cwd)).repo if bare else None
+        refs: dict[str, Repo | None] = {}
+        for issue in named:
+            if isinstance(issue, Path):
+                refs[f"{FILE}{issue}"] = None
+            elif repo := issue.repo or here:
+                refs[issue_ref(repo, issue.number)] = repo
+        return refs
+
+    async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[str, ...]:
+        refs = tuple(await self.identify(arguments, cwd))
+        present = {view.ref for view in self._log.views(refs)} if refs else set()
+        if missing := [ref for ref in refs if ref not in present]:
+            remedy = "`sequantctl status` lists the issues that have been enqueued."
+            raise Refusal(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
+        return refs
+
+    def _origin_of(self, worktree: Path) -> Path:
+        refs = (view.ref for view in self._log.views() if directory_name(view.ref) == worktree.name)
+        if state := self._log.state(next(refs, "")):
+            return Path(state.run.target.checkout)
+        raise Refusal(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
+
+    async def _repo_at(self, checkout: Checkout, remote: str) -> Repo | None:
+        url = checkout.remotes[remote]
+        repo = parse_remote(url)
+        if repo and repo.host == "github.com":
+            return repo
+        # `gh:acme/widgets` may be short for something else, by git's `insteadOf` or by a Host in ssh's config.
+        if expanded := parse_remote(rewritten := await checkout.rewritten_url(remote)):
+            repo, url = expanded, rewritten
+        if repo and repo.host != "github.com" and uses_ssh(url):
+            return replace(repo, host=await self._ssh_hostname(repo.host))
+        return repo
+
+    async def _ssh_hostname(self, alias: str) -> str:
+        with trio.move_on_after(5):
+            done = await capture(launched(["ssh", "-G", "--", alias]), Path("/"), self._env)
+            for line in done.stdout.decode(errors="replace").splitlines():
+                if line.startswith("hostname "):
+                    return canonical_host(line.split()[1])
+        return alias
