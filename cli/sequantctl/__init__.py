@@ -1,0 +1,1 @@
+"""The client. Its Python modules are internal: script against the commands or the socket."""

@@ -1,0 +1,3 @@
+from sequantctl.app import main
+
+main()

@@ -1,0 +1,63 @@
+"""The command line, and the one place where errors become exit codes."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from sequantctl import arguments
+from sequantctl.commands import cancel, demo, enqueue, rebuild, retry, service, status, tail, wait
+from sequantctl.render.console import say
+from sequantd import __version__
+from sequantd.errors import Code, Refusal
+
+EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_found": 4, "timeout": 124}
+
+app = typer.Typer(
+    name="sequantctl",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(enqueue.enqueue)
+app.command()(enqueue.run)
+app.command()(status.status)
+app.command()(tail.tail)
+app.command()(wait.wait)
+app.command()(cancel.cancel)
+app.command("abort", hidden=True)(cancel.cancel)
+app.command()(retry.retry)
+app.command()(rebuild.rebuild)
+app.command()(demo.demo)
+app.add_typer(service.app, name="service")
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    directory: arguments.Directory = None,
+    as_json: arguments.Json = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Take GitHub issues to reviewed pull requests. With no command, shows the status.
+
+    ISSUE is 123, #123, owner/repo#123, an issue's URL, a comma list, or the path of a Markdown task file.
+    """
+    if version:
+        print(f"sequantctl {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        status.status(as_json=as_json)
+    elif as_json:
+        context.default_map = {context.invoked_subcommand: {"as_json": True}}
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `sequantctl tail | head` ends quietly
+    try:
+        app(prog_name="sequantctl")
+    except Refusal as refusal:
+        say(f"error: {refusal.message}\n{refusal.remedy}".strip())
+        sys.exit(EXIT_CODES[refusal.code])

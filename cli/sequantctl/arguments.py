@@ -1,0 +1,46 @@
+"""Arguments that several commands take."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sequantd.errors import Refusal
+
+
+def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Callable[[str | int], int]:
+    """Digits only: a lenient parser would take `30m` for 30 seconds."""
+
+    def parse(text: str | int) -> int:
+        if not re.fullmatch(r"[0-9]{1,18}", str(text)) or not least <= int(text) <= most:
+            raise Refusal(f"{name} cannot be {text!r}", f"Give {what} as a whole number, {least} or more.")
+        return int(text)
+
+    return parse
+
+
+def _change_directory(directory: str | None) -> None:
+    if directory is not None:
+        try:
+            os.chdir(directory)
+        except OSError as error:
+            raise Refusal(f"cannot use {directory}: {error.strerror}", "Give -C a directory.") from error
+
+
+def here() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError as error:
+        raise Refusal("the current directory no longer exists", "Change to one that does.") from error
+
+
+ISSUE_HELP = "123, #123, owner/repo#123, an issue's URL, a comma list, or a Markdown task file."
+Issues = Annotated[list[str], typer.Argument(metavar="ISSUE...", help=ISSUE_HELP, show_default=False)]
+AnyIssues = Annotated[list[str] | None, typer.Argument(metavar="[ISSUE...]", help="Only these issues.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Directory = Annotated[
+    str | None, typer.Option("-C", metavar="DIR", help="Act as if run in DIR.", callback=_change_directory)
+]

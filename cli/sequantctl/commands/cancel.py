@@ -1,0 +1,20 @@
+from sequantctl import arguments
+from sequantctl.connection import Client
+from sequantctl.render.console import say, shorten, show
+from sequantctl.render.status import print_json, words
+from sequantd import protocol as p
+from sequantd.workflow.names import short_name
+
+
+def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
+    """Stop the agent and keep its work. Also spelled `abort`."""
+    reply = Client().ask(p.CancelRequest(tuple(issues), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
+    for note in reply.notes:
+        say(f"note: {note}")
+    if as_json:
+        print_json(reply)
+        return
+    for view in reply.issues:
+        if view.ref in reply.changed:
+            kept = f"; its work is kept in {shorten(view.worktree)}" if view.worktree else ""
+            show(f"{short_name(view.ref)} {words(view)}{kept}")

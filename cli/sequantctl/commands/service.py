@@ -1,0 +1,76 @@
+import os
+
+import typer
+
+from sequantctl import lifecycle, systemd
+from sequantctl.connection import Client
+from sequantctl.render.console import say, shorten
+from sequantd.errors import Refusal
+from sequantd.places import Places
+from sequantd.variables import CREDENTIALS
+
+app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
+
+
+@app.command()
+def install() -> None:
+    """Write the systemd user unit with this shell's PATH, enable it and start it."""
+    client, unit = Client(), systemd.unit_path()
+    if unit.exists() and not systemd.manages(client.places):
+        message = f"{shorten(unit)} exists, and is not this daemon's"
+        raise Refusal(message, "Remove it, or set SEQUANTD_HOME as it was when that was installed.")
+    systemd.systemctl("daemon-reload")  # so that nothing is written where no systemd runs
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text(systemd.render(client.places, os.environ))
+    systemd.systemctl("daemon-reload")
+    systemd.systemctl("enable", systemd.UNIT)
+    lifecycle.stop(client)
+    systemd.systemctl("start", systemd.UNIT)
+    say(f"Installed, enabled and started {shorten(unit)}.")
+    say(_about_credentials(client.places))
+    say("To keep it running while you are logged out: loginctl enable-linger")
+
+
+@app.command()
+def uninstall() -> None:
+    """Stop the daemon and remove its unit. The log and the worktrees stay."""
+    if not systemd.manages(Client().places):
+        say("No unit is installed for this daemon.")
+        return
+    systemd.systemctl("disable", "--now", systemd.UNIT)
+    systemd.unit_path().unlink()
+    systemd.systemctl("daemon-reload")
+    say(f"Removed {shorten(systemd.unit_path())}.")
+
+
+@app.command()
+def start() -> None:
+    """Start the daemon."""
+    if not lifecycle.ensure_running(Client()):
+        say("The daemon is already running.")
+
+
+@app.command()
+def stop() -> None:
+    """Stop the daemon. Its agents are interrupted, and go on after the next start."""
+    say("Stopped the daemon." if lifecycle.stop(Client()) else "No daemon was running.")
+
+
+@app.command()
+def restart() -> None:
+    """Stop the daemon and start it again."""
+    lifecycle.stop(Client())
+    lifecycle.ensure_running(Client())
+
+
+def _about_credentials(places: Places) -> str:
+    loaded = [file.name for file in systemd.credentials(places)]
+    lost = [name for name in CREDENTIALS if os.environ.get(name) and name not in loaded]
+    lines = [
+        "The service uses your stored logins (`gh auth login`, `claude`), and sees no token from this shell.",
+        f"To give it one, save it with mode 600 in {shorten(systemd.credentials_directory(places))}/,",
+        "in a file named like the variable (GH_TOKEN, ANTHROPIC_API_KEY), and install again.",
+        f"Loaded as systemd credentials: {', '.join(loaded)}." if loaded else "",
+        f"Set in this shell, but not passed on: {', '.join(lost)}." if lost else "",
+    ]
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,105 @@
+"""A blocking connection to the daemon."""
+
+import os
+import socket
+import time
+from collections.abc import Iterator
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from sequantctl.render.console import say, shorten
+from sequantd import protocol as p
+from sequantd.errors import Refusal
+from sequantd.places import Places
+
+R = TypeVar("R", bound=p.Reply)
+RECONNECT_SECONDS = 0.25
+DECODER: msgspec.json.Decoder[p.AnyReply] = msgspec.json.Decoder(p.AnyReply)
+
+
+class NoDaemon(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "Start it with `sequantctl service start`.", "no_daemon")
+
+
+class Client:
+    def __init__(self, places: Places | None = None, deadline: float | None = None) -> None:
+        self.places = places or Places.find(os.environ)
+        self.deadline = deadline  # on the monotonic clock; past it, a call raises TimeoutError
+
+    def ping(self) -> p.DaemonReply | None:
+        try:
+            return self.ask(p.PingRequest(protocol=p.PROTOCOL), p.DaemonReply)
+        except NoDaemon:
+            return None
+
+    def ask(self, request: p.Request, kind: type[R]) -> R:
+        return next(self._replies(request, kind))
+
+    def events(self, request: p.TailRequest, patience: float) -> Iterator[p.EventView]:
+        """A follower outlasts a restart of up to `patience` seconds, and misses and repeats nothing."""
+        lost: float | None = None
+        heard = False
+        while True:
+            try:
+                for reply in self._replies(request, p.EventsReply):
+                    heard, lost, request = True, None, replace(request, after=reply.seq)
+                    yield from reply.events
+                    if not (reply.more or request.follow):
+                        return
+            except NoDaemon:
+                if not (heard and request.follow) or (lost and time.monotonic() - lost > patience):
+                    raise
+                if lost is None:
+                    say("The daemon has stopped; waiting for it to come back.")
+                    lost = time.monotonic()
+                time.sleep(RECONNECT_SECONDS)
+
+    def _replies(self, request: p.Request, kind: type[R]) -> Iterator[R]:
+        try:
+            line = msgspec.json.encode(request) + b"\n"
+        except UnicodeEncodeError as error:
+            raise Refusal("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
+        with self._connect() as connection, connection.makefile("rb") as lines:
+            try:
+                connection.sendall(line, socket.MSG_NOSIGNAL)
+                while self._set_timeout(connection) and (line := lines.readline()).endswith(b"\n"):
+                    yield _decode(line, kind)
+            except ConnectionError:
+                pass
+        raise NoDaemon("the daemon stopped before it answered")
+
+    def _connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            self._set_timeout(connection)
+            with self.places.socket_address() as address:
+                connection.connect(address)
+        except OSError as error:
+            connection.close()
+            if isinstance(error, TimeoutError):
+                raise
+            why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
+            raise NoDaemon(f"no daemon is listening on {shorten(self.places.socket)}{why}") from error
+        return connection
+
+    def _set_timeout(self, connection: socket.socket) -> bool:
+        if self.deadline is not None:
+            if (left := self.deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            connection.settimeout(left)
+        return True
+
+
+def _decode(line: bytes, kind: type[R]) -> R:
+    try:
+        reply = DECODER.decode(line)
+    except msgspec.DecodeError as error:
+        remedy = "After an upgrade, run `sequantctl service restart`."
+        raise Refusal(f"the daemon's answer is not understood: {error}", remedy, "failed") from error
+    if isinstance(reply, p.ErrorReply):
+        raise Refusal(reply.message, reply.remedy, reply.code)
+    assert isinstance(reply, kind)
+    return reply

@@ -1,0 +1,1 @@
+"""A whole run with everything real but the model."""

@@ -1,0 +1,153 @@
+"""A scripted stand-in for the Messages API, on loopback. The demo and the tests both use it."""
+
+import contextlib
+import itertools
+import json
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+HEADING = re.compile(r"^Phase: (?P<phase>\S+)\. Pass: (?P<iteration>\d+)\. Issue: (?P<issue>.+)$", re.M)
+USAGE = {"input_tokens": 1000, "output_tokens": 100}
+
+
+@dataclass(frozen=True)
+class Call:
+    """The model calls a tool."""
+
+    tool: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ApiError:
+    status: int
+    kind: str
+    message: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+Turn = Call | ApiError | str  # a string is plain text, which ends the agent's turn
+
+
+@dataclass(frozen=True)
+class Request:
+    """What Claude Code sent, and what the daemon's prompt in it says of the phase."""
+
+    body: dict[str, Any]
+    session: str
+    prompt: str
+    phase: str
+    iteration: int
+    issue: str
+    turn: int  # how many replies the model has given since that prompt
+
+
+Script = Callable[[Request], Sequence[Turn]]
+
+
+def bash(command: str) -> Call:
+    return Call("Bash", {"command": command})
+
+
+def write(path: str, content: str) -> Call:
+    return Call("Write", {"file_path": path, "content": content})
+
+
+def report(**fields: Any) -> Call:
+    return Call("StructuredOutput", fields)
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """The script gives a phase's turns. Which is next is read from the request, so sessions can interleave."""
+
+    def __init__(self, script: Script) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = script
+        self.requests: list[Request] = []
+        self.ids = itertools.count(1)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Points Claude Code here, and at nothing else."""
+        return {
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self.server_port}",
+            "ANTHROPIC_API_KEY": "scripted-model-needs-no-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+
+@contextlib.contextmanager
+def serving(server: ThreadingHTTPServer) -> Iterator[None]:
+    thread = threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True)
+    with server:
+        thread.start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedModel
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = _understand(body, self.headers.get("x-claude-code-session-id", ""))
+        turn: Turn = ApiError(404, "not_found_error", "This is no request of a phase.")
+        if request:
+            self.server.requests.append(request)
+            turns = self.server.script(request)
+            turn = turns[request.turn] if request.turn < len(turns) else "I have nothing to add."
+        with contextlib.suppress(ConnectionError):  # the agent was interrupted
+            if isinstance(turn, ApiError):
+                error = {"type": "error", "error": {"type": turn.kind, "message": turn.message}}
+                self._send(turn.status, {"Content-Type": "application/json", **turn.headers}, json.dumps(error))
+            else:
+                events = _stream(turn, body["model"], next(self.server.ids))
+                text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+                self._send(200, {"Content-Type": "text/event-stream"}, text)
+
+    def _send(self, status: int, headers: dict[str, str], text: str) -> None:
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": str(len(text.encode()))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _understand(body: dict[str, Any], session: str) -> Request | None:
+    turn = 0
+    for message in reversed(body.get("messages", [])):
+        content = message["content"]
+        texts = [content] if isinstance(content, str) else [block.get("text", "") for block in content]
+        if message["role"] == "assistant":
+            turn += 1
+        for text in reversed(texts):
+            if found := HEADING.search(text):
+                return Request(body, session, text, found["phase"], int(found["iteration"]), found["issue"], turn)
+    return None
+
+
+def _stream(turn: Call | str, model: str, number: int) -> list[dict[str, Any]]:
+    block: dict[str, Any] = {"type": "text", "text": ""}
+    if isinstance(turn, Call):
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": turn.tool, "input": {}}
+        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(turn.input)}, "tool_use"
+    else:
+        delta, reason = {"type": "text_delta", "text": turn}, "end_turn"
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": []}
+    return [
+        {"type": "message_start", "message": {**message, "usage": {**USAGE, "output_tokens": 1}}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": USAGE},
+        {"type": "message_stop"},
+    ]

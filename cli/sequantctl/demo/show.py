@@ -1,0 +1,97 @@
+"""Sets the demo up in a scratch directory, runs it, and clears it away."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sequantctl import lifecycle
+from sequantctl.connection import Client
+from sequantctl.demo import story
+from sequantctl.demo.model import ScriptedModel, serving
+from sequantctl.render.console import say, show
+from sequantctl.render.events import BOOKKEEPING, print_event
+from sequantctl.render.status import print_details
+from sequantctl.settling import settle
+from sequantd import protocol as p
+from sequantd.errors import Refusal
+from sequantd.places import Places
+
+INTRODUCTION = """\
+The model in this demo is scripted: a server on 127.0.0.1 replays fixed answers, so its verdicts and costs
+are made up and nothing is billed. The daemon, git, the checks and Claude Code are real. All of it runs in
+a scratch directory, away from your own login and log.
+"""
+
+
+def run_demo() -> bool:
+    if not shutil.which("git"):
+        raise Refusal("git is not installed", "Install it, and run the demo again.")
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # so that a closed pipe also ends in the clean-up below
+    say(INTRODUCTION)
+    model = ScriptedModel(story.script)
+    with tempfile.TemporaryDirectory(prefix="sequantd-demo-") as scratch, serving(model):
+        root = Path(scratch).resolve()
+        env = _environment(root) | model.environment
+        repository = _repository(root / "stats", env)
+        client = Client(Places.find(env))
+        daemon = lifecycle.spawn(client, env, detached=False)
+        try:
+            return _perform(client, repository, env)
+        finally:
+            daemon.terminate()
+            daemon.wait()
+
+
+def _perform(client: Client, repository: Path, env: dict[str, str]) -> bool:
+    def on_event(event: p.EventView) -> None:
+        if event.type not in BOOKKEEPING:
+            print_event(event, sys.stdout)
+
+    show(f"$ cat {story.TASK_FILE}\n{story.TASK}\n$ sequantctl run {story.TASK_FILE}")
+    request = p.EnqueueRequest((story.TASK_FILE,), str(repository), protocol=p.PROTOCOL)
+    (view,) = settle(client, client.ask(request, p.IssuesReply), on_event).issues
+    show(f"\n$ sequantctl status {story.TASK_FILE}")
+    print_details(view)
+    if view.status != "ready_for_merge":
+        return False
+    show(f"\n$ git diff main {view.branch}\n{_git(repository, env, 'diff', 'main', view.branch)}")
+    say("That was a scripted model. For real work, run `sequantctl enqueue 123` in a clone of your repository.")
+    return True
+
+
+def _environment(root: Path) -> dict[str, str]:
+    """Built from nothing, so that no login, token or setting of the user's can be reached."""
+    for name in ("home", "bin", "tmp"):
+        (root / name).mkdir()
+    (root / "bin/python").write_text(story.PYTHON_SHIM)
+    (root / "bin/python").chmod(0o700)
+    (root / "home/.gitconfig").write_text("[user]\nname = sequantd demo\nemail = demo@example.invalid\n")
+    return {
+        "HOME": str(root / "home"),
+        "TMPDIR": str(root / "tmp"),
+        "PATH": f"{root / 'bin'}:{os.environ.get('PATH', os.defpath)}",
+        "LANG": "C.UTF-8",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "SEQUANTD_HOME": str(root / "state"),
+    }
+
+
+def _repository(path: Path, env: dict[str, str]) -> Path:
+    for name, text in story.FILES.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_text(text)
+    _git(path, env, "init", "-q", "-b", "main")
+    _git(path, env, "add", ".")
+    _git(path, env, "commit", "-q", "-m", "Add median")
+    (path / story.TASK_FILE).write_text(story.TASK)
+    return path
+
+
+def _git(path: Path, env: dict[str, str], *args: str) -> str:
+    return subprocess.run(["git", *args], cwd=path, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout

@@ -1,0 +1,99 @@
+"""An event as one line."""
+
+from datetime import datetime
+from typing import Any, TextIO
+
+from sequantctl.render.console import duration, paint, shorten
+from sequantd.protocol import EventView
+from sequantd.text import one_line
+from sequantd.workflow.names import short_name
+
+# Logged for recovery's sake, and followed at once by something more telling.
+BOOKKEEPING = {
+    *("worktree_requested", "setup_started", "commit_requested", "checks_started", "update_requested"),
+    *("push_requested", "pr_requested", "comment_requested", "issue_status_changed"),
+}
+
+
+def print_event(event: EventView, stream: TextIO) -> None:
+    time = datetime.fromisoformat(event.time).astimezone().strftime("%H:%M:%S")
+    name = one_line(short_name(event.ref), 24) if event.ref else "daemon"
+    kind = paint(f"{event.type:20}", _colour(event), stream)
+    print(f"{time}  {name:6} {kind} {one_line(_summary(event.type, event.data))}".rstrip(), file=stream, flush=True)
+
+
+def _colour(event: EventView) -> str | None:
+    data = event.data
+    red = any(result["exit_code"] != 0 for result in data.get("results", ()))
+    if event.type.endswith("_failed") or red or data.get("verdict") == "AC_NOT_MET" or data.get("success") is False:
+        return "red"
+    if event.type.endswith("_completed") or event.type in ("qa_verdict", "pr_opened", "pr_updated"):
+        return "green"
+    if event.type.endswith("_interrupted") or event.type in ("wait_started", "cancel_requested"):
+        return "yellow"
+    return "bright_black" if event.type in BOOKKEEPING else None
+
+
+def _summary(kind: str, data: dict[str, Any]) -> str:
+    match kind:
+        case "run_enqueued":
+            return f"{data['issue']['title']}{' (retry)' if data['cause'] == 'retry' else ''}"
+        case "phase_started" | "phase_completed" | "phase_failed" | "phase_interrupted":
+            return _phase(data)
+        case "qa_verdict":
+            met = sum(criterion["status"] == "met" for criterion in data["criteria"])
+            return f"{data['verdict']}, {met} of {len(data['criteria'])} criteria met: {data['summary']}"
+        case "worktree_ready":
+            return f"{shorten(data['path'])}, from {data['base_branch']} at {data['tip']['base'][:7]}"
+        case "changes_committed":
+            return f"{data['tip']['head'][:7]}, {_count(data['tip']['files'], 'file')} changed on the branch"
+        case "checks_started":
+            return f"on {'the base, ' if data['on_base'] else ''}{data['commit'][:7]}"
+        case "checks_completed":
+            return _checks(data)
+        case "branch_updated":
+            moved = "nothing to rebase" if data["method"] == "none" else f"by {data['method']}"
+            return f"{moved}{', with commits from the remote' if data['took_commits'] else ''}"
+        case "push_requested" | "branch_pushed":
+            return str(data["commit"][:7])
+        case "setup_started":
+            return "; ".join(data["commands"]) or "nothing to run"
+        case "setup_completed":
+            return duration(data["duration"])
+        case "wait_started":
+            return f"until {datetime.fromisoformat(data['until']).astimezone():%H:%M:%S}: {data['detail']}"
+        case "step_failed":
+            return f"{data['error']['category']}: {data['error']['message']}"
+        case "run_completed":
+            why = f": {data['error']['message']}" if data["error"] else ""
+            return f"{data['status'].replace('_', ' ')} after {duration(data['duration'])}{why}"
+        case "issue_status_changed":
+            return f"{data['from'] or 'new'} → {data['to']}"
+        case "progress":
+            return f"{data['phase']}: {data['text']}" if data["phase"] else str(data["text"])
+    return " ".join(shorten(value) for value in data.values() if isinstance(value, str))
+
+
+def _phase(data: dict[str, Any]) -> str:
+    parts = [data["phase"]]
+    if data["iteration"] > 1:
+        parts.append(f"pass {data['iteration']}")
+    if data.get("resumed"):
+        parts.append("resumed")
+    if "duration" in data:
+        parts.append(duration(data["duration"]))
+    if data.get("usage"):
+        parts.append(f"${data['usage']['cost_usd']:.2f}")
+    return ", ".join(parts) + (f": {data['category']}: {data['error']}" if "error" in data else "")
+
+
+def _checks(data: dict[str, Any]) -> str:
+    red = [result["command"] for result in data["results"] if result["exit_code"] != 0]
+    where = " on the base" if data["on_base"] else ""
+    if not data["results"]:
+        return f"setup failed{where}"
+    return f"failed{where}: {'; '.join(red)}" if red else f"{_count(len(data['results']), 'check')} passed{where}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,75 @@
+"""Issues as JSON, as outcomes, and in detail."""
+
+import textwrap
+
+from sequantctl.render.console import shorten, show, show_json
+from sequantd.protocol import IssuesReply, IssueView
+from sequantd.text import one_line
+from sequantd.workflow.names import short_name
+
+OUTPUT_LINES = 15
+CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
+PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}
+
+
+def print_json(reply: IssuesReply) -> None:
+    show_json({"issues": reply.issues, "paused": reply.paused})
+
+
+def words(view: IssueView) -> str:
+    return "queued" if view.status == "not_started" else view.status.replace("_", " ")
+
+
+def roadmap(view: IssueView) -> str:
+    return " ".join(f"{phase.name} {PHASE_SIGNS[phase.status]}" for phase in view.phases)
+
+
+def next_action(view: IssueView) -> str:
+    return f"resumes {view.wait.until.astimezone():%H:%M:%S}; {view.next}" if view.wait else view.next
+
+
+def print_outcomes(reply: IssuesReply) -> None:
+    for view in reply.issues:
+        show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
+        _rows(*_trouble(view), ("PR", view.pr.url if view.pr else ""), ("next", next_action(view)))
+
+
+def print_details(view: IssueView) -> None:
+    show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
+    _rows(
+        ("phases", roadmap(view)),
+        ("criteria", "\n".join(f"{CRITERION_SIGNS[c.status]} {c.id} {one_line(c.description)}" for c in view.criteria)),
+        ("checks", "\n".join(f"{one_line(check.command)}: {check.outcome}" for check in view.checks)),
+        ("verdict", view.verdict or ""),
+        ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
+        *_trouble(view),
+        ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
+        ("worktree", shorten(view.worktree or "")),
+        ("PR", view.pr.url if view.pr else ""),
+        ("cost", f"${view.cost_usd:.2f}" if view.cost_usd else ""),
+        ("next", next_action(view)),
+    )
+
+
+def print_plan(view: IssueView) -> None:
+    show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}")
+    _rows(
+        ("phases", ", ".join(phase.name for phase in view.phases)),
+        ("criteria", "\n".join(f"{c.id} {one_line(c.description)}" for c in view.criteria)),
+        ("checks", "\n".join(one_line(check.command) for check in view.checks)),
+        ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
+    )
+
+
+def _trouble(view: IssueView) -> list[tuple[str, str]]:
+    rows = [("verify", "\n".join(view.reservations))]
+    if error := view.error:
+        rows.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
+        rows.append(("output", "\n".join(error.output.splitlines()[-OUTPUT_LINES:])))
+    return rows
+
+
+def _rows(*rows: tuple[str, str]) -> None:
+    for label, text in rows:
+        if text:
+            show(f"  {label:9}" + textwrap.indent(text, " " * 11)[11:])

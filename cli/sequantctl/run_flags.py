@@ -1,0 +1,87 @@
+"""The flags that shape a run, declared once for `enqueue`, `run` and `retry`."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from sequantctl.arguments import whole_number
+from sequantctl.render.console import say
+from sequantd.workflow.options import Flags
+
+# sequant's flags for things that this program does not have.
+NO_EFFECT = (
+    *("--resume", "--smart-tests", "--no-smart-tests", "--qa-gate", "--isolate-parallel", "--no-relay"),
+    *("--signal-other", "--no-tui", "--experimental-tui", "--log-json", "--no-log", "--reflect"),
+)
+
+
+def _flags(
+    phases: Annotated[str | None, Option(metavar="LIST", help="Which of spec,exec,qa to run. Default: all.")] = None,
+    quality_loop: Annotated[
+        bool | None,
+        Option(
+            "--quality-loop/--no-quality-loop",
+            "-Q",
+            envvar="SEQUANT_QUALITY_LOOP",
+            help="Send red checks and failed reviews back to the agent. Default: on.",
+        ),
+    ] = None,
+    loop_alias: Annotated[bool, Option("-q", hidden=True)] = False,
+    max_iterations: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            envvar="SEQUANT_MAX_ITERATIONS",
+            parser=whole_number("--max-iterations", "the number of passes"),
+            help="Passes through checks and qa, the first included. Default: 3.",
+        ),
+    ] = None,
+    base: Annotated[
+        str | None, Option(metavar="BRANCH", help="Start from this branch. Default: the remote's default.")
+    ] = None,
+    rebase: Annotated[bool | None, Option(help="Rebase onto the base at the end. Default: on.")] = None,
+    pr: Annotated[bool | None, Option(help="Push, and open a pull request. Default: on.")] = None,
+    draft: Annotated[bool | None, Option(help="Open the pull request as a draft. Default: off.")] = None,
+    timeout: Annotated[
+        int | None,
+        Option(
+            metavar="SECONDS",
+            parser=whole_number("--timeout", "seconds"),
+            help="For each attempt at a phase, and each setup or check command. Default: 1800.",
+        ),
+    ] = None,
+    log_path: Annotated[str | None, Option(hidden=True)] = None,
+    ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
+) -> Flags:
+    if ignored or log_path:
+        typed = {argument.partition("=")[0] for argument in sys.argv}
+        for flag in sorted(typed & {*NO_EFFECT, "--log-path"}):
+            say(f"note: {flag} is a flag of sequant's, and has no effect here")
+    if base is not None and not base.strip():
+        raise typer.BadParameter("it needs a branch's name", param_hint="--base")
+    chosen = None if phases is None else tuple(phases.lower().replace(",", " ").split())
+    return Flags(chosen, True if loop_alias else quality_loop, max_iterations, base, rebase, pr, draft, timeout)
+
+
+def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the run flags in the place of a command's `flags` parameter, and hands them to it as one."""
+    shared = inspect.signature(_flags).parameters
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in inspect.signature(command).parameters.items()
+        for parameter in (shared.values() if name == "flags" else [own])
+    ]
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        flags = _flags(**{name: given.pop(name) for name in shared})
+        command(flags=flags, **given)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
