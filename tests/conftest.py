@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sequantctl.demo.model import serving
+from tests.support.github import GitHubStandIn
+from tests.support.repos import Project, scratch_environment
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def environ(tmp_path):
+    return scratch_environment(tmp_path)
+
+
+@pytest.fixture
+def project(tmp_path, environ):
+    return Project(tmp_path, environ)
+
+
+@pytest.fixture
+def github(project):
+    server = GitHubStandIn(project)
+    with serving(server):
+        yield server

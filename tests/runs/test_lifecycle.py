@@ -1,0 +1,194 @@
+"""Slots, cancels, restarts and bugs."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import trio
+
+from sequantd.agents.driver import SessionLost
+from sequantd.git.branch import Branch
+from sequantd.workflow import events as ev
+from sequantd.workflow.reports import ChangeReport, SpecReport
+from tests.support.repos import write_files
+from tests.support.world import BRANCH, FAIL, PASS, first, hangs, ref, writes
+
+half_done = first(lambda job: write_files(job.worktree, {"half.txt": "x", "app.txt": "edited\n"}), hangs)
+
+
+async def until_the_agent_works(world, phase):
+    await world.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)
+
+
+async def test_at_most_concurrency_issues_work_and_they_start_in_queue_order(world):
+    for number in range(1, 6):
+        world.github.add_issue(number)
+    await world.enqueue(4, 2, 5, phases=("spec",))
+    await world.enqueue(1, 3, phases=("spec",))
+    async with world.running(concurrency=2):
+        for number in range(1, 6):
+            await world.log.until(ref(number), lambda state: not state.live)
+
+    events = world.log.read(0, 1000, [], ["run_started", "run_completed"])
+    assert [event.issue for event in events if event.type == "run_started"] == [4, 2, 5, 1, 3]
+    working = [sum(1 if e.type == "run_started" else -1 for e in events[:n]) for n in range(len(events))]
+    assert max(working) == 2
+
+
+async def test_cancel_keeps_the_work_and_a_retry_goes_on_from_it(world):
+    world.agent.does(exec=[half_done, writes({"rest.txt": "x"})])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "exec")
+        await world.admission.cancel((ref(1),))
+
+    assert (world.view().status, world.view().cost_usd) == ("cancelled", 0.5)
+    assert (world.worktree / "app.txt").read_text() == "edited\n"
+    assert (await world.retry()).status == "ready_for_merge"
+    assert {"half.txt", "rest.txt"} <= world.project.files(BRANCH)
+    assert world.agent.phases == ["spec", "exec", "exec", "qa"]
+    assert "An earlier attempt was cut short" in world.agent.prompts("exec")[1]
+
+
+async def test_a_cancelled_loop_goes_on_with_its_findings(world):
+    world.agent.does(qa=[FAIL, PASS], loop=[half_done, ChangeReport("It was nearly done.")])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "loop")
+        await world.admission.cancel((ref(1),))
+
+    assert (await world.retry()).status == "ready_for_merge"
+    assert "it crashes" in world.agent.prompts("loop")[1]
+    assert "half.txt" in world.project.files(BRANCH)
+
+
+async def test_a_queued_issue_is_cancelled_without_waiting_for_a_slot(world):
+    world.github.add_issue(2)
+    world.agent.does(spec=hangs)
+    await world.enqueue(1, 2)
+    async with world.running(concurrency=1):
+        await world.admission.cancel((ref(2),))
+
+    assert (world.view(1).status, world.view(2).status) == ("in_progress", "cancelled")
+    assert world.events(ev.RunStarted, number=2) == []
+
+
+async def test_force_cancels_a_live_run_and_plans_afresh_without_losing_its_files(world):
+    world.agent.does(exec=[half_done, writes({"rest.txt": "x"})])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "exec")
+        assert (await world.enqueue()).changed == ()
+        await world.enqueue(force=True)
+        await world.log.until(ref(1), lambda state: not state.live)
+
+    assert [event.status for event in world.events(ev.RunCompleted)] == ["cancelled", "ready_for_merge"]
+    assert world.agent.phases == ["spec", "exec", "spec", "exec", "qa"]
+    assert world.project.git("show", f"{BRANCH}:app.txt") == "edited"
+
+
+async def test_after_a_shutdown_the_session_resumes_and_no_cost_counts_twice(world):
+    world.agent.does(exec=[half_done, ChangeReport("Finished.")])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "exec")
+    assert [type(event) for event in world.events()[-2:]] == [ev.PhaseInterrupted, ev.RunInterrupted]
+    view = await world.finish()
+
+    interrupted, resumed = world.agent.jobs[1:3]
+    assert (resumed.resume, resumed.session) == (True, interrupted.session)
+    assert (view.status, view.run, view.cost_usd) == ("ready_for_merge", 1, 1.0)
+    assert "half.txt" in world.project.files(BRANCH)
+    with closing(sqlite3.connect(world.places.log)) as db:
+        rows = db.execute("SELECT attempt, outcome, input_tokens, cost_usd, model FROM metrics WHERE phase = 'exec'")
+        assert sorted(rows) == [(1, "interrupted", 100, 0.25, "model"), (2, "completed", 100, 0.25, "model")]
+
+
+async def test_a_session_that_is_gone_gives_one_fresh_one_that_is_told_of_the_work(world):
+    def lost(job):
+        raise SessionLost
+
+    world.agent.does(exec=[half_done, lost, ChangeReport("Finished.")])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "exec")
+
+    assert (await world.finish()).status == "ready_for_merge"
+    assert [job.resume for job in world.agent.jobs[1:4]] == [False, True, False]
+    assert "An earlier attempt was cut short" in world.agent.jobs[3].prompt
+
+
+async def test_a_restart_with_fewer_slots_resumes_only_that_many(world):
+    world.github.add_issue(2)
+    world.agent.does(spec=hangs)
+    await world.enqueue(1, 2)
+    async with world.running(concurrency=2):
+        while len(world.agent.jobs) < 2:
+            await until_the_agent_works(world, "spec")
+    async with world.running(concurrency=1):
+        await until_the_agent_works(world, "spec")
+
+    assert [len(world.events(ev.RunResumed, number=n)) for n in (1, 2)] == [1, 0]
+
+
+async def test_a_rebase_that_was_done_but_not_logged_is_done_again_with_no_second_review(world, monkeypatch):
+    world.agent.does(qa=first(lambda _: world.project.push({"other.txt": "x"}, "Meanwhile"), PASS))
+    update, rebased = Branch.update, trio.Event()
+
+    async def dies_before_logging(branch):
+        await update(branch)
+        rebased.set()
+        await trio.sleep_forever()
+
+    await world.enqueue()
+    with monkeypatch.context() as patch:
+        patch.setattr(Branch, "update", dies_before_logging)
+        async with world.running():
+            await rebased.wait()
+
+    assert (await world.finish()).status == "ready_for_merge"
+    assert world.agent.phases == ["spec", "exec", "qa"]
+    assert world.project.subjects(BRANCH) == ["Add the feature", "Meanwhile", "Start"]
+
+
+async def test_a_phase_that_runs_out_of_time_fails_and_keeps_its_files(world):
+    world.agent.does(exec=half_done)
+    view = await world.run(timeout=1)
+
+    assert (view.status, view.error.category) == ("failed", "timeout")
+    assert (world.worktree / "half.txt").exists()
+
+
+async def test_a_bug_fails_its_own_issue_and_no_other(world, caplog):
+    def spec(job):
+        return SpecReport("Plan.") if job.env["SEQUANT_ISSUE"] == "2" else 1 / 0
+
+    world.github.add_issue(2)
+    world.agent.does(spec=spec)
+    view = await world.run(1, 2)
+
+    assert (view.status, view.error.category, world.view(2).status) == ("failed", "internal", "ready_for_merge")
+    assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.parametrize("broken", ["sequantd.forge.texts.comment", "sequantd.actors.actor.next_step"])
+async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch, broken):
+    monkeypatch.setattr(broken, lambda *_: 1 / 0)
+    assert (await world.run()).error.category == "internal"
+
+
+async def test_rebuilt_projections_equal_the_live_ones(world):
+    def tables():
+        with closing(sqlite3.connect(world.places.log)) as db:
+            return [sorted(db.execute(f"SELECT * FROM {name}")) for name in ("status", "waits", "metrics")]
+
+    world.github.add_issue(2)
+    world.agent.does(qa=[FAIL, None], loop=writes({"fix.txt": "x"}))
+    await world.run(1)
+    await world.enqueue(2)
+    world.log.append(ref(2), ev.RunStarted(), ev.WaitStarted("forge", world.view().started, "down"))
+    live = tables()
+
+    assert world.log.rebuild() == 2
+    assert tables() == live
+    assert [len(rows) for rows in live] == [2, 1, 5]

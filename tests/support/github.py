@@ -1,0 +1,155 @@
+"""A stand-in for GitHub's REST API on loopback, with its pages, ETags, redirects and refusals."""
+
+import hashlib
+import itertools
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+TOKEN = "ghp_token_of_the_tests"
+ME = "owner"
+
+
+@dataclass
+class Fault:
+    method: str
+    path: str
+    status: int
+    message: str = "Server Error"
+    headers: dict = field(default_factory=dict)
+    after_doing_it: bool = False
+    times: int = 1
+
+
+def invalid(**error):
+    return 422, {"message": "Validation Failed", "errors": [error]}
+
+
+class GitHubStandIn(ThreadingHTTPServer):
+    def __init__(self, project):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.project, self.url = project, f"http://127.0.0.1:{self.server_port}"
+        self.name, self.old_name = "acme/widgets", None
+        self.issues, self.comments, self.pulls = {}, [], []
+        self.permissions = {ME: "admin"}
+        self.faults, self.requests = [], []
+        self.ids, self.lock = itertools.count(1000), threading.Lock()
+
+    @property
+    def environment(self):
+        return {"GITHUB_API_URL": self.url, "GH_TOKEN": TOKEN}
+
+    def add_issue(self, number, title="Add a feature", body="## Acceptance Criteria\n- [ ] It works", **more):
+        url = f"https://github.com/{self.name}/issues/{number}"
+        self.issues[number] = {"number": number, "title": title, "body": body, "state": "open", "html_url": url} | more
+
+    def add_comment(self, number, login, body):
+        id = next(self.ids)
+        url = f"https://github.com/{self.name}/issues/{number}#issuecomment-{id}"
+        user = login and {"login": login}
+        self.comments.append({"id": id, "issue": number, "user": user, "body": body, "html_url": url})
+        return self.comments[-1]
+
+    def add_pull(self, head, **fields):
+        number = 100 + len(self.pulls)
+        self.pulls.append(
+            {"number": number, "html_url": f"https://github.com/{self.name}/pull/{number}", "state": "open"}
+            | fields
+            | {"head": head if ":" in head else f"{self.name.split('/')[0]}:{head}", "base": {"ref": fields["base"]}}
+        )
+        return self.pulls[-1]
+
+    def bodies(self, number):
+        return [comment["body"] for comment in self.comments if comment["issue"] == number]
+
+    def writes(self):
+        return [(method, path) for method, path, _ in self.requests if method != "GET"]
+
+    def answer(self, method, path, query, body):
+        if len(body.get("body", "")) > 65_536:
+            return invalid(field="body", code="custom", message="Body is too long (maximum is 65536 characters)")
+        if path == "/user":
+            return 200, {"login": ME}
+        inside = re.fullmatch(rf"(?:/repos/{self.name}|/repositories/7)(.*)", path, re.I)
+        match method, inside[1].split("/")[1:] if inside else None:
+            case "GET", []:
+                return 200, {"html_url": f"https://github.com/{self.name}"}
+            case "GET", ["issues", number] if int(number) in self.issues:
+                return 200, self.issues[int(number)]
+            case "GET", ["issues", number, "comments"]:
+                return 200, [comment for comment in self.comments if comment["issue"] == int(number)]
+            case "POST", ["issues", number, "comments"]:
+                return 201, self.add_comment(int(number), ME, body["body"])
+            case "PATCH", ["issues", "comments", id]:
+                comment = next(comment for comment in self.comments if comment["id"] == int(id))
+                comment.update(body)
+                return 200, comment
+            case "GET", ["collaborators", login, "permission"] if "[bot]" not in login:
+                return 200, {"permission": self.permissions.get(login, "read")}
+            case "GET", ["pulls"]:
+                return 200, [p for p in self.pulls if (p["head"], p["state"]) == (query["head"], query["state"])]
+            case "POST", ["pulls"]:
+                return self.open_pull(body)
+            case "PATCH", ["pulls", number]:
+                pull = self.pulls[int(number) - 100]
+                pull.update(body, base={"ref": body.get("base", pull["base"]["ref"])})
+                return 200, pull
+        return 404, {"message": "Not Found"}
+
+    def open_pull(self, body):
+        if not self.project.tip(body["base"]):
+            return invalid(field="base", code="invalid")
+        if ":" not in body["head"] and not self.project.tip(body["head"]):
+            return invalid(field="head", code="invalid")
+        if any(p["state"] == "open" and p["head"].endswith(body["head"]) for p in self.pulls):
+            return invalid(code="custom", message=f"A pull request already exists for acme:{body['head']}.")
+        return 201, self.add_pull(**body)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def handle_any(self):
+        url = urlsplit(self.path)
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        with self.server.lock:
+            status, data, headers = self.decide(url.path, dict(parse_qsl(url.query)), body)
+            payload = json.dumps(data).encode()
+        if status == 200 and self.command == "GET":
+            headers["ETag"] = f'"{hashlib.sha256(payload + repr(headers).encode()).hexdigest()}"'
+            if self.headers.get("If-None-Match") == headers["ETag"]:
+                status, payload, headers = 304, b"", {}
+        self.server.requests.append((self.command, url.path, status))
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(payload)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    do_GET = do_POST = do_PATCH = handle_any
+
+    def decide(self, path, query, body):
+        server = self.server
+        if "sequantd" not in self.headers.get("User-Agent", "") or not self.headers.get("X-GitHub-Api-Version"):
+            return 403, {"message": "Request forbidden by administrative rules."}, {}
+        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return 401, {"message": "Bad credentials"}, {}
+        if server.old_name and path.startswith(old := f"/repos/{server.old_name}"):
+            location = f"{server.url}/repositories/7{self.path.removeprefix(old)}"
+            return 301, {"message": "Moved Permanently"}, {"Location": location}
+        for fault in server.faults:
+            if fault.times and fault.method == self.command and re.search(fault.path, path):
+                fault.times -= 1
+                if fault.after_doing_it:
+                    server.answer(self.command, path, query, body)
+                return fault.status, {"message": fault.message}, dict(fault.headers)
+        status, data = server.answer(self.command, path, query, body)
+        if not isinstance(data, list):
+            return status, data, {}
+        size, start = min(int(query.get("per_page", 30)), 100), int(query.get("cursor", 0))
+        link = f'<{server.url}{path}?{urlencode(query | {"cursor": start + size})}>; rel="next"'
+        return status, data[start : start + size], {"Link": link} if start + size < len(data) else {}
+
+    def log_message(self, *args):
+        pass

@@ -1,0 +1,151 @@
+"""The daemon's parts in this process: real log, actors, git and GitHub client, with an agent in memory."""
+
+import inspect
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import trio
+
+from sequantd import protocol as p
+from sequantd.actors.context import Services
+from sequantd.actors.supervisor import supervise
+from sequantd.agents.driver import Answer
+from sequantd.forge.github import GitHub
+from sequantd.forge.tokens import Tokens
+from sequantd.git.branch import Branch
+from sequantd.git.command import Git
+from sequantd.log.secrets import Secrets
+from sequantd.log.store import Log
+from sequantd.places import Places
+from sequantd.process.shell import Shell
+from sequantd.server.admission import Admission
+from sequantd.server.projects import Projects
+from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow import events as ev
+from sequantd.workflow.options import Flags
+from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport
+from sequantd.workflow.results import Usage
+from tests.support.repos import write_files
+
+BRANCH = "feature/1-add-a-feature"
+PASS = QaReport("READY_FOR_MERGE", "Fine.", (Assessment("AC-1", "met", "a test shows it"),))
+FAIL = QaReport("AC_NOT_MET", "Not yet.", (Assessment("AC-1", "not_met", "it crashes"),))
+PATIENCE = 120  # only so that a broken test ends
+
+
+def now():
+    return datetime.now(UTC)
+
+
+def ref(number):
+    return f"acme/widgets#{number}"
+
+
+def writes(files, subject="Add the feature"):
+    def behaviour(job):
+        write_files(job.worktree, files)
+        return ChangeReport("Did it.", subject)
+
+    return behaviour
+
+
+def first(effect, then):
+    """A behaviour that has a side effect before it behaves as `then`."""
+
+    def behaviour(job):
+        effect(job)
+        return then(job) if callable(then) else then
+
+    return behaviour
+
+
+async def hangs(job):
+    await trio.sleep_forever()
+
+
+class Agent:
+    """Each phase takes the next of its behaviours: a report, or a function of the job. The last one repeats."""
+
+    def __init__(self):
+        self.jobs = []
+        self.script = {"spec": [SpecReport("The plan.")], "exec": [writes({"feature.txt": "new\n"})], "qa": [PASS]}
+
+    def does(self, **phases):
+        self.script |= {name: list(given) if isinstance(given, list) else [given] for name, given in phases.items()}
+
+    @property
+    def phases(self):
+        return [job.env["SEQUANT_PHASE"] for job in self.jobs]
+
+    def prompts(self, phase):
+        return [job.prompt for job in self.jobs if job.env["SEQUANT_PHASE"] == phase]
+
+    async def run(self, job, observer):
+        self.jobs.append(job)
+        observer.progress("thinking")
+        attempts = sum(other.session == job.session for other in self.jobs)
+        observer.usage(Usage("model", 100 * attempts, 10 * attempts, cost_usd=0.25 * attempts))
+        queue = self.script[job.env["SEQUANT_PHASE"]]
+        result = queue.pop(0) if len(queue) > 1 else queue[0]
+        result = result(job) if callable(result) else result
+        return Answer(await result if inspect.isawaitable(result) else result)
+
+
+class World:
+    def __init__(self, project, github):
+        self.project, self.github, self.agent = project, github, Agent()
+        self.environ = project.environ | github.environment
+        self.places = Places.find(self.environ)
+        self.places.create()
+        self.log = Log(self.places.log, now, Secrets(self.environ))
+        self.git = Git(self.environ)
+        self.forge = GitHub(self.environ, Tokens(self.environ, self.log.secrets.add), write_spacing=0)
+        projects = Projects(self.git, self.log, self.places, self.environ)
+        self.admission = Admission(self.log, now, projects, self.forge.tracker)
+        github.add_issue(1)
+
+    @asynccontextmanager
+    async def running(self, concurrency=3):
+        """Leaving this is a SIGTERM."""
+        settings = DaemonSettings(concurrency=concurrency, retry_base_seconds=0.01)
+        services = Services(
+            self.log, now, self.places, settings, self.agent, Shell(self.environ), self.forge.tracker, self.branch
+        )
+        with trio.fail_after(PATIENCE):
+            async with trio.open_nursery() as nursery:
+                await nursery.start(supervise, services)
+                yield
+                nursery.cancel_scope.cancel()
+
+    def branch(self, state):
+        return Branch(self.git, self.places.worktree(state.ref), state)
+
+    async def enqueue(self, *issues, force=False, dry_run=False, **flags):
+        names = tuple(map(str, issues or [1]))
+        request = p.EnqueueRequest(names, str(self.project.checkout), Flags(**flags), force, dry_run, protocol=1)
+        return await self.admission.enqueue(request)
+
+    async def run(self, *issues, **flags):
+        reply = await self.enqueue(*issues, **flags)
+        return await self.finish(*(view.ref for view in reply.issues))
+
+    async def retry(self, issue=1, **flags):
+        request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), protocol=1)
+        return await self.finish((await self.admission.retry(request)).issues[0].ref)
+
+    async def finish(self, *refs):
+        refs = refs or [ref(1)]
+        async with self.running():
+            for each in refs:
+                await self.log.until(each, lambda state: not state.live)
+        return self.log.views(refs)[0]
+
+    def view(self, number=1):
+        return self.log.views([ref(number)])[0]
+
+    def events(self, kind=ev.Event, number=1):
+        return [record.event for record in self.log.records(ref(number)) if isinstance(record.event, kind)]
+
+    @property
+    def worktree(self):
+        return self.places.worktree(ref(1))
