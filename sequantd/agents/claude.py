@@ -22,7 +22,8 @@ logger = logging.getLogger(__name__)
 
 READING_TOOLS = ("Bash", "Read", "Grep", "Glob")
 EDITING_TOOLS = ("Edit", "Write")
-INSIDE_WORKTREE = "Edit(./**)"  # covers Write too; a bare tool name would allow any path
+# Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
+INSIDE_WORKTREE = "Edit(/**)"
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file
 INTERRUPT_SECONDS = 2
 SWITCHES = {

@@ -10,7 +10,7 @@ ROOTS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 MAX_DEPTH = 5
 MAX_FILES = 50
 IMPORT = re.compile(r"(?<!\S)@([^\s@]+)")
-MARKDOWN = MarkdownIt("commonmark")
+MARKDOWN = MarkdownIt("commonmark").disable("emphasis")  # which would split `@__init__.py`
 
 ReadFile = Callable[[str], Awaitable[tuple[str, str] | None]]
 

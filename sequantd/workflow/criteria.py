@@ -31,6 +31,7 @@ ID_FORMS = (
 )
 EVIDENCE = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}:[*_]{0,2}", re.I)
 CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--.*?(?:-->|\Z)", re.S)
+SUMMARY = re.compile(r"<summary>(.{0,200}?)</summary>", re.S)
 LABEL = 7  # a line that acts as a heading ranks below all real ones
 
 
@@ -42,7 +43,7 @@ class Item:
 
 def parse_criteria(body: str) -> tuple[Criterion, ...]:
     reader = Reader()
-    reader.read(body)
+    reader.read(plain_spaces(body))
     items = [item for item in reader.items if item.text]
     taken = {item.id for item in items}
     free = (id for n in itertools.count(1) if (id := f"AC-{n}") not in taken and f"AC{n}" not in taken)
@@ -53,11 +54,17 @@ def parse_criteria(body: str) -> tuple[Criterion, ...]:
     return tuple(criteria.values())
 
 
+def plain_spaces(markdown: str) -> str:
+    """Word processors and Option-Space put no-break spaces where Markdown needs plain ones."""
+    return markdown.replace("\u00a0", " ")
+
+
 class Reader:
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.section: int | None = None  # the level of the heading that opened it
         self.excluded: int | None = None  # the same, for an "out of scope" within it
+        self.before = 0  # how many items there were when it opened
 
     @property
     def inside(self) -> bool:
@@ -71,18 +78,26 @@ class Reader:
                 self.paragraph(_lines(node))
             elif node.type.endswith("_list"):
                 self.list(node, parent=None)
+            elif node.type == "html_block" and (summary := SUMMARY.search(node.content)):
+                self.heading(re.sub(r"<[^<>]*>", "", summary[1]), LABEL)
+            elif node.type == "html_block" and "</details>" in node.content and self.section == LABEL:
+                self.section = self.excluded = None
             elif node.type == "table" and self.inside:
                 self.table(node)
             elif node.type == "code_block" and self.inside and re.match(r"\s*[-*+] \[.\]", node.content):
                 self.read(node.content)  # a checklist that was pasted with its indentation
 
     def heading(self, text: str, level: int) -> None:
+        if self.section == level == LABEL and len(self.items) == self.before and not CLOSES.match(text):
+            # A label straight after the opening one introduces the list or, in bold, the first of its groups.
+            self.section = LABEL - 1 if BOLD_LINE.fullmatch(text) else LABEL
+            return
         if self.section is not None and level <= self.section:
             self.section = self.excluded = None
         if self.excluded is not None and level <= self.excluded:
             self.excluded = None
         if self.section is None:
-            self.section = level if OPENS.match(text) else None
+            self.section, self.before = level if OPENS.match(text) else None, len(self.items)
         elif self.excluded is None and CLOSES.match(text):
             self.excluded = level
 

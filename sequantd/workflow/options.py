@@ -11,7 +11,7 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
 
-class Flags(Value, omit_defaults=True):
+class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     """A run's flags. None leaves the choice to the settings."""
 
     phases: tuple[str, ...] | None = None

@@ -1,0 +1,95 @@
+from pathlib import Path
+
+import pytest
+
+from sequantd.errors import Refusal
+from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
+from sequantd.forge.github import api_address
+from sequantd.forge.taskfile import read_task
+from sequantd.git.command import Git
+from sequantd.places import Places
+from sequantd.server.projects import Projects
+from sequantd.workflow.issue import Repo
+from tests.support.repos import executable
+
+WIDGETS = Repo("github.com", "acme", "widgets.js")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://github.com/acme/widgets.js",
+        "https://user:password@GitHub.com/acme/widgets.js.git/",
+        "git@github.com:acme/widgets.js.git",
+        "ssh://git@ssh.github.com:443/acme/widgets.js.git",
+    ],
+)
+def test_remote_urls(url):
+    assert parse_remote(url) == WIDGETS
+
+
+def test_enterprise_hosts_and_local_paths():
+    assert str(parse_remote("git@ghe.example:Acme/Widgets.git")) == "ghe.example/acme/widgets"
+    assert [api_address(host) for host in ("github.com", "ghe.example")] == [
+        "https://api.github.com",
+        "https://ghe.example/api/v3",
+    ]
+    assert [parse_remote(url) for url in ("/srv/acme/widgets.git", "../a/b", "file:///a/b")] == [None] * 3
+
+
+async def test_the_repository_is_the_settings_else_upstreams_else_origins_through_any_alias(project, environ):
+    async def repo():
+        projects = Projects(Git(environ), None, Places.find(environ), environ)
+        return str((await projects.open(project.checkout)).repo)
+
+    assert await repo() == "acme/widgets"
+    executable(project.root / "bin/ssh", "echo user git; echo hostname github.com")
+    project.git("remote", "add", "upstream", "git@work:big/widgets.git")
+    assert await repo() == "big/widgets"
+    project.settings(github={"repo": "chosen/one"})
+    assert await repo() == "chosen/one"
+
+
+@pytest.mark.parametrize(
+    ("text", "issues"),
+    [
+        ("12", [Numbered(12)]),
+        ("#12, 13,", [Numbered(12), Numbered(13)]),
+        ("acme/widgets.js#12", [Numbered(12, WIDGETS)]),
+        ("https://github.com/acme/widgets.js/issues/12#issuecomment-5", [Numbered(12, WIDGETS)]),
+        ("ghe.example/a/b#1", [Numbered(1, Repo("ghe.example", "a", "b"))]),
+        ("a.md,../b.md,3", [Path("/no/where/a.md"), Path("/no/b.md"), Numbered(3)]),
+    ],
+)
+def test_issue_arguments(text, issues):
+    assert parse_issues(text, Path("/no/where")) == issues
+
+
+@pytest.mark.parametrize("text", ["", ",", "0", "-1", "1.5", "12abc", "\u0661", "9" * 5000, "a/..#1", "1,x"])
+def test_what_is_no_issue(text):
+    with pytest.raises(Refusal, match="is not an issue"):
+        parse_issues(text, Path("/no/where"))
+
+
+def test_a_task_file_may_have_a_comma_in_its_name(tmp_path):
+    (tmp_path / "a, b.md").touch()
+    assert parse_issues("a, b.md", tmp_path) == [tmp_path / "a, b.md"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Sort rows\n\n- [ ] AC-1: Sorted\n",
+        "\ufeff\r\n# Sort rows #\r\n- [ ] AC-1: Sorted",
+        "Sort rows\r===\r\r- [ ] AC-1: Sorted\r",
+        '---\ntitle: "Sort rows"\nlabels:\n  - bug\n---\n- [ ] AC-1: Sorted',
+        "---\nlabels: bug\n---\n\n## Sort rows\n- [ ] AC-1: Sorted",
+        "#\u00a0Sort\u00a0rows\n- [ ] AC-1: Sorted",
+        "- [ ] AC-1: Sorted",
+    ],
+)
+def test_a_task_file_as_people_save_it(tmp_path, text):
+    path = tmp_path / ("x.md" if "rows" in text else "Sort-rows.md")
+    path.write_bytes(text.encode())
+    issue = read_task(path)
+    assert (issue.title, issue.body, issue.criteria[0].description) == ("Sort rows", "- [ ] AC-1: Sorted", "Sorted")

@@ -1,0 +1,89 @@
+import sqlite3
+from contextlib import closing
+
+import msgspec
+import pytest
+
+from sequantd.errors import Refusal
+from sequantd.log.secrets import Secrets
+from sequantd.log.store import Log
+from sequantd.workflow import events as ev
+from tests.support.stories import NOW, REF, enqueued
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "events.db"
+
+
+def opened(path, **environ):
+    return closing(Log(path, lambda: NOW, Secrets(environ)))
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE events SET type = 'x'",
+        "DELETE FROM events",
+        "REPLACE INTO events SELECT seq, 'other', 1, run, time, type, data FROM events LIMIT 1",
+        "REPLACE INTO events SELECT 99, stream, version, run, time, type, data FROM events LIMIT 1",
+    ],
+)
+def test_events_cannot_be_changed_even_from_outside(path, statement):
+    with opened(path) as log:
+        log.append(REF, enqueued())
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        sql(path, statement)
+
+
+def test_versions_count_within_a_stream_and_the_format_is_recorded(path):
+    with opened(path) as log:
+        log.append_all({REF: [enqueued()], "a/b#2": [enqueued()]})
+        log.append(REF, ev.Progress("x"))
+    assert sql(path, "SELECT seq, version FROM events ORDER BY seq") == [(1, 1), (2, 2), (3, 1), (4, 2), (5, 3)]
+    assert (sql(path, "PRAGMA user_version"), sql(path, "PRAGMA journal_mode")) == ([(1,)], [("wal",)])
+
+
+@pytest.mark.parametrize("bad", [ev.SetupCompleted(float("nan")), ev.Progress(7)])
+def test_an_event_that_could_not_be_read_back_stores_nothing_of_its_batch(path, bad):
+    with opened(path) as log:
+        log.append(REF, enqueued())
+        with pytest.raises(msgspec.ValidationError):
+            log.append(REF, ev.RunStarted(), bad)
+        assert (log.seq, log.state(REF).status, log.views()[0].status) == (2, "not_started", "not_started")
+
+
+def test_an_event_and_its_projection_are_one_transaction(path):
+    with opened(path) as log:
+        sql(path, "CREATE TRIGGER full BEFORE INSERT ON status BEGIN SELECT RAISE(ABORT, 'full'); END")
+        with pytest.raises(sqlite3.IntegrityError):
+            log.append(REF, enqueued())
+    assert sql(path, "SELECT * FROM events") == []
+
+
+def test_secrets_are_masked_and_broken_text_is_mended(path):
+    with opened(path, GH_TOKEN='ghp_"quoted"', MONKEY="not-a-secret", API_KEY="short") as log:
+        log.append(REF, enqueued(), ev.Progress('ghp_"quoted" not-a-secret short \ud800'))
+        assert log.read(0, 9, [], ["progress"])[0].data["text"] == "*** not-a-secret short ?"
+
+
+def test_dropped_projections_are_rebuilt_at_the_next_start(path):
+    with opened(path) as log:
+        log.append(REF, enqueued(), ev.RunStarted(), ev.PhaseStarted("spec", 1, 1, "s"), ev.RunInterrupted("crash"))
+        before = log.views()
+    sql(path, "DROP TABLE status")
+    with opened(path) as log:
+        assert log.views() == before
+    assert sql(path, "SELECT outcome, cost_usd FROM metrics") == [("interrupted", None)]
+
+
+def test_a_log_without_its_triggers_is_refused(path):
+    opened(path).thing.close()
+    sql(path, "DROP TRIGGER events_no_delete")
+    with pytest.raises(Refusal, match="lacks the trigger events_no_delete"):
+        opened(path)

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+
+from sequantd.errors import Refusal
+from sequantd.settings.layers import cautions, daemon_settings, read_layers, resolve
+from sequantd.settings.lockfiles import default_setup
+from sequantd.workflow.options import Flags
+from tests.support.repos import write_files
+
+CLEAN = '{"checks": ["make tést"], "run": {"timeout": 60}}'
+
+
+def layers(root, repository="", user=""):
+    (root / ".sequant").mkdir(exist_ok=True)
+    for name, text in ((".sequant/settings.json", repository), ("user.json", user)):
+        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_layers(root / "user.json", root, "acme/widgets")
+
+
+def test_each_layer_beats_those_below_it_key_by_key(tmp_path):
+    user = {
+        "run": {"timeout": 1, "maxIterations": 1, "defaultBase": "user", "qualityLoop": False},
+        "repos": {"Acme/Widgets": {"run": {"timeout": 3, "maxIterations": 3}}, "acme/other": {"checks": ["no"]}},
+    }
+    repository = {"run": {"timeout": 2, "maxIterations": 2, "defaultBase": "repository"}}
+    options = resolve(layers(tmp_path, json.dumps(repository), json.dumps(user)), Flags(timeout=4), has_forge=True)
+
+    assert (options.timeout, options.max_iterations, options.base) == (4, 3, "repository")
+    assert (options.quality_loop, options.checks, options.copy) == (False, (), (".env.local",))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"\ufeff{CLEAN}",
+        '// why\r\n{\r\n  "checks": ["make tést",], /* and */\r\n  "run": {"timeout": 60.0,},\r\n} // end',
+        "{checks: ['make tést'], run: {timeout: 60}}",
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
+    assert layers(tmp_path, text).settings == layers(tmp_path, CLEAN).settings
+
+
+@pytest.mark.parametrize("text", ["", " \n", "// nothing yet", "{}"])
+def test_an_empty_file_gives_the_defaults(tmp_path, text):
+    assert resolve(layers(tmp_path, text), Flags(), has_forge=True).max_iterations == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ('{"checks": "make"}', 'checks cannot be "make" It must be a list of shell commands'),
+        ('{"checks": [" "]}', "checks cannot be"),
+        ('{"run": {"timeout": "30m"}}', "run.timeout cannot be"),
+        ('{"run": {"timeout": Infinity}}', "run.timeout cannot be"),
+        ('{"run": {"maxIterations": true}}', "a whole number, 1 or more"),
+        ('{"run": 3}', "run cannot be 3"),
+        ('{"copy": ["../secret"]}', "inside the repository"),
+        ('{"github": {"repo": "widgets"}}', "owner/repo"),
+        ('{\n"checks": [“make”]}', 'line 2 Unexpected "“"'),
+        ('{"checks": [], "checks": []}', "Duplicate key"),
+        ("[]", "an object"),
+        ("[" * 5000, "nested too deeply"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, text, says):
+    with pytest.raises(Refusal) as refused:
+        layers(tmp_path, text)
+    assert str(tmp_path / ".sequant/settings.json") in refused.value.message
+    assert says in f"{refused.value.message} {refused.value.remedy}"
+
+
+def test_keys_that_do_nothing_warn_unless_they_ask_for_nothing(tmp_path):
+    text = '{version: "1.0", run: {mcp: true, logJson: true, sequential: true, checks: []}, daemon: {concurrency: 9}}'
+    sequential, checks, daemon = layers(tmp_path, text).warnings
+
+    assert "`run.sequential`" in sequential
+    assert checks.endswith("did you mean `checks`?")
+    assert "`daemon` is read only at the top of the user's settings" in daemon
+    assert daemon_settings(tmp_path / "user.json")[0].concurrency == 3
+
+
+def test_the_note_about_no_checks_names_the_file_that_decided(tmp_path):
+    found = layers(tmp_path, '{"checks": ["make"]}', '{"repos": {"acme/widgets": {"checks": []}}}')
+    (note,) = cautions(found, Flags(), resolve(found, Flags(), has_forge=True), tmp_path)
+    assert f'{tmp_path}/user.json, under repos."acme/widgets" sets "checks" to []' in note
+
+
+@pytest.mark.parametrize(
+    ("files", "commands"),
+    [
+        ({"package.json": ""}, ()),
+        ({"pnpm-lock.yaml": "", "package-lock.json": ""}, ("pnpm install --frozen-lockfile",)),
+        ({"yarn.lock": "# generated\n# yarn lockfile v1"}, ("yarn install --frozen-lockfile",)),
+        ({"yarn.lock": "__metadata:", "uv.lock": ""}, ("yarn install --immutable", "uv sync --frozen")),
+    ],
+)
+def test_the_default_setup_goes_by_lockfile(tmp_path, files, commands):
+    write_files(tmp_path, files)
+    assert default_setup(tmp_path) == commands

@@ -1,0 +1,49 @@
+import pytest
+import trio
+
+from sequantd.process.shell import Shell
+from sequantd.text import EXCERPT_BYTES
+from tests.support.machine import alive
+
+STRAYS = """
+setsid sh -c 'trap "" TERM; echo $$ >> pids; sleep 600 & echo $! >> pids; wait' &
+(nohup sh -c 'echo $$ >> pids; exec sleep 600' &)
+until test "$(cat pids | wc -l)" = 3; do sleep 0.01; done
+"""
+
+
+@pytest.fixture
+def run(environ, tmp_path):
+    return lambda command: Shell(environ).run(command, tmp_path, {}, 120, tmp_path / "out.log")
+
+
+def survivors(directory):
+    pids = (directory / "pids").read_text().split()
+    assert len(pids) == 3
+    return [pid for pid in pids if alive(pid)]
+
+
+async def test_nothing_outlives_a_command_that_ends(run, tmp_path):
+    assert (await run(f"{STRAYS} exit 3")).exit_code == 3
+    assert survivors(tmp_path) == []
+
+
+async def test_nothing_outlives_a_command_that_is_cancelled(run, tmp_path):
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run, f"trap '' TERM; {STRAYS} touch ready; sleep 600")
+        while not (tmp_path / "ready").exists():
+            await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
+    assert survivors(tmp_path) == []
+
+
+async def test_a_command_runs_as_in_a_shell_with_nothing_to_read(run):
+    result = await run(r"cat; yes | head -1; printf 'bad \377\n' >&2; kill -9 $$")
+    assert (result.output, result.exit_code) == ("y\nbad \ufffd", 137)
+
+
+async def test_long_output_is_whole_in_its_file_and_an_excerpt_in_the_result(run, tmp_path):
+    result = await run("seq 1000000")
+    assert (result.output[:4], result.output[-7:]) == ("1\n2\n", "1000000")
+    assert len(result.output) <= EXCERPT_BYTES
+    assert (tmp_path / "out.log").read_text().count("\n") == 1_000_000

@@ -1,0 +1,25 @@
+"""Streams of events, made up for the pure workflow."""
+
+from datetime import UTC, datetime
+
+from sequantd.workflow import events as ev
+from sequantd.workflow.fold import apply
+from sequantd.workflow.issue import Criterion, Issue, Repo, Target
+from sequantd.workflow.options import Flags, Options
+
+NOW = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
+REF = "acme/widgets#1"
+ISSUE = Issue("Add a feature", "Please.", (Criterion("AC-1", "It works"), Criterion("AC-2", "It is fast")))
+TARGET = Target(
+    "/widgets", "/widgets/.git", "feature/1", "origin", "origin", Repo("github.com", "acme", "widgets"), "acme"
+)
+
+
+def enqueued(cause="enqueue", issue=ISSUE, **options):
+    return ev.RunEnqueued(cause, issue, TARGET, Flags(), Options(**options))
+
+
+def after(*events, state=None):
+    for event in events:
+        state = apply(state, ev.Record(1, NOW, REF, event))
+    return state

@@ -1,0 +1,129 @@
+"""`next_step` and the fold together, against a world that answers each step however hypothesis likes."""
+
+import itertools
+import random
+from typing import get_args
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sequantd.workflow import events as ev
+from sequantd.workflow import steps
+from sequantd.workflow.conclusions import conclude
+from sequantd.workflow.decide import next_step
+from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport, Verdict
+from sequantd.workflow.results import CommandResult, Tip
+from tests.support.stories import after, enqueued
+
+OPTIONS = st.fixed_dictionaries(
+    {
+        "phases": st.sampled_from([("spec", "exec", "qa")] * 3 + [("exec", "qa"), ("exec",), ("spec",)]),
+        "quality_loop": st.booleans(),
+        "max_iterations": st.integers(1, 4),
+        "checks": st.sampled_from([(), ("test",), ("lint", "test")]),
+        "pr": st.booleans(),
+        "comments": st.booleans(),
+    }
+)
+
+
+class Outside:
+    """Answers steps, and keeps its own record of what is true of each commit."""
+
+    def __init__(self, random):
+        self.random, self.names = random, (f"commit-{n}" for n in itertools.count())
+        self.green, self.approved, self.completed = set(), set(), []
+        self.pushed = self.described = None
+
+    def sometimes(self):
+        return self.random.random() < 0.2
+
+    def answer(self, state, step):
+        tip = state.work.tip
+        match step:
+            case steps.Prepare():
+                return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False, ())]
+            case steps.Recover():
+                return [ev.WorktreeRecovered()]
+            case steps.Setup():
+                return [ev.SetupCompleted(0)]
+            case steps.RunPhase():
+                return self.phase(state, step)
+            case steps.Commit():
+                return [ev.ChangesCommitted(Tip(next(self.names), tip.base, 1))]
+            case steps.RunChecks():
+                commit = tip.base if step.on_base else tip.head
+                results = tuple(CommandResult(c, int(self.sometimes()), 0) for c in state.run.options.checks)
+                (self.green.add if all(result.passed for result in results) else self.green.discard)(commit)
+                return [ev.ChecksCompleted(commit, step.on_base, results)]
+            case steps.UpdateBranch() if self.sometimes():
+                new, foreign = Tip(next(self.names), next(self.names), 1), self.sometimes()
+                if tip.head in self.approved and not foreign:
+                    self.approved.add(new.head)
+                return [ev.BranchUpdated(new, "rebase", took_commits=foreign)]
+            case steps.UpdateBranch():
+                return [ev.BranchUpdated(tip, "none")]
+            case steps.Push():
+                self.pushed = tip.head
+                return [ev.BranchPushed(tip.head)]
+            case steps.OpenPr():
+                self.described = self.pushed
+                return [ev.PrOpened(7, "url")]
+            case steps.PostComment():
+                return [ev.CommentFailed(step.kind, "no") if self.sometimes() else ev.CommentPosted(step.kind, "url")]
+
+    def phase(self, state, step):
+        started = ev.PhaseStarted(step.phase, step.iteration, step.attempt, step.resume or next(self.names))
+        if self.sometimes():
+            return [started, ev.RunInterrupted("crash"), ev.RunResumed()]
+        report = SpecReport("Plan.") if step.phase == "spec" else ChangeReport("Done.")
+        if step.phase == "qa":
+            criteria = tuple(Assessment(c.id, "not_met" if self.sometimes() else "met") for c in state.criteria)
+            report = QaReport(self.random.choice(get_args(Verdict)), "Seen.", criteria)
+            good = report.verdict.startswith(("READY", "AC_MET")) and all(a.status == "met" for a in criteria)
+            (self.approved.add if good else self.approved.discard)(state.work.tip.head)
+        self.completed.append((state.run.number, step.phase, step.iteration))
+        end = ev.PhaseEnded(step.phase, step.iteration, step.attempt, 1, None)
+        return [started, *conclude(state, end, report, "", changed=self.random.random() > 0.05)]
+
+
+def play(state, outside):
+    for _ in range(500):
+        step = next_step(state)
+        if isinstance(step, steps.Finish):
+            return after(ev.RunCompleted(0, step.status in ev.SUCCESSFUL, step.status, step.error), state=state)
+        state = after(*outside.answer(state, step), state=state)
+    raise AssertionError("the run does not end")
+
+
+@settings(max_examples=400)
+@given(st.lists(st.tuples(st.sampled_from(["enqueue", "retry"]), OPTIONS), min_size=1, max_size=3), st.integers())
+def test_every_run_ends_within_its_bounds_and_ready_is_earned(runs, seed):
+    state, outside = None, Outside(random.Random(seed))
+    for cause, options in runs:
+        pushed_before = outside.pushed
+        state = play(after(enqueued(cause, **options), ev.RunStarted(), state=state), outside)
+        head, mine = state.work.tip.head, [key for key in outside.completed if key[0] == state.run.number]
+
+        assert len(mine) == len(set(mine))
+        assert all(iteration <= options["max_iterations"] for _, _, iteration in mine)
+        assert options["quality_loop"] or "loop" not in [phase for _, phase, _ in mine]
+        if state.status == "ready_for_merge":
+            assert head in outside.approved
+            assert head in outside.green or not options["checks"]
+            assert outside.described == head or not options["pr"]
+        if state.status in ("blocked", "failed"):
+            assert state.run.result.error.message
+            assert outside.pushed == pushed_before
+
+
+def test_a_result_that_arrives_after_a_cancel_is_kept_for_the_retry():
+    ready = ev.WorktreeReady("/w", "main", Tip("base", "base", 0), False, False, ())
+    state = after(
+        *(enqueued(comments=False), ev.RunStarted(), ready, ev.SetupCompleted(0), ev.PhaseStarted("spec", 1, 1, "s")),
+        *(ev.CancelRequested(), ev.PhaseCompleted("spec", 1, 1, 1, None, spec=SpecReport("Plan."))),
+    )
+    assert next_step(state) == steps.Finish("cancelled")
+
+    state = after(ev.RunCompleted(0, False, "cancelled"), enqueued("retry", comments=False), ready, state=state)
+    assert next_step(state) == steps.RunPhase("exec", 1)
