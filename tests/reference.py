@@ -32,7 +32,11 @@ def leaves(command, path=()):
 def commands():
     rows, flags = [], {}
     for name, command in leaves(get_command(app)):
-        arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
+        arguments = [
+            f"{p.metavar}…" if p.required else f"[{p.metavar}…]"
+            for p in command.params
+            if p.param_type_name == "argument"
+        ]
         rows.append([f"`{' '.join([name, *arguments])}`", command.help])
         for option in (p for p in command.params if p.param_type_name == "option" and not p.hidden):
             spelled = ", ".join(f"`{flag}`" for flag in (*option.opts, *option.secondary_opts))

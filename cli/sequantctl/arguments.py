@@ -38,8 +38,8 @@ def here() -> str:
 
 
 ISSUE_HELP = "123, #123, owner/repo#123, an issue's URL, a comma list, or a Markdown task file."
-Issues = Annotated[list[str], typer.Argument(metavar="ISSUE...", help=ISSUE_HELP, show_default=False)]
-AnyIssues = Annotated[list[str] | None, typer.Argument(metavar="[ISSUE...]", help="Only these issues.")]
+Issues = Annotated[list[str], typer.Argument(metavar="ISSUE", help=ISSUE_HELP, show_default=False)]
+AnyIssues = Annotated[list[str] | None, typer.Argument(metavar="ISSUE", help="Only these issues.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Directory = Annotated[
     str | None, typer.Option("-C", metavar="DIR", help="Act as if run in DIR.", callback=_change_directory)

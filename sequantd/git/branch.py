@@ -19,8 +19,7 @@ from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
 
 ABORT_SECONDS = 20
-# The user's config may turn these on. --update-refs would move other branches of theirs.
-PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-update-refs", "--no-rerere-autoupdate")
+PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
 
 
 @dataclass(frozen=True)

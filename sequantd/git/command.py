@@ -26,8 +26,10 @@ UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",  # or `status` would write the index
     "LANGUAGE": "en",  # its errors are matched
 }
-# Housekeeping would go on in the background, and be ended with the step.
-CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
+CONFIG = (
+    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"),  # no background work
+    *("-c", "rebase.updateRefs=false"),  # it would move other branches of the user's
+)
 
 
 class Git:

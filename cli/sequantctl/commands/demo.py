@@ -2,7 +2,7 @@ import typer
 
 
 def demo() -> None:
-    """Watch a whole run in a scratch directory, against a scripted model. Needs no account."""
+    """Watch a whole run against a scripted model. It needs no account, and works in a scratch directory."""
     from sequantctl.demo.show import run_demo
 
     if not run_demo():

@@ -14,6 +14,6 @@ def retry(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Go on from the step that stopped, with fresh bounds and the present settings and issue text."""
+    """Go on from the step that stopped. It has fresh bounds, and the present settings and issue text."""
     request = p.RetryRequest(tuple(issues), arguments.here(), flags, protocol=p.PROTOCOL)
     submit(request, wait=wait, events="none", as_json=as_json)

@@ -14,7 +14,7 @@ app = typer.Typer(help="Run the daemon, through systemd where its unit is instal
 
 @app.command()
 def install() -> None:
-    """Write the systemd user unit with this shell's PATH, enable it and start it."""
+    """Write, enable and start the systemd user unit. It gets this shell's PATH."""
     client, unit = Client(), systemd.unit_path()
     if unit.exists() and not systemd.manages(client.places):
         message = f"{shorten(unit)} exists, and is not this daemon's"

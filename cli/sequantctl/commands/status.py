@@ -19,7 +19,7 @@ def status(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show where each issue stands and what to do next; for given issues, in detail."""
+    """Show where each issue stands and what to do next. Given issues are shown in detail."""
     request = p.StatusRequest(tuple(issues or ()), arguments.here(), protocol=p.PROTOCOL)
     with contextlib.suppress(KeyboardInterrupt):
         for reply in _replies(request, watch):
