@@ -1,5 +1,6 @@
 """The command line, and the one place where errors become exit codes."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -56,6 +57,8 @@ def root(
 
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `sequantctl tail | head` ends quietly
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has ✓
     try:
         app(prog_name="sequantctl")
     except Refusal as refusal:

@@ -40,6 +40,9 @@ async def _perform_unless_cancelled(ctx: Context, step: steps.Step) -> None:
             await _perform(ctx, step)
         except StepError as error:
             ctx.append(ev.StepFailed(name, error.failure))
+        except OSError as error:
+            failure = Failure("environment", f"A file could not be used: {error.strerror}.", f"Mend this: {error}")
+            ctx.append(ev.StepFailed(name, failure))
         except Outage as outage:
             now, base = ctx.services.clock(), ctx.services.settings.retry_base_seconds
             ctx.append(after_outage(ctx.state.run, name, str(outage), now, base, outage.retry_after))

@@ -61,13 +61,12 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
 
 
 async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[Answer, bool]:
-    work = ctx.state.work
     if not job.phase.writes:
-        async with unchanged(ctx):
+        async with unchanged(ctx, may_add_files=False):
             return await _ask(ctx, step, job, meter), False
     answer = await _ask(ctx, step, job, meter)
     with trio.CancelScope(shield=True):  # the answer is paid for, so a cancel now must not lose it
-        tree = await ctx.branch.files.stage(work.writing.since if work.writing else work.tip.head, work.copied)
+        tree = await ctx.branch.stage()
         before = await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
     return answer, tree != before
 

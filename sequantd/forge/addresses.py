@@ -71,8 +71,8 @@ def _parse_issue(text: str, cwd: Path) -> Numbered | Path | None:
         path = (cwd / text.removeprefix("file:")).resolve()
         named = text.startswith("file:") or path.suffix.lower() in (".md", ".markdown")
         return path if path.is_file() or named else None
-    except OSError:
-        return None  # such as a name that is too long to be a file's
+    except (OSError, RuntimeError):
+        return None  # a name that is too long for a file, or a loop of symbolic links
 
 
 def _first(forms: tuple[str, ...], text: str) -> re.Match[str] | None:

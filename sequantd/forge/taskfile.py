@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sequantd.errors import Refusal
-from sequantd.text import one_line
+from sequantd.text import one_line, printable
 from sequantd.userfile import read_user_file
 from sequantd.workflow.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
 from sequantd.workflow.issue import Issue
@@ -14,7 +14,7 @@ FRONT_MATTER = re.compile(r"\A---[ \t]*\n((?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+)---
 
 def read_task(path: Path) -> Issue:
     """The title is the front matter's, else the heading that the file opens with, else the file's name."""
-    body = plain_spaces(read_user_file(path)).lstrip("\n")
+    body = plain_spaces(printable(read_user_file(path))).lstrip("\n")
     if not body.strip():
         raise Refusal(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     title = ""

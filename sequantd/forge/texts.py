@@ -57,7 +57,7 @@ def _plan(state: State) -> str:
 def _verdict(state: State) -> str:
     review = state.work.review
     assert review is not None
-    lowered = f"The reviewer said {code(review.claimed)}, which its own list of criteria does not bear out."
+    lowered = f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out."
     parts = [
         f"## QA Verdict: {review.verdict}",
         f"Pass {review.iteration}, on {code(review.commit[:12])}.",

@@ -28,7 +28,6 @@ class Prepared:
     tip: Tip
     created: bool
     shared: bool
-    copied: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -51,41 +50,58 @@ class Branch:
 
     async def prepare(self) -> Prepared:
         base_branch, base = await self._fetch_base(self._options.base or self._work.base_branch)
-        theirs = await self._fetch_their_commits()
-        created = await ensure_worktree(self._checkout, self.files.path, self._name, theirs or base)
+        published, theirs = await self._fetch_branch()
+        shared = self._work.shared or theirs
+        created = await ensure_worktree(self._checkout, self.files.path, self._name, published or base)
         head = await self._head_of_idle_worktree()
-        if not self._work.writing:
-            if theirs and not await self.history.contains(head, theirs):
-                head = await self._merge(theirs, f"the commits on the remote {self._name}")
-            if head != base and await self.history.contains(base, head):
-                head = await self._merge(base, base_branch)  # nothing of its own yet, so start from today's base
-        copied = copy_in(self._checkout.root, self.files.path, self._options.copy)
-        tip = await self.tip(head, await self._fork_point(head, base, base_branch))
-        shared = self._work.shared or bool(theirs)
-        return Prepared(base_branch, tip, created, shared, tuple(sorted({*self._work.copied, *copied})))
+        if not self._work.writing and published and theirs and not await self.history.contains(head, published):
+            head = await self._merge(published, f"the commits on the remote {self._name}")
 
-    async def commit(self, since: str, message: str) -> Tip:
-        tree = await self.files.stage(since, self._work.copied)
-        if tree != await self.history.tree(await self._head()):
+        fork = await self._fork_point(head, base, base_branch, rewritable=not shared)
+        other_base = self._work.base_branch not in (None, base_branch) and not shared
+        # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
+        if fork != base and (head == fork or other_base) and not self._work.writing:
+            head, fork = await self._rebase(fork, base, base_branch), base
+        self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy))
+        return Prepared(base_branch, await self.tip(head, fork), created, shared)
+
+    async def stage(self) -> str:
+        """Stage what a writing phase changed, and return the tree."""
+        now, tip = await self.files.snapshot(), self._work.tip
+        self._require_no_operation()
+        if not await self.history.contains(now.head, tip.base if now.on_branch else tip.head):
+            message = "The agent left the worktree on a commit that is not built on the work so far."
+            raise StepError("environment", message, f"Put {self.files.path} back on {self._name} at {tip.head[:12]}")
+        return await self.files.stage(now, self._work.writing.since if self._work.writing else tip.head)
+
+    async def commit(self, message: str) -> Tip:
+        tree, before = await self.stage(), await self._head()
+        if tree != await self.history.tree(before):
             await self.files.commit(message)
-        return await self.tip(await self._head(), self._work.tip.base)
+        head, base = await self._head(), self._work.tip.base
+        if before != self._work.tip.head and self._target.remote:  # it may have pulled in more of the base
+            tracking = f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
+            known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
+            common = known and await self.history.merge_base(head, known)
+            base = common if common and await self.history.contains(common, base) else base
+        return await self.tip(head, base)
 
     async def update(self) -> Updated:
         await self.require_untouched()
         head, base = self._work.tip.head, self._work.tip.base
-        theirs = await self._fetch_their_commits()
+        published, theirs = await self._fetch_branch()
         name, latest = await self._fetch_base(self._work.base_branch) if self._options.rebase else ("", base)
 
-        shared = self._work.shared or bool(theirs)
-        took_commits = bool(theirs and not await self.history.contains(head, theirs))
-        if theirs and took_commits:
-            head = await self._merge(theirs, f"the commits on the remote {self._name}")
-        method: Literal["none", "rebase", "merge"] = "none"
-        if latest != base:
-            # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
-            method = "merge" if shared or await self.history.has_merges(head, base) else "rebase"
-            head = await (self._merge(latest, name) if method == "merge" else self._rebase(latest, name))
-        return Updated(await self.tip(head, latest), method, shared, took_commits)
+        shared, took_commits = self._work.shared or theirs, False
+        if published and theirs and not await self.history.contains(head, published):
+            head, took_commits = await self._merge(published, f"the commits on the remote {self._name}"), True
+        if latest == base:
+            return Updated(await self.tip(head, base), "none", shared, took_commits)
+        # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
+        if shared or await self.history.has_merges(head, base):
+            took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
+            return Updated(await self.tip(await self._merge(latest, name), latest), "merge", shared, took_commits)
+        return Updated(await self.tip(await self._rebase(base, latest, name), latest), "rebase", shared, took_commits)
 
     async def undo_update(self) -> None:
         """Take back an update that was cut short or never logged, so that it can simply be made again."""
@@ -117,7 +133,7 @@ class Branch:
     async def base_worktree(self) -> AsyncIterator[Path]:
         path = self.files.path.with_name(f"{self.files.path.name}.base")
         async with scratch_worktree(self._checkout, path, self._work.tip.base):
-            copy_in(self._checkout.root, path, self._options.copy)
+            await copy_in(self._checkout, path, self._options.copy)
             yield path
 
     async def tip(self, head: str, base: str) -> Tip:
@@ -142,19 +158,27 @@ class Branch:
         missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."
         raise StepError("environment", missing, "Choose a branch with --base")
 
-    async def _fetch_their_commits(self) -> str | None:
-        """The remote branch's tip, if it is one that we did not push."""
-        if not self._options.pr:
-            return None
+    async def _fetch_branch(self) -> tuple[str | None, bool]:
+        """The remote branch's tip, and whether someone else pushed it."""
+        if not (self._options.pr or self._work.our_pushes):
+            return None, False
         remote = self._remote(self._target.push_remote)
-        there = (await remote.tips(self._name)).branches.get(self._name)
-        return await remote.fetch(self._name) if there and there not in self._work.our_pushes else None
+        if self._name not in (await remote.tips(self._name)).branches:
+            return None, False
+        there = await remote.fetch(self._name)
+        return there, there not in self._work.our_pushes
 
-    async def _fork_point(self, head: str, base: str, base_branch: str) -> str:
+    async def _fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
+        """Where our commits begin.
+
+        If the base was rewritten or swapped, the merge base counts its old commits as ours. Unless a rebase
+        is going to drop them, that is the truth of the pull request, and qa has to see them.
+        """
         common, known = await self.history.merge_base(head, base), self._work.tip.base
-        # If the base was rewritten or swapped, the merge base would count its old commits as ours.
-        still_ours = known and known != common and await self.history.contains(head, known)
-        if still_ours and (common is None or await self.history.contains(known, common)):
+        swapped = base_branch != self._work.base_branch and not self._work.writing
+        will_rebase = rewritable and (self._options.rebase or swapped)
+        below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)
+        if below_ours and (common is None or await self.history.contains(known, common)):
             return known
         if common is None:
             message = f"{self._name} and {base_branch} have no history in common."
@@ -167,8 +191,7 @@ class Branch:
     async def _head_of_idle_worktree(self) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
         where, now = self.files.path, await self.files.snapshot()
-        if operation := self.files.operation():
-            raise StepError("conflict", f"A {operation} is under way in the worktree.", f"Finish it in {where}")
+        self._require_no_operation()
         if self._work.writing:
             return now.head
         if not now.on_branch:
@@ -179,8 +202,13 @@ class Branch:
             raise StepError("environment", message, f"Commit or discard them in {where}")
         return now.head
 
-    async def _rebase(self, onto: str, what: str) -> str:
-        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, self._work.tip.base)
+    def _require_no_operation(self) -> None:
+        if operation := self.files.operation():
+            message = f"A {operation} is under way in the worktree."
+            raise StepError("conflict", message, f"Finish or abort it in {self.files.path}")
+
+    async def _rebase(self, fork: str, onto: str, what: str) -> str:
+        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
 
     async def _merge(self, commit: str, what: str) -> str:
         return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)

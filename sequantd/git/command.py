@@ -15,7 +15,7 @@ from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 
 TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
 NETWORK = {"fetch", "ls-remote", "push"}
-QUERIES = {"config", "diff", "log", "ls-files", "remote", "rev-parse", "status", "var"}
+QUERIES = {"config", "diff", "hash-object", "log", "ls-files", "remote", "rev-parse", "status", "var"}
 REFLOG_ACTION = "sequantd"
 UNATTENDED = {
     "GIT_REFLOG_ACTION": REFLOG_ACTION,

@@ -1,6 +1,7 @@
 """The files in an issue's worktree: what changed, committing it, and undoing what should not have."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from sequantd.git.command import Git, reason, said
 
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
+# Lists that can be long, and that mean something only while the worktree lasts, are kept in its git directory.
+UNTRACKED, COPIED = "sequantd-untracked", "sequantd-copied"
 OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
 
 
@@ -33,10 +36,18 @@ class Files:
             raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
 
     async def snapshot(self) -> Snapshot:
-        options = ("--porcelain=v2", "--branch", "--untracked-files=no", "--ignore-submodules=all")
-        lines = (await self.git.run(self.path, "status", *options)).splitlines()
+        options = (
+            "--porcelain=v2",
+            "-z",
+            "--no-renames",
+            "--branch",
+            "--untracked-files=no",
+            "--ignore-submodules=all",
+        )
+        lines = (await self.git.run(self.path, "status", *options)).split("\0")[:-1]
         head = next(line.split()[2] for line in lines if line.startswith("# branch.oid "))
-        dirty = any(not line.startswith("#") for line in lines)
+        changes = [line.split(" ", 8) for line in lines if not line.startswith("#")]
+        dirty = bool(changes) and not await self._only_unnormalised(changes)
         return Snapshot(head, f"# branch.head {self.branch}" in lines, dirty)
 
     def operation(self) -> str | None:
@@ -52,37 +63,52 @@ class Files:
         for lock in self.git_dir.glob("*.lock"):
             lock.unlink()
 
-    async def restore(self, head: str, patch: Path) -> bool:
-        """Put the tracked files back to `head`, saving any difference as a patch. True if there was one."""
-        now = await self.snapshot()
+    async def rewind(self, head: str) -> tuple[bool, str | None]:
+        """Put the branch and the index back to `head`. Returns whether they differed, and where commits are kept."""
+        now, kept = await self.snapshot(), None
         if now == Snapshot(head, on_branch=True, dirty=False):
-            return False
+            return False, None
+        if now.head != head:
+            await self.git.run(self.path, "update-ref", kept := f"refs/sequantd/saved/{now.head[:12]}", now.head)
         await self._return_to_branch(now)
-        await self.git.run(self.path, "reset", "-q", head)  # so that files which were only staged are kept
-        changes = await self.git.raw(self.path, "diff", "--binary", *PLAIN_DIFF)
+        await self.git.run(self.path, "reset", "-q", head)
+        return True, kept
+
+    async def discard_unstaged(self, patch: Path) -> bool:
+        """Put the tracked files back to the index, saving any difference as a patch. True if there was one."""
+        changes = await self.git.raw(self.path, "diff", "--binary", "--ignore-submodules=all", *PLAIN_DIFF)
         if changes:
             patch.parent.mkdir(parents=True, exist_ok=True)
             patch.write_bytes(changes)
-            await self.git.run(self.path, "reset", "-q", "--hard")
+            await self.git.run(self.path, "restore", ":/")
         return bool(changes)
 
     async def note_untracked(self) -> None:
-        """Remember what is untracked before a phase writes, so that `stage` leaves it out."""
-        listed = await self.git.raw(self.path, "ls-files", "-z", "--others", "--exclude-standard")
-        (self.git_dir / "sequantd-untracked").write_bytes(listed)
+        """Remember what is untracked before a phase, so that what it adds can be told apart."""
+        self._note(UNTRACKED, await self._untracked())
 
-    async def stage(self, since: str, copied: tuple[str, ...]) -> str:
+    def note_copied(self, names: list[bytes]) -> None:
+        self._note(COPIED, self._noted(COPIED) | set(names))
+
+    async def move_new_files(self, directory: Path) -> bool:
+        """Left in place they would never be committed, even if a later phase made use of them."""
+        new = await self._untracked() - self._noted(UNTRACKED)
+        for name in map(os.fsdecode, new):
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self.path / name, directory / name)
+        return bool(new)
+
+    async def stage(self, now: Snapshot, since: str) -> str:
         """Stage what a phase changed after the commit `since`, and return the tree."""
-        now = await self.snapshot()
         await self._return_to_branch(now)
+        copied = self._noted(COPIED)
         if now.head != since and copied:
-            literal = (f":(literal){path}" for path in copied)
-            if await self.git.run(self.path, "log", "--format=%H", f"{since}..HEAD", "--", *literal):
+            options = ("-z", "--format=", "--name-only", "--no-renames")
+            if copied & _paths(await self.git.raw(self.path, "log", *options, f"{since}..HEAD")):
                 # The agent committed a copied file. Its changes stay, but not in commits that hold a secret.
                 await self.git.run(self.path, "reset", "-q", "--soft", since)
 
-        noted = self.git_dir / "sequantd-untracked"
-        left_out = _paths(noted.read_bytes() if noted.exists() else b"") | set(map(os.fsencode, copied))
+        left_out = self._noted(UNTRACKED) | copied
         listed = await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
         await self._update_index(_paths(listed) - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
@@ -101,6 +127,22 @@ class Files:
         skipped = (f":(exclude,glob)**/{pattern}" for pattern in GENERATED)
         patch = await self.git.raw(self.path, "diff", "-M", *PLAIN_DIFF, base, head, "--", *skipped)
         return (stat + b"\n" + patch).decode(errors="replace").rstrip("\n")
+
+    async def _only_unnormalised(self, changes: list[list[str]]) -> bool:
+        """A file committed before its `text` attribute shows as modified in every checkout, byte for byte the same."""
+        if len(changes) > 1000 or any(change[1] != ".M" or change[3] != change[5] for change in changes):
+            return False
+        hashes = await self.git.ask(self.path, "hash-object", "--no-filters", "--", *(change[8] for change in changes))
+        return (hashes or "").split() == [change[6] for change in changes]
+
+    async def _untracked(self) -> set[bytes]:
+        return _paths(await self.git.raw(self.path, "ls-files", "-z", "--others", "--exclude-standard"))
+
+    def _note(self, name: str, paths: set[bytes]) -> None:
+        (self.git_dir / name).write_bytes(b"\0".join(paths))
+
+    def _noted(self, name: str) -> set[bytes]:
+        return _paths((self.git_dir / name).read_bytes()) if (self.git_dir / name).exists() else set()
 
     async def _update_index(self, paths: set[bytes], *how: str) -> None:
         if paths:

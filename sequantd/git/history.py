@@ -12,7 +12,9 @@ from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_store import tree_lookup_path
 from dulwich.objects import Blob, Commit, ObjectID
-from dulwich.repo import Repo
+from dulwich.repo import Repo, UnsupportedExtension
+
+from sequantd.errors import StepError
 
 T = TypeVar("T")
 MAX_LINKS = 5
@@ -27,7 +29,11 @@ class History:
             with Repo(self._common_dir, bare=True) as repo:
                 return question(repo)
 
-        return await trio.to_thread.run_sync(answer)
+        try:
+            return await trio.to_thread.run_sync(answer)
+        except UnsupportedExtension as error:
+            message = f"The repository uses a git extension that sequantd cannot read: {error.extension}."
+            raise StepError("environment", message, "Enqueue it from a fresh clone") from error
 
     async def merge_base(self, one: str, other: str) -> str | None:
         if one == other:

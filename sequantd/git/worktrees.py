@@ -1,5 +1,6 @@
 """Adding and removing a repository's worktrees."""
 
+import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -52,17 +53,24 @@ async def scratch_worktree(checkout: Checkout, path: Path, commit: str) -> Async
                 await _remove(checkout, path)
 
 
-def copy_in(checkout: Path, worktree: Path, paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Copy the files that the worktree lacks, and return their paths."""
-    copied = []
-    for source in (checkout / path for path in paths):
-        for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
-            name = file.relative_to(checkout)
-            if file.is_file() and not (worktree / name).exists() and not (worktree / name).is_symlink():
-                (worktree / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(file, worktree / name)
-                copied.append(str(name))
-    return tuple(copied)
+async def copy_in(checkout: Checkout, worktree: Path, paths: tuple[str, ...]) -> list[bytes]:
+    """Copy the checkout's untracked files under `paths` that the worktree lacks, and return their names."""
+
+    def copy(names: list[bytes]) -> list[bytes]:
+        copied = []
+        for name in names:
+            source, target = checkout.root / os.fsdecode(name), worktree / os.fsdecode(name)
+            if source.is_file() and not os.path.lexists(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, target)
+                copied.append(name)
+        return copied
+
+    present = [f":(literal){path}" for path in paths if (checkout.root / path).exists()]
+    if not present:
+        return []
+    listed = await checkout.git.raw(checkout.root, "ls-files", "-z", "--others", "--", *present)
+    return await trio.to_thread.run_sync(copy, listed.split(b"\0"))
 
 
 async def _list(checkout: Checkout) -> dict[Path, list[str]]:

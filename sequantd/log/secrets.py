@@ -4,30 +4,41 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASSWORD)($|_)")
+from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, select
+
+SECRET_NAME = re.compile(r"_(TOKEN|KEY|SECRET|PASSWORD)$")
 SHORTEST = 8  # masking a shorter value would mangle ordinary words
+# The fields of events that hold prose or output. Masking a command, a path or a branch would change what is run.
+FREE_TEXT = {
+    *("title", "body", "description", "evidence", "plan", "questions", "summary", "suggestions", "commit_subject"),
+    *("subject", "text", "error", "message", "remedy", "output", "detail", "reservations"),
+}
 
 
 class Secrets:
+    """The daemon's tokens and the agent's. No child is given any other, so no other can come back in its output."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._values: list[str] = []
-        for name, value in environ.items():
-            # SSH_KEY_FILE and the like name a place; masking that would corrupt the paths that we log.
-            if SECRET_NAME.search(name) and not value.startswith("/"):
+        for name, value in select(environ, CREDENTIALS, AGENT_SIGN_IN).items():
+            if SECRET_NAME.search(name):
                 self.add(value)
 
     def add(self, value: str) -> None:
         if len(value.strip()) >= SHORTEST:
             self._values = sorted({*self._values, value.strip()}, key=len, reverse=True)
 
-    def mask(self, data: Any) -> Any:
-        """A copy of JSON-like data, with secrets masked and lone surrogates replaced."""
+    def mask(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, "***")
+        return text
+
+    def storable(self, data: Any, field: str = "") -> Any:
+        """A copy of an event's fields, with secrets masked and lone surrogates replaced."""
         if isinstance(data, dict):
-            return {key: self.mask(value) for key, value in data.items()}
+            return {key: self.storable(value, key) for key, value in data.items()}
         if isinstance(data, list | tuple):
-            return [self.mask(value) for value in data]
+            return [self.storable(value, field) for value in data]
         if isinstance(data, str):
-            for value in self._values:
-                data = data.replace(value, "***")
-            return data.encode(errors="replace").decode()
+            return (self.mask(data) if field in FREE_TEXT else data).encode(errors="replace").decode()
         return data

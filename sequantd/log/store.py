@@ -79,7 +79,7 @@ class Log:
     def _insert(self, state: State | None, record: ev.Record, records: list[ev.Record]) -> State:
         fields = msgspec.to_builtins(record.event)
         kind = fields.pop("type")
-        data = msgspec.json.encode(self.secrets.mask(fields)).decode()
+        data = msgspec.json.encode(self.secrets.storable(fields)).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
         record = msgspec.structs.replace(record, event=_decode(kind, data))
         state = apply(state, record)

@@ -100,8 +100,12 @@ class Admission:
             instead = "spec will propose some" if SPEC in options.phases else "qa will go by its text"
             batch.notes.append(f"{short_name(ref)} states no acceptance criteria; {instead}")
 
-        state = self._log.state(ref)
-        target = replace(target, branch=state.run.target.branch if state else branch_name(ref, issue.title))
+        state, mask = self._log.state(ref), self._log.secrets.mask
+        if any(mask(command) != command for command in (*options.checks, *(options.setup or ()))):
+            raise Refusal(
+                "a setup or check command holds one of the daemon's tokens", "Take it out: commands are logged."
+            )
+        target = replace(target, branch=state.run.target.branch if state else branch_name(ref, mask(issue.title)))
         if repo and issue.url and target.head_owner == repo.owner:
             target = replace(target, head_owner=_owner(issue.url) or repo.owner)  # it may have been renamed
         key = (target.checkout, options.base or (state.work.base_branch if state else None), options.pr)

@@ -65,21 +65,25 @@ class Projects:
         self._git, self._log, self._places = git, log, places
         self._env = select(environ, EVERY_CHILD)
 
-    async def open(self, directory: Path) -> Project:
+    async def open(self, directory: Path, *, strict: bool = True) -> Project:
         checkout = await Checkout.find(self._git, directory)
         if checkout.root.parent == self._places.worktrees:  # ours, whose settings an agent could have written
             checkout = await Checkout.find(self._git, self._origin_of(checkout.root))
         remotes = {name: repo for name in checkout.remotes if (repo := await self._repo_at(checkout, name))}
         main = remotes.get(checkout.main_remote or "")
-        return Project(
-            checkout, read_layers(self._places.settings, checkout.root, str(main) if main else None), remotes
-        )
+        try:
+            layers = read_layers(self._places.settings, checkout.root, str(main) if main else None)
+        except Refusal:
+            if strict:
+                raise
+            layers = Layers([], [])
+        return Project(checkout, layers, remotes)
 
-    async def identify(self, arguments: Sequence[str], cwd: Path) -> dict[str, Repo | None]:
+    async def identify(self, arguments: Sequence[str], cwd: Path, *, strict: bool = True) -> dict[str, Repo | None]:
         """The refs that the arguments name, each once and in order, with the repository if they have one."""
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
         bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
-        here = (await self.open(cwd)).repo if bare else None
+        here = (await self.open(cwd, strict=strict)).repo if bare else None
         refs: dict[str, Repo | None] = {}
         for issue in named:
             if isinstance(issue, Path):
@@ -89,7 +93,8 @@ class Projects:
         return refs
 
     async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[str, ...]:
-        refs = tuple(await self.identify(arguments, cwd))
+        """Issues that are in the log. Broken settings must not keep anyone from seeing or cancelling them."""
+        refs = tuple(await self.identify(arguments, cwd, strict=False))
         present = {view.ref for view in self._log.views(refs)} if refs else set()
         if missing := [ref for ref in refs if ref not in present]:
             remedy = "`sequantctl status` lists the issues that have been enqueued."

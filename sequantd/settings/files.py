@@ -62,13 +62,18 @@ def _parse(path: Path) -> dict[str, Any]:
     text = read_user_file(path)
     try:
         # The brackets let a file be empty, or all comments.
-        documents = json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False)
+        documents = json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number)
+        documents = json.loads(json.dumps(documents))  # json5 leaves an escaped emoji as two halves
     except (ValueError, RecursionError) as error:
         raise Refusal(
             f"{path} is not valid JSON: {_fault(text) or error}",
             "Comments with // and trailing commas are allowed; quotes must be straight ones.",
         ) from error
     return _object(documents[0] if len(documents) == 1 else documents or {}, "the file", str(path))
+
+
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _fault(text: str) -> str | None:
@@ -96,9 +101,11 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
         elif key in SECTIONS:
             _collect(_object(value, key, layer.source), f"{key}.", layer, warnings, top=top)
         elif key in KEYS:
+            if "\u00a0" in json.dumps(value, ensure_ascii=False):  # a shell would take it for part of a word
+                raise Refusal(f"{layer.source}: {key} holds a no-break space", "Type a plain space in its place.")
             try:
-                layer.values[key] = msgspec.convert(value, KEYS[key].type)
-            except msgspec.ValidationError as error:
+                layer.values[key] = msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
+            except msgspec.DecodeError as error:
                 raise _bad_value(layer.source, key, value, str(meta(KEYS[key]).title)) from error
         elif key not in MEANINGLESS and (key not in HARMLESS_AT or value != HARMLESS_AT[key]):
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")

@@ -46,11 +46,13 @@ def parse_criteria(body: str) -> tuple[Criterion, ...]:
     reader.read(plain_spaces(body))
     items = [item for item in reader.items if item.text]
     taken = {item.id for item in items}
-    free = (id for n in itertools.count(1) if (id := f"AC-{n}") not in taken and f"AC{n}" not in taken)
+    free = (f"AC-{n}" for n in itertools.count(1) if taken.isdisjoint({f"AC-{n}", f"AC{n}"}))
     criteria: dict[str, Criterion] = {}
     for item in items:
-        id = item.id or next(free)
-        criteria.setdefault(id, Criterion(id, *_split_evidence(item.text)))
+        id, text = item.id or next(free), item.text
+        if id in criteria and not _is_ac(item):  # `S3: upload` and `S3: download` are not one criterion
+            id, text = next(free), f"{id}: {text}"
+        criteria.setdefault(id, Criterion(id, *_split_evidence(text)))
     return tuple(criteria.values())
 
 
@@ -84,7 +86,7 @@ class Reader:
                 self.section = self.excluded = None
             elif node.type == "table" and self.inside:
                 self.table(node)
-            elif node.type == "code_block" and self.inside and re.match(r"\s*[-*+] \[.\]", node.content):
+            elif node.type == "code_block" and self.inside and re.match(r" {0,12}[-*+] \[.\]", node.content):
                 self.read(node.content)  # a checklist that was pasted with its indentation
 
     def heading(self, text: str, level: int) -> None:

@@ -38,8 +38,9 @@ def next_step(state: State) -> Step:
         return Finish("cancelled")
     step = stop(run.failure) if run.failure else advance(state)
     if run.options.comments:
-        if work.comments_due:
-            return PostComment(work.comments_due[0])
+        for kind in work.comments_due:
+            if work.spec if kind == "plan" else work.review:  # a later run may have dropped what was to be told
+                return PostComment(kind)
         if isinstance(step, Finish) and (step.error or work.stop_on_issue) and not run.announced:
             return PostComment("stopped", step)
     return step
@@ -55,9 +56,9 @@ def prepare(state: State) -> Step | None:
         return Recover()
     if not run.prepared:
         return Prepare()
-    if work.writing:
-        return finish_writing(state, work.writing)
-    return None if work.set_up else Setup()
+    if not work.set_up:
+        return Setup()
+    return finish_writing(state, work.writing) if work.writing else None
 
 
 def finish_writing(state: State, writing: Writing) -> Step:

@@ -105,7 +105,6 @@ class WorktreeReady(Event):
     tip: Tip
     needs_setup: bool
     shared: bool
-    copied: tuple[str, ...]
 
 
 class WorktreeRecovered(Event):
@@ -113,9 +112,11 @@ class WorktreeRecovered(Event):
 
 
 class FilesRestored(Event):
-    """A step that must not write changed tracked files. The changes were saved as a patch and undone."""
+    """What a reading step wrote was undone, and kept: edits as a patch, commits under a ref, new files aside."""
 
-    patch: str
+    patch: str | None = None
+    ref: str | None = None
+    files: str | None = None
 
 
 class SetupStarted(Event):

@@ -62,7 +62,9 @@ def _after_scheduling(run: Run, record: ev.Record) -> Run:
         case ev.RunResumed():
             return replace(run, has_slot=True, wait=None)
         case ev.RunInterrupted():
-            return replace(run, has_slot=False, interrupted=run.effect is not None, activity="")
+            # On a shutdown, a step that only reads has cleaned up after itself. What changes from now on is a person's.
+            effect = None if (event.cause, run.effect) == ("shutdown", "read") and not run.interrupted else run.effect
+            return replace(run, has_slot=False, effect=effect, interrupted=effect is not None, activity="")
         case ev.WaitStarted():
             wait = Wait(event.reason, event.until, event.detail)
             return replace(run, has_slot=False, wait=wait, outages=run.outages + 1, effect=None, activity="")
@@ -133,7 +135,7 @@ def _after_work(work: Work, event: ev.Event) -> Work:
                 worktree=event.path,
                 base_branch=event.base_branch,
                 tip=event.tip,
-                copied=event.copied,
+                review=work.review if event.tip.base == work.tip.base else None,
                 set_up=work.set_up and not event.needs_setup,
                 shared=event.shared,
             )

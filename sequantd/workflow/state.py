@@ -74,7 +74,6 @@ class Work(Value):
     worktree: str | None = None
     base_branch: str | None = None
     tip: Tip = Tip("", "", 0)
-    copied: tuple[str, ...] = ()
     set_up: bool = False
 
     spec: SpecReport | None = None

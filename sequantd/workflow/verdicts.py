@@ -13,7 +13,7 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
     criteria = _assess(report, state)
     statuses = {assessment.status for assessment in criteria}
     verdict: Verdict = report.verdict
-    if "not_met" in statuses:
+    if "not_met" in statuses or any(map(_acted_on, report.findings)):
         verdict = "AC_NOT_MET"
     elif "pending" in statuses and verdict != "AC_NOT_MET":
         verdict = "NEEDS_VERIFICATION"

@@ -24,6 +24,7 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
     github.add_issue(2, pull_request={"url": "x"})
     github.add_issue(3, state="closed")
     (project.checkout / "utf16.md").write_text("# Title", encoding="utf-16")
+    (project.checkout / "loop.md").symlink_to("loop.md")
     daemon = machine.start()
 
     for args, code, says in [
@@ -34,6 +35,7 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
         (["enqueue", "0"], 2, "'0' is not an issue"),
         (["enqueue", "other/repo#1"], 2, "is not a clone of other/repo"),
         (["enqueue", "missing.md"], 2, "missing.md is not a file"),
+        (["enqueue", "loop.md"], 2, "loop.md"),
         (["enqueue", "utf16.md"], 2, "is not UTF-8"),
         (["enqueue", 1, "-C", machine.root / "home"], 2, "is not a git repository"),
         (["-C", "nowhere", "enqueue", 1], 2, "cannot use nowhere"),
@@ -49,6 +51,9 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
 
     write_files(project.checkout, {".sequant/settings.json": '{"run": {"timeout": "30m"}}'})
     refused(machine, "enqueue", 1, code=2, says='.sequant/settings.json: run.timeout cannot be "30m"')
+    refused(machine, "cancel", 1, code=4, says="acme/widgets#1 is not in the log")
+    project.settings(checks=[f"curl -u {machine.env['GH_TOKEN']}"])
+    refused(machine, "enqueue", 1, code=2, says="holds one of the daemon's tokens")
     project.settings()
     write_files(machine.root, {"home/.gitconfig": "[user]\nuseConfigOnly = true\n"})
     refused(machine, "enqueue", 1, code=2, says="user.name")

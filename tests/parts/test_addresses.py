@@ -85,6 +85,7 @@ def test_a_task_file_may_have_a_comma_in_its_name(tmp_path):
         '---\ntitle: "Sort rows"\nlabels:\n  - bug\n---\n- [ ] AC-1: Sorted',
         "---\nlabels: bug\n---\n\n## Sort rows\n- [ ] AC-1: Sorted",
         "#\u00a0Sort\u00a0rows\n- [ ] AC-1: Sorted",
+        "\x1b[32m# Sort rows\x1b[0m\n- [ ] AC-1: Sorted",
         "- [ ] AC-1: Sorted",
     ],
 )

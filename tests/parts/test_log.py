@@ -67,9 +67,16 @@ def test_an_event_and_its_projection_are_one_transaction(path):
 
 
 def test_secrets_are_masked_and_broken_text_is_mended(path):
-    with opened(path, GH_TOKEN='ghp_"quoted"', MONKEY="not-a-secret", API_KEY="short") as log:
+    with opened(path, GH_TOKEN='ghp_"quoted"', DB_PASSWORD="not-a-secret", ANTHROPIC_API_KEY="short") as log:
         log.append(REF, enqueued(), ev.Progress('ghp_"quoted" not-a-secret short \ud800'))
         assert log.read(0, 9, [], ["progress"])[0].data["text"] == "*** not-a-secret short ?"
+
+
+def test_masking_never_changes_what_is_to_be_run(path):
+    with opened(path, GH_TOKEN="feature/1") as log:
+        log.append(REF, enqueued(checks=("cat feature/1",)))
+        run = log.state(REF).run
+    assert (run.target.branch, run.options.checks) == ("feature/1", ("cat feature/1",))
 
 
 def test_dropped_projections_are_rebuilt_at_the_next_start(path):

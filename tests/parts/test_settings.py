@@ -8,7 +8,7 @@ from sequantd.settings.lockfiles import default_setup
 from sequantd.workflow.options import Flags
 from tests.support.repos import write_files
 
-CLEAN = '{"checks": ["make tést"], "run": {"timeout": 60}}'
+CLEAN = '{"checks": ["make 🎉"], "run": {"maxIterations": 60}}'
 
 
 def layers(root, repository="", user=""):
@@ -34,8 +34,9 @@ def test_each_layer_beats_those_below_it_key_by_key(tmp_path):
     "text",
     [
         f"\ufeff{CLEAN}",
-        '// why\r\n{\r\n  "checks": ["make tést",], /* and */\r\n  "run": {"timeout": 60.0,},\r\n} // end',
-        "{checks: ['make tést'], run: {timeout: 60}}",
+        '// why\r\n{\r\n  "checks": ["make 🎉",], /* and */\r\n  "run": {"maxIterations": 60.0,},\r\n} // end',
+        "{checks: ['make 🎉'], run: {maxIterations: 60}}",
+        json.dumps(json.loads(CLEAN)),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -55,6 +56,9 @@ def test_an_empty_file_gives_the_defaults(tmp_path, text):
         ('{"run": {"timeout": "30m"}}', "run.timeout cannot be"),
         ('{"run": {"timeout": Infinity}}', "run.timeout cannot be"),
         ('{"run": {"maxIterations": true}}', "a whole number, 1 or more"),
+        ('{"checks": ["make\u00a0test"]}', "no-break space"),
+        (r'{"checks": ["\ud800"]}', "checks cannot be"),
+        ('{"run": {"maxIterations": 2.5}}', "a whole number"),
         ('{"run": 3}', "run cannot be 3"),
         ('{"copy": ["../secret"]}', "inside the repository"),
         ('{"github": {"repo": "widgets"}}', "owner/repo"),
@@ -63,7 +67,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path, text):
         ("[]", "an object"),
         ("[" * 5000, "nested too deeply"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.encode("cp1252"), "not UTF-8"),
+        ('{"checks": ["é"]}'.encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, text, says):

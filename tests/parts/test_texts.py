@@ -41,7 +41,7 @@ def reviewed(text, findings=1):
     """An issue about which the agents had only `text` to say."""
     state = after(
         enqueued(issue=Issue(text[:200], "", ISSUE.criteria)),
-        ev.WorktreeReady("/w", "main", Tip("head", "base", 1), False, False, ()),
+        ev.WorktreeReady("/w", "main", Tip("head", "base", 1), False, False),
         ev.PhaseCompleted("spec", 1, 1, 0, None, spec=SpecReport(text)),
         ev.PhaseStarted("exec", 1, 1, "s"),
         ev.PhaseCompleted("exec", 1, 1, 0, None, change=ChangeReport(text)),

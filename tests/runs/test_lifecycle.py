@@ -192,3 +192,17 @@ async def test_rebuilt_projections_equal_the_live_ones(world):
     assert world.log.rebuild() == 2
     assert tables() == live
     assert [len(rows) for rows in live] == [2, 1, 5]
+
+
+@pytest.mark.parametrize("commits", [False, True])
+async def test_what_a_person_does_while_the_daemon_is_stopped_is_left_alone(world, commits):
+    world.agent.does(qa=[hangs, PASS])
+    await world.enqueue()
+    async with world.running():
+        await until_the_agent_works(world, "qa")
+    write_files(world.worktree, {"app.txt": "mine\n"})
+    if commits:
+        world.project.git("commit", "-qam", "Mine", cwd=world.worktree)
+
+    assert (await world.finish()).status == "blocked"
+    assert (world.worktree / "app.txt").read_text() == "mine\n"

@@ -197,5 +197,7 @@ async def test_what_a_reviewer_changes_is_saved_as_a_patch_and_never_published(w
     assert (await world.run()).status == "ready_for_merge"
     assert world.project.subjects(BRANCH) == ["Add the feature", "Start"]
     assert (world.worktree / "app.txt").read_text() == "one\n"
-    world.project.git("apply", world.events(ev.FilesRestored)[0].patch, cwd=world.worktree)
+    (saved,) = world.events(ev.FilesRestored)
+    assert world.project.git("log", "-1", "--format=%s", saved.ref) == "Sneak"
+    world.project.git("apply", saved.patch, cwd=world.worktree)
     assert (world.worktree / "feature.txt").read_text() == "the reviewer's\n"

@@ -1,11 +1,12 @@
 """Where the work starts, and what goes into its commits."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
+from sequantd.workflow.reports import ChangeReport, SpecReport
 from tests.support.repos import executable, write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, writes
 
@@ -181,3 +182,90 @@ async def test_a_shallow_clone_works(world):
 
     assert (await world.run()).status == "ready_for_merge"
     assert {"feature.txt", "third.txt"} <= world.project.files(BRANCH)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_on_another_base_qa_sees_exactly_what_the_pull_request_holds(world, shared):
+    world.project.push({"release.txt": "x"}, branch="release")
+    world.project.push({"unreleased.txt": "x"})
+    await world.run()
+    if shared:
+        world.project.push({"theirs.txt": "x"}, branch=BRANCH)
+
+    assert (await world.retry(base="release", rebase=False)).status == "ready_for_merge"
+    assert ("unreleased.txt" in world.project.files(BRANCH)) == shared
+    assert ("unreleased.txt" in world.agent.prompts("qa")[1]) == shared
+
+
+async def test_a_deleted_local_branch_is_made_again_from_what_was_pushed(world):
+    await world.run()
+    world.project.git("worktree", "remove", world.worktree)
+    world.project.git("branch", "-D", BRANCH)
+    world.agent.does(exec=writes({"more.txt": "x"}, "More"))
+
+    assert (await world.run(force=True)).status == "ready_for_merge"
+    assert world.project.subjects(BRANCH) == ["More", "Add the feature", "Start"]
+
+
+async def test_a_file_that_spec_left_behind_does_not_keep_execs_out_of_the_commit(world):
+    world.agent.does(spec=first(lambda job: write_files(job.worktree, {"feature.txt": "draft"}), SpecReport("Plan.")))
+    await world.run()
+
+    assert "feature.txt" in world.project.files(BRANCH)
+    assert Path(world.events(ev.FilesRestored)[0].files, "feature.txt").read_text() == "draft"
+
+
+async def test_copy_never_brings_back_a_tracked_file_that_the_change_deleted(world):
+    world.project.settings(copy=["."], checks=["test -f app.txt"], run={"qualityLoop": False})
+    world.agent.does(exec=first(lambda job: (job.worktree / "app.txt").unlink(), ChangeReport("Gone.")))
+    await world.run()
+
+    assert (await world.retry()).error.category == "checks"
+
+
+async def test_a_new_setup_runs_before_uncommitted_work_goes_on_and_leaves_it_intact(world):
+    executable(world.project.checkout / ".git/hooks/pre-commit", "test -f installed")
+    world.agent.does(exec=writes({"app.txt": "edited\n", "feature.txt": "x"}))
+    assert (await world.run()).error.category == "hook_failure"
+    world.project.settings(setup=["touch installed; echo spoiled | tee app.txt README.md"])
+
+    assert (await world.retry()).status == "ready_for_merge"
+    assert world.project.git("diff", "--name-only", "origin/main", BRANCH).split() == ["app.txt", "feature.txt"]
+    assert world.project.git("show", f"{BRANCH}:app.txt") == "edited"
+
+
+async def test_a_repository_whose_fresh_checkout_looks_modified_works(world):
+    world.project.push({"run.bat": "echo\r\n"})
+    world.project.push({".gitattributes": "*.bat text eol=crlf\n"})
+    world.project.settings(setup=["touch -d tomorrow run.bat"])
+
+    assert (await world.run()).status == "ready_for_merge"
+
+
+@pytest.mark.parametrize("command", ["checkout -q --detach HEAD^^", "reset -q --hard HEAD^^"])
+async def test_an_agent_that_leaves_the_work_behind_is_stopped_before_anything_is_committed(world, command):
+    world.project.push({"second.txt": "x"})
+    wanders = first(lambda job: world.project.git(*command.split(), cwd=job.worktree), writes({"fix.txt": "x"}))
+    world.agent.does(qa=[FAIL, PASS], loop=wanders)
+    view = await world.run()
+
+    assert (view.status, view.error.category, len(world.events(ev.ChangesCommitted))) == ("blocked", "environment", 1)
+
+
+async def test_what_an_agent_pulls_from_the_base_is_not_its_change(world):
+    def pulls(job):
+        world.project.push({"upstream.txt": "x"})
+        world.project.git("pull", "-q", "--rebase", "origin", "main", cwd=job.worktree)
+
+    world.agent.does(exec=first(pulls, writes({"feature.txt": "x"})))
+    assert (await world.run()).status == "ready_for_merge"
+    assert "upstream.txt" not in world.agent.prompts("qa")[0]
+
+
+async def test_a_repository_that_dulwich_cannot_read_blocks_with_the_reason(world):
+    world.project.git("config", "core.repositoryFormatVersion", "1")
+    world.project.git("config", "extensions.preciousObjects", "true")
+    view = await world.run()
+
+    assert (view.error.category, world.agent.jobs) == ("environment", [])
+    assert "preciousobjects" in view.error.message.lower()

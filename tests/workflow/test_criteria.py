@@ -68,6 +68,14 @@ def test_a_new_id_skips_those_that_are_used_anywhere():
     ]
 
 
+def test_a_word_that_looks_like_an_id_loses_no_criterion():
+    assert parsed("## AC\n- [ ] S3: upload\n- [ ] S3: download") == [("S3", "upload"), ("AC-1", "S3: download")]
+
+
+def test_absurd_indentation_is_code():
+    assert parsed("## AC\n\n" + " " * 20_000 + "- [ ] x") == []
+
+
 def test_details_code_and_evidence_are_kept():
     (criterion,) = parse_criteria("## AC\n- [ ] Strips `<!-- x -->` from:\n  - titles\n  - bodies Evidence: `pytest`")
     assert (criterion.description, criterion.evidence) == ("Strips `<!-- x -->` from: titles; bodies", "`pytest`")

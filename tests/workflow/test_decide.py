@@ -7,11 +7,12 @@ from typing import get_args
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sequantd.forge import texts
 from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.conclusions import conclude
 from sequantd.workflow.decide import next_step
-from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport, Verdict
+from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport, Verdict
 from sequantd.workflow.results import CommandResult, Tip
 from tests.support.stories import after, enqueued
 
@@ -42,7 +43,7 @@ class Outside:
         tip = state.work.tip
         match step:
             case steps.Prepare():
-                return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False, ())]
+                return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False)]
             case steps.Recover():
                 return [ev.WorktreeRecovered()]
             case steps.Setup():
@@ -67,9 +68,11 @@ class Outside:
                 self.pushed = tip.head
                 return [ev.BranchPushed(tip.head)]
             case steps.OpenPr():
+                assert texts.proposal(state).body
                 self.described = self.pushed
                 return [ev.PrOpened(7, "url")]
             case steps.PostComment():
+                assert texts.comment(state, step)
                 return [ev.CommentFailed(step.kind, "no") if self.sometimes() else ev.CommentPosted(step.kind, "url")]
 
     def phase(self, state, step):
@@ -79,9 +82,10 @@ class Outside:
         report = SpecReport("Plan.") if step.phase == "spec" else ChangeReport("Done.")
         if step.phase == "qa":
             criteria = tuple(Assessment(c.id, "not_met" if self.sometimes() else "met") for c in state.criteria)
-            report = QaReport(self.random.choice(get_args(Verdict)), "Seen.", criteria)
+            found = (Finding("risk_gap", "Unsafe", "", "fix_now"),) if self.sometimes() else ()
+            report = QaReport(self.random.choice(get_args(Verdict)), "Seen.", criteria, found)
             good = report.verdict.startswith(("READY", "AC_MET")) and all(a.status == "met" for a in criteria)
-            (self.approved.add if good else self.approved.discard)(state.work.tip.head)
+            (self.approved.add if good and not found else self.approved.discard)(state.work.tip.head)
         self.completed.append((state.run.number, step.phase, step.iteration))
         end = ev.PhaseEnded(step.phase, step.iteration, step.attempt, 1, None)
         return [started, *conclude(state, end, report, "", changed=self.random.random() > 0.05)]
@@ -92,7 +96,8 @@ def play(state, outside):
         step = next_step(state)
         if isinstance(step, steps.Finish):
             return after(ev.RunCompleted(0, step.status in ev.SUCCESSFUL, step.status, step.error), state=state)
-        state = after(*outside.answer(state, step), state=state)
+        cancel = [ev.CancelRequested()] if outside.random.random() < 0.02 else []
+        state = after(*outside.answer(state, step), *cancel, state=state)
     raise AssertionError("the run does not end")
 
 
@@ -118,7 +123,7 @@ def test_every_run_ends_within_its_bounds_and_ready_is_earned(runs, seed):
 
 
 def test_a_result_that_arrives_after_a_cancel_is_kept_for_the_retry():
-    ready = ev.WorktreeReady("/w", "main", Tip("base", "base", 0), False, False, ())
+    ready = ev.WorktreeReady("/w", "main", Tip("base", "base", 0), False, False)
     state = after(
         *(enqueued(comments=False), ev.RunStarted(), ready, ev.SetupCompleted(0), ev.PhaseStarted("spec", 1, 1, "s")),
         *(ev.CancelRequested(), ev.PhaseCompleted("spec", 1, 1, 1, None, spec=SpecReport("Plan."))),

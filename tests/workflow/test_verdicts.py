@@ -35,6 +35,19 @@ def test_a_verdict_is_lowered_to_what_its_criteria_bear_out(claimed, statuses, c
     assert judged(claimed, statuses).verdict == counts
 
 
+@pytest.mark.parametrize(
+    ("found", "counts"),
+    [
+        (finding("fix_now"), "AC_NOT_MET"),
+        (finding("pause_for_human"), "AC_NOT_MET"),
+        (finding("document"), "AC_MET_BUT_NOT_A_PLUS"),
+        (finding("fix_now", non_goal=True), "AC_MET_BUT_NOT_A_PLUS"),
+    ],
+)
+def test_a_finding_that_must_be_acted_on_is_no_pass(found, counts):
+    assert judged("AC_MET_BUT_NOT_A_PLUS", "AC-1=met AC-2=met", found).verdict == counts
+
+
 def test_loop_gets_the_fixable_findings_and_each_unmet_criterion_that_none_covers():
     findings = finding("fix_now", "AC-1"), finding("document", "AC-2"), finding("fix_now", non_goal=True)
     review = judged("AC_NOT_MET", "AC-1=not_met AC-2=not_met", *findings)

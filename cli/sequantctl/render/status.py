@@ -3,7 +3,7 @@
 import textwrap
 
 from sequantctl.render.console import shorten, show, show_json
-from sequantd.protocol import IssuesReply, IssueView
+from sequantd.protocol import CheckView, IssuesReply, IssueView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
 
@@ -39,7 +39,7 @@ def print_details(view: IssueView) -> None:
     _rows(
         ("phases", roadmap(view)),
         ("criteria", "\n".join(f"{CRITERION_SIGNS[c.status]} {c.id} {one_line(c.description)}" for c in view.criteria)),
-        ("checks", "\n".join(f"{one_line(check.command)}: {check.outcome}" for check in view.checks)),
+        ("checks", "\n".join(map(_check, view.checks))),
         ("verdict", view.verdict or ""),
         ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
         *_trouble(view),
@@ -59,6 +59,11 @@ def print_plan(view: IssueView) -> None:
         ("checks", "\n".join(one_line(check.command) for check in view.checks)),
         ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
     )
+
+
+def _check(check: CheckView) -> str:
+    where = f", see {shorten(check.output_file)}" if check.output_file and check.outcome != "passed" else ""
+    return f"{one_line(check.command)}: {check.outcome}{where}"
 
 
 def _trouble(view: IssueView) -> list[tuple[str, str]]:
