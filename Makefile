@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick docs
+.PHONY: demo test lint quick soak docs
 
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
@@ -18,6 +18,10 @@ lint: .venv/.dev
 # Everything but the end-to-end tests.
 quick: .venv/.dev
 	$(BIN)/pytest -q --ignore tests/e2e
+
+# A real SIGKILL at every crash point, and 1,000 seeds of the simulation.
+soak: .venv/.dev
+	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py
 
 # The references that are generated from the code.
 docs: .venv/.dev

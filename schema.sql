@@ -2,7 +2,7 @@
 
 CREATE TABLE IF NOT EXISTS events (
     seq     INTEGER PRIMARY KEY,  -- orders all events
-    stream  TEXT NOT NULL,        -- the issue's ref
+    stream  TEXT NOT NULL,        -- the issue's ref, or 'daemon'
     version INTEGER NOT NULL,     -- 1, 2, 3, ... within the stream
     run     INTEGER,
     time    TEXT NOT NULL,        -- UTC, ISO 8601, to the millisecond
@@ -33,6 +33,7 @@ CREATE TABLE IF NOT EXISTS status (
     live     INTEGER NOT NULL,  -- its run is open
     started  INTEGER NOT NULL,  -- its run has had a slot
     active   INTEGER NOT NULL,  -- it has a step to perform now
+    crashes  INTEGER NOT NULL,  -- of the daemon, in that step
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 
@@ -54,6 +55,7 @@ CREATE TABLE IF NOT EXISTS metrics (
     iteration          INTEGER NOT NULL,
     attempt            INTEGER NOT NULL,
     started            TEXT NOT NULL,
+    ended              TEXT,
     outcome            TEXT NOT NULL,  -- running, completed, failed or interrupted
     category           TEXT,           -- of a failure
     duration           REAL,           -- seconds
@@ -65,3 +67,5 @@ CREATE TABLE IF NOT EXISTS metrics (
     cost_usd           REAL,
     PRIMARY KEY (ref, run, phase, iteration, attempt)
 ) STRICT;
+
+CREATE INDEX IF NOT EXISTS metrics_ended ON metrics (ended, cost_usd);

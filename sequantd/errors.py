@@ -1,4 +1,4 @@
-"""The three ways that things go wrong on purpose. Any other exception is a bug."""
+"""The ways that things go wrong on purpose. Any other exception is a bug."""
 
 from typing import Literal
 
@@ -18,11 +18,15 @@ class Refusal(Exception):
 
 
 class StepError(Exception):
-    """A step cannot succeed, and trying it again unchanged would not help."""
+    """A step has failed."""
 
     def __init__(self, category: Category, message: str, remedy: str = "", output: str = "") -> None:
         super().__init__(message)
         self.failure = Failure(category, message, remedy, output)
+
+
+class TransientError(StepError):
+    """An agent failed in a way that another attempt may well not."""
 
 
 class Outage(Exception):
@@ -31,3 +35,20 @@ class Outage(Exception):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class DiskFull(Outage):
+    """A step ran out of room."""
+
+    def __init__(self) -> None:
+        super().__init__("the disk is full")
+
+
+class LogUnwritable(Exception):
+    """An append failed on a full disk or an I/O error, and stored nothing."""
+
+
+class LogDamaged(Refusal):
+    def __init__(self, path: object, why: object) -> None:
+        remedy = "It was left as it is; restore a copy, or move it away to start an empty log."
+        super().__init__(f"the log {path} is damaged: {why}", remedy, "failed")

@@ -1,14 +1,14 @@
 """Builds the parts and runs them."""
 
 import argparse
-import fcntl
 import logging
 import os
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from datetime import UTC, datetime
+from functools import partial
 from typing import NoReturn
 
 import trio
@@ -18,7 +18,8 @@ from sequantd.actors.context import Services
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.deferred import DeferredDriver
 from sequantd.agents.driver import Driver
-from sequantd.errors import Refusal
+from sequantd.agents.sign_in import CLAUDE, sign_in
+from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
 from sequantd.git.branch import Branch
@@ -26,8 +27,9 @@ from sequantd.git.command import Git
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
+from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.shell import Shell
-from sequantd.server.admission import Admission
+from sequantd.process.spawn import outlast_launchers
 from sequantd.server.handlers import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.notify import notify, watchdog
@@ -53,18 +55,24 @@ def main() -> None:
     places = Places.find(environ)
     try:
         places.create()
-        _lock(places)
+        lock = Lock(places)
         settings, warnings = daemon_settings(places.settings)
-        log = Log(places.log, _now, Secrets(environ))
-    except Refusal as refusal:
-        _exit(os.EX_CONFIG, refusal.message, refusal.remedy)
-    for warning in warnings:
-        logger.warning("%s", warning)
-    with closing(log):
-        trio.run(_run, environ, places, settings, log)
+        for warning in warnings:
+            logger.warning("%s", warning)
+        log = Log(places.log, _now, Secrets(environ), after_crash=lock.previous is not None)
+        trio.run(_run, environ, places, settings, log, lock)
+    except Exception as raised:
+        error = _first(raised)
+        if isinstance(error, Refusal):
+            _exit(1 if isinstance(error, AlreadyRunning) else os.EX_CONFIG, error.message, error.remedy)
+        if isinstance(error, LogUnwritable):
+            _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
+        raise
+    log.close()
+    lock.unsign()
 
 
-async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log) -> None:
+async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log, lock: Lock) -> None:
     def claude() -> Driver:
         from sequantd.agents.claude import ClaudeDriver
 
@@ -80,10 +88,14 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
 
     git = Git(environ)
     github = GitHub(environ, Tokens(environ, log.secrets.add), settings.write_spacing_seconds)
-    services = Services(log, _now, places, settings, DeferredDriver(claude), Shell(environ), github.tracker, branch)
-    projects = Projects(git, log, places, environ)
-    handlers = Handlers(log, projects, Admission(log, _now, projects, github.tracker), stop)
+    services = Services(
+        log, _now, places, settings, DeferredDriver(CLAUDE, claude), Shell(environ), github.tracker, branch
+    )
+    handlers = Handlers(services, Projects(git, log, places, environ), partial(sign_in, environ), stop)
 
+    if lock.previous:
+        await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
+    lock.sign()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with aclosing(github), trio.open_nursery() as nursery:
             await nursery.start(supervise, services)
@@ -99,13 +111,8 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
                 pass
 
 
-def _lock(places: Places) -> None:
-    """Held until the process ends, however that happens. Children do not inherit it."""
-    descriptor = os.open(places.lock, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        _exit(1, f"another sequantd is already running on {places.state}", "Stop it with `sequantctl service stop`.")
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _now() -> datetime:
@@ -113,5 +120,5 @@ def _now() -> datetime:
 
 
 def _exit(code: int, message: str, remedy: str) -> NoReturn:
-    print(f"error: {message}\n{remedy}", file=sys.stderr)
-    sys.exit(code)
+    print(f"error: {message}\n{remedy}", file=sys.stderr, flush=True)
+    os._exit(code)  # an orderly exit would close the log, and closing one writes to it

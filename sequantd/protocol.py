@@ -1,16 +1,17 @@
 """Requests and replies on the socket: one JSON object a line. See `docs/protocol.md`."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.workflow.events import Status, snake_case
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.options import Flags, Name
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
-from sequantd.workflow.results import PullRequest, Wait
+from sequantd.workflow.results import PullRequest, Wait, Window
 from sequantd.workflow.state import PhaseStatus
 from sequantd.workflow.value import Value
 
@@ -68,6 +69,20 @@ class TailRequest(Request):
     follow: bool = False
 
 
+class PauseRequest(Request):
+    pass
+
+
+class ResumeRequest(Request):
+    issues: Issues = ()
+    cwd: Directory = "/"
+    now: bool = False
+
+
+class DrainRequest(Request):
+    pass
+
+
 class RebuildRequest(Request):
     pass
 
@@ -83,6 +98,9 @@ AnyRequest = (
     | CancelRequest
     | StatusRequest
     | TailRequest
+    | PauseRequest
+    | ResumeRequest
+    | DrainRequest
     | RebuildRequest
     | StopRequest
 )
@@ -124,6 +142,7 @@ class IssueView(Value):
     worktree: str | None
     pr: PullRequest | None
     cost_usd: float
+    unknown_cost_attempts: int
     started: datetime | None
     duration: float | None
     wait: Wait | None
@@ -141,8 +160,8 @@ class EventView(Value):
     data: dict[str, Any]
 
 
-class Reply(Value, tag=lambda name: snake_case(name.removesuffix("Reply"))):
-    pass
+class Reply(Value, tag=lambda name: snake_case(name.removesuffix("Reply")), kw_only=True):
+    version: str = __version__
 
 
 class ErrorReply(Reply):
@@ -152,16 +171,32 @@ class ErrorReply(Reply):
 
 
 class DaemonReply(Reply):
-    version: str
     pid: int
+
+
+class SignIn(Value):
+    kind: Literal["api_key", "subscription", "cloud", "stored"]
+    description: str
+    cost_is_estimate: bool
+
+
+class DaemonView(Value):
+    sign_in: SignIn
+    paused: bool  # by the user, or held
+    hold: Failure | None
+    limited_until: datetime | None
+    windows: tuple[Window, ...]
+    spent_today_usd: float
+    daily_budget_usd: float | None
+    storage_fault: str | None
 
 
 class IssuesReply(Reply):
     issues: tuple[IssueView, ...]
     seq: int  # the views hold every event up to this one
+    daemon: DaemonView
     changed: tuple[str, ...] = ()  # the refs that the request acted on
     notes: tuple[str, ...] = ()
-    paused: bool = False
 
 
 class EventsReply(Reply):

@@ -11,6 +11,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="Every real crash point, and 1,000 simulation seeds.")
+
+
 @pytest.fixture
 def environ(tmp_path):
     return scratch_environment(tmp_path)

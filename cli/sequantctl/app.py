@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sequantctl import arguments
-from sequantctl.commands import cancel, demo, enqueue, rebuild, retry, service, status, tail, wait
+from sequantctl.commands import cancel, demo, enqueue, pause, rebuild, resume, retry, service, status, tail, wait
 from sequantctl.render.console import say
 from sequantd import __version__
 from sequantd.errors import Code, Refusal
@@ -30,6 +30,8 @@ app.command()(wait.wait)
 app.command()(cancel.cancel)
 app.command("abort", hidden=True)(cancel.cancel)
 app.command()(retry.retry)
+app.command()(pause.pause)
+app.command()(resume.resume)
 app.command()(rebuild.rebuild)
 app.command()(demo.demo)
 app.add_typer(service.app, name="service")

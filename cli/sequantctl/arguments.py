@@ -22,6 +22,12 @@ def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Cal
     return parse
 
 
+def dollars(text: str) -> float:
+    if not re.fullmatch(r"\$?[0-9]{0,9}\.?[0-9]{1,9}", text) or not 0 < float(text.removeprefix("$")) <= 10**9:
+        raise Refusal(f"--max-cost cannot be {text!r}", "Give US dollars above 0, such as 5 or 2.50.")
+    return float(text.removeprefix("$"))
+
+
 def _change_directory(directory: str | None) -> None:
     if directory is not None:
         try:

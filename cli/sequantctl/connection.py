@@ -1,15 +1,18 @@
 """A blocking connection to the daemon."""
 
+import functools
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from sequantctl.render.console import say, shorten
+from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.places import Places
@@ -17,6 +20,12 @@ from sequantd.places import Places
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
 DECODER: msgspec.json.Decoder[p.AnyReply] = msgspec.json.Decoder(p.AnyReply)
+
+
+class Versioned(msgspec.Struct):
+    """All that can be relied on in a reply from another version."""
+
+    version: str
 
 
 class NoDaemon(Refusal):
@@ -38,6 +47,13 @@ class Client:
     def ask(self, request: p.Request, kind: type[R]) -> R:
         return next(self._replies(request, kind))
 
+    @contextmanager
+    def drained(self) -> Iterator[None]:
+        """Enters once no step is under way. None starts until the block is left, or this process ends."""
+        with closing(self._replies(p.DrainRequest(protocol=p.PROTOCOL), p.DaemonReply)) as replies:
+            next(replies)
+            yield
+
     def events(self, request: p.TailRequest, patience: float) -> Iterator[p.EventView]:
         """A follower outlasts a restart of up to `patience` seconds, and misses and repeats nothing."""
         lost: float | None = None
@@ -57,7 +73,7 @@ class Client:
                     lost = time.monotonic()
                 time.sleep(RECONNECT_SECONDS)
 
-    def _replies(self, request: p.Request, kind: type[R]) -> Iterator[R]:
+    def _replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
         try:
             line = msgspec.json.encode(request) + b"\n"
         except UnicodeEncodeError as error:
@@ -93,8 +109,15 @@ class Client:
         return True
 
 
+@functools.cache  # so that it is said once
+def _note_version(version: str) -> None:
+    if version != __version__:
+        say(f"note: the daemon is version {version} and this client {__version__}; sequantctl service restart --drain")
+
+
 def _decode(line: bytes, kind: type[R]) -> R:
     try:
+        _note_version(msgspec.json.decode(line, type=Versioned).version)
         reply = DECODER.decode(line)
     except msgspec.DecodeError as error:
         remedy = "After an upgrade, run `sequantctl service restart`."

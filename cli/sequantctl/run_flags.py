@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from sequantctl.arguments import whole_number
+from sequantctl.arguments import dollars, whole_number
 from sequantctl.render.console import say
 from sequantd.workflow.options import Flags
 
@@ -55,6 +55,22 @@ def _flags(
             help="For each attempt at a phase, and each setup or check command. Default: 1800.",
         ),
     ] = None,
+    retry: Annotated[
+        bool | None, Option(help="Retry transient failures, and wait out usage limits. Default: on.")
+    ] = None,
+    auto_wait: Annotated[
+        int | None,
+        Option(
+            metavar="MINUTES",
+            envvar="SEQUANT_AUTO_WAIT_MINUTES",
+            parser=whole_number("--auto-wait", "minutes", least=0),
+            help="How long in all to wait for usage limits. Default: no limit.",
+        ),
+    ] = None,
+    max_cost: Annotated[
+        float | None,
+        Option(metavar="USD", parser=dollars, help="Block the issue once it has cost this. Default: no limit."),
+    ] = None,
     log_path: Annotated[str | None, Option(hidden=True)] = None,
     ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
 ) -> Flags:
@@ -65,7 +81,8 @@ def _flags(
     if base is not None and not base.strip():
         raise typer.BadParameter("it needs a branch's name", param_hint="--base")
     chosen = None if phases is None else tuple(phases.lower().replace(",", " ").split())
-    return Flags(chosen, True if loop_alias else quality_loop, max_iterations, base, rebase, pr, draft, timeout)
+    loop = True if loop_alias else quality_loop
+    return Flags(chosen, loop, max_iterations, base, rebase, pr, draft, timeout, retry, auto_wait, max_cost)
 
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,6 +6,7 @@ from typing import Literal
 from sequantctl import lifecycle
 from sequantctl.connection import Client
 from sequantctl.render.console import say, show
+from sequantctl.render.daemon import obstacles, sign_in
 from sequantctl.render.events import BOOKKEEPING, print_event
 from sequantctl.render.status import print_json, print_plan
 from sequantctl.settling import conclude, detach, settle
@@ -24,8 +25,10 @@ def submit(
     client = Client()
     lifecycle.ensure_running(client)
     reply = client.ask(request, p.IssuesReply)
-    for note in reply.notes:
+    for note in (*reply.notes, *obstacles(reply.daemon)):
         say(f"note: {note}")
+    if reply.changed:
+        say(sign_in(reply.daemon))
     dry_run = isinstance(request, p.EnqueueRequest) and request.dry_run
     for view in reply.issues:
         if view.ref in reply.changed and not as_json:

@@ -13,7 +13,7 @@ from sequantd.workflow.steps import RunChecks
 
 async def setup(ctx: Context) -> None:
     commands = _setup_commands(ctx, ctx.worktree)
-    ctx.append(ev.SetupStarted(commands))
+    await ctx.append(ev.SetupStarted(commands))
     duration = 0.0
     for command in commands:
         async with unchanged(ctx):
@@ -22,13 +22,13 @@ async def setup(ctx: Context) -> None:
             message = f"The setup command `{command}` {result.outcome}."
             raise StepError("environment", message, 'Mend it, or the "setup" setting', result.output)
         duration += result.duration
-    ctx.append(ev.SetupCompleted(round(duration, 3)))
+    await ctx.append(ev.SetupCompleted(round(duration, 3)))
 
 
 async def checks(ctx: Context, step: RunChecks) -> None:
     tip = ctx.state.work.tip
     commit = tip.base if step.on_base else tip.head
-    ctx.append(ev.ChecksStarted(commit, step.on_base))
+    await ctx.append(ev.ChecksStarted(commit, step.on_base))
     results = []
     if step.on_base:
         async with ctx.branch.base_worktree() as path:
@@ -38,7 +38,7 @@ async def checks(ctx: Context, step: RunChecks) -> None:
         for command in ctx.state.run.options.checks:
             async with unchanged(ctx):  # or one that fixes files would let the next one pass
                 results.append(await _run(ctx, "checks", command, ctx.worktree))
-    ctx.append(ev.ChecksCompleted(commit, step.on_base, tuple(results)))
+    await ctx.append(ev.ChecksCompleted(commit, step.on_base, tuple(results)))
 
 
 async def _set_up(ctx: Context, path: Path) -> bool:

@@ -1,70 +1,71 @@
 """The step that runs an agent."""
 
 import uuid
+from dataclasses import replace
 from functools import partial
 
 import trio
 
 from sequantd.actors.context import Context
+from sequantd.actors.meter import Meter
 from sequantd.actors.worktree import unchanged
 from sequantd.agents import briefing
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.instructions import instructions
-from sequantd.errors import StepError
-from sequantd.text import excerpt
+from sequantd.errors import StepError, TransientError
+from sequantd.process.disk import require_room
+from sequantd.text import excerpt, one_line
 from sequantd.workflow import events as ev
-from sequantd.workflow.conclusions import conclude, failed, interrupted, must_differ_from
+from sequantd.workflow.conclusions import conclude, interrupted, must_differ_from
 from sequantd.workflow.phases import LOOP, PHASES, QA
 from sequantd.workflow.results import Usage
+from sequantd.workflow.schedule import hindrance
+from sequantd.workflow.setbacks import after_failure
 from sequantd.workflow.steps import RunPhase
 
 DOCS_LABELS = {"docs", "documentation", "readme"}
-
-
-class Meter:
-    """Hears from the driver, and knows what this attempt has taken so far."""
-
-    def __init__(self, ctx: Context, step: RunPhase) -> None:
-        self._ctx, self._step = ctx, step
-        self._started = trio.current_time()
-        self._usage: Usage | None = None
-
-    def progress(self, text: str) -> None:
-        self._ctx.progress(text, self._step.phase, self._step.iteration)
-
-    def usage(self, total: Usage) -> None:
-        attempt = self._ctx.state.run.attempt
-        self._usage = total.since(attempt.spent) if attempt and self._step.resume else total
-
-    def reading(self) -> ev.PhaseEnded:
-        step, duration = self._step, round(trio.current_time() - self._started, 3)
-        return ev.PhaseEnded(step.phase, step.iteration, step.attempt, duration, self._usage)
 
 
 async def run_phase(ctx: Context, step: RunPhase) -> None:
     job = await _job(ctx, step)
     if job.phase.writes and not ctx.state.work.writing:
         await ctx.branch.files.note_untracked()
-    ctx.append(ev.PhaseStarted(step.phase, step.iteration, step.attempt, job.session, job.resume, step.findings))
-    meter = Meter(ctx, step)
+    require_room(ctx.worktree)
+
+    # Nothing yields from here to the append, so two issues cannot both find that they go first.
+    conditions, driver = ctx.services.conditions(), ctx.services.driver.name
+    if wait := hindrance(conditions, another_goes_first=ctx.services.log.agents_running()):
+        return await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
+    budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
+    job = replace(job, max_cost=min(budgets, default=None))
+    key = (step.phase, step.iteration, step.attempt)
+    await ctx.append(ev.PhaseStarted(*key, job.session, job.resume, step.findings, driver, str(job.worktree)))
+
+    meter = Meter(ctx, step, job.resume)
     try:
         answer, changed = await _work(ctx, step, job, meter)
     except StepError as error:
-        ctx.append(failed(meter.reading(), error.failure))
+        transient, timing = isinstance(error, TransientError), ctx.services.timing()
+        sequel = after_failure(ctx.state, meter.reading(), error.failure, transient, meter.rejection, timing)
+        await ctx.append(*sequel.own, shared=sequel.shared)
     except SessionLost:
-        ctx.append(interrupted(meter.reading(), session_lost=True))
+        meter.usage(Usage())
+        await ctx.append(interrupted(meter.reading(), "session_lost"))
     except BaseException:
-        ctx.append(interrupted(meter.reading()))
+        await ctx.append(interrupted(meter.reading(), "stopped"))
         raise
     else:
-        ctx.append(*conclude(ctx.state, meter.reading(), answer.report, excerpt(answer.text), changed))
+        await ctx.append(*conclude(ctx.state, meter.reading(), answer.report, excerpt(answer.text), changed))
 
 
 async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[Answer, bool]:
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
             return await _ask(ctx, step, job, meter), False
-    answer = await _ask(ctx, step, job, meter)
+    try:
+        answer = await _ask(ctx, step, job, meter)
+    finally:
+        ctx.branch.remove_locks()  # of a git that was ended with the agent
     with trio.CancelScope(shield=True):  # the answer is paid for, so a cancel now must not lose it
         tree = await ctx.branch.stage()
         before = await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
@@ -72,16 +73,22 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
 
 
 async def _ask(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> Answer:
-    timeout = ctx.state.run.options.timeout
-    with trio.move_on_after(timeout):
-        return await ctx.services.driver.run(job, meter)
-    message = f"{step.phase} did not finish in {timeout:g} seconds."
+    options = ctx.state.run.options
+    with trio.move_on_after(options.timeout), meter.silence:
+        answer = await ctx.services.driver.run(job, meter)
+        if answer.report is None and meter.rejection:  # it ended its turn on the limit's own message
+            raise TransientError("rate_limit", one_line(answer.text) or "The API refused a request.")
+        return answer
+    if meter.silence.cancelled_caught:
+        raise TransientError("stalled", f"{step.phase} was silent for {options.stall_timeout:g} seconds.")
+    message = f"{step.phase} did not finish in {options.timeout:g} seconds."
     raise StepError("timeout", message, "Raise --timeout or split the issue")
 
 
 async def _job(ctx: Context, step: RunPhase) -> Job:
-    state, tip = ctx.state, ctx.state.work.tip
-    if step.resume:
+    state, tip, last = ctx.state, ctx.state.work.tip, ctx.state.run.attempt
+    resume = step.resume if last and last.home == (ctx.services.driver.name, str(ctx.worktree)) else None
+    if resume:
         prompt = briefing.resumption(state, step)
     else:
         rules = await instructions(partial(ctx.branch.history.file, tip.base))
@@ -94,5 +101,5 @@ async def _job(ctx: Context, step: RunPhase) -> Job:
     if step.phase == LOOP:
         env["SEQUANT_LAST_VERDICT"] = state.review.verdict if state.review else ""
         env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
-    session = step.resume or str(uuid.uuid4())
-    return Job(PHASES[step.phase], prompt, ctx.worktree, env, session, resume=bool(step.resume))
+    session, turns = resume or str(uuid.uuid4()), state.run.options.max_turns
+    return Job(PHASES[step.phase], prompt, ctx.worktree, env, session, bool(resume), max_turns=turns)

@@ -10,25 +10,25 @@ from sequantd.workflow.steps import PostComment
 
 async def push(ctx: Context) -> None:
     head = ctx.state.work.tip.head
-    ctx.append(ev.PushRequested(head))
+    await ctx.append(ev.PushRequested(head))
     await ctx.branch.push()
-    ctx.append(ev.BranchPushed(head))
+    await ctx.append(ev.BranchPushed(head))
 
 
 async def open_pr(ctx: Context) -> None:
-    ctx.append(ev.PrRequested())
+    await ctx.append(ev.PrRequested())
     pr = await ctx.tracker.put_pull_request(texts.proposal(ctx.state))
     known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
-    ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
+    await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
 
 async def post_comment(ctx: Context, step: PostComment) -> None:
     number = issue_number(ctx.state.ref)
     assert number is not None
-    ctx.append(ev.CommentRequested(step.kind))
+    await ctx.append(ev.CommentRequested(step.kind))
     try:
         url = await ctx.tracker.put_comment(number, step.kind, texts.comment(ctx.state, step))
     except (Outage, StepError) as error:
-        ctx.append(ev.CommentFailed(step.kind, str(error)))
+        await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
-        ctx.append(ev.CommentPosted(step.kind, url))
+        await ctx.append(ev.CommentPosted(step.kind, url))

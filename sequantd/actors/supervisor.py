@@ -1,50 +1,67 @@
 """Hands out slots, starts actors, and holds the daemon's one timer."""
 
 import math
+from contextlib import suppress
 from typing import Literal
 
 import trio
 
 from sequantd.actors.actor import act
 from sequantd.actors.context import Services
+from sequantd.errors import LogUnwritable
+from sequantd.log.store import FAULT_SECONDS, Batch, Log
 from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON
 from sequantd.workflow.schedule import schedule
 
 CLOCK_SECONDS = 30  # trio's clock stops while a laptop sleeps, so a deadline is checked against the wall
-CHANGES_THE_QUEUE = (ev.RunEnqueued, ev.RunCompleted, ev.WaitStarted, ev.CancelRequested)
+CHANGES_THE_QUEUE = (ev.RunEnqueued, ev.RunCompleted, ev.WaitStarted, ev.CancelRequested, ev.PhaseEnded)
 
 
 async def supervise(services: Services, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
     log = services.log
     acting: set[str] = set()
+    crashed: set[str] = set()
 
     async def actor(ref: str) -> None:
         await act(services, ref)
         acting.remove(ref)
 
-    _release_slots(services, "crash")
+    def matters(record: ev.Record) -> bool:
+        return record.ref == DAEMON or record.ref in crashed or isinstance(record.event, CHANGES_THE_QUEUE)
+
     task_status.started()
+    await log.append_patiently(_interruptions(log, "crash"))
     try:
         async with trio.open_nursery() as nursery:
             while True:
-                now = services.clock()
-                plan = schedule(log.queue(), services.settings.concurrency, now)
-                for entry in plan.grant:
-                    log.append(entry.ref, ev.RunResumed() if entry.started else ev.RunStarted())
-                for entry in log.queue():
+                pause = _hand_out_slots(services)
+                queue = log.queue()
+                crashed = {entry.ref for entry in queue if entry.crashes}
+                for entry in queue:
                     if entry.active and entry.ref not in acting:
                         acting.add(entry.ref)
                         nursery.start_soon(actor, entry.ref, name=entry.ref)
-                pause = min((plan.wake_at - now).total_seconds(), CLOCK_SECONDS) if plan.wake_at else math.inf
                 with trio.move_on_after(pause):
-                    await log.next_append(lambda record: isinstance(record.event, CHANGES_THE_QUEUE))
-    finally:
-        _release_slots(services, "shutdown")
+                    await log.next_append(matters)
+    except* trio.Cancelled:
+        with suppress(LogUnwritable):  # the next daemon then takes it for a crash, and loses nothing by that
+            log.append_all(_interruptions(log, "shutdown"))
+        raise
 
 
-def _release_slots(services: Services, cause: Literal["shutdown", "crash"]) -> None:
+def _hand_out_slots(services: Services) -> float:
+    """Returns how long nothing will change unless an event does it."""
+    conditions = services.conditions()
+    plan = schedule(services.log.queue(), conditions)
+    try:
+        services.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
+    except LogUnwritable:
+        return FAULT_SECONDS
+    return min((plan.wake_at - conditions.now).total_seconds(), CLOCK_SECONDS) if plan.wake_at else math.inf
+
+
+def _interruptions(log: Log, cause: Literal["shutdown", "crash"]) -> Batch:
     """A run that holds a slot while no actor exists was interrupted. It takes its turn in the queue again."""
-    for entry in services.log.queue():
-        state = services.log.state(entry.ref) if entry.active else None
-        if state and state.run.has_slot:
-            services.log.append(entry.ref, ev.RunInterrupted(cause))
+    states = (log.state(entry.ref) for entry in log.queue() if entry.active)
+    return {state.ref: [ev.RunInterrupted(cause)] for state in states if state and state.run.has_slot}

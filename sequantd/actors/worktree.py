@@ -16,36 +16,40 @@ RESTORE_SECONDS = 20
 
 
 async def prepare(ctx: Context) -> None:
-    ctx.append(ev.WorktreeRequested(str(ctx.worktree)))
+    await ctx.append(ev.WorktreeRequested(str(ctx.worktree)))
     found = await ctx.branch.prepare()
     needs_setup = found.created or await _dependencies_changed(ctx, found.tip)
-    ctx.append(ev.WorktreeReady(str(ctx.worktree), found.base_branch, found.tip, needs_setup, found.shared))
+    await ctx.append(ev.WorktreeReady(str(ctx.worktree), found.base_branch, found.tip, needs_setup, found.shared))
 
 
 async def recover(ctx: Context) -> None:
-    files, work = ctx.branch.files, ctx.state.work
-    files.remove_locks()
-    if ctx.state.run.effect == "update":
-        await ctx.branch.undo_update()
+    branch, work, effect = ctx.branch, ctx.state.work, ctx.state.run.effect
+    await branch.remove_half_made()
+    branch.remove_locks()
+    if branch.files.exists() and (start := branch.combiner.abandon()):
+        await _restore(ctx, start, sweep=True)
+        branch.combiner.settled()
+    if effect == "update":
+        await branch.combiner.undo(work.tip.head)
     # Commits may be a person's, made while the daemon was down. The next step finds them, and blocks.
-    elif ctx.state.run.effect == "read" and (work.writing or (await files.snapshot()).head == work.tip.head):
+    elif effect == "read" and (work.writing or (await branch.files.snapshot()).head == work.tip.head):
         await _restore(ctx, None if work.writing else work.tip.head)
-    ctx.append(ev.WorktreeRecovered())
+    await ctx.append(ev.WorktreeRecovered(needs_setup=effect == "prepare"))
 
 
 async def commit(ctx: Context, step: Commit) -> None:
     message = commit_message(step.subject)
-    ctx.append(ev.CommitRequested(message.strip()))
+    await ctx.append(ev.CommitRequested(message.strip()))
     tip = await ctx.branch.commit(message)
     await _restore(ctx, tip.head)  # a hook may have changed files without staging them
-    ctx.append(ev.ChangesCommitted(tip))
+    await ctx.append(ev.ChangesCommitted(tip))
 
 
 async def update(ctx: Context) -> None:
-    ctx.append(ev.UpdateRequested())
+    await ctx.append(ev.UpdateRequested())
     done = await ctx.branch.update()
     needs_setup = await _dependencies_changed(ctx, done.tip)
-    ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
+    await ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
 
 
 @asynccontextmanager
@@ -59,6 +63,7 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
         yield
     finally:
         with trio.move_on_after(RESTORE_SECONDS, shield=True):
+            ctx.branch.remove_locks()
             await _restore(ctx, None if writing else ctx.state.work.tip.head, sweep=not may_add_files)
 
 
@@ -71,7 +76,7 @@ async def _restore(ctx: Context, head: str | None, *, sweep: bool = False) -> No
     if head is None:
         await files.note_untracked()
     if patched or ref or swept:
-        ctx.append(ev.FilesRestored(str(patch) if patched else None, ref, str(aside) if swept else None))
+        await ctx.append(ev.FilesRestored(str(patch) if patched else None, ref, str(aside) if swept else None))
 
 
 async def _dependencies_changed(ctx: Context, tip: Tip) -> bool:

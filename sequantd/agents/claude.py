@@ -1,8 +1,8 @@
-"""Claude Code, through its SDK."""
+"""Starting and ending Claude Code, through its SDK."""
 
-import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,22 @@ import claude_agent_sdk as sdk
 import msgspec
 import trio
 
-from sequantd.agents.claude_messages import describe, failure, usage
+from sequantd.agents.claude_conversation import NO_SESSION, Conversation
+from sequantd.agents.claude_messages import crash
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
-from sequantd.errors import StepError
+from sequantd.agents.sign_in import CLAUDE, sign_in
 from sequantd.process.spawn import KEEP, write_wrapper
-from sequantd.text import excerpt, one_line
+from sequantd.tasks import beside
+from sequantd.text import one_line
 from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 from sequantd.workflow.reports import Report
-
-logger = logging.getLogger(__name__)
 
 READING_TOOLS = ("Bash", "Read", "Grep", "Glob")
 EDITING_TOOLS = ("Edit", "Write")
 # Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
 INSIDE_WORKTREE = "Edit(/**)"
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file
-INTERRUPT_SECONDS = 2
+LINGER_SECONDS = 1.1
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would start a second turn after the result
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",  # or a bad request silently moves on to an older model
@@ -35,29 +35,31 @@ SWITCHES = {
 
 
 class ClaudeDriver:
+    name = CLAUDE
+
     def __init__(self, environ: Mapping[str, str], wrapper: Path) -> None:
         self._env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | SWITCHES
         self._wrapper = wrapper
+        # Claude Code would try a refused sign-in ten times, for minutes. Only a login can be refreshed, and once.
+        self._refreshes = 0 if sign_in(environ).kind == "api_key" else 1
         write_wrapper(wrapper, Path(sdk.__file__).parent / "_bundled" / "claude")
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         stderr: deque[str] = deque(maxlen=50)
         client = sdk.ClaudeSDKClient(self._options(job, stderr))
         try:
-            await client.connect()
-            return await _converse(client, job, observer)
+            async with _session(client):
+                observer.alive()
+                await client.connect()
+                return await Conversation(client, job, observer, self._refreshes).hold()
         except Exception as error:
             # The SDK raises bare exceptions too, and the cause of a failed start is only on stderr.
             if type(error) is not Exception and not isinstance(error, sdk.ClaudeSDKError):
                 raise
-            output = "\n".join([*stderr, str(error)])
-            if job.resume and "No conversation found" in output:
+            if job.resume and NO_SESSION in "\n".join([*stderr, str(error)]):
                 raise SessionLost from error
             message = f"Claude Code stopped without a result: {one_line(stderr[-1] if stderr else str(error))}"
-            raise StepError("unknown", message, output=excerpt(output)) from error
-        finally:
-            with trio.CancelScope(shield=True):
-                await client.disconnect()
+            raise crash(message, "\n".join(stderr)) from error
 
     def _options(self, job: Job, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
         env = {**self._env, **job.env}
@@ -77,6 +79,9 @@ class ClaudeDriver:
             output_format={"type": "json_schema", "schema": report_schema(job.phase.report)},
             session_id=None if job.resume else job.session,
             resume=job.session if job.resume else None,
+            max_budget_usd=job.max_cost,
+            max_turns=job.max_turns,
+            include_partial_messages=True,  # or a long reply would look like silence
             max_buffer_size=MAX_LINE_BYTES,
             stderr=stderr.append,
         )
@@ -89,50 +94,26 @@ def report_schema(report: type[Report]) -> dict[str, Any]:
     return root | {"$defs": definitions} if definitions else root
 
 
-async def _converse(client: sdk.ClaudeSDKClient, job: Job, observer: Observer) -> Answer:
-    result, error = None, None
-    try:
-        await client.query(job.prompt)
-        async for message in client.receive_response():
-            if isinstance(message, sdk.ResultMessage):
-                result = message
-            elif isinstance(message, sdk.AssistantMessage):
-                error = message.error
-                for block in message.content:
-                    if isinstance(block, sdk.ToolUseBlock) and block.name != "StructuredOutput":
-                        observer.progress(describe(block, job.worktree))
-            elif isinstance(message, sdk.SystemMessage) and message.subtype == "api_retry":
-                _retrying(message.data, observer)
-    finally:
-        if ended := result or await _interrupt(client):
-            observer.usage(usage(ended))
-    if result is None:
-        raise StepError("unknown", "Claude Code ended without a result.")
-    if job.resume and "No conversation found" in " ".join(result.errors or ()):
-        raise SessionLost
-    if result.is_error and result.subtype != "error_max_structured_output_retries":
-        raise failure(error, result)
-    try:
-        return Answer(msgspec.convert(result.structured_output, job.phase.report))
-    except msgspec.ValidationError:
-        return Answer(None, result.result or "")
+@asynccontextmanager
+async def _session(client: sdk.ClaudeSDKClient) -> AsyncIterator[None]:
+    """The SDK gives an agent that does not stop five more seconds to work. This gives it about one."""
+    ending, gone = trio.Event(), trio.Event()
 
-
-def _retrying(data: dict[str, Any], observer: Observer) -> None:
-    # Claude Code would ask ten times, for minutes. Its first retry may follow a refresh of the login.
-    if data.get("error") == "authentication_failed" and data.get("attempt", 0) > 1:
-        raise failure("authentication_failed", None)
-    observer.progress(f"the API failed ({data.get('error_status') or data.get('error')}); trying again")
-
-
-async def _interrupt(client: sdk.ClaudeSDKClient) -> sdk.ResultMessage | None:
-    """Merely disconnecting would let the agent work on for five seconds, and lose what it has cost."""
-    with trio.move_on_after(INTERRUPT_SECONDS, shield=True):
+    async def end_if_it_lingers() -> None:
         try:
-            await client.interrupt()
-            async for message in client.receive_response():
-                if isinstance(message, sdk.ResultMessage):
-                    return message
-        except Exception as error:
-            logger.debug("Claude Code was gone before it could be interrupted: %s", error)
-    return None
+            await ending.wait()
+        finally:
+            with trio.move_on_after(LINGER_SECONDS, shield=True):
+                await gone.wait()
+            # The SDK has no public handle on the process, and a bare pid could be another's by now.
+            if launcher := getattr(client._transport, "_process", None):
+                launcher.terminate()
+
+    async with beside(end_if_it_lingers):
+        try:
+            yield
+        finally:
+            ending.set()
+            with trio.CancelScope(shield=True):
+                await client.disconnect()
+            gone.set()

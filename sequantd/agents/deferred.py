@@ -10,7 +10,8 @@ from sequantd.agents.driver import Answer, Driver, Job, Observer
 class DeferredDriver:
     """Claude's SDK takes a second and 70 MiB to import, which an idle daemon has no use for."""
 
-    def __init__(self, load: Callable[[], Driver]) -> None:
+    def __init__(self, name: str, load: Callable[[], Driver]) -> None:
+        self.name = name
         self._load = load
         self._driver: Driver | None = None
         self._loading = trio.Lock()

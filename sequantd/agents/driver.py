@@ -7,7 +7,7 @@ from typing import Protocol
 
 from sequantd.workflow.phases import Phase
 from sequantd.workflow.reports import Report
-from sequantd.workflow.results import Usage
+from sequantd.workflow.results import Rejection, Usage, Window
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Job:
     env: Mapping[str, str]
     session: str
     resume: bool
+    max_cost: float | None = None
+    max_turns: int | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class Answer:
 
 
 class Observer(Protocol):
+    def alive(self) -> None:
+        """The agent was started, or sent anything at all."""
+
+    def answered(self) -> None:
+        """The model replied."""
+
+    def rejected(self, rejection: Rejection) -> None: ...
+
+    def windows(self, windows: tuple[Window, ...]) -> None: ...
+
     def progress(self, text: str) -> None: ...
 
     def usage(self, total: Usage) -> None:
@@ -38,5 +50,7 @@ class SessionLost(Exception):
 
 
 class Driver(Protocol):
+    name: str
+
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""

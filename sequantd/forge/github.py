@@ -1,5 +1,6 @@
 """Issues, comments and pull requests on GitHub."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -73,7 +74,7 @@ class GitHub:
         self._http = self._http or httpx.AsyncClient(timeout=30)
         if repo.host not in self._hosts:
             api = self._api or api_address(repo.host)
-            self._hosts[repo.host] = Rest(self._http, repo.host, api, self._tokens, self._write_spacing)
+            self._hosts[repo.host] = Rest(self._http, repo.host, api, self._tokens, self._write_spacing, time.time)
         return GitHubTracker(self._hosts[repo.host], repo)
 
     async def aclose(self) -> None:

@@ -1,6 +1,6 @@
 """GitHub's REST conventions: ETags, pages, redirects and rate limits. It never sends a request again."""
 
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -46,9 +46,11 @@ class Page:
 
 
 class Rest:
-    def __init__(self, http: httpx.AsyncClient, host: str, api: str, tokens: Tokens, spacing: float) -> None:
+    def __init__(
+        self, http: httpx.AsyncClient, host: str, api: str, tokens: Tokens, spacing: float, time: Callable[[], float]
+    ) -> None:
         self._http, self._host, self._api, self._tokens = http, host, api.rstrip("/"), tokens
-        self._spacing = spacing
+        self._spacing, self._time = spacing, time
         self._pages: dict[str, Page] = {}  # least recently used first
         self._moved: dict[httpx.URL, httpx.URL] = {}
         self._writing = trio.Lock()
@@ -89,7 +91,7 @@ class Rest:
         return page
 
     async def _send(self, method: str, address: str, headers: dict[str, str], body: Any = None) -> httpx.Response:
-        if (left := self._limited_until - time.time()) > 0:
+        if (left := self._limited_until - self._time()) > 0:
             raise Outage("GitHub's rate limit is reached", left)
         headers = {**HEADERS, **headers, "Authorization": f"Bearer {await self._tokens.get(self._host)}"}
         url, home = httpx.URL(address), httpx.URL(self._api)
@@ -115,8 +117,8 @@ class Rest:
         if status < 400:
             return response
         message = _explanation(response)
-        if (pause := _rate_limit(response, message)) is not None:
-            self._limited_until = time.time() + pause
+        if (pause := _rate_limit(response, message, self._time())) is not None:
+            self._limited_until = self._time() + pause
             raise Outage("GitHub's rate limit is reached", pause)
         if status >= 500:
             raise Outage(f"GitHub answered {status}", _seconds(response, "Retry-After") or 0)
@@ -145,14 +147,14 @@ def _explanation(response: httpx.Response) -> str:
     return one_line(": ".join([problem.message, *details]))
 
 
-def _rate_limit(response: httpx.Response, message: str) -> float | None:
+def _rate_limit(response: httpx.Response, message: str, now: float) -> float | None:
     """For how many seconds to send nothing, if this is a rate limit. A 403 can also be a missing permission."""
     if response.status_code not in (403, 429):
         return None
     if (pause := _seconds(response, "Retry-After")) is not None:
         return pause
     if _seconds(response, "x-ratelimit-remaining") == 0 and (reset := _seconds(response, "x-ratelimit-reset")):
-        return max(reset - time.time(), 0) + 1
+        return max(reset - now, 0) + 1
     return SECONDARY_LIMIT_SECONDS if response.status_code == 429 or "rate limit" in message.lower() else None
 
 

@@ -74,7 +74,7 @@ def _stopped(state: State, ending: Finish) -> str:
     if ending.error is None:
         where = f" See {state.work.pr.url}" if state.work.pr else ""
         return document([f"The work had stopped, and has since gone on.{where}"], signature("stopped"))
-    retry = code(f"sequantctl retry {issue_number(state.ref)}")
+    retry = code("sequantctl resume" if ending.error.resumable else f"sequantctl retry {issue_number(state.ref)}")
     asked = ending.error.category == "question"
     parts = [
         f"## Work stopped: {ending.status} ({ending.error.category})",

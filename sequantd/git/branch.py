@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import trio
-
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import REFLOG_ACTION, Git, reason, said
+from sequantd.git.combining import Combiner
+from sequantd.git.command import Git
 from sequantd.git.files import Files
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
-from sequantd.git.worktrees import copy_in, ensure_worktree, scratch_worktree
+from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
-
-ABORT_SECONDS = 20
-PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
 
 
 @dataclass(frozen=True)
@@ -46,22 +42,25 @@ class Branch:
         self._name = self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Files(git, path, self._name)
+        self.combiner = Combiner(self.files)
         self.history = History(self._checkout.common_dir)
 
     async def prepare(self) -> Prepared:
+        await self.remove_half_made()
         base_branch, base = await self._fetch_base(self._options.base or self._work.base_branch)
         published, theirs = await self._fetch_branch()
         shared = self._work.shared or theirs
         created = await ensure_worktree(self._checkout, self.files.path, self._name, published or base)
+        self.combiner.settled()  # whatever a cancelled run left has been a person's since
         head = await self._head_of_idle_worktree()
         if not self._work.writing and published and theirs and not await self.history.contains(head, published):
-            head = await self._merge(published, f"the commits on the remote {self._name}")
+            head = await self.combiner.merge(published, f"the commits on the remote {self._name}")
 
         fork = await self._fork_point(head, base, base_branch, rewritable=not shared)
         other_base = self._work.base_branch not in (None, base_branch) and not shared
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
         if fork != base and (head == fork or other_base) and not self._work.writing:
-            head, fork = await self._rebase(fork, base, base_branch), base
+            head, fork = await self.combiner.rebase(fork, base, base_branch), base
         self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy))
         return Prepared(base_branch, await self.tip(head, fork), created, shared)
 
@@ -75,10 +74,10 @@ class Branch:
         return await self.files.stage(now, self._work.writing.since if self._work.writing else tip.head)
 
     async def commit(self, message: str) -> Tip:
-        tree, before = await self.stage(), await self._head()
+        tree, before = await self.stage(), await self.files.head()
         if tree != await self.history.tree(before):
             await self.files.commit(message)
-        head, base = await self._head(), self._work.tip.base
+        head, base = await self.files.head(), self._work.tip.base
         if before != self._work.tip.head and self._target.remote:  # it may have pulled in more of the base
             tracking = f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
             known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
@@ -87,6 +86,7 @@ class Branch:
         return await self.tip(head, base)
 
     async def update(self) -> Updated:
+        await self.remove_half_made()
         await self.require_untouched()
         head, base = self._work.tip.head, self._work.tip.base
         published, theirs = await self._fetch_branch()
@@ -94,22 +94,29 @@ class Branch:
 
         shared, took_commits = self._work.shared or theirs, False
         if published and theirs and not await self.history.contains(head, published):
-            head, took_commits = await self._merge(published, f"the commits on the remote {self._name}"), True
+            head, took_commits = await self.combiner.merge(published, f"the commits on the remote {self._name}"), True
         if latest == base:
             return Updated(await self.tip(head, base), "none", shared, took_commits)
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
         if shared or await self.history.has_merges(head, base):
             took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
-            return Updated(await self.tip(await self._merge(latest, name), latest), "merge", shared, took_commits)
-        return Updated(await self.tip(await self._rebase(base, latest, name), latest), "rebase", shared, took_commits)
+            return Updated(
+                await self.tip(await self.combiner.merge(latest, name), latest), "merge", shared, took_commits
+            )
+        return Updated(
+            await self.tip(await self.combiner.rebase(base, latest, name), latest), "rebase", shared, took_commits
+        )
 
-    async def undo_update(self) -> None:
-        """Take back an update that was cut short or never logged, so that it can simply be made again."""
-        await self.files.abort()
-        git, where = self._checkout.git, self.files.path
-        last_move = await git.run(where, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
-        if last_move.startswith(REFLOG_ACTION):
-            await git.run(where, "reset", "-q", "--keep", self._work.tip.head)
+    async def remove_half_made(self) -> None:
+        await remove_half_made(self._checkout, self.files.path.parent)
+
+    def remove_locks(self) -> None:
+        """Those that a killed git leaves. For use only when every process of this issue's is known to have ended."""
+        common = self._checkout.common_dir
+        (common / f"refs/heads/{self._name}.lock").unlink(missing_ok=True)
+        self._checkout.git.remove_if_stale(common / "packed-refs.lock")
+        for lock in self.files.git_dir.glob("*.lock") if self.files.exists() else ():
+            lock.unlink(missing_ok=True)
 
     async def require_untouched(self) -> None:
         if await self._head_of_idle_worktree() != self._work.tip.head:
@@ -122,9 +129,9 @@ class Branch:
         if there == head:
             return
         if there is None or await self.history.contains(head, there):
-            await remote.push(head, self._name, replacing=None)
+            await remote.push(self.files.path, head, self._name, replacing=None)
         elif there in self._work.our_pushes and not self._work.shared:
-            await remote.push(head, self._name, replacing=there)
+            await remote.push(self.files.path, head, self._name, replacing=there)
         else:
             message = f"Someone else pushed to {self._name} during the run. A retry builds on their commits."
             raise StepError("conflict", message)
@@ -141,9 +148,7 @@ class Branch:
 
     def _remote(self, name: str | None) -> Remote:
         assert name is not None
-        # In the worktree, a pre-push hook sees the work. Before there is one, only reads are made.
-        cwd = self.files.path if (self.files.path / ".git").exists() else self._checkout.root
-        return Remote(self._checkout.git, cwd, self._checkout.common_dir, name)
+        return Remote(self._checkout, name)
 
     async def _fetch_base(self, name: str | None) -> tuple[str, str]:
         if self._target.remote:
@@ -185,9 +190,6 @@ class Branch:
             raise StepError("environment", message, "Choose another branch with --base")
         return common
 
-    async def _head(self) -> str:
-        return await self._checkout.git.run(self.files.path, "rev-parse", "HEAD")
-
     async def _head_of_idle_worktree(self) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
         where, now = self.files.path, await self.files.snapshot()
@@ -206,24 +208,3 @@ class Branch:
         if operation := self.files.operation():
             message = f"A {operation} is under way in the worktree."
             raise StepError("conflict", message, f"Finish or abort it in {self.files.path}")
-
-    async def _rebase(self, fork: str, onto: str, what: str) -> str:
-        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
-
-    async def _merge(self, commit: str, what: str) -> str:
-        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)
-
-    async def _combine(self, what: str, *command: str) -> str:
-        git, where = self._checkout.git, self.files.path
-        try:
-            done = await git.attempt(where, *command)
-            if done.returncode == 0:
-                return await self._head()
-            paths = (await git.run(where, "diff", "--name-only", "--diff-filter=U")).splitlines()
-        finally:
-            with trio.move_on_after(ABORT_SECONDS, shield=True):
-                await self.files.abort()
-        if not paths:
-            raise StepError("environment", f"git {command[0]} failed.", f"Mend this: {reason(done)}", said(done))
-        message = f"The branch conflicts with {what} in {', '.join(paths[:20])}. The {command[0]} was aborted."
-        raise StepError("conflict", message, f"{command[0].capitalize()} by hand in {where}", said(done))

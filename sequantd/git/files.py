@@ -35,6 +35,12 @@ class Files:
         except OSError as error:
             raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
 
+    def exists(self) -> bool:
+        return (self.path / ".git").is_file()
+
+    async def head(self) -> str:
+        return await self.git.run(self.path, "rev-parse", "HEAD")
+
     async def snapshot(self) -> Snapshot:
         options = (
             "--porcelain=v2",
@@ -53,15 +59,6 @@ class Files:
     def operation(self) -> str | None:
         """The rebase or merge that is under way, if any."""
         return next((name for marker, name in OPERATIONS.items() if (self.git_dir / marker).exists()), None)
-
-    async def abort(self) -> None:
-        if operation := self.operation():
-            await self.git.run(self.path, operation, "--abort")
-
-    def remove_locks(self) -> None:
-        """For use only when every process of ours in this worktree is known to have ended."""
-        for lock in self.git_dir.glob("*.lock"):
-            lock.unlink()
 
     async def rewind(self, head: str) -> tuple[bool, str | None]:
         """Put the branch and the index back to `head`. Returns whether they differed, and where commits are kept."""

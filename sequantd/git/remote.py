@@ -8,10 +8,12 @@ from subprocess import CompletedProcess
 import trio
 
 from sequantd.errors import Outage, StepError
-from sequantd.git.command import Git, reason, said
+from sequantd.git.checkout import Checkout
+from sequantd.git.command import reason, said
 from sequantd.workflow.failures import Category
 
 LIST_SECONDS = 120
+NO_PROMPT = "Give git access that works without a prompt"
 REFUSED = re.compile(
     r"permission denied \(|permission to \S+ denied|authentication failed|could not read (username|password)"
     r"|host key verification failed|returned error: 40[13]|repository .*not found",
@@ -20,7 +22,8 @@ REFUSED = re.compile(
 UNREACHABLE = re.compile(
     r"could not resolve|couldn't connect|failed to connect|network is unreachable|no route to host"
     r"|connection (refused|reset|timed out|closed)|operation timed out|returned error: (5\d\d|429)"
-    r"|empty reply from server|early eof|rpc failed|hung up unexpectedly|internal server error",
+    r"|empty reply from server|early eof|rpc failed|hung up unexpectedly|internal server error"
+    r"|could not read from remote repository",
     re.I,
 )
 
@@ -33,16 +36,16 @@ class Tips:
 
 @dataclass(frozen=True)
 class Remote:
-    git: Git
-    cwd: Path
-    common_dir: Path
+    checkout: Checkout
     name: str
 
     async def tips(self, *branches: str) -> Tips:
         """Where the given branches are right now, and which branch is the default."""
         refs = [f"refs/heads/{branch}" for branch in branches]
         with trio.move_on_after(LIST_SECONDS) as scope:
-            done = await self.git.attempt(self.cwd, "ls-remote", "--symref", "--", self.name, "HEAD", *refs)
+            done = await self.checkout.git.attempt(
+                self.checkout.root, "ls-remote", "--symref", "--", self.name, "HEAD", *refs
+            )
         if scope.cancelled_caught:
             raise Outage(f"the remote {self.name} does not answer")
         self._check(done, "read", "environment")
@@ -58,18 +61,22 @@ class Remote:
     async def fetch(self, branch: str) -> str:
         tracking = f"refs/remotes/{self.name}/{branch}"
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        async with self.git.lock(self.common_dir):
-            done = await self.git.attempt(
-                self.cwd, "fetch", *options, "--", self.name, f"+refs/heads/{branch}:{tracking}"
+        async with self.checkout.git.lock(self.checkout.common_dir):
+            self.checkout.git.remove_if_stale(self.checkout.common_dir / f"{tracking}.lock")
+            done = await self.checkout.git.attempt(
+                self.checkout.root, "fetch", *options, "--", self.name, f"+refs/heads/{branch}:{tracking}"
             )
             self._check(done, "fetch from", "environment")
-            return await self.git.run(self.cwd, "rev-parse", tracking)
+            return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
-    async def push(self, commit: str, branch: str, replacing: str | None) -> None:
+    async def push(self, worktree: Path, commit: str, branch: str, replacing: str | None) -> None:
+        """From the worktree, so that a pre-push hook sees the work."""
         # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
         lease = [f"--force-with-lease=refs/heads/{branch}:{replacing}"] if replacing else []
         options = ("-q", "--no-follow-tags", "--recurse-submodules=no", *lease)
-        done = await self.git.attempt(self.cwd, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}")
+        done = await self.checkout.git.attempt(
+            worktree, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}"
+        )
         self._check(done, "push to", "pr_creation")
 
     def _check(self, done: CompletedProcess[bytes], verb: str, category: Category) -> None:
@@ -78,8 +85,14 @@ class Remote:
         failed = f"git could not {verb} the remote {self.name}"
         # 128 is git's own failure. With 1, the output may be a pre-push hook's, and could say anything.
         if done.returncode == 128 and REFUSED.search(said(done)):
-            remedy = "Give git credentials that work without a prompt"
-            raise StepError("auth", f"{failed}: access was refused.", remedy, said(done))
+            raise StepError("auth", f"{failed}: {_what_was_refused(said(done))}.", NO_PROMPT, said(done))
         if (done.returncode == 128 or "RPC failed" in said(done)) and UNREACHABLE.search(said(done)):
             raise Outage(f"{failed}: {reason(done)}")
         raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", said(done))
+
+
+def _what_was_refused(output: str) -> str:
+    if "Host key verification" in output:
+        return "ssh does not know or trust the host's key"
+    over_ssh = "publickey" in output or "Could not read from remote" in output
+    return "the ssh key was refused" if over_ssh else "the token or password for https was missing or refused"

@@ -14,15 +14,27 @@ from sequantd.git.checkout import Checkout
 REMOVE_SECONDS = 20
 
 
+async def remove_half_made(checkout: Checkout, ours: Path) -> None:
+    """A `git worktree add` that was killed leaves a record that can fail every fetch. Such a worktree holds no work."""
+    async with checkout.git.lock(checkout.common_dir):
+        for lock in checkout.common_dir.glob("worktrees/*/locked"):
+            pointer = lock.with_name("gitdir")
+            named = pointer.read_text().strip() if pointer.exists() else ""
+            path = (lock.parent / named).resolve().parent if named else ours / lock.parent.name
+            if lock.read_text().strip() == "initializing" and path.parent == ours and (named or path.exists()):
+                await trio.to_thread.run_sync(shutil.rmtree, path, True)
+                shutil.rmtree(lock.parent)
+
+
 async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: str) -> bool:
     """Have a worktree of `branch` at `path`, making the branch at `start` if need be. True if it is new."""
     git, root = checkout.git, checkout.root
     async with git.lock(checkout.common_dir):
         listed = await _list(checkout)
         if path in listed:
-            if path.exists() and "locked initializing" not in listed[path]:
+            if path.exists():
                 return False
-            await _remove(checkout, path)  # deleted by hand, or half made: either way it holds no work
+            await _remove(checkout, path)  # deleted by hand, and only git's record of it is left
         if path.exists() and any(path.iterdir()):
             message = "The worktree's directory exists, but git does not know it."
             raise StepError("environment", message, f"Move {path} away")
@@ -80,6 +92,6 @@ async def _list(checkout: Checkout) -> dict[Path, list[str]]:
 
 
 async def _remove(checkout: Checkout, path: Path) -> None:
-    # git refuses a directory that lacks its `.git` file, as a half-made one may.
+    # git refuses a directory that lacks its `.git` file, as a half-removed one may.
     await trio.to_thread.run_sync(lambda: shutil.rmtree(path, ignore_errors=True))
     await checkout.git.attempt(checkout.root, "worktree", "remove", "--force", "--force", str(path))

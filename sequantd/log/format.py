@@ -7,11 +7,12 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from sequantd.errors import Refusal
+from sequantd.errors import LogDamaged, Refusal
 
 FORMAT_VERSION = 1
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
+ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
 
 migrations = Migrations("sequantd")
 
@@ -22,10 +23,10 @@ def format_1(db: Database) -> None:
     db.execute("PRAGMA user_version = 1")
 
 
-def open_database(path: Path) -> Database:
-    """Raises `sqlite3.DatabaseError` if the file is no database."""
-    if path.exists():
-        _inspect(path)
+def open_database(path: Path, *, after_crash: bool) -> Database:
+    version = _inspect(path, after_crash) if path.exists() else 0
+    if 0 < version < FORMAT_VERSION:
+        _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
     db = Database(path, execute_plugins=False)
     db.enable_wal()
     db.execute("PRAGMA synchronous = FULL")
@@ -33,25 +34,34 @@ def open_database(path: Path) -> Database:
     return db
 
 
-def damaged(path: Path, why: object) -> Refusal:
-    return Refusal(
-        f"the log {path} is damaged: {why}",
-        "It was left as it is; restore a copy, or move it away to start an empty log.",
-    )
+def _read_only(path: Path) -> closing[sqlite3.Connection]:
+    """Merely closing a writable connection would checkpoint a log that is not ours to touch."""
+    return closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True))
 
 
-def _inspect(path: Path) -> None:
-    # Read-only, since merely closing a writable connection would checkpoint a log that is not ours to touch.
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        names = {name for (name,) in connection.execute("SELECT tbl_name FROM sqlite_master")}
-        triggers = {n for (n,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")}
-    if version > FORMAT_VERSION:
-        raise Refusal(
-            f"the log {path} has format {version}, and this sequantd reads up to {FORMAT_VERSION}",
-            "Upgrade sequantd; the log was not touched.",
-        )
-    if version == 0 and names - {Migrations.migrations_table}:
-        raise damaged(path, "it holds tables of another program")
-    if version > 0 and (missing := TRIGGERS - triggers):
-        raise damaged(path, f"it lacks the trigger {min(missing)}")
+def _inspect(path: Path, after_crash: bool) -> int:
+    with _read_only(path) as connection:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise Refusal(
+                f"the log {path} has format {version}, and this sequantd reads up to {FORMAT_VERSION}",
+                "Upgrade sequantd; the log was not touched.",
+            )
+        schema = connection.execute("SELECT tbl_name, name FROM sqlite_master").fetchall()
+        if after_crash or path.stat().st_size < ALWAYS_CHECK_BYTES:
+            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise LogDamaged(path, verdict.splitlines()[-1])
+    if version == 0 and {table for table, _ in schema} - {Migrations.migrations_table}:
+        raise LogDamaged(path, "it holds tables of another program")
+    if version > 0 and (missing := TRIGGERS - {name for _, name in schema}):
+        raise LogDamaged(path, f"it lacks the trigger {min(missing)}")
+    return version
+
+
+def _back_up(path: Path, backup: Path) -> None:
+    partial = backup.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    with _read_only(path) as source, closing(sqlite3.connect(partial)) as copy:
+        source.backup(copy)
+    partial.replace(backup)

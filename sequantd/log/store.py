@@ -1,47 +1,55 @@
 """Appending, reading and following.
 
-Every method but `next_append` is synchronous. So a caller that reads a state, decides and appends does it
+Reading and appending are synchronous. So a caller that reads a state, decides and appends does it
 all in one turn of the event loop, and nothing can come between.
 """
 
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import trio
 
 from sequantd import projections
-from sequantd.log.format import SCHEMA, damaged, open_database
+from sequantd.errors import LogUnwritable
+from sequantd.log.faults import Guard
+from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.secrets import Secrets
 from sequantd.projections import metrics, status, waits
 from sequantd.protocol import EventView, IssueView
 from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON, Account, apply_to_account
 from sequantd.workflow.fold import apply, fold
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import State
 
+logger = logging.getLogger(__name__)
+
+FAULT_SECONDS = 2
+Batch = Mapping[str, Sequence[ev.Event]]
 Clock = Callable[[], datetime]
 Interest = Callable[[ev.Record], bool]
 
 
 class Log:
-    def __init__(self, path: Path, clock: Clock, secrets: Secrets) -> None:
-        self._clock = clock
-        self.secrets = secrets
+    def __init__(self, path: Path, clock: Clock, secrets: Secrets, *, after_crash: bool = False) -> None:
+        self._guard, self._clock, self.secrets = Guard(path), clock, secrets
         self._active: dict[str, State] = {}  # of the streams that are being worked on
         self._waiters: dict[trio.Event, Interest] = {}
-        try:
-            self._db = open_database(path)
+        self.fault: str | None = None  # why the last append failed, if it did
+        with self._guard:
+            self._db = open_database(path, after_crash=after_crash)
             self.seq: int = self._db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()[0]
-            if not set(projections.TABLES) <= set(self._db.table_names()):
-                self.rebuild()
-            for entry in self.queue():
-                self.state(entry.ref)
-        except (sqlite3.DatabaseError, msgspec.DecodeError, LookupError, ValueError) as error:
-            raise damaged(path, error) from error
+        self.account = reduce(apply_to_account, self.records(DAEMON), Account())
+        if not set(projections.TABLES) <= set(self._db.table_names()):
+            self.rebuild()
+        for entry in self.queue():
+            self.state(entry.ref)
 
     def close(self) -> None:
         self._db.close()
@@ -49,13 +57,26 @@ class Log:
     def append(self, ref: str, *events: ev.Event) -> None:
         self.append_all({ref: events})
 
-    def append_all(self, batch: dict[str, Sequence[ev.Event]]) -> None:
+    def append_all(self, batch: Batch) -> None:
         """Store events and their projections in one transaction, which is on disk when this returns."""
+        if not any(batch.values()):
+            return
         time = datetime.fromisoformat(ev.timestamp(self._clock()))
         records: list[ev.Record] = []
-        with self._db.atomic():
-            states = [self._extend(ref, events, time, records) for ref, events in batch.items()]
-        self.seq += len(records)
+        account = self.account
+        try:
+            with self._guard, self._db.atomic():
+                for event in batch.get(DAEMON, ()):
+                    record, data = self._encode(DAEMON, event, time, records)
+                    self._insert(record, data, None)
+                    account = apply_to_account(account, record)
+                streams = ((ref, events) for ref, events in batch.items() if events and ref != DAEMON)
+                states = [self._extend(ref, events, time, records) for ref, events in streams]
+        except LogUnwritable as error:
+            self._note_fault(str(error))
+            raise
+        self._note_fault(None)
+        self.seq, self.account = self.seq + len(records), account
         for state in states:
             self._active.pop(state.ref, None)
             if state.needs_actor:
@@ -64,33 +85,50 @@ class Log:
             if any(map(interest, records)):
                 woken.set()
 
+    async def append_patiently(self, batch: Batch) -> None:
+        """For what has happened and must not be forgotten: on a full disk, wait for room. It yields only then."""
+        while True:
+            try:
+                return self.append_all(batch)
+            except LogUnwritable:
+                await trio.sleep(FAULT_SECONDS)
+
+    def _note_fault(self, fault: str | None) -> None:
+        if bool(fault) != bool(self.fault):
+            logger.warning("%s", f"{fault}; all work waits" if fault else "the log can be written again")
+        self.fault = fault
+
     def _extend(self, ref: str, events: Sequence[ev.Event], time: datetime, records: list[ev.Record]) -> State:
+        def add(state: State | None, event: ev.Event) -> State:
+            record, data = self._encode(ref, event, time, records)
+            state = apply(state, record)
+            self._insert(record, data, state.run.number)
+            metrics.write(self._db, record, state.run.number)
+            return state
+
         state = self.state(ref)
         for event in events:
-            before = state.status if state else None
-            state = self._insert(state, ev.Record(self.seq + len(records) + 1, time, ref, event), records)
+            before, state = state.status if state else None, add(state, event)
             if state.status != before:
-                changed = ev.IssueStatusChanged(before, state.status)
-                self._insert(state, ev.Record(self.seq + len(records) + 1, time, ref, changed), records)
+                add(state, ev.IssueStatusChanged(before, state.status))
         assert state is not None
         self._project(state)
         return state
 
-    def _insert(self, state: State | None, record: ev.Record, records: list[ev.Record]) -> State:
-        fields = msgspec.to_builtins(record.event)
-        kind = fields.pop("type")
+    def _encode(self, ref: str, event: ev.Event, time: datetime, records: list[ev.Record]) -> tuple[ev.Record, str]:
+        fields = msgspec.to_builtins(event)
+        del fields["type"]
         data = msgspec.json.encode(self.secrets.storable(fields)).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
-        record = msgspec.structs.replace(record, event=_decode(kind, data))
-        state = apply(state, record)
+        records.append(ev.Record(self.seq + len(records) + 1, time, ref, msgspec.json.decode(data, type=type(event))))
+        return records[-1], data
+
+    def _insert(self, record: ev.Record, data: str, run: int | None) -> None:
         self._db.execute(
             "INSERT INTO events SELECT ?1, ?2, coalesce(max(version), 0) + 1, ?3, ?4, ?5, ?6"
             " FROM events WHERE stream = ?2",
-            (record.seq, record.ref, state.run.number, ev.timestamp(record.time), kind, data),
+            (record.seq, record.ref, run, ev.timestamp(record.time), ev.type_name(record.event), data),
         )
-        metrics.write(self._db, record, state.run.number)
-        records.append(record)
-        return state
 
     def _project(self, state: State) -> None:
         status.write(self._db, state)
@@ -98,11 +136,11 @@ class Log:
 
     def rebuild(self) -> int:
         """Recompute every projection from the events. Returns the number of issues."""
-        with self._db.atomic():
+        with self._guard, self._db.atomic():
             for table in projections.TABLES:
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
-            refs = [ref for (ref,) in self._db.execute("SELECT DISTINCT stream FROM events")]
+            refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
             for ref in refs:
                 state = None
                 for record in self.records(ref):
@@ -116,34 +154,54 @@ class Log:
         return self._active.get(ref) or fold(self.records(ref))
 
     def records(self, ref: str) -> Iterator[ev.Record]:
-        rows = self._db.execute("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", (ref,))
-        for seq, time, kind, data in rows.fetchall():
-            yield ev.Record(seq, datetime.fromisoformat(time), ref, _decode(kind, data))
+        rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
+        for seq, time, kind, data in rows:
+            try:
+                event = msgspec.json.decode(data, type=ev.EVENT_TYPES[kind])
+                yield ev.Record(seq, datetime.fromisoformat(time), ref, event)
+            except (KeyError, ValueError, msgspec.DecodeError) as error:
+                raise self._guard.damaged(f"event {seq} cannot be read ({error})") from error
+
+    def agents_running(self) -> bool:
+        return any(state.agent_running for state in self._active.values())
 
     def views(self, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
-        return status.read(self._db, refs)
+        with self._guard:
+            return status.read(self._db, refs)
 
     def queue(self) -> list[Entry]:
-        return status.queue(self._db)
+        with self._guard:
+            return status.queue(self._db)
+
+    def blocked(self) -> list[str]:
+        return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
+
+    def spent_since(self, time: datetime) -> float:
+        with self._guard:
+            return metrics.spent_since(self._db, time)
+
+    def _rows(self, sql: str, *values: object) -> list[Any]:
+        with self._guard:
+            return self._db.execute(sql, values).fetchall()
 
     def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
         where, values = _matching(refs, types)
-        rows = self._db.execute(
-            f"SELECT seq, time, stream, run, type, data FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?",
-            (after, *values, limit),
+        columns = "seq, time, nullif(stream, ?), run, type, data"
+        rows = self._rows(
+            f"SELECT {columns} FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?", DAEMON, after, *values, limit
         )
         return [
-            EventView(seq, time, ref, issue_number(ref), run, kind, msgspec.json.decode(data))
+            EventView(seq, time, ref, ref and issue_number(ref), run, kind, msgspec.json.decode(data))
             for seq, time, ref, run, kind, data in rows
         ]
 
     def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
         """The `after` from which `read` gives the last `count` matching events."""
         where, values = _matching(refs, types)
-        row = self._db.execute(
-            f"SELECT seq FROM events WHERE true {where} ORDER BY seq DESC LIMIT 1 OFFSET ?", (*values, count)
-        ).fetchone()
-        return int(row[0]) if row else 0
+        rows = self._rows(
+            f"SELECT seq FROM events WHERE true {where} ORDER BY seq DESC LIMIT 1 OFFSET ?", *values, count
+        )
+        return int(rows[0][0]) if rows else 0
 
     async def next_append(self, interest: Interest) -> None:
         """Wait for a later event that is of interest."""
@@ -157,10 +215,6 @@ class Log:
     async def until(self, ref: str, holds: Callable[[State], bool]) -> None:
         while not ((state := self.state(ref)) and holds(state)):
             await self.next_append(lambda record: record.ref == ref)
-
-
-def _decode(kind: str, data: str) -> ev.Event:
-    return msgspec.json.decode(data, type=ev.EVENT_TYPES[kind])
 
 
 def _matching(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[str]]:

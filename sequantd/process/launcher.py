@@ -26,6 +26,8 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
     # This also fires when the daemon's spawning thread exits, so it is only a cue to look at our parent.
     prctl(PR_SET_PDEATHSIG, signal.SIGUSR1, 0, 0, 0)
 
+    if os.getppid() != daemon:
+        return 128 + signal.SIGTERM
     prefixes = tuple(name[:-1] for name in keep if name.endswith("*"))
     environment = {k: v for k, v in os.environ.items() if k in keep or k.startswith(prefixes)}
     try:

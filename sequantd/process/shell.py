@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from sequantd.process.disk import require_room
 from sequantd.process.spawn import launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
@@ -29,6 +30,8 @@ class Shell:
                 check=False,
             )
             exit_code = process.returncode
+        if exit_code != 0:
+            require_room(cwd)
         duration = round(trio.current_time() - started, 3)
         return CommandResult(command, exit_code, duration, _ends(output), str(output))
 

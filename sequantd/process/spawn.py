@@ -11,6 +11,7 @@ import trio
 
 LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
 KEEP = "SEQUANTD_KEEP"
+ORPHAN_SECONDS = 10
 
 
 def launched(command: Sequence[str]) -> list[str]:
@@ -34,3 +35,19 @@ async def capture(
     return await trio.run_process(
         command, cwd=cwd, env=env, stdin=stdin, capture_stdout=True, capture_stderr=True, check=False
     )
+
+
+async def outlast_launchers(daemon: int) -> None:
+    """Wait until the launchers of a daemon that was killed have ended what they ran, as they are already doing."""
+    theirs = f"{Path(LAUNCHER[-1]).name}\0{daemon}\0".encode()
+
+    def runs(process: Path) -> bool:
+        try:
+            return theirs in (process / "cmdline").read_bytes()
+        except OSError:
+            return False  # it has just ended
+
+    left = list(Path("/proc").glob("[0-9]*"))
+    with trio.move_on_after(ORPHAN_SECONDS):
+        while left := [process for process in left if runs(process)]:
+            await trio.sleep(0.02)

@@ -1,5 +1,7 @@
 """Duration, tokens, cost and model of each attempt at a phase."""
 
+from datetime import UTC, datetime
+
 from msgspec.structs import asdict
 from sqlite_utils import Database
 
@@ -24,6 +26,7 @@ def write(db: Database, record: ev.Record, run: int) -> None:
             db.table("metrics").update(
                 (record.ref, run, event.phase, event.iteration, event.attempt),
                 {
+                    "ended": ev.timestamp(record.time),
                     "outcome": OUTCOMES[type(event)],
                     "category": event.category if isinstance(event, ev.PhaseFailed) else None,
                     "duration": event.duration,
@@ -35,3 +38,8 @@ def write(db: Database, record: ev.Record, run: int) -> None:
                 "UPDATE metrics SET outcome = 'interrupted' WHERE ref = ? AND outcome = 'running'",
                 (record.ref,),
             )
+
+
+def spent_since(db: Database, time: datetime) -> float:
+    since = ev.timestamp(time.astimezone(UTC))
+    return float(db.execute("SELECT total(cost_usd) FROM metrics WHERE ended >= ?", (since,)).fetchone()[0])

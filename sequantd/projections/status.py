@@ -10,6 +10,7 @@ from sqlite_utils import Database
 from sequantd.protocol import CheckView, CriterionView, IssueView, PhaseView
 from sequantd.workflow.names import issue_number, task_path
 from sequantd.workflow.reports import Assessment
+from sequantd.workflow.results import Wait
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import PhaseStatus, State
 
@@ -19,8 +20,8 @@ DECODER = msgspec.json.Decoder(IssueView)
 def write(db: Database, state: State) -> None:
     run, shown = state.run, msgspec.json.encode(view(state)).decode()
     db.execute(
-        "INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (state.ref, state.status, run.position, state.live, bool(run.started), state.needs_actor, shown),
+        "INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (state.ref, state.status, run.position, state.live, bool(run.started), state.needs_actor, run.crashes, shown),
     )
 
 
@@ -32,11 +33,18 @@ def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
 
 
 def queue(db: Database) -> list[Entry]:
-    rows = db.execute("SELECT ref, position, active, started, until FROM status LEFT JOIN waits USING (ref) WHERE live")
+    rows = db.execute(
+        "SELECT ref, position, active, started, crashes, reason, until, detail"
+        " FROM status LEFT JOIN waits USING (ref) WHERE live"
+    )
     return [
-        Entry(ref, position, bool(active), bool(started), until and datetime.fromisoformat(until))
-        for ref, position, active, started, until in rows
+        Entry(ref, position, bool(active), bool(started), reason and Wait(reason, _time(until), detail), crashes)
+        for ref, position, active, started, crashes, reason, until, detail in rows
     ]
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
 
 
 def view(state: State) -> IssueView:
@@ -61,6 +69,7 @@ def view(state: State) -> IssueView:
         worktree=work.worktree,
         pr=work.pr,
         cost_usd=work.cost_usd,
+        unknown_cost_attempts=work.unreported,
         started=run.started,
         duration=result.duration if result else None,
         wait=run.wait,
@@ -93,8 +102,9 @@ def _next(state: State) -> str:
         case "planned":
             return f"sequantctl enqueue {name} --phases exec,qa"
         case "blocked" | "failed" | "cancelled":
-            remedy = run.result.error.remedy if run.result and run.result.error else ""
-            return f"{remedy}, then: sequantctl retry {name}" if remedy else f"sequantctl retry {name}"
+            error = run.result.error if run.result else None
+            command = "sequantctl resume" if error and error.resumable else f"sequantctl retry {name}"
+            return f"{error.remedy}, then: {command}" if error and error.remedy else command
     if run.cancelled:
         return "stopping"
     if run.wait:

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import trio
 from msgspec.structs import asdict, replace
@@ -16,10 +14,12 @@ from sequantd.forge.tracker import Tracker
 from sequantd.git.remote import Remote
 from sequantd.log.store import Clock, Log
 from sequantd.projections.status import view
-from sequantd.protocol import EnqueueRequest, IssuesReply, RetryRequest
+from sequantd.protocol import EnqueueRequest, IssueView, RetryRequest
+from sequantd.server.cancelling import cancel
 from sequantd.server.projects import Project, Projects
 from sequantd.settings.layers import cautions, resolve
 from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON
 from sequantd.workflow.fold import apply
 from sequantd.workflow.issue import Issue, Repo, Target
 from sequantd.workflow.names import branch_name, issue_number, short_name, task_path
@@ -35,7 +35,9 @@ BASE_CHECK_SECONDS = 10
 class Batch:
     """The runs that one request opens: all of them, or none."""
 
+    refs: tuple[str, ...] = ()  # all that it named
     runs: dict[str, ev.RunEnqueued] = field(default_factory=dict)
+    shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
     notes: list[str] = field(default_factory=list)
     bases: dict[tuple[str, str | None, bool], str | None] = field(default_factory=dict)
 
@@ -44,10 +46,10 @@ class Admission:
     def __init__(self, log: Log, clock: Clock, projects: Projects, tracker: Callable[[Repo], Tracker]) -> None:
         self._log, self._clock, self._projects, self._tracker = log, clock, projects, tracker
 
-    async def enqueue(self, request: EnqueueRequest) -> IssuesReply:
-        cwd, batch = Path(request.cwd), Batch()
+    async def enqueue(self, request: EnqueueRequest) -> Batch:
+        cwd = Path(request.cwd)
         refs = await self._projects.identify(request.issues, cwd)
-        project = await self._projects.open(cwd)
+        project, batch = await self._projects.open(cwd), Batch(tuple(refs))
         for ref, repo in refs.items():
             state = self._log.state(ref)
             if state and not request.force and (why := _left_alone(state, request.flags)):
@@ -55,38 +57,49 @@ class Admission:
             else:
                 _check_same_clone(state, project)
                 await self._add(batch, "enqueue", ref, repo, project, request.flags)
-        if request.dry_run:
-            return self._preview(batch, tuple(refs))
-        await _check_identity(batch, project)
-        if request.force:
-            await self.cancel(tuple(batch.runs))
-        return self._open(batch, tuple(refs))
+        if not request.dry_run:
+            await _check_identity(batch, project)
+            if request.force:
+                await cancel(self._log, tuple(batch.runs))
+            self.open(batch)
+        return batch
 
-    async def retry(self, request: RetryRequest) -> IssuesReply:
-        batch, refs = Batch(), await self._projects.known(request.issues, Path(request.cwd))
-        for ref in refs:
+    async def retry(self, request: RetryRequest) -> Batch:
+        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+        for ref in batch.refs:
             state = self._log.state(ref)
             assert state is not None
             if state.live:
                 batch.notes.append(f"{short_name(ref)} has not stopped, and was left alone")
-                continue
-            given = {name: value for name, value in asdict(request.flags).items() if value is not None}
-            project = await self._projects.open(Path(state.run.target.checkout))
-            await self._add(batch, "retry", ref, state.run.target.repo, project, replace(state.run.flags, **given))
-        return self._open(batch, refs)
+            else:
+                await self.reopen(batch, "retry", state, request.flags)
+        self.open(batch)
+        return batch
 
-    async def cancel(self, refs: tuple[str, ...]) -> tuple[str, ...]:
-        """Returns the issues that were live, once they have stopped."""
-        live = {ref: state for ref in refs if (state := self._log.state(ref)) and state.live}
-        self._log.append_all({ref: [ev.CancelRequested()] for ref, s in live.items() if not s.run.cancelled})
-        for ref, state in live.items():
-            await self._log.until(ref, partial(_has_ended, state.run.number))
-        return tuple(live)
+    async def reopen(self, batch: Batch, cause: ev.Cause, state: State, flags: Flags) -> None:
+        given = {name: value for name, value in asdict(flags).items() if value is not None}
+        project = await self._projects.open(Path(state.run.target.checkout))
+        await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(state.run.flags, **given))
+
+    def open(self, batch: Batch) -> None:
+        # Another request may have opened one of these while we were reading.
+        batch.runs = {ref: run for ref, run in batch.runs.items() if not ((s := self._log.state(ref)) and s.live)}
+        self._log.append_all({DAEMON: batch.shared} | {ref: [run] for ref, run in batch.runs.items()})
+
+    def preview(self, batch: Batch) -> list[IssueView]:
+        views = []
+        for ref in batch.refs:
+            state = self._log.state(ref)
+            if ref in batch.runs:
+                state = apply(state, ev.Record(self._log.seq, self._clock(), ref, batch.runs[ref]))
+            assert state is not None
+            views.append(view(state))
+        return views
 
     async def _add(
         self,
         batch: Batch,
-        cause: Literal["enqueue", "retry"],
+        cause: ev.Cause,
         ref: str,
         repo: Repo | None,
         project: Project,
@@ -117,26 +130,6 @@ class Admission:
         if repo and (number := issue_number(ref)):
             return await self._tracker(repo).read_issue(number)
         return read_task(Path(task_path(ref) or ""))
-
-    def _open(self, batch: Batch, refs: tuple[str, ...]) -> IssuesReply:
-        # Another request may have opened one of these while we were reading.
-        runs = {ref: [run] for ref, run in batch.runs.items() if not ((s := self._log.state(ref)) and s.live)}
-        self._log.append_all(dict(runs))
-        return IssuesReply(self._log.views(refs), self._log.seq, tuple(runs), tuple(dict.fromkeys(batch.notes)))
-
-    def _preview(self, batch: Batch, refs: tuple[str, ...]) -> IssuesReply:
-        views = []
-        for ref in refs:
-            state = self._log.state(ref)
-            if ref in batch.runs:
-                state = apply(state, ev.Record(self._log.seq, self._clock(), ref, batch.runs[ref]))
-            assert state is not None
-            views.append(view(state))
-        return IssuesReply(tuple(views), self._log.seq, tuple(batch.runs), tuple(dict.fromkeys(batch.notes)))
-
-
-def _has_ended(run: int, state: State) -> bool:
-    return not state.live or state.run.number > run
 
 
 def _left_alone(state: State, flags: Flags) -> str | None:
@@ -177,9 +170,7 @@ async def _base(project: Project, target: Target, options: Options) -> str | Non
     if BRANCH.fullmatch(name):
         if not options.pr and await checkout.branch_tip(name):
             return name
-        if target.remote and await _may_have(
-            Remote(checkout.git, checkout.root, checkout.common_dir, target.remote), name
-        ):
+        if target.remote and await _may_have(Remote(checkout, target.remote), name):
             return name
     where = f"the remote {target.remote}" if target.remote else checkout.root
     raise Refusal(f"{where} has no branch {name!r}", "Push it first, or choose another with --base.")

@@ -5,22 +5,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import assert_never
 
-from sequantd import __version__
+import trio
+
 from sequantd import protocol as p
-from sequantd.errors import Outage, Refusal, StepError
-from sequantd.log.store import Log
+from sequantd.actors.context import Services
+from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
 from sequantd.server.admission import Admission
+from sequantd.server.cancelling import cancel
 from sequantd.server.listener import Send
+from sequantd.server.overview import Overview
 from sequantd.server.projects import Projects
-from sequantd.workflow.events import EVENT_TYPES
+from sequantd.server.resuming import resume
+from sequantd.workflow.account import DAEMON
+from sequantd.workflow.events import EVENT_TYPES, QueuePaused
 from sequantd.workflow.names import short_name
 
-TAIL_BATCH = 200
+TAIL_BATCH = 50  # the most that a follower which has stopped reading keeps in memory
 
 
 class Handlers:
-    def __init__(self, log: Log, projects: Projects, admission: Admission, stop: Callable[[], None]) -> None:
-        self._log, self._projects, self._admission, self._stop = log, projects, admission, stop
+    def __init__(
+        self, services: Services, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
+    ) -> None:
+        self._services, self._log, self._projects, self._stop = services, services.log, projects, stop
+        self._admission = Admission(services.log, services.clock, projects, services.tracker)
+        self._reply = Overview(services, sign_in).reply
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
         try:
@@ -30,35 +39,47 @@ class Handlers:
         except Outage as outage:
             when = f"in {outage.retry_after:.0f} seconds" if outage.retry_after else "later"
             raise Refusal(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
+        except LogUnwritable as error:
+            raise Refusal(str(error), "Nothing was changed; make room and try again.", "failed") from error
 
     async def _dispatch(self, request: p.AnyRequest, send: Send) -> None:
+        log = self._log
         match request:
             case p.PingRequest():
-                await send(p.DaemonReply(__version__, os.getpid()))
+                await send(p.DaemonReply(os.getpid()))
             case p.EnqueueRequest():
-                await send(await self._admission.enqueue(request))
+                batch = await self._admission.enqueue(request)
+                views = self._admission.preview(batch) if request.dry_run else log.views(batch.refs)
+                await send(self._reply(views, batch.runs, batch.notes))
             case p.RetryRequest():
-                await send(await self._admission.retry(request))
+                batch = await self._admission.retry(request)
+                await send(self._reply(log.views(batch.refs), batch.runs, batch.notes))
             case p.CancelRequest():
-                await send(await self._cancel(request))
-            case p.StatusRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
-                await send(p.IssuesReply(self._log.views(refs), self._log.seq))
+                stopped = await cancel(log, refs)
+                notes = (f"{short_name(ref)} had already stopped" for ref in refs if ref not in stopped)
+                await send(self._reply(log.views(refs), stopped, notes))
+            case p.PauseRequest():
+                log.append_all({DAEMON: [] if log.account.paused else [QueuePaused()]})
+                await send(self._reply([view for view in log.views() if view.status == "in_progress"]))
+            case p.ResumeRequest():
+                batch = await resume(request, self._services.clock(), log, self._projects, self._admission)
+                await send(self._reply(log.views(tuple(batch.runs)) if batch.runs else (), batch.runs, batch.notes))
+            case p.StatusRequest():
+                await send(self._reply(log.views(await self._projects.known(request.issues, Path(request.cwd)))))
             case p.TailRequest():
                 await self._tail(request, send)
             case p.RebuildRequest():
-                await send(p.RebuiltReply(events=self._log.seq, issues=self._log.rebuild()))
+                await send(p.RebuiltReply(events=log.seq, issues=log.rebuild()))
+            case p.DrainRequest():
+                async with self._services.drain.drained():
+                    await send(p.DaemonReply(os.getpid()))
+                    await trio.sleep_forever()
             case p.StopRequest():
-                await send(p.DaemonReply(__version__, os.getpid()))
+                await send(p.DaemonReply(os.getpid()))
                 self._stop()
             case _:
                 assert_never(request)
-
-    async def _cancel(self, request: p.CancelRequest) -> p.IssuesReply:
-        refs = await self._projects.known(request.issues, Path(request.cwd))
-        stopped = await self._admission.cancel(refs)
-        notes = tuple(f"{short_name(ref)} had already stopped" for ref in refs if ref not in stopped)
-        return p.IssuesReply(self._log.views(refs), self._log.seq, stopped, notes)
 
     async def _tail(self, request: p.TailRequest, send: Send) -> None:
         """Reads from the log at the client's own pace, so a slow one holds up nobody and buffers nothing."""

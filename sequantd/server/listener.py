@@ -11,9 +11,10 @@ from functools import partial
 import msgspec
 import trio
 
-from sequantd.errors import Refusal
+from sequantd.errors import LogDamaged, Refusal
 from sequantd.places import Places
-from sequantd.protocol import MAX_REQUEST_BYTES, PROTOCOL, AnyRequest, ErrorReply, Reply, TailRequest
+from sequantd.protocol import MAX_REQUEST_BYTES, PROTOCOL, AnyRequest, DrainRequest, ErrorReply, Reply, TailRequest
+from sequantd.tasks import beside
 
 logger = logging.getLogger(__name__)
 
@@ -56,35 +57,28 @@ async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
         async for line in lines:
             try:
                 request = _decode(line)
-                if isinstance(request, TailRequest) and request.follow:
-                    await _until_hangup(stream, partial(handle, request, send))
+                if isinstance(request, DrainRequest) or (isinstance(request, TailRequest) and request.follow):
+                    async with beside(partial(_hangup, stream), ends_block=True):
+                        await handle(request, send)
                     return
                 await handle(request, send)
             except trio.BrokenResourceError:
                 raise
             except Refusal as refusal:
                 await send(ErrorReply(refusal.code, refusal.message, refusal.remedy))
+                if isinstance(refusal, LogDamaged):
+                    raise  # nothing more may be written to it
             except Exception as error:
                 logger.exception("a request failed on a bug in sequantd")
                 message = f"the daemon ran into a fault of its own: {error!r}"
                 await send(ErrorReply("failed", message, "Report it with the traceback in the daemon's journal."))
 
 
-async def _until_hangup(stream: trio.SocketStream, work: Callable[[], Awaitable[None]]) -> None:
+async def _hangup(stream: trio.SocketStream) -> None:
     """Without this, a follower that has left would be noticed only at the next event, if one ever came."""
-
-    async def hangup() -> None:
-        with suppress(trio.BrokenResourceError):
-            while await stream.receive_some():
-                pass
-        nursery.cancel_scope.cancel()
-
-    try:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(hangup)
-            await work()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+    with suppress(trio.BrokenResourceError):
+        while await stream.receive_some():
+            pass
 
 
 async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:

@@ -63,6 +63,11 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         checks=settings.checks,
         copy=settings.copy,
         comments=has_forge and settings.github.comments,
+        retry=settings.run.retry if flags.retry is None else flags.retry,
+        stall_timeout=settings.run.stall_timeout,
+        auto_wait_minutes=settings.run.auto_wait_minutes if flags.auto_wait is None else flags.auto_wait,
+        max_cost_usd=flags.max_cost or settings.run.max_cost_usd,
+        max_turns=settings.run.max_turns,
     )
 
 
@@ -74,6 +79,8 @@ def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> 
     if not options.checks:
         why = f'{source} sets "checks" to []' if (source := layers.source("checks")) else None
         notes.append(f"""no checks will run: {why or f'no "checks" in {checkout / REPOSITORY_FILE}'}""")
+    if options.auto_wait_minutes == 0 and flags.auto_wait is None:
+        notes.append(f"a usage limit will block: run.autoWaitMinutes is 0 in {layers.source('run.autoWaitMinutes')}")
     if not options.quality_loop:
         by_file = f"run.qualityLoop is false in {layers.source('run.qualityLoop')}"
         by_flag = "--no-quality-loop or SEQUANT_QUALITY_LOOP turned it off"

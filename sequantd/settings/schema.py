@@ -9,9 +9,12 @@ from sequantd.workflow.value import Value
 COMMANDS = 'a list of shell commands, such as ["make test"]'
 SWITCH = "true or false"
 COUNT = "a whole number, 1 or more"
+SECONDS = "a number of seconds above 0"
+DOLLARS = "a number of US dollars above 0"
 DAY = 86_400
 
 Command = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+Dollars = Annotated[float, Meta(gt=0, le=10**9)]
 RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]+$")]
 RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
 
@@ -45,10 +48,31 @@ class RunSettings(Section):
         Meta(
             gt=0,
             le=10**9,
-            title="a number of seconds above 0",
+            title=SECONDS,
             description="For each attempt at a phase, and for each `setup` or `checks` command.",
         ),
     ] = 1800
+    stall_timeout: Annotated[
+        float,
+        Meta(gt=0, le=10**9, title=SECONDS, description="Of silence from the agent, before its attempt is ended."),
+    ] = 600
+    retry: Annotated[
+        bool, Meta(title=SWITCH, description="Try a phase again after a transient failure, and wait out usage limits.")
+    ] = True
+    auto_wait_minutes: Annotated[
+        Annotated[float, Meta(ge=0, le=10**9)] | None,
+        Meta(
+            title="a number of minutes, 0 or more",
+            description="How long in all an issue waits for usage limits that it ran into. Unset: no limit.",
+        ),
+    ] = None
+    max_cost_usd: Annotated[
+        Dollars | None, Meta(title=DOLLARS, description="An issue that has cost this, over all its runs, is blocked.")
+    ] = None
+    max_turns: Annotated[
+        Annotated[int, Meta(ge=1, le=10**9)] | None,
+        Meta(title=COUNT, description="The model's replies in one attempt. Unset: no limit."),
+    ] = None
     default_base: Annotated[
         Command | None,
         Meta(title="a branch name", description="The branch to start from. Unset: the remote's default."),
@@ -63,9 +87,24 @@ class DaemonSettings(Section):
             gt=0,
             le=DAY,
             title="a number of seconds above 0, up to a day",
-            description="The first wait after an outage. It doubles each time, up to 15 minutes.",
+            description="The first wait after a transient failure or an outage. It doubles, up to 15 minutes.",
         ),
     ] = 5
+    wake_buffer_seconds: Annotated[
+        float,
+        Meta(ge=0, le=DAY, title="a number of seconds from 0 to a day", description="Added to a usage window's reset."),
+    ] = 60
+    usage_ceiling: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        Meta(
+            title="a fraction above 0 and up to 1, such as 0.7",
+            description="No phase starts while a subscription's usage window is fuller than this.",
+        ),
+    ] = None
+    daily_budget_usd: Annotated[
+        Dollars | None,
+        Meta(title=DOLLARS, description="Once a day's work has cost this, all wait for the next."),
+    ] = None
     write_spacing_seconds: Annotated[
         float,
         Meta(ge=0, le=60, title="a number of seconds from 0 to 60", description="Between writes to GitHub."),
@@ -108,6 +147,5 @@ HARMLESS_AT: dict[str, object] = {
     "run.effortEscalation": False,
     "run.mcp": True,
     "run.resolvedIssueTTL": 7,
-    "run.retry": True,
     "run.sequential": False,
 }

@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from sequantd.workflow.events import Event, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
+from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.phases import EXEC, LOOP, PHASES, QA
 from sequantd.workflow.reports import ChangeReport, QaReport, Report, SpecReport
@@ -37,11 +37,16 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
     return [failed(end, Failure("unknown", f"{end.phase} ended without its report.", output=text))]
 
 
-def failed(end: PhaseEnded, failure: Failure) -> PhaseFailed:
+def failed(end: PhaseEnded, failure: Failure, *, will_retry: bool = False) -> PhaseFailed:
     return PhaseFailed(
-        **asdict(end), error=failure.message, category=failure.category, remedy=failure.remedy, output=failure.output
+        **asdict(end),
+        error=failure.message,
+        category=failure.category,
+        remedy=failure.remedy,
+        output=failure.output,
+        will_retry=will_retry,
     )
 
 
-def interrupted(end: PhaseEnded, *, session_lost: bool = False) -> PhaseInterrupted:
-    return PhaseInterrupted(**asdict(end), session_lost=session_lost)
+def interrupted(end: PhaseEnded, cause: Interruption) -> PhaseInterrupted:
+    return PhaseInterrupted(**asdict(end), cause=cause)

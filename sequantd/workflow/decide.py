@@ -31,11 +31,16 @@ from sequantd.workflow.steps import (
 )
 from sequantd.workflow.verdicts import fixable, questions, reservations
 
+MAX_CRASHES = 4
+
 
 def next_step(state: State) -> Step:
     run, work = state.run, state.work
     if run.cancelled:
         return Finish("cancelled")
+    if run.crashes >= MAX_CRASHES:  # at once, since even a comment could be what crashes it
+        message = f"The daemon crashed {run.crashes} times in the same step of this issue."
+        return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
     step = stop(run.failure) if run.failure else advance(state)
     if run.options.comments:
         for kind in work.comments_due:
@@ -47,7 +52,13 @@ def next_step(state: State) -> Step:
 
 
 def advance(state: State) -> Step:
-    return prepare(state) or build(state) or check(state) or review(state) or publish(state)
+    step = prepare(state) or build(state) or check(state) or review(state) or publish(state)
+    if isinstance(step, RunPhase) and state.budget_left is not None and state.budget_left <= 0:
+        message = (
+            f"The issue has cost ${state.work.cost_usd:.2f}, and its budget is ${state.run.options.max_cost_usd:.2f}."
+        )
+        return stop(Failure("budget", message, "Raise --max-cost"))
+    return step
 
 
 def prepare(state: State) -> Step | None:

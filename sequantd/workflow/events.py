@@ -19,11 +19,13 @@ from sequantd.workflow.reports import (
     SpecReport,
     Verdict,
 )
-from sequantd.workflow.results import CommandResult, Tip, Usage
+from sequantd.workflow.results import CommandResult, Tip, Usage, WaitReason, Window
 from sequantd.workflow.value import Value
 
 Outcome = Literal["ready_for_merge", "awaiting_verification", "planned", "blocked", "failed", "cancelled"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
+Cause = Literal["enqueue", "retry", "resume"]
+Interruption = Literal["stopped", "limit", "budget", "session_lost"]
 CommentKind = Literal["plan", "verdict", "stopped"]
 
 LIVE: tuple[Status, ...] = ("not_started", "in_progress", "waiting")
@@ -41,7 +43,7 @@ class Event(Value, tag=snake_case):
 class RunEnqueued(Event):
     """A run was opened, with the issue's text and the options that it keeps to its end."""
 
-    cause: Literal["enqueue", "retry"]
+    cause: Cause
     issue: Issue
     target: Target
     flags: Flags
@@ -59,11 +61,15 @@ class RunInterrupted(Event):
 
 
 class WaitStarted(Event):
-    """The run gave up its slot until a time."""
+    """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait."""
 
-    reason: Literal["forge"]
-    until: datetime
+    reason: WaitReason
+    until: datetime | None
     detail: str
+
+
+class WaitEnded(Event):
+    """The wait is over, but no slot is free yet."""
 
 
 class RunResumed(Event):
@@ -108,7 +114,9 @@ class WorktreeReady(Event):
 
 
 class WorktreeRecovered(Event):
-    """What an interrupted step left half done was cleared away."""
+    """What an interrupted step left half done was cleared away. `needs_setup`: the worktree may be new."""
+
+    needs_setup: bool = False
 
 
 class FilesRestored(Event):
@@ -143,6 +151,8 @@ class PhaseStarted(PhaseEvent):
     session: str
     resumed: bool = False
     findings: tuple[Finding, ...] = ()
+    driver: str = ""
+    directory: str = ""
 
 
 class Progress(Event):
@@ -172,12 +182,20 @@ class PhaseFailed(PhaseEnded):
     category: Category
     remedy: str = ""
     output: str = ""
+    will_retry: bool = False
 
 
 class PhaseInterrupted(PhaseEnded):
-    """The agent was stopped by a cancel or a shutdown, or the session to resume was gone."""
+    """Cut short, at no cost in attempts: `stopped` by a cancel or shutdown, `limit`, `budget` or `session_lost`."""
 
-    session_lost: bool = False
+    cause: Interruption = "stopped"
+
+
+class LimitHit(Event):
+    """This issue ran into the usage limit. `wait` is the seconds that count against its `autoWaitMinutes`."""
+
+    resets_at: datetime
+    wait: float
 
 
 class QaVerdict(Event):
@@ -291,12 +309,48 @@ class StepFailed(Event):
     error: Failure
 
 
+class QueuePaused(Event):
+    """The daemon's own: no more phases start, by the user's wish."""
+
+
+class QueueHeld(Event):
+    """The daemon's own: no more phases start, because Claude's sign-in or billing failed."""
+
+    error: Failure
+
+
+class QueueResumed(Event):
+    """The daemon's own: neither paused nor held any more."""
+
+
+class UsageLimitReached(Event):
+    """The daemon's own: a usage window is exhausted. No phase starts before `wake_at`, and then one at first."""
+
+    window: str | None
+    resets_at: datetime
+    wake_at: datetime
+
+
+class UsageLimitWaived(Event):
+    """The daemon's own: the user asked to try now, whatever was last heard of the usage windows."""
+
+
+class UsageLimitLifted(Event):
+    """The daemon's own: an agent got through after the wake time, so all may start again."""
+
+
+class UsageReported(Event):
+    """The daemon's own: how full the usage windows are, each with `name`, `utilization` and `resets_at`."""
+
+    windows: tuple[Window, ...]
+
+
 class Record(Value):
     """An event in its place in the log."""
 
     seq: int
     time: datetime
-    ref: str
+    ref: str  # or the daemon's own stream
     event: Event
 
 

@@ -1,5 +1,6 @@
 """Why work stops, and whether a person is needed to go on."""
 
+from datetime import datetime
 from typing import Literal
 
 from sequantd.workflow.value import Value
@@ -9,6 +10,8 @@ Category = Literal[
     "api_error",
     "auth",
     "billing",
+    "budget",
+    "build_error",
     "checks",
     "conflict",
     "context_overflow",
@@ -22,13 +25,14 @@ Category = Literal[
     "pr_creation",
     "question",
     "rate_limit",
+    "stalled",
     "timeout",
     "turn_cap",
     "unknown",
 ]
 
 NEEDS_A_PERSON: frozenset[Category] = frozenset(
-    {"auth", "billing", "conflict", "environment", "max_iterations", "no_progress", "question", "rate_limit"}
+    {"auth", "billing", "budget", "conflict", "environment", "max_iterations", "no_progress", "question", "rate_limit"}
 )
 
 
@@ -39,3 +43,9 @@ class Failure(Value):
     message: str
     remedy: str = ""  # what to do before a retry
     output: str = ""
+    resume_at: datetime | None = None  # when the usage limit that stopped it resets
+
+    @property
+    def resumable(self) -> bool:
+        """Whether `resume` re-enters the issue. All else needs `retry`."""
+        return self.category in ("auth", "billing") or self.resume_at is not None

@@ -1,17 +1,22 @@
-"""Events to state. Three things change with an event: the run, the work, and how each phase stands."""
+"""Events to state. Each function below follows one concern through the events."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
+from sequantd.workflow.attempts import attempt_after, spending_after
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.phases import EXEC, LOOP, PHASES, QA, SPEC
 from sequantd.workflow.reports import ChangeReport
-from sequantd.workflow.results import PullRequest, Usage, Wait
-from sequantd.workflow.state import Attempt, PhaseStatus, Run, State, Work, Writing
+from sequantd.workflow.results import PullRequest, Wait
+from sequantd.workflow.state import PhaseStatus, Run, State, Work, Writing
 from sequantd.workflow.verdicts import questions
 
+COMPLETIONS = (
+    *(ev.WorktreeReady, ev.SetupCompleted, ev.PhaseCompleted, ev.ChangesCommitted, ev.ChecksCompleted),
+    *(ev.BranchUpdated, ev.BranchPushed, ev.PrEvent),
+)
 UNFINISHED = ChangeReport(summary="", commit_subject="chore: keep unfinished work")
 
 
@@ -27,12 +32,16 @@ def apply(state: State | None, record: ev.Record) -> State:
     if isinstance(event, ev.RunEnqueued):
         number = state.run.number + 1 if state else 1
         run = Run(number, record.seq, event.issue, event.target, event.flags, event.options)
+        if state and event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
+            attempt = state.run.attempt if event.issue == state.run.issue else None
+            iteration = min(state.run.iteration, event.options.max_iterations)
+            run = replace(run, iteration=iteration, attempt=attempt)
         return State(record.ref, run, _inherit(state, event) if state else Work())
     if state is None:
         raise ValueError(f"{record.ref} starts with {ev.type_name(event)}, not with run_enqueued")
     run = _after_step(_after_scheduling(state.run, record), event, state.work)
-    work = _after_publishing(_after_work(state.work, event), event)
-    return State(state.ref, run, _after_phase(work, event))
+    work = _after_phase(_after_publishing(_after_work(state.work, event), event), event)
+    return State(state.ref, replace(run, attempt=attempt_after(run.attempt, event)), spending_after(state, work, event))
 
 
 def _inherit(before: State, event: ev.RunEnqueued) -> Work:
@@ -51,25 +60,34 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
             work = replace(work, review=None)
     if work.checks and not all(result.passed for result in work.checks.results):
         work = replace(work, checks=None)  # the user may have mended the machine rather than the code
+    if event.cause != "resume":
+        work = replace(work, limit_hits=0, limit_waited=0.0)
     set_up = work.set_up and options.setup == before.run.options.setup
     return replace(work, base_checks=None, set_up=set_up)
 
 
 def _after_scheduling(run: Run, record: ev.Record) -> Run:
-    match event := record.event:
-        case ev.RunStarted():
-            return replace(run, started=record.time, has_slot=True)
-        case ev.RunResumed():
-            return replace(run, has_slot=True, wait=None)
+    event = record.event
+    if isinstance(event, COMPLETIONS):
+        run = replace(run, crashes=0, outages=0)
+    match event:
+        case ev.RunStarted() | ev.RunResumed():
+            return replace(run, started=run.started or record.time, has_slot=True, wait=None)
+        case ev.RunInterrupted(cause="crash"):
+            return replace(_without_slot(run), crashes=run.crashes + 1)
         case ev.RunInterrupted():
-            # On a shutdown, a step that only reads has cleaned up after itself. What changes from now on is a person's.
-            effect = None if (event.cause, run.effect) == ("shutdown", "read") and not run.interrupted else run.effect
-            return replace(run, has_slot=False, effect=effect, interrupted=effect is not None, activity="")
+            # A step that only reads has cleaned up after itself. What changes from now on is a person's.
+            tidy = run.effect == "read" and not run.interrupted
+            return _without_slot(replace(run, effect=None) if tidy else run)
         case ev.WaitStarted():
-            wait = Wait(event.reason, event.until, event.detail)
-            return replace(run, has_slot=False, wait=wait, outages=run.outages + 1, effect=None, activity="")
-        case ev.WorktreeReady() | ev.BranchUpdated() | ev.BranchPushed() | ev.PrEvent():
-            return replace(run, outages=0)
+            torn = event.reason == "disk" or run.interrupted  # a full disk can stop a step anywhere
+            return replace(
+                _without_slot(run if torn else replace(run, effect=None)),
+                wait=Wait(event.reason, event.until, event.detail),
+                outages=run.outages + (event.reason in ("forge", "disk")),
+            )
+        case ev.WaitEnded():
+            return replace(run, wait=None)
         case ev.CancelRequested():
             return replace(run, cancelled=True)
         case ev.Progress():
@@ -79,10 +97,16 @@ def _after_scheduling(run: Run, record: ev.Record) -> Run:
     return run
 
 
+def _without_slot(run: Run) -> Run:
+    return replace(run, has_slot=False, interrupted=run.effect is not None, activity="")
+
+
 def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
     match event:
+        case ev.WorktreeRequested():
+            return replace(run, effect="prepare")
         case ev.WorktreeReady():
-            return replace(run, prepared=True)
+            return replace(run, effect=None, prepared=True)
         case ev.WorktreeRecovered():
             return replace(run, interrupted=False, effect=None)
         case ev.SetupStarted() | ev.ChecksStarted():
@@ -90,22 +114,11 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
         case ev.SetupCompleted() | ev.ChecksCompleted():
             return replace(run, effect=None, activity="")
         case ev.PhaseStarted():
-            spent = run.attempt.spent if run.attempt and event.resumed else Usage()
-            return replace(
-                run,
-                attempt=Attempt(event.phase, event.iteration, event.attempt, event.session, spent),
-                iteration=event.iteration,
-                effect="write" if PHASES[event.phase].writes else "read",
-            )
-        case ev.PhaseInterrupted() if run.attempt:
-            spent = run.attempt.spent.plus(event.usage or Usage())
-            session = None if event.session_lost else run.attempt.session
-            return replace(run, attempt=replace(run.attempt, session=session, spent=spent))
+            return replace(run, iteration=event.iteration, effect="write" if PHASES[event.phase].writes else "read")
         case ev.PhaseCompleted():
-            return replace(run, attempt=None, effect=None, activity="")
-        case ev.PhaseFailed():
-            failure = Failure(event.category, event.error, event.remedy, event.output)
-            return replace(run, attempt=None, effect=None, failure=failure)
+            return replace(run, effect=None, activity="")
+        case ev.PhaseFailed(will_retry=False):
+            return replace(run, effect=None, failure=Failure(event.category, event.error, event.remedy, event.output))
         case ev.StepFailed():
             return replace(run, effect=None, failure=event.error)
         case ev.QaVerdict():
@@ -139,6 +152,8 @@ def _after_work(work: Work, event: ev.Event) -> Work:
                 set_up=work.set_up and not event.needs_setup,
                 shared=event.shared,
             )
+        case ev.WorktreeRecovered(needs_setup=True):
+            return replace(work, set_up=False)
         case ev.SetupCompleted():
             return replace(work, set_up=True)
         case ev.PhaseStarted() if PHASES[event.phase].writes and not work.writing:
@@ -202,10 +217,8 @@ def _after_phase(work: Work, event: ev.Event) -> Work:
             phases[event.phase] = "in_progress"
         case ev.PhaseCompleted():
             phases[event.phase] = "completed"
-        case ev.PhaseFailed():
+        case ev.PhaseFailed(will_retry=False):
             phases[event.phase] = "failed"
-        case ev.PhaseInterrupted():
-            phases[event.phase] = "pending"
         case ev.QaVerdict(verdict="AC_NOT_MET"):
             phases[QA] = "failed"
         case ev.RunCompleted():
@@ -214,5 +227,4 @@ def _after_phase(work: Work, event: ev.Event) -> Work:
                 phases[LOOP] = "skipped"
         case _:
             return work
-    cost = event.usage.cost_usd if isinstance(event, ev.PhaseEnded) and event.usage else 0.0
-    return replace(work, phases=tuple(phases.items()), cost_usd=round(work.cost_usd + cost, 8))
+    return replace(work, phases=tuple(phases.items()))

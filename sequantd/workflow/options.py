@@ -22,6 +22,9 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     pr: bool | None = None
     draft: bool | None = None
     timeout: Count | None = None
+    retry: bool | None = None
+    auto_wait: Annotated[int, Meta(ge=0, le=1_000_000_000)] | None = None
+    max_cost: Annotated[float, Meta(gt=0, le=1_000_000_000)] | None = None
 
 
 class Options(Value):
@@ -37,6 +40,11 @@ class Options(Value):
     checks: tuple[str, ...] = ()
     copy: tuple[str, ...] = ()
     comments: bool = True
+    retry: bool = True
+    stall_timeout: float = 600
+    auto_wait_minutes: float | None = None  # None, here and below: no limit
+    max_cost_usd: float | None = None
+    max_turns: int | None = None
 
     def allows(self, phase: str) -> bool:
         return self.quality_loop if phase == LOOP else phase in self.phases

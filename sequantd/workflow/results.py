@@ -60,7 +60,27 @@ class PullRequest(Value):
     url: str
 
 
+WaitReason = Literal["rate_limit", "retry", "budget", "paused", "forge", "disk"]
+
+
 class Wait(Value):
-    reason: Literal["forge"]
-    until: datetime
-    detail: str = ""
+    reason: WaitReason
+    until: datetime | None  # None: `detail` says what it waits for
+    detail: str
+
+
+class Window(Value):
+    """How full one of a subscription's usage windows is."""
+
+    name: str
+    utilization: float
+    resets_at: datetime
+
+
+class Rejection(Value):
+    """What the API said when it refused a request for a limit."""
+
+    window: str | None = None
+    resets_at: datetime | None = None
+    out_of_credits: bool = False
+    credits_required: bool = False

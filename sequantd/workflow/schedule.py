@@ -1,15 +1,15 @@
-"""Who may work now, and how long an outage is waited for."""
+"""Who may work now, and what each of the others waits for."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from sequantd.workflow.events import StepFailed, WaitStarted
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.state import Run
+from sequantd.workflow.account import Account
+from sequantd.workflow.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
+from sequantd.workflow.results import Wait
 from sequantd.workflow.value import Value
 
-LONGEST_PAUSE = timedelta(minutes=15)
-MAX_OUTAGES = 100  # about a day, at the longest pause
+OWN_WAITS = ("forge", "disk", "retry")  # an issue's own; the others are the account's, and are worked out anew
+SUSPECT_AFTER = 2  # crashes of the daemon within one step
 
 
 class Entry(Value):
@@ -19,28 +19,75 @@ class Entry(Value):
     position: int
     active: bool  # it has an actor, or is due one
     started: bool
-    not_before: datetime | None = None
+    wait: Wait | None = None
+    crashes: int = 0
+
+
+class Conditions(Value):
+    now: datetime
+    tomorrow: datetime  # the next local midnight
+    account: Account = Account()
+    concurrency: int = 1
+    ceiling: float | None = None
+    wake_buffer: float = 0
+    left_today: float | None = None  # of the daily budget
 
 
 class Schedule(Value):
-    grant: tuple[Entry, ...]
+    answers: dict[str, Event]
     wake_at: datetime | None
 
 
-def schedule(entries: Iterable[Entry], concurrency: int, now: datetime) -> Schedule:
+def hindrance(at: Conditions, *, another_goes_first: bool) -> Wait | None:
+    """Why no agent may start now. The supervisor asks before it gives a slot, and an actor before each attempt."""
+    account = at.account
+    if account.hold:
+        return Wait("paused", None, f"the queue is held ({account.hold.category}); sequantctl resume")
+    if account.paused:
+        return Wait("paused", None, "paused; sequantctl resume")
+    if account.wake_at and at.now < account.wake_at:
+        return Wait("rate_limit", account.wake_at, "usage limit")
+    for window in sorted(account.windows, key=lambda window: window.resets_at, reverse=True):
+        wake_at = window.resets_at + timedelta(seconds=at.wake_buffer)
+        if at.ceiling is not None and window.utilization > at.ceiling and at.now < wake_at:
+            return Wait("rate_limit", wake_at, f"the {window.name} window is above the usage ceiling")
+    if at.left_today is not None and at.left_today <= 0:
+        return Wait("budget", at.tomorrow, "today's budget is spent")
+    if account.wake_at and another_goes_first:
+        return Wait("rate_limit", None, "waiting for another issue to get past the usage limit")
+    return None
+
+
+def schedule(entries: Iterable[Entry], at: Conditions) -> Schedule:
     queue = sorted(entries, key=lambda entry: entry.position)
-    idle = [entry for entry in queue if not entry.active]
-    free = max(concurrency - (len(queue) - len(idle)), 0)
-    due = [entry for entry in idle if entry.not_before is None or entry.not_before <= now]
-    later = [entry.not_before for entry in idle if entry.not_before and entry.not_before > now]
-    return Schedule(tuple(due[:free]), min(later, default=None))
+    working = [entry for entry in queue if entry.active]
+    # An issue that may be what crashes the daemon works alone, so that no other is blamed with it.
+    free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
+    answers: dict[str, Event] = {}
+    deadlines = []
+    for entry in (entry for entry in queue if not entry.active):
+        wait = _reason_to_wait(entry, at, another_goes_first=bool(working))
+        if wait is None and free > 0 and not (working and _suspect(entry)):
+            answers[entry.ref] = RunResumed() if entry.started else RunStarted()
+            working.append(entry)
+            free -= 1
+        elif wait != entry.wait:
+            answers[entry.ref] = WaitStarted(wait.reason, wait.until, wait.detail) if wait else WaitEnded()
+        if wait is None and _suspect(entry):
+            free = 0
+        if wait and wait.until:
+            deadlines.append(wait.until)
+    return Schedule(answers, min(deadlines, default=None))
 
 
-def after_outage(
-    run: Run, step: str, detail: str, now: datetime, base_seconds: float, retry_after: float
-) -> WaitStarted | StepFailed:
-    if run.outages >= MAX_OUTAGES:
-        message = f"Gave up after {MAX_OUTAGES} tries. {detail}"
-        return StepFailed(step, Failure("environment", message, "Check the network and the remote"))
-    backoff = min(base_seconds * 2**run.outages, LONGEST_PAUSE.total_seconds())
-    return WaitStarted("forge", now + timedelta(seconds=max(backoff, retry_after)), detail)
+def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -> Wait | None:
+    wait = entry.wait
+    if wait and wait.reason in OWN_WAITS and wait.until and at.now < wait.until:
+        return wait
+    # One that stopped at a push, or anywhere by a restart, may need no agent again. If it does, its actor asks.
+    needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.started
+    return hindrance(at, another_goes_first=another_goes_first) if needs_agent else None
+
+
+def _suspect(entry: Entry) -> bool:
+    return entry.crashes >= SUSPECT_AFTER

@@ -18,7 +18,7 @@ from sequantd.workflow.results import CommandResult, PullRequest, Tip, Usage, Wa
 from sequantd.workflow.value import Value
 
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
-Effect = Literal["read", "write", "update"]
+Effect = Literal["read", "write", "prepare", "update"]
 
 
 class Attempt(Value):
@@ -28,6 +28,9 @@ class Attempt(Value):
     iteration: int
     number: int
     session: str | None  # None once it cannot be resumed
+    home: tuple[str, str]  # the driver and the directory, without which the session is no use
+    running: bool = True
+    failures: int = 0
     spent: Usage = Usage()  # by that session so far
 
 
@@ -52,6 +55,7 @@ class Run(Value):
     has_slot: bool = False
     wait: Wait | None = None
     outages: int = 0  # in a row
+    crashes: int = 0  # of the daemon, since a step last completed
     cancelled: bool = False
     activity: str = ""
 
@@ -93,6 +97,9 @@ class Work(Value):
 
     phases: tuple[tuple[str, PhaseStatus], ...] = ()
     cost_usd: float = 0.0
+    unreported: int = 0  # attempts whose cost is unknown
+    limit_hits: int = 0  # in a row
+    limit_waited: float = 0.0  # seconds
 
 
 class State(Value):
@@ -115,6 +122,15 @@ class State(Value):
     @property
     def needs_actor(self) -> bool:
         return self.live and (self.run.has_slot or self.run.cancelled)
+
+    @property
+    def agent_running(self) -> bool:
+        return bool(self.run.attempt and self.run.attempt.running)
+
+    @property
+    def budget_left(self) -> float | None:
+        budget = self.run.options.max_cost_usd
+        return None if budget is None else round(budget - self.work.cost_usd, 8)
 
     @property
     def criteria(self) -> tuple[Criterion, ...]:

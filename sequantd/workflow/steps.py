@@ -57,6 +57,5 @@ class PostComment(Value):
     ending: Finish | None = None  # what a `stopped` comment reports
 
 
-Step = (
-    Prepare | Recover | Setup | RunPhase | Commit | RunChecks | UpdateBranch | Push | OpenPr | PostComment | Finish
-)  # fmt: skip
+Action = Prepare | Recover | Setup | RunPhase | Commit | RunChecks | UpdateBranch | Push | OpenPr | PostComment
+Step = Action | Finish

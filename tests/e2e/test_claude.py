@@ -161,7 +161,7 @@ def test_a_phase_times_out(machine):
 
 def test_a_killed_agent_fails_the_phase_and_not_the_daemon(machine):
     machine.scenes["exec"] = [bash("kill -9 $PPID")]
-    machine.ctl("run", 1, code=1)
+    machine.ctl("run", 1, "--no-retry", code=1)
     assert machine.status()["error"]["message"].startswith("Claude Code stopped without a result")
 
 

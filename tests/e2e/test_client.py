@@ -41,11 +41,14 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
         (["-C", "nowhere", "enqueue", 1], 2, "cannot use nowhere"),
         (["enqueue", 1, "--timeout", "30m"], 2, "--timeout cannot be '30m'"),
         (["enqueue", 1, "--max-iterations", "0"], 2, "1 or more"),
+        (["enqueue", 1, "--max-cost", "1,50"], 2, "such as 5 or 2.50"),
+        (["enqueue", 1, "--max-cost", "0"], 2, "above 0"),
+        (["enqueue", 1, "--auto-wait", "6h"], 2, "minutes as a whole number"),
         (["enqueue", 1, "--phases", "spec,deploy"], 2, "spec,exec,qa"),
         (["enqueue", 1, "--base", "nope"], 2, "has no branch 'nope'"),
         (["enqueue", 1, "--base=--upload-pack=x"], 2, "has no branch"),
         (["tail", "--type", "nope"], 2, "run_enqueued"),
-        *(([command, 1], 4, "not in the log") for command in ("status", "wait", "cancel", "retry", "tail")),
+        *(([command, 1], 4, "not in the log") for command in ("status", "wait", "cancel", "retry", "resume", "tail")),
     ]:
         refused(machine, *args, code=code, says=says)
 
@@ -64,7 +67,7 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
 
 
 def test_no_token_a_refused_token_and_no_daemon(machine):
-    for command in (["status"], [], ["tail"], ["wait", 1], ["cancel", 1], ["rebuild"]):
+    for command in (["status"], [], ["tail"], ["wait", 1], ["cancel", 1], ["pause"], ["resume"], ["rebuild"]):
         refused(machine, *command, code=3, says="sequantctl service start")
     for token, says in [("", "no usable GitHub token"), ("ghp_expired", "Bad credentials")]:
         machine.env["GH_TOKEN"] = token
@@ -96,6 +99,7 @@ def test_every_run_flag_reaches_the_run_and_a_retry_keeps_them(machine):
     machine.project.push({"x.txt": "x"}, branch="next")
     machine.project.settings(setup=["false"], github={"comments": False})
     flags = "--phases exec --no-quality-loop --max-iterations 5 --base next --no-rebase --no-pr --draft --timeout 99"
+    flags += " --no-retry --auto-wait 0 --max-cost $2.50"
     machine.ctl("enqueue", 1, *flags.split(), "--wait", code=1)
     machine.project.settings(setup=["exit 2"], github={"comments": False})
     machine.ctl("retry", 1, "--timeout", 7, "--wait", code=1)
@@ -103,6 +107,7 @@ def test_every_run_flag_reaches_the_run_and_a_retry_keeps_them(machine):
     first, second = (event["data"]["options"] for event in machine.events("--type", "run_enqueued"))
     expected = {"phases": ["exec"], "quality_loop": False, "max_iterations": 5, "base": "next", "timeout": 99}
     assert first == first | expected | {"rebase": False, "pr": False, "draft": True}
+    assert first == first | {"retry": False, "auto_wait_minutes": 0, "max_cost_usd": 2.5}
     assert second == first | {"timeout": 7, "setup": ["exit 2"]}
 
 

@@ -32,8 +32,7 @@ def test_three_issues_at_once_reach_pull_requests_and_the_checkout_is_untouched(
         ("#3", "qa", 1): [verdict("AC_NOT_MET", "not_met", findings=[finding])],
         ("#3", "loop"): change("test.txt", "a test\n", "Add the test"),
     }
-    machine.places.create()
-    machine.places.settings.write_text('{"daemon": {"writeSpacingSeconds": 0}}')
+    machine.configure()
 
     queued = machine.ctl("enqueue", "1,#2", "https://github.com/acme/widgets/issues/3")
     assert "Started the daemon" in queued.stderr

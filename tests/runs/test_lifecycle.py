@@ -8,6 +8,7 @@ import trio
 
 from sequantd.agents.driver import SessionLost
 from sequantd.git.branch import Branch
+from sequantd.server.cancelling import cancel
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport, SpecReport
 from tests.support.repos import write_files
@@ -40,7 +41,7 @@ async def test_cancel_keeps_the_work_and_a_retry_goes_on_from_it(world):
     await world.enqueue()
     async with world.running():
         await until_the_agent_works(world, "exec")
-        await world.admission.cancel((ref(1),))
+        await cancel(world.log, (ref(1),))
 
     assert (world.view().status, world.view().cost_usd) == ("cancelled", 0.5)
     assert (world.worktree / "app.txt").read_text() == "edited\n"
@@ -55,7 +56,7 @@ async def test_a_cancelled_loop_goes_on_with_its_findings(world):
     await world.enqueue()
     async with world.running():
         await until_the_agent_works(world, "loop")
-        await world.admission.cancel((ref(1),))
+        await cancel(world.log, (ref(1),))
 
     assert (await world.retry()).status == "ready_for_merge"
     assert "it crashes" in world.agent.prompts("loop")[1]
@@ -67,7 +68,7 @@ async def test_a_queued_issue_is_cancelled_without_waiting_for_a_slot(world):
     world.agent.does(spec=hangs)
     await world.enqueue(1, 2)
     async with world.running(concurrency=1):
-        await world.admission.cancel((ref(2),))
+        await cancel(world.log, (ref(2),))
 
     assert (world.view(1).status, world.view(2).status) == ("in_progress", "cancelled")
     assert world.events(ev.RunStarted, number=2) == []
@@ -78,7 +79,7 @@ async def test_force_cancels_a_live_run_and_plans_afresh_without_losing_its_file
     await world.enqueue()
     async with world.running():
         await until_the_agent_works(world, "exec")
-        assert (await world.enqueue()).changed == ()
+        assert (await world.enqueue()).runs == {}
         await world.enqueue(force=True)
         await world.log.until(ref(1), lambda state: not state.live)
 

@@ -173,7 +173,7 @@ async def test_a_rate_limit_is_a_wait_that_frees_the_slot_and_survives_a_restart
 
     assert (view.status, view.wait.reason, world.view(2).status) == ("waiting", "forge", "ready_for_merge")
     assert 3600 <= (view.wait.until - view.started).total_seconds() < 3720
-    assert [entry.not_before for entry in world.log.queue()] == [view.wait.until]
+    assert [entry.wait.until for entry in world.log.queue()] == [view.wait.until]
 
 
 async def test_a_commit_made_by_hand_after_the_review_is_not_published_as_reviewed(world):
@@ -212,3 +212,38 @@ async def test_from_a_fork_the_branch_goes_to_origin_and_the_pull_request_upstre
     assert (await world.run()).status == "ready_for_merge"
     assert (world.github.pulls[0]["head"], project.tip(BRANCH)) == (f"me:{BRANCH}", None)
     assert project.git("log", "-1", "--format=%s", BRANCH, cwd=fork) == "Add the feature"
+
+
+@pytest.mark.parametrize(
+    ("ssh_says", "outcome"),
+    [
+        ("git@github.com: Permission denied (publickey).", "the ssh key was refused"),
+        ("Host key verification failed.", "ssh does not know or trust the host's key"),
+        ("ssh: Could not resolve hostname github.com: Temporary failure in name resolution", None),
+        ("kex_exchange_identification: Connection reset by peer", None),
+    ],
+)
+async def test_a_refused_key_is_auth_by_name_and_an_unreachable_remote_is_a_wait(world, ssh_says, outcome):
+    ssh = world.project.root / "bin/ssh"
+    executable(ssh, f"echo '{ssh_says}' >&2; exit 255")
+    for setting in (("protocol.ssh.allow", "always"), ("core.sshCommand", ssh)):
+        world.project.git("config", *setting)
+    world.project.git("remote", "set-url", "origin", "git@github.com:acme/widgets.git")
+    await world.enqueue()
+    async with world.running():
+        await world.log.until(ref(1), lambda state: state.status in ("waiting", "blocked"))
+        view = world.view()
+
+    if outcome:
+        assert (view.error.category, outcome in view.error.message) == ("auth", True)
+    else:
+        assert world.events(ev.WaitStarted)[0].reason == "forge"
+
+
+async def test_git_running_out_of_room_is_a_wait(world):
+    once = world.project.root / "once"
+    full = f"test -f {once} || {{ touch {once}; echo 'fatal: write error: No space left on device' >&2; exit 1; }}"
+    executable(world.project.checkout / ".git/hooks/pre-commit", full)
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert [event.reason for event in world.events(ev.WaitStarted)] == ["disk"]

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -28,10 +29,11 @@ def invalid(**error):
     return 422, {"message": "Validation Failed", "errors": [error]}
 
 
-class GitHubStandIn(ThreadingHTTPServer):
-    def __init__(self, project):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.project, self.url = project, f"http://127.0.0.1:{self.server_port}"
+class Forge:
+    """What it holds and how it answers, apart from any socket."""
+
+    def __init__(self, project, url):
+        self.project, self.url = project, url
         self.name, self.old_name = "acme/widgets", None
         self.issues, self.comments, self.pulls = {}, [], []
         self.permissions = {ME: "admin"}
@@ -104,52 +106,65 @@ class GitHubStandIn(ThreadingHTTPServer):
             return invalid(field="base", code="invalid")
         if ":" not in body["head"] and not self.project.tip(body["head"]):
             return invalid(field="head", code="invalid")
-        if any(p["state"] == "open" and p["head"].endswith(body["head"]) for p in self.pulls):
+        if any(
+            p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls
+        ):
             return invalid(code="custom", message=f"A pull request already exists for acme:{body['head']}.")
         return 201, self.add_pull(**body)
+
+    def respond(self, method, target, headers, content):
+        url = urlsplit(target)
+        with self.lock:
+            status, data, reply = self.decide(method, url, headers, json.loads(content or "{}"))
+            payload = json.dumps(data).encode()
+        if status == 200 and method == "GET":
+            reply["ETag"] = f'"{hashlib.sha256(payload + repr(reply).encode()).hexdigest()}"'
+            if headers.get("If-None-Match") == reply["ETag"]:
+                status, payload, reply = 304, b"", {}
+        self.requests.append((method, url.path, status))
+        return status, reply, payload
+
+    def decide(self, method, url, headers, body):
+        path, query = url.path, dict(parse_qsl(url.query))
+        if "sequantd" not in headers.get("User-Agent", "") or not headers.get("X-GitHub-Api-Version"):
+            return 403, {"message": "Request forbidden by administrative rules."}, {}
+        if headers.get("Authorization") != f"Bearer {TOKEN}":
+            return 401, {"message": "Bad credentials"}, {}
+        if self.old_name and path.startswith(old := f"/repos/{self.old_name}"):
+            location = f"{self.url}/repositories/7{path.removeprefix(old)}{'?' * bool(query)}{url.query}"
+            return 301, {"message": "Moved Permanently"}, {"Location": location}
+        for fault in self.faults:
+            if fault.times and fault.method == method and re.search(fault.path, path):
+                fault.times -= 1
+                if fault.after_doing_it:
+                    self.answer(method, path, query, body)
+                return fault.status, {"message": fault.message}, dict(fault.headers)
+        status, data = self.answer(method, path, query, body)
+        if not isinstance(data, list):
+            return status, data, {}
+        size, start = min(int(query.get("per_page", 30)), 100), int(query.get("cursor", 0))
+        link = f'<{self.url}{path}?{urlencode(query | {"cursor": start + size})}>; rel="next"'
+        return status, data[start : start + size], {"Link": link} if start + size < len(data) else {}
+
+
+class GitHubStandIn(Forge, ThreadingHTTPServer):
+    def __init__(self, project):
+        ThreadingHTTPServer.__init__(self, ("127.0.0.1", 0), Handler)
+        Forge.__init__(self, project, f"http://127.0.0.1:{self.server_port}")
 
 
 class Handler(BaseHTTPRequestHandler):
     def handle_any(self):
-        url = urlsplit(self.path)
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        with self.server.lock:
-            status, data, headers = self.decide(url.path, dict(parse_qsl(url.query)), body)
-            payload = json.dumps(data).encode()
-        if status == 200 and self.command == "GET":
-            headers["ETag"] = f'"{hashlib.sha256(payload + repr(headers).encode()).hexdigest()}"'
-            if self.headers.get("If-None-Match") == headers["ETag"]:
-                status, payload, headers = 304, b"", {}
-        self.server.requests.append((self.command, url.path, status))
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(payload)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(payload)
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, payload = self.server.respond(self.command, self.path, self.headers, content)
+        with suppress(ConnectionError):  # the daemon was killed
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(payload)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(payload)
 
     do_GET = do_POST = do_PATCH = handle_any
-
-    def decide(self, path, query, body):
-        server = self.server
-        if "sequantd" not in self.headers.get("User-Agent", "") or not self.headers.get("X-GitHub-Api-Version"):
-            return 403, {"message": "Request forbidden by administrative rules."}, {}
-        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
-            return 401, {"message": "Bad credentials"}, {}
-        if server.old_name and path.startswith(old := f"/repos/{server.old_name}"):
-            location = f"{server.url}/repositories/7{self.path.removeprefix(old)}"
-            return 301, {"message": "Moved Permanently"}, {"Location": location}
-        for fault in server.faults:
-            if fault.times and fault.method == self.command and re.search(fault.path, path):
-                fault.times -= 1
-                if fault.after_doing_it:
-                    server.answer(self.command, path, query, body)
-                return fault.status, {"message": fault.message}, dict(fault.headers)
-        status, data = server.answer(self.command, path, query, body)
-        if not isinstance(data, list):
-            return status, data, {}
-        size, start = min(int(query.get("per_page", 30)), 100), int(query.get("cursor", 0))
-        link = f'<{server.url}{path}?{urlencode(query | {"cursor": start + size})}>; rel="next"'
-        return status, data[start : start + size], {"Link": link} if start + size < len(data) else {}
 
     def log_message(self, *args):
         pass

@@ -68,6 +68,10 @@ class Machine:
         self.processes.append(subprocess.Popen([BIN / command[0], *map(str, command[1:])], **options))
         return self.processes[-1]
 
+    def configure(self, **daemon):
+        self.places.create()
+        self.places.settings.write_text(json.dumps({"daemon": {"writeSpacingSeconds": 0} | daemon}))
+
     def start(self):
         daemon = self.spawn("sequantd")
         eventually(lambda: daemon.poll() is not None or self.request(b'{"protocol": 1, "type": "ping"}\n'))

@@ -66,6 +66,8 @@ async def hangs(job):
 class Agent:
     """Each phase takes the next of its behaviours: a report, or a function of the job. The last one repeats."""
 
+    name = "in-memory"
+
     def __init__(self):
         self.jobs = []
         self.script = {"spec": [SpecReport("The plan.")], "exec": [writes({"feature.txt": "new\n"})], "qa": [PASS]}
@@ -126,12 +128,11 @@ class World:
         return await self.admission.enqueue(request)
 
     async def run(self, *issues, **flags):
-        reply = await self.enqueue(*issues, **flags)
-        return await self.finish(*(view.ref for view in reply.issues))
+        return await self.finish(*(await self.enqueue(*issues, **flags)).refs)
 
     async def retry(self, issue=1, **flags):
         request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), protocol=1)
-        return await self.finish((await self.admission.retry(request)).issues[0].ref)
+        return await self.finish((await self.admission.retry(request)).refs[0])
 
     async def finish(self, *refs):
         refs = refs or [ref(1)]

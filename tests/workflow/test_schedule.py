@@ -1,30 +1,72 @@
 from datetime import timedelta
 
+import pytest
 from msgspec.structs import replace
 
-from sequantd.workflow.schedule import MAX_OUTAGES, Entry, after_outage, schedule
+from sequantd.workflow import events as ev
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.results import Rejection, Wait
+from sequantd.workflow.schedule import Conditions, Entry, schedule
+from sequantd.workflow.setbacks import MAX_OUTAGES, Timing, after_failure, after_outage
 from tests.support.stories import NOW, after, enqueued
 
 SECOND = timedelta(seconds=1)
+TIMING = Timing(NOW, retry_base=5, wake_buffer=60)
 
 
 def test_free_slots_go_in_queue_order_to_those_that_are_due():
     entries = [
         Entry("last", 9, active=False, started=False),
         Entry("working", 1, active=True, started=True),
-        Entry("waiting", 2, active=False, started=True, not_before=NOW + SECOND),
+        Entry("waiting", 2, active=False, started=True, wait=Wait("forge", NOW + SECOND, "")),
         Entry("new", 4, active=False, started=False),
-        Entry("woken", 3, active=False, started=True, not_before=NOW),
+        Entry("woken", 3, active=False, started=True, wait=Wait("retry", NOW, "")),
     ]
-    plan = schedule(entries, 3, NOW)
-    assert ([entry.ref for entry in plan.grant], plan.wake_at) == (["woken", "new"], NOW + SECOND)
-    assert schedule(entries, 1, NOW).grant == ()
+    plan = schedule(entries, Conditions(NOW, NOW, concurrency=3))
+    assert (plan.answers, plan.wake_at) == ({"woken": ev.RunResumed(), "new": ev.RunStarted()}, NOW + SECOND)
+    assert schedule(entries, Conditions(NOW, NOW, concurrency=1)).answers == {"woken": ev.WaitEnded()}
 
 
 def test_outages_back_off_obey_github_and_have_a_bound():
     def outcome(outages, retry_after=0):
-        return after_outage(replace(after(enqueued()).run, outages=outages), "push", "down", NOW, 5, retry_after)
+        run = replace(after(enqueued()).run, outages=outages)
+        return after_outage(run, "push", "forge", "down", retry_after, TIMING)
 
-    assert [(outcome(n).until - NOW) / SECOND for n in (0, 1, 2, 50)] == [5, 10, 20, 900]
+    assert [(outcome(n).until - NOW) / SECOND for n in (0, 1, 2, MAX_OUTAGES - 1)] == [5, 10, 20, 900]
     assert outcome(0, retry_after=3000).until == NOW + 3000 * SECOND
     assert "Gave up" in outcome(MAX_OUTAGES).error.message
+
+
+def rejection(window=None, seconds=None, **more):
+    return Rejection(window, seconds and NOW + seconds * SECOND, **more)
+
+
+@pytest.mark.parametrize(
+    ("category", "said", "outcome"),
+    [
+        ("rate_limit", rejection("five_hour", 3600), ("rate_limit", 3660)),
+        ("rate_limit", rejection("seven_day_opus", 10), ("rate_limit", 70)),
+        ("rate_limit", rejection("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
+        ("billing", rejection("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
+        ("timeout", rejection("five_hour", 3600), ("rate_limit", 3660)),
+        ("rate_limit", rejection("overage", 301), ("rate_limit", 361)),
+        ("rate_limit", rejection("overage", 300), ("retry", 300)),
+        ("rate_limit", rejection("five_hour", -1), ("retry", 5)),
+        ("rate_limit", rejection(), ("retry", 5)),
+        ("rate_limit", None, ("retry", 5)),
+        ("rate_limit", rejection(out_of_credits=True), "billing"),
+        ("rate_limit", rejection("overage", 3600, out_of_credits=True), "billing"),
+        ("rate_limit", rejection("five_hour", 3600, credits_required=True), "billing"),
+        ("billing", rejection("five_hour", 3600), "billing"),
+        ("billing", None, "billing"),
+        ("auth", None, "auth"),
+    ],
+)
+def test_a_refusal_is_a_window_to_wait_for_a_blip_to_retry_or_a_matter_for_a_person(category, said, outcome):
+    end = ev.PhaseEnded("exec", 1, 1, 0, None)
+    sequel = after_failure(after(enqueued()), end, Failure(category, "No."), category == "rate_limit", said, TIMING)
+    last = sequel.own[-1]
+    if isinstance(outcome, str):
+        assert (last.category, last.will_retry, sequel.shared[0].error.category) == (outcome, False, outcome)
+    else:
+        assert (last.reason, (last.until - NOW) / SECOND) == outcome

@@ -1,4 +1,6 @@
+import contextlib
 import os
+from typing import Annotated
 
 import typer
 
@@ -57,10 +59,17 @@ def stop() -> None:
 
 
 @app.command()
-def restart() -> None:
+def restart(
+    drain: Annotated[bool, typer.Option("--drain", help="First let the phases and checks under way finish.")] = False,
+) -> None:
     """Stop the daemon and start it again."""
-    lifecycle.stop(Client())
-    lifecycle.ensure_running(Client())
+    client = Client()
+    with contextlib.ExitStack() as stack:
+        if drain and client.ping():
+            say("Waiting for the steps under way to finish. Ctrl-C lets the daemon go on instead.")
+            stack.enter_context(client.drained())
+        lifecycle.stop(client)
+    lifecycle.ensure_running(client)
 
 
 def _about_credentials(places: Places) -> str:

@@ -7,7 +7,8 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client, NoDaemon
-from sequantctl.render.console import say
+from sequantctl.render.console import say, show
+from sequantctl.render.daemon import obstacles, sign_in, usage
 from sequantctl.render.status import print_details, print_json
 from sequantd import protocol as p
 
@@ -41,7 +42,7 @@ def _replies(request: p.StatusRequest, watch: bool) -> Iterator[p.IssuesReply]:
             with contextlib.suppress(NoDaemon):  # the next event, after the restart, makes up for it
                 reply = client.ask(request, p.IssuesReply)
                 seen = reply.seq
-                if reply.issues != shown.issues:
+                if (reply.issues, reply.daemon) != (shown.issues, shown.daemon):
                     yield (shown := reply)
 
 
@@ -58,3 +59,6 @@ def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool, redraw: bo
         terminal.print(table(reply.issues, terminal.width, everything=everything))
     else:
         say("No issues yet. Queue one with `sequantctl enqueue 123`.")
+    for note in obstacles(reply.daemon):
+        say(f"note: {note}")
+    show(f"\n{sign_in(reply.daemon)} {usage(reply.daemon)}")

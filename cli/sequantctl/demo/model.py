@@ -68,6 +68,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = script
         self.requests: list[Request] = []
+        self.headers: dict[str, str] = {}  # for every successful reply
         self.ids = itertools.count(1)
 
     @property
@@ -109,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 events = _stream(turn, body["model"], next(self.server.ids))
                 text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-                self._send(200, {"Content-Type": "text/event-stream"}, text)
+                self._send(200, {"Content-Type": "text/event-stream", **self.server.headers}, text)
 
     def _send(self, status: int, headers: dict[str, str], text: str) -> None:
         self.send_response(status)

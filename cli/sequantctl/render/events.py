@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, TextIO
 
-from sequantctl.render.console import duration, paint, shorten
+from sequantctl.render.console import duration, moment, paint, shorten
 from sequantd.protocol import EventView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -29,7 +29,7 @@ def _colour(event: EventView) -> str | None:
         return "red"
     if event.type.endswith("_completed") or event.type in ("qa_verdict", "pr_opened", "pr_updated"):
         return "green"
-    if event.type.endswith("_interrupted") or event.type in ("wait_started", "cancel_requested"):
+    if event.type.endswith("_interrupted") or event.type in ("wait_started", "cancel_requested", "limit_hit"):
         return "yellow"
     return "bright_black" if event.type in BOOKKEEPING else None
 
@@ -37,7 +37,7 @@ def _colour(event: EventView) -> str | None:
 def _summary(kind: str, data: dict[str, Any]) -> str:
     match kind:
         case "run_enqueued":
-            return f"{data['issue']['title']}{' (retry)' if data['cause'] == 'retry' else ''}"
+            return f"{data['issue']['title']}" + ("" if data["cause"] == "enqueue" else f" ({data['cause']})")
         case "phase_started" | "phase_completed" | "phase_failed" | "phase_interrupted":
             return _phase(data)
         case "qa_verdict":
@@ -61,8 +61,12 @@ def _summary(kind: str, data: dict[str, Any]) -> str:
         case "setup_completed":
             return duration(data["duration"])
         case "wait_started":
-            return f"until {datetime.fromisoformat(data['until']).astimezone():%H:%M:%S}: {data['detail']}"
-        case "step_failed":
+            return f"{data['detail']}, until {_moment(data['until'])}" if data["until"] else str(data["detail"])
+        case "limit_hit" | "usage_limit_reached":
+            return f"resets at {_moment(data['resets_at'])}"
+        case "usage_reported":
+            return ", ".join(f"{window['name']} {window['utilization']:.0%}" for window in data["windows"])
+        case "step_failed" | "queue_held":
             return f"{data['error']['category']}: {data['error']['message']}"
         case "run_completed":
             why = f": {data['error']['message']}" if data["error"] else ""
@@ -80,10 +84,14 @@ def _phase(data: dict[str, Any]) -> str:
         parts.append(f"pass {data['iteration']}")
     if data.get("resumed"):
         parts.append("resumed")
+    if data["attempt"] > 1:
+        parts.append(f"attempt {data['attempt']}")
+    if "cause" in data:
+        parts.append(data["cause"].replace("_", " "))
     if "duration" in data:
         parts.append(duration(data["duration"]))
-    if data.get("usage"):
-        parts.append(f"${data['usage']['cost_usd']:.2f}")
+    if "usage" in data:
+        parts.append(f"${data['usage']['cost_usd']:.2f}" if data["usage"] else "cost unknown")
     return ", ".join(parts) + (f": {data['category']}: {data['error']}" if "error" in data else "")
 
 
@@ -93,6 +101,10 @@ def _checks(data: dict[str, Any]) -> str:
     if not data["results"]:
         return f"setup failed{where}"
     return f"failed{where}: {'; '.join(red)}" if red else f"{_count(len(data['results']), 'check')} passed{where}"
+
+
+def _moment(text: str) -> str:
+    return moment(datetime.fromisoformat(text))
 
 
 def _count(number: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from sequantctl.render.console import shorten, show, show_json
+from sequantctl.render.console import moment, shorten, show, show_json
 from sequantd.protocol import CheckView, IssuesReply, IssueView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -13,7 +13,7 @@ PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "faile
 
 
 def print_json(reply: IssuesReply) -> None:
-    show_json({"issues": reply.issues, "paused": reply.paused})
+    show_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon})
 
 
 def words(view: IssueView) -> str:
@@ -25,7 +25,12 @@ def roadmap(view: IssueView) -> str:
 
 
 def next_action(view: IssueView) -> str:
-    return f"resumes {view.wait.until.astimezone():%H:%M:%S}; {view.next}" if view.wait else view.next
+    return f"{view.next}, resumes {moment(view.wait.until)}" if view.wait and view.wait.until else view.next
+
+
+def cost(view: IssueView) -> str:
+    """A `+` says that an attempt ended before it reported its cost."""
+    return f"${view.cost_usd:.2f}{'+' if view.unknown_cost_attempts else ''}"
 
 
 def print_outcomes(reply: IssuesReply) -> None:
@@ -46,7 +51,7 @@ def print_details(view: IssueView) -> None:
         ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
         ("worktree", shorten(view.worktree or "")),
         ("PR", view.pr.url if view.pr else ""),
-        ("cost", f"${view.cost_usd:.2f}" if view.cost_usd else ""),
+        ("cost", cost(view) if view.started or view.cost_usd else ""),
         ("next", next_action(view)),
     )
 
@@ -70,6 +75,7 @@ def _trouble(view: IssueView) -> list[tuple[str, str]]:
     rows = [("verify", "\n".join(view.reservations))]
     if error := view.error:
         rows.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
+        rows.append(("resets", moment(error.resume_at) if error.resume_at else ""))
         rows.append(("output", "\n".join(error.output.splitlines()[-OUTPUT_LINES:])))
     return rows
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sequantctl.render.console import duration
-from sequantctl.render.status import next_action, roadmap, words
+from sequantctl.render.console import duration, moment
+from sequantctl.render.status import cost, next_action, roadmap, words
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name, task_path
@@ -55,13 +55,19 @@ def table(views: tuple[IssueView, ...], width: int, *, everything: bool) -> Tabl
             "STATUS": words(view),
             "PHASES": roadmap(view),
             "TIME": _time(view),
-            "COST": f"${view.cost_usd:.2f}",
-            "NEXT": one_line(f"{view.error.category}: {view.next}" if view.error else next_action(view)),
+            "COST": cost(view),
+            "NEXT": one_line(_next(view)),
         }
         grid.add_row(*(Text(cells[name], COLOURS[view.status] if name == "STATUS" else "") for name in names))
     if len(shown) < len(views):
         grid.caption = f"{len(views) - len(shown)} more: sequantctl status --all"
     return grid
+
+
+def _next(view: IssueView) -> str:
+    if view.error and view.error.resume_at:
+        return f"usage limit; after {moment(view.error.resume_at)}: sequantctl resume"
+    return f"{view.error.category}: {view.next}" if view.error else next_action(view)
 
 
 def _time(view: IssueView) -> str:

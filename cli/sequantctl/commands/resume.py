@@ -1,0 +1,31 @@
+from typing import Annotated
+
+from typer import Option
+
+from sequantctl import arguments
+from sequantctl.connection import Client
+from sequantctl.render.console import say, show
+from sequantctl.render.daemon import obstacles
+from sequantctl.render.status import print_json
+from sequantd import protocol as p
+from sequantd.text import one_line
+from sequantd.workflow.names import short_name
+
+
+def resume(
+    issues: arguments.AnyIssues = None,
+    now: Annotated[bool, Option("--now", help="Try at once, before a usage limit's reset.")] = False,
+    as_json: arguments.Json = False,
+    directory: arguments.Directory = None,
+) -> None:
+    """Release the queue. Re-enters the issues that were halted on a usage limit, billing or a sign-in."""
+    request = p.ResumeRequest(tuple(issues or ()), arguments.here(), now, protocol=p.PROTOCOL)
+    reply = Client().ask(request, p.IssuesReply)
+    for note in (*reply.notes, *obstacles(reply.daemon)):
+        say(f"note: {note}")
+    if as_json:
+        print_json(reply)
+        return
+    show("The queue is released.")
+    for view in reply.issues:
+        show(f"{short_name(view.ref)} queued: {one_line(view.title)}")

@@ -1,0 +1,46 @@
+"""Listening to one attempt of an agent."""
+
+import trio
+
+from sequantd.actors.context import Context
+from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON
+from sequantd.workflow.results import Rejection, Usage, Window
+from sequantd.workflow.steps import RunPhase
+
+
+class Meter:
+    def __init__(self, ctx: Context, step: RunPhase, resumed: bool) -> None:
+        attempt = ctx.state.run.attempt
+        self._ctx, self._step, self._log = ctx, step, ctx.services.log
+        self._started = trio.current_time()
+        self._spent_before = attempt.spent if attempt and resumed else Usage()
+        self._usage: Usage | None = None
+        self.rejection: Rejection | None = None
+        self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
+
+    def alive(self) -> None:
+        self.silence.deadline = trio.current_time() + self._ctx.state.run.options.stall_timeout
+
+    def answered(self) -> None:
+        self.rejection = None
+        # Before the wake time, this would be the answer to a request that was sent ahead of the limit.
+        if (wake_at := self._log.account.wake_at) and self._ctx.services.clock() >= wake_at:
+            self._ctx.mention(ev.UsageLimitLifted(), DAEMON)
+
+    def rejected(self, rejection: Rejection) -> None:
+        self.rejection = rejection
+
+    def windows(self, windows: tuple[Window, ...]) -> None:
+        if not set(windows) <= set(self._log.account.windows):
+            self._ctx.mention(ev.UsageReported(windows), DAEMON)
+
+    def progress(self, text: str) -> None:
+        self._ctx.progress(text, self._step.phase, self._step.iteration)
+
+    def usage(self, total: Usage) -> None:
+        self._usage = total.since(self._spent_before)
+
+    def reading(self) -> ev.PhaseEnded:
+        step, duration = self._step, round(trio.current_time() - self._started, 3)
+        return ev.PhaseEnded(step.phase, step.iteration, step.attempt, duration, self._usage)

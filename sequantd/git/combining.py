@@ -1,0 +1,71 @@
+"""Rebasing and merging in a worktree, such that a conflict, a cancel or a crash leaves nothing half done."""
+
+import shutil
+from dataclasses import dataclass
+
+import trio
+
+from sequantd.errors import StepError
+from sequantd.git.command import REFLOG_ACTION, reason, said
+from sequantd.git.files import OPERATIONS, Files, Snapshot
+
+ABORT_SECONDS = 20
+PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
+# Holds the commit to go back to, and tells a rebase of ours from one that a person has begun.
+MARKER = "sequantd-combining"
+
+
+@dataclass(frozen=True)
+class Combiner:
+    files: Files
+
+    async def rebase(self, fork: str, onto: str, what: str) -> str:
+        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
+
+    async def merge(self, commit: str, what: str) -> str:
+        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)
+
+    def abandon(self) -> str | None:
+        """Forget an operation of ours that was killed, which git itself may be unable to abort. Returns its start."""
+        marker = self.files.git_dir / MARKER
+        if not marker.exists():
+            return None
+        for state in (self.files.git_dir / name for name in OPERATIONS):
+            shutil.rmtree(state) if state.is_dir() else state.unlink(missing_ok=True)
+        return marker.read_text() or None
+
+    def settled(self) -> None:
+        (self.files.git_dir / MARKER).unlink(missing_ok=True)
+
+    async def undo(self, head: str) -> None:
+        """Take back what was finished but never logged, so that it can simply be done again."""
+        git, where = self.files.git, self.files.path
+        last_move = await git.run(where, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
+        if last_move.startswith(REFLOG_ACTION):
+            await git.run(where, "reset", "-q", "--keep", head)
+
+    async def _combine(self, what: str, *command: str) -> str:
+        git, where, before = self.files.git, self.files.path, await self.files.head()
+        await self.files.note_untracked()
+        (self.files.git_dir / MARKER).write_text(before)
+        done = None
+        try:
+            done = await git.attempt(where, *command)
+            if done.returncode == 0:
+                self.settled()
+                return await self.files.head()
+            paths = (await git.run(where, "diff", "--name-only", "--diff-filter=U")).splitlines()
+        finally:
+            if done is None or done.returncode:
+                await self._abort(before)
+        if not paths:
+            raise StepError("environment", f"git {command[0]} failed.", f"Mend this: {reason(done)}", said(done))
+        message = f"The branch conflicts with {what} in {', '.join(paths[:20])}. The {command[0]} was aborted."
+        raise StepError("conflict", message, f"{command[0].capitalize()} by hand in {where}", said(done))
+
+    async def _abort(self, before: str) -> None:
+        with trio.move_on_after(ABORT_SECONDS, shield=True):
+            if operation := self.files.operation():
+                await self.files.git.attempt(self.files.path, operation, "--abort")
+            if await self.files.snapshot() == Snapshot(before, on_branch=True, dirty=False):
+                self.settled()

@@ -1,0 +1,45 @@
+"""One daemon to a directory, and whether the last one was killed."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+
+from sequantd.errors import Refusal
+from sequantd.places import Places
+
+TRIES = 5  # a client that asks whether a daemon runs holds the lock for an instant
+
+
+class AlreadyRunning(Refusal):
+    pass
+
+
+class Lock:
+    """Held until the process ends, however that happens. The file names the daemon until it stops in good order."""
+
+    def __init__(self, places: Places) -> None:
+        try:
+            self._file = os.open(places.lock, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise Refusal(f"cannot open {places.lock}: {error.strerror}", "Check its disk and its owner.") from error
+        if not any(self._take() for _ in range(TRIES)):
+            message = f"another sequantd is already running on {places.state}"
+            raise AlreadyRunning(message, "Stop it with `sequantctl service stop`.")
+        named = os.pread(self._file, 20, 0).strip()
+        self.previous = int(named) if named.isdigit() else None
+
+    def sign(self) -> None:
+        with suppress(OSError):  # on a full disk, the next daemon merely does not know of a crash
+            os.pwrite(self._file, f"{os.getpid():<10}\n".encode(), 0)
+
+    def unsign(self) -> None:
+        os.ftruncate(self._file, 0)
+
+    def _take(self) -> bool:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.02)
+            return False
+        return True

@@ -1,0 +1,20 @@
+"""Stopping live runs."""
+
+from functools import partial
+
+from sequantd.log.store import Log
+from sequantd.workflow import events as ev
+from sequantd.workflow.state import State
+
+
+async def cancel(log: Log, refs: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the issues that were live, once they have stopped."""
+    live = {ref: state for ref in refs if (state := log.state(ref)) and state.live}
+    log.append_all({ref: [ev.CancelRequested()] for ref, state in live.items() if not state.run.cancelled})
+    for ref, state in live.items():
+        await log.until(ref, partial(_has_ended, state.run.number))
+    return tuple(live)
+
+
+def _has_ended(run: int, state: State) -> bool:
+    return not state.live or state.run.number > run

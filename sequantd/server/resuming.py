@@ -1,0 +1,41 @@
+"""Releasing the queue, and re-entering the issues that stopped through no fault of their own."""
+
+from datetime import datetime
+from pathlib import Path
+
+from sequantd.errors import Outage, Refusal, StepError
+from sequantd.log.store import Log
+from sequantd.protocol import ResumeRequest
+from sequantd.server.admission import Admission, Batch
+from sequantd.server.projects import Projects
+from sequantd.workflow import events as ev
+from sequantd.workflow.names import short_name
+from sequantd.workflow.options import Flags
+
+
+async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission) -> Batch:
+    """One issue that cannot be re-entered, having been closed meanwhile say, keeps no other from it."""
+    named = await projects.known(request.issues, Path(request.cwd))
+    batch = Batch()
+    for ref in named or log.blocked():
+        state, name = log.state(ref), short_name(ref)
+        assert state is not None
+        error = state.run.result.error if state.run.result else None
+        if error is None or not error.resumable:
+            if error and (named or error.category == "rate_limit"):
+                batch.notes.append(f"{name} needs `sequantctl retry`, not `resume`")
+        elif error.resume_at and error.resume_at > now and not request.now:
+            batch.notes.append(f"{name} stays blocked until {error.resume_at.astimezone():%a %H:%M}, its limit's reset")
+        else:
+            try:
+                await admission.reopen(batch, "resume", state, Flags())
+            except (Refusal, StepError, Outage) as refusal:
+                batch.notes.append(f"{name} stays blocked: {refusal}")
+
+    account = log.account
+    if account.paused or account.hold:
+        batch.shared.append(ev.QueueResumed())
+    if request.now and (account.wake_at or account.windows):
+        batch.shared.append(ev.UsageLimitWaived())
+    admission.open(batch)
+    return batch

@@ -1,0 +1,39 @@
+"""What holds for every issue, folded from the daemon's own stream: a pause, a hold, and the usage windows."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from sequantd.workflow import events as ev
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.results import Window
+from sequantd.workflow.value import Value
+
+DAEMON = "daemon"  # the stream's name, which no ref can be
+
+
+class Account(Value):
+    paused: bool = False
+    hold: Failure | None = None
+    wake_at: datetime | None = None  # set from a usage limit until an agent has got through again
+    windows: tuple[Window, ...] = ()
+
+
+def apply_to_account(account: Account, record: ev.Record) -> Account:
+    match event := record.event:
+        case ev.QueuePaused():
+            return replace(account, paused=True)
+        case ev.QueueHeld():
+            return replace(account, hold=event.error)
+        case ev.QueueResumed():
+            return replace(account, paused=False, hold=None)
+        case ev.UsageLimitReached():
+            return replace(account, wake_at=max(event.wake_at, account.wake_at or event.wake_at))
+        case ev.UsageLimitWaived():
+            return replace(account, wake_at=account.wake_at and record.time, windows=())
+        case ev.UsageLimitLifted():
+            return replace(account, wake_at=None)
+        case ev.UsageReported():
+            latest = {window.name: window for window in (*account.windows, *event.windows)}
+            return replace(account, windows=tuple(latest.values()))
+    return account

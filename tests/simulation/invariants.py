@@ -1,0 +1,102 @@
+"""What must be true of a log and the world that it describes, at any moment."""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+from sequantd.forge.markup import kind_of
+from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON, Account, apply_to_account
+from tests.support.world import ref
+
+
+def check_stream(events):
+    """Runs open and close in turn, and no step that completed runs again."""
+    is_open = started = False
+    done, session, origin = set(), None, None
+    for event in events:
+        match event:
+            case ev.RunEnqueued():
+                assert not is_open
+                is_open, started, done, session = True, False, set(), None
+            case ev.RunStarted():
+                assert (is_open, started) == (True, False)
+                started = True
+            case ev.RunCompleted():
+                assert is_open
+                is_open = False
+            case ev.PhaseStarted():
+                key = (event.phase, event.iteration)
+                home = (key, event.driver, event.directory)
+                assert key not in done, f"{key} ran again"
+                if session and origin == home:
+                    assert (event.resumed, event.session) == (True, session), "an interrupted session was not resumed"
+                session, origin = event.session, home
+            case ev.PhaseInterrupted(cause="session_lost"):
+                session = None
+            case ev.PhaseCompleted():
+                done.add((event.phase, event.iteration))
+            case ev.ChecksStarted():
+                assert (event.commit, event.on_base) not in done, "checks ran again"
+            case ev.ChecksCompleted():
+                done.add((event.commit, event.on_base))
+
+
+def check_forge(forge):
+    assert set(Counter(pull["head"] for pull in forge.pulls).values()) <= {1}, "two pull requests"
+    kinds = Counter((comment["issue"], kind_of(comment["body"])) for comment in forge.comments)
+    assert set(kinds.values()) <= {1}, "a comment was posted twice"
+
+
+def check(sim):
+    views = {view.issue: view for view in sim.log.views()}
+    assert sim.acknowledged <= set(views), "an acknowledged enqueue was lost"
+    check_forge(sim.forge)
+    records = list(sim.log.records(DAEMON))
+    for number, view in views.items():
+        records += (own := list(sim.log.records(ref(number))))
+        check_stream([record.event for record in own])
+        assert view.cost_usd <= sim.agent.billed[number], "a cost was counted twice"
+        if number not in sim.agent.working and not view.unknown_cost_attempts and view.status != "in_progress":
+            assert view.cost_usd == sim.agent.billed[number]
+        if view.worktree:
+            assert sim.repo.written[number] <= sim.repo.files(number), "work was lost"
+        if view.status == "ready_for_merge":
+            published = sim.repo.tip(view.branch)
+            assert published in sim.shell.green
+            assert sim.repo.commits[published] in sim.agent.approved[number]
+            assert any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
+        assert view.status != "waiting" or view.wait.until or view.wait.detail
+        assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
+    check_queue(sorted(records, key=lambda record: record.seq), sim.settings.concurrency)
+
+
+def check_queue(records, concurrency):
+    """Slots are bounded, and no agent starts against a pause, a hold or a limit."""
+    account, slots, agents = Account(), set(), set()
+    for record in records:
+        account = apply_to_account(account, record)
+        match record.event:
+            case ev.RunStarted() | ev.RunResumed():
+                slots.add(record.ref)
+                assert len(slots) <= concurrency
+            case ev.WaitStarted() | ev.RunInterrupted() | ev.RunCompleted():
+                slots.discard(record.ref)
+                agents.discard(record.ref)
+            case ev.PhaseStarted():
+                assert record.ref in slots
+                assert not (account.paused or account.hold)
+                assert not account.wake_at or (not agents and (account.wake_at - record.time).total_seconds() < 0.001)
+                agents.add(record.ref)
+            case ev.PhaseEnded():
+                agents.discard(record.ref)
+
+
+def check_rebuild(sim):
+    def tables():
+        with closing(sqlite3.connect(sim.path)) as db:
+            return [sorted(db.execute(f"SELECT * FROM {name}"), key=repr) for name in ("status", "waits", "metrics")]
+
+    live = tables()
+    sim.log.rebuild()
+    assert tables() == live

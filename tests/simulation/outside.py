@@ -1,0 +1,281 @@
+"""The world outside the daemon, in memory. It outlives every crash, and keeps its own account of what happened."""
+
+import itertools
+from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from subprocess import CompletedProcess
+from types import SimpleNamespace
+
+import httpx
+import trio
+
+from sequantd.agents.driver import Answer, SessionLost
+from sequantd.errors import Outage, StepError, TransientError
+from sequantd.git.branch import Prepared, Updated
+from sequantd.git.checkout import Checkout
+from sequantd.git.files import Snapshot
+from sequantd.server.projects import Project
+from sequantd.settings.files import Layer
+from sequantd.settings.layers import Layers
+from sequantd.workflow import events as ev
+from sequantd.workflow.issue import Repo
+from sequantd.workflow.names import issue_number
+from sequantd.workflow.reports import ChangeReport, SpecReport
+from sequantd.workflow.results import CommandResult, Rejection, Tip, Usage, Window
+from tests.support.world import FAIL, PASS, ref
+
+REPO = Repo("github.com", "acme", "widgets")
+REPLY_COST = 0.25
+
+
+@dataclass
+class Worktree:
+    head: str
+    base: str
+    dirty: set = field(default_factory=set)
+
+
+class Repository:
+    """A commit is the set of files that the branch has added."""
+
+    def __init__(self):
+        self.commits, self.names = {}, (f"{n:040x}" for n in itertools.count(1))
+        self.remote = {"main": self.add(frozenset())}
+        self.worktrees = {}
+        self.written = defaultdict(set)  # every file that an agent ever wrote, by issue
+
+    def add(self, files):
+        self.commits[name := next(self.names)] = files
+        return name
+
+    def tip(self, branch):
+        return self.remote.get(branch)
+
+    def files(self, number):
+        tree = self.worktrees[number]
+        return self.commits[tree.head] | tree.dirty
+
+
+class Branch:
+    """Stands for `Branch`, and for its `files`, `history` and `combiner` too."""
+
+    def __init__(self, sim, state):
+        self.sim, self.repo, self.state, self.number = sim, sim.repo, state, issue_number(state.ref)
+        self.files = self.history = self.combiner = self
+
+    @property
+    def worktree(self):
+        return self.repo.worktrees[self.number]
+
+    def position(self):
+        return Tip(self.worktree.head, self.worktree.base, len(self.repo.commits[self.worktree.head]))
+
+    @asynccontextmanager
+    async def effect(self, intent, *, network=False):
+        await self.sim.begin(self.number, intent, seconds=1)
+        if network and self.sim.is_on("git outage"):
+            raise Outage("git could not reach the remote")
+        yield
+        self.sim.point(f"the effect of {ev.type_name(intent)}")
+
+    async def prepare(self):
+        async with self.effect(ev.WorktreeRequested, network=True):
+            created, base = self.number not in self.repo.worktrees, self.repo.remote["main"]
+            self.repo.worktrees.setdefault(self.number, Worktree(base, base))
+        return Prepared("main", self.position(), created, shared=False)
+
+    async def commit(self, message):
+        async with self.effect(ev.CommitRequested):
+            if self.worktree.dirty:
+                self.worktree.head, self.worktree.dirty = self.repo.add(self.repo.files(self.number)), set()
+        return self.position()
+
+    async def update(self):
+        await self.require_untouched()
+        async with self.effect(ev.UpdateRequested, network=True):
+            if moved := self.worktree.base != self.repo.remote["main"]:
+                self.worktree.head = self.repo.add(self.repo.files(self.number))
+                self.worktree.base = self.repo.remote["main"]
+        return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=False)
+
+    async def undo(self, head):
+        self.worktree.head, self.worktree.base = head, self.state.work.tip.base
+
+    async def push(self):
+        async with self.effect(ev.PushRequested, network=True):
+            branch = self.state.run.target.branch
+            assert self.repo.tip(branch) in (None, *self.state.work.our_pushes), "forced over a push it does not know"
+            self.repo.remote[branch] = self.state.work.tip.head
+
+    async def require_untouched(self):
+        if self.worktree.dirty or self.worktree.head != self.state.work.tip.head:
+            raise StepError("environment", "The worktree holds changes that the daemon did not make.")
+
+    async def rewind(self, head):
+        self.worktree.head, self.worktree.dirty = head, set()  # so that a misplaced restore shows as lost work
+        return False, None
+
+    async def snapshot(self):
+        return Snapshot(self.worktree.head, True, bool(self.worktree.dirty))
+
+    async def stage(self):
+        return self.repo.files(self.number)
+
+    async def tree(self, commit):
+        return self.repo.commits[commit]
+
+    @asynccontextmanager
+    async def base_worktree(self):
+        yield Path("base")
+
+    async def diff(self, base, head):
+        return ""
+
+    async def changed_paths(self, old, new):
+        return []
+
+    async def nothing(self, *args):
+        pass
+
+    def nothing_now(self):
+        pass
+
+    file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
+    remove_locks = exists = nothing_now
+
+
+class Shell:
+    def __init__(self, sim):
+        self.sim, self.green = sim, set()
+
+    async def run(self, command, cwd, env, timeout, output):
+        number = int(env["SEQUANT_ISSUE"])
+        is_setup = command == "install" and cwd != Path("base")
+        await self.sim.begin(number, ev.SetupStarted if is_setup else ev.ChecksStarted, seconds=20)
+        on_branch = command == "test" and cwd != Path("base")
+        red = on_branch and len(self.sim.repo.files(number)) <= self.sim.red_passes.get(number, 0)
+        if on_branch and not red:
+            self.green.add(self.sim.repo.worktrees[number].head)
+        self.sim.point(f"the effect of `{command}`")
+        return CommandResult(command, int(red), 20, "it failed" if red else "")
+
+
+class Agent:
+    """Each attempt is two replies, a minute apart. Before each, the simulation may have a mishap in store."""
+
+    name = "simulated"
+
+    def __init__(self, sim):
+        self.sim, self.working, self.jobs = sim, set(), []
+        self.sessions = {}  # what each has cost so far
+        self.billed = Counter()  # what each issue has really cost
+        self.approved = defaultdict(set)
+        self.limited_until = self.window = None
+        self.mishaps = defaultdict(list)  # by issue, or None for whoever comes next
+
+    async def run(self, job, observer):
+        number = int(job.env["SEQUANT_ISSUE"])
+        await self.sim.begin(number, ev.PhaseStarted, seconds=0)
+        assert number not in self.working, "two agents in one worktree"
+        assert job.resume or job.session not in self.sessions
+        self.jobs.append(job)
+        if job.resume and job.session not in self.sessions:
+            raise SessionLost
+        before = self.sessions.setdefault(job.session, 0)
+        self.working.add(number)
+        try:
+            assert len(self.working) <= self.sim.settings.concurrency
+            for _ in range(2):
+                await self.reply(number, job, observer)
+                if job.max_cost is not None and self.sessions[job.session] - before >= job.max_cost:
+                    raise StepError("budget", "Reached maximum budget")
+            self.sim.point(f"the answer of {job.env['SEQUANT_PHASE']}")
+            return Answer(self.report(number, job.env["SEQUANT_PHASE"]))
+        finally:
+            self.working.remove(number)
+            if job.session in self.sessions:
+                observer.usage(Usage("model", cost_usd=self.sessions[job.session]))
+
+    async def reply(self, number, job, observer):
+        observer.alive()
+        if self.limited_until and self.sim.now() < self.limited_until:
+            observer.rejected(Rejection("five_hour", self.limited_until, out_of_credits=True))
+            raise TransientError("rate_limit", "You've hit your limit")
+        if self.sim.is_on("signed out"):
+            raise StepError("auth", "Not logged in", "Sign in")
+        mishap = next((queue.pop(0) for queue in (self.mishaps[number], self.mishaps[None]) if queue), None)
+        if mishap == "stall":
+            await trio.sleep_forever()
+        if isinstance(mishap, timedelta):
+            self.limited_until = self.sim.now() + mishap
+            await self.reply(number, job, observer)
+        if isinstance(mishap, Exception):
+            raise mishap
+        await trio.sleep(60)
+        observer.answered()
+        if self.window:
+            observer.windows((Window("five_hour", *self.window),))
+        self.sessions[job.session] += REPLY_COST
+        self.billed[number] += REPLY_COST
+        if job.phase.writes:  # exec writes one file, and each loop one more
+            name = f"file-{len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])}"
+            self.sim.repo.worktrees[number].dirty.add(name)
+            self.sim.repo.written[number].add(name)
+        self.sim.point("a tool call")
+        observer.progress("working")
+
+    def report(self, number, phase):
+        if phase != "qa":
+            return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
+        if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):
+            return FAIL
+        self.approved[number].add(files)
+        return PASS
+
+
+def transport(sim):
+    """Under the real GitHub client, so that its looking before acting is what is tested."""
+
+    async def handle(request):
+        await trio.sleep(0.2)
+        sim.require_life()
+        if sim.is_on("forge outage"):
+            raise httpx.ConnectError("unreachable")
+        status, headers, content = sim.forge.respond(
+            request.method, request.url.raw_path.decode(), request.headers, request.content
+        )
+        if request.method != "GET":
+            sim.point(
+                f"the effect of {request.method} {request.url.path.rstrip('0123456789').rpartition('widgets')[2]}"
+            )
+            if sim.is_on("lost replies"):
+                raise httpx.ReadTimeout("")
+        return httpx.Response(status, headers=headers, content=content)
+
+    return httpx.MockTransport(handle)
+
+
+class Projects:
+    def __init__(self, settings):
+        async def attempt(cwd, *args):
+            return CompletedProcess(args, 0, b"tip\trefs/heads/main\n", b"")
+
+        async def ask(cwd, *args):
+            return "yes"
+
+        checkout = Checkout(
+            SimpleNamespace(attempt=attempt, ask=ask), Path("/widgets"), Path("/widgets/.git"), {"origin": ""}
+        )
+        self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
+
+    async def open(self, directory):
+        return self.project
+
+    async def identify(self, arguments, cwd):
+        return {ref(number): REPO for number in arguments}
+
+    async def known(self, arguments, cwd):
+        return tuple(map(ref, arguments))

@@ -1,0 +1,207 @@
+"""The real supervisor, actors, handlers, log and GitHub client on a virtual clock, in a daemon that can be killed."""
+
+import random
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import trio
+import trio.testing
+
+from sequantd import protocol as p
+from sequantd.actors.context import Services
+from sequantd.actors.supervisor import supervise
+from sequantd.errors import LogUnwritable, Refusal
+from sequantd.forge.github import GitHubTracker
+from sequantd.forge.rest import Rest
+from sequantd.forge.tokens import Tokens
+from sequantd.log.secrets import Secrets
+from sequantd.log.store import Log
+from sequantd.places import Places
+from sequantd.server.handlers import Handlers
+from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow import events as ev
+from sequantd.workflow.options import Flags
+from tests.simulation import outside
+from tests.support.github import TOKEN, Forge
+from tests.support.world import ref
+
+START = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
+HOUR = 3600
+
+
+class Dead(BaseException):
+    """Whatever a killed daemon tries to do next."""
+
+
+class MortalLog(Log):
+    def __init__(self, sim):
+        self.sim = sim
+        super().__init__(sim.path, sim.now, Secrets({}))
+        self._db.execute("PRAGMA synchronous = OFF")  # no simulated crash loses the page cache
+
+    def append_all(self, batch):
+        self.sim.require_life()
+        if not any(batch.values()):
+            return
+        if self.sim.is_on("full disk"):
+            raise LogUnwritable("the disk is full")
+        super().append_all(batch)
+        for stream, events in batch.items():
+            if not isinstance(last := events[-1] if events else None, NO_INTENT):
+                self.sim.intents[stream] = type(last)
+        self.sim.point(" and ".join(ev.type_name(event) for events in batch.values() for event in events))
+
+
+NO_INTENT = (ev.Progress, ev.CancelRequested)
+
+
+def simulate(story, path, seed=0):
+    """Task order is part of what a seed decides."""
+    trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = True
+    trio._core._run._r.seed(seed)
+    sim = Sim(path, seed)
+
+    async def main():
+        async with trio.open_nursery() as sim.nursery:
+            await story(sim)
+            await sim.stop()
+
+    trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    return sim
+
+
+class Sim:
+    def __init__(self, path, seed):
+        self.path, self.random = path, random.Random(seed)
+        self.settings = DaemonSettings()
+        self.run_settings = {"setup": ("install",), "checks": ("test",)}
+        self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
+        self.forge = Forge(self.repo, "http://127.0.0.1")
+        self.red_passes, self.failing_passes = {}, {}
+        self.faults, self.slept = {}, timedelta()
+        self.points, self.dies_at = [], lambda name: False
+        self.intents, self.acknowledged = {}, set()
+        self.alive, self.gone = False, trio.Event()
+        self.gone.set()
+
+    def now(self):
+        return START + self.slept + timedelta(seconds=round(trio.current_time(), 6))
+
+    def turn_on(self, fault, seconds):
+        self.faults[fault] = self.now() + timedelta(seconds=seconds)
+
+    def is_on(self, fault):
+        return fault in self.faults and self.now() < self.faults[fault]
+
+    def require_life(self):
+        if not self.alive:
+            raise Dead
+
+    async def begin(self, number, intent, seconds):
+        self.require_life()
+        assert self.intents[ref(number)] is intent, "an effect began with no intent in the log"
+        await trio.sleep(seconds)
+        self.require_life()
+
+    def point(self, name):
+        """A place where the daemon can be stopped dead."""
+        self.points.append(name)
+        if self.dies_at(name):
+            self.kill()
+            raise Dead
+
+    def kill(self):
+        self.alive = False
+        self.life.cancel()
+
+    async def stop(self):
+        if self.alive:
+            self.life.cancel()
+        await self.gone.wait()
+
+    async def start(self):
+        if not self.alive:
+            await self.gone.wait()
+            self.alive, self.gone, self.life = True, trio.Event(), trio.CancelScope()
+            await self.nursery.start(self.live)
+
+    async def live(self, task_status):
+        http = httpx.AsyncClient(transport=outside.transport(self))
+        tokens = Tokens({"GH_TOKEN": TOKEN}, lambda _: None)
+        rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
+        with closing(MortalLog(self)) as self.log:
+            services = Services(
+                *(self.log, self.now, Places(Path("/state"), Path("/state")), self.settings, self.agent, self.shell),
+                *(lambda repo: GitHubTracker(rest, repo), lambda state: outside.Branch(self, state)),
+            )
+            signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
+            self.handlers = Handlers(services, outside.Projects(self.run_settings), signed_in, self.life.cancel)
+            task_status.started()
+            try:
+                with self.life:
+                    async with trio.open_nursery() as self.requests:
+                        await supervise(services)
+            except* Dead:
+                pass
+        self.alive = False
+        self.gone.set()
+
+    async def ask(self, kind, *numbers, **fields):
+        """The reply or the refusal. None if the daemon died first."""
+        await self.start()
+        await trio.testing.wait_all_tasks_blocked()
+        if numbers:
+            fields |= {"issues": tuple(map(str, numbers)), "cwd": "/widgets"}
+        answers, done = [], trio.Event()
+
+        async def send(reply):
+            answers.append(reply)
+
+        async def handle():
+            try:
+                await self.handlers.handle(kind(protocol=1, **fields), send)
+            except Refusal as refusal:
+                answers.append(refusal)
+            finally:
+                done.set()
+
+        if self.alive:
+            self.requests.start_soon(handle)
+            await done.wait()
+        return answers[0] if answers else None
+
+    async def enqueue(self, *numbers, force=False, **flags):
+        for number in set(numbers) - set(self.forge.issues):
+            self.forge.add_issue(number)
+        reply = await self.ask(p.EnqueueRequest, *numbers, flags=Flags(**flags), force=force)
+        if isinstance(reply, p.IssuesReply):
+            self.acknowledged |= set(numbers)
+        return reply
+
+    async def advance(self, seconds):
+        """Time passes, and a daemon that dies is started again five seconds later."""
+        with trio.move_on_after(seconds):
+            while True:
+                with trio.CancelScope(shield=True):
+                    await self.start()
+                await self.gone.wait()
+                await trio.sleep(5)
+        await self.start()
+
+    async def settle(self, within=48 * HOUR):
+        give_up = trio.current_time() + within
+        await self.advance(1)
+        while not self.alive or self.log.queue():
+            assert trio.current_time() < give_up, f"still live: {self.log.queue()}"
+            await self.advance(600)
+
+    def view(self, number):
+        return self.log.views([ref(number)])[0]
+
+    def statuses(self):
+        return {view.issue: view.status for view in self.log.views()}
+
+    def events(self, number, kind=ev.Event):
+        return [record.event for record in self.log.records(ref(number)) if isinstance(record.event, kind)]

@@ -1,0 +1,120 @@
+"""Fifty issues under a seeded schedule of faults. To replay one: pytest --soak -k 'test_fifty and [SEED]'."""
+
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from sequantd import protocol as p
+from sequantd.errors import StepError, TransientError
+from sequantd.forge.github import GitHubTracker
+from sequantd.workflow.options import Flags
+from tests.simulation import invariants
+from tests.simulation.sim import HOUR, simulate
+from tests.support.github import Fault
+
+ISSUES = range(1, 51)
+FAULTS = 100
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(1000 if metafunc.config.getoption("soak") else 4))
+
+
+async def mishap(sim):
+    random = sim.random
+    known = [view.issue for view in sim.log.views()] or [1]
+    busy = sorted(sim.agent.working) or known
+    match random.randrange(20):
+        case 0 | 1:
+            sim.kill()
+        case 2 | 3 | 4:
+            at = len(sim.points) + random.randint(1, 30)
+            sim.dies_at = lambda name: len(sim.points) == at
+        case 5:
+            await sim.stop()
+        case 6:
+            sim.agent.mishaps[None].append(timedelta(minutes=random.randint(1, 40)))
+        case 7:
+            overloaded, broken = TransientError("api_error", "Overloaded"), StepError("api_error", "No such model")
+            sim.agent.mishaps[None] += random.choices(["stall", overloaded, overloaded, broken], k=random.randint(1, 4))
+        case 8 | 9:
+            sim.turn_on(random.choice(["forge outage", "git outage", "lost replies"]), random.randint(10, 1200))
+        case 10:
+            sim.turn_on(random.choice(["full disk", "full disk", "signed out"]), random.randint(10, 200))
+        case 11:
+            limited = Fault("GET", "", 403, "rate limit", {"Retry-After": "300"})
+            sim.forge.faults.append(random.choice([limited, Fault("POST", "", 502, after_doing_it=True)]))
+        case 12:
+            await sim.ask(p.CancelRequest, random.choice(random.choice([busy, known])))
+        case 13:
+            await sim.ask(p.RetryRequest, *random.sample(known, min(len(known), 5)))
+        case 14:
+            await sim.enqueue(random.choice(random.choice([busy, known])), force=True)
+        case 15:
+            await sim.ask(p.PauseRequest if random.random() < 0.4 else p.ResumeRequest)
+        case 16:
+            await sim.ask(p.ResumeRequest, now=random.random() < 0.3)
+        case 17:
+            sim.repo.remote["main"] = sim.repo.add(frozenset())
+        case 18:
+            sim.kill()
+            await sim.gone.wait()
+            sim.agent.sessions.clear()
+        case 19:
+            sim.slept += timedelta(hours=random.randint(1, 9))  # the laptop's lid was closed
+
+
+async def chaos(sim):
+    random = sim.random
+    sim.settings = replace(sim.settings, concurrency=random.randint(1, 5), daily_budget_usd=random.choice([None, 60]))
+    sim.red_passes = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
+    sim.failing_passes = {number: random.choice([0, 0, 0, 1, 3]) for number in ISSUES}
+    batches = [ISSUES[start : start + 10] for start in range(0, 50, 10)]
+
+    for step in range(FAULTS):
+        if step % 20 == 0:
+            flags = random.choice([{}, {}, {"auto_wait": random.choice([0, 30])}, {"max_cost": 2}, {"retry": False}])
+            await sim.enqueue(*batches[step // 20], **flags)
+        await sim.advance(random.randint(1, 1000 // sim.settings.concurrency))
+        if step % 25 == 24:
+            invariants.check(sim)
+            invariants.check_rebuild(sim)
+        await mishap(sim)
+
+    sim.dies_at, sim.faults, sim.forge.faults = lambda name: False, {}, []
+    sim.agent.mishaps.clear()
+    await sim.advance(HOUR)
+    await sim.ask(p.ResumeRequest)
+    await sim.settle(within=200 * HOUR)
+    invariants.check(sim)
+
+    # Whatever stopped on the way, nothing about it is beyond a retry.
+    if stopped := [number for number, status in sim.statuses().items() if status != "ready_for_merge"]:
+        await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_cost=1000, max_iterations=9))
+    if missing := set(ISSUES) - set(sim.statuses()):
+        await sim.enqueue(*sorted(missing), max_iterations=9)
+    await sim.settle(within=200 * HOUR)
+    assert len(sim.statuses()) == len(ISSUES)
+    left = {view.issue: view.error for view in sim.log.views() if view.status != "ready_for_merge"}
+    assert not left, left
+    invariants.check(sim)
+    invariants.check_rebuild(sim)
+
+
+def test_fifty_issues_keep_the_invariants_and_settle_once_the_faults_stop(tmp_path, seed):
+    try:
+        simulate(chaos, tmp_path / "events.db", seed)
+    except Exception as error:
+        raise AssertionError(f"seed {seed} failed") from error
+
+
+def test_dropping_the_look_before_acting_is_noticed(tmp_path, monkeypatch):
+    async def finds_nothing(*args):
+        return None
+
+    monkeypatch.setattr(GitHubTracker, "_find_pull", finds_nothing)
+    with pytest.raises(ExceptionGroup) as failure:
+        simulate(chaos, tmp_path / "events.db", 0)
+    assert failure.group_contains(AssertionError, match="already exists")

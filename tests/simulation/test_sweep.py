@@ -1,0 +1,76 @@
+"""A run with one loop and a rebase, stopped dead at every point in turn: after each event, and after each effect."""
+
+import pytest
+
+from sequantd.forge.github import GitHubTracker
+from sequantd.workflow import events as ev
+from tests.simulation import invariants, outside
+from tests.simulation.sim import simulate
+
+
+def run_with_a_crash(path, at):
+    async def story(sim):
+        sim.failing_passes[1] = 1
+        sim.dies_at = lambda name: move_the_base(sim, name) or len(sim.points) == at
+        await sim.enqueue(1)
+        await sim.settle()
+
+        invariants.check(sim)
+        invariants.check_rebuild(sim)
+        assert (sim.view(1).status, sim.view(1).run) == ("ready_for_merge", 1)
+        assert [event.phase for event in sim.events(1, ev.PhaseCompleted)] == ["spec", "exec", "qa", "loop", "qa"]
+        assert (len(sim.forge.pulls), len(sim.forge.comments), len(sim.agent.sessions)) == (1, 2, 5)
+        assert sim.view(1).cost_usd == sim.agent.billed[1]  # a resumed session reports its killed attempt too
+
+    return simulate(story, path)
+
+
+def move_the_base(sim, point):
+    if point == "commit_requested":
+        sim.repo.remote["main"] = sim.repo.add(frozenset())
+
+
+def sweep(directory):
+    points = run_with_a_crash(directory / "whole.db", at=None).points
+    for at, name in enumerate(points, start=1):
+        try:
+            run_with_a_crash(directory / f"{at}.db", at)
+        except Exception as error:
+            raise AssertionError(f"the contract is broken by a crash after {name} (point {at})") from error
+    return points
+
+
+def test_the_contract_holds_at_every_point(tmp_path):
+    points = sweep(tmp_path)
+
+    effects = ("worktree_requested", "`install`", "commit_requested", "`test`", "update_requested", "push_requested")
+    writes = ("POST /issues/1/comments", "PATCH /issues/comments/", "POST /pulls")
+    assert {f"the effect of {name}" for name in effects + writes} <= set(points)
+    assert {"run_enqueued", "the answer of loop", "phase_completed and qa_verdict", "run_completed"} <= set(points)
+
+
+async def finds_nothing(*args):
+    return None
+
+
+def test_the_sweep_notices_when_the_look_for_a_pull_request_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(GitHubTracker, "_find_pull", finds_nothing)
+    with pytest.raises(AssertionError, match="after the effect of POST /pulls"):
+        sweep(tmp_path)
+
+
+def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monkeypatch):
+    put = GitHubTracker.put_comment
+
+    async def posts_the_plan_blindly(tracker, number, kind, body):  # the plan is put once, unless there is a crash
+        return await put(tracker, number, "another" if kind == "plan" else kind, body)
+
+    monkeypatch.setattr(GitHubTracker, "put_comment", posts_the_plan_blindly)
+    with pytest.raises(AssertionError, match="after the effect of POST /issues/1/comments"):
+        sweep(tmp_path)
+
+
+def test_the_sweep_notices_when_an_unlogged_rebase_is_not_taken_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(outside.Branch, "undo", finds_nothing)
+    with pytest.raises(AssertionError, match="after the effect of update_requested"):
+        sweep(tmp_path)
