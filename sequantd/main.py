@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import NoReturn
@@ -120,5 +120,6 @@ def _now() -> datetime:
 
 
 def _exit(code: int, message: str, remedy: str) -> NoReturn:
-    print(f"error: {message}\n{remedy}", file=sys.stderr, flush=True)
+    with suppress(OSError):  # the journal may be on the disk that is full
+        print(f"error: {message}\n{remedy}", file=sys.stderr, flush=True)
     os._exit(code)  # an orderly exit would close the log, and closing one writes to it

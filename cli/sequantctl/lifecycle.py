@@ -12,7 +12,7 @@ from sequantctl import systemd
 from sequantctl.connection import Client, NoDaemon
 from sequantctl.render.console import say, shorten
 from sequantd import protocol as p
-from sequantd.errors import Code, Refusal
+from sequantd.errors import Refusal
 from sequantd.places import Places
 
 START_SECONDS = 60
@@ -54,10 +54,12 @@ def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subp
         # Ours also exits if another client's got there first, and that one may not be listening yet.
         if (daemon.poll() is not None and not _locked(places)) or time.monotonic() > give_up:
             said = places.journal.read_bytes()[start:].decode(errors="replace")
-            if daemon.returncode in (os.EX_CONFIG, os.EX_TEMPFAIL):
-                code: Code = "invalid" if daemon.returncode == os.EX_CONFIG else "no_daemon"
+            if daemon.returncode == os.EX_TEMPFAIL:  # its own message may not have fitted on the disk either
+                message = f"the daemon cannot write to {shorten(places.state)}"
+                raise Refusal(message, "Make room on its disk.", "no_daemon")
+            if daemon.returncode == os.EX_CONFIG:
                 message, _, remedy = said.rpartition("error: ")[2].partition("\n")
-                raise Refusal(f"the daemon cannot start: {message}", remedy, code)
+                raise Refusal(f"the daemon cannot start: {message}", remedy)
             raise Refusal("the daemon did not start", f"See {shorten(places.journal)}.", "no_daemon")
         time.sleep(POLL_SECONDS)
     return daemon

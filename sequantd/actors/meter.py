@@ -3,6 +3,7 @@
 import trio
 
 from sequantd.actors.context import Context
+from sequantd.process.disk import require_room
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.results import Rejection, Usage, Window
@@ -36,6 +37,7 @@ class Meter:
             self._ctx.mention(ev.UsageReported(windows), DAEMON)
 
     def progress(self, text: str) -> None:
+        require_room(self._ctx.worktree)  # or the agent would go on paying for edits that fail
         self._ctx.progress(text, self._step.phase, self._step.iteration)
 
     def usage(self, total: Usage) -> None:

@@ -66,6 +66,7 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
         answer = await _ask(ctx, step, job, meter)
     finally:
         ctx.branch.remove_locks()  # of a git that was ended with the agent
+    require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
     with trio.CancelScope(shield=True):  # the answer is paid for, so a cancel now must not lose it
         tree = await ctx.branch.stage()
         before = await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))

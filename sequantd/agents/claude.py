@@ -25,7 +25,7 @@ EDITING_TOOLS = ("Edit", "Write")
 # Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
 INSIDE_WORKTREE = "Edit(/**)"
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file
-LINGER_SECONDS = 1.1
+LINGER_SECONDS = 1
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would start a second turn after the result
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",  # or a bad request silently moves on to an older model

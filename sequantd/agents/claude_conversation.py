@@ -13,7 +13,7 @@ from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 logger = logging.getLogger(__name__)
 
 NO_SESSION = "No conversation found"
-INTERRUPT_SECONDS = 1
+INTERRUPT_SECONDS = 0.9
 
 
 class Conversation:

@@ -13,7 +13,7 @@ import sys
 import time
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
-GRACE_SECONDS = 0.7  # for git to remove its lock files, and for the agent to save its session
+GRACE_SECONDS = 0.5  # for git to remove its lock files, and for the agent to save its session
 STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 WAKE = STOP | {signal.SIGCHLD, signal.SIGUSR1}
 

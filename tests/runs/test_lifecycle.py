@@ -207,3 +207,17 @@ async def test_what_a_person_does_while_the_daemon_is_stopped_is_left_alone(worl
 
     assert (await world.finish()).status == "blocked"
     assert (world.worktree / "app.txt").read_text() == "mine\n"
+
+
+async def test_an_agent_whose_edits_failed_on_a_full_disk_is_resumed_and_not_blamed(world, monkeypatch):
+    def fills_the_disk(job):
+        monkeypatch.setattr("sequantd.process.disk.FULL_BYTES", 1 << 60)
+
+    world.agent.does(exec=[first(fills_the_disk, ChangeReport("Done, I think.")), writes({"feature.txt": "x"})])
+    await world.enqueue()
+    async with world.running():
+        await world.log.until(ref(1), lambda state: state.status == "waiting")
+    monkeypatch.undo()
+
+    assert (await world.finish()).status == "ready_for_merge"
+    assert (world.events(ev.WaitStarted)[0].reason, world.agent.jobs[2].resume) == ("disk", True)

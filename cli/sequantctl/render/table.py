@@ -67,6 +67,8 @@ def table(views: tuple[IssueView, ...], width: int, *, everything: bool) -> Tabl
 def _next(view: IssueView) -> str:
     if view.error and view.error.resume_at:
         return f"usage limit; after {moment(view.error.resume_at)}: sequantctl resume"
+    if view.status == "in_progress":
+        return one_line(view.next, 60)
     return f"{view.error.category}: {view.next}" if view.error else next_action(view)
 
 
