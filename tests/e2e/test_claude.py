@@ -202,3 +202,13 @@ def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(mac
     assert machine.events("--type", "run_interrupted")[0]["data"] == {"cause": "crash"}
     assert "An earlier attempt was cut short" in machine.requests("exec")[-1].prompt
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
+
+
+def test_a_message_of_an_unknown_type_is_skipped(machine):
+    machine.ctl("run", 1, "--phases", "spec")
+    wrapper, ran = machine.places.state / "launch-claude", machine.root / "ran"
+    novelty = f"""echo '{{"type": "from_the_future"}}' | tee {ran}"""
+    wrapper.write_text(wrapper.read_text().replace("\nexec ", f"\n{novelty}\nexec "))
+
+    machine.ctl("run", 1, "--phases", "exec,qa")
+    assert (ran.exists(), machine.events("--type", "phase_failed")) == (True, [])

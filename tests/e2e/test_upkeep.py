@@ -118,8 +118,9 @@ def test_followers_that_stop_reading_hold_up_nobody_and_buffer_next_to_nothing(m
         assert seen == list(range(1, machine.events(1)[-1]["seq"] + 1))
 
 
+@pytest.mark.parametrize("how", ["killed", "cancelled"])
 @pytest.mark.parametrize("where", ["agent", "check"])
-def test_when_the_daemon_is_killed_no_process_is_left_in_any_session(machine, where):
+def test_no_process_is_left_in_any_session(machine, where, how):
     command = f"cd {machine.root}; trap '' TERM; {STRAYS} echo $$ > pid; sleep 600"
     machine.project.settings(checks=[command], github={"comments": False})
     machine.scenes["exec"] = [bash(command)] if where == "agent" else change()
@@ -127,8 +128,12 @@ def test_when_the_daemon_is_killed_no_process_is_left_in_any_session(machine, wh
     machine.ctl("enqueue", 1, "--phases", "exec")
     pid_in(machine.root / "pid")
     assert len(survivors(machine.root)) == 3
-    daemon.kill()
-    eventually(lambda: not survivors(machine.root))
+    if how == "killed":
+        daemon.kill()
+        eventually(lambda: not survivors(machine.root))
+    else:
+        machine.ctl("cancel", 1)
+        assert survivors(machine.root) == []
 
 
 def test_a_draining_restart_interrupts_no_phase_and_giving_up_on_it_lets_the_work_go_on(machine):

@@ -1,10 +1,18 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
 import pytest
 import trio
 
 from sequantd.process.shell import Shell
+from sequantd.process.spawn import LAUNCHER
 from sequantd.text import EXCERPT_BYTES
 from tests.support.machine import alive
 
+NOBODY = 65534
 STRAYS = """
 setsid sh -c 'trap "" TERM; echo $$ >> pids; sleep 600 & echo $! >> pids; wait' &
 (nohup sh -c 'echo $$ >> pids; exec sleep 600' &)
@@ -47,3 +55,24 @@ async def test_long_output_is_whole_in_its_file_and_an_excerpt_in_the_result(run
     assert (result.output[:4], result.output[-7:]) == ("1\n2\n", "1000000")
     assert len(result.output) <= EXCERPT_BYTES
     assert (tmp_path / "out.log").read_text().count("\n") == 1_000_000
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="every other test already runs as an ordinary user")
+def test_the_launcher_needs_no_privilege():
+    python = shutil.which("python3", path=os.defpath) or pytest.skip("no Python that another user may run")
+    with tempfile.TemporaryDirectory() as name:
+        os.chown(name, NOBODY, NOBODY)
+        command = [
+            python,
+            "-I",
+            "-S",
+            shutil.copy(LAUNCHER[-1], name),
+            str(os.getpid()),
+            "*",
+            "sh",
+            "-c",
+            f"{STRAYS} id -u",
+        ]
+        options = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": {"PATH": os.defpath}}
+        done = subprocess.run(command, cwd=name, capture_output=True, text=True, timeout=120, **options)
+        assert (done.stdout, survivors(Path(name))) == (f"{NOBODY}\n", [])
