@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS status (
     started  INTEGER NOT NULL,  -- its run has had a slot
     active   INTEGER NOT NULL,  -- it has a step to perform now
     crashes  INTEGER NOT NULL,  -- of the daemon, in that step
+    begun    INTEGER NOT NULL,  -- it has a worktree
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 

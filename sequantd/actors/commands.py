@@ -13,6 +13,8 @@ from sequantd.workflow.steps import RunChecks
 
 async def setup(ctx: Context) -> None:
     commands = _setup_commands(ctx, ctx.worktree)
+    if ctx.state.work.writing:  # first, since recovery from here on goes back to what is staged
+        await ctx.branch.stage()
     await ctx.append(ev.SetupStarted(commands))
     duration = 0.0
     for command in commands:

@@ -1,6 +1,7 @@
 """Listening to one attempt of an agent."""
 
 import trio
+from msgspec.structs import replace
 
 from sequantd.actors.context import Context
 from sequantd.process.disk import require_room
@@ -16,7 +17,7 @@ class Meter:
         self._ctx, self._step, self._log = ctx, step, ctx.services.log
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
-        self._usage: Usage | None = None
+        self._total: Usage | None = None
         self.rejection: Rejection | None = None
         self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
 
@@ -30,7 +31,7 @@ class Meter:
             self._ctx.mention(ev.UsageLimitLifted(), DAEMON)
 
     def rejected(self, rejection: Rejection) -> None:
-        self.rejection = rejection
+        self.rejection = replace(rejection, heard_at=self._ctx.services.clock())
 
     def windows(self, windows: tuple[Window, ...]) -> None:
         if not set(windows) <= set(self._log.account.windows):
@@ -41,8 +42,9 @@ class Meter:
         self._ctx.progress(text, self._step.phase, self._step.iteration)
 
     def usage(self, total: Usage) -> None:
-        self._usage = total.since(self._spent_before)
+        self._total = total
 
     def reading(self) -> ev.PhaseEnded:
         step, duration = self._step, round(trio.current_time() - self._started, 3)
-        return ev.PhaseEnded(step.phase, step.iteration, step.attempt, duration, self._usage)
+        share = self._total and self._total.since(self._spent_before)
+        return ev.PhaseEnded(step.phase, step.iteration, step.attempt, duration, share, self._total)

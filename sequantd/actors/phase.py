@@ -1,6 +1,7 @@
 """The step that runs an agent."""
 
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from sequantd.actors.worktree import unchanged
 from sequantd.agents import briefing
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.instructions import instructions
-from sequantd.errors import StepError, TransientError
+from sequantd.errors import DiskFull, StepError, TransientError
 from sequantd.process.disk import require_room
 from sequantd.text import excerpt, one_line
 from sequantd.workflow import events as ev
@@ -67,10 +68,11 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     finally:
         ctx.branch.remove_locks()  # of a git that was ended with the agent
     require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
-    with trio.CancelScope(shield=True):  # the answer is paid for, so a cancel now must not lose it
+    # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
+    with trio.CancelScope(shield=True), suppress(DiskFull):
         tree = await ctx.branch.stage()
-        before = await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
-    return answer, tree != before
+        return answer, tree != await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
+    return answer, True
 
 
 async def _ask(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> Answer:

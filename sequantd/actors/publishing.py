@@ -1,11 +1,15 @@
 """Steps that others can see: the push, the pull request and the comments."""
 
+import logging
+
 from sequantd.actors.context import Context
 from sequantd.errors import Outage, StepError
 from sequantd.forge import texts
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.steps import PostComment
+
+logger = logging.getLogger(__name__)
 
 
 async def push(ctx: Context) -> None:
@@ -28,7 +32,9 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
     await ctx.append(ev.CommentRequested(step.kind))
     try:
         url = await ctx.tracker.put_comment(number, step.kind, texts.comment(ctx.state, step))
-    except (Outage, StepError) as error:
+    except Exception as error:  # whatever the cause, a comment never fails a run
+        if not isinstance(error, Outage | StepError):
+            logger.exception("the %s comment on %s could not be posted", step.kind, ctx.state.ref)
         await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
         await ctx.append(ev.CommentPosted(step.kind, url))

@@ -26,13 +26,14 @@ async def recover(ctx: Context) -> None:
     branch, work, effect = ctx.branch, ctx.state.work, ctx.state.run.effect
     await branch.remove_half_made()
     branch.remove_locks()
-    if branch.files.exists() and (start := branch.combiner.abandon()):
-        await _restore(ctx, start, sweep=True)
+    if branch.files.exists():
+        if start := await branch.combiner.abandon():
+            await _restore(ctx, start, sweep=True)
         branch.combiner.settled()
-    if effect == "update":
-        await branch.combiner.undo(work.tip.head)
+        if effect == "update":
+            await branch.combiner.undo(work.tip.head)
     # Commits may be a person's, made while the daemon was down. The next step finds them, and blocks.
-    elif effect == "read" and (work.writing or (await branch.files.snapshot()).head == work.tip.head):
+    if effect == "read" and (work.writing or (await branch.files.snapshot()).head == work.tip.head):
         await _restore(ctx, None if work.writing else work.tip.head)
     await ctx.append(ev.WorktreeRecovered(needs_setup=effect == "prepare"))
 
@@ -56,7 +57,8 @@ async def update(ctx: Context) -> None:
 async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterator[None]:
     """Around whatever must not write: what is checked, reviewed and pushed has to be the same commit."""
     writing = ctx.state.work.writing
-    await (ctx.branch.stage() if writing else ctx.branch.require_untouched())
+    if not writing:
+        await ctx.branch.require_untouched()
     if not may_add_files:
         await ctx.branch.files.note_untracked()
     try:

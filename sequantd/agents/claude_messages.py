@@ -75,7 +75,8 @@ def api_failure(kind: str | None, status: int | None, said: str) -> StepError:
         return StepError("billing", said, "Add credit to the Claude account")
     if kind == "rate_limit":
         return TransientError("rate_limit", said, "Wait a little")
-    if kind in ("server_error", "overloaded") or (status or 0) >= 500 or status == 408:
+    garbled = kind == "unknown" and (status or 0) < 400  # a captive portal's page, say
+    if kind in ("server_error", "overloaded") or (status or 0) >= 500 or status == 408 or garbled:
         return TransientError("api_error", said)
     return StepError("api_error", said)
 

@@ -51,7 +51,6 @@ class Branch:
         published, theirs = await self._fetch_branch()
         shared = self._work.shared or theirs
         created = await ensure_worktree(self._checkout, self.files.path, self._name, published or base)
-        self.combiner.settled()  # whatever a cancelled run left has been a person's since
         head = await self._head_of_idle_worktree()
         if not self._work.writing and published and theirs and not await self.history.contains(head, published):
             head = await self.combiner.merge(published, f"the commits on the remote {self._name}")

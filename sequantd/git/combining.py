@@ -25,10 +25,10 @@ class Combiner:
     async def merge(self, commit: str, what: str) -> str:
         return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)
 
-    def abandon(self) -> str | None:
+    async def abandon(self) -> str | None:
         """Forget an operation of ours that was killed, which git itself may be unable to abort. Returns its start."""
         marker = self.files.git_dir / MARKER
-        if not marker.exists():
+        if not marker.exists() or await self._person_moved_head(since=marker.read_text()):
             return None
         for state in (self.files.git_dir / name for name in OPERATIONS):
             shutil.rmtree(state) if state.is_dir() else state.unlink(missing_ok=True)
@@ -39,10 +39,15 @@ class Combiner:
 
     async def undo(self, head: str) -> None:
         """Take back what was finished but never logged, so that it can simply be done again."""
-        git, where = self.files.git, self.files.path
-        last_move = await git.run(where, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
-        if last_move.startswith(REFLOG_ACTION):
-            await git.run(where, "reset", "-q", "--keep", head)
+        if await self._we_moved_head():
+            await self.files.git.run(self.files.path, "reset", "-q", "--keep", head)
+
+    async def _we_moved_head(self) -> bool:
+        last = await self.files.git.run(self.files.path, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
+        return last.startswith(REFLOG_ACTION)
+
+    async def _person_moved_head(self, since: str) -> bool:
+        return await self.files.head() != since and not await self._we_moved_head()
 
     async def _combine(self, what: str, *command: str) -> str:
         git, where, before = self.files.git, self.files.path, await self.files.head()

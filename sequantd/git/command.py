@@ -12,6 +12,7 @@ from subprocess import CompletedProcess
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
+from sequantd.process.disk import require_room
 from sequantd.process.spawn import capture, launched
 from sequantd.text import excerpt, one_line
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
@@ -64,7 +65,9 @@ class Git:
                 message = f"git could not be started: {error.strerror}."
                 raise StepError("environment", message, f"Check that {error.filename} exists") from error
             if done.returncode and NO_ROOM.search(done.stderr):
-                raise DiskFull
+                if done.returncode == 128:  # git's own failure. Any other may be a hook's, which could say anything
+                    raise DiskFull
+                require_room(cwd)
             return done
         late = f"git {args[0]} did not finish in {TIMEOUT_SECONDS // 60} minutes"
         raise Outage(late) if args[0] in NETWORK else StepError("timeout", f"{late}.")

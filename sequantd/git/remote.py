@@ -16,15 +16,19 @@ LIST_SECONDS = 120
 NO_PROMPT = "Give git access that works without a prompt"
 REFUSED = re.compile(
     r"permission denied \(|permission to \S+ denied|authentication failed|could not read (username|password)"
-    r"|host key verification failed|returned error: 40[13]|repository .*not found",
+    r"|host key verification failed|returned error: 40[13]|repository .*not found"
+    r"|marked as read only|SAML SSO|too many authentication failures",
     re.I,
 )
 UNREACHABLE = re.compile(
     r"could not resolve|couldn't connect|failed to connect|network is unreachable|no route to host"
     r"|connection (refused|reset|timed out|closed)|operation timed out|returned error: (5\d\d|429)"
     r"|empty reply from server|early eof|rpc failed|hung up unexpectedly|internal server error"
-    r"|could not read from remote repository",
+    r"|could not read from remote repository|unable to access '[^']*': (?!.*(error: 4\d\d|certificate))",
     re.I,
+)
+BROKE_OFF = re.compile(
+    r"^error: RPC failed; (?!HTTP 4)|^ ?! \[remote (rejected|failure)\].*\((Internal Server|remote fail)", re.M
 )
 
 
@@ -86,7 +90,7 @@ class Remote:
         # 128 is git's own failure. With 1, the output may be a pre-push hook's, and could say anything.
         if done.returncode == 128 and REFUSED.search(said(done)):
             raise StepError("auth", f"{failed}: {_what_was_refused(said(done))}.", NO_PROMPT, said(done))
-        if (done.returncode == 128 or "RPC failed" in said(done)) and UNREACHABLE.search(said(done)):
+        if (done.returncode == 128 and UNREACHABLE.search(said(done))) or BROKE_OFF.search(said(done)):
             raise Outage(f"{failed}: {reason(done)}")
         raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", said(done))
 

@@ -41,7 +41,8 @@ class Log:
         self._guard, self._clock, self.secrets = Guard(path), clock, secrets
         self._active: dict[str, State] = {}  # of the streams that are being worked on
         self._waiters: dict[trio.Event, Interest] = {}
-        self.fault: str | None = None  # why the last append failed, if it did
+        self._fault: str | None = None
+        self._tried = clock()
         with self._guard:
             self._db = open_database(path, after_crash=after_crash)
             self.seq: int = self._db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()[0]
@@ -94,9 +95,14 @@ class Log:
                 await trio.sleep(FAULT_SECONDS)
 
     def _note_fault(self, fault: str | None) -> None:
-        if bool(fault) != bool(self.fault):
+        if bool(fault) != bool(self._fault):
             logger.warning("%s", f"{fault}; all work waits" if fault else "the log can be written again")
-        self.fault = fault
+        self._fault, self._tried = fault, self._clock()
+
+    @property
+    def fault(self) -> str | None:
+        """Why appends fail. Whoever is held up keeps trying, so a failure that is not repeated is of the past."""
+        return self._fault if (self._clock() - self._tried).total_seconds() < 5 * FAULT_SECONDS else None
 
     def _extend(self, ref: str, events: Sequence[ev.Event], time: datetime, records: list[ev.Record]) -> State:
         def add(state: State | None, event: ev.Event) -> State:

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from sequantd.protocol import CheckView, CriterionView, IssueView, PhaseView
 from sequantd.workflow.names import issue_number, task_path
 from sequantd.workflow.reports import Assessment
-from sequantd.workflow.results import Wait
+from sequantd.workflow.results import Wait, WaitReason
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import PhaseStatus, State
 
@@ -19,10 +19,9 @@ DECODER = msgspec.json.Decoder(IssueView)
 
 def write(db: Database, state: State) -> None:
     run, shown = state.run, msgspec.json.encode(view(state)).decode()
-    db.execute(
-        "INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (state.ref, state.status, run.position, state.live, bool(run.started), state.needs_actor, run.crashes, shown),
-    )
+    flags = (state.live, bool(run.started), state.needs_actor, run.crashes, bool(state.work.worktree))
+    row = (state.ref, state.status, run.position, *flags, shown)
+    db.execute("INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
@@ -34,17 +33,17 @@ def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
 
 def queue(db: Database) -> list[Entry]:
     rows = db.execute(
-        "SELECT ref, position, active, started, crashes, reason, until, detail"
+        "SELECT ref, position, active, started, crashes, begun, reason, until, detail"
         " FROM status LEFT JOIN waits USING (ref) WHERE live"
     )
     return [
-        Entry(ref, position, bool(active), bool(started), reason and Wait(reason, _time(until), detail), crashes)
-        for ref, position, active, started, crashes, reason, until, detail in rows
+        Entry(ref, position, bool(active), bool(started), _wait(*wait), crashes, bool(begun))
+        for ref, position, active, started, crashes, begun, *wait in rows
     ]
 
 
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+def _wait(reason: WaitReason | None, until: str | None, detail: str) -> Wait | None:
+    return Wait(reason, datetime.fromisoformat(until) if until else None, detail) if reason else None
 
 
 def view(state: State) -> IssueView:

@@ -39,6 +39,8 @@ class Handlers:
         except Outage as outage:
             when = f"in {outage.retry_after:.0f} seconds" if outage.retry_after else "later"
             raise Refusal(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
+        except OSError as error:
+            raise Refusal(f"the daemon could not use a file: {error}", "Check its environment.", "failed") from error
         except LogUnwritable as error:
             raise Refusal(str(error), "Nothing was changed; make room and try again.", "failed") from error
 

@@ -20,11 +20,13 @@ logger = logging.getLogger(__name__)
 
 Send = Callable[[Reply], Awaitable[None]]
 Handler = Callable[[AnyRequest, Send], Awaitable[None]]
+TIMELESS = ("ping", "drain", "stop")  # so that a client of any version can replace this daemon
 SEE_DOCS = "Send one JSON object a line, as in docs/protocol.md."
 
 
 class Versioned(msgspec.Struct):
     protocol: int
+    type: str = ""
 
 
 async def serve(places: Places, handle: Handler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -98,10 +100,10 @@ def _decode(line: bytes) -> AnyRequest:
     if len(line) > MAX_REQUEST_BYTES:
         raise Refusal("the request is larger than 1 MiB", "Send less at once.")
     try:
-        version = msgspec.json.decode(line, type=Versioned).protocol
-        if version != PROTOCOL:
+        head = msgspec.json.decode(line, type=Versioned)
+        if head.protocol != PROTOCOL and head.type not in TIMELESS:
             raise Refusal(
-                f"the request is in protocol {version}, and this daemon speaks {PROTOCOL}",
+                f"the request is in protocol {head.protocol}, and this daemon speaks {PROTOCOL}",
                 "After an upgrade, run `sequantctl service restart`.",
             )
         request: AnyRequest = msgspec.json.decode(line, type=AnyRequest)

@@ -16,7 +16,7 @@ from sequantd.workflow.options import Flags
 async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission) -> Batch:
     """One issue that cannot be re-entered, having been closed meanwhile say, keeps no other from it."""
     named = await projects.known(request.issues, Path(request.cwd))
-    batch = Batch()
+    batch, seen = Batch(), log.account
     for ref in named or log.blocked():
         state, name = log.state(ref), short_name(ref)
         assert state is not None
@@ -33,7 +33,9 @@ async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Proj
                 batch.notes.append(f"{name} stays blocked: {refusal}")
 
     account = log.account
-    if account.paused or account.hold:
+    if (account.paused and not seen.paused) or (account.hold and account.hold is not seen.hold):
+        batch.notes.append("the queue was paused or held anew meanwhile, and stays so")
+    elif account.paused or account.hold:
         batch.shared.append(ev.QueueResumed())
     if request.now and (account.wake_at or account.windows):
         batch.shared.append(ev.UsageLimitWaived())

@@ -21,7 +21,8 @@ def attempt_after(last: Attempt | None, event: ev.Event) -> Attempt | None:
             running=False,
             session=None if isinstance(event, ev.PhaseInterrupted) and event.cause == "session_lost" else last.session,
             failures=last.failures + (isinstance(event, ev.PhaseFailed) and event.will_retry),
-            spent=last.spent.plus(event.usage or Usage()),
+            # An attempt that got no answer may report nothing at all, though the session remembers its total.
+            spent=event.session_usage if event.session_usage and event.session_usage.cost_usd else last.spent,
         )
     return replace(last, running=False) if isinstance(event, ev.RunInterrupted | ev.RunCompleted) else last
 

@@ -166,6 +166,7 @@ class Progress(Event):
 class PhaseEnded(PhaseEvent):
     duration: float
     usage: Usage | None  # this attempt's alone; None if the agent never reported it
+    session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
 
 
 class PhaseCompleted(PhaseEnded):
@@ -175,7 +176,7 @@ class PhaseCompleted(PhaseEnded):
     change: ChangeReport | None = None
 
 
-class PhaseFailed(PhaseEnded):
+class PhaseFailed(PhaseEnded, kw_only=True):
     """The agent failed, ran out of time, or finished with nothing usable."""
 
     error: str

@@ -32,6 +32,9 @@ def apply(state: State | None, record: ev.Record) -> State:
     if isinstance(event, ev.RunEnqueued):
         number = state.run.number + 1 if state else 1
         run = Run(number, record.seq, event.issue, event.target, event.flags, event.options)
+        if state and (state.run.interrupted or state.run.effect in ("prepare", "update")):
+            # The last run ended with debris about. Files are not put back, though: they may be a person's by now.
+            run = replace(run, interrupted=True, effect="write" if state.run.effect == "read" else state.run.effect)
         if state and event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
             attempt = state.run.attempt if event.issue == state.run.issue else None
             iteration = min(state.run.iteration, event.options.max_iterations)

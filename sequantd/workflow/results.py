@@ -40,19 +40,18 @@ class Usage(Value):
     cache_write_tokens: int = 0
     cost_usd: float = 0.0
 
-    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
-        return Usage(
-            self.model or other.model,
-            self.input_tokens + sign * other.input_tokens,
-            self.output_tokens + sign * other.output_tokens,
-            self.cache_read_tokens + sign * other.cache_read_tokens,
-            self.cache_write_tokens + sign * other.cache_write_tokens,
-            round(self.cost_usd + sign * other.cost_usd, 8),
-        )
-
     def since(self, earlier: "Usage") -> "Usage":
         """An attempt's share of its session's running total. A total that fell was started again."""
-        return self if self.cost_usd < earlier.cost_usd else self.plus(earlier, -1)
+        if self.cost_usd < earlier.cost_usd:
+            return self
+        return Usage(
+            self.model,
+            self.input_tokens - earlier.input_tokens,
+            self.output_tokens - earlier.output_tokens,
+            self.cache_read_tokens - earlier.cache_read_tokens,
+            self.cache_write_tokens - earlier.cache_write_tokens,
+            round(self.cost_usd - earlier.cost_usd, 8),
+        )
 
 
 class PullRequest(Value):
@@ -84,3 +83,4 @@ class Rejection(Value):
     resets_at: datetime | None = None
     out_of_credits: bool = False
     credits_required: bool = False
+    heard_at: datetime | None = None

@@ -21,6 +21,7 @@ class Entry(Value):
     started: bool
     wait: Wait | None = None
     crashes: int = 0
+    begun: bool = False  # it has a worktree, from this run or an earlier one
 
 
 class Conditions(Value):
@@ -84,8 +85,8 @@ def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -
     wait = entry.wait
     if wait and wait.reason in OWN_WAITS and wait.until and at.now < wait.until:
         return wait
-    # One that stopped at a push, or anywhere by a restart, may need no agent again. If it does, its actor asks.
-    needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.started
+    # One that waited to push, or was restarted or retried, may need no agent again. If it does, its actor asks.
+    needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.begun
     return hindrance(at, another_goes_first=another_goes_first) if needs_agent else None
 
 

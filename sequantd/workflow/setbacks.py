@@ -66,6 +66,7 @@ def after_outage(
 
 
 def _waitable(rejection: Rejection, now: datetime) -> bool:
+    now = rejection.heard_at or now  # the reset may have passed during the hang that followed
     return (rejection.window or "").startswith(WINDOWS) and bool(rejection.resets_at and rejection.resets_at > now)
 
 
@@ -79,7 +80,7 @@ def _is_billing(failure: Failure, rejection: Rejection, now: datetime) -> bool:
 def _after_limit(state: State, end: ev.PhaseEnded, window: str | None, resets_at: datetime, at: Timing) -> Sequel:
     work, options = state.work, state.run.options
     wake_at = resets_at + timedelta(seconds=at.wake_buffer)
-    seconds = round((wake_at - at.now).total_seconds(), 3)
+    seconds = round(max((wake_at - at.now).total_seconds(), 0), 3)
     allowed = options.auto_wait_minutes if options.retry else 0
     reached = f"The usage limit is reached, and resets at {resets_at:%Y-%m-%d %H:%M} UTC."
 

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 from sequantctl.demo.model import bash
 from sequantd import __version__
@@ -115,7 +116,8 @@ def test_ctrl_c_detaches_and_wait_times_out_while_the_work_goes_on(machine):
     go = machine.root / "go"
     machine.project.settings(github={"comments": False})
     machine.scenes["exec"] = [bash(f"echo $$ > {go}.pid; until test -f {go}; do sleep 0.1; done"), *change()]
-    run = machine.spawn("sequantctl", "run", 1, stderr=subprocess.PIPE)
+    as_on_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    run = machine.spawn("sequantctl", "run", 1, stderr=subprocess.PIPE, preexec_fn=as_on_a_terminal)
     pid_in(go.with_suffix(".pid"))
     run.send_signal(signal.SIGINT)
     assert "the work goes on" in run.communicate()[1]

@@ -49,7 +49,7 @@ def test_every_malformed_request_gets_an_error_and_the_connection_goes_on(machin
         b"\xff\xfe",
         b"[1]",
         b'{"type": "ping"}',
-        b'{"protocol": 2, "type": "ping"}',
+        b'{"protocol": 2, "type": "status"}',
         b'{"protocol": 1, "type": "dance"}',
         b'{"protocol": 1, "type": "enqueue", "issues": [], "cwd": "/"}',
         b'{"protocol": 1, "type": "enqueue", "issues": ["1"], "cwd": "relative"}',
@@ -67,6 +67,12 @@ def test_every_malformed_request_gets_an_error_and_the_connection_goes_on(machin
     assert "protocol 2" in errors[4]["message"]
     assert "unknown field" in errors[10]["message"]
     assert last["type"] == "daemon"
+
+
+def test_a_client_of_a_later_protocol_can_still_stop_the_daemon(machine):
+    daemon = machine.start()
+    assert machine.request(b'{"protocol": 9, "type": "stop"}\n')[0]["pid"] == daemon.pid
+    assert daemon.wait(PATIENCE) == 0
 
 
 def test_bad_settings_stop_the_daemon_with_78_and_the_client_says_why(machine):

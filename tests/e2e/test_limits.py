@@ -146,6 +146,7 @@ def test_billing_and_sign_in_block_one_issue_and_hold_the_queue_until_resume(mac
     [
         (ApiError(529, "overloaded_error", "Overloaded"), "api_error"),
         (ApiError(429, "rate_limit_error", "Slow"), "rate_limit"),
+        (ApiError(200, "portal", "Accept the hotel's terms"), "api_error"),
     ],
 )
 def test_a_transient_api_error_is_tried_three_times_and_a_later_retry_gets_through(machine, error, category):

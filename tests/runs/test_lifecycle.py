@@ -1,16 +1,21 @@
 """Slots, cancels, restarts and bugs."""
 
+import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 import trio
+from msgspec.structs import replace
 
+from sequantd import protocol as p
 from sequantd.agents.driver import SessionLost
+from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
 from sequantd.server.cancelling import cancel
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport, SpecReport
+from tests.simulation.sim import Dead
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, hangs, ref, writes
 
@@ -172,10 +177,16 @@ async def test_a_bug_fails_its_own_issue_and_no_other(world, caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-@pytest.mark.parametrize("broken", ["sequantd.forge.texts.comment", "sequantd.actors.actor.next_step"])
-async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch, broken):
-    monkeypatch.setattr(broken, lambda *_: 1 / 0)
+async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch):
+    monkeypatch.setattr("sequantd.actors.actor.next_step", lambda _: 1 / 0)
     assert (await world.run()).error.category == "internal"
+
+
+@pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: os.stat("/no/such/certificate")])  # noqa: PTH116
+async def test_no_fault_in_a_comment_fails_a_run_or_is_tried_without_end(world, monkeypatch, fault):
+    monkeypatch.setattr("sequantd.forge.texts.comment", fault)
+    assert (await world.run()).status == "ready_for_merge"
+    assert len(world.events(ev.CommentFailed)) == 4
 
 
 async def test_rebuilt_projections_equal_the_live_ones(world):
@@ -221,3 +232,65 @@ async def test_an_agent_whose_edits_failed_on_a_full_disk_is_resumed_and_not_bla
 
     assert (await world.finish()).status == "ready_for_merge"
     assert (world.events(ev.WaitStarted)[0].reason, world.agent.jobs[2].resume) == ("disk", True)
+
+
+async def test_an_answer_is_not_paid_for_again_because_git_had_no_room_for_it(world, monkeypatch):
+    stage, failures = Branch.stage, [DiskFull(), DiskFull()]
+
+    async def over_quota(branch):
+        if failures:
+            raise failures.pop()
+        return await stage(branch)
+
+    monkeypatch.setattr(Branch, "stage", over_quota)
+    assert (await world.run()).status == "ready_for_merge"
+    assert (world.agent.phases, failures) == (["spec", "exec", "qa"], [])
+
+
+async def test_a_crash_as_setup_starts_amid_uncommitted_work_loses_none_of_it(world):
+    def capped(job):
+        write_files(job.worktree, {"half.txt": "x", "app.txt": "edited\n"})
+        raise StepError("turn_cap", "Too many turns")
+
+    world.agent.does(exec=[capped, ChangeReport("It was done.")])
+    await world.run()
+    world.project.settings(setup=["true"])
+    await world.admission.retry(p.RetryRequest(("1",), str(world.project.checkout), protocol=1))
+    append = world.log.append_all
+
+    def dies_after_the_intent(batch):
+        append(batch)
+        if any(isinstance(event, ev.SetupStarted) for event in batch.get(ref(1), ())):
+            raise Dead
+
+    world.log.append_all = dies_after_the_intent
+    with pytest.raises(BaseExceptionGroup):
+        await world.finish()
+    del world.log.append_all
+
+    assert (await world.finish()).status == "ready_for_merge"
+    assert world.events(ev.RunInterrupted) == [ev.RunInterrupted("crash")]
+    assert (world.project.git("show", f"{BRANCH}:app.txt"), "half.txt" in world.project.files(BRANCH)) == (
+        "edited",
+        True,
+    )
+
+
+@pytest.mark.parametrize("person_steps_in", [False, True])
+async def test_a_killed_rebase_is_cleared_away_by_a_later_run_unless_a_person_has_taken_over(world, person_steps_in):
+    await world.run(pr=False)
+    world.project.push({"other.txt": "x"})
+    world.project.git("fetch", "-q")
+    files, last = world.branch(world.log.state(ref(1))).files, world.events(ev.RunEnqueued)[0]
+    (files.git_dir / "sequantd-combining").write_text(await files.head())
+    await world.git.attempt(world.worktree, "rebase", "--exec", "false", "origin/main")
+    assert files.operation() == "rebase"
+    killed = (ev.RunStarted(), ev.UpdateRequested(), ev.RunInterrupted("crash"), ev.RunCompleted(0, False, "cancelled"))
+    world.log.append(ref(1), replace(last, cause="retry"), *killed)
+    if person_steps_in:
+        world.project.git("rebase", "--abort", cwd=world.worktree)
+        world.project.commit(world.worktree, {"mine.txt": "x"}, "Mine")
+
+    assert (await world.retry(pr=True)).status == "ready_for_merge"
+    assert ("mine.txt" in world.project.files(BRANCH)) == person_steps_in
+    assert world.agent.phases.count("qa") == 1 + person_steps_in

@@ -241,9 +241,16 @@ async def test_a_refused_key_is_auth_by_name_and_an_unreachable_remote_is_a_wait
 
 
 async def test_git_running_out_of_room_is_a_wait(world):
-    once = world.project.root / "once"
-    full = f"test -f {once} || {{ touch {once}; echo 'fatal: write error: No space left on device' >&2; exit 1; }}"
-    executable(world.project.checkout / ".git/hooks/pre-commit", full)
+    once, git = world.project.root / "once", world.project.root / "bin/git"
+    full = f"test -f {once} || {{ touch {once}; echo 'fatal: write error: No space left on device' >&2; exit 128; }}"
+    real = git.resolve()
+    git.unlink()
+    executable(git, f'case "$*" in *"commit -q --file"*) {full} ;; esac; exec {real} "$@"')
 
     assert (await world.run()).status == "ready_for_merge"
     assert [event.reason for event in world.events(ev.WaitStarted)] == ["disk"]
+
+
+async def test_a_hook_that_speaks_of_a_full_disk_has_merely_failed(world):
+    executable(world.project.checkout / ".git/hooks/pre-commit", "echo 'FAILED: No space left on device'; exit 1")
+    assert (await world.run()).error.category == "hook_failure"

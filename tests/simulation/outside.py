@@ -143,8 +143,11 @@ class Branch:
     def nothing_now(self):
         pass
 
-    file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    remove_locks = exists = nothing_now
+    def exists(self):
+        return self.number in self.repo.worktrees
+
+    abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
+    remove_locks = settled = nothing_now
 
 
 class Shell:

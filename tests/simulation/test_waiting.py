@@ -353,15 +353,18 @@ async def test_writes_are_spaced_and_nothing_is_sent_before_a_rate_limits_reset(
 
 
 @story
-async def test_a_refused_github_token_is_auth_and_resume_goes_on_without_an_agent(sim):
+async def test_a_refused_github_token_is_auth_and_resume_needs_neither_an_agent_nor_an_allowance(sim):
     sim.forge.faults.append(Fault("GET", "/pulls$", 401, "Bad credentials"))
     await sim.enqueue(1)
     await sim.settle()
     assert (sim.view(1).status, sim.view(1).error.category) == ("blocked", "auth")
 
+    sim.agent.mishaps[2] = [hours(5)]
+    await sim.enqueue(2)
+    await sim.advance(60)
     await sim.ask(p.ResumeRequest)
-    await sim.settle()
-    assert (sim.statuses(), len(sim.agent.jobs)) == ({1: READY}, 3)
+    await sim.advance(60)
+    assert (sim.statuses(), len(started(sim, 1))) == ({1: READY, 2: "waiting"}, 3)
 
 
 @story
@@ -404,3 +407,15 @@ async def test_a_session_is_not_resumed_by_another_driver(sim):
     sim.agent.name = "another"
     await sim.settle()
     assert [job.resume for job in sim.agent.jobs[:2]] == [False, False]
+
+
+@story
+async def test_resume_does_not_release_a_pause_that_came_while_it_was_reading(sim):
+    sim.agent.mishaps[1] = [StepError("billing", "No credit")]
+    await sim.enqueue(1)
+    await sim.settle()
+    sim.nursery.start_soon(sim.ask, p.ResumeRequest)
+    await sim.advance(0.1)
+    await sim.ask(p.PauseRequest)
+    await sim.advance(HOUR)
+    assert (sim.view(1).status, sim.log.account.paused) == ("waiting", True)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.results import Rejection, Wait
+from sequantd.workflow.results import Rejection, Usage, Wait
 from sequantd.workflow.schedule import Conditions, Entry, schedule
 from sequantd.workflow.setbacks import MAX_OUTAGES, Timing, after_failure, after_outage
 from tests.support.stories import NOW, after, enqueued
@@ -49,6 +49,7 @@ def rejection(window=None, seconds=None, **more):
         ("rate_limit", rejection("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
         ("billing", rejection("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
         ("timeout", rejection("five_hour", 3600), ("rate_limit", 3660)),
+        ("stalled", rejection("five_hour", -30, out_of_credits=True, heard_at=NOW - 600 * SECOND), ("rate_limit", 30)),
         ("rate_limit", rejection("overage", 301), ("rate_limit", 361)),
         ("rate_limit", rejection("overage", 300), ("retry", 300)),
         ("rate_limit", rejection("five_hour", -1), ("retry", 5)),
@@ -70,3 +71,14 @@ def test_a_refusal_is_a_window_to_wait_for_a_blip_to_retry_or_a_matter_for_a_per
         assert (last.category, last.will_retry, sequel.shared[0].error.category) == (outcome, False, outcome)
     else:
         assert (last.reason, (last.until - NOW) / SECOND) == outcome
+
+
+def test_each_attempt_is_charged_against_the_total_that_its_session_last_reported():
+    state = after(enqueued())
+    for attempt, cost in enumerate([1.0, 0.0, 1.25, 0.25, 0.5], start=1):
+        state = after(ev.PhaseStarted("spec", 1, attempt, "s", resumed=attempt > 1), state=state)
+        total = Usage(cost_usd=cost)
+        state = after(
+            ev.PhaseInterrupted("spec", 1, attempt, 0, total.since(state.run.attempt.spent), total), state=state
+        )
+    assert state.work.cost_usd == 1.25 + 0.5

@@ -26,6 +26,7 @@ def resume(
     if as_json:
         print_json(reply)
         return
-    show("The queue is released.")
+    if not reply.daemon.paused:
+        show("The queue is released.")
     for view in reply.issues:
         show(f"{short_name(view.ref)} queued: {one_line(view.title)}")
