@@ -87,7 +87,7 @@ def test_the_newest_fixture_holds_every_type_of_event(tmp_path):
 
 
 @pytest.mark.parametrize("succeeds", [True, False])
-def test_the_log_is_backed_up_before_a_migration(tmp_path, monkeypatch, succeeds):
+def test_the_log_is_backed_up_before_a_migration(tmp_path, monkeypatch, request, succeeds):
     path, now = stored(tmp_path, 1), format.FORMAT_VERSION
     with opened(path):
         assert list(tmp_path.glob(f"*format-{now}*")) == []
@@ -97,6 +97,7 @@ def test_the_log_is_backed_up_before_a_migration(tmp_path, monkeypatch, succeeds
 
     @format.migrations()
     def future(db):
+        request.addfinalizer(db.close)  # the daemon would exit
         db.execute(f"PRAGMA user_version = {now + 1}")
         db.execute("DROP TABLE status")
         if not succeeds:
