@@ -96,7 +96,8 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
     if lock.previous:
         await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
     lock.sign()
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
         async with aclosing(github), trio.open_nursery() as nursery:
             await nursery.start(supervise, services)
             await nursery.start(serve, places, handlers.handle)

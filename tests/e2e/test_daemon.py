@@ -3,17 +3,19 @@
 import contextlib
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 import stat
 import subprocess
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.support.github import TOKEN
-from tests.support.machine import BIN, PATIENCE
+from tests.support.machine import BIN, PATIENCE, eventually
 from tests.support.repos import executable, write_files
 
 PING = b'{"protocol": 1, "type": "ping"}\n'
@@ -31,6 +33,13 @@ def test_a_second_daemon_is_refused_and_the_socket_is_its_owners_alone(machine):
     assert modes == [0o700, 0o600]
     machine.ctl("service", "stop")
     assert (daemon.wait(), machine.places.socket.exists()) == (0, False)
+
+
+def test_under_nohup_a_hangup_does_not_stop_it(machine):
+    daemon = machine.spawn("sequantd", preexec_fn=partial(signal.signal, signal.SIGHUP, signal.SIG_IGN))
+    eventually(lambda: machine.request(PING))
+    daemon.send_signal(signal.SIGHUP)
+    assert "No issues yet" in machine.ctl("status").stderr
 
 
 def test_without_sequantd_home_the_xdg_directories_are_used(machine):
