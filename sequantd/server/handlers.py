@@ -100,5 +100,5 @@ class Handlers:
             if not (more or request.follow):
                 return
             first = False
-            if log.seq <= after:
+            if not more and log.seq <= after:
                 await log.next_append(lambda record: not refs or record.ref in refs)

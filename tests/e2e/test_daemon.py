@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from sequantd.server.handlers import TAIL_BATCH
 from tests.support.github import TOKEN
 from tests.support.machine import BIN, PATIENCE, eventually
 from tests.support.repos import executable, write_files
@@ -181,3 +182,10 @@ def test_install_without_a_running_systemd_says_so_and_writes_nothing(machine):
 
     assert "Failed to connect to bus" in machine.ctl("service", "install", code=1).stderr
     assert not (machine.root / "home/.config/systemd").exists()
+
+
+def test_tail_ends_however_many_events_there_are(machine):
+    machine.start()
+    machine.request(b'{"protocol": 1, "type": "pause"}\n{"protocol": 1, "type": "resume"}\n' * TAIL_BATCH)
+    for last in (0, TAIL_BATCH - 1, TAIL_BATCH, TAIL_BATCH + 1, 2 * TAIL_BATCH):
+        assert machine.ctl("tail", "--no-follow", "-n", last).stdout.count("\n") == last
