@@ -30,11 +30,14 @@ CREATE TABLE IF NOT EXISTS status (
     ref      TEXT PRIMARY KEY,
     status   TEXT NOT NULL,
     position INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued
-    live     INTEGER NOT NULL,  -- its run is open
+    live     INTEGER NOT NULL,  -- its run is open, or a person has taken it
     started  INTEGER NOT NULL,  -- its run has had a slot
     active   INTEGER NOT NULL,  -- it has a step to perform now
     crashes  INTEGER NOT NULL,  -- of the daemon, in that step
     begun    INTEGER NOT NULL,  -- it has a worktree
+    project  TEXT NOT NULL,     -- whose `slots` it counts against
+    slots    INTEGER,
+    slot     INTEGER NOT NULL,  -- the one that it has, or had last
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 

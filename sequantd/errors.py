@@ -40,8 +40,16 @@ class Outage(Exception):
 class DiskFull(Outage):
     """A step ran out of room."""
 
-    def __init__(self) -> None:
-        super().__init__("the disk is full")
+    def __init__(self, message: str = "the disk is full") -> None:
+        super().__init__(message)
+
+
+class HookSaidNo(Exception):
+    """A git hook rejected `what`: the tree of a commit, or the commit of a push."""
+
+    def __init__(self, what: str, output: str) -> None:
+        super().__init__(output)
+        self.what, self.output = what, output
 
 
 class LogUnwritable(Exception):

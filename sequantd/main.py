@@ -27,6 +27,7 @@ from sequantd.git.command import Git
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
+from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
@@ -34,6 +35,7 @@ from sequantd.server.handlers import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.notify import notify, watchdog
 from sequantd.server.projects import Projects
+from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings
 from sequantd.variables import with_credentials
@@ -78,19 +80,18 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
 
         return ClaudeDriver(environ, places.state / "launch-claude")
 
-    def branch(state: State) -> Branch:
-        return Branch(git, places.worktree(state.ref), state)
+    def branch(state: State, environment: Environment) -> Branch:
+        return Branch(git.within(state.run.target, environment), places.worktree(state.ref), state)
 
     def stop() -> None:
         logger.info("stopping")
         notify(environ, "STOPPING=1")
         nursery.cancel_scope.cancel()
 
-    git = Git(environ)
-    github = GitHub(environ, Tokens(environ, log.secrets.add), settings.write_spacing_seconds)
-    services = Services(
-        log, _now, places, settings, DeferredDriver(CLAUDE, claude), Shell(environ), github.tracker, branch
-    )
+    tokens, environments = Tokens(environ, log.secrets.add), Environments(places, environ, log.secrets.add)
+    git, github = Git(environ, places.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
+    driver = DeferredDriver(CLAUDE, claude)
+    services = Services(log, _now, places, settings, driver, Shell(environ), github.tracker, branch, environments)
     handlers = Handlers(services, Projects(git, log, places, environ), partial(sign_in, environ), stop)
 
     if lock.previous:

@@ -54,6 +54,17 @@ class Places:
     def outputs(self, ref: str) -> Path:
         return self.state / "outputs" / directory_name(ref)
 
+    def environment(self, ref: str) -> Path:
+        return self.state / "env" / f"{directory_name(ref)}.json"
+
+    def scratch(self, ref: str) -> Path:
+        return self.state / "scratch" / directory_name(ref)
+
+    @property
+    def ssh_agent(self) -> Path:
+        """A link to the socket of the latest client's ssh agent."""
+        return self.state / "ssh-agent"
+
     def create(self) -> None:
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

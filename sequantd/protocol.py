@@ -9,7 +9,7 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.workflow.events import Status, snake_case
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Flags, Name
+from sequantd.workflow.options import Flags, Name, Start
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
 from sequantd.workflow.results import PullRequest, Wait, Window
 from sequantd.workflow.state import PhaseStatus
@@ -30,6 +30,7 @@ def _request_tag(name: str) -> str:
 
 class Request(Value, tag=_request_tag, kw_only=True, forbid_unknown_fields=True):
     protocol: int
+    ssh_auth_sock: Directory | None = None
 
 
 class PingRequest(Request):
@@ -48,6 +49,41 @@ class RetryRequest(Request):
     issues: SomeIssues
     cwd: Directory = "/"
     flags: Flags = Flags()
+    start: Start | None = None
+
+
+class ApproveRequest(Request):
+    issues: SomeIssues
+    cwd: Directory = "/"
+
+
+class TakeRequest(Request):
+    issue: Name
+    cwd: Directory = "/"
+    agent: bool = False
+
+
+class ReleaseRequest(Request):
+    issues: SomeIssues
+    cwd: Directory = "/"
+    subject: str = ""
+
+
+class DiffRequest(Request):
+    issue: Name
+    cwd: Directory = "/"
+    stat: bool = False
+
+
+class CheckRequest(Request):
+    cwd: Directory
+    base: Name | None = None
+
+
+class CleanRequest(Request):
+    discard: Issues = ()
+    cwd: Directory = "/"
+    dry_run: bool = False
 
 
 class CancelRequest(Request):
@@ -95,6 +131,12 @@ AnyRequest = (
     PingRequest
     | EnqueueRequest
     | RetryRequest
+    | ApproveRequest
+    | TakeRequest
+    | ReleaseRequest
+    | DiffRequest
+    | CheckRequest
+    | CleanRequest
     | CancelRequest
     | StatusRequest
     | TailRequest
@@ -140,6 +182,8 @@ class IssueView(Value):
     branch: str
     base: str | None
     worktree: str | None
+    slot: int | None
+    backups: tuple[str, ...]
     pr: PullRequest | None
     cost_usd: float
     unknown_cost_attempts: int
@@ -210,4 +254,60 @@ class RebuiltReply(Reply):
     issues: int
 
 
-AnyReply = ErrorReply | DaemonReply | IssuesReply | EventsReply | RebuiltReply
+class TakenReply(Reply):
+    taken: IssuesReply
+    variables: dict[str, str]  # all that the run's children get
+    wrapper: str | None
+    services: tuple[str, ...]  # the `up` commands, which are not running
+    agent: tuple[str, ...] = ()  # the command that opens its session, if that was asked for
+
+
+class DiffReply(Reply):
+    patch: bytes
+
+
+class CheckedView(Value):
+    kind: str
+    command: str
+    passed: bool
+    outcome: str
+    duration: float
+    output: str
+    output_file: str
+
+
+class CheckReply(Reply):
+    more: bool = True
+    doing: str = ""
+    base: str = ""
+    commit: str = ""
+    results: tuple[CheckedView, ...] = ()
+
+
+class Holding(Value):
+    """What one issue has on disk."""
+
+    ref: str | None  # None for outputs that are no issue's
+    kind: Literal["worktree", "dependencies", "outputs"]
+    path: str
+    bytes: int
+    freed: bool  # or, in a dry run, would be
+    note: str = ""
+
+
+class CleanedReply(Reply):
+    items: tuple[Holding, ...]
+    free_bytes: int
+
+
+AnyReply = (
+    ErrorReply
+    | DaemonReply
+    | IssuesReply
+    | EventsReply
+    | RebuiltReply
+    | TakenReply
+    | DiffReply
+    | CheckReply
+    | CleanedReply
+)

@@ -1,6 +1,7 @@
 """Which of the daemon's variables its children get. Anything not listed here stays with the daemon."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -20,8 +21,22 @@ GIT = (
     *("GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_*", "GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "EMAIL"),
     *("SSH_AUTH_SOCK", "GNUPGHOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
 )
+AT_A_TERMINAL = (  # the client's, for the shell that `take` opens
+    *("TERM", "TERM_PROGRAM", "TERMINFO", "COLORTERM", "NO_COLOR", "TMUX*", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
+    *("EDITOR", "VISUAL", "PAGER", "GPG_TTY", "ZDOTDIR", "SEQUANTD_HOME", "XDG_STATE_HOME"),
+)
 GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 CREDENTIALS = (*GITHUB_TOKENS, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
+# A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
+AGENT_ACCOUNT = (
+    *CREDENTIALS,
+    *("ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR"),
+    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+)
+
+SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|SECRET", re.I)
+URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]:
@@ -29,11 +44,24 @@ def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]
     return {name: value for name, value in environ.items() if any(fnmatchcase(name, p) for p in patterns)}
 
 
+def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[str]:
+    """By name, or as a URL's password. With `suspect`, also any value that is neither a path nor a plain word."""
+    for name, value in variables.items():
+        if not value.startswith("/") and (SECRET_NAME.search(name) or (suspect and not value.isalpha())):
+            yield value
+        yield from URL_PASSWORD.findall(value)
+
+
+def credential_files(directory: Path) -> list[Path]:
+    """Those that are named like a variable."""
+    return sorted(file for file in directory.glob("*") if file.name.isidentifier() and file.is_file())
+
+
 def with_credentials(environ: Mapping[str, str]) -> dict[str, str]:
     """The environment, and each systemd credential under its own name unless a variable has that name."""
     found = dict(environ)
     if directory := environ.get("CREDENTIALS_DIRECTORY"):
-        for name in CREDENTIALS:
-            if not found.get(name) and (file := Path(directory, name)).is_file():
-                found[name] = file.read_text(encoding="utf-8-sig").strip()
+        for file in credential_files(Path(directory)):
+            if not found.get(file.name):
+                found[file.name] = file.read_text(encoding="utf-8-sig", errors="surrogateescape").strip()
     return found

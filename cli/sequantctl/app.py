@@ -8,7 +8,25 @@ from typing import Annotated
 import typer
 
 from sequantctl import arguments
-from sequantctl.commands import cancel, demo, enqueue, pause, rebuild, resume, retry, service, status, tail, wait
+from sequantctl.commands import (
+    approve,
+    cancel,
+    check,
+    clean,
+    demo,
+    diff,
+    enqueue,
+    path,
+    pause,
+    rebuild,
+    resume,
+    retry,
+    service,
+    status,
+    tail,
+    take,
+    wait,
+)
 from sequantctl.render.console import say
 from sequantd import __version__
 from sequantd.errors import Code, Refusal
@@ -32,6 +50,13 @@ app.command("abort", hidden=True)(cancel.cancel)
 app.command()(retry.retry)
 app.command()(pause.pause)
 app.command()(resume.resume)
+app.command()(approve.approve)
+app.command()(take.take)
+app.command()(take.release)
+app.command()(path.path)
+app.command()(diff.diff)
+app.command()(check.check)
+app.command()(clean.clean)
 app.command()(rebuild.rebuild)
 app.command()(demo.demo)
 app.add_typer(service.app, name="service")

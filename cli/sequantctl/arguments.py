@@ -45,6 +45,7 @@ def here() -> str:
 
 ISSUE_HELP = "123, #123, owner/repo#123, an issue's URL, a comma list, or a Markdown task file."
 Issues = Annotated[list[str], typer.Argument(metavar="ISSUE", help=ISSUE_HELP, show_default=False)]
+Issue = Annotated[str, typer.Argument(metavar="ISSUE", help="One issue.", show_default=False)]
 AnyIssues = Annotated[list[str] | None, typer.Argument(metavar="ISSUE", help="Only these issues.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Directory = Annotated[

@@ -45,12 +45,12 @@ class Client:
             return None
 
     def ask(self, request: p.Request, kind: type[R]) -> R:
-        return next(self._replies(request, kind))
+        return next(self.replies(request, kind))
 
     @contextmanager
     def drained(self) -> Iterator[None]:
         """Enters once no step is under way. None starts until the block is left, or this process ends."""
-        with closing(self._replies(p.DrainRequest(protocol=p.PROTOCOL), p.DaemonReply)) as replies:
+        with closing(self.replies(p.DrainRequest(protocol=p.PROTOCOL), p.DaemonReply)) as replies:
             next(replies)
             yield
 
@@ -60,7 +60,7 @@ class Client:
         heard = False
         while True:
             try:
-                for reply in self._replies(request, p.EventsReply):
+                for reply in self.replies(request, p.EventsReply):
                     heard, lost, request = True, None, replace(request, after=reply.seq)
                     yield from reply.events
                     if not (reply.more or request.follow):
@@ -73,7 +73,9 @@ class Client:
                     lost = time.monotonic()
                 time.sleep(RECONNECT_SECONDS)
 
-    def _replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
+    def replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
+        if (agent := os.environ.get("SSH_AUTH_SOCK", "")).startswith("/") and agent.isprintable():
+            request = replace(request, ssh_auth_sock=agent)
         try:
             line = msgspec.json.encode(request) + b"\n"
         except UnicodeEncodeError as error:

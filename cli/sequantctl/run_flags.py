@@ -4,14 +4,15 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer import Option
 
 from sequantctl.arguments import dollars, whole_number
 from sequantctl.render.console import say
-from sequantd.workflow.options import Flags
+from sequantd.errors import Refusal
+from sequantd.workflow.options import Flags, Gate
 
 # sequant's flags for things that this program does not have.
 NO_EFFECT = (
@@ -71,6 +72,10 @@ def _flags(
         float | None,
         Option(metavar="USD", parser=dollars, help="Block the issue once it has cost this. Default: no limit."),
     ] = None,
+    approve: Annotated[
+        list[str] | None,
+        Option(metavar="plan|publish", help="Stop there until `sequantctl approve`. Give both, or `none`."),
+    ] = None,
     log_path: Annotated[str | None, Option(hidden=True)] = None,
     ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
 ) -> Flags:
@@ -82,7 +87,15 @@ def _flags(
         raise typer.BadParameter("it needs a branch's name", param_hint="--base")
     chosen = None if phases is None else tuple(phases.lower().replace(",", " ").split())
     loop = True if loop_alias else quality_loop
-    return Flags(chosen, loop, max_iterations, base, rebase, pr, draft, timeout, retry, auto_wait, max_cost)
+    gates = _gates(approve) if approve else None
+    return Flags(chosen, loop, max_iterations, base, rebase, pr, draft, timeout, retry, auto_wait, max_cost, gates)
+
+
+def _gates(given: list[str]) -> tuple[Gate, ...]:
+    names = ",".join(given).lower().replace(",", " ").split()
+    if not names or not (set(names) <= set(get_args(Gate)) or names == ["none"]):
+        raise Refusal(f"--approve cannot be {','.join(given)!r}", "Give plan, publish, both, or none.")
+    return tuple(gate for gate in get_args(Gate) if gate in names)
 
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:

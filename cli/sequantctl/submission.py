@@ -1,4 +1,4 @@
-"""What `enqueue`, `run` and `retry` share: open runs, say so, and perhaps wait for them."""
+"""What the commands that start work share: open runs, say so, and perhaps wait for them."""
 
 import sys
 from typing import Literal
@@ -16,7 +16,11 @@ from sequantd.workflow.names import short_name
 
 
 def submit(
-    request: p.EnqueueRequest | p.RetryRequest, *, wait: bool, events: Literal["none", "telling", "all"], as_json: bool
+    request: p.EnqueueRequest | p.RetryRequest | p.ApproveRequest | p.ReleaseRequest,
+    *,
+    wait: bool,
+    events: Literal["none", "telling", "all"],
+    as_json: bool,
 ) -> None:
     def on_event(event: p.EventView) -> None:
         if events == "all" or (events == "telling" and event.type not in BOOKKEEPING):

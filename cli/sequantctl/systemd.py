@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sequantd.errors import Refusal
 from sequantd.places import Places, config_home
-from sequantd.variables import CERTIFICATES, CREDENTIALS, PROXIES, select
+from sequantd.variables import CERTIFICATES, PROXIES, credential_files, select
 
 UNIT = "sequantd.service"
 CARRIED_OVER = (
@@ -34,7 +34,7 @@ def credentials_directory(places: Places) -> Path:
 
 
 def credentials(places: Places) -> list[Path]:
-    return [file for name in CREDENTIALS if (file := credentials_directory(places) / name).is_file()]
+    return credential_files(credentials_directory(places))
 
 
 def manages(places: Places) -> bool:

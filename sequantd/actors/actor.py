@@ -5,36 +5,70 @@ import logging
 from functools import partial
 from typing import Literal, assert_never
 
-from sequantd.actors import commands, phase, publishing, worktree
+import trio
+
+from sequantd.actors import commands, hosting, phase, publishing, worktree
 from sequantd.actors.context import Context, Services
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
+from sequantd.process.shell import Background
 from sequantd.tasks import beside
 from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step, stop
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.results import TAKEN
 from sequantd.workflow.setbacks import after_outage
+from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
 
+MAY_TAKE_LONG = (steps.StartService, steps.Setup, steps.RunPhase, steps.RunChecks)
+
 
 async def act(services: Services, ref: str) -> None:
-    while (state := services.log.state(ref)) and state.needs_actor:
-        ctx = Context(services, state)
+    running: list[Background] = []
+    async with services.lock(ref):
         try:
-            step = next_step(state)
-            if isinstance(step, steps.Finish):
+            while (state := services.log.state(ref)) and state.needs_actor:
+                await _take_step(Context(services, state, running))
+        finally:
+            if (state := services.log.state(ref)) and state.needs_actor:
+                await _leave(Context(services, state, running))
+
+
+async def _take_step(ctx: Context) -> None:
+    try:
+        match step := next_step(ctx.state):
+            case steps.Finish():
                 await _finish(ctx, step)
-                continue
-            cancel = partial(services.log.until, ref, lambda state: state.run.cancelled)
-            async with beside(cancel, ends_block=True), services.drain.step():
-                await _attempt(ctx, step)
-        except LogDamaged:
-            raise
-        except Exception as error:
-            logger.exception("%s failed on a bug in sequantd", ref)
-            await _fail_on_bug(ctx, error)
+            case steps.StopServices():
+                await hosting.stop(ctx)
+            case steps.StandBy():
+                await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
+            case _:
+                called_off = partial(ctx.services.log.until, ctx.state.ref, partial(_is_called_off, step))
+                async with beside(called_off, ends_block=True), ctx.services.drain.step():
+                    await _attempt(ctx, step)
+    except LogDamaged:
+        raise
+    except Exception as error:
+        logger.exception("%s failed on a bug in sequantd", ctx.state.ref)
+        await _fail_on_bug(ctx, error)
+
+
+def _is_called_off(step: steps.Action, state: State) -> bool:
+    """A person who takes over waits for git to finish, and so finds no commit or rebase half done."""
+    return state.run.cancelled or (state.work.taken and isinstance(step, MAY_TAKE_LONG))
+
+
+async def _leave(ctx: Context) -> None:
+    """At a shutdown. What there is no time for, the next daemon does."""
+    with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
+        await ctx.seal()
+        if ctx.state.run.services_begun:
+            await hosting.stop(ctx)
+    await hosting.end_processes(ctx.running)
 
 
 async def _attempt(ctx: Context, step: steps.Action) -> None:
@@ -57,7 +91,13 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
+    if not isinstance(step, steps.Discard | steps.OpenPr | steps.PostComment):
+        await ctx.branch.seal.open()
     match step:
+        case steps.Discard():
+            await worktree.discard(ctx, with_branch=True)
+        case steps.StartService():
+            await hosting.start(ctx, step.service)
         case steps.Prepare():
             await worktree.prepare(ctx)
         case steps.Recover():
@@ -93,6 +133,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
     if ctx.state.run.failure:  # the fault is in stopping, so the usual way of stopping is no use
+        await hosting.end_processes(ctx.running)
         await _finish(ctx, stop(failure))
     else:
         await ctx.append(ev.StepFailed("internal", failure))

@@ -4,25 +4,35 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
+from functools import cached_property
 from pathlib import Path
+from weakref import WeakValueDictionary
+
+import trio
 
 from sequantd.actors.drain import Drain
 from sequantd.agents.driver import Driver
-from sequantd.errors import LogUnwritable
+from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.log.store import Clock, Log
 from sequantd.places import Places
-from sequantd.process.shell import Shell
+from sequantd.process.environment import Environment
+from sequantd.process.shell import Background, Shell
+from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.text import one_line
 from sequantd.workflow.account import DAEMON
-from sequantd.workflow.events import Event, Progress
+from sequantd.workflow.events import Event, Progress, RunCompleted, WaitStarted
 from sequantd.workflow.issue import Repo
 from sequantd.workflow.names import issue_number, task_path
-from sequantd.workflow.schedule import Conditions
+from sequantd.workflow.schedule import Conditions, Lease
 from sequantd.workflow.setbacks import Timing
-from sequantd.workflow.state import State
+from sequantd.workflow.state import BY_HAND, State
+
+SEAL_SECONDS = 10
+# Commits that an agent or a test makes would otherwise wait on a key that only the daemon can reach.
+NO_SIGNING = {"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false' 'tag.gpgsign=false'"}
 
 
 @dataclass(frozen=True)
@@ -34,8 +44,15 @@ class Services:
     driver: Driver
     shell: Shell
     tracker: Callable[[Repo], Tracker]
-    branch: Callable[[State], Branch]
+    branch: Callable[[State, Environment], Branch]
+    environments: Environments
     drain: Drain = field(default_factory=Drain)
+    leases: list[Lease] = field(default_factory=list)
+    _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def lock(self, ref: str) -> trio.Lock:
+        """Held by whoever changes an issue's worktree: its actor, or `clean`."""
+        return self._locks.setdefault(ref, trio.Lock())
 
     def conditions(self) -> Conditions:
         now, settings = self.clock(), self.settings
@@ -48,6 +65,7 @@ class Services:
             ceiling=settings.usage_ceiling,
             wake_buffer=settings.wake_buffer_seconds,
             left_today=None if budget is None else round(budget - self.spent_today(), 8),
+            leases=tuple(self.leases),
         )
 
     def spent_today(self) -> float:
@@ -66,9 +84,17 @@ def local_midnight(now: datetime, days: int = 0) -> datetime:
 class Context:
     services: Services
     state: State  # as it was when the step was chosen
+    running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
 
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
+        if any(isinstance(event, WaitStarted | RunCompleted) for event in events):
+            await self.seal()  # first, since whoever hears of the event may walk straight in
         await self.services.log.append_patiently({self.state.ref: events, DAEMON: shared})
+
+    async def seal(self) -> None:
+        now = self.services.log.state(self.state.ref) or self.state
+        with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
+            await self.bare_branch.seal.close(mid_phase=now.work.writing is not None)
 
     def mention(self, event: Event, stream: str | None = None) -> None:
         """For what is not worth stopping an agent over. It is dropped if the disk is full."""
@@ -79,9 +105,14 @@ class Context:
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
         self.mention(Progress(one_line(self.services.log.secrets.mask(text)), phase, iteration))
 
-    @property
+    @cached_property
     def branch(self) -> Branch:
-        return self.services.branch(self.state)
+        return self.services.branch(self.state, self.environment("hooks"))
+
+    @cached_property
+    def bare_branch(self) -> Branch:
+        """Without the repository's variables, for what runs no hook."""
+        return self.services.branch(self.state, Environment())
 
     @property
     def tracker(self) -> Tracker:
@@ -96,11 +127,19 @@ class Context:
         """A path beside the log that sorts among the events, and that no other step has had."""
         return self.services.places.outputs(self.state.ref) / f"{self.services.log.seq:08}-{name}"
 
-    def env(self, phase: str, worktree: Path) -> dict[str, str]:
-        ref = self.state.ref
-        return {
+    def environment(self, phase: str, worktree: Path | None = None) -> Environment:
+        ref, run = self.state.ref, self.state.run
+        ours = {
             "SEQUANT_ORCHESTRATOR": "sequant-run",
             "SEQUANT_PHASE": phase,
             "SEQUANT_ISSUE": task_path(ref) or str(issue_number(ref)),
-            "SEQUANT_WORKTREE": str(worktree),
+            "SEQUANT_WORKTREE": str(worktree or self.worktree),
+            "SEQUANT_CHECKOUT": run.target.checkout,
+            "SEQUANT_SLOT": str(self.state.work.slot),
         }
+        if run.options.services:
+            ours["SEQUANT_TMP"] = str(self.services.places.scratch(ref))
+        defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
+        if phase == "setup":
+            defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
+        return Environment(defaults | self.services.environments.variables(ref, run.options, ours), run.options.wrapper)

@@ -8,6 +8,7 @@ from functools import partial
 import trio
 
 from sequantd.actors.context import Context
+from sequantd.actors.hosting import lost_one
 from sequantd.actors.meter import Meter
 from sequantd.actors.worktree import unchanged
 from sequantd.agents import briefing
@@ -28,6 +29,8 @@ DOCS_LABELS = {"docs", "documentation", "readme"}
 
 
 async def run_phase(ctx: Context, step: RunPhase) -> None:
+    if await lost_one(ctx):
+        return None
     job = await _job(ctx, step)
     if job.phase.writes and not ctx.state.work.writing:
         await ctx.branch.files.note_untracked()
@@ -71,6 +74,8 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
     with trio.CancelScope(shield=True), suppress(DiskFull):
         tree = await ctx.branch.stage()
+        if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
+            return answer, tree != rejection.what
         return answer, tree != await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
     return answer, True
 
@@ -94,15 +99,24 @@ async def _job(ctx: Context, step: RunPhase) -> Job:
     if resume:
         prompt = briefing.resumption(state, step)
     else:
-        rules = await instructions(partial(ctx.branch.history.file, tip.base))
         diff = await ctx.branch.files.diff(tip.base, tip.head) if step.phase == QA else ""
+        rules = await instructions(partial(ctx.branch.history.file, tip.base))
         prompt = briefing.prompt(state, step, rules, diff)
 
-    env = ctx.env(step.phase, ctx.worktree)
+    env = dict(ctx.environment(step.phase).variables)
     if DOCS_LABELS & {label.lower() for label in state.run.issue.labels}:
         env["SEQUANT_ISSUE_TYPE"] = "docs"
     if step.phase == LOOP:
         env["SEQUANT_LAST_VERDICT"] = state.review.verdict if state.review else ""
         env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
-    session, turns = resume or str(uuid.uuid4()), state.run.options.max_turns
-    return Job(PHASES[step.phase], prompt, ctx.worktree, env, session, bool(resume), max_turns=turns)
+    session, options = resume or str(uuid.uuid4()), state.run.options
+    return Job(
+        PHASES[step.phase],
+        prompt,
+        ctx.worktree,
+        env,
+        session,
+        bool(resume),
+        max_turns=options.max_turns,
+        wrapper=options.wrapper,
+    )

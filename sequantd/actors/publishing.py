@@ -1,9 +1,12 @@
 """Steps that others can see: the push, the pull request and the comments."""
 
 import logging
+import posixpath
+import re
 
 from sequantd.actors.context import Context
-from sequantd.errors import Outage, StepError
+from sequantd.actors.worktree import unchanged
+from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.forge import texts
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import issue_number
@@ -11,17 +14,25 @@ from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
 
+TEMPLATE_PLACES = (".github", "", "docs")  # in the order that GitHub looks
+TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
+
 
 async def push(ctx: Context) -> None:
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
-    await ctx.branch.push()
-    await ctx.append(ev.BranchPushed(head))
+    try:
+        async with unchanged(ctx):  # a pre-push hook judges the files, so they have to be the commit's
+            await ctx.branch.push()
+    except HookSaidNo as no:
+        await ctx.append(ev.HookRejected("push", no.what, no.output))
+    else:
+        await ctx.append(ev.BranchPushed(head))
 
 
 async def open_pr(ctx: Context) -> None:
     await ctx.append(ev.PrRequested())
-    pr = await ctx.tracker.put_pull_request(texts.proposal(ctx.state))
+    pr = await ctx.tracker.put_pull_request(texts.proposal(ctx.state, await _template(ctx)))
     known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
@@ -38,3 +49,12 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
         await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
         await ctx.append(ev.CommentPosted(step.kind, url))
+
+
+async def _template(ctx: Context) -> str:
+    history, base = ctx.branch.history, ctx.state.work.tip.base
+    for directory in TEMPLATE_PLACES:
+        for name in filter(TEMPLATE.fullmatch, await history.names(base, directory)):
+            if file := await history.file(base, posixpath.join(directory, name)):
+                return file[1]
+    return ""

@@ -15,7 +15,10 @@ from sequantd.workflow.account import DAEMON
 from sequantd.workflow.schedule import schedule
 
 CLOCK_SECONDS = 30  # trio's clock stops while a laptop sleeps, so a deadline is checked against the wall
-CHANGES_THE_QUEUE = (ev.RunEnqueued, ev.RunCompleted, ev.WaitStarted, ev.CancelRequested, ev.PhaseEnded)
+CHANGES_THE_QUEUE = (
+    *(ev.RunEnqueued, ev.RunCompleted, ev.WaitStarted, ev.WaitEnded, ev.CancelRequested, ev.PhaseEnded),
+    *(ev.ServicesStopped, ev.IssueReleased),
+)
 
 
 async def supervise(services: Services, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:

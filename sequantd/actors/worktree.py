@@ -6,9 +6,12 @@ from contextlib import asynccontextmanager
 import trio
 
 from sequantd.actors.context import Context
+from sequantd.errors import HookSaidNo
 from sequantd.forge.texts import commit_message
+from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
 from sequantd.workflow import events as ev
+from sequantd.workflow.names import issue_number
 from sequantd.workflow.results import Tip
 from sequantd.workflow.steps import Commit
 
@@ -16,7 +19,9 @@ RESTORE_SECONDS = 20
 
 
 async def prepare(ctx: Context) -> None:
-    await ctx.append(ev.WorktreeRequested(str(ctx.worktree)))
+    if new := not ctx.branch.files.exists():
+        require_room_for_worktree(ctx.worktree, ctx.services.settings.min_free_disk_mb)
+    await ctx.append(ev.WorktreeRequested(str(ctx.worktree), new))
     found = await ctx.branch.prepare()
     needs_setup = found.created or await _dependencies_changed(ctx, found.tip)
     await ctx.append(ev.WorktreeReady(str(ctx.worktree), found.base_branch, found.tip, needs_setup, found.shared))
@@ -38,11 +43,27 @@ async def recover(ctx: Context) -> None:
     await ctx.append(ev.WorktreeRecovered(needs_setup=effect == "prepare"))
 
 
+async def discard(ctx: Context, *, with_branch: bool) -> str | None:
+    """Returns the ref that holds the work."""
+    branch = ctx.bare_branch
+    await branch.remove_half_made()
+    branch.remove_locks()
+    if ref := await branch.salvage.save():
+        await ctx.append(ev.WorkSaved(ref))
+    await branch.salvage.remove(with_branch=with_branch)
+    await ctx.append(ev.WorktreeRemoved(with_branch))
+    return ref
+
+
 async def commit(ctx: Context, step: Commit) -> None:
-    message = commit_message(step.subject)
+    message = commit_message(step.subject, issue_number(ctx.state.ref))
     await ctx.append(ev.CommitRequested(message.strip()))
-    tip = await ctx.branch.commit(message)
-    await _restore(ctx, tip.head)  # a hook may have changed files without staging them
+    try:
+        tip = await ctx.branch.commit(message)
+    except HookSaidNo as no:
+        await ctx.append(ev.HookRejected("commit", no.what, no.output))
+        return
+    await _restore(ctx, tip.head)  # a hook may change files every time that it runs
     await ctx.append(ev.ChangesCommitted(tip))
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from sequantd.text import clip
 from sequantd.workflow.names import short_name
-from sequantd.workflow.phases import LOOP, QA, SPEC
+from sequantd.workflow.phases import LOOP, PHASES, QA, SPEC
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
@@ -30,6 +30,8 @@ def prompt(state: State, step: RunPhase, instructions: dict[str, str], diff: str
         _check_results(state) if step.phase == QA else _tag("checks", "\n".join(state.run.options.checks)),
         _tag("diff", _clipped(diff, state)),
         _tag("note", _earlier_work(state, step)),
+        _tag("note", _services(state)),
+        _tag("note", _subject(state) if PHASES[step.phase].writes else ""),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -90,8 +92,20 @@ def _clipped(diff: str, state: State) -> str:
 
 def _earlier_work(state: State, step: RunPhase) -> str:
     base = state.work.tip.base
-    if state.work.writing:
+    if state.work.writing and not state.work.writing.report:
         return f"An earlier attempt was cut short. Go on from what it left: see `git status` and `git diff {base}`."
     if state.work.tip.files and step.phase not in (QA, LOOP):
         return f"The branch already holds work on this issue. Build on it: see `git diff {base}`."
     return ""
+
+
+def _services(state: State) -> str:
+    commands = "\n".join(service.up for service in state.run.options.services)
+    return commands and f"These services are running for this worktree. Use them, and leave them running.\n{commands}"
+
+
+def _subject(state: State) -> str:
+    template = state.run.options.conventions.commit_subject
+    if template == "{subject}" or "{subject}" not in template:
+        return ""
+    return f"Your commit_subject takes the place of {{subject}} in `{template}`, so do not repeat the rest of that."

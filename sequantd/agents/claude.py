@@ -14,12 +14,14 @@ from sequantd.agents.claude_conversation import NO_SESSION, Conversation
 from sequantd.agents.claude_messages import crash
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.sign_in import CLAUDE, sign_in
-from sequantd.process.spawn import KEEP, write_wrapper
+from sequantd.process.environment import start_command
+from sequantd.process.spawn import KEEP, START, write_wrapper
 from sequantd.tasks import beside
 from sequantd.text import one_line
-from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
+from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 from sequantd.workflow.reports import Report
 
+BINARY = Path(sdk.__file__).parent / "_bundled" / "claude"
 READING_TOOLS = ("Bash", "Read", "Grep", "Glob")
 EDITING_TOOLS = ("Edit", "Write")
 # Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
@@ -42,7 +44,10 @@ class ClaudeDriver:
         self._wrapper = wrapper
         # Claude Code would try a refused sign-in ten times, for minutes. Only a login can be refreshed, and once.
         self._refreshes = 0 if sign_in(environ).kind == "api_key" else 1
-        write_wrapper(wrapper, Path(sdk.__file__).parent / "_bundled" / "claude")
+        write_wrapper(wrapper, BINARY)
+
+    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+        return [str(BINARY), "--resume", session], select(self._env, ["CLAUDE_CONFIG_DIR", "DISABLE_AUTOUPDATER"])
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         stderr: deque[str] = deque(maxlen=50)
@@ -62,13 +67,14 @@ class ClaudeDriver:
             raise crash(message, "\n".join(stderr)) from error
 
     def _options(self, job: Job, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
-        env = {**self._env, **job.env}
+        start, pinned = start_command(job.wrapper, {name: self._env.get(name) for name in AGENT_ACCOUNT})
+        env = {**self._env, **job.env, **pinned}
         writes = job.phase.writes
         return sdk.ClaudeAgentOptions(
             cli_path=self._wrapper,
             cwd=job.worktree,
             # The SDK adds these to the daemon's whole environment. The launcher passes on only those named.
-            env={**dict.fromkeys(GITHUB_TOKENS, ""), **env, KEEP: " ".join([*env, "CLAUDE_*"])},
+            env={**dict.fromkeys(GITHUB_TOKENS, ""), **env, KEEP: " ".join([*env, "CLAUDE_*"]), START: start},
             system_prompt={"type": "preset", "preset": "claude_code"},
             tools=[*READING_TOOLS, *(EDITING_TOOLS if writes else ())],
             allowed_tools=[*READING_TOOLS, *([INSIDE_WORKTREE] if writes else [])],

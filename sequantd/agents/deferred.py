@@ -17,6 +17,12 @@ class DeferredDriver:
         self._loading = trio.Lock()
 
     async def run(self, job: Job, observer: Observer) -> Answer:
+        return await (await self._loaded()).run(job, observer)
+
+    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+        return await (await self._loaded()).attach(session)
+
+    async def _loaded(self) -> Driver:
         async with self._loading:
             self._driver = self._driver or await trio.to_thread.run_sync(self._load)
-        return await self._driver.run(job, observer)
+        return self._driver

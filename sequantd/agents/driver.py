@@ -20,6 +20,7 @@ class Job:
     resume: bool
     max_cost: float | None = None
     max_turns: int | None = None
+    wrapper: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,6 @@ class Driver(Protocol):
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""
+
+    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+        """The command with which a person goes on in a session, and the variables that it needs to find that."""

@@ -8,7 +8,7 @@ import httpx
 from msgspec import Struct
 
 from sequantd.errors import Outage, Refusal, StepError
-from sequantd.forge.markup import kind_of, splice
+from sequantd.forge.markup import kind_of, splice, with_template
 from sequantd.forge.rest import Rejected, Rest
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
@@ -105,12 +105,20 @@ class GitHubTracker:
             comments = await self._trusted(await self._comments(number))
         except Rejected as error:
             if error.status in (404, 410):
-                remedy = "Check the number, and that the daemon's token can see the repository."
+                remedy = (
+                    "Check the number and the daemon's token; in a fork, name the original as the remote `upstream`."
+                )
                 raise Refusal(f"there is no issue {name} on GitHub", remedy, "not_found") from error
             raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
         body = (reply.body or "").replace("\r\n", "\n")
         labels = tuple(label if isinstance(label, str) else label.name for label in reply.labels)
         return Issue(reply.title, body, parse_criteria(body), labels, comments, reply.html_url)
+
+    async def may_write(self) -> bool:
+        try:
+            return await self._can_write((await self._rest.get("/user", User)).login)
+        except Rejected:
+            return False
 
     async def put_comment(self, number: int, kind: CommentKind, body: str) -> str:
         try:
@@ -149,7 +157,7 @@ class GitHubTracker:
         from_fork = proposal.head_owner.lower() != self._repo.owner.lower()
         body = {
             "title": proposal.title,
-            "body": proposal.body,
+            "body": with_template(proposal.body, proposal.template),
             "head": f"{proposal.head_owner}:{proposal.branch}" if from_fork else proposal.branch,
             "base": proposal.base,
             "draft": proposal.draft,
@@ -182,7 +190,8 @@ class GitHubTracker:
                 continue
             login = comment.user.login
             if login not in trusted:
-                trusted[login] = await self._can_write(login)
+                # Without write access, the daemon's own user could otherwise answer none of its questions.
+                trusted[login] = await self._can_write(login) or await self._is_ours(comment)
             if trusted[login] and len(comment.body) <= budget:
                 budget -= len(comment.body)
                 kept.append(Comment(login, comment.body.replace("\r\n", "\n")))

@@ -7,6 +7,7 @@ from sequantd.text import clip, one_line, printable
 from sequantd.workflow.criteria import MARKDOWN
 
 BODY_LIMIT = 65_536
+TEMPLATE_LIMIT = 20_000
 BEGIN, END = "<!-- sequantd:begin -->", "<!-- sequantd:pr -->"
 BREAK = "\u200b"  # invisible, and ends what GitHub would have parsed
 ACTIVE = re.compile(r"<(?=[!?/A-Za-z])|(?<![A-Za-z0-9])@(?=\w)|&(?=#\w+;|commat;|num;)")
@@ -37,9 +38,12 @@ def code(text: str) -> str:
     return f"{ticks}{padding}{one_line(text).replace('<!--', f'<{BREAK}!--')}{padding}{ticks}"
 
 
-def subject(text: str, limit: int = 200) -> str:
-    """A line for a commit or a title, where an invisible character would do harm of its own."""
-    return CLOSING.sub("refs", one_line(text, limit))
+def subject(text: str, limit: int = 200, own: int | None = None) -> str:
+    """A line for a commit or a title, where an invisible character would do harm. It may close only issue `own`."""
+    text = one_line(text, limit)
+    return CLOSING.sub(
+        lambda word: word[0] if re.match(rf":? #{own or ''}\b(?<!#)", text[word.end() :]) else "refs", text
+    )
 
 
 def marker(name: str, payload: dict[str, object]) -> str:
@@ -64,6 +68,11 @@ def signature(kind: str) -> str:
 def kind_of(body: str | None) -> str | None:
     match = re.search(r"<!-- sequantd:([\w-]+) -->\Z", (body or "").rstrip())
     return match[1] if match else None
+
+
+def with_template(ours: str, template: str) -> str:
+    """The repository's template comes last, where a comment or a fence that it leaves open hides nothing of ours."""
+    return splice(f"{BEGIN}{END}\n\n{clip(template.strip(), TEMPLATE_LIMIT)}", ours) if template.strip() else ours
 
 
 def splice(existing: str, ours: str) -> str:

@@ -2,8 +2,9 @@
 
 from sequantd.forge.markup import BEGIN, END, block, code, document, line, marker, signature, subject
 from sequantd.forge.tracker import Proposal
+from sequantd.workflow.conventions import title
 from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.names import conventional_title, issue_number
+from sequantd.workflow.names import issue_number
 from sequantd.workflow.phases import DEFAULT_PLAN, SPEC
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.state import State
@@ -13,11 +14,11 @@ from sequantd.workflow.verdicts import reservations
 SIGNS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
 
 
-def commit_message(text: str) -> str:
-    return subject(text.strip().partition("\n")[0]) + "\n"
+def commit_message(text: str, issue: int | None = None) -> str:
+    return subject(text.strip().partition("\n")[0], own=issue) + "\n"
 
 
-def proposal(state: State) -> Proposal:
+def proposal(state: State, template: str = "") -> Proposal:
     run, work, review = state.run, state.work, state.review
     assert run.target.head_owner and work.base_branch
     doubts = [line(doubt) for doubt in reservations(state)]
@@ -30,9 +31,9 @@ def proposal(state: State) -> Proposal:
         _section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
         *(_remarks(review, "Findings left open") if review else ()),
     ]
-    title = subject(conventional_title(state.ref, run.issue), 250)
-    body = document(parts, END)
-    return Proposal(run.target.head_owner, run.target.branch, work.base_branch, title, body, run.options.draft)
+    heading, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
+    head = (run.target.head_owner, run.target.branch)
+    return Proposal(*head, work.base_branch, heading, body, run.options.draft, template)
 
 
 def comment(state: State, step: PostComment) -> str:
@@ -74,7 +75,7 @@ def _stopped(state: State, ending: Finish) -> str:
     if ending.error is None:
         where = f" See {state.work.pr.url}" if state.work.pr else ""
         return document([f"The work had stopped, and has since gone on.{where}"], signature("stopped"))
-    retry = code("sequantctl resume" if ending.error.resumable else f"sequantctl retry {issue_number(state.ref)}")
+    retry = code(ending.error.command(str(issue_number(state.ref))))
     asked = ending.error.category == "question"
     parts = [
         f"## Work stopped: {ending.status} ({ending.error.category})",

@@ -16,6 +16,7 @@ class Proposal:
     title: str
     body: str
     draft: bool
+    template: str = ""  # the repository's, for a pull request that is new
 
 
 class Tracker(Protocol):
@@ -23,6 +24,9 @@ class Tracker(Protocol):
 
     async def read_issue(self, number: int) -> Issue:
         """Raises `Refusal` unless it is an open issue."""
+
+    async def may_write(self) -> bool:
+        """Whether the token's user has write access."""
 
     async def put_comment(self, number: int, kind: CommentKind, body: str) -> str:
         """Make ours of this kind say `body`, and return its URL."""

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sequantd.errors import StepError
+from sequantd.errors import Outage, StepError
+from sequantd.git import committing, submodules
 from sequantd.git.checkout import Checkout
 from sequantd.git.combining import Combiner
 from sequantd.git.command import Git
 from sequantd.git.files import Files
 from sequantd.git.history import History
-from sequantd.git.remote import Remote
+from sequantd.git.remote import LacksHistory, Remote
+from sequantd.git.salvage import Salvage
+from sequantd.git.seal import Seal, foreign_changes
+from sequantd.git.signing import Signer
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
+from sequantd.workflow.phases import SPEC
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
 
@@ -44,13 +49,25 @@ class Branch:
         self.files = Files(git, path, self._name)
         self.combiner = Combiner(self.files)
         self.history = History(self._checkout.common_dir)
+        self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
+        signs, signs_off = self._target.signs, self._options.conventions.sign_off
+        self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, self._target.push_remote)
+
+    async def base(self) -> tuple[str, str]:
+        """The base branch, and where it is now."""
+        await self.remove_half_made()
+        return await self._fetch_base(self._options.base or self._work.base_branch)
 
     async def prepare(self) -> Prepared:
-        await self.remove_half_made()
-        base_branch, base = await self._fetch_base(self._options.base or self._work.base_branch)
+        base_branch, base = await self.base()
         published, theirs = await self._fetch_branch()
         shared = self._work.shared or theirs
-        created = await ensure_worktree(self._checkout, self.files.path, self._name, published or base)
+        if self._options.phases != (SPEC,):
+            await self._signer.probe(base)
+            if self._options.pr:
+                await self._push_remote.probe(base, self._name)
+        start = base if self._work.starts_over and not shared else published or base
+        created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         head = await self._head_of_idle_worktree()
         if not self._work.writing and published and theirs and not await self.history.contains(head, published):
             head = await self.combiner.merge(published, f"the commits on the remote {self._name}")
@@ -60,31 +77,49 @@ class Branch:
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
         if fork != base and (head == fork or other_base) and not self._work.writing:
             head, fork = await self.combiner.rebase(fork, base, base_branch), base
-        self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy))
+        if not self._work.writing:
+            head = await self._signer.complete(head, fork)
+        if created or not self._work.writing:
+            await submodules.bring_in_step(self.files.git, self.files.path)
+        self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy + self._hooks))
         return Prepared(base_branch, await self.tip(head, fork), created, shared)
 
     async def stage(self) -> str:
         """Stage what a writing phase changed, and return the tree."""
         now, tip = await self.files.snapshot(), self._work.tip
-        self._require_no_operation()
+        self.require_no_operation()
         if not await self.history.contains(now.head, tip.base if now.on_branch else tip.head):
             message = "The agent left the worktree on a commit that is not built on the work so far."
             raise StepError("environment", message, f"Put {self.files.path} back on {self._name} at {tip.head[:12]}")
         return await self.files.stage(now, self._work.writing.since if self._work.writing else tip.head)
 
     async def commit(self, message: str) -> Tip:
+        if edited := await submodules.edited(self.files.git, self.files.path):
+            why = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
+            raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
+        await self._replace_hooks()
         tree, before = await self.stage(), await self.files.head()
         if tree != await self.history.tree(before):
-            await self.files.commit(message)
+            await committing.commit(self.files, tree, message, sign_off=self._options.conventions.sign_off)
         head, base = await self.files.head(), self._work.tip.base
         if before != self._work.tip.head and self._target.remote:  # it may have pulled in more of the base
             tracking = f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
             known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
             common = known and await self.history.merge_base(head, known)
             base = common if common and await self.history.contains(common, base) else base
-        return await self.tip(head, base)
+        return await self.tip(await self._signer.complete(head, base), base)
 
     async def update(self) -> Updated:
+        done = await self._update()
+        if done.tip.head != self._work.tip.head:
+            try:
+                await submodules.bring_in_step(self.files.git, self.files.path)
+            except (Outage, StepError):
+                await self.combiner.undo(self._work.tip.head)
+                raise
+        return done
+
+    async def _update(self) -> Updated:
         await self.remove_half_made()
         await self.require_untouched()
         head, base = self._work.tip.head, self._work.tip.base
@@ -123,7 +158,17 @@ class Branch:
             raise StepError("environment", message)
 
     async def push(self) -> None:
-        remote, head = self._remote(self._target.push_remote), self._work.tip.head
+        await self._signer.require_signed(self._work.tip.head, self._work.tip.base)
+        await self._replace_hooks()
+        try:
+            await self._push()
+        except LacksHistory:
+            assert self._target.remote and self._work.base_branch
+            await Remote(self._checkout, self._target.remote).deepen(self._work.base_branch)
+            await self._push()
+
+    async def _push(self) -> None:
+        remote, head = self._push_remote, self._work.tip.head
         there = (await remote.tips(self._name)).branches.get(self._name)
         if there == head:
             return
@@ -136,22 +181,35 @@ class Branch:
             raise StepError("conflict", message)
 
     @asynccontextmanager
-    async def base_worktree(self) -> AsyncIterator[Path]:
+    async def base_worktree(self, commit: str) -> AsyncIterator[Files]:
         path = self.files.path.with_name(f"{self.files.path.name}.base")
-        async with scratch_worktree(self._checkout, path, self._work.tip.base):
+        async with scratch_worktree(self._checkout, path, commit):
+            await submodules.bring_in_step(self.files.git, path)
             await copy_in(self._checkout, path, self._options.copy)
-            yield path
+            yield Files(self.files.git, path, "")
 
     async def tip(self, head: str, base: str) -> Tip:
         return Tip(head, base, len(await self.history.changed_paths(base, head)))
 
-    def _remote(self, name: str | None) -> Remote:
-        assert name is not None
-        return Remote(self._checkout, name)
+    @property
+    def _push_remote(self) -> Remote:
+        assert self._target.push_remote
+        return Remote(self._checkout, self._target.push_remote, self._target.has_push_url)
+
+    @property
+    def _hooks(self) -> tuple[str, ...]:
+        """A relative `core.hooksPath` is looked for in each worktree, and git tracks none of husky's."""
+        path = self._target.hooks
+        return (path,) if path and not path.startswith(("/", "~", "../", ".git/")) and path != "." else ()
+
+    async def _replace_hooks(self) -> None:
+        """After a `git clean`, git would skip them in silence."""
+        if names := await copy_in(self._checkout, self.files.path, self._hooks):
+            self.files.note_copied(names)
 
     async def _fetch_base(self, name: str | None) -> tuple[str, str]:
         if self._target.remote:
-            remote = self._remote(self._target.remote)
+            remote = Remote(self._checkout, self._target.remote)
             tips = await remote.tips(*filter(None, [name]))
             if name is None and tips.default:
                 return tips.default, await remote.fetch(tips.default)
@@ -166,7 +224,7 @@ class Branch:
         """The remote branch's tip, and whether someone else pushed it."""
         if not (self._options.pr or self._work.our_pushes):
             return None, False
-        remote = self._remote(self._target.push_remote)
+        remote = self._push_remote
         if self._name not in (await remote.tips(self._name)).branches:
             return None, False
         there = await remote.fetch(self._name)
@@ -192,18 +250,17 @@ class Branch:
     async def _head_of_idle_worktree(self) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
         where, now = self.files.path, await self.files.snapshot()
-        self._require_no_operation()
+        self.require_no_operation()
         if self._work.writing:
             return now.head
         if not now.on_branch:
             message = "The worktree is no longer on its branch."
             raise StepError("environment", message, f"Switch {where} back to {self._name}")
         if now.dirty:
-            message = "The worktree has uncommitted changes that the daemon did not make."
-            raise StepError("environment", message, f"Commit or discard them in {where}")
+            raise foreign_changes(where, [])
         return now.head
 
-    def _require_no_operation(self) -> None:
+    def require_no_operation(self) -> None:
         if operation := self.files.operation():
             message = f"A {operation} is under way in the worktree."
             raise StepError("conflict", message, f"Finish or abort it in {self.files.path}")

@@ -1,10 +1,14 @@
 """The user's own checkout, which is only ever read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sequantd.errors import Refusal
 from sequantd.git.command import Git, reason
+from sequantd.process.environment import Environment
+from sequantd.workflow.issue import Target
+
+OF_INTEREST = r"^(remote\.(.*\.(push)?url|pushdefault)|core\.hookspath|commit\.gpgsign|gpg\..*)$"
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,7 @@ class Checkout:
     root: Path
     common_dir: Path
     remotes: dict[str, str] = field(default_factory=dict)  # the URLs as configured
+    config: dict[str, str] = field(default_factory=dict)  # the keys that `OF_INTEREST` matches
 
     @classmethod
     async def find(cls, git: Git, directory: Path) -> "Checkout":
@@ -26,18 +31,43 @@ class Checkout:
             why = "" if "not a git repository" in reason(done) else f" ({reason(done)})"
             raise Refusal(f"{directory} is not a git repository{why}", remedy)
         root, common_dir = done.stdout.decode(errors="replace").splitlines()
-        listed = await git.ask(directory, "config", "--get-regexp", r"^remote\..*\.url$") or ""
-        pairs = (line.partition(" ") for line in reversed(listed.splitlines()))  # a remote's first URL counts
-        remotes = {key.removeprefix("remote.").removesuffix(".url"): url for key, _, url in pairs}
-        return cls(git, Path(root), Path(common_dir).resolve(), remotes)
+        listed = await git.ask(directory, "config", "-z", "--get-regexp", OF_INTEREST) or ""
+        entries = (entry.partition("\n") for entry in listed.split("\0")[:-1])
+        pairs = [(key, value if has_value else "true") for key, has_value, value in entries]
+        urls = (pair for pair in reversed(pairs) if pair[0].endswith(".url"))  # a remote's first URL counts
+        remotes = {key.removeprefix("remote.").removesuffix(".url"): url for key, url in urls}
+        return cls(git, Path(root), Path(common_dir).resolve(), remotes, dict(pairs))
+
+    def within(self, target: Target) -> "Checkout":
+        return replace(self, git=self.git.within(target, Environment()))
+
+    @property
+    def signs(self) -> bool:
+        return self.config.get("commit.gpgsign", "").lower() not in ("", "false", "no", "off", "0")
+
+    @property
+    def gpg(self) -> str | None:
+        """The program that signs, if it is GnuPG."""
+        program = self.config.get("gpg.openpgp.program") or self.config.get("gpg.program", "gpg")
+        openpgp = self.signs and self.config.get("gpg.format", "openpgp") == "openpgp"
+        return program if openpgp and Path(program).name in ("gpg", "gpg2") else None
+
+    def push_remote(self, otherwise: str) -> str:
+        chosen = self.config.get("remote.pushdefault")
+        if chosen and chosen not in self.remotes:
+            raise Refusal(f"remote.pushDefault names {chosen!r}, which is no remote", "Mend it with `git config`.")
+        return chosen or ("origin" if "origin" in self.remotes else otherwise)
+
+    def push_url(self, remote: str) -> str | None:
+        return self.config.get(f"remote.{remote}.pushurl")
 
     @property
     def main_remote(self) -> str | None:
         return next((name for name in ("upstream", "origin", *sorted(self.remotes)) if name in self.remotes), None)
 
-    async def rewritten_url(self, remote: str) -> str:
+    async def rewritten_url(self, remote: str, *, pushing: bool = False) -> str:
         """The URL after `insteadOf`."""
-        return await self.git.run(self.root, "remote", "get-url", "--", remote)
+        return await self.git.run(self.root, "remote", "get-url", *["--push"] * pushing, "--", remote)
 
     async def current_branch(self) -> str | None:
         name = await self.git.ask(self.root, "rev-parse", "--symbolic-full-name", "HEAD")

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import trio
 
 from sequantd.errors import StepError
-from sequantd.git.command import REFLOG_ACTION, reason, said
+from sequantd.git.command import REFLOG_ACTION, said
 from sequantd.git.files import OPERATIONS, Files, Snapshot
+from sequantd.git.remote import check
+from sequantd.git.signing import raise_if_locked
 
 ABORT_SECONDS = 20
 PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
@@ -23,7 +25,7 @@ class Combiner:
         return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
 
     async def merge(self, commit: str, what: str) -> str:
-        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what}", commit)
+        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what} into {self.files.branch}", commit)
 
     async def abandon(self) -> str | None:
         """Forget an operation of ours that was killed, which git itself may be unable to abort. Returns its start."""
@@ -64,7 +66,8 @@ class Combiner:
             if done is None or done.returncode:
                 await self._abort(before)
         if not paths:
-            raise StepError("environment", f"git {command[0]} failed.", f"Mend this: {reason(done)}", said(done))
+            raise_if_locked(done)
+            check(done, f"git {command[0]} failed", "environment")
         message = f"The branch conflicts with {what} in {', '.join(paths[:20])}. The {command[0]} was aborted."
         raise StepError("conflict", message, f"{command[0].capitalize()} by hand in {where}", said(done))
 

@@ -1,10 +1,11 @@
 """Running the git binary, which never prompts."""
 
+import copy
 import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -13,13 +14,19 @@ import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
 from sequantd.process.disk import require_room
+from sequantd.process.environment import Environment
 from sequantd.process.spawn import capture, launched
 from sequantd.text import excerpt, one_line
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
+from sequantd.workflow.issue import Target
 
 TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
-NETWORK = {"fetch", "ls-remote", "push"}
-QUERIES = {"config", "diff", "hash-object", "log", "ls-files", "remote", "rev-parse", "status", "var"}
+NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
+SIGNS_IN = {*NETWORK, "diff", "merge", "rebase", "worktree"}  # these fetch what a partial clone or LFS lacks
+RUNS_HOOKS = {"commit", "merge", "push", "rebase"}
+QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
+UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
+GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 REFLOG_ACTION = "sequantd"
 UNATTENDED = {
@@ -35,15 +42,46 @@ CONFIG = (
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"),  # no background work
     *("-c", "core.logAllRefUpdates=true"),  # recovery reads the reflog
     *("-c", "rebase.updateRefs=false"),  # it would move other branches of the user's
+    *("-c", "submodule.recurse=false"),  # submodules are brought in step separately
 )
 
 
 class Git:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._env = select(environ, EVERY_CHILD, GIT) | UNATTENDED
+    def __init__(self, environ: Mapping[str, str], ssh_agent: Path, token: Callable[[str], Awaitable[str]]) -> None:
+        self._env = select(environ, EVERY_CHILD, GIT)
+        self._ssh_agent, self._token = ssh_agent, token
+        self._project = Environment()
+        self._config: tuple[str, ...] = CONFIG
+        self._https_host: str | None = None
         self._tokens = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
+
+    def within(self, target: Target, project: Environment) -> "Git":
+        """The same git, as one repository's settings want it."""
+        config = []
+        if target.gpg:
+            config.append(f"gpg.openpgp.program={UNATTENDED_GPG}")
+            project = project.plus({"SEQUANTD_GPG": target.gpg})
+        if target.hooks and target.hooks.startswith("../"):  # beside the checkout, where a worktree would not look
+            config.append(f"core.hooksPath={Path(target.checkout, target.hooks)}")
+        if https := target.https:
+            helper = f"credential.https://{https.host}.helper"
+            config += [f"{helper}=", f"{helper}={GIVE_TOKEN}"]  # the first keeps the token out of the user's helpers
+            config += [
+                f"url.{new}.{key}={old}" for old, new in https.instead_of for key in ("insteadOf", "pushInsteadOf")
+            ]
+        git = copy.copy(self)
+        git._project, git._https_host = project, https.host if https else None
+        git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
+        return git
+
+    def use_ssh_agent(self, socket: Path) -> None:
+        """Under systemd the daemon may have none of its own. A link keeps it over a restart."""
+        with suppress(OSError):
+            if socket.is_socket() and self._ssh_agent.resolve() != socket.resolve():
+                self._ssh_agent.unlink(missing_ok=True)
+                self._ssh_agent.symlink_to(socket)
 
     def lock(self, common_dir: Path) -> trio.Lock:
         """Held for fetches and worktree changes, which fail on each other's lock files."""
@@ -55,9 +93,13 @@ class Git:
             if lock.stat().st_mtime < self._started:
                 lock.unlink()
 
-    async def attempt(self, cwd: Path, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
-        command = ["git", *CONFIG, *args]
-        env = self._env | self._tokens if args[0] in NETWORK else self._env
+    async def attempt(
+        self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}, config: Sequence[str] = ()
+    ) -> CompletedProcess[bytes]:
+        command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
+        if args[0] in RUNS_HOOKS and "--no-verify" not in args:
+            command = self._project.wrap(command)
+        env = {**await self._variables(args[0]), **env}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
                 done = await capture(command if args[0] in QUERIES else launched(command), cwd, env, stdin)
@@ -72,14 +114,22 @@ class Git:
         late = f"git {args[0]} did not finish in {TIMEOUT_SECONDS // 60} minutes"
         raise Outage(late) if args[0] in NETWORK else StepError("timeout", f"{late}.")
 
-    async def raw(self, cwd: Path, *args: str, stdin: bytes = b"") -> bytes:
-        done = await self.attempt(cwd, *args, stdin=stdin)
+    async def _variables(self, verb: str) -> dict[str, str]:
+        env = dict(self._env)
+        if os.path.exists(self._ssh_agent):  # noqa: PTH110 (False on any error)
+            env["SSH_AUTH_SOCK"] = str(self._ssh_agent.readlink())
+        if verb in SIGNS_IN:
+            env |= {"SEQUANTD_TOKEN": await self._token(self._https_host)} if self._https_host else self._tokens
+        return {**env, **self._project.variables, **UNATTENDED}
+
+    async def raw(self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        done = await self.attempt(cwd, *args, stdin=stdin, env=env)
         if done.returncode:
             raise StepError("environment", f"git {args[0]} failed.", f"Mend this: {reason(done)}", said(done))
         return done.stdout
 
-    async def run(self, cwd: Path, *args: str) -> str:
-        return os.fsdecode(await self.raw(cwd, *args)).removesuffix("\n")
+    async def run(self, cwd: Path, *args: str, env: Mapping[str, str] = {}) -> str:
+        return os.fsdecode(await self.raw(cwd, *args, env=env)).removesuffix("\n")
 
     async def ask(self, cwd: Path, *args: str) -> str | None:
         """The output, or None where git answers "no" by failing."""

@@ -1,12 +1,14 @@
-"""The files in an issue's worktree: what changed, committing it, and undoing what should not have."""
+"""The files in an issue's worktree: what changed, staging it, and undoing what should not have."""
 
 import os
 import shutil
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import StepError
-from sequantd.git.command import Git, reason, said
+from sequantd.git.command import Git
 
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
@@ -71,12 +73,13 @@ class Files:
         await self.git.run(self.path, "reset", "-q", head)
         return True, kept
 
-    async def discard_unstaged(self, patch: Path) -> bool:
+    async def discard_unstaged(self, patch: Path | None) -> bool:
         """Put the tracked files back to the index, saving any difference as a patch. True if there was one."""
         changes = await self.git.raw(self.path, "diff", "--binary", "--ignore-submodules=all", *PLAIN_DIFF)
-        if changes:
+        if changes and patch:
             patch.parent.mkdir(parents=True, exist_ok=True)
             patch.write_bytes(changes)
+        if changes:
             await self.git.run(self.path, "restore", ":/")
         return bool(changes)
 
@@ -98,25 +101,46 @@ class Files:
     async def stage(self, now: Snapshot, since: str) -> str:
         """Stage what a phase changed after the commit `since`, and return the tree."""
         await self._return_to_branch(now)
-        copied = self._noted(COPIED)
+        copied = self.copied
         if now.head != since and copied:
             options = ("-z", "--format=", "--name-only", "--no-renames")
             if copied & _paths(await self.git.raw(self.path, "log", *options, f"{since}..HEAD")):
                 # The agent committed a copied file. Its changes stay, but not in commits that hold a secret.
                 await self.git.run(self.path, "reset", "-q", "--soft", since)
 
-        left_out = self._noted(UNTRACKED) | copied
+        left_out = self.left_out
         listed = await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
         await self._update_index(_paths(listed) - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
         return await self.git.run(self.path, "write-tree")
 
-    async def commit(self, message: str) -> None:
-        done = await self.git.attempt(self.path, "commit", "-q", "--file=-", stdin=message.encode())
-        if done.returncode == 128:
-            raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
-        if done.returncode:
-            raise StepError("hook_failure", "A git hook rejected the commit.", "Mend the worktree", said(done))
+    async def stage_tracked(self) -> bool:
+        """True if any tracked file differed from the index."""
+        changed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified"))
+        await self._update_index(changed, "--remove")
+        return bool(changed)
+
+    async def uncommitted(self) -> set[bytes]:
+        """Every path that differs from HEAD, or is neither tracked nor ignored."""
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+        return {line[3:] for line in _paths(await self.git.raw(self.path, "status", *options))}
+
+    async def tree_without(self, left_out: set[bytes]) -> str:
+        """The files as they are, as a tree. The index is not touched."""
+        with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
+            env = {"GIT_INDEX_FILE": shutil.copy2(self.git_dir / "index", scratch)}
+            await self._update_index(await self.uncommitted() - left_out, "--add", "--remove", "--replace", env=env)
+            await self._update_index(left_out, "--force-remove", env=env)
+            return await self.git.run(self.path, "write-tree", env=env)
+
+    @property
+    def copied(self) -> set[bytes]:
+        return self._noted(COPIED)
+
+    @property
+    def left_out(self) -> set[bytes]:
+        """What no commit of ours takes in."""
+        return self._noted(UNTRACKED) | self.copied
 
     async def diff(self, base: str, head: str) -> str:
         """A list of all changed files, then the patch without those that a tool generates."""
@@ -141,9 +165,10 @@ class Files:
     def _noted(self, name: str) -> set[bytes]:
         return _paths((self.git_dir / name).read_bytes()) if (self.git_dir / name).exists() else set()
 
-    async def _update_index(self, paths: set[bytes], *how: str) -> None:
+    async def _update_index(self, paths: set[bytes], *how: str, env: Mapping[str, str] = {}) -> None:
         if paths:
-            await self.git.raw(self.path, "update-index", *how, "-z", "--stdin", stdin=b"\0".join(sorted(paths)))
+            listed = b"\0".join(sorted(paths))
+            await self.git.raw(self.path, "update-index", *how, "-z", "--stdin", stdin=listed, env=env)
 
     async def _return_to_branch(self, now: Snapshot) -> None:
         """After an agent switched branches: this moves no branch and changes no file."""

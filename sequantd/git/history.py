@@ -3,6 +3,7 @@
 import posixpath
 import stat
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +12,23 @@ from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_store import tree_lookup_path
-from dulwich.objects import Blob, Commit, ObjectID
+from dulwich.objects import Blob, Commit, ObjectID, Tree, format_timezone
 from dulwich.repo import Repo, UnsupportedExtension
 
 from sequantd.errors import StepError
 
 T = TypeVar("T")
 MAX_LINKS = 5
+
+
+@dataclass(frozen=True)
+class Recorded:
+    tree: str
+    parents: list[str]
+    author: str
+    date: str
+    message: str
+    signed: bool
 
 
 class History:
@@ -48,6 +59,29 @@ class History:
     async def has_merges(self, head: str, base: str) -> bool:
         def question(repo: Repo) -> bool:
             return any(len(entry.commit.parents) > 1 for entry in repo.get_walker([_id(head)], [_id(base)]))
+
+        return await self._ask(question)
+
+    async def commit(self, sha: str) -> Recorded:
+        found = await self._ask(lambda repo: repo[_id(sha)])
+        assert isinstance(found, Commit)
+        encoding = (found.encoding or b"utf-8").decode()
+        return Recorded(
+            found.tree.decode(),
+            [parent.decode() for parent in found.parents],
+            found.author.decode(encoding, "replace"),
+            f"@{found.author_time} {format_timezone(found.author_timezone).decode()}",
+            found.message.decode(encoding, "replace"),
+            bool(found.gpgsig),
+        )
+
+    async def names(self, commit: str, directory: str) -> list[str]:
+        def question(repo: Repo) -> list[str]:
+            try:
+                tree = repo[tree_lookup_path(repo.__getitem__, _tree(repo, commit), directory.encode())[1]]
+            except (KeyError, NotTreeError):
+                return []
+            return [name.decode(errors="replace") for name in tree] if isinstance(tree, Tree) else []
 
         return await self._ask(question)
 

@@ -1,5 +1,6 @@
 """Talking to a remote, and telling an outage from a refusal."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,17 +8,20 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.errors import Outage, StepError
+from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import reason, said
 from sequantd.workflow.failures import Category
 
 LIST_SECONDS = 120
-NO_PROMPT = "Give git access that works without a prompt"
+NO_PROMPT = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
+NO_WRITING = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
+NO_REPOSITORY = "does not appear to be a git repository"
+READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
 REFUSED = re.compile(
-    r"permission denied \(|permission to \S+ denied|authentication failed|could not read (username|password)"
+    r"permission denied \(|authentication failed|could not read (username|password)"
     r"|host key verification failed|returned error: 40[13]|repository .*not found"
-    r"|marked as read only|SAML SSO|too many authentication failures",
+    r"|marked as read only|SAML SSO|too many authentication failures|authorization error",
     re.I,
 )
 UNREACHABLE = re.compile(
@@ -32,6 +36,10 @@ BROKE_OFF = re.compile(
 )
 
 
+class LacksHistory(StepError):
+    """A push from a shallow clone to a fork that is behind."""
+
+
 @dataclass(frozen=True)
 class Tips:
     default: str | None
@@ -42,13 +50,14 @@ class Tips:
 class Remote:
     checkout: Checkout
     name: str
+    has_push_url: bool = False  # then what is read has to come from there too
 
     async def tips(self, *branches: str) -> Tips:
         """Where the given branches are right now, and which branch is the default."""
         refs = [f"refs/heads/{branch}" for branch in branches]
         with trio.move_on_after(LIST_SECONDS) as scope:
             done = await self.checkout.git.attempt(
-                self.checkout.root, "ls-remote", "--symref", "--", self.name, "HEAD", *refs
+                self.checkout.root, "ls-remote", "--symref", "--", await self._address(), "HEAD", *refs
             )
         if scope.cancelled_caught:
             raise Outage(f"the remote {self.name} does not answer")
@@ -68,31 +77,72 @@ class Remote:
         async with self.checkout.git.lock(self.checkout.common_dir):
             self.checkout.git.remove_if_stale(self.checkout.common_dir / f"{tracking}.lock")
             done = await self.checkout.git.attempt(
-                self.checkout.root, "fetch", *options, "--", self.name, f"+refs/heads/{branch}:{tracking}"
+                self.checkout.root, "fetch", *options, "--", await self._address(), f"+refs/heads/{branch}:{tracking}"
             )
             self._check(done, "fetch from", "environment")
             return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
+    async def probe(self, commit: str, branch: str) -> None:
+        """Fail now as a push would later. A dry run signs in, and sends nothing."""
+        options = ("-q", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+        with trio.move_on_after(LIST_SECONDS):
+            done = await self.checkout.git.attempt(
+                self.checkout.root, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}"
+            )
+            if not _answered(done, branch):  # which it has, if it only says that the branch is elsewhere
+                self._check(done, "push to", "environment")
+            return
+        raise Outage(f"the remote {self.name} does not answer")
+
     async def push(self, worktree: Path, commit: str, branch: str, replacing: str | None) -> None:
         """From the worktree, so that a pre-push hook sees the work."""
+        git = self.checkout.git
+        # LFS's own hook would do this too, but its failure is nothing that an agent could mend.
+        if (self.checkout.common_dir / "lfs/objects").is_dir():
+            done = await git.attempt(worktree, "lfs", "push", self.name, branch)
+            self._check(done, "push large files to", "pr_creation", no_hook=True)
         # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
         lease = [f"--force-with-lease=refs/heads/{branch}:{replacing}"] if replacing else []
-        options = ("-q", "--no-follow-tags", "--recurse-submodules=no", *lease)
-        done = await self.checkout.git.attempt(
-            worktree, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}"
-        )
+        options = ("-q", "--no-follow-tags", "--recurse-submodules=check", *lease)
+        done = await git.attempt(worktree, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}")
+        if done.returncode == 1 and not (_answered(done, branch) or BROKE_OFF.search(said(done))):
+            hook = await git.run(worktree, "rev-parse", "--git-path", "hooks/pre-push")
+            if os.access(worktree / hook, os.X_OK):
+                raise HookSaidNo(commit, re.sub(r"\n?error: failed to push some refs to .*", "", said(done)))
+        if done.returncode and "(shallow update not allowed)" in said(done):
+            raise LacksHistory("environment", "The remote lacks history that this shallow clone lacks too.")
         self._check(done, "push to", "pr_creation")
 
-    def _check(self, done: CompletedProcess[bytes], verb: str, category: Category) -> None:
-        if done.returncode == 0:
-            return
-        failed = f"git could not {verb} the remote {self.name}"
-        # 128 is git's own failure. With 1, the output may be a pre-push hook's, and could say anything.
-        if done.returncode == 128 and REFUSED.search(said(done)):
-            raise StepError("auth", f"{failed}: {_what_was_refused(said(done))}.", NO_PROMPT, said(done))
-        if (done.returncode == 128 and UNREACHABLE.search(said(done))) or BROKE_OFF.search(said(done)):
-            raise Outage(f"{failed}: {reason(done)}")
-        raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", said(done))
+    async def deepen(self, branch: str) -> None:
+        options = ("-q", "--unshallow", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        async with self.checkout.git.lock(self.checkout.common_dir):
+            done = await self.checkout.git.attempt(self.checkout.root, "fetch", *options, "--", self.name, branch)
+        self._check(done, "fetch from", "environment")
+
+    async def _address(self) -> str:
+        return await self.checkout.rewritten_url(self.name, pushing=True) if self.has_push_url else self.name
+
+    def _check(self, done: CompletedProcess[bytes], verb: str, category: Category, *, no_hook: bool = False) -> None:
+        check(done, f"git could not {verb} the remote {self.name}", category, no_hook=no_hook)
+
+
+def check(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:
+    """Raise what a command that may have used the network failed of, if it failed."""
+    if done.returncode == 0:
+        return
+    # 128 is git's own failure. With 1, the output may be a hook's, and could say anything.
+    output, own = said(done), no_hook or done.returncode == 128
+    if own and READ_ONLY.search(output):
+        raise StepError("auth", f"{failed}: the account may not write there.", NO_WRITING, output)
+    if own and REFUSED.search(output):
+        raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", NO_PROMPT, output)
+    if (own and UNREACHABLE.search(output) and NO_REPOSITORY not in output) or BROKE_OFF.search(output):
+        raise Outage(f"{failed}: {reason(done)}")
+    raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", output)
+
+
+def _answered(done: CompletedProcess[bytes], branch: str) -> bool:
+    return bool(re.search(rf"^ ?! \[.* -> {re.escape(branch)} ", said(done), re.M))
 
 
 def _what_was_refused(output: str) -> str:

@@ -10,6 +10,7 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
+from sequantd.git.remote import check
 
 REMOVE_SECONDS = 20
 
@@ -28,8 +29,7 @@ async def remove_half_made(checkout: Checkout, ours: Path) -> None:
 
 async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: str) -> bool:
     """Have a worktree of `branch` at `path`, making the branch at `start` if need be. True if it is new."""
-    git, root = checkout.git, checkout.root
-    async with git.lock(checkout.common_dir):
+    async with checkout.git.lock(checkout.common_dir):
         listed = await _list(checkout)
         if path in listed:
             if path.exists():
@@ -38,15 +38,25 @@ async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: st
         if path.exists() and any(path.iterdir()):
             message = "The worktree's directory exists, but git does not know it."
             raise StepError("environment", message, f"Move {path} away")
-        for other, lines in listed.items():
-            if other != path and f"branch refs/heads/{branch}" in lines:
-                message = f"The branch {branch} is checked out in another worktree."
-                raise StepError("environment", message, f"Switch {other} to another branch")
+        _require_unused(branch, {other: lines for other, lines in listed.items() if other != path})
         if await checkout.branch_tip(branch):
-            await git.run(root, "worktree", "add", "-q", str(path), branch)
+            await _add(checkout, path, branch)
         else:
-            await git.run(root, "worktree", "add", "-q", "--no-track", "-b", branch, str(path), start)
+            await _add(checkout, path, start, "--no-track", "-b", branch)
     return True
+
+
+async def remove_worktree(checkout: Checkout, path: Path) -> None:
+    async with checkout.git.lock(checkout.common_dir):
+        if path in await _list(checkout):
+            await _remove(checkout, path)
+
+
+async def delete_branch(checkout: Checkout, branch: str) -> None:
+    """`git branch -D` would rewrite the user's config."""
+    async with checkout.git.lock(checkout.common_dir):
+        _require_unused(branch, await _list(checkout))
+        await checkout.git.run(checkout.root, "update-ref", "-d", f"refs/heads/{branch}")
 
 
 @asynccontextmanager
@@ -56,7 +66,7 @@ async def scratch_worktree(checkout: Checkout, path: Path, commit: str) -> Async
     async with lock:
         if path in await _list(checkout):
             await _remove(checkout, path)
-        await checkout.git.run(checkout.root, "worktree", "add", "-q", "--detach", str(path), commit)
+        await _add(checkout, path, commit, "--detach")
     try:
         yield
     finally:
@@ -85,6 +95,20 @@ async def copy_in(checkout: Checkout, worktree: Path, paths: tuple[str, ...]) ->
     return await trio.to_thread.run_sync(copy, listed.split(b"\0"))
 
 
+def _require_unused(branch: str, worktrees: dict[Path, list[str]]) -> None:
+    for path, lines in worktrees.items():
+        if f"branch refs/heads/{branch}" in lines:
+            message = f"The branch {branch} is checked out in another worktree."
+            raise StepError("environment", message, f"Switch {path} to another branch")
+
+
+async def _add(checkout: Checkout, path: Path, commit: str, *options: str) -> None:
+    """git takes a worktree back if it fails, but not if only its post-checkout hook does, as one may before setup."""
+    done = await checkout.git.attempt(checkout.root, "worktree", "add", "-q", *options, str(path), commit)
+    if done.returncode < 0 or done.returncode > 128 or not (path / ".git").is_file():
+        check(done, "git could not make the worktree", "environment")
+
+
 async def _list(checkout: Checkout) -> dict[Path, list[str]]:
     listed = await checkout.git.run(checkout.root, "worktree", "list", "--porcelain")
     blocks = (block.splitlines() for block in listed.strip().split("\n\n"))
@@ -92,6 +116,6 @@ async def _list(checkout: Checkout) -> dict[Path, list[str]]:
 
 
 async def _remove(checkout: Checkout, path: Path) -> None:
-    # git refuses a directory that lacks its `.git` file, as a half-removed one may.
+    # git refuses a directory that lacks its `.git` file, as a half-removed one may, or that has submodules.
     await trio.to_thread.run_sync(lambda: shutil.rmtree(path, ignore_errors=True))
     await checkout.git.attempt(checkout.root, "worktree", "remove", "--force", "--force", str(path))

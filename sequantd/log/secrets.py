@@ -1,12 +1,10 @@
 """Masking secrets, since nothing can be taken out of the log afterwards."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, select
+from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, secrets_in, select
 
-SECRET_NAME = re.compile(r"_(TOKEN|KEY|SECRET|PASSWORD)$")
 SHORTEST = 8  # masking a shorter value would mangle ordinary words
 # The fields of events that hold prose or output. Masking a command, a path or a branch would change what is run.
 FREE_TEXT = {
@@ -16,13 +14,12 @@ FREE_TEXT = {
 
 
 class Secrets:
-    """The daemon's tokens and the agent's. No child is given any other, so no other can come back in its output."""
+    """The daemon's tokens and the agent's, and those of a repository's variables as they become known."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._values: list[str] = []
-        for name, value in select(environ, CREDENTIALS, AGENT_SIGN_IN).items():
-            if SECRET_NAME.search(name):
-                self.add(value)
+        for value in secrets_in(select(environ, CREDENTIALS, AGENT_SIGN_IN)):
+            self.add(value)
 
     def add(self, value: str) -> None:
         if len(value.strip()) >= SHORTEST:

@@ -1,30 +1,64 @@
-"""Running the user's `setup` and `checks` commands."""
+"""Running the user's commands: those that end, and services, which stay."""
 
+import shutil
 import subprocess
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
 from sequantd.process.disk import require_room
+from sequantd.process.environment import Environment
 from sequantd.process.spawn import launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.results import CommandResult
+
+# The launcher ends whatever a command leaves behind, so this one says that it has succeeded, and then does not end.
+STAY = '"$@" </dev/null >&2 || exit; echo; read -r never'
+
+
+@dataclass(frozen=True)
+class Background:
+    """A command, and all that it leaves running."""
+
+    process: trio.Process
+    file: Path
+
+    @property
+    def failure(self) -> int | None:
+        return self.process.returncode
+
+    @property
+    def output(self) -> str:
+        return _ends(self.file)
+
+    async def returned(self) -> None:
+        assert self.process.stdout
+        if not await self.process.stdout.receive_some():
+            await self.process.wait()
+
+    async def end(self) -> None:
+        assert self.process.stdio
+        self.process.terminate()
+        with trio.CancelScope(shield=True):
+            await self.process.wait()
+            await self.process.stdio.aclose()
 
 
 class Shell:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._env = select(environ, EVERY_CHILD)
 
-    async def run(self, command: str, cwd: Path, env: Mapping[str, str], timeout: float, output: Path) -> CommandResult:
+    async def run(self, command: str, cwd: Path, env: Environment, timeout: float, output: Path) -> CommandResult:
         started, exit_code = trio.current_time(), None
         output.parent.mkdir(parents=True, exist_ok=True)
         with output.open("wb") as file, trio.move_on_after(timeout):
             process = await trio.run_process(
-                launched(["/bin/sh", "-c", command]),
+                launched(env.wrap(["/bin/sh", "-c", command])),
                 cwd=cwd,
-                env={**self._env, **env},
+                env={**self._env, **env.variables},
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 check=False,
@@ -34,6 +68,23 @@ class Shell:
             require_room(cwd)
         duration = round(trio.current_time() - started, 3)
         return CommandResult(command, exit_code, duration, _ends(output), str(output))
+
+    async def start(self, command: str, cwd: Path, env: Environment, output: Path) -> Background:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.open("wb") as file:
+            process = await trio.lowlevel.open_process(
+                launched(["/bin/sh", "-c", STAY, "sh", *env.wrap(["/bin/sh", "-c", command])]),
+                cwd=cwd,
+                env={**self._env, **env.variables},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=file,
+            )
+        return Background(process, output)
+
+    async def empty(self, directory: Path) -> None:
+        await trio.to_thread.run_sync(shutil.rmtree, directory, True)
+        directory.mkdir(parents=True, exist_ok=True)
 
 
 def _ends(path: Path) -> str:

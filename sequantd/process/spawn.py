@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 
 LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
-KEEP = "SEQUANTD_KEEP"
+KEEP, START = "SEQUANTD_KEEP", "SEQUANTD_START"
 ORPHAN_SECONDS = 10
 
 
@@ -22,10 +22,10 @@ def launched(command: Sequence[str]) -> list[str]:
 def write_wrapper(path: Path, program: Path) -> None:
     """An executable that stands for `program`, for a library that starts it with our whole environment.
 
-    Only the variables that `KEEP` names reach the program.
+    Only the variables that `KEEP` names reach the program. `START` is the shell command that runs it, as "$@".
     """
     launcher = shlex.join([*LAUNCHER, str(os.getpid())])
-    path.write_text(f'#!/bin/sh\nexec {launcher} "${KEEP}" {shlex.quote(str(program))} "$@"\n')
+    path.write_text(f'#!/bin/sh\nexec {launcher} "${KEEP}" /bin/sh -c "${START}" sh {shlex.quote(str(program))} "$@"\n')
     path.chmod(0o700)
 
 

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from sequantd.protocol import CheckView, CriterionView, IssueView, PhaseView
 from sequantd.workflow.names import issue_number, task_path
 from sequantd.workflow.reports import Assessment
-from sequantd.workflow.results import Wait, WaitReason
+from sequantd.workflow.results import TAKEN, Wait, WaitReason
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import PhaseStatus, State
 
@@ -18,10 +18,10 @@ DECODER = msgspec.json.Decoder(IssueView)
 
 
 def write(db: Database, state: State) -> None:
-    run, shown = state.run, msgspec.json.encode(view(state)).decode()
-    flags = (state.live, bool(run.started), state.needs_actor, run.crashes, bool(state.work.worktree))
-    row = (state.ref, state.status, run.position, *flags, shown)
-    db.execute("INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    run, work, shown = state.run, state.work, msgspec.json.encode(view(state)).decode()
+    flags = (state.live or work.taken, bool(run.started), state.needs_actor, run.crashes, bool(work.worktree))
+    row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, work.slot, shown)
+    db.execute("INSERT OR REPLACE INTO status VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
@@ -33,12 +33,12 @@ def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
 
 def queue(db: Database) -> list[Entry]:
     rows = db.execute(
-        "SELECT ref, position, active, started, crashes, begun, reason, until, detail"
+        "SELECT ref, position, active, started, crashes, begun, project, slots, slot, reason, until, detail"
         " FROM status LEFT JOIN waits USING (ref) WHERE live"
     )
     return [
-        Entry(ref, position, bool(active), bool(started), _wait(*wait), crashes, bool(begun))
-        for ref, position, active, started, crashes, begun, *wait in rows
+        Entry(ref, position, bool(active), bool(started), _wait(*wait), crashes, bool(begun), project, slots, slot)
+        for ref, position, active, started, crashes, begun, project, slots, slot, *wait in rows
     ]
 
 
@@ -47,7 +47,8 @@ def _wait(reason: WaitReason | None, until: str | None, detail: str) -> Wait | N
 
 
 def view(state: State) -> IssueView:
-    run, work, result = state.run, state.work, state.run.result
+    run, work = state.run, state.work
+    result = None if work.taken else run.result
     planned: dict[str, PhaseStatus] = dict.fromkeys(run.options.phases, "pending")
     phases = planned | dict(work.phases)
     return IssueView(
@@ -66,12 +67,14 @@ def view(state: State) -> IssueView:
         branch=run.target.branch,
         base=run.options.base or work.base_branch,
         worktree=work.worktree,
+        slot=work.slot if run.has_slot or work.taken else None,
+        backups=work.backups,
         pr=work.pr,
         cost_usd=work.cost_usd,
         unknown_cost_attempts=work.unreported,
         started=run.started,
-        duration=result.duration if result else None,
-        wait=run.wait,
+        duration=run.result.duration if run.result else None,
+        wait=state.wait,
         error=result.error if result else None,
         next=_next(state),
     )
@@ -102,8 +105,10 @@ def _next(state: State) -> str:
             return f"sequantctl enqueue {name} --phases exec,qa"
         case "blocked" | "failed" | "cancelled":
             error = run.result.error if run.result else None
-            command = "sequantctl resume" if error and error.resumable else f"sequantctl retry {name}"
+            command = error.command(name) if error else f"sequantctl retry {name}"
             return f"{error.remedy}, then: {command}" if error and error.remedy else command
+    if work.taken:
+        return f"{TAKEN.detail} {name}"
     if run.cancelled:
         return "stopping"
     if run.wait:

@@ -8,9 +8,10 @@ from sequantd.workflow.state import State
 
 
 async def cancel(log: Log, refs: tuple[str, ...]) -> tuple[str, ...]:
-    """Returns the issues that were live, once they have stopped."""
-    live = {ref: state for ref in refs if (state := log.state(ref)) and state.live}
-    log.append_all({ref: [ev.CancelRequested()] for ref, state in live.items() if not state.run.cancelled})
+    """Returns the issues that were live or taken, once they have stopped."""
+    live = {ref: state for ref in refs if (state := log.state(ref)) and (state.live or state.work.taken)}
+    asked = (ref for ref, state in live.items() if state.work.taken or not state.run.cancelled)
+    log.append_all({ref: [ev.CancelRequested()] for ref in asked})
     for ref, state in live.items():
         await log.until(ref, partial(_has_ended, state.run.number))
     return tuple(live)

@@ -11,7 +11,10 @@ from sequantd import protocol as p
 from sequantd.actors.context import Services
 from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
 from sequantd.server.admission import Admission
+from sequantd.server.by_hand import ByHand
 from sequantd.server.cancelling import cancel
+from sequantd.server.checking import check
+from sequantd.server.cleaning import Cleaning
 from sequantd.server.listener import Send
 from sequantd.server.overview import Overview
 from sequantd.server.projects import Projects
@@ -28,10 +31,13 @@ class Handlers:
         self, services: Services, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
     ) -> None:
         self._services, self._log, self._projects, self._stop = services, services.log, projects, stop
-        self._admission = Admission(services.log, services.clock, projects, services.tracker)
+        self._admission = Admission(services, projects)
+        self._by_hand = ByHand(services, projects, self._admission)
         self._reply = Overview(services, sign_in).reply
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
+        if request.ssh_auth_sock:
+            self._projects.heard_of(request.ssh_auth_sock)
         try:
             await self._dispatch(request, send)
         except StepError as error:
@@ -56,6 +62,22 @@ class Handlers:
             case p.RetryRequest():
                 batch = await self._admission.retry(request)
                 await send(self._reply(log.views(batch.refs), batch.runs, batch.notes))
+            case p.ApproveRequest():
+                batch = await self._by_hand.approve(request)
+                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+            case p.TakeRequest():
+                await send(await self._by_hand.take(request, lambda ref: self._reply(log.views([ref]), [ref])))
+            case p.ReleaseRequest():
+                batch = await self._by_hand.release(request)
+                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+            case p.DiffRequest():
+                await send(await self._by_hand.diff(request))
+            case p.CheckRequest():
+                await check(request, self._services, self._projects, self._admission, send)
+            case p.CleanRequest():
+                cleaning = Cleaning(self._services, dry_run=request.dry_run)
+                refs = await self._projects.known(request.discard, Path(request.cwd))
+                await send(await (cleaning.discard(refs) if refs else cleaning.clean()))
             case p.CancelRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
                 stopped = await cancel(log, refs)

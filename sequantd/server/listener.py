@@ -13,7 +13,16 @@ import trio
 
 from sequantd.errors import LogDamaged, Refusal
 from sequantd.places import Places
-from sequantd.protocol import MAX_REQUEST_BYTES, PROTOCOL, AnyRequest, DrainRequest, ErrorReply, Reply, TailRequest
+from sequantd.protocol import (
+    MAX_REQUEST_BYTES,
+    PROTOCOL,
+    AnyRequest,
+    CheckRequest,
+    DrainRequest,
+    ErrorReply,
+    Reply,
+    TailRequest,
+)
 from sequantd.tasks import beside
 
 logger = logging.getLogger(__name__)
@@ -59,7 +68,9 @@ async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
         async for line in lines:
             try:
                 request = _decode(line)
-                if isinstance(request, DrainRequest) or (isinstance(request, TailRequest) and request.follow):
+                if isinstance(request, DrainRequest | CheckRequest) or (
+                    isinstance(request, TailRequest) and request.follow
+                ):
                     async with beside(partial(_hangup, stream), ends_block=True):
                         await handle(request, send)
                     return

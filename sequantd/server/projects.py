@@ -1,7 +1,8 @@
 """From a directory and `ISSUE` arguments to a repository, its settings, and refs."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
@@ -16,7 +17,7 @@ from sequantd.places import Places
 from sequantd.process.spawn import capture, launched
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
-from sequantd.workflow.issue import Repo, Target
+from sequantd.workflow.issue import Https, Repo, Target
 from sequantd.workflow.names import FILE, directory_name, issue_ref
 
 
@@ -25,6 +26,7 @@ class Project:
     checkout: Checkout
     layers: Layers
     remotes: dict[str, Repo]  # those whose URL names a repository
+    pushed_to: dict[str, Repo] = field(default_factory=dict)  # the same, by `pushurl`
 
     @property
     def repo(self) -> Repo:
@@ -40,20 +42,48 @@ class Project:
             )
         return self.remotes[remote]
 
-    def target(self, branch: str, repo: Repo | None) -> Target:
-        """The base comes from the issue's own repository, and the branch goes to `origin`, which may be a fork."""
-        root, git_dir, main = str(self.checkout.root), str(self.checkout.common_dir), self.checkout.main_remote
+    def target(self, repo: Repo | None) -> Target:
+        """The base comes from the issue's own repository, and the branch goes where `git push` would send it."""
+        checkout, main = self.checkout, self.checkout.main_remote
+        target = Target(
+            *(str(checkout.root), str(checkout.common_dir), "", main),
+            project=str(self.remotes.get(main or "", checkout.common_dir)),
+            https=self._https(),
+            hooks=checkout.config.get("core.hookspath") or None,
+            signs=checkout.signs,
+            gpg=checkout.gpg,
+        )
         if repo is None:
-            return Target(root, git_dir, branch, main)
+            return target
         matching = [name for name, found in self.remotes.items() if str(found) == str(repo)]
         if not matching and str(repo) != str(self.repo):
-            raise Refusal(f"{root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
+            raise Refusal(f"{checkout.root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
         if main is None:
             raise self._no_remote()
         remote = main if main in matching or not matching else matching[0]
-        push_remote = "origin" if "origin" in self.checkout.remotes else remote
-        owner = self.remotes.get(push_remote, repo).owner
-        return Target(root, git_dir, branch, remote, push_remote, repo, owner)
+        push_remote = checkout.push_remote(otherwise=remote)
+        return replace(
+            target,
+            remote=remote,
+            push_remote=push_remote,
+            has_push_url=checkout.push_url(push_remote) is not None,
+            repo=repo,
+            head_owner=(self.remotes | self.pushed_to).get(push_remote, repo).owner,
+        )
+
+    def _https(self) -> Https | None:
+        """Every address on the main remote's host, the submodules' too, in its HTTPS form."""
+        main = self.remotes.get(self.checkout.main_remote or "")
+        if not (main and self.layers.settings.github.use_https):
+            return None
+        home = f"https://{main.host}/"
+        starts = {f"git@{main.host}:": home, f"ssh://git@{main.host}/": home}
+        addresses = [(self.checkout.remotes[name], repo) for name, repo in self.remotes.items()]
+        addresses += [(self.checkout.push_url(name) or "", repo) for name, repo in self.pushed_to.items()]
+        for url, repo in addresses:
+            if repo.host == main.host and not re.match(r"https?://[^/]*@", url):  # which may hold a password
+                starts[url.rstrip("/").removesuffix(".git")] = f"{home}{repo.owner}/{repo.name}"
+        return Https(main.host, tuple(starts.items()))
 
     def _no_remote(self) -> Refusal:
         remedy = "Add the GitHub repository with `git remote add origin URL`, or enqueue a task file."
@@ -70,6 +100,11 @@ class Projects:
         if checkout.root.parent == self._places.worktrees:  # ours, whose settings an agent could have written
             checkout = await Checkout.find(self._git, self._origin_of(checkout.root))
         remotes = {name: repo for name in checkout.remotes if (repo := await self._repo_at(checkout, name))}
+        pushed_to = {
+            name: repo
+            for name in checkout.remotes
+            if checkout.push_url(name) and (repo := await self._repo_at(checkout, name, pushing=True))
+        }
         main = remotes.get(checkout.main_remote or "")
         try:
             layers = read_layers(self._places.settings, checkout.root, str(main) if main else None)
@@ -77,7 +112,7 @@ class Projects:
             if strict:
                 raise
             layers = Layers([], [])
-        return Project(checkout, layers, remotes)
+        return Project(checkout, layers, remotes, pushed_to)
 
     async def identify(self, arguments: Sequence[str], cwd: Path, *, strict: bool = True) -> dict[str, Repo | None]:
         """The refs that the arguments name, each once and in order, with the repository if they have one."""
@@ -91,6 +126,9 @@ class Projects:
             elif repo := issue.repo or here:
                 refs[issue_ref(repo, issue.number)] = repo
         return refs
+
+    def heard_of(self, ssh_agent: str) -> None:
+        self._git.use_ssh_agent(Path(ssh_agent))
 
     async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[str, ...]:
         """Issues that are in the log. Broken settings must not keep anyone from seeing or cancelling them."""
@@ -107,13 +145,13 @@ class Projects:
             return Path(state.run.target.checkout)
         raise Refusal(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
 
-    async def _repo_at(self, checkout: Checkout, remote: str) -> Repo | None:
-        url = checkout.remotes[remote]
+    async def _repo_at(self, checkout: Checkout, remote: str, *, pushing: bool = False) -> Repo | None:
+        url = (pushing and checkout.push_url(remote)) or checkout.remotes[remote]
         repo = parse_remote(url)
         if repo and repo.host == "github.com":
             return repo
         # `gh:acme/widgets` may be short for something else, by git's `insteadOf` or by a Host in ssh's config.
-        if expanded := parse_remote(rewritten := await checkout.rewritten_url(remote)):
+        if expanded := parse_remote(rewritten := await checkout.rewritten_url(remote, pushing=pushing)):
             repo, url = expanded, rewritten
         if repo and repo.host != "github.com" and uses_ssh(url):
             return replace(repo, host=await self._ssh_hostname(repo.host))

@@ -20,7 +20,7 @@ async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Proj
     for ref in named or log.blocked():
         state, name = log.state(ref), short_name(ref)
         assert state is not None
-        error = state.run.result.error if state.run.result else None
+        error = state.run.result.error if state.run.result and not state.work.taken else None
         if error is None or not error.resumable:
             if error and (named or error.category == "rate_limit"):
                 batch.notes.append(f"{name} needs `sequantctl retry`, not `resume`")

@@ -106,7 +106,11 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
             try:
                 layer.values[key] = msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
             except msgspec.DecodeError as error:
-                raise _bad_value(layer.source, key, value, str(meta(KEYS[key]).title)) from error
+                allowed = str(meta(KEYS[key]).title)
+                if key in ("env", "services"):  # too long to show, and may hold a secret
+                    fault = str(error).replace("`$", f"`{key}")
+                    raise Refusal(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
+                raise _bad_value(layer.source, key, value, allowed) from error
         elif key not in MEANINGLESS and (key not in HARMLESS_AT or value != HARMLESS_AT[key]):
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")
 

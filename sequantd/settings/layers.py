@@ -8,8 +8,8 @@ import msgspec
 
 from sequantd.errors import Refusal
 from sequantd.settings.files import Layer, read_settings
-from sequantd.settings.schema import DaemonSettings, Settings
-from sequantd.workflow.options import Flags, Options
+from sequantd.settings.schema import DaemonSettings, ServiceSettings, Settings
+from sequantd.workflow.options import Conventions, Flags, Options, Service
 from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA
 
 REPOSITORY_FILE = ".sequant/settings.json"
@@ -26,7 +26,8 @@ class Layers:
         for layer in self.weakest_first:
             for key, value in layer.values.items():
                 section, _, name = key.rpartition(".")
-                (nested.setdefault(section, {}) if section else nested)[name] = value
+                merged = (nested.get("env") or {}) | value if key == "env" and value else value
+                (nested.setdefault(section, {}) if section else nested)[name] = merged
         return msgspec.convert(nested, Settings)
 
     def source(self, key: str) -> str | None:
@@ -50,6 +51,7 @@ def read_layers(user_file: Path, checkout: Path, remote_repo: str | None) -> Lay
 
 def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
     settings = layers.settings
+    conventions = settings.conventions
     return Options(
         phases=_phases(flags.phases),
         quality_loop=settings.run.quality_loop if flags.quality_loop is None else flags.quality_loop,
@@ -62,13 +64,28 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         setup=settings.setup,
         checks=settings.checks,
         copy=settings.copy,
-        comments=has_forge and settings.github.comments,
+        comments=has_forge and settings.github.comments is not False,
         retry=settings.run.retry if flags.retry is None else flags.retry,
         stall_timeout=settings.run.stall_timeout,
         auto_wait_minutes=settings.run.auto_wait_minutes if flags.auto_wait is None else flags.auto_wait,
         max_cost_usd=flags.max_cost or settings.run.max_cost_usd,
         max_turns=settings.run.max_turns,
+        approve=flags.approve or (),
+        env=tuple(settings.env or ()),
+        pass_env=settings.pass_env,
+        wrapper=settings.wrapper and settings.wrapper.strip(),
+        slots=settings.slots,
+        services=_services(settings.services),
+        conventions=Conventions(conventions.commit_subject, conventions.pr_title, conventions.sign_off),
     )
+
+
+def _services(given: tuple[ServiceSettings, ...] | ServiceSettings) -> tuple[Service, ...]:
+    services = (
+        Service(each.name or str(number), each.up, each.ready, each.down, each.timeout, each.after_setup)
+        for number, each in enumerate(given if isinstance(given, tuple) else [given], start=1)
+    )
+    return tuple(sorted(services, key=lambda service: service.after_setup))
 
 
 def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:

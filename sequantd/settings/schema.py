@@ -17,6 +17,14 @@ Command = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Dollars = Annotated[float, Meta(gt=0, le=10**9)]
 RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]+$")]
 RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
+Variables = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+
+
+def template(required: str, *others: str) -> Meta:
+    names = "|".join((required, *others))
+    return Meta(pattern=rf"^(?=.*\{{({required})\}})([^{{}}\n\x00]|\{{({names})\}})+\Z")
 
 
 class Section(Value, rename="camel"):
@@ -32,8 +40,50 @@ class GitHubSettings(Section):
         ),
     ] = None
     comments: Annotated[
-        bool, Meta(title=SWITCH, description="Post the plan, the verdict and any stop on the issue.")
-    ] = True
+        bool | None,
+        Meta(
+            title=SWITCH,
+            description="Post the plan, the verdict and any stop on the issue. Unset: if you have write access.",
+        ),
+    ] = None
+    use_https: Annotated[
+        bool,
+        Meta(title=SWITCH, description="Fetch and push over HTTPS with the daemon's token, whatever the remote's URL."),
+    ] = False
+
+
+class ConventionSettings(Section):
+    branch: Annotated[
+        Annotated[str, template("issue", "slug", "type")] | None,
+        Meta(
+            title="text with {issue}, and perhaps {slug} and {type}",
+            description="The branch's name. Unset: `feature/{issue}-{slug}`, or `task/{slug}-{issue}` for a task file.",
+        ),
+    ] = None
+    commit_subject: Annotated[
+        Annotated[str, template("subject|title", "issue", "slug", "type")],
+        Meta(
+            title="text with {subject} or {title}, and perhaps {issue}, {slug} and {type}",
+            description="The subject of the daemon's commits. `{subject}` is the agent's.",
+        ),
+    ] = "{subject}"
+    pr_title: Annotated[
+        Annotated[str, template("title", "issue", "slug", "type")] | None,
+        Meta(
+            title="text with {title}, and perhaps {issue}, {slug} and {type}",
+            description="The pull request's title. Unset: `{type}(#{issue}): {title}`.",
+        ),
+    ] = None
+    sign_off: Annotated[bool, Meta(title=SWITCH, description="Add your `Signed-off-by` to every commit.")] = False
+
+
+class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
+    up: Command
+    ready: Command | None = None
+    down: Command | None = None
+    name: Command | None = None
+    timeout: Annotated[float, Meta(gt=0, le=DAY)] = 120
+    after_setup: bool = False
 
 
 class RunSettings(Section):
@@ -109,6 +159,10 @@ class DaemonSettings(Section):
         float,
         Meta(ge=0, le=60, title="a number of seconds from 0 to 60", description="Between writes to GitHub."),
     ] = 1
+    min_free_disk_mb: Annotated[
+        float,
+        Meta(ge=0, title="a number of megabytes, 0 or more", description="With less free, no new worktree is made."),
+    ] = 500
 
 
 class Settings(Section):
@@ -126,6 +180,37 @@ class Settings(Section):
             description="Untracked files or directories copied from your checkout, and never committed.",
         ),
     ] = (".env.local",)
+    env: Annotated[
+        dict[Variable, Text | int | bool] | None,
+        Meta(
+            title='variables and their values, such as {"APP_ENV": "test"}',
+            description="For setup, services, checks, hooks and the agent. The files' variables are merged.",
+        ),
+    ] = None
+    pass_env: Annotated[
+        tuple[Variables, ...],
+        Meta(
+            title='a list of variables\' names, such as ["NPM_TOKEN", "AWS_*"]',
+            description="Variables of the daemon's that the same get too.",
+        ),
+    ] = ()
+    wrapper: Annotated[
+        Command | None,
+        Meta(title='the start of a shell command, such as "mise exec --"', description="Put in front of the same."),
+    ] = None
+    slots: Annotated[
+        Annotated[int, Meta(ge=1, le=10**9)] | None,
+        Meta(title=COUNT, description="How many of the repository's worktrees may be busy at once. Unset: no cap."),
+    ] = None
+    services: Annotated[
+        tuple[ServiceSettings, ...] | ServiceSettings,
+        Meta(
+            title="one or a list of objects with the command `up`, and perhaps `ready`, `down`, `name`, `timeout` "
+            "and `afterSetup`",
+            description="What runs for as long as an issue holds its slot.",
+        ),
+    ] = ()
+    conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
     run: RunSettings = RunSettings()
     daemon: DaemonSettings = DaemonSettings()

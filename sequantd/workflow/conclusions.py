@@ -22,7 +22,9 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
     if PHASES[end.phase].writes:
         # Without a report the change still stands, for the checks and the review to judge.
         change = report if isinstance(report, ChangeReport) else ChangeReport(text)
-        if changed:
+        refused = state.work.writing and state.work.writing.refused
+        reworded = refused and change.commit_subject.strip() not in ("", refused.subject)  # for a commit-msg hook
+        if changed or reworded:
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
         category: Category = "no_progress" if end.phase == LOOP else "no_changes"

@@ -2,21 +2,22 @@
 
     worktree → setup → spec → exec → checks → qa → rebase → push → pull request
                                       ▲ │ red   │ AC_NOT_MET
-                                      └─┴─ loop ┘
+                                      └─┴─ loop ┘            (as does a hook that rejects a commit or a push)
 
 Nothing here remembers where it was. Each rule asks whether something holds for the branch's present head,
 so a new commit, a rebase, a restart and a retry all find their own way back to the first thing that does not.
 """
 
-from sequantd.workflow.events import QaVerdict
+from sequantd.workflow.conventions import commit_subject
+from sequantd.workflow.events import HookRejected, QaVerdict
 from sequantd.workflow.failures import NEEDS_A_PERSON, Failure
-from sequantd.workflow.names import conventional_title
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.results import CommandResult
 from sequantd.workflow.state import Run, State, Writing
 from sequantd.workflow.steps import (
     Commit,
+    Discard,
     Finish,
     OpenPr,
     PostComment,
@@ -25,8 +26,12 @@ from sequantd.workflow.steps import (
     Recover,
     RunChecks,
     RunPhase,
+    RunsTheProject,
     Setup,
+    StandBy,
+    StartService,
     Step,
+    StopServices,
     UpdateBranch,
 )
 from sequantd.workflow.verdicts import fixable, questions, reservations
@@ -35,9 +40,23 @@ MAX_CRASHES = 4
 
 
 def next_step(state: State) -> Step:
+    """Services start just before the first step that can use them, and stop before the slot is free for another."""
+    run, step = state.run, wanted(state)
+    leaving = isinstance(step, Finish | StandBy) or not run.has_slot
+    if run.services_begun and (leaving or run.service_lost):
+        return StopServices()
+    due = run.options.services[run.services_ready :]
+    if due and isinstance(step, RunsTheProject) and (state.work.set_up or not due[0].after_setup):
+        return StartService(due[0])
+    return step
+
+
+def wanted(state: State) -> Step:
     run, work = state.run, state.work
     if run.cancelled:
         return Finish("cancelled")
+    if work.taken:
+        return StandBy()
     if run.crashes >= MAX_CRASHES:  # at once, since even a comment could be what crashes it
         message = f"The daemon crashed {run.crashes} times in the same step of this issue."
         return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
@@ -63,6 +82,8 @@ def advance(state: State) -> Step:
 
 def prepare(state: State) -> Step | None:
     run, work = state.run, state.work
+    if work.to_discard:
+        return Discard()
     if run.interrupted:
         return Recover()
     if not run.prepared:
@@ -73,18 +94,24 @@ def prepare(state: State) -> Step | None:
 
 
 def finish_writing(state: State, writing: Writing) -> Step:
-    if writing.report:
-        return Commit(writing.report.commit_subject.strip() or conventional_title(state.ref, state.run.issue))
-    return phase(state.run, writing.phase, max(state.run.iteration, 1), writing.findings)
+    if writing.report is None:
+        return phase(state.run, writing.phase, max(state.run.iteration, 1), writing.findings)
+    subject = commit_subject(state, writing.subject)
+    if (rejection := state.work.rejection) and rejection.action == "commit":
+        advice = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
+        return after_rejection(state.run, rejection, advice)
+    return Commit(subject)
 
 
 def build(state: State) -> Step | None:
     run, work = state.run, state.work
-    if run.options.allows(SPEC):
+    if run.options.allows(SPEC) and not (work.needs_no_plan and run.options.phases != (SPEC,)):
         if work.spec is None:
             return phase(run, SPEC, 1)
         if work.spec.questions:
             return ask("The issue cannot be planned without answers", work.spec.questions)
+    if work.spec and state.gate == "plan":
+        return stop(Failure("approval", "The plan waits for approval.", "Read the plan", work.spec.plan))
     if run.options.allows(EXEC) and not work.implemented:
         return phase(run, EXEC, 1)
     if run.options.phases == (SPEC,):
@@ -116,7 +143,7 @@ def review(state: State) -> Step | None:
     if not run.options.allows(QA):
         return None
     iteration = max(run.iteration, run.reviewed_in + 1)
-    if iteration > run.options.max_iterations:
+    if iteration > run.last_pass:
         return at_the_bound(run, Failure("ac_not_met", "The branch or its checks changed after the review."))
     return phase(run, QA, iteration)
 
@@ -131,10 +158,16 @@ def after_review(review: QaVerdict, run: Run) -> Step | None:
     return mend(run, Failure("ac_not_met", message), findings)
 
 
+def after_rejection(run: Run, rejection: HookRejected, advice: str = "") -> Step:
+    message = f"A git hook rejected the {rejection.action}."
+    finding = Finding("execution_gap", f"{message} {advice}".strip(), rejection.output, "fix_now")
+    return mend(run, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
+
+
 def mend(run: Run, failure: Failure, findings: tuple[Finding, ...]) -> Step:
     if not run.options.quality_loop:
         return stop(failure)
-    if run.iteration >= run.options.max_iterations:
+    if run.iteration >= run.last_pass:
         return at_the_bound(run, failure)
     return phase(run, LOOP, run.iteration + 1, findings)
 
@@ -143,8 +176,11 @@ def publish(state: State) -> Step:
     run, head = state.run, state.work.tip.head
     if not run.up_to_date:
         return UpdateBranch()
+    if "publish" in run.options.approve and state.work.approved_commit != head:
+        return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
     if run.options.pr and run.pushed != head:
-        return Push()
+        rejection = state.work.rejection
+        return after_rejection(run, rejection) if rejection and rejection.what == head else Push()
     if run.options.pr and run.described != head:
         return OpenPr()
     doubts = reservations(state)

@@ -11,7 +11,7 @@ import msgspec
 
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.issue import Issue, Target
-from sequantd.workflow.options import Flags, Options
+from sequantd.workflow.options import Flags, Gate, Options, Start
 from sequantd.workflow.reports import (
     Assessment,
     ChangeReport,
@@ -24,7 +24,7 @@ from sequantd.workflow.value import Value
 
 Outcome = Literal["ready_for_merge", "awaiting_verification", "planned", "blocked", "failed", "cancelled"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume"]
+Cause = Literal["enqueue", "retry", "resume", "approve", "release"]
 Interruption = Literal["stopped", "limit", "budget", "session_lost"]
 CommentKind = Literal["plan", "verdict", "stopped"]
 
@@ -48,10 +48,13 @@ class RunEnqueued(Event):
     target: Target
     flags: Flags
     options: Options
+    start: Start | None = None  # `retry --from`, or `--fresh`
 
 
 class RunStarted(Event):
     """The run got a slot."""
+
+    slot: int = 1
 
 
 class RunInterrupted(Event):
@@ -75,9 +78,30 @@ class WaitEnded(Event):
 class RunResumed(Event):
     """The run got a slot again, after a wait or an interruption."""
 
+    slot: int = 1
+
 
 class CancelRequested(Event):
     """The user asked for the run to stop."""
+
+
+class IssueTaken(Event):
+    """A person took the worktree over. No other issue is given the number `slot` meanwhile."""
+
+    slot: int
+
+
+class IssueReleased(Event):
+    """The person gave the worktree back. What is uncommitted there is to be committed with this subject."""
+
+    subject: str = ""
+
+
+class Approved(Event):
+    """A person approved the plan, or the publishing of this commit."""
+
+    gate: Gate
+    commit: str
 
 
 class RunCompleted(Event):
@@ -101,6 +125,7 @@ class WorktreeRequested(Event):
     """The remote is about to be fetched, and the worktree made or taken up again."""
 
     path: str
+    new: bool = False
 
 
 class WorktreeReady(Event):
@@ -117,6 +142,53 @@ class WorktreeRecovered(Event):
     """What an interrupted step left half done was cleared away. `needs_setup`: the worktree may be new."""
 
     needs_setup: bool = False
+
+
+class WorkSaved(Event):
+    """All that the branch and the worktree hold is under this ref, and the worktree is about to be removed."""
+
+    ref: str
+
+
+class WorktreeRemoved(Event):
+    """The worktree is gone, and for `retry --fresh` the local branch too."""
+
+    with_branch: bool
+
+
+class DependenciesDropped(Event):
+    """`clean` is about to remove these directories, so setup has to run again."""
+
+    paths: tuple[str, ...]
+
+
+class ServiceStarted(Event):
+    """A service's `up` command is about to run."""
+
+    name: str
+
+
+class ServiceReady(Event):
+    """The service can be used."""
+
+    name: str
+    duration: float
+
+
+class ServiceLost(Event):
+    """A service that was ready no longer is. All are stopped, and started again."""
+
+    name: str
+
+
+class ServicesStopRequested(Event):
+    """The `down` commands are about to run."""
+
+
+class ServicesStopped(Event):
+    """No service of the issue's runs any more. `failed` holds the `down` commands that did not succeed."""
+
+    failed: tuple[CommandResult, ...] = ()
 
 
 class FilesRestored(Event):
@@ -223,6 +295,14 @@ class ChangesCommitted(Event):
     """The branch holds all that the phase changed."""
 
     tip: Tip
+
+
+class HookRejected(Event):
+    """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
+
+    action: Literal["commit", "push"]
+    what: str
+    output: str
 
 
 class ChecksStarted(Event):
@@ -344,6 +424,20 @@ class UsageReported(Event):
     """The daemon's own: how full the usage windows are, each with `name`, `utilization` and `resets_at`."""
 
     windows: tuple[Window, ...]
+
+
+class TrialStarted(Event):
+    """The daemon's own: `sequantctl check` is about to try a repository's settings on its base."""
+
+    checkout: str
+    slot: int
+
+
+class TrialEnded(Event):
+    """The daemon's own: `sequantctl check` has ended, and its slot is free."""
+
+    checkout: str
+    success: bool
 
 
 class Record(Value):

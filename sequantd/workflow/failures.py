@@ -8,6 +8,7 @@ from sequantd.workflow.value import Value
 Category = Literal[
     "ac_not_met",
     "api_error",
+    "approval",
     "auth",
     "billing",
     "budget",
@@ -31,8 +32,9 @@ Category = Literal[
     "unknown",
 ]
 
-NEEDS_A_PERSON: frozenset[Category] = frozenset(
-    {"auth", "billing", "budget", "conflict", "environment", "max_iterations", "no_progress", "question", "rate_limit"}
+NEEDS_A_PERSON = frozenset(
+    {"approval", "auth", "billing", "budget", "conflict", "environment"}
+    | {"max_iterations", "no_progress", "question", "rate_limit"}
 )
 
 
@@ -49,3 +51,9 @@ class Failure(Value):
     def resumable(self) -> bool:
         """Whether `resume` re-enters the issue. All else needs `retry`."""
         return self.category in ("auth", "billing") or self.resume_at is not None
+
+    def command(self, issue: str) -> str:
+        """What to run once the cause is dealt with."""
+        if self.resumable:
+            return "sequantctl resume"
+        return f"sequantctl {'approve' if self.category == 'approval' else 'retry'} {issue}"

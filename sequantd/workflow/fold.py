@@ -7,17 +7,16 @@ from msgspec.structs import replace
 from sequantd.workflow import events as ev
 from sequantd.workflow.attempts import attempt_after, spending_after
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.phases import EXEC, LOOP, PHASES, QA, SPEC
-from sequantd.workflow.reports import ChangeReport
+from sequantd.workflow.inheritance import opened, released
+from sequantd.workflow.phases import EXEC, LOOP, PHASES, QA
 from sequantd.workflow.results import PullRequest, Wait
 from sequantd.workflow.state import PhaseStatus, Run, State, Work, Writing
-from sequantd.workflow.verdicts import questions
 
 COMPLETIONS = (
     *(ev.WorktreeReady, ev.SetupCompleted, ev.PhaseCompleted, ev.ChangesCommitted, ev.ChecksCompleted),
     *(ev.BranchUpdated, ev.BranchPushed, ev.PrEvent),
 )
-UNFINISHED = ChangeReport(summary="", commit_subject="chore: keep unfinished work")
+TAKEN_OVER = "A person took this branch over for a while, so not all of it may be the agent's work."
 
 
 def fold(records: Iterable[ev.Record]) -> State | None:
@@ -30,43 +29,16 @@ def fold(records: Iterable[ev.Record]) -> State | None:
 def apply(state: State | None, record: ev.Record) -> State:
     event = record.event
     if isinstance(event, ev.RunEnqueued):
-        number = state.run.number + 1 if state else 1
-        run = Run(number, record.seq, event.issue, event.target, event.flags, event.options)
-        if state and (state.run.interrupted or state.run.effect in ("prepare", "update")):
-            # The last run ended with debris about. Files are not put back, though: they may be a person's by now.
-            run = replace(run, interrupted=True, effect="write" if state.run.effect == "read" else state.run.effect)
-        if state and event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
-            attempt = state.run.attempt if event.issue == state.run.issue else None
-            iteration = min(state.run.iteration, event.options.max_iterations)
-            run = replace(run, iteration=iteration, attempt=attempt)
-        return State(record.ref, run, _inherit(state, event) if state else Work())
+        return opened(state, record, event)
     if state is None:
         raise ValueError(f"{record.ref} starts with {ev.type_name(event)}, not with run_enqueued")
-    run = _after_step(_after_scheduling(state.run, record), event, state.work)
-    work = _after_phase(_after_publishing(_after_work(state.work, event), event), event)
-    return State(state.ref, replace(run, attempt=attempt_after(run.attempt, event)), spending_after(state, work, event))
-
-
-def _inherit(before: State, event: ev.RunEnqueued) -> Work:
-    """What a new run keeps. Commits, files and the pull request always; conclusions only on a retry."""
-    work, options = before.work, event.options
-    afresh = event.cause == "enqueue"
-    if work.writing and not work.writing.report and (afresh or not options.allows(work.writing.phase)):
-        work = replace(work, writing=replace(work.writing, report=UNFINISHED))
-    if afresh:
-        work = replace(work, implemented=False, checks=None, phases=())
-    if options.allows(SPEC) and work.spec and (afresh or work.spec.questions):
-        work = replace(work, spec=None)
-    if review := work.review:
-        dead_end = review.verdict == "AC_NOT_MET" and (not options.quality_loop or questions(review))
-        if afresh or dead_end or event.issue != before.run.issue:
-            work = replace(work, review=None)
-    if work.checks and not all(result.passed for result in work.checks.results):
-        work = replace(work, checks=None)  # the user may have mended the machine rather than the code
-    if event.cause != "resume":
-        work = replace(work, limit_hits=0, limit_waited=0.0)
-    set_up = work.set_up and options.setup == before.run.options.setup
-    return replace(work, base_checks=None, set_up=set_up)
+    if isinstance(event, ev.IssueReleased):
+        return released(state, event)
+    run, work = _after_step(_after_scheduling(state.run, record), event, state.work), state.work
+    for follow in (_after_worktree, _after_writing, _after_judging, _after_publishing, _after_phase):
+        work = follow(work, event)
+    run = replace(_after_services(run, event), attempt=attempt_after(run.attempt, event))
+    return State(state.ref, run, spending_after(state, work, event))
 
 
 def _after_scheduling(run: Run, record: ev.Record) -> Run:
@@ -110,7 +82,7 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
             return replace(run, effect="prepare")
         case ev.WorktreeReady():
             return replace(run, effect=None, prepared=True)
-        case ev.WorktreeRecovered():
+        case ev.WorktreeRecovered() | ev.WorktreeRemoved():
             return replace(run, interrupted=False, effect=None)
         case ev.SetupStarted() | ev.ChecksStarted():
             return replace(run, effect="read")
@@ -118,7 +90,7 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
             return replace(run, effect=None, activity="")
         case ev.PhaseStarted():
             return replace(run, iteration=event.iteration, effect="write" if PHASES[event.phase].writes else "read")
-        case ev.PhaseCompleted():
+        case ev.PhaseCompleted() | ev.HookRejected():
             return replace(run, effect=None, activity="")
         case ev.PhaseFailed(will_retry=False):
             return replace(run, effect=None, failure=Failure(event.category, event.error, event.remedy, event.output))
@@ -143,8 +115,27 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
     return run
 
 
-def _after_work(work: Work, event: ev.Event) -> Work:
+def _after_services(run: Run, event: ev.Event) -> Run:
     match event:
+        case ev.ServiceStarted():
+            return replace(run, services_begun=run.services_ready + 1)
+        case ev.ServiceReady():
+            return replace(run, services_ready=run.services_begun, activity="")
+        case ev.ServiceLost():
+            return replace(run, service_lost=True, services_lost=run.services_lost + 1, effect=None)
+        case ev.ServicesStopped():
+            return replace(run, services_begun=0, services_ready=0, service_lost=False, activity="")
+    return run
+
+
+def _after_worktree(work: Work, event: ev.Event) -> Work:
+    match event:
+        case ev.RunStarted() | ev.RunResumed():
+            return replace(work, slot=event.slot)
+        case ev.IssueTaken():
+            return replace(work, taken=True, slot=event.slot)
+        case ev.CancelRequested():
+            return replace(work, taken=False)
         case ev.WorktreeReady():
             return replace(
                 work,
@@ -154,36 +145,71 @@ def _after_work(work: Work, event: ev.Event) -> Work:
                 review=work.review if event.tip.base == work.tip.base else None,
                 set_up=work.set_up and not event.needs_setup,
                 shared=event.shared,
+                starts_over=False,
             )
-        case ev.WorktreeRecovered(needs_setup=True):
+        case ev.WorktreeRequested(new=True) | ev.WorktreeRecovered(needs_setup=True) | ev.DependenciesDropped():
             return replace(work, set_up=False)
         case ev.SetupCompleted():
             return replace(work, set_up=True)
-        case ev.PhaseStarted() if PHASES[event.phase].writes and not work.writing:
-            return replace(work, writing=Writing(event.phase, work.tip.head, event.findings))
-        case ev.PhaseCompleted(spec=spec) if spec:
-            return replace(work, spec=spec)
-        case ev.PhaseCompleted(change=change) if change and work.writing:
+        case ev.WorkSaved() if event.ref not in work.backups:
+            return replace(work, backups=(*work.backups, event.ref))
+        case ev.WorktreeRemoved(with_branch=True):
+            return replace(work, worktree=None, writing=None, tip=Work().tip, to_discard=False)
+        case ev.WorktreeRemoved():
+            # What was not committed went with the worktree, so the phase that wrote it has to run again.
+            lost = work.writing and work.tip.files == 0
+            return replace(work, worktree=None, writing=None, rejection=None, implemented=work.implemented and not lost)
+    return work
+
+
+def _after_writing(work: Work, event: ev.Event) -> Work:
+    writing = work.writing
+    match event:
+        case ev.PhaseStarted() if event.phase != QA:
+            if PHASES[event.phase].writes and (writing is None or writing.report):
+                since = writing.since if writing else work.tip.head
+                writing = Writing(event.phase, since, event.findings, refused=writing)
+            return replace(work, writing=writing, session=event.session)
+        case ev.PhaseCompleted(change=change) if change and writing:
             return replace(
                 work,
-                writing=replace(work.writing, report=change),
+                writing=replace(writing, report=change),
+                rejection=None,
                 implemented=work.implemented or event.phase == EXEC,
                 summaries=(*(() if event.phase == EXEC else work.summaries), change.summary),
             )
         case ev.PhaseFailed(category="no_changes" | "no_progress"):
-            return replace(work, writing=None)
+            return replace(work, writing=writing and writing.refused)
+        case ev.HookRejected():
+            return replace(work, rejection=event)
         case ev.ChangesCommitted():
+            if writing and writing.by_hand and event.tip.files:
+                told = () if event.tip.head == writing.since else (TAKEN_OVER,)
+                summaries = tuple(dict.fromkeys((*work.summaries, *told)))
+                work = replace(work, implemented=True, needs_no_plan=True, summaries=summaries)
             return replace(work, tip=event.tip, writing=None)
+    return work
+
+
+def _after_judging(work: Work, event: ev.Event) -> Work:
+    match event:
+        case ev.PhaseCompleted(spec=spec) if spec:
+            return replace(work, spec=spec, plan_approved=False)
+        case ev.Approved(gate="plan"):
+            return replace(work, plan_approved=True)
+        case ev.Approved():
+            return replace(work, approved_commit=event.commit)
         case ev.ChecksCompleted():
             return replace(work, base_checks=event) if event.on_base else replace(work, checks=event)
         case ev.QaVerdict():
             return replace(work, review=event)
         case ev.BranchUpdated():
-            review = work.review
-            if review and review.commit == work.tip.head and not event.took_commits:
-                review = replace(review, commit=event.tip.head)  # a clean rebase keeps its review
-            set_up = work.set_up and not event.needs_setup
-            return replace(work, tip=event.tip, review=review, set_up=set_up, shared=event.shared)
+            # A clean rebase keeps its review and its approval.
+            if work.review and work.review.commit == work.tip.head and not event.took_commits:
+                work = replace(work, review=replace(work.review, commit=event.tip.head))
+            if work.approved_commit == work.tip.head and not event.took_commits:
+                work = replace(work, approved_commit=event.tip.head)
+            return replace(work, tip=event.tip, set_up=work.set_up and not event.needs_setup, shared=event.shared)
     return work
 
 

@@ -35,6 +35,13 @@ class Repo(Value):
         return f"{prefix}{self.owner}/{self.name}".lower()
 
 
+class Https(Value):
+    """git is to reach this host over HTTPS, with the daemon's token."""
+
+    host: str
+    instead_of: tuple[tuple[str, str], ...]  # an address's start, and what takes its place
+
+
 class Target(Value):
     """Where the work starts and where it goes."""
 
@@ -45,3 +52,9 @@ class Target(Value):
     push_remote: str | None = None
     repo: Repo | None = None  # None for a task file
     head_owner: str | None = None  # who owns the repository behind `push_remote`
+    project: str = ""  # the same for every issue that shares the repository's `slots`
+    has_push_url: bool = False  # `push_remote` is pushed to at another address than it is fetched from
+    https: Https | None = None
+    hooks: str | None = None  # `core.hooksPath`
+    signs: bool = False
+    gpg: str | None = None  # the program that signs, if it is GnuPG

@@ -1,10 +1,10 @@
-"""Names made from an issue: its ref, branch, directory and title."""
+"""Names made from an issue: its ref, slug and directory."""
 
 import hashlib
 import re
 import unicodedata
 
-from sequantd.workflow.issue import Issue, Repo
+from sequantd.workflow.issue import Repo
 
 FILE = "file:"
 
@@ -31,22 +31,10 @@ def slug(title: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", letters.casefold()).strip("-")[:50].rstrip("-")
 
 
-def branch_name(ref: str, title: str) -> str:
-    if task_path(ref):
-        return f"task/{slug(title) or 'task'}-{_digest(ref)}"
-    return f"feature/{issue_number(ref)}-{slug(title) or 'issue'}"
-
-
 def directory_name(ref: str) -> str:
     """A readable name that no other stream has."""
-    return f"{slug(ref.rpartition('/')[2].removesuffix('.md')) or 'task'}-{_digest(ref)}"
+    return f"{slug(ref.rpartition('/')[2].removesuffix('.md')) or 'task'}-{digest(ref)}"
 
 
-def conventional_title(ref: str, issue: Issue) -> str:
-    kind = "fix" if any(label.lower().startswith("bug") for label in issue.labels) else "feat"
-    scope = "" if task_path(ref) else f"({short_name(ref)})"
-    return f"{kind}{scope}: {issue.title}"
-
-
-def _digest(ref: str) -> str:
+def digest(ref: str) -> str:
     return hashlib.sha256(ref.encode()).hexdigest()[:7]

@@ -59,13 +59,16 @@ class PullRequest(Value):
     url: str
 
 
-WaitReason = Literal["rate_limit", "retry", "budget", "paused", "forge", "disk"]
+WaitReason = Literal["rate_limit", "retry", "budget", "paused", "taken", "forge", "disk"]
 
 
 class Wait(Value):
     reason: WaitReason
     until: datetime | None  # None: `detail` says what it waits for
     detail: str
+
+
+TAKEN = Wait("taken", None, "taken by hand; sequantctl release")
 
 
 class Window(Value):

@@ -1,6 +1,8 @@
 """Who may work now, and what each of the others waits for."""
 
-from collections.abc import Iterable
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
 from sequantd.workflow.account import Account
@@ -22,6 +24,20 @@ class Entry(Value):
     wait: Wait | None = None
     crashes: int = 0
     begun: bool = False  # it has a worktree, from this run or an earlier one
+    project: str = ""
+    slots: int | None = None  # how many of its project's worktrees may be busy
+    slot: int = 0  # the one that it has, or had last
+
+    @property
+    def taken(self) -> bool:
+        return self.wait is not None and self.wait.reason == "taken"
+
+
+class Lease(Value):
+    """A slot that `sequantctl check` has, or is waiting for."""
+
+    project: str
+    slot: int
 
 
 class Conditions(Value):
@@ -32,6 +48,7 @@ class Conditions(Value):
     ceiling: float | None = None
     wake_buffer: float = 0
     left_today: float | None = None  # of the daily budget
+    leases: tuple[Lease, ...] = ()
 
 
 class Schedule(Value):
@@ -66,10 +83,15 @@ def schedule(entries: Iterable[Entry], at: Conditions) -> Schedule:
     free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
     answers: dict[str, Event] = {}
     deadlines = []
-    for entry in (entry for entry in queue if not entry.active):
+    in_use = slots_in_use(queue, at.leases)
+    busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])
+    for entry in (entry for entry in queue if not (entry.active or entry.taken)):
         wait = _reason_to_wait(entry, at, another_goes_first=bool(working))
-        if wait is None and free > 0 and not (working and _suspect(entry)):
-            answers[entry.ref] = RunResumed() if entry.started else RunStarted()
+        has_room = free > 0 and (entry.slots is None or busy[entry.project] < entry.slots)
+        if wait is None and has_room and not (working and _suspect(entry)):
+            in_use.add(slot := free_slot(in_use, entry.slot))
+            answers[entry.ref] = RunResumed(slot) if entry.started else RunStarted(slot)
+            busy[entry.project] += 1
             working.append(entry)
             free -= 1
         elif wait != entry.wait:
@@ -79,6 +101,16 @@ def schedule(entries: Iterable[Entry], at: Conditions) -> Schedule:
         if wait and wait.until:
             deadlines.append(wait.until)
     return Schedule(answers, min(deadlines, default=None))
+
+
+def slots_in_use(entries: Iterable[Entry], leases: Iterable[Lease]) -> set[int]:
+    """Over all repositories, since ports belong to the machine."""
+    return {entry.slot for entry in entries if entry.active or entry.taken} | {lease.slot for lease in leases}
+
+
+def free_slot(in_use: Collection[int], last: int = 0) -> int:
+    """An issue gets the number that it had if it can, since setup may have written it into a file."""
+    return next(slot for slot in itertools.chain([last], itertools.count(1)) if slot and slot not in in_use)
 
 
 def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -> Wait | None:

@@ -6,19 +6,22 @@ from typing import Literal
 from sequantd.workflow.events import (
     ChecksCompleted,
     CommentKind,
+    HookRejected,
     QaVerdict,
     RunCompleted,
     Status,
 )
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.issue import Criterion, Issue, Target
-from sequantd.workflow.options import Flags, Options
+from sequantd.workflow.options import Flags, Gate, Options
+from sequantd.workflow.phases import EXEC
 from sequantd.workflow.reports import ChangeReport, Finding, SpecReport
-from sequantd.workflow.results import CommandResult, PullRequest, Tip, Usage, Wait
+from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Tip, Usage, Wait
 from sequantd.workflow.value import Value
 
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
 Effect = Literal["read", "write", "prepare", "update"]
+BY_HAND = "hand"  # in place of a phase, for what a person wrote
 
 
 class Attempt(Value):
@@ -41,6 +44,16 @@ class Writing(Value):
     since: str
     findings: tuple[Finding, ...]
     report: ChangeReport | None = None
+    refused: "Writing | None" = None  # whose commit a hook rejected, and whose changes this one builds on
+
+    @property
+    def by_hand(self) -> bool:
+        return self.phase == BY_HAND or bool(self.refused and self.refused.by_hand)
+
+    @property
+    def subject(self) -> str:
+        given = self.report.commit_subject.strip() if self.report else ""
+        return given or (self.refused.subject if self.refused else "")
 
 
 class Run(Value):
@@ -62,7 +75,12 @@ class Run(Value):
     effect: Effect | None = None  # what the step under way does to the worktree
     interrupted: bool = False
     prepared: bool = False
+    services_begun: int = 0
+    services_ready: int = 0
+    service_lost: bool = False
+    services_lost: int = 0
     iteration: int = 0
+    uncounted: int = 0  # passes from before a person took over
     reviewed_in: int = 0
     attempt: Attempt | None = None
     up_to_date: bool = False
@@ -73,20 +91,34 @@ class Run(Value):
     announced: bool = False
     result: RunCompleted | None = None
 
+    @property
+    def last_pass(self) -> int:
+        return self.uncounted + self.options.max_iterations
+
 
 class Work(Value):
     worktree: str | None = None
     base_branch: str | None = None
     tip: Tip = Tip("", "", 0)
     set_up: bool = False
+    slot: int = 0  # the one that it has, or had last
+    taken: bool = False
+    to_discard: bool = False
+    starts_over: bool = False  # from the base, and not from what we pushed
+    backups: tuple[str, ...] = ()
 
     spec: SpecReport | None = None
     implemented: bool = False
+    needs_no_plan: bool = False  # a person has said to go on from the checks
+    session: str | None = None  # of the latest agent that was not a reviewer
     writing: Writing | None = None
+    rejection: HookRejected | None = None
     summaries: tuple[str, ...] = ()
     checks: ChecksCompleted | None = None
     base_checks: ChecksCompleted | None = None
     review: QaVerdict | None = None
+    plan_approved: bool = False
+    approved_commit: str | None = None
 
     our_pushes: tuple[str, ...] = ()  # the last push, and any since whose result is unknown
     shared: bool = False
@@ -109,11 +141,15 @@ class State(Value):
 
     @property
     def status(self) -> Status:
+        if self.wait:
+            return "waiting"
         if self.run.result:
             return self.run.result.status
-        if self.run.wait:
-            return "waiting"
         return "in_progress" if self.run.started else "not_started"
+
+    @property
+    def wait(self) -> Wait | None:
+        return TAKEN if self.work.taken else self.run.wait
 
     @property
     def live(self) -> bool:
@@ -121,7 +157,14 @@ class State(Value):
 
     @property
     def needs_actor(self) -> bool:
-        return self.live and (self.run.has_slot or self.run.cancelled)
+        return self.live and (self.run.has_slot or self.run.cancelled or self.run.services_begun > 0)
+
+    @property
+    def gate(self) -> Gate:
+        """The approval that would come next."""
+        options, work = self.run.options, self.work
+        unbuilt = options.allows(EXEC) and not work.implemented
+        return "plan" if "plan" in options.approve and unbuilt and not work.plan_approved else "publish"
 
     @property
     def agent_running(self) -> bool:

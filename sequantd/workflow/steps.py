@@ -2,6 +2,7 @@
 
 from sequantd.workflow.events import CommentKind, Outcome
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import Service
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.value import Value
 
@@ -12,6 +13,22 @@ class Prepare(Value):
 
 class Recover(Value):
     """Clear away what an interrupted step left half done."""
+
+
+class Discard(Value):
+    """Save the work under a backup ref, then remove the worktree and the branch."""
+
+
+class StartService(Value):
+    service: Service
+
+
+class StopServices(Value):
+    pass
+
+
+class StandBy(Value):
+    """Give up the slot, since a person has taken the issue."""
 
 
 class Setup(Value):
@@ -57,5 +74,6 @@ class PostComment(Value):
     ending: Finish | None = None  # what a `stopped` comment reports
 
 
-Action = Prepare | Recover | Setup | RunPhase | Commit | RunChecks | UpdateBranch | Push | OpenPr | PostComment
-Step = Action | Finish
+RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
+Action = Discard | Prepare | Recover | StartService | RunsTheProject | UpdateBranch | OpenPr | PostComment
+Step = Action | StopServices | StandBy | Finish

@@ -39,7 +39,7 @@ def test_enterprise_hosts_and_local_paths():
 
 async def test_the_repository_is_the_settings_else_upstreams_else_origins_through_any_alias(project, environ):
     async def repo():
-        projects = Projects(Git(environ), None, Places.find(environ), environ)
+        projects = Projects(Git(environ, Places.find(environ).ssh_agent, None), None, Places.find(environ), environ)
         return str((await projects.open(project.checkout)).repo)
 
     assert await repo() == "acme/widgets"

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import trio
 
+from sequantd.process.environment import Environment
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import LAUNCHER
 from sequantd.text import EXCERPT_BYTES
@@ -22,7 +23,7 @@ until test "$(cat pids | wc -l)" = 3; do sleep 0.01; done
 
 @pytest.fixture
 def run(environ, tmp_path):
-    return lambda command: Shell(environ).run(command, tmp_path, {}, 120, tmp_path / "out.log")
+    return lambda command: Shell(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
 
 
 def survivors(directory):

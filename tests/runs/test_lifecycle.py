@@ -12,18 +12,13 @@ from sequantd import protocol as p
 from sequantd.agents.driver import SessionLost
 from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
+from sequantd.process.environment import Environment
 from sequantd.server.cancelling import cancel
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport, SpecReport
 from tests.simulation.sim import Dead
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, FAIL, PASS, first, hangs, ref, writes
-
-half_done = first(lambda job: write_files(job.worktree, {"half.txt": "x", "app.txt": "edited\n"}), hangs)
-
-
-async def until_the_agent_works(world, phase):
-    await world.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)
+from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
 
 
 async def test_at_most_concurrency_issues_work_and_they_start_in_queue_order(world):
@@ -45,7 +40,7 @@ async def test_cancel_keeps_the_work_and_a_retry_goes_on_from_it(world):
     world.agent.does(exec=[half_done, writes({"rest.txt": "x"})])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "exec")
+        await world.until_the_agent_works("exec")
         await cancel(world.log, (ref(1),))
 
     assert (world.view().status, world.view().cost_usd) == ("cancelled", 0.5)
@@ -60,7 +55,7 @@ async def test_a_cancelled_loop_goes_on_with_its_findings(world):
     world.agent.does(qa=[FAIL, PASS], loop=[half_done, ChangeReport("It was nearly done.")])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "loop")
+        await world.until_the_agent_works("loop")
         await cancel(world.log, (ref(1),))
 
     assert (await world.retry()).status == "ready_for_merge"
@@ -83,7 +78,7 @@ async def test_force_cancels_a_live_run_and_plans_afresh_without_losing_its_file
     world.agent.does(exec=[half_done, writes({"rest.txt": "x"})])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "exec")
+        await world.until_the_agent_works("exec")
         assert (await world.enqueue()).runs == {}
         await world.enqueue(force=True)
         await world.log.until(ref(1), lambda state: not state.live)
@@ -97,7 +92,7 @@ async def test_after_a_shutdown_the_session_resumes_and_no_cost_counts_twice(wor
     world.agent.does(exec=[half_done, ChangeReport("Finished.")])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "exec")
+        await world.until_the_agent_works("exec")
     assert [type(event) for event in world.events()[-2:]] == [ev.PhaseInterrupted, ev.RunInterrupted]
     view = await world.finish()
 
@@ -117,7 +112,7 @@ async def test_a_session_that_is_gone_gives_one_fresh_one_that_is_told_of_the_wo
     world.agent.does(exec=[half_done, lost, ChangeReport("Finished.")])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "exec")
+        await world.until_the_agent_works("exec")
 
     assert (await world.finish()).status == "ready_for_merge"
     assert [job.resume for job in world.agent.jobs[1:4]] == [False, True, False]
@@ -130,9 +125,9 @@ async def test_a_restart_with_fewer_slots_resumes_only_that_many(world):
     await world.enqueue(1, 2)
     async with world.running(concurrency=2):
         while len(world.agent.jobs) < 2:
-            await until_the_agent_works(world, "spec")
+            await world.until_the_agent_works("spec")
     async with world.running(concurrency=1):
-        await until_the_agent_works(world, "spec")
+        await world.until_the_agent_works("spec")
 
     assert [len(world.events(ev.RunResumed, number=n)) for n in (1, 2)] == [1, 0]
 
@@ -211,7 +206,7 @@ async def test_what_a_person_does_while_the_daemon_is_stopped_is_left_alone(worl
     world.agent.does(qa=[hangs, PASS])
     await world.enqueue()
     async with world.running():
-        await until_the_agent_works(world, "qa")
+        await world.until_the_agent_works("qa")
     write_files(world.worktree, {"app.txt": "mine\n"})
     if commits:
         world.project.git("commit", "-qam", "Mine", cwd=world.worktree)
@@ -281,7 +276,7 @@ async def test_a_killed_rebase_is_cleared_away_by_a_later_run_unless_a_person_ha
     await world.run(pr=False)
     world.project.push({"other.txt": "x"})
     world.project.git("fetch", "-q")
-    files, last = world.branch(world.log.state(ref(1))).files, world.events(ev.RunEnqueued)[0]
+    files, last = world.branch(world.log.state(ref(1)), Environment()).files, world.events(ev.RunEnqueued)[0]
     (files.git_dir / "sequantd-combining").write_text(await files.head())
     await world.git.attempt(world.worktree, "rebase", "--exec", "false", "origin/main")
     assert files.operation() == "rebase"

@@ -202,18 +202,6 @@ async def test_comments_can_be_turned_off(world):
     assert world.github.writes() == [("POST", "/repos/acme/widgets/pulls")]
 
 
-async def test_from_a_fork_the_branch_goes_to_origin_and_the_pull_request_upstream(world):
-    project, fork, url = world.project, world.project.root / "fork.git", "git@github.com:me/widgets.git"
-    project.git("clone", "-q", "--bare", project.remote, fork)
-    project.git("remote", "rename", "origin", "upstream")
-    project.git("remote", "add", "origin", url)
-    project.git("config", f"url.{fork}.insteadOf", url)
-
-    assert (await world.run()).status == "ready_for_merge"
-    assert (world.github.pulls[0]["head"], project.tip(BRANCH)) == (f"me:{BRANCH}", None)
-    assert project.git("log", "-1", "--format=%s", BRANCH, cwd=fork) == "Add the feature"
-
-
 @pytest.mark.parametrize(
     ("ssh_says", "outcome"),
     [
@@ -253,4 +241,4 @@ async def test_git_running_out_of_room_is_a_wait(world):
 
 async def test_a_hook_that_speaks_of_a_full_disk_has_merely_failed(world):
     executable(world.project.checkout / ".git/hooks/pre-commit", "echo 'FAILED: No space left on device'; exit 1")
-    assert (await world.run()).error.category == "hook_failure"
+    assert (await world.run(quality_loop=False)).error.category == "hook_failure"

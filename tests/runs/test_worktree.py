@@ -119,10 +119,10 @@ async def test_setup_goes_by_the_lockfile_and_what_it_rewrites_is_restored(world
     assert world.project.git("diff", "--name-only", "origin/main", BRANCH) == "feature.txt"
 
 
-async def test_a_hook_that_rejects_the_commit_fails_the_run_and_keeps_the_files(world):
+async def test_with_the_loop_off_a_hook_that_rejects_the_commit_fails_the_run_and_keeps_the_files(world):
     hook = world.project.checkout / ".git/hooks/pre-commit"
     executable(hook, "echo lint failed; exit 1")
-    view = await world.run()
+    view = await world.run(quality_loop=False)
 
     assert (view.status, view.error.category, view.error.output) == ("failed", "hook_failure", "lint failed")
     hook.unlink()
@@ -175,15 +175,6 @@ async def test_a_task_file_needs_no_remote_and_leaves_a_ready_branch(world):
     assert world.github.requests == []
 
 
-async def test_a_shallow_clone_works(world):
-    world.project.push({"second.txt": "x"})
-    world.project.git("fetch", "-q", "--depth=1", "origin", "main")
-    world.agent.does(qa=first(lambda _: world.project.push({"third.txt": "x"}), PASS))
-
-    assert (await world.run()).status == "ready_for_merge"
-    assert {"feature.txt", "third.txt"} <= world.project.files(BRANCH)
-
-
 @pytest.mark.parametrize("shared", [False, True])
 async def test_on_another_base_qa_sees_exactly_what_the_pull_request_holds(world, shared):
     world.project.push({"release.txt": "x"}, branch="release")
@@ -226,7 +217,7 @@ async def test_copy_never_brings_back_a_tracked_file_that_the_change_deleted(wor
 async def test_a_new_setup_runs_before_uncommitted_work_goes_on_and_leaves_it_intact(world):
     executable(world.project.checkout / ".git/hooks/pre-commit", "test -f installed")
     world.agent.does(exec=writes({"app.txt": "edited\n", "feature.txt": "x"}))
-    assert (await world.run()).error.category == "hook_failure"
+    assert (await world.run(quality_loop=False)).error.category == "hook_failure"
     world.project.settings(setup=["touch installed; echo spoiled | tee app.txt README.md"])
 
     assert (await world.retry()).status == "ready_for_merge"

@@ -32,6 +32,8 @@ def check_stream(events):
                 if session and origin == home:
                     assert (event.resumed, event.session) == (True, session), "an interrupted session was not resumed"
                 session, origin = event.session, home
+            case ev.IssueReleased():
+                done, session = {key for key in done if not isinstance(key[1], bool)}, None  # the checks run again
             case ev.PhaseInterrupted(cause="session_lost"):
                 session = None
             case ev.PhaseCompleted():
@@ -59,16 +61,19 @@ def check(sim):
         assert view.cost_usd <= sim.agent.billed[number], "a cost was counted twice"
         if number not in sim.agent.working and not view.unknown_cost_attempts and view.status != "in_progress":
             assert view.cost_usd == sim.agent.billed[number]
-        if view.worktree:
-            assert sim.repo.written[number] <= sim.repo.files(number), "work was lost"
+        assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
         if view.status == "ready_for_merge":
+            assert number not in sim.shell.ports.values(), "a service outlived its slot"
             published = sim.repo.tip(view.branch)
             assert published in sim.shell.green
             assert sim.repo.commits[published] in sim.agent.approved[number]
             assert any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
         assert view.status != "waiting" or view.wait.until or view.wait.detail
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
-    check_queue(sorted(records, key=lambda record: record.seq), sim.settings.concurrency)
+    check_queue(
+        sorted(records, key=lambda record: record.seq),
+        min(sim.settings.concurrency, sim.run_settings.get("slots") or 99),
+    )
 
 
 def check_queue(records, concurrency):

@@ -13,7 +13,7 @@ import httpx
 import trio
 
 from sequantd.agents.driver import Answer, SessionLost
-from sequantd.errors import Outage, StepError, TransientError
+from sequantd.errors import HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
 from sequantd.git.files import Snapshot
@@ -44,7 +44,8 @@ class Repository:
     def __init__(self):
         self.commits, self.names = {}, (f"{n:040x}" for n in itertools.count(1))
         self.remote = {"main": self.add(frozenset())}
-        self.worktrees = {}
+        self.worktrees, self.branches = {}, {}  # the second, of those whose worktree was removed
+        self.backups = defaultdict(set)
         self.written = defaultdict(set)  # every file that an agent ever wrote, by issue
 
     def add(self, files):
@@ -58,13 +59,17 @@ class Repository:
         tree = self.worktrees[number]
         return self.commits[tree.head] | tree.dirty
 
+    def kept(self, number):
+        return self.backups[number] | (self.files(number) if number in self.worktrees else set())
+
 
 class Branch:
-    """Stands for `Branch`, and for its `files`, `history` and `combiner` too."""
+    """Stands for `Branch`, and for its parts too."""
 
     def __init__(self, sim, state):
         self.sim, self.repo, self.state, self.number = sim, sim.repo, state, issue_number(state.ref)
-        self.files = self.history = self.combiner = self
+        self.files = self.history = self.combiner = self.seal = self.salvage = self
+        self.path = Path("base")
 
     @property
     def worktree(self):
@@ -84,11 +89,17 @@ class Branch:
     async def prepare(self):
         async with self.effect(ev.WorktreeRequested, network=True):
             created, base = self.number not in self.repo.worktrees, self.repo.remote["main"]
-            self.repo.worktrees.setdefault(self.number, Worktree(base, base))
+            kept = self.repo.branches.pop(self.number, None)
+            self.repo.worktrees.setdefault(self.number, kept or Worktree(base, base))
+            self.sim.places.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
         return Prepared("main", self.position(), created, shared=False)
 
     async def commit(self, message):
         async with self.effect(ev.CommitRequested):
+            if self.worktree.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
+                self.number, 0
+            ):
+                raise HookSaidNo(str(sorted(files)), "lint failed")
             if self.worktree.dirty:
                 self.worktree.head, self.worktree.dirty = self.repo.add(self.repo.files(self.number)), set()
         return self.position()
@@ -128,8 +139,23 @@ class Branch:
         return self.repo.commits[commit]
 
     @asynccontextmanager
-    async def base_worktree(self):
-        yield Path("base")
+    async def base_worktree(self, commit):
+        yield self
+
+    async def save(self):
+        self.sim.require_life()
+        if not self.exists():
+            return None
+        self.repo.backups[self.number] |= self.repo.files(self.number)
+        self.sim.point("the effect of a backup")
+        return f"refs/sequantd/backup/{self.worktree.head}"
+
+    async def remove(self, with_branch):
+        self.sim.require_life()
+        self.repo.branches.pop(self.number, None)
+        if (gone := self.repo.worktrees.pop(self.number, None)) and not with_branch:
+            self.repo.branches[self.number] = Worktree(gone.head, gone.base)
+        self.sim.point("the effect of a removal")
 
     async def diff(self, base, head):
         return ""
@@ -137,7 +163,9 @@ class Branch:
     async def changed_paths(self, old, new):
         return []
 
-    async def nothing(self, *args):
+    names = changed_paths
+
+    async def nothing(self, *args, **more):
         pass
 
     def nothing_now(self):
@@ -147,15 +175,42 @@ class Branch:
         return self.number in self.repo.worktrees
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    remove_locks = settled = nothing_now
+    open = close = accept = nothing
+    remove_locks = settled = require_no_operation = nothing_now
 
 
 class Shell:
     def __init__(self, sim):
         self.sim, self.green = sim, set()
+        self.ports = {}  # by slot, the issue whose service has it. Like a container, one outlives a killed daemon
+        self.broken = set()
+
+    async def start(self, command, cwd, env, output):
+        number, slot = int(env.variables["SEQUANT_ISSUE"]), env.variables["SEQUANT_SLOT"]
+        await self.sim.begin(number, ev.ServiceStarted, seconds=2)
+        assert slot not in self.ports, "a port was in use"
+        self.ports[slot] = number
+        self.sim.point("the effect of `up`")
+        return SimpleNamespace(failure=None, output="", file=output, returned=self.empty, end=self.empty)
+
+    async def empty(self, *args):
+        pass
+
+    def require_service(self, env):
+        if "SEQUANT_TMP" in env:
+            assert self.ports.get(env["SEQUANT_SLOT"]) == int(env["SEQUANT_ISSUE"]), "it ran without its service"
 
     async def run(self, command, cwd, env, timeout, output):
-        number = int(env["SEQUANT_ISSUE"])
+        number, slot = int(env.variables["SEQUANT_ISSUE"]), env.variables["SEQUANT_SLOT"]
+        if command == "ready":
+            return CommandResult(command, int(number in self.broken), 0)
+        if command == "down":
+            await self.sim.begin(number, ev.ServicesStopRequested, seconds=2)
+            assert self.ports.pop(slot, number) == number, "it stopped another's service"
+            self.broken.discard(number)
+            self.sim.point("the effect of `down`")
+            return CommandResult(command, 0, 2)
+        self.require_service(env.variables)
         is_setup = command == "install" and cwd != Path("base")
         await self.sim.begin(number, ev.SetupStarted if is_setup else ev.ChecksStarted, seconds=20)
         on_branch = command == "test" and cwd != Path("base")
@@ -184,6 +239,7 @@ class Agent:
         await self.sim.begin(number, ev.PhaseStarted, seconds=0)
         assert number not in self.working, "two agents in one worktree"
         assert job.resume or job.session not in self.sessions
+        self.sim.shell.require_service(job.env)
         self.jobs.append(job)
         if job.resume and job.session not in self.sessions:
             raise SessionLost
@@ -224,7 +280,9 @@ class Agent:
         self.sessions[job.session] += REPLY_COST
         self.billed[number] += REPLY_COST
         if job.phase.writes:  # exec writes one file, and each loop one more
-            name = f"file-{len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])}"
+            committed = len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])
+            name = f"{'fix' if job.env['SEQUANT_PHASE'] == 'loop' else 'file'}-{committed}"
+            assert number not in self.sim.in_hand, "an agent wrote in a worktree that a person holds"
             self.sim.repo.worktrees[number].dirty.add(name)
             self.sim.repo.written[number].add(name)
         self.sim.point("a tool call")
@@ -269,9 +327,8 @@ class Projects:
         async def ask(cwd, *args):
             return "yes"
 
-        checkout = Checkout(
-            SimpleNamespace(attempt=attempt, ask=ask), Path("/widgets"), Path("/widgets/.git"), {"origin": ""}
-        )
+        git = SimpleNamespace(attempt=attempt, ask=ask, within=lambda *args: git)
+        checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 
     async def open(self, directory):

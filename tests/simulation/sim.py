@@ -3,7 +3,6 @@
 import random
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import httpx
 import trio
@@ -20,6 +19,7 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.server.handlers import Handlers
+from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow import events as ev
 from sequantd.workflow.options import Flags
@@ -54,7 +54,7 @@ class MortalLog(Log):
         self.sim.point(" and ".join(ev.type_name(event) for events in batch.values() for event in events))
 
 
-NO_INTENT = (ev.Progress, ev.CancelRequested)
+NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken)
 
 
 def simulate(story, path, seed=0):
@@ -74,15 +74,15 @@ def simulate(story, path, seed=0):
 
 class Sim:
     def __init__(self, path, seed):
-        self.path, self.random = path, random.Random(seed)
-        self.settings = DaemonSettings()
+        self.path, self.random, self.places = path, random.Random(seed), Places(path.parent, path.parent)
+        self.settings = DaemonSettings(min_free_disk_mb=0)
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
         self.forge = Forge(self.repo, "http://127.0.0.1")
-        self.red_passes, self.failing_passes = {}, {}
+        self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
         self.faults, self.slept = {}, timedelta()
         self.points, self.dies_at = [], lambda name: False
-        self.intents, self.acknowledged = {}, set()
+        self.intents, self.acknowledged, self.in_hand = {}, set(), set()
         self.alive, self.gone = False, trio.Event()
         self.gone.set()
 
@@ -133,8 +133,9 @@ class Sim:
         rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
             services = Services(
-                *(self.log, self.now, Places(Path("/state"), Path("/state")), self.settings, self.agent, self.shell),
-                *(lambda repo: GitHubTracker(rest, repo), lambda state: outside.Branch(self, state)),
+                *(self.log, self.now, self.places, self.settings, self.agent, self.shell),
+                *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
+                Environments(self.places, {}, self.log.secrets.add),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             self.handlers = Handlers(services, outside.Projects(self.run_settings), signed_in, self.life.cancel)
@@ -179,6 +180,19 @@ class Sim:
         if isinstance(reply, p.IssuesReply):
             self.acknowledged |= set(numbers)
         return reply
+
+    async def take(self, number):
+        """A person takes the issue over, and writes a file."""
+        reply = await self.ask(p.TakeRequest, issue=str(number))
+        if isinstance(reply, p.TakenReply):
+            self.in_hand.add(number)
+            self.repo.worktrees[number].dirty.add("mine")
+            self.repo.written[number].add("mine")
+        return reply
+
+    async def release(self, *numbers):
+        self.in_hand -= set(numbers)
+        return await self.ask(p.ReleaseRequest, *numbers)
 
     async def advance(self, seconds):
         """Time passes, and a daemon that dies is started again five seconds later."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sequantd import protocol as p
 from sequantd.errors import StepError, TransientError
 from sequantd.forge.github import GitHubTracker
+from sequantd.settings.schema import ServiceSettings
 from sequantd.workflow.options import Flags
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
@@ -15,6 +16,7 @@ from tests.support.github import Fault
 
 ISSUES = range(1, 51)
 FAULTS = 100
+SERVICE = ServiceSettings("up", "ready", "down")
 
 
 def pytest_generate_tests(metafunc):
@@ -26,7 +28,7 @@ async def mishap(sim):
     random = sim.random
     known = [view.issue for view in sim.log.views()] or [1]
     busy = sorted(sim.agent.working) or known
-    match random.randrange(20):
+    match random.randrange(25):
         case 0 | 1:
             sim.kill()
         case 2 | 3 | 4:
@@ -47,7 +49,8 @@ async def mishap(sim):
             limited = Fault("GET", "", 403, "rate limit", {"Retry-After": "300"})
             sim.forge.faults.append(random.choice([limited, Fault("POST", "", 502, after_doing_it=True)]))
         case 12:
-            await sim.ask(p.CancelRequest, random.choice(random.choice([busy, known])))
+            if (number := random.choice(random.choice([busy, known]))) not in sim.in_hand:
+                await sim.ask(p.CancelRequest, number)
         case 13:
             await sim.ask(p.RetryRequest, *random.sample(known, min(len(known), 5)))
         case 14:
@@ -64,6 +67,27 @@ async def mishap(sim):
             sim.agent.sessions.clear()
         case 19:
             sim.slept += timedelta(hours=random.randint(1, 9))  # the laptop's lid was closed
+        case 20:
+            await sim.take(random.choice(random.choice([busy, known])))
+        case 21:
+            await give_back(sim)
+        case 22:
+            start = random.choice(["setup", "spec", "exec", "checks", "qa", "fresh", "fresh"])
+            await sim.ask(p.RetryRequest, random.choice(known), start=start)
+        case 23:
+            sim.shell.broken.add(random.choice(busy))
+        case 24:
+            await approve(sim)
+
+
+async def give_back(sim):
+    if taken := [view.issue for view in sim.log.views() if view.wait and view.wait.reason == "taken"]:
+        await sim.release(*taken)
+
+
+async def approve(sim):
+    if held := [view.issue for view in sim.log.views() if view.error and view.error.category == "approval"]:
+        await sim.ask(p.ApproveRequest, *held)
 
 
 async def chaos(sim):
@@ -71,11 +95,14 @@ async def chaos(sim):
     sim.settings = replace(sim.settings, concurrency=random.randint(1, 5), daily_budget_usd=random.choice([None, 60]))
     sim.red_passes = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
     sim.failing_passes = {number: random.choice([0, 0, 0, 1, 3]) for number in ISSUES}
+    sim.hook_refuses = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
+    sim.run_settings |= {"slots": random.choice([None, 2]), "services": random.choice([(), SERVICE, SERVICE])}
     batches = [ISSUES[start : start + 10] for start in range(0, 50, 10)]
 
     for step in range(FAULTS):
         if step % 20 == 0:
-            flags = random.choice([{}, {}, {"auto_wait": random.choice([0, 30])}, {"max_cost": 2}, {"retry": False}])
+            waits, gates = {"auto_wait": random.choice([0, 30])}, {"approve": ("plan", "publish")}
+            flags = random.choice([{}, {}, waits, gates, {"max_cost": 2}, {"retry": False}])
             await sim.enqueue(*batches[step // 20], **flags)
         await sim.advance(random.randint(1, 1000 // sim.settings.concurrency))
         if step % 25 == 24:
@@ -86,13 +113,14 @@ async def chaos(sim):
     sim.dies_at, sim.faults, sim.forge.faults = lambda name: False, {}, []
     sim.agent.mishaps.clear()
     await sim.advance(HOUR)
+    await give_back(sim)
     await sim.ask(p.ResumeRequest)
     await sim.settle(within=200 * HOUR)
     invariants.check(sim)
 
     # Whatever stopped on the way, nothing about it is beyond a retry.
     if stopped := [number for number, status in sim.statuses().items() if status != "ready_for_merge"]:
-        await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_cost=1000, max_iterations=9))
+        await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_cost=1000, max_iterations=9, approve=()))
     if missing := set(ISSUES) - set(sim.statuses()):
         await sim.enqueue(*sorted(missing), max_iterations=9)
     await sim.settle(within=200 * HOUR)

@@ -3,6 +3,7 @@
 import pytest
 
 from sequantd.forge.github import GitHubTracker
+from sequantd.settings.schema import ServiceSettings
 from sequantd.workflow import events as ev
 from tests.simulation import invariants, outside
 from tests.simulation.sim import simulate
@@ -10,7 +11,7 @@ from tests.simulation.sim import simulate
 
 def run_with_a_crash(path, at):
     async def story(sim):
-        sim.failing_passes[1] = 1
+        sim.failing_passes[1], sim.run_settings["services"] = 1, ServiceSettings("up", "ready", "down")
         sim.dies_at = lambda name: move_the_base(sim, name) or len(sim.points) == at
         await sim.enqueue(1)
         await sim.settle()
@@ -44,6 +45,7 @@ def test_the_contract_holds_at_every_point(tmp_path):
     points = sweep(tmp_path)
 
     effects = ("worktree_requested", "`install`", "commit_requested", "`test`", "update_requested", "push_requested")
+    effects += ("`up`", "`down`")
     writes = ("POST /issues/1/comments", "PATCH /issues/comments/", "POST /pulls")
     assert {f"the effect of {name}" for name in effects + writes} <= set(points)
     assert {"run_enqueued", "the answer of loop", "phase_completed and qa_verdict", "run_completed"} <= set(points)

@@ -70,7 +70,7 @@ class Machine:
 
     def configure(self, **daemon):
         self.places.create()
-        self.places.settings.write_text(json.dumps({"daemon": {"writeSpacingSeconds": 0} | daemon}))
+        self.places.settings.write_text(json.dumps({"daemon": {"writeSpacingSeconds": 0, "minFreeDiskMb": 0} | daemon}))
 
     def start(self):
         daemon = self.spawn("sequantd")

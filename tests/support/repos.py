@@ -84,6 +84,25 @@ class Project:
     def files(self, branch):
         return set(self.git("ls-tree", "-rz", "--name-only", branch, cwd=self.remote).split("\0")) - {""}
 
+    def fork(self, remote="origin"):
+        """A second bare repository as that remote. If it is `origin`, the first becomes `upstream`."""
+        fork, url = self.root / "fork.git", "git@github.com:me/widgets.git"
+        self.git("clone", "-q", "--bare", self.remote, fork)
+        if remote == "origin":
+            self.git("remote", "rename", "origin", "upstream")
+        self.git("remote", "add", remote, url)
+        self.git("config", f"url.{fork}.insteadOf", url)
+        return fork
+
+    def clone_again(self, *options):
+        shutil.rmtree(self.checkout)
+        self.git("clone", "-q", *options, f"file://{self.remote}", self.checkout, cwd=self.root)
+        self.git("remote", "set-url", "origin", URL)
+        self.git("config", f"url.file://{self.remote}.insteadOf", URL)
+
+    def hook(self, name, script):
+        executable(self.checkout / ".git/hooks" / name, script)
+
     def settings(self, **values):
         write_files(self.checkout, {".sequant/settings.json": json.dumps(values)})
 

@@ -1,10 +1,12 @@
 """The daemon's parts in this process: real log, actors, git and GitHub client, with an agent in memory."""
 
+import dataclasses
 import inspect
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import trio
+from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.actors.context import Services
@@ -19,7 +21,9 @@ from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.process.shell import Shell
 from sequantd.server.admission import Admission
+from sequantd.server.handlers import Handlers
 from sequantd.server.projects import Projects
+from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow import events as ev
 from sequantd.workflow.options import Flags
@@ -63,6 +67,9 @@ async def hangs(job):
     await trio.sleep_forever()
 
 
+half_done = first(lambda job: write_files(job.worktree, {"half.txt": "x", "app.txt": "edited\n"}), hangs)
+
+
 class Agent:
     """Each phase takes the next of its behaviours: a report, or a function of the job. The last one repeats."""
 
@@ -100,27 +107,46 @@ class World:
         self.places = Places.find(self.environ)
         self.places.create()
         self.log = Log(self.places.log, now, Secrets(self.environ))
-        self.git = Git(self.environ)
-        self.forge = GitHub(self.environ, Tokens(self.environ, self.log.secrets.add), write_spacing=0)
-        projects = Projects(self.git, self.log, self.places, self.environ)
-        self.admission = Admission(self.log, now, projects, self.forge.tracker)
+        self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0)
+        self.boot()
         github.add_issue(1)
+
+    def boot(self, **variables):
+        """Builds the parts anew, with more variables in the daemon's environment."""
+        environ = self.environ = self.environ | variables
+        tokens, environments = (
+            Tokens(environ, self.log.secrets.add),
+            Environments(self.places, environ, self.log.secrets.add),
+        )
+        self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
+        parts = (self.agent, Shell(environ), self.forge.tracker, self.branch, environments)
+        self.services = Services(self.log, now, self.places, self.settings, *parts)
+        projects = Projects(self.git, self.log, self.places, environ)
+        self.admission = Admission(self.services, projects)
+        self.handlers = Handlers(self.services, projects, lambda: p.SignIn("api_key", "a key", False), None)
+
+    async def ask(self, kind, *args, **fields):
+        """The last reply to a request."""
+        replies = []
+
+        async def send(reply):
+            replies.append(reply)
+
+        await self.handlers.handle(kind(*args, cwd=str(self.project.checkout), protocol=1, **fields), send)
+        return replies[-1]
 
     @asynccontextmanager
     async def running(self, concurrency=3):
         """Leaving this is a SIGTERM."""
-        settings = DaemonSettings(concurrency=concurrency, retry_base_seconds=0.01)
-        services = Services(
-            self.log, now, self.places, settings, self.agent, Shell(self.environ), self.forge.tracker, self.branch
-        )
+        services = dataclasses.replace(self.services, settings=replace(self.settings, concurrency=concurrency))
         with trio.fail_after(PATIENCE):
             async with trio.open_nursery() as nursery:
                 await nursery.start(supervise, services)
                 yield
                 nursery.cancel_scope.cancel()
 
-    def branch(self, state):
-        return Branch(self.git, self.places.worktree(state.ref), state)
+    def branch(self, state, environment):
+        return Branch(self.git.within(state.run.target, environment), self.places.worktree(state.ref), state)
 
     async def enqueue(self, *issues, force=False, dry_run=False, **flags):
         names = tuple(map(str, issues or [1]))
@@ -130,8 +156,8 @@ class World:
     async def run(self, *issues, **flags):
         return await self.finish(*(await self.enqueue(*issues, **flags)).refs)
 
-    async def retry(self, issue=1, **flags):
-        request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), protocol=1)
+    async def retry(self, issue=1, start=None, **flags):
+        request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), start, protocol=1)
         return await self.finish((await self.admission.retry(request)).refs[0])
 
     async def finish(self, *refs):
@@ -140,6 +166,9 @@ class World:
             for each in refs:
                 await self.log.until(each, lambda state: not state.live)
         return self.log.views(refs)[0]
+
+    async def until_the_agent_works(self, phase):
+        await self.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)
 
     def view(self, number=1):
         return self.log.views([ref(number)])[0]

@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequantd.workflow.names import branch_name, directory_name, issue_number
+from sequantd.workflow import conventions
+from sequantd.workflow.issue import Issue
+from sequantd.workflow.names import directory_name, issue_number
+
+
+def branch_name(ref, title):
+    return conventions.branch_name(ref, Issue(title, ""))
 
 
 @pytest.mark.parametrize(

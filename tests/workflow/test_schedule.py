@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.results import Rejection, Usage, Wait
-from sequantd.workflow.schedule import Conditions, Entry, schedule
+from sequantd.workflow.results import TAKEN, Rejection, Usage, Wait
+from sequantd.workflow.schedule import Conditions, Entry, Lease, schedule
 from sequantd.workflow.setbacks import MAX_OUTAGES, Timing, after_failure, after_outage
 from tests.support.stories import NOW, after, enqueued
 
@@ -23,8 +23,32 @@ def test_free_slots_go_in_queue_order_to_those_that_are_due():
         Entry("woken", 3, active=False, started=True, wait=Wait("retry", NOW, "")),
     ]
     plan = schedule(entries, Conditions(NOW, NOW, concurrency=3))
-    assert (plan.answers, plan.wake_at) == ({"woken": ev.RunResumed(), "new": ev.RunStarted()}, NOW + SECOND)
+    assert (plan.answers, plan.wake_at) == ({"woken": ev.RunResumed(1), "new": ev.RunStarted(2)}, NOW + SECOND)
     assert schedule(entries, Conditions(NOW, NOW, concurrency=1)).answers == {"woken": ev.WaitEnded()}
+
+
+def test_a_repositorys_cap_holds_back_its_own_issues_and_no_others():
+    entries = [
+        Entry(f"a{n}", n, active=n == 1, started=n == 1, project="a", slots=2, slot=int(n == 1)) for n in (1, 2, 3)
+    ]
+    entries.append(Entry("b", 4, active=False, started=False, project="b"))
+
+    assert schedule(entries, Conditions(NOW, NOW, concurrency=9)).answers == {
+        "a2": ev.RunStarted(2),
+        "b": ev.RunStarted(3),
+    }
+    checking = Conditions(NOW, NOW, concurrency=9, leases=(Lease("a", 2),))
+    assert schedule(entries, checking).answers == {"b": ev.RunStarted(3)}
+
+
+def test_an_issue_gets_its_last_number_if_that_is_free_and_a_taken_one_keeps_its_own():
+    entries = [
+        Entry("taken", 1, active=False, started=True, wait=TAKEN, slot=1),
+        Entry("had 3", 2, active=False, started=True, slot=3),
+        Entry("had 1", 3, active=False, started=True, slot=1),
+    ]
+    answers = schedule(entries, Conditions(NOW, NOW, concurrency=2)).answers
+    assert answers == {"had 3": ev.RunResumed(3), "had 1": ev.RunResumed(2)}
 
 
 def test_outages_back_off_obey_github_and_have_a_bound():

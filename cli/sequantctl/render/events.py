@@ -12,6 +12,7 @@ from sequantd.workflow.names import short_name
 BOOKKEEPING = {
     *("worktree_requested", "setup_started", "commit_requested", "checks_started", "update_requested"),
     *("push_requested", "pr_requested", "comment_requested", "issue_status_changed"),
+    *("service_started", "services_stop_requested"),
 }
 
 
@@ -25,7 +26,12 @@ def print_event(event: EventView, stream: TextIO) -> None:
 def _colour(event: EventView) -> str | None:
     data = event.data
     red = any(result["exit_code"] != 0 for result in data.get("results", ()))
-    if event.type.endswith("_failed") or red or data.get("verdict") == "AC_NOT_MET" or data.get("success") is False:
+    if (
+        event.type.endswith(("_failed", "_rejected", "_lost"))
+        or red
+        or data.get("verdict") == "AC_NOT_MET"
+        or data.get("success") is False
+    ):
         return "red"
     if event.type.endswith("_completed") or event.type in ("qa_verdict", "pr_opened", "pr_updated"):
         return "green"
@@ -58,6 +64,16 @@ def _summary(kind: str, data: dict[str, Any]) -> str:
             return str(data["commit"][:7])
         case "setup_started":
             return "; ".join(data["commands"]) or "nothing to run"
+        case "run_started" | "run_resumed" | "issue_taken":
+            return f"slot {data['slot']}"
+        case "service_ready":
+            return f"service {data['name']}, {duration(data['duration'])}"
+        case "services_stopped":
+            return "; ".join(f"failed: {result['command']}" for result in data["failed"])
+        case "hook_rejected":
+            return f"the {data['action']}: {data['output']}"
+        case "dependencies_dropped":
+            return ", ".join(map(shorten, data["paths"]))
         case "setup_completed":
             return duration(data["duration"])
         case "wait_started":

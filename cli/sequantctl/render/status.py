@@ -49,7 +49,8 @@ def print_details(view: IssueView) -> None:
         ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
         *_trouble(view),
         ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
-        ("worktree", shorten(view.worktree or "")),
+        ("worktree", shorten(view.worktree or "") + (f", in slot {view.slot}" if view.worktree and view.slot else "")),
+        ("backups", "\n".join(view.backups)),
         ("PR", view.pr.url if view.pr else ""),
         ("cost", cost(view) if view.started or view.cost_usd else ""),
         ("next", next_action(view)),
@@ -76,7 +77,8 @@ def _trouble(view: IssueView) -> list[tuple[str, str]]:
     if error := view.error:
         rows.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
         rows.append(("resets", moment(error.resume_at) if error.resume_at else ""))
-        rows.append(("output", "\n".join(error.output.splitlines()[-OUTPUT_LINES:])))
+        is_plan, end = error.category == "approval", error.output.splitlines()[-OUTPUT_LINES:]
+        rows.append(("plan", error.output) if is_plan else ("output", "\n".join(end)))
     return rows
 
 

@@ -1,0 +1,30 @@
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from sequantctl import arguments
+from sequantctl.connection import Client
+from sequantctl.render.console import paint, show_json
+from sequantd import protocol as p
+from sequantd.text import printable
+
+COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def diff(
+    issue: arguments.Issue,
+    stat: Annotated[bool, Option("--stat", help="Only list the files.")] = False,
+    as_json: arguments.Json = False,
+    directory: arguments.Directory = None,
+) -> None:
+    """Show an issue's change against its base, with what is not committed yet."""
+    patch = Client().ask(p.DiffRequest(issue, arguments.here(), stat, protocol=p.PROTOCOL), p.DiffReply).patch
+    text = patch.decode(errors="replace")
+    if as_json:
+        show_json({"diff": text})
+    elif sys.stdout.isatty():
+        for line in printable(text).splitlines():
+            print(paint(line, COLOURS.get(line[:1]), sys.stdout))
+    else:
+        sys.stdout.buffer.write(patch)  # byte for byte, for `git apply`

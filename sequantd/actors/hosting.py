@@ -1,0 +1,108 @@
+"""Steps that start and stop the repository's `services`."""
+
+from contextlib import suppress
+
+import trio
+
+from sequantd.actors.context import Context
+from sequantd.errors import Outage, StepError
+from sequantd.process.disk import require_room
+from sequantd.process.shell import Background
+from sequantd.text import excerpt
+from sequantd.workflow import events as ev
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import Service
+from sequantd.workflow.results import CommandResult
+
+MAX_LOSSES = 2
+POLL_SECONDS = 0.2
+SETTLE_SECONDS = 1
+LEAVE_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that systemd allows
+REMEDY = 'Mend it or the "services" setting, and try that with `sequantctl check`'
+
+
+async def start(ctx: Context, service: Service) -> None:
+    await ctx.append(ev.ServiceStarted(service.name))
+    result = await bring_up(ctx, service)
+    if not result.passed:
+        require_room(ctx.worktree)
+        how = f"was not ready in {service.timeout:g} seconds" if result.exit_code is None else result.outcome
+        raise StepError("environment", f"The service `{service.up}` {how}.", REMEDY, result.output)
+    await ctx.append(ev.ServiceReady(service.name, result.duration))
+
+
+async def stop(ctx: Context) -> None:
+    await ctx.append(ev.ServicesStopRequested())
+    results = await bring_down(ctx, ctx.state.run.options.services[: ctx.state.run.services_begun])
+    await ctx.append(ev.ServicesStopped(tuple(result for result in results if not result.passed)))
+
+
+async def lost_one(ctx: Context) -> bool:
+    """True, with that logged, if a service has died. What fails for want of it is not the agent's to mend."""
+    for service, background in zip(ctx.state.run.options.services, ctx.running, strict=False):
+        if background.failure is not None or (service.ready and not (await _run(ctx, service, service.ready)).passed):
+            message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
+            given_up = ev.StepFailed("service", Failure("environment", message, REMEDY, background.output))
+            await ctx.append(ev.ServiceLost(service.name), *[given_up] * (ctx.state.run.services_lost >= MAX_LOSSES))
+            return True
+    return False
+
+
+async def bring_up(ctx: Context, service: Service) -> CommandResult:
+    shell, began = ctx.services.shell, trio.current_time()
+    ctx.progress(f"service: {service.up}")
+    if not ctx.running:
+        await shell.empty(ctx.services.places.scratch(ctx.state.ref))
+    background = await shell.start(service.up, ctx.worktree, ctx.environment("service"), ctx.output_file("service.log"))
+    ctx.running.append(background)
+
+    probe, exit_code = None, None
+    with trio.move_on_after(service.timeout):
+        if service.ready is None:
+            await background.returned()
+        while service.ready and background.failure is None:
+            if (probe := await _run(ctx, service, service.ready)).passed:
+                await _settle(background)
+                break
+            await trio.sleep(POLL_SECONDS)
+        exit_code = background.failure or 0
+
+    said = background.output
+    if exit_code is None:
+        said += f"\n$ {service.ready}\n{probe.output}" if probe else "\nOne that stays in the foreground needs `ready`."
+    duration = round(trio.current_time() - began, 3)
+    return CommandResult(service.up, exit_code, duration, excerpt(said), str(background.file))
+
+
+async def bring_down(ctx: Context, services: tuple[Service, ...]) -> list[CommandResult]:
+    """Last started, first stopped. Whatever goes wrong, the rest are stopped all the same."""
+    results = []
+    try:
+        for service in reversed(services):
+            if service.down:
+                ctx.progress(f"service: {service.down}")
+                try:
+                    results.append(await _run(ctx, service, service.down, "down"))
+                except (OSError, Outage, StepError) as error:
+                    results.append(CommandResult(service.down, 127, 0, str(error)))
+    finally:
+        await end_processes(ctx.running)
+    with suppress(OSError):
+        await ctx.services.shell.empty(ctx.services.places.scratch(ctx.state.ref))
+    return results
+
+
+async def end_processes(running: list[Background]) -> None:
+    while running:
+        await running.pop().end()
+
+
+async def _settle(background: Background) -> None:
+    """`up` may have more to do, or be about to find that what answered on its port is someone else's."""
+    with trio.move_on_after(SETTLE_SECONDS):
+        await background.returned()
+
+
+async def _run(ctx: Context, service: Service, command: str, kind: str = "ready") -> CommandResult:
+    output = ctx.output_file(f"service-{kind}.log")
+    return await ctx.services.shell.run(command, ctx.worktree, ctx.environment("service"), service.timeout, output)

@@ -1,0 +1,110 @@
+"""`sequantctl check`: a run's services, setup and checks on the base, with no issue and no agent."""
+
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from sequantd.actors import commands, hosting
+from sequantd.actors.context import Context, Services
+from sequantd.git.files import Files
+from sequantd.process.disk import require_room_for_worktree
+from sequantd.protocol import CheckedView, CheckReply
+from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON
+from sequantd.workflow.options import Service
+from sequantd.workflow.results import CommandResult
+from sequantd.workflow.schedule import Lease, free_slot, slots_in_use
+from sequantd.workflow.state import State
+
+Tell = Callable[[CheckReply], Awaitable[None]]
+Task = tuple[str, str, Callable[[], Awaitable[CommandResult]]]  # its kind, its command, and how to run it
+
+
+@dataclass(frozen=True)
+class Trial(Context):
+    """A step's context for a state that is in no stream."""
+
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
+        pass
+
+    @property
+    def worktree(self) -> Path:
+        return Path(f"{super().worktree}.base")
+
+    def output_file(self, name: str) -> Path:
+        return super().output_file(f"{next(self.numbers)}-{name}")
+
+
+async def trial(services: Services, state: State, tell: Tell) -> None:
+    """Tells what it is about to do, and last of all the results."""
+    require_room_for_worktree(services.places.worktrees, services.settings.min_free_disk_mb)
+    async with _slot(services, state, tell) as (slot, results), services.drain.step():
+        ctx = Trial(services, replace(state, work=replace(state.work, slot=slot)))
+        base, commit = await ctx.branch.base()
+        await tell(CheckReply(doing=f"on {base} at {commit[:7]}, in slot {slot}"))
+        async with ctx.branch.base_worktree(commit) as files:
+            try:
+                for kind, command, run in _tasks(ctx, files):
+                    await tell(CheckReply(doing=f"{kind}: {command}"))
+                    results.append(_view(services, kind, await run()))
+                    if kind != "checks" and not results[-1].passed:
+                        break
+            finally:
+                with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
+                    downs = await hosting.bring_down(ctx, state.run.options.services[: len(ctx.running)])
+                    results += [_view(services, "service", result) for result in downs]
+    await tell(CheckReply(more=False, base=base, commit=commit, results=tuple(results)))
+
+
+def _tasks(ctx: Trial, files: Files) -> list[Task]:
+    def service(each: Service) -> Task:
+        return "service", each.up, partial(hosting.bring_up, ctx, each)
+
+    def command(kind: str, text: str) -> Task:
+        return kind, text, partial(commands.run_on_base, ctx, kind, text, files)
+
+    options = ctx.state.run.options
+    return [
+        *(service(each) for each in options.services if not each.after_setup),
+        *(command("setup", text) for text in commands.setup_commands(ctx, files.path)),
+        *(service(each) for each in options.services if each.after_setup),
+        *(command("checks", text) for text in options.checks),
+    ]
+
+
+def _view(services: Services, kind: str, result: CommandResult) -> CheckedView:
+    output = services.log.secrets.mask(result.output)
+    return CheckedView(kind, result.command, result.passed, result.outcome, result.duration, output, result.output_file)
+
+
+@asynccontextmanager
+async def _slot(services: Services, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
+    """The lease counts against the repository's cap from the start, so no queued issue slips in ahead."""
+    log, target, cap = services.log, state.run.target, state.run.options.slots
+    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), services.leases)))
+    results: list[CheckedView] = []
+    log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
+    services.leases.append(lease)
+
+    def full() -> bool:
+        return cap is not None and sum(each.active and each.project == target.project for each in log.queue()) >= cap
+
+    success = False
+    try:
+        if full():
+            await tell(CheckReply(doing=f'waiting: all {cap} of the repository\'s "slots" are busy'))
+        while full():
+            await log.next_append(lambda record: not isinstance(record.event, ev.Progress))
+        yield lease.slot, results
+        success = all(result.passed for result in results)
+    finally:
+        services.leases.remove(lease)
+        await log.append_patiently({DAEMON: [ev.TrialEnded(target.checkout, success)]})

@@ -1,0 +1,30 @@
+"""Committing through the repository's hooks, which may say no, and may rewrite what they are shown."""
+
+from sequantd.errors import HookSaidNo, StepError
+from sequantd.git.command import reason, said
+from sequantd.git.files import Files
+from sequantd.git.signing import raise_if_locked
+
+TRIES = 3  # a hook that stamps the time into a file is never content
+
+
+async def commit(files: Files, tree: str, message: str, *, sign_off: bool) -> None:
+    """`tree` is what is staged. A formatter's changes are staged and offered again, whether or not it said no."""
+    git, where, amend = files.git, files.path, False
+    for left in reversed(range(TRIES)):
+        options = ["--amend", "--allow-empty"] * amend + ["--signoff"] * sign_off
+        done = await git.attempt(where, "commit", "-q", *options, "--file=-", stdin=message.encode())
+        if done.returncode == 128:
+            raise_if_locked(done)
+            raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
+        if done.returncode == 0:
+            if not (left and await files.stage_tracked()):
+                return
+            amend, tree = True, await git.run(where, "write-tree")
+        else:
+            await files.stage_tracked()
+            shown, tree = tree, await git.run(where, "write-tree")
+            if tree == shown:
+                break
+    await files.note_untracked()  # what a hook left lying about is not the next phase's work
+    raise HookSaidNo(tree, said(done))

@@ -1,0 +1,77 @@
+"""Knowing whether anyone has been in a worktree while the daemon was not."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from sequantd.errors import StepError
+from sequantd.git.files import Files
+
+NAMED = 20
+
+
+@dataclass(frozen=True)
+class Seal:
+    """A list of what was uncommitted when the daemon left. One that is killed leaves none."""
+
+    files: Files
+
+    @property
+    def _file(self) -> Path:
+        return self.files.git_dir / "sequantd-seal"
+
+    async def close(self, *, mid_phase: bool) -> None:
+        """An unbroken seal stays: what it would reveal is no more ours for our having come and gone."""
+        if self.files.exists() and not self._file.exists():
+            found = await self.files.uncommitted()
+            if found and not mid_phase:
+                await self.files.note_untracked()
+            await self._write(found)
+
+    async def accept(self) -> None:
+        """What is there now, a person has asked to have committed."""
+        if self.files.exists():
+            await self._write(await self.files.uncommitted())
+
+    async def open(self) -> None:
+        if not (self.files.exists() and self._file.exists()):
+            return
+        sealed, now = json.loads(self._file.read_text()), await self._digests(await self.files.uncommitted())
+        if foreign := sorted(name for name, digest in now.items() if sealed.get(name) != digest):
+            raise foreign_changes(self.files.path, foreign)
+        self._file.unlink()
+
+    async def _write(self, names: set[bytes]) -> None:
+        partial = self._file.with_suffix(".new")
+        partial.write_text(json.dumps(await self._digests(names)))
+        partial.replace(self._file)
+
+    async def _digests(self, names: set[bytes]) -> dict[str, str]:
+        def digests() -> dict[str, str]:
+            paths = {name: os.fsdecode(name) for name in names}
+            return {path: "" if name in left_out else _digest(self.files.path / path) for name, path in paths.items()}
+
+        left_out = self.files.left_out
+        return await trio.to_thread.run_sync(digests) if names else {}
+
+
+def foreign_changes(worktree: Path, names: list[str]) -> StepError:
+    return StepError(
+        "environment",
+        "The worktree has uncommitted changes that the daemon did not make.",
+        f"Commit or undo them in {worktree}, or hand them over with `take` and `release`",
+        "\n".join(names[:NAMED]),
+    )
+
+
+def _digest(path: Path) -> str:
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    if not path.is_file():
+        return "no file"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,115 @@
+"""A person's part in a run: taking an issue over, giving it back, and approving."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from sequantd import protocol as p
+from sequantd.actors.context import Context, Services
+from sequantd.errors import Refusal
+from sequantd.git.files import PLAIN_DIFF
+from sequantd.server.admission import Admission, Batch
+from sequantd.server.projects import Projects
+from sequantd.text import one_line
+from sequantd.workflow import events as ev
+from sequantd.workflow.names import short_name
+from sequantd.workflow.options import Flags
+from sequantd.workflow.schedule import free_slot, slots_in_use
+from sequantd.workflow.state import BY_HAND, State
+
+
+class ByHand:
+    def __init__(self, services: Services, projects: Projects, admission: Admission) -> None:
+        self._services, self._log, self._projects, self._admission = services, services.log, projects, admission
+
+    async def take(self, request: p.TakeRequest, show: Callable[[str], p.IssuesReply]) -> p.TakenReply:
+        """Returns once the agent and the services have stopped."""
+        services, ref = self._services, await self._one(request.issue, request.cwd)
+        state = self._with_worktree(ref)
+        if request.agent and not _session(state):
+            raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
+        Context(services, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
+        if not state.work.taken:
+            others = (entry for entry in self._log.queue() if entry.ref != ref)
+            free = free_slot(slots_in_use(others, services.leases), state.work.slot)
+            self._log.append(
+                ref, ev.IssueTaken(state.work.slot if state.run.has_slot or state.run.services_begun else free)
+            )
+        await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
+        if not self._state(ref).work.taken:
+            raise Refusal(f"{short_name(ref)} was released or cancelled meanwhile", "Take it again.", "failed")
+
+        async with services.lock(ref):  # `clean` may have been at it
+            ctx = Context(services, state := self._with_worktree(ref))
+            await ctx.seal()
+        environment, session = ctx.environment(BY_HAND), _session(state)
+        agent, needs = await services.driver.attach(session) if request.agent and session else ([], {})
+        variables = {**services.environments.base, **environment.variables, **needs}
+        ups = tuple(service.up for service in state.run.options.services)
+        return p.TakenReply(show(ref), variables, environment.wrapper, ups, tuple(agent))
+
+    async def release(self, request: p.ReleaseRequest) -> Batch:
+        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+        released = ev.IssueReleased(one_line(request.subject))
+        for ref in batch.refs:
+            await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
+            if not (state := self._state(ref)).work.taken:
+                batch.notes.append(f"{short_name(ref)} is not taken, and was left alone")
+                continue
+            if not state.live:
+                await self._admission.reopen(batch, "release", state, Flags())
+            branch = Context(self._services, state).bare_branch
+            if branch.files.exists():
+                branch.require_no_operation()
+                await branch.seal.accept()
+            batch.before[ref] = released
+        self._admission.open(batch)
+        return batch
+
+    async def approve(self, request: p.ApproveRequest) -> Batch:
+        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+        for ref in batch.refs:
+            state = self._state(ref)
+            error = state.run.result.error if state.run.result and not state.work.taken else None
+            if not (error and error.category == "approval"):
+                raise Refusal(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
+            batch.before[ref] = ev.Approved(state.gate, state.work.tip.head)
+            await self._admission.reopen(batch, "approve", state, Flags())
+        self._admission.open(batch)
+        return batch
+
+    async def diff(self, request: p.DiffRequest) -> p.DiffReply:
+        """From the base to the files as they are: what would be published if all were committed now."""
+        state = self._state(await self._one(request.issue, request.cwd))
+        files, tip = Context(self._services, state).bare_branch.files, state.work.tip
+        if not tip.head:
+            raise _no_worktree(state)
+        now = await files.tree_without(files.left_out) if files.exists() else tip.head
+        form = ("--stat",) if request.stat else ("--binary",)
+        where = Path(state.run.target.checkout)
+        return p.DiffReply(await files.git.raw(where, "diff", "-M", *form, *PLAIN_DIFF, "--no-relative", tip.base, now))
+
+    async def _one(self, issue: str, cwd: str) -> str:
+        ref, *more = await self._projects.known([issue], Path(cwd))
+        if more:
+            raise Refusal(f"{issue} names several issues", "Give one.")
+        return ref
+
+    def _state(self, ref: str) -> State:
+        state = self._log.state(ref)
+        assert state is not None
+        return state
+
+    def _with_worktree(self, ref: str) -> State:
+        state = self._state(ref)
+        if not (state.work.worktree and Path(state.work.worktree).is_dir()) or state.work.to_discard:
+            raise _no_worktree(state)
+        return state
+
+
+def _session(state: State) -> str | None:
+    return (state.run.attempt and state.run.attempt.session) or state.work.session
+
+
+def _no_worktree(state: State) -> Refusal:
+    remedy = "It gets one when it starts." if state.live else "`sequantctl retry` makes it again."
+    return Refusal(f"{short_name(state.ref)} has no worktree", remedy, "failed")

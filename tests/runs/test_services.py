@@ -1,0 +1,164 @@
+"""Slots, and the services that live as long as one is held."""
+
+from pathlib import Path
+
+import pytest
+import trio
+
+from sequantd import protocol as p
+from sequantd.server.cancelling import cancel
+from sequantd.workflow import events as ev
+from sequantd.workflow.reports import SpecReport
+from tests.support.github import Fault
+from tests.support.machine import alive
+from tests.support.world import first, hangs, ref, writes
+
+PID = "$HOME/pid-$SEQUANT_SLOT"
+DETACHES = f"setsid sleep 600 & echo $! > {PID}"
+STAYS = f"echo $$ > {PID}; exec sleep 600"
+RUNS = f"test -s {PID} && grep -qv ') Z' /proc/$(cat {PID})/stat"
+
+
+def note(word):
+    return f"echo {word} >> $HOME/seen"
+
+
+def seen(world):
+    return (world.project.root / "home/seen").read_text().split()
+
+
+def pid(world):
+    return int((world.project.root / "home/pid-1").read_text())
+
+
+@pytest.mark.parametrize("service", [{"up": DETACHES}, {"up": DETACHES, "ready": RUNS}, {"up": STAYS, "ready": RUNS}])
+async def test_a_service_lives_from_before_setup_to_the_end_of_the_run(world, service):
+    world.project.settings(services=service | {"down": f"{RUNS} && {note('down')}"}, setup=[RUNS], checks=[RUNS])
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert (seen(world), alive(pid(world)), len(world.events(ev.ServiceStarted))) == (["down"], False, 1)
+    assert service["up"] in world.agent.prompts("exec")[0]
+
+
+async def test_services_start_in_order_and_stop_in_reverse_with_a_directory_of_their_own(world):
+    services = [
+        {"up": note(f"up-{n}"), "down": note(f"down-{n}"), "afterSetup": n == "late"} for n in ("late", "a", "b")
+    ]
+    world.project.settings(services=services, setup=[note("setup"), 'touch "$SEQUANT_TMP/data"'])
+    await world.run()
+
+    assert seen(world) == ["up-a", "up-b", "setup", "up-late", "down-late", "down-b", "down-a"]
+    assert list(Path(world.agent.jobs[0].env["SEQUANT_TMP"]).iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("service", "says", "output"),
+    [
+        ({"up": "echo port in use; exit 3"}, "failed (exit 3)", "port in use"),
+        ({"up": "echo port in use; exit 3", "ready": "true"}, "failed (exit 3)", "port in use"),
+        ({"up": STAYS, "ready": "echo refused; false", "timeout": 2}, "was not ready in 2 seconds", "refused"),
+        ({"up": STAYS, "timeout": 0.5}, "was not ready", "needs `ready`"),
+    ],
+)
+async def test_a_service_that_fails_blocks_before_any_token_and_is_cleared_up(world, service, says, output):
+    world.project.settings(services=[service | {"down": note("down")}, {"up": note("never")}])
+    view = await world.run()
+
+    assert (view.status, view.error.category, world.agent.jobs, seen(world)) == ("blocked", "environment", [], ["down"])
+    assert says in view.error.message
+    assert output in view.error.output
+
+
+async def test_a_down_that_fails_is_logged_and_fails_nothing(world):
+    world.project.settings(services={"up": DETACHES, "down": "false"})
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert ([result.command for result in world.events(ev.ServicesStopped)[0].failed], alive(pid(world))) == (
+        ["false"],
+        False,
+    )
+
+
+@pytest.mark.parametrize("how", ["cancel", "shutdown", "take"])
+async def test_services_stop_whenever_the_slot_is_given_up(world, how):
+    world.project.settings(services={"up": DETACHES, "down": note("down")})
+    world.agent.does(exec=hangs)
+    await world.enqueue()
+    async with world.running():
+        await world.until_the_agent_works("exec")
+        assert alive(pid(world))
+        if how != "shutdown":
+            await (cancel(world.log, (ref(1),)) if how == "cancel" else world.ask(p.TakeRequest, "1"))
+            assert not alive(pid(world))
+
+    assert (seen(world), alive(pid(world))) == (["down"], False)
+
+
+async def test_a_wait_stops_them_and_they_stay_stopped_if_nothing_needs_them(world):
+    world.project.settings(services={"up": note("up"), "down": note("down")})
+    world.github.faults.append(Fault("POST", "/pulls", 502))
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert (seen(world), len(world.events(ev.WaitStarted))) == (["up", "down"], 1)
+
+
+async def test_a_service_that_died_is_started_again_and_its_red_check_is_not_the_agents(world):
+    flag = world.project.root / "home/flag"
+    world.project.settings(services={"up": f"touch {flag}", "ready": f"test -f {flag}"}, checks=[f"test -f {flag}"])
+    world.agent.does(exec=first(lambda job: flag.unlink(), writes({"feature.txt": "x"})))
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert (world.agent.phases, len(world.events(ev.ServiceLost))) == (["spec", "exec", "qa"], 1)
+
+
+async def test_a_service_that_keeps_dying_blocks(world):
+    world.project.settings(
+        services={"up": "touch $HOME/flag", "ready": "test -f $HOME/flag"}, checks=["rm $HOME/flag; false"]
+    )
+    view = await world.run()
+
+    assert (view.status, view.error.category, world.agent.phases) == ("blocked", "environment", ["spec", "exec"])
+    assert "has stopped 3 times" in view.error.message
+
+
+@pytest.mark.parametrize("cap", [1, 2])
+async def test_the_cap_holds_and_busy_worktrees_have_different_numbers(world, cap):
+    full, inside = trio.Event(), set()
+
+    async def waits_for_the_others(job):
+        inside.add(job.env["SEQUANT_SLOT"])
+        if len(inside) == cap:
+            full.set()
+        await full.wait()
+        return SpecReport("The plan.")
+
+    port = "$HOME/port-$SEQUANT_SLOT"
+    world.project.settings(slots=cap, services={"up": f"mkdir {port}", "down": f"sleep 0.2; rmdir {port}"})
+    world.agent.does(spec=waits_for_the_others)
+    for number in (2, 3):
+        world.github.add_issue(number)
+    await world.run(1, 2, 3)
+
+    assert {view.status for view in world.log.views()} == {"ready_for_merge"}
+    assert inside == {str(slot + 1) for slot in range(cap)}
+
+
+async def test_check_waits_its_turn_under_the_cap_and_ahead_of_the_queue(world):
+    go = trio.Event()
+
+    async def waits(job):
+        await go.wait()
+        return SpecReport("The plan.")
+
+    world.project.settings(slots=1, services={"up": note("up-$SEQUANT_ISSUE"), "down": note("down-$SEQUANT_ISSUE")})
+    world.agent.does(spec=waits)
+    world.github.add_issue(2)
+    await world.enqueue(1, 2)
+    async with world.running(), trio.open_nursery() as nursery:
+        await world.until_the_agent_works("spec")
+        nursery.start_soon(world.ask, p.CheckRequest)
+        await world.log.next_append(lambda record: isinstance(record.event, ev.TrialStarted))
+        go.set()
+        await world.log.until(ref(2), lambda state: not state.live)
+
+    assert seen(world) == ["up-1", "down-1", "up-0", "down-0", "up-2", "down-2"]
