@@ -22,7 +22,8 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
     if PHASES[end.phase].writes:
         # Without a report the change still stands, for the checks and the review to judge.
         change = report if isinstance(report, ChangeReport) else ChangeReport(text)
-        refused = state.work.writing and state.work.writing.refused
+        earlier = state.work.writing  # as it was before this attempt began
+        refused = earlier and (earlier if earlier.report else earlier.refused)
         reworded = refused and change.commit_subject.strip() not in ("", refused.subject)  # for a commit-msg hook
         if changed or reworded:
             return [PhaseCompleted(**asdict(end), change=change)]

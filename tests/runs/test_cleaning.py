@@ -16,9 +16,9 @@ INSTALL = "for d in node_modules web/node_modules; do mkdir -p $d; head -c 10000
 
 
 @pytest.fixture(autouse=True)
-def dependencies(world):
-    world.project.push({".gitignore": "node_modules\nnotes\n", "web/index.js": "x", "target/tracked": "x"})
-    world.project.settings(setup=[INSTALL, "mkdir -p notes; touch notes/mine"], checks=["test -f node_modules/big"])
+def dependencies(project):
+    project.push({".gitignore": "node_modules\nnotes\n", "web/index.js": "x", "target/tracked": "x"})
+    project.settings(setup=[INSTALL, "mkdir -p notes; touch notes/mine"], checks=["test -f node_modules/big"])
 
 
 def freed(world, reply):
