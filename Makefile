@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
-test: lint
+test: lint $(if $(shell command -v npm),.venv/npm/.filled)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -34,4 +34,11 @@ docs: .venv/.dev
 
 .venv/.dev: .venv/.installed
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+# pnpm, and a store that lets the monorepo's test install husky and commitlint offline.
+.venv/npm/.filled: tests/fixtures/monorepo/package.json
+	rm -rf $(@D) && mkdir -p $(@D) && cp -r $(<D) $(@D)/monorepo
+	npm install --silent --prefix $(@D) pnpm@10
+	cd $(@D)/monorepo && ../node_modules/.bin/pnpm install --silent --ignore-scripts --store-dir ../store
 	touch $@

@@ -18,6 +18,7 @@ from sequantd.server.handlers import TAIL_BATCH
 from tests.support.github import TOKEN
 from tests.support.machine import BIN, PATIENCE, eventually
 from tests.support.repos import executable, write_files
+from tests.support.tools import require
 
 PING = b'{"protocol": 1, "type": "ping"}\n'
 
@@ -130,11 +131,9 @@ def test_a_token_can_come_as_a_systemd_credential(machine):
 
 
 def verify(machine, unit):
-    if not shutil.which("systemd-analyze"):
-        assert not os.environ.get("CI"), "CI must have systemd-analyze"
-        pytest.skip("systemd-analyze is not installed")
+    analyze = require(shutil.which("systemd-analyze"), "systemd-analyze is not installed")
     done = subprocess.run(
-        [shutil.which("systemd-analyze"), "--user", "--recursive-errors=no", "--man=no", "verify", unit],
+        [analyze, "--user", "--recursive-errors=no", "--man=no", "verify", unit],
         env=machine.env | {"XDG_RUNTIME_DIR": machine.env["TMPDIR"]},
         capture_output=True,
         text=True,

@@ -104,7 +104,8 @@ class Forge:
     def open_pull(self, body):
         if not self.project.tip(body["base"]):
             return invalid(field="base", code="invalid")
-        if ":" not in body["head"] and not self.project.tip(body["head"]):
+        owner, _, branch = body["head"].rpartition(":")
+        if not (self.project.tip_in_fork(branch) if owner == "me" else self.project.tip(branch)):
             return invalid(field="head", code="invalid")
         if any(
             p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls

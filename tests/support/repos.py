@@ -78,6 +78,9 @@ class Project:
     def tip(self, branch):
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}", cwd=self.remote) or None
 
+    def tip_in_fork(self, branch):
+        return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}", cwd=self.root / "fork.git")
+
     def subjects(self, branch):
         return self.git("log", "--format=%s", branch, cwd=self.remote).splitlines()
 

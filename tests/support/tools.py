@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.repos import executable
+
+NPM = Path(__file__).parents[2] / ".venv/npm"
+
 
 def require(present, reason):
     if not present:
@@ -20,6 +24,19 @@ def lend(root, *names):
         (root / "bin" / name).symlink_to(require(shutil.which(name), f"{name} is not installed"))
 
 
-def postgres_programs():
+def lend_pnpm(root):
+    """Returns the directory in which `make test` has left a lockfile and a full store."""
+    require((NPM / ".filled").exists(), "pnpm is not installed: `make test` does that, if there is npm")
+    lend(root, "node")
+    (root / "bin/pnpm").symlink_to(NPM / "node_modules/.bin/pnpm")
+    return NPM
+
+
+def lend_postgres(root):
+    """PostgreSQL refuses to be root, so there it runs as nobody, though one who can enter root's directories."""
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    return require(found, "Debian's postgresql package is not installed")[-1].parent
+    programs = require(found, "Debian's postgresql package is not installed")[-1].parent
+    for name in ("initdb", "postgres", "pg_ctl") if os.geteuid() == 0 else ():
+        rights = "--reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_override --ambient-caps=+dac_override"
+        executable(root / "bin" / name, f'exec setpriv {rights} {programs / name} "$@"')
+    return programs

@@ -1,0 +1,171 @@
+"""Three kinds of real project, with their real tools, and with the settings that `docs/recipes.md` gives."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import json5
+
+from sequantctl.demo.model import bash, report, write
+from tests.reference import DOCS
+from tests.support.github import ME
+from tests.support.machine import PATIENCE, change
+from tests.support.repos import executable
+from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
+from tests.support.tools import lend, lend_pnpm, lend_postgres
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def recipe(heading, **replacements):
+    text = re.search(rf"^## [^\n]*{heading}.*?```json5\n(.*?)```", (DOCS / "recipes.md").read_text(), re.S | re.M)[1]
+    for old, new in replacements.items():
+        assert old in text
+        text = text.replace(old, str(new))
+    return json5.loads(text)
+
+
+def adopt(project, fixture, **more):
+    files = (path for path in fixture.rglob("*") if path.is_file())
+    project.push({str(path.relative_to(fixture)): path.read_text() for path in files} | more, "Set up the project")
+    project.git("pull", "-q")
+
+
+def phases(machine, issue=1):
+    return [event["data"]["phase"] for event in machine.events(issue, "--type", "phase_started")]
+
+
+def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
+    project, npm = machine.project, lend_pnpm(machine.root)
+    adopt(project, FIXTURES / "monorepo", **{"pnpm-lock.yaml": (npm / "monorepo/pnpm-lock.yaml").read_text()})
+    store = shutil.copytree(npm / "store", machine.root / "store", symlinks=True)
+    (machine.root / "home/.npmrc").write_text(f"store-dir={store}\noffline=true\nupdate-notifier=false\n")
+    subprocess.run(["pnpm", "install", "--frozen-lockfile"], cwd=project.checkout, env=project.environ, check=True)
+    assert project.git("config", "core.hooksPath") == ".husky/_"
+    key = sign_with_ssh(project, PASSPHRASE)
+    project.settings(**recipe("pnpm"))
+    before = project.fingerprint()
+
+    def mends_it_and_the_base_moves(_):
+        if "other.txt" not in project.files("main"):
+            project.push({"other.txt": "x"}, "chore: meanwhile")
+        return [bash(f"sed -i /debugger/d {core}"), report(summary="Mended.", commit_subject="Double the size")]
+
+    core = "packages/core/index.js"
+    machine.scenes |= {
+        "exec": [
+            bash(f"printf 'debugger;\\nexports.size = 2;   \\n' > {core}"),
+            report(summary="Doubled it.", commit_subject="Double the size"),
+        ],
+        ("#1", "loop", 2): mends_it_and_the_base_moves,
+        ("#1", "loop", 3): [report(summary="Reworded.", commit_subject="feat(core): double the size")],
+    }
+    machine.configure()
+
+    shown = machine.ctl("check").stdout
+    assert re.findall(r"✓ \w+ +(.*): passed", shown) == ["pnpm install --frozen-lockfile", "pnpm -r test"]
+    machine.ctl("run", 1, code=1)
+    assert "ssh-add" in machine.status()["error"]["remedy"]
+    assert machine.model.requests == []
+    with ssh_agent(project, key) as agent:  # which the daemon was started without
+        machine.ctl("retry", 1, "--wait", env=machine.env | {"SSH_AUTH_SOCK": str(agent)})
+
+    branch = "feat/1-add-a-feature"
+    assert (machine.status()["status"], phases(machine)) == ("ready_for_merge", ["spec", "exec", "loop", "loop", "qa"])
+    prompts = {request.iteration: request.prompt for request in machine.requests("loop")}
+    assert f"{core}:1:debugger;" in prompts[2]
+    assert "[type-empty]" in prompts[3]
+    assert project.subjects(branch)[:2] == ["feat(core): double the size", "chore: meanwhile"]
+    assert signatures(project, branch) == ["G"]
+    assert project.git("cat-file", "-s", f"{branch}:{core}", cwd=project.remote) == str(len("exports.size = 2;\n"))
+    assert project.files(branch) == project.files("main")
+    assert [pull["title"] for pull in machine.github.pulls] == ["feat: Add a feature"]
+    assert project.fingerprint() == before
+
+
+def free_prefixes(count):
+    """Numbers which give a free port when a slot's number is put after them."""
+    found = []
+    for prefix in range(2100, 3200):
+        try:
+            with ExitStack() as stack:
+                for slot in (1, 2, 3):
+                    stack.enter_context(socket.create_server(("127.0.0.1", prefix * 10 + slot)))
+        except OSError:
+            continue
+        if len(found := [*found, prefix]) == count:
+            return found
+    raise AssertionError("no ports are free")
+
+
+def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
+    project, programs, (database, web) = machine.project, lend_postgres(machine.root), free_prefixes(2)
+    lend(machine.root, "python3")
+    adopt(project, FIXTURES / "service")
+    ours = {"/usr/lib/postgresql/15/bin": programs, '"610$': f'"{database}$', '"620$': f'"{web}$'}
+    project.settings(**recipe("PostgreSQL", **ours, **{"uv run pytest -q": "python3 -B check.py"}))
+    machine.configure(concurrency=4)
+    assert json.loads(machine.ctl("check", "--json").stdout)["passed"]
+
+    three = threading.Barrier(3, timeout=PATIENCE)  # so three servers are up at once
+
+    def plans(request):
+        if request.turn == 0 and request.issue != "#4":
+            three.wait()
+        query = "select current_setting('port'), pg_backend_pid() > 0"
+        return [bash(f'psql -Atc "{query}" postgres > {machine.root}/$SEQUANT_ISSUE.seen'), report(plan="The plan.")]
+
+    for number in (1, 2, 3, 4):
+        machine.github.add_issue(number, f"Table {number}")
+    machine.scenes |= {
+        "spec": plans,
+        "exec": change("migrations/2.sql", "create table orders (id int);"),
+        ("#2", "exec"): change("migrations/2.sql", "create table orders (id nonsense);"),
+        "loop": [bash("sed -i s/nonsense/int/ migrations/2.sql"), report(summary="Mended.")],
+    }
+    machine.ctl("run", 1, 2, 3, 4)
+
+    assert len(machine.github.pulls) == 4
+    assert {(machine.root / f"{n}.seen").read_text() for n in (1, 2, 3)} == {f"{database}{n}|t\n" for n in (1, 2, 3)}
+    assert 'type "nonsense" does not exist' in machine.requests("loop")[0].prompt
+    order = [(e["type"], e["issue"]) for e in machine.events("--type", "run_started", "--type", "services_stopped")]
+    assert [kind for kind, _ in order[: order.index(("run_started", 4))]].count("services_stopped") >= 1
+    assert [e["data"]["failed"] for e in machine.events("--type", "services_stopped")] == [[]] * 4
+    for slot in (1, 2, 3):
+        socket.create_server(("127.0.0.1", database * 10 + slot)).close()  # no server has it any longer
+    assert not list((machine.places.state / "scratch").glob("*/*"))
+
+
+def test_a_project_of_which_the_user_has_only_a_fork(machine):
+    project, github = machine.project, machine.github
+    lend(machine.root, "make")
+    fork = project.fork()
+    template = "## Checklist\n\n- [ ] I have read CONTRIBUTING.md\n"
+    project.push({"Makefile": "test:\n\ttest -f app.txt\n", ".github/pull_request_template.md": template}, "Newer")
+    executable(project.remote / "hooks/pre-receive", "exit 1")
+    github.permissions[ME] = "read"
+    machine.places.create()
+    settings = {"repos": {"acme/widgets": recipe("fork")}, "daemon": {"writeSpacingSeconds": 0, "minFreeDiskMb": 0}}
+    machine.places.settings.write_text(json.dumps(settings))
+    machine.scenes["exec"] = [write("feature.txt", "new\n"), report(summary="Added.", commit_subject="Add it")]
+    before, branch = project.fingerprint(), "feature/1-add-a-feature"
+
+    assert "sequantctl approve 1" in machine.ctl("run", 1, "--approve", "publish", code=1).stdout
+    assert (project.tip_in_fork(branch), github.writes()) == ("", [])
+    assert re.findall(r"^\+.*", machine.ctl("diff", 1).stdout, re.M) == ["+++ b/feature.txt", "+new"]
+    machine.ctl("approve", 1, "--wait")
+
+    (pull,) = github.pulls
+    assert (pull["head"], pull["base"]["ref"]) == (f"me:{branch}", "main")
+    assert template.strip() in pull["body"]
+    assert "`make test`" in pull["body"]
+    assert project.git("log", "--format=%s", branch, cwd=fork).splitlines() == ["Add it", "Newer", "Start"]
+    assert "Signed-off-by: Test <test@example.invalid>" in project.git("log", "-1", branch, cwd=fork)
+    assert (project.tip(branch), github.comments) == (None, [])
+    assert phases(machine) == ["spec", "exec", "qa"]
+    assert project.fingerprint() == before
