@@ -29,14 +29,15 @@ def leaves(command, path=()):
             yield " ".join((*path, name)), child
 
 
+def usage(argument):
+    name = argument.metavar + "…" * (argument.nargs == -1)
+    return name if argument.required else f"[{name}]"
+
+
 def commands():
     rows, flags = [], {}
     for name, command in leaves(get_command(app)):
-        arguments = [
-            f"{p.metavar}…" if p.required else f"[{p.metavar}…]"
-            for p in command.params
-            if p.param_type_name == "argument"
-        ]
+        arguments = [usage(p) for p in command.params if p.param_type_name == "argument"]
         rows.append([f"`{' '.join([name, *arguments])}`", command.help])
         for option in (p for p in command.params if p.param_type_name == "option" and not p.hidden):
             spelled = ", ".join(f"`{flag}`" for flag in (*option.opts, *option.secondary_opts))

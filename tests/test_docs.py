@@ -15,10 +15,12 @@ def test_the_generated_references_are_current(page):
 
 
 def test_every_request_and_reply_is_documented_with_its_fields():
-    rows = (DOCS / "protocol.md").read_text().splitlines()
+    requests, _, replies = (DOCS / "protocol.md").read_text().partition("| Reply | Fields |")
     for kind in get_args(protocol.AnyRequest) + get_args(protocol.AnyReply):
+        rows = (requests if issubclass(kind, protocol.Request) else replies).splitlines()
         (row,) = (row for row in rows if row.startswith(f"| `{kind.__struct_config__.tag}` |"))
-        assert [f.name for f in msgspec.structs.fields(kind) if f"`{f.name}`" not in row] in (["version"], ["protocol"])
+        missing = {field.name for field in msgspec.structs.fields(kind) if f"`{field.name}`" not in row}
+        assert missing in ({"version"}, {"protocol", "ssh_auth_sock"})  # which all have
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ def test_every_request_and_reply_is_documented_with_its_fields():
     [
         ("workflow.md", get_args(Category)),
         ("commands.md", protocol.IssueView.__struct_fields__ + protocol.DaemonView.__struct_fields__),
-        ("settings.md", [name.upper() for name in variables.EVERY_CHILD + variables.AGENT_SIGN_IN + variables.GIT]),
+        ("environment.md", [name.upper() for name in variables.EVERY_CHILD + variables.AGENT_SIGN_IN + variables.GIT]),
     ],
 )
 def test_every_name_is_documented(page, names):
@@ -36,5 +38,12 @@ def test_every_name_is_documented(page, names):
 
 def test_links_lead_somewhere():
     for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

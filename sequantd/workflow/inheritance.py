@@ -62,6 +62,8 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
         work = _as_it_stands(work)
     if afresh:
         work = replace(work, implemented=False, needs_no_plan=False, checks=None, phases=(), approved_commit=None)
+    if work.tip.files == 0 and not work.writing:  # whatever was skipped or undone, there is nothing to go on from
+        work = replace(work, implemented=False, needs_no_plan=False)
     if options.allows(SPEC) and work.spec and (afresh or work.spec.questions):
         work = replace(work, spec=None)
     if review := work.review:

@@ -224,6 +224,14 @@ async def test_retry_from_qa_judges_an_unfinished_exec_as_it_stands(world):
         await world.retry(start="spec", phases=("exec", "qa"))
 
 
+async def test_skipping_an_exec_that_wrote_nothing_is_no_dead_end(world):
+    world.agent.does(exec=[hangs, writes({"feature.txt": "x"})])
+    await interrupted(world, "exec", p.CancelRequest, ("1",))
+
+    assert (await world.retry(start="checks")).error.category == "no_changes"
+    assert (await world.retry()).status == READY
+
+
 async def test_fresh_starts_from_the_base_in_the_same_pull_request_and_keeps_the_old_work(world):
     project = world.project
     write_files(project.checkout, {".env.local": "secret"})

@@ -112,6 +112,7 @@ async def chaos(sim):
 
     sim.dies_at, sim.faults, sim.forge.faults = lambda name: False, {}, []
     sim.agent.mishaps.clear()
+    sim.shell.broken.clear()
     await sim.advance(HOUR)
     await give_back(sim)
     await sim.ask(p.ResumeRequest)
