@@ -31,11 +31,14 @@ NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
 # A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
 AGENT_ACCOUNT = (
     *CREDENTIALS,
-    *("ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR"),
+    *("ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "CLAUDE_CONFIG_DIR"),
     *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
 )
 
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|SECRET", re.I)
+LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}")
+SHORTEST = 8  # masking a shorter value would mangle ordinary text
+WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # as would masking a test database's `password`
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
@@ -44,12 +47,13 @@ def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]
     return {name: value for name, value in environ.items() if any(fnmatchcase(name, p) for p in patterns)}
 
 
-def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[str]:
-    """By name, or as a URL's password. With `suspect`, also any value that is neither a path nor a plain word."""
+def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[tuple[str, str]]:
+    """Names and secrets: by name, or as a URL's password. With `suspect`, also any value that looks like a key."""
     for name, value in variables.items():
-        if not value.startswith("/") and (SECRET_NAME.search(name) or (suspect and not value.isalpha())):
-            yield value
-        yield from URL_PASSWORD.findall(value)
+        whole = not value.startswith("/") and (SECRET_NAME.search(name) or (suspect and LIKE_A_KEY.search(value)))
+        for secret in ([value] if whole else []) + URL_PASSWORD.findall(value):
+            if len(secret.strip()) >= SHORTEST and not WORD.fullmatch(secret):
+                yield name, secret
 
 
 def credential_files(directory: Path) -> list[Path]:

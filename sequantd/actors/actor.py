@@ -7,7 +7,7 @@ from typing import Literal, assert_never
 
 import trio
 
-from sequantd.actors import commands, hosting, phase, publishing, worktree
+from sequantd.actors import base, commands, hosting, phase, publishing, worktree
 from sequantd.actors.context import Context, Services
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.process.shell import Background
@@ -23,7 +23,7 @@ from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
 
-MAY_TAKE_LONG = (steps.StartService, steps.Setup, steps.RunPhase, steps.RunChecks)
+MAY_TAKE_LONG = (steps.StartService, steps.Setup, steps.RunPhase, steps.RunChecks, steps.OnTheBase)
 
 
 async def act(services: Services, ref: str) -> None:
@@ -43,7 +43,7 @@ async def _take_step(ctx: Context) -> None:
             case steps.Finish():
                 await _finish(ctx, step)
             case steps.StopServices():
-                await hosting.stop(ctx)
+                await hosting.stop(ctx, ctx.state.run.services_begun)
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
@@ -67,7 +67,7 @@ async def _leave(ctx: Context) -> None:
     with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
         await ctx.seal()
         if ctx.state.run.services_begun:
-            await hosting.stop(ctx)
+            await hosting.stop(ctx, ctx.state.run.services_begun)
     await hosting.end_processes(ctx.running)
 
 
@@ -109,7 +109,9 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         case steps.Commit():
             await worktree.commit(ctx, step)
         case steps.RunChecks():
-            await commands.checks(ctx, step)
+            await commands.checks(ctx)
+        case steps.CheckBase():
+            await base.checks_on_base(ctx)
         case steps.UpdateBranch():
             await worktree.update(ctx)
         case steps.Push():

@@ -85,6 +85,7 @@ class Context:
     services: Services
     state: State  # as it was when the step was chosen
     running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
+    elsewhere: Path | None = None  # a scratch worktree, in which commands run instead
 
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
         if any(isinstance(event, WaitStarted | RunCompleted) for event in events):
@@ -103,7 +104,7 @@ class Context:
 
     def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
-        self.mention(Progress(one_line(self.services.log.secrets.mask(text)), phase, iteration))
+        self.mention(Progress(one_line(self.services.log.secrets.mask(text, self.state.ref)), phase, iteration))
 
     @cached_property
     def branch(self) -> Branch:
@@ -121,25 +122,25 @@ class Context:
 
     @property
     def worktree(self) -> Path:
-        return self.services.places.worktree(self.state.ref)
+        return self.elsewhere or self.services.places.worktree(self.state.ref)
 
     def output_file(self, name: str) -> Path:
         """A path beside the log that sorts among the events, and that no other step has had."""
         return self.services.places.outputs(self.state.ref) / f"{self.services.log.seq:08}-{name}"
 
-    def environment(self, phase: str, worktree: Path | None = None) -> Environment:
+    def environment(self, phase: str) -> Environment:
         ref, run = self.state.ref, self.state.run
         ours = {
             "SEQUANT_ORCHESTRATOR": "sequant-run",
             "SEQUANT_PHASE": phase,
             "SEQUANT_ISSUE": task_path(ref) or str(issue_number(ref)),
-            "SEQUANT_WORKTREE": str(worktree or self.worktree),
+            "SEQUANT_WORKTREE": str(self.worktree),
             "SEQUANT_CHECKOUT": run.target.checkout,
             "SEQUANT_SLOT": str(self.state.work.slot),
         }
         if run.options.services:
             ours["SEQUANT_TMP"] = str(self.services.places.scratch(ref))
         defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
-        if phase == "setup":
+        if phase in ("setup", "service", "checks"):
             defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
         return Environment(defaults | self.services.environments.variables(ref, run.options, ours), run.options.wrapper)

@@ -17,12 +17,13 @@ from sequantd.workflow.results import CommandResult
 MAX_LOSSES = 2
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 1
+DOUBT_SECONDS = 20  # if it seemed ready before it was started
 LEAVE_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that systemd allows
 REMEDY = 'Mend it or the "services" setting, and try that with `sequantctl check`'
 
 
 async def start(ctx: Context, service: Service) -> None:
-    await ctx.append(ev.ServiceStarted(service.name))
+    await ctx.append(ev.ServiceStarted(service.name, service.after_setup))
     result = await bring_up(ctx, service)
     if not result.passed:
         require_room(ctx.worktree)
@@ -31,9 +32,9 @@ async def start(ctx: Context, service: Service) -> None:
     await ctx.append(ev.ServiceReady(service.name, result.duration))
 
 
-async def stop(ctx: Context) -> None:
+async def stop(ctx: Context, begun: int) -> None:
     await ctx.append(ev.ServicesStopRequested())
-    results = await bring_down(ctx, ctx.state.run.options.services[: ctx.state.run.services_begun])
+    results = await bring_down(ctx, ctx.state.run.options.services[:begun])
     await ctx.append(ev.ServicesStopped(tuple(result for result in results if not result.passed)))
 
 
@@ -53,6 +54,7 @@ async def bring_up(ctx: Context, service: Service) -> CommandResult:
     ctx.progress(f"service: {service.up}")
     if not ctx.running:
         await shell.empty(ctx.services.places.scratch(ctx.state.ref))
+    answered = service.ready and (await _run(ctx, service, service.ready)).passed
     background = await shell.start(service.up, ctx.worktree, ctx.environment("service"), ctx.output_file("service.log"))
     ctx.running.append(background)
 
@@ -62,12 +64,15 @@ async def bring_up(ctx: Context, service: Service) -> CommandResult:
             await background.returned()
         while service.ready and background.failure is None:
             if (probe := await _run(ctx, service, service.ready)).passed:
-                await _settle(background)
+                exit_code = 0
+                await _settle(background, DOUBT_SECONDS if answered else SETTLE_SECONDS)
                 break
             await trio.sleep(POLL_SECONDS)
         exit_code = background.failure or 0
 
     said = background.output
+    if answered and exit_code:
+        said += f"\nSomething else had answered `{service.ready}` before this was started."
     if exit_code is None:
         said += f"\n$ {service.ready}\n{probe.output}" if probe else "\nOne that stays in the foreground needs `ready`."
     duration = round(trio.current_time() - began, 3)
@@ -97,9 +102,9 @@ async def end_processes(running: list[Background]) -> None:
         await running.pop().end()
 
 
-async def _settle(background: Background) -> None:
+async def _settle(background: Background, seconds: float) -> None:
     """`up` may have more to do, or be about to find that what answered on its port is someone else's."""
-    with trio.move_on_after(SETTLE_SECONDS):
+    with trio.move_on_after(seconds):
         await background.returned()
 
 

@@ -76,6 +76,8 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
         tree = await ctx.branch.stage()
         if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
             return answer, tree != rejection.what
+        if rejection and await ctx.branch.files.head() != rejection.what:  # it reworded a commit for pre-push
+            return answer, True
         return answer, tree != await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
     return answer, True
 

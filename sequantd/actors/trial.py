@@ -11,6 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from sequantd.actors import commands, hosting
+from sequantd.actors.base import run_on_base
 from sequantd.actors.context import Context, Services
 from sequantd.git.files import Files
 from sequantd.process.disk import require_room_for_worktree
@@ -54,13 +55,13 @@ async def trial(services: Services, state: State, tell: Tell) -> None:
             try:
                 for kind, command, run in _tasks(ctx, files):
                     await tell(CheckReply(doing=f"{kind}: {command}"))
-                    results.append(_view(services, kind, await run()))
+                    results.append(_view(ctx, kind, await run()))
                     if kind != "checks" and not results[-1].passed:
                         break
             finally:
                 with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
                     downs = await hosting.bring_down(ctx, state.run.options.services[: len(ctx.running)])
-                    results += [_view(services, "service", result) for result in downs]
+                    results += [_view(ctx, "service", result) for result in downs]
     await tell(CheckReply(more=False, base=base, commit=commit, results=tuple(results)))
 
 
@@ -69,19 +70,19 @@ def _tasks(ctx: Trial, files: Files) -> list[Task]:
         return "service", each.up, partial(hosting.bring_up, ctx, each)
 
     def command(kind: str, text: str) -> Task:
-        return kind, text, partial(commands.run_on_base, ctx, kind, text, files)
+        return kind, text, partial(run_on_base, ctx, kind, text, files)
 
     options = ctx.state.run.options
     return [
         *(service(each) for each in options.services if not each.after_setup),
-        *(command("setup", text) for text in commands.setup_commands(ctx, files.path)),
+        *(command("setup", text) for text in commands.setup_commands(ctx)),
         *(service(each) for each in options.services if each.after_setup),
         *(command("checks", text) for text in options.checks),
     ]
 
 
-def _view(services: Services, kind: str, result: CommandResult) -> CheckedView:
-    output = services.log.secrets.mask(result.output)
+def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:
+    output = ctx.services.log.secrets.mask(result.output, ctx.state.ref)
     return CheckedView(kind, result.command, result.passed, result.outcome, result.duration, output, result.output_file)
 
 

@@ -1,5 +1,6 @@
 """Issues, comments and pull requests on GitHub."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -43,6 +44,7 @@ class CommentReply(Struct):
     html_url: str = ""
     body: str | None = None
     user: User | None = None
+    author_association: str = ""
 
 
 class Permission(Struct):
@@ -153,20 +155,24 @@ class GitHubTracker:
         found = await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=head, state="open")
         return found[0] if found else None
 
-    async def _open_pull(self, proposal: Proposal) -> PullReply:
-        from_fork = proposal.head_owner.lower() != self._repo.owner.lower()
+    async def _open_pull(self, proposal: Proposal, **more: object) -> PullReply:
+        from_fork = proposal.head_repo or proposal.head_owner.lower() != self._repo.owner.lower()
         body = {
             "title": proposal.title,
             "body": with_template(proposal.body, proposal.template),
             "head": f"{proposal.head_owner}:{proposal.branch}" if from_fork else proposal.branch,
             "base": proposal.base,
             "draft": proposal.draft,
+            **({"head_repo": proposal.head_repo} if proposal.head_repo else {}),
+            **more,
         }
         try:
             return await self._rest.write("POST", f"{self._path}/pulls", body, PullReply)
         except Rejected as error:
             if "already exists" in str(error) and (pull := await self._find_pull(proposal)):
                 return pull
+            if re.search("fork.collab", str(error), re.I) and not more:  # a fork that an organisation owns
+                return await self._open_pull(proposal, maintainer_can_modify=False)
             raise
 
     async def _was_transferred(self, reply: IssueReply, number: int) -> bool:
@@ -191,17 +197,20 @@ class GitHubTracker:
             login = comment.user.login
             if login not in trusted:
                 # Without write access, the daemon's own user could otherwise answer none of its questions.
-                trusted[login] = await self._can_write(login) or await self._is_ours(comment)
+                trusted[login] = await self._can_write(login, comment.author_association) or await self._is_ours(
+                    comment
+                )
             if trusted[login] and len(comment.body) <= budget:
                 budget -= len(comment.body)
                 kept.append(Comment(login, comment.body.replace("\r\n", "\n")))
         return tuple(reversed(kept))
 
-    async def _can_write(self, login: str) -> bool:
+    async def _can_write(self, login: str, association: str = "") -> bool:
         try:
             reply = await self._rest.get(f"{self._path}/collaborators/{login}/permission", Permission)
-        except Rejected:
-            return False  # a bot, a deleted user, or a token that may not ask
+        except Rejected as error:
+            # Only those with write access may ask. To the others, GitHub says no more than who belongs to the project.
+            return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
         return reply.permission in ("admin", "maintain", "write")
 
     async def _is_ours(self, comment: CommentReply) -> bool:

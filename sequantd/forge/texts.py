@@ -33,7 +33,7 @@ def proposal(state: State, template: str = "") -> Proposal:
     ]
     heading, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
-    return Proposal(*head, work.base_branch, heading, body, run.options.draft, template)
+    return Proposal(*head, work.base_branch, heading, body, run.options.draft, template, run.target.head_repo)
 
 
 def comment(state: State, step: PostComment) -> str:

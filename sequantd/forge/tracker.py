@@ -17,6 +17,7 @@ class Proposal:
     body: str
     draft: bool
     template: str = ""  # the repository's, for a pull request that is new
+    head_repo: str | None = None
 
 
 class Tracker(Protocol):

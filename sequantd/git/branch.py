@@ -48,7 +48,7 @@ class Branch:
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Files(git, path, self._name)
         self.combiner = Combiner(self.files)
-        self.history = History(self._checkout.common_dir)
+        self.history = History(self._checkout.common_dir, self._checkout.blob)
         self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
         self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, self._target.push_remote)
@@ -101,13 +101,16 @@ class Branch:
         tree, before = await self.stage(), await self.files.head()
         if tree != await self.history.tree(before):
             await committing.commit(self.files, tree, message, sign_off=self._options.conventions.sign_off)
-        head, base = await self.files.head(), self._work.tip.base
-        if before != self._work.tip.head and self._target.remote:  # it may have pulled in more of the base
-            tracking = f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
-            known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
-            common = known and await self.history.merge_base(head, known)
-            base = common if common and await self.history.contains(common, base) else base
+        head = await self.files.head()
+        base = self._work.tip.base if before == self._work.tip.head else await self.base_under(head)
         return await self.tip(await self._signer.complete(head, base), base)
+
+    async def base_under(self, head: str) -> str:
+        """An agent or a person may have pulled in more of the base."""
+        base, tracking = self._work.tip.base, f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
+        known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
+        common = known and await self.history.merge_base(head, known)
+        return common if common and await self.history.contains(common, base) else base
 
     async def update(self) -> Updated:
         done = await self._update()
@@ -137,9 +140,8 @@ class Branch:
             return Updated(
                 await self.tip(await self.combiner.merge(latest, name), latest), "merge", shared, took_commits
             )
-        return Updated(
-            await self.tip(await self.combiner.rebase(base, latest, name), latest), "rebase", shared, took_commits
-        )
+        head = await self._signer.complete(await self.combiner.rebase(base, latest, name), latest)
+        return Updated(await self.tip(head, latest), "rebase", shared, took_commits)
 
     async def remove_half_made(self) -> None:
         await remove_half_made(self._checkout, self.files.path.parent)
@@ -200,11 +202,11 @@ class Branch:
     def _hooks(self) -> tuple[str, ...]:
         """A relative `core.hooksPath` is looked for in each worktree, and git tracks none of husky's."""
         path = self._target.hooks
-        return (path,) if path and not path.startswith(("/", "~", "../", ".git/")) and path != "." else ()
+        return (path.removesuffix("/_"),) if path and not path.startswith(("/", "~")) and path != "." else ()
 
     async def _replace_hooks(self) -> None:
-        """After a `git clean`, git would skip them in silence."""
-        if names := await copy_in(self._checkout, self.files.path, self._hooks):
+        """After a `git clean`, git would skip them in silence. And the user may have mended one."""
+        if names := await copy_in(self._checkout, self.files.path, self._hooks, again=self.files.copied):
             self.files.note_copied(names)
 
     async def _fetch_base(self, name: str | None) -> tuple[str, str]:
@@ -226,6 +228,7 @@ class Branch:
             return None, False
         remote = self._push_remote
         if self._name not in (await remote.tips(self._name)).branches:
+            await remote.forget(self._name)
             return None, False
         there = await remote.fetch(self._name)
         return there, there not in self._work.our_pushes
@@ -237,6 +240,9 @@ class Branch:
         is going to drop them, that is the truth of the pull request, and qa has to see them.
         """
         common, known = await self.history.merge_base(head, base), self._work.tip.base
+        if common is None and self._target.remote and (self._checkout.common_dir / "shallow").exists():
+            await Remote(self._checkout, self._target.remote).deepen(base_branch)
+            common = await self.history.merge_base(head, base)
         swapped = base_branch != self._work.base_branch and not self._work.writing
         will_rebase = rewritable and (self._options.rebase or swapped)
         below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)

@@ -1,5 +1,6 @@
 """The user's own checkout, which is only ever read."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -36,10 +37,24 @@ class Checkout:
         pairs = [(key, value if has_value else "true") for key, has_value, value in entries]
         urls = (pair for pair in reversed(pairs) if pair[0].endswith(".url"))  # a remote's first URL counts
         remotes = {key.removeprefix("remote.").removesuffix(".url"): url for key, url in urls}
-        return cls(git, Path(root), Path(common_dir).resolve(), remotes, dict(pairs))
+        first = {key: value for key, value in reversed(pairs) if key.endswith(".pushurl")}
+        return cls(git, Path(root), Path(common_dir).resolve(), remotes, dict(pairs) | first)
 
     def within(self, target: Target) -> "Checkout":
         return replace(self, git=self.git.within(target, Environment()))
+
+    @property
+    def hooks(self) -> str | None:
+        """`core.hooksPath`: relative if a worktree has that place too, or can be given it, and else absolute."""
+        path = self.config.get("core.hookspath")
+        if not path or path.startswith(("/", "~")):
+            return path or None
+        path, real = os.path.normpath(path), (self.root / path).resolve()
+        return (
+            path
+            if real == self.root / path and not real.is_relative_to(self.common_dir) and path[:2] != ".."
+            else str(real)
+        )
 
     @property
     def signs(self) -> bool:
@@ -75,6 +90,9 @@ class Checkout:
 
     async def branch_tip(self, branch: str) -> str | None:
         return await self.git.ask(self.root, "rev-parse", "--verify", "-q", f"refs/heads/{branch}")
+
+    async def blob(self, sha: str) -> bytes:
+        return await self.git.raw(self.root, "cat-file", "blob", sha)
 
     async def can_commit(self) -> bool:
         return await self.git.ask(self.root, "var", "GIT_COMMITTER_IDENT") is not None

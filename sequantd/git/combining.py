@@ -25,7 +25,9 @@ class Combiner:
         return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
 
     async def merge(self, commit: str, what: str) -> str:
-        return await self._combine(what, "merge", "-q", "--ff", "-m", f"Merge {what} into {self.files.branch}", commit)
+        """Like a rebase, without the commit hooks: it holds nothing new, and no agent could answer them."""
+        message = f"Merge {what} into {self.files.branch}"
+        return await self._combine(what, "merge", "-q", "--ff", "--no-verify", "-m", message, commit)
 
     async def abandon(self) -> str | None:
         """Forget an operation of ours that was killed, which git itself may be unable to abort. Returns its start."""

@@ -22,8 +22,15 @@ from sequantd.workflow.issue import Target
 
 TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
-SIGNS_IN = {*NETWORK, "diff", "merge", "rebase", "worktree"}  # these fetch what a partial clone or LFS lacks
-RUNS_HOOKS = {"commit", "merge", "push", "rebase"}
+SIGNS_IN = {
+    *NETWORK,
+    "cat-file",
+    "diff",
+    "merge",
+    "rebase",
+    "worktree",
+}  # these fetch what a partial clone or LFS lacks
+WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
@@ -41,6 +48,8 @@ UNATTENDED = {
 CONFIG = (
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"),  # no background work
     *("-c", "core.logAllRefUpdates=true"),  # recovery reads the reflog
+    *("-c", "log.showSignature=false"),  # it would come first in what `git log` prints
+    *("-c", "lfs.remote.searchall=true"),  # a fork that is behind lacks the newer objects
     *("-c", "rebase.updateRefs=false"),  # it would move other branches of the user's
     *("-c", "submodule.recurse=false"),  # submodules are brought in step separately
 )
@@ -63,8 +72,8 @@ class Git:
         if target.gpg:
             config.append(f"gpg.openpgp.program={UNATTENDED_GPG}")
             project = project.plus({"SEQUANTD_GPG": target.gpg})
-        if target.hooks and target.hooks.startswith("../"):  # beside the checkout, where a worktree would not look
-            config.append(f"core.hooksPath={Path(target.checkout, target.hooks)}")
+        if target.hooks:
+            config.append(f"core.hooksPath={target.hooks}")
         if https := target.https:
             helper = f"credential.https://{https.host}.helper"
             config += [f"{helper}=", f"{helper}={GIVE_TOKEN}"]  # the first keeps the token out of the user's helpers
@@ -94,10 +103,17 @@ class Git:
                 lock.unlink()
 
     async def attempt(
-        self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}, config: Sequence[str] = ()
+        self,
+        cwd: Path,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] = {},
+        config: Sequence[str] = (),
+        probe: bool = False,
     ) -> CompletedProcess[bytes]:
+        """A `probe` runs in the user's checkout, before the wrapper is known to work, and so without that."""
         command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
-        if args[0] in RUNS_HOOKS and "--no-verify" not in args:
+        if args[0] in WRAPPED and not probe:
             command = self._project.wrap(command)
         env = {**await self._variables(args[0]), **env}
         with trio.move_on_after(TIMEOUT_SECONDS):

@@ -15,6 +15,7 @@ PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/",
 # Lists that can be long, and that mean something only while the worktree lasts, are kept in its git directory.
 UNTRACKED, COPIED = "sequantd-untracked", "sequantd-copied"
 OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
+OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,9 @@ class Files:
         """Remember what is untracked before a phase, so that what it adds can be told apart."""
         self._note(UNTRACKED, await self._untracked())
 
+    def forget_untracked(self, names: set[bytes]) -> None:
+        self._note(UNTRACKED, self._noted(UNTRACKED) - names)
+
     def note_copied(self, names: list[bytes]) -> None:
         self._note(COPIED, self._noted(COPIED) | set(names))
 
@@ -124,6 +128,13 @@ class Files:
         """Every path that differs from HEAD, or is neither tracked nor ignored."""
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
         return {line[3:] for line in _paths(await self.git.raw(self.path, "status", *options))}
+
+    async def tracked(self) -> set[bytes]:
+        return _paths(await self.git.raw(self.path, "ls-files", "-z"))
+
+    async def unmerged(self) -> list[str]:
+        listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--unmerged"))
+        return sorted({os.fsdecode(line.partition(b"\t")[2]) for line in listed})
 
     async def tree_without(self, left_out: set[bytes]) -> str:
         """The files as they are, as a tree. The index is not touched."""

@@ -2,7 +2,7 @@
 
 import posixpath
 import stat
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_store import tree_lookup_path
-from dulwich.objects import Blob, Commit, ObjectID, Tree, format_timezone
+from dulwich.objects import Commit, ObjectID, Tree, format_timezone
 from dulwich.repo import Repo, UnsupportedExtension
 
 from sequantd.errors import StepError
@@ -32,8 +32,9 @@ class Recorded:
 
 
 class History:
-    def __init__(self, common_dir: Path) -> None:
-        self._common_dir = common_dir
+    def __init__(self, common_dir: Path, fetch: Callable[[str], Awaitable[bytes]]) -> None:
+        """`fetch` gets a file's content that a partial clone lacks."""
+        self._common_dir, self._fetch = common_dir, fetch
 
     async def _ask(self, question: Callable[[Repo], T]) -> T:
         def answer() -> T:
@@ -99,23 +100,24 @@ class History:
     async def file(self, commit: str, path: str) -> tuple[str, str] | None:
         """A file's own path and its text, following symbolic links that stay inside the commit."""
 
-        def question(repo: Repo) -> tuple[str, str] | None:
-            name = path
-            for _ in range(MAX_LINKS):
-                try:
-                    mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), name.encode())
-                    blob = repo[sha]
-                except (KeyError, NotTreeError, ValueError):
-                    return None
-                if not isinstance(blob, Blob):
-                    return None
-                text = blob.data.decode("utf-8-sig", errors="replace")
-                if not stat.S_ISLNK(mode):
-                    return name, text
-                name = posixpath.normpath(posixpath.join(posixpath.dirname(name), text))
-            return None
+        def question(repo: Repo) -> tuple[int, str, bytes | None] | None:
+            try:
+                mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), path.encode())
+            except (KeyError, NotTreeError, ValueError):
+                return None
+            if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+                return None
+            return mode, sha.decode(), repo[sha].as_raw_string() if sha in repo.object_store else None
 
-        return await self._ask(question)
+        for _ in range(MAX_LINKS):
+            if (found := await self._ask(question)) is None:
+                break
+            mode, sha, data = found
+            text = (await self._fetch(sha) if data is None else data).decode("utf-8-sig", errors="replace")
+            if not stat.S_ISLNK(mode):
+                return path, text
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
+        return None
 
 
 def _id(sha: str) -> ObjectID:

@@ -82,12 +82,19 @@ class Remote:
             self._check(done, "fetch from", "environment")
             return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
+    async def forget(self, branch: str) -> None:
+        """It is gone there, so what it held no longer counts as published."""
+        tracking = f"refs/remotes/{self.name}/{branch}"
+        if await self.checkout.git.ask(self.checkout.root, "rev-parse", "--verify", "-q", tracking):
+            async with self.checkout.git.lock(self.checkout.common_dir):
+                await self.checkout.git.run(self.checkout.root, "update-ref", "-d", tracking)
+
     async def probe(self, commit: str, branch: str) -> None:
         """Fail now as a push would later. A dry run signs in, and sends nothing."""
         options = ("-q", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         with trio.move_on_after(LIST_SECONDS):
             done = await self.checkout.git.attempt(
-                self.checkout.root, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}"
+                self.checkout.root, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}", probe=True
             )
             if not _answered(done, branch):  # which it has, if it only says that the branch is elsewhere
                 self._check(done, "push to", "environment")
@@ -95,7 +102,7 @@ class Remote:
         raise Outage(f"the remote {self.name} does not answer")
 
     async def push(self, worktree: Path, commit: str, branch: str, replacing: str | None) -> None:
-        """From the worktree, so that a pre-push hook sees the work."""
+        """From the worktree, and by the name of the branch that is at `commit`, as a pre-push hook expects."""
         git = self.checkout.git
         # LFS's own hook would do this too, but its failure is nothing that an agent could mend.
         if (self.checkout.common_dir / "lfs/objects").is_dir():
@@ -104,7 +111,9 @@ class Remote:
         # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
         lease = [f"--force-with-lease=refs/heads/{branch}:{replacing}"] if replacing else []
         options = ("-q", "--no-follow-tags", "--recurse-submodules=check", *lease)
-        done = await git.attempt(worktree, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}")
+        done = await git.attempt(
+            worktree, "push", *options, "--", self.name, f"refs/heads/{branch}:refs/heads/{branch}"
+        )
         if done.returncode == 1 and not (_answered(done, branch) or BROKE_OFF.search(said(done))):
             hook = await git.run(worktree, "rev-parse", "--git-path", "hooks/pre-push")
             if os.access(worktree / hook, os.X_OK):

@@ -35,12 +35,22 @@ class Seal:
     async def accept(self) -> None:
         """What is there now, a person has asked to have committed."""
         if self.files.exists():
+            self.files.forget_untracked(await self.claimed())
             await self._write(await self.files.uncommitted())
+
+    async def claimed(self) -> set[bytes]:
+        """What setup or a check left lying about, and a person has since added to git or changed."""
+        left = self.files.left_out - self.files.copied
+        sealed = json.loads(self._file.read_text()) if self._file.exists() else {}
+        now = await self._digests(left)
+        changed = {os.fsencode(name) for name, stamp in now.items() if sealed.get(name, stamp) != stamp}
+        return changed | (left & await self.files.tracked())
 
     async def open(self) -> None:
         if not (self.files.exists() and self._file.exists()):
             return
-        sealed, now = json.loads(self._file.read_text()), await self._digests(await self.files.uncommitted())
+        sealed = json.loads(self._file.read_text())
+        now = await self._digests(await self.files.uncommitted() - self.files.left_out)
         if foreign := sorted(name for name, digest in now.items() if sealed.get(name) != digest):
             raise foreign_changes(self.files.path, foreign)
         self._file.unlink()
@@ -53,7 +63,7 @@ class Seal:
     async def _digests(self, names: set[bytes]) -> dict[str, str]:
         def digests() -> dict[str, str]:
             paths = {name: os.fsdecode(name) for name in names}
-            return {path: "" if name in left_out else _digest(self.files.path / path) for name, path in paths.items()}
+            return {path: _digest(self.files.path / path, roughly=name in left_out) for name, path in paths.items()}
 
         left_out = self.files.left_out
         return await trio.to_thread.run_sync(digests) if names else {}
@@ -68,10 +78,12 @@ def foreign_changes(worktree: Path, names: list[str]) -> StepError:
     )
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path, *, roughly: bool) -> str:
     if path.is_symlink():
         return f"link to {path.readlink()}"
     if not path.is_file():
         return "no file"
+    if roughly:  # there may be a whole node_modules of these
+        return f"{path.stat().st_size} bytes at {path.stat().st_mtime_ns}"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

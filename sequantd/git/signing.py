@@ -8,7 +8,7 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import said
+from sequantd.git.command import REFLOG_ACTION, said
 from sequantd.git.files import Files
 from sequantd.git.history import History, Recorded
 
@@ -40,7 +40,7 @@ class Signer:
         if self.signs:
             command = ("commit-tree", "-S", "-m", "Can sequantd sign?", f"{commit}^{{tree}}")
             with trio.move_on_after(PROBE_SECONDS) as waiting:
-                done = await self.checkout.git.attempt(self.checkout.root, *command)
+                done = await self.checkout.git.attempt(self.checkout.root, *command, probe=True)
             if waiting.cancelled_caught or done.returncode:
                 raise _locked(f"No signature in {PROBE_SECONDS} seconds." if waiting.cancelled_caught else said(done))
 
@@ -59,7 +59,7 @@ class Signer:
             if (parents, message) != (commit.parents, commit.message) or (self.signs and not commit.signed):
                 anew[name] = await self._remake(commit, parents, message)
         if head in anew:
-            await git.run(where, "update-ref", "-m", "sequantd: sign", "HEAD", anew[head], head)
+            await git.run(where, "update-ref", "-m", f"{REFLOG_ACTION}: sign", "HEAD", anew[head], head)
         return anew.get(head, head)
 
     async def require_signed(self, head: str, base: str) -> None:
@@ -76,7 +76,7 @@ class Signer:
         if not self.signs_off:
             return None
         identity = await self.files.git.run(self.files.path, "var", "GIT_COMMITTER_IDENT")
-        return f"Signed-off-by: {identity.rpartition('>')[0]}>"
+        return f"Signed-off-by: {identity.splitlines()[-1].rpartition('>')[0]}>"
 
     async def _remake(self, commit: Recorded, parents: list[str], message: str) -> str:
         name, _, email = commit.author.rpartition(" <")
@@ -89,4 +89,4 @@ class Signer:
             raise (
                 _locked(said(done)) if self.signs else StepError("environment", "git could not commit.", "", said(done))
             )
-        return done.stdout.decode().strip()
+        return done.stdout.split()[-1].decode()  # a wrapper may have had its say first

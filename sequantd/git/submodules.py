@@ -11,7 +11,7 @@ async def bring_in_step(git: Git, worktree: Path) -> None:
     if (worktree / ".gitmodules").is_file():
         chosen = await git.ask(worktree, "config", "--local", "--get-regexp", r"^submodule\.(active|.*\.url)$")
         everything = [] if chosen else ["submodule.active=."]
-        done = await git.attempt(worktree, "submodule", "update", "-q", "--checkout", config=everything)
+        done = await git.attempt(worktree, "submodule", "update", "-q", config=everything)
         check(done, "git could not fetch a submodule", "environment", no_hook=True)
         nested = ("submodule", "foreach", "-q", "git submodule update -q --init --recursive")
         check(await git.attempt(worktree, *nested, config=everything), "git could not fetch a submodule", "environment")

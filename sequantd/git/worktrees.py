@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Container
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
@@ -75,14 +75,25 @@ async def scratch_worktree(checkout: Checkout, path: Path, commit: str) -> Async
                 await _remove(checkout, path)
 
 
-async def copy_in(checkout: Checkout, worktree: Path, paths: tuple[str, ...]) -> list[bytes]:
+def set_aside(scratch: Path) -> Path:
+    """Have git forget a scratch worktree, and free its name at once."""
+    with suppress(OSError):
+        record = scratch / (scratch / ".git").read_text().removeprefix("gitdir: ").strip()
+        if (record / (record / "gitdir").read_text().strip()).resolve().parent == scratch:
+            shutil.rmtree(record)
+    return scratch.rename(scratch.with_name(f"old-{scratch.name}"))
+
+
+async def copy_in(
+    checkout: Checkout, worktree: Path, paths: tuple[str, ...], again: Container[bytes] = ()
+) -> list[bytes]:
     """Copy the checkout's untracked files under `paths` that the worktree lacks, and return their names."""
 
     def copy(names: list[bytes]) -> list[bytes]:
         copied = []
         for name in names:
             source, target = checkout.root / os.fsdecode(name), worktree / os.fsdecode(name)
-            if source.is_file() and not os.path.lexists(target):
+            if source.is_file() and (name in again or not os.path.lexists(target)):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, target)
                 copied.append(name)

@@ -124,7 +124,7 @@ class Log:
     def _encode(self, ref: str, event: ev.Event, time: datetime, records: list[ev.Record]) -> tuple[ev.Record, str]:
         fields = msgspec.to_builtins(event)
         del fields["type"]
-        data = msgspec.json.encode(self.secrets.storable(fields)).decode()
+        data = msgspec.json.encode(self.secrets.storable(fields, ref)).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
         records.append(ev.Record(self.seq + len(records) + 1, time, ref, msgspec.json.decode(data, type=type(event))))
         return records[-1], data

@@ -89,8 +89,9 @@ class Admission:
     def open(self, batch: Batch) -> None:
         # Another request may have opened one of these while we were reading.
         batch.runs = {ref: run for ref, run in batch.runs.items() if _may_open(self._log.state(ref), run)}
-        for ref in batch.runs:
-            self._environments.keep(ref, batch.env[ref])
+        for ref, run in batch.runs.items():
+            if self._environments.keep(ref, batch.env[ref]) and self._log.state(ref):
+                batch.runs[ref] = replace(run, env_changed=True)
         streams: dict[str, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}
         for ref, event in batch.before.items():
             goes_on = (state := self._log.state(ref)) and state.live and state.work.taken  # in the run that it has
@@ -111,10 +112,12 @@ class Admission:
             views.append(view(state))
         return views
 
-    def options(self, project: Project, flags: Flags, *, has_forge: bool) -> tuple[Options, dict[str, str], list[str]]:
+    def options(
+        self, ref: str, project: Project, flags: Flags, *, has_forge: bool
+    ) -> tuple[Options, dict[str, str], list[str]]:
         """With the values of `env`, and what the user should know of them."""
         options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
-        env = self._environments.read(settings)
+        env = self._environments.read(ref, settings, options)
         if any(self._log.secrets.mask(command) != command for command in options.commands):
             raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
         notes = cautions(project.layers, flags, options, project.checkout.root) + self._environments.cautions(settings)
@@ -123,7 +126,7 @@ class Admission:
     async def _add(
         self, batch: Batch, cause: ev.Cause, ref: str, repo: Repo | None, project: Project, flags: Flags
     ) -> None:
-        options, batch.env[ref], notes = self.options(project, flags, has_forge=repo is not None)
+        options, batch.env[ref], notes = self.options(ref, project, flags, has_forge=repo is not None)
         batch.notes += notes
         target, issue, state = project.target(repo), await self._read(ref, repo), self._log.state(ref)
         if not issue.criteria:
@@ -135,8 +138,12 @@ class Admission:
             batch.notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')
             options = replace(options, comments=False)
 
-        named = replace(issue, title=self._log.secrets.mask(issue.title))
+        named = replace(issue, title=self._log.secrets.mask(issue.title, ref))
         target = replace(target, branch=state.run.target.branch if state else _branch(project, ref, named))
+        if project.layers.settings.conventions.branch and target.branch != _branch(project, ref, named):
+            batch.notes.append(
+                f"{short_name(ref)} keeps its branch, {target.branch}, whatever conventions.branch gives"
+            )
         if repo and issue.url and target.head_owner == repo.owner:
             target = replace(target, head_owner=_owner(issue.url) or repo.owner)  # it may have been renamed
         key = (target.checkout, options.base or (state.work.base_branch if state else None), options.pr)

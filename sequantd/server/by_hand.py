@@ -6,6 +6,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.actors.context import Context, Services
 from sequantd.errors import Refusal
+from sequantd.git.branch import Branch
 from sequantd.git.files import PLAIN_DIFF
 from sequantd.server.admission import Admission, Batch
 from sequantd.server.projects import Projects
@@ -13,6 +14,7 @@ from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import short_name
 from sequantd.workflow.options import Flags
+from sequantd.workflow.phases import QA, SPEC
 from sequantd.workflow.schedule import free_slot, slots_in_use
 from sequantd.workflow.state import BY_HAND, State
 
@@ -25,6 +27,8 @@ class ByHand:
         """Returns once the agent and the services have stopped."""
         services, ref = self._services, await self._one(request.issue, request.cwd)
         state = self._with_worktree(ref)
+        if state.work.to_discard:
+            raise Refusal(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
         if request.agent and not _session(state):
             raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
         Context(services, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
@@ -55,12 +59,16 @@ class ByHand:
             if not (state := self._state(ref)).work.taken:
                 batch.notes.append(f"{short_name(ref)} is not taken, and was left alone")
                 continue
-            if not state.live:
-                await self._admission.reopen(batch, "release", state, Flags())
-            branch = Context(self._services, state).bare_branch
+            branch, flags = Context(self._services, state).bare_branch, Flags()
             if branch.files.exists():
                 branch.require_no_operation()
+                if conflicted := await branch.files.unmerged():
+                    raise Refusal(f"{conflicted[0]} in the worktree has conflicts", "Resolve them, and `git add` it.")
                 await branch.seal.accept()
+                if state.run.options.phases == (SPEC,) and await _has_work(branch, state):
+                    flags = Flags(phases=(QA,))
+            if not state.live:
+                await self._admission.reopen(batch, "release", state, flags)
             batch.before[ref] = released
         self._admission.open(batch)
         return batch
@@ -80,13 +88,17 @@ class ByHand:
     async def diff(self, request: p.DiffRequest) -> p.DiffReply:
         """From the base to the files as they are: what would be published if all were committed now."""
         state = self._state(await self._one(request.issue, request.cwd))
-        files, tip = Context(self._services, state).bare_branch.files, state.work.tip
+        branch = Context(self._services, state).bare_branch
+        files, tip = branch.files, state.work.tip
         if not tip.head:
             raise _no_worktree(state)
-        now = await files.tree_without(files.left_out) if files.exists() else tip.head
+        base, now = tip.base, tip.head
+        if files.exists():
+            left_out = files.left_out - (await branch.seal.claimed() if state.work.taken else set())
+            base, now = await branch.base_under(await files.head()), await files.tree_without(left_out)
         form = ("--stat",) if request.stat else ("--binary",)
         where = Path(state.run.target.checkout)
-        return p.DiffReply(await files.git.raw(where, "diff", "-M", *form, *PLAIN_DIFF, "--no-relative", tip.base, now))
+        return p.DiffReply(await files.git.raw(where, "diff", "-M", *form, *PLAIN_DIFF, "--no-relative", base, now))
 
     async def _one(self, issue: str, cwd: str) -> str:
         ref, *more = await self._projects.known([issue], Path(cwd))
@@ -101,9 +113,13 @@ class ByHand:
 
     def _with_worktree(self, ref: str) -> State:
         state = self._state(ref)
-        if not (state.work.worktree and Path(state.work.worktree).is_dir()) or state.work.to_discard:
+        if not (state.work.worktree and Path(state.work.worktree).is_dir()) or state.work.to_discard == "begun":
             raise _no_worktree(state)
         return state
+
+
+async def _has_work(branch: Branch, state: State) -> bool:
+    return await branch.files.tree_without(branch.files.left_out) != await branch.history.tree(state.work.tip.base)
 
 
 def _session(state: State) -> str | None:

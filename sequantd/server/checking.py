@@ -20,13 +20,13 @@ async def check(
     request: CheckRequest, services: Services, projects: Projects, admission: Admission, tell: Tell
 ) -> None:
     project, flags = await projects.open(Path(request.cwd)), Flags(base=request.base)
-    options, env, notes = admission.options(project, flags, has_forge=False)
+    ref = f"{project.checkout.root}/check#0"  # no issue has that number
+    options, env, notes = admission.options(ref, project, flags, has_forge=False)
     target = project.target(None)
     options = replace(options, base=await checked_base(project.checkout, target, options))
     for note in notes:
         await tell(CheckReply(doing=f"note: {note}"))
 
-    ref = f"{project.checkout.root}/check#0"  # no issue has that number
     if services.lock(ref).locked():
         await tell(CheckReply(doing="waiting for another check of this repository"))
     async with services.lock(ref):

@@ -10,6 +10,7 @@ import trio
 from sequantd.actors.context import Context, Services
 from sequantd.actors.worktree import discard
 from sequantd.errors import Refusal, StepError
+from sequantd.git.worktrees import set_aside
 from sequantd.process.disk import free_bytes, size
 from sequantd.protocol import CleanedReply, Holding
 from sequantd.workflow import events as ev
@@ -30,6 +31,8 @@ class Cleaning:
                 items += await self._worktree(view.ref)
         refs = {self._services.places.outputs(view.ref): view.ref for view in views}
         live = {entry.ref for entry in self._log.queue()}
+        if not (self._services.leases or any(entry.active for entry in self._log.queue())):
+            items += await self._leftovers()
         shown = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
         for directory in sorted((self._services.places.state / "outputs").glob("*")):
             if refs.get(directory) not in live and (old := [f for f in self._old(directory) if str(f) not in shown]):
@@ -77,6 +80,16 @@ class Cleaning:
             for path in paths:
                 await trio.to_thread.run_sync(shutil.rmtree, path)
         return [Holding(ctx.state.ref, "dependencies", str(p), n, True) for p, n in zip(paths, sizes, strict=True)]
+
+    async def _leftovers(self) -> list[Holding]:
+        """The scratch worktrees of a daemon that was killed. They are moved first, since a step may start meanwhile."""
+        items, found = [], sorted(self._services.places.worktrees.glob("*.base"))
+        for path in found if self._dry_run else [set_aside(path) for path in found]:
+            taken_up = await trio.to_thread.run_sync(size, path)
+            items.append(Holding(None, "worktree", str(path), taken_up, True, "a scratch one"))
+            if not self._dry_run:
+                await trio.to_thread.run_sync(shutil.rmtree, path, True)
+        return items
 
     def _old(self, directory: Path) -> Iterator[Path]:
         """Only commands' outputs. The patches and files beside them may be the one copy of something."""

@@ -49,7 +49,7 @@ class Project:
             *(str(checkout.root), str(checkout.common_dir), "", main),
             project=str(self.remotes.get(main or "", checkout.common_dir)),
             https=self._https(),
-            hooks=checkout.config.get("core.hookspath") or None,
+            hooks=checkout.hooks,
             signs=checkout.signs,
             gpg=checkout.gpg,
         )
@@ -60,15 +60,21 @@ class Project:
             raise Refusal(f"{checkout.root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
         if main is None:
             raise self._no_remote()
+        if not matching and main in self.remotes and self.remotes[main].host == repo.host:
+            message = f"no remote of {checkout.root} is {repo}, so the base would come from {self.remotes[main]}"
+            raise Refusal(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
         remote = main if main in matching or not matching else matching[0]
         push_remote = checkout.push_remote(otherwise=remote)
+        heads = (self.pushed_to.get(push_remote), self.remotes.get(push_remote))
+        head = next((each for each in heads if each and each.host == repo.host), repo)
         return replace(
             target,
             remote=remote,
             push_remote=push_remote,
             has_push_url=checkout.push_url(push_remote) is not None,
             repo=repo,
-            head_owner=(self.remotes | self.pushed_to).get(push_remote, repo).owner,
+            head_owner=head.owner,
+            head_repo=head.name if head.owner.lower() == repo.owner.lower() and str(head) != str(repo) else None,
         )
 
     def _https(self) -> Https | None:
@@ -105,9 +111,9 @@ class Projects:
             for name in checkout.remotes
             if checkout.push_url(name) and (repo := await self._repo_at(checkout, name, pushing=True))
         }
-        main = remotes.get(checkout.main_remote or "")
+        named = [*remotes.values(), remotes.get(checkout.main_remote or "")]
         try:
-            layers = read_layers(self._places.settings, checkout.root, str(main) if main else None)
+            layers = read_layers(self._places.settings, checkout.root, [str(repo) for repo in named if repo])
         except Refusal:
             if strict:
                 raise

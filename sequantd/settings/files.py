@@ -2,6 +2,8 @@
 
 import difflib
 import json
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
@@ -52,10 +54,18 @@ def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
     file = SettingsFile(Layer(str(path)))
     if users_own:
         for name, entry in _object(data.pop("repos", {}), "repos", str(path)).items():
-            layer = file.repos[name.lower()] = Layer(f'{path}, under repos."{name}"')
+            layer = file.repos[repo_key(name)] = Layer(f'{path}, under repos."{name}"')
             _collect(_object(entry, f'repos."{name}"', str(path)), "", layer, file.warnings, top=False)
     _collect(data, "", file.main, file.warnings, top=users_own)
     return file
+
+
+def repo_key(name: str) -> str:
+    """One spelling of a path, and one of a repository's name or address."""
+    if name.startswith(("/", "~")):
+        return os.path.realpath(os.path.expanduser(name))  # noqa: PTH111 (which does not raise)
+    name = re.sub(r"^(https?://|git@([^:/]+):)", lambda start: f"{start[2]}/" if start[2] else "", name.lower())
+    return name.removeprefix("github.com/").rstrip("/").removesuffix(".git")
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sequantd.errors import Refusal
-from sequantd.settings.files import Layer, read_settings
+from sequantd.settings.files import Layer, read_settings, repo_key
 from sequantd.settings.schema import DaemonSettings, ServiceSettings, Settings
 from sequantd.workflow.options import Conventions, Flags, Options, Service
 from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA
@@ -39,13 +39,13 @@ def daemon_settings(user_file: Path) -> tuple[DaemonSettings, list[str]]:
     return Layers([user.main], []).settings.daemon, user.warnings
 
 
-def read_layers(user_file: Path, checkout: Path, remote_repo: str | None) -> Layers:
-    """A `repos` entry is found by the repository's name on GitHub, or by the checkout's path."""
+def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
+    """A `repos` entry is found by the name of any remote's repository, or by the checkout's path."""
     user = read_settings(user_file, users_own=True)
     repository = read_settings(checkout / REPOSITORY_FILE, users_own=False)
     files = Layers([user.main, repository.main], user.warnings + repository.warnings)
-    names = (files.settings.github.repo or remote_repo or "", str(checkout))
-    entries = [user.repos[name.lower()] for name in names if name.lower() in user.repos]
+    names = map(repo_key, (*remotes, files.settings.github.repo or "", str(checkout)))
+    entries = [user.repos[name] for name in names if name in user.repos]
     return Layers(files.weakest_first + entries, files.warnings)
 
 

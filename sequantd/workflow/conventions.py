@@ -7,6 +7,7 @@ from sequantd.workflow.names import digest, issue_number, slug, task_path
 from sequantd.workflow.state import State
 
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
+CHORE = "chore: "  # begins the subjects that the daemon makes up
 
 
 def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:
@@ -18,6 +19,8 @@ def commit_subject(state: State, given: str) -> str:
     template = state.run.options.conventions.commit_subject
     if not given and template == "{subject}":
         return title(state)
+    if not template.startswith("{subject}"):
+        given = given.removeprefix(CHORE)
     return _fill(template, state.ref, state.run.issue, given.partition("\n")[0] or state.run.issue.title)
 
 

@@ -16,9 +16,11 @@ from sequantd.workflow.reports import Finding
 from sequantd.workflow.results import CommandResult
 from sequantd.workflow.state import Run, State, Writing
 from sequantd.workflow.steps import (
+    CheckBase,
     Commit,
     Discard,
     Finish,
+    OnTheBase,
     OpenPr,
     PostComment,
     Prepare,
@@ -37,12 +39,13 @@ from sequantd.workflow.steps import (
 from sequantd.workflow.verdicts import fixable, questions, reservations
 
 MAX_CRASHES = 4
+REWORD = "If it objects to a commit's message, you may reword that commit yourself."
 
 
 def next_step(state: State) -> Step:
     """Services start just before the first step that can use them, and stop before the slot is free for another."""
     run, step = state.run, wanted(state)
-    leaving = isinstance(step, Finish | StandBy) or not run.has_slot
+    leaving = isinstance(step, Finish | StandBy | OnTheBase) or not run.has_slot
     if run.services_begun and (leaving or run.service_lost):
         return StopServices()
     due = run.options.services[run.services_ready :]
@@ -127,7 +130,7 @@ def check(state: State) -> Step | None:
     if not state.red:
         return None
     if state.red_on_base is None:
-        return RunChecks(on_base=True)
+        return CheckBase()
     broken = [result for result in state.red if result.command not in state.red_on_base]
     if not broken:
         return None  # red before we came: qa compares the outputs
@@ -158,9 +161,9 @@ def after_review(review: QaVerdict, run: Run) -> Step | None:
     return mend(run, Failure("ac_not_met", message), findings)
 
 
-def after_rejection(run: Run, rejection: HookRejected, advice: str = "") -> Step:
+def after_rejection(run: Run, rejection: HookRejected, advice: str) -> Step:
     message = f"A git hook rejected the {rejection.action}."
-    finding = Finding("execution_gap", f"{message} {advice}".strip(), rejection.output, "fix_now")
+    finding = Finding("execution_gap", f"{message} {advice}", rejection.output, "fix_now")
     return mend(run, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
 
 
@@ -180,7 +183,7 @@ def publish(state: State) -> Step:
         return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
     if run.options.pr and run.pushed != head:
         rejection = state.work.rejection
-        return after_rejection(run, rejection) if rejection and rejection.what == head else Push()
+        return after_rejection(run, rejection, REWORD) if rejection and rejection.what == head else Push()
     if run.options.pr and run.described != head:
         return OpenPr()
     doubts = reservations(state)

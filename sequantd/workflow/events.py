@@ -49,6 +49,7 @@ class RunEnqueued(Event):
     flags: Flags
     options: Options
     start: Start | None = None  # `retry --from`, or `--fresh`
+    env_changed: bool = False  # since the run before
 
 
 class RunStarted(Event):
@@ -166,6 +167,7 @@ class ServiceStarted(Event):
     """A service's `up` command is about to run."""
 
     name: str
+    after_setup: bool = False
 
 
 class ServiceReady(Event):

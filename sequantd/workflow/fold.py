@@ -37,6 +37,8 @@ def apply(state: State | None, record: ev.Record) -> State:
     run, work = _after_step(_after_scheduling(state.run, record), event, state.work), state.work
     for follow in (_after_worktree, _after_writing, _after_judging, _after_publishing, _after_phase):
         work = follow(work, event)
+    if _undoes_setup(state, event):
+        work = replace(work, set_up=False)
     run = replace(_after_services(run, event), attempt=attempt_after(run.attempt, event))
     return State(state.ref, run, spending_after(state, work, event))
 
@@ -128,6 +130,13 @@ def _after_services(run: Run, event: ev.Event) -> Run:
     return run
 
 
+def _undoes_setup(state: State, event: ev.Event) -> bool:
+    """The user's own commands may have written the slot's number into a file, or filled a service with data."""
+    moved = isinstance(event, ev.RunStarted | ev.RunResumed) and event.slot != state.work.set_up_in
+    emptied = isinstance(event, ev.ServiceStarted) and not event.after_setup
+    return bool(state.run.options.setup) and (moved or emptied)
+
+
 def _after_worktree(work: Work, event: ev.Event) -> Work:
     match event:
         case ev.RunStarted() | ev.RunResumed():
@@ -150,11 +159,14 @@ def _after_worktree(work: Work, event: ev.Event) -> Work:
         case ev.WorktreeRequested(new=True) | ev.WorktreeRecovered(needs_setup=True) | ev.DependenciesDropped():
             return replace(work, set_up=False)
         case ev.SetupCompleted():
-            return replace(work, set_up=True)
-        case ev.WorkSaved() if event.ref not in work.backups:
-            return replace(work, backups=(*work.backups, event.ref))
+            return replace(work, set_up=True, set_up_in=work.slot)
+        case ev.WorkSaved():
+            backups = tuple(dict.fromkeys((*work.backups, event.ref)))
+            return replace(work, backups=backups, to_discard=work.to_discard and "begun")
+        case ev.RunCompleted() if work.to_discard == "asked":
+            return replace(work, to_discard=None, starts_over=False)
         case ev.WorktreeRemoved(with_branch=True):
-            return replace(work, worktree=None, writing=None, tip=Work().tip, to_discard=False)
+            return replace(work, worktree=None, writing=None, tip=Work().tip, to_discard=None)
         case ev.WorktreeRemoved():
             # What was not committed went with the worktree, so the phase that wrote it has to run again.
             lost = work.writing and work.tip.files == 0
@@ -183,7 +195,9 @@ def _after_writing(work: Work, event: ev.Event) -> Work:
         case ev.HookRejected():
             return replace(work, rejection=event)
         case ev.ChangesCommitted():
-            if writing and writing.by_hand and event.tip.files:
+            if writing and writing.by_hand and not event.tip.files:
+                work = replace(work, implemented=False)
+            elif writing and writing.by_hand:
                 told = () if event.tip.head == writing.since else (TAKEN_OVER,)
                 summaries = tuple(dict.fromkeys((*work.summaries, *told)))
                 work = replace(work, implemented=True, needs_no_plan=True, summaries=summaries)

@@ -3,14 +3,15 @@
 from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
+from sequantd.workflow.conventions import CHORE
 from sequantd.workflow.options import Start
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.reports import ChangeReport
 from sequantd.workflow.state import BY_HAND, Run, State, Work, Writing
 from sequantd.workflow.verdicts import questions
 
-UNFINISHED = ChangeReport(summary="", commit_subject="chore: keep unfinished work")
-HAND_MADE = "chore: add changes made by hand"
+UNFINISHED = ChangeReport(summary="", commit_subject=f"{CHORE}keep unfinished work")
+HAND_MADE = f"{CHORE}add changes made by hand"
 
 
 def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> State:
@@ -18,6 +19,8 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
     if before is None:
         return State(record.ref, run, Work())
     run = _with_debris_of(before.run, run)
+    if event.cause == "release":
+        run = _with_services_by_hand(run)
     if event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
         attempt = before.run.attempt if event.issue == before.run.issue else None
         run = replace(run, uncounted=before.run.uncounted, attempt=attempt)
@@ -44,7 +47,13 @@ def released(state: State, event: ev.IssueReleased) -> State:
         uncounted=max(run.iteration - 1, run.reviewed_in),
         attempt=run.attempt and replace(run.attempt, session=None),
     )
-    return State(state.ref, run, work)
+    return State(state.ref, _with_services_by_hand(run), work)
+
+
+def _with_services_by_hand(run: Run) -> Run:
+    """A person may have started them, so they are stopped first."""
+    services = run.options.services
+    return replace(run, services_begun=len(services), service_lost=True) if any(s.down for s in services) else run
 
 
 def _with_debris_of(last: Run, run: Run) -> Run:
@@ -76,7 +85,8 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
         work = replace(work, limit_hits=0, limit_waited=0.0)
     if not (work.writing and work.writing.refused and not work.writing.report):
         work = replace(work, rejection=None)  # a hook is asked again, unless loop is in the middle of answering it
-    set_up = work.set_up and (options.setup, options.wrapper) == (earlier.setup, earlier.wrapper)
+    same = (options.setup, options.wrapper, options.pass_env) == (earlier.setup, earlier.wrapper, earlier.pass_env)
+    set_up = work.set_up and same and not event.env_changed
     return replace(work, base_checks=None, set_up=set_up)
 
 
@@ -89,7 +99,7 @@ def _rewound(work: Work, start: Start | None) -> Work:
     phases = tuple((name, status) for name, status in work.phases if name not in (*again, LOOP, QA))
     work = replace(_as_it_stands(work), rejection=None, review=None, phases=phases)
     if start == "fresh":
-        work = replace(work, to_discard=True, starts_over=True, summaries=(), session=None)
+        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None)
     return replace(
         work,
         spec=None if SPEC in again else work.spec,

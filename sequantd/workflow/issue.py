@@ -52,6 +52,7 @@ class Target(Value):
     push_remote: str | None = None
     repo: Repo | None = None  # None for a task file
     head_owner: str | None = None  # who owns the repository behind `push_remote`
+    head_repo: str | None = None  # its name, if it is a fork with the same owner
     project: str = ""  # the same for every issue that shares the repository's `slots`
     has_push_url: bool = False  # `push_remote` is pushed to at another address than it is fetched from
     https: Https | None = None

@@ -101,9 +101,10 @@ class Work(Value):
     base_branch: str | None = None
     tip: Tip = Tip("", "", 0)
     set_up: bool = False
+    set_up_in: int = 0  # the slot
     slot: int = 0  # the one that it has, or had last
     taken: bool = False
-    to_discard: bool = False
+    to_discard: Literal["asked", "begun"] | None = None
     starts_over: bool = False  # from the base, and not from what we pushed
     backups: tuple[str, ...] = ()
 

@@ -48,7 +48,11 @@ class Commit(Value):
 
 
 class RunChecks(Value):
-    on_base: bool = False
+    pass
+
+
+class CheckBase(Value):
+    """Run the checks on the base, to tell whether a red one is the branch's doing."""
 
 
 class UpdateBranch(Value):
@@ -75,5 +79,6 @@ class PostComment(Value):
 
 
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
-Action = Discard | Prepare | Recover | StartService | RunsTheProject | UpdateBranch | OpenPr | PostComment
+OnTheBase = CheckBase  # with services of its own
+Action = OnTheBase | Discard | Prepare | Recover | StartService | RunsTheProject | UpdateBranch | OpenPr | PostComment
 Step = Action | StopServices | StandBy | Finish

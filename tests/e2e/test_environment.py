@@ -31,7 +31,7 @@ def test_after_a_sigkill_no_service_is_left_and_the_next_daemon_runs_down_before
     pid, calls, go = (machine.root / name for name in ("pid", "calls", "go"))
     up = f"echo up >> {calls}; echo $$ > {pid}; exec sleep 600"
     machine.project.settings(
-        services={"up": up, "ready": f"test -s {pid}", "down": f"echo down >> {calls}"},
+        services={"up": up, "ready": f"test -s {pid}", "down": f"echo down >> {calls}; rm {pid}"},
         setup=[f"touch {go}.asked; until test -f {go}; do sleep 0.05; done"],
     )
     machine.configure()

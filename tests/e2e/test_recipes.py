@@ -135,7 +135,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     assert 'type "nonsense" does not exist' in machine.requests("loop")[0].prompt
     order = [(e["type"], e["issue"]) for e in machine.events("--type", "run_started", "--type", "services_stopped")]
     assert [kind for kind, _ in order[: order.index(("run_started", 4))]].count("services_stopped") >= 1
-    assert [e["data"]["failed"] for e in machine.events("--type", "services_stopped")] == [[]] * 4
+    assert not any(e["data"]["failed"] for e in machine.events("--type", "services_stopped"))
     for slot in (1, 2, 3):
         socket.create_server(("127.0.0.1", database * 10 + slot)).close()  # no server has it any longer
     assert not list((machine.places.state / "scratch").glob("*/*"))

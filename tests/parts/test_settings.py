@@ -15,7 +15,7 @@ def layers(root, repository="", user=""):
     (root / ".sequant").mkdir(exist_ok=True)
     for name, text in ((".sequant/settings.json", repository), ("user.json", user)):
         (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_layers(root / "user.json", root, "acme/widgets")
+    return read_layers(root / "user.json", root, ["acme/widgets"])
 
 
 def test_each_layer_beats_those_below_it_key_by_key(tmp_path):

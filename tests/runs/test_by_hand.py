@@ -246,3 +246,63 @@ async def test_fresh_starts_from_the_base_in_the_same_pull_request_and_keeps_the
     assert (added(world), len(world.events(ev.SetupCompleted)), project.fingerprint()) == ({"second.txt"}, 2, before)
     saved = project.git("ls-tree", "--name-only", *view.backups).split()
     assert saved == ["README.md", "app.txt", "feature.txt", "uncommitted.txt"]
+
+
+@pytest.mark.parametrize("how", ["edited", "staged", "committed", None])
+async def test_a_file_that_setup_made_is_published_only_if_the_person_touched_it(world, how):
+    project = world.project
+    project.settings(setup=["test -f made.lock || echo 1 > made.lock"])
+    await world.run()
+    await world.ask(p.TakeRequest, "1")
+    if how == "edited":
+        write_files(world.worktree, {"made.lock": "mine"})
+    elif how:
+        project.git("add", "made.lock", cwd=world.worktree)
+    if how == "committed":
+        project.git("commit", "-qm", "Lock it", cwd=world.worktree)
+
+    assert (b"made.lock" in (await world.ask(p.DiffRequest, "1")).patch) == bool(how)
+    assert ((await release(world)).status, "made.lock" in project.files(BRANCH)) == (READY, bool(how))
+
+
+async def test_unresolved_conflicts_are_not_released(world):
+    await world.run()
+    await world.ask(p.TakeRequest, "1")
+    write_files(world.worktree, {"app.txt": "stashed\n"})
+    world.project.git("stash", cwd=world.worktree)
+    world.project.commit(world.worktree, {"app.txt": "committed\n"}, "Mine")
+    with pytest.raises(AssertionError):
+        world.project.git("stash", "pop", cwd=world.worktree)
+
+    with pytest.raises(Refusal, match=r"app\.txt in the worktree has conflicts"):
+        await release(world)
+
+
+async def test_a_fresh_start_that_was_cancelled_in_time_is_forgotten(world):
+    await world.run()
+    await world.ask(p.RetryRequest, ("1",), start="fresh")
+    world.log.append(ref(1), ev.CancelRequested())
+    await world.finish()
+
+    assert ((await world.retry(start="qa")).status, world.events(ev.WorktreeRemoved)) == (READY, [])
+
+
+async def test_work_by_hand_on_a_planned_issue_is_reviewed_and_work_undone_by_hand_is_done_again(world):
+    await world.run(phases=("spec",))
+    await world.ask(p.TakeRequest, "1")
+    write_files(world.worktree, {"mine.txt": "x"})
+    assert ((await release(world)).status, world.agent.phases) == (READY, ["spec", "qa"])
+
+    await world.run(force=True, pr=False)
+    await world.ask(p.TakeRequest, "1")
+    world.project.git("reset", "-q", "--hard", "origin/main", cwd=world.worktree)
+    assert ((await release(world)).status, world.agent.phases[-4:]) == (READY, ["exec", "qa", "exec", "qa"])
+
+
+async def test_diff_leaves_out_what_a_rebase_by_hand_brought_in(world):
+    await world.run()
+    await world.ask(p.TakeRequest, "1")
+    world.project.push({"theirs.txt": "x"})
+    world.project.git("pull", "-q", "--rebase", "origin", "main", cwd=world.worktree)
+
+    assert (await world.ask(p.DiffRequest, "1", stat=True)).patch.split()[::4][0:2] == [b"feature.txt", b"1"]

@@ -102,3 +102,11 @@ async def test_no_worktree_is_started_on_a_nearly_full_disk_and_clean_ends_the_w
         assert "400 MB of disk are free" in world.view(2).next
         await world.ask(p.CleanRequest)
         await world.log.until(ref(2), lambda state: state.status == "ready_for_merge")
+
+
+async def test_a_scratch_worktree_that_a_crash_left_is_freed(world):
+    left = world.places.worktrees / "check-0-1234567.base"
+    world.project.git("worktree", "add", "-q", "--detach", left)
+
+    assert [item.note for item in (await world.ask(p.CleanRequest)).items if item.freed] == ["a scratch one"]
+    assert (list(left.parent.iterdir()), len(world.project.git("worktree", "list").splitlines())) == ([], 1)

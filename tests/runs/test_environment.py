@@ -78,7 +78,8 @@ async def test_only_a_known_name_in_braces_is_replaced_and_nothing_is_run(world)
 
     assert {name: world.agent.jobs[0].env[name] for name in values} == values | {"PORT": "5431", "URL": "db:5431"}
     assert [note for note in batch.notes if note.startswith("env.")] == [
-        "env.BARE holds $HOME, which stays as it is; for its value write ${HOME}"
+        "env.BARE holds $HOME, which stays as it is; for its value write ${HOME}",
+        "env.ODD holds ${NO}, which is not set here, and stays as it is",
     ]
 
 
@@ -176,3 +177,28 @@ async def test_check_runs_it_all_on_the_fresh_base_and_leaves_nothing(world):
 async def test_check_stops_at_a_failed_setup(world):
     world.project.settings(setup=["false", "true"], checks=["true"])
     assert [result.command for result in (await world.ask(p.CheckRequest)).results] == ["false"]
+
+
+async def test_a_plain_password_masks_nothing_and_a_real_one_only_its_own_issues_text(world):
+    world.boot(AWS_REGION="ap-northeast-1")
+    world.github.add_issue(1, "Upgrade postgres in ap-northeast-1 to build-77")
+    world.github.add_issue(2, "Not build-77")
+    world.project.settings(env={"DB_PASSWORD": "postgres", "API_KEY": "build-77"}, passEnv=["AWS_*"])
+    await world.enqueue(1)
+    world.project.settings(checks=["echo build-77"])
+    await world.enqueue(2)
+    assert [world.view(n).title for n in (1, 2)] == ["Upgrade postgres in ap-northeast-1 to ***", "Not build-77"]
+
+    world.project.settings(env={"API_KEY": "build-77"}, checks=["echo build-77"])
+    with pytest.raises(Refusal, match="that of API_KEY"):
+        await world.enqueue(1, force=True)
+
+
+@pytest.mark.parametrize(
+    "key", ["me/widgets", "https://github.com/Acme/widgets.git", "git@github.com:acme/widgets", "{}/"]
+)
+async def test_the_users_entry_is_found_however_the_repository_is_spelled(world, key):
+    world.project.fork()
+    world.places.settings.write_text(json.dumps({"repos": {key.format(world.project.checkout): {"checks": ["mine"]}}}))
+
+    assert (await world.enqueue()).runs[ref(1)].options.checks == ("mine",)

@@ -233,7 +233,7 @@ async def test_git_running_out_of_room_is_a_wait(world):
     full = f"test -f {once} || {{ touch {once}; echo 'fatal: write error: No space left on device' >&2; exit 128; }}"
     real = git.resolve()
     git.unlink()
-    executable(git, f'case "$*" in *"commit -q --file"*) {full} ;; esac; exec {real} "$@"')
+    executable(git, f'case "$*" in *"commit -q "*) {full} ;; esac; exec {real} "$@"')
 
     assert (await world.run()).status == "ready_for_merge"
     assert [event.reason for event in world.events(ev.WaitStarted)] == ["disk"]

@@ -9,6 +9,7 @@ from sequantd import protocol as p
 from sequantd.server.cancelling import cancel
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import SpecReport
+from sequantd.workflow.schedule import Lease
 from tests.support.github import Fault
 from tests.support.machine import alive
 from tests.support.world import first, hangs, ref, writes
@@ -162,3 +163,44 @@ async def test_check_waits_its_turn_under_the_cap_and_ahead_of_the_queue(world):
         await world.log.until(ref(2), lambda state: not state.live)
 
     assert seen(world) == ["up-1", "down-1", "up-0", "down-0", "up-2", "down-2"]
+
+
+async def test_the_base_is_checked_against_services_of_its_own(world):
+    serves = {"up": "ln -s $PWD $SEQUANT_TMP/served", "down": note("down")}
+    world.project.settings(services=serves, checks=["grep one $SEQUANT_TMP/served/app.txt"])
+    world.agent.does(exec=writes({"app.txt": "broken"}), loop=writes({"app.txt": "one more"}))
+
+    assert ((await world.run()).status, world.agent.phases) == ("ready_for_merge", ["spec", "exec", "loop", "qa"])
+    assert seen(world) == ["down"] * 3
+
+
+async def test_setup_fills_a_restarted_service_again_and_follows_the_slot_and_the_variables(world):
+    world.project.settings(services={"up": "true"}, setup=["touch $SEQUANT_TMP/db"], checks=["test -f $SEQUANT_TMP/db"])
+    await world.run(approve=("plan",))
+    await world.ask(p.ApproveRequest, ("1",))
+    assert ((await world.finish()).status, "loop" in world.agent.phases) == ("ready_for_merge", False)
+
+    for value in ("a", "a", "b"):
+        world.project.settings(setup=[note("$NAME$SEQUANT_SLOT")], env={"NAME": value})
+        await world.retry()
+    world.services.leases.append(Lease("another", 1))
+    await world.retry()
+    assert seen(world) == ["a1", "b1", "b2"]
+
+
+async def test_someone_elses_server_is_not_taken_for_the_service(world):
+    world.project.settings(services={"up": "sleep 1.5; echo port in use; false", "ready": "true"})
+    view = await world.run()
+
+    assert (view.status, world.agent.phases) == ("blocked", [])
+    assert "Something else had answered" in view.error.output
+
+
+async def test_release_stops_what_the_person_may_have_started(world):
+    world.project.settings(services={"up": note("up"), "down": note("down")})
+    await world.run()
+    await world.ask(p.TakeRequest, "1")
+    await world.ask(p.ReleaseRequest, ("1",))
+    await world.finish()
+
+    assert seen(world) == ["up", "down", "down", "up", "down"]

@@ -175,7 +175,7 @@ class Branch:
         return self.number in self.repo.worktrees
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    open = close = accept = nothing
+    open = close = accept = unmerged = nothing
     remove_locks = settled = require_no_operation = nothing_now
 
 
@@ -211,8 +211,8 @@ class Shell:
             self.sim.point("the effect of `down`")
             return CommandResult(command, 0, 2)
         self.require_service(env.variables)
-        is_setup = command == "install" and cwd != Path("base")
-        await self.sim.begin(number, ev.SetupStarted if is_setup else ev.ChecksStarted, seconds=20)
+        intent = ev.SetupStarted if command == "install" else ev.ChecksStarted
+        await self.sim.begin(number, (ev.ChecksStarted, ev.ServiceReady) if cwd == Path("base") else intent, seconds=20)
         on_branch = command == "test" and cwd != Path("base")
         red = on_branch and len(self.sim.repo.files(number)) <= self.sim.red_passes.get(number, 0)
         if on_branch and not red:

@@ -101,7 +101,7 @@ class Sim:
 
     async def begin(self, number, intent, seconds):
         self.require_life()
-        assert self.intents[ref(number)] is intent, "an effect began with no intent in the log"
+        assert issubclass(self.intents[ref(number)], intent), "an effect began with no intent in the log"
         await trio.sleep(seconds)
         self.require_life()
 

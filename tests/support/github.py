@@ -89,6 +89,8 @@ class Forge:
                 comment = next(comment for comment in self.comments if comment["id"] == int(id))
                 comment.update(body)
                 return 200, comment
+            case "GET", ["collaborators", _, "permission"] if self.permissions[ME] == "read":
+                return 403, {"message": "Must have push access to view collaborator permission."}
             case "GET", ["collaborators", login, "permission"] if "[bot]" not in login:
                 return 200, {"permission": self.permissions.get(login, "read")}
             case "GET", ["pulls"]:
@@ -105,7 +107,7 @@ class Forge:
         if not self.project.tip(body["base"]):
             return invalid(field="base", code="invalid")
         owner, _, branch = body["head"].rpartition(":")
-        if not (self.project.tip_in_fork(branch) if owner == "me" else self.project.tip(branch)):
+        if not (self.project.tip_in_fork(branch) if owner == "me" or "head_repo" in body else self.project.tip(branch)):
             return invalid(field="head", code="invalid")
         if any(
             p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls

@@ -52,11 +52,12 @@ class Outside:
                 return self.phase(state, step)
             case steps.Commit():
                 return [ev.ChangesCommitted(Tip(next(self.names), tip.base, 1))]
-            case steps.RunChecks():
-                commit = tip.base if step.on_base else tip.head
+            case steps.RunChecks() | steps.CheckBase():
+                on_base = isinstance(step, steps.CheckBase)
+                commit = tip.base if on_base else tip.head
                 results = tuple(CommandResult(c, int(self.sometimes()), 0) for c in state.run.options.checks)
                 (self.green.add if all(result.passed for result in results) else self.green.discard)(commit)
-                return [ev.ChecksCompleted(commit, step.on_base, results)]
+                return [ev.ChecksCompleted(commit, on_base, results)]
             case steps.UpdateBranch() if self.sometimes():
                 new, foreign = Tip(next(self.names), next(self.names), 1), self.sometimes()
                 if tip.head in self.approved and not foreign:

@@ -17,7 +17,7 @@ from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.process.environment import start_command
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, AT_A_TERMINAL, GIT, select
-from sequantd.workflow.names import short_name
+from sequantd.workflow.names import short_name, task_path
 
 
 def take(
@@ -32,7 +32,8 @@ def take(
     lifecycle.ensure_running(client)
     reply = client.ask(p.TakeRequest(issue, arguments.here(), agent, protocol=p.PROTOCOL), p.TakenReply)
     (view,) = reply.taken.issues
-    back = f"`sequantctl release {shlex.quote(issue)}` commits what you leave, and goes on from the checks."
+    name = shlex.quote(task_path(view.ref) or issue)
+    back = f"`sequantctl release {name}` commits what you leave, and goes on from the checks."
     say(f"{short_name(view.ref)} is yours, in {shorten(view.worktree or '')}.\n{back}")
     if as_json:
         print_json(reply.taken)

@@ -21,7 +21,8 @@ def words(view: IssueView) -> str:
 
 
 def roadmap(view: IssueView) -> str:
-    return " ".join(f"{phase.name} {PHASE_SIGNS[phase.status]}" for phase in view.phases)
+    signs = PHASE_SIGNS | ({"in_progress": "‖"} if view.wait else {})
+    return " ".join(f"{phase.name} {signs[phase.status]}" for phase in view.phases)
 
 
 def next_action(view: IssueView) -> str:

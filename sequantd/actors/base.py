@@ -1,0 +1,69 @@
+"""Running the project in a scratch worktree of the base, with services and a setup of its own."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import trio
+
+from sequantd.actors import hosting
+from sequantd.actors.commands import run, setup_commands
+from sequantd.actors.context import Context
+from sequantd.errors import StepError
+from sequantd.git.files import Files
+from sequantd.process.disk import require_room_for_worktree
+from sequantd.workflow import events as ev
+from sequantd.workflow.results import CommandResult
+
+
+async def checks_on_base(ctx: Context) -> None:
+    commit = ctx.state.work.tip.base
+    await ctx.append(ev.ChecksStarted(commit, on_base=True))
+    async with scratch(ctx) as files:
+        results = await set_up_and_check(ctx, files, ctx.state.run.options.checks)
+    await ctx.append(ev.ChecksCompleted(commit, True, results))
+
+
+@asynccontextmanager
+async def scratch(ctx: Context) -> AsyncIterator[Files]:
+    require_room_for_worktree(ctx.worktree, ctx.services.settings.min_free_disk_mb)
+    async with ctx.branch.base_worktree(ctx.state.work.tip.base) as files:
+        yield files
+
+
+async def set_up_and_check(ctx: Context, files: Files, checks: tuple[str, ...]) -> tuple[CommandResult, ...]:
+    """No results if a service or the setup fails. The branch's services would serve the branch's code and data."""
+    ctx = replace(ctx, elsewhere=files.path)
+    try:
+        if not (await _serve(ctx, after_setup=False) and await _set_up(ctx, files)):
+            return ()
+        if not await _serve(ctx, after_setup=True):
+            return ()
+        return tuple([await run_on_base(ctx, "checks", command, files) for command in checks])
+    finally:
+        if ctx.running:
+            with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
+                await hosting.stop(ctx, len(ctx.running))
+
+
+async def run_on_base(ctx: Context, kind: str, command: str, files: Files) -> CommandResult:
+    result = await run(ctx, kind, command)
+    await files.discard_unstaged(None)
+    return result
+
+
+async def _serve(ctx: Context, *, after_setup: bool) -> bool:
+    try:
+        for service in ctx.state.run.options.services:
+            if service.after_setup == after_setup:
+                await hosting.start(ctx, service)
+    except StepError:
+        return False
+    return True
+
+
+async def _set_up(ctx: Context, files: Files) -> bool:
+    for command in setup_commands(ctx):
+        if not (await run_on_base(ctx, "setup", command, files)).passed:
+            return False
+    return True
