@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS status (
     project  TEXT NOT NULL,     -- whose `slots` it counts against
     slots    INTEGER,
     slot     INTEGER NOT NULL,  -- the one that it has, or had last
+    agent    TEXT NOT NULL,
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 
@@ -63,7 +64,11 @@ CREATE TABLE IF NOT EXISTS metrics (
     outcome            TEXT NOT NULL,  -- running, completed, failed or interrupted
     category           TEXT,           -- of a failure
     duration           REAL,           -- seconds
-    model              TEXT,
+    agent              TEXT NOT NULL,
+    requested_model    TEXT,           -- as the user wrote it; NULL is the agent's default
+    effort             TEXT,
+    escalated_from     TEXT,           -- the effort that this attempt would otherwise have had
+    model              TEXT,           -- the one that really ran
     input_tokens       INTEGER,
     output_tokens      INTEGER,
     cache_read_tokens  INTEGER,

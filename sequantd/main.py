@@ -16,9 +16,10 @@ import trio
 from sequantd import __version__
 from sequantd.actors.context import Services
 from sequantd.actors.supervisor import supervise
-from sequantd.agents.deferred import DeferredDriver
+from sequantd.agents.aider import AiderDriver
+from sequantd.agents.deferred import DeferredClaude
 from sequantd.agents.driver import Driver
-from sequantd.agents.sign_in import CLAUDE, sign_in
+from sequantd.agents.sign_in import sign_in
 from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
@@ -39,6 +40,7 @@ from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings
 from sequantd.variables import with_credentials
+from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.state import State
 
 logger = logging.getLogger("sequantd")
@@ -75,11 +77,6 @@ def main() -> None:
 
 
 async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log, lock: Lock) -> None:
-    def claude() -> Driver:
-        from sequantd.agents.claude import ClaudeDriver
-
-        return ClaudeDriver(environ, places.state / "launch-claude")
-
     def branch(state: State, environment: Environment) -> Branch:
         return Branch(git.within(state.run.target, environment), places.worktree(state.ref), state)
 
@@ -90,8 +87,11 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
 
     tokens, environments = Tokens(environ, log.secrets.add), Environments(places, environ, log.secrets.add)
     git, github = Git(environ, places.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
-    driver = DeferredDriver(CLAUDE, claude)
-    services = Services(log, _now, places, settings, driver, Shell(environ), github.tracker, branch, environments)
+    drivers: dict[str, Driver] = {
+        CLAUDE: DeferredClaude(environ, places.state),
+        "aider": AiderDriver(environ, places.state),
+    }
+    services = Services(log, _now, places, settings, drivers, Shell(environ), github.tracker, branch, environments)
     handlers = Handlers(services, Projects(git, log, places, environ), partial(sign_in, environ), stop)
 
     if lock.previous:

@@ -54,8 +54,8 @@ class Places:
     def outputs(self, ref: str) -> Path:
         return self.state / "outputs" / directory_name(ref)
 
-    def environment(self, ref: str) -> Path:
-        return self.state / "env" / f"{directory_name(ref)}.json"
+    def kit(self, ref: str) -> Path:
+        return self.state / "kits" / f"{directory_name(ref)}.json"
 
     def scratch(self, ref: str) -> Path:
         return self.state / "scratch" / directory_name(ref)

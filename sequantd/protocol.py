@@ -7,12 +7,11 @@ from msgspec import Meta
 
 from sequantd import __version__
 from sequantd.errors import Code
-from sequantd.workflow.events import Status, snake_case
+from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status, snake_case
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Flags, Name, Start
+from sequantd.workflow.options import Effort, Flags, Name
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
 from sequantd.workflow.results import PullRequest, Wait, Window
-from sequantd.workflow.state import PhaseStatus
 from sequantd.workflow.value import Value
 
 PROTOCOL = 1
@@ -49,7 +48,18 @@ class RetryRequest(Request):
     issues: SomeIssues
     cwd: Directory = "/"
     flags: Flags = Flags()
-    start: Start | None = None
+    start: Name | None = None
+
+
+class ReadyRequest(Request):
+    issue: Name
+    cwd: Directory = "/"
+    flags: Flags = Flags()
+
+
+class ImportRequest(Request):
+    cwd: Directory
+    file: Name | None = None
 
 
 class ApproveRequest(Request):
@@ -131,6 +141,8 @@ AnyRequest = (
     PingRequest
     | EnqueueRequest
     | RetryRequest
+    | ReadyRequest
+    | ImportRequest
     | ApproveRequest
     | TakeRequest
     | ReleaseRequest
@@ -151,6 +163,13 @@ AnyRequest = (
 class PhaseView(Value):
     name: str
     status: PhaseStatus
+
+
+class ModelView(Value):
+    phase: str
+    requested: str | None
+    model: str | None
+    effort: Effort | None
 
 
 class CriterionView(Value):
@@ -192,6 +211,12 @@ class IssueView(Value):
     wait: Wait | None
     error: Failure | None
     next: str
+    agent: str = "claude-code"
+    plan_source: PlanSource | None = None
+    models: tuple[ModelView, ...] = ()
+    mcp: tuple[str, ...] = ()
+    gate: GateClosed | None = None
+    imported: bool = False
 
 
 class EventView(Value):

@@ -1,10 +1,12 @@
 """Reading a file that a person wrote."""
 
+import re
 from pathlib import Path
 
 from sequantd.errors import Refusal
 
 MAX_BYTES = 1 << 20
+FRONT_MATTER = re.compile(r"\A---[ \t]*\n((?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+)---[ \t]*\n")
 
 
 def read_user_file(path: Path) -> str:

@@ -1,6 +1,7 @@
 """The command line, and the one place where errors become exit codes."""
 
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -16,8 +17,11 @@ from sequantctl.commands import (
     demo,
     diff,
     enqueue,
+    import_,
+    init,
     path,
     pause,
+    ready,
     rebuild,
     resume,
     retry,
@@ -48,6 +52,7 @@ app.command()(wait.wait)
 app.command()(cancel.cancel)
 app.command("abort", hidden=True)(cancel.cancel)
 app.command()(retry.retry)
+app.command()(ready.ready)
 app.command()(pause.pause)
 app.command()(resume.resume)
 app.command()(approve.approve)
@@ -55,6 +60,8 @@ app.command()(take.take)
 app.command()(take.release)
 app.command()(path.path)
 app.command()(diff.diff)
+app.command()(init.init)
+app.command("import")(import_.import_)
 app.command()(check.check)
 app.command()(clean.clean)
 app.command()(rebuild.rebuild)
@@ -68,11 +75,14 @@ def root(
     directory: arguments.Directory = None,
     as_json: arguments.Json = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    no_color: Annotated[bool, typer.Option("--no-color", hidden=True)] = False,
 ) -> None:
     """Take GitHub issues to reviewed pull requests. With no command, shows the status.
 
     ISSUE is 123, #123, owner/repo#123, an issue's URL, a comma list, or the path of a Markdown task file.
     """
+    if no_color:
+        os.environ["NO_COLOR"] = "1"
     if version:
         print(f"sequantctl {__version__}")
         raise typer.Exit

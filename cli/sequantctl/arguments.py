@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 from sequantd.errors import Refusal
+from sequantd.workflow.options import EVERY_PHASE
+
+T = TypeVar("T", bound=str)
 
 
 def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Callable[[str | int], int]:
@@ -26,6 +29,24 @@ def dollars(text: str) -> float:
     if not re.fullmatch(r"\$?[0-9]{0,9}\.?[0-9]{1,9}", text) or not 0 < float(text.removeprefix("$")) <= 10**9:
         raise Refusal(f"--max-cost cannot be {text!r}", "Give US dollars above 0, such as 5 or 2.50.")
     return float(text.removeprefix("$"))
+
+
+def one_of(name: str, text: str, choices: tuple[T, ...]) -> T:
+    for choice in choices:
+        if choice == text.strip().lower():
+            return choice
+    raise Refusal(f"{name} cannot be {text!r}", f"Choose from {', '.join(choices)}.")
+
+
+def by_phase(name: str, text: str) -> dict[str, str]:
+    """One value for every phase, or a list of `phase=value`."""
+    if text.strip() and not re.search("[,=]", text):
+        return {EVERY_PHASE: text.strip()}
+    pairs = [(phase.strip().lower(), value.strip()) for phase, _, value in (p.partition("=") for p in text.split(","))]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+        remedy = "Give one value for all phases, or phase=value for each of some, with commas between."
+        raise Refusal(f"{name} cannot be {text!r}", remedy)
+    return dict(pairs)
 
 
 def _change_directory(directory: str | None) -> None:

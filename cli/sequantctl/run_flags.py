@@ -1,7 +1,8 @@
-"""The flags that shape a run, declared once for `enqueue`, `run` and `retry`."""
+"""The flags that shape a run, declared once for `enqueue`, `run`, `retry` and `ready`."""
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, get_args
@@ -9,20 +10,29 @@ from typing import Annotated, Any, get_args
 import typer
 from typer import Option
 
-from sequantctl.arguments import dollars, whole_number
+from sequantctl.arguments import by_phase, dollars, one_of, whole_number
 from sequantctl.render.console import say
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Flags, Gate
+from sequantd.workflow.options import Agent, Effort, Flags, Gate, Policy
 
 # sequant's flags for things that this program does not have.
 NO_EFFECT = (
-    *("--resume", "--smart-tests", "--no-smart-tests", "--qa-gate", "--isolate-parallel", "--no-relay"),
+    *("--resume", "--qa-gate", "--isolate-parallel", "--no-relay"),
     *("--signal-other", "--no-tui", "--experimental-tui", "--log-json", "--no-log", "--reflect"),
 )
 
 
 def _flags(
-    phases: Annotated[str | None, Option(metavar="LIST", help="Which of spec,exec,qa to run. Default: all.")] = None,
+    phases: Annotated[
+        str | None,
+        Option(metavar="LIST", help="Run exactly these. Default: spec,exec,qa, and what labels and spec add."),
+    ] = None,
+    testgen: Annotated[
+        bool | None, Option(envvar="SEQUANT_TESTGEN", help="Add testgen: tests are written first.")
+    ] = None,
+    security_review: Annotated[
+        bool | None, Option(envvar="SEQUANT_SECURITY_REVIEW", help="Add security-review, before exec.")
+    ] = None,
     quality_loop: Annotated[
         bool | None,
         Option(
@@ -42,6 +52,24 @@ def _flags(
             help="Passes through checks and qa, the first included. Default: 3.",
         ),
     ] = None,
+    ready_gate: Annotated[bool | None, Option(help="Once the phases have passed, run the ready gate.")] = None,
+    policy: Annotated[str | None, Option(metavar="ac|a-plus", help="What the ready gate accepts. Default: ac.")] = None,
+    budget: Annotated[
+        int | None,
+        Option(
+            metavar="TOKENS", parser=whole_number("--budget", "tokens"), help="For the ready gate. Default: no limit."
+        ),
+    ] = None,
+    agent: Annotated[str | None, Option(metavar="claude-code|aider", help="Who does the work.")] = None,
+    models: Annotated[
+        str | None,
+        Option(metavar="SPEC", help="One model or role:NAME for all, or a list such as qa=opus,exec=sonnet."),
+    ] = None,
+    efforts: Annotated[
+        str | None, Option(metavar="SPEC", help="The same, with low, medium, high, xhigh or max.")
+    ] = None,
+    escalate_effort: Annotated[bool | None, Option(help="Think one step harder on every pass after the first.")] = None,
+    mcp: Annotated[bool | None, Option(help="Give the agent MCP servers. Default: on.")] = None,
     base: Annotated[
         str | None, Option(metavar="BRANCH", help="Start from this branch. Default: the remote's default.")
     ] = None,
@@ -76,19 +104,47 @@ def _flags(
         list[str] | None,
         Option(metavar="plan|publish", help="Stop there until `sequantctl approve`. Give both, or `none`."),
     ] = None,
+    smart_tests: Annotated[bool | None, Option(envvar="SEQUANT_SMART_TESTS", hidden=True)] = None,
+    no_color: Annotated[bool, Option("--no-color", hidden=True)] = False,
     log_path: Annotated[str | None, Option(hidden=True)] = None,
     ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
 ) -> Flags:
-    if ignored or log_path:
-        typed = {argument.partition("=")[0] for argument in sys.argv}
-        for flag in sorted(typed & {*NO_EFFECT, "--log-path"}):
-            say(f"note: {flag} is a flag of sequant's, and has no effect here")
+    typed = {argument.partition("=")[0] for argument in sys.argv}
+    for flag in sorted(typed & {*NO_EFFECT, "--log-path", "--smart-tests", "--no-smart-tests"}):
+        say(f"note: {flag} is a flag of sequant's, and has no effect here")
+    if no_color:
+        os.environ["NO_COLOR"] = "1"
     if base is not None and not base.strip():
         raise typer.BadParameter("it needs a branch's name", param_hint="--base")
-    chosen = None if phases is None else tuple(phases.lower().replace(",", " ").split())
-    loop = True if loop_alias else quality_loop
-    gates = _gates(approve) if approve else None
-    return Flags(chosen, loop, max_iterations, base, rebase, pr, draft, timeout, retry, auto_wait, max_cost, gates)
+    return Flags(
+        phases=None if phases is None else tuple(phases.lower().replace(",", " ").split()),
+        quality_loop=True if loop_alias else quality_loop,
+        max_iterations=max_iterations,
+        base=base,
+        rebase=rebase,
+        pr=pr,
+        draft=draft,
+        timeout=timeout,
+        retry=retry,
+        auto_wait=auto_wait,
+        max_cost=max_cost,
+        approve=_gates(approve) if approve else None,
+        testgen=testgen,
+        security_review=security_review,
+        ready_gate=ready_gate,
+        policy=None if policy is None else one_of("--policy", policy, get_args(Policy)),
+        budget=budget,
+        agent=None if agent is None else one_of("--agent", agent, get_args(Agent)),
+        models=None if models is None else by_phase("--models", models),
+        efforts=None if efforts is None else _efforts(efforts),
+        escalate_effort=escalate_effort,
+        mcp=mcp,
+        smart_tests=smart_tests,
+    )
+
+
+def _efforts(text: str) -> dict[str, Effort]:
+    return {phase: one_of("--efforts", each, get_args(Effort)) for phase, each in by_phase("--efforts", text).items()}
 
 
 def _gates(given: list[str]) -> tuple[Gate, ...]:

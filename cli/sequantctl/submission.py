@@ -1,10 +1,12 @@
 """What the commands that start work share: open runs, say so, and perhaps wait for them."""
 
+import os
 import sys
 from typing import Literal
 
 from sequantctl import lifecycle
 from sequantctl.connection import Client
+from sequantctl.render import orchestrator
 from sequantctl.render.console import say, show
 from sequantctl.render.daemon import obstacles, sign_in
 from sequantctl.render.events import BOOKKEEPING, print_event
@@ -13,27 +15,14 @@ from sequantctl.settling import conclude, detach, settle
 from sequantd import protocol as p
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
+from sequantd.workflow.options import CLAUDE
+
+Opening = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest
+Shown = Literal["none", "telling", "all"]
 
 
-def submit(
-    request: p.EnqueueRequest | p.RetryRequest | p.ApproveRequest | p.ReleaseRequest,
-    *,
-    wait: bool,
-    events: Literal["none", "telling", "all"],
-    as_json: bool,
-) -> None:
-    def on_event(event: p.EventView) -> None:
-        if events == "all" or (events == "telling" and event.type not in BOOKKEEPING):
-            print_event(event, sys.stderr)
-
-    client = Client()
-    lifecycle.ensure_running(client)
-    reply = client.ask(request, p.IssuesReply)
-    for note in (*reply.notes, *obstacles(reply.daemon)):
-        say(f"note: {note}")
-    if reply.changed:
-        say(sign_in(reply.daemon))
-    dry_run = isinstance(request, p.EnqueueRequest) and request.dry_run
+def submit(request: Opening, *, wait: bool, events: Shown, as_json: bool) -> None:
+    reply, dry_run = send(request), isinstance(request, p.EnqueueRequest) and request.dry_run
     for view in reply.issues:
         if view.ref in reply.changed and not as_json:
             if dry_run:
@@ -41,9 +30,32 @@ def submit(
             else:
                 (say if wait else show)(f"{short_name(view.ref)} queued: {one_line(view.title)}")
     if wait and not dry_run:
-        try:
-            conclude(settle(client, reply, on_event), as_json)
-        except KeyboardInterrupt:
-            raise detach() from None
+        conclude(follow(reply, events), as_json)
     elif as_json:
         print_json(reply)
+
+
+def send(request: Opening) -> p.IssuesReply:
+    client = Client()
+    lifecycle.ensure_running(client)
+    reply = client.ask(request, p.IssuesReply)
+    for note in (*reply.notes, *obstacles(reply.daemon)):
+        say(f"note: {note}")
+    if any(view.ref in reply.changed and view.agent == CLAUDE for view in reply.issues):
+        say(sign_in(reply.daemon))
+    return reply
+
+
+def follow(reply: p.IssuesReply, events: Shown) -> p.IssuesReply:
+    def on_event(event: p.EventView) -> None:
+        if driven:
+            orchestrator.progress(event)
+        if events == "all" or (events == "telling" and event.type not in BOOKKEEPING):
+            print_event(event, sys.stderr)
+
+    if driven := bool(os.environ.get("SEQUANT_ORCHESTRATOR")):
+        orchestrator.begin()
+    try:
+        return settle(Client(), reply, on_event)
+    except KeyboardInterrupt:
+        raise detach() from None

@@ -15,8 +15,9 @@ from sequantd.tasks import beside
 from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow import steps
-from sequantd.workflow.decide import next_step, stop
+from sequantd.workflow.decide import next_step
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.recourse import stop
 from sequantd.workflow.results import TAKEN
 from sequantd.workflow.setbacks import after_outage
 from sequantd.workflow.state import State
@@ -44,6 +45,8 @@ async def _take_step(ctx: Context) -> None:
                 await _finish(ctx, step)
             case steps.StopServices():
                 await hosting.stop(ctx, ctx.state.run.services_begun)
+            case steps.Note():
+                await ctx.append(step.event)
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
@@ -91,7 +94,7 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
-    if not isinstance(step, steps.Discard | steps.OpenPr | steps.PostComment):
+    if not isinstance(step, steps.Discard | steps.OpenGate | steps.OpenPr | steps.PostComment):
         await ctx.branch.seal.open()
     match step:
         case steps.Discard():
@@ -112,6 +115,10 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await commands.checks(ctx)
         case steps.CheckBase():
             await base.checks_on_base(ctx)
+        case steps.TryTests():
+            await base.try_tests(ctx)
+        case steps.OpenGate():
+            await worktree.open_gate(ctx)
         case steps.UpdateBranch():
             await worktree.update(ctx)
         case steps.Push():

@@ -15,13 +15,31 @@ from sequantd.process.disk import require_room_for_worktree
 from sequantd.workflow import events as ev
 from sequantd.workflow.results import CommandResult
 
+NAMED_TESTS = 50
 
-async def checks_on_base(ctx: Context) -> None:
+
+async def checks_on_base(ctx: Context) -> tuple[CommandResult, ...]:
     commit = ctx.state.work.tip.base
     await ctx.append(ev.ChecksStarted(commit, on_base=True))
     async with scratch(ctx) as files:
         results = await set_up_and_check(ctx, files, ctx.state.run.options.checks)
     await ctx.append(ev.ChecksCompleted(commit, True, results))
+    return results
+
+
+async def try_tests(ctx: Context) -> None:
+    """A check that goes red there counts for less if it does so without the new tests too, so that is tried next."""
+    state, tip = ctx.state, ctx.state.work.tip
+    await ctx.append(ev.TestsTrialStarted(tip.head))
+    tests = await ctx.branch.tests(tip.head, tip.base, deleted_too=True)
+    async with scratch(ctx) as files:
+        await files.take_from(tip.head, tests)
+        results = await set_up_and_check(ctx, files, tuple(r.command for r in state.checks or () if r.passed))
+    red, on_base = [result.command for result in results if not result.passed], state.red_on_base
+    if red and on_base is None:
+        on_base = {result.command: result for result in await checks_on_base(ctx) if not result.passed}
+    anyway = tuple(command for command in red if command in (on_base or {}))
+    await ctx.append(ev.TestsTried(tip.head, tuple(tests[:NAMED_TESTS]), results, anyway))
 
 
 @asynccontextmanager

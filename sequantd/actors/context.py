@@ -1,6 +1,6 @@
 """What a step works with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
@@ -41,7 +41,7 @@ class Services:
     clock: Clock
     places: Places
     settings: DaemonSettings
-    driver: Driver
+    drivers: Mapping[str, Driver]
     shell: Shell
     tracker: Callable[[Repo], Tracker]
     branch: Callable[[State, Environment], Branch]
@@ -122,7 +122,7 @@ class Context:
 
     @property
     def worktree(self) -> Path:
-        return self.elsewhere or self.services.places.worktree(self.state.ref)
+        return self.elsewhere or Path(self.state.run.target.worktree or self.services.places.worktree(self.state.ref))
 
     def output_file(self, name: str) -> Path:
         """A path beside the log that sorts among the events, and that no other step has had."""

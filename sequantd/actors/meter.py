@@ -7,6 +7,7 @@ from sequantd.actors.context import Context
 from sequantd.process.disk import require_room
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
+from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.results import Rejection, Usage, Window
 from sequantd.workflow.steps import RunPhase
 
@@ -18,6 +19,7 @@ class Meter:
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
         self._total: Usage | None = None
+        self.got_answer = False
         self.rejection: Rejection | None = None
         self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
 
@@ -25,7 +27,9 @@ class Meter:
         self.silence.deadline = trio.current_time() + self._ctx.state.run.options.stall_timeout
 
     def answered(self) -> None:
-        self.rejection = None
+        self.got_answer, self.rejection = True, None
+        if self._ctx.state.run.options.agent != CLAUDE:
+            return
         # Before the wake time, this would be the answer to a request that was sent ahead of the limit.
         if (wake_at := self._log.account.wake_at) and self._ctx.services.clock() >= wake_at:
             self._ctx.mention(ev.UsageLimitLifted(), DAEMON)

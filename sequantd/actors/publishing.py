@@ -5,6 +5,7 @@ import posixpath
 import re
 
 from sequantd.actors.context import Context
+from sequantd.actors.jobs import mutations
 from sequantd.actors.worktree import unchanged
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.forge import texts
@@ -32,7 +33,9 @@ async def push(ctx: Context) -> None:
 
 async def open_pr(ctx: Context) -> None:
     await ctx.append(ev.PrRequested())
-    pr = await ctx.tracker.put_pull_request(texts.proposal(ctx.state, await _template(ctx)))
+    pr = await ctx.tracker.put_pull_request(
+        texts.proposal(ctx.state, await _template(ctx), await mutations(ctx), _private(ctx))
+    )
     known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
@@ -49,6 +52,12 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
         await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
         await ctx.append(ev.CommentPosted(step.kind, url))
+
+
+def _private(ctx: Context) -> dict[str, str]:
+    """Paths of this machine that a check's output may hold, and what is shown in their place."""
+    home, scratch = ctx.services.environments.base.get("HOME", "/"), ctx.services.places.worktree(ctx.state.ref)
+    return {f"{scratch}.base": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
 
 
 async def _template(ctx: Context) -> str:

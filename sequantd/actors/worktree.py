@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 import trio
 
 from sequantd.actors.context import Context
-from sequantd.errors import HookSaidNo
+from sequantd.errors import HookSaidNo, StepError
 from sequantd.forge.texts import commit_message
+from sequantd.git.combining import Conflict
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
 from sequantd.workflow import events as ev
@@ -32,6 +33,8 @@ async def recover(ctx: Context) -> None:
     await branch.remove_half_made()
     branch.remove_locks()
     if branch.files.exists():
+        if work.merging:  # it was logged, so it is merger's to finish
+            branch.combiner.settled()
         if start := await branch.combiner.abandon():
             await _restore(ctx, start, sweep=True)
         branch.combiner.settled()
@@ -59,19 +62,45 @@ async def commit(ctx: Context, step: Commit) -> None:
     message = commit_message(step.subject, issue_number(ctx.state.ref))
     await ctx.append(ev.CommitRequested(message.strip()))
     try:
+        await _drop_unresolved_merge(ctx)
         tip = await ctx.branch.commit(message)
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("commit", no.what, no.output))
         return
     await _restore(ctx, tip.head)  # a hook may change files every time that it runs
-    await ctx.append(ev.ChangesCommitted(tip))
+    await ctx.append(ev.ChangesCommitted(tip, bool(ctx.state.work.merging) and await _dependencies_changed(ctx, tip)))
+
+
+async def _drop_unresolved_merge(ctx: Context) -> None:
+    work, combiner = ctx.state.work, ctx.branch.combiner
+    if work.merging and (marked := await combiner.unresolved(work.merging.paths, work.merging.base)):
+        if work.writing and work.writing.by_hand:
+            raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
+        await combiner.give_up()
+        await _restore(ctx, work.tip.head, sweep=True)
 
 
 async def update(ctx: Context) -> None:
     await ctx.append(ev.UpdateRequested())
-    done = await ctx.branch.update()
+    try:
+        done = await ctx.branch.update()
+    except Conflict as conflict:
+        if not ctx.state.run.merger_used:
+            raise
+        message = " ".join([conflict.failure.message, "merger has had its turn.", *ctx.state.work.summaries[-1:]])
+        raise StepError("conflict", message, conflict.failure.remedy, conflict.failure.output) from conflict
+    if done.conflicts:
+        await ctx.append(ev.ConflictFound(done.tip, done.merging, done.conflicts, done.shared))
+        ctx.branch.combiner.settled()
+        return
     needs_setup = await _dependencies_changed(ctx, done.tip)
     await ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
+
+
+async def open_gate(ctx: Context) -> None:
+    files, tip = ctx.branch.files, ctx.state.work.tip
+    no_commits = files.exists() and tip.files == 0 and await files.head() == tip.head
+    await ctx.append(ev.GateOpened(no_commits and bool(await files.uncommitted() - files.left_out)))
 
 
 @asynccontextmanager

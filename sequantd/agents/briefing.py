@@ -1,11 +1,15 @@
 """A phase's whole prompt: its brief, then the material that it works from."""
 
 import re
+from dataclasses import dataclass
 from importlib.resources import files
 
 from sequantd.text import clip
+from sequantd.workflow.events import TestsTried
+from sequantd.workflow.markers import without_markers
+from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import short_name
-from sequantd.workflow.phases import LOOP, PHASES, QA, SPEC
+from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TESTGEN, named
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
@@ -13,34 +17,59 @@ from sequantd.workflow.steps import RunPhase
 DIFF_CHARACTERS = 60_000
 INSTRUCTION_CHARACTERS = 60_000
 PASSING_OUTPUT_CHARACTERS = 600
-OUR_TAGS = "issue|comment|criteria|plan|findings|checks|check|output|output-on-base|diff|instructions|note"
+TRIED_OUTPUT_CHARACTERS = 3000
+OUR_TAGS = (
+    "issue|comment|criteria|non-goals|plan|phases|findings|conflicts|checks|check|output|output-on-base"
+    "|tests-on-old-source|mutations|report|diff|instructions|note"
+)
+ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue
 
 
-def prompt(state: State, step: RunPhase, instructions: dict[str, str], diff: str) -> str:
-    issue, work = state.run.issue, state.work
+@dataclass(frozen=True)
+class Material:
+    """What a prompt needs from outside the log."""
+
+    instructions: dict[str, str]
+    diff: str
+    mutations: list[Classified]
+    own_brief: str | None = None
+    more: str = ""
+
+
+def prompt(state: State, step: RunPhase, material: Material) -> str:
+    issue, work, phase = state.run.issue, state.work, named(step.phase)
+    plan = work.spec.plan if work.spec and step.phase != SPEC else ""
+    own = (material.own_brief or text_of(step.phase), material.more)
+    rules = material.instructions.items()
     parts = [
-        _brief(step.phase),
+        *(ARGUMENTS.sub(lambda _: short_name(state.ref).lstrip("#"), text) for text in own),
+        text_of(f"reports/{phase.report.__name__.removesuffix('Report').lower()}"),
         _heading(state, step),
-        *(_tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in instructions.items()),
+        *(_tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in rules),
         _tag("issue", f"# {issue.title}\n\n{issue.body}"),
-        *(_tag("comment", comment.body, comment.author) for comment in issue.comments),
+        *(_tag("comment", each.body, each.author) for each in issue.comments if without_markers(each.body) != plan),
         _tag("criteria", _criteria(state)),
-        _tag("plan", work.spec.plan if work.spec and step.phase != SPEC else ""),
-        _tag("findings", "\n\n".join(_finding(finding) for finding in step.findings)),
+        _tag("non-goals", "\n".join(issue.non_goals)),
+        _tag("plan", plan),
+        _tag("phases", _optional_phases(state) if step.phase == SPEC else ""),
+        _tag("findings", "\n\n".join(map(_finding, step.findings))),
+        _tag("conflicts", _conflicts(state)),
         _check_results(state) if step.phase == QA else _tag("checks", "\n".join(state.run.options.checks)),
-        _tag("diff", _clipped(diff, state)),
+        *(_evidence(state, material.mutations) if step.phase == QA else ()),
+        _tag("diff", _clipped(material.diff, state)),
         _tag("note", _earlier_work(state, step)),
         _tag("note", _services(state)),
-        _tag("note", _subject(state) if PHASES[step.phase].writes else ""),
+        _tag("note", _subject(state) if phase.writes else ""),
+        _tag("note", text_of("gate") if step.phase == QA and state.gate else ""),
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def resumption(state: State, step: RunPhase) -> str:
-    return f"{_brief('resume')}\n\n{_heading(state, step)}"
+    return f"{text_of('resume')}\n\n{_heading(state, step)}"
 
 
-def _brief(name: str) -> str:
+def text_of(name: str) -> str:
     return files(__package__).joinpath(f"prompts/{name}.md").read_text(encoding="utf-8").strip()
 
 
@@ -92,9 +121,9 @@ def _clipped(diff: str, state: State) -> str:
 
 def _earlier_work(state: State, step: RunPhase) -> str:
     base = state.work.tip.base
-    if state.work.writing and not state.work.writing.report:
+    if state.work.writing and not state.work.writing.report and (step.attempt > 1 or not state.work.merging):
         return f"An earlier attempt was cut short. Go on from what it left: see `git status` and `git diff {base}`."
-    if state.work.tip.files and step.phase not in (QA, LOOP):
+    if state.work.tip.files and step.phase in (SPEC, TESTGEN, EXEC):
         return f"The branch already holds work on this issue. Build on it: see `git diff {base}`."
     return ""
 
@@ -109,3 +138,40 @@ def _subject(state: State) -> str:
     if template == "{subject}" or "{subject}" not in template:
         return ""
     return f"Your commit_subject takes the place of {{subject}} in `{template}`, so do not repeat the rest of that."
+
+
+def _optional_phases(state: State) -> str:
+    options, lines = state.run.options, []
+    for setup in map(options.setup_of, options.order) if options.detect else ():
+        when = named(setup.name).worth_it or (setup.labels and f"the issue is about {', '.join(setup.labels)}")
+        if setup.name in options.phases and setup.name not in DEFAULT_PLAN:
+            lines.append(f"{setup.name}: already planned")
+        elif when:
+            lines.append(f"{setup.name}: if {when}")
+    return "\n".join(lines)
+
+
+def _conflicts(state: State) -> str:
+    merging = state.work.merging
+    return "\n".join([f"With {state.work.base_branch} at {merging.base}, in:", *merging.paths]) if merging else ""
+
+
+def _evidence(state: State, mutations: list[Classified]) -> list[str]:
+    reports = (
+        _tag("report", "\n\n".join([each.summary, *map(_finding, each.findings)]), each.phase)
+        for each in state.inspections
+    )
+    claims = (f"{each.ac} ({kind}): {each.mutation} -> {each.failed_test}" for each, kind in mutations)
+    return [_tried(state.tried) if state.tried else "", _tag("mutations", "\n".join(claims)), *reports]
+
+
+def _tried(tried: TestsTried) -> str:
+    if not tried.results:
+        return _tag("tests-on-old-source", "They could not be run there: setup failed.")
+    lines = [f"With these from the branch: {', '.join(tried.tests)}"]
+    if not tried.red:
+        lines.append("test_gap: every check still passes, so these tests do not need the change.")
+    for result in tried.red:
+        anyway = ", and fails there without them too" if result.command in tried.red_anyway else ""
+        lines.append(f"$ {result.command}: {result.outcome}{anyway}\n{result.output[-TRIED_OUTPUT_CHARACTERS:]}")
+    return _tag("tests-on-old-source", "\n".join(lines))

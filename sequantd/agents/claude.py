@@ -1,5 +1,7 @@
 """Starting and ending Claude Code, through its SDK."""
 
+import re
+import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -13,7 +15,8 @@ import trio
 from sequantd.agents.claude_conversation import NO_SESSION, Conversation
 from sequantd.agents.claude_messages import crash
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
-from sequantd.agents.sign_in import CLAUDE, sign_in
+from sequantd.agents.sign_in import sign_in
+from sequantd.agents.starting import CLAUDE_BINARY
 from sequantd.process.environment import start_command
 from sequantd.process.spawn import KEEP, START, write_wrapper
 from sequantd.tasks import beside
@@ -21,11 +24,10 @@ from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 from sequantd.workflow.reports import Report
 
-BINARY = Path(sdk.__file__).parent / "_bundled" / "claude"
-READING_TOOLS = ("Bash", "Read", "Grep", "Glob")
 EDITING_TOOLS = ("Edit", "Write")
 # Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
 INSIDE_WORKTREE = "Edit(/**)"
+EFFORT_LEVEL = "CLAUDE_CODE_EFFORT_LEVEL"  # which would beat the option
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file
 LINGER_SECONDS = 1
 SWITCHES = {
@@ -37,21 +39,29 @@ SWITCHES = {
 
 
 class ClaudeDriver:
-    name = CLAUDE
-
-    def __init__(self, environ: Mapping[str, str], wrapper: Path) -> None:
+    def __init__(self, environ: Mapping[str, str], state: Path) -> None:
         self._env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | SWITCHES
-        self._wrapper = wrapper
+        self._state, self._wrapper = state, state / "launch-claude"
         # Claude Code would try a refused sign-in ten times, for minutes. Only a login can be refreshed, and once.
         self._refreshes = 0 if sign_in(environ).kind == "api_key" else 1
-        write_wrapper(wrapper, BINARY)
+        write_wrapper(self._wrapper, CLAUDE_BINARY)
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
-        return [str(BINARY), "--resume", session], select(self._env, ["CLAUDE_CONFIG_DIR", "DISABLE_AUTOUPDATER"])
+        return [str(CLAUDE_BINARY), "--resume", session], select(
+            self._env, ["CLAUDE_CONFIG_DIR", "DISABLE_AUTOUPDATER"]
+        )
 
     async def run(self, job: Job, observer: Observer) -> Answer:
+        if not job.mcp:
+            return await self._run(job, observer, None)
+        with tempfile.NamedTemporaryFile(dir=self._state, prefix="mcp-", suffix=".json") as file:
+            file.write(msgspec.json.encode({"mcpServers": job.mcp}))  # on a command line, anyone could read it
+            file.flush()
+            return await self._run(job, observer, Path(file.name))
+
+    async def _run(self, job: Job, observer: Observer, mcp: Path | None) -> Answer:
         stderr: deque[str] = deque(maxlen=50)
-        client = sdk.ClaudeSDKClient(self._options(job, stderr))
+        client = sdk.ClaudeSDKClient(self._options(job, mcp, stderr))
         try:
             async with _session(client):
                 observer.alive()
@@ -66,18 +76,23 @@ class ClaudeDriver:
             message = f"Claude Code stopped without a result: {one_line(stderr[-1] if stderr else str(error))}"
             raise crash(message, "\n".join(stderr)) from error
 
-    def _options(self, job: Job, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
-        start, pinned = start_command(job.wrapper, {name: self._env.get(name) for name in AGENT_ACCOUNT})
+    def _options(self, job: Job, mcp: Path | None, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
+        fixed = {name: self._env.get(name) for name in AGENT_ACCOUNT}
+        start, pinned = start_command(job.wrapper, fixed | ({EFFORT_LEVEL: None} if job.effort else {}))
         env = {**self._env, **job.env, **pinned}
-        writes = job.phase.writes
+        allowed = (INSIDE_WORKTREE if tool in EDITING_TOOLS else tool for tool in job.phase.tools)
+        servers = (f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in job.mcp)
         return sdk.ClaudeAgentOptions(
             cli_path=self._wrapper,
             cwd=job.worktree,
             # The SDK adds these to the daemon's whole environment. The launcher passes on only those named.
             env={**dict.fromkeys(GITHUB_TOKENS, ""), **env, KEEP: " ".join([*env, "CLAUDE_*"]), START: start},
             system_prompt={"type": "preset", "preset": "claude_code"},
-            tools=[*READING_TOOLS, *(EDITING_TOOLS if writes else ())],
-            allowed_tools=[*READING_TOOLS, *([INSIDE_WORKTREE] if writes else [])],
+            model=job.model,
+            effort=job.effort,
+            tools=list(job.phase.tools),
+            allowed_tools=[*dict.fromkeys(allowed), *servers],
+            mcp_servers=mcp or {},
             permission_mode="dontAsk",  # bypassPermissions is refused for root
             setting_sources=[],  # a worktree's hooks and .mcp.json are the agent's to write
             strict_mcp_config=True,

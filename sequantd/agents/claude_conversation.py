@@ -21,6 +21,7 @@ class Conversation:
         self._client, self._job, self._observer, self._refreshes = client, job, observer, refreshes
         self._error: str | None = None
         self._offered: object = None  # the last report that the model wrote
+        self._said: list[str] = []
 
     async def hold(self) -> Answer:
         result = None
@@ -43,6 +44,7 @@ class Conversation:
             self._error = message.error
             if message.model != "<synthetic>":
                 self._observer.answered()
+                self._said += [block.text for block in message.content if isinstance(block, sdk.TextBlock)]
             for call in (block for block in message.content if isinstance(block, sdk.ToolUseBlock)):
                 if call.name == "StructuredOutput":
                     self._offered = call.input
@@ -72,7 +74,7 @@ class Conversation:
             report = None
         if report is None and result.is_error and result.subtype != "error_max_structured_output_retries":
             raise messages.failure(self._error, result)
-        return Answer(report, "" if report else result.result or "")
+        return Answer(report, "\n\n".join(self._said) or ("" if report else result.result or ""))
 
     async def _interrupt(self) -> sdk.ResultMessage | None:
         """Merely disconnecting would let the agent work on, and lose what it has cost."""

@@ -1,20 +1,33 @@
-"""Putting off a driver's import until an agent is needed."""
+"""Putting off the import of Claude's SDK until an agent is needed."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
-from sequantd.agents.driver import Answer, Driver, Job, Observer
+from sequantd.agents.driver import Answer, Job, Observer
+from sequantd.agents.starting import CLAUDE_BINARY, Starts
+from sequantd.variables import EVERY_CHILD, select
+from sequantd.workflow.options import Options
+
+if TYPE_CHECKING:
+    from sequantd.agents.claude import ClaudeDriver
 
 
-class DeferredDriver:
-    """Claude's SDK takes a second and 70 MiB to import, which an idle daemon has no use for."""
+class DeferredClaude:
+    """The SDK takes a second and 70 MiB to import, which an idle daemon has no use for."""
 
-    def __init__(self, name: str, load: Callable[[], Driver]) -> None:
-        self.name = name
-        self._load = load
-        self._driver: Driver | None = None
+    has_sessions = True
+
+    def __init__(self, environ: Mapping[str, str], state: Path) -> None:
+        self._environ, self._state = environ, state
+        self._starts = Starts("Claude Code", "It comes with claude-agent-sdk: install sequantd again.")
+        self._driver: ClaudeDriver | None = None
         self._loading = trio.Lock()
+
+    async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
+        await self._starts.require([str(CLAUDE_BINARY)], Path("/"), select(self._environ, EVERY_CHILD))
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         return await (await self._loaded()).run(job, observer)
@@ -22,7 +35,12 @@ class DeferredDriver:
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
         return await (await self._loaded()).attach(session)
 
-    async def _loaded(self) -> Driver:
+    async def _loaded(self) -> "ClaudeDriver":
         async with self._loading:
             self._driver = self._driver or await trio.to_thread.run_sync(self._load)
         return self._driver
+
+    def _load(self) -> "ClaudeDriver":
+        from sequantd.agents.claude import ClaudeDriver
+
+        return ClaudeDriver(self._environ, self._state)

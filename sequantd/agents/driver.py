@@ -1,10 +1,11 @@
 """What the daemon asks of any coding agent."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from sequantd.workflow.options import Aider, Effort, Options
 from sequantd.workflow.phases import Phase
 from sequantd.workflow.reports import Report
 from sequantd.workflow.results import Rejection, Usage, Window
@@ -21,12 +22,17 @@ class Job:
     max_cost: float | None = None
     max_turns: int | None = None
     wrapper: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    mcp: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    aider: Aider | None = None
+    files: Sequence[str] = ()  # the repository's, for an agent that cannot look for itself
 
 
 @dataclass(frozen=True)
 class Answer:
     report: Report | None  # None if the agent ended without one
-    text: str = ""
+    text: str = ""  # all that it said
 
 
 class Observer(Protocol):
@@ -51,7 +57,10 @@ class SessionLost(Exception):
 
 
 class Driver(Protocol):
-    name: str
+    has_sessions: bool
+
+    async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
+        """Raises `Refusal` unless the agent can start. It costs no tokens."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""

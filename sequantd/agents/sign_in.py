@@ -5,7 +5,6 @@ from pathlib import Path
 
 from sequantd.protocol import SignIn
 
-CLAUDE = "claude-code"
 CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Vertex AI", "FOUNDRY": "Microsoft Foundry"}
 
 

@@ -9,13 +9,16 @@ import httpx
 from msgspec import Struct
 
 from sequantd.errors import Outage, Refusal, StepError
-from sequantd.forge.markup import kind_of, splice, with_template
+from sequantd.forge.markup import BREAK, kind_of, signature, splice, with_template
 from sequantd.forge.rest import Rejected, Rest
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
+from sequantd.workflow import markers
 from sequantd.workflow.criteria import parse_criteria
 from sequantd.workflow.events import CommentKind
-from sequantd.workflow.issue import Comment, Issue, Repo
+from sequantd.workflow.findings import parse_non_goals
+from sequantd.workflow.issue import Comment, Issue, Repo, Target
+from sequantd.workflow.reports import Mutation, ProposedCriterion, SpecReport
 from sequantd.workflow.results import PullRequest
 
 COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
@@ -114,7 +117,23 @@ class GitHubTracker:
             raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
         body = (reply.body or "").replace("\r\n", "\n")
         labels = tuple(label if isinstance(label, str) else label.name for label in reply.labels)
-        return Issue(reply.title, body, parse_criteria(body), labels, comments, reply.html_url)
+        return Issue(reply.title, body, parse_criteria(body), labels, comments, reply.html_url, parse_non_goals(body))
+
+    async def posted_plan(self, number: int) -> SpecReport | None:
+        for comment in reversed(await self._comments(number)):
+            body = (comment.body or "").replace("\r\n", "\n")
+            if markers.payloads(body, markers.SPEC_MARKER) and await self._is_trusted(comment):
+                plan = markers.without_markers(body.replace(signature("plan"), "").replace(BREAK, ""))
+                criteria = tuple(ProposedCriterion(each.id, each.description) for each in parse_criteria(plan))
+                return SpecReport(plan, criteria, phases=markers.recommended(body) or ())
+        return None
+
+    async def mutations(self, target: Target) -> tuple[Mutation, ...]:
+        try:
+            pull = await self._find_pull(f"{target.head_owner}:{target.branch}")
+        except Rejected:
+            return ()  # the token's fault is reported when a pull request is due
+        return markers.mutations(pull.body or "") if pull else ()
 
     async def may_write(self) -> bool:
         try:
@@ -137,7 +156,7 @@ class GitHubTracker:
 
     async def put_pull_request(self, proposal: Proposal) -> PullRequest:
         try:
-            pull = await self._find_pull(proposal) or await self._open_pull(proposal)
+            pull = await self._find_pull(proposal.head) or await self._open_pull(proposal)
             wanted = {"body": splice(pull.body or "", proposal.body), "base": proposal.base}
             if wanted != {"body": pull.body, "base": pull.base.ref}:
                 await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", wanted, PullReply)
@@ -150,8 +169,7 @@ class GitHubTracker:
             raise StepError("pr_creation", f"GitHub refused the pull request: {error}.") from error
         return PullRequest(pull.number, pull.html_url)
 
-    async def _find_pull(self, proposal: Proposal) -> PullReply | None:
-        head = f"{proposal.head_owner}:{proposal.branch}"
+    async def _find_pull(self, head: str) -> PullReply | None:
         found = await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=head, state="open")
         return found[0] if found else None
 
@@ -160,7 +178,7 @@ class GitHubTracker:
         body = {
             "title": proposal.title,
             "body": with_template(proposal.body, proposal.template),
-            "head": f"{proposal.head_owner}:{proposal.branch}" if from_fork else proposal.branch,
+            "head": proposal.head if from_fork else proposal.branch,
             "base": proposal.base,
             "draft": proposal.draft,
             **({"head_repo": proposal.head_repo} if proposal.head_repo else {}),
@@ -169,7 +187,7 @@ class GitHubTracker:
         try:
             return await self._rest.write("POST", f"{self._path}/pulls", body, PullReply)
         except Rejected as error:
-            if "already exists" in str(error) and (pull := await self._find_pull(proposal)):
+            if "already exists" in str(error) and (pull := await self._find_pull(proposal.head)):
                 return pull
             if re.search("fork.collab", str(error), re.I) and not more:  # a fork that an organisation owns
                 return await self._open_pull(proposal, maintainer_can_modify=False)
@@ -196,14 +214,18 @@ class GitHubTracker:
                 continue
             login = comment.user.login
             if login not in trusted:
-                # Without write access, the daemon's own user could otherwise answer none of its questions.
-                trusted[login] = await self._can_write(login, comment.author_association) or await self._is_ours(
-                    comment
-                )
+                trusted[login] = await self._is_trusted(comment)
             if trusted[login] and len(comment.body) <= budget:
                 budget -= len(comment.body)
                 kept.append(Comment(login, comment.body.replace("\r\n", "\n")))
         return tuple(reversed(kept))
+
+    async def _is_trusted(self, comment: CommentReply) -> bool:
+        """Without write access, the daemon's own user could otherwise answer none of its questions."""
+        by = comment.user
+        return by is not None and (
+            await self._can_write(by.login, comment.author_association) or await self._is_ours(comment)
+        )
 
     async def _can_write(self, login: str, association: str = "") -> bool:
         try:

@@ -3,7 +3,9 @@
 import json
 import re
 
-from sequantd.text import clip, one_line, printable
+import msgspec
+
+from sequantd.text import clip, fenced, one_line, printable
 from sequantd.workflow.criteria import MARKDOWN
 
 BODY_LIMIT = 65_536
@@ -11,6 +13,7 @@ TEMPLATE_LIMIT = 20_000
 BEGIN, END = "<!-- sequantd:begin -->", "<!-- sequantd:pr -->"
 BREAK = "\u200b"  # invisible, and ends what GitHub would have parsed
 ACTIVE = re.compile(r"<(?=[!?/A-Za-z])|(?<![A-Za-z0-9])@(?=\w)|&(?=#\w+;|commat;|num;)")
+IN_A_MARKER, ESCAPE = re.compile(r"[<@#`]|(?<=-)[->]|(?<=:)/"), r"\u%04x"
 CLOSING = re.compile(
     r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_]{1,20}(?:[\w./-]{0,200}#\d|GH-\d|https?://\S{1,200}/issues/\d))",
     re.I,
@@ -46,8 +49,15 @@ def subject(text: str, limit: int = 200, own: int | None = None) -> str:
     )
 
 
-def marker(name: str, payload: dict[str, object]) -> str:
-    return f"<!-- {name}: {json.dumps(payload, separators=(',', ':'))} -->"
+def output(text: str, limit: int) -> str:
+    """The end of a command's output, as a code block."""
+    return fenced(inert(text[-limit:].partition("\n")[2] or text[-limit:] if len(text) > limit else text))
+
+
+def marker(name: str, payload: object) -> str:
+    """No text in it can end the comment, or be read by GitHub as a mention or a reference."""
+    text = json.dumps(msgspec.to_builtins(payload), separators=(",", ":"), ensure_ascii=False)
+    return f"<!-- {name}: {IN_A_MARKER.sub(lambda found: ESCAPE % ord(found[0]), text)} -->"
 
 
 def document(parts: list[str], *ending: str, limit: int = BODY_LIMIT) -> str:

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from sequantd.errors import Refusal
 from sequantd.text import one_line, printable
-from sequantd.userfile import read_user_file
+from sequantd.userfile import FRONT_MATTER, read_user_file
 from sequantd.workflow.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
+from sequantd.workflow.findings import parse_non_goals
 from sequantd.workflow.issue import Issue
-
-FRONT_MATTER = re.compile(r"\A---[ \t]*\n((?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+)---[ \t]*\n")
 
 
 def read_task(path: Path) -> Issue:
@@ -27,4 +26,6 @@ def read_task(path: Path) -> Issue:
         start, end = tokens[0].map or (0, 0)
         lines = body.split("\n")
         title, body = tokens[1].content, "\n".join(lines[:start] + lines[end:])
-    return Issue(one_line(title or path.stem.replace("-", " "), 256), body.strip(), criteria)
+    return Issue(
+        one_line(title or path.stem.replace("-", " "), 256), body.strip(), criteria, non_goals=parse_non_goals(body)
+    )

@@ -1,35 +1,48 @@
 """What we write on GitHub and in commits."""
 
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from sequantd.forge import evidence
+from sequantd.forge.evidence import section
 from sequantd.forge.markup import BEGIN, END, block, code, document, line, marker, signature, subject
 from sequantd.forge.tracker import Proposal
 from sequantd.workflow.conventions import title
 from sequantd.workflow.events import QaVerdict
+from sequantd.workflow.markers import SPEC_MARKER
+from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import issue_number
-from sequantd.workflow.phases import DEFAULT_PLAN, SPEC
-from sequantd.workflow.reports import Finding
+from sequantd.workflow.plan import choose
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
 from sequantd.workflow.verdicts import reservations
-
-SIGNS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
 
 
 def commit_message(text: str, issue: int | None = None) -> str:
     return subject(text.strip().partition("\n")[0], own=issue) + "\n"
 
 
-def proposal(state: State, template: str = "") -> Proposal:
+def proposal(
+    state: State, template: str = "", mutations: Sequence[Classified] = (), private: Mapping[str, str] = {}
+) -> Proposal:
     run, work, review = state.run, state.work, state.review
     assert run.target.head_owner and work.base_branch
     doubts = [line(doubt) for doubt in reservations(state)]
     parts = [
         f"{BEGIN}\nFixes #{issue_number(state.ref)}",
         "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *doubts]) if doubts else "",
-        _section("Summary", "\n\n".join(block(summary, 8000) for summary in work.summaries)),
-        _section("Checks", _checks(state)),
-        _section("Acceptance criteria", _criteria(state, review)),
-        _section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
+        section("Summary", "\n\n".join(block(summary, 8000) for summary in work.summaries)),
+        section("Checks", evidence.checks(state)),
+        section("Acceptance criteria", evidence.criteria(state, review)),
+        section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
         *(_remarks(review, "Findings left open") if review else ()),
+        evidence.gate(replace(state.gate.report, remaining=())) if state.gate and state.gate.report else "",
+        *map(evidence.inspection, state.inspections),
+        section(
+            "Do the tests need the change?", evidence.tests_on_old_source(state.tried, private) if state.tried else ""
+        ),
+        section("Mutations", evidence.mutations(list(mutations))),
     ]
     heading, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
@@ -39,7 +52,13 @@ def proposal(state: State, template: str = "") -> Proposal:
 def comment(state: State, step: PostComment) -> str:
     if step.ending:
         return _stopped(state, step.ending)
-    return _plan(state) if step.kind == "plan" else _verdict(state)
+    return {"plan": _plan, "verdict": _verdict, "gate": _gate}[step.kind](state)
+
+
+def _gate(state: State) -> str:
+    report = state.work.gate and state.work.gate.report
+    assert report
+    return document([evidence.gate(report)], evidence.gaps_marker(report.remaining), signature("gate"))
 
 
 def _plan(state: State) -> str:
@@ -47,10 +66,10 @@ def _plan(state: State) -> str:
     assert spec is not None
     criteria = "\n".join(f"- **{line(c.id)}** {line(c.description)}" for c in state.criteria)
     heading = "Acceptance criteria" if state.run.issue.criteria else "Proposed acceptance criteria"
-    phases = DEFAULT_PLAN if options.phases == (SPEC,) else options.phases
+    phases = tuple(choose(options, state.run.issue.labels, spec.phases)) if state.run.stops_early else state.run.phases
     return document(
-        [_section("Plan", block(spec.plan, 50_000)), _section(heading, criteria)],
-        marker("SEQUANT_SPEC", {"phases": phases, "qualityLoop": options.quality_loop}),
+        [section("Plan", block(spec.plan, 50_000)), section(heading, criteria)],
+        marker(SPEC_MARKER, {"phases": phases, "qualityLoop": options.quality_loop}),
         signature("plan"),
     )
 
@@ -64,7 +83,7 @@ def _verdict(state: State) -> str:
         f"Pass {review.iteration}, on {code(review.commit[:12])}.",
         lowered if review.claimed != review.verdict else "",
         block(review.summary, 8000),
-        _section("Acceptance criteria", _criteria(state, review)),
+        section("Acceptance criteria", evidence.criteria(state, review)),
         *_remarks(review, "Findings"),
     ]
     payload = {"verdict": review.verdict, "commit": review.commit, "iteration": review.iteration}
@@ -85,41 +104,8 @@ def _stopped(state: State, ending: Finish) -> str:
     return document(parts, signature("stopped"))
 
 
-def _section(heading: str, text: str) -> str:
-    return f"## {heading}\n\n{text}" if text.strip() else ""
-
-
-def _checks(state: State) -> str:
-    if not state.checks:
-        return "No checks ran: none are configured for this repository."
-    rows = (
-        f"- ✅ {code(r.command)} passed" if r.passed else f"- ❌ {code(r.command)} {r.outcome}, and fails on the base"
-        for r in state.checks
-    )
-    return "\n".join([f"On {code(state.work.tip.head[:12])}:\n", *rows])
-
-
-def _criteria(state: State, review: QaVerdict | None) -> str:
-    described = {criterion.id: criterion.description for criterion in state.criteria}
-    if review is None:
-        return "\n".join(f"- ⏳ **{line(id)}** {line(text)} (not reviewed)" for id, text in described.items())
-    return "\n".join(
-        f"- {SIGNS[a.status]} **{line(a.id)}** {line(described.get(a.id, ''))}{_evidence(a.evidence)}"
-        for a in review.criteria
-    )
-
-
 def _remarks(review: QaVerdict, heading: str) -> list[str]:
     return [
-        _section(heading, "\n".join(_finding(finding) for finding in review.findings)),
-        _section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions)),
+        section(heading, evidence.findings(review.findings)),
+        section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions)),
     ]
-
-
-def _finding(finding: Finding) -> str:
-    tags = [finding.category, finding.recommended_action, *(["non-goal"] if finding.non_goal else [])]
-    return f"- {line(finding.description)} ({', '.join(map(code, tags))}){_evidence(finding.evidence)}"
-
-
-def _evidence(text: str) -> str:
-    return f"\n  - Evidence: {line(text)}" if text.strip() else ""

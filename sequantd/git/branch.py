@@ -1,15 +1,16 @@
 """An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
 
+import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from sequantd.errors import Outage, StepError
-from sequantd.git import committing, submodules
+from sequantd.git import committing, kinds, submodules
 from sequantd.git.checkout import Checkout
-from sequantd.git.combining import Combiner
+from sequantd.git.combining import Combiner, Conflict
 from sequantd.git.command import Git
 from sequantd.git.files import Files
 from sequantd.git.history import History
@@ -18,7 +19,6 @@ from sequantd.git.salvage import Salvage
 from sequantd.git.seal import Seal, foreign_changes
 from sequantd.git.signing import Signer
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
-from sequantd.workflow.phases import SPEC
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
 
@@ -37,16 +37,20 @@ class Updated:
     method: Literal["none", "rebase", "merge"]
     shared: bool
     took_commits: bool
+    merging: str = ""  # the base's commit, if that has `conflicts`, which are left in the worktree
+    conflicts: tuple[str, ...] = ()
 
 
 class Branch:
     """Made for one step, from the state in which that step was chosen."""
 
-    def __init__(self, git: Git, path: Path, state: State) -> None:
+    def __init__(self, git: Git, home: Path, state: State) -> None:
+        """`home` is the worktree's place, unless it was imported."""
         self._target, self._options, self._work = state.run.target, state.run.options, state.work
-        self._name = self._target.branch
+        self._run, self._name = state.run, self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
-        self.files = Files(git, path, self._name)
+        self.files = Files(git, Path(self._target.worktree or home), self._name)
+        self._scratch = Path(f"{home}.base")
         self.combiner = Combiner(self.files)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
@@ -62,7 +66,7 @@ class Branch:
         base_branch, base = await self.base()
         published, theirs = await self._fetch_branch()
         shared = self._work.shared or theirs
-        if self._options.phases != (SPEC,):
+        if not self._run.stops_early:
             await self._signer.probe(base)
             if self._options.pr:
                 await self._push_remote.probe(base, self._name)
@@ -99,22 +103,28 @@ class Branch:
             raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
         await self._replace_hooks()
         tree, before = await self.stage(), await self.files.head()
-        if tree != await self.history.tree(before):
+        if self.files.operation() or tree != await self.history.tree(before):
             await committing.commit(self.files, tree, message, sign_off=self._options.conventions.sign_off)
         head = await self.files.head()
-        base = self._work.tip.base if before == self._work.tip.head else await self.base_under(head)
+        moved = self._work.merging or before != self._work.tip.head
+        base = await self.base_under(head) if moved else self._work.tip.base
         return await self.tip(await self._signer.complete(head, base), base)
 
     async def base_under(self, head: str) -> str:
         """An agent or a person may have pulled in more of the base."""
         base, tracking = self._work.tip.base, f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
+        if self._work.merging and await self.history.contains(head, self._work.merging.base):
+            base = self._work.merging.base
         known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
         common = known and await self.history.merge_base(head, known)
         return common if common and await self.history.contains(common, base) else base
 
     async def update(self) -> Updated:
         done = await self._update()
-        if done.tip.head != self._work.tip.head:
+        if done.conflicts:
+            with suppress(StepError):  # one of the conflicts may be a submodule's
+                await submodules.bring_in_step(self.files.git, self.files.path)
+        elif done.tip.head != self._work.tip.head:
             try:
                 await submodules.bring_in_step(self.files.git, self.files.path)
             except (Outage, StepError):
@@ -135,16 +145,38 @@ class Branch:
         if latest == base:
             return Updated(await self.tip(head, base), "none", shared, took_commits)
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
-        if shared or await self.history.has_merges(head, base):
-            took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
-            return Updated(
-                await self.tip(await self.combiner.merge(latest, name), latest), "merge", shared, took_commits
-            )
-        head = await self._signer.complete(await self.combiner.rebase(base, latest, name), latest)
-        return Updated(await self.tip(head, latest), "rebase", shared, took_commits)
+        if not (shared or await self.history.has_merges(head, base)):
+            with suppress(Conflict):  # as a merge, it has to be resolved once and not for each commit
+                head = await self._signer.complete(await self.combiner.rebase(base, latest, name), latest)
+                return Updated(await self.tip(head, latest), "rebase", shared, took_commits)
+        took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
+        try:
+            head = await self.combiner.merge(latest, name, leave_conflicts=not self._run.merger_used)
+        except Conflict as conflict:
+            if self._run.merger_used:
+                raise
+            return Updated(await self.tip(head, base), "merge", shared, True, latest, tuple(conflict.paths))
+        return Updated(await self.tip(head, latest), "merge", shared, took_commits)
+
+    async def local_tip(self) -> Tip | None:
+        """Where the branch stands by what the clone knows, without a fetch."""
+        head, base = await self._checkout.branch_tip(self._name), self._options.base or "HEAD"
+        for name in (f"refs/remotes/{self._target.remote}/{base}", base) if head else ():
+            known = await self._checkout.git.ask(self._checkout.root, "rev-parse", "--verify", "-q", name)
+            if head and known and (common := await self.history.merge_base(head, known)):
+                return await self.tip(head, common)
+        return None
+
+    async def adopt(self, its_own: tuple[str, ...], *, unfinished: bool) -> bool:
+        """Take over another tool's worktree. True if it holds `unfinished` work; any other change will block."""
+        roots, found = (*its_own, *self._options.copy), await self.files.uncommitted() - await self.files.tracked()
+        self.files.note_copied([name for name in found if any(map(Path(os.fsdecode(name)).is_relative_to, roots))])
+        unfinished = unfinished and bool(await self.files.uncommitted() - self.files.left_out)
+        await (self.seal.accept() if unfinished else self.seal.accept_nothing())
+        return unfinished
 
     async def remove_half_made(self) -> None:
-        await remove_half_made(self._checkout, self.files.path.parent)
+        await remove_half_made(self._checkout, self._scratch.parent)
 
     def remove_locks(self) -> None:
         """Those that a killed git leaves. For use only when every process of this issue's is known to have ended."""
@@ -184,14 +216,20 @@ class Branch:
 
     @asynccontextmanager
     async def base_worktree(self, commit: str) -> AsyncIterator[Files]:
-        path = self.files.path.with_name(f"{self.files.path.name}.base")
+        path = self._scratch
         async with scratch_worktree(self._checkout, path, commit):
             await submodules.bring_in_step(self.files.git, path)
             await copy_in(self._checkout, path, self._options.copy)
             yield Files(self.files.git, path, "")
 
     async def tip(self, head: str, base: str) -> Tip:
-        return Tip(head, base, len(await self.history.changed_paths(base, head)))
+        changed = await self.history.changed_paths(base, head)
+        sources = kinds.sources(changed, self._options.test_paths)
+        return Tip(head, base, len(changed), len(await self.tests(head, base)), len(sources))
+
+    async def tests(self, head: str, base: str, *, deleted_too: bool = False) -> list[str]:
+        changed = await self.history.changed_paths(base, head, deleted_too=deleted_too)
+        return kinds.matching(changed, self._options.test_paths)
 
     @property
     def _push_remote(self) -> Remote:
@@ -267,6 +305,6 @@ class Branch:
         return now.head
 
     def require_no_operation(self) -> None:
-        if operation := self.files.operation():
+        if (operation := self.files.operation()) and not (operation == "merge" and self._work.merging):
             message = f"A {operation} is under way in the worktree."
             raise StepError("conflict", message, f"Finish or abort it in {self.files.path}")

@@ -1,6 +1,8 @@
 """Rebasing and merging in a worktree, such that a conflict, a cancel or a crash leaves nothing half done."""
 
+import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import trio
@@ -17,6 +19,12 @@ PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  
 MARKER = "sequantd-combining"
 
 
+class Conflict(StepError):
+    def __init__(self, paths: list[str], message: str, remedy: str, output: str) -> None:
+        super().__init__("conflict", message, remedy, output)
+        self.paths = paths
+
+
 @dataclass(frozen=True)
 class Combiner:
     files: Files
@@ -24,10 +32,43 @@ class Combiner:
     async def rebase(self, fork: str, onto: str, what: str) -> str:
         return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
 
-    async def merge(self, commit: str, what: str) -> str:
+    async def merge(self, commit: str, what: str, *, leave_conflicts: bool = False) -> str:
         """Like a rebase, without the commit hooks: it holds nothing new, and no agent could answer them."""
         message = f"Merge {what} into {self.files.branch}"
-        return await self._combine(what, "merge", "-q", "--ff", "--no-verify", "-m", message, commit)
+        return await self._combine(
+            what,
+            "merge",
+            "-q",
+            "--ff",
+            "--no-verify",
+            "--no-rerere-autoupdate",
+            "-m",
+            message,
+            commit,
+            leave=leave_conflicts,
+        )
+
+    async def unresolved(self, paths: Iterable[str], commit: str) -> list[str]:
+        """Those that still hold the markers of a conflict with the commit."""
+        marker = re.compile(rb"^(<{7,} HEAD|>{7,} %b)\b" % commit.encode(), re.M)
+
+        async def is_marked(path: str) -> bool:
+            file = self.files.path / path
+            count = len(marker.findall(file.read_bytes())) if file.is_file() else 0
+            # Either side may have such lines of its own, as a manual of git would.
+            for side in ("HEAD", commit) if count else ():
+                count -= len(
+                    marker.findall(
+                        (await self.files.git.attempt(self.files.path, "cat-file", "blob", f"{side}:{path}")).stdout
+                    )
+                )
+            return count > 0
+
+        return [path for path in paths if await is_marked(path)]
+
+    async def give_up(self) -> None:
+        """Forget a merge that was left in conflict. The files stay as they are."""
+        await self.files.git.run(self.files.path, "merge", "--quit")
 
     async def abandon(self) -> str | None:
         """Forget an operation of ours that was killed, which git itself may be unable to abort. Returns its start."""
@@ -53,25 +94,25 @@ class Combiner:
     async def _person_moved_head(self, since: str) -> bool:
         return await self.files.head() != since and not await self._we_moved_head()
 
-    async def _combine(self, what: str, *command: str) -> str:
+    async def _combine(self, what: str, *command: str, leave: bool = False) -> str:
         git, where, before = self.files.git, self.files.path, await self.files.head()
         await self.files.note_untracked()
         (self.files.git_dir / MARKER).write_text(before)
-        done = None
+        done, paths = None, []
         try:
             done = await git.attempt(where, *command)
             if done.returncode == 0:
                 self.settled()
                 return await self.files.head()
-            paths = (await git.run(where, "diff", "--name-only", "--diff-filter=U")).splitlines()
+            paths = await self.files.unmerged()
         finally:
-            if done is None or done.returncode:
+            if done is None or (done.returncode and not (leave and paths)):
                 await self._abort(before)
         if not paths:
             raise_if_locked(done)
             check(done, f"git {command[0]} failed", "environment")
         message = f"The branch conflicts with {what} in {', '.join(paths[:20])}. The {command[0]} was aborted."
-        raise StepError("conflict", message, f"{command[0].capitalize()} by hand in {where}", said(done))
+        raise Conflict(paths, message, f"{command[0].capitalize()} by hand in {where}", said(done))
 
     async def _abort(self, before: str) -> None:
         with trio.move_on_after(ABORT_SECONDS, shield=True):

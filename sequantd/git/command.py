@@ -28,6 +28,7 @@ SIGNS_IN = {
     "diff",
     "merge",
     "rebase",
+    "restore",
     "worktree",
 }  # these fetch what a partial clone or LFS lacks
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits

@@ -113,10 +113,24 @@ class Files:
                 await self.git.run(self.path, "reset", "-q", "--soft", since)
 
         left_out = self.left_out
-        listed = await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
-        await self._update_index(_paths(listed) - left_out, "--add", "--remove", "--replace")
+        listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard"))
+        listed |= set(map(os.fsencode, await self.unmerged())) if self.operation() else set()
+        await self._update_index(listed - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
         return await self.git.run(self.path, "write-tree")
+
+    async def take_from(self, commit: str, paths: list[str]) -> None:
+        """Make these paths, in the index too, what they are in the commit, or remove them if it lacks them."""
+        options = (
+            "-q",
+            f"--source={commit}",
+            "--staged",
+            "--worktree",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        )
+        listed = b"\0".join(os.fsencode(f":(literal){path}") for path in paths)
+        await self.git.raw(self.path, "restore", *options, stdin=listed)
 
     async def stage_tracked(self) -> bool:
         """True if any tracked file differed from the index."""

@@ -1,5 +1,6 @@
 """Questions about commits, by SHA. Each opens the repository anew: dulwich's `Repo` is not thread-safe."""
 
+import os
 import posixpath
 import stat
 from collections.abc import Awaitable, Callable
@@ -89,11 +90,11 @@ class History:
     async def tree(self, commit: str) -> str:
         return (await self._ask(lambda repo: _tree(repo, commit))).decode()
 
-    async def changed_paths(self, old: str, new: str) -> list[str]:
+    async def changed_paths(self, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
         def question(repo: Repo) -> list[str]:
             changes = tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new))
-            entries = (change.new or change.old for change in changes)
-            return sorted({entry.path.decode(errors="replace") for entry in entries if entry})
+            entries = (change.new or (change.old if deleted_too else None) for change in changes)
+            return sorted({os.fsdecode(entry.path) for entry in entries if entry})
 
         return await self._ask(question)
 

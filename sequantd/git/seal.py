@@ -38,6 +38,9 @@ class Seal:
             self.files.forget_untracked(await self.claimed())
             await self._write(await self.files.uncommitted())
 
+    async def accept_nothing(self) -> None:
+        await self._write(set())
+
     async def claimed(self) -> set[bytes]:
         """What setup or a check left lying about, and a person has since added to git or changed."""
         left = self.files.left_out - self.files.copied

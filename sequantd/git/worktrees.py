@@ -46,6 +46,12 @@ async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: st
     return True
 
 
+async def holds(checkout: Checkout, path: Path, branch: str) -> bool:
+    """Whether that is a worktree of the branch, and not one that the user works in."""
+    listed = list((await _list(checkout)).items())[1:]
+    return path != checkout.root and path.is_dir() and f"branch refs/heads/{branch}" in dict(listed).get(path, ())
+
+
 async def remove_worktree(checkout: Checkout, path: Path) -> None:
     async with checkout.git.lock(checkout.common_dir):
         if path in await _list(checkout):

@@ -25,6 +25,7 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON, Account, apply_to_account
 from sequantd.workflow.fold import apply, fold
 from sequantd.workflow.names import issue_number
+from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import State
 
@@ -168,8 +169,8 @@ class Log:
             except (KeyError, ValueError, msgspec.DecodeError) as error:
                 raise self._guard.damaged(f"event {seq} cannot be read ({error})") from error
 
-    def agents_running(self) -> bool:
-        return any(state.agent_running for state in self._active.values())
+    def claude_is_running(self) -> bool:
+        return any(state.agent_running and state.run.options.agent == CLAUDE for state in self._active.values())
 
     def views(self, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
         with self._guard:

@@ -18,9 +18,12 @@ def write(db: Database, record: ev.Record, run: int) -> None:
     match event := record.event:
         case ev.PhaseStarted():
             db.execute(
-                "INSERT INTO metrics (ref, run, phase, iteration, attempt, started, outcome)"
-                " VALUES (?, ?, ?, ?, ?, ?, 'running')",
-                (record.ref, run, event.phase, event.iteration, event.attempt, ev.timestamp(record.time)),
+                "INSERT INTO metrics (ref, run, phase, iteration, attempt, started, outcome, agent, requested_model,"
+                " effort, escalated_from) VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?, ?, ?)",
+                (
+                    *(record.ref, run, event.phase, event.iteration, event.attempt, ev.timestamp(record.time)),
+                    *(event.driver, event.requested_model, event.effort, event.escalated_from),
+                ),
             )
         case ev.PhaseEnded():
             db.table("metrics").update(

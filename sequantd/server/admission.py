@@ -10,20 +10,23 @@ from sequantd.actors.context import Services
 from sequantd.errors import Refusal
 from sequantd.forge.taskfile import read_task
 from sequantd.projections.status import view
-from sequantd.protocol import EnqueueRequest, IssueView, RetryRequest
+from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
 from sequantd.server.bases import checked_base
 from sequantd.server.cancelling import cancel
+from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project, Projects
-from sequantd.settings.layers import cautions, resolve
+from sequantd.settings.kits import Kit, keep_kit
+from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.fold import apply
-from sequantd.workflow.issue import Issue, Repo
+from sequantd.workflow.issue import Issue, Repo, Target
 from sequantd.workflow.names import issue_number, short_name, task_path
-from sequantd.workflow.options import Flags, Options, Start
-from sequantd.workflow.phases import DEFAULT_PLAN, SPEC
-from sequantd.workflow.state import State
+from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options
+from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES, QA, SPEC
+from sequantd.workflow.reports import SpecReport
+from sequantd.workflow.state import State, Work
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Batch:
     runs: dict[str, ev.RunEnqueued] = field(default_factory=dict)
     before: dict[str, ev.Event] = field(default_factory=dict)  # an approval or a release
     changed: tuple[str, ...] = ()  # once it is logged
-    env: dict[str, dict[str, str]] = field(default_factory=dict)
+    kits: dict[str, Kit] = field(default_factory=dict)
     shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
     notes: list[str] = field(default_factory=list)
     bases: dict[tuple[str, str | None, bool], str | None] = field(default_factory=dict)
@@ -44,7 +47,7 @@ class Batch:
 class Admission:
     def __init__(self, services: Services, projects: Projects) -> None:
         self._log, self._clock, self._projects = services.log, services.clock, projects
-        self._tracker, self._environments = services.tracker, services.environments
+        self._services, self._tracker = services, services.tracker
 
     async def enqueue(self, request: EnqueueRequest) -> Batch:
         cwd = Path(request.cwd)
@@ -77,7 +80,23 @@ class Admission:
                 batch.notes.append(f"{short_name(ref)} has not stopped, and was left alone")
             else:
                 await self.reopen(batch, "retry", state, request.flags)
-                batch.runs[ref] = _from(batch.runs[ref], request.start)
+                batch.runs[ref] = _from(batch.runs[ref], state, request.start)
+        self.open(batch)
+        return batch
+
+    async def ready(self, request: ReadyRequest) -> Batch:
+        batch = Batch(await self._projects.known([request.issue], Path(request.cwd)))
+        ref, *more = batch.refs
+        state, name = self._log.state(ref), short_name(ref)
+        assert state is not None
+        if more:
+            raise Refusal(f"{request.issue} names several issues", "Give one.")
+        if state.live or state.work.taken:
+            raise Refusal(f"{name} has not stopped", "Wait for it, or release or cancel it.")
+        if not (state.work.tip.head or state.work.imported):
+            raise Refusal(f"{name} has no work to review", "Start it with `sequantctl retry --ready-gate`.")
+        await self.reopen(batch, "ready", state, replace(request.flags, ready_gate=True))
+        batch.runs[ref] = replace(batch.runs[ref], start=FROM_GATE)
         self.open(batch)
         return batch
 
@@ -90,7 +109,9 @@ class Admission:
         # Another request may have opened one of these while we were reading.
         batch.runs = {ref: run for ref, run in batch.runs.items() if _may_open(self._log.state(ref), run)}
         for ref, run in batch.runs.items():
-            if self._environments.keep(ref, batch.env[ref]) and self._log.state(ref):
+            if keep_kit(self._services.places, ref, batch.kits[ref]).env != batch.kits[ref].env and self._log.state(
+                ref
+            ):
                 batch.runs[ref] = replace(run, env_changed=True)
         streams: dict[str, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}
         for ref, event in batch.before.items():
@@ -112,44 +133,59 @@ class Admission:
             views.append(view(state))
         return views
 
-    def options(
-        self, ref: str, project: Project, flags: Flags, *, has_forge: bool
-    ) -> tuple[Options, dict[str, str], list[str]]:
-        """With the values of `env`, and what the user should know of them."""
-        options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
-        env = self._environments.read(ref, settings, options)
-        if any(self._log.secrets.mask(command) != command for command in options.commands):
-            raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
-        notes = cautions(project.layers, flags, options, project.checkout.root) + self._environments.cautions(settings)
-        return options, env, notes
-
     async def _add(
         self, batch: Batch, cause: ev.Cause, ref: str, repo: Repo | None, project: Project, flags: Flags
     ) -> None:
-        options, batch.env[ref], notes = self.options(ref, project, flags, has_forge=repo is not None)
-        batch.notes += notes
         target, issue, state = project.target(repo), await self._read(ref, repo), self._log.state(ref)
-        if not issue.criteria:
+        this_once = replace(flags, phases=(QA,), testgen=None, security_review=None) if cause == "ready" else flags
+        settled = await preflight(self._services, ref, project, this_once, issue.labels, has_forge=repo is not None)
+        options, batch.kits[ref], work = settled.options, settled.kit, state.work if state else Work()
+        batch.notes += settled.notes
+        plans = SPEC in options.phases and (cause == "enqueue" or not work.needs_no_plan)
+        has_plan = work.spec is not None and not work.spec_was_posted
+        posted = None if plans or has_plan else await self._posted_plan(batch, ref, repo, options)
+        if not (issue.criteria or (posted and posted.criteria)):
             instead = "spec will propose some" if SPEC in options.phases else "qa will go by its text"
             batch.notes.append(f"{short_name(ref)} states no acceptance criteria; {instead}")
-        if "plan" in options.approve and SPEC not in options.phases and not (state and state.work.spec):
+        if "plan" in options.approve and cause != "ready" and not (SPEC in options.phases or has_plan or posted):
             raise Refusal("--approve plan needs a plan", "Add spec to --phases.")
         if repo and project.layers.settings.github.comments is None and not await self._may_write(batch, repo):
             batch.notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')
             options = replace(options, comments=False)
 
-        named = replace(issue, title=self._log.secrets.mask(issue.title, ref))
-        target = replace(target, branch=state.run.target.branch if state else _branch(project, ref, named))
-        if project.layers.settings.conventions.branch and target.branch != _branch(project, ref, named):
-            batch.notes.append(
-                f"{short_name(ref)} keeps its branch, {target.branch}, whatever conventions.branch gives"
-            )
-        if repo and issue.url and target.head_owner == repo.owner:
-            target = replace(target, head_owner=_owner(issue.url) or repo.owner)  # it may have been renamed
-        key = (target.checkout, options.base or (state.work.base_branch if state else None), options.pr)
+        target = self._placed(batch, ref, project, target, issue)
+        key = (target.checkout, options.base or work.base_branch, options.pr)
         if key not in batch.bases:
             batch.bases[key] = await checked_base(project.checkout, target, replace(options, base=key[1]))
-        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, replace(options, base=batch.bases[key]))
+        recorded = await self._tracker(repo).mutations(target) if repo and options.pr else ()
+        options = replace(options, base=batch.bases[key])
+        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted, mutations=recorded)
+
+    def _placed(self, batch: Batch, ref: str, project: Project, target: Target, issue: Issue) -> Target:
+        branch = _branch(project, ref, replace(issue, title=self._log.secrets.mask(issue.title, ref)))
+        if target.repo and issue.url and target.head_owner == target.repo.owner:
+            target = replace(target, head_owner=_owner(issue.url) or target.repo.owner)  # it may have been renamed
+        if (state := self._log.state(ref)) is None:
+            return replace(target, branch=branch)
+        before = state.run.target
+        if project.layers.settings.conventions.branch and before.branch != branch:
+            batch.notes.append(f"{short_name(ref)} keeps its branch, {before.branch}, whatever conventions.branch says")
+        return replace(target, branch=before.branch, worktree=before.worktree)
+
+    async def _posted_plan(self, batch: Batch, ref: str, repo: Repo | None, options: Options) -> SpecReport | None:
+        if not (repo and (number := issue_number(ref))):
+            return None
+        if (posted := await self._tracker(repo).posted_plan(number)) is None:
+            return None
+        unknown = [name for name in posted.phases if name not in (*PHASES, *options.order)]
+        if unknown or not posted.phases:
+            why = f"names the unknown phase {one_line(unknown[0], 40)!r}" if unknown else "cannot be read"
+            batch.notes.append(f"the plan posted on {short_name(ref)} is not used: its SEQUANT_SPEC marker {why}")
+            return None
+        lacking = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
+        more = f"; it recommends {', '.join(lacking)}, which --phases leaves out" if lacking and options.given else ""
+        batch.notes.append(f"using the plan posted on {short_name(ref)}{more}")
+        return posted
 
     async def _may_write(self, batch: Batch, repo: Repo) -> bool:
         if repo not in batch.writable:
@@ -170,9 +206,11 @@ def _is_taken(ref: str) -> str:
     return f"{short_name(ref)} is taken, and was left alone; `sequantctl release` gives it back"
 
 
-def _from(run: ev.RunEnqueued, start: Start | None) -> ev.RunEnqueued:
-    if start in DEFAULT_PLAN and start not in run.options.phases:
-        raise Refusal(f"--from {start} names a phase that the run does not have", "Add it with --phases.")
+def _from(run: ev.RunEnqueued, state: State, start: str | None) -> ev.RunEnqueued:
+    phases = [name for name in run.options.order if name in (*run.options.phases, *state.run.phases)]
+    choices = (FROM_SETUP, FROM_CHECKS, *filter(run.options.may_run, phases))
+    if start not in (None, FRESH, *choices):
+        raise Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
     return replace(run, start=start)
 
 

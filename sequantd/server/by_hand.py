@@ -14,7 +14,7 @@ from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import short_name
 from sequantd.workflow.options import Flags
-from sequantd.workflow.phases import QA, SPEC
+from sequantd.workflow.phases import QA
 from sequantd.workflow.schedule import free_slot, slots_in_use
 from sequantd.workflow.state import BY_HAND, State
 
@@ -29,6 +29,8 @@ class ByHand:
         state = self._with_worktree(ref)
         if state.work.to_discard:
             raise Refusal(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
+        if request.agent and not services.drivers[state.run.options.agent].has_sessions:
+            raise Refusal(f"{state.run.options.agent} has no session to open", "Take it without --agent.")
         if request.agent and not _session(state):
             raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
         Context(services, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
@@ -46,7 +48,9 @@ class ByHand:
             ctx = Context(services, state := self._with_worktree(ref))
             await ctx.seal()
         environment, session = ctx.environment(BY_HAND), _session(state)
-        agent, needs = await services.driver.attach(session) if request.agent and session else ([], {})
+        agent, needs = (
+            await services.drivers[state.run.options.agent].attach(session) if request.agent and session else ([], {})
+        )
         variables = {**services.environments.base, **environment.variables, **needs}
         ups = tuple(service.up for service in state.run.options.services)
         return p.TakenReply(show(ref), variables, environment.wrapper, ups, tuple(agent))
@@ -65,7 +69,7 @@ class ByHand:
                 if conflicted := await branch.files.unmerged():
                     raise Refusal(f"{conflicted[0]} in the worktree has conflicts", "Resolve them, and `git add` it.")
                 await branch.seal.accept()
-                if state.run.options.phases == (SPEC,) and await _has_work(branch, state):
+                if state.run.stops_early and await _has_work(branch, state):
                     flags = Flags(phases=(QA,))
             if not state.live:
                 await self._admission.reopen(batch, "release", state, flags)
@@ -80,7 +84,7 @@ class ByHand:
             error = state.run.result.error if state.run.result and not state.work.taken else None
             if not (error and error.category == "approval"):
                 raise Refusal(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
-            batch.before[ref] = ev.Approved(state.gate, state.work.tip.head)
+            batch.before[ref] = ev.Approved(state.next_approval, state.work.tip.head)
             await self._admission.reopen(batch, "approve", state, Flags())
         self._admission.open(batch)
         return batch
@@ -119,7 +123,7 @@ class ByHand:
 
 
 async def _has_work(branch: Branch, state: State) -> bool:
-    return await branch.files.tree_without(branch.files.left_out) != await branch.history.tree(state.work.tip.base)
+    return await branch.files.tree_without(branch.files.left_out) != await branch.history.tree(state.work.tip.head)
 
 
 def _session(state: State) -> str | None:

@@ -8,20 +8,24 @@ from sequantd.actors.context import Services
 from sequantd.actors.trial import Tell, trial
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.protocol import CheckReply, CheckRequest
-from sequantd.server.admission import Admission
 from sequantd.server.bases import checked_base
+from sequantd.server.preflight import without_agent
 from sequantd.server.projects import Projects
+from sequantd.settings.kits import Kit, keep_kit
+from sequantd.settings.layers import cautions
 from sequantd.workflow.issue import Issue
 from sequantd.workflow.options import Flags
 from sequantd.workflow.state import Run, State, Work
 
 
-async def check(
-    request: CheckRequest, services: Services, projects: Projects, admission: Admission, tell: Tell
-) -> None:
+async def check(request: CheckRequest, services: Services, projects: Projects, tell: Tell) -> None:
     project, flags = await projects.open(Path(request.cwd)), Flags(base=request.base)
     ref = f"{project.checkout.root}/check#0"  # no issue has that number
-    options, env, notes = admission.options(ref, project, flags, has_forge=False)
+    settled = without_agent(services, ref, project, flags, has_forge=False)
+    options, notes = (
+        settled.options,
+        cautions(project.layers, flags, settled.options, project.checkout.root) + settled.notes,
+    )
     target = project.target(None)
     options = replace(options, base=await checked_base(project.checkout, target, options))
     for note in notes:
@@ -30,7 +34,7 @@ async def check(
     if services.lock(ref).locked():
         await tell(CheckReply(doing="waiting for another check of this repository"))
     async with services.lock(ref):
-        services.environments.keep(ref, env)
+        keep_kit(services.places, ref, settled.kit)
         try:
             await trial(services, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell)
         except StepError as error:
@@ -40,4 +44,4 @@ async def check(
         except Outage as outage:
             raise Refusal(str(outage), "Nothing was checked.", "failed") from outage
         finally:
-            services.environments.keep(ref, {})
+            keep_kit(services.places, ref, Kit())

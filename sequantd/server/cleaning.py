@@ -28,7 +28,7 @@ class Cleaning:
         items, views = [], self._log.views()
         for view in views:
             if view.worktree and Path(view.worktree).is_dir():
-                items += await self._worktree(view.ref)
+                items += await self._worktree(view.ref, Path(view.worktree))
         refs = {self._services.places.outputs(view.ref): view.ref for view in views}
         live = {entry.ref for entry in self._log.queue()}
         if not (self._services.leases or any(entry.active for entry in self._log.queue())):
@@ -59,8 +59,8 @@ class Cleaning:
                 )
         return self._reply(items)
 
-    async def _worktree(self, ref: str) -> list[Holding]:
-        path, items = self._services.places.worktree(ref), []
+    async def _worktree(self, ref: str, path: Path) -> list[Holding]:
+        items = []
         whole, note = await trio.to_thread.run_sync(size, path), ""
         try:
             async with self._services.lock(self._idle(ref).ref):

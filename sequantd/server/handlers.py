@@ -15,6 +15,7 @@ from sequantd.server.by_hand import ByHand
 from sequantd.server.cancelling import cancel
 from sequantd.server.checking import check
 from sequantd.server.cleaning import Cleaning
+from sequantd.server.importing import import_state
 from sequantd.server.listener import Send
 from sequantd.server.overview import Overview
 from sequantd.server.projects import Projects
@@ -62,6 +63,12 @@ class Handlers:
             case p.RetryRequest():
                 batch = await self._admission.retry(request)
                 await send(self._reply(log.views(batch.refs), batch.runs, batch.notes))
+            case p.ReadyRequest():
+                batch = await self._admission.ready(request)
+                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+            case p.ImportRequest():
+                batch = await import_state(request, self._services, self._projects)
+                await send(self._reply(log.views(batch.refs) if batch.refs else (), batch.changed, batch.notes))
             case p.ApproveRequest():
                 batch = await self._by_hand.approve(request)
                 await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
@@ -73,7 +80,7 @@ class Handlers:
             case p.DiffRequest():
                 await send(await self._by_hand.diff(request))
             case p.CheckRequest():
-                await check(request, self._services, self._projects, self._admission, send)
+                await check(request, self._services, self._projects, send)
             case p.CleanRequest():
                 cleaning = Cleaning(self._services, dry_run=request.dry_run)
                 refs = await self._projects.known(request.discard, Path(request.cwd))

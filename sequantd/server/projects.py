@@ -18,7 +18,7 @@ from sequantd.process.spawn import capture, launched
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.issue import Https, Repo, Target
-from sequantd.workflow.names import FILE, directory_name, issue_ref
+from sequantd.workflow.names import FILE, issue_ref
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ class Projects:
 
     async def open(self, directory: Path, *, strict: bool = True) -> Project:
         checkout = await Checkout.find(self._git, directory)
-        if checkout.root.parent == self._places.worktrees:  # ours, whose settings an agent could have written
-            checkout = await Checkout.find(self._git, self._origin_of(checkout.root))
+        if (checkout.root / ".git").is_file() and (origin := self._origin_of(checkout.root)):
+            checkout = await Checkout.find(self._git, origin)  # an agent could have written our worktree's settings
         remotes = {name: repo for name in checkout.remotes if (repo := await self._repo_at(checkout, name))}
         pushed_to = {
             name: repo
@@ -145,10 +145,13 @@ class Projects:
             raise Refusal(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
         return refs
 
-    def _origin_of(self, worktree: Path) -> Path:
-        refs = (view.ref for view in self._log.views() if directory_name(view.ref) == worktree.name)
+    def _origin_of(self, worktree: Path) -> Path | None:
+        """The user's checkout, if this is a worktree of ours."""
+        refs = (view.ref for view in self._log.views() if view.worktree == str(worktree))
         if state := self._log.state(next(refs, "")):
             return Path(state.run.target.checkout)
+        if worktree.parent != self._places.worktrees:
+            return None
         raise Refusal(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
 
     async def _repo_at(self, checkout: Checkout, remote: str, *, pushing: bool = False) -> Repo | None:

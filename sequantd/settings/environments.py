@@ -1,13 +1,13 @@
-"""A repository's `env` and `passEnv`. The log must not hold their values, so a run's are kept in a file beside it."""
+"""A repository's `env` and `passEnv`."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 
 import msgspec
 
-from sequantd.errors import Refusal, StepError
+from sequantd.errors import Refusal
 from sequantd.places import Places
+from sequantd.settings.kits import load_kit
 from sequantd.settings.schema import Settings
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 from sequantd.workflow.options import Options
@@ -48,36 +48,17 @@ class Environments:
             known.add(name)
         return notes
 
-    def keep(self, ref: str, values: Mapping[str, str]) -> bool:
-        """True if they differ from those of the run before."""
-        path, data = self._places.environment(ref), msgspec.json.encode(values)
-        changed = data != (path.read_bytes() if path.exists() else b"{}")
-        if not values:
-            path.unlink(missing_ok=True)
-        elif changed:
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            with path.with_suffix(".new").open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            path.with_suffix(".new").replace(path)
-        return changed
-
     def variables(self, ref: str, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
         """All that a run's children get beyond `base`. `ours` are the daemon's own words, such as `SEQUANT_SLOT`."""
+        return self.expand(ref, options, load_kit(self._places, ref).env if options.env else {}, ours)
+
+    def expand(self, ref: str, options: Options, env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
         passed = select(self._passable, options.pass_env)
         known, values = {**self.base, **passed, **ours}, {}
-        for name, value in self._kept(ref).items() if options.env else ():
+        for name, value in env.items():
             known[name] = values[name] = REFERENCE.sub(lambda found: known.get(found[1], found[0]), value)
         self._note_secrets(ref, values, passed)
         return {**passed, **values, **ours}
-
-    def _kept(self, ref: str) -> dict[str, str]:
-        try:
-            return msgspec.json.decode(self._places.environment(ref).read_bytes(), type=dict[str, str])
-        except (OSError, msgspec.DecodeError) as error:
-            message = 'The values of "env" that the run began with are gone. A retry reads them again.'
-            raise StepError("environment", message) from error
 
     def _note_secrets(self, ref: str, written: Mapping[str, str], passed: Mapping[str, str]) -> None:
         for _, secret in (*secrets_in(written), *secrets_in(passed, suspect=True)):

@@ -46,11 +46,11 @@ def meta(info: msgspec.structs.FieldInfo) -> msgspec.Meta:
 
 
 KEYS = keys()
-SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+SECTIONS = {key.rpartition(".")[0] for key in KEYS if "." in key}
 
 
 def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
-    data = _parse(path) if path.exists() else {}
+    data = parse(path) if path.exists() else {}
     file = SettingsFile(Layer(str(path)))
     if users_own:
         for name, entry in _object(data.pop("repos", {}), "repos", str(path)).items():
@@ -68,7 +68,7 @@ def repo_key(name: str) -> str:
     return name.removeprefix("github.com/").rstrip("/").removesuffix(".git")
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def parse(path: Path) -> dict[str, Any]:
     text = read_user_file(path)
     try:
         # The brackets let a file be empty, or all comments.
@@ -117,7 +117,7 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
                 layer.values[key] = msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
             except msgspec.DecodeError as error:
                 allowed = str(meta(KEYS[key]).title)
-                if key in ("env", "services"):  # too long to show, and may hold a secret
+                if key in ("env", "services", "run.phases"):  # too long to show, and may hold a secret
                     fault = str(error).replace("`$", f"`{key}")
                     raise Refusal(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
                 raise _bad_value(layer.source, key, value, allowed) from error
@@ -126,7 +126,7 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
 
 
 def _hint(key: str) -> str:
-    by_name = {known.rpartition(".")[2].lower(): known for known in (*KEYS, *SECTIONS)}
+    by_name = {known.rpartition(".")[2].lower(): known for known in sorted((*KEYS, *SECTIONS), key=len, reverse=True)}
     close = difflib.get_close_matches(key.rpartition(".")[2].lower(), by_name, n=1, cutoff=0.8)
     return f"; did you mean `{by_name[close[0]]}`?" if close else ""
 

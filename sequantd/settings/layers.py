@@ -1,16 +1,17 @@
 """Which value counts: a flag, the user's `repos` entry, the repository's file, the user's file, the default."""
 
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from sequantd.errors import Refusal
 from sequantd.settings.files import Layer, read_settings, repo_key
-from sequantd.settings.schema import DaemonSettings, ServiceSettings, Settings
-from sequantd.workflow.options import Conventions, Flags, Options, Service
-from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA
+from sequantd.settings.schema import DaemonSettings, PhaseSettings, ServiceSettings, Settings
+from sequantd.workflow.options import Aider, Conventions, Flags, Options, ReadyGate, Service
+from sequantd.workflow.phases import QA, SECURITY_REVIEW, TESTGEN
+from sequantd.workflow.plan import stops_early
 
 REPOSITORY_FILE = ".sequant/settings.json"
 
@@ -25,13 +26,21 @@ class Layers:
         nested: dict[str, Any] = {}
         for layer in self.weakest_first:
             for key, value in layer.values.items():
-                section, _, name = key.rpartition(".")
-                merged = (nested.get("env") or {}) | value if key == "env" and value else value
-                (nested.setdefault(section, {}) if section else nested)[name] = merged
+                nested = _merged(nested, reduce(lambda inner, name: {name: inner}, key.split(".")[::-1], value))
         return msgspec.convert(nested, Settings)
 
     def source(self, key: str) -> str | None:
         return next((layer.source for layer in reversed(self.weakest_first) if key in layer.values), None)
+
+
+def _merged(weaker: Any, stronger: Any) -> Any:
+    """Objects are merged, and all else is replaced."""
+    weaker, stronger = (
+        msgspec.to_builtins(each) if isinstance(each, PhaseSettings) else each for each in (weaker, stronger)
+    )
+    if not (isinstance(weaker, dict) and isinstance(stronger, dict)):
+        return stronger
+    return weaker | {name: _merged(weaker.get(name), value) for name, value in stronger.items()}
 
 
 def daemon_settings(user_file: Path) -> tuple[DaemonSettings, list[str]]:
@@ -50,11 +59,11 @@ def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
 
 
 def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
+    """All but the phases, which are `catalogue.py`'s."""
     settings = layers.settings
-    conventions = settings.conventions
+    conventions, agent, aider = settings.conventions, flags.agent or settings.run.agent, settings.run.aider
     return Options(
-        phases=_phases(flags.phases),
-        quality_loop=settings.run.quality_loop if flags.quality_loop is None else flags.quality_loop,
+        quality_loop=_first(flags.quality_loop, settings.run.quality_loop),
         max_iterations=flags.max_iterations or settings.run.max_iterations,
         base=flags.base or settings.run.default_base,
         rebase=flags.rebase is not False,
@@ -65,7 +74,7 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         checks=settings.checks,
         copy=settings.copy,
         comments=has_forge and settings.github.comments is not False,
-        retry=settings.run.retry if flags.retry is None else flags.retry,
+        retry=_first(flags.retry, settings.run.retry),
         stall_timeout=settings.run.stall_timeout,
         auto_wait_minutes=settings.run.auto_wait_minutes if flags.auto_wait is None else flags.auto_wait,
         max_cost_usd=flags.max_cost or settings.run.max_cost_usd,
@@ -77,7 +86,20 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         slots=settings.slots,
         services=_services(settings.services),
         conventions=Conventions(conventions.commit_subject, conventions.pr_title, conventions.sign_off),
+        detect=settings.run.auto_detect_phases,
+        flagged=(SECURITY_REVIEW,) * bool(flags.security_review) + (TESTGEN,) * bool(flags.testgen),
+        agent=agent,
+        aider=Aider(aider.command, aider.edit_format, aider.extra_args) if agent == "aider" else None,
+        escalate_effort=_first(flags.escalate_effort, settings.run.effort_escalation),
+        smart_tests=_first(flags.smart_tests, settings.run.smart_tests),
+        ready_gate=ReadyGate(flags.policy or settings.ready.policy, flags.budget) if flags.ready_gate else None,
+        test_paths=settings.tests.paths,
+        try_tests=settings.tests.on_old_source,
     )
+
+
+def _first(flag: bool | None, setting: bool) -> bool:
+    return setting if flag is None else flag
 
 
 def _services(given: tuple[ServiceSettings, ...] | ServiceSettings) -> tuple[Service, ...]:
@@ -91,26 +113,17 @@ def _services(given: tuple[ServiceSettings, ...] | ServiceSettings) -> tuple[Ser
 def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
     """What makes this run less thorough than the user may think, and who decided that."""
     notes = list(layers.warnings)
-    if not {EXEC, QA} & set(options.phases):
+    if stops_early(options.phases, options):
         return notes
     if not options.checks:
         why = f'{source} sets "checks" to []' if (source := layers.source("checks")) else None
         notes.append(f"""no checks will run: {why or f'no "checks" in {checkout / REPOSITORY_FILE}'}""")
     if options.auto_wait_minutes == 0 and flags.auto_wait is None:
         notes.append(f"a usage limit will block: run.autoWaitMinutes is 0 in {layers.source('run.autoWaitMinutes')}")
-    if not options.quality_loop:
+    if not options.quality_loop and not (options.ready_gate and options.phases == (QA,)):
         by_file = f"run.qualityLoop is false in {layers.source('run.qualityLoop')}"
         by_flag = "--no-quality-loop or SEQUANT_QUALITY_LOOP turned it off"
         notes.append(f"the quality loop is off: {by_file if flags.quality_loop is None else by_flag}")
+    if (flags.policy or flags.budget) and not options.ready_gate:
+        notes.append("--policy and --budget have no effect without --ready-gate")
     return notes
-
-
-def _phases(chosen: tuple[str, ...] | None) -> tuple[str, ...]:
-    if chosen is None:
-        return DEFAULT_PLAN
-    remedy = f"Choose from {','.join(DEFAULT_PLAN)}, in that order; loop runs by itself when it is needed."
-    if unknown := [name for name in chosen if name not in DEFAULT_PLAN]:
-        raise Refusal(f"--phases cannot hold {unknown[0]!r}", remedy)
-    if not chosen or chosen != tuple(name for name in DEFAULT_PLAN if name in chosen):
-        raise Refusal(f"--phases cannot be {','.join(chosen)!r}", remedy)
-    return chosen

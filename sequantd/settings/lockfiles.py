@@ -15,14 +15,14 @@ PYTHON = {"uv.lock": "uv sync --frozen", "poetry.lock": "poetry install"}
 
 
 def default_setup(worktree: Path) -> tuple[str, ...]:
-    commands = []
-    for ecosystem in (JAVASCRIPT, PYTHON):
-        name = next((name for name in ecosystem if (worktree / name).is_file()), None)
-        if name == "yarn.lock" and b"yarn lockfile v1" in (worktree / name).read_bytes()[:200]:
-            commands.append("yarn install --frozen-lockfile")
-        elif name:
-            commands.append(ecosystem[name])
-    return tuple(commands)
+    return tuple(filter(None, (install_command(worktree, ecosystem) for ecosystem in (JAVASCRIPT, PYTHON))))
+
+
+def install_command(root: Path, ecosystem: dict[str, str]) -> str | None:
+    name = next((name for name in ecosystem if (root / name).is_file()), None)
+    if name == "yarn.lock" and b"yarn lockfile v1" in (root / name).read_bytes()[:200]:
+        return "yarn install --frozen-lockfile"
+    return ecosystem.get(name or "")
 
 
 def touches_dependencies(paths: Iterable[str]) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from sequantd.workflow.options import Agent, Effort, Policy
 from sequantd.workflow.value import Value
 
 COMMANDS = 'a list of shell commands, such as ["make test"]'
@@ -19,6 +20,7 @@ RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]
 RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 Variables = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
+PhaseName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,39}\Z")]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
@@ -86,6 +88,46 @@ class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
     after_setup: bool = False
 
 
+class PhaseSettings(Value, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    model: Command | None = None
+    effort: Effort | None = None
+    prompt: Command | None = None
+    append_prompt: Command | None = None
+    skill: Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")] | None = None
+    after: PhaseName | None = None
+    labels: tuple[Command, ...] | None = None
+
+
+class AiderSettings(Section):
+    command: Annotated[Command, Meta(title="a program's name or path", description="aider's executable.")] = "aider"
+    model: Annotated[
+        Command | None, Meta(title="a model's name", description="For the phases that are given no other.")
+    ] = None
+    edit_format: Annotated[
+        Command | None,
+        Meta(title='one of aider\'s, such as "diff"', description="Unset: aider's choice for the model."),
+    ] = None
+    extra_args: Annotated[
+        tuple[Text, ...], Meta(title="a list of arguments", description="Added to aider's command line.")
+    ] = ()
+
+
+class ReadySettings(Section):
+    policy: Annotated[Policy, Meta(title='"ac" or "a-plus"', description="What the ready gate accepts.")] = "ac"
+
+
+class TestSettings(Section):
+    paths: Annotated[
+        tuple[Command, ...], Meta(title="a list of patterns, as in .gitignore", description="Which files are tests.")
+    ] = (
+        *("test/", "tests/", "__tests__/", "e2e/", "testdata/", "__snapshots__/", "__mocks__/", "*.Tests/"),
+        *("test_*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.*", "conftest.py", "tests.py"),
+    )
+    on_old_source: Annotated[
+        bool, Meta(title=SWITCH, description="Run the checks with a change's tests on the old source.")
+    ] = True
+
+
 class RunSettings(Section):
     quality_loop: Annotated[
         bool, Meta(title=SWITCH, description="Send red checks and failed reviews back to the agent.")
@@ -127,6 +169,35 @@ class RunSettings(Section):
         Command | None,
         Meta(title="a branch name", description="The branch to start from. Unset: the remote's default."),
     ] = None
+    auto_detect_phases: Annotated[
+        bool, Meta(title=SWITCH, description="Let labels and spec's recommendation add phases.")
+    ] = True
+    phases: Annotated[
+        dict[PhaseName, PhaseSettings] | None,
+        Meta(
+            title="an object for each phase, by its name in lower case, with any of `model`, `effort` (low, medium, "
+            "high, xhigh or max), `prompt`, `appendPrompt`, `skill`, `after` and `labels`",
+            description="Changes or adds phases. The files are merged field by field.",
+        ),
+    ] = None
+    model_roles: Annotated[
+        dict[Command, Text | dict[str, Text]] | None,
+        Meta(
+            title='for each role a model, or one for each agent, such as {"fast": {"aider": "gpt-5-mini"}}',
+            description="What `role:NAME` means. Unless set, fast is sonnet, strong opus and frontier fable.",
+        ),
+    ] = None
+    effort_escalation: Annotated[
+        bool, Meta(title=SWITCH, description="Think one step harder on every pass after the first.")
+    ] = False
+    agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="Who does the work.")] = "claude-code"
+    aider: AiderSettings = AiderSettings()
+    mcp: Annotated[bool, Meta(title=SWITCH, description="Give the agent the MCP servers of `.mcp.json`.")] = True
+    mcp_allowlist: Annotated[
+        tuple[Command, ...],
+        Meta(title="a list of servers' names", description="Claude Desktop's servers to give it too."),
+    ] = ()
+    smart_tests: Annotated[bool, Meta(title=SWITCH, description="Only sets `CLAUDE_HOOKS_SMART_TESTS`.")] = True
 
 
 class DaemonSettings(Section):
@@ -210,6 +281,8 @@ class Settings(Section):
             description="What runs for as long as an issue holds its slot.",
         ),
     ] = ()
+    tests: TestSettings = TestSettings()
+    ready: ReadySettings = ReadySettings()
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
     run: RunSettings = RunSettings()
@@ -219,18 +292,9 @@ class Settings(Section):
 # `sequant` writes these into its settings. They steer things that this program does not have.
 MEANINGLESS = frozenset(
     {"$schema", "version", "agents", "qa", "scopeAssessment"}
-    | {"run.logJson", "run.logPath", "run.rotation", "run.smartTests", "run.staleBranchThreshold"}
+    | {"run.logJson", "run.logPath", "run.rotation", "run.resolvedIssueTTL", "run.staleBranchThreshold"}
     | {"run.relay", "run.pmRun", "run.devUrl"}
 )
 
 # It writes these too. Any other value asks for something that will not happen, and so draws a warning.
-HARMLESS_AT: dict[str, object] = {
-    "ready": {"policy": "ac"},
-    "run.agent": "claude-code",
-    "run.autoDetectPhases": True,
-    "run.concurrency": 3,
-    "run.effortEscalation": False,
-    "run.mcp": True,
-    "run.resolvedIssueTTL": 7,
-    "run.sequential": False,
-}
+HARMLESS_AT: dict[str, object] = {"run.concurrency": 3, "run.sequential": False}

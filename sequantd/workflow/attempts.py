@@ -6,6 +6,8 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.results import Usage
 from sequantd.workflow.state import Attempt, State, Work
 
+LOSES_SESSION = ("session_lost", "mcp")
+
 
 def attempt_after(last: Attempt | None, event: ev.Event) -> Attempt | None:
     if isinstance(event, ev.PhaseStarted):
@@ -19,7 +21,7 @@ def attempt_after(last: Attempt | None, event: ev.Event) -> Attempt | None:
         return replace(
             last,
             running=False,
-            session=None if isinstance(event, ev.PhaseInterrupted) and event.cause == "session_lost" else last.session,
+            session=None if isinstance(event, ev.PhaseInterrupted) and event.cause in LOSES_SESSION else last.session,
             failures=last.failures + (isinstance(event, ev.PhaseFailed) and event.will_retry),
             # An attempt that got no answer may report nothing at all, though the session remembers its total.
             spent=event.session_usage if event.session_usage and event.session_usage.cost_usd else last.spent,

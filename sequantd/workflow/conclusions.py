@@ -1,13 +1,19 @@
 """How an attempt at a phase ended. An agent that finishes without an error has not thereby succeeded."""
 
-from msgspec.structs import asdict
+import re
 
+from msgspec.structs import asdict, replace
+
+from sequantd.workflow import markers
 from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.workflow.failures import Category, Failure
-from sequantd.workflow.phases import EXEC, LOOP, PHASES, QA
-from sequantd.workflow.reports import ChangeReport, QaReport, Report, SpecReport
+from sequantd.workflow.findings import scoped
+from sequantd.workflow.phases import EXEC, LOOP, QA, named
+from sequantd.workflow.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
 from sequantd.workflow.state import State
 from sequantd.workflow.verdicts import judge
+
+PUTS_OFF = re.compile(r"(later|next) turn|in the background|\bpoll|wait(ing)? (for|on|until)|check back", re.I)
 
 
 def must_differ_from(state: State, phase: str) -> str:
@@ -18,14 +24,17 @@ def must_differ_from(state: State, phase: str) -> str:
 
 
 def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, changed: bool) -> list[Event]:
-    """`text` is what the agent said in place of a report."""
-    if PHASES[end.phase].writes:
+    """`text` is what the agent said beside its report, or in its place."""
+    if named(end.phase).writes:
         # Without a report the change still stands, for the checks and the review to judge.
         change = report if isinstance(report, ChangeReport) else ChangeReport(text)
+        claimed = (*markers.mutations(f"{text}\n\n{change.summary}"), *change.mutations)
+        mutations = tuple(dict.fromkeys(m for m in claimed if all(map(str.strip, (m.ac, m.mutation, m.failed_test)))))
+        change = replace(change, summary=markers.without_markers(change.summary), mutations=mutations)
         earlier = state.work.writing  # as it was before this attempt began
         refused = earlier and (earlier if earlier.report else earlier.refused)
         reworded = refused and change.commit_subject.strip() not in ("", refused.subject)  # for a commit-msg hook
-        if changed or reworded:
+        if changed or reworded or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
         category: Category = "no_progress" if end.phase == LOOP else "no_changes"
@@ -34,9 +43,15 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
         return [PhaseCompleted(**asdict(end)), judge(report, state, end.iteration)]
     if isinstance(report, SpecReport):
         asked = tuple(question for question in report.questions if question.strip())
-        return [PhaseCompleted(**asdict(end), spec=SpecReport(report.plan, report.criteria, asked))]
+        phases = tuple(name.strip().lower() for name in report.phases)
+        return [PhaseCompleted(**asdict(end), spec=replace(report, questions=asked, phases=phases))]
+    if isinstance(report, InspectionReport):
+        findings = scoped(report.findings, state.run.issue.non_goals)
+        return [PhaseCompleted(**asdict(end), inspection=replace(report, findings=findings))]
     if end.phase == QA:
-        return [failed(end, Failure("no_verdict", "qa ended without a verdict.", output=text))]
+        put_off = not text.strip() or PUTS_OFF.search(text[-2000:])
+        how = "It said nothing, or put its answer off." if put_off else "What it said holds none that can be read."
+        return [failed(end, Failure("no_verdict", f"qa ended without a verdict. {how}", output=text))]
     return [failed(end, Failure("unknown", f"{end.phase} ended without its report.", output=text))]
 
 

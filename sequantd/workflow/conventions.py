@@ -4,7 +4,8 @@ import re
 
 from sequantd.workflow.issue import Issue
 from sequantd.workflow.names import digest, issue_number, slug, task_path
-from sequantd.workflow.state import State
+from sequantd.workflow.phases import MERGER
+from sequantd.workflow.state import State, Writing
 
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
 CHORE = "chore: "  # begins the subjects that the daemon makes up
@@ -15,8 +16,10 @@ def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:
     return _fill(template or default, ref, issue)
 
 
-def commit_subject(state: State, given: str) -> str:
-    template = state.run.options.conventions.commit_subject
+def commit_subject(state: State, writing: Writing) -> str:
+    template, given = state.run.options.conventions.commit_subject, writing.subject
+    if state.work.merging and (writing.phase == MERGER or not given):
+        return f"Merge {state.work.base_branch} into {state.run.target.branch}"
     if not given and template == "{subject}":
         return title(state)
     if not template.startswith("{subject}"):

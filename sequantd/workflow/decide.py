@@ -1,42 +1,26 @@
-"""The workflow: from an issue's state to its next step.
+"""The workflow: from an issue's state to its next step. What is in brackets is not in every run.
 
-    worktree → setup → spec → exec → checks → qa → rebase → push → pull request
-                                      ▲ │ red   │ AC_NOT_MET
-                                      └─┴─ loop ┘            (as does a hook that rejects a commit or a push)
+    worktree → setup → spec → [security-review] → [testgen] → exec
+    → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
 
-Nothing here remembers where it was. Each rule asks whether something holds for the branch's present head,
-so a new commit, a rebase, a restart and a retry all find their own way back to the first thing that does not.
+A red check, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead back to the
+checks. Nothing here remembers where it was. Each rule asks whether something holds for the branch's present head, so
+a new commit, a rebase, a restart and a retry all find their own way back to the first thing that does not.
 """
 
+from sequantd.workflow import gate, steps
 from sequantd.workflow.conventions import commit_subject
-from sequantd.workflow.events import HookRejected, QaVerdict
-from sequantd.workflow.failures import NEEDS_A_PERSON, Failure
-from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
+from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.findings import to_ask, to_fix
+from sequantd.workflow.phases import EXEC, QA, SPEC
+from sequantd.workflow.plan import choose
+from sequantd.workflow.recourse import advice, ask, judge_again, listing, mend, phase, stop
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.results import CommandResult
-from sequantd.workflow.state import Run, State, Writing
-from sequantd.workflow.steps import (
-    CheckBase,
-    Commit,
-    Discard,
-    Finish,
-    OnTheBase,
-    OpenPr,
-    PostComment,
-    Prepare,
-    Push,
-    Recover,
-    RunChecks,
-    RunPhase,
-    RunsTheProject,
-    Setup,
-    StandBy,
-    StartService,
-    Step,
-    StopServices,
-    UpdateBranch,
-)
-from sequantd.workflow.verdicts import fixable, questions, reservations
+from sequantd.workflow.state import Inspection, State, Writing
+from sequantd.workflow.steps import Finish, Step
+from sequantd.workflow.verdicts import fixable, reservations
 
 MAX_CRASHES = 4
 REWORD = "If it objects to a commit's message, you may reword that commit yourself."
@@ -45,12 +29,12 @@ REWORD = "If it objects to a commit's message, you may reword that commit yourse
 def next_step(state: State) -> Step:
     """Services start just before the first step that can use them, and stop before the slot is free for another."""
     run, step = state.run, wanted(state)
-    leaving = isinstance(step, Finish | StandBy | OnTheBase) or not run.has_slot
+    leaving = isinstance(step, Finish | steps.StandBy | steps.OnTheBase) or not run.has_slot
     if run.services_begun and (leaving or run.service_lost):
-        return StopServices()
+        return steps.StopServices()
     due = run.options.services[run.services_ready :]
-    if due and isinstance(step, RunsTheProject) and (state.work.set_up or not due[0].after_setup):
-        return StartService(due[0])
+    if due and isinstance(step, steps.RunsTheProject) and (state.work.set_up or not due[0].after_setup):
+        return steps.StartService(due[0])
     return step
 
 
@@ -59,65 +43,107 @@ def wanted(state: State) -> Step:
     if run.cancelled:
         return Finish("cancelled")
     if work.taken:
-        return StandBy()
+        return steps.StandBy()
     if run.crashes >= MAX_CRASHES:  # at once, since even a comment could be what crashes it
         message = f"The daemon crashed {run.crashes} times in the same step of this issue."
         return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
     step = stop(run.failure) if run.failure else advance(state)
-    if run.options.comments:
+    if state.gate and isinstance(step, Finish) and step.error:
+        if state.gate.report is None:
+            return steps.Note(gate.report(state, state.gate, step.error))
+        step = step if state.gate.report.ready else Finish("blocked", step.error)
+    if run.options.comments and not isinstance(step, steps.Note):
+        subjects = {"plan": work.spec, "verdict": work.review, "gate": work.gate and work.gate.report}
         for kind in work.comments_due:
-            if work.spec if kind == "plan" else work.review:  # a later run may have dropped what was to be told
-                return PostComment(kind)
+            if subjects[kind]:  # a later run may have dropped what was to be told
+                return steps.PostComment(kind)
         if isinstance(step, Finish) and (step.error or work.stop_on_issue) and not run.announced:
-            return PostComment("stopped", step)
+            return steps.PostComment("stopped", step)
     return step
 
 
 def advance(state: State) -> Step:
-    step = prepare(state) or build(state) or check(state) or review(state) or publish(state)
-    if isinstance(step, RunPhase) and state.budget_left is not None and state.budget_left <= 0:
-        message = (
-            f"The issue has cost ${state.work.cost_usd:.2f}, and its budget is ${state.run.options.max_cost_usd:.2f}."
-        )
+    run = state.run
+    step = fix_plan(state) or prepare(state) or build(state) or check(state) or inspect(state) or try_tests(state)
+    step = step or review(state) or pass_the_gate(state) or publish(state)
+    if not isinstance(step, steps.RunPhase):
+        return step
+    if state.budget_left is not None and state.budget_left <= 0:
+        message = f"The issue has cost ${state.work.cost_usd:.2f}, and its budget is ${run.options.max_cost_usd:.2f}."
         return stop(Failure("budget", message, "Raise --max-cost"))
-    return step
+    return stop(failure) if (failure := gate.out_of_tokens(state)) else step
+
+
+def fix_plan(state: State) -> Step | None:
+    run, work, options = state.run, state.work, state.run.options
+    if run.plan:
+        for name in run.phases:
+            if fault := options.setup_of(name).fault:
+                return stop(
+                    Failure(
+                        "environment", f"The plan has {name}, which cannot run.", f"Mend this: {fault.splitlines()[0]}"
+                    )
+                )
+        return None
+    if options.given:
+        return steps.Note(PlanFixed(options.phases, "flag", dict.fromkeys(options.phases, "flag")))
+    if options.detect and (spec_to_come(state) or (work.spec and work.spec.questions)):
+        return None
+    why = choose(options, run.issue.labels, work.spec.phases if work.spec else ())
+    source: PlanSource = "labels" if any(reason.startswith("label") for reason in why.values()) else "default"
+    if "spec" in why.values():
+        source = "posted" if work.spec_was_posted else "spec"
+    return steps.Note(PlanFixed(tuple(why), source, why))
 
 
 def prepare(state: State) -> Step | None:
     run, work = state.run, state.work
     if work.to_discard:
-        return Discard()
+        return steps.Discard()
     if run.interrupted:
-        return Recover()
+        return steps.Recover()
+    if run.options.ready_gate and work.gate and not run.gate_open:
+        return steps.OpenGate()
+    if state.gate and state.gate.uncommitted_only:
+        return stop(Failure("no_changes", "None of the work is committed.", "Commit it, or `take` and `release`"))
     if not run.prepared:
-        return Prepare()
+        return steps.Prepare()
     if not work.set_up:
-        return Setup()
+        return steps.Setup()
     return finish_writing(state, work.writing) if work.writing else None
 
 
 def finish_writing(state: State, writing: Writing) -> Step:
     if writing.report is None:
-        return phase(state.run, writing.phase, max(state.run.iteration, 1), writing.findings)
-    subject = commit_subject(state, writing.subject)
+        return phase(state.run, writing.phase, state.run.next_pass(writing.phase), writing.findings)
+    subject = commit_subject(state, writing)
     if (rejection := state.work.rejection) and rejection.action == "commit":
-        advice = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
-        return after_rejection(state.run, rejection, advice)
-    return Commit(subject)
+        hint = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
+        return after_rejection(state, rejection, hint)
+    return steps.Commit(subject)
+
+
+def spec_to_come(state: State) -> bool:
+    skipped = state.work.needs_no_plan and not state.run.stops_early
+    return SPEC in state.run.phases and state.work.spec is None and not skipped
 
 
 def build(state: State) -> Step | None:
+    """The phases that run once."""
     run, work = state.run, state.work
-    if run.options.allows(SPEC) and not (work.needs_no_plan and run.options.phases != (SPEC,)):
-        if work.spec is None:
-            return phase(run, SPEC, 1)
-        if work.spec.questions:
-            return ask("The issue cannot be planned without answers", work.spec.questions)
-    if work.spec and state.gate == "plan":
+    if spec_to_come(state):
+        return phase(run, SPEC, run.next_pass(SPEC))
+    if work.spec and work.spec.questions and SPEC in run.phases and not work.needs_no_plan:
+        return ask("The issue cannot be planned without answers", work.spec.questions)
+    if work.spec and state.next_approval == "plan":
         return stop(Failure("approval", "The plan waits for approval.", "Read the plan", work.spec.plan))
-    if run.options.allows(EXEC) and not work.implemented:
-        return phase(run, EXEC, 1)
-    if run.options.phases == (SPEC,):
+    for name in (name for name in run.phases if name not in (SPEC, QA, *run.judges)):
+        if not (work.implemented if name == EXEC else name in work.done):
+            return phase(run, name, run.next_pass(name), advice(state) if state.exec_to_come else ())
+        seen = next((each for each in state.inspections if each.phase == name and not each.answered), None)
+        if seen and (step := after_inspection(state, seen)):
+            return step
+    if run.stops_early:
         return Finish("planned")
     if work.tip.files == 0:
         return stop(Failure("no_changes", "The branch does not differ from its base."))
@@ -126,94 +152,87 @@ def build(state: State) -> Step | None:
 
 def check(state: State) -> Step | None:
     if state.checks is None:
-        return RunChecks()
+        return steps.RunChecks()
     if not state.red:
         return None
     if state.red_on_base is None:
-        return CheckBase()
+        return steps.CheckBase()
     broken = [result for result in state.red if result.command not in state.red_on_base]
     if not broken:
         return None  # red before we came: qa compares the outputs
     message = " ".join(f"The check `{result.command}` {result.outcome}." for result in broken)
     failure = Failure("checks", message, output=broken[0].output)
-    return mend(state.run, failure, tuple(as_finding(result) for result in broken))
+    return mend(state, failure, tuple(as_finding(result) for result in broken))
+
+
+def inspect(state: State) -> Step | None:
+    for name in state.run.judges:
+        seen = next((each for each in state.inspections if each.phase == name), None)
+        if step := after_inspection(state, seen) if seen else judge_again(state.run, name):
+            return step
+    return None
+
+
+def after_inspection(state: State, seen: Inspection) -> Step | None:
+    if asked := to_ask(seen.findings):
+        return ask(f"{seen.phase} needs a decision", asked)
+    if not (findings := to_fix(seen.findings)) or state.exec_to_come or state.run.stops_early:
+        return None  # they are exec's
+    message = listing(f"{seen.phase} did not pass", tuple(finding.description for finding in findings))
+    return mend(state, Failure("ac_not_met", message), findings)
+
+
+def try_tests(state: State) -> Step | None:
+    tip, green = state.work.tip, len(state.checks or ()) - len(state.red)
+    due = state.run.options.try_tests and tip.tests and tip.sources and green
+    return steps.TryTests() if due and state.tried is None else None
 
 
 def review(state: State) -> Step | None:
-    run = state.run
     if state.review:
-        return after_review(state.review, run)
-    if not run.options.allows(QA):
-        return None
-    iteration = max(run.iteration, run.reviewed_in + 1)
-    if iteration > run.last_pass:
-        return at_the_bound(run, Failure("ac_not_met", "The branch or its checks changed after the review."))
-    return phase(run, QA, iteration)
+        return after_review(state, state.review)
+    return judge_again(state.run, QA) if QA in state.run.phases or state.gate else None
 
 
-def after_review(review: QaVerdict, run: Run) -> Step | None:
-    if review.verdict != "AC_NOT_MET":
+def after_review(state: State, review: QaVerdict) -> Step | None:
+    if gate.accepts(state, review):
         return None
-    if asked := questions(review):
+    if asked := to_ask(review.findings):
         return ask("The review needs a decision", asked)
-    findings = fixable(review)
+    if not (findings := (*fixable(review), *gate.polish(state, review))):
+        left = reservations(state) + tuple(finding.description for finding in review.findings)
+        return ask(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
     message = listing("The review did not pass", tuple(finding.description for finding in findings))
-    return mend(run, Failure("ac_not_met", message), findings)
+    return mend(state, Failure("ac_not_met", message), findings)
 
 
-def after_rejection(run: Run, rejection: HookRejected, advice: str) -> Step:
-    message = f"A git hook rejected the {rejection.action}."
-    finding = Finding("execution_gap", f"{message} {advice}", rejection.output, "fix_now")
-    return mend(run, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
-
-
-def mend(run: Run, failure: Failure, findings: tuple[Finding, ...]) -> Step:
-    if not run.options.quality_loop:
-        return stop(failure)
-    if run.iteration >= run.last_pass:
-        return at_the_bound(run, failure)
-    return phase(run, LOOP, run.iteration + 1, findings)
+def pass_the_gate(state: State) -> Step | None:
+    if state.gate:
+        return None if state.gate.report else steps.Note(gate.report(state, state.gate, None))
+    return steps.OpenGate() if state.run.options.ready_gate else None
 
 
 def publish(state: State) -> Step:
     run, head = state.run, state.work.tip.head
     if not run.up_to_date:
-        return UpdateBranch()
+        return steps.UpdateBranch()
     if "publish" in run.options.approve and state.work.approved_commit != head:
         return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
     if run.options.pr and run.pushed != head:
         rejection = state.work.rejection
-        return after_rejection(run, rejection, REWORD) if rejection and rejection.what == head else Push()
+        return after_rejection(state, rejection, REWORD) if rejection and rejection.what == head else steps.Push()
     if run.options.pr and run.described != head:
-        return OpenPr()
-    doubts = reservations(state)
-    return Finish("awaiting_verification" if doubts else "ready_for_merge", reservations=doubts)
+        return steps.OpenPr()
+    if doubts := reservations(state):
+        return Finish("awaiting_verification", reservations=doubts)
+    return Finish("waiting_for_human_merge" if state.gate else "ready_for_merge")
 
 
-def phase(run: Run, name: str, iteration: int, findings: tuple[Finding, ...] = ()) -> RunPhase:
-    last = run.attempt
-    if last and (last.phase, last.iteration) == (name, iteration):
-        return RunPhase(name, iteration, findings, last.number + 1, resume=last.session)
-    return RunPhase(name, iteration, findings)
-
-
-def stop(failure: Failure) -> Finish:
-    return Finish("blocked" if failure.category in NEEDS_A_PERSON else "failed", failure)
-
-
-def ask(why: str, asked: tuple[str, ...]) -> Finish:
-    return stop(Failure("question", listing(why, asked), "Answer on the issue or in the task file"))
-
-
-def at_the_bound(run: Run, last: Failure) -> Finish:
-    bound = run.options.max_iterations
-    message = f"Stopped after {bound} {'pass' if bound == 1 else 'passes'}, the limit. {last.message}"
-    return stop(Failure("max_iterations", message, "Clarify the issue or commit a fix", last.output))
+def after_rejection(state: State, rejection: HookRejected, hint: str) -> Step:
+    message = f"A git hook rejected the {rejection.action}."
+    finding = Finding("execution_gap", f"{message} {hint}", rejection.output, "fix_now")
+    return mend(state, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
 
 
 def as_finding(result: CommandResult) -> Finding:
     return Finding("execution_gap", f"The check `{result.command}` {result.outcome}.", result.output, "fix_now")
-
-
-def listing(heading: str, items: tuple[str, ...]) -> str:
-    return "\n- ".join([f"{heading}:", *items])

@@ -5,31 +5,40 @@ A stored event must decode for ever: add types, and fields with defaults, and ch
 
 import re
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.issue import Issue, Target
-from sequantd.workflow.options import Flags, Gate, Options, Start
+from sequantd.workflow.options import Effort, Flags, Gate, Options, Policy
 from sequantd.workflow.reports import (
     Assessment,
     ChangeReport,
     Finding,
+    InspectionReport,
+    Mutation,
     SpecReport,
     Verdict,
 )
-from sequantd.workflow.results import CommandResult, Tip, Usage, WaitReason, Window
+from sequantd.workflow.results import CommandResult, PullRequest, Tip, Usage, WaitReason, Window
 from sequantd.workflow.value import Value
 
-Outcome = Literal["ready_for_merge", "awaiting_verification", "planned", "blocked", "failed", "cancelled"]
+Success = Literal["ready_for_merge", "awaiting_verification", "waiting_for_human_merge", "planned", "merged"]
+Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume", "approve", "release"]
-Interruption = Literal["stopped", "limit", "budget", "session_lost"]
-CommentKind = Literal["plan", "verdict", "stopped"]
+Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import"]
+Interruption = Literal["stopped", "limit", "budget", "session_lost", "mcp"]
+CommentKind = Literal["plan", "verdict", "gate", "stopped"]
+PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
+PlanSource = Literal["flag", "default", "labels", "spec", "posted"]
+GateReason = Literal[
+    "READY_FOR_MERGE", "AC_MET", "NO_VERDICT", "NO_IMPLEMENTATION", "UNCOMMITTED_ONLY", "MAX_ITERATIONS",
+    "TOKEN_BUDGET", "LOOP_FAILED", "LOOP_NO_DIFF", "NEEDS_HUMAN", "STOPPED",
+]  # fmt: skip
 
 LIVE: tuple[Status, ...] = ("not_started", "in_progress", "waiting")
-SUCCESSFUL: tuple[Status, ...] = ("ready_for_merge", "awaiting_verification", "planned")
+SUCCESSFUL: tuple[Status, ...] = get_args(Success)
 
 
 def snake_case(name: str) -> str:
@@ -48,8 +57,27 @@ class RunEnqueued(Event):
     target: Target
     flags: Flags
     options: Options
-    start: Start | None = None  # `retry --from`, or `--fresh`
+    start: str | None = None  # a step of `retry --from`, or `fresh`, or `gate`
     env_changed: bool = False  # since the run before
+    posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
+    mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
+
+
+class WorkImported(Event):
+    """What `sequant` had done on the issue, by its own account."""
+
+    phases: dict[str, PhaseStatus]
+    pr: PullRequest | None = None
+    tip: Tip | None = None  # None if the branch is not in the clone
+    unfinished: bool = False  # the worktree holds what its exec was writing
+
+
+class PlanFixed(Event):
+    """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
+
+    phases: tuple[str, ...]
+    source: PlanSource
+    why: dict[str, str]
 
 
 class RunStarted(Event):
@@ -227,6 +255,12 @@ class PhaseStarted(PhaseEvent):
     findings: tuple[Finding, ...] = ()
     driver: str = ""
     directory: str = ""
+    writes: bool = False
+    requested_model: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    escalated_from: Effort | None = None
+    mcp: tuple[str, ...] = ()
 
 
 class Progress(Event):
@@ -244,10 +278,11 @@ class PhaseEnded(PhaseEvent):
 
 
 class PhaseCompleted(PhaseEnded):
-    """The agent finished. spec's report is `spec`, a writing phase's `change`; qa's is in `qa_verdict`."""
+    """The agent finished. Its report is `spec`, `change` or `inspection`; qa's is in `qa_verdict`."""
 
     spec: SpecReport | None = None
     change: ChangeReport | None = None
+    inspection: InspectionReport | None = None
 
 
 class PhaseFailed(PhaseEnded, kw_only=True):
@@ -261,9 +296,15 @@ class PhaseFailed(PhaseEnded, kw_only=True):
 
 
 class PhaseInterrupted(PhaseEnded):
-    """Cut short, at no cost in attempts: `stopped` by a cancel or shutdown, `limit`, `budget` or `session_lost`."""
+    """Cut short, spending no attempt: `stopped` by a cancel or shutdown, `limit`, `budget`, `session_lost` or `mcp`."""
 
     cause: Interruption = "stopped"
+
+
+class McpDropped(Event):
+    """The agent could not start with the MCP servers, so the rest of the run goes without them."""
+
+    error: str
 
 
 class LimitHit(Event):
@@ -297,6 +338,7 @@ class ChangesCommitted(Event):
     """The branch holds all that the phase changed."""
 
     tip: Tip
+    needs_setup: bool = False
 
 
 class HookRejected(Event):
@@ -322,6 +364,44 @@ class ChecksCompleted(Event):
     results: tuple[CommandResult, ...]
 
 
+class TestsTrialStarted(Event):
+    """The checks are about to run with the commit's tests on the old source."""
+
+    commit: str
+
+
+class TestsTried(Event):
+    """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
+
+    commit: str
+    tests: tuple[str, ...]
+    results: tuple[CommandResult, ...]
+    red_anyway: tuple[str, ...] = ()
+
+    @property
+    def red(self) -> tuple[CommandResult, ...]:
+        return tuple(result for result in self.results if not result.passed)
+
+
+class GateOpened(Event):
+    """The ready gate begins, or goes on with fresh bounds."""
+
+    uncommitted_only: bool = False
+
+
+class GateClosed(Event):
+    """The ready gate's report. `passes` counts its reviews, and `tokens` its input and output."""
+
+    ready: bool
+    reason: GateReason
+    policy: Policy
+    passes: int
+    tokens: int
+    verdict: Verdict | None
+    fixed: tuple[Finding, ...]
+    remaining: tuple[Finding, ...]
+
+
 class UpdateRequested(Event):
     """The branch is about to be brought up to date with its base and with the remote."""
 
@@ -334,6 +414,15 @@ class BranchUpdated(Event):
     needs_setup: bool = False
     shared: bool = False
     took_commits: bool = False
+
+
+class ConflictFound(Event):
+    """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
+
+    tip: Tip
+    base: str
+    paths: tuple[str, ...]
+    shared: bool = False
 
 
 class PushRequested(Event):

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.conventions import CHORE
-from sequantd.workflow.options import Start
+from sequantd.workflow.findings import acted_on, to_ask
+from sequantd.workflow.gate import progress_after
+from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.reports import ChangeReport
-from sequantd.workflow.state import BY_HAND, Run, State, Work, Writing
-from sequantd.workflow.verdicts import questions
+from sequantd.workflow.state import BY_HAND, GateProgress, Run, State, Work, Writing
 
 UNFINISHED = ChangeReport(summary="", commit_subject=f"{CHORE}keep unfinished work")
 HAND_MADE = f"{CHORE}add changes made by hand"
@@ -17,7 +18,7 @@ HAND_MADE = f"{CHORE}add changes made by hand"
 def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> State:
     run = Run(before.run.number + 1 if before else 1, record.seq, event.issue, event.target, event.flags, event.options)
     if before is None:
-        return State(record.ref, run, Work())
+        return State(record.ref, run, _with_what_was_found(Work(), event))
     run = _with_debris_of(before.run, run)
     if event.cause == "release":
         run = _with_services_by_hand(run)
@@ -25,7 +26,16 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
         attempt = before.run.attempt if event.issue == before.run.issue else None
         run = replace(run, uncounted=before.run.uncounted, attempt=attempt)
         run = replace(run, iteration=min(before.run.iteration, run.last_pass))
-    return State(record.ref, run, _rewound(_inherit(before, event), event.start))
+    if event.cause in ("resume", "approve"):
+        run = replace(run, gate_open=before.run.gate_open and event.options.ready_gate is not None)
+    return State(record.ref, run, _with_what_was_found(_rewound(_inherit(before, event), before.run, event), event))
+
+
+def _with_what_was_found(work: Work, event: ev.RunEnqueued) -> Work:
+    if event.posted and work.spec is None:
+        work = replace(work, spec=event.posted, spec_was_posted=True)
+    new = (mutation for mutation in event.mutations if mutation not in work.mutations)
+    return replace(work, mutations=(*work.mutations, *new), imported=False)
 
 
 def released(state: State, event: ev.IssueReleased) -> State:
@@ -35,6 +45,7 @@ def released(state: State, event: ev.IssueReleased) -> State:
     report = ChangeReport("", subject or (HAND_MADE if work.implemented else ""))
     by_hand = Writing(BY_HAND, writing.since if writing else work.tip.head, (), report)
     work = replace(work, taken=False, writing=by_hand, checks=None, base_checks=None, rejection=None)
+    work = replace(work, gate=work.gate and progress_after(work.gate, event))
     if not state.live:
         return State(state.ref, run, work)
     run = replace(
@@ -44,7 +55,7 @@ def released(state: State, event: ev.IssueReleased) -> State:
         prepared=False,
         up_to_date=False,
         pushed=None,
-        uncounted=max(run.iteration - 1, run.reviewed_in),
+        uncounted=max(run.iteration - 1, run.judged_in),
         attempt=run.attempt and replace(run.attempt, session=None),
     )
     return State(state.ref, _with_services_by_hand(run), work)
@@ -67,18 +78,33 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
     """Commits, files and the pull request always; conclusions only on a retry."""
     work, options, earlier = before.work, event.options, before.run.options
     afresh = event.cause == "enqueue"
-    if work.writing and (afresh or not options.allows(work.writing.phase)):
+    if work.writing and (afresh or not options.may_run(work.writing.phase)):
         work = _as_it_stands(work)
     if afresh:
         work = replace(work, implemented=False, needs_no_plan=False, checks=None, phases=(), approved_commit=None)
-    if work.tip.files == 0 and not work.writing:  # whatever was skipped or undone, there is nothing to go on from
+        # What only looked at the plan still has its say, if the plan is kept.
+        kept = () if SPEC in options.phases else tuple(each for each in work.inspections if not each.answered)
+        kept = tuple(each for each in kept if before.run.stops_early and each.phase not in options.phases)
+        work = replace(work, done=tuple(each.phase for each in kept), inspections=kept, tried=None, gate=None)
+    if (
+        work.tip.head and work.tip.files == 0 and not work.writing
+    ):  # whatever was skipped or undone, there is nothing to go on from
         work = replace(work, implemented=False, needs_no_plan=False)
-    if options.allows(SPEC) and work.spec and (afresh or work.spec.questions):
+    if work.spec and (work.spec_was_posted or (SPEC in options.phases and (afresh or work.spec.questions))):
         work = replace(work, spec=None)
     if review := work.review:
-        dead_end = review.verdict == "AC_NOT_MET" and (not options.quality_loop or questions(review))
+        blocked = before.run.failure is None and before.run.result and before.run.result.error
+        asked = to_ask(review.findings) or (blocked and blocked.category == "question")
+        dead_end = asked or (review.verdict == "AC_NOT_MET" and not options.may_run(LOOP))
         if afresh or dead_end or event.issue != before.run.issue:
             work = replace(work, review=None)
+    for each in work.inspections:
+        open_ended = to_ask(each.findings) or (not options.may_run(LOOP) and any(map(acted_on, each.findings)))
+        work = _without(work, (each.phase,)) if open_ended and not each.answered else work
+    if (options.checks, options.test_paths) != (earlier.checks, earlier.test_paths) or not (
+        work.tried and work.tried.results
+    ):
+        work = replace(work, tried=None)
     if work.checks and not all(result.passed for result in work.checks.results):
         work = replace(work, checks=None)  # the user may have mended the machine rather than the code
     if event.cause != "resume":
@@ -90,22 +116,38 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
     return replace(work, base_checks=None, set_up=set_up)
 
 
-def _rewound(work: Work, start: Start | None) -> Work:
+def _rewound(work: Work, before: Run, event: ev.RunEnqueued) -> Work:
+    """Whatever comes before the start counts as done, and whatever comes from it on as not."""
+    start, order = event.start, event.options.order
     if start is None:
         return work
-    if start == "setup":
+    if start == FROM_SETUP:
         return replace(work, set_up=False, checks=None)
-    again = {"fresh": (SPEC, EXEC), SPEC: (SPEC, EXEC), EXEC: (EXEC,)}.get(start, ())
-    phases = tuple((name, status) for name, status in work.phases if name not in (*again, LOOP, QA))
-    work = replace(_as_it_stands(work), rejection=None, review=None, phases=phases)
-    if start == "fresh":
-        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None)
+    first = {FRESH: SPEC, FROM_GATE: QA, FROM_CHECKS: (*before.judges, QA)[0]}.get(start, start)
+    again = order[order.index(first if first in order else QA) :]
+    work = _without(replace(_as_it_stands(work), done=(*work.done, *before.phases)), (*again, LOOP))
+    if start == FRESH:
+        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None, mutations=())
+    judging = start in (FROM_GATE, QA, *before.judges)
     return replace(
         work,
         spec=None if SPEC in again else work.spec,
-        implemented=not again,
+        implemented=EXEC not in again,
         needs_no_plan=SPEC not in again,
-        checks=work.checks if start == QA else None,
+        checks=work.checks if judging else None,
+        tried=work.tried if judging else None,
+        rejection=None,
+        review=None,
+        gate=GateProgress() if start == FROM_GATE else None,
+    )
+
+
+def _without(work: Work, phases: tuple[str, ...]) -> Work:
+    return replace(
+        work,
+        done=tuple(name for name in work.done if name not in phases),
+        inspections=tuple(each for each in work.inspections if each.phase not in phases),
+        phases=tuple((name, status) for name, status in work.phases if name not in phases),
     )
 
 

@@ -23,6 +23,7 @@ class Issue(Value):
     labels: tuple[str, ...] = ()
     comments: tuple[Comment, ...] = ()
     url: str | None = None
+    non_goals: tuple[str, ...] = ()
 
 
 class Repo(Value):
@@ -59,3 +60,4 @@ class Target(Value):
     hooks: str | None = None  # `core.hooksPath`
     signs: bool = False
     gpg: str | None = None  # the program that signs, if it is GnuPG
+    worktree: str | None = None  # one that was imported, and stays where it is

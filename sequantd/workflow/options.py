@@ -4,13 +4,20 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from sequantd.workflow.phases import DEFAULT_PLAN, LOOP
+from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, LOOP, PHASES
 from sequantd.workflow.value import Value
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Gate = Literal["plan", "publish"]
-Start = Literal["setup", "spec", "exec", "checks", "qa", "fresh"]  # where a retry goes back to
+Policy = Literal["ac", "a-plus"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Agent = Literal["claude-code", "aider"]
+
+CLAUDE: Agent = "claude-code"
+EVERY_PHASE = "*"  # as a key of `--models` and `--efforts`
+# Where a run can be told to start, apart from at a phase.
+FROM_SETUP, FROM_CHECKS, FROM_GATE, FRESH = "setup", "checks", "gate", "fresh"
 
 
 class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
@@ -28,6 +35,41 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     auto_wait: Annotated[int, Meta(ge=0, le=1_000_000_000)] | None = None
     max_cost: Annotated[float, Meta(gt=0, le=1_000_000_000)] | None = None
     approve: tuple[Gate, ...] | None = None
+    testgen: bool | None = None
+    security_review: bool | None = None
+    ready_gate: bool | None = None
+    policy: Policy | None = None
+    budget: Count | None = None
+    agent: Agent | None = None
+    models: dict[str, Name] | None = None
+    efforts: dict[str, Effort] | None = None
+    escalate_effort: bool | None = None
+    mcp: bool | None = None
+    smart_tests: bool | None = None
+
+
+class PhaseSetup(Value, omit_defaults=True):
+    """A phase as one run has it."""
+
+    name: str
+    labels: tuple[str, ...] = ()
+    always: bool = False  # a repository's own, which no label is needed for
+    own_prompt: bool = False  # the repository has a say in it, which is kept beside the log
+    requested_model: str | None = None  # perhaps a role
+    model: str | None = None
+    effort: Effort | None = None
+    fault: str | None = None  # why it could not run
+
+
+class ReadyGate(Value):
+    policy: Policy = "ac"
+    budget: int | None = None  # of input and output tokens
+
+
+class Aider(Value):
+    command: str = "aider"
+    edit_format: str | None = None
+    extra_args: tuple[str, ...] = ()
 
 
 class Service(Value):
@@ -46,7 +88,7 @@ class Conventions(Value):
 
 
 class Options(Value):
-    phases: tuple[str, ...] = DEFAULT_PLAN
+    phases: tuple[str, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
     quality_loop: bool = True
     max_iterations: int = 3
     base: str | None = None  # None: the remote's default branch
@@ -70,11 +112,33 @@ class Options(Value):
     slots: int | None = None
     services: tuple[Service, ...] = ()  # in the order that they start
     conventions: Conventions = Conventions()
+    given: bool = False  # by `--phases`
+    detect: bool = True  # labels and spec have a say in the plan
+    flagged: tuple[str, ...] = ()  # by `--testgen` and `--security-review`
+    catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
+    agent: Agent = CLAUDE
+    aider: Aider | None = None
+    escalate_effort: bool = False
+    mcp: tuple[str, ...] = ()  # only the names, as with `env`
+    smart_tests: bool = True
+    ready_gate: ReadyGate | None = None
+    test_paths: tuple[str, ...] = ()
+    try_tests: bool = True  # on the old source
 
     @property
     def commands(self) -> tuple[str, ...]:
         of_services = (command for each in self.services for command in (each.up, each.ready, each.down))
         return tuple(filter(None, (self.wrapper, *(self.setup or ()), *self.checks, *of_services)))
 
-    def allows(self, phase: str) -> bool:
-        return self.quality_loop if phase == LOOP else phase in self.phases
+    @property
+    def order(self) -> tuple[str, ...]:
+        """Every phase that a plan can hold."""
+        return tuple(setup.name for setup in self.catalogue if setup.name not in AS_NEEDED)
+
+    def setup_of(self, phase: str) -> PhaseSetup:
+        return next((setup for setup in self.catalogue if setup.name == phase), PhaseSetup(phase))
+
+    def may_run(self, phase: str) -> bool:
+        if phase == LOOP:
+            return self.quality_loop or self.ready_gate is not None
+        return phase in (*AS_NEEDED, *(self.phases if self.given else self.order))

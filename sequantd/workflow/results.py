@@ -12,6 +12,8 @@ class Tip(Value):
     head: str
     base: str  # the base branch's commit that `head` is built on
     files: int  # how many differ between the two
+    tests: int = 0  # of those, the tests that were added or altered
+    sources: int = 0  # and what is neither a test nor a document
 
 
 class CommandResult(Value):

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from sequantd.workflow.account import Account
 from sequantd.workflow.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
+from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.results import Wait
 from sequantd.workflow.value import Value
 
@@ -27,6 +28,7 @@ class Entry(Value):
     project: str = ""
     slots: int | None = None  # how many of its project's worktrees may be busy
     slot: int = 0  # the one that it has, or had last
+    agent: str = CLAUDE
 
     @property
     def taken(self) -> bool:
@@ -56,9 +58,9 @@ class Schedule(Value):
     wake_at: datetime | None
 
 
-def hindrance(at: Conditions, *, another_goes_first: bool) -> Wait | None:
+def hindrance(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) -> Wait | None:
     """Why no agent may start now. The supervisor asks before it gives a slot, and an actor before each attempt."""
-    account = at.account
+    account = at.account if agent == CLAUDE else Account(paused=at.account.paused)
     if account.hold:
         return Wait("paused", None, f"the queue is held ({account.hold.category}); sequantctl resume")
     if account.paused:
@@ -119,7 +121,7 @@ def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -
         return wait
     # One that waited to push, or was restarted or retried, may need no agent again. If it does, its actor asks.
     needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.begun
-    return hindrance(at, another_goes_first=another_goes_first) if needs_agent else None
+    return hindrance(at, entry.agent, another_goes_first=another_goes_first) if needs_agent else None
 
 
 def _suspect(entry: Entry) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 from sequantd.workflow import events as ev
 from sequantd.workflow.conclusions import failed, interrupted
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.results import Rejection
 from sequantd.workflow.state import Run, State
 from sequantd.workflow.value import Value
@@ -46,7 +47,7 @@ def after_failure(
         elif rejection.resets_at and (_waitable(rejection, at.now) or rejection.resets_at - at.now > SOON):
             return _after_limit(state, end, rejection.window, rejection.resets_at, at)
     if failure.category in ("auth", "billing"):
-        return Sequel((failed(end, failure),), (ev.QueueHeld(failure),))
+        return Sequel((failed(end, failure),), (ev.QueueHeld(failure),) if state.run.options.agent == CLAUDE else ())
 
     tries = state.run.attempt.failures if state.run.attempt else 0
     if not (transient and state.run.options.retry) or tries + 1 >= MAX_ATTEMPTS:
@@ -54,6 +55,14 @@ def after_failure(
     until = max(at.backoff(tries), rejection.resets_at if rejection and rejection.resets_at else at.now)
     detail = f"{end.phase} failed ({failure.category}); attempt {tries + 2} of {MAX_ATTEMPTS} is next"
     return Sequel((failed(end, failure, will_retry=True), ev.WaitStarted("retry", until, detail)))
+
+
+def without_mcp(run: Run, end: ev.PhaseEnded, failure: Failure, transient: bool) -> Sequel | None:
+    """For an agent that failed before the model had answered, unless the API or the account has said why."""
+    explained = failure.category in ("auth", "billing", "budget", "rate_limit")
+    if not (run.mcp and run.options.retry) or explained or (transient and failure.category == "api_error"):
+        return None
+    return Sequel((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
 
 
 def after_outage(

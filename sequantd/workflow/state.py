@@ -6,20 +6,25 @@ from typing import Literal
 from sequantd.workflow.events import (
     ChecksCompleted,
     CommentKind,
+    ConflictFound,
+    GateClosed,
     HookRejected,
+    PhaseStatus,
+    PlanFixed,
     QaVerdict,
     RunCompleted,
     Status,
+    TestsTried,
 )
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.issue import Criterion, Issue, Target
 from sequantd.workflow.options import Flags, Gate, Options
-from sequantd.workflow.phases import EXEC
-from sequantd.workflow.reports import ChangeReport, Finding, SpecReport
+from sequantd.workflow.phases import EXEC, QA
+from sequantd.workflow.plan import Plan, judges, stops_early
+from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
 from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Tip, Usage, Wait
 from sequantd.workflow.value import Value
 
-PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
 Effect = Literal["read", "write", "prepare", "update"]
 BY_HAND = "hand"  # in place of a phase, for what a person wrote
 
@@ -56,6 +61,26 @@ class Writing(Value):
         return given or (self.refused.subject if self.refused else "")
 
 
+class Inspection(Value):
+    """The latest report of a phase that only looks, other than spec and qa."""
+
+    phase: str
+    commit: str
+    summary: str
+    findings: tuple[Finding, ...]
+    answered: bool = False  # exec or loop has been at work since
+
+
+class GateProgress(Value):
+    passes: int = 0
+    tokens: int = 0
+    uncounted_tokens: int = 0  # of earlier runs
+    given: tuple[Finding, ...] = ()  # to loop, and not reviewed since
+    fixed: tuple[Finding, ...] = ()
+    uncommitted_only: bool = False
+    report: GateClosed | None = None
+
+
 class Run(Value):
     number: int
     position: int  # in the queue
@@ -80,8 +105,12 @@ class Run(Value):
     service_lost: bool = False
     services_lost: int = 0
     iteration: int = 0
-    uncounted: int = 0  # passes from before a person took over
-    reviewed_in: int = 0
+    uncounted: int = 0  # passes from before a person took over, the ready gate opened or merger ran
+    completed_in: tuple[tuple[str, int], ...] = ()  # each phase's last pass
+    plan: PlanFixed | None = None
+    gate_open: bool = False
+    merger_used: bool = False
+    without_mcp: bool = False
     attempt: Attempt | None = None
     up_to_date: bool = False
     pushed: str | None = None
@@ -94,6 +123,30 @@ class Run(Value):
     @property
     def last_pass(self) -> int:
         return self.uncounted + self.options.max_iterations
+
+    @property
+    def phases(self) -> Plan:
+        return self.plan.phases if self.plan else self.options.phases
+
+    @property
+    def mcp(self) -> tuple[str, ...]:
+        return () if self.without_mcp else self.options.mcp
+
+    @property
+    def judges(self) -> Plan:
+        return judges(self.phases, self.options)
+
+    @property
+    def stops_early(self) -> bool:
+        return stops_early(self.phases, self.options)
+
+    @property
+    def judged_in(self) -> int:
+        return max((last for name, last in self.completed_in if name in (QA, *self.judges)), default=0)
+
+    def next_pass(self, phase: str) -> int:
+        """The present one, unless the phase has had its turn in that."""
+        return max(self.iteration, dict(self.completed_in).get(phase, 0) + 1)
 
 
 class Work(Value):
@@ -109,7 +162,9 @@ class Work(Value):
     backups: tuple[str, ...] = ()
 
     spec: SpecReport | None = None
+    spec_was_posted: bool = False
     implemented: bool = False
+    done: tuple[str, ...] = ()  # the other phases that run once
     needs_no_plan: bool = False  # a person has said to go on from the checks
     session: str | None = None  # of the latest agent that was not a reviewer
     writing: Writing | None = None
@@ -117,7 +172,13 @@ class Work(Value):
     summaries: tuple[str, ...] = ()
     checks: ChecksCompleted | None = None
     base_checks: ChecksCompleted | None = None
+    tried: TestsTried | None = None
+    mutations: tuple[Mutation, ...] = ()  # oldest first
+    inspections: tuple[Inspection, ...] = ()
     review: QaVerdict | None = None
+    gate: GateProgress | None = None
+    merging: ConflictFound | None = None
+    imported: bool = False  # and not worked on since
     plan_approved: bool = False
     approved_commit: str | None = None
 
@@ -161,11 +222,33 @@ class State(Value):
         return self.live and (self.run.has_slot or self.run.cancelled or self.run.services_begun > 0)
 
     @property
-    def gate(self) -> Gate:
-        """The approval that would come next."""
-        options, work = self.run.options, self.work
-        unbuilt = options.allows(EXEC) and not work.implemented
-        return "plan" if "plan" in options.approve and unbuilt and not work.plan_approved else "publish"
+    def exec_to_come(self) -> bool:
+        return EXEC in self.run.phases and not self.work.implemented
+
+    @property
+    def next_approval(self) -> Gate:
+        asked = "plan" in self.run.options.approve and self.exec_to_come
+        return "plan" if asked and not self.work.plan_approved else "publish"
+
+    @property
+    def gate(self) -> GateProgress | None:
+        """While this run is at or past the ready gate."""
+        return self.work.gate if self.run.gate_open else None
+
+    @property
+    def tried(self) -> TestsTried | None:
+        """Today's tests on the old source."""
+        return self.work.tried if self.work.tried and self.work.tried.commit == self.work.tip.head else None
+
+    @property
+    def inspections(self) -> tuple[Inspection, ...]:
+        """Those that hold: a judge's only for the commit that it saw."""
+        head, judging = self.work.tip.head, self.run.judges
+        return tuple(
+            each
+            for each in self.work.inspections
+            if each.commit == head or (each.phase in self.work.done and each.phase not in judging)
+        )
 
     @property
     def agent_running(self) -> bool:

@@ -1,6 +1,6 @@
 """What an actor can be told to do."""
 
-from sequantd.workflow.events import CommentKind, Outcome
+from sequantd.workflow.events import CommentKind, Event, Outcome
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.options import Service
 from sequantd.workflow.reports import Finding
@@ -55,6 +55,20 @@ class CheckBase(Value):
     """Run the checks on the base, to tell whether a red one is the branch's doing."""
 
 
+class TryTests(Value):
+    """Run the checks with the branch's tests on the old source."""
+
+
+class OpenGate(Value):
+    pass
+
+
+class Note(Value):
+    """Log a decision."""
+
+    event: Event
+
+
 class UpdateBranch(Value):
     pass
 
@@ -79,6 +93,17 @@ class PostComment(Value):
 
 
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
-OnTheBase = CheckBase  # with services of its own
-Action = OnTheBase | Discard | Prepare | Recover | StartService | RunsTheProject | UpdateBranch | OpenPr | PostComment
-Step = Action | StopServices | StandBy | Finish
+OnTheBase = CheckBase | TryTests  # with services of its own
+Action = (
+    OnTheBase
+    | Discard
+    | Prepare
+    | Recover
+    | StartService
+    | RunsTheProject
+    | OpenGate
+    | UpdateBranch
+    | OpenPr
+    | PostComment
+)
+Step = Action | Note | StopServices | StandBy | Finish

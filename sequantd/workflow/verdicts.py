@@ -1,29 +1,28 @@
 """What a review amounts to. The reviewer's verdict can be lowered here, never raised."""
 
-import re
-
 from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.reports import Assessment, Finding, QaReport, Verdict
+from sequantd.workflow.findings import acted_on, criterion_key, scoped, to_fix
+from sequantd.workflow.reports import Assessment, BareVerdict, Finding, QaReport, Verdict
 from sequantd.workflow.state import State
 
 WORST_FIRST = ("not_met", "pending", "met")
 
 
 def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
-    criteria = _assess(report, state)
+    criteria, findings = _assess(report, state), scoped(report.findings, state.run.issue.non_goals)
     statuses = {assessment.status for assessment in criteria}
     verdict: Verdict = report.verdict
-    if "not_met" in statuses or any(map(_acted_on, report.findings)):
+    if "not_met" in statuses or any(map(acted_on, findings)):
         verdict = "AC_NOT_MET"
     elif "pending" in statuses and verdict != "AC_NOT_MET":
         verdict = "NEEDS_VERIFICATION"
 
-    covered = {_key(id) for f in report.findings if _acted_on(f) for id in f.affected_criteria}
+    covered = {criterion_key(id) for f in findings if acted_on(f) for id in f.affected_criteria}
     described = {criterion.id: criterion.description for criterion in state.criteria}
     uncovered = tuple(
         Finding("requirement_gap", _unmet(a.id, described.get(a.id)), a.evidence, "fix_now", (a.id,))
         for a in criteria
-        if a.status == "not_met" and _key(a.id) not in covered
+        if a.status == "not_met" and criterion_key(a.id) not in covered
     )
     return QaVerdict(
         verdict=verdict,
@@ -32,21 +31,17 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
         iteration=iteration,
         summary=report.summary,
         criteria=criteria,
-        findings=report.findings + uncovered,
+        findings=findings + uncovered,
         suggestions=report.suggestions,
         red_checks=tuple(result.command for result in state.red),
     )
 
 
 def fixable(review: QaVerdict) -> tuple[Finding, ...]:
-    """What loop is given. A failing review that names nothing to fix still has its summary."""
-    named = tuple(f for f in review.findings if f.recommended_action == "fix_now" and not f.non_goal)
-    return named or (Finding("requirement_gap", review.summary, "", "fix_now"),)
-
-
-def questions(review: QaVerdict) -> tuple[str, ...]:
-    asked = (f for f in review.findings if f.recommended_action == "pause_for_human" and not f.non_goal)
-    return tuple(finding.description for finding in asked)
+    """What loop is given. A failing review that names nothing at all still has its summary."""
+    if review.findings or review.verdict != "AC_NOT_MET":
+        return to_fix(review.findings)
+    return (Finding("requirement_gap", review.summary, "", "fix_now"),)
 
 
 def reservations(state: State) -> tuple[str, ...]:
@@ -64,22 +59,15 @@ def _assess(report: QaReport, state: State) -> tuple[Assessment, ...]:
     """One entry per criterion, then any that the reviewer added. Silence about one is not a pass."""
     given: dict[str, Assessment] = {}
     for assessment in sorted(report.criteria, key=lambda a: WORST_FIRST.index(a.status)):
-        given.setdefault(_key(assessment.id), assessment)
+        given.setdefault(criterion_key(assessment.id), assessment)
     silent = Assessment("", "pending", "The review did not assess this.")
-    found = [(criterion.id, given.get(_key(criterion.id), silent)) for criterion in state.criteria]
-    known = {_key(criterion.id) for criterion in state.criteria}
+    if isinstance(report, BareVerdict) and report.verdict in ("READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS"):
+        silent = Assessment("", "met", "None was given; the verdict says that all are met.")
+    found = [(criterion.id, given.get(criterion_key(criterion.id), silent)) for criterion in state.criteria]
+    known = {criterion_key(criterion.id) for criterion in state.criteria}
     added = (assessment for key, assessment in given.items() if key not in known)
     return (*(Assessment(id, a.status, a.evidence) for id, a in found), *added)
 
 
-def _acted_on(finding: Finding) -> bool:
-    return finding.recommended_action != "document" and not finding.non_goal
-
-
 def _unmet(id: str, description: str | None) -> str:
     return f"{id} is not met: {description}" if description else f"{id} is not met."
-
-
-def _key(id: str) -> str:
-    """`AC-1`, `ac1` and `AC 1` are the same criterion."""
-    return re.sub(r"[\s_*:-]", "", id).upper()

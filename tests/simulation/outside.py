@@ -224,7 +224,7 @@ class Shell:
 class Agent:
     """Each attempt is two replies, a minute apart. Before each, the simulation may have a mishap in store."""
 
-    name = "simulated"
+    has_sessions = True
 
     def __init__(self, sim):
         self.sim, self.working, self.jobs = sim, set(), []
@@ -233,6 +233,9 @@ class Agent:
         self.approved = defaultdict(set)
         self.limited_until = self.window = None
         self.mishaps = defaultdict(list)  # by issue, or None for whoever comes next
+
+    async def check(self, *args):
+        pass
 
     async def run(self, job, observer):
         number = int(job.env["SEQUANT_ISSUE"])

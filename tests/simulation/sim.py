@@ -133,7 +133,7 @@ class Sim:
         rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
             services = Services(
-                *(self.log, self.now, self.places, self.settings, self.agent, self.shell),
+                *(self.log, self.now, self.places, self.settings, {"claude-code": self.agent}, self.shell),
                 *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
                 Environments(self.places, {}, self.log.secrets.add),
             )

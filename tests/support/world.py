@@ -73,7 +73,7 @@ half_done = first(lambda job: write_files(job.worktree, {"half.txt": "x", "app.t
 class Agent:
     """Each phase takes the next of its behaviours: a report, or a function of the job. The last one repeats."""
 
-    name = "in-memory"
+    has_sessions = True
 
     def __init__(self):
         self.jobs = []
@@ -88,6 +88,9 @@ class Agent:
 
     def prompts(self, phase):
         return [job.prompt for job in self.jobs if job.env["SEQUANT_PHASE"] == phase]
+
+    async def check(self, *args):
+        pass
 
     async def run(self, job, observer):
         self.jobs.append(job)
@@ -119,7 +122,7 @@ class World:
             Environments(self.places, environ, self.log.secrets.add),
         )
         self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
-        parts = (self.agent, Shell(environ), self.forge.tracker, self.branch, environments)
+        parts = ({"claude-code": self.agent}, Shell(environ), self.forge.tracker, self.branch, environments)
         self.services = Services(self.log, now, self.places, self.settings, *parts)
         projects = Projects(self.git, self.log, self.places, environ)
         self.admission = Admission(self.services, projects)

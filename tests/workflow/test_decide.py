@@ -12,6 +12,7 @@ from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.conclusions import conclude
 from sequantd.workflow.decide import next_step
+from sequantd.workflow.phases import named
 from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport, Verdict
 from sequantd.workflow.results import CommandResult, Tip
 from tests.support.stories import after, enqueued
@@ -23,6 +24,7 @@ OPTIONS = st.fixed_dictionaries(
         "max_iterations": st.integers(1, 4),
         "checks": st.sampled_from([(), ("test",), ("lint", "test")]),
         "pr": st.booleans(),
+        "given": st.just(True),
         "comments": st.booleans(),
     }
 )
@@ -44,6 +46,8 @@ class Outside:
         match step:
             case steps.Prepare():
                 return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False)]
+            case steps.Note():
+                return [step.event]
             case steps.Recover():
                 return [ev.WorktreeRecovered()]
             case steps.Setup():
@@ -77,7 +81,9 @@ class Outside:
                 return [ev.CommentFailed(step.kind, "no") if self.sometimes() else ev.CommentPosted(step.kind, "url")]
 
     def phase(self, state, step):
-        started = ev.PhaseStarted(step.phase, step.iteration, step.attempt, step.resume or next(self.names))
+        started = ev.PhaseStarted(
+            step.phase, step.iteration, step.attempt, step.resume or next(self.names), writes=named(step.phase).writes
+        )
         if self.sometimes():
             return [started, ev.RunInterrupted("crash"), ev.RunResumed()]
         report = SpecReport("Plan.") if step.phase == "spec" else ChangeReport("Done.")

@@ -1,4 +1,4 @@
-from typing import Annotated, get_args
+from typing import Annotated
 
 from typer import Option
 
@@ -8,9 +8,7 @@ from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Flags, Start
-
-STEPS: dict[str, Start] = {name: name for name in get_args(Start) if name != "fresh"}
+from sequantd.workflow.options import FRESH, Flags
 
 
 @takes_run_flags
@@ -18,7 +16,8 @@ def retry(
     issues: arguments.Issues,
     flags: Flags,
     step: Annotated[
-        str | None, Option("--from", metavar="PHASE", help=f"Go back to one of {', '.join(STEPS)}, keeping the files.")
+        str | None,
+        Option("--from", metavar="PHASE", help="Go back to a phase, `setup` or `checks`, keeping the files."),
     ] = None,
     fresh: Annotated[
         bool, Option("--fresh", help="Start over from the base, keeping the old work under a backup ref.")
@@ -28,10 +27,8 @@ def retry(
     directory: arguments.Directory = None,
 ) -> None:
     """Go on from the step that stopped. It has fresh bounds, and the present settings and issue text."""
-    if step is not None and fresh:
-        raise Refusal("--from keeps the work, and --fresh does not", "Give one of them.")
-    if step is not None and step.lower() not in STEPS:
-        raise Refusal(f"--from cannot be {step!r}", f"Choose from {', '.join(STEPS)}.")
-    start: Start | None = "fresh" if fresh else STEPS[step.lower()] if step else None
+    if step is not None and (fresh or step.strip().lower() in (FRESH, "")):
+        raise Refusal("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
+    start = FRESH if fresh else step and step.strip().lower()
     request = p.RetryRequest(tuple(issues), arguments.here(), flags, start, protocol=p.PROTOCOL)
     submit(request, wait=wait, events="none", as_json=as_json)

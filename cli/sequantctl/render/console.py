@@ -27,7 +27,11 @@ def show_json(data: object) -> None:
 
 def paint(text: str, colour: str | None, stream: TextIO) -> str:
     plain = colour is None or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return typer.style(text, fg=colour) if stream.isatty() and not plain else text
+    return (
+        typer.style(text, fg=colour)
+        if (stream.isatty() or os.environ.get("FORCE_COLOR", "0") != "0") and not plain
+        else text
+    )
 
 
 def shorten(path: Path | str) -> str:
@@ -46,3 +50,7 @@ def moment(time: datetime) -> str:
     """In local time, with the day unless it is today."""
     local = time.astimezone()
     return f"{local:%H:%M}" if local.date() == datetime.now(UTC).astimezone().date() else f"{local:%a %d %b %H:%M}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, TextIO
 
-from sequantctl.render.console import duration, moment, paint, shorten
+from sequantctl.render.console import count, duration, moment, paint, shorten
 from sequantd.protocol import EventView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -12,7 +12,7 @@ from sequantd.workflow.names import short_name
 BOOKKEEPING = {
     *("worktree_requested", "setup_started", "commit_requested", "checks_started", "update_requested"),
     *("push_requested", "pr_requested", "comment_requested", "issue_status_changed"),
-    *("service_started", "services_stop_requested"),
+    *("service_started", "services_stop_requested", "tests_trial_started"),
 }
 
 
@@ -25,12 +25,12 @@ def print_event(event: EventView, stream: TextIO) -> None:
 
 def _colour(event: EventView) -> str | None:
     data = event.data
-    red = any(result["exit_code"] != 0 for result in data.get("results", ()))
+    red = any(result["exit_code"] != 0 for result in data.get("results", ())) and event.type != "tests_tried"
     if (
         event.type.endswith(("_failed", "_rejected", "_lost"))
         or red
         or data.get("verdict") == "AC_NOT_MET"
-        or data.get("success") is False
+        or False in (data.get("success"), data.get("ready"))
     ):
         return "red"
     if event.type.endswith("_completed") or event.type in ("qa_verdict", "pr_opened", "pr_updated"):
@@ -49,10 +49,23 @@ def _summary(kind: str, data: dict[str, Any]) -> str:
         case "qa_verdict":
             met = sum(criterion["status"] == "met" for criterion in data["criteria"])
             return f"{data['verdict']}, {met} of {len(data['criteria'])} criteria met: {data['summary']}"
+        case "plan_fixed":
+            added = (
+                {} if data["source"] == "flag" else {name: why for name, why in data["why"].items() if why != "default"}
+            )
+            return ", ".join(f"{name} ({added[name]})" if name in added else name for name in data["phases"])
+        case "tests_tried":
+            red = "; ".join(result["command"] for result in data["results"] if result["exit_code"] != 0)
+            passed = "the checks pass without the change" if data["results"] else "setup failed on the old source"
+            return f"red without the change: {red}" if red else passed
+        case "gate_closed":
+            return f"{data['reason']}, {count(data['passes'], 'review')}, {data['tokens']:,} tokens"
+        case "conflict_found":
+            return ", ".join(data["paths"])
         case "worktree_ready":
             return f"{shorten(data['path'])}, from {data['base_branch']} at {data['tip']['base'][:7]}"
         case "changes_committed":
-            return f"{data['tip']['head'][:7]}, {_count(data['tip']['files'], 'file')} changed on the branch"
+            return f"{data['tip']['head'][:7]}, {count(data['tip']['files'], 'file')} changed on the branch"
         case "checks_started":
             return f"on {'the base, ' if data['on_base'] else ''}{data['commit'][:7]}"
         case "checks_completed":
@@ -102,6 +115,7 @@ def _phase(data: dict[str, Any]) -> str:
         parts.append("resumed")
     if data["attempt"] > 1:
         parts.append(f"attempt {data['attempt']}")
+    parts += filter(None, (data.get("model"), data.get("effort") and f"{data['effort']} effort"))
     if "cause" in data:
         parts.append(data["cause"].replace("_", " "))
     if "duration" in data:
@@ -116,12 +130,8 @@ def _checks(data: dict[str, Any]) -> str:
     where = " on the base" if data["on_base"] else ""
     if not data["results"]:
         return f"setup failed{where}"
-    return f"failed{where}: {'; '.join(red)}" if red else f"{_count(len(data['results']), 'check')} passed{where}"
+    return f"failed{where}: {'; '.join(red)}" if red else f"{count(len(data['results']), 'check')} passed{where}"
 
 
 def _moment(text: str) -> str:
     return moment(datetime.fromisoformat(text))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from sequantctl.render.console import moment, shorten, show, show_json
+from sequantctl.render.console import count, moment, shorten, show, show_json
 from sequantd.protocol import CheckView, IssuesReply, IssueView
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -13,7 +13,7 @@ PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "faile
 
 
 def print_json(reply: IssuesReply) -> None:
-    show_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon})
+    show_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon, "notes": reply.notes})
 
 
 def words(view: IssueView) -> str:
@@ -37,17 +37,21 @@ def cost(view: IssueView) -> str:
 def print_outcomes(reply: IssuesReply) -> None:
     for view in reply.issues:
         show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
-        _rows(*_trouble(view), ("PR", view.pr.url if view.pr else ""), ("next", next_action(view)))
+        _rows(
+            ("gate", _gate(view)), *_trouble(view), ("PR", view.pr.url if view.pr else ""), ("next", next_action(view))
+        )
 
 
 def print_details(view: IssueView) -> None:
     show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
     _rows(
         ("phases", roadmap(view)),
+        ("models", _models(view)),
         ("criteria", "\n".join(f"{CRITERION_SIGNS[c.status]} {c.id} {one_line(c.description)}" for c in view.criteria)),
         ("checks", "\n".join(map(_check, view.checks))),
         ("verdict", view.verdict or ""),
         ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
+        ("gate", _gate(view)),
         *_trouble(view),
         ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
         ("worktree", shorten(view.worktree or "") + (f", in slot {view.slot}" if view.worktree and view.slot else "")),
@@ -61,11 +65,30 @@ def print_details(view: IssueView) -> None:
 def print_plan(view: IssueView) -> None:
     show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}")
     _rows(
-        ("phases", ", ".join(phase.name for phase in view.phases)),
+        ("phases", ", ".join(phase.name for phase in view.phases) + ", and what spec adds" * (not view.plan_source)),
+        ("agent", view.agent + (f", with the MCP servers {', '.join(view.mcp)}" if view.mcp else "")),
+        ("models", _models(view) or "the agent's default"),
         ("criteria", "\n".join(f"{c.id} {one_line(c.description)}" for c in view.criteria)),
         ("checks", "\n".join(one_line(check.command) for check in view.checks)),
         ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
     )
+
+
+def _models(view: IssueView) -> str:
+    phases: dict[str, list[str]] = {}
+    for each in view.models:
+        role = f" ({each.requested})" if each.requested != each.model else ""
+        effort = f", {each.effort} effort" if each.effort else ""
+        phases.setdefault(f"{each.model or 'the default'}{role}{effort}", []).append(each.phase)
+    return "\n".join(f"{', '.join(names)}: {one_line(choice)}" for choice, names in phases.items())
+
+
+def _gate(view: IssueView) -> str:
+    if (gate := view.gate) is None:
+        return ""
+    head = f"{gate.reason} under {gate.policy}; {count(gate.passes, 'review')}, {gate.tokens:,} tokens"
+    gaps = (("fixed", gate.fixed), ("left", gate.remaining))
+    return "\n".join([head, *(f"{word}: {one_line(each.description)}" for word, found in gaps for each in found)])
 
 
 def _check(check: CheckView) -> str:

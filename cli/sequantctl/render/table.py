@@ -24,8 +24,11 @@ COLOURS = {
     "waiting": "yellow",
     "not_started": "",
     "ready_for_merge": "green",
+    "waiting_for_human_merge": "green",
     "planned": "green",
     "cancelled": "dim",
+    "merged": "dim",
+    "abandoned": "dim",
 }
 
 

@@ -1,0 +1,79 @@
+"""All that an agent is given for one attempt."""
+
+import os
+import uuid
+from functools import partial
+
+from sequantd.actors.context import Context
+from sequantd.agents import briefing
+from sequantd.agents.driver import Job
+from sequantd.agents.instructions import instructions
+from sequantd.settings.kits import Kit, OwnPrompt, load_kit
+from sequantd.settings.mcp import secrets_of
+from sequantd.text import excerpt
+from sequantd.workflow.effort import effort_for
+from sequantd.workflow.mutations import Classified, classify
+from sequantd.workflow.phases import LOOP, QA, named
+from sequantd.workflow.reports import InspectionReport
+from sequantd.workflow.steps import RunPhase
+
+DOCS_LABELS = {"docs", "documentation", "readme"}
+
+
+async def job_for(ctx: Context, step: RunPhase) -> Job:
+    state, run, last = ctx.state, ctx.state.run, ctx.state.run.attempt
+    options, setup = run.options, run.options.setup_of(step.phase)
+    kit = load_kit(ctx.services.places, state.ref) if setup.own_prompt or run.mcp else Kit()
+    for secret in secrets_of(kit.mcp):
+        ctx.services.log.secrets.add(secret, state.ref)
+
+    same_home = last and last.home == (options.agent, str(ctx.worktree))
+    resume = step.resume if same_home and ctx.services.drivers[options.agent].has_sessions else None
+    own = kit.prompts.get(step.phase, OwnPrompt())
+    return Job(
+        named(step.phase),
+        briefing.resumption(state, step) if resume else briefing.prompt(state, step, await _material(ctx, step, own)),
+        ctx.worktree,
+        _variables(ctx, step),
+        resume or str(uuid.uuid4()),
+        bool(resume),
+        max_turns=options.max_turns,
+        wrapper=options.wrapper,
+        model=setup.model,
+        effort=effort_for(run, step.phase, step.iteration)[0],
+        mcp=kit.mcp if run.mcp else {},
+        aider=options.aider,
+        files=sorted(map(os.fsdecode, await ctx.branch.files.tracked())) if options.aider else (),
+    )
+
+
+async def mutations(ctx: Context) -> list[Classified]:
+    work = ctx.state.work
+    return classify(work.mutations, await ctx.branch.tests(work.tip.head, work.tip.base)) if work.mutations else []
+
+
+async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> briefing.Material:
+    work = ctx.state.work
+    # An agent that cannot run `git diff` has to be shown what it is to build on.
+    judges = step.phase == QA or named(step.phase).report is InspectionReport
+    shows_diff = work.tip.files and (judges or ctx.state.run.options.aider)
+    return briefing.Material(
+        await instructions(partial(ctx.branch.history.file, work.tip.base)),
+        await ctx.branch.files.diff(work.tip.base, work.tip.head) if shows_diff else "",
+        await mutations(ctx) if step.phase == QA else [],
+        own.instead,
+        own.more,
+    )
+
+
+def _variables(ctx: Context, step: RunPhase) -> dict[str, str]:
+    state, env = ctx.state, dict(ctx.environment(step.phase).variables)
+    env["CLAUDE_HOOKS_SMART_TESTS"] = str(state.run.options.smart_tests).lower()
+    if DOCS_LABELS & {label.lower() for label in state.run.issue.labels}:
+        env["SEQUANT_ISSUE_TYPE"] = "docs"
+    if step.phase == QA and state.gate:
+        env["SEQUANT_FULL_QA"] = "1"
+    if step.phase == LOOP:
+        env["SEQUANT_LAST_VERDICT"] = state.review.verdict if state.review else ""
+        env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
+    return env

@@ -1,0 +1,127 @@
+"""Running aider, which edits files in answer to one message, runs no commands, and keeps no session."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+
+from sequantd.agents import aider_output as output
+from sequantd.agents.briefing import text_of
+from sequantd.agents.driver import Answer, Job, Observer
+from sequantd.agents.prose import read_report
+from sequantd.agents.starting import Starts
+from sequantd.errors import Refusal, StepError
+from sequantd.process.environment import Environment, start_command
+from sequantd.process.spawn import launched
+from sequantd.text import clip
+from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
+from sequantd.workflow.options import Options
+
+SIGN_IN = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
+LIST_CHARACTERS = 40_000
+# Left to itself it calls home, fetches any URL in the issue, commits, and leaves files in the worktree.
+CONTAINED = (
+    *("--yes-always", "--no-pretty", "--no-fancy-input", "--no-auto-commits", "--no-dirty-commits", "--no-auto-lint"),
+    *("--no-auto-test", "--no-check-update", "--no-analytics", "--no-show-release-notes", "--no-show-model-warnings"),
+    *("--no-detect-urls", "--disable-playwright", "--no-gitignore", "--no-suggest-shell-commands", "--map-tokens=0"),
+    *(f"--chat-history-file={os.devnull}", f"--input-history-file={os.devnull}"),
+)
+SWITCHES = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "PYTHONUNBUFFERED": "1",
+    "COLUMNS": "10000",  # or it would fold its errors
+    "BROWSER": "true",  # it says yes to opening any address in an error
+    "GIT_CONFIG_PARAMETERS": "'user.name=aider' 'user.email=aider'",  # or it may write some into the user's config
+}
+
+
+class AiderDriver:
+    has_sessions = False
+
+    def __init__(self, environ: Mapping[str, str], state: Path) -> None:
+        self._env, self._state = select(environ, EVERY_CHILD, SIGN_IN), state
+        self._starts = Starts("aider", "Install it with `pipx install aider-chat`, or set run.aider.command.")
+
+    async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
+        assert options.aider
+        env = {**self._env, **env}
+        await self._starts.require(Environment({}, options.wrapper).wrap([options.aider.command]), checkout, env)
+        configured = any(Path(place, ".aider.conf.yml").exists() for place in (checkout, env.get("HOME", "/")))
+        can_choose = configured or any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
+        if not (can_choose or all(setup.model for setup in options.catalogue)):
+            raise Refusal("aider has no model, and no API key to choose one by", "Set run.aider.model.")
+
+    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+        raise Refusal("aider has no session to open", "Take it without --agent.")
+
+    async def run(self, job: Job, observer: Observer) -> Answer:
+        with tempfile.TemporaryDirectory(dir=self._state, prefix="aider-") as directory:
+            scratch, lines = Path(directory), deque[str](maxlen=50)
+            listener = output.Listener(job, observer, scratch / "usage")
+            try:
+                code = await self._converse(job, scratch, listener, lines)
+            finally:
+                listener.count()
+            if code or not listener.usage:
+                raise output.crash(code, lines)
+            replies = output.replies(scratch / "replies")
+        if listener.unapplied:
+            message = "aider gave up before it had applied the model's edits."
+            raise StepError("unknown", message, "Try another run.aider.editFormat or model", "\n".join(lines))
+        text = "\n\n".join(replies if job.phase.writes else replies[-1:])
+        return Answer(read_report(job.phase.report, output.without_edits(text), is_all_it_can=True), text)
+
+    async def _converse(self, job: Job, scratch: Path, listener: output.Listener, lines: deque[str]) -> int:
+        own_keys = {name: self._env[name] for name in self._env if name in AGENT_ACCOUNT or name.endswith("_API_KEY")}
+        start, pinned = start_command(job.wrapper, own_keys)
+        listener.observer.alive()
+        process = await trio.lowlevel.open_process(
+            launched(["/bin/sh", "-c", start, "sh", *_command(job, scratch)]),
+            cwd=job.worktree,
+            env={**self._env, **job.env, **SWITCHES, **pinned},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert process.stdout
+        try:
+            rest = b""
+            async for chunk in process.stdout:
+                listener.observer.alive()
+                *whole, rest = (rest + chunk).split(b"\n")
+                for line in whole:
+                    lines.append(line.decode(errors="replace").rstrip())
+                    listener.hear(lines[-1])
+            return await process.wait()
+        finally:
+            process.terminate()
+            with trio.CancelScope(shield=True):
+                await process.wait()
+                await process.stdout.aclose()
+
+
+def _command(job: Job, scratch: Path) -> list[str]:
+    assert job.aider
+    kind = re.sub("Report$", "", job.phase.report.__name__).lower()
+    message = "\n\n".join([text_of("text/preface"), job.prompt, text_of(f"text/{kind}")])
+    (scratch / "message").write_text(message, errors="replace")
+    # In the message, aider would take each of these names for a file to be sent whole.
+    (scratch / "FILES").write_text(clip("\n".join(job.files), LIST_CHARACTERS), errors="replace")
+    choices = {
+        "--model": job.model,
+        "--reasoning-effort": job.effort,
+        "--edit-format": job.aider.edit_format if job.phase.writes else None,
+    }
+    return [
+        *(job.aider.command, *CONTAINED),
+        *(f"{flag}={value}" for flag, value in choices.items() if value),
+        *job.aider.extra_args,
+        *(() if job.phase.writes else ("--edit-format=ask", "--dry-run")),
+        *(f"--read={scratch}/FILES", f"--message-file={scratch}/message"),
+        *(f"--llm-history-file={scratch}/replies", f"--analytics-log={scratch}/usage"),  # a local file, and no more
+    ]

@@ -1,0 +1,48 @@
+"""Settling what a run will work with, and refusing one that could not work, before any worktree or token."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sequantd.actors.context import Services
+from sequantd.errors import Refusal
+from sequantd.server.projects import Project
+from sequantd.settings.catalogue import catalogue, left_out, planned
+from sequantd.settings.kits import Kit
+from sequantd.settings.layers import cautions, resolve
+from sequantd.settings.mcp import mcp_servers
+from sequantd.workflow.options import CLAUDE, Flags, Options
+
+
+@dataclass(frozen=True)
+class Settled:
+    options: Options
+    kit: Kit
+    notes: list[str]  # what the user should know
+
+
+def without_agent(services: Services, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
+    options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
+    env = services.environments.read(ref, settings, options)
+    if any(services.log.secrets.mask(command) != command for command in options.commands):
+        raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
+    return Settled(options, Kit(env), services.environments.cautions(settings))
+
+
+async def preflight(
+    services: Services, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
+) -> Settled:
+    bare = without_agent(services, ref, project, flags, has_forge=has_forge)
+    root, settings, environments = project.checkout.root, project.layers.settings.run, services.environments
+    options, prompts = catalogue(bare.options, project.layers, flags, root)
+    options = planned(options, flags.phases, labels)
+    notes = cautions(project.layers, flags, options, root) + bare.notes + left_out(options, labels)
+
+    servers = {}
+    if options.agent == CLAUDE and (settings.mcp if flags.mcp is None else flags.mcp):
+        home = Path(environments.base.get("XDG_CONFIG_HOME") or Path(environments.base.get("HOME", "/"), ".config"))
+        servers = mcp_servers(root, home, settings.mcp_allowlist, notes)
+    ours = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
+    await services.drivers[options.agent].check(options, environments.expand(ref, options, bare.kit.env, ours), root)
+    return Settled(replace(options, mcp=tuple(servers)), replace(bare.kit, prompts=prompts, mcp=servers), notes)

@@ -1,0 +1,37 @@
+"""The MCP servers that an agent gets: those of the user's checkout, and of Claude Desktop only those named."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sequantd.errors import Refusal
+from sequantd.settings.files import parse
+from sequantd.variables import secrets_in
+
+DESKTOP_FILE = "Claude/claude_desktop_config.json"
+Servers = dict[str, dict[str, Any]]
+
+
+def mcp_servers(checkout: Path, config_home: Path, allowlist: tuple[str, ...], notes: list[str]) -> Servers:
+    desktop = _read(config_home / DESKTOP_FILE, notes) if allowlist else {}
+    notes += [f"run.mcpAllowlist names {name}, which Claude Desktop lacks" for name in allowlist if name not in desktop]
+    return {name: desktop[name] for name in allowlist if name in desktop} | _read(checkout / ".mcp.json", notes)
+
+
+def secrets_of(servers: Servers) -> Iterator[str]:
+    for server in servers.values():
+        for table in (table for table in (server.get("env"), server.get("headers")) if isinstance(table, dict)):
+            values = {name: str(value).removeprefix("Bearer ") for name, value in table.items()}
+            yield from (secret for _, secret in secrets_in(values, suspect=True) if "${" not in secret)
+
+
+def _read(path: Path, notes: list[str]) -> Servers:
+    try:
+        servers = parse(path).get("mcpServers", {}) if path.exists() else {}
+    except Refusal as refusal:
+        notes.append(f"{refusal.message}; its MCP servers are left out")
+        return {}
+    if isinstance(servers, dict) and all(isinstance(server, dict) for server in servers.values()):
+        return servers
+    notes.append(f"{path}: mcpServers is not an object of objects; its MCP servers are left out")
+    return {}

@@ -1,0 +1,102 @@
+"""What becomes of a finding: fixed by an agent, left for the reader, or put to a person."""
+
+import re
+from collections.abc import Iterable
+
+from markdown_it.tree import SyntaxTreeNode
+from msgspec.structs import replace
+
+from sequantd.workflow.criteria import MARKDOWN, plain_spaces
+from sequantd.workflow.reports import Finding
+
+NON_GOALS = re.compile(r"[\W\d_]*(non[\s-]?goals?|out[\s-]+of[\s-]+scope|not in scope)", re.I)
+LABEL = re.compile(r"\W*(\*\*|__).*\1:?|.{0,40}:")
+STOP_WORDS = frozenset(
+    [
+        "about",
+        "after",
+        "also",
+        "been",
+        "before",
+        "being",
+        "does",
+        "done",
+        "from",
+        "have",
+        "into",
+        "just",
+        "more",
+        "must",
+        "only",
+        "other",
+        "over",
+        "should",
+        "some",
+        "such",
+        "than",
+        "that",
+        "their",
+        "them",
+        "then",
+        "there",
+        "these",
+        "they",
+        "this",
+        "those",
+        "were",
+        "what",
+        "when",
+        "where",
+        "which",
+        "will",
+        "with",
+        "would",
+    ]
+)
+
+
+def parse_non_goals(body: str) -> tuple[str, ...]:
+    found: list[str] = []
+    level: int | None = None  # of the heading that they are under; 7 for a line that acts as one
+    for node in SyntaxTreeNode(MARKDOWN.parse(plain_spaces(body))).children:
+        texts = [each.content for each in node.walk() if each.type == "inline"]
+        last = texts[-1].splitlines()[-1] if texts and texts[-1] else ""
+        rank = int(node.tag[1]) if node.type == "heading" else 7 if LABEL.fullmatch(last) else None
+        if node.type.endswith("_list"):
+            found += [" ".join(text.split()) for text in texts] if level else []
+        elif rank and (level is None or rank <= level):
+            level = rank if NON_GOALS.match(last) else None
+    return tuple(found)
+
+
+def touches(text: str, non_goals: Iterable[str]) -> bool:
+    return any(len(_words(text) & _words(non_goal)) >= 2 for non_goal in non_goals)
+
+
+def scoped(findings: Iterable[Finding], non_goals: tuple[str, ...]) -> tuple[Finding, ...]:
+    """Where the reviewer has not said whether one concerns a non-goal, its words do."""
+    return tuple(
+        replace(each, non_goal=touches(each.description, non_goals)) if each.non_goal is None else each
+        for each in findings
+    )
+
+
+def to_fix(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(each for each in findings if each.recommended_action == "fix_now" and not each.non_goal)
+
+
+def to_ask(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(f.description for f in findings if f.recommended_action == "pause_for_human" and not f.non_goal)
+
+
+def acted_on(finding: Finding) -> bool:
+    return finding.recommended_action != "document" and not finding.non_goal
+
+
+def criterion_key(id: str) -> str:
+    """`AC-1`, `ac1` and `AC 1` are the same criterion."""
+    return re.sub(r"[\s_*:-]", "", id).upper()
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]{4,}", text.casefold())) - STOP_WORDS

@@ -1,0 +1,85 @@
+"""The ready gate: further passes of qa and loop, under a policy and a token budget, that end in a report."""
+
+from msgspec.structs import replace
+
+from sequantd.workflow import events as ev
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.findings import touches
+from sequantd.workflow.options import ReadyGate
+from sequantd.workflow.phases import LOOP, QA
+from sequantd.workflow.reports import Finding
+from sequantd.workflow.state import GateProgress, State
+
+ACCEPTED = {"ac": ("READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS"), "a-plus": ("READY_FOR_MERGE",)}
+REASONS: dict[str, ev.GateReason] = {
+    "no_changes": "NO_IMPLEMENTATION",
+    "max_iterations": "MAX_ITERATIONS",
+    "no_progress": "LOOP_NO_DIFF",
+    "question": "NEEDS_HUMAN",
+}
+
+
+def rules(state: State) -> ReadyGate:
+    assert state.run.options.ready_gate
+    return state.run.options.ready_gate
+
+
+def accepts(state: State, review: ev.QaVerdict) -> bool:
+    return review.verdict in ACCEPTED[rules(state).policy] if state.gate else review.verdict != "AC_NOT_MET"
+
+
+def polish(state: State, review: ev.QaVerdict) -> tuple[Finding, ...]:
+    """What loop is given beyond the findings."""
+    if not (state.gate and rules(state).policy == "a-plus"):
+        return ()
+    in_scope = (text for text in review.suggestions if not touches(text, state.run.issue.non_goals))
+    return tuple(Finding("repository_gap", text, "A suggestion of the review.", "fix_now") for text in in_scope)
+
+
+def out_of_tokens(state: State) -> Failure | None:
+    if not (state.gate and (budget := rules(state).budget)):
+        return None
+    used = state.gate.tokens - state.gate.uncounted_tokens
+    message = f"The ready gate has used {used} tokens, and its budget is {budget}."
+    return Failure("budget", message, "Raise --budget") if used >= budget else None
+
+
+def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.GateClosed:
+    review = state.work.review
+    verdict, remaining = (review.verdict, review.findings + polish(state, review)) if review else (None, ())
+    passed: ev.GateReason = "READY_FOR_MERGE" if verdict == "READY_FOR_MERGE" else "AC_MET"
+    reason = _reason(state, gate, failure) if failure else passed
+    return ev.GateClosed(
+        failure is None, reason, rules(state).policy, gate.passes, gate.tokens, verdict, gate.fixed, remaining
+    )
+
+
+def _reason(state: State, gate: GateProgress, failure: Failure) -> ev.GateReason:
+    if gate.uncommitted_only:
+        return "UNCOMMITTED_ONLY"
+    if failure == out_of_tokens(state):
+        return "TOKEN_BUDGET"
+    if failure.category in REASONS:
+        return REASONS[failure.category]
+    cut_short = state.run.attempt and state.run.attempt.phase
+    return "NO_VERDICT" if cut_short == QA else "LOOP_FAILED" if cut_short == LOOP else "STOPPED"
+
+
+def progress_after(gate: GateProgress, event: ev.Event) -> GateProgress:
+    """The part of the fold that follows an open gate."""
+    if isinstance(event, ev.PhaseEnded) and event.usage:
+        gate = replace(gate, tokens=gate.tokens + event.usage.input_tokens + event.usage.output_tokens)
+    match event:
+        case ev.PhaseStarted():
+            return replace(gate, given=tuple(dict.fromkeys((*gate.given, *event.findings))), report=None)
+        case ev.QaVerdict():
+            still = {finding.description for finding in event.findings} | set(event.suggestions)
+            fixed = (finding for finding in (*gate.fixed, *gate.given) if finding.description not in still)
+            return replace(gate, passes=gate.passes + 1, given=(), fixed=tuple(dict.fromkeys(fixed)))
+        case ev.ChecksCompleted(on_base=False) if not all(result.passed for result in event.results):
+            return replace(gate, report=None)
+        case ev.IssueReleased():
+            return replace(gate, report=None, uncommitted_only=False)
+        case ev.GateClosed():
+            return replace(gate, report=event)
+    return gate
