@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
-test: lint $(if $(shell command -v npm),.venv/npm/.filled)
+test: lint $(if $(shell command -v npm),.venv/npm/.filled) .venv/aider/.tried
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -41,4 +41,11 @@ docs: .venv/.dev
 	rm -rf $(@D) && mkdir -p $(@D) && cp -r $(<D) $(@D)/monorepo
 	npm install --silent --prefix $(@D) pnpm@10
 	cd $(@D)/monorepo && ../node_modules/.bin/pnpm install --silent --ignore-scripts --store-dir ../store
+	touch $@
+
+# aider, in an environment of its own. It needs Python 3.10 to 3.12, and without one its tests skip.
+AIDER_PYTHON := $(firstword $(shell for v in 3.12 3.11 3.10; do command -v python$$v; done))
+.venv/aider/.tried:
+	mkdir -p $(@D)
+	$(if $(AIDER_PYTHON),$(AIDER_PYTHON) -m venv $(@D) && $(@D)/bin/pip install -q aider-chat==0.86.2)
 	touch $@

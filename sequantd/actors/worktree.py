@@ -25,7 +25,10 @@ async def prepare(ctx: Context) -> None:
     await ctx.append(ev.WorktreeRequested(str(ctx.worktree), new))
     found = await ctx.branch.prepare()
     needs_setup = found.created or await _dependencies_changed(ctx, found.tip)
-    await ctx.append(ev.WorktreeReady(str(ctx.worktree), found.base_branch, found.tip, needs_setup, found.shared))
+    recorded = await ctx.tracker.mutations(ctx.state.run.target) if found.published else ()
+    await ctx.append(
+        ev.WorktreeReady(str(ctx.worktree), found.base_branch, found.tip, needs_setup, found.shared, recorded)
+    )
 
 
 async def recover(ctx: Context) -> None:

@@ -44,7 +44,7 @@ def read_report(kind: type[Report], text: str, *, is_all_it_can: bool) -> Report
 
 
 def _review(text: str) -> QaReport | None:
-    plain = re.sub(rf"`({VERDICTS})`", r"\1", text, flags=re.I)
+    plain = re.sub(rf"`({VERDICTS})`|^ {{0,3}}>.*", r"\1", text, flags=re.I | re.M)  # a quotation is not its own word
     if not (said := VERDICT.findall(COMMENT.sub("", markers.outside_spans(plain)))):
         return None
     criteria = tuple(filter(None, (_assessment(*row) for row in ROW.findall(markers.outside_code(text)))))

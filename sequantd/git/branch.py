@@ -29,6 +29,7 @@ class Prepared:
     tip: Tip
     created: bool
     shared: bool
+    published: bool = False  # the work is built on a branch that the remote has, and so may have a pull request
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Branch:
         if created or not self._work.writing:
             await submodules.bring_in_step(self.files.git, self.files.path)
         self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy + self._hooks))
-        return Prepared(base_branch, await self.tip(head, fork), created, shared)
+        return Prepared(base_branch, await self.tip(head, fork), created, shared, start == published)
 
     async def stage(self) -> str:
         """Stage what a writing phase changed, and return the tree."""

@@ -157,9 +157,8 @@ class Admission:
         key = (target.checkout, options.base or work.base_branch, options.pr)
         if key not in batch.bases:
             batch.bases[key] = await checked_base(project.checkout, target, replace(options, base=key[1]))
-        recorded = await self._tracker(repo).mutations(target) if repo and options.pr else ()
         options = replace(options, base=batch.bases[key])
-        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted, mutations=recorded)
+        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted)
 
     def _placed(self, batch: Batch, ref: str, project: Project, target: Target, issue: Issue) -> Target:
         branch = _branch(project, ref, replace(issue, title=self._log.secrets.mask(issue.title, ref)))

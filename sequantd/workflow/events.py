@@ -60,7 +60,6 @@ class RunEnqueued(Event):
     start: str | None = None  # a step of `retry --from`, or `fresh`, or `gate`
     env_changed: bool = False  # since the run before
     posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
-    mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
 
 
 class WorkImported(Event):
@@ -165,6 +164,7 @@ class WorktreeReady(Event):
     tip: Tip
     needs_setup: bool
     shared: bool
+    mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
 
 
 class WorktreeRecovered(Event):

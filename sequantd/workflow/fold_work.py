@@ -72,6 +72,7 @@ def _after_worktree(work: Work, event: ev.Event) -> Work:
                 set_up=work.set_up and not event.needs_setup,
                 shared=event.shared,
                 starts_over=False,
+                mutations=(*work.mutations, *(each for each in event.mutations if each not in work.mutations)),
             )
         case ev.WorktreeRequested(new=True) | ev.WorktreeRecovered(needs_setup=True) | ev.DependenciesDropped():
             return replace(work, set_up=False)

@@ -34,8 +34,7 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
 def _with_what_was_found(work: Work, event: ev.RunEnqueued) -> Work:
     if event.posted and work.spec is None:
         work = replace(work, spec=event.posted, spec_was_posted=True)
-    new = (mutation for mutation in event.mutations if mutation not in work.mutations)
-    return replace(work, mutations=(*work.mutations, *new), imported=False)
+    return replace(work, imported=False)
 
 
 def released(state: State, event: ev.IssueReleased) -> State:

@@ -36,10 +36,6 @@ def adopt(project, fixture, **more):
     project.git("pull", "-q")
 
 
-def phases(machine, issue=1):
-    return [event["data"]["phase"] for event in machine.events(issue, "--type", "phase_started")]
-
-
 def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
     project, npm = machine.project, lend_pnpm(machine.root)
     adopt(project, FIXTURES / "monorepo", **{"pnpm-lock.yaml": (npm / "monorepo/pnpm-lock.yaml").read_text()})
@@ -76,7 +72,7 @@ def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
         machine.ctl("retry", 1, "--wait", env=machine.env | {"SSH_AUTH_SOCK": str(agent)})
 
     branch = "feat/1-add-a-feature"
-    assert (machine.status()["status"], phases(machine)) == ("ready_for_merge", ["spec", "exec", "loop", "loop", "qa"])
+    assert (machine.status()["status"], machine.phases()) == ("ready_for_merge", ["spec", "exec", "loop", "loop", "qa"])
     prompts = {request.iteration: request.prompt for request in machine.requests("loop")}
     assert f"{core}:1:debugger;" in prompts[2]
     assert "[type-empty]" in prompts[3]
@@ -167,5 +163,5 @@ def test_a_project_of_which_the_user_has_only_a_fork(machine):
     assert project.git("log", "--format=%s", branch, cwd=fork).splitlines() == ["Add it", "Newer", "Start"]
     assert "Signed-off-by: Test <test@example.invalid>" in project.git("log", "-1", branch, cwd=fork)
     assert (project.tip(branch), github.comments) == (None, [])
-    assert phases(machine) == ["spec", "exec", "qa"]
+    assert machine.phases() == ["spec", "exec", "qa"]
     assert project.fingerprint() == before

@@ -109,7 +109,7 @@ async def test_a_run_keeps_the_values_that_it_opened_with(world):
     world.boot()
     await world.finish()
     await world.enqueue(force=True)
-    world.places.environment(ref(1)).unlink()
+    world.places.kit(ref(1)).unlink()
 
     assert (await world.finish()).error.category == "environment"
     assert (await world.retry()).status == "ready_for_merge"

@@ -3,6 +3,7 @@
 import pytest
 
 from sequantd.workflow import events as ev
+from sequantd.workflow.reports import ChangeReport
 from tests.support.github import Fault
 from tests.support.repos import executable
 from tests.support.world import BRANCH, PASS, first, ref, writes
@@ -64,12 +65,12 @@ async def test_no_pr_pushes_nothing_until_a_retry_asks_for_one(world):
 
 
 async def test_a_conflict_is_aborted_cleanly_and_a_merge_by_hand_survives(world):
-    world.agent.does(exec=writes({"app.txt": "ours\n"}))
+    world.agent.does(exec=writes({"app.txt": "ours\n"}), merger=ChangeReport("Only you can choose."))
     during_the_first_review(world, lambda: world.project.push({"app.txt": "theirs\n"}))
     view = await world.run()
 
     assert (view.status, view.error.category, world.github.pulls) == ("blocked", "conflict", [])
-    assert "app.txt" in view.error.message
+    assert "in app.txt. The merge was aborted. merger has had its turn. Only you can choose." in view.error.message
     assert world.project.git("status", "--porcelain", "--branch", cwd=world.worktree) == f"## {BRANCH}"
     assert (world.worktree / "app.txt").read_text() == "ours\n"
 

@@ -62,7 +62,7 @@ def check(sim):
         if number not in sim.agent.working and not view.unknown_cost_attempts and view.status != "in_progress":
             assert view.cost_usd == sim.agent.billed[number]
         assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
-        if view.status == "ready_for_merge":
+        if view.status in ("ready_for_merge", "waiting_for_human_merge"):
             assert number not in sim.shell.ports.values(), "a service outlived its slot"
             published = sim.repo.tip(view.branch)
             assert published in sim.shell.green

@@ -23,11 +23,13 @@ from sequantd.settings.layers import Layers
 from sequantd.workflow import events as ev
 from sequantd.workflow.issue import Repo
 from sequantd.workflow.names import issue_number
-from sequantd.workflow.reports import ChangeReport, SpecReport
+from sequantd.workflow.phases import named
+from sequantd.workflow.reports import ChangeReport, InspectionReport, SpecReport
 from sequantd.workflow.results import CommandResult, Rejection, Tip, Usage, Window
 from tests.support.world import FAIL, PASS, ref
 
 REPO = Repo("github.com", "acme", "widgets")
+ON_BASE = (ev.ChecksStarted, ev.TestsTrialStarted, ev.ServiceReady)
 REPLY_COST = 0.25
 
 
@@ -76,7 +78,10 @@ class Branch:
         return self.repo.worktrees[self.number]
 
     def position(self):
-        return Tip(self.worktree.head, self.worktree.base, len(self.repo.commits[self.worktree.head]))
+        files = len(self.repo.commits[self.worktree.head])
+        return Tip(
+            self.worktree.head, self.worktree.base, files, tests=int(self.number in self.sim.tested), sources=files
+        )
 
     @asynccontextmanager
     async def effect(self, intent, *, network=False):
@@ -160,10 +165,17 @@ class Branch:
     async def diff(self, base, head):
         return ""
 
-    async def changed_paths(self, old, new):
+    async def changed_paths(self, old, new, **more):
         return []
 
-    names = changed_paths
+    names = tests = changed_paths
+    left_out = frozenset()
+
+    async def head(self):
+        return self.worktree.head
+
+    async def uncommitted(self):
+        return self.worktree.dirty
 
     async def nothing(self, *args, **more):
         pass
@@ -175,7 +187,7 @@ class Branch:
         return self.number in self.repo.worktrees
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    open = close = accept = unmerged = nothing
+    open = close = accept = unmerged = take_from = nothing
     remove_locks = settled = require_no_operation = nothing_now
 
 
@@ -212,7 +224,7 @@ class Shell:
             return CommandResult(command, 0, 2)
         self.require_service(env.variables)
         intent = ev.SetupStarted if command == "install" else ev.ChecksStarted
-        await self.sim.begin(number, (ev.ChecksStarted, ev.ServiceReady) if cwd == Path("base") else intent, seconds=20)
+        await self.sim.begin(number, ON_BASE if cwd == Path("base") else intent, seconds=20)
         on_branch = command == "test" and cwd != Path("base")
         red = on_branch and len(self.sim.repo.files(number)) <= self.sim.red_passes.get(number, 0)
         if on_branch and not red:
@@ -292,6 +304,8 @@ class Agent:
         observer.progress("working")
 
     def report(self, number, phase):
+        if named(phase).report is InspectionReport:
+            return InspectionReport("Seen.")
         if phase != "qa":
             return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
         if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):

@@ -80,6 +80,7 @@ class Sim:
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
         self.forge = Forge(self.repo, "http://127.0.0.1")
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
+        self.tested = set()  # the issues whose changes have tests
         self.faults, self.slept = {}, timedelta()
         self.points, self.dies_at = [], lambda name: False
         self.intents, self.acknowledged, self.in_hand = {}, set(), set()

@@ -16,6 +16,8 @@ from tests.support.github import Fault
 
 ISSUES = range(1, 51)
 FAULTS = 100
+EVERYTHING = {"ready_gate": True, "testgen": True, "phases": ("spec", "security-review", "exec", "verify", "qa")}
+DONE = ("ready_for_merge", "waiting_for_human_merge")
 SERVICE = ServiceSettings("up", "ready", "down")
 
 
@@ -28,7 +30,7 @@ async def mishap(sim):
     random = sim.random
     known = [view.issue for view in sim.log.views()] or [1]
     busy = sorted(sim.agent.working) or known
-    match random.randrange(25):
+    match random.randrange(26):
         case 0 | 1:
             sim.kill()
         case 2 | 3 | 4:
@@ -78,6 +80,8 @@ async def mishap(sim):
             sim.shell.broken.add(random.choice(busy))
         case 24:
             await approve(sim)
+        case 25:
+            await sim.ask(p.ReadyRequest, issue=str(random.choice(known)))
 
 
 async def give_back(sim):
@@ -96,13 +100,14 @@ async def chaos(sim):
     sim.red_passes = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
     sim.failing_passes = {number: random.choice([0, 0, 0, 1, 3]) for number in ISSUES}
     sim.hook_refuses = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
+    sim.tested = set(random.sample(ISSUES, 15))
     sim.run_settings |= {"slots": random.choice([None, 2]), "services": random.choice([(), SERVICE, SERVICE])}
     batches = [ISSUES[start : start + 10] for start in range(0, 50, 10)]
 
     for step in range(FAULTS):
         if step % 20 == 0:
             waits, gates = {"auto_wait": random.choice([0, 30])}, {"approve": ("plan", "publish")}
-            flags = random.choice([{}, {}, waits, gates, {"max_cost": 2}, {"retry": False}])
+            flags = random.choice([{}, {}, waits, gates, {"max_cost": 2}, {"retry": False}, EVERYTHING, EVERYTHING])
             await sim.enqueue(*batches[step // 20], **flags)
         await sim.advance(random.randint(1, 1000 // sim.settings.concurrency))
         if step % 25 == 24:
@@ -120,13 +125,13 @@ async def chaos(sim):
     invariants.check(sim)
 
     # Whatever stopped on the way, nothing about it is beyond a retry.
-    if stopped := [number for number, status in sim.statuses().items() if status != "ready_for_merge"]:
+    if stopped := [number for number, status in sim.statuses().items() if status not in DONE]:
         await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_cost=1000, max_iterations=9, approve=()))
     if missing := set(ISSUES) - set(sim.statuses()):
         await sim.enqueue(*sorted(missing), max_iterations=9)
     await sim.settle(within=200 * HOUR)
     assert len(sim.statuses()) == len(ISSUES)
-    left = {view.issue: view.error for view in sim.log.views() if view.status != "ready_for_merge"}
+    left = {view.issue: view.error for view in sim.log.views() if view.status not in DONE}
     assert not left, left
     invariants.check(sim)
     invariants.check_rebuild(sim)

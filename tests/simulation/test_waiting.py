@@ -400,11 +400,11 @@ async def test_on_a_full_disk_nothing_is_acknowledged_or_begun_and_no_answer_is_
 
 
 @story
-async def test_a_session_is_not_resumed_by_another_driver(sim):
+async def test_a_session_is_not_resumed_by_a_driver_that_has_none(sim):
     await sim.enqueue(1)
     await sim.advance(60)
     await sim.stop()
-    sim.agent.name = "another"
+    sim.agent.has_sessions = False
     await sim.settle()
     assert [job.resume for job in sim.agent.jobs[:2]] == [False, False]
 

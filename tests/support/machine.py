@@ -19,6 +19,10 @@ def verdict(name="READY_FOR_MERGE", status="met", **more):
     return report(verdict=name, summary="Reviewed.", criteria=criteria, **more)
 
 
+def finding(description, action="fix_now", category="test_gap", **more):
+    return {"category": category, "description": description, "evidence": "seen", "recommended_action": action} | more
+
+
 def change(path="feature.txt", text="new\n", subject="Add the feature"):
     return [write(path, text), report(summary="Changed it.", commit_subject=subject)]
 
@@ -47,6 +51,7 @@ class Scenes(dict):
 
     def __init__(self):
         super().__init__(spec=[report(plan="The plan.")], exec=change(), qa=[verdict()])
+        self |= {name: [report(summary=f"{name} saw nothing.")] for name in ("security-review", "test", "verify")}
 
     def __call__(self, request):
         keys = [(request.issue, request.phase, request.iteration), (request.issue, request.phase), request.phase]
@@ -107,6 +112,12 @@ class Machine:
             connection.shutdown(socket.SHUT_WR)
             with connection.makefile("rb") as lines:
                 return [json.loads(line) for line in lines]
+
+    def phases(self, issue=1):
+        return [event["data"]["phase"] for event in self.events(issue, "--type", "phase_started")]
+
+    def prompt(self, phase, iteration=None):
+        return [each for each in self.requests(phase) if iteration in (None, each.iteration)][-1].prompt
 
     def requests(self, phase):
         return [request for request in self.model.requests if request.phase == phase]

@@ -1,5 +1,6 @@
 """Programs that some tests need. Without one its test skips, except in CI."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from tests.support.repos import executable
 
 NPM = Path(__file__).parents[2] / ".venv/npm"
+AIDER = NPM.parent / "aider/bin/aider"
+AIDER_MODELS = ("anthropic/claude-sonnet-4-5", "anthropic/claude-haiku-4-5")
 
 
 def require(present, reason):
@@ -40,3 +43,14 @@ def lend_postgres(root):
         rights = "--reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_override --ambient-caps=+dac_override"
         executable(root / "bin" / name, f'exec setpriv {rights} {programs / name} "$@"')
     return programs
+
+
+def lend_aider(root):
+    """Returns the settings with which it asks nobody but the scripted model."""
+    require(AIDER.exists(), "aider is not installed: `make test` does that, if there is a Python 3.10 to 3.12")
+    (root / "bin/aider").symlink_to(AIDER)
+    known = {"litellm_provider": "anthropic", "mode": "chat", "max_input_tokens": 200_000, "max_tokens": 8000}
+    prices = {"input_cost_per_token": 3e-6, "output_cost_per_token": 15e-6}
+    (root / "models.json").write_text(json.dumps(dict.fromkeys(AIDER_MODELS, known | prices)))
+    arguments = [f"--model-metadata-file={root / 'models.json'}", f"--weak-model={AIDER_MODELS[0]}"]
+    return {"model": AIDER_MODELS[0], "editFormat": "diff", "extraArgs": arguments}

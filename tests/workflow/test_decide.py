@@ -12,19 +12,25 @@ from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.conclusions import conclude
 from sequantd.workflow.decide import next_step
+from sequantd.workflow.findings import to_fix
+from sequantd.workflow.options import ReadyGate
 from sequantd.workflow.phases import named
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport, Verdict
-from sequantd.workflow.results import CommandResult, Tip
+from sequantd.workflow.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
+from sequantd.workflow.results import CommandResult, Tip, Usage
 from tests.support.stories import after, enqueued
 
+FULL = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")
 OPTIONS = st.fixed_dictionaries(
     {
-        "phases": st.sampled_from([("spec", "exec", "qa")] * 3 + [("exec", "qa"), ("exec",), ("spec",)]),
+        "phases": st.sampled_from(
+            [("spec", "exec", "qa")] * 3 + [("exec", "qa"), ("exec",), ("spec",), ("qa",), FULL, FULL, FULL[:3]]
+        ),
+        "ready_gate": st.sampled_from([None, None, ReadyGate("ac"), ReadyGate("a-plus", 500)]),
         "quality_loop": st.booleans(),
         "max_iterations": st.integers(1, 4),
         "checks": st.sampled_from([(), ("test",), ("lint", "test")]),
         "pr": st.booleans(),
-        "given": st.just(True),
+        "given": st.booleans(),
         "comments": st.booleans(),
     }
 )
@@ -55,13 +61,19 @@ class Outside:
             case steps.RunPhase():
                 return self.phase(state, step)
             case steps.Commit():
-                return [ev.ChangesCommitted(Tip(next(self.names), tip.base, 1))]
+                return [ev.ChangesCommitted(Tip(next(self.names), tip.base, 2, tests=self.sometimes(), sources=1))]
             case steps.RunChecks() | steps.CheckBase():
                 on_base = isinstance(step, steps.CheckBase)
                 commit = tip.base if on_base else tip.head
                 results = tuple(CommandResult(c, int(self.sometimes()), 0) for c in state.run.options.checks)
                 (self.green.add if all(result.passed for result in results) else self.green.discard)(commit)
                 return [ev.ChecksCompleted(commit, on_base, results)]
+            case steps.TryTests():
+                return [ev.TestsTried(tip.head, ("tests/a",), (CommandResult("test", int(self.sometimes()), 0),))]
+            case steps.OpenGate():
+                return [ev.GateOpened()]
+            case steps.UpdateBranch() if self.sometimes() and not state.run.merger_used:
+                return [ev.ConflictFound(tip, next(self.names), ("a",))]
             case steps.UpdateBranch() if self.sometimes():
                 new, foreign = Tip(next(self.names), next(self.names), 1), self.sometimes()
                 if tip.head in self.approved and not foreign:
@@ -86,15 +98,19 @@ class Outside:
         )
         if self.sometimes():
             return [started, ev.RunInterrupted("crash"), ev.RunResumed()]
-        report = SpecReport("Plan.") if step.phase == "spec" else ChangeReport("Done.")
+        report = (
+            SpecReport("Plan.", phases=("test",) * self.sometimes()) if step.phase == "spec" else ChangeReport("Done.")
+        )
+        found = (Finding("risk_gap", "Unsafe", "", "fix_now"),) if self.sometimes() else ()
+        if named(step.phase).report is InspectionReport:
+            report = InspectionReport("Seen.", found)
         if step.phase == "qa":
             criteria = tuple(Assessment(c.id, "not_met" if self.sometimes() else "met") for c in state.criteria)
-            found = (Finding("risk_gap", "Unsafe", "", "fix_now"),) if self.sometimes() else ()
             report = QaReport(self.random.choice(get_args(Verdict)), "Seen.", criteria, found)
             good = report.verdict.startswith(("READY", "AC_MET")) and all(a.status == "met" for a in criteria)
             (self.approved.add if good and not found else self.approved.discard)(state.work.tip.head)
         self.completed.append((state.run.number, step.phase, step.iteration))
-        end = ev.PhaseEnded(step.phase, step.iteration, step.attempt, 1, None)
+        end = ev.PhaseEnded(step.phase, step.iteration, step.attempt, 1, Usage(input_tokens=200))
         return [started, *conclude(state, end, report, "", changed=self.random.random() > 0.05)]
 
 
@@ -108,7 +124,7 @@ def play(state, outside):
     raise AssertionError("the run does not end")
 
 
-@settings(max_examples=400)
+@settings(max_examples=800)
 @given(st.lists(st.tuples(st.sampled_from(["enqueue", "retry"]), OPTIONS), min_size=1, max_size=3), st.integers())
 def test_every_run_ends_within_its_bounds_and_ready_is_earned(runs, seed):
     state, outside = None, Outside(random.Random(seed))
@@ -118,9 +134,12 @@ def test_every_run_ends_within_its_bounds_and_ready_is_earned(runs, seed):
         head, mine = state.work.tip.head, [key for key in outside.completed if key[0] == state.run.number]
 
         assert len(mine) == len(set(mine))
-        assert all(iteration <= options["max_iterations"] for _, _, iteration in mine)
-        assert options["quality_loop"] or "loop" not in [phase for _, phase, _ in mine]
-        if state.status == "ready_for_merge":
+        most = options["max_iterations"] * (2 if options["ready_gate"] else 1) + state.run.merger_used
+        assert all(iteration <= most for _, _, iteration in mine)
+        assert options["quality_loop"] or options["ready_gate"] or "loop" not in [phase for _, phase, _ in mine]
+        assert not (options["ready_gate"] and state.status == "ready_for_merge")
+        if state.status in ("ready_for_merge", "waiting_for_human_merge"):
+            assert {each.phase for each in state.inspections if not to_fix(each.findings)} >= set(state.run.judges)
             assert head in outside.approved
             assert head in outside.green or not options["checks"]
             assert outside.described == head or not options["pr"]
@@ -138,4 +157,4 @@ def test_a_result_that_arrives_after_a_cancel_is_kept_for_the_retry():
     assert next_step(state) == steps.Finish("cancelled")
 
     state = after(ev.RunCompleted(0, False, "cancelled"), enqueued("retry", comments=False), ready, state=state)
-    assert next_step(state) == steps.RunPhase("exec", 1)
+    assert next_step(after(next_step(state).event, state=state)) == steps.RunPhase("exec", 1)

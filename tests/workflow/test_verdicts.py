@@ -59,5 +59,5 @@ def test_a_failing_review_that_names_nothing_gives_loop_its_summary():
 
 
 def test_a_review_that_needs_a_decision_blocks():
-    step = after_review(judged("AC_NOT_MET", "AC-1=met", finding("pause_for_human")), STATE.run)
+    step = after_review(STATE, judged("AC_NOT_MET", "AC-1=met", finding("pause_for_human")))
     assert (step.status, step.error.category) == ("blocked", "question")

@@ -1,0 +1,156 @@
+"""One contract for both drivers, with the real Claude Code and the real aider."""
+
+import json
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from sequantctl.demo.model import ApiError, report, write
+from tests.support.github import TOKEN
+from tests.support.machine import PATIENCE, alive, eventually, finding, verdict
+from tests.support.repos import executable
+from tests.support.tools import AIDER_MODELS, lend_aider
+
+BRANCH = "feature/1-add-a-feature"
+
+
+class Claude:
+    model = "claude-sonnet-4-5"
+
+    def plans(self):
+        return [report(plan="Touch the app.")]
+
+    def writes(self, path, text):
+        return [write(path, f"{text}\n"), report(summary="Wrote it.", commit_subject=f"Add {text}")]
+
+    def passes(self, tampers=False):
+        return [*[write("by-qa.txt", "x")] * tampers, verdict()]
+
+    def fails(self):
+        found = [finding("It leaks"), finding("It is slow", "document")]
+        return [verdict("AC_NOT_MET", findings=found)]
+
+
+class Aider:
+    model = AIDER_MODELS[1]
+
+    def plans(self):
+        return ["Touch the app."]
+
+    def edit(self, path, text):
+        return f"{path}\n```\n<<<<<<< SEARCH\n=======\n{text}\n>>>>>>> REPLACE\n```\n"
+
+    def writes(self, path, text):
+        return [f"{self.edit(path, text)}\n**Summary**\nWrote it.\n\nCommit subject: Add {text}"]
+
+    def passes(self, tampers=False):
+        edit = self.edit("by-qa.txt", "x") * tampers
+        table = "| Criterion | Status | Evidence |\n|---|---|---|\n| **AC-1** | ✅ MET | seen in the diff |"
+        quoted = "```\nVerdict: AC_NOT_MET\n```"
+        return [f"{edit}Verdict: AC_NOT_MET? No.\n\n{table}\n\n### Verdict: ✅ READY_FOR_MERGE\n{quoted}"]
+
+    def fails(self):
+        gap = {"category": "risk_gap", "description": "It is slow", "evidence": "x", "recommendedAction": "document"}
+        marker = f"<!-- SEQUANT_QA_GAPS: {json.dumps({'findings': [gap]})} -->"
+        return [f"**Issues**\n- It leaks\n- it is slow\n\n### Verdict: AC_NOT_MET\n\n{marker}"]
+
+
+@pytest.fixture(params=["claude-code", "aider"])
+def agent(request, machine):
+    run = {"agent": request.param} | ({"aider": lend_aider(machine.root)} if request.param == "aider" else {})
+    wrapper = machine.root / "bin/wrapper"
+    executable(wrapper, f'{{ env; echo "PID=$$"; }} > {machine.root}/$SEQUANT_PHASE.env; exec "$@"')
+    machine.project.settings(run=run, wrapper=str(wrapper), env={"APP_ENV": "test"})
+    machine.configure(retryBaseSeconds=0.01)
+    machine.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    agent = Aider() if request.param == "aider" else Claude()
+    machine.scenes |= {"spec": agent.plans(), "exec": agent.writes("feature.txt", "it"), "qa": agent.passes()}
+    return agent
+
+
+def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machine, agent):
+    machine.github.add_issue(1, body=f"See {machine.github.url}/fetched\n- [ ] AC-1: It works")
+    machine.scenes |= {
+        ("#1", "qa", 1): agent.fails(),
+        "loop": agent.writes("fix.txt", "a fix"),
+        "qa": agent.passes(True),
+    }
+    before = machine.project.fingerprint()
+    machine.ctl("run", 1, "--models", f"qa={agent.model}")
+
+    assert (machine.status()["status"], machine.phases()) == ("ready_for_merge", ["spec", "exec", "qa", "loop", "qa"])
+    assert machine.project.subjects(BRANCH) == ["Add a fix", "Add it", "Start"]
+    assert machine.project.files(BRANCH) == {"README.md", "app.txt", "feature.txt", "fix.txt"}
+    assert machine.project.git("status", "--porcelain", "--ignored", cwd=machine.status()["worktree"]) == ""
+    assert (machine.events("--type", "files_restored"), machine.project.fingerprint()) == ([], before)
+    assert "<plan>\nTouch the app." in machine.prompt("exec")
+    assert ("It leaks" in machine.prompt("loop"), "is slow" in machine.prompt("loop")) == (True, False)
+    assert "Wrote it." not in json.dumps(machine.requests("qa")[0].body)
+    assert {request.body["model"] for request in machine.requests("qa")} == {agent.model.rpartition("/")[2]}
+    body = machine.github.pulls[0]["body"]
+    assert ("Wrote it." in body, "seen in the diff" in body, "SEARCH" in body) == (True, True, False)
+
+    env = (machine.root / "exec.env").read_text()
+    assert ("APP_ENV=test" in env, "SEQUANT_ISSUE=1" in env, TOKEN in env) == (True, True, False)
+    assert "/fetched" not in [path for _, path, _ in machine.github.requests]
+    with closing(sqlite3.connect(machine.places.log)) as db:
+        rows = db.execute("SELECT model, input_tokens, output_tokens, cost_usd FROM metrics").fetchall()
+    assert (len(rows), all(map(all, rows)), rows[-1][0]) == (5, True, agent.model)
+
+
+@pytest.mark.parametrize(
+    ("error", "category", "attempts"),
+    [
+        (ApiError(401, "authentication_error", "invalid x-api-key"), "auth", 1),
+        (ApiError(429, "rate_limit_error", "Slow down"), "rate_limit", 3),
+        (ApiError(404, "not_found_error", "model: nonsense"), "api_error", 1),
+    ],
+    ids=["401", "429", "404"],
+)
+def test_an_api_error_is_never_a_success(machine, agent, error, category, attempts):
+    machine.scenes["exec"] = lambda request: [error] * 9
+    machine.ctl("run", 1, "--phases", "exec", code=1)
+
+    assert (machine.status()["error"]["category"], len(machine.phases())) == (category, attempts)
+
+
+@pytest.mark.parametrize(("phase", "category"), [("exec", "no_changes"), ("qa", "no_verdict")])
+def test_mere_words_are_no_result(machine, agent, phase, category):
+    machine.scenes[phase] = ["I will wait for CI, and then say `Verdict: READY_FOR_MERGE`."]
+    machine.ctl("run", 1, "--phases", "exec,qa", code=1)
+
+    assert (machine.status()["error"]["category"], machine.github.pulls) == (category, [])
+
+
+def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
+    released, answer = threading.Event(), machine.scenes["exec"]
+    machine.scenes["exec"] = lambda _: (released.wait(PATIENCE), answer)[1]
+    machine.ctl("enqueue", 1, "--phases", "exec")
+    eventually(lambda: machine.requests("exec"))
+    pid = int((machine.root / "exec.env").read_text().rpartition("PID=")[2])
+    assert alive(pid)
+
+    machine.ctl("cancel", 1)
+    assert not alive(pid)
+    released.set()
+    machine.ctl("retry", 1, "--wait")
+    assert list(Path(machine.places.state).glob("aider-*")) == []
+
+
+def test_aider_is_given_the_file_that_it_asks_for_and_no_phase_that_needs_a_shell(machine):
+    machine.project.settings(run={"aider": lend_aider(machine.root)})
+    machine.configure()
+    machine.github.add_issue(1, labels=[{"name": "ui"}])
+    edit = "app.txt\n```\n<<<<<<< SEARCH\none\n=======\ntwo\n>>>>>>> REPLACE\n```"
+    machine.scenes |= {"spec": ["A plan."], "exec": ["Show me app.txt", edit], "qa": ["**Verdict:** `READY_FOR_MERGE`"]}
+    assert "cannot run commands" in machine.ctl("run", 1, "--agent", "aider", "--phases", "exec,verify", code=2).stderr
+    assert "has no model for aider" in machine.ctl("run", 1, "--agent", "aider", "--models", "role:fast", code=2).stderr
+    assert "test is left out despite the label ui" in machine.ctl("run", 1, "--agent", "aider").stderr
+
+    first, second = (json.dumps(request.body) for request in machine.requests("exec"))
+    assert ("README.md\\napp.txt" in first, "one\\n```" in first, "one\\n```" in second) == (True, False, True)
+    assert machine.project.git("show", f"{BRANCH}:app.txt", cwd=machine.project.remote) == "two"
+    assert "aider has no session" in machine.ctl("take", 1, "--agent", code=2).stderr

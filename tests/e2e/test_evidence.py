@@ -1,0 +1,113 @@
+"""The ready gate, the new tests on the old source, and mutations, by what reaches the model and GitHub."""
+
+import json
+import re
+
+import pytest
+
+from sequantctl.demo.model import bash, report, write
+from sequantd.workflow import markers
+from tests.support.machine import change, finding, verdict
+from tests.support.tools import lend
+
+TEST = (
+    "import unittest, calc\nclass T(unittest.TestCase):\n    def test_it(self): self.assertEqual(calc.double(3), 6)\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def configured(machine):
+    machine.configure()
+
+
+def test_the_gate_under_a_plus_has_the_suggestions_fixed_and_reports(machine):
+    machine.project.settings(ready={"policy": "a-plus"}, run={"qualityLoop": False})
+    good = verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Name it better"], findings=[finding("Slow", "document")])
+    seen = bash(f"echo ${{SEQUANT_FULL_QA-no}} >> {machine.root}/full")
+    machine.scenes |= {("#1", "qa", n): [seen, good] for n in (1, 2)} | {"loop": change("better.txt")}
+    machine.ctl("run", 1, "--ready-gate", "--models", "sonnet", "--efforts", "low", "--escalate-effort")
+
+    assert (machine.status()["status"], machine.phases()[2:]) == ("waiting_for_human_merge", ["qa", "qa", "loop", "qa"])
+    assert (machine.root / "full").read_text().split() == ["no", "1"]
+    assert len({request.session for request in machine.requests("qa")}) == 3
+    assert ("Name it better" in machine.prompt("loop"), "Slow" in machine.prompt("loop")) == (True, False)
+    efforts = {(each.phase, each.iteration): each.body["output_config"]["effort"] for each in machine.model.requests}
+    assert [efforts[key] for key in (("qa", 2), ("loop", 3), ("qa", 3))] == ["low", "medium", "medium"]
+    assert {"sonnet" in each.body["model"] for each in machine.model.requests} == {True}
+    comment = machine.github.bodies(1)[-1]
+    assert "Passed (`READY_FOR_MERGE`) under the policy `a-plus`" in comment
+    assert "after 2 passes and 5,500 tokens.\n\n**Fixed**\n\n- Name it better" in comment
+    assert "## Ready gate" in machine.github.pulls[0]["body"]
+
+
+def test_ready_blocks_without_a_pull_request_and_then_passes_with_one(machine):
+    machine.scenes["qa"] = [verdict("AC_NOT_MET", findings=[finding("It --> crashes, @all")])]
+    machine.ctl("run", 1, "--no-quality-loop", code=1)
+    result = json.loads(machine.ctl("ready", 1, "--budget", 1000, "--json", code=1).stdout)
+
+    keys = ("issue", "policy", "ready", "reason", "status", "iterations", "finalVerdict", "autoFixed", "tokensUsed")
+    assert [result[key] for key in keys] == [1, "ac", False, "TOKEN_BUDGET", "blocked", 1, "AC_NOT_MET", [], 1100]
+    (comment,) = (body for body in machine.github.bodies(1) if body.endswith("<!-- sequantd:gate -->"))
+    assert ([gap.description for gap in markers.gaps(comment)], "@all" in comment) == (["It --> crashes, @all"], False)
+    assert machine.github.pulls == []
+
+    machine.scenes["qa"] = [verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Polish"])]
+    assert "AC_MET under ac; 1 review" in machine.ctl("ready", 1).stdout
+    assert (len(machine.github.pulls), machine.phases()) == (1, ["spec", "exec", "qa", "qa", "qa"])
+    assert "left alone" in machine.ctl("enqueue", 1).stderr
+    machine.ctl("ready", 2, code=4)
+
+
+@pytest.fixture
+def calc(machine):
+    lend(machine.root, "python3")
+    machine.project.push(
+        {
+            "calc.py": "def double(n): return n + 2\n",
+            "tests/__init__.py": "",
+            "tests/test_old.py": TEST.replace("(3), 6", "(2), 4"),
+        }
+    )
+    machine.project.settings(checks=["python3 -B -m unittest"])
+
+
+def test_a_test_that_is_red_on_the_old_source_is_shown_with_its_output_and_mutations_are_classified(machine, calc):
+    marker = '<!-- SEQUANT_MUTATION: {{"ac":"{}","mutation":"{}","failedTest":"{} > it"}} -->'.format
+    branch = "feature/1-add-a-feature"
+    machine.project.push({"begun.txt": "x"}, branch=branch)
+    body = "\n".join([marker("AC-1", "Outdated", "gone.py"), marker("AC-3", "Removed the guard", "test_old.py")])
+    machine.github.add_pull(branch, base="main", body=body)
+    summary = f"Fixed.\n\n{marker('AC-2', 'Added one', 'test_calc.py')}\n\n```\n{marker('AC-4', 'Quoted', 'x')}\n```"
+    own = {"ac": "ac1", "mutation": "Tripled it", "failed_test": "tests/test_calc.py > test_it"}
+    machine.scenes["exec"] = [
+        bash("echo 'def double(n): return n * 2' > calc.py"),
+        write("tests/test_calc.py", TEST),
+        report(summary=summary, mutations=[own]),
+    ]
+    machine.ctl("run", 1)
+
+    body = machine.github.pulls[0]["body"].partition("sequantd:begin")[2]
+    assert "✅ `python3 -B -m unittest` failed (exit 1) there, and passes with the change" in body
+    assert ('File "./tests/test_calc.py"' in body, "AssertionError: 5 != 6" in body) == (True, True)
+    assert str(machine.root) not in body
+    assert "AssertionError: 5 != 6" in machine.prompt("qa")
+    assert sorted(re.search(r"<mutations>\n(.*)\n</mutations>", machine.prompt("qa"), re.S)[1].splitlines()) == [
+        "AC-2 (valid): Added one -> test_calc.py > it",
+        "AC-3 (test_not_in_diff): Removed the guard -> test_old.py > it",
+        "ac1 (valid): Tripled it -> tests/test_calc.py > test_it",
+    ]
+    assert "Removed the guard, caught by `test_old.py > it` (`test_not_in_diff`)" in body
+    assert {each.mutation for each in markers.mutations(body)} == {"Added one", "Removed the guard", "Tripled it"}
+
+
+def test_a_test_that_is_green_on_the_old_source_is_a_gap_that_qa_is_told_of(machine, calc):
+    machine.scenes["exec"] = [
+        bash("echo 'def double(n): return n * 2' > calc.py"),
+        write("tests/test_calc.py", TEST.replace("(3), 6", "(2), 4")),
+        report(summary="Fixed."),
+    ]
+    machine.ctl("run", 1)
+
+    assert "tests/test_calc.py\ntest_gap: every check still passes" in machine.prompt("qa")
+    assert "They passed there too (`test_gap`)" in machine.github.pulls[0]["body"]
+    assert machine.status()["status"] == "ready_for_merge"

@@ -1,0 +1,109 @@
+"""Reports, markers and non-goals in text as models and people write it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sequantd.agents.prose import read_report
+from sequantd.forge.evidence import gaps_marker
+from sequantd.workflow import markers
+from sequantd.workflow.findings import parse_non_goals
+from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
+
+GAP = '{"category":"test_gap","description":"No `x` test","evidence":"e","recommendedAction":"document"}'
+
+
+def read(kind, text):
+    return read_report(kind, text, is_all_it_can=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("### Verdict: READY_FOR_MERGE", "READY_FOR_MERGE"),
+        ("**Verdict:** ✅ **ready_for_merge**", "READY_FOR_MERGE"),
+        ("## Verdict\r\n\r\n`AC_MET_BUT_NOT_A_PLUS`", "AC_MET_BUT_NOT_A_PLUS"),
+        ("Verdict: READY_FOR_MERGE\nOn reflection,\n__Verdict__: AC_NOT_MET", "AC_NOT_MET"),
+        ("Verdict: AC_NOT_MET\n~~~\nVerdict: READY_FOR_MERGE\n~~~", "AC_NOT_MET"),
+        ("Verdict: AC_NOT_MET\n- a\n  ````\n  ```\n  Verdict: READY_FOR_MERGE\n  ````", "AC_NOT_MET"),
+        ("Verdict: AC_NOT_MET\n> Verdict: READY_FOR_MERGE", "AC_NOT_MET"),
+        ('Say `Verdict: READY_FOR_MERGE`. <!-- X: {"verdict":"READY_FOR_MERGE"} -->', None),
+        ("The verdict is not READY_FOR_MERGE", None),
+        ("Verdict: READY_FOR_MERGE_SOON", None),
+    ],
+)
+def test_the_last_verdict_outside_code_counts(text, verdict):
+    report = read(QaReport, text)
+    assert (report and report.verdict) == verdict
+
+
+def test_the_table_the_lists_and_the_last_valid_marker():
+    report = read(
+        QaReport,
+        f"""Verdict: AC_NOT_MET
+| AC | What | Status | Notes |
+| **AC-1** | Met by design | ⚠️ PARTIALLY_MET | half \\| done |
+| AC-2 | x | Met | fine |
+| AC-3 | x | N/A |
+
+**Gaps:**
+- no `X` test
+- It leaks
+  on close
+
+**Suggestions**
+- None at all
+
+<!-- SEQUANT_QA_GAPS: {{"findings":[{GAP}]}} -->
+<!-- SEQUANT_QA_GAPS: {{"findings":[{GAP.replace('"e"', '" "')}]}} -->""",
+    )
+    assert [(each.id, each.status) for each in report.criteria] == [
+        ("AC-1", "not_met"),
+        ("AC-2", "met"),
+        ("AC-3", "pending"),
+    ]
+    assert [(each.description, each.recommended_action) for each in report.findings] == [
+        ("No `x` test", "document"),
+        ("It leaks on close", "fix_now"),
+    ]
+    assert report.suggestions == ()
+
+
+def test_the_other_reports():
+    plan = read(
+        SpecReport, "Do it.\n\n**Criteria**\n- AC-1: Works\n\n## Recommended Workflow\n**Phases:** testgen → exec"
+    )
+    assert ([each.description for each in plan.criteria], plan.phases, plan.questions) == (
+        ["Works"],
+        ("testgen", "exec"),
+        (),
+    )
+    assert read(SpecReport, "Hm.\n**Blocking questions**\n1. Which?").questions == ("Which?",)
+    assert read_report(SpecReport, "I have nothing to add.", is_all_it_can=False) is None
+    assert (read(InspectionReport, "Looks fine."), read(InspectionReport, "Fine.\n**Issues:** None").findings) == (
+        None,
+        (),
+    )
+    change = read(ChangeReport, "Thinking.\n\n**Summary**\nDid it.\n\n**Commit subject:** `fix: it`")
+    assert (change.summary, change.commit_subject) == ("Did it.", "fix: it")
+
+
+@given(st.lists(st.sampled_from(["-->", "--", "<!--", "`", "```", "\n", "@a", "Fixes #1", "}", "é", "\\", '"', "x"])))
+def test_any_text_survives_a_marker_and_cannot_act_there(pieces):
+    finding = Finding("test_gap", "x" + "".join(pieces)[:100], "e", "fix_now", non_goal=False)
+    written = gaps_marker((finding,))
+    assert markers.gaps(f"Before `code`.\n\n{written}") == (finding,)
+    assert (written.count("-->"), "@" in written, "#1" in written) == (1, False, False)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "## Non-Goals\r\n- One\r\n- Two\r\n## Notes\r\n- Not",
+        "- Not\n\n**Out of scope:**\n* One\n* Two\n\n**Notes**\n- Not",
+        "### 🚫 Nongoal\nWe leave out:\n1. One\n#### More\n- Two\n```\n- Not\n```",
+        "Some words.\nOut-of-scope:\n- One\n  - Two",
+    ],
+)
+def test_non_goals(body):
+    assert parse_non_goals(body) == ("One", "Two")

@@ -1,0 +1,74 @@
+"""A conflict with the base, and all that can come between it and its resolution."""
+
+import pytest
+
+from sequantd import protocol as p
+from sequantd.workflow import events as ev
+from sequantd.workflow.reports import ChangeReport
+from tests.support.repos import write_files
+from tests.support.signing import sign_with_ssh, signatures
+from tests.support.world import BRANCH, PASS, first, hangs, writes
+
+READY = "ready_for_merge"
+RESOLVES = writes({"app.txt": "both\n"})
+
+
+@pytest.fixture(autouse=True)
+def conflict(world):
+    theirs = first(lambda job: world.project.push({"app.txt": "theirs\n", "package-lock.json": "{}"}, "Theirs"), PASS)
+    world.project.settings(setup=["echo >> $HOME/installs"])
+    world.agent.does(exec=writes({"app.txt": "ours\n"}), qa=[theirs, PASS], merger=RESOLVES)
+
+
+def published(world):
+    assert world.project.git("merge-base", "main", BRANCH, cwd=world.project.remote) == world.project.tip("main")
+    assert "package-lock.json" in world.project.files(BRANCH)
+    return world.project.git("show", f"{BRANCH}:app.txt", cwd=world.project.remote)
+
+
+async def test_the_merge_is_signed_and_its_new_lockfile_installed(world):
+    sign_with_ssh(world.project)
+    assert ((await world.run()).status, published(world)) == (READY, "both")
+    assert (signatures(world.project, BRANCH), len(world.events(ev.SetupCompleted))) == (["G", "G"], 2)
+
+
+async def test_keeping_our_side_is_a_resolution_too(world):
+    world.agent.does(merger=writes({"app.txt": "ours\n"}))
+    assert ((await world.run()).status, published(world)) == (READY, "ours")
+
+
+@pytest.mark.parametrize("command", [("merge", "--abort"), ("reset", "--hard"), ("commit", "-am", "With markers")])
+async def test_a_merger_that_gives_up_or_cheats_blocks_with_the_branch_as_it_was(world, command):
+    world.agent.does(
+        merger=[first(lambda job: world.project.git(*command, cwd=job.worktree), ChangeReport("")), RESOLVES]
+    )
+    view = await world.run()
+
+    assert (view.status, view.error.category, world.agent.phases[3:]) == ("blocked", "conflict", ["merger"])
+    assert ((world.worktree / "app.txt").read_text(), world.project.tip(BRANCH)) == ("ours\n", None)
+    assert ((await world.retry()).status, published(world)) == (READY, "both")
+
+
+@pytest.mark.parametrize("then", ["restart", "retry", "force", "by hand"])
+async def test_an_interrupted_merger_leaves_a_merge_that_can_be_finished(world, then):
+    world.agent.does(merger=[hangs, RESOLVES])
+    await world.enqueue()
+    async with world.running():
+        await world.until_the_agent_works("merger")
+        if then == "by hand":
+            await world.ask(p.TakeRequest, "1")
+        elif then != "restart":
+            await world.ask(p.CancelRequest, ("1",))
+    if then == "by hand":
+        write_files(world.worktree, {"app.txt": "both\n"})
+        world.project.git("add", "app.txt", cwd=world.worktree)
+        await world.ask(p.ReleaseRequest, ("1",))
+    view = await {"retry": world.retry, "force": world.run}.get(then, world.finish)()
+
+    assert (view.status, published(world), world.agent.phases[-1]) == (READY, "both", "qa")
+
+
+async def test_a_hook_that_rejects_the_merge_goes_to_loop(world):
+    world.project.hook("pre-commit", "! grep both app.txt")
+    world.agent.does(loop=writes({"app.txt": "the two\n"}, subject=""))
+    assert ((await world.run()).status, published(world)) == (READY, "the two")

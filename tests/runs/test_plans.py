@@ -1,0 +1,111 @@
+"""Plans across retries, and the new tests on the old source."""
+
+import pytest
+
+from sequantd.workflow import events as ev
+from sequantd.workflow.reports import Finding, InspectionReport, SpecReport
+from tests.support.world import BRANCH, PASS, first, writes
+
+READY = "ready_for_merge"
+FINE = InspectionReport("Fine.")
+
+
+def finds(description, action="fix_now"):
+    return InspectionReport("Seen.", (Finding("risk_gap", description, "seen", action),))
+
+
+@pytest.fixture(autouse=True)
+def script(world):
+    phases = dict.fromkeys(("security-review", "test", "verify"), FINE)
+    world.agent.does(**phases, testgen=writes({"tests/a": "x"}), loop=writes({"fix.txt": "x"}))
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "flags", "phases"),
+    [
+        (["requires", "build", "author"], {}, {}, "spec exec verify qa"),
+        (["WEB", "auth"], {}, {}, "spec security-review exec test verify qa"),
+        (["web", "auth"], {"autoDetectPhases": False}, {"testgen": True}, "spec testgen exec qa"),
+        (["web"], {}, {"phases": ("exec", "qa"), "security_review": True}, "security-review exec qa"),
+        ([], {}, {"phases": ("exec", "testgen", "security-review")}, "exec testgen security-review"),
+        (["cli"], {"phases": {"test": {"labels": ["cli"]}}}, {}, "spec exec test verify qa"),
+    ],
+)
+async def test_the_plan(world, labels, settings, flags, phases):
+    world.github.add_issue(1, labels=labels)
+    world.project.settings(run=settings)
+    world.agent.does(spec=SpecReport("Plan.", phases=("Verify",)))
+    await world.run(**flags)
+
+    assert world.agent.phases == phases.split() == list(world.events(ev.PlanFixed)[0].phases)
+
+
+async def test_a_plan_that_stops_before_exec_publishes_nothing_and_exec_gets_its_findings_later(world):
+    world.agent.does(**{"security-review": finds("Check the owner")}, spec=SpecReport("Plan.", phases=("verify",)))
+    view = await world.run(phases=("spec",), security_review=True, testgen=True)
+    assert (view.status, view.next, world.project.tip(BRANCH)) == (
+        "planned",
+        "sequantctl enqueue 1 --phases exec,verify,qa",
+        None,
+    )
+
+    assert (await world.run(phases=("exec", "qa"))).status == READY
+    assert "Check the owner" in world.agent.prompts("exec")[0]
+
+
+async def test_a_hook_that_rejects_testgens_failing_tests_is_answered_by_exec(world):
+    world.project.hook("pre-commit", "test -f feature.txt")
+    assert ((await world.run(testgen=True)).status, world.agent.phases) == (READY, ["spec", "testgen", "exec", "qa"])
+
+
+async def test_a_judges_question_blocks_and_a_review_added_after_exec_goes_to_loop(world):
+    world.agent.does(verify=[finds("Which port?", "pause_for_human"), FINE], **{"security-review": finds("Unsafe")})
+    view = await world.run(phases=("exec", "verify", "qa"))
+    assert (view.status, view.error.message) == ("blocked", "verify needs a decision:\n- Which port?")
+
+    assert (await world.retry(security_review=True)).status == READY
+    assert world.agent.phases == ["exec", "verify", "security-review", "loop", "verify", "qa"]
+
+
+async def test_a_judge_that_is_never_content_is_bounded(world):
+    world.agent.does(test=finds("Broken"), loop=lambda job: writes({job.session: "x"})(job))
+    view = await world.run(phases=("exec", "test", "qa"), max_iterations=2)
+    assert (view.error.category, world.agent.phases) == ("max_iterations", ["exec", "test", "loop", "test"])
+
+
+@pytest.mark.parametrize(("start", "again"), [("verify", "verify qa"), ("checks", "test verify qa"), ("qa", "qa")])
+async def test_a_clean_rebase_repeats_no_phase_and_retry_from_repeats_what_it_says(world, start, again):
+    world.agent.does(qa=[first(lambda job: world.project.push({"other.txt": "x"}), PASS), PASS])
+    await world.run(phases=("testgen", "exec", "test", "verify", "qa"))
+    await world.retry(start=start)
+    assert world.agent.phases == ["testgen", "exec", "test", "verify", "qa", *again.split()]
+
+
+@pytest.mark.parametrize(
+    ("files", "tests", "tried"),
+    [
+        ({"app.txt": "two", "pkg/a_test.go": "two"}, {}, ("pkg/a_test.go",)),
+        ({"app.txt": "two", "qa/ü [1].t": "two"}, {"paths": ["qa/"]}, ("qa/ü [1].t",)),
+        ({"app.txt": "two", "tests/a": "two"}, {"onOldSource": False}, None),
+        ({"README.md": "two", "tests/a": "two"}, {}, None),
+        ({"app.txt": "two", "latest/contest.py": "two"}, {}, None),
+    ],
+)
+async def test_tests_are_tried_when_both_they_and_the_source_change(world, files, tests, tried):
+    world.project.settings(
+        checks=["true", "! grep -rq two --exclude=.git . || grep -q two app.txt README.md"], tests=tests
+    )
+    world.agent.does(exec=writes(files))
+    assert (await world.run()).status == READY
+
+    found = [(event.tests, len(event.red), event.red_anyway) for event in world.events(ev.TestsTried)]
+    assert found == ([(tried, 1, ())] if tried else [])
+
+
+async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world):
+    world.project.settings(checks=["test -f feature.txt"])
+    world.agent.does(exec=writes({"feature.txt": "x", "tests/a": "x"}))
+    await world.run()
+
+    assert "there, but also fails without them" in world.github.pulls[0]["body"]
+    assert "and fails there without them too" in world.agent.prompts("qa")[0]
