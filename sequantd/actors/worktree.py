@@ -76,7 +76,7 @@ async def commit(ctx: Context, step: Commit) -> None:
 
 async def _drop_unresolved_merge(ctx: Context) -> None:
     work, combiner = ctx.state.work, ctx.branch.combiner
-    if work.merging and (marked := await combiner.unresolved(work.merging.paths, work.merging.base)):
+    if work.merging and (marked := await combiner.unresolved(work.merging.paths, work.tip.head, work.merging.base)):
         if work.writing and work.writing.by_hand:
             raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
         await combiner.give_up()

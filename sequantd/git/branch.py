@@ -1,6 +1,5 @@
 """An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -158,23 +157,6 @@ class Branch:
                 raise
             return Updated(await self.tip(head, base), "merge", shared, True, latest, tuple(conflict.paths))
         return Updated(await self.tip(head, latest), "merge", shared, took_commits)
-
-    async def local_tip(self) -> Tip | None:
-        """Where the branch stands by what the clone knows, without a fetch."""
-        head, base = await self._checkout.branch_tip(self._name), self._options.base or "HEAD"
-        for name in (f"refs/remotes/{self._target.remote}/{base}", base) if head else ():
-            known = await self._checkout.git.ask(self._checkout.root, "rev-parse", "--verify", "-q", name)
-            if head and known and (common := await self.history.merge_base(head, known)):
-                return await self.tip(head, common)
-        return None
-
-    async def adopt(self, its_own: tuple[str, ...], *, unfinished: bool) -> bool:
-        """Take over another tool's worktree. True if it holds `unfinished` work; any other change will block."""
-        roots, found = (*its_own, *self._options.copy), await self.files.uncommitted() - await self.files.tracked()
-        self.files.note_copied([name for name in found if any(map(Path(os.fsdecode(name)).is_relative_to, roots))])
-        unfinished = unfinished and bool(await self.files.uncommitted() - self.files.left_out)
-        await (self.seal.accept() if unfinished else self.seal.accept_nothing())
-        return unfinished
 
     async def remove_half_made(self) -> None:
         await remove_half_made(self._checkout, self._scratch.parent)

@@ -48,15 +48,15 @@ class Combiner:
             leave=leave_conflicts,
         )
 
-    async def unresolved(self, paths: Iterable[str], commit: str) -> list[str]:
-        """Those that still hold the markers of a conflict with the commit."""
+    async def unresolved(self, paths: Iterable[str], ours: str, commit: str) -> list[str]:
+        """Those that still hold the markers of a conflict between the two commits."""
         marker = re.compile(rb"^(<{7,} HEAD|>{7,} %b)\b" % commit.encode(), re.M)
 
         async def is_marked(path: str) -> bool:
             file = self.files.path / path
             count = len(marker.findall(file.read_bytes())) if file.is_file() else 0
             # Either side may have such lines of its own, as a manual of git would.
-            for side in ("HEAD", commit) if count else ():
+            for side in (ours, commit) if count else ():
                 count -= len(
                     marker.findall(
                         (await self.files.git.attempt(self.files.path, "cat-file", "blob", f"{side}:{path}")).stdout

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sequantd.actors.context import Context, Services
 from sequantd.errors import Refusal
+from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktrees import holds
 from sequantd.protocol import ImportRequest
 from sequantd.server.admission import Batch
@@ -59,9 +60,12 @@ async def _as_run(services: Services, project: Project, ref: str, tracked: Track
     opening = ev.RunEnqueued("import", issue, target, Flags(), resolve(project.layers, Flags(), has_forge=True))
     branch = Context(services, apply(None, ev.Record(0, services.clock(), ref, opening))).bare_branch
     phases = tracked.phase_statuses
-    unfinished = kept and await branch.adopt(SEQUANTS_OWN, unfinished=phases.get(EXEC) != "completed")
+    unfinished = kept and await adopt(
+        branch, SEQUANTS_OWN + opening.options.copy, mid_exec=phases.get(EXEC) != "completed"
+    )
     status, error = tracked.outcome
-    imported = ev.WorkImported(phases, tracked.pr, await branch.local_tip(), unfinished)
+    tip = await local_tip(project.checkout, branch, target.remote, opening.options.base)
+    imported = ev.WorkImported(phases, tracked.pr, tip, unfinished)
     return [opening, imported, ev.RunCompleted(0, status in ev.SUCCESSFUL, status, error)]
 
 

@@ -13,11 +13,12 @@ READY = "ready_for_merge"
 RESOLVES = writes({"app.txt": "both\n"})
 
 
-@pytest.fixture(autouse=True)
-def conflict(world):
+@pytest.fixture
+def world(world):
     theirs = first(lambda job: world.project.push({"app.txt": "theirs\n", "package-lock.json": "{}"}, "Theirs"), PASS)
     world.project.settings(setup=["echo >> $HOME/installs"])
     world.agent.does(exec=writes({"app.txt": "ours\n"}), qa=[theirs, PASS], merger=RESOLVES)
+    return world
 
 
 def published(world):

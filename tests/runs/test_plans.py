@@ -1,9 +1,14 @@
 """Plans across retries, and the new tests on the old source."""
 
+import re
+
 import pytest
 
+from sequantd.agents import briefing
 from sequantd.workflow import events as ev
+from sequantd.workflow import phases as registry
 from sequantd.workflow.reports import Finding, InspectionReport, SpecReport
+from tests.reference import DOCS
 from tests.support.world import BRANCH, PASS, first, writes
 
 READY = "ready_for_merge"
@@ -14,10 +19,11 @@ def finds(description, action="fix_now"):
     return InspectionReport("Seen.", (Finding("risk_gap", description, "seen", action),))
 
 
-@pytest.fixture(autouse=True)
-def script(world):
+@pytest.fixture
+def world(world):
     phases = dict.fromkeys(("security-review", "test", "verify"), FINE)
     world.agent.does(**phases, testgen=writes({"tests/a": "x"}), loop=writes({"fix.txt": "x"}))
+    return world
 
 
 @pytest.mark.parametrize(
@@ -109,3 +115,21 @@ async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world)
 
     assert "there, but also fails without them" in world.github.pulls[0]["body"]
     assert "and fails there without them too" in world.agent.prompts("qa")[0]
+
+
+async def test_a_new_built_in_phase_takes_only_an_entry_and_a_prompt(world, monkeypatch, request):
+    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.S)
+    entries = list(registry.PHASES.items())
+    entries[-3:-3] = eval(f"{{{example}}}", vars(registry)).items()
+    request.addfinalizer(lambda: registry.PHASES.pop("perf"))
+    registry.PHASES.clear()
+    registry.PHASES.update(entries)
+    shipped = briefing.text_of
+    monkeypatch.setattr(briefing, "text_of", lambda name: "Measure it." if name == "perf" else shipped(name))
+    world.github.add_issue(1, labels=["performance"])
+    world.agent.does(perf=[finds("Quadratic"), InspectionReport("Fast now.")])
+    await world.run(models={"perf": "opus"})
+
+    assert world.agent.phases == ["spec", "exec", "perf", "loop", "perf", "qa"]
+    assert (world.agent.jobs[2].model, world.agent.prompts("perf")[0][:11]) == ("opus", "Measure it.")
+    assert "## Perf\n\nFast now." in world.github.pulls[0]["body"]

@@ -1,0 +1,28 @@
+"""Taking over a branch and a worktree that another tool made."""
+
+import os
+from pathlib import Path
+
+from sequantd.git.branch import Branch
+from sequantd.git.checkout import Checkout
+from sequantd.workflow.results import Tip
+
+
+async def local_tip(checkout: Checkout, branch: Branch, remote: str | None, base: str | None) -> Tip | None:
+    """Where the branch stands by what the clone knows, without a fetch."""
+    if head := await checkout.branch_tip(branch.files.branch):
+        for name in (f"refs/remotes/{remote}/{base or 'HEAD'}", f"refs/heads/{base}" if base else "HEAD"):
+            known = await checkout.git.ask(checkout.root, "rev-parse", "--verify", "-q", name)
+            if known and (common := await branch.history.merge_base(head, known)):
+                return await branch.tip(head, common)
+    return None
+
+
+async def adopt(branch: Branch, never_committed: tuple[str, ...], *, mid_exec: bool) -> bool:
+    """True if the worktree holds exec's unfinished work. Any other uncommitted change will block the next run."""
+    files = branch.files
+    untracked = await files.uncommitted() - await files.tracked()
+    files.note_copied([name for name in untracked if any(map(Path(os.fsdecode(name)).is_relative_to, never_committed))])
+    unfinished = mid_exec and bool(await files.uncommitted() - files.left_out)
+    await (branch.seal.accept() if unfinished else branch.seal.accept_nothing())
+    return unfinished
