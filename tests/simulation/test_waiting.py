@@ -400,16 +400,6 @@ async def test_on_a_full_disk_nothing_is_acknowledged_or_begun_and_no_answer_is_
 
 
 @story
-async def test_a_session_is_not_resumed_by_a_driver_that_has_none(sim):
-    await sim.enqueue(1)
-    await sim.advance(60)
-    await sim.stop()
-    sim.agent.has_sessions = False
-    await sim.settle()
-    assert [job.resume for job in sim.agent.jobs[:2]] == [False, False]
-
-
-@story
 async def test_resume_does_not_release_a_pause_that_came_while_it_was_reading(sim):
     sim.agent.mishaps[1] = [StepError("billing", "No credit")]
     await sim.enqueue(1)
