@@ -117,6 +117,8 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await base.checks_on_base(ctx)
         case steps.TryTests():
             await base.try_tests(ctx)
+        case steps.UndoMerge():
+            await worktree.undo_merge(ctx)
         case steps.OpenGate():
             await worktree.open_gate(ctx)
         case steps.UpdateBranch():

@@ -35,11 +35,12 @@ async def try_tests(ctx: Context) -> None:
     async with scratch(ctx) as files:
         await files.take_from(tip.head, tests)
         results = await set_up_and_check(ctx, files, tuple(r.command for r in state.checks or () if r.passed))
-    red, on_base = [result.command for result in results if not result.passed], state.red_on_base
-    if red and on_base is None:
-        on_base = {result.command: result for result in await checks_on_base(ctx) if not result.passed}
-    anyway = tuple(command for command in red if command in (on_base or {}))
-    await ctx.append(ev.TestsTried(tip.head, tuple(tests[:NAMED_TESTS]), results, anyway))
+    red, known = {result.command for result in results if not result.passed}, state.work.base_checks
+    on_base = known.results if known and known.commit == tip.base else await checks_on_base(ctx) if red else ()
+    anyway = tuple(result.command for result in on_base if result.command in red and not result.passed)
+    await ctx.append(
+        ev.TestsTried(tip.head, tuple(tests[:NAMED_TESTS]), results, anyway if on_base or not red else None)
+    )
 
 
 @asynccontextmanager

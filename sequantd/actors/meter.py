@@ -19,7 +19,7 @@ class Meter:
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
         self._total: Usage | None = None
-        self.got_answer = False
+        self.got_answer = self._effort_ignored = False
         self.rejection: Rejection | None = None
         self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
 
@@ -33,6 +33,10 @@ class Meter:
         # Before the wake time, this would be the answer to a request that was sent ahead of the limit.
         if (wake_at := self._log.account.wake_at) and self._ctx.services.clock() >= wake_at:
             self._ctx.mention(ev.UsageLimitLifted(), DAEMON)
+
+    def ignores_effort(self) -> None:
+        self._effort_ignored = True
+        self.progress("the agent cannot set this model's effort, and goes without")
 
     def rejected(self, rejection: Rejection) -> None:
         self.rejection = replace(rejection, heard_at=self._ctx.services.clock())
@@ -51,4 +55,6 @@ class Meter:
     def reading(self) -> ev.PhaseEnded:
         step, duration = self._step, round(trio.current_time() - self._started, 3)
         share = self._total and self._total.since(self._spent_before)
-        return ev.PhaseEnded(step.phase, step.iteration, step.attempt, duration, share, self._total)
+        return ev.PhaseEnded(
+            step.phase, step.iteration, step.attempt, duration, share, self._total, self._effort_ignored
+        )

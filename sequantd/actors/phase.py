@@ -9,7 +9,7 @@ from sequantd.actors.context import Context
 from sequantd.actors.hosting import lost_one
 from sequantd.actors.jobs import job_for
 from sequantd.actors.meter import Meter
-from sequantd.actors.worktree import unchanged
+from sequantd.actors.worktree import is_resolved, unchanged
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.prose import read_report
 from sequantd.errors import DiskFull, StepError, TransientError
@@ -18,6 +18,7 @@ from sequantd.text import excerpt, one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.conclusions import conclude, interrupted, must_differ_from
 from sequantd.workflow.effort import effort_for
+from sequantd.workflow.phases import MERGER
 from sequantd.workflow.results import Usage
 from sequantd.workflow.schedule import hindrance
 from sequantd.workflow.setbacks import after_failure, without_mcp
@@ -87,6 +88,8 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
     # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
     with trio.CancelScope(shield=True), suppress(DiskFull):
+        if step.phase == MERGER and (conflict := ctx.state.work.merging):
+            return answer, await is_resolved(ctx, conflict)
         tree = await ctx.branch.stage()
         if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
             return answer, tree != rejection.what

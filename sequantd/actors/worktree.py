@@ -8,7 +8,6 @@ import trio
 from sequantd.actors.context import Context
 from sequantd.errors import HookSaidNo, StepError
 from sequantd.forge.texts import commit_message
-from sequantd.git.combining import Conflict
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
 from sequantd.workflow import events as ev
@@ -63,9 +62,11 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
 
 async def commit(ctx: Context, step: Commit) -> None:
     message = commit_message(step.subject, issue_number(ctx.state.ref))
+    conflict = ctx.state.work.merging
+    if conflict and (marked := await ctx.branch.combiner.marked(conflict.paths, conflict.tip.head, conflict.base)):
+        raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
     await ctx.append(ev.CommitRequested(message.strip()))
     try:
-        await _drop_unresolved_merge(ctx)
         tip = await ctx.branch.commit(message)
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("commit", no.what, no.output))
@@ -74,36 +75,42 @@ async def commit(ctx: Context, step: Commit) -> None:
     await ctx.append(ev.ChangesCommitted(tip, bool(ctx.state.work.merging) and await _dependencies_changed(ctx, tip)))
 
 
-async def _drop_unresolved_merge(ctx: Context) -> None:
-    work, combiner = ctx.state.work, ctx.branch.combiner
-    if work.merging and (marked := await combiner.unresolved(work.merging.paths, work.tip.head, work.merging.base)):
-        if work.writing and work.writing.by_hand:
-            raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
-        await combiner.give_up()
-        await _restore(ctx, work.tip.head, sweep=True)
+async def undo_merge(ctx: Context) -> None:
+    files = ctx.branch.files
+    if ctx.state.run.failure or (files.exists() and files.operation() == "merge"):  # or a person has seen to it
+        await ctx.branch.combiner.give_up()
+        await _restore(ctx, ctx.state.work.tip.head, sweep=True)
+    await ctx.append(ev.MergeUndone())
 
 
 async def update(ctx: Context) -> None:
     await ctx.append(ev.UpdateRequested())
-    try:
-        done = await ctx.branch.update()
-    except Conflict as conflict:
-        if not ctx.state.run.merger_used:
-            raise
-        message = " ".join([conflict.failure.message, "merger has had its turn.", *ctx.state.work.summaries[-1:]])
-        raise StepError("conflict", message, conflict.failure.remedy, conflict.failure.output) from conflict
+    done, combiner = await ctx.branch.update(), ctx.branch.combiner
     if done.conflicts:
-        await ctx.append(ev.ConflictFound(done.tip, done.merging, done.conflicts, done.shared))
-        ctx.branch.combiner.settled()
-        return
-    needs_setup = await _dependencies_changed(ctx, done.tip)
-    await ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
+        marked = await combiner.marked(done.conflicts, done.tip.head, done.merging)
+        unmarked = tuple(path for path in done.conflicts if path not in marked)
+        await ctx.append(ev.ConflictFound(done.tip, done.merging, done.conflicts, done.shared, unmarked))
+        combiner.settled()
+    else:
+        needs_setup = await _dependencies_changed(ctx, done.tip)
+        await ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
+
+
+async def is_resolved(ctx: Context, conflict: ev.ConflictFound) -> bool:
+    """A file without markers looks resolved from the start, so merger has to have done something about it."""
+    branch = ctx.branch
+    still_merging = branch.files.operation() or await branch.history.contains(await branch.files.head(), conflict.base)
+    marked = await branch.combiner.marked(conflict.paths, conflict.tip.head, conflict.base)
+    return bool(still_merging) and not marked and not await branch.combiner.untouched(conflict.unmarked)
 
 
 async def open_gate(ctx: Context) -> None:
     files, tip = ctx.branch.files, ctx.state.work.tip
-    no_commits = files.exists() and tip.files == 0 and await files.head() == tip.head
-    await ctx.append(ev.GateOpened(no_commits and bool(await files.uncommitted() - files.left_out)))
+    if tip.files or not files.exists() or await files.head() != tip.head:
+        await ctx.append(ev.GateOpened())
+    else:
+        dirty = await files.uncommitted() - files.left_out
+        await ctx.append(ev.GateOpened("UNCOMMITTED_ONLY" if dirty else "NO_IMPLEMENTATION"))
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import tempfile
-from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,8 +20,11 @@ from sequantd.process.spawn import launched
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
 from sequantd.workflow.options import Options
+from sequantd.workflow.reports import Report
 
 SIGN_IN = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
+AGAIN = "Your edits to {} were not applied, so make them again. You had named: {}"
+CONFIG = ".aider.conf.yml"
 LIST_CHARACTERS = 40_000
 # Left to itself it calls home, fetches any URL in the issue, commits, and leaves files in the worktree.
 CONTAINED = (
@@ -51,7 +53,7 @@ class AiderDriver:
         assert options.aider
         env = {**self._env, **env}
         await self._starts.require(Environment({}, options.wrapper).wrap([options.aider.command]), checkout, env)
-        configured = any(Path(place, ".aider.conf.yml").exists() for place in (checkout, env.get("HOME", "/")))
+        configured = any(Path(place, CONFIG).exists() for place in (checkout, env.get("HOME", "/")))
         can_choose = configured or any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
         if not (can_choose or all(setup.model for setup in options.catalogue)):
             raise Refusal("aider has no model, and no API key to choose one by", "Set run.aider.model.")
@@ -60,28 +62,40 @@ class AiderDriver:
         raise Refusal("aider has no session to open", "Take it without --agent.")
 
     async def run(self, job: Job, observer: Observer) -> Answer:
+        """When a reply names a file that the model has not seen, aider drops its edits and asks again."""
         with tempfile.TemporaryDirectory(dir=self._state, prefix="aider-") as directory:
-            scratch, lines = Path(directory), deque[str](maxlen=50)
-            listener = output.Listener(job, observer, scratch / "usage")
-            try:
-                code = await self._converse(job, scratch, listener, lines)
-            finally:
-                listener.count()
-            if code or not listener.usage:
-                raise output.crash(code, lines)
-            replies = output.replies(scratch / "replies")
-        if listener.unapplied:
+            listener = output.Listener(job, observer, Path(directory))
+            replies = await self._ask(job, listener, "")
+            if job.phase.writes and (lost := listener.lost_edits(replies)):
+                named = [name for name in job.files if any(name in reply for reply in replies)]
+                again = AGAIN.format(", ".join(lost), ", ".join(named))
+                later = (await self._ask(job, listener, again))[len(replies) :]
+                replies += later
+                if listener.lost_edits(later):
+                    listener.gave_up = True
+        if not job.phase.writes:
+            return _reading(job.phase.report, replies, listener.gave_up)
+        if listener.gave_up:
             message = "aider gave up before it had applied the model's edits."
-            raise StepError("unknown", message, "Try another run.aider.editFormat or model", "\n".join(lines))
-        text = "\n\n".join(replies if job.phase.writes else replies[-1:])
+            raise StepError("unknown", message, "Try another run.aider.editFormat or model", "\n".join(listener.lines))
+        text = "\n\n".join(replies)
         return Answer(read_report(job.phase.report, output.without_edits(text), is_all_it_can=True), text)
 
-    async def _converse(self, job: Job, scratch: Path, listener: output.Listener, lines: deque[str]) -> int:
+    async def _ask(self, job: Job, listener: output.Listener, more: str) -> list[str]:
+        try:
+            code = await self._converse(job, listener, more)
+        finally:
+            listener.count()
+        if code or not listener.usage:
+            raise output.crash(code, listener.lines)
+        return listener.replies()
+
+    async def _converse(self, job: Job, listener: output.Listener, more: str) -> int:
         own_keys = {name: self._env[name] for name in self._env if name in AGENT_ACCOUNT or name.endswith("_API_KEY")}
         start, pinned = start_command(job.wrapper, own_keys)
         listener.observer.alive()
         process = await trio.lowlevel.open_process(
-            launched(["/bin/sh", "-c", start, "sh", *_command(job, scratch)]),
+            launched(["/bin/sh", "-c", start, "sh", *_command(job, listener.scratch, more)]),
             cwd=job.worktree,
             env={**self._env, **job.env, **SWITCHES, **pinned},
             stdin=subprocess.DEVNULL,
@@ -95,8 +109,7 @@ class AiderDriver:
                 listener.observer.alive()
                 *whole, rest = (rest + chunk).split(b"\n")
                 for line in whole:
-                    lines.append(line.decode(errors="replace").rstrip())
-                    listener.hear(lines[-1])
+                    listener.hear(line.decode(errors="replace").rstrip())
             return await process.wait()
         finally:
             process.terminate()
@@ -105,14 +118,25 @@ class AiderDriver:
                 await process.stdout.aclose()
 
 
-def _command(job: Job, scratch: Path) -> list[str]:
+def _reading(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:
+    """From the last reply that holds a report. A plan that is not marked as one is the longest reply."""
+    for reply in reversed(replies):
+        if report := read_report(kind, reply, is_all_it_can=False):
+            return Answer(report, reply)
+    longest = max(replies, key=len, default="")
+    return Answer(read_report(kind, longest, is_all_it_can=not gave_up), longest)
+
+
+def _command(job: Job, scratch: Path, more: str) -> list[str]:
     assert job.aider
     kind = re.sub("Report$", "", job.phase.report.__name__).lower()
-    message = "\n\n".join([text_of("text/preface"), job.prompt, text_of(f"text/{kind}")])
+    message = "\n\n".join([text_of("text/preface"), job.prompt, text_of(f"text/{kind}"), more])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each of these names for a file to be sent whole.
     (scratch / "FILES").write_text(clip("\n".join(job.files), LIST_CHARACTERS), errors="replace")
+    config = Path(job.env["SEQUANT_CHECKOUT"], CONFIG)  # which git seldom tracks
     choices = {
+        "--config": config if config.is_file() else None,
         "--model": job.model,
         "--reasoning-effort": job.effort,
         "--edit-format": job.aider.edit_format if job.phase.writes else None,

@@ -172,6 +172,7 @@ def _tried(tried: TestsTried) -> str:
     if not tried.red:
         lines.append("test_gap: every check still passes, so these tests do not need the change.")
     for result in tried.red:
-        anyway = ", and fails there without them too" if result.command in tried.red_anyway else ""
+        anyway = ", and fails there without them too" if result.command in (tried.red_anyway or ()) else ""
+        anyway = ", and could not be tried without them" if tried.red_anyway is None else anyway
         lines.append(f"$ {result.command}: {result.outcome}{anyway}\n{result.output[-TRIED_OUTPUT_CHARACTERS:]}")
     return _tag("tests-on-old-source", "\n".join(lines))

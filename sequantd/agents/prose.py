@@ -1,7 +1,9 @@
 """A report from an agent's plain text: a verdict line, a table, labelled lists, and `sequant`'s markers."""
 
 import re
-from typing import cast, get_args
+from typing import Any, cast, get_args
+
+import msgspec
 
 from sequantd.text import excerpt
 from sequantd.workflow import markers
@@ -11,6 +13,8 @@ from sequantd.workflow.reports import (
     ChangeReport,
     CriterionStatus,
     Finding,
+    GapAction,
+    GapCategory,
     InspectionReport,
     ProposedCriterion,
     QaReport,
@@ -18,27 +22,50 @@ from sequantd.workflow.reports import (
     SpecReport,
     Verdict,
 )
+from sequantd.workflow.value import Value
+from sequantd.workflow.verdicts import WORST_FIRST
 
 VERDICTS = "|".join(get_args(Verdict))
 VERDICT = re.compile(rf"(?<![^\W_])verdict[\W_]*({VERDICTS})(?![^\W_]|_[A-Za-z])", re.I)
 COMMENT = re.compile(r"<!--.*?-->", re.S)
 ROW = re.compile(r"^\s*\|[\s*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]*\|(.*)", re.M)
 STATUS = re.compile(r"[\W_]*(MET|NOT[_ ]MET|PARTIALLY[_ ]MET|PARTIAL|PENDING|N/A)\b", re.I)
-BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?!\W*none\b)(.+)", re.I)
-NOTHING = re.compile(r"\W*(none\b.*)?", re.I)
+STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}
+ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")
+NEXT_PART = re.compile(r"#|\*\*[^*]+\*\*:?\s*$|\||\W*(verdict|summary|suggestions|commit subject)\b", re.I)
+NOTHING = re.compile(
+    r"\W*(none\b(?! of).*|n/?a|nothing|no (\w+ ){0,2}(issues?|gaps?|questions?|findings?|suggestions?)( \w+){0,2})?\W*",
+    re.I,
+)
 NOT_PROSE = re.compile(r"^\s*(\||.*\bverdict\W*(" + VERDICTS + r")|\W*commit subject\W*:).*", re.I | re.M)
+
+
+class LooseGap(Value, rename="camel"):
+    description: str
+    category: Any = None
+    evidence: str | None = None
+    recommended_action: Any = None
+    affected_acs: tuple[str, ...] | None = None
+    non_goal: bool | None = None
+
+
+class LooseGaps(Value):
+    findings: tuple[LooseGap, ...]
 
 
 def read_report(kind: type[Report], text: str, *, is_all_it_can: bool) -> Report | None:
     """Of an agent that could have made a proper report, only text that is clearly meant as one counts."""
-    if kind is QaReport:
-        return _review(text)
-    if kind is InspectionReport:
-        findings = _findings(text)
-        return None if findings is None else InspectionReport(_summary(text), findings)
+    try:
+        if kind is QaReport:
+            return _review(text)
+        if kind is InspectionReport:
+            findings = _findings(text)
+            return None if findings is None else InspectionReport(_summary(text), findings)
+    except msgspec.DecodeError:
+        return None
     if kind is SpecReport:
-        recommended = markers.recommended(text) or _workflow(text)
-        return _plan(text, recommended or ()) if recommended or (is_all_it_can and text.strip()) else None
+        plan = _plan(text, markers.recommended(text) or _workflow(text))
+        return plan if plan.phases or (is_all_it_can and text.strip()) else None
     subjects = re.findall(r"^\W*commit subject\W*:[\s*_]*(.+)", markers.outside_code(text), re.I | re.M)
     return ChangeReport(_summary(text), subjects[-1].strip("` *") if subjects else "", markers.mutations(text))
 
@@ -54,26 +81,42 @@ def _review(text: str) -> QaReport | None:
 
 
 def _assessment(id: str, rest: str) -> Assessment | None:
+    """A cell that is only a status beats one that starts with one, and the worst counts. No known one is no pass."""
     cells = [cell.strip() for cell in re.split(r"(?<!\\)\|", rest)]
-    for at in reversed(range(len(cells))):
-        found = STATUS.match(cells[at])
-        if found and (found[1].isupper() or not cells[at][found.end() :].strip("*_ ")):  # not "Met by test_x"
-            word = found[1].upper()
-            status: CriterionStatus = "met" if word == "MET" else "pending" if word in ("PENDING", "N/A") else "not_met"
-            return Assessment(id, status, " ".join(filter(None, cells[at + 1 :] or cells[:at])))
-    return None
+    found = [(at, match) for at, cell in enumerate(cells) if (match := STATUS.match(cell))]
+    whole = [(at, match) for at, match in found if not re.search(r"[^\W_]", cells[at][match.end() :])]
+    said = {STATUSES.get(m[1].upper(), "not_met"): at for at, m in whole or found if whole or m[1].isupper()}
+    if status := next((each for each in WORST_FIRST if each in said), None):
+        return Assessment(id, status, " ".join(filter(None, cells[said[status] + 1 :] or cells[: said[status]])))
+    return Assessment(id, "pending", " ".join(filter(None, cells))) if id.upper().startswith("AC") else None
 
 
 def _findings(text: str) -> tuple[Finding, ...] | None:
     """None if it does not speak of any, not even to say that there are none."""
-    marked, prose = markers.gaps(text), _listed(text, "issues?|gaps?")
+    marked, prose = _marked(text), _listed(text, "issues?|gaps?")
     if marked is None and prose is None:
         return None
-    found = (*(marked or ()), *(Finding("requirement_gap", gap, "", "fix_now") for gap in prose or ()))
     first: dict[str, Finding] = {}
-    for finding in found:
+    for finding in (*(marked or ()), *(Finding("requirement_gap", gap, "", "fix_now") for gap in prose or ())):
         first.setdefault(finding.description.strip().lower(), finding)
     return tuple(first.values())
+
+
+def _marked(text: str) -> tuple[Finding, ...] | None:
+    """A slip in one field must not make a finding vanish. Raises `DecodeError` if the marker cannot be read at all."""
+    if not (payloads := markers.payloads(text, markers.GAPS_MARKER)):
+        return None
+    return tuple(
+        Finding(
+            gap.category if gap.category in get_args(GapCategory) else "requirement_gap",
+            gap.description,
+            gap.evidence or "",
+            gap.recommended_action if gap.recommended_action in get_args(GapAction) else "fix_now",
+            gap.affected_acs or (),
+            gap.non_goal,
+        )
+        for gap in msgspec.json.decode(payloads[-1], type=LooseGaps).findings
+    )
 
 
 def _plan(text: str, phases: tuple[str, ...]) -> SpecReport:
@@ -95,13 +138,13 @@ def _listed(text: str, label: str) -> tuple[str, ...] | None:
         return None
     items: list[str] = []
     for line in prose[found[-1].end() :].splitlines():
-        if bullet := BULLET.fullmatch(line):
-            items.append(bullet[1].strip())
-        elif line.startswith((" ", "\t")) and items:
-            items[-1] = f"{items[-1]} {line.strip()}".strip()
-        elif not NOTHING.fullmatch(line):
+        if item := ITEM.fullmatch(line):
+            items.append(item[1].strip())
+        elif NEXT_PART.match(line):
             break
-    return tuple(items)
+        elif items and line.startswith((" ", "\t")):
+            items[-1] = f"{items[-1]} {line.strip()}".strip()
+    return tuple(item for item in items if not NOTHING.fullmatch(item))
 
 
 def _summary(text: str) -> str:

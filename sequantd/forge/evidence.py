@@ -56,7 +56,9 @@ def tests_on_old_source(tried: TestsTried, private: Mapping[str, str]) -> str:
         said = result.output
         for path, shown in private.items():
             said = said.replace(path, shown)
-        if result.command in tried.red_anyway:
+        if tried.red_anyway is None:
+            parts.append(f"⚠️ {code(result.command)} {result.outcome} there, and could not be tried without them:")
+        elif result.command in tried.red_anyway:
             parts.append(f"⚠️ {code(result.command)} {result.outcome} there, but also fails without them:")
         else:
             parts.append(f"✅ {code(result.command)} {result.outcome} there, and passes with the change:")

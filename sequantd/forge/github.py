@@ -9,8 +9,9 @@ import httpx
 from msgspec import Struct
 
 from sequantd.errors import Outage, Refusal, StepError
-from sequantd.forge.markup import BREAK, kind_of, signature, splice, with_template
+from sequantd.forge.markup import kind_of, splice, with_template
 from sequantd.forge.rest import Rejected, Rest
+from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
 from sequantd.workflow import markers
@@ -123,7 +124,7 @@ class GitHubTracker:
         for comment in reversed(await self._comments(number)):
             body = (comment.body or "").replace("\r\n", "\n")
             if markers.payloads(body, markers.SPEC_MARKER) and await self._is_trusted(comment):
-                plan = markers.without_markers(body.replace(signature("plan"), "").replace(BREAK, ""))
+                plan = plan_in(body)
                 criteria = tuple(ProposedCriterion(each.id, each.description) for each in parse_criteria(plan))
                 return SpecReport(plan, criteria, phases=markers.recommended(body) or ())
         return None

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from sequantd.forge import evidence
 from sequantd.forge.evidence import section
-from sequantd.forge.markup import BEGIN, END, block, code, document, line, marker, signature, subject
+from sequantd.forge.markup import BEGIN, BREAK, END, block, code, document, line, marker, signature, subject
 from sequantd.forge.tracker import Proposal
 from sequantd.workflow.conventions import title
 from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.markers import SPEC_MARKER
+from sequantd.workflow.markers import SPEC_MARKER, without_markers
 from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.plan import choose
@@ -28,6 +28,7 @@ def proposal(
 ) -> Proposal:
     run, work, review = state.run, state.work, state.review
     assert run.target.head_owner and work.base_branch
+    last = {finding.description for finding in (review.findings if review else ())}
     doubts = [line(doubt) for doubt in reservations(state)]
     parts = [
         f"{BEGIN}\nFixes #{issue_number(state.ref)}",
@@ -37,6 +38,9 @@ def proposal(
         section("Acceptance criteria", evidence.criteria(state, review)),
         section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
         *(_remarks(review, "Findings left open") if review else ()),
+        section(
+            "Noted by an earlier review", evidence.findings(each for each in work.noted if each.description not in last)
+        ),
         evidence.gate(replace(state.gate.report, remaining=())) if state.gate and state.gate.report else "",
         *map(evidence.inspection, state.inspections),
         section(
@@ -53,6 +57,10 @@ def comment(state: State, step: PostComment) -> str:
     if step.ending:
         return _stopped(state, step.ending)
     return {"plan": _plan, "verdict": _verdict, "gate": _gate}[step.kind](state)
+
+
+def plan_in(comment: str) -> str:
+    return without_markers(comment.replace(signature("plan"), "").replace(BREAK, ""))
 
 
 def _gate(state: State) -> str:

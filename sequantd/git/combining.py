@@ -1,8 +1,9 @@
 """Rebasing and merging in a worktree, such that a conflict, a cancel or a crash leaves nothing half done."""
 
+import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import trio
@@ -48,7 +49,7 @@ class Combiner:
             leave=leave_conflicts,
         )
 
-    async def unresolved(self, paths: Iterable[str], ours: str, commit: str) -> list[str]:
+    async def marked(self, paths: Iterable[str], ours: str, commit: str) -> list[str]:
         """Those that still hold the markers of a conflict between the two commits."""
         marker = re.compile(rb"^(<{7,} HEAD|>{7,} %b)\b" % commit.encode(), re.M)
 
@@ -65,6 +66,13 @@ class Combiner:
             return count > 0
 
         return [path for path in paths if await is_marked(path)]
+
+    async def untouched(self, paths: Collection[str]) -> list[str]:
+        """Those that have been neither added to git, written nor removed since the merge stopped."""
+        waiting = [path for path in await self.files.unmerged() if path in paths]
+        stopped = (self.files.git_dir / "MERGE_HEAD").stat().st_mtime_ns if waiting and self.files.operation() else 0
+        files = {path: self.files.path / path for path in waiting}
+        return [path for path, file in files.items() if os.path.lexists(file) and file.lstat().st_mtime_ns <= stopped]
 
     async def give_up(self) -> None:
         """Forget a merge that was left in conflict. The files stay as they are."""

@@ -33,6 +33,7 @@ def write(db: Database, record: ev.Record, run: int) -> None:
                     "outcome": OUTCOMES[type(event)],
                     "category": event.category if isinstance(event, ev.PhaseFailed) else None,
                     "duration": event.duration,
+                    **({"effort": None, "escalated_from": None} if event.effort_ignored else {}),
                     **(asdict(event.usage) if event.usage else {}),
                 },
             )

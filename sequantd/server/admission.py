@@ -13,19 +13,20 @@ from sequantd.projections.status import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
 from sequantd.server.bases import checked_base
 from sequantd.server.cancelling import cancel
+from sequantd.server.posted import posted_plan, wants_posted_plan
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project, Projects
 from sequantd.settings.kits import Kit, keep_kit
-from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
+from sequantd.workflow.findings import acted_on
 from sequantd.workflow.fold import apply
 from sequantd.workflow.issue import Issue, Repo, Target
 from sequantd.workflow.names import issue_number, short_name, task_path
-from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options
-from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES, QA, SPEC
-from sequantd.workflow.reports import SpecReport
+from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
+from sequantd.workflow.phases import QA, SPEC, named
+from sequantd.workflow.plan import Plan
 from sequantd.workflow.state import State, Work
 
 
@@ -79,7 +80,7 @@ class Admission:
             elif state.live:
                 batch.notes.append(f"{short_name(ref)} has not stopped, and was left alone")
             else:
-                await self.reopen(batch, "retry", state, request.flags)
+                await self.reopen(batch, "retry", state, request.flags, goes_back=request.start is not None)
                 batch.runs[ref] = _from(batch.runs[ref], state, request.start)
         self.open(batch)
         return batch
@@ -95,15 +96,23 @@ class Admission:
             raise Refusal(f"{name} has not stopped", "Wait for it, or release or cancel it.")
         if not (state.work.tip.head or state.work.imported):
             raise Refusal(f"{name} has no work to review", "Start it with `sequantctl retry --ready-gate`.")
+        if request.flags.phases is not None:
+            raise Refusal("ready has no --phases", "Use `retry --phases … --ready-gate`.")
         await self.reopen(batch, "ready", state, replace(request.flags, ready_gate=True))
         batch.runs[ref] = replace(batch.runs[ref], start=FROM_GATE)
         self.open(batch)
         return batch
 
-    async def reopen(self, batch: Batch, cause: ev.Cause, state: State, flags: Flags) -> None:
+    async def reopen(
+        self, batch: Batch, cause: ev.Cause, state: State, flags: Flags, *, goes_back: bool = False
+    ) -> None:
         given = {name: value for name, value in asdict(flags).items() if value is not None}
+        kept = replace(state.run.flags, policy=None, budget=None) if cause == "ready" else state.run.flags
+        gate = state.work.gate
+        at_the_gate = cause == "ready" or (gate and gate.on_its_own and not (gate.empty or goes_back or flags.phases))
         project = await self._projects.open(Path(state.run.target.checkout))
-        await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(state.run.flags, **given))
+        only = _for_the_gate(state) if at_the_gate else None
+        await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(kept, **given), only)
 
     def open(self, batch: Batch) -> None:
         # Another request may have opened one of these while we were reading.
@@ -134,20 +143,28 @@ class Admission:
         return views
 
     async def _add(
-        self, batch: Batch, cause: ev.Cause, ref: str, repo: Repo | None, project: Project, flags: Flags
+        self,
+        batch: Batch,
+        cause: ev.Cause,
+        ref: str,
+        repo: Repo | None,
+        project: Project,
+        flags: Flags,
+        only: Plan | None = None,
     ) -> None:
+        """`only` takes the place of the flags' phases in this run, and in no later one."""
         target, issue, state = project.target(repo), await self._read(ref, repo), self._log.state(ref)
-        this_once = replace(flags, phases=(QA,), testgen=None, security_review=None) if cause == "ready" else flags
+        this_once = replace(flags, phases=only, testgen=None, security_review=None) if only else flags
         settled = await preflight(self._services, ref, project, this_once, issue.labels, has_forge=repo is not None)
         options, batch.kits[ref], work = settled.options, settled.kit, state.work if state else Work()
         batch.notes += settled.notes
-        plans = SPEC in options.phases and (cause == "enqueue" or not work.needs_no_plan)
-        has_plan = work.spec is not None and not work.spec_was_posted
-        posted = None if plans or has_plan else await self._posted_plan(batch, ref, repo, options)
+        posted = None
+        if repo and wants_posted_plan(work, cause, options):
+            posted = await posted_plan(self._tracker(repo), ref, state, options, batch.notes)
         if not (issue.criteria or (posted and posted.criteria)):
             instead = "spec will propose some" if SPEC in options.phases else "qa will go by its text"
             batch.notes.append(f"{short_name(ref)} states no acceptance criteria; {instead}")
-        if "plan" in options.approve and cause != "ready" and not (SPEC in options.phases or has_plan or posted):
+        if "plan" in options.approve and not (only or SPEC in options.phases or work.spec or posted):
             raise Refusal("--approve plan needs a plan", "Add spec to --phases.")
         if repo and project.layers.settings.github.comments is None and not await self._may_write(batch, repo):
             batch.notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')
@@ -171,21 +188,6 @@ class Admission:
             batch.notes.append(f"{short_name(ref)} keeps its branch, {before.branch}, whatever conventions.branch says")
         return replace(target, branch=before.branch, worktree=before.worktree)
 
-    async def _posted_plan(self, batch: Batch, ref: str, repo: Repo | None, options: Options) -> SpecReport | None:
-        if not (repo and (number := issue_number(ref))):
-            return None
-        if (posted := await self._tracker(repo).posted_plan(number)) is None:
-            return None
-        unknown = [name for name in posted.phases if name not in (*PHASES, *options.order)]
-        if unknown or not posted.phases:
-            why = f"names the unknown phase {one_line(unknown[0], 40)!r}" if unknown else "cannot be read"
-            batch.notes.append(f"the plan posted on {short_name(ref)} is not used: its SEQUANT_SPEC marker {why}")
-            return None
-        lacking = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
-        more = f"; it recommends {', '.join(lacking)}, which --phases leaves out" if lacking and options.given else ""
-        batch.notes.append(f"using the plan posted on {short_name(ref)}{more}")
-        return posted
-
     async def _may_write(self, batch: Batch, repo: Repo) -> bool:
         if repo not in batch.writable:
             batch.writable[repo] = await self._tracker(repo).may_write()
@@ -195,6 +197,14 @@ class Admission:
         if repo and (number := issue_number(ref)):
             return await self._tracker(repo).read_issue(number)
         return read_task(Path(task_path(ref) or ""))
+
+
+def _for_the_gate(state: State) -> Plan:
+    """qa, after whichever of the planned reviews have not had their say, or have something open."""
+    run, work = state.run, state.work
+    open_in = {each.phase for each in work.inspections if not each.answered and any(map(acted_on, each.findings))}
+    reviews = (name for name in run.phases if name not in (SPEC, QA) and not named(name).writes)
+    return (*(name for name in reviews if name in run.judges or name in open_in or name not in work.done), QA)
 
 
 def _may_open(state: State | None, run: ev.RunEnqueued) -> bool:

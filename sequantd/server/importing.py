@@ -54,7 +54,9 @@ async def _as_run(services: Services, project: Project, ref: str, tracked: Track
     there = Path(os.path.realpath(project.checkout.root / tracked.worktree)) if tracked.worktree else None
     kept = there is not None and await holds(project.checkout, there, name)
     if there and not kept and tracked.status not in ("merged", "abandoned"):
-        notes.append(f"{short_name(ref)} has no worktree at {there}; a run makes one from its branch")
+        notes.append(
+            f"{short_name(ref)} has no worktree at {there}; a run makes one, from its branch if that still exists"
+        )
 
     target = replace(project.target(project.repo), branch=name, worktree=str(there) if kept else None)
     opening = ev.RunEnqueued("import", issue, target, Flags(), resolve(project.layers, Flags(), has_forge=True))

@@ -11,7 +11,7 @@ from sequantd.server.projects import Project
 from sequantd.settings.catalogue import catalogue, left_out, planned
 from sequantd.settings.kits import Kit
 from sequantd.settings.layers import cautions, resolve
-from sequantd.settings.mcp import mcp_servers
+from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.workflow.options import CLAUDE, Flags, Options
 
 
@@ -44,5 +44,7 @@ async def preflight(
         home = Path(environments.base.get("XDG_CONFIG_HOME") or Path(environments.base.get("HOME", "/"), ".config"))
         servers = mcp_servers(root, home, settings.mcp_allowlist, notes)
     ours = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
-    await services.drivers[options.agent].check(options, environments.expand(ref, options, bare.kit.env, ours), root)
+    env = environments.expand(ref, options, bare.kit.env, ours)
+    notes += [] if options.wrapper else unset_variables(servers, environments.base | env)
+    await services.drivers[options.agent].check(options, env, root)
     return Settled(replace(options, mcp=tuple(servers)), replace(bare.kit, prompts=prompts, mcp=servers), notes)

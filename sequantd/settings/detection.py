@@ -14,7 +14,6 @@ from sequantd.userfile import read_user_file
 
 SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")
 NEVER_ENDS_OR_NEVER_PASSES = re.compile(r"no test specified|--watch(All)?(\s|$)|\bcypress open\b")
-EXTRAS = ("dev", "test", "tests")
 
 
 @dataclass
@@ -54,19 +53,24 @@ def _python(root: Path, found: Found) -> None:
     if not (project or requirements or (root / "setup.py").is_file()):
         return
     tables = _table(project, "tool")
-    extras = [name for name in EXTRAS if name in _table(_table(project, "project"), "optional-dependencies")]
+    extras = _with_our_tools(_table(_table(project, "project"), "optional-dependencies"))
+    groups = _with_our_tools(_table(project, "dependency-groups"))
     locked = install_command(root, PYTHON)
     tool = locked.split()[0] if locked else next((name for name in ("uv", "poetry") if name in tables), "pip")
     if tool == "pip":
         itself = f"-e '.[{','.join(extras)}]'" if extras else "-e ."
         installable = "project" in project or (root / "setup.py").is_file()
         wanted = [f"-r {name}" for name in requirements if re.fullmatch(r"[\w.-]+", name)] + [itself] * installable
-        found.setup += ["python3 -m venv .venv", *[f".venv/bin/pip install -q {' '.join(wanted)}"] * bool(wanted)]
+        wanted += [f"--group {name}" for name in groups]
+        found.setup += [
+            "python3 -m venv .venv",
+            *[".venv/bin/pip install -q 'pip>=25.1'"] * bool(groups),
+            *[f".venv/bin/pip install -q {' '.join(wanted)}"] * bool(wanted),
+        ]
     else:
-        option = "--extra" if tool == "uv" else "--extras"
-        found.setup.append(
-            " ".join([locked or {"uv": "uv sync"}.get(tool, "poetry install"), *(f"{option} {e}" for e in extras)])
-        )
+        extra, group = ("--extra", "--group") if tool == "uv" else ("--extras", "--with")
+        options = [*(f"{extra} {name}" for name in extras), *(f"{group} {name}" for name in groups if name != "dev")]
+        found.setup.append(" ".join([locked or {"uv": "uv sync"}.get(tool, "poetry install"), *options]))
 
     run = ".venv/bin/" if tool == "pip" else f"{tool} run "
     mentioned = "\n".join([text, *(read_user_file(root / name) for name in requirements)])
@@ -99,6 +103,12 @@ def _make(root: Path, found: Found) -> None:
     if main := next((name for name in ("test", "check") if name in needs), None):
         found.tools.append("make")
         found.checks = ["make lint"] * ("lint" in needs and "lint" not in needs[main]) + [f"make {main}"]
+
+
+def _with_our_tools(sets: dict[str, Any]) -> list[str]:
+    """The extras or groups that the checks need."""
+    named = (name for name in sets if re.fullmatch(r"\w[\w.-]*", name))
+    return [name for name in named if name in ("test", "tests") or re.search(r"\b(pytest|ruff)\b", str(sets[name]))]
 
 
 def _pyproject(root: Path) -> tuple[str, dict[str, Any]]:

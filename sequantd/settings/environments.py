@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -9,10 +10,12 @@ from sequantd.errors import Refusal
 from sequantd.places import Places
 from sequantd.settings.kits import load_kit
 from sequantd.settings.schema import Settings
+from sequantd.userfile import read_user_file
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 from sequantd.workflow.options import Options
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
+ASSIGNMENT = re.compile(r"""^(?:export )?[ \t]*(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""", re.M)
 ALWAYS_SET = tuple(f"SEQUANT_{name}" for name in ("ORCHESTRATOR", "PHASE", "ISSUE", "WORKTREE", "CHECKOUT", "SLOT"))
 
 
@@ -50,6 +53,8 @@ class Environments:
 
     def variables(self, ref: str, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
         """All that a run's children get beyond `base`. `ours` are the daemon's own words, such as `SEQUANT_SLOT`."""
+        for name in options.copy:  # a failing test may print them, and its output may be published
+            self._note_secrets(ref, _assignments(Path(ours["SEQUANT_CHECKOUT"], name)), {})
         return self.expand(ref, options, load_kit(self._places, ref).env if options.env else {}, ours)
 
     def expand(self, ref: str, options: Options, env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
@@ -68,3 +73,10 @@ class Environments:
 def _as_text(settings: Settings) -> dict[str, str]:
     values = (settings.env or {}).items()
     return {name: value if isinstance(value, str) else msgspec.json.encode(value).decode() for name, value in values}
+
+
+def _assignments(path: Path) -> dict[str, str]:
+    try:
+        return {name: "".join(value) for name, *value in ASSIGNMENT.findall(read_user_file(path))}
+    except Refusal:
+        return {}  # it is absent, a directory, or no text

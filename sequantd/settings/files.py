@@ -16,6 +16,9 @@ from sequantd.settings.schema import HARMLESS_AT, MEANINGLESS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
+COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
+ESCAPES = "\"'\\/bfnrtu"
+
 
 @dataclass
 class Layer:
@@ -70,6 +73,10 @@ def repo_key(name: str) -> str:
 
 def parse(path: Path) -> dict[str, Any]:
     text = read_user_file(path)
+    for token in COMMENT_OR_STRING.finditer(text):  # JSON5 would silently turn `\d` into `d`
+        if token[0][0] != "/" and (odd := [each for each in re.findall(r"\\(.)", token[0]) if each not in ESCAPES]):
+            where = f"{path}, line {text.count(chr(10), 0, token.start()) + 1}"
+            raise Refusal(f"{where}: \\{odd[0]} is no escape of JSON's", "Write the backslash twice.")
     try:
         # The brackets let a file be empty, or all comments.
         documents = json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number)

@@ -19,7 +19,7 @@ def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
     entry = roles[name]
     by_agent = {each: model.strip() for each, model in ({CLAUDE: entry} if isinstance(entry, str) else entry).items()}
     if not by_agent.get(agent):
-        served = ", ".join(each for each, model in by_agent.items() if model) or "no agent"
+        served = ", ".join(each for each, model in by_agent.items() if model) or "none"
         remedy = f'Set run.modelRoles.{name} to {{"{agent}": "MODEL"}}.'
-        raise Refusal(f"the role {name} has no model for {agent}, only for {served}", remedy)
+        raise Refusal(f"the role {name} has no model for {agent} (the agents that it serves: {served})", remedy)
     return by_agent[agent]

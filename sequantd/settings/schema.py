@@ -122,6 +122,7 @@ class TestSettings(Section):
     ] = (
         *("test/", "tests/", "__tests__/", "e2e/", "testdata/", "__snapshots__/", "__mocks__/", "*.Tests/"),
         *("test_*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.*", "conftest.py", "tests.py"),
+        *("__fixtures__/", "spec/support/", "spec/factories/", "spec/fixtures/", "spec_helper.rb"),
     )
     on_old_source: Annotated[
         bool, Meta(title=SWITCH, description="Run the checks with a change's tests on the old source.")

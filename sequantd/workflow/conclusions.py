@@ -8,7 +8,7 @@ from sequantd.workflow import markers
 from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.findings import scoped
-from sequantd.workflow.phases import EXEC, LOOP, QA, named
+from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.workflow.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
 from sequantd.workflow.state import State
 from sequantd.workflow.verdicts import judge
@@ -17,9 +17,9 @@ PUTS_OFF = re.compile(r"(later|next) turn|in the background|\bpoll|wait(ing)? (f
 
 
 def must_differ_from(state: State, phase: str) -> str:
-    """exec may find its work done by an earlier run. loop has to add something of its own."""
+    """exec may find its work done by an earlier run, but not by testgen. loop has to add something of its own."""
     if phase == EXEC:
-        return state.work.tip.base
+        return state.work.tip.head if state.work.only_prepared else state.work.tip.base
     return state.work.writing.since if state.work.writing else state.work.tip.head
 
 
@@ -34,6 +34,10 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
         earlier = state.work.writing  # as it was before this attempt began
         refused = earlier and (earlier if earlier.report else earlier.refused)
         reworded = refused and change.commit_subject.strip() not in ("", refused.subject)  # for a commit-msg hook
+        if end.phase == MERGER and not changed and state.work.merging:
+            paths = ", ".join(state.work.merging.paths[:20])
+            message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
+            return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
         if changed or reworded or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"

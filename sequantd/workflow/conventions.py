@@ -5,10 +5,9 @@ import re
 from sequantd.workflow.issue import Issue
 from sequantd.workflow.names import digest, issue_number, slug, task_path
 from sequantd.workflow.phases import MERGER
-from sequantd.workflow.state import State, Writing
+from sequantd.workflow.state import CHORE, State, Writing
 
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
-CHORE = "chore: "  # begins the subjects that the daemon makes up
 
 
 def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:

@@ -47,6 +47,8 @@ def wanted(state: State) -> Step:
     if run.crashes >= MAX_CRASHES:  # at once, since even a comment could be what crashes it
         message = f"The daemon crashed {run.crashes} times in the same step of this issue."
         return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
+    if run.failure and run.failure.category == "conflict" and work.merging and not work.writing:
+        return steps.UndoMerge()
     step = stop(run.failure) if run.failure else advance(state)
     if state.gate and isinstance(step, Finish) and step.error:
         if state.gate.report is None:
@@ -104,8 +106,11 @@ def prepare(state: State) -> Step | None:
         return steps.Recover()
     if run.options.ready_gate and work.gate and not run.gate_open:
         return steps.OpenGate()
-    if state.gate and state.gate.uncommitted_only:
-        return stop(Failure("no_changes", "None of the work is committed.", "Commit it, or `take` and `release`"))
+    if state.gate and state.gate.empty:
+        how = "Commit what the worktree holds" if state.gate.empty == "UNCOMMITTED_ONLY" else ""
+        return stop(Failure("no_changes", "The branch has no commits to review.", how))
+    if work.merging and not work.writing:
+        return steps.UndoMerge()
     if not run.prepared:
         return steps.Prepare()
     if not work.set_up:
@@ -201,7 +206,8 @@ def after_review(state: State, review: QaVerdict) -> Step | None:
         return ask("The review needs a decision", asked)
     if not (findings := (*fixable(review), *gate.polish(state, review))):
         left = reservations(state) + tuple(finding.description for finding in review.findings)
-        return ask(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
+        message = listing(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
+        return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
     message = listing("The review did not pass", tuple(finding.description for finding in findings))
     return mend(state, Failure("ac_not_met", message), findings)
 

@@ -275,6 +275,7 @@ class PhaseEnded(PhaseEvent):
     duration: float
     usage: Usage | None  # this attempt's alone; None if the agent never reported it
     session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
+    effort_ignored: bool = False  # the agent could not ask this model for one
 
 
 class PhaseCompleted(PhaseEnded):
@@ -376,7 +377,7 @@ class TestsTried(Event):
     commit: str
     tests: tuple[str, ...]
     results: tuple[CommandResult, ...]
-    red_anyway: tuple[str, ...] = ()
+    red_anyway: tuple[str, ...] | None = ()  # None if that could not be tried
 
     @property
     def red(self) -> tuple[CommandResult, ...]:
@@ -386,7 +387,7 @@ class TestsTried(Event):
 class GateOpened(Event):
     """The ready gate begins, or goes on with fresh bounds."""
 
-    uncommitted_only: bool = False
+    empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
 
 
 class GateClosed(Event):
@@ -423,6 +424,11 @@ class ConflictFound(Event):
     base: str
     paths: tuple[str, ...]
     shared: bool = False
+    unmarked: tuple[str, ...] = ()  # those without markers: binary, or deleted on one side
+
+
+class MergeUndone(Event):
+    """The merge that merger did not resolve is gone from the worktree."""
 
 
 class PushRequested(Event):

@@ -87,7 +87,7 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
             return replace(run, effect=None, activity="")
         case ev.PhaseStarted():
             return replace(run, effect="write" if event.writes else "read")
-        case ev.PhaseCompleted() | ev.HookRejected() | ev.ConflictFound():
+        case ev.PhaseCompleted() | ev.HookRejected() | ev.ConflictFound() | ev.MergeUndone():
             return replace(run, effect=None, activity="")
         case ev.PhaseFailed(will_retry=False):
             return replace(run, effect=None, failure=Failure(event.category, event.error, event.remedy, event.output))

@@ -49,7 +49,9 @@ def _undoes_setup(run: Run, work: Work, event: ev.Event) -> bool:
 def _after_gate(run: Run, work: Work, event: ev.Event) -> Work:
     if isinstance(event, ev.GateOpened):
         gate = work.gate or GateProgress()
-        gate = replace(gate, uncounted_tokens=gate.tokens, uncommitted_only=event.uncommitted_only, report=None)
+        gate = replace(gate, uncounted_tokens=gate.tokens, empty=event.empty, report=None)
+        if work.writing and not event.empty and not run.options.may_run(work.writing.phase):
+            work = replace(work, writing=work.writing.as_it_stands())
         return replace(work, gate=gate, review=work.review if work.gate else None)
     return replace(work, gate=progress_after(work.gate, event)) if run.gate_open and work.gate else work
 
@@ -72,6 +74,9 @@ def _after_worktree(work: Work, event: ev.Event) -> Work:
                 set_up=work.set_up and not event.needs_setup,
                 shared=event.shared,
                 starts_over=False,
+                only_prepared=work.only_prepared and event.tip.head == work.tip.head,
+                # An imported branch may be gone.
+                implemented=work.implemented and bool(work.tip.head or event.tip.files),
                 mutations=(*work.mutations, *(each for each in event.mutations if each not in work.mutations)),
             )
         case ev.WorktreeRequested(new=True) | ev.WorktreeRecovered(needs_setup=True) | ev.DependenciesDropped():
@@ -119,6 +124,10 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
             return replace(work, merging=event, writing=writing, tip=event.tip, shared=event.shared)
         case ev.PhaseFailed(category="no_changes" | "no_progress"):
             return replace(work, writing=writing and writing.refused)
+        case ev.PhaseFailed(category="conflict") if event.phase == MERGER:
+            return replace(work, writing=None)
+        case ev.MergeUndone():
+            return replace(work, merging=None)
         case ev.HookRejected():
             return replace(work, rejection=event)
         case ev.ChangesCommitted():
@@ -129,6 +138,8 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
                 summaries = tuple(dict.fromkeys((*work.summaries, *told)))
                 work = replace(work, implemented=True, needs_no_plan=True, summaries=summaries)
                 work = replace(work, done=(*work.done, *run.phases))
+            prepares = not (work.implemented or (writing and writing.phase == EXEC))
+            work = replace(work, only_prepared=prepares and (work.only_prepared or work.tip.files == 0))
             set_up = work.set_up and not event.needs_setup
             return replace(work, tip=event.tip, writing=None, merging=None, set_up=set_up)
     return work
@@ -151,7 +162,8 @@ def _after_judging(work: Work, event: ev.Event) -> Work:
         case ev.ChecksCompleted():
             return replace(work, base_checks=event) if event.on_base else replace(work, checks=event)
         case ev.QaVerdict():
-            return replace(work, review=event)
+            noted = (*work.noted, *(finding for finding in event.findings if not acted_on(finding)))
+            return replace(work, review=event, noted=tuple({each.description: each for each in noted}.values()))
         case ev.BranchUpdated():
             work = work if event.took_commits else _carried_over(work, work.tip.head, event.tip.head)
             return replace(work, tip=event.tip, set_up=work.set_up and not event.needs_setup, shared=event.shared)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.findings import touches
+from sequantd.workflow.findings import to_fix, touches
 from sequantd.workflow.options import ReadyGate
 from sequantd.workflow.phases import LOOP, QA
 from sequantd.workflow.reports import Finding
@@ -30,7 +30,7 @@ def accepts(state: State, review: ev.QaVerdict) -> bool:
 
 def polish(state: State, review: ev.QaVerdict) -> tuple[Finding, ...]:
     """What loop is given beyond the findings."""
-    if not (state.gate and rules(state).policy == "a-plus"):
+    if not (state.gate and rules(state).policy == "a-plus") or review.verdict == "NEEDS_VERIFICATION":
         return ()
     in_scope = (text for text in review.suggestions if not touches(text, state.run.issue.non_goals))
     return tuple(Finding("repository_gap", text, "A suggestion of the review.", "fix_now") for text in in_scope)
@@ -55,14 +55,20 @@ def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.Gate
 
 
 def _reason(state: State, gate: GateProgress, failure: Failure) -> ev.GateReason:
-    if gate.uncommitted_only:
-        return "UNCOMMITTED_ONLY"
+    if gate.empty:
+        return gate.empty
     if failure == out_of_tokens(state):
         return "TOKEN_BUDGET"
     if failure.category in REASONS:
         return REASONS[failure.category]
     cut_short = state.run.attempt and state.run.attempt.phase
     return "NO_VERDICT" if cut_short == QA else "LOOP_FAILED" if cut_short == LOOP else "STOPPED"
+
+
+def _may_remain(finding: Finding, review: ev.QaVerdict) -> bool:
+    """A fresh reviewer says the same thing in other words, so any open finding of its kind may be this one."""
+    said = {each.description for each in review.findings} | set(review.suggestions)
+    return finding.description in said or any(each.category == finding.category for each in to_fix(review.findings))
 
 
 def progress_after(gate: GateProgress, event: ev.Event) -> GateProgress:
@@ -73,13 +79,15 @@ def progress_after(gate: GateProgress, event: ev.Event) -> GateProgress:
         case ev.PhaseStarted():
             return replace(gate, given=tuple(dict.fromkeys((*gate.given, *event.findings))), report=None)
         case ev.QaVerdict():
-            still = {finding.description for finding in event.findings} | set(event.suggestions)
-            fixed = (finding for finding in (*gate.fixed, *gate.given) if finding.description not in still)
-            return replace(gate, passes=gate.passes + 1, given=(), fixed=tuple(dict.fromkeys(fixed)))
+            every = dict.fromkeys((*gate.fixed, *gate.given))
+            given = tuple(finding for finding in every if _may_remain(finding, event))
+            return replace(gate, passes=gate.passes + 1, given=given, fixed=tuple(f for f in every if f not in given))
         case ev.ChecksCompleted(on_base=False) if not all(result.passed for result in event.results):
             return replace(gate, report=None)
         case ev.IssueReleased():
-            return replace(gate, report=None, uncommitted_only=False)
+            return replace(gate, report=None, empty=None)
+        case ev.ConflictFound() | ev.BranchUpdated(took_commits=True):
+            return replace(gate, report=None)
         case ev.GateClosed():
             return replace(gate, report=event)
     return gate

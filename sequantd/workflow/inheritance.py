@@ -3,15 +3,13 @@
 from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
-from sequantd.workflow.conventions import CHORE
 from sequantd.workflow.findings import acted_on, to_ask
 from sequantd.workflow.gate import progress_after
 from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.reports import ChangeReport
-from sequantd.workflow.state import BY_HAND, GateProgress, Run, State, Work, Writing
+from sequantd.workflow.state import BY_HAND, CHORE, GateProgress, Run, State, Work, Writing
 
-UNFINISHED = ChangeReport(summary="", commit_subject=f"{CHORE}keep unfinished work")
 HAND_MADE = f"{CHORE}add changes made by hand"
 
 
@@ -32,7 +30,7 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
 
 
 def _with_what_was_found(work: Work, event: ev.RunEnqueued) -> Work:
-    if event.posted and work.spec is None:
+    if event.posted:
         work = replace(work, spec=event.posted, spec_was_posted=True)
     return replace(work, imported=False)
 
@@ -77,19 +75,21 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
     """Commits, files and the pull request always; conclusions only on a retry."""
     work, options, earlier = before.work, event.options, before.run.options
     afresh = event.cause == "enqueue"
-    if work.writing and (afresh or not options.may_run(work.writing.phase)):
-        work = _as_it_stands(work)
+    if work.writing and event.cause != "ready" and (afresh or not options.may_run(work.writing.phase)):
+        work = _as_it_stands(work)  # the ready gate first sees whether there is anything else
+    if work.gate and work.gate.empty:
+        work = replace(work, gate=None)
     if afresh:
         work = replace(work, implemented=False, needs_no_plan=False, checks=None, phases=(), approved_commit=None)
         # What only looked at the plan still has its say, if the plan is kept.
         kept = () if SPEC in options.phases else tuple(each for each in work.inspections if not each.answered)
         kept = tuple(each for each in kept if before.run.stops_early and each.phase not in options.phases)
-        work = replace(work, done=tuple(each.phase for each in kept), inspections=kept, tried=None, gate=None)
+        work = replace(work, done=tuple(each.phase for each in kept), inspections=kept, tried=None, gate=None, noted=())
     if (
         work.tip.head and work.tip.files == 0 and not work.writing
     ):  # whatever was skipped or undone, there is nothing to go on from
         work = replace(work, implemented=False, needs_no_plan=False)
-    if work.spec and (work.spec_was_posted or (SPEC in options.phases and (afresh or work.spec.questions))):
+    if work.spec and SPEC in options.phases and (afresh or work.spec.questions):
         work = replace(work, spec=None)
     if review := work.review:
         blocked = before.run.failure is None and before.run.result and before.run.result.error
@@ -98,7 +98,8 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
         if afresh or dead_end or event.issue != before.run.issue:
             work = replace(work, review=None)
     for each in work.inspections:
-        open_ended = to_ask(each.findings) or (not options.may_run(LOOP) and any(map(acted_on, each.findings)))
+        unmendable = work.implemented and not options.may_run(LOOP) and any(map(acted_on, each.findings))
+        open_ended = to_ask(each.findings) or unmendable
         work = _without(work, (each.phase,)) if open_ended and not each.answered else work
     if (options.checks, options.test_paths) != (earlier.checks, earlier.test_paths) or not (
         work.tried and work.tried.results
@@ -122,12 +123,14 @@ def _rewound(work: Work, before: Run, event: ev.RunEnqueued) -> Work:
         return work
     if start == FROM_SETUP:
         return replace(work, set_up=False, checks=None)
-    first = {FRESH: SPEC, FROM_GATE: QA, FROM_CHECKS: (*before.judges, QA)[0]}.get(start, start)
+    if start == FROM_GATE:
+        return replace(_without(work, (QA, LOOP)), review=None, gate=GateProgress(on_its_own=True))
+    first = {FRESH: SPEC, FROM_CHECKS: (*before.judges, QA)[0]}.get(start, start)
     again = order[order.index(first if first in order else QA) :]
     work = _without(replace(_as_it_stands(work), done=(*work.done, *before.phases)), (*again, LOOP))
     if start == FRESH:
-        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None, mutations=())
-    judging = start in (FROM_GATE, QA, *before.judges)
+        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None, mutations=(), noted=())
+    judging = start in (QA, *before.judges)
     return replace(
         work,
         spec=None if SPEC in again else work.spec,
@@ -137,7 +140,7 @@ def _rewound(work: Work, before: Run, event: ev.RunEnqueued) -> Work:
         tried=work.tried if judging else None,
         rejection=None,
         review=None,
-        gate=GateProgress() if start == FROM_GATE else None,
+        gate=None,
     )
 
 
@@ -151,8 +154,4 @@ def _without(work: Work, phases: tuple[str, ...]) -> Work:
 
 
 def _as_it_stands(work: Work) -> Work:
-    """What a phase that will not be resumed has written is committed as it is."""
-    writing = work.writing
-    if writing is None or writing.report:
-        return work
-    return replace(work, writing=writing.refused or replace(writing, report=UNFINISHED))
+    return replace(work, writing=work.writing and work.writing.as_it_stands())

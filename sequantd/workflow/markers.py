@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from sequantd.workflow.criteria import MARKDOWN
-from sequantd.workflow.reports import Finding, GapAction, GapCategory, Mutation
+from sequantd.workflow.reports import GapAction, GapCategory, Mutation
 from sequantd.workflow.value import Value
 
 T = TypeVar("T")
@@ -69,11 +69,6 @@ def valid(found: Iterable[str], kind: type[T]) -> Iterator[T]:
 def recommended(markdown: str) -> tuple[str, ...] | None:
     """By the last marker alone. An older one is for a plan that was replaced."""
     return next((marker.phases for marker in valid(payloads(markdown, SPEC_MARKER)[-1:], SpecMarker)), None)
-
-
-def gaps(markdown: str) -> tuple[Finding, ...] | None:
-    last = next(valid(reversed(payloads(markdown, GAPS_MARKER)), GapsMarker), None)
-    return None if last is None else tuple(Finding(*msgspec.structs.astuple(gap)) for gap in last.findings)
 
 
 def mutations(markdown: str) -> tuple[Mutation, ...]:

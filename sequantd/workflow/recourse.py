@@ -52,4 +52,4 @@ def at_the_bound(run: Run, last: Failure) -> Finish:
 
 
 def listing(heading: str, items: tuple[str, ...]) -> str:
-    return "\n- ".join([f"{heading}:", *items])
+    return "\n- ".join([f"{heading}:", *items]) if items else f"{heading}."

@@ -3,11 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sequantd.workflow.events import (
     ChecksCompleted,
     CommentKind,
     ConflictFound,
     GateClosed,
+    GateReason,
     HookRejected,
     PhaseStatus,
     PlanFixed,
@@ -19,7 +22,7 @@ from sequantd.workflow.events import (
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.issue import Criterion, Issue, Target
 from sequantd.workflow.options import Flags, Gate, Options
-from sequantd.workflow.phases import EXEC, QA
+from sequantd.workflow.phases import EXEC, MERGER, QA
 from sequantd.workflow.plan import Plan, judges, stops_early
 from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
 from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Tip, Usage, Wait
@@ -27,6 +30,8 @@ from sequantd.workflow.value import Value
 
 Effect = Literal["read", "write", "prepare", "update"]
 BY_HAND = "hand"  # in place of a phase, for what a person wrote
+CHORE = "chore: "  # begins the subjects that the daemon makes up
+UNFINISHED = ChangeReport(summary="", commit_subject=f"{CHORE}keep unfinished work")
 
 
 class Attempt(Value):
@@ -55,6 +60,12 @@ class Writing(Value):
     def by_hand(self) -> bool:
         return self.phase == BY_HAND or bool(self.refused and self.refused.by_hand)
 
+    def as_it_stands(self) -> "Writing | None":
+        """What a phase that will not be resumed has written is committed as it is. Half a merge is not."""
+        if self.report:
+            return self
+        return self.refused or (None if self.phase == MERGER else replace(self, report=UNFINISHED))
+
     @property
     def subject(self) -> str:
         given = self.report.commit_subject.strip() if self.report else ""
@@ -75,9 +86,10 @@ class GateProgress(Value):
     passes: int = 0
     tokens: int = 0
     uncounted_tokens: int = 0  # of earlier runs
-    given: tuple[Finding, ...] = ()  # to loop, and not reviewed since
+    given: tuple[Finding, ...] = ()  # to loop, and not yet seen to be fixed
     fixed: tuple[Finding, ...] = ()
-    uncommitted_only: bool = False
+    on_its_own: bool = False  # `ready` opened it, and not a run that had passed its phases
+    empty: GateReason | None = None
     report: GateClosed | None = None
 
 
@@ -164,6 +176,7 @@ class Work(Value):
     spec: SpecReport | None = None
     spec_was_posted: bool = False
     implemented: bool = False
+    only_prepared: bool = False  # the branch holds nothing but what the phases before exec wrote
     done: tuple[str, ...] = ()  # the other phases that run once
     needs_no_plan: bool = False  # a person has said to go on from the checks
     session: str | None = None  # of the latest agent that was not a reviewer
@@ -176,6 +189,7 @@ class Work(Value):
     mutations: tuple[Mutation, ...] = ()  # oldest first
     inspections: tuple[Inspection, ...] = ()
     review: QaVerdict | None = None
+    noted: tuple[Finding, ...] = ()  # for the reader, by any review
     gate: GateProgress | None = None
     merging: ConflictFound | None = None
     imported: bool = False  # and not worked on since

@@ -59,6 +59,10 @@ class TryTests(Value):
     """Run the checks with the branch's tests on the old source."""
 
 
+class UndoMerge(Value):
+    pass
+
+
 class OpenGate(Value):
     pass
 
@@ -94,16 +98,6 @@ class PostComment(Value):
 
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
 OnTheBase = CheckBase | TryTests  # with services of its own
-Action = (
-    OnTheBase
-    | Discard
-    | Prepare
-    | Recover
-    | StartService
-    | RunsTheProject
-    | OpenGate
-    | UpdateBranch
-    | OpenPr
-    | PostComment
-)
+OnTheWorktree = Discard | Prepare | Recover | UpdateBranch | UndoMerge | OpenGate
+Action = OnTheWorktree | OnTheBase | StartService | RunsTheProject | OpenPr | PostComment
 Step = Action | Note | StopServices | StandBy | Finish

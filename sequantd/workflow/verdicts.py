@@ -2,10 +2,10 @@
 
 from sequantd.workflow.events import QaVerdict
 from sequantd.workflow.findings import acted_on, criterion_key, scoped, to_fix
-from sequantd.workflow.reports import Assessment, BareVerdict, Finding, QaReport, Verdict
+from sequantd.workflow.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
 from sequantd.workflow.state import State
 
-WORST_FIRST = ("not_met", "pending", "met")
+WORST_FIRST: tuple[CriterionStatus, ...] = ("not_met", "pending", "met")
 
 
 def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:

@@ -45,7 +45,7 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
         (["enqueue", 1, "--max-cost", "1,50"], 2, "such as 5 or 2.50"),
         (["enqueue", 1, "--max-cost", "0"], 2, "above 0"),
         (["enqueue", 1, "--auto-wait", "6h"], 2, "minutes as a whole number"),
-        (["enqueue", 1, "--phases", "spec,deploy"], 2, "spec,exec,qa"),
+        (["enqueue", 1, "--phases", "spec,deploy"], 2, "Choose from spec,"),
         (["enqueue", 1, "--base", "nope"], 2, "has no branch 'nope'"),
         (["enqueue", 1, "--base=--upload-pack=x"], 2, "has no branch"),
         (["tail", "--type", "nope"], 2, "run_enqueued"),

@@ -154,3 +154,23 @@ def test_aider_is_given_the_file_that_it_asks_for_and_no_phase_that_needs_a_shel
     assert ("README.md\\napp.txt" in first, "one\\n```" in first, "one\\n```" in second) == (True, False, True)
     assert machine.project.git("show", f"{BRANCH}:app.txt", cwd=machine.project.remote) == "two"
     assert "aider has no session" in machine.ctl("take", 1, "--agent", code=2).stderr
+
+
+def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_did_not_send(machine):
+    machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
+    machine.configure()
+    edit, thanks = Aider().edit("feature.txt", "it"), "Thanks. It stands."
+    plan = "Leave app.txt alone. It logs:\nlitellm.AuthenticationError: bad key\n\nThat is all."
+    machine.scenes |= {
+        "spec": [plan, thanks],
+        "exec": lambda request: (
+            [edit] if "were not applied" in request.prompt else [f"Unlike README.md:\n\n{edit}", thanks]
+        ),
+        "qa": ["README.md needs no change.\n\n### Verdict: READY_FOR_MERGE", thanks],
+    }
+    machine.ctl("run", 1, "--efforts", "low")
+
+    assert plan in machine.prompt("qa")
+    assert (machine.status()["status"], "feature.txt" in machine.project.files(BRANCH)) == ("ready_for_merge", True)
+    with closing(sqlite3.connect(machine.places.log)) as db:
+        assert db.execute("SELECT DISTINCT effort FROM metrics").fetchall() == [(None,)]

@@ -6,7 +6,9 @@ import re
 import pytest
 
 from sequantctl.demo.model import bash, report, write
+from sequantd.agents.prose import read_report
 from sequantd.workflow import markers
+from sequantd.workflow.reports import InspectionReport
 from tests.support.machine import change, finding, verdict
 from tests.support.tools import lend
 
@@ -48,7 +50,10 @@ def test_ready_blocks_without_a_pull_request_and_then_passes_with_one(machine):
     keys = ("issue", "policy", "ready", "reason", "status", "iterations", "finalVerdict", "autoFixed", "tokensUsed")
     assert [result[key] for key in keys] == [1, "ac", False, "TOKEN_BUDGET", "blocked", 1, "AC_NOT_MET", [], 1100]
     (comment,) = (body for body in machine.github.bodies(1) if body.endswith("<!-- sequantd:gate -->"))
-    assert ([gap.description for gap in markers.gaps(comment)], "@all" in comment) == (["It --> crashes, @all"], False)
+    assert (
+        [gap.description for gap in read_report(InspectionReport, comment, is_all_it_can=False).findings],
+        "@all" in comment,
+    ) == (["It --> crashes, @all"], False)
     assert machine.github.pulls == []
 
     machine.scenes["qa"] = [verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Polish"])]

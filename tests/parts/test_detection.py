@@ -36,6 +36,11 @@ SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint .", "dev
             "python3 -m venv .venv; .venv/bin/pip install -q -r requirements.txt",
             ".venv/bin/python -m unittest discover -s tests",
         ),
+        (
+            {"pyproject.toml": '[dependency-groups]\nqa = ["pytest"]\ndocs = ["sphinx"]', "uv.lock": ""},
+            "uv sync --frozen --group qa",
+            "uv run python -m pytest -q",
+        ),
         ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch --locked", "cargo test --workspace --locked"),
         ({"go.mod": ""}, "go mod download", "go vet ./...; go test ./..."),
         ({"go.mod": "", "Makefile": "test := 1\nlint check: build\n"}, "go mod download", "make lint; make check"),

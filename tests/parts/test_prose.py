@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from sequantd.agents.prose import read_report
 from sequantd.forge.evidence import gaps_marker
-from sequantd.workflow import markers
 from sequantd.workflow.findings import parse_non_goals
 from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 
@@ -37,7 +36,7 @@ def test_the_last_verdict_outside_code_counts(text, verdict):
     assert (report and report.verdict) == verdict
 
 
-def test_the_table_the_lists_and_the_last_valid_marker():
+def test_the_table_the_lists_and_the_last_marker():
     report = read(
         QaReport,
         f"""Verdict: AC_NOT_MET
@@ -92,7 +91,7 @@ def test_the_other_reports():
 def test_any_text_survives_a_marker_and_cannot_act_there(pieces):
     finding = Finding("test_gap", "x" + "".join(pieces)[:100], "e", "fix_now", non_goal=False)
     written = gaps_marker((finding,))
-    assert markers.gaps(f"Before `code`.\n\n{written}") == (finding,)
+    assert read(InspectionReport, f"Before `code`.\n\n{written}").findings == (finding,)
     assert (written.count("-->"), "@" in written, "#1" in written) == (1, False, False)
 
 
@@ -107,3 +106,35 @@ def test_any_text_survives_a_marker_and_cannot_act_there(pieces):
 )
 def test_non_goals(body):
     assert parse_non_goals(body) == ("One", "Two")
+
+
+@pytest.mark.parametrize(
+    "cells", ["⚠️ NOT VERIFIED | no way", "NEEDS_VERIFICATION | x", "PENDING | MET in the code only"]
+)
+def test_a_criterion_that_is_not_plainly_met_is_pending(cells):
+    assert [each.status for each in read(QaReport, f"| AC-1 | {cells} |\nVerdict: READY_FOR_MERGE").criteria] == [
+        "pending"
+    ]
+
+
+def test_a_slip_in_a_marker_loses_no_finding_and_an_unreadable_one_is_no_report():
+    slip = '{"category":"security","description":"Drops it","recommendedAction":"pause_for_human","affectedAcs":null}'
+    text = 'Verdict: READY_FOR_MERGE\n<!-- SEQUANT_QA_GAPS: {"findings":[%s]} -->'
+    assert [each.recommended_action for each in read(QaReport, text % slip).findings] == ["pause_for_human"]
+    assert read(QaReport, text % slip[:-1]) is None
+
+
+@pytest.mark.parametrize(
+    ("listed", "found"),
+    [
+        ("- No issues found.", []),
+        ("- N/A", []),
+        (
+            "- No test covers it\n- None of the callers were changed",
+            ["No test covers it", "None of the callers were changed"],
+        ),
+        ("#### 1. One\nWhy.\n\n2. Two\n\n**Strengths**\n- Not", ["One", "Two"]),
+    ],
+)
+def test_a_list_of_issues(listed, found):
+    assert [each.description for each in read(InspectionReport, f"### Issues\n{listed}").findings] == found

@@ -5,6 +5,7 @@ import pytest
 from sequantd.errors import Refusal
 from sequantd.settings.layers import cautions, daemon_settings, read_layers, resolve
 from sequantd.settings.lockfiles import default_setup
+from sequantd.settings.mcp import secrets_of, unset_variables
 from sequantd.workflow.options import Flags
 from tests.support.repos import write_files
 
@@ -59,6 +60,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path, text):
         ('{"checks": ["make\u00a0test"]}', "no-break space"),
         (r'{"checks": ["\ud800"]}', "checks cannot be"),
         ('{"run": {"maxIterations": 2.5}}', "a whole number"),
+        ('// a \\d\n{"checks": ["grep \\\\w \\d"]}', "line 2: \\d is no escape"),
         ('{"run": 3}', "run cannot be 3"),
         ('{"copy": ["../secret"]}', "inside the repository"),
         ('{"github": {"repo": "widgets"}}', "owner/repo"),
@@ -105,3 +107,15 @@ def test_the_note_about_no_checks_names_the_file_that_decided(tmp_path):
 def test_the_default_setup_goes_by_lockfile(tmp_path, files, commands):
     write_files(tmp_path, files)
     assert default_setup(tmp_path) == commands
+
+
+def test_an_mcp_servers_secrets_and_missing_variables_are_found_wherever_they_are():
+    arguments = ["-y", "server-postgres", "postgres://app:pw-0123456@db/app", "--api-key", "key-0123456", "${TOKEN}"]
+    remote = {
+        "url": "https://mcp.invalid/?apikey=url-0123456&x=1",
+        "headers": {"Authorization": "Bearer abcdef0123456"},
+    }
+    servers = {"db": {"args": arguments, "env": {"A": "${HOME}", "B": "${B:-b}"}}, "remote": remote}
+
+    assert set(secrets_of(servers)) == {"pw-0123456", "key-0123456", "url-0123456", "abcdef0123456"}
+    assert [note[:32] for note in unset_variables(servers, {"HOME"})] == ["the MCP server db wants ${TOKEN}"]

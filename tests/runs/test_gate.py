@@ -6,12 +6,12 @@ from sequantd import protocol as p
 from sequantd.errors import Refusal, StepError
 from sequantd.workflow import events as ev
 from sequantd.workflow.options import Flags
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport
+from sequantd.workflow.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport
 from tests.support.repos import write_files
-from tests.support.world import FAIL, PASS, writes
+from tests.support.world import FAIL, PASS, first, writes
 
 GOOD = QaReport("AC_MET_BUT_NOT_A_PLUS", "Good.", PASS.criteria, suggestions=("Add dark mode colours",))
-UNSURE = QaReport("NEEDS_VERIFICATION", "Try it.", (Assessment("AC-1", "pending"),))
+UNSURE = QaReport("NEEDS_VERIFICATION", "Try it.", (Assessment("AC-1", "pending"),), suggestions=("Rename x",))
 OFF_TOPIC = QaReport("AC_NOT_MET", "No.", PASS.criteria, (Finding("risk_gap", "No dark mode", "x", "fix_now"),))
 
 
@@ -40,7 +40,7 @@ async def ready(world, **flags):
         ({"qa": FAIL}, {"budget": 111}, "TOKEN_BUDGET", "qa loop"),
         ({"qa": FAIL, "loop": breaks}, {}, "LOOP_FAILED", "qa loop"),
         ({"qa": FAIL, "loop": ChangeReport("It is right as it is.")}, {}, "LOOP_NO_DIFF", "qa loop"),
-        ({"qa": UNSURE}, {}, "NEEDS_HUMAN", "qa"),
+        ({"qa": UNSURE}, {"policy": "a-plus"}, "NEEDS_HUMAN", "qa"),
         ({"qa": OFF_TOPIC}, {}, "NEEDS_HUMAN", "qa"),
         ({"qa": GOOD}, {"policy": "a-plus"}, "NEEDS_HUMAN", "qa"),
     ],
@@ -97,3 +97,45 @@ async def test_a_live_issue_is_refused(world):
     await world.enqueue()
     with pytest.raises(Refusal, match="has not stopped"):
         await ready(world)
+
+
+async def test_it_does_not_pass_over_another_reviews_open_question(world):
+    asks = InspectionReport("Hm.", (Finding("risk_gap", "May we drop data?", "x", "pause_for_human"),))
+    world.agent.does(verify=asks)
+    await world.run(phases=("exec", "verify", "qa"))
+    view = await ready(world)
+
+    assert (view.gate.reason, "May we drop data?" in view.error.message) == ("NEEDS_HUMAN", True)
+
+
+async def test_asked_too_early_it_leaves_the_run_to_go_on_as_it_would_have(world):
+    world.agent.does(exec=[first(writes({"half.txt": "x"}), breaks), fixes], verify=InspectionReport("Fine."))
+    await world.run(phases=("exec", "verify", "qa"))
+    assert (await ready(world)).gate.reason == "UNCOMMITTED_ONLY"
+
+    assert (await world.retry()).status == "waiting_for_human_merge"
+    assert world.agent.phases == ["exec", "exec", "verify", "qa", "qa"]
+
+
+async def test_on_work_by_hand_a_retry_and_an_approval_stay_at_the_gate(world):
+    world.agent.does(qa=[None, PASS])
+    await world.run(phases=("spec",))
+    world.project.commit(world.worktree, {"mine.txt": "x"}, "Mine")
+    assert (await ready(world, approve=("publish",), policy="a-plus")).gate.reason == "NO_VERDICT"
+    assert (await world.retry()).error.category == "approval"
+    await world.ask(p.ApproveRequest, ("1",))
+
+    assert ((await world.finish()).status, len(world.github.pulls)) == ("waiting_for_human_merge", 1)
+    assert (await ready(world)).gate.policy == "ac"
+
+
+async def test_a_finding_in_other_words_is_not_fixed_and_a_pass_does_not_outlive_a_conflict(world):
+    def fails(words):
+        return QaReport("AC_NOT_MET", "No.", PASS.criteria, (Finding("risk_gap", words, "x", "fix_now"),))
+
+    world.agent.does(qa=[PASS, fails("It crashes"), fails("It still crashes")], loop=fixes)
+    assert (await world.run(ready_gate=True, max_iterations=2)).gate.fixed == ()
+
+    world.agent.does(qa=first(lambda job: world.project.push({"feature.txt": "theirs"}), PASS))
+    view = await ready(world, budget=1)
+    assert (view.status, view.gate.reason) == ("blocked", "TOKEN_BUDGET")

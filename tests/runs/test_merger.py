@@ -41,13 +41,14 @@ async def test_keeping_our_side_is_a_resolution_too(world):
 @pytest.mark.parametrize("command", [("merge", "--abort"), ("reset", "--hard"), ("commit", "-am", "With markers")])
 async def test_a_merger_that_gives_up_or_cheats_blocks_with_the_branch_as_it_was(world, command):
     world.agent.does(
-        merger=[first(lambda job: world.project.git(*command, cwd=job.worktree), ChangeReport("")), RESOLVES]
+        merger=[first(lambda job: world.project.git(*command, cwd=job.worktree), ChangeReport("No luck.")), RESOLVES]
     )
     view = await world.run()
 
     assert (view.status, view.error.category, world.agent.phases[3:]) == ("blocked", "conflict", ["merger"])
     assert ((world.worktree / "app.txt").read_text(), world.project.tip(BRANCH)) == ("ours\n", None)
     assert ((await world.retry()).status, published(world)) == (READY, "both")
+    assert "No luck" not in world.github.pulls[0]["body"]
 
 
 @pytest.mark.parametrize("then", ["restart", "retry", "force", "by hand"])
@@ -73,3 +74,21 @@ async def test_a_hook_that_rejects_the_merge_goes_to_loop(world):
     world.project.hook("pre-commit", "! grep both app.txt")
     world.agent.does(loop=writes({"app.txt": "the two\n"}, subject=""))
     assert ((await world.run()).status, published(world)) == (READY, "the two")
+
+
+@pytest.mark.parametrize("settles", [None, ("rm", "-q", "app.txt"), ("add", "app.txt")])
+async def test_a_conflict_without_markers_counts_as_resolved_only_if_merger_settles_it(world, settles):
+    project = world.project
+
+    def they_delete_it(job):
+        project.git("rm", "-q", "app.txt", cwd=project.colleague)
+        project.push({"package-lock.json": "{}"})
+
+    merger = first(lambda job: settles and project.git(*settles, cwd=job.worktree), ChangeReport("I give up."))
+    world.agent.does(
+        exec=writes({"app.txt": "ours", "more.txt": "x"}), qa=[first(they_delete_it, PASS), PASS], merger=merger
+    )
+    view = await world.run()
+
+    assert (view.status, view.phases[-1].status) == ((READY, "completed") if settles else ("blocked", "failed"))
+    assert not settles or ("app.txt" in project.files(BRANCH)) == (settles[0] == "add")

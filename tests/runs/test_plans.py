@@ -7,8 +7,9 @@ import pytest
 from sequantd.agents import briefing
 from sequantd.workflow import events as ev
 from sequantd.workflow import phases as registry
-from sequantd.workflow.reports import Finding, InspectionReport, SpecReport
+from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 from tests.reference import DOCS
+from tests.support.repos import write_files
 from tests.support.world import BRANCH, PASS, first, writes
 
 READY = "ready_for_merge"
@@ -47,6 +48,7 @@ async def test_the_plan(world, labels, settings, flags, phases):
 
 
 async def test_a_plan_that_stops_before_exec_publishes_nothing_and_exec_gets_its_findings_later(world):
+    world.project.settings(run={"qualityLoop": False})
     world.agent.does(**{"security-review": finds("Check the owner")}, spec=SpecReport("Plan.", phases=("verify",)))
     view = await world.run(phases=("spec",), security_review=True, testgen=True)
     assert (view.status, view.next, world.project.tip(BRANCH)) == (
@@ -133,3 +135,45 @@ async def test_a_new_built_in_phase_takes_only_an_entry_and_a_prompt(world, monk
     assert world.agent.phases == ["spec", "exec", "perf", "loop", "perf", "qa"]
     assert (world.agent.jobs[2].model, world.agent.prompts("perf")[0][:11]) == ("opus", "Measure it.")
     assert "## Perf\n\nFast now." in world.github.pulls[0]["body"]
+
+
+async def test_testgens_work_does_not_pass_for_execs(world):
+    world.agent.does(exec=ChangeReport("I could not."))
+    assert (await world.run(testgen=True)).error.category == "no_changes"
+
+
+@pytest.mark.parametrize("edited", [False, True])
+async def test_an_edit_to_the_plans_comment_is_what_exec_gets(world, edited):
+    await world.run(phases=("spec",))
+    comment = world.github.comments[0]
+    comment["body"] = comment["body"].replace("The plan.", "A better plan." if edited else "The plan.")
+    notes = (await world.enqueue(phases=("exec", "qa"))).notes
+    await world.finish()
+
+    assert ("A better plan." in world.agent.prompts("exec")[0], "using the plan posted on #1" in notes) == (
+        edited,
+        edited,
+    )
+
+
+async def test_what_any_pass_noted_for_the_reader_is_in_the_pull_request(world):
+    found = (Finding("risk_gap", "Mind the cache", "x", "document"), Finding("test_gap", "No test", "x", "fix_now"))
+    world.agent.does(qa=[QaReport("AC_NOT_MET", "No.", PASS.criteria, found), PASS])
+    await world.run()
+
+    assert [word in world.github.pulls[0]["body"] for word in ("Mind the cache", "No test")] == [True, False]
+
+
+async def test_red_is_no_evidence_if_the_base_cannot_be_tried_and_its_output_holds_no_copied_secret(world):
+    write_files(world.project.checkout, {".env.local": 'export STRIPE_KEY="sk_live_0123456789"\r\nMODE=development\n'})
+    setup = 'test -f tests/a || test "${PWD%.base}" = "$PWD"'
+    world.project.settings(setup=[setup], checks=["cat .env.local; test -f feature.txt"])
+    world.agent.does(exec=writes({"feature.txt": "x", "tests/a": "x"}))
+    await world.run()
+
+    body = world.github.pulls[0]["body"]
+    assert [word in body for word in ("could not be tried without them", "MODE=development", "sk_live")] == [
+        True,
+        True,
+        False,
+    ]

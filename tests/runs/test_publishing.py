@@ -70,7 +70,7 @@ async def test_a_conflict_is_aborted_cleanly_and_a_merge_by_hand_survives(world)
     view = await world.run()
 
     assert (view.status, view.error.category, world.github.pulls) == ("blocked", "conflict", [])
-    assert "in app.txt. The merge was aborted. merger has had its turn. Only you can choose." in view.error.message
+    assert "in app.txt. It said: Only you can choose." in view.error.message
     assert world.project.git("status", "--porcelain", "--branch", cwd=world.worktree) == f"## {BRANCH}"
     assert (world.worktree / "app.txt").read_text() == "ours\n"
 

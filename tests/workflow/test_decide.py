@@ -70,6 +70,8 @@ class Outside:
                 return [ev.ChecksCompleted(commit, on_base, results)]
             case steps.TryTests():
                 return [ev.TestsTried(tip.head, ("tests/a",), (CommandResult("test", int(self.sometimes()), 0),))]
+            case steps.UndoMerge():
+                return [ev.MergeUndone()]
             case steps.OpenGate():
                 return [ev.GateOpened()]
             case steps.UpdateBranch() if self.sometimes() and not state.run.merger_used:

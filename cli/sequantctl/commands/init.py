@@ -10,10 +10,10 @@ FILE = """\
 // Settings for sequantd. Try them with `sequantctl check`, which costs no tokens.
 {{
   // Run once in each new worktree.
-  "setup": {setup},
+  {setup},
 
   // Must pass before a review and before a push.
-  "checks": {checks},
+  {checks},
 
   // "run": {{"maxCostUsd": 20}},
 }}
@@ -32,7 +32,7 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
     values = {"setup": found.setup, "checks": found.checks}
     missing = {key: commands for key, commands in values.items() if commands and key not in present}
     if not exists:
-        _write(path, FILE.format(**{key: json.dumps(commands) for key, commands in values.items()}))
+        _write(path, FILE.format(**{key: _entry(key, commands) for key, commands in values.items()}))
 
     say(f"Found {', '.join(found.tools)}." if found.tools else "Found no tool that is known here.")
     if as_json:
@@ -41,7 +41,7 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         show(f"Wrote {shorten(path)}.")
     elif missing:
         say(f"{shorten(path)} exists, and was left as it is. Add this after its first {{:")
-        show("\n".join(f'  "{key}": {json.dumps(commands)},' for key, commands in missing.items()))
+        show("\n".join(f"  {_entry(key, commands)}," for key, commands in missing.items()))
     else:
         say(f"{shorten(path)} exists, and there is nothing to add to it.")
     say(
@@ -49,6 +49,11 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         if found.checks or present.get("checks")
         else 'Put your tests in "checks".'
     )
+
+
+def _entry(key: str, commands: list[str]) -> str:
+    """An empty `setup` would turn off the one that goes by lockfile."""
+    return f'{"" if commands else "// "}"{key}": {json.dumps(commands)}'
 
 
 def _root() -> Path:

@@ -1,0 +1,45 @@
+"""A plan that is on the issue: someone else's, or ours as a person has edited it."""
+
+from sequantd.forge import texts
+from sequantd.forge.tracker import Tracker
+from sequantd.text import one_line
+from sequantd.workflow.events import Cause
+from sequantd.workflow.names import issue_number, short_name
+from sequantd.workflow.options import Options
+from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES, SPEC
+from sequantd.workflow.reports import SpecReport
+from sequantd.workflow.state import State, Work
+from sequantd.workflow.steps import PostComment
+
+
+def wants_posted_plan(work: Work, cause: Cause, options: Options) -> bool:
+    """Not if spec is to write one, nor once the change has been made from another."""
+    unplanned = work.spec.questions if work.spec else not work.needs_no_plan
+    if SPEC in options.phases and (cause == "enqueue" or unplanned):
+        return False
+    return cause == "enqueue" or work.spec is None or not (work.implemented or work.writing)
+
+
+async def posted_plan(
+    tracker: Tracker, ref: str, state: State | None, options: Options, notes: list[str]
+) -> SpecReport | None:
+    posted = await tracker.posted_plan(issue_number(ref) or 0)
+    if posted is None or (state and not _replaces_ours(posted, state)):
+        return None
+    unknown = [name for name in posted.phases if name not in (*PHASES, *options.order)]
+    if unknown or not posted.phases:
+        why = f"names the unknown phase {one_line(unknown[0], 40)!r}" if unknown else "cannot be read"
+        notes.append(f"the plan posted on {short_name(ref)} is not used: its SEQUANT_SPEC marker {why}")
+        return None
+    lacking = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
+    more = f"; it recommends {', '.join(lacking)}, which --phases leaves out" if lacking and options.given else ""
+    notes.append(f"using the plan posted on {short_name(ref)}{more}")
+    return posted
+
+
+def _replaces_ours(posted: SpecReport, state: State) -> bool:
+    work = state.work
+    if work.spec is None or work.spec_was_posted:
+        return True
+    on_the_issue = not work.spec.questions and "plan" not in (*work.comments_due, *work.comments_missed)
+    return on_the_issue and posted.plan != texts.plan_in(texts.comment(state, PostComment("plan")))
