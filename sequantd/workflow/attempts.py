@@ -12,7 +12,7 @@ LOSES_SESSION = ("session_lost", "mcp")
 def attempt_after(last: Attempt | None, event: ev.Event) -> Attempt | None:
     if isinstance(event, ev.PhaseStarted):
         attempt = Attempt(event.phase, event.iteration, event.attempt, event.session, (event.driver, event.directory))
-        if last is None or event.attempt == 1:
+        if last is None or (last.phase, last.iteration) != (event.phase, event.iteration):
             return attempt
         return replace(attempt, failures=last.failures, spent=last.spent if event.resumed else Usage())
     if last is None or isinstance(event, ev.PhaseCompleted):

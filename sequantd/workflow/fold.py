@@ -117,7 +117,7 @@ def _after_passes(run: Run, event: ev.Event) -> Run:
         case ev.PlanFixed():
             return replace(run, plan=event)
         case ev.PhaseStarted():
-            return replace(run, iteration=event.iteration)
+            return replace(run, iteration=event.iteration, begun=(*run.begun, (event.phase, event.iteration)))
         case ev.PhaseCompleted():
             return replace(run, completed_in=tuple((dict(run.completed_in) | {event.phase: event.iteration}).items()))
         case ev.GateOpened():

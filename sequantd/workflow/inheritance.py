@@ -22,7 +22,7 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
         run = _with_services_by_hand(run)
     if event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
         attempt = before.run.attempt if event.issue == before.run.issue else None
-        run = replace(run, uncounted=before.run.uncounted, attempt=attempt)
+        run = replace(run, uncounted=before.run.uncounted, attempt=attempt, begun=before.run.begun)
         run = replace(run, iteration=min(before.run.iteration, run.last_pass))
     if event.cause in ("resume", "approve"):
         run = replace(run, gate_open=before.run.gate_open and event.options.ready_gate is not None)

@@ -12,7 +12,8 @@ def phase(run: Run, name: str, iteration: int, findings: tuple[Finding, ...] = (
     last = run.attempt
     if last and (last.phase, last.iteration) == (name, iteration):
         return RunPhase(name, iteration, findings, last.number + 1, resume=last.session)
-    return RunPhase(name, iteration, findings)
+    # After a release, another phase may have come between this one's attempts.
+    return RunPhase(name, iteration, findings, run.begun.count((name, iteration)) + 1)
 
 
 def judge_again(run: Run, name: str) -> Step:

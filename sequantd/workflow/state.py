@@ -119,6 +119,7 @@ class Run(Value):
     iteration: int = 0
     uncounted: int = 0  # passes from before a person took over, the ready gate opened or merger ran
     completed_in: tuple[tuple[str, int], ...] = ()  # each phase's last pass
+    begun: tuple[tuple[str, int], ...] = ()  # the phase and pass of every attempt
     plan: PlanFixed | None = None
     gate_open: bool = False
     merger_used: bool = False

@@ -4,13 +4,14 @@ import re
 
 import pytest
 
+from sequantd import protocol as p
 from sequantd.agents import briefing
 from sequantd.workflow import events as ev
 from sequantd.workflow import phases as registry
 from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 from tests.reference import DOCS
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, PASS, first, writes
+from tests.support.world import BRANCH, PASS, first, hangs, writes
 
 READY = "ready_for_merge"
 FINE = InspectionReport("Fine.")
@@ -177,3 +178,15 @@ async def test_red_is_no_evidence_if_the_base_cannot_be_tried_and_its_output_hol
         True,
         False,
     ]
+
+
+async def test_a_phase_that_was_taken_over_can_come_again_after_another(world):
+    world.agent.does(qa=[hangs, PASS])
+    await world.enqueue(phases=("exec", "verify", "qa"))
+    async with world.running():
+        await world.until_the_agent_works("qa")
+        await world.ask(p.TakeRequest, "1")
+    write_files(world.worktree, {"mine.txt": "x"})
+    await world.ask(p.ReleaseRequest, ("1",))
+
+    assert ((await world.finish()).status, world.agent.phases[2:]) == (READY, ["qa", "verify", "qa"])

@@ -51,7 +51,7 @@ async def mishap(sim):
             limited = Fault("GET", "", 403, "rate limit", {"Retry-After": "300"})
             sim.forge.faults.append(random.choice([limited, Fault("POST", "", 502, after_doing_it=True)]))
         case 12:
-            if (number := random.choice(random.choice([busy, known]))) not in sim.in_hand:
+            if (number := random.choice(random.choice([busy, known]))) not in taken(sim):  # or their file would block
                 await sim.ask(p.CancelRequest, number)
         case 13:
             await sim.ask(p.RetryRequest, *random.sample(known, min(len(known), 5)))
@@ -84,9 +84,13 @@ async def mishap(sim):
             await sim.ask(p.ReadyRequest, issue=str(random.choice(known)))
 
 
+def taken(sim):
+    return [view.issue for view in sim.log.views() if view.wait and view.wait.reason == "taken"]
+
+
 async def give_back(sim):
-    if taken := [view.issue for view in sim.log.views() if view.wait and view.wait.reason == "taken"]:
-        await sim.release(*taken)
+    if numbers := taken(sim):
+        await sim.release(*numbers)
 
 
 async def approve(sim):
