@@ -44,7 +44,7 @@ docs: .venv/.dev
 	touch $@
 
 # aider, in an environment of its own. It needs Python 3.10 to 3.12, and without one its tests skip.
-AIDER_PYTHON := $(firstword $(shell for v in 3.12 3.11 3.10; do command -v python$$v; done))
+AIDER_PYTHON = $(firstword $(shell for p in python3.11 python3.12 python3.10; do $$p -V >/dev/null 2>&1 && echo $$p; done))
 .venv/aider/.tried:
 	mkdir -p $(@D)
 	$(if $(AIDER_PYTHON),$(AIDER_PYTHON) -m venv $(@D) && $(@D)/bin/pip install -q aider-chat==0.86.2)
