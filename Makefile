@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
-test: lint $(if $(shell command -v npm),.venv/npm/.filled) .venv/aider/.tried
+test: lint $(if $(shell command -v npm),.venv/npm/.filled) .venv/aider/bin/aider
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -44,8 +44,7 @@ docs: .venv/.dev
 	touch $@
 
 # aider, in an environment of its own. It needs Python 3.10 to 3.12, and without one its tests skip.
-AIDER_PYTHON = $(firstword $(shell for p in python3.11 python3.12 python3.10; do $$p -V >/dev/null 2>&1 && echo $$p; done))
-.venv/aider/.tried:
-	mkdir -p $(@D)
-	$(if $(AIDER_PYTHON),$(AIDER_PYTHON) -m venv $(@D) && $(@D)/bin/pip install -q aider-chat==0.86.2)
-	touch $@
+.venv/aider/bin/aider:
+	for python in python3.11 python3.12 python3.10; do \
+		if $$python -m venv .venv/aider 2>/dev/null; then exec $(@D)/pip install -q aider-chat==0.86.2; fi; \
+	done
