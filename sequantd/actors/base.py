@@ -1,5 +1,6 @@
 """Running the project in a scratch worktree of the base, with services and a setup of its own."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -61,7 +62,9 @@ async def set_up_and_check(ctx: Context, files: Files, checks: tuple[str, ...]) 
         return tuple([await run_on_base(ctx, "checks", command, files) for command in checks])
     finally:
         if ctx.running:
-            with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
+            # `down` takes as long as it needs, unless the step is being cancelled.
+            hurried = trio.current_effective_deadline() == -math.inf
+            with trio.move_on_after(hosting.LEAVE_SECONDS if hurried else math.inf, shield=hurried):
                 await hosting.stop(ctx, len(ctx.running))
 
 

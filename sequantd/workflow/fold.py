@@ -135,6 +135,8 @@ def _after_services(run: Run, event: ev.Event) -> Run:
             return replace(run, services_ready=run.services_begun, activity="")
         case ev.ServiceLost():
             return replace(run, service_lost=True, services_lost=run.services_lost + 1, effect=None)
+        case ev.ServicesStopRequested():  # if that is cut short, they are of no use until it has been done again
+            return replace(run, service_lost=True)
         case ev.ServicesStopped():
             return replace(run, services_begun=0, services_ready=0, service_lost=False, activity="")
     return run

@@ -13,7 +13,7 @@ from sequantd.workflow import steps
 from sequantd.workflow.conclusions import conclude
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.findings import to_fix
-from sequantd.workflow.options import ReadyGate
+from sequantd.workflow.options import ReadyGate, Service
 from sequantd.workflow.phases import named
 from sequantd.workflow.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
 from sequantd.workflow.results import CommandResult, Tip, Usage
@@ -160,3 +160,12 @@ def test_a_result_that_arrives_after_a_cancel_is_kept_for_the_retry():
 
     state = after(ev.RunCompleted(0, False, "cancelled"), enqueued("retry", comments=False), ready, state=state)
     assert next_step(after(next_step(state).event, state=state)) == steps.RunPhase("exec", 1)
+
+
+def test_services_whose_stopping_was_cut_short_are_not_used():
+    ready = ev.WorktreeReady("/w", "main", Tip("base", "base", 0), False, False)
+    up = (ev.ServiceStarted("db"), ev.ServiceReady("db", 1))
+    state = after(enqueued(services=(Service("db", "up"),)), ev.RunStarted(), ready, *up)
+
+    assert next_step(state) == steps.Setup()
+    assert next_step(after(ev.ServicesStopRequested(), state=state)) == steps.StopServices()
