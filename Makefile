@@ -19,9 +19,9 @@ lint: .venv/.dev
 quick: .venv/.dev
 	$(BIN)/pytest -q --ignore tests/e2e
 
-# A real SIGKILL at every crash point, and 1,000 seeds of the simulation.
+# A real SIGKILL at every crash point, and 1,300 seeds of the simulation.
 soak: .venv/.dev
-	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py
+	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py
 
 # The references that are generated from the code.
 docs: .venv/.dev

@@ -29,7 +29,7 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 CREATE TABLE IF NOT EXISTS status (
     ref      TEXT PRIMARY KEY,
     status   TEXT NOT NULL,
-    position INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued
+    position INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued that is no reaction
     live     INTEGER NOT NULL,  -- its run is open, or a person has taken it
     started  INTEGER NOT NULL,  -- its run has had a slot
     active   INTEGER NOT NULL,  -- it has a step to perform now
@@ -39,6 +39,10 @@ CREATE TABLE IF NOT EXISTS status (
     slots    INTEGER,
     slot     INTEGER NOT NULL,  -- the one that it has, or had last
     agent    TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    ties     TEXT NOT NULL,     -- JSON: its group, and the issues that it waits for
+    checkout TEXT NOT NULL,
+    resolved TEXT,              -- when it was merged or abandoned
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 
@@ -49,7 +53,14 @@ CREATE TABLE IF NOT EXISTS waits (
     ref    TEXT PRIMARY KEY,
     reason TEXT NOT NULL,
     until  TEXT,
-    detail TEXT NOT NULL
+    detail TEXT NOT NULL,
+    behind TEXT  -- an issue that has stopped, and that this one cannot go on without
+) STRICT;
+
+-- A row per issue that GitHub may have news of.
+CREATE TABLE IF NOT EXISTS watches (
+    ref   TEXT PRIMARY KEY,
+    watch TEXT NOT NULL  -- JSON: what a poll compares that news with
 ) STRICT;
 
 -- A row per attempt at a phase. NULL is unknown, as when the daemon was killed before the agent reported.

@@ -17,6 +17,10 @@ class Refusal(Exception):
         self.code: Code = code
 
 
+class IssueIsClosed(Refusal):
+    """Which a chain can go on without."""
+
+
 class StepError(Exception):
     """A step has failed."""
 

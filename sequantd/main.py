@@ -25,13 +25,16 @@ from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
+from sequantd.git.lookout import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
+from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
+from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.notify import notify, watchdog
@@ -92,7 +95,9 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
         "aider": AiderDriver(environ, places.state),
     }
     services = Services(log, _now, places, settings, drivers, Shell(environ), github.tracker, branch, environments)
-    handlers = Handlers(services, Projects(git, log, places, environ), partial(sign_in, environ), stop)
+    projects = Projects(git, log, places, environ)
+    handlers = Handlers(services, projects, partial(sign_in, environ), stop)
+    poller = Poller(services, Admission(services, projects), partial(Lookout, git))
 
     if lock.previous:
         await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
@@ -105,6 +110,7 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
             logger.info("sequantd %s is listening on %s", __version__, places.socket)
             notify(environ, "READY=1")
             nursery.start_soon(watchdog, environ)
+            nursery.start_soon(poller.run)
             await anext(signals)
             stop()
         # A second signal while the agents stop would otherwise be raised again on leaving the receiver.

@@ -9,9 +9,10 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status, snake_case
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Effort, Flags, Name
+from sequantd.workflow.options import Count, Effort, Flags, Grouping, Name, Reaction
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
-from sequantd.workflow.results import PullRequest, Wait, Window
+from sequantd.workflow.results import CiOutcome, PullRequest, Wait, Window
+from sequantd.workflow.ties import Edge
 from sequantd.workflow.value import Value
 
 PROTOCOL = 1
@@ -42,6 +43,7 @@ class EnqueueRequest(Request):
     flags: Flags = Flags()
     force: bool = False
     dry_run: bool = False
+    group: Grouping = Grouping()
 
 
 class RetryRequest(Request):
@@ -90,6 +92,32 @@ class CheckRequest(Request):
     base: Name | None = None
 
 
+class MergeCheckRequest(Request):
+    cwd: Directory
+    issues: Issues = ()
+    watch: bool = False
+    interval: Count = 30
+    timeout: Count = 1800
+    post: bool = False
+
+
+class IntakeAddRequest(Request):
+    cwd: Directory
+    label: Name
+    flags: Flags = Flags()
+    concurrency: Count | None = None
+
+
+class IntakeRemoveRequest(Request):
+    cwd: Directory
+    label: Name
+    repo: Name | None = None
+
+
+class IntakeListRequest(Request):
+    pass
+
+
 class CleanRequest(Request):
     discard: Issues = ()
     cwd: Directory = "/"
@@ -104,6 +132,7 @@ class CancelRequest(Request):
 class StatusRequest(Request):
     issues: Issues = ()
     cwd: Directory = "/"
+    all: bool = False
 
 
 class TailRequest(Request):
@@ -148,6 +177,10 @@ AnyRequest = (
     | ReleaseRequest
     | DiffRequest
     | CheckRequest
+    | MergeCheckRequest
+    | IntakeAddRequest
+    | IntakeRemoveRequest
+    | IntakeListRequest
     | CleanRequest
     | CancelRequest
     | StatusRequest
@@ -217,6 +250,12 @@ class IssueView(Value):
     mcp: tuple[str, ...] = ()
     gate: GateClosed | None = None
     imported: bool = False
+    priority: int = 0
+    waits_for: tuple[Edge, ...] = ()
+    follows: str | None = None
+    ci: CiOutcome | None = None
+    reactions: tuple[Reaction, ...] = ()
+    resolved: datetime | None = None
 
 
 class EventView(Value):
@@ -258,6 +297,7 @@ class DaemonView(Value):
     spent_today_usd: float
     daily_budget_usd: float | None
     storage_fault: str | None
+    poll_faults: tuple[str, ...] = ()
 
 
 class IssuesReply(Reply):
@@ -266,6 +306,7 @@ class IssuesReply(Reply):
     daemon: DaemonView
     changed: tuple[str, ...] = ()  # the refs that the request acted on
     notes: tuple[str, ...] = ()
+    hidden: int = 0  # resolved too long ago to be listed
 
 
 class EventsReply(Reply):
@@ -309,6 +350,56 @@ class CheckReply(Reply):
     results: tuple[CheckedView, ...] = ()
 
 
+Grade = Literal["PASS", "WARN", "FAIL"]
+BatchVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
+
+
+class BranchView(Value):
+    ref: str
+    issue: int | None
+    branch: str
+    commit: str | None
+    pr: PullRequest | None
+    verdict: Grade
+    reasons: tuple[str, ...]
+    conflicts: tuple[str, ...]
+    ci: CiOutcome | None
+
+
+class OverlapView(Value):
+    path: str
+    refs: tuple[str, ...]
+    kind: Literal["conflicting", "additive"]
+
+
+class MergeReport(Value):
+    verdict: BatchVerdict
+    base: str
+    commit: str
+    issues: tuple[BranchView, ...]
+    overlaps: tuple[OverlapView, ...]
+    results: tuple[CheckedView, ...]
+
+
+class MergeCheckReply(Reply):
+    doing: str = ""
+    report: MergeReport | None = None  # in the last one
+
+
+class IntakeView(Value):
+    repo: str
+    label: str
+    checkout: str
+    flags: Flags
+    concurrency: int | None
+    passed_over: dict[str, str]  # why, by ref
+
+
+class IntakesReply(Reply):
+    intakes: tuple[IntakeView, ...]
+    notes: tuple[str, ...] = ()
+
+
 class Holding(Value):
     """What one issue has on disk."""
 
@@ -334,5 +425,7 @@ AnyReply = (
     | TakenReply
     | DiffReply
     | CheckReply
+    | MergeCheckReply
+    | IntakesReply
     | CleanedReply
 )

@@ -6,10 +6,10 @@ import pytest
 
 from sequantctl.run_flags import NO_EFFECT
 from sequantd import protocol, variables
-from sequantd.settings.schema import HARMLESS_AT, MEANINGLESS
+from sequantd.settings.schema import MEANINGLESS
 from sequantd.workflow.events import GateReason
 from sequantd.workflow.failures import Category
-from sequantd.workflow.options import Flags
+from sequantd.workflow.options import Flags, Grouping
 from sequantd.workflow.phases import PHASES
 from tests.reference import DOCS, PAGES, current
 
@@ -33,8 +33,8 @@ def test_every_request_and_reply_is_documented_with_its_fields():
     [
         ("workflow.md", get_args(Category)),
         ("review.md", get_args(GateReason)),
-        ("from-sequant.md", (*NO_EFFECT, *MEANINGLESS, *HARMLESS_AT)),
-        ("protocol.md", Flags.__struct_fields__),
+        ("from-sequant.md", (*NO_EFFECT, *MEANINGLESS)),
+        ("protocol.md", Flags.__struct_fields__ + Grouping.__struct_fields__),
         ("phases.md", [label for phase in PHASES.values() for label in phase.labels]),
         ("commands.md", protocol.IssueView.__struct_fields__ + protocol.DaemonView.__struct_fields__),
         ("environment.md", [name.upper() for name in variables.EVERY_CHILD + variables.AGENT_SIGN_IN + variables.GIT]),

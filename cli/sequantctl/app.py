@@ -19,6 +19,8 @@ from sequantctl.commands import (
     enqueue,
     import_,
     init,
+    intake,
+    merge_check,
     path,
     pause,
     ready,
@@ -63,9 +65,11 @@ app.command()(diff.diff)
 app.command()(init.init)
 app.command("import")(import_.import_)
 app.command()(check.check)
+app.command("merge-check")(merge_check.merge_check)
 app.command()(clean.clean)
 app.command()(rebuild.rebuild)
 app.command()(demo.demo)
+app.add_typer(intake.app, name="intake")
 app.add_typer(service.app, name="service")
 
 

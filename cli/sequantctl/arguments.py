@@ -17,9 +17,11 @@ T = TypeVar("T", bound=str)
 def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Callable[[str | int], int]:
     """Digits only: a lenient parser would take `30m` for 30 seconds."""
 
+    at_least = f", {least} or more" if least >= 0 else ""
+
     def parse(text: str | int) -> int:
-        if not re.fullmatch(r"[0-9]{1,18}", str(text)) or not least <= int(text) <= most:
-            raise Refusal(f"{name} cannot be {text!r}", f"Give {what} as a whole number, {least} or more.")
+        if not re.fullmatch(r"-?[0-9]{1,18}", str(text)) or not least <= int(text) <= most:
+            raise Refusal(f"{name} cannot be {text!r}", f"Give {what} as a whole number{at_least}.")
         return int(text)
 
     return parse

@@ -1,4 +1,4 @@
-"""The flags that shape a run, declared once for `enqueue`, `run`, `retry` and `ready`."""
+"""The flags that shape a run, declared once for `enqueue`, `run`, `retry`, `ready` and `intake add`."""
 
 import functools
 import inspect
@@ -104,6 +104,18 @@ def _flags(
         list[str] | None,
         Option(metavar="plan|publish", help="Stop there until `sequantctl approve`. Give both, or `none`."),
     ] = None,
+    priority: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            parser=whole_number("--priority", "it", least=-(10**9)),
+            help="A higher one gets a slot first. Default: 0.",
+        ),
+    ] = None,
+    ignore_dependencies: Annotated[bool | None, Option(help="Start without waiting for what it depends on.")] = None,
+    reactions: Annotated[
+        bool | None, Option(help="React to CI, reviews, conflicts, pushes and answers. Default: on.")
+    ] = None,
     smart_tests: Annotated[bool | None, Option(envvar="SEQUANT_SMART_TESTS", hidden=True)] = None,
     no_color: Annotated[bool, Option("--no-color", hidden=True)] = False,
     log_path: Annotated[str | None, Option(hidden=True)] = None,
@@ -140,6 +152,9 @@ def _flags(
         escalate_effort=escalate_effort,
         mcp=mcp,
         smart_tests=smart_tests,
+        priority=priority,
+        ignore_dependencies=ignore_dependencies,
+        reactions=reactions,
     )
 
 
@@ -155,18 +170,22 @@ def _gates(given: list[str]) -> tuple[Gate, ...]:
 
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the run flags in the place of a command's `flags` parameter, and hands them to it as one."""
-    shared = inspect.signature(_flags).parameters
+    return spread("flags", _flags, command)
+
+
+def spread(placeholder: str, gather: Callable[..., object], command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the parameters of `gather` in the place of one of the command's, which is handed what `gather` returns."""
+    shared = inspect.signature(gather).parameters
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for name, own in inspect.signature(command).parameters.items()
-        for parameter in (shared.values() if name == "flags" else [own])
+        for parameter in (shared.values() if name == placeholder else [own])
     ]
 
     @functools.wraps(command)
     def with_flags(**given: Any) -> None:
-        flags = _flags(**{name: given.pop(name) for name in shared})
-        command(flags=flags, **given)
+        gathered = gather(**{name: given.pop(name) for name in shared})
+        command(**{placeholder: gathered}, **given)
 
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -17,9 +17,9 @@ RESTART_SECONDS = 60
 def settle(
     client: Client, reply: p.IssuesReply, on_event: Callable[[p.EventView], None] = lambda _: None
 ) -> p.IssuesReply:
-    """Follow the issues of a reply until none is live, and return how they then stand."""
+    """Follow the issues of a reply until none will go on by itself, and return how they then stand."""
     refs = tuple(view.ref for view in reply.issues)
-    live = {view.ref for view in reply.issues if view.status in LIVE}
+    live = {view.ref for view in reply.issues if _goes_on(view)}
     if not live:
         return reply
     request = p.TailRequest(protocol=p.PROTOCOL, issues=refs, after=reply.seq, follow=True)
@@ -27,12 +27,18 @@ def settle(
         on_event(event)
         if event.ref and event.type == "issue_status_changed":
             (live.add if event.data["to"] in LIVE else live.discard)(event.ref)
+        if event.ref and event.type in ("wait_started", "wait_ended"):
+            (live.discard if event.data.get("behind") else live.add)(event.ref)
         # A forced run follows the cancelled one at once, so only the daemon knows that it is over.
         if not live:
             reply = _status(client, refs)
-            if not any(view.status in LIVE for view in reply.issues):
+            if not any(map(_goes_on, reply.issues)):
                 break
     return reply
+
+
+def _goes_on(view: p.IssueView) -> bool:
+    return view.status in LIVE and not (view.wait and view.wait.behind)
 
 
 def conclude(reply: p.IssuesReply, as_json: bool) -> None:

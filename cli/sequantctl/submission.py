@@ -10,7 +10,7 @@ from sequantctl.render import orchestrator
 from sequantctl.render.console import say, show
 from sequantctl.render.daemon import obstacles, sign_in
 from sequantctl.render.events import BOOKKEEPING, print_event
-from sequantctl.render.status import print_json, print_plan
+from sequantctl.render.status import after, print_json, print_plan
 from sequantctl.settling import conclude, detach, settle
 from sequantd import protocol as p
 from sequantd.text import one_line
@@ -28,7 +28,7 @@ def submit(request: Opening, *, wait: bool, events: Shown, as_json: bool) -> Non
             if dry_run:
                 print_plan(view)
             else:
-                (say if wait else show)(f"{short_name(view.ref)} queued: {one_line(view.title)}")
+                (say if wait else show)(f"{short_name(view.ref)} queued: {one_line(view.title)}{after(view)}")
     if wait and not dry_run:
         conclude(follow(reply, events), as_json)
     elif as_json:

@@ -62,7 +62,7 @@ async def _take_step(ctx: Context) -> None:
 
 def _is_called_off(step: steps.Action, state: State) -> bool:
     """A person who takes over waits for git to finish, and so finds no commit or rebase half done."""
-    return state.run.cancelled or (state.work.taken and isinstance(step, MAY_TAKE_LONG))
+    return state.run.cancelled or bool(state.work.care.closed) or (state.work.taken and isinstance(step, MAY_TAKE_LONG))
 
 
 async def _leave(ctx: Context) -> None:

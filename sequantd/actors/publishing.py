@@ -3,12 +3,14 @@
 import logging
 import posixpath
 import re
+from contextlib import suppress
 
 from sequantd.actors.context import Context
 from sequantd.actors.jobs import mutations
 from sequantd.actors.worktree import unchanged
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.forge import texts
+from sequantd.forge.rest import Rejected
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.steps import PostComment
@@ -20,6 +22,8 @@ TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
 
 
 async def push(ctx: Context) -> None:
+    if await _was_closed(ctx):
+        return
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
@@ -32,6 +36,8 @@ async def push(ctx: Context) -> None:
 
 
 async def open_pr(ctx: Context) -> None:
+    if await _was_closed(ctx):
+        return
     await ctx.append(ev.PrRequested())
     pr = await ctx.tracker.put_pull_request(
         texts.proposal(ctx.state, await _template(ctx), await mutations(ctx), _private(ctx))
@@ -41,17 +47,33 @@ async def open_pr(ctx: Context) -> None:
 
 
 async def post_comment(ctx: Context, step: PostComment) -> None:
-    number = issue_number(ctx.state.ref)
+    state, is_reply = ctx.state, step.kind == "reply"
+    number = state.work.pr.number if is_reply and state.work.pr else issue_number(state.ref)
+    kind = texts.reply_kind(state) if is_reply else step.kind
     assert number is not None
     await ctx.append(ev.CommentRequested(step.kind))
     try:
-        url = await ctx.tracker.put_comment(number, step.kind, texts.comment(ctx.state, step))
+        url = await ctx.tracker.put_comment(number, kind, texts.comment(ctx.state, step))
     except Exception as error:  # whatever the cause, a comment never fails a run
+        if is_reply and isinstance(error, Outage):
+            raise  # someone is waiting for it, and nothing later would try again
         if not isinstance(error, Outage | StepError):
             logger.exception("the %s comment on %s could not be posted", step.kind, ctx.state.ref)
         await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
         await ctx.append(ev.CommentPosted(step.kind, url))
+
+
+async def _was_closed(ctx: Context) -> bool:
+    """Since the last poll. A push would bring its deleted branch back, and a second pull request would follow."""
+    work = ctx.state.work
+    with suppress(Rejected):  # the token's fault is reported when the pull request is written
+        if work.pr and (pull := await ctx.tracker.activity.pull(work.pr.number)) and pull.closed:
+            if work.care.below and not pull.closed.merged:
+                raise Outage("the pull request was closed, perhaps only because the one below it was merged")
+            await ctx.append(pull.closed)
+            return True
+    return False
 
 
 def _private(ctx: Context) -> dict[str, str]:

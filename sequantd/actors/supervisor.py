@@ -17,7 +17,8 @@ from sequantd.workflow.schedule import schedule
 CLOCK_SECONDS = 30  # trio's clock stops while a laptop sleeps, so a deadline is checked against the wall
 CHANGES_THE_QUEUE = (
     *(ev.RunEnqueued, ev.RunCompleted, ev.WaitStarted, ev.WaitEnded, ev.CancelRequested, ev.PhaseEnded),
-    *(ev.ServicesStopped, ev.IssueReleased),
+    *(ev.ServicesStopped, ev.IssueReleased, ev.IssueTaken, ev.IssueWithdrawn),
+    *(ev.DependencyClosed, ev.PredecessorMerged, ev.PrClosed, ev.PrReopened),
 )
 
 
@@ -55,8 +56,8 @@ async def supervise(services: Services, task_status: trio.TaskStatus[None] = tri
 
 def _hand_out_slots(services: Services) -> float:
     """Returns how long nothing will change unless an event does it."""
-    conditions = services.conditions()
-    plan = schedule(services.log.queue(), conditions)
+    conditions, queue = services.conditions(), services.log.queue()
+    plan = schedule(queue, conditions, services.log.statuses({edge.ref for each in queue for edge in each.ties.edges}))
     try:
         services.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
     except LogUnwritable:

@@ -1,4 +1,4 @@
-"""`sequantctl check`: a run's services, setup and checks on the base, with no issue and no agent."""
+"""A run's services, setup and checks in a scratch worktree, with no issue and no agent."""
 
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -15,7 +15,7 @@ from sequantd.actors.base import run_on_base
 from sequantd.actors.context import Context, Services
 from sequantd.git.files import Files
 from sequantd.process.disk import require_room_for_worktree
-from sequantd.protocol import CheckedView, CheckReply
+from sequantd.protocol import CheckedView
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.options import Service
@@ -23,7 +23,8 @@ from sequantd.workflow.results import CommandResult
 from sequantd.workflow.schedule import Lease, free_slot, slots_in_use
 from sequantd.workflow.state import State
 
-Tell = Callable[[CheckReply], Awaitable[None]]
+Tell = Callable[[str], Awaitable[None]]
+Alter = Callable[[Files, str], Awaitable[bool]]
 Task = tuple[str, str, Callable[[], Awaitable[CommandResult]]]  # its kind, its command, and how to run it
 
 
@@ -44,17 +45,24 @@ class Trial(Context):
         return super().output_file(f"{next(self.numbers)}-{name}")
 
 
-async def trial(services: Services, state: State, tell: Tell) -> None:
-    """Tells what it is about to do, and last of all the results."""
+@dataclass(frozen=True)
+class Tried:
+    base: str
+    commit: str
+    results: tuple[CheckedView, ...]
+
+
+async def trial(services: Services, state: State, tell: Tell, alter: Alter | None = None) -> Tried:
+    """Tells what it is about to do. `alter` gets the worktree of the base's commit first, and says whether to go on."""
     require_room_for_worktree(services.places.worktrees, services.settings.min_free_disk_mb)
     async with _slot(services, state, tell) as (slot, results), services.drain.step():
         ctx = Trial(services, replace(state, work=replace(state.work, slot=slot)))
         base, commit = await ctx.branch.base()
-        await tell(CheckReply(doing=f"on {base} at {commit[:7]}, in slot {slot}"))
+        await tell(f"on {base} at {commit[:7]}, in slot {slot}")
         async with ctx.branch.base_worktree(commit) as files:
             try:
-                for kind, command, run in _tasks(ctx, files):
-                    await tell(CheckReply(doing=f"{kind}: {command}"))
+                for kind, command, run in _tasks(ctx, files) if alter is None or await alter(files, commit) else ():
+                    await tell(f"{kind}: {command}")
                     results.append(_view(ctx, kind, await run()))
                     if kind != "checks" and not results[-1].passed:
                         break
@@ -62,7 +70,7 @@ async def trial(services: Services, state: State, tell: Tell) -> None:
                 with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
                     downs = await hosting.bring_down(ctx, state.run.options.services[: len(ctx.running)])
                     results += [_view(ctx, "service", result) for result in downs]
-    await tell(CheckReply(more=False, base=base, commit=commit, results=tuple(results)))
+    return Tried(base, commit, tuple(results))
 
 
 def _tasks(ctx: Trial, files: Files) -> list[Task]:
@@ -101,7 +109,7 @@ async def _slot(services: Services, state: State, tell: Tell) -> AsyncIterator[t
     success = False
     try:
         if full():
-            await tell(CheckReply(doing=f'waiting: all {cap} of the repository\'s "slots" are busy'))
+            await tell(f'waiting: all {cap} of the repository\'s "slots" are busy')
         while full():
             await log.next_append(lambda record: not isinstance(record.event, ev.Progress))
         yield lease.slot, results

@@ -9,7 +9,8 @@ from sequantd.workflow.events import TestsTried
 from sequantd.workflow.markers import without_markers
 from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import short_name
-from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TESTGEN, named
+from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
+from sequantd.workflow.reactions import heading, owed
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
@@ -18,9 +19,10 @@ DIFF_CHARACTERS = 60_000
 INSTRUCTION_CHARACTERS = 60_000
 PASSING_OUTPUT_CHARACTERS = 600
 TRIED_OUTPUT_CHARACTERS = 3000
+REMARKS = 30
 OUR_TAGS = (
     "issue|comment|criteria|non-goals|plan|phases|findings|conflicts|checks|check|output|output-on-base"
-    "|tests-on-old-source|mutations|report|diff|instructions|note"
+    "|tests-on-old-source|mutations|report|diff|instructions|note|review"
 )
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue
 
@@ -53,11 +55,13 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
         _tag("plan", plan),
         _tag("phases", _optional_phases(state) if step.phase == SPEC else ""),
         _tag("findings", "\n\n".join(map(_finding, step.findings))),
+        _tag("review", _answered_remarks(state)),
         _tag("conflicts", _conflicts(state)),
         _check_results(state) if step.phase == QA else _tag("checks", "\n".join(state.run.options.checks)),
         *(_evidence(state, material.mutations) if step.phase == QA else ()),
         _tag("diff", _clipped(material.diff, state)),
         _tag("note", _earlier_work(state, step)),
+        _tag("note", text_of("respond") if step.phase == LOOP and set(step.findings) & set(owed(state)) else ""),
         _tag("note", _services(state)),
         _tag("note", _subject(state) if phase.writes else ""),
         _tag("note", text_of("gate") if step.phase == QA and state.gate else ""),
@@ -98,6 +102,14 @@ def _criteria(state: State) -> str:
 def _finding(finding: Finding) -> str:
     affects = f" [{', '.join(finding.affected_criteria)}]" if finding.affected_criteria else ""
     return f"{finding.category}{affects}: {finding.description}\n{finding.evidence}".strip()
+
+
+def _answered_remarks(state: State) -> str:
+    """So that qa does not fail, and loop does not undo, what a person asked for."""
+    care = state.work.care
+    lines = [f"{heading(remark)}: {clip(remark.body, 2000)}" for remark in care.remarks[: care.answered][-REMARKS:]]
+    opening = "Maintainers asked for these on the pull request. They are in scope, and count before the plan."
+    return "\n\n".join([opening, *lines, *(f"The answer: {each}" for each in care.answers)]) if lines else ""
 
 
 def _check_results(state: State) -> str:
@@ -153,7 +165,7 @@ def _optional_phases(state: State) -> str:
 
 def _conflicts(state: State) -> str:
     merging = state.work.merging
-    return "\n".join([f"With {state.work.base_branch} at {merging.base}, in:", *merging.paths]) if merging else ""
+    return "\n".join([f"With {state.work.built_on} at {merging.base}, in:", *merging.paths]) if merging else ""
 
 
 def _evidence(state: State, mutations: list[Classified]) -> list[str]:

@@ -6,64 +6,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import httpx
-from msgspec import Struct
 
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
+from sequantd.forge.activity import GitHubActivity
 from sequantd.forge.markup import kind_of, splice, with_template
+from sequantd.forge.replies import CommentReply, IssueReply, PullReply
 from sequantd.forge.rest import Rejected, Rest
 from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
+from sequantd.forge.trust import Trust
 from sequantd.workflow import markers
 from sequantd.workflow.criteria import parse_criteria
-from sequantd.workflow.events import CommentKind
 from sequantd.workflow.findings import parse_non_goals
 from sequantd.workflow.issue import Comment, Issue, Repo, Target
 from sequantd.workflow.reports import Mutation, ProposedCriterion, SpecReport
 from sequantd.workflow.results import PullRequest
 
 COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
-
-
-class User(Struct):
-    login: str
-
-
-class Label(Struct):
-    name: str = ""
-
-
-class IssueReply(Struct):
-    number: int
-    title: str
-    state: str
-    html_url: str | None = None
-    body: str | None = None
-    labels: list[Label | str] = []
-    pull_request: Any = None
-
-
-class CommentReply(Struct):
-    id: int
-    html_url: str = ""
-    body: str | None = None
-    user: User | None = None
-    author_association: str = ""
-
-
-class Permission(Struct):
-    permission: str
-
-
-class BranchReply(Struct):
-    ref: str
-
-
-class PullReply(Struct):
-    number: int
-    html_url: str
-    base: BranchReply
-    body: str | None = None
 
 
 class GitHub:
@@ -97,6 +57,7 @@ class GitHubTracker:
         self._rest = rest
         self._repo = repo
         self._path = f"/repos/{repo.owner}/{repo.name}"
+        self.activity = GitHubActivity(rest, repo)
 
     async def read_issue(self, number: int) -> Issue:
         name = f"{self._repo}#{number}"
@@ -107,8 +68,9 @@ class GitHubTracker:
             if await self._was_transferred(reply, number):
                 raise Refusal(f"{name} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
             if reply.state != "open":
-                raise Refusal(f"{name} is closed", "Reopen it first.")
+                raise IssueIsClosed(f"{name} is closed", "Reopen it first.")
             comments = await self._trusted(await self._comments(number))
+            blocked_by = await self.activity.blocked_by(reply)
         except Rejected as error:
             if error.status in (404, 410):
                 remedy = (
@@ -117,13 +79,13 @@ class GitHubTracker:
                 raise Refusal(f"there is no issue {name} on GitHub", remedy, "not_found") from error
             raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
         body = (reply.body or "").replace("\r\n", "\n")
-        labels = tuple(label if isinstance(label, str) else label.name for label in reply.labels)
-        return Issue(reply.title, body, parse_criteria(body), labels, comments, reply.html_url, parse_non_goals(body))
+        criteria, non_goals = parse_criteria(body), parse_non_goals(body)
+        return Issue(reply.title, body, criteria, reply.label_names, comments, reply.html_url, non_goals, blocked_by)
 
     async def posted_plan(self, number: int) -> SpecReport | None:
         for comment in reversed(await self._comments(number)):
             body = (comment.body or "").replace("\r\n", "\n")
-            if markers.payloads(body, markers.SPEC_MARKER) and await self._is_trusted(comment):
+            if markers.payloads(body, markers.SPEC_MARKER) and await self._trust().is_trusted(comment):
                 plan = plan_in(body)
                 criteria = tuple(ProposedCriterion(each.id, each.description) for each in parse_criteria(plan))
                 return SpecReport(plan, criteria, phases=markers.recommended(body) or ())
@@ -138,14 +100,14 @@ class GitHubTracker:
 
     async def may_write(self) -> bool:
         try:
-            return await self._can_write((await self._rest.get("/user", User)).login)
+            return await self._trust().can_write(await self._trust().me())
         except Rejected:
             return False
 
-    async def put_comment(self, number: int, kind: CommentKind, body: str) -> str:
+    async def put_comment(self, number: int, kind: str, body: str) -> str:
         try:
             for comment in await self._comments(number):
-                if kind_of(comment.body) == kind and await self._is_ours(comment):
+                if kind_of(comment.body) == kind and await self._trust().is_ours(comment):
                     if comment.body != body:
                         path = f"{self._path}/issues/comments/{comment.id}"
                         await self._rest.write("PATCH", path, {"body": body}, CommentReply)
@@ -207,34 +169,13 @@ class GitHubTracker:
         return await self._rest.get_all(f"{self._path}/issues/{number}/comments", list[CommentReply])
 
     async def _trusted(self, comments: list[CommentReply]) -> tuple[Comment, ...]:
-        trusted: dict[str, bool] = {}
         kept: list[Comment] = []
-        budget = COMMENT_BUDGET
+        budget, trust = COMMENT_BUDGET, self._trust()
         for comment in reversed(comments):
-            if not (comment.user and comment.body) or (kind_of(comment.body) and await self._is_ours(comment)):
-                continue
-            login = comment.user.login
-            if login not in trusted:
-                trusted[login] = await self._is_trusted(comment)
-            if trusted[login] and len(comment.body) <= budget:
+            if comment.user and comment.body and len(comment.body) <= budget and await trust.counts(comment):
                 budget -= len(comment.body)
-                kept.append(Comment(login, comment.body.replace("\r\n", "\n")))
+                kept.append(Comment(comment.user.login, comment.body.replace("\r\n", "\n")))
         return tuple(reversed(kept))
 
-    async def _is_trusted(self, comment: CommentReply) -> bool:
-        """Without write access, the daemon's own user could otherwise answer none of its questions."""
-        by = comment.user
-        return by is not None and (
-            await self._can_write(by.login, comment.author_association) or await self._is_ours(comment)
-        )
-
-    async def _can_write(self, login: str, association: str = "") -> bool:
-        try:
-            reply = await self._rest.get(f"{self._path}/collaborators/{login}/permission", Permission)
-        except Rejected as error:
-            # Only those with write access may ask. To the others, GitHub says no more than who belongs to the project.
-            return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
-        return reply.permission in ("admin", "maintain", "write")
-
-    async def _is_ours(self, comment: CommentReply) -> bool:
-        return bool(comment.user and comment.user.login == (await self._rest.get("/user", User)).login)
+    def _trust(self) -> Trust:
+        return Trust(self._rest, self._path)

@@ -22,6 +22,7 @@ HEADERS = {
 MAX_REDIRECTS = 5
 MAX_PAGES = 100
 CACHED_PAGES = 256
+DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
 
 
@@ -61,15 +62,39 @@ class Rest:
         return self._decode((await self._page(self._api + path)).body, kind)
 
     async def get_all(self, path: str, kind: type[list[T]], **query: str) -> list[T]:
-        items: list[T] = []
-        url = str(httpx.URL(self._api + path, params={**query, "per_page": "100"}))
+        return [item for page in await self.get_pages(path, kind, **query) for item in page]
+
+    async def get_pages(self, path: str, kind: type[T], **query: str) -> list[T]:
+        pages, url = [], self._listing(path, query)
         for _ in range(MAX_PAGES):
             page = await self._page(url)
-            items += self._decode(page.body, kind)
+            pages.append(self._decode(page.body, kind))
             if page.next is None:
-                return items
+                return pages
             url = page.next
         raise StepError("api_error", f"GitHub's list {path} has more than {MAX_PAGES} pages.")
+
+    async def get_page(self, path: str, kind: type[T], url: str | None = None, **query: str) -> tuple[T, str | None]:
+        """The first page, or the later one at `url`, and the address of the next. A later one is not kept."""
+        page = await self._page(url or self._listing(path, query))
+        self._pages.pop(url or "", None)
+        return self._decode(page.body, kind), page.next
+
+    async def download_end(self, path: str) -> str:
+        """Of a file that GitHub keeps on another host, whose signed address needs no token and gets none."""
+        response = await self._send("GET", self._api + path, {}, follow=False)
+        if not response.has_redirect_location:
+            return response.text
+        end = b""
+        try:
+            async with self._http.stream("GET", response.url.join(response.headers["Location"])) as file:
+                if file.status_code != 200:
+                    raise Rejected(file.status_code, file.reason_phrase)
+                async for chunk in file.aiter_bytes():
+                    end = (end + chunk)[-DOWNLOAD_BYTES:]
+        except httpx.RequestError as error:  # a firewall may well let only the API through
+            raise Rejected(response.status_code, str(error) or type(error).__name__) from error
+        return end.decode(errors="replace")
 
     async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
         async with self._writing:
@@ -79,6 +104,9 @@ class Rest:
             finally:
                 self._next_write = trio.current_time() + self._spacing
         return self._decode(response.content, kind)
+
+    def _listing(self, path: str, query: dict[str, str]) -> str:
+        return str(httpx.URL(self._api + path, params={**query, "per_page": "100"}))
 
     async def _page(self, url: str) -> Page:
         page = self._pages.pop(url, None)
@@ -90,7 +118,9 @@ class Rest:
             del self._pages[next(iter(self._pages))]
         return page
 
-    async def _send(self, method: str, address: str, headers: dict[str, str], body: Any = None) -> httpx.Response:
+    async def _send(
+        self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True
+    ) -> httpx.Response:
         if (left := self._limited_until - self._time()) > 0:
             raise Outage("GitHub's rate limit is reached", left)
         headers = {**HEADERS, **headers, "Authorization": f"Bearer {await self._tokens.get(self._host)}"}
@@ -104,7 +134,7 @@ class Rest:
                 response = await self._http.request(method, url, headers=headers, json=body)
             except httpx.RequestError as error:
                 raise Outage(f"GitHub cannot be reached: {str(error) or type(error).__name__}") from error
-            if not response.has_redirect_location:
+            if not response.has_redirect_location or (response.status_code == 302 and not follow):
                 return self._checked(response)
             target = url.join(response.headers["Location"])
             if response.status_code in (301, 308):

@@ -12,8 +12,9 @@ from sequantd.workflow.conventions import title
 from sequantd.workflow.events import QaVerdict
 from sequantd.workflow.markers import SPEC_MARKER, without_markers
 from sequantd.workflow.mutations import Classified
-from sequantd.workflow.names import issue_number
+from sequantd.workflow.names import issue_number, name_beside
 from sequantd.workflow.plan import choose
+from sequantd.workflow.reactions import heading
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
 from sequantd.workflow.verdicts import reservations
@@ -32,6 +33,7 @@ def proposal(
     doubts = [line(doubt) for doubt in reservations(state)]
     parts = [
         f"{BEGIN}\nFixes #{issue_number(state.ref)}",
+        _place_in_chain(state),
         "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *doubts]) if doubts else "",
         section("Summary", "\n\n".join(block(summary, 8000) for summary in work.summaries)),
         section("Checks", evidence.checks(state)),
@@ -48,19 +50,48 @@ def proposal(
         ),
         section("Mutations", evidence.mutations(list(mutations))),
     ]
-    heading, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
+    name, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
-    return Proposal(*head, work.base_branch, heading, body, run.options.draft, template, run.target.head_repo)
+    base = work.link.branch if work.link and work.link.stacked else work.base_branch
+    return Proposal(*head, base, name, body, run.options.draft, template, run.target.head_repo)
 
 
 def comment(state: State, step: PostComment) -> str:
     if step.ending:
         return _stopped(state, step.ending)
-    return {"plan": _plan, "verdict": _verdict, "gate": _gate}[step.kind](state)
+    return {"plan": _plan, "verdict": _verdict, "gate": _gate, "reply": _reply}[step.kind](state)
 
 
 def plan_in(comment: str) -> str:
     return without_markers(comment.replace(signature("plan"), "").replace(BREAK, ""))
+
+
+def reply_kind(state: State) -> str:
+    """Each round of remarks has a reply of its own."""
+    care = state.work.care
+    return f"reply-{care.remarks[care.answered - 1].id}"
+
+
+def _place_in_chain(state: State) -> str:
+    link, stack = state.work.link, state.run.ties.stack
+    names = (line(name_beside(ref, state.ref)) + " (this)" * (ref == state.ref) for ref in stack)
+    parts = [f"Part of stack: {' → '.join(names)}" if stack else ""]
+    if link and not link.stacked:
+        parts.append(f"Built on {line(name_beside(link.ref, state.ref))}, whose commits it holds until that is merged.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _reply(state: State) -> str:
+    care, review = state.work.care, state.review
+    remarks = care.remarks[care.replied : care.answered]
+    parts = [
+        "\n".join(f"> {line(heading(remark))}: {line(remark.body, 200)}\n" for remark in remarks).strip(),
+        *(block(answer, 8000) for answer in care.answers),
+        f"The branch is at {code(state.work.tip.head[:12])}"
+        + (f", where qa says {code(review.verdict)}." if review else "."),
+        section("Checks", evidence.checks(state)),
+    ]
+    return document(parts, signature(reply_kind(state)))
 
 
 def _gate(state: State) -> str:
@@ -73,10 +104,10 @@ def _plan(state: State) -> str:
     spec, options = state.work.spec, state.run.options
     assert spec is not None
     criteria = "\n".join(f"- **{line(c.id)}** {line(c.description)}" for c in state.criteria)
-    heading = "Acceptance criteria" if state.run.issue.criteria else "Proposed acceptance criteria"
+    name = "Acceptance criteria" if state.run.issue.criteria else "Proposed acceptance criteria"
     phases = tuple(choose(options, state.run.issue.labels, spec.phases)) if state.run.stops_early else state.run.phases
     return document(
-        [section("Plan", block(spec.plan, 50_000)), section(heading, criteria)],
+        [section("Plan", block(spec.plan, 50_000)), section(name, criteria)],
         marker(SPEC_MARKER, {"phases": phases, "qualityLoop": options.quality_loop}),
         signature("plan"),
     )
@@ -104,16 +135,18 @@ def _stopped(state: State, ending: Finish) -> str:
         return document([f"The work had stopped, and has since gone on.{where}"], signature("stopped"))
     retry = code(ending.error.command(str(issue_number(state.ref))))
     asked = ending.error.category == "question"
+    by_itself = "answers" in state.run.options.reactions
+    then = "; the work goes on once someone with write access has" if by_itself else f", then run {retry}"
     parts = [
         f"## Work stopped: {ending.status} ({ending.error.category})",
         block(ending.error.message, 20_000),
-        f"Answer in a comment, then run {retry}." if asked else f"The work so far is kept; {retry} goes on.",
+        f"Answer in a comment{then}." if asked else f"The work so far is kept; {retry} goes on.",
     ]
     return document(parts, signature("stopped"))
 
 
-def _remarks(review: QaVerdict, heading: str) -> list[str]:
+def _remarks(review: QaVerdict, name: str) -> list[str]:
     return [
-        section(heading, evidence.findings(review.findings)),
+        section(name, evidence.findings(review.findings)),
         section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions)),
     ]

@@ -1,12 +1,14 @@
 """What the workflow needs of a forge."""
 
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import Protocol
+from datetime import datetime
+from typing import Literal, Protocol
 
-from sequantd.workflow.events import CommentKind
+from sequantd.workflow.events import PrClosed
 from sequantd.workflow.issue import Issue, Target
 from sequantd.workflow.reports import Mutation, SpecReport
-from sequantd.workflow.results import PullRequest
+from sequantd.workflow.results import CiJob, PullRequest, Remark
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,70 @@ class Proposal:
         return f"{self.head_owner}:{self.branch}"
 
 
+@dataclass(frozen=True)
+class Standing:
+    """How an issue stands. A pull request has one too, since it can be depended on."""
+
+    number: int
+    updated: datetime
+    state: Literal["open", "completed", "dropped"]
+    labels: tuple[str, ...] = ()
+    is_pull: bool = False
+
+    def carries(self, label: str) -> bool:
+        return label.casefold() in map(str.casefold, self.labels)
+
+
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    updated: datetime
+    source: str  # `owner:branch`, with the owner in lower case
+    head: str
+    base: str
+    closed: PrClosed | None
+
+
+class Activity(Protocol):
+    """What people and CI do in a repository. None stands for what GitHub does not show, which may yet exist."""
+
+    async def issues(self, page: str | None) -> tuple[list[Standing], str | None]:
+        """A page of them, the latest updated first, and the next page's address."""
+
+    async def pulls(self, page: str | None) -> tuple[list[Pull], str | None]: ...
+
+    async def issue(self, number: int) -> Standing | None: ...
+
+    async def pull(self, number: int) -> Pull | None: ...
+
+    async def last_pull(self, target: Target) -> Pull | None:
+        """From the branch, whoever opened it."""
+
+    async def as_dependency(self, number: int) -> tuple[Standing, tuple[str, ...]] | None:
+        """With what it depends on in turn."""
+
+    async def labelled(self, label: str) -> list[Standing]:
+        """The open ones."""
+
+    async def labeller(self, number: int, label: str) -> tuple[str, bool] | None:
+        """Who last put the label there, and whether they have write access."""
+
+    async def remarks(self, number: int, known: Container[str]) -> list[Remark]:
+        """The new ones by trusted people, in submitted reviews that still stand."""
+
+    async def has_branch(self, branch: str) -> bool: ...
+
+    async def ci(self, commit: str) -> list[CiJob]: ...
+
+    async def explained(self, jobs: list[CiJob]) -> list[CiJob]:
+        """The same, with the output of those that failed. Only that tells whether one ever started."""
+
+
 class Tracker(Protocol):
     """One repository's issues and pull requests. A `put` looks first, so it is safe to repeat."""
+
+    @property
+    def activity(self) -> Activity: ...
 
     async def read_issue(self, number: int) -> Issue:
         """Raises `Refusal` unless it is an open issue."""
@@ -40,7 +104,7 @@ class Tracker(Protocol):
     async def may_write(self) -> bool:
         """Whether the token's user has write access."""
 
-    async def put_comment(self, number: int, kind: CommentKind, body: str) -> str:
-        """Make ours of this kind say `body`, and return its URL."""
+    async def put_comment(self, number: int, kind: str, body: str) -> str:
+        """On an issue or a pull request, make ours of this kind say `body`, and return its URL."""
 
     async def put_pull_request(self, proposal: Proposal) -> PullRequest: ...

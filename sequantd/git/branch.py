@@ -8,6 +8,7 @@ from typing import Literal
 
 from sequantd.errors import Outage, StepError
 from sequantd.git import committing, kinds, submodules
+from sequantd.git.bases import Bases
 from sequantd.git.checkout import Checkout
 from sequantd.git.combining import Combiner, Conflict
 from sequantd.git.command import Git
@@ -50,6 +51,8 @@ class Branch:
         self._run, self._name = state.run, self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Files(git, Path(self._target.worktree or home), self._name)
+        self._bases, self._rebases = Bases(self._checkout, state), self._options.rebase or self._work.unlinked
+        self._to_be_written = state.exec_to_come
         self._scratch = Path(f"{home}.base")
         self.combiner = Combiner(self.files)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
@@ -60,7 +63,7 @@ class Branch:
     async def base(self) -> tuple[str, str]:
         """The base branch, and where it is now."""
         await self.remove_half_made()
-        return await self._fetch_base(self._options.base or self._work.base_branch)
+        return await self._bases.fetch(self._options.base or self._work.base_branch)
 
     async def prepare(self) -> Prepared:
         base_branch, base = await self.base()
@@ -74,19 +77,26 @@ class Branch:
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         head = await self._head_of_idle_worktree()
         if not self._work.writing and published and theirs and not await self.history.contains(head, published):
-            head = await self.combiner.merge(published, f"the commits on the remote {self._name}")
+            head = await self._take_in(published, head)
 
         fork = await self._fork_point(head, base, base_branch, rewritable=not shared)
         other_base = self._work.base_branch not in (None, base_branch) and not shared
+        needs_it = self._to_be_written and not shared and (self._work.link or self._work.needs_fresh_base)
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
-        if fork != base and (head == fork or other_base) and not self._work.writing:
-            head, fork = await self.combiner.rebase(fork, base, base_branch), base
+        if fork != base and (head == fork or other_base or needs_it) and not self._work.writing:
+            onto = self._work.link.branch if self._work.link else base_branch
+            head, fork = await self.combiner.rebase(fork, base, onto), base
         if not self._work.writing:
             head = await self._signer.complete(head, fork)
         if created or not self._work.writing:
             await submodules.bring_in_step(self.files.git, self.files.path)
         self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy + self._hooks))
         return Prepared(base_branch, await self.tip(head, fork), created, shared, start == published)
+
+    async def as_it_would_be_merged(self) -> str | None:
+        """The pull request's head, else the local branch's."""
+        published, _ = await self._fetch_branch() if self._work.pr else (None, False)
+        return published or await self._checkout.branch_tip(self._name)
 
     async def stage(self) -> str:
         """Stage what a writing phase changed, and return the tree."""
@@ -137,7 +147,8 @@ class Branch:
         await self.require_untouched()
         head, base = self._work.tip.head, self._work.tip.base
         published, theirs = await self._fetch_branch()
-        name, latest = await self._fetch_base(self._work.base_branch) if self._options.rebase else ("", base)
+        name = self._work.built_on or ""
+        latest = (await self._bases.fetch(self._work.base_branch))[1] if self._rebases else base
 
         shared, took_commits = self._work.shared or theirs, False
         if published and theirs and not await self.history.contains(head, published):
@@ -230,19 +241,6 @@ class Branch:
         if names := await copy_in(self._checkout, self.files.path, self._hooks, again=self.files.copied):
             self.files.note_copied(names)
 
-    async def _fetch_base(self, name: str | None) -> tuple[str, str]:
-        if self._target.remote:
-            remote = Remote(self._checkout, self._target.remote)
-            tips = await remote.tips(*filter(None, [name]))
-            if name is None and tips.default:
-                return tips.default, await remote.fetch(tips.default)
-            if name and name in tips.branches:
-                return name, await remote.fetch(name)
-        if name and not self._options.pr and (local := await self._checkout.branch_tip(name)):
-            return name, local
-        missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."
-        raise StepError("environment", missing, "Choose a branch with --base")
-
     async def _fetch_branch(self) -> tuple[str | None, bool]:
         """The remote branch's tip, and whether someone else pushed it."""
         if not (self._options.pr or self._work.our_pushes):
@@ -253,6 +251,13 @@ class Branch:
             return None, False
         there = await remote.fetch(self._name)
         return there, there not in self._work.our_pushes
+
+    async def _take_in(self, published: str, head: str) -> str:
+        """Someone who rewrote what we had published meant to replace it, and a merge would bring it back."""
+        if head != self._work.care.published or await self.history.contains(published, head):
+            return await self.combiner.merge(published, f"the commits on the remote {self._name}")
+        await self.files.move_to(published, head)
+        return published
 
     async def _fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
         """Where our commits begin.
@@ -265,7 +270,7 @@ class Branch:
             await Remote(self._checkout, self._target.remote).deepen(base_branch)
             common = await self.history.merge_base(head, base)
         swapped = base_branch != self._work.base_branch and not self._work.writing
-        will_rebase = rewritable and (self._options.rebase or swapped)
+        will_rebase = rewritable and (self._rebases or swapped)
         below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)
         if below_ours and (common is None or await self.history.contains(known, common)):
             return known

@@ -23,7 +23,7 @@ from sequantd.workflow.issue import Target
 TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 # These too, since they fetch what a partial clone or LFS lacks.
-SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "rebase", "restore", "worktree"}
+SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"

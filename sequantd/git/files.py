@@ -74,6 +74,11 @@ class Files:
         await self.git.run(self.path, "reset", "-q", head)
         return True, kept
 
+    async def move_to(self, commit: str, head: str) -> None:
+        """Put the branch and the files at another commit, keeping `head` under a ref."""
+        await self.git.run(self.path, "update-ref", f"refs/sequantd/saved/{head[:12]}", head)
+        await self.git.run(self.path, "reset", "-q", "--keep", commit)
+
     async def discard_unstaged(self, patch: Path | None) -> bool:
         """Put the tracked files back to the index, saving any difference as a patch. True if there was one."""
         changes = await self.git.raw(self.path, "diff", "--binary", "--ignore-submodules=all", *PLAIN_DIFF)

@@ -54,9 +54,11 @@ class History:
         found = await self._ask(lambda repo: find_merge_base(repo, [_id(one), _id(other)]))
         return found[0].decode() if found else None
 
+    async def has(self, commit: str) -> bool:
+        return await self._ask(lambda repo: _id(commit) in repo.object_store)
+
     async def contains(self, commit: str, ancestor: str) -> bool:
-        known = await self._ask(lambda repo: _id(ancestor) in repo.object_store)
-        return known and await self.merge_base(commit, ancestor) == ancestor
+        return await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor
 
     async def has_merges(self, head: str, base: str) -> bool:
         def question(repo: Repo) -> bool:

@@ -82,6 +82,15 @@ class Remote:
             self._check(done, "fetch from", "environment")
             return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
+    async def fetch_pull(self, number: int) -> None:
+        """Only the commits. GitHub keeps them under this ref after the branch is deleted."""
+        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+        async with self.checkout.git.lock(self.checkout.common_dir):
+            done = await self.checkout.git.attempt(
+                self.checkout.root, "fetch", *options, "--", self.name, f"refs/pull/{number}/head"
+            )
+        self._check(done, "fetch from", "environment")
+
     async def forget(self, branch: str) -> None:
         """It is gone there, so what it held no longer counts as published."""
         tracking = f"refs/remotes/{self.name}/{branch}"

@@ -8,7 +8,10 @@ from sequantd.errors import StepError
 from sequantd.git import submodules
 from sequantd.git.checkout import Checkout
 from sequantd.git.files import Files
-from sequantd.git.worktrees import delete_branch, remove_worktree
+from sequantd.git.history import History
+from sequantd.git.remote import Remote
+from sequantd.git.seal import Seal
+from sequantd.git.worktrees import delete_branch, holder_of, remove_worktree
 
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gradle", ".next", ".turbo"}
 
@@ -45,6 +48,26 @@ class Salvage:
         if apart := nested + await submodules.edited(self.files.git, self.files.path, new_commits_too=True):
             message = f"{apart[0]} in the worktree is a repository of its own, whose changes no backup would hold."
             raise StepError("environment", message, f"Move them out of {self.files.path}")
+
+    async def reason_to_keep(self, remote: str, number: int, last_head: str) -> str | None:
+        """What a closed pull request does not hold. By commits, since after a squash git calls them all unmerged."""
+        files, history = self.files, History(self.checkout.common_dir, self.checkout.blob)
+        commits = {await self.checkout.branch_tip(files.branch)}
+        if await holder_of(self.checkout, files.branch) not in (None, files.path):
+            return "its branch is checked out elsewhere"
+        if files.exists():
+            edited = await submodules.edited(files.git, files.path, new_commits_too=True)
+            if edited or files.operation() or await files.uncommitted() - files.left_out or await Seal(files).claimed():
+                return "it has uncommitted changes"
+            commits.add(await files.head())
+        elif files.path.exists():
+            return "git no longer knows it"
+        for commit in filter(None, commits - {last_head}):
+            if not await history.has(last_head):
+                await Remote(self.checkout, remote).fetch_pull(number)
+            if not (await history.has(last_head) and await history.contains(last_head, commit)):
+                return "it has commits that the pull request lacks"
+        return None
 
     async def remove(self, *, with_branch: bool) -> None:
         await remove_worktree(self.checkout, self.files.path)

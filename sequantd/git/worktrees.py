@@ -52,6 +52,12 @@ async def holds(checkout: Checkout, path: Path, branch: str) -> bool:
     return path != checkout.root and path.is_dir() and f"branch refs/heads/{branch}" in dict(listed).get(path, ())
 
 
+async def holder_of(checkout: Checkout, branch: str) -> Path | None:
+    return next(
+        (path for path, lines in (await _list(checkout)).items() if f"branch refs/heads/{branch}" in lines), None
+    )
+
+
 async def remove_worktree(checkout: Checkout, path: Path) -> None:
     async with checkout.git.lock(checkout.common_dir):
         if path in await _list(checkout):

@@ -9,7 +9,7 @@ from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, Refusal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -21,6 +21,14 @@ migrations = Migrations("sequantd")
 def format_1(db: Database) -> None:
     db.executescript(SCHEMA)
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    """The events stay as they are. These two gain columns, and whoever opens the log rebuilds what is missing."""
+    db.execute("DROP TABLE IF EXISTS status")
+    db.execute("DROP TABLE IF EXISTS waits")
+    db.execute("PRAGMA user_version = 2")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:

@@ -8,7 +8,7 @@ from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, secrets_in,
 # The fields of events that hold prose or output. Masking a command, a path or a branch would change what is run.
 FREE_TEXT = {
     *("title", "body", "description", "evidence", "plan", "questions", "summary", "suggestions", "commit_subject"),
-    *("subject", "text", "error", "message", "remedy", "output", "detail", "reservations"),
+    *("subject", "text", "error", "message", "remedy", "output", "detail", "reservations", "context"),
 }
 
 

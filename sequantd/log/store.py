@@ -5,7 +5,7 @@ all in one turn of the event loop, and nothing can come between.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
@@ -19,7 +19,7 @@ from sequantd.errors import LogUnwritable
 from sequantd.log.faults import Guard
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.secrets import Secrets
-from sequantd.projections import metrics, status, waits
+from sequantd.projections import metrics, status, waits, watches
 from sequantd.protocol import EventView, IssueView
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON, Account, apply_to_account
@@ -28,6 +28,7 @@ from sequantd.workflow.names import issue_number
 from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import State
+from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)
 
@@ -140,6 +141,7 @@ class Log:
     def _project(self, state: State) -> None:
         status.write(self._db, state)
         waits.write(self._db, state)
+        watches.write(self._db, state)
 
     def rebuild(self) -> int:
         """Recompute every projection from the events. Returns the number of issues."""
@@ -179,6 +181,22 @@ class Log:
     def queue(self) -> list[Entry]:
         with self._guard:
             return status.queue(self._db)
+
+    def current_views(self, since: Callable[[str, str], datetime | None]) -> tuple[tuple[IssueView, ...], int]:
+        """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
+        with self._guard:
+            places = status.with_resolved(self._db)
+        times = {checkout: time for checkout, project in places if (time := since(checkout, project))}
+        with self._guard:
+            return status.current(self._db, times)
+
+    def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
+        with self._guard:
+            return status.statuses(self._db, refs)
+
+    def watches(self, ref: str | None = None) -> list[Watch]:
+        with self._guard:
+            return watches.read(self._db, ref)
 
     def blocked(self) -> list[str]:
         return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]

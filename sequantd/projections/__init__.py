@@ -1,3 +1,3 @@
-"""Tables derived from the log. Status and waits follow a stream's state; metrics follow its events."""
+"""Tables derived from the log. Status, waits and watches follow a stream's state; metrics follow its events."""
 
-TABLES = ("status", "waits", "metrics")
+TABLES = ("status", "waits", "watches", "metrics")

@@ -1,30 +1,36 @@
 """Where each issue stands, and what to do next."""
 
 import shlex
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 
 import msgspec
 from sqlite_utils import Database
 
 from sequantd.protocol import CheckView, CriterionView, IssueView, ModelView, PhaseView
-from sequantd.workflow.events import PhaseStatus
-from sequantd.workflow.names import issue_number, task_path
+from sequantd.workflow.events import PhaseStatus, Status, timestamp
+from sequantd.workflow.names import issue_number, short_name, task_path
 from sequantd.workflow.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.workflow.plan import choose
 from sequantd.workflow.reports import Assessment
-from sequantd.workflow.results import TAKEN, Wait, WaitReason
+from sequantd.workflow.results import TAKEN, CiOutcome, Wait, WaitReason
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import State
+from sequantd.workflow.ties import Ties
 
 DECODER = msgspec.json.Decoder(IssueView)
+TIES = msgspec.json.Decoder(Ties)
+CI = {"pending": "CI is running", "failed": "CI is red", "not_run": "CI did not run"}
 
 
 def write(db: Database, state: State) -> None:
     run, work, shown = state.run, state.work, msgspec.json.encode(view(state)).decode()
     flags = (state.live or work.taken, bool(run.started), state.needs_actor, run.crashes, bool(work.worktree))
     row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, work.slot)
-    db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row)}?, ?)", (*row, run.options.agent, shown))
+    ties = msgspec.json.encode(Ties(run.ties.edges, run.ties.group, run.ties.limit)).decode()
+    resolved = _resolved(state)
+    more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
+    db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))
 
 
 def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
@@ -34,24 +40,49 @@ def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
     return tuple(DECODER.decode(text) for (text,) in rows)
 
 
+def with_resolved(db: Database) -> list[tuple[str, str]]:
+    """Each checkout that has merged or abandoned issues, and its project."""
+    return db.execute("SELECT checkout, max(project) FROM status WHERE resolved IS NOT NULL GROUP BY 1").fetchall()
+
+
+def current(db: Database, since: Mapping[str, datetime]) -> tuple[tuple[IssueView, ...], int]:
+    """All but those that were resolved before their checkout's time, and the number of those."""
+    times = msgspec.json.encode({checkout: timestamp(time) for checkout, time in since.items()}).decode()
+    rows = db.execute(
+        "SELECT iif(resolved < value, NULL, view) FROM status LEFT JOIN json_each(?) ON key = checkout"
+        " ORDER BY position",
+        [times],
+    ).fetchall()
+    views = tuple(DECODER.decode(text) for (text,) in rows if text)
+    return views, len(rows) - len(views)
+
+
+def statuses(db: Database, refs: Iterable[str]) -> dict[str, Status]:
+    listed = msgspec.json.encode(list(refs)).decode()
+    return dict(db.execute("SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))", [listed]))
+
+
 def queue(db: Database) -> list[Entry]:
     rows = db.execute(
-        "SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, reason, until, detail"
-        " FROM status LEFT JOIN waits USING (ref) WHERE live"
+        "SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,"
+        " reason, until, detail, behind FROM status LEFT JOIN waits USING (ref) WHERE live"
     )
     return [
-        Entry(ref, position, bool(active), bool(started), _wait(reason, until, detail), crashes, bool(begun), *rest)
-        for ref, position, active, started, crashes, begun, *rest, reason, until, detail in rows
+        Entry(
+            *(ref, position, bool(active), bool(started), _wait(*wait), crashes, bool(begun)),
+            *(project, slots, slot, agent, priority, TIES.decode(ties)),
+        )
+        for ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties, *wait in rows
     ]
 
 
-def _wait(reason: WaitReason | None, until: str | None, detail: str) -> Wait | None:
-    return Wait(reason, datetime.fromisoformat(until) if until else None, detail) if reason else None
+def _wait(reason: WaitReason | None, until: str | None, detail: str, behind: str | None) -> Wait | None:
+    return Wait(reason, datetime.fromisoformat(until) if until else None, detail, behind) if reason else None
 
 
 def view(state: State) -> IssueView:
     run, work = state.run, state.work
-    result = None if work.taken else run.result
+    result = None if work.taken or work.care.closed else run.result
     return IssueView(
         ref=state.ref,
         issue=issue_number(state.ref),
@@ -76,7 +107,7 @@ def view(state: State) -> IssueView:
         started=run.started,
         duration=run.result.duration if run.result else None,
         wait=state.wait,
-        error=result.error if result else None,
+        error=state.error,
         next=_next(state),
         agent=run.options.agent,
         plan_source=run.plan.source if run.plan else "flag" if run.options.given else None,
@@ -84,7 +115,42 @@ def view(state: State) -> IssueView:
         mcp=run.mcp,
         gate=work.gate.report if work.gate else None,
         imported=work.imported,
+        priority=run.flags.priority or 0,
+        waits_for=run.ties.edges if state.live else (),
+        follows=work.link.ref if work.link else None,
+        ci=_ci(state),
+        reactions=run.reactions,
+        resolved=_resolved(state),
     )
+
+
+def _ci(state: State) -> CiOutcome | None:
+    care = state.work.care
+    return care.ci.outcome if care.ci and care.ci.commit == care.published else None
+
+
+def _resolved(state: State) -> datetime | None:
+    if state.status not in ("merged", "abandoned"):
+        return None
+    return state.work.care.closed.at.astimezone(UTC) if state.work.care.closed else state.run.ended
+
+
+def _argument(ref: str) -> str:
+    return shlex.quote(task_path(ref) or str(issue_number(ref)))
+
+
+def _remarks(state: State) -> str:
+    """What someone who is about to merge should know."""
+    care = state.work.care
+    remarks = [
+        "by sequant's account" if state.work.imported else "",
+        CI.get(_ci(state) or ""),
+        "someone has pushed since" if "pushes" in care.noticed else "",
+        "it has conflicts" if "conflicts" in care.noticed else "",
+        f"after {short_name(state.work.link.ref)}" if state.work.link else "",
+        care.withdrawn,
+    ]
+    return f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
 
 
 def _phases(state: State) -> tuple[PhaseView, ...]:
@@ -117,27 +183,33 @@ def _checks(state: State) -> tuple[CheckView, ...]:
 
 def _next(state: State) -> str:
     run, work = state.run, state.work
-    name = shlex.quote(task_path(state.ref) or str(issue_number(state.ref)))
+    name = _argument(state.ref)
     result = f"PR #{work.pr.number}" if work.pr and run.options.pr else f"branch {run.target.branch}"
     match state.status:
         case "ready_for_merge" | "waiting_for_human_merge":
-            return f"review {result}" + " (by sequant's account)" * work.imported
+            return f"review {result}{_remarks(state)}"
         case "merged" | "abandoned":
-            return "nothing"
+            return (
+                f"nothing; the worktree stays, as {work.care.kept}" if work.care.kept and work.worktree else "nothing"
+            )
         case "awaiting_verification":
-            return f"verify {result}"
+            return f"verify {result}{_remarks(state)}"
         case "planned":
             whole = choose(run.options, run.issue.labels, work.spec.phases if work.spec else ())
             rest = (each for each in whole if each not in (SPEC, *run.phases))
             return f"sequantctl enqueue {name} --phases {','.join(rest)}"
         case "blocked" | "failed" | "cancelled":
-            error = run.result.error if run.result else None
+            error = state.error
             command = error.command(name) if error else f"sequantctl retry {name}"
+            if work.care.withdrawn:
+                return f"{work.care.withdrawn}; to go on: {command}"
             return f"{error.remedy}, then: {command}" if error and error.remedy else command
     if work.taken:
         return f"{TAKEN.detail} {name}"
-    if run.cancelled:
+    if state.called_off:
         return "stopping"
+    if run.wait and run.wait.behind:
+        return f"{run.wait.detail}; sequantctl status {_argument(run.wait.behind)}"
     if run.wait:
         return run.wait.detail
     return run.activity or "working" if run.has_slot else "queued"

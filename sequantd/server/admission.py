@@ -1,24 +1,27 @@
 """Opening runs. All that can be found wrong is found here, before anything is logged or a token is spent."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from sequantd.actors.context import Services
-from sequantd.errors import Refusal
+from sequantd.errors import IssueIsClosed, Refusal
 from sequantd.forge.taskfile import read_task
 from sequantd.projections.status import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
+from sequantd.server import groups
 from sequantd.server.bases import checked_base
+from sequantd.server.batch import Batch
 from sequantd.server.cancelling import cancel
+from sequantd.server.dependencies import Dependencies
 from sequantd.server.posted import posted_plan, wants_posted_plan
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project, Projects
-from sequantd.settings.kits import Kit, keep_kit
+from sequantd.server.reconciling import catch_up
+from sequantd.settings.kits import keep_kit
 from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
+from sequantd.workflow.account import DAEMON, intake_name
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.findings import acted_on
 from sequantd.workflow.fold import apply
@@ -28,21 +31,7 @@ from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP,
 from sequantd.workflow.phases import QA, SPEC, named
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.state import State, Work
-
-
-@dataclass
-class Batch:
-    """The runs that one request opens: all of them, or none."""
-
-    refs: tuple[str, ...] = ()  # all that it named
-    runs: dict[str, ev.RunEnqueued] = field(default_factory=dict)
-    before: dict[str, ev.Event] = field(default_factory=dict)  # an approval or a release
-    changed: tuple[str, ...] = ()  # once it is logged
-    kits: dict[str, Kit] = field(default_factory=dict)
-    shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
-    notes: list[str] = field(default_factory=list)
-    bases: dict[tuple[str, str | None, bool], str | None] = field(default_factory=dict)
-    writable: dict[Repo, bool] = field(default_factory=dict)
+from sequantd.workflow.ties import Ties
 
 
 class Admission:
@@ -50,45 +39,72 @@ class Admission:
         self._log, self._clock, self._projects = services.log, services.clock, projects
         self._services, self._tracker = services, services.tracker
 
-    async def enqueue(self, request: EnqueueRequest) -> Batch:
+    async def enqueue(self, request: EnqueueRequest, intake: ev.IntakeAdded | None = None) -> Batch:
         cwd = Path(request.cwd)
         refs = await self._projects.identify(request.issues, cwd)
         project, batch = await self._projects.open(cwd), Batch(tuple(refs))
+        group = request.group if intake else groups.settled(request.group, project.layers.settings.run)
+        batches = [tuple(await self._projects.identify(names, cwd)) for names in group.batches]
+        groups.check_batches(batch.refs, batches)
+        closed: list[str] = []
         for ref, repo in refs.items():
-            state = self._log.state(ref)
+            state = self._log.state(ref) if request.dry_run else await catch_up(self._services, ref)
             if state and state.work.taken:
                 batch.notes.append(_is_taken(ref))
             elif state and not request.force and (why := _left_alone(state, request.flags)):
                 batch.notes.append(f"{short_name(ref)} is {why}, and was left alone; --force plans it afresh")
             else:
                 _check_same_clone(state, project)
-                await self._add(batch, "enqueue", ref, repo, project, request.flags)
+                ties = _kept(state, request.flags, afresh=True) if state else Ties()
+                ties = replace(ties, label=intake.label) if intake else ties
+                try:
+                    await self._add(batch, "enqueue", ref, repo, project, request.flags, ties)
+                except IssueIsClosed:
+                    if not group.chained or len(closed) + 1 == len(refs):
+                        raise
+                    closed.append(ref)
+        batch.refs = tuple(ref for ref in batch.refs if ref not in closed)
+
+        await (dependencies := Dependencies(self._services, batch)).add(tuple(batch.runs))
+        name = intake_name(intake) if intake else f"{batch.refs[0]} at {self._log.seq}"
+        groups.tie(batch, group, batches, graph := dependencies.graph(), name)
+        if group.chained:
+            groups.chain(batch, group, graph, closed, self._log)
+        dependencies.graph()
         if not request.dry_run:
             await _check_identity(batch, project)
             if request.force:
                 await cancel(self._log, tuple(batch.runs))
+            dependencies.graph()  # another request may have closed a circle meanwhile
             self.open(batch)
         return batch
 
     async def retry(self, request: RetryRequest) -> Batch:
         batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
-            state = self._log.state(ref)
+            state = await catch_up(self._services, ref)
             assert state is not None
             if state.work.taken:
                 batch.notes.append(_is_taken(ref))
+            elif state.status == "merged" and not state.work.imported:
+                batch.notes.append(f"{short_name(ref)} is merged, and was left alone")
             elif state.live:
                 batch.notes.append(f"{short_name(ref)} has not stopped, and was left alone")
             else:
                 await self.reopen(batch, "retry", state, request.flags, goes_back=request.start is not None)
                 batch.runs[ref] = _from(batch.runs[ref], state, request.start)
+        unwritten = [
+            ref for ref, run in batch.runs.items() if run.start == FRESH or not _is_written(self._log.state(ref))
+        ]
+        await (dependencies := Dependencies(self._services, batch)).add(unwritten)
+        dependencies.graph()
         self.open(batch)
         return batch
 
     async def ready(self, request: ReadyRequest) -> Batch:
         batch = Batch(await self._projects.known([request.issue], Path(request.cwd)))
         ref, *more = batch.refs
-        state, name = self._log.state(ref), short_name(ref)
+        state, name = await catch_up(self._services, ref), short_name(ref)
         assert state is not None
         if more:
             raise Refusal(f"{request.issue} names several issues", "Give one.")
@@ -106,13 +122,16 @@ class Admission:
     async def reopen(
         self, batch: Batch, cause: ev.Cause, state: State, flags: Flags, *, goes_back: bool = False
     ) -> None:
+        if state.status == "merged" and not state.work.imported:
+            raise Refusal(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
         given = {name: value for name, value in asdict(flags).items() if value is not None}
         kept = replace(state.run.flags, policy=None, budget=None) if cause == "ready" else state.run.flags
         gate = state.work.gate
         at_the_gate = cause == "ready" or (gate and gate.on_its_own and not (gate.empty or goes_back or flags.phases))
         project = await self._projects.open(Path(state.run.target.checkout))
         only = _for_the_gate(state) if at_the_gate else None
-        await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(kept, **given), only)
+        ties = _kept(state, flags, afresh=False)
+        await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(kept, **given), ties, only)
 
     def open(self, batch: Batch) -> None:
         # Another request may have opened one of these while we were reading.
@@ -128,7 +147,7 @@ class Admission:
             if ref in batch.runs or (goes_on and isinstance(event, ev.IssueReleased)):
                 streams[ref].append(event)
         for ref, run in batch.runs.items():
-            streams[ref].append(run)
+            streams[ref] += filter(None, (run, batch.after.get(ref)))
         batch.changed = tuple(ref for ref, events in streams.items() if events)
         self._log.append_all({DAEMON: batch.shared} | streams)
 
@@ -150,6 +169,7 @@ class Admission:
         repo: Repo | None,
         project: Project,
         flags: Flags,
+        ties: Ties,
         only: Plan | None = None,
     ) -> None:
         """`only` takes the place of the flags' phases in this run, and in no later one."""
@@ -175,7 +195,7 @@ class Admission:
         if key not in batch.bases:
             batch.bases[key] = await checked_base(project.checkout, target, replace(options, base=key[1]))
         options = replace(options, base=batch.bases[key])
-        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted)
+        batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted, ties=ties)
 
     def _placed(self, batch: Batch, ref: str, project: Project, target: Target, issue: Issue) -> Target:
         branch = _branch(project, ref, replace(issue, title=self._log.secrets.mask(issue.title, ref)))
@@ -205,6 +225,20 @@ def _for_the_gate(state: State) -> Plan:
     open_in = {each.phase for each in work.inspections if not each.answered and any(map(acted_on, each.findings))}
     reviews = (name for name in run.phases if name not in (SPEC, QA) and not named(name).writes)
     return (*(name for name in reviews if name in run.judges or name in open_in or name not in work.done), QA)
+
+
+def _kept(state: State, flags: Flags, *, afresh: bool) -> Ties:
+    """A branch stays on its predecessor unless it is given another base. Only a retry keeps its place in a group."""
+    ties, link = state.run.ties, state.work.link
+    link = None if flags.base not in (None, state.run.flags.base) else link
+    kinds = ("ready",) * bool(link) + ("passed", "stopped") * (not afresh)
+    ties = Ties(label=ties.label, stack=ties.stack) if afresh else ties
+    edges = tuple(edge for edge in state.run.ties.edges if edge.until in kinds)
+    return replace(ties, edges=edges, link=link)
+
+
+def _is_written(state: State | None) -> bool:
+    return bool(state and (state.work.implemented or state.work.writing))
 
 
 def _may_open(state: State | None, run: ev.RunEnqueued) -> bool:

@@ -8,7 +8,8 @@ from sequantd.actors.context import Context, Services
 from sequantd.errors import Refusal
 from sequantd.git.branch import Branch
 from sequantd.git.files import PLAIN_DIFF
-from sequantd.server.admission import Admission, Batch
+from sequantd.server.admission import Admission
+from sequantd.server.batch import Batch
 from sequantd.server.projects import Projects
 from sequantd.text import one_line
 from sequantd.workflow import events as ev
@@ -27,12 +28,16 @@ class ByHand:
         """Returns once the agent and the services have stopped."""
         services, ref = self._services, await self._one(request.issue, request.cwd)
         state = self._with_worktree(ref)
+        if state.work.care.tidying == "begun":
+            raise _no_worktree(state)
         if state.work.to_discard:
             raise Refusal(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
         if request.agent and not services.drivers[state.run.options.agent].has_sessions:
             raise Refusal(f"{state.run.options.agent} has no session to open", "Take it without --agent.")
         if request.agent and not _session(state):
             raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
+        if state.status == "merged":
+            raise Refusal(f"{short_name(ref)} is merged", f"What is left of its work is in {state.work.worktree}.")
         Context(services, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
         if not state.work.taken:
             others = (entry for entry in self._log.queue() if entry.ref != ref)
@@ -81,8 +86,7 @@ class ByHand:
         batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
             state = self._state(ref)
-            error = state.run.result.error if state.run.result and not state.work.taken else None
-            if not (error and error.category == "approval"):
+            if not (state.error and state.error.category == "approval"):
                 raise Refusal(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
             batch.before[ref] = ev.Approved(state.next_approval, state.work.tip.head)
             await self._admission.reopen(batch, "approve", state, Flags())

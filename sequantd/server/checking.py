@@ -5,12 +5,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.actors.context import Services
-from sequantd.actors.trial import Tell, trial
+from sequantd.actors.trial import Alter, Tell, Tried, trial
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.protocol import CheckReply, CheckRequest
 from sequantd.server.bases import checked_base
+from sequantd.server.listener import Send
 from sequantd.server.preflight import without_agent
-from sequantd.server.projects import Projects
+from sequantd.server.projects import Project, Projects
 from sequantd.settings.kits import Kit, keep_kit
 from sequantd.settings.layers import cautions
 from sequantd.workflow.issue import Issue
@@ -18,8 +19,16 @@ from sequantd.workflow.options import Flags
 from sequantd.workflow.state import Run, State, Work
 
 
-async def check(request: CheckRequest, services: Services, projects: Projects, tell: Tell) -> None:
-    project, flags = await projects.open(Path(request.cwd)), Flags(base=request.base)
+async def check(request: CheckRequest, services: Services, projects: Projects, send: Send) -> None:
+    project = await projects.open(Path(request.cwd))
+    tried = await try_on(request.base, services, project, lambda doing: send(CheckReply(doing=doing)))
+    await send(CheckReply(more=False, base=tried.base, commit=tried.commit, results=tried.results))
+
+
+async def try_on(
+    base: str | None, services: Services, project: Project, tell: Tell, alter: Alter | None = None
+) -> Tried:
+    flags = Flags(base=base)
     ref = f"{project.checkout.root}/check#0"  # no issue has that number
     settled = without_agent(services, ref, project, flags, has_forge=False)
     options, notes = (
@@ -29,14 +38,16 @@ async def check(request: CheckRequest, services: Services, projects: Projects, t
     target = project.target(None)
     options = replace(options, base=await checked_base(project.checkout, target, options))
     for note in notes:
-        await tell(CheckReply(doing=f"note: {note}"))
+        await tell(f"note: {note}")
 
     if services.lock(ref).locked():
-        await tell(CheckReply(doing="waiting for another check of this repository"))
+        await tell("waiting for another check of this repository")
     async with services.lock(ref):
         keep_kit(services.places, ref, settled.kit)
         try:
-            await trial(services, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell)
+            return await trial(
+                services, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter
+            )
         except StepError as error:
             raise Refusal(
                 error.failure.message.rstrip("."), f"{error.failure.remedy or 'Try again'}.", "failed"

@@ -10,6 +10,7 @@ import trio
 from sequantd import protocol as p
 from sequantd.actors.context import Services
 from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
+from sequantd.server import intakes
 from sequantd.server.admission import Admission
 from sequantd.server.by_hand import ByHand
 from sequantd.server.cancelling import cancel
@@ -17,6 +18,7 @@ from sequantd.server.checking import check
 from sequantd.server.cleaning import Cleaning
 from sequantd.server.importing import import_state
 from sequantd.server.listener import Send
+from sequantd.server.merge_checking import merge_check
 from sequantd.server.overview import Overview
 from sequantd.server.projects import Projects
 from sequantd.server.resuming import resume
@@ -34,7 +36,8 @@ class Handlers:
         self._services, self._log, self._projects, self._stop = services, services.log, projects, stop
         self._admission = Admission(services, projects)
         self._by_hand = ByHand(services, projects, self._admission)
-        self._reply = Overview(services, sign_in).reply
+        self._overview = Overview(services, sign_in)
+        self._reply = self._overview.reply
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
         if request.ssh_auth_sock:
@@ -81,6 +84,14 @@ class Handlers:
                 await send(await self._by_hand.diff(request))
             case p.CheckRequest():
                 await check(request, self._services, self._projects, send)
+            case p.MergeCheckRequest():
+                await merge_check(request, self._services, self._projects, send)
+            case p.IntakeAddRequest():
+                await send(await intakes.add(request, self._services, self._projects))
+            case p.IntakeRemoveRequest():
+                await send(await intakes.remove(request, self._services, self._projects))
+            case p.IntakeListRequest():
+                await send(intakes.listing(self._services))
             case p.CleanRequest():
                 cleaning = Cleaning(self._services, dry_run=request.dry_run)
                 refs = await self._projects.known(request.discard, Path(request.cwd))
@@ -97,7 +108,8 @@ class Handlers:
                 batch = await resume(request, self._services.clock(), log, self._projects, self._admission)
                 await send(self._reply(log.views(tuple(batch.runs)) if batch.runs else (), batch.runs, batch.notes))
             case p.StatusRequest():
-                await send(self._reply(log.views(await self._projects.known(request.issues, Path(request.cwd)))))
+                refs = await self._projects.known(request.issues, Path(request.cwd))
+                await send(self._reply(log.views(refs)) if refs or request.all else self._overview.current())
             case p.TailRequest():
                 await self._tail(request, send)
             case p.RebuildRequest():

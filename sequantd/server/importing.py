@@ -10,7 +10,7 @@ from sequantd.errors import Refusal
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktrees import holds
 from sequantd.protocol import ImportRequest
-from sequantd.server.admission import Batch
+from sequantd.server.batch import Batch
 from sequantd.server.projects import Project, Projects
 from sequantd.settings.layers import resolve
 from sequantd.settings.sequant_state import STATE_FILE, Tracked, read_state
@@ -33,7 +33,7 @@ async def import_state(request: ImportRequest, services: Services, projects: Pro
     for tracked in read_state(path):
         ref = issue_ref(project.repo, tracked.number)
         batch.refs += (ref,)
-        if (state := log.state(ref)) and (not state.work.imported or state.work.taken):
+        if (state := log.state(ref)) and (not state.work.imported or state.work.taken or state.work.care.closed):
             batch.notes.append(f"{short_name(ref)} has been worked on here, and was left alone")
             continue
         events = await _as_run(services, project, ref, tracked, batch.notes)

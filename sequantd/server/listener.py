@@ -20,6 +20,7 @@ from sequantd.protocol import (
     CheckRequest,
     DrainRequest,
     ErrorReply,
+    MergeCheckRequest,
     Reply,
     TailRequest,
 )
@@ -68,7 +69,7 @@ async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
         async for line in lines:
             try:
                 request = _decode(line)
-                if isinstance(request, DrainRequest | CheckRequest) or (
+                if isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest) or (
                     isinstance(request, TailRequest) and request.follow
                 ):
                     async with beside(partial(_hangup, stream), ends_block=True):

@@ -1,14 +1,34 @@
 """Replies about issues, each with how the daemon as a whole stands."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from sequantd.actors.context import Services
+from sequantd.errors import Refusal
 from sequantd.protocol import DaemonView, IssuesReply, IssueView, SignIn
+from sequantd.settings.layers import read_layers
+from sequantd.settings.schema import Settings
 
 
 class Overview:
     def __init__(self, services: Services, sign_in: Callable[[], SignIn]) -> None:
         self._services, self._sign_in = services, sign_in
+
+    def current(self) -> IssuesReply:
+        """Without the issues that were resolved longer ago than today's settings want listed."""
+        views, hidden = self._services.log.current_views(self._listed_since)
+        return replace(self.reply(views), hidden=hidden)
+
+    def _listed_since(self, checkout: str, project: str) -> datetime | None:
+        try:
+            settings = read_layers(self._services.places.settings, Path(checkout), [project]).settings
+        except Refusal:
+            settings = Settings()  # broken settings must not keep anyone from seeing the issues
+        days = settings.run.resolved_issue_ttl
+        return self._services.clock() - timedelta(days=days if days > 0 else -1) if days else None
 
     def reply(self, views: Sequence[IssueView], changed: Iterable[str] = (), notes: Iterable[str] = ()) -> IssuesReply:
         services = self._services
@@ -22,5 +42,6 @@ class Overview:
             spent_today_usd=services.spent_today(),
             daily_budget_usd=services.settings.daily_budget_usd,
             storage_fault=log.fault,
+            poll_faults=tuple(fault for faults in services.poll_faults.values() for fault in faults),
         )
         return IssuesReply(tuple(views), log.seq, daemon, tuple(changed), tuple(dict.fromkeys(notes)))

@@ -6,7 +6,8 @@ from pathlib import Path
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.log.store import Log
 from sequantd.protocol import ResumeRequest
-from sequantd.server.admission import Admission, Batch
+from sequantd.server.admission import Admission
+from sequantd.server.batch import Batch
 from sequantd.server.projects import Projects
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import short_name
@@ -20,7 +21,7 @@ async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Proj
     for ref in named or log.blocked():
         state, name = log.state(ref), short_name(ref)
         assert state is not None
-        error = state.run.result.error if state.run.result and not state.work.taken else None
+        error = state.error
         if error is None or not error.resumable:
             if error and (named or error.category == "rate_limit"):
                 batch.notes.append(f"{name} needs `sequantctl retry`, not `resume`")

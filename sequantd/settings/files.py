@@ -12,7 +12,7 @@ import json5
 import msgspec
 
 from sequantd.errors import Refusal
-from sequantd.settings.schema import HARMLESS_AT, MEANINGLESS, Section, Settings
+from sequantd.settings.schema import MEANINGLESS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
@@ -128,7 +128,7 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
                     fault = str(error).replace("`$", f"`{key}")
                     raise Refusal(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
                 raise _bad_value(layer.source, key, value, allowed) from error
-        elif key not in MEANINGLESS and (key not in HARMLESS_AT or value != HARMLESS_AT[key]):
+        elif key not in MEANINGLESS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")
 
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from sequantd.settings.files import Layer, read_settings, repo_key
-from sequantd.settings.schema import DaemonSettings, PhaseSettings, ServiceSettings, Settings
-from sequantd.workflow.options import Aider, Conventions, Flags, Options, ReadyGate, Service
+from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
+from sequantd.workflow.options import Aider, Conventions, Flags, Options, Reaction, ReadyGate, Service
 from sequantd.workflow.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.workflow.plan import stops_early
 
@@ -95,7 +95,15 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         ready_gate=ReadyGate(flags.policy or settings.ready.policy, flags.budget) if flags.ready_gate else None,
         test_paths=settings.tests.paths,
         try_tests=settings.tests.on_old_source,
+        reactions=bounds(settings.reactions) if has_forge and flags.reactions is not False else {},
     )
+
+
+def bounds(given: ReactionSettings) -> dict[Reaction, int]:
+    def bound(kind: Reaction) -> int:
+        return int(getattr(ReactionSettings() if getattr(given, kind) is True else given, kind))
+
+    return {kind: bound(kind) for kind in get_args(Reaction) if bound(kind)}
 
 
 def _first(flag: bool | None, setting: bool) -> bool:

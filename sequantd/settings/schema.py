@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from sequantd.workflow.options import Agent, Effort, Policy
 from sequantd.workflow.value import Value
@@ -129,6 +129,22 @@ class TestSettings(Section):
     ] = True
 
 
+def bound(description: str) -> Meta:
+    return Meta(title="a number of runs, or false for none", description=description)
+
+
+Runs = Annotated[int, Meta(ge=0, le=10**9)] | bool
+
+
+class ReactionSettings(Section):
+    ci: Annotated[Runs, bound("For red CI on a pull request.")] = 3
+    reviews: Annotated[Runs, bound("For reviews by people with write access.")] = 5
+    conflicts: Annotated[Runs, bound("For conflicts with the base.")] = 5
+    pushes: Annotated[Runs, bound("For checking and reviewing what someone else pushed.")] = 10
+    restacks: Annotated[Runs, bound("For following a predecessor that has changed or was merged.")] = 50
+    answers: Annotated[Runs, bound("For comments on a blocked issue.")] = 5
+
+
 class RunSettings(Section):
     quality_loop: Annotated[
         bool, Meta(title=SWITCH, description="Send red checks and failed reviews back to the agent.")
@@ -199,10 +215,28 @@ class RunSettings(Section):
         Meta(title="a list of servers' names", description="Claude Desktop's servers to give it too."),
     ] = ()
     smart_tests: Annotated[bool, Meta(title=SWITCH, description="Only sets `CLAUDE_HOOKS_SMART_TESTS`.")] = True
+    sequential: Annotated[bool, Meta(title=SWITCH, description="As if `--sequential` were given.")] = False
+    concurrency: Annotated[
+        Annotated[int, Meta(ge=1, le=10**9)] | None,
+        Meta(title=COUNT, description="How many of the issues of one `enqueue` may work at once."),
+    ] = None
+    resolved_issue_ttl: Annotated[
+        float,
+        Meta(
+            ge=-100_000,
+            le=100_000,
+            title="a number of days",
+            description="How long `status` lists a merged or abandoned issue. 0: for ever. Below 0: not at all.",
+        ),
+    ] = field(default=7, name="resolvedIssueTTL")
 
 
 class DaemonSettings(Section):
     concurrency: Annotated[int, Meta(ge=1, title=COUNT, description="How many issues work at once.")] = 3
+    poll_seconds: Annotated[
+        float,
+        Meta(gt=0, le=DAY, title="a number of seconds above 0, up to a day", description="Between looks at GitHub."),
+    ] = 60
     retry_base_seconds: Annotated[
         float,
         Meta(
@@ -286,6 +320,7 @@ class Settings(Section):
     ready: ReadySettings = ReadySettings()
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
+    reactions: ReactionSettings = ReactionSettings()
     run: RunSettings = RunSettings()
     daemon: DaemonSettings = DaemonSettings()
 
@@ -293,9 +328,6 @@ class Settings(Section):
 # `sequant` writes these into its settings. They steer things that this program does not have.
 MEANINGLESS = frozenset(
     {"$schema", "version", "agents", "qa", "scopeAssessment"}
-    | {"run.logJson", "run.logPath", "run.rotation", "run.resolvedIssueTTL", "run.staleBranchThreshold"}
+    | {"run.logJson", "run.logPath", "run.rotation", "run.staleBranchThreshold"}
     | {"run.relay", "run.pmRun", "run.devUrl"}
 )
-
-# It writes these too. Any other value asks for something that will not happen, and so draws a warning.
-HARMLESS_AT: dict[str, object] = {"run.concurrency": 3, "run.sequential": False}

@@ -1,4 +1,4 @@
-"""What holds for every issue, folded from the daemon's own stream: a pause, a hold, and the usage windows."""
+"""What holds for every issue, from the daemon's own stream: a pause, a hold, usage windows and intakes."""
 
 from datetime import datetime
 
@@ -17,6 +17,7 @@ class Account(Value):
     hold: Failure | None = None
     wake_at: datetime | None = None  # set from a usage limit until an agent has got through again
     windows: tuple[Window, ...] = ()
+    intakes: tuple[ev.IntakeAdded, ...] = ()
 
 
 def apply_to_account(account: Account, record: ev.Record) -> Account:
@@ -36,4 +37,12 @@ def apply_to_account(account: Account, record: ev.Record) -> Account:
         case ev.UsageReported():
             latest = {window.name: window for window in (*account.windows, *event.windows)}
             return replace(account, windows=tuple(latest.values()))
+        case ev.IntakeAdded() | ev.IntakeRemoved():
+            others = tuple(each for each in account.intakes if intake_name(each) != intake_name(event))
+            return replace(account, intakes=(*others, event) if isinstance(event, ev.IntakeAdded) else others)
     return account
+
+
+def intake_name(intake: ev.IntakeAdded | ev.IntakeRemoved) -> str:
+    """GitHub's labels ignore case."""
+    return f"{intake.repo}:{intake.label.casefold()}"

@@ -9,6 +9,7 @@ from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseE
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.findings import scoped
 from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, named
+from sequantd.workflow.reactions import asked, owed
 from sequantd.workflow.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
 from sequantd.workflow.state import State
 from sequantd.workflow.verdicts import judge
@@ -38,7 +39,9 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
             paths = ", ".join(state.work.merging.paths[:20])
             message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
             return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
-        if changed or reworded or end.phase not in (EXEC, LOOP):
+        # A reviewer may only have asked something, and then the answer is all that is due.
+        only_asked = end.phase == LOOP and not refused and () != asked(state.work.care) == owed(state)
+        if changed or reworded or only_asked or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
         category: Category = "no_progress" if end.phase == LOOP else "no_changes"
@@ -46,9 +49,9 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
     if isinstance(report, QaReport):
         return [PhaseCompleted(**asdict(end)), judge(report, state, end.iteration)]
     if isinstance(report, SpecReport):
-        asked = tuple(question for question in report.questions if question.strip())
+        questions = tuple(question for question in report.questions if question.strip())
         phases = tuple(name.strip().lower() for name in report.phases)
-        return [PhaseCompleted(**asdict(end), spec=replace(report, questions=asked, phases=phases))]
+        return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
     if isinstance(report, InspectionReport):
         findings = scoped(report.findings, state.run.issue.non_goals)
         return [PhaseCompleted(**asdict(end), inspection=replace(report, findings=findings))]

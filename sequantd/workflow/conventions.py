@@ -18,7 +18,7 @@ def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:
 def commit_subject(state: State, writing: Writing) -> str:
     template, given = state.run.options.conventions.commit_subject, writing.subject
     if state.work.merging and (writing.phase == MERGER or not given):
-        return f"Merge {state.work.base_branch} into {state.run.target.branch}"
+        return f"Merge {state.work.built_on} into {state.run.target.branch}"
     if not given and template == "{subject}":
         return title(state)
     if not template.startswith("{subject}"):

@@ -4,18 +4,19 @@
     → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
 
 A red check, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead back to the
-checks. Nothing here remembers where it was. Each rule asks whether something holds for the branch's present head, so
-a new commit, a rebase, a restart and a retry all find their own way back to the first thing that does not.
+checks, as do red CI and a review of the pull request. Nothing here remembers where it was. Each rule asks whether
+something holds for the branch's present head, so a new commit, a rebase, a restart and a retry all find their own way
+back to the first thing that does not.
 """
 
-from sequantd.workflow import gate, steps
+from sequantd.workflow import gate, reactions, steps
 from sequantd.workflow.conventions import commit_subject
 from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.findings import to_ask, to_fix
-from sequantd.workflow.phases import EXEC, QA, SPEC
+from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.plan import choose
-from sequantd.workflow.recourse import advice, ask, judge_again, listing, mend, phase, stop
+from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, mend, phase, stop
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.results import CommandResult
 from sequantd.workflow.state import Inspection, State, Writing
@@ -40,6 +41,8 @@ def next_step(state: State) -> Step:
 
 def wanted(state: State) -> Step:
     run, work = state.run, state.work
+    if work.care.closed:
+        return Finish("merged" if work.care.closed.merged else "abandoned")
     if run.cancelled:
         return Finish("cancelled")
     if work.taken:
@@ -49,7 +52,7 @@ def wanted(state: State) -> Step:
         return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
     if run.failure and run.failure.category == "conflict" and work.merging and not work.writing:
         return steps.UndoMerge()
-    step = stop(run.failure) if run.failure else advance(state)
+    step = stop(failure) if (failure := run.failure or reactions.over_the_bound(state)) else advance(state)
     if state.gate and isinstance(step, Finish) and step.error:
         if state.gate.report is None:
             return steps.Note(gate.report(state, state.gate, step.error))
@@ -66,8 +69,8 @@ def wanted(state: State) -> Step:
 
 def advance(state: State) -> Step:
     run = state.run
-    step = fix_plan(state) or prepare(state) or build(state) or check(state) or inspect(state) or try_tests(state)
-    step = step or review(state) or pass_the_gate(state) or publish(state)
+    step = fix_plan(state) or prepare(state) or build(state) or respond(state) or check(state) or inspect(state)
+    step = step or try_tests(state) or review(state) or pass_the_gate(state) or publish(state)
     if not isinstance(step, steps.RunPhase):
         return step
     if state.budget_left is not None and state.budget_left <= 0:
@@ -155,6 +158,16 @@ def build(state: State) -> Step | None:
     return None
 
 
+def respond(state: State) -> Step | None:
+    """These have their own settings and bounds, so loop gets them even if the quality loop is off."""
+    run = state.run
+    if not (findings := reactions.owed(state)):
+        return None
+    if run.iteration >= run.last_pass:
+        return at_the_bound(run, Failure("checks", findings[0].description))
+    return phase(run, LOOP, run.iteration + 1, findings)
+
+
 def check(state: State) -> Step | None:
     if state.checks is None:
         return steps.RunChecks()
@@ -229,6 +242,8 @@ def publish(state: State) -> Step:
         return after_rejection(state, rejection, REWORD) if rejection and rejection.what == head else steps.Push()
     if run.options.pr and run.described != head:
         return steps.OpenPr()
+    if run.options.pr and state.work.care.answered > state.work.care.replied:
+        return steps.PostComment("reply")
     if doubts := reservations(state):
         return Finish("awaiting_verification", reservations=doubts)
     return Finish("waiting_for_human_merge" if state.gate else "ready_for_merge")

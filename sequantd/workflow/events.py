@@ -10,8 +10,8 @@ from typing import Literal, get_args
 import msgspec
 
 from sequantd.workflow.failures import Category, Failure
-from sequantd.workflow.issue import Issue, Target
-from sequantd.workflow.options import Effort, Flags, Gate, Options, Policy
+from sequantd.workflow.issue import Issue, Repo, Target
+from sequantd.workflow.options import Effort, Flags, Gate, Options, Policy, Reaction
 from sequantd.workflow.reports import (
     Assessment,
     ChangeReport,
@@ -21,15 +21,26 @@ from sequantd.workflow.reports import (
     SpecReport,
     Verdict,
 )
-from sequantd.workflow.results import CommandResult, PullRequest, Tip, Usage, WaitReason, Window
+from sequantd.workflow.results import (
+    CiJob,
+    CiOutcome,
+    CommandResult,
+    PullRequest,
+    Remark,
+    Tip,
+    Usage,
+    WaitReason,
+    Window,
+)
+from sequantd.workflow.ties import Link, Ties
 from sequantd.workflow.value import Value
 
 Success = Literal["ready_for_merge", "awaiting_verification", "waiting_for_human_merge", "planned", "merged"]
 Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import"]
+Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction"]
 Interruption = Literal["stopped", "limit", "budget", "session_lost", "mcp"]
-CommentKind = Literal["plan", "verdict", "gate", "stopped"]
+CommentKind = Literal["plan", "verdict", "gate", "stopped", "reply", "merge-check"]
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
 PlanSource = Literal["flag", "default", "labels", "spec", "posted"]
 GateReason = Literal[
@@ -60,6 +71,8 @@ class RunEnqueued(Event):
     start: str | None = None  # a step of `retry --from`, or `fresh`, or `gate`
     env_changed: bool = False  # since the run before
     posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
+    ties: Ties = Ties()
+    reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
 
 
 class WorkImported(Event):
@@ -97,6 +110,7 @@ class WaitStarted(Event):
     reason: WaitReason
     until: datetime | None
     detail: str
+    behind: str | None = None
 
 
 class WaitEnded(Event):
@@ -180,7 +194,7 @@ class WorkSaved(Event):
 
 
 class WorktreeRemoved(Event):
-    """The worktree is gone, and for `retry --fresh` the local branch too."""
+    """The worktree is gone, and after `retry --fresh` or a closed pull request the local branch too."""
 
     with_branch: bool
 
@@ -467,7 +481,7 @@ class CommentRequested(Event):
 
 
 class CommentPosted(Event):
-    """The comment is on the issue."""
+    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
 
     kind: CommentKind
     url: str
@@ -485,6 +499,105 @@ class StepFailed(Event):
 
     step: str
     error: Failure
+
+
+class DependencyClosed(Event):
+    """The issue `ref` was merged or closed. Unless it was `completed`, the run cannot start."""
+
+    ref: str
+    completed: bool
+
+
+class PredecessorMerged(Event):
+    """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
+
+    ref: str
+    link: Link | None = None
+
+
+class IssueWithdrawn(Event):
+    """The issue was closed, or lost its intake's label. Its run stops, and no reaction opens another."""
+
+    why: str
+
+
+class PrSeen(Event):
+    """The pull request's reviews have been read, as they were when it was last `updated`."""
+
+    updated: datetime
+
+
+class ReviewReceived(Event):
+    """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
+
+    remarks: tuple[Remark, ...]
+
+
+class CiReported(Event):
+    """How CI stands on the published commit. `jobs` are those that have finished and not passed."""
+
+    commit: str
+    outcome: CiOutcome
+    jobs: tuple[CiJob, ...] = ()
+
+
+class PushNoticed(Event):
+    """Someone else has pushed this commit to the branch."""
+
+    commit: str
+
+
+class BaseMoved(Event):
+    """What the branch is built on is now at `commit`, and either has `conflicts` with it or is its predecessor."""
+
+    commit: str
+    conflicts: tuple[str, ...] = ()
+
+
+class PrClosed(Event):
+    """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
+
+    number: int
+    url: str
+    merged: bool
+    head: str
+    base: str
+    at: datetime
+
+
+class PrReopened(Event):
+    """The pull request that was closed is open again."""
+
+
+class PrOrphaned(Event):
+    """GitHub closed the pull request because its merged predecessor's branch was deleted. It needs a new one."""
+
+
+class TidyingStarted(Event):
+    """The closed pull request holds all of the work, so the worktree and the branch are about to be removed."""
+
+
+class WorktreeKept(Event):
+    """The pull request is closed, but the worktree and the branch stay."""
+
+    why: str
+
+
+class IntakeAdded(Event):
+    """The daemon's own: open issues with the label are to be queued from this checkout."""
+
+    repo: Repo
+    label: str
+    checkout: str
+    flags: Flags
+    concurrency: int | None = None
+
+
+class IntakeRemoved(Event):
+    """The daemon's own: they no longer are."""
+
+    repo: Repo
+    label: str
 
 
 class QueuePaused(Event):
@@ -524,14 +637,14 @@ class UsageReported(Event):
 
 
 class TrialStarted(Event):
-    """The daemon's own: `sequantctl check` is about to try a repository's settings on its base."""
+    """The daemon's own: `sequantctl check` or `merge-check` is about to run a repository's commands."""
 
     checkout: str
     slot: int
 
 
 class TrialEnded(Event):
-    """The daemon's own: `sequantctl check` has ended, and its slot is free."""
+    """The daemon's own: that has ended, and its slot is free."""
 
     checkout: str
     success: bool

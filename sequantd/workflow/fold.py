@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sequantd.workflow import events as ev
 from sequantd.workflow.attempts import attempt_after, spending_after
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.fold_care import care_after
 from sequantd.workflow.fold_work import work_after
 from sequantd.workflow.inheritance import opened, released
 from sequantd.workflow.results import Wait
@@ -35,7 +36,8 @@ def apply(state: State | None, record: ev.Record) -> State:
         return released(state, event)
     run = _after_step(_after_scheduling(state.run, record), event, state.work)
     run = replace(_after_services(_after_passes(run, event), event), attempt=attempt_after(run.attempt, event))
-    return State(state.ref, run, spending_after(state, work_after(state.run, state.work, event), event))
+    work = spending_after(state, work_after(state.run, state.work, event), event)
+    return care_after(State(state.ref, run, work), event)
 
 
 def _after_scheduling(run: Run, record: ev.Record) -> Run:
@@ -55,7 +57,7 @@ def _after_scheduling(run: Run, record: ev.Record) -> Run:
             torn = event.reason == "disk" or run.interrupted  # a full disk can stop a step anywhere
             return replace(
                 _without_slot(run if torn else replace(run, effect=None)),
-                wait=Wait(event.reason, event.until, event.detail),
+                wait=Wait(event.reason, event.until, event.detail, event.behind),
                 outages=run.outages + (event.reason in ("forge", "disk")),
             )
         case ev.WaitEnded():
@@ -65,7 +67,7 @@ def _after_scheduling(run: Run, record: ev.Record) -> Run:
         case ev.Progress():
             return replace(run, activity=event.text)
         case ev.RunCompleted():
-            return replace(run, has_slot=False, wait=None, result=event, activity="")
+            return replace(run, has_slot=False, wait=None, result=event, ended=record.time, activity="")
     return run
 
 

@@ -138,6 +138,9 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
                 summaries = tuple(dict.fromkeys((*work.summaries, *told)))
                 work = replace(work, implemented=True, needs_no_plan=True, summaries=summaries)
                 work = replace(work, done=(*work.done, *run.phases))
+            if writing and writing.phase == LOOP and event.tip.head == writing.since and work.care.answers:
+                # It only answered a reviewer, which is no part of what the change does.
+                work = replace(work, summaries=tuple(each for each in work.summaries if each != work.care.answers[-1]))
             prepares = not (work.implemented or (writing and writing.phase == EXEC))
             work = replace(work, only_prepared=prepares and (work.only_prepared or work.tip.files == 0))
             set_up = work.set_up and not event.needs_setup
@@ -200,7 +203,11 @@ def _after_publishing(work: Work, event: ev.Event) -> Work:
             return replace(work, comments_due=(*work.comments_due, "gate"))
         case ev.CommentPosted(kind="stopped"):
             return replace(work, stop_on_issue=True)
-        case ev.CommentPosted(kind=kind) | ev.CommentFailed(kind=kind) if kind != "stopped":
+        case ev.CommentPosted(kind=kind) | ev.CommentFailed(kind=kind) if kind not in (
+            "stopped",
+            "reply",
+            "merge-check",
+        ):
             missed = tuple(k for k in work.comments_missed if k != kind)
             return replace(
                 work,

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.findings import acted_on, to_ask
+from sequantd.workflow.fold_care import reopened
 from sequantd.workflow.gate import progress_after
 from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
@@ -15,9 +16,12 @@ HAND_MADE = f"{CHORE}add changes made by hand"
 
 def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> State:
     run = Run(before.run.number + 1 if before else 1, record.seq, event.issue, event.target, event.flags, event.options)
+    run = replace(run, ties=event.ties, reactions=event.reactions, opened=record.time)
     if before is None:
         return State(record.ref, run, _with_what_was_found(Work(), event))
     run = _with_debris_of(before.run, run)
+    if event.cause == "reaction":  # finishing comes before starting
+        run = replace(run, position=before.run.position)
     if event.cause == "release":
         run = _with_services_by_hand(run)
     if event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
@@ -32,7 +36,7 @@ def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> St
 def _with_what_was_found(work: Work, event: ev.RunEnqueued) -> Work:
     if event.posted:
         work = replace(work, spec=event.posted, spec_was_posted=True)
-    return replace(work, imported=False)
+    return reopened(replace(work, imported=False), event)
 
 
 def released(state: State, event: ev.IssueReleased) -> State:

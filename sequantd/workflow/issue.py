@@ -24,6 +24,7 @@ class Issue(Value):
     comments: tuple[Comment, ...] = ()
     url: str | None = None
     non_goals: tuple[str, ...] = ()
+    blocked_by: tuple[str, ...] = ()  # the refs in GitHub's own links
 
 
 class Repo(Value):

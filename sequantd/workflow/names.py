@@ -21,6 +21,16 @@ def issue_number(ref: str) -> int | None:
     return None if task_path(ref) else int(ref.rpartition("#")[2])
 
 
+def repo_of(ref: str) -> Repo:
+    *host, owner, name = ref.rpartition("#")[0].split("/")
+    return Repo(host[0] if host else "github.com", owner, name)
+
+
+def name_beside(ref: str, other: str) -> str:
+    """With its repository, if that is not the other issue's."""
+    return short_name(ref) if task_path(ref) or ref.rpartition("#")[0] == other.rpartition("#")[0] else ref
+
+
 def short_name(ref: str) -> str:
     """`#123`, or a task file's name."""
     return ref.rpartition("/")[2] if task_path(ref) else f"#{issue_number(ref)}"

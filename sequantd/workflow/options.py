@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, LOOP, PHASES
 from sequantd.workflow.value import Value
@@ -13,6 +13,7 @@ Gate = Literal["plan", "publish"]
 Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Agent = Literal["claude-code", "aider"]
+Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"]
 
 CLAUDE: Agent = "claude-code"
 EVERY_PHASE = "*"  # as a key of `--models` and `--efforts`
@@ -46,6 +47,24 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     escalate_effort: bool | None = None
     mcp: bool | None = None
     smart_tests: bool | None = None
+    priority: Annotated[int, Meta(ge=-1_000_000_000, le=1_000_000_000)] | None = None
+    ignore_dependencies: bool | None = None
+    reactions: bool | None = None
+
+
+class Grouping(Value, omit_defaults=True, forbid_unknown_fields=True):
+    """The flags that say how the issues of one request relate."""
+
+    sequential: bool | None = None
+    concurrency: Count | None = None
+    batches: tuple[Annotated[tuple[Name, ...], Meta(min_length=1)], ...] = ()
+    chain: bool = False
+    stacked: bool = False
+    strict_preflight: bool = False
+
+    @property
+    def chained(self) -> bool:
+        return self.chain or self.stacked
 
 
 class PhaseSetup(Value, omit_defaults=True):
@@ -124,6 +143,7 @@ class Options(Value):
     ready_gate: ReadyGate | None = None
     test_paths: tuple[str, ...] = ()
     try_tests: bool = True  # on the old source
+    reactions: dict[Reaction, int] = field(default_factory=dict)  # the bound of each that is on
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -61,13 +61,38 @@ class PullRequest(Value):
     url: str
 
 
-WaitReason = Literal["rate_limit", "retry", "budget", "paused", "taken", "forge", "disk"]
+class Remark(Value):
+    """What a reviewer wrote on the pull request: a review's own text, or a comment on a file."""
+
+    id: str
+    author: str
+    body: str
+    path: str | None = None
+    line: int | None = None
+    context: str = ""  # the lines that it is about, and the comment that it replies to
+
+
+CiOutcome = Literal["none", "pending", "passed", "failed", "not_run"]
+
+
+class CiJob(Value):
+    """A check run or a commit status. One that was cancelled or never started is `not_run`."""
+
+    id: str
+    name: str
+    outcome: CiOutcome
+    url: str = ""
+    output: str = ""
+
+
+WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk"]
 
 
 class Wait(Value):
     reason: WaitReason
     until: datetime | None  # None: `detail` says what it waits for
     detail: str
+    behind: str | None = None  # an issue that has stopped, and that this one cannot go on without
 
 
 TAKEN = Wait("taken", None, "taken by hand; sequantctl release")

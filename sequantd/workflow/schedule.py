@@ -2,13 +2,15 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 
 from sequantd.workflow.account import Account
-from sequantd.workflow.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
+from sequantd.workflow.events import Event, RunResumed, RunStarted, Status, WaitEnded, WaitStarted
 from sequantd.workflow.options import CLAUDE
+from sequantd.workflow.precedence import held_back
 from sequantd.workflow.results import Wait
+from sequantd.workflow.ties import Ties
 from sequantd.workflow.value import Value
 
 OWN_WAITS = ("forge", "disk", "retry")  # an issue's own; the others are the account's, and are worked out anew
@@ -29,6 +31,8 @@ class Entry(Value):
     slots: int | None = None  # how many of its project's worktrees may be busy
     slot: int = 0  # the one that it has, or had last
     agent: str = CLAUDE
+    priority: int = 0
+    ties: Ties = Ties()
 
     @property
     def taken(self) -> bool:
@@ -78,8 +82,10 @@ def hindrance(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) 
     return None
 
 
-def schedule(entries: Iterable[Entry], at: Conditions) -> Schedule:
-    queue = sorted(entries, key=lambda entry: entry.position)
+def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[str, Status] = {}) -> Schedule:
+    """`statuses` are those of the issues that the entries' edges lead to."""
+    queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
+    behind_others = held_back({entry.ref: entry.ties.edges for entry in queue}, statuses)
     working = [entry for entry in queue if entry.active]
     # An issue that may be what crashes the daemon works alone, so that no other is blamed with it.
     free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
@@ -87,17 +93,20 @@ def schedule(entries: Iterable[Entry], at: Conditions) -> Schedule:
     deadlines = []
     in_use = slots_in_use(queue, at.leases)
     busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])
+    in_group = Counter(entry.ties.group for entry in working)
     for entry in (entry for entry in queue if not (entry.active or entry.taken)):
-        wait = _reason_to_wait(entry, at, another_goes_first=bool(working))
+        wait = behind_others.get(entry.ref) or _reason_to_wait(entry, at, another_goes_first=bool(working))
         has_room = free > 0 and (entry.slots is None or busy[entry.project] < entry.slots)
+        has_room &= entry.ties.limit is None or in_group[entry.ties.group] < entry.ties.limit
         if wait is None and has_room and not (working and _suspect(entry)):
             in_use.add(slot := free_slot(in_use, entry.slot))
             answers[entry.ref] = RunResumed(slot) if entry.started else RunStarted(slot)
             busy[entry.project] += 1
+            in_group[entry.ties.group] += 1
             working.append(entry)
             free -= 1
         elif wait != entry.wait:
-            answers[entry.ref] = WaitStarted(wait.reason, wait.until, wait.detail) if wait else WaitEnded()
+            answers[entry.ref] = WaitStarted(wait.reason, wait.until, wait.detail, wait.behind) if wait else WaitEnded()
         if wait is None and _suspect(entry):
             free = 0
         if wait and wait.until:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sequantd.workflow.events import (
     ChecksCompleted,
+    CiReported,
     CommentKind,
     ConflictFound,
     GateClosed,
@@ -14,6 +15,7 @@ from sequantd.workflow.events import (
     HookRejected,
     PhaseStatus,
     PlanFixed,
+    PrClosed,
     QaVerdict,
     RunCompleted,
     Status,
@@ -21,11 +23,12 @@ from sequantd.workflow.events import (
 )
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.issue import Criterion, Issue, Target
-from sequantd.workflow.options import Flags, Gate, Options
+from sequantd.workflow.options import Flags, Gate, Options, Reaction
 from sequantd.workflow.phases import EXEC, MERGER, QA
 from sequantd.workflow.plan import Plan, judges, stops_early
 from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
-from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Tip, Usage, Wait
+from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Remark, Tip, Usage, Wait
+from sequantd.workflow.ties import Link, Ties
 from sequantd.workflow.value import Value
 
 Effect = Literal["read", "write", "prepare", "update"]
@@ -93,6 +96,31 @@ class GateProgress(Value):
     report: GateClosed | None = None
 
 
+class Care(Value):
+    """What has become of the work since it was published."""
+
+    published: str | None = None
+    below: Link | None = None  # whose branch the pull request targets
+    closed: PrClosed | None = None
+    tidying: Literal["due", "begun"] | None = None
+    kept: str = ""  # why the worktree was not removed
+    withdrawn: str = ""
+    seen: datetime | None = None
+
+    ci: CiReported | None = None
+    ci_given: str | None = None  # the commit whose failures are loop's
+    remarks: tuple[Remark, ...] = ()  # oldest first. The next three count from the start of them
+    given: int = 0
+    answered: int = 0
+    replied: int = 0
+    answers: tuple[str, ...] = ()  # loop's, for the reply
+    theirs: str | None = None  # the last push of someone else's that was noticed
+    base: str | None = None  # the last move of the base that was
+
+    noticed: tuple[Reaction, ...] = ()  # since the run opened
+    spent: tuple[Reaction, ...] = ()  # since a person last opened one
+
+
 class Run(Value):
     number: int
     position: int  # in the queue
@@ -100,8 +128,12 @@ class Run(Value):
     target: Target
     flags: Flags
     options: Options
+    ties: Ties = Ties()  # with the edges that still hold it back
+    reactions: tuple[Reaction, ...] = ()
 
+    opened: datetime | None = None
     started: datetime | None = None
+    ended: datetime | None = None
     has_slot: bool = False
     wait: Wait | None = None
     outages: int = 0  # in a row
@@ -165,6 +197,9 @@ class Run(Value):
 class Work(Value):
     worktree: str | None = None
     base_branch: str | None = None
+    link: Link | None = None
+    unlinked: bool = False  # and still built on the predecessor's commits
+    needs_fresh_base: bool = False  # a dependency has been merged since the branch was cut
     tip: Tip = Tip("", "", 0)
     set_up: bool = False
     set_up_in: int = 0  # the slot
@@ -203,12 +238,17 @@ class Work(Value):
     comments_due: tuple[CommentKind, ...] = ()
     comments_missed: tuple[CommentKind, ...] = ()
     stop_on_issue: bool = False  # the issue carries a comment that says the work has stopped
+    care: Care = Care()
 
     phases: tuple[tuple[str, PhaseStatus], ...] = ()
     cost_usd: float = 0.0
     unreported: int = 0  # attempts whose cost is unknown
     limit_hits: int = 0  # in a row
     limit_waited: float = 0.0  # seconds
+
+    @property
+    def built_on(self) -> str | None:
+        return self.link.branch if self.link else self.base_branch
 
 
 class State(Value):
@@ -221,7 +261,8 @@ class State(Value):
         if self.wait:
             return "waiting"
         if self.run.result:
-            return self.run.result.status
+            closed = self.work.care.closed
+            return ("merged" if closed.merged else "abandoned") if closed else self.run.result.status
         return "in_progress" if self.run.started else "not_started"
 
     @property
@@ -234,7 +275,23 @@ class State(Value):
 
     @property
     def needs_actor(self) -> bool:
-        return self.live and (self.run.has_slot or self.run.cancelled or self.run.services_begun > 0)
+        return self.live and (self.run.has_slot or self.called_off or self.run.services_begun > 0)
+
+    @property
+    def called_off(self) -> bool:
+        """The run has to end, which needs no slot."""
+        return self.run.cancelled or bool(self.work.care.closed or (self.run.failure and not self.run.started))
+
+    @property
+    def error(self) -> Failure | None:
+        """Why it stands still, unless a person has since taken it or closed its pull request."""
+        return self.run.result.error if self.run.result and not (self.work.taken or self.work.care.closed) else None
+
+    @property
+    def merged_into(self) -> Link | None:
+        """The predecessor, if its branch is where the pull request went."""
+        below, closed = self.work.care.below, self.work.care.closed
+        return below if below and closed and closed.merged and closed.base == below.branch else None
 
     @property
     def exec_to_come(self) -> bool:

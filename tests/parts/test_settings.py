@@ -79,11 +79,11 @@ def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, text, says):
     assert says in f"{refused.value.message} {refused.value.remedy}"
 
 
-def test_keys_that_do_nothing_warn_unless_they_ask_for_nothing(tmp_path):
-    text = '{version: "1.0", run: {mcp: true, logJson: true, sequential: true, checks: []}, daemon: {concurrency: 9}}'
-    sequential, checks, daemon = layers(tmp_path, text).warnings
+def test_keys_that_do_nothing_warn_unless_sequant_wrote_them(tmp_path):
+    text = '{version: "1.0", run: {mcp: true, logJson: true, parallel: true, checks: []}, daemon: {concurrency: 9}}'
+    unknown, checks, daemon = layers(tmp_path, text).warnings
 
-    assert "`run.sequential`" in sequential
+    assert "`run.parallel`" in unknown
     assert checks.endswith("did you mean `checks`?")
     assert "`daemon` is read only at the top of the user's settings" in daemon
     assert daemon_settings(tmp_path / "user.json")[0].concurrency == 3

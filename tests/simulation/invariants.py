@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import closing
 
 from sequantd.forge.markup import kind_of
+from sequantd.projections import TABLES
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON, Account, apply_to_account
 from tests.support.world import ref
@@ -45,8 +46,10 @@ def check_stream(events):
 
 
 def check_forge(forge):
-    assert set(Counter(pull["head"] for pull in forge.pulls).values()) <= {1}, "two pull requests"
-    kinds = Counter((comment["issue"], kind_of(comment["body"])) for comment in forge.comments)
+    standing = (pull for pull in forge.pulls if pull["state"] == "open" or pull.get("merged_at"))
+    assert set(Counter(pull["head"] for pull in standing).values()) <= {1}, "two pull requests"
+    assert not [path for _, path in forge.writes() if "merge" in path], "it tried to merge"
+    kinds = Counter((each["issue"], kind) for each in forge.comments if (kind := kind_of(each["body"])))
     assert set(kinds.values()) <= {1}, "a comment was posted twice"
 
 
@@ -64,16 +67,42 @@ def check(sim):
         assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
         if view.status in ("ready_for_merge", "waiting_for_human_merge"):
             assert number not in sim.shell.ports.values(), "a service outlived its slot"
-            published = sim.repo.tip(view.branch)
+            published = sim.log.state(view.ref).work.care.published
+            assert sim.repo.tip(view.branch) in (published, None, *sim.repo.theirs)
             assert published in sim.shell.green
             assert sim.repo.commits[published] in sim.agent.approved[number]
-            assert any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
+            assert sim.polls or any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
         assert view.status != "waiting" or view.wait.until or view.wait.detail
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
+    faults = [fault for faults in sim.services.poll_faults.values() for fault in faults]
+    assert not [fault for fault in faults if "fault of its own" in fault], faults
+    check_ties(sorted(records, key=lambda record: record.seq))
     check_queue(
         sorted(records, key=lambda record: record.seq),
         min(sim.settings.concurrency, sim.run_settings.get("slots") or 99),
     )
+
+
+def check_ties(records):
+    """No run starts before what it waits for, and no group is over its limit."""
+    status, ties, unmet, working = {}, {}, {}, set()
+    for record in records:
+        match event := record.event:
+            case ev.IssueStatusChanged():
+                status[record.ref] = event.to
+            case ev.RunEnqueued():
+                ties[record.ref], unmet[record.ref] = event.ties, list(event.ties.edges)
+            case ev.DependencyClosed(completed=True) | ev.PredecessorMerged():
+                unmet[record.ref] = [edge for edge in unmet[record.ref] if edge.ref != event.ref]
+            case ev.RunStarted() | ev.RunResumed():
+                for edge in unmet[record.ref]:
+                    allowed = {"merged": (), "stopped": set(status.values()) - set(ev.LIVE)}
+                    assert status[edge.ref] in allowed.get(edge.until, ev.SUCCESSFUL), f"{record.ref} did not wait"
+                unmet[record.ref], own = [], ties[record.ref]
+                working.add(record.ref)
+                assert not own.limit or sum(ties[each].group == own.group for each in working) <= own.limit
+            case ev.WaitStarted() | ev.RunInterrupted() | ev.RunCompleted():
+                working.discard(record.ref)
 
 
 def check_queue(records, concurrency):
@@ -100,7 +129,7 @@ def check_queue(records, concurrency):
 def check_rebuild(sim):
     def tables():
         with closing(sqlite3.connect(sim.path)) as db:
-            return [sorted(db.execute(f"SELECT * FROM {name}"), key=repr) for name in ("status", "waits", "metrics")]
+            return [sorted(db.execute(f"SELECT * FROM {name}"), key=repr) for name in TABLES]
 
     live = tables()
     sim.log.rebuild()

@@ -49,6 +49,7 @@ class Repository:
         self.worktrees, self.branches = {}, {}  # the second, of those whose worktree was removed
         self.backups = defaultdict(set)
         self.written = defaultdict(set)  # every file that an agent ever wrote, by issue
+        self.conflicting, self.theirs = set(), set()  # issues; and the commits that people pushed
 
     def add(self, files):
         self.commits[name := next(self.names)] = files
@@ -56,6 +57,24 @@ class Repository:
 
     def tip(self, branch):
         return self.remote.get(branch)
+
+    def tips(self):
+        return self.remote
+
+    def merge(self, commit, base, how):
+        self.remote[base] = self.add(self.commits[self.remote[base]])
+
+    def keep_pull(self, number, commit):
+        branch = next(name for name, tip in self.remote.items() if tip == commit)
+        self.backups[int(branch.partition("/")[2].partition("-")[0])] |= self.commits[commit]
+
+    def delete(self, branch):
+        del self.remote[branch]
+
+    def push(self, branch):
+        """As a person would."""
+        self.remote[branch] = self.add(self.commits[self.remote[branch]] | {f"theirs-{len(self.theirs)}"})
+        self.theirs.add(self.remote[branch])
 
     def files(self, number):
         tree = self.worktrees[number]
@@ -91,11 +110,25 @@ class Branch:
         yield
         self.sim.point(f"the effect of {ev.type_name(intent)}")
 
+    def latest(self):
+        if (link := self.state.work.link) and link.branch not in self.repo.remote:
+            raise Outage("the branch below is gone")
+        return self.repo.remote[link.branch if link else "main"]
+
+    def take_in(self):
+        there = self.repo.tip(self.state.run.target.branch)
+        if lacks := there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
+            both = self.repo.commits[there] | self.repo.commits[self.worktree.head]
+            self.worktree.head = there if both == self.repo.commits[there] else self.repo.add(both)
+        return lacks
+
     async def prepare(self):
         async with self.effect(ev.WorktreeRequested, network=True):
-            created, base = self.number not in self.repo.worktrees, self.repo.remote["main"]
+            created, base = self.number not in self.repo.worktrees, self.latest()
             kept = self.repo.branches.pop(self.number, None)
-            self.repo.worktrees.setdefault(self.number, kept or Worktree(base, base))
+            self.repo.worktrees.setdefault(self.number, kept or Worktree(self.repo.add(frozenset()), base))
+            if not self.state.work.writing:
+                self.take_in()
             self.sim.places.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
         return Prepared("main", self.position(), created, shared=False)
 
@@ -105,17 +138,25 @@ class Branch:
                 self.number, 0
             ):
                 raise HookSaidNo(str(sorted(files)), "lint failed")
-            if self.worktree.dirty:
+            if merging := self.state.work.merging:
+                self.worktree.base = merging.base
+                self.repo.conflicting.discard(self.number)
+            if self.worktree.dirty or merging:
                 self.worktree.head, self.worktree.dirty = self.repo.add(self.repo.files(self.number)), set()
         return self.position()
 
     async def update(self):
         await self.require_untouched()
         async with self.effect(ev.UpdateRequested, network=True):
-            if moved := self.worktree.base != self.repo.remote["main"]:
-                self.worktree.head = self.repo.add(self.repo.files(self.number))
-                self.worktree.base = self.repo.remote["main"]
-        return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=False)
+            latest, took = self.latest(), self.take_in()
+            moved = self.worktree.base != latest
+            if moved and self.number in self.repo.conflicting:
+                if self.state.run.merger_used:
+                    raise StepError("conflict", "It conflicts again.")
+                return Updated(self.position(), "merge", False, True, latest, ("app.txt",))
+            if moved:
+                self.worktree.head, self.worktree.base = self.repo.add(self.repo.files(self.number)), latest
+        return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=took)
 
     async def undo(self, head):
         self.worktree.head, self.worktree.base = head, self.state.work.tip.base
@@ -123,7 +164,11 @@ class Branch:
     async def push(self):
         async with self.effect(ev.PushRequested, network=True):
             branch = self.state.run.target.branch
-            assert self.repo.tip(branch) in (None, *self.state.work.our_pushes), "forced over a push it does not know"
+            there = self.repo.tip(branch)
+            if there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
+                raise StepError("conflict", "Someone else pushed.")
+            known = (None, *self.state.work.our_pushes, *self.repo.theirs)
+            assert there in known, "forced over a push it does not know"
             self.repo.remote[branch] = self.state.work.tip.head
 
     async def require_untouched(self):
@@ -155,6 +200,13 @@ class Branch:
         self.sim.point("the effect of a backup")
         return f"refs/sequantd/backup/{self.worktree.head}"
 
+    async def reason_to_keep(self, remote, number, last_head):
+        holds_more = self.exists() and not self.repo.files(self.number) <= self.repo.commits[last_head]
+        return "it holds more" if holds_more else None
+
+    def operation(self):
+        return "merge" if self.state.work.merging else None
+
     async def remove(self, with_branch):
         self.sim.require_life()
         self.repo.branches.pop(self.number, None)
@@ -165,10 +217,10 @@ class Branch:
     async def diff(self, base, head):
         return ""
 
-    async def changed_paths(self, old, new, **more):
+    async def changed_paths(self, *args, **more):
         return []
 
-    names = tests = changed_paths
+    names = tests = marked = untouched = changed_paths
     left_out = frozenset()
 
     async def head(self):
@@ -187,8 +239,23 @@ class Branch:
         return self.number in self.repo.worktrees
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    open = close = accept = unmerged = take_from = nothing
+    open = close = accept = unmerged = take_from = give_up = nothing
     remove_locks = settled = require_no_operation = nothing_now
+
+
+class Lookout:
+    def __init__(self, sim, target, pushed_to):
+        self.sim, self.repo = sim, sim.repo
+
+    async def tips(self, branches):
+        self.sim.forge.requests.append(("GET", "git ls-remote", 200))
+        if self.sim.is_on("git outage"):
+            raise Outage("git could not reach the remote")
+        return {name: self.repo.remote[name] for name in branches if name in self.repo.remote}
+
+    async def conflicts(self, head, branch, tip):
+        numbers = (number for number, tree in self.repo.worktrees.items() if tree.head == head)
+        return ("app.txt",) if self.repo.conflicting and next(numbers, None) in self.repo.conflicting else ()
 
 
 class Shell:
@@ -294,19 +361,24 @@ class Agent:
             observer.windows((Window("five_hour", *self.window),))
         self.sessions[job.session] += REPLY_COST
         self.billed[number] += REPLY_COST
-        if job.phase.writes:  # exec writes one file, and each loop one more
+        if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # exec writes one file, and each loop one more
             committed = len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])
-            name = f"{'fix' if job.env['SEQUANT_PHASE'] == 'loop' else 'file'}-{committed}"
+            name = f"{'fix' if job.env['SEQUANT_PHASE'] == 'loop' else 'file'}-{number}-{committed}"
             assert number not in self.sim.in_hand, "an agent wrote in a worktree that a person holds"
             self.sim.repo.worktrees[number].dirty.add(name)
             self.sim.repo.written[number].add(name)
         self.sim.point("a tool call")
         observer.progress("working")
 
+    def jobs_of(self, number):
+        return [job for job in self.jobs if job.env["SEQUANT_ISSUE"] == str(number)]
+
     def report(self, number, phase):
         if named(phase).report is InspectionReport:
             return InspectionReport("Seen.")
         if phase != "qa":
+            if phase == "spec" and number in self.sim.unclear and "</comment>" not in self.jobs_of(number)[-1].prompt:
+                return SpecReport("", questions=("Which?",))
             return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
         if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):
             return FAIL
@@ -348,11 +420,11 @@ class Projects:
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 
-    async def open(self, directory):
+    async def open(self, directory, strict=True):
         return self.project
 
     async def identify(self, arguments, cwd):
-        return {ref(number): REPO for number in arguments}
+        return {ref(name.rpartition("#")[2]): REPO for name in arguments}
 
     async def known(self, arguments, cwd):
         return tuple(map(ref, arguments))

@@ -3,6 +3,7 @@
 import random
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import httpx
 import trio
@@ -18,12 +19,14 @@ from sequantd.forge.tokens import Tokens
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
+from sequantd.polling.poller import Poller
+from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags
-from tests.simulation import outside
+from sequantd.workflow.options import Flags, Grouping
+from tests.simulation import invariants, outside
 from tests.support.github import TOKEN, Forge
 from tests.support.world import ref
 
@@ -54,7 +57,8 @@ class MortalLog(Log):
         self.sim.point(" and ".join(ev.type_name(event) for events in batch.values() for event in events))
 
 
-NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken)
+NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken, ev.IssueWithdrawn, ev.PrClosed, ev.PrOrphaned)
+NO_INTENT += (ev.PrSeen, ev.ReviewReceived, ev.CiReported, ev.PushNoticed, ev.BaseMoved)
 
 
 def simulate(story, path, seed=0):
@@ -72,15 +76,30 @@ def simulate(story, path, seed=0):
     return sim
 
 
+def story(test):
+    """Runs on the virtual clock, and is held to the invariants at its end."""
+
+    async def checked(sim):
+        await test(sim)
+        invariants.check(sim)
+        invariants.check_rebuild(sim)
+
+    def run(tmp_path):
+        simulate(checked, tmp_path / "events.db")
+
+    return run
+
+
 class Sim:
     def __init__(self, path, seed):
         self.path, self.random, self.places = path, random.Random(seed), Places(path.parent, path.parent)
         self.settings = DaemonSettings(min_free_disk_mb=0)
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
-        self.forge = Forge(self.repo, "http://127.0.0.1")
+        self.forge = Forge(self.repo, "http://127.0.0.1", self.now)
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
         self.tested = set()  # the issues whose changes have tests
+        self.unclear, self.polls = set(), False  # those that spec asks about; whether the daemon has its poller
         self.faults, self.slept = {}, timedelta()
         self.points, self.dies_at = [], lambda name: False
         self.intents, self.acknowledged, self.in_hand = {}, set(), set()
@@ -139,11 +158,15 @@ class Sim:
                 Environments(self.places, {}, self.log.secrets.add),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
-            self.handlers = Handlers(services, outside.Projects(self.run_settings), signed_in, self.life.cancel)
+            projects = outside.Projects(self.run_settings)
+            self.services, self.handlers = services, Handlers(services, projects, signed_in, self.life.cancel)
+            self.poller = Poller(services, Admission(services, projects), partial(outside.Lookout, self))
             task_status.started()
             try:
                 with self.life:
                     async with trio.open_nursery() as self.requests:
+                        if self.polls:
+                            self.requests.start_soon(self.poller.run)
                         await supervise(services)
             except* Dead:
                 pass
@@ -174,13 +197,18 @@ class Sim:
             await done.wait()
         return answers[0] if answers else None
 
-    async def enqueue(self, *numbers, force=False, **flags):
+    async def enqueue(self, *numbers, force=False, group=None, **flags):
         for number in set(numbers) - set(self.forge.issues):
             self.forge.add_issue(number)
-        reply = await self.ask(p.EnqueueRequest, *numbers, flags=Flags(**flags), force=force)
+        reply = await self.ask(
+            p.EnqueueRequest, *numbers, flags=Flags(**flags), force=force, group=Grouping(**group or {})
+        )
         if isinstance(reply, p.IssuesReply):
             self.acknowledged |= set(numbers)
         return reply
+
+    async def add_intake(self, label="sequant", **fields):
+        return await self.ask(p.IntakeAddRequest, cwd="/widgets", label=label, **fields)
 
     async def take(self, number):
         """A person takes the issue over, and writes a file."""

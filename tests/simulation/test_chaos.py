@@ -26,7 +26,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(1000 if metafunc.config.getoption("soak") else 4))
 
 
-async def mishap(sim):
+async def mishap(sim, keeps_the_work=False):
     random = sim.random
     known = [view.issue for view in sim.log.views()] or [1]
     busy = sorted(sim.agent.working) or known
@@ -55,7 +55,7 @@ async def mishap(sim):
                 await sim.ask(p.CancelRequest, number)
         case 13:
             await sim.ask(p.RetryRequest, *random.sample(known, min(len(known), 5)))
-        case 14:
+        case 14 if not keeps_the_work:
             await sim.enqueue(random.choice(random.choice([busy, known])), force=True)
         case 15:
             await sim.ask(p.PauseRequest if random.random() < 0.4 else p.ResumeRequest)
@@ -75,6 +75,7 @@ async def mishap(sim):
             await give_back(sim)
         case 22:
             start = random.choice(["setup", "spec", "exec", "checks", "qa", "fresh", "fresh"])
+            start = None if keeps_the_work and start == "fresh" else start
             await sim.ask(p.RetryRequest, random.choice(known), start=start)
         case 23:
             sim.shell.broken.add(random.choice(busy))

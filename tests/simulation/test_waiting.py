@@ -12,26 +12,11 @@ from sequantd.errors import Refusal, StepError, TransientError
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.options import Flags
-from tests.simulation import invariants
-from tests.simulation.sim import HOUR, START, simulate
+from tests.simulation.sim import HOUR, START, story
 from tests.support.github import Fault
 
 READY = "ready_for_merge"
 OVERLOADED = TransientError("api_error", "Overloaded")
-
-
-def story(test):
-    """Runs on the virtual clock, and is held to the invariants at its end."""
-
-    async def checked(sim):
-        await test(sim)
-        invariants.check(sim)
-        invariants.check_rebuild(sim)
-
-    def run(tmp_path):
-        simulate(checked, tmp_path / "events.db")
-
-    return run
 
 
 def hours(count):

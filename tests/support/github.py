@@ -7,8 +7,11 @@ import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from tests.support.people import People
 
 TOKEN = "ghp_token_of_the_tests"
 ME = "owner"
@@ -29,11 +32,12 @@ def invalid(**error):
     return 422, {"message": "Validation Failed", "errors": [error]}
 
 
-class Forge:
+class Forge(People):
     """What it holds and how it answers, apart from any socket."""
 
-    def __init__(self, project, url):
-        self.project, self.url = project, url
+    def __init__(self, project, url, clock=lambda: datetime.now(UTC)):
+        People.__init__(self)
+        self.project, self.url, self.clock = project, url, clock
         self.name, self.old_name = "acme/widgets", None
         self.issues, self.comments, self.pulls = {}, [], []
         self.permissions = {ME: "admin"}
@@ -79,8 +83,6 @@ class Forge:
         match method, inside[1].split("/")[1:] if inside else None:
             case "GET", []:
                 return 200, {"html_url": f"https://github.com/{self.name}"}
-            case "GET", ["issues", number] if int(number) in self.issues:
-                return 200, self.issues[int(number)]
             case "GET", ["issues", number, "comments"]:
                 return 200, [comment for comment in self.comments if comment["issue"] == int(number)]
             case "POST", ["issues", number, "comments"]:
@@ -93,14 +95,14 @@ class Forge:
                 return 403, {"message": "Must have push access to view collaborator permission."}
             case "GET", ["collaborators", login, "permission"] if "[bot]" not in login:
                 return 200, {"permission": self.permissions.get(login, "read")}
-            case "GET", ["pulls"]:
-                return 200, [p for p in self.pulls if (p["head"], p["state"]) == (query["head"], query["state"])]
+            case "GET", [*parts] if (found := self.read(parts, query)) is not None:
+                return 200, found
             case "POST", ["pulls"]:
                 return self.open_pull(body)
             case "PATCH", ["pulls", number]:
                 pull = self.pulls[int(number) - 100]
                 pull.update(body, base={"ref": body.get("base", pull["base"]["ref"])})
-                return 200, pull
+                return 200, self.shown_pulls([pull])[0]
         return 404, {"message": "Not Found"}
 
     def open_pull(self, body):
@@ -113,10 +115,13 @@ class Forge:
             p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls
         ):
             return invalid(code="custom", message=f"A pull request already exists for acme:{body['head']}.")
-        return 201, self.add_pull(**body)
+        return 201, self.shown_pulls([self.add_pull(**body)])[0]
 
     def respond(self, method, target, headers, content):
         url = urlsplit(target)
+        if url.path.startswith("/storage/"):  # another host, which refuses what is not meant for it
+            log = self.logs[int(url.path.rpartition("/")[2])][0]
+            return (403, {}, b"") if "Authorization" in headers else (200, {}, log.encode())
         with self.lock:
             status, data, reply = self.decide(method, url, headers, json.loads(content or "{}"))
             payload = json.dumps(data).encode()
@@ -142,6 +147,8 @@ class Forge:
                 if fault.after_doing_it:
                     self.answer(method, path, query, body)
                 return fault.status, {"message": fault.message}, dict(fault.headers)
+        if job := re.search(r"/actions/jobs/(\d+)/logs$", path):
+            return 302, {}, {"Location": f"{self.url}/storage/{job[1]}"}
         status, data = self.answer(method, path, query, body)
         if not isinstance(data, list):
             return status, data, {}

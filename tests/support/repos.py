@@ -78,6 +78,24 @@ class Project:
     def tip(self, branch):
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}", cwd=self.remote) or None
 
+    def tips(self):
+        lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads", cwd=self.remote)
+        return dict(map(str.split, lines.splitlines()))
+
+    def merge(self, commit, base, how):
+        """As GitHub's button does."""
+        self.git("fetch", "-q", cwd=self.colleague)
+        self.git("checkout", "-q", "--detach", f"origin/{base}", cwd=self.colleague)
+        self.git("merge", "-q", "--no-commit", "--squash" if how == "squash" else "--no-ff", commit, cwd=self.colleague)
+        self.git("commit", "-q", "-m", "Merge a pull request", cwd=self.colleague)
+        self.git("push", "-q", "origin", f"HEAD:refs/heads/{base}", cwd=self.colleague)
+
+    def keep_pull(self, number, commit):
+        self.git("update-ref", f"refs/pull/{number}/head", commit, cwd=self.remote)
+
+    def delete(self, branch):
+        self.git("update-ref", "-d", f"refs/heads/{branch}", cwd=self.remote)
+
     def tip_in_fork(self, branch):
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}", cwd=self.root / "fork.git")
 

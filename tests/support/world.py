@@ -3,9 +3,11 @@
 import dataclasses
 import inspect
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import trio
+import trio.testing
 from msgspec.structs import replace
 
 from sequantd import protocol as p
@@ -16,9 +18,11 @@ from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
+from sequantd.git.lookout import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
+from sequantd.polling.poller import Poller
 from sequantd.process.shell import Shell
 from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
@@ -26,7 +30,7 @@ from sequantd.server.projects import Projects
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags
+from sequantd.workflow.options import Flags, Grouping
 from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport
 from sequantd.workflow.results import Usage
 from tests.support.repos import write_files
@@ -61,6 +65,13 @@ def first(effect, then):
         return then(job) if callable(then) else then
 
     return behaviour
+
+
+def own_file(job):
+    """Each issue writes a file of its own, and each pass one more line in it."""
+    path = job.worktree / f"{job.env['SEQUANT_ISSUE'].rpartition('/')[2]}.txt"
+    path.write_text(f"{path.read_text() if path.exists() else ''}{job.env['SEQUANT_PHASE']}\n")
+    return ChangeReport("Did it.", f"Write {path.name}")
 
 
 async def hangs(job):
@@ -109,10 +120,15 @@ class World:
         self.environ = project.environ | github.environment
         self.places = Places.find(self.environ)
         self.places.create()
-        self.log = Log(self.places.log, now, Secrets(self.environ))
+        self.later = timedelta()
+        github.clock = self.now
+        self.log = Log(self.places.log, self.now, Secrets(self.environ))
         self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0)
         self.boot()
         github.add_issue(1)
+
+    def now(self):
+        return now() + self.later
 
     def boot(self, **variables):
         """Builds the parts anew, with more variables in the daemon's environment."""
@@ -123,9 +139,10 @@ class World:
         )
         self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
         parts = ({"claude-code": self.agent}, Shell(environ), self.forge.tracker, self.branch, environments)
-        self.services = Services(self.log, now, self.places, self.settings, *parts)
+        self.services = Services(self.log, self.now, self.places, self.settings, *parts)
         projects = Projects(self.git, self.log, self.places, environ)
         self.admission = Admission(self.services, projects)
+        self.poller = Poller(self.services, self.admission, partial(Lookout, self.git))
         self.handlers = Handlers(self.services, projects, lambda: p.SignIn("api_key", "a key", False), None)
 
     async def ask(self, kind, *args, **fields):
@@ -151,9 +168,10 @@ class World:
     def branch(self, state, environment):
         return Branch(self.git.within(state.run.target, environment), self.places.worktree(state.ref), state)
 
-    async def enqueue(self, *issues, force=False, dry_run=False, **flags):
+    async def enqueue(self, *issues, force=False, dry_run=False, group=None, **flags):
         names = tuple(map(str, issues or [1]))
         request = p.EnqueueRequest(names, str(self.project.checkout), Flags(**flags), force, dry_run, protocol=1)
+        request = replace(request, group=Grouping(**group or {}))
         return await self.admission.enqueue(request)
 
     async def run(self, *issues, **flags):
@@ -169,6 +187,26 @@ class World:
             for each in refs:
                 await self.log.until(each, lambda state: not state.live)
         return self.log.views(refs)[0]
+
+    async def settle(self):
+        """Until all that is left waits for something outside. Returns every issue's status."""
+        async with self.running():
+            await trio.testing.wait_all_tasks_blocked()
+            while any(each.active or not each.wait for each in self.log.queue()):
+                await self.log.next_append(lambda record: True)
+                await trio.testing.wait_all_tasks_blocked()
+        return {view.issue: view.status for view in self.log.views()}
+
+    async def poll(self):
+        """A minute later. Whatever it sets going is done too."""
+        self.later += timedelta(minutes=1)
+        await self.poller.poll()
+        assert self.faults == []
+        return await self.settle()
+
+    @property
+    def faults(self):
+        return [fault for faults in self.services.poll_faults.values() for fault in faults]
 
     async def until_the_agent_works(self, phase):
         await self.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)

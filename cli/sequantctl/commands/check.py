@@ -29,13 +29,13 @@ def check(
         show_json({"passed": passed, "base": reply.base, "commit": reply.commit, "results": reply.results})
     else:
         for result in reply.results:
-            _print(result)
+            print_result(result)
         if not reply.results:
             show("There is nothing to run.")
     raise typer.Exit(0 if passed else 1)
 
 
-def _print(result: p.CheckedView) -> None:
+def print_result(result: p.CheckedView) -> None:
     sign = "✓" if result.passed else "✗"
     show(f"{sign} {result.kind:8}{one_line(result.command)}: {result.outcome} in {duration(result.duration)}")
     if not result.passed:

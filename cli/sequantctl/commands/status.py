@@ -15,13 +15,13 @@ from sequantd import protocol as p
 
 def status(
     issues: arguments.AnyIssues = None,
-    everything: Annotated[bool, Option("--all", help="List every issue, however long the table gets.")] = False,
+    everything: Annotated[bool, Option("--all", help="List every issue, however long ago it was merged.")] = False,
     watch: Annotated[bool, Option("--watch", help="Show it again whenever it changes.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Show where each issue stands and what to do next. Given issues are shown in detail."""
-    request = p.StatusRequest(tuple(issues or ()), arguments.here(), protocol=p.PROTOCOL)
+    request = p.StatusRequest(tuple(issues or ()), arguments.here(), everything, protocol=p.PROTOCOL)
     with contextlib.suppress(KeyboardInterrupt):
         for reply in _replies(request, watch):
             if as_json:
@@ -57,8 +57,10 @@ def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool, redraw: bo
             print_details(view)
     elif reply.issues:
         terminal.print(table(reply.issues, terminal.width, everything=everything))
-    else:
+    elif not reply.hidden:
         say("No issues yet. Queue one with `sequantctl enqueue 123`.")
-    for note in obstacles(reply.daemon):
+    if reply.hidden:
+        say(f"note: {reply.hidden} merged or abandoned earlier; sequantctl status --all")
+    for note in (*reply.daemon.poll_faults, *obstacles(reply.daemon)):
         say(f"note: {note}")
     show(f"\n{sign_in(reply.daemon)} {usage(reply.daemon)}")

@@ -12,7 +12,7 @@ from sequantd.workflow.names import short_name
 BOOKKEEPING = {
     *("worktree_requested", "setup_started", "commit_requested", "checks_started", "update_requested"),
     *("push_requested", "pr_requested", "comment_requested", "issue_status_changed"),
-    *("service_started", "services_stop_requested", "tests_trial_started"),
+    *("service_started", "services_stop_requested", "tests_trial_started", "pr_seen", "tidying_started"),
 }
 
 
@@ -29,6 +29,7 @@ def _colour(event: EventView) -> str | None:
     if (
         event.type.endswith(("_failed", "_rejected", "_lost"))
         or red
+        or data.get("outcome") == "failed"
         or data.get("verdict") == "AC_NOT_MET"
         or False in (data.get("success"), data.get("ready"))
     ):
@@ -43,7 +44,22 @@ def _colour(event: EventView) -> str | None:
 def _summary(kind: str, data: dict[str, Any]) -> str:
     match kind:
         case "run_enqueued":
-            return f"{data['issue']['title']}" + ("" if data["cause"] == "enqueue" else f" ({data['cause']})")
+            cause = f"for {', '.join(data['reactions'])}" if data.get("reactions") else data["cause"]
+            return f"{data['issue']['title']}" + ("" if cause == "enqueue" else f" ({cause})")
+        case "ci_reported":
+            names = ", ".join(job["name"] for job in data["jobs"] if job["outcome"] == data["outcome"])
+            return f"{data['commit'][:7]}: {data['outcome'].replace('_', ' ')}{f' ({names})' if names else ''}"
+        case "review_received":
+            authors = dict.fromkeys(remark["author"] for remark in data["remarks"])
+            return f"{count(len(data['remarks']), 'remark')} by {', '.join(authors)}"
+        case "base_moved":
+            return f"to {data['commit'][:7]}" + "".join(f", conflict in {path}" for path in data["conflicts"])
+        case "pr_closed":
+            return f"{data['url']}, " + (f"merged into {data['base']}" if data["merged"] else "unmerged")
+        case "dependency_closed":
+            return f"{data['ref']}, {'done' if data['completed'] else 'without being done'}"
+        case "intake_added" | "intake_removed":
+            return f"{data['repo']['owner']}/{data['repo']['name']}, the label {data['label']}"
         case "phase_started" | "phase_completed" | "phase_failed" | "phase_interrupted":
             return _phase(data)
         case "qa_verdict":
@@ -73,7 +89,7 @@ def _summary(kind: str, data: dict[str, Any]) -> str:
         case "branch_updated":
             moved = "nothing to rebase" if data["method"] == "none" else f"by {data['method']}"
             return f"{moved}{', with commits from the remote' if data['took_commits'] else ''}"
-        case "push_requested" | "branch_pushed":
+        case "push_requested" | "branch_pushed" | "push_noticed":
             return str(data["commit"][:7])
         case "setup_started":
             return "; ".join(data["commands"]) or "nothing to run"

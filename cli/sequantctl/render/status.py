@@ -5,7 +5,7 @@ import textwrap
 from sequantctl.render.console import count, moment, shorten, show, show_json
 from sequantd.protocol import CheckView, IssuesReply, IssueView
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name
+from sequantd.workflow.names import name_beside, short_name
 
 OUTPUT_LINES = 15
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
@@ -27,6 +27,11 @@ def roadmap(view: IssueView) -> str:
 
 def next_action(view: IssueView) -> str:
     return f"{view.next}, resumes {moment(view.wait.until)}" if view.wait and view.wait.until else view.next
+
+
+def after(view: IssueView) -> str:
+    names = dict.fromkeys(name_beside(edge.ref, view.ref) for edge in view.waits_for)
+    return f" (after {one_line(', '.join(names))})" if names else ""
 
 
 def cost(view: IssueView) -> str:
@@ -53,25 +58,31 @@ def print_details(view: IssueView) -> None:
         ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
         ("gate", _gate(view)),
         *_trouble(view),
-        ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
+        ("branch", _branch(view)),
         ("worktree", shorten(view.worktree or "") + (f", in slot {view.slot}" if view.worktree and view.slot else "")),
         ("backups", "\n".join(view.backups)),
         ("PR", view.pr.url if view.pr else ""),
+        ("CI", (view.ci or "").replace("_", " ")),
         ("cost", cost(view) if view.started or view.cost_usd else ""),
         ("next", next_action(view)),
     )
 
 
 def print_plan(view: IssueView) -> None:
-    show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}")
+    show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}{after(view)}")
     _rows(
         ("phases", ", ".join(phase.name for phase in view.phases) + ", and what spec adds" * (not view.plan_source)),
         ("agent", view.agent + (f", with the MCP servers {', '.join(view.mcp)}" if view.mcp else "")),
         ("models", _models(view) or "the agent's default"),
         ("criteria", "\n".join(f"{c.id} {one_line(c.description)}" for c in view.criteria)),
         ("checks", "\n".join(one_line(check.command) for check in view.checks)),
-        ("branch", f"{view.branch}, from {view.base or 'the default branch'}"),
+        ("branch", _branch(view)),
     )
+
+
+def _branch(view: IssueView) -> str:
+    start = f"the work on {short_name(view.follows)}" if view.follows else view.base or "the default branch"
+    return f"{view.branch}, from {start}"
 
 
 def _models(view: IssueView) -> str:

@@ -1,0 +1,74 @@
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Option
+
+from sequantctl import arguments, lifecycle
+from sequantctl.connection import Client
+from sequantctl.group_flags import Concurrency
+from sequantctl.render.console import say, shorten, show, show_json
+from sequantctl.run_flags import takes_run_flags
+from sequantd import protocol as p
+from sequantd.text import one_line
+from sequantd.workflow.names import short_name
+from sequantd.workflow.options import Flags
+
+app = typer.Typer(help="Have labelled issues queued without asking.", no_args_is_help=True)
+Label = Annotated[str, Option(metavar="NAME", help="The label.")]
+DEFAULT = "sequant"
+
+
+@app.command()
+@takes_run_flags
+def add(
+    flags: Flags,
+    label: Label = DEFAULT,
+    concurrency: Concurrency = None,
+    as_json: arguments.Json = False,
+    directory: arguments.Directory = None,
+) -> None:
+    """Queue this repository's open issues, once each, when someone with write access has given them the label."""
+    _ask(p.IntakeAddRequest(arguments.here(), _named(label), flags, concurrency, protocol=p.PROTOCOL), as_json)
+
+
+@app.command("list")
+def list_(as_json: arguments.Json = False) -> None:
+    """Show each intake, and the labelled issues that it has passed over."""
+    _print(Client().ask(p.IntakeListRequest(protocol=p.PROTOCOL), p.IntakesReply), as_json)
+
+
+@app.command()
+def remove(
+    label: Label = DEFAULT,
+    repo: Annotated[str | None, Option(metavar="OWNER/REPO", help="Default: that of this directory.")] = None,
+    as_json: arguments.Json = False,
+    directory: arguments.Directory = None,
+) -> None:
+    """Queue no more issues by this label. Those that are queued go on."""
+    _ask(p.IntakeRemoveRequest(arguments.here(), _named(label), repo or None, protocol=p.PROTOCOL), as_json)
+
+
+def _named(label: str) -> str:
+    if not label.strip():
+        raise typer.BadParameter("it needs a label's name", param_hint="--label")
+    return label
+
+
+def _ask(request: p.Request, as_json: bool) -> None:
+    lifecycle.ensure_running(client := Client())
+    _print(client.ask(request, p.IntakesReply), as_json)
+
+
+def _print(reply: p.IntakesReply, as_json: bool) -> None:
+    for note in reply.notes:
+        say(f"note: {note}")
+    if as_json:
+        return show_json({"intakes": reply.intakes})
+    for each in reply.intakes:
+        given = msgspec.to_builtins(each.flags) | ({"concurrency": each.concurrency} if each.concurrency else {})
+        flags = "".join(f", {name}={msgspec.json.encode(value).decode()}" for name, value in given.items())
+        show(f"{each.repo}: the label {each.label}, from {shorten(each.checkout)}{flags}")
+        for ref, why in each.passed_over.items():
+            show(f"  {short_name(ref)} is passed over: {one_line(why, 500)}")
+    return None if reply.intakes else say("There is no intake. Add one with `sequantctl intake add --label sequant`.")

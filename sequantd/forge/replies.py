@@ -1,0 +1,131 @@
+"""The parts of GitHub's answers that are read."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class User(Struct):
+    login: str
+
+
+class Label(Struct):
+    name: str = ""
+
+
+class PullOfIssue(Struct):
+    merged_at: datetime | None = None
+
+
+class DependencyCounts(Struct):
+    total_blocked_by: int = 1
+
+
+class IssueReply(Struct):
+    number: int
+    title: str
+    state: str
+    state_reason: str | None = None
+    html_url: str | None = None
+    body: str | None = None
+    labels: list[Label | str] = []
+    pull_request: PullOfIssue | None = None
+    updated_at: datetime = LONG_AGO
+    issue_dependencies_summary: DependencyCounts | None = None
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(label if isinstance(label, str) else label.name for label in self.labels)
+
+
+class IssueEventReply(Struct):
+    event: str
+    actor: User | None = None
+    label: Label | None = None
+
+
+class CommentReply(Struct):
+    id: int
+    html_url: str = ""
+    body: str | None = None
+    user: User | None = None
+    author_association: str = ""
+
+
+class ReviewReply(CommentReply):
+    state: str = ""
+
+
+class ReviewCommentReply(CommentReply):
+    path: str = ""
+    line: int | None = None
+    original_line: int | None = None
+    diff_hunk: str = ""
+    in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
+
+
+class Permission(Struct):
+    permission: str
+
+
+class BranchReply(Struct):
+    ref: str
+    sha: str = ""
+    label: str | None = None  # `owner:branch`
+
+
+class PullReply(Struct):
+    number: int
+    html_url: str
+    base: BranchReply
+    head: BranchReply
+    state: str = "open"
+    body: str | None = None
+    updated_at: datetime = LONG_AGO
+    closed_at: datetime | None = None
+    merged_at: datetime | None = None
+
+
+class CheckOutput(Struct):
+    title: str | None = None
+    summary: str | None = None
+    text: str | None = None
+
+
+class App(Struct):
+    slug: str = ""
+
+
+class CheckRunReply(Struct):
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    html_url: str | None = None
+    output: CheckOutput | None = None
+    app: App | None = None
+
+
+class StatusReply(Struct):
+    context: str
+    state: str
+    id: int = 0
+    description: str | None = None
+    target_url: str | None = None
+
+
+class CiReply(Struct):
+    """A page of either API."""
+
+    check_runs: list[CheckRunReply] = []
+    statuses: list[StatusReply] = []
+
+
+class Annotation(Struct):
+    path: str = ""
+    start_line: int | None = None
+    annotation_level: str | None = None
+    message: str | None = None

@@ -1,0 +1,40 @@
+"""Whose word counts."""
+
+from sequantd.forge.markup import kind_of
+from sequantd.forge.replies import CommentReply, Permission, User
+from sequantd.forge.rest import Rejected, Rest
+
+
+class Trust:
+    """For one reading of GitHub, in which each person is asked about once."""
+
+    def __init__(self, rest: Rest, path: str) -> None:
+        self._rest, self._path = rest, path
+        self._known: dict[str, bool] = {}
+
+    async def me(self) -> str:
+        return (await self._rest.get("/user", User)).login
+
+    async def counts(self, comment: CommentReply) -> bool:
+        """A trusted person's own words. The token is often theirs, so what we wrote is told by its marker."""
+        return not (kind_of(comment.body) and await self.is_ours(comment)) and await self.is_trusted(comment)
+
+    async def is_trusted(self, comment: CommentReply) -> bool:
+        """Without write access, the daemon's own user could otherwise answer none of its questions."""
+        if (by := comment.user) is None:
+            return False
+        if by.login not in self._known:
+            can_write = await self.can_write(by.login, comment.author_association)
+            self._known[by.login] = can_write or await self.is_ours(comment)
+        return self._known[by.login]
+
+    async def can_write(self, login: str, association: str = "") -> bool:
+        try:
+            reply = await self._rest.get(f"{self._path}/collaborators/{login}/permission", Permission)
+        except Rejected as error:
+            # Only those with write access may ask. To the others, GitHub says no more than who belongs to the project.
+            return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
+        return reply.permission in ("admin", "maintain", "write")
+
+    async def is_ours(self, comment: CommentReply) -> bool:
+        return bool(comment.user and comment.user.login == await self.me())

@@ -1,0 +1,1 @@
+"""Asking GitHub for news, logging it, and opening the runs that it calls for."""

@@ -1,0 +1,73 @@
+"""Queueing the issues that carry an intake's label."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from sequantd.errors import LogDamaged, Refusal, StepError
+from sequantd.forge.rest import Rejected
+from sequantd.forge.tracker import Standing
+from sequantd.polling.mirror import Mirror
+from sequantd.polling.poll import Poll, explanation
+from sequantd.protocol import PROTOCOL, EnqueueRequest
+from sequantd.server.admission import Admission
+from sequantd.workflow.account import intake_name
+from sequantd.workflow.events import IntakeAdded
+from sequantd.workflow.names import issue_ref
+from sequantd.workflow.options import Grouping
+
+TRY_AGAIN = timedelta(minutes=15)
+EVENTS_LAG = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    why: str
+    updated: datetime | None  # it is looked at again when the issue changes
+    until: datetime | None = None  # or then, if the cause is on this machine
+
+
+@dataclass
+class Intake:
+    added: IntakeAdded
+    admission: Admission
+    listed: bool = False
+    passed_over: dict[str, PassedOver] = field(default_factory=dict)
+
+    async def take_in(self, poll: Poll, issues: Mirror[Standing]) -> None:
+        log, label = poll.services.log, self.added.label
+        if not self.listed:  # from then on, the mirror hears of every label
+            issues.learn(await poll.activity.labelled(label))
+            self.listed = True
+        labelled = {
+            issue_ref(poll.repo, number): issue
+            for number, issue in sorted(issues.items.items())
+            if issue.state == "open" and issue.carries(label) and not issue.is_pull
+        }
+        known = log.statuses(labelled)
+        self.passed_over = {ref: each for ref, each in self.passed_over.items() if ref in labelled and ref not in known}
+        for ref, issue in labelled.items():
+            last = self.passed_over.get(ref)
+            is_news = last is None or last.updated != issue.updated or (last.until and last.until <= poll.began)
+            if ref not in known and is_news and self.added in log.account.intakes:
+                self.passed_over.pop(ref, None)
+                if passed := await self._enqueue(poll, ref, issue):
+                    self.passed_over[ref] = passed
+        poll.services.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
+
+    async def _enqueue(self, poll: Poll, ref: str, issue: Standing) -> PassedOver | None:
+        added, updated = self.added, issue.updated if poll.is_final(issue.updated) else None
+        try:
+            if (by := await poll.activity.labeller(issue.number, added.label)) is None:
+                early = abs(poll.began - issue.updated) < EVENTS_LAG
+                return PassedOver("GitHub does not say who put the label there", None if early else updated)
+            if not by[1]:
+                return PassedOver(f"the label was put there by {by[0]}, who has no write access", updated)
+            if not poll.services.log.statuses([ref]):
+                group = Grouping(concurrency=added.concurrency)
+                request = EnqueueRequest((ref,), added.checkout, added.flags, group=group, protocol=PROTOCOL)
+                await self.admission.enqueue(request, added)
+        except LogDamaged:
+            raise
+        except (Refusal, StepError, Rejected) as error:
+            return PassedOver(explanation(error), updated, poll.began + TRY_AGAIN)
+        return None

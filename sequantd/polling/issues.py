@@ -1,0 +1,54 @@
+"""News of issues: one of ours that was closed or lost its label, and one that others wait for."""
+
+from collections.abc import Sequence
+
+from sequantd.forge.tracker import Standing
+from sequantd.log.store import Log
+from sequantd.polling.mirror import Mirror
+from sequantd.polling.poll import Poll
+from sequantd.server.dependencies import has_landed
+from sequantd.workflow import events as ev
+from sequantd.workflow.names import issue_number
+from sequantd.workflow.watch import Watch, is_ours
+
+
+async def withdraw(poll: Poll, watch: Watch, issues: Mirror[Standing]) -> None:
+    number = issue_number(watch.ref) or 0
+    if watch.withdrawn or watch.closed or not _why_withdrawn(watch, issues.items.get(number)):
+        return
+    if (now := poll.now_of(watch)) is None or now.closed:
+        return
+    # Asked again, since a list may lag. And the issue may have been closed by a merge that is not in its list yet.
+    if why := _why_withdrawn(watch, await issues.reread(number)):
+        pull = await (poll.activity.pull(now.pr) if now.pr else poll.activity.last_pull(now.target))
+        merge = pull.closed if pull and pull.closed and pull.closed.merged and is_ours(now, pull.closed) else None
+        poll.tell(watch, merge or ev.IssueWithdrawn(why))
+
+
+def _why_withdrawn(watch: Watch, issue: Standing | None) -> str | None:
+    if issue and issue.state != "open":
+        return "the issue was closed"
+    return f"the label {watch.label} was removed" if issue and watch.label and not issue.carries(watch.label) else None
+
+
+async def release_dependents(poll: Poll, ref: str, dependents: Sequence[Watch], issues: Mirror[Standing]) -> None:
+    number = issue_number(ref) or 0
+    known = issues.items.get(number)
+    if known and known.state != "open" and (issue := await issues.reread(number)) and issue.state != "open":
+        for watch in dependents:
+            poll.tell(watch, ev.DependencyClosed(ref, issue.state == "completed"))
+
+
+def follow_merges(log: Log) -> None:
+    """Tells those that wait for an issue of ours that it was merged, and those built on it once they stand still."""
+    watches = log.watches()
+    wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.link.ref] if watch.link else []))}
+    merged = {ref for ref, status in log.statuses(wanted).items() if status == "merged"}
+    landed = {ref for ref in merged if has_landed(log, ref)}
+    news: dict[str, list[ev.Event]] = {}
+    for watch in watches:
+        news[watch.ref] = [ev.DependencyClosed(ref, completed=True) for ref in watch.depends_on if ref in landed]
+        link = None if watch.busy or watch.closed else watch.link
+        while link and log.statuses([link.ref]).get(link.ref) == "merged" and (state := log.state(link.ref)):
+            news[watch.ref].append(ev.PredecessorMerged(link.ref, link := state.merged_into))
+    log.append_all(news)

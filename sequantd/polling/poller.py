@@ -1,0 +1,151 @@
+"""The poll's round: each repository that anything is expected of, and then what follows for the queue."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+
+from sequantd.actors.context import Context, Services
+from sequantd.actors.worktree import tidy
+from sequantd.errors import LogUnwritable
+from sequantd.polling import issues, pulls
+from sequantd.polling.branches import BranchReader, Lookouts
+from sequantd.polling.ci import CiReader
+from sequantd.polling.intake import Intake
+from sequantd.polling.mirror import Mirror
+from sequantd.polling.poll import Poll
+from sequantd.polling.reacting import Reactor
+from sequantd.server.admission import Admission
+from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON, intake_name
+from sequantd.workflow.issue import Repo
+from sequantd.workflow.names import issue_number, repo_of
+from sequantd.workflow.watch import Watch
+
+logger = logging.getLogger(__name__)
+
+
+class Poller:
+    def __init__(self, services: Services, admission: Admission, lookouts: Lookouts) -> None:
+        self._services, self._admission, self._lookouts = services, admission, lookouts
+        self._repositories: dict[str, Repository] = {}
+
+    async def run(self) -> None:
+        """With nothing to watch it sets no timer. A new intake is looked at at once."""
+        log = self._services.log
+        while True:
+            intakes, seq = log.account.intakes, log.seq
+            if not await self.poll() and log.seq == seq:
+                await log.next_append(lambda record: isinstance(record.event, ev.RunEnqueued | ev.IntakeAdded))
+            with trio.move_on_after(self._services.settings.poll_seconds):
+                while log.account.intakes is intakes:
+                    await log.next_append(lambda record: record.ref == DAEMON)
+
+    async def poll(self) -> bool:
+        """False if there was nothing to ask about."""
+        services, log = self._services, self._services.log
+        own: dict[str, list[Watch]] = defaultdict(list)
+        dependents: dict[str, dict[str, list[Watch]]] = defaultdict(lambda: defaultdict(list))
+        repos = {str(intake.repo): intake.repo for intake in log.account.intakes}
+        for watch in log.watches():
+            if repo := watch.target.repo:
+                own[str(repo)].append(watch)
+                repos |= {str(repo): repo} if watch.untidy or not watch.dormant else {}
+            for ref in watch.depends_on:
+                repo = repos.setdefault(str(repo_of(ref)), repo_of(ref))
+                dependents[str(repo)][ref].append(watch)
+
+        self._repositories = {name: self._repositories.get(name) or self._new(repo) for name, repo in repos.items()}
+        polls = {name: Poll(services, repo, own[name], services.clock()) for name, repo in repos.items()}
+        async with trio.open_nursery() as nursery:
+            for name, poll in polls.items():
+                nursery.start_soon(self._repositories[name].poll, poll, dependents[name])
+        with suppress(LogUnwritable):
+            issues.follow_merges(log)
+
+        for name, poll in polls.items():
+            for fault in (fault for fault in poll.faults if fault not in services.poll_faults.get(name, ())):
+                logger.warning("%s", fault)
+        services.poll_faults.clear()
+        services.poll_faults.update({name: poll.faults for name, poll in polls.items()})
+        return bool(repos)
+
+    def _new(self, repo: Repo) -> "Repository":
+        return Repository(self._services, repo, self._admission, self._lookouts)
+
+
+class Repository:
+    """What is remembered of one from poll to poll, only so that it need not be asked again."""
+
+    def __init__(self, services: Services, repo: Repo, admission: Admission, lookouts: Lookouts) -> None:
+        activity, self._admission, self._log = services.tracker(repo).activity, admission, services.log
+        self._issues, self._pulls = Mirror(activity.issues, activity.issue), Mirror(activity.pulls, activity.pull)
+        self._ci, self._branches, self._reactor = CiReader(), BranchReader(lookouts), Reactor(admission)
+        self._intakes: dict[str, Intake] = {}
+
+    async def poll(self, poll: Poll, dependents: dict[str, list[Watch]]) -> None:
+        with poll.apart(f"{poll.repo} could not be polled", outages_too=True):
+            await self._read_lists(poll, dependents)
+            await self._read_pulls(poll)
+            issues.follow_merges(self._log)
+            await self._react(poll)
+            await self._take_in(poll)
+        await self._tidy(poll)
+
+    async def _read_lists(self, poll: Poll, dependents: dict[str, list[Watch]]) -> None:
+        """The issues first: the merge that has closed one is then in the list of pull requests."""
+        awake = [watch for watch in poll.watches if not watch.dormant]
+        await self._issues.refresh({issue_number(ref) or 0 for ref in (*(each.ref for each in awake), *dependents)})
+        if poll.watches:
+            await self._pulls.refresh({watch.pr for watch in awake if watch.pr})
+        await pulls.reconcile(poll, self._pulls)
+        for watch in awake:
+            with poll.apart(f"{watch.ref} could not be read"):
+                await issues.withdraw(poll, watch, self._issues)
+        for ref, watches in dependents.items():
+            with poll.apart(f"{ref} could not be read"):
+                await issues.release_dependents(poll, ref, watches, self._issues)
+
+    async def _read_pulls(self, poll: Poll) -> None:
+        """Only those that no run was open for when the lists were read, or its own push might look like news."""
+        idle = [watch for watch in poll.watches if watch.pr and watch.ended and not (watch.closed or watch.withdrawn)]
+        found = ((watch, self._pulls.items.get(watch.pr or 0)) for watch in idle)
+        pairs = [(watch, pull) for watch, pull in found if pull and not pull.closed]
+        for watch, pull in pairs:
+            with poll.apart(f"the reviews of {watch.ref} could not be read"):
+                await pulls.read_reviews(poll, watch, pull)
+        for watch in self._ci.due(poll, [watch for watch, pull in pairs if watch.published == pull.head]):
+            with poll.apart(f"the CI of {poll.repo} could not be read"):
+                await self._ci.read(poll, watch)
+        await self._branches.read(poll, pairs)
+
+    async def _react(self, poll: Poll) -> None:
+        for watch in self._now(poll):
+            if (watch.due or "answers" in watch.heeds) and not (self._log.account.paused or self._log.account.hold):
+                issue = self._issues.items.get(issue_number(watch.ref) or 0)
+                await self._reactor.react(poll, watch, issue, self._pulls.items.get(watch.pr or 0))
+
+    async def _take_in(self, poll: Poll) -> None:
+        kept, self._intakes = self._intakes, {}
+        for added in (each for each in self._log.account.intakes if str(each.repo) == str(poll.repo)):
+            old = kept.get(intake_name(added))
+            self._intakes[intake_name(added)] = old if old and old.added is added else Intake(added, self._admission)
+        for intake in self._intakes.values():
+            with poll.apart(f"the label {intake.added.label} of {poll.repo} could not be taken in"):
+                await intake.take_in(poll, self._issues)
+
+    async def _tidy(self, poll: Poll) -> None:
+        services = poll.services
+        for watch in self._now(poll):
+            if watch.untidy and not (watch.busy or services.lock(watch.ref).locked()):
+                with poll.apart(f"the worktree of {watch.ref} could not be removed", outages_too=True):
+                    async with services.lock(watch.ref):
+                        if (state := self._log.state(watch.ref)) and state.work.care.tidying and not state.work.taken:
+                            await tidy(Context(services, state))
+
+    def _now(self, poll: Poll) -> Sequence[Watch]:
+        """Those that the poll began with, in the same run and state of it, and with what it has since logged."""
+        runs = {(watch.ref, watch.run, watch.ended) for watch in poll.watches}
+        return [watch for watch in self._log.watches() if (watch.ref, watch.run, watch.ended) in runs]

@@ -1,0 +1,23 @@
+"""What a request is about to log."""
+
+from dataclasses import dataclass, field
+
+from sequantd.settings.kits import Kit
+from sequantd.workflow import events as ev
+from sequantd.workflow.issue import Repo
+
+
+@dataclass
+class Batch:
+    """The runs that one request opens: all of them, or none."""
+
+    refs: tuple[str, ...] = ()  # all that it named
+    runs: dict[str, ev.RunEnqueued] = field(default_factory=dict)
+    before: dict[str, ev.Event] = field(default_factory=dict)  # an approval or a release
+    after: dict[str, ev.Event] = field(default_factory=dict)  # a dependency that will never be done
+    changed: tuple[str, ...] = ()  # once it is logged
+    kits: dict[str, Kit] = field(default_factory=dict)
+    shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
+    notes: list[str] = field(default_factory=list)
+    bases: dict[tuple[str, str | None, bool], str | None] = field(default_factory=dict)
+    writable: dict[Repo, bool] = field(default_factory=dict)

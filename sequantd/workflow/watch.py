@@ -1,0 +1,85 @@
+"""What a poll needs to know of an issue, so that it folds no stream unless there is news."""
+
+from datetime import datetime
+
+from sequantd.workflow import reactions
+from sequantd.workflow.events import PrClosed
+from sequantd.workflow.issue import Target
+from sequantd.workflow.options import Reaction
+from sequantd.workflow.results import CiOutcome
+from sequantd.workflow.state import State
+from sequantd.workflow.ties import Link
+from sequantd.workflow.value import Value
+
+
+class Watch(Value, omit_defaults=True):
+    ref: str
+    run: int
+    opened: datetime | None
+    ended: datetime | None
+    target: Target
+    busy: bool  # an actor or a person is at work on it
+    heeds: tuple[Reaction, ...]
+    due: tuple[Reaction, ...]
+
+    withdrawn: bool
+    label: str | None
+    depends_on: tuple[str, ...]
+    link: Link | None
+    below: Link | None
+
+    pr: int | None
+    closed: PrClosed | None
+    untidy: bool
+    seen: datetime | None
+    published: str | None
+    ci: CiOutcome | None  # on that commit
+    ci_jobs: tuple[str, ...]
+    theirs: str | None
+    base_branch: str | None
+    bases: tuple[str, ...]  # the commits of its base or predecessor that are no news
+
+    @property
+    def dormant(self) -> bool:
+        """Not worth a request of its own. It hears only of what others' polls bring in."""
+        return bool(self.closed or (self.withdrawn and not self.pr))
+
+
+def is_ours(watch: Watch, closed: PrClosed) -> bool:
+    """Of a pull request from the issue's branch. One that a person opened counts, unless it is from before the run."""
+    return closed.number == watch.pr if watch.pr else bool(watch.opened and closed.at > watch.opened)
+
+
+def watch_of(state: State) -> Watch | None:
+    run, work, care = state.run, state.work, state.work.care
+    nothing_there = not (state.live or work.pr or work.worktree or reactions.heeds(state))
+    resolved = state.status == "merged" or (state.status == "abandoned" and work.imported)
+    if not (run.target.repo or work.link) or ((resolved or nothing_there) and not care.tidying):
+        return None
+    ci = care.ci if care.ci and care.ci.commit == care.published else None
+    waiting = state.live and not state.called_off
+    return Watch(
+        ref=state.ref,
+        run=run.number,
+        opened=run.opened,
+        ended=run.ended,
+        target=run.target,
+        busy=state.needs_actor or work.taken,
+        heeds=reactions.heeds(state),
+        due=reactions.due(state),
+        withdrawn=bool(care.withdrawn),
+        label=run.ties.label,
+        depends_on=tuple(edge.ref for edge in run.ties.edges if edge.until == "merged" and waiting),
+        link=work.link,
+        below=care.below,
+        pr=work.pr.number if work.pr else None,
+        closed=care.closed,
+        untidy=care.tidying is not None,
+        seen=care.seen,
+        published=care.published,
+        ci=ci.outcome if ci else None,
+        ci_jobs=tuple(job.id for job in ci.jobs) if ci else (),
+        theirs=care.theirs,
+        base_branch=work.base_branch,
+        bases=tuple(filter(None, (work.tip.base, care.base))),
+    )

@@ -1,0 +1,129 @@
+"""What people and CI do on the stand-in for GitHub, and its answers about that."""
+
+import json
+from collections import defaultdict
+
+PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks")
+
+
+class People:
+    def __init__(self):
+        self.check_runs, self.statuses, self.logs = defaultdict(list), defaultdict(list), {}
+
+    def label(self, number, name="sequant", by="owner", event="labeled"):
+        issue = self.issues[number]
+        others = [each for each in issue.get("labels", []) if each != {"name": name}]
+        issue["labels"] = others + [{"name": name}] * (event == "labeled")
+        issue.setdefault("labeled", []).append({"event": event, "actor": {"login": by}, "label": {"name": name}})
+
+    def close_issue(self, number, reason="completed"):
+        self.issues[number] |= {"state": "closed", "state_reason": reason}
+
+    def pull_of(self, issue):
+        return [pull for pull in self.pulls if f"/{issue}-" in pull["head"]][-1]
+
+    def head_of(self, pull):
+        return pull.get("sha") or self.project.tip(pull["head"].partition(":")[2])
+
+    def close_pull(self, pull, **more):
+        pull |= {"sha": self.head_of(pull), "state": "closed", "closed_at": self.stamp()} | more
+        self.project.keep_pull(pull["number"], pull["sha"])
+
+    def merge(self, issue, how="squash", then="keep"):
+        """`then` its branch is kept; deleted by the button, which retargets what is stacked on it; or by `gh`."""
+        pull = self.pull_of(issue)
+        branch, base = pull["head"].partition(":")[2], pull["base"]["ref"]
+        self.project.merge(self.head_of(pull), base, how)
+        self.close_pull(pull, merged_at=self.stamp())
+        if base == "main":
+            self.close_issue(issue)
+        if then != "keep":
+            for other in (p for p in self.pulls if p["base"]["ref"] == branch and p["state"] == "open"):
+                other.update(base={"ref": base}) if then == "button" else self.close_pull(other)
+            self.project.delete(branch)
+
+    def review(self, issue, body="", *remarks, by="owner", state="COMMENTED"):
+        """A remark is a path, a line and a text."""
+        pull, user = self.pull_of(issue), {"user": {"login": by}}
+        pull.setdefault("reviews", []).append(review := {"id": next(self.ids), "body": body, "state": state} | user)
+        for path, line, text in remarks:
+            where = {"path": path, "line": line, "diff_hunk": "@@ -0,0 +1 @@\n+new"}
+            remark = {"id": next(self.ids), "body": text, "pull_request_review_id": review["id"]}
+            pull.setdefault("remarks", []).append(remark | where | user)
+        return review
+
+    def ci(self, issue, conclusion, name="build", log="", annotation=None):
+        """A job of Actions on the pull request's head, in place of any of that name. None is one that still runs."""
+        head, id = self.head_of(self.pull_of(issue)), next(self.ids)
+        run = {"id": id, "name": name, "status": "completed" if conclusion else "queued", "conclusion": conclusion}
+        run |= {"app": {"slug": "github-actions"}, "output": {"title": None, "summary": None, "text": None}}
+        self.check_runs[head] = [each for each in self.check_runs[head] if each["name"] != name] + [run]
+        self.logs[id] = log, [{"path": ".github", "start_line": 1, "message": annotation}] * bool(annotation)
+
+    def stamp(self):
+        return f"{self.clock():%Y-%m-%dT%H:%M:%SZ}"
+
+    def shown(self, item, **more):
+        """As the API has it. Any change, a comment or a push too, moves `updated_at` on."""
+        comments = [comment["body"] for comment in self.comments if comment["issue"] == item["number"]]
+        content = json.dumps([{key: value for key, value in item.items() if key != "stamp"}, more, comments])
+        if item.get("stamp", [None])[0] != content:
+            item["stamp"] = content, self.stamp()
+        return (
+            {key: value for key, value in item.items() if key not in PRIVATE} | more | {"updated_at": item["stamp"][1]}
+        )
+
+    def shown_issue(self, issue):
+        return self.shown(issue, issue_dependencies_summary={"total_blocked_by": len(issue.get("blocked_by", []))})
+
+    def shown_pulls(self, pulls):
+        tips, shown = self.project.tips() if pulls else {}, []
+        for pull in pulls:
+            owner, _, branch = pull["head"].partition(":")
+            sha = pull.get("sha") or (self.project.tip_in_fork(branch) if owner == "me" else tips.get(branch)) or ""
+            shown.append(self.shown(pull, head={"ref": branch, "label": pull["head"], "sha": sha}))
+        return shown
+
+    def pull_as_issue(self, shown):
+        fields = {key: shown[key] for key in ("number", "state", "updated_at")}
+        return fields | {"title": "", "pull_request": {"merged_at": shown.get("merged_at")}}
+
+    def read(self, path, query):
+        def listed(items):
+            items = [each for each in items if query.get("state", "open") in ("all", each["state"])]
+            order = "updated_at" if query.get("sort") == "updated" else "number"
+            return sorted(items, key=lambda each: (each[order], each["number"]), reverse=True)
+
+        pulls = {str(pull["number"]): pull for pull in self.pulls}
+        match path:
+            case ["issues"] if "labels" in query:
+                carries = lambda issue: query["labels"].lower() in [x["name"].lower() for x in issue.get("labels", [])]  # noqa: E731
+                return listed(map(self.shown_issue, filter(carries, self.issues.values())))
+            case ["issues"]:
+                issues = map(self.shown_issue, self.issues.values())
+                return listed([*issues, *map(self.pull_as_issue, self.shown_pulls(self.pulls))])
+            case ["issues", number] if int(number) in self.issues:
+                return self.shown_issue(self.issues[int(number)])
+            case ["issues", number] if number in pulls:
+                return self.pull_as_issue(*self.shown_pulls([pulls[number]]))
+            case ["issues", number, "events"]:
+                return self.issues[int(number)].get("labeled", [])
+            case ["issues", number, "dependencies", "blocked_by"]:
+                return [self.shown_issue(self.issues[other]) for other in self.issues[int(number)]["blocked_by"]]
+            case ["pulls"]:
+                return listed(self.shown_pulls([p for p in self.pulls if query.get("head") in (None, p["head"])]))
+            case ["pulls", number] if number in pulls:
+                return self.shown_pulls([pulls[number]])[0]
+            case ["pulls", number, "reviews" | "comments" as kind]:
+                return pulls[number].get("reviews" if kind == "reviews" else "remarks", [])
+            case ["commits", commit, "check-runs"]:
+                return {"total_count": len(self.check_runs[commit]), "check_runs": self.check_runs[commit]}
+            case ["commits", commit, "status"]:
+                states = {status["state"] for status in self.statuses[commit]} or {"pending"}
+                state = "failure" if states & {"failure", "error"} else "pending" if "pending" in states else "success"
+                return {"state": state, "total_count": len(self.statuses[commit]), "statuses": self.statuses[commit]}
+            case ["check-runs", id, "annotations"]:
+                return self.logs[int(id)][1]
+            case ["branches", *name] if self.project.tip("/".join(name)):
+                return {"name": "/".join(name)}
+        return None

@@ -1,0 +1,102 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sequantd.workflow.dependencies import depends_on
+from sequantd.workflow.grouping import cycle_in, in_order
+from sequantd.workflow.issue import Issue, Repo
+from sequantd.workflow.precedence import held_back
+from sequantd.workflow.ties import Edge
+
+REPO = Repo("github.com", "acme", "widgets")
+
+
+def numbers(body="", **fields):
+    return [ref.removeprefix("acme/widgets#") for ref in depends_on(Issue("", body, **fields), REPO)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Depends on #5, #6",
+        "**Depends on:** #5 and #6",
+        "**Depends on**: #5 & #6.",
+        "__blocked by__ #5 #6",
+        "Some text.\r\nDEPENDS ON: #5, and #6\r\n",
+        "- depends on #5\n* Blocked by: **#6**\n1. depends on #5",
+        "- [ ] Depends on #5 (the parser), #6 (the writer)",
+        "Depends\u00a0on:\u00a0#5,\u00a0#6",
+        "Depends-on: #5/#6",
+        "Depends on issue #5 and PR #6",
+        "Depends on Acme/Widgets#5, https://github.com/acme/widgets/issues/6#issuecomment-1",
+        "Depends on [#5](https://github.com/acme/widgets/issues/5), <https://github.com/acme/widgets/pull/6>",
+        "### Depends on\n\n#5, #6\n\n### Related\n\n#7",
+        "Blocked by:\n- [ ] #5 the parser\n- #6\n\nSee #7.\n\n- #8",
+        "Depends on #5,\n#6",
+        "<!-- say what it needs -->\nDepends on #5 <!-- not #7 -->, #6",
+        "Depends on #5, #6, but not on #7",
+        "Depends on #5, #6 and the outcome of #7",
+    ],
+)
+def test_the_ways_that_people_write_it(body):
+    assert numbers(body) == ["5", "6"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "14 depends on 12",
+        "This no longer depends on #5",
+        "Depends on 5",
+        "Depends only on #5",
+        "Depends on #5th, #0",
+        "`Depends on #5`",
+        "Depends on `#5`",
+        "```\nDepends on #5\n```",
+        "~~~\nDepends on #5",
+        "    Depends on #5",
+        "> Depends on #5",
+        "<!--\nDepends on #5\n-->",
+        "~~Depends on #5~~",
+        "### Depends on\n\n_No response_\n\n#5",
+        "Depends on https://elsewhere.example/acme/widgets/issues/5",
+        "Depends on ../..#5, a/..#6",
+    ],
+)
+def test_prose_code_quotations_and_other_hosts_are_not_read(body):
+    assert numbers(body) == []
+
+
+def test_labels_links_and_other_repositories_count():
+    labels = ("depends-on-3", "Depends-On/4", "depends-on-review", "depends-on-5x")
+    found = numbers("Depends on acme/gears#2", labels=labels, blocked_by=("acme/widgets#3", "acme/widgets#9"))
+    assert found == ["acme/gears#2", "3", "4", "9"]
+
+
+@given(st.lists(st.sampled_from(["Depends on", "#", "5", " ", "\n", "`", "<!--", "[", "](", "/", "a", "*", ","])))
+def test_any_text_gives_only_refs(pieces):
+    assert all(ref.rpartition("#")[2].isdigit() for ref in depends_on(Issue("", "".join(pieces)), REPO))
+
+
+@given(st.permutations("abcdef"), st.sets(st.tuples(st.sampled_from("abcdef"), st.sampled_from("abcdef"))))
+def test_the_order_follows_every_edge_or_a_real_cycle_is_named(refs, pairs):
+    graph = {ref: sorted(other for one, other in pairs if one == ref) for ref in refs}
+    if cycle := cycle_in(graph, refs):
+        assert cycle[0] == cycle[-1]
+        assert set(pairwise(cycle)) <= pairs
+    else:
+        order = in_order(refs, graph)
+        assert sorted(order) == sorted(refs)
+        assert all(order.index(one) > order.index(other) for one, other in pairs)
+        assert pairs or order == refs
+
+
+def test_a_chain_of_a_thousand_is_ordered_and_held_behind_its_first_link():
+    refs = [f"acme/widgets#{number}" for number in range(1, 1001)]
+    graph = {later: [earlier] for earlier, later in pairwise(refs)}
+    assert in_order(refs[::-1], graph) == refs
+    edges = {ref: (Edge(before, "ready"),) for ref, (before,) in graph.items()}
+    waits = held_back(edges, dict.fromkeys(refs, "waiting") | {refs[0]: "blocked"})
+    assert {(wait.behind, wait.detail) for wait in waits.values()} == {(refs[0], "#1 is blocked")}
