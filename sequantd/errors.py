@@ -41,6 +41,10 @@ class Outage(Exception):
         self.retry_after = retry_after
 
 
+class ServerError(Outage):
+    """GitHub answers, but fails at this request."""
+
+
 class DiskFull(Outage):
     """A step ran out of room."""
 

@@ -48,6 +48,7 @@ class Services:
     environments: Environments
     drain: Drain = field(default_factory=Drain)
     leases: list[Lease] = field(default_factory=list)
+    reopening: list[str] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
     poll_faults: dict[str, list[str]] = field(default_factory=dict)  # by repository, those of its last poll
     passed_over: dict[str, dict[str, str]] = field(default_factory=dict)  # by intake and ref, why
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)

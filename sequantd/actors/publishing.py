@@ -69,8 +69,8 @@ async def _was_closed(ctx: Context) -> bool:
     work = ctx.state.work
     with suppress(Rejected):  # the token's fault is reported when the pull request is written
         if work.pr and (pull := await ctx.tracker.activity.pull(work.pr.number)) and pull.closed:
-            if work.care.below and not pull.closed.merged:
-                raise Outage("the pull request was closed, perhaps only because the one below it was merged")
+            if work.care.below:
+                raise Outage("the pull request was closed, and the next poll will tell what that means for the stack")
             await ctx.append(pull.closed)
             return True
     return False

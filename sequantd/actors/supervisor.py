@@ -57,7 +57,9 @@ async def supervise(services: Services, task_status: trio.TaskStatus[None] = tri
 def _hand_out_slots(services: Services) -> float:
     """Returns how long nothing will change unless an event does it."""
     conditions, queue = services.conditions(), services.log.queue()
-    plan = schedule(queue, conditions, services.log.statuses({edge.ref for each in queue for edge in each.ties.edges}))
+    statuses = services.log.statuses({edge.ref for each in queue for edge in each.ties.edges})
+    statuses |= dict.fromkeys(services.reopening, "not_started")
+    plan = schedule(queue, conditions, statuses)
     try:
         services.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
     except LogUnwritable:

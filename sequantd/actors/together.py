@@ -26,6 +26,7 @@ class Candidate:
     warnings: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     ci: CiOutcome | None = None
+    unread: str = ""  # why that is not known
 
     def view(self) -> BranchView:
         ref, grade = self.state.ref, self.grade
@@ -64,7 +65,9 @@ class Combination:
                 touching[path].append((each, fork))
             each.conflicts = await together.merge(each.commit)
             if each.conflicts:
-                each.failures.append(f"it conflicts in {', '.join(each.conflicts[:20])}")
+                met = (other for path in each.conflicts for other, _ in touching[path] if other.merged)
+                others = ", ".join(dict.fromkeys(short_name(other.state.ref) for other in met)) or "the base"
+                each.failures.append(f"it conflicts with {others} in {', '.join(each.conflicts[:20])}")
             each.merged = not each.conflicts
         for path, found in sorted(touching.items()):
             await self._note_overlap(together, path, found)

@@ -65,18 +65,17 @@ async def tidy(ctx: Context) -> None:
     state, branch = ctx.state, ctx.bare_branch
     closed, remote = state.work.care.closed, state.run.target.remote
     assert closed and remote
-    if state.work.care.tidying != "begun":
-        try:
-            why = "the daemon did not make it" if state.run.target.worktree or state.work.imported else None
-            why = why or await branch.salvage.reason_to_keep(remote, closed.number, closed.head)
-        except StepError as error:
-            why = error.failure.message.rstrip(".")
-        now = ctx.services.log.state(state.ref)
-        if not now or now.work.taken or now.work.care != state.work.care:  # a person has other plans for it
-            return
-        await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())
-        if why:
-            return
+    try:
+        why = "the daemon did not make it" if state.run.target.worktree or state.work.imported else None
+        why = why or await branch.salvage.reason_to_keep(remote, closed.number, closed.head)
+    except StepError as error:
+        why = error.failure.message.rstrip(".")
+    now = ctx.services.log.state(state.ref)
+    if not now or now.work.taken or now.work.care != state.work.care:  # a person has other plans for it
+        return
+    await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())
+    if why:
+        return
     await branch.salvage.remove(with_branch=True)
     await ctx.append(ev.WorktreeRemoved(with_branch=True))
 

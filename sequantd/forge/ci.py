@@ -1,13 +1,15 @@
 """A commit's CI, from both of GitHub's APIs: check runs and commit statuses."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from sequantd.errors import ServerError
 from sequantd.forge.replies import Annotation, CheckRunReply, CiReply, StatusReply
 from sequantd.forge.rest import Rejected, Rest
-from sequantd.text import excerpt, one_line
+from sequantd.text import clip, excerpt, one_line, printable
 from sequantd.workflow.results import CiJob, CiOutcome
 
 CONCLUSIONS: dict[str | None, CiOutcome] = {
@@ -20,7 +22,7 @@ NO_RUNNER = re.compile(r"job was not (started|acquired)|runner.{0,100} lost comm
 CANCELLED = re.compile(r"\bcancell?ed\b|\baborted\b", re.I)
 TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 WITH_LOGS = 3  # a matrix tends to fail in the same way everywhere
-LOG_CHARACTERS = 10_000
+LOG_CHARACTERS = 4000
 ANNOTATIONS = 20
 
 
@@ -30,23 +32,43 @@ class Ci:
 
     async def ci(self, commit: str) -> list[CiJob]:
         """The combined status is never read, since it is `pending` for a commit that has none."""
-        pages: list[CiReply] = []
+        jobs: list[CiJob] = []
         for api in ("check-runs", "status"):
-            pages += await self._rest.get_pages(f"{self._path}/commits/{commit}/{api}", CiReply)
-        return [job for page in pages for job in (*map(_of_run, page.check_runs), *map(_of_status, page.statuses))]
+            try:
+                pages = await self._rest.get_pages(f"{self._path}/commits/{commit}/{api}", CiReply)
+            except Rejected as error:
+                pages, unread = [], one_line(f"{api}, which GitHub will not show: {error}")
+                jobs.append(CiJob(f"status-{api}", unread, "not_run"))
+            jobs += (job for page in pages for job in (*map(_of_run, page.check_runs), *map(_of_status, page.statuses)))
+        return jobs
 
-    async def explained(self, jobs: list[CiJob]) -> list[CiJob]:
+    async def explained(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
         told: list[CiJob] = []
-        for job in jobs:
+        for job in await self._current(commit, jobs):
             kind, _, number = job.id.partition("-")
+            earlier = sum(each.outcome == "failed" for each in told)
             if job.outcome == "failed" and kind != "status":
                 notes = await self._annotations(number)
                 job = replace(job, outcome="not_run") if NO_RUNNER.search(f"{job.output}\n{notes}") else job
-                wants_log = kind == "actions" and sum(each.outcome == "failed" for each in told) < WITH_LOGS
-                log = await self._log(number) if wants_log and job.outcome == "failed" else ""
-                job = replace(job, output=excerpt("\n".join(filter(None, (job.output, notes, log)))))
-            told.append(job)
+                wants_log = kind == "actions" and earlier < WITH_LOGS and job.outcome == "failed"
+                log = await self._log(number) if wants_log else ""
+                job = replace(job, output="\n".join(filter(None, (clip(job.output, 1000), clip(notes, 1000), log))))
+            told.append(
+                job if earlier < WITH_LOGS and job.outcome == "failed" else replace(job, output=clip(job.output, 200))
+            )
         return told
+
+    async def _current(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
+        """A workflow that runs again, as on an edit of the pull request, leaves its old jobs on the commit."""
+        names = Counter(job.name for job in jobs)
+        if any(job.outcome != "passed" and names[job.name] > 1 for job in jobs):
+            with suppress(Rejected):
+                pages = await self._rest.get_pages(f"{self._path}/actions/runs", CiReply, head_sha=commit)
+                runs = sorted((run for page in pages for run in page.workflow_runs), key=lambda run: run.check_suite_id)
+                latest = {(run.workflow_id, run.event): run.check_suite_id for run in runs}
+                old = {run.check_suite_id for run in runs} - set(latest.values())
+                return [job for job in jobs if job.suite not in old]
+        return jobs
 
     async def _annotations(self, number: str) -> str:
         with suppress(Rejected):
@@ -59,10 +81,10 @@ class Ci:
         """Up to the last error, since what follows that is the runner tidying up."""
         try:
             log = TIMESTAMP.sub("", await self._rest.download_end(f"{self._path}/actions/jobs/{number}/logs"))
-        except Rejected as error:
+        except (Rejected, ServerError) as error:
             return f"Its log could not be read: {error}."
         before, error_mark, after = log.rpartition("##[error]")
-        return (before + error_mark + after.partition("\n")[0] if error_mark else log)[-LOG_CHARACTERS:]
+        return printable(before + error_mark + after.partition("\n")[0] if error_mark else log)[-LOG_CHARACTERS:]
 
 
 def _of_run(run: CheckRunReply) -> CiJob:
@@ -70,7 +92,14 @@ def _of_run(run: CheckRunReply) -> CiJob:
     said = (run.output.title, run.output.summary, run.output.text) if run.output else ()
     kind = "actions" if run.app and run.app.slug == "github-actions" else "check"
     output = excerpt("\n".join(filter(None, said)))
-    return CiJob(f"{kind}-{run.id}", one_line(run.name), outcome, run.html_url or "", output)
+    return CiJob(
+        f"{kind}-{run.id}",
+        one_line(run.name),
+        outcome,
+        run.html_url or "",
+        output,
+        run.check_suite.id if run.check_suite else None,
+    )
 
 
 def _of_status(status: StatusReply) -> CiJob:

@@ -120,7 +120,8 @@ class GitHubTracker:
     async def put_pull_request(self, proposal: Proposal) -> PullRequest:
         try:
             pull = await self._find_pull(proposal.head) or await self._open_pull(proposal)
-            wanted = {"body": splice(pull.body or "", proposal.body), "base": proposal.base}
+            base = proposal.base if proposal.retargets else pull.base.ref
+            wanted = {"body": splice(pull.body or "", proposal.body), "base": base}
             if wanted != {"body": pull.body, "base": pull.base.ref}:
                 await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", wanted, PullReply)
         except Rejected as error:

@@ -99,6 +99,16 @@ class App(Struct):
     slug: str = ""
 
 
+class Suite(Struct):
+    id: int
+
+
+class WorkflowRun(Struct):
+    check_suite_id: int = 0
+    workflow_id: int = 0
+    event: str = ""
+
+
 class CheckRunReply(Struct):
     id: int
     name: str
@@ -107,6 +117,7 @@ class CheckRunReply(Struct):
     html_url: str | None = None
     output: CheckOutput | None = None
     app: App | None = None
+    check_suite: Suite | None = None
 
 
 class StatusReply(Struct):
@@ -118,10 +129,11 @@ class StatusReply(Struct):
 
 
 class CiReply(Struct):
-    """A page of either API."""
+    """A page of any of those."""
 
     check_runs: list[CheckRunReply] = []
     statuses: list[StatusReply] = []
+    workflow_runs: list[WorkflowRun] = []
 
 
 class Annotation(Struct):

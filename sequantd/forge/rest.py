@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from sequantd import __version__
-from sequantd.errors import Outage, StepError
+from sequantd.errors import Outage, ServerError, StepError
 from sequantd.forge.tokens import Tokens
 from sequantd.text import one_line
 
@@ -21,7 +21,7 @@ HEADERS = {
 }
 MAX_REDIRECTS = 5
 MAX_PAGES = 100
-CACHED_PAGES = 256
+CACHED_BYTES = 32 << 20  # enough for the CI of a thousand commits, whose requests then cost nothing
 DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
 
@@ -45,6 +45,10 @@ class Page:
     etag: str | None
     next: str | None
 
+    @property
+    def size(self) -> int:
+        return len(self.body) + 1000
+
 
 class Rest:
     def __init__(
@@ -53,6 +57,7 @@ class Rest:
         self._http, self._host, self._api, self._tokens = http, host, api.rstrip("/"), tokens
         self._spacing, self._time = spacing, time
         self._pages: dict[str, Page] = {}  # least recently used first
+        self._cached = 0
         self._moved: dict[httpx.URL, httpx.URL] = {}
         self._writing = trio.Lock()
         self._next_write = float("-inf")
@@ -77,7 +82,7 @@ class Rest:
     async def get_page(self, path: str, kind: type[T], url: str | None = None, **query: str) -> tuple[T, str | None]:
         """The first page, or the later one at `url`, and the address of the next. A later one is not kept."""
         page = await self._page(url or self._listing(path, query))
-        self._pages.pop(url or "", None)
+        self._forget(url or "")
         return self._decode(page.body, kind), page.next
 
     async def download_end(self, path: str) -> str:
@@ -109,14 +114,19 @@ class Rest:
         return str(httpx.URL(self._api + path, params={**query, "per_page": "100"}))
 
     async def _page(self, url: str) -> Page:
-        page = self._pages.pop(url, None)
+        page = self._pages.get(url)
         response = await self._send("GET", url, {"If-None-Match": page.etag} if page and page.etag else {})
         if page is None or response.status_code != 304:
             page = Page(response.content, response.headers.get("ETag"), response.links.get("next", {}).get("url"))
-        self._pages[url] = page
-        if len(self._pages) > CACHED_PAGES:
-            del self._pages[next(iter(self._pages))]
+        self._forget(url)
+        self._pages[url], self._cached = page, self._cached + page.size
+        while self._cached > CACHED_BYTES:
+            self._forget(next(iter(self._pages)))
         return page
+
+    def _forget(self, url: str) -> None:
+        if page := self._pages.pop(url, None):
+            self._cached -= page.size
 
     async def _send(
         self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True
@@ -151,7 +161,7 @@ class Rest:
             self._limited_until = self._time() + pause
             raise Outage("GitHub's rate limit is reached", pause)
         if status >= 500:
-            raise Outage(f"GitHub answered {status}", _seconds(response, "Retry-After") or 0)
+            raise ServerError(f"GitHub answered {status}", _seconds(response, "Retry-After") or 0)
         if status == 401:
             self._tokens.forget(self._host)
             remedy = "Run `gh auth login`, or restart the daemon with a valid token"

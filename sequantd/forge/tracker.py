@@ -21,6 +21,7 @@ class Proposal:
     draft: bool
     template: str = ""  # the repository's, for a pull request that is new
     head_repo: str | None = None
+    retargets: bool = True  # or else a base that a person has chosen stays
 
     @property
     def head(self) -> str:
@@ -82,8 +83,8 @@ class Activity(Protocol):
 
     async def ci(self, commit: str) -> list[CiJob]: ...
 
-    async def explained(self, jobs: list[CiJob]) -> list[CiJob]:
-        """The same, with the output of those that failed. Only that tells whether one ever started."""
+    async def explained(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
+        """Those that still count, with the output of those that failed. Only that tells whether one ever started."""
 
 
 class Tracker(Protocol):

@@ -76,7 +76,12 @@ class Branch:
         start = base if self._work.starts_over and not shared else published or base
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         head = await self._head_of_idle_worktree()
-        if not self._work.writing and published and theirs and not await self.history.contains(head, published):
+        unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
+        if unasked and head not in (self._work.tip.head, published) and not await self.combiner.we_moved_head():
+            raise StepError(
+                "environment", "The worktree has commits that the daemon did not make. A retry takes them in."
+            )
+        if not self._work.writing and published and theirs:
             head = await self._take_in(published, head)
 
         fork = await self._fork_point(head, base, base_branch, rewritable=not shared)
@@ -151,8 +156,8 @@ class Branch:
         latest = (await self._bases.fetch(self._work.base_branch))[1] if self._rebases else base
 
         shared, took_commits = self._work.shared or theirs, False
-        if published and theirs and not await self.history.contains(head, published):
-            head, took_commits = await self.combiner.merge(published, f"the commits on the remote {self._name}"), True
+        if published and theirs:
+            took_commits = (head := await self._take_in(published, head)) != self._work.tip.head
         if latest == base:
             return Updated(await self.tip(head, base), "none", shared, took_commits)
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
@@ -252,12 +257,19 @@ class Branch:
         there = await remote.fetch(self._name)
         return there, there not in self._work.our_pushes
 
-    async def _take_in(self, published: str, head: str) -> str:
-        """Someone who rewrote what we had published meant to replace it, and a merge would bring it back."""
-        if head != self._work.care.published or await self.history.contains(published, head):
-            return await self.combiner.merge(published, f"the commits on the remote {self._name}")
-        await self.files.move_to(published, head)
-        return published
+    async def _take_in(self, there: str, head: str) -> str:
+        """Someone who rewrote or dropped what we had published meant to, and a merge would bring it back."""
+        old, what = self._work.care.published, f"the commits on the remote {self._name}"
+        rewritten = old is not None and not await self.history.contains(there, old)
+        if old and rewritten and await self.history.contains(head, old):
+            await self.files.keep(head)
+            return await self.combiner.rebase(old, there, what)
+        if await self.history.contains(head, there):
+            return head
+        if rewritten and not self._work.shared:
+            remedy = "`take` it and bring the two together, or start from theirs with --fresh"
+            raise StepError("conflict", f"Someone rewrote {self._name} while the daemon did so too.", remedy)
+        return await self.combiner.merge(there, what)
 
     async def _fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
         """Where our commits begin.

@@ -92,15 +92,15 @@ class Combiner:
 
     async def undo(self, head: str) -> None:
         """Take back what was finished but never logged, so that it can simply be done again."""
-        if await self._we_moved_head():
+        if await self.we_moved_head():
             await self.files.git.run(self.files.path, "reset", "-q", "--keep", head)
 
-    async def _we_moved_head(self) -> bool:
+    async def we_moved_head(self) -> bool:
         last = await self.files.git.run(self.files.path, "log", "--walk-reflogs", "-1", "--format=%gs", "HEAD")
         return last.startswith(REFLOG_ACTION)
 
     async def _person_moved_head(self, since: str) -> bool:
-        return await self.files.head() != since and not await self._we_moved_head()
+        return await self.files.head() != since and not await self.we_moved_head()
 
     async def _combine(self, what: str, *command: str, leave: bool = False) -> str:
         git, where, before = self.files.git, self.files.path, await self.files.head()

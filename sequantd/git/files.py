@@ -69,15 +69,14 @@ class Files:
         if now == Snapshot(head, on_branch=True, dirty=False):
             return False, None
         if now.head != head:
-            await self.git.run(self.path, "update-ref", kept := f"refs/sequantd/saved/{now.head[:12]}", now.head)
+            kept = await self.keep(now.head)
         await self._return_to_branch(now)
         await self.git.run(self.path, "reset", "-q", head)
         return True, kept
 
-    async def move_to(self, commit: str, head: str) -> None:
-        """Put the branch and the files at another commit, keeping `head` under a ref."""
-        await self.git.run(self.path, "update-ref", f"refs/sequantd/saved/{head[:12]}", head)
-        await self.git.run(self.path, "reset", "-q", "--keep", commit)
+    async def keep(self, commit: str) -> str:
+        await self.git.run(self.path, "update-ref", ref := f"refs/sequantd/saved/{commit[:12]}", commit)
+        return ref
 
     async def discard_unstaged(self, patch: Path | None) -> bool:
         """Put the tracked files back to the index, saving any difference as a patch. True if there was one."""

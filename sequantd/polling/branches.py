@@ -24,7 +24,7 @@ class BranchReader:
         for watch, pull in pairs:
             target = watch.target
             apart = target.push_remote != target.remote or target.has_push_url
-            if "pushes" in watch.heeds and pull.head not in (watch.published, watch.theirs):
+            if watch.published and pull.head not in (watch.published, watch.theirs):
                 asked[target.git_dir, apart].append((watch, target.branch))
             if watch.link and "restacks" in watch.heeds:
                 asked[target.git_dir, apart].append((watch, watch.link.branch))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sequantd.polling.poll import Poll
 from sequantd.workflow import events as ev
+from sequantd.workflow.names import digest
 from sequantd.workflow.reactions import ci_outcome
 from sequantd.workflow.watch import Watch
 
@@ -37,10 +38,10 @@ class CiReader:
         jobs = await poll.activity.ci(watch.published)
         if poll.began - watch.ended > (WAIT_FOR_THE_REST if any(j.outcome == "failed" for j in jobs) else NEVER_STARTS):
             jobs = [replace(job, outcome="not_run") if job.outcome == "pending" else job for job in jobs]
-        outcome = ci_outcome(jobs)
-        short = [job for job in jobs if job.outcome != "passed" and outcome != "pending"]
-        short = sorted(short, key=lambda job: (job.outcome != "failed", job.name, job.id))[:JOBS]
-        if tuple(job.id for job in short) == watch.ci_jobs and (short or outcome == watch.ci):
-            return
-        short = await poll.activity.explained(short)
-        poll.tell(watch, ev.CiReported(watch.published, ci_outcome(short) if short else outcome, tuple(short)))
+        pending = ci_outcome(jobs) == "pending"
+        now = "pending" if pending else digest(repr(sorted((job.id, job.outcome) for job in jobs)))
+        if now != watch.ci_digest:
+            jobs = jobs if pending else await poll.activity.explained(watch.published, jobs)
+            short = [job for job in jobs if job.outcome != "passed" and not pending]
+            short = sorted(short, key=lambda job: job.outcome != "failed")[:JOBS]
+            poll.tell(watch, ev.CiReported(watch.published, ci_outcome(jobs), tuple(short), now))

@@ -1,6 +1,7 @@
 """News of issues: one of ours that was closed or lost its label, and one that others wait for."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 from sequantd.forge.tracker import Standing
 from sequantd.log.store import Log
@@ -8,7 +9,7 @@ from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll
 from sequantd.server.dependencies import has_landed
 from sequantd.workflow import events as ev
-from sequantd.workflow.names import issue_number
+from sequantd.workflow.names import issue_number, short_name
 from sequantd.workflow.watch import Watch, is_ours
 
 
@@ -33,7 +34,8 @@ def _why_withdrawn(watch: Watch, issue: Standing | None) -> str | None:
 
 async def release_dependents(poll: Poll, ref: str, dependents: Sequence[Watch], issues: Mirror[Standing]) -> None:
     number = issue_number(ref) or 0
-    known = issues.items.get(number)
+    if (known := issues.items.get(number)) is None:
+        poll.fault(f"{dependents[0].ref} waits for {ref}, which GitHub does not show")
     if known and known.state != "open" and (issue := await issues.reread(number)) and issue.state != "open":
         for watch in dependents:
             poll.tell(watch, ev.DependencyClosed(ref, issue.state == "completed"))
@@ -43,12 +45,16 @@ def follow_merges(log: Log) -> None:
     """Tells those that wait for an issue of ours that it was merged, and those built on it once they stand still."""
     watches = log.watches()
     wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.link.ref] if watch.link else []))}
-    merged = {ref for ref, status in log.statuses(wanted).items() if status == "merged"}
-    landed = {ref for ref in merged if has_landed(log, ref)}
+    statuses, landed = log.statuses(wanted), cache(partial(has_landed, log))
     news: dict[str, list[ev.Event]] = {}
     for watch in watches:
-        news[watch.ref] = [ev.DependencyClosed(ref, completed=True) for ref in watch.depends_on if ref in landed]
+        done = (ref for ref in watch.depends_on if statuses.get(ref) == "merged" and landed(ref, watch.base))
+        news[watch.ref] = [ev.DependencyClosed(ref, completed=True) for ref in done]
         link = None if watch.busy or watch.closed else watch.link
+        if link and statuses.get(link.ref) == "abandoned" and watch.bases and watch.ended and not watch.withdrawn:
+            news[watch.ref].append(
+                ev.IssueWithdrawn(f"it holds the commits of {short_name(link.ref)}, which was abandoned")
+            )
         while link and log.statuses([link.ref]).get(link.ref) == "merged" and (state := log.state(link.ref)):
             news[watch.ref].append(ev.PredecessorMerged(link.ref, link := state.merged_into))
     log.append_all(news)

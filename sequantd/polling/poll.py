@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sequantd.actors.context import Services
-from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, StepError
+from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, ServerError, StepError
 from sequantd.forge.rest import Rejected
 from sequantd.forge.tracker import Activity
 from sequantd.text import one_line
@@ -58,7 +58,7 @@ class Poll:
         except LogDamaged:
             raise
         except Outage as outage:
-            if not outages_too:
+            if not (outages_too or isinstance(outage, ServerError)):
                 raise
             self.fault(f"{what}: {outage}")
         except (Refusal, StepError, Rejected, LogUnwritable, OSError) as error:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 
 import trio
 
@@ -25,6 +26,8 @@ from sequantd.workflow.names import issue_number, repo_of
 from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)
+
+REOPENS_WITHIN = timedelta(days=14)
 
 
 class Poller:
@@ -52,7 +55,7 @@ class Poller:
         for watch in log.watches():
             if repo := watch.target.repo:
                 own[str(repo)].append(watch)
-                repos |= {str(repo): repo} if watch.untidy or not watch.dormant else {}
+                repos |= {str(repo): repo} if watch.untidy or not watch.dormant or self._may_reopen(watch) else {}
             for ref in watch.depends_on:
                 repo = repos.setdefault(str(repo_of(ref)), repo_of(ref))
                 dependents[str(repo)][ref].append(watch)
@@ -71,6 +74,9 @@ class Poller:
         services.poll_faults.clear()
         services.poll_faults.update({name: poll.faults for name, poll in polls.items()})
         return bool(repos)
+
+    def _may_reopen(self, watch: Watch) -> bool:
+        return bool(watch.closed and self._services.clock() - watch.closed.at < REOPENS_WITHIN)
 
     def _new(self, repo: Repo) -> "Repository":
         return Repository(self._services, repo, self._admission, self._lookouts)

@@ -4,7 +4,9 @@ from sequantd.forge.tracker import Pull
 from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll
 from sequantd.workflow import events as ev
-from sequantd.workflow.watch import Watch, is_ours
+from sequantd.workflow.watch import Watch, is_news
+
+REMARKS = 50  # in one run. The rest are for the next
 
 
 async def reconcile(poll: Poll, pulls: Mirror[Pull]) -> None:
@@ -14,10 +16,14 @@ async def reconcile(poll: Poll, pulls: Mirror[Pull]) -> None:
         source = f"{(watch.target.head_owner or '').lower()}:{watch.target.branch}"
         if pull := pulls.items.get(watch.pr) if watch.pr else by_source.get(source):
             found.append((watch, pull))
-    # Merges first, since one may be why another was closed.
-    for watch, pull in sorted(found, key=lambda pair: not (pair[1].closed and pair[1].closed.merged)):
+    # In the order that it happened, since one merge decides what the next closing means.
+    for watch, pull in sorted(found, key=lambda pair: _when_closed(pair[1])):
         with poll.apart(f"the pull request of {watch.ref} could not be followed"):
             await _reconcile(poll, watch, pull)
+
+
+def _when_closed(pull: Pull) -> tuple[float, bool]:
+    return (pull.closed.at.timestamp(), not pull.closed.merged) if pull.closed else (0, False)
 
 
 async def _reconcile(poll: Poll, watch: Watch, pull: Pull) -> None:
@@ -25,25 +31,30 @@ async def _reconcile(poll: Poll, watch: Watch, pull: Pull) -> None:
     if closed is None:
         if known and pull.updated >= known.at:
             poll.tell(watch, ev.PrReopened())
-    elif is_ours(watch, closed) and (known is None or closed.merged > known.merged):
+    elif is_news(watch, closed):
         event = ev.PrOrphaned() if await _is_orphaned(poll, watch, closed) else closed
         if (now := poll.now_of(watch)) and (now.pr, now.closed) == (watch.pr, known):
             poll.tell(watch, event)
 
 
 async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
-    """GitHub closes a pull request whose base branch is deleted, as by `gh pr merge --delete-branch`."""
+    """GitHub closes a pull request whose base branch is deleted, as by `gh pr merge --delete-branch`.
+
+    And one that is merged into a branch that was itself merged earlier never reaches the base.
+    """
     below = watch.below
-    if closed.merged or below is None or closed.base != below.branch:
+    if below is None or closed.base != below.branch:
         return False
     own, theirs = poll.services.log.state(watch.ref), poll.services.log.state(below.ref)
     merge = theirs.work.care.closed if theirs and theirs.status == "merged" else None
     follows = bool(own and "restacks" in own.run.options.reactions)
-    return follows and bool(merge and merge.at <= closed.at) and not await poll.activity.has_branch(below.branch)
+    if not (follows and merge and merge.at <= closed.at):
+        return False
+    return merge.at < closed.at if closed.merged else not await poll.activity.has_branch(below.branch)
 
 
 async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
     if "reviews" in watch.heeds and pull.updated != watch.seen and (state := poll.services.log.state(watch.ref)):
         remarks = await poll.activity.remarks(pull.number, {each.id for each in state.work.care.remarks})
-        seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) else []
-        poll.tell(watch, *([ev.ReviewReceived(tuple(remarks))] if remarks else []), *seen)
+        seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) and len(remarks) <= REMARKS else []
+        poll.tell(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)

@@ -1,5 +1,6 @@
 """Opening the runs that news calls for."""
 
+from collections import Counter
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -39,8 +40,8 @@ class Reactor:
             return False
         comments = (await poll.services.tracker(poll.repo).read_issue(issue.number)).comments
         state, mask = poll.services.log.state(watch.ref), poll.services.log.secrets.mask
-        seen = {comment.body for comment in state.run.issue.comments} if state else set()
-        if any(mask(comment.body, watch.ref) not in seen for comment in comments):
+        seen = Counter(comment.body for comment in (state.run.issue.comments if state else ()))
+        if Counter(mask(comment.body, watch.ref) for comment in comments) - seen:
             return True
         if poll.is_final(issue.updated):
             self._read[watch.ref] = (watch.run, issue.updated)
@@ -51,6 +52,7 @@ class Reactor:
         state, batch = poll.services.log.state(watch.ref), Batch((watch.ref,))
         assert state is not None
         await self._admission.reopen(batch, "reaction", state, _following(state, pull))
+        await self._admission.add_dependencies(batch)
         run = batch.runs[watch.ref]
         kinds = tuple(kind for kind in kinds if kind in run.options.reactions)
         if kinds and poll.now_of(watch) == watch:

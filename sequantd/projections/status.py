@@ -20,6 +20,7 @@ from sequantd.workflow.ties import Ties
 
 DECODER = msgspec.json.Decoder(IssueView)
 TIES = msgspec.json.Decoder(Ties)
+GIVEN_UP = ("cancelled", "abandoned")
 CI = {"pending": "CI is running", "failed": "CI is red", "not_run": "CI did not run"}
 
 
@@ -209,7 +210,9 @@ def _next(state: State) -> str:
     if state.called_off:
         return "stopping"
     if run.wait and run.wait.behind:
-        return f"{run.wait.detail}; sequantctl status {_argument(run.wait.behind)}"
+        leave = f", or go on without it: enqueue {name} --force" if run.wait.detail.endswith(GIVEN_UP) else ""
+        leave += " --ignore-dependencies" if leave and any(edge.until == "merged" for edge in run.ties.edges) else ""
+        return f"{run.wait.detail}; sequantctl status {_argument(run.wait.behind)}{leave}"
     if run.wait:
         return run.wait.detail
     return run.activity or "working" if run.has_slot else "queued"

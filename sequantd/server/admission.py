@@ -55,7 +55,8 @@ class Admission:
                 batch.notes.append(f"{short_name(ref)} is {why}, and was left alone; --force plans it afresh")
             else:
                 _check_same_clone(state, project)
-                ties = _kept(state, request.flags, afresh=True) if state else Ties()
+                batch.closed[ref] = state.work.care.closed if state else None
+                ties = _kept(state, request.flags, afresh=True) if state and not group.chained else Ties()
                 ties = replace(ties, label=intake.label) if intake else ties
                 try:
                     await self._add(batch, "enqueue", ref, repo, project, request.flags, ties)
@@ -73,10 +74,14 @@ class Admission:
         dependencies.graph()
         if not request.dry_run:
             await _check_identity(batch, project)
-            if request.force:
-                await cancel(self._log, tuple(batch.runs))
-            dependencies.graph()  # another request may have closed a circle meanwhile
-            self.open(batch)
+            self._services.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
+            try:
+                await cancel(self._log, replaced)
+                dependencies.graph()  # another request may have closed a circle meanwhile
+                self.open(batch)
+            finally:
+                for ref in replaced:
+                    self._services.reopening.remove(ref)
         return batch
 
     async def retry(self, request: RetryRequest) -> Batch:
@@ -93,11 +98,7 @@ class Admission:
             else:
                 await self.reopen(batch, "retry", state, request.flags, goes_back=request.start is not None)
                 batch.runs[ref] = _from(batch.runs[ref], state, request.start)
-        unwritten = [
-            ref for ref, run in batch.runs.items() if run.start == FRESH or not _is_written(self._log.state(ref))
-        ]
-        await (dependencies := Dependencies(self._services, batch)).add(unwritten)
-        dependencies.graph()
+        await self.add_dependencies(batch)
         self.open(batch)
         return batch
 
@@ -124,6 +125,7 @@ class Admission:
     ) -> None:
         if state.status == "merged" and not state.work.imported:
             raise Refusal(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
+        batch.closed[state.ref] = state.work.care.closed
         given = {name: value for name, value in asdict(flags).items() if value is not None}
         kept = replace(state.run.flags, policy=None, budget=None) if cause == "ready" else state.run.flags
         gate = state.work.gate
@@ -133,9 +135,17 @@ class Admission:
         ties = _kept(state, flags, afresh=False)
         await self._add(batch, cause, state.ref, state.run.target.repo, project, replace(kept, **given), ties, only)
 
+    async def add_dependencies(self, batch: Batch) -> None:
+        """For runs that go on from earlier ones. Once the change is written, it is too late to wait."""
+        refs = [ref for ref, run in batch.runs.items() if run.start == FRESH or not _is_written(self._log.state(ref))]
+        await (dependencies := Dependencies(self._services, batch)).add(refs)
+        dependencies.graph()
+
     def open(self, batch: Batch) -> None:
-        # Another request may have opened one of these while we were reading.
-        batch.runs = {ref: run for ref, run in batch.runs.items() if _may_open(self._log.state(ref), run)}
+        # While we were reading, another request may have opened one of these, or a poll have seen it merged.
+        batch.runs = {
+            ref: run for ref, run in batch.runs.items() if _may_open(self._log.state(ref), run, batch.closed.get(ref))
+        }
         for ref, run in batch.runs.items():
             if keep_kit(self._services.places, ref, batch.kits[ref]).env != batch.kits[ref].env and self._log.state(
                 ref
@@ -228,21 +238,24 @@ def _for_the_gate(state: State) -> Plan:
 
 
 def _kept(state: State, flags: Flags, *, afresh: bool) -> Ties:
-    """A branch stays on its predecessor unless it is given another base. Only a retry keeps its place in a group."""
+    """Work stays on its predecessor unless it is given a base. Only a retry keeps its place in a group."""
     ties, link = state.run.ties, state.work.link
-    link = None if flags.base not in (None, state.run.flags.base) else link
-    kinds = ("ready",) * bool(link) + ("passed", "stopped") * (not afresh)
-    ties = Ties(label=ties.label, stack=ties.stack) if afresh else ties
-    edges = tuple(edge for edge in state.run.ties.edges if edge.until in kinds)
-    return replace(ties, edges=edges, link=link)
+    if afresh:
+        stays = link and state.work.tip.head and flags.base in (None, state.run.flags.base)
+        return Ties(link=link, stack=ties.stack) if stays else Ties()
+    link = None if flags.base else link
+    kinds = ("passed", "stopped", *["ready"] * bool(link))
+    return replace(ties, edges=tuple(edge for edge in ties.edges if edge.until in kinds), link=link)
 
 
 def _is_written(state: State | None) -> bool:
     return bool(state and (state.work.implemented or state.work.writing))
 
 
-def _may_open(state: State | None, run: ev.RunEnqueued) -> bool:
-    return state is None or (not state.live and state.work.taken == (run.cause == "release"))
+def _may_open(state: State | None, run: ev.RunEnqueued, closed: ev.PrClosed | None) -> bool:
+    if state is None:
+        return True
+    return not state.live and state.work.taken == (run.cause == "release") and state.work.care.closed == closed
 
 
 def _is_taken(ref: str) -> str:

@@ -14,7 +14,7 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.dependencies import depends_on
 from sequantd.workflow.grouping import Graph, cycle_in
 from sequantd.workflow.names import issue_number, name_beside, repo_of
-from sequantd.workflow.ties import Edge
+from sequantd.workflow.ties import Edge, Link
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
 WAY_OUT = "Mend the issue, or add --ignore-dependencies."
@@ -35,7 +35,10 @@ class Dependencies:
             if len(named) > MAX_DEPENDENCIES:
                 raise Refusal(f"{ref} depends on more than {MAX_DEPENDENCIES} issues", WAY_OUT)
             edges = [edge for edge in run.ties.edges if edge.until != "merged"]
-            edges += [Edge(other, "merged") for other in named if await self._holds_back(ref, other)]
+            below = set(links_below(self._log, run.ties.link))
+            edges += [
+                Edge(other, "merged") for other in named if other not in below and await self._holds_back(ref, other)
+            ]
             self._batch.runs[ref] = replace(run, ties=replace(run.ties, edges=tuple(edges)))
         further = [other for found in self._read.values() if found for other in found[1]]
         for count, other in enumerate(further):
@@ -56,7 +59,7 @@ class Dependencies:
     async def _holds_back(self, ref: str, other: str) -> bool:
         if self._is_queued(other):
             return True
-        if has_landed(self._log, other):
+        if has_landed(self._log, other, self._batch.runs[ref].options.base):
             return False
         if (found := await self._look_up(other)) is None:
             raise Refusal(f"{ref} depends on {name_beside(other, ref)}, which GitHub does not show", WAY_OUT)
@@ -76,10 +79,22 @@ class Dependencies:
         return self._read[ref]
 
 
-def has_landed(log: Log, ref: str) -> bool:
-    """Merged, and not merely into the branch of a predecessor that is still open."""
+def has_landed(log: Log, ref: str, base: str | None) -> bool:
+    """Merged into that base, None being the default; or into a predecessor's branch, which then took it there."""
+    since = None
     while log.statuses([ref]).get(ref) == "merged" and (state := log.state(ref)):
+        closed = state.work.care.closed
+        if since and closed and closed.at < since:
+            return False
         if (below := state.merged_into) is None:
-            return True
-        ref = below.ref
+            return closed is None or base == closed.base or base is state.run.flags.base is None
+        ref, since = below.ref, closed.at if closed else None
     return False
+
+
+def links_below(log: Log, link: Link | None) -> list[str]:
+    refs: list[str] = []
+    while link and link.ref not in refs and (state := log.state(link.ref)):
+        refs.append(link.ref)
+        link = state.work.link
+    return refs

@@ -45,9 +45,17 @@ def chain(batch: Batch, group: Grouping, graph: Graph, closed: Sequence[str], lo
     order, statuses = in_order(batch.refs, graph), log.statuses(batch.refs)
     link: Link | None = None
     below: set[str] = set()  # those whose work the next link will hold
+    # Every link holds the base as the first one found it, so that one waits for what any needs from outside.
+    outside = [edge for run in batch.runs.values() for edge in run.ties.edges if edge.ref not in order]
     for ref in order:
         if run := batch.runs.get(ref):
             edges = [edge for edge in run.ties.edges if edge.ref not in below]
+            if link is None:
+                edges, outside = list(dict.fromkeys((*edges, *outside))), []
+            elif late := next((edge.ref for edge in edges if edge in outside), None):
+                warnings.append(
+                    f"old-base: {short_name(ref)} needs {short_name(late)}, which the links below it may lack"
+                )
             target, options = run.target, run.options
             if group.stacked and options.pr and target.push_remote != target.remote:
                 raise Refusal("a pull request cannot target a branch in a fork", "Use --chain in place of --stacked.")

@@ -15,6 +15,7 @@ from sequantd.forge.rest import Rejected
 from sequantd.server.checking import try_on
 from sequantd.server.listener import Send
 from sequantd.server.projects import Project, Projects
+from sequantd.server.reconciling import catch_up
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import short_name
 from sequantd.workflow.reactions import PUBLISHED, ci_outcome
@@ -30,6 +31,12 @@ async def merge_check(request: p.MergeCheckRequest, services: Services, projects
         candidates = [await _candidate(services, state) for state in states]
         if request.watch:
             await _await_ci(request, services, candidates, tell)
+        for each in candidates:
+            ci = each.state.work.care.ci
+            if request.watch and (await _candidate(services, each.state)).commit != each.commit:
+                each.failures.append("it was pushed to while its CI was watched")
+            elif not request.watch and ci and (ci.commit, ci.outcome) == (each.commit, "failed"):
+                each.warnings.append("CI was red at the last poll")
     except (Outage, StepError, Rejected) as error:
         raise Refusal(str(error).rstrip("."), "Nothing was checked.", "failed") from error
     combination = Combination(services, candidates, tell)
@@ -45,7 +52,7 @@ async def _chosen(
 ) -> tuple[Project, list[State]]:
     log, cwd = services.log, Path(request.cwd)
     refs = await projects.known(request.issues, cwd) or [view.ref for view in log.views() if view.status in PUBLISHED]
-    states = [state for ref in refs if (state := log.state(ref))]
+    states = [state for ref in refs if (state := await _caught_up(services, ref))]
     project = await projects.open(Path(states[0].run.target.checkout) if request.issues else cwd)
     here = [state for state in states if state.run.target.git_dir == str(project.checkout.common_dir)]
     if request.issues and len(here) < len(states):
@@ -57,6 +64,12 @@ async def _chosen(
     if len(bases := sorted({state.work.base_branch for state in here if state.work.base_branch})) > 1:
         raise Refusal(f"these issues are for different bases, {' and '.join(bases)}", "Name those of one base.")
     return project, sorted(here, key=lambda state: state.work.base_branch is None)
+
+
+async def _caught_up(services: Services, ref: str) -> State | None:
+    with suppress(Outage):  # the fetch that follows will say so, if it matters
+        await catch_up(services, ref)
+    return services.log.state(ref)
 
 
 async def _candidate(services: Services, state: State) -> Candidate:
@@ -82,25 +95,28 @@ async def _await_ci(request: p.MergeCheckRequest, services: Services, candidates
             await trio.sleep(request.interval)
         return
     names = ", ".join(short_name(each.state.ref) for each in waiting)
-    raise Refusal(f"the CI of {names} has not finished in {request.timeout} seconds", "Raise --timeout.", "timeout")
+    remedy = next((f"It could not be read: {each.unread}." for each in waiting if each.unread), "Raise --timeout.")
+    raise Refusal(f"the CI of {names} has not finished in {request.timeout} seconds", remedy, "timeout")
 
 
 async def _has_ci_result(services: Services, each: Candidate, shows_up: float) -> bool:
     """A commit that has no CI may still get some, if we pushed it less than `shows_up` seconds ago."""
     repo, ended = each.state.run.target.repo, each.state.run.ended
     assert repo and each.commit
-    with suppress(Outage):
+    each.unread = ""
+    try:
         activity = services.tracker(repo).activity
         jobs = await activity.ci(each.commit)
         early = ended and (services.clock() - ended).total_seconds() < shows_up
         if ci_outcome(jobs) == "pending" or (early and not jobs):
             return False
-        jobs = await activity.explained(jobs)
+        jobs = await activity.explained(each.commit, jobs)
         each.ci = ci_outcome(jobs)
         if names := ", ".join(job.name for job in jobs if job.outcome == each.ci != "passed"):
             each.failures.append(f"CI is red: {names}" if each.ci == "failed" else f"CI did not run: {names}")
-        return True
-    return False
+    except Outage as outage:
+        each.unread = str(outage)
+    return not each.unread
 
 
 async def _post(services: Services, state: State, report: p.MergeReport, tell: Tell) -> None:

@@ -4,18 +4,22 @@ from contextlib import suppress
 
 from sequantd.actors.context import Services
 from sequantd.forge.rest import Rejected
+from sequantd.workflow.events import PrReopened
 from sequantd.workflow.state import State
-from sequantd.workflow.watch import is_ours
+from sequantd.workflow.watch import is_news
 
 
 async def catch_up(services: Services, ref: str) -> State | None:
     log = services.log
     for watch in log.watches(ref):
-        if watch.target.repo and not (watch.closed or watch.ended is None):
+        if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):
             activity = services.tracker(watch.target.repo).activity
             with suppress(Rejected):
                 pull = await (activity.pull(watch.pr) if watch.pr else activity.last_pull(watch.target))
-                closed = pull and pull.closed
-                if closed and is_ours(watch, closed) and log.watches(ref) == [watch]:
-                    log.append(ref, closed)
+                if pull is None or log.watches(ref) != [watch]:
+                    continue
+                if watch.closed and not pull.closed:
+                    log.append(ref, PrReopened())
+                elif pull.closed and is_news(watch, pull.closed) and not (watch.below and pull.closed.merged):
+                    log.append(ref, pull.closed)  # whether a stacked one's merge has counted is for the poll to say
     return log.state(ref)

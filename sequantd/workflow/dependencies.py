@@ -7,15 +7,19 @@ from sequantd.workflow.criteria import CODE_OR_COMMENT, MARKDOWN, plain_spaces
 from sequantd.workflow.issue import Issue, Repo
 from sequantd.workflow.names import issue_ref
 
-MARKER = re.compile(r"(?:\[[ x]\] +)?[*_]{0,3}(?:depends[ -]on|blocked[ -]by)(?![^\W_])[*_: \t]*", re.I)
+MARKER = re.compile(r"[^\w…]{0,12}(?:x\] )?[*_]{0,3}(?:depends[ -]on|blocked[ -]by)(?![^\W_])", re.I)
 NAME = r"[\w-]{1,39}/(?!\.+[/#])[\w.-]{1,100}"
 REFERENCE = re.compile(
-    r"(?:\[[ x]\] +)?[*_]{0,3}(?:issues? |PR )?(?:\[[^\[\]]{0,200}\]\((?=http)|[\[<])?"
-    rf"(?:(?P<name>{NAME})?#|https?://(?:www\.)?(?P<host>[\w.-]{{1,200}})/(?P<linked>{NAME})/(?:issues|pull)/)"
-    r"(?P<number>[1-9]\d{0,9})(?![^\W_])(?(host)[^\s,;)>]{0,200})[)>\]*_]{0,4}",
+    rf"(?<![\w.&-])(?:(?P<name>{NAME})?#|https?://(?:www\.)?(?P<host>[\w.-]{{1,200}})/(?P<linked>{NAME})/(?:issues|pull)/)"
+    r"(?P<number>[1-9]\d{0,9})(?![^\W_])",
     re.I | re.ASCII,
 )
-BETWEEN = re.compile(r"(?: *\([^()]{0,200}\))?(?:[\s,;&+/]|and\b)*", re.I)
+STRUCK = re.compile(r"~~[^~]{0,500}~~")
+ASIDE = re.compile(r"(?<=\d) \([^()]{0,200}\)")  # about the issue before it
+LINK_TEXT = re.compile(r"\[[^\[\]]{0,200}\](?=\(http)")
+OTHER_MATTERS = re.compile(r"\b(?:not|but|see|related|unlike|cf)\b(?![/-])", re.I)
+ANNOUNCES = re.compile(r"[\W_]*(?:(?:the following|these)\b.{0,40}|\(.{0,60}\))?[\W_]{0,9}|.{0,80}:[*_]{0,3}", re.I)
+FILLER = re.compile(r"[\W_]|\band\b")
 LABEL = re.compile(r"depends-on[-/]#?([1-9]\d{0,9})\b", re.I | re.ASCII)
 
 
@@ -27,28 +31,32 @@ def depends_on(issue: Issue, repo: Repo) -> tuple[str, ...]:
 
 
 def _in_body(body: str, repo: Repo) -> Iterator[str]:
-    listing = False  # under a marker that has its line to itself, as a heading does, or that has more to say
-    for line in _lines(body):
-        marker = MARKER.match(line)
-        found = list(_references(line, marker.end() if marker else 0)) if marker or listing else []
-        listing = marker.end() == len(line) or bool(found and line.endswith((",", " and"))) if marker else bool(found)
-        for each in found:
-            owner, name = (each["name"] or each["linked"] or f"{repo.owner}/{repo.name}").split("/")
-            if (each["host"] or repo.host).lower() == repo.host:
-                yield issue_ref(Repo(repo.host, owner, name), int(each["number"]))
+    for text in _statements(body):
+        for found in REFERENCE.finditer(OTHER_MATTERS.split(ASIDE.sub("", LINK_TEXT.sub("", text)), maxsplit=1)[0]):
+            owner, name = (found["name"] or found["linked"] or f"{repo.owner}/{repo.name}").split("/")
+            if (found["host"] or repo.host).lower() == repo.host:
+                yield issue_ref(Repo(repo.host, owner, name), int(found["number"]))
 
 
-def _lines(body: str) -> Iterator[str]:
-    quoted = 0
+def _statements(body: str) -> Iterator[str]:
+    """What follows a marker: the rest of its sentence, lines of only references, and a list that it announces."""
+    quoted, goes_on, announced = 0, False, False
+    items: int | None = None  # the level of the text in that list
     for token in MARKDOWN.parse(plain_spaces(body)):
         quoted += token.nesting if token.tag == "blockquote" else 0
-        if token.type in ("inline", "html_block") and not quoted:
-            text = CODE_OR_COMMENT.sub(lambda found: "…" if found[1] else "", token.content)
-            yield from filter(None, map(str.strip, text.split("\n")))
-
-
-def _references(line: str, at: int) -> Iterator[re.Match[str]]:
-    """Up to the first word that is none, since `#5, but not #6` depends on one."""
-    while found := REFERENCE.match(line, at):
-        yield found
-        at = gap.end() if (gap := BETWEEN.match(line, found.end())) else len(line)
+        if token.type.endswith("_list_open") and announced and items is None:
+            items = token.level + 3
+        elif token.type.endswith("_list_close") and items == token.level + 3:
+            items, announced = None, False
+        if token.type not in ("inline", "html_block") or quoted:
+            continue
+        text = STRUCK.sub("", CODE_OR_COMMENT.sub(lambda found: "…" if found[1] else "", token.content))
+        for at, line in enumerate(filter(None, map(str.strip, re.split(r"\n|(?<=[.;]) +(?=[A-Z*_])", text)))):
+            if marker := MARKER.match(line):
+                yield (rest := line[marker.end() :])
+                announced = bool(ANNOUNCES.fullmatch(rest[:200]))
+                goes_on = announced or rest.endswith((",", " and"))
+            elif (items == token.level and at == 0) or (goes_on and not FILLER.sub("", REFERENCE.sub("", line))):
+                yield line
+            else:
+                goes_on = announced = False

@@ -516,7 +516,7 @@ class PredecessorMerged(Event):
 
 
 class IssueWithdrawn(Event):
-    """The issue was closed, or lost its intake's label. Its run stops, and no reaction opens another."""
+    """The issue was closed, or lost its label or its predecessor. Its run stops, and no reaction opens another."""
 
     why: str
 
@@ -539,6 +539,7 @@ class CiReported(Event):
     commit: str
     outcome: CiOutcome
     jobs: tuple[CiJob, ...] = ()
+    digest: str = ""  # of all jobs and how each had ended
 
 
 class PushNoticed(Event):
@@ -570,7 +571,7 @@ class PrReopened(Event):
 
 
 class PrOrphaned(Event):
-    """GitHub closed the pull request because its merged predecessor's branch was deleted. It needs a new one."""
+    """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
 
 
 class TidyingStarted(Event):

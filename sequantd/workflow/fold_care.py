@@ -55,6 +55,8 @@ def _after_others(state: State, event: ev.Event) -> Run:
             return replace(run, ties=replace(ties, edges=left), up_to_date=False, described=None)
         case ev.PrOrphaned():
             return replace(run, described=None)
+        case ev.PrReopened() if run.result and run.result.status == "abandoned":  # the closing had cut it short
+            return replace(run, result=replace(run.result, status="cancelled"))
         case ev.IssueWithdrawn():
             return replace(run, cancelled=run.cancelled or state.live, ties=replace(ties, label=None))
     return run
@@ -70,7 +72,8 @@ def _after_closing(work: Work, event: ev.Event) -> Work:
         case ev.PrReopened():
             return replace(work, care=replace(care, closed=None, tidying=None, kept=""))
         case ev.PrOrphaned():
-            return replace(work, pr=None, care=_noticing(replace(care, below=None), "restacks"))
+            number = work.pr.number if work.pr else care.orphaned
+            return replace(work, pr=None, care=_noticing(replace(care, below=None, orphaned=number), "restacks"))
         case ev.TidyingStarted():
             return replace(work, care=replace(care, tidying="begun"))
         case ev.WorktreeKept():
@@ -102,7 +105,8 @@ def _after_news(work: Work, event: ev.Event) -> Care:
         case ev.BranchPushed():
             return replace(care, published=event.commit)
         case ev.PrEvent():
-            return replace(care, below=work.link if work.link and work.link.stacked else None)
+            below = work.link if work.link and work.link.stacked else None
+            return replace(care, below=below, target=below.branch if below else work.base_branch)
         case ev.PrSeen():
             return replace(care, seen=event.updated)
         case ev.CiReported():

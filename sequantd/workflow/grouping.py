@@ -45,11 +45,12 @@ def in_order(refs: Sequence[str], graph: Graph) -> list[str]:
 def ordering(order: Sequence[str], batches: Sequence[Sequence[str]], group: Grouping) -> dict[str, tuple[Edge, ...]]:
     """For all but a chain."""
     stages = batches or ([[ref] for ref in order] if group.sequential else [])
-    return {
-        ref: tuple(Edge(other, "passed" if group.sequential else "stopped") for other in before)
-        for before, stage in itertools.pairwise(stages)
-        for ref in stage
-    }
+    if group.sequential:
+        pairs = itertools.pairwise(stages)
+        return {ref: tuple(Edge(other, "passed") for other in before) for before, stage in pairs for ref in stage}
+    # A batch that is cancelled while it waits has stopped too, so each waits for all before it.
+    earlier = [tuple(Edge(other, "stopped") for stage in stages[:at] for other in stage) for at in range(len(stages))]
+    return {ref: edges for edges, stage in zip(earlier, stages, strict=True) for ref in stage}
 
 
 def chain_warnings(given: Sequence[str], issues: Mapping[str, Issue], graph: Graph) -> Iterator[str]:

@@ -83,6 +83,7 @@ class CiJob(Value):
     outcome: CiOutcome
     url: str = ""
     output: str = ""
+    suite: int | None = None
 
 
 WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk"]

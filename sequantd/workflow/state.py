@@ -101,6 +101,8 @@ class Care(Value):
 
     published: str | None = None
     below: Link | None = None  # whose branch the pull request targets
+    target: str | None = None  # the branch that we last pointed it at
+    orphaned: int | None = None  # an earlier one, which is no longer the issue's
     closed: PrClosed | None = None
     tidying: Literal["due", "begun"] | None = None
     kept: str = ""  # why the worktree was not removed

@@ -29,13 +29,15 @@ class Watch(Value, omit_defaults=True):
     below: Link | None
 
     pr: int | None
+    orphaned: int | None
     closed: PrClosed | None
     untidy: bool
     seen: datetime | None
     published: str | None
     ci: CiOutcome | None  # on that commit
-    ci_jobs: tuple[str, ...]
+    ci_digest: str
     theirs: str | None
+    base: str | None  # as it was asked for
     base_branch: str | None
     bases: tuple[str, ...]  # the commits of its base or predecessor that are no news
 
@@ -47,7 +49,13 @@ class Watch(Value, omit_defaults=True):
 
 def is_ours(watch: Watch, closed: PrClosed) -> bool:
     """Of a pull request from the issue's branch. One that a person opened counts, unless it is from before the run."""
-    return closed.number == watch.pr if watch.pr else bool(watch.opened and closed.at > watch.opened)
+    if watch.pr:
+        return closed.number == watch.pr
+    return closed.number != watch.orphaned and bool(watch.opened and closed.at > watch.opened)
+
+
+def is_news(watch: Watch, closed: PrClosed) -> bool:
+    return is_ours(watch, closed) and (watch.closed is None or closed.merged > watch.closed.merged)
 
 
 def watch_of(state: State) -> Watch | None:
@@ -73,12 +81,14 @@ def watch_of(state: State) -> Watch | None:
         link=work.link,
         below=care.below,
         pr=work.pr.number if work.pr else None,
+        orphaned=care.orphaned,
         closed=care.closed,
+        base=run.options.base,
         untidy=care.tidying is not None,
         seen=care.seen,
         published=care.published,
         ci=ci.outcome if ci else None,
-        ci_jobs=tuple(job.id for job in ci.jobs) if ci else (),
+        ci_digest=ci.digest if ci else "",
         theirs=care.theirs,
         base_branch=work.base_branch,
         bases=tuple(filter(None, (work.tip.base, care.base))),

@@ -143,5 +143,5 @@ def test_merge_check_exits_1_unless_ready(machine):
     machine.scenes["exec"] = lambda request: [bash(f"echo {request.issue[1:]} > app.txt"), report(summary="Done.")]
     machine.ctl("run", 1, 2)
     assert json.loads(machine.ctl("merge-check", 1, "--json").stdout)["verdict"] == "READY"
-    assert "it conflicts in app.txt" in machine.ctl("merge-check", 1, 2, code=1).stdout
+    assert "it conflicts with #1 in app.txt" in machine.ctl("merge-check", 1, 2, code=1).stdout
     machine.ctl("merge-check", 3, code=4)

@@ -1,6 +1,9 @@
+from datetime import timedelta
+
 import pytest
 
 from sequantd.errors import Refusal
+from sequantd.protocol import RetryRequest
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport
 from tests.support.repos import write_files
@@ -230,3 +233,52 @@ async def test_an_empty_link_stops_the_chain(world):
     world.agent.does(exec=ChangeReport("Nothing to do."))
     await world.enqueue(1, 2, group=CHAIN)
     assert await world.settle() == {1: "failed", 2: "waiting"}
+
+
+async def test_a_link_merged_into_a_branch_that_was_merged_before_gets_a_new_pull_request(world):
+    await world.enqueue(1, 2, 3, group=STACKED)
+    await world.settle()
+    world.github.merge(1)
+    world.later += timedelta(seconds=20)
+    world.github.merge(2)
+    await world.poll()
+    assert await world.poll() == {1: "merged", 2: READY, 3: READY}
+    assert (own_commits(world, 3), world.github.pull_of(2)["base"]["ref"]) == (["Write 3.txt", "Write 2.txt"], "main")
+
+
+async def test_the_first_link_waits_for_what_a_later_one_needs_from_outside(world):
+    world.github.issues[2]["body"] += "\n\nDepends on #3"
+    await world.enqueue(1, 2, group=STACKED)
+    assert await world.settle() == {1: "waiting", 2: "waiting"}
+    world.project.push({"3.txt": "x"})
+    world.github.close_issue(3)
+    await world.poll()
+    assert "3.txt" in world.project.files(branch(2))
+
+
+async def test_a_retry_does_not_make_a_link_wait_for_the_merge_of_the_one_below(world):
+    world.github.issues[2]["body"] += "\n\nDepends on #1"
+    world.agent.does(exec=[own_file, ChangeReport("Nothing."), own_file])
+    await world.enqueue(1, 2, group=CHAIN)
+    await world.settle()
+    await world.admission.retry(RetryRequest(("2",), str(world.project.checkout), protocol=1))
+    assert await world.settle() == {1: READY, 2: READY}
+
+
+@pytest.mark.parametrize(("again", "group"), [((3, 2), CHAIN), ((2,), None)])
+async def test_force_takes_links_that_have_not_begun_out_from_behind_a_stopped_one(world, again, group):
+    world.agent.does(exec=[ChangeReport("Nothing."), own_file])
+    await world.enqueue(1, 2, 3, group=CHAIN)
+    await world.settle()
+    async with world.running():
+        await world.enqueue(*again, group=group, force=True)
+    assert await world.settle() == {1: "failed", 2: READY, 3: READY}
+    assert own_commits(world, again[0]) == [f"Write {again[0]}.txt"]
+
+
+async def test_a_link_says_when_it_holds_the_commits_of_an_abandoned_one(world):
+    await world.enqueue(1, 2, group=CHAIN)
+    await world.settle()
+    world.github.close_pull(world.github.pull_of(1))
+    await world.poll()
+    assert "it holds the commits of #1, which was abandoned" in world.view(2).next

@@ -135,3 +135,25 @@ async def test_priority_orders_the_queue(world):
     async with world.running(concurrency=1):
         await world.log.until(ref(1), lambda state: not state.live)
     assert [job.env["SEQUANT_ISSUE"] for job in world.agent.jobs] == ["3", "2", "4", "1"]
+
+
+async def test_a_comment_does_not_get_past_a_dependency(world):
+    world.github.add_issue(5)
+    world.github.add_issue(1, body="Depends on #5")
+    await world.enqueue(1)
+    world.github.add_comment(1, "owner", "Hold this.")
+    world.github.close_issue(5, "not_planned")
+    for _ in range(3):
+        assert await world.poll() == {1: "blocked"}
+    assert (world.agent.jobs, world.view().run) == ([], 2)
+
+
+async def test_a_merge_into_another_base_is_not_enough(world):
+    world.project.push({"develop.txt": "x"}, branch="develop")
+    for number in (2, 3):
+        world.github.add_issue(number, body="Depends on #1")
+    await world.enqueue(1, 2, base="develop")
+    await world.enqueue(3)
+    await world.settle()
+    world.github.merge(1)
+    assert await world.poll() == {1: "merged", 2: READY, 3: "waiting"}

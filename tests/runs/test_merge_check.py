@@ -125,3 +125,12 @@ async def test_post_keeps_one_comment_on_each_pull_request(world):
 async def test_with_nothing_finished_it_says_so(world):
     with pytest.raises(Refusal, match="no finished branch"):
         await check(world)
+
+
+async def test_what_has_happened_on_github_counts_without_watch_too(world):
+    await world.run(1, 2, reactions=False)
+    world.github.ci(1, "failure")
+    await world.poll()
+    world.github.close_pull(world.github.pull_of(2))
+    reasons = [each.reasons for each in (await check(world, 1, 2)).issues]
+    assert reasons == [("CI was red at the last poll",), ("its status is abandoned",)]

@@ -307,3 +307,74 @@ async def test_a_comment_is_no_approval(world):
     world.github.add_comment(1, "colleague", "Hm.")
     await world.poll()
     assert (world.view().run, world.view().error.category) == (2, "approval")
+
+
+@pytest.mark.parametrize("when", ["idle", "during a revision"])
+async def test_a_commit_that_a_person_dropped_does_not_come_back(world, when):
+    kept = world.project.tip(BRANCH)
+    world.agent.does(loop=writes({"leak.txt": "x"}))
+    world.github.review(1, "More.")
+    await world.poll()
+
+    def drop(job=None):
+        world.project.git("update-ref", f"refs/heads/{BRANCH}", kept, cwd=world.project.remote)
+
+    world.agent.does(loop=first(drop, own_file))
+    drop() if when == "idle" else world.github.review(1, "And more.")
+    assert await world.poll() == READY
+    assert world.project.files(BRANCH) - world.project.files("main") == {"1.txt"}
+    assert len(world.project.subjects(f"main..{BRANCH}")) == (1 if when == "idle" else 2)
+
+
+async def test_a_reaction_does_not_publish_what_a_person_committed_in_the_worktree(world):
+    world.project.commit(world.worktree, {"wip.txt": "x"}, "Not to be pushed")
+    world.github.ci(1, "failure")
+    assert await world.poll() == {1: "blocked"}
+    assert "wip.txt" not in world.project.files(BRANCH)
+
+
+@pytest.mark.parametrize(("suite", "phases"), [(2, []), (12, ["loop", "qa"])])
+async def test_a_later_run_of_the_same_workflow_takes_the_place_of_a_red_one(world, suite, phases):
+    world.github.ci(1, "failure")
+    world.github.ci(1, "success", suite=suite)
+    await world.poll()
+    assert world.agent.phases == phases
+
+
+async def test_a_job_that_fails_after_it_was_given_up_still_counts(world):
+    world.github.ci(1, None)
+    world.later += timedelta(hours=25)
+    await world.poll()
+    world.github.check_runs[world.project.tip(BRANCH)][0] |= {"status": "completed", "conclusion": "failure"}
+    await world.poll()
+    assert world.agent.phases == ["loop", "qa"]
+
+
+async def test_what_github_cannot_show_of_ci_holds_nothing_else_up_and_its_output_is_bounded(world):
+    world.github.faults += [Fault("GET", "/logs", 500), Fault("GET", "/status", 403, "No", times=99)]
+    for number in range(30):
+        world.github.ci(1, "failure", f"job {number}", log="x" * 50_000)
+    await world.poll()
+    (prompt,) = world.agent.prompts("loop")
+    assert ("Its log could not be read" in prompt, len(prompt) < 20_000) == (True, True)
+
+    world.github.faults.append(Fault("GET", "/check-runs", 502, times=99))
+    world.github.review(1, "More.")
+    await world.poller.poll()
+    assert (world.view().reactions, len(world.faults)) == (("reviews",), 1)
+
+
+async def test_a_retarget_during_a_run_is_not_undone(world):
+    world.project.push({"release.txt": "x"}, branch="release")
+    world.github.pulls[0]["base"] = {"ref": "release"}
+    await world.retry()
+    assert world.github.pulls[0]["base"]["ref"] == "release"
+
+
+async def test_an_answer_in_the_same_words_is_a_new_one(world):
+    world.agent.does(spec=SpecReport("", questions=("Sure?",)))
+    await world.run(1, force=True)
+    for run in (3, 4):
+        world.github.add_comment(1, "colleague", "Yes")
+        await world.poll()
+        assert world.view().run == run

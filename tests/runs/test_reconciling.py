@@ -3,7 +3,9 @@ from datetime import timedelta
 import pytest
 
 from sequantd import protocol as p
+from sequantd.server.batch import Batch
 from sequantd.workflow import events as ev
+from sequantd.workflow.options import Flags
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, hangs, own_file, ref
 
@@ -47,14 +49,13 @@ async def test_a_closed_pull_request_gives_abandoned_and_its_remote_branch_stays
 
 
 async def test_a_reopened_pull_request_is_looked_after_again(world):
-    world.github.add_issue(2)
-    await world.run(1, 2)
+    await world.run(1)
     world.github.close_pull(pull := world.github.pull_of(1))
     await world.poll()
     pull.update(state="open", sha=None)
     world.github.review(1, "One more thing.")
     await world.poll()
-    assert await world.poll() == {1: READY, 2: READY}
+    assert await world.poll() == {1: READY}
     assert world.project.subjects(f"main..{BRANCH}") == ["Write 1.txt"] * 2
 
 
@@ -177,3 +178,22 @@ async def test_status_hides_what_was_resolved_long_ago_and_the_log_keeps_it(worl
         assert (len(reply.issues), reply.hidden) == (count, 1 - count)
     assert len((await world.ask(p.StatusRequest, all=True)).issues) == 1
     assert (await world.ask(p.StatusRequest, ("1",))).issues[0].status == "merged"
+
+
+async def test_a_merge_that_is_seen_while_a_retry_is_being_read_is_not_lost(world):
+    await world.run(1)
+    await world.admission.reopen(batch := Batch((ref(1),)), "retry", world.log.state(ref(1)), Flags())
+    world.github.merge(1)
+    await world.poll()
+    world.admission.open(batch)
+    assert (world.view().status, world.view().run) == ("merged", 1)
+
+
+async def test_a_clean_up_that_was_cut_short_looks_again(world):
+    await world.run(1)
+    world.github.merge(1)
+    await world.enqueue(1)
+    world.log.append(ref(1), ev.TidyingStarted())
+    world.project.commit(world.worktree, {"b": "x"}, "Mine")
+    await world.poll()
+    assert (world.worktree.exists(), has_branch(world)) == (True, True)

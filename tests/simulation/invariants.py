@@ -46,7 +46,7 @@ def check_stream(events):
 
 
 def check_forge(forge):
-    standing = (pull for pull in forge.pulls if pull["state"] == "open" or pull.get("merged_at"))
+    standing = (p for p in forge.pulls if p["state"] == "open" or (p.get("merged_at") and p["base"]["ref"] == "main"))
     assert set(Counter(pull["head"] for pull in standing).values()) <= {1}, "two pull requests"
     assert not [path for _, path in forge.writes() if "merge" in path], "it tried to merge"
     kinds = Counter((each["issue"], kind) for each in forge.comments if (kind := kind_of(each["body"])))

@@ -109,3 +109,13 @@ async def test_a_group_is_logged_in_one_transaction(sim):
     await sim.settle()
     assert sim.points[0] == " and ".join([ev.type_name(ev.RunEnqueued)] * 3)
     assert waves(sim) == [[1], [2], [3]]
+
+
+@story
+async def test_neither_a_forced_member_nor_a_cancelled_batch_lets_a_later_one_start(sim):
+    await sim.enqueue(1, 2, 3, group={"batches": (("1",), ("2",), ("3",))})
+    await sim.ask(p.CancelRequest, 2)
+    for _ in range(8):
+        await sim.advance(30)
+        await sim.enqueue(1, force=True)
+    assert sim.view(3).status == "waiting"

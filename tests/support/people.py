@@ -52,12 +52,13 @@ class People:
             pull.setdefault("remarks", []).append(remark | where | user)
         return review
 
-    def ci(self, issue, conclusion, name="build", log="", annotation=None):
-        """A job of Actions on the pull request's head, in place of any of that name. None is one that still runs."""
+    def ci(self, issue, conclusion, name="build", log="", annotation=None, suite=1):
+        """A job of Actions on the pull request's head, in place of its suite's of that name. None: it still runs."""
         head, id = self.head_of(self.pull_of(issue)), next(self.ids)
         run = {"id": id, "name": name, "status": "completed" if conclusion else "queued", "conclusion": conclusion}
         run |= {"app": {"slug": "github-actions"}, "output": {"title": None, "summary": None, "text": None}}
-        self.check_runs[head] = [each for each in self.check_runs[head] if each["name"] != name] + [run]
+        others = [each for each in self.check_runs[head] if (each["name"], each["check_suite"]["id"]) != (name, suite)]
+        self.check_runs[head] = [*others, run | {"check_suite": {"id": suite}}]
         self.logs[id] = log, [{"path": ".github", "start_line": 1, "message": annotation}] * bool(annotation)
 
     def stamp(self):
@@ -122,6 +123,9 @@ class People:
                 states = {status["state"] for status in self.statuses[commit]} or {"pending"}
                 state = "failure" if states & {"failure", "error"} else "pending" if "pending" in states else "success"
                 return {"state": state, "total_count": len(self.statuses[commit]), "statuses": self.statuses[commit]}
+            case ["actions", "runs"]:  # each ten suites are of one workflow
+                suites = {run["check_suite"]["id"] for run in self.check_runs[query["head_sha"]]}
+                return {"workflow_runs": [{"check_suite_id": id, "workflow_id": id // 10} for id in suites]}
             case ["check-runs", id, "annotations"]:
                 return self.logs[int(id)][1]
             case ["branches", *name] if self.project.tip("/".join(name)):

@@ -37,7 +37,12 @@ def numbers(body="", **fields):
         "Depends on #5,\n#6",
         "<!-- say what it needs -->\nDepends on #5 <!-- not #7 -->, #6",
         "Depends on #5, #6, but not on #7",
-        "Depends on #5, #6 and the outcome of #7",
+        "Depends on the following:\n\n1. #5\n   The parser.\n   - like #7\n2. #6",
+        "## Depends on\n- Login (#5)\n- #6\n\n#7 is merely related.",
+        "Depends on ~~#4~~, #5 (which follows #3), #6",
+        "Depends on PRs #5, #6. See #7.",
+        "\u26a0\ufe0f **Depends on** (must merge first): #5 for the API and #6 for the UI",
+        "Depends on - #5. Blocked by pull request #6",
     ],
 )
 def test_the_ways_that_people_write_it(body):
@@ -50,6 +55,7 @@ def test_the_ways_that_people_write_it(body):
         "14 depends on 12",
         "This no longer depends on #5",
         "Depends on 5",
+        "## Depends on\n\n#7 is merely related.",
         "Depends only on #5",
         "Depends on #5th, #0",
         "`Depends on #5`",
@@ -62,7 +68,7 @@ def test_the_ways_that_people_write_it(body):
         "~~Depends on #5~~",
         "### Depends on\n\n_No response_\n\n#5",
         "Depends on https://elsewhere.example/acme/widgets/issues/5",
-        "Depends on ../..#5, a/..#6",
+        "Depends on ../..#5, a/..#6, &#38;",
     ],
 )
 def test_prose_code_quotations_and_other_hosts_are_not_read(body):
