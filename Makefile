@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick soak docs
+.PHONY: demo test lint quick soak bench docs
 
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
@@ -22,6 +22,10 @@ quick: .venv/.dev
 # A real SIGKILL at every crash point, and 1,300 seeds of the simulation.
 soak: .venv/.dev
 	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py
+
+# How the time of each parser and renderer grows with its text.
+bench: .venv/.dev
+	$(BIN)/python -m tests.bench.texts
 
 # The references that are generated from the code.
 docs: .venv/.dev

@@ -14,6 +14,7 @@ from typing import NoReturn
 import trio
 
 from sequantd import __version__
+from sequantd.actors import confinement
 from sequantd.actors.context import Services
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.aider import AiderDriver
@@ -32,6 +33,7 @@ from sequantd.places import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
+from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
 from sequantd.server.admission import Admission
@@ -94,7 +96,11 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
         CLAUDE: DeferredClaude(environ, places.state),
         "aider": AiderDriver(environ, places.state),
     }
-    services = Services(log, _now, places, settings, drivers, Shell(environ), github.tracker, branch, environments)
+    await (bubblewrap := Bubblewrap(environ)).probe()
+    if warning := confinement.warning(settings, bubblewrap):
+        logger.warning("%s", warning)
+    parts = (drivers, Shell(environ), github.tracker, branch, environments, bubblewrap)
+    services = Services(log, _now, places, settings, *parts)
     projects = Projects(git, log, places, environ)
     handlers = Handlers(services, projects, partial(sign_in, environ), stop)
     poller = Poller(services, Admission(services, projects), partial(Lookout, git))

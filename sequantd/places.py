@@ -60,6 +60,9 @@ class Places:
     def scratch(self, ref: str) -> Path:
         return self.state / "scratch" / directory_name(ref)
 
+    def caches(self, project: str) -> Path:
+        return self.state / "caches" / directory_name(project)
+
     @property
     def ssh_agent(self) -> Path:
         """A link to the socket of the latest client's ssh agent."""

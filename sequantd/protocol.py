@@ -9,7 +9,7 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status, snake_case
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Count, Effort, Flags, Grouping, Name, Reaction
+from sequantd.workflow.options import Count, Effort, Flags, Grouping, Name, Reaction, SandboxMode
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
 from sequantd.workflow.results import CiOutcome, PullRequest, Wait, Window
 from sequantd.workflow.ties import Edge
@@ -17,10 +17,11 @@ from sequantd.workflow.value import Value
 
 PROTOCOL = 1
 MAX_REQUEST_BYTES = 1 << 20
+MAX_ISSUES = 1000
 
 Directory = Annotated[str, Meta(pattern=r"^/[^\x00]*$")]
-Issues = Annotated[tuple[Name, ...], Meta(max_length=1000)]
-SomeIssues = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+Issues = Annotated[tuple[Name, ...], Meta(max_length=MAX_ISSUES)]
+SomeIssues = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_ISSUES)]
 Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
@@ -297,6 +298,8 @@ class DaemonView(Value):
     spent_today_usd: float
     daily_budget_usd: float | None
     storage_fault: str | None
+    sandbox: SandboxMode = "off"
+    sandbox_fault: str | None = None
     poll_faults: tuple[str, ...] = ()
 
 

@@ -76,6 +76,8 @@ class Client:
     def replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
         if (agent := os.environ.get("SSH_AUTH_SOCK", "")).startswith("/") and agent.isprintable():
             request = replace(request, ssh_auth_sock=agent)
+        if (count := len(getattr(request, "issues", ()))) > p.MAX_ISSUES:
+            raise Refusal(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
         try:
             line = msgspec.json.encode(request) + b"\n"
         except UnicodeEncodeError as error:

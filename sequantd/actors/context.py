@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import trio
 
+from sequantd.actors import confinement
 from sequantd.actors.drain import Drain
 from sequantd.agents.driver import Driver
 from sequantd.errors import LogUnwritable, Outage, StepError
@@ -18,6 +19,7 @@ from sequantd.git.branch import Branch
 from sequantd.log.store import Clock, Log
 from sequantd.places import Places
 from sequantd.process.environment import Environment
+from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Background, Shell
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
@@ -46,6 +48,7 @@ class Services:
     tracker: Callable[[Repo], Tracker]
     branch: Callable[[State, Environment], Branch]
     environments: Environments
+    bubblewrap: Bubblewrap
     drain: Drain = field(default_factory=Drain)
     leases: list[Lease] = field(default_factory=list)
     reopening: list[str] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
@@ -116,7 +119,7 @@ class Context:
     @cached_property
     def bare_branch(self) -> Branch:
         """Without the repository's variables, for what runs no hook."""
-        return self.services.branch(self.state, Environment())
+        return self.services.branch(self.state, self._confined(Environment(), "hooks"))
 
     @property
     def tracker(self) -> Tracker:
@@ -146,4 +149,15 @@ class Context:
         defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
         if phase in ("setup", "service", "checks"):
             defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
-        return Environment(defaults | self.services.environments.variables(ref, run.options, ours), run.options.wrapper)
+        variables = defaults | self.services.environments.variables(ref, run.options, ours)
+        return self._confined(Environment(variables, run.options.wrapper), phase)
+
+    def _confined(self, environment: Environment, phase: str) -> Environment:
+        services, state = self.services, self.state
+        if phase == BY_HAND or not (
+            bwrap := confinement.program_for(state.run.options, services.settings, services.bubblewrap)
+        ):
+            return environment
+        variables = {**services.environments.base, **environment.variables}
+        sandbox = confinement.sandbox_for(bwrap, services.places, state, self.worktree, phase, variables)
+        return replace(environment, sandbox=sandbox)

@@ -3,11 +3,15 @@
 import os
 import uuid
 from functools import partial
+from pathlib import Path
 
+from sequantd.actors.confinement import paths
 from sequantd.actors.context import Context
 from sequantd.agents import briefing
-from sequantd.agents.driver import Job
+from sequantd.agents.aider import OWN_FILES
+from sequantd.agents.driver import Bounds, Job
 from sequantd.agents.instructions import instructions
+from sequantd.errors import StepError
 from sequantd.settings.kits import Kit, OwnPrompt, load_kit
 from sequantd.settings.mcp import secrets_of
 from sequantd.text import excerpt
@@ -29,6 +33,8 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 
     same_home = last and last.home == (options.agent, str(ctx.worktree))
     resume = step.resume if same_home and ctx.services.drivers[options.agent].has_sessions else None
+    if options.aider:
+        await _require_users_own(ctx, {*OWN_FILES, ".env"})
     own = kit.prompts.get(step.phase, OwnPrompt())
     return Job(
         named(step.phase),
@@ -37,6 +43,8 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         _variables(ctx, step),
         resume or str(uuid.uuid4()),
         bool(resume),
+        _bounds(ctx),
+        ctx.environment(step.phase).sandbox,
         max_turns=options.max_turns,
         wrapper=options.wrapper,
         model=setup.model,
@@ -50,6 +58,26 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 async def mutations(ctx: Context) -> list[Classified]:
     work = ctx.state.work
     return classify(work.mutations, await ctx.branch.tests(work.tip.head, work.tip.base)) if work.mutations else []
+
+
+def _bounds(ctx: Context) -> Bounds:
+    async def is_tracked(path: str) -> bool:
+        return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
+
+    run, places, home = ctx.state.run, ctx.services.places, ctx.services.environments.base.get("HOME", "")
+    read, write = paths(run.options.sandbox.read, home), paths(run.options.sandbox.write, home)
+    private = (places.state, places.config)
+    return Bounds(is_tracked, Path(run.target.checkout), private, read, (*write, places.scratch(ctx.state.ref)))
+
+
+async def _require_users_own(ctx: Context, settings: set[str]) -> None:
+    """aider reads these where it runs, and they can give it commands to run and another address for the key."""
+    files, tip = ctx.branch.files, ctx.state.work.tip
+    changed = {*await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)}
+    changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out))
+    if found := sorted(settings & changed):
+        message = f"The branch has changed {found[0]}, which aider would take its settings from."
+        raise StepError("environment", message, "Undo that in the worktree, or use --agent claude-code")
 
 
 async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> briefing.Material:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from sequantd.actors.context import Context
 from sequantd.process.disk import require_room
+from sequantd.text import one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.options import CLAUDE
@@ -48,6 +49,10 @@ class Meter:
     def progress(self, text: str) -> None:
         require_room(self._ctx.worktree)  # or the agent would go on paying for edits that fail
         self._ctx.progress(text, self._step.phase, self._step.iteration)
+
+    def refused(self, tool: str, rule: str, text: str) -> None:
+        text = one_line(self._ctx.services.log.secrets.mask(text, self._ctx.state.ref))
+        self._ctx.mention(ev.GuardRefused(self._step.phase, self._step.iteration, tool, rule, text))
 
     def usage(self, total: Usage) -> None:
         self._total = total

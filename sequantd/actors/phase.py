@@ -74,6 +74,7 @@ def _started(run: Run, step: RunPhase, job: Job) -> ev.PhaseStarted:
         effort=job.effort,
         escalated_from=effort_for(run, step.phase, step.iteration)[1],
         mcp=tuple(job.mcp),
+        sandboxed=job.sandbox is not None,
     )
 
 

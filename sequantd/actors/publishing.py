@@ -11,8 +11,10 @@ from sequantd.actors.worktree import unchanged
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.forge import texts
 from sequantd.forge.rest import Rejected
+from sequantd.git import kinds
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import issue_number
+from sequantd.workflow.recourse import listing
 from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
 async def push(ctx: Context) -> None:
     if await _was_closed(ctx):
         return
+    await _require_no_secret(ctx)
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
@@ -40,7 +43,7 @@ async def open_pr(ctx: Context) -> None:
         return
     await ctx.append(ev.PrRequested())
     pr = await ctx.tracker.put_pull_request(
-        texts.proposal(ctx.state, await _template(ctx), await mutations(ctx), _private(ctx))
+        texts.proposal(ctx.state, await _template(ctx), await mutations(ctx), _private(ctx), await _sensitive(ctx))
     )
     known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
@@ -62,6 +65,22 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
         await ctx.append(ev.CommentFailed(step.kind, str(error)))
     else:
         await ctx.append(ev.CommentPosted(step.kind, url))
+
+
+async def _require_no_secret(ctx: Context) -> None:
+    known = ctx.services.log.secrets
+    if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
+        remedy = (
+            "Take it out of the branch's history, by `take` or `retry --fresh`, or list the file under secrets.allow"
+        )
+        raise StepError(
+            "secret", listing("Nothing was pushed, since the commits may hold a secret", tuple(leaks[:10])), remedy
+        )
+
+
+async def _sensitive(ctx: Context) -> list[str]:
+    tip = ctx.state.work.tip
+    return kinds.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), kinds.STEERING)
 
 
 async def _was_closed(ctx: Context) -> bool:

@@ -71,7 +71,7 @@ class Combination:
             each.merged = not each.conflicts
         for path, found in sorted(touching.items()):
             await self._note_overlap(together, path, found)
-        await submodules.bring_in_step(files.git, files.path)
+        await submodules.bring_in_step(files.git, files.path, base)
         return any(each.merged for each in self.candidates)
 
     async def _note_overlap(self, together: Together, path: str, found: list[tuple[Candidate, str]]) -> None:

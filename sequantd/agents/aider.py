@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -15,8 +16,9 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prose import read_report
 from sequantd.agents.starting import Starts
 from sequantd.errors import Refusal, StepError
-from sequantd.process.environment import Environment, start_command
+from sequantd.process.environment import Environment, confined, start_command
 from sequantd.process.spawn import launched
+from sequantd.process.surroundings import installation
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
 from sequantd.workflow.options import Options
@@ -25,6 +27,7 @@ from sequantd.workflow.reports import Report
 SIGN_IN = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
 AGAIN = "Your edits to {} were not applied, so make them again. You had named: {}"
 CONFIG = ".aider.conf.yml"
+OWN_FILES = (CONFIG, ".aider.model.settings.yml", ".aider.model.metadata.json")
 LIST_CHARACTERS = 40_000
 # Left to itself it calls home, fetches any URL in the issue, commits, and leaves files in the worktree.
 CONTAINED = (
@@ -93,11 +96,14 @@ class AiderDriver:
     async def _converse(self, job: Job, listener: output.Listener, more: str) -> int:
         own_keys = {name: self._env[name] for name in self._env if name in AGENT_ACCOUNT or name.endswith("_API_KEY")}
         start, pinned = start_command(job.wrapper, own_keys)
+        env, command = {**self._env, **job.env, **SWITCHES, **pinned}, _command(job, listener.scratch, more)
+        sandbox = job.sandbox and job.sandbox.plus(_needed(job, env), [listener.scratch])
+        jail, env = confined(sandbox, env)
         listener.observer.alive()
         process = await trio.lowlevel.open_process(
-            launched(["/bin/sh", "-c", start, "sh", *_command(job, listener.scratch, more)]),
+            launched([*jail, "/bin/sh", "-c", start, "sh", *command]),
             cwd=job.worktree,
-            env={**self._env, **job.env, **SWITCHES, **pinned},
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -116,6 +122,18 @@ class AiderDriver:
             with trio.CancelScope(shield=True):
                 await process.wait()
                 await process.stdout.aclose()
+
+
+def _needed(job: Job, env: Mapping[str, str]) -> list[Path]:
+    """aider itself, the user's settings for it, and the files that its arguments name."""
+    assert job.aider
+    program = shutil.which(job.aider.command, path=env.get("PATH"))
+    named = (Path(word.rpartition("=")[2]) for word in job.aider.extra_args)
+    settings = (
+        Path(place, name) for place in (env.get("HOME", "/"), job.env["SEQUANT_CHECKOUT"]) for name in OWN_FILES
+    )
+    files = [path for path in (*named, *settings) if path.is_absolute() and path.is_file()]
+    return [*files, *(installation(Path(program)) if program and program.startswith("/") else ())]
 
 
 def _reading(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:

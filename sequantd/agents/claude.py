@@ -1,10 +1,12 @@
 """Starting and ending Claude Code, through its SDK."""
 
+import logging
 import re
+import shlex
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,18 @@ import trio
 from sequantd.agents.claude_conversation import NO_SESSION, Conversation
 from sequantd.agents.claude_messages import crash
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
+from sequantd.agents.guard import Guard, Refused
 from sequantd.agents.sign_in import sign_in
 from sequantd.agents.starting import CLAUDE_BINARY
-from sequantd.process.environment import start_command
+from sequantd.process.environment import confined, start_command
+from sequantd.process.sandbox import Sandbox, explained
 from sequantd.process.spawn import KEEP, START, write_wrapper
 from sequantd.tasks import beside
 from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 from sequantd.workflow.reports import Report
+
+logger = logging.getLogger(__name__)
 
 EDITING_TOOLS = ("Edit", "Write")
 # Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
@@ -61,7 +67,7 @@ class ClaudeDriver:
 
     async def _run(self, job: Job, observer: Observer, mcp: Path | None) -> Answer:
         stderr: deque[str] = deque(maxlen=50)
-        client = sdk.ClaudeSDKClient(self._options(job, mcp, stderr))
+        client = sdk.ClaudeSDKClient(self._options(job, observer, mcp, stderr))
         try:
             async with _session(client):
                 observer.alive()
@@ -74,12 +80,14 @@ class ClaudeDriver:
             if job.resume and NO_SESSION in "\n".join([*stderr, str(error)]):
                 raise SessionLost from error
             message = f"Claude Code stopped without a result: {one_line(stderr[-1] if stderr else str(error))}"
-            raise crash(message, "\n".join(stderr)) from error
+            raise crash(message, explained("\n".join(stderr), job.sandbox)) from error
 
-    def _options(self, job: Job, mcp: Path | None, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
+    def _options(self, job: Job, observer: Observer, mcp: Path | None, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
         fixed = {name: self._env.get(name) for name in AGENT_ACCOUNT}
         start, pinned = start_command(job.wrapper, fixed | ({EFFORT_LEVEL: None} if job.effort else {}))
-        env = {**self._env, **job.env, **pinned}
+        jail, env = confined(self._sandbox(job, mcp), {**self._env, **job.env, **pinned})
+        start = f'exec {shlex.join([*jail, "/bin/sh", "-c", start, "sh"])} "$@"' if jail else start
+        guard = _guarding(Guard(job.worktree.resolve(), {**self._env, **job.env}, job.bounds), observer)
         allowed = (INSIDE_WORKTREE if tool in EDITING_TOOLS else tool for tool in job.phase.tools)
         servers = (f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in job.mcp)
         return sdk.ClaudeAgentOptions(
@@ -94,6 +102,7 @@ class ClaudeDriver:
             allowed_tools=[*dict.fromkeys(allowed), *servers],
             mcp_servers=mcp or {},
             permission_mode="dontAsk",  # bypassPermissions is refused for root
+            hooks={"PreToolUse": [sdk.HookMatcher(hooks=[guard])]},
             setting_sources=[],  # a worktree's hooks and .mcp.json are the agent's to write
             strict_mcp_config=True,
             verbatim_prompts=True,  # or `@/path` in an issue would inline that file
@@ -106,6 +115,40 @@ class ClaudeDriver:
             max_buffer_size=MAX_LINE_BYTES,
             stderr=stderr.append,
         )
+
+    def _sandbox(self, job: Job, mcp: Path | None) -> Sandbox | None:
+        """Of Claude Code's own directory, only this worktree's sessions, and the stored login if that is used."""
+        if job.sandbox is None:
+            return None
+        config = Path(self._env.get("CLAUDE_CONFIG_DIR") or Path(self._env.get("HOME", "/"), ".claude"))
+        sessions = config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(job.worktree.resolve()))[:200]
+        sessions.mkdir(parents=True, exist_ok=True)
+        given = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+        login = [] if any(map(self._env.get, given)) else [config / ".credentials.json"]
+        return job.sandbox.plus([CLAUDE_BINARY, *filter(None, [mcp])], [sessions, *login], scratch=[config])
+
+
+def _guarding(guard: Guard, observer: Observer) -> sdk.HookCallback:
+    async def hook(call: Any, *_: object) -> sdk.HookJSONOutput:
+        tool = str(call.get("tool_name"))
+        try:
+            refused = await guard.judge(tool, call["tool_input"], Path(call.get("cwd") or guard.worktree))
+        except Exception:  # Claude Code would take an error for consent
+            logger.exception("the guard could not judge a call of %s", tool)
+            refused = Refused("fault", tool)
+        if refused is None:
+            return {}
+        with suppress(Exception):
+            observer.refused(tool, refused.rule, refused.text)
+        return {
+            "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": "deny",
+                "permissionDecisionReason": refused.reason,
+            }
+        }
+
+    return hook
 
 
 def report_schema(report: type[Report]) -> dict[str, Any]:

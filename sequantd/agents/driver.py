@@ -1,14 +1,26 @@
 """What the daemon asks of any coding agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from sequantd.process.sandbox import Sandbox
 from sequantd.workflow.options import Aider, Effort, Options
 from sequantd.workflow.phases import Phase
 from sequantd.workflow.reports import Report
 from sequantd.workflow.results import Rejection, Usage, Window
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What the guard is to know."""
+
+    is_tracked: Callable[[str], Awaitable[bool]]  # on the base, and so no secret
+    checkout: Path
+    private: tuple[Path, ...]  # the daemon's
+    readable: tuple[Path, ...] = ()  # by the user's settings
+    writable: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,8 @@ class Job:
     env: Mapping[str, str]
     session: str
     resume: bool
+    bounds: Bounds
+    sandbox: Sandbox | None = None
     max_cost: float | None = None
     max_turns: int | None = None
     wrapper: str | None = None
@@ -49,6 +63,8 @@ class Observer(Protocol):
     def windows(self, windows: tuple[Window, ...]) -> None: ...
 
     def progress(self, text: str) -> None: ...
+
+    def refused(self, tool: str, rule: str, text: str) -> None: ...
 
     def usage(self, total: Usage) -> None:
         """The session's running total. It comes this way so that a failed or cancelled job still has one."""

@@ -27,8 +27,7 @@ from sequantd.workflow.verdicts import WORST_FIRST
 
 VERDICTS = "|".join(get_args(Verdict))
 VERDICT = re.compile(rf"(?<![^\W_])verdict[\W_]*({VERDICTS})(?![^\W_]|_[A-Za-z])", re.I)
-COMMENT = re.compile(r"<!--.*?-->", re.S)
-ROW = re.compile(r"^\s*\|[\s*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]*\|(.*)", re.M)
+ROW = re.compile(r"^[ \t]*\|[ \t*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]*\|(.*)", re.M)
 STATUS = re.compile(r"[\W_]*(MET|NOT[_ ]MET|PARTIALLY[_ ]MET|PARTIAL|PENDING|N/A)\b", re.I)
 STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}
 ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")
@@ -37,7 +36,7 @@ NOTHING = re.compile(
     r"\W*(none\b(?! of).*|n/?a|nothing|no (\w+ ){0,2}(issues?|gaps?|questions?|findings?|suggestions?)( \w+){0,2})?\W*",
     re.I,
 )
-NOT_PROSE = re.compile(r"^\s*(\||.*\bverdict\W*(" + VERDICTS + r")|\W*commit subject\W*:).*", re.I | re.M)
+NOT_PROSE = re.compile(r"^[ \t]*+(\||.*\bverdict\W*(" + VERDICTS + r")|[^\w\n]*commit subject\W*:).*", re.I | re.M)
 
 
 class LooseGap(Value, rename="camel"):
@@ -66,13 +65,13 @@ def read_report(kind: type[Report], text: str, *, is_all_it_can: bool) -> Report
     if kind is SpecReport:
         plan = _plan(text, markers.recommended(text) or _workflow(text))
         return plan if plan.phases or (is_all_it_can and text.strip()) else None
-    subjects = re.findall(r"^\W*commit subject\W*:[\s*_]*(.+)", markers.outside_code(text), re.I | re.M)
+    subjects = re.findall(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", markers.outside_code(text), re.I | re.M)
     return ChangeReport(_summary(text), subjects[-1].strip("` *") if subjects else "", markers.mutations(text))
 
 
 def _review(text: str) -> QaReport | None:
     plain = re.sub(rf"`({VERDICTS})`|^ {{0,3}}>.*", r"\1", text, flags=re.I | re.M)  # a quotation is not its own word
-    if not (said := VERDICT.findall(COMMENT.sub("", markers.outside_spans(plain)))):
+    if not (said := VERDICT.findall(markers.without_comments(markers.outside_spans(plain)))):
         return None
     criteria = tuple(filter(None, (_assessment(*row) for row in ROW.findall(markers.outside_code(text)))))
     suggestions = _listed(text, "suggestions?") or ()
@@ -133,7 +132,7 @@ def _workflow(text: str) -> tuple[str, ...]:
 def _listed(text: str, label: str) -> tuple[str, ...] | None:
     """The bullets under the last bold label or heading of that name."""
     opening = rf"^[ \t]*(?:#+ |(?=\*\*))[^\w\n]*(?:{label})[ \t*:]*(?P<rest>(?<=[*: ])[Nn]one.*)?$"
-    prose = COMMENT.sub("", markers.outside_code(text))
+    prose = markers.without_comments(markers.outside_code(text))
     if not (found := list(re.finditer(opening, prose, re.I | re.M))):
         return None
     items: list[str] = []
@@ -149,7 +148,7 @@ def _listed(text: str, label: str) -> tuple[str, ...] | None:
 
 def _summary(text: str) -> str:
     """What it says under a Summary label, or else all that is not code, a table or meant for us."""
-    prose = NOT_PROSE.sub("", COMMENT.sub("", markers.outside_code(text)))
+    prose = NOT_PROSE.sub("", markers.without_comments(markers.outside_code(text)))
     labelled = re.findall(
         r"^(?:#+ |\*\*)Summary[*:]*\s*(.+?)(?=^#|^\*\*[\w ]+[*:]{2,3}\s*$|\Z)", prose, re.I | re.M | re.S
     )

@@ -8,14 +8,15 @@ from urllib.parse import quote
 from sequantd.forge.ci import Ci
 from sequantd.forge.replies import LONG_AGO, IssueEventReply, IssueReply, PullReply, ReviewCommentReply, ReviewReply
 from sequantd.forge.rest import Rejected, Rest
-from sequantd.forge.tracker import Pull, Standing
+from sequantd.forge.tracker import Labelling, Pull, Standing
 from sequantd.forge.trust import Trust
-from sequantd.text import clip, printable
+from sequantd.text import clip
 from sequantd.workflow.dependencies import depends_on
 from sequantd.workflow.events import PrClosed
 from sequantd.workflow.issue import Issue, Repo, Target
 from sequantd.workflow.names import issue_ref
 from sequantd.workflow.results import Remark
+from sequantd.workflow.visible import visible
 
 T = TypeVar("T")
 LATEST_FIRST = {"state": "all", "sort": "updated", "direction": "desc"}
@@ -71,13 +72,18 @@ class GitHubActivity(Ci):
     async def labelled(self, label: str) -> list[Standing]:
         return list(map(_standing, await self._rest.get_all(f"{self._path}/issues", list[IssueReply], labels=label)))
 
-    async def labeller(self, number: int, label: str) -> tuple[str, bool] | None:
+    async def labeller(self, number: int, label: str) -> Labelling | None:
         for each in reversed(await self._rest.get_all(f"{self._path}/issues/{number}/events", list[IssueEventReply])):
             if each.label and each.label.name.casefold() == label.casefold():
                 if each.event != "labeled" or each.actor is None:
                     return None
-                return each.actor.login, await Trust(self._rest, self._path).can_write(each.actor.login)
+                trusted = await Trust(self._rest, self._path).can_write(each.actor.login)
+                return Labelling(each.actor.login, trusted, each.created_at)
         return None
+
+    async def outsider_can_edit(self, number: int) -> bool:
+        reply = await self._issue(number)
+        return not reply or bool(reply.user and not await Trust(self._rest, self._path).is_trusted(reply))
 
     async def remarks(self, number: int, known: Container[str]) -> list[Remark]:
         # The comments first, so that the review of each is known. GitHub shows a user their own unsent drafts.
@@ -134,6 +140,7 @@ def _standing(reply: IssueReply) -> Standing:
         "open" if reply.state == "open" else "completed" if done else "dropped",
         reply.label_names,
         is_pull=pull is not None,
+        digest=reply.digest,
     )
 
 
@@ -158,4 +165,4 @@ def _void(reviews: list[ReviewReply]) -> set[int]:
 
 
 def _text(body: str | None) -> str:
-    return clip(printable(body or "").strip(), REMARK_CHARACTERS)
+    return clip(visible(body or "").strip(), REMARK_CHARACTERS)

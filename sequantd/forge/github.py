@@ -22,6 +22,7 @@ from sequantd.workflow.findings import parse_non_goals
 from sequantd.workflow.issue import Comment, Issue, Repo, Target
 from sequantd.workflow.reports import Mutation, ProposedCriterion, SpecReport
 from sequantd.workflow.results import PullRequest
+from sequantd.workflow.visible import visible, without_invisible
 
 COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
 
@@ -59,7 +60,7 @@ class GitHubTracker:
         self._path = f"/repos/{repo.owner}/{repo.name}"
         self.activity = GitHubActivity(rest, repo)
 
-    async def read_issue(self, number: int) -> Issue:
+    async def read_issue(self, number: int, digest: str | None = None) -> Issue:
         name = f"{self._repo}#{number}"
         try:
             reply = await self._rest.get(f"{self._path}/issues/{number}", IssueReply)
@@ -69,6 +70,8 @@ class GitHubTracker:
                 raise Refusal(f"{name} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
             if reply.state != "open":
                 raise IssueIsClosed(f"{name} is closed", "Reopen it first.")
+            if digest not in (None, reply.digest):
+                raise Refusal(f"{name} was edited just now", "It is looked at again.")
             comments = await self._trusted(await self._comments(number))
             blocked_by = await self.activity.blocked_by(reply)
         except Rejected as error:
@@ -78,9 +81,9 @@ class GitHubTracker:
                 )
                 raise Refusal(f"there is no issue {name} on GitHub", remedy, "not_found") from error
             raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
-        body = (reply.body or "").replace("\r\n", "\n")
+        title, body = without_invisible(reply.title), visible(reply.body or "")
         criteria, non_goals = parse_criteria(body), parse_non_goals(body)
-        return Issue(reply.title, body, criteria, reply.label_names, comments, reply.html_url, non_goals, blocked_by)
+        return Issue(title, body, criteria, reply.label_names, comments, reply.html_url, non_goals, blocked_by)
 
     async def posted_plan(self, number: int) -> SpecReport | None:
         for comment in reversed(await self._comments(number)):
@@ -96,7 +99,8 @@ class GitHubTracker:
             pull = await self._find_pull(f"{target.head_owner}:{target.branch}")
         except Rejected:
             return ()  # the token's fault is reported when a pull request is due
-        return markers.mutations(pull.body or "") if pull else ()
+        counts = pull and (pull.user is None or await self._trust().is_trusted(pull))
+        return markers.mutations(pull.body or "") if pull and counts else ()
 
     async def may_write(self) -> bool:
         try:
@@ -175,7 +179,7 @@ class GitHubTracker:
         for comment in reversed(comments):
             if comment.user and comment.body and len(comment.body) <= budget and await trust.counts(comment):
                 budget -= len(comment.body)
-                kept.append(Comment(comment.user.login, comment.body.replace("\r\n", "\n")))
+                kept.append(Comment(comment.user.login, visible(comment.body).strip()))
         return tuple(reversed(kept))
 
     def _trust(self) -> Trust:

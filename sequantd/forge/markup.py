@@ -5,7 +5,8 @@ import re
 
 import msgspec
 
-from sequantd.text import clip, fenced, one_line, printable
+from sequantd.keys import KEY
+from sequantd.text import CLOSING, clip, fenced, harmless, one_line, printable
 from sequantd.workflow.criteria import MARKDOWN
 
 BODY_LIMIT = 65_536
@@ -14,15 +15,11 @@ BEGIN, END = "<!-- sequantd:begin -->", "<!-- sequantd:pr -->"
 BREAK = "\u200b"  # invisible, and ends what GitHub would have parsed
 ACTIVE = re.compile(r"<(?=[!?/A-Za-z])|(?<![A-Za-z0-9])@(?=\w)|&(?=#\w+;|commat;|num;)")
 IN_A_MARKER, ESCAPE = re.compile(r"[<@#`]|(?<=-)[->]|(?<=:)/"), r"\u%04x"
-CLOSING = re.compile(
-    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_]{1,20}(?:[\w./-]{0,200}#\d|GH-\d|https?://\S{1,200}/issues/\d))",
-    re.I,
-)
 
 
 def inert(text: str) -> str:
-    """Markdown that mentions nobody, closes no issue, and holds no HTML and so no marker."""
-    text = ACTIVE.sub(rf"\g<0>{BREAK}", printable(text))
+    """Markdown that mentions nobody, closes no issue, and holds no key, no HTML and so no marker."""
+    text = ACTIVE.sub(rf"\g<0>{BREAK}", KEY.sub("***", printable(text)))
     return CLOSING.sub(lambda word: f"{word[0][0]}{BREAK}{word[0][1:]}", text)
 
 
@@ -42,11 +39,7 @@ def code(text: str) -> str:
 
 
 def subject(text: str, limit: int = 200, own: int | None = None) -> str:
-    """A line for a commit or a title, where an invisible character would do harm. It may close only issue `own`."""
-    text = one_line(text, limit)
-    return CLOSING.sub(
-        lambda word: word[0] if re.match(rf":? #{own or ''}\b(?<!#)", text[word.end() :]) else "refs", text
-    )
+    return harmless(one_line(text, limit), own)
 
 
 def output(text: str, limit: int) -> str:

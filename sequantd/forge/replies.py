@@ -1,5 +1,6 @@
 """The parts of GitHub's answers that are read."""
 
+import hashlib
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -30,10 +31,16 @@ class IssueReply(Struct):
     state_reason: str | None = None
     html_url: str | None = None
     body: str | None = None
+    user: User | None = None
+    author_association: str = ""
     labels: list[Label | str] = []
     pull_request: PullOfIssue | None = None
     updated_at: datetime = LONG_AGO
     issue_dependencies_summary: DependencyCounts | None = None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(repr((self.title, self.body)).encode()).hexdigest()
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -42,6 +49,7 @@ class IssueReply(Struct):
 
 class IssueEventReply(Struct):
     event: str
+    created_at: datetime = LONG_AGO
     actor: User | None = None
     label: Label | None = None
 
@@ -83,6 +91,8 @@ class PullReply(Struct):
     base: BranchReply
     head: BranchReply
     state: str = "open"
+    user: User | None = None
+    author_association: str = ""
     body: str | None = None
     updated_at: datetime = LONG_AGO
     closed_at: datetime | None = None

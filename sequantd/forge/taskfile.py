@@ -9,11 +9,12 @@ from sequantd.userfile import FRONT_MATTER, read_user_file
 from sequantd.workflow.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
 from sequantd.workflow.findings import parse_non_goals
 from sequantd.workflow.issue import Issue
+from sequantd.workflow.visible import visible
 
 
 def read_task(path: Path) -> Issue:
     """The title is the front matter's, else the heading that the file opens with, else the file's name."""
-    body = plain_spaces(printable(read_user_file(path))).lstrip("\n")
+    body = plain_spaces(visible(printable(read_user_file(path)))).lstrip("\n")
     if not body.strip():
         raise Refusal(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     title = ""

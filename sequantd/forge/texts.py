@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from sequantd.forge import evidence
 from sequantd.forge.evidence import section
-from sequantd.forge.markup import BEGIN, BREAK, END, block, code, document, line, marker, signature, subject
+from sequantd.forge.markup import BEGIN, END, block, code, document, line, marker, signature, subject
 from sequantd.forge.tracker import Proposal
 from sequantd.workflow.conventions import title
 from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.markers import SPEC_MARKER, without_markers
+from sequantd.workflow.markers import SPEC_MARKER
 from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import issue_number, name_beside
 from sequantd.workflow.plan import choose
@@ -18,6 +18,7 @@ from sequantd.workflow.reactions import heading
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
 from sequantd.workflow.verdicts import reservations
+from sequantd.workflow.visible import visible
 
 
 def commit_message(text: str, issue: int | None = None) -> str:
@@ -25,7 +26,11 @@ def commit_message(text: str, issue: int | None = None) -> str:
 
 
 def proposal(
-    state: State, template: str = "", mutations: Sequence[Classified] = (), private: Mapping[str, str] = {}
+    state: State,
+    template: str = "",
+    mutations: Sequence[Classified] = (),
+    private: Mapping[str, str] = {},
+    sensitive: Sequence[str] = (),
 ) -> Proposal:
     run, work, review = state.run, state.work, state.review
     assert run.target.head_owner and work.base_branch
@@ -34,6 +39,7 @@ def proposal(
     parts = [
         f"{BEGIN}\nFixes #{issue_number(state.ref)}",
         _place_in_chain(state),
+        _caution(sensitive),
         "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *doubts]) if doubts else "",
         section("Summary", "\n\n".join(block(summary, 8000) for summary in work.summaries)),
         section("Checks", evidence.checks(state)),
@@ -65,13 +71,18 @@ def comment(state: State, step: PostComment) -> str:
 
 
 def plan_in(comment: str) -> str:
-    return without_markers(comment.replace(signature("plan"), "").replace(BREAK, ""))
+    return visible(comment).strip()
 
 
 def reply_kind(state: State) -> str:
     """Each round of remarks has a reply of its own."""
     care = state.work.care
     return f"reply-{care.remarks[care.answered - 1].id}"
+
+
+def _caution(paths: Sequence[str]) -> str:
+    names = ", ".join(map(code, paths[:20])) + ", and more" * (len(paths) > 20)
+    return f"> [!CAUTION]\n> This changes what CI, hooks or agents run: {names}." if paths else ""
 
 
 def _place_in_chain(state: State) -> str:

@@ -37,6 +37,7 @@ class Standing:
     state: Literal["open", "completed", "dropped"]
     labels: tuple[str, ...] = ()
     is_pull: bool = False
+    digest: str = ""  # of its title and body
 
     def carries(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
@@ -50,6 +51,13 @@ class Pull:
     head: str
     base: str
     closed: PrClosed | None
+
+
+@dataclass(frozen=True)
+class Labelling:
+    by: str
+    trusted: bool
+    at: datetime
 
 
 class Activity(Protocol):
@@ -73,8 +81,11 @@ class Activity(Protocol):
     async def labelled(self, label: str) -> list[Standing]:
         """The open ones."""
 
-    async def labeller(self, number: int, label: str) -> tuple[str, bool] | None:
-        """Who last put the label there, and whether they have write access."""
+    async def labeller(self, number: int, label: str) -> Labelling | None:
+        """Who last put the label there."""
+
+    async def outsider_can_edit(self, number: int) -> bool:
+        """Its author can. GitHub's REST API does not say who did, or when."""
 
     async def remarks(self, number: int, known: Container[str]) -> list[Remark]:
         """The new ones by trusted people, in submitted reviews that still stand."""
@@ -93,8 +104,8 @@ class Tracker(Protocol):
     @property
     def activity(self) -> Activity: ...
 
-    async def read_issue(self, number: int) -> Issue:
-        """Raises `Refusal` unless it is an open issue."""
+    async def read_issue(self, number: int, digest: str | None = None) -> Issue:
+        """Raises `Refusal` unless it is an open issue, whose text has that digest."""
 
     async def posted_plan(self, number: int) -> SpecReport | None:
         """The last trusted comment with a `SEQUANT_SPEC` marker. It has no `phases` if that cannot be read."""

@@ -1,8 +1,10 @@
 """Whose word counts."""
 
 from sequantd.forge.markup import kind_of
-from sequantd.forge.replies import CommentReply, Permission, User
+from sequantd.forge.replies import CommentReply, IssueReply, Permission, PullReply, User
 from sequantd.forge.rest import Rejected, Rest
+
+Authored = CommentReply | IssueReply | PullReply
 
 
 class Trust:
@@ -19,7 +21,7 @@ class Trust:
         """A trusted person's own words. The token is often theirs, so what we wrote is told by its marker."""
         return not (kind_of(comment.body) and await self.is_ours(comment)) and await self.is_trusted(comment)
 
-    async def is_trusted(self, comment: CommentReply) -> bool:
+    async def is_trusted(self, comment: Authored) -> bool:
         """Without write access, the daemon's own user could otherwise answer none of its questions."""
         if (by := comment.user) is None:
             return False
@@ -36,5 +38,5 @@ class Trust:
             return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
         return reply.permission in ("admin", "maintain", "write")
 
-    async def is_ours(self, comment: CommentReply) -> bool:
+    async def is_ours(self, comment: Authored) -> bool:
         return bool(comment.user and comment.user.login == await self.me())

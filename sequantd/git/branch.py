@@ -1,6 +1,6 @@
 """An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +14,14 @@ from sequantd.git.combining import Combiner, Conflict
 from sequantd.git.command import Git
 from sequantd.git.files import Files
 from sequantd.git.history import History
+from sequantd.git.hooks import Hooks
+from sequantd.git.leaks import Leaks
 from sequantd.git.remote import LacksHistory, Remote
 from sequantd.git.salvage import Salvage
 from sequantd.git.seal import Seal, foreign_changes
 from sequantd.git.signing import Signer
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
+from sequantd.workflow.names import issue_number
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
 
@@ -58,7 +61,8 @@ class Branch:
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
-        self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, self._target.push_remote)
+        self._issue, remote = issue_number(state.ref), self._target.push_remote
+        self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, remote, self._issue)
 
     async def base(self) -> tuple[str, str]:
         """The base branch, and where it is now."""
@@ -94,7 +98,9 @@ class Branch:
         if not self._work.writing:
             head = await self._signer.complete(head, fork)
         if created or not self._work.writing:
-            await submodules.bring_in_step(self.files.git, self.files.path)
+            await submodules.bring_in_step(self.files.git, self.files.path, fork)
+        if created:
+            await Hooks(self.files.git, self.files.path).after_checkout(head)
         self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy + self._hooks))
         return Prepared(base_branch, await self.tip(head, fork), created, shared, start == published)
 
@@ -119,11 +125,19 @@ class Branch:
         await self._replace_hooks()
         tree, before = await self.stage(), await self.files.head()
         if self.files.operation() or tree != await self.history.tree(before):
-            await committing.commit(self.files, tree, message, sign_off=self._options.conventions.sign_off)
+            sign_off = self._options.conventions.sign_off
+            await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
         head = await self.files.head()
         moved = self._work.merging or before != self._work.tip.head
         base = await self.base_under(head) if moved else self._work.tip.base
-        return await self.tip(await self._signer.complete(head, base), base)
+        writing = self._work.writing
+        by_agent = writing.since if writing and not writing.by_hand and before != writing.since else None
+        return await self.tip(await self._signer.complete(head, base, by_agent), base)
+
+    async def leaks(self, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
+        tip = self._work.tip
+        search = Leaks(self.files, self.history, tip.base, tokens, secrets, self._options.allowed_secrets)
+        return [finding async for finding in search.in_commits(await self._signer.unpublished(tip.head, tip.base))]
 
     async def base_under(self, head: str) -> str:
         """An agent or a person may have pulled in more of the base."""
@@ -138,10 +152,10 @@ class Branch:
         done = await self._update()
         if done.conflicts:
             with suppress(StepError):  # one of the conflicts may be a submodule's
-                await submodules.bring_in_step(self.files.git, self.files.path)
+                await submodules.bring_in_step(self.files.git, self.files.path, done.merging)
         elif done.tip.head != self._work.tip.head:
             try:
-                await submodules.bring_in_step(self.files.git, self.files.path)
+                await submodules.bring_in_step(self.files.git, self.files.path, done.tip.base)
             except (Outage, StepError):
                 await self.combiner.undo(self._work.tip.head)
                 raise
@@ -206,9 +220,9 @@ class Branch:
         if there == head:
             return
         if there is None or await self.history.contains(head, there):
-            await remote.push(self.files.path, head, self._name, replacing=None)
+            await remote.push(self.files.path, head, self._name, there)
         elif there in self._work.our_pushes and not self._work.shared:
-            await remote.push(self.files.path, head, self._name, replacing=there)
+            await remote.push(self.files.path, head, self._name, there, force=True)
         else:
             message = f"Someone else pushed to {self._name} during the run. A retry builds on their commits."
             raise StepError("conflict", message)
@@ -217,7 +231,7 @@ class Branch:
     async def base_worktree(self, commit: str) -> AsyncIterator[Files]:
         path = self._scratch
         async with scratch_worktree(self._checkout, path, commit):
-            await submodules.bring_in_step(self.files.git, path)
+            await submodules.bring_in_step(self.files.git, path, commit)
             await copy_in(self._checkout, path, self._options.copy)
             yield Files(self.files.git, path, "")
 

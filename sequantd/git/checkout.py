@@ -1,6 +1,7 @@
 """The user's own checkout, which is only ever read."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sequantd.process.environment import Environment
 from sequantd.workflow.issue import Target
 
 OF_INTEREST = r"^(remote\.(.*\.(push)?url|pushdefault)|core\.hookspath|commit\.gpgsign|gpg\..*)$"
+DRIVERS = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver)$"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Checkout:
     root: Path
     common_dir: Path
     remotes: dict[str, str] = field(default_factory=dict)  # the URLs as configured
-    config: dict[str, str] = field(default_factory=dict)  # the keys that `OF_INTEREST` matches
+    config: dict[str, str] = field(default_factory=dict)  # the keys that those two match
 
     @classmethod
     async def find(cls, git: Git, directory: Path) -> "Checkout":
@@ -32,7 +34,7 @@ class Checkout:
             why = "" if "not a git repository" in reason(done) else f" ({reason(done)})"
             raise Refusal(f"{directory} is not a git repository{why}", remedy)
         root, common_dir = done.stdout.decode(errors="replace").splitlines()
-        listed = await git.ask(directory, "config", "-z", "--get-regexp", OF_INTEREST) or ""
+        listed = await git.ask(directory, "config", "-z", "--get-regexp", f"{OF_INTEREST}|{DRIVERS}") or ""
         entries = (entry.partition("\n") for entry in listed.split("\0")[:-1])
         pairs = [(key, value if has_value else "true") for key, has_value, value in entries]
         urls = (pair for pair in reversed(pairs) if pair[0].endswith(".url"))  # a remote's first URL counts
@@ -55,6 +57,12 @@ class Checkout:
             if real == self.root / path and not real.is_relative_to(self.common_dir) and path[:2] != ".."
             else str(real)
         )
+
+    @property
+    def drivers(self) -> tuple[tuple[str, str], ...]:
+        """Not LFS's, which runs nothing of the worktree's, and needs the repository and its remote."""
+        found = ((key, command) for key, command in self.config.items() if re.match(DRIVERS, key))
+        return tuple((key, command) for key, command in found if command and not command.startswith("git-lfs "))
 
     @property
     def signs(self) -> bool:

@@ -3,10 +3,12 @@
 import copy
 import os
 import re
+import shlex
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -15,7 +17,8 @@ import trio
 from sequantd.errors import DiskFull, Outage, StepError
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.spawn import capture, launched
+from sequantd.process.git_view import own_git_dir
+from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.text import excerpt, one_line
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 from sequantd.workflow.issue import Target
@@ -52,6 +55,10 @@ CONFIG = (
 class Git:
     def __init__(self, environ: Mapping[str, str], ssh_agent: Path, token: Callable[[str], Awaitable[str]]) -> None:
         self._env = select(environ, EVERY_CHILD, GIT)
+        # A relative entry would be looked up in a worktree.
+        self._env["PATH"] = ":".join(each for each in environ.get("PATH", os.defpath).split(":") if each[:1] == "/")
+        self.target: Target | None = None
+        self.inside: Environment | None = None  # the sandbox for the repository's hooks, which are then off out here
         self._ssh_agent, self._token = ssh_agent, token
         self._project = Environment()
         self._config: tuple[str, ...] = CONFIG
@@ -62,12 +69,14 @@ class Git:
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""
-        config = []
+        config, inside = [], project if project.sandbox else None
+        if inside:  # the wrapper and the project's variables may lead into the worktree
+            project = Environment(select(project.variables, GIT))
         if target.gpg:
             config.append(f"gpg.openpgp.program={UNATTENDED_GPG}")
             project = project.plus({"SEQUANTD_GPG": target.gpg})
-        if target.hooks:
-            config.append(f"core.hooksPath={target.hooks}")
+        if hooks := os.devnull if inside else target.hooks:
+            config.append(f"core.hooksPath={hooks}")
         if https := target.https:
             helper = f"credential.https://{https.host}.helper"
             config += [f"{helper}=", f"{helper}={GIVE_TOKEN}"]  # the first keeps the token out of the user's helpers
@@ -75,9 +84,42 @@ class Git:
                 f"url.{new}.{key}={old}" for old, new in https.instead_of for key in ("insteadOf", "pushInsteadOf")
             ]
         git = copy.copy(self)
+        git.target, git.inside = target, inside
         git._project, git._https_host = project, https.host if https else None
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
+
+    def own_dir(self, worktree: Path) -> Path:
+        assert self.target
+        return own_git_dir(worktree, Path(self.target.git_dir))
+
+    async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
+        """With the project's wrapper and variables, and nothing to sign or sign in with."""
+        assert self.inside
+        base = select(self._env, EVERY_CHILD, ["GIT_AUTHOR_*", "GIT_COMMITTER_*", "EMAIL"])
+        line, env = self.inside.start(["/bin/sh", "-c", script, "sh", *args], base)
+        with trio.move_on_after(TIMEOUT_SECONDS):
+            done = await capture(launched(line), cwd, env | UNATTENDED | {BOUNDED: "2"}, stdin)
+            if done.returncode and done.stderr.startswith(b"bwrap: "):
+                raise StepError("environment", "The sandbox could not be set up.", f"Mend this: {reason(done)}")
+            return done
+        raise StepError("timeout", f"A git hook did not finish in {TIMEOUT_SECONDS // 60} minutes.")
+
+    def _confined_drivers(self, worktree: Path) -> list[str]:
+        """The agent chooses by attributes which of these run, and they may well run scripts that it can edit."""
+        if not (self.inside and self.inside.sandbox and self.target and self.target.drivers):
+            return []
+        sandbox = replace(self.inside.sandbox, worktree=worktree, shows_git=False)
+        env = select(self._env, EVERY_CHILD)
+        jail = ["env", "-i", *map("=".join, env.items()), *sandbox.around(env), "/bin/sh", "-c"]
+        config = []
+        for key, command in self.target.drivers:
+            filled_in = "" if key.endswith(".process") else "f" if key.startswith("filter.") else "OABLP"
+            for number, letter in enumerate(filled_in, start=1):
+                command = command.replace(f"%{letter}", f'"${number}"')
+            line = shlex.join([*jail, command, "sh"]).replace("%", "%%" if filled_in else "%")
+            config.append(f"{key}={line}{''.join(f' %{letter}' for letter in filled_in)}")
+        return config
 
     def use_ssh_agent(self, socket: Path) -> None:
         """Under systemd the daemon may have none of its own. A link keeps it over a restart."""
@@ -106,10 +148,15 @@ class Git:
         probe: bool = False,
     ) -> CompletedProcess[bytes]:
         """A `probe` runs in the user's checkout, before the wrapper is known to work, and so without that."""
+        if self.target and cwd != Path(self.target.checkout):
+            self.own_dir(cwd)
+            config = [*config, *self._confined_drivers(cwd)]
+        elif args[:2] == ("worktree", "add"):
+            config = [*config, *self._confined_drivers(Path(args[-2]))]
         command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
         if args[0] in WRAPPED and not probe:
             command = self._project.wrap(command)
-        env = {**await self._variables(args[0]), **env}
+        env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
                 done = await capture(command if args[0] in QUERIES else launched(command), cwd, env, stdin)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,10 +33,7 @@ class Files:
 
     @property
     def git_dir(self) -> Path:
-        try:
-            return self.path / (self.path / ".git").read_text().removeprefix("gitdir: ").strip()
-        except OSError as error:
-            raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
+        return self.git.own_dir(self.path)
 
     def exists(self) -> bool:
         return (self.path / ".git").is_file()
@@ -119,6 +116,7 @@ class Files:
         left_out = self.left_out
         listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard"))
         listed |= set(map(os.fsencode, await self.unmerged())) if self.operation() else set()
+        await self._require_no_new_repository(listed - left_out)
         await self._update_index(listed - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
         return await self.git.run(self.path, "write-tree")
@@ -136,10 +134,12 @@ class Files:
         listed = b"\0".join(os.fsencode(f":(literal){path}") for path in paths)
         await self.git.raw(self.path, "restore", *options, stdin=listed)
 
-    async def stage_tracked(self) -> bool:
-        """True if any tracked file differed from the index."""
+    async def stage_tracked(self, added: Collection[bytes] = ()) -> bool:
+        """And those of `added` that are new. True if any differed from the index."""
         changed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified"))
-        await self._update_index(changed, "--remove")
+        changed |= (await self._untracked()).intersection(added) - self.left_out if added else set()
+        await self._require_no_new_repository(changed)
+        await self._update_index(changed, "--add", "--remove")
         return bool(changed)
 
     async def uncommitted(self) -> set[bytes]:
@@ -184,6 +184,16 @@ class Files:
             return False
         hashes = await self.git.ask(self.path, "hash-object", "--no-filters", "--", *(change[8] for change in changes))
         return (hashes or "").split() == [change[6] for change in changes]
+
+    async def _require_no_new_repository(self, names: set[bytes]) -> None:
+        """git would take one in place of a file for a submodule, and from then on obey its config. It skips others."""
+        for name in map(os.fsdecode, names):
+            path = self.path / name
+            if not (name.endswith("/") or path.is_symlink()) and os.path.lexists(path / ".git"):
+                entry = await self.git.run(self.path, "ls-files", "--stage", "--", f":(literal){name}")
+                if not entry.startswith("160000"):
+                    message = f"{name} in the worktree has become a repository of its own."
+                    raise StepError("environment", message, f"Remove {path / '.git'}")
 
     async def _untracked(self) -> set[bytes]:
         return _paths(await self.git.raw(self.path, "ls-files", "-z", "--others", "--exclude-standard"))

@@ -13,7 +13,7 @@ from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_store import tree_lookup_path
-from dulwich.objects import Commit, ObjectID, Tree, format_timezone
+from dulwich.objects import S_ISGITLINK, Commit, ObjectID, Tree, format_timezone
 from dulwich.repo import Repo, UnsupportedExtension
 
 from sequantd.errors import StepError
@@ -99,6 +99,26 @@ class History:
             return sorted({os.fsdecode(entry.path) for entry in entries if entry})
 
         return await self._ask(question)
+
+    async def introduced(self, commit: str) -> list[tuple[str, str]]:
+        """The path and the blob of each file that differs from what every parent has there."""
+
+        def question(repo: Repo) -> list[tuple[str, str]]:
+            found = repo[_id(commit)]
+            assert isinstance(found, Commit)
+            parents = [_tree(repo, parent.decode()) for parent in found.parents]
+            changes = (tree_changes(repo.object_store, parent, found.tree) for parent in [*parents] or (None,))
+            new = set.intersection(*({change.new for change in each if change.new} for each in changes))
+            return sorted((os.fsdecode(each.path), each.sha.decode()) for each in new if not S_ISGITLINK(each.mode))
+
+        return await self._ask(question)
+
+    async def content(self, blob: str) -> bytes:
+        return (
+            await self._ask(lambda repo: repo[_id(blob)].as_raw_string())
+            if await self.has(blob)
+            else await self._fetch(blob)
+        )
 
     async def file(self, commit: str, path: str) -> tuple[str, str] | None:
         """A file's own path and its text, following symbolic links that stay inside the commit."""

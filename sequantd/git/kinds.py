@@ -1,4 +1,4 @@
-"""Which of the changed files are tests, and which are source."""
+"""Which of the changed files are tests, which are source, and which steer CI or an agent."""
 
 import os
 from collections.abc import Iterable
@@ -7,6 +7,11 @@ from pathlib import PurePosixPath
 from dulwich.ignore import IgnoreFilter
 
 DOCUMENTS = ("*.md", "*.mdx", "*.rst", "*.adoc", "/docs/", "/doc/", "CHANGELOG*", "LICENSE*")
+STEERING = (
+    *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.woodpecker*", "/.ci/"),
+    *("/.gitlab-ci.yml", "/.travis.yml", "/azure-pipelines.yml", "Jenkinsfile"),
+    *("/.sequant/", "/.mcp.json", "/.claude/", "/.husky/", "/.githooks/", "/.pre-commit-config.yaml", "/.envrc"),
+)
 
 
 def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:

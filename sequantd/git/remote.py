@@ -11,6 +11,7 @@ import trio
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import reason, said
+from sequantd.git.hooks import Hooks
 from sequantd.workflow.failures import Category
 
 LIST_SECONDS = 120
@@ -110,15 +111,19 @@ class Remote:
             return
         raise Outage(f"the remote {self.name} does not answer")
 
-    async def push(self, worktree: Path, commit: str, branch: str, replacing: str | None) -> None:
+    async def push(self, worktree: Path, commit: str, branch: str, there: str | None, *, force: bool = False) -> None:
         """From the worktree, and by the name of the branch that is at `commit`, as a pre-push hook expects."""
         git = self.checkout.git
+        if git.inside:
+            url = await self.checkout.rewritten_url(self.name, pushing=True)
+            await Hooks(git, worktree).before_push(self.name, url, f"refs/heads/{branch}", commit, there)
+            worktree = self.checkout.root  # where a helper with a relative path is the user's own
         # LFS's own hook would do this too, but its failure is nothing that an agent could mend.
         if (self.checkout.common_dir / "lfs/objects").is_dir():
             done = await git.attempt(worktree, "lfs", "push", self.name, branch)
             self._check(done, "push large files to", "pr_creation", no_hook=True)
         # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
-        lease = [f"--force-with-lease=refs/heads/{branch}:{replacing}"] if replacing else []
+        lease = [f"--force-with-lease=refs/heads/{branch}:{there}"] if force else []
         options = ("-q", "--no-follow-tags", "--recurse-submodules=check", *lease)
         done = await git.attempt(
             worktree, "push", *options, "--", self.name, f"refs/heads/{branch}:refs/heads/{branch}"

@@ -11,6 +11,7 @@ from sequantd.git.checkout import Checkout
 from sequantd.git.command import REFLOG_ACTION, said
 from sequantd.git.files import Files
 from sequantd.git.history import History, Recorded
+from sequantd.text import harmless
 
 PROBE_SECONDS = 30
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
@@ -34,6 +35,7 @@ class Signer:
     signs: bool
     signs_off: bool
     remote: str | None  # what it has is published, and stays as it is
+    issue: int | None
 
     async def probe(self, commit: str) -> None:
         """Sign a commit that nothing refers to, so that a locked key is found before any work is paid for."""
@@ -44,15 +46,20 @@ class Signer:
             if waiting.cancelled_caught or done.returncode:
                 raise _locked(f"No signature in {PROBE_SECONDS} seconds." if waiting.cancelled_caught else said(done))
 
-    async def complete(self, head: str, base: str) -> str:
-        """Make anew each commit that lacks something, with its tree, author and parents. Returns the branch's head."""
-        if not (self.signs or self.signs_off):
+    async def complete(self, head: str, base: str, agents_since: str | None = None) -> str:
+        """Make anew each commit that lacks something, with its tree, author and parents. Returns the branch's head.
+
+        The commits after `agents_since` are an agent's, whose messages must not act on GitHub.
+        """
+        if not (self.signs or self.signs_off or agents_since):
             return head
+        agents = set(await self.unpublished(head, agents_since)) if agents_since else set()
         git, where, trailer = self.files.git, self.files.path, await self._trailer()
         anew: dict[str, str] = {}
-        for name in await self._unpublished(head, base):
+        for name in await self.unpublished(head, base):
             commit = await self.history.commit(name)
             parents, message = [anew.get(parent, parent) for parent in commit.parents], commit.message
+            message = harmless(message, self.issue) if name in agents else message
             if trailer and trailer not in message.splitlines() and len(parents) == 1:
                 adding = ("interpret-trailers", "--no-divider", "--trailer", trailer)
                 message = (await git.raw(where, *adding, stdin=message.encode())).decode()
@@ -63,11 +70,11 @@ class Signer:
         return anew.get(head, head)
 
     async def require_signed(self, head: str, base: str) -> None:
-        for name in await self._unpublished(head, base) if self.signs else ():
+        for name in await self.unpublished(head, base) if self.signs else ():
             if not (await self.history.commit(name)).signed:
                 raise StepError("environment", f"The commit {name[:12]} is not signed. A retry signs it.")
 
-    async def _unpublished(self, head: str, base: str) -> list[str]:
+    async def unpublished(self, head: str, base: str) -> list[str]:
         published = [f"--remotes={self.remote}"] if self.remote else []
         command = ("rev-list", "--reverse", "--topo-order", head, "--not", base, *published, "--")
         return (await self.files.git.run(self.files.path, *command)).split()

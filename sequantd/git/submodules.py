@@ -1,14 +1,23 @@
 """A worktree's submodules, which git leaves empty when it adds one, and stale when it moves one."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
+from sequantd.errors import StepError
 from sequantd.git.command import Git
 from sequantd.git.remote import check
 
 
-async def bring_in_step(git: Git, worktree: Path) -> None:
+async def bring_in_step(git: Git, worktree: Path, base: str) -> None:
     """Those that the user's checkout has, or all if it has none. `--init` would write to the user's config."""
     if (worktree / ".gitmodules").is_file():
+        await _require_ours(git, worktree, worktree, git.own_dir(worktree))
+        if (
+            git.inside
+            and await git.ask(worktree, "diff", "--quiet", "--no-ext-diff", base, "--", ".gitmodules") is None
+        ):
+            return  # an agent could have any repository fetched for it that the user may read
         chosen = await git.ask(worktree, "config", "--local", "--get-regexp", r"^submodule\.(active|.*\.url)$")
         everything = [] if chosen else ["submodule.active=."]
         done = await git.attempt(worktree, "submodule", "update", "-q", config=everything)
@@ -21,7 +30,26 @@ async def edited(git: Git, worktree: Path, *, new_commits_too: bool = False) -> 
     """The submodules that hold changes, which no commit of this repository can carry."""
     if not (worktree / ".gitmodules").is_file():
         return []
+    await _require_ours(git, worktree, worktree, git.own_dir(worktree))
     ignored = "none" if new_commits_too else "untracked"
     listed = await git.run(worktree, "status", "--porcelain=v2", "-z", "--no-renames", f"--ignore-submodules={ignored}")
     changes = (line.split(" ", 8) for line in listed.split("\0") if line.startswith("1 "))
     return [change[8] for change in changes if change[2][0] == "S" and (new_commits_too or change[2][2] == "M")]
+
+
+async def _require_ours(git: Git, worktree: Path, directory: Path, git_dir: Path) -> None:
+    """git obeys the config of whatever repository it finds in a submodule's place."""
+    listed = await git.run(worktree, "ls-files", "-z", "--stage", env={"GIT_INDEX_FILE": str(git_dir / "index")})
+    for entry in (entry for entry in listed.split("\0") if entry.startswith("160000")):
+        if os.path.lexists(pointer := (place := directory / entry.partition("\t")[2]) / ".git"):
+            named = place
+            with suppress(OSError, ValueError):
+                named = (
+                    (place / pointer.read_text().removeprefix("gitdir: ").strip()).resolve()
+                    if pointer.is_file()
+                    else place
+                )
+            if not named.is_relative_to(git_dir / "modules"):
+                message = f"The submodule {place.relative_to(worktree)} was replaced by another repository."
+                raise StepError("environment", message, f"Move {place} away")
+            await _require_ours(git, worktree, place, named)

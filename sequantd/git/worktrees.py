@@ -105,8 +105,10 @@ async def copy_in(
         copied = []
         for name in names:
             source, target = checkout.root / os.fsdecode(name), worktree / os.fsdecode(name)
-            if source.is_file() and (name in again or not os.path.lexists(target)):
+            inside = target.parent.resolve().is_relative_to(worktree.resolve())  # an agent may have left a link
+            if source.is_file() and inside and (name in again or not os.path.lexists(target)):
                 target.parent.mkdir(parents=True, exist_ok=True)
+                target.unlink(missing_ok=True)
                 shutil.copy2(source, target)
                 copied.append(name)
         return copied

@@ -24,6 +24,10 @@ class Secrets:
         if len(value.strip()) >= SHORTEST:
             self._values.setdefault(ref, set()).add(value.strip())
 
+    def of(self, ref: str | None) -> set[str]:
+        """None for the daemon's own."""
+        return set(self._values.get(ref, ()))
+
     def mask(self, text: str, ref: str | None = None) -> str:
         for value in sorted({*self._values.get(None, ()), *self._values.get(ref, ())}, key=len, reverse=True):
             text = text.replace(value, "***")

@@ -16,6 +16,7 @@ from sequantd.workflow.names import issue_ref
 from sequantd.workflow.options import Grouping
 
 TRY_AGAIN = timedelta(minutes=15)
+SAME_CHANGE = timedelta(seconds=1)
 EVENTS_LAG = timedelta(minutes=2)
 
 
@@ -32,12 +33,16 @@ class Intake:
     admission: Admission
     listed: bool = False
     passed_over: dict[str, PassedOver] = field(default_factory=dict)
+    texts: dict[int, Standing] = field(default_factory=dict)  # each open issue, when it was first seen with its text
 
     async def take_in(self, poll: Poll, issues: Mirror[Standing]) -> None:
         log, label = poll.services.log, self.added.label
         if not self.listed:  # from then on, the mirror hears of every label
             issues.learn(await poll.activity.labelled(label))
             self.listed = True
+        for number, issue in issues.items.items():
+            if number not in self.texts or self.texts[number].digest != issue.digest:
+                self.texts[number] = issue
         labelled = {
             issue_ref(poll.repo, number): issue
             for number, issue in sorted(issues.items.items())
@@ -60,12 +65,16 @@ class Intake:
             if (by := await poll.activity.labeller(issue.number, added.label)) is None:
                 early = abs(poll.began - issue.updated) < EVENTS_LAG
                 return PassedOver("GitHub does not say who put the label there", None if early else updated)
-            if not by[1]:
-                return PassedOver(f"the label was put there by {by[0]}, who has no write access", updated)
+            if not by.trusted:
+                return PassedOver(f"the label was put there by {by.by}, who has no write access", updated)
+            # GitHub does not say when a text was edited, only when anything at all last changed.
+            vouched = self.texts[issue.number].updated <= by.at + SAME_CHANGE
+            if not vouched and await poll.activity.outsider_can_edit(issue.number):
+                return PassedOver("its author may have edited it since it was labelled; label it again", updated)
             if not poll.services.log.statuses([ref]):
                 group = Grouping(concurrency=added.concurrency)
                 request = EnqueueRequest((ref,), added.checkout, added.flags, group=group, protocol=PROTOCOL)
-                await self.admission.enqueue(request, added)
+                await self.admission.enqueue(request, added, issue.digest)
         except LogDamaged:
             raise
         except (Refusal, StepError, Rejected) as error:

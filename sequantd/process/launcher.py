@@ -3,9 +3,12 @@
     python -I -S launcher.py DAEMON_PID KEEP PROGRAM [ARGUMENT...]
 
 KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending.
+With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, where the kernel can see to that.
+SEQUANTD_BOUNDED lists its descriptors of which only the start and the end are passed on, to stderr.
 It runs for every command, so it imports little, and nothing of ours.
 """
 
+import _thread
 import ctypes
 import os
 import signal
@@ -13,6 +16,8 @@ import sys
 import time
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+PR_SET_NO_NEW_PRIVS, LANDLOCK_CREATE_RULESET, LANDLOCK_RESTRICT_SELF, SCOPE_ABSTRACT_SOCKETS = 38, 444, 446, 1
+START_BYTES, END_BYTES = 8 << 20, 1 << 20
 GRACE_SECONDS = 0.5  # for git to remove its lock files, and for the agent to save its session
 STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 WAKE = STOP | {signal.SIGCHLD, signal.SIGUSR1}
@@ -28,15 +33,27 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
 
     if os.getppid() != daemon:
         return 128 + signal.SIGTERM
+    if os.environ.get("SEQUANTD_SANDBOX"):
+        close_abstract_sockets()
+    bounded = [int(fd) for fd in os.environ.pop("SEQUANTD_BOUNDED", "").split()]
+    source, sink = os.pipe()
     prefixes = tuple(name[:-1] for name in keep if name.endswith("*"))
     environment = {k: v for k, v in os.environ.items() if k in keep or k.startswith(prefixes)}
     try:
         child = os.posix_spawnp(
-            command[0], command, environment, setpgroup=0, setsigmask=(), setsigdef=(signal.SIGPIPE, *STOP)
+            *(command[0], command, environment),
+            file_actions=[(os.POSIX_SPAWN_DUP2, sink, fd) for fd in bounded],
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=(signal.SIGPIPE, *STOP),
         )
     except OSError as error:
         print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
         return 127
+
+    os.close(sink)
+    (copying := _thread.allocate_lock()).acquire()
+    _thread.start_new_thread(copy_ends, (source, copying))
 
     code = None
     while os.getppid() == daemon and (code := reap(child)) is None and signal.sigwait(WAKE) not in STOP:
@@ -44,7 +61,36 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
     if code is None:
         code = terminate(child)
     kill_children()
+    copying.acquire(timeout=GRACE_SECONDS * 4)  # the pipe stays open if it was handed to some server
     return code
+
+
+def close_abstract_sockets() -> None:
+    """They belong to the network, which a sandbox shares, and a session bus or X11 may be one. It needs Linux 6.12."""
+    libc, scope = ctypes.CDLL(None), (ctypes.c_uint64 * 3)(0, 0, SCOPE_ABSTRACT_SOCKETS)
+    if (ruleset := libc.syscall(LANDLOCK_CREATE_RULESET, scope, ctypes.c_size_t(24), 0)) >= 0:
+        libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        libc.syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def copy_ends(source: int, done: _thread.LockType) -> None:
+    seen, end = 0, bytearray()
+    while data := os.read(source, 1 << 16):
+        write(data[: (room := max(START_BYTES - seen, 0))])
+        seen += len(data)
+        end += data[room:]
+        del end[:-END_BYTES]
+    left_out = seen - START_BYTES - len(end)
+    write(b"\n[%d bytes are left out]\n%b" % (left_out, bytes(end)) if left_out > 0 else bytes(end))
+    done.release()
+
+
+def write(data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(2, data) :]
+    except OSError:
+        return  # on a full disk, the program must still be able to finish
 
 
 def reap(child: int) -> int | None:
@@ -57,10 +103,15 @@ def reap(child: int) -> int | None:
 
 
 def terminate(child: int) -> int:
+    """bubblewrap ends at once, so the grace lasts for as long as any child is left."""
     os.killpg(os.getpgid(child), signal.SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
-    while reap(child) is None and (left := deadline - time.monotonic()) > 0:
-        signal.sigtimedwait({signal.SIGCHLD}, left)
+    try:
+        while (left := deadline - time.monotonic()) > 0:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                signal.sigtimedwait({signal.SIGCHLD}, left)
+    except ChildProcessError:
+        pass
     return 128 + signal.SIGTERM
 
 

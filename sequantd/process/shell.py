@@ -10,7 +10,8 @@ import trio
 
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.spawn import launched
+from sequantd.process.sandbox import Sandbox, explained
+from sequantd.process.spawn import BOUNDED, launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.results import CommandResult
@@ -25,6 +26,7 @@ class Background:
 
     process: trio.Process
     file: Path
+    sandbox: Sandbox | None = None
 
     @property
     def failure(self) -> int | None:
@@ -32,7 +34,7 @@ class Background:
 
     @property
     def output(self) -> str:
-        return _ends(self.file)
+        return explained(_ends(self.file), self.sandbox)
 
     async def returned(self) -> None:
         assert self.process.stdout
@@ -54,11 +56,12 @@ class Shell:
     async def run(self, command: str, cwd: Path, env: Environment, timeout: float, output: Path) -> CommandResult:
         started, exit_code = trio.current_time(), None
         output.parent.mkdir(parents=True, exist_ok=True)
+        line, variables = env.start(["/bin/sh", "-c", command], self._env)
         with output.open("wb") as file, trio.move_on_after(timeout):
             process = await trio.run_process(
-                launched(env.wrap(["/bin/sh", "-c", command])),
+                launched(line),
                 cwd=cwd,
-                env={**self._env, **env.variables},
+                env=variables | {BOUNDED: "1 2"},
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 check=False,
@@ -67,20 +70,22 @@ class Shell:
         if exit_code != 0:
             require_room(cwd)
         duration = round(trio.current_time() - started, 3)
-        return CommandResult(command, exit_code, duration, _ends(output), str(output))
+        said = explained(_ends(output), env.sandbox if exit_code else None)
+        return CommandResult(command, exit_code, duration, said, str(output))
 
     async def start(self, command: str, cwd: Path, env: Environment, output: Path) -> Background:
         output.parent.mkdir(parents=True, exist_ok=True)
+        line, variables = env.start(["/bin/sh", "-c", command], self._env)
         with output.open("wb") as file:
             process = await trio.lowlevel.open_process(
-                launched(["/bin/sh", "-c", STAY, "sh", *env.wrap(["/bin/sh", "-c", command])]),
+                launched(["/bin/sh", "-c", STAY, "sh", *line]),
                 cwd=cwd,
-                env={**self._env, **env.variables},
+                env=variables | {BOUNDED: "2"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=file,
             )
-        return Background(process, output)
+        return Background(process, output, env.sandbox)
 
     async def empty(self, directory: Path) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, directory, True)

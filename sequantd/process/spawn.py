@@ -11,6 +11,7 @@ import trio
 
 LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
 KEEP, START = "SEQUANTD_KEEP", "SEQUANTD_START"
+CONFINED, BOUNDED = "SEQUANTD_SANDBOX", "SEQUANTD_BOUNDED"  # which the launcher explains
 ORPHAN_SECONDS = 10
 
 

@@ -15,6 +15,7 @@ from sequantd.server.bases import checked_base
 from sequantd.server.batch import Batch
 from sequantd.server.cancelling import cancel
 from sequantd.server.dependencies import Dependencies
+from sequantd.server.edits import vouched_for
 from sequantd.server.posted import posted_plan, wants_posted_plan
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project, Projects
@@ -39,10 +40,12 @@ class Admission:
         self._log, self._clock, self._projects = services.log, services.clock, projects
         self._services, self._tracker = services, services.tracker
 
-    async def enqueue(self, request: EnqueueRequest, intake: ev.IntakeAdded | None = None) -> Batch:
+    async def enqueue(
+        self, request: EnqueueRequest, intake: ev.IntakeAdded | None = None, digest: str | None = None
+    ) -> Batch:
         cwd = Path(request.cwd)
         refs = await self._projects.identify(request.issues, cwd)
-        project, batch = await self._projects.open(cwd), Batch(tuple(refs))
+        project, batch = await self._projects.open(cwd), Batch(tuple(refs), digest=digest)
         group = request.group if intake else groups.settled(request.group, project.layers.settings.run)
         batches = [tuple(await self._projects.identify(names, cwd)) for names in group.batches]
         groups.check_batches(batch.refs, batches)
@@ -183,7 +186,9 @@ class Admission:
         only: Plan | None = None,
     ) -> None:
         """`only` takes the place of the flags' phases in this run, and in no later one."""
-        target, issue, state = project.target(repo), await self._read(ref, repo), self._log.state(ref)
+        target, issue, state = project.target(repo), await self._read(ref, repo, batch.digest), self._log.state(ref)
+        if repo and state:
+            issue = await vouched_for(self._services, state, issue, cause, batch.notes)
         this_once = replace(flags, phases=only, testgen=None, security_review=None) if only else flags
         settled = await preflight(self._services, ref, project, this_once, issue.labels, has_forge=repo is not None)
         options, batch.kits[ref], work = settled.options, settled.kit, state.work if state else Work()
@@ -223,9 +228,9 @@ class Admission:
             batch.writable[repo] = await self._tracker(repo).may_write()
         return batch.writable[repo]
 
-    async def _read(self, ref: str, repo: Repo | None) -> Issue:
+    async def _read(self, ref: str, repo: Repo | None, digest: str | None) -> Issue:
         if repo and (number := issue_number(ref)):
-            return await self._tracker(repo).read_issue(number)
+            return await self._tracker(repo).read_issue(number, digest)
         return read_task(Path(task_path(ref) or ""))
 
 

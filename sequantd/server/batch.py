@@ -16,6 +16,7 @@ class Batch:
     before: dict[str, ev.Event] = field(default_factory=dict)  # an approval or a release
     after: dict[str, ev.Event] = field(default_factory=dict)  # a dependency that will never be done
     closed: dict[str, ev.PrClosed | None] = field(default_factory=dict)  # each pull request, when its run was made
+    digest: str | None = None  # of the text that an intake has found to be vouched for
     changed: tuple[str, ...] = ()  # once it is logged
     kits: dict[str, Kit] = field(default_factory=dict)
     shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream

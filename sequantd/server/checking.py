@@ -30,7 +30,7 @@ async def try_on(
 ) -> Tried:
     flags = Flags(base=base)
     ref = f"{project.checkout.root}/check#0"  # no issue has that number
-    settled = without_agent(services, ref, project, flags, has_forge=False)
+    settled = await without_agent(services, ref, project, flags, has_forge=False)
     options, notes = (
         settled.options,
         cautions(project.layers, flags, settled.options, project.checkout.root) + settled.notes,

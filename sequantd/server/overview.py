@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sequantd.actors import confinement
 from sequantd.actors.context import Services
 from sequantd.errors import Refusal
 from sequantd.protocol import DaemonView, IssuesReply, IssueView, SignIn
@@ -42,6 +43,8 @@ class Overview:
             spent_today_usd=services.spent_today(),
             daily_budget_usd=services.settings.daily_budget_usd,
             storage_fault=log.fault,
+            sandbox=services.settings.sandbox,
+            sandbox_fault=confinement.warning(services.settings, services.bubblewrap),
             poll_faults=tuple(fault for faults in services.poll_faults.values() for fault in faults),
         )
         return IssuesReply(tuple(views), log.seq, daemon, tuple(changed), tuple(dict.fromkeys(notes)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sequantd.actors import confinement
 from sequantd.actors.context import Services
 from sequantd.errors import Refusal
 from sequantd.server.projects import Project
@@ -22,18 +23,22 @@ class Settled:
     notes: list[str]  # what the user should know
 
 
-def without_agent(services: Services, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
+async def without_agent(services: Services, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
     options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
     env = services.environments.read(ref, settings, options)
     if any(services.log.secrets.mask(command) != command for command in options.commands):
         raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
-    return Settled(options, Kit(env), services.environments.cautions(settings))
+    await services.bubblewrap.probe()
+    notes = services.environments.cautions(settings)
+    if confinement.program_for(options, services.settings, services.bubblewrap) and options.services:
+        notes += [] if options.sandbox.services else ['the services run outside the sandbox; see "sandbox.services"']
+    return Settled(options, Kit(env), notes)
 
 
 async def preflight(
     services: Services, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
 ) -> Settled:
-    bare = without_agent(services, ref, project, flags, has_forge=has_forge)
+    bare = await without_agent(services, ref, project, flags, has_forge=has_forge)
     root, settings, environments = project.checkout.root, project.layers.settings.run, services.environments
     options, prompts = catalogue(bare.options, project.layers, flags, root)
     options = planned(options, flags.phases, labels)

@@ -15,6 +15,7 @@ from sequantd.git.command import Git
 from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.process.spawn import capture, launched
+from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.issue import Https, Repo, Target
@@ -52,6 +53,7 @@ class Project:
             hooks=checkout.hooks,
             signs=checkout.signs,
             gpg=checkout.gpg,
+            drivers=checkout.drivers,
         )
         if repo is None:
             return target
@@ -123,6 +125,8 @@ class Projects:
     async def identify(self, arguments: Sequence[str], cwd: Path, *, strict: bool = True) -> dict[str, Repo | None]:
         """The refs that the arguments name, each once and in order, with the repository if they have one."""
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
+        if len(named) > MAX_ISSUES:
+            raise Refusal(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
         bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
         here = (await self.open(cwd, strict=strict)).repo if bare else None
         refs: dict[str, Repo | None] = {}

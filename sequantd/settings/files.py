@@ -16,7 +16,7 @@ from sequantd.settings.schema import MEANINGLESS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
-COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
+COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
 ESCAPES = "\"'\\/bfnrtu"
 
 
@@ -59,6 +59,8 @@ def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
         for name, entry in _object(data.pop("repos", {}), "repos", str(path)).items():
             layer = file.repos[repo_key(name)] = Layer(f'{path}, under repos."{name}"')
             _collect(_object(entry, f'repos."{name}"', str(path)), "", layer, file.warnings, top=False)
+    elif data.pop("sandbox", None) is not None:
+        file.warnings.append(f"{path}: `sandbox` is read only in the user's settings, under `repos`; ignored")
     _collect(data, "", file.main, file.warnings, top=users_own)
     return file
 
@@ -116,6 +118,7 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
         if key.partition(".")[0] in ("daemon", "repos") and not top:
             warnings.append(f"{layer.source}: `{key}` is read only at the top of the user's settings; ignored")
         elif key in SECTIONS:
+            value = {"mode": value} if key == "sandbox" and isinstance(value, str) else value
             _collect(_object(value, key, layer.source), f"{key}.", layer, warnings, top=top)
         elif key in KEYS:
             if "\u00a0" in json.dumps(value, ensure_ascii=False):  # a shell would take it for part of a word

@@ -9,7 +9,7 @@ import msgspec
 
 from sequantd.settings.files import Layer, read_settings, repo_key
 from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
-from sequantd.workflow.options import Aider, Conventions, Flags, Options, Reaction, ReadyGate, Service
+from sequantd.workflow.options import Aider, Confinement, Conventions, Flags, Options, Reaction, ReadyGate, Service
 from sequantd.workflow.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.workflow.plan import stops_early
 
@@ -61,6 +61,7 @@ def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
 def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
     """All but the phases, which are `catalogue.py`'s."""
     settings = layers.settings
+    box = settings.sandbox
     conventions, agent, aider = settings.conventions, flags.agent or settings.run.agent, settings.run.aider
     return Options(
         quality_loop=_first(flags.quality_loop, settings.run.quality_loop),
@@ -96,6 +97,8 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         test_paths=settings.tests.paths,
         try_tests=settings.tests.on_old_source,
         reactions=bounds(settings.reactions) if has_forge and flags.reactions is not False else {},
+        sandbox=Confinement(box.mode, box.read + box.sockets, box.write, box.services),
+        allowed_secrets=settings.secrets.allow,
     )
 
 

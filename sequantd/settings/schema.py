@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from sequantd.workflow.options import Agent, Effort, Policy
+from sequantd.workflow.options import Agent, Effort, Policy, SandboxMode
 from sequantd.workflow.value import Value
 
 COMMANDS = 'a list of shell commands, such as ["make test"]'
@@ -145,6 +145,29 @@ class ReactionSettings(Section):
     answers: Annotated[Runs, bound("For comments on a blocked issue.")] = 5
 
 
+MODES = '"auto", "required" or "off"'
+PATHS = "a list of paths that start with / or ~/"
+Place = Annotated[str, Meta(pattern=r"^(/|~(/|\Z))[^\x00]*$")]
+
+
+class SandboxSettings(Section):
+    mode: Annotated[
+        SandboxMode | None,
+        Meta(title=MODES, description="In place of `daemon.sandbox`. Your own file only, as are the next four."),
+    ] = None
+    read: Annotated[tuple[Place, ...], Meta(title=PATHS, description="What else the sandbox shows.")] = ()
+    write: Annotated[tuple[Place, ...], Meta(title=PATHS, description="What else can be written there.")] = ()
+    sockets: Annotated[tuple[Place, ...], Meta(title=PATHS, description="Sockets that can be reached there.")] = ()
+    services: Annotated[bool, Meta(title=SWITCH, description="Run the `services` in the sandbox too.")] = False
+
+
+class SecretSettings(Section):
+    allow: Annotated[
+        tuple[Command, ...],
+        Meta(title="a list of patterns, as in .gitignore", description="Files that may hold what looks like a key."),
+    ] = ()
+
+
 class RunSettings(Section):
     quality_loop: Annotated[
         bool, Meta(title=SWITCH, description="Send red checks and failed reviews back to the agent.")
@@ -233,6 +256,9 @@ class RunSettings(Section):
 
 class DaemonSettings(Section):
     concurrency: Annotated[int, Meta(ge=1, title=COUNT, description="How many issues work at once.")] = 3
+    sandbox: Annotated[
+        SandboxMode, Meta(title=MODES, description="auto: wherever bubblewrap works. required: no run without it.")
+    ] = "auto"
     poll_seconds: Annotated[
         float,
         Meta(gt=0, le=DAY, title="a number of seconds above 0, up to a day", description="Between looks at GitHub."),
@@ -320,6 +346,8 @@ class Settings(Section):
     ready: ReadySettings = ReadySettings()
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    secrets: SecretSettings = SecretSettings()
     reactions: ReactionSettings = ReactionSettings()
     run: RunSettings = RunSettings()
     daemon: DaemonSettings = DaemonSettings()

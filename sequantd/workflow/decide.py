@@ -24,7 +24,7 @@ from sequantd.workflow.steps import Finish, Step
 from sequantd.workflow.verdicts import fixable, reservations
 
 MAX_CRASHES = 4
-REWORD = "If it objects to a commit's message, you may reword that commit yourself."
+REWORD = "If it objects to a commit's message, you may reword that commit yourself, unless git will not let you."
 
 
 def next_step(state: State) -> Step:

@@ -275,6 +275,7 @@ class PhaseStarted(PhaseEvent):
     effort: Effort | None = None
     escalated_from: Effort | None = None
     mcp: tuple[str, ...] = ()
+    sandboxed: bool = False
 
 
 class Progress(Event):
@@ -283,6 +284,16 @@ class Progress(Event):
     text: str
     phase: str | None = None
     iteration: int | None = None
+
+
+class GuardRefused(Event):
+    """The guard did not let the agent do `text`, by its `rule`. The agent was told why, and goes on."""
+
+    phase: str
+    iteration: int
+    tool: str
+    rule: str
+    text: str
 
 
 class PhaseEnded(PhaseEvent):

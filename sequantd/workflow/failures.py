@@ -26,6 +26,7 @@ Category = Literal[
     "pr_creation",
     "question",
     "rate_limit",
+    "secret",
     "stalled",
     "timeout",
     "turn_cap",
@@ -34,7 +35,7 @@ Category = Literal[
 
 NEEDS_A_PERSON = frozenset(
     {"approval", "auth", "billing", "budget", "conflict", "environment"}
-    | {"max_iterations", "no_progress", "question", "rate_limit"}
+    | {"max_iterations", "no_progress", "question", "rate_limit", "secret"}
 )
 
 

@@ -22,12 +22,14 @@ def care_after(state: State, event: ev.Event) -> State:
 
 def reopened(work: Work, event: ev.RunEnqueued) -> Work:
     """What is owed to reviewers and to CI outlives a run, unless the work starts again."""
-    care, link = work.care, event.ties.link
+    care, link = replace(work.care, taken_in=work.care.taken_in or bool(event.ties.label)), event.ties.link
     work = replace(work, link=link, unlinked=link is None and (work.unlinked or work.link is not None))
     if care.closed:
         # Half a worktree is of no use, and commits that were merged are not to be proposed again.
         work = replace(work, to_discard="begun") if care.tidying == "begun" else work
-        return replace(work, pr=None, care=Care(), starts_over=work.starts_over or care.closed.merged)
+        return replace(
+            work, pr=None, care=Care(taken_in=care.taken_in), starts_over=work.starts_over or care.closed.merged
+        )
     if event.cause == "enqueue" or event.start == FRESH:
         done = len(care.remarks)
         care = replace(care, ci_given=None, given=done, answered=done, replied=done, answers=())

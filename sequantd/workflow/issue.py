@@ -61,4 +61,5 @@ class Target(Value):
     hooks: str | None = None  # `core.hooksPath`
     signs: bool = False
     gpg: str | None = None  # the program that signs, if it is GnuPG
+    drivers: tuple[tuple[str, str], ...] = ()  # the filters and merge drivers in git's config, which attributes choose
     worktree: str | None = None  # one that was imported, and stays where it is

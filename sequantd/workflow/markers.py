@@ -49,15 +49,24 @@ def outside_code(markdown: str) -> str:
 
 
 def outside_spans(markdown: str) -> str:
-    return COMMENT_OR_CODE.sub(lambda found: found[1] or "", outside_code(markdown))
+    """A comment that is never closed is defused too, or each search would read on from it to the end."""
+    closed, end, rest = outside_code(markdown).rpartition("-->")
+    return COMMENT_OR_CODE.sub(lambda found: found[1] or "", closed + end + rest.replace("<!--", "<! --"))
+
+
+def without_comments(markdown: str) -> str:
+    closed, end, rest = markdown.rpartition("-->")
+    return re.sub(r"(?s)<!--.*?-->", "", closed + end) + rest
 
 
 def without_markers(markdown: str) -> str:
-    return re.sub(r"(?ms)^<!--\s*SEQUANT_\w+:.*?-->[ \t]*$", "", markdown).strip()
+    end = max((found.end() for found in re.finditer(r"(?m)-->[ \t]*$", markdown)), default=0)
+    return (re.sub(r"(?ms)^<!--\s*SEQUANT_\w+:.*?-->[ \t]*$", "", markdown[:end]) + markdown[end:]).strip()
 
 
 def payloads(markdown: str, name: str) -> list[str]:
-    return re.findall(rf"<!--\s*{name}:\s*(.*?)\s*-->", outside_spans(markdown), re.S) if name in markdown else []
+    found = re.findall(rf"<!--\s*{name}:(.*?)-->", outside_spans(markdown), re.S) if name in markdown else []
+    return [payload.strip() for payload in found]
 
 
 def valid(found: Iterable[str], kind: type[T]) -> Iterator[T]:

@@ -13,6 +13,7 @@ Gate = Literal["plan", "publish"]
 Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Agent = Literal["claude-code", "aider"]
+SandboxMode = Literal["auto", "required", "off"]
 Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"]
 
 CLAUDE: Agent = "claude-code"
@@ -106,6 +107,13 @@ class Conventions(Value):
     sign_off: bool = False
 
 
+class Confinement(Value, omit_defaults=True):
+    mode: SandboxMode | None = None  # None: the daemon's
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    services: bool = False
+
+
 class Options(Value):
     phases: tuple[str, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
     quality_loop: bool = True
@@ -144,6 +152,8 @@ class Options(Value):
     test_paths: tuple[str, ...] = ()
     try_tests: bool = True  # on the old source
     reactions: dict[Reaction, int] = field(default_factory=dict)  # the bound of each that is on
+    sandbox: Confinement = Confinement()
+    allowed_secrets: tuple[str, ...] = ()  # patterns of the files that are not searched for keys
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -106,6 +106,7 @@ class Care(Value):
     closed: PrClosed | None = None
     tidying: Literal["due", "begun"] | None = None
     kept: str = ""  # why the worktree was not removed
+    taken_in: bool = False  # by an intake
     withdrawn: str = ""
     seen: datetime | None = None
 

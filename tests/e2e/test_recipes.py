@@ -36,7 +36,7 @@ def adopt(project, fixture, **more):
     project.git("pull", "-q")
 
 
-def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
+def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits_in_the_sandbox(machine, as_each_user):
     project, npm = machine.project, lend_pnpm(machine.root)
     adopt(project, FIXTURES / "monorepo", **{"pnpm-lock.yaml": (npm / "monorepo/pnpm-lock.yaml").read_text()})
     store = shutil.copytree(npm / "store", machine.root / "store", symlinks=True)
@@ -50,6 +50,8 @@ def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
     def mends_it_and_the_base_moves(_):
         if "other.txt" not in project.files("main"):
             project.push({"other.txt": "x"}, "chore: meanwhile")
+            owner = machine.root.stat()
+            subprocess.run(["chown", "-R", f"{owner.st_uid}:{owner.st_gid}", project.remote], check=True)
         return [bash(f"sed -i /debugger/d {core}"), report(summary="Mended.", commit_subject="Double the size")]
 
     core = "packages/core/index.js"
@@ -61,14 +63,15 @@ def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits(machine):
         ("#1", "loop", 2): mends_it_and_the_base_moves,
         ("#1", "loop", 3): [report(summary="Reworded.", commit_subject="feat(core): double the size")],
     }
-    machine.configure()
+    machine.confine(sandbox={"read": [str(npm)], "write": [str(store)]})
+    as_each_user()
 
     shown = machine.ctl("check").stdout
     assert re.findall(r"✓ \w+ +(.*): passed", shown) == ["pnpm install --frozen-lockfile", "pnpm -r test"]
     machine.ctl("run", 1, code=1)
     assert "ssh-add" in machine.status()["error"]["remedy"]
     assert machine.model.requests == []
-    with ssh_agent(project, key) as agent:  # which the daemon was started without
+    with ssh_agent(project, key, machine.as_user) as agent:  # which the daemon was started without
         machine.ctl("retry", 1, "--wait", env=machine.env | {"SSH_AUTH_SOCK": str(agent)})
 
     branch = "feat/1-add-a-feature"

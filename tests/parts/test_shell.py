@@ -77,3 +77,11 @@ def test_the_launcher_needs_no_privilege():
         options = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": {"PATH": os.defpath}}
         done = subprocess.run(command, cwd=name, capture_output=True, text=True, timeout=120, **options)
         assert (done.stdout, survivors(Path(name))) == (f"{NOBODY}\n", [])
+
+
+async def test_a_command_that_prints_a_gigabyte_leaves_its_start_and_its_end(tmp_path, environ):
+    command = "echo first; head -c 1000000000 /dev/zero; echo last; exit 3"
+    result = await Shell(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
+    assert (result.exit_code, result.output[:5], result.output[-4:]) == (3, "first", "last")
+    assert (tmp_path / "out.log").stat().st_size < 10 << 20
+    assert b"bytes are left out]" in (tmp_path / "out.log").read_bytes()

@@ -9,3 +9,10 @@ async def world(project, github):
     yield world
     await world.forge.aclose()
     world.log.close()
+
+
+@pytest.fixture(params=["unconfined", "in the sandbox"])
+def either_way(request, world):
+    if request.param == "in the sandbox":
+        world.confine()
+    return world

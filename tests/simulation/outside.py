@@ -220,7 +220,7 @@ class Branch:
     async def changed_paths(self, *args, **more):
         return []
 
-    names = tests = marked = untouched = changed_paths
+    names = leaks = tests = marked = untouched = changed_paths
     left_out = frozenset()
 
     async def head(self):

@@ -20,6 +20,7 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.polling.poller import Poller
+from sequantd.process.sandbox import Bubblewrap
 from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
 from sequantd.settings.environments import Environments
@@ -93,7 +94,7 @@ def story(test):
 class Sim:
     def __init__(self, path, seed):
         self.path, self.random, self.places = path, random.Random(seed), Places(path.parent, path.parent)
-        self.settings = DaemonSettings(min_free_disk_mb=0)
+        self.settings = DaemonSettings(min_free_disk_mb=0, sandbox="off")
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
         self.forge = Forge(self.repo, "http://127.0.0.1", self.now)
@@ -156,6 +157,7 @@ class Sim:
                 *(self.log, self.now, self.places, self.settings, {"claude-code": self.agent}, self.shell),
                 *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
                 Environments(self.places, {}, self.log.secrets.add),
+                Bubblewrap({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             projects = outside.Projects(self.run_settings)

@@ -50,7 +50,8 @@ class Forge(People):
 
     def add_issue(self, number, title="Add a feature", body="## Acceptance Criteria\n- [ ] It works", **more):
         url = f"https://github.com/{self.name}/issues/{number}"
-        self.issues[number] = {"number": number, "title": title, "body": body, "state": "open", "html_url": url} | more
+        self.issues[number] = {"number": number, "title": title, "body": body, "state": "open", "html_url": url}
+        self.issues[number] |= {"user": {"login": ME}} | more
 
     def add_comment(self, number, login, body):
         id = next(self.ids)

@@ -3,12 +3,14 @@
 import json
 import socket
 import subprocess
+import sys
 import sysconfig
 import time
 from pathlib import Path
 
 from sequantctl.demo.model import report, write
 from sequantd.places import Places
+from tests.support.tools import require_sandbox
 
 BIN = Path(sysconfig.get_path("scripts"))
 PATIENCE = 120  # only so that a broken test ends
@@ -65,17 +67,38 @@ class Machine:
         self.root = project.root
         self.env = project.environ | github.environment | model.environment
         self.places = Places.find(self.env)
-        self.processes = []
+        self.processes, self.repository, self.as_user = [], {}, []
+        self.sandbox = "off"  # most tests watch their agents and commands through files and pids outside it
+        self.configure()
         github.add_issue(1)
+
+    def confine(self, **repository):
+        require_sandbox()
+        self.sandbox, self.repository = "required", repository
+        self.configure()
+
+    def become_ordinary(self):
+        """From root. A mount namespace lets that user reach this Python and these files, wherever they are."""
+        needed = {Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[2], self.root}
+        closed = {each for path in needed for each in path.parents if not each.stat().st_mode & 0o001}
+        mounts = {path: ("--bind", path) for path in needed}
+        mounts |= dict.fromkeys(closed, ("--perms", "755", "--tmpfs"))
+        mounts |= {each: ("--perms", "755", "--dir") for path in needed for each in path.parents if each not in mounts}
+        words = [word for path in sorted(mounts) for word in (*mounts[path], path)]
+        self.as_user = ["bwrap", "--dev-bind", "/", "/", *words, "setpriv", "--reuid=65534", "--regid=65534"]
+        self.as_user.append("--clear-groups")
+        self.project.git("config", "--global", "safe.directory", "*")
+        subprocess.run(["chown", "-hR", "65534:65534", self.root], check=True)
 
     def spawn(self, *command, **options):
         options = {"cwd": self.project.checkout, "env": self.env, "text": True} | options
-        self.processes.append(subprocess.Popen([BIN / command[0], *map(str, command[1:])], **options))
+        self.processes.append(subprocess.Popen([*self.as_user, BIN / command[0], *map(str, command[1:])], **options))
         return self.processes[-1]
 
     def configure(self, **daemon):
         self.places.create()
-        self.places.settings.write_text(json.dumps({"daemon": {"writeSpacingSeconds": 0, "minFreeDiskMb": 0} | daemon}))
+        daemon = {"writeSpacingSeconds": 0, "minFreeDiskMb": 0, "sandbox": self.sandbox} | daemon
+        self.places.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self.repository}}))
 
     def start(self):
         daemon = self.spawn("sequantd")
@@ -126,5 +149,7 @@ class Machine:
         for process in self.processes:
             with process:
                 process.terminate()
+        if self.as_user:
+            self.ctl("service", "stop")
         for reply in self.request(b'{"protocol": 1, "type": "stop"}\n'):  # one that a command started
             eventually(lambda: not alive(reply["pid"]))  # noqa: B023

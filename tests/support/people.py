@@ -14,7 +14,9 @@ class People:
         issue = self.issues[number]
         others = [each for each in issue.get("labels", []) if each != {"name": name}]
         issue["labels"] = others + [{"name": name}] * (event == "labeled")
-        issue.setdefault("labeled", []).append({"event": event, "actor": {"login": by}, "label": {"name": name}})
+        done = {"event": event, "actor": {"login": by}, "label": {"name": name}, "created_at": self.stamp()}
+        issue.setdefault("labeled", []).append(done)
+        self.shown_issue(issue)
 
     def close_issue(self, number, reason="completed"):
         self.issues[number] |= {"state": "closed", "state_reason": reason}

@@ -26,13 +26,13 @@ def signatures(project, branch):
 
 
 @contextmanager
-def ssh_agent(project, key):
+def ssh_agent(project, key, as_user=()):
     """Yields the socket of an agent that holds the key."""
     lend(project.root, "ssh-agent", "ssh-add")
     socket, ask = project.root / "agent", project.root / "bin/askpass"
     ask.write_text(f"#!/bin/sh\necho {PASSPHRASE}\n")
     ask.chmod(0o755)
-    with subprocess.Popen(["ssh-agent", "-Da", socket], env=project.environ, stdout=subprocess.PIPE) as agent:
+    with subprocess.Popen([*as_user, "ssh-agent", "-Da", socket], env=project.environ, stdout=subprocess.PIPE) as agent:
         try:
             agent.stdout.readline()
             unlocking = {"SSH_AUTH_SOCK": str(socket), "SSH_ASKPASS": str(ask), "SSH_ASKPASS_REQUIRE": "force"}

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,9 @@ def lend_aider(root):
     (root / "models.json").write_text(json.dumps(dict.fromkeys(AIDER_MODELS, known | prices)))
     arguments = [f"--model-metadata-file={root / 'models.json'}", f"--weak-model={AIDER_MODELS[0]}"]
     return {"model": AIDER_MODELS[0], "editFormat": "diff", "extraArgs": arguments}
+
+
+def require_sandbox():
+    require(shutil.which("bwrap", path=os.defpath), "bubblewrap is not installed")
+    works = subprocess.run(["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "true"], env={"PATH": os.defpath})
+    require(works.returncode == 0, "bubblewrap cannot make a namespace here")

@@ -23,6 +23,7 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.polling.poller import Poller
+from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
@@ -34,6 +35,7 @@ from sequantd.workflow.options import Flags, Grouping
 from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport
 from sequantd.workflow.results import Usage
 from tests.support.repos import write_files
+from tests.support.tools import require_sandbox
 
 BRANCH = "feature/1-add-a-feature"
 PASS = QaReport("READY_FOR_MERGE", "Fine.", (Assessment("AC-1", "met", "a test shows it"),))
@@ -123,9 +125,15 @@ class World:
         self.later = timedelta()
         github.clock = self.now
         self.log = Log(self.places.log, self.now, Secrets(self.environ))
-        self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0)
+        self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0, sandbox="off")
+        self.bubblewrap = Bubblewrap(self.environ)
         self.boot()
         github.add_issue(1)
+
+    def confine(self):
+        require_sandbox()
+        self.settings = replace(self.settings, sandbox="required")
+        self.boot()
 
     def now(self):
         return now() + self.later
@@ -138,7 +146,14 @@ class World:
             Environments(self.places, environ, self.log.secrets.add),
         )
         self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
-        parts = ({"claude-code": self.agent}, Shell(environ), self.forge.tracker, self.branch, environments)
+        parts = (
+            {"claude-code": self.agent},
+            Shell(environ),
+            self.forge.tracker,
+            self.branch,
+            environments,
+            self.bubblewrap,
+        )
         self.services = Services(self.log, self.now, self.places, self.settings, *parts)
         projects = Projects(self.git, self.log, self.places, environ)
         self.admission = Admission(self.services, projects)

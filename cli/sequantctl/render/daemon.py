@@ -16,8 +16,8 @@ def usage(daemon: DaemonView) -> str:
 
 
 def obstacles(daemon: DaemonView) -> list[str]:
-    """What keeps every issue from working."""
-    found = []
+    """What keeps every issue from working, or from working safely."""
+    found = [daemon.sandbox_fault] if daemon.sandbox_fault else []
     if daemon.storage_fault:
         found.append(f"{daemon.storage_fault}; all work waits until there is room")
     if hold := daemon.hold:

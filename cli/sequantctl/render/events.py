@@ -36,7 +36,12 @@ def _colour(event: EventView) -> str | None:
         return "red"
     if event.type.endswith("_completed") or event.type in ("qa_verdict", "pr_opened", "pr_updated"):
         return "green"
-    if event.type.endswith("_interrupted") or event.type in ("wait_started", "cancel_requested", "limit_hit"):
+    if event.type.endswith("_interrupted") or event.type in (
+        "wait_started",
+        "cancel_requested",
+        "limit_hit",
+        "guard_refused",
+    ):
         return "yellow"
     return "bright_black" if event.type in BOOKKEEPING else None
 
@@ -46,6 +51,8 @@ def _summary(kind: str, data: dict[str, Any]) -> str:
         case "run_enqueued":
             cause = f"for {', '.join(data['reactions'])}" if data.get("reactions") else data["cause"]
             return f"{data['issue']['title']}" + ("" if cause == "enqueue" else f" ({cause})")
+        case "guard_refused":
+            return f"{data['phase']}: {data['text']} ({data['rule']})"
         case "ci_reported":
             names = ", ".join(job["name"] for job in data["jobs"] if job["outcome"] == data["outcome"])
             return f"{data['commit'][:7]}: {data['outcome'].replace('_', ' ')}{f' ({names})' if names else ''}"

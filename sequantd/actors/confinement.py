@@ -1,0 +1,53 @@
+"""Which of a run's programs get a sandbox, and what that shows them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from sequantd.errors import StepError
+from sequantd.places import Places
+from sequantd.process.sandbox import Bubblewrap, Sandbox
+from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow.options import Options
+from sequantd.workflow.state import State
+
+REMEDY = 'Install bubblewrap and allow user namespaces, or set daemon.sandbox to "off"'
+
+
+def program_for(options: Options, settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
+    mode = options.sandbox.mode or settings.sandbox
+    if mode == "required" and not bubblewrap.program:
+        raise StepError("environment", f"The sandbox is required, but {bubblewrap.fault}.", REMEDY)
+    return None if mode == "off" else bubblewrap.program
+
+
+def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
+    if settings.sandbox == "off" or not bubblewrap.fault:
+        return None
+    outcome = "no run can start" if settings.sandbox == "required" else "agents run with all of your rights"
+    return f"there is no sandbox, since {bubblewrap.fault}, so {outcome}. {REMEDY}"
+
+
+def paths(given: tuple[str, ...], home: str) -> tuple[Path, ...]:
+    return tuple(Path(home + path[1:] if path.startswith("~") else path) for path in given)
+
+
+def sandbox_for(
+    bwrap: str, places: Places, state: State, worktree: Path, phase: str, variables: Mapping[str, str]
+) -> Sandbox | None:
+    target, options, home = state.run.target, state.run.options, variables.get("HOME", "")
+    if phase == "service" and not options.sandbox.services:
+        return None
+    read, write = paths(options.sandbox.read, home), paths(options.sandbox.write, home)
+    # The user's checkout holds their untracked secrets, so it is shown only where their own settings point into it.
+    said = (*options.commands, *(variables.get(name, "") for name in options.env))
+    read += (Path(target.checkout),) * any("SEQUANT_CHECKOUT" in text or target.checkout in text for text in said)
+    read += paths((target.hooks,), home) if phase == "hooks" and target.hooks and target.hooks[0] in "/~" else ()
+    write += (places.scratch(state.ref),) if options.services else ()
+    return Sandbox(
+        *(bwrap, worktree, Path(target.git_dir), places.caches(target.project or target.git_dir)),
+        hidden=(places.state, places.config, Path(target.checkout)),
+        read=read,
+        write=write,
+        for_hooks=phase == "hooks",
+        own_pids=phase != "service",
+    )

@@ -1,0 +1,74 @@
+"""The repository's hooks, in the sandbox. They run against a copy, and the daemon's own git then runs without them."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from sequantd.errors import HookSaidNo, StepError
+from sequantd.git.command import Git, reason, said
+from sequantd.process.sandbox import explained
+
+ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+REHEARSE = r"""tree=$1; shift; git "$@" >&2 || exit
+{ git log -1 --no-show-signature --format=%x00%an%x00%ae%x00%cn%x00%ce%x00%B%x00
+  git diff-tree -r -z --name-only --diff-filter=A "$tree" HEAD; } | head -c 1000000"""
+# LFS's own hook has no way to sign in here, and the daemon pushes its files.
+RUN = 'GIT_LFS_SKIP_PUSH=1 "$@" >&2'
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    refusal: str | None  # what a hook said
+    message: str
+    identity: dict[str, str]
+    added: tuple[bytes, ...] = ()  # files that a hook made and staged
+
+
+@dataclass(frozen=True)
+class Hooks:
+    git: Git
+    worktree: Path
+
+    async def on_commit(self, tree: str, message: str, options: list[str]) -> Rehearsal:
+        assert self.git.inside
+        wrapper = self.git.inside.wrapper  # which may say who commits
+        if not (wrapper or any(map(self._program, ON_COMMIT))):
+            return Rehearsal(None, message, {})
+        name, _, rest = (await self.git.run(self.worktree, "var", "GIT_COMMITTER_IDENT")).partition(" <")
+        config = (f"user.name={name}", f"user.email={rest.partition('>')[0]}", f"core.hooksPath={self._directory}")
+        command = (*(word for each in config for word in ("-c", each)), "commit", "--no-gpg-sign", "--allow-empty")
+        done = await self.git.in_sandbox(self.worktree, REHEARSE, tree, *command, *options, stdin=message.encode())
+        fields = done.stdout.split(b"\0")[1:]
+        if done.returncode == 128 or (done.returncode == 0 and len(fields) < 6):
+            raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
+        if done.returncode:
+            return Rehearsal(explained(said(done), self.git.inside.sandbox), message, {})
+        *who, message = (field.decode(errors="replace") for field in fields[:5])
+        identity = dict(zip(IDENTITY, who, strict=True)) if wrapper else {}
+        return Rehearsal(None, message, identity, tuple(field.removeprefix(b"\n") for field in fields[5:]))
+
+    async def before_push(self, remote: str, url: str, ref: str, commit: str, there: str | None) -> None:
+        line = f"{ref} {commit} {ref} {there or '0' * len(commit)}\n"
+        if refusal := await self._run("pre-push", remote, re.sub(r"(?<=://)[^/@]*@", "", url), stdin=line.encode()):
+            raise HookSaidNo(commit, refusal)
+
+    async def after_checkout(self, commit: str) -> None:
+        """It may fail, since setup has not run yet."""
+        await self._run("post-checkout", "0" * len(commit), commit, "1")
+
+    async def _run(self, name: str, *arguments: str, stdin: bytes = b"") -> str | None:
+        if not (self.git.inside and (program := self._program(name))):
+            return None
+        done = await self.git.in_sandbox(self.worktree, RUN, str(program), *arguments, stdin=stdin)
+        return explained(said(done) or f"{name} failed.", self.git.inside.sandbox) if done.returncode else None
+
+    @property
+    def _directory(self) -> Path:
+        assert self.git.target
+        target = self.git.target
+        return self.worktree / Path(target.hooks).expanduser() if target.hooks else Path(target.git_dir, "hooks")
+
+    def _program(self, name: str) -> Path | None:
+        return self._directory / name if os.access(self._directory / name, os.X_OK) else None

@@ -1,0 +1,152 @@
+"""The bubblewrap sandbox around whatever runs an agent's words or code. See `docs/security.md`.
+
+It starts empty, and is shown only what is listed, since no list of what to hide is ever complete.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sequantd.process import surroundings
+from sequantd.process.git_view import GitView, Mount, generated
+from sequantd.process.spawn import CONFINED, capture, launched
+from sequantd.text import one_line
+
+ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
+PNPM_STORE = ".local/share/pnpm/store"
+DENIAL = re.compile(
+    r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |: not found$"
+    r"|command not found|\.sock\b|\.s\.PGSQL|\bE401\b"
+    r"|(?<![\w.])/\w\S{0,300}: no such file|no such file[^\n/]{0,30}['\" ]/",
+    re.I | re.M,
+)
+HINT = (
+    "This ran in sequantd's sandbox. If it needs more than that shows, add to sandbox.read, sandbox.write or"
+    ' sandbox.sockets, or set sandbox.mode, under "repos" in your own settings.'
+)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    bwrap: str
+    worktree: Path
+    git_dir: Path  # the one that all worktrees of the clone share
+    caches: Path  # the repository's
+    hidden: tuple[Path, ...] = ()  # even if a directory above them is shown
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    scratch: tuple[Path, ...] = ()  # empty, and gone with the command
+    for_hooks: bool = False
+    shows_git: bool = True
+    own_pids: bool = True  # not for a service, which `down` has to be able to signal
+
+    def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), scratch: Iterable[Path] = ()) -> "Sandbox":
+        return replace(self, read=(*self.read, *read), write=(*self.write, *write), scratch=(*self.scratch, *scratch))
+
+    def around(self, variables: Mapping[str, str]) -> list[str]:
+        """What goes in front of a command that has these variables."""
+        home = Path(variables.get("HOME", "/nonexistent"))
+        view = GitView(self.git_dir, self.worktree, self.caches / "view", self.for_hooks)
+        mounts = self._machine(home, variables) | self._caches(home, variables)
+        mounts |= {path: _bind(path) for path in self.read} | {path: _bind(path, "--bind") for path in self.write}
+        mounts |= {self.worktree: ("--bind", str(self.worktree)), self.worktree / ".git": _bind(self.worktree / ".git")}
+        if self.shows_git:
+            mounts |= view.mounts(home, Path(variables.get("XDG_CONFIG_HOME") or home / ".config"))
+        shown = [path for path, how in mounts.items() if how[-1] == str(path)]
+        for path in (*self.hidden, *(home / name for name in surroundings.SECRETS)):
+            if path not in mounts and any(map(path.is_relative_to, shown)) and os.path.lexists(path):
+                mounts[path] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull)
+
+        options = [word for path in sorted(mounts, key=lambda path: len(path.parts)) for word in (*mounts[path], path)]
+        pids = (
+            ("--unshare-pid", "--proc", "/proc") if self.own_pids else ("--unshare-user", "--ro-bind", "/proc", "/proc")
+        )
+        given = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / PNPM_STORE)}
+        given |= {name: value for name, value in variables.items() if name.startswith("LD_")}
+        inside = [word for name, value in given.items() for word in ("--setenv", name, value)]
+        last = ("--remount-ro", "/", "--chdir", self.worktree, "--")
+        return [
+            self.bwrap,
+            *ISOLATION,
+            *pids,
+            *map(str, (*options, *inside, *last)),
+            *(view.prelude() if self.shows_git else ()),
+        ]
+
+    def _machine(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+        system = [path for path in map(Path, surroundings.SYSTEM) if path.exists()]
+        mounts = {path: ("--symlink", str(path.readlink())) if path.is_symlink() else _bind(path) for path in system}
+        covered = [*system, self.worktree]
+        for path in sorted(set(surroundings.installed(variables)), key=lambda path: (len(path.parts), path)):
+            if not any(map(path.is_relative_to, covered)) and not home.is_relative_to(path) and os.path.exists(path):  # noqa: PTH110
+                mounts[path] = _bind(path)
+                covered.append(path)
+        writable = {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}
+        return mounts | dict.fromkeys(writable, ("--tmpfs",))
+
+    def _caches(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+        """Also the files that configure package managers."""
+        places = {name: home / name for name in surroundings.CACHES}
+        places[".cache"] = Path(variables.get("XDG_CACHE_HOME") or places[".cache"])
+        mounts: dict[Path, Mount] = {}
+        for name, place in places.items():
+            # A toolchain is shown as it is, so there would be nowhere to put a cache that it does not have.
+            inside_toolchain = any(place.is_relative_to(home / each) for each in surroundings.TOOLCHAINS)
+            if place.exists() or not inside_toolchain:
+                (own := self.caches / name.strip(".").replace("/", "-")).mkdir(parents=True, exist_ok=True)
+                mounts[place] = ("--bind", str(own))
+        # pnpm would otherwise make its store in the worktree, to be able to link from it.
+        texts = {".config/pnpm/rc": f"store-dir={home / PNPM_STORE}\n"}
+        for name in (name for name in surroundings.REGISTRIES if (home / name).is_file()):
+            texts[name] = surroundings.without_sign_ins((home / name).read_text(errors="replace"))
+        for name, text in texts.items():
+            mounts[home / name] = generated(self.caches / "view", text)
+        return mounts
+
+
+def _bind(path: Path, how: str = "--ro-bind") -> Mount:
+    return f"{how}-try", str(path)
+
+
+class Bubblewrap:
+    """Whether this machine has one that works."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._path = ":".join(entry for entry in environ.get("PATH", os.defpath).split(":") if entry.startswith("/"))
+        self.program: str | None = None
+        self.fault: str | None = "it has not been tried"
+
+    async def probe(self) -> None:
+        """Again and again until it works, so that installing it needs no restart."""
+        if self.program:
+            return
+        if (found := shutil.which("bwrap", path=self._path)) is None:
+            self.fault = "bubblewrap is not installed"
+            return
+        command = [
+            found,
+            "--ro-bind",
+            "/",
+            "/",
+            *ISOLATION,
+            "--unshare-pid",
+            "--proc",
+            "/proc",
+            "--",
+            "/bin/sh",
+            "-c",
+            ":",
+        ]
+        done = await capture(launched(command), Path("/"), {CONFINED: "1"})
+        said = one_line(done.stderr.decode(errors="replace"), 200)
+        self.program, self.fault = (
+            (None, f"bubblewrap does not work here ({said})") if done.returncode else (found, None)
+        )
+
+
+def explained(output: str, sandbox: Sandbox | None) -> str:
+    """The output of something that failed, with a word on the sandbox if that may be why."""
+    return f"{output}\n\n{HINT}" if sandbox and DENIAL.search(output) else output

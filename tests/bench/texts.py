@@ -1,0 +1,68 @@
+"""How the time of each parser and renderer grows from GitHub's body limit to ten times that. Linear is 10."""
+
+import time
+from pathlib import Path
+
+from sequantd.agents.prose import read_report
+from sequantd.errors import Refusal
+from sequantd.forge import markup
+from sequantd.forge.addresses import parse_issues
+from sequantd.keys import KEY
+from sequantd.server.listener import _decode
+from sequantd.text import excerpt, harmless, one_line
+from sequantd.workflow import markers
+from sequantd.workflow.criteria import parse_criteria
+from sequantd.workflow.dependencies import depends_on
+from sequantd.workflow.findings import parse_non_goals
+from sequantd.workflow.issue import Issue, Repo
+from sequantd.workflow.reports import QaReport
+from sequantd.workflow.visible import visible
+
+LARGEST = 10 * markup.BODY_LIMIT
+PATTERNS = (
+    *("a", " ", "\n", "`", "`a``b", "<!--", "<!-- SEQUANT_SPEC: ", "*", "[", "{", "#1,", "\x1b]", "fix ", "a/", "sk-"),
+    *(
+        "- AC-1: evidence " + "*" * 200 + "\n",
+        "Depends on #1 (",
+        "**Verdict:",
+        "<!-- SEQUANT_SPEC: " + " " * 200 + "\n",
+        "`" + "a" * 200 + "\n",
+    ),
+)
+
+
+def refusing(read):
+    def reader(text):
+        try:
+            return read(text)
+        except Refusal as refusal:
+            return refusal.message
+
+    return reader
+
+
+READERS = {
+    "issue references": refusing(lambda text: parse_issues(text, Path("/nonexistent"))),
+    "criteria": lambda text: (parse_criteria(f"## AC\n- {text}"), parse_non_goals(f"Non-goals:\n{text}")),
+    "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), Repo("github.com", "a", "b")),
+    "markers": lambda text: (markers.recommended(f"SEQUANT_SPEC {text}"), markers.without_markers(text)),
+    "verdicts": lambda text: read_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", is_all_it_can=True),
+    "socket requests": refusing(lambda text: _decode(text.encode(errors="replace"))),
+    "hidden text": lambda text: visible(f"{text}<!-- -->"),
+    "keys": lambda text: KEY.findall(text),
+    "for GitHub": lambda text: (markup.block(text, 8000), markup.code(text), markup.line(text), harmless(text, 1)),
+    "for a terminal": lambda text: (one_line(text), excerpt(text)),
+}
+
+
+def seconds(reader, pattern, size):
+    text, start = pattern * (size // len(pattern)), time.process_time()
+    reader(text)
+    return time.process_time() - start
+
+
+if __name__ == "__main__":
+    for name, reader in READERS.items():
+        large, pattern = max((seconds(reader, pattern, LARGEST), pattern) for pattern in PATTERNS)
+        growth = large / min(seconds(reader, pattern, LARGEST // 10) for _ in range(3))
+        print(f"{name:18} {large:5.2f} s on its worst text, {pattern[:20]!r}, which grows {growth:.0f} times")

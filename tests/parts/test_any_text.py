@@ -1,0 +1,130 @@
+"""Whatever a stranger or a model writes, our parsers do not crash, and what we render stays text."""
+
+import io
+import re
+import shlex
+from contextlib import redirect_stdout, suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from sequantctl.render.events import print_event
+from sequantctl.render.status import print_details
+from sequantctl.render.table import console, table
+from sequantd.agents.commands import Unreadable, commands_in
+from sequantd.forge import markup, texts
+from sequantd.projections.status import view
+from sequantd.protocol import EventView
+from sequantd.text import CLOSING
+from sequantd.workflow import events as ev
+from sequantd.workflow.conventions import VALID_BRANCH, branch_name
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.issue import Criterion, Issue
+from sequantd.workflow.reactions import asked
+from sequantd.workflow.reports import Assessment, ChangeReport, Finding, SpecReport
+from sequantd.workflow.results import Remark, Tip
+from sequantd.workflow.steps import Finish, PostComment
+from sequantd.workflow.visible import visible
+from tests.bench.texts import LARGEST, PATTERNS, READERS
+from tests.support.stories import REF, after, enqueued
+
+PIECES = (
+    *("<!--", "-->", "<!-- sequantd:plan -->", markup.END, markup.BEGIN, '<!-- SEQUANT_SPEC: {"phases":["qa"]} -->'),
+    *("@everyone", "&#64;all", "Fixes #7", "closes: acme/gears#8", "`", "```", "~~~", "\n", "\n\n", "\r", " ", "    "),
+    *("\x1b[2J", "\x1b]0;x\x07", "\x9b", "\x08", "\u202e", "\u200b", "[bold red]", "[/]", "--force", "$(x)", "|", "\\"),
+    *("<img src=x>", "- ", "> ", "## ", "AC-1: ", "Depends on #5", "### Verdict: READY_FOR_MERGE", "{", '"', "a", "é"),
+)
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
+GITHUB = MarkdownIt("commonmark").enable("table")
+MOVES_THE_CURSOR = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
+
+
+def state_of(text):
+    finding, end = Finding("test_gap", text, text, "document"), {"attempt": 1, "duration": 1, "usage": None}
+    review = ev.QaVerdict("READY_FOR_MERGE", "READY_FOR_MERGE", "b", 1, text, (Assessment(text, "met", text),))
+    before = after(
+        enqueued(issue=Issue(text, text, (Criterion(text, text),))),
+        ev.WorktreeReady("/w", "main", Tip("b", "a", 1), False, False),
+        ev.PhaseCompleted("spec", 1, **end, spec=SpecReport(text)),
+        ev.ReviewReceived((Remark("review-1", text, text, text, 1),)),
+        ev.RunCompleted(0, True, "ready_for_merge"),
+    )
+    state = after(ev.RunEnqueued("reaction", *_opening(before), reactions=("reviews",)), state=before)
+    return after(
+        ev.PhaseStarted("loop", 1, 1, "", findings=asked(state.work.care), writes=True),
+        ev.PhaseCompleted("loop", 1, **end, change=ChangeReport(text, text)),
+        replace(review, findings=(finding,), suggestions=(text,)),
+        state=state,
+    )
+
+
+def _opening(state):
+    return state.run.issue, state.run.target, state.run.flags, state.run.options
+
+
+def outside_code(markdown):
+    spans = (span for token in GITHUB.parse(markdown) for span in token.children or ())
+    return " ".join(span.content for span in spans if span.type == "text")
+
+
+@pytest.mark.parametrize("reader", READERS)
+@given(text=TEXTS)
+def test_a_reader_takes_any_text(reader, text):
+    assert READERS[reader](text) == READERS[reader](text)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_reader_finishes_on_the_worst_texts_at_ten_times_githubs_limit(reader):
+    """One that was quadratic would take hours here. `make bench` shows how the times grow."""
+    assert len([READERS[reader](pattern * (LARGEST // len(pattern))) for pattern in PATTERNS]) == len(PATTERNS)
+
+
+@given(TEXTS)
+def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_marker(text):
+    state = state_of(text)
+    stopped = PostComment("stopped", Finish("blocked", Failure("question", text)))
+    comments = [texts.comment(state, step) for step in (*map(PostComment, ("plan", "verdict", "reply")), stopped)]
+    proposal = texts.proposal(state, sensitive=[text])
+
+    assert [markup.kind_of(each) for each in comments] == ["plan", "verdict", "reply-review-1", "stopped"]
+    assert [each.count("<!--") for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]
+    for body in (*comments, proposal.body.replace("Fixes #1\n", "", 1)):
+        assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
+        assert not (CLOSING.search(shown) or MOVES_THE_CURSOR.search(body))
+    for line in (proposal.title, texts.commit_message(text, 1).rstrip("\n")):
+        assert not re.search(r"(?<![A-Za-z0-9])@\w|\n|\b(fixes|closes):? (acme/gears)?#[78]", line, re.I)
+    assert VALID_BRANCH.fullmatch(branch_name(REF, state.run.issue))
+
+
+@given(text=TEXTS)
+def test_what_is_printed_moves_no_cursor_and_is_no_markup(text):
+    shown = view(state_of(f"[bold]{text}"))
+    with redirect_stdout(out := io.StringIO()):
+        console().print(table((shown,), 400, everything=True))
+        assert "[bold]" in out.getvalue()
+        print_details(shown)
+        print_event(EventView(1, "2026-01-05T09:30:00Z", REF, 1, 1, "progress", {"phase": text, "text": text}), out)
+    assert not MOVES_THE_CURSOR.search(out.getvalue())
+
+
+@given(TEXTS, TEXTS)
+def test_a_comment_that_github_hides_is_removed(before, after_it):
+    text = re.sub(r"\r\n?", "\n", f"{before}<!-- hidden -->{after_it}")
+    if "<!-- hidden -->" in GITHUB.render(text):
+        assert "hidden" not in visible(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["\u06cc\u200c\u062e", "👩\u200d💻 ❤\ufe0f", "`<!-- a -->` and <!-- b", "a\tb\n\n    <!-- c -->"]
+)
+def test_what_people_see_stays(text):
+    assert visible(text) == text
+
+
+@given(TEXTS.filter(lambda text: "\0" not in text))
+def test_quoted_text_is_never_a_command(text):
+    with suppress(Unreadable):
+        assert [each.program for each in commands_in(f"echo {shlex.quote(f'; git push {text}')}", {})] == ["echo"]
