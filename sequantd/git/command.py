@@ -32,6 +32,7 @@ QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "re
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
+IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 REFLOG_ACTION = "sequantd"
 UNATTENDED = {
     "GIT_REFLOG_ACTION": REFLOG_ACTION,
@@ -57,6 +58,7 @@ class Git:
         self._env = select(environ, EVERY_CHILD, GIT)
         # A relative entry would be looked up in a worktree.
         self._env["PATH"] = ":".join(each for each in environ.get("PATH", os.defpath).split(":") if each[:1] == "/")
+        self._identity: dict[str, str] | None = None
         self.target: Target | None = None
         self.inside: Environment | None = None  # the sandbox for the repository's hooks, which are then off out here
         self._ssh_agent, self._token = ssh_agent, token
@@ -84,7 +86,7 @@ class Git:
                 f"url.{new}.{key}={old}" for old, new in https.instead_of for key in ("insteadOf", "pushInsteadOf")
             ]
         git = copy.copy(self)
-        git.target, git.inside = target, inside
+        git.target, git.inside, git._identity = target, inside, None
         git._project, git._https_host = project, https.host if https else None
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
@@ -104,6 +106,14 @@ class Git:
                 raise StepError("environment", "The sandbox could not be set up.", f"Mend this: {reason(done)}")
             return done
         raise StepError("timeout", f"A git hook did not finish in {TIMEOUT_SECONDS // 60} minutes.")
+
+    async def _wrappers_identity(self, worktree: Path) -> dict[str, str]:
+        """A wrapper may say who commits. It runs only in the sandbox, so that much is carried out of there."""
+        if self._identity is None and self.inside and self.inside.wrapper:
+            script = "printf '\\0%s' " + " ".join(f'"${name}"' for name in IDENTITY)
+            values = (await self.in_sandbox(worktree, script)).stdout.decode(errors="replace").split("\0")[1:]
+            self._identity = {name: value for name, value in zip(IDENTITY, values, strict=False) if value}
+        return self._identity or {}
 
     def _confined_drivers(self, worktree: Path) -> list[str]:
         """The agent chooses by attributes which of these run, and they may well run scripts that it can edit."""
@@ -156,6 +166,8 @@ class Git:
         command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
         if args[0] in WRAPPED and not probe:
             command = self._project.wrap(command)
+        if args[0] in WRAPPED and self.target and cwd != Path(self.target.checkout):
+            env = {**await self._wrappers_identity(cwd), **env}
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:

@@ -36,7 +36,7 @@ async def _rehearse_and_commit(files: Files, tree: str, message: str, sign_off: 
         tree = await git.run(where, "write-tree") if changed else tree
         if tried.refusal is None and not (changed and left):
             text = (message if tried.message == message else harmless(tried.message, issue)).encode()
-            done = await git.attempt(where, "commit", "--allow-empty", *options, stdin=text, env=tried.identity)
+            done = await git.attempt(where, "commit", "--allow-empty", *options, stdin=text)
             return _failed(done) if done.returncode else None
         if not changed:
             break

@@ -10,9 +10,8 @@ from sequantd.git.command import Git, reason, said
 from sequantd.process.sandbox import explained
 
 ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
-IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 REHEARSE = r"""tree=$1; shift; git "$@" >&2 || exit
-{ git log -1 --no-show-signature --format=%x00%an%x00%ae%x00%cn%x00%ce%x00%B%x00
+{ git log -1 --no-show-signature --format=%x00%B%x00
   git diff-tree -r -z --name-only --diff-filter=A "$tree" HEAD; } | head -c 1000000"""
 # LFS's own hook has no way to sign in here, and the daemon pushes its files.
 RUN = 'GIT_LFS_SKIP_PUSH=1 "$@" >&2'
@@ -22,7 +21,6 @@ RUN = 'GIT_LFS_SKIP_PUSH=1 "$@" >&2'
 class Rehearsal:
     refusal: str | None  # what a hook said
     message: str
-    identity: dict[str, str]
     added: tuple[bytes, ...] = ()  # files that a hook made and staged
 
 
@@ -33,21 +31,19 @@ class Hooks:
 
     async def on_commit(self, tree: str, message: str, options: list[str]) -> Rehearsal:
         assert self.git.inside
-        wrapper = self.git.inside.wrapper  # which may say who commits
-        if not (wrapper or any(map(self._program, ON_COMMIT))):
-            return Rehearsal(None, message, {})
+        if not any(map(self._program, ON_COMMIT)):
+            return Rehearsal(None, message)
         name, _, rest = (await self.git.run(self.worktree, "var", "GIT_COMMITTER_IDENT")).partition(" <")
         config = (f"user.name={name}", f"user.email={rest.partition('>')[0]}", f"core.hooksPath={self._directory}")
         command = (*(word for each in config for word in ("-c", each)), "commit", "--no-gpg-sign", "--allow-empty")
         done = await self.git.in_sandbox(self.worktree, REHEARSE, tree, *command, *options, stdin=message.encode())
         fields = done.stdout.split(b"\0")[1:]
-        if done.returncode == 128 or (done.returncode == 0 and len(fields) < 6):
+        if done.returncode == 128 or (done.returncode == 0 and len(fields) < 2):
             raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
         if done.returncode:
-            return Rehearsal(explained(said(done), self.git.inside.sandbox), message, {})
-        *who, message = (field.decode(errors="replace") for field in fields[:5])
-        identity = dict(zip(IDENTITY, who, strict=True)) if wrapper else {}
-        return Rehearsal(None, message, identity, tuple(field.removeprefix(b"\n") for field in fields[5:]))
+            return Rehearsal(explained(said(done), self.git.inside.sandbox), message)
+        added = tuple(field.removeprefix(b"\n") for field in fields[1:])
+        return Rehearsal(None, fields[0].decode(errors="replace"), added)
 
     async def before_push(self, remote: str, url: str, ref: str, commit: str, there: str | None) -> None:
         line = f"{ref} {commit} {ref} {there or '0' * len(commit)}\n"

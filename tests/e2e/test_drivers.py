@@ -174,3 +174,15 @@ def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_di
     assert (machine.status()["status"], "feature.txt" in machine.project.files(BRANCH)) == ("ready_for_merge", True)
     with closing(sqlite3.connect(machine.places.log)) as db:
         assert db.execute("SELECT DISTINCT effort FROM metrics").fetchall() == [(None,)]
+
+
+def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
+    machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
+    machine.confine()
+    outside = machine.places.worktrees / "outside.txt"
+    machine.scenes["exec"] = [Aider().edit("feature.txt", "new") + Aider().edit("../outside.txt", "new")]
+    machine.ctl("run", 1, "--phases", "exec")
+    assert ("feature.txt" in machine.project.files(machine.status()["branch"]), outside.exists()) == (True, False)
+
+    machine.project.commit(machine.places.worktree("acme/widgets#1"), {".aider.conf.yml": "load: mine"}, "Mine")
+    assert "aider would take its settings" in machine.ctl("retry", 1, "--from", "exec", "--wait", code=1).stdout

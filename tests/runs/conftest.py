@@ -15,4 +15,3 @@ async def world(project, github):
 def either_way(request, world):
     if request.param == "in the sandbox":
         world.confine()
-    return world

@@ -14,6 +14,7 @@ READY = "ready_for_merge"
 
 
 @pytest.mark.parametrize("path", [".git/hooks", "./.git/hooks", "link", ".husky/_"])
+@pytest.mark.usefixtures("either_way")
 async def test_a_hook_that_rejects_in_the_checkout_rejects_in_the_worktree_until_it_is_mended(world, path):
     project = world.project
     real = {"link": project.root / "shared", ".husky/_": project.checkout / ".husky"}.get(path, project.checkout / path)
@@ -78,6 +79,7 @@ async def test_show_signature_does_not_hide_a_committed_secret(world):
     assert project.git("log", "--name-only", "--format=", f"main..{BRANCH}", cwd=project.remote) == "feature.txt"
 
 
+@pytest.mark.usefixtures("either_way")
 async def test_commits_that_are_published_anew_are_signed_and_signed_off_by_who_commits(world):
     project = world.project
     await world.run()
@@ -133,6 +135,7 @@ async def test_a_mirror_that_is_pushed_to_as_well_is_not_the_head(world):
     assert [pull["head"] for pull in world.github.pulls] == [f"acme:{BRANCH}"]
 
 
+@pytest.mark.usefixtures("either_way")
 async def test_a_submodule_that_is_marked_as_optional_is_left_out(world):
     project, private = world.project, world.project.root / "private"
     project.git("config", "--global", "protocol.file.allow", "always")
@@ -158,6 +161,7 @@ async def test_a_shallow_clone_builds_on_a_branch_that_is_older_than_its_history
     assert {"begun.txt", "b", "feature.txt"} <= project.files(BRANCH)
 
 
+@pytest.mark.usefixtures("either_way")
 async def test_a_sparse_blobless_clone_keeps_the_template(world):
     project = world.project
     for setting in ("uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"):

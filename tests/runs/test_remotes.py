@@ -138,6 +138,7 @@ def library(world):
 
 
 @pytest.mark.parametrize("initialised", [False, True])
+@pytest.mark.usefixtures("either_way")
 async def test_submodules_are_checked_out_and_follow_a_rebase(world, library, initialised):
     project = world.project
     if initialised:
@@ -152,6 +153,7 @@ async def test_submodules_are_checked_out_and_follow_a_rebase(world, library, in
     assert project.fingerprint() == before
 
 
+@pytest.mark.usefixtures("either_way")
 async def test_an_edit_inside_a_submodule_is_not_passed_off_as_published(world, library):
     world.agent.does(exec=writes({"feature.txt": "x", "library/version": "mine"}))
     view = await world.run()
@@ -160,6 +162,7 @@ async def test_an_edit_inside_a_submodule_is_not_passed_off_as_published(world, 
     assert "submodule library" in view.error.message
 
 
+@pytest.mark.usefixtures("either_way")
 async def test_lfs_files_are_fetched_and_pushed(world):
     project = world.project
     lend(project.root, "git-lfs")
