@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatch
 
 SHAPES = {
-    "a GitHub token": r"gh[pousr]_[A-Za-z0-9]{36,255}|github_pat_\w{60,255}",
+    "a GitHub token": r"gh[pousr]_(?!x{36}|X{36}|0{36})[A-Za-z0-9]{36,255}|github_pat_\w{60,255}",
     "a GitLab token": r"glpat-[\w-]{20,255}",
     "an API key": r"sk-(?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Z])[\w-]{32,255}",
     "a Stripe key": r"[sr]k_live_[A-Za-z0-9]{20,255}",
@@ -28,7 +28,9 @@ FILES: tuple[str, ...] = (
     "credentials.json",
 )
 FILES += (".credentials.json", ".netrc", ".git-credentials", ".pypirc")
-MEANT_TO_BE_SHARED = re.compile(r"\.(example|sample|template|dist|defaults)$")
+MEANT_TO_BE_SHARED = re.compile(
+    r"\.(example|sample|template|tpl|schema|dist|defaults)$|^(cacert|ca|ca-bundle|public)\.(pem|key)$"
+)
 
 
 def kind_of_key(found: re.Match[str]) -> str:

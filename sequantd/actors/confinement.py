@@ -1,12 +1,15 @@
 """Which of a run's programs get a sandbox, and what that shows them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sequantd.errors import StepError
 from sequantd.places import Places
 from sequantd.process.sandbox import Bubblewrap, Sandbox
+from sequantd.process.surroundings import installation, linked_from
 from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow.issue import Target
 from sequantd.workflow.options import Options
 from sequantd.workflow.state import State
 
@@ -31,6 +34,19 @@ def paths(given: tuple[str, ...], home: str) -> tuple[Path, ...]:
     return tuple(Path(home + path[1:] if path.startswith("~") else path) for path in given)
 
 
+def _for_hooks(target: Target, home: str) -> Iterator[Path]:
+    """git would skip a hook in silence if it were a link to something hidden. pre-commit's names its own Python."""
+    if target.hooks and target.hooks[0] not in "/~":
+        return  # in the worktree, where they are the agent's to write
+    (directory,) = paths((target.hooks or f"{target.git_dir}/hooks",), home)
+    yield from [directory] if target.hooks else []
+    yield from linked_from(directory.resolve())
+    yield from [directory.resolve()] if directory.is_symlink() else []
+    for hook in (path for path in directory.glob("*") if path.is_file() and path.suffix != ".sample"):
+        for python in re.findall(r"^INSTALL_PYTHON='?(/[^'\n]*)", hook.read_text(errors="replace"), re.M):
+            yield from installation(Path(python))
+
+
 def sandbox_for(
     bwrap: str, places: Places, state: State, worktree: Path, phase: str, variables: Mapping[str, str]
 ) -> Sandbox | None:
@@ -39,9 +55,12 @@ def sandbox_for(
         return None
     read, write = paths(options.sandbox.read, home), paths(options.sandbox.write, home)
     # The user's checkout holds their untracked secrets, so it is shown only where their own settings point into it.
-    said = (*options.commands, *(variables.get(name, "") for name in options.env))
-    read += (Path(target.checkout),) * any("SEQUANT_CHECKOUT" in text or target.checkout in text for text in said)
-    read += paths((target.hooks,), home) if phase == "hooks" and target.hooks and target.hooks[0] in "/~" else ()
+    commands = {"setup": options.setup or (), "checks": options.checks, "service": options.commands}.get(phase, ())
+    said = "\n".join((options.wrapper or "", *commands, *(variables.get(name, "") for name in options.env)))
+    read += (Path(target.checkout),) * bool(
+        re.search(rf"SEQUANT_CHECKOUT|{re.escape(target.checkout)}(?![\w.-])", said)
+    )
+    read += tuple(_for_hooks(target, home)) if phase == "hooks" else ()
     write += (places.scratch(state.ref),) if options.services else ()
     return Sandbox(
         *(bwrap, worktree, Path(target.git_dir), places.caches(target.project or target.git_dir)),

@@ -16,9 +16,10 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prose import read_report
 from sequantd.agents.starting import Starts
 from sequantd.errors import Refusal, StepError
-from sequantd.process.environment import Environment, confined, start_command
+from sequantd.process.environment import Environment, confined
 from sequantd.process.spawn import launched
 from sequantd.process.surroundings import installation
+from sequantd.process.wrapping import start_command
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
 from sequantd.workflow.options import Options

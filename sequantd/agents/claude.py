@@ -20,9 +20,10 @@ from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.guard import Guard, Refused
 from sequantd.agents.sign_in import sign_in
 from sequantd.agents.starting import CLAUDE_BINARY
-from sequantd.process.environment import confined, start_command
+from sequantd.process.environment import confined
 from sequantd.process.sandbox import Sandbox, explained
 from sequantd.process.spawn import KEEP, START, write_wrapper
+from sequantd.process.wrapping import start_command
 from sequantd.tasks import beside
 from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 import tree_sitter_bash
@@ -29,6 +30,7 @@ RUNNERS = {
     **dict.fromkeys(("uv run", "poetry run", "pipenv run", "bundle exec", "pnpm exec", "pnpm dlx"), "--with --extra"),
     **dict.fromkeys(("npm exec", "yarn dlx", "yarn exec", "mise exec", "python -m", "python3 -m"), ""),
 }
+HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([A-Za-z_]\w*)['"]?""")
 BEFORE_THE_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.S)
 
 
@@ -48,11 +50,19 @@ class Command:
 def commands_in(script: str, variables: Mapping[str, str], depth: int = 0) -> Iterator[Command]:
     """In the order that they are written, with those that they would run in turn."""
     root = Parser(BASH).parse(script.encode(errors="replace")).root_node
-    if root.has_error or depth > MAX_DEPTH:
+    if depth > MAX_DEPTH or (root.has_error and (parts := _simplified(script)) == [script]):
         raise Unreadable
-    known, stack = dict(variables), [root]
+    for part in parts if root.has_error else ():
+        yield from commands_in(part, variables, depth + 1)
+    known = dict(variables)
+    stack: list[Node | None] = [] if root.has_error else [root]
     while stack:
-        node = stack.pop()
+        if (node := stack.pop()) is None:
+            yield Command("popd", (), "")
+            continue
+        if node.type in ("subshell", "command_substitution"):  # whose `cd` ends with it
+            yield Command("pushd", (".",), "")
+            stack.append(None)
         stack += reversed(node.named_children)
         if node.type == "variable_assignment":
             name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
@@ -64,6 +74,17 @@ def commands_in(script: str, variables: Mapping[str, str], depth: int = 0) -> It
         elif node.type == "command":
             words = [_word(each, known) for each in _parts(node)]
             yield from _unwrapped(words, _text(node), _input(node, known), known, depth)
+
+
+def _simplified(script: str) -> list[str]:
+    """The grammar fails on much that may follow a here-document's operator, so each is taken out and read apart."""
+    lines, kept, apart = iter(script.split("\n")), [], []
+    for line in lines:
+        kept.append(HEREDOC.sub(" ", line).replace("<>", ">"))
+        for quoted, name in HEREDOC.findall(line):
+            body = "\n".join(takewhile(lambda each, end=name: each.strip() != end, lines))  # type: ignore[misc]
+            apart += [body] if SHELLS & set(line.split()) else [] if quoted else [f"cat <<{name}\n{body}\n{name}"]
+    return ["\n".join(kept), *apart]
 
 
 def _parts(command: Node) -> list[Node]:
@@ -99,7 +120,7 @@ def _script(program: str, arguments: list[str], stdin: str) -> str:
     if program == "eval":
         return " ".join(arguments)
     given = (arguments[at + 1] for at, word in enumerate(arguments[:-1]) if re.fullmatch(r"-[a-z]*c[a-z]*", word))
-    return next(given, stdin)
+    return next(given, "" if any(word[:1] != "-" for word in arguments) and "-s" not in arguments else stdin)
 
 
 def _after_options(words: list[str], with_value: list[str]) -> list[str]:

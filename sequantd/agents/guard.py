@@ -31,7 +31,7 @@ DEPLOYS = {
     **dict.fromkeys(("netlify", "fly", "flyctl", "firebase", "gcloud", "sam", "aws", "mvn", "kamal"), "deploy"),
     **dict.fromkeys(("cdk", "serverless", "sls", "wrangler"), "deploy destroy remove publish"),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "cargo", "uv", "poetry", "hatch"), "publish unpublish"),
-    **dict.fromkeys(("docker", "podman", "gem"), "push"),
+    **dict.fromkeys(("docker", "podman", "gem"), "push --push"),
     "kubectl": "apply create delete patch replace scale",
     "helm": "install upgrade uninstall rollback",
     "pulumi": "up destroy",
@@ -39,6 +39,7 @@ DEPLOYS = {
     "vercel": "deploy --prod promote",
 }
 GIT_OPTIONS_WITH_A_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
+WITH_A_VALUE = {"--exclude", "--exclude-dir", "--include", "--filter", "--prefix", "--workspace"}
 SEARCHERS = {"grep", "egrep", "rg", "sed", "awk", "jq"}  # whose first argument is no file
 READERS = {"<", "cat", "less", "more", "head", "tail", "bat", "base64", "xxd", "od", "strings", "cut", "sort", "nl"}
 READERS |= {"tac", "diff", "cp", "scp", "tar", "zip", "curl", *SEARCHERS}
@@ -76,14 +77,12 @@ class Guard:
         return None
 
     async def _judge_script(self, script: str, start: Path) -> Refused | None:
-        cwd = start
+        place = Place(start, self._home)
         try:
             for command in commands_in(script, self.variables):
                 if rule := _forbidden(command):
                     return Refused(rule, command.text)
-                if command.program in ("cd", "pushd"):
-                    where = next(iter(_operands(command)), str(self._home))
-                    cwd = start if UNKNOWN in where or command.arguments == ("-",) else _real(cwd, where)
+                cwd = place.after(command)
                 for path in _paths(_read_by(command), cwd):
                     if await self._is_secret(path):
                         return Refused("secret-file", command.text)
@@ -128,14 +127,33 @@ class Guard:
         return bool(by_name or in_proc) or _under(path, *self.bounds.private, *(self._home / name for name in SECRETS))
 
 
+class Place:
+    """The shell's directory, or None once only running the script would tell."""
+
+    def __init__(self, start: Path, home: Path) -> None:
+        self._home, self._stack = home, list[Path | None]()
+        self._now: Path | None = start
+        self._last: Path | None = None
+
+    def after(self, command: Command) -> Path | None:
+        if command.program == "popd":
+            self._now = self._stack.pop() if self._stack else None
+        elif command.program in ("cd", "pushd"):
+            where = next(iter(_operands(command)), str(self._home))
+            known = UNKNOWN not in where and (self._now or where.startswith("/"))
+            then = self._last if "-" in command.arguments else _real(self._now or Path("/"), where) if known else None
+            self._stack += [self._now] if command.program == "pushd" else []
+            self._last, self._now = self._now, then
+        return self._now
+
+
 def _forbidden(command: Command) -> str | None:
     if command.program == "git":
         return _git_rule(command.arguments)
-    verbs = DEPLOYS.get(command.program, "").split()
-    said = {
-        *_operands(command)[: 1 if "publish" in verbs or "push" in verbs else 3],
-        *set(command.arguments) & {"--prod"},
-    }
+    verbs, words = DEPLOYS.get(command.program, "").split(), _operands(command)
+    words = words[1:] if words[:1] in (["npm"], ["compose"], ["image"]) else words
+    said = {*words[: 1 if "publish" in verbs or "push" in verbs else 3], *{"--prod", "--push"} & set(command.arguments)}
+    said |= {"deploy"} if command.program == "vercel" and not command.arguments else set()
     trial = any(word.startswith(("--dry-run", "--help")) for word in command.arguments)
     return "deploy" if said.intersection(verbs) and not trial else PROGRAMS.get(command.program)
 
@@ -152,7 +170,9 @@ def _git_rule(arguments: tuple[str, ...]) -> str | None:
 
 
 def _operands(command: Command) -> list[str]:
-    return [word for word in command.arguments if not word.startswith("-")]
+    with_value = WITH_A_VALUE | ({"-A", "-B", "-C", "-m", "-g"} if command.program in SEARCHERS else set())
+    pairs = itertools.pairwise(("", *command.arguments))
+    return [word for before, word in pairs if not word.startswith("-") and before not in with_value]
 
 
 def _read_by(command: Command) -> list[str]:
@@ -166,14 +186,17 @@ def _read_by(command: Command) -> list[str]:
 def _written_by(command: Command) -> list[str]:
     words = _operands(command)
     if command.program == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in command.arguments):
-        return words[-1:]
+        return [word for word in words[1:] if Path(word).parent.is_dir()]  # and so is no further script
+    if command.program in COPIERS and "-t" in command.arguments:
+        return words[:1]
     if command.program == "chmod":
         return words[1:]
     return words if command.program in WRITERS else words[1:][-1:] if command.program in COPIERS else []
 
 
-def _paths(words: list[str], cwd: Path, follows: bool = True) -> Iterator[Path]:
-    for word in (word for word in words if word and UNKNOWN not in word):
+def _paths(words: list[str], known: Path | None, follows: bool = True) -> Iterator[Path]:
+    cwd = known or Path("/")
+    for word in (word for word in words if word and UNKNOWN not in word and (known or word.startswith("/"))):
         for name in list(itertools.islice(glob.iglob(word, root_dir=cwd), MATCHES)) or [word]:  # noqa: PTH207
             parent, last = os.path.split(name)
             yield _real(cwd, name) if follows or last in ("", ".", "..") else _real(cwd, parent) / last

@@ -1,11 +1,11 @@
 """What a repository's settings put around a program."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sequantd.process.sandbox import Sandbox
 from sequantd.process.spawn import CONFINED
+from sequantd.process.wrapping import wrapped
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Environment:
     sandbox: Sandbox | None = None
 
     def wrap(self, command: Sequence[str]) -> list[str]:
-        return ["/bin/sh", "-c", f'{self.wrapper} "$@"', "sh", *command] if self.wrapper else list(command)
+        return wrapped(self.wrapper, command)
 
     def plus(self, variables: Mapping[str, str]) -> "Environment":
         return replace(self, variables={**self.variables, **variables})
@@ -32,14 +32,3 @@ def confined(sandbox: Sandbox | None, variables: Mapping[str, str]) -> tuple[lis
         return [], dict(variables)
     outside = {name: value for name, value in variables.items() if not name.startswith("LD_")}
     return sandbox.around(variables), outside | {CONFINED: "1"}
-
-
-def start_command(wrapper: str | None, pinned: Mapping[str, str | None]) -> tuple[str, dict[str, str]]:
-    """A shell command that runs "$@" inside `wrapper`, and the variables that it needs.
-
-    Whatever the wrapper exports, each `pinned` variable arrives with the value given, or for None not at all.
-    """
-    aside = {f"SEQUANTD_{name}": value for name, value in pinned.items() if value is not None}
-    back = [f'export {name.removeprefix("SEQUANTD_")}="${name}"' for name in aside]
-    inner = "; ".join([*(f"unset {name}" for name in pinned), *back, *(f"unset {name}" for name in aside), 'exec "$@"'])
-    return f'{wrapper} /bin/sh -c {shlex.quote(inner)} sh "$@"' if wrapper else inner, aside

@@ -18,7 +18,7 @@ from sequantd.text import one_line
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
 PNPM_STORE = ".local/share/pnpm/store"
 DENIAL = re.compile(
-    r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |: not found$"
+    r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |[:`] not found\b"
     r"|command not found|\.sock\b|\.s\.PGSQL|\bE401\b"
     r"|(?<![\w.])/\w\S{0,300}: no such file|no such file[^\n/]{0,30}['\" ]/",
     re.I | re.M,

@@ -42,8 +42,18 @@ SECRETS = (
     *(".git-credentials", ".netrc", ".pypirc", ".npmrc", ".claude", ".claude.json", ".local/share/keyrings"),
 )
 # Which say where packages come from. They are shown without the lines that sign in there.
-REGISTRIES = (".npmrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml")
-SIGNS_IN = re.compile(r"^(?!.*\$\{).*(auth|token|password|secret|keyfile|//[^/\s]*@).*$", re.I | re.M)
+REGISTRIES = (
+    ".npmrc",
+    ".yarnrc.yml",
+    ".config/pip/pip.conf",
+    ".pip/pip.conf",
+    ".config/uv/uv.toml",
+    ".cargo/config.toml",
+)
+SIGNS_IN = re.compile(
+    r"^(?!.*\$\{)[^=\n]*(_auth|auth-?ident|token|password|secret|\bkey(file)?)\s*[=:].*$", re.I | re.M
+)
+USER_INFO = re.compile(r"(?<=://)[^/\s$]*@")
 BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
@@ -55,6 +65,13 @@ def installed(variables: Mapping[str, str]) -> Iterator[Path]:
     yield from installation(Path(sys.executable))
     for directory in (Path(entry) for entry in variables.get("PATH", "").split(":") if entry.startswith("/")):
         yield from _around(directory)
+        if directory in (home / "bin", home / ".local/bin"):  # where people link their own tools
+            yield from linked_from(directory)
+
+
+def linked_from(directory: Path) -> Iterator[Path]:
+    for program in (path.resolve() for path in directory.glob("*") if path.is_symlink() and os.path.isfile(path)):  # noqa: PTH113
+        yield from _around(program.parent) if program.parent.name == "bin" else [program]
 
 
 def installation(program: Path) -> Iterator[Path]:
@@ -64,7 +81,7 @@ def installation(program: Path) -> Iterator[Path]:
 
 def without_sign_ins(text: str) -> str:
     """A line that takes its secret from a variable stays, since `passEnv` decides about that."""
-    return SIGNS_IN.sub("", text)
+    return USER_INFO.sub("", SIGNS_IN.sub("", text))
 
 
 def _around(directory: Path) -> Iterator[Path]:

@@ -19,8 +19,11 @@ JOINERS = "\u200c\u200d\ufe0f"  # which some scripts and emoji need
 
 
 def visible(markdown: str) -> str:
+    """Comments go before invisible characters, which could hide where one is, and after, which could make one."""
     text = re.sub(r"\r\n?", "\n", markdown)
-    return without_invisible(UNUSED_LINK.sub("", _without_comments(text) if "<!--" in text else text))
+    text = _without_comments(text)
+    plain = without_invisible(text)
+    return UNUSED_LINK.sub("", plain if plain == text else _without_comments(plain))
 
 
 def without_invisible(text: str) -> str:
@@ -42,6 +45,8 @@ def _is_blank(character: str) -> bool:
 
 def _without_comments(text: str) -> str:
     """One in code is shown. One that is never closed hides the rest only where it is raw HTML."""
+    if "<!--" not in text:
+        return text
     offsets = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     code: list[tuple[int, int]] = []
     raw: list[tuple[int, int]] = []

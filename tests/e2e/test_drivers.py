@@ -180,8 +180,10 @@ def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
     machine.confine()
     outside = machine.places.worktrees / "outside.txt"
-    machine.scenes["exec"] = [Aider().edit("feature.txt", "new") + Aider().edit("../outside.txt", "new")]
-    machine.ctl("run", 1, "--phases", "exec")
+    machine.scenes["exec"] = [Aider().edit("../outside.txt", "new")]
+    machine.ctl("run", 1, "--phases", "exec", code=1)
+    machine.scenes["exec"] = Aider().writes("feature.txt", "new")
+    machine.ctl("retry", 1, "--wait")
     assert ("feature.txt" in machine.project.files(machine.status()["branch"]), outside.exists()) == (True, False)
 
     machine.project.commit(machine.places.worktree("acme/widgets#1"), {".aider.conf.yml": "load: mine"}, "Mine")

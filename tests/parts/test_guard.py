@@ -19,6 +19,14 @@ ALLOWED = [
     "cd src && sed -i s/a/b/ ../app.py; rm link; mkdir -p ~/.cache/tool",
     'for f in *.py; do "$PYTHON" -m pytest "$f"; done; [[ -f a && $((1 > 0)) ]]',
     "",
+    "python3 - <<'EOF' 2>&1 | tail -5\nprint('git push')\nEOF",
+    "cat > a.py <<'EOF'; python a.py\nsudo = 1\nEOF",
+    "cat > a <<'EOF' && cat > b <<'EOG'\nit's\nEOF\ngit push\nEOG",
+    "bash script.sh <<EOF\nit's\nEOF",
+    "(cd /usr/lib && ls); echo hi > out.txt; pushd /usr/lib; popd; touch x",
+    'cd "$(git rev-parse --show-toplevel)/src" && cp a ../b',
+    "cd src && cd a && cd - && touch ../x",
+    "grep -rn -A 3 .env src --exclude .env; cp -t src /usr/include/stdio.h; sed -i -e s/a/b/ -e /x/d app.py",
 ]
 REFUSED = {
     "push": [
@@ -34,6 +42,9 @@ REFUSED = {
         "bash -lc 'git push'",
         "sh <<'E'\ngit push\nE",
         "eval git push",
+        "cat <<'E' 2>&1 | tail -5; git push\ntext\nE",
+        "cat <<E 2>&1 | tail -5\n$(git push)\nE",
+        "sh <<'E' 2>&1 | tail -5\ngit push\nE",
         "env A=1 timeout -s KILL 5 nohup git push",
         "echo main | xargs -n 1 git push origin",
         "find . -exec git push \\;",
@@ -48,6 +59,9 @@ REFUSED = {
         "terraform -chdir=a apply",
         "kubectl -n prod delete pod a",
         "uv run twine upload a",
+        "pnpm --filter a publish",
+        "docker compose push",
+        "docker buildx build --push .",
     ],
     "outside-worktree": [
         "echo x > ../worktree-2/file",
@@ -57,6 +71,7 @@ REFUSED = {
         "cd .. && rm -rf worktree-2",
         "sed -i s/a/b/ /etc/decoy",
         "echo x > .git",
+        "sed -i s/a/b/ ~/a app.py",
     ],
     "secret-file": [
         "cat .env",

@@ -153,7 +153,10 @@ async def test_a_denial_names_the_setting_and_only_the_users_file_can_grant_it(w
 
 async def test_the_checkout_is_shown_read_only_to_settings_that_point_into_it(world):
     write_files(world.project.checkout, {"seed.sql": "x"})
-    world.project.settings(setup=['cp "$SEQUANT_CHECKOUT/seed.sql" . && ! touch "$SEQUANT_CHECKOUT/new"'])
+    world.project.settings(
+        setup=['cp "$SEQUANT_CHECKOUT/seed.sql" . && ! touch "$SEQUANT_CHECKOUT/new"'], checks=["! cat $(cat where)"]
+    )
+    world.project.push({"where": str(world.project.checkout / "seed.sql")})
     assert (await world.run()).status == READY
 
 
@@ -163,3 +166,29 @@ async def test_services_run_inside_if_the_user_says_so(world):
     world.project.settings(services=service, checks=["test -s $SEQUANT_TMP/pid"])
     world.places.settings.write_text('{"sandbox": {"services": true}}')
     assert (await world.run()).status == READY
+
+
+async def test_a_hook_that_is_a_link_into_the_checkout_still_has_its_say(world):
+    executable(world.project.checkout / "scripts/check", "echo Not so; exit 1")
+    (world.project.checkout / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
+    assert (await world.run(quality_loop=False)).error.output == "Not so"
+
+
+async def test_a_hook_finds_the_python_that_it_was_installed_with_and_a_tool_that_is_linked_into_the_home(world):
+    home, python = world.project.root / "home", world.project.checkout / ".venv/bin/python"
+    executable(python, "tool")
+    executable(home / "dotfiles/tool", "true")
+    (home / "bin").mkdir()
+    (home / "bin/tool").symlink_to(home / "dotfiles/tool")
+    world.project.settings(env={"PATH": "${PATH}:${HOME}/bin"})
+    world.project.hook("pre-commit", f"INSTALL_PYTHON={python}\n$INSTALL_PYTHON")
+    assert (await world.run(quality_loop=False)).status == READY
+
+
+async def test_registries_are_shown_without_their_credentials(world):
+    kept = "@auth0:registry=https://127.0.0.1/npm\n//127.0.0.1/:_authToken=${NPM_TOKEN}\n"
+    secret = '//127.0.0.1/:_authToken=decoy\nkey="decoy"\nregistry=https://me:decoy@127.0.0.1/\n'
+    write_files(world.project.root / "home", {".npmrc": kept + secret})
+    world.project.settings(setup=["cp ~/.npmrc seen"])
+    await world.run()
+    assert (world.worktree / "seen").read_text() == f"{kept}\n\nregistry=https://127.0.0.1/\n"
