@@ -16,6 +16,7 @@ from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
 from sequantd.forge.trust import Trust
+from sequantd.text import ESCAPES, printable
 from sequantd.workflow import markers
 from sequantd.workflow.criteria import parse_criteria
 from sequantd.workflow.findings import parse_non_goals
@@ -81,7 +82,7 @@ class GitHubTracker:
                 )
                 raise Refusal(f"there is no issue {name} on GitHub", remedy, "not_found") from error
             raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
-        title, body = without_invisible(reply.title), visible(reply.body or "")
+        title, body = without_invisible(printable(reply.title)), visible(ESCAPES.sub("", reply.body or ""))
         criteria, non_goals = parse_criteria(body), parse_non_goals(body)
         return Issue(title, body, criteria, reply.label_names, comments, reply.html_url, non_goals, blocked_by)
 

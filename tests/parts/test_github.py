@@ -30,7 +30,7 @@ async def test_only_comments_by_people_with_write_access_are_read_and_never_our_
         github.add_comment(1, login, body)
     github.add_comment(1, "colleague", PLAN)
 
-    assert (await tracker.read_issue(1)).comments == (Comment(ME, "Mine."), Comment("colleague", PLAN))
+    assert (await tracker.read_issue(1)).comments == (Comment(ME, "Mine."), Comment("colleague", "The plan."))
 
 
 async def test_our_comment_is_found_on_any_page_and_a_strangers_copy_is_not_ours(github, tracker):
