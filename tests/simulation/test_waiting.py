@@ -267,7 +267,7 @@ async def test_a_turn_cap_keeps_the_partial_work_for_a_retry(sim):
     sim.agent.mishaps[1] = [None, None, None, StepError("turn_cap", "Too many turns")]
     await sim.enqueue(1)
     await sim.settle()
-    assert (sim.view(1).error.category, sim.repo.files(1), len(started(sim, 1))) == ("turn_cap", {"file-0"}, 2)
+    assert (sim.view(1).error.category, sim.repo.files(1), len(started(sim, 1))) == ("turn_cap", {"file-1-0"}, 2)
 
 
 @story
