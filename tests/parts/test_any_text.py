@@ -72,14 +72,15 @@ def outside_code(markdown):
 
 @pytest.mark.parametrize("reader", READERS)
 @given(text=TEXTS)
-def test_a_reader_takes_any_text(reader, text):
-    assert READERS[reader](text) == READERS[reader](text)
+def test_a_reader_takes_any_text_and_does_not_blow_it_up(reader, text):
+    assert len(str(READERS[reader](text))) < 1000 + 50 * len(text)
 
 
 @pytest.mark.parametrize("reader", READERS)
 def test_a_reader_finishes_on_the_worst_texts_at_ten_times_githubs_limit(reader):
     """One that was quadratic would take hours here. `make bench` shows how the times grow."""
-    assert len([READERS[reader](pattern * (LARGEST // len(pattern))) for pattern in PATTERNS]) == len(PATTERNS)
+    for pattern in PATTERNS:
+        assert len(str(READERS[reader](pattern * (LARGEST // len(pattern))))) < 20 * LARGEST
 
 
 @given(TEXTS)
