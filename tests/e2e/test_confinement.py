@@ -132,7 +132,7 @@ def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine,
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
-def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, sandboxed):
+def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_each_user, sandboxed):
     home, worktree = machine.root / "home", machine.places.worktree("acme/widgets#1")
     for name in ("gh", "sudo", "terraform"):
         executable(machine.root / "bin" / name, "touch $SEQUANT_WORKTREE/it-ran")
@@ -153,6 +153,7 @@ def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, sandb
     machine.scenes["exec"] = [passes, *(call for call, _ in refused), report(summary="Done.")]
     if sandboxed:
         machine.confine()
+    as_each_user()
 
     machine.ctl("run", 1)
 

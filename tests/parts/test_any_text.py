@@ -15,9 +15,10 @@ from sequantctl.render.events import print_event
 from sequantctl.render.status import print_details
 from sequantctl.render.table import console, table
 from sequantd.agents.commands import Unreadable, commands_in
-from sequantd.forge import markup, texts
+from sequantd.forge import evidence, markup, texts
+from sequantd.forge.merge_report import merge_comment
 from sequantd.projections.status import view
-from sequantd.protocol import EventView
+from sequantd.protocol import BranchView, EventView, MergeReport
 from sequantd.text import CLOSING
 from sequantd.workflow import events as ev
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
@@ -129,3 +130,16 @@ def test_what_people_see_stays(text):
 def test_quoted_text_is_never_a_command(text):
     with suppress(Unreadable):
         assert [each.program for each in commands_in(f"echo {shlex.quote(f'; git push {text}')}", {})] == ["echo"]
+
+
+@given(TEXTS)
+def test_the_reports_of_the_gate_and_of_merge_check_stay_text_too(text):
+    findings = (Finding("test_gap", text, text, "fix_now"),)
+    gate = evidence.gate(ev.GateClosed(False, "STOPPED", "ac", 1, 1, None, findings, findings))
+    branch = BranchView(REF, 1, text, "b", None, "FAIL", (text,), (), None)
+    merge = merge_comment(MergeReport("BLOCKED", text, "a", (branch,), (), ()))
+
+    assert (gate.count("<!--"), merge.count("<!--"), markup.kind_of(merge)) == (0, 1, "merge-check")
+    for body in (gate, merge):
+        assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
+        assert not (CLOSING.search(shown) or MOVES_THE_CURSOR.search(body))
