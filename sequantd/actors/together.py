@@ -87,14 +87,8 @@ class Combination:
 
     def _in_one_chain(self, one: Candidate, other: Candidate) -> bool:
         """Then the later one was written, checked and reviewed with the other's changes in place."""
-        return other.state.ref in self._below(one.state) or one.state.ref in self._below(other.state)
-
-    def _below(self, state: State | None) -> list[str]:
-        refs: list[str] = []
-        while state and (link := state.work.link) and link.ref not in refs:
-            refs.append(link.ref)
-            state = self.services.log.state(link.ref)
-        return refs
+        below = self.services.log.links_below
+        return other.state.ref in below(one.state.work.link) or one.state.ref in below(other.state.work.link)
 
     def report(self, tried: Tried) -> MergeReport:
         red = [f"`{result.command}` {result.outcome} with all merged" for result in tried.results if not result.passed]

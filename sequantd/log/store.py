@@ -28,6 +28,7 @@ from sequantd.workflow.names import issue_number
 from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.state import State
+from sequantd.workflow.ties import Link
 from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)
@@ -197,6 +198,13 @@ class Log:
     def watches(self, ref: str | None = None) -> list[Watch]:
         with self._guard:
             return watches.read(self._db, ref)
+
+    def links_below(self, link: Link | None) -> list[str]:
+        refs: list[str] = []
+        while link and link.ref not in refs and (state := self.state(link.ref)):
+            refs.append(link.ref)
+            link = state.work.link
+        return refs
 
     def blocked(self) -> list[str]:
         return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]

@@ -14,7 +14,7 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.dependencies import depends_on
 from sequantd.workflow.grouping import Graph, cycle_in
 from sequantd.workflow.names import issue_number, name_beside, repo_of
-from sequantd.workflow.ties import Edge, Link
+from sequantd.workflow.ties import Edge
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
 WAY_OUT = "Mend the issue, or add --ignore-dependencies."
@@ -35,7 +35,7 @@ class Dependencies:
             if len(named) > MAX_DEPENDENCIES:
                 raise Refusal(f"{ref} depends on more than {MAX_DEPENDENCIES} issues", WAY_OUT)
             edges = [edge for edge in run.ties.edges if edge.until != "merged"]
-            below = set(links_below(self._log, run.ties.link))
+            below = set(self._log.links_below(run.ties.link))
             edges += [
                 Edge(other, "merged") for other in named if other not in below and await self._holds_back(ref, other)
             ]
@@ -90,11 +90,3 @@ def has_landed(log: Log, ref: str, base: str | None) -> bool:
             return closed is None or base == closed.base or base is state.run.flags.base is None
         ref, since = below.ref, closed.at if closed else None
     return False
-
-
-def links_below(log: Log, link: Link | None) -> list[str]:
-    refs: list[str] = []
-    while link and link.ref not in refs and (state := log.state(link.ref)):
-        refs.append(link.ref)
-        link = state.work.link
-    return refs
