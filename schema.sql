@@ -89,3 +89,37 @@ CREATE TABLE IF NOT EXISTS metrics (
 ) STRICT;
 
 CREATE INDEX IF NOT EXISTS metrics_ended ON metrics (ended, cost_usd);
+
+-- A row per run, except those that were imported.
+CREATE TABLE IF NOT EXISTS runs (
+    ref           TEXT NOT NULL,
+    run           INTEGER NOT NULL,
+    seq           INTEGER NOT NULL,  -- of its run_enqueued
+    cause         TEXT NOT NULL,
+    labels        TEXT NOT NULL,     -- JSON: the issue's at the time, in lower case
+    opened        TEXT NOT NULL,
+    ended         TEXT,
+    status        TEXT,              -- that it ended with
+    category      TEXT,              -- of its error
+    first_verdict TEXT,              -- the issue's first ever, if this run had it
+    PRIMARY KEY (ref, run)
+) STRICT;
+
+CREATE INDEX IF NOT EXISTS runs_opened ON runs (opened);
+
+-- A row per stretch of a run's time.
+CREATE TABLE IF NOT EXISTS spans (
+    ref     TEXT NOT NULL,
+    run     INTEGER NOT NULL,
+    kind    TEXT NOT NULL,  -- working, queued, or a wait's reason
+    started TEXT NOT NULL,
+    ended   TEXT
+) STRICT;
+
+CREATE INDEX IF NOT EXISTS spans_run ON spans (ref, run);
+
+-- No projection: how far along the events each command of daemon.notify has been told.
+CREATE TABLE IF NOT EXISTS cursors (
+    name TEXT PRIMARY KEY,  -- a digest, since the command may hold a secret
+    seq  INTEGER NOT NULL
+) STRICT;

@@ -6,11 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
+import msgspec
 import trio
 
 from sequantd import __version__
@@ -36,11 +39,14 @@ from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
+from sequantd.protocol import DoctorRequest
 from sequantd.server.admission import Admission
+from sequantd.server.doctor import Doctor
 from sequantd.server.handlers import Handlers
 from sequantd.server.listener import serve
-from sequantd.server.notify import notify, watchdog
+from sequantd.server.notifying import Notifier
 from sequantd.server.projects import Projects
+from sequantd.server.systemd import notify, watchdog
 from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings
@@ -56,12 +62,16 @@ def main() -> None:
         prog="sequantd", description="Runs the daemon in the foreground. `sequantctl` talks to it."
     )
     parser.add_argument("--version", action="version", version=f"sequantd {__version__}")
-    parser.parse_args()
+    parser.add_argument("--doctor", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logger.setLevel(logging.INFO)
 
     environ = with_credentials(os.environ)
     places = Places.find(environ)
+    if arguments.doctor:
+        trio.run(_examine, environ, places)
+        return
     try:
         places.create()
         lock = Lock(places)
@@ -81,14 +91,11 @@ def main() -> None:
     lock.unsign()
 
 
-async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log, lock: Lock) -> None:
+def _parts(
+    environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log
+) -> tuple[Services, Git, GitHub]:
     def branch(state: State, environment: Environment) -> Branch:
         return Branch(git.within(state.run.target, environment), places.worktree(state.ref), state)
-
-    def stop() -> None:
-        logger.info("stopping")
-        notify(environ, "STOPPING=1")
-        nursery.cancel_scope.cancel()
 
     tokens, environments = Tokens(environ, log.secrets.add), Environments(places, environ, log.secrets.add)
     git, github = Git(environ, places.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
@@ -96,11 +103,33 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
         CLAUDE: DeferredClaude(environ, places.state),
         "aider": AiderDriver(environ, places.state),
     }
-    await (bubblewrap := Bubblewrap(environ)).probe()
-    if warning := confinement.warning(settings, bubblewrap):
+    parts = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))
+    return Services(log, _now, places, settings, *parts), git, github
+
+
+async def _examine(environ: Mapping[str, str], places: Places) -> None:
+    """Answers one `doctor` request on stdin, for a client that has found no daemon. The real log is only read."""
+    request, settings = msgspec.json.decode(sys.stdin.buffer.read(), type=DoctorRequest), DaemonSettings()
+    with suppress(Refusal):  # which the doctor reports
+        settings, _ = daemon_settings(places.settings)
+    with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
+        services, git, github = _parts(environ, places, settings, log)
+        async with aclosing(github):
+            reply = await Doctor(services, Projects(git, log, places, environ), request).examine()
+    sys.stdout.buffer.write(msgspec.json.encode(reply))
+
+
+async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log, lock: Lock) -> None:
+    def stop() -> None:
+        logger.info("stopping")
+        notify(environ, "STOPPING=1")
+        nursery.cancel_scope.cancel()
+
+    services, git, github = _parts(environ, places, settings, log)
+    await services.bubblewrap.probe()
+    if warning := confinement.warning(settings, services.bubblewrap):
         logger.warning("%s", warning)
-    parts = (drivers, Shell(environ), github.tracker, branch, environments, bubblewrap)
-    services = Services(log, _now, places, settings, *parts)
+    notifier = Notifier(services, environ)
     projects = Projects(git, log, places, environ)
     handlers = Handlers(services, projects, partial(sign_in, environ), stop)
     poller = Poller(services, Admission(services, projects), partial(Lookout, git))
@@ -117,6 +146,7 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
             notify(environ, "READY=1")
             nursery.start_soon(watchdog, environ)
             nursery.start_soon(poller.run)
+            nursery.start_soon(notifier.run)
             await anext(signals)
             stop()
         # A second signal while the agents stop would otherwise be raised again on leaving the receiver.

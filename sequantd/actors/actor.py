@@ -42,7 +42,9 @@ async def _take_step(ctx: Context) -> None:
     try:
         match step := next_step(ctx.state):
             case steps.Finish():
-                await _finish(ctx, step)
+                await ctx.seal()  # which yields, and a message that comes meanwhile must not be left unread
+                if ctx.now.work.inbox == ctx.state.work.inbox:
+                    await _finish(ctx, step)
             case steps.StopServices():
                 await hosting.stop(ctx, ctx.state.run.services_begun)
             case steps.Note():
@@ -137,7 +139,8 @@ async def _finish(ctx: Context, step: steps.Finish) -> None:
     started = ctx.state.run.started
     duration = round(max((ctx.services.clock() - started).total_seconds(), 0), 3) if started else 0
     success = step.status in ev.SUCCESSFUL
-    await ctx.append(ev.RunCompleted(duration, success, step.status, step.error, step.reservations))
+    completed = ev.RunCompleted(duration, success, step.status, step.error, step.reservations)
+    await ctx.services.log.append_patiently({ctx.state.ref: [completed]})
 
 
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:
@@ -145,6 +148,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
     if ctx.state.run.failure:  # the fault is in stopping, so the usual way of stopping is no use
         await hosting.end_processes(ctx.running)
+        await ctx.seal()
         await _finish(ctx, stop(failure))
     else:
         await ctx.append(ev.StepFailed("internal", failure))

@@ -25,7 +25,7 @@ from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.text import one_line
 from sequantd.workflow.account import DAEMON
-from sequantd.workflow.events import Event, Progress, RunCompleted, WaitStarted
+from sequantd.workflow.events import Event, Progress, WaitStarted
 from sequantd.workflow.issue import Repo
 from sequantd.workflow.names import issue_number, task_path
 from sequantd.workflow.schedule import Conditions, Lease
@@ -53,6 +53,8 @@ class Services:
     leases: list[Lease] = field(default_factory=list)
     reopening: list[str] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
     poll_faults: dict[str, list[str]] = field(default_factory=dict)  # by repository, those of its last poll
+    polled: dict[str, datetime] = field(default_factory=dict)  # by repository, when a poll last had none
+    notify_faults: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
     passed_over: dict[str, dict[str, str]] = field(default_factory=dict)  # by intake and ref, why
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 
@@ -93,15 +95,21 @@ class Context:
     running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
     elsewhere: Path | None = None  # a scratch worktree, in which commands run instead
 
+    @property
+    def now(self) -> State:
+        return self.services.log.state(self.state.ref) or self.state
+
+    def mask(self, text: str) -> str:
+        return self.services.log.secrets.mask(text, self.state.ref)
+
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
-        if any(isinstance(event, WaitStarted | RunCompleted) for event in events):
+        if any(isinstance(event, WaitStarted) for event in events):
             await self.seal()  # first, since whoever hears of the event may walk straight in
         await self.services.log.append_patiently({self.state.ref: events, DAEMON: shared})
 
     async def seal(self) -> None:
-        now = self.services.log.state(self.state.ref) or self.state
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
-            await self.bare_branch.seal.close(mid_phase=now.work.writing is not None)
+            await self.bare_branch.seal.close(mid_phase=self.now.work.writing is not None)
 
     def mention(self, event: Event, stream: str | None = None) -> None:
         """For what is not worth stopping an agent over. It is dropped if the disk is full."""
@@ -110,7 +118,7 @@ class Context:
 
     def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
-        self.mention(Progress(one_line(self.services.log.secrets.mask(text, self.state.ref)), phase, iteration))
+        self.mention(Progress(one_line(self.mask(text)), phase, iteration))
 
     @cached_property
     def branch(self) -> Branch:

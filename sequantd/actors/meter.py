@@ -1,25 +1,32 @@
-"""Listening to one attempt of an agent."""
+"""Listening to one attempt of an agent, and handing it the user's messages."""
 
 import trio
 from msgspec.structs import replace
 
 from sequantd.actors.context import Context
+from sequantd.actors.transcript import Transcript
+from sequantd.agents import briefing
+from sequantd.agents.driver import Message
 from sequantd.process.disk import require_room
-from sequantd.text import one_line
+from sequantd.text import excerpt, one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
+from sequantd.workflow.inbox import for_the_agent
 from sequantd.workflow.options import CLAUDE
+from sequantd.workflow.phases import named
 from sequantd.workflow.results import Rejection, Usage, Window
 from sequantd.workflow.steps import RunPhase
 
 
 class Meter:
-    def __init__(self, ctx: Context, step: RunPhase, resumed: bool) -> None:
+    def __init__(self, ctx: Context, step: RunPhase, resumed: bool, transcript: Transcript) -> None:
         attempt = ctx.state.run.attempt
         self._ctx, self._step, self._log = ctx, step, ctx.services.log
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
         self._total: Usage | None = None
+        self._handed_over: set[str] = set()
+        self.transcribe = transcript.add
         self.got_answer = self._effort_ignored = False
         self.rejection: Rejection | None = None
         self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
@@ -50,8 +57,25 @@ class Meter:
         require_room(self._ctx.worktree)  # or the agent would go on paying for edits that fail
         self._ctx.progress(text, self._step.phase, self._step.iteration)
 
+    def said(self, text: str) -> None:
+        self.transcribe("agent", text)
+        for query in self._ctx.now.work.inbox.unanswered if text.strip() else ():
+            self._ctx.mention(ev.PromptAnswered(query.id, excerpt(self._ctx.mask(text))))
+
+    async def next_message(self) -> Message:
+        while True:
+            for sent in for_the_agent(self._ctx.now, writes=named(self._step.phase).writes):
+                if sent.id not in self._handed_over:
+                    self._handed_over.add(sent.id)
+                    return Message(sent.id, briefing.message(sent))
+            await self._log.next_append(lambda record: isinstance(record.event, ev.PromptSent))
+
+    def delivered(self, message: Message) -> None:
+        self.transcribe("user", message.text)
+        self._ctx.mention(ev.PromptDelivered(message.id, self._step.phase))
+
     def refused(self, tool: str, rule: str, text: str) -> None:
-        text = one_line(self._ctx.services.log.secrets.mask(text, self._ctx.state.ref))
+        text = one_line(self._ctx.mask(text))
         self._ctx.mention(ev.GuardRefused(self._step.phase, self._step.iteration, tool, rule, text))
 
     def usage(self, total: Usage) -> None:

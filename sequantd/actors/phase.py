@@ -9,6 +9,7 @@ from sequantd.actors.context import Context
 from sequantd.actors.hosting import lost_one
 from sequantd.actors.jobs import job_for
 from sequantd.actors.meter import Meter
+from sequantd.actors.transcript import Transcript
 from sequantd.actors.worktree import is_resolved, unchanged
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.prose import read_report
@@ -18,11 +19,12 @@ from sequantd.text import excerpt, one_line
 from sequantd.workflow import events as ev
 from sequantd.workflow.conclusions import conclude, interrupted, must_differ_from
 from sequantd.workflow.effort import effort_for
+from sequantd.workflow.inbox import for_the_agent
 from sequantd.workflow.phases import MERGER
 from sequantd.workflow.results import Usage
 from sequantd.workflow.schedule import hindrance
 from sequantd.workflow.setbacks import after_failure, without_mcp
-from sequantd.workflow.state import Run
+from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
 
@@ -40,9 +42,11 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         return await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
     budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
     job = replace(job, max_cost=min(budgets, default=None))
-    await ctx.append(_started(run, step, job))
+    transcript = Transcript(ctx.output_file(f"{step.phase}-transcript.log"), ctx.mask)
+    await ctx.append(_started(ctx.state, step, job, transcript))
 
-    meter = Meter(ctx, step, job.resume)
+    transcript.add("prompt", job.prompt)
+    meter = Meter(ctx, step, job.resume, transcript)
     try:
         answer, changed = await _work(ctx, step, job, meter)
     except StepError as error:
@@ -63,7 +67,9 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         await ctx.append(*conclude(ctx.state, meter.reading(), report, excerpt(answer.text), changed))
 
 
-def _started(run: Run, step: RunPhase, job: Job) -> ev.PhaseStarted:
+def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> ev.PhaseStarted:
+    """A session that is resumed gets its messages one by one, since it may have had some already."""
+    run, briefed = state.run, () if job.resume else for_the_agent(state, writes=job.phase.writes)
     return ev.PhaseStarted(
         *(step.phase, step.iteration, step.attempt, job.session, job.resume, step.findings),
         driver=run.options.agent,
@@ -75,6 +81,8 @@ def _started(run: Run, step: RunPhase, job: Job) -> ev.PhaseStarted:
         escalated_from=effort_for(run, step.phase, step.iteration)[1],
         mcp=tuple(job.mcp),
         sandboxed=job.sandbox is not None,
+        prompts=tuple(each.id for each in briefed),
+        transcript=str(transcript.path),
     )
 
 

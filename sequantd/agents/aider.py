@@ -20,6 +20,7 @@ from sequantd.process.environment import Environment, confined
 from sequantd.process.spawn import launched
 from sequantd.process.surroundings import installation
 from sequantd.process.wrapping import start_command
+from sequantd.protocol import Diagnosis
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
 from sequantd.workflow.options import Options
@@ -62,6 +63,9 @@ class AiderDriver:
         if not (can_choose or all(setup.model for setup in options.catalogue)):
             raise Refusal("aider has no model, and no API key to choose one by", "Set run.aider.model.")
 
+    async def diagnose(self, name: str) -> Diagnosis:
+        return Diagnosis(name, "ok", "aider starts; only a run can show whether its key is good")
+
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
         raise Refusal("aider has no session to open", "Take it without --agent.")
 
@@ -77,6 +81,8 @@ class AiderDriver:
                 replies += later
                 if listener.lost_edits(later):
                     listener.gave_up = True
+        for reply in replies:
+            observer.said(reply)
         if not job.phase.writes:
             return _reading(job.phase.report, replies, listener.gave_up)
         if listener.gave_up:
@@ -91,6 +97,7 @@ class AiderDriver:
         finally:
             listener.count()
         if code or not listener.usage:
+            listener.observer.transcribe("error", "\n".join(listener.lines))
             raise output.crash(code, listener.lines)
         return listener.replies()
 

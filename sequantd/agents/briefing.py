@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from sequantd.text import clip
-from sequantd.workflow.events import TestsTried
+from sequantd.workflow.events import PromptSent, TestsTried
+from sequantd.workflow.inbox import ASKS, for_the_agent
 from sequantd.workflow.markers import without_markers
 from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import short_name
@@ -22,7 +23,7 @@ TRIED_OUTPUT_CHARACTERS = 3000
 REMARKS = 30
 OUR_TAGS = (
     "issue|comment|criteria|non-goals|plan|phases|findings|conflicts|checks|check|output|output-on-base"
-    "|tests-on-old-source|mutations|report|diff|instructions|note|review"
+    "|tests-on-old-source|mutations|report|diff|instructions|note|review|messages"
 )
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue
 
@@ -56,6 +57,7 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
         _tag("phases", _optional_phases(state) if step.phase == SPEC else ""),
         _tag("findings", "\n\n".join(map(_finding, step.findings))),
         _tag("review", _answered_remarks(state)),
+        *_messages(state, step),
         _tag("conflicts", _conflicts(state)),
         _check_results(state) if step.phase == QA else _tag("checks", "\n".join(state.run.options.checks)),
         *(_evidence(state, material.mutations) if step.phase == QA else ()),
@@ -71,6 +73,11 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
 
 def resumption(state: State, step: RunPhase) -> str:
     return f"{text_of('resume')}\n\n{_heading(state, step)}"
+
+
+def message(sent: PromptSent) -> str:
+    kind = "query" if sent.kind == "query" else "directive"
+    return f"{text_of(f'messages/{kind}')}\n\n{sent.text}"
 
 
 def text_of(name: str) -> str:
@@ -110,6 +117,17 @@ def _answered_remarks(state: State) -> str:
     lines = [f"{heading(remark)}: {clip(remark.body, 2000)}" for remark in care.remarks[: care.answered][-REMARKS:]]
     opening = "Maintainers asked for these on the pull request. They are in scope, and count before the plan."
     return "\n\n".join([opening, *lines, *(f"The answer: {each}" for each in care.answers)]) if lines else ""
+
+
+def _messages(state: State, step: RunPhase) -> list[str]:
+    """Those that are among the findings are not said twice."""
+    inbox, found = state.work.inbox, {finding.description for finding in step.findings}
+    standing = [each.text for each in inbox.standing if f"{ASKS}{each.text}" not in found]
+    new = (*inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes))
+    return [
+        _tag("messages", "\n\n".join([text_of("messages/standing"), *standing]) if standing else ""),
+        *(_tag("messages", message(each)) for each in new if f"{ASKS}{each.text}" not in found),
+    ]
 
 
 def _check_results(state: State) -> str:

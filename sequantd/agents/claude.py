@@ -113,6 +113,7 @@ class ClaudeDriver:
             max_budget_usd=job.max_cost,
             max_turns=job.max_turns,
             include_partial_messages=True,  # or a long reply would look like silence
+            extra_args={"replay-user-messages": None},  # the only word of when a message has been taken in
             max_buffer_size=MAX_LINE_BYTES,
             stderr=stderr.append,
         )

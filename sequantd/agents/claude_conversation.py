@@ -1,6 +1,8 @@
-"""One prompt to a running Claude Code, and all that it sends until its result."""
+"""A prompt to a running Claude Code, the user's messages meanwhile, and all that it sends until its last result."""
 
 import logging
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 import claude_agent_sdk as sdk
@@ -8,7 +10,8 @@ import msgspec
 import trio
 
 from sequantd.agents import claude_messages as messages
-from sequantd.agents.driver import Answer, Job, Observer, SessionLost
+from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.tasks import beside
 
 logger = logging.getLogger(__name__)
 
@@ -21,22 +24,37 @@ class Conversation:
         self._client, self._job, self._observer, self._refreshes = client, job, observer, refreshes
         self._error: str | None = None
         self._offered: object = None  # the last report that the model wrote
+        self._reported: object = None  # the last that Claude Code accepted
         self._said: list[str] = []
+        self._queued: dict[str, Message] = {}  # sent, and not yet taken in
+        self._result: sdk.ResultMessage | None = None
 
     async def hold(self) -> Answer:
-        result = None
         try:
             await self._client.query(self._job.prompt)
-            async for message in self._client.receive_response():
-                if isinstance(message, sdk.ResultMessage):
-                    result = message
-                self._hear(message)
+            async with beside(self._pass_on_messages):
+                await self._listen()
+                # A message that came during the last reply starts a turn of its own.
+                while self._queued and self._result and not self._result.is_error:
+                    await self._listen()
         finally:
-            if ended := result or await self._interrupt():
+            if self._result is None and (ended := await self._interrupt()):
                 self._observer.usage(messages.usage(ended))
-        if result is None:
+        if self._result is None:
             raise messages.crash("Claude Code ended without a result.", "")
-        return self._answer(result)
+        return self._answer(self._result)
+
+    async def _listen(self) -> None:
+        self._result = None
+        async for message in self._client.receive_response():
+            self._hear(message)
+
+    async def _pass_on_messages(self) -> None:
+        with suppress(sdk.CLIConnectionError):  # it has ended, which the listener will report with the cause
+            while True:
+                message = await self._observer.next_message()
+                self._queued[message.id] = message
+                await self._client.query(_with_id(message))
 
     def _hear(self, message: sdk.Message) -> None:
         self._observer.alive()
@@ -44,12 +62,23 @@ class Conversation:
             self._error = message.error
             if message.model != "<synthetic>":
                 self._observer.answered()
-                self._said += [block.text for block in message.content if isinstance(block, sdk.TextBlock)]
+                for text in (block.text for block in message.content if isinstance(block, sdk.TextBlock)):
+                    self._said.append(text)
+                    self._observer.said(text)
             for call in (block for block in message.content if isinstance(block, sdk.ToolUseBlock)):
+                self._observer.transcribe(call.name, messages.arguments(call))
                 if call.name == "StructuredOutput":
                     self._offered = call.input
                 else:
                     self._observer.progress(messages.describe(call, self._job.worktree))
+        elif isinstance(message, sdk.UserMessage):
+            if taken_in := self._queued.pop(message.uuid or "", None):
+                self._observer.delivered(taken_in)
+            for result in (block for block in message.content if isinstance(block, sdk.ToolResultBlock)):
+                self._observer.transcribe("error" if result.is_error else "result", messages.output(result))
+        elif isinstance(message, sdk.ResultMessage):
+            self._result, self._reported = message, message.structured_output or self._reported
+            self._observer.usage(messages.usage(message))
         elif isinstance(message, sdk.RateLimitEvent):
             self._observer.windows(messages.windows(message.rate_limit_info.raw))
             if rejection := messages.rejection(message.rate_limit_info.raw):
@@ -69,10 +98,11 @@ class Conversation:
         # A cap is checked after each reply, so it can fall on the very one that held the report.
         capped = result.subtype in ("error_max_budget_usd", "error_max_turns")
         try:
-            report = msgspec.convert(self._offered if capped else result.structured_output, self._job.phase.report)
+            report = msgspec.convert(self._offered if capped else self._reported, self._job.phase.report)
         except msgspec.ValidationError:
             report = None
-        if report is None and result.is_error and result.subtype != "error_max_structured_output_retries":
+        reported = report is not None and (capped or result.structured_output is not None)  # in this very turn
+        if not reported and result.is_error and result.subtype != "error_max_structured_output_retries":
             raise messages.failure(self._error, result)
         return Answer(report, "\n\n".join(self._said) or ("" if report else result.result or ""))
 
@@ -87,3 +117,8 @@ class Conversation:
             except Exception as error:
                 logger.debug("Claude Code was gone before it could be interrupted: %s", error)
         return None
+
+
+async def _with_id(message: Message) -> AsyncIterator[dict[str, Any]]:
+    """Claude Code echoes the id, and skips a message that began a turn in this session before."""
+    yield {"type": "user", "message": {"role": "user", "content": message.text}, "uuid": message.id}

@@ -1,5 +1,6 @@
 """Claude Code's tool calls, usage and errors in our own terms."""
 
+import json
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
+from sequantd.agents.sign_in import SIGN_IN
 from sequantd.errors import StepError, TransientError
 from sequantd.text import excerpt, one_line
 from sequantd.workflow.failures import Category
@@ -34,6 +36,17 @@ CUES: dict[Category, str] = {
 def describe(call: sdk.ToolUseBlock, worktree: Path) -> str:
     verb, field = ACTIONS.get(call.name, (f"calling {call.name}", ""))
     return f"{verb} {call.input.get(field, '')}".replace(f"{worktree}/", "")
+
+
+def arguments(call: sdk.ToolUseBlock) -> str:
+    shown = ((name, value if isinstance(value, str) else json.dumps(value)) for name, value in call.input.items())
+    return "\n".join(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}" for name, text in shown)
+
+
+def output(result: sdk.ToolResultBlock) -> str:
+    if isinstance(result.content, str):
+        return result.content
+    return "\n".join(block.get("text") or f"[{block.get('type')}]" for block in result.content or ())
 
 
 def usage(result: sdk.ResultMessage) -> Usage:
@@ -69,8 +82,7 @@ def windows(raw: dict[str, Any]) -> tuple[Window, ...]:
 
 def api_failure(kind: str | None, status: int | None, said: str) -> StepError:
     if kind == "authentication_failed":
-        remedy = "Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY set"
-        return StepError("auth", f"Claude is not signed in: {said}", remedy)
+        return StepError("auth", f"Claude is not signed in: {said}", SIGN_IN)
     if kind == "billing_error":
         return StepError("billing", said, "Add credit to the Claude account")
     if kind == "rate_limit":

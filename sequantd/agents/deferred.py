@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import trio
 
 from sequantd.agents.driver import Answer, Job, Observer
+from sequantd.agents.sign_in import diagnose
 from sequantd.agents.starting import CLAUDE_BINARY, Starts
+from sequantd.protocol import Diagnosis
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.options import Options
 
@@ -28,6 +30,9 @@ class DeferredClaude:
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         await self._starts.require([str(CLAUDE_BINARY)], Path("/"), select(self._environ, EVERY_CHILD))
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        return await diagnose(self._environ, name)
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         return await (await self._loaded()).run(job, observer)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from sequantd.process.sandbox import Sandbox
+from sequantd.protocol import Diagnosis
 from sequantd.workflow.options import Aider, Effort, Options
 from sequantd.workflow.phases import Phase
 from sequantd.workflow.reports import Report
@@ -49,6 +50,14 @@ class Answer:
     text: str = ""  # all that it said
 
 
+@dataclass(frozen=True)
+class Message:
+    """From the user, to an agent that is at work."""
+
+    id: str
+    text: str
+
+
 class Observer(Protocol):
     def alive(self) -> None:
         """The agent was started, or sent anything at all."""
@@ -63,6 +72,17 @@ class Observer(Protocol):
     def windows(self, windows: tuple[Window, ...]) -> None: ...
 
     def progress(self, text: str) -> None: ...
+
+    def said(self, text: str) -> None:
+        """The model's own words."""
+
+    def transcribe(self, heading: str, text: str) -> None:
+        """A tool's call or its result."""
+
+    async def next_message(self) -> Message:
+        """Waits for one. A driver that cannot pass them on does not ask, and they are kept for the next phase."""
+
+    def delivered(self, message: Message) -> None: ...
 
     def refused(self, tool: str, rule: str, text: str) -> None: ...
 
@@ -79,6 +99,9 @@ class Driver(Protocol):
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         """Raises `Refusal` unless the agent can start. It costs no tokens."""
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        """Whether it is signed in. It costs no tokens."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""

@@ -1,10 +1,17 @@
-"""Which sign-in Claude Code will use, told from its environment without reading any credential."""
+"""Which sign-in Claude Code will use, and whether it is good. No stored login is read here."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from sequantd.protocol import SignIn
+import httpx
 
+from sequantd.agents.starting import CLAUDE_BINARY
+from sequantd.errors import Outage
+from sequantd.process.spawn import capture, launched
+from sequantd.protocol import Diagnosis, SignIn
+from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
+
+SIGN_IN = "Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY set"
 CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Vertex AI", "FOUNDRY": "Microsoft Foundry"}
 
 
@@ -21,3 +28,30 @@ def sign_in(environ: Mapping[str, str]) -> SignIn:
     if Path(directory, ".credentials.json").exists():
         return SignIn("subscription", "a Claude subscription (the stored login)", cost_is_estimate=True)
     return SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True)
+
+
+async def diagnose(environ: Mapping[str, str], name: str) -> Diagnosis:
+    how, env = sign_in(environ), select(environ, EVERY_CHILD, AGENT_SIGN_IN) | {"DISABLE_AUTOUPDATER": "1"}
+    if (await capture(launched([str(CLAUDE_BINARY), "auth", "status"]), Path("/"), env)).returncode:
+        return Diagnosis(name, "failed", "Claude Code is not signed in", SIGN_IN)
+    status = await _status_of_listing_models(environ) if how.kind == "api_key" else None
+    if status == 401:
+        return Diagnosis(name, "failed", f"the API refuses {how.description}", "Restart the daemon with a valid one")
+    proof = "the API accepts it" if status == 200 else "only a run can show that it is still good"
+    return Diagnosis(name, "ok", f"Claude Code has {how.description}; {proof}")
+
+
+async def _status_of_listing_models(environ: Mapping[str, str]) -> int:
+    """That is free. A gateway may not offer it."""
+    api = (environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com").rstrip("/")
+    token, key = (environ.get(name, "").strip() for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"))
+    if not ((token or key).isascii() and (token or key).isprintable()):
+        return 401
+    headers = {"anthropic-version": "2023-06-01"} | (
+        {"Authorization": f"Bearer {token}"} if token else {"x-api-key": key}
+    )
+    try:
+        async with httpx.AsyncClient(timeout=20) as http:
+            return (await http.get(f"{api}/v1/models", headers=headers)).status_code
+    except (httpx.RequestError, httpx.InvalidURL) as error:
+        raise Outage(f"the model's API cannot be reached: {str(error) or type(error).__name__}") from error

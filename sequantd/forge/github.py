@@ -8,6 +8,7 @@ from typing import Any
 import httpx
 
 from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
+from sequantd.forge import access
 from sequantd.forge.activity import GitHubActivity
 from sequantd.forge.markup import kind_of, splice, with_template
 from sequantd.forge.replies import CommentReply, IssueReply, PullReply
@@ -16,6 +17,7 @@ from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
 from sequantd.forge.trust import Trust
+from sequantd.protocol import Diagnosis
 from sequantd.text import ESCAPES, printable
 from sequantd.workflow import markers
 from sequantd.workflow.criteria import parse_criteria
@@ -108,6 +110,9 @@ class GitHubTracker:
             return await self._trust().can_write(await self._trust().me())
         except Rejected:
             return False
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        return await access.diagnose(self._rest, self._repo, name)
 
     async def put_comment(self, number: int, kind: str, body: str) -> str:
         try:

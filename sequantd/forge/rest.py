@@ -85,6 +85,11 @@ class Rest:
         self._forget(url or "")
         return self._decode(page.body, kind), page.next
 
+    async def scopes(self) -> set[str] | None:
+        """None for a fine-grained token or an app's, which has permissions instead."""
+        listed = (await self._send("GET", f"{self._api}/user", {})).headers.get("X-OAuth-Scopes")
+        return None if listed is None else {scope.strip() for scope in listed.split(",")}
+
     async def download_end(self, path: str) -> str:
         """Of a file that GitHub keeps on another host, whose signed address needs no token and gets none."""
         response = await self._send("GET", self._api + path, {}, follow=False)

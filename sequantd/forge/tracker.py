@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
+from sequantd.protocol import Diagnosis
 from sequantd.workflow.events import PrClosed
 from sequantd.workflow.issue import Issue, Target
 from sequantd.workflow.reports import Mutation, SpecReport
@@ -115,6 +116,9 @@ class Tracker(Protocol):
 
     async def may_write(self) -> bool:
         """Whether the token's user has write access."""
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        """Whether the token will do."""
 
     async def put_comment(self, number: int, kind: str, body: str) -> str:
         """On an issue or a pull request, make ours of this kind say `body`, and return its URL."""

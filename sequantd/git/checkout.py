@@ -102,5 +102,7 @@ class Checkout:
     async def blob(self, sha: str) -> bytes:
         return await self.git.raw(self.root, "cat-file", "blob", sha)
 
-    async def can_commit(self) -> bool:
-        return await self.git.ask(self.root, "var", "GIT_COMMITTER_IDENT") is not None
+    async def require_identity(self) -> None:
+        if await self.git.ask(self.root, "var", "GIT_COMMITTER_IDENT") is None:
+            remedy = "Set user.name and user.email with `git config --global`."
+            raise Refusal(f"git does not know whose name to commit in, in {self.root}", remedy)

@@ -9,7 +9,7 @@ from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, Refusal
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -29,6 +29,13 @@ def format_2(db: Database) -> None:
     db.execute("DROP TABLE IF EXISTS status")
     db.execute("DROP TABLE IF EXISTS waits")
     db.execute("PRAGMA user_version = 2")
+
+
+@migrations()
+def format_3(db: Database) -> None:
+    """The events stay as they are. Without `status`, every projection is rebuilt, and the new tables with them."""
+    db.execute("DROP TABLE IF EXISTS status")
+    db.execute("PRAGMA user_version = 3")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:
@@ -65,6 +72,17 @@ def _inspect(path: Path, after_crash: bool) -> int:
     if version > 0 and (missing := TRIGGERS - {name for _, name in schema}):
         raise LogDamaged(path, f"it lacks the trigger {min(missing)}")
     return version
+
+
+def integrity_fault(path: Path) -> str | None:
+    """Reads the whole file, on a connection of its own, so it may be called from a thread."""
+    try:
+        _inspect(path, after_crash=False)
+        with _read_only(path) as connection:
+            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.Error as error:
+        return str(error)
+    return None if verdict == "ok" else str(verdict).splitlines()[-1]
 
 
 def _back_up(path: Path, backup: Path) -> None:

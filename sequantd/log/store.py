@@ -19,8 +19,9 @@ from sequantd.errors import LogUnwritable
 from sequantd.log.faults import Guard
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.secrets import Secrets
-from sequantd.projections import metrics, status, waits, watches
-from sequantd.protocol import EventView, IssueView
+from sequantd.projections import metrics, runs, status, waits, watches
+from sequantd.projections.stats import Selection
+from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON, Account, apply_to_account
 from sequantd.workflow.fold import apply, fold
@@ -110,9 +111,8 @@ class Log:
     def _extend(self, ref: str, events: Sequence[ev.Event], time: datetime, records: list[ev.Record]) -> State:
         def add(state: State | None, event: ev.Event) -> State:
             record, data = self._encode(ref, event, time, records)
-            state = apply(state, record)
+            state = self._step(state, record)
             self._insert(record, data, state.run.number)
-            metrics.write(self._db, record, state.run.number)
             return state
 
         state = self.state(ref)
@@ -139,6 +139,13 @@ class Log:
             (record.seq, record.ref, run, ev.timestamp(record.time), ev.type_name(record.event), data),
         )
 
+    def _step(self, before: State | None, record: ev.Record) -> State:
+        """Fold one event, and write the projections that follow every event."""
+        state = apply(before, record)
+        metrics.write(self._db, record, state.run.number)
+        runs.write(self._db, record, before, state)
+        return state
+
     def _project(self, state: State) -> None:
         status.write(self._db, state)
         waits.write(self._db, state)
@@ -154,8 +161,7 @@ class Log:
             for ref in refs:
                 state = None
                 for record in self.records(ref):
-                    state = apply(state, record)
-                    metrics.write(self._db, record, state.run.number)
+                    state = self._step(state, record)
                 assert state is not None
                 self._project(state)
         return len(refs)
@@ -212,6 +218,32 @@ class Log:
     def spent_since(self, time: datetime) -> float:
         with self._guard:
             return metrics.spent_since(self._db, time)
+
+    def latest_runs(self, count: int, id_prefix: str) -> list[tuple[str, int]]:
+        with self._guard:
+            return runs.latest(self._db, count, id_prefix)
+
+    def is_imported(self, ref: str, run: int) -> bool:
+        return not self._rows("SELECT 1 FROM runs WHERE ref = ? AND run = ?", ref, run)
+
+    def stats(self, request: StatsRequest) -> tuple[Stats, tuple[RunRow, ...]]:
+        selection = Selection(self._db, self._clock(), request.since, request.label)
+        with self._guard:
+            return selection.stats(), selection.runs() if request.rows else ()
+
+    def cursors(self, names: Sequence[str]) -> dict[str, int]:
+        """A new one starts at the log's end. Any other is forgotten, so that it has no backlog if it comes back."""
+        stored = dict(self._rows("SELECT name, seq FROM cursors"))
+        with self._guard, self._db.atomic():
+            for name in stored.keys() - names:
+                self._db.execute("DELETE FROM cursors WHERE name = ?", [name])
+            for name in set(names) - stored.keys():
+                self._db.execute("INSERT INTO cursors VALUES (?, ?)", [name, self.seq])
+        return {name: stored.get(name, self.seq) for name in names}
+
+    def move_cursor(self, name: str, seq: int) -> None:
+        with self._guard, self._db.atomic():
+            self._db.execute("UPDATE cursors SET seq = ? WHERE name = ?", [seq, name])
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with self._guard:

@@ -73,6 +73,7 @@ class Poller:
                 logger.warning("%s", fault)
         services.poll_faults.clear()
         services.poll_faults.update({name: poll.faults for name, poll in polls.items()})
+        services.polled.update({name: poll.began for name, poll in polls.items() if not poll.faults})
         return bool(repos)
 
     def _may_reopen(self, watch: Watch) -> bool:

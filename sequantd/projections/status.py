@@ -122,6 +122,9 @@ def view(state: State) -> IssueView:
         ci=_ci(state),
         reactions=run.reactions,
         resolved=_resolved(state),
+        url=run.issue.url,
+        checkout=run.target.checkout,
+        unread=tuple(each.text for each in work.inbox.unread),
     )
 
 
@@ -204,6 +207,8 @@ def _next(state: State) -> str:
             command = error.command(name) if error else f"sequantctl retry {name}"
             if work.care.withdrawn:
                 return f"{work.care.withdrawn}; to go on: {command}"
+            if error and error.category == "question" and run.started:
+                return f'sequantctl prompt {name} "YOUR ANSWER"'
             return f"{error.remedy}, then: {command}" if error and error.remedy else command
     if work.taken:
         return f"{TAKEN.detail} {name}"

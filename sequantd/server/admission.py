@@ -76,7 +76,8 @@ class Admission:
             groups.chain(batch, group, graph, closed, self._log)
         dependencies.graph()
         if not request.dry_run:
-            await _check_identity(batch, project)
+            if batch.runs:
+                await project.checkout.require_identity()
             self._services.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
             try:
                 await cancel(self._log, replaced)
@@ -106,12 +107,10 @@ class Admission:
         return batch
 
     async def ready(self, request: ReadyRequest) -> Batch:
-        batch = Batch(await self._projects.known([request.issue], Path(request.cwd)))
-        ref, *more = batch.refs
+        ref = await self._projects.one(request.issue, request.cwd)
+        batch = Batch((ref,))
         state, name = await catch_up(self._services, ref), short_name(ref)
         assert state is not None
-        if more:
-            raise Refusal(f"{request.issue} names several issues", "Give one.")
         if state.live or state.work.taken:
             raise Refusal(f"{name} has not stopped", "Wait for it, or release or cancel it.")
         if not (state.work.tip.head or state.work.imported):
@@ -303,9 +302,3 @@ def _check_same_clone(state: State | None, project: Project) -> None:
         if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
             message = f"the work on {short_name(state.ref)} is in another clone, {before.checkout}"
             raise Refusal(message, "Enqueue it from there.")
-
-
-async def _check_identity(batch: Batch, project: Project) -> None:
-    if batch.runs and not await project.checkout.can_commit():
-        remedy = "Set user.name and user.email with `git config --global`."
-        raise Refusal(f"git does not know whose name to commit in, in {project.checkout.root}", remedy)

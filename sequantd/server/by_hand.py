@@ -26,7 +26,7 @@ class ByHand:
 
     async def take(self, request: p.TakeRequest, show: Callable[[str], p.IssuesReply]) -> p.TakenReply:
         """Returns once the agent and the services have stopped."""
-        services, ref = self._services, await self._one(request.issue, request.cwd)
+        services, ref = self._services, await self._projects.one(request.issue, request.cwd)
         state = self._with_worktree(ref)
         if state.work.care.tidying == "begun":
             raise _no_worktree(state)
@@ -95,7 +95,7 @@ class ByHand:
 
     async def diff(self, request: p.DiffRequest) -> p.DiffReply:
         """From the base to the files as they are: what would be published if all were committed now."""
-        state = self._state(await self._one(request.issue, request.cwd))
+        state = self._state(await self._projects.one(request.issue, request.cwd))
         branch = Context(self._services, state).bare_branch
         files, tip = branch.files, state.work.tip
         if not tip.head:
@@ -107,12 +107,6 @@ class ByHand:
         form = ("--stat",) if request.stat else ("--binary",)
         where = Path(state.run.target.checkout)
         return p.DiffReply(await files.git.raw(where, "diff", "-M", *form, *PLAIN_DIFF, "--no-relative", base, now))
-
-    async def _one(self, issue: str, cwd: str) -> str:
-        ref, *more = await self._projects.known([issue], Path(cwd))
-        if more:
-            raise Refusal(f"{issue} names several issues", "Give one.")
-        return ref
 
     def _state(self, ref: str) -> State:
         state = self._log.state(ref)

@@ -92,7 +92,7 @@ class Cleaning:
         return items
 
     def _old(self, directory: Path) -> Iterator[Path]:
-        """Only commands' outputs. The patches and files beside them may be the one copy of something."""
+        """Only outputs and transcripts. The patches and files beside them may be the one copy of something."""
         before = (self._services.clock() - OLD).timestamp()
         return (file for file in directory.glob("*.log") if file.stat().st_mtime < before)
 

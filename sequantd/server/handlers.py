@@ -16,12 +16,15 @@ from sequantd.server.by_hand import ByHand
 from sequantd.server.cancelling import cancel
 from sequantd.server.checking import check
 from sequantd.server.cleaning import Cleaning
+from sequantd.server.doctor import Doctor
 from sequantd.server.importing import import_state
 from sequantd.server.listener import Send
 from sequantd.server.merge_checking import merge_check
 from sequantd.server.overview import Overview
 from sequantd.server.projects import Projects
+from sequantd.server.prompting import prompt
 from sequantd.server.resuming import resume
+from sequantd.server.stories import logs
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.events import EVENT_TYPES, QueuePaused
 from sequantd.workflow.names import short_name
@@ -112,6 +115,16 @@ class Handlers:
                 await send(self._reply(log.views(refs)) if refs or request.all else self._overview.current())
             case p.TailRequest():
                 await self._tail(request, send)
+            case p.PromptRequest():
+                ref = await self._projects.one(request.issue, request.cwd)
+                id, batch = await prompt(ref, request, self._services, self._admission)
+                await send(p.PromptedReply(id, self._reply(log.views([ref]), batch.changed, batch.notes)))
+            case p.LogsRequest():
+                await send(logs(log, await self._projects.known(request.issues, Path(request.cwd)), request))
+            case p.StatsRequest():
+                await send(p.StatsReply(*log.stats(request)))
+            case p.DoctorRequest():
+                await send(await Doctor(self._services, self._projects, request).examine())
             case p.RebuildRequest():
                 await send(p.RebuiltReply(events=log.seq, issues=log.rebuild()))
             case p.DrainRequest():

@@ -46,5 +46,7 @@ class Overview:
             sandbox=services.settings.sandbox,
             sandbox_fault=confinement.warning(services.settings, services.bubblewrap),
             poll_faults=tuple(fault for faults in services.poll_faults.values() for fault in faults),
+            last_poll=max(services.polled.values(), default=None),
+            notify_faults=tuple(services.notify_faults.values()),
         )
         return IssuesReply(tuple(views), log.seq, daemon, tuple(changed), tuple(dict.fromkeys(notes)))

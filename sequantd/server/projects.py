@@ -137,6 +137,9 @@ class Projects:
                 refs[issue_ref(repo, issue.number)] = repo
         return refs
 
+    async def git_version(self) -> str:
+        return await self._git.run(Path("/"), "version")
+
     def heard_of(self, ssh_agent: str) -> None:
         self._git.use_ssh_agent(Path(ssh_agent))
 
@@ -148,6 +151,12 @@ class Projects:
             remedy = "`sequantctl status` lists the issues that have been enqueued."
             raise Refusal(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
         return refs
+
+    async def one(self, argument: str, cwd: str) -> str:
+        ref, *more = await self.known([argument], Path(cwd))
+        if more:
+            raise Refusal(f"{argument} names several issues", "Give one.")
+        return ref
 
     def _origin_of(self, worktree: Path) -> Path | None:
         """The user's checkout, if this is a worktree of ours."""

@@ -295,6 +295,13 @@ class DaemonSettings(Section):
         float,
         Meta(ge=0, title="a number of megabytes, 0 or more", description="With less free, no new worktree is made."),
     ] = 500
+    notify: Annotated[
+        tuple[Command, ...],
+        Meta(
+            title='a list of shell commands, such as ["notify-send -- \\"$SEQUANT_SUMMARY\\""]',
+            description="Each is run when an issue is ready, blocked or failed, or the queue is held.",
+        ),
+    ] = ()
 
 
 class Settings(Section):

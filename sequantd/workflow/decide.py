@@ -4,12 +4,12 @@
     → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
 
 A red check, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead back to the
-checks, as do red CI and a review of the pull request. Nothing here remembers where it was. Each rule asks whether
-something holds for the branch's present head, so a new commit, a rebase, a restart and a retry all find their own way
-back to the first thing that does not.
+checks, as do red CI, a review of the pull request and a change that the user asks for. Nothing here remembers where it
+was. Each rule asks whether something holds for the branch's present head, so a new commit, a rebase, a restart and a
+retry all find their own way back to the first thing that does not.
 """
 
-from sequantd.workflow import gate, reactions, steps
+from sequantd.workflow import gate, inbox, reactions, steps
 from sequantd.workflow.conventions import commit_subject
 from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
 from sequantd.workflow.failures import Failure
@@ -70,7 +70,7 @@ def wanted(state: State) -> Step:
 def advance(state: State) -> Step:
     run = state.run
     step = fix_plan(state) or prepare(state) or build(state) or respond(state) or check(state) or inspect(state)
-    step = step or try_tests(state) or review(state) or pass_the_gate(state) or publish(state)
+    step = step or try_tests(state) or review(state) or hear_out(state) or pass_the_gate(state) or publish(state)
     if not isinstance(step, steps.RunPhase):
         return step
     if state.budget_left is not None and state.budget_left <= 0:
@@ -161,9 +161,10 @@ def build(state: State) -> Step | None:
 def respond(state: State) -> Step | None:
     """These have their own settings and bounds, so loop gets them even if the quality loop is off."""
     run = state.run
-    if not (findings := reactions.owed(state)):
+    asked = inbox.requested(state, "change")
+    if not (findings := (*reactions.owed(state), *asked)):
         return None
-    if run.iteration >= run.last_pass:
+    if run.iteration >= run.last_pass and not asked:
         return at_the_bound(run, Failure("checks", findings[0].description))
     return phase(run, LOOP, run.iteration + 1, findings)
 
@@ -223,6 +224,12 @@ def after_review(state: State, review: QaVerdict) -> Step | None:
         return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
     message = listing("The review did not pass", tuple(finding.description for finding in findings))
     return mend(state, Failure("ac_not_met", message), findings)
+
+
+def hear_out(state: State) -> Step | None:
+    """A directive that came too late for any other agent."""
+    findings = inbox.requested(state, "directive")
+    return phase(state.run, LOOP, state.run.iteration + 1, findings) if findings else None
 
 
 def pass_the_gate(state: State) -> Step | None:

@@ -38,7 +38,8 @@ from sequantd.workflow.value import Value
 Success = Literal["ready_for_merge", "awaiting_verification", "waiting_for_human_merge", "planned", "merged"]
 Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction"]
+Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction", "prompt"]
+PromptKind = Literal["directive", "query", "change"]
 Interruption = Literal["stopped", "limit", "budget", "session_lost", "mcp"]
 CommentKind = Literal["plan", "verdict", "gate", "stopped", "reply", "merge-check"]
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
@@ -144,6 +145,28 @@ class Approved(Event):
 
     gate: Gate
     commit: str
+
+
+class PromptSent(Event):
+    """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
+
+    id: str
+    kind: PromptKind
+    text: str
+
+
+class PromptDelivered(Event):
+    """The agent that is at work has taken that message in."""
+
+    id: str
+    phase: str
+
+
+class PromptAnswered(Event):
+    """What the agent said next, after that query."""
+
+    id: str
+    text: str
 
 
 class RunCompleted(Event):
@@ -262,7 +285,7 @@ class PhaseEvent(Event):
 
 
 class PhaseStarted(PhaseEvent):
-    """An agent is about to start, or to resume its session. `findings` is what it is to fix."""
+    """An agent is about to start, or to resume its session. It is to fix `findings`, and is given `prompts`."""
 
     session: str
     resumed: bool = False
@@ -276,6 +299,8 @@ class PhaseStarted(PhaseEvent):
     escalated_from: Effort | None = None
     mcp: tuple[str, ...] = ()
     sandboxed: bool = False
+    prompts: tuple[str, ...] = ()  # the ids of the user's messages that no agent had had
+    transcript: str | None = None
 
 
 class Progress(Event):

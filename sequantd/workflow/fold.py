@@ -9,6 +9,7 @@ from sequantd.workflow.attempts import attempt_after, spending_after
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.fold_care import care_after
 from sequantd.workflow.fold_work import work_after
+from sequantd.workflow.inbox import inbox_after, is_request
 from sequantd.workflow.inheritance import opened, released
 from sequantd.workflow.results import Wait
 from sequantd.workflow.state import Run, State, Work
@@ -27,6 +28,12 @@ def fold(records: Iterable[ev.Record]) -> State | None:
 
 
 def apply(state: State | None, record: ev.Record) -> State:
+    state = _apply(state, record)
+    inbox = inbox_after(state.work.inbox, record.event)
+    return state if inbox is state.work.inbox else replace(state, work=replace(state.work, inbox=inbox))
+
+
+def _apply(state: State | None, record: ev.Record) -> State:
     event = record.event
     if isinstance(event, ev.RunEnqueued):
         return opened(state, record, event)
@@ -119,6 +126,8 @@ def _after_passes(run: Run, event: ev.Event) -> Run:
         case ev.PlanFixed():
             return replace(run, plan=event)
         case ev.PhaseStarted():
+            if event.prompts and any(map(is_request, event.findings)):  # a person has stepped in: fresh bounds
+                run = replace(run, uncounted=max(run.uncounted, event.iteration - 1))
             return replace(run, iteration=event.iteration, begun=(*run.begun, (event.phase, event.iteration)))
         case ev.PhaseCompleted():
             return replace(run, completed_in=tuple((dict(run.completed_in) | {event.phase: event.iteration}).items()))

@@ -16,6 +16,7 @@ from sequantd.workflow.events import (
     PhaseStatus,
     PlanFixed,
     PrClosed,
+    PromptSent,
     QaVerdict,
     RunCompleted,
     Status,
@@ -122,6 +123,14 @@ class Care(Value):
 
     noticed: tuple[Reaction, ...] = ()  # since the run opened
     spent: tuple[Reaction, ...] = ()  # since a person last opened one
+
+
+class Inbox(Value):
+    """The user's messages, oldest first."""
+
+    unread: tuple[PromptSent, ...] = ()
+    standing: tuple[PromptSent, ...] = ()  # read, and no queries
+    unanswered: tuple[PromptSent, ...] = ()  # the queries that the agent at work has read
 
 
 class Run(Value):
@@ -242,6 +251,7 @@ class Work(Value):
     comments_missed: tuple[CommentKind, ...] = ()
     stop_on_issue: bool = False  # the issue carries a comment that says the work has stopped
     care: Care = Care()
+    inbox: Inbox = Inbox()
 
     phases: tuple[tuple[str, PhaseStatus], ...] = ()
     cost_usd: float = 0.0

@@ -45,6 +45,20 @@ def check_stream(events):
                 done.add((event.commit, event.on_base))
 
 
+def check_messages(events):
+    """Each is read at most once, and no run passes with a directive unread."""
+    unread = {}
+    for event in events:
+        match event:
+            case ev.PromptSent():
+                unread[event.id] = event.kind
+            case ev.PhaseStarted() | ev.PromptDelivered():
+                for id in event.prompts if isinstance(event, ev.PhaseStarted) else [event.id]:
+                    del unread[id]
+            case ev.RunCompleted(status="ready_for_merge" | "waiting_for_human_merge" | "awaiting_verification"):
+                assert set(unread.values()) <= {"query"}
+
+
 def check_forge(forge):
     standing = (p for p in forge.pulls if p["state"] == "open" or (p.get("merged_at") and p["base"]["ref"] == "main"))
     assert set(Counter(pull["head"] for pull in standing).values()) <= {1}, "two pull requests"
@@ -61,6 +75,7 @@ def check(sim):
     for number, view in views.items():
         records += (own := list(sim.log.records(ref(number))))
         check_stream([record.event for record in own])
+        check_messages([record.event for record in own])
         assert view.cost_usd <= sim.agent.billed[number], "a cost was counted twice"
         if number not in sim.agent.working and not view.unknown_cost_attempts and view.status != "in_progress":
             assert view.cost_usd == sim.agent.billed[number]

@@ -1,6 +1,7 @@
 """The world outside the daemon, in memory. It outlives every crash, and keeps its own account of what happened."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -311,6 +312,7 @@ class Agent:
         self.billed = Counter()  # what each issue has really cost
         self.approved = defaultdict(set)
         self.limited_until = self.window = None
+        self.heard = Counter()  # the messages that came in the middle of an attempt
         self.mishaps = defaultdict(list)  # by issue, or None for whoever comes next
 
     async def check(self, *args):
@@ -357,6 +359,11 @@ class Agent:
             raise mishap
         await trio.sleep(60)
         observer.answered()
+        with trio.move_on_after(0):  # as Claude Code does, between two replies
+            while message := await observer.next_message():
+                self.heard[message.text.rpartition("\n")[2]] += 1
+                observer.delivered(message)
+        observer.said("On it.")
         if self.window:
             observer.windows((Window("five_hour", *self.window),))
         self.sessions[job.session] += REPLY_COST
@@ -377,7 +384,11 @@ class Agent:
         if named(phase).report is InspectionReport:
             return InspectionReport("Seen.")
         if phase != "qa":
-            if phase == "spec" and number in self.sim.unclear and "</comment>" not in self.jobs_of(number)[-1].prompt:
+            if (
+                phase == "spec"
+                and number in self.sim.unclear
+                and not re.search("</(comment|messages)>", self.jobs_of(number)[-1].prompt)
+            ):
                 return SpecReport("", questions=("Which?",))
             return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
         if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):
@@ -427,4 +438,7 @@ class Projects:
         return {ref(name.rpartition("#")[2]): REPO for name in arguments}
 
     async def known(self, arguments, cwd):
-        return tuple(map(ref, arguments))
+        return tuple(await self.identify(arguments, cwd))
+
+    async def one(self, argument, cwd):
+        return (await self.known([argument], cwd))[0]

@@ -59,7 +59,7 @@ class MortalLog(Log):
 
 
 NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken, ev.IssueWithdrawn, ev.PrClosed, ev.PrOrphaned)
-NO_INTENT += (ev.PrSeen, ev.ReviewReceived, ev.CiReported, ev.PushNoticed, ev.BaseMoved)
+NO_INTENT += (ev.PrSeen, ev.ReviewReceived, ev.CiReported, ev.PushNoticed, ev.BaseMoved, ev.PromptSent)
 
 
 def simulate(story, path, seed=0):
@@ -175,7 +175,7 @@ class Sim:
         self.alive = False
         self.gone.set()
 
-    async def ask(self, kind, *numbers, **fields):
+    async def ask(self, kind, /, *numbers, **fields):
         """The reply or the refusal. None if the daemon died first."""
         await self.start()
         await trio.testing.wait_all_tasks_blocked()
@@ -211,6 +211,9 @@ class Sim:
 
     async def add_intake(self, label="sequant", **fields):
         return await self.ask(p.IntakeAddRequest, cwd="/widgets", label=label, **fields)
+
+    async def prompt(self, number, text, kind="directive"):
+        return await self.ask(p.PromptRequest, issue=str(number), text=text, kind=kind)
 
     async def take(self, number):
         """A person takes the issue over, and writes a file."""

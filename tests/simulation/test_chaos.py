@@ -30,7 +30,7 @@ async def mishap(sim, keeps_the_work=False):
     random = sim.random
     known = [view.issue for view in sim.log.views()] or [1]
     busy = sorted(sim.agent.working) or known
-    match random.randrange(26):
+    match random.randrange(29):
         case 0 | 1:
             sim.kill()
         case 2 | 3 | 4:
@@ -83,6 +83,12 @@ async def mishap(sim, keeps_the_work=False):
             await approve(sim)
         case 25:
             await sim.ask(p.ReadyRequest, issue=str(random.choice(known)))
+        case 26 | 27 | 28:
+            number, kind = (
+                random.choice(random.choice([busy, known])),
+                random.choice(["directive", "directive", "query"]),
+            )
+            await sim.prompt(number, f"Message {len(sim.points)}", kind)
 
 
 def taken(sim):

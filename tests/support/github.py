@@ -41,7 +41,7 @@ class Forge(People):
         self.name, self.old_name = "acme/widgets", None
         self.issues, self.comments, self.pulls = {}, [], []
         self.permissions = {ME: "admin"}
-        self.faults, self.requests = [], []
+        self.faults, self.requests, self.headers = [], [], {}
         self.ids, self.lock = itertools.count(1000), threading.Lock()
 
     @property
@@ -152,7 +152,7 @@ class Forge(People):
             return 302, {}, {"Location": f"{self.url}/storage/{job[1]}"}
         status, data = self.answer(method, path, query, body)
         if not isinstance(data, list):
-            return status, data, {}
+            return status, data, dict(self.headers)
         size, start = min(int(query.get("per_page", 30)), 100), int(query.get("cursor", 0))
         link = f'<{self.url}{path}?{urlencode(query | {"cursor": start + size})}>; rel="next"'
         return status, data[start : start + size], {"Link": link} if start + size < len(data) else {}

@@ -160,7 +160,7 @@ class World:
         self.poller = Poller(self.services, self.admission, partial(Lookout, self.git))
         self.handlers = Handlers(self.services, projects, lambda: p.SignIn("api_key", "a key", False), None)
 
-    async def ask(self, kind, *args, **fields):
+    async def ask(self, kind, /, *args, **fields):
         """The last reply to a request."""
         replies = []
 
@@ -195,6 +195,9 @@ class World:
     async def retry(self, issue=1, start=None, **flags):
         request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), start, protocol=1)
         return await self.finish((await self.admission.retry(request)).refs[0])
+
+    async def prompt(self, text, issue=1, **fields):
+        return await self.ask(p.PromptRequest, str(issue), text, **fields)
 
     async def finish(self, *refs):
         refs = refs or [ref(1)]

@@ -1,0 +1,98 @@
+"""What has happened: one run's story, and figures over many."""
+
+from datetime import datetime
+from typing import Literal
+
+from sequantd.workflow.events import Cause, Outcome, Status
+from sequantd.workflow.failures import Category, Failure
+from sequantd.workflow.options import Reaction
+from sequantd.workflow.reports import Verdict
+from sequantd.workflow.value import Value
+
+StepOutcome = Literal["running", "passed", "failed", "interrupted"]
+
+
+class StepView(Value):
+    kind: Literal["phase", "command", "wait", "note"]
+    name: str
+    started: datetime
+    ended: datetime | None = None
+    outcome: StepOutcome = "running"
+    summary: str = ""
+    details: tuple[str, ...] = ()
+    output: str = ""  # that shows why it failed
+    file: str | None = None  # a phase's transcript, or the whole of that output
+    iteration: int | None = None
+    attempt: int | None = None
+    model: str | None = None
+    cost_usd: float | None = None
+
+
+class RunView(Value):
+    id: str
+    ref: str
+    run: int
+    cause: Cause
+    reactions: tuple[Reaction, ...]
+    opened: datetime
+    ended: datetime | None = None
+    status: Outcome | None = None
+    error: Failure | None = None
+    cost_usd: float = 0.0
+    steps: tuple[StepView, ...] = ()
+
+
+class Spending(Value):
+    name: str
+    attempts: int
+    unknown_cost_attempts: int
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cost_usd: float
+
+
+class Stats(Value):
+    since: datetime | None
+    label: str | None
+    issues: int
+    runs: int
+    outcomes: dict[Status, int]
+    reviewed: int
+    first_pass: int
+    first_pass_rate: float | None
+    loops: int
+    working_seconds: float
+    waiting_seconds: float
+    waiting: dict[str, float]
+    total: Spending
+    by_phase: tuple[Spending, ...]
+    by_model: tuple[Spending, ...]
+    by_label: tuple[Spending, ...]
+    by_week: tuple[Spending, ...]
+    merged: int
+    cost_per_merged_usd: float | None
+    failures: dict[Category, int]
+
+
+class RunRow(Value):
+    ref: str
+    title: str
+    labels: tuple[str, ...]
+    run: int
+    cause: Cause
+    opened: str
+    ended: str | None
+    status: Outcome | None
+    category: Category | None
+    first_verdict: Verdict | None
+    working_seconds: float
+    waiting_seconds: float
+    loops: int
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cost_usd: float

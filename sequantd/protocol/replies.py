@@ -1,0 +1,187 @@
+"""What the daemon answers."""
+
+from typing import Literal
+
+from sequantd import __version__
+from sequantd.errors import Code
+from sequantd.protocol.history import RunRow, RunView, Stats
+from sequantd.protocol.views import DaemonView, EventView, IssueView
+from sequantd.workflow.events import snake_case
+from sequantd.workflow.options import Flags
+from sequantd.workflow.results import CiOutcome, PullRequest
+from sequantd.workflow.value import Value
+
+
+class Reply(Value, tag=lambda name: snake_case(name.removesuffix("Reply")), kw_only=True):
+    version: str = __version__
+
+
+class ErrorReply(Reply):
+    code: Code
+    message: str
+    remedy: str
+
+
+class DaemonReply(Reply):
+    pid: int
+
+
+class IssuesReply(Reply):
+    issues: tuple[IssueView, ...]
+    seq: int  # the views hold every event up to this one
+    daemon: DaemonView
+    changed: tuple[str, ...] = ()  # the refs that the request acted on
+    notes: tuple[str, ...] = ()
+    hidden: int = 0  # resolved too long ago to be listed
+
+
+class EventsReply(Reply):
+    events: tuple[EventView, ...]
+    seq: int  # pass as `after` to go on from here
+    more: bool  # stored events remain
+
+
+class RebuiltReply(Reply):
+    events: int
+    issues: int
+
+
+class TakenReply(Reply):
+    taken: IssuesReply
+    variables: dict[str, str]  # all that the run's children get
+    wrapper: str | None
+    services: tuple[str, ...]  # the `up` commands, which are not running
+    agent: tuple[str, ...] = ()  # the command that opens its session, if that was asked for
+
+
+class DiffReply(Reply):
+    patch: bytes
+
+
+class CheckedView(Value):
+    kind: str
+    command: str
+    passed: bool
+    outcome: str
+    duration: float
+    output: str
+    output_file: str
+
+
+class CheckReply(Reply):
+    more: bool = True
+    doing: str = ""
+    base: str = ""
+    commit: str = ""
+    results: tuple[CheckedView, ...] = ()
+
+
+Grade = Literal["PASS", "WARN", "FAIL"]
+BatchVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
+
+
+class BranchView(Value):
+    ref: str
+    issue: int | None
+    branch: str
+    commit: str | None
+    pr: PullRequest | None
+    verdict: Grade
+    reasons: tuple[str, ...]
+    conflicts: tuple[str, ...]
+    ci: CiOutcome | None
+
+
+class OverlapView(Value):
+    path: str
+    refs: tuple[str, ...]
+    kind: Literal["conflicting", "additive"]
+
+
+class MergeReport(Value):
+    verdict: BatchVerdict
+    base: str
+    commit: str
+    issues: tuple[BranchView, ...]
+    overlaps: tuple[OverlapView, ...]
+    results: tuple[CheckedView, ...]
+
+
+class MergeCheckReply(Reply):
+    doing: str = ""
+    report: MergeReport | None = None  # in the last one
+
+
+class IntakeView(Value):
+    repo: str
+    label: str
+    checkout: str
+    flags: Flags
+    concurrency: int | None
+    passed_over: dict[str, str]  # why, by ref
+
+
+class IntakesReply(Reply):
+    intakes: tuple[IntakeView, ...]
+    notes: tuple[str, ...] = ()
+
+
+class Holding(Value):
+    """What one issue has on disk."""
+
+    ref: str | None  # None for outputs that are no issue's
+    kind: Literal["worktree", "dependencies", "outputs"]
+    path: str
+    bytes: int
+    freed: bool  # or, in a dry run, would be
+    note: str = ""
+
+
+class CleanedReply(Reply):
+    items: tuple[Holding, ...]
+    free_bytes: int
+
+
+class PromptedReply(Reply):
+    id: str
+    prompted: IssuesReply
+
+
+class LogsReply(Reply):
+    issues: tuple[IssueView, ...]
+    runs: tuple[RunView, ...]  # oldest first
+
+
+class StatsReply(Reply):
+    stats: Stats
+    rows: tuple[RunRow, ...] = ()
+
+
+class Diagnosis(Value):
+    name: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    remedy: str = ""
+
+
+class DoctorReply(Reply):
+    checks: tuple[Diagnosis, ...]
+
+
+AnyReply = (
+    ErrorReply
+    | DaemonReply
+    | IssuesReply
+    | EventsReply
+    | RebuiltReply
+    | TakenReply
+    | DiffReply
+    | CheckReply
+    | MergeCheckReply
+    | IntakesReply
+    | CleanedReply
+    | PromptedReply
+    | LogsReply
+    | StatsReply
+    | DoctorReply
+)

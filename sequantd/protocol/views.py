@@ -1,0 +1,112 @@
+"""How an issue and the daemon stand now."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import Effort, Reaction, SandboxMode
+from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
+from sequantd.workflow.results import CiOutcome, PullRequest, Wait, Window
+from sequantd.workflow.ties import Edge
+from sequantd.workflow.value import Value
+
+
+class PhaseView(Value):
+    name: str
+    status: PhaseStatus
+
+
+class ModelView(Value):
+    phase: str
+    requested: str | None
+    model: str | None
+    effort: Effort | None
+
+
+class CriterionView(Value):
+    id: str
+    description: str
+    status: CriterionStatus
+    evidence: str
+
+
+class CheckView(Value):
+    command: str
+    outcome: str
+    output_file: str | None
+
+
+class IssueView(Value):
+    ref: str
+    issue: int | None
+    title: str
+    status: Status
+    run: int
+    phase: str | None
+    phases: tuple[PhaseView, ...]
+    criteria: tuple[CriterionView, ...]
+    verdict: Verdict | None
+    findings: tuple[Finding, ...]
+    checks: tuple[CheckView, ...]
+    reservations: tuple[str, ...]
+    branch: str
+    base: str | None
+    worktree: str | None
+    slot: int | None
+    backups: tuple[str, ...]
+    pr: PullRequest | None
+    cost_usd: float
+    unknown_cost_attempts: int
+    started: datetime | None
+    duration: float | None
+    wait: Wait | None
+    error: Failure | None
+    next: str
+    agent: str = "claude-code"
+    plan_source: PlanSource | None = None
+    models: tuple[ModelView, ...] = ()
+    mcp: tuple[str, ...] = ()
+    gate: GateClosed | None = None
+    imported: bool = False
+    priority: int = 0
+    waits_for: tuple[Edge, ...] = ()
+    follows: str | None = None
+    ci: CiOutcome | None = None
+    reactions: tuple[Reaction, ...] = ()
+    resolved: datetime | None = None
+    url: str | None = None
+    checkout: str = ""
+    unread: tuple[str, ...] = ()
+
+
+class EventView(Value):
+    seq: int
+    time: str
+    ref: str | None
+    issue: int | None
+    run: int | None
+    type: str
+    data: dict[str, Any]
+
+
+class SignIn(Value):
+    kind: Literal["api_key", "subscription", "cloud", "stored"]
+    description: str
+    cost_is_estimate: bool
+
+
+class DaemonView(Value):
+    sign_in: SignIn
+    paused: bool  # by the user, or held
+    hold: Failure | None
+    limited_until: datetime | None
+    windows: tuple[Window, ...]
+    spent_today_usd: float
+    daily_budget_usd: float | None
+    storage_fault: str | None
+    sandbox: SandboxMode = "off"
+    sandbox_fault: str | None = None
+    poll_faults: tuple[str, ...] = ()
+    last_poll: datetime | None = None
+    notify_faults: tuple[str, ...] = ()
