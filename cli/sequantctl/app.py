@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -14,25 +15,32 @@ from sequantctl.commands import (
     cancel,
     check,
     clean,
+    dashboard,
     demo,
     diff,
+    doctor,
     enqueue,
     import_,
     init,
     intake,
+    logs,
     merge_check,
     path,
     pause,
+    prompt,
     ready,
     rebuild,
     resume,
     retry,
+    serve,
     service,
+    stats,
     status,
     tail,
     take,
     wait,
 )
+from sequantctl.examples import epilog
 from sequantctl.render.console import say
 from sequantd import __version__
 from sequantd.errors import Code, Refusal
@@ -41,36 +49,22 @@ EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_f
 
 app = typer.Typer(
     name="sequantctl",
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(enqueue.enqueue)
-app.command()(enqueue.run)
-app.command()(status.status)
-app.command()(tail.tail)
-app.command()(wait.wait)
-app.command()(cancel.cancel)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    *(enqueue.enqueue, enqueue.run, status.status, tail.tail, logs.logs, prompt.prompt, wait.wait, cancel.cancel),
+    *(retry.retry, ready.ready, pause.pause, resume.resume, approve.approve, take.take, take.release, path.path),
+    *(diff.diff, stats.stats, dashboard.dashboard, serve.serve, doctor.doctor, init.init, import_.import_),
+    *(check.check, merge_check.merge_check, clean.clean, rebuild.rebuild, demo.demo),
+)
+for command in COMMANDS:
+    name = command.__name__.rstrip("_").replace("_", "-")
+    app.command(name, epilog=epilog(name))(command)
 app.command("abort", hidden=True)(cancel.cancel)
-app.command()(retry.retry)
-app.command()(ready.ready)
-app.command()(pause.pause)
-app.command()(resume.resume)
-app.command()(approve.approve)
-app.command()(take.take)
-app.command()(take.release)
-app.command()(path.path)
-app.command()(diff.diff)
-app.command()(init.init)
-app.command("import")(import_.import_)
-app.command()(check.check)
-app.command("merge-check")(merge_check.merge_check)
-app.command()(clean.clean)
-app.command()(rebuild.rebuild)
-app.command()(demo.demo)
-app.add_typer(intake.app, name="intake")
-app.add_typer(service.app, name="service")
+app.add_typer(intake.app, name="intake", epilog=epilog("intake"))
+app.add_typer(service.app, name="service", epilog=epilog("service"))
 
 
 @app.callback(invoke_without_command=True)

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from sequantctl import completion
 from sequantd.errors import Refusal
 from sequantd.workflow.options import EVERY_PHASE
 
@@ -66,10 +67,14 @@ def here() -> str:
         raise Refusal("the current directory no longer exists", "Change to one that does.") from error
 
 
+def _known(help: str) -> object:
+    return typer.Argument(metavar="ISSUE", help=help, show_default=False, autocompletion=completion.issues)
+
+
 ISSUE_HELP = "123, #123, owner/repo#123, an issue's URL, a comma list, or a Markdown task file."
-Issues = Annotated[list[str], typer.Argument(metavar="ISSUE", help=ISSUE_HELP, show_default=False)]
-Issue = Annotated[str, typer.Argument(metavar="ISSUE", help="One issue.", show_default=False)]
-AnyIssues = Annotated[list[str] | None, typer.Argument(metavar="ISSUE", help="Only these issues.")]
+Issues = Annotated[list[str], _known(ISSUE_HELP)]
+Issue = Annotated[str, _known("One issue.")]
+AnyIssues = Annotated[list[str] | None, _known("Only these issues.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Directory = Annotated[
     str | None, typer.Option("-C", metavar="DIR", help="Act as if run in DIR.", callback=_change_directory)

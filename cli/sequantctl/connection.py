@@ -33,6 +33,11 @@ class NoDaemon(Refusal):
         super().__init__(message, "Start it with `sequantctl service start`.", "no_daemon")
 
 
+def nobody_listens(places: Places, error: OSError) -> NoDaemon:
+    why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
+    return NoDaemon(f"no daemon is listening on {shorten(places.socket)}{why}")
+
+
 class Client:
     def __init__(self, places: Places | None = None, deadline: float | None = None) -> None:
         self.places = places or Places.find(os.environ)
@@ -86,7 +91,7 @@ class Client:
             try:
                 connection.sendall(line, socket.MSG_NOSIGNAL)
                 while self._set_timeout(connection) and (line := lines.readline()).endswith(b"\n"):
-                    yield _decode(line, kind)
+                    yield decode(line, kind)
             except ConnectionError:
                 pass
         raise NoDaemon("the daemon stopped before it answered")
@@ -101,8 +106,7 @@ class Client:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise
-            why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
-            raise NoDaemon(f"no daemon is listening on {shorten(self.places.socket)}{why}") from error
+            raise nobody_listens(self.places, error) from error
         return connection
 
     def _set_timeout(self, connection: socket.socket) -> bool:
@@ -119,7 +123,7 @@ def _note_version(version: str) -> None:
         say(f"note: the daemon is version {version} and this client {__version__}; sequantctl service restart --drain")
 
 
-def _decode(line: bytes, kind: type[R]) -> R:
+def decode(line: bytes, kind: type[R]) -> R:
     try:
         _note_version(msgspec.json.decode(line, type=Versioned).version)
         reply = DECODER.decode(line)

@@ -19,7 +19,7 @@ def settle(
 ) -> p.IssuesReply:
     """Follow the issues of a reply until none will go on by itself, and return how they then stand."""
     refs = tuple(view.ref for view in reply.issues)
-    live = {view.ref for view in reply.issues if _goes_on(view)}
+    live = {view.ref for view in reply.issues if goes_on(view)}
     if not live:
         return reply
     request = p.TailRequest(protocol=p.PROTOCOL, issues=refs, after=reply.seq, follow=True)
@@ -31,13 +31,13 @@ def settle(
             (live.discard if event.data.get("behind") else live.add)(event.ref)
         # A forced run follows the cancelled one at once, so only the daemon knows that it is over.
         if not live:
-            reply = _status(client, refs)
-            if not any(map(_goes_on, reply.issues)):
+            reply = status_of(client, refs)
+            if not any(map(goes_on, reply.issues)):
                 break
     return reply
 
 
-def _goes_on(view: p.IssueView) -> bool:
+def goes_on(view: p.IssueView) -> bool:
     return view.status in LIVE and not (view.wait and view.wait.behind)
 
 
@@ -52,7 +52,7 @@ def detach() -> typer.Exit:
     return typer.Exit(130)
 
 
-def _status(client: Client, refs: tuple[str, ...]) -> p.IssuesReply:
+def status_of(client: Client, refs: tuple[str, ...]) -> p.IssuesReply:
     give_up = time.monotonic() + RESTART_SECONDS
     while True:
         try:

@@ -7,11 +7,13 @@ from typing import Literal
 from sequantctl import lifecycle
 from sequantctl.connection import Client
 from sequantctl.render import orchestrator
-from sequantctl.render.console import say, show
+from sequantctl.render.board import board_within
+from sequantctl.render.console import is_terminal, say, show
 from sequantctl.render.daemon import obstacles, sign_in
-from sequantctl.render.events import BOOKKEEPING, print_event
+from sequantctl.render.events import BOOKKEEPING, line, print_event
+from sequantctl.render.layout import width_of
 from sequantctl.render.status import after, print_json, print_plan
-from sequantctl.settling import conclude, detach, settle
+from sequantctl.settling import conclude, detach, settle, status_of
 from sequantd import protocol as p
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -56,6 +58,27 @@ def follow(reply: p.IssuesReply, events: Shown) -> p.IssuesReply:
     if driven := bool(os.environ.get("SEQUANT_ORCHESTRATOR")):
         orchestrator.begin()
     try:
+        if events != "none" and is_terminal(sys.stderr) and not driven:
+            return _follow_in_place(reply, events)
         return settle(Client(), reply, on_event)
     except KeyboardInterrupt:
         raise detach() from None
+
+
+def _follow_in_place(reply: p.IssuesReply, events: Shown) -> p.IssuesReply:
+    """What has happened scrolls by above the board, which shows what is happening."""
+    from sequantctl.render.live import redrawn
+
+    def lines(height: int) -> list[str]:
+        return ["", *board_within(reply.issues, width_of(stream), height // 2, stream)]
+
+    def on_event(event: p.EventView) -> None:
+        nonlocal reply
+        if event.seq > reply.seq:
+            reply = status_of(client, tuple(view.ref for view in reply.issues))
+        kept = events == "all" or event.type not in (*BOOKKEEPING, "progress")
+        update(*[line(event, stream)] * kept)
+
+    client, stream = Client(), sys.stderr
+    with redrawn(lines, stream, transient=True) as update:
+        return settle(client, reply, on_event)

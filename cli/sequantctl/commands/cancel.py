@@ -1,7 +1,8 @@
 from sequantctl import arguments
 from sequantctl.connection import Client
 from sequantctl.render.console import say, shorten, show
-from sequantctl.render.status import print_json, words
+from sequantctl.render.standing import words
+from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.workflow.names import short_name
 

@@ -5,7 +5,8 @@ import typer
 from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
 from sequantctl.render.console import say, show
-from sequantctl.render.status import print_json, words
+from sequantctl.render.standing import words
+from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name

@@ -6,6 +6,7 @@ from typer import Option
 
 from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
+from sequantctl.examples import epilog
 from sequantctl.group_flags import Concurrency
 from sequantctl.render.console import say, shorten, show, show_json
 from sequantctl.run_flags import takes_run_flags
@@ -19,7 +20,7 @@ Label = Annotated[str, Option(metavar="NAME", help="The label.")]
 DEFAULT = "sequant"
 
 
-@app.command()
+@app.command(epilog=epilog("intake add"))
 @takes_run_flags
 def add(
     flags: Flags,
@@ -32,13 +33,13 @@ def add(
     _ask(p.IntakeAddRequest(arguments.here(), _named(label), flags, concurrency, protocol=p.PROTOCOL), as_json)
 
 
-@app.command("list")
+@app.command("list", epilog=epilog("intake list"))
 def list_(as_json: arguments.Json = False) -> None:
     """Show each intake, and the labelled issues that it has passed over."""
     _print(Client().ask(p.IntakeListRequest(protocol=p.PROTOCOL), p.IntakesReply), as_json)
 
 
-@app.command()
+@app.command(epilog=epilog("intake remove"))
 def remove(
     label: Label = DEFAULT,
     repo: Annotated[str | None, Option(metavar="OWNER/REPO", help="Default: that of this directory.")] = None,

@@ -6,6 +6,7 @@ import typer
 
 from sequantctl import lifecycle, systemd
 from sequantctl.connection import Client
+from sequantctl.examples import epilog
 from sequantctl.render.console import say, shorten
 from sequantd.errors import Refusal
 from sequantd.places import Places
@@ -14,7 +15,7 @@ from sequantd.variables import CREDENTIALS
 app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(epilog=epilog("service install"))
 def install() -> None:
     """Write, enable and start the systemd user unit. It gets this shell's PATH."""
     client, unit = Client(), systemd.unit_path()
@@ -33,7 +34,7 @@ def install() -> None:
     say("To keep it running while you are logged out: loginctl enable-linger")
 
 
-@app.command()
+@app.command(epilog=epilog("service uninstall"))
 def uninstall() -> None:
     """Stop the daemon and remove its unit. The log and the worktrees stay."""
     if not systemd.manages(Client().places):
@@ -45,20 +46,20 @@ def uninstall() -> None:
     say(f"Removed {shorten(systemd.unit_path())}.")
 
 
-@app.command()
+@app.command(epilog=epilog("service start"))
 def start() -> None:
     """Start the daemon."""
     if not lifecycle.ensure_running(Client()):
         say("The daemon is already running.")
 
 
-@app.command()
+@app.command(epilog=epilog("service stop"))
 def stop() -> None:
     """Stop the daemon. Its agents are interrupted, and go on after the next start."""
     say("Stopped the daemon." if lifecycle.stop(Client()) else "No daemon was running.")
 
 
-@app.command()
+@app.command(epilog=epilog("service restart"))
 def restart(
     drain: Annotated[bool, typer.Option("--drain", help="First let the phases and checks under way finish.")] = False,
 ) -> None:

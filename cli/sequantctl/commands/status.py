@@ -1,43 +1,51 @@
 import contextlib
 import math
+import sys
 from collections.abc import Iterator
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client, NoDaemon
-from sequantctl.render.console import say, show
-from sequantctl.render.daemon import obstacles, sign_in, usage
-from sequantctl.render.status import print_details, print_json
+from sequantctl.render import daemon
+from sequantctl.render.board import ROWS, board, board_within, names_of, one_liner, tally
+from sequantctl.render.console import draw, is_terminal, paint, say, show
+from sequantctl.render.layout import width_of, wrap
+from sequantctl.render.status import details, print_json
 from sequantd import protocol as p
+
+NOTHING_YET = "No issues yet. Queue one with `sequantctl enqueue 123`."
 
 
 def status(
     issues: arguments.AnyIssues = None,
     everything: Annotated[bool, Option("--all", help="List every issue, however long ago it was merged.")] = False,
-    watch: Annotated[bool, Option("--watch", help="Show it again whenever it changes.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Redraw it as it changes; in a pipe, a line a change.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Show where each issue stands and what to do next. Given issues are shown in detail."""
     request = p.StatusRequest(tuple(issues or ()), arguments.here(), everything, protocol=p.PROTOCOL)
+    first = Client().ask(request, p.IssuesReply)
+    changes = _changes(request, first) if watch else iter(())
     with contextlib.suppress(KeyboardInterrupt):
-        for reply in _replies(request, watch):
-            if as_json:
+        if as_json:
+            print_json(first)
+            for reply in changes:
                 print_json(reply)
-            else:
-                _print(reply, detailed=bool(issues), everything=everything, redraw=watch)
+        elif watch and is_terminal(sys.stdout):
+            _redraw(first, changes, detailed=bool(issues))
+        else:
+            _print(first, detailed=bool(issues), everything=everything)
+            _print_changes(first, changes)
 
 
-def _replies(request: p.StatusRequest, watch: bool) -> Iterator[p.IssuesReply]:
-    client = Client()
-    yield (shown := client.ask(request, p.IssuesReply))
-    if not watch:
-        return
-    follow = p.TailRequest(request.issues, request.cwd, after=shown.seq, follow=True, protocol=p.PROTOCOL)
-    seen = shown.seq
-    for event in client.events(follow, patience=math.inf):
+def _changes(request: p.StatusRequest, shown: p.IssuesReply) -> Iterator[p.IssuesReply]:
+    client, seen = Client(), shown.seq
+    request = replace(request, issues=tuple(view.ref for view in shown.issues if request.issues))
+    for event in client.events(p.TailRequest(after=seen, follow=True, protocol=p.PROTOCOL), patience=math.inf):
         if event.seq > seen:
             with contextlib.suppress(NoDaemon):  # the next event, after the restart, makes up for it
                 reply = client.ask(request, p.IssuesReply)
@@ -46,21 +54,53 @@ def _replies(request: p.StatusRequest, watch: bool) -> Iterator[p.IssuesReply]:
                     yield (shown := reply)
 
 
-def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool, redraw: bool) -> None:
-    from sequantctl.render.table import console, table
-
-    terminal = console()
-    if redraw:
-        terminal.clear()
+def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool) -> None:
     if detailed:
-        for view in reply.issues:
-            print_details(view)
+        draw(_details(reply))
     elif reply.issues:
-        terminal.print(table(reply.issues, terminal.width, everything=everything))
+        draw(board(reply.issues, width_of(), None if everything else ROWS))
     elif not reply.hidden:
-        say("No issues yet. Queue one with `sequantctl enqueue 123`.")
-    if reply.hidden:
-        say(f"note: {reply.hidden} merged or abandoned earlier; sequantctl status --all")
-    for note in (*reply.daemon.poll_faults, *obstacles(reply.daemon)):
-        say(f"note: {note}")
-    show(f"\n{sign_in(reply.daemon)} {usage(reply.daemon)}")
+        say(NOTHING_YET)
+    draw(_notes(reply, width_of(sys.stderr)), sys.stderr)
+    draw(_footer(reply, detailed))
+
+
+def _print_changes(shown: p.IssuesReply, changes: Iterator[p.IssuesReply]) -> None:
+    for reply in changes:
+        names, before = names_of(reply.issues), {view.ref: one_liner(view, "") for view in shown.issues}
+        for view in reply.issues:
+            if one_liner(view, "") != before.get(view.ref):
+                show(one_liner(view, names[view.ref]))
+        for note in daemon.notes(reply.daemon):
+            if note not in daemon.notes(shown.daemon):
+                say(f"note: {note}")
+        shown = reply
+
+
+def _redraw(reply: p.IssuesReply, changes: Iterator[p.IssuesReply], *, detailed: bool) -> None:
+    from sequantctl.render.live import redrawn
+
+    def lines(height: int) -> list[str]:
+        below = [*_notes(reply, width_of()), *_footer(reply, detailed)]
+        if detailed or not reply.issues:
+            return [*(_details(reply) or [NOTHING_YET]), *below]
+        return [*board_within(reply.issues, width_of(), height - len(below), sys.stdout), *below]
+
+    with redrawn(lines, sys.stdout, transient=False) as update:
+        for reply in changes:  # noqa: B007 (`lines` reads it)
+            update()
+
+
+def _details(reply: p.IssuesReply) -> list[str]:
+    return [line for view in reply.issues for line in ("", *details(view))][1:]
+
+
+def _notes(reply: p.IssuesReply, width: int) -> list[str]:
+    hidden = [f"{reply.hidden} merged or abandoned earlier; sequantctl status --all"] if reply.hidden else []
+    return [line for note in (*hidden, *daemon.notes(reply.daemon)) for line in wrap(f"note: {note}", width)]
+
+
+def _footer(reply: p.IssuesReply, detailed: bool) -> list[str]:
+    counts = wrap(f"{tally(reply.issues)}.", width_of()) if reply.issues and not detailed else []
+    account = wrap(f"{daemon.usage(reply.daemon)} {daemon.sign_in(reply.daemon)}", width_of())
+    return ["", *(paint(line, "bold") for line in counts), *(paint(line, "dim") for line in account)]

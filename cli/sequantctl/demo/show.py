@@ -12,9 +12,9 @@ from sequantctl import lifecycle
 from sequantctl.connection import Client
 from sequantctl.demo import story
 from sequantctl.demo.model import ScriptedModel, serving
-from sequantctl.render.console import say, show
+from sequantctl.render.console import draw, say, show
 from sequantctl.render.events import BOOKKEEPING, print_event
-from sequantctl.render.status import print_details
+from sequantctl.render.status import details
 from sequantctl.settling import settle
 from sequantd import protocol as p
 from sequantd.errors import Refusal
@@ -57,7 +57,7 @@ def _perform(client: Client, repository: Path, env: dict[str, str]) -> bool:
     request = p.EnqueueRequest((story.TASK_FILE,), str(repository), protocol=p.PROTOCOL)
     (view,) = settle(client, client.ask(request, p.IssuesReply), on_event).issues
     show(f"\n$ sequantctl status {story.TASK_FILE}")
-    print_details(view)
+    draw(details(view))
     if view.status != "ready_for_merge":
         return False
     show(f"\n$ git diff main {view.branch}\n{_git(repository, env, 'diff', 'main', view.branch)}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
@@ -25,13 +26,23 @@ def show_json(data: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def paint(text: str, colour: str | None, stream: TextIO) -> str:
-    plain = colour is None or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return (
-        typer.style(text, fg=colour)
-        if (stream.isatty() or os.environ.get("FORCE_COLOR", "0") != "0") and not plain
-        else text
-    )
+def draw(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """For lines that are laid out, and so hold colours of ours and only text that is already printable."""
+    print("".join(f"{line.rstrip()}\n" for line in lines), end="", file=stream or sys.stdout, flush=True)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, style: str | None, stream: TextIO | None = None) -> str:
+    """`style` is a colour, `bold` or `dim`."""
+    wanted = is_terminal(stream or sys.stdout) or os.environ.get("FORCE_COLOR", "0") != "0"
+    if not (text and style and wanted) or os.environ.get("NO_COLOR"):
+        return text
+    if style in ("bold", "dim"):
+        return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return typer.style(text, fg=style)
 
 
 def shorten(path: Path | str) -> str:
@@ -43,6 +54,8 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f}s" if seconds < 10 else f"{int(seconds)}s"
     minutes = int(seconds // 60)
+    if minutes >= 48 * 60:
+        return f"{minutes // 1440}d{minutes % 1440 // 60:02}h"
     return f"{minutes}m" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 

@@ -15,6 +15,10 @@ def usage(daemon: DaemonView) -> str:
     return f"Today: ${daemon.spent_today_usd:.2f}{budget}{''.join(windows)}."
 
 
+def notes(daemon: DaemonView) -> list[str]:
+    return [*daemon.poll_faults, *daemon.notify_faults, *obstacles(daemon)]
+
+
 def obstacles(daemon: DaemonView) -> list[str]:
     """What keeps every issue from working, or from working safely."""
     found = [daemon.sandbox_fault] if daemon.sandbox_fault else []

@@ -1,32 +1,18 @@
 """Issues as JSON, as outcomes, and in detail."""
 
-import textwrap
-
-from sequantctl.render.console import count, moment, shorten, show, show_json
-from sequantd.protocol import CheckView, IssuesReply, IssueView
+from sequantctl.render.console import count, draw, moment, paint, shorten, show, show_json
+from sequantctl.render.layout import command_apart, hanging, width_of, wrap
+from sequantctl.render.standing import cost, group_of, next_action, roadmap, words
+from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line
 from sequantd.workflow.names import name_beside, short_name
 
 OUTPUT_LINES = 15
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
-PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}
 
 
 def print_json(reply: IssuesReply) -> None:
     show_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon, "notes": reply.notes})
-
-
-def words(view: IssueView) -> str:
-    return "queued" if view.status == "not_started" else view.status.replace("_", " ")
-
-
-def roadmap(view: IssueView) -> str:
-    signs = PHASE_SIGNS | ({"in_progress": "‖"} if view.wait else {})
-    return " ".join(f"{phase.name} {signs[phase.status]}" for phase in view.phases)
-
-
-def next_action(view: IssueView) -> str:
-    return f"{view.next}, resumes {moment(view.wait.until)}" if view.wait and view.wait.until else view.next
 
 
 def after(view: IssueView) -> str:
@@ -34,30 +20,32 @@ def after(view: IssueView) -> str:
     return f" (after {one_line(', '.join(names))})" if names else ""
 
 
-def cost(view: IssueView) -> str:
-    """A `+` says that an attempt ended before it reported its cost."""
-    return f"${view.cost_usd:.2f}{'+' if view.unknown_cost_attempts else ''}"
-
-
 def print_outcomes(reply: IssuesReply) -> None:
     for view in reply.issues:
-        show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
-        _rows(
-            ("gate", _gate(view)), *_trouble(view), ("PR", view.pr.url if view.pr else ""), ("next", next_action(view))
-        )
+        pr = view.pr.url if view.pr else ""
+        draw([*headline(view), *rows(("gate", _gate(view)), *trouble(view), ("PR", pr), ("next", next_action(view)))])
 
 
-def print_details(view: IssueView) -> None:
-    show(f"{short_name(view.ref)} {words(view)}: {one_line(view.title)}")
-    _rows(
+def headline(view: IssueView) -> list[str]:
+    name, status = one_line(short_name(view.ref)), words(view)
+    first, *rest = wrap(f"{name} {status}: {one_line(view.title)}", width_of())
+    return [
+        first.replace(f"{name} {status}", f"{paint(name, 'bold')} {paint(status, group_of(view).colour)}", 1),
+        *rest,
+    ]
+
+
+def details(view: IssueView) -> list[str]:
+    return headline(view) + rows(
         ("phases", roadmap(view)),
         ("models", _models(view)),
-        ("criteria", "\n".join(f"{CRITERION_SIGNS[c.status]} {c.id} {one_line(c.description)}" for c in view.criteria)),
+        ("criteria", "\n".join(map(_criterion, view.criteria))),
         ("checks", "\n".join(map(_check, view.checks))),
         ("verdict", view.verdict or ""),
         ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
         ("gate", _gate(view)),
-        *_trouble(view),
+        *trouble(view),
+        ("unread", "\n".join(f"- {one_line(text)}" for text in view.unread)),
         ("branch", _branch(view)),
         ("worktree", shorten(view.worktree or "") + (f", in slot {view.slot}" if view.worktree and view.slot else "")),
         ("backups", "\n".join(view.backups)),
@@ -70,7 +58,7 @@ def print_details(view: IssueView) -> None:
 
 def print_plan(view: IssueView) -> None:
     show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}{after(view)}")
-    _rows(
+    lines = rows(
         ("phases", ", ".join(phase.name for phase in view.phases) + ", and what spec adds" * (not view.plan_source)),
         ("agent", view.agent + (f", with the MCP servers {', '.join(view.mcp)}" if view.mcp else "")),
         ("models", _models(view) or "the agent's default"),
@@ -78,6 +66,7 @@ def print_plan(view: IssueView) -> None:
         ("checks", "\n".join(one_line(check.command) for check in view.checks)),
         ("branch", _branch(view)),
     )
+    draw(lines)
 
 
 def _branch(view: IssueView) -> str:
@@ -107,17 +96,24 @@ def _check(check: CheckView) -> str:
     return f"{one_line(check.command)}: {check.outcome}{where}"
 
 
-def _trouble(view: IssueView) -> list[tuple[str, str]]:
-    rows = [("verify", "\n".join(view.reservations))]
+def trouble(view: IssueView) -> list[tuple[str, str]]:
+    found = [("verify", "\n".join(view.reservations))]
     if error := view.error:
-        rows.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
-        rows.append(("resets", moment(error.resume_at) if error.resume_at else ""))
+        found.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
+        found.append(("resets", moment(error.resume_at) if error.resume_at else ""))
         is_plan, end = error.category == "approval", error.output.splitlines()[-OUTPUT_LINES:]
-        rows.append(("plan", error.output) if is_plan else ("output", "\n".join(end)))
-    return rows
+        found.append(("plan", error.output) if is_plan else ("output", "\n".join(end)))
+    return found
 
 
-def _rows(*rows: tuple[str, str]) -> None:
-    for label, text in rows:
-        if text:
-            show(f"  {label:9}" + textwrap.indent(text, " " * 11)[11:])
+def _criterion(criterion: CriterionView) -> str:
+    evidence = f"\n    {one_line(criterion.evidence)}" if criterion.evidence else ""
+    return f"{CRITERION_SIGNS[criterion.status]} {criterion.id} {one_line(criterion.description)}{evidence}"
+
+
+def rows(*labelled: tuple[str, str]) -> list[str]:
+    lines, room = [], width_of() - 11
+    for label, text in labelled:
+        wrapped = wrap(command_apart(text, room) if label == "next" else text, room) if text else []
+        lines += hanging(paint(f"  {label:9}", "dim"), wrapped)
+    return lines

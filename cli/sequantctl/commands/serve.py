@@ -1,0 +1,16 @@
+from typing import Annotated
+
+from typer import Option
+
+from sequantctl import arguments
+
+
+def serve(
+    transport: Annotated[str, Option(hidden=True)] = "stdio",
+    directory: arguments.Directory = None,
+) -> None:
+    """Be an MCP server on stdin and stdout, through which another agent can run, watch and steer issues."""
+    from sequantctl.mcp_server.tools import server
+
+    arguments.one_of("--transport", transport, ("stdio",))
+    server.run("stdio")

@@ -1,0 +1,92 @@
+// Follows the events, asks again for whatever they may have changed, and draws it.
+
+import { address, get } from "./api.js";
+import { charts } from "./charts.js";
+import { $, h, show } from "./dom.js";
+import { linkTo, list, tally } from "./issues.js";
+import { offer } from "./steering.js";
+import { heading, story } from "./story.js";
+import { moment } from "./words.js";
+
+const EVENTS_KEPT = 500;
+const PAUSE_MS = 250; // between two rounds of asking, however many events come
+const known = { status: null, stats: null, story: null, fault: null };
+const stale = new Set();
+let asking = false;
+
+const chosen = () => new URLSearchParams(`ref=${location.hash.slice(1)}`).get("ref");
+
+async function refresh(...parts) {
+  parts.forEach((part) => stale.add(part));
+  if (asking) return;
+  asking = true;
+  while (stale.size) {
+    const due = [...stale].filter((part) => part !== "story" || chosen());
+    stale.clear();
+    known.fault = null;
+    await Promise.all(due.map(fetchPart));
+    draw();
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+  }
+  asking = false;
+}
+
+async function fetchPart(part) {
+  try {
+    known[part] = await get(part, part === "story" ? { ref: chosen() } : {});
+  } catch (error) {
+    known.fault = error.message;
+  }
+}
+
+function draw() {
+  const { status, stats } = known;
+  show($("notes"), [known.fault, ...(status?.notes ?? [])].filter(Boolean).map((note) => h("p", note)));
+  if (!status) return;
+  const issue = known.story?.issues.find((each) => each.ref === chosen());
+  const stopped = status.issues.filter((each) => status.groups[0].statuses.includes(each.status)).length;
+  document.title = stopped ? `(${stopped}) sequantd` : "sequantd";
+  show($("tally"), tally(status));
+  show($("usage"), status.usage.replace(/\.$/, ""));
+  show($("issues"), list(status, chosen()));
+  [$("overview").hidden, $("issue").hidden] = [Boolean(issue), !issue];
+  if (issue) {
+    offer(issue);
+    show($("heading"), heading(issue, status));
+    show($("story"), story(issue, known.story.runs));
+  } else if (stats) show($("overview"), charts(stats, status.groups));
+}
+
+const line = (event) =>
+  h(
+    "li",
+    h("time.dim", moment(event.time, { seconds: true })),
+    event.ref ? h("a", { href: linkTo(event.ref) }, event.name) : h("span", event.name),
+    h(`span.${event.colour ?? ""}`, { title: event.text }, event.text),
+  );
+
+function connected(is) {
+  [$("link").textContent, $("link").className] = is ? ["live", "green"] : ["offline", "red"];
+}
+
+const source = new EventSource(address("events"));
+source.onmessage = (message) => {
+  const events = JSON.parse(message.data);
+  const wasLive = $("link").textContent === "live";
+  $("events").prepend(...events.map(line).reverse());
+  while ($("events").childElementCount > EVENTS_KEPT) $("events").lastChild.remove();
+  connected(true);
+  refresh("status", "story", ...(wasLive && events.every((event) => event.type === "progress") ? [] : ["stats"]));
+};
+source.onerror = () => {
+  connected(false);
+  refresh("status"); // which says why
+};
+window.onhashchange = () => {
+  $("story").replaceChildren();
+  $("side").scrollTo(0, 0);
+  window.scrollTo(0, 0);
+  refresh("story");
+};
+setInterval(draw, 1000); // what is under way grows
+setInterval(() => refresh("status"), 30_000); // a poll's fault is no event

@@ -1,0 +1,48 @@
+"""An example or two for each command's `--help`."""
+
+EXAMPLES = {
+    "enqueue": ("123 124", "fix-typo.md --max-cost 5", "12 13 14 --stacked"),
+    "run": ("123 --testgen",),
+    "status": ("--watch", "123"),
+    "tail": ("123 -n 50", "--type qa_verdict --json"),
+    "logs": ("123", "123 --failed", "123 --transcript exec"),
+    "prompt": ('123 "use the existing retry helper"', '123 "what is left?" --type query --wait 60'),
+    "wait": ("123 --timeout 3600",),
+    "cancel": ("123",),
+    "retry": ("123", "123 --from qa"),
+    "ready": ("123 --policy a-plus",),
+    "pause": ("",),
+    "resume": ("--now",),
+    "approve": ("123",),
+    "take": ("123",),
+    "release": ("123",),
+    "path": ("123",),
+    "diff": ("123 --stat",),
+    "stats": ("--since 7d", "--label bug --csv"),
+    "dashboard": ("--port 3456",),
+    "serve": ("-C ~/src/widgets",),
+    "doctor": ("",),
+    "init": ("",),
+    "import": (".sequant/state.json",),
+    "check": ("--base develop",),
+    "merge-check": ("123 124",),
+    "clean": ("--dry-run",),
+    "rebuild": ("",),
+    "demo": ("",),
+    "intake": ("list",),
+    "intake add": ("--label sequant --max-cost 5",),
+    "intake list": ("",),
+    "intake remove": ("--label sequant",),
+    "service": ("install",),
+    "service install": ("",),
+    "service uninstall": ("",),
+    "service start": ("",),
+    "service stop": ("",),
+    "service restart": ("--drain",),
+}
+
+
+def epilog(command: str) -> str:
+    """The `\\b` keeps the lines from being filled."""
+    lines = [f"  sequantctl {command} {arguments}".rstrip() for arguments in EXAMPLES[command]]
+    return "\n".join(["\b", f"Example{'s' * (len(lines) > 1)}:", *lines])

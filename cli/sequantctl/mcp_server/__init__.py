@@ -1,0 +1,1 @@
+"""`sequantctl serve`."""

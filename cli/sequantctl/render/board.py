@@ -1,0 +1,132 @@
+"""Many issues at a glance: a row each where that fits, and else a few lines each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TextIO
+
+from sequantctl.render.console import duration, moment, paint
+from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, hanging, pad, wrap
+from sequantctl.render.standing import GROUPS, cost, group_of, next_action, roadmap, words
+from sequantd.protocol import IssueView
+from sequantd.text import one_line
+from sequantd.workflow.names import short_name, task_path
+
+ROWS = 30
+LEAST_TITLE, MOST_TITLE, LEAST_NEXT = 20, 60, 34
+ROADMAP = 26
+HEADINGS = ("ISSUE", "TITLE", "STATUS", "PHASES", "TIME", "COST")
+
+
+def board(views: Sequence[IssueView], width: int, rows: int | None, stream: TextIO | None = None) -> list[str]:
+    shown, names = _chosen(views, rows), names_of(views)
+    lines = _wide(shown, names, width, stream) or _narrow(shown, names, width, stream)
+    more = f"{len(views) - len(shown)} more: sequantctl status --all"
+    return [*lines, paint(more, "dim", stream)] if len(shown) < len(views) else lines
+
+
+def board_within(views: Sequence[IssueView], width: int, height: int, stream: TextIO) -> list[str]:
+    rows = min(len(views), height)
+    while len(lines := board(views, width, rows, stream)) > height and rows > 1:
+        rows -= 1
+    return lines
+
+
+def tally(views: Sequence[IssueView]) -> str:
+    counts = Counter(group_of(view) for view in views)
+    return ", ".join(f"{counts[group]} {group.name}" for group in GROUPS if counts[group])
+
+
+def names_of(views: Sequence[IssueView]) -> dict[str, str]:
+    several = len({view.ref.partition("#")[0] for view in views if not task_path(view.ref)}) > 1
+    return {view.ref: one_line(view.ref if several and view.issue else short_name(view.ref)) for view in views}
+
+
+def one_liner(view: IssueView, name: str) -> str:
+    return GAP.join([name, words(view), roadmap(view), cost(view), *_remarks(view)])
+
+
+def _chosen(views: Sequence[IssueView], rows: int | None) -> list[IssueView]:
+    """Each group takes a row in turn, so that a long one hides no other."""
+    turns, place = Counter[object](), {}
+    for view in views:
+        turns[group := group_of(view)] += 1
+        place[view.ref] = (group is GROUPS[-1], turns[group], GROUPS.index(group))
+    kept = sorted(views, key=lambda view: place[view.ref])[:rows]
+    return sorted(kept, key=lambda view: (place[view.ref][2], place[view.ref][1]))
+
+
+def _wide(views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None) -> list[str] | None:
+    rows = [
+        [_name(view, names, width, stream), "", _status(view, stream), _roadmap(view), _time(view), _cost(view)]
+        for view in views
+    ]
+    rows.insert(0, [paint(heading, "dim", stream) for heading in HEADINGS])
+    room = width - cells(columns(rows)[0]) + len("TITLE") - len(GAP)
+    if room < LEAST_TITLE + LEAST_NEXT:
+        return None
+    for row, view in zip(rows[1:], views, strict=True):
+        row[1] = fit(one_line(view.title), min(max(room * 2 // 5, LEAST_TITLE), MOST_TITLE))
+    heading, *starts = (line + GAP for line in columns(rows, right=(4, 5)))
+    lines = [heading + paint("NEXT", "dim", stream)]
+    for start, view in zip(starts, views, strict=True):
+        room = width - cells(start)
+        lines += hanging(start, [*_reason(view, room), *_action(view, room)] or [""])
+    return lines
+
+
+def _narrow(views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None) -> list[str]:
+    leads = columns([[_name(view, names, width, stream), ""] for view in views])
+    ends = columns([["", _status(view, stream), _time(view), _cost(view)] for view in views], right=(2, 3))
+    roadmaps = columns([[paint(_roadmap(view), "dim", stream), ""] for view in views])
+    lines = []
+    for lead, end, phases, view in zip(leads, ends, roadmaps, views, strict=True):
+        room = width - cells(lead)
+        title = pad(fit(one_line(view.title), max(room - cells(end), 8)), room - cells(end))
+        if room - cells(phases) < LEAST_NEXT:
+            below = [phases, *action] if (action := _action(view, room)) else []
+        else:
+            below = hanging(phases, _action(view, room - cells(phases)))
+        lines += hanging(lead, [title + end, *_reason(view, room), *below])
+    return lines
+
+
+def _reason(view: IssueView, width: int) -> list[str]:
+    return [line for reason in _remarks(view)[:-1] for line in wrap(reason, width, most=2)]
+
+
+def _action(view: IssueView, width: int) -> list[str]:
+    if (text := _remarks(view)[-1]) in ("queued", "nothing"):
+        return []
+    return [fit(text, width)] if view.status == "in_progress" else wrap(command_apart(text, width), width)
+
+
+def _remarks(view: IssueView) -> list[str]:
+    if view.error and view.error.resume_at:
+        return [f"usage limit; after {moment(view.error.resume_at)}: sequantctl resume"]
+    reasons = [view.error.message.replace(":\n- ", ": ")] if view.error else view.reservations[:1]
+    return [one_line(text) for text in (*reasons, next_action(view))]
+
+
+def _name(view: IssueView, names: dict[str, str], width: int, stream: TextIO | None) -> str:
+    name, room = names[view.ref], max(width // 5, 12)
+    return paint(f"…{name[1 - room :]}" if view.issue and len(name) > room else fit(name, room), "bold", stream)
+
+
+def _status(view: IssueView, stream: TextIO | None) -> str:
+    return paint(words(view), group_of(view).colour, stream)
+
+
+def _roadmap(view: IssueView) -> str:
+    return whole if len(whole := roadmap(view)) <= ROADMAP else roadmap(view, brief=True)
+
+
+def _cost(view: IssueView) -> str:
+    return cost(view) if view.started or view.cost_usd else ""
+
+
+def _time(view: IssueView) -> str:
+    if view.started is None:
+        return ""
+    seconds = max((datetime.now(UTC) - view.started).total_seconds(), 0) if view.duration is None else view.duration
+    return f"{seconds:.0f}s" if seconds < 10 else duration(seconds)
