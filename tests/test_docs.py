@@ -37,6 +37,10 @@ def test_every_request_and_reply_is_documented_with_its_fields():
         ("protocol.md", Flags.__struct_fields__ + Grouping.__struct_fields__),
         ("phases.md", [label for phase in PHASES.values() for label in phase.labels]),
         ("commands.md", protocol.IssueView.__struct_fields__ + protocol.DaemonView.__struct_fields__),
+        ("commands.md", protocol.RunView.__struct_fields__ + protocol.StepView.__struct_fields__),
+        ("stats.md", protocol.Stats.__struct_fields__ + protocol.Spending.__struct_fields__),
+        ("stats.md", protocol.RunRow.__struct_fields__),
+        ("notifications.md", variables.ON_THE_DESKTOP),
         ("environment.md", [name.upper() for name in variables.EVERY_CHILD + variables.AGENT_SIGN_IN + variables.GIT]),
     ],
 )

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from sequantctl.render.board import board
+from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
-from sequantctl.render.status import print_details
-from sequantctl.render.table import console, table
+from sequantctl.render.status import details
 from sequantd.agents.commands import Unreadable, commands_in
 from sequantd.forge import evidence, markup, texts
 from sequantd.forge.merge_report import merge_comment
@@ -105,9 +106,9 @@ def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_mark
 def test_what_is_printed_moves_no_cursor_and_is_no_markup(text):
     shown = view(state_of(f"[bold]{text}"))
     with redirect_stdout(out := io.StringIO()):
-        console().print(table((shown,), 400, everything=True))
+        draw(board((shown,), 400, None))
         assert "[bold]" in out.getvalue()
-        print_details(shown)
+        draw(details(shown))
         print_event(EventView(1, "2026-01-05T09:30:00Z", REF, 1, 1, "progress", {"phase": text, "text": text}), out)
     assert not MOVES_THE_CURSOR.search(out.getvalue())
 

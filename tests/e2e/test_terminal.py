@@ -1,0 +1,82 @@
+"""On a terminal, which is tmux's, and in a shell."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from sequantctl.demo.model import bash
+from tests.support.machine import BIN, change, eventually
+from tests.support.tools import require
+
+
+@pytest.fixture
+def terminal(machine):
+    def tmux(*args):
+        command = [require(shutil.which("tmux"), "tmux is not installed"), "-u", "-S", "tmux.sock", "-f", "/dev/null"]
+        env = machine.env | {"PATH": f"{BIN}:{machine.env['PATH']}", "PS1": "$ "}
+        return subprocess.run([*command, *args], cwd=machine.root, env=env, capture_output=True, text=True).stdout
+
+    class Terminal:
+        def type(self, *keys):
+            tmux("send-keys", *keys)
+
+        def shows(self, text):
+            return eventually(lambda: text in (screen := tmux("capture-pane", "-p", "-S", "-")) and screen)
+
+    tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", machine.project.checkout, "bash --norc")
+    yield Terminal()
+    tmux("kill-server")
+
+
+@pytest.fixture
+def gate(machine):
+    machine.scenes["exec"] = [bash(f"until [ -e {machine.root}/gate ]; do sleep 0.05; done"), *change()]
+    return machine.root / "gate"
+
+
+def test_run_and_watch_redraw_in_place(machine, terminal, gate):
+    terminal.type("sequantctl run 1", "Enter")
+    screen = terminal.shows("running until")
+    assert (screen.count("in progress"), screen.count("spec ✓ exec ●"), screen.count("spec finished")) == (1, 1, 1)
+    terminal.type("C-c")
+    assert "in progress" not in terminal.shows("Detached")
+
+    terminal.type("sequantctl status --watch", "Enter")
+    terminal.shows("1 working.")
+    gate.touch()
+    screen = terminal.shows("1 to review.")
+    assert (screen.count("ready for merge"), screen.count("Today"), "in progress" in screen) == (1, 1, False)
+
+
+def test_in_a_pipe_watch_prints_a_line_for_each_change(machine, gate):
+    machine.ctl("enqueue", 1)
+    lines = machine.spawn("sequantctl", "status", "--watch", stdout=subprocess.PIPE).stdout
+    next(line for line in lines if line.startswith("Today"))
+    gate.touch()
+
+    changes = []
+    while "ready for merge" not in "".join(changes):
+        changes.append(next(lines))
+    assert all(line.startswith("#1  ") and "\x1b" not in line for line in changes)
+
+
+def test_bash_completes_commands_and_issues(machine, terminal):
+    machine.github.add_issue(4711, "$(touch pwned)")
+    machine.ctl("service", "start")
+    machine.ctl("pause")
+    machine.ctl("enqueue", 4711)
+    terminal.type("sequantctl --install-completion; . ~/.bashrc; echo $((6 * 7))", "Enter")
+    terminal.shows("42")
+
+    terminal.type("sequantctl lo", "Tab")
+    terminal.shows("sequantctl logs")
+    terminal.type("47", "Tab")
+    terminal.shows("sequantctl logs 4711")
+
+    asked = machine.env | {"_SEQUANTCTL_COMPLETE": "complete_zsh", "_TYPER_COMPLETE_ARGS": "sequantctl cancel "}
+    assert '"4711":"waiting' in (offered := machine.ctl(env=asked).stdout)
+    assert "$" not in offered
+    assert "acme/widgets#4711" in machine.ctl(env=asked, cwd=machine.root).stdout
+    machine.ctl("service", "stop")
+    assert machine.ctl(env=asked).stdout.strip() == "_files"
