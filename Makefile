@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick soak bench docs
+.PHONY: demo test lint quick soak bench docs pictures
 
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
@@ -30,6 +30,10 @@ bench: .venv/.dev
 # The references that are generated from the code.
 docs: .venv/.dev
 	$(BIN)/python -m tests.reference
+
+# The screenshots in the docs. It needs chromium.
+pictures: .venv/.dev
+	$(BIN)/python -m tests.pictures
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
