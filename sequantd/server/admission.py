@@ -159,7 +159,7 @@ class Admission:
             if ref in batch.runs or (goes_on and isinstance(event, ev.IssueReleased)):
                 streams[ref].append(event)
         for ref, run in batch.runs.items():
-            streams[ref] += filter(None, (run, batch.after.get(ref)))
+            streams[ref] += filter(None, (run, batch.message, batch.after.get(ref)))
         batch.changed = tuple(ref for ref, events in streams.items() if events)
         self._log.append_all({DAEMON: batch.shared} | streams)
 

@@ -13,8 +13,9 @@ class Batch:
 
     refs: tuple[str, ...] = ()  # all that it named
     runs: dict[str, ev.RunEnqueued] = field(default_factory=dict)
-    before: dict[str, ev.Event] = field(default_factory=dict)  # an approval, a release or a message
+    before: dict[str, ev.Event] = field(default_factory=dict)  # an approval or a release
     after: dict[str, ev.Event] = field(default_factory=dict)  # a dependency that will never be done
+    message: ev.PromptSent | None = None  # for the one run
     closed: dict[str, ev.PrClosed | None] = field(default_factory=dict)  # each pull request, when its run was made
     digest: str | None = None  # of the text that an intake has found to be vouched for
     changed: tuple[str, ...] = ()  # once it is logged

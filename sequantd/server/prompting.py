@@ -43,7 +43,7 @@ async def prompt(ref: str, request: PromptRequest, services: Services, admission
         if state.error and state.error.category == "approval" and state.next_approval == "plan":
             batch.runs[ref] = replace(batch.runs[ref], start=SPEC if SPEC in state.run.phases else None)
         await admission.add_dependencies(batch)
-        batch.before[ref] = sent
+        batch.message = sent
         admission.open(batch)
         if batch.changed:  # or else someone has opened a run, taken it or merged it meanwhile
             return sent.id, batch

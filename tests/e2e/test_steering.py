@@ -133,6 +133,7 @@ def test_logs_tells_the_story_and_ends_with_why(machine):
     runs = json.loads(machine.ctl("logs", 1, "--json").stdout)["runs"]
     steps = [(step["name"], step["outcome"]) for step in runs[1]["steps"] if step["kind"] != "wait"]
     assert steps == [
+        ("you", "passed"),
         *(("worktree", "passed"), ("spec", "passed"), ("exec", "passed"), ("checks", "passed"), ("qa", "failed")),
         *(("loop", "passed"), ("checks", "failed"), ("base checks", "passed")),
     ]

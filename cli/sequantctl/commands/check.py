@@ -17,7 +17,7 @@ def check(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Run the services, setup and checks on the base, as the daemon would, with no agent. Exits 1 if one fails."""
+    """Try the services, setup and checks on the base. It uses no agent, and exits 1 if one fails."""
     client = Client()
     lifecycle.ensure_running(client)
     for reply in client.replies(p.CheckRequest(arguments.here(), base, protocol=p.PROTOCOL), p.CheckReply):

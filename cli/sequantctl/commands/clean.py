@@ -5,7 +5,7 @@ from typer import Option
 
 from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
-from sequantctl.render.console import shorten, show, show_json
+from sequantctl.render.console import show, show_json
 from sequantd import protocol as p
 from sequantd.workflow.names import short_name
 
@@ -21,7 +21,7 @@ def clean(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show what is on disk, and free what can be made again: idle worktrees' dependencies, and old outputs."""
+    """Show what is on disk, and free what can be made again. That is idle worktrees' dependencies, and old outputs."""
     client = Client()
     lifecycle.ensure_running(client)
     request = p.CleanRequest(tuple(discard or ()), arguments.here(), dry_run, protocol=p.PROTOCOL)
@@ -33,7 +33,7 @@ def clean(
     verb, worktree = "would free" if dry_run else "freed", ""
     for item in reply.items:
         worktree = item.path if item.kind == "worktree" else worktree
-        what = Path(item.path).relative_to(worktree) if item.kind == "dependencies" else shorten(item.path)
+        what = Path(item.path).relative_to(worktree) if item.kind == "dependencies" else Path(item.path).name
         name, note = short_name(item.ref) if item.ref else "check", f" ({item.note})" if item.note else ""
         show(f"{name:8} {_size(item.bytes):>9}  {verb if item.freed else 'kept':10}  {item.kind:12}  {what}{note}")
     show(f"{verb.capitalize()} {_size(freed)}. The disk has {_size(reply.free_bytes)} free.")

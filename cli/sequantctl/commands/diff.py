@@ -18,7 +18,7 @@ def diff(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show an issue's change against its base, with what is not committed yet."""
+    """Show an issue's change against its base. It includes what is not committed yet."""
     patch = Client().ask(p.DiffRequest(issue, arguments.here(), stat, protocol=p.PROTOCOL), p.DiffReply).patch
     text = patch.decode(errors="replace")
     if as_json:

@@ -22,7 +22,7 @@ FROM_HERE = "What follows was tried with this shell's environment, which may not
 
 
 def doctor(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Try what a run needs, from inside the daemon, and say how to mend it. Exits 1 if something fails."""
+    """Try what a run needs, and say how to mend it. It looks from inside the daemon. Exits 1 if something fails."""
     client, request = Client(), p.DoctorRequest(arguments.here(), os.environ.get("PATH", ""), protocol=p.PROTOCOL)
     daemon, code = _daemon(client)
     inside = client.ask(request, p.DoctorReply).checks if daemon.status == "ok" else _without_daemon(request)

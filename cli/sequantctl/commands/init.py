@@ -21,7 +21,7 @@ FILE = """\
 
 
 def init(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Write .sequant/settings.json with the setup and checks that the repository suggests, or print what to add."""
+    """Suggest setup and checks for this repository. It writes .sequant/settings.json, or prints what to add."""
     from sequantd.settings.detection import detect  # which no other command should wait for
     from sequantd.settings.files import read_settings
     from sequantd.settings.layers import REPOSITORY_FILE

@@ -29,13 +29,13 @@ def add(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Queue this repository's open issues, once each, when someone with write access has given them the label."""
+    """Queue this repository's issues by a label. Each is queued once, if someone with write access labelled it."""
     _ask(p.IntakeAddRequest(arguments.here(), _named(label), flags, concurrency, protocol=p.PROTOCOL), as_json)
 
 
 @app.command("list", epilog=epilog("intake list"))
 def list_(as_json: arguments.Json = False) -> None:
-    """Show each intake, and the labelled issues that it has passed over."""
+    """Show each intake, and the issues that it has passed over."""
     _print(Client().ask(p.IntakeListRequest(protocol=p.PROTOCOL), p.IntakesReply), as_json)
 
 

@@ -25,7 +25,7 @@ def logs(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Tell an issue's story step by step, and why it stands where it does."""
+    """Tell an issue's story, and why it stands where it does."""
     reply = Client().ask(p.LogsRequest((issue,), arguments.here(), last=1000, protocol=p.PROTOCOL), p.LogsReply)
     view, *others = reply.issues
     if others:

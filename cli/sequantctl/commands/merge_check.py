@@ -31,7 +31,7 @@ def merge_check(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Try branches together in a scratch worktree; by default all that are finished. Exits 1 unless READY."""
+    """Try branches together in a scratch worktree. The default is all that are finished. Exits 1 unless READY."""
     lifecycle.ensure_running(client := Client())
     request = p.MergeCheckRequest(
         arguments.here(), tuple(issues or ()), watch, interval, timeout, post, protocol=p.PROTOCOL

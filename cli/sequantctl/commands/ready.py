@@ -20,7 +20,7 @@ def ready(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Put an issue's work through the ready gate, and publish it if it passes. Exits 1 if not."""
+    """Put an issue's work through the ready gate. It is published if it passes, and else this exits 1."""
     reply = send(p.ReadyRequest(issue, arguments.here(), flags, protocol=p.PROTOCOL))
     reply = follow(reply, "none" if quiet else "all" if verbose else "telling")
     (view,) = reply.issues

@@ -1,3 +1,4 @@
+import signal
 from typing import Annotated
 
 from typer import Option
@@ -9,8 +10,9 @@ def serve(
     transport: Annotated[str, Option(hidden=True)] = "stdio",
     directory: arguments.Directory = None,
 ) -> None:
-    """Be an MCP server on stdin and stdout, through which another agent can run, watch and steer issues."""
+    """Be an MCP server on stdin and stdout. Another agent can then run, watch and steer issues."""
     from sequantctl.mcp_server.tools import server
 
     arguments.one_of("--transport", transport, ("stdio",))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the thread that reads stdin would outlast an exception
     server.run("stdio")

@@ -27,7 +27,7 @@ def take(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Stop the agent, hold the issue, and open a shell in its worktree with the run's environment."""
+    """Stop the agent, and open a shell in its worktree. The issue is held, and the shell has the run's environment."""
     client = Client()
     lifecycle.ensure_running(client)
     reply = client.ask(p.TakeRequest(issue, arguments.here(), agent, protocol=p.PROTOCOL), p.TakenReply)
