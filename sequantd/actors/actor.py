@@ -40,7 +40,10 @@ async def act(services: Services, ref: str) -> None:
 
 async def _take_step(ctx: Context) -> None:
     try:
-        match step := next_step(ctx.state):
+        step = next_step(ctx.state)
+        if ctx.running or isinstance(step, steps.OnTheBase):  # which may write, or give a person time to
+            ctx.bare_branch.files.forget()
+        match step:
             case steps.Finish():
                 await ctx.seal()  # which yields, and a message that comes meanwhile must not be left unread
                 if ctx.now.work.inbox == ctx.state.work.inbox:

@@ -87,7 +87,7 @@ async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> briefing.Ma
     shows_diff = work.tip.files and (judges or ctx.state.run.options.aider)
     return briefing.Material(
         await instructions(partial(ctx.branch.history.file, work.tip.base)),
-        await ctx.branch.files.diff(work.tip.base, work.tip.head) if shows_diff else "",
+        await ctx.branch.diff() if shows_diff else "",
         await mutations(ctx) if step.phase == QA else [],
         own.instead,
         own.more,

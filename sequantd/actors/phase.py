@@ -90,6 +90,7 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
             return await _ask(ctx, step, job, meter), False
+    ctx.branch.files.forget()
     try:
         answer = await _ask(ctx, step, job, meter)
     finally:
@@ -99,7 +100,7 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     with trio.CancelScope(shield=True), suppress(DiskFull):
         if step.phase == MERGER and (conflict := ctx.state.work.merging):
             return answer, await is_resolved(ctx, conflict)
-        tree = await ctx.branch.stage()
+        tree = (await ctx.branch.stage()).tree
         if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
             return answer, tree != rejection.what
         if rejection and await ctx.branch.files.head() != rejection.what:  # it reworded a commit for pre-push

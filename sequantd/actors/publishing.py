@@ -30,7 +30,7 @@ async def push(ctx: Context) -> None:
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
-        async with unchanged(ctx):  # a pre-push hook judges the files, so they have to be the commit's
+        async with unchanged(ctx, look_anew=True):  # a pre-push hook judges the files, so they have to be the commit's
             await ctx.branch.push()
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("push", no.what, no.output))

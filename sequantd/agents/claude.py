@@ -1,6 +1,7 @@
 """Starting and ending Claude Code, through its SDK."""
 
 import logging
+import os
 import re
 import shlex
 import tempfile
@@ -51,6 +52,7 @@ class ClaudeDriver:
         self._state, self._wrapper = state, state / "launch-claude"
         # Claude Code would try a refused sign-in ten times, for minutes. Only a login can be refreshed, and once.
         self._refreshes = 0 if sign_in(environ).kind == "api_key" else 1
+        os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"  # a process for each session, about its own binary
         write_wrapper(self._wrapper, CLAUDE_BINARY)
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:

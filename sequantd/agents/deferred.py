@@ -1,5 +1,6 @@
 """Putting off the import of Claude's SDK until an agent is needed."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,4 +49,5 @@ class DeferredClaude:
     def _load(self) -> "ClaudeDriver":
         from sequantd.agents.claude import ClaudeDriver
 
+        gc.freeze()  # or each full collection would stall the event loop over all that was just imported
         return ClaudeDriver(self._environ, self._state)

@@ -1,8 +1,8 @@
 """An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Container
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,8 @@ from sequantd.git.files import Files
 from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
 from sequantd.git.leaks import Leaks
-from sequantd.git.remote import LacksHistory, Remote
+from sequantd.git.looks import Snapshot, Staged
+from sequantd.git.remote import LacksHistory, Remote, Tips
 from sequantd.git.salvage import Salvage
 from sequantd.git.seal import Seal, foreign_changes
 from sequantd.git.signing import Signer
@@ -55,6 +56,7 @@ class Branch:
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Files(git, Path(self._target.worktree or home), self._name)
         self._bases, self._rebases = Bases(self._checkout, state), self._options.rebase or self._work.unlinked
+        self._base_name = self._options.base or self._work.base_branch
         self._to_be_written = state.exec_to_come
         self._scratch = Path(f"{home}.base")
         self.combiner = Combiner(self.files)
@@ -67,11 +69,13 @@ class Branch:
     async def base(self) -> tuple[str, str]:
         """The base branch, and where it is now."""
         await self.remove_half_made()
-        return await self._bases.fetch(self._options.base or self._work.base_branch)
+        return await self._bases.fetch(self._base_name, await self._bases.tips(self._base_name))
 
     async def prepare(self) -> Prepared:
-        base_branch, base = await self.base()
-        published, theirs = await self._fetch_branch()
+        await self.remove_half_made()
+        tips = await self._bases.tips(self._base_name)
+        base_branch, base = await self._bases.fetch(self._base_name, tips)
+        published, theirs = await self._fetch_branch(tips)
         shared = self._work.shared or theirs
         if not self._run.stops_early:
             await self._signer.probe(base)
@@ -79,7 +83,9 @@ class Branch:
                 await self._push_remote.probe(base, self._name)
         start = base if self._work.starts_over and not shared else published or base
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
-        head = await self._head_of_idle_worktree()
+        if created != "branch" and self._options.pr and not published:
+            await self._push_remote.forget(self._name)
+        head = await self._head_of_idle_worktree(await self.files.look())
         unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
         if unasked and head not in (self._work.tip.head, published) and not await self.combiner.we_moved_head():
             raise StepError(
@@ -101,16 +107,16 @@ class Branch:
             await submodules.bring_in_step(self.files.git, self.files.path, fork)
         if created:
             await Hooks(self.files.git, self.files.path).after_checkout(head)
-        self.files.note_copied(await copy_in(self._checkout, self.files.path, self._options.copy + self._hooks))
-        return Prepared(base_branch, await self.tip(head, fork), created, shared, start == published)
+        await self._copy_in(self._options.copy + self._hooks)
+        return Prepared(base_branch, await self.tip(head, fork), bool(created), shared, start == published)
 
     async def as_it_would_be_merged(self) -> str | None:
         """The pull request's head, else the local branch's."""
         published, _ = await self._fetch_branch() if self._work.pr else (None, False)
         return published or await self._checkout.branch_tip(self._name)
 
-    async def stage(self) -> str:
-        """Stage what a writing phase changed, and return the tree."""
+    async def stage(self) -> Staged:
+        """Stage what a writing phase changed."""
         now, tip = await self.files.snapshot(), self._work.tip
         self.require_no_operation()
         if not await self.history.contains(now.head, tip.base if now.on_branch else tip.head):
@@ -123,16 +129,20 @@ class Branch:
             why = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
             raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
         await self._replace_hooks()
-        tree, before = await self.stage(), await self.files.head()
+        before, tree = astuple(left if isinstance(left := self.files.forget(), Staged) else await self.stage())
         if self.files.operation() or tree != await self.history.tree(before):
             sign_off = self._options.conventions.sign_off
             await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
-        head = await self.files.head()
+        head = (await self.files.as_last_seen()).head
         moved = self._work.merging or before != self._work.tip.head
         base = await self.base_under(head) if moved else self._work.tip.base
         writing = self._work.writing
         by_agent = writing.since if writing and not writing.by_hand and before != writing.since else None
         return await self.tip(await self._signer.complete(head, base, by_agent), base)
+
+    async def diff(self) -> str:
+        tip = self._work.tip
+        return await self.files.diff(tip.base, tip.head, await self.history.changed_paths(tip.base, tip.head))
 
     async def leaks(self, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
         tip = self._work.tip
@@ -163,11 +173,13 @@ class Branch:
 
     async def _update(self) -> Updated:
         await self.remove_half_made()
-        await self.require_untouched()
         head, base = self._work.tip.head, self._work.tip.base
-        published, theirs = await self._fetch_branch()
+        tips = await self._bases.tips(self._work.base_branch) if self._rebases else None
+        published, theirs = await self._fetch_branch(tips)
         name = self._work.built_on or ""
-        latest = (await self._bases.fetch(self._work.base_branch))[1] if self._rebases else base
+        latest = (await self._bases.fetch(self._work.base_branch, tips))[1] if self._rebases else base
+        if theirs or latest != base or not self._options.pr:  # or else the push looks
+            await self.require_untouched()
 
         shared, took_commits = self._work.shared or theirs, False
         if published and theirs:
@@ -199,8 +211,9 @@ class Branch:
         for lock in self.files.git_dir.glob("*.lock") if self.files.exists() else ():
             lock.unlink(missing_ok=True)
 
-    async def require_untouched(self) -> None:
-        if await self._head_of_idle_worktree() != self._work.tip.head:
+    async def require_untouched(self, *, as_last_seen: bool = False) -> None:
+        now = await (self.files.as_last_seen() if as_last_seen else self.files.look())
+        if await self._head_of_idle_worktree(now) != self._work.tip.head:
             message = "The branch gained commits during the run that the daemon did not make. A retry takes them in."
             raise StepError("environment", message)
 
@@ -257,16 +270,22 @@ class Branch:
 
     async def _replace_hooks(self) -> None:
         """After a `git clean`, git would skip them in silence. And the user may have mended one."""
-        if names := await copy_in(self._checkout, self.files.path, self._hooks, again=self.files.copied):
-            self.files.note_copied(names)
+        await self._copy_in(self._hooks, again=self.files.copied)
 
-    async def _fetch_branch(self) -> tuple[str | None, bool]:
+    async def _copy_in(self, paths: tuple[str, ...], again: Container[bytes] = ()) -> None:
+        if names := await copy_in(self._checkout, self.files.path, paths, again):
+            self.files.note_copied(names)
+            self.files.forget()
+
+    async def _fetch_branch(self, of_base: Tips | None = None) -> tuple[str | None, bool]:
         """The remote branch's tip, and whether someone else pushed it."""
         if not (self._options.pr or self._work.our_pushes):
             return None, False
         remote = self._push_remote
-        if self._name not in (await remote.tips(self._name)).branches:
-            await remote.forget(self._name)
+        same_place = remote.name == self._target.remote and not remote.has_push_url
+        if self._name not in (of_base if of_base and same_place else await remote.tips(self._name)).branches:
+            if self._work.our_pushes or self._work.shared:
+                await remote.forget(self._name)
             return None, False
         there = await remote.fetch(self._name)
         return there, there not in self._work.our_pushes
@@ -305,9 +324,9 @@ class Branch:
             raise StepError("environment", message, "Choose another branch with --base")
         return common
 
-    async def _head_of_idle_worktree(self) -> str:
+    async def _head_of_idle_worktree(self, now: Snapshot) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
-        where, now = self.files.path, await self.files.snapshot()
+        where = self.files.path
         self.require_no_operation()
         if self._work.writing:
             return now.head

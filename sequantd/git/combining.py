@@ -10,7 +10,8 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.command import REFLOG_ACTION, said
-from sequantd.git.files import OPERATIONS, Files, Snapshot
+from sequantd.git.files import OPERATIONS, Files
+from sequantd.git.looks import Snapshot
 from sequantd.git.remote import check
 from sequantd.git.signing import raise_if_locked
 

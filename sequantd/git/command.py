@@ -15,6 +15,7 @@ from subprocess import CompletedProcess
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
+from sequantd.git.looks import Snapshot, Staged
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
 from sequantd.process.git_view import own_git_dir
@@ -29,6 +30,7 @@ NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
+READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"}
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
@@ -68,6 +70,10 @@ class Git:
         self._tokens = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
+        self.seen: dict[Path, Snapshot | Staged] = {}  # by worktree; see `looks.py`
+        self.fetched: dict[
+            tuple[Path, str], str
+        ] = {}  # by repository and remote, the base and the commit that came last
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""
@@ -98,6 +104,7 @@ class Git:
     async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
         """With the project's wrapper and variables, and nothing to sign or sign in with."""
         assert self.inside
+        self.seen.pop(cwd, None)
         base = select(self._env, EVERY_CHILD, ["GIT_AUTHOR_*", "GIT_COMMITTER_*", "EMAIL"])
         line, env = self.inside.start(["/bin/sh", "-c", script, "sh", *args], base)
         with trio.move_on_after(TIMEOUT_SECONDS):
@@ -158,6 +165,8 @@ class Git:
         probe: bool = False,
     ) -> CompletedProcess[bytes]:
         """A `probe` runs in the user's checkout, before the wrapper is known to work, and so without that."""
+        if args[0] not in READING:
+            self.seen.pop(cwd, None)
         if self.target and cwd != Path(self.target.checkout):
             self.own_dir(cwd)
             config = [*config, *self._confined_drivers(cwd)]

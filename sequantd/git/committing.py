@@ -56,7 +56,7 @@ async def _offer(files: Files, tree: str, message: str, sign_off: bool) -> None:
         if done.returncode == 128:
             _failed(done)
         if done.returncode == 0:
-            if not (left and await files.stage_tracked()):
+            if not (left and (await files.look()).changed and await files.stage_tracked()):
                 return
             amend, tree = True, await git.run(where, "write-tree")
         else:

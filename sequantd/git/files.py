@@ -4,11 +4,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 
 from sequantd.errors import StepError
+from sequantd.git import looks
 from sequantd.git.command import Git
+from sequantd.git.looks import Snapshot, Staged
 
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
@@ -16,13 +18,6 @@ PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/",
 UNTRACKED, COPIED = "sequantd-untracked", "sequantd-copied"
 OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
 OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    head: str
-    on_branch: bool
-    dirty: bool  # tracked files only
 
 
 @dataclass(frozen=True)
@@ -42,19 +37,20 @@ class Files:
         return await self.git.run(self.path, "rev-parse", "HEAD")
 
     async def snapshot(self) -> Snapshot:
-        options = (
-            "--porcelain=v2",
-            "-z",
-            "--no-renames",
-            "--branch",
-            "--untracked-files=no",
-            "--ignore-submodules=all",
-        )
-        lines = (await self.git.run(self.path, "status", *options)).split("\0")[:-1]
-        head = next(line.split()[2] for line in lines if line.startswith("# branch.oid "))
-        changes = [line.split(" ", 8) for line in lines if not line.startswith("#")]
-        dirty = bool(changes) and not await self._only_unnormalised(changes)
-        return Snapshot(head, f"# branch.head {self.branch}" in lines, dirty)
+        now, changes = looks.parse(await self.git.raw(self.path, "status", *looks.OPTIONS), os.fsencode(self.branch))
+        return replace(now, dirty=False) if changes and await self._only_unnormalised(changes) else now
+
+    async def look(self) -> Snapshot:
+        """A snapshot that is remembered. Only the issue's actor takes one."""
+        now = self.git.seen[self.path] = await self.snapshot()
+        return now
+
+    async def as_last_seen(self) -> Snapshot:
+        return seen if isinstance(seen := self.git.seen.get(self.path), Snapshot) else await self.look()
+
+    def forget(self) -> Snapshot | Staged | None:
+        """For when something other than git is about to write."""
+        return self.git.seen.pop(self.path, None)
 
     def operation(self) -> str | None:
         """The rebase or merge that is under way, if any."""
@@ -62,7 +58,7 @@ class Files:
 
     async def rewind(self, head: str) -> tuple[bool, str | None]:
         """Put the branch and the index back to `head`. Returns whether they differed, and where commits are kept."""
-        now, kept = await self.snapshot(), None
+        now, kept = await self.as_last_seen(), None
         if now == Snapshot(head, on_branch=True, dirty=False):
             return False, None
         if now.head != head:
@@ -87,7 +83,7 @@ class Files:
 
     async def note_untracked(self) -> None:
         """Remember what is untracked before a phase, so that what it adds can be told apart."""
-        self._note(UNTRACKED, await self._untracked())
+        self._note(UNTRACKED, (await self.as_last_seen()).untracked)
 
     def forget_untracked(self, names: set[bytes]) -> None:
         self._note(UNTRACKED, self._noted(UNTRACKED) - names)
@@ -97,21 +93,22 @@ class Files:
 
     async def move_new_files(self, directory: Path) -> bool:
         """Left in place they would never be committed, even if a later phase made use of them."""
-        new = await self._untracked() - self._noted(UNTRACKED)
+        new = (await self.as_last_seen()).untracked - self._noted(UNTRACKED)
         for name in map(os.fsdecode, new):
+            self.forget()
             (directory / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self.path / name, directory / name)
         return bool(new)
 
-    async def stage(self, now: Snapshot, since: str) -> str:
-        """Stage what a phase changed after the commit `since`, and return the tree."""
+    async def stage(self, now: Snapshot, since: str) -> Staged:
+        """Stage what a phase changed after the commit `since`."""
         await self._return_to_branch(now)
-        copied = self.copied
+        copied, head = self.copied, now.head
         if now.head != since and copied:
             options = ("-z", "--format=", "--name-only", "--no-renames")
             if copied & _paths(await self.git.raw(self.path, "log", *options, f"{since}..HEAD")):
                 # The agent committed a copied file. Its changes stay, but not in commits that hold a secret.
-                await self.git.run(self.path, "reset", "-q", "--soft", since)
+                await self.git.run(self.path, "reset", "-q", "--soft", head := since)
 
         left_out = self.left_out
         listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard"))
@@ -119,7 +116,8 @@ class Files:
         await self._require_no_new_repository(listed - left_out)
         await self._update_index(listed - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
-        return await self.git.run(self.path, "write-tree")
+        staged = self.git.seen[self.path] = Staged(head, await self.git.run(self.path, "write-tree"))
+        return staged
 
     async def take_from(self, commit: str, paths: list[str]) -> None:
         """Make these paths, in the index too, what they are in the commit, or remove them if it lacks them."""
@@ -137,15 +135,15 @@ class Files:
     async def stage_tracked(self, added: Collection[bytes] = ()) -> bool:
         """And those of `added` that are new. True if any differed from the index."""
         changed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified"))
-        changed |= (await self._untracked()).intersection(added) - self.left_out if added else set()
+        changed |= (await self.snapshot()).untracked.intersection(added) - self.left_out if added else set()
         await self._require_no_new_repository(changed)
         await self._update_index(changed, "--add", "--remove")
         return bool(changed)
 
     async def uncommitted(self) -> set[bytes]:
         """Every path that differs from HEAD, or is neither tracked nor ignored."""
-        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
-        return {line[3:] for line in _paths(await self.git.raw(self.path, "status", *options))}
+        now = await self.snapshot()
+        return {*now.changed, *now.untracked}
 
     async def tracked(self) -> set[bytes]:
         return _paths(await self.git.raw(self.path, "ls-files", "-z"))
@@ -171,19 +169,20 @@ class Files:
         """What no commit of ours takes in."""
         return self._noted(UNTRACKED) | self.copied
 
-    async def diff(self, base: str, head: str) -> str:
+    async def diff(self, base: str, head: str, changed: list[str]) -> str:
         """A list of all changed files, then the patch without those that a tool generates."""
-        stat = await self.git.raw(self.path, "diff", "--stat=160", *PLAIN_DIFF, base, head)
         skipped = (f":(exclude,glob)**/{pattern}" for pattern in GENERATED)
-        patch = await self.git.raw(self.path, "diff", "-M", *PLAIN_DIFF, base, head, "--", *skipped)
-        return (stat + b"\n" + patch).decode(errors="replace").rstrip("\n")
+        patch = await self.git.raw(self.path, "diff", "-M", "--stat=160", "-p", *PLAIN_DIFF, base, head, "--", *skipped)
+        generated = (path for path in changed if any(map(PurePosixPath(path).match, GENERATED)))
+        return "".join([*(f" {path!r} | not shown\n" for path in generated), patch.decode(errors="replace")]).rstrip()
 
-    async def _only_unnormalised(self, changes: list[list[str]]) -> bool:
+    async def _only_unnormalised(self, changes: list[list[bytes]]) -> bool:
         """A file committed before its `text` attribute shows as modified in every checkout, byte for byte the same."""
-        if len(changes) > 1000 or any(change[1] != ".M" or change[3] != change[5] for change in changes):
+        if len(changes) > 1000 or any(change[1] != b".M" or change[3] != change[5] for change in changes):
             return False
-        hashes = await self.git.ask(self.path, "hash-object", "--no-filters", "--", *(change[8] for change in changes))
-        return (hashes or "").split() == [change[6] for change in changes]
+        names = (os.fsdecode(change[8]) for change in changes)
+        hashes = await self.git.ask(self.path, "hash-object", "--no-filters", "--", *names)
+        return (hashes or "").split() == [change[6].decode() for change in changes]
 
     async def _require_no_new_repository(self, names: set[bytes]) -> None:
         """git would take one in place of a file for a submodule, and from then on obey its config. It skips others."""
@@ -195,10 +194,7 @@ class Files:
                     message = f"{name} in the worktree has become a repository of its own."
                     raise StepError("environment", message, f"Remove {path / '.git'}")
 
-    async def _untracked(self) -> set[bytes]:
-        return _paths(await self.git.raw(self.path, "ls-files", "-z", "--others", "--exclude-standard"))
-
-    def _note(self, name: str, paths: set[bytes]) -> None:
+    def _note(self, name: str, paths: Collection[bytes]) -> None:
         (self.git_dir / name).write_bytes(b"\0".join(paths))
 
     def _noted(self, name: str) -> set[bytes]:

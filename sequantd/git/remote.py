@@ -54,7 +54,7 @@ class Remote:
     has_push_url: bool = False  # then what is read has to come from there too
 
     async def tips(self, *branches: str) -> Tips:
-        """Where the given branches are right now, and which branch is the default."""
+        """Which branch is the default, and where that and the given ones are right now."""
         refs = [f"refs/heads/{branch}" for branch in branches]
         with trio.move_on_after(LIST_SECONDS) as scope:
             done = await self.checkout.git.attempt(
@@ -68,6 +68,8 @@ class Remote:
             value, _, ref = line.partition("\t")
             if ref == "HEAD" and value.startswith("ref: refs/heads/"):
                 default = value.removeprefix("ref: refs/heads/")
+            elif ref == "HEAD" and default:
+                found[default] = value
             elif ref in refs:
                 found[ref.removeprefix("refs/heads/")] = value
         return Tips(default, found)

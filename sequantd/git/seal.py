@@ -26,11 +26,14 @@ class Seal:
 
     async def close(self, *, mid_phase: bool) -> None:
         """An unbroken seal stays: what it would reveal is no more ours for our having come and gone."""
-        if self.files.exists() and not self._file.exists():
-            found = await self.files.uncommitted()
-            if found and not mid_phase:
-                await self.files.note_untracked()
-            await self._write(found)
+        try:
+            if self.files.exists() and not self._file.exists():
+                now = await self.files.as_last_seen()
+                if (found := {*now.changed, *now.untracked}) and not mid_phase:
+                    await self.files.note_untracked()
+                await self._write(found)
+        finally:
+            self.files.forget()
 
     async def accept(self) -> None:
         """What is there now, a person has asked to have committed."""

@@ -17,7 +17,7 @@ from sequantd.agents.driver import Answer, SessionLost
 from sequantd.errors import HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
-from sequantd.git.files import Snapshot
+from sequantd.git.looks import Snapshot, Staged
 from sequantd.server.projects import Project
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
@@ -172,7 +172,7 @@ class Branch:
             assert there in known, "forced over a push it does not know"
             self.repo.remote[branch] = self.state.work.tip.head
 
-    async def require_untouched(self):
+    async def require_untouched(self, as_last_seen=False):
         if self.worktree.dirty or self.worktree.head != self.state.work.tip.head:
             raise StepError("environment", "The worktree holds changes that the daemon did not make.")
 
@@ -184,7 +184,7 @@ class Branch:
         return Snapshot(self.worktree.head, True, bool(self.worktree.dirty))
 
     async def stage(self):
-        return self.repo.files(self.number)
+        return Staged(self.worktree.head, self.repo.files(self.number))
 
     async def tree(self, commit):
         return self.repo.commits[commit]
@@ -215,7 +215,7 @@ class Branch:
             self.repo.branches[self.number] = Worktree(gone.head, gone.base)
         self.sim.point("the effect of a removal")
 
-    async def diff(self, base, head):
+    async def diff(self):
         return ""
 
     async def changed_paths(self, *args, **more):
@@ -241,7 +241,7 @@ class Branch:
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
     open = close = accept = unmerged = take_from = give_up = nothing
-    remove_locks = settled = require_no_operation = nothing_now
+    forget = remove_locks = settled = require_no_operation = nothing_now
 
 
 class Lookout:
