@@ -1,6 +1,7 @@
 """GitHub's REST conventions: ETags, pages, redirects and rate limits. It never sends a request again."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ import trio
 
 from sequantd import __version__
 from sequantd.errors import Outage, ServerError, StepError
+from sequantd.forge.replies import User
 from sequantd.forge.tokens import Tokens
 from sequantd.text import one_line
 
@@ -62,6 +64,7 @@ class Rest:
         self._writing = trio.Lock()
         self._next_write = float("-inf")
         self._limited_until = 0.0
+        self._login = "", ""  # the token, and whose it is
 
     async def get(self, path: str, kind: type[T]) -> T:
         return self._decode((await self._page(self._api + path)).body, kind)
@@ -85,6 +88,13 @@ class Rest:
         self._forget(url or "")
         return self._decode(page.body, kind), page.next
 
+    async def login(self) -> str:
+        """Of the token's user."""
+        token = await self._tokens.get(self._host)
+        if self._login[0] != token:
+            self._login = token, (await self.get("/user", User)).login
+        return self._login[1]
+
     async def scopes(self) -> set[str] | None:
         """None for a fine-grained token or an app's, which has permissions instead."""
         listed = (await self._send("GET", f"{self._api}/user", {})).headers.get("X-OAuth-Scopes")
@@ -107,7 +117,7 @@ class Rest:
         return end.decode(errors="replace")
 
     async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
-        async with self._writing:
+        async with self._writing if self._spacing else nullcontext():
             await trio.sleep_until(self._next_write)
             try:
                 response = await self._send(method, self._api + path, {}, body)

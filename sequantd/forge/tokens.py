@@ -1,6 +1,7 @@
 """Finding the token for a GitHub host."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 import trio
@@ -18,19 +19,23 @@ class Tokens:
         self._environ = environ
         self._on_secret = on_secret
         self._known: dict[str, str] = {}
+        self._finding = trio.Lock()  # so that a keyring is asked once
 
     async def get(self, host: str) -> str:
-        if host not in self._known:
-            names = self._variables(host)
-            values = (self._environ.get(name, "").strip() for name in names)
-            token = next(filter(None, values), None) or await self._ask_gh(host)
-            if not (token and token.isascii() and token.isprintable()):
-                variable = f", or restart the daemon with {names[0]} set" if names else ""
-                remedy = f"Run `gh auth login --hostname {host}`{variable}"
-                raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", remedy)
-            self._on_secret(token)
-            self._known[host] = token
+        async with nullcontext() if host in self._known else self._finding:
+            self._known[host] = self._known.get(host) or await self._find(host)
         return self._known[host]
+
+    async def _find(self, host: str) -> str:
+        names = self._variables(host)
+        values = (self._environ.get(name, "").strip() for name in names)
+        token = next(filter(None, values), None) or await self._ask_gh(host)
+        if not (token and token.isascii() and token.isprintable()):
+            variable = f", or restart the daemon with {names[0]} set" if names else ""
+            remedy = f"Run `gh auth login --hostname {host}`{variable}"
+            raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", remedy)
+        self._on_secret(token)
+        return token
 
     def forget(self, host: str) -> None:
         """So that a new `gh auth login` is noticed."""

@@ -1,7 +1,7 @@
 """Whose word counts."""
 
 from sequantd.forge.markup import kind_of
-from sequantd.forge.replies import CommentReply, IssueReply, Permission, PullReply, User
+from sequantd.forge.replies import CommentReply, IssueReply, Permission, PullReply
 from sequantd.forge.rest import Rejected, Rest
 
 Authored = CommentReply | IssueReply | PullReply
@@ -15,7 +15,7 @@ class Trust:
         self._known: dict[str, bool] = {}
 
     async def me(self) -> str:
-        return (await self._rest.get("/user", User)).login
+        return await self._rest.login()
 
     async def counts(self, comment: CommentReply) -> bool:
         """A trusted person's own words. The token is often theirs, so what we wrote is told by its marker."""

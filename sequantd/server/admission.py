@@ -7,7 +7,6 @@ from msgspec.structs import asdict, replace
 
 from sequantd.actors.context import Services
 from sequantd.errors import IssueIsClosed, Refusal
-from sequantd.forge.taskfile import read_task
 from sequantd.projections.status import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
 from sequantd.server import groups
@@ -19,6 +18,7 @@ from sequantd.server.edits import vouched_for
 from sequantd.server.posted import posted_plan, wants_posted_plan
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project, Projects
+from sequantd.server.reading import read, read_ahead
 from sequantd.server.reconciling import catch_up
 from sequantd.settings.kits import keep_kit
 from sequantd.workflow import events as ev
@@ -27,7 +27,7 @@ from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.findings import acted_on
 from sequantd.workflow.fold import apply
 from sequantd.workflow.issue import Issue, Repo, Target
-from sequantd.workflow.names import issue_number, short_name, task_path
+from sequantd.workflow.names import short_name
 from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
 from sequantd.workflow.phases import QA, SPEC, named
 from sequantd.workflow.plan import Plan
@@ -50,6 +50,8 @@ class Admission:
         batches = [tuple(await self._projects.identify(names, cwd)) for names in group.batches]
         groups.check_batches(batch.refs, batches)
         closed: list[str] = []
+        known = self._log.statuses(refs)
+        await read_ahead(self._services, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
         for ref, repo in refs.items():
             state = self._log.state(ref) if request.dry_run else await catch_up(self._services, ref)
             if state and state.work.taken:
@@ -185,7 +187,7 @@ class Admission:
         only: Plan | None = None,
     ) -> None:
         """`only` takes the place of the flags' phases in this run, and in no later one."""
-        target, issue, state = project.target(repo), await self._read(ref, repo, batch.digest), self._log.state(ref)
+        target, issue, state = project.target(repo), await read(self._services, batch, ref, repo), self._log.state(ref)
         if repo and state:
             issue = await vouched_for(self._services, state, issue, cause, batch.notes)
         this_once = replace(flags, phases=only, testgen=None, security_review=None) if only else flags
@@ -226,11 +228,6 @@ class Admission:
         if repo not in batch.writable:
             batch.writable[repo] = await self._tracker(repo).may_write()
         return batch.writable[repo]
-
-    async def _read(self, ref: str, repo: Repo | None, digest: str | None) -> Issue:
-        if repo and (number := issue_number(ref)):
-            return await self._tracker(repo).read_issue(number, digest)
-        return read_task(Path(task_path(ref) or ""))
 
 
 def _for_the_gate(state: State) -> Plan:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sequantd.settings.kits import Kit
 from sequantd.workflow import events as ev
-from sequantd.workflow.issue import Repo
+from sequantd.workflow.issue import Issue, Repo
 
 
 @dataclass
@@ -19,6 +19,7 @@ class Batch:
     closed: dict[str, ev.PrClosed | None] = field(default_factory=dict)  # each pull request, when its run was made
     digest: str | None = None  # of the text that an intake has found to be vouched for
     changed: tuple[str, ...] = ()  # once it is logged
+    read_ahead: dict[str, Issue | Exception] = field(default_factory=dict)
     kits: dict[str, Kit] = field(default_factory=dict)
     shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
     notes: list[str] = field(default_factory=list)
