@@ -47,6 +47,14 @@ CREATE TABLE IF NOT EXISTS status (
 ) STRICT;
 
 CREATE INDEX IF NOT EXISTS status_live ON status (position) WHERE live;
+CREATE INDEX IF NOT EXISTS status_resolved ON status (checkout, resolved) WHERE resolved IS NOT NULL;
+CREATE INDEX IF NOT EXISTS status_open ON status (position, status, ref) WHERE resolved IS NULL;
+
+-- One row: the fold of the daemon's own stream.
+CREATE TABLE IF NOT EXISTS account (
+    one   INTEGER PRIMARY KEY CHECK (one = 1),
+    state TEXT NOT NULL  -- JSON: a pause or hold, usage windows, and intakes
+) STRICT;
 
 -- A row per issue that is waiting.
 CREATE TABLE IF NOT EXISTS waits (
@@ -105,7 +113,7 @@ CREATE TABLE IF NOT EXISTS runs (
     PRIMARY KEY (ref, run)
 ) STRICT;
 
-CREATE INDEX IF NOT EXISTS runs_opened ON runs (opened);
+CREATE INDEX IF NOT EXISTS runs_opened ON runs (opened, seq);
 
 -- A row per stretch of a run's time.
 CREATE TABLE IF NOT EXISTS spans (
@@ -117,6 +125,24 @@ CREATE TABLE IF NOT EXISTS spans (
 ) STRICT;
 
 CREATE INDEX IF NOT EXISTS spans_run ON spans (ref, run);
+CREATE INDEX IF NOT EXISTS spans_open ON spans (ref) WHERE ended IS NULL;
+
+-- Running totals, so that `stats` takes no longer as the log grows.
+CREATE TABLE IF NOT EXISTS sums (
+    label              TEXT NOT NULL,  -- of the runs that it covers; '' for all
+    day                TEXT NOT NULL,  -- in UTC, on which they opened; '' for all
+    figure             TEXT NOT NULL,
+    name               TEXT NOT NULL,
+    count              INTEGER NOT NULL,
+    unknown_costs      INTEGER NOT NULL,
+    seconds            REAL NOT NULL,
+    input_tokens       INTEGER NOT NULL,
+    output_tokens      INTEGER NOT NULL,
+    cache_read_tokens  INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    cost_usd           REAL NOT NULL,
+    PRIMARY KEY (label, day, figure, name)
+) STRICT, WITHOUT ROWID;
 
 -- No projection: how far along the events each command of daemon.notify has been told.
 CREATE TABLE IF NOT EXISTS cursors (

@@ -4,7 +4,7 @@ import functools
 import os
 import socket
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
@@ -19,6 +19,8 @@ from sequantd.places import Places
 
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
+STOPPED = "The daemon has stopped; waiting for it to come back."
+Outage = Callable[[bool], None]  # told when one begins, and when it ends
 DECODER: msgspec.json.Decoder[p.AnyReply] = msgspec.json.Decoder(p.AnyReply)
 
 
@@ -36,6 +38,11 @@ class NoDaemon(Refusal):
 def nobody_listens(places: Places, error: OSError) -> NoDaemon:
     why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
     return NoDaemon(f"no daemon is listening on {shorten(places.socket)}{why}")
+
+
+def say_if_lost(lost: bool) -> None:
+    if lost:
+        say(STOPPED)
 
 
 class Client:
@@ -59,13 +66,15 @@ class Client:
             next(replies)
             yield
 
-    def events(self, request: p.TailRequest, patience: float) -> Iterator[p.EventView]:
+    def events(self, request: p.TailRequest, patience: float, outage: Outage = say_if_lost) -> Iterator[p.EventView]:
         """A follower outlasts a restart of up to `patience` seconds, and misses and repeats nothing."""
         lost: float | None = None
         heard = False
         while True:
             try:
                 for reply in self.replies(request, p.EventsReply):
+                    if lost:
+                        outage(False)
                     heard, lost, request = True, None, replace(request, after=reply.seq)
                     yield from reply.events
                     if not (reply.more or request.follow):
@@ -74,7 +83,7 @@ class Client:
                 if not (heard and request.follow) or (lost and time.monotonic() - lost > patience):
                     raise
                 if lost is None:
-                    say("The daemon has stopped; waiting for it to come back.")
+                    outage(True)
                     lost = time.monotonic()
                 time.sleep(RECONNECT_SECONDS)
 

@@ -16,7 +16,8 @@ from sequantd.agents.driver import Driver
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
-from sequantd.log.store import Clock, Log
+from sequantd.log.queries import Clock
+from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap

@@ -67,7 +67,7 @@ class Meter:
             for sent in for_the_agent(self._ctx.now, writes=named(self._step.phase).writes):
                 if sent.id not in self._handed_over:
                     self._handed_over.add(sent.id)
-                    return Message(sent.id, briefing.message(sent))
+                    return Message(sent.id, briefing.message(sent), sent.kind == "query")
             await self._log.next_append(lambda record: isinstance(record.event, ev.PromptSent))
 
     def delivered(self, message: Message) -> None:

@@ -64,7 +64,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         raise
     else:
         report = answer.report or read_report(job.phase.report, answer.text, is_all_it_can=False)
-        await ctx.append(*conclude(ctx.state, meter.reading(), report, excerpt(answer.text), changed))
+        await ctx.append(*conclude(ctx.state, meter.reading(), report, excerpt(answer.text), changed, step.findings))
 
 
 def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> ev.PhaseStarted:

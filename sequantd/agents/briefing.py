@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from sequantd.text import clip
 from sequantd.workflow.events import PromptSent, TestsTried
-from sequantd.workflow.inbox import ASKS, for_the_agent
+from sequantd.workflow.inbox import as_finding, for_the_agent
 from sequantd.workflow.markers import without_markers
 from sequantd.workflow.mutations import Classified
 from sequantd.workflow.names import short_name
@@ -121,12 +121,12 @@ def _answered_remarks(state: State) -> str:
 
 def _messages(state: State, step: RunPhase) -> list[str]:
     """Those that are among the findings are not said twice."""
-    inbox, found = state.work.inbox, {finding.description for finding in step.findings}
-    standing = [each.text for each in inbox.standing if f"{ASKS}{each.text}" not in found]
+    inbox = state.work.inbox
+    standing = [each.text for each in inbox.standing if as_finding(each) not in step.findings]
     new = (*inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes))
     return [
         _tag("messages", "\n\n".join([text_of("messages/standing"), *standing]) if standing else ""),
-        *(_tag("messages", message(each)) for each in new if f"{ASKS}{each.text}" not in found),
+        *(_tag("messages", message(each)) for each in new if as_finding(each) not in step.findings),
     ]
 
 

@@ -24,30 +24,34 @@ class Conversation:
         self._client, self._job, self._observer, self._refreshes = client, job, observer, refreshes
         self._error: str | None = None
         self._offered: object = None  # the last report that the model wrote
-        self._reported: object = None  # the last that Claude Code accepted
         self._said: list[str] = []
         self._queued: dict[str, Message] = {}  # sent, and not yet taken in
-        self._result: sdk.ResultMessage | None = None
+        self._in_a_turn, self._directed = True, False
 
     async def hold(self) -> Answer:
         try:
             await self._client.query(self._job.prompt)
             async with beside(self._pass_on_messages):
-                await self._listen()
-                # A message that came during the last reply starts a turn of its own.
-                while self._queued and self._result and not self._result.is_error:
-                    await self._listen()
+                answer = self._answer(result := await self._turn())
+                # A message that came during the last reply starts a turn of its own. A query's is no part of the work.
+                while self._queued and not result.is_error:
+                    self._directed, self._offered = False, None
+                    result = await self._turn()
+                    answer = self._answer(result) if self._directed else answer
+                return answer
         finally:
-            if self._result is None and (ended := await self._interrupt()):
+            if (self._in_a_turn or self._queued) and (ended := await self._interrupt()):
                 self._observer.usage(messages.usage(ended))
-        if self._result is None:
-            raise messages.crash("Claude Code ended without a result.", "")
-        return self._answer(self._result)
 
-    async def _listen(self) -> None:
-        self._result = None
+    async def _turn(self) -> sdk.ResultMessage:
+        self._in_a_turn = True
+        result = None
         async for message in self._client.receive_response():
+            result = message if isinstance(message, sdk.ResultMessage) else result
             self._hear(message)
+        if result is None:
+            raise messages.crash("Claude Code ended without a result.", "")
+        return result
 
     async def _pass_on_messages(self) -> None:
         with suppress(sdk.CLIConnectionError):  # it has ended, which the listener will report with the cause
@@ -73,11 +77,12 @@ class Conversation:
                     self._observer.progress(messages.describe(call, self._job.worktree))
         elif isinstance(message, sdk.UserMessage):
             if taken_in := self._queued.pop(message.uuid or "", None):
+                self._directed |= not taken_in.only_asks
                 self._observer.delivered(taken_in)
             for result in (block for block in message.content if isinstance(block, sdk.ToolResultBlock)):
                 self._observer.transcribe("error" if result.is_error else "result", messages.output(result))
         elif isinstance(message, sdk.ResultMessage):
-            self._result, self._reported = message, message.structured_output or self._reported
+            self._in_a_turn = False
             self._observer.usage(messages.usage(message))
         elif isinstance(message, sdk.RateLimitEvent):
             self._observer.windows(messages.windows(message.rate_limit_info.raw))
@@ -98,11 +103,10 @@ class Conversation:
         # A cap is checked after each reply, so it can fall on the very one that held the report.
         capped = result.subtype in ("error_max_budget_usd", "error_max_turns")
         try:
-            report = msgspec.convert(self._offered if capped else self._reported, self._job.phase.report)
+            report = msgspec.convert(self._offered if capped else result.structured_output, self._job.phase.report)
         except msgspec.ValidationError:
             report = None
-        reported = report is not None and (capped or result.structured_output is not None)  # in this very turn
-        if not reported and result.is_error and result.subtype != "error_max_structured_output_retries":
+        if report is None and result.is_error and result.subtype != "error_max_structured_output_retries":
             raise messages.failure(self._error, result)
         return Answer(report, "\n\n".join(self._said) or ("" if report else result.result or ""))
 
@@ -110,7 +114,9 @@ class Conversation:
         """Merely disconnecting would let the agent work on, and lose what it has cost."""
         with trio.move_on_after(INTERRUPT_SECONDS, shield=True):
             try:
-                await self._client.interrupt()
+                # The SDK's own interrupt would let the queued messages start another turn.
+                assert self._client._query
+                await self._client._query._send_control_request({"subtype": "interrupt", "cancel_queued": True})
                 async for message in self._client.receive_response():
                     if isinstance(message, sdk.ResultMessage):
                         return message

@@ -56,6 +56,7 @@ class Message:
 
     id: str
     text: str
+    only_asks: bool
 
 
 class Observer(Protocol):

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from sequantd.errors import StepError
@@ -26,7 +27,7 @@ class Files:
     path: Path
     branch: str
 
-    @property
+    @cached_property
     def git_dir(self) -> Path:
         return self.git.own_dir(self.path)
 

@@ -1,8 +1,12 @@
 """Each run, and how its time divides into working and waiting."""
 
+from datetime import datetime
+
 import msgspec
 from sqlite_utils import Database
 
+from sequantd.projections import sums
+from sequantd.protocol import Spending
 from sequantd.workflow import events as ev
 from sequantd.workflow.state import State
 
@@ -20,17 +24,19 @@ def write(db: Database, record: ev.Record, before: State | None, state: State) -
     time, key = ev.timestamp(record.time), (record.ref, state.run.number)
     match event := record.event:
         case ev.RunEnqueued() if event.cause != "import":
-            labels = msgspec.json.encode(sorted({label.lower() for label in event.issue.labels})).decode()
+            labels = msgspec.json.encode(event.issue.folded_labels).decode()
             db.execute(
                 "INSERT INTO runs (ref, run, seq, cause, labels, opened) VALUES (?, ?, ?, ?, ?, ?)",
                 (*key, record.seq, event.cause, labels, time),
             )
         case ev.QaVerdict():
-            db.execute(
+            first = db.execute(
                 "UPDATE runs SET first_verdict = ?3 WHERE ref = ?1 AND run = ?2"
                 " AND NOT EXISTS (SELECT 1 FROM runs WHERE ref = ?1 AND first_verdict IS NOT NULL)",
                 (*key, event.verdict),
             )
+            if first.rowcount:
+                sums.add(db, state, "first verdict", Spending(event.verdict, 1))
         case ev.RunCompleted():
             db.execute(
                 "UPDATE runs SET ended = ?, status = ?, category = ? WHERE ref = ? AND run = ?",
@@ -42,14 +48,21 @@ def write(db: Database, record: ev.Record, before: State | None, state: State) -
                 (record.ref, record.seq),
             ).fetchone()
     if (kind := occupation(state)) != occupation(before):
-        db.execute("UPDATE spans SET ended = ? WHERE ref = ? AND run = ? AND ended IS NULL", (time, *key))
+        for ended, started in db.execute("SELECT kind, started FROM spans WHERE ref = ? AND ended IS NULL", key[:1]):
+            sums.add(db, state, "time", Spending(ended, 1, seconds=seconds_between(started, time)))
+        db.execute("UPDATE spans SET ended = ? WHERE ref = ? AND ended IS NULL", (time, record.ref))
         if kind:
             db.execute("INSERT INTO spans VALUES (?, ?, ?, ?, NULL)", (*key, kind, time))
+
+
+def seconds_between(start: str, end: str) -> float:
+    return max((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds(), 0)
 
 
 def latest(db: Database, count: int, id_prefix: str) -> list[tuple[str, int]]:
     """Oldest first."""
     rows = db.execute(
-        "SELECT ref, run FROM runs WHERE instr(ref || '@' || run, ?) = 1 ORDER BY seq DESC LIMIT ?", (id_prefix, count)
+        "SELECT ref, run FROM runs WHERE instr(ref || '@' || run, ?) = 1 ORDER BY opened DESC, seq DESC LIMIT ?",
+        (id_prefix, count),
     )
     return rows.fetchall()[::-1]

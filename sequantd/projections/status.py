@@ -1,10 +1,12 @@
 """Where each issue stands, and what to do next."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
+from msgspec.structs import replace
 from sqlite_utils import Database
 
 from sequantd.protocol import CheckView, CriterionView, IssueView, ModelView, PhaseView
@@ -20,6 +22,7 @@ from sequantd.workflow.ties import Ties
 
 DECODER = msgspec.json.Decoder(IssueView)
 TIES = msgspec.json.Decoder(Ties)
+IN_A_COMMAND = re.compile(r"(sequantctl \w+ |: enqueue )(\d+)\b")
 GIVEN_UP = ("cancelled", "abandoned")
 CI = {"pending": "CI is running", "failed": "CI is red", "not_run": "CI did not run"}
 
@@ -34,6 +37,10 @@ def write(db: Database, state: State) -> None:
     db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))
 
 
+def write_view(db: Database, state: State) -> None:
+    db.execute("UPDATE status SET view = ? WHERE ref = ?", (msgspec.json.encode(view(state)).decode(), state.ref))
+
+
 def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
     """The given issues, or all of them, in queue order."""
     where = f"WHERE ref IN ({', '.join('?' * len(refs))})" if refs else ""
@@ -42,20 +49,36 @@ def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
 
 
 def with_resolved(db: Database) -> list[tuple[str, str]]:
-    """Each checkout that has merged or abandoned issues, and its project."""
-    return db.execute("SELECT checkout, max(project) FROM status WHERE resolved IS NOT NULL GROUP BY 1").fetchall()
+    """Each checkout that has merged or abandoned issues, and its project. It hops along the index."""
+    query = "SELECT checkout, project FROM status WHERE resolved IS NOT NULL AND checkout > ? ORDER BY checkout LIMIT 1"
+    found: list[tuple[str, str]] = []
+    while row := db.execute(query, [found[-1][0] if found else ""]).fetchone():
+        found.append(row)
+    return found
 
 
-def current(db: Database, since: Mapping[str, datetime]) -> tuple[tuple[IssueView, ...], int]:
+def current(db: Database, since: Mapping[str, datetime | None]) -> tuple[tuple[IssueView, ...], int]:
     """All but those that were resolved before their checkout's time, and the number of those."""
-    times = msgspec.json.encode({checkout: timestamp(time) for checkout, time in since.items()}).decode()
-    rows = db.execute(
-        "SELECT iif(resolved < value, NULL, view) FROM status LEFT JOIN json_each(?) ON key = checkout"
-        " ORDER BY position",
-        [times],
-    ).fetchall()
-    views = tuple(DECODER.decode(text) for (text,) in rows if text)
-    return views, len(rows) - len(views)
+    rows = db.execute("SELECT position, view FROM status WHERE resolved IS NULL").fetchall()
+    for checkout, time in since.items():
+        query = "SELECT position, view FROM status WHERE checkout = ? AND resolved >= ?"
+        rows += db.execute(query, [checkout, timestamp(time) if time else ""])
+    (total,) = db.execute("SELECT count(*) FROM status").fetchone()
+    return tuple(DECODER.decode(text) for _, text in sorted(rows)), total - len(rows)
+
+
+def first_and_last(db: Database) -> list[str]:
+    """Of the refs on GitHub. If there are several repositories, these two differ in theirs."""
+    query = "SELECT ref FROM status WHERE ref NOT GLOB 'file:*' ORDER BY ref {} LIMIT 1"
+    return [ref for order in ("ASC", "DESC") for (ref,) in db.execute(query.format(order))]
+
+
+def named_in_full(view: IssueView) -> IssueView:
+    """A bare number in a command would mean the issue of whatever directory it is pasted in."""
+    repo = view.ref.rpartition("#")[0]
+    if not view.issue or view.status == "in_progress":
+        return view
+    return replace(view, next=IN_A_COMMAND.sub(lambda found: f"{found[1]}{repo}#{found[2]}", view.next))
 
 
 def statuses(db: Database, refs: Iterable[str]) -> dict[str, Status]:
@@ -180,9 +203,11 @@ def _criteria(state: State) -> tuple[CriterionView, ...]:
 
 
 def _checks(state: State) -> tuple[CheckView, ...]:
-    if state.checks is None:
+    work = state.work
+    results = work.checks.results if work.care.closed and work.checks and not work.tip.head else state.checks
+    if results is None:
         return tuple(CheckView(command, "pending", None) for command in state.run.options.checks)
-    return tuple(CheckView(result.command, result.outcome, result.output_file) for result in state.checks)
+    return tuple(CheckView(result.command, result.outcome, result.output_file) for result in results)
 
 
 def _next(state: State) -> str:
@@ -208,7 +233,8 @@ def _next(state: State) -> str:
             if work.care.withdrawn:
                 return f"{work.care.withdrawn}; to go on: {command}"
             if error and error.category == "question" and run.started:
-                return f'sequantctl prompt {name} "YOUR ANSWER"'
+                late = f"no agent has read your message yet: {command}"
+                return late if work.inbox.unread else f'sequantctl prompt {name} "YOUR ANSWER"'
             return f"{error.remedy}, then: {command}" if error and error.remedy else command
     if work.taken:
         return f"{TAKEN.detail} {name}"

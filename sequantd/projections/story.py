@@ -52,6 +52,8 @@ class _Telling:
         self._follow_commands(event, time)
         for name, outcome, summary in _notes(event):
             self._steps.append(StepView("note", name, time, time, outcome, summary))
+        if isinstance(event, ev.RunStarted):
+            self._run = replace(self._run, started=time)
         if isinstance(event, ev.RunCompleted):
             self._run = replace(self._run, ended=time, status=event.status, error=event.error)
 

@@ -1,6 +1,6 @@
 """What has happened: one run's story, and figures over many."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from sequantd.workflow.events import Cause, Outcome, Status
@@ -35,6 +35,7 @@ class RunView(Value):
     cause: Cause
     reactions: tuple[Reaction, ...]
     opened: datetime
+    started: datetime | None = None  # when it first had a slot
     ended: datetime | None = None
     status: Outcome | None = None
     error: Failure | None = None
@@ -44,18 +45,18 @@ class RunView(Value):
 
 class Spending(Value):
     name: str
-    attempts: int
-    unknown_cost_attempts: int
-    seconds: float
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    cost_usd: float
+    attempts: int = 0
+    unknown_cost_attempts: int = 0
+    seconds: float = 0.0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float = 0.0
 
 
 class Stats(Value):
-    since: datetime | None
+    since: date | None
     label: str | None
     issues: int
     runs: int

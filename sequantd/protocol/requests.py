@@ -1,6 +1,6 @@
 """What a client can ask."""
 
-from datetime import datetime
+from datetime import date
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -154,7 +154,7 @@ class LogsRequest(Request):
 
 
 class StatsRequest(Request):
-    since: Annotated[datetime, Meta(tz=True)] | None = None
+    since: date | None = None
     label: Name | None = None
     rows: bool = False
 

@@ -88,6 +88,7 @@ class EventView(Value):
     run: int | None
     type: str
     data: dict[str, Any]
+    name: str = ""  # of its stream, as short as is unambiguous
 
 
 class SignIn(Value):

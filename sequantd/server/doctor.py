@@ -42,9 +42,11 @@ class Doctor:
         await self._check("git", self._git)
         await self._check("repository", self._repository)
         await self._check("settings", self._settings)
-        in_a_clone = {"fetch": self._fetch, "push": self._push, "github": self._github, "PATH": self._path}
-        for name, check in in_a_clone.items():
-            await self._check(name, partial(check, self._project) if self._project else _needs_a_clone)
+        project, readable = self._project, self._found[-1].status != "failed"
+        for name, check in {"fetch": self._fetch, "push": self._push, "github": self._github}.items():
+            await self._check(name, partial(check, project) if project else partial(_needs, "a repository"))
+        unknown = partial(_needs, "a repository, and settings that can be read")
+        await self._check("PATH", partial(self._path, project) if project and readable else unknown)
         await self._check("agent", self._agent)
         await self._check("sandbox", self._sandbox)
         await self._check("disk", self._disk)
@@ -173,7 +175,10 @@ class Doctor:
             return Diagnosis(name, "warning", "; ".join(faults), "Try the command in a shell, mend it, and restart")
         if not self._services.settings.notify:
             return Diagnosis(name, "skipped", "daemon.notify has no commands")
-        return Diagnosis(name, "ok", "no command has failed since the daemon started")
+        wanted, environment = programs_in(self._services.settings.notify), Environment(self._services.environments.base)
+        if absent := await missing(wanted, Path("/"), environment):
+            return Diagnosis(name, "failed", f"the daemon does not find {', '.join(absent)}", "Install it")
+        return Diagnosis(name, "ok", "the programs are found, and no command is known to be failing")
 
     def _variables(self, project: Project) -> dict[str, str]:
         root, environments = str(project.checkout.root), self._services.environments
@@ -186,5 +191,5 @@ def _target(project: Project) -> Target:
     return project.target(project.repo if on_github and project.checkout.main_remote else None)
 
 
-async def _needs_a_clone(name: str) -> Diagnosis:
-    return Diagnosis(name, "skipped", "this needs a repository")
+async def _needs(what: str, name: str) -> Diagnosis:
+    return Diagnosis(name, "skipped", f"this needs {what}")

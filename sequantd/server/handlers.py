@@ -106,7 +106,8 @@ class Handlers:
                 await send(self._reply(log.views(refs), stopped, notes))
             case p.PauseRequest():
                 log.append_all({DAEMON: [] if log.account.paused else [QueuePaused()]})
-                await send(self._reply([view for view in log.views() if view.status == "in_progress"]))
+                started = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
+                await send(self._reply(log.views(started) if started else ()))
             case p.ResumeRequest():
                 batch = await resume(request, self._services.clock(), log, self._projects, self._admission)
                 await send(self._reply(log.views(tuple(batch.runs)) if batch.runs else (), batch.runs, batch.notes))

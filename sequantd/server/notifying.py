@@ -16,7 +16,6 @@ from sequantd.protocol import EventView, IssueView
 from sequantd.text import one_line
 from sequantd.variables import EVERY_CHILD, ON_THE_DESKTOP, select
 from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
 from sequantd.workflow.reactions import PUBLISHED
 
 logger = logging.getLogger(__name__)
@@ -98,4 +97,4 @@ class Notifier:
 def _summary(view: IssueView, event: EventView) -> str:
     status, error = event.data["status"].replace("_", " "), event.data["error"]
     more = error["message"] if error else f"PR #{view.pr.number}" if view.pr else view.branch
-    return one_line(f"{short_name(view.ref)} {status}: {one_line(view.title, 80)} ({one_line(more, 160)})")
+    return one_line(f"{event.name} {status}: {one_line(view.title, 80)} ({one_line(more, 160)})")

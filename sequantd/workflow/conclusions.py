@@ -8,9 +8,10 @@ from sequantd.workflow import markers
 from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.workflow.failures import Category, Failure
 from sequantd.workflow.findings import scoped
+from sequantd.workflow.inbox import kinds_among
 from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.workflow.reactions import asked, owed
-from sequantd.workflow.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
+from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
 from sequantd.workflow.state import State
 from sequantd.workflow.verdicts import judge
 
@@ -24,8 +25,10 @@ def must_differ_from(state: State, phase: str) -> str:
     return state.work.writing.since if state.work.writing else state.work.tip.head
 
 
-def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, changed: bool) -> list[Event]:
-    """`text` is what the agent said beside its report, or in its place."""
+def conclude(
+    state: State, end: PhaseEnded, report: Report | None, text: str, changed: bool, given: tuple[Finding, ...] = ()
+) -> list[Event]:
+    """`text` is what the agent said beside its report, or in its place. `given` is what it was to fix."""
     if named(end.phase).writes:
         # Without a report the change still stands, for the checks and the review to judge.
         change = report if isinstance(report, ChangeReport) else ChangeReport(text)
@@ -39,8 +42,9 @@ def conclude(state: State, end: PhaseEnded, report: Report | None, text: str, ch
             paths = ", ".join(state.work.merging.paths[:20])
             message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
             return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
-        # A reviewer may only have asked something, and then the answer is all that is due.
+        # A reviewer may only have asked something, and a directive may need no change.
         only_asked = end.phase == LOOP and not refused and () != asked(state.work.care) == owed(state)
+        only_asked = (only_asked and "change" not in kinds_among(given)) or kinds_among(given) == {"directive"}
         if changed or reworded or only_asked or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"

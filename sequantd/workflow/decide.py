@@ -70,7 +70,7 @@ def wanted(state: State) -> Step:
 def advance(state: State) -> Step:
     run = state.run
     step = fix_plan(state) or prepare(state) or build(state) or respond(state) or check(state) or inspect(state)
-    step = step or try_tests(state) or review(state) or hear_out(state) or pass_the_gate(state) or publish(state)
+    step = step or try_tests(state) or review(state) or pass_the_gate(state) or publish(state)
     if not isinstance(step, steps.RunPhase):
         return step
     if state.budget_left is not None and state.budget_left <= 0:
@@ -226,12 +226,6 @@ def after_review(state: State, review: QaVerdict) -> Step | None:
     return mend(state, Failure("ac_not_met", message), findings)
 
 
-def hear_out(state: State) -> Step | None:
-    """A directive that came too late for any other agent."""
-    findings = inbox.requested(state, "directive")
-    return phase(state.run, LOOP, state.run.iteration + 1, findings) if findings else None
-
-
 def pass_the_gate(state: State) -> Step | None:
     if state.gate:
         return None if state.gate.report else steps.Note(gate.report(state, state.gate, None))
@@ -242,6 +236,8 @@ def publish(state: State) -> Step:
     run, head = state.run, state.work.tip.head
     if not run.up_to_date:
         return steps.UpdateBranch()
+    if too_late_for_any_other := inbox.requested(state, "directive"):
+        return phase(run, LOOP, run.iteration + 1, too_late_for_any_other)
     if "publish" in run.options.approve and state.work.approved_commit != head:
         return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
     if run.options.pr and run.pushed != head:

@@ -9,7 +9,7 @@ from sequantd.workflow.attempts import attempt_after, spending_after
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.fold_care import care_after
 from sequantd.workflow.fold_work import work_after
-from sequantd.workflow.inbox import inbox_after, is_request
+from sequantd.workflow.inbox import holds_a_message, inbox_after
 from sequantd.workflow.inheritance import opened, released
 from sequantd.workflow.results import Wait
 from sequantd.workflow.state import Run, State, Work
@@ -126,7 +126,7 @@ def _after_passes(run: Run, event: ev.Event) -> Run:
         case ev.PlanFixed():
             return replace(run, plan=event)
         case ev.PhaseStarted():
-            if event.prompts and any(map(is_request, event.findings)):  # a person has stepped in: fresh bounds
+            if event.prompts and holds_a_message(event.findings):  # a person has stepped in: fresh bounds
                 run = replace(run, uncounted=max(run.uncounted, event.iteration - 1))
             return replace(run, iteration=event.iteration, begun=(*run.begun, (event.phase, event.iteration)))
         case ev.PhaseCompleted():

@@ -6,9 +6,10 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.events import PhaseStatus
 from sequantd.workflow.findings import acted_on
 from sequantd.workflow.gate import progress_after
+from sequantd.workflow.inbox import kinds_among, may_go_on
 from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, SPEC
 from sequantd.workflow.results import PullRequest
-from sequantd.workflow.state import GateProgress, Inspection, Run, Work, Writing
+from sequantd.workflow.state import UNFINISHED, GateProgress, Inspection, Run, Work, Writing
 
 TAKEN_OVER = "A person took this branch over for a while, so not all of it may be the agent's work."
 
@@ -50,7 +51,7 @@ def _after_gate(run: Run, work: Work, event: ev.Event) -> Work:
     if isinstance(event, ev.GateOpened):
         gate = work.gate or GateProgress()
         gate = replace(gate, uncounted_tokens=gate.tokens, empty=event.empty, report=None)
-        if work.writing and not event.empty and not run.options.may_run(work.writing.phase):
+        if work.writing and not event.empty and not may_go_on(work.writing, run.options):
             work = replace(work, writing=work.writing.as_it_stands())
         return replace(work, gate=gate, review=work.review if work.gate else None)
     return replace(work, gate=progress_after(work.gate, event)) if run.gate_open and work.gate else work
@@ -141,6 +142,10 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
             if writing and writing.phase == LOOP and event.tip.head == writing.since and work.care.answers:
                 # It only answered a reviewer, which is no part of what the change does.
                 work = replace(work, summaries=tuple(each for each in work.summaries if each != work.care.answers[-1]))
+            if writing and event.tip.head == writing.since and kinds_among(writing.findings) == {"directive"}:
+                work = replace(
+                    work, summaries=work.summaries[:-1] if writing.report is not UNFINISHED else work.summaries
+                )
             prepares = not (work.implemented or (writing and writing.phase == EXEC))
             work = replace(work, only_prepared=prepares and (work.only_prepared or work.tip.files == 0))
             set_up = work.set_up and not event.needs_setup

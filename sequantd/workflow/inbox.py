@@ -7,12 +7,12 @@ would, so that qa does not fail and loop does not undo it. One that no agent is 
 from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
-from sequantd.workflow.options import FRESH
+from sequantd.workflow.options import FRESH, Options
 from sequantd.workflow.reactions import PUBLISHED
 from sequantd.workflow.reports import Finding
-from sequantd.workflow.state import Inbox, State
+from sequantd.workflow.state import Inbox, State, Writing
 
-ASKS = "The maintainer asks: "
+LEADS = {"change": "The maintainer asks: ", "directive": "The maintainer says: "}
 
 
 def inbox_after(inbox: Inbox, event: ev.Event) -> Inbox:
@@ -54,13 +54,26 @@ def goes_on_with(state: State) -> bool:
     return state.status in ("blocked", *PUBLISHED)
 
 
-def requested(state: State, *kinds: ev.PromptKind) -> tuple[Finding, ...]:
-    unread = (each for each in state.work.inbox.unread if each.kind in kinds)
-    return tuple(Finding("requirement_gap", f"{ASKS}{each.text}", "", "fix_now") for each in unread)
+def requested(state: State, kind: ev.PromptKind) -> tuple[Finding, ...]:
+    return tuple(as_finding(each) for each in state.work.inbox.unread if each.kind == kind)
 
 
-def is_request(finding: Finding) -> bool:
-    return finding.description.startswith(ASKS) and not finding.evidence
+def as_finding(sent: ev.PromptSent) -> Finding:
+    return Finding("requirement_gap", LEADS.get(sent.kind, "") + sent.text, "", "fix_now")
+
+
+def kinds_among(findings: tuple[Finding, ...]) -> set[str | None]:
+    """The kinds of message that they were made from, and None for any other finding."""
+    return {next((kind for kind in LEADS if each.description.startswith(LEADS[kind])), None) for each in findings}
+
+
+def holds_a_message(findings: tuple[Finding, ...]) -> bool:
+    return any(kinds_among(findings))
+
+
+def may_go_on(writing: Writing, options: Options) -> bool:
+    """loop finishes what the user asked of it, even where the options would not have started it."""
+    return options.may_run(writing.phase) or holds_a_message(writing.findings)
 
 
 def for_the_agent(state: State, *, writes: bool) -> tuple[ev.PromptSent, ...]:

@@ -6,6 +6,7 @@ from sequantd.workflow import events as ev
 from sequantd.workflow.findings import acted_on, to_ask
 from sequantd.workflow.fold_care import reopened
 from sequantd.workflow.gate import progress_after
+from sequantd.workflow.inbox import may_go_on
 from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.reports import ChangeReport
@@ -79,7 +80,7 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
     """Commits, files and the pull request always; conclusions only on a retry."""
     work, options, earlier = before.work, event.options, before.run.options
     afresh = event.cause == "enqueue"
-    if work.writing and event.cause != "ready" and (afresh or not options.may_run(work.writing.phase)):
+    if work.writing and event.cause != "ready" and (afresh or not may_go_on(work.writing, options)):
         work = _as_it_stands(work)  # the ready gate first sees whether there is anything else
     if work.gate and work.gate.empty:
         work = replace(work, gate=None)

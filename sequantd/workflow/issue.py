@@ -26,6 +26,11 @@ class Issue(Value):
     non_goals: tuple[str, ...] = ()
     blocked_by: tuple[str, ...] = ()  # the refs in GitHub's own links
 
+    @property
+    def folded_labels(self) -> list[str]:
+        """GitHub's labels ignore case."""
+        return sorted({label.lower() for label in self.labels if label})
+
 
 class Repo(Value):
     host: str

@@ -14,6 +14,10 @@ from tests.support.machine import PATIENCE, change, verdict
 from tests.support.showcase import showcase
 
 HOSTILE = '<img src=x onerror="document.title=`pwned`"></script><b id=injected>{{7*7}} &amp;'
+VISIBILITY = """(hidden) => {
+  Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+}"""
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -48,6 +52,13 @@ def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
         page.get_by_label("Message to the agent").fill("half a thought")
         page.get_by_role("button", name="Cancel run").click()
         expect(page.locator(".issue .status")).to_have_text("cancelled")
+
+        page.evaluate(VISIBILITY, True)
+        machine.ctl("pause")
+        machine.ctl("resume")
+        assert page.locator("#events li", has_text="you paused").count() == 0
+        page.evaluate(VISIBILITY, False)
+        expect(page.locator("#events li", has_text="you paused")).to_have_count(1)
 
         daemon.terminate()
         expect(page.locator("#notes")).to_contain_text("No daemon is listening")

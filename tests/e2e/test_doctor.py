@@ -78,7 +78,7 @@ def test_without_a_daemon_it_still_finds_why_none_would_work(machine):
     with closing(sqlite3.connect(machine.places.log)) as db, db:
         db.execute("PRAGMA writable_schema = ON")
         db.execute(
-            "UPDATE sqlite_master SET sql = 'CREATE INDEX runs_opened ON runs (cause)' WHERE name = 'runs_opened'"
+            "UPDATE sqlite_master SET sql = 'CREATE INDEX runs_opened ON runs (cause, seq)' WHERE name = 'runs_opened'"
         )
     machine.configure(concurrency="many")
     bare = {name: value for name, value in machine.env.items() if name not in ("GH_TOKEN", "ANTHROPIC_API_KEY")}
@@ -87,6 +87,7 @@ def test_without_a_daemon_it_still_finds_why_none_would_work(machine):
 
     assert failed(found) == {"daemon", "settings", "github", "agent", "log"}
     assert ("daemon.concurrency" in found["settings"], "not signed in" in found["agent"]) == (True, True)
+    assert found["PATH"].startswith("skipped")
     assert machine.request(b'{"protocol": 1, "type": "ping"}\n') == []
 
 
@@ -97,12 +98,12 @@ def test_outside_a_clone_on_a_full_disk_with_a_key_that_is_refused(machine):
 
     with serving(api := ThreadingHTTPServer(("127.0.0.1", 0), Api)):
         machine.env |= {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}", "ANTHROPIC_API_KEY": "revoked-key"}
-        machine.configure(minFreeDiskMb=10**12)
+        machine.configure(minFreeDiskMb=10**12, notify=["no-such-tool x"])
         machine.start()
         machine.configure()
         found = examined(machine, 1, cwd=machine.root)
 
-    assert failed(found) == {"agent", "disk"}
+    assert failed(found) == {"agent", "disk", "notify"}
     assert ("service restart" in found["settings"], found["fetch"].split(":")[0]) == (True, "skipped")
 
 

@@ -28,7 +28,7 @@ async def connected(machine):
 
 async def test_sequants_tools(machine):
     machine.github.add_issue(2, "Unclear")
-    machine.scenes[("#2", "spec")] = [report(plan="", questions=["Which?"])]
+    machine.scenes[("#2", "spec")] = [report(plan="", questions=["Which?" * 20_000])]
     told = []
 
     async def progress(count, total, message):
@@ -63,11 +63,14 @@ async def test_sequants_tools(machine):
         assert (await call("sequant_status", issue=99))["status"] == "not_tracked"
         assert [each["runId"] for each in logs["logs"]] == ["acme/widgets#2@1", "acme/widgets#1@1"]
         assert (await call("sequant_logs", runId="acme/widgets#1@"))["logs"] == logs["logs"][1:]
+        assert len(json.dumps([logs, await call("sequant_status", issue=2)])) < 20_000
         assert (await call("sequant_logs", limit=1))["count"] == 1
         assert "ready_for_merge" in (await call.client.read_resource("sequant://state")).contents[0].text
 
         for bad in ({"issues": []}, {"issues": [99]}, {"issues": [-1]}, {"issues": [2], "phases": "nope"}):
             assert (await call("sequant_run", fails=True, **bad))["error"] == "INVALID_INPUT"
+        for name, bad in (("sequant_run", {"issues": "x"}), ("sequant_status", {}), ("sequant_logs", {"limit": 0})):
+            assert (await call(name, fails=True, **bad))["error"] == "INVALID_INPUT"
 
 
 async def test_enqueue_prompt_and_cancel_and_a_run_that_outlasts_a_restart(machine):

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from sequantctl.demo.model import bash, report
+from sequantctl.demo.model import ApiError, bash, report
 from tests.support.machine import PATIENCE, change, eventually, finding, verdict
 
 TEXT = "use the existing retry helper"
@@ -65,6 +65,62 @@ def test_it_is_delivered_once_across_a_restart(machine, ending, read):
     assert (heard(machine)[-1], max(heard(machine))) == (1, 1)
     assert len({request.session for request in machine.requests("exec")}) == 1
     assert len(machine.events("--type", "prompt_delivered")) == 1
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("taken_in", [False, True], ids=["queued", "sent to the model"])
+def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(machine, ending, taken_in):
+    replying, texts = threading.Event(), [f"{TEXT} {name}" for name in "ABC"]
+
+    def exec_(request):
+        if request.turn == taken_in and daemon.poll() is None:
+            replying.set()
+            daemon.wait(PATIENCE)
+        return [at_a_gate(machine), *change()]
+
+    machine.scenes["exec"] = exec_
+    daemon = machine.start()
+    machine.ctl("enqueue", 1)
+    reached(machine) if taken_in else replying.wait(PATIENCE)
+    for text in texts:
+        machine.ctl("prompt", 1, text)
+    (machine.root / "gate").touch()
+    assert replying.wait(PATIENCE)
+    asked = len(machine.requests("exec"))
+
+    daemon.send_signal(ending)
+    daemon.wait(PATIENCE)
+    assert len(machine.requests("exec")) == asked, "a turn began after the interrupt"
+    machine.start()
+    machine.ctl("wait", 1)
+
+    assert [json.dumps(machine.requests("exec")[-1].body).count(text) for text in texts] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "then", "status"),
+    [
+        ("query", ApiError(400, "invalid_request_error", "No."), "ready_for_merge"),
+        ("query", verdict("AC_NOT_MET", "not_met"), "ready_for_merge"),
+        ("directive", "Then it is not ready.", "failed"),
+    ],
+)
+def test_a_verdict_outlasts_a_late_query_and_no_late_directive(machine, kind, then, status):
+    replying, sent = threading.Event(), threading.Event()
+
+    def qa(request):
+        replying.set()
+        sent.wait(PATIENCE)
+        return [verdict(), then]
+
+    machine.scenes["qa"] = qa
+    machine.ctl("enqueue", 1)
+    assert replying.wait(PATIENCE)
+    machine.ctl("prompt", 1, TEXT, "--type", kind)
+    sent.set()
+    machine.ctl("wait", 1, code=int(status == "failed"))
+
+    assert (machine.status()["status"], heard(machine, "qa")[:2]) == (status, [0, 1])
 
 
 def test_one_that_comes_during_the_last_reply_is_still_acted_on(machine):

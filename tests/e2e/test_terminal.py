@@ -7,6 +7,7 @@ import pytest
 
 from sequantctl.demo.model import bash
 from tests.support.machine import BIN, change, eventually
+from tests.support.showcase import showcase
 from tests.support.tools import require
 
 
@@ -44,9 +45,22 @@ def test_run_and_watch_redraw_in_place(machine, terminal, gate):
 
     terminal.type("sequantctl status --watch", "Enter")
     terminal.shows("1 working.")
+    terminal.type("Enter", "Enter")
+    machine.ctl("service", "stop")
+    assert "in progress" not in terminal.shows("The daemon has stopped")
     gate.touch()
+    machine.ctl("service", "start")
     screen = terminal.shows("1 to review.")
+    assert "has stopped" not in screen
     assert (screen.count("ready for merge"), screen.count("Today"), "in progress" in screen) == (1, 1, False)
+
+
+def test_status_keeps_what_needs_the_user_on_the_screen(machine, terminal):
+    with showcase(machine.places):
+        terminal.type("sequantctl", "Enter")
+        screen = terminal.shows("Today")
+    assert all(name in screen for name in ("#113", "#114", "#119", "more: sequantctl status --all"))
+    assert len(screen.splitlines()) == 24
 
 
 def test_in_a_pipe_watch_prints_a_line_for_each_change(machine, gate):

@@ -59,6 +59,8 @@ def test_a_stored_log_opens_whole_and_means_what_it_meant(tmp_path, version):
     )
     for view in views:
         del view["next"]  # advice, in words that may change
+        if version < 3 and view["status"] in ("merged", "abandoned"):
+            del view["checks"]  # which were wrongly shown as pending
 
     with opened(path) as log:
         read = {record.seq: record.event for stream in {row[1] for row in events} for record in log.records(stream)}

@@ -94,3 +94,16 @@ def test_a_log_without_its_triggers_is_refused(path):
     sql(path, "DROP TRIGGER events_no_delete")
     with pytest.raises(Refusal, match="lacks the trigger events_no_delete"):
         opened(path)
+
+
+def test_once_there_are_two_repositories_an_issue_is_named_in_full(path):
+    def named(log):
+        return log.read(0, 1, [REF], [])[0].name, log.views([REF])[0].next
+
+    with opened(path) as log:
+        log.append_all({"file:/task.md": [enqueued()], REF: [enqueued(), ev.RunCompleted(0, False, "cancelled")]})
+        assert named(log) == ("#1", "sequantctl retry 1")
+        log.append("acme/gadgets#1", enqueued())
+        assert named(log) == (REF, f"sequantctl retry {REF}")
+    with opened(path) as log:
+        assert named(log) == (REF, f"sequantctl retry {REF}")

@@ -7,6 +7,7 @@ import shlex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from rich.cells import cell_len
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -15,13 +16,16 @@ from sequantctl.app import app
 from sequantctl.examples import EXAMPLES
 from sequantctl.render.events import line
 from sequantctl.render.layout import fit, wrap
+from sequantctl.render.story import _unmended
 from sequantd.log.format import FORMAT_VERSION
 from sequantd.places import Places
 from sequantd.projections.story import story
+from sequantd.protocol import StepView
 from sequantd.workflow.events import EVENT_TYPES
 from tests.parts.test_formats import opened, stored
 from tests.reference import leaves
 from tests.support.showcase import showcase
+from tests.support.stories import NOW
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +98,10 @@ def test_each_command_has_an_example_that_it_accepts(name, command):
         assert f"  sequantctl {name} {example}".rstrip() in shown
         with command.make_context(name, shlex.split(example.replace("~/src/widgets", "."))):
             pass
+
+
+def test_a_merged_issue_keeps_its_checks_and_a_mended_failure_explains_nothing(ctl):
+    assert "test: passed" in ctl("status", "101")
+    assert "it failed" in ctl("logs", "116", "--failed").partition("#116 ready")[0]
+    red = StepView("command", "checks", NOW, NOW, "failed", output="it failed")
+    assert (_unmended([red]), _unmended([red, replace(red, outcome="passed", output="")])) == (red, None)

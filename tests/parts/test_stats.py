@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import sqlite3
-import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -51,19 +50,7 @@ class Diary:
 
 
 @pytest.fixture
-def zone(monkeypatch):
-    def set_to(name):
-        monkeypatch.setenv("TZ", name)
-        time.tzset()
-
-    set_to("UTC")
-    yield set_to
-    monkeypatch.undo()
-    time.tzset()
-
-
-@pytest.fixture
-def diary(tmp_path, zone):
+def diary(tmp_path):
     with closing((d := Diary(tmp_path / "events.db")).log):
         d.opens(1, "Bug", "api")  # Sunday 23:00
         d.after(5, ev.RunStarted())
@@ -129,15 +116,20 @@ def costs(spendings):
     return [(each.name, each.cost_usd) for each in spendings]
 
 
-def test_a_week_begins_on_the_local_monday(diary, zone):
-    zone("CET-1")
-    assert costs(diary.stats()[0].by_week) == [("2026-01-12", 4.625)]
+def test_a_merge_still_counts_when_the_issue_is_worked_on_again(diary):
+    diary.opens(1)
+    stats, _ = diary.stats()
+    assert (stats.merged, stats.issues, "merged" in stats.outcomes) == (1, 4, False)
 
 
 def test_since_and_label_choose_runs(diary):
-    stats, _ = diary.stats(since=SUNDAY + timedelta(hours=2), label="BUG")
-    assert (stats.outcomes, stats.total.cost_usd, stats.failures) == ({"ready_for_merge": 1}, 0.25, {})
-    assert (stats.first_pass_rate, stats.cost_per_merged_usd) == (None, None)  # a second review is no first pass
+    stats, _ = diary.stats(since=SUNDAY.date() + timedelta(days=1), label="BUG")
+    assert (stats.outcomes, stats.total.cost_usd, stats.failures) == (
+        {"ready_for_merge": 1},
+        3.125,
+        {"max_iterations": 1},
+    )
+    assert (stats.first_pass_rate, stats.cost_per_merged_usd) == (0, None)  # a second review is no first pass
 
     nothing, rows = diary.stats(label="' OR 1 --")
     assert (summary(nothing), rows) == (["0 issues in 0 runs labelled ' OR 1 --"], ())

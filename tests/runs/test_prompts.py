@@ -6,9 +6,13 @@ from sequantd import protocol as p
 from sequantd.errors import Refusal, StepError
 from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport, Finding, QaReport, SpecReport
-from tests.support.world import BRANCH, FAIL, PASS, first, own_file, ref
+from tests.support.world import BRANCH, FAIL, PASS, first, own_file, ref, writes
 
 TEXT = "use the existing retry helper"
+
+
+def broken(job):
+    raise StepError("api_error", "No such model")
 
 
 def times_told(world):
@@ -96,6 +100,42 @@ async def test_one_that_no_agent_is_left_to_read_goes_to_loop_even_on_the_last_p
     assert times_told(world) == [("spec", 0), ("exec", 0), ("qa", 0), ("loop", 1), ("qa", 1)]
 
 
+async def test_a_change_that_was_cut_short_is_finished_even_with_the_loop_off(world):
+    world.agent.does(loop=[broken, own_file])
+    await world.run(quality_loop=False)
+    await world.prompt(TEXT)
+    assert (await world.finish()).status == "failed"
+
+    assert (await world.retry()).status == "ready_for_merge"
+    assert times_told(world)[3:] == [("loop", 1), ("loop", 1), ("qa", 1)]
+
+
+async def test_a_late_directive_that_needs_no_change_holds_nothing_up(world):
+    late = first(lambda job: world.log.append(ref(1), ev.PromptSent("id", "directive", TEXT)), PASS)
+    world.agent.does(qa=late, loop=ChangeReport("It already does."))
+
+    assert (await world.run()).status == "ready_for_merge"
+    body = world.github.pulls[0]["body"]
+    assert (world.agent.phases[3:], "Did it." in body, "already" in body) == (["loop"], True, False)
+
+
+async def test_it_tells_merger_how_to_settle_a_conflict(world):
+    conflicting = first(lambda job: world.project.push({"feature.txt": "theirs\n"}), PASS)
+    world.agent.does(qa=[conflicting, PASS], merger=[ChangeReport("Which side?"), writes({"feature.txt": "both\n"})])
+    assert (await world.run()).error.category == "conflict"
+
+    await world.prompt(TEXT)
+
+    assert (await world.finish()).status == "ready_for_merge"
+    assert times_told(world)[4:] == [("merger", 1), ("qa", 1)]
+
+
+async def test_an_answer_that_comes_just_before_the_question_is_not_asked_for_again(world):
+    asks = SpecReport("", questions=("Which?",))
+    world.agent.does(spec=first(lambda job: world.log.append(ref(1), ev.PromptSent("id", "directive", TEXT)), asks))
+    assert (await world.run()).next == "no agent has read your message yet: sequantctl retry 1"
+
+
 async def test_it_revises_a_plan_and_approves_nothing(world):
     await world.run(approve=("plan",))
 
@@ -116,9 +156,6 @@ async def test_it_changes_what_waits_to_be_published_and_publishes_nothing(world
 
 
 async def test_a_failed_issue_keeps_it_for_the_retry(world):
-    def broken(job):
-        raise StepError("api_error", "No such model")
-
     world.agent.does(exec=[broken, own_file])
     await world.run()
 

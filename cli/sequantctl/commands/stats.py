@@ -1,6 +1,6 @@
 import re
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 
 from typer import Option
@@ -12,12 +12,12 @@ from sequantctl.render.stats import summary, write_csv
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 
-HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+DAYS = {"d": 1, "w": 7}
 
 
 def stats(
     since: Annotated[
-        str | None, Option(metavar="WHEN", help="Only runs opened since a date, or in the last 12h, 7d or 4w.")
+        str | None, Option(metavar="WHEN", help="Only runs opened since a day in UTC: a date, or 7d or 4w ago.")
     ] = None,
     label: Annotated[str | None, Option(metavar="NAME", help="Only runs of issues with this label.")] = None,
     as_json: arguments.Json = False,
@@ -30,7 +30,7 @@ def stats(
     if label is not None and not label.strip():
         raise Refusal("--label is empty", "Give a label's name.")
     request = p.StatsRequest(
-        None if since is None else _time(since), label and label.strip(), as_csv, protocol=p.PROTOCOL
+        None if since is None else _day(since), label and label.strip(), as_csv, protocol=p.PROTOCOL
     )
     reply = Client().ask(request, p.StatsReply)
     if as_csv:
@@ -41,12 +41,11 @@ def stats(
         draw(summary(reply.stats))
 
 
-def _time(text: str) -> datetime:
-    """A date or a time without a zone is local."""
+def _day(text: str) -> date:
     try:
-        if ago := re.fullmatch(r"([0-9]+) ?([hdw])", text.strip().lower()):
-            return datetime.now(UTC) - timedelta(hours=int(ago[1]) * HOURS[ago[2]])
-        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+        if ago := re.fullmatch(r"([0-9]+) ?([dw])", text.strip().lower()):
+            return datetime.now(UTC).date() - timedelta(days=int(ago[1]) * DAYS[ago[2]])
+        return date.fromisoformat(text.strip())
     except (ValueError, OverflowError) as error:
-        remedy = "Give a date such as 2026-01-05, or a number of hours, days or weeks such as 7d."
+        remedy = "Give a date such as 2026-01-05, or a number of days or weeks such as 7d."
         raise Refusal(f"--since cannot be {text!r}", remedy) from error

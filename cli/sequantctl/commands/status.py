@@ -1,5 +1,6 @@
 import contextlib
 import math
+import shutil
 import sys
 from collections.abc import Iterator
 from typing import Annotated
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from typer import Option
 
 from sequantctl import arguments
-from sequantctl.connection import Client, NoDaemon
+from sequantctl.connection import STOPPED, Client, NoDaemon, Outage, say_if_lost
 from sequantctl.render import daemon
 from sequantctl.render.board import ROWS, board, board_within, names_of, one_liner, tally
 from sequantctl.render.console import draw, is_terminal, paint, say, show
@@ -36,16 +37,16 @@ def status(
             for reply in changes:
                 print_json(reply)
         elif watch and is_terminal(sys.stdout):
-            _redraw(first, changes, detailed=bool(issues))
+            _redraw(request, first)
         else:
             _print(first, detailed=bool(issues), everything=everything)
             _print_changes(first, changes)
 
 
-def _changes(request: p.StatusRequest, shown: p.IssuesReply) -> Iterator[p.IssuesReply]:
+def _changes(request: p.StatusRequest, shown: p.IssuesReply, outage: Outage = say_if_lost) -> Iterator[p.IssuesReply]:
     client, seen = Client(), shown.seq
     request = replace(request, issues=tuple(view.ref for view in shown.issues if request.issues))
-    for event in client.events(p.TailRequest(after=seen, follow=True, protocol=p.PROTOCOL), patience=math.inf):
+    for event in client.events(p.TailRequest(after=seen, follow=True, protocol=p.PROTOCOL), math.inf, outage):
         if event.seq > seen:
             with contextlib.suppress(NoDaemon):  # the next event, after the restart, makes up for it
                 reply = client.ask(request, p.IssuesReply)
@@ -57,6 +58,9 @@ def _changes(request: p.StatusRequest, shown: p.IssuesReply) -> Iterator[p.Issue
 def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool) -> None:
     if detailed:
         draw(_details(reply))
+    elif reply.issues and is_terminal(sys.stdout) and not everything:  # or what matters most would scroll away
+        height = shutil.get_terminal_size().lines - len(_notes(reply, width_of()) + _footer(reply, detailed)) - 2
+        draw(board_within(reply.issues, width_of(), height, sys.stdout))
     elif reply.issues:
         draw(board(reply.issues, width_of(), None if everything else ROWS))
     elif not reply.hidden:
@@ -77,17 +81,26 @@ def _print_changes(shown: p.IssuesReply, changes: Iterator[p.IssuesReply]) -> No
         shown = reply
 
 
-def _redraw(reply: p.IssuesReply, changes: Iterator[p.IssuesReply], *, detailed: bool) -> None:
+def _redraw(request: p.StatusRequest, reply: p.IssuesReply) -> None:
     from sequantctl.render.live import redrawn
 
+    lost = False
+
     def lines(height: int) -> list[str]:
-        below = [*_notes(reply, width_of()), *_footer(reply, detailed)]
-        if detailed or not reply.issues:
-            return [*(_details(reply) or [NOTHING_YET]), *below]
-        return [*board_within(reply.issues, width_of(), height - len(below), sys.stdout), *below]
+        if lost:
+            return [paint(STOPPED, "red")]
+        below = [*_notes(reply, width_of()), *_footer(reply, bool(request.issues))]
+        whole = (_details(reply) if request.issues else []) if reply.issues else [NOTHING_YET]
+        if whole and len(whole + below) <= height:
+            return whole + below
+        return board_within(reply.issues, width_of(), height - len(below), sys.stdout) + below
+
+    def outage(began: bool) -> None:
+        nonlocal lost
+        lost = began
 
     with redrawn(lines, sys.stdout, transient=False) as update:
-        for reply in changes:  # noqa: B007 (`lines` reads it)
+        for reply in _changes(request, reply, outage):  # noqa: B007, B020 (`lines` reads it)
             update()
 
 

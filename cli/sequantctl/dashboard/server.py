@@ -74,7 +74,7 @@ async def _story(request: Request) -> Response:
 
 async def _events(request: Request) -> Response:
     """Server-sent events. The browser reconnects by itself, and says where it was."""
-    last = request.headers.get("last-event-id", "")
+    last = request.headers.get("last-event-id") or request.query_params.get("after", "")
     after = int(last) if last.isascii() and last.isdecimal() and len(last) < 18 else None
 
     async def stream() -> AsyncIterator[bytes]:

@@ -13,6 +13,7 @@ from sequantd.text import clip, one_line
 from sequantd.workflow.events import LIVE, SUCCESSFUL
 
 MAX_BYTES = 64 << 10
+STEPS = 40
 OUTCOMES = {"passed": "success", "failed": "failure"}
 Json = dict[str, Any]
 
@@ -81,10 +82,13 @@ def issue_status(view: p.IssueView, about: p.DaemonView, last_activity: str | No
         "nextAction": next_action(view),
         "lastSynced": about.last_poll,
         "githubReachable": not (about.poll_faults or (view.wait and view.wait.reason == "forge")),
-        "warnings": [*view.reservations, *daemon.notes(about)],
+        "warnings": _briefly([*view.reservations, *daemon.notes(about)]),
         "verdict": view.verdict,
-        "criteria": view.criteria,
-        "error": error and {"category": error.category, "message": error.message, "output": error.output[-4000:]},
+        "criteria": [
+            {"id": each.id, "status": each.status, "evidence": clip(each.evidence, 300)} for each in view.criteria[:50]
+        ],
+        "error": error
+        and {"category": error.category, "message": clip(error.message, 4000), "output": error.output[-4000:]},
         "costUsd": view.cost_usd,
     }
 
@@ -100,9 +104,14 @@ def run_logs(logs: p.LogsReply) -> Json:
 
 def _log(run: p.RunView, view: p.IssueView) -> Json:
     steps = [
-        {"name": step.name, "outcome": step.outcome, "summary": clip(step.summary, 300), "details": step.details[:10]}
+        {
+            "name": step.name,
+            "outcome": step.outcome,
+            "summary": clip(step.summary, 300),
+            "details": _briefly(step.details),
+        }
         | ({"output": step.output[-1000:]} if step.output else {})
-        for step in run.steps
+        for step in run.steps[-STEPS:]
     ]
     return {
         "runId": run.id,
@@ -111,11 +120,15 @@ def _log(run: p.RunView, view: p.IssueView) -> Json:
         "startTime": run.opened,
         "endTime": run.ended,
         "status": run.status or view.status,
-        "error": run.error and {"category": run.error.category, "message": run.error.message},
+        "error": run.error and {"category": run.error.category, "message": clip(run.error.message, 2000)},
         "costUsd": run.cost_usd,
         "phases": _phases(run),
         "steps": steps,
     }
+
+
+def _briefly(texts: Sequence[str]) -> list[str]:
+    return [clip(text, 200) for text in texts[:5]]
 
 
 def size(data: Json) -> int:

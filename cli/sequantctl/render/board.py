@@ -26,7 +26,7 @@ def board(views: Sequence[IssueView], width: int, rows: int | None, stream: Text
 
 
 def board_within(views: Sequence[IssueView], width: int, height: int, stream: TextIO) -> list[str]:
-    rows = min(len(views), height)
+    rows = min(len(views), max(height, 1))
     while len(lines := board(views, width, rows, stream)) > height and rows > 1:
         rows -= 1
     return lines
@@ -47,11 +47,11 @@ def one_liner(view: IssueView, name: str) -> str:
 
 
 def _chosen(views: Sequence[IssueView], rows: int | None) -> list[IssueView]:
-    """Each group takes a row in turn, so that a long one hides no other."""
+    """The groups take rows in turn, so that a long one hides no other. What is queued or closed gets the rest."""
     turns, place = Counter[object](), {}
     for view in views:
         turns[group := group_of(view)] += 1
-        place[view.ref] = (group is GROUPS[-1], turns[group], GROUPS.index(group))
+        place[view.ref] = (group in GROUPS[-2:], turns[group] / group.share, GROUPS.index(group))
     kept = sorted(views, key=lambda view: place[view.ref])[:rows]
     return sorted(kept, key=lambda view: (place[view.ref][2], place[view.ref][1]))
 

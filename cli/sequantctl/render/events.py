@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 
 def entry(view: EventView) -> Entry:
-    name = one_line(short_name(view.ref), 24) if view.ref else "daemon"
+    name = one_line(view.name or (short_name(view.ref) if view.ref else "daemon"), 40)
     try:
         event = msgspec.convert(view.data, ev.EVENT_TYPES[view.type])
     except (KeyError, msgspec.ValidationError):  # a newer daemon's

@@ -1,5 +1,8 @@
 """Lines that are redrawn in place on a terminal."""
 
+import os
+import sys
+import termios
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -24,5 +27,24 @@ def redrawn(lines: Lines, stream: TextIO, *, transient: bool) -> Iterator[Callab
             console.print(Text.from_ansi(line), soft_wrap=True)
         live.refresh()
 
-    with Live(console=console, get_renderable=current, refresh_per_second=1, transient=transient) as live:
+    with (
+        _without_echo(),
+        Live(console=console, get_renderable=current, refresh_per_second=1, transient=transient) as live,
+    ):
         yield update
+
+
+@contextmanager
+def _without_echo() -> Iterator[None]:
+    """A typed Enter would move the cursor, and leave a stale row behind. A background job must not set a mode."""
+    try:
+        before = termios.tcgetattr(sys.stdin) if os.tcgetpgrp(0) == os.getpgrp() else None
+    except (OSError, termios.error):
+        before = None
+    if before:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+    try:
+        yield
+    finally:
+        if before:
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, before)

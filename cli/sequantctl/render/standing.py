@@ -15,14 +15,15 @@ class Group(NamedTuple):
     name: str
     colour: str | None
     statuses: tuple[Status, ...]
+    share: int = 1  # of the rows, where not all fit
 
 
 # What needs the user comes first.
 GROUPS = (
-    Group("stopped", "red", ("blocked", "failed")),
-    Group("to verify", "magenta", ("awaiting_verification",)),
+    Group("stopped", "red", ("blocked", "failed"), share=6),
+    Group("to verify", "magenta", ("awaiting_verification",), share=2),
     Group("to review", "green", ("ready_for_merge", "waiting_for_human_merge", "planned")),
-    Group("working", "cyan", ("in_progress",)),
+    Group("working", "cyan", ("in_progress",), share=2),
     Group("waiting", "yellow", ("waiting",)),
     Group("queued", None, ("not_started",)),
     Group("closed", "dim", ("cancelled", "merged", "abandoned")),

@@ -21,7 +21,7 @@ FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])"""
 def summary(stats: Stats) -> list[str]:
     title = f"{count(stats.issues, 'issue')} in {count(stats.runs, 'run')}"
     title += f" labelled {one_line(stats.label)}" if stats.label else ""
-    title += f" since {stats.since.astimezone():%Y-%m-%d %H:%M}" if stats.since else ""
+    title += f" since {stats.since}" if stats.since else ""
     lines = [paint(line, "bold") for line in wrap(title, width_of())]
     if not stats.runs:
         return lines

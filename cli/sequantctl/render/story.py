@@ -37,9 +37,15 @@ def seconds(step: StepView | RunView) -> float:
 
 
 def _title(run: RunView) -> str:
+    """Its time is reckoned as in `status`, from when it first had a slot."""
     end = f"{status_words(run.status)} after" if run.status else "under way for"
+    took = (
+        f"{end} {duration(seconds(run) - (run.started - run.opened).total_seconds())}, ${run.cost_usd:.2f}"
+        if run.started
+        else f"{status_words(run.status or 'waiting')}, and not started"
+    )
     when = f"{opening(run.cause, run.reactions)} on {run.opened.astimezone():%a %d %b}"
-    return f"Run {run.run}, {when}: {end} {duration(seconds(run))}, ${run.cost_usd:.2f}"
+    return f"Run {run.run}, {when}: {took}"
 
 
 def _steps(steps: list[StepView], with_output: bool) -> list[str]:
@@ -70,10 +76,15 @@ def _cells(step: StepView) -> list[str]:
 
 def _standing(view: IssueView, runs: Sequence[RunView]) -> list[tuple[str, str]]:
     found = trouble(view) if view.error else [("why", _grounds(view)), *trouble(view)]
-    last = next((step for run in runs[-1:] for step in reversed(run.steps) if step.outcome == "failed"), None)
-    if view.error and not view.error.output and last and view.error.category not in ("question", "approval"):
-        found.append(("output", "\n".join(last.output.splitlines()[-OUTPUT_LINES:]) or "\n".join(last.details)))
+    done = [step for run in runs if run.run == view.run for step in run.steps if step.kind in ("phase", "command")]
+    if view.error and not view.error.output and (last := _unmended(done)):
+        found.append(("output", "\n".join(last.output.splitlines()[-OUTPUT_LINES:])))
     return [*found, ("PR", view.pr.url if view.pr else ""), ("cost", cost(view)), ("next", next_action(view))]
+
+
+def _unmended(steps: list[StepView]) -> StepView | None:
+    latest = {step.name: step for step in steps if step.name != "base checks"}
+    return next((step for step in reversed(steps) if step.output and latest.get(step.name) is step), None)
 
 
 def _grounds(view: IssueView) -> str:
@@ -86,7 +97,7 @@ def _grounds(view: IssueView) -> str:
             "planned": "The chosen phases passed, and none of them changes code.",
         }[view.status]
     if view.duration is None or view.wait or view.imported:
-        return view.wait.detail if view.wait else ""
+        return ""
     met, passed = sum(each.status == "met" for each in view.criteria), [c for c in view.checks if c.outcome == "passed"]
     checks = f"Checks: {len(passed)} of {len(view.checks)} passed" if view.checks else "No checks are set"
     review = f"qa: {view.verdict}, {met} of {len(view.criteria)} criteria met" if view.verdict else "No qa has run"

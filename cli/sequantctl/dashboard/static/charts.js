@@ -19,7 +19,7 @@ export function charts(stats, groups) {
       tile(duration(stats.working_seconds), `working, ${duration(stats.waiting_seconds)} waiting`),
     ),
     chart("Outcomes", counts(stats.outcomes, (status) => colourOf(status, groups))),
-    chart("Why runs stopped", counts(stats.failures, () => "red")),
+    chart("Failures, over all runs", counts(stats.failures, () => "red")),
     chart("Cost by phase", costs(stats.by_phase)),
     chart("Cost by week", costs(stats.by_week.slice(-WEEKS))),
   ];

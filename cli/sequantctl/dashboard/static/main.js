@@ -13,6 +13,8 @@ const PAUSE_MS = 250; // between two rounds of asking, however many events come
 const known = { status: null, stats: null, story: null, fault: null };
 const stale = new Set();
 let asking = false;
+let source = null;
+let after = "";
 
 const chosen = () => new URLSearchParams(`ref=${location.hash.slice(1)}`).get("ref");
 
@@ -69,19 +71,29 @@ function connected(is) {
   [$("link").textContent, $("link").className] = is ? ["live", "green"] : ["offline", "red"];
 }
 
-const source = new EventSource(address("events"));
-source.onmessage = (message) => {
+// A browser has six connections for all of a host's tabs, so a tab that nobody looks at gives its own up.
+function listen() {
+  source?.close();
+  if (document.hidden) return;
+  source = new EventSource(address("events", { after }));
+  source.onmessage = hear;
+  source.onerror = () => {
+    connected(false);
+    refresh("status"); // which says why
+  };
+}
+
+function hear(message) {
+  after = message.lastEventId;
   const events = JSON.parse(message.data);
-  const wasLive = $("link").textContent === "live";
   $("events").prepend(...events.map(line).reverse());
   while ($("events").childElementCount > EVENTS_KEPT) $("events").lastChild.remove();
   connected(true);
-  refresh("status", "story", ...(wasLive && events.every((event) => event.type === "progress") ? [] : ["stats"]));
-};
-source.onerror = () => {
-  connected(false);
-  refresh("status"); // which says why
-};
+  refresh("status", "story", ...(events.length && known.stats && events.every((event) => event.type === "progress") ? [] : ["stats"]));
+}
+
+listen();
+document.onvisibilitychange = listen;
 window.onhashchange = () => {
   $("story").replaceChildren();
   $("side").scrollTo(0, 0);

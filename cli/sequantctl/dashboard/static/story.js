@@ -46,7 +46,7 @@ const check = ({ command, outcome }) =>
 function timeline(run) {
   const whole = between(run.opened, run.ended);
   const cause = run.reactions.length ? `for ${run.reactions.join(", ")}` : `by ${run.cause}`;
-  const facts = [`${moment(run.opened)} ${cause}`, spaced(run.status ?? "under way"), duration(whole), dollars(run.cost_usd)];
+  const facts = [`${moment(run.opened)} ${cause}`, spaced(run.status ?? "under way"), `${duration(whole)} in all`, dollars(run.cost_usd)];
   return h(
     "div.run",
     h("h3", `Run ${run.run} `, h("span.dim", facts.join(" · "))),

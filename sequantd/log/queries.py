@@ -1,0 +1,120 @@
+"""Reading the log and its projections."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from sqlite_utils import Database
+
+from sequantd.log.faults import Guard
+from sequantd.projections import metrics, runs, status, watches
+from sequantd.projections.stats import Selection
+from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
+from sequantd.workflow import events as ev
+from sequantd.workflow.account import DAEMON
+from sequantd.workflow.issue import Repo
+from sequantd.workflow.names import issue_number, short_name
+from sequantd.workflow.schedule import Entry
+from sequantd.workflow.watch import Watch
+
+Clock = Callable[[], datetime]
+
+
+class Queries:
+    def __init__(self, db: Database, guard: Guard, clock: Clock) -> None:
+        self._db, self._guard, self._clock = db, guard, clock
+        self._repositories: set[Repo] = set()  # no more than it takes to know that there are several
+
+    def records(self, ref: str) -> Iterator[ev.Record]:
+        rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
+        for seq, time, kind, data in rows:
+            try:
+                event = msgspec.json.decode(data, type=ev.EVENT_TYPES[kind])
+                yield ev.Record(seq, datetime.fromisoformat(time), ref, event)
+            except (KeyError, ValueError, msgspec.DecodeError) as error:
+                raise self._guard.damaged(f"event {seq} cannot be read ({error})") from error
+
+    def views(self, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
+        with self._guard:
+            return self._named(status.read(self._db, refs))
+
+    def queue(self) -> list[Entry]:
+        with self._guard:
+            return status.queue(self._db)
+
+    def current_views(self, since: Callable[[str, str], datetime | None]) -> tuple[tuple[IssueView, ...], int]:
+        """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
+        with self._guard:
+            places = status.with_resolved(self._db)
+        times = {checkout: since(checkout, project) for checkout, project in places}
+        with self._guard:
+            views, hidden = status.current(self._db, times)
+        return self._named(views), hidden
+
+    def _named(self, views: tuple[IssueView, ...]) -> tuple[IssueView, ...]:
+        return tuple(map(status.named_in_full, views)) if len(self._repositories) > 1 else views
+
+    def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
+        with self._guard:
+            return status.statuses(self._db, refs)
+
+    def watches(self, ref: str | None = None) -> list[Watch]:
+        with self._guard:
+            return watches.read(self._db, ref)
+
+    def blocked(self) -> list[str]:
+        return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
+
+    def spent_since(self, time: datetime) -> float:
+        with self._guard:
+            return metrics.spent_since(self._db, time)
+
+    def latest_runs(self, count: int, id_prefix: str) -> list[tuple[str, int]]:
+        with self._guard:
+            return runs.latest(self._db, count, id_prefix)
+
+    def is_imported(self, ref: str, run: int) -> bool:
+        return not self._rows("SELECT 1 FROM runs WHERE ref = ? AND run = ?", ref, run)
+
+    def stats(self, request: StatsRequest) -> tuple[Stats, tuple[RunRow, ...]]:
+        selection = Selection(self._db, self._clock(), request.since, request.label)
+        with self._guard:
+            return selection.stats(), selection.runs() if request.rows else ()
+
+    def _rows(self, sql: str, *values: object) -> list[Any]:
+        with self._guard:
+            return self._db.execute(sql, values).fetchall()
+
+    def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
+        where, values = _matching(refs, types)
+        columns = "seq, time, nullif(stream, ?), run, type, data"
+        rows = self._rows(
+            f"SELECT {columns} FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?", DAEMON, after, *values, limit
+        )
+        return [
+            EventView(
+                seq, time, ref, ref and issue_number(ref), run, kind, msgspec.json.decode(data), self.name_of(ref)
+            )
+            for seq, time, ref, run, kind, data in rows
+        ]
+
+    def name_of(self, ref: str | None) -> str:
+        """With its repository, once the log holds several."""
+        if ref is None:
+            return DAEMON
+        return ref if len(self._repositories) > 1 and issue_number(ref) else short_name(ref)
+
+    def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
+        """The `after` from which `read` gives the last `count` matching events."""
+        where, values = _matching(refs, types)
+        rows = self._rows(
+            f"SELECT seq FROM events WHERE true {where} ORDER BY seq DESC LIMIT 1 OFFSET ?", *values, count
+        )
+        return int(rows[0][0]) if rows else 0
+
+
+def _matching(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[str]]:
+    columns = (("stream", refs), ("type", types))
+    clauses = [f"AND {column} IN ({', '.join('?' * len(values))})" for column, values in columns if values]
+    return " ".join(clauses), [*refs, *types]
