@@ -4,43 +4,12 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from sequantctl import arguments
-from sequantctl.commands import (
-    approve,
-    cancel,
-    check,
-    clean,
-    dashboard,
-    demo,
-    diff,
-    doctor,
-    enqueue,
-    import_,
-    init,
-    intake,
-    logs,
-    merge_check,
-    path,
-    pause,
-    prompt,
-    ready,
-    rebuild,
-    resume,
-    retry,
-    serve,
-    service,
-    stats,
-    status,
-    tail,
-    take,
-    wait,
-)
-from sequantctl.examples import epilog
+from sequantctl.registry import LazyGroup
 from sequantctl.render.console import say
 from sequantd import __version__
 from sequantd.errors import Code, Refusal
@@ -49,22 +18,11 @@ EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_f
 
 app = typer.Typer(
     name="sequantctl",
+    cls=LazyGroup,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-COMMANDS: tuple[Callable[..., None], ...] = (
-    *(enqueue.enqueue, enqueue.run, status.status, tail.tail, logs.logs, prompt.prompt, wait.wait, cancel.cancel),
-    *(retry.retry, ready.ready, pause.pause, resume.resume, approve.approve, take.take, take.release, path.path),
-    *(diff.diff, stats.stats, dashboard.dashboard, serve.serve, doctor.doctor, init.init, import_.import_),
-    *(check.check, merge_check.merge_check, clean.clean, rebuild.rebuild, demo.demo),
-)
-for command in COMMANDS:
-    name = command.__name__.rstrip("_").replace("_", "-")
-    app.command(name, epilog=epilog(name))(command)
-app.command("abort", hidden=True)(cancel.cancel)
-app.add_typer(intake.app, name="intake", epilog=epilog("intake"))
-app.add_typer(service.app, name="service", epilog=epilog("service"))
 
 
 @app.callback(invoke_without_command=True)
@@ -85,7 +43,9 @@ def root(
         print(f"sequantctl {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        status.status(as_json=as_json)
+        from sequantctl.commands.status import status
+
+        status(as_json=as_json)
     elif as_json:
         context.default_map = {context.invoked_subcommand: {"as_json": True}}
 

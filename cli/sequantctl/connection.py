@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 import msgspec
@@ -21,7 +21,6 @@ R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
 STOPPED = "The daemon has stopped; waiting for it to come back."
 Outage = Callable[[bool], None]  # told when one begins, and when it ends
-DECODER: msgspec.json.Decoder[p.AnyReply] = msgspec.json.Decoder(p.AnyReply)
 
 
 class Versioned(msgspec.Struct):
@@ -134,12 +133,13 @@ def _note_version(version: str) -> None:
 
 def decode(line: bytes, kind: type[R]) -> R:
     try:
-        _note_version(msgspec.json.decode(line, type=Versioned).version)
-        reply = DECODER.decode(line)
+        reply: R | p.ErrorReply = msgspec.json.decode(line, type=kind | p.ErrorReply)
     except msgspec.DecodeError as error:
+        with suppress(msgspec.DecodeError):
+            _note_version(msgspec.json.decode(line, type=Versioned).version)
         remedy = "After an upgrade, run `sequantctl service restart`."
         raise Refusal(f"the daemon's answer is not understood: {error}", remedy, "failed") from error
+    _note_version(reply.version)
     if isinstance(reply, p.ErrorReply):
         raise Refusal(reply.message, reply.remedy, reply.code)
-    assert isinstance(reply, kind)
     return reply

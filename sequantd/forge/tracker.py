@@ -23,6 +23,7 @@ class Proposal:
     template: str = ""  # the repository's, for a pull request that is new
     head_repo: str | None = None
     retargets: bool = True  # or else a base that a person has chosen stays
+    is_first: bool = False  # the branch is new on the remote, so there is none to look for
 
     @property
     def head(self) -> str:

@@ -30,6 +30,7 @@ NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
+CHILDLESS = {*QUERIES, "symbolic-ref", "update-index", "write-tree"}  # brief and local, so they need no launcher
 READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"}
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
@@ -180,7 +181,7 @@ class Git:
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
-                done = await capture(command if args[0] in QUERIES else launched(command), cwd, env, stdin)
+                done = await capture(command if args[0] in CHILDLESS else launched(command), cwd, env, stdin)
             except OSError as error:
                 message = f"git could not be started: {error.strerror}."
                 raise StepError("environment", message, f"Check that {error.filename} exists") from error

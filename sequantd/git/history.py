@@ -6,7 +6,7 @@ import stat
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import trio
 from dulwich.diff_tree import tree_changes
@@ -20,6 +20,9 @@ from sequantd.errors import StepError
 
 T = TypeVar("T")
 MAX_LINKS = 5
+# What is true of a SHA stays true, and every step of every issue asks much the same of its base.
+ANSWERS: dict[tuple[object, ...], Any] = {}
+MOST_ANSWERS = 64
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class History:
             message = f"The repository uses a git extension that sequantd cannot read: {error.extension}."
             raise StepError("environment", message, "Enqueue it from a fresh clone") from error
 
+    async def _recall(self, question: Callable[[Repo], T], *about: object) -> T:
+        key = (self._common_dir, question.__code__, *about)
+        answer: T = ANSWERS.pop(key) if key in ANSWERS else await self._ask(question)
+        ANSWERS[key] = answer
+        if len(ANSWERS) > MOST_ANSWERS:
+            del ANSWERS[next(iter(ANSWERS))]
+        return answer
+
     async def merge_base(self, one: str, other: str) -> str | None:
         if one == other:
             return one
@@ -58,7 +69,7 @@ class History:
         return await self._ask(lambda repo: _id(commit) in repo.object_store)
 
     async def contains(self, commit: str, ancestor: str) -> bool:
-        return await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor
+        return commit == ancestor or (await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor)
 
     async def has_merges(self, head: str, base: str) -> bool:
         def question(repo: Repo) -> bool:
@@ -87,10 +98,10 @@ class History:
                 return []
             return [name.decode(errors="replace") for name in tree] if isinstance(tree, Tree) else []
 
-        return await self._ask(question)
+        return list(await self._recall(question, commit, directory))
 
     async def tree(self, commit: str) -> str:
-        return (await self._ask(lambda repo: _tree(repo, commit))).decode()
+        return (await self._recall(lambda repo: _tree(repo, commit), commit)).decode()
 
     async def changed_paths(self, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
         def question(repo: Repo) -> list[str]:
@@ -98,7 +109,7 @@ class History:
             entries = (change.new or (change.old if deleted_too else None) for change in changes)
             return sorted({os.fsdecode(entry.path) for entry in entries if entry})
 
-        return await self._ask(question)
+        return list(await self._recall(question, old, new, deleted_too))
 
     async def introduced(self, commit: str) -> list[tuple[str, str]]:
         """The path and the blob of each file that differs from what every parent has there."""
@@ -133,7 +144,7 @@ class History:
             return mode, sha.decode(), repo[sha].as_raw_string() if sha in repo.object_store else None
 
         for _ in range(MAX_LINKS):
-            if (found := await self._ask(question)) is None:
+            if (found := await self._recall(question, commit, path)) is None:
                 break
             mode, sha, data = found
             text = (await self._fetch(sha) if data is None else data).decode("utf-8-sig", errors="replace")

@@ -10,6 +10,7 @@ from sqlite_utils import Database
 from sequantd.log.faults import Guard
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
+from sequantd.projections.view import named_in_full
 from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
@@ -43,17 +44,17 @@ class Queries:
         with self._guard:
             return status.queue(self._db)
 
-    def current_views(self, since: Callable[[str, str], datetime | None]) -> tuple[tuple[IssueView, ...], int]:
+    def current_views(self, since: Callable[[str, str], datetime | None], each: int | None) -> status.Current:
         """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
         with self._guard:
             places = status.with_resolved(self._db)
         times = {checkout: since(checkout, project) for checkout, project in places}
         with self._guard:
-            views, hidden = status.current(self._db, times)
-        return self._named(views), hidden
+            found = status.current(self._db, times, each)
+        return found._replace(views=self._named(found.views))
 
     def _named(self, views: tuple[IssueView, ...]) -> tuple[IssueView, ...]:
-        return tuple(map(status.named_in_full, views)) if len(self._repositories) > 1 else views
+        return tuple(map(named_in_full, views)) if len(self._repositories) > 1 else views
 
     def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
         with self._guard:

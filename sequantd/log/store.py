@@ -120,8 +120,8 @@ class Log(Queries):
             if state.status != before:
                 add(state, ev.IssueStatusChanged(before, state.status))
         assert state is not None
-        if all(isinstance(event, ev.Progress) for event in events):  # as most are, and they change only words
-            status.write_view(self._db, state)
+        if all(isinstance(event, ev.Progress) for event in events):
+            status.write_advice(self._db, state)
         else:
             self._project(state)
         return state

@@ -81,7 +81,7 @@ def own_git_dir(worktree: Path, common_dir: Path) -> Path:
     try:
         own = (worktree / (worktree / ".git").read_text().removeprefix("gitdir: ").strip()).resolve()
         named = (own / (own / "gitdir").read_text().strip()).parent
-        if own.parent == (common_dir / "worktrees").resolve() and named.resolve() == worktree.resolve():
+        if own.parent.samefile(common_dir / "worktrees") and named.samefile(worktree):
             return own
     except (OSError, ValueError) as error:
         if not os.path.lexists(worktree / ".git"):

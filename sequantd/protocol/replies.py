@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.protocol.history import RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, IssueView
-from sequantd.workflow.events import snake_case
+from sequantd.workflow.events import Status, snake_case
 from sequantd.workflow.options import Flags
 from sequantd.workflow.results import CiOutcome, PullRequest
 from sequantd.workflow.value import Value
@@ -33,6 +35,7 @@ class IssuesReply(Reply):
     changed: tuple[str, ...] = ()  # the refs that the request acted on
     notes: tuple[str, ...] = ()
     hidden: int = 0  # resolved too long ago to be listed
+    unsent: dict[Status, int] = field(default_factory=dict)  # those beyond the request's `each`
 
 
 class EventsReply(Reply):

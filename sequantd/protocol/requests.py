@@ -128,6 +128,7 @@ class StatusRequest(Request):
     issues: Issues = ()
     cwd: Directory = "/"
     all: bool = False
+    each: Count | None = None
 
 
 class TailRequest(Request):

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from sequantd.actors.context import Services
 from sequantd.errors import IssueIsClosed, Refusal
-from sequantd.projections.status import view
+from sequantd.projections.view import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
 from sequantd.server import groups
 from sequantd.server.bases import checked_base

@@ -113,7 +113,9 @@ class Handlers:
                 await send(self._reply(log.views(tuple(batch.runs)) if batch.runs else (), batch.runs, batch.notes))
             case p.StatusRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
-                await send(self._reply(log.views(refs)) if refs or request.all else self._overview.current())
+                await send(
+                    self._reply(log.views(refs)) if refs or request.all else self._overview.current(request.each)
+                )
             case p.TailRequest():
                 await self._tail(request, send)
             case p.PromptRequest():

@@ -18,10 +18,10 @@ class Overview:
     def __init__(self, services: Services, sign_in: Callable[[], SignIn]) -> None:
         self._services, self._sign_in = services, sign_in
 
-    def current(self) -> IssuesReply:
+    def current(self, each: int | None) -> IssuesReply:
         """Without the issues that were resolved longer ago than today's settings want listed."""
-        views, hidden = self._services.log.current_views(self._listed_since)
-        return replace(self.reply(views), hidden=hidden)
+        views, unsent, hidden = self._services.log.current_views(self._listed_since, each)
+        return replace(self.reply(views), hidden=hidden, unsent=unsent)
 
     def _listed_since(self, checkout: str, project: str) -> datetime | None:
         try:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -80,15 +81,19 @@ def parse(path: Path) -> dict[str, Any]:
             where = f"{path}, line {text.count(chr(10), 0, token.start()) + 1}"
             raise Refusal(f"{where}: \\{odd[0]} is no escape of JSON's", "Write the backslash twice.")
     try:
-        # The brackets let a file be empty, or all comments.
-        documents = json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number)
-        documents = json.loads(json.dumps(documents))  # json5 leaves an escaped emoji as two halves
+        documents = json.loads(_as_json(text))  # which also joins the two halves that json5 leaves of an emoji
     except (ValueError, RecursionError) as error:
         raise Refusal(
             f"{path} is not valid JSON: {_fault(text) or error}",
             "Comments with // and trailing commas are allowed; quotes must be straight ones.",
         ) from error
     return _object(documents[0] if len(documents) == 1 else documents or {}, "the file", str(path))
+
+
+@lru_cache(maxsize=16)  # json5 is slow, and every request reads the settings
+def _as_json(text: str) -> str:
+    """The brackets let a file be empty, or all comments."""
+    return json.dumps(json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number))
 
 
 def _number(text: str) -> float:

@@ -28,6 +28,8 @@ def fold(records: Iterable[ev.Record]) -> State | None:
 
 
 def apply(state: State | None, record: ev.Record) -> State:
+    if state and isinstance(record.event, ev.Progress):  # most events are, and they change only these words
+        return replace(state, run=replace(state.run, activity=record.event.text))
     state = _apply(state, record)
     inbox = inbox_after(state.work.inbox, record.event)
     return state if inbox is state.work.inbox else replace(state, work=replace(state.work, inbox=inbox))
@@ -71,8 +73,6 @@ def _after_scheduling(run: Run, record: ev.Record) -> Run:
             return replace(run, wait=None)
         case ev.CancelRequested():
             return replace(run, cancelled=True)
-        case ev.Progress():
-            return replace(run, activity=event.text)
         case ev.RunCompleted():
             return replace(run, has_slot=False, wait=None, result=event, ended=record.time, activity="")
     return run

@@ -109,6 +109,8 @@ def _after_news(work: Work, event: ev.Event) -> Care:
         case ev.PrEvent():
             below = work.link if work.link and work.link.stacked else None
             return replace(care, below=below, target=below.branch if below else work.base_branch)
+        case ev.PrRequested():
+            return replace(care, proposed=True)
         case ev.PrSeen():
             return replace(care, seen=event.updated)
         case ev.CiReported():

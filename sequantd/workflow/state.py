@@ -107,6 +107,7 @@ class Care(Value):
     closed: PrClosed | None = None
     tidying: Literal["due", "begun"] | None = None
     kept: str = ""  # why the worktree was not removed
+    proposed: bool = False  # a pull request has been asked for, and so may exist
     taken_in: bool = False  # by an intake
     withdrawn: str = ""
     seen: datetime | None = None

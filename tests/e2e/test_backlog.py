@@ -103,7 +103,9 @@ def test_a_weekend(machine):
     for number in now:
         check_stream([msgspec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])
     told = machine.ctl("tail", "--after", 0, "--no-follow").stdout
-    assert all(text in told for text in ("failed (build)", "2 remarks by colleague", "merged into main", "(for ci)"))
+    assert all(
+        text in told for text in ("failed (build)", "2 remarks by colleague", "merged into main", "queued for ci")
+    )
 
     checked = machine.ctl("merge-check", "--watch", "--interval", 1).stdout
     assert [line.split()[:2] for line in checked.splitlines()[1:-1]] == [["PASS", f"#{n}"] for n in (2, 3, 4)]

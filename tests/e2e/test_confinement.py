@@ -107,7 +107,11 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
     machine.ctl("run", 1)
 
     outputs = [results(machine.requests("exec")[1])[0]]
-    outputs += [path.read_text() for path in machine.places.outputs("acme/widgets#1").glob("*.log")]
+    outputs += [
+        path.read_text()
+        for path in machine.places.outputs("acme/widgets#1").glob("*.log")
+        if "transcript" not in path.name
+    ]
     assert [(text.count("tried all"), "BREACH" in text) for text in outputs] == [(1, False)] * 3, outputs
     assert (project.fingerprint(), {path: path.read_bytes() for path in before[1]}) == before
     assert sorted(path.name for path in (home / ".claude").iterdir()) == [".credentials.json", "projects"]

@@ -64,7 +64,7 @@ def test_a_usage_limit_parks_every_issue_across_a_restart_and_status_says_until_
     assert ({request.issue for request in machine.model.requests}, failures(machine)) == ({"#1"}, [])
     (own,) = machine.events("--type", "usage_limit_reached")
     assert (own["ref"], own["issue"], own["run"]) == (None, None, None)
-    assert "usage_limit_reached  resets at" in machine.ctl("tail", "--no-follow").stdout
+    assert "the usage limit is reached, and resets at" in machine.ctl("tail", "--no-follow").stdout
 
     machine.scenes["exec"] = change()
     machine.ctl("resume", "--now")

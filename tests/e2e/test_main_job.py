@@ -96,7 +96,7 @@ def test_the_demo_runs_without_an_account_and_leaves_nothing(machine):
     done = machine.ctl("demo")
 
     assert "scripted" in done.stderr.partition("\n")[0]
-    assert re.findall(r"qa_verdict +(\w+)", done.stdout) == ["AC_NOT_MET", "READY_FOR_MERGE"]
+    assert re.findall(r"qa says (\w+)", done.stdout) == ["AC_NOT_MET", "READY_FOR_MERGE"]
     assert "+        return (ordered[middle - 1] + ordered[middle]) / 2" in done.stdout
     assert (set(machine.root.rglob("*")), machine.model.requests) == (before, [])
     scratch = re.search(r"/\S*sequantd-demo-\w+", done.stdout)[0]

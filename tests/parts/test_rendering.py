@@ -80,7 +80,7 @@ def test_every_type_of_event_is_a_sentence_and_every_stream_a_story(tmp_path):
     }
 
     assert set(texts) == set(EVENT_TYPES)
-    assert [kind for kind, (_, *text) in texts.items() if not text or re.search(r"[{}]|None|Repo\(", text[0])] == []
+    assert [kind for kind, (_, *text) in texts.items() if re.search(r"^\[|[{}]|None|Repo\(", text[0])] == []
 
 
 @given(st.text(st.sampled_from("ab -\n\t日本é\u0301😀"), max_size=200), st.integers(10, 60))

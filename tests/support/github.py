@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -159,6 +160,8 @@ class Forge(People):
 
 
 class GitHubStandIn(Forge, ThreadingHTTPServer):
+    latency, request_queue_size = 0, 64
+
     def __init__(self, project):
         ThreadingHTTPServer.__init__(self, ("127.0.0.1", 0), Handler)
         Forge.__init__(self, project, f"http://127.0.0.1:{self.server_port}")
@@ -167,6 +170,7 @@ class GitHubStandIn(Forge, ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def handle_any(self):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        time.sleep(self.server.latency)
         status, headers, payload = self.server.respond(self.command, self.path, self.headers, content)
         with suppress(ConnectionError):  # the daemon was killed
             self.send_response(status)

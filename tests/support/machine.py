@@ -100,8 +100,8 @@ class Machine:
         daemon = {"writeSpacingSeconds": 0, "minFreeDiskMb": 0, "sandbox": self.sandbox} | daemon
         self.places.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self.repository}}))
 
-    def start(self):
-        daemon = self.spawn("sequantd")
+    def start(self, *command, **options):
+        daemon = self.spawn(*command or ["sequantd"], **options)
         eventually(lambda: daemon.poll() is not None or self.request(b'{"protocol": 1, "type": "ping"}\n'))
         assert daemon.poll() is None
         return daemon

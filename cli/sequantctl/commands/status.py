@@ -29,6 +29,8 @@ def status(
 ) -> None:
     """Show where each issue stands and what to do next. Given issues are shown in detail."""
     request = p.StatusRequest(tuple(issues or ()), arguments.here(), everything, protocol=p.PROTOCOL)
+    if not (as_json or (watch and not is_terminal(sys.stdout))):
+        request = replace(request, each=max(shutil.get_terminal_size().lines, ROWS))
     first = Client().ask(request, p.IssuesReply)
     changes = _changes(request, first) if watch else iter(())
     with contextlib.suppress(KeyboardInterrupt):
@@ -51,7 +53,7 @@ def _changes(request: p.StatusRequest, shown: p.IssuesReply, outage: Outage = sa
             with contextlib.suppress(NoDaemon):  # the next event, after the restart, makes up for it
                 reply = client.ask(request, p.IssuesReply)
                 seen = reply.seq
-                if (reply.issues, reply.daemon) != (shown.issues, shown.daemon):
+                if replace(reply, seq=shown.seq) != shown:
                     yield (shown := reply)
 
 
@@ -60,9 +62,9 @@ def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool) -> None:
         draw(_details(reply))
     elif reply.issues and is_terminal(sys.stdout) and not everything:  # or what matters most would scroll away
         height = shutil.get_terminal_size().lines - len(_notes(reply, width_of()) + _footer(reply, detailed)) - 2
-        draw(board_within(reply.issues, width_of(), height, sys.stdout))
+        draw(board_within(reply.issues, width_of(), height, sys.stdout, sum(reply.unsent.values())))
     elif reply.issues:
-        draw(board(reply.issues, width_of(), None if everything else ROWS))
+        draw(board(reply.issues, width_of(), None if everything else ROWS, sum(reply.unsent.values())))
     elif not reply.hidden:
         say(NOTHING_YET)
     draw(_notes(reply, width_of(sys.stderr)), sys.stderr)
@@ -93,7 +95,9 @@ def _redraw(request: p.StatusRequest, reply: p.IssuesReply) -> None:
         whole = (_details(reply) if request.issues else []) if reply.issues else [NOTHING_YET]
         if whole and len(whole + below) <= height:
             return whole + below
-        return board_within(reply.issues, width_of(), height - len(below), sys.stdout) + below
+        return (
+            board_within(reply.issues, width_of(), height - len(below), sys.stdout, sum(reply.unsent.values())) + below
+        )
 
     def outage(began: bool) -> None:
         nonlocal lost
@@ -114,6 +118,6 @@ def _notes(reply: p.IssuesReply, width: int) -> list[str]:
 
 
 def _footer(reply: p.IssuesReply, detailed: bool) -> list[str]:
-    counts = wrap(f"{tally(reply.issues)}.", width_of()) if reply.issues and not detailed else []
+    counts = wrap(f"{tally(reply.issues, reply.unsent)}.", width_of()) if reply.issues and not detailed else []
     account = wrap(f"{daemon.usage(reply.daemon)} {daemon.sign_in(reply.daemon)}", width_of())
     return ["", *(paint(line, "bold") for line in counts), *(paint(line, "dim") for line in account)]

@@ -1,7 +1,7 @@
 """Many issues at a glance: a row each where that fits, and else a few lines each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
 
@@ -10,35 +10,47 @@ from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, ha
 from sequantctl.render.standing import GROUPS, cost, group_of, next_action, roadmap, words
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name, task_path
+from sequantd.workflow.events import Status
+from sequantd.workflow.names import short_name
 
 ROWS = 30
 LEAST_TITLE, MOST_TITLE, LEAST_NEXT = 20, 60, 34
 ROADMAP = 26
+MOST_LINES = 4  # that an issue usually takes
 HEADINGS = ("ISSUE", "TITLE", "STATUS", "PHASES", "TIME", "COST")
 
 
-def board(views: Sequence[IssueView], width: int, rows: int | None, stream: TextIO | None = None) -> list[str]:
-    shown, names = _chosen(views, rows), names_of(views)
-    lines = _wide(shown, names, width, stream) or _narrow(shown, names, width, stream)
-    more = f"{len(views) - len(shown)} more: sequantctl status --all"
-    return [*lines, paint(more, "dim", stream)] if len(shown) < len(views) else lines
+def board(views: Sequence[IssueView], width: int, rows: int | None, unsent: int = 0) -> list[str]:
+    """`unsent` more issues are there than `views` holds."""
+    return _lines(_by_claim(views)[:rows], views, width, None, unsent)
 
 
-def board_within(views: Sequence[IssueView], width: int, height: int, stream: TextIO) -> list[str]:
-    rows = min(len(views), max(height, 1))
-    while len(lines := board(views, width, rows, stream)) > height and rows > 1:
-        rows -= 1
+def board_within(views: Sequence[IssueView], width: int, height: int, stream: TextIO, unsent: int = 0) -> list[str]:
+    shown = _by_claim(views)[: max(height, 1)]
+    while (over := len(lines := _lines(shown, views, width, stream, unsent)) - height) > 0 and len(shown) > 1:
+        del shown[max(len(shown) - max(over // MOST_LINES, 1), 1) :]
     return lines
 
 
-def tally(views: Sequence[IssueView]) -> str:
-    counts = Counter(group_of(view) for view in views)
-    return ", ".join(f"{counts[group]} {group.name}" for group in GROUPS if counts[group])
+def _lines(
+    chosen: list[IssueView], views: Sequence[IssueView], width: int, stream: TextIO | None, unsent: int
+) -> list[str]:
+    shown = sorted(chosen, key=lambda view: GROUPS.index(group_of(view)))
+    names = names_of(shown, among=views)
+    wide = (_wide(shown, names, width, stream, phases) for phases in (roadmap, _roadmap))
+    lines = next(filter(None, wide), None) or _narrow(shown, names, width, stream)
+    more = len(views) + unsent - len(shown)
+    return [*lines, paint(f"{more} more: sequantctl status --all", "dim", stream)] if more else lines
 
 
-def names_of(views: Sequence[IssueView]) -> dict[str, str]:
-    several = len({view.ref.partition("#")[0] for view in views if not task_path(view.ref)}) > 1
+def tally(views: Sequence[IssueView], unsent: Mapping[Status, int]) -> str:
+    statuses = Counter(view.status for view in views) + Counter(unsent)
+    counts = ((sum(statuses[status] for status in group.statuses), group.name) for group in GROUPS)
+    return ", ".join(f"{count} {name}" for count, name in counts if count)
+
+
+def names_of(views: Sequence[IssueView], among: Sequence[IssueView] = ()) -> dict[str, str]:
+    several = len({view.ref.partition("#")[0] for view in among or views if view.issue}) > 1
     return {view.ref: one_line(view.ref if several and view.issue else short_name(view.ref)) for view in views}
 
 
@@ -46,19 +58,20 @@ def one_liner(view: IssueView, name: str) -> str:
     return GAP.join([name, words(view), roadmap(view), cost(view), *_remarks(view)])
 
 
-def _chosen(views: Sequence[IssueView], rows: int | None) -> list[IssueView]:
+def _by_claim(views: Sequence[IssueView]) -> list[IssueView]:
     """The groups take rows in turn, so that a long one hides no other. What is queued or closed gets the rest."""
-    turns, place = Counter[object](), {}
-    for view in views:
-        turns[group := group_of(view)] += 1
-        place[view.ref] = (group in GROUPS[-2:], turns[group] / group.share, GROUPS.index(group))
-    kept = sorted(views, key=lambda view: place[view.ref])[:rows]
-    return sorted(kept, key=lambda view: (place[view.ref][2], place[view.ref][1]))
+    claims = []
+    for rank, group in enumerate(GROUPS):
+        members = enumerate((view for view in views if view.status in group.statuses), start=1)
+        claims += [((group in GROUPS[-2:], turn / group.share, rank), view) for turn, view in members]
+    return [view for _, view in sorted(claims, key=lambda claim: claim[0])]
 
 
-def _wide(views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None) -> list[str] | None:
+def _wide(
+    views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None, phases: Callable[[IssueView], str]
+) -> list[str] | None:
     rows = [
-        [_name(view, names, width, stream), "", _status(view, stream), _roadmap(view), _time(view), _cost(view)]
+        [_name(view, names, width, stream), "", _status(view, stream), phases(view), _time(view), _cost(view)]
         for view in views
     ]
     rows.insert(0, [paint(heading, "dim", stream) for heading in HEADINGS])

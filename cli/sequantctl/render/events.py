@@ -6,7 +6,7 @@ from typing import NamedTuple, TextIO
 import msgspec
 
 from sequantctl.render.console import draw, paint
-from sequantctl.render.layout import cells, fit, pad, width_of
+from sequantctl.render.layout import ENDLESS, cells, fit, pad, width_of
 from sequantctl.render.sentences import sentence
 from sequantd.protocol import EventView
 from sequantd.text import one_line
@@ -52,7 +52,9 @@ def line(view: EventView, stream: TextIO) -> str:
     time, (name, text, colour) = datetime.fromisoformat(view.time).astimezone(), entry(view)
     day = "" if time.date() == datetime.now(UTC).astimezone().date() else f"{time:%d %b} "
     start = f"{paint(f'{day}{time:%H:%M:%S}', 'dim', stream)}  {pad(paint(name, 'bold', stream), 6)} "
-    return start + paint(fit(text, max(width_of(stream) - cells(start), 10)), colour, stream)
+    if (width := width_of(stream)) == ENDLESS:
+        return f"{start}{paint(text, colour, stream)}  [{one_line(view.type)}]"  # for grep, and for --type
+    return start + paint(fit(text, max(width - cells(start), 10)), colour, stream)
 
 
 def print_event(view: EventView, stream: TextIO) -> None:
