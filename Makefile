@@ -23,9 +23,9 @@ quick: .venv/.dev
 soak: .venv/.dev
 	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py
 
-# How the time of each parser and renderer grows with its text.
+# Each figure of docs/performance.md, beside its floor and its target.
 bench: .venv/.dev
-	$(BIN)/python -m tests.bench.texts
+	$(BIN)/python -m tests.bench $(ONLY)
 
 # The references that are generated from the code.
 docs: .venv/.dev

@@ -61,7 +61,7 @@ def seconds(reader, pattern, size):
     return time.process_time() - start
 
 
-if __name__ == "__main__":
+def run():
     for name, reader in READERS.items():
         large, pattern = max((seconds(reader, pattern, LARGEST), pattern) for pattern in PATTERNS)
         growth = large / min(seconds(reader, pattern, LARGEST // 10) for _ in range(3))

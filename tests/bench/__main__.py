@@ -1,0 +1,10 @@
+"""`make bench`, or some of it: `python -m tests.bench scale clients`."""
+
+import sys
+from importlib import import_module
+
+from tests.bench.measure import heading
+
+heading()
+for name in sys.argv[1:] or ("pipeline", "clients", "scale", "footprint", "texts"):
+    import_module(f"tests.bench.{name}").run()
