@@ -5,22 +5,11 @@ import re
 EXCERPT_BYTES = 16_000
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-CLOSING = re.compile(
-    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_]{1,20}(?:[\w./-]{0,200}#\d|GH-\d|https?://\S{1,200}/issues/\d))",
-    re.I,
-)
-MENTION = re.compile(r"(?<![A-Za-z0-9@])@+(?=\w)")
 
 
 def printable(text: str) -> str:
     """Without anything that could move a terminal's cursor or reorder what it shows."""
     return CONTROLS.sub("", ESCAPES.sub("", re.sub(r"\r\n?", "\n", text)))
-
-
-def harmless(message: str, own: int | None) -> str:
-    """For a commit or a title, where an invisible character would do harm. It may close only issue `own`."""
-    message, is_own = MENTION.sub("", message), re.compile(rf":? #{own or ''}\b(?<!#)")
-    return CLOSING.sub(lambda word: word[0] if is_own.match(message, word.end()) else "refs", message)
 
 
 def one_line(text: str, limit: int = 300) -> str:

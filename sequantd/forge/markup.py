@@ -6,7 +6,8 @@ import re
 import msgspec
 
 from sequantd.keys import KEY
-from sequantd.text import CLOSING, clip, fenced, harmless, one_line, printable
+from sequantd.keywords import CLOSING, harmless
+from sequantd.text import clip, fenced, one_line, printable
 from sequantd.workflow.criteria import MARKDOWN
 
 BODY_LIMIT = 65_536

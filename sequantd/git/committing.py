@@ -9,7 +9,7 @@ from sequantd.git.command import reason, said
 from sequantd.git.files import Files
 from sequantd.git.hooks import Hooks
 from sequantd.git.signing import raise_if_locked
-from sequantd.text import harmless
+from sequantd.keywords import harmless
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
 NOTE_SECONDS = 10

@@ -11,7 +11,7 @@ from sequantd.git.checkout import Checkout
 from sequantd.git.command import REFLOG_ACTION, said
 from sequantd.git.files import Files
 from sequantd.git.history import History, Recorded
-from sequantd.text import harmless
+from sequantd.keywords import harmless
 
 PROBE_SECONDS = 30
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)

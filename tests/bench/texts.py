@@ -8,8 +8,9 @@ from sequantd.errors import Refusal
 from sequantd.forge import markup
 from sequantd.forge.addresses import parse_issues
 from sequantd.keys import KEY
+from sequantd.keywords import harmless
 from sequantd.server.listener import _decode
-from sequantd.text import excerpt, harmless, one_line
+from sequantd.text import excerpt, one_line
 from sequantd.workflow import markers
 from sequantd.workflow.criteria import parse_criteria
 from sequantd.workflow.dependencies import depends_on

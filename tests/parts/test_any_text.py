@@ -18,9 +18,9 @@ from sequantctl.render.status import details
 from sequantd.agents.commands import Unreadable, commands_in
 from sequantd.forge import evidence, markup, texts
 from sequantd.forge.merge_report import merge_comment
+from sequantd.keywords import CLOSING
 from sequantd.projections.view import view
 from sequantd.protocol import BranchView, EventView, MergeReport
-from sequantd.text import CLOSING
 from sequantd.workflow import events as ev
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.failures import Failure

@@ -1,0 +1,80 @@
+"""The daemon's own stream: what holds for every issue."""
+
+from datetime import datetime
+
+from sequantd.workflow.events.base import (
+    Event,
+)
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.issue import Repo
+from sequantd.workflow.options import Flags
+from sequantd.workflow.results import (
+    Window,
+)
+
+
+class IntakeAdded(Event):
+    """Open issues with the label are to be queued from this checkout."""
+
+    repo: Repo
+    label: str
+    checkout: str
+    flags: Flags
+    concurrency: int | None = None
+
+
+class IntakeRemoved(Event):
+    """They no longer are."""
+
+    repo: Repo
+    label: str
+
+
+class QueuePaused(Event):
+    """No more phases start, by the user's wish."""
+
+
+class QueueHeld(Event):
+    """No more phases start, because Claude's sign-in or billing failed."""
+
+    error: Failure
+
+
+class QueueResumed(Event):
+    """Neither paused nor held any more."""
+
+
+class UsageLimitReached(Event):
+    """A usage window is exhausted. No phase starts before `wake_at`, and then one at first."""
+
+    window: str | None
+    resets_at: datetime
+    wake_at: datetime
+
+
+class UsageLimitWaived(Event):
+    """The user asked to try now, whatever was last heard of the usage windows."""
+
+
+class UsageLimitLifted(Event):
+    """An agent got through after the wake time, so all may start again."""
+
+
+class UsageReported(Event):
+    """How full the usage windows are, each with `name`, `utilization` and `resets_at`."""
+
+    windows: tuple[Window, ...]
+
+
+class TrialStarted(Event):
+    """`sequantctl check` or `merge-check` is about to run a repository's commands."""
+
+    checkout: str
+    slot: int
+
+
+class TrialEnded(Event):
+    """That has ended, and its slot is free."""
+
+    checkout: str
+    success: bool

@@ -1,0 +1,96 @@
+"""What has happened on GitHub, and the tidying that follows."""
+
+from datetime import datetime
+
+from sequantd.workflow.events.base import (
+    Event,
+)
+from sequantd.workflow.results import (
+    CiJob,
+    CiOutcome,
+    Remark,
+)
+from sequantd.workflow.ties import Link
+
+
+class DependencyClosed(Event):
+    """The issue `ref` was merged or closed. Unless it was `completed`, the run cannot start."""
+
+    ref: str
+    completed: bool
+
+
+class PredecessorMerged(Event):
+    """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
+
+    ref: str
+    link: Link | None = None
+
+
+class IssueWithdrawn(Event):
+    """The issue was closed, or lost its label or its predecessor. Its run stops, and no reaction opens another."""
+
+    why: str
+
+
+class PrSeen(Event):
+    """The pull request's reviews have been read, as they were when it was last `updated`."""
+
+    updated: datetime
+
+
+class ReviewReceived(Event):
+    """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
+
+    remarks: tuple[Remark, ...]
+
+
+class CiReported(Event):
+    """How CI stands on the published commit. `jobs` are those that have finished and not passed."""
+
+    commit: str
+    outcome: CiOutcome
+    jobs: tuple[CiJob, ...] = ()
+    digest: str = ""  # of all jobs and how each had ended
+
+
+class PushNoticed(Event):
+    """Someone else has pushed this commit to the branch."""
+
+    commit: str
+
+
+class BaseMoved(Event):
+    """What the branch is built on is now at `commit`, and either has `conflicts` with it or is its predecessor."""
+
+    commit: str
+    conflicts: tuple[str, ...] = ()
+
+
+class PrClosed(Event):
+    """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
+
+    number: int
+    url: str
+    merged: bool
+    head: str
+    base: str
+    at: datetime
+
+
+class PrReopened(Event):
+    """The pull request that was closed is open again."""
+
+
+class PrOrphaned(Event):
+    """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
+
+
+class TidyingStarted(Event):
+    """The closed pull request holds all of the work, so the worktree and the branch are about to be removed."""
+
+
+class WorktreeKept(Event):
+    """The pull request is closed, but the worktree and the branch stay."""
+
+    why: str

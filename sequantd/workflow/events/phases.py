@@ -1,0 +1,122 @@
+"""An agent's attempts."""
+
+from datetime import datetime
+
+from sequantd.workflow.events.base import (
+    Event,
+    Interruption,
+)
+from sequantd.workflow.failures import Category
+from sequantd.workflow.options import Effort
+from sequantd.workflow.reports import (
+    Assessment,
+    ChangeReport,
+    Finding,
+    InspectionReport,
+    SpecReport,
+    Verdict,
+)
+from sequantd.workflow.results import (
+    Usage,
+)
+
+
+class PhaseEvent(Event):
+    phase: str
+    iteration: int
+    attempt: int
+
+
+class PhaseStarted(PhaseEvent):
+    """An agent is about to start, or to resume its session. It is to fix `findings`, and is given `prompts`."""
+
+    session: str
+    resumed: bool = False
+    findings: tuple[Finding, ...] = ()
+    driver: str = ""
+    directory: str = ""
+    writes: bool = False
+    requested_model: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    escalated_from: Effort | None = None
+    mcp: tuple[str, ...] = ()
+    sandboxed: bool = False
+    prompts: tuple[str, ...] = ()  # the ids of the user's messages that no agent had had
+    transcript: str | None = None
+
+
+class Progress(Event):
+    """A tool call of the agent, or a command of the daemon's."""
+
+    text: str
+    phase: str | None = None
+    iteration: int | None = None
+
+
+class GuardRefused(Event):
+    """The guard did not let the agent do `text`, by its `rule`. The agent was told why, and goes on."""
+
+    phase: str
+    iteration: int
+    tool: str
+    rule: str
+    text: str
+
+
+class PhaseEnded(PhaseEvent):
+    duration: float
+    usage: Usage | None  # this attempt's alone; None if the agent never reported it
+    session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
+    effort_ignored: bool = False  # the agent could not ask this model for one
+
+
+class PhaseCompleted(PhaseEnded):
+    """The agent finished. Its report is `spec`, `change` or `inspection`; qa's is in `qa_verdict`."""
+
+    spec: SpecReport | None = None
+    change: ChangeReport | None = None
+    inspection: InspectionReport | None = None
+
+
+class PhaseFailed(PhaseEnded, kw_only=True):
+    """The agent failed, ran out of time, or finished with nothing usable."""
+
+    error: str
+    category: Category
+    remedy: str = ""
+    output: str = ""
+    will_retry: bool = False
+
+
+class PhaseInterrupted(PhaseEnded):
+    """Cut short, spending no attempt: `stopped` by a cancel or shutdown, `limit`, `budget`, `session_lost` or `mcp`."""
+
+    cause: Interruption = "stopped"
+
+
+class McpDropped(Event):
+    """The agent could not start with the MCP servers, so the rest of the run goes without them."""
+
+    error: str
+
+
+class LimitHit(Event):
+    """This issue ran into the usage limit. `wait` is the seconds that count against its `autoWaitMinutes`."""
+
+    resets_at: datetime
+    wait: float
+
+
+class QaVerdict(Event):
+    """The review of a commit. `verdict` counts; `claimed` is what the reviewer said."""
+
+    verdict: Verdict
+    claimed: Verdict
+    commit: str
+    iteration: int
+    summary: str = ""
+    criteria: tuple[Assessment, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    red_checks: tuple[str, ...] = ()  # those that the reviewer saw failing, on the base too

@@ -1,0 +1,177 @@
+"""From a commit, through the checks and the gate, to the pull request and the comments."""
+
+from typing import Literal
+
+from sequantd.workflow.events.base import (
+    CommentKind,
+    Event,
+    GateReason,
+)
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.options import Policy
+from sequantd.workflow.reports import (
+    Finding,
+    Verdict,
+)
+from sequantd.workflow.results import (
+    CommandResult,
+    Tip,
+)
+
+
+class CommitRequested(Event):
+    """What a writing phase changed is about to be committed."""
+
+    subject: str
+
+
+class ChangesCommitted(Event):
+    """The branch holds all that the phase changed."""
+
+    tip: Tip
+    needs_setup: bool = False
+
+
+class HookRejected(Event):
+    """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
+
+    action: Literal["commit", "push"]
+    what: str
+    output: str
+
+
+class ChecksStarted(Event):
+    """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
+
+    commit: str
+    on_base: bool
+
+
+class ChecksCompleted(Event):
+    """The checks' results. On the base there are none if its setup failed."""
+
+    commit: str
+    on_base: bool
+    results: tuple[CommandResult, ...]
+
+
+class TestsTrialStarted(Event):
+    """The checks are about to run with the commit's tests on the old source."""
+
+    commit: str
+
+
+class TestsTried(Event):
+    """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
+
+    commit: str
+    tests: tuple[str, ...]
+    results: tuple[CommandResult, ...]
+    red_anyway: tuple[str, ...] | None = ()  # None if that could not be tried
+
+    @property
+    def red(self) -> tuple[CommandResult, ...]:
+        return tuple(result for result in self.results if not result.passed)
+
+
+class GateOpened(Event):
+    """The ready gate begins, or goes on with fresh bounds."""
+
+    empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
+
+
+class GateClosed(Event):
+    """The ready gate's report. `passes` counts its reviews, and `tokens` its input and output."""
+
+    ready: bool
+    reason: GateReason
+    policy: Policy
+    passes: int
+    tokens: int
+    verdict: Verdict | None
+    fixed: tuple[Finding, ...]
+    remaining: tuple[Finding, ...]
+
+
+class UpdateRequested(Event):
+    """The branch is about to be brought up to date with its base and with the remote."""
+
+
+class BranchUpdated(Event):
+    """The branch is up to date. `took_commits`: it gained someone else's, which qa has not seen."""
+
+    tip: Tip
+    method: Literal["none", "rebase", "merge"]
+    needs_setup: bool = False
+    shared: bool = False
+    took_commits: bool = False
+
+
+class ConflictFound(Event):
+    """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
+
+    tip: Tip
+    base: str
+    paths: tuple[str, ...]
+    shared: bool = False
+    unmarked: tuple[str, ...] = ()  # those without markers: binary, or deleted on one side
+
+
+class MergeUndone(Event):
+    """The merge that merger did not resolve is gone from the worktree."""
+
+
+class PushRequested(Event):
+    """A commit is about to be pushed."""
+
+    commit: str
+
+
+class BranchPushed(Event):
+    """The remote branch is at this commit."""
+
+    commit: str
+
+
+class PrRequested(Event):
+    """The pull request is about to be opened or updated."""
+
+
+class PrEvent(Event):
+    number: int
+    url: str
+
+
+class PrOpened(PrEvent):
+    """The issue has this pull request, newly opened or found by its branch."""
+
+
+class PrUpdated(PrEvent):
+    """The issue's pull request describes the new commits."""
+
+
+class CommentRequested(Event):
+    """A comment is about to be posted or edited."""
+
+    kind: CommentKind
+
+
+class CommentPosted(Event):
+    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
+
+    kind: CommentKind
+    url: str
+
+
+class CommentFailed(Event):
+    """The comment could not be posted. The run goes on."""
+
+    kind: CommentKind
+    error: str
+
+
+class StepFailed(Event):
+    """A step other than an agent's failed."""
+
+    step: str
+    error: Failure

@@ -1,0 +1,153 @@
+"""A run's life, and what a person does to it."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from sequantd.workflow.events.base import (
+    Cause,
+    Event,
+    Outcome,
+    PhaseStatus,
+    PlanSource,
+    PromptKind,
+    Status,
+)
+from sequantd.workflow.failures import Failure
+from sequantd.workflow.issue import Issue, Target
+from sequantd.workflow.options import Flags, Gate, Options, Reaction
+from sequantd.workflow.reports import (
+    SpecReport,
+)
+from sequantd.workflow.results import (
+    PullRequest,
+    Tip,
+    WaitReason,
+)
+from sequantd.workflow.ties import Ties
+
+
+class RunEnqueued(Event):
+    """A run was opened, with the issue's text and the options that it keeps to its end."""
+
+    cause: Cause
+    issue: Issue
+    target: Target
+    flags: Flags
+    options: Options
+    start: str | None = None  # a step of `retry --from`, or `fresh`, or `gate`
+    env_changed: bool = False  # since the run before
+    posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
+    ties: Ties = Ties()
+    reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
+
+
+class WorkImported(Event):
+    """What `sequant` had done on the issue, by its own account."""
+
+    phases: dict[str, PhaseStatus]
+    pr: PullRequest | None = None
+    tip: Tip | None = None  # None if the branch is not in the clone
+    unfinished: bool = False  # the worktree holds what its exec was writing
+
+
+class PlanFixed(Event):
+    """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
+
+    phases: tuple[str, ...]
+    source: PlanSource
+    why: dict[str, str]
+
+
+class RunStarted(Event):
+    """The run got a slot."""
+
+    slot: int = 1
+
+
+class RunInterrupted(Event):
+    """The daemon stopped while the run held a slot. It goes on after the next start."""
+
+    cause: Literal["shutdown", "crash"]
+
+
+class WaitStarted(Event):
+    """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait."""
+
+    reason: WaitReason
+    until: datetime | None
+    detail: str
+    behind: str | None = None
+
+
+class WaitEnded(Event):
+    """The wait is over, but no slot is free yet."""
+
+
+class RunResumed(Event):
+    """The run got a slot again, after a wait or an interruption."""
+
+    slot: int = 1
+
+
+class CancelRequested(Event):
+    """The user asked for the run to stop."""
+
+
+class IssueTaken(Event):
+    """A person took the worktree over. No other issue is given the number `slot` meanwhile."""
+
+    slot: int
+
+
+class IssueReleased(Event):
+    """The person gave the worktree back. What is uncommitted there is to be committed with this subject."""
+
+    subject: str = ""
+
+
+class Approved(Event):
+    """A person approved the plan, or the publishing of this commit."""
+
+    gate: Gate
+    commit: str
+
+
+class PromptSent(Event):
+    """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
+
+    id: str
+    kind: PromptKind
+    text: str
+
+
+class PromptDelivered(Event):
+    """The agent that is at work has taken that message in."""
+
+    id: str
+    phase: str
+
+
+class PromptAnswered(Event):
+    """What the agent said next, after that query."""
+
+    id: str
+    text: str
+
+
+class RunCompleted(Event):
+    """The run ended. `reservations` says what a person must still verify."""
+
+    duration: float
+    success: bool
+    status: Outcome
+    error: Failure | None = None
+    reservations: tuple[str, ...] = ()
+
+
+class IssueStatusChanged(Event):
+    """Follows the event that changed the issue's status."""
+
+    from_: Status | None = msgspec.field(name="from")
+    to: Status

@@ -1,0 +1,104 @@
+"""The worktree, its services and its setup."""
+
+from sequantd.workflow.events.base import (
+    Event,
+)
+from sequantd.workflow.reports import (
+    Mutation,
+)
+from sequantd.workflow.results import (
+    CommandResult,
+    Tip,
+)
+
+
+class WorktreeRequested(Event):
+    """The remote is about to be fetched, and the worktree made or taken up again."""
+
+    path: str
+    new: bool = False
+
+
+class WorktreeReady(Event):
+    """The worktree is on the branch. `shared`: the remote branch holds commits that we did not push."""
+
+    path: str
+    base_branch: str
+    tip: Tip
+    needs_setup: bool
+    shared: bool
+    mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
+
+
+class WorktreeRecovered(Event):
+    """What an interrupted step left half done was cleared away. `needs_setup`: the worktree may be new."""
+
+    needs_setup: bool = False
+
+
+class WorkSaved(Event):
+    """All that the branch and the worktree hold is under this ref, and the worktree is about to be removed."""
+
+    ref: str
+
+
+class WorktreeRemoved(Event):
+    """The worktree is gone, and after `retry --fresh` or a closed pull request the local branch too."""
+
+    with_branch: bool
+
+
+class DependenciesDropped(Event):
+    """`clean` is about to remove these directories, so setup has to run again."""
+
+    paths: tuple[str, ...]
+
+
+class ServiceStarted(Event):
+    """A service's `up` command is about to run."""
+
+    name: str
+    after_setup: bool = False
+
+
+class ServiceReady(Event):
+    """The service can be used."""
+
+    name: str
+    duration: float
+
+
+class ServiceLost(Event):
+    """A service that was ready no longer is. All are stopped, and started again."""
+
+    name: str
+
+
+class ServicesStopRequested(Event):
+    """The `down` commands are about to run."""
+
+
+class ServicesStopped(Event):
+    """No service of the issue's runs any more. `failed` holds the `down` commands that did not succeed."""
+
+    failed: tuple[CommandResult, ...] = ()
+
+
+class FilesRestored(Event):
+    """What a reading step wrote was undone, and kept: edits as a patch, commits under a ref, new files aside."""
+
+    patch: str | None = None
+    ref: str | None = None
+    files: str | None = None
+
+
+class SetupStarted(Event):
+    """The `setup` commands are about to run."""
+
+    commands: tuple[str, ...]
+
+
+class SetupCompleted(Event):
+    """Every `setup` command succeeded."""
+
+    duration: float
