@@ -28,6 +28,9 @@ class StepError(Exception):
         super().__init__(message)
         self.failure = Failure(category, message, remedy, output)
 
+    def as_refusal(self, code: Code = "invalid") -> Refusal:
+        return Refusal(self.failure.message.rstrip("."), f"{self.failure.remedy or 'Try again'}.", code)
+
 
 class TransientError(StepError):
     """An agent failed in a way that another attempt may well not."""
@@ -39,6 +42,14 @@ class Outage(Exception):
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Rejected(Exception):
+    """GitHub understood, and said no."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{message} (HTTP {status})")
+        self.status = status
 
 
 class ServerError(Outage):

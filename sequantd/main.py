@@ -18,7 +18,7 @@ import trio
 
 from sequantd import __version__
 from sequantd.actors import confinement
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.aider import AiderDriver
 from sequantd.agents.deferred import DeferredClaude

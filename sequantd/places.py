@@ -9,6 +9,8 @@ from pathlib import Path
 from sequantd.errors import Refusal
 from sequantd.workflow.names import directory_name
 
+SCRATCH = ".base"  # ends the name of a worktree that no agent works in
+
 
 @dataclass(frozen=True)
 class Places:

@@ -29,7 +29,7 @@ def excerpt(text: str) -> str:
     return f"{start.decode(errors='ignore')}\n[…]\n{end.decode(errors='ignore')}"
 
 
-def fenced(text: str, language: str = "") -> str:
+def fenced(text: str) -> str:
     """A Markdown code block that the text cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+    return f"{fence}\n{text}\n{fence}"

@@ -20,7 +20,7 @@ from sequantd.places import Places
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
 STOPPED = "The daemon has stopped; waiting for it to come back."
-Outage = Callable[[bool], None]  # told when one begins, and when it ends
+OnOutage = Callable[[bool], None]  # told when one begins, and when it ends
 
 
 class Versioned(msgspec.Struct):
@@ -65,7 +65,7 @@ class Client:
             next(replies)
             yield
 
-    def events(self, request: p.TailRequest, patience: float, outage: Outage = say_if_lost) -> Iterator[p.EventView]:
+    def events(self, request: p.TailRequest, patience: float, outage: OnOutage = say_if_lost) -> Iterator[p.EventView]:
         """A follower outlasts a restart of up to `patience` seconds, and misses and repeats nothing."""
         lost: float | None = None
         heard = False

@@ -7,7 +7,7 @@ from typer import Option
 
 from sequantctl.arguments import whole_number
 from sequantctl.render.console import say
-from sequantctl.run_flags import spread
+from sequantctl.spreading import spread
 from sequantd.errors import Refusal
 from sequantd.workflow.options import Grouping
 

@@ -67,14 +67,9 @@ def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subp
 
 def stop(client: Client) -> bool:
     """True if a daemon was running. Returns once it has gone."""
-    running = _locked(client.places)
+    was_running = _locked(client.places)
     if systemd.manages(client.places):
         systemd.systemctl("stop", systemd.UNIT)
-    stop_unmanaged(client)
-    return running
-
-
-def stop_unmanaged(client: Client) -> None:
     give_up = time.monotonic() + STOP_SECONDS
     while _locked(client.places):
         if time.monotonic() > give_up:
@@ -83,6 +78,7 @@ def stop_unmanaged(client: Client) -> None:
         with contextlib.suppress(NoDaemon):  # it is starting, or already stopping
             client.ask(p.StopRequest(protocol=p.PROTOCOL), p.DaemonReply)
         time.sleep(POLL_SECONDS)
+    return was_running
 
 
 def _locked(places: Places) -> bool:
@@ -94,3 +90,8 @@ def _locked(places: Places) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def running() -> Client:
+    ensure_running(client := Client())
+    return client

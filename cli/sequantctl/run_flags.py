@@ -1,17 +1,16 @@
 """The flags that shape a run, declared once for `enqueue`, `run`, `retry`, `ready` and `intake add`."""
 
-import functools
-import inspect
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 import typer
 from typer import Option
 
 from sequantctl.arguments import by_phase, dollars, one_of, whole_number
 from sequantctl.render.console import say
+from sequantctl.spreading import spread
 from sequantd.errors import Refusal
 from sequantd.workflow.options import Agent, Effort, Flags, Gate, Policy
 
@@ -171,22 +170,3 @@ def _gates(given: list[str]) -> tuple[Gate, ...]:
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
     return spread("flags", _flags, command)
-
-
-def spread(placeholder: str, gather: Callable[..., object], command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the parameters of `gather` in the place of one of the command's, which is handed what `gather` returns."""
-    shared = inspect.signature(gather).parameters
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, own in inspect.signature(command).parameters.items()
-        for parameter in (shared.values() if name == placeholder else [own])
-    ]
-
-    @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        gathered = gather(**{name: given.pop(name) for name in shared})
-        command(**{placeholder: gathered}, **given)
-
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags

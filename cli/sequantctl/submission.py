@@ -8,7 +8,7 @@ from sequantctl import lifecycle
 from sequantctl.connection import Client
 from sequantctl.render import orchestrator
 from sequantctl.render.board import board_within
-from sequantctl.render.console import is_terminal, say, show
+from sequantctl.render.console import is_terminal, say, say_notes, show
 from sequantctl.render.daemon import obstacles, sign_in
 from sequantctl.render.events import BOOKKEEPING, line, print_event
 from sequantctl.render.layout import width_of
@@ -38,11 +38,9 @@ def submit(request: Opening, *, wait: bool, events: Shown, as_json: bool) -> Non
 
 
 def send(request: Opening) -> p.IssuesReply:
-    client = Client()
-    lifecycle.ensure_running(client)
+    client = lifecycle.running()
     reply = client.ask(request, p.IssuesReply)
-    for note in (*reply.notes, *obstacles(reply.daemon)):
-        say(f"note: {note}")
+    say_notes((*reply.notes, *obstacles(reply.daemon)))
     if any(view.ref in reply.changed and view.agent == CLAUDE for view in reply.issues):
         say(sign_in(reply.daemon))
     return reply

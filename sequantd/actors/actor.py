@@ -8,7 +8,8 @@ from typing import Literal, assert_never
 import trio
 
 from sequantd.actors import base, commands, hosting, phase, publishing, worktree
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.process.shell import Background
 from sequantd.tasks import beside
@@ -17,14 +18,12 @@ from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.overrides import cuts_short
 from sequantd.workflow.recourse import stop
 from sequantd.workflow.results import TAKEN
 from sequantd.workflow.setbacks import after_outage
-from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
-
-MAY_TAKE_LONG = (steps.StartService, steps.Setup, steps.RunPhase, steps.RunChecks, steps.OnTheBase)
 
 
 async def act(services: Services, ref: str) -> None:
@@ -55,7 +54,7 @@ async def _take_step(ctx: Context) -> None:
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
-                called_off = partial(ctx.services.log.until, ctx.state.ref, partial(_is_called_off, step))
+                called_off = partial(ctx.services.log.until, ctx.state.ref, partial(cuts_short, step))
                 async with beside(called_off, ends_block=True), ctx.services.drain.step():
                     await _attempt(ctx, step)
     except LogDamaged:
@@ -63,11 +62,6 @@ async def _take_step(ctx: Context) -> None:
     except Exception as error:
         logger.exception("%s failed on a bug in sequantd", ctx.state.ref)
         await _fail_on_bug(ctx, error)
-
-
-def _is_called_off(step: steps.Action, state: State) -> bool:
-    """A person who takes over waits for git to finish, and so finds no commit or rebase half done."""
-    return state.run.cancelled or bool(state.work.care.closed) or (state.work.taken and isinstance(step, MAY_TAKE_LONG))
 
 
 async def _leave(ctx: Context) -> None:

@@ -10,16 +10,14 @@ from sequantd.process.disk import require_room
 from sequantd.process.shell import Background
 from sequantd.text import excerpt
 from sequantd.workflow import events as ev
-from sequantd.workflow.failures import Failure
 from sequantd.workflow.options import Service
 from sequantd.workflow.results import CommandResult
+from sequantd.workflow.setbacks import MEND_THE_SERVICE, after_service_loss
 
-MAX_LOSSES = 2
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 1
 DOUBT_SECONDS = 20  # if it seemed ready before it was started
 LEAVE_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that systemd allows
-REMEDY = 'Mend it or the "services" setting, and try that with `sequantctl check`'
 
 
 async def start(ctx: Context, service: Service) -> None:
@@ -28,7 +26,7 @@ async def start(ctx: Context, service: Service) -> None:
     if not result.passed:
         require_room(ctx.worktree)
         how = f"was not ready in {service.timeout:g} seconds" if result.exit_code is None else result.outcome
-        raise StepError("environment", f"The service `{service.up}` {how}.", REMEDY, result.output)
+        raise StepError("environment", f"The service `{service.up}` {how}.", MEND_THE_SERVICE, result.output)
     await ctx.append(ev.ServiceReady(service.name, result.duration))
 
 
@@ -42,9 +40,7 @@ async def lost_one(ctx: Context) -> bool:
     """True, with that logged, if a service has died. What fails for want of it is not the agent's to mend."""
     for service, background in zip(ctx.state.run.options.services, ctx.running, strict=False):
         if background.failure is not None or (service.ready and not (await _run(ctx, service, service.ready)).passed):
-            message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
-            given_up = ev.StepFailed("service", Failure("environment", message, REMEDY, background.output))
-            await ctx.append(ev.ServiceLost(service.name), *[given_up] * (ctx.state.run.services_lost >= MAX_LOSSES))
+            await ctx.append(*after_service_loss(ctx.state.run, service, background.output))
             return True
     return False
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from sequantd.actors.context import Context
 from sequantd.actors.jobs import mutations
 from sequantd.actors.worktree import unchanged
-from sequantd.errors import HookSaidNo, Outage, StepError
+from sequantd.errors import HookSaidNo, Outage, Rejected, StepError
 from sequantd.forge import texts
-from sequantd.forge.rest import Rejected
 from sequantd.git import kinds
+from sequantd.places import SCRATCH
 from sequantd.workflow import events as ev
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.recourse import listing
@@ -98,7 +98,7 @@ async def _was_closed(ctx: Context) -> bool:
 def _private(ctx: Context) -> dict[str, str]:
     """Paths of this machine that a check's output may hold, and what is shown in their place."""
     home, scratch = ctx.services.environments.base.get("HOME", "/"), ctx.services.places.worktree(ctx.state.ref)
-    return {f"{scratch}.base": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
+    return {f"{scratch}{SCRATCH}": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
 
 
 async def _template(ctx: Context) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 import trio
 
 from sequantd.actors.actor import act
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import LogUnwritable
 from sequantd.log.store import FAULT_SECONDS, Batch, Log
 from sequantd.workflow import events as ev

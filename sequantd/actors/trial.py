@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from sequantd.actors import commands, hosting
 from sequantd.actors.base import run_on_base
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.git.files import Files
+from sequantd.places import SCRATCH
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.protocol import CheckedView
 from sequantd.workflow import events as ev
@@ -39,7 +41,7 @@ class Trial(Context):
 
     @property
     def worktree(self) -> Path:
-        return Path(f"{super().worktree}.base")
+        return Path(f"{super().worktree}{SCRATCH}")
 
     def output_file(self, name: str) -> Path:
         return super().output_file(f"{next(self.numbers)}-{name}")

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sequantd.forge.rest import Rejected, Rest
+from sequantd.errors import Rejected
+from sequantd.forge.rest import Rest
 from sequantd.forge.trust import Trust
 from sequantd.protocol import Diagnosis
 from sequantd.workflow.issue import Repo

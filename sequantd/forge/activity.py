@@ -5,9 +5,10 @@ from collections.abc import Container
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from sequantd.errors import Rejected
 from sequantd.forge.ci import Ci
 from sequantd.forge.replies import LONG_AGO, IssueEventReply, IssueReply, PullReply, ReviewCommentReply, ReviewReply
-from sequantd.forge.rest import Rejected, Rest
+from sequantd.forge.rest import Rest
 from sequantd.forge.tracker import Labelling, Pull, Standing
 from sequantd.forge.trust import Trust
 from sequantd.text import clip

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sequantd.errors import ServerError
+from sequantd.errors import Rejected, ServerError
 from sequantd.forge.replies import Annotation, CheckRunReply, CiReply, StatusReply
-from sequantd.forge.rest import Rejected, Rest
+from sequantd.forge.rest import Rest
 from sequantd.text import clip, excerpt, one_line, printable
 from sequantd.workflow.results import CiJob, CiOutcome
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import httpx
 
-from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
+from sequantd.errors import IssueIsClosed, Outage, Refusal, Rejected, StepError
 from sequantd.forge import access
 from sequantd.forge.activity import GitHubActivity
 from sequantd.forge.markup import kind_of, splice, with_template
 from sequantd.forge.replies import CommentReply, IssueReply, PullReply
-from sequantd.forge.rest import Rejected, Rest
+from sequantd.forge.rest import Rest
 from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal

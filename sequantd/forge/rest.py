@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from sequantd import __version__
-from sequantd.errors import Outage, ServerError, StepError
+from sequantd.errors import Outage, Rejected, ServerError, StepError
 from sequantd.forge.replies import User
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.unposted import Unposted
@@ -27,14 +27,6 @@ MAX_PAGES = 100
 CACHED_BYTES = 32 << 20  # enough for the CI of a thousand commits, whose requests then cost nothing
 DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
-
-
-class Rejected(Exception):
-    """GitHub understood, and said no."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(f"{message} (HTTP {status})")
-        self.status = status
 
 
 class Problem(msgspec.Struct):

@@ -10,6 +10,7 @@ from sequantd.workflow.events import PrClosed
 from sequantd.workflow.issue import Issue, Target
 from sequantd.workflow.reports import Mutation, SpecReport
 from sequantd.workflow.results import CiJob, PullRequest, Remark
+from sequantd.workflow.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Activity(Protocol):
 
 
 class Tracker(Protocol):
-    """One repository's issues and pull requests. A `put` looks first, so it is safe to repeat."""
+    """One repository's issues and pull requests. A `put` is safe to repeat: it looks first if there is a doubt."""
 
     @property
     def activity(self) -> Activity: ...
@@ -125,3 +126,7 @@ class Tracker(Protocol):
         """On an issue or a pull request, make ours of this kind say `body`, and return its URL."""
 
     async def put_pull_request(self, proposal: Proposal) -> PullRequest: ...
+
+
+async def pull_of(activity: Activity, watch: Watch) -> Pull | None:
+    return await (activity.pull(watch.pr) if watch.pr else activity.last_pull(watch.target))

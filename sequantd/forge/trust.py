@@ -1,8 +1,9 @@
 """Whose word counts."""
 
+from sequantd.errors import Rejected
 from sequantd.forge.markup import kind_of
 from sequantd.forge.replies import CommentReply, IssueReply, Permission, PullReply
-from sequantd.forge.rest import Rejected, Rest
+from sequantd.forge.rest import Rest
 
 Authored = CommentReply | IssueReply | PullReply
 

@@ -14,6 +14,7 @@ from sequantd.workflow.ties import Link
 @dataclass(frozen=True)
 class Bases:
     checkout: Checkout
+    history: History
     state: State
 
     async def tips(self, name: str | None) -> Tips | None:
@@ -30,6 +31,27 @@ class Bases:
         name, commit = await self._of_base(name, tips)
         return name, await self._of_link(link) if (link := self.state.work.link) else commit
 
+    async def fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
+        """Where our commits begin.
+
+        If the base was rewritten or swapped, the merge base counts its old commits as ours. Unless a rebase
+        is going to drop them, that is the truth of the pull request, and qa has to see them.
+        """
+        target, work = self.state.run.target, self.state.work
+        common, known = await self.history.merge_base(head, base), work.tip.base
+        if common is None and target.remote and (self.checkout.common_dir / "shallow").exists():
+            await Remote(self.checkout, target.remote).deepen(base_branch)
+            common = await self.history.merge_base(head, base)
+        swapped = base_branch != work.base_branch and not work.writing
+        will_rebase = rewritable and (self.state.rebases or swapped)
+        below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)
+        if below_ours and (common is None or await self.history.contains(known, common)):
+            return known
+        if common is None:
+            message = f"{target.branch} and {base_branch} have no history in common."
+            raise StepError("environment", message, "Choose another branch with --base")
+        return common
+
     async def _of_base(self, name: str | None, tips: Tips | None) -> tuple[str, str]:
         run = self.state.run
         if run.target.remote and tips and (found := name or tips.default) and found in tips.branches:
@@ -42,7 +64,7 @@ class Bases:
     async def _fetched(self, remote: Remote, name: str, tip: str) -> str:
         checkout, key = self.checkout, (self.checkout.common_dir, remote.name)
         known = checkout.git.fetched.get(key) == f"{name} {tip}"
-        if not (known and await History(checkout.common_dir, checkout.blob).has(tip)):
+        if not (known and await self.history.has(tip)):
             tip = await remote.fetch(name)
             checkout.git.fetched[key] = f"{name} {tip}"
         return tip

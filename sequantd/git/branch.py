@@ -1,4 +1,4 @@
-"""An issue's branch: starting it, keeping it current, and publishing it without overwriting anyone."""
+"""An issue's branch: starting it, committing to it, and keeping it current."""
 
 from collections.abc import AsyncIterator, Collection, Container
 from contextlib import asynccontextmanager, suppress
@@ -17,11 +17,12 @@ from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
 from sequantd.git.leaks import Leaks
 from sequantd.git.looks import Snapshot, Staged
-from sequantd.git.remote import LacksHistory, Remote, Tips
+from sequantd.git.published import Published
 from sequantd.git.salvage import Salvage
 from sequantd.git.seal import Seal, foreign_changes
 from sequantd.git.signing import Signer
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
+from sequantd.places import SCRATCH
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
@@ -55,12 +56,13 @@ class Branch:
         self._run, self._name = state.run, self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Files(git, Path(self._target.worktree or home), self._name)
-        self._bases, self._rebases = Bases(self._checkout, state), self._options.rebase or self._work.unlinked
+        self.history = History(self._checkout.common_dir, self._checkout.blob)
+        self._bases, self._rebases = Bases(self._checkout, self.history, state), state.rebases
         self._base_name = self._options.base or self._work.base_branch
         self._to_be_written = state.exec_to_come
-        self._scratch = Path(f"{home}.base")
+        self._scratch = Path(f"{home}{SCRATCH}")
         self.combiner = Combiner(self.files)
-        self.history = History(self._checkout.common_dir, self._checkout.blob)
+        self._published = Published(self._checkout, self.combiner, self.history, state)
         self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
         self._issue, remote = issue_number(state.ref), self._target.push_remote
@@ -75,16 +77,16 @@ class Branch:
         await self.remove_half_made()
         tips = await self._bases.tips(self._base_name)
         base_branch, base = await self._bases.fetch(self._base_name, tips)
-        published, theirs = await self._fetch_branch(tips)
+        published, theirs = await self._published.fetch(tips)
         shared = self._work.shared or theirs
         if not self._run.stops_early:
             await self._signer.probe(base)
             if self._options.pr:
-                await self._push_remote.probe(base, self._name)
+                await self._published.remote.probe(base, self._name)
         start = base if self._work.starts_over and not shared else published or base
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         if created != "branch" and self._options.pr and not published:
-            await self._push_remote.forget(self._name)
+            await self._published.remote.forget(self._name)
         head = await self._head_of_idle_worktree(await self.files.look())
         unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
         if unasked and head not in (self._work.tip.head, published) and not await self.combiner.we_moved_head():
@@ -92,9 +94,9 @@ class Branch:
                 "environment", "The worktree has commits that the daemon did not make. A retry takes them in."
             )
         if not self._work.writing and published and theirs:
-            head = await self._take_in(published, head)
+            head = await self._published.take_in(published, head)
 
-        fork = await self._fork_point(head, base, base_branch, rewritable=not shared)
+        fork = await self._bases.fork_point(head, base, base_branch, rewritable=not shared)
         other_base = self._work.base_branch not in (None, base_branch) and not shared
         needs_it = self._to_be_written and not shared and (self._work.link or self._work.needs_fresh_base)
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
@@ -112,7 +114,7 @@ class Branch:
 
     async def as_it_would_be_merged(self) -> str | None:
         """The pull request's head, else the local branch's."""
-        published, _ = await self._fetch_branch() if self._work.pr else (None, False)
+        published, _ = await self._published.fetch() if self._work.pr else (None, False)
         return published or await self._checkout.branch_tip(self._name)
 
     async def stage(self) -> Staged:
@@ -175,7 +177,7 @@ class Branch:
         await self.remove_half_made()
         head, base = self._work.tip.head, self._work.tip.base
         tips = await self._bases.tips(self._work.base_branch) if self._rebases else None
-        published, theirs = await self._fetch_branch(tips)
+        published, theirs = await self._published.fetch(tips)
         name = self._work.built_on or ""
         latest = (await self._bases.fetch(self._work.base_branch, tips))[1] if self._rebases else base
         if theirs or latest != base or not self._options.pr:  # or else the push looks
@@ -183,7 +185,7 @@ class Branch:
 
         shared, took_commits = self._work.shared or theirs, False
         if published and theirs:
-            took_commits = (head := await self._take_in(published, head)) != self._work.tip.head
+            took_commits = (head := await self._published.take_in(published, head)) != self._work.tip.head
         if latest == base:
             return Updated(await self.tip(head, base), "none", shared, took_commits)
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
@@ -220,25 +222,7 @@ class Branch:
     async def push(self) -> None:
         await self._signer.require_signed(self._work.tip.head, self._work.tip.base)
         await self._replace_hooks()
-        try:
-            await self._push()
-        except LacksHistory:
-            assert self._target.remote and self._work.base_branch
-            await Remote(self._checkout, self._target.remote).deepen(self._work.base_branch)
-            await self._push()
-
-    async def _push(self) -> None:
-        remote, head = self._push_remote, self._work.tip.head
-        there = (await remote.tips(self._name)).branches.get(self._name)
-        if there == head:
-            return
-        if there is None or await self.history.contains(head, there):
-            await remote.push(self.files.path, head, self._name, there)
-        elif there in self._work.our_pushes and not self._work.shared:
-            await remote.push(self.files.path, head, self._name, there, force=True)
-        else:
-            message = f"Someone else pushed to {self._name} during the run. A retry builds on their commits."
-            raise StepError("conflict", message)
+        await self._published.push()
 
     @asynccontextmanager
     async def base_worktree(self, commit: str) -> AsyncIterator[Files]:
@@ -258,11 +242,6 @@ class Branch:
         return kinds.matching(changed, self._options.test_paths)
 
     @property
-    def _push_remote(self) -> Remote:
-        assert self._target.push_remote
-        return Remote(self._checkout, self._target.push_remote, self._target.has_push_url)
-
-    @property
     def _hooks(self) -> tuple[str, ...]:
         """A relative `core.hooksPath` is looked for in each worktree, and git tracks none of husky's."""
         path = self._target.hooks
@@ -276,53 +255,6 @@ class Branch:
         if names := await copy_in(self._checkout, self.files.path, paths, again):
             self.files.note_copied(names)
             self.files.forget()
-
-    async def _fetch_branch(self, of_base: Tips | None = None) -> tuple[str | None, bool]:
-        """The remote branch's tip, and whether someone else pushed it."""
-        if not (self._options.pr or self._work.our_pushes):
-            return None, False
-        remote = self._push_remote
-        same_place = remote.name == self._target.remote and not remote.has_push_url
-        if self._name not in (of_base if of_base and same_place else await remote.tips(self._name)).branches:
-            if self._work.our_pushes or self._work.shared:
-                await remote.forget(self._name)
-            return None, False
-        there = await remote.fetch(self._name)
-        return there, there not in self._work.our_pushes
-
-    async def _take_in(self, there: str, head: str) -> str:
-        """Someone who rewrote or dropped what we had published meant to, and a merge would bring it back."""
-        old, what = self._work.care.published, f"the commits on the remote {self._name}"
-        rewritten = old is not None and not await self.history.contains(there, old)
-        if old and rewritten and await self.history.contains(head, old):
-            await self.files.keep(head)
-            return await self.combiner.rebase(old, there, what)
-        if await self.history.contains(head, there):
-            return head
-        if rewritten and not self._work.shared:
-            remedy = "`take` it and bring the two together, or start from theirs with --fresh"
-            raise StepError("conflict", f"Someone rewrote {self._name} while the daemon did so too.", remedy)
-        return await self.combiner.merge(there, what)
-
-    async def _fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
-        """Where our commits begin.
-
-        If the base was rewritten or swapped, the merge base counts its old commits as ours. Unless a rebase
-        is going to drop them, that is the truth of the pull request, and qa has to see them.
-        """
-        common, known = await self.history.merge_base(head, base), self._work.tip.base
-        if common is None and self._target.remote and (self._checkout.common_dir / "shallow").exists():
-            await Remote(self._checkout, self._target.remote).deepen(base_branch)
-            common = await self.history.merge_base(head, base)
-        swapped = base_branch != self._work.base_branch and not self._work.writing
-        will_rebase = rewritable and (self._rebases or swapped)
-        below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)
-        if below_ours and (common is None or await self.history.contains(known, common)):
-            return known
-        if common is None:
-            message = f"{self._name} and {base_branch} have no history in common."
-            raise StepError("environment", message, "Choose another branch with --base")
-        return common
 
     async def _head_of_idle_worktree(self, now: Snapshot) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""

@@ -10,9 +10,9 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.command import REFLOG_ACTION, said
+from sequantd.git.faults import check
 from sequantd.git.files import OPERATIONS, Files
 from sequantd.git.looks import Snapshot
-from sequantd.git.remote import check
 from sequantd.git.signing import raise_if_locked
 
 ABORT_SECONDS = 20
@@ -37,18 +37,8 @@ class Combiner:
     async def merge(self, commit: str, what: str, *, leave_conflicts: bool = False) -> str:
         """Like a rebase, without the commit hooks: it holds nothing new, and no agent could answer them."""
         message = f"Merge {what} into {self.files.branch}"
-        return await self._combine(
-            what,
-            "merge",
-            "-q",
-            "--ff",
-            "--no-verify",
-            "--no-rerere-autoupdate",
-            "-m",
-            message,
-            commit,
-            leave=leave_conflicts,
-        )
+        options = ("-q", "--ff", "--no-verify", "--no-rerere-autoupdate", "-m", message)
+        return await self._combine(what, "merge", *options, commit, leave=leave_conflicts)
 
     async def marked(self, paths: Iterable[str], ours: str, commit: str) -> list[str]:
         """Those that still hold the markers of a conflict between the two commits."""

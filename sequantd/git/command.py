@@ -72,9 +72,7 @@ class Git:
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
         self.seen: dict[Path, Snapshot | Staged] = {}  # by worktree; see `looks.py`
-        self.fetched: dict[
-            tuple[Path, str], str
-        ] = {}  # by repository and remote, the base and the commit that came last
+        self.fetched: dict[tuple[Path, str], str] = {}  # by repository and remote, the last base and its commit
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""

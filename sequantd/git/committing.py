@@ -4,8 +4,9 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.errors import HookSaidNo, StepError
-from sequantd.git.command import reason, said
+from sequantd.errors import HookSaidNo
+from sequantd.git.command import said
+from sequantd.git.faults import cannot_commit
 from sequantd.git.files import Files
 from sequantd.git.hooks import Hooks
 from sequantd.git.signing import raise_if_locked
@@ -45,7 +46,7 @@ async def _rehearse_and_commit(files: Files, tree: str, message: str, sign_off: 
 
 def _failed(done: CompletedProcess[bytes]) -> None:
     raise_if_locked(done)
-    raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
+    raise cannot_commit(done)
 
 
 async def _offer(files: Files, tree: str, message: str, sign_off: bool) -> None:

@@ -42,7 +42,7 @@ class Files:
         return replace(now, dirty=False) if changes and await self._only_unnormalised(changes) else now
 
     async def look(self) -> Snapshot:
-        """A snapshot that is remembered. Only the issue's actor takes one."""
+        """A snapshot that is remembered, until the worktree is sealed at the latest."""
         now = self.git.seen[self.path] = await self.snapshot()
         return now
 

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequantd.errors import HookSaidNo, StepError
-from sequantd.git.command import Git, reason, said
+from sequantd.errors import HookSaidNo
+from sequantd.git.command import Git, said
+from sequantd.git.faults import cannot_commit
 from sequantd.process.sandbox import explained
 
 ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
@@ -39,7 +40,7 @@ class Hooks:
         done = await self.git.in_sandbox(self.worktree, REHEARSE, tree, *command, *options, stdin=message.encode())
         fields = done.stdout.split(b"\0")[1:]
         if done.returncode == 128 or (done.returncode == 0 and len(fields) < 2):
-            raise StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
+            raise cannot_commit(done)
         if done.returncode:
             return Rehearsal(explained(said(done), self.git.inside.sandbox), message)
         added = tuple(field.removeprefix(b"\n") for field in fields[1:])

@@ -7,8 +7,9 @@ from pathlib import Path
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git, reason
+from sequantd.git.faults import check
 from sequantd.git.history import History
-from sequantd.git.remote import Remote, check
+from sequantd.git.remote import Remote
 from sequantd.workflow.issue import Target
 
 

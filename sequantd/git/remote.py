@@ -1,4 +1,4 @@
-"""Talking to a remote, and telling an outage from a refusal."""
+"""Talking to a remote."""
 
 import os
 import re
@@ -10,31 +10,13 @@ import trio
 
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import reason, said
+from sequantd.git.command import said
+from sequantd.git.faults import BROKE_OFF, check
 from sequantd.git.hooks import Hooks
 from sequantd.workflow.failures import Category
 
 LIST_SECONDS = 120
-NO_PROMPT = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
-NO_WRITING = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
-NO_REPOSITORY = "does not appear to be a git repository"
-READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
-REFUSED = re.compile(
-    r"permission denied \(|authentication failed|could not read (username|password)"
-    r"|host key verification failed|returned error: 40[13]|repository .*not found"
-    r"|marked as read only|SAML SSO|too many authentication failures|authorization error",
-    re.I,
-)
-UNREACHABLE = re.compile(
-    r"could not resolve|couldn't connect|failed to connect|network is unreachable|no route to host"
-    r"|connection (refused|reset|timed out|closed)|operation timed out|returned error: (5\d\d|429)"
-    r"|empty reply from server|early eof|rpc failed|hung up unexpectedly|internal server error"
-    r"|could not read from remote repository|unable to access '[^']*': (?!.*(error: 4\d\d|certificate))",
-    re.I,
-)
-BROKE_OFF = re.compile(
-    r"^error: RPC failed; (?!HTTP 4)|^ ?! \[remote (rejected|failure)\].*\((Internal Server|remote fail)", re.M
-)
+FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 
 
 class LacksHistory(StepError):
@@ -76,23 +58,22 @@ class Remote:
 
     async def fetch(self, branch: str) -> str:
         tracking = f"refs/remotes/{self.name}/{branch}"
-        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         async with self.checkout.git.lock(self.checkout.common_dir):
             self.checkout.git.remove_if_stale(self.checkout.common_dir / f"{tracking}.lock")
-            done = await self.checkout.git.attempt(
-                self.checkout.root, "fetch", *options, "--", await self._address(), f"+refs/heads/{branch}:{tracking}"
-            )
-            self._check(done, "fetch from", "environment")
+            await self._fetch("--", await self._address(), f"+refs/heads/{branch}:{tracking}")
             return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
     async def fetch_pull(self, number: int) -> None:
         """Only the commits. GitHub keeps them under this ref after the branch is deleted."""
-        options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
         async with self.checkout.git.lock(self.checkout.common_dir):
-            done = await self.checkout.git.attempt(
-                self.checkout.root, "fetch", *options, "--", self.name, f"refs/pull/{number}/head"
-            )
-        self._check(done, "fetch from", "environment")
+            await self._fetch("--refmap=", "--", self.name, f"refs/pull/{number}/head")
+
+    async def deepen(self, branch: str) -> None:
+        async with self.checkout.git.lock(self.checkout.common_dir):
+            await self._fetch("--unshallow", "--", self.name, branch)
+
+    async def _fetch(self, *args: str) -> None:
+        self._check(await self.checkout.git.attempt(self.checkout.root, *FETCH, *args), "fetch from", "environment")
 
     async def forget(self, branch: str) -> None:
         """It is gone there, so what it held no longer counts as published."""
@@ -138,12 +119,6 @@ class Remote:
             raise LacksHistory("environment", "The remote lacks history that this shallow clone lacks too.")
         self._check(done, "push to", "pr_creation")
 
-    async def deepen(self, branch: str) -> None:
-        options = ("-q", "--unshallow", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        async with self.checkout.git.lock(self.checkout.common_dir):
-            done = await self.checkout.git.attempt(self.checkout.root, "fetch", *options, "--", self.name, branch)
-        self._check(done, "fetch from", "environment")
-
     async def _address(self) -> str:
         return await self.checkout.rewritten_url(self.name, pushing=True) if self.has_push_url else self.name
 
@@ -151,27 +126,5 @@ class Remote:
         check(done, f"git could not {verb} the remote {self.name}", category, no_hook=no_hook)
 
 
-def check(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:
-    """Raise what a command that may have used the network failed of, if it failed."""
-    if done.returncode == 0:
-        return
-    # 128 is git's own failure. With 1, the output may be a hook's, and could say anything.
-    output, own = said(done), no_hook or done.returncode == 128
-    if own and READ_ONLY.search(output):
-        raise StepError("auth", f"{failed}: the account may not write there.", NO_WRITING, output)
-    if own and REFUSED.search(output):
-        raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", NO_PROMPT, output)
-    if (own and UNREACHABLE.search(output) and NO_REPOSITORY not in output) or BROKE_OFF.search(output):
-        raise Outage(f"{failed}: {reason(done)}")
-    raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", output)
-
-
 def _answered(done: CompletedProcess[bytes], branch: str) -> bool:
     return bool(re.search(rf"^ ?! \[.* -> {re.escape(branch)} ", said(done), re.M))
-
-
-def _what_was_refused(output: str) -> str:
-    if "Host key verification" in output:
-        return "ssh does not know or trust the host's key"
-    over_ssh = "publickey" in output or "Could not read from remote" in output
-    return "the ssh key was refused" if over_ssh else "the token or password for https was missing or refused"

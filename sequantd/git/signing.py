@@ -9,6 +9,7 @@ import trio
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import REFLOG_ACTION, said
+from sequantd.git.faults import cannot_commit
 from sequantd.git.files import Files
 from sequantd.git.history import History, Recorded
 from sequantd.keywords import harmless
@@ -93,7 +94,5 @@ class Signer:
             self.files.path, "commit-tree", *options, commit.tree, stdin=message.encode(), env=author
         )
         if done.returncode:
-            raise (
-                _locked(said(done)) if self.signs else StepError("environment", "git could not commit.", "", said(done))
-            )
+            raise _locked(said(done)) if self.signs else cannot_commit(done)
         return done.stdout.split()[-1].decode()  # a wrapper may have had its say first

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from sequantd.git.faults import check
 from sequantd.git.files import PLAIN_DIFF, Files
-from sequantd.git.remote import check
 
 Lines = list[tuple[int, int]]  # first and last, in the old file
 HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? ", re.M)

@@ -11,7 +11,7 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.remote import check
+from sequantd.git.faults import check
 
 REMOVE_SECONDS = 20
 Made = Literal["worktree", "branch"] | None  # the second with its worktree

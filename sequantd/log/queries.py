@@ -36,7 +36,8 @@ class Queries:
             except (KeyError, ValueError, msgspec.DecodeError) as error:
                 raise self._guard.damaged(f"event {seq} cannot be read ({error})") from error
 
-    def views(self, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
+    def views(self, refs: Sequence[str] | None = None) -> tuple[IssueView, ...]:
+        """None for all."""
         with self._guard:
             return self._named(status.read(self._db, refs))
 

@@ -174,6 +174,11 @@ class Log(Queries):
     def state(self, ref: str) -> State | None:
         return self._active.get(ref) or fold(self.records(ref))
 
+    def known(self, ref: str) -> State:
+        state = self.state(ref)
+        assert state is not None, f"{ref} is not in the log"
+        return state
+
     def claude_is_running(self) -> bool:
         return any(state.agent_running and state.run.options.agent == CLAUDE for state in self._active.values())
 

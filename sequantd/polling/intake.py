@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sequantd.errors import LogDamaged, Refusal, StepError
-from sequantd.forge.rest import Rejected
+from sequantd.errors import LogDamaged, Refusal, Rejected, StepError
 from sequantd.forge.tracker import Standing
 from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll, explanation

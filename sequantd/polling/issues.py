@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from sequantd.forge.tracker import Standing
+from sequantd.forge.tracker import Standing, pull_of
 from sequantd.log.store import Log
 from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll
@@ -21,7 +21,7 @@ async def withdraw(poll: Poll, watch: Watch, issues: Mirror[Standing]) -> None:
         return
     # Asked again, since a list may lag. And the issue may have been closed by a merge that is not in its list yet.
     if why := _why_withdrawn(watch, await issues.reread(number)):
-        pull = await (poll.activity.pull(now.pr) if now.pr else poll.activity.last_pull(now.target))
+        pull = await pull_of(poll.activity, now)
         merge = pull.closed if pull and pull.closed and pull.closed.merged and is_ours(now, pull.closed) else None
         poll.tell(watch, merge or ev.IssueWithdrawn(why))
 

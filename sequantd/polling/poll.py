@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sequantd.actors.context import Services
-from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, ServerError, StepError
-from sequantd.forge.rest import Rejected
+from sequantd.actors.services import Services
+from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, Rejected, ServerError, StepError
 from sequantd.forge.tracker import Activity
 from sequantd.text import one_line
 from sequantd.workflow.events import Event

@@ -8,7 +8,8 @@ from datetime import timedelta
 
 import trio
 
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.actors.worktree import tidy
 from sequantd.errors import LogUnwritable
 from sequantd.polling import issues, pulls

@@ -49,8 +49,7 @@ class Reactor:
 
     async def _open(self, poll: Poll, watch: Watch, kinds: tuple[Reaction, ...], pull: Pull | None) -> bool:
         """False if the settings have since turned all of those off."""
-        state, batch = poll.services.log.state(watch.ref), Batch((watch.ref,))
-        assert state is not None
+        state, batch = poll.services.log.known(watch.ref), Batch((watch.ref,))
         await self._admission.reopen(batch, "reaction", state, _following(state, pull))
         await self._admission.add_dependencies(batch)
         run = batch.runs[watch.ref]

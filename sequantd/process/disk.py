@@ -10,7 +10,7 @@ FULL_BYTES = 1 << 20
 
 
 def require_room(path: Path) -> None:
-    """Asked when something has failed, to tell whether that may be the disk's fault rather than the work's."""
+    """So that a full disk is waited out, and not taken for the work's fault."""
     if free_bytes(path) < FULL_BYTES:
         raise DiskFull
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from sequantd.process import surroundings
 from sequantd.process.git_view import GitView, Mount, generated
 from sequantd.process.spawn import CONFINED, capture, launched
+from sequantd.process.surroundings import PNPM_STORE
 from sequantd.text import one_line
 
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
-PNPM_STORE = ".local/share/pnpm/store"
 DENIAL = re.compile(
     r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |[:`] not found\b"
     r"|command not found|\.sock\b|\.s\.PGSQL|\bE401\b"

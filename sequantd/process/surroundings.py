@@ -13,21 +13,10 @@ SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys"),
     *("/nix/store", "/gnu/store", "/run/current-system", "/home/linuxbrew"),
 )
+PNPM_STORE = ".local/share/pnpm/store"
 TOOLCHAINS = (
-    *(
-        ".nvm",
-        ".volta",
-        ".bun",
-        ".deno",
-        ".fnm",
-        ".pyenv",
-        ".rbenv",
-        ".asdf",
-        ".sdkman",
-        ".rustup",
-        ".cargo/bin",
-        "sdk",
-    ),
+    *(".nvm", ".volta", ".bun", ".deno", ".fnm", ".pyenv", ".rbenv", ".asdf", ".sdkman", ".rustup"),
+    *(".cargo/bin", "sdk"),
     *(".nix-profile", ".local/pipx", ".local/share/pipx", ".local/share/uv/python", ".local/share/uv/tools"),
     *(".local/share/mise", ".local/state/mise", ".local/share/fnm", ".local/share/direnv", ".local/share/pypoetry"),
     *(".config/mise", ".config/direnv", ".tool-versions"),
@@ -35,7 +24,7 @@ TOOLCHAINS = (
 # Each repository has its own of these, so that what an agent leaves in one is never run outside the sandbox.
 CACHES = (
     *(".cache", ".npm", ".yarn/berry", ".bun/install/cache", ".cargo/registry", ".cargo/git", "go/pkg"),
-    *(".m2/repository", ".gradle", ".nuget/packages", ".local/share/pnpm/store"),
+    *(".m2/repository", ".gradle", ".nuget/packages", PNPM_STORE),
 )
 SECRETS = (
     *(".ssh", ".aws", ".gnupg", ".azure", ".kube", ".docker", ".config/gh", ".config/gcloud", ".config/git"),

@@ -36,10 +36,12 @@ def write_advice(db: Database, state: State) -> None:
     db.execute("UPDATE status SET view = json_set(view, '$.next', json(?)) WHERE ref = ?", (text, state.ref))
 
 
-def read(db: Database, refs: Sequence[str] = ()) -> tuple[IssueView, ...]:
+def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:
     """The given issues, or all of them, in queue order."""
     where, listed = "WHERE ref IN (SELECT value FROM json_each(?))", [msgspec.json.encode(refs).decode()]
-    rows = db.execute(f"SELECT view FROM status {where if refs else ''} ORDER BY position", listed if refs else [])
+    rows = db.execute(
+        f"SELECT view FROM status {'' if refs is None else where} ORDER BY position", [] if refs is None else listed
+    )
     return tuple(DECODER.decode(text) for (text,) in rows)
 
 
@@ -70,7 +72,7 @@ def current(db: Database, since: Mapping[str, datetime | None], each: int | None
         refs += [ref] if each is None or counts[status] <= each else []
     unsent = {status: count - each for status, count in counts.items() if each and count > each}
     (total,) = db.execute("SELECT count(*) FROM status").fetchone()
-    return Current(read(db, refs) if refs else (), unsent, total - len(rows))
+    return Current(read(db, refs), unsent, total - len(rows))
 
 
 def first_and_last(db: Database) -> list[str]:

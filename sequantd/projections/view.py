@@ -68,8 +68,7 @@ def view(state: State) -> IssueView:
 
 
 def _ci(state: State) -> CiOutcome | None:
-    care = state.work.care
-    return care.ci.outcome if care.ci and care.ci.commit == care.published else None
+    return ci.outcome if (ci := state.work.care.current_ci) else None
 
 
 def resolved_at(state: State) -> datetime | None:

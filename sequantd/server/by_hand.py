@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.errors import Refusal
 from sequantd.git.branch import Branch
 from sequantd.git.files import PLAIN_DIFF
@@ -46,7 +47,7 @@ class ByHand:
                 ref, ev.IssueTaken(state.work.slot if state.run.has_slot or state.run.services_begun else free)
             )
         await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
-        if not self._state(ref).work.taken:
+        if not self._log.known(ref).work.taken:
             raise Refusal(f"{short_name(ref)} was released or cancelled meanwhile", "Take it again.", "failed")
 
         async with services.lock(ref):  # `clean` may have been at it
@@ -65,7 +66,7 @@ class ByHand:
         released = ev.IssueReleased(one_line(request.subject))
         for ref in batch.refs:
             await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
-            if not (state := self._state(ref)).work.taken:
+            if not (state := self._log.known(ref)).work.taken:
                 batch.notes.append(f"{short_name(ref)} is not taken, and was left alone")
                 continue
             branch, flags = Context(self._services, state).bare_branch, Flags()
@@ -85,7 +86,7 @@ class ByHand:
     async def approve(self, request: p.ApproveRequest) -> Batch:
         batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
-            state = self._state(ref)
+            state = self._log.known(ref)
             if not (state.error and state.error.category == "approval"):
                 raise Refusal(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
             batch.before[ref] = ev.Approved(state.next_approval, state.work.tip.head)
@@ -95,7 +96,7 @@ class ByHand:
 
     async def diff(self, request: p.DiffRequest) -> p.DiffReply:
         """From the base to the files as they are: what would be published if all were committed now."""
-        state = self._state(await self._projects.one(request.issue, request.cwd))
+        state = self._log.known(await self._projects.one(request.issue, request.cwd))
         branch = Context(self._services, state).bare_branch
         files, tip = branch.files, state.work.tip
         if not tip.head:
@@ -108,13 +109,8 @@ class ByHand:
         where = Path(state.run.target.checkout)
         return p.DiffReply(await files.git.raw(where, "diff", "-M", *form, *PLAIN_DIFF, "--no-relative", base, now))
 
-    def _state(self, ref: str) -> State:
-        state = self._log.state(ref)
-        assert state is not None
-        return state
-
     def _with_worktree(self, ref: str) -> State:
-        state = self._state(ref)
+        state = self._log.known(ref)
         if not (state.work.worktree and Path(state.work.worktree).is_dir()) or state.work.to_discard == "begun":
             raise _no_worktree(state)
         return state

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.actors.trial import Alter, Tell, Tried, trial
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.protocol import CheckReply, CheckRequest
@@ -49,9 +49,7 @@ async def try_on(
                 services, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter
             )
         except StepError as error:
-            raise Refusal(
-                error.failure.message.rstrip("."), f"{error.failure.remedy or 'Try again'}.", "failed"
-            ) from error
+            raise error.as_refusal("failed") from error
         except Outage as outage:
             raise Refusal(str(outage), "Nothing was checked.", "failed") from outage
         finally:

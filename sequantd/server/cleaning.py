@@ -7,10 +7,12 @@ from pathlib import Path
 
 import trio
 
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.actors.worktree import discard
 from sequantd.errors import Refusal, StepError
 from sequantd.git.worktrees import set_aside
+from sequantd.places import SCRATCH
 from sequantd.process.disk import free_bytes, size
 from sequantd.protocol import CleanedReply, Holding
 from sequantd.workflow import events as ev
@@ -83,7 +85,7 @@ class Cleaning:
 
     async def _leftovers(self) -> list[Holding]:
         """The scratch worktrees of a daemon that was killed. They are moved first, since a step may start meanwhile."""
-        items, found = [], sorted(self._services.places.worktrees.glob("*.base"))
+        items, found = [], sorted(self._services.places.worktrees.glob(f"*{SCRATCH}"))
         for path in found if self._dry_run else [set_aside(path) for path in found]:
             taken_up = await trio.to_thread.run_sync(size, path)
             items.append(Holding(None, "worktree", str(path), taken_up, True, "a scratch one"))
@@ -98,8 +100,7 @@ class Cleaning:
 
     def _idle(self, ref: str) -> State:
         """Asked before waiting for the issue's lock, which an actor keeps for long, and again once it is had."""
-        state = self._log.state(ref)
-        assert state is not None
+        state = self._log.known(ref)
         if state.work.taken:
             raise Refusal(f"{short_name(ref)} is taken", "Release or cancel it first.")
         if state.live:

@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from sequantd.actors.context import Services
-from sequantd.errors import Refusal
-from sequantd.forge.rest import Rejected
+from sequantd.actors.services import Services
+from sequantd.errors import Refusal, Rejected
 from sequantd.forge.tracker import Standing
 from sequantd.log.store import Log
 from sequantd.server.batch import Batch

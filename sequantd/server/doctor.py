@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from sequantd.actors import confinement
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.git.remote import Remote
 from sequantd.log.format import integrity_fault

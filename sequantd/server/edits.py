@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.workflow.events import Cause
 from sequantd.workflow.issue import Issue
 from sequantd.workflow.names import issue_number, short_name

@@ -8,10 +8,11 @@ from typing import assert_never
 import trio
 
 from sequantd import protocol as p
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
 from sequantd.server import intakes
 from sequantd.server.admission import Admission
+from sequantd.server.batch import Batch
 from sequantd.server.by_hand import ByHand
 from sequantd.server.cancelling import cancel
 from sequantd.server.checking import check
@@ -25,11 +26,10 @@ from sequantd.server.projects import Projects
 from sequantd.server.prompting import prompt
 from sequantd.server.resuming import resume
 from sequantd.server.stories import logs
+from sequantd.server.tailing import tail
 from sequantd.workflow.account import DAEMON
-from sequantd.workflow.events import EVENT_TYPES, QueuePaused
+from sequantd.workflow.events import QueuePaused
 from sequantd.workflow.names import short_name
-
-TAIL_BATCH = 50  # the most that a follower which has stopped reading keeps in memory
 
 
 class Handlers:
@@ -48,7 +48,7 @@ class Handlers:
         try:
             await self._dispatch(request, send)
         except StepError as error:
-            raise Refusal(error.failure.message.rstrip("."), f"{error.failure.remedy or 'Try again'}.") from error
+            raise error.as_refusal() from error
         except Outage as outage:
             when = f"in {outage.retry_after:.0f} seconds" if outage.retry_after else "later"
             raise Refusal(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
@@ -67,22 +67,17 @@ class Handlers:
                 views = self._admission.preview(batch) if request.dry_run else log.views(batch.refs)
                 await send(self._reply(views, batch.runs, batch.notes))
             case p.RetryRequest():
-                batch = await self._admission.retry(request)
-                await send(self._reply(log.views(batch.refs), batch.runs, batch.notes))
+                await send(self._about(await self._admission.retry(request)))
             case p.ReadyRequest():
-                batch = await self._admission.ready(request)
-                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+                await send(self._about(await self._admission.ready(request)))
             case p.ImportRequest():
-                batch = await import_state(request, self._services, self._projects)
-                await send(self._reply(log.views(batch.refs) if batch.refs else (), batch.changed, batch.notes))
+                await send(self._about(await import_state(request, self._services, self._projects)))
             case p.ApproveRequest():
-                batch = await self._by_hand.approve(request)
-                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+                await send(self._about(await self._by_hand.approve(request)))
             case p.TakeRequest():
                 await send(await self._by_hand.take(request, lambda ref: self._reply(log.views([ref]), [ref])))
             case p.ReleaseRequest():
-                batch = await self._by_hand.release(request)
-                await send(self._reply(log.views(batch.refs), batch.changed, batch.notes))
+                await send(self._about(await self._by_hand.release(request)))
             case p.DiffRequest():
                 await send(await self._by_hand.diff(request))
             case p.CheckRequest():
@@ -107,21 +102,23 @@ class Handlers:
             case p.PauseRequest():
                 log.append_all({DAEMON: [] if log.account.paused else [QueuePaused()]})
                 started = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
-                await send(self._reply(log.views(started) if started else ()))
+                await send(self._reply(log.views(started)))
             case p.ResumeRequest():
                 batch = await resume(request, self._services.clock(), log, self._projects, self._admission)
-                await send(self._reply(log.views(tuple(batch.runs)) if batch.runs else (), batch.runs, batch.notes))
+                await send(self._reply(log.views(tuple(batch.runs)), batch.runs, batch.notes))
             case p.StatusRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
                 await send(
-                    self._reply(log.views(refs)) if refs or request.all else self._overview.current(request.each)
+                    self._reply(log.views(refs or None))
+                    if refs or request.all
+                    else self._overview.current(request.each)
                 )
             case p.TailRequest():
-                await self._tail(request, send)
+                await tail(request, log, self._projects, send)
             case p.PromptRequest():
                 ref = await self._projects.one(request.issue, request.cwd)
                 id, batch = await prompt(ref, request, self._services, self._admission)
-                await send(p.PromptedReply(id, self._reply(log.views([ref]), batch.changed, batch.notes)))
+                await send(p.PromptedReply(id, self._about(batch)))
             case p.LogsRequest():
                 await send(logs(log, await self._projects.known(request.issues, Path(request.cwd)), request))
             case p.StatsRequest():
@@ -140,22 +137,5 @@ class Handlers:
             case _:
                 assert_never(request)
 
-    async def _tail(self, request: p.TailRequest, send: Send) -> None:
-        """Reads from the log at the client's own pace, so a slow one holds up nobody and buffers nothing."""
-        log, types = self._log, request.types
-        if unknown := [name for name in types if name not in EVENT_TYPES]:
-            raise Refusal(f"there is no event type {unknown[0]!r}", f"Choose from {', '.join(EVENT_TYPES)}.")
-        refs = await self._projects.known(request.issues, Path(request.cwd))
-        after = log.before_last(request.last, refs, types) if request.after is None else request.after
-        first = True
-        while True:
-            events = log.read(after, TAIL_BATCH, refs, types)
-            more = len(events) == TAIL_BATCH
-            after = events[-1].seq if more else max(after, log.seq)
-            if events or first or not request.follow:
-                await send(p.EventsReply(tuple(events), after, more))
-            if not (more or request.follow):
-                return
-            first = False
-            if not more and log.seq <= after:
-                await log.next_append(lambda record: not refs or record.ref in refs)
+    def _about(self, batch: Batch) -> p.IssuesReply:
+        return self._reply(self._log.views(batch.refs), batch.changed, batch.notes)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.errors import Refusal
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktrees import holds

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.actors.context import Services
-from sequantd.errors import Refusal
+from sequantd.actors.services import Services
+from sequantd.errors import Refusal, Rejected
 from sequantd.forge.addresses import parse_repo
-from sequantd.forge.rest import Rejected
 from sequantd.server.bases import checked_base
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Projects

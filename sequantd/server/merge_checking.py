@@ -6,13 +6,13 @@ from pathlib import Path
 import trio
 
 from sequantd import protocol as p
-from sequantd.actors.context import Context, Services
-from sequantd.actors.together import Candidate, Combination
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.actors.trial import Tell
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.errors import Outage, Refusal, Rejected, StepError
 from sequantd.forge.merge_report import merge_comment
-from sequantd.forge.rest import Rejected
 from sequantd.server.checking import try_on
+from sequantd.server.combination import Candidate, Combination
 from sequantd.server.listener import Send
 from sequantd.server.projects import Project, Projects
 from sequantd.server.reconciling import catch_up

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import trio
 
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import LogUnwritable
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.protocol import EventView, IssueView

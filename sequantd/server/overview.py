@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.actors import confinement
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import Refusal
 from sequantd.protocol import DaemonView, IssuesReply, IssueView, SignIn
 from sequantd.settings.layers import read_layers

@@ -3,21 +3,12 @@
 from sequantd.forge import texts
 from sequantd.forge.tracker import Tracker
 from sequantd.text import one_line
-from sequantd.workflow.events import Cause
 from sequantd.workflow.names import issue_number, short_name
 from sequantd.workflow.options import Options
-from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES, SPEC
+from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
 from sequantd.workflow.reports import SpecReport
-from sequantd.workflow.state import State, Work
+from sequantd.workflow.state import State
 from sequantd.workflow.steps import PostComment
-
-
-def wants_posted_plan(work: Work, cause: Cause, options: Options) -> bool:
-    """Not if spec is to write one, nor once the change has been made from another."""
-    unplanned = work.spec.questions if work.spec else not work.needs_no_plan
-    if SPEC in options.phases and (cause == "enqueue" or unplanned):
-        return False
-    return cause == "enqueue" or work.spec is None or not (work.implemented or work.writing)
 
 
 async def posted_plan(

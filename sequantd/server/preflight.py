@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.actors import confinement
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import Refusal
 from sequantd.server.projects import Project
 from sequantd.settings.catalogue import catalogue, left_out, planned

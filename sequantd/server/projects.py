@@ -146,7 +146,7 @@ class Projects:
     async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[str, ...]:
         """Issues that are in the log. Broken settings must not keep anyone from seeing or cancelling them."""
         refs = tuple(await self.identify(arguments, cwd, strict=False))
-        present = {view.ref for view in self._log.views(refs)} if refs else set()
+        present = self._log.statuses(refs)
         if missing := [ref for ref in refs if ref not in present]:
             remedy = "`sequantctl status` lists the issues that have been enqueued."
             raise Refusal(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")

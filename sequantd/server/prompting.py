@@ -4,7 +4,7 @@ import uuid
 
 from msgspec.structs import replace
 
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import Refusal
 from sequantd.protocol import PromptRequest
 from sequantd.server.admission import Admission
@@ -23,8 +23,7 @@ async def prompt(ref: str, request: PromptRequest, services: Services, admission
     """Returns the message's id. The message and the run that it opens are logged together, or not at all."""
     log, text = services.log, _checked(request.text)
     while True:
-        state, batch = log.state(ref), Batch((ref,))
-        assert state is not None
+        state, batch = log.known(ref), Batch((ref,))
         if request.kind == "query":
             _require_someone_to_ask(state)
         elif not state.live:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
 from sequantd.forge.taskfile import read_task
 from sequantd.server.batch import Batch

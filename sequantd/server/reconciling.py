@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from sequantd.actors.context import Services
-from sequantd.forge.rest import Rejected
+from sequantd.actors.services import Services
+from sequantd.errors import Rejected
+from sequantd.forge.tracker import pull_of
 from sequantd.workflow.events import PrReopened
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import is_news
@@ -15,7 +16,7 @@ async def catch_up(services: Services, ref: str) -> State | None:
         if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):
             activity = services.tracker(watch.target.repo).activity
             with suppress(Rejected):
-                pull = await (activity.pull(watch.pr) if watch.pr else activity.last_pull(watch.target))
+                pull = await pull_of(activity, watch)
                 if pull is None or log.watches(ref) != [watch]:
                     continue
                 if watch.closed and not pull.closed:

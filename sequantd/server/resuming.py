@@ -19,8 +19,7 @@ async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Proj
     named = await projects.known(request.issues, Path(request.cwd))
     batch, seen = Batch(), log.account
     for ref in named or log.blocked():
-        state, name = log.state(ref), short_name(ref)
-        assert state is not None
+        state, name = log.known(ref), short_name(ref)
         error = state.error
         if error is None or not error.resumable:
             if error and (named or error.category == "rate_limit"):

@@ -12,4 +12,4 @@ def logs(log: Log, refs: tuple[str, ...], request: LogsRequest) -> LogsReply:
     told = (run for ref in streams for run in story(log.records(ref)))
     chosen = (run for run in told if run.id.startswith(request.run_id) and (refs or (run.ref, run.run) in latest))
     runs = sorted(chosen, key=lambda run: run.opened)[-request.last :]
-    return LogsReply(log.views(streams) if streams else (), tuple(runs))
+    return LogsReply(log.views(streams), tuple(runs))

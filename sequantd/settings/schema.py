@@ -330,12 +330,15 @@ class Settings(Section):
         tuple[Variables, ...],
         Meta(
             title='a list of variables\' names, such as ["NPM_TOKEN", "AWS_*"]',
-            description="Variables of the daemon's that the same get too.",
+            description="The daemon's variables to pass to setup, services, checks, hooks and the agent.",
         ),
     ] = ()
     wrapper: Annotated[
         Command | None,
-        Meta(title='the start of a shell command, such as "mise exec --"', description="Put in front of the same."),
+        Meta(
+            title='the start of a shell command, such as "mise exec --"',
+            description="Put in front of setup, services, checks, hooks and the agent.",
+        ),
     ] = None
     slots: Annotated[
         Annotated[int, Meta(ge=1, le=10**9)] | None,

@@ -14,6 +14,14 @@ from sequantd.workflow.conventions import commit_subject
 from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.findings import to_ask, to_fix
+from sequantd.workflow.overrides import (
+    called_off,
+    failed,
+    through_the_gate,
+    with_comments,
+    with_services,
+    within_budget,
+)
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.plan import choose
 from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, mend, phase, stop
@@ -23,60 +31,28 @@ from sequantd.workflow.state import Inspection, State, Writing
 from sequantd.workflow.steps import Finish, Step
 from sequantd.workflow.verdicts import fixable, reservations
 
-MAX_CRASHES = 4
 REWORD = "If it objects to a commit's message, you may reword that commit yourself, unless git will not let you."
 
 
 def next_step(state: State) -> Step:
-    """Services start just before the first step that can use them, and stop before the slot is free for another."""
-    run, step = state.run, wanted(state)
-    leaving = isinstance(step, Finish | steps.StandBy | steps.OnTheBase) or not run.has_slot
-    if run.services_begun and (leaving or run.service_lost):
-        return steps.StopServices()
-    due = run.options.services[run.services_ready :]
-    if due and isinstance(step, steps.RunsTheProject) and (state.work.set_up or not due[0].after_setup):
-        return steps.StartService(due[0])
-    return step
-
-
-def wanted(state: State) -> Step:
-    run, work = state.run, state.work
-    if work.care.closed:
-        return Finish("merged" if work.care.closed.merged else "abandoned")
-    if run.cancelled:
-        return Finish("cancelled")
-    if work.taken:
-        return steps.StandBy()
-    if run.crashes >= MAX_CRASHES:  # at once, since even a comment could be what crashes it
-        message = f"The daemon crashed {run.crashes} times in the same step of this issue."
-        return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
-    if run.failure and run.failure.category == "conflict" and work.merging and not work.writing:
-        return steps.UndoMerge()
-    step = stop(failure) if (failure := run.failure or reactions.over_the_bound(state)) else advance(state)
-    if state.gate and isinstance(step, Finish) and step.error:
-        if state.gate.report is None:
-            return steps.Note(gate.report(state, state.gate, step.error))
-        step = step if state.gate.report.ready else Finish("blocked", step.error)
-    if run.options.comments and not isinstance(step, steps.Note):
-        subjects = {"plan": work.spec, "verdict": work.review, "gate": work.gate and work.gate.report}
-        for kind in work.comments_due:
-            if subjects[kind]:  # a later run may have dropped what was to be told
-                return steps.PostComment(kind)
-        if isinstance(step, Finish) and (step.error or work.stop_on_issue) and not run.announced:
-            return steps.PostComment("stopped", step)
-    return step
+    step = called_off(state) or with_comments(state, through_the_gate(state, failed(state) or advance(state)))
+    return with_services(state, step)
 
 
 def advance(state: State) -> Step:
-    run = state.run
-    step = fix_plan(state) or prepare(state) or build(state) or respond(state) or check(state) or inspect(state)
-    step = step or try_tests(state) or review(state) or pass_the_gate(state) or publish(state)
-    if not isinstance(step, steps.RunPhase):
-        return step
-    if state.budget_left is not None and state.budget_left <= 0:
-        message = f"The issue has cost ${state.work.cost_usd:.2f}, and its budget is ${run.options.max_cost_usd:.2f}."
-        return stop(Failure("budget", message, "Raise --max-cost"))
-    return stop(failure) if (failure := gate.out_of_tokens(state)) else step
+    step = (
+        fix_plan(state)
+        or prepare(state)
+        or build(state)
+        or respond(state)
+        or check(state)
+        or inspect(state)
+        or try_tests(state)
+        or review(state)
+        or pass_the_gate(state)
+        or publish(state)
+    )
+    return within_budget(state, step)
 
 
 def fix_plan(state: State) -> Step | None:
@@ -179,9 +155,8 @@ def check(state: State) -> Step | None:
     broken = [result for result in state.red if result.command not in state.red_on_base]
     if not broken:
         return None  # red before we came: qa compares the outputs
-    message = " ".join(f"The check `{result.command}` {result.outcome}." for result in broken)
-    failure = Failure("checks", message, output=broken[0].output)
-    return mend(state, failure, tuple(as_finding(result) for result in broken))
+    findings = tuple(map(as_finding, broken))
+    return mend(state, Failure("checks", " ".join(f.description for f in findings), output=broken[0].output), findings)
 
 
 def inspect(state: State) -> Step | None:
@@ -236,8 +211,8 @@ def publish(state: State) -> Step:
     run, head = state.run, state.work.tip.head
     if not run.up_to_date:
         return steps.UpdateBranch()
-    if too_late_for_any_other := inbox.requested(state, "directive"):
-        return phase(run, LOOP, run.iteration + 1, too_late_for_any_other)
+    if directives := inbox.requested(state, "directive"):  # no other agent is left to read them
+        return phase(run, LOOP, run.iteration + 1, directives)
     if "publish" in run.options.approve and state.work.approved_commit != head:
         return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
     if run.options.pr and run.pushed != head:

@@ -12,46 +12,9 @@ from sequantd.workflow.reports import Finding
 NON_GOALS = re.compile(r"[\W\d_]*(non[\s-]?goals?|out[\s-]+of[\s-]+scope|not in scope)", re.I)
 LABEL = re.compile(r"\W*(\*\*|__).*\1:?|.{0,40}:")
 STOP_WORDS = frozenset(
-    [
-        "about",
-        "after",
-        "also",
-        "been",
-        "before",
-        "being",
-        "does",
-        "done",
-        "from",
-        "have",
-        "into",
-        "just",
-        "more",
-        "must",
-        "only",
-        "other",
-        "over",
-        "should",
-        "some",
-        "such",
-        "than",
-        "that",
-        "their",
-        "them",
-        "then",
-        "there",
-        "these",
-        "they",
-        "this",
-        "those",
-        "were",
-        "what",
-        "when",
-        "where",
-        "which",
-        "will",
-        "with",
-        "would",
-    ]
+    """
+    about
+    """.split()  # noqa: SIM905
 )
 
 

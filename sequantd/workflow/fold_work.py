@@ -208,11 +208,7 @@ def _after_publishing(work: Work, event: ev.Event) -> Work:
             return replace(work, comments_due=(*work.comments_due, "gate"))
         case ev.CommentPosted(kind="stopped"):
             return replace(work, stop_on_issue=True)
-        case ev.CommentPosted(kind=kind) | ev.CommentFailed(kind=kind) if kind not in (
-            "stopped",
-            "reply",
-            "merge-check",
-        ):
+        case ev.CommentPosted(kind=kind) | ev.CommentFailed(kind=kind) if kind in ("plan", "verdict", "gate"):
             missed = tuple(k for k in work.comments_missed if k != kind)
             return replace(
                 work,

@@ -90,9 +90,7 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
         kept = () if SPEC in options.phases else tuple(each for each in work.inspections if not each.answered)
         kept = tuple(each for each in kept if before.run.stops_early and each.phase not in options.phases)
         work = replace(work, done=tuple(each.phase for each in kept), inspections=kept, tried=None, gate=None, noted=())
-    if (
-        work.tip.head and work.tip.files == 0 and not work.writing
-    ):  # whatever was skipped or undone, there is nothing to go on from
+    if work.tip.head and work.tip.files == 0 and not work.writing:  # there is nothing to go on from
         work = replace(work, implemented=False, needs_no_plan=False)
     if work.spec and SPEC in options.phases and (afresh or work.spec.questions):
         work = replace(work, spec=None)

@@ -42,11 +42,11 @@ def heeds(state: State) -> tuple[Reaction, ...]:
 
 
 def due(state: State) -> tuple[Reaction, ...]:
-    care, ci = state.work.care, state.work.care.ci
+    care = state.work.care
     news = set(care.noticed) - {"ci"}
     if len(care.remarks) > care.given:
         news.add("reviews")
-    if ci and ci.commit == care.published:
+    if ci := care.current_ci:
         newly_red = ci.outcome == "failed" and ci.commit != care.ci_given
         cleared = ci.outcome == "passed" and state.error and "ci" in care.noticed  # a person ran it again
         news |= {"ci"} if newly_red or cleared else set()

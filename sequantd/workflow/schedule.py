@@ -40,7 +40,7 @@ class Entry(Value):
 
 
 class Lease(Value):
-    """A slot that `sequantctl check` has, or is waiting for."""
+    """A slot that `check` or `merge-check` has, or is waiting for."""
 
     project: str
     slot: int

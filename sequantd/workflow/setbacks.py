@@ -6,17 +6,19 @@ from typing import Literal
 from sequantd.workflow import events as ev
 from sequantd.workflow.conclusions import failed, interrupted
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import CLAUDE
+from sequantd.workflow.options import CLAUDE, Service
 from sequantd.workflow.results import Rejection
 from sequantd.workflow.state import Run, State
 from sequantd.workflow.value import Value
 
 MAX_ATTEMPTS = 3
 MAX_WAKES = 2
+MAX_LOSSES = 2  # of a service
 MAX_OUTAGES = 700  # about a week, at the longest pause
 LONGEST_PAUSE = timedelta(minutes=15)
 SOON = timedelta(minutes=5)
 WINDOWS = ("five_hour", "seven_day")
+MEND_THE_SERVICE = 'Mend it or the "services" setting, and try that with `sequantctl check`'
 
 
 class Timing(Value):
@@ -102,3 +104,12 @@ def _after_limit(state: State, end: ev.PhaseEnded, window: str | None, resets_at
         then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Wait for the reset", resume_at=resets_at))
     hit = ev.LimitHit(resets_at, seconds if isinstance(then, ev.WaitStarted) else 0)
     return Sequel((interrupted(end, "limit"), hit, then), (ev.UsageLimitReached(window, resets_at, wake_at),))
+
+
+def after_service_loss(run: Run, service: Service, output: str) -> tuple[ev.Event, ...]:
+    if run.services_lost < MAX_LOSSES:
+        return (ev.ServiceLost(service.name),)
+    message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
+    return ev.ServiceLost(service.name), ev.StepFailed(
+        "service", Failure("environment", message, MEND_THE_SERVICE, output)
+    )

@@ -103,7 +103,7 @@ class Care(Value):
     published: str | None = None
     below: Link | None = None  # whose branch the pull request targets
     target: str | None = None  # the branch that we last pointed it at
-    orphaned: int | None = None  # an earlier one, which is no longer the issue's
+    orphaned: int | None = None  # an earlier pull request, which is no longer the issue's
     closed: PrClosed | None = None
     tidying: Literal["due", "begun"] | None = None
     kept: str = ""  # why the worktree was not removed
@@ -124,6 +124,10 @@ class Care(Value):
 
     noticed: tuple[Reaction, ...] = ()  # since the run opened
     spent: tuple[Reaction, ...] = ()  # since a person last opened one
+
+    @property
+    def current_ci(self) -> CiReported | None:
+        return self.ci if self.ci and self.ci.commit == self.published else None
 
 
 class Inbox(Value):
@@ -226,8 +230,8 @@ class Work(Value):
     spec_was_posted: bool = False
     implemented: bool = False
     only_prepared: bool = False  # the branch holds nothing but what the phases before exec wrote
-    done: tuple[str, ...] = ()  # the other phases that run once
-    needs_no_plan: bool = False  # a person has said to go on from the checks
+    done: tuple[str, ...] = ()  # the writing and inspecting phases that have completed
+    needs_no_plan: bool = False  # a person, or an import, has put the work past spec
     session: str | None = None  # of the latest agent that was not a reviewer
     writing: Writing | None = None
     rejection: HookRejected | None = None
@@ -306,6 +310,10 @@ class State(Value):
         """The predecessor, if its branch is where the pull request went."""
         below, closed = self.work.care.below, self.work.care.closed
         return below if below and closed and closed.merged and closed.base == below.branch else None
+
+    @property
+    def rebases(self) -> bool:
+        return self.run.options.rebase or self.work.unlinked
 
     @property
     def exec_to_come(self) -> bool:

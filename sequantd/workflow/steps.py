@@ -98,6 +98,7 @@ class PostComment(Value):
 
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
 OnTheBase = CheckBase | TryTests  # with services of its own
+MayTakeLong = StartService | Setup | RunPhase | RunChecks | OnTheBase
 OnTheWorktree = Discard | Prepare | Recover | UpdateBranch | UndoMerge | OpenGate
 Action = OnTheWorktree | OnTheBase | StartService | RunsTheProject | OpenPr | PostComment
 Step = Action | Note | StopServices | StandBy | Finish

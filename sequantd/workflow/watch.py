@@ -64,7 +64,7 @@ def watch_of(state: State) -> Watch | None:
     resolved = state.status == "merged" or (state.status == "abandoned" and work.imported)
     if not (run.target.repo or work.link) or ((resolved or nothing_there) and not care.tidying):
         return None
-    ci = care.ci if care.ci and care.ci.commit == care.published else None
+    ci = care.current_ci
     waiting = state.live and not state.called_off
     return Watch(
         ref=state.ref,

@@ -10,7 +10,7 @@ import trio
 import trio.testing
 
 from sequantd import protocol as p
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.actors.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHubTracker

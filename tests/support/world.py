@@ -11,7 +11,7 @@ import trio.testing
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.actors.context import Services
+from sequantd.actors.services import Services
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.driver import Answer
 from sequantd.forge.github import GitHub

@@ -1,6 +1,6 @@
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import say, shorten, show
+from sequantctl.render.console import say_notes, shorten, show
 from sequantctl.render.standing import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
@@ -10,8 +10,7 @@ from sequantd.workflow.names import short_name
 def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
     """Stop the agent and keep its work. Also spelled `abort`."""
     reply = Client().ask(p.CancelRequest(tuple(issues), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
-    for note in reply.notes:
-        say(f"note: {note}")
+    say_notes(reply.notes)
     if as_json:
         print_json(reply)
         return

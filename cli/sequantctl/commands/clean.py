@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.connection import Client
 from sequantctl.render.console import show, show_json
 from sequantd import protocol as p
 from sequantd.workflow.names import short_name
@@ -22,8 +21,7 @@ def clean(
     directory: arguments.Directory = None,
 ) -> None:
     """Show what is on disk, and free what can be made again. That is idle worktrees' dependencies, and old outputs."""
-    client = Client()
-    lifecycle.ensure_running(client)
+    client = lifecycle.running()
     request = p.CleanRequest(tuple(discard or ()), arguments.here(), dry_run, protocol=p.PROTOCOL)
     reply = client.ask(request, p.CleanedReply)
     freed = sum(item.bytes for item in reply.items if item.freed)

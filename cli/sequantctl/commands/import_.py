@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from sequantctl import arguments, lifecycle
-from sequantctl.connection import Client
-from sequantctl.render.console import say, show
+from sequantctl.render.console import say, say_notes, show
 from sequantctl.render.standing import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
@@ -18,11 +17,9 @@ def import_(
     directory: arguments.Directory = None,
 ) -> None:
     """Bring the issues of sequant's state.json into the log. It starts no work, and is safe to repeat."""
-    client = Client()
-    lifecycle.ensure_running(client)
+    client = lifecycle.running()
     reply = client.ask(p.ImportRequest(arguments.here(), file or None, protocol=p.PROTOCOL), p.IssuesReply)
-    for note in reply.notes:
-        say(f"note: {note}")
+    say_notes(reply.notes)
     if as_json:
         print_json(reply)
         return

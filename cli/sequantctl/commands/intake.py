@@ -8,7 +8,7 @@ from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.group_flags import Concurrency
-from sequantctl.render.console import say, shorten, show, show_json
+from sequantctl.render.console import say, say_notes, shorten, show, show_json
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
 from sequantd.text import one_line
@@ -57,13 +57,12 @@ def _named(label: str) -> str:
 
 
 def _ask(request: p.Request, as_json: bool) -> None:
-    lifecycle.ensure_running(client := Client())
+    client = lifecycle.running()
     _print(client.ask(request, p.IntakesReply), as_json)
 
 
 def _print(reply: p.IntakesReply, as_json: bool) -> None:
-    for note in reply.notes:
-        say(f"note: {note}")
+    say_notes(reply.notes)
     if as_json:
         return show_json({"intakes": reply.intakes})
     for each in reply.intakes:

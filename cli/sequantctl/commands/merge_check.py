@@ -4,9 +4,8 @@ import typer
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.commands.check import print_result
-from sequantctl.connection import Client
 from sequantctl.render.console import say, show, show_json
+from sequantctl.render.results import print_result
 from sequantd import protocol as p
 from sequantd.text import one_line
 from sequantd.workflow.names import short_name
@@ -32,7 +31,7 @@ def merge_check(
     directory: arguments.Directory = None,
 ) -> None:
     """Try branches together in a scratch worktree. The default is all that are finished. Exits 1 unless READY."""
-    lifecycle.ensure_running(client := Client())
+    client = lifecycle.running()
     request = p.MergeCheckRequest(
         arguments.here(), tuple(issues or ()), watch, interval, timeout, post, protocol=p.PROTOCOL
     )

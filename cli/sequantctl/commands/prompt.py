@@ -7,7 +7,7 @@ from typer import Argument, Option
 from sequantctl import arguments
 from sequantctl.commands.cancel import cancel
 from sequantctl.connection import Client
-from sequantctl.render.console import say, show, show_json
+from sequantctl.render.console import say, say_notes, show, show_json
 from sequantctl.render.standing import fate_of_message
 from sequantctl.settling import RESTART_SECONDS, detach
 from sequantd import protocol as p
@@ -37,8 +37,7 @@ def prompt(
     text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if text == "-" else text
     request = p.PromptRequest(issue, text, arguments.here(), chosen, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.PromptedReply)
-    for note in reply.prompted.notes:
-        say(f"note: {note}")
+    say_notes(reply.prompted.notes)
     if not as_json:
         (say if wait else show)(fate_of_message(reply))
     answer = _wait(reply, wait, for_answer=chosen == "query") if wait else None

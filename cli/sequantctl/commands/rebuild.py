@@ -5,7 +5,7 @@ from sequantd import protocol as p
 
 
 def rebuild(as_json: arguments.Json = False) -> None:
-    """Recompute status, waits and metrics from the log's events."""
+    """Recompute every derived table from the log's events."""
     reply = Client().ask(p.RebuildRequest(protocol=p.PROTOCOL), p.RebuiltReply)
     if as_json:
         show_json({"events": reply.events, "issues": reply.issues})

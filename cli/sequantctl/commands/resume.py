@@ -4,7 +4,7 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import say, show
+from sequantctl.render.console import say_notes, show
 from sequantctl.render.daemon import obstacles
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
@@ -21,8 +21,7 @@ def resume(
     """Release the queue. Re-enters the issues that were halted on a usage limit, billing or a sign-in."""
     request = p.ResumeRequest(tuple(issues or ()), arguments.here(), now, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.IssuesReply)
-    for note in (*reply.notes, *obstacles(reply.daemon)):
-        say(f"note: {note}")
+    say_notes((*reply.notes, *obstacles(reply.daemon)))
     if as_json:
         print_json(reply)
         return

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from typer import Option
 
 from sequantctl import arguments
-from sequantctl.connection import STOPPED, Client, NoDaemon, Outage, say_if_lost
+from sequantctl.connection import STOPPED, Client, NoDaemon, OnOutage, say_if_lost
 from sequantctl.render import daemon
 from sequantctl.render.board import ROWS, board, board_within, names_of, one_liner, tally
 from sequantctl.render.console import draw, is_terminal, paint, say, show
@@ -45,7 +45,7 @@ def status(
             _print_changes(first, changes)
 
 
-def _changes(request: p.StatusRequest, shown: p.IssuesReply, outage: Outage = say_if_lost) -> Iterator[p.IssuesReply]:
+def _changes(request: p.StatusRequest, shown: p.IssuesReply, outage: OnOutage = say_if_lost) -> Iterator[p.IssuesReply]:
     client, seen = Client(), shown.seq
     request = replace(request, issues=tuple(view.ref for view in shown.issues if request.issues))
     for event in client.events(p.TailRequest(after=seen, follow=True, protocol=p.PROTOCOL), math.inf, outage):

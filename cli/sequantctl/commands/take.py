@@ -9,7 +9,6 @@ from typer import Option
 
 from sequantctl import arguments, lifecycle
 from sequantctl.commands.enqueue import Wait
-from sequantctl.connection import Client
 from sequantctl.render.console import say, shorten
 from sequantctl.render.status import print_json
 from sequantctl.submission import submit
@@ -28,8 +27,7 @@ def take(
     directory: arguments.Directory = None,
 ) -> None:
     """Stop the agent, and open a shell in its worktree. The issue is held, and the shell has the run's environment."""
-    client = Client()
-    lifecycle.ensure_running(client)
+    client = lifecycle.running()
     reply = client.ask(p.TakeRequest(issue, arguments.here(), agent, protocol=p.PROTOCOL), p.TakenReply)
     (view,) = reply.taken.issues
     name = shlex.quote(task_path(view.ref) or issue)

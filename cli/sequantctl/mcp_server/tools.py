@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, Literal, ParamSpec
+from typing import Annotated, Any, ParamSpec
 
 import anyio
 import msgspec
@@ -21,10 +21,9 @@ from sequantctl.render.standing import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Flags
+from sequantd.workflow.options import Agent, Flags
 
 P = ParamSpec("P")
-Agent = Literal["claude-code", "aider"]
 STILL_AT_WORK = "The time for one call is up. The work goes on: ask sequant_status."
 INSTRUCTIONS = (
     "Takes this repository's GitHub issues to reviewed pull requests with a coding agent, which costs money and takes"

@@ -4,7 +4,8 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sequantd.actors.context import Context, Services
+from sequantd.actors.context import Context
+from sequantd.actors.services import Services
 from sequantd.actors.trial import Tell, Tried
 from sequantd.git import submodules
 from sequantd.git.files import Files
