@@ -40,7 +40,9 @@ async def act(services: Services, ref: str) -> None:
 async def _take_step(ctx: Context) -> None:
     try:
         step = next_step(ctx.state)
-        if ctx.running or isinstance(step, steps.OnTheBase):  # which may write, or give a person time to
+        if ctx.running or isinstance(
+            step, steps.OnTheBase | steps.PostComment
+        ):  # which may write, or give a person time to
             ctx.bare_branch.files.forget()
         match step:
             case steps.Finish():

@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from sequantd.actors.context import Context
 from sequantd.actors.jobs import mutations
@@ -30,7 +30,8 @@ async def push(ctx: Context) -> None:
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
-        async with unchanged(ctx, look_anew=True):  # a pre-push hook judges the files, so they have to be the commit's
+        await ctx.branch.require_untouched()  # the branch is pushed by its name, and a hook judges the files
+        async with nullcontext() if ctx.branch.runs_no_hook() else unchanged(ctx):
             await ctx.branch.push()
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("push", no.what, no.output))

@@ -134,11 +134,11 @@ async def open_gate(ctx: Context) -> None:
 
 
 @asynccontextmanager
-async def unchanged(ctx: Context, *, may_add_files: bool = True, look_anew: bool = False) -> AsyncIterator[None]:
+async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterator[None]:
     """Around whatever must not write: what is checked, reviewed and pushed has to be the same commit."""
     writing = ctx.state.work.writing
     if not writing:
-        await ctx.branch.require_untouched(as_last_seen=not look_anew)
+        await ctx.branch.require_untouched(as_last_seen=True)
     if not may_add_files:
         await ctx.branch.files.note_untracked()
     ctx.branch.files.forget()

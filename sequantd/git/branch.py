@@ -219,6 +219,9 @@ class Branch:
             message = "The branch gained commits during the run that the daemon did not make. A retry takes them in."
             raise StepError("environment", message)
 
+    def runs_no_hook(self) -> bool:
+        return self.files.git.is_plain()
+
     async def push(self) -> None:
         await self._signer.require_signed(self._work.tip.head, self._work.tip.base)
         await self._replace_hooks()

@@ -30,7 +30,7 @@ NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
-CHILDLESS = {*QUERIES, "symbolic-ref", "update-index", "write-tree"}  # brief and local, so they need no launcher
+STAGING = {"update-index", "write-tree"}  # they start nothing but the repository's hooks and filters
 READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"}
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
@@ -95,6 +95,12 @@ class Git:
         git._project, git._https_host = project, https.host if https else None
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
+
+    def is_plain(self) -> bool:
+        """Whether git runs nothing of the repository's: no hook, filter or wrapper."""
+        if not (target := self.target) or target.hooks or target.drivers or (self.inside or self._project).wrapper:
+            return False
+        return all(hook.suffix == ".sample" for hook in Path(target.git_dir, "hooks").glob("*"))
 
     def own_dir(self, worktree: Path) -> Path:
         assert self.target
@@ -179,7 +185,8 @@ class Git:
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
-                done = await capture(command if args[0] in CHILDLESS else launched(command), cwd, env, stdin)
+                childless = args[0] in QUERIES or (args[0] in STAGING and self.is_plain())
+                done = await capture(command if childless else launched(command), cwd, env, stdin)
             except OSError as error:
                 message = f"git could not be started: {error.strerror}."
                 raise StepError("environment", message, f"Check that {error.filename} exists") from error

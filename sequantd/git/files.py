@@ -104,7 +104,7 @@ class Files:
     async def stage(self, now: Snapshot, since: str) -> Staged:
         """Stage what a phase changed after the commit `since`."""
         await self._return_to_branch(now)
-        copied, head = self.copied, now.head
+        copied, head = self.copied, now.head if now.on_branch else await self.head()
         if now.head != since and copied:
             options = ("-z", "--format=", "--name-only", "--no-renames")
             if copied & _paths(await self.git.raw(self.path, "log", *options, f"{since}..HEAD")):

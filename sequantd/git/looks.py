@@ -1,8 +1,8 @@
 """What one look at a worktree shows.
 
-A step ends by looking, and the next would begin by looking again, with nothing between them that writes. So a look
-is remembered until a git command, an agent or a command of the user's may have changed something, or the actor leaves.
-What rewrites or publishes the branch always looks anew.
+A step ends by looking, and the next would begin by looking again, with nothing between them that writes. So a look is
+remembered until a git command, an agent or a command of the user's may have changed something, or a person has had
+time to. What rewrites or publishes the branch always looks anew.
 """
 
 from dataclasses import dataclass, field

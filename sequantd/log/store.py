@@ -51,7 +51,8 @@ class Log(Queries):
             self.account = account.read(self._db)
             self._repositories = {repo_of(ref) for ref in status.first_and_last(self._db)}
         for entry in self.queue():
-            self.state(entry.ref)
+            if (state := self.known(entry.ref)).needs_actor:
+                self._active[entry.ref] = state
 
     def close(self) -> None:
         self._db.close()

@@ -3,7 +3,9 @@
 import time
 from pathlib import Path
 
+from sequantctl.demo.model import bash
 from tests.bench.measure import alternated, amount, resident_mib, scratch_machine, started, status_of
+from tests.support.machine import eventually
 
 RUNS, WARM_UP, BATCH, IDLE_SECONDS = 1000, 300, 20, 20
 
@@ -13,7 +15,8 @@ def run():
     amount("Memory, idle", took["idle"], "MiB", 60)
     amount("  more with 1,000 waiting issues", took["waiting"], "MiB", 15)
     amount(f"  more after {RUNS:,} finished runs than after {WARM_UP}", growth(), "MiB", 1)
-    amount(f"Wake-ups in {IDLE_SECONDS} idle seconds, between two polls", wake_ups(), "", 0)
+    amount(f"Wake-ups in {IDLE_SECONDS} idle seconds, between two polls", wake_ups(working=False), "", 0)
+    amount("  while an agent's command runs in silence", wake_ups(working=True), "", 0)
 
 
 def waiting():
@@ -43,14 +46,25 @@ def growth():
         return sizes[RUNS] - sizes[WARM_UP]
 
 
-def wake_ups():
-    """With a pull request to look after, and a follower."""
+def wake_ups(working):
+    """Of all threads, with a pull request to look after and a follower."""
+
+    def switches():
+        return sum(
+            status_of(task.name, "voluntary_ctxt_switches") for task in Path(f"/proc/{daemon.pid}/task").iterdir()
+        )
+
     with scratch_machine() as machine:
         machine.configure(pollSeconds=3600, notify=["true"])
         daemon = started(machine)
         machine.ctl("run", 1)
+        if working:
+            machine.github.add_issue(2)
+            machine.scenes["spec"] = [bash("sleep 100")]
+            machine.ctl("enqueue", 2)
+            eventually(lambda: machine.status(2)["next"] == "running sleep 100")
         machine.spawn("sequantctl", "tail", "-n", 0)
         time.sleep(15)  # trio's worker threads leave after ten idle seconds
-        before = status_of(daemon.pid, "voluntary_ctxt_switches")
+        before = switches()
         time.sleep(IDLE_SECONDS)
-        return status_of(daemon.pid, "voluntary_ctxt_switches") - before
+        return switches() - before

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
+from sequantd import protocol as p
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.workflow.events import timestamp
@@ -25,7 +26,7 @@ def now():
 
 @cache
 def _streams():
-    """Of an issue that needed a loop and was merged, and of one that waits for the queue to be released."""
+    """Of an issue that needed a loop and was merged, and of one that a pause has stopped before its qa."""
 
     async def story(sim):
         sim.polls, sim.failing_passes = True, {1: 1}
@@ -35,7 +36,8 @@ def _streams():
         await sim.advance(HOUR)
         await sim.enqueue(2)
         await sim.advance(200)
-        sim.kill()
+        await sim.ask(p.PauseRequest)
+        await sim.advance(HOUR)
 
     simulate(story, path := Path(scratch.name, "model.db"))
     with closing(sqlite3.connect(path)) as db:
@@ -43,7 +45,7 @@ def _streams():
         merged, live = (db.execute(query, [f"acme/widgets#{number}"]).fetchall() for number in (1, 2))
     at = next(at for at, (_, kind, _) in enumerate(merged) if kind == "progress")
     merged[at:at] = [merged[at]] * (EVENTS_EACH - 3 - len(merged))
-    return merged, live[:2]
+    return merged, live
 
 
 def _rows(issues, live):

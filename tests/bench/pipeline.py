@@ -49,11 +49,13 @@ def run():
     ratio("  with 0.3 s on each GitHub reply, against none", took["slow"], took["plain"], "s", 1.5)
     ratio("  in the sandbox, against the bare SDK and git", took["boxed"], took["bare"], "s", None)
     amount("Daemon CPU per issue", took["plain cpu"], "ms", 80, took["bare cpu"])
+    amount("  in the sandbox", took["boxed cpu"], "ms", 80, took["bare cpu"])
     counted()
 
 
 def counted():
     with scratch_machine() as machine:
+        machine.confine()
         warmed_up(machine, "python", HERE / "watched.py", machine.root)
         for name in ("turns", "gits"):
             (machine.root / name).write_text("")

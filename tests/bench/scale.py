@@ -1,6 +1,7 @@
 """What a long history costs: 10,000 issues and a million events, against a tenth of that or none."""
 
 import os
+import shutil
 import socket
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ from functools import partial
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.workflow import events as ev
+from sequantd.workflow.results import Usage
 from tests.bench.histories import now, put_history
 from tests.bench.measure import alternated, ratio, scratch_machine, started, timed
 
@@ -57,35 +59,41 @@ def to_ready(machine):
 
 
 def appends(small, large):
-    """Of the commonest event, a tool call. The floor inserts it, and rewrites the issue's row of `status`."""
+    """The floor gives a copy of the log the very same statements, through sqlite3 alone."""
 
-    def bare():
-        seq = next(spare)
-        db.execute("BEGIN")
-        db.execute("INSERT INTO events VALUES (?1, 'floor', ?1, 1, ?2, 'progress', ?3)", (seq, time, data))
-        db.execute("UPDATE status SET view = ? WHERE ref = 'acme/widgets#1'", [view + " " * (seq % 2)])
-        db.execute("COMMIT")
+    def events(number):
+        phase = ("qa", number, 1)
+        ended = ev.PhaseInterrupted(*phase, 60, Usage("model", 1000, 100, cost_usd=0.25))
+        return {"start": ev.PhaseStarted(*phase, "session"), "call": ev.Progress(f"reading {number}"), "end": ended}
 
-    def appending(log, ref):
-        log.append(ref, ev.RunStarted(), ev.PhaseStarted("exec", 1, 1, "session"))
-        return lambda: timed(log.append, ref, ev.Progress(f"editing src/file_{log.seq}.py", "exec", 1))
+    def replay(statements):
+        floor.execute("BEGIN")
+        for statement in statements:
+            floor.execute(*statement).fetchall()
+        floor.execute("COMMIT")
 
-    floor = large.with_name("floor.db")
-    floor.write_bytes(large.read_bytes())
+    def one_attempt():
+        took = {}
+        for name, event in events(next(numbers)).items():
+            statements = []
+            with whole._db.tracer(lambda sql, values: statements.append((sql, values or ()))):  # noqa: B023
+                took[f"large {name}"] = timed(whole.append, "acme/widgets#10000", event)
+            took[f"bare {name}"] = timed(replay, statements)
+            took[f"small {name}"] = timed(tenth.append, "acme/widgets#1000", event)
+        return took
+
+    for path, number in ((small, 1000), (large, 10_000)):
+        with closing(Log(path, now, Secrets({}))) as log:
+            log.append(f"acme/widgets#{number}", ev.RunResumed())
+    copy, numbers = shutil.copy(large, large.with_name("floor.db")), iter(range(10, 1000))
     os.sync()
     with (
         closing(Log(small, now, Secrets({}))) as tenth,
         closing(Log(large, now, Secrets({}))) as whole,
-        closing(sqlite3.connect(floor, isolation_level=None)) as db,
+        closing(sqlite3.connect(copy, isolation_level=None)) as floor,
     ):
-        db.execute("PRAGMA synchronous = FULL")
-        time, data, view = db.execute("SELECT time, data, view FROM events, status WHERE type = 'progress'").fetchone()
-        spare = iter(range(whole.seq + 1, 2 * whole.seq))
-        took = alternated(
-            1001,
-            bare=partial(timed, bare),
-            large=appending(whole, "acme/widgets#10000"),
-            small=appending(tenth, "acme/widgets#1000"),
-        )
-    ratio("One append, against a bare synced insert and update", took["large"], took["bare"], "ms", 1.5)
-    ratio("  against a tenth of the log", took["large"], took["small"], "ms", 1.1)
+        floor.execute("PRAGMA synchronous = FULL")
+        took = alternated(301, each=one_attempt)
+    for name, what in (("call", "A tool call"), ("end", "A phase's end")):
+        ratio(f"{what} appended, against its bare SQL", took[f"large {name}"], took[f"bare {name}"], "ms", 1.5)
+        ratio("  against a tenth of the log", took[f"large {name}"], took[f"small {name}"], "ms", 1.1)

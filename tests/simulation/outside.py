@@ -241,7 +241,7 @@ class Branch:
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
     open = close = accept = unmerged = take_from = give_up = nothing
-    forget = remove_locks = settled = require_no_operation = nothing_now
+    runs_no_hook = forget = remove_locks = settled = require_no_operation = nothing_now
 
 
 class Lookout:
