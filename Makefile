@@ -15,9 +15,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# Everything but the end-to-end tests.
+# The layers that start no agent and make no worktree, without their long sweeps.
 quick: .venv/.dev
-	$(BIN)/pytest -q --ignore tests/e2e
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/test_docs.py
 
 # A real SIGKILL at every crash point, and 1,300 seeds of the simulation.
 soak: .venv/.dev

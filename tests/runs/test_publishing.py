@@ -149,7 +149,7 @@ async def test_a_refused_push_is_never_success_and_a_retry_pays_for_no_phase(wor
     [
         Fault("POST", "/pulls$", 502, after_doing_it=True),
         Fault("POST", "/pulls$", 503, times=3),
-        Fault("GET", "/pulls$", 404, "Not Found", times=2),
+        Fault("POST", "/pulls$", 404, "Not Found", times=2),
     ],
     ids=["created despite a 502", "down", "hidden"],
 )
@@ -164,7 +164,7 @@ async def test_an_outage_is_waited_out_and_gives_one_pull_request(world, fault):
 
 async def test_a_rate_limit_is_a_wait_that_frees_the_slot_and_survives_a_restart(world):
     world.github.add_issue(2)
-    world.github.faults.append(Fault("GET", "/pulls$", 403, "secondary rate limit", {"Retry-After": "3600"}))
+    world.github.faults.append(Fault("POST", "/pulls$", 403, "secondary rate limit", {"Retry-After": "3600"}))
     await world.enqueue(1)
     await world.enqueue(2, pr=False)
     async with world.running(concurrency=1):

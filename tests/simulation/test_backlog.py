@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
@@ -11,6 +12,8 @@ from sequantd.workflow.options import Flags
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
 from tests.simulation.test_chaos import approve, give_back, mishap
+
+pytestmark = pytest.mark.long
 
 LABELLED, STRANGERS = range(1, 8), 8
 GROUPS = {

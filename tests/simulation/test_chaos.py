@@ -14,6 +14,8 @@ from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
 from tests.support.github import Fault
 
+pytestmark = pytest.mark.long
+
 ISSUES = range(1, 51)
 FAULTS = 100
 EVERYTHING = {"ready_gate": True, "testgen": True, "phases": ("spec", "security-review", "exec", "verify", "qa")}

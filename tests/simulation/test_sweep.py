@@ -8,6 +8,8 @@ from sequantd.workflow import events as ev
 from tests.simulation import invariants, outside
 from tests.simulation.sim import simulate
 
+pytestmark = pytest.mark.long
+
 
 def run_with_a_crash(path, at):
     async def story(sim):

@@ -339,7 +339,7 @@ async def test_writes_are_spaced_and_nothing_is_sent_before_a_rate_limits_reset(
 
 @story
 async def test_a_refused_github_token_is_auth_and_resume_needs_neither_an_agent_nor_an_allowance(sim):
-    sim.forge.faults.append(Fault("GET", "/pulls$", 401, "Bad credentials"))
+    sim.forge.faults.append(Fault("POST", "/pulls$", 401, "Bad credentials"))
     await sim.enqueue(1)
     await sim.settle()
     assert (sim.view(1).status, sim.view(1).error.category) == ("blocked", "auth")
