@@ -170,7 +170,7 @@ class Git:
         probe: bool = False,
     ) -> CompletedProcess[bytes]:
         """A `probe` runs in the user's checkout, before the wrapper is known to work, and so without that."""
-        if args[0] not in READING:
+        if args[0] not in READING and not (args[0] == "push" and self.is_plain()):
             self.seen.pop(cwd, None)
         if self.target and cwd != Path(self.target.checkout):
             self.own_dir(cwd)

@@ -20,7 +20,7 @@ TRIES = 3  # a hook that stamps the time into a file is never content
 async def commit(files: Files, tree: str, message: str, *, sign_off: bool, issue: int | None) -> None:
     """`tree` is what is staged. A formatter's changes are staged and offered again, whether or not it said no."""
     try:
-        if files.git.inside:
+        if files.git.inside and not files.git.is_plain():
             await _rehearse_and_commit(files, tree, message, sign_off, issue)
         else:
             await _offer(files, tree, message, sign_off)

@@ -6,6 +6,7 @@ all in one turn of the event loop, and nothing can come between.
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
@@ -33,6 +34,16 @@ logger = logging.getLogger(__name__)
 FAULT_SECONDS = 2
 Batch = Mapping[str, Sequence[ev.Event]]
 Interest = Callable[[ev.Record], bool]
+
+
+@dataclass
+class _Transaction:
+    """What follows once it is committed. It keeps no event, since a thousand would stay in the process's size."""
+
+    time: datetime
+    seq: int
+    active: dict[str, State | None] = field(default_factory=dict)
+    to_wake: dict[trio.Event, None] = field(default_factory=dict)
 
 
 class Log(Queries):
@@ -64,31 +75,30 @@ class Log(Queries):
         """Store events and their projections in one transaction, which is on disk when this returns."""
         if not any(batch.values()):
             return
-        time = datetime.fromisoformat(ev.timestamp(self._clock()))
-        records: list[ev.Record] = []
-        shared = self.account
+        under_way, shared = _Transaction(datetime.fromisoformat(ev.timestamp(self._clock())), self.seq), self.account
         try:
             with self._guard, self._db.atomic():
                 for event in batch.get(DAEMON, ()):
-                    record, data = self._encode(DAEMON, event, time, records)
+                    record, data = self._encode(DAEMON, event, under_way)
                     self._insert(record, data, None)
                     account.write(self._db, shared := apply_to_account(shared, record))
-                streams = ((ref, events) for ref, events in batch.items() if events and ref != DAEMON)
-                states = [self._extend(ref, events, time, records) for ref, events in streams]
+                for ref, events in batch.items():
+                    if events and ref != DAEMON:
+                        state = self._extend(ref, events, under_way)
+                        under_way.active[ref] = state if state.needs_actor else None
         except LogUnwritable as error:
             self._note_fault(str(error))
             raise
         self._note_fault(None)
-        self.seq, self.account = self.seq + len(records), shared
-        for state in states:
-            if len(self._repositories) < 2 and issue_number(state.ref):
-                self._repositories.add(repo_of(state.ref))
-            self._active.pop(state.ref, None)
-            if state.needs_actor:
-                self._active[state.ref] = state
-        for woken, interest in self._waiters.items():
-            if any(map(interest, records)):
-                woken.set()
+        self.seq, self.account = under_way.seq, shared
+        for ref, active in under_way.active.items():
+            if len(self._repositories) < 2 and issue_number(ref):
+                self._repositories.add(repo_of(ref))
+            self._active.pop(ref, None)
+            if active:
+                self._active[ref] = active
+        for woken in under_way.to_wake:
+            woken.set()
 
     async def append_patiently(self, batch: Batch) -> None:
         """For what has happened and must not be forgotten: on a full disk, wait for room. It yields only then."""
@@ -108,9 +118,9 @@ class Log(Queries):
         """Why appends fail. Whoever is held up keeps trying, so a failure that is not repeated is of the past."""
         return self._fault if (self._clock() - self._tried).total_seconds() < 5 * FAULT_SECONDS else None
 
-    def _extend(self, ref: str, events: Sequence[ev.Event], time: datetime, records: list[ev.Record]) -> State:
+    def _extend(self, ref: str, events: Sequence[ev.Event], under_way: _Transaction) -> State:
         def add(state: State | None, event: ev.Event) -> State:
-            record, data = self._encode(ref, event, time, records)
+            record, data = self._encode(ref, event, under_way)
             state = self._step(state, record)
             self._insert(record, data, state.run.number)
             return state
@@ -127,13 +137,15 @@ class Log(Queries):
             self._project(state)
         return state
 
-    def _encode(self, ref: str, event: ev.Event, time: datetime, records: list[ev.Record]) -> tuple[ev.Record, str]:
+    def _encode(self, ref: str, event: ev.Event, under_way: _Transaction) -> tuple[ev.Record, str]:
         fields = msgspec.to_builtins(event)
         del fields["type"]
         data = msgspec.json.encode(self.secrets.storable(fields, ref)).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
-        records.append(ev.Record(self.seq + len(records) + 1, time, ref, msgspec.json.decode(data, type=type(event))))
-        return records[-1], data
+        under_way.seq += 1
+        record = ev.Record(under_way.seq, under_way.time, ref, msgspec.json.decode(data, type=type(event)))
+        under_way.to_wake |= {woken: None for woken, interest in self._waiters.items() if interest(record)}
+        return record, data
 
     def _insert(self, record: ev.Record, data: str, run: int | None) -> None:
         self._db.execute(
