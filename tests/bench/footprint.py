@@ -1,5 +1,6 @@
 """Memory, and waking up."""
 
+import subprocess
 import time
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def wake_ups(working):
             machine.scenes["spec"] = [bash("sleep 100")]
             machine.ctl("enqueue", 2)
             eventually(lambda: machine.status(2)["next"] == "running sleep 100")
-        machine.spawn("sequantctl", "tail", "-n", 0)
+        machine.spawn("sequantctl", "tail", "-n", 0, stderr=subprocess.DEVNULL)
         time.sleep(15)  # trio's worker threads leave after ten idle seconds
         before = switches()
         time.sleep(IDLE_SECONDS)
