@@ -1,6 +1,6 @@
 """GitHub's REST conventions: ETags, pages, redirects and rate limits. It never sends a request again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -132,6 +132,12 @@ class Rest:
         while self._cached > CACHED_BYTES:
             self._forget(next(iter(self._pages)))
         return page
+
+    def forget_below(self, paths: Iterable[str]) -> None:
+        """The kept pages of things that will not be asked about again."""
+        starts = tuple(f"{self._api}{path}/" for path in paths)
+        for url in [url for url in self._pages if f"{url}/".startswith(starts)]:
+            self._forget(url)
 
     def _forget(self, url: str) -> None:
         if page := self._pages.pop(url, None):
