@@ -15,7 +15,7 @@ from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.issue import Repo
-from sequantd.workflow.names import issue_number, short_name
+from sequantd.workflow.names import issue_number
 from sequantd.workflow.schedule import Entry
 from sequantd.workflow.watch import Watch
 
@@ -94,18 +94,12 @@ class Queries:
         rows = self._rows(
             f"SELECT {columns} FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?", DAEMON, after, *values, limit
         )
-        return [
-            EventView(
-                seq, time, ref, ref and issue_number(ref), run, kind, msgspec.json.decode(data), self.name_of(ref)
-            )
-            for seq, time, ref, run, kind, data in rows
-        ]
-
-    def name_of(self, ref: str | None) -> str:
-        """With its repository, once the log holds several."""
-        if ref is None:
-            return DAEMON
-        return ref if len(self._repositories) > 1 and issue_number(ref) else short_name(ref)
+        views = []
+        for seq, time, ref, run, kind, data in rows:
+            number = ref and issue_number(ref)
+            ambiguous = bool(number) and len(self._repositories) > 1
+            views.append(EventView(seq, time, ref, number, run, kind, msgspec.json.decode(data), ambiguous))
+        return views
 
     def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
         """The `after` from which `read` gives the last `count` matching events."""

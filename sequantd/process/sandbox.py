@@ -51,7 +51,8 @@ class Sandbox:
         home = Path(variables.get("HOME", "/nonexistent"))
         view = GitView(self.git_dir, self.worktree, self.caches / "view", self.for_hooks)
         mounts = self._machine(home, variables) | self._caches(home, variables)
-        mounts |= {path: _bind(path) for path in self.read} | {path: _bind(path, "--bind") for path in self.write}
+        mounts |= {path: _bind(path) for path in map(_mountable, self.read)}
+        mounts |= {path: _bind(path, "--bind") for path in map(_mountable, self.write)}
         mounts |= {self.worktree: ("--bind", str(self.worktree)), self.worktree / ".git": _bind(self.worktree / ".git")}
         if self.shows_git:
             mounts |= view.mounts(home, Path(variables.get("XDG_CONFIG_HOME") or home / ".config"))
@@ -105,6 +106,11 @@ class Sandbox:
         for name, text in texts.items():
             mounts[home / name] = generated(self.caches / "view", text)
         return mounts
+
+
+def _mountable(path: Path) -> Path:
+    """A link that is shown anyway, such as `lib64` in a venv under /opt, cannot be mounted on. What it leads to can."""
+    return path.resolve() if os.path.islink(path) and any(map(path.is_relative_to, surroundings.SYSTEM)) else path  # noqa: PTH114
 
 
 def _bind(path: Path, how: str = "--ro-bind") -> Mount:

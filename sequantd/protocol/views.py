@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status
 from sequantd.workflow.failures import Failure
+from sequantd.workflow.names import short_name
 from sequantd.workflow.options import Effort, Reaction, SandboxMode
 from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
 from sequantd.workflow.results import CiOutcome, PullRequest, Wait, Window
@@ -80,7 +81,7 @@ class IssueView(Value):
     unread: tuple[str, ...] = ()
 
 
-class EventView(Value):
+class EventView(Value, omit_defaults=True):
     seq: int
     time: str
     ref: str | None
@@ -88,7 +89,13 @@ class EventView(Value):
     run: int | None
     type: str
     data: dict[str, Any]
-    name: str = ""  # of its stream, as short as is unambiguous
+    ambiguous: bool = False  # its issue's number is not enough, since the log holds several repositories
+
+    @property
+    def name(self) -> str:
+        if self.ref is None:
+            return "daemon"
+        return self.ref if self.ambiguous else short_name(self.ref)
 
 
 class SignIn(Value):

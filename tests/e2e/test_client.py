@@ -164,7 +164,7 @@ def test_other_peoples_text_cannot_act_on_the_terminal(machine):
 
 def test_the_client_reports_its_version_and_loads_none_of_the_daemons_libraries(machine):
     assert machine.ctl("--version").stdout == f"sequantctl {__version__}\n"
-    code = "import sys, sequantctl.app; print(*sys.modules)"
+    code = "import sys, sequantctl.registry as r; list(r.Commands().values()); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], env=machine.env, capture_output=True, text=True).stdout
     assert "sequantctl.commands.status" in loaded.split()
     assert not {"trio", "httpx", "sqlite_utils", "dulwich", "claude_agent_sdk"} & set(loaded.split())

@@ -263,3 +263,9 @@ def test_without_bubblewrap_auto_warns_and_required_refuses(machine):
     machine.repository = {}
     machine.configure(sandbox="auto")
     assert "agents run with all of your rights" in machine.ctl("run", 1).stderr
+
+
+def test_a_link_among_the_systems_files_can_be_named_in_the_settings(machine):
+    link = next(path for path in sorted(Path("/usr/bin").iterdir()) if path.is_symlink() and path.exists())
+    machine.confine(sandbox={"read": [str(link)]}, checks=[f"test -e {link}"])
+    assert "passed" in machine.ctl("check").stdout

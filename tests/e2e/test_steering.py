@@ -86,6 +86,7 @@ def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(mac
         machine.ctl("prompt", 1, text)
     (machine.root / "gate").touch()
     assert replying.wait(PATIENCE)
+    eventually(lambda: len(machine.events("--type", "prompt_delivered")) == len(texts) * taken_in)
     asked = len(machine.requests("exec"))
 
     daemon.send_signal(ending)

@@ -11,7 +11,6 @@ from sequantctl.render.sentences import sentence
 from sequantd.protocol import EventView
 from sequantd.text import one_line
 from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
 
 # Logged for recovery's sake, and followed at once by something more telling.
 BOOKKEEPING = {
@@ -40,7 +39,7 @@ class Entry(NamedTuple):
 
 
 def entry(view: EventView) -> Entry:
-    name = one_line(view.name or (short_name(view.ref) if view.ref else "daemon"), 40)
+    name = one_line(view.name, 40)
     try:
         event = msgspec.convert(view.data, ev.EVENT_TYPES[view.type])
     except (KeyError, msgspec.ValidationError):  # a newer daemon's
