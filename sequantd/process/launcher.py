@@ -152,4 +152,4 @@ def children() -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))
+    os._exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))  # there is nothing to tidy, and that takes time
