@@ -18,7 +18,7 @@ import trio
 
 from sequantd import __version__
 from sequantd.actors import confinement
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.aider import AiderDriver
 from sequantd.agents.deferred import DeferredClaude
@@ -91,9 +91,7 @@ def main() -> None:
     lock.unsign()
 
 
-def _parts(
-    environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log
-) -> tuple[Services, Git, GitHub]:
+def _parts(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log) -> tuple[Parts, Git, GitHub]:
     def branch(state: State, environment: Environment) -> Branch:
         return Branch(git.within(state.run.target, environment), places.worktree(state.ref), state)
 
@@ -103,8 +101,8 @@ def _parts(
         CLAUDE: DeferredClaude(environ, places.state),
         "aider": AiderDriver(environ, places.state),
     }
-    parts = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))
-    return Services(log, _now, places, settings, *parts), git, github
+    outside = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))
+    return Parts(log, _now, places, settings, *outside), git, github
 
 
 async def _examine(environ: Mapping[str, str], places: Places) -> None:
@@ -113,9 +111,9 @@ async def _examine(environ: Mapping[str, str], places: Places) -> None:
     with suppress(Refusal):  # which the doctor reports
         settings, _ = daemon_settings(places.settings)
     with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
-        services, git, github = _parts(environ, places, settings, log)
+        parts, git, github = _parts(environ, places, settings, log)
         async with aclosing(github):
-            reply = await Doctor(services, Projects(git, log, places, environ), request).examine()
+            reply = await Doctor(parts, Projects(git, log, places, environ), request).examine()
     sys.stdout.buffer.write(msgspec.json.encode(reply))
 
 
@@ -125,14 +123,14 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
         notify(environ, "STOPPING=1")
         nursery.cancel_scope.cancel()
 
-    services, git, github = _parts(environ, places, settings, log)
-    await services.bubblewrap.probe()
-    if warning := confinement.warning(settings, services.bubblewrap):
+    parts, git, github = _parts(environ, places, settings, log)
+    await parts.bubblewrap.probe()
+    if warning := confinement.warning(settings, parts.bubblewrap):
         logger.warning("%s", warning)
-    notifier = Notifier(services, environ)
+    notifier = Notifier(parts, environ)
     projects = Projects(git, log, places, environ)
-    handlers = Handlers(services, projects, partial(sign_in, environ), stop)
-    poller = Poller(services, Admission(services, projects), partial(Lookout, git))
+    handlers = Handlers(parts, projects, partial(sign_in, environ), stop)
+    poller = Poller(parts, Admission(parts, projects), partial(Lookout, git))
 
     if lock.previous:
         await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
@@ -140,7 +138,7 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
         async with aclosing(github), trio.open_nursery() as nursery:
-            await nursery.start(supervise, services)
+            await nursery.start(supervise, parts)
             await nursery.start(serve, places, handlers.handle)
             logger.info("sequantd %s is listening on %s", __version__, places.socket)
             notify(environ, "READY=1")

@@ -9,7 +9,7 @@ import trio
 
 from sequantd.actors import base, commands, hosting, phase, publishing, worktree
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.process.shell import Background
 from sequantd.tasks import beside
@@ -26,15 +26,15 @@ from sequantd.workflow.setbacks import after_outage
 logger = logging.getLogger(__name__)
 
 
-async def act(services: Services, ref: str) -> None:
+async def act(parts: Parts, ref: str) -> None:
     running: list[Background] = []
-    async with services.lock(ref):
+    async with parts.lock(ref):
         try:
-            while (state := services.log.state(ref)) and state.needs_actor:
-                await _take_step(Context(services, state, running))
+            while (state := parts.log.state(ref)) and state.needs_actor:
+                await _take_step(Context(parts, state, running))
         finally:
-            if (state := services.log.state(ref)) and state.needs_actor:
-                await _leave(Context(services, state, running))
+            if (state := parts.log.state(ref)) and state.needs_actor:
+                await _leave(Context(parts, state, running))
 
 
 async def _take_step(ctx: Context) -> None:
@@ -56,8 +56,8 @@ async def _take_step(ctx: Context) -> None:
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
-                called_off = partial(ctx.services.log.until, ctx.state.ref, partial(cuts_short, step))
-                async with beside(called_off, ends_block=True), ctx.services.drain.step():
+                called_off = partial(ctx.parts.log.until, ctx.state.ref, partial(cuts_short, step))
+                async with beside(called_off, ends_block=True), ctx.parts.drain.step():
                     await _attempt(ctx, step)
     except LogDamaged:
         raise
@@ -89,9 +89,7 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
         await ctx.append(ev.StepFailed(name, error.failure))
     except Outage as outage:
         reason: Literal["disk", "forge"] = "disk" if isinstance(outage, DiskFull) else "forge"
-        await ctx.append(
-            after_outage(ctx.state.run, name, reason, str(outage), outage.retry_after, ctx.services.timing())
-        )
+        await ctx.append(after_outage(ctx.state.run, name, reason, str(outage), outage.retry_after, ctx.parts.timing()))
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
@@ -136,10 +134,10 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
 
 async def _finish(ctx: Context, step: steps.Finish) -> None:
     started = ctx.state.run.started
-    duration = round(max((ctx.services.clock() - started).total_seconds(), 0), 3) if started else 0
+    duration = round(max((ctx.parts.clock() - started).total_seconds(), 0), 3) if started else 0
     success = step.status in ev.SUCCESSFUL
     completed = ev.RunCompleted(duration, success, step.status, step.error, step.reservations)
-    await ctx.services.log.append_patiently({ctx.state.ref: [completed]})
+    await ctx.parts.log.append_patiently({ctx.state.ref: [completed]})
 
 
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:

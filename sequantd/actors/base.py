@@ -46,7 +46,7 @@ async def try_tests(ctx: Context) -> None:
 
 @asynccontextmanager
 async def scratch(ctx: Context) -> AsyncIterator[Files]:
-    require_room_for_worktree(ctx.worktree, ctx.services.settings.min_free_disk_mb)
+    require_room_for_worktree(ctx.worktree, ctx.parts.settings.min_free_disk_mb)
     async with ctx.branch.base_worktree(ctx.state.work.tip.base) as files:
         yield files
 

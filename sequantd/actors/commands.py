@@ -47,4 +47,4 @@ def setup_commands(ctx: Context) -> tuple[str, ...]:
 async def run(ctx: Context, kind: str, command: str) -> CommandResult:
     ctx.progress(f"{kind}{' on the old source' if ctx.elsewhere else ''}: {command}")
     env, timeout = ctx.environment(kind), ctx.state.run.options.timeout
-    return await ctx.services.shell.run(command, ctx.worktree, env, timeout, ctx.output_file(f"{kind}.log"))
+    return await ctx.parts.shell.run(command, ctx.worktree, env, timeout, ctx.output_file(f"{kind}.log"))

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from sequantd.actors import confinement
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
@@ -28,22 +28,22 @@ NO_SIGNING = {"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false' 'tag.gpgsign=fals
 
 @dataclass(frozen=True)
 class Context:
-    services: Services
+    parts: Parts
     state: State  # as it was when the step was chosen
     running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
     elsewhere: Path | None = None  # a scratch worktree, in which commands run instead
 
     @property
     def now(self) -> State:
-        return self.services.log.state(self.state.ref) or self.state
+        return self.parts.log.state(self.state.ref) or self.state
 
     def mask(self, text: str) -> str:
-        return self.services.log.secrets.mask(text, self.state.ref)
+        return self.parts.log.secrets.mask(text, self.state.ref)
 
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
         if any(isinstance(event, WaitStarted) for event in events):
             await self.seal()  # first, since whoever hears of the event may walk straight in
-        await self.services.log.append_patiently({self.state.ref: events, DAEMON: shared})
+        await self.parts.log.append_patiently({self.state.ref: events, DAEMON: shared})
 
     async def seal(self) -> None:
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
@@ -52,7 +52,7 @@ class Context:
     def mention(self, event: Event, stream: str | None = None) -> None:
         """For what is not worth stopping an agent over. It is dropped if the disk is full."""
         with suppress(LogUnwritable):
-            self.services.log.append(stream or self.state.ref, event)
+            self.parts.log.append(stream or self.state.ref, event)
 
     def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
@@ -60,25 +60,25 @@ class Context:
 
     @cached_property
     def branch(self) -> Branch:
-        return self.services.branch(self.state, self.environment("hooks"))
+        return self.parts.branch(self.state, self.environment("hooks"))
 
     @cached_property
     def bare_branch(self) -> Branch:
         """Without the repository's variables, for what runs no hook."""
-        return self.services.branch(self.state, self._confined(Environment(), "hooks"))
+        return self.parts.branch(self.state, self._confined(Environment(), "hooks"))
 
     @property
     def tracker(self) -> Tracker:
         assert self.state.run.target.repo is not None
-        return self.services.tracker(self.state.run.target.repo)
+        return self.parts.tracker(self.state.run.target.repo)
 
     @property
     def worktree(self) -> Path:
-        return self.elsewhere or Path(self.state.run.target.worktree or self.services.places.worktree(self.state.ref))
+        return self.elsewhere or Path(self.state.run.target.worktree or self.parts.places.worktree(self.state.ref))
 
     def output_file(self, name: str) -> Path:
         """A path beside the log that sorts among the events, and that no other step has had."""
-        return self.services.places.outputs(self.state.ref) / f"{self.services.log.seq:08}-{name}"
+        return self.parts.places.outputs(self.state.ref) / f"{self.parts.log.seq:08}-{name}"
 
     def environment(self, phase: str) -> Environment:
         ref, run = self.state.ref, self.state.run
@@ -91,19 +91,19 @@ class Context:
             "SEQUANT_SLOT": str(self.state.work.slot),
         }
         if run.options.services:
-            ours["SEQUANT_TMP"] = str(self.services.places.scratch(ref))
+            ours["SEQUANT_TMP"] = str(self.parts.places.scratch(ref))
         defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
         if phase in ("setup", "service", "checks"):
             defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
-        variables = defaults | self.services.environments.variables(ref, run.options, ours)
+        variables = defaults | self.parts.environments.variables(ref, run.options, ours)
         return self._confined(Environment(variables, run.options.wrapper), phase)
 
     def _confined(self, environment: Environment, phase: str) -> Environment:
-        services, state = self.services, self.state
+        parts, state = self.parts, self.state
         if phase == BY_HAND or not (
-            bwrap := confinement.program_for(state.run.options, services.settings, services.bubblewrap)
+            bwrap := confinement.program_for(state.run.options, parts.settings, parts.bubblewrap)
         ):
             return environment
-        variables = {**services.environments.base, **environment.variables}
-        sandbox = confinement.sandbox_for(bwrap, services.places, state, self.worktree, phase, variables)
+        variables = {**parts.environments.base, **environment.variables}
+        sandbox = confinement.sandbox_for(bwrap, parts.places, state, self.worktree, phase, variables)
         return replace(environment, sandbox=sandbox)

@@ -46,10 +46,10 @@ async def lost_one(ctx: Context) -> bool:
 
 
 async def bring_up(ctx: Context, service: Service) -> CommandResult:
-    shell, began = ctx.services.shell, trio.current_time()
+    shell, began = ctx.parts.shell, trio.current_time()
     ctx.progress(f"service: {service.up}")
     if not ctx.running:
-        await shell.empty(ctx.services.places.scratch(ctx.state.ref))
+        await shell.empty(ctx.parts.places.scratch(ctx.state.ref))
     answered = service.ready and (await _run(ctx, service, service.ready)).passed
     background = await shell.start(service.up, ctx.worktree, ctx.environment("service"), ctx.output_file("service.log"))
     ctx.running.append(background)
@@ -89,7 +89,7 @@ async def bring_down(ctx: Context, services: tuple[Service, ...]) -> list[Comman
     finally:
         await end_processes(ctx.running)
     with suppress(OSError):
-        await ctx.services.shell.empty(ctx.services.places.scratch(ctx.state.ref))
+        await ctx.parts.shell.empty(ctx.parts.places.scratch(ctx.state.ref))
     return results
 
 
@@ -106,4 +106,4 @@ async def _settle(background: Background, seconds: float) -> None:
 
 async def _run(ctx: Context, service: Service, command: str, kind: str = "ready") -> CommandResult:
     output = ctx.output_file(f"service-{kind}.log")
-    return await ctx.services.shell.run(command, ctx.worktree, ctx.environment("service"), service.timeout, output)
+    return await ctx.parts.shell.run(command, ctx.worktree, ctx.environment("service"), service.timeout, output)

@@ -27,12 +27,12 @@ DOCS_LABELS = {"docs", "documentation", "readme"}
 async def job_for(ctx: Context, step: RunPhase) -> Job:
     state, run, last = ctx.state, ctx.state.run, ctx.state.run.attempt
     options, setup = run.options, run.options.setup_of(step.phase)
-    kit = load_kit(ctx.services.places, state.ref) if setup.own_prompt or run.mcp else Kit()
+    kit = load_kit(ctx.parts.places, state.ref) if setup.own_prompt or run.mcp else Kit()
     for secret in secrets_of(kit.mcp):
-        ctx.services.log.secrets.add(secret, state.ref)
+        ctx.parts.log.secrets.add(secret, state.ref)
 
     same_home = last and last.home == (options.agent, str(ctx.worktree))
-    resume = step.resume if same_home and ctx.services.drivers[options.agent].has_sessions else None
+    resume = step.resume if same_home and ctx.parts.drivers[options.agent].has_sessions else None
     if options.aider:
         await _require_users_own(ctx, {*OWN_FILES, ".env"})
     own = kit.prompts.get(step.phase, OwnPrompt())
@@ -64,7 +64,7 @@ def _bounds(ctx: Context) -> Bounds:
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
 
-    run, places, home = ctx.state.run, ctx.services.places, ctx.services.environments.base.get("HOME", "")
+    run, places, home = ctx.state.run, ctx.parts.places, ctx.parts.environments.base.get("HOME", "")
     read, write = paths(run.options.sandbox.read, home), paths(run.options.sandbox.write, home)
     private = (places.state, places.config)
     return Bounds(is_tracked, Path(run.target.checkout), private, read, (*write, places.scratch(ctx.state.ref)))

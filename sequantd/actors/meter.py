@@ -21,7 +21,7 @@ from sequantd.workflow.steps import RunPhase
 class Meter:
     def __init__(self, ctx: Context, step: RunPhase, resumed: bool, transcript: Transcript) -> None:
         attempt = ctx.state.run.attempt
-        self._ctx, self._step, self._log = ctx, step, ctx.services.log
+        self._ctx, self._step, self._log = ctx, step, ctx.parts.log
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
         self._total: Usage | None = None
@@ -39,7 +39,7 @@ class Meter:
         if self._ctx.state.run.options.agent != CLAUDE:
             return
         # Before the wake time, this would be the answer to a request that was sent ahead of the limit.
-        if (wake_at := self._log.account.wake_at) and self._ctx.services.clock() >= wake_at:
+        if (wake_at := self._log.account.wake_at) and self._ctx.parts.clock() >= wake_at:
             self._ctx.mention(ev.UsageLimitLifted(), DAEMON)
 
     def ignores_effort(self) -> None:
@@ -47,7 +47,7 @@ class Meter:
         self.progress("the agent cannot set this model's effort, and goes without")
 
     def rejected(self, rejection: Rejection) -> None:
-        self.rejection = replace(rejection, heard_at=self._ctx.services.clock())
+        self.rejection = replace(rejection, heard_at=self._ctx.parts.clock())
 
     def windows(self, windows: tuple[Window, ...]) -> None:
         if not set(windows) <= set(self._log.account.windows):

@@ -37,8 +37,8 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     require_room(ctx.worktree)
 
     # Nothing yields from here to the append, so two issues cannot both find that they go first.
-    conditions, run = ctx.services.conditions(), ctx.state.run
-    if wait := hindrance(conditions, run.options.agent, another_goes_first=ctx.services.log.claude_is_running()):
+    conditions, run = ctx.parts.conditions(), ctx.state.run
+    if wait := hindrance(conditions, run.options.agent, another_goes_first=ctx.parts.log.claude_is_running()):
         return await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
     budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
     job = replace(job, max_cost=min(budgets, default=None))
@@ -50,7 +50,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     try:
         answer, changed = await _work(ctx, step, job, meter)
     except StepError as error:
-        transient, timing = isinstance(error, TransientError), ctx.services.timing()
+        transient, timing = isinstance(error, TransientError), ctx.parts.timing()
         sequel = (
             None if meter.got_answer or meter.rejection else without_mcp(run, meter.reading(), error.failure, transient)
         )
@@ -112,7 +112,7 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
 async def _ask(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> Answer:
     options = ctx.state.run.options
     with trio.move_on_after(options.timeout), meter.silence:
-        answer = await ctx.services.drivers[options.agent].run(job, meter)
+        answer = await ctx.parts.drivers[options.agent].run(job, meter)
         if answer.report is None and meter.rejection:  # it ended its turn on the limit's own message
             raise TransientError("rate_limit", one_line(answer.text) or "The API refused a request.")
         return answer

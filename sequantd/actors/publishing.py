@@ -69,7 +69,7 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
 
 
 async def _require_no_secret(ctx: Context) -> None:
-    known = ctx.services.log.secrets
+    known = ctx.parts.log.secrets
     if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
         remedy = (
             "Take it out of the branch's history, by `take` or `retry --fresh`, or list the file under secrets.allow"
@@ -98,7 +98,7 @@ async def _was_closed(ctx: Context) -> bool:
 
 def _private(ctx: Context) -> dict[str, str]:
     """Paths of this machine that a check's output may hold, and what is shown in their place."""
-    home, scratch = ctx.services.environments.base.get("HOME", "/"), ctx.services.places.worktree(ctx.state.ref)
+    home, scratch = ctx.parts.environments.base.get("HOME", "/"), ctx.parts.places.worktree(ctx.state.ref)
     return {f"{scratch}{SCRATCH}": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import trio
 
 from sequantd.actors.actor import act
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable
 from sequantd.log.store import FAULT_SECONDS, Batch, Log
 from sequantd.workflow import events as ev
@@ -22,13 +22,13 @@ CHANGES_THE_QUEUE = (
 )
 
 
-async def supervise(services: Services, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-    log = services.log
+async def supervise(parts: Parts, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+    log = parts.log
     acting: set[str] = set()
     crashed: set[str] = set()
 
     async def actor(ref: str) -> None:
-        await act(services, ref)
+        await act(parts, ref)
         acting.remove(ref)
 
     def matters(record: ev.Record) -> bool:
@@ -39,7 +39,7 @@ async def supervise(services: Services, task_status: trio.TaskStatus[None] = tri
     try:
         async with trio.open_nursery() as nursery:
             while True:
-                pause = _hand_out_slots(services)
+                pause = _hand_out_slots(parts)
                 queue = log.queue()
                 crashed = {entry.ref for entry in queue if entry.crashes}
                 for entry in queue:
@@ -54,14 +54,14 @@ async def supervise(services: Services, task_status: trio.TaskStatus[None] = tri
         raise
 
 
-def _hand_out_slots(services: Services) -> float:
+def _hand_out_slots(parts: Parts) -> float:
     """Returns how long nothing will change unless an event does it."""
-    conditions, queue = services.conditions(), services.log.queue()
-    statuses = services.log.statuses({edge.ref for each in queue for edge in each.ties.edges})
-    statuses |= dict.fromkeys(services.reopening, "not_started")
+    conditions, queue = parts.conditions(), parts.log.queue()
+    statuses = parts.log.statuses({edge.ref for each in queue for edge in each.ties.edges})
+    statuses |= dict.fromkeys(parts.reopening, "not_started")
     plan = schedule(queue, conditions, statuses)
     try:
-        services.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
+        parts.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
     except LogUnwritable:
         return FAULT_SECONDS
     return min((plan.wake_at - conditions.now).total_seconds(), CLOCK_SECONDS) if plan.wake_at else math.inf

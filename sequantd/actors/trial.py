@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sequantd.actors import commands, hosting
 from sequantd.actors.base import run_on_base
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.git.files import Files
 from sequantd.places import SCRATCH
 from sequantd.process.disk import require_room_for_worktree
@@ -54,11 +54,11 @@ class Tried:
     results: tuple[CheckedView, ...]
 
 
-async def trial(services: Services, state: State, tell: Tell, alter: Alter | None = None) -> Tried:
+async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = None) -> Tried:
     """Tells what it is about to do. `alter` gets the worktree of the base's commit first, and says whether to go on."""
-    require_room_for_worktree(services.places.worktrees, services.settings.min_free_disk_mb)
-    async with _slot(services, state, tell) as (slot, results), services.drain.step():
-        ctx = Trial(services, replace(state, work=replace(state.work, slot=slot)))
+    require_room_for_worktree(parts.places.worktrees, parts.settings.min_free_disk_mb)
+    async with _slot(parts, state, tell) as (slot, results), parts.drain.step():
+        ctx = Trial(parts, replace(state, work=replace(state.work, slot=slot)))
         base, commit = await ctx.branch.base()
         await tell(f"on {base} at {commit[:7]}, in slot {slot}")
         async with ctx.branch.base_worktree(commit) as files:
@@ -92,18 +92,18 @@ def _tasks(ctx: Trial, files: Files) -> list[Task]:
 
 
 def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:
-    output = ctx.services.log.secrets.mask(result.output, ctx.state.ref)
+    output = ctx.parts.log.secrets.mask(result.output, ctx.state.ref)
     return CheckedView(kind, result.command, result.passed, result.outcome, result.duration, output, result.output_file)
 
 
 @asynccontextmanager
-async def _slot(services: Services, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
+async def _slot(parts: Parts, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
     """The lease counts against the repository's cap from the start, so no queued issue slips in ahead."""
-    log, target, cap = services.log, state.run.target, state.run.options.slots
-    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), services.leases)))
+    log, target, cap = parts.log, state.run.target, state.run.options.slots
+    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), parts.leases)))
     results: list[CheckedView] = []
     log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
-    services.leases.append(lease)
+    parts.leases.append(lease)
 
     def full() -> bool:
         return cap is not None and sum(each.active and each.project == target.project for each in log.queue()) >= cap
@@ -117,5 +117,5 @@ async def _slot(services: Services, state: State, tell: Tell) -> AsyncIterator[t
         yield lease.slot, results
         success = all(result.passed for result in results)
     finally:
-        services.leases.remove(lease)
+        parts.leases.remove(lease)
         await log.append_patiently({DAEMON: [ev.TrialEnded(target.checkout, success)]})

@@ -20,7 +20,7 @@ RESTORE_SECONDS = 20
 
 async def prepare(ctx: Context) -> None:
     if new := not ctx.branch.files.exists():
-        require_room_for_worktree(ctx.worktree, ctx.services.settings.min_free_disk_mb)
+        require_room_for_worktree(ctx.worktree, ctx.parts.settings.min_free_disk_mb)
     await ctx.append(ev.WorktreeRequested(str(ctx.worktree), new))
     found = await ctx.branch.prepare()
     needs_setup = found.created or await _dependencies_changed(ctx, found.tip)
@@ -70,7 +70,7 @@ async def tidy(ctx: Context) -> None:
         why = why or await branch.salvage.reason_to_keep(remote, closed.number, closed.head)
     except StepError as error:
         why = error.failure.message.rstrip(".")
-    now = ctx.services.log.state(state.ref)
+    now = ctx.parts.log.state(state.ref)
     if not now or now.work.taken or now.work.care != state.work.care:  # a person has other plans for it
         return
     await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())

@@ -23,7 +23,7 @@ class CiReader:
 
     def due(self, poll: Poll, watches: Sequence[Watch]) -> list[Watch]:
         """Those whose CI is unfinished; and one other in turn, since no list says that a job was run again."""
-        early = timedelta(seconds=EARLY_POLLS * poll.services.settings.poll_seconds)
+        early = timedelta(seconds=EARLY_POLLS * poll.parts.settings.poll_seconds)
         unfinished: list[Watch] = []
         others: list[Watch] = []
         for watch in watches:

@@ -35,7 +35,7 @@ class Intake:
     texts: dict[int, Standing] = field(default_factory=dict)  # each open issue, when it was first seen with its text
 
     async def take_in(self, poll: Poll, issues: Mirror[Standing]) -> None:
-        log, label = poll.services.log, self.added.label
+        log, label = poll.parts.log, self.added.label
         if not self.listed:  # from then on, the mirror hears of every label
             issues.learn(await poll.activity.labelled(label))
             self.listed = True
@@ -56,7 +56,7 @@ class Intake:
                 self.passed_over.pop(ref, None)
                 if passed := await self._enqueue(poll, ref, issue):
                     self.passed_over[ref] = passed
-        poll.services.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
+        poll.parts.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
 
     async def _enqueue(self, poll: Poll, ref: str, issue: Standing) -> PassedOver | None:
         added, updated = self.added, issue.updated if poll.is_final(issue.updated) else None
@@ -70,7 +70,7 @@ class Intake:
             vouched = self.texts[issue.number].updated <= by.at + SAME_CHANGE
             if not vouched and await poll.activity.outsider_can_edit(issue.number):
                 return PassedOver("its author may have edited it since it was labelled; label it again", updated)
-            if not poll.services.log.statuses([ref]):
+            if not poll.parts.log.statuses([ref]):
                 group = Grouping(concurrency=added.concurrency)
                 request = EnqueueRequest((ref,), added.checkout, added.flags, group=group, protocol=PROTOCOL)
                 await self.admission.enqueue(request, added, issue.digest)

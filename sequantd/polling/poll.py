@@ -1,4 +1,4 @@
-"""One look at one repository: what its parts share."""
+"""One look at one repository: what its readers share."""
 
 import logging
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, Rejected, ServerError, StepError
 from sequantd.forge.tracker import Activity
 from sequantd.text import one_line
@@ -22,7 +22,7 @@ FAULTS = 5
 
 @dataclass(frozen=True)
 class Poll:
-    services: Services
+    parts: Parts
     repo: Repo
     watches: list[Watch]  # as they were before GitHub was asked, so that its answers are no older than they
     began: datetime
@@ -30,22 +30,22 @@ class Poll:
 
     @property
     def activity(self) -> Activity:
-        return self.services.tracker(self.repo).activity
+        return self.parts.tracker(self.repo).activity
 
     def now_of(self, watch: Watch) -> Watch | None:
         """None once another run has opened, to which what we have heard may not apply."""
-        return next((now for now in self.services.log.watches(watch.ref) if now.run == watch.run), None)
+        return next((now for now in self.parts.log.watches(watch.ref) if now.run == watch.run), None)
 
     def tell(self, watch: Watch, *events: Event) -> None:
         if events and self.now_of(watch):
-            self.services.log.append(watch.ref, *events)
+            self.parts.log.append(watch.ref, *events)
 
     def is_final(self, updated: datetime) -> bool:
         """GitHub's times are in seconds, so a fresh one may yet stand for a further change."""
         return abs(self.began - updated) > SAME_SECOND
 
     def fault(self, text: str) -> None:
-        text = one_line(self.services.log.secrets.mask(text), 500)
+        text = one_line(self.parts.log.secrets.mask(text), 500)
         if len(self.faults) < FAULTS and text not in self.faults:
             self.faults.append(text)
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 import trio
 
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.worktree import tidy
 from sequantd.errors import LogUnwritable
 from sequantd.polling import issues, pulls
@@ -32,25 +32,25 @@ REOPENS_WITHIN = timedelta(days=14)
 
 
 class Poller:
-    def __init__(self, services: Services, admission: Admission, lookouts: Lookouts) -> None:
-        self._services, self._admission, self._lookouts = services, admission, lookouts
+    def __init__(self, parts: Parts, admission: Admission, lookouts: Lookouts) -> None:
+        self._parts, self._admission, self._lookouts = parts, admission, lookouts
         self._repositories: dict[str, Repository] = {}
         self._watched: list[Watch] = []
 
     async def run(self) -> None:
         """With nothing to watch it sets no timer. A new intake is looked at at once."""
-        log = self._services.log
+        log = self._parts.log
         while True:
             intakes, seq = log.account.intakes, log.seq
             if not await self.poll() and log.seq == seq:
                 await log.next_append(lambda record: isinstance(record.event, ev.RunEnqueued | ev.IntakeAdded))
-            with trio.move_on_after(self._services.settings.poll_seconds):
+            with trio.move_on_after(self._parts.settings.poll_seconds):
                 while log.account.intakes is intakes:
                     await log.next_append(lambda record: record.ref == DAEMON)
 
     async def poll(self) -> bool:
         """False if there was nothing to ask about."""
-        services, log = self._services, self._services.log
+        parts, log = self._parts, self._parts.log
         own: dict[str, list[Watch]] = defaultdict(list)
         dependents: dict[str, dict[str, list[Watch]]] = defaultdict(lambda: defaultdict(list))
         repos = {str(intake.repo): intake.repo for intake in log.account.intakes}
@@ -64,7 +64,7 @@ class Poller:
                 dependents[str(repo)][ref].append(watch)
 
         self._repositories = {name: self._repositories.get(name) or self._new(repo) for name, repo in repos.items()}
-        polls = {name: Poll(services, repo, own[name], services.clock()) for name, repo in repos.items()}
+        polls = {name: Poll(parts, repo, own[name], parts.clock()) for name, repo in repos.items()}
         async with trio.open_nursery() as nursery:
             for name, poll in polls.items():
                 nursery.start_soon(self._repositories[name].poll, poll, dependents[name])
@@ -72,11 +72,11 @@ class Poller:
             issues.follow_merges(log)
 
         for name, poll in polls.items():
-            for fault in (fault for fault in poll.faults if fault not in services.poll_faults.get(name, ())):
+            for fault in (fault for fault in poll.faults if fault not in parts.poll_faults.get(name, ())):
                 logger.warning("%s", fault)
-        services.poll_faults.clear()
-        services.poll_faults.update({name: poll.faults for name, poll in polls.items()})
-        services.polled.update({name: poll.began for name, poll in polls.items() if not poll.faults})
+        parts.poll_faults.clear()
+        parts.poll_faults.update({name: poll.faults for name, poll in polls.items()})
+        parts.polled.update({name: poll.began for name, poll in polls.items() if not poll.faults})
         return bool(repos)
 
     def _forget_all_but(self, watches: list[Watch]) -> None:
@@ -84,21 +84,21 @@ class Poller:
         for gone in self._watched:
             if gone.ref not in refs and gone.target.repo:
                 numbers = filter(None, (issue_number(gone.ref), gone.pr))
-                self._services.tracker(gone.target.repo).activity.forget(numbers, filter(None, [gone.published]))
+                self._parts.tracker(gone.target.repo).activity.forget(numbers, filter(None, [gone.published]))
         self._watched = watches
 
     def _may_reopen(self, watch: Watch) -> bool:
-        return bool(watch.closed and self._services.clock() - watch.closed.at < REOPENS_WITHIN)
+        return bool(watch.closed and self._parts.clock() - watch.closed.at < REOPENS_WITHIN)
 
     def _new(self, repo: Repo) -> "Repository":
-        return Repository(self._services, repo, self._admission, self._lookouts)
+        return Repository(self._parts, repo, self._admission, self._lookouts)
 
 
 class Repository:
     """What is remembered of one from poll to poll, only so that it need not be asked again."""
 
-    def __init__(self, services: Services, repo: Repo, admission: Admission, lookouts: Lookouts) -> None:
-        activity, self._admission, self._log = services.tracker(repo).activity, admission, services.log
+    def __init__(self, parts: Parts, repo: Repo, admission: Admission, lookouts: Lookouts) -> None:
+        activity, self._admission, self._log = parts.tracker(repo).activity, admission, parts.log
         self._issues, self._pulls = Mirror(activity.issues, activity.issue), Mirror(activity.pulls, activity.pull)
         self._ci, self._branches, self._reactor = CiReader(), BranchReader(lookouts), Reactor(admission)
         self._intakes: dict[str, Intake] = {}
@@ -155,13 +155,13 @@ class Repository:
                 await intake.take_in(poll, self._issues)
 
     async def _tidy(self, poll: Poll) -> None:
-        services = poll.services
+        parts = poll.parts
         for watch in self._now(poll):
-            if watch.untidy and not (watch.busy or services.lock(watch.ref).locked()):
+            if watch.untidy and not (watch.busy or parts.lock(watch.ref).locked()):
                 with poll.apart(f"the worktree of {watch.ref} could not be removed", outages_too=True):
-                    async with services.lock(watch.ref):
+                    async with parts.lock(watch.ref):
                         if (state := self._log.state(watch.ref)) and state.work.care.tidying and not state.work.taken:
-                            await tidy(Context(services, state))
+                            await tidy(Context(parts, state))
 
     def _now(self, poll: Poll) -> Sequence[Watch]:
         """Those that the poll began with, in the same run and state of it, and with what it has since logged."""

@@ -45,7 +45,7 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
     below = watch.below
     if below is None or closed.base != below.branch:
         return False
-    own, theirs = poll.services.log.state(watch.ref), poll.services.log.state(below.ref)
+    own, theirs = poll.parts.log.state(watch.ref), poll.parts.log.state(below.ref)
     merge = theirs.work.care.closed if theirs and theirs.status == "merged" else None
     follows = bool(own and "restacks" in own.run.options.reactions)
     if not (follows and merge and merge.at <= closed.at):
@@ -54,7 +54,7 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
 
 
 async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
-    if "reviews" in watch.heeds and pull.updated != watch.seen and (state := poll.services.log.state(watch.ref)):
+    if "reviews" in watch.heeds and pull.updated != watch.seen and (state := poll.parts.log.state(watch.ref)):
         remarks = await poll.activity.remarks(pull.number, {each.id for each in state.work.care.remarks})
         seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) and len(remarks) <= REMARKS else []
         poll.tell(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)

@@ -38,8 +38,8 @@ class Reactor:
         """By any comment that the run has not seen, since one made while it worked may already hold the answer."""
         if "answers" not in watch.heeds or self._read.get(watch.ref) == (watch.run, issue.updated):
             return False
-        comments = (await poll.services.tracker(poll.repo).read_issue(issue.number)).comments
-        state, mask = poll.services.log.state(watch.ref), poll.services.log.secrets.mask
+        comments = (await poll.parts.tracker(poll.repo).read_issue(issue.number)).comments
+        state, mask = poll.parts.log.state(watch.ref), poll.parts.log.secrets.mask
         seen = Counter(comment.body for comment in (state.run.issue.comments if state else ()))
         if Counter(mask(comment.body, watch.ref) for comment in comments) - seen:
             return True
@@ -49,7 +49,7 @@ class Reactor:
 
     async def _open(self, poll: Poll, watch: Watch, kinds: tuple[Reaction, ...], pull: Pull | None) -> bool:
         """False if the settings have since turned all of those off."""
-        state, batch = poll.services.log.known(watch.ref), Batch((watch.ref,))
+        state, batch = poll.parts.log.known(watch.ref), Batch((watch.ref,))
         await self._admission.reopen(batch, "reaction", state, _following(state, pull))
         await self._admission.add_dependencies(batch)
         run = batch.runs[watch.ref]

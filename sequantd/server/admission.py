@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import IssueIsClosed, Refusal
 from sequantd.projections.view import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
@@ -28,9 +28,9 @@ from sequantd.workflow.ties import Ties
 
 
 class Admission:
-    def __init__(self, services: Services, projects: Projects) -> None:
-        self._log, self._clock, self._projects = services.log, services.clock, projects
-        self._services, self._drafting = services, Drafting(services)
+    def __init__(self, parts: Parts, projects: Projects) -> None:
+        self._log, self._clock, self._projects = parts.log, parts.clock, projects
+        self._parts, self._drafting = parts, Drafting(parts)
 
     async def enqueue(
         self, request: EnqueueRequest, intake: ev.IntakeAdded | None = None, digest: str | None = None
@@ -43,9 +43,9 @@ class Admission:
         groups.check_batches(batch.refs, batches)
         closed: list[str] = []
         known = self._log.statuses(refs)
-        await read_ahead(self._services, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
+        await read_ahead(self._parts, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
         for ref, repo in refs.items():
-            state = self._log.state(ref) if request.dry_run else await catch_up(self._services, ref)
+            state = self._log.state(ref) if request.dry_run else await catch_up(self._parts, ref)
             if state and state.work.taken:
                 batch.notes.append(_is_taken(ref))
             elif state and not request.force and (why := opening.left_alone(state, request.flags)):
@@ -63,7 +63,7 @@ class Admission:
                     closed.append(ref)
         batch.refs = tuple(ref for ref in batch.refs if ref not in closed)
 
-        await (dependencies := Dependencies(self._services, batch)).add(tuple(batch.runs))
+        await (dependencies := Dependencies(self._parts, batch)).add(tuple(batch.runs))
         name = intake_name(intake) if intake else f"{batch.refs[0]} at {self._log.seq}"
         groups.tie(batch, group, batches, graph := dependencies.graph(), name)
         if group.chained:
@@ -72,20 +72,20 @@ class Admission:
         if not request.dry_run:
             if batch.runs:
                 await project.checkout.require_identity()
-            self._services.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
+            self._parts.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
             try:
                 await cancel(self._log, replaced)
                 dependencies.graph()  # another request may have closed a circle meanwhile
                 self.open(batch)
             finally:
                 for ref in replaced:
-                    self._services.reopening.remove(ref)
+                    self._parts.reopening.remove(ref)
         return batch
 
     async def retry(self, request: RetryRequest) -> Batch:
         batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
-            state = await catch_up(self._services, ref) or self._log.known(ref)
+            state = await catch_up(self._parts, ref) or self._log.known(ref)
             if state.work.taken:
                 batch.notes.append(_is_taken(ref))
             elif state.status == "merged" and not state.work.imported:
@@ -102,7 +102,7 @@ class Admission:
     async def ready(self, request: ReadyRequest) -> Batch:
         ref = await self._projects.one(request.issue, request.cwd)
         batch = Batch((ref,))
-        state, name = await catch_up(self._services, ref) or self._log.known(ref), short_name(ref)
+        state, name = await catch_up(self._parts, ref) or self._log.known(ref), short_name(ref)
         if state.live or state.work.taken:
             raise Refusal(f"{name} has not stopped", "Wait for it, or release or cancel it.")
         if not (state.work.tip.head or state.work.imported):
@@ -133,7 +133,7 @@ class Admission:
         refs = [
             ref for ref, run in batch.runs.items() if run.start == FRESH or not opening.is_written(self._log.state(ref))
         ]
-        await (dependencies := Dependencies(self._services, batch)).add(refs)
+        await (dependencies := Dependencies(self._parts, batch)).add(refs)
         dependencies.graph()
 
     def open(self, batch: Batch) -> None:
@@ -144,7 +144,7 @@ class Admission:
             if opening.may_open(self._log.state(ref), run, batch.closed.get(ref))
         }
         for ref, run in batch.runs.items():
-            replaced = keep_kit(self._services.places, ref, batch.kits[ref])
+            replaced = keep_kit(self._parts.places, ref, batch.kits[ref])
             if replaced.env != batch.kits[ref].env and self._log.state(ref):
                 batch.runs[ref] = replace(run, env_changed=True)
         streams: dict[str, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.git.branch import Branch
 from sequantd.git.files import PLAIN_DIFF
@@ -22,27 +22,27 @@ from sequantd.workflow.state import BY_HAND, State
 
 
 class ByHand:
-    def __init__(self, services: Services, projects: Projects, admission: Admission) -> None:
-        self._services, self._log, self._projects, self._admission = services, services.log, projects, admission
+    def __init__(self, parts: Parts, projects: Projects, admission: Admission) -> None:
+        self._parts, self._log, self._projects, self._admission = parts, parts.log, projects, admission
 
     async def take(self, request: p.TakeRequest, show: Callable[[str], p.IssuesReply]) -> p.TakenReply:
         """Returns once the agent and the services have stopped."""
-        services, ref = self._services, await self._projects.one(request.issue, request.cwd)
+        parts, ref = self._parts, await self._projects.one(request.issue, request.cwd)
         state = self._with_worktree(ref)
         if state.work.care.tidying == "begun":
             raise _no_worktree(state)
         if state.work.to_discard:
             raise Refusal(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
-        if request.agent and not services.drivers[state.run.options.agent].has_sessions:
+        if request.agent and not parts.drivers[state.run.options.agent].has_sessions:
             raise Refusal(f"{state.run.options.agent} has no session to open", "Take it without --agent.")
         if request.agent and not _session(state):
             raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
         if state.status == "merged":
             raise Refusal(f"{short_name(ref)} is merged", f"What is left of its work is in {state.work.worktree}.")
-        Context(services, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
+        Context(parts, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
         if not state.work.taken:
             others = (entry for entry in self._log.queue() if entry.ref != ref)
-            free = free_slot(slots_in_use(others, services.leases), state.work.slot)
+            free = free_slot(slots_in_use(others, parts.leases), state.work.slot)
             self._log.append(
                 ref, ev.IssueTaken(state.work.slot if state.run.has_slot or state.run.services_begun else free)
             )
@@ -50,14 +50,14 @@ class ByHand:
         if not self._log.known(ref).work.taken:
             raise Refusal(f"{short_name(ref)} was released or cancelled meanwhile", "Take it again.", "failed")
 
-        async with services.lock(ref):  # `clean` may have been at it
-            ctx = Context(services, state := self._with_worktree(ref))
+        async with parts.lock(ref):  # `clean` may have been at it
+            ctx = Context(parts, state := self._with_worktree(ref))
             await ctx.seal()
         environment, session = ctx.environment(BY_HAND), _session(state)
         agent, needs = (
-            await services.drivers[state.run.options.agent].attach(session) if request.agent and session else ([], {})
+            await parts.drivers[state.run.options.agent].attach(session) if request.agent and session else ([], {})
         )
-        variables = {**services.environments.base, **environment.variables, **needs}
+        variables = {**parts.environments.base, **environment.variables, **needs}
         ups = tuple(service.up for service in state.run.options.services)
         return p.TakenReply(show(ref), variables, environment.wrapper, ups, tuple(agent))
 
@@ -69,7 +69,7 @@ class ByHand:
             if not (state := self._log.known(ref)).work.taken:
                 batch.notes.append(f"{short_name(ref)} is not taken, and was left alone")
                 continue
-            branch, flags = Context(self._services, state).bare_branch, Flags()
+            branch, flags = Context(self._parts, state).bare_branch, Flags()
             if branch.files.exists():
                 branch.require_no_operation()
                 if conflicted := await branch.files.unmerged():
@@ -97,7 +97,7 @@ class ByHand:
     async def diff(self, request: p.DiffRequest) -> p.DiffReply:
         """From the base to the files as they are: what would be published if all were committed now."""
         state = self._log.known(await self._projects.one(request.issue, request.cwd))
-        branch = Context(self._services, state).bare_branch
+        branch = Context(self._parts, state).bare_branch
         files, tip = branch.files, state.work.tip
         if not tip.head:
             raise _no_worktree(state)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.trial import Alter, Tell, Tried, trial
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.protocol import CheckReply, CheckRequest
@@ -19,18 +19,16 @@ from sequantd.workflow.options import Flags
 from sequantd.workflow.state import Run, State, Work
 
 
-async def check(request: CheckRequest, services: Services, projects: Projects, send: Send) -> None:
+async def check(request: CheckRequest, parts: Parts, projects: Projects, send: Send) -> None:
     project = await projects.open(Path(request.cwd))
-    tried = await try_on(request.base, services, project, lambda doing: send(CheckReply(doing=doing)))
+    tried = await try_on(request.base, parts, project, lambda doing: send(CheckReply(doing=doing)))
     await send(CheckReply(more=False, base=tried.base, commit=tried.commit, results=tried.results))
 
 
-async def try_on(
-    base: str | None, services: Services, project: Project, tell: Tell, alter: Alter | None = None
-) -> Tried:
+async def try_on(base: str | None, parts: Parts, project: Project, tell: Tell, alter: Alter | None = None) -> Tried:
     flags = Flags(base=base)
     ref = f"{project.checkout.root}/check#0"  # no issue has that number
-    settled = await without_agent(services, ref, project, flags, has_forge=False)
+    settled = await without_agent(parts, ref, project, flags, has_forge=False)
     options, notes = (
         settled.options,
         cautions(project.layers, flags, settled.options, project.checkout.root) + settled.notes,
@@ -40,17 +38,15 @@ async def try_on(
     for note in notes:
         await tell(f"note: {note}")
 
-    if services.lock(ref).locked():
+    if parts.lock(ref).locked():
         await tell("waiting for another check of this repository")
-    async with services.lock(ref):
-        keep_kit(services.places, ref, settled.kit)
+    async with parts.lock(ref):
+        keep_kit(parts.places, ref, settled.kit)
         try:
-            return await trial(
-                services, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter
-            )
+            return await trial(parts, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter)
         except StepError as error:
             raise error.as_refusal("failed") from error
         except Outage as outage:
             raise Refusal(str(outage), "Nothing was checked.", "failed") from outage
         finally:
-            keep_kit(services.places, ref, Kit())
+            keep_kit(parts.places, ref, Kit())

@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.worktree import discard
 from sequantd.errors import Refusal, StepError
 from sequantd.git.worktrees import set_aside
@@ -23,20 +23,20 @@ OLD = timedelta(days=7)
 
 
 class Cleaning:
-    def __init__(self, services: Services, *, dry_run: bool) -> None:
-        self._services, self._log, self._dry_run = services, services.log, dry_run
+    def __init__(self, parts: Parts, *, dry_run: bool) -> None:
+        self._parts, self._log, self._dry_run = parts, parts.log, dry_run
 
     async def clean(self) -> CleanedReply:
         items, views = [], self._log.views()
         for view in views:
             if view.worktree and Path(view.worktree).is_dir():
                 items += await self._worktree(view.ref, Path(view.worktree))
-        refs = {self._services.places.outputs(view.ref): view.ref for view in views}
+        refs = {self._parts.places.outputs(view.ref): view.ref for view in views}
         live = {entry.ref for entry in self._log.queue()}
-        if not (self._services.leases or any(entry.active for entry in self._log.queue())):
+        if not (self._parts.leases or any(entry.active for entry in self._log.queue())):
             items += await self._leftovers()
         shown = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
-        for directory in sorted((self._services.places.state / "outputs").glob("*")):
+        for directory in sorted((self._parts.places.state / "outputs").glob("*")):
             if refs.get(directory) not in live and (old := [f for f in self._old(directory) if str(f) not in shown]):
                 items.append(Holding(refs.get(directory), "outputs", str(directory), sum(map(size, old)), True))
                 for file in () if self._dry_run else old:
@@ -48,8 +48,8 @@ class Cleaning:
             self._idle(ref)
         items = []
         for ref in refs:
-            async with self._services.lock(self._idle(ref).ref):
-                ctx = Context(self._services, self._idle(ref))
+            async with self._parts.lock(self._idle(ref).ref):
+                ctx = Context(self._parts, self._idle(ref))
                 if not ctx.worktree.is_dir():
                     items.append(Holding(ref, "worktree", str(ctx.worktree), 0, False, "it has none"))
                     continue
@@ -65,8 +65,8 @@ class Cleaning:
         items = []
         whole, note = await trio.to_thread.run_sync(size, path), ""
         try:
-            async with self._services.lock(self._idle(ref).ref):
-                items = await self._dependencies(Context(self._services, self._idle(ref)))
+            async with self._parts.lock(self._idle(ref).ref):
+                items = await self._dependencies(Context(self._parts, self._idle(ref)))
         except Refusal:
             note = "in use"
         except (StepError, OSError) as error:
@@ -85,7 +85,7 @@ class Cleaning:
 
     async def _leftovers(self) -> list[Holding]:
         """The scratch worktrees of a daemon that was killed. They are moved first, since a step may start meanwhile."""
-        items, found = [], sorted(self._services.places.worktrees.glob(f"*{SCRATCH}"))
+        items, found = [], sorted(self._parts.places.worktrees.glob(f"*{SCRATCH}"))
         for path in found if self._dry_run else [set_aside(path) for path in found]:
             taken_up = await trio.to_thread.run_sync(size, path)
             items.append(Holding(None, "worktree", str(path), taken_up, True, "a scratch one"))
@@ -95,7 +95,7 @@ class Cleaning:
 
     def _old(self, directory: Path) -> Iterator[Path]:
         """Only outputs and transcripts. The patches and files beside them may be the one copy of something."""
-        before = (self._services.clock() - OLD).timestamp()
+        before = (self._parts.clock() - OLD).timestamp()
         return (file for file in directory.glob("*.log") if file.stat().st_mtime < before)
 
     def _idle(self, ref: str) -> State:
@@ -111,4 +111,4 @@ class Cleaning:
         if any(item.freed for item in items) and not self._dry_run:
             short = (entry for entry in self._log.queue() if entry.wait and entry.wait.reason == "disk")
             self._log.append_all({entry.ref: [ev.WaitEnded()] for entry in short})
-        return CleanedReply(tuple(items), free_bytes(self._services.places.state))
+        return CleanedReply(tuple(items), free_bytes(self._parts.places.state))

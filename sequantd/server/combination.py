@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.trial import Tell, Tried
 from sequantd.git import submodules
 from sequantd.git.files import Files
@@ -42,14 +42,14 @@ class Candidate:
 
 @dataclass
 class Combination:
-    services: Services
+    parts: Parts
     candidates: list[Candidate]
     tell: Tell
     overlaps: list[OverlapView] = field(default_factory=list)
 
     async def merge_into(self, files: Files, base: str) -> bool:
         """One that conflicts is left out, so that the rest are still tried."""
-        history, together = Context(self.services, self.candidates[0].state).bare_branch.history, Together(files)
+        history, together = Context(self.parts, self.candidates[0].state).bare_branch.history, Together(files)
         touching: dict[str, list[tuple[Candidate, str]]] = defaultdict(list)
         for each in (each for each in self.candidates if each.commit):
             assert each.commit
@@ -88,7 +88,7 @@ class Combination:
 
     def _in_one_chain(self, one: Candidate, other: Candidate) -> bool:
         """Then the later one was written, checked and reviewed with the other's changes in place."""
-        below = self.services.log.links_below
+        below = self.parts.log.links_below
         return other.state.ref in below(one.state.work.link) or one.state.ref in below(other.state.work.link)
 
     def report(self, tried: Tried) -> MergeReport:

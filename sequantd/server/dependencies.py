@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal, Rejected
 from sequantd.forge.tracker import Standing
 from sequantd.log.store import Log
@@ -20,8 +20,8 @@ WAY_OUT = "Mend the issue, or add --ignore-dependencies."
 
 
 class Dependencies:
-    def __init__(self, services: Services, batch: Batch) -> None:
-        self._log, self._tracker, self._batch = services.log, services.tracker, batch
+    def __init__(self, parts: Parts, batch: Batch) -> None:
+        self._log, self._tracker, self._batch = parts.log, parts.tracker, batch
         self._read: dict[str, tuple[Standing, tuple[str, ...]] | None] = {}
         self._live = {entry.ref for entry in self._log.queue()}
 

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.server.bases import checked_base
 from sequantd.server.batch import Batch
@@ -26,8 +26,8 @@ from sequantd.workflow.ties import Ties
 
 
 class Drafting:
-    def __init__(self, services: Services) -> None:
-        self._services, self._log, self._tracker = services, services.log, services.tracker
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._log, self._tracker = parts, parts.log, parts.tracker
 
     async def add(
         self,
@@ -41,11 +41,11 @@ class Drafting:
         only: Plan | None = None,
     ) -> None:
         """`only` takes the place of the flags' phases in this run, and in no later one."""
-        target, issue, state = project.target(repo), await read(self._services, batch, ref, repo), self._log.state(ref)
+        target, issue, state = project.target(repo), await read(self._parts, batch, ref, repo), self._log.state(ref)
         if repo and state:
-            issue = await vouched_for(self._services, state, issue, cause, batch.notes)
+            issue = await vouched_for(self._parts, state, issue, cause, batch.notes)
         this_once = replace(flags, phases=only, testgen=None, security_review=None) if only else flags
-        settled = await preflight(self._services, ref, project, this_once, issue.labels, has_forge=repo is not None)
+        settled = await preflight(self._parts, ref, project, this_once, issue.labels, has_forge=repo is not None)
         options, batch.kits[ref], work = settled.options, settled.kit, state.work if state else Work()
         batch.notes += settled.notes
         posted = None

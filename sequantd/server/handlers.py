@@ -8,7 +8,7 @@ from typing import assert_never
 import trio
 
 from sequantd import protocol as p
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
 from sequantd.server import intakes
 from sequantd.server.admission import Admission
@@ -34,12 +34,12 @@ from sequantd.workflow.names import short_name
 
 class Handlers:
     def __init__(
-        self, services: Services, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
+        self, parts: Parts, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
     ) -> None:
-        self._services, self._log, self._projects, self._stop = services, services.log, projects, stop
-        self._admission = Admission(services, projects)
-        self._by_hand = ByHand(services, projects, self._admission)
-        self._overview = Overview(services, sign_in)
+        self._parts, self._log, self._projects, self._stop = parts, parts.log, projects, stop
+        self._admission = Admission(parts, projects)
+        self._by_hand = ByHand(parts, projects, self._admission)
+        self._overview = Overview(parts, sign_in)
         self._reply = self._overview.reply
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
@@ -71,7 +71,7 @@ class Handlers:
             case p.ReadyRequest():
                 await send(self._about(await self._admission.ready(request)))
             case p.ImportRequest():
-                await send(self._about(await import_state(request, self._services, self._projects)))
+                await send(self._about(await import_state(request, self._parts, self._projects)))
             case p.ApproveRequest():
                 await send(self._about(await self._by_hand.approve(request)))
             case p.TakeRequest():
@@ -81,17 +81,17 @@ class Handlers:
             case p.DiffRequest():
                 await send(await self._by_hand.diff(request))
             case p.CheckRequest():
-                await check(request, self._services, self._projects, send)
+                await check(request, self._parts, self._projects, send)
             case p.MergeCheckRequest():
-                await merge_check(request, self._services, self._projects, send)
+                await merge_check(request, self._parts, self._projects, send)
             case p.IntakeAddRequest():
-                await send(await intakes.add(request, self._services, self._projects))
+                await send(await intakes.add(request, self._parts, self._projects))
             case p.IntakeRemoveRequest():
-                await send(await intakes.remove(request, self._services, self._projects))
+                await send(await intakes.remove(request, self._parts, self._projects))
             case p.IntakeListRequest():
-                await send(intakes.listing(self._services))
+                await send(intakes.listing(self._parts))
             case p.CleanRequest():
-                cleaning = Cleaning(self._services, dry_run=request.dry_run)
+                cleaning = Cleaning(self._parts, dry_run=request.dry_run)
                 refs = await self._projects.known(request.discard, Path(request.cwd))
                 await send(await (cleaning.discard(refs) if refs else cleaning.clean()))
             case p.CancelRequest():
@@ -104,7 +104,7 @@ class Handlers:
                 started = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
                 await send(self._reply(log.views(started)))
             case p.ResumeRequest():
-                batch = await resume(request, self._services.clock(), log, self._projects, self._admission)
+                batch = await resume(request, self._parts.clock(), log, self._projects, self._admission)
                 await send(self._reply(log.views(tuple(batch.runs)), batch.runs, batch.notes))
             case p.StatusRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
@@ -117,18 +117,18 @@ class Handlers:
                 await tail(request, log, self._projects, send)
             case p.PromptRequest():
                 ref = await self._projects.one(request.issue, request.cwd)
-                id, batch = await prompt(ref, request, self._services, self._admission)
+                id, batch = await prompt(ref, request, self._parts, self._admission)
                 await send(p.PromptedReply(id, self._about(batch)))
             case p.LogsRequest():
                 await send(logs(log, await self._projects.known(request.issues, Path(request.cwd)), request))
             case p.StatsRequest():
                 await send(p.StatsReply(*log.stats(request)))
             case p.DoctorRequest():
-                await send(await Doctor(self._services, self._projects, request).examine())
+                await send(await Doctor(self._parts, self._projects, request).examine())
             case p.RebuildRequest():
                 await send(p.RebuiltReply(events=log.seq, issues=log.rebuild()))
             case p.DrainRequest():
-                async with self._services.drain.drained():
+                async with self._parts.drain.drained():
                     await send(p.DaemonReply(os.getpid()))
                     await trio.sleep_forever()
             case p.StopRequest():

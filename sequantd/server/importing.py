@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktrees import holds
@@ -26,9 +26,9 @@ from sequantd.workflow.phases import EXEC
 SEQUANTS_OWN = (".sequant", ".claude/settings.local.json", ".env.local")  # what it puts into a worktree
 
 
-async def import_state(request: ImportRequest, services: Services, projects: Projects) -> Batch:
+async def import_state(request: ImportRequest, parts: Parts, projects: Projects) -> Batch:
     """An issue that has been worked on here is ours from then on. Any other follows the file."""
-    project, log = await projects.open(Path(request.cwd)), services.log
+    project, log = await projects.open(Path(request.cwd)), parts.log
     path = Path(request.cwd, request.file) if request.file else project.checkout.root / STATE_FILE
     batch, streams = Batch(), {}
     for tracked in read_state(path):
@@ -37,8 +37,8 @@ async def import_state(request: ImportRequest, services: Services, projects: Pro
         if (state := log.state(ref)) and (not state.work.imported or state.work.taken or state.work.care.closed):
             batch.notes.append(f"{short_name(ref)} has been worked on here, and was left alone")
             continue
-        events = await _as_run(services, project, ref, tracked, batch.notes)
-        if state is None or _latest(services, ref) != events[1:]:
+        events = await _as_run(parts, project, ref, tracked, batch.notes)
+        if state is None or _latest(parts, ref) != events[1:]:
             streams[ref] = events
     streams = {ref: events for ref, events in streams.items() if (now := log.state(ref)) is None or now.work.imported}
     log.append_all(streams)
@@ -46,7 +46,7 @@ async def import_state(request: ImportRequest, services: Services, projects: Pro
     return batch
 
 
-async def _as_run(services: Services, project: Project, ref: str, tracked: Tracked, notes: list[str]) -> list[ev.Event]:
+async def _as_run(parts: Parts, project: Project, ref: str, tracked: Tracked, notes: list[str]) -> list[ev.Event]:
     items = tracked.acceptance_criteria.items if tracked.acceptance_criteria else ()
     issue = Issue(tracked.title, "", tuple(Criterion(item.id, item.description) for item in items))
     name = tracked.branch or branch_name(ref, issue)
@@ -61,7 +61,7 @@ async def _as_run(services: Services, project: Project, ref: str, tracked: Track
 
     target = replace(project.target(project.repo), branch=name, worktree=str(there) if kept else None)
     opening = ev.RunEnqueued("import", issue, target, Flags(), resolve(project.layers, Flags(), has_forge=True))
-    branch = Context(services, apply(None, ev.Record(0, services.clock(), ref, opening))).bare_branch
+    branch = Context(parts, apply(None, ev.Record(0, parts.clock(), ref, opening))).bare_branch
     phases = tracked.phase_statuses
     unfinished = kept and await adopt(
         branch, SEQUANTS_OWN + opening.options.copy, mid_exec=phases.get(EXEC) != "completed"
@@ -72,6 +72,6 @@ async def _as_run(services: Services, project: Project, ref: str, tracked: Track
     return [opening, imported, ev.RunCompleted(0, status in ev.SUCCESSFUL, status, error)]
 
 
-def _latest(services: Services, ref: str) -> list[ev.Event]:
-    events = [record.event for record in services.log.records(ref)]
+def _latest(parts: Parts, ref: str) -> list[ev.Event]:
+    events = [record.event for record in parts.log.records(ref)]
     return [event for event in events if type(event) in (ev.WorkImported, ev.RunCompleted)][-2:]

@@ -7,7 +7,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.actors.context import Context
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.trial import Tell
 from sequantd.errors import Outage, Refusal, Rejected, StepError
 from sequantd.forge.merge_report import merge_comment
@@ -22,37 +22,37 @@ from sequantd.workflow.reactions import PUBLISHED, ci_outcome
 from sequantd.workflow.state import State
 
 
-async def merge_check(request: p.MergeCheckRequest, services: Services, projects: Projects, send: Send) -> None:
+async def merge_check(request: p.MergeCheckRequest, parts: Parts, projects: Projects, send: Send) -> None:
     async def tell(doing: str) -> None:
         await send(p.MergeCheckReply(doing))
 
-    project, states = await _chosen(request, services, projects, tell)
+    project, states = await _chosen(request, parts, projects, tell)
     try:
-        candidates = [await _candidate(services, state) for state in states]
+        candidates = [await _candidate(parts, state) for state in states]
         if request.watch:
-            await _await_ci(request, services, candidates, tell)
+            await _await_ci(request, parts, candidates, tell)
         for each in candidates:
             ci = each.state.work.care.ci
-            if request.watch and (await _candidate(services, each.state)).commit != each.commit:
+            if request.watch and (await _candidate(parts, each.state)).commit != each.commit:
                 each.failures.append("it was pushed to while its CI was watched")
             elif not request.watch and ci and (ci.commit, ci.outcome) == (each.commit, "failed"):
                 each.warnings.append("CI was red at the last poll")
     except (Outage, StepError, Rejected) as error:
         raise Refusal(str(error).rstrip("."), "Nothing was checked.", "failed") from error
-    combination = Combination(services, candidates, tell)
+    combination = Combination(parts, candidates, tell)
     base = states[0].work.base_branch or states[0].run.options.base
-    report = combination.report(await try_on(base, services, project, tell, combination.merge_into))
+    report = combination.report(await try_on(base, parts, project, tell, combination.merge_into))
     for state in states if request.post else ():
-        await _post(services, state, report, tell)
+        await _post(parts, state, report, tell)
     await send(p.MergeCheckReply(report=report))
 
 
 async def _chosen(
-    request: p.MergeCheckRequest, services: Services, projects: Projects, tell: Tell
+    request: p.MergeCheckRequest, parts: Parts, projects: Projects, tell: Tell
 ) -> tuple[Project, list[State]]:
-    log, cwd = services.log, Path(request.cwd)
+    log, cwd = parts.log, Path(request.cwd)
     refs = await projects.known(request.issues, cwd) or [view.ref for view in log.views() if view.status in PUBLISHED]
-    states = [state for ref in refs if (state := await _caught_up(services, ref))]
+    states = [state for ref in refs if (state := await _caught_up(parts, ref))]
     project = await projects.open(Path(states[0].run.target.checkout) if request.issues else cwd)
     here = [state for state in states if state.run.target.git_dir == str(project.checkout.common_dir)]
     if request.issues and len(here) < len(states):
@@ -66,14 +66,14 @@ async def _chosen(
     return project, sorted(here, key=lambda state: state.work.base_branch is None)
 
 
-async def _caught_up(services: Services, ref: str) -> State | None:
+async def _caught_up(parts: Parts, ref: str) -> State | None:
     with suppress(Outage):  # the fetch that follows will say so, if it matters
-        await catch_up(services, ref)
-    return services.log.state(ref)
+        await catch_up(parts, ref)
+    return parts.log.state(ref)
 
 
-async def _candidate(services: Services, state: State) -> Candidate:
-    found = Candidate(state, await Context(services, state).bare_branch.as_it_would_be_merged())
+async def _candidate(parts: Parts, state: State) -> Candidate:
+    found = Candidate(state, await Context(parts, state).bare_branch.as_it_would_be_merged())
     if found.commit is None:
         found.failures.append("it has no branch")
     elif state.status not in ("ready_for_merge", "waiting_for_human_merge"):
@@ -83,13 +83,13 @@ async def _candidate(services: Services, state: State) -> Candidate:
     return found
 
 
-async def _await_ci(request: p.MergeCheckRequest, services: Services, candidates: list[Candidate], tell: Tell) -> None:
+async def _await_ci(request: p.MergeCheckRequest, parts: Parts, candidates: list[Candidate], tell: Tell) -> None:
     for each in (each for each in candidates if not each.state.work.pr):
         each.failures.append("it has no pull request, whose CI could be watched")
     waiting = [each for each in candidates if each.state.work.pr and each.commit]
     with trio.move_on_after(request.timeout):
         told, shows_up = "", min(request.interval, request.timeout / 2)
-        while waiting := [each for each in waiting if not await _has_ci_result(services, each, shows_up)]:
+        while waiting := [each for each in waiting if not await _has_ci_result(parts, each, shows_up)]:
             if (names := ", ".join(short_name(each.state.ref) for each in waiting)) != told:
                 await tell(f"waiting for the CI of {(told := names)}")
             await trio.sleep(request.interval)
@@ -99,15 +99,15 @@ async def _await_ci(request: p.MergeCheckRequest, services: Services, candidates
     raise Refusal(f"the CI of {names} has not finished in {request.timeout} seconds", remedy, "timeout")
 
 
-async def _has_ci_result(services: Services, each: Candidate, shows_up: float) -> bool:
+async def _has_ci_result(parts: Parts, each: Candidate, shows_up: float) -> bool:
     """A commit that has no CI may still get some, if we pushed it less than `shows_up` seconds ago."""
     repo, ended = each.state.run.target.repo, each.state.run.ended
     assert repo and each.commit
     each.unread = ""
     try:
-        activity = services.tracker(repo).activity
+        activity = parts.tracker(repo).activity
         jobs = await activity.ci(each.commit)
-        early = ended and (services.clock() - ended).total_seconds() < shows_up
+        early = ended and (parts.clock() - ended).total_seconds() < shows_up
         if ci_outcome(jobs) == "pending" or (early and not jobs):
             return False
         jobs = await activity.explained(each.commit, jobs)
@@ -119,15 +119,15 @@ async def _has_ci_result(services: Services, each: Candidate, shows_up: float) -
     return not each.unread
 
 
-async def _post(services: Services, state: State, report: p.MergeReport, tell: Tell) -> None:
+async def _post(parts: Parts, state: State, report: p.MergeReport, tell: Tell) -> None:
     repo, pr = state.run.target.repo, state.work.pr
     if not (repo and pr):
         return await tell(f"note: {short_name(state.ref)} has no pull request to post on")
-    services.log.append(state.ref, ev.CommentRequested("merge-check"))
+    parts.log.append(state.ref, ev.CommentRequested("merge-check"))
     try:
-        url = await services.tracker(repo).put_comment(pr.number, "merge-check", merge_comment(report))
+        url = await parts.tracker(repo).put_comment(pr.number, "merge-check", merge_comment(report))
     except (Outage, StepError) as error:
-        services.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
+        parts.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
         return await tell(f"note: nothing was posted on PR #{pr.number}: {error}")
-    services.log.append(state.ref, ev.CommentPosted("merge-check", url))
+    parts.log.append(state.ref, ev.CommentPosted("merge-check", url))
     return await tell(f"posted {url}")

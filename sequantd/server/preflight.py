@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.actors import confinement
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.server.projects import Project
 from sequantd.settings.catalogue import catalogue, left_out, planned
@@ -23,23 +23,23 @@ class Settled:
     notes: list[str]  # what the user should know
 
 
-async def without_agent(services: Services, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
+async def without_agent(parts: Parts, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
     options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
-    env = services.environments.read(ref, settings, options)
-    if any(services.log.secrets.mask(command) != command for command in options.commands):
+    env = parts.environments.read(ref, settings, options)
+    if any(parts.log.secrets.mask(command) != command for command in options.commands):
         raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
-    await services.bubblewrap.probe()
-    notes = services.environments.cautions(settings)
-    if confinement.program_for(options, services.settings, services.bubblewrap) and options.services:
+    await parts.bubblewrap.probe()
+    notes = parts.environments.cautions(settings)
+    if confinement.program_for(options, parts.settings, parts.bubblewrap) and options.services:
         notes += [] if options.sandbox.services else ['the services run outside the sandbox; see "sandbox.services"']
     return Settled(options, Kit(env), notes)
 
 
 async def preflight(
-    services: Services, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
+    parts: Parts, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
 ) -> Settled:
-    bare = await without_agent(services, ref, project, flags, has_forge=has_forge)
-    root, settings, environments = project.checkout.root, project.layers.settings.run, services.environments
+    bare = await without_agent(parts, ref, project, flags, has_forge=has_forge)
+    root, settings, environments = project.checkout.root, project.layers.settings.run, parts.environments
     options, prompts = catalogue(bare.options, project.layers, flags, root)
     options = planned(options, flags.phases, labels)
     notes = cautions(project.layers, flags, options, root) + bare.notes + left_out(options, labels)
@@ -51,5 +51,5 @@ async def preflight(
     ours = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
     env = environments.expand(ref, options, bare.kit.env, ours)
     notes += [] if options.wrapper else unset_variables(servers, environments.base | env)
-    await services.drivers[options.agent].check(options, env, root)
+    await parts.drivers[options.agent].check(options, env, root)
     return Settled(replace(options, mcp=tuple(servers)), replace(bare.kit, prompts=prompts, mcp=servers), notes)

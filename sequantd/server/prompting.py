@@ -4,7 +4,7 @@ import uuid
 
 from msgspec.structs import replace
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.protocol import PromptRequest
 from sequantd.server.admission import Admission
@@ -19,15 +19,15 @@ from sequantd.workflow.phases import SPEC
 from sequantd.workflow.state import State
 
 
-async def prompt(ref: str, request: PromptRequest, services: Services, admission: Admission) -> tuple[str, Batch]:
+async def prompt(ref: str, request: PromptRequest, parts: Parts, admission: Admission) -> tuple[str, Batch]:
     """Returns the message's id. The message and the run that it opens are logged together, or not at all."""
-    log, text = services.log, _checked(request.text)
+    log, text = parts.log, _checked(request.text)
     while True:
         state, batch = log.known(ref), Batch((ref,))
         if request.kind == "query":
             _require_someone_to_ask(state)
         elif not state.live:
-            state = await catch_up(services, ref) or state
+            state = await catch_up(parts, ref) or state
         if state.status in ("merged", "abandoned"):
             raise Refusal(
                 f"{short_name(ref)} is {state.status}", "To work on it again, use `enqueue --force`.", "failed"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
 from sequantd.forge.taskfile import read_task
 from sequantd.server.batch import Batch
@@ -15,22 +15,22 @@ from sequantd.workflow.names import issue_number, task_path
 AT_ONCE = 10
 
 
-async def read(services: Services, batch: Batch, ref: str, repo: Repo | None) -> Issue:
+async def read(parts: Parts, batch: Batch, ref: str, repo: Repo | None) -> Issue:
     if isinstance(ahead := batch.read_ahead.pop(ref, None), Exception):
         raise ahead
     if repo and (number := issue_number(ref)):
-        return ahead or await services.tracker(repo).read_issue(number, batch.digest)
+        return ahead or await parts.tracker(repo).read_issue(number, batch.digest)
     return read_task(Path(task_path(ref) or ""))
 
 
-async def read_ahead(services: Services, batch: Batch, repos: Mapping[str, Repo | None]) -> None:
+async def read_ahead(parts: Parts, batch: Batch, repos: Mapping[str, Repo | None]) -> None:
     """A fault is kept for `read` to raise, so the first that is reported is the first in the user's order."""
     left = iter(repos.items())
 
     async def reader() -> None:
         for ref, repo in left:
             try:
-                batch.read_ahead[ref] = await read(services, batch, ref, repo)
+                batch.read_ahead[ref] = await read(parts, batch, ref, repo)
             except (Refusal, StepError, Outage) as fault:
                 batch.read_ahead[ref] = fault
                 if not isinstance(fault, IssueIsClosed):

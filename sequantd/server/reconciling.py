@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.errors import Rejected
 from sequantd.forge.tracker import pull_of
 from sequantd.workflow.events import PrReopened
@@ -10,11 +10,11 @@ from sequantd.workflow.state import State
 from sequantd.workflow.watch import is_news
 
 
-async def catch_up(services: Services, ref: str) -> State | None:
-    log = services.log
+async def catch_up(parts: Parts, ref: str) -> State | None:
+    log = parts.log
     for watch in log.watches(ref):
         if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):
-            activity = services.tracker(watch.target.repo).activity
+            activity = parts.tracker(watch.target.repo).activity
             with suppress(Rejected):
                 pull = await pull_of(activity, watch)
                 if pull is None or log.watches(ref) != [watch]:

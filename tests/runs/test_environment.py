@@ -167,7 +167,7 @@ async def test_check_runs_it_all_on_the_fresh_base_and_leaves_nothing(world):
         *(("service", True), ("setup", True), ("service", True), ("checks", False), ("checks", True), ("service", True))
     ]
     assert (reply.results[3].output, seen(world)) == ("no", ["service app   none", "setup app   none", "late", "down"])
-    assert (world.agent.jobs, world.log.views(), world.services.leases) == ([], (), [])
+    assert (world.agent.jobs, world.log.views(), world.parts.leases) == ([], (), [])
     assert (list(world.places.worktrees.iterdir()), world.project.fingerprint()) == ([], before)
     assert [record.event for record in world.log.records("daemon")][-1] == ev.TrialEnded(
         str(world.project.checkout), False

@@ -74,7 +74,7 @@ async def test_the_gate_works_with_the_configured_models_efforts_and_servers(wor
 
 
 async def test_the_gate_uses_the_runs_own_agent(world):
-    aider = world.services.drivers["aider"] = Agent()
+    aider = world.parts.drivers["aider"] = Agent()
     aider.does(qa=[PASS, FAIL, PASS], loop=writes({"fix.txt": "x"}))
 
     assert (await world.run(agent="aider", ready_gate=True)).status == "waiting_for_human_merge"
@@ -238,7 +238,7 @@ async def test_the_time_of_issues_that_work_side_by_side_is_not_added_up(world):
         await both.wait()
         return PLAN
 
-    world.services = dataclasses.replace(world.services, clock=lambda: now() + sum(ahead, timedelta()))
+    world.parts = dataclasses.replace(world.parts, clock=lambda: now() + sum(ahead, timedelta()))
     world.github.add_issue(2)
     world.agent.does(spec=half_an_hour_together)
     await world.run(1, 2, phases=("spec",))

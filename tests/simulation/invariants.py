@@ -89,7 +89,7 @@ def check(sim):
             assert sim.polls or any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
         assert view.status != "waiting" or view.wait.until or view.wait.detail
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
-    faults = [fault for faults in sim.services.poll_faults.values() for fault in faults]
+    faults = [fault for faults in sim.parts.poll_faults.values() for fault in faults]
     assert not [fault for fault in faults if "fault of its own" in fault], faults
     check_ties(sorted(records, key=lambda record: record.seq))
     check_queue(

@@ -10,7 +10,7 @@ import trio
 import trio.testing
 
 from sequantd import protocol as p
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHubTracker
@@ -153,7 +153,7 @@ class Sim:
         tokens = Tokens({"GH_TOKEN": TOKEN}, lambda _: None)
         rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
-            services = Services(
+            parts = Parts(
                 *(self.log, self.now, self.places, self.settings, {"claude-code": self.agent}, self.shell),
                 *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
                 Environments(self.places, {}, self.log.secrets.add),
@@ -161,15 +161,15 @@ class Sim:
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             projects = outside.Projects(self.run_settings)
-            self.services, self.handlers = services, Handlers(services, projects, signed_in, self.life.cancel)
-            self.poller = Poller(services, Admission(services, projects), partial(outside.Lookout, self))
+            self.parts, self.handlers = parts, Handlers(parts, projects, signed_in, self.life.cancel)
+            self.poller = Poller(parts, Admission(parts, projects), partial(outside.Lookout, self))
             task_status.started()
             try:
                 with self.life:
                     async with trio.open_nursery() as self.requests:
                         if self.polls:
                             self.requests.start_soon(self.poller.run)
-                        await supervise(services)
+                        await supervise(parts)
             except* Dead:
                 pass
         self.alive = False

@@ -171,7 +171,7 @@ def test_an_idle_poll_of_a_thousand_pull_requests_makes_five_requests_and_two_fo
             await sim.advance(60)
             sim.forge.requests.clear()
             await sim.poller.poll()
-            assert sim.services.poll_faults == {"acme/widgets": []}
+            assert sim.parts.poll_faults == {"acme/widgets": []}
             return sim.forge.requests
 
         await sim.enqueue(2000)
@@ -236,7 +236,7 @@ async def test_an_outsiders_edit_after_the_label_is_not_run(sim):
 @story
 async def test_what_is_kept_of_githubs_answers_goes_with_a_merged_issue(sim):
     def kept():
-        return [url for url in sim.services.tracker(REPO)._rest._pages if re.search(r"/(issues|pulls|commits)/", url)]
+        return [url for url in sim.parts.tracker(REPO)._rest._pages if re.search(r"/(issues|pulls|commits)/", url)]
 
     sim.polls = True
     await sim.enqueue(1)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.actors.services import local_midnight
+from sequantd.actors.parts import local_midnight
 from sequantd.errors import Refusal, StepError, TransientError
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON

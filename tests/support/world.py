@@ -11,7 +11,7 @@ import trio.testing
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.actors.services import Services
+from sequantd.actors.parts import Parts
 from sequantd.actors.supervisor import supervise
 from sequantd.agents.driver import Answer
 from sequantd.forge.github import GitHub
@@ -146,7 +146,7 @@ class World:
             Environments(self.places, environ, self.log.secrets.add),
         )
         self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
-        parts = (
+        outside = (
             {"claude-code": self.agent},
             Shell(environ),
             self.forge.tracker,
@@ -154,11 +154,11 @@ class World:
             environments,
             self.bubblewrap,
         )
-        self.services = Services(self.log, self.now, self.places, self.settings, *parts)
+        self.parts = Parts(self.log, self.now, self.places, self.settings, *outside)
         projects = Projects(self.git, self.log, self.places, environ)
-        self.admission = Admission(self.services, projects)
-        self.poller = Poller(self.services, self.admission, partial(Lookout, self.git))
-        self.handlers = Handlers(self.services, projects, lambda: p.SignIn("api_key", "a key", False), None)
+        self.admission = Admission(self.parts, projects)
+        self.poller = Poller(self.parts, self.admission, partial(Lookout, self.git))
+        self.handlers = Handlers(self.parts, projects, lambda: p.SignIn("api_key", "a key", False), None)
 
     async def ask(self, kind, /, *args, **fields):
         """The last reply to a request."""
@@ -173,10 +173,10 @@ class World:
     @asynccontextmanager
     async def running(self, concurrency=3):
         """Leaving this is a SIGTERM."""
-        services = dataclasses.replace(self.services, settings=replace(self.settings, concurrency=concurrency))
+        parts = dataclasses.replace(self.parts, settings=replace(self.settings, concurrency=concurrency))
         with trio.fail_after(PATIENCE):
             async with trio.open_nursery() as nursery:
-                await nursery.start(supervise, services)
+                await nursery.start(supervise, parts)
                 yield
                 nursery.cancel_scope.cancel()
 
@@ -224,7 +224,7 @@ class World:
 
     @property
     def faults(self):
-        return [fault for faults in self.services.poll_faults.values() for fault in faults]
+        return [fault for faults in self.parts.poll_faults.values() for fault in faults]
 
     async def until_the_agent_works(self, phase):
         await self.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)

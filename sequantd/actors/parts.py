@@ -1,4 +1,4 @@
-"""The daemon's parts, which every actor and request shares. A repository's own `services` are in `hosting.py`."""
+"""The daemon's parts, which every actor and request shares."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ from sequantd.workflow.state import State
 
 
 @dataclass(frozen=True)
-class Services:
+class Parts:
     log: Log
     clock: Clock
     places: Places
