@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 import trio
+from cachetools import LRUCache
 
 from sequantd import __version__
 from sequantd.errors import Outage, Rejected, ServerError, StepError
@@ -40,9 +41,8 @@ class Page:
     etag: str | None
     next: str | None
 
-    @property
     def size(self) -> int:
-        return len(self.body) + 1000
+        return min(len(self.body) + 1000, CACHED_BYTES)
 
 
 class Rest:
@@ -51,8 +51,7 @@ class Rest:
     ) -> None:
         self._http, self._host, self._api, self._tokens = http, host, api.rstrip("/"), tokens
         self._spacing, self._time = spacing, time
-        self._pages: dict[str, Page] = {}  # least recently used first
-        self._cached = 0
+        self._pages: LRUCache[str, Page] = LRUCache(CACHED_BYTES, Page.size)
         self._moved: dict[httpx.URL, httpx.URL] = {}
         self._writing = trio.Lock()
         self._next_write = float("-inf")
@@ -79,7 +78,7 @@ class Rest:
     async def get_page(self, path: str, kind: type[T], url: str | None = None, **query: str) -> tuple[T, str | None]:
         """The first page, or the later one at `url`, and the address of the next. A later one is not kept."""
         page = await self._page(url or self._listing(path, query))
-        self._forget(url or "")
+        self._pages.pop(url or "", None)
         return self._decode(page.body, kind), page.next
 
     async def login(self) -> str:
@@ -127,21 +126,14 @@ class Rest:
         response = await self._send("GET", url, {"If-None-Match": page.etag} if page and page.etag else {})
         if page is None or response.status_code != 304:
             page = Page(response.content, response.headers.get("ETag"), response.links.get("next", {}).get("url"))
-        self._forget(url)
-        self._pages[url], self._cached = page, self._cached + page.size
-        while self._cached > CACHED_BYTES:
-            self._forget(next(iter(self._pages)))
+        self._pages[url] = page
         return page
 
     def forget_below(self, paths: Iterable[str]) -> None:
         """The kept pages of things that will not be asked about again."""
         starts = tuple(f"{self._api}{path}/" for path in paths)
         for url in [url for url in self._pages if f"{url}/".startswith(starts)]:
-            self._forget(url)
-
-    def _forget(self, url: str) -> None:
-        if page := self._pages.pop(url, None):
-            self._cached -= page.size
+            del self._pages[url]
 
     async def _send(
         self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True

@@ -3,6 +3,8 @@
 It is known from reading the issue, and holds until we try to post that kind. A restart forgets it.
 """
 
+from cachetools import LRUCache
+
 MOST_ISSUES = 200
 Key = tuple[str, int]
 Kinds = set[str | None]
@@ -10,22 +12,16 @@ Kinds = set[str | None]
 
 class Unposted:
     def __init__(self) -> None:
-        self._may_exist: dict[Key, Kinds | None] = {}  # None: any kind
+        self._may_exist: LRUCache[Key, Kinds | None] = LRUCache(MOST_ISSUES)  # None: any kind
 
     def note(self, issue: Key, seen: Kinds) -> None:
         """A reading may be older than a post, so it only ever adds."""
-        if (kinds := self._entry(issue, set())) is not None:
+        if (kinds := self._may_exist.setdefault(issue, set())) is not None:
             kinds |= seen
 
     def take(self, issue: Key, kind: str) -> bool:
         """True at most once."""
-        if (kinds := self._entry(issue, None)) is None or kind in kinds:
+        if (kinds := self._may_exist.setdefault(issue, None)) is None or kind in kinds:
             return False
         kinds.add(kind)
         return True
-
-    def _entry(self, issue: Key, otherwise: Kinds | None) -> Kinds | None:
-        self._may_exist[issue] = kinds = self._may_exist.pop(issue, otherwise)
-        if len(self._may_exist) > MOST_ISSUES:
-            del self._may_exist[next(iter(self._may_exist))]
-        return kinds

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
+from cachetools import LRUCache
 from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
@@ -21,8 +22,7 @@ from sequantd.errors import StepError
 T = TypeVar("T")
 MAX_LINKS = 5
 # What is true of a SHA stays true, and every step of every issue asks much the same of its base.
-ANSWERS: dict[tuple[object, ...], Any] = {}
-MOST_ANSWERS = 64
+ANSWERS: LRUCache[tuple[object, ...], Any] = LRUCache(64)
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,9 @@ class History:
 
     async def _recall(self, question: Callable[[Repo], T], *about: object) -> T:
         key = (self._common_dir, question.__code__, *about)
-        answer: T = ANSWERS.pop(key) if key in ANSWERS else await self._ask(question)
-        ANSWERS[key] = answer
-        if len(ANSWERS) > MOST_ANSWERS:
-            del ANSWERS[next(iter(ANSWERS))]
+        if key not in ANSWERS:
+            ANSWERS[key] = await self._ask(question)
+        answer: T = ANSWERS[key]
         return answer
 
     async def merge_base(self, one: str, other: str) -> str | None:
