@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sequantd.errors import Refusal
-from sequantd.git.command import Git, reason
+from sequantd.git.command import Git
+from sequantd.git.faults import reason
 from sequantd.process.environment import Environment
 from sequantd.workflow.issue import Target
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import trio
 
 from sequantd.errors import StepError
-from sequantd.git.command import REFLOG_ACTION, said
-from sequantd.git.faults import check
+from sequantd.git.faults import check, said
 from sequantd.git.files import OPERATIONS, Files
 from sequantd.git.looks import Snapshot
 from sequantd.git.signing import raise_if_locked
+from sequantd.git.unattended import REFLOG_ACTION
 
 ABORT_SECONDS = 20
 PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says

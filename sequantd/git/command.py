@@ -3,28 +3,27 @@
 import copy
 import os
 import re
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
 
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
+from sequantd.git.faults import reason, said
+from sequantd.git.inside import Inside
 from sequantd.git.looks import Snapshot, Staged
+from sequantd.git.unattended import CONFIG, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
 from sequantd.process.git_view import own_git_dir
 from sequantd.process.spawn import BOUNDED, capture, launched
-from sequantd.text import excerpt, one_line
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 from sequantd.workflow.issue import Target
 
-TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 # These too, since they fetch what a partial clone or LFS lacks.
 SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
@@ -32,28 +31,8 @@ WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they ru
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
 STAGING = {"update-index", "write-tree"}  # they start nothing but the repository's hooks and filters
 READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"}
-UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
-IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
-REFLOG_ACTION = "sequantd"
-UNATTENDED = {
-    "GIT_REFLOG_ACTION": REFLOG_ACTION,
-    "GIT_TERMINAL_PROMPT": "0",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GIT_EDITOR": "true",
-    "GIT_OPTIONAL_LOCKS": "0",  # or `status` would write the index
-    "LANGUAGE": "en",  # its errors are matched
-}
-CONFIG = (
-    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"),  # no background work
-    *("-c", "core.logAllRefUpdates=true"),  # recovery reads the reflog
-    *("-c", "log.showSignature=false"),  # it would come first in what `git log` prints
-    *("-c", "lfs.remote.searchall=true"),  # a fork that is behind lacks the newer objects
-    *("-c", "rebase.updateRefs=false"),  # it would move other branches of the user's
-    *("-c", "submodule.recurse=false"),  # submodules are brought in step separately
-)
 
 
 class Git:
@@ -61,9 +40,8 @@ class Git:
         self._env = select(environ, EVERY_CHILD, GIT)
         # A relative entry would be looked up in a worktree.
         self._env["PATH"] = ":".join(each for each in environ.get("PATH", os.defpath).split(":") if each[:1] == "/")
-        self._identity: dict[str, str] | None = None
         self.target: Target | None = None
-        self.inside: Environment | None = None  # the sandbox for the repository's hooks, which are then off out here
+        self.inside: Inside | None = None  # the sandbox for the repository's hooks, which are then off out here
         self._ssh_agent, self._token = ssh_agent, token
         self._project = Environment()
         self._config: tuple[str, ...] = CONFIG
@@ -76,7 +54,7 @@ class Git:
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""
-        config, inside = [], project if project.sandbox else None
+        config, inside = [], Inside(project, project.sandbox, self._env) if project.sandbox else None
         if inside:  # the wrapper and the project's variables may lead into the worktree
             project = Environment(select(project.variables, GIT))
         if target.gpg:
@@ -91,14 +69,15 @@ class Git:
                 f"url.{new}.{key}={old}" for old, new in https.instead_of for key in ("insteadOf", "pushInsteadOf")
             ]
         git = copy.copy(self)
-        git.target, git.inside, git._identity = target, inside, None
+        git.target, git.inside = target, inside
         git._project, git._https_host = project, https.host if https else None
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
 
     def is_plain(self) -> bool:
         """Whether git runs nothing of the repository's: no hook, filter or wrapper."""
-        if not (target := self.target) or target.hooks or target.drivers or (self.inside or self._project).wrapper:
+        project = self.inside.project if self.inside else self._project
+        if not (target := self.target) or target.hooks or target.drivers or project.wrapper:
             return False
         return all(hook.suffix == ".sample" for hook in Path(target.git_dir, "hooks").glob("*"))
 
@@ -107,41 +86,12 @@ class Git:
         return own_git_dir(worktree, Path(self.target.git_dir))
 
     async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
-        """With the project's wrapper and variables, and nothing to sign or sign in with."""
         assert self.inside
         self.seen.pop(cwd, None)
-        base = select(self._env, EVERY_CHILD, ["GIT_AUTHOR_*", "GIT_COMMITTER_*", "EMAIL"])
-        line, env = self.inside.start(["/bin/sh", "-c", script, "sh", *args], base)
-        with trio.move_on_after(TIMEOUT_SECONDS):
-            done = await capture(launched(line), cwd, env | UNATTENDED | {BOUNDED: "2"}, stdin)
-            if done.returncode and done.stderr.startswith(b"bwrap: "):
-                raise StepError("environment", "The sandbox could not be set up.", f"Mend this: {reason(done)}")
-            return done
-        raise StepError("timeout", f"A git hook did not finish in {TIMEOUT_SECONDS // 60} minutes.")
-
-    async def _wrappers_identity(self, worktree: Path) -> dict[str, str]:
-        """A wrapper may say who commits. It runs only in the sandbox, so that much is carried out of there."""
-        if self._identity is None and self.inside and self.inside.wrapper:
-            script = "printf '\\0%s' " + " ".join(f'"${name}"' for name in IDENTITY)
-            values = (await self.in_sandbox(worktree, script)).stdout.decode(errors="replace").split("\0")[1:]
-            self._identity = {name: value for name, value in zip(IDENTITY, values, strict=False) if value}
-        return self._identity or {}
+        return await self.inside.run(cwd, script, *args, stdin=stdin)
 
     def _confined_drivers(self, worktree: Path) -> list[str]:
-        """The agent chooses by attributes which of these run, and they may well run scripts that it can edit."""
-        if not (self.inside and self.inside.sandbox and self.target and self.target.drivers):
-            return []
-        sandbox = replace(self.inside.sandbox, worktree=worktree, shows_git=False)
-        env = select(self._env, EVERY_CHILD)
-        jail = ["env", "-i", *map("=".join, env.items()), *sandbox.around(env), "/bin/sh", "-c"]
-        config = []
-        for key, command in self.target.drivers:
-            filled_in = "" if key.endswith(".process") else "f" if key.startswith("filter.") else "OABLP"
-            for number, letter in enumerate(filled_in, start=1):
-                command = command.replace(f"%{letter}", f'"${number}"')
-            line = shlex.join([*jail, command, "sh"]).replace("%", "%%" if filled_in else "%")
-            config.append(f"{key}={line}{''.join(f' %{letter}' for letter in filled_in)}")
-        return config
+        return self.inside.drivers(worktree, self.target.drivers) if self.inside and self.target else []
 
     def use_ssh_agent(self, socket: Path) -> None:
         """Under systemd the daemon may have none of its own. A link keeps it over a restart."""
@@ -180,8 +130,8 @@ class Git:
         command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
         if args[0] in WRAPPED and not probe:
             command = self._project.wrap(command)
-        if args[0] in WRAPPED and self.target and cwd != Path(self.target.checkout):
-            env = {**await self._wrappers_identity(cwd), **env}
+        if args[0] in WRAPPED and self.inside and self.target and cwd != Path(self.target.checkout):
+            env = {**await self.inside.identity(cwd), **env}
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
@@ -219,13 +169,3 @@ class Git:
         """The output, or None where git answers "no" by failing."""
         done = await self.attempt(cwd, *args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
-
-
-def said(done: CompletedProcess[bytes]) -> str:
-    return excerpt((done.stdout + done.stderr).decode(errors="replace"))
-
-
-def reason(done: CompletedProcess[bytes]) -> str:
-    lines = [line for line in said(done).splitlines() if line.strip() and not line.startswith("hint:")]
-    telling = [line for line in lines if line.lstrip().startswith(("fatal:", "error:", "!", "ssh:"))]
-    return one_line((telling or lines[-1:] or [f"exit code {done.returncode}"])[0])

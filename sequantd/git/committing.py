@@ -5,8 +5,7 @@ from subprocess import CompletedProcess
 import trio
 
 from sequantd.errors import HookSaidNo
-from sequantd.git.command import said
-from sequantd.git.faults import cannot_commit
+from sequantd.git.faults import cannot_commit, said
 from sequantd.git.files import Files
 from sequantd.git.hooks import Hooks
 from sequantd.git.signing import raise_if_locked

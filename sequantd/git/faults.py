@@ -4,7 +4,7 @@ import re
 from subprocess import CompletedProcess
 
 from sequantd.errors import Outage, StepError
-from sequantd.git.command import reason, said
+from sequantd.text import excerpt, one_line
 from sequantd.workflow.failures import Category
 
 NO_PROMPT = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
@@ -27,6 +27,16 @@ UNREACHABLE = re.compile(
 BROKE_OFF = re.compile(
     r"^error: RPC failed; (?!HTTP 4)|^ ?! \[remote (rejected|failure)\].*\((Internal Server|remote fail)", re.M
 )
+
+
+def said(done: CompletedProcess[bytes]) -> str:
+    return excerpt((done.stdout + done.stderr).decode(errors="replace"))
+
+
+def reason(done: CompletedProcess[bytes]) -> str:
+    lines = [line for line in said(done).splitlines() if line.strip() and not line.startswith("hint:")]
+    telling = [line for line in lines if line.lstrip().startswith(("fatal:", "error:", "!", "ssh:"))]
+    return one_line((telling or lines[-1:] or [f"exit code {done.returncode}"])[0])
 
 
 def check(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import HookSaidNo
-from sequantd.git.command import Git, said
-from sequantd.git.faults import cannot_commit
+from sequantd.git.command import Git
+from sequantd.git.faults import cannot_commit, said
 from sequantd.process.sandbox import explained
 
 ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")

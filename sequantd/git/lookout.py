@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import Git, reason
-from sequantd.git.faults import check
+from sequantd.git.command import Git
+from sequantd.git.faults import check, reason
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.workflow.issue import Target

@@ -10,8 +10,7 @@ import trio
 
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import said
-from sequantd.git.faults import BROKE_OFF, check
+from sequantd.git.faults import BROKE_OFF, check, said
 from sequantd.git.hooks import Hooks
 from sequantd.workflow.failures import Category
 

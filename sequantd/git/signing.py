@@ -8,10 +8,10 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.command import REFLOG_ACTION, said
-from sequantd.git.faults import cannot_commit
+from sequantd.git.faults import cannot_commit, said
 from sequantd.git.files import Files
 from sequantd.git.history import History, Recorded
+from sequantd.git.unattended import REFLOG_ACTION
 from sequantd.keywords import harmless
 
 PROBE_SECONDS = 30
