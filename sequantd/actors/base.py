@@ -1,7 +1,7 @@
 """Running the project in a scratch worktree of the base, with services and a setup of its own."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from sequantd.errors import StepError
 from sequantd.git.files import Files
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.workflow import events as ev
+from sequantd.workflow.options import Service
 from sequantd.workflow.results import CommandResult
 
 NAMED_TESTS = 50
@@ -55,9 +56,7 @@ async def set_up_and_check(ctx: Context, files: Files, checks: tuple[str, ...]) 
     """No results if a service or the setup fails. The branch's services would serve the branch's code and data."""
     ctx = replace(ctx, elsewhere=files.path)
     try:
-        if not (await _serve(ctx, after_setup=False) and await _set_up(ctx, files)):
-            return ()
-        if not await _serve(ctx, after_setup=True):
+        if not await _prepare(ctx, files):
             return ()
         return tuple([await run_on_base(ctx, "checks", command, files) for command in checks])
     finally:
@@ -74,18 +73,21 @@ async def run_on_base(ctx: Context, kind: str, command: str, files: Files) -> Co
     return result
 
 
-async def _serve(ctx: Context, *, after_setup: bool) -> bool:
-    try:
-        for service in ctx.state.run.options.services:
-            if service.after_setup == after_setup:
-                await hosting.start(ctx, service)
-    except StepError:
-        return False
-    return True
-
-
-async def _set_up(ctx: Context, files: Files) -> bool:
-    for command in setup_commands(ctx):
-        if not (await run_on_base(ctx, "setup", command, files)).passed:
+async def _prepare(ctx: Context, files: Files) -> bool:
+    for each in preparations(ctx):
+        if isinstance(each, Service):
+            try:
+                await hosting.start(ctx, each)
+            except StepError:
+                return False
+        elif not (await run_on_base(ctx, "setup", each, files)).passed:
             return False
     return True
+
+
+def preparations(ctx: Context) -> Iterator[Service | str]:
+    """The services and the setup commands, in their order."""
+    services = ctx.state.run.options.services
+    yield from (each for each in services if not each.after_setup)
+    yield from setup_commands(ctx)
+    yield from (each for each in services if each.after_setup)

@@ -10,8 +10,8 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from sequantd.actors import commands, hosting
-from sequantd.actors.base import run_on_base
+from sequantd.actors import hosting
+from sequantd.actors.base import preparations, run_on_base
 from sequantd.actors.context import Context
 from sequantd.actors.parts import Parts
 from sequantd.git.files import Files
@@ -75,20 +75,14 @@ async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = No
     return Tried(base, commit, tuple(results))
 
 
-def _tasks(ctx: Trial, files: Files) -> list[Task]:
-    def service(each: Service) -> Task:
-        return "service", each.up, partial(hosting.bring_up, ctx, each)
-
-    def command(kind: str, text: str) -> Task:
-        return kind, text, partial(run_on_base, ctx, kind, text, files)
-
-    options = ctx.state.run.options
-    return [
-        *(service(each) for each in options.services if not each.after_setup),
-        *(command("setup", text) for text in commands.setup_commands(ctx)),
-        *(service(each) for each in options.services if each.after_setup),
-        *(command("checks", text) for text in options.checks),
-    ]
+def _tasks(ctx: Trial, files: Files) -> Iterator[Task]:
+    for each in preparations(ctx):
+        if isinstance(each, Service):
+            yield "service", each.up, partial(hosting.bring_up, ctx, each)
+        else:
+            yield "setup", each, partial(run_on_base, ctx, "setup", each, files)
+    for check in ctx.state.run.options.checks:
+        yield "checks", check, partial(run_on_base, ctx, "checks", check, files)
 
 
 def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:
