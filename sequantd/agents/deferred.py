@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class DeferredClaude:
-    """The SDK takes a second and 70 MiB to import, which an idle daemon has no use for."""
+    """The SDK is slow to import and larger than all the rest, and an idle daemon has no use for it."""
 
     has_sessions = True
 

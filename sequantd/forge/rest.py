@@ -42,6 +42,7 @@ class Page:
     next: str | None
 
     def size(self) -> int:
+        """At most the whole cache, which refuses anything larger."""
         return min(len(self.body) + 1000, CACHED_BYTES)
 
 

@@ -30,7 +30,7 @@ SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "rest
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
 QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
 STAGING = {"update-index", "write-tree"}  # they start nothing but the repository's hooks and filters
-READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"}
+READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"} - WRAPPED  # a wrapper may write
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 

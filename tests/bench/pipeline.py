@@ -1,9 +1,10 @@
 """Twenty issues from spec to pull request, with the real Claude Code and a scripted model."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
-from tests.bench.measure import alternated, amount, cpu_ms, ratio, scratch_machine, started, timed
+from tests.bench.measure import alternated, amount, cpu_ms, ratio, resident_mib, scratch_machine, started, timed
 
 ISSUES, ROUNDS = 20, 3
 HERE = Path(__file__).parent
@@ -56,13 +57,18 @@ def run():
 def counted():
     with scratch_machine() as machine:
         machine.confine()
-        warmed_up(machine, "python", HERE / "watched.py", machine.root)
-        for name in ("turns", "gits"):
+        daemon = warmed_up(machine, "python", HERE / "watched.py", machine.root)
+        for name in ("turns", "processes"):
             (machine.root / name).write_text("")
         twenty(machine)
-        turns, gits = ((machine.root / name).read_text().splitlines() for name in ("turns", "gits"))
+        turns, processes = ((machine.root / name).read_text().splitlines() for name in ("turns", "processes"))
+        memory = resident_mib(daemon.pid)
         firsts = (machine.requests(phase)[0].body for phase in ("spec", "exec", "qa"))
         size = sum(len(json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()) for body in firsts)
-    amount("git processes per issue", len(gits) / ISSUES, "", 20, floor=6)
+    gits = Counter(words[2] for words in map(str.split, processes) if words[1] == "git")
+    amount("git processes per issue", gits.total() / ISSUES, "", 20, floor=6)
+    print("  " + ", ".join(f"{verb} {count / ISSUES:g}" for verb, count in gits.most_common()))
+    amount("Launchers per issue", sum(line.startswith("launched") for line in processes) / ISSUES, "", None)
+    amount("Memory, with the SDK loaded", memory, "MiB", None)
     amount("First model requests of spec, exec and qa", size / 1000, "KB", 100)
     amount("Longest turn of the event loop while agents work", max(map(float, turns)), "ms", 50)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 from contextlib import closing
@@ -10,11 +11,14 @@ from functools import partial
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.workflow import events as ev
+from sequantd.workflow.reports import SpecReport
 from sequantd.workflow.results import Usage
 from tests.bench.histories import now, put_history
 from tests.bench.measure import alternated, ratio, scratch_machine, started, timed
 
 REQUESTS = ("status", "stats", "tail")
+PLAN = SpecReport("Read `retry.py`, then add the option and a test for it.\n" * 75)
+TOKENS = {"GH_TOKEN": "ghp_" + "x" * 36, "ANTHROPIC_API_KEY": "sk-ant-" + "x" * 90}
 
 
 def run():
@@ -24,6 +28,8 @@ def run():
         os.sync()
         took = alternated(9, empty=partial(to_ready, empty), large=partial(to_ready, large))
         ratio("Start to ready, 10 issues live, against an empty log", took["large"], took["empty"], "ms", 1.2)
+        took = alternated(3, empty=partial(after_a_kill, empty), large=partial(after_a_kill, large))
+        ratio("  after a kill, when the whole file is checked", took["large"], took["empty"], "ms", None)
 
         daemons = [started(small), started(large)]
         for kind in REQUESTS:
@@ -43,7 +49,12 @@ def ask(machine, line):
         assert not replies.readline().startswith(b'{"type":"error"')
 
 
-def to_ready(machine):
+def after_a_kill(machine):
+    to_ready(machine, end=signal.SIGKILL)
+    return to_ready(machine)
+
+
+def to_ready(machine, end=signal.SIGTERM):
     """Until it tells systemd so."""
     with (
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
@@ -53,7 +64,7 @@ def to_ready(machine):
         manager.bind(str(address))
         env = machine.env | {"NOTIFY_SOCKET": str(address)}
         took = timed(lambda: (machine.spawn("sequantd", env=env, stderr=journal), manager.recv(100)))
-        machine.processes[-1].terminate()
+        machine.processes[-1].send_signal(end)
         machine.processes[-1].wait()
     return took
 
@@ -62,8 +73,8 @@ def appends(small, large):
     """The floor gives a copy of the log the very same statements, through sqlite3 alone."""
 
     def events(number):
-        phase = ("qa", number, 1)
-        ended = ev.PhaseInterrupted(*phase, 60, Usage("model", 1000, 100, cost_usd=0.25))
+        phase = ("spec", number, 1)
+        ended = ev.PhaseCompleted(*phase, 60, Usage("model", 1000, 100, cost_usd=0.25), spec=PLAN)
         return {"start": ev.PhaseStarted(*phase, "session"), "call": ev.Progress(f"reading {number}"), "end": ended}
 
     def replay(statements):
@@ -83,17 +94,17 @@ def appends(small, large):
         return took
 
     for path, number in ((small, 1000), (large, 10_000)):
-        with closing(Log(path, now, Secrets({}))) as log:
+        with closing(Log(path, now, Secrets(TOKENS))) as log:
             log.append(f"acme/widgets#{number}", ev.RunResumed())
     copy, numbers = shutil.copy(large, large.with_name("floor.db")), iter(range(10, 1000))
     os.sync()
     with (
-        closing(Log(small, now, Secrets({}))) as tenth,
-        closing(Log(large, now, Secrets({}))) as whole,
+        closing(Log(small, now, Secrets(TOKENS))) as tenth,
+        closing(Log(large, now, Secrets(TOKENS))) as whole,
         closing(sqlite3.connect(copy, isolation_level=None)) as floor,
     ):
         floor.execute("PRAGMA synchronous = FULL")
         took = alternated(301, each=one_attempt)
-    for name, what in (("call", "A tool call"), ("end", "A phase's end")):
-        ratio(f"{what} appended, against its bare SQL", took[f"large {name}"], took[f"bare {name}"], "ms", 1.5)
+    for name, what in (("call", "A tool call"), ("start", "A phase's start"), ("end", "A phase's end and 4 KB plan")):
+        ratio(f"{what}, against its bare SQL", took[f"large {name}"], took[f"bare {name}"], "ms", 1.5)
         ratio("  against a tenth of the log", took[f"large {name}"], took[f"small {name}"], "ms", 1.1)

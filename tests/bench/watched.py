@@ -1,6 +1,6 @@
-"""The daemon, noting how long each turn of its event loop took and each git command that it starts.
+"""The daemon, noting how long each turn of its event loop took and each process that it starts.
 
-It appends them to the files `turns` and `gits` in the directory that it is given.
+It appends them to the files `turns` and `processes` in the directory that it is given.
 """
 
 import sys
@@ -24,14 +24,19 @@ class Turns(trio.abc.Instrument):
         self.woke = time.perf_counter()
 
 
-def note_git(file, event, args):
-    if event == "subprocess.Popen" and "git" in args[1]:
-        print(*(word for word in args[1][args[1].index("git") :] if word != "-c" and "=" not in word), file=file)
+def note_process(file, event, args):
+    if event == "subprocess.Popen":
+        words = [word for word in args[1] if word != "-c" and "=" not in word]
+        print(
+            "bare" if words[0] == "git" else "launched",
+            *words[words.index("git") :] if "git" in words else ["other"],
+            file=file,
+        )
 
 
 if __name__ == "__main__":
-    turns, gits = (Path(sys.argv[1], name).open("a", buffering=1) for name in ("turns", "gits"))  # noqa: SIM115
+    turns, processes = (Path(sys.argv[1], name).open("a", buffering=1) for name in ("turns", "processes"))  # noqa: SIM115
     del sys.argv[1]
-    sys.addaudithook(partial(note_git, gits))
+    sys.addaudithook(partial(note_process, processes))
     trio.run = partial(trio.run, instruments=[Turns(turns)])
     main()
