@@ -26,16 +26,18 @@ def write(db: Database, record: ev.Record, run: int) -> None:
                 ),
             )
         case ev.PhaseEnded():
-            db.table("metrics").update(
-                (record.ref, run, event.phase, event.iteration, event.attempt),
-                {
-                    "ended": ev.timestamp(record.time),
-                    "outcome": OUTCOMES[type(event)],
-                    "category": event.category if isinstance(event, ev.PhaseFailed) else None,
-                    "duration": event.duration,
-                    **({"effort": None, "escalated_from": None} if event.effort_ignored else {}),
-                    **(asdict(event.usage) if event.usage else {}),
-                },
+            columns = {
+                "ended": ev.timestamp(record.time),
+                "outcome": OUTCOMES[type(event)],
+                "category": event.category if isinstance(event, ev.PhaseFailed) else None,
+                "duration": event.duration,
+                **({"effort": None, "escalated_from": None} if event.effort_ignored else {}),
+                **(asdict(event.usage) if event.usage else {}),
+            }
+            db.execute(  # `Table.update` would first ask for the table's schema, in seven queries
+                f"UPDATE metrics SET {', '.join(f'{name} = ?' for name in columns)}"
+                " WHERE (ref, run, phase, iteration, attempt) = (?, ?, ?, ?, ?)",
+                (*columns.values(), record.ref, run, event.phase, event.iteration, event.attempt),
             )
         case ev.RunInterrupted() | ev.RunCompleted():
             db.execute(

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import sqlite3
+from collections import deque
 from contextlib import closing
 from functools import partial
 
@@ -70,7 +71,7 @@ def to_ready(machine, end=signal.SIGTERM):
 
 
 def appends(small, large):
-    """The floor gives a copy of the log the very same statements, through sqlite3 alone."""
+    """The floor gives a copy of the log the same statements, through sqlite3 alone. An untimed twin lists them."""
 
     def events(number):
         phase = ("spec", number, 1)
@@ -84,23 +85,32 @@ def appends(small, large):
         floor.execute("COMMIT")
 
     def one_attempt():
-        took = {}
-        for name, event in events(next(numbers)).items():
+        took, number = {}, next(numbers)
+        for name, event in events(number).items():
             statements = []
-            with whole._db.tracer(lambda sql, values: statements.append((sql, values or ()))):  # noqa: B023
-                took[f"large {name}"] = timed(whole.append, "acme/widgets#10000", event)
-            took[f"bare {name}"] = timed(replay, statements)
-            took[f"small {name}"] = timed(tenth.append, "acme/widgets#1000", event)
+            with twin._db.tracer(lambda sql, values: statements.append((sql, values or ()))):  # noqa: B023
+                twin.append("acme/widgets#10000", event)
+            sides = deque(
+                {
+                    "large": partial(whole.append, "acme/widgets#10000", event),
+                    "bare": partial(replay, statements),
+                    "small": partial(tenth.append, "acme/widgets#1000", event),
+                }.items()
+            )
+            sides.rotate(number)
+            took |= {f"{side} {name}": timed(work) for side, work in sides}
         return took
 
     for path, number in ((small, 1000), (large, 10_000)):
         with closing(Log(path, now, Secrets(TOKENS))) as log:
             log.append(f"acme/widgets#{number}", ev.RunResumed())
-    copy, numbers = shutil.copy(large, large.with_name("floor.db")), iter(range(10, 1000))
+    copy, traced = (shutil.copy(large, large.with_name(name)) for name in ("floor.db", "twin.db"))
+    numbers = iter(range(10, 1000))
     os.sync()
     with (
         closing(Log(small, now, Secrets(TOKENS))) as tenth,
         closing(Log(large, now, Secrets(TOKENS))) as whole,
+        closing(Log(traced, now, Secrets(TOKENS))) as twin,
         closing(sqlite3.connect(copy, isolation_level=None)) as floor,
     ):
         floor.execute("PRAGMA synchronous = FULL")
