@@ -56,9 +56,9 @@ class Sandbox:
         mounts |= {self.worktree: ("--bind", str(self.worktree)), self.worktree / ".git": _bind(self.worktree / ".git")}
         if self.shows_git:
             mounts |= view.mounts(home, Path(variables.get("XDG_CONFIG_HOME") or home / ".config"))
-        shown = [path for path, how in mounts.items() if how[-1] == str(path)]
+        shown = {path for path, how in mounts.items() if how[-1] == str(path)}
         for path in (*self.hidden, *(home / name for name in surroundings.SECRETS)):
-            if path not in mounts and any(map(path.is_relative_to, shown)) and os.path.lexists(path):
+            if path not in mounts and _within(path, shown) and os.path.lexists(path):
                 mounts[path] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull)
 
         options = [word for path in sorted(mounts, key=lambda path: len(path.parts)) for word in (*mounts[path], path)]
@@ -80,11 +80,11 @@ class Sandbox:
     def _machine(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
         system = [path for path in map(Path, surroundings.SYSTEM) if path.exists()]
         mounts = {path: ("--symlink", str(path.readlink())) if path.is_symlink() else _bind(path) for path in system}
-        covered = [*system, self.worktree]
+        covered = {*system, self.worktree}
         for path in sorted(set(surroundings.installed(variables)), key=lambda path: (len(path.parts), path)):
-            if not any(map(path.is_relative_to, covered)) and not home.is_relative_to(path) and os.path.exists(path):  # noqa: PTH110
+            if os.path.exists(path) and not _within(path, covered) and not home.is_relative_to(path):  # noqa: PTH110
                 mounts[path] = _bind(path)
-                covered.append(path)
+                covered.add(path)
         writable = {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}
         return mounts | dict.fromkeys(writable, ("--tmpfs",))
 
@@ -92,11 +92,11 @@ class Sandbox:
         """Also the files that configure package managers."""
         places = {name: home / name for name in surroundings.CACHES}
         places[".cache"] = Path(variables.get("XDG_CACHE_HOME") or places[".cache"])
+        toolchains = {home / each for each in surroundings.TOOLCHAINS}
         mounts: dict[Path, Mount] = {}
         for name, place in places.items():
             # A toolchain is shown as it is, so there would be nowhere to put a cache that it does not have.
-            inside_toolchain = any(place.is_relative_to(home / each) for each in surroundings.TOOLCHAINS)
-            if place.exists() or not inside_toolchain:
+            if place.exists() or not _within(place, toolchains):
                 (own := self.caches / name.strip(".").replace("/", "-")).mkdir(parents=True, exist_ok=True)
                 mounts[place] = ("--bind", str(own))
         # pnpm would otherwise make its store in the worktree, to be able to link from it.
@@ -106,6 +106,11 @@ class Sandbox:
         for name, text in texts.items():
             mounts[home / name] = generated(self.caches / "view", text)
         return mounts
+
+
+def _within(path: Path, directories: set[Path]) -> bool:
+    """`is_relative_to` for each pair would hold up the event loop at every start."""
+    return not directories.isdisjoint((path, *path.parents))
 
 
 def _mountable(path: Path) -> Path:
