@@ -36,6 +36,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     if options.aider:
         await _require_users_own(ctx, {*OWN_FILES, ".env"})
     own = kit.prompts.get(step.phase, OwnPrompt())
+    sandbox = ctx.environment(step.phase).sandbox
     return Job(
         named(step.phase),
         briefing.resumption(state, step) if resume else briefing.prompt(state, step, await _material(ctx, step, own)),
@@ -43,8 +44,9 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         _variables(ctx, step),
         resume or str(uuid.uuid4()),
         bool(resume),
-        _bounds(ctx),
-        ctx.environment(step.phase).sandbox,
+        _bounds(ctx, sandboxed=sandbox is not None),
+        sandbox,
+        command_timeout=options.timeout,
         max_turns=options.max_turns,
         wrapper=options.wrapper,
         model=setup.model,
@@ -60,14 +62,22 @@ async def mutations(ctx: Context) -> list[Classified]:
     return classify(work.mutations, await ctx.branch.tests(work.tip.head, work.tip.base)) if work.mutations else []
 
 
-def _bounds(ctx: Context) -> Bounds:
+def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
 
     run, places, home = ctx.state.run, ctx.parts.places, ctx.parts.environments.base.get("HOME", "")
     read, write = paths(run.options.sandbox.read, home), paths(run.options.sandbox.write, home)
-    private = (places.state, places.config)
-    return Bounds(is_tracked, Path(run.target.checkout), private, read, (*write, places.scratch(ctx.state.ref)))
+    return Bounds(
+        is_tracked,
+        checkout=Path(run.target.checkout),
+        private=(places.state, places.config),
+        readable=read,
+        writable=(*write, places.scratch(ctx.state.ref)),
+        git_dir=Path(run.target.git_dir),
+        branch=run.target.branch,
+        sandboxed=sandboxed,
+    )
 
 
 async def _require_users_own(ctx: Context, settings: set[str]) -> None:

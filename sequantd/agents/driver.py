@@ -22,6 +22,9 @@ class Bounds:
     private: tuple[Path, ...]  # the daemon's
     readable: tuple[Path, ...] = ()  # by the user's settings
     writable: tuple[Path, ...] = ()
+    git_dir: Path | None = None  # the one that all worktrees of the clone share
+    branch: str = ""  # the issue's
+    sandboxed: bool = False  # then the agent's refs, stash and git config are private
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Job:
     resume: bool
     bounds: Bounds
     sandbox: Sandbox | None = None
+    command_timeout: float | None = None  # seconds, as for a check
     max_cost: float | None = None
     max_turns: int | None = None
     wrapper: str | None = None
