@@ -3,6 +3,8 @@
 import re
 
 EXCERPT_BYTES = 16_000
+ELLIPSIS = "…"
+CUT = f"\n[{ELLIPSIS}]\n"  # stands for the middle of an excerpt
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -17,7 +19,7 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+    return text if len(text) <= limit else f"{text[: limit - 1]}{ELLIPSIS}"
 
 
 def excerpt(text: str) -> str:
@@ -26,7 +28,7 @@ def excerpt(text: str) -> str:
     if len(data) <= EXCERPT_BYTES:
         return data.decode()
     start, end = data[: EXCERPT_BYTES // 4], data[-(EXCERPT_BYTES * 3 // 4 - 10) :]
-    return f"{start.decode(errors='ignore')}\n[…]\n{end.decode(errors='ignore')}"
+    return f"{start.decode(errors='ignore')}{CUT}{end.decode(errors='ignore')}"
 
 
 def fenced(text: str) -> str:

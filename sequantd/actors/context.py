@@ -40,6 +40,11 @@ class Context:
     def mask(self, text: str) -> str:
         return self.parts.log.secrets.mask(text, self.state.ref)
 
+    @property
+    def public_state(self) -> State:
+        """The state to write posts from. A log may hold a secret from before it was known, or from an older version."""
+        return self.parts.log.secrets.masked(self.state, self.state.ref)
+
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
         if any(isinstance(event, WaitStarted) for event in events):
             await self.seal()  # first, since whoever hears of the event may walk straight in

@@ -1,6 +1,7 @@
 """The daemon's parts, which every actor and request shares."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from weakref import WeakValueDictionary
@@ -9,6 +10,7 @@ import trio
 
 from sequantd.actors.drain import Drain
 from sequantd.agents.driver import Driver
+from sequantd.errors import StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
@@ -18,7 +20,10 @@ from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.settings.environments import Environments
+from sequantd.settings.kits import load_kit
+from sequantd.settings.mcp import secrets_of
 from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow.account import DAEMON
 from sequantd.workflow.issue import Repo
 from sequantd.workflow.schedule import Conditions, Lease
 from sequantd.workflow.setbacks import Timing
@@ -45,6 +50,20 @@ class Parts:
     notify_faults: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
     passed_over: dict[str, dict[str, str]] = field(default_factory=dict)  # by intake and ref, why
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def __post_init__(self) -> None:
+        self.log.secrets.load = self._load_secrets
+
+    def _load_secrets(self, ref: str) -> None:
+        """Learn an issue's secrets again after a restart, before anything is logged or posted for it."""
+        state = self.log.state(ref) if ref != DAEMON else None
+        if state is None:
+            return
+        with suppress(StepError):  # the file with its variables is gone, which its next step reports
+            self.environments.variables(ref, state.run.options, {"SEQUANT_CHECKOUT": state.run.target.checkout})
+            servers = load_kit(self.places, ref).mcp if state.run.options.mcp else {}
+            for secret in secrets_of(servers):
+                self.log.secrets.add(secret, ref)
 
     def lock(self, ref: str) -> trio.Lock:
         """Held by whoever changes an issue's worktree: its actor, `take`, `check`, `clean` or tidying."""

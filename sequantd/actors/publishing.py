@@ -4,6 +4,7 @@ import logging
 import posixpath
 import re
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 
 from sequantd.actors.context import Context
 from sequantd.actors.jobs import mutations
@@ -43,9 +44,11 @@ async def open_pr(ctx: Context) -> None:
     if await _was_closed(ctx):
         return
     await ctx.append(ev.PrRequested())
-    pr = await ctx.tracker.put_pull_request(
-        texts.proposal(ctx.state, await _template(ctx), await mutations(ctx), _private(ctx), await _sensitive(ctx))
-    )
+    public = replace(ctx, state=ctx.public_state)
+    template = ctx.mask(await _template(ctx))
+    draft = texts.proposal(public.state, template, await mutations(public), _private(ctx), await _sensitive(ctx))
+    # The text also quotes identifiers, such as commands and paths, which the state does not mask.
+    pr = await ctx.tracker.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
     known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
@@ -57,7 +60,7 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
     assert number is not None
     await ctx.append(ev.CommentRequested(step.kind))
     try:
-        url = await ctx.tracker.put_comment(number, kind, texts.comment(ctx.state, step))
+        url = await ctx.tracker.put_comment(number, kind, ctx.mask(texts.comment(ctx.public_state, step)))
     except Exception as error:  # whatever the cause, a comment never fails a run
         if is_reply and isinstance(error, Outage):
             raise  # someone is waiting for it, and nothing later would try again

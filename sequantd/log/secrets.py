@@ -1,15 +1,17 @@
 """Masking secrets, since nothing can be taken out of the log afterwards."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, secrets_in, select
+import msgspec
 
-# The fields of events that hold prose or output. Masking a command, a path or a branch would change what is run.
-FREE_TEXT = {
-    *("title", "body", "description", "evidence", "plan", "questions", "summary", "suggestions", "commit_subject"),
-    *("subject", "text", "error", "message", "remedy", "output", "detail", "reservations", "context"),
-}
+from sequantd.text import CUT, ELLIPSIS
+from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, WORD, secrets_in, select
+from sequantd.workflow.value import IDENTIFIER, Value
+
+V = TypeVar("V", bound=Value)
+MASK = "***"
 
 
 class Secrets:
@@ -17,6 +19,9 @@ class Secrets:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._values: dict[str | None, set[str]] = {}
+        self._loaded: set[str] = set()
+        # Adds a stream's secrets when they are first needed. They are not stored, so a restart forgets them.
+        self.load: Callable[[str], None] = lambda ref: None
         for _, value in secrets_in(select(environ, CREDENTIALS, AGENT_SIGN_IN)):
             self.add(value)
 
@@ -25,20 +30,77 @@ class Secrets:
             self._values.setdefault(ref, set()).add(value.strip())
 
     def of(self, ref: str | None) -> set[str]:
-        """None for the daemon's own."""
+        """The secrets of one stream, or with None the daemon's own."""
+        if ref and ref not in self._loaded:
+            self._loaded.add(ref)
+            self.load(ref)
         return set(self._values.get(ref, ()))
 
     def mask(self, text: str, ref: str | None = None) -> str:
-        for value in sorted({*self._values.get(None, ()), *self._values.get(ref, ())}, key=len, reverse=True):
-            text = text.replace(value, "***")
-        return text
+        return _mask_text(text, self._needles(ref))
 
-    def storable(self, data: Any, ref: str, field: str = "") -> Any:
-        """A copy of an event's fields, with secrets masked and lone surrogates replaced."""
-        if isinstance(data, dict):
-            return {key: self.storable(value, ref, key) for key, value in data.items()}
-        if isinstance(data, list | tuple):
-            return [self.storable(value, ref, field) for value in data]
-        if isinstance(data, str):
-            return (self.mask(data, ref) if field in FREE_TEXT else data).encode(errors="replace").decode()
-        return data
+    def masked(self, value: V, ref: str) -> V:
+        """A copy of an event or a state, with secrets masked in every string that is not marked as an `Identifier`."""
+        copy: V = _mask_value(value, self._needles(ref), is_text=True)
+        return copy
+
+    def _needles(self, ref: str | None) -> list[str]:
+        """What to search for, longest first. Tools indent, escape and join lines, so each line counts by itself too."""
+        whole = self.of(None) | self.of(ref)
+        lines = {line.strip() for secret in whole for line in secret.splitlines()}
+        telling = {line for line in lines if len(line) >= SHORTEST and not WORD.fullmatch(line)}
+        return sorted(whole | telling, key=len, reverse=True)
+
+
+def _mask_value(value: Any, needles: list[str], *, is_text: bool) -> Any:
+    if isinstance(value, Value):
+        text_fields = _text_fields(type(value))
+        fields = {
+            name: _mask_value(item, needles, is_text=name in text_fields)
+            for name, item in msgspec.structs.asdict(value).items()
+        }
+        return msgspec.structs.replace(value, **fields)
+    if isinstance(value, dict):
+        return dict(_mask_value(pair, needles, is_text=is_text) for pair in value.items())
+    if isinstance(value, tuple | list | set | frozenset):
+        return type(value)(_mask_value(item, needles, is_text=is_text) for item in value)
+    if isinstance(value, str):
+        text = _mask_text(value, needles) if is_text else value
+        return text.encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
+    return value
+
+
+@cache
+def _text_fields(kind: type[Value]) -> frozenset[str]:
+    return frozenset(field.name for field in msgspec.structs.fields(kind) if _holds_text(field.type))
+
+
+def _holds_text(annotation: Any) -> bool:
+    """Whether a type can hold a string that is neither an `Identifier` nor one of a fixed set."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal or (origin is Annotated and IDENTIFIER in arguments):
+        return False
+    if arguments:
+        return any(_holds_text(argument) for argument in arguments)
+    return annotation in (str, Any, object, dict, list, tuple)
+
+
+def _mask_text(text: str, needles: list[str]) -> str:
+    for needle in needles:
+        text = text.replace(needle, MASK)
+    if ELLIPSIS in text:
+        for needle in needles:
+            text = _mask_halves(text, needle)
+    return text
+
+
+def _mask_halves(text: str, needle: str) -> str:
+    """Mask the start or the end of a secret, where `clip` or `excerpt` has cut through it."""
+    if needle[:SHORTEST] not in text and needle[-SHORTEST:] not in text:
+        return text
+    for length in range(len(needle) - 1, SHORTEST - 1, -1):
+        start, end = needle[:length], needle[-length:]
+        text = text.replace(start + ELLIPSIS, MASK + ELLIPSIS)
+        text = text.replace(start + CUT, MASK + CUT)
+        text = text.replace(CUT + end, CUT + MASK)
+    return text

@@ -138,9 +138,9 @@ class Log(Queries):
         return state
 
     def _encode(self, ref: str, event: ev.Event, under_way: _Transaction) -> tuple[ev.Record, str]:
-        fields = msgspec.to_builtins(event)
+        fields = msgspec.to_builtins(self.secrets.masked(event, ref))
         del fields["type"]
-        data = msgspec.json.encode(self.secrets.storable(fields, ref)).decode()
+        data = msgspec.json.encode(fields).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
         under_way.seq += 1
         record = ev.Record(under_way.seq, under_way.time, ref, msgspec.json.decode(data, type=type(event)))

@@ -123,9 +123,12 @@ async def _post(parts: Parts, state: State, report: p.MergeReport, tell: Tell) -
     repo, pr = state.run.target.repo, state.work.pr
     if not (repo and pr):
         return await tell(f"note: {short_name(state.ref)} has no pull request to post on")
+    body = merge_comment(report)
+    for each in report.issues:
+        body = parts.log.secrets.mask(body, each.ref)
     parts.log.append(state.ref, ev.CommentRequested("merge-check"))
     try:
-        url = await parts.tracker(repo).put_comment(pr.number, "merge-check", merge_comment(report))
+        url = await parts.tracker(repo).put_comment(pr.number, "merge-check", body)
     except (Outage, StepError) as error:
         parts.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
         return await tell(f"note: nothing was posted on PR #{pr.number}: {error}")

@@ -28,6 +28,7 @@ async def without_agent(parts: Parts, ref: str, project: Project, flags: Flags, 
     env = parts.environments.read(ref, settings, options)
     if any(parts.log.secrets.mask(command) != command for command in options.commands):
         raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
+    parts.environments.note_copied_secrets(ref, options, project.checkout.root)
     await parts.bubblewrap.probe()
     notes = parts.environments.cautions(settings)
     if confinement.program_for(options, parts.settings, parts.bubblewrap) and options.services:

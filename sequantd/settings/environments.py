@@ -1,22 +1,29 @@
 """A repository's `env` and `passEnv`."""
 
+import io
+import logging
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import dotenv
 import msgspec
 
 from sequantd.errors import Refusal
 from sequantd.places import Places
 from sequantd.settings.kits import load_kit
 from sequantd.settings.schema import Settings
-from sequantd.userfile import read_user_file
+from sequantd.userfile import MAX_BYTES
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 from sequantd.workflow.options import Options
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
-ASSIGNMENT = re.compile(r"""^(?:export )?[ \t]*(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""", re.M)
+NO_ENV_FILES = {".git", ".venv", "node_modules"}  # directories that are too large to search
 ALWAYS_SET = tuple(f"SEQUANT_{name}" for name in ("ORCHESTRATOR", "PHASE", "ISSUE", "WORKTREE", "CHECKOUT", "SLOT"))
+
+# A `copy` file need not be a `.env` file, and dotenv warns of every line that is no assignment.
+logging.getLogger("dotenv").setLevel(logging.ERROR)
 
 
 class Environments:
@@ -53,9 +60,14 @@ class Environments:
 
     def variables(self, ref: str, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
         """All that a run's children get beyond `base`. `ours` are the daemon's own words, such as `SEQUANT_SLOT`."""
-        for name in options.copy:  # a failing test may print them, and its output may be published
-            self._note_secrets(ref, _assignments(Path(ours["SEQUANT_CHECKOUT"], name)), {})
+        self.note_copied_secrets(ref, options, Path(ours["SEQUANT_CHECKOUT"]))
         return self.expand(ref, options, load_kit(self._places, ref).env if options.env else {}, ours)
+
+    def note_copied_secrets(self, ref: str, options: Options, checkout: Path) -> None:
+        """Learn the secrets in the `copy` files. A failing test may print them, and its output may be published."""
+        for name in options.copy:
+            for path in _env_files(checkout / name):
+                self._note_secrets(ref, _assignments(path), {})
 
     def expand(self, ref: str, options: Options, env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
         passed = select(self._passable, options.pass_env)
@@ -75,8 +87,21 @@ def _as_text(settings: Settings) -> dict[str, str]:
     return {name: value if isinstance(value, str) else msgspec.json.encode(value).decode() for name, value in values}
 
 
+def _env_files(path: Path) -> Iterator[Path]:
+    """The file itself, or in a directory the files with names such as `.env`, `.env.test` and `dev.env`."""
+    if path.is_file():
+        yield path
+    for parent, directories, names in os.walk(path):
+        directories[:] = [name for name in directories if name not in NO_ENV_FILES]
+        yield from (Path(parent, name) for name in names if ".env" in name)
+
+
 def _assignments(path: Path) -> dict[str, str]:
     try:
-        return {name: "".join(value) for name, *value in ASSIGNMENT.findall(read_user_file(path))}
-    except Refusal:
-        return {}  # it is absent, a directory, or no text
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            return {}
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return {}  # then it cannot be copied either, which is reported
+    values = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in values.items() if value}

@@ -7,7 +7,6 @@ from msgspec.structs import asdict, replace
 from sequantd.workflow import markers
 from sequantd.workflow.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.workflow.failures import Category, Failure
-from sequantd.workflow.findings import scoped
 from sequantd.workflow.inbox import kinds_among
 from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.workflow.reactions import asked, owed
@@ -57,8 +56,7 @@ def conclude(
         phases = tuple(name.strip().lower() for name in report.phases)
         return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
     if isinstance(report, InspectionReport):
-        findings = scoped(report.findings, state.run.issue.non_goals)
-        return [PhaseCompleted(**asdict(end), inspection=replace(report, findings=findings))]
+        return [PhaseCompleted(**asdict(end), inspection=report)]
     if end.phase == QA:
         put_off = not text.strip() or PUTS_OFF.search(text[-2000:])
         how = "It said nothing, or put its answer off." if put_off else "What it said holds none that can be read."

@@ -4,18 +4,12 @@ import re
 from collections.abc import Iterable
 
 from markdown_it.tree import SyntaxTreeNode
-from msgspec.structs import replace
 
 from sequantd.workflow.criteria import MARKDOWN, plain_spaces
 from sequantd.workflow.reports import Finding
 
 NON_GOALS = re.compile(r"[\W\d_]*(non[\s-]?goals?|out[\s-]+of[\s-]+scope|not in scope)", re.I)
 LABEL = re.compile(r"\W*(\*\*|__).*\1:?|.{0,40}:")
-STOP_WORDS = frozenset(
-    """
-    about
-    """.split()  # noqa: SIM905
-)
 
 
 def parse_non_goals(body: str) -> tuple[str, ...]:
@@ -30,18 +24,6 @@ def parse_non_goals(body: str) -> tuple[str, ...]:
         elif rank and (level is None or rank <= level):
             level = rank if NON_GOALS.match(last) else None
     return tuple(found)
-
-
-def touches(text: str, non_goals: Iterable[str]) -> bool:
-    return any(len(_words(text) & _words(non_goal)) >= 2 for non_goal in non_goals)
-
-
-def scoped(findings: Iterable[Finding], non_goals: tuple[str, ...]) -> tuple[Finding, ...]:
-    """Where the reviewer has not said whether one concerns a non-goal, its words do."""
-    return tuple(
-        replace(each, non_goal=touches(each.description, non_goals)) if each.non_goal is None else each
-        for each in findings
-    )
 
 
 def to_fix(findings: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -59,7 +41,3 @@ def acted_on(finding: Finding) -> bool:
 def criterion_key(id: str) -> str:
     """`AC-1`, `ac1` and `AC 1` are the same criterion."""
     return re.sub(r"[\s_*:-]", "", id).upper()
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]{4,}", text.casefold())) - STOP_WORDS

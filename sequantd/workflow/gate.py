@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
 from sequantd.workflow.failures import Failure
-from sequantd.workflow.findings import to_fix, touches
+from sequantd.workflow.findings import to_fix
 from sequantd.workflow.options import ReadyGate
 from sequantd.workflow.phases import LOOP, QA
 from sequantd.workflow.reports import Finding
@@ -32,8 +32,9 @@ def polish(state: State, review: ev.QaVerdict) -> tuple[Finding, ...]:
     """What loop is given beyond the findings."""
     if not (state.gate and rules(state).policy == "a-plus") or review.verdict == "NEEDS_VERIFICATION":
         return ()
-    in_scope = (text for text in review.suggestions if not touches(text, state.run.issue.non_goals))
-    return tuple(Finding("repository_gap", text, "A suggestion of the review.", "fix_now") for text in in_scope)
+    return tuple(
+        Finding("repository_gap", text, "A suggestion of the review.", "fix_now") for text in review.suggestions
+    )
 
 
 def out_of_tokens(state: State) -> Failure | None:

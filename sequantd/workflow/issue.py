@@ -1,6 +1,6 @@
 """What is to be done, and where."""
 
-from sequantd.workflow.value import Value
+from sequantd.workflow.value import Identifier, Value
 
 
 class Criterion(Value):
@@ -22,9 +22,9 @@ class Issue(Value):
     criteria: tuple[Criterion, ...] = ()
     labels: tuple[str, ...] = ()
     comments: tuple[Comment, ...] = ()
-    url: str | None = None
+    url: Identifier | None = None
     non_goals: tuple[str, ...] = ()
-    blocked_by: tuple[str, ...] = ()  # the refs in GitHub's own links
+    blocked_by: tuple[Identifier, ...] = ()  # the refs in GitHub's own links
 
     @property
     def folded_labels(self) -> list[str]:
@@ -33,9 +33,9 @@ class Issue(Value):
 
 
 class Repo(Value):
-    host: str
-    owner: str
-    name: str
+    host: Identifier
+    owner: Identifier
+    name: Identifier
 
     def __str__(self) -> str:
         prefix = "" if self.host == "github.com" else f"{self.host}/"
@@ -45,26 +45,28 @@ class Repo(Value):
 class Https(Value):
     """git is to reach this host over HTTPS, with the daemon's token."""
 
-    host: str
-    instead_of: tuple[tuple[str, str], ...]  # an address's start, and what takes its place
+    host: Identifier
+    instead_of: tuple[tuple[Identifier, Identifier], ...]  # an address's start, and what takes its place
 
 
 class Target(Value):
     """Where the work starts and where it goes."""
 
-    checkout: str
-    git_dir: str  # the one that all worktrees of the clone share
-    branch: str
-    remote: str | None = None  # holds the base; None in a repository without remotes
-    push_remote: str | None = None
+    checkout: Identifier
+    git_dir: Identifier  # the one that all worktrees of the clone share
+    branch: Identifier
+    remote: Identifier | None = None  # holds the base; None in a repository without remotes
+    push_remote: Identifier | None = None
     repo: Repo | None = None  # None for a task file
-    head_owner: str | None = None  # who owns the repository behind `push_remote`
-    head_repo: str | None = None  # its name, if it is a fork with the same owner
-    project: str = ""  # the same for every issue that shares the repository's `slots`
+    head_owner: Identifier | None = None  # who owns the repository behind `push_remote`
+    head_repo: Identifier | None = None  # its name, if it is a fork with the same owner
+    project: Identifier = ""  # the same for every issue that shares the repository's `slots`
     has_push_url: bool = False  # `push_remote` is pushed to at another address than it is fetched from
     https: Https | None = None
-    hooks: str | None = None  # `core.hooksPath`
+    hooks: Identifier | None = None  # `core.hooksPath`
     signs: bool = False
-    gpg: str | None = None  # the program that signs, if it is GnuPG
-    drivers: tuple[tuple[str, str], ...] = ()  # the filters and merge drivers in git's config, which attributes choose
-    worktree: str | None = None  # one that was imported, and stays where it is
+    gpg: Identifier | None = None  # the program that signs, if it is GnuPG
+    drivers: tuple[
+        tuple[Identifier, Identifier], ...
+    ] = ()  # the filters and merge drivers in git's config, which attributes choose
+    worktree: Identifier | None = None  # one that was imported, and stays where it is

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, LOOP, PHASES
-from sequantd.workflow.value import Value
+from sequantd.workflow.value import Identifier, Value
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
-Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+Name = Annotated[Identifier, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Gate = Literal["plan", "publish"]
 Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -25,7 +25,7 @@ FROM_SETUP, FROM_CHECKS, FROM_GATE, FRESH = "setup", "checks", "gate", "fresh"
 class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     """A run's flags. None leaves the choice to the settings."""
 
-    phases: tuple[str, ...] | None = None
+    phases: tuple[Identifier, ...] | None = None
     quality_loop: bool | None = None
     max_iterations: Count | None = None
     base: Name | None = None
@@ -43,8 +43,8 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     policy: Policy | None = None
     budget: Count | None = None
     agent: Agent | None = None
-    models: dict[str, Name] | None = None
-    efforts: dict[str, Effort] | None = None
+    models: dict[Identifier, Name] | None = None
+    efforts: dict[Identifier, Effort] | None = None
     escalate_effort: bool | None = None
     mcp: bool | None = None
     smart_tests: bool | None = None
@@ -71,12 +71,12 @@ class Grouping(Value, omit_defaults=True, forbid_unknown_fields=True):
 class PhaseSetup(Value, omit_defaults=True):
     """A phase as one run has it."""
 
-    name: str
-    labels: tuple[str, ...] = ()
+    name: Identifier
+    labels: tuple[Identifier, ...] = ()
     always: bool = False  # a repository's own, which no label is needed for
     own_prompt: bool = False  # the repository has a say in it, which is kept beside the log
-    requested_model: str | None = None  # perhaps a role
-    model: str | None = None
+    requested_model: Identifier | None = None  # perhaps a role
+    model: Identifier | None = None
     effort: Effort | None = None
     fault: str | None = None  # why it could not run
 
@@ -87,45 +87,45 @@ class ReadyGate(Value):
 
 
 class Aider(Value):
-    command: str = "aider"
-    edit_format: str | None = None
-    extra_args: tuple[str, ...] = ()
+    command: Identifier = "aider"
+    edit_format: Identifier | None = None
+    extra_args: tuple[Identifier, ...] = ()
 
 
 class Service(Value):
-    name: str
-    up: str
-    ready: str | None = None
-    down: str | None = None
+    name: Identifier
+    up: Identifier
+    ready: Identifier | None = None
+    down: Identifier | None = None
     timeout: float = 120
     after_setup: bool = False
 
 
 class Conventions(Value):
-    commit_subject: str = "{subject}"
-    pr_title: str | None = None  # None: a conventional one
+    commit_subject: Identifier = "{subject}"
+    pr_title: Identifier | None = None  # None: a conventional one
     sign_off: bool = False
 
 
 class Confinement(Value, omit_defaults=True):
     mode: SandboxMode | None = None  # None: the daemon's
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
+    read: tuple[Identifier, ...] = ()
+    write: tuple[Identifier, ...] = ()
     services: bool = False
 
 
 class Options(Value):
-    phases: tuple[str, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
+    phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
     quality_loop: bool = True
     max_iterations: int = 3
-    base: str | None = None  # None: the remote's default branch
+    base: Identifier | None = None  # None: the remote's default branch
     rebase: bool = True
     pr: bool = True
     draft: bool = False
     timeout: float = 1800
-    setup: tuple[str, ...] | None = None  # None: by the worktree's lockfiles
-    checks: tuple[str, ...] = ()
-    copy: tuple[str, ...] = ()
+    setup: tuple[Identifier, ...] | None = None  # None: by the worktree's lockfiles
+    checks: tuple[Identifier, ...] = ()
+    copy: tuple[Identifier, ...] = ()
     comments: bool = True
     retry: bool = True
     stall_timeout: float = 600
@@ -133,27 +133,27 @@ class Options(Value):
     max_cost_usd: float | None = None
     max_turns: int | None = None
     approve: tuple[Gate, ...] = ()
-    env: tuple[str, ...] = ()  # only the names: the values are kept beside the log, where they can be deleted
-    pass_env: tuple[str, ...] = ()
-    wrapper: str | None = None
+    env: tuple[Identifier, ...] = ()  # only the names: the values are kept beside the log, where they can be deleted
+    pass_env: tuple[Identifier, ...] = ()
+    wrapper: Identifier | None = None
     slots: int | None = None
     services: tuple[Service, ...] = ()  # in the order that they start
     conventions: Conventions = Conventions()
     given: bool = False  # by `--phases`
     detect: bool = True  # labels and spec have a say in the plan
-    flagged: tuple[str, ...] = ()  # by `--testgen` and `--security-review`
+    flagged: tuple[Identifier, ...] = ()  # by `--testgen` and `--security-review`
     catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
     agent: Agent = CLAUDE
     aider: Aider | None = None
     escalate_effort: bool = False
-    mcp: tuple[str, ...] = ()  # only the names, as with `env`
+    mcp: tuple[Identifier, ...] = ()  # only the names, as with `env`
     smart_tests: bool = True
     ready_gate: ReadyGate | None = None
-    test_paths: tuple[str, ...] = ()
+    test_paths: tuple[Identifier, ...] = ()
     try_tests: bool = True  # on the old source
     reactions: dict[Reaction, int] = field(default_factory=dict)  # the bound of each that is on
     sandbox: Confinement = Confinement()
-    allowed_secrets: tuple[str, ...] = ()  # patterns of the files that are not searched for keys
+    allowed_secrets: tuple[Identifier, ...] = ()  # patterns of the files that are not searched for keys
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -3,25 +3,25 @@
 from datetime import datetime
 from typing import Literal
 
-from sequantd.workflow.value import Value
+from sequantd.workflow.value import Identifier, Value
 
 
 class Tip(Value):
     """Where the branch stands."""
 
-    head: str
-    base: str  # the base branch's commit that `head` is built on
+    head: Identifier
+    base: Identifier  # the base branch's commit that `head` is built on
     files: int  # how many differ between the two
     tests: int = 0  # of those, the tests that were added or altered
     sources: int = 0  # and what is neither a test nor a document
 
 
 class CommandResult(Value):
-    command: str
+    command: Identifier
     exit_code: int | None  # None: it ran out of time
     duration: float
     output: str = ""  # an excerpt
-    output_file: str = ""
+    output_file: Identifier = ""
 
     @property
     def passed(self) -> bool:
@@ -58,13 +58,13 @@ class Usage(Value):
 
 class PullRequest(Value):
     number: int
-    url: str
+    url: Identifier
 
 
 class Remark(Value):
     """What a reviewer wrote on the pull request: a review's own text, or a comment on a file."""
 
-    id: str
+    id: Identifier
     author: str
     body: str
     path: str | None = None
@@ -78,7 +78,7 @@ CiOutcome = Literal["none", "pending", "passed", "failed", "not_run"]
 class CiJob(Value):
     """A check run or a commit status. One that was cancelled or never started is `not_run`."""
 
-    id: str
+    id: Identifier
     name: str
     outcome: CiOutcome
     url: str = ""

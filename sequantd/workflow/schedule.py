@@ -95,7 +95,8 @@ def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[str, St
     busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])
     in_group = Counter(entry.ties.group for entry in working)
     for entry in (entry for entry in queue if not (entry.active or entry.taken)):
-        wait = behind_others.get(entry.ref) or _reason_to_wait(entry, at, another_goes_first=bool(working))
+        same_agent_works = any(other.agent == entry.agent for other in working)
+        wait = behind_others.get(entry.ref) or _reason_to_wait(entry, at, another_goes_first=same_agent_works)
         has_room = free > 0 and (entry.slots is None or busy[entry.project] < entry.slots)
         has_room &= entry.ties.limit is None or in_group[entry.ties.group] < entry.ties.limit
         if wait is None and has_room and not (working and _suspect(entry)):

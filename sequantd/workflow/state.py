@@ -30,7 +30,7 @@ from sequantd.workflow.plan import Plan, judges, stops_early
 from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
 from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Remark, Tip, Usage, Wait
 from sequantd.workflow.ties import Link, Ties
-from sequantd.workflow.value import Value
+from sequantd.workflow.value import Identifier, Value
 
 Effect = Literal["read", "write", "prepare", "update"]
 BY_HAND = "hand"  # in place of a phase, for what a person wrote
@@ -102,7 +102,7 @@ class Care(Value):
 
     published: str | None = None
     below: Link | None = None  # whose branch the pull request targets
-    target: str | None = None  # the branch that we last pointed it at
+    target: Identifier | None = None  # the branch that we last pointed it at
     orphaned: int | None = None  # an earlier pull request, which is no longer the issue's
     closed: PrClosed | None = None
     tidying: Literal["due", "begun"] | None = None
@@ -213,7 +213,7 @@ class Run(Value):
 
 class Work(Value):
     worktree: str | None = None
-    base_branch: str | None = None
+    base_branch: Identifier | None = None
     link: Link | None = None
     unlinked: bool = False  # and still built on the predecessor's commits
     needs_fresh_base: bool = False  # a dependency has been merged since the branch was cut
@@ -270,7 +270,7 @@ class Work(Value):
 
 
 class State(Value):
-    ref: str
+    ref: Identifier
     run: Run
     work: Work
 

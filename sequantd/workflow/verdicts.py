@@ -1,7 +1,7 @@
 """What a review amounts to. The reviewer's verdict can be lowered here, never raised."""
 
 from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.findings import acted_on, criterion_key, scoped, to_fix
+from sequantd.workflow.findings import acted_on, criterion_key, to_fix
 from sequantd.workflow.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
 from sequantd.workflow.state import State
 
@@ -9,7 +9,8 @@ WORST_FIRST: tuple[CriterionStatus, ...] = ("not_met", "pending", "met")
 
 
 def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
-    criteria, findings = _assess(report, state), scoped(report.findings, state.run.issue.non_goals)
+    criteria = _assess(report, state)
+    findings = report.findings
     statuses = {assessment.status for assessment in criteria}
     verdict: Verdict = report.verdict
     if "not_met" in statuses or any(map(acted_on, findings)):

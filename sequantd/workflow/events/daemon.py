@@ -11,14 +11,15 @@ from sequantd.workflow.options import Flags
 from sequantd.workflow.results import (
     Window,
 )
+from sequantd.workflow.value import Identifier
 
 
 class IntakeAdded(Event):
     """Open issues with the label are to be queued from this checkout."""
 
     repo: Repo
-    label: str
-    checkout: str
+    label: Identifier
+    checkout: Identifier
     flags: Flags
     concurrency: int | None = None
 
@@ -27,7 +28,7 @@ class IntakeRemoved(Event):
     """They no longer are."""
 
     repo: Repo
-    label: str
+    label: Identifier
 
 
 class QueuePaused(Event):
@@ -69,12 +70,12 @@ class UsageReported(Event):
 class TrialStarted(Event):
     """`sequantctl check` or `merge-check` is about to run a repository's commands."""
 
-    checkout: str
+    checkout: Identifier
     slot: int
 
 
 class TrialEnded(Event):
     """That has ended, and its slot is free."""
 
-    checkout: str
+    checkout: Identifier
     success: bool

@@ -11,19 +11,20 @@ from sequantd.workflow.results import (
     Remark,
 )
 from sequantd.workflow.ties import Link
+from sequantd.workflow.value import Identifier
 
 
 class DependencyClosed(Event):
     """The issue `ref` was merged or closed. Unless it was `completed`, the run cannot start."""
 
-    ref: str
+    ref: Identifier
     completed: bool
 
 
 class PredecessorMerged(Event):
     """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
 
-    ref: str
+    ref: Identifier
     link: Link | None = None
 
 
@@ -48,22 +49,22 @@ class ReviewReceived(Event):
 class CiReported(Event):
     """How CI stands on the published commit. `jobs` are those that have finished and not passed."""
 
-    commit: str
+    commit: Identifier
     outcome: CiOutcome
     jobs: tuple[CiJob, ...] = ()
-    digest: str = ""  # of all jobs and how each had ended
+    digest: Identifier = ""  # of all jobs and how each had ended
 
 
 class PushNoticed(Event):
     """Someone else has pushed this commit to the branch."""
 
-    commit: str
+    commit: Identifier
 
 
 class BaseMoved(Event):
     """What the branch is built on is now at `commit`, and either has `conflicts` with it or is its predecessor."""
 
-    commit: str
+    commit: Identifier
     conflicts: tuple[str, ...] = ()
 
 
@@ -71,10 +72,10 @@ class PrClosed(Event):
     """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
 
     number: int
-    url: str
+    url: Identifier
     merged: bool
-    head: str
-    base: str
+    head: Identifier
+    base: Identifier
     at: datetime
 
 

@@ -19,10 +19,11 @@ from sequantd.workflow.reports import (
 from sequantd.workflow.results import (
     Usage,
 )
+from sequantd.workflow.value import Identifier
 
 
 class PhaseEvent(Event):
-    phase: str
+    phase: Identifier
     iteration: int
     attempt: int
 
@@ -30,34 +31,34 @@ class PhaseEvent(Event):
 class PhaseStarted(PhaseEvent):
     """An agent is about to start, or to resume its session. It is to fix `findings`, and is given `prompts`."""
 
-    session: str
+    session: Identifier
     resumed: bool = False
     findings: tuple[Finding, ...] = ()
-    driver: str = ""
-    directory: str = ""
+    driver: Identifier = ""
+    directory: Identifier = ""
     writes: bool = False
     requested_model: str | None = None
     model: str | None = None
     effort: Effort | None = None
     escalated_from: Effort | None = None
-    mcp: tuple[str, ...] = ()
+    mcp: tuple[Identifier, ...] = ()
     sandboxed: bool = False
-    prompts: tuple[str, ...] = ()  # the ids of the user's messages that no agent had had
-    transcript: str | None = None
+    prompts: tuple[Identifier, ...] = ()  # the ids of the user's messages that no agent had had
+    transcript: Identifier | None = None
 
 
 class Progress(Event):
     """A tool call of the agent, or a command of the daemon's."""
 
     text: str
-    phase: str | None = None
+    phase: Identifier | None = None
     iteration: int | None = None
 
 
 class GuardRefused(Event):
     """The guard did not let the agent do `text`, by its `rule`. The agent was told why, and goes on."""
 
-    phase: str
+    phase: Identifier
     iteration: int
     tool: str
     rule: str
@@ -113,10 +114,10 @@ class QaVerdict(Event):
 
     verdict: Verdict
     claimed: Verdict
-    commit: str
+    commit: Identifier
     iteration: int
     summary: str = ""
     criteria: tuple[Assessment, ...] = ()
     findings: tuple[Finding, ...] = ()
     suggestions: tuple[str, ...] = ()
-    red_checks: tuple[str, ...] = ()  # those that the reviewer saw failing, on the base too
+    red_checks: tuple[Identifier, ...] = ()  # those that the reviewer saw failing, on the base too

@@ -17,6 +17,7 @@ from sequantd.workflow.results import (
     CommandResult,
     Tip,
 )
+from sequantd.workflow.value import Identifier
 
 
 class CommitRequested(Event):
@@ -36,21 +37,21 @@ class HookRejected(Event):
     """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
 
     action: Literal["commit", "push"]
-    what: str
+    what: Identifier
     output: str
 
 
 class ChecksStarted(Event):
     """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
 
-    commit: str
+    commit: Identifier
     on_base: bool
 
 
 class ChecksCompleted(Event):
     """The checks' results. On the base there are none if its setup failed."""
 
-    commit: str
+    commit: Identifier
     on_base: bool
     results: tuple[CommandResult, ...]
 
@@ -58,16 +59,16 @@ class ChecksCompleted(Event):
 class TestsTrialStarted(Event):
     """The checks are about to run with the commit's tests on the old source."""
 
-    commit: str
+    commit: Identifier
 
 
 class TestsTried(Event):
     """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
 
-    commit: str
+    commit: Identifier
     tests: tuple[str, ...]
     results: tuple[CommandResult, ...]
-    red_anyway: tuple[str, ...] | None = ()  # None if that could not be tried
+    red_anyway: tuple[Identifier, ...] | None = ()  # None if that could not be tried
 
     @property
     def red(self) -> tuple[CommandResult, ...]:
@@ -111,10 +112,10 @@ class ConflictFound(Event):
     """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
 
     tip: Tip
-    base: str
-    paths: tuple[str, ...]
+    base: Identifier
+    paths: tuple[Identifier, ...]
     shared: bool = False
-    unmarked: tuple[str, ...] = ()  # those without markers: binary, or deleted on one side
+    unmarked: tuple[Identifier, ...] = ()  # those without markers: binary, or deleted on one side
 
 
 class MergeUndone(Event):
@@ -124,13 +125,13 @@ class MergeUndone(Event):
 class PushRequested(Event):
     """A commit is about to be pushed."""
 
-    commit: str
+    commit: Identifier
 
 
 class BranchPushed(Event):
     """The remote branch is at this commit."""
 
-    commit: str
+    commit: Identifier
 
 
 class PrRequested(Event):
@@ -139,7 +140,7 @@ class PrRequested(Event):
 
 class PrEvent(Event):
     number: int
-    url: str
+    url: Identifier
 
 
 class PrOpened(PrEvent):
@@ -160,7 +161,7 @@ class CommentPosted(Event):
     """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
 
     kind: CommentKind
-    url: str
+    url: Identifier
 
 
 class CommentFailed(Event):
@@ -173,5 +174,5 @@ class CommentFailed(Event):
 class StepFailed(Event):
     """A step other than an agent's failed."""
 
-    step: str
+    step: Identifier
     error: Failure

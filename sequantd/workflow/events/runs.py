@@ -26,6 +26,7 @@ from sequantd.workflow.results import (
     WaitReason,
 )
 from sequantd.workflow.ties import Ties
+from sequantd.workflow.value import Identifier
 
 
 class RunEnqueued(Event):
@@ -36,7 +37,7 @@ class RunEnqueued(Event):
     target: Target
     flags: Flags
     options: Options
-    start: str | None = None  # a step of `retry --from`, or `fresh`, or `gate`
+    start: Identifier | None = None  # a step of `retry --from`, or `fresh`, or `gate`
     env_changed: bool = False  # since the run before
     posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
     ties: Ties = Ties()
@@ -46,7 +47,7 @@ class RunEnqueued(Event):
 class WorkImported(Event):
     """What `sequant` had done on the issue, by its own account."""
 
-    phases: dict[str, PhaseStatus]
+    phases: dict[Identifier, PhaseStatus]
     pr: PullRequest | None = None
     tip: Tip | None = None  # None if the branch is not in the clone
     unfinished: bool = False  # the worktree holds what its exec was writing
@@ -55,7 +56,7 @@ class WorkImported(Event):
 class PlanFixed(Event):
     """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
 
-    phases: tuple[str, ...]
+    phases: tuple[Identifier, ...]
     source: PlanSource
     why: dict[str, str]
 
@@ -78,7 +79,7 @@ class WaitStarted(Event):
     reason: WaitReason
     until: datetime | None
     detail: str
-    behind: str | None = None
+    behind: Identifier | None = None
 
 
 class WaitEnded(Event):
@@ -111,13 +112,13 @@ class Approved(Event):
     """A person approved the plan, or the publishing of this commit."""
 
     gate: Gate
-    commit: str
+    commit: Identifier
 
 
 class PromptSent(Event):
     """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
 
-    id: str
+    id: Identifier
     kind: PromptKind
     text: str
 
@@ -125,14 +126,14 @@ class PromptSent(Event):
 class PromptDelivered(Event):
     """The agent that is at work has taken that message in."""
 
-    id: str
-    phase: str
+    id: Identifier
+    phase: Identifier
 
 
 class PromptAnswered(Event):
     """What the agent said next, after that query."""
 
-    id: str
+    id: Identifier
     text: str
 
 

@@ -10,20 +10,21 @@ from sequantd.workflow.results import (
     CommandResult,
     Tip,
 )
+from sequantd.workflow.value import Identifier
 
 
 class WorktreeRequested(Event):
     """The remote is about to be fetched, and the worktree made or taken up again."""
 
-    path: str
+    path: Identifier
     new: bool = False
 
 
 class WorktreeReady(Event):
     """The worktree is on the branch. `shared`: the remote branch holds commits that we did not push."""
 
-    path: str
-    base_branch: str
+    path: Identifier
+    base_branch: Identifier
     tip: Tip
     needs_setup: bool
     shared: bool
@@ -39,7 +40,7 @@ class WorktreeRecovered(Event):
 class WorkSaved(Event):
     """All that the branch and the worktree hold is under this ref, and the worktree is about to be removed."""
 
-    ref: str
+    ref: Identifier
 
 
 class WorktreeRemoved(Event):
@@ -87,9 +88,9 @@ class ServicesStopped(Event):
 class FilesRestored(Event):
     """What a reading step wrote was undone, and kept: edits as a patch, commits under a ref, new files aside."""
 
-    patch: str | None = None
-    ref: str | None = None
-    files: str | None = None
+    patch: Identifier | None = None
+    ref: Identifier | None = None
+    files: Identifier | None = None
 
 
 class SetupStarted(Event):
