@@ -40,10 +40,6 @@ async def act(parts: Parts, ref: str) -> None:
 async def _take_step(ctx: Context) -> None:
     try:
         step = next_step(ctx.state)
-        if ctx.running or isinstance(
-            step, steps.OnTheBase | steps.PostComment
-        ):  # which may write, or give a person time to
-            ctx.bare_branch.files.forget()
         match step:
             case steps.Finish():
                 await ctx.seal()  # which yields, and a message that comes meanwhile must not be left unread

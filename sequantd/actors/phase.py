@@ -90,7 +90,6 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
             return await _ask(ctx, step, job, meter), False
-    ctx.branch.files.forget()
     try:
         answer = await _ask(ctx, step, job, meter)
     finally:

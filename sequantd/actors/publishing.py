@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import re
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from sequantd.actors.context import Context
@@ -31,8 +31,7 @@ async def push(ctx: Context) -> None:
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
-        await ctx.branch.require_untouched()  # the branch is pushed by its name, and a hook judges the files
-        async with nullcontext() if ctx.branch.runs_no_hook() else unchanged(ctx):
+        async with unchanged(ctx):  # the branch is pushed by its name, and a hook judges the files
             await ctx.branch.push()
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("push", no.what, no.output))

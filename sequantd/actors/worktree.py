@@ -138,10 +138,9 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
     """Around whatever must not write: what is checked, reviewed and pushed has to be the same commit."""
     writing = ctx.state.work.writing
     if not writing:
-        await ctx.branch.require_untouched(as_last_seen=True)
+        await ctx.branch.require_untouched()
     if not may_add_files:
         await ctx.branch.files.note_untracked()
-    ctx.branch.files.forget()
     try:
         yield
     finally:

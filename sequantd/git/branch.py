@@ -87,7 +87,7 @@ class Branch:
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         if created != "branch" and self._options.pr and not published:
             await self._published.remote.forget(self._name)
-        head = await self._head_of_idle_worktree(await self.files.look())
+        head = await self._head_of_idle_worktree(await self.files.snapshot())
         unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
         if unasked and head not in (self._work.tip.head, published) and not await self.combiner.we_moved_head():
             raise StepError(
@@ -131,11 +131,11 @@ class Branch:
             why = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
             raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
         await self._replace_hooks()
-        before, tree = astuple(left if isinstance(left := self.files.forget(), Staged) else await self.stage())
+        before, tree = astuple(await self.stage())
         if self.files.operation() or tree != await self.history.tree(before):
             sign_off = self._options.conventions.sign_off
             await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
-        head = (await self.files.as_last_seen()).head
+        head = await self.files.head()
         moved = self._work.merging or before != self._work.tip.head
         base = await self.base_under(head) if moved else self._work.tip.base
         writing = self._work.writing
@@ -213,14 +213,11 @@ class Branch:
         for lock in self.files.git_dir.glob("*.lock") if self.files.exists() else ():
             lock.unlink(missing_ok=True)
 
-    async def require_untouched(self, *, as_last_seen: bool = False) -> None:
-        now = await (self.files.as_last_seen() if as_last_seen else self.files.look())
+    async def require_untouched(self) -> None:
+        now = await self.files.snapshot()
         if await self._head_of_idle_worktree(now) != self._work.tip.head:
             message = "The branch gained commits during the run that the daemon did not make. A retry takes them in."
             raise StepError("environment", message)
-
-    def runs_no_hook(self) -> bool:
-        return self.files.git.is_plain()
 
     async def push(self) -> None:
         await self._signer.require_signed(self._work.tip.head, self._work.tip.base)
@@ -257,7 +254,6 @@ class Branch:
     async def _copy_in(self, paths: tuple[str, ...], again: Container[bytes] = ()) -> None:
         if names := await copy_in(self._checkout, self.files.path, paths, again):
             self.files.note_copied(names)
-            self.files.forget()
 
     async def _head_of_idle_worktree(self, now: Snapshot) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""

@@ -15,7 +15,6 @@ import trio
 from sequantd.errors import DiskFull, Outage, StepError
 from sequantd.git.faults import reason, said
 from sequantd.git.inside import Inside
-from sequantd.git.looks import Snapshot, Staged
 from sequantd.git.unattended import CONFIG, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
@@ -28,9 +27,11 @@ NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 # These too, since they fetch what a partial clone or LFS lacks.
 SIGNS_IN = {*NETWORK, "cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
 WRAPPED = {"commit", "commit-tree", "merge", "push", "rebase", "var"}  # they run hooks, or go by who commits
-QUERIES = {"config", "hash-object", "log", "ls-files", "remote", "rev-list", "rev-parse", "status", "var"}
-STAGING = {"update-index", "write-tree"}  # they start nothing but the repository's hooks and filters
-READING = {*QUERIES, "cat-file", "diff", "grep", "ls-tree"} - WRAPPED  # a wrapper may write
+# These write nothing and run no hook.
+QUERIES = {
+    *("check-attr", "config", "diff-index", "for-each-ref", "hash-object", "hook", "log", "ls-files", "ls-tree"),
+    *("remote", "rev-list", "rev-parse", "status", "var"),
+}
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 
@@ -49,7 +50,6 @@ class Git:
         self._tokens = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
-        self.seen: dict[Path, Snapshot | Staged] = {}  # by worktree; see `looks.py`
         self.fetched: dict[tuple[Path, str], str] = {}  # by repository and remote, the last base and its commit
 
     def within(self, target: Target, project: Environment) -> "Git":
@@ -74,20 +74,12 @@ class Git:
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
 
-    def is_plain(self) -> bool:
-        """Whether git runs nothing of the repository's: no hook, filter or wrapper."""
-        project = self.inside.project if self.inside else self._project
-        if not (target := self.target) or target.hooks or target.drivers or project.wrapper:
-            return False
-        return all(hook.suffix == ".sample" for hook in Path(target.git_dir, "hooks").glob("*"))
-
     def own_dir(self, worktree: Path) -> Path:
         assert self.target
         return own_git_dir(worktree, Path(self.target.git_dir))
 
     async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
         assert self.inside
-        self.seen.pop(cwd, None)
         return await self.inside.run(cwd, script, *args, stdin=stdin)
 
     def _confined_drivers(self, worktree: Path) -> list[str]:
@@ -120,8 +112,6 @@ class Git:
         probe: bool = False,
     ) -> CompletedProcess[bytes]:
         """A `probe` runs in the user's checkout, before the wrapper is known to work, and so without that."""
-        if args[0] not in READING and not (args[0] == "push" and self.is_plain()):
-            self.seen.pop(cwd, None)
         if self.target and cwd != Path(self.target.checkout):
             self.own_dir(cwd)
             config = [*config, *self._confined_drivers(cwd)]
@@ -135,8 +125,7 @@ class Git:
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
-                childless = args[0] in QUERIES or (args[0] in STAGING and self.is_plain())
-                done = await capture(command if childless else launched(command), cwd, env, stdin)
+                done = await capture(command if args[0] in QUERIES else launched(command), cwd, env, stdin)
             except OSError as error:
                 message = f"git could not be started: {error.strerror}."
                 raise StepError("environment", message, f"Check that {error.filename} exists") from error

@@ -19,7 +19,7 @@ TRIES = 3  # a hook that stamps the time into a file is never content
 async def commit(files: Files, tree: str, message: str, *, sign_off: bool, issue: int | None) -> None:
     """`tree` is what is staged. A formatter's changes are staged and offered again, whether or not it said no."""
     try:
-        if files.git.inside and not files.git.is_plain():
+        if files.git.inside:
             await _rehearse_and_commit(files, tree, message, sign_off, issue)
         else:
             await _offer(files, tree, message, sign_off)
@@ -56,7 +56,7 @@ async def _offer(files: Files, tree: str, message: str, sign_off: bool) -> None:
         if done.returncode == 128:
             _failed(done)
         if done.returncode == 0:
-            if not (left and (await files.look()).changed and await files.stage_tracked()):
+            if not (left and (await files.snapshot()).changed and await files.stage_tracked()):
                 return
             amend, tree = True, await git.run(where, "write-tree")
         else:

@@ -41,25 +41,13 @@ class Files:
         now, changes = looks.parse(await self.git.raw(self.path, "status", *looks.OPTIONS), os.fsencode(self.branch))
         return replace(now, dirty=False) if changes and await self._only_unnormalised(changes) else now
 
-    async def look(self) -> Snapshot:
-        """A snapshot that is remembered, until the worktree is sealed at the latest."""
-        now = self.git.seen[self.path] = await self.snapshot()
-        return now
-
-    async def as_last_seen(self) -> Snapshot:
-        return seen if isinstance(seen := self.git.seen.get(self.path), Snapshot) else await self.look()
-
-    def forget(self) -> Snapshot | Staged | None:
-        """For when something other than git is about to write."""
-        return self.git.seen.pop(self.path, None)
-
     def operation(self) -> str | None:
         """The rebase or merge that is under way, if any."""
         return next((name for marker, name in OPERATIONS.items() if (self.git_dir / marker).exists()), None)
 
     async def rewind(self, head: str) -> tuple[bool, str | None]:
         """Put the branch and the index back to `head`. Returns whether they differed, and where commits are kept."""
-        now, kept = await self.as_last_seen(), None
+        now, kept = await self.snapshot(), None
         if now == Snapshot(head, on_branch=True, dirty=False):
             return False, None
         if now.head != head:
@@ -84,7 +72,7 @@ class Files:
 
     async def note_untracked(self) -> None:
         """Remember what is untracked before a phase, so that what it adds can be told apart."""
-        self._note(UNTRACKED, (await self.as_last_seen()).untracked)
+        self._note(UNTRACKED, (await self.snapshot()).untracked)
 
     def forget_untracked(self, names: set[bytes]) -> None:
         self._note(UNTRACKED, self._noted(UNTRACKED) - names)
@@ -94,9 +82,8 @@ class Files:
 
     async def move_new_files(self, directory: Path) -> bool:
         """Left in place they would never be committed, even if a later phase made use of them."""
-        new = (await self.as_last_seen()).untracked - self._noted(UNTRACKED)
+        new = (await self.snapshot()).untracked - self._noted(UNTRACKED)
         for name in map(os.fsdecode, new):
-            self.forget()
             (directory / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self.path / name, directory / name)
         return bool(new)
@@ -117,8 +104,7 @@ class Files:
         await self._require_no_new_repository(listed - left_out)
         await self._update_index(listed - left_out, "--add", "--remove", "--replace")
         await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
-        staged = self.git.seen[self.path] = Staged(head, await self.git.run(self.path, "write-tree"))
-        return staged
+        return Staged(head, await self.git.run(self.path, "write-tree"))
 
     async def take_from(self, commit: str, paths: list[str]) -> None:
         """Make these paths, in the index too, what they are in the commit, or remove them if it lacks them."""

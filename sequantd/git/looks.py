@@ -1,9 +1,4 @@
-"""What one look at a worktree shows.
-
-A step ends by looking, and the next would begin by looking again, with nothing between them that writes. So a look is
-remembered until a git command, an agent or a command of the user's may have changed something, or a person has had
-time to. What rewrites or publishes the branch always looks anew.
-"""
+"""What `git status` says of a worktree."""
 
 from dataclasses import dataclass, field
 

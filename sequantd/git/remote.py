@@ -96,10 +96,9 @@ class Remote:
     async def push(self, worktree: Path, commit: str, branch: str, there: str | None, *, force: bool = False) -> None:
         """From the worktree, and by the name of the branch that is at `commit`, as a pre-push hook expects."""
         git = self.checkout.git
-        if git.inside and not git.is_plain():
+        if git.inside:
             url = await self.checkout.rewritten_url(self.name, pushing=True)
             await Hooks(git, worktree).before_push(self.name, url, f"refs/heads/{branch}", commit, there)
-        if git.inside:
             worktree = self.checkout.root  # where a helper with a relative path is the user's own
         # LFS's own hook would do this too, but its failure is nothing that an agent could mend.
         if (self.checkout.common_dir / "lfs/objects").is_dir():

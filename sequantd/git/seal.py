@@ -26,14 +26,10 @@ class Seal:
 
     async def close(self, *, mid_phase: bool) -> None:
         """An unbroken seal stays: what it would reveal is no more ours for our having come and gone."""
-        try:
-            if self.files.exists() and not self._file.exists():
-                now = await self.files.as_last_seen()
-                if (found := {*now.changed, *now.untracked}) and not mid_phase:
-                    await self.files.note_untracked()
-                await self._write(found)
-        finally:
-            self.files.forget()
+        if self.files.exists() and not self._file.exists():
+            if not mid_phase:
+                await self.files.note_untracked()
+            await self._write(await self.files.uncommitted())
 
     async def accept(self) -> None:
         """What is there now, a person has asked to have committed."""

@@ -66,7 +66,5 @@ class Target(Value):
     hooks: Identifier | None = None  # `core.hooksPath`
     signs: bool = False
     gpg: Identifier | None = None  # the program that signs, if it is GnuPG
-    drivers: tuple[
-        tuple[Identifier, Identifier], ...
-    ] = ()  # the filters and merge drivers in git's config, which attributes choose
+    drivers: tuple[tuple[Identifier, Identifier], ...] = ()  # the filters and merge drivers in git's config
     worktree: Identifier | None = None  # one that was imported, and stays where it is

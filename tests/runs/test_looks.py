@@ -1,14 +1,12 @@
-"""A look at the worktree that is remembered from one step to the next hides nothing."""
+"""What an agent, a person or a hook does in the worktree between two steps is seen."""
 
 import pytest
 
 from sequantd.forge.github import GitHubTracker
-from sequantd.git.files import Files
-from sequantd.process.environment import Environment
 from sequantd.workflow.reports import ChangeReport, InspectionReport
 from tests.support.machine import alive
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, ref
+from tests.support.world import BRANCH
 
 
 @pytest.mark.parametrize("elsewhere", [("-b", "mine"), ("--detach",)])
@@ -55,13 +53,3 @@ async def test_what_a_hook_starts_while_files_are_staged_does_not_outlive_that(w
     world.project.hook("post-index-change", f"if {staging}; then sleep 60 >/dev/null 2>&1 & echo $! >> {pids}; fi")
     await world.run()
     assert {alive(pid) for pid in pids.read_text().split()} == {False}
-
-
-async def test_what_a_wrapper_writes_around_a_mere_question_to_git_is_seen(world):
-    await world.run()
-    wrapper = """sh -c 'touch wrapped.txt && exec "$@"' sh"""
-    git = world.git.within(world.log.known(ref(1)).run.target, Environment(wrapper=wrapper))
-    files = Files(git, world.worktree, BRANCH)
-    assert not (await files.look()).untracked
-    await git.run(files.path, "var", "GIT_COMMITTER_IDENT")
-    assert (await files.as_last_seen()).untracked == {b"wrapped.txt"}

@@ -172,7 +172,7 @@ class Branch:
             assert there in known, "forced over a push it does not know"
             self.repo.remote[branch] = self.state.work.tip.head
 
-    async def require_untouched(self, as_last_seen=False):
+    async def require_untouched(self):
         if self.worktree.dirty or self.worktree.head != self.state.work.tip.head:
             raise StepError("environment", "The worktree holds changes that the daemon did not make.")
 
@@ -241,7 +241,7 @@ class Branch:
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
     open = close = accept = unmerged = take_from = give_up = nothing
-    runs_no_hook = forget = remove_locks = settled = require_no_operation = nothing_now
+    remove_locks = settled = require_no_operation = nothing_now
 
 
 class Lookout:
