@@ -1,3 +1,3 @@
 """The sequantd daemon. Its Python modules are internal: script against the commands or the socket."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

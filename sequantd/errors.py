@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from sequantd.workflow.artifacts import Artifact
 from sequantd.workflow.failures import Category, Failure
 
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
@@ -69,6 +70,14 @@ class HookSaidNo(Exception):
     def __init__(self, what: str, output: str) -> None:
         super().__init__(output)
         self.what, self.output = what, output
+
+
+class ArtifactsInTheWay(Exception):
+    """Nothing was committed, since the change holds files that do not belong in a commit."""
+
+    def __init__(self, artifacts: tuple[Artifact, ...]) -> None:
+        super().__init__(artifacts)
+        self.artifacts = artifacts
 
 
 class LogUnwritable(Exception):

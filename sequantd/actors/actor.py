@@ -7,7 +7,7 @@ from typing import Literal, assert_never
 
 import trio
 
-from sequantd.actors import base, commands, hosting, phase, publishing, worktree
+from sequantd.actors import base, commands, hosting, keeping, phase, publishing, worktree
 from sequantd.actors.context import Context
 from sequantd.actors.parts import Parts
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
@@ -91,6 +91,7 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
 async def _perform(ctx: Context, step: steps.Action) -> None:
     if not isinstance(step, steps.Discard | steps.OpenGate | steps.OpenPr | steps.PostComment):
         await ctx.branch.seal.open()
+        await keeping.take_over_agents_git(ctx)
     match step:
         case steps.Discard():
             await worktree.discard(ctx, with_branch=True)

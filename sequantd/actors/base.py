@@ -8,14 +8,14 @@ from dataclasses import replace
 import trio
 
 from sequantd.actors import hosting
-from sequantd.actors.commands import run, setup_commands
+from sequantd.actors.commands import check_edit, run, setup_commands
 from sequantd.actors.context import Context
 from sequantd.errors import StepError
 from sequantd.git.files import Files
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.workflow import events as ev
 from sequantd.workflow.options import Service
-from sequantd.workflow.results import CommandResult
+from sequantd.workflow.results import CheckEdit, CommandResult
 
 NAMED_TESTS = 50
 
@@ -24,8 +24,8 @@ async def checks_on_base(ctx: Context) -> tuple[CommandResult, ...]:
     commit = ctx.state.work.tip.base
     await ctx.append(ev.ChecksStarted(commit, on_base=True))
     async with scratch(ctx) as files:
-        results = await set_up_and_check(ctx, files, ctx.state.run.options.checks)
-    await ctx.append(ev.ChecksCompleted(commit, True, results))
+        results, edits = await set_up_and_check(ctx, files, ctx.state.run.options.checks)
+    await ctx.append(ev.ChecksCompleted(commit, True, results, edits))
     return results
 
 
@@ -36,7 +36,7 @@ async def try_tests(ctx: Context) -> None:
     tests = await ctx.branch.tests(tip.head, tip.base, deleted_too=True)
     async with scratch(ctx) as files:
         await files.take_from(tip.head, tests)
-        results = await set_up_and_check(ctx, files, tuple(r.command for r in state.checks or () if r.passed))
+        results, _ = await set_up_and_check(ctx, files, tuple(r.command for r in state.checks or () if r.passed))
     red, known = {result.command for result in results if not result.passed}, state.work.base_checks
     on_base = known.results if known and known.commit == tip.base else await checks_on_base(ctx) if red else ()
     anyway = tuple(result.command for result in on_base if result.command in red and not result.passed)
@@ -52,13 +52,16 @@ async def scratch(ctx: Context) -> AsyncIterator[Files]:
         yield files
 
 
-async def set_up_and_check(ctx: Context, files: Files, checks: tuple[str, ...]) -> tuple[CommandResult, ...]:
+async def set_up_and_check(
+    ctx: Context, files: Files, checks: tuple[str, ...]
+) -> tuple[tuple[CommandResult, ...], tuple[CheckEdit, ...]]:
     """No results if a service or the setup fails. The branch's services would serve the branch's code and data."""
     ctx = replace(ctx, elsewhere=files.path)
     try:
         if not await _prepare(ctx, files):
-            return ()
-        return tuple([await run_on_base(ctx, "checks", command, files) for command in checks])
+            return (), ()
+        ran = [await run_on_base(ctx, "checks", command, files) for command in checks]
+        return tuple(result for result, _ in ran), tuple(edit for _, edit in ran if edit)
     finally:
         if ctx.running:
             # `down` takes as long as it needs, unless the step is being cancelled.
@@ -67,10 +70,11 @@ async def set_up_and_check(ctx: Context, files: Files, checks: tuple[str, ...]) 
                 await hosting.stop(ctx, len(ctx.running))
 
 
-async def run_on_base(ctx: Context, kind: str, command: str, files: Files) -> CommandResult:
+async def run_on_base(ctx: Context, kind: str, command: str, files: Files) -> tuple[CommandResult, CheckEdit | None]:
+    """Run a command, and undo what it changed in tracked files."""
     result = await run(ctx, kind, command)
-    await files.discard_unstaged(None)
-    return result
+    edits = await files.discard_unstaged(None)
+    return result, check_edit(ctx, command, edits) if edits else None
 
 
 async def _prepare(ctx: Context, files: Files) -> bool:
@@ -80,8 +84,10 @@ async def _prepare(ctx: Context, files: Files) -> bool:
                 await hosting.start(ctx, each)
             except StepError:
                 return False
-        elif not (await run_on_base(ctx, "setup", each, files)).passed:
-            return False
+        else:
+            result, _ = await run_on_base(ctx, "setup", each, files)
+            if not result.passed:
+                return False
     return True
 
 

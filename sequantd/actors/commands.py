@@ -4,9 +4,11 @@ from sequantd.actors.context import Context
 from sequantd.actors.hosting import lost_one
 from sequantd.actors.worktree import unchanged
 from sequantd.errors import StepError
+from sequantd.git.files import Edits
 from sequantd.settings.lockfiles import default_setup
+from sequantd.text import excerpt
 from sequantd.workflow import events as ev
-from sequantd.workflow.results import CommandResult
+from sequantd.workflow.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
 
 
 async def setup(ctx: Context) -> None:
@@ -28,13 +30,20 @@ async def setup(ctx: Context) -> None:
 
 
 async def checks(ctx: Context) -> None:
-    commit, results = ctx.state.work.tip.head, []
+    commit, results, edits = ctx.state.work.tip.head, [], []
     await ctx.append(ev.ChecksStarted(commit, on_base=False))
     for command in ctx.state.run.options.checks:
-        async with unchanged(ctx):  # or one that fixes files would let the next one pass
+        async with unchanged(ctx) as undone:  # or one that fixes files would let the next one pass
             results.append(await run(ctx, "checks", command))
+        if undone.edits:
+            edits.append(check_edit(ctx, command, undone.edits))
     if all(result.passed for result in results) or not await lost_one(ctx):
-        await ctx.append(ev.ChecksCompleted(commit, False, tuple(results)))
+        await ctx.append(ev.ChecksCompleted(commit, False, tuple(results), tuple(edits)))
+
+
+def check_edit(ctx: Context, command: str, edits: Edits) -> CheckEdit:
+    patch = excerpt(ctx.mask(edits.patch.decode(errors="replace")))
+    return CheckEdit(command, edits.paths[:MAX_EDITED_PATHS], patch)
 
 
 def setup_commands(ctx: Context) -> tuple[str, ...]:
@@ -46,5 +55,5 @@ def setup_commands(ctx: Context) -> tuple[str, ...]:
 
 async def run(ctx: Context, kind: str, command: str) -> CommandResult:
     ctx.progress(f"{kind}{' on the old source' if ctx.elsewhere else ''}: {command}")
-    env, timeout = ctx.environment(kind), ctx.state.run.options.timeout
+    env, timeout = await ctx.environment_with_git(kind), ctx.state.run.options.timeout
     return await ctx.parts.shell.run(command, ctx.worktree, env, timeout, ctx.output_file(f"{kind}.log"))

@@ -60,13 +60,14 @@ def sandbox_for(
     read += (Path(target.checkout),) * bool(
         re.search(rf"SEQUANT_CHECKOUT|{re.escape(target.checkout)}(?![\w.-])", said)
     )
-    read += tuple(_for_hooks(target, home)) if phase == "hooks" else ()
+    read += tuple(_for_hooks(target, home))  # which also run when an agent commits
     write += (places.scratch(state.ref),) if options.services else ()
     return Sandbox(
-        *(bwrap, worktree, Path(target.git_dir), places.caches(target.project or target.git_dir)),
+        bwrap,
+        worktree,
+        places.caches(target.project or target.git_dir),
         hidden=(places.state, places.config, Path(target.checkout)),
         read=read,
         write=write,
-        for_hooks=phase == "hooks",
         own_pids=phase != "service",
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.actors import confinement
+from sequantd.actors import confinement, keeping
 from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
@@ -51,6 +51,8 @@ class Context:
         await self.parts.log.append_patiently({self.state.ref: events, DAEMON: shared})
 
     async def seal(self) -> None:
+        with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
+            await keeping.take_over_agents_git(self)
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
             await self.bare_branch.seal.close(mid_phase=self.now.work.writing is not None)
 
@@ -102,6 +104,14 @@ class Context:
             defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
         variables = defaults | self.parts.environments.variables(ref, run.options, ours)
         return self._confined(Environment(variables, run.options.wrapper), phase)
+
+    async def environment_with_git(self, phase: str, name: str = "command") -> Environment:
+        """For a command that is about to start. Commands that run at the same time need different names."""
+        environment = self.environment(phase)
+        if environment.sandbox is None:
+            return environment
+        sandbox = await self.bare_branch.files.git.with_private_git(environment.sandbox, name)
+        return replace(environment, sandbox=sandbox)
 
     def _confined(self, environment: Environment, phase: str) -> Environment:
         parts, state = self.parts, self.state

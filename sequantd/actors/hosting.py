@@ -51,7 +51,8 @@ async def bring_up(ctx: Context, service: Service) -> CommandResult:
     if not ctx.running:
         await shell.empty(ctx.parts.places.scratch(ctx.state.ref))
     answered = service.ready and (await _run(ctx, service, service.ready)).passed
-    background = await shell.start(service.up, ctx.worktree, ctx.environment("service"), ctx.output_file("service.log"))
+    environment = await ctx.environment_with_git("service", f"service-{len(ctx.running)}")
+    background = await shell.start(service.up, ctx.worktree, environment, ctx.output_file("service.log"))
     ctx.running.append(background)
 
     probe, exit_code = None, None
@@ -106,4 +107,5 @@ async def _settle(background: Background, seconds: float) -> None:
 
 async def _run(ctx: Context, service: Service, command: str, kind: str = "ready") -> CommandResult:
     output = ctx.output_file(f"service-{kind}.log")
-    return await ctx.parts.shell.run(command, ctx.worktree, ctx.environment("service"), service.timeout, output)
+    environment = await ctx.environment_with_git("service")
+    return await ctx.parts.shell.run(command, ctx.worktree, environment, service.timeout, output)

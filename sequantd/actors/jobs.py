@@ -84,7 +84,7 @@ async def _require_users_own(ctx: Context, settings: set[str]) -> None:
     """aider reads these where it runs, and they can give it commands to run and another address for the key."""
     files, tip = ctx.branch.files, ctx.state.work.tip
     changed = {*await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)}
-    changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out))
+    changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out.paths))
     if found := sorted(settings & changed):
         message = f"The branch has changed {found[0]}, which aider would take its settings from."
         raise StepError("environment", message, "Undo that in the worktree, or use --agent claude-code")

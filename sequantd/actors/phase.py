@@ -8,6 +8,7 @@ import trio
 from sequantd.actors.context import Context
 from sequantd.actors.hosting import lost_one
 from sequantd.actors.jobs import job_for
+from sequantd.actors.keeping import take_over_agents_git
 from sequantd.actors.meter import Meter
 from sequantd.actors.transcript import Transcript
 from sequantd.actors.worktree import is_resolved, unchanged
@@ -31,7 +32,7 @@ from sequantd.workflow.steps import RunPhase
 async def run_phase(ctx: Context, step: RunPhase) -> None:
     if await lost_one(ctx):
         return None
-    job = await job_for(ctx, step)
+    job = await _with_git(ctx, await job_for(ctx, step))
     if job.phase.writes and not ctx.state.work.writing:
         await ctx.branch.files.note_untracked()
     require_room(ctx.worktree)
@@ -67,6 +68,15 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         await ctx.append(*conclude(ctx.state, meter.reading(), report, excerpt(answer.text), changed, step.findings))
 
 
+async def _with_git(ctx: Context, job: Job) -> Job:
+    """Give a sandboxed agent its private git directory. Only a writing agent's is taken over afterwards."""
+    if job.sandbox is None:
+        return job
+    if job.phase.writes:
+        return replace(job, sandbox=await ctx.bare_branch.agent_git.provide(job.sandbox))
+    return replace(job, sandbox=await ctx.bare_branch.files.git.with_private_git(job.sandbox, "reader"))
+
+
 def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> ev.PhaseStarted:
     """A session that is resumed gets its messages one by one, since it may have had some already."""
     run, briefed = state.run, () if job.resume else for_the_agent(state, writes=job.phase.writes)
@@ -97,9 +107,13 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
     # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
     with trio.CancelScope(shield=True), suppress(DiskFull):
+        await take_over_agents_git(ctx)
         if step.phase == MERGER and (conflict := ctx.state.work.merging):
             return answer, await is_resolved(ctx, conflict)
-        tree = (await ctx.branch.stage()).tree
+        staged = await ctx.branch.stage()
+        tree = staged.tree
+        if staged.artifacts or ctx.state.work.artifacts:
+            return answer, True  # the commit reports those that are there, and finds whether anything else is
         if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
             return answer, tree != rejection.what
         if rejection and await ctx.branch.files.head() != rejection.what:  # it reworded a commit for pre-push

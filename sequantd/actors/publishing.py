@@ -14,6 +14,7 @@ from sequantd.forge import texts
 from sequantd.git import kinds
 from sequantd.places import SCRATCH
 from sequantd.workflow import events as ev
+from sequantd.workflow.artifacts import artifact_failure
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.recourse import listing
 from sequantd.workflow.steps import PostComment
@@ -27,6 +28,7 @@ TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
 async def push(ctx: Context) -> None:
     if await _was_closed(ctx):
         return
+    await _require_no_artifact(ctx)
     await _require_no_secret(ctx)
     head = ctx.state.work.tip.head
     await ctx.append(ev.PushRequested(head))
@@ -70,12 +72,18 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
         await ctx.append(ev.CommentPosted(step.kind, url))
 
 
+async def _require_no_artifact(ctx: Context) -> None:
+    """A person's commits have not been through the daemon's staging."""
+    if found := await ctx.branch.artifacts():
+        heading = "Nothing was pushed, since the commits hold what does not belong in one"
+        failure = artifact_failure(heading, found, ctx.state.run.options.commit)
+        raise StepError(failure.category, failure.message, failure.remedy)
+
+
 async def _require_no_secret(ctx: Context) -> None:
     known = ctx.parts.log.secrets
     if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
-        remedy = (
-            "Take it out of the branch's history, by `take` or `retry --fresh`, or list the file under secrets.allow"
-        )
+        remedy = "Remove it, with `prompt` or with `take` and `release`, or list the file under secrets.allow"
         raise StepError(
             "secret", listing("Nothing was pushed, since the commits may hold a secret", tuple(leaks[:10])), remedy
         )

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import trio
@@ -21,13 +20,12 @@ from sequantd.protocol import CheckedView
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON
 from sequantd.workflow.options import Service
-from sequantd.workflow.results import CommandResult
+from sequantd.workflow.results import CHANGED_FILES, CheckEdit, CommandResult
 from sequantd.workflow.schedule import Lease, free_slot, slots_in_use
 from sequantd.workflow.state import State
 
 Tell = Callable[[str], Awaitable[None]]
 Alter = Callable[[Files, str], Awaitable[bool]]
-Task = tuple[str, str, Callable[[], Awaitable[CommandResult]]]  # its kind, its command, and how to run it
 
 
 @dataclass(frozen=True)
@@ -63,11 +61,10 @@ async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = No
         await tell(f"on {base} at {commit[:7]}, in slot {slot}")
         async with ctx.branch.base_worktree(commit) as files:
             try:
-                for kind, command, run in _tasks(ctx, files) if alter is None or await alter(files, commit) else ():
-                    await tell(f"{kind}: {command}")
-                    results.append(_view(ctx, kind, await run()))
-                    if kind != "checks" and not results[-1].passed:
-                        break
+                if alter is None or await alter(files, commit):
+                    edits = await _run_all(ctx, files, tell, results)
+                    if alter and edits:
+                        await _fail_new_edits(ctx, files, commit, edits, tell, results)
             finally:
                 with trio.move_on_after(hosting.LEAVE_SECONDS, shield=True):
                     downs = await hosting.bring_down(ctx, state.run.options.services[: len(ctx.running)])
@@ -75,14 +72,42 @@ async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = No
     return Tried(base, commit, tuple(results))
 
 
-def _tasks(ctx: Trial, files: Files) -> Iterator[Task]:
+async def _run_all(ctx: Trial, files: Files, tell: Tell, results: list[CheckedView]) -> list[CheckEdit]:
+    """Add each command's result to `results`. Returns what the checks changed in tracked files."""
     for each in preparations(ctx):
         if isinstance(each, Service):
-            yield "service", each.up, partial(hosting.bring_up, ctx, each)
+            await tell(f"service: {each.up}")
+            results.append(_view(ctx, "service", await hosting.bring_up(ctx, each)))
         else:
-            yield "setup", each, partial(run_on_base, ctx, "setup", each, files)
+            await tell(f"setup: {each}")
+            result, _ = await run_on_base(ctx, "setup", each, files)
+            results.append(_view(ctx, "setup", result))
+        if not results[-1].passed:
+            return []
+    edits = []
     for check in ctx.state.run.options.checks:
-        yield "checks", check, partial(run_on_base, ctx, "checks", check, files)
+        await tell(f"checks: {check}")
+        result, edit = await run_on_base(ctx, "checks", check, files)
+        results.append(_view(ctx, "checks", result))
+        if edit:
+            await tell(f"note: `{check}` changes tracked files, such as {edit.paths[0]}")
+            edits.append(edit)
+    return edits
+
+
+async def _fail_new_edits(
+    ctx: Trial, files: Files, base: str, edits: list[CheckEdit], tell: Tell, results: list[CheckedView]
+) -> None:
+    """A check that changes tracked files has not passed, unless it changes them on the base too."""
+    await files.git.run(files.path, "reset", "-q", "--hard", base)
+    for edit in edits:
+        await tell(f"checks on the base: {edit.command}")
+        _, on_base = await run_on_base(ctx, "checks", edit.command, files)
+        if not edit.beyond([on_base] if on_base else []):
+            continue
+        for at, view in enumerate(results):
+            if (view.kind, view.command) == ("checks", edit.command) and view.passed:
+                results[at] = replace(view, passed=False, outcome=CHANGED_FILES, output=edit.patch)
 
 
 def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:

@@ -1,16 +1,20 @@
 """Steps that make, mend and commit to the worktree."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass
 
 import trio
 
+from sequantd.actors import keeping
 from sequantd.actors.context import Context
-from sequantd.errors import HookSaidNo, StepError
+from sequantd.errors import ArtifactsInTheWay, HookSaidNo, StepError
 from sequantd.forge.texts import commit_message
+from sequantd.git.files import Edits
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
 from sequantd.workflow import events as ev
+from sequantd.workflow.artifacts import LISTED
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.results import Tip
 from sequantd.workflow.steps import Commit
@@ -23,6 +27,7 @@ async def prepare(ctx: Context) -> None:
         require_room_for_worktree(ctx.worktree, ctx.parts.settings.min_free_disk_mb)
     await ctx.append(ev.WorktreeRequested(str(ctx.worktree), new))
     found = await ctx.branch.prepare()
+    await keeping.keep_displaced_files(ctx)
     needs_setup = found.created or await _dependencies_changed(ctx, found.tip)
     recorded = await ctx.tracker.mutations(ctx.state.run.target) if found.published else ()
     await ctx.append(
@@ -42,6 +47,8 @@ async def recover(ctx: Context) -> None:
         branch.combiner.settled()
         if effect == "update":
             await branch.combiner.undo(work.tip.head)
+        branch.displaced.put_back()
+        await keeping.keep_displaced_files(ctx)
     # Commits may be a person's, made while the daemon was down. The next step finds them, and blocks.
     if effect == "read" and (work.writing or (await branch.files.snapshot()).head == work.tip.head):
         await _restore(ctx, None if work.writing else work.tip.head)
@@ -53,8 +60,10 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
     branch = ctx.bare_branch
     await branch.remove_half_made()
     branch.remove_locks()
+    await keeping.take_over_agents_git(ctx)
     if ref := await branch.salvage.save():
         await ctx.append(ev.WorkSaved(ref))
+    await keeping.keep_unsaved_files(ctx, backup=ref)
     await branch.salvage.remove(with_branch=with_branch)
     await ctx.append(ev.WorktreeRemoved(with_branch))
     return ref
@@ -66,6 +75,7 @@ async def tidy(ctx: Context) -> None:
     closed, remote = state.work.care.closed, state.run.target.remote
     assert closed and remote
     try:
+        await keeping.take_over_agents_git(ctx)
         why = "the daemon did not make it" if state.run.target.worktree or state.work.imported else None
         why = why or await branch.salvage.reason_to_keep(remote, closed.number, closed.head)
     except StepError as error:
@@ -76,6 +86,7 @@ async def tidy(ctx: Context) -> None:
     await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())
     if why:
         return
+    await keeping.keep_unsaved_files(ctx)
     await branch.salvage.remove(with_branch=True)
     await ctx.append(ev.WorktreeRemoved(with_branch=True))
 
@@ -88,6 +99,9 @@ async def commit(ctx: Context, step: Commit) -> None:
     await ctx.append(ev.CommitRequested(message.strip()))
     try:
         tip = await ctx.branch.commit(message)
+    except ArtifactsInTheWay as found:
+        await ctx.append(ev.ArtifactsFound(found.artifacts[:LISTED]))
+        return
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("commit", no.what, no.output))
         return
@@ -105,7 +119,11 @@ async def undo_merge(ctx: Context) -> None:
 
 async def update(ctx: Context) -> None:
     await ctx.append(ev.UpdateRequested())
-    done, combiner = await ctx.branch.update(), ctx.branch.combiner
+    secrets, combiner = ctx.parts.log.secrets, ctx.branch.combiner
+    done = await ctx.branch.update(secrets.of(None), secrets.of(ctx.state.ref))
+    await keeping.keep_displaced_files(ctx)
+    if done.rewritten:
+        await ctx.append(done.rewritten)
     if done.conflicts:
         marked = await combiner.marked(done.conflicts, done.tip.head, done.merging)
         unmarked = tuple(path for path in done.conflicts if path not in marked)
@@ -129,36 +147,52 @@ async def open_gate(ctx: Context) -> None:
     if tip.files or not files.exists() or await files.head() != tip.head:
         await ctx.append(ev.GateOpened())
     else:
-        dirty = await files.uncommitted() - files.left_out
+        dirty = await files.uncommitted() - files.left_out.paths
         await ctx.append(ev.GateOpened("UNCOMMITTED_ONLY" if dirty else "NO_IMPLEMENTATION"))
 
 
+@dataclass
+class Undone:
+    """What `unchanged` had to undo in tracked files. It is filled in when the block ends."""
+
+    edits: Edits | None = None
+
+
 @asynccontextmanager
-async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterator[None]:
+async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterator[Undone]:
     """Around whatever must not write: what is checked, reviewed and pushed has to be the same commit."""
-    writing = ctx.state.work.writing
+    writing, undone = ctx.state.work.writing, Undone()
     if not writing:
         await ctx.branch.require_untouched()
     if not may_add_files:
         await ctx.branch.files.note_untracked()
-    try:
-        yield
-    finally:
-        with trio.move_on_after(RESTORE_SECONDS, shield=True):
-            ctx.branch.remove_locks()
-            await _restore(ctx, None if writing else ctx.state.work.tip.head, sweep=not may_add_files)
+
+    async def restore() -> None:
+        ctx.branch.remove_locks()
+        undone.edits = await _restore(ctx, None if writing else ctx.state.work.tip.head, sweep=not may_add_files)
+
+    async with ctx.branch.unsaved.recording_output() if may_add_files else nullcontext():
+        try:
+            yield undone
+        except BaseException:
+            with trio.move_on_after(RESTORE_SECONDS, shield=True):
+                await restore()
+            raise
+        with trio.CancelScope(shield=True):  # with no time limit, since an edit that went unseen would count as a pass
+            await restore()
 
 
-async def _restore(ctx: Context, head: str | None, *, sweep: bool = False) -> None:
+async def _restore(ctx: Context, head: str | None, *, sweep: bool = False) -> Edits | None:
     """Back to a commit or, when setup ran amid a phase's uncommitted work, to that work as it was staged."""
     files, patch, aside = ctx.branch.files, ctx.output_file("restored.patch"), ctx.output_file("files")
     differed, ref = await files.rewind(head) if head else (True, None)
-    patched = differed and await files.discard_unstaged(patch)
+    edits = await files.discard_unstaged(patch) if differed else None
     swept = sweep and await files.move_new_files(aside)
     if head is None:
         await files.note_untracked()
-    if patched or ref or swept:
-        await ctx.append(ev.FilesRestored(str(patch) if patched else None, ref, str(aside) if swept else None))
+    if edits or ref or swept:
+        await ctx.append(ev.FilesRestored(str(patch) if edits else None, ref, str(aside) if swept else None))
+    return edits
 
 
 async def _dependencies_changed(ctx: Context, tip: Tip) -> bool:

@@ -22,10 +22,15 @@ def section(heading: str, text: str) -> str:
 def checks(state: State) -> str:
     if not state.checks:
         return "No checks ran: none are configured for this repository."
-    rows = (
-        f"- ✅ {code(r.command)} passed" if r.passed else f"- ❌ {code(r.command)} {r.outcome}, and fails on the base"
-        for r in state.checks
-    )
+    editing = {edit.command for edit in state.work.checks.edits} if state.work.checks else set()
+    rows = []
+    for result in state.checks:
+        if not result.passed:
+            rows.append(f"- ❌ {code(result.command)} {result.outcome}, and fails on the base")
+        elif result.command in editing:
+            rows.append(f"- ✅ {code(result.command)} passed. It changes tracked files, as it does on the base")
+        else:
+            rows.append(f"- ✅ {code(result.command)} passed")
     return "\n".join([f"On {code(state.work.tip.head[:12])}:\n", *rows])
 
 

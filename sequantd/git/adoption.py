@@ -22,7 +22,8 @@ async def adopt(branch: Branch, never_committed: tuple[str, ...], *, mid_exec: b
     """True if the worktree holds exec's unfinished work. Any other uncommitted change will block the next run."""
     files = branch.files
     untracked = await files.uncommitted() - await files.tracked()
-    files.note_copied([name for name in untracked if any(map(Path(os.fsdecode(name)).is_relative_to, never_committed))])
-    unfinished = mid_exec and bool(await files.uncommitted() - files.left_out)
+    copied = [name for name in untracked if any(map(Path(os.fsdecode(name)).is_relative_to, never_committed))]
+    files.left_out.add_copied(copied)
+    unfinished = mid_exec and bool(await files.uncommitted() - files.left_out.paths)
     await (branch.seal.accept() if unfinished else branch.seal.accept_nothing())
     return unfinished

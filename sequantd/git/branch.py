@@ -1,28 +1,36 @@
 """An issue's branch: starting it, committing to it, and keeping it current."""
 
+import os
 from collections.abc import AsyncIterator, Collection, Container
 from contextlib import asynccontextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from sequantd.errors import Outage, StepError
-from sequantd.git import committing, kinds, submodules
+from sequantd.errors import ArtifactsInTheWay, Outage, StepError
+from sequantd.git import committing, kinds, staging, submodules
+from sequantd.git.agent_git import AgentGit
 from sequantd.git.bases import Bases
 from sequantd.git.checkout import Checkout
 from sequantd.git.combining import Combiner, Conflict
 from sequantd.git.command import Git
+from sequantd.git.displaced import Displaced
 from sequantd.git.files import Files
 from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
 from sequantd.git.leaks import Leaks
-from sequantd.git.looks import Snapshot, Staged
+from sequantd.git.looks import Snapshot
 from sequantd.git.published import Published
 from sequantd.git.salvage import Salvage
 from sequantd.git.seal import Seal, foreign_changes
 from sequantd.git.signing import Signer
+from sequantd.git.staging import Staged
+from sequantd.git.unpushed import Unpushed
+from sequantd.git.unsaved import Unsaved
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
 from sequantd.places import SCRATCH
+from sequantd.workflow.artifacts import LISTED, Artifact
+from sequantd.workflow.events import WorkKept
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.results import Tip
 from sequantd.workflow.state import State
@@ -45,6 +53,7 @@ class Updated:
     took_commits: bool
     merging: str = ""  # the base's commit, if that has `conflicts`, which are left in the worktree
     conflicts: tuple[str, ...] = ()
+    rewritten: WorkKept | None = None  # the commits that were replaced, since they held an artifact or a secret
 
 
 class Branch:
@@ -64,6 +73,8 @@ class Branch:
         self.combiner = Combiner(self.files)
         self._published = Published(self._checkout, self.combiner, self.history, state)
         self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
+        self.agent_git, self.displaced = AgentGit(self.files), Displaced(self.files)
+        self.unsaved = Unsaved(self.files, self._checkout.root)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
         self._issue, remote = issue_number(state.ref), self._target.push_remote
         self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, remote, self._issue)
@@ -109,7 +120,7 @@ class Branch:
             await submodules.bring_in_step(self.files.git, self.files.path, fork)
         if created:
             await Hooks(self.files.git, self.files.path).after_checkout(head)
-        await self._copy_in(self._options.copy + self._hooks)
+        await self._copy_in(self._options.copy + self._hooks, fork)
         return Prepared(base_branch, await self.tip(head, fork), bool(created), shared, start == published)
 
     async def as_it_would_be_merged(self) -> str | None:
@@ -124,17 +135,26 @@ class Branch:
         if not await self.history.contains(now.head, tip.base if now.on_branch else tip.head):
             message = "The agent left the worktree on a commit that is not built on the work so far."
             raise StepError("environment", message, f"Put {self.files.path} back on {self._name} at {tip.head[:12]}")
-        return await self.files.stage(now, self._work.writing.since if self._work.writing else tip.head)
+        await self.files.return_to_branch(now)
+        since = self._work.writing.since if self._work.writing else tip.head
+        base = self._work.merging.base if self._work.merging else await self.base_under(await self.files.head())
+        return await staging.stage(self.files, since, base, self._options.commit)
 
     async def commit(self, message: str) -> Tip:
+        """Commit what a writing phase changed. Raises `ArtifactsInTheWay` or `HookSaidNo` if it needs a fix."""
+        await self._replace_hooks()
+        staged = await self.stage()
+        if staged.artifacts:
+            raise ArtifactsInTheWay(staged.artifacts)
         if edited := await submodules.edited(self.files.git, self.files.path):
             why = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
             raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
-        await self._replace_hooks()
-        before, tree = astuple(await self.stage())
+        before, tree = staged.head, staged.tree
         if self.files.operation() or tree != await self.history.tree(before):
             sign_off = self._options.conventions.sign_off
-            await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
+            async with self.unsaved.recording_output():
+                await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
+        self.agent_git.forget_stash()
         head = await self.files.head()
         moved = self._work.merging or before != self._work.tip.head
         base = await self.base_under(head) if moved else self._work.tip.base
@@ -148,8 +168,19 @@ class Branch:
 
     async def leaks(self, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
         tip = self._work.tip
-        search = Leaks(self.files, self.history, tip.base, tokens, secrets, self._options.allowed_secrets)
-        return [finding async for finding in search.in_commits(await self._signer.unpublished(tip.head, tip.base))]
+        commits = await self._signer.unpublished(tip.head, tip.base)
+        return [finding async for finding in self._secret_scan(tokens, secrets).in_commits(commits)]
+
+    async def artifacts(self) -> list[Artifact]:
+        """Those in the commits that are about to be pushed, whoever made them."""
+        return await self._unpushed().artifacts()
+
+    def _secret_scan(self, tokens: Collection[str], secrets: Collection[str]) -> Leaks:
+        return Leaks(self.files, self.history, self._work.tip.base, tokens, secrets, self._options.allowed_secrets)
+
+    def _unpushed(self) -> Unpushed:
+        tip = self._work.tip
+        return Unpushed(self.files, self.history, self._signer, self._options.commit, tip.head, tip.base)
 
     async def base_under(self, head: str) -> str:
         """An agent or a person may have pulled in more of the base."""
@@ -160,8 +191,9 @@ class Branch:
         common = known and await self.history.merge_base(head, known)
         return common if common and await self.history.contains(common, base) else base
 
-    async def update(self) -> Updated:
-        done = await self._update()
+    async def update(self, tokens: Collection[str], secrets: Collection[str]) -> Updated:
+        """Make the branch fit to push, and bring it up to date with its base and with the remote."""
+        done = await self._update(self._secret_scan(tokens, secrets))
         if done.conflicts:
             with suppress(StepError):  # one of the conflicts may be a submodule's
                 await submodules.bring_in_step(self.files.git, self.files.path, done.merging)
@@ -173,19 +205,34 @@ class Branch:
                 raise
         return done
 
-    async def _update(self) -> Updated:
+    async def _update(self, scan: Leaks) -> Updated:
         await self.remove_half_made()
         head, base = self._work.tip.head, self._work.tip.base
         tips = await self._bases.tips(self._work.base_branch) if self._rebases else None
         published, theirs = await self._published.fetch(tips)
-        name = self._work.built_on or ""
         latest = (await self._bases.fetch(self._work.base_branch, tips))[1] if self._rebases else base
-        if theirs or latest != base or not self._options.pr:  # or else the push looks
-            await self.require_untouched()
+        await self.require_untouched()
 
+        unpushed = self._unpushed()
+        corrected = await unpushed.corrected(scan) if self._options.pr else set()
+        if not corrected:
+            return await self._combine(head, published, theirs, latest)
+        paths = sorted({os.fsdecode(path) for path, _ in corrected})
+        kept = WorkKept("rewritten", await self.files.keep(head), tuple(paths[:LISTED]))
+        new_head = await unpushed.rewrite(corrected)
+        try:
+            return replace(await self._combine(new_head, published, theirs, latest), rewritten=kept)
+        except (Outage, StepError):
+            await self.combiner.undo(head)  # the log knows only that one
+            raise
+
+    async def _combine(self, head: str, published: str | None, theirs: bool, latest: str) -> Updated:
+        """Take in what others pushed to the branch, and then the base's commit `latest`."""
+        base, name = self._work.tip.base, self._work.built_on or ""
         shared, took_commits = self._work.shared or theirs, False
         if published and theirs:
-            took_commits = (head := await self._published.take_in(published, head)) != self._work.tip.head
+            ours, head = head, await self._published.take_in(published, head)
+            took_commits = head != ours
         if latest == base:
             return Updated(await self.tip(head, base), "none", shared, took_commits)
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
@@ -249,11 +296,13 @@ class Branch:
 
     async def _replace_hooks(self) -> None:
         """After a `git clean`, git would skip them in silence. And the user may have mended one."""
-        await self._copy_in(self._hooks, again=self.files.copied)
+        await self._copy_in(self._hooks, self._work.tip.base, again=self.files.left_out.copied)
 
-    async def _copy_in(self, paths: tuple[str, ...], again: Container[bytes] = ()) -> None:
-        if names := await copy_in(self._checkout, self.files.path, paths, again):
-            self.files.note_copied(names)
+    async def _copy_in(self, paths: tuple[str, ...], base: str, again: Container[bytes] = ()) -> None:
+        """What the base tracks is not copied, even if the change deletes it and the checkout is behind."""
+        if any((self._checkout.root / path).exists() for path in paths):
+            tracked = await self.files.tree(base)
+            self.files.left_out.add_copied(await copy_in(self._checkout, self.files.path, paths, again, skip=tracked))
 
     async def _head_of_idle_worktree(self, now: Snapshot) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""

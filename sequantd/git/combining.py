@@ -3,14 +3,17 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import trio
 
 from sequantd.errors import StepError
+from sequantd.git.displaced import Displaced
 from sequantd.git.faults import check, said
 from sequantd.git.files import OPERATIONS, Files
+from sequantd.git.left_out import split_paths
 from sequantd.git.looks import Snapshot
 from sequantd.git.signing import raise_if_locked
 from sequantd.git.unattended import REFLOG_ACTION
@@ -32,13 +35,29 @@ class Combiner:
     files: Files
 
     async def rebase(self, fork: str, onto: str, what: str) -> str:
-        return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
+        listed = ("log", "-z", "--format=", "--name-only", "--no-renames", f"{fork}..HEAD")
+        replayed = split_paths(await self.files.git.raw(self.files.path, *listed))
+        async with self._making_room(onto, replayed):
+            return await self._combine(what, "rebase", "-q", *PLAIN_REBASE, "--onto", onto, fork)
 
     async def merge(self, commit: str, what: str, *, leave_conflicts: bool = False) -> str:
         """Like a rebase, without the commit hooks: it holds nothing new, and no agent could answer them."""
         message = f"Merge {what} into {self.files.branch}"
         options = ("-q", "--ff", "--no-verify", "--no-rerere-autoupdate", "-m", message)
-        return await self._combine(what, "merge", *options, commit, leave=leave_conflicts)
+        async with self._making_room(commit):
+            return await self._combine(what, "merge", *options, commit, leave=leave_conflicts)
+
+    @asynccontextmanager
+    async def _making_room(self, commit: str, replayed: Collection[bytes] = ()) -> AsyncIterator[None]:
+        """Keep untracked files out of the way of those that a commit tracks, and that a rebase writes on its way."""
+        incoming = (await self.files.tree(commit)).keys()
+        displaced = Displaced(self.files)
+        await displaced.move_away({*incoming, *replayed})
+        try:
+            yield
+        finally:
+            displaced.put_back()
+        self.files.left_out.remove_copied(incoming & await self.files.tracked())
 
     async def marked(self, paths: Iterable[str], ours: str, commit: str) -> list[str]:
         """Those that still hold the markers of a conflict between the two commits."""

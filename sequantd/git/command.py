@@ -7,18 +7,22 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import IO
 
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
+from sequantd.git import listings
 from sequantd.git.faults import reason, said
 from sequantd.git.inside import Inside
-from sequantd.git.unattended import CONFIG, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
+from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.git_view import own_git_dir
+from sequantd.process.git_view import VIEWS, Contents, GitView, own_git_dir
+from sequantd.process.sandbox import Sandbox
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 from sequantd.workflow.issue import Target
@@ -32,6 +36,7 @@ QUERIES = {
     *("check-attr", "config", "diff-index", "for-each-ref", "hash-object", "hook", "log", "ls-files", "ls-tree"),
     *("remote", "rev-list", "rev-parse", "status", "var"),
 }
+IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 GIVE_TOKEN = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 
@@ -47,6 +52,7 @@ class Git:
         self._project = Environment()
         self._config: tuple[str, ...] = CONFIG
         self._https_host: str | None = None
+        self._identity: dict[str, str] | None = None
         self._tokens = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
@@ -70,6 +76,7 @@ class Git:
             ]
         git = copy.copy(self)
         git.target, git.inside = target, inside
+        git._identity = None
         git._project, git._https_host = project, https.host if https else None
         git._config = (*CONFIG, *(word for setting in config for word in ("-c", setting)))
         return git
@@ -78,9 +85,37 @@ class Git:
         assert self.target
         return own_git_dir(worktree, Path(self.target.git_dir))
 
+    async def with_private_git(self, sandbox: Sandbox, name: str, stash: Sequence[tuple[str, str]] = ()) -> Sandbox:
+        """The sandbox, with a git directory that starts as the worktree's stands now. It replaces any of that name."""
+        assert self.target
+        worktree = sandbox.worktree
+        own = self.own_dir(worktree)
+        head = listings.head(await self.raw(worktree, *listings.HEAD))
+        refs = listings.refs(await self.raw(worktree, *listings.REFS))
+        config = await self.raw(worktree, *listings.CONFIG)
+        view = GitView(Path(self.target.git_dir), own, own / VIEWS / name, listings.settings(config, b"global"))
+        contents = Contents(head, refs, listings.settings(config, b"local", b"worktree"), stash)
+        await trio.to_thread.run_sync(view.create, contents)
+        return replace(sandbox, git=view)
+
     async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
         assert self.inside
-        return await self.inside.run(cwd, script, *args, stdin=stdin)
+        sandbox = await self.with_private_git(replace(self.inside.sandbox, worktree=cwd), "hooks")
+        return await self.inside.run(sandbox, script, *args, stdin=stdin)
+
+    async def _wrappers_identity(self, worktree: Path) -> dict[str, str]:
+        """A wrapper may say who commits. It runs only in the sandbox, so that much is carried out of there."""
+        if self._identity is None and self.inside and self.inside.project.wrapper:
+            script = "printf '\\0%s' " + " ".join(f'"${name}"' for name in IDENTITY)
+            values = (await self.in_sandbox(worktree, script)).stdout.decode(errors="replace").split("\0")[1:]
+            self._identity = {name: value for name, value in zip(IDENTITY, values, strict=False) if value}
+        return self._identity or {}
+
+    async def _without_configured_hooks(self, cwd: Path) -> list[str]:
+        """The options that turn off the hooks that git's config defines, which `core.hooksPath` does not affect."""
+        keys = await self.ask(cwd, "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.command$") or ""
+        hooks = {key.removesuffix(".command") for key in keys.split("\0") if key}
+        return [f"--config-env={hook}.enabled={FALSE}" for hook in sorted(hooks)]  # `-c` cannot take a name with `=`
 
     def _confined_drivers(self, worktree: Path) -> list[str]:
         return self.inside.drivers(worktree, self.target.drivers) if self.inside and self.target else []
@@ -106,7 +141,7 @@ class Git:
         self,
         cwd: Path,
         *args: str,
-        stdin: bytes = b"",
+        stdin: bytes | IO[bytes] = b"",
         env: Mapping[str, str] = {},
         config: Sequence[str] = (),
         probe: bool = False,
@@ -117,11 +152,14 @@ class Git:
             config = [*config, *self._confined_drivers(cwd)]
         elif args[:2] == ("worktree", "add"):
             config = [*config, *self._confined_drivers(Path(args[-2]))]
-        command = ["git", *self._config, *(word for setting in config for word in ("-c", setting)), *args]
+        options = [word for setting in config for word in ("-c", setting)]
+        if self.inside and args[0] not in QUERIES:
+            options += await self._without_configured_hooks(cwd)
+        command = ["git", *self._config, *options, *args]
         if args[0] in WRAPPED and not probe:
             command = self._project.wrap(command)
         if args[0] in WRAPPED and self.inside and self.target and cwd != Path(self.target.checkout):
-            env = {**await self.inside.identity(cwd), **env}
+            env = {**await self._wrappers_identity(cwd), **env}
         env = {**await self._variables(args[0]), **env, **({BOUNDED: "1 2"} if args[0] in ("commit", "push") else {})}
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:

@@ -30,7 +30,7 @@ BROKE_OFF = re.compile(
 
 
 def said(done: CompletedProcess[bytes]) -> str:
-    return excerpt((done.stdout + done.stderr).decode(errors="replace"))
+    return excerpt(((done.stdout or b"") + done.stderr).decode(errors="replace"))
 
 
 def reason(done: CompletedProcess[bytes]) -> str:

@@ -1,24 +1,35 @@
-"""The files in an issue's worktree: what changed, staging it, and undoing what should not have."""
+"""The files in an issue's worktree: what changed, the index, and undoing what should not have changed."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+import trio
+
 from sequantd.errors import StepError
-from sequantd.git import looks
+from sequantd.git import entries, looks
 from sequantd.git.command import Git
-from sequantd.git.looks import Snapshot, Staged
+from sequantd.git.entries import GITLINK, Entry, Index, Tree
+from sequantd.git.left_out import LeftOut, split_paths
+from sequantd.git.looks import Snapshot
 
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
-# Lists that can be long, and that mean something only while the worktree lasts, are kept in its git directory.
-UNTRACKED, COPIED = "sequantd-untracked", "sequantd-copied"
 OPERATIONS = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
 OPERATIONS |= {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Changes to tracked files that were undone."""
+
+    paths: tuple[str, ...]
+    patch: bytes
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,13 @@ class Files:
     @cached_property
     def git_dir(self) -> Path:
         return self.git.own_dir(self.path)
+
+    @property
+    def left_out(self) -> LeftOut:
+        return LeftOut(self.path, self.git_dir)
+
+    def place(self, name: bytes) -> Path:
+        return self.path / os.fsdecode(name)
 
     def exists(self) -> bool:
         return (self.path / ".git").is_file()
@@ -52,7 +70,7 @@ class Files:
             return False, None
         if now.head != head:
             kept = await self.keep(now.head)
-        await self._return_to_branch(now)
+        await self.return_to_branch(now)
         await self.git.run(self.path, "reset", "-q", head)
         return True, kept
 
@@ -60,51 +78,29 @@ class Files:
         await self.git.run(self.path, "update-ref", ref := f"refs/sequantd/saved/{commit[:12]}", commit)
         return ref
 
-    async def discard_unstaged(self, patch: Path | None) -> bool:
-        """Put the tracked files back to the index, saving any difference as a patch. True if there was one."""
+    async def discard_unstaged(self, patch: Path | None) -> Edits | None:
+        """Put the tracked files back to the index, after saving any difference in the file `patch`."""
         changes = await self.git.raw(self.path, "diff", "--binary", "--ignore-submodules=all", *PLAIN_DIFF)
-        if changes and patch:
+        if not changes:
+            return None
+        if patch:
             patch.parent.mkdir(parents=True, exist_ok=True)
             patch.write_bytes(changes)
-        if changes:
-            await self.git.run(self.path, "restore", ":/")
-        return bool(changes)
+        names = await self.git.raw(self.path, "diff", "--name-only", "-z", "--ignore-submodules=all")
+        await self.git.run(self.path, "restore", ":/")
+        return Edits(tuple(sorted(map(os.fsdecode, split_paths(names)))), changes)
 
     async def note_untracked(self) -> None:
-        """Remember what is untracked before a phase, so that what it adds can be told apart."""
-        self._note(UNTRACKED, (await self.snapshot()).untracked)
-
-    def forget_untracked(self, names: set[bytes]) -> None:
-        self._note(UNTRACKED, self._noted(UNTRACKED) - names)
-
-    def note_copied(self, names: list[bytes]) -> None:
-        self._note(COPIED, self._noted(COPIED) | set(names))
+        """Remember what is untracked before a phase, so that what it adds or edits can be told apart."""
+        await self.left_out.set_untracked((await self.snapshot()).untracked)
 
     async def move_new_files(self, directory: Path) -> bool:
         """Left in place they would never be committed, even if a later phase made use of them."""
-        new = (await self.snapshot()).untracked - self._noted(UNTRACKED)
+        new = (await self.snapshot()).untracked - self.left_out.untracked
         for name in map(os.fsdecode, new):
             (directory / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self.path / name, directory / name)
         return bool(new)
-
-    async def stage(self, now: Snapshot, since: str) -> Staged:
-        """Stage what a phase changed after the commit `since`."""
-        await self._return_to_branch(now)
-        copied, head = self.copied, now.head if now.on_branch else await self.head()
-        if now.head != since and copied:
-            options = ("-z", "--format=", "--name-only", "--no-renames")
-            if copied & _paths(await self.git.raw(self.path, "log", *options, f"{since}..HEAD")):
-                # The agent committed a copied file. Its changes stay, but not in commits that hold a secret.
-                await self.git.run(self.path, "reset", "-q", "--soft", head := since)
-
-        left_out = self.left_out
-        listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard"))
-        listed |= set(map(os.fsencode, await self.unmerged())) if self.operation() else set()
-        await self._require_no_new_repository(listed - left_out)
-        await self._update_index(listed - left_out, "--add", "--remove", "--replace")
-        await self._update_index(left_out, "--force-remove")  # the agent may have staged them itself
-        return Staged(head, await self.git.run(self.path, "write-tree"))
 
     async def take_from(self, commit: str, paths: list[str]) -> None:
         """Make these paths, in the index too, what they are in the commit, or remove them if it lacks them."""
@@ -121,10 +117,11 @@ class Files:
 
     async def stage_tracked(self, added: Collection[bytes] = ()) -> bool:
         """And those of `added` that are new. True if any differed from the index."""
-        changed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--modified"))
-        changed |= (await self.snapshot()).untracked.intersection(added) - self.left_out if added else set()
+        changed = await self.list_files("--modified")
+        if added:
+            changed |= (await self.snapshot()).untracked.intersection(added) - self.left_out.paths
         await self._require_no_new_repository(changed)
-        await self._update_index(changed, "--add", "--remove")
+        await self.update_index(changed, "--add", "--remove")
         return bool(changed)
 
     async def uncommitted(self) -> set[bytes]:
@@ -132,29 +129,59 @@ class Files:
         now = await self.snapshot()
         return {*now.changed, *now.untracked}
 
+    async def list_files(self, *options: str, env: Mapping[str, str] = {}) -> set[bytes]:
+        return split_paths(await self.git.raw(self.path, "ls-files", "-z", *options, env=env))
+
     async def tracked(self) -> set[bytes]:
-        return _paths(await self.git.raw(self.path, "ls-files", "-z"))
+        return await self.list_files()
 
     async def unmerged(self) -> list[str]:
-        listed = _paths(await self.git.raw(self.path, "ls-files", "-z", "--unmerged"))
-        return sorted({os.fsdecode(line.partition(b"\t")[2]) for line in listed})
+        return sorted({os.fsdecode(line.partition(b"\t")[2]) for line in await self.list_files("--unmerged")})
+
+    async def index(self) -> Index:
+        listed = await self.git.raw(self.path, "ls-files", "-z", "--stage")
+        return await trio.to_thread.run_sync(entries.parse_index, listed)
+
+    async def tree(self, commit: str) -> Tree:
+        listed = await self.git.raw(self.path, "ls-tree", "-r", "-z", commit)
+        return await trio.to_thread.run_sync(entries.parse_tree, listed)
+
+    async def in_lfs(self, paths: Collection[bytes]) -> set[bytes]:
+        """Those of the paths that attributes give to git-lfs."""
+        listed = await self.git.raw(self.path, "check-attr", "-z", "--stdin", "filter", stdin=b"\0".join(paths))
+        fields = listed.split(b"\0")
+        return {path for path, value in zip(fields[0::3], fields[2::3], strict=False) if value == b"lfs"}
+
+    def repositories_among(self, paths: Iterable[bytes]) -> set[bytes]:
+        """Those of the paths that are directories with a `.git` of their own."""
+        places = {path: self.place(path) for path in paths}
+        return {path for path, place in places.items() if not place.is_symlink() and os.path.lexists(place / ".git")}
+
+    async def update_index(self, paths: Collection[bytes], *how: str, env: Mapping[str, str] = {}) -> None:
+        if paths:
+            listed = b"\0".join(sorted(paths))
+            await self.git.raw(self.path, "update-index", *how, "-z", "--stdin", stdin=listed, env=env)
+
+    async def set_entries(self, changes: Mapping[bytes, Iterable[Entry]], env: Mapping[str, str] = {}) -> None:
+        """Give each path these entries in the index, or none. No file is read or written."""
+        if changes:
+            null_id = b"0" * len(await self.head())
+            info = entries.index_info(changes, null_id)
+            await self.git.raw(self.path, "update-index", "-z", "--index-info", stdin=info, env=env)
+
+    @contextmanager
+    def scratch_index(self) -> Iterator[dict[str, str]]:
+        """The variable with which git uses an empty index, in place of the worktree's."""
+        with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
+            yield {"GIT_INDEX_FILE": f"{scratch}/index"}
 
     async def tree_without(self, left_out: set[bytes]) -> str:
         """The files as they are, as a tree. The index is not touched."""
-        with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
-            env = {"GIT_INDEX_FILE": shutil.copy2(self.git_dir / "index", scratch)}
-            await self._update_index(await self.uncommitted() - left_out, "--add", "--remove", "--replace", env=env)
-            await self._update_index(left_out, "--force-remove", env=env)
+        with self.scratch_index() as env:
+            shutil.copy2(self.git_dir / "index", env["GIT_INDEX_FILE"])
+            await self.update_index(await self.uncommitted() - left_out, "--add", "--remove", "--replace", env=env)
+            await self.update_index(left_out - (await self.tree("HEAD")).keys(), "--force-remove", env=env)
             return await self.git.run(self.path, "write-tree", env=env)
-
-    @property
-    def copied(self) -> set[bytes]:
-        return self._noted(COPIED)
-
-    @property
-    def left_out(self) -> set[bytes]:
-        """What no commit of ours takes in."""
-        return self._noted(UNTRACKED) | self.copied
 
     async def diff(self, base: str, head: str, changed: list[str]) -> str:
         """A list of all changed files, then the patch without those that a tool generates."""
@@ -173,30 +200,12 @@ class Files:
 
     async def _require_no_new_repository(self, names: set[bytes]) -> None:
         """git would take one in place of a file for a submodule, and from then on obey its config. It skips others."""
-        for name in map(os.fsdecode, names):
-            path = self.path / name
-            if not (name.endswith("/") or path.is_symlink()) and os.path.lexists(path / ".git"):
-                entry = await self.git.run(self.path, "ls-files", "--stage", "--", f":(literal){name}")
-                if not entry.startswith("160000"):
-                    message = f"{name} in the worktree has become a repository of its own."
-                    raise StepError("environment", message, f"Remove {path / '.git'}")
+        for name in self.repositories_among(name for name in names if not name.endswith(b"/")):
+            if not any(entry.mode == GITLINK for entry in (await self.index()).get(name, ())):
+                message = f"{os.fsdecode(name)} in the worktree has become a repository of its own."
+                raise StepError("environment", message, f"Remove {self.place(name) / '.git'}")
 
-    def _note(self, name: str, paths: Collection[bytes]) -> None:
-        (self.git_dir / name).write_bytes(b"\0".join(paths))
-
-    def _noted(self, name: str) -> set[bytes]:
-        return _paths((self.git_dir / name).read_bytes()) if (self.git_dir / name).exists() else set()
-
-    async def _update_index(self, paths: set[bytes], *how: str, env: Mapping[str, str] = {}) -> None:
-        if paths:
-            listed = b"\0".join(sorted(paths))
-            await self.git.raw(self.path, "update-index", *how, "-z", "--stdin", stdin=listed, env=env)
-
-    async def _return_to_branch(self, now: Snapshot) -> None:
+    async def return_to_branch(self, now: Snapshot) -> None:
         """After an agent switched branches: this moves no branch and changes no file."""
         if not now.on_branch:
             await self.git.run(self.path, "symbolic-ref", "HEAD", f"refs/heads/{self.branch}")
-
-
-def _paths(listed: bytes) -> set[bytes]:
-    return set(listed.split(b"\0")) - {b""}

@@ -135,7 +135,7 @@ class History:
 
         def question(repo: Repo) -> tuple[int, str, bytes | None] | None:
             try:
-                mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), path.encode())
+                mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), os.fsencode(path))
             except (KeyError, NotTreeError, ValueError):
                 return None
             if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):

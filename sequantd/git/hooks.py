@@ -16,6 +16,7 @@ REHEARSE = r"""tree=$1; shift; git "$@" >&2 || exit
   git diff-tree -r -z --name-only --diff-filter=A "$tree" HEAD; } | head -c 1000000"""
 # LFS's own hook has no way to sign in here, and the daemon pushes its files.
 RUN = 'GIT_LFS_SKIP_PUSH=1 "$@" >&2'
+RUN_ALL = f"cat >/tmp/hook-input; {RUN}"  # each of an event's hooks reads its input from the start
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Hooks:
 
     async def on_commit(self, tree: str, message: str, options: list[str]) -> Rehearsal:
         assert self.git.inside
-        if not any(map(self._program, ON_COMMIT)):
+        if not any([self._program(event) or await self.is_configured(event) for event in ON_COMMIT]):
             return Rehearsal(None, message)
         name, _, rest = (await self.git.run(self.worktree, "var", "GIT_COMMITTER_IDENT")).partition(" <")
         config = (f"user.name={name}", f"user.email={rest.partition('>')[0]}", f"core.hooksPath={self._directory}")
@@ -55,10 +56,21 @@ class Hooks:
         """It may fail, since setup has not run yet."""
         await self._run("post-checkout", "0" * len(commit), commit, "1")
 
+    async def is_configured(self, event: str) -> bool:
+        """Whether git's config defines a hook for the event, as it can from git 2.54."""
+        return await self.git.ask(self.worktree, "hook", "list", event) is not None
+
     async def _run(self, name: str, *arguments: str, stdin: bytes = b"") -> str | None:
-        if not (self.git.inside and (program := self._program(name))):
+        """Run an event's hooks in the sandbox, if there is one. Returns what they said, if one failed."""
+        if not self.git.inside:
             return None
-        done = await self.git.in_sandbox(self.worktree, RUN, str(program), *arguments, stdin=stdin)
+        if await self.is_configured(name):
+            command = ("git", "-c", f"core.hooksPath={self._directory}", "hook", "run", "--to-stdin=/tmp/hook-input")
+            done = await self.git.in_sandbox(self.worktree, RUN_ALL, *command, name, "--", *arguments, stdin=stdin)
+        elif program := self._program(name):
+            done = await self.git.in_sandbox(self.worktree, RUN, str(program), *arguments, stdin=stdin)
+        else:
+            return None
         return explained(said(done) or f"{name} failed.", self.git.inside.sandbox) if done.returncode else None
 
     @property

@@ -1,9 +1,9 @@
-"""Which of the changed files are tests, which are source, and which steer CI or an agent."""
+"""Which of the changed files are tests, which are source, which steer CI or an agent, and which were installed."""
 
 import os
 from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from dulwich.ignore import IgnoreFilter
 
@@ -13,6 +13,25 @@ STEERING = (
     *("/.gitlab-ci.yml", "/.travis.yml", "/azure-pipelines.yml", "Jenkinsfile"),
     *("/.sequant/", "/.mcp.json", "/.claude/", "/.husky/", "/.githooks/", "/.pre-commit-config.yaml", "/.envrc"),
 )
+# Directories that package managers and build tools fill.
+DEPENDENCY_DIRECTORIES = frozenset(
+    {"node_modules", "bower_components", "jspm_packages", ".pnpm-store", ".next", ".turbo"}
+    | {".venv", "venv", "site-packages", "__pypackages__", ".tox", ".nox", ".gradle", ".terraform"}
+)
+ALWAYS_GENERATED = (DEPENDENCY_DIRECTORIES | {"__pycache__"}) - {"venv", ".terraform"}  # the second holds state
+DEPENDENCY_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # files that make any directory one of them
+BUILD_FILES = ("Cargo.toml", "pom.xml", "build.sbt")  # of the tools that build into `target`
+
+
+def can_be_made_again(directory: Path) -> bool:
+    """Whether a directory holds only dependencies, caches or build output. `venv` or `target` may be source."""
+    if directory.is_symlink():
+        return False
+    if directory.name in ALWAYS_GENERATED:
+        return True
+    if directory.name == "target" and any((directory.parent / name).exists() for name in BUILD_FILES):
+        return True
+    return any(os.path.lexists(directory / name) for name in DEPENDENCY_MARKERS)
 
 
 def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import trio
 
@@ -25,19 +26,30 @@ class Leaks:
 
     async def in_commits(self, commits: list[str]) -> AsyncIterator[str]:
         """Where each is and what it looks like, but never its value. What the base holds too is no news."""
-        copied, seen = await trio.to_thread.run_sync(self._copied), set()
+        seen = set()
         for commit in commits:
             async for finding in self._in_text(None, (await self.history.commit(commit)).message.encode()):
-                yield f"the message of {commit[:7]}, {finding}"
+                yield f"the message of {commit[:7]}, {finding}; that commit has to be reworded"
             for path, blob in await self.history.introduced(commit):
                 if (path, blob) not in seen:
                     seen.add((path, blob))
-                    async for finding in self._in_file(path, await self.history.content(blob), blob, copied):
+                    for finding in await self.in_file(path, blob):
                         yield f"{path}, {finding} (commit {commit[:7]})"
 
-    async def _in_file(self, path: str, data: bytes, blob: str, copied: dict[bytes, str]) -> AsyncIterator[str]:
-        is_new = not kinds.matching([path], self.allowed) and await self.history.file(self.base, path) is None
-        if is_new and (os.fsencode(path) in self.files.copied or (data in copied and not await self._base_has(blob))):
+    async def in_file(self, path: str, blob: str) -> list[str]:
+        """What one version of a file holds, in its content or in its name."""
+        if any(secret in path for secret in (*self.tokens, *self.secrets)) and not await self._in_base(path):
+            return ["in its name: the value of a secret"]
+        copied = await trio.to_thread.run_sync(lambda: self._copied)
+        return [finding async for finding in self._in_content(path, await self.history.content(blob), blob, copied)]
+
+    async def _in_base(self, path: str) -> bool:
+        return await self.history.file(self.base, path) is not None
+
+    async def _in_content(self, path: str, data: bytes, blob: str, copied: dict[bytes, str]) -> AsyncIterator[str]:
+        is_new = not kinds.matching([path], self.allowed) and not await self._in_base(path)
+        is_copy = os.fsencode(path) in self.files.left_out.copied
+        if is_new and (is_copy or (data in copied and not await self._base_has(blob))):
             yield f"line 1: a copy of {copied.get(data, path)} from your checkout"
         elif is_new and is_secret_file(path):
             yield "line 1: a file whose name says that it is secret"
@@ -63,8 +75,10 @@ class Leaks:
             if found[0] not in known:
                 yield found.start(), f"what looks like {kind_of_key(found)}", body if found[0][0] == "-" else found[0]
 
+    @cached_property
     def _copied(self) -> dict[bytes, str]:
-        paths = {name: self.files.path / name for name in map(os.fsdecode, self.files.copied)}
+        """The names of the `copy` files, by their content."""
+        paths = {name: self.files.path / name for name in map(os.fsdecode, self.files.left_out.copied)}
         files = {name: path for name, path in paths.items() if path.is_file() and not path.is_symlink()}
         return {path.read_bytes(): name for name, path in files.items() if 16 <= path.stat().st_size < 1 << 20}
 

@@ -15,14 +15,6 @@ class Snapshot:
     untracked: frozenset[bytes] = field(default=frozenset(), compare=False)
 
 
-@dataclass(frozen=True)
-class Staged:
-    """All that a phase changed is in the index."""
-
-    head: str
-    tree: str
-
-
 def parse(status: bytes, branch: bytes) -> tuple[Snapshot, list[list[bytes]]]:
     """With the fields of each changed file's line."""
     lines = status.split(b"\0")[:-1]

@@ -112,7 +112,8 @@ class Remote:
         )
         if done.returncode == 1 and not (_answered(done, branch) or BROKE_OFF.search(said(done))):
             hook = await git.run(worktree, "rev-parse", "--git-path", "hooks/pre-push")
-            if os.access(worktree / hook, os.X_OK):
+            has_hook = os.access(worktree / hook, os.X_OK) or await Hooks(git, worktree).is_configured("pre-push")
+            if has_hook and not git.inside:  # or else it has had its say above
                 raise HookSaidNo(commit, re.sub(r"\n?error: failed to push some refs to .*", "", said(done)))
         if done.returncode and "(shallow update not allowed)" in said(done):
             raise LacksHistory("environment", "The remote lacks history that this shallow clone lacks too.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import StepError
-from sequantd.git import submodules
+from sequantd.git import kinds, submodules
 from sequantd.git.checkout import Checkout
 from sequantd.git.files import Files
 from sequantd.git.history import History
@@ -26,14 +26,14 @@ class Salvage:
         options = ("--porcelain", "-z", "--ignored", "--untracked-files=normal", "--ignore-submodules=all")
         lines = (await self.files.git.run(self.files.path, "status", *options)).split("\0")
         ignored = (self.files.path / line[3:] for line in lines if line.startswith("!! ") and line.endswith("/"))
-        return [path for path in ignored if path.name in DEPENDENCIES and not path.is_symlink()]
+        return [path for path in ignored if path.name in DEPENDENCIES and kinds.can_be_made_again(path)]
 
     async def save(self) -> str | None:
         """The branch, with whatever is uncommitted as one more commit. Returns the ref, unless there is nothing."""
         git, where, commit = self.files.git, self.files.path, await self.checkout.branch_tip(self.files.branch)
         if self.files.exists():
             await self.require_saveable()
-            head, tree = await self.files.head(), await self.files.tree_without(self.files.copied)
+            head, tree = await self.files.head(), await self.files.tree_without(self.files.left_out.copied)
             if head != commit or tree != await git.run(where, "rev-parse", "HEAD^{tree}"):
                 parents = [word for parent in dict.fromkeys(filter(None, [head, commit])) for word in ("-p", parent)]
                 commit = await git.run(where, "commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", *parents, tree)
@@ -57,7 +57,8 @@ class Salvage:
             return "its branch is checked out elsewhere"
         if files.exists():
             edited = await submodules.edited(files.git, files.path, new_commits_too=True)
-            if edited or files.operation() or await files.uncommitted() - files.left_out or await Seal(files).claimed():
+            uncommitted = await files.uncommitted() - files.left_out.paths
+            if edited or files.operation() or uncommitted or await Seal(files).claimed():
                 return "it has uncommitted changes"
             commits.add(await files.head())
         elif files.path.exists():

@@ -1,6 +1,5 @@
 """Knowing whether anyone has been in a worktree while the daemon was not."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.files import Files
+from sequantd.git.left_out import digest
 
 NAMED = 20
 
@@ -34,7 +34,7 @@ class Seal:
     async def accept(self) -> None:
         """What is there now, a person has asked to have committed."""
         if self.files.exists():
-            self.files.forget_untracked(await self.claimed())
+            self.files.left_out.remove_untracked(await self.claimed())
             await self._write(await self.files.uncommitted())
 
     async def accept_nothing(self) -> None:
@@ -42,7 +42,7 @@ class Seal:
 
     async def claimed(self) -> set[bytes]:
         """What setup or a check left lying about, and a person has since added to git or changed."""
-        left = self.files.left_out - self.files.copied
+        left = self.files.left_out.untracked - self.files.left_out.copied
         sealed = json.loads(self._file.read_text()) if self._file.exists() else {}
         now = await self._digests(left)
         changed = {os.fsencode(name) for name, stamp in now.items() if sealed.get(name, stamp) != stamp}
@@ -52,8 +52,8 @@ class Seal:
         if not (self.files.exists() and self._file.exists()):
             return
         sealed = json.loads(self._file.read_text())
-        now = await self._digests(await self.files.uncommitted() - self.files.left_out)
-        if foreign := sorted(name for name, digest in now.items() if sealed.get(name) != digest):
+        now = await self._digests(await self.files.uncommitted() - self.files.left_out.paths)
+        if foreign := sorted(name for name, found in now.items() if sealed.get(name) != found):
             raise foreign_changes(self.files.path, foreign)
         self._file.unlink()
 
@@ -67,7 +67,7 @@ class Seal:
             paths = {name: os.fsdecode(name) for name in names}
             return {path: _digest(self.files.path / path, roughly=name in left_out) for name, path in paths.items()}
 
-        left_out = self.files.left_out
+        left_out = self.files.left_out.paths
         return await trio.to_thread.run_sync(digests) if names else {}
 
 
@@ -82,10 +82,9 @@ def foreign_changes(worktree: Path, names: list[str]) -> StepError:
 
 def _digest(path: Path, *, roughly: bool) -> str:
     if path.is_symlink():
-        return f"link to {path.readlink()}"
+        return digest(path)
     if not path.is_file():
         return "no file"
     if roughly:  # there may be a whole node_modules of these
         return f"{path.stat().st_size} bytes at {path.stat().st_mtime_ns}"
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(path)

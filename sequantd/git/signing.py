@@ -65,7 +65,7 @@ class Signer:
                 adding = ("interpret-trailers", "--no-divider", "--trailer", trailer)
                 message = (await git.raw(where, *adding, stdin=message.encode())).decode()
             if (parents, message) != (commit.parents, commit.message) or (self.signs and not commit.signed):
-                anew[name] = await self._remake(commit, parents, message)
+                anew[name] = await self.remake(commit, commit.tree, parents, message)
         if head in anew:
             await git.run(where, "update-ref", "-m", f"{REFLOG_ACTION}: sign", "HEAD", anew[head], head)
         return anew.get(head, head)
@@ -86,12 +86,13 @@ class Signer:
         identity = await self.files.git.run(self.files.path, "var", "GIT_COMMITTER_IDENT")
         return f"Signed-off-by: {identity.splitlines()[-1].rpartition('>')[0]}>"
 
-    async def _remake(self, commit: Recorded, parents: list[str], message: str) -> str:
+    async def remake(self, commit: Recorded, tree: str, parents: list[str], message: str) -> str:
+        """A new commit with the author and date of `commit`, signed if the repository signs."""
         name, _, email = commit.author.rpartition(" <")
         author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email.rstrip(">"), "GIT_AUTHOR_DATE": commit.date}
         options = [*["-S"] * self.signs, *(word for parent in parents for word in ("-p", parent))]
         done = await self.files.git.attempt(
-            self.files.path, "commit-tree", *options, commit.tree, stdin=message.encode(), env=author
+            self.files.path, "commit-tree", *options, tree, stdin=message.encode(), env=author
         )
         if done.returncode:
             raise _locked(said(done)) if self.signs else cannot_commit(done)

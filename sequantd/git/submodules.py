@@ -28,9 +28,9 @@ async def bring_in_step(git: Git, worktree: Path, base: str) -> None:
 
 async def edited(git: Git, worktree: Path, *, new_commits_too: bool = False) -> list[str]:
     """The submodules that hold changes, which no commit of this repository can carry."""
+    await _require_ours(git, worktree, worktree, git.own_dir(worktree))
     if not (worktree / ".gitmodules").is_file():
         return []
-    await _require_ours(git, worktree, worktree, git.own_dir(worktree))
     ignored = "none" if new_commits_too else "untracked"
     listed = await git.run(worktree, "status", "--porcelain=v2", "-z", "--no-renames", f"--ignore-submodules={ignored}")
     changes = (line.split(" ", 8) for line in listed.split("\0") if line.startswith("1 "))
@@ -41,15 +41,22 @@ async def _require_ours(git: Git, worktree: Path, directory: Path, git_dir: Path
     """git obeys the config of whatever repository it finds in a submodule's place."""
     listed = await git.run(worktree, "ls-files", "-z", "--stage", env={"GIT_INDEX_FILE": str(git_dir / "index")})
     for entry in (entry for entry in listed.split("\0") if entry.startswith("160000")):
-        if os.path.lexists(pointer := (place := directory / entry.partition("\t")[2]) / ".git"):
-            named = place
-            with suppress(OSError, ValueError):
-                named = (
-                    (place / pointer.read_text().removeprefix("gitdir: ").strip()).resolve()
-                    if pointer.is_file()
-                    else place
-                )
-            if not named.is_relative_to(git_dir / "modules"):
+        place = directory / entry.partition("\t")[2]
+        if os.path.lexists(place / ".git"):
+            if not is_ours(place, git_dir):
                 message = f"The submodule {place.relative_to(worktree)} was replaced by another repository."
                 raise StepError("environment", message, f"Move {place} away")
-            await _require_ours(git, worktree, place, named)
+            await _require_ours(git, worktree, place, _git_dir_of(place))
+
+
+def is_ours(place: Path, git_dir: Path) -> bool:
+    """Whether a directory is a submodule whose repository is kept in `git_dir`, where no sandbox can write."""
+    return _git_dir_of(place).is_relative_to(git_dir.resolve() / "modules")
+
+
+def _git_dir_of(place: Path) -> Path:
+    pointer = place / ".git"
+    with suppress(OSError, ValueError):
+        if pointer.is_file():
+            return (place / pointer.read_text().removeprefix("gitdir: ").strip()).resolve()
+    return pointer

@@ -5,7 +5,9 @@ from pathlib import Path
 TIMEOUT_SECONDS = 1800  # a hook may run a whole test suite, and a first fetch can be large
 UNATTENDED_GPG = Path(__file__).parents[1] / "process/unattended-gpg"
 REFLOG_ACTION = "sequantd"
+FALSE = "SEQUANTD_FALSE"  # a variable for `--config-env`
 UNATTENDED = {
+    FALSE: "false",
     "GIT_REFLOG_ACTION": REFLOG_ACTION,
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Container, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ import trio
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.faults import check
+from sequantd.git.left_out import split_paths
 
 REMOVE_SECONDS = 20
 Made = Literal["worktree", "branch"] | None  # the second with its worktree
@@ -111,7 +112,7 @@ def set_aside(scratch: Path) -> Path:
 
 
 async def copy_in(
-    checkout: Checkout, worktree: Path, paths: tuple[str, ...], again: Container[bytes] = ()
+    checkout: Checkout, worktree: Path, paths: tuple[str, ...], again: Container[bytes] = (), skip: Iterable[bytes] = ()
 ) -> list[bytes]:
     """Copy the checkout's untracked files under `paths` that the worktree lacks, and return their names."""
 
@@ -131,7 +132,7 @@ async def copy_in(
     if not present:
         return []
     listed = await checkout.git.raw(checkout.root, "ls-files", "-z", "--others", "--", *present)
-    return await trio.to_thread.run_sync(copy, listed.split(b"\0"))
+    return await trio.to_thread.run_sync(copy, sorted(split_paths(listed).difference(skip)))
 
 
 def _require_unused(branch: str, worktrees: dict[Path, list[str]]) -> None:

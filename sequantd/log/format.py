@@ -9,7 +9,7 @@ from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, Refusal
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -36,6 +36,12 @@ def format_3(db: Database) -> None:
     """The events stay as they are. Without `status`, every projection is rebuilt, and the new tables with them."""
     db.execute("DROP TABLE IF EXISTS status")
     db.execute("PRAGMA user_version = 3")
+
+
+@migrations()
+def format_4(db: Database) -> None:
+    """Nothing stored changes. There are new events, which an older daemon could not read."""
+    db.execute("PRAGMA user_version = 4")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:

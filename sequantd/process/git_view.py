@@ -1,14 +1,15 @@
-"""The repository as a sandbox sees it: the real history, and an index and new objects that end with the command.
+"""The private git directory that a sandbox gets in place of the repository's.
 
-So git works in there, and nothing that was written to a git directory is ever read by the daemon's own git.
+It has its own refs, index, stash and config, and borrows the real objects read-only. So all of git works in there, and
+nothing that happens to the real refs is noticed. The daemon's own git never opens it: see `git/agent_git.py`.
 """
 
 import hashlib
 import io
 import os
 import re
-import shlex
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,63 +18,85 @@ from dulwich.config import ConfigFile
 from sequantd.errors import StepError
 
 Mount = tuple[str, ...]  # bubblewrap's option, without the destination
+Setting = tuple[bytes, bytes]  # a key of git's config, and its value
+
 REAL = Path("/run/sequantd/git")
-SHARED = ("HEAD", "refs", "packed-refs", "shallow", "info", "hooks", "rr-cache")
-OWN = ("HEAD", "commondir", "gitdir", "index", "sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "info")
+VIEWS = "sequantd-sandbox"  # in the worktree's real git directory, so that they last as long as the worktree
+COPIED = ("gitdir", "index", "sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "info/sparse-checkout")
 SECTIONS = {b"core", b"extensions", b"user", b"author", b"committer", b"init", b"commit", b"filter", b"diff", b"merge"}
-SECTIONS |= {b"remote", b"submodule", b"branch", b"hooks", b"secrets", b"protocol", b"url"}
+SECTIONS |= {b"remote", b"submodule", b"branch", b"hook", b"hooks", b"secrets", b"protocol", b"url"}
 SIGNS_IN = re.compile(rb"token|password|sshcommand|askpass|proxy|signingkey|gpgsign|fsmonitor", re.I)
 USER_INFO = re.compile(rb"(?<=://)[^/@\s]*@")
+# The private directory keeps its refs in plain files and its config in one file, whatever the real one does.
+REAL_LAYOUT = {b"extensions.refstorage", b"extensions.worktreeconfig"}
+NO_BACKGROUND_WORK = ((b"gc.auto", b"0"), (b"maintenance.auto", b"false"))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a private git directory starts with."""
+
+    head: bytes  # a commit, or `ref: ` and a branch
+    refs: Mapping[bytes, bytes]  # the same for each ref
+    config: Sequence[Setting]
+    stash: Sequence[tuple[str, str]] = ()  # each entry's commit and message, oldest first
 
 
 @dataclass(frozen=True)
 class GitView:
-    common_dir: Path
-    worktree: Path
-    generated_in: Path
-    for_hooks: bool  # which may commit and stash, in copies of the refs
+    common_dir: Path  # the real one, whose place `directory` takes
+    own_dir: Path  # the worktree's, inside that
+    directory: Path
+    user_config: Sequence[Setting] = ()
+    # Anything in a directory that a sandbox has written may be a link by now, so nothing is mounted inside such a one.
+    fresh: bool = True
 
-    def mounts(self, home: Path, config_home: Path) -> dict[Path, Mount]:
-        common, own, real = self.common_dir, own_git_dir(self.worktree, self.common_dir), self._real
-        mounts: dict[Path, Mount] = {common: ("--tmpfs",)}
-        for name in SHARED:
-            mounts[REAL / name if self._is_copied(name) else common / name] = real(name)
-        mounts |= {REAL / "objects": real("objects"), REAL / "lfs/objects": real("lfs/objects")}
-        mounts |= {path: ("--ro-bind-try", str(path)) for path in _alternates(common / "objects")}
-        mounts[REAL / "config"] = generated(self.generated_in, _without_sign_ins(common / "config"))
-        for path in (path for pattern in OWN for path in own.glob(pattern)):
-            mounts[REAL / "own" / path.name] = ("--ro-bind-try", str(path))
-        mounts[own / "modules"] = ("--ro-bind-try", str(own / "modules"))
-        for config in _submodule_configs(own / "modules"):
-            mounts[config] = generated(self.generated_in, _without_sign_ins(config))
+    def create(self, contents: Contents) -> None:
+        """Write the directory, in place of any earlier one."""
+        if self.directory.exists():
+            shutil.rmtree(self.directory)
+        own = self.directory / self.own_dir.relative_to(self.common_dir)
+        files = {
+            self.directory / "HEAD": contents.head,
+            self.directory / "config": _config_text([*contents.config, *NO_BACKGROUND_WORK]).encode(),
+            self.directory / "objects/info/alternates": os.fsencode(REAL / "objects"),
+            own / "HEAD": contents.head,
+            own / "commondir": b"../..",
+        }
+        for name, text in (*_ref_files(contents.refs), *_stash_files(contents.stash)):
+            files[self.directory / name] = text
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text + b"\n" if text else b"")
+        (self.directory / "refs").mkdir(exist_ok=True)
 
-        user = _without_sign_ins(config_home / "git/config") + _without_sign_ins(home / ".gitconfig")
-        mounts[home / ".gitconfig"] = generated(self.generated_in, user)
-        ignores = re.findall(r"^\s*(?:excludes|attributes)file = \"?([/~][^\"\n]*)", user, re.I | re.M)
-        named = (home / name[2:] if name.startswith("~/") else Path(name) for name in ignores)
-        for path in (*named, config_home / "git/ignore", config_home / "git/attributes"):
-            mounts[path] = ("--ro-bind-try", str(path))
-        return mounts
+        copies = {path: own / path.relative_to(self.own_dir) for name in COPIED for path in self.own_dir.glob(name)}
+        copies |= {path: self.directory / path.name for path in self.common_dir.glob("shallow")}
+        for source, target in copies.items():
+            target.parent.mkdir(exist_ok=True)
+            shutil.copy2(source, target)  # git compares the index's time with those of the files
 
-    def prelude(self) -> list[str]:
-        """A command that makes the copies, and then runs its arguments."""
-        common, own = (
-            shlex.quote(str(each)) for each in (self.common_dir, own_git_dir(self.worktree, self.common_dir))
-        )
-        copied = [name for name in ("config", *filter(self._is_copied, SHARED)) if (self.common_dir / name).exists()]
-        steps = (
-            f"mkdir -p {common}/objects/info {own}",
-            f"echo {REAL}/objects > {common}/objects/info/alternates",
-            f"cp -R {' '.join(str(REAL / name) for name in copied)} {common}",
-            f"cp -R --preserve=timestamps {REAL}/own/. {own}",
-        )
-        return ["/bin/sh", "-c", f'(PATH="{os.defpath}:$PATH"; {" && ".join(steps)}) && exec "$@"', "sh"]
+    def mounts(self, home: Path, config_home: Path, generated_in: Path) -> dict[Path, Mount]:
+        """Only directories are mounted from the real repository, since git replaces its files by renaming."""
+        common = self.common_dir
+        mounts: dict[Path, Mount] = {
+            common: ("--bind", str(self.directory)),
+            REAL / "objects": _read_only(common / "objects"),
+            REAL / "lfs/objects": _read_only(common / "lfs/objects"),
+        }
+        mounts |= {path: _read_only(path) for path in _alternates(common / "objects")}
+        if self.fresh:
+            modules = self.own_dir / "modules"
+            mounts |= {path: _read_only(path) for path in (common / "info", common / "hooks", modules)}
+            for config in _submodule_configs(modules):
+                mounts[config] = generated(generated_in, _config_text(_read_config(config)))
 
-    def _is_copied(self, name: str) -> bool:
-        return self.for_hooks and name in ("refs", "packed-refs")
-
-    def _real(self, name: str) -> Mount:
-        return "--ro-bind-try", str(self.common_dir / name)
+        mounts[home / ".gitconfig"] = generated(generated_in, _config_text(self.user_config))
+        patterns = [config_home / "git/ignore", config_home / "git/attributes"]
+        for key, value in self.user_config:
+            if key in (b"core.excludesfile", b"core.attributesfile") and value.startswith((b"/", b"~/")):
+                patterns.append(home / os.fsdecode(value).removeprefix("~/"))
+        return mounts | {path: _read_only(path) for path in patterns}
 
 
 def own_git_dir(worktree: Path, common_dir: Path) -> Path:
@@ -82,7 +105,7 @@ def own_git_dir(worktree: Path, common_dir: Path) -> Path:
         own = (worktree / (worktree / ".git").read_text().removeprefix("gitdir: ").strip()).resolve()
         named = (own / (own / "gitdir").read_text().strip()).parent
         if own.parent.samefile(common_dir / "worktrees") and named.samefile(worktree):
-            return own
+            return common_dir / "worktrees" / own.name
     except (OSError, ValueError) as error:
         if not os.path.lexists(worktree / ".git"):
             raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
@@ -102,22 +125,56 @@ def generated(directory: Path, text: str) -> Mount:
     return "--ro-bind", str(path)
 
 
-def _without_sign_ins(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    try:
-        whole = ConfigFile.from_path(path)
-    except ValueError as error:
-        raise StepError("environment", "A git config cannot be read.", f"Mend {path}: {error}") from error
-    kept, text = ConfigFile(), io.BytesIO()
-    for section in whole.sections():
-        if section[0].lower() not in SECTIONS or USER_INFO.search(section[-1]):
-            continue
-        for name, value in whole.items(section):
-            if not SIGNS_IN.search(name):
-                kept.add(section, name, USER_INFO.sub(b"", value))
+def _read_only(path: Path) -> Mount:
+    return "--ro-bind-try", str(path)
+
+
+def _ref_files(refs: Mapping[bytes, bytes]) -> Iterator[tuple[str, bytes]]:
+    symbolic = {name: value for name, value in refs.items() if value.startswith(b"ref: ")}
+    yield from ((os.fsdecode(name), value) for name, value in symbolic.items())
+    yield "packed-refs", b"\n".join(value + b" " + name for name, value in refs.items() if name not in symbolic)
+
+
+def _stash_files(stash: Sequence[tuple[str, str]]) -> Iterator[tuple[str, bytes]]:
+    if not stash:
+        return
+    previous, log = "0" * len(stash[0][0]), []
+    for commit, message in stash:
+        log.append(f"{previous} {commit} sequantd <sequantd@localhost> 1 +0000\t{message}")
+        previous = commit
+    yield "refs/stash", previous.encode()
+    yield "logs/refs/stash", "\n".join(log).encode()
+
+
+def _config_text(settings: Iterable[Setting]) -> str:
+    """A config file with those of the settings that work needs, and none that signs or signs in."""
+    kept = ConfigFile()
+    for setting in settings:
+        key, value = setting
+        *section, name = _split_key(key)
+        needed = section[0].lower() in SECTIONS and key not in REAL_LAYOUT
+        secret = SIGNS_IN.search(name) or USER_INFO.search(key)
+        if (needed and not secret) or setting in NO_BACKGROUND_WORK:
+            kept.add(tuple(section), name, USER_INFO.sub(b"", value))
+    text = io.BytesIO()
     kept.write_to_file(text)
     return text.getvalue().decode(errors="replace")
+
+
+def _split_key(key: bytes) -> list[bytes]:
+    """The section, the subsection if there is one, and the name. Only a subsection may hold dots."""
+    section, _, rest = key.partition(b".")
+    return [section, *rest.rsplit(b".", 1)]
+
+
+def _read_config(path: Path) -> list[Setting]:
+    try:
+        config = ConfigFile.from_path(path)
+    except ValueError as error:
+        raise StepError("environment", "A git config cannot be read.", f"Fix {path}: {error}") from error
+    return [
+        (b".".join((*section, name)), value) for section in config.sections() for name, value in config.items(section)
+    ]
 
 
 def _alternates(objects: Path) -> Iterator[Path]:

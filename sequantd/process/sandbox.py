@@ -33,14 +33,12 @@ HINT = (
 class Sandbox:
     bwrap: str
     worktree: Path
-    git_dir: Path  # the one that all worktrees of the clone share
     caches: Path  # the repository's
     hidden: tuple[Path, ...] = ()  # even if a directory above them is shown
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     scratch: tuple[Path, ...] = ()  # empty, and gone with the command
-    for_hooks: bool = False
-    shows_git: bool = True
+    git: GitView | None = None  # without one, git finds no repository there
     own_pids: bool = True  # not for a service, which `down` has to be able to signal
 
     def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), scratch: Iterable[Path] = ()) -> "Sandbox":
@@ -49,13 +47,13 @@ class Sandbox:
     def around(self, variables: Mapping[str, str]) -> list[str]:
         """What goes in front of a command that has these variables."""
         home = Path(variables.get("HOME", "/nonexistent"))
-        view = GitView(self.git_dir, self.worktree, self.caches / "view", self.for_hooks)
         mounts = self._machine(home, variables) | self._caches(home, variables)
         mounts |= {path: _bind(path) for path in map(_mountable, self.read)}
         mounts |= {path: _bind(path, "--bind") for path in map(_mountable, self.write)}
         mounts |= {self.worktree: ("--bind", str(self.worktree)), self.worktree / ".git": _bind(self.worktree / ".git")}
-        if self.shows_git:
-            mounts |= view.mounts(home, Path(variables.get("XDG_CONFIG_HOME") or home / ".config"))
+        if self.git:
+            config_home = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
+            mounts |= self.git.mounts(home, config_home, self.caches / "view")
         shown = {path for path, how in mounts.items() if how[-1] == str(path)}
         for path in (*self.hidden, *(home / name for name in surroundings.SECRETS)):
             if path not in mounts and _within(path, shown) and os.path.lexists(path):
@@ -69,13 +67,7 @@ class Sandbox:
         given |= {name: value for name, value in variables.items() if name.startswith("LD_")}
         inside = [word for name, value in given.items() for word in ("--setenv", name, value)]
         last = ("--remount-ro", "/", "--chdir", self.worktree, "--")
-        return [
-            self.bwrap,
-            *ISOLATION,
-            *pids,
-            *map(str, (*options, *inside, *last)),
-            *(view.prelude() if self.shows_git else ()),
-        ]
+        return [self.bwrap, *ISOLATION, *pids, *map(str, (*options, *inside, *last))]
 
     def _machine(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
         system = [path for path in map(Path, surroundings.SYSTEM) if path.exists()]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import trio
 
@@ -31,7 +32,7 @@ def write_wrapper(path: Path, program: Path) -> None:
 
 
 async def capture(
-    command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes = b""
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes | IO[bytes] = b""
 ) -> subprocess.CompletedProcess[bytes]:
     return await trio.run_process(
         command, cwd=cwd, env=env, stdin=stdin, capture_stdout=True, capture_stderr=True, check=False

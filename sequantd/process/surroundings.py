@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -52,6 +53,8 @@ def installed(variables: Mapping[str, str]) -> Iterator[Path]:
     yield Path("/etc/resolv.conf").resolve()
     yield from (Path(variables[name]) for name in CERTIFICATES if variables.get(name, "").startswith("/"))
     yield from installation(Path(sys.executable))
+    if git := shutil.which("git"):  # by the daemon's own PATH. It may be a link to somewhere that PATH does not name
+        yield from installation(Path(git).absolute())
     for directory in (Path(entry) for entry in variables.get("PATH", "").split(":") if entry.startswith("/")):
         yield from _around(directory)
         if directory in (home / "bin", home / ".local/bin"):  # where people link their own tools

@@ -11,7 +11,7 @@ from sequantd.protocol import RunView, StepOutcome, StepView
 from sequantd.workflow import events as ev
 from sequantd.workflow.findings import acted_on
 from sequantd.workflow.fold import apply
-from sequantd.workflow.results import CommandResult
+from sequantd.workflow.results import CHANGED_FILES
 from sequantd.workflow.state import State
 
 SHORTEST_QUEUE_SECONDS = 1  # every run is queued for an instant
@@ -99,7 +99,7 @@ class _Telling:
             case ev.ChecksStarted():
                 self._begin(StepView("command", "base checks" if event.on_base else "checks", time))
             case ev.ChecksCompleted():
-                self._checked(time, event.results)
+                self._checked(time, event)
             case ev.TestsTrialStarted():
                 self._begin(StepView("command", "old source", time))
             case ev.TestsTried():
@@ -109,15 +109,21 @@ class _Telling:
                 self._begin(StepView("command", "push", time, summary=event.commit[:7]))
             case ev.BranchPushed():
                 self._end(time, "passed")
+            case ev.ArtifactsFound():
+                self._fail("commit", time, f"held up by {', '.join(each.path for each in event.artifacts)}", "")
             case ev.HookRejected():
                 self._fail(event.action, time, f"a git hook rejected the {event.action}", event.output)
             case ev.StepFailed():
                 self._fail(event.step.replace("_", " "), time, event.error.message, event.error.output)
 
-    def _checked(self, time: datetime, results: tuple[CommandResult, ...]) -> None:
+    def _checked(self, time: datetime, event: ev.ChecksCompleted) -> None:
+        results = event.results
         if red := [result for result in results if not result.passed]:
             summary = "; ".join(f"{result.command}: {result.outcome}" for result in red)
             self._end(time, "failed", summary=summary, output=red[0].output, file=red[0].output_file)
+        elif event.edits and not event.on_base:
+            summary = "; ".join(f"{edit.command}: {CHANGED_FILES}" for edit in event.edits)
+            self._end(time, "failed", summary=summary, output=event.edits[0].patch)
         else:
             summary = "; ".join(result.command for result in results) or "setup failed there"
             self._end(time, "passed" if results else "failed", summary=summary)
@@ -157,6 +163,8 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             yield "guard", "interrupted", f"refused {event.text} ({event.rule})"
         case ev.BranchUpdated() if event.method != "none":
             yield event.method, "passed", f"up to date with {event.tip.base[:7]}"
+        case ev.WorkKept():
+            yield "kept", "passed", f"{ev.KEPT[event.why]}: {event.place}"
         case ev.ConflictFound():
             yield "conflict", "failed", ", ".join(event.paths)
         case ev.GateClosed():

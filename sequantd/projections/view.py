@@ -12,7 +12,7 @@ from sequantd.workflow.names import issue_number, short_name, task_path
 from sequantd.workflow.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.workflow.plan import choose
 from sequantd.workflow.reports import Assessment
-from sequantd.workflow.results import TAKEN, CiOutcome
+from sequantd.workflow.results import CHANGED_FILES, TAKEN, CiOutcome
 from sequantd.workflow.state import State
 
 IN_A_COMMAND = re.compile(r"(sequantctl \w+ |: enqueue )(\d+)\b")
@@ -122,7 +122,12 @@ def _checks(state: State) -> tuple[CheckView, ...]:
     results = work.checks.results if work.care.closed and work.checks and not work.tip.head else state.checks
     if results is None:
         return tuple(CheckView(command, "pending", None) for command in state.run.options.checks)
-    return tuple(CheckView(result.command, result.outcome, result.output_file) for result in results)
+    editing = {edit.command for edit in state.check_edits}
+    views = []
+    for result in results:
+        outcome = CHANGED_FILES if result.passed and result.command in editing else result.outcome
+        views.append(CheckView(result.command, outcome, result.output_file))
+    return tuple(views)
 
 
 def advice(state: State) -> str:

@@ -103,7 +103,11 @@ class ByHand:
             raise _no_worktree(state)
         base, now = tip.base, tip.head
         if files.exists():
-            left_out = files.left_out - (await branch.seal.claimed() if state.work.taken else set())
+            left_out = files.left_out.paths
+            if state.work.taken:
+                left_out -= await branch.seal.claimed()
+            elif state.work.writing:
+                left_out -= await files.left_out.edited() - files.left_out.copied
             base, now = await branch.base_under(await files.head()), await files.tree_without(left_out)
         form = ("--stat",) if request.stat else ("--binary",)
         where = Path(state.run.target.checkout)
@@ -117,7 +121,8 @@ class ByHand:
 
 
 async def _has_work(branch: Branch, state: State) -> bool:
-    return await branch.files.tree_without(branch.files.left_out) != await branch.history.tree(state.work.tip.head)
+    tree = await branch.files.tree_without(branch.files.left_out.paths)
+    return tree != await branch.history.tree(state.work.tip.head)
 
 
 def _session(state: State) -> str | None:

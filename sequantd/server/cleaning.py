@@ -41,6 +41,11 @@ class Cleaning:
                 items.append(Holding(refs.get(directory), "outputs", str(directory), sum(map(size, old)), True))
                 for file in () if self._dry_run else old:
                     file.unlink(missing_ok=True)
+            for kept in sorted(directory.glob("*-kept")):
+                taken_up = await trio.to_thread.run_sync(size, kept)
+                items.append(
+                    Holding(refs.get(directory), "outputs", str(kept), taken_up, False, "may be the only copy")
+                )
         return self._reply(items)
 
     async def discard(self, refs: tuple[str, ...]) -> CleanedReply:

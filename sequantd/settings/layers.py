@@ -9,7 +9,17 @@ import msgspec
 
 from sequantd.settings.files import Layer, read_settings, repo_key
 from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
-from sequantd.workflow.options import Aider, Confinement, Conventions, Flags, Options, Reaction, ReadyGate, Service
+from sequantd.workflow.options import (
+    Aider,
+    CommitLimits,
+    Confinement,
+    Conventions,
+    Flags,
+    Options,
+    Reaction,
+    ReadyGate,
+    Service,
+)
 from sequantd.workflow.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.workflow.plan import stops_early
 
@@ -99,6 +109,7 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         reactions=bounds(settings.reactions) if has_forge and flags.reactions is not False else {},
         sandbox=Confinement(box.mode, box.read + box.sockets, box.write, box.services),
         allowed_secrets=settings.secrets.allow,
+        commit=CommitLimits(settings.commit.max_file_mb, settings.commit.max_files, settings.commit.allow),
     )
 
 

@@ -168,6 +168,23 @@ class SecretSettings(Section):
     ] = ()
 
 
+class CommitSettings(Section):
+    max_file_mb: Annotated[
+        float,
+        Meta(gt=0, le=10**9, title="a number of megabytes above 0", description="A larger file is not committed."),
+    ] = 10
+    max_files: Annotated[
+        int, Meta(ge=1, le=10**9, title=COUNT, description="A commit with more new files is not made.")
+    ] = 1000
+    allow: Annotated[
+        tuple[Command, ...],
+        Meta(
+            title="a list of patterns, as in .gitignore",
+            description="Files that are committed whatever their size, number or directory.",
+        ),
+    ] = ()
+
+
 class RunSettings(Section):
     quality_loop: Annotated[
         bool, Meta(title=SWITCH, description="Send red checks and failed reviews back to the agent.")
@@ -357,6 +374,7 @@ class Settings(Section):
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    commit: CommitSettings = CommitSettings()
     secrets: SecretSettings = SecretSettings()
     reactions: ReactionSettings = ReactionSettings()
     run: RunSettings = RunSettings()

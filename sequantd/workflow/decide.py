@@ -3,13 +3,14 @@
     worktree → setup → spec → [security-review] → [testgen] → exec
     → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
 
-A red check, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead back to the
-checks, as do red CI, a review of the pull request and a change that the user asks for. Nothing here remembers where it
-was. Each rule asks whether something holds for the branch's present head, so a new commit, a rebase, a restart and a
-retry all find their own way back to the first thing that does not.
+A red check, an artifact, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead
+back to the checks, as do red CI, a review of the pull request and a change that the user asks for. Nothing here
+remembers where it was. Each rule asks whether something holds for the branch's present head, so a new commit, a rebase,
+a restart and a retry all find their own way back to the first thing that does not.
 """
 
 from sequantd.workflow import gate, inbox, reactions, steps
+from sequantd.workflow.artifacts import Artifact, artifact_failure, artifact_finding
 from sequantd.workflow.conventions import commit_subject
 from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
 from sequantd.workflow.failures import Failure
@@ -26,7 +27,7 @@ from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.plan import choose
 from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, mend, phase, stop
 from sequantd.workflow.reports import Finding
-from sequantd.workflow.results import CommandResult
+from sequantd.workflow.results import CheckEdit, CommandResult
 from sequantd.workflow.state import Inspection, State, Writing
 from sequantd.workflow.steps import Finish, Step
 from sequantd.workflow.verdicts import fixable, reservations
@@ -100,11 +101,23 @@ def prepare(state: State) -> Step | None:
 def finish_writing(state: State, writing: Writing) -> Step:
     if writing.report is None:
         return phase(state.run, writing.phase, state.run.next_pass(writing.phase), writing.findings)
+    if state.work.artifacts:
+        return after_artifacts(state, writing, state.work.artifacts.artifacts)
     subject = commit_subject(state, writing)
     if (rejection := state.work.rejection) and rejection.action == "commit":
         hint = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
         return after_rejection(state, rejection, hint)
     return steps.Commit(subject)
+
+
+def after_artifacts(state: State, writing: Writing, found: tuple[Artifact, ...]) -> Step:
+    """An agent gets one chance to remove them. It gets none if they may be a person's."""
+    limits = state.run.options.commit
+    failure = artifact_failure("Nothing was committed, since these do not belong in a commit", found, limits)
+    if writing.by_hand or state.run.artifact_rounds > 1:
+        return stop(failure)
+    step = mend(state, failure, (artifact_finding(found, limits),))
+    return step if isinstance(step, steps.RunPhase) else stop(failure)
 
 
 def spec_to_come(state: State) -> bool:
@@ -148,15 +161,16 @@ def respond(state: State) -> Step | None:
 def check(state: State) -> Step | None:
     if state.checks is None:
         return steps.RunChecks()
-    if not state.red:
+    if not (state.red or state.check_edits):
         return None
     if state.red_on_base is None:
         return steps.CheckBase()
     broken = [result for result in state.red if result.command not in state.red_on_base]
-    if not broken:
+    findings = (*map(as_finding, broken), *map(edit_as_finding, state.check_edits))
+    if not findings:
         return None  # red before we came: qa compares the outputs
-    findings = tuple(map(as_finding, broken))
-    return mend(state, Failure("checks", " ".join(f.description for f in findings), output=broken[0].output), findings)
+    message = " ".join(finding.description for finding in findings)
+    return mend(state, Failure("checks", message, output=findings[0].evidence), findings)
 
 
 def inspect(state: State) -> Step | None:
@@ -235,3 +249,11 @@ def after_rejection(state: State, rejection: HookRejected, hint: str) -> Step:
 
 def as_finding(result: CommandResult) -> Finding:
     return Finding("execution_gap", f"The check `{result.command}` {result.outcome}.", result.output, "fix_now")
+
+
+def edit_as_finding(edit: CheckEdit) -> Finding:
+    description = (
+        f"The check `{edit.command}` changes tracked files, so it has not passed on the commit. "
+        "Its changes were undone: make them part of the change."
+    )
+    return Finding("execution_gap", description, edit.patch, "fix_now")

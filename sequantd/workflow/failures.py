@@ -9,6 +9,7 @@ Category = Literal[
     "ac_not_met",
     "api_error",
     "approval",
+    "artifact",
     "auth",
     "billing",
     "budget",
@@ -34,7 +35,7 @@ Category = Literal[
 ]
 
 NEEDS_A_PERSON = frozenset(
-    {"approval", "auth", "billing", "budget", "conflict", "environment"}
+    {"approval", "artifact", "auth", "billing", "budget", "conflict", "environment"}
     | {"max_iterations", "no_progress", "question", "rate_limit", "secret"}
 )
 

@@ -106,8 +106,10 @@ def _after_step(run: Run, event: ev.Event, work: Work) -> Run:
             return replace(run, without_mcp=True)
         case ev.CommitRequested():
             return replace(run, effect="write")
+        case ev.ArtifactsFound():
+            return replace(run, effect=None, artifact_rounds=run.artifact_rounds + 1)
         case ev.ChangesCommitted():
-            return replace(run, effect=None, up_to_date=False)
+            return replace(run, effect=None, up_to_date=False, artifact_rounds=0)
         case ev.UpdateRequested():
             return replace(run, effect="update")
         case ev.BranchUpdated():

@@ -87,15 +87,19 @@ def _after_worktree(work: Work, event: ev.Event) -> Work:
         case ev.WorkSaved():
             backups = tuple(dict.fromkeys((*work.backups, event.ref)))
             return replace(work, backups=backups, to_discard=work.to_discard and "begun")
+        case ev.WorkKept():
+            return replace(work, backups=tuple(dict.fromkeys((*work.backups, event.place))))
         case ev.RunCompleted() if work.to_discard == "asked":
             return replace(work, to_discard=None, starts_over=False)
         case ev.WorktreeRemoved(with_branch=True):
-            return replace(work, worktree=None, writing=None, merging=None, tip=Work().tip, to_discard=None)
+            return replace(
+                work, worktree=None, writing=None, merging=None, artifacts=None, tip=Work().tip, to_discard=None
+            )
         case ev.WorktreeRemoved():
             # What was not committed went with the worktree, so the phase that wrote it has to run again.
             lost = work.writing and work.tip.files == 0
             work = replace(work, implemented=work.implemented and not lost)
-            return replace(work, worktree=None, writing=None, merging=None, rejection=None)
+            return replace(work, worktree=None, writing=None, merging=None, rejection=None, artifacts=None)
     return work
 
 
@@ -112,6 +116,7 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
                 work,
                 writing=replace(writing, report=change),
                 rejection=None,
+                artifacts=None,
                 implemented=work.implemented or event.phase == EXEC,
                 done=(*work.done, event.phase),
                 summaries=(*(() if event.phase == EXEC else work.summaries), change.summary),
@@ -131,6 +136,8 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
             return replace(work, merging=None)
         case ev.HookRejected():
             return replace(work, rejection=event)
+        case ev.ArtifactsFound():
+            return replace(work, artifacts=event)
         case ev.ChangesCommitted():
             if writing and writing.by_hand and not event.tip.files:
                 work = replace(work, implemented=False)

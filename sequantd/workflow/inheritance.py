@@ -46,7 +46,7 @@ def released(state: State, event: ev.IssueReleased) -> State:
     subject = event.subject or (writing.subject if writing else "")
     report = ChangeReport("", subject or (HAND_MADE if work.implemented else ""))
     by_hand = Writing(BY_HAND, writing.since if writing else work.tip.head, (), report)
-    work = replace(work, taken=False, writing=by_hand, checks=None, base_checks=None, rejection=None)
+    work = replace(work, taken=False, writing=by_hand, checks=None, base_checks=None, rejection=None, artifacts=None)
     work = replace(work, gate=work.gate and progress_after(work.gate, event))
     if not state.live:
         return State(state.ref, run, work)
@@ -108,12 +108,13 @@ def _inherit(before: State, event: ev.RunEnqueued) -> Work:
         work.tried and work.tried.results
     ):
         work = replace(work, tried=None)
-    if work.checks and not all(result.passed for result in work.checks.results):
+    if work.checks and (work.checks.edits or not all(result.passed for result in work.checks.results)):
         work = replace(work, checks=None)  # the user may have mended the machine rather than the code
     if event.cause != "resume":
         work = replace(work, limit_hits=0, limit_waited=0.0)
     if not (work.writing and work.writing.refused and not work.writing.report):
-        work = replace(work, rejection=None)  # a hook is asked again, unless loop is in the middle of answering it
+        # The commit is tried again, unless loop is in the middle of fixing what stopped it.
+        work = replace(work, rejection=None, artifacts=None)
     same = (options.setup, options.wrapper, options.pass_env) == (earlier.setup, earlier.wrapper, earlier.pass_env)
     set_up = work.set_up and same and not event.env_changed
     return replace(work, base_checks=None, set_up=set_up)
@@ -142,6 +143,7 @@ def _rewound(work: Work, before: Run, event: ev.RunEnqueued) -> Work:
         checks=work.checks if judging else None,
         tried=work.tried if judging else None,
         rejection=None,
+        artifacts=None,
         review=None,
         gate=None,
     )

@@ -114,6 +114,12 @@ class Confinement(Value, omit_defaults=True):
     services: bool = False
 
 
+class CommitLimits(Value):
+    max_file_mb: float = 10
+    max_files: int = 1000  # new ones
+    allow: tuple[Identifier, ...] = ()  # patterns of the files that no limit applies to
+
+
 class Options(Value):
     phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
     quality_loop: bool = True
@@ -154,6 +160,7 @@ class Options(Value):
     reactions: dict[Reaction, int] = field(default_factory=dict)  # the bound of each that is on
     sandbox: Confinement = Confinement()
     allowed_secrets: tuple[Identifier, ...] = ()  # patterns of the files that are not searched for keys
+    commit: CommitLimits = CommitLimits()
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Facts that steps bring back from git, the shell, the agent and the forge."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -32,6 +33,25 @@ class CommandResult(Value):
         if self.exit_code is None:
             return "timed out"
         return "passed" if self.passed else f"failed (exit {self.exit_code})"
+
+
+MAX_EDITED_PATHS = 1000
+CHANGED_FILES = "changed tracked files"  # the outcome of a check that exits 0 and has not passed
+
+
+class CheckEdit(Value):
+    """What a check changed in tracked files. The change was undone."""
+
+    command: Identifier
+    paths: tuple[str, ...]  # the first `MAX_EDITED_PATHS`
+    patch: str = ""  # an excerpt
+
+    def beyond(self, on_base: "Iterable[CheckEdit]") -> tuple[str, ...]:
+        """The paths that the same check does not change on the base."""
+        there = next((each.paths for each in on_base if each.command == self.command), ())
+        if len(there) >= MAX_EDITED_PATHS:
+            return ()  # it rewrites the whole project, and the list does not say what it spares
+        return tuple(path for path in self.paths if path not in there)
 
 
 class Usage(Value):

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from sequantd.workflow.events import (
+    ArtifactsFound,
     ChecksCompleted,
     CiReported,
     CommentKind,
@@ -28,7 +29,7 @@ from sequantd.workflow.options import Flags, Gate, Options, Reaction
 from sequantd.workflow.phases import EXEC, MERGER, QA
 from sequantd.workflow.plan import Plan, judges, stops_early
 from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
-from sequantd.workflow.results import TAKEN, CommandResult, PullRequest, Remark, Tip, Usage, Wait
+from sequantd.workflow.results import TAKEN, CheckEdit, CommandResult, PullRequest, Remark, Tip, Usage, Wait
 from sequantd.workflow.ties import Link, Ties
 from sequantd.workflow.value import Identifier, Value
 
@@ -172,6 +173,7 @@ class Run(Value):
     plan: PlanFixed | None = None
     gate_open: bool = False
     merger_used: bool = False
+    artifact_rounds: int = 0  # how often in a row a commit has met artifacts
     without_mcp: bool = False
     attempt: Attempt | None = None
     up_to_date: bool = False
@@ -235,6 +237,7 @@ class Work(Value):
     session: str | None = None  # of the latest agent that was not a reviewer
     writing: Writing | None = None
     rejection: HookRejected | None = None
+    artifacts: ArtifactsFound | None = None  # what stands in the way of committing `writing`
     summaries: tuple[str, ...] = ()
     checks: ChecksCompleted | None = None
     base_checks: ChecksCompleted | None = None
@@ -370,6 +373,15 @@ class State(Value):
     @property
     def red(self) -> tuple[CommandResult, ...]:
         return tuple(result for result in self.checks or () if not result.passed)
+
+    @property
+    def check_edits(self) -> tuple[CheckEdit, ...]:
+        """What today's checks changed in tracked files, unless they are known to change those files on the base too."""
+        done, base = self.work.checks, self.work.base_checks
+        if done is None or not self.checks:
+            return ()
+        on_base = base.edits if base and base.commit == self.work.tip.base else ()
+        return tuple(edit for edit in done.edits if edit.beyond(on_base))
 
     @property
     def red_on_base(self) -> dict[str, CommandResult] | None:

@@ -13,5 +13,5 @@ async def world(project, github):
 
 @pytest.fixture(params=["unconfined", "in the sandbox"])
 def either_way(request, world):
-    if request.param == "in the sandbox":
-        world.confine()
+    if request.param == "unconfined":
+        world.without_sandbox()

@@ -13,7 +13,6 @@ FEATURE = writes({"feature.txt": "new\n"})
 
 @pytest.fixture
 def world(world):
-    world.confine()
     world.proof = world.project.root / "escaped"
     yield world
     assert not world.proof.exists()

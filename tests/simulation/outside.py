@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -17,7 +17,8 @@ from sequantd.agents.driver import Answer, SessionLost
 from sequantd.errors import HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
-from sequantd.git.looks import Snapshot, Staged
+from sequantd.git.looks import Snapshot
+from sequantd.git.staging import Staged
 from sequantd.server.projects import Project
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
@@ -91,6 +92,7 @@ class Branch:
     def __init__(self, sim, state):
         self.sim, self.repo, self.state, self.number = sim, sim.repo, state, issue_number(state.ref)
         self.files = self.history = self.combiner = self.seal = self.salvage = self
+        self.agent_git = self.displaced = self.unsaved = self
         self.path = Path("base")
 
     @property
@@ -146,7 +148,7 @@ class Branch:
                 self.worktree.head, self.worktree.dirty = self.repo.add(self.repo.files(self.number)), set()
         return self.position()
 
-    async def update(self):
+    async def update(self, tokens, secrets):
         await self.require_untouched()
         async with self.effect(ev.UpdateRequested, network=True):
             latest, took = self.latest(), self.take_in()
@@ -221,8 +223,10 @@ class Branch:
     async def changed_paths(self, *args, **more):
         return []
 
-    names = leaks = tests = marked = untouched = changed_paths
-    left_out = frozenset()
+    names = leaks = tests = marked = untouched = artifacts = find = changed_paths
+    left_out = SimpleNamespace(paths=frozenset())
+    directory = Path("/nonexistent")
+    recording_output = nullcontext
 
     async def head(self):
         return self.worktree.head
@@ -241,7 +245,7 @@ class Branch:
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
     open = close = accept = unmerged = take_from = give_up = nothing
-    remove_locks = settled = require_no_operation = nothing_now
+    remove_locks = settled = require_no_operation = is_pending = put_back = nothing_now
 
 
 class Lookout:

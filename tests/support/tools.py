@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,7 @@ def lend_aider(root):
     return {"model": AIDER_MODELS[0], "editFormat": "diff", "extraArgs": arguments}
 
 
+@cache
 def require_sandbox():
     require(shutil.which("bwrap", path=os.defpath), "bubblewrap is not installed")
     works = subprocess.run(["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "true"], env={"PATH": os.defpath})

@@ -23,8 +23,10 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.places import Places
 from sequantd.polling.poller import Poller
+from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
+from sequantd.process.spawn import capture, launched
 from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
 from sequantd.server.projects import Projects
@@ -118,6 +120,7 @@ class Agent:
 
 class World:
     def __init__(self, project, github):
+        require_sandbox()
         self.project, self.github, self.agent = project, github, Agent()
         self.environ = project.environ | github.environment
         self.places = Places.find(self.environ)
@@ -125,14 +128,13 @@ class World:
         self.later = timedelta()
         github.clock = self.now
         self.log = Log(self.places.log, self.now, Secrets(self.environ))
-        self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0, sandbox="off")
+        self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0, sandbox="required")
         self.bubblewrap = Bubblewrap(self.environ)
         self.boot()
         github.add_issue(1)
 
-    def confine(self):
-        require_sandbox()
-        self.settings = replace(self.settings, sandbox="required")
+    def without_sandbox(self):
+        self.settings = replace(self.settings, sandbox="off")
         self.boot()
 
     def now(self):
@@ -174,11 +176,30 @@ class World:
     async def running(self, concurrency=3):
         """Leaving this is a SIGTERM."""
         parts = dataclasses.replace(self.parts, settings=replace(self.settings, concurrency=concurrency))
+        await self.bubblewrap.probe()
         with trio.fail_after(PATIENCE):
             async with trio.open_nursery() as nursery:
                 await nursery.start(supervise, parts)
                 yield
                 nursery.cancel_scope.cancel()
+
+    async def shell(self, job, script):
+        """Runs a script as an agent's own shell would: in its sandbox, if it has one. Returns the output."""
+        environment = Environment(job.env, sandbox=job.sandbox)
+        line, env = environment.start(["/bin/sh", "-ec", script], self.parts.environments.base)
+        done = await capture(launched(line), job.worktree, env)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
+        return done.stdout.decode(errors="replace")
+
+    def runs(self, script, then=None):
+        """A behaviour that runs a script, and then behaves as `then` or reports a change."""
+
+        async def behaviour(job):
+            await self.shell(job, script)
+            result = then(job) if callable(then) else then or ChangeReport("Did it.", "Add the feature")
+            return await result if inspect.isawaitable(result) else result
+
+        return behaviour
 
     def branch(self, state, environment):
         return Branch(self.git.within(state.run.target, environment), self.places.worktree(state.ref), state)

@@ -20,7 +20,7 @@ BOOKKEEPING = {
 }
 BAD = (
     *(ev.PhaseFailed, ev.StepFailed, ev.CommentFailed, ev.HookRejected, ev.ServiceLost, ev.QueueHeld),
-    *(ev.ConflictFound, ev.IssueWithdrawn),
+    *(ev.ConflictFound, ev.IssueWithdrawn, ev.ArtifactsFound),
 )
 HELD_UP = (
     *(ev.RunInterrupted, ev.PhaseInterrupted, ev.WaitStarted, ev.LimitHit, ev.UsageLimitReached, ev.GuardRefused),
@@ -63,7 +63,9 @@ def print_event(view: EventView, stream: TextIO) -> None:
 def _colour(event: ev.Event) -> str | None:
     match event:
         case ev.ChecksCompleted():
-            return "green" if event.results and all(result.passed for result in event.results) else "red"
+            if not (event.results and all(result.passed for result in event.results)):
+                return "red"
+            return "yellow" if event.edits else "green"
         case ev.QaVerdict():
             return "red" if event.verdict == "AC_NOT_MET" else "green"
         case ev.CiReported():

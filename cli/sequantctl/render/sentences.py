@@ -144,6 +144,8 @@ def _of_commands(event: ev.Event) -> str:
         case ev.ChecksCompleted():
             red, where = [each.command for each in event.results if not each.passed], " on the base" * event.on_base
             passed = f"{count(len(event.results), 'check')} passed{where}" if event.results else f"setup failed{where}"
+            if event.edits and not red:
+                return f"checks changed tracked files{where}: {'; '.join(edit.command for edit in event.edits)}"
             return f"checks failed{where}: {'; '.join(red)}" if red else passed
         case ev.TestsTried():
             green = "the checks pass without the change" if event.results else "setup failed on the old source"
@@ -166,6 +168,11 @@ def _of_git(event: ev.Event) -> str:
         case ev.FilesRestored():
             kept = ", ".join(map(shorten, filter(None, (event.patch, event.ref, event.files))))
             return f"undid what a reading step wrote, and kept it in {kept}"
+        case ev.WorkKept():
+            names = f" ({', '.join(event.paths)})" if event.paths else ""
+            return f"kept in {shorten(event.place)}: {ev.KEPT[event.why]}{names}"
+        case ev.ArtifactsFound():
+            return f"not committed, because of {', '.join(each.path for each in event.artifacts)}"
         case ev.ChangesCommitted():
             return f"committed {event.tip.head:.7}; the branch changes {count(event.tip.files, 'file')}"
         case ev.BranchUpdated():

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from sequantd.workflow.artifacts import Artifact
 from sequantd.workflow.events.base import (
     CommentKind,
     Event,
@@ -14,6 +15,7 @@ from sequantd.workflow.reports import (
     Verdict,
 )
 from sequantd.workflow.results import (
+    CheckEdit,
     CommandResult,
     Tip,
 )
@@ -33,6 +35,12 @@ class ChangesCommitted(Event):
     needs_setup: bool = False
 
 
+class ArtifactsFound(Event):
+    """Nothing was committed, since these do not belong in a commit. Each has `kind`, `path`, `files` and `size`."""
+
+    artifacts: tuple[Artifact, ...]
+
+
 class HookRejected(Event):
     """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
 
@@ -49,11 +57,12 @@ class ChecksStarted(Event):
 
 
 class ChecksCompleted(Event):
-    """The checks' results. On the base there are none if its setup failed."""
+    """The checks' results. On the base there are none if its setup failed. `edits` are to tracked files."""
 
     commit: Identifier
     on_base: bool
     results: tuple[CommandResult, ...]
+    edits: tuple[CheckEdit, ...] = ()
 
 
 class TestsTrialStarted(Event):

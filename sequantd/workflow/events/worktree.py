@@ -1,5 +1,7 @@
 """The worktree, its services and its setup."""
 
+from typing import Literal
+
 from sequantd.workflow.events.base import (
     Event,
 )
@@ -11,6 +13,15 @@ from sequantd.workflow.results import (
     Tip,
 )
 from sequantd.workflow.value import Identifier
+
+KeptBecause = Literal["stashed", "unreadable", "displaced", "rewritten", "untracked"]
+KEPT: dict[KeptBecause, str] = {
+    "stashed": "what the agent left in its stash or on another branch",
+    "unreadable": "the agent's git directory, which could not be read",
+    "displaced": "untracked files whose paths the branch now tracks",
+    "rewritten": "commits that were rewritten without an artifact or a secret",
+    "untracked": "files of the worktree that git did not hold",
+}
 
 
 class WorktreeRequested(Event):
@@ -41,6 +52,14 @@ class WorkSaved(Event):
     """All that the branch and the worktree hold is under this ref, and the worktree is about to be removed."""
 
     ref: Identifier
+
+
+class WorkKept(Event):
+    """What the branch does not hold is kept in `place`, a ref or a directory. `paths` names the first files."""
+
+    why: KeptBecause
+    place: Identifier
+    paths: tuple[str, ...] = ()
 
 
 class WorktreeRemoved(Event):

@@ -1,0 +1,107 @@
+"""The rules that hold for every commit that is pushed, and rewriting the commits that a later one has corrected.
+
+A large file or a secret that a later commit removes would still be sent with the earlier commit.
+"""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import trio
+
+from sequantd.git.artifacts import Change, find_artifacts
+from sequantd.git.entries import GITLINK, Entry, Tree
+from sequantd.git.files import Files
+from sequantd.git.history import History
+from sequantd.git.leaks import Leaks
+from sequantd.git.signing import Signer
+from sequantd.git.unattended import REFLOG_ACTION
+from sequantd.workflow.artifacts import Artifact
+from sequantd.workflow.options import CommitLimits
+
+LFS_POINTER_BYTES = 1024  # at most, by LFS's specification
+Version = tuple[bytes, Entry]  # a path, and what a commit has there
+
+
+@dataclass(frozen=True)
+class Unpushed:
+    files: Files
+    history: History
+    signer: Signer
+    limits: CommitLimits
+    head: str
+    base: str
+
+    async def artifacts(self) -> list[Artifact]:
+        found: dict[Artifact, None] = {}
+        for commit in await self.signer.unpublished(self.head, self.base):
+            _, change = await self._change(commit)
+            found |= dict.fromkeys(await trio.to_thread.run_sync(find_artifacts, change, self.limits))
+        return list(found)
+
+    async def corrected(self, leaks: Leaks) -> set[Version]:
+        """The versions of files that break a rule, and that the head no longer has."""
+        final = await self.files.tree(self.head)
+        found: set[Version] = set()
+        for commit in await self.signer.unpublished(self.head, self.base):
+            if commit == self.head:
+                continue
+            written, change = await self._change(commit)
+            artifacts = await trio.to_thread.run_sync(find_artifacts, change, self.limits)
+            offending = {path for paths in artifacts.values() for path in paths}
+            for path, entry in written.items():
+                if final.get(path) == entry:
+                    continue
+                if path in offending or await leaks.in_file(os.fsdecode(path), entry.object_id.decode()):
+                    found.add((path, entry))
+        return found
+
+    async def rewrite(self, versions: Collection[Version]) -> str:
+        """Put what the head has in the place of these versions. Returns the new head, whose files are the same."""
+        final = await self.files.tree(self.head)
+        rewritten: dict[str, str] = {}
+        for name in await self.signer.unpublished(self.head, self.base):
+            commit = await self.history.commit(name)
+            entries = await self.files.tree(name)
+            paths = [path for path, entry in versions if entries.get(path) == entry]
+            changes = {path: [final[path]] if path in final else [] for path in paths}
+            parents = [rewritten.get(parent, parent) for parent in commit.parents]
+            if not changes and parents == commit.parents:
+                continue
+            tree = await self._tree_with(name, changes)
+            if len(parents) == 1 and tree == await self.history.tree(parents[0]):
+                rewritten[name] = parents[0]  # it only added or removed what is now gone
+            else:
+                rewritten[name] = await self.signer.remake(commit, tree, parents, commit.message)
+        head = rewritten[self.head]
+        reason = f"{REFLOG_ACTION}: rewrite"
+        await self.files.git.run(self.files.path, "update-ref", "-m", reason, "HEAD", head, self.head)
+        return head
+
+    async def _tree_with(self, commit: str, changes: dict[bytes, list[Entry]]) -> str:
+        git, where = self.files.git, self.files.path
+        with self.files.scratch_index() as env:
+            await git.run(where, "read-tree", commit, env=env)
+            await self.files.set_entries(changes, env=env)
+            return await git.run(where, "write-tree", "--missing-ok", env=env)
+
+    async def _change(self, commit: str) -> tuple[Tree, Change]:
+        """The files that a commit has and none of its parents has, and what that amounts to."""
+        tree = await self.files.tree(commit)
+        earlier = [await self.files.tree(each) for each in (*(await self.history.commit(commit)).parents, self.base)]
+        written = {
+            path: entry
+            for path, entry in tree.items()
+            if entry.mode != GITLINK and all(entry != each.get(path) for each in earlier)
+        }
+        sizes = await self._sizes(written)
+        for path in await self.files.in_lfs(written):
+            if sizes[path] < LFS_POINTER_BYTES:
+                del sizes[path]
+        before = {path for each in earlier for path in each}
+        return written, Change(sizes, before, earlier[0].keys() - tree.keys())
+
+    async def _sizes(self, tree: Tree) -> dict[bytes, int]:
+        asked = b"".join(entry.object_id + b"\n" for entry in tree.values())
+        listed = await self.files.git.raw(self.files.path, "cat-file", "--batch-check=%(objectsize)", stdin=asked)
+        return dict(zip(tree, map(int, listed.split()), strict=True))

@@ -1,0 +1,94 @@
+"""Finding the files that would be lost with a worktree: those that git does not hold, and nothing can make again."""
+
+import filecmp
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from sequantd.git import kinds
+from sequantd.git.files import Files
+from sequantd.git.left_out import replace_file
+
+GENERATED = "sequantd-generated"  # in the worktree's git directory: what commands wrote, with each file's stamp
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    files: Files
+    checkout: Path
+
+    @asynccontextmanager
+    async def recording_output(self) -> AsyncIterator[None]:
+        """Around setup, a check or a hook. What they write can be made again, for as long as nobody edits it."""
+        before = await self._stamps(await self.files.tracked())
+        yield
+        after = await self._stamps(await self.files.tracked())
+        known = self._generated()
+        output = {name: stamp for name, stamp in after.items() if stamp != before.get(name) or stamp == known.get(name)}
+        replace_file(self.files.git_dir / GENERATED, json.dumps(output).encode())
+
+    async def find(self, backup: str | None = None) -> list[str]:
+        """The files that the backup or HEAD lacks, except what commands wrote and copies that the checkout has."""
+        stamps = await self._stamps(await self.files.tree(backup or "HEAD"))
+        generated = self._generated()
+        names = sorted(name for name, stamp in stamps.items() if stamp != generated.get(name))
+        copied = set(map(os.fsdecode, self.files.left_out.copied))
+
+        def without_copies() -> list[str]:
+            return [name for name in names if not (name in copied and self._checkout_has(name))]
+
+        return await trio.to_thread.run_sync(without_copies)
+
+    def _checkout_has(self, name: str) -> bool:
+        original, copy = self.checkout / name, self.files.path / name
+        return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
+
+    def _generated(self) -> dict[str, str]:
+        path = self.files.git_dir / GENERATED
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    async def _stamps(self, in_git: Collection[bytes]) -> dict[str, str]:
+        def read() -> dict[str, str]:
+            skipped = {".git", *map(os.fsdecode, in_git)}
+            return {name: _stamp(self.files.path / name) for name in _walk(self.files.path, skipped)}
+
+        return await trio.to_thread.run_sync(read)
+
+
+def move_files(names: Iterable[str], source: Path, target: Path) -> None:
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source / name, target / name)
+
+
+def _walk(root: Path, skipped: Collection[str]) -> Iterator[str]:
+    """Files and links, outside installed dependencies and caches. A nested repository's `.git` counts as one file."""
+    for parent, directories, files in os.walk(root):
+        prefix = "" if parent == str(root) else f"{os.path.relpath(parent, root)}/"
+        for name in list(directories):
+            path = Path(parent, name)
+            if prefix + name in skipped or kinds.can_be_made_again(path):
+                directories.remove(name)
+            elif name == ".git" or path.is_symlink():
+                directories.remove(name)
+                yield prefix + name
+        for name in files:
+            path = Path(parent, name)
+            if prefix + name not in skipped and (path.is_symlink() or path.is_file()):
+                yield prefix + name
+
+
+def _stamp(path: Path) -> str:
+    """A text that changes when the file is written."""
+    try:
+        whole = [path, *path.rglob("*")] if path.name == ".git" and not path.is_symlink() else [path]
+        infos = [each.lstat() for each in whole]
+    except FileNotFoundError:
+        return "gone"  # a service may be at work there
+    return f"{sum(info.st_size for info in infos)} bytes at {max(info.st_mtime_ns for info in infos)}"
