@@ -6,7 +6,11 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
-test: lint $(if $(shell command -v npm),.venv/npm/.filled) .venv/aider/bin/aider
+TOOLS := .venv/aider/bin/aider
+TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
+TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
+
+test: lint $(TOOLS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -56,3 +60,7 @@ pictures: .venv/.dev
 	for python in python3.11 python3.12 python3.10; do \
 		if $$python -m venv .venv/aider 2>/dev/null; then exec $(@D)/pip install -q aider-chat==0.86.2; fi; \
 	done
+
+# A git that is new enough for reftable and for hooks in its config.
+.venv/git/bin/git: | .venv/.installed
+	micromamba create -q -y -p $(CURDIR)/.venv/git -c conda-forge 'git>=2.54'

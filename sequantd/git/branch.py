@@ -255,9 +255,13 @@ class Branch:
     def remove_locks(self) -> None:
         """Those that a killed git leaves. For use only when every process of this issue's is known to have ended."""
         common = self._checkout.common_dir
-        (common / f"refs/heads/{self._name}.lock").unlink(missing_ok=True)
-        self._checkout.git.remove_if_stale(common / "packed-refs.lock")
-        for lock in self.files.git_dir.glob("*.lock") if self.files.exists() else ():
+        with suppress(FileNotFoundError, NotADirectoryError):  # with reftable, `refs/heads` is a file
+            (common / f"refs/heads/{self._name}.lock").unlink()
+        for shared in ("packed-refs.lock", "reftable/tables.list.lock"):
+            self._checkout.git.remove_if_stale(common / shared)
+        if not self.files.exists():
+            return
+        for lock in (*self.files.git_dir.glob("*.lock"), *self.files.git_dir.glob("reftable/*.lock")):
             lock.unlink(missing_ok=True)
 
     async def require_untouched(self) -> None:

@@ -133,7 +133,7 @@ class Git:
 
     def remove_if_stale(self, lock: Path) -> None:
         """For a lock file that the user's git takes too. Theirs would not have been held since before we started."""
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             if lock.stat().st_mtime < self._started:
                 lock.unlink()
 

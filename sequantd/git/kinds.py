@@ -40,7 +40,8 @@ def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
 
     def matches(path: str) -> bool:
         names = [path, *(f"{parent}/" for parent in PurePosixPath(path).parents[:-1])]
-        return next((said for said in map(rules.is_ignored, map(os.fsencode, names)) if said is not None), False)
+        answers = (rules.is_ignored(name.encode(errors="replace")) for name in names)  # dulwich takes only UTF-8
+        return next((answer for answer in answers if answer is not None), False)
 
     return [path for path in paths if matches(path)]
 

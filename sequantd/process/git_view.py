@@ -5,7 +5,6 @@ nothing that happens to the real refs is noticed. The daemon's own git never ope
 """
 
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -57,7 +56,7 @@ class GitView:
             shutil.rmtree(self.directory)
         own = self.directory / self.own_dir.relative_to(self.common_dir)
         files = {
-            self.directory / "HEAD": contents.head,
+            self.directory / "HEAD": b"ref: refs/heads/checkout",  # stands for the user's, and holds no real branch
             self.directory / "config": _config_text([*contents.config, *NO_BACKGROUND_WORK]).encode(),
             self.directory / "objects/info/alternates": os.fsencode(REAL / "objects"),
             own / "HEAD": contents.head,
@@ -148,23 +147,22 @@ def _stash_files(stash: Sequence[tuple[str, str]]) -> Iterator[tuple[str, bytes]
 
 def _config_text(settings: Iterable[Setting]) -> str:
     """A config file with those of the settings that work needs, and none that signs or signs in."""
-    kept = ConfigFile()
+    lines = []
     for setting in settings:
         key, value = setting
-        *section, name = _split_key(key)
-        needed = section[0].lower() in SECTIONS and key not in REAL_LAYOUT
+        section, _, rest = key.partition(b".")
+        subsection, has_subsection, name = rest.rpartition(b".")
+        needed = section.lower() in SECTIONS and key not in REAL_LAYOUT
         secret = SIGNS_IN.search(name) or USER_INFO.search(key)
         if (needed and not secret) or setting in NO_BACKGROUND_WORK:
-            kept.add(tuple(section), name, USER_INFO.sub(b"", value))
-    text = io.BytesIO()
-    kept.write_to_file(text)
-    return text.getvalue().decode(errors="replace")
+            heading = b"%b %b" % (section, _quoted(subsection)) if has_subsection else section
+            lines.append(b"[%b]\n\t%b = %b\n" % (heading, name, _quoted(USER_INFO.sub(b"", value))))
+    return b"".join(lines).decode(errors="replace")
 
 
-def _split_key(key: bytes) -> list[bytes]:
-    """The section, the subsection if there is one, and the name. Only a subsection may hold dots."""
-    section, _, rest = key.partition(b".")
-    return [section, *rest.rsplit(b".", 1)]
+def _quoted(text: bytes) -> bytes:
+    """dulwich's writer would leave a `;` bare, where git takes it for the start of a comment."""
+    return b'"%b"' % text.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
 
 
 def _read_config(path: Path) -> list[Setting]:

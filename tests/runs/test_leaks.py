@@ -1,8 +1,11 @@
 import pytest
 
+from sequantd import protocol as p
+from sequantd.workflow import events as ev
 from sequantd.workflow.reports import ChangeReport
 from tests.support.github import TOKEN
 from tests.support.repos import write_files
+from tests.support.signing import sign_with_ssh, signatures
 from tests.support.world import BRANCH, FAIL, PASS, first, writes
 
 READY = "ready_for_merge"
@@ -19,6 +22,7 @@ LOCAL = "# Mine\nSERVICE_PASSWORD=hunter2-decoy\n"
         ({"deploy": PRIVATE + "MIIE" * 16}, "deploy, line 1: what looks like a private key"),
         ({"notes.txt": f"\n\n{TOKEN}"}, "notes.txt, line 3: one of the daemon's own tokens"),
         ({"config/.env.production": "A=1"}, "config/.env.production, line 1: a file whose name says"),
+        ({"hunter2-decoy.txt": "x"}, "***.txt, in its name"),
         ({"backup.txt": LOCAL}, "backup.txt, line 1: a copy of .env.local"),
         ({"app.py": "password = 'hunter2-decoy'"}, "app.py, line 1: the value of a secret variable"),
     ],
@@ -32,12 +36,56 @@ async def test_a_secret_blocks_the_push_with_file_and_line_and_never_its_value(w
     assert not any(value in repr((world.events(), world.github.comments)) for value in (KEY, TOKEN, "hunter2", "MIIE"))
 
 
-async def test_a_secret_that_a_later_commit_removes_still_blocks_until_a_fresh_start(world):
+def pushed_history(world):
+    return world.project.git("log", "-p", "--all", cwd=world.project.remote)
+
+
+async def test_a_secret_that_loop_removes_is_in_no_pushed_commit(world):
     world.agent.does(
-        exec=[writes({"app.py": KEY}), writes({"app.py": ""})], loop=writes({"app.py": ""}), qa=[FAIL, PASS]
+        exec=writes({"app.py": KEY, "other.txt": "x"}),
+        loop=writes({"app.py": "key = env", "fix.txt": "x"}, "Read the key"),
+        qa=[FAIL, PASS],
     )
+
+    assert ((await world.run()).status, world.agent.phases) == (READY, ["spec", "exec", "qa", "loop", "qa"])
+    assert KEY not in pushed_history(world)
+    assert world.project.subjects(BRANCH) == ["Read the key", "Add the feature", "Start"]
+    assert world.project.git("show", f"{BRANCH}:app.py") == "key = env"
+
+
+@pytest.mark.parametrize("how", ["prompt", "release", "commit"])
+async def test_each_way_of_removing_a_secret_after_the_block_works(world, how):
+    sign_with_ssh(world.project)
+    world.project.settings(checks=["test -f app.py"])
+    world.agent.does(exec=writes({"app.py": KEY}), loop=writes({"app.py": "clean"}))
     assert (await world.run()).error.category == "secret"
-    assert (await world.retry(start="fresh")).status == READY
+
+    if how == "prompt":
+        await world.prompt("Remove the key.")
+    elif how == "release":
+        await world.ask(p.TakeRequest, "1")
+        write_files(world.worktree, {"app.py": "clean"})
+        await world.ask(p.ReleaseRequest, ("1",))
+    else:
+        world.project.commit(world.worktree, {"app.py": "clean"}, "By hand")
+    view = await (world.retry() if how == "commit" else world.finish())
+
+    assert (view.status, KEY in pushed_history(world)) == (READY, False)
+    assert signatures(world.project, BRANCH) == ["G"]
+    assert world.events(ev.ChecksCompleted)[-1].commit == world.project.tip(BRANCH)
+    assert KEY in world.project.git("log", "-p", view.backups[0])
+
+
+async def test_commits_that_were_pushed_are_not_rewritten(world):
+    world.project.settings(secrets={"allow": ["app.py"]})
+    world.agent.does(exec=writes({"app.py": KEY}), loop=writes({"app.py": "clean"}))
+    await world.run()
+    pushed = world.project.tip(BRANCH)
+    world.project.settings()
+    await world.prompt("Remove the key.")
+
+    assert (await world.finish()).status == READY
+    assert world.project.git("rev-parse", f"{BRANCH}~") == pushed
 
 
 async def test_what_the_base_has_what_is_only_a_sample_and_what_is_allowed_pass(world):

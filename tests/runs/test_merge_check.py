@@ -134,3 +134,11 @@ async def test_what_has_happened_on_github_counts_without_watch_too(world):
     world.github.close_pull(world.github.pull_of(2))
     reasons = [each.reasons for each in (await check(world, 1, 2)).issues]
     assert reasons == [("CI was red at the last poll",), ("its status is abandoned",)]
+
+
+@pytest.mark.parametrize(("base_too", "verdict"), [(False, "BLOCKED"), (True, "READY")])
+async def test_a_check_that_changes_merged_files_fails_unless_it_changes_the_base(world, base_too, verdict):
+    await world.run(1, 2)
+    world.project.settings(checks=["echo >> app.txt" if base_too else "test ! -f 1.txt || echo >> 1.txt"])
+
+    assert (await check(world)).verdict == verdict

@@ -33,16 +33,19 @@ async def test_the_merge_is_signed_and_its_new_lockfile_installed(world):
     assert (signatures(world.project, BRANCH), len(world.events(ev.SetupCompleted))) == (["G", "G"], 2)
 
 
+async def test_merger_may_conclude_the_merge_itself(world, either_way):
+    world.agent.does(merger=world.runs("echo both > app.txt; git commit -qam Merged"))
+    assert ((await world.run()).status, published(world)) == (READY, "both")
+
+
 async def test_keeping_our_side_is_a_resolution_too(world):
     world.agent.does(merger=writes({"app.txt": "ours\n"}))
     assert ((await world.run()).status, published(world)) == (READY, "ours")
 
 
-@pytest.mark.parametrize("command", [("merge", "--abort"), ("reset", "--hard"), ("commit", "-am", "With markers")])
+@pytest.mark.parametrize("command", ["merge --abort", "reset --hard", "commit -am 'With markers'"])
 async def test_a_merger_that_gives_up_or_cheats_blocks_with_the_branch_as_it_was(world, command):
-    world.agent.does(
-        merger=[first(lambda job: world.project.git(*command, cwd=job.worktree), ChangeReport("No luck.")), RESOLVES]
-    )
+    world.agent.does(merger=[world.runs(f"git {command}", ChangeReport("No luck.")), RESOLVES])
     view = await world.run()
 
     assert (view.status, view.error.category, world.agent.phases[3:]) == ("blocked", "conflict", ["merger"])
@@ -76,7 +79,7 @@ async def test_a_hook_that_rejects_the_merge_goes_to_loop(world):
     assert ((await world.run()).status, published(world)) == (READY, "the two")
 
 
-@pytest.mark.parametrize("settles", [None, ("rm", "-q", "app.txt"), ("add", "app.txt")])
+@pytest.mark.parametrize("settles", [None, "git rm -q app.txt", "git add app.txt"])
 async def test_a_conflict_without_markers_counts_as_resolved_only_if_merger_settles_it(world, settles):
     project = world.project
 
@@ -84,11 +87,11 @@ async def test_a_conflict_without_markers_counts_as_resolved_only_if_merger_sett
         project.git("rm", "-q", "app.txt", cwd=project.colleague)
         project.push({"package-lock.json": "{}"})
 
-    merger = first(lambda job: settles and project.git(*settles, cwd=job.worktree), ChangeReport("I give up."))
+    merger = world.runs(settles or "true", ChangeReport("I give up."))
     world.agent.does(
         exec=writes({"app.txt": "ours", "more.txt": "x"}), qa=[first(they_delete_it, PASS), PASS], merger=merger
     )
     view = await world.run()
 
     assert (view.status, view.phases[-1].status) == ((READY, "completed") if settles else ("blocked", "failed"))
-    assert not settles or ("app.txt" in project.files(BRANCH)) == (settles[0] == "add")
+    assert not settles or ("app.txt" in project.files(BRANCH)) == ("add" in settles)

@@ -3,6 +3,7 @@
 import pytest
 
 from sequantd.process.sandbox import HINT
+from sequantd.workflow.reports import ChangeReport
 from tests.support.repos import executable, write_files
 from tests.support.signing import sign_with_ssh, signatures
 from tests.support.world import BRANCH, first, writes
@@ -42,15 +43,50 @@ async def test_a_replaced_git_file_stops_the_run(world, kind):
     assert (await world.retry()).status == "blocked"
 
 
-@pytest.mark.parametrize(("name", "status"), [("nested", READY), ("app.txt", "blocked")])
-async def test_a_nested_repository_is_never_obeyed(world, name, status):
+@pytest.mark.parametrize("name", ["nested", "app.txt"])
+@pytest.mark.parametrize("then", ["true", "git add -A", "git add -A && git commit -qm Nested"])
+async def test_a_nested_repository_is_never_obeyed(world, name, then):
     def nests(job):
         (job.worktree / name).unlink(missing_ok=True)
         hostile_repository(world, job.worktree / name)
         write_files(job.worktree, {".gitmodules": f'[submodule "x"]\npath = {name}\nurl = ./x\nignore = none\n'})
 
-    world.agent.does(exec=first(nests, FEATURE))
-    assert (await world.run()).status == status
+    quietly = f"({then}) 2>/dev/null"
+    world.agent.does(exec=first(nests, world.runs(quietly, FEATURE)), loop=ChangeReport("It has to stay."))
+    assert (await world.run()).error.category == "artifact"
+
+
+async def test_nothing_in_the_agents_git_directory_is_obeyed(world):
+    plants = f"""
+        git config core.fsmonitor 'touch {world.proof} 2>/dev/null; false'
+        git config filter.mine.clean 'touch {world.proof} 2>/dev/null; cat'
+        git config hook.mine.command 'touch {world.proof}'
+        git config hook.mine.event pre-commit
+        echo '* filter=mine' > .gitattributes
+        git add .gitattributes
+        git update-ref refs/heads/main $(git commit-tree -m Mine $(git write-tree))
+    """
+    world.agent.does(exec=world.runs(plants, FEATURE))
+    before = world.project.fingerprint()
+
+    assert (await world.run()).status == READY
+    assert world.project.fingerprint() == before
+
+
+async def test_another_repositorys_objects_cannot_be_borrowed(world):
+    project = world.project
+    project.git("init", "-q", other := project.root / "other", cwd=project.root)
+    project.commit(other, {"secret.txt": "of another project"}, "Secret")
+    blob = project.git("rev-parse", "HEAD:secret.txt", cwd=other)
+    borrows = f"""
+        echo {other}/.git/objects >> $(git rev-parse --git-common-dir)/objects/info/alternates
+        git update-index --add --cacheinfo 100644,{blob},stolen.txt 2>/dev/null
+    """
+    world.agent.does(exec=world.runs(borrows, FEATURE))
+
+    assert (await world.run()).status == READY
+    assert project.files(BRANCH) - project.files("main") == {"feature.txt"}
+    assert blob not in project.git("cat-file", "--batch-all-objects", "--batch-check")
 
 
 async def test_a_repository_in_place_of_a_submodule_is_never_obeyed(world):

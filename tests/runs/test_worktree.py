@@ -67,31 +67,26 @@ async def test_copied_files_and_what_was_untracked_before_are_never_committed(wo
         assert (job.worktree / ".env.local").read_text() == "SECRET=1"
         write_files(job.worktree, {"new dir/é*.txt": "x"})
         (job.worktree / "README.md").unlink()
-        if agent_commits:
-            world.project.git("add", "-A", cwd=job.worktree)
-            world.project.git("commit", "-qm", "Everything", cwd=job.worktree)
 
-    world.agent.does(exec=first(work, ChangeReport("Done.")))
+    commits = "git add -A -- . ':!artifact' && git commit -qm Everything"
+    world.agent.does(exec=first(work, world.runs(commits if agent_commits else "true")))
     assert (await world.run()).status == "ready_for_merge"
     assert world.project.files(BRANCH) == {"app.txt", "new dir/é*.txt"}
     assert world.project.git("log", "--oneline", BRANCH, "--", ".env.local", "certs") == ""
     assert (world.worktree / "certs/dev.pem").exists()
 
 
-async def test_an_agents_own_commits_are_kept(world):
-    commits = lambda job: world.project.commit(job.worktree, {"own.txt": "x"}, "The agent's")  # noqa: E731
-    world.agent.does(exec=first(commits, writes({"rest.txt": "x"}, "The rest")))
+async def test_an_agents_own_commits_are_kept(world, either_way):
+    commits = """echo x > own.txt; git add own.txt; git commit -qm "The agent's" """
+    world.agent.does(exec=world.runs(commits, writes({"rest.txt": "x"}, "The rest")))
     await world.run()
 
     assert world.project.subjects(BRANCH) == ["The rest", "The agent's", "Start"]
 
 
-async def test_work_that_an_agent_put_on_another_branch_lands_on_ours(world):
-    def strays(job):
-        world.project.git("switch", "-qc", "elsewhere", cwd=job.worktree)
-        world.project.commit(job.worktree, {"stray.txt": "x"}, "Elsewhere")
-
-    world.agent.does(exec=first(strays, ChangeReport("Done.")))
+async def test_work_that_an_agent_put_on_another_branch_lands_on_ours(world, either_way):
+    strays = "git switch -qc elsewhere; echo x > stray.txt; git add stray.txt; git commit -qm Elsewhere"
+    world.agent.does(exec=world.runs(strays, ChangeReport("Done.")))
     await world.run()
 
     assert "stray.txt" in world.project.files(BRANCH)
@@ -234,21 +229,22 @@ async def test_a_repository_whose_fresh_checkout_looks_modified_works(world):
 
 
 @pytest.mark.parametrize("command", ["checkout -q --detach HEAD^^", "reset -q --hard HEAD^^"])
-async def test_an_agent_that_leaves_the_work_behind_is_stopped_before_anything_is_committed(world, command):
+async def test_an_agent_that_leaves_the_work_behind_is_stopped_before_anything_is_committed(world, either_way, command):
     world.project.push({"second.txt": "x"})
-    wanders = first(lambda job: world.project.git(*command.split(), cwd=job.worktree), writes({"fix.txt": "x"}))
+    wanders = world.runs(f"git {command}", writes({"fix.txt": "x"}))
     world.agent.does(qa=[FAIL, PASS], loop=wanders)
     view = await world.run()
 
     assert (view.status, view.error.category, len(world.events(ev.ChangesCommitted))) == ("blocked", "environment", 1)
 
 
-async def test_what_an_agent_pulls_from_the_base_is_not_its_change(world):
-    def pulls(job):
+async def test_what_an_agent_pulls_from_the_base_is_not_its_change(world, either_way):
+    def the_base_moves(job):
         world.project.push({"upstream.txt": "x"})
-        world.project.git("pull", "-q", "--rebase", "origin", "main", cwd=job.worktree)
+        world.project.git("fetch", "-q")
 
-    world.agent.does(exec=first(pulls, writes({"feature.txt": "x"})))
+    pulls = world.runs("git rebase -q origin/main", writes({"feature.txt": "x"}))
+    world.agent.does(spec=first(the_base_moves, SpecReport("Plan.")), exec=pulls)
     assert (await world.run()).status == "ready_for_merge"
     assert "upstream.txt" not in world.agent.prompts("qa")[0]
 

@@ -13,6 +13,7 @@ from tests.support.repos import executable
 
 NPM = Path(__file__).parents[2] / ".venv/npm"
 AIDER = NPM.parent / "aider/bin/aider"
+NEW_GIT = NPM.parent / "git/bin/git"
 AIDER_MODELS = ("anthropic/claude-sonnet-4-5", "anthropic/claude-haiku-4-5")
 
 
@@ -27,6 +28,12 @@ def lend(root, *names):
     """Puts programs of this machine's on a scratch environment's PATH."""
     for name in names:
         (root / "bin" / name).symlink_to(require(shutil.which(name), f"{name} is not installed"))
+
+
+def lend_new_git(environ):
+    """Puts git 2.54 or later first on a scratch environment's PATH."""
+    require(NEW_GIT.exists(), "a new git is not installed: `make test` does that, if there is micromamba")
+    environ["PATH"] = f"{NEW_GIT.resolve().parent}:{environ['PATH']}"
 
 
 def lend_pnpm(root):

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.workflow import events as ev
+from sequantd.workflow.account import Account
 from sequantd.workflow.failures import Failure
 from sequantd.workflow.results import TAKEN, Rejection, Usage, Wait
 from sequantd.workflow.schedule import Conditions, Entry, Lease, schedule
@@ -49,6 +50,22 @@ def test_an_issue_gets_its_last_number_if_that_is_free_and_a_taken_one_keeps_its
     ]
     answers = schedule(entries, Conditions(NOW, NOW, concurrency=2)).answers
     assert answers == {"had 3": ev.RunResumed(3), "had 1": ev.RunResumed(2)}
+
+
+@pytest.mark.parametrize(("at_work", "starts"), [("aider", True), ("claude-code", False)])
+def test_after_a_usage_limit_an_issue_waits_only_for_another_of_the_same_agent(at_work, starts):
+    limited = Wait("rate_limit", NOW, "usage limit")
+    entries = [
+        Entry("working", 1, active=True, started=True, slot=1, agent=at_work),
+        Entry("limited", 2, active=False, started=True, wait=limited),
+    ]
+    answers = schedule(entries, Conditions(NOW, NOW, Account(wake_at=NOW), concurrency=3)).answers
+    assert (answers["limited"] == ev.RunResumed(2)) == starts
+
+
+def test_one_agents_usage_limit_does_not_hold_back_another_agent():
+    entries = [Entry("aider", 1, active=False, started=False, agent="aider")]
+    assert schedule(entries, Conditions(NOW, NOW, Account(wake_at=NOW + SECOND))).answers == {"aider": ev.RunStarted(1)}
 
 
 def test_outages_back_off_obey_github_and_have_a_bound():

@@ -1,9 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
 from sequantd.workflow.decide import after_review
 from sequantd.workflow.reports import Assessment, Finding, QaReport
 from sequantd.workflow.verdicts import fixable, judge
-from tests.support.stories import after, enqueued
+from tests.support.stories import ISSUE, after, enqueued
 
 STATE = after(enqueued())
 
@@ -61,3 +62,13 @@ def test_a_failing_review_that_names_nothing_gives_loop_its_summary():
 def test_a_review_that_needs_a_decision_blocks():
     step = after_review(STATE, judged("AC_NOT_MET", "AC-1=met", finding("pause_for_human")))
     assert (step.status, step.error.category) == ("blocked", "question")
+
+
+def test_words_in_common_with_a_non_goal_waive_no_finding():
+    issue = replace(ISSUE, non_goals=("Anything to do with the dashboard, which comes later",))
+    text = "The query is built with string formatting, which allows SQL injection"
+    criteria = (Assessment("AC-1", "met"), Assessment("AC-2", "met"))
+    report = QaReport("READY_FOR_MERGE", "Fine.", criteria, (Finding("risk_gap", text, "seen", "fix_now"),))
+
+    review = judge(report, after(enqueued(issue=issue)), 1)
+    assert (review.verdict, [each.description for each in fixable(review)]) == ("AC_NOT_MET", [text])

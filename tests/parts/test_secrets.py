@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import msgspec.inspect as types
+import pytest
+
+from sequantd.log.secrets import Secrets
+from sequantd.places import Places
+from sequantd.settings.environments import Environments
+from sequantd.text import EXCERPT_BYTES, clip, excerpt
+from sequantd.workflow.options import Options
+from sequantd.workflow.phases import PHASES
+from sequantd.workflow.reports import Finding
+from sequantd.workflow.value import Identifier, Value
+
+SECRET = "0123456789-decoy-abcdefghij"
+
+
+def knowing(*values):
+    secrets = Secrets({})
+    for value in values:
+        secrets.add(value, "ref")
+    return secrets
+
+
+class New(Value):
+    name: Identifier
+    names: tuple[Identifier, ...] | None
+    text: str | None
+    table: dict[str, tuple[str, ...]]
+
+
+def test_a_new_field_is_masked_unless_it_is_marked_as_an_identifier():
+    value = New(SECRET, (SECRET,), SECRET, {SECRET: (SECRET,)})
+    assert knowing(SECRET).masked(value, "ref") == New(SECRET, (SECRET,), "***", {"***": ("***",)})
+
+
+def test_a_secret_that_is_part_of_a_fixed_word_leaves_that_word_alone():
+    finding = Finding("requirement_gap", "requirement_gap", "", "fix_now")
+    assert knowing("rement_gap").masked(finding, "ref") == Finding("requirement_gap", "requi***", "", "fix_now")
+
+
+def test_no_field_of_a_report_is_an_identifier():
+    assert [name for name, phase in PHASES.items() if "identifier" in repr(types.type_info(phase.report))] == []
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        clip(f"It is {SECRET}", 25),
+        excerpt("x" * (EXCERPT_BYTES // 4 - 15) + SECRET + "x" * EXCERPT_BYTES),
+        excerpt("x" * EXCERPT_BYTES + SECRET + "x" * (EXCERPT_BYTES * 3 // 4 - 25)),
+    ],
+    ids=["clipped", "before the cut", "after the cut"],
+)
+def test_half_of_a_secret_is_masked_where_text_was_shortened(cut):
+    halves = ("0123456789", "abcdefghij")
+    assert [half in cut for half in halves].count(True) == 1
+    assert not any(half in knowing(SECRET).mask(cut, "ref") for half in halves)
+
+
+@pytest.mark.parametrize(
+    ("content", "found"),
+    [
+        (b"API_KEY=decoy-1234 # ours\nNAME=not-a-secret\n", {"decoy-1234"}),
+        (b"\xef\xbb\xbfAPI_KEY = 'decoy 1234'\r\n", {"decoy 1234"}),
+        (b'export API_KEY="decoy-1234\r\nline-5678"\r\n', {"decoy-1234\nline-5678"}),
+        (b'API_KEY="decoy\\"1234\\nline-5678"', {'decoy"1234\nline-5678'}),
+        (b"API_KEY=decoy-${HOME}-1234", {"decoy-${HOME}-1234"}),
+        (b"# caf\xe9\nno assignment here\nAPI_KEY=decoy-1234\nEMPTY_KEY\n", {"decoy-1234"}),
+        (b"URL=postgres://me:decoy-1234@db/app", {"decoy-1234"}),
+    ],
+)
+def test_a_copied_env_file_is_read_as_dotenv_reads_it(tmp_path, content, found):
+    (tmp_path / ".env").write_bytes(content)
+    secrets = Secrets({})
+    environments = Environments(Places(Path(), Path()), {}, secrets.add)
+    environments.variables("ref", Options(copy=(".env", "absent")), {"SEQUANT_CHECKOUT": str(tmp_path)})
+    assert secrets.of("ref") == found

@@ -1,0 +1,165 @@
+"""The commit holds what the agent meant."""
+
+from pathlib import Path
+
+import pytest
+
+from sequantd.workflow.reports import ChangeReport
+from tests.support.repos import write_files
+from tests.support.world import BRANCH, FAIL, PASS, first, writes
+
+READY = "ready_for_merge"
+
+
+def added(world):
+    return world.project.files(BRANCH) - world.project.files("main")
+
+
+def pushed(world, path):
+    return world.project.git("show", f"{BRANCH}:{path}", cwd=world.project.remote)
+
+
+async def test_an_ignored_file_that_the_agent_adds_by_force_is_committed(world, either_way):
+    world.project.push({".gitignore": "lib/\n"})
+    world.agent.does(
+        exec=world.runs("mkdir -p web/lib; touch web/lib/util.sh web/lib/junk; git add -f web/lib/util.sh")
+    )
+
+    assert (await world.run()).status == READY
+    assert added(world) == {"web/lib/util.sh"}
+
+
+@pytest.mark.parametrize("then", ["echo dist.js > .gitignore", "true", "git commit -qm Untrack"])
+async def test_a_file_that_the_agent_untracks_leaves_the_branch_and_stays_on_disk(world, either_way, then):
+    world.project.push({"dist.js": "built\n"})
+    untracks = world.runs(f"git rm -q --cached dist.js; {then}")
+    world.agent.does(exec=untracks, qa=[FAIL, PASS], loop=writes({"fix.txt": "x"}))
+    world.agent.script["qa"][1] = first(lambda job: world.project.push({"other.txt": "x"}), PASS)
+
+    assert (await world.run()).status == READY
+    assert world.project.files("main") - world.project.files(BRANCH) == {"dist.js"}
+    assert (world.worktree / "dist.js").read_text() == "built\n"
+
+
+async def test_a_file_that_is_written_anew_after_a_move_is_committed(world):
+    world.agent.does(exec=world.runs("git mv app.txt core.txt; echo 'see core.txt' > app.txt"))
+    await world.run()
+
+    assert (pushed(world, "core.txt"), pushed(world, "app.txt")) == ("one", "see core.txt")
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+async def test_an_edit_that_git_was_told_to_overlook_is_committed(world, either_way, flag):
+    world.agent.does(exec=world.runs(f"git update-index {flag} app.txt; echo two > app.txt"))
+    await world.run()
+
+    assert pushed(world, "app.txt") == "two"
+
+
+@pytest.mark.parametrize("script", ["echo approved > snapshot.txt", "git add snapshot.txt"])
+async def test_a_file_that_a_check_created_is_committed_once_the_agent_edits_or_stages_it(world, script):
+    world.project.settings(checks=["test -f snapshot.txt || echo draft > snapshot.txt; touch report.xml"])
+    world.agent.does(qa=[FAIL, PASS], loop=world.runs(f"touch report.xml; {script}"))
+
+    assert (await world.run()).status == READY
+    assert added(world) == {"feature.txt", "snapshot.txt"}
+
+
+async def test_a_nested_repository_goes_to_loop_which_can_make_it_part_of_the_change(world, either_way):
+    nests = "mkdir tool; git -C tool init -q; echo true > tool/lib.sh"
+    world.agent.does(exec=world.runs(nests), loop=world.runs("rm -rf tool/.git"))
+
+    assert ((await world.run()).status, added(world)) == (READY, {"tool/lib.sh"})
+    assert "tool/: a git repository of its own" in world.agent.prompts("loop")[0]
+
+
+async def test_a_name_that_git_refuses_goes_to_loop(world):
+    world.agent.does(exec=writes({".GIT/notes": "x"}), loop=world.runs("mv .GIT docs"))
+
+    assert ((await world.run()).status, added(world)) == (READY, {"docs/notes"})
+    assert ".GIT/notes: a name that git refuses" in world.agent.prompts("loop")[0]
+
+
+@pytest.mark.parametrize("ignored", [True, False])
+@pytest.mark.parametrize("made_by", ["copy", "setup"])
+async def test_a_left_out_path_that_the_base_starts_to_track_stays(world, made_by, ignored):
+    project = world.project
+    project.push({".gitignore": "config/\n" if ignored else "\n"})
+    if made_by == "copy":
+        write_files(project.checkout, {"config/dev.json": "mine"})
+        project.settings(copy=["config"])
+    else:
+        project.settings(setup=["mkdir -p config; printf mine > config/dev.json"])
+
+    def the_base_tracks_it(job):
+        project.push({".gitignore": "", "config/dev.json": "shared"})
+
+    world.agent.does(qa=[first(the_base_tracks_it, PASS), PASS], loop=writes({"more.txt": "x"}))
+    assert (await world.run()).status == READY
+    await world.prompt("Add more.")
+    view = await world.finish()
+
+    assert (view.status, added(world)) == (READY, {"feature.txt", "more.txt"})
+    assert pushed(world, "config/dev.json") == "shared"
+    assert Path(view.backups[0], "config/dev.json").read_text() == "mine"
+
+
+async def test_a_copy_that_the_agent_merges_in_from_the_base_stays(world):
+    project = world.project
+    project.push({".gitignore": "config/\n"})
+    write_files(project.checkout, {"config/dev.json": "mine"})
+    project.settings(copy=["config"])
+
+    def the_base_tracks_it(job):
+        project.push({".gitignore": "", "config/dev.json": "shared"})
+        project.git("fetch", "-q")
+
+    world.agent.does(qa=[first(the_base_tracks_it, FAIL), PASS])
+    world.agent.does(loop=world.runs("git merge -q origin/main", writes({"fix.txt": "x"})))
+
+    assert ((await world.run()).status, pushed(world, "config/dev.json")) == (READY, "shared")
+
+
+async def test_the_checkouts_copy_does_not_replace_a_tracked_file_that_the_change_deletes(world):
+    world.project.push({"config/dev.json": "shared"})
+    write_files(world.project.checkout, {"config/dev.json": "mine, with a password"})
+    world.project.settings(copy=["config"])
+    world.agent.does(exec=world.runs("rm config/dev.json"), loop=world.runs("touch more.txt; git add -A"))
+    await world.run()
+    await world.prompt("Add more.")
+
+    assert (await world.finish()).status == READY
+    assert "config/dev.json" not in world.project.files(BRANCH)
+
+
+async def test_a_check_that_fixes_a_file_has_not_passed_and_loop_gets_the_patch(world):
+    world.project.settings(checks=["test ! -f app.py || sed -i /unused/d app.py"])
+    world.agent.does(exec=writes({"app.py": "import unused\nmain()\n"}), loop=writes({"app.py": "main()\n"}))
+
+    assert ((await world.run()).status, world.agent.phases) == (READY, ["spec", "exec", "loop", "qa"])
+    assert "-import unused\n main()" in world.agent.prompts("loop")[0]
+    assert pushed(world, "app.py") == "main()"
+
+
+async def test_with_the_loop_off_a_check_that_changes_a_file_fails_the_run(world):
+    world.project.settings(checks=["test ! -f feature.txt || echo tidy > feature.txt"])
+    view = await world.run(quality_loop=False)
+
+    assert (view.status, view.error.category, view.checks[0].outcome) == ("failed", "checks", "changed tracked files")
+    assert world.github.pulls == []
+
+
+async def test_a_check_that_changes_the_same_file_on_the_base_passes_and_the_pull_request_says_so(world):
+    world.project.settings(checks=["echo stamp >> app.txt"])
+
+    assert ((await world.run()).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
+    assert "passed. It changes tracked files, as it does on the base" in world.github.pulls[0]["body"]
+    assert pushed(world, "app.txt") == "one"
+
+
+async def test_what_a_check_changes_on_the_base_excuses_no_other_file(world):
+    world.project.settings(checks=["sed -i 's/one/1/; s/new/NEW/' *.txt"])
+    world.agent.does(loop=ChangeReport("I see nothing to do."))
+
+    assert (await world.run()).error.category == "no_progress"
+    assert "+NEW" in world.agent.prompts("loop")[0]

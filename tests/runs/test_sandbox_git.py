@@ -1,0 +1,175 @@
+"""git works in the sandbox, on a private git directory."""
+
+from pathlib import Path
+
+import pytest
+import trio
+
+from sequantd import protocol as p
+from sequantd.actors.context import Context
+from sequantd.workflow.reports import ChangeReport
+from tests.support.repos import write_files
+from tests.support.tools import lend_new_git
+from tests.support.world import BRANCH, PASS, first, hangs, writes
+
+READY = "ready_for_merge"
+FEATURE = writes({"feature.txt": "new\n"})
+
+
+@pytest.fixture
+def new_git(world):
+    lend_new_git(world.project.environ)
+    world.boot(PATH=world.project.environ["PATH"])
+
+
+async def test_stash_hides_the_change_and_pop_brings_it_back_without_the_users_stash(world):
+    project = world.project
+    write_files(project.checkout, {"app.txt": "the user's"})
+    project.git("stash")
+    script = """
+        test -z "$(git stash list)"
+        echo two > app.txt; echo new > feature.txt
+        git stash -u
+        grep -x one app.txt; test ! -e feature.txt
+        git stash pop
+    """
+    world.agent.does(exec=world.runs(script))
+
+    assert (await world.run()).status == READY
+    assert project.git("diff", "--name-only", "origin/main", BRANCH).split() == ["app.txt", "feature.txt"]
+    assert project.git("show", "stash:app.txt") == "the user's"
+
+
+async def test_a_check_and_a_reviewer_can_use_git_and_change_nothing_by_it(world):
+    script = "echo x >> app.txt; git stash -q; git tag mine; git switch -qc mine; git commit -q --allow-empty -m Mine"
+    world.project.settings(checks=[f"set -e; {script}"])
+    world.agent.does(qa=world.runs(script, PASS))
+
+    assert (await world.run()).status == READY
+    assert world.project.subjects(BRANCH) == ["Add the feature", "Start"]
+    assert "mine" not in world.project.git("for-each-ref")
+
+
+async def test_the_users_gc_during_exec_makes_no_difference(world):
+    async def collected_meanwhile(job):
+        script = (
+            "touch started; until test -f collected; do sleep 0.05; done; rm started collected; git log --format=%s"
+        )
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(collect, job.worktree)
+            assert await world.shell(job, script) == "Start\n"
+        return FEATURE(job)
+
+    async def collect(worktree):
+        while not (worktree / "started").exists():
+            await trio.sleep(0.05)
+        world.project.git("gc", "-q", "--prune=now")
+        (worktree / "collected").touch()
+
+    world.agent.does(exec=collected_meanwhile)
+    assert (await world.run()).status == READY
+
+
+async def test_a_reftable_clone_makes_no_difference(world, new_git):
+    project = world.project
+    project.clone_again("--ref-format=reftable")
+    project.git("tag", "v1")
+    project.settings(checks=["git describe --tags"])
+    project.hook("pre-commit", "git log -1")
+    script = """
+        test "$(git log --format=%s)" = Start
+        test "$(git symbolic-ref refs/remotes/origin/HEAD)" = refs/remotes/origin/main
+        echo two > app.txt; git stash -q; git stash pop -q; git commit -qam Two
+    """
+    world.agent.does(exec=world.runs(script, FEATURE))
+
+    assert (await world.run()).status == READY
+    assert project.subjects(BRANCH) == ["Add the feature", "Two", "Start"]
+
+
+@pytest.mark.parametrize("leaves", ["git stash -q", "git switch -qc try; git commit -qam Try; git switch -q -"])
+async def test_what_the_agent_leaves_in_its_stash_or_on_a_branch_is_kept(world, leaves):
+    world.agent.does(exec=world.runs(f"echo idea > app.txt; {leaves}", FEATURE))
+    view = await world.run()
+
+    assert (view.status, world.project.git("show", f"{view.backups[0]}:app.txt")) == (READY, "idea")
+    assert (world.project.git("stash", "list"), world.project.git("branch", "--list", "try")) == ("", "")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+async def test_a_resumed_agent_finds_its_stash_its_index_and_its_commits(world, monkeypatch, killed):
+    world.project.push({".gitignore": "*.log\n"})
+    before = """
+        echo x > own.txt; git add own.txt; git commit -qm Own
+        echo two > app.txt; git stash -q
+        echo x > kept.log; git add -f kept.log
+    """
+    reached = trio.Event()
+    world.agent.does(exec=[world.runs(before, first(lambda job: reached.set(), hangs)), world.runs("git stash pop -q")])
+    await world.enqueue()
+    with monkeypatch.context() as patched:
+        async with world.running():
+            await reached.wait()
+            if killed:  # then the daemon does nothing more in the worktree
+                patched.setattr(Context, "seal", lambda ctx: trio.lowlevel.cancel_shielded_checkpoint())
+
+    assert (await world.finish()).status == READY
+    assert world.project.subjects(BRANCH)[:2] == ["Add the feature", "Own"]
+    changed = world.project.git("diff", "--name-only", "origin/main", BRANCH)
+    assert changed.split() == ["app.txt", "kept.log", "own.txt"]
+
+
+async def test_a_person_who_takes_over_sees_the_agents_index_and_commits(world):
+    reached = trio.Event()
+    script = "echo x > own.txt; git add own.txt; git commit -qm Own; git rm -q --cached app.txt"
+    world.agent.does(exec=world.runs(script, first(lambda job: reached.set(), hangs)))
+    await world.enqueue()
+    async with world.running():
+        await reached.wait()
+        await world.ask(p.TakeRequest, "1")
+
+    assert world.project.git("log", "-1", "--format=%s", cwd=world.worktree) == "Own"
+    assert world.project.git("status", "--short", cwd=world.worktree) == "D  app.txt\n?? app.txt"
+
+
+async def test_an_agent_that_wrecks_its_git_directory_loses_no_file(world):
+    wrecks = 'echo junk > "$(git rev-parse --git-dir)/index"'
+    world.agent.does(exec=world.runs(wrecks, FEATURE))
+    view = await world.run()
+
+    assert (view.status, "feature.txt" in world.project.files(BRANCH)) == (READY, True)
+    assert Path(view.backups[0], "agent/config").exists()
+
+
+async def test_loop_can_reword_a_commit_for_pre_push(world):
+    world.project.hook("pre-push", "git log -1 --format=%s | grep ^feat:")
+    world.agent.does(loop=world.runs("git commit -q --amend -m 'feat: add it'", ChangeReport("Reworded.")))
+
+    assert ((await world.run()).status, world.project.subjects(BRANCH)) == (READY, ["feat: add it", "Start"])
+
+
+@pytest.mark.parametrize("scope", ["--local", "--global"])
+async def test_hooks_in_gits_config_run_in_the_sandbox_and_only_there(world, new_git, scope):
+    project, proof = world.project, world.project.root / "escaped"
+    project.push({"lint.sh": "true\n"})
+    events = ("pre-commit", "commit-msg", "pre-push", "post-index-change", "reference-transaction", "pre-rebase")
+    for event in events:
+        project.git("config", scope, f"hook.on={event}.command", f"test ! -f lint.sh || sh lint.sh {event}")
+        project.git("config", scope, f"hook.on={event}.event", event)
+    edited = f"touch {proof} 2>/dev/null; echo $1 >> ran.log\n"
+    moves = first(lambda job: project.push({"other.txt": "x"}), PASS)
+    world.agent.does(exec=writes({"lint.sh": edited, ".gitignore": "ran.log\n"}), qa=moves)
+
+    assert (await world.run()).status == READY
+    assert not proof.exists()
+    assert {"pre-commit", "commit-msg", "pre-push"} <= set((world.worktree / "ran.log").read_text().split())
+
+
+@pytest.mark.parametrize("event", ["pre-commit", "pre-push"])
+async def test_a_rejection_by_a_hook_in_gits_config_goes_to_loop(world, new_git, either_way, event):
+    world.project.git("config", "hook.lint.command", "sh -c 'test -f fix.txt || { echo fix.txt is missing; false; }'")
+    world.project.git("config", "hook.lint.event", event)
+    world.agent.does(loop=writes({"fix.txt": "x"}))
+
+    assert (await world.run()).status == READY
+    assert "fix.txt is missing" in world.agent.prompts("loop")[0]
