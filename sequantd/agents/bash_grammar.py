@@ -1,0 +1,209 @@
+"""Parses bash with tree-sitter, whose grammar fails on some valid scripts.
+
+Such a script is simplified, one kind of construct at a time, until it parses. A simpler script need not compute the
+same values. It only has to run the same programs on the same files.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+BASH = Language(tree_sitter_bash.language())
+UNKNOWN_VARIABLE = "${_unknown}"
+# A simplified script gives here-documents and here-strings as `99< TEXT`, which parses wherever a redirection can be.
+TEXT_DESCRIPTOR = "99"
+HEREDOC = re.compile(r"""(?<!<)<<(-?)[ \t]*('[^'\n]+'|"[^"\n]+"|\\?[\w.!@%+-]+)""")
+SUBSTITUTION_START = re.compile(r"(?<!\\)\$\((?!\()|(?<!\\)`[^`]*`")
+COMMAND_START = r"((?:^|[;&|({!]|\b(?:if|elif|then|else|while|until|do)\s)[ \t]*)"
+BRACKETS = {"(": ")", "{": "}", "[": "]"}
+SPELLINGS = (
+    (r"<<<", f" {TEXT_DESCRIPTOR}< "),
+    (r"<>", ">"),
+    (r"\{\w+\}(?=[<>])", ""),  # a descriptor in a variable
+    (r"``|\$\(\s*\)", ""),
+    (r"(?<!\\)`([^`]*)`", r"$( \1 )"),
+    (r"(?<![\\$])\$(?=[\s|/;)\\]|$)", r"\\$"),  # a dollar sign that starts nothing
+    (r"(?<!\\)\\\n", ""),
+    (r"\\\Z", ""),
+    (r";;?&", ";;"),
+    (r"(\bfor\s+\w+)\s+(?:in\s*;\s*)?do\b", r"\1; do"),
+    (r"(\bfor\s+\w+\s+in\b[^;\n]*[;\n]\s*)(\{\s[^{}]*\})", r"\1 do \2; done"),
+    (r"\b(fi|done|esac)[ \t]+(?=(?:fi|done|esac|then|do)\b|\})", r"\1; "),
+    (COMMAND_START + r"((?:\w+=[^\s;&|()]*[ \t]+)+)(?=\d*[<>])", r"\1\2: "),  # assignments and no program
+    (r"(?<=\s)(==|=~)(?=\s|$)", r"'\1'"),
+)
+
+
+class Unreadable(Exception):
+    """It is not valid shell, or is nested too deeply to follow."""
+
+
+def parse(script: str) -> Node:
+    """The syntax tree of the script, or of a simpler one that runs the same commands. Raises `Unreadable`."""
+    simplifications: tuple[Callable[[str], str], ...] = (
+        str,
+        _inline_heredocs,
+        _drop_arithmetic,
+        _drop_parameter_operators,
+        _drop_tests,
+        _drop_extended_globs,
+        _respell,
+    )
+    for simplify in simplifications:
+        script = simplify(script)
+        source = script.encode(errors="replace")
+        root = Parser(BASH).parse(source).root_node
+        if ends := _missed_line_ends(root, source):
+            for end in sorted(ends, reverse=True):
+                source = source[:end] + b" ;" + source[end:]
+            root = Parser(BASH).parse(source).root_node
+        if not (root.has_error or _missed_line_ends(root, source) or _misreads_a_heredoc(root, source)):
+            return root
+    raise Unreadable
+
+
+def text_of(node: Node | None) -> str:
+    if node is None or node.text is None:
+        return ""
+    return node.text.decode(errors="replace")
+
+
+def substitutions_in(text: str) -> Iterator[str]:
+    """Each outermost `$(…)` or pair of backquotes in text where quotes mean nothing, such as a here-document."""
+    position = 0
+    while found := SUBSTITUTION_START.search(text, position):
+        position = found.end()
+        if found[0].startswith("`"):
+            yield f"$({found[0][1:-1]} )"
+        elif end := _after_closing_bracket(text, found.end() - 1):
+            position = end
+            yield text[found.start() : end]
+
+
+def _descendants(root: Node) -> Iterator[Node]:
+    nodes = [root]
+    while nodes:
+        node = nodes.pop()
+        nodes += node.named_children
+        yield node
+
+
+def _missed_line_ends(root: Node, source: bytes) -> set[int]:
+    """Where the grammar has taken the next line for more arguments, as it does after some long pipelines."""
+    ends = set()
+    for node in _descendants(root):
+        if node.type not in ("command", "concatenation", "file_redirect", "redirected_statement"):
+            continue
+        for before, after in pairwise(child for child in node.children if child.type != "comment"):
+            between = source[before.end_byte : after.start_byte + 1]  # a word can begin with the line break
+            if re.search(rb"(?<!\\)\n", between):
+                ends.add(before.end_byte)
+    return ends
+
+
+def _misreads_a_heredoc(root: Node, source: bytes) -> bool:
+    """The grammar ends a here-document at any line that begins like its delimiter, such as `EOFError`."""
+    for node in _descendants(root):
+        if node.type == "heredoc_end":
+            before = source[: node.start_byte].rpartition(b"\n")[2]
+            after = source[node.end_byte : node.end_byte + 1]
+            if before.strip(b"\t") or after not in (b"", b"\n", b")"):
+                return True
+    return False
+
+
+def _inline_heredocs(script: str) -> str:
+    """Puts the text of each here-document in the place of its operator."""
+    lines = script.split("\n")
+
+    def inline(operator: re.Match[str]) -> str:
+        delimiter = operator[2].strip("'\"\\")
+        indentation = "\t" if operator[1] else ""
+        end = next((at for at, line in enumerate(lines) if line.lstrip(indentation) == delimiter), None)
+        if end is None:  # a shift, or quoted text
+            return operator[0]
+        body = "\n".join(lines[:end])
+        del lines[: end + 1]
+        expanded = _only_substitutions(body) if delimiter == operator[2] else ""
+        return f" {TEXT_DESCRIPTOR}< {shlex.quote(body)}{expanded} "
+
+    kept = []
+    while lines:
+        line = lines.pop(0)
+        while line.endswith("\\") and lines:
+            line += "\n" + lines.pop(0)
+        kept.append(HEREDOC.sub(inline, line))
+    return "\n".join(kept)
+
+
+def _drop_arithmetic(script: str) -> str:
+    def simplify(text: str) -> str:
+        inner = text.index("((") + 1
+        if _after_closing_bracket(text, inner) != len(text) - 1:  # `((cd a; ls) | wc)` is two subshells
+            return f"{text[:inner]} {text[inner:]}"
+        value = UNKNOWN_VARIABLE + _only_substitutions(text)
+        if text.startswith("for"):
+            return f"for _ in {value}"
+        return value if text.startswith("$") else f": {value}"
+
+    return _replace_bracketed(script, r"(?:\$|\bfor\s*)?\((?=\()", simplify)
+
+
+def _drop_parameter_operators(script: str) -> str:
+    def simplify(text: str) -> str:
+        if re.fullmatch(r"\$\{\w+(:?-[\w/.]*)?\}", text):
+            return text
+        return UNKNOWN_VARIABLE + _only_substitutions(text)
+
+    return _replace_bracketed(script, r"(?<!\\)\$\{", simplify)
+
+
+def _drop_tests(script: str) -> str:
+    """Makes `[ … ]` an ordinary command, which it is, and keeps only the substitutions of `[[ … ]]`."""
+    double = COMMAND_START + r"\[\[\s((?s:.*?))\s\]\]"
+    script = re.sub(double, lambda test: f"{test[1]}: {_only_substitutions(test[2])}", script, flags=re.M)
+    return re.sub(COMMAND_START + r"\[(?=\s)", r"\1test", script, flags=re.M)
+
+
+def _drop_extended_globs(script: str) -> str:
+    return _replace_bracketed(script, r"(?<![$\\])[?*+@!]\((?!\))", lambda _: "*")
+
+
+def _respell(script: str) -> str:
+    for pattern, replacement in SPELLINGS:
+        script = re.sub(pattern, replacement, script, flags=re.M)
+    return script
+
+
+def _only_substitutions(text: str) -> str:
+    return "".join(substitutions_in(text))
+
+
+def _replace_bracketed(script: str, opening: str, replace: Callable[[str], str]) -> str:
+    """Replaces all from each match of `opening`, which ends with a bracket, to the bracket that closes it."""
+    parts = []
+    position = 0
+    for found in re.finditer(opening, script):
+        if found.start() < position:
+            continue
+        if end := _after_closing_bracket(script, found.end() - 1):
+            parts += [script[position : found.start()], replace(script[found.start() : end])]
+            position = end
+    return "".join(parts) + script[position:]
+
+
+def _after_closing_bracket(text: str, start: int) -> int | None:
+    opening = text[start]
+    depth = 0
+    for token in re.compile(r"\\.|[][(){}]", re.S).finditer(text, start):
+        if token[0] == opening:
+            depth += 1
+        elif token[0] == BRACKETS[opening]:
+            depth -= 1
+            if depth == 0:
+                return token.end()
+    return None
