@@ -9,11 +9,12 @@ from typing import Any
 
 from sequantd.errors import Refusal
 from sequantd.settings.files import parse
+from sequantd.settings.linters import RUFF_ONLY_CHECKS, PackageScripts
 from sequantd.settings.lockfiles import JAVASCRIPT, PYTHON, install_command
+from sequantd.settings.makefiles import Makefile
 from sequantd.userfile import read_user_file
 
 SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")
-NEVER_ENDS_OR_NEVER_PASSES = re.compile(r"no test specified|--watch(All)?(\s|$)|\bcypress open\b")
 
 
 @dataclass
@@ -21,6 +22,12 @@ class Found:
     tools: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
+    linters: list[str] = field(default_factory=list)  # among the checks; they stand in for a `make lint` that fixes
+    notes: list[str] = field(default_factory=list)  # for the user
+
+    def add_linter(self, command: str) -> None:
+        self.checks.append(command)
+        self.linters.append(command)
 
 
 def detect(root: Path) -> Found:
@@ -38,11 +45,17 @@ def _javascript(root: Path, found: Found) -> None:
     package, install = parse(root / "package.json"), install_command(root, JAVASCRIPT)
     declared = str(package.get("packageManager", "")).partition("@")[0]
     tool = install.split()[0] if install else declared if declared in ("pnpm", "yarn", "bun") else "npm"
-    scripts = _table(package, "scripts")
-    usable = [name for name in SCRIPTS if name in scripts and not NEVER_ENDS_OR_NEVER_PASSES.search(str(scripts[name]))]
+    scripts = _scripts(root, tool)
+    usable = [name for name in SCRIPTS if scripts.is_usable(name)]
     found.tools.append(tool)
     found.setup.append(install or f"{tool} install")
-    found.checks += [f"{tool} run {name}" for name in usable]
+    for name in usable:
+        if name == "lint":
+            found.add_linter(scripts.checking_command(name))
+        elif name == "build":  # which may format what it generates, and would fail if it only checked that
+            found.checks.append(f"{tool} run build")
+        else:
+            found.checks.append(scripts.checking_command(name))
     if tool == "pnpm" and "test" not in usable and (root / "pnpm-workspace.yaml").is_file():
         found.checks.append("pnpm -r --if-present run test")
 
@@ -58,15 +71,15 @@ def _python(root: Path, found: Found) -> None:
     locked = install_command(root, PYTHON)
     tool = locked.split()[0] if locked else next((name for name in ("uv", "poetry") if name in tables), "pip")
     if tool == "pip":
-        itself = f"-e '.[{','.join(extras)}]'" if extras else "-e ."
-        installable = "project" in project or (root / "setup.py").is_file()
-        wanted = [f"-r {name}" for name in requirements if re.fullmatch(r"[\w.-]+", name)] + [itself] * installable
+        wanted = [f"-r {name}" for name in requirements if re.fullmatch(r"[\w.-]+", name)]
+        if "project" in project or (root / "setup.py").is_file():
+            wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
         wanted += [f"--group {name}" for name in groups]
-        found.setup += [
-            "python3 -m venv .venv",
-            *[".venv/bin/pip install -q 'pip>=25.1'"] * bool(groups),
-            *[f".venv/bin/pip install -q {' '.join(wanted)}"] * bool(wanted),
-        ]
+        found.setup.append("python3 -m venv .venv")
+        if groups:
+            found.setup.append(".venv/bin/pip install -q 'pip>=25.1'")
+        if wanted:
+            found.setup.append(f".venv/bin/pip install -q {' '.join(wanted)}")
     else:
         extra, group = ("--extra", "--group") if tool == "uv" else ("--extras", "--with")
         options = [*(f"{extra} {name}" for name in extras), *(f"{group} {name}" for name in groups if name != "dev")]
@@ -75,7 +88,8 @@ def _python(root: Path, found: Found) -> None:
     run = ".venv/bin/" if tool == "pip" else f"{tool} run "
     mentioned = "\n".join([text, *(read_user_file(root / name) for name in requirements)])
     found.tools.append(tool)
-    found.checks += [f"{run}ruff check"] * bool(re.search(r"""^ruff\b|["']ruff\b""", mentioned, re.M))
+    if re.search(r"""^ruff\b|["']ruff\b""", mentioned, re.M):
+        found.add_linter(f"{run}ruff check {RUFF_ONLY_CHECKS}")
     if re.search(r"\bpytest\b", mentioned) or (root / "pytest.ini").is_file():
         found.checks.append(f"{run}python -m pytest -q")
     elif (root / "manage.py").is_file():
@@ -86,23 +100,54 @@ def _python(root: Path, found: Found) -> None:
 
 def _compiled(root: Path, found: Found) -> None:
     if (root / "Cargo.toml").is_file():
-        locked = " --locked" * (root / "Cargo.lock").is_file()
+        locked = " --locked" if (root / "Cargo.lock").is_file() else ""
         found.tools.append("cargo")
         found.setup.append(f"cargo fetch{locked}")
         found.checks.append(f"cargo test --workspace{locked}")
     if (root / "go.mod").is_file():
         found.tools.append("go")
         found.setup.append("go mod download")
-        found.checks += ["go vet ./...", "go test ./..."]
+        found.add_linter("go vet ./...")
+        found.checks.append("go test ./...")
 
 
 def _make(root: Path, found: Found) -> None:
-    makefile = next((root / name for name in ("GNUmakefile", "makefile", "Makefile") if (root / name).is_file()), None)
-    rules = re.findall(r"^([\w -]+):(?![:=])(.*)", makefile.read_text("utf-8-sig", "replace") if makefile else "", re.M)
-    needs = {target: rest.split() for targets, rest in rules for target in targets.split()}
-    if main := next((name for name in ("test", "check") if name in needs), None):
-        found.tools.append("make")
-        found.checks = ["make lint"] * ("lint" in needs and "lint" not in needs[main]) + [f"make {main}"]
+    path = next((root / name for name in ("GNUmakefile", "makefile", "Makefile") if (root / name).is_file()), None)
+    if path is None:
+        return
+    makefile = Makefile(path.read_text("utf-8-sig", "replace"), _scripts(root, "npm"), _ruff_fixes(root))
+    main = next((name for name in ("test", "check") if name in makefile.prerequisites), None)
+    if main is None:
+        return
+    found.tools.append("make")
+    main_runs_lint = "lint" in makefile.needed_by(main)
+    if not makefile.fixes("lint"):
+        needs_lint = "lint" in makefile.prerequisites and not main_runs_lint
+        found.checks = ["make lint", f"make {main}"] if needs_lint else [f"make {main}"]
+        return
+
+    sibling = makefile.checking_sibling("lint")
+    if sibling is None:
+        found.notes.append("`make lint` changes files, so it was left out. Add a form of it that only checks.")
+    # `-o lint` keeps make from running that target as a prerequisite.
+    tests = f"make -o lint {main}" if main_runs_lint else f"make {main}"
+    found.checks = [f"make {sibling}", tests] if sibling else [*found.linters, tests]
+
+
+def _scripts(root: Path, tool: str) -> PackageScripts:
+    package = parse(root / "package.json") if (root / "package.json").is_file() else {}
+    scripts = {name: str(script) for name, script in _table(package, "scripts").items()}
+    return PackageScripts(scripts, tool)
+
+
+def _ruff_fixes(root: Path) -> bool:
+    """Whether ruff's configuration makes a plain `ruff check` fix files."""
+    for name in (".ruff.toml", "ruff.toml"):
+        if (root / name).is_file():
+            return bool(re.search(r"^\s*fix(-only)?\s*=\s*true", read_user_file(root / name), re.M))
+    _, project = _pyproject(root)
+    ruff = _table(_table(project, "tool"), "ruff")
+    return bool(ruff.get("fix") or ruff.get("fix-only"))
 
 
 def _with_our_tools(sets: dict[str, Any]) -> list[str]:
@@ -117,7 +162,7 @@ def _pyproject(root: Path) -> tuple[str, dict[str, Any]]:
     try:
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Refusal(f"{path} is not valid TOML: {error}", "Mend it first.") from error
+        raise Refusal(f"{path} is not valid TOML: {error}", "Fix it first.") from error
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:

@@ -35,6 +35,8 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         _write(path, FILE.format(**{key: _entry(key, commands) for key, commands in values.items()}))
 
     say(f"Found {', '.join(found.tools)}." if found.tools else "Found no tool that is known here.")
+    for note in found.notes:
+        say(note)
     if as_json:
         show_json({"path": str(path), "written": not exists, "tools": found.tools, **values, "missing": list(missing)})
     elif not exists:
