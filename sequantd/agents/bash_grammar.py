@@ -20,6 +20,7 @@ HEREDOC = re.compile(r"""(?<!<)<<(-?)[ \t]*('[^'\n]+'|"[^"\n]+"|\\?[\w.!@%+-]+)"
 SUBSTITUTION_START = re.compile(r"(?<!\\)\$\((?!\()|(?<!\\)`[^`]*`")
 COMMAND_START = r"((?:^|[;&|({!]|\b(?:if|elif|then|else|while|until|do)\s)[ \t]*)"
 BRACKETS = {"(": ")", "{": "}", "[": "]"}
+BRACKET_OR_QUOTED = re.compile(r"""[][(){}]|\\.|"[^"\n]*"|'[^'\n]*'""")
 SPELLINGS = (
     (r"<<<", f" {TEXT_DESCRIPTOR}< "),
     (r"<>", ">"),
@@ -199,7 +200,7 @@ def _replace_bracketed(script: str, opening: str, replace: Callable[[str], str])
 def _after_closing_bracket(text: str, start: int) -> int | None:
     opening = text[start]
     depth = 0
-    for token in re.compile(r"\\.|[][(){}]", re.S).finditer(text, start):
+    for token in BRACKET_OR_QUOTED.finditer(text, start):
         if token[0] == opening:
             depth += 1
         elif token[0] == BRACKETS[opening]:

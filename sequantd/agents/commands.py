@@ -36,10 +36,15 @@ class Command:
     variables: Mapping[str, str]
 
 
-def commands_in(script: str, variables: Mapping[str, str], directory: Path | None = None) -> Iterator[Command]:
-    """The script's commands in order, with those that they would run in turn. Raises `Unreadable`."""
+def commands_in(
+    script: str, variables: Mapping[str, str], directory: Path | None = None, git_dir: Path | None = None
+) -> Iterator[Command]:
+    """The script's commands in order, with those that they would run in turn. Raises `Unreadable`.
+
+    `git_dir` is what `git rev-parse --git-common-dir` prints in a linked worktree, if that is known.
+    """
     try:
-        yield from Shell(dict(variables), directory).script(script)
+        yield from Shell(dict(variables), directory, git_dir).script(script)
     except RecursionError as error:
         raise Unreadable from error
 
@@ -59,6 +64,7 @@ class Shell:
 
     variables: dict[str, str]
     directory: Path | None
+    git_dir: Path | None
     pushed: tuple[Path | None, ...] = ()
     piped: list[str] = field(default_factory=list)  # file names that an earlier part of the pipeline prints
     has_run_a_program: bool = False
@@ -320,9 +326,25 @@ class Shell:
                 return str(PurePosixPath(name).parent)
             case ["realpath", name] | ["readlink", "-f", name]:
                 return str(resolve(self.directory, name) or UNKNOWN)
-            case ["git", "rev-parse", "--show-toplevel"] if self.directory:
-                above = (self.directory, *self.directory.parents)
-                return next((str(each) for each in above if os.path.lexists(each / ".git")), UNKNOWN)
+            case ["git", "rev-parse", *options]:
+                return self._repository_path([each for each in options if not each.startswith("--path-format")])
+        return UNKNOWN
+
+    def _repository_path(self, options: list[str]) -> str:
+        """The path that `git rev-parse` would print."""
+        above = (self.directory, *self.directory.parents) if self.directory else ()
+        root = next((each for each in above if os.path.lexists(each / ".git")), None)
+        if root is None:
+            return UNKNOWN
+        if options == ["--show-toplevel"]:
+            return str(root)
+        if self.git_dir is None or not (root / ".git").is_file():
+            return UNKNOWN
+        match options:
+            case ["--git-common-dir"]:
+                return str(self.git_dir)
+            case ["--git-path", name] if name.startswith(("config", "hooks", "info", "refs")):
+                return str(self.git_dir / name)
         return UNKNOWN
 
     def _temporary_name(self, words: list[str], number: int) -> str:

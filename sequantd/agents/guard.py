@@ -8,7 +8,7 @@ from typing import Any
 
 from sequantd.agents.commands import Command, Unreadable, commands_in, resolve
 from sequantd.agents.driver import Bounds
-from sequantd.agents.guard_files import files_of, project_changed_by, real_paths
+from sequantd.agents.guard_files import changed_by_tool, files_of, real_paths
 from sequantd.agents.guard_git import GitRules
 from sequantd.agents.guard_places import Territory
 from sequantd.agents.guard_programs import program_rule
@@ -90,8 +90,9 @@ class Guard:
 
     async def _judge_script(self, script: str, cwd: Path) -> Refused | None:
         git = self._git.for_script()
+        shared_git_dir = None if self.bounds.sandboxed else self._territory.git_dir
         try:
-            for command in commands_in(script, self.variables, resolve(cwd, ".")):
+            for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
                 for each in await git.expand_alias(command):
                     rule = program_rule(each) or await git.rule(each) or await self._files_rule(each)
                     if rule:
@@ -115,8 +116,8 @@ class Guard:
         for path in real_paths(files.removed, command.directory, follow_links=False):
             if not self._territory.may_remove(path):
                 return "outside-worktree"
-        project = project_changed_by(command)
-        if project and not self.bounds.sandboxed and self._territory.is_in_another_checkout(project):
+        changed = real_paths(changed_by_tool(command), command.directory)
+        if not self.bounds.sandboxed and any(map(self._territory.is_in_another_checkout, changed)):
             return "other-checkout"
         return None
 

@@ -62,6 +62,7 @@ PROJECT_TOOLS = {
     **dict.fromkeys(("uv", "poetry", "make"), "-C --directory"),
     **dict.fromkeys(("cargo", "mvn", "mvnw", "gradle", "gradlew", "pre-commit"), ""),
 }
+FORMATTERS = {"ruff", "black", "isort", "prettier", "eslint", "stylelint", "biome", "gofmt", "rustfmt"}
 QUERIES = {"ls", "list", "why", "view", "info", "show", "tree", "outdated", "metadata", "help"}
 
 
@@ -99,15 +100,20 @@ def files_of(command: Command) -> Files:
     return Files(read=_read(program, arguments, names), written=_written(command, arguments, names))
 
 
-def project_changed_by(command: Command) -> Path | None:
-    """The directory in which a package manager or a build tool would change files."""
+def changed_by_tool(command: Command) -> list[str]:
+    """Where a package manager, a build tool or a formatter would change files."""
+    if command.program in FORMATTERS:
+        arguments = parse_arguments(command.arguments, "--config -c --ignore-path --stdin-filename")
+        writes = command.program in ("black", "isort", "rustfmt") or arguments.operand(0) == "format"
+        if arguments.has("--check --diff --version --help") or not (writes or arguments.has("--fix --write -w")):
+            return []
+        return [name for name in arguments.operands if name not in ("check", "format", "lint")] or ["."]
     if command.program not in PROJECT_TOOLS:
-        return None
+        return []
     arguments = parse_arguments(command.arguments, PROJECT_TOOLS[command.program], clusters=False)
     if arguments.has("--version -v --help -h -n --dry-run") or QUERIES.intersection(arguments.operands[:2]):
-        return None
-    directories = arguments.values(PROJECT_TOOLS[command.program]) or ["."]
-    return resolve(command.directory, directories[-1])
+        return []
+    return arguments.values(PROJECT_TOOLS[command.program]) or ["."]
 
 
 def real_paths(names: list[str], directory: Path | None, *, follow_links: bool = True) -> Iterator[Path]:

@@ -89,14 +89,14 @@ class GitRules:
         if command.program != "git":
             return None
         call = read_git_call(command)
+        if call.words in (("--help",), ("-h",)):
+            return None
         owner = self._owner(call)
         if call.subcommand.startswith("credential"):
             return "secret-file"
         if call.subcommand == "push" and owner is Owner.SCRATCH and await self._pushes_to_scratch(call):
             return None
-        if call.subcommand in ("push", "send-pack") or (
-            call.subcommand in ("lfs", "subtree") and call.action == "push"
-        ):
+        if _pushes(call):
             return "push"
         if owner is Owner.WORKTREE and self._skips_hooks(call, command.variables):
             return "no-verify"
@@ -378,6 +378,14 @@ class GitRules:
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]
         done = await capture(launched(command), Path("/"), {"PATH": os.defpath, **self.variables})
         return None if done.returncode else done.stdout.decode(errors="replace").strip()
+
+
+def _pushes(call: GitCall) -> bool:
+    if call.subcommand == "submodule" and call.action == "foreach":
+        return bool(re.search(r"\bgit push\b", " ".join(call.words)))
+    if call.subcommand in ("lfs", "subtree"):
+        return call.action == "push"
+    return call.subcommand in ("push", "send-pack")
 
 
 def _config_file(call: GitCall, variables: Mapping[str, str]) -> str | None:

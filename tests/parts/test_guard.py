@@ -110,6 +110,7 @@ AWKWARD = [
     "for i in; do :; done",
     "A=1 > a",
     "echo ``",
+    'cat <<E > a\n$(date)\n  $(echo ")")\nE',
     "ls | sort | head\nls 2>&1 | tail -1",
     "ls | sort | head # the first\necho a > b && ls",
     "ls\n\\ls",
@@ -143,6 +144,7 @@ REFUSED = {
         "G=git; $G push",
         "git -c alias.p=push p",
         "git lfs push origin",
+        "git submodule foreach git push",
         "G='git -C .'; $G push",
         "ls | sort | head\ngit push 2>&1 | tail -1",
         "ls | sort | head\ngit push > log && ls",
@@ -239,6 +241,9 @@ git -C CHECKOUT undo
 git worktree remove --force ../../theirs
 git worktree prune
 cd CHECKOUT && npm ci
+cd CHECKOUT && ruff format
+npx prettier --write CHECKOUT/src
+git -C "$(git rev-parse --git-common-dir)/.." reset --hard
 make -C CHECKOUT clean
 """,
     "shared-refs": """
@@ -300,6 +305,7 @@ git remote set-url origin /tmp/a
 git remote remove origin
 git branch -u origin/main my-work
 git lfs install
+git config -f "$(git rev-parse --git-path config)" a.b c
 git sparse-checkout set src
 """,
 }
@@ -335,7 +341,7 @@ git branch; git branch -avv; git branch --contains v1; git tag -l 'v*'; git remo
 git stash list; git stash show -p; git stash push -q; git worktree list
 git -C CHECKOUT status; git -C CHECKOUT log -p; cd CHECKOUT && git diff && git branch && git stash list
 git -C CHECKOUT clean -n; git -C CHECKOUT config --get user.name; git -C CHECKOUT st; cat CHECKOUT/app.txt
-git --git-dir=CHECKOUT/.git show HEAD:app.txt > old.txt; cd CHECKOUT && npm ls
+git --git-dir=CHECKOUT/.git show HEAD:app.txt > old.txt; cd CHECKOUT && npm ls && ruff format --check
 (cd CHECKOUT && git log); git reset --hard
 cd "$(git rev-parse --show-toplevel)" && git clean -fd
 git clone CHECKOUT SCRATCH/a && cd SCRATCH/a && git branch -D my-work && git stash clear && git gc --prune=now
