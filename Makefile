@@ -23,9 +23,10 @@ lint: .venv/.dev
 quick: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/test_docs.py
 
-# A real SIGKILL at every crash point, and 1,300 seeds of the simulation.
+# A real SIGKILL at every crash point, 1,300 seeds of the simulation, and 300 of random file operations.
 soak: .venv/.dev
-	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py
+	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py \
+		tests/runs/test_file_operations.py
 
 # Each figure of docs/performance.md, beside its floor and its target.
 bench: .venv/.dev

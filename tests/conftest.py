@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--soak", action="store_true", help="Every real crash point, and 1,300 simulation seeds.")
+    parser.addoption("--soak", action="store_true", help="Every real crash point, and every seed.")
 
 
 @pytest.fixture

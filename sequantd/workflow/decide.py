@@ -32,7 +32,7 @@ from sequantd.workflow.state import Inspection, State, Writing
 from sequantd.workflow.steps import Finish, Step
 from sequantd.workflow.verdicts import fixable, reservations
 
-REWORD = "If it objects to a commit's message, you may reword that commit yourself, unless git will not let you."
+REWORD = "If it objects to a commit's message, you may reword that commit yourself."
 
 
 def next_step(state: State) -> Step:
