@@ -14,7 +14,7 @@ import httpx
 import trio
 
 from sequantd.agents.driver import Answer, SessionLost
-from sequantd.errors import HookSaidNo, Outage, StepError, TransientError
+from sequantd.errors import ArtifactsInTheWay, HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
 from sequantd.git.looks import Snapshot
@@ -23,6 +23,7 @@ from sequantd.server.projects import Project
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
 from sequantd.workflow import events as ev
+from sequantd.workflow.artifacts import Artifact
 from sequantd.workflow.issue import Repo
 from sequantd.workflow.names import issue_number
 from sequantd.workflow.phases import named
@@ -137,6 +138,8 @@ class Branch:
 
     async def commit(self, message):
         async with self.effect(ev.CommitRequested):
+            if self.worktree.dirty and len(self.repo.files(self.number)) <= self.sim.artifacts.get(self.number, 0):
+                raise ArtifactsInTheWay((Artifact("large", "dump.bin"),))
             if self.worktree.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
                 self.number, 0
             ):

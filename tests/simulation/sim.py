@@ -99,6 +99,7 @@ class Sim:
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
         self.forge = Forge(self.repo, "http://127.0.0.1", self.now)
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
+        self.artifacts = {}  # by issue, up to how many files a commit meets one
         self.tested = set()  # the issues whose changes have tests
         self.unclear, self.polls = set(), False  # those that spec asks about; whether the daemon has its poller
         self.faults, self.slept = {}, timedelta()

@@ -114,6 +114,7 @@ async def chaos(sim):
     sim.failing_passes = {number: random.choice([0, 0, 0, 1, 3]) for number in ISSUES}
     sim.hook_refuses = {number: random.choice([0, 0, 0, 1]) for number in ISSUES}
     sim.tested = set(random.sample(ISSUES, 15))
+    sim.artifacts = dict.fromkeys(random.sample(ISSUES, 10), 1)
     sim.run_settings |= {"slots": random.choice([None, 2]), "services": random.choice([(), SERVICE, SERVICE])}
     batches = [ISSUES[start : start + 10] for start in range(0, 50, 10)]
 
