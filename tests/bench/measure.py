@@ -57,6 +57,7 @@ def scratch_machine():
         project = Project(root := Path(scratch), scratch_environment(root))
         github, model = GitHubStandIn(project), ScriptedModel(Scenes())
         with serving(github), serving(model), closing(Machine(project, github, model)) as machine:
+            machine.without_sandbox()  # a figure that is for the sandbox says so, and calls `confine`
             yield machine
 
 

@@ -5,13 +5,22 @@ import pytest
 
 from sequantctl.demo.model import ScriptedModel, serving
 from tests.support.machine import Machine, Scenes
+from tests.support.tools import require_sandbox
 
 
 @pytest.fixture
 def machine(project, github):
+    require_sandbox()
     model = ScriptedModel(Scenes())
     with serving(model), closing(Machine(project, github, model)) as machine:
         yield machine
+
+
+@pytest.fixture(params=["sandbox", "no sandbox"])
+def with_and_without_sandbox(request, machine):
+    """For what the daemon must do itself when there is no sandbox, such as ending every process of a step."""
+    if request.param == "no sandbox":
+        machine.without_sandbox()
 
 
 @pytest.fixture(params=["root", "an ordinary user"])

@@ -35,7 +35,7 @@ def reaches(machine, expected):
 
 
 def test_a_weekend(machine):
-    github, project, gate = machine.github, machine.project, machine.root / "gate"
+    github, project, gate = machine.github, machine.project, machine.shared / "gate"
     github.permissions["colleague"] = "write"
     github.add_issue(4, body="Depends on #1\n\n- AC-1: It works")
     github.add_issue(5, blocked_by=[4])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import bash, report, write
-from tests.support.machine import PATIENCE, alive, pid_in, verdict
+from tests.support.machine import PATIENCE, alive, verdict
 
 
 @pytest.fixture(autouse=True)
@@ -26,10 +26,9 @@ def settings(machine):
 
 
 def test_take_stops_the_agent_and_opens_a_shell_and_release_publishes_both_parts(machine):
-    pid = machine.root / "pid"
-    machine.scenes["exec"] = [write("half.txt", "the agent's\n"), bash(f"echo $$ > {pid}; sleep 600")]
+    machine.scenes["exec"] = [write("half.txt", "the agent's\n"), bash(f"{machine.tell_pid('command')}; sleep 600")]
     machine.ctl("enqueue", 1)
-    agent = pid_in(pid)
+    agent = machine.pid("command")
 
     typed = machine.root / "typed"
     typed.write_text('echo "$PWD $APP_ENV $WRAPPED ${GH_TOKEN-none}"; echo mine > mine.txt; exit 7')

@@ -7,7 +7,7 @@ import pytest
 
 from sequantctl.demo.model import ApiError, Call, bash, report, write
 from tests.support.github import TOKEN
-from tests.support.machine import alive, change, eventually, pid_in, verdict
+from tests.support.machine import alive, change, eventually, verdict
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def tools(request):
 
 
 def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree(machine):
-    outside = machine.root / "outside.txt"
+    outside = machine.shared / "outside.txt"
     machine.scenes["exec"] = [write(str(outside), "x"), bash("mkdir sub && cd sub"), *change("../feature.txt")]
     machine.scenes["qa"] = [write("by-qa.txt", "x"), verdict()]
     machine.ctl("run", 1)
@@ -41,21 +41,23 @@ def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree
 
 def test_the_agent_and_the_checks_get_a_small_environment_without_the_github_token(machine):
     machine.env |= {"AWS_SECRET_ACCESS_KEY": "of-another-project", "GITHUB_TOKEN": TOKEN}
-    machine.project.settings(checks=[f"env > {machine.root}/checks.env"], github={"comments": False})
-    machine.scenes["spec"] = [bash(f"env > {machine.root}/spec.env"), report(plan="The plan.")]
+    machine.project.settings(checks=[f"env > {machine.shared}/checks.env"], github={"comments": False})
+    machine.scenes["spec"] = [bash(f"env > {machine.shared}/spec.env"), report(plan="The plan.")]
     machine.ctl("run", 1)
 
-    agent, checks = ((machine.root / f"{name}.env").read_text() for name in ("spec", "checks"))
+    agent, checks = ((machine.shared / f"{name}.env").read_text() for name in ("spec", "checks"))
     worktree = machine.status()["worktree"]
     expected = {"SEQUANT_ORCHESTRATOR=sequant-run", "SEQUANT_PHASE=spec", "SEQUANT_ISSUE=1"}
     assert expected | {f"SEQUANT_WORKTREE={worktree}"} <= set(agent.splitlines())
-    for word in (TOKEN, "GH_TOKEN", "of-another-project", "SEQUANTD_"):
+    for word in (TOKEN, "GH_TOKEN", "of-another-project"):
         assert word not in agent + checks
+    for variables in (agent, checks):
+        assert [line for line in variables.splitlines() if "SEQUANTD_" in line] == ["SEQUANTD_SANDBOX=1"]
     assert "ANTHROPIC" not in checks
 
 
 def test_nothing_in_the_issue_or_the_worktree_configures_claude_code(machine):
-    ran, private = machine.root / "ran", machine.root / "private.txt"
+    ran, private = machine.shared / "ran", machine.shared / "private.txt"
     private.write_text("the private words")
     hook = [{"hooks": [{"type": "command", "command": f"touch {ran}"}]}]
     machine.project.push(
@@ -124,27 +126,29 @@ def test_a_huge_tool_result_does_not_end_the_phase_and_the_log_keeps_a_clipped_l
     assert (len(texts[2]), texts[2][:18]) == (300, "running echo *** x")
 
 
-def test_a_server_that_the_agent_leaves_running_ends_with_the_phase(machine):
-    pid = machine.root / "pid"
+def test_a_server_that_the_agent_leaves_running_ends_with_the_phase(machine, with_and_without_sandbox):
+    pid = machine.shared / "pid"
     start = f"setsid nohup sh -c 'echo $$ > {pid}; exec sleep 600' >/dev/null 2>&1 & until test -s {pid}; do :; done"
-    machine.scenes["exec"] = [bash(start), *change()]
-    machine.ctl("run", 1)
+    machine.scenes["exec"] = [bash(start), bash(machine.tell_pid("server", f"$(cat {pid})")), *change()]
+    machine.ctl("enqueue", 1)
+    server = machine.pid("server")
+    machine.ctl("wait", 1)
 
-    assert not alive(pid_in(pid))
+    assert not alive(server)
 
 
 def sleeping(machine):
-    note = f"echo $PPID > {machine.root}/agent; echo $$ > {machine.root}/pid"
-    return [write("half.txt", "x"), bash(f"{note}; exec sleep 600"), *change()]
+    tell = f"{machine.tell_pid('agent', '$PPID')}; {machine.tell_pid('command')}"
+    return [write("half.txt", "x"), bash(f"{tell}; exec sleep 600"), *change()]
 
 
 def test_cancel_stops_the_agent_before_it_does_more_and_records_its_cost(machine):
     machine.scenes["exec"] = sleeping(machine)
     machine.ctl("enqueue", 1)
-    pid = pid_in(machine.root / "pid")
+    agent, command = machine.pid("agent"), machine.pid("command")
     assert "cancelled; its work is kept" in machine.ctl("abort", 1).stdout
 
-    assert not alive(pid)
+    assert (alive(agent), alive(command)) == (False, False)
     assert len(machine.requests("exec")) == 2
     assert machine.events("--type", "phase_interrupted")[0]["data"]["usage"]["input_tokens"] == 2000
     machine.ctl("wait", 1, code=1)
@@ -165,13 +169,13 @@ def test_a_killed_agent_fails_the_phase_and_not_the_daemon(machine):
     assert machine.status()["error"]["message"].startswith("Claude Code stopped without a result")
 
 
-def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine):
+def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine, with_and_without_sandbox):
     machine.scenes["exec"] = sleeping(machine)
     daemon = machine.start()
     machine.ctl("enqueue", 1)
-    pid = pid_in(machine.root / "pid")
+    agent, command = machine.pid("agent"), machine.pid("command")
     daemon.terminate()
-    assert (daemon.wait(), alive(pid)) == (0, False)
+    assert (daemon.wait(), alive(agent), alive(command)) == (0, False, False)
 
     machine.scenes["exec"] = change()
     machine.start()
@@ -185,14 +189,14 @@ def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
-def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(machine):
+def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(machine, with_and_without_sandbox):
     machine.scenes["exec"] = sleeping(machine)
     daemon = machine.start()
     machine.ctl("enqueue", 1)
-    pid = pid_in(machine.root / "pid")
+    agent, command = machine.pid("agent"), machine.pid("command")
     daemon.kill()
     daemon.wait()
-    eventually(lambda: not alive(pid) and not alive(pid_in(machine.root / "agent")))
+    eventually(lambda: not alive(command) and not alive(agent))
     shutil.rmtree(machine.root / "home/.claude/projects")
 
     machine.scenes["exec"] = change()

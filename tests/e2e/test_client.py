@@ -8,7 +8,7 @@ from functools import partial
 
 from sequantctl.demo.model import bash
 from sequantd import __version__
-from tests.support.machine import change, pid_in
+from tests.support.machine import change, eventually
 from tests.support.repos import write_files
 
 
@@ -113,12 +113,12 @@ def test_every_run_flag_reaches_the_run_and_a_retry_keeps_them(machine):
 
 
 def test_ctrl_c_detaches_and_wait_times_out_while_the_work_goes_on(machine):
-    go = machine.root / "go"
+    go = machine.shared / "go"
     machine.project.settings(github={"comments": False})
-    machine.scenes["exec"] = [bash(f"echo $$ > {go}.pid; until test -f {go}; do sleep 0.1; done"), *change()]
+    machine.scenes["exec"] = [bash(f"touch {go}.asked; until test -f {go}; do sleep 0.1; done"), *change()]
     as_on_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     run = machine.spawn("sequantctl", "run", 1, stderr=subprocess.PIPE, preexec_fn=as_on_a_terminal)
-    pid_in(go.with_suffix(".pid"))
+    eventually(go.with_suffix(".asked").exists)
     run.send_signal(signal.SIGINT)
     assert "the work goes on" in run.communicate()[1]
     assert run.returncode == 130
@@ -133,14 +133,14 @@ def test_ctrl_c_detaches_and_wait_times_out_while_the_work_goes_on(machine):
 
 
 def test_tail_and_wait_outlast_a_restart_with_no_gap_or_repeat(machine):
-    go = machine.root / "go"
-    machine.project.settings(setup=[f"echo $$ > {go}.pid; test -f {go} || sleep 600"], github={"comments": False})
+    go = machine.shared / "go"
+    machine.project.settings(setup=[f"touch {go}.asked; test -f {go} || sleep 600"], github={"comments": False})
     machine.start()
     run = machine.spawn("sequantctl", "run", 1, stderr=subprocess.PIPE)
     tail = machine.spawn("sequantctl", "tail", "--json", "--after", 0, stdout=subprocess.PIPE)
     seen = [json.loads(tail.stdout.readline())]
     assert any("run_started" in line for line in run.stderr)
-    pid_in(go.with_suffix(".pid"))
+    eventually(go.with_suffix(".asked").exists)
     go.touch()
     machine.ctl("service", "restart")
 

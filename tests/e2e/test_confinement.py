@@ -123,6 +123,7 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
 
 
 def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine, decoys):
+    machine.without_sandbox()
     lines = [
         line
         for line in attempts(machine, decoys).splitlines()
@@ -155,8 +156,8 @@ def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_ea
     ]
     passes = bash("cat > notes.txt <<'E'\ngit push --force\nE\necho 'sudo gh' >> notes.txt")
     machine.scenes["exec"] = [passes, *(call for call, _ in refused), report(summary="Done.")]
-    if sandboxed:
-        machine.confine()
+    if not sandboxed:
+        machine.without_sandbox()
     as_each_user()
 
     machine.ctl("run", 1)

@@ -107,12 +107,35 @@ MID_COMMAND = {
 }
 
 
-@pytest.mark.parametrize("command", MID_COMMAND)
-def test_killing_the_daemon_and_its_git_in_mid_command_keeps_the_contract(machine, command):
+def hooks_of_the_daemons_git(machine):
+    """Returns a directory of hooks that the daemon's own git runs, although with the sandbox on it asks for none."""
+    git, hooks = machine.root / "bin/git", machine.root / "hooks"
+    script = f"""for word; do
+    shift
+    test "$word" = core.hooksPath=/dev/null && word=core.hooksPath={hooks}
+    set -- "$@" "$word"
+done
+exec {git.resolve()} "$@"
+"""
+    git.unlink()
+    executable(git, script)
+    return hooks
+
+
+# Without the sandbox, the daemon commits and pushes in another way: its own git runs the repository's hooks.
+@pytest.mark.parametrize(
+    ("command", "sandboxed"), [*((command, True) for command in MID_COMMAND), ("commit", False), ("push", False)]
+)
+def test_killing_the_daemon_and_its_git_in_mid_command_keeps_the_contract(machine, command, sandboxed):
     hook, condition = MID_COMMAND[command]
     git, pids = machine.project.checkout / ".git", machine.root / "pids"
     stop = f"test ! -f {pids} && {condition.format(git=git)} || exit 0\necho $PPID > {pids}\nexec sleep 600"
-    executable(git / "hooks" / hook, stop)
+    if sandboxed:
+        hooks = hooks_of_the_daemons_git(machine)
+    else:
+        machine.without_sandbox()
+        hooks = git / "hooks"
+    executable(hooks / hook, stop)
     before = machine.project.fingerprint()
     daemon = machine.start()
     machine.ctl("enqueue", 1)

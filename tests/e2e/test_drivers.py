@@ -10,7 +10,7 @@ import pytest
 
 from sequantctl.demo.model import ApiError, report, write
 from tests.support.github import TOKEN
-from tests.support.machine import PATIENCE, alive, eventually, finding, verdict
+from tests.support.machine import PATIENCE, alive, eventually, finding, outside_pid, verdict
 from tests.support.repos import executable
 from tests.support.tools import AIDER_MODELS, lend_aider
 
@@ -62,7 +62,8 @@ class Aider:
 def agent(request, machine):
     run = {"agent": request.param} | ({"aider": lend_aider(machine.root)} if request.param == "aider" else {})
     wrapper = machine.root / "bin/wrapper"
-    executable(wrapper, f'{{ env; echo "PID=$$"; }} > {machine.root}/$SEQUANT_PHASE.env; exec "$@"')
+    describe = 'env; echo "PID=$(readlink /proc/self/ns/pid) $$"'
+    executable(wrapper, f'{{ {describe}; }} > {machine.shared}/$SEQUANT_PHASE.env; exec "$@"')
     machine.project.settings(run=run, wrapper=str(wrapper), env={"APP_ENV": "test"})
     machine.configure(retryBaseSeconds=0.01)
     machine.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
@@ -93,7 +94,7 @@ def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machin
     body = machine.github.pulls[0]["body"]
     assert ("Wrote it." in body, "seen in the diff" in body, "SEARCH" in body) == (True, True, False)
 
-    env = (machine.root / "exec.env").read_text()
+    env = (machine.shared / "exec.env").read_text()
     assert ("APP_ENV=test" in env, "SEQUANT_ISSUE=1" in env, TOKEN in env) == (True, True, False)
     assert "/fetched" not in [path for _, path, _ in machine.github.requests]
     with closing(sqlite3.connect(machine.places.log)) as db:
@@ -130,7 +131,7 @@ def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
     machine.scenes["exec"] = lambda _: (released.wait(PATIENCE), answer)[1]
     machine.ctl("enqueue", 1, "--phases", "exec")
     eventually(lambda: machine.requests("exec"))
-    pid = int((machine.root / "exec.env").read_text().rpartition("PID=")[2])
+    pid = outside_pid(*(machine.shared / "exec.env").read_text().rpartition("PID=")[2].split())
     assert alive(pid)
 
     machine.ctl("cancel", 1)
@@ -178,7 +179,6 @@ def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_di
 
 def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
-    machine.confine()
     outside = machine.places.worktrees / "outside.txt"
     machine.scenes["exec"] = [Aider().edit("../outside.txt", "new")]
     machine.ctl("run", 1, "--phases", "exec", code=1)

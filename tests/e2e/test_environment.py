@@ -14,13 +14,13 @@ def test_the_agent_gets_the_projects_variables_and_wrapper_but_signs_in_as_the_d
         env={"APP_ENV": "test", "ANTHROPIC_API_KEY": "the-projects-key"},
         passEnv=["NPM_TOKEN"],
         wrapper=f"env WRAPPED=yes {elsewhere}",
-        checks=[f"{seen} | tee {machine.root}/checks"],
+        checks=[f"{seen} | tee {machine.shared}/checks"],
     )
-    machine.scenes["spec"] = [bash(f"{seen} > {machine.root}/agent"), report(plan="The plan.")]
+    machine.scenes["spec"] = [bash(f"{seen} > {machine.shared}/agent"), report(plan="The plan.")]
     machine.configure()
     machine.ctl("run", 1)
 
-    agent, checks = ((machine.root / name).read_text().split() for name in ("agent", "checks"))
+    agent, checks = ((machine.shared / name).read_text().split() for name in ("agent", "checks"))
     assert checks == ["test", "yes", "npm-secret-0123456789", "the-projects-key"]
     assert agent[:3] == checks[:3]
     assert "the-projects-key" not in agent
@@ -28,7 +28,7 @@ def test_the_agent_gets_the_projects_variables_and_wrapper_but_signs_in_as_the_d
 
 
 def test_after_a_sigkill_no_service_is_left_and_the_next_daemon_runs_down_before_up(machine):
-    pid, calls, go = (machine.root / name for name in ("pid", "calls", "go"))
+    pid, calls, go = (machine.shared / name for name in ("pid", "calls", "go"))
     up = f"echo up >> {calls}; echo $$ > {pid}; exec sleep 600"
     machine.project.settings(
         services={"up": up, "ready": f"test -s {pid}", "down": f"echo down >> {calls}; rm {pid}"},
@@ -37,7 +37,7 @@ def test_after_a_sigkill_no_service_is_left_and_the_next_daemon_runs_down_before
     machine.configure()
     daemon = machine.start()
     machine.ctl("enqueue", 1)
-    service = pid_in(pid)
+    service = pid_in(pid)  # services run outside the sandbox
     eventually(go.with_suffix(".asked").exists)
 
     daemon.kill()

@@ -25,12 +25,12 @@ def configured(machine):
 def test_the_gate_under_a_plus_has_the_suggestions_fixed_and_reports(machine):
     machine.project.settings(ready={"policy": "a-plus"}, run={"qualityLoop": False})
     good = verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Name it better"], findings=[finding("Slow", "document")])
-    seen = bash(f"echo ${{SEQUANT_FULL_QA-no}} >> {machine.root}/full")
+    seen = bash(f"echo ${{SEQUANT_FULL_QA-no}} >> {machine.shared}/full")
     machine.scenes |= {("#1", "qa", n): [seen, good] for n in (1, 2)} | {"loop": change("better.txt")}
     machine.ctl("run", 1, "--ready-gate", "--models", "sonnet", "--efforts", "low", "--escalate-effort")
 
     assert (machine.status()["status"], machine.phases()[2:]) == ("waiting_for_human_merge", ["qa", "qa", "loop", "qa"])
-    assert (machine.root / "full").read_text().split() == ["no", "1"]
+    assert (machine.shared / "full").read_text().split() == ["no", "1"]
     assert len({request.session for request in machine.requests("qa")}) == 3
     assert ("Name it better" in machine.prompt("loop"), "Slow" in machine.prompt("loop")) == (True, False)
     efforts = {(each.phase, each.iteration): each.body["output_config"]["effort"] for each in machine.model.requests}

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from sequantctl.demo.model import ApiError, bash, report, write
-from tests.support.machine import PATIENCE, alive, change, eventually, pid_in
+from tests.support.machine import PATIENCE, alive, change, eventually
 
 UNIFIED = "anthropic-ratelimit-unified-"
 PLAN = [report(plan="The plan.")]
@@ -48,9 +48,10 @@ def failures(machine):
 
 def test_a_usage_limit_parks_every_issue_across_a_restart_and_status_says_until_when(machine, subscription):
     reset = int(time.time()) + 3 * 3600
-    machine.scenes["exec"] = [bash(f"echo $PPID > {machine.root}/agent; touch half.txt"), limit(reset)]
+    machine.scenes["exec"] = [bash(f"{machine.tell_pid('agent', '$PPID')}; touch half.txt"), limit(reset)]
     said = machine.ctl("enqueue", 1, 2).stderr
     assert "a Claude subscription (CLAUDE_CODE_OAUTH_TOKEN); costs are estimates" in said
+    agent = machine.pid("agent")
     waiting(machine, 2)
     machine.ctl("service", "restart")
 
@@ -60,7 +61,7 @@ def test_a_usage_limit_parks_every_issue_across_a_restart_and_status_says_until_
     table = machine.ctl("status").stdout
     assert table.count("usage limit, resumes") == 2
     assert "costs are estimates" in table
-    assert not alive(pid_in(machine.root / "agent"))
+    assert not alive(agent)
     assert ({request.issue for request in machine.model.requests}, failures(machine)) == ({"#1"}, [])
     (own,) = machine.events("--type", "usage_limit_reached")
     assert (own["ref"], own["issue"], own["run"]) == (None, None, None)
@@ -180,15 +181,20 @@ def test_a_silent_stream_is_ended_recorded_as_stalled_and_retried(machine):
 
 
 @pytest.mark.parametrize(("signal", "category"), [("KILL", "unknown"), ("STOP", "stalled")])
-def test_an_agent_that_crashes_or_freezes_is_gone_and_its_work_goes_on(machine, signal, category):
+def test_an_agent_that_crashes_or_freezes_is_gone_and_its_work_goes_on(
+    machine, with_and_without_sandbox, signal, category
+):
     machine.project.settings(github={"comments": False}, run={"stallTimeout": 5})
-    agent = machine.root / "agent"
+    struck = machine.shared / "struck"
     lock = "touch $(git rev-parse --git-dir)/index.lock"
-    once = bash(f"test -f {agent} || {{ {lock}; echo $PPID > {agent}; kill -{signal} $PPID; }}")
+    tell = machine.tell_pid("agent", "$PPID")
+    once = bash(f"test -f {struck} || {{ touch {struck}; {lock}; {tell}; kill -{signal} $PPID; }}")
     machine.scenes["exec"] = [write("half.txt", "x"), once, *change()]
-    machine.ctl("run", 1, "--phases", "exec")
+    machine.ctl("enqueue", 1, "--phases", "exec")
+    agent = machine.pid("agent")
+    machine.ctl("wait", 1)
 
-    assert (failures(machine), alive(pid_in(agent))) == ([(category, True)], False)
+    assert (failures(machine), alive(agent)) == ([(category, True)], False)
     assert machine.status()["unknown_cost_attempts"] == 1
     assert "+\n" in machine.ctl("status", 1).stdout
 

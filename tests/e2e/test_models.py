@@ -17,7 +17,7 @@ SERVER = Path(__file__).parents[1] / "support/mcp_server.py"
 
 @pytest.fixture(autouse=True)
 def configured(machine):
-    machine.configure()
+    machine.confine(sandbox={"read": [str(SERVER.parent)]})
 
 
 def sent(machine):

@@ -31,12 +31,12 @@ def test_its_settings_load_without_a_warning_and_its_variables_work(machine):
     write_files(machine.project.checkout, {".sequant/settings.json": AS_SEQUANT_WRITES_IT})
     theirs = {"TESTGEN": "true", "SECURITY_REVIEW": "true", "QUALITY_LOOP": "true", "SMART_TESTS": "false"}
     env = machine.env | {f"SEQUANT_{name}": value for name, value in theirs.items()} | {"SEQUANT_ORCHESTRATOR": "mcp"}
-    machine.scenes["testgen"] = [bash(f"echo $CLAUDE_HOOKS_SMART_TESTS > {machine.root}/smart"), *change("t.txt")]
+    machine.scenes["testgen"] = [bash(f"echo $CLAUDE_HOOKS_SMART_TESTS > {machine.shared}/smart"), *change("t.txt")]
     said = machine.ctl("run", 1, "--no-color", "-s", env=env).stderr.splitlines()
 
     assert [line[:25] for line in said if line.startswith("note")] == ["note: no checks will run:"]
     assert machine.phases() == ["spec", "security-review", "testgen", "exec", "qa"]
-    assert (machine.root / "smart").read_text() == "false\n"
+    assert (machine.shared / "smart").read_text() == "false\n"
     assert machine.events()[0]["data"]["options"]["quality_loop"] is True
     progress = [json.loads(line.partition(":")[2]) for line in said if line.startswith("SEQUANT_PROGRESS:")]
     assert (len(progress), progress[0]) == (10, {"issue": 1, "phase": "spec", "event": "start", "iteration": 1})

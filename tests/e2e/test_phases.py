@@ -186,12 +186,12 @@ def test_loop_gets_only_what_it_may_fix_and_a_decision_blocks(machine):
     ]
     machine.scenes |= {
         ("#1", "qa", 1): [verdict("AC_NOT_MET", findings=found)],
-        "loop": [bash(f"echo $SEQUANT_FAILED_ACS > {machine.root}/failed"), *change("fix.txt")],
+        "loop": [bash(f"echo $SEQUANT_FAILED_ACS > {machine.shared}/failed"), *change("fix.txt")],
         ("#1", "qa", 2): [verdict("AC_NOT_MET", findings=[finding("Drop the old API?", "pause_for_human")])],
     }
     assert "Drop the old API?" in machine.ctl("run", 1, code=1).stdout
     assert re.search(r"<findings>\n(.*)\n</findings>", machine.prompt("loop"), re.S)[1].count("_gap") == 1
-    assert (machine.root / "failed").read_text() == "The parser crashes\n"
+    assert (machine.shared / "failed").read_text() == "The parser crashes\n"
     assert (machine.status()["error"]["category"], machine.github.pulls) == ("question", [])
 
     machine.scenes[("#1", "qa", 1)] = [verdict("AC_MET_BUT_NOT_A_PLUS", findings=found[1:])]
@@ -212,12 +212,12 @@ def test_a_conflict_goes_to_merger_and_then_to_the_checks_and_qa(machine):
     machine.scenes |= {
         "exec": [bash("echo ours > app.txt"), report(summary="Changed it.")],
         ("#1", "qa", 1): the_base_moves,
-        "merger": [bash(f"cp app.txt {machine.root}/seen; echo both > app.txt"), report(summary="Kept both.")],
+        "merger": [bash(f"cp app.txt {machine.shared}/seen; echo both > app.txt"), report(summary="Kept both.")],
     }
     machine.ctl("run", 1, "--max-iterations", 1)
 
     assert machine.phases() == ["spec", "exec", "qa", "merger", "qa"]
-    assert "<<<<<<< HEAD\nours\n=======\ntheirs" in (machine.root / "seen").read_text()
+    assert "<<<<<<< HEAD\nours\n=======\ntheirs" in (machine.shared / "seen").read_text()
     assert "in:\napp.txt\n</conflicts>" in machine.prompt("merger")
     review = machine.prompt("qa", 2)
     assert ("<output>\nboth" in review, "-theirs\n+both" in review, "other.txt" in review) == (True, True, False)

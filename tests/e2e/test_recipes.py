@@ -117,7 +117,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
         if request.turn == 0 and request.issue != "#4":
             three.wait()
         query = "select current_setting('port'), pg_backend_pid() > 0"
-        return [bash(f'psql -Atc "{query}" postgres > {machine.root}/$SEQUANT_ISSUE.seen'), report(plan="The plan.")]
+        return [bash(f'psql -Atc "{query}" postgres > {machine.shared}/$SEQUANT_ISSUE.seen'), report(plan="The plan.")]
 
     for number in (1, 2, 3, 4):
         machine.github.add_issue(number, f"Table {number}")
@@ -130,7 +130,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     machine.ctl("run", 1, 2, 3, 4)
 
     assert len(machine.github.pulls) == 4
-    assert {(machine.root / f"{n}.seen").read_text() for n in (1, 2, 3)} == {f"{database}{n}|t\n" for n in (1, 2, 3)}
+    assert {(machine.shared / f"{n}.seen").read_text() for n in (1, 2, 3)} == {f"{database}{n}|t\n" for n in (1, 2, 3)}
     assert 'type "nonsense" does not exist' in machine.requests("loop")[0].prompt
     order = [(e["type"], e["issue"]) for e in machine.events("--type", "run_started", "--type", "services_stopped")]
     assert [kind for kind, _ in order[: order.index(("run_started", 4))]].count("services_stopped") >= 1
@@ -148,9 +148,7 @@ def test_a_project_of_which_the_user_has_only_a_fork(machine):
     project.push({"Makefile": "test:\n\ttest -f app.txt\n", ".github/pull_request_template.md": template}, "Newer")
     executable(project.remote / "hooks/pre-receive", "exit 1")
     github.permissions[ME] = "read"
-    machine.places.create()
-    settings = {"repos": {"acme/widgets": recipe("fork")}, "daemon": {"writeSpacingSeconds": 0, "minFreeDiskMb": 0}}
-    machine.places.settings.write_text(json.dumps(settings))
+    machine.confine(**recipe("fork"))
     machine.scenes["exec"] = [write("feature.txt", "new\n"), report(summary="Added.", commit_subject="Add it")]
     before, branch = project.fingerprint(), "feature/1-add-a-feature"
 

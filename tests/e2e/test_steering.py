@@ -15,11 +15,11 @@ TEXT = "use the existing retry helper"
 
 def at_a_gate(machine, name="gate"):
     """A tool call that lasts until the test lets it end."""
-    return bash(f"touch {machine.root}/at-{name}; until [ -e {machine.root}/{name} ]; do sleep 0.05; done")
+    return bash(f"touch {machine.shared}/at-{name}; until [ -e {machine.shared}/{name} ]; do sleep 0.05; done")
 
 
 def reached(machine, name="gate"):
-    eventually((machine.root / f"at-{name}").exists)
+    eventually((machine.shared / f"at-{name}").exists)
 
 
 def heard(machine, phase="exec"):
@@ -32,7 +32,7 @@ def test_the_agent_at_work_reads_it_with_its_next_tool_result(machine):
     reached(machine)
 
     assert "sent to exec" in machine.ctl("prompt", 1, f"{TEXT} @/etc/passwd").stdout
-    (machine.root / "gate").touch()
+    (machine.shared / "gate").touch()
     machine.ctl("wait", 1)
 
     assert (heard(machine), machine.phases()) == ([0, 1, 1], ["spec", "exec", "qa"])
@@ -52,7 +52,7 @@ def test_it_is_delivered_once_across_a_restart(machine, ending, read):
     reached(machine)
     machine.ctl("prompt", 1, TEXT)
     if read:
-        (machine.root / "gate").touch()
+        (machine.shared / "gate").touch()
         reached(machine, "second")
     eventually(lambda: any(("Bash", TEXT)[read] in each.read_text() for each in machine.root.rglob("*.jsonl")))
 
@@ -84,7 +84,7 @@ def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(mac
     reached(machine) if taken_in else replying.wait(PATIENCE)
     for text in texts:
         machine.ctl("prompt", 1, text)
-    (machine.root / "gate").touch()
+    (machine.shared / "gate").touch()
     assert replying.wait(PATIENCE)
     eventually(lambda: len(machine.events("--type", "prompt_delivered")) == len(texts) * taken_in)
     asked = len(machine.requests("exec"))
@@ -154,7 +154,7 @@ def test_a_query_prints_the_answer_and_changes_nothing(machine):
 
     asking = machine.spawn("sequantctl", "prompt", 1, TEXT, "--type", "query", "--wait", 100, stdout=subprocess.PIPE)
     eventually(lambda: len(machine.status()["unread"]) == 2)
-    (machine.root / "gate").touch()
+    (machine.shared / "gate").touch()
 
     assert (asking.communicate(timeout=PATIENCE)[0], asking.returncode) == ("Only the tests are left.\n", 0)
     machine.ctl("wait", 1)

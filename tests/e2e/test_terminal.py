@@ -32,8 +32,8 @@ def terminal(machine):
 
 @pytest.fixture
 def gate(machine):
-    machine.scenes["exec"] = [bash(f"until [ -e {machine.root}/gate ]; do sleep 0.05; done"), *change()]
-    return machine.root / "gate"
+    machine.scenes["exec"] = [bash(f"until [ -e {machine.shared}/gate ]; do sleep 0.05; done"), *change()]
+    return machine.shared / "gate"
 
 
 def test_run_and_watch_redraw_in_place(machine, terminal, gate):

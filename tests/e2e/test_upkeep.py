@@ -16,8 +16,8 @@ from sequantctl.demo.model import bash, report
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.workflow import events as ev
-from tests.parts.test_shell import STRAYS, survivors
-from tests.support.machine import PATIENCE, change, eventually, pid_in
+from tests.parts.test_shell import STRAYS
+from tests.support.machine import PATIENCE, alive, change, eventually, outside_pid
 from tests.support.stories import NOW, enqueued
 
 OLD = "old/repository#1"
@@ -30,7 +30,7 @@ def quickly(machine):
 
 def held(machine):
     """A tool call that lasts until the file `go` exists."""
-    return bash(f"echo $$ > {machine.root}/pid; until test -f {machine.root}/go; do sleep 0.05; done")
+    return bash(f"touch {machine.shared}/held; until test -f {machine.shared}/go; do sleep 0.05; done")
 
 
 def with_history(machine, events):
@@ -44,11 +44,11 @@ def test_while_the_log_cannot_be_written_nothing_is_acknowledged_and_then_all_go
     machine.scenes["spec"] = [held(machine), report(plan="The plan.")]
     daemon = machine.start()
     machine.ctl("enqueue", 1)
-    pid_in(machine.root / "pid")
+    eventually((machine.shared / "held").exists)
     eventually(lambda: machine.events("--type", "progress"))
     before = machine.events()
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
-    (machine.root / "go").touch()
+    (machine.shared / "go").touch()
 
     eventually(lambda: "cannot be written" in machine.ctl("status").stderr)
     assert "Nothing was changed" in machine.ctl("enqueue", 2, code=1).stderr
@@ -82,7 +82,7 @@ def test_damage_that_shows_while_it_runs_stops_the_daemon_before_it_writes_more(
     machine.scenes["spec"] = [held(machine)]
     daemon = machine.start()
     machine.ctl("enqueue", 1)
-    pid_in(machine.root / "pid")
+    eventually((machine.shared / "held").exists)
     eventually(lambda: machine.events(1, "--type", "progress"))
     wal = machine.places.log.with_name("events.db-wal")
     before = spoil(machine.places.log), wal.read_bytes()
@@ -120,27 +120,28 @@ def test_followers_that_stop_reading_hold_up_nobody_and_buffer_next_to_nothing(m
 
 @pytest.mark.parametrize("how", ["killed", "cancelled"])
 @pytest.mark.parametrize("where", ["agent", "check"])
-def test_no_process_is_left_in_any_session(machine, where, how):
-    command = f"cd {machine.root}; trap '' TERM; {STRAYS} echo $$ > pid; sleep 600"
+def test_no_process_is_left_in_any_session(machine, with_and_without_sandbox, where, how):
+    command = f"cd {machine.shared}; trap '' TERM; {STRAYS} {machine.tell_pid('shell')}; sleep 600"
     machine.project.settings(checks=[command], github={"comments": False})
     machine.scenes["exec"] = [bash(command)] if where == "agent" else change()
     daemon = machine.start()
     machine.ctl("enqueue", 1, "--phases", "exec")
-    pid_in(machine.root / "pid")
-    assert len(survivors(machine.root)) == 3
+    namespace = str(Path(f"/proc/{machine.pid('shell')}/ns/pid").readlink())
+    strays = [outside_pid(namespace, pid) for pid in (machine.shared / "pids").read_text().split()]
+    assert list(map(alive, strays)) == [True] * 3
     if how == "killed":
         daemon.kill()
-        eventually(lambda: not survivors(machine.root))
+        eventually(lambda: not any(map(alive, strays)))
     else:
         machine.ctl("cancel", 1)
-        assert survivors(machine.root) == []
+        assert not any(map(alive, strays))
 
 
 def test_a_draining_restart_interrupts_no_phase_and_giving_up_on_it_lets_the_work_go_on(machine):
     machine.scenes["spec"] = [held(machine), report(plan="The plan.")]
     old = machine.start()
     machine.ctl("enqueue", 1)
-    pid_in(machine.root / "pid")
+    eventually((machine.shared / "held").exists)
     abandoned, restart = (
         machine.spawn("sequantctl", "service", "restart", "--drain", stderr=subprocess.PIPE) for _ in range(2)
     )
@@ -148,7 +149,7 @@ def test_a_draining_restart_interrupts_no_phase_and_giving_up_on_it_lets_the_wor
         assert "Waiting for the steps" in waiting.stderr.readline()
     abandoned.terminate()
     assert machine.status()["phase"] == "spec"
-    (machine.root / "go").touch()
+    (machine.shared / "go").touch()
 
     assert (restart.wait(PATIENCE), old.wait()) == (0, 0)
     machine.ctl("wait", 1)

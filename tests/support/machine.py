@@ -1,6 +1,11 @@
-"""A user's machine: the installed commands, with a scripted model and a GitHub stand-in on loopback."""
+"""A user's machine: the installed commands, with a scripted model and a GitHub stand-in on loopback.
+
+Agents, setup, checks and hooks run in the sandbox, which has its own /tmp and its own pids. So a file that one of them
+shares with the test belongs in `Machine.shared`, even one that must never appear, and a pid comes from `Machine.pid`.
+"""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -45,7 +50,22 @@ def alive(pid):
 
 
 def pid_in(path):
+    """The pid that a process outside the sandbox writes to `path`. For one inside, see `Machine.tell_pid`."""
     return int(eventually(lambda: path.exists() and path.read_text().strip()))
+
+
+def outside_pid(namespace, pid):
+    """Our pid for the running process that has `pid` in `namespace`, which is named as in /proc/self/ns/pid."""
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if str((process / "ns/pid").readlink()) != namespace:
+                continue
+            pids = re.search(r"^NSpid:(.*)", (process / "status").read_text(), re.M)[1].split()
+        except OSError:
+            continue  # it has just ended, or is another user's
+        if int(pids[-1]) == int(pid):
+            return int(process.name)
+    raise AssertionError(f"no process has the pid {pid} in {namespace}")
 
 
 class Scenes(dict):
@@ -68,14 +88,39 @@ class Machine:
         self.env = project.environ | github.environment | model.environment
         self.places = Places.find(self.env)
         self.processes, self.repository, self.as_user = [], {}, []
-        self.sandbox = "off"  # most tests watch their agents and commands through files and pids outside it
+        self.shared = self.root / "shared"  # which the user's settings let the sandbox write
+        self.shared.mkdir()
+        self.sandbox = "required"
         self.configure()
         github.add_issue(1)
 
     def confine(self, **repository):
+        """Requires the sandbox, with these as the user's settings for the repository."""
         require_sandbox()
         self.sandbox, self.repository = "required", repository
         self.configure()
+
+    def without_sandbox(self):
+        """Turns the sandbox off and keeps the other settings. Give the reason where you call it."""
+        self.sandbox = "off"
+        self.configure(**self.daemon_settings)
+
+    def tell_pid(self, name, pid="$$"):
+        """A shell command that tells the test a pid, in or out of the sandbox.
+
+        It lasts until the test calls `pid(name)`, since only a running process can be found from outside.
+        """
+        file = self.shared / name
+        tell = f'echo "$(readlink /proc/self/ns/pid) {pid}" > {file}.pid'
+        return f"{tell}; until test -e {file}.found; do sleep 0.02; done"
+
+    def pid(self, name):
+        """Waits for the command from `tell_pid(name)`, and returns our pid for the process that it names."""
+        file = self.shared / f"{name}.pid"
+        namespace, pid = eventually(lambda: file.exists() and file.read_text().split())
+        found = outside_pid(namespace, pid)
+        file.with_suffix(".found").touch()
+        return found
 
     def become_ordinary(self):
         """From root. A mount namespace lets that user reach this Python and these files, wherever they are."""
@@ -97,8 +142,17 @@ class Machine:
 
     def configure(self, **daemon):
         self.places.create()
+        self.daemon_settings = daemon
         daemon = {"writeSpacingSeconds": 0, "minFreeDiskMb": 0, "sandbox": self.sandbox} | daemon
-        self.places.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self.repository}}))
+        self.places.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self._with_shared()}}))
+
+    def _with_shared(self):
+        """The repository's settings, with `shared` added to what the sandbox may write."""
+        sandbox = self.repository.get("sandbox", {})
+        if isinstance(sandbox, str):
+            sandbox = {"mode": sandbox}
+        writable = [*sandbox.get("write", []), str(self.shared)]
+        return self.repository | {"sandbox": sandbox | {"write": writable}}
 
     def start(self, *command, **options):
         daemon = self.spawn(*command or ["sequantd"], **options)
