@@ -186,7 +186,7 @@ def test_an_agent_that_crashes_or_freezes_is_gone_and_its_work_goes_on(
 ):
     machine.project.settings(github={"comments": False}, run={"stallTimeout": 5})
     struck = machine.shared / "struck"
-    lock = "touch $(git rev-parse --git-dir)/index.lock"
+    lock = "touch $(git rev-parse --git-dir)/index.lock"  # without the sandbox, the daemon's git meets it too
     tell = machine.tell_pid("agent", "$PPID")
     once = bash(f"test -f {struck} || {{ touch {struck}; {lock}; {tell}; kill -{signal} $PPID; }}")
     machine.scenes["exec"] = [write("half.txt", "x"), once, *change()]
