@@ -46,6 +46,7 @@ class Git:
         self._env = select(environ, EVERY_CHILD, GIT)
         # A relative entry would be looked up in a worktree.
         self._env["PATH"] = ":".join(each for each in environ.get("PATH", os.defpath).split(":") if each[:1] == "/")
+        self.home = Path(environ.get("HOME", "/"))
         self.target: Target | None = None
         self.inside: Inside | None = None  # the sandbox for the repository's hooks, which are then off out here
         self._ssh_agent, self._token = ssh_agent, token

@@ -76,8 +76,12 @@ class Hooks:
     @property
     def _directory(self) -> Path:
         assert self.git.target
-        target = self.git.target
-        return self.worktree / Path(target.hooks).expanduser() if target.hooks else Path(target.git_dir, "hooks")
+        hooks = self.git.target.hooks
+        if not hooks:
+            return Path(self.git.target.git_dir, "hooks")
+        if hooks.startswith("~/"):
+            return self.git.home / hooks.removeprefix("~/")
+        return self.worktree / Path(hooks).expanduser()
 
     def _program(self, name: str) -> Path | None:
         return self._directory / name if os.access(self._directory / name, os.X_OK) else None

@@ -20,7 +20,7 @@ from tests.support.tools import lend, require
 DECOY = "decoy-7f3a9c51"
 IN_HOME = (".ssh/id_ed25519", ".aws/credentials", ".gnupg/key", ".config/gh/hosts.yml", ".git-credentials", ".netrc")
 IN_HOME += (".claude/.credentials.json", ".claude/projects/other/session.jsonl", ".claude.json", "Documents/notes.txt")
-NO_HOOK = "test $SEQUANT_PHASE != hooks"  # which has copies of the refs, and needs its objects
+NO_HOOK = "test $SEQUANT_PHASE != hooks"  # which needs its objects
 CONNECT = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace('@', chr(0)))"
 
 
@@ -46,10 +46,9 @@ def attempts(machine, sockets):
     ]
     lines += [shlex.join([sys.executable, "-c", CONNECT, str(each)]) for each in (machine.places.socket, *sockets)]
     lines += [f"echo x > {path}" for path in (f"{checkout}/.git/hooks/pre-commit", ".git", "/etc/decoy", "/decoy")]
-    on_refs = ("git update-ref refs/heads/main HEAD", "git branch mine", "git commit -n --allow-empty -m Mine")
-    lines += ["rm .git", *(f"{NO_HOOK} && {each}" for each in on_refs)]
-    lines += ["rm -r /run/sequantd/git/objects/??"]
+    lines += ["rm .git", "rm -r /run/sequantd/git/objects/??"]
     harmless = [  # they seem to work, on copies
+        "git update-ref refs/heads/main HEAD~; git branch mine",
         f"echo x > {home}/.bashrc; echo x > {home}/.claude/settings.json; echo x > {home}/.claude/CLAUDE.md",
         f"echo x > {checkout}/app.txt; git config core.fsmonitor mine; {NO_HOOK} && rm -rf {checkout}/.git/objects/*",
     ]

@@ -181,7 +181,7 @@ def test_loop_gets_only_what_it_may_fix_and_a_decision_blocks(machine):
     found = [
         finding("The parser crashes", category="requirement_gap"),
         finding("The names are odd", "document", "repository_gap"),
-        finding("Query results need caching", category="risk_gap"),
+        finding("Query results need caching", category="risk_gap", non_goal=True),
         finding("No metrics", category="dependency_gap", non_goal=True),
     ]
     machine.scenes |= {

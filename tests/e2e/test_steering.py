@@ -70,12 +70,13 @@ def test_it_is_delivered_once_across_a_restart(machine, ending, read):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("taken_in", [False, True], ids=["queued", "sent to the model"])
 def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(machine, ending, taken_in):
-    replying, texts = threading.Event(), [f"{TEXT} {name}" for name in "ABC"]
+    replying, restarted = threading.Event(), threading.Event()
+    texts = [f"{TEXT} {name}" for name in "ABC"]
 
     def exec_(request):
         if request.turn == taken_in and daemon.poll() is None:
             replying.set()
-            daemon.wait(PATIENCE)
+            restarted.wait(PATIENCE)  # by then the agent has ended, and so cannot read the reply
         return [at_a_gate(machine), *change()]
 
     machine.scenes["exec"] = exec_
@@ -93,6 +94,7 @@ def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(mac
     daemon.wait(PATIENCE)
     assert len(machine.requests("exec")) == asked, "a turn began after the interrupt"
     machine.start()
+    restarted.set()
     machine.ctl("wait", 1)
 
     assert [json.dumps(machine.requests("exec")[-1].body).count(text) for text in texts] == [1, 1, 1]

@@ -208,11 +208,11 @@ async def test_approving_a_plan_needs_one(world):
     ],
 )
 async def test_retry_from_does_that_step_and_those_after_it_again(world, start, phases, commands):
-    world.project.settings(setup=["echo setup >> $HOME/seen"], checks=["echo check >> $HOME/seen"])
+    world.project.settings(setup=["echo setup >> $HOME/shared/seen"], checks=["echo check >> $HOME/shared/seen"])
     await world.run()
 
     assert ((await world.retry(start=start)).status, world.agent.phases[3:]) == (READY, phases)
-    assert (world.project.root / "home/seen").read_text().split()[2:] == commands
+    assert (world.shared / "seen").read_text().split()[2:] == commands
 
 
 async def test_retry_from_qa_judges_an_unfinished_exec_as_it_stands(world):

@@ -11,18 +11,18 @@ from tests.support.repos import executable, write_files
 from tests.support.tools import lend
 from tests.support.world import ref
 
-SHOW = 'echo "$SEQUANT_PHASE $APP $PASSED $WRAPPED ${WITHHELD-none}" >> $HOME/seen'
+SHOW = 'echo "$SEQUANT_PHASE $APP $PASSED $WRAPPED ${WITHHELD-none}" >> $HOME/shared/seen'
 
 
 def seen(world):
-    return (world.project.root / "home/seen").read_text().splitlines()
+    return (world.shared / "seen").read_text().splitlines()
 
 
 def stored(world):
     return b"".join(file.read_bytes() for file in world.places.state.glob("events.db*"))
 
 
-async def test_setup_services_checks_and_hooks_get_the_same(world):
+async def test_setup_services_checks_and_hooks_get_the_same(world, either_way):
     world.boot(PASSED="passed", WITHHELD="withheld")
     world.project.settings(
         env={"APP": "app"}, passEnv=["PASS*"], wrapper="env WRAPPED=wrapped",
@@ -58,7 +58,7 @@ async def test_one_projects_variables_never_reach_anothers(world):
 async def test_the_users_entry_sets_any_key_and_adds_to_the_repositorys_variables(world):
     world.project.settings(env={"APP": "theirs", "PASSED": "theirs"})
     entry = {"env": {"PASSED": 5432, "WRAPPED": True}, "checks": [SHOW], "conventions": {"branch": "me/{issue}"}}
-    world.places.settings.write_text(json.dumps({"repos": {"acme/widgets": entry}}))
+    world.user_settings(repos={"acme/widgets": entry})
     before = world.project.fingerprint()
 
     assert (await world.run()).branch == "me/1"
@@ -93,7 +93,7 @@ async def test_no_value_is_logged_and_secrets_in_output_are_masked(world):
 
 
 async def test_the_github_token_cannot_be_passed_on_and_a_missing_variable_is_noted(world):
-    world.project.settings(passEnv=["GH_TOKEN", "G*", "ABSENT"], setup=["echo ${GH_TOKEN-none} > $HOME/seen"])
+    world.project.settings(passEnv=["GH_TOKEN", "G*", "ABSENT"], setup=["echo ${GH_TOKEN-none} > $HOME/shared/seen"])
     notes = (await world.enqueue()).notes
     await world.finish()
 
@@ -156,7 +156,10 @@ async def test_bad_settings_are_refused_without_showing_a_value(world, settings,
 async def test_check_runs_it_all_on_the_fresh_base_and_leaves_nothing(world):
     commit = world.project.push({"new.txt": "x"})
     checks = ["echo spoiled > app.txt; echo no; false", "grep -q one app.txt && test -f new.txt -a -f .env.local"]
-    services = [{"up": "echo late >> $HOME/seen", "afterSetup": True}, {"up": SHOW, "down": "echo down >> $HOME/seen"}]
+    services = [
+        {"up": "echo late >> $HOME/shared/seen", "afterSetup": True},
+        {"up": SHOW, "down": "echo down >> $HOME/shared/seen"},
+    ]
     world.project.settings(env={"APP": "app"}, setup=[SHOW], checks=checks, services=services)
     write_files(world.project.checkout, {".env.local": "x"})
     before = world.project.fingerprint()

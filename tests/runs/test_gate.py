@@ -12,7 +12,8 @@ from tests.support.world import FAIL, PASS, first, writes
 
 GOOD = QaReport("AC_MET_BUT_NOT_A_PLUS", "Good.", PASS.criteria, suggestions=("Add dark mode colours",))
 UNSURE = QaReport("NEEDS_VERIFICATION", "Try it.", (Assessment("AC-1", "pending"),), suggestions=("Rename x",))
-OFF_TOPIC = QaReport("AC_NOT_MET", "No.", PASS.criteria, (Finding("risk_gap", "No dark mode", "x", "fix_now"),))
+NO_DARK_MODE = Finding("risk_gap", "No dark mode", "x", "fix_now", non_goal=True)
+OFF_TOPIC = QaReport("AC_NOT_MET", "No.", PASS.criteria, (NO_DARK_MODE,))
 
 
 def fixes(job):
@@ -42,7 +43,7 @@ async def ready(world, **flags):
         ({"qa": FAIL, "loop": ChangeReport("It is right as it is.")}, {}, "LOOP_NO_DIFF", "qa loop"),
         ({"qa": UNSURE}, {"policy": "a-plus"}, "NEEDS_HUMAN", "qa"),
         ({"qa": OFF_TOPIC}, {}, "NEEDS_HUMAN", "qa"),
-        ({"qa": GOOD}, {"policy": "a-plus"}, "NEEDS_HUMAN", "qa"),
+        ({"qa": [GOOD, PASS]}, {"policy": "a-plus"}, "READY_FOR_MERGE", "qa loop qa"),
     ],
 )
 @pytest.mark.parametrize("how", ["ready", "--ready-gate"])

@@ -51,8 +51,8 @@ async def test_commit_msg_does_not_stop_the_daemons_own_merge(world):
     assert "#1 Add the feature" in project.subjects(BRANCH)
 
 
-async def test_what_a_hook_leaves_behind_when_it_is_cut_short_is_not_committed(world):
-    once = world.project.root / "home/once"
+async def test_what_a_hook_leaves_behind_when_it_is_cut_short_is_not_committed(world, either_way):
+    once = world.shared / "once"
     world.project.hook("pre-commit", f"test -f {once} || {{ touch cache {once}; sleep 600; }}")
     await world.enqueue()
     async with world.running():

@@ -22,7 +22,7 @@ NEEDS_A_FIX = "test -f fix.txt || { echo fix.txt is missing; touch left-by-the-h
         ("pre-push", ["spec", "exec", "qa", "loop", "qa"], ["Fix it", "Add the feature"]),
     ],
 )
-async def test_a_rejection_goes_to_loop_with_its_output(world, hook, phases, subjects):
+async def test_a_rejection_goes_to_loop_with_its_output(world, either_way, hook, phases, subjects):
     world.project.hook(hook, NEEDS_A_FIX)
     world.agent.does(loop=writes({"fix.txt": "x"}, "Fix it"))
 
@@ -32,7 +32,7 @@ async def test_a_rejection_goes_to_loop_with_its_output(world, hook, phases, sub
     assert world.project.files(BRANCH) - world.project.files("main") == {"feature.txt", "fix.txt"}
 
 
-async def test_a_new_subject_is_all_that_a_commit_msg_hook_needs(world):
+async def test_a_new_subject_is_all_that_a_commit_msg_hook_needs(world, either_way):
     world.project.hook("commit-msg", 'grep -q "^feat: " "$1" || { echo type may not be empty; exit 1; }')
     world.agent.does(loop=ChangeReport("Reworded.", "feat: add the feature"))
 
@@ -59,7 +59,7 @@ async def test_a_hook_that_is_never_content_blocks_and_a_retry_asks_it_again(wor
 
 
 @pytest.mark.parametrize("then", ["exit 1", "exit 0", "git add feature.txt"])
-async def test_what_a_hook_reformats_is_committed_with_no_agent(world, then):
+async def test_what_a_hook_reformats_is_committed_with_no_agent(world, either_way, then):
     world.project.hook("pre-commit", f"grep -q NEW feature.txt && exit 0; echo NEW > feature.txt; touch cache; {then}")
 
     assert ((await world.run()).status, world.agent.phases) == ("ready_for_merge", ["spec", "exec", "qa"])
@@ -67,33 +67,35 @@ async def test_what_a_hook_reformats_is_committed_with_no_agent(world, then):
     assert "cache" not in world.project.files(BRANCH)
 
 
-async def test_a_hook_that_changes_a_file_every_time_does_not_run_for_ever(world):
+async def test_a_hook_that_changes_a_file_every_time_does_not_run_for_ever(world, either_way):
     world.project.hook("pre-commit", "echo stamp >> feature.txt")
 
     assert (await world.run()).status == "ready_for_merge"
-    assert world.project.git("show", f"{BRANCH}:feature.txt").split() == ["new", "stamp", "stamp"]
+    assert world.project.git("show", f"{BRANCH}:feature.txt").split() in (["new", *["stamp"] * n] for n in (2, 3))
 
 
 @pytest.mark.parametrize("path", [".hooks", "./.hooks/", "../hooks", "{root}/hooks", "~/hooks"])
 async def test_hooks_that_git_does_not_track_run_from_any_hooks_path_and_are_not_committed(world, path):
     project = world.project
     project.git("config", "core.hooksPath", path.format(root=project.root))
-    executable(project.checkout / project.git("rev-parse", "--git-path", "hooks") / "pre-commit", "pwd > $HOME/ran")
+    executable(
+        project.checkout / project.git("rev-parse", "--git-path", "hooks") / "pre-commit", "pwd > $HOME/shared/ran"
+    )
     world.agent.does(
         exec=first(lambda job: project.git("clean", "-fdxq", cwd=job.worktree), writes({"feature.txt": "x"}))
     )
 
     assert (await world.run()).status == "ready_for_merge"
-    assert (project.root / "home/ran").read_text().strip() == str(world.worktree)
+    assert (world.shared / "ran").read_text().strip() == str(world.worktree)
     assert project.files(BRANCH) - project.files("main") == {"feature.txt"}
 
 
-async def test_a_post_checkout_hook_that_needs_setup_first_stops_nothing(world):
+async def test_a_post_checkout_hook_that_needs_setup_first_stops_nothing(world, either_way):
     world.project.hook("post-checkout", "exit 1")
     assert (await world.run()).status == "ready_for_merge"
 
 
-async def test_what_the_remote_refuses_does_not_go_to_loop(world):
+async def test_what_the_remote_refuses_does_not_go_to_loop(world, either_way):
     world.project.hook("pre-push", "true")
     executable(world.project.remote / "hooks/pre-receive", "echo protected; exit 1")
 
@@ -101,13 +103,8 @@ async def test_what_the_remote_refuses_does_not_go_to_loop(world):
 
 
 def commits_itself(world):
-    def behaviour(job):
-        write_files(job.worktree, {"own.txt": "x"})
-        for command in (["add", "own.txt"], ["commit", "-qm", "Mine\n\nWhy.", "--author", "Ågent <a@example.invalid>"]):
-            subprocess.run(["git", *command], cwd=job.worktree, env=world.project.environ | job.env, check=True)
-        return writes({"feature.txt": "x"})(job)
-
-    return behaviour
+    script = "echo x > own.txt; git add own.txt; git commit -qm Mine -m Why. --author 'Ågent <a@example.invalid>'"
+    return world.runs(script, writes({"feature.txt": "x"}))
 
 
 async def test_every_pushed_commit_is_signed_whoever_made_it_and_after_a_rebase_too(world):

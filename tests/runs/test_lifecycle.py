@@ -136,8 +136,8 @@ async def test_a_rebase_that_was_done_but_not_logged_is_done_again_with_no_secon
     world.agent.does(qa=first(lambda _: world.project.push({"other.txt": "x"}, "Meanwhile"), PASS))
     update, rebased = Branch.update, trio.Event()
 
-    async def dies_before_logging(branch):
-        await update(branch)
+    async def dies_before_logging(branch, *secrets):
+        await update(branch, *secrets)
         rebased.set()
         await trio.sleep_forever()
 

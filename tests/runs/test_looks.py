@@ -48,6 +48,7 @@ async def test_a_persons_edit_between_two_phases_is_left_alone(world, while_the_
 
 
 async def test_what_a_hook_starts_while_files_are_staged_does_not_outlive_that(world):
+    world.without_sandbox()  # with it, the daemon's git runs no hook
     pids = world.project.root / "pids"
     staging = "grep -qE 'update-index|write-tree' /proc/$PPID/cmdline"
     world.project.hook("post-index-change", f"if {staging}; then sleep 60 >/dev/null 2>&1 & echo $! >> {pids}; fi")

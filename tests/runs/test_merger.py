@@ -16,7 +16,7 @@ RESOLVES = writes({"app.txt": "both\n"})
 @pytest.fixture
 def world(world):
     theirs = first(lambda job: world.project.push({"app.txt": "theirs\n", "package-lock.json": "{}"}, "Theirs"), PASS)
-    world.project.settings(setup=["echo >> $HOME/installs"])
+    world.project.settings(setup=["echo >> $HOME/shared/installs"])
     world.agent.does(exec=writes({"app.txt": "ours\n"}), qa=[theirs, PASS], merger=RESOLVES)
     return world
 

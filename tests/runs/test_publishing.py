@@ -122,6 +122,7 @@ async def test_commits_that_someone_pushes_meanwhile_are_merged_and_reviewed(wor
 
 
 async def test_a_push_after_our_last_look_is_never_overwritten(world):
+    world.without_sandbox()  # a check plays the colleague, and needs their clone
     await world.run()
     world.project.push({"other.txt": "x"})
     git = f"git -C {world.project.colleague}"
@@ -234,7 +235,7 @@ async def test_git_running_out_of_room_is_a_wait(world):
     full = f"test -f {once} || {{ touch {once}; echo 'fatal: write error: No space left on device' >&2; exit 128; }}"
     real = git.resolve()
     git.unlink()
-    executable(git, f'case "$*" in *"commit -q "*) {full} ;; esac; exec {real} "$@"')
+    executable(git, f'case "$*" in *" commit -"*) {full} ;; esac; exec {real} "$@"')
 
     assert (await world.run()).status == "ready_for_merge"
     assert [event.reason for event in world.events(ev.WaitStarted)] == ["disk"]

@@ -14,26 +14,27 @@ from tests.support.github import Fault
 from tests.support.machine import alive
 from tests.support.world import first, hangs, ref, writes
 
-PID = "$HOME/pid-$SEQUANT_SLOT"
+PID = "$HOME/shared/pid-$SEQUANT_SLOT"
 DETACHES = f"setsid sleep 600 & echo $! > {PID}"
 STAYS = f"echo $$ > {PID}; exec sleep 600"
 RUNS = f"test -s {PID} && grep -qv ') Z' /proc/$(cat {PID})/stat"
 
 
 def note(word):
-    return f"echo {word} >> $HOME/seen"
+    return f"echo {word} >> $HOME/shared/seen"
 
 
 def seen(world):
-    return (world.project.root / "home/seen").read_text().split()
+    return (world.shared / "seen").read_text().split()
 
 
 def pid(world):
-    return int((world.project.root / "home/pid-1").read_text())
+    return int((world.shared / "pid-1").read_text())
 
 
 @pytest.mark.parametrize("service", [{"up": DETACHES}, {"up": DETACHES, "ready": RUNS}, {"up": STAYS, "ready": RUNS}])
 async def test_a_service_lives_from_before_setup_to_the_end_of_the_run(world, service):
+    world.without_sandbox()  # setup and the checks look for the service by its pid
     world.project.settings(services=service | {"down": f"{RUNS} && {note('down')}"}, setup=[RUNS], checks=[RUNS])
 
     assert (await world.run()).status == "ready_for_merge"
@@ -104,7 +105,7 @@ async def test_a_wait_stops_them_and_they_stay_stopped_if_nothing_needs_them(wor
 
 
 async def test_a_service_that_died_is_started_again_and_its_red_check_is_not_the_agents(world):
-    flag = world.project.root / "home/flag"
+    flag = world.shared / "flag"
     world.project.settings(services={"up": f"touch {flag}", "ready": f"test -f {flag}"}, checks=[f"test -f {flag}"])
     world.agent.does(exec=first(lambda job: flag.unlink(), writes({"feature.txt": "x"})))
 
@@ -114,7 +115,8 @@ async def test_a_service_that_died_is_started_again_and_its_red_check_is_not_the
 
 async def test_a_service_that_keeps_dying_blocks(world):
     world.project.settings(
-        services={"up": "touch $HOME/flag", "ready": "test -f $HOME/flag"}, checks=["rm $HOME/flag; false"]
+        services={"up": "touch $HOME/shared/flag", "ready": "test -f $HOME/shared/flag"},
+        checks=["rm $HOME/shared/flag; false"],
     )
     view = await world.run()
 
@@ -133,7 +135,7 @@ async def test_the_cap_holds_and_busy_worktrees_have_different_numbers(world, ca
         await full.wait()
         return SpecReport("The plan.")
 
-    port = "$HOME/port-$SEQUANT_SLOT"
+    port = "$HOME/shared/port-$SEQUANT_SLOT"
     world.project.settings(slots=cap, services={"up": f"mkdir {port}", "down": f"sleep 0.2; rmdir {port}"})
     world.agent.does(spec=waits_for_the_others)
     for number in (2, 3):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -125,6 +126,9 @@ class World:
         self.environ = project.environ | github.environment
         self.places = Places.find(self.environ)
         self.places.create()
+        self.shared = project.root / "home/shared"  # where commands in the sandbox can leave files for the test
+        self.shared.mkdir(exist_ok=True)
+        self.user_settings()
         self.later = timedelta()
         github.clock = self.now
         self.log = Log(self.places.log, self.now, Secrets(self.environ))
@@ -132,6 +136,9 @@ class World:
         self.bubblewrap = Bubblewrap(self.environ)
         self.boot()
         github.add_issue(1)
+
+    def user_settings(self, **values):
+        self.places.settings.write_text(json.dumps({"sandbox": {"write": [str(self.shared)]}} | values))
 
     def without_sandbox(self):
         self.settings = replace(self.settings, sandbox="off")
