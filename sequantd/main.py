@@ -98,7 +98,7 @@ def _parts(environ: Mapping[str, str], places: Places, settings: DaemonSettings,
     tokens, environments = Tokens(environ, log.secrets.add), Environments(places, environ, log.secrets.add)
     git, github = Git(environ, places.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
     drivers: dict[str, Driver] = {
-        CLAUDE: DeferredClaude(environ, places.state),
+        CLAUDE: DeferredClaude(environ, places.state, log.secrets.add),
         "aider": AiderDriver(environ, places.state),
     }
     outside = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))

@@ -1,13 +1,12 @@
 """Starting and ending Claude Code, through its SDK."""
 
-import logging
 import os
 import re
 import shlex
 import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,13 @@ import trio
 
 from sequantd.agents.claude_conversation import NO_SESSION, Conversation
 from sequantd.agents.claude_messages import crash
+from sequantd.agents.claude_permissions import Permissions
+from sequantd.agents.claude_shell import timeout_variables
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
-from sequantd.agents.guard import Guard, Refused
-from sequantd.agents.sign_in import sign_in
+from sequantd.agents.guard import Guard
+from sequantd.agents.sign_in import config_directory, sign_in
 from sequantd.agents.starting import CLAUDE_BINARY
+from sequantd.agents.stored_login import Login, StoredLogin
 from sequantd.process.environment import confined
 from sequantd.process.sandbox import Sandbox, explained
 from sequantd.process.spawn import KEEP, START, write_wrapper
@@ -30,11 +32,6 @@ from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 from sequantd.workflow.reports import Report
 
-logger = logging.getLogger(__name__)
-
-EDITING_TOOLS = ("Edit", "Write")
-# Covers Write too. The `/` is where the session starts: `./` would follow each `cd`, and a bare name allows any path.
-INSIDE_WORKTREE = "Edit(/**)"
 EFFORT_LEVEL = "CLAUDE_CODE_EFFORT_LEVEL"  # which would beat the option
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file
 LINGER_SECONDS = 1
@@ -47,11 +44,12 @@ SWITCHES = {
 
 
 class ClaudeDriver:
-    def __init__(self, environ: Mapping[str, str], state: Path) -> None:
+    def __init__(self, environ: Mapping[str, str], state: Path, stored_login: StoredLogin) -> None:
         self._env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | SWITCHES
         self._state, self._wrapper = state, state / "launch-claude"
-        # Claude Code would try a refused sign-in ten times, for minutes. Only a login can be refreshed, and once.
-        self._refreshes = 0 if sign_in(environ).kind == "api_key" else 1
+        self._stored_login = stored_login
+        # Claude Code would try a refused key ten times, for minutes. Other credentials may be renewed for a second try.
+        self._auth_retries = 0 if sign_in(environ).kind == "api_key" else 1
         os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"  # a process for each session, about its own binary
         write_wrapper(self._wrapper, CLAUDE_BINARY)
 
@@ -70,12 +68,23 @@ class ClaudeDriver:
 
     async def _run(self, job: Job, observer: Observer, mcp: Path | None) -> Answer:
         stderr: deque[str] = deque(maxlen=50)
-        client = sdk.ClaudeSDKClient(self._options(job, observer, mcp, stderr))
+        login = await self._stored_login.for_new_agent()
+        permissions = Permissions(Guard(job.worktree.resolve(), {**self._env, **job.env}, job.bounds), observer)
+        client = sdk.ClaudeSDKClient(self._options(job, login, permissions, mcp, stderr))
+        conversation = Conversation(
+            client,
+            job,
+            observer,
+            permissions=permissions,
+            stored_login=self._stored_login,
+            login=login,
+            auth_retries=self._auth_retries,
+        )
         try:
             async with _session(client):
                 observer.alive()
                 await client.connect()
-                return await Conversation(client, job, observer, self._refreshes).hold()
+                return await conversation.hold()
         except Exception as error:
             # The SDK raises bare exceptions too, and the cause of a failed start is only on stderr.
             if type(error) is not Exception and not isinstance(error, sdk.ClaudeSDKError):
@@ -85,14 +94,16 @@ class ClaudeDriver:
             message = f"Claude Code stopped without a result: {one_line(stderr[-1] if stderr else str(error))}"
             raise crash(message, explained("\n".join(stderr), job.sandbox)) from error
 
-    def _options(self, job: Job, observer: Observer, mcp: Path | None, stderr: deque[str]) -> sdk.ClaudeAgentOptions:
+    def _options(
+        self, job: Job, login: Login | None, permissions: Permissions, mcp: Path | None, stderr: deque[str]
+    ) -> sdk.ClaudeAgentOptions:
         fixed = {name: self._env.get(name) for name in AGENT_ACCOUNT}
+        if login is not None:
+            fixed.update(login.variables())
         start, pinned = start_command(job.wrapper, fixed | ({EFFORT_LEVEL: None} if job.effort else {}))
-        jail, env = confined(self._sandbox(job, mcp), {**self._env, **job.env, **pinned})
+        variables = {**self._env, **timeout_variables(job.command_timeout), **job.env, **pinned}
+        jail, env = confined(self._sandbox(job, mcp), variables)
         start = f'exec {shlex.join([*jail, "/bin/sh", "-c", start, "sh"])} "$@"' if jail else start
-        guard = _guarding(Guard(job.worktree.resolve(), {**self._env, **job.env}, job.bounds), observer)
-        allowed = (INSIDE_WORKTREE if tool in EDITING_TOOLS else tool for tool in job.phase.tools)
-        servers = (f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in job.mcp)
         return sdk.ClaudeAgentOptions(
             cli_path=self._wrapper,
             cwd=job.worktree,
@@ -102,10 +113,11 @@ class ClaudeDriver:
             model=job.model,
             effort=job.effort,
             tools=list(job.phase.tools),
-            allowed_tools=[*dict.fromkeys(allowed), *servers],
             mcp_servers=mcp or {},
-            permission_mode="dontAsk",  # bypassPermissions is refused for root
-            hooks={"PreToolUse": [sdk.HookMatcher(hooks=[guard])]},
+            # dontAsk denies edits to a project's own configuration, and bypassPermissions is refused for root.
+            permission_mode="default",
+            hooks={"PreToolUse": [sdk.HookMatcher(hooks=[permissions.before_tool])]},
+            can_use_tool=permissions.can_use_tool,
             setting_sources=[],  # a worktree's hooks and .mcp.json are the agent's to write
             strict_mcp_config=True,
             verbatim_prompts=True,  # or `@/path` in an issue would inline that file
@@ -121,38 +133,13 @@ class ClaudeDriver:
         )
 
     def _sandbox(self, job: Job, mcp: Path | None) -> Sandbox | None:
-        """Of Claude Code's own directory, only this worktree's sessions, and the stored login if that is used."""
+        """Of Claude Code's own directory, it shows only this worktree's sessions."""
         if job.sandbox is None:
             return None
-        config = Path(self._env.get("CLAUDE_CONFIG_DIR") or Path(self._env.get("HOME", "/"), ".claude"))
+        config = config_directory(self._env)
         sessions = config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(job.worktree.resolve()))[:200]
         sessions.mkdir(parents=True, exist_ok=True)
-        given = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-        login = [] if any(map(self._env.get, given)) else [config / ".credentials.json"]
-        return job.sandbox.plus([CLAUDE_BINARY, *filter(None, [mcp])], [sessions, *login], scratch=[config])
-
-
-def _guarding(guard: Guard, observer: Observer) -> sdk.HookCallback:
-    async def hook(call: Any, *_: object) -> sdk.HookJSONOutput:
-        tool = str(call.get("tool_name"))
-        try:
-            refused = await guard.judge(tool, call["tool_input"], Path(call.get("cwd") or guard.worktree))
-        except Exception:  # Claude Code would take an error for consent
-            logger.exception("the guard could not judge a call of %s", tool)
-            refused = Refused("fault", tool)
-        if refused is None:
-            return {}
-        with suppress(Exception):
-            observer.refused(tool, refused.rule, refused.text)
-        return {
-            "hookSpecificOutput": {
-                "hookEventName": "PreToolUse",
-                "permissionDecision": "deny",
-                "permissionDecisionReason": refused.reason,
-            }
-        }
-
-    return hook
+        return job.sandbox.plus([CLAUDE_BINARY, *filter(None, [mcp])], [sessions], scratch=[config])
 
 
 def report_schema(report: type[Report]) -> dict[str, Any]:

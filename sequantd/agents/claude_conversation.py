@@ -1,5 +1,6 @@
 """A prompt to a running Claude Code, the user's messages meanwhile, and all that it sends until its last result."""
 
+import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -10,18 +11,44 @@ import msgspec
 import trio
 
 from sequantd.agents import claude_messages as messages
+from sequantd.agents.claude_permissions import Permissions
+from sequantd.agents.claude_shell import CommandWatch
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.agents.stored_login import Login, StoredLogin
 from sequantd.tasks import beside
 
 logger = logging.getLogger(__name__)
 
 NO_SESSION = "No conversation found"
 INTERRUPT_SECONDS = 0.9
+MAX_RENEWALS = 2  # of the access token, with no answer from the model in between
+GO_ON = "The last request failed because the sign-in had expired. It has been renewed. Go on from where you were."
 
 
 class Conversation:
-    def __init__(self, client: sdk.ClaudeSDKClient, job: Job, observer: Observer, refreshes: int) -> None:
-        self._client, self._job, self._observer, self._refreshes = client, job, observer, refreshes
+    """One attempt's exchange with Claude Code. `login` is what it was started with, if it uses the stored login."""
+
+    def __init__(
+        self,
+        client: sdk.ClaudeSDKClient,
+        job: Job,
+        observer: Observer,
+        *,
+        permissions: Permissions,
+        stored_login: StoredLogin,
+        login: Login | None,
+        auth_retries: int,
+    ) -> None:
+        self._client = client
+        self._job = job
+        self._observer = observer
+        self._permissions = permissions
+        self._stored_login = stored_login
+        self._login = login
+        self._auth_retries = auth_retries
+        self._renewals = 0
+        self._commands = CommandWatch(client, observer)
+        self._sending = trio.Lock()  # keeps the user's messages back while the token is renewed
         self._error: str | None = None
         self._offered: object = None  # the last report that the model wrote
         self._said: list[str] = []
@@ -31,7 +58,7 @@ class Conversation:
     async def hold(self) -> Answer:
         try:
             await self._client.query(self._job.prompt)
-            async with beside(self._pass_on_messages):
+            async with beside(self._pass_on_messages), beside(self._commands.keep_alive):
                 answer = self._answer(result := await self._turn())
                 # A message that came during the last reply starts a turn of its own. A query's is no part of the work.
                 while self._queued and not result.is_error:
@@ -42,8 +69,35 @@ class Conversation:
         finally:
             if (self._in_a_turn or self._queued) and (ended := await self._interrupt()):
                 self._observer.usage(messages.usage(ended))
+                self._permissions.hear(ended)
 
     async def _turn(self) -> sdk.ResultMessage:
+        """Listens until the turn ends. One that ends on a refused access token goes on with a new token."""
+        while True:
+            result = await self._next_result()
+            refused = result.is_error and self._error == "authentication_failed"
+            if not refused or self._login is None or self._renewals >= MAX_RENEWALS:
+                return result
+            async with self._sending:
+                # A queued message has already started another turn, which has to end first.
+                if not self._queued:
+                    await self._renew(self._login)
+                    await self._client.query(GO_ON)
+
+    async def _renew(self, refused: Login) -> None:
+        """Replaces the access token in the running Claude Code."""
+        self._renewals += 1
+        self._observer.progress("renewing Claude's sign-in")
+        self._login = await self._stored_login.renew(refused)
+        self._observer.alive()
+        update = {
+            "type": "update_environment_variables",
+            "variables": {"CLAUDE_CODE_OAUTH_TOKEN": self._login.access_token},
+        }
+        assert self._client._transport  # the SDK has no method for this message
+        await self._client._transport.write(json.dumps(update) + "\n")
+
+    async def _next_result(self) -> sdk.ResultMessage:
         self._in_a_turn = True
         result = None
         async for message in self._client.receive_response():
@@ -57,14 +111,20 @@ class Conversation:
         with suppress(sdk.CLIConnectionError):  # it has ended, which the listener will report with the cause
             while True:
                 message = await self._observer.next_message()
-                self._queued[message.id] = message
-                await self._client.query(_with_id(message))
+                async with self._sending:
+                    self._queued[message.id] = message
+                    await self._client.query(_with_id(message))
 
     def _hear(self, message: sdk.Message) -> None:
         self._observer.alive()
+        if isinstance(message, sdk.UserMessage):
+            self._stored_login.mask_tokens()  # without a sandbox, a tool's output can hold the user's file
+        self._commands.hear(message)
+        self._permissions.hear(message)
         if isinstance(message, sdk.AssistantMessage):
             self._error = message.error
             if message.model != "<synthetic>":
+                self._renewals = 0
                 self._observer.answered()
                 for text in (block.text for block in message.content if isinstance(block, sdk.TextBlock)):
                     self._said.append(text)
@@ -93,7 +153,9 @@ class Conversation:
 
     def _retrying(self, data: dict[str, Any]) -> None:
         kind, status = data.get("error"), data.get("error_status")
-        if kind == "authentication_failed" and data.get("attempt", 0) > self._refreshes:
+        # On a refused access token Claude Code gives up by itself within seconds, and `_turn` then renews it.
+        hopeless = self._login is None and data.get("attempt", 0) > self._auth_retries
+        if kind == "authentication_failed" and hopeless:
             raise messages.api_failure(kind, status, f"HTTP {status}")
         self._observer.progress(f"the API failed ({status or kind}); trying again")
 

@@ -38,6 +38,15 @@ def describe(call: sdk.ToolUseBlock, worktree: Path) -> str:
     return f"{verb} {call.input.get(field, '')}".replace(f"{worktree}/", "")
 
 
+def subject(tool: str, given: dict[str, Any]) -> str:
+    """A call as a refusal names it: the command, or else the tool and what it acts on."""
+    _, field = ACTIONS.get(tool, ("", ""))
+    target = str(given.get(field, ""))
+    if tool == "Bash":
+        return target
+    return f"{tool} {target}".strip()
+
+
 def arguments(call: sdk.ToolUseBlock) -> str:
     shown = ((name, value if isinstance(value, str) else json.dumps(value)) for name, value in call.input.items())
     return "\n".join(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}" for name, text in shown)

@@ -1,7 +1,7 @@
 """Putting off the import of Claude's SDK until an agent is needed."""
 
 import gc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import trio
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.sign_in import diagnose
 from sequantd.agents.starting import CLAUDE_BINARY, Starts
+from sequantd.agents.stored_login import StoredLogin
 from sequantd.protocol import Diagnosis
 from sequantd.variables import EVERY_CHILD, select
 from sequantd.workflow.options import Options
@@ -23,8 +24,10 @@ class DeferredClaude:
 
     has_sessions = True
 
-    def __init__(self, environ: Mapping[str, str], state: Path) -> None:
+    def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
         self._environ, self._state = environ, state
+        self._stored_login = StoredLogin(environ, add_secret)
+        self._stored_login.mask_tokens()  # a setup command could print them before any agent has run
         self._starts = Starts("Claude Code", "It comes with claude-agent-sdk: install sequantd again.")
         self._driver: ClaudeDriver | None = None
         self._loading = trio.Lock()
@@ -50,4 +53,4 @@ class DeferredClaude:
         from sequantd.agents.claude import ClaudeDriver
 
         gc.freeze()  # or each full collection would stall the event loop over all that was just imported
-        return ClaudeDriver(self._environ, self._state)
+        return ClaudeDriver(self._environ, self._state, self._stored_login)

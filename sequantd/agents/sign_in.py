@@ -5,9 +5,8 @@ from pathlib import Path
 
 import httpx
 
-from sequantd.agents.starting import CLAUDE_BINARY
+from sequantd.agents.uninterrupted import run_claude
 from sequantd.errors import Outage
-from sequantd.process.spawn import capture, launched
 from sequantd.protocol import Diagnosis, SignIn
 from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
 
@@ -15,7 +14,25 @@ SIGN_IN = "Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY s
 CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Vertex AI", "FOUNDRY": "Microsoft Foundry"}
 
 
+def config_directory(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ.get("HOME", "/"), ".claude"))
+
+
+def has_sign_in_variable(environ: Mapping[str, str]) -> bool:
+    """Whether a variable signs Claude Code in, so that it has no use for its stored login."""
+    return _by_variable(environ) is not None
+
+
 def sign_in(environ: Mapping[str, str]) -> SignIn:
+    by_variable = _by_variable(environ)
+    if by_variable is not None:
+        return by_variable
+    if (config_directory(environ) / ".credentials.json").exists():
+        return SignIn("subscription", "a Claude subscription (the stored login)", cost_is_estimate=True)
+    return SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True)
+
+
+def _by_variable(environ: Mapping[str, str]) -> SignIn | None:
     for name, cloud in CLOUDS.items():
         if environ.get(f"CLAUDE_CODE_USE_{name}", "").lower() in ("1", "true", "yes", "on"):
             return SignIn("cloud", cloud, cost_is_estimate=True)
@@ -24,15 +41,12 @@ def sign_in(environ: Mapping[str, str]) -> SignIn:
             return SignIn("api_key", f"an API key ({name})", cost_is_estimate=False)
     if environ.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return SignIn("subscription", "a Claude subscription (CLAUDE_CODE_OAUTH_TOKEN)", cost_is_estimate=True)
-    directory = environ.get("CLAUDE_CONFIG_DIR") or Path(environ.get("HOME", "/"), ".claude")
-    if Path(directory, ".credentials.json").exists():
-        return SignIn("subscription", "a Claude subscription (the stored login)", cost_is_estimate=True)
-    return SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True)
+    return None
 
 
 async def diagnose(environ: Mapping[str, str], name: str) -> Diagnosis:
     how, env = sign_in(environ), select(environ, EVERY_CHILD, AGENT_SIGN_IN) | {"DISABLE_AUTOUPDATER": "1"}
-    if (await capture(launched([str(CLAUDE_BINARY), "auth", "status"]), Path("/"), env)).returncode:
+    if (await run_claude(["auth", "status"], env)).returncode:  # which refreshes a login that has expired
         return Diagnosis(name, "failed", "Claude Code is not signed in", SIGN_IN)
     status = await _status_of_listing_models(environ) if how.kind == "api_key" else None
     if status == 401:

@@ -68,6 +68,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = script
         self.requests: list[Request] = []
+        self.other_requests: list[dict[str, Any]] = []  # the bodies of those that hold no phase's prompt
         self.headers: dict[str, str] = {}  # for every successful reply
         self.ids = itertools.count(1)
 
@@ -103,6 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.requests.append(request)
             turns = self.server.script(request)
             turn = turns[request.turn] if request.turn < len(turns) else "I have nothing to add."
+        else:
+            self.server.other_requests.append(body)
         with contextlib.suppress(ConnectionError):  # the agent was interrupted
             if isinstance(turn, ApiError):
                 error = {"type": "error", "error": {"type": turn.kind, "message": turn.message}}
