@@ -1,20 +1,26 @@
 """Deciding which of Claude Code's tool calls may run, and reporting each one that may not."""
 
 import logging
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import claude_agent_sdk as sdk
 
-from sequantd.agents.claude_messages import subject
+from sequantd.agents.claude_messages import output, subject
 from sequantd.agents.driver import Observer
 from sequantd.agents.guard import Guard, Refused
 
 logger = logging.getLogger(__name__)
 
 OWN_DENIAL = "claude-code"  # the rule of a call that Claude Code, and not the guard, denied
-NO_SUCH_TOOL = "No such tool available"
+# How the result of such a call begins. That of a command which ran and failed begins with its exit code.
+DENIED = re.compile(
+    r"Permission to use .* has been denied"
+    r"|<tool_use_error>.*(No such tool available|denied by your permission settings|this tool does not read)",
+    re.DOTALL,
+)
 NOBODY_TO_ASK = "Claude Code's settings want a person to approve this, and nobody is there. Try another way."
 
 
@@ -59,33 +65,25 @@ class Permissions:
         return sdk.PermissionResultDeny(message=NOBODY_TO_ASK)
 
     def hear(self, message: sdk.Message) -> None:
-        """Looks for calls that Claude Code denied without asking. No one kind of message names them all."""
+        """Looks for calls that Claude Code denied without asking."""
         if isinstance(message, sdk.AssistantMessage):
             for block in message.content:
                 if isinstance(block, sdk.ToolUseBlock):
                     self._calls[block.id] = block
-        elif isinstance(message, sdk.SystemMessage) and message.subtype == "permission_denied":
-            self._denied(message.data.get("tool_use_id", ""))
         elif isinstance(message, sdk.UserMessage):
             for result in message.content:
                 if isinstance(result, sdk.ToolResultBlock):
                     self._hear_result(result)
         elif isinstance(message, sdk.ResultMessage):
+            # This list does not depend on wording. But it comes late, never after a crash, and leaves some out.
             for denial in message.permission_denials or ():
                 tool = denial["tool_name"]
                 self._report(denial["tool_use_id"], tool, OWN_DENIAL, subject(tool, denial["tool_input"]))
 
     def _hear_result(self, result: sdk.ToolResultBlock) -> None:
-        # A command that ran may print the same words.
-        never_ran = result.is_error and result.tool_use_id not in self._allowed
-        if never_ran and NO_SUCH_TOOL in str(result.content):
-            self._denied(result.tool_use_id)
-        self._calls.pop(result.tool_use_id, None)
-
-    def _denied(self, call_id: str) -> None:
-        call = self._calls.get(call_id)
-        if call is not None:
-            self._report(call_id, call.name, OWN_DENIAL, subject(call.name, call.input))
+        call = self._calls.pop(result.tool_use_id, None)
+        if call is not None and result.is_error and DENIED.match(output(result)):
+            self._report(call.id, call.name, OWN_DENIAL, subject(call.name, call.input))
 
     def _report(self, call_id: str | None, tool: str, rule: str, text: str) -> None:
         if call_id in self._reported:

@@ -73,12 +73,17 @@ class _CredentialsFile(msgspec.Struct, rename="camel"):
 
 class _ProbeResult(msgspec.Struct):
     result: str = ""
+    is_error: bool = True
     api_error_status: int | None = None
 
     @property
     def refused(self) -> bool:
         revoked = self.api_error_status == 403 and "revoked" in self.result
         return self.api_error_status == 401 or revoked
+
+    @property
+    def reached_api(self) -> bool:
+        return self.api_error_status is not None or not self.is_error
 
 
 class StoredLogin:
@@ -119,13 +124,15 @@ class StoredLogin:
     async def _refresh(self, old: Login) -> Login:
         probe = await self._probe()
         new = self._require()
-        if not probe.refused and not new.expires_within(0):
-            return new
         said = one_line(probe.result)
-        if new.access_token != old.access_token and probe.refused:
-            raise StepError("auth", f"Claude's stored login is refused even after a refresh: {said}", SIGN_IN)
-        if not new.refresh_token:
-            raise StepError("auth", "Claude's stored login has expired, and has no refresh token.", SIGN_IN)
+        if new.access_token != old.access_token:
+            if probe.refused:
+                raise StepError("auth", f"Claude's stored login is refused even after a refresh: {said}", SIGN_IN)
+            return new
+        if probe.reached_api and not probe.refused:
+            return new
+        if probe.refused and not new.refresh_token:
+            raise StepError("auth", f"Claude's stored login is refused, and has no refresh token: {said}", SIGN_IN)
         # Claude Code empties the file when the refresh token is rejected. It has not, so that token may still be good.
         raise TransientError(
             "api_error",

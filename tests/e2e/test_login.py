@@ -231,6 +231,21 @@ def test_a_dead_login_blocks_until_the_user_signs_in_and_resumes(machine, accoun
     assert account.sent == [FIRST_REFRESH_TOKEN]
 
 
+@pytest.mark.parametrize("fault", ["no refresh token", "new tokens are refused", "the file is damaged"])
+def test_a_login_that_no_refresh_can_help_blocks(machine, account, fault):
+    account.sign_in(expires_in=-60)
+    if fault == "no refresh token":
+        account.save(account.stored() | {"refreshToken": None})
+    elif fault == "new tokens are refused":
+        account.suspended = True
+    else:
+        account.file.write_text("{")
+
+    machine.ctl("run", 1, "--phases", "spec", code=1)
+
+    assert (machine.status()["status"], failures(machine)) == ("blocked", [("auth", False)])
+
+
 def test_renewing_stops_when_the_model_refuses_every_token(machine, account):
     account.sign_in()
     machine.scenes["spec"] = [ApiError(*EXPIRED)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import Call, bash, report, write
-from tests.support.machine import PATIENCE, change, eventually
+from tests.support.machine import PATIENCE, change
 from tests.support.repos import executable
 
 CONFIGURATION = (
@@ -125,7 +125,7 @@ def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(mach
     machine.ctl("run", 1, "--phases", "spec")
 
     offered = {tool["name"] for tool in machine.requests("spec")[0].body["tools"]}
-    assert offered == {"Bash", "Read", "Grep", "Glob", "StructuredOutput"}
+    assert offered & {"Read", "Edit", "Write", "NotebookEdit"} == {"Read"}
     assert "No such file" in results(machine, "spec")[1]["content"]
     assert refusals(machine) == [("claude-code", "Write notes.txt")]
 
@@ -140,6 +140,7 @@ def test_each_denial_is_one_event_whoever_made_it(machine):
         bash("true && mkdir asked"),
         write(f"{worktree}/asked.txt", "x"),
         write(f"{worktree}/frozen.txt", "x"),
+        Call("Read", {"file_path": "/dev/zero"}),
         bash("echo 'No such tool available'; false"),  # a command that fails is no denial
         *change(),
     ]
@@ -153,21 +154,19 @@ def test_each_denial_is_one_event_whoever_made_it(machine):
         ("claude-code", "true && mkdir asked"),
         ("claude-code", f"Write {worktree}/asked.txt"),
         ("claude-code", f"Write {worktree}/frozen.txt"),
+        ("claude-code", "Read /dev/zero"),
     ]
     assert sorted(path.name for path in worktree.iterdir()) == [".git", "README.md", "app.txt", "feature.txt"]
 
 
-def test_denials_are_events_even_if_the_phase_is_cancelled(machine):
-    with_policy(machine, deny=["Edit(./frozen.txt)"])
-    worktree = machine.places.worktree("acme/widgets#1")
-    machine.scenes["exec"] = [write(f"{worktree}/frozen.txt", "x"), bash("touch reached; sleep 100")]
+def test_a_denial_is_an_event_even_if_the_agent_then_crashes(machine):
+    with_policy(machine, deny=["Bash(touch:*)"])
+    crash = [bash("touch denied"), bash("sleep 1; kill -KILL $PPID")]
+    machine.scenes["exec"] = lambda request: crash if "<issue>" in request.prompt else change()
 
-    machine.ctl("enqueue", 1, "--phases", "exec")
-    eventually((worktree / "reached").exists)
-    machine.ctl("cancel", 1)
-    eventually(lambda: machine.events("--type", "phase_interrupted"))
+    machine.ctl("run", 1, "--phases", "exec")
 
-    assert refusals(machine) == [("claude-code", f"Write {worktree}/frozen.txt")]
+    assert (refusals(machine), len(failures(machine))) == ([("claude-code", "touch denied")], 1)
 
 
 @pytest.mark.parametrize(
@@ -205,6 +204,28 @@ def test_a_running_command_is_no_stall_but_a_silent_model_after_it_is(machine):
     machine.ctl("run", 1, "--phases", "exec")
 
     assert results(machine)[0]["content"] == "finished"
+    assert failures(machine) == ["stalled"]
+
+
+def test_a_reply_that_breaks_off_after_naming_a_command_is_a_stall(machine):
+    machine.project.settings(run={"stallTimeout": 5})
+    retried = threading.Event()
+
+    class BreakingOff(machine.model.RequestHandlerClass):
+        def _send(self, status, headers, text):
+            if len(machine.model.requests) > 1:
+                retried.set()
+                super()._send(status, headers, text)
+                return
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+            self.wfile.write(text.partition("event: message_delta")[0].encode())
+            retried.wait(PATIENCE)
+
+    machine.model.RequestHandlerClass = BreakingOff
+    machine.scenes["exec"] = lambda request: [bash("sleep 100")] if "<issue>" in request.prompt else change()
+
+    machine.ctl("run", 1, "--phases", "exec")
+
     assert failures(machine) == ["stalled"]
 
 

@@ -53,6 +53,7 @@ class Account(ThreadingHTTPServer):
         self.refusal = EXPIRED  # the API's answer to any other access token
         self.sent = []  # the refresh token of each request to the endpoint
         self.down = False
+        self.suspended = False  # then the API refuses every token
         self.may_answer = threading.Event()  # while it is clear, a refresh has happened but is not answered
         self.may_answer.set()
         self._lock = threading.Lock()
@@ -99,8 +100,10 @@ class Account(ThreadingHTTPServer):
 
     def run_users_claude(self):
         """Runs the user's own `claude`, which refreshes a login that has expired."""
-        command = [CLAUDE_BINARY, "auth", "status"]
-        subprocess.run(command, env=self.machine.env, cwd="/", check=True, capture_output=True, timeout=PATIENCE)
+        before = self.stored()
+        command = [CLAUDE_BINARY, "--print", "Hello."]
+        subprocess.run(command, env=self.machine.env, cwd="/", input=b"", capture_output=True, timeout=PATIENCE)
+        assert self.stored() != before
 
     def issue(self):
         self.issued += 1
@@ -141,7 +144,8 @@ class Account(ThreadingHTTPServer):
 
         class Handler(scripted):
             def do_POST(self):
-                if self.headers.get("Authorization", "").removeprefix("Bearer ") in account.access_tokens:
+                token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+                if token in account.access_tokens and not account.suspended:
                     super().do_POST()
                     return
                 read_body(self)
