@@ -1,12 +1,13 @@
 """Refuses what an agent should never do. This stops accidents; the boundary is the sandbox."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sequantd.agents.commands import Command, Unreadable, commands_in, resolve
+from sequantd.agents.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
 from sequantd.agents.driver import Bounds
 from sequantd.agents.guard_files import changed_by_tool, files_of, real_paths
 from sequantd.agents.guard_git import GitRules
@@ -35,6 +36,7 @@ WHY = {
         "That would change the user's own git configuration. Use `git -c NAME=VALUE` for one command,"
         " or give a URL in place of a remote."
     ),
+    "unknown-directory": "If that variable is empty, this removes everything under /. Write the directory's path out.",
     "no-verify": (
         "Your commits are published, so they must pass the project's hooks. Fix what the hook reports, or leave the"
         " changes as they are: the daemon commits whatever is left uncommitted."
@@ -43,6 +45,7 @@ WHY = {
     "unreadable": "That is not valid bash, or is too involved to check. Write it more simply, or put it in a file.",
     "fault": "It could not be checked. Try another way.",
 }
+ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $BUILD/*`
 PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "file_path", "Write": "file_path"}
 
 
@@ -116,6 +119,8 @@ class Guard:
         for path in real_paths(files.removed, command.directory, follow_links=False):
             if not self._territory.may_remove(path):
                 return "outside-worktree"
+        if not self.bounds.sandboxed and any(map(ROOT_IF_EMPTY.fullmatch, files.removed)):
+            return "unknown-directory"
         changed = real_paths(changed_by_tool(command), command.directory)
         if not self.bounds.sandboxed and any(map(self._territory.is_in_another_checkout, changed)):
             return "other-checkout"

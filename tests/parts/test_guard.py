@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from sequantd.agents.claude import _guarding
+from sequantd.agents.claude_permissions import Permissions
 from sequantd.agents.driver import Bounds
 from sequantd.agents.guard import Guard
 from tests.support.repos import Project, scratch_environment, write_files
@@ -526,5 +526,20 @@ async def test_the_file_tools_are_judged_by_the_real_path(guard, tool, path, rul
 
 
 async def test_what_cannot_be_judged_is_refused_even_if_that_cannot_be_logged(guard):
-    answer = await _guarding(guard, observer=None)({"tool_name": "Bash", "tool_input": {"command": 7}})
+    call = {"tool_name": "Bash", "tool_input": {"command": 7}}
+    answer = await Permissions(guard, observer=None).before_tool(call, "id", None)
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("rm -rf $UNSET/*", "unknown-directory"),
+        ('rm -rf "$UNSET/"', "unknown-directory"),
+        ('rm -rf "$UNSET" $UNSET/build', None),
+        ("OUT=build; rm -rf $OUT/*", None),
+    ],
+)
+async def test_without_a_sandbox_a_removal_that_may_begin_at_the_root_is_refused(guard, command, rule):
+    refused = await guard.judge("Bash", {"command": command}, guard.worktree)
+    assert (refused and refused.rule) == rule

@@ -70,7 +70,7 @@ async def test_a_persons_file_that_no_commit_took_outlives_the_merge(world):
 
 
 async def test_clean_spares_an_ignored_directory_that_only_has_a_dependency_directorys_name(world):
-    world.project.push({".gitignore": "target/\nvenv/\n"})
+    world.project.push({".gitignore": "target/\nvenv/\n", "src/lib.rs": "x"})
     world.agent.does(exec=writes({"feature.txt": "x", "src/target/mod.rs": "x", "venv/pyvenv.cfg": "x"}))
     await world.run()
     await world.ask(p.CleanRequest)

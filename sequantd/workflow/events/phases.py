@@ -56,7 +56,7 @@ class Progress(Event):
 
 
 class GuardRefused(Event):
-    """The guard did not let the agent do `text`, by its `rule`. The agent was told why, and goes on."""
+    """The guard's `rule`, or Claude Code itself, did not let the agent do `text`. It was told why, and goes on."""
 
     phase: Identifier
     iteration: int
