@@ -1,6 +1,6 @@
 """Steps that start and stop the repository's `services`."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import trio
 
@@ -22,7 +22,8 @@ LEAVE_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that syst
 
 async def start(ctx: Context, service: Service) -> None:
     await ctx.append(ev.ServiceStarted(service.name, service.after_setup))
-    result = await bring_up(ctx, service)
+    async with nullcontext() if ctx.elsewhere else ctx.bare_branch.files.recording_service():
+        result = await bring_up(ctx, service)
     if not result.passed:
         require_room(ctx.worktree)
         how = f"was not ready in {service.timeout:g} seconds" if result.exit_code is None else result.outcome

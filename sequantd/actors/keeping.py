@@ -39,7 +39,7 @@ async def take_over_agents_git(ctx: "Context") -> None:
 
 
 async def keep_displaced_files(ctx: "Context") -> None:
-    """Keep the untracked files whose place a rebase or a merge has taken."""
+    """Keep the untracked files that a rebase or a merge replaced, or that the agent took out of its change."""
     branch = ctx.bare_branch
     if branch.files.exists() and branch.displaced.directory.exists():
         await _move(ctx, "displaced", branch.displaced.names(), branch.displaced.directory)

@@ -8,7 +8,7 @@ import trio
 from sequantd.actors.context import Context
 from sequantd.actors.hosting import lost_one
 from sequantd.actors.jobs import job_for
-from sequantd.actors.keeping import take_over_agents_git
+from sequantd.actors.keeping import keep_displaced_files, take_over_agents_git
 from sequantd.actors.meter import Meter
 from sequantd.actors.transcript import Transcript
 from sequantd.actors.worktree import is_resolved, unchanged
@@ -111,6 +111,7 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
         if step.phase == MERGER and (conflict := ctx.state.work.merging):
             return answer, await is_resolved(ctx, conflict)
         staged = await ctx.branch.stage()
+        await keep_displaced_files(ctx)
         tree = staged.tree
         if staged.artifacts or ctx.state.work.artifacts:
             return answer, True  # the commit reports those that are there, and finds whether anything else is

@@ -105,6 +105,7 @@ async def commit(ctx: Context, step: Commit) -> None:
     except HookSaidNo as no:
         await ctx.append(ev.HookRejected("commit", no.what, no.output))
         return
+    await keeping.keep_displaced_files(ctx)
     await _restore(ctx, tip.head)  # a hook may change files every time that it runs
     await ctx.append(ev.ChangesCommitted(tip, bool(ctx.state.work.merging) and await _dependencies_changed(ctx, tip)))
 
@@ -185,6 +186,7 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
 async def _restore(ctx: Context, head: str | None, *, sweep: bool = False) -> Edits | None:
     """Back to a commit or, when setup ran amid a phase's uncommitted work, to that work as it was staged."""
     files, patch, aside = ctx.branch.files, ctx.output_file("restored.patch"), ctx.output_file("files")
+    await ctx.branch.agent_git.return_stashed_files()
     differed, ref = await files.rewind(head) if head else (True, None)
     edits = await files.discard_unstaged(patch) if differed else None
     swept = sweep and await files.move_new_files(aside)

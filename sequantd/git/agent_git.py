@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -22,7 +22,7 @@ from sequantd.git.faults import said
 from sequantd.git.files import Files
 from sequantd.git.left_out import replace_file
 from sequantd.process.disk import require_room
-from sequantd.process.git_view import VIEWS, GitView
+from sequantd.process.git_view import VIEWS
 from sequantd.process.sandbox import Sandbox
 from sequantd.text import one_line
 
@@ -37,6 +37,26 @@ git rev-parse -q --verify MERGE_HEAD | sed 's/^/merging /'
 git for-each-ref --format='branch %(objectname) %(refname)' refs/heads
 git stash list --no-show-signature --no-color --format='stash %H %gs'
 printf '\0'; cat /tmp/index"""
+# Half a rebase cannot be carried over, and its files are not the change. They are put on a branch, which is then kept.
+ABORT_OPERATION = r"""own=$(git rev-parse --git-dir) || exit
+if test -e "$own/rebase-apply/applying"; then operation=am
+elif test -e "$own/rebase-merge" || test -e "$own/rebase-apply"; then operation=rebase
+elif test -e "$own/CHERRY_PICK_HEAD"; then operation=cherry-pick
+elif test -e "$own/REVERT_HEAD"; then operation=revert
+else operation=
+fi
+if test -n "$operation"; then
+    rm -f "$own"/*.lock
+    export GIT_COMMITTER_NAME=sequantd GIT_COMMITTER_EMAIL=sequantd GIT_AUTHOR_NAME=sequantd GIT_AUTHOR_EMAIL=sequantd
+    git add -u && commit=$(git commit-tree -p HEAD -m "Unfinished $operation" "$(git write-tree)") || exit
+    git branch -f "unfinished-$operation" "$commit" >&2 && git "$operation" --abort >&2 || exit
+fi
+"""
+# The third parent of an entry holds the untracked files. `checkout-index` overwrites none that is there.
+RETURN_UNTRACKED = r"""for entry in $(git stash list --no-show-signature --format=%H); do
+    (export GIT_INDEX_FILE=/tmp/index; git read-tree "$entry^3" && git checkout-index -q -a)
+done
+git stash clear"""
 PACK = "git pack-objects -q --revs --local --indexed-objects --missing=allow-any --window=0 --stdout"
 
 
@@ -99,7 +119,7 @@ class AgentGit:
         stash = msgspec.json.decode(path.read_bytes(), type=list[tuple[str, str]]) if path.exists() else []
         sandbox = await self.files.git.with_private_git(sandbox, NAME, stash)
         try:
-            replace_file(self.files.git_dir / START, await self._list())
+            replace_file(self.files.git_dir / START, await self._list(LIST))
         except UnreadableError as error:
             raise StepError("environment", "git does not work in the sandbox.", f"Fix this: {error}") from error
         return sandbox
@@ -110,7 +130,7 @@ class AgentGit:
         Only the differences from its start are applied, so this can be repeated, and undoes nothing that a person did.
         """
         start = Listing.parse((self.files.git_dir / START).read_bytes())
-        end = Listing.parse(await self._list())
+        end = Listing.parse(await self._list(ABORT_OPERATION + LIST))
         if end == start:
             return []
         await self._copy_objects(start, end)
@@ -121,6 +141,13 @@ class AgentGit:
         replace_file(self.files.git_dir / STASH, msgspec.json.encode(end.stash))
         return await self._keep_the_rest(start, end)
 
+    async def return_stashed_files(self) -> None:
+        """Bring back the untracked files that a reviewer or a command left in its stash, which is thrown away."""
+        for name in ("reader", "command", "hooks"):
+            if self.files.git.inside and os.path.lexists(self.files.git_dir / VIEWS / name / "refs/stash"):
+                with tempfile.TemporaryFile() as output:
+                    await self.files.git.in_private_git(self.files.path, name, RETURN_UNTRACKED, b"", output)
+
     def finish(self) -> None:
         (self.files.git_dir / START).unlink()
         shutil.rmtree(self.directory, ignore_errors=True)
@@ -129,18 +156,16 @@ class AgentGit:
         """Start the next change with an empty stash. The entries stay under their refs."""
         (self.files.git_dir / STASH).unlink(missing_ok=True)
 
-    async def _list(self) -> bytes:
+    async def _list(self, script: str) -> bytes:
         with tempfile.TemporaryFile(dir=self.files.git_dir) as output:
-            await self._run(LIST, b"", output)
+            await self._run(script, b"", output)
             return output.read()
 
     async def _run(self, script: str, stdin: bytes, output: IO[bytes]) -> None:
         git = self.files.git
-        if not (git.inside and git.target and self.directory.is_dir()):
+        if not (git.inside and self.directory.is_dir()):
             raise UnreadableError("the sandbox was turned off, or the directory is gone")
-        view = GitView(Path(git.target.git_dir), self.files.git_dir, self.directory, fresh=False)
-        sandbox = replace(git.inside.sandbox, worktree=self.files.path, git=view)
-        done = await git.inside.run_bare(sandbox, script, stdin, output)
+        done = await git.in_private_git(self.files.path, NAME, script, stdin, output)
         if done.returncode:
             require_room(self.directory)
             raise UnreadableError(one_line(said(done)))

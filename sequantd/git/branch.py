@@ -138,11 +138,17 @@ class Branch:
         await self.files.return_to_branch(now)
         since = self._work.writing.since if self._work.writing else tip.head
         base = self._work.merging.base if self._work.merging else await self.base_under(await self.files.head())
-        return await staging.stage(self.files, since, base, self._options.commit)
+        rejection = self._work.rejection
+        offered = rejection.what if rejection and rejection.action == "commit" else None
+        return await staging.stage(self.files, since, base, self._options.commit, offered)
 
     async def commit(self, message: str) -> Tip:
         """Commit what a writing phase changed. Raises `ArtifactsInTheWay` or `HookSaidNo` if it needs a fix."""
         await self._replace_hooks()
+        if await self.files.head() != self._work.tip.head:
+            # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
+            with suppress(Outage):
+                await self._bases.fetch(self._work.base_branch, await self._bases.tips(self._work.base_branch))
         staged = await self.stage()
         if staged.artifacts:
             raise ArtifactsInTheWay(staged.artifacts)

@@ -52,6 +52,7 @@ class Combiner:
         """Keep untracked files out of the way of those that a commit tracks, and that a rebase writes on its way."""
         incoming = (await self.files.tree(commit)).keys()
         displaced = Displaced(self.files)
+        await self.files.note_untracked()
         await displaced.move_away({*incoming, *replayed})
         try:
             yield
@@ -114,7 +115,6 @@ class Combiner:
 
     async def _combine(self, what: str, *command: str, leave: bool = False) -> str:
         git, where, before = self.files.git, self.files.path, await self.files.head()
-        await self.files.note_untracked()
         (self.files.git_dir / MARKER).write_text(before)
         done, paths = None, []
         try:

@@ -99,6 +99,17 @@ class Git:
         await trio.to_thread.run_sync(view.create, contents)
         return replace(sandbox, git=view)
 
+    async def in_private_git(
+        self, worktree: Path, name: str, script: str, stdin: bytes, output: IO[bytes]
+    ) -> CompletedProcess[bytes]:
+        """Run a script of ours on a private git directory as a sandbox has left it. That is only safe in a sandbox."""
+        assert self.inside and self.target
+        own = self.own_dir(worktree)
+        user_config = listings.settings(await self.raw(worktree, *listings.CONFIG), b"global")
+        view = GitView(Path(self.target.git_dir), own, own / VIEWS / name, user_config, fresh=False)
+        sandbox = replace(self.inside.sandbox, worktree=worktree, git=view)
+        return await self.inside.run_bare(sandbox, script, stdin, output)
+
     async def in_sandbox(self, cwd: Path, script: str, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
         assert self.inside
         sandbox = await self.with_private_git(replace(self.inside.sandbox, worktree=cwd), "hooks")

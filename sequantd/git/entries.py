@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+REGULAR = b"100644"
+EXECUTABLE = b"100755"
 GITLINK = b"160000"  # the mode of a submodule
 
 

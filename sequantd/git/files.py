@@ -3,8 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -93,6 +93,13 @@ class Files:
     async def note_untracked(self) -> None:
         """Remember what is untracked before a phase, so that what it adds or edits can be told apart."""
         await self.left_out.set_untracked((await self.snapshot()).untracked)
+
+    @asynccontextmanager
+    async def recording_service(self) -> AsyncIterator[None]:
+        """Around the start of a service, so that the files that it makes are not taken for an agent's."""
+        before = (await self.snapshot()).untracked
+        yield
+        self.left_out.add_of_services((await self.snapshot()).untracked - before)
 
     async def move_new_files(self, directory: Path) -> bool:
         """Left in place they would never be committed, even if a later phase made use of them."""

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import trio
 
+from sequantd.git import kinds
+
 # These lists can be long, and mean something only while the worktree lasts, so they are kept in its git directory.
 UNTRACKED = "sequantd-untracked"
 DIGESTS = "sequantd-untracked-digests"
 COPIED = "sequantd-copied"
 HELD_BACK = "sequantd-held-back"
+OF_SERVICES = "sequantd-of-services"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class LeftOut:
         """What setup, a check, a hook or a person left there. An agent makes one its own by editing or staging it."""
         return self._read(UNTRACKED)
 
+    @property
+    def held_back(self) -> set[bytes]:
+        """An agent's files that cannot be committed yet. They are never taken for leftovers."""
+        return self._read(HELD_BACK)
+
     def add_copied(self, names: Iterable[bytes]) -> None:
         self._write(COPIED, self.copied | set(names))
 
@@ -44,7 +52,7 @@ class LeftOut:
         self._write(COPIED, self.copied - set(names))
 
     async def set_untracked(self, names: Collection[bytes]) -> None:
-        names = set(names) - self._read(HELD_BACK)
+        names = set(names) - self.held_back
         digests = await self._digests(names)
         replace_file(self.git_dir / DIGESTS, json.dumps(digests).encode())
         self._write(UNTRACKED, names)
@@ -53,14 +61,17 @@ class LeftOut:
         self._write(UNTRACKED, self.untracked - set(names))
 
     def set_held_back(self, names: Collection[bytes]) -> None:
-        """Record an agent's files that cannot be committed yet, so that they are never taken for leftovers."""
         self._write(HELD_BACK, names)
 
+    def add_of_services(self, names: Iterable[bytes]) -> None:
+        """Record what a service made. It goes on writing its logs and data while an agent works."""
+        self._write(OF_SERVICES, self._read(OF_SERVICES) | set(names))
+
     async def edited(self) -> set[bytes]:
-        """Those of `untracked` that have changed since they were recorded."""
+        """Those of `untracked` that have changed since they were recorded, except a service's."""
         path = self.git_dir / DIGESTS
         recorded = json.loads(path.read_bytes()) if path.exists() else {}
-        now = await self._digests(self.untracked)
+        now = await self._digests(self.untracked - self._read(OF_SERVICES))
         return {os.fsencode(name) for name, found in now.items() if found != recorded.get(name, found)}
 
     async def _digests(self, names: Collection[bytes]) -> dict[str, str]:
@@ -82,7 +93,8 @@ def digest(path: Path) -> str:
     if path.is_symlink():
         return f"link to {path.readlink()}"
     if path.is_dir():
-        children = {child.name: digest(child) for child in path.iterdir() if child.name != ".git"}
+        sources = (child for child in path.iterdir() if child.name != ".git" and not kinds.can_be_made_again(child))
+        children = {child.name: digest(child) for child in sources}
         return hashlib.sha256(json.dumps(children, sort_keys=True).encode()).hexdigest()
     if not path.is_file() or not os.access(path, os.R_OK):
         return "no file"

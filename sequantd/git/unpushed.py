@@ -94,7 +94,9 @@ class Unpushed:
             for path, entry in tree.items()
             if entry.mode != GITLINK and all(entry != each.get(path) for each in earlier)
         }
+        known = {entry.object_id for each in earlier for entry in each.values()}
         sizes = await self._sizes(written)
+        sizes |= {path: 0 for path, entry in written.items() if entry.object_id in known}  # it was only moved
         for path in await self.files.in_lfs(written):
             if sizes[path] < LFS_POINTER_BYTES:
                 del sizes[path]

@@ -16,6 +16,7 @@ from sequantd.git.files import Files
 from sequantd.git.left_out import replace_file
 
 GENERATED = "sequantd-generated"  # in the worktree's git directory: what commands wrote, with each file's stamp
+BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".coverage", "coverage.xml"}
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,21 @@ class Unsaved:
         yield
         after = await self._stamps(await self.files.tracked())
         known = self._generated()
-        output = {name: stamp for name, stamp in after.items() if stamp != before.get(name) or stamp == known.get(name)}
+        # A file that was someone's own stays so if a formatter rewrites it. One that a build replaces does not.
+        output = {
+            name: stamp
+            for name, stamp in after.items()
+            if name not in before or before[name] == known.get(name) or (before[name] != stamp and _is_built(name))
+        }
         replace_file(self.files.git_dir / GENERATED, json.dumps(output).encode())
 
     async def find(self, backup: str | None = None) -> list[str]:
         """The files that the backup or HEAD lacks, except what commands wrote and copies that the checkout has."""
         stamps = await self._stamps(await self.files.tree(backup or "HEAD"))
         generated = self._generated()
+        # What the project does not ignore is kept in any case: a person may have saved it while a check ran.
+        for name in (await self.files.snapshot()).untracked:
+            generated.pop(os.fsdecode(name), None)
         names = sorted(name for name, stamp in stamps.items() if stamp != generated.get(name))
         copied = set(map(os.fsdecode, self.files.left_out.copied))
 
@@ -59,6 +68,10 @@ class Unsaved:
             return {name: _stamp(self.files.path / name) for name in _walk(self.files.path, skipped)}
 
         return await trio.to_thread.run_sync(read)
+
+
+def _is_built(name: str) -> bool:
+    return not BUILD_OUTPUT.isdisjoint(name.split("/"))
 
 
 def move_files(names: Iterable[str], source: Path, target: Path) -> None:

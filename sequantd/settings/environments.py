@@ -1,14 +1,13 @@
 """A repository's `env` and `passEnv`."""
 
 import io
-import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import dotenv
 import msgspec
+from dotenv.parser import parse_stream
 
 from sequantd.errors import Refusal
 from sequantd.places import Places
@@ -19,11 +18,9 @@ from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 from sequantd.workflow.options import Options
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
+QUOTED = re.compile(r"""\s*(?P<quote>["'])(?P<text>(\\.|[^\\])*?)(?P=quote)""", re.S)
 NO_ENV_FILES = {".git", ".venv", "node_modules"}  # directories that are too large to search
 ALWAYS_SET = tuple(f"SEQUANT_{name}" for name in ("ORCHESTRATOR", "PHASE", "ISSUE", "WORKTREE", "CHECKOUT", "SLOT"))
-
-# A `copy` file need not be a `.env` file, and dotenv warns of every line that is no assignment.
-logging.getLogger("dotenv").setLevel(logging.ERROR)
 
 
 class Environments:
@@ -67,7 +64,8 @@ class Environments:
         """Learn the secrets in the `copy` files. A failing test may print them, and its output may be published."""
         for name in options.copy:
             for path in _env_files(checkout / name):
-                self._note_secrets(ref, _assignments(path), {})
+                for assignment in _assignments(path):
+                    self._note_secrets(ref, assignment, {})
 
     def expand(self, ref: str, options: Options, env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
         passed = select(self._passable, options.pass_env)
@@ -96,12 +94,17 @@ def _env_files(path: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if ".env" in name)
 
 
-def _assignments(path: Path) -> dict[str, str]:
+def _assignments(path: Path) -> Iterator[dict[str, str]]:
+    """Each variable of a `.env` file, with the value that a program gets and then with the text that the file has."""
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
-            return {}
+            return
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
-        return {}  # then it cannot be copied either, which is reported
-    values = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False)
-    return {name: value for name, value in values.items() if value}
+        return  # then it cannot be copied either, which is reported
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.key and binding.value:
+            yield {binding.key: binding.value}
+            quoted = QUOTED.match(binding.original.string.partition("=")[2])
+            if quoted:
+                yield {binding.key: quoted["text"]}

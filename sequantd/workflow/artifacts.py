@@ -11,14 +11,15 @@ from sequantd.workflow.value import Value
 MEGABYTE = 1_000_000
 LISTED = 20  # artifacts in an event or a message
 HOW_TO_FIX = (
-    "Delete what is not part of the change, or add it to .gitignore if the project needs it in place. To make a nested "
-    "repository's files part of the change, remove its .git. If something has to be committed as it is, leave it and "
-    "say why: a person will decide. Nothing is committed yet, so give a subject for the whole change."
+    "Delete what is not part of the change, or add it to .gitignore if the project needs it in place. "
+    "`git checkout HEAD -- PATH` undoes an edit. To make a nested repository's files part of the change, remove its "
+    ".git. If something has to be committed as it is, leave it and say why: a person will decide. Nothing is "
+    "committed yet, so give a subject for the whole change."
 )
 
 
 class Artifact(Value):
-    kind: Literal["large", "many", "dependencies", "repository", "name"]
+    kind: Literal["large", "many", "dependencies", "repository", "name", "conflict"]
     path: str  # a directory's ends in a slash
     files: int = 1
     size: int = 0  # of a large file, in bytes
@@ -37,6 +38,8 @@ def describe(artifact: Artifact, limits: CommitLimits) -> str:
             why = "a git repository of its own"
         case "name":
             why = "a name that git refuses"
+        case "conflict":
+            why = "a conflict that is not resolved"
     return f"{artifact.path}: {why}"
 
 

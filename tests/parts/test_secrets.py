@@ -64,9 +64,10 @@ def test_half_of_a_secret_is_masked_where_text_was_shortened(cut):
         (b"API_KEY=decoy-1234 # ours\nNAME=not-a-secret\n", {"decoy-1234"}),
         (b"\xef\xbb\xbfAPI_KEY = 'decoy 1234'\r\n", {"decoy 1234"}),
         (b'export API_KEY="decoy-1234\r\nline-5678"\r\n', {"decoy-1234\nline-5678"}),
-        (b'API_KEY="decoy\\"1234\\nline-5678"', {'decoy"1234\nline-5678'}),
+        (b'API_KEY="decoy\\"1234\\nline-5678"', {'decoy"1234\nline-5678', 'decoy\\"1234\\nline-5678'}),
         (b"API_KEY=decoy-${HOME}-1234", {"decoy-${HOME}-1234"}),
         (b"# caf\xe9\nno assignment here\nAPI_KEY=decoy-1234\nEMPTY_KEY\n", {"decoy-1234"}),
+        (b"API_KEY=decoy-1234\nAPI_KEY=decoy-5678", {"decoy-1234", "decoy-5678"}),
         (b"URL=postgres://me:decoy-1234@db/app", {"decoy-1234"}),
     ],
 )

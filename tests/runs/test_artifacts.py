@@ -93,6 +93,22 @@ async def test_a_persons_artifact_blocks_and_is_not_handed_to_an_agent(world):
     assert ((await world.finish()).error.category, world.agent.phases) == ("artifact", ["spec", "exec", "qa"])
 
 
+async def test_an_artifact_that_was_there_before_the_agent_is_left_alone_though_it_adds_all(world):
+    world.project.settings(setup=["truncate -s 11M data.csv"])
+    world.agent.does(exec=world.runs("touch feature.txt; git add -A; git commit -qm All"))
+
+    assert ((await world.run()).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
+    assert ("data.csv" in ever_pushed(world), (world.worktree / "data.csv").exists()) == (False, True)
+
+
+@pytest.mark.parametrize("move", ["git mv", "mv"])
+async def test_a_large_file_that_is_only_moved_passes(world, move):
+    world.project.push({"data.csv": "x" * 11_000_000})
+    world.agent.does(exec=world.runs(f"{move} data.csv sample.csv"))
+
+    assert ((await world.run()).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
+
+
 async def test_a_large_file_in_a_persons_commit_blocks_the_push_until_a_later_commit_removes_it(world):
     project = world.project
     await world.run()

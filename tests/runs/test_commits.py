@@ -41,6 +41,72 @@ async def test_a_file_that_the_agent_untracks_leaves_the_branch_and_stays_on_dis
     assert (world.worktree / "dist.js").read_text() == "built\n"
 
 
+async def test_an_untracked_file_stays_out_of_mergers_commit(world):
+    world.project.push({"dist.js": "built\n"})
+    conflicts = first(lambda job: world.project.push({"app.txt": "theirs"}), PASS)
+    world.agent.does(exec=world.runs("git rm -q --cached dist.js; echo ours > app.txt"), qa=[conflicts, PASS])
+    world.agent.does(merger=writes({"app.txt": "both"}))
+
+    assert ((await world.run()).status, "dist.js" in world.project.files(BRANCH)) == (READY, False)
+
+
+async def test_a_file_that_the_agent_commits_and_then_untracks_is_left_out_and_kept(world):
+    script = "touch feature.txt; echo x > scratch.txt; git add -A; git commit -qm All; git rm -q --cached scratch.txt"
+    world.project.settings(checks=["test ! -e scratch.txt"])
+    world.agent.does(exec=world.runs(script))
+    view = await world.run()
+
+    assert (view.status, added(world)) == (READY, {"feature.txt"})
+    assert Path(view.backups[0], "scratch.txt").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("script", ["git rm -q --cached debug.out", "git reset -q; rm debug.out"])
+async def test_loop_can_unstage_what_a_hook_rejects_and_a_plain_reset_drops_nothing(world, script):
+    world.project.hook("pre-commit", "! git diff --cached --name-only | grep debug.out")
+    world.agent.does(exec=writes({"feature.txt": "x", "debug.out": "x"}), loop=world.runs(script))
+
+    assert ((await world.run()).status, added(world)) == (READY, {"feature.txt"})
+
+
+async def test_a_staged_mode_is_committed(world):
+    world.agent.does(exec=world.runs("echo true > run.sh; git add --chmod=+x run.sh"))
+    await world.run()
+
+    assert world.project.git("ls-tree", BRANCH, "run.sh").startswith("100755")
+
+
+async def test_a_conflict_from_a_stash_goes_to_loop(world, either_way):
+    script = "echo a > app.txt; git stash -q; echo b > app.txt; git commit -qam B; ! git stash pop"
+    world.agent.does(exec=world.runs(script), loop=writes({"app.txt": "both"}))
+
+    assert ((await world.run()).status, pushed(world, "app.txt")) == (READY, "both")
+    assert "app.txt: a conflict that is not resolved" in world.agent.prompts("loop")[0]
+
+
+async def test_what_a_service_keeps_writing_is_not_the_agents_edit(world):
+    world.project.settings(services={"up": "echo started > dev.log"})
+    appends = first(lambda job: write_files(job.worktree, {"dev.log": "a request"}), writes({"feature.txt": "x"}))
+    world.agent.does(exec=appends)
+
+    assert ((await world.run()).status, added(world)) == (READY, {"feature.txt"})
+
+
+@pytest.mark.parametrize(("path", "phases"), [("__pycache__/a.pyc", ["exec", "qa"]), ("a.py", ["exec", "loop"])])
+async def test_a_repository_that_setup_made_is_reported_only_if_the_agent_edits_it(world, path, phases):
+    world.project.settings(setup=["git init -q deps; touch deps/a.py"])
+    world.agent.does(exec=writes({"feature.txt": "x", f"deps/{path}": "x"}), loop=ChangeReport("It stays."))
+    await world.run()
+
+    assert world.agent.phases[1:] == phases
+
+
+async def test_a_worktree_that_the_agent_adds_inside_its_own_goes_to_loop(world):
+    world.agent.does(exec=world.runs("touch feature.txt; git worktree add -q old HEAD"), loop=world.runs("rm -r old"))
+
+    assert ((await world.run()).status, added(world)) == (READY, {"feature.txt"})
+    assert "old/: a git repository of its own" in world.agent.prompts("loop")[0]
+
+
 async def test_a_file_that_is_written_anew_after_a_move_is_committed(world):
     world.agent.does(exec=world.runs("git mv app.txt core.txt; echo 'see core.txt' > app.txt"))
     await world.run()

@@ -29,6 +29,8 @@ class Script:
         self.staged = set(self.present)
         self.written = {}  # the last text of each file that the agent wrote
         self.untracked = set()  # the base's files that it took out of the index, and then left alone
+        self.in_index = {}  # the text that was staged, of each file that the agent wrote
+        self.committed = set()  # each path and text that one of its commits has held
         self.nested = set()
         self.create()
         choices = [self.create] * 3 + [self.edit, self.ignore, self.force_add, self.untrack, self.rename, self.delete]
@@ -68,12 +70,14 @@ class Script:
         if path := self.pick(self.present):
             self.run("git add -f {}", path)
             self.staged.add(path)
+            self.in_index[path] = self.written.get(path)
             self.untracked.discard(path)
 
     def untrack(self):
         if path := self.pick(self.staged & self.present):
             self.run("git rm -qf --cached {}", path)
             self.staged.remove(path)
+            self.in_index.pop(path, None)
             if path not in self.written and path in BASE:
                 self.untracked.add(path)
 
@@ -88,6 +92,7 @@ class Script:
         self.untracked.discard(old)
         if with_git:
             self.staged ^= {old, new}
+            self.in_index[new] = self.in_index.pop(old, None) or BASE.get(old)
 
     def delete(self):
         if path := self.pick(self.present):
@@ -98,6 +103,7 @@ class Script:
 
     def commit(self):
         self.lines.append("git commit -q --allow-empty -m Mine")
+        self.committed |= set(self.in_index.items())
 
     def stash_and_pop(self):
         if not self.untracked and self.staged >= self.present & set(BASE):  # git itself cannot pop over those
@@ -139,8 +145,11 @@ async def test_each_file_is_pushed_or_ignored_or_reported_and_none_is_lost(world
     assert view.status == "ready_for_merge", view.error
     pushed = set(git(world, "ls-tree", "-rz", "--name-only", BRANCH, cwd=project.remote).split("\0")[:-1])
     left_out = {path for path in script.written if path in ignored and path not in script.staged}
-    assert pushed - {"README.md", "app.txt", ".gitignore"} == script.present - left_out - script.untracked
-    for path in script.written.keys() - left_out:
+    withdrawn = {path for path, _ in script.committed & script.written.items()} - script.staged - left_out - set(BASE)
+    assert pushed - {"README.md", "app.txt", ".gitignore"} == script.present - left_out - script.untracked - withdrawn
+    for path in withdrawn:
+        assert Path(view.backups[0], path).read_text() == script.written[path]
+    for path in script.written.keys() - left_out - withdrawn:
         assert git(world, "cat-file", "blob", f"{BRANCH}:{path}", cwd=project.remote) == script.written[path]
 
     world.github.merge(1)

@@ -69,6 +69,16 @@ async def test_a_persons_file_that_no_commit_took_outlives_the_merge(world):
     assert ("notes.txt" in world.project.files("main"), kept(world)) == (False, {"notes.txt": "mine"})
 
 
+async def test_a_file_that_a_check_reformats_is_kept_and_one_that_it_builds_again_is_not(world):
+    world.project.push({".gitignore": "scratch/\ndist/\n"})
+    world.project.settings(checks=["sed -i 's/ *$//' scratch/*.py; echo again > dist/app.js; echo x > notes.txt"])
+    world.agent.does(exec=writes({"feature.txt": "x", "scratch/analysis.py": "mine  ", "dist/app.js": "built"}))
+    await world.run()
+    await merge(world)
+
+    assert kept(world) == {"scratch/analysis.py": "mine", "notes.txt": "x\n"}
+
+
 async def test_clean_spares_an_ignored_directory_that_only_has_a_dependency_directorys_name(world):
     world.project.push({".gitignore": "target/\nvenv/\n", "src/lib.rs": "x"})
     world.agent.does(exec=writes({"feature.txt": "x", "src/target/mod.rs": "x", "venv/pyvenv.cfg": "x"}))

@@ -141,6 +141,38 @@ async def test_an_agent_that_wrecks_its_git_directory_loses_no_file(world):
     assert Path(view.backups[0], "agent/config").exists()
 
 
+async def test_an_unfinished_rebase_is_undone_and_kept(world):
+    script = """
+        for name in a b; do echo $name > $name.txt; git add $name.txt; git commit -qm $name; done
+        git -c sequence.editor="sed -i 1s/pick/edit/" rebase -qi HEAD~2
+        echo amended > a.txt
+    """
+    world.agent.does(exec=world.runs(script))
+    view = await world.run()
+
+    assert (view.status, world.project.subjects(BRANCH)) == (READY, ["b", "a", "Start"])
+    assert world.project.git("show", f"{view.backups[0]}:a.txt") == "amended"
+
+
+async def test_untracked_files_that_a_reviewer_leaves_in_its_stash_come_back(world):
+    world.project.settings(setup=["echo made > generated.txt"])
+    world.agent.does(qa=world.runs("git stash -qu; test ! -e generated.txt", PASS))
+
+    assert (await world.run()).status == READY
+    assert (world.worktree / "generated.txt").read_text() == "made\n"
+
+
+async def test_what_the_agent_pulls_in_the_sandbox_is_not_its_change(world):
+    project = world.project
+    world.user_settings(sandbox={"read": [str(project.remote)]})
+    pulls = world.runs("git pull -q --rebase origin main", FEATURE)
+    world.agent.does(exec=first(lambda job: project.push({"upstream.txt": "x"}, "Fixes #7"), pulls))
+
+    assert (await world.run()).status == READY
+    assert project.subjects(BRANCH) == ["Add the feature", "Fixes #7", "Start"]
+    assert "upstream.txt" not in world.agent.prompts("qa")[0]
+
+
 async def test_loop_can_reword_a_commit_for_pre_push(world):
     world.project.hook("pre-push", "git log -1 --format=%s | grep ^feat:")
     world.agent.does(loop=world.runs("git commit -q --amend -m 'feat: add it'", ChangeReport("Reworded.")))

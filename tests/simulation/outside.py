@@ -229,7 +229,7 @@ class Branch:
     names = leaks = tests = marked = untouched = artifacts = find = changed_paths
     left_out = SimpleNamespace(paths=frozenset())
     directory = Path("/nonexistent")
-    recording_output = nullcontext
+    recording_output = recording_service = nullcontext
 
     async def head(self):
         return self.worktree.head
@@ -247,6 +247,7 @@ class Branch:
         return self.number in self.repo.worktrees
 
     abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
+    return_stashed_files = nothing
     open = close = accept = unmerged = take_from = give_up = nothing
     remove_locks = settled = require_no_operation = is_pending = put_back = nothing_now
 

@@ -16,9 +16,9 @@ from sequantd.workflow.value import Identifier
 
 KeptBecause = Literal["stashed", "unreadable", "displaced", "rewritten", "untracked"]
 KEPT: dict[KeptBecause, str] = {
-    "stashed": "what the agent left in its stash or on another branch",
+    "stashed": "what the agent left in its stash, on another branch or in an unfinished rebase",
     "unreadable": "the agent's git directory, which could not be read",
-    "displaced": "untracked files whose paths the branch now tracks",
+    "displaced": "untracked files that were moved out of the worktree",
     "rewritten": "commits that were rewritten without an artifact or a secret",
     "untracked": "files of the worktree that git did not hold",
 }
