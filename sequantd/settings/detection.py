@@ -1,6 +1,7 @@
 """Guessing a repository's `setup` and `checks` from the files in its root, for `sequantctl init`."""
 
 import re
+import shlex
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from sequantd.settings.makefiles import Makefile
 from sequantd.userfile import read_user_file
 
 SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")
+FIXING_CHECK = "`{}` may fix files, and a check that changes files has not passed. Use a form of it that only checks."
 
 
 @dataclass
@@ -54,6 +56,8 @@ def _javascript(root: Path, found: Found) -> None:
             found.add_linter(scripts.checking_command(name))
         elif name == "build":  # which may format what it generates, and would fail if it only checked that
             found.checks.append(f"{tool} run build")
+            if scripts.fixes(name):
+                found.notes.append(FIXING_CHECK.format(f"{tool} run build"))
         else:
             found.checks.append(scripts.checking_command(name))
     if tool == "pnpm" and "test" not in usable and (root / "pnpm-workspace.yaml").is_file():
@@ -120,17 +124,20 @@ def _make(root: Path, found: Found) -> None:
     if main is None:
         return
     found.tools.append("make")
-    main_runs_lint = "lint" in makefile.needed_by(main)
+    found.notes.clear()  # they are about checks that are replaced here
+    skipped = makefile.fixers_before(main)
+    # `-o` keeps make from running a target as a prerequisite.
+    tests = " ".join(["make", *(f"-o {shlex.quote(name)}" for name in skipped), main])
+    if makefile.fixes(main, skipped=skipped):
+        found.notes.append(FIXING_CHECK.format(tests))
     if not makefile.fixes("lint"):
-        needs_lint = "lint" in makefile.prerequisites and not main_runs_lint
-        found.checks = ["make lint", f"make {main}"] if needs_lint else [f"make {main}"]
+        needs_lint = "lint" in makefile.prerequisites and "lint" not in makefile.needed_by(main, skipped)
+        found.checks = ["make lint", tests] if needs_lint else [tests]
         return
 
     sibling = makefile.checking_sibling("lint")
     if sibling is None:
         found.notes.append("`make lint` changes files, so it was left out. Add a form of it that only checks.")
-    # `-o lint` keeps make from running that target as a prerequisite.
-    tests = f"make -o lint {main}" if main_runs_lint else f"make {main}"
     found.checks = [f"make {sibling}", tests] if sibling else [*found.linters, tests]
 
 

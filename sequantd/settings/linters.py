@@ -43,12 +43,18 @@ FIXERS = {
     "vue-cli-service lint": Fixer(checking="--no-fix"),
 }
 CHECKING_SUBCOMMANDS = {"dprint fmt": "check", "gts fix": "lint", "ultracite fix": "check"}
-INSTALLERS = {"install", "add", "echo", "printf", "which", "-v"}  # after which a program's name is only mentioned
+# Words that can stand before the program that a command runs.
+LAUNCHER = re.compile(
+    r"(cross-)?env|npx|bunx|pnpx|uvx|npm|pnpm|yarn|bun|uv|poetry|pipenv|pipx|pdm|hatch|rye|bundle|go|node|python[\d.]*"
+    r"|run|exec|dlx|tool|xargs|time|nice|if|then|else|do|[!{]"
+)
+LAUNCHER_OPTIONS = ("--with", "--from", "--group", "--extra", "--python", "--package", "--filter", "-p", "-n", "-P")
+CONTAINER_TOOLS = ("docker", "docker-compose", "podman")
 
 
 def without_fixing(words: list[str]) -> list[str]:
     """The words of one simple command, changed so that it reports what it would have fixed."""
-    if INSTALLERS.intersection(words[:3]):
+    if words[:1] in (["echo"], ["printf"]) or {"--version", "--help"}.intersection(words):
         return words
     kept = []
     for before, word in zip(["", *words], words, strict=False):
@@ -58,8 +64,7 @@ def without_fixing(words: list[str]) -> list[str]:
     if kept != words and kept[-1:] == ["--"]:
         kept.pop()
 
-    for at, word in enumerate(kept):
-        program = re.sub(r"(?<=\w)@.*", "", PurePosixPath(word).name)
+    for at, program in _programs(kept):
         with_subcommand = " ".join([program, *kept[at + 1 : at + 2]])
         if with_subcommand in CHECKING_SUBCOMMANDS:
             return [*kept[: at + 1], CHECKING_SUBCOMMANDS[with_subcommand], *kept[at + 2 :]]
@@ -68,6 +73,22 @@ def without_fixing(words: list[str]) -> list[str]:
         if program in FIXERS:
             return kept[: at + 1] + _checking_arguments(FIXERS[program], kept[at + 1 :])
     return kept
+
+
+def _programs(words: list[str]) -> Iterator[tuple[int, str]]:
+    """The place and name of each program that a simple command runs, such as `uv` and `black` in `uv run black .`."""
+    expects_program = True
+    for at, word in enumerate(words):
+        if word in ("--", "-exec", "-execdir"):
+            expects_program = True
+        is_value = at > 0 and words[at - 1] in LAUNCHER_OPTIONS
+        if not expects_program or is_value or re.match(r"-|\w+=", word):
+            continue
+        program = re.sub(r"(?<=\w)@.*", "", PurePosixPath(word).name)
+        yield at, program
+        # Nothing tells a container's name from the program that follows it.
+        is_in_container = words[0] in CONTAINER_TOOLS and program != "install"
+        expects_program = is_in_container or bool(LAUNCHER.fullmatch(program))
 
 
 def _checking_arguments(fixer: Fixer, arguments: list[str]) -> list[str]:
@@ -100,13 +121,19 @@ class PackageScripts:
     def is_usable(self, name: str) -> bool:
         return name in self.scripts and not NEVER_ENDS_OR_NEVER_PASSES.search(self.scripts[name])
 
+    def fixes(self, name: str) -> bool:
+        return self._script_fixes(name, ())
+
     def checking_command(self, name: str) -> str:
         """A command that does what the script does, without fixing anything."""
-        if not self._script_fixes(name, ()):
+        if not self.fixes(name):
             return f"{self.tool} run {name}"
         line = self._checking_call(name, [], ())
         if all(command.split()[0] in PACKAGE_MANAGERS for command in SIMPLE_COMMAND.findall(line)):
             return line
+        if self.tool == "npm":
+            # npm passes `-c` on in this variable, which makes any `npx` fail, however far down it is called.
+            line = f"unset npm_config_call; {line}"
         return f"{SHELL_PREFIXES[self.tool]} {shlex.quote(line)}"
 
     def line_fixes(self, line: str, callers: tuple[str, ...] = ()) -> bool:

@@ -60,6 +60,10 @@ def checks_for(root, scripts, **files):
     return detect(root).checks
 
 
+def npm_exec(line):
+    return f"npm exec -c 'unset npm_config_call; {line}'"
+
+
 def run(command, root, environ):
     return subprocess.run(command, shell=True, cwd=root, env=environ, capture_output=True, text=True)
 
@@ -76,12 +80,14 @@ def run(command, root, environ):
         ("standard --fix | snazzy", "standard | snazzy"),
         ("tsc && stylelint --fix=lax a.css 2>&1", "tsc && stylelint a.css 2>&1"),
         ("vue-cli-service lint", "vue-cli-service lint --no-fix"),
+        ("npx -y prettier@3 --write .", "npx -y prettier@3 --check ."),
+        ("dotenv -e .env -- prettier -w .", "dotenv -e .env -- prettier --check ."),
         ("dprint fmt", "dprint check"),
         ("turbo run lint -- --fix", "turbo run lint"),
     ],
 )
 def test_a_script_that_fixes_is_suggested_without_fixing(tmp_path, script, checking):
-    assert checks_for(tmp_path, {"lint": script}) == [f"npm exec -c '{checking}'"]
+    assert checks_for(tmp_path, {"lint": script}) == [npm_exec(checking)]
 
 
 @pytest.mark.parametrize(
@@ -91,18 +97,18 @@ def test_a_script_that_fixes_is_suggested_without_fixing(tmp_path, script, check
         ({"lint": "eslint --fix", "lint:check": "npm run lint", "lint:ci": "eslint"}, "npm run lint:ci"),
         ({"lint": "npm run js -- --fix", "js": "eslint ."}, "npm run js"),
         ({"lint": "npm run js -- --fix --quiet", "js": "eslint ."}, "npm run js -- --quiet"),
-        ({"lint": "npm run style -- --write", "style": "prettier ."}, "npm exec -c 'prettier --check .'"),
-        ({"lint": "npm run js && tsc", "js": "eslint --fix ."}, "npm exec -c 'eslint . && tsc'"),
-        ({"lint": "yarn js && tsc", "js": "cd a; xo --fix"}, "npm exec -c '(cd a; xo) && tsc'"),
-        ({"lint": "A=1 npm run js", "js": "xo --fix"}, "npm exec -c '(export A=1; xo)'"),
+        ({"lint": "npm run style -- --write", "style": "prettier ."}, npm_exec("prettier --check .")),
+        ({"lint": "npm run js && tsc", "js": "eslint --fix ."}, npm_exec("eslint . && tsc")),
+        ({"lint": "yarn js && tsc", "js": "cd a; xo --fix"}, npm_exec("(cd a; xo) && tsc")),
+        ({"lint": "A=1 npm run js", "js": "xo --fix"}, npm_exec("(export A=1; xo)")),
         (
             {"lint": "npm run format", "format": "prettier -w .", "format:check": "prettier -c ."},
             "npm run format:check",
         ),
-        ({"lint": "run-p lint:*", "lint:js": "xo --fix", "lint:ts": "tsc"}, "npm exec -c 'xo && npm run lint:ts'"),
-        ({"lint": "concurrently 'npm:js' 'tsc -b'", "js": "xo --fix"}, "npm exec -c 'xo && tsc -b'"),
-        ({"lint": "xo", "prelint": "prettier --write ."}, "npm exec -c 'prettier --check . && xo'"),
-        ({"test": "standard --fix && mocha -w=false"}, "npm exec -c 'standard && mocha -w=false'"),
+        ({"lint": "run-p lint:*", "lint:js": "xo --fix", "lint:ts": "tsc"}, npm_exec("xo && npm run lint:ts")),
+        ({"lint": "concurrently 'npm:js' 'tsc -b'", "js": "xo --fix"}, npm_exec("xo && tsc -b")),
+        ({"lint": "xo", "prelint": "prettier --write ."}, npm_exec("prettier --check . && xo")),
+        ({"test": "standard --fix && mocha -w=false"}, npm_exec("standard && mocha -w=false")),
         ({"lint": "eslint --fix-dry-run . && prettier --check .", "lint:ci": "xo"}, "npm run lint"),
         ({"lint": "npm run lint --workspaces"}, "npm run lint"),
         ({"lint": "npm run again", "again": "npm run lint"}, "npm run lint"),
@@ -120,8 +126,8 @@ def test_the_projects_package_manager_runs_the_checking_form(tmp_path, lockfile,
     assert checks_for(tmp_path, {"lint": "xo --fix src"}, **{lockfile: ""}) == [check]
 
 
-@pytest.mark.parametrize("tool", ["npm", "pnpm"])
-def test_the_checking_form_runs_the_projects_own_linters(tmp_path, environ, tool):
+@pytest.mark.parametrize(("tool", "launcher"), [("npm", ""), ("npm", "npx "), ("pnpm", "")])
+def test_the_checking_form_runs_the_projects_own_linters(tmp_path, environ, tool, launcher):
     if tool == "npm":
         lend(tmp_path, "node", "npm")
     else:
@@ -129,7 +135,7 @@ def test_the_checking_form_runs_the_projects_own_linters(tmp_path, environ, tool
     root = tmp_path / "app"
     executable(root / "node_modules/.bin/prettier", 'echo prettier "$@"')
     executable(root / "node_modules/.bin/eslint", 'echo eslint "$@"; exit 1')
-    scripts = {"lint": f"prettier --write . && {tool} run js", "js": "eslint --fix '*.json'"}
+    scripts = {"lint": f"prettier --write . && {tool} run js", "js": f"{launcher}eslint --fix '*.json'"}
     lockfile = {"npm": "package-lock.json", "pnpm": "pnpm-lock.yaml"}[tool]
     (check,) = checks_for(root, scripts, **{lockfile: ""})
 
@@ -165,6 +171,16 @@ RUFF = ".venv/bin/ruff check --no-fix --no-fix-only"
         ("lint:\n\truff check .", {"ruff.toml": "fix = true"}, RUFF),
         ("lint:\n\tnpm run js", {"package.json": '{"scripts": {"js": "xo --fix"}}'}, RUFF),
         ("lint:\n\tpip install black\n\tblack --check .\nlint-ci:\nfix:\n\tblack .", {}, "make lint"),
+        ("lint: venv\n\tflake8\nvenv:\n\t.venv/bin/python -m pip install black isort flake8", {}, "make lint"),
+        ("lint:\n\tblack --version\n\tflake8 # for black; isort too", {}, "make lint"),
+        ("lint:\n\tuv run --with black flake8 src/black", {}, "make lint"),
+        ("lint:\n\tflake8\n%.fmt:\n\tblack $<", {}, "make lint"),
+        ("lint:\n\tflake8\n$(VENV)/bin/x:\n\tblack .", {}, "make lint"),
+        ("lint:\n\tflake8\nlint/black:\n\tblack .", {}, "make lint"),
+        ("lint: lint/black\nlint/black:\n\tblack .", {}, RUFF),
+        ("lint:\nifdef CI\n\tflake8\nelse\n\tuv run --group dev python -m black .\nendif", {}, RUFF),
+        ("lint:\n\tfind . -name '*.go' -exec gofmt -w {} +", {}, RUFF),
+        ("lint:\n\tdocker compose run --rm web black .", {}, RUFF),
     ],
 )
 def test_a_makefiles_lint_target_is_used_only_if_it_does_not_fix(tmp_path, rules, files, checks):
@@ -180,3 +196,27 @@ def test_make_skips_a_fixing_lint_target_that_the_tests_depend_on(tmp_path, envi
     rules = ".PHONY: lint test\nlint:\n\t@xo --fix\nlint-check:\n\t@xo\ntest: lint\n\t@echo tested\n"
     write_files(tmp_path, {"Makefile": rules})
     assert run(" && ".join(detect(tmp_path).checks), tmp_path, environ).stdout == "xo\ntested\n"
+
+
+@pytest.mark.parametrize(
+    ("rules", "check", "is_noted"),
+    [
+        ("check: format lint\nformat:\n\truff format .\nlint:\n\truff check .", "make -o format check", False),
+        ("test: generate fmt vet\nfmt:\n\tgo fmt ./...\nvet:\n\tgo vet ./...", "make -o fmt test", False),
+        ("test: tidy\ntidy:\n\tblack .\n\tisort .", "make -o tidy test", False),
+        ("test: generate\ngenerate:\n\tgo generate\n\tgofmt -w .", "make test", True),
+        ("check:\n\truff check --fix .", "make check", True),
+        ("test:\n\t$(MAKE) lint\nlint:\n\truff check --fix .", "make test", True),
+    ],
+)
+def test_a_main_target_that_fixes_skips_the_fixer_or_gets_a_note(tmp_path, rules, check, is_noted):
+    write_files(tmp_path, {"Makefile": rules})
+    found = detect(tmp_path)
+    assert found.checks == [check]
+    assert any(note.startswith(f"`{check}` may fix files") for note in found.notes) == is_noted
+
+
+@pytest.mark.parametrize(("lint", "is_noted"), [("eslint --fix .", True), ("eslint .", False)])
+def test_a_build_script_that_fixes_gets_a_note(tmp_path, lint, is_noted):
+    assert "npm run build" in checks_for(tmp_path, {"lint": lint, "build": "npm run lint && tsc"})
+    assert bool(detect(tmp_path).notes) == is_noted
