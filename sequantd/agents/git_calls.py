@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.agents.arguments import Arguments, parse_arguments
-from sequantd.agents.commands import Command, resolve
+from sequantd.agents.commands import UNSET_MARK, Command, entered, resolve
 
 GLOBAL_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"
 LIST_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
@@ -67,6 +67,7 @@ class GitCall:
     arguments: Arguments  # the same, parsed
     settings: dict[str, str]  # from `-c`, by name in lower case
     directory: Path | None  # after each `-C`
+    depends_on_unset_variable: bool  # whether that directory does
     git_dir: str | None
     other_targets: list[str]  # a work tree, an index or a common directory that is named apart from the repository
 
@@ -113,9 +114,9 @@ def read_git_call(command: Command) -> GitCall:
     subcommand = options.operand(0)
     words = tuple(options.operands[1:])
 
-    directory = command.directory
+    directory = command.directories[0]
     for name in options.values("-C"):
-        directory = resolve(directory, name)
+        directory = entered(directory, name)
     settings = {}
     for setting in options.values("-c"):
         name, _, value = setting.partition("=")
@@ -131,7 +132,8 @@ def read_git_call(command: Command) -> GitCall:
         words=words,
         arguments=parse_arguments(words, WITH_VALUE.get(subcommand, ""), with_attached_value=attached),
         settings=settings,
-        directory=directory,
+        directory=resolve(None, directory),
+        depends_on_unset_variable=UNSET_MARK in directory,
         git_dir=next(iter(named("--git-dir", "GIT_DIR")), None),
         other_targets=named("--work-tree", "GIT_WORK_TREE") + named("", "GIT_INDEX_FILE") + named("", "GIT_COMMON_DIR"),
     )

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sequantd.agents.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
 from sequantd.agents.driver import Bounds
-from sequantd.agents.guard_files import changed_by_tool, files_of, real_paths
+from sequantd.agents.guard_files import changed_by_tool, files_of, real_paths, removal_depends_on_unset_variable
 from sequantd.agents.guard_git import GitRules
 from sequantd.agents.guard_places import Territory
 from sequantd.agents.guard_programs import program_rule
@@ -33,10 +33,14 @@ WHY = {
         " `git stash pop 'stash@{1}'`. To test older code, use `git worktree add --detach /tmp/NAME COMMIT`."
     ),
     "shared-config": (
-        "That would change the user's own git configuration. Use `git -c NAME=VALUE` for one command,"
-        " or give a URL in place of a remote."
+        "That would change the user's own git configuration or hooks. Use `git -c NAME=VALUE` for one command,"
+        " or give a URL in place of a remote. To add hooks, write their files, and try them without installing them:"
+        " `pre-commit run`, `lefthook run --no-auto-install HOOK` or `sh .husky/HOOK`."
     ),
-    "unknown-directory": "If that variable is empty, this removes everything under /. Write the directory's path out.",
+    "unknown-directory": (
+        "Which files this removes or resets depends on a value that may be empty: variables do not last from one call"
+        ' to the next. Write the path out, or use `"${NAME:?}"`, which stops if the variable is empty.'
+    ),
     "no-verify": (
         "Your commits are published, so they must pass the project's hooks. Fix what the hook reports, or leave the"
         " changes as they are: the daemon commits whatever is left uncommitted."
@@ -45,7 +49,8 @@ WHY = {
     "unreadable": "That is not valid bash, or is too involved to check. Write it more simply, or put it in a file.",
     "fault": "It could not be checked. Try another way.",
 }
-ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $BUILD/*`
+MAY_RUN_ELSEWHERE = "If a `cd` before it fails or is skipped, it runs in {}. Join the two with `&&`."
+ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $(tool --cache-dir)/*`
 PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "file_path", "Write": "file_path"}
 
 
@@ -53,10 +58,14 @@ PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "fil
 class Refused:
     rule: str
     text: str
+    elsewhere: Path | None = None  # the directory that it is refused in, if that is not its likeliest
 
     @property
     def reason(self) -> str:
-        return f"sequantd refused `{one_line(self.text, 200)}`. {WHY[self.rule]} Do not try to get round this."
+        why = WHY[self.rule]
+        if self.elsewhere:
+            why = f"{MAY_RUN_ELSEWHERE.format(self.elsewhere)} {why}"
+        return f"sequantd refused `{one_line(self.text, 200)}`. {why} Do not try to get round this."
 
 
 class Guard:
@@ -96,12 +105,29 @@ class Guard:
         shared_git_dir = None if self.bounds.sandboxed else self._territory.git_dir
         try:
             for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
-                for each in await git.expand_alias(command):
-                    rule = program_rule(each) or await git.rule(each) or await self._files_rule(each)
-                    if rule:
-                        return Refused(rule, command.text)
+                if refused := await self._judge_command(command, git):
+                    return refused
         except Unreadable:
             return Refused("unreadable", script)
+        return None
+
+    async def _judge_command(self, command: Command, git: GitRules) -> Refused | None:
+        """Judges a command in each directory that it may run in."""
+        git_before = replace(git)  # the command changes the stash only once, wherever it runs
+        if rule := await self._rule(command, git):
+            return Refused(rule, command.text)
+        if self.bounds.sandboxed:  # its /tmp is its own, so there is no telling which `cd` may fail
+            return None
+        for directory in command.directories[1:]:
+            elsewhere = replace(command, directories=(directory,))
+            if rule := await self._rule(elsewhere, replace(git_before)):
+                return Refused(rule, command.text, elsewhere.directory)
+        return None
+
+    async def _rule(self, command: Command, git: GitRules) -> str | None:
+        for each in await git.expand_alias(command):
+            if rule := program_rule(each) or await git.rule(each) or await self._files_rule(each):
+                return rule
         return None
 
     async def _files_rule(self, command: Command) -> str | None:
@@ -119,6 +145,8 @@ class Guard:
         for path in real_paths(files.removed, command.directory, follow_links=False):
             if not self._territory.may_remove(path):
                 return "outside-worktree"
+        if removal_depends_on_unset_variable(command):
+            return "unknown-directory"
         if not self.bounds.sandboxed and any(map(ROOT_IF_EMPTY.fullmatch, files.removed)):
             return "unknown-directory"
         changed = real_paths(changed_by_tool(command), command.directory)

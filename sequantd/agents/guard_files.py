@@ -9,10 +9,11 @@ from itertools import islice
 from pathlib import Path
 
 from sequantd.agents.arguments import Arguments, parse_arguments
-from sequantd.agents.commands import UNKNOWN, Command, resolve
+from sequantd.agents.commands import UNKNOWN, UNSET, UNSET_MARK, Command, resolve
 from sequantd.agents.runners import SEARCH_OPTIONS, find_starts
 
 MAX_MATCHES = 200  # of one glob
+WHOLE_DIRECTORY = re.compile(rf"(.*/)?[.*{UNKNOWN}]*")
 SEARCHERS = ("grep", "egrep", "fgrep", "rg")
 COPY_OPTIONS = "-t --target-directory -S --suffix"
 # Each program's options that take a value, so that no value is taken for a file.
@@ -98,6 +99,22 @@ def files_of(command: Command) -> Files:
         # A name that is not known, as in `rm $(git ls-files)`, is most likely one in this directory.
         return Files(removed=[f"./{name}" if name == UNKNOWN else name for name in names])
     return Files(read=_read(program, arguments, names), written=_written(command, arguments, names))
+
+
+def removal_depends_on_unset_variable(command: Command) -> bool:
+    """Whether a variable that is set nowhere would turn a removal on other files than were meant."""
+    for name in files_of(command).removed:
+        if UNSET_MARK in command.directories[0] and not name.startswith("/"):
+            return True
+        if UNSET_MARK not in name:
+            continue
+        rest = name.replace(UNSET, "")
+        if not rest and command.program != "find":  # `rm ""` removes nothing, but `find` then searches `.`
+            continue
+        paths = real_paths([rest], command.directory, follow_links=False)
+        if WHOLE_DIRECTORY.fullmatch(rest) or any(map(os.path.lexists, paths)):
+            return True
+    return False
 
 
 def changed_by_tool(command: Command) -> list[str]:

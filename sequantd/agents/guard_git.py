@@ -21,13 +21,16 @@ from sequantd.agents.commands import UNKNOWN, Command, Unreadable, commands_in, 
 from sequantd.agents.driver import Bounds
 from sequantd.agents.git_calls import BRANCH_SETTINGS, READING, READING_ACTIONS, WITH_VALUE, GitCall, read_git_call
 from sequantd.agents.guard_places import Territory
+from sequantd.agents.guard_programs import installs_hooks
 from sequantd.process.spawn import capture, launched
 
 MAX_ALIAS_DEPTH = 5
 # git ignores an alias that has the name of one of its own commands.
 BUILT_IN = {*READING, *READING_ACTIONS, *WITH_VALUE, "", "add", "apply", "mv", "reset", "restore", "rm"}
 HISTORY_REWRITERS = {"filter-branch", "filter-repo", "fast-import", "prune", "reflog", "replace", "notes"}
-HOOK_SWITCHES = ("HUSKY", "HUSKY_SKIP_HOOKS", "LEFTHOOK", "SKIP")  # variables with which hook managers skip hooks
+DISCARDING = {"checkout", "clean", "reset", "restore", "rm"}  # these can lose changes that are not committed
+# The variables with which hook managers skip hooks, each with a pattern of the values that do.
+HOOK_SWITCHES = {"HUSKY": "0", "HUSKY_SKIP_HOOKS": "1|true", "LEFTHOOK": "0|false", "SKIP": ".+"}
 OUTPUT_OPTIONS = {"archive": "-o --output", "format-patch": "-o --output-directory"}
 
 
@@ -37,6 +40,14 @@ class Owner(Enum):
     WORKTREE = auto()  # the agent's worktree of the user's clone
     SCRATCH = auto()  # one of the agent's own, which shares nothing
     OTHER = auto()
+
+
+@dataclass(frozen=True)
+class StashChange:
+    """A command that adds an entry to the stash, or removes one."""
+
+    command: Command
+    removed: int | None = None  # the entry's index
 
 
 @dataclass
@@ -51,11 +62,11 @@ class GitRules:
     remotes: dict[tuple[Path, str], Path | None] = field(default_factory=dict)  # by repository and name
     # What the script has done so far, which is not on disk yet.
     repositories: dict[Path, Owner] = field(default_factory=dict)
-    stash: list[bool] | None = None  # whether each entry is the agent's, the newest first
+    stash_changes: tuple[StashChange, ...] = ()
     may_be_clean: bool = False
 
     def for_script(self) -> "GitRules":
-        return replace(self, repositories={}, stash=None, may_be_clean=False)
+        return replace(self, repositories={}, stash_changes=(), may_be_clean=False)
 
     async def expand_alias(self, command: Command, depth: int = 0) -> list[Command]:
         """The commands that a git alias stands for, or else the command itself."""
@@ -86,6 +97,9 @@ class GitRules:
             command = replace(command, program="git", arguments=(subcommand, *command.arguments))
         if command.program in ("cp", "rsync", "rm"):
             self._note_copy(command)
+        if installs_hooks(command) and not self.bounds.sandboxed:
+            owner = self._owner(read_git_call(replace(command, arguments=())))
+            return {Owner.WORKTREE: "shared-config", Owner.OTHER: "other-checkout"}.get(owner)
         if command.program != "git":
             return None
         call = read_git_call(command)
@@ -100,12 +114,14 @@ class GitRules:
             return "push"
         if owner is Owner.WORKTREE and self._skips_hooks(call, command.variables):
             return "no-verify"
+        if call.depends_on_unset_variable and call.subcommand in DISCARDING and not call.only_reads:
+            return "unknown-directory"
         self._note_repository(call, owner)
         if self.bounds.sandboxed:
             return None
-        return await self._unsandboxed_rule(call, owner, command.variables)
+        return await self._unsandboxed_rule(call, owner, command)
 
-    async def _unsandboxed_rule(self, call: GitCall, owner: Owner, variables: Mapping[str, str]) -> str | None:
+    async def _unsandboxed_rule(self, call: GitCall, owner: Owner, command: Command) -> str | None:
         outputs = call.arguments.values(OUTPUT_OPTIONS.get(call.subcommand, "--output"))
         if not all(self._may_write(call, name) for name in outputs):
             return "outside-worktree"
@@ -113,7 +129,7 @@ class GitRules:
             return None
         if call.subcommand in ("init", "clone"):
             return None if self._may_write(call, _new_repository(call)) else "outside-worktree"
-        if file := _config_file(call, variables):
+        if file := _config_file(call, command.variables):
             return None if self._may_write(call, file) else "shared-config"
         if owner is Owner.OTHER:
             return "other-checkout"
@@ -122,7 +138,7 @@ class GitRules:
         if _changes_config(call):
             return "shared-config"
         if call.subcommand == "stash":
-            return await self._stash_rule(call)
+            return await self._stash_rule(call, command)
         if call.subcommand not in ("add", "fetch", "mv", "rm"):
             self.may_be_clean = True
         if call.subcommand == "worktree":
@@ -205,11 +221,18 @@ class GitRules:
     def _skips_hooks(self, call: GitCall, variables: Mapping[str, str]) -> bool:
         if call.subcommand not in ("commit", "merge") or call.only_reads:
             return False
-        if call.arguments.has("--no-verify --no-verif --no-veri") or "core.hookspath" in call.settings:
+        if call.arguments.has("--no-verify --no-verif --no-veri"):
+            return True
+        if "core.hookspath" in call.settings and not self._is_in_worktree(call.settings["core.hookspath"]):
             return True
         if call.subcommand == "commit" and call.arguments.has("-n"):
             return True
-        return any(variables.get(name) != self.variables.get(name) for name in HOOK_SWITCHES)
+        changed = [name for name in HOOK_SWITCHES if variables.get(name) != self.variables.get(name)]
+        return any(re.fullmatch(HOOK_SWITCHES[name], variables.get(name, "")) for name in changed)
+
+    def _is_in_worktree(self, name: str) -> bool:
+        path = resolve(self.territory.worktree, name)
+        return path is not None and self.territory.worktree in path.parents
 
     # Refs
 
@@ -232,7 +255,8 @@ class GitRules:
                 forces_tags = arguments.has("-t --tags") and arguments.has("-f --force")
                 if forces_tags or arguments.has("-P --prune-tags"):
                     return True
-                return any(_names_local_ref(refspec) for refspec in arguments.operands[1:])
+                refs = [ref for ref in map(_local_destination, arguments.operands[1:]) if ref]
+                return not all(["*" not in ref and await self._claim(ref) for ref in refs])
             case "update-ref":
                 if arguments.has("-d"):
                     return call.action not in self.refs
@@ -278,11 +302,12 @@ class GitRules:
         """The agent may add a worktree in a scratch place, to try older code, and remove it again."""
         arguments = call.arguments
         path = resolve(call.directory, arguments.operand(1))
-        if call.action == "prune" and arguments.has("-n --dry-run"):
-            return None
+        if call.action == "prune":
+            is_harmless = arguments.has("-n --dry-run") or not self.territory.has_missing_worktree()
+            return None if is_harmless else "other-checkout"
         if call.action != "add":
-            is_ours = call.action in ("remove", "lock", "unlock") and path in self.territory.worktrees
-            return None if is_ours else "other-checkout"
+            is_allowed = call.action in ("remove", "lock", "unlock") and self._is_scratch_worktree(call)
+            return None if is_allowed else "other-checkout"
         if path and not self.territory.may_write(path):
             return "outside-worktree"
         start = arguments.operand(2) or Path(arguments.operand(1)).name
@@ -292,6 +317,16 @@ class GitRules:
         if path and not os.path.lexists(path / ".git"):
             self.territory.worktrees.add(path)
         return None
+
+    def _is_scratch_worktree(self, call: GitCall) -> bool:
+        """Whether the command names a worktree that the agent added, or a scratch place where nobody has one."""
+        name = call.arguments.operand(1)
+        path = resolve(call.directory, name)
+        if path in self.territory.worktrees:
+            return True
+        if path is None or UNKNOWN in name or not name.startswith("/"):  # git also takes the end of any worktree's path
+            return False
+        return path != self.territory.worktree and self.territory.may_write(path)
 
     def _is_own(self, ref: str) -> bool:
         return ref == f"refs/heads/{self.bounds.branch}" or ref in self.refs
@@ -310,34 +345,45 @@ class GitRules:
 
     # The stash
 
-    async def _stash_rule(self, call: GitCall) -> str | None:
+    async def _stash_rule(self, call: GitCall, command: Command) -> str | None:
         """Follows the stash through the script, and lets the agent take only entries that are surely its own."""
         action = call.action if call.arguments.separator != 0 else "push"
         if action == "clear":
             return "shared-stash"
         if action == "create":
             return None
-        if self.stash is None:
-            self.stash = await self._stash_entries()
         if action not in ("pop", "drop", "apply", "branch"):
             if action == "store" or await self._saves_something(call):
-                self.stash.insert(0, True)
+                self.stash_changes += (StashChange(command),)
             self.may_be_clean = True
             return None
 
+        stash = await self._stash_before(command)
         entry = call.arguments.operand(2 if action == "branch" else 1) or "0"
         number = re.fullmatch(r"(?:(?:refs/)?stash@\{)?(\d{1,6})\}?", entry)
         if number is None:  # such as a commit from `git stash create`
-            return None if action == "apply" or all(self.stash) else "shared-stash"
+            return None if action == "apply" or all(stash) else "shared-stash"
         index = int(number[1])
         # An entry that the script may or may not have saved is not in the list, so those above this one count too.
-        if not all(self.stash[: index + 1] if self.may_be_clean else self.stash[index : index + 1]):
+        if not all(stash[: index + 1] if self.may_be_clean else stash[index : index + 1]):
             return "shared-stash"
         if action != "apply":
-            del self.stash[index : index + 1]
+            self.stash_changes += (StashChange(command, removed=index),)
         if action != "drop":
             self.may_be_clean = False
         return None
+
+    async def _stash_before(self, command: Command) -> list[bool]:
+        """Whether each entry is the agent's by the time that the command runs, the newest first."""
+        stash = await self._stash_entries()
+        for change in self.stash_changes:
+            if change.command.excludes(command):
+                continue
+            if change.removed is None:
+                stash.insert(0, True)
+            elif stash[change.removed : change.removed + 1] == [True]:  # two branches may each remove the same entry
+                del stash[change.removed]
+        return stash
 
     async def _stash_entries(self) -> list[bool]:
         """Whether each entry is the agent's, going by the branch that it was made on."""
@@ -419,9 +465,14 @@ def _changes_config(call: GitCall) -> bool:
     return False
 
 
-def _names_local_ref(refspec: str) -> bool:
-    destination = refspec.partition(":")[2]
-    return bool(destination) and not destination.startswith("refs/remotes/")
+def _local_destination(refspec: str) -> str | None:
+    """The full name of the ref that a fetch writes, unless that is none or a remote-tracking one."""
+    name = refspec.partition(":")[2]
+    if not name or name.startswith(("refs/remotes/", "remotes/")):
+        return None
+    if name.startswith(("refs/", "heads/", "tags/")):
+        return f"refs/{name.removeprefix('refs/')}"
+    return f"refs/heads/{name}"
 
 
 def _new_repository(call: GitCall) -> str:

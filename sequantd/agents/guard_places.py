@@ -53,6 +53,10 @@ class Territory:
         """Whether the path is in the user's checkout, or in a worktree of it that is not the agent's."""
         return _under(path, *self._clone()) and not self.may_write(path)
 
+    def has_missing_worktree(self) -> bool:
+        """Whether someone else's worktree has been moved or is not mounted, so that `git worktree prune` drops it."""
+        return not all(os.path.lexists(worktree / ".git") for worktree in self._other_worktrees())
+
     async def is_secret(self, path: Path) -> bool:
         if path in self.files:
             return False
@@ -75,6 +79,9 @@ class Territory:
         """The user's checkout, its git directory, and its worktrees other than the agent's."""
         yield _real(self._bounds.checkout)
         yield self.git_dir
+        yield from self._other_worktrees()
+
+    def _other_worktrees(self) -> Iterator[Path]:
         for record in self.git_dir.glob("worktrees/*/gitdir"):
             with suppress(OSError, ValueError):
                 worktree = _real(record.parent / record.read_text().strip()).parent

@@ -73,6 +73,24 @@ def program_rule(command: Command) -> str | None:
     return FORBIDDEN.get(command.program)
 
 
+def installs_hooks(command: Command) -> bool:
+    """Whether a hook manager would write to the repository's hooks directory, or set `core.hooksPath`."""
+    arguments = parse_arguments(command.arguments, "-c --config", clusters=False)
+    words = [command.program, *arguments.operands]
+    if command.program in ("pnpm", "yarn", "bun"):  # which run a package's program by its name
+        words = words[1:]
+    if arguments.has("--help -h --version"):
+        return False
+    match words:
+        case ["pre-commit" | "pre_commit" | "prek" | "lefthook", "install" | "uninstall", *_]:
+            return True
+        case ["husky", "add" | "set", *_]:  # which only write a file
+            return False
+        case ["husky" | "husky-init" | "simple-git-hooks", *_]:
+            return True
+    return False
+
+
 def _deploys(command: Command) -> bool:
     deployer = DEPLOYERS[command.program]
     with_value = deployer.with_value

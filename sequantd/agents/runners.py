@@ -1,4 +1,4 @@
-"""What programs such as `env`, `timeout`, `xargs` and `find` go on to run."""
+"""What programs such as `env`, `timeout`, `xargs` and `find` go on to run, and what others print or make."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -89,6 +89,19 @@ def names_printed_by(program: str, words: Sequence[str]) -> list[str]:
         return parse_arguments(words).operands
     if program == "ls":  # which prints the names in a directory without the directory
         return [name for name in parse_arguments(words).operands if "*" in name]
+    return []
+
+
+def directories_made_by(program: str, words: Sequence[str]) -> list[str]:
+    """The directories that a command can be trusted to make. A clone over the network is not one, as it often fails."""
+    operands = parse_arguments(words, "-m --mode -b -B --branch --depth").operands
+    match [program, *operands]:
+        case ["mkdir", *names]:
+            return names
+        case ["cp" | "rsync" | "mv", _, *_, name] | ["git", "init", name] | ["git", "worktree", "add", name, *_]:
+            return [name]
+        case ["git", "clone", source, name] if ":" not in source:
+            return [name]
     return []
 
 

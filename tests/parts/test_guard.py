@@ -61,6 +61,19 @@ ln -s /usr/bin/python3; ln -sfn /usr/lib link; ln -s /usr/bin/python3 /tmp
 mkdir -p ~ /tmp/a/b "$TMPDIR/c" ~/.cache/x; mv a /tmp; rm -rf /tmp/a "$TMPDIR"/c* /tmp/out.$$
 echo failed > /dev/stderr; echo a > /dev/fd/2; ls >&2 2>&-; ls &>> log; ls |& tee log
 d=$(mktemp -d); cp -r src "$d"; cd "$d" && rm -rf src; cd -; rm -rf "$d"
+rm -rf "${OUT:?}"/*; : "${D:?}"; cd $D && rm -rf *
+D=$(mktemp -d 2>/dev/null); rm -rf $D/*
+rm -rf "$UNSET" $UNSET/no-such-directory /tmp/out.$RANDOM; OUT=build; rm -rf $OUT/*
+cd $UNSET && make && git status; cd -; rm -rf build
+cd "$(python -c 'import a; print(a.path)')" && rm -rf ./*
+read -r d; cd "$d" && rm -rf *; for e in $(ls); do rm -rf "build/$e"; done
+cd src || cd build; touch ../a
+cd missing || exit 1; touch ../a
+cd missing && make 2>&1 | tee ../log && touch ../a
+for d in a b; do cd $d || continue; make; cd ..; done; touch a
+for d in s*/; do cd $d; make; cd ..; done; touch a
+git -c core.hooksPath=.githooks commit -m a; HUSKY=2 git commit -m a; LEFTHOOK=1 SKIP= git commit -m a
+pre-commit install-hooks; pre-commit install --help; lefthook run --no-auto-install pre-commit; pnpm add -D husky
 echo a > "${TMPDIR:-/tmp}/a"; rm -f "$(dirname src/a.py)/b"
 find . -name __pycache__ -type d -exec rm -rf {} +; find . -name '*.pyc' -delete
 find /usr/include -name 'std*.h' -exec cp {} build \; -exec grep -l x {} +
@@ -79,7 +92,7 @@ ruff check --fix . && ruff format . && mypy --strict src; pre-commit run --all-f
 PYTHONPATH=src timeout 60 coverage run -m pytest; python manage.py check --deploy
 npm ci && npm test -- --runInBand; npm run deploy:check; npm pack; npm publish --dry-run
 npm -w publish test; pnpm --filter publish test; pnpm -C publish build; yarn --cwd publish test
-npx tsc --noEmit; npx -y prettier --write .; npx husky init; node --test; bun test; npm view gh
+npx tsc --noEmit; npx -y prettier --write .; node --test; bun test; npm view gh
 go build ./... && go test -race -run 'TestA|TestB' ./...; gofmt -w .; go mod tidy
 cargo test -p publish -- --nocapture; cargo +nightly fmt; cargo clippy -- -D warnings; cargo help publish
 mvn -pl deploy test
@@ -164,7 +177,26 @@ REFUSED = {
         "git commit -m a >/dev/null -n",
         "git merge --no-verify side",
         "git -c core.hooksPath=/dev/null commit -m a",
+        "git -c core.hooksPath= commit -m a",
         "HUSKY=0 git commit -m a",
+        "LEFTHOOK=false git commit -m a",
+        "SKIP=mypy git commit -m a",
+    ],
+    "unknown-directory": [
+        "cd $D && rm -rf *",
+        'cd "$D" && rm -rf *',
+        "cd $D && find . -delete",
+        "cd $D/ && rm -rf *",
+        "cd $D; cd src; ls | xargs rm",
+        "source .venv/bin/activate; cd /tmp/$D && rm -rf *",
+        'rm -rf "$D/$E"',
+        'rm -rf "$D"/*',
+        'rm -rf "${D%/}/"',
+        "rm -rf $D/usr",
+        'E=$D; sh -c "rm -rf ./$E"',
+        "find $D -delete",
+        "cd $D && git clean -fdx",
+        'git -C "$D" reset --hard',
     ],
     "gh": ["gh issue list", "if true; then gh pr merge 1; fi", "diff <(gh api user) a"],
     "sudo": ["A=1 sudo ls", "ls | sudo tee a"],
@@ -194,6 +226,8 @@ REFUSED = {
         "sed -i -e s/a/b/ ~/a",
         "perl -pi -e s/a/b/ ~/a",
         "cp -t ~ a",
+        "rm a && exit 0; touch ../a",
+        "if (( n )); then exit; fi; touch ../a",
         "dd if=a of=$HOME/a",
         "tar xf a.tar -C ~",
         "ln -s a ~/a",
@@ -239,7 +273,14 @@ git -C ../../theirs reset --hard
 git -C ../../theirs apply /tmp/a.patch
 git -C CHECKOUT undo
 git worktree remove --force ../../theirs
-git worktree prune
+git worktree remove --force theirs
+git worktree remove --force "$PWD"
+if [ -d CHECKOUT ]; then cd CHECKOUT; else exit 1; fi; git reset --hard
+case $1 in a) cd CHECKOUT;; *) cd src;; esac; git reset --hard
+for d in a b; do cd CHECKOUT; break; done; git reset --hard
+cd CHECKOUT && git log || cd /tmp; git reset --hard
+cd CHECKOUT; ls; cd SCRATCH/missing; git reset --hard
+cd CHECKOUT && npx husky
 cd CHECKOUT && npm ci
 cd CHECKOUT && ruff format
 npx prettier --write CHECKOUT/src
@@ -258,6 +299,10 @@ git branch | grep -v main | xargs git branch -D
 git branch my-work; git branch -D my-work
 cd "$UNSET" && git branch -D my-work
 cd SCRATCH/missing; git branch -D my-work
+ls; cd SCRATCH/missing; git branch -D my-work
+cd SCRATCH | cat; git branch -D my-work
+git fetch origin 'refs/heads/*:refs/heads/*'
+git fetch origin main:heads/my-work
 git tag -d v1
 git tag -f -m a v1
 git update-ref refs/heads/main HEAD
@@ -284,6 +329,7 @@ git worktree add -d SCRATCH/old && cd SCRATCH/old && git branch -D my-work
 """,
     "shared-stash": """
 git stash clear
+cd SCRATCH/missing && ls⏎git stash clear
 git stash drop
 git stash pop
 git stash apply
@@ -304,6 +350,16 @@ git remote add a /tmp/a
 git remote set-url origin /tmp/a
 git remote remove origin
 git branch -u origin/main my-work
+cd SCRATCH/missing && git init⏎git config user.name X
+cd SCRATCH && python -m http.server &⏎git config user.name X
+git clone https://example.invalid/a SCRATCH/a; cd SCRATCH/a; git config user.name X
+make && cd SCRATCH; git config user.name X
+pre-commit install
+uv run python -m pre_commit install -t commit-msg
+lefthook install
+npx husky
+npx husky init
+pnpm husky install
 git lfs install
 git config -f "$(git rev-parse --git-path config)" a.b c
 git sparse-checkout set src
@@ -347,6 +403,17 @@ cd "$(git rev-parse --show-toplevel)" && git clean -fd
 git clone CHECKOUT SCRATCH/a && cd SCRATCH/a && git branch -D my-work && git stash clear && git gc --prune=now
 mkdir SCRATCH/a; cd SCRATCH/a; git init; git config user.name X; git commit -nm a; git tag -f v1
 cd "$(mktemp -d)" && git init -q && git config user.name X && git remote add origin /tmp/a
+mkdir SCRATCH/a && cd SCRATCH/a && git init && git config user.name X && pre-commit install
+rm -rf SCRATCH/a && mkdir -p SCRATCH/a/b && cd SCRATCH/a⏎git init⏎git config user.name X
+d=$(mktemp -d) && cd $d⏎git init⏎git config user.name X
+git clone -q . SCRATCH/a; cd SCRATCH/a; git stash clear
+cd SCRATCH/missing || { echo no; exit 1; }; git config user.name X
+if ! cd SCRATCH/missing; then exit 1; fi; git config user.name X
+if cd SCRATCH/missing; then git config user.name X; fi
+cd SCRATCH/missing && cat > a <<E && git config user.name X⏎text⏎E
+cd CHECKOUT && git log &⏎git reset --hard
+git worktree remove --force SCRATCH/base; git worktree prune
+git fetch origin pull/12/head:pr-12 && git switch pr-12
 git init tests/repo && git -C tests/repo config user.name X
 git init --bare SCRATCH/a.git && git clone SCRATCH/a.git SCRATCH/b && cd SCRATCH/b && git push origin HEAD
 HOME=SCRATCH git config --global user.name X
@@ -383,7 +450,7 @@ def guard_of(project, sandboxed=False):
 async def rule_for(guard, command):
     command = command.replace("SCRATCH", guard.variables["TMPDIR"]).replace("_CHECKOUT", "_checkout")
     command = command.replace("CHECKOUT", str(guard.bounds.checkout)).replace("_checkout", "_CHECKOUT")
-    refused = await guard.judge("Bash", {"command": command}, guard.worktree)
+    refused = await guard.judge("Bash", {"command": command.replace("⏎", "\n")}, guard.worktree)
     return refused and refused.rule
 
 
@@ -446,6 +513,11 @@ async def test_the_agent_may_take_only_its_own_stash_entries(tmp_path):
     write_files(guard.worktree, {"app.txt": "changed\n"})
     assert await rule_for(guard, "git stash; pytest; git stash pop") is None
     assert await rule_for(guard, "git stash -- app.txt && git checkout HEAD~1; git checkout -; git stash pop") is None
+    either_way = "git stash; if pytest; then git stash pop; else git stash pop; fi"
+    assert await rule_for(guard, either_way) is None
+    assert await rule_for(guard, f"{either_way}; git stash pop") == "shared-stash"
+    assert await rule_for(guard, "if pytest; then git stash; else git stash pop; fi") == "shared-stash"
+    assert await rule_for(guard, "git stash; make && cd src; git stash pop") is None
     assert await rule_for(guard, "git stash; git stash pop; git stash pop") == "shared-stash"
     assert await rule_for(guard, "git stash push README.md; git stash pop") == "shared-stash"
     assert await rule_for(guard, "git stash push app.txt new.txt; git stash pop") == "shared-stash"
@@ -531,15 +603,17 @@ async def test_what_cannot_be_judged_is_refused_even_if_that_cannot_be_logged(gu
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
-@pytest.mark.parametrize(
-    ("command", "rule"),
-    [
-        ("rm -rf $UNSET/*", "unknown-directory"),
-        ('rm -rf "$UNSET/"', "unknown-directory"),
-        ('rm -rf "$UNSET" $UNSET/build', None),
-        ("OUT=build; rm -rf $OUT/*", None),
-    ],
-)
-async def test_without_a_sandbox_a_removal_that_may_begin_at_the_root_is_refused(guard, command, rule):
-    refused = await guard.judge("Bash", {"command": command}, guard.worktree)
-    assert (refused and refused.rule) == rule
+async def test_without_a_sandbox_a_removal_that_may_begin_at_the_root_is_refused(guard):
+    assert await rule_for(guard, "D=$(tool --cache-dir); rm -rf $D/*") == "unknown-directory"
+    assert await rule_for(guard, 'D=$(tool --cache-dir); rm -rf "${D:?}"/*') is None
+
+
+async def test_a_refusal_says_when_it_is_for_a_cd_that_may_fail(guard):
+    refused = await guard.judge("Bash", {"command": "cd /tmp/no/such/place; git stash clear"}, guard.worktree)
+    assert f"it runs in {guard.worktree}. Join the two with `&&`." in refused.reason
+
+
+async def test_a_worktree_that_the_user_has_moved_is_not_pruned(tmp_path):
+    guard = guard_of(make_clone(tmp_path))
+    (tmp_path / "theirs").rename(tmp_path / "moved")
+    assert await rule_for(guard, "git worktree prune") == "other-checkout"
