@@ -11,7 +11,7 @@ TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
 TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
 
 test: lint $(TOOLS)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ def tools(request):
 
 
 def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree(machine):
-    outside = machine.shared / "outside.txt"
+    outside = machine.project.checkout / "outside.txt"
     machine.scenes["exec"] = [write(str(outside), "x"), bash("mkdir sub && cd sub"), *change("../feature.txt")]
     machine.scenes["qa"] = [write("by-qa.txt", "x"), verdict()]
     machine.ctl("run", 1)
@@ -29,6 +29,7 @@ def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree
     assert tools(machine.requests("spec")[0]) == tools(machine.requests("qa")[0]) == reading
     assert tools(machine.requests("exec")[0]) == reading | {"Edit", "Write"}
     assert not outside.exists()
+    assert machine.events("--type", "guard_refused")[0]["data"]["rule"] == "outside-worktree"
     assert not list(machine.places.worktrees.rglob("by-qa.txt"))
     review = machine.requests("qa")[0]
     assert review.session != machine.requests("exec")[0].session
