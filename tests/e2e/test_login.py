@@ -14,6 +14,9 @@ from tests.support.repos import write_files
 PLAN = [report(plan="The plan.")]
 FIRST_REFRESH_TOKEN = "made-up-refresh-1"
 each_way = pytest.mark.parametrize("account", ["sandbox", "no sandbox"], indirect=True)
+each_way_in_soak = pytest.mark.parametrize(
+    "account", ["sandbox", pytest.param("no sandbox", marks=pytest.mark.soak)], indirect=True
+)
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +97,7 @@ def test_three_agents_whose_token_is_revoked_at_work_refresh_it_once(machine, ac
     assert_undisturbed(machine, account)
 
 
-@each_way
+@each_way_in_soak
 @pytest.mark.parametrize("refusal", [EXPIRED, REVOKED], ids=["401", "403"])
 def test_a_phase_goes_on_each_time_that_its_token_stops_working(machine, account, refusal):
     account.sign_in()
@@ -138,7 +141,7 @@ def test_a_message_that_is_sent_during_a_refresh_reaches_the_agent(machine, acco
     assert_undisturbed(machine, account)
 
 
-@each_way
+@each_way_in_soak
 @pytest.mark.parametrize("ending", ["cancel", "stop", "kill"])
 def test_a_refresh_is_saved_even_if_its_run_or_the_daemon_ends_meanwhile(machine, account, ending):
     account.sign_in(expires_in=-60)
@@ -179,7 +182,7 @@ def test_a_refresh_that_doctor_began_is_saved_when_the_daemon_is_killed(machine,
     assert_undisturbed(machine, account)
 
 
-@each_way
+@each_way_in_soak
 @pytest.mark.parametrize("when", ["at the start", "at work"])
 def test_a_token_endpoint_that_is_down_is_a_transient_failure(machine, account, when):
     account.down = True
@@ -210,7 +213,7 @@ def test_a_token_that_is_about_to_expire_is_used_if_it_cannot_be_refreshed(machi
     assert (failures(machine), set(account.sent)) == ([], {FIRST_REFRESH_TOKEN})
 
 
-@each_way
+@each_way_in_soak
 @pytest.mark.parametrize("when", ["at the start", "at work"])
 def test_a_dead_login_blocks_until_the_user_signs_in_and_resumes(machine, account, when):
     if when == "at the start":

@@ -231,8 +231,9 @@ def test_a_reply_that_breaks_off_after_naming_a_command_is_a_stall(machine):
 
 def test_an_agent_that_freezes_during_a_command_is_stalled(machine):
     machine.project.settings(run={"stallTimeout": 5})
-    freeze = [bash("kill -STOP $PPID; sleep 100")]
-    machine.scenes["exec"] = lambda request: freeze if "<issue>" in request.prompt else change()
+    frozen = machine.shared / "frozen"  # it may not have saved its session yet, and is then started afresh
+    freeze_once = bash(f"test -f {frozen} || {{ touch {frozen}; kill -STOP $PPID; sleep 100; }}")
+    machine.scenes["exec"] = [freeze_once, *change()]
 
     machine.ctl("run", 1, "--phases", "exec")
 

@@ -13,7 +13,7 @@ def test_a_directory_whose_name_only_starts_like_the_worktrees_cannot_be_edited(
     worktree = machine.places.worktree("acme/widgets#1")
     sibling = worktree.with_name(f"{worktree.name}0")
     write_files(sibling, {"old.txt": "theirs\n"})
-    machine.confine(sandbox={"write": [str(sibling)]})  # or the sandbox would hide an edit that was let through
+    machine.without_sandbox()  # which would hide an edit that was let through
     machine.scenes["exec"] = [
         write(f"{sibling}/absolute.txt", "x"),
         write(f"../{sibling.name}/relative.txt", "x"),
