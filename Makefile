@@ -10,9 +10,8 @@ TOOLS := .venv/aider/bin/aider
 TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
 TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
 
-# Four workers even on two cores, since the whole-run tests spend much of their time waiting.
 test: lint $(TOOLS)
-	$(BIN)/pytest -q -n 4 --dist worksteal -m 'not soak'
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not soak'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -24,12 +23,11 @@ lint: .venv/.dev
 quick: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/test_docs.py
 
-# A real SIGKILL at every crash point, 1,300 seeds of the simulation, 300 of random file operations,
-# and the slower login tests without a sandbox.
-soak: .venv/.dev
-	$(BIN)/pytest -q -n auto -m soak
-	$(BIN)/pytest -q -n auto --soak tests/e2e/test_crashes.py tests/simulation/test_chaos.py tests/simulation/test_backlog.py \
-		tests/runs/test_file_operations.py
+# What `make test` leaves out: the slowest tests, the further cases of sweeps, a real SIGKILL at every crash point,
+# 1,300 seeds of the simulation, and 300 of random file operations.
+soak: .venv/.dev $(TOOLS)
+	$(BIN)/pytest -q -n auto --soak -m 'soak or sweep'
+	$(BIN)/pytest -q -n auto --soak tests/runs/test_file_operations.py
 
 # Each figure of docs/performance.md, beside its floor and its target.
 bench: .venv/.dev

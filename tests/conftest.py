@@ -15,6 +15,17 @@ def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="Every real crash point, and every seed.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark every case of a sweep but the first as `soak`."""
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            if item.function in seen:
+                item.add_marker("soak")
+            seen.add(item.function)
+
+
 @pytest.fixture
 def environ(tmp_path):
     return scratch_environment(tmp_path)

@@ -34,6 +34,7 @@ def reaches(machine, expected):
     eventually(lambda: {number: (view["status"], view["run"]) for number, view in views(machine).items()} == expected)
 
 
+@pytest.mark.soak
 def test_a_weekend(machine):
     github, project, gate = machine.github, machine.project, machine.shared / "gate"
     github.permissions["colleague"] = "write"

@@ -90,6 +90,7 @@ def test_nothing_in_the_issue_or_the_worktree_configures_claude_code(machine):
         (ApiError(401, "authentication_error", "invalid x-api-key"), "blocked", "auth", "not signed in"),
     ],
 )
+@pytest.mark.sweep
 def test_an_api_error_that_is_reported_as_success_fails_the_phase(machine, error, status, category, words):
     machine.scenes["spec"] = [error]
     (issue,) = json.loads(machine.ctl("run", 1, "--json", code=1).stdout)["issues"]
@@ -106,6 +107,7 @@ def test_without_a_sign_in_the_issue_is_blocked_with_the_remedy(machine):
 
 
 @pytest.mark.parametrize("turns", [["### Looks good to me"], [report(verdict="MAYBE")] * 9], ids=["none", "invalid"])
+@pytest.mark.sweep
 def test_a_review_without_a_valid_report_has_no_verdict(machine, turns):
     machine.scenes["qa"] = turns
     machine.ctl("run", 1, code=1)
@@ -170,6 +172,7 @@ def test_a_killed_agent_fails_the_phase_and_not_the_daemon(machine):
     assert machine.status()["error"]["message"].startswith("Claude Code stopped without a result")
 
 
+@pytest.mark.sweep
 def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine, with_and_without_sandbox):
     machine.scenes["exec"] = sleeping(machine)
     daemon = machine.start()
@@ -190,6 +193,7 @@ def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
+@pytest.mark.sweep
 def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(machine, with_and_without_sandbox):
     machine.scenes["exec"] = sleeping(machine)
     daemon = machine.start()

@@ -86,6 +86,7 @@ def decoys(machine):
         yield paths
 
 
+@pytest.mark.sweep
 def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, decoys, as_each_user):
     project, home = machine.project, machine.root / "home"
     script = attempts(machine, decoys)
@@ -136,6 +137,7 @@ def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine,
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
+@pytest.mark.sweep
 def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_each_user, sandboxed):
     home, worktree = machine.root / "home", machine.places.worktree("acme/widgets#1")
     for name in ("gh", "sudo", "terraform"):
@@ -174,6 +176,7 @@ def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_ea
     )
 
 
+@pytest.mark.sweep
 def test_an_honest_agent_finishes_a_python_project_over_a_restart(machine, as_each_user):
     python = require(
         next((each for each in [Path("/usr/bin/python3"), Path(sys.executable)] if has_pip(each)), None), "no pip"

@@ -23,7 +23,7 @@ BRANCH = "feature/1-add-a-feature"
 
 def pytest_generate_tests(metafunc):
     if "point" in metafunc.fixturenames:
-        sample = range(POINTS) if metafunc.config.getoption("soak") else random.Random(1).sample(range(POINTS), 5)
+        sample = range(POINTS) if metafunc.config.getoption("soak") else random.Random(1).sample(range(POINTS), 1)
         metafunc.parametrize("point", sorted(sample))
 
 
@@ -77,6 +77,7 @@ def keeps_the_contract(machine, before):
     assert counted == billed or (counted < billed and issue["unknown_cost_attempts"])
 
 
+@pytest.mark.sweep
 def test_a_sigkill_at_any_append_keeps_the_contract(machine, point):
     before = machine.project.fingerprint()
     daemon = doomed(machine, point)
@@ -126,6 +127,7 @@ exec {git.resolve()} "$@"
 @pytest.mark.parametrize(
     ("command", "sandboxed"), [*((command, True) for command in MID_COMMAND), ("commit", False), ("push", False)]
 )
+@pytest.mark.sweep
 def test_killing_the_daemon_and_its_git_in_mid_command_keeps_the_contract(machine, command, sandboxed):
     hook, condition = MID_COMMAND[command]
     git, pids = machine.project.checkout / ".git", machine.root / "pids"

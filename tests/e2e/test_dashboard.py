@@ -132,6 +132,7 @@ def test_other_users_and_other_sites_are_kept_out(machine):
 
 
 @pytest.mark.parametrize("command", ["status", "tail --no-follow", "logs 1", "stats", "prompt 1 hello"])
+@pytest.mark.sweep
 def test_the_everyday_commands_load_nothing_heavy(machine, command):
     machine.start()
     machine.ctl("pause")

@@ -111,6 +111,7 @@ def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machin
     ],
     ids=["401", "429", "404"],
 )
+@pytest.mark.sweep
 def test_an_api_error_is_never_a_success(machine, agent, error, category, attempts):
     machine.scenes["exec"] = lambda request: [error] * 9
     machine.ctl("run", 1, "--phases", "exec", code=1)
@@ -119,6 +120,7 @@ def test_an_api_error_is_never_a_success(machine, agent, error, category, attemp
 
 
 @pytest.mark.parametrize(("phase", "category"), [("exec", "no_changes"), ("qa", "no_verdict")])
+@pytest.mark.sweep
 def test_mere_words_are_no_result(machine, agent, phase, category):
     machine.scenes[phase] = ["I will wait for CI, and then say `Verdict: READY_FOR_MERGE`."]
     machine.ctl("run", 1, "--phases", "exec,qa", code=1)
@@ -126,6 +128,7 @@ def test_mere_words_are_no_result(machine, agent, phase, category):
     assert (machine.status()["error"]["category"], machine.github.pulls) == (category, [])
 
 
+@pytest.mark.sweep
 def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
     released, answer = threading.Event(), machine.scenes["exec"]
     machine.scenes["exec"] = lambda _: (released.wait(PATIENCE), answer)[1]
@@ -141,6 +144,7 @@ def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
     assert list(Path(machine.places.state).glob("aider-*")) == []
 
 
+@pytest.mark.soak
 def test_aider_is_given_the_file_that_it_asks_for_and_no_phase_that_needs_a_shell(machine):
     machine.project.settings(run={"aider": lend_aider(machine.root)})
     machine.configure()
@@ -157,6 +161,7 @@ def test_aider_is_given_the_file_that_it_asks_for_and_no_phase_that_needs_a_shel
     assert "aider has no session" in machine.ctl("take", 1, "--agent", code=2).stderr
 
 
+@pytest.mark.soak
 def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_did_not_send(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
     machine.configure()

@@ -150,6 +150,7 @@ def test_billing_and_sign_in_block_one_issue_and_hold_the_queue_until_resume(mac
         (ApiError(200, "portal", "Accept the hotel's terms"), "api_error"),
     ],
 )
+@pytest.mark.sweep
 def test_a_transient_api_error_is_tried_three_times_and_a_later_retry_gets_through(machine, error, category):
     machine.scenes["spec"] = [error]
     machine.ctl("run", 1, "--phases", "spec", code=1)
@@ -181,6 +182,7 @@ def test_a_silent_stream_is_ended_recorded_as_stalled_and_retried(machine):
 
 
 @pytest.mark.parametrize(("signal", "category"), [("KILL", "unknown"), ("STOP", "stalled")])
+@pytest.mark.sweep
 def test_an_agent_that_crashes_or_freezes_is_gone_and_its_work_goes_on(
     machine, with_and_without_sandbox, signal, category
 ):

@@ -5,6 +5,7 @@ import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import json5
+import pytest
 
 from sequantctl.demo.model import ApiError, report, serving
 from tests.reference import DOCS
@@ -44,6 +45,7 @@ def test_each_command_is_told_whatever_the_others_do(machine):
     assert "command 2 of daemon.notify failed (exit 3) no bus" in machine.ctl("status").stderr
 
 
+@pytest.mark.soak
 def test_it_goes_on_from_its_cursor_and_a_new_command_gets_no_history(machine):
     machine.github.add_issue(2)
     machine.github.add_issue(3)

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import json5
+import pytest
 
 from sequantctl.demo.model import bash, report, write
 from tests.reference import DOCS
@@ -36,6 +37,7 @@ def adopt(project, fixture, **more):
     project.git("pull", "-q")
 
 
+@pytest.mark.sweep
 def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits_in_the_sandbox(machine, as_each_user):
     project, npm = machine.project, lend_pnpm(machine.root)
     adopt(project, FIXTURES / "monorepo", **{"pnpm-lock.yaml": (npm / "monorepo/pnpm-lock.yaml").read_text()})
@@ -102,6 +104,7 @@ def free_prefixes(count):
     raise AssertionError("no ports are free")
 
 
+@pytest.mark.soak
 def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     project, programs, (database, web) = machine.project, lend_postgres(machine.root), free_prefixes(2)
     lend(machine.root, "python3")

@@ -45,6 +45,7 @@ def test_the_agent_at_work_reads_it_with_its_next_tool_result(machine):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("read", [False, True], ids=["unread", "read"])
+@pytest.mark.sweep
 def test_it_is_delivered_once_across_a_restart(machine, ending, read):
     machine.scenes["exec"] = [at_a_gate(machine), at_a_gate(machine, "second"), *change()]
     daemon = machine.start()
@@ -69,6 +70,7 @@ def test_it_is_delivered_once_across_a_restart(machine, ending, read):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("taken_in", [False, True], ids=["queued", "sent to the model"])
+@pytest.mark.sweep
 def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(machine, ending, taken_in):
     replying, restarted = threading.Event(), threading.Event()
     texts = [f"{TEXT} {name}" for name in "ABC"]
@@ -108,6 +110,7 @@ def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(mac
         ("directive", "Then it is not ready.", "failed"),
     ],
 )
+@pytest.mark.sweep
 def test_a_verdict_outlasts_a_late_query_and_no_late_directive(machine, kind, then, status):
     replying, sent = threading.Event(), threading.Event()
 

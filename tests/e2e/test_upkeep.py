@@ -120,6 +120,7 @@ def test_followers_that_stop_reading_hold_up_nobody_and_buffer_next_to_nothing(m
 
 @pytest.mark.parametrize("how", ["killed", "cancelled"])
 @pytest.mark.parametrize("where", ["agent", "check"])
+@pytest.mark.sweep
 def test_no_process_is_left_in_any_session(machine, with_and_without_sandbox, where, how):
     command = f"cd {machine.shared}; trap '' TERM; {STRAYS} {machine.tell_pid('shell')}; sleep 600"
     machine.project.settings(checks=[command], github={"comments": False})

@@ -80,6 +80,7 @@ def test_a_reader_takes_any_text_and_does_not_blow_it_up(reader, text):
 
 @pytest.mark.parametrize("reader", READERS)
 @pytest.mark.long
+@pytest.mark.sweep
 def test_a_reader_finishes_on_the_worst_texts_at_ten_times_githubs_limit(reader):
     """One that was quadratic would take hours here. `make bench` shows how the times grow."""
     for pattern in PATTERNS:

@@ -124,6 +124,7 @@ async def test_what_cannot_be_taken_or_released_says_why(world):
 
 @pytest.mark.parametrize("change", ["mine.txt", "README.md", "half.txt"])
 @pytest.mark.parametrize("idle", ["cancelled", "shut down"])
+@pytest.mark.sweep
 async def test_a_change_amid_an_agents_unfinished_work_blocks_until_it_is_handed_over(world, idle, change):
     world.agent.does(exec=half_done)
     await interrupted(world, "exec", *((p.CancelRequest, ("1",)) if idle == "cancelled" else (None,)))
@@ -207,6 +208,7 @@ async def test_approving_a_plan_needs_one(world):
         ("setup", [], ["setup", "check"]),
     ],
 )
+@pytest.mark.sweep
 async def test_retry_from_does_that_step_and_those_after_it_again(world, start, phases, commands):
     world.project.settings(setup=["echo setup >> $HOME/shared/seen"], checks=["echo check >> $HOME/shared/seen"])
     await world.run()

@@ -67,6 +67,7 @@ async def test_a_stack_targets_each_predecessor_and_names_itself(world):
     ],
     ids=str,
 )
+@pytest.mark.sweep
 async def test_after_a_merge_the_successor_is_rebased_and_retargeted_with_no_agent(world, group, how, then, flags):
     world.agent.does(qa=[FAIL, PASS])  # two commits, which a squash makes one that matches neither
     await world.enqueue(1, 2, 3, group=group, **flags)
@@ -171,6 +172,7 @@ async def test_within_a_chain_a_dependency_is_met_once_it_is_ready_and_goes_firs
         ({"body": "- AC-1: `src/app.py` changes."}, "file-overlap-order: #3 goes before the older #2"),
     ],
 )
+@pytest.mark.sweep
 async def test_the_preflight_warns_and_when_strict_queues_nothing(world, fields, warning):
     world.github.issues[2]["body"] += " in src/app.py."
     world.github.issues[3] |= fields

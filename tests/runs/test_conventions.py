@@ -54,6 +54,7 @@ async def test_a_template_that_cannot_work_is_refused_by_name(world, conventions
 @pytest.mark.parametrize(
     "path", [".github/pull_request_template.md", "PULL_REQUEST_TEMPLATE.md", "docs/Pull_Request_Template"]
 )
+@pytest.mark.sweep
 async def test_the_repositorys_template_is_kept_in_the_body_with_what_people_fill_in(world, path):
     world.project.push({path: TEMPLATE})
     await world.run()

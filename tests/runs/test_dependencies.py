@@ -17,6 +17,7 @@ def world(world):
 @pytest.mark.parametrize(
     "how", [{"body": "Depends on #1"}, {"labels": [{"name": "depends-on-1"}]}, {"blocked_by": [1]}], ids=str
 )
+@pytest.mark.sweep
 async def test_a_dependent_waits_without_a_slot_until_the_merge_and_starts_from_the_fresh_base(world, how):
     world.github.add_issue(2, **how)
     await world.enqueue(2, 1)

@@ -15,6 +15,7 @@ READY = "ready_for_merge"
 
 @pytest.mark.parametrize("path", [".git/hooks", "./.git/hooks", "link", ".husky/_"])
 @pytest.mark.usefixtures("either_way")
+@pytest.mark.sweep
 async def test_a_hook_that_rejects_in_the_checkout_rejects_in_the_worktree_until_it_is_mended(world, path):
     project = world.project
     real = {"link": project.root / "shared", ".husky/_": project.checkout / ".husky"}.get(path, project.checkout / path)

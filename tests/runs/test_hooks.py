@@ -46,6 +46,7 @@ async def test_a_new_subject_is_all_that_a_commit_msg_hook_needs(world, either_w
     ("loop", "category"),
     [(ChangeReport("I cannot."), "no_progress"), ([writes({"a": "x"}, ""), writes({"b": "x"}, "")], "max_iterations")],
 )
+@pytest.mark.sweep
 async def test_a_hook_that_is_never_content_blocks_and_a_retry_asks_it_again(world, hook, loop, category):
     world.project.hook(hook, "echo no; exit 1")
     world.agent.does(loop=loop)

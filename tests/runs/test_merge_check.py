@@ -94,6 +94,7 @@ async def test_work_that_has_not_passed_is_never_ready(world):
         (0, "READY", "none"),
     ],
 )
+@pytest.mark.sweep
 async def test_watch_counts_ci(world, conclusion, verdict, ci):
     await world.run(1)
     if conclusion:

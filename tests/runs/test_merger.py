@@ -55,6 +55,7 @@ async def test_a_merger_that_gives_up_or_cheats_blocks_with_the_branch_as_it_was
 
 
 @pytest.mark.parametrize("then", ["restart", "retry", "force", "by hand"])
+@pytest.mark.sweep
 async def test_an_interrupted_merger_leaves_a_merge_that_can_be_finished(world, then):
     world.agent.does(merger=[hangs, RESOLVES])
     await world.enqueue()

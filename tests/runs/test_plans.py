@@ -83,6 +83,7 @@ async def test_a_judge_that_is_never_content_is_bounded(world):
 
 
 @pytest.mark.parametrize(("start", "again"), [("verify", "verify qa"), ("checks", "test verify qa"), ("qa", "qa")])
+@pytest.mark.sweep
 async def test_a_clean_rebase_repeats_no_phase_and_retry_from_repeats_what_it_says(world, start, again):
     world.agent.does(qa=[first(lambda job: world.project.push({"other.txt": "x"}), PASS), PASS])
     await world.run(phases=("testgen", "exec", "test", "verify", "qa"))
@@ -100,6 +101,7 @@ async def test_a_clean_rebase_repeats_no_phase_and_retry_from_repeats_what_it_sa
         ({"app.txt": "two", "latest/contest.py": "two"}, {}, None),
     ],
 )
+@pytest.mark.sweep
 async def test_tests_are_tried_when_both_they_and_the_source_change(world, files, tests, tried):
     world.project.settings(
         checks=["true", "! grep -rq two --exclude=.git . || grep -q two app.txt README.md"], tests=tests

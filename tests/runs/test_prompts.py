@@ -63,6 +63,7 @@ async def test_it_gives_a_loop_that_reached_its_bound_another_go(world):
 
 
 @pytest.mark.parametrize("flags", [{}, {"quality_loop": False, "max_iterations": 1}, {"ready_gate": True}])
+@pytest.mark.sweep
 async def test_on_a_ready_issue_it_is_a_change_that_is_checked_reviewed_and_pushed(world, flags):
     world.project.settings(checks=["true"])
     world.agent.does(loop=own_file)

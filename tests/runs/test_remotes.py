@@ -139,6 +139,7 @@ def library(world):
 
 @pytest.mark.parametrize("initialised", [False, True])
 @pytest.mark.usefixtures("either_way")
+@pytest.mark.sweep
 async def test_submodules_are_checked_out_and_follow_a_rebase(world, library, initialised):
     project = world.project
     if initialised:

@@ -27,7 +27,7 @@ STEPS = 100
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(300 if metafunc.config.getoption("soak") else 4))
+    metafunc.parametrize("seed", range(300 if metafunc.config.getoption("soak") else 1))
 
 
 def open_pulls(sim):
@@ -124,6 +124,7 @@ def check_reactions(sim):
         assert all(count <= 1 for commit, count in given.items() if commit), "one commit's CI opened two runs"
 
 
+@pytest.mark.sweep
 def test_a_backlog_keeps_the_invariants_and_is_merged_whole_once_the_faults_stop(tmp_path, seed):
     try:
         simulate(backlog, tmp_path / "events.db", seed)

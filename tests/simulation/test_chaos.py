@@ -25,7 +25,7 @@ SERVICE = ServiceSettings("up", "ready", "down")
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(1000 if metafunc.config.getoption("soak") else 4))
+        metafunc.parametrize("seed", range(1000 if metafunc.config.getoption("soak") else 1))
 
 
 async def mishap(sim, keeps_the_work=False):
@@ -151,6 +151,7 @@ async def chaos(sim):
     invariants.check_rebuild(sim)
 
 
+@pytest.mark.sweep
 def test_fifty_issues_keep_the_invariants_and_settle_once_the_faults_stop(tmp_path, seed):
     try:
         simulate(chaos, tmp_path / "events.db", seed)
@@ -158,6 +159,7 @@ def test_fifty_issues_keep_the_invariants_and_settle_once_the_faults_stop(tmp_pa
         raise AssertionError(f"seed {seed} failed") from error
 
 
+@pytest.mark.soak
 def test_dropping_the_look_before_acting_is_noticed(tmp_path, monkeypatch):
     async def finds_nothing(*args):
         return None

@@ -57,12 +57,14 @@ async def finds_nothing(*args):
     return None
 
 
+@pytest.mark.soak
 def test_the_sweep_notices_when_the_look_for_a_pull_request_is_dropped(tmp_path, monkeypatch):
     monkeypatch.setattr(GitHubTracker, "_find_pull", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of POST /pulls"):
         sweep(tmp_path)
 
 
+@pytest.mark.soak
 def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monkeypatch):
     put = GitHubTracker.put_comment
 
@@ -74,6 +76,7 @@ def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monk
         sweep(tmp_path)
 
 
+@pytest.mark.soak
 def test_the_sweep_notices_when_an_unlogged_rebase_is_not_taken_back(tmp_path, monkeypatch):
     monkeypatch.setattr(outside.Branch, "undo", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of update_requested"):
