@@ -25,7 +25,7 @@ from sequantd.workflow.overrides import (
 )
 from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.plan import choose
-from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, mend, phase, stop
+from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, phase, request_fix, stop
 from sequantd.workflow.reports import Finding
 from sequantd.workflow.results import CheckEdit, CommandResult
 from sequantd.workflow.state import Inspection, State, Writing
@@ -116,7 +116,7 @@ def after_artifacts(state: State, writing: Writing, found: tuple[Artifact, ...])
     failure = artifact_failure("Nothing was committed, since these do not belong in a commit", found, limits)
     if writing.by_hand or state.run.artifact_rounds > 1:
         return stop(failure)
-    step = mend(state, failure, (artifact_finding(found, limits),))
+    step = request_fix(state, failure, (artifact_finding(found, limits),))
     return step if isinstance(step, steps.RunPhase) else stop(failure)
 
 
@@ -170,7 +170,7 @@ def check(state: State) -> Step | None:
     if not findings:
         return None  # red before we came: qa compares the outputs
     message = " ".join(finding.description for finding in findings)
-    return mend(state, Failure("checks", message, output=findings[0].evidence), findings)
+    return request_fix(state, Failure("checks", message, output=findings[0].evidence), findings)
 
 
 def inspect(state: State) -> Step | None:
@@ -187,7 +187,7 @@ def after_inspection(state: State, seen: Inspection) -> Step | None:
     if not (findings := to_fix(seen.findings)) or state.exec_to_come or state.run.stops_early:
         return None  # they are exec's
     message = listing(f"{seen.phase} did not pass", tuple(finding.description for finding in findings))
-    return mend(state, Failure("ac_not_met", message), findings)
+    return request_fix(state, Failure("ac_not_met", message), findings)
 
 
 def try_tests(state: State) -> Step | None:
@@ -212,7 +212,7 @@ def after_review(state: State, review: QaVerdict) -> Step | None:
         message = listing(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
         return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
     message = listing("The review did not pass", tuple(finding.description for finding in findings))
-    return mend(state, Failure("ac_not_met", message), findings)
+    return request_fix(state, Failure("ac_not_met", message), findings)
 
 
 def pass_the_gate(state: State) -> Step | None:
@@ -244,7 +244,7 @@ def publish(state: State) -> Step:
 def after_rejection(state: State, rejection: HookRejected, hint: str) -> Step:
     message = f"A git hook rejected the {rejection.action}."
     finding = Finding("execution_gap", f"{message} {hint}", rejection.output, "fix_now")
-    return mend(state, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
+    return request_fix(state, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
 
 
 def as_finding(result: CommandResult) -> Finding:

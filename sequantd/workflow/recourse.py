@@ -22,7 +22,7 @@ def judge_again(run: Run, name: str) -> Step:
     return phase(run, name, run.next_pass(name))
 
 
-def mend(state: State, failure: Failure, findings: tuple[Finding, ...]) -> Step:
+def request_fix(state: State, failure: Failure, findings: tuple[Finding, ...]) -> Step:
     run = state.run
     if state.exec_to_come:
         return phase(run, EXEC, run.next_pass(EXEC), (*advice(state), *findings))
