@@ -75,9 +75,7 @@ class GitHubTracker:
                 raise IssueIsClosed(f"{name} is closed", "Reopen it first.")
             if digest not in (None, reply.digest):
                 raise Refusal(f"{name} was edited just now", "It is looked at again.")
-            listed = await self._comments(number)
-            self._rest.unposted.note((self._path, number), {kind_of(each.body) for each in listed})
-            comments = await self._trusted(listed)
+            comments = await self._trusted(await self._comments(number))
             blocked_by = await self.activity.blocked_by(reply)
         except Rejected as error:
             if error.status in (404, 410):
@@ -118,7 +116,7 @@ class GitHubTracker:
 
     async def put_comment(self, number: int, kind: str, body: str) -> str:
         try:
-            for comment in () if self._rest.unposted.take((self._path, number), kind) else await self._comments(number):
+            for comment in await self._comments(number):
                 if kind_of(comment.body) == kind and await self._trust().is_ours(comment):
                     if comment.body != body:
                         path = f"{self._path}/issues/comments/{comment.id}"
@@ -131,9 +129,7 @@ class GitHubTracker:
 
     async def put_pull_request(self, proposal: Proposal) -> PullRequest:
         try:
-            pull = (None if proposal.is_first else await self._find_pull(proposal.head)) or await self._open_pull(
-                proposal
-            )
+            pull = await self._find_pull(proposal.head) or await self._open_pull(proposal)
             base = proposal.base if proposal.retargets else pull.base.ref
             wanted = {"body": splice(pull.body or "", proposal.body), "base": base}
             if wanted != {"body": pull.body, "base": pull.base.ref}:

@@ -14,7 +14,6 @@ from sequantd import __version__
 from sequantd.errors import Outage, Rejected, ServerError, StepError
 from sequantd.forge.replies import User
 from sequantd.forge.tokens import Tokens
-from sequantd.forge.unposted import Unposted
 from sequantd.text import one_line
 
 T = TypeVar("T")
@@ -57,7 +56,6 @@ class Rest:
         self._writing = trio.Lock()
         self._next_write = float("-inf")
         self._limited_until = 0.0
-        self.unposted = Unposted()
         self._login = "", ""  # the token, and whose it is
 
     async def get(self, path: str, kind: type[T]) -> T:

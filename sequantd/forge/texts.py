@@ -59,9 +59,8 @@ def proposal(
     name, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
     base = work.link.branch if work.link and work.link.stacked else work.base_branch
-    is_first = run.number == 1 and not (work.shared or work.pr or work.care.proposed)
     return Proposal(
-        *head, base, name, body, run.options.draft, template, run.target.head_repo, base != work.care.target, is_first
+        *head, base, name, body, run.options.draft, template, run.target.head_repo, base != work.care.target
     )
 
 

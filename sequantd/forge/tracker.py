@@ -24,7 +24,6 @@ class Proposal:
     template: str = ""  # the repository's, for a pull request that is new
     head_repo: str | None = None
     retargets: bool = True  # or else a base that a person has chosen stays
-    is_first: bool = False  # the branch is new on the remote, so there is none to look for
 
     @property
     def head(self) -> str:
@@ -105,7 +104,7 @@ class Activity(Protocol):
 
 
 class Tracker(Protocol):
-    """One repository's issues and pull requests. A `put` is safe to repeat: it looks first if there is a doubt."""
+    """One repository's issues and pull requests. A `put` is safe to repeat: it looks first."""
 
     @property
     def activity(self) -> Activity: ...

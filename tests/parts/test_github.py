@@ -44,6 +44,14 @@ async def test_our_comment_is_found_on_any_page_and_a_strangers_copy_is_not_ours
     assert [method for method, _ in github.writes()] == ["POST", "PATCH"]
 
 
+async def test_our_comment_is_found_even_if_it_appeared_after_the_issue_was_read(github, tracker):
+    await tracker.read_issue(1)
+    github.add_comment(1, ME, PLAN)  # as when GitHub is slow to store a post from before a restart
+    await tracker.put_comment(1, "plan", f"New. {PLAN}")
+
+    assert github.bodies(1) == [f"New. {PLAN}"]
+
+
 async def test_what_has_not_changed_is_answered_from_its_etag_on_every_page(github, tracker):
     for number in range(150):
         github.add_comment(1, ME, str(number))

@@ -81,3 +81,14 @@ def test_the_sweep_notices_when_an_unlogged_rebase_is_not_taken_back(tmp_path, m
     monkeypatch.setattr(outside.Branch, "undo", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of update_requested"):
         sweep(tmp_path)
+
+
+def test_a_first_run_looks_for_a_pull_request_before_it_opens_one(tmp_path):
+    async def story(sim):
+        await sim.enqueue(1)
+        await sim.settle()
+
+        methods = [method for method, path, _ in sim.forge.requests if path.partition("?")[0].endswith("/pulls")]
+        assert methods[-2:] == ["GET", "POST"], methods
+
+    simulate(story, tmp_path / "events.db")
