@@ -1,7 +1,7 @@
 """Reading what has happened on GitHub: to issues, to pull requests, and in their reviews."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -45,10 +45,6 @@ class GitHubActivity(Ci):
     async def pull(self, number: int) -> Pull | None:
         reply = await self._if_shown(f"pulls/{number}", PullReply)
         return _pull(reply) if reply else None
-
-    def forget(self, numbers: Iterable[int], commits: Iterable[str]) -> None:
-        paths = [f"{self._path}/{kind}/{number}" for number in numbers for kind in ("issues", "pulls")]
-        self._rest.forget_below([*paths, *(f"{self._path}/commits/{commit}" for commit in commits)])
 
     async def last_pull(self, target: Target) -> Pull | None:
         head = f"{target.head_owner}:{target.branch}"

@@ -1,6 +1,6 @@
 """GitHub's REST conventions: ETags, pages, redirects and rate limits. It never sends a request again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -24,7 +24,7 @@ HEADERS = {
 }
 MAX_REDIRECTS = 5
 MAX_PAGES = 100
-CACHED_BYTES = 32 << 20  # enough for the CI of a thousand commits, whose requests then cost nothing
+CACHED_BYTES = 32 << 20  # of pages kept for their ETags; the least recently used go first
 DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
 
@@ -127,12 +127,6 @@ class Rest:
             page = Page(response.content, response.headers.get("ETag"), response.links.get("next", {}).get("url"))
         self._pages[url] = page
         return page
-
-    def forget_below(self, paths: Iterable[str]) -> None:
-        """The kept pages of things that will not be asked about again."""
-        starts = tuple(f"{self._api}{path}/" for path in paths)
-        for url in [url for url in self._pages if f"{url}/".startswith(starts)]:
-            del self._pages[url]
 
     async def _send(
         self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True

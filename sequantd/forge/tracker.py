@@ -1,6 +1,6 @@
 """What the workflow needs of a forge."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
@@ -73,9 +73,6 @@ class Activity(Protocol):
     async def issue(self, number: int) -> Standing | None: ...
 
     async def pull(self, number: int) -> Pull | None: ...
-
-    def forget(self, numbers: Iterable[int], commits: Iterable[str]) -> None:
-        """Frees what is kept of these issues, pull requests and commits."""
 
     async def last_pull(self, target: Target) -> Pull | None:
         """From the branch, whoever opened it."""

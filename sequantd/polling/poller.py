@@ -35,7 +35,6 @@ class Poller:
     def __init__(self, parts: Parts, admission: Admission, lookouts: Lookouts) -> None:
         self._parts, self._admission, self._lookouts = parts, admission, lookouts
         self._repositories: dict[str, Repository] = {}
-        self._watched: list[Watch] = []
 
     async def run(self) -> None:
         """With nothing to watch it sets no timer. A new intake is looked at at once."""
@@ -54,8 +53,7 @@ class Poller:
         own: dict[str, list[Watch]] = defaultdict(list)
         dependents: dict[str, dict[str, list[Watch]]] = defaultdict(lambda: defaultdict(list))
         repos = {str(intake.repo): intake.repo for intake in log.account.intakes}
-        self._forget_all_but(watches := log.watches())
-        for watch in watches:
+        for watch in log.watches():
             if repo := watch.target.repo:
                 own[str(repo)].append(watch)
                 repos |= {str(repo): repo} if watch.untidy or not watch.dormant or self._may_reopen(watch) else {}
@@ -78,14 +76,6 @@ class Poller:
         parts.poll_faults.update({name: poll.faults for name, poll in polls.items()})
         parts.polled.update({name: poll.began for name, poll in polls.items() if not poll.faults})
         return bool(repos)
-
-    def _forget_all_but(self, watches: list[Watch]) -> None:
-        refs = {watch.ref for watch in watches}
-        for gone in self._watched:
-            if gone.ref not in refs and gone.target.repo:
-                numbers = filter(None, (issue_number(gone.ref), gone.pr))
-                self._parts.tracker(gone.target.repo).activity.forget(numbers, filter(None, [gone.published]))
-        self._watched = watches
 
     def _may_reopen(self, watch: Watch) -> bool:
         return bool(watch.closed and self._parts.clock() - watch.closed.at < REOPENS_WITHIN)
