@@ -25,7 +25,7 @@ Clock = Callable[[], datetime]
 class Queries:
     def __init__(self, db: Database, guard: Guard, clock: Clock) -> None:
         self._db, self._guard, self._clock = db, guard, clock
-        self._repositories: set[Repo] = set()  # no more than it takes to know that there are several
+        self._repositories: set[Repo] = set()  # of the issues in the log
 
     def records(self, ref: str) -> Iterator[ev.Record]:
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
@@ -48,7 +48,7 @@ class Queries:
     def current_views(self, since: Callable[[str, str], datetime | None], each: int | None) -> status.Current:
         """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
         with self._guard:
-            places = status.with_resolved(self._db)
+            places = status.resolved_checkouts(self._db)
         times = {checkout: since(checkout, project) for checkout, project in places}
         with self._guard:
             found = status.current(self._db, times, each)

@@ -60,7 +60,7 @@ class Log(Queries):
             self.rebuild()
         with self._guard:
             self.account = account.read(self._db)
-            self._repositories = {repo_of(ref) for ref in status.first_and_last(self._db)}
+            self._repositories = {repo_of(ref) for ref in status.github_refs(self._db)}
         for entry in self.queue():
             if (state := self.known(entry.ref)).needs_actor:
                 self._active[entry.ref] = state
@@ -92,7 +92,7 @@ class Log(Queries):
         self._note_fault(None)
         self.seq, self.account = under_way.seq, shared
         for ref, active in under_way.active.items():
-            if len(self._repositories) < 2 and issue_number(ref):
+            if issue_number(ref):
                 self._repositories.add(repo_of(ref))
             self._active.pop(ref, None)
             if active:

@@ -45,13 +45,12 @@ def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:
     return tuple(DECODER.decode(text) for (text,) in rows)
 
 
-def with_resolved(db: Database) -> list[tuple[str, str]]:
-    """Each checkout that has merged or abandoned issues, and its project. It hops along the index."""
-    query = "SELECT checkout, project FROM status WHERE resolved IS NOT NULL AND checkout > ? ORDER BY checkout LIMIT 1"
-    found: list[tuple[str, str]] = []
-    while row := db.execute(query, [found[-1][0] if found else ""]).fetchone():
-        found.append(row)
-    return found
+def resolved_checkouts(db: Database) -> list[tuple[str, str]]:
+    """Return each checkout that has merged or abandoned issues, with the project of the earliest."""
+    rows = db.execute(
+        "SELECT checkout, project, min(resolved) FROM status WHERE resolved IS NOT NULL GROUP BY checkout"
+    )
+    return [(checkout, project) for checkout, project, _ in rows]
 
 
 class Current(NamedTuple):
@@ -75,10 +74,9 @@ def current(db: Database, since: Mapping[str, datetime | None], each: int | None
     return Current(read(db, refs), unsent, total - len(rows))
 
 
-def first_and_last(db: Database) -> list[str]:
-    """Of the refs on GitHub. If there are several repositories, these two differ in theirs."""
-    query = "SELECT ref FROM status WHERE ref NOT GLOB 'file:*' ORDER BY ref {} LIMIT 1"
-    return [ref for order in ("ASC", "DESC") for (ref,) in db.execute(query.format(order))]
+def github_refs(db: Database) -> list[str]:
+    """Return the refs of all issues that are not task files."""
+    return [ref for (ref,) in db.execute("SELECT ref FROM status WHERE ref NOT GLOB 'file:*'")]
 
 
 def statuses(db: Database, refs: Iterable[str]) -> dict[str, Status]:
