@@ -38,12 +38,12 @@ Interest = Callable[[ev.Record], bool]
 
 @dataclass
 class _Transaction:
-    """What follows once it is committed. It keeps no event, since a thousand would stay in the process's size."""
+    """What follows once it is committed."""
 
     time: datetime
     seq: int
     active: dict[str, State | None] = field(default_factory=dict)
-    to_wake: dict[trio.Event, None] = field(default_factory=dict)
+    records: list[ev.Record] = field(default_factory=list)
 
 
 class Log(Queries):
@@ -97,8 +97,9 @@ class Log(Queries):
             self._active.pop(ref, None)
             if active:
                 self._active[ref] = active
-        for woken in under_way.to_wake:
-            woken.set()
+        for woken, interest in self._waiters.items():
+            if any(map(interest, under_way.records)):
+                woken.set()
 
     async def append_patiently(self, batch: Batch) -> None:
         """For what has happened and must not be forgotten: on a full disk, wait for room. It yields only then."""
@@ -131,10 +132,7 @@ class Log(Queries):
             if state.status != before:
                 add(state, ev.IssueStatusChanged(before, state.status))
         assert state is not None
-        if all(isinstance(event, ev.Progress) for event in events):
-            status.write_advice(self._db, state)
-        else:
-            self._project(state)
+        self._project(state)
         return state
 
     def _encode(self, ref: str, event: ev.Event, under_way: _Transaction) -> tuple[ev.Record, str]:
@@ -144,7 +142,7 @@ class Log(Queries):
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
         under_way.seq += 1
         record = ev.Record(under_way.seq, under_way.time, ref, msgspec.json.decode(data, type=type(event)))
-        under_way.to_wake |= {woken: None for woken, interest in self._waiters.items() if interest(record)}
+        under_way.records.append(record)
         return record, data
 
     def _insert(self, record: ev.Record, data: str, run: int | None) -> None:

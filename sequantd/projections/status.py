@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.projections.view import advice, resolved_at, view
+from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
 from sequantd.workflow.events import Status, timestamp
 from sequantd.workflow.results import Wait, WaitReason
@@ -28,12 +28,6 @@ def write(db: Database, state: State) -> None:
     resolved = resolved_at(state)
     more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
     db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))
-
-
-def write_advice(db: Database, state: State) -> None:
-    """All that `progress` changes."""
-    text = msgspec.json.encode(advice(state)).decode()
-    db.execute("UPDATE status SET view = json_set(view, '$.next', json(?)) WHERE ref = ?", (text, state.ref))
 
 
 def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:

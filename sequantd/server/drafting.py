@@ -65,8 +65,6 @@ class Drafting:
         if key not in batch.bases:
             batch.bases[key] = await checked_base(project.checkout, target, replace(options, base=key[1]))
         options = replace(options, base=batch.bases[key])
-        last = next(reversed(batch.runs.values()), None)
-        options = last.options if last and last.options == options else options  # one copy for a thousand issues
         batch.runs[ref] = ev.RunEnqueued(cause, issue, target, flags, options, posted=posted, ties=ties)
 
     def _placed(self, batch: Batch, ref: str, project: Project, target: Target, issue: Issue) -> Target:
