@@ -1,17 +1,8 @@
 """Where `sequantctl` starts."""
 
-import gc
+from sequantctl.app import main
 
-
-def main() -> None:
-    """Importing is most of a short command's time, and leaves no garbage worth looking for, now or at exit."""
-    gc.disable()
-    from sequantctl import app
-
-    gc.freeze()
-    gc.enable()
-    app.main()
-
+__all__ = ["main"]
 
 if __name__ == "__main__":
     main()

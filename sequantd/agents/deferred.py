@@ -1,6 +1,5 @@
 """Putting off the import of Claude's SDK until an agent is needed."""
 
-import gc
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,5 +51,4 @@ class DeferredClaude:
     def _load(self) -> "ClaudeDriver":
         from sequantd.agents.claude import ClaudeDriver
 
-        gc.freeze()  # or each full collection would stall the event loop over all that was just imported
         return ClaudeDriver(self._environ, self._state, self._stored_login)

@@ -1,5 +1,6 @@
 """Names made from an issue: its ref, slug and directory."""
 
+import hashlib
 import re
 import unicodedata
 
@@ -46,6 +47,4 @@ def directory_name(ref: str) -> str:
 
 
 def digest(ref: str) -> str:
-    import hashlib  # it loads OpenSSL, which the client has no use for
-
     return hashlib.sha256(ref.encode()).hexdigest()[:7]
