@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -56,6 +57,11 @@ class Queries:
 
     def _named(self, views: tuple[IssueView, ...]) -> tuple[IssueView, ...]:
         return tuple(map(named_in_full, views)) if len(self._repositories) > 1 else views
+
+    def ref_at(self, worktree: Path) -> str | None:
+        """Return the ref of the issue that has this worktree."""
+        with self._guard:
+            return status.ref_at(self._db, str(worktree))
 
     def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
         with self._guard:

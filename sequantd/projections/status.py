@@ -73,6 +73,12 @@ def github_refs(db: Database) -> list[str]:
     return [ref for (ref,) in db.execute("SELECT ref FROM status WHERE ref NOT GLOB 'file:*'")]
 
 
+def ref_at(db: Database, worktree: str) -> str | None:
+    """Return the ref of the issue that has this worktree."""
+    row = db.execute("SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ?", [worktree]).fetchone()
+    return row[0] if row else None
+
+
 def statuses(db: Database, refs: Iterable[str]) -> dict[str, Status]:
     listed = msgspec.json.encode(list(refs)).decode()
     return dict(db.execute("SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))", [listed]))

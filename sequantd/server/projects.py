@@ -160,9 +160,8 @@ class Projects:
 
     def _origin_of(self, worktree: Path) -> Path | None:
         """The user's checkout, if this is a worktree of ours."""
-        refs = (view.ref for view in self._log.views() if view.worktree == str(worktree))
-        if state := self._log.state(next(refs, "")):
-            return Path(state.run.target.checkout)
+        if ref := self._log.ref_at(worktree):
+            return Path(self._log.known(ref).run.target.checkout)
         if worktree.parent != self._places.worktrees:
             return None
         raise Refusal(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
