@@ -1,7 +1,6 @@
 """Running aider, which edits files in answer to one message, runs no commands, and keeps no session."""
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -155,7 +154,7 @@ def _reading(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:
 
 def _command(job: Job, scratch: Path, more: str) -> list[str]:
     assert job.aider
-    kind = re.sub("Report$", "", job.phase.report.__name__).lower()
+    kind = job.phase.report.stored_name
     message = "\n\n".join([text_of("text/preface"), job.prompt, text_of(f"text/{kind}"), more])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each of these names for a file to be sent whole.

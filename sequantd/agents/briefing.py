@@ -46,7 +46,7 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
     rules = material.instructions.items()
     parts = [
         *(ARGUMENTS.sub(lambda _: short_name(state.ref).lstrip("#"), text) for text in own),
-        text_of(f"reports/{phase.report.__name__.removesuffix('Report').lower()}"),
+        text_of(f"reports/{phase.report.stored_name}"),
         _heading(state, step),
         *(_tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in rules),
         _tag("issue", f"# {issue.title}\n\n{issue.body}"),

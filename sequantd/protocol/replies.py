@@ -8,27 +8,27 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.protocol.history import RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, IssueView
-from sequantd.workflow.events import Status, snake_case
+from sequantd.workflow.events import Status
 from sequantd.workflow.options import Flags
 from sequantd.workflow.results import CiOutcome, PullRequest
 from sequantd.workflow.value import Value
 
 
-class Reply(Value, tag=lambda name: snake_case(name.removesuffix("Reply")), kw_only=True):
+class Reply(Value, kw_only=True):
     version: str = __version__
 
 
-class ErrorReply(Reply):
+class ErrorReply(Reply, tag="error"):
     code: Code
     message: str
     remedy: str
 
 
-class DaemonReply(Reply):
+class DaemonReply(Reply, tag="daemon"):
     pid: int
 
 
-class IssuesReply(Reply):
+class IssuesReply(Reply, tag="issues"):
     issues: tuple[IssueView, ...]
     seq: int  # the views hold every event up to this one
     daemon: DaemonView
@@ -38,18 +38,18 @@ class IssuesReply(Reply):
     unsent: dict[Status, int] = field(default_factory=dict)  # those beyond the request's `each`
 
 
-class EventsReply(Reply):
+class EventsReply(Reply, tag="events"):
     events: tuple[EventView, ...]
     seq: int  # pass as `after` to go on from here
     more: bool  # stored events remain
 
 
-class RebuiltReply(Reply):
+class RebuiltReply(Reply, tag="rebuilt"):
     events: int
     issues: int
 
 
-class TakenReply(Reply):
+class TakenReply(Reply, tag="taken"):
     taken: IssuesReply
     variables: dict[str, str]  # all that the run's children get
     wrapper: str | None
@@ -57,7 +57,7 @@ class TakenReply(Reply):
     agent: tuple[str, ...] = ()  # the command that opens its session, if that was asked for
 
 
-class DiffReply(Reply):
+class DiffReply(Reply, tag="diff"):
     patch: bytes
 
 
@@ -71,7 +71,7 @@ class CheckedView(Value):
     output_file: str
 
 
-class CheckReply(Reply):
+class CheckReply(Reply, tag="check"):
     more: bool = True
     doing: str = ""
     base: str = ""
@@ -110,7 +110,7 @@ class MergeReport(Value):
     results: tuple[CheckedView, ...]
 
 
-class MergeCheckReply(Reply):
+class MergeCheckReply(Reply, tag="merge_check"):
     doing: str = ""
     report: MergeReport | None = None  # in the last one
 
@@ -124,7 +124,7 @@ class IntakeView(Value):
     passed_over: dict[str, str]  # why, by ref
 
 
-class IntakesReply(Reply):
+class IntakesReply(Reply, tag="intakes"):
     intakes: tuple[IntakeView, ...]
     notes: tuple[str, ...] = ()
 
@@ -140,22 +140,22 @@ class Holding(Value):
     note: str = ""
 
 
-class CleanedReply(Reply):
+class CleanedReply(Reply, tag="cleaned"):
     items: tuple[Holding, ...]
     free_bytes: int
 
 
-class PromptedReply(Reply):
+class PromptedReply(Reply, tag="prompted"):
     id: str
     prompted: IssuesReply
 
 
-class LogsReply(Reply):
+class LogsReply(Reply, tag="logs"):
     issues: tuple[IssueView, ...]
     runs: tuple[RunView, ...]  # oldest first
 
 
-class StatsReply(Reply):
+class StatsReply(Reply, tag="stats"):
     stats: Stats
     rows: tuple[RunRow, ...] = ()
 
@@ -167,7 +167,7 @@ class Diagnosis(Value):
     remedy: str = ""
 
 
-class DoctorReply(Reply):
+class DoctorReply(Reply, tag="doctor"):
     checks: tuple[Diagnosis, ...]
 
 

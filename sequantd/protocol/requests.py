@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from sequantd.workflow.events import snake_case
 from sequantd.workflow.options import Count, Flags, Grouping, Name
 from sequantd.workflow.value import Value
 
@@ -19,20 +18,16 @@ SomeIssues = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_ISSUE
 Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
-def _request_tag(name: str) -> str:
-    return snake_case(name.removesuffix("Request"))
-
-
-class Request(Value, tag=_request_tag, kw_only=True, forbid_unknown_fields=True):
+class Request(Value, kw_only=True, forbid_unknown_fields=True):
     protocol: int
     ssh_auth_sock: Directory | None = None
 
 
-class PingRequest(Request):
+class PingRequest(Request, tag="ping"):
     pass
 
 
-class EnqueueRequest(Request):
+class EnqueueRequest(Request, tag="enqueue"):
     issues: SomeIssues
     cwd: Directory
     flags: Flags = Flags()
@@ -41,53 +36,53 @@ class EnqueueRequest(Request):
     group: Grouping = Grouping()
 
 
-class RetryRequest(Request):
+class RetryRequest(Request, tag="retry"):
     issues: SomeIssues
     cwd: Directory = "/"
     flags: Flags = Flags()
     start: Name | None = None
 
 
-class ReadyRequest(Request):
+class ReadyRequest(Request, tag="ready"):
     issue: Name
     cwd: Directory = "/"
     flags: Flags = Flags()
 
 
-class ImportRequest(Request):
+class ImportRequest(Request, tag="import"):
     cwd: Directory
     file: Name | None = None
 
 
-class ApproveRequest(Request):
+class ApproveRequest(Request, tag="approve"):
     issues: SomeIssues
     cwd: Directory = "/"
 
 
-class TakeRequest(Request):
+class TakeRequest(Request, tag="take"):
     issue: Name
     cwd: Directory = "/"
     agent: bool = False
 
 
-class ReleaseRequest(Request):
+class ReleaseRequest(Request, tag="release"):
     issues: SomeIssues
     cwd: Directory = "/"
     subject: str = ""
 
 
-class DiffRequest(Request):
+class DiffRequest(Request, tag="diff"):
     issue: Name
     cwd: Directory = "/"
     stat: bool = False
 
 
-class CheckRequest(Request):
+class CheckRequest(Request, tag="check"):
     cwd: Directory
     base: Name | None = None
 
 
-class MergeCheckRequest(Request):
+class MergeCheckRequest(Request, tag="merge_check"):
     cwd: Directory
     issues: Issues = ()
     watch: bool = False
@@ -96,42 +91,42 @@ class MergeCheckRequest(Request):
     post: bool = False
 
 
-class IntakeAddRequest(Request):
+class IntakeAddRequest(Request, tag="intake_add"):
     cwd: Directory
     label: Name
     flags: Flags = Flags()
     concurrency: Count | None = None
 
 
-class IntakeRemoveRequest(Request):
+class IntakeRemoveRequest(Request, tag="intake_remove"):
     cwd: Directory
     label: Name
     repo: Name | None = None
 
 
-class IntakeListRequest(Request):
+class IntakeListRequest(Request, tag="intake_list"):
     pass
 
 
-class CleanRequest(Request):
+class CleanRequest(Request, tag="clean"):
     discard: Issues = ()
     cwd: Directory = "/"
     dry_run: bool = False
 
 
-class CancelRequest(Request):
+class CancelRequest(Request, tag="cancel"):
     issues: SomeIssues
     cwd: Directory = "/"
 
 
-class StatusRequest(Request):
+class StatusRequest(Request, tag="status"):
     issues: Issues = ()
     cwd: Directory = "/"
     all: bool = False
     each: Count | None = None
 
 
-class TailRequest(Request):
+class TailRequest(Request, tag="tail"):
     issues: Issues = ()
     cwd: Directory = "/"
     last: Natural = 20
@@ -140,50 +135,50 @@ class TailRequest(Request):
     follow: bool = False
 
 
-class PromptRequest(Request):
+class PromptRequest(Request, tag="prompt"):
     issue: Name
     text: str
     cwd: Directory = "/"
     kind: Literal["directive", "query"] = "directive"
 
 
-class LogsRequest(Request):
+class LogsRequest(Request, tag="logs"):
     issues: Issues = ()
     cwd: Directory = "/"
     last: Annotated[int, Meta(ge=1, le=1000)] = 100
     run_id: str = ""
 
 
-class StatsRequest(Request):
+class StatsRequest(Request, tag="stats"):
     since: date | None = None
     label: Name | None = None
     rows: bool = False
 
 
-class DoctorRequest(Request):
+class DoctorRequest(Request, tag="doctor"):
     cwd: Directory
     path: str = ""
 
 
-class PauseRequest(Request):
+class PauseRequest(Request, tag="pause"):
     pass
 
 
-class ResumeRequest(Request):
+class ResumeRequest(Request, tag="resume"):
     issues: Issues = ()
     cwd: Directory = "/"
     now: bool = False
 
 
-class DrainRequest(Request):
+class DrainRequest(Request, tag="drain"):
     pass
 
 
-class RebuildRequest(Request):
+class RebuildRequest(Request, tag="rebuild"):
     pass
 
 
-class StopRequest(Request):
+class StopRequest(Request, tag="stop"):
     pass
 
 

@@ -1,6 +1,10 @@
-"""What an agent returns. These types are also the JSON schemas that the model is shown."""
+"""What an agent returns. These types are also the JSON schemas that the model is shown.
 
-from typing import Literal
+The schemas take their titles from the names of these classes, so a rename changes what the model reads.
+A report's `stored_name` is the name of its files in `agents/prompts/`.
+"""
+
+from typing import ClassVar, Literal
 
 from sequantd.workflow.value import Value
 
@@ -16,6 +20,8 @@ class ProposedCriterion(Value):
 
 
 class SpecReport(Value):
+    stored_name: ClassVar[str] = "spec"
+
     plan: str
     criteria: tuple[ProposedCriterion, ...] = ()
     questions: tuple[str, ...] = ()
@@ -29,6 +35,8 @@ class Mutation(Value):
 
 
 class ChangeReport(Value):
+    stored_name: ClassVar[str] = "change"
+
     summary: str
     commit_subject: str = ""
     mutations: tuple[Mutation, ...] = ()
@@ -50,11 +58,15 @@ class Finding(Value):
 
 
 class InspectionReport(Value):
+    stored_name: ClassVar[str] = "inspection"
+
     summary: str
     findings: tuple[Finding, ...] = ()
 
 
 class QaReport(Value):
+    stored_name: ClassVar[str] = "qa"
+
     verdict: Verdict
     summary: str
     criteria: tuple[Assessment, ...] = ()

@@ -1,4 +1,9 @@
-"""What an actor can be told to do."""
+"""What an actor can be told to do.
+
+A step's `stored_name` is what the log calls it when it fails, so it never changes.
+"""
+
+from typing import ClassVar
 
 from sequantd.workflow.events import CommentKind, Event, Outcome
 from sequantd.workflow.failures import Failure
@@ -10,32 +15,44 @@ from sequantd.workflow.value import Value
 class Prepare(Value):
     """Fetch, and make the worktree or take it up again."""
 
+    stored_name: ClassVar[str] = "prepare"
+
 
 class Recover(Value):
     """Clear away what an interrupted step left half done."""
+
+    stored_name: ClassVar[str] = "recover"
 
 
 class Discard(Value):
     """Save the work under a backup ref, then remove the worktree and the branch."""
 
+    stored_name: ClassVar[str] = "discard"
+
 
 class StartService(Value):
+    stored_name: ClassVar[str] = "start_service"
+
     service: Service
 
 
 class StopServices(Value):
-    pass
+    stored_name: ClassVar[str] = "stop_services"
 
 
 class StandBy(Value):
     """Give up the slot, since a person has taken the issue."""
 
+    stored_name: ClassVar[str] = "stand_by"
+
 
 class Setup(Value):
-    pass
+    stored_name: ClassVar[str] = "setup"
 
 
 class RunPhase(Value):
+    stored_name: ClassVar[str] = "run_phase"
+
     phase: str
     iteration: int
     findings: tuple[Finding, ...] = ()
@@ -44,54 +61,66 @@ class RunPhase(Value):
 
 
 class Commit(Value):
+    stored_name: ClassVar[str] = "commit"
+
     subject: str
 
 
 class RunChecks(Value):
-    pass
+    stored_name: ClassVar[str] = "run_checks"
 
 
 class CheckBase(Value):
     """Run the checks on the base, to tell whether a red one is the branch's doing."""
 
+    stored_name: ClassVar[str] = "check_base"
+
 
 class TryTests(Value):
     """Run the checks with the branch's tests on the old source."""
 
+    stored_name: ClassVar[str] = "try_tests"
+
 
 class UndoMerge(Value):
-    pass
+    stored_name: ClassVar[str] = "undo_merge"
 
 
 class OpenGate(Value):
-    pass
+    stored_name: ClassVar[str] = "open_gate"
 
 
 class Note(Value):
     """Log a decision."""
 
+    stored_name: ClassVar[str] = "note"
+
     event: Event
 
 
 class UpdateBranch(Value):
-    pass
+    stored_name: ClassVar[str] = "update_branch"
 
 
 class Push(Value):
-    pass
+    stored_name: ClassVar[str] = "push"
 
 
 class OpenPr(Value):
-    pass
+    stored_name: ClassVar[str] = "open_pr"
 
 
 class Finish(Value):
+    stored_name: ClassVar[str] = "finish"
+
     status: Outcome
     error: Failure | None = None
     reservations: tuple[str, ...] = ()
 
 
 class PostComment(Value):
+    stored_name: ClassVar[str] = "post_comment"
+
     kind: CommentKind
     ending: Finish | None = None  # what a `stopped` comment reports
 

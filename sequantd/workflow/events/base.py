@@ -28,8 +28,8 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
-class Event(Value, tag=snake_case):
-    pass
+class Event(Value):
+    """Something that happened. Each concrete class gives the `tag` that it is stored under."""
 
 
 class Record(Value):

@@ -14,7 +14,7 @@ from sequantd.workflow.results import (
 from sequantd.workflow.value import Identifier
 
 
-class IntakeAdded(Event):
+class IntakeAdded(Event, tag="intake_added"):
     """Open issues with the label are to be queued from this checkout."""
 
     repo: Repo
@@ -24,28 +24,28 @@ class IntakeAdded(Event):
     concurrency: int | None = None
 
 
-class IntakeRemoved(Event):
+class IntakeRemoved(Event, tag="intake_removed"):
     """They no longer are."""
 
     repo: Repo
     label: Identifier
 
 
-class QueuePaused(Event):
+class QueuePaused(Event, tag="queue_paused"):
     """No more phases start, by the user's wish."""
 
 
-class QueueHeld(Event):
+class QueueHeld(Event, tag="queue_held"):
     """No more phases start, because Claude's sign-in or billing failed."""
 
     error: Failure
 
 
-class QueueResumed(Event):
+class QueueResumed(Event, tag="queue_resumed"):
     """Neither paused nor held any more."""
 
 
-class UsageLimitReached(Event):
+class UsageLimitReached(Event, tag="usage_limit_reached"):
     """A usage window is exhausted. No phase starts before `wake_at`, and then one at first."""
 
     window: str | None
@@ -53,28 +53,28 @@ class UsageLimitReached(Event):
     wake_at: datetime
 
 
-class UsageLimitWaived(Event):
+class UsageLimitWaived(Event, tag="usage_limit_waived"):
     """The user asked to try now, whatever was last heard of the usage windows."""
 
 
-class UsageLimitLifted(Event):
+class UsageLimitLifted(Event, tag="usage_limit_lifted"):
     """An agent got through after the wake time, so all may start again."""
 
 
-class UsageReported(Event):
+class UsageReported(Event, tag="usage_reported"):
     """How full the usage windows are, each with `name`, `utilization` and `resets_at`."""
 
     windows: tuple[Window, ...]
 
 
-class TrialStarted(Event):
+class TrialStarted(Event, tag="trial_started"):
     """`sequantctl check` or `merge-check` is about to run a repository's commands."""
 
     checkout: Identifier
     slot: int
 
 
-class TrialEnded(Event):
+class TrialEnded(Event, tag="trial_ended"):
     """That has ended, and its slot is free."""
 
     checkout: Identifier

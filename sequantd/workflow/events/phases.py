@@ -28,7 +28,7 @@ class PhaseEvent(Event):
     attempt: int
 
 
-class PhaseStarted(PhaseEvent):
+class PhaseStarted(PhaseEvent, tag="phase_started"):
     """An agent is about to start, or to resume its session. It is to fix `findings`, and is given `prompts`."""
 
     session: Identifier
@@ -47,7 +47,7 @@ class PhaseStarted(PhaseEvent):
     transcript: Identifier | None = None
 
 
-class Progress(Event):
+class Progress(Event, tag="progress"):
     """A tool call of the agent, or a command of the daemon's."""
 
     text: str
@@ -55,7 +55,7 @@ class Progress(Event):
     iteration: int | None = None
 
 
-class GuardRefused(Event):
+class GuardRefused(Event, tag="guard_refused"):
     """The guard's `rule`, or Claude Code itself, did not let the agent do `text`. It was told why, and goes on."""
 
     phase: Identifier
@@ -72,7 +72,7 @@ class PhaseEnded(PhaseEvent):
     effort_ignored: bool = False  # the agent could not ask this model for one
 
 
-class PhaseCompleted(PhaseEnded):
+class PhaseCompleted(PhaseEnded, tag="phase_completed"):
     """The agent finished. Its report is `spec`, `change` or `inspection`; qa's is in `qa_verdict`."""
 
     spec: SpecReport | None = None
@@ -80,7 +80,7 @@ class PhaseCompleted(PhaseEnded):
     inspection: InspectionReport | None = None
 
 
-class PhaseFailed(PhaseEnded, kw_only=True):
+class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):
     """The agent failed, ran out of time, or finished with nothing usable."""
 
     error: str
@@ -90,26 +90,26 @@ class PhaseFailed(PhaseEnded, kw_only=True):
     will_retry: bool = False
 
 
-class PhaseInterrupted(PhaseEnded):
+class PhaseInterrupted(PhaseEnded, tag="phase_interrupted"):
     """Cut short, spending no attempt: `stopped` by a cancel or shutdown, `limit`, `budget`, `session_lost` or `mcp`."""
 
     cause: Interruption = "stopped"
 
 
-class McpDropped(Event):
+class McpDropped(Event, tag="mcp_dropped"):
     """The agent could not start with the MCP servers, so the rest of the run goes without them."""
 
     error: str
 
 
-class LimitHit(Event):
+class LimitHit(Event, tag="limit_hit"):
     """This issue ran into the usage limit. `wait` is the seconds that count against its `autoWaitMinutes`."""
 
     resets_at: datetime
     wait: float
 
 
-class QaVerdict(Event):
+class QaVerdict(Event, tag="qa_verdict"):
     """The review of a commit. `verdict` counts; `claimed` is what the reviewer said."""
 
     verdict: Verdict

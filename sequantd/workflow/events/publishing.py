@@ -22,26 +22,26 @@ from sequantd.workflow.results import (
 from sequantd.workflow.value import Identifier
 
 
-class CommitRequested(Event):
+class CommitRequested(Event, tag="commit_requested"):
     """What a writing phase changed is about to be committed."""
 
     subject: str
 
 
-class ChangesCommitted(Event):
+class ChangesCommitted(Event, tag="changes_committed"):
     """The branch holds all that the phase changed."""
 
     tip: Tip
     needs_setup: bool = False
 
 
-class ArtifactsFound(Event):
+class ArtifactsFound(Event, tag="artifacts_found"):
     """Nothing was committed, since these do not belong in a commit. Each has `kind`, `path`, `files` and `size`."""
 
     artifacts: tuple[Artifact, ...]
 
 
-class HookRejected(Event):
+class HookRejected(Event, tag="hook_rejected"):
     """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
 
     action: Literal["commit", "push"]
@@ -49,14 +49,14 @@ class HookRejected(Event):
     output: str
 
 
-class ChecksStarted(Event):
+class ChecksStarted(Event, tag="checks_started"):
     """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
 
     commit: Identifier
     on_base: bool
 
 
-class ChecksCompleted(Event):
+class ChecksCompleted(Event, tag="checks_completed"):
     """The checks' results. On the base there are none if its setup failed. `edits` are to tracked files."""
 
     commit: Identifier
@@ -65,13 +65,13 @@ class ChecksCompleted(Event):
     edits: tuple[CheckEdit, ...] = ()
 
 
-class TestsTrialStarted(Event):
+class TestsTrialStarted(Event, tag="tests_trial_started"):
     """The checks are about to run with the commit's tests on the old source."""
 
     commit: Identifier
 
 
-class TestsTried(Event):
+class TestsTried(Event, tag="tests_tried"):
     """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
 
     commit: Identifier
@@ -84,13 +84,13 @@ class TestsTried(Event):
         return tuple(result for result in self.results if not result.passed)
 
 
-class GateOpened(Event):
+class GateOpened(Event, tag="gate_opened"):
     """The ready gate begins, or goes on with fresh bounds."""
 
     empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
 
 
-class GateClosed(Event):
+class GateClosed(Event, tag="gate_closed"):
     """The ready gate's report. `passes` counts its reviews, and `tokens` its input and output."""
 
     ready: bool
@@ -103,11 +103,11 @@ class GateClosed(Event):
     remaining: tuple[Finding, ...]
 
 
-class UpdateRequested(Event):
+class UpdateRequested(Event, tag="update_requested"):
     """The branch is about to be brought up to date with its base and with the remote."""
 
 
-class BranchUpdated(Event):
+class BranchUpdated(Event, tag="branch_updated"):
     """The branch is up to date. `took_commits`: it gained someone else's, which qa has not seen."""
 
     tip: Tip
@@ -117,7 +117,7 @@ class BranchUpdated(Event):
     took_commits: bool = False
 
 
-class ConflictFound(Event):
+class ConflictFound(Event, tag="conflict_found"):
     """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
 
     tip: Tip
@@ -127,23 +127,23 @@ class ConflictFound(Event):
     unmarked: tuple[Identifier, ...] = ()  # those without markers: binary, or deleted on one side
 
 
-class MergeUndone(Event):
+class MergeUndone(Event, tag="merge_undone"):
     """The merge that merger did not resolve is gone from the worktree."""
 
 
-class PushRequested(Event):
+class PushRequested(Event, tag="push_requested"):
     """A commit is about to be pushed."""
 
     commit: Identifier
 
 
-class BranchPushed(Event):
+class BranchPushed(Event, tag="branch_pushed"):
     """The remote branch is at this commit."""
 
     commit: Identifier
 
 
-class PrRequested(Event):
+class PrRequested(Event, tag="pr_requested"):
     """The pull request is about to be opened or updated."""
 
 
@@ -152,35 +152,35 @@ class PrEvent(Event):
     url: Identifier
 
 
-class PrOpened(PrEvent):
+class PrOpened(PrEvent, tag="pr_opened"):
     """The issue has this pull request, newly opened or found by its branch."""
 
 
-class PrUpdated(PrEvent):
+class PrUpdated(PrEvent, tag="pr_updated"):
     """The issue's pull request describes the new commits."""
 
 
-class CommentRequested(Event):
+class CommentRequested(Event, tag="comment_requested"):
     """A comment is about to be posted or edited."""
 
     kind: CommentKind
 
 
-class CommentPosted(Event):
+class CommentPosted(Event, tag="comment_posted"):
     """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
 
     kind: CommentKind
     url: Identifier
 
 
-class CommentFailed(Event):
+class CommentFailed(Event, tag="comment_failed"):
     """The comment could not be posted. The run goes on."""
 
     kind: CommentKind
     error: str
 
 
-class StepFailed(Event):
+class StepFailed(Event, tag="step_failed"):
     """A step other than an agent's failed."""
 
     step: Identifier

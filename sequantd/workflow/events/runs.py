@@ -29,7 +29,7 @@ from sequantd.workflow.ties import Ties
 from sequantd.workflow.value import Identifier
 
 
-class RunEnqueued(Event):
+class RunEnqueued(Event, tag="run_enqueued"):
     """A run was opened, with the issue's text and the options that it keeps to its end."""
 
     cause: Cause
@@ -44,7 +44,7 @@ class RunEnqueued(Event):
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
 
 
-class WorkImported(Event):
+class WorkImported(Event, tag="work_imported"):
     """What `sequant` had done on the issue, by its own account."""
 
     phases: dict[Identifier, PhaseStatus]
@@ -53,7 +53,7 @@ class WorkImported(Event):
     unfinished: bool = False  # the worktree holds what its exec was writing
 
 
-class PlanFixed(Event):
+class PlanFixed(Event, tag="plan_fixed"):
     """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
 
     phases: tuple[Identifier, ...]
@@ -61,19 +61,19 @@ class PlanFixed(Event):
     why: dict[str, str]
 
 
-class RunStarted(Event):
+class RunStarted(Event, tag="run_started"):
     """The run got a slot."""
 
     slot: int = 1
 
 
-class RunInterrupted(Event):
+class RunInterrupted(Event, tag="run_interrupted"):
     """The daemon stopped while the run held a slot. It goes on after the next start."""
 
     cause: Literal["shutdown", "crash"]
 
 
-class WaitStarted(Event):
+class WaitStarted(Event, tag="wait_started"):
     """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait."""
 
     reason: WaitReason
@@ -82,40 +82,40 @@ class WaitStarted(Event):
     behind: Identifier | None = None
 
 
-class WaitEnded(Event):
+class WaitEnded(Event, tag="wait_ended"):
     """The wait is over, but no slot is free yet."""
 
 
-class RunResumed(Event):
+class RunResumed(Event, tag="run_resumed"):
     """The run got a slot again, after a wait or an interruption."""
 
     slot: int = 1
 
 
-class CancelRequested(Event):
+class CancelRequested(Event, tag="cancel_requested"):
     """The user asked for the run to stop."""
 
 
-class IssueTaken(Event):
+class IssueTaken(Event, tag="issue_taken"):
     """A person took the worktree over. No other issue is given the number `slot` meanwhile."""
 
     slot: int
 
 
-class IssueReleased(Event):
+class IssueReleased(Event, tag="issue_released"):
     """The person gave the worktree back. What is uncommitted there is to be committed with this subject."""
 
     subject: str = ""
 
 
-class Approved(Event):
+class Approved(Event, tag="approved"):
     """A person approved the plan, or the publishing of this commit."""
 
     gate: Gate
     commit: Identifier
 
 
-class PromptSent(Event):
+class PromptSent(Event, tag="prompt_sent"):
     """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
 
     id: Identifier
@@ -123,21 +123,21 @@ class PromptSent(Event):
     text: str
 
 
-class PromptDelivered(Event):
+class PromptDelivered(Event, tag="prompt_delivered"):
     """The agent that is at work has taken that message in."""
 
     id: Identifier
     phase: Identifier
 
 
-class PromptAnswered(Event):
+class PromptAnswered(Event, tag="prompt_answered"):
     """What the agent said next, after that query."""
 
     id: Identifier
     text: str
 
 
-class RunCompleted(Event):
+class RunCompleted(Event, tag="run_completed"):
     """The run ended. `reservations` says what a person must still verify."""
 
     duration: float
@@ -147,7 +147,7 @@ class RunCompleted(Event):
     reservations: tuple[str, ...] = ()
 
 
-class IssueStatusChanged(Event):
+class IssueStatusChanged(Event, tag="issue_status_changed"):
     """Follows the event that changed the issue's status."""
 
     from_: Status | None = msgspec.field(name="from")
