@@ -93,6 +93,7 @@ CREATE TABLE IF NOT EXISTS metrics (
     cache_read_tokens  INTEGER,
     cache_write_tokens INTEGER,
     cost_usd           REAL,
+    closed             TEXT,           -- when it was logged as over: `ended`, or after a crash the next start
     PRIMARY KEY (ref, run, phase, iteration, attempt)
 ) STRICT;
 
@@ -110,6 +111,7 @@ CREATE TABLE IF NOT EXISTS runs (
     status        TEXT,              -- that it ended with
     category      TEXT,              -- of its error
     first_verdict TEXT,              -- the issue's first ever, if this run had it
+    merges        INTEGER NOT NULL DEFAULT 0,  -- of the issue's pull request, while this was its latest run
     PRIMARY KEY (ref, run)
 ) STRICT;
 
@@ -126,23 +128,6 @@ CREATE TABLE IF NOT EXISTS spans (
 
 CREATE INDEX IF NOT EXISTS spans_run ON spans (ref, run);
 CREATE INDEX IF NOT EXISTS spans_open ON spans (ref) WHERE ended IS NULL;
-
--- Running totals, so that `stats` takes no longer as the log grows.
-CREATE TABLE IF NOT EXISTS sums (
-    label              TEXT NOT NULL,  -- of the runs that it covers; '' for all
-    day                TEXT NOT NULL,  -- in UTC, on which they opened; '' for all
-    figure             TEXT NOT NULL,
-    name               TEXT NOT NULL,
-    count              INTEGER NOT NULL,
-    unknown_costs      INTEGER NOT NULL,
-    seconds            REAL NOT NULL,
-    input_tokens       INTEGER NOT NULL,
-    output_tokens      INTEGER NOT NULL,
-    cache_read_tokens  INTEGER NOT NULL,
-    cache_write_tokens INTEGER NOT NULL,
-    cost_usd           REAL NOT NULL,
-    PRIMARY KEY (label, day, figure, name)
-) STRICT, WITHOUT ROWID;
 
 -- No projection: how far along the events each command of daemon.notify has been told.
 CREATE TABLE IF NOT EXISTS cursors (

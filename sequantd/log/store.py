@@ -20,7 +20,7 @@ from sequantd.log.faults import Guard
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
 from sequantd.log.secrets import Secrets
-from sequantd.projections import account, metrics, runs, status, sums, waits, watches
+from sequantd.projections import account, metrics, runs, status, waits, watches
 from sequantd.workflow import events as ev
 from sequantd.workflow.account import DAEMON, Account, apply_to_account
 from sequantd.workflow.fold import apply, fold
@@ -56,7 +56,7 @@ class Log(Queries):
         self._fault: str | None = None
         self._tried = clock()
         self.seq: int = self._rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]
-        if not set(projections.TABLES) <= set(self._db.table_names()):
+        if self._needs_rebuild():
             self.rebuild()
         with self._guard:
             self.account = account.read(self._db)
@@ -64,6 +64,15 @@ class Log(Queries):
         for entry in self.queue():
             if (state := self.known(entry.ref)).needs_actor:
                 self._active[entry.ref] = state
+
+    def _needs_rebuild(self) -> bool:
+        """Tell whether a projection is missing, or was built by a version that kept running totals in `sums`.
+
+        Such a version rebuilds in turn when it finds no `sums`, so the two can share a format.
+        """
+        if not set(projections.TABLES) <= set(self._db.table_names()):
+            return True
+        return "merges" not in self._db["runs"].columns_dict
 
     def close(self) -> None:
         self._db.close()
@@ -157,7 +166,6 @@ class Log(Queries):
         state = apply(before, record)
         metrics.write(self._db, record, state.run.number)
         runs.write(self._db, record, before, state)
-        sums.write(self._db, record, before, state)
         return state
 
     def _project(self, state: State) -> None:
@@ -168,7 +176,7 @@ class Log(Queries):
     def rebuild(self) -> int:
         """Recompute every projection from the events. Returns the number of issues."""
         with self._guard, self._db.atomic():
-            for table in projections.TABLES:
+            for table in (*projections.TABLES, "sums"):  # only older versions make `sums`
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
             if own := list(self.records(DAEMON)):

@@ -28,6 +28,7 @@ def write(db: Database, record: ev.Record, run: int) -> None:
         case ev.PhaseEnded():
             columns = {
                 "ended": ev.timestamp(record.time),
+                "closed": ev.timestamp(record.time),
                 "outcome": OUTCOMES[type(event)],
                 "category": event.category if isinstance(event, ev.PhaseFailed) else None,
                 "duration": event.duration,
@@ -41,8 +42,8 @@ def write(db: Database, record: ev.Record, run: int) -> None:
             )
         case ev.RunInterrupted() | ev.RunCompleted():
             db.execute(
-                "UPDATE metrics SET outcome = 'interrupted' WHERE ref = ? AND outcome = 'running'",
-                (record.ref,),
+                "UPDATE metrics SET outcome = 'interrupted', closed = ? WHERE ref = ? AND outcome = 'running'",
+                (ev.timestamp(record.time), record.ref),
             )
 
 

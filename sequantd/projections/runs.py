@@ -1,12 +1,8 @@
 """Each run, and how its time divides into working and waiting."""
 
-from datetime import datetime
-
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.projections import sums
-from sequantd.protocol import Spending
 from sequantd.workflow import events as ev
 from sequantd.workflow.state import State
 
@@ -30,13 +26,13 @@ def write(db: Database, record: ev.Record, before: State | None, state: State) -
                 (*key, record.seq, event.cause, labels, time),
             )
         case ev.QaVerdict():
-            first = db.execute(
+            db.execute(
                 "UPDATE runs SET first_verdict = ?3 WHERE ref = ?1 AND run = ?2"
                 " AND NOT EXISTS (SELECT 1 FROM runs WHERE ref = ?1 AND first_verdict IS NOT NULL)",
                 (*key, event.verdict),
             )
-            if first.rowcount:
-                sums.add(db, state, "first verdict", Spending(event.verdict, 1))
+        case ev.PrClosed(merged=True):
+            db.execute("UPDATE runs SET merges = merges + 1 WHERE ref = ? AND run = ?", key)
         case ev.RunCompleted():
             db.execute(
                 "UPDATE runs SET ended = ?, status = ?, category = ? WHERE ref = ? AND run = ?",
@@ -48,15 +44,9 @@ def write(db: Database, record: ev.Record, before: State | None, state: State) -
                 (record.ref, record.seq),
             ).fetchone()
     if (kind := occupation(state)) != occupation(before):
-        for ended, started in db.execute("SELECT kind, started FROM spans WHERE ref = ? AND ended IS NULL", key[:1]):
-            sums.add(db, state, "time", Spending(ended, 1, seconds=seconds_between(started, time)))
         db.execute("UPDATE spans SET ended = ? WHERE ref = ? AND ended IS NULL", (time, record.ref))
         if kind:
             db.execute("INSERT INTO spans VALUES (?, ?, ?, ?, NULL)", (*key, kind, time))
-
-
-def seconds_between(start: str, end: str) -> float:
-    return max((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds(), 0)
 
 
 def latest(db: Database, count: int, id_prefix: str) -> list[tuple[str, int]]:

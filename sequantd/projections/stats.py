@@ -1,31 +1,42 @@
 """Figures over the runs that were opened since a day, or that had a label."""
 
-from collections import Counter, defaultdict
 from datetime import date, datetime
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from sqlite_utils import Database
 
 from sequantd.projections.runs import WORKING
 from sequantd.protocol import RunRow, Spending, Stats
 from sequantd.workflow.events import timestamp
 
+CHOSEN = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
 TOKENS_AND_COST = """
     coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0), coalesce(sum(cache_read_tokens), 0),
-    coalesce(sum(cache_write_tokens), 0), round(total(cost_usd), 8)
+    coalesce(sum(cache_write_tokens), 0), round(total(round(cost_usd, 8)), 8)
 """
-SUMS = f"""
-SELECT figure, name, sum(count), sum(unknown_costs), round(total(seconds), 3), {TOKENS_AND_COST} FROM sums
-WHERE label = :label AND day BETWEEN :since AND iif(:since = '', '', '9999')
-GROUP BY 1, 2 HAVING sum(count) > 0 ORDER BY total(cost_usd) DESC, sum(count) DESC, name
-"""
-CHOSEN = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
 SECONDS = "round(total(max(0, round(86400 * (julianday(coalesce(s.ended, :now)) - julianday(s.started)), 3))), 3)"
-UNDER_WAY = f"""
-SELECT kind, {SECONDS} FROM spans AS s INDEXED BY spans_open CROSS JOIN runs USING (ref, run)
-WHERE s.ended IS NULL AND {CHOSEN} GROUP BY 1
+MONDAY = "date(closed, 'weekday 0', '-6 days')"
+
+COUNTS = f"""
+SELECT count(*), count(first_verdict), count(*) FILTER (WHERE first_verdict = 'READY_FOR_MERGE'),
+    coalesce(sum(merges), 0)
+FROM runs WHERE {CHOSEN}
+"""
+LOOPS = f"SELECT count(*) FROM runs JOIN metrics USING (ref, run) WHERE {CHOSEN} AND phase = 'loop' AND attempt = 1"
+# An issue counts if its latest run is chosen.
+OUTCOMES = f"""
+SELECT status.status, count(*) FROM runs JOIN status USING (ref)
+WHERE {CHOSEN} AND run = json_extract(view, '$.run')
+GROUP BY 1 ORDER BY 2 DESC, 1
+"""
+FAILURES = f"""
+SELECT category, count(*) FROM runs WHERE {CHOSEN} AND category != 'approval'
+GROUP BY 1 ORDER BY 2 DESC, 1
+"""
+TIMES = f"""
+SELECT kind, {SECONDS} AS seconds FROM runs JOIN spans AS s USING (ref, run) WHERE {CHOSEN}
+GROUP BY kind HAVING seconds > 0 ORDER BY seconds DESC, count(s.ended) DESC, kind
 """
 OF_THE_RUN = f"SELECT {SECONDS} FROM spans AS s WHERE (s.ref, s.run) = (r.ref, r.run)"
 RUNS = f"""
@@ -42,34 +53,33 @@ class Selection:
         self._values = {"now": timestamp(now), "since": str(since or ""), "label": (label or "").lower()}
 
     def stats(self) -> Stats:
-        sums: dict[str, list[Spending]] = defaultdict(list)
-        for figure, *row in self._rows(SUMS):
-            sums[figure].append(Spending(*row))
-        outcomes, verdicts, counts = (_counts(sums[figure]) for figure in ("outcome", "first verdict", "count"))
-        times = Counter({each.name: each.seconds for each in sums["time"]}) + Counter(dict(self._rows(UNDER_WAY)))
-        waiting = {kind: round(seconds, 3) for kind, seconds in times.most_common() if kind != WORKING}
-        total, first_pass = next(iter(sums["total"]), Spending("")), verdicts["READY_FOR_MERGE"]
+        ((runs, reviewed, first_pass, merged),) = self._rows(COUNTS)
+        ((loops,),) = self._rows(LOOPS)
+        outcomes = dict(self._rows(OUTCOMES))
+        waiting = dict(self._rows(TIMES))
+        working = waiting.pop(WORKING, 0.0)
+        (total,) = self._spending("'total'") or [Spending("total")]
         return Stats(
             since=self._since,
             label=self._label,
-            issues=outcomes.total(),
-            runs=counts["runs"],
-            outcomes=dict(outcomes),
-            reviewed=verdicts.total(),
+            issues=sum(outcomes.values()),
+            runs=runs,
+            outcomes=outcomes,
+            reviewed=reviewed,
             first_pass=first_pass,
-            first_pass_rate=first_pass / verdicts.total() if verdicts else None,
-            loops=counts["loops"],
-            working_seconds=round(float(times[WORKING]), 3),
+            first_pass_rate=first_pass / reviewed if reviewed else None,
+            loops=loops,
+            working_seconds=working,
             waiting_seconds=round(sum(waiting.values()), 3),
-            waiting=dict(waiting),
-            total=replace(total, name="total"),
-            by_phase=tuple(sums["phase"]),
-            by_model=tuple(sums["model"]),
-            by_label=tuple(sums["label"]),
-            by_week=tuple(sorted(sums["week"], key=lambda week: week.name)),
-            merged=counts["merged"],
-            cost_per_merged_usd=round(total.cost_usd / counts["merged"], 8) if counts["merged"] else None,
-            failures=dict(_counts(sums["failure"])),
+            waiting=waiting,
+            total=total,
+            by_phase=self._spending("phase"),
+            by_model=self._spending("coalesce(nullif(model, ''), 'unknown')"),
+            by_label=self._spending("label.value", join="JOIN json_each(labels) AS label"),
+            by_week=tuple(sorted(self._spending(MONDAY), key=lambda week: week.name)),
+            merged=merged,
+            cost_per_merged_usd=round(total.cost_usd / merged, 8) if merged else None,
+            failures=dict(self._rows(FAILURES)),
         )
 
     def runs(self) -> tuple[RunRow, ...]:
@@ -78,9 +88,16 @@ class Selection:
             RunRow(ref, title, tuple(msgspec.json.decode(labels)), *rest) for ref, title, labels, *rest in rows
         )
 
+    def _spending(self, name: str, join: str = "") -> tuple[Spending, ...]:
+        """Add up the attempts that are over, grouped by the SQL expression `name`, the costliest first."""
+        rows = self._rows(f"""
+            SELECT {name}, count(*), count(*) - count(cost_usd), round(total(round(duration, 3)), 3), {TOKENS_AND_COST}
+            FROM runs JOIN metrics USING (ref, run) {join}
+            WHERE {CHOSEN} AND outcome != 'running'
+            GROUP BY 1
+        """)
+        groups = [Spending(*row) for row in rows]
+        return tuple(sorted(groups, key=lambda group: (-group.cost_usd, -group.attempts, group.name)))
+
     def _rows(self, query: str) -> list[Any]:
         return self._db.execute(query, self._values).fetchall()
-
-
-def _counts(rows: list[Spending]) -> Counter[Any]:
-    return Counter({each.name: each.attempts for each in rows})

@@ -17,7 +17,7 @@ from sequantd.workflow.results import Usage
 from tests.bench.histories import now, put_history
 from tests.bench.measure import alternated, ratio, scratch_machine, started, timed
 
-REQUESTS = ("status", "stats", "tail")
+REQUESTS = {"status": 2, "stats": None, "tail": 2}  # with their targets; `stats` reads every chosen run
 PLAN = SpecReport("Read `retry.py`, then add the option and a test for it.\n" * 75)
 TOKENS = {"GH_TOKEN": "ghp_" + "x" * 36, "ANTHROPIC_API_KEY": "sk-ant-" + "x" * 90}
 
@@ -33,10 +33,10 @@ def run():
         ratio("  after a kill, when the whole file is checked", took["large"], took["empty"], "ms", None)
 
         daemons = [started(small), started(large)]
-        for kind in REQUESTS:
+        for kind, target in REQUESTS.items():
             line = b'{"protocol": 1, "type": "%b"}\n' % kind.encode()
             took = alternated(101, small=partial(timed, ask, small, line), large=partial(timed, ask, large, line))
-            ratio(f"{kind} in the daemon, against a tenth of the log", took["large"], took["small"], "ms", 2)
+            ratio(f"{kind} in the daemon, against a tenth of the log", took["large"], took["small"], "ms", target)
         for daemon in daemons:
             daemon.terminate()
             daemon.wait()

@@ -83,6 +83,20 @@ def test_the_live_issues_of_a_stored_log_go_on(tmp_path, version):
     simulate(story, stored(tmp_path, version))
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_stored_running_totals_are_dropped_and_stats_gives_the_same_figures(tmp_path, version):
+    path = stored(tmp_path, version)
+    query = "SELECT name, count, cost_usd FROM sums WHERE (label, day, figure) = ('', '', 'phase') ORDER BY name"
+    totals = rows(path, query)
+
+    with opened(path) as log:
+        stats, _ = log.stats(p.StatsRequest(protocol=1))
+
+    assert totals
+    assert sorted((phase.name, phase.attempts, phase.cost_usd) for phase in stats.by_phase) == totals
+    assert rows(path, "SELECT name FROM sqlite_master WHERE name = 'sums'") == []
+
+
 def test_the_newest_fixture_holds_every_type_of_event(tmp_path):
     path = stored(tmp_path, format.FORMAT_VERSION)
     assert {kind for (kind,) in rows(path, "SELECT type FROM events")} == set(ev.EVENT_TYPES)

@@ -122,6 +122,15 @@ def test_a_merge_still_counts_when_the_issue_is_worked_on_again(diary):
     assert (stats.merged, stats.issues, "merged" in stats.outcomes) == (1, 4, False)
 
 
+def test_an_attempt_that_a_crash_ended_counts_in_the_week_of_the_next_start(diary):
+    diary.opens(6, "crashed")
+    diary.after(0, ev.RunStarted(), ev.PhaseStarted("exec", 1, 1, "session"))
+    assert diary.stats(label="crashed")[0].by_week == ()
+
+    diary.after(7 * 24 * 60, ev.RunInterrupted("crash"))
+    assert costs(diary.stats(label="crashed")[0].by_week) == [("2026-01-19", 0)]
+
+
 def test_since_and_label_choose_runs(diary):
     stats, _ = diary.stats(since=SUNDAY.date() + timedelta(days=1), label="BUG")
     assert (stats.outcomes, stats.total.cost_usd, stats.failures) == (
