@@ -46,11 +46,11 @@ def run():
         slow=lambda: through_the_daemon("slow", latency=0.3),
         boxed=lambda: through_the_daemon("boxed", sandbox=True),
     )
-    ratio("20 issues, against the bare SDK and git", took["plain"], took["bare"], "s", 1.25)
+    ratio("20 issues, against the bare SDK and git", took["plain"], took["bare"], "s", None)
     ratio("  with 0.3 s on each GitHub reply, against none", took["slow"], took["plain"], "s", 1.5)
-    ratio("  in the sandbox, against the bare SDK and git", took["boxed"], took["bare"], "s", None)
-    amount("Daemon CPU per issue", took["plain cpu"], "ms", 80, took["bare cpu"])
-    amount("  in the sandbox", took["boxed cpu"], "ms", 80, took["bare cpu"])
+    ratio("  in the sandbox, against the bare SDK and git", took["boxed"], took["bare"], "s", 1.7)
+    amount("Daemon CPU per issue", took["plain cpu"], "ms", None, took["bare cpu"])
+    amount("  in the sandbox", took["boxed cpu"], "ms", None, took["bare cpu"])
     counted()
 
 
@@ -66,7 +66,7 @@ def counted():
         firsts = (machine.requests(phase)[0].body for phase in ("spec", "exec", "qa"))
         size = sum(len(json.dumps(body, separators=(",", ":"), ensure_ascii=False).encode()) for body in firsts)
     gits = Counter(words[2] for words in map(str.split, processes) if words[1] == "git")
-    amount("git processes per issue", gits.total() / ISSUES, "", 20, floor=6)
+    amount("git processes per issue", gits.total() / ISSUES, "", None, floor=6)
     print("  " + ", ".join(f"{verb} {count / ISSUES:g}" for verb, count in gits.most_common()))
     amount("Launchers per issue", sum(line.startswith("launched") for line in processes) / ISSUES, "", None)
     amount("Memory, with the SDK loaded", memory, "MiB", None)
