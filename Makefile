@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint quick soak bench docs pictures
+.PHONY: demo test lint quick soak bench docs pictures recordings
 
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
@@ -21,7 +21,7 @@ lint: .venv/.dev
 
 # The layers that start no agent and make no worktree, without their long sweeps.
 quick: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/test_docs.py
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/stored tests/test_docs.py
 
 # What `make test` leaves out: the slowest tests, the further cases of sweeps, a real SIGKILL at every crash point,
 # 1,300 seeds of the simulation, and 300 of random file operations.
@@ -36,6 +36,10 @@ bench: .venv/.dev
 # The references that are generated from the code.
 docs: .venv/.dev
 	$(BIN)/python -m tests.reference
+
+# The pinned names and recorded replays. tests/stored/record.py says when they may change.
+recordings: .venv/.dev
+	$(BIN)/python -m tests.stored.record
 
 # The screenshots in the docs. It needs chromium.
 pictures: .venv/.dev

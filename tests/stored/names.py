@@ -12,7 +12,7 @@ from msgspec import inspect
 from sequantd import __version__, protocol
 from sequantd.agents.claude import report_schema
 from sequantd.settings.kits import Kit
-from sequantd.workflow import steps
+from sequantd.workflow import markers, steps
 from sequantd.workflow.account import Account
 from sequantd.workflow.events import EVENT_TYPES
 from sequantd.workflow.phases import PHASES
@@ -20,8 +20,16 @@ from sequantd.workflow.ties import Ties
 from sequantd.workflow.watch import Watch
 
 CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "tz")
-# JSON in the log's other tables, and in files. A status row has the shape of an issue in a reply.
-OTHER_STORED = {"table account": Account, "table status.ties": Ties, "table watches": Watch, "file kit": Kit}
+# JSON in the log's other tables, in files and in comments. A status row has the shape of an issue in a reply.
+OTHER_STORED = {
+    "table account": Account,
+    "table status.ties": Ties,
+    "table watches": Watch,
+    "file kit": Kit,
+    f"marker {markers.SPEC_MARKER}": markers.SpecMarker,
+    f"marker {markers.GAPS_MARKER}": markers.GapsMarker,
+    f"marker {markers.MUTATION_MARKER}": markers.MutationMarker,
+}
 
 
 def names():
