@@ -97,6 +97,14 @@ def test_stored_running_totals_are_dropped_and_stats_gives_the_same_figures(tmp_
     assert rows(path, "SELECT name FROM sqlite_master WHERE name = 'sums'") == []
 
 
+def test_an_issue_is_found_by_its_worktree(tmp_path):
+    with opened(stored(tmp_path, format.FORMAT_VERSION)) as log:
+        view = next(view for view in reversed(log.views()) if view.worktree)
+
+        assert log.ref_at(Path(view.worktree)) == view.ref
+        assert log.ref_at(tmp_path) is None
+
+
 def test_the_newest_fixture_holds_every_type_of_event(tmp_path):
     path = stored(tmp_path, format.FORMAT_VERSION)
     assert {kind for (kind,) in rows(path, "SELECT type FROM events")} == set(ev.EVENT_TYPES)

@@ -17,6 +17,11 @@ PROPOSAL = Proposal("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", 
 
 
 @pytest.fixture
+def small_cache(monkeypatch):
+    monkeypatch.setattr("sequantd.forge.rest.CACHED_BYTES", 10_000)
+
+
+@pytest.fixture
 async def tracker(github, environ):
     environ |= github.environment
     github.add_issue(1)
@@ -60,6 +65,20 @@ async def test_what_has_not_changed_is_answered_from_its_etag_on_every_page(gith
 
     assert await tracker.read_issue(1) == first
     assert (len(first.comments), [status for _, _, status in github.requests]) == (150, [304] * 4)
+
+
+async def test_the_cache_of_pages_is_bounded_and_drops_the_least_recently_used(small_cache, github, tracker):
+    activity = tracker.activity
+    for number in range(2, 21):
+        github.add_issue(number)
+    for number in range(1, 21):
+        await activity.issue(number)
+    github.requests.clear()
+
+    await activity.issue(20)
+    await activity.issue(1)
+
+    assert [status for _, _, status in github.requests] == [304, 200]
 
 
 async def test_a_renamed_repository_is_followed_and_remembered_and_a_post_stays_a_post(github, tracker):

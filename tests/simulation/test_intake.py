@@ -1,14 +1,11 @@
 """Labels and the poll, a story each."""
 
-import re
-
 import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.workflow import events as ev
 from sequantd.workflow.options import Flags
-from tests.simulation.outside import REPO
 from tests.simulation.sim import HOUR, simulate, story
 from tests.support.world import ref
 
@@ -231,17 +228,3 @@ async def test_an_outsiders_edit_after_the_label_is_not_run(sim):
     sim.forge.label(1)
     await sim.advance(HOUR)
     assert sim.statuses() == {1: READY, 2: READY}
-
-
-@story
-async def test_what_is_kept_of_githubs_answers_goes_with_a_merged_issue(sim):
-    def kept():
-        return [url for url in sim.parts.tracker(REPO)._rest._pages if re.search(r"/(issues|pulls|commits)/", url)]
-
-    sim.polls = True
-    await sim.enqueue(1)
-    await sim.settle()
-    assert kept()
-    sim.forge.merge(1)
-    await sim.advance(300)
-    assert kept() == []
