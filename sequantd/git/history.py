@@ -6,10 +6,9 @@ import stat
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import trio
-from cachetools import LRUCache
 from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
@@ -21,8 +20,6 @@ from sequantd.errors import StepError
 
 T = TypeVar("T")
 MAX_LINKS = 5
-# What is true of a SHA stays true, and every step of every issue asks much the same of its base.
-ANSWERS: LRUCache[tuple[object, ...], Any] = LRUCache(64)
 
 
 @dataclass(frozen=True)
@@ -51,16 +48,7 @@ class History:
             message = f"The repository uses a git extension that sequantd cannot read: {error.extension}."
             raise StepError("environment", message, "Enqueue it from a fresh clone") from error
 
-    async def _recall(self, question: Callable[[Repo], T], *about: object) -> T:
-        key = (self._common_dir, question.__code__, *about)
-        if key not in ANSWERS:
-            ANSWERS[key] = await self._ask(question)
-        answer: T = ANSWERS[key]
-        return answer
-
     async def merge_base(self, one: str, other: str) -> str | None:
-        if one == other:
-            return one
         found = await self._ask(lambda repo: find_merge_base(repo, [_id(one), _id(other)]))
         return found[0].decode() if found else None
 
@@ -97,10 +85,10 @@ class History:
                 return []
             return [name.decode(errors="replace") for name in tree] if isinstance(tree, Tree) else []
 
-        return list(await self._recall(question, commit, directory))
+        return await self._ask(question)
 
     async def tree(self, commit: str) -> str:
-        return (await self._recall(lambda repo: _tree(repo, commit), commit)).decode()
+        return (await self._ask(lambda repo: _tree(repo, commit))).decode()
 
     async def changed_paths(self, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
         def question(repo: Repo) -> list[str]:
@@ -108,7 +96,7 @@ class History:
             entries = (change.new or (change.old if deleted_too else None) for change in changes)
             return sorted({os.fsdecode(entry.path) for entry in entries if entry})
 
-        return list(await self._recall(question, old, new, deleted_too))
+        return await self._ask(question)
 
     async def introduced(self, commit: str) -> list[tuple[str, str]]:
         """The path and the blob of each file that differs from what every parent has there."""
@@ -143,7 +131,7 @@ class History:
             return mode, sha.decode(), repo[sha].as_raw_string() if sha in repo.object_store else None
 
         for _ in range(MAX_LINKS):
-            if (found := await self._recall(question, commit, path)) is None:
+            if (found := await self._ask(question)) is None:
                 break
             mode, sha, data = found
             text = (await self._fetch(sha) if data is None else data).decode("utf-8-sig", errors="replace")
