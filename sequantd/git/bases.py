@@ -55,19 +55,11 @@ class Bases:
     async def _of_base(self, name: str | None, tips: Tips | None) -> tuple[str, str]:
         run = self.state.run
         if run.target.remote and tips and (found := name or tips.default) and found in tips.branches:
-            return found, await self._fetched(Remote(self.checkout, run.target.remote), found, tips.branches[found])
+            return found, await Remote(self.checkout, run.target.remote).fetch_if_moved(found, tips.branches[found])
         if name and not run.options.pr and (local := await self.checkout.branch_tip(name)):
             return name, local
         missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."
         raise StepError("environment", missing, "Choose a branch with --base")
-
-    async def _fetched(self, remote: Remote, name: str, tip: str) -> str:
-        checkout, key = self.checkout, (self.checkout.common_dir, remote.name)
-        known = checkout.git.fetched.get(key) == f"{name} {tip}"
-        if not (known and await self.history.has(tip)):
-            tip = await remote.fetch(name)
-            checkout.git.fetched[key] = f"{name} {tip}"
-        return tip
 
     async def _of_link(self, link: Link) -> str:
         """What was pushed is finished work. The local branch may be in the middle of a revision."""

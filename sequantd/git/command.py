@@ -57,7 +57,6 @@ class Git:
         self._tokens = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._locks: defaultdict[Path, trio.Lock] = defaultdict(trio.Lock)
         self._started = time.time()
-        self.fetched: dict[tuple[Path, str], str] = {}  # by repository and remote, the last base and its commit
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""

@@ -62,6 +62,12 @@ class Remote:
             await self._fetch("--", await self._address(), f"+refs/heads/{branch}:{tracking}")
             return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
 
+    async def fetch_if_moved(self, branch: str, tip: str) -> str:
+        """Fetch the branch, unless its tracking ref is already at `tip`, where the remote has it. Returns its tip."""
+        tracking = f"refs/remotes/{self.name}/{branch}"
+        known = await self.checkout.git.ask(self.checkout.root, "rev-parse", "--verify", "-q", f"{tracking}^{{commit}}")
+        return tip if known == tip else await self.fetch(branch)
+
     async def fetch_pull(self, number: int) -> None:
         """Only the commits. GitHub keeps them under this ref after the branch is deleted."""
         async with self.checkout.git.lock(self.checkout.common_dir):
