@@ -96,7 +96,7 @@ class Branch:
                 await self._published.remote.probe(base, self._name)
         start = base if self._work.starts_over and not shared else published or base
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
-        if created != "branch" and self._options.pr and not published:
+        if self._options.pr and not published:
             await self._published.remote.forget(self._name)
         head = await self._head_of_idle_worktree(await self.files.snapshot())
         unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
@@ -121,7 +121,7 @@ class Branch:
         if created:
             await Hooks(self.files.git, self.files.path).after_checkout(head)
         await self._copy_in(self._options.copy + self._hooks, fork)
-        return Prepared(base_branch, await self.tip(head, fork), bool(created), shared, start == published)
+        return Prepared(base_branch, await self.tip(head, fork), created, shared, start == published)
 
     async def as_it_would_be_merged(self) -> str | None:
         """The pull request's head, else the local branch's."""

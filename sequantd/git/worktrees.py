@@ -5,7 +5,6 @@ import shutil
 from collections.abc import AsyncIterator, Container, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Literal
 
 import trio
 
@@ -15,7 +14,6 @@ from sequantd.git.faults import check
 from sequantd.git.left_out import split_paths
 
 REMOVE_SECONDS = 20
-Made = Literal["worktree", "branch"] | None  # the second with its worktree
 
 
 async def remove_half_made(checkout: Checkout, ours: Path) -> None:
@@ -30,15 +28,13 @@ async def remove_half_made(checkout: Checkout, ours: Path) -> None:
                 shutil.rmtree(lock.parent)
 
 
-async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: str) -> Made:
-    """Have a worktree of `branch` at `path`, making the branch at `start` if need be."""
+async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: str) -> bool:
+    """Have a worktree of `branch` at `path`, making the branch at `start` if need be. True if the worktree is new."""
     async with checkout.git.lock(checkout.common_dir):
-        if not path.exists() and await _add_if_all_is_new(checkout, path, branch, start):
-            return "branch"
         listed = await _list(checkout)
         if path in listed:
             if path.exists():
-                return None
+                return False
             await _remove(checkout, path)  # deleted by hand, and only git's record of it is left
         if path.exists() and any(path.iterdir()):
             message = "The worktree's directory exists, but git does not know it."
@@ -48,17 +44,7 @@ async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: st
             await _add(checkout, path, branch)
         else:
             await _add(checkout, path, start, "--no-track", "-b", branch)
-    return "worktree"
-
-
-async def _add_if_all_is_new(checkout: Checkout, path: Path, branch: str, start: str) -> bool:
-    """As nearly always. If not, git refuses before it makes the directory."""
-    try:
-        await _add(checkout, path, start, "--no-track", "-b", branch)
-    except StepError:
-        if path.exists():
-            raise
-    return path.exists()
+    return True
 
 
 async def holds(checkout: Checkout, path: Path, branch: str) -> bool:
