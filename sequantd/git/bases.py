@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sequantd.errors import Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.history import History
-from sequantd.git.remote import Remote, Tips
+from sequantd.git.remote import Remote
 from sequantd.workflow.names import short_name
 from sequantd.workflow.state import State
 from sequantd.workflow.ties import Link
@@ -17,18 +17,9 @@ class Bases:
     history: History
     state: State
 
-    async def tips(self, name: str | None) -> Tips | None:
-        """Of the base's remote, which is asked about the issue's branch too, since that is usually there as well."""
-        target = self.state.run.target
-        return (
-            await Remote(self.checkout, target.remote).tips(name or target.branch, target.branch)
-            if target.remote
-            else None
-        )
-
-    async def fetch(self, name: str | None, tips: Tips | None) -> tuple[str, str]:
+    async def fetch(self, name: str | None) -> tuple[str, str]:
         """The base branch, which None leaves to the remote, and that commit."""
-        name, commit = await self._of_base(name, tips)
+        name, commit = await self._of_base(name)
         return name, await self._of_link(link) if (link := self.state.work.link) else commit
 
     async def fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
@@ -52,10 +43,13 @@ class Bases:
             raise StepError("environment", message, "Choose another branch with --base")
         return common
 
-    async def _of_base(self, name: str | None, tips: Tips | None) -> tuple[str, str]:
+    async def _of_base(self, name: str | None) -> tuple[str, str]:
         run = self.state.run
-        if run.target.remote and tips and (found := name or tips.default) and found in tips.branches:
-            return found, await Remote(self.checkout, run.target.remote).fetch_if_moved(found, tips.branches[found])
+        if run.target.remote:
+            remote = Remote(self.checkout, run.target.remote)
+            tips = await remote.tips(name) if name else await remote.tips()
+            if (found := name or tips.default) and found in tips.branches:
+                return found, await remote.fetch_if_moved(found, tips.branches[found])
         if name and not run.options.pr and (local := await self.checkout.branch_tip(name)):
             return name, local
         missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."

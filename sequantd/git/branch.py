@@ -82,13 +82,12 @@ class Branch:
     async def base(self) -> tuple[str, str]:
         """The base branch, and where it is now."""
         await self.remove_half_made()
-        return await self._bases.fetch(self._base_name, await self._bases.tips(self._base_name))
+        return await self._bases.fetch(self._base_name)
 
     async def prepare(self) -> Prepared:
         await self.remove_half_made()
-        tips = await self._bases.tips(self._base_name)
-        base_branch, base = await self._bases.fetch(self._base_name, tips)
-        published, theirs = await self._published.fetch(tips)
+        base_branch, base = await self._bases.fetch(self._base_name)
+        published, theirs = await self._published.fetch()
         shared = self._work.shared or theirs
         if not self._run.stops_early:
             await self._signer.probe(base)
@@ -148,7 +147,7 @@ class Branch:
         if await self.files.head() != self._work.tip.head:
             # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
             with suppress(Outage):
-                await self._bases.fetch(self._work.base_branch, await self._bases.tips(self._work.base_branch))
+                await self._bases.fetch(self._work.base_branch)
         staged = await self.stage()
         if staged.artifacts:
             raise ArtifactsInTheWay(staged.artifacts)
@@ -214,9 +213,8 @@ class Branch:
     async def _update(self, scan: Leaks) -> Updated:
         await self.remove_half_made()
         head, base = self._work.tip.head, self._work.tip.base
-        tips = await self._bases.tips(self._work.base_branch) if self._rebases else None
-        published, theirs = await self._published.fetch(tips)
-        latest = (await self._bases.fetch(self._work.base_branch, tips))[1] if self._rebases else base
+        published, theirs = await self._published.fetch()
+        latest = (await self._bases.fetch(self._work.base_branch))[1] if self._rebases else base
         await self.require_untouched()
 
         unpushed = self._unpushed()

@@ -4,7 +4,7 @@ from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.combining import Combiner
 from sequantd.git.history import History
-from sequantd.git.remote import LacksHistory, Remote, Tips
+from sequantd.git.remote import LacksHistory, Remote
 from sequantd.workflow.state import State
 
 
@@ -19,13 +19,12 @@ class Published:
         assert self._target.push_remote
         return Remote(self._checkout, self._target.push_remote, self._target.has_push_url)
 
-    async def fetch(self, of_base: Tips | None = None) -> tuple[str | None, bool]:
+    async def fetch(self) -> tuple[str | None, bool]:
         """The remote branch's tip, and whether someone else pushed it."""
         if not (self._options.pr or self._work.our_pushes):
             return None, False
         remote = self.remote
-        same_place = remote.name == self._target.remote and not remote.has_push_url
-        if self._name not in (of_base if of_base and same_place else await remote.tips(self._name)).branches:
+        if self._name not in (await remote.tips(self._name)).branches:
             if self._work.our_pushes or self._work.shared:
                 await remote.forget(self._name)
             return None, False
