@@ -5,20 +5,16 @@
 KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending.
 With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, where the kernel can see to that.
 SEQUANTD_BOUNDED lists its descriptors of which only the start and the end are passed on, to stderr.
-It runs for every command, so it imports little, and nothing of ours.
+It runs without site-packages, so it imports only the standard library.
 """
 
-import _thread
 import ctypes
 import os
+import signal
 import sys
+import threading
 import time
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    import _signal as signal  # `signal` adds only enums, which take a sixth of our time to make
+from pathlib import Path
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 PR_SET_NO_NEW_PRIVS, LANDLOCK_CREATE_RULESET, LANDLOCK_RESTRICT_SELF, SCOPE_ABSTRACT_SOCKETS = 38, 444, 446, 1
@@ -57,8 +53,8 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
         return 127
 
     os.close(sink)
-    (copying := _thread.allocate_lock()).acquire()
-    _thread.start_new_thread(copy_ends, (source, copying))
+    copying = threading.Thread(target=copy_ends, args=(source,), daemon=True)
+    copying.start()
 
     code = None
     while os.getppid() == daemon and (code := reap(child)) is None and signal.sigwait(WAKE) not in STOP:
@@ -66,7 +62,7 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
     if code is None:
         code = terminate(child)
     kill_children()
-    copying.acquire(timeout=GRACE_SECONDS * 4)  # the pipe stays open if it was handed to some server
+    copying.join(timeout=GRACE_SECONDS * 4)  # the pipe stays open if it was handed to some server
     return code
 
 
@@ -78,7 +74,7 @@ def close_abstract_sockets() -> None:
         libc.syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
-def copy_ends(source: int, done: _thread.LockType) -> None:
+def copy_ends(source: int) -> None:
     seen, end = 0, bytearray()
     while data := os.read(source, 1 << 16):
         write(data[: (room := max(START_BYTES - seen, 0))])
@@ -87,7 +83,6 @@ def copy_ends(source: int, done: _thread.LockType) -> None:
         del end[:-END_BYTES]
     left_out = seen - START_BYTES - len(end)
     write(b"\n[%d bytes are left out]\n%b" % (left_out, bytes(end)) if left_out > 0 else bytes(end))
-    done.release()
 
 
 def write(data: bytes) -> None:
@@ -122,10 +117,6 @@ def terminate(child: int) -> int:
 
 def kill_children() -> None:
     """Each one killed hands its own children to us, so go on until there are none."""
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        return
     while killed := [pid for pid in children() if kill(pid)]:
         for pid in killed:
             os.waitpid(pid, 0)
@@ -141,15 +132,17 @@ def kill(pid: int) -> bool:
 
 def children() -> list[int]:
     found = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for process in Path("/proc").iterdir():
+        if not process.name.isdigit():
+            continue
         try:
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.append(int(pid))
+            parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
         except (OSError, IndexError):
             continue  # it ended while we looked, or is hidden from us
+        if parent == os.getpid():
+            found.append(int(process.name))
     return found
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))  # there is nothing to tidy, and that takes time
+    sys.exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))
