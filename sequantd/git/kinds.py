@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from dulwich.ignore import IgnoreFilter
@@ -36,7 +35,7 @@ def can_be_made_again(directory: Path) -> bool:
 
 def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
     """By patterns as in `.gitignore`, except that `!` can also take a file out of a directory that matches."""
-    rules = _compiled(tuple(patterns))
+    rules = IgnoreFilter([os.fsencode(pattern) for pattern in patterns])
 
     def matches(path: str) -> bool:
         names = [path, *(f"{parent}/" for parent in PurePosixPath(path).parents[:-1])]
@@ -44,11 +43,6 @@ def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
         return next((answer for answer in answers if answer is not None), False)
 
     return [path for path in paths if matches(path)]
-
-
-@lru_cache(maxsize=32)
-def _compiled(patterns: tuple[str, ...]) -> IgnoreFilter:
-    return IgnoreFilter([os.fsencode(pattern) for pattern in patterns])
 
 
 def sources(paths: list[str], test_patterns: Iterable[str]) -> list[str]:
