@@ -74,8 +74,10 @@ class Remote:
             await self._fetch("--refmap=", "--", self.name, f"refs/pull/{number}/head")
 
     async def deepen(self, branch: str) -> None:
+        """Fetch the history that a shallow clone lacks, unless another issue just has."""
         async with self.checkout.git.lock(self.checkout.common_dir):
-            await self._fetch("--unshallow", "--", self.name, branch)
+            if (self.checkout.common_dir / "shallow").exists():
+                await self._fetch("--unshallow", "--", self.name, branch)
 
     async def _fetch(self, *args: str) -> None:
         self._check(await self.checkout.git.attempt(self.checkout.root, *FETCH, *args), "fetch from", "environment")

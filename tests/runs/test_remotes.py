@@ -4,6 +4,8 @@ import pytest
 
 from sequantctl.demo.model import serving
 from sequantd.errors import Refusal
+from sequantd.git.checkout import Checkout
+from sequantd.git.remote import Remote
 from sequantd.workflow import events as ev
 from tests.support.github import ME
 from tests.support.https import GitOverHttps
@@ -111,6 +113,18 @@ async def test_a_shallow_clone_can_push_to_a_fork_that_is_behind(world):
 
     assert (await world.run()).status == READY
     assert project.git("rev-parse", f"{BRANCH}~", cwd=fork) == project.tip("main")
+
+
+async def test_two_issues_may_both_ask_to_unshallow_one_clone(world):
+    project = world.project
+    project.push({"second.txt": "x"})
+    project.clone_again("--depth=1")
+    remote = Remote(await Checkout.find(world.git, project.checkout), "origin")
+
+    await remote.deepen("main")
+    await remote.deepen("main")
+
+    assert project.git("rev-list", "--count", "origin/main") == "2"
 
 
 @pytest.fixture
