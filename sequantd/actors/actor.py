@@ -72,7 +72,7 @@ async def _leave(ctx: Context) -> None:
 
 
 async def _attempt(ctx: Context, step: steps.Action) -> None:
-    name = ev.snake_case(type(step).__name__)
+    name = step.stored_name
     try:
         try:
             await _perform(ctx, step)

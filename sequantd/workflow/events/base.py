@@ -1,6 +1,5 @@
 """What all events share."""
 
-import re
 from datetime import datetime
 from typing import Literal, get_args
 
@@ -22,10 +21,6 @@ GateReason = Literal[
 
 LIVE: tuple[Status, ...] = ("not_started", "in_progress", "waiting")
 SUCCESSFUL: tuple[Status, ...] = get_args(Success)
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
 class Event(Value):
