@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from sequantd.workflow.artifacts import Artifact
-from sequantd.workflow.failures import Category, Failure
+from sequantd.model.artifacts import Artifact
+from sequantd.model.failures import Category, Failure
 
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
 

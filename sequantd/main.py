@@ -32,7 +32,8 @@ from sequantd.git.command import Git
 from sequantd.git.lookout import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.places import Places
+from sequantd.model.options import CLAUDE
+from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
@@ -51,7 +52,6 @@ from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings
 from sequantd.variables import with_credentials
-from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.state import State
 
 logger = logging.getLogger("sequantd")

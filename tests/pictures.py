@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
-from sequantd.places import Places
+from sequantd.paths import Places
 from tests.reference import DOCS
 from tests.support.browser import browser
 from tests.support.machine import BIN

@@ -10,8 +10,8 @@ import msgspec
 from typer.main import get_command
 
 from sequantctl.app import app
+from sequantd.model.events import EVENT_TYPES
 from sequantd.settings.files import KEYS, meta
-from sequantd.workflow.events import EVENT_TYPES
 
 DOCS = Path(__file__).parents[1] / "docs"
 SUBJECTS = ("runs", "worktree", "phases", "publishing", "news", "daemon")
@@ -62,7 +62,7 @@ def events():
         return ", ".join(f"`{field.encode_name}`" for field in msgspec.structs.fields(kind))
 
     def section(subject):
-        module = import_module(f"sequantd.workflow.events.{subject}")
+        module = import_module(f"sequantd.model.events.{subject}")
         kinds = ((name, kind) for name, kind in EVENT_TYPES.items() if kind.__module__ == module.__name__)
         rows = [[f"`{name}`", fields(kind), inspect.getdoc(kind)] for name, kind in kinds]
         return f"{module.__doc__}\n\n{table(['Type', '`data`', 'Meaning'], rows)}"

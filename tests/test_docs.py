@@ -6,11 +6,11 @@ import pytest
 
 from sequantctl.run_flags import NO_EFFECT
 from sequantd import protocol, variables
+from sequantd.model.events import GateReason
+from sequantd.model.failures import Category
+from sequantd.model.options import Flags, Grouping
+from sequantd.model.phases import PHASES
 from sequantd.settings.schema import MEANINGLESS
-from sequantd.workflow.events import GateReason
-from sequantd.workflow.failures import Category
-from sequantd.workflow.options import Flags, Grouping
-from sequantd.workflow.phases import PHASES
 from tests.reference import DOCS, PAGES, current
 
 

@@ -10,7 +10,7 @@ import typer
 
 from sequantctl import completion
 from sequantd.errors import Refusal
-from sequantd.workflow.options import EVERY_PHASE
+from sequantd.model.options import EVERY_PHASE
 
 T = TypeVar("T", bound=str)
 

@@ -7,8 +7,8 @@ from sequantctl.connection import Client
 from sequantctl.render.standing import words
 from sequantd import protocol as p
 from sequantd.errors import Refusal
+from sequantd.model.refs import task_path
 from sequantd.text import one_line
-from sequantd.workflow.names import task_path
 
 PATIENCE_SECONDS = 1
 

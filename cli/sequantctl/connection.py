@@ -15,7 +15,7 @@ from sequantctl.render.console import say, shorten
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25

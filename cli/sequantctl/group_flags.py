@@ -9,7 +9,7 @@ from sequantctl.arguments import whole_number
 from sequantctl.render.console import say
 from sequantctl.spreading import spread
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Grouping
+from sequantd.model.options import Grouping
 
 Concurrency = Annotated[
     int | None,

@@ -13,7 +13,7 @@ from sequantctl.connection import Client, NoDaemon
 from sequantctl.render.console import say, shorten
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 
 START_SECONDS = 60
 STOP_SECONDS = 40

@@ -12,7 +12,7 @@ from sequantctl.arguments import by_phase, dollars, one_of, whole_number
 from sequantctl.render.console import say
 from sequantctl.spreading import spread
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Agent, Effort, Flags, Gate, Policy
+from sequantd.model.options import Agent, Effort, Flags, Gate, Policy
 
 # sequant's flags for things that this program does not have.
 NO_EFFECT = (

@@ -9,7 +9,7 @@ from sequantctl.connection import RECONNECT_SECONDS, Client, NoDaemon
 from sequantctl.render.console import say
 from sequantctl.render.status import print_json, print_outcomes
 from sequantd import protocol as p
-from sequantd.workflow.events import LIVE, SUCCESSFUL
+from sequantd.model.events import LIVE, SUCCESSFUL
 
 RESTART_SECONDS = 60
 

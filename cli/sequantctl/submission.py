@@ -15,9 +15,9 @@ from sequantctl.render.layout import width_of
 from sequantctl.render.status import after, print_json, print_plan
 from sequantctl.settling import conclude, detach, settle, status_of
 from sequantd import protocol as p
+from sequantd.model.options import CLAUDE
+from sequantd.model.refs import short_name
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import CLAUDE
 
 Opening = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest
 Shown = Literal["none", "telling", "all"]

@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from sequantd.errors import Refusal
-from sequantd.places import Places, config_home
+from sequantd.paths import Places, config_home
 from sequantd.variables import CERTIFICATES, PROXIES, credential_files, select
 
 UNIT = "sequantd.service"

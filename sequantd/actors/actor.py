@@ -11,17 +11,17 @@ from sequantd.actors import base, commands, hosting, keeping, phase, publishing,
 from sequantd.actors.context import Context
 from sequantd.actors.parts import Parts
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.results import TAKEN
 from sequantd.process.shell import Background
 from sequantd.tasks import beside
 from sequantd.text import one_line
-from sequantd.workflow import events as ev
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
-from sequantd.workflow.failures import Failure
 from sequantd.workflow.overrides import cuts_short
 from sequantd.workflow.recourse import stop
-from sequantd.workflow.results import TAKEN
-from sequantd.workflow.setbacks import after_outage
+from sequantd.workflow.retry_policy import after_outage
 
 logger = logging.getLogger(__name__)
 

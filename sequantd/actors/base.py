@@ -12,10 +12,10 @@ from sequantd.actors.commands import check_edit, run, setup_commands
 from sequantd.actors.context import Context
 from sequantd.errors import StepError
 from sequantd.git.files import Files
+from sequantd.model import events as ev
+from sequantd.model.options import Service
+from sequantd.model.results import CheckEdit, CommandResult
 from sequantd.process.disk import require_room_for_worktree
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Service
-from sequantd.workflow.results import CheckEdit, CommandResult
 
 NAMED_TESTS = 50
 

@@ -5,10 +5,10 @@ from sequantd.actors.hosting import lost_one
 from sequantd.actors.worktree import unchanged
 from sequantd.errors import StepError
 from sequantd.git.files import Edits
+from sequantd.model import events as ev
+from sequantd.model.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
 from sequantd.settings.lockfiles import default_setup
 from sequantd.text import excerpt
-from sequantd.workflow import events as ev
-from sequantd.workflow.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
 
 
 async def setup(ctx: Context) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sequantd.errors import StepError
-from sequantd.places import Places
+from sequantd.model.issue import Target
+from sequantd.model.options import Options
+from sequantd.paths import Places
 from sequantd.process.sandbox import Bubblewrap, Sandbox
 from sequantd.process.surroundings import installation, linked_from
 from sequantd.settings.schema import DaemonSettings
-from sequantd.workflow.issue import Target
-from sequantd.workflow.options import Options
 from sequantd.workflow.state import State
 
 REMEDY = 'Install bubblewrap and allow user namespaces, or set daemon.sandbox to "off"'

@@ -13,12 +13,12 @@ from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
+from sequantd.model.events import Event, Progress, WaitStarted
+from sequantd.model.refs import issue_number, task_path
 from sequantd.process.environment import Environment
 from sequantd.process.shell import Background
+from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.text import one_line
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.events import Event, Progress, WaitStarted
-from sequantd.workflow.names import issue_number, task_path
 from sequantd.workflow.state import BY_HAND, State
 
 SEAL_SECONDS = 10

@@ -6,13 +6,13 @@ import trio
 
 from sequantd.actors.context import Context
 from sequantd.errors import Outage, StepError
+from sequantd.model import events as ev
+from sequantd.model.options import Service
+from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.shell import Background
 from sequantd.text import excerpt
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Service
-from sequantd.workflow.results import CommandResult
-from sequantd.workflow.setbacks import MEND_THE_SERVICE, after_service_loss
+from sequantd.workflow.retry_policy import MEND_THE_SERVICE, after_service_loss
 
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 1

@@ -12,13 +12,13 @@ from sequantd.agents.aider import OWN_FILES
 from sequantd.agents.driver import Bounds, Job
 from sequantd.agents.instructions import instructions
 from sequantd.errors import StepError
-from sequantd.settings.kits import Kit, OwnPrompt, load_kit
+from sequantd.model.phases import LOOP, QA, named
+from sequantd.model.reports import InspectionReport
 from sequantd.settings.mcp import secrets_of
+from sequantd.settings.run_files import Kit, OwnPrompt, load_kit
 from sequantd.text import excerpt
 from sequantd.workflow.effort import effort_for
-from sequantd.workflow.mutations import Classified, classify
-from sequantd.workflow.phases import LOOP, QA, named
-from sequantd.workflow.reports import InspectionReport
+from sequantd.workflow.review.mutations import Classified, classify
 from sequantd.workflow.steps import RunPhase
 
 DOCS_LABELS = {"docs", "documentation", "readme"}

@@ -10,8 +10,8 @@ import trio
 
 from sequantd.git.agent_git import UnreadableError
 from sequantd.git.unsaved import move_files
-from sequantd.workflow import events as ev
-from sequantd.workflow.artifacts import LISTED
+from sequantd.model import events as ev
+from sequantd.model.artifacts import LISTED
 
 if TYPE_CHECKING:
     from sequantd.actors.context import Context

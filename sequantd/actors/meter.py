@@ -7,14 +7,14 @@ from sequantd.actors.context import Context
 from sequantd.actors.transcript import Transcript
 from sequantd.agents import briefing
 from sequantd.agents.driver import Message
+from sequantd.model import events as ev
+from sequantd.model.options import CLAUDE
+from sequantd.model.phases import named
+from sequantd.model.results import Rejection, Usage, Window
 from sequantd.process.disk import require_room
+from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.text import excerpt, one_line
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.inbox import for_the_agent
-from sequantd.workflow.options import CLAUDE
-from sequantd.workflow.phases import named
-from sequantd.workflow.results import Rejection, Usage, Window
+from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.steps import RunPhase
 
 

@@ -15,18 +15,18 @@ from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
-from sequantd.places import Places
+from sequantd.model.issue import Repo
+from sequantd.paths import Places
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
+from sequantd.scheduler.daemon_state import DAEMON
+from sequantd.scheduler.schedule import Conditions, Lease
 from sequantd.settings.environments import Environments
-from sequantd.settings.kits import load_kit
 from sequantd.settings.mcp import secrets_of
+from sequantd.settings.run_files import load_kit
 from sequantd.settings.schema import DaemonSettings
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.issue import Repo
-from sequantd.workflow.schedule import Conditions, Lease
-from sequantd.workflow.setbacks import Timing
+from sequantd.workflow.retry_policy import Timing
 from sequantd.workflow.state import State
 
 

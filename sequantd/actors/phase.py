@@ -15,16 +15,16 @@ from sequantd.actors.worktree import is_resolved, unchanged
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.prose import read_report
 from sequantd.errors import DiskFull, StepError, TransientError
+from sequantd.model import events as ev
+from sequantd.model.phases import MERGER
+from sequantd.model.results import Usage
 from sequantd.process.disk import require_room
+from sequantd.scheduler.schedule import hindrance
 from sequantd.text import excerpt, one_line
-from sequantd.workflow import events as ev
-from sequantd.workflow.conclusions import conclude, interrupted, must_differ_from
 from sequantd.workflow.effort import effort_for
-from sequantd.workflow.inbox import for_the_agent
-from sequantd.workflow.phases import MERGER
-from sequantd.workflow.results import Usage
-from sequantd.workflow.schedule import hindrance
-from sequantd.workflow.setbacks import after_failure, without_mcp
+from sequantd.workflow.messages import for_the_agent
+from sequantd.workflow.phase_result import conclude, interrupted, must_differ_from
+from sequantd.workflow.retry_policy import after_failure, without_mcp
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 

@@ -12,10 +12,10 @@ from sequantd.actors.worktree import unchanged
 from sequantd.errors import HookSaidNo, Outage, Rejected, StepError
 from sequantd.forge import texts
 from sequantd.git import kinds
-from sequantd.places import SCRATCH
-from sequantd.workflow import events as ev
-from sequantd.workflow.artifacts import artifact_failure
-from sequantd.workflow.names import issue_number
+from sequantd.model import events as ev
+from sequantd.model.artifacts import artifact_failure
+from sequantd.model.refs import issue_number
+from sequantd.paths import SCRATCH
 from sequantd.workflow.recourse import listing
 from sequantd.workflow.steps import PostComment
 

@@ -10,9 +10,9 @@ from sequantd.actors.actor import act
 from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable
 from sequantd.log.store import FAULT_SECONDS, Batch, Log
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.schedule import schedule
+from sequantd.model import events as ev
+from sequantd.scheduler.daemon_state import DAEMON
+from sequantd.scheduler.schedule import schedule
 
 CLOCK_SECONDS = 30  # trio's clock stops while a laptop sleeps, so a deadline is checked against the wall
 CHANGES_THE_QUEUE = (

@@ -14,14 +14,14 @@ from sequantd.actors.base import preparations, run_on_base
 from sequantd.actors.context import Context
 from sequantd.actors.parts import Parts
 from sequantd.git.files import Files
-from sequantd.places import SCRATCH
+from sequantd.model import events as ev
+from sequantd.model.options import Service
+from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
+from sequantd.paths import SCRATCH
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.protocol import CheckedView
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.options import Service
-from sequantd.workflow.results import CHANGED_FILES, CheckEdit, CommandResult
-from sequantd.workflow.schedule import Lease, free_slot, slots_in_use
+from sequantd.scheduler.daemon_state import DAEMON
+from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
 from sequantd.workflow.state import State
 
 Tell = Callable[[str], Awaitable[None]]

@@ -11,12 +11,12 @@ from sequantd.actors.context import Context
 from sequantd.errors import ArtifactsInTheWay, HookSaidNo, StepError
 from sequantd.forge.texts import commit_message
 from sequantd.git.files import Edits
+from sequantd.model import events as ev
+from sequantd.model.artifacts import LISTED
+from sequantd.model.refs import issue_number
+from sequantd.model.results import Tip
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
-from sequantd.workflow import events as ev
-from sequantd.workflow.artifacts import LISTED
-from sequantd.workflow.names import issue_number
-from sequantd.workflow.results import Tip
 from sequantd.workflow.steps import Commit
 
 RESTORE_SECONDS = 20

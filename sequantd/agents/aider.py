@@ -15,6 +15,8 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prose import read_report
 from sequantd.agents.starting import Starts
 from sequantd.errors import Refusal, StepError
+from sequantd.model.options import Options
+from sequantd.model.reports import Report
 from sequantd.process.environment import Environment, confined
 from sequantd.process.spawn import launched
 from sequantd.process.surroundings import installation
@@ -22,8 +24,6 @@ from sequantd.process.wrapping import start_command
 from sequantd.protocol import Diagnosis
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
-from sequantd.workflow.options import Options
-from sequantd.workflow.reports import Report
 
 SIGN_IN = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
 AGAIN = "Your edits to {} were not applied, so make them again. You had named: {}"

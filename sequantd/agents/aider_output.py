@@ -9,8 +9,8 @@ import msgspec
 
 from sequantd.agents.driver import Job, Observer
 from sequantd.errors import StepError, TransientError
+from sequantd.model.results import Usage
 from sequantd.text import excerpt, one_line
-from sequantd.workflow.results import Usage
 
 API_ERROR = re.compile(r"litellm\.(\w+Error|Timeout): .*")
 PASSING = (

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from importlib.resources import files
 
+from sequantd.markdown.markers import without_markers
+from sequantd.model.events import PromptSent, TestsTried
+from sequantd.model.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
+from sequantd.model.refs import short_name
+from sequantd.model.reports import Finding
 from sequantd.text import clip
-from sequantd.workflow.events import PromptSent, TestsTried
-from sequantd.workflow.inbox import as_finding, for_the_agent
-from sequantd.workflow.markers import without_markers
-from sequantd.workflow.mutations import Classified
-from sequantd.workflow.names import short_name
-from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
+from sequantd.workflow.messages import as_finding, for_the_agent
 from sequantd.workflow.reactions import heading, owed
-from sequantd.workflow.reports import Finding
+from sequantd.workflow.review.mutations import Classified
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 

@@ -23,6 +23,7 @@ from sequantd.agents.guard import Guard
 from sequantd.agents.sign_in import config_directory, sign_in
 from sequantd.agents.starting import CLAUDE_BINARY
 from sequantd.agents.stored_login import Login, StoredLogin
+from sequantd.model.reports import Report
 from sequantd.process.environment import confined
 from sequantd.process.sandbox import Sandbox, explained
 from sequantd.process.spawn import KEEP, START, write_wrapper
@@ -30,7 +31,6 @@ from sequantd.process.wrapping import start_command
 from sequantd.tasks import beside
 from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
-from sequantd.workflow.reports import Report
 
 EFFORT_LEVEL = "CLAUDE_CODE_EFFORT_LEVEL"  # which would beat the option
 MAX_LINE_BYTES = 256 << 20  # one edit of a large file carries the whole file

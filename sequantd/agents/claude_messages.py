@@ -10,9 +10,9 @@ import claude_agent_sdk as sdk
 
 from sequantd.agents.sign_in import SIGN_IN
 from sequantd.errors import StepError, TransientError
+from sequantd.model.failures import Category
+from sequantd.model.results import Rejection, Usage, Window
 from sequantd.text import excerpt, one_line
-from sequantd.workflow.failures import Category
-from sequantd.workflow.results import Rejection, Usage, Window
 
 ACTIONS = {
     "Bash": ("running", "command"),

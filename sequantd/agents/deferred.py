@@ -10,9 +10,9 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.sign_in import diagnose
 from sequantd.agents.starting import CLAUDE_BINARY, Starts
 from sequantd.agents.stored_login import StoredLogin
+from sequantd.model.options import Options
 from sequantd.protocol import Diagnosis
 from sequantd.variables import EVERY_CHILD, select
-from sequantd.workflow.options import Options
 
 if TYPE_CHECKING:
     from sequantd.agents.claude import ClaudeDriver

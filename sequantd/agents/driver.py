@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from sequantd.model.options import Aider, Effort, Options
+from sequantd.model.phases import Phase
+from sequantd.model.reports import Report
+from sequantd.model.results import Rejection, Usage, Window
 from sequantd.process.sandbox import Sandbox
 from sequantd.protocol import Diagnosis
-from sequantd.workflow.options import Aider, Effort, Options
-from sequantd.workflow.phases import Phase
-from sequantd.workflow.reports import Report
-from sequantd.workflow.results import Rejection, Usage, Window
 
 
 @dataclass(frozen=True)

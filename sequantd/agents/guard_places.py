@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from sequantd.agents.driver import Bounds
-from sequantd.keys import is_secret_file
 from sequantd.process.surroundings import CACHES, SECRETS
+from sequantd.secret_patterns import is_secret_file
 
 SCRATCH = ("/tmp", "/var/tmp", "/dev", "/proc")
 

@@ -5,9 +5,8 @@ from typing import Any, cast, get_args
 
 import msgspec
 
-from sequantd.text import excerpt
-from sequantd.workflow import markers
-from sequantd.workflow.reports import (
+from sequantd.markdown import markers
+from sequantd.model.reports import (
     Assessment,
     BareVerdict,
     ChangeReport,
@@ -22,8 +21,9 @@ from sequantd.workflow.reports import (
     SpecReport,
     Verdict,
 )
-from sequantd.workflow.value import Value
-from sequantd.workflow.verdicts import WORST_FIRST
+from sequantd.model.value import Value
+from sequantd.text import excerpt
+from sequantd.workflow.review.verdicts import WORST_FIRST
 
 VERDICTS = "|".join(get_args(Verdict))
 VERDICT = re.compile(rf"(?<![^\W_])verdict[\W_]*({VERDICTS})(?![^\W_]|_[A-Za-z])", re.I)

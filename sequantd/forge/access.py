@@ -5,8 +5,8 @@ from typing import Any
 from sequantd.errors import Rejected
 from sequantd.forge.rest import Rest
 from sequantd.forge.trust import Trust
+from sequantd.model.issue import Repo
 from sequantd.protocol import Diagnosis
-from sequantd.workflow.issue import Repo
 
 GRANT = "Give the token write access to Contents, Issues and Pull requests, and read access to Actions and statuses"
 

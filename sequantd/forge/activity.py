@@ -11,13 +11,13 @@ from sequantd.forge.replies import LONG_AGO, IssueEventReply, IssueReply, PullRe
 from sequantd.forge.rest import Rest
 from sequantd.forge.tracker import Labelling, Pull, Standing
 from sequantd.forge.trust import Trust
+from sequantd.markdown.depends_on import depends_on
+from sequantd.markdown.sanitize import visible
+from sequantd.model.events import PrClosed
+from sequantd.model.issue import Issue, Repo, Target
+from sequantd.model.refs import issue_ref
+from sequantd.model.results import Remark
 from sequantd.text import clip
-from sequantd.workflow.dependencies import depends_on
-from sequantd.workflow.events import PrClosed
-from sequantd.workflow.issue import Issue, Repo, Target
-from sequantd.workflow.names import issue_ref
-from sequantd.workflow.results import Remark
-from sequantd.workflow.visible import visible
 
 T = TypeVar("T")
 LATEST_FIRST = {"state": "all", "sort": "updated", "direction": "desc"}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import Refusal
+from sequantd.model.issue import Repo
 from sequantd.text import one_line
-from sequantd.workflow.issue import Repo
 
 OWNER_AND_NAME = r"(?P<owner>[\w-]+)/(?P<name>(?!\.+\W)[\w.-]+?)"
 NUMBER = r"(?P<number>0*[1-9]\d{0,9})"

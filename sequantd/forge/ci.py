@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sequantd.errors import Rejected, ServerError
 from sequantd.forge.replies import Annotation, CheckRunReply, CiReply, StatusReply
 from sequantd.forge.rest import Rest
+from sequantd.model.results import CiJob, CiOutcome
 from sequantd.text import clip, excerpt, one_line, printable
-from sequantd.workflow.results import CiJob, CiOutcome
 
 CONCLUSIONS: dict[str | None, CiOutcome] = {
     **dict.fromkeys(("success", "neutral", "skipped"), "passed"),

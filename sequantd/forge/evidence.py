@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from sequantd.forge.markup import block, code, line, marker, output
+from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMarker, MutationMarker
+from sequantd.model.events import GateClosed, QaVerdict, TestsTried
+from sequantd.model.reports import Finding
 from sequantd.text import clip
-from sequantd.workflow.events import GateClosed, QaVerdict, TestsTried
-from sequantd.workflow.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMarker, MutationMarker
-from sequantd.workflow.mutations import Classified
-from sequantd.workflow.reports import Finding
+from sequantd.workflow.review.mutations import Classified
 from sequantd.workflow.state import Inspection, State
 
 SIGNS = {"met": "✅", "not_met": "❌", "pending": "⏳"}

@@ -17,15 +17,15 @@ from sequantd.forge.texts import plan_in
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
 from sequantd.forge.trust import Trust
+from sequantd.markdown import markers
+from sequantd.markdown.criteria import parse_criteria
+from sequantd.markdown.sanitize import visible, without_invisible
+from sequantd.model.issue import Comment, Issue, Repo, Target
+from sequantd.model.reports import Mutation, ProposedCriterion, SpecReport
+from sequantd.model.results import PullRequest
 from sequantd.protocol import Diagnosis
 from sequantd.text import ESCAPES, printable
-from sequantd.workflow import markers
-from sequantd.workflow.criteria import parse_criteria
-from sequantd.workflow.findings import parse_non_goals
-from sequantd.workflow.issue import Comment, Issue, Repo, Target
-from sequantd.workflow.reports import Mutation, ProposedCriterion, SpecReport
-from sequantd.workflow.results import PullRequest
-from sequantd.workflow.visible import visible, without_invisible
+from sequantd.workflow.review.findings import parse_non_goals
 
 COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
 

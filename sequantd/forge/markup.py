@@ -5,10 +5,10 @@ import re
 
 import msgspec
 
-from sequantd.keys import KEY
-from sequantd.keywords import CLOSING, harmless
+from sequantd.closing_keywords import CLOSING, harmless
+from sequantd.markdown.criteria import MARKDOWN
+from sequantd.secret_patterns import KEY
 from sequantd.text import clip, fenced, one_line, printable
-from sequantd.workflow.criteria import MARKDOWN
 
 BODY_LIMIT = 65_536
 TEMPLATE_LIMIT = 20_000

@@ -2,8 +2,8 @@
 
 from sequantd.forge.evidence import section
 from sequantd.forge.markup import code, document, line, signature
+from sequantd.model.refs import short_name
 from sequantd.protocol import MergeReport
-from sequantd.workflow.names import short_name
 
 
 def merge_comment(report: MergeReport) -> str:

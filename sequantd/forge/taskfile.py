@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from sequantd.errors import Refusal
+from sequantd.markdown.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
+from sequantd.markdown.sanitize import visible
+from sequantd.model.issue import Issue
 from sequantd.text import one_line, printable
 from sequantd.userfile import FRONT_MATTER, read_user_file
-from sequantd.workflow.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
-from sequantd.workflow.findings import parse_non_goals
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.visible import visible
+from sequantd.workflow.review.findings import parse_non_goals
 
 
 def read_task(path: Path) -> Issue:

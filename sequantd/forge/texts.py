@@ -8,17 +8,17 @@ from sequantd.forge import evidence
 from sequantd.forge.evidence import section
 from sequantd.forge.markup import BEGIN, END, block, code, document, line, marker, signature, subject
 from sequantd.forge.tracker import Proposal
+from sequantd.markdown.markers import SPEC_MARKER
+from sequantd.markdown.sanitize import visible
+from sequantd.model.events import QaVerdict
+from sequantd.model.refs import issue_number, name_beside
 from sequantd.workflow.conventions import title
-from sequantd.workflow.events import QaVerdict
-from sequantd.workflow.markers import SPEC_MARKER
-from sequantd.workflow.mutations import Classified
-from sequantd.workflow.names import issue_number, name_beside
 from sequantd.workflow.plan import choose
 from sequantd.workflow.reactions import heading
+from sequantd.workflow.review.mutations import Classified
+from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
-from sequantd.workflow.verdicts import reservations
-from sequantd.workflow.visible import visible
 
 
 def commit_message(text: str, issue: int | None = None) -> str:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
+from sequantd.model.events import PrClosed
+from sequantd.model.issue import Issue, Target
+from sequantd.model.reports import Mutation, SpecReport
+from sequantd.model.results import CiJob, PullRequest, Remark
 from sequantd.protocol import Diagnosis
-from sequantd.workflow.events import PrClosed
-from sequantd.workflow.issue import Issue, Target
-from sequantd.workflow.reports import Mutation, SpecReport
-from sequantd.workflow.results import CiJob, PullRequest, Remark
 from sequantd.workflow.watch import Watch
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sequantd.git.branch import Branch
 from sequantd.git.checkout import Checkout
-from sequantd.workflow.results import Tip
+from sequantd.model.results import Tip
 
 
 async def local_tip(checkout: Checkout, branch: Branch, remote: str | None, base: str | None) -> Tip | None:

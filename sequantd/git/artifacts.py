@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from sequantd.git import kinds
-from sequantd.workflow.artifacts import MEGABYTE, Artifact
-from sequantd.workflow.options import CommitLimits
+from sequantd.model.artifacts import MEGABYTE, Artifact
+from sequantd.model.options import CommitLimits
 
 
 @dataclass(frozen=True)

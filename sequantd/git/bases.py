@@ -6,9 +6,9 @@ from sequantd.errors import Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
-from sequantd.workflow.names import short_name
+from sequantd.model.refs import short_name
+from sequantd.model.relations import Link
 from sequantd.workflow.state import State
-from sequantd.workflow.ties import Link
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,11 @@ from sequantd.git.staging import Staged
 from sequantd.git.unpushed import Unpushed
 from sequantd.git.unsaved import Unsaved
 from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
-from sequantd.places import SCRATCH
-from sequantd.workflow.artifacts import LISTED, Artifact
-from sequantd.workflow.events import WorkKept
-from sequantd.workflow.names import issue_number
-from sequantd.workflow.results import Tip
+from sequantd.model.artifacts import LISTED, Artifact
+from sequantd.model.events import WorkKept
+from sequantd.model.refs import issue_number
+from sequantd.model.results import Tip
+from sequantd.paths import SCRATCH
 from sequantd.workflow.state import State
 
 

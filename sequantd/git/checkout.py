@@ -8,8 +8,8 @@ from pathlib import Path
 from sequantd.errors import Refusal
 from sequantd.git.command import Git
 from sequantd.git.faults import reason
+from sequantd.model.issue import Target
 from sequantd.process.environment import Environment
-from sequantd.workflow.issue import Target
 
 OF_INTEREST = r"^(remote\.(.*\.(push)?url|pushdefault)|core\.hookspath|commit\.gpgsign|gpg\..*)$"
 DRIVERS = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver)$"

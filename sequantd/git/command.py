@@ -19,13 +19,13 @@ from sequantd.git import listings
 from sequantd.git.faults import reason, said
 from sequantd.git.inside import Inside
 from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
+from sequantd.model.issue import Target
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
 from sequantd.process.git_view import VIEWS, Contents, GitView, own_git_dir
 from sequantd.process.sandbox import Sandbox
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
-from sequantd.workflow.issue import Target
 
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 # These too, since they fetch what a partial clone or LFS lacks.

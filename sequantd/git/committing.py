@@ -4,12 +4,12 @@ from subprocess import CompletedProcess
 
 import trio
 
+from sequantd.closing_keywords import harmless
 from sequantd.errors import HookSaidNo
 from sequantd.git.faults import cannot_commit, said
 from sequantd.git.files import Files
 from sequantd.git.hooks import Hooks
 from sequantd.git.signing import raise_if_locked
-from sequantd.keywords import harmless
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
 NOTE_SECONDS = 10

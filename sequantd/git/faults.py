@@ -4,8 +4,8 @@ import re
 from subprocess import CompletedProcess
 
 from sequantd.errors import Outage, StepError
+from sequantd.model.failures import Category
 from sequantd.text import excerpt, one_line
-from sequantd.workflow.failures import Category
 
 NO_PROMPT = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
 NO_WRITING = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"

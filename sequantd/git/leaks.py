@@ -10,7 +10,7 @@ import trio
 from sequantd.git import kinds
 from sequantd.git.files import Files
 from sequantd.git.history import History
-from sequantd.keys import KEY, is_secret_file, kind_of_key
+from sequantd.secret_patterns import KEY, is_secret_file, kind_of_key
 
 OWN = "one of the daemon's own tokens"
 

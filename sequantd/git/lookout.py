@@ -10,7 +10,7 @@ from sequantd.git.command import Git
 from sequantd.git.faults import check, reason
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
-from sequantd.workflow.issue import Target
+from sequantd.model.issue import Target
 
 
 class Lookout:

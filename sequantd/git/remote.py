@@ -12,7 +12,7 @@ from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.faults import BROKE_OFF, check, said
 from sequantd.git.hooks import Hooks
-from sequantd.workflow.failures import Category
+from sequantd.model.failures import Category
 
 LIST_SECONDS = 120
 FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")

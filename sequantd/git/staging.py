@@ -15,8 +15,8 @@ from sequantd.git.entries import EXECUTABLE, GITLINK, REGULAR, Index, Tree
 from sequantd.git.files import Files
 from sequantd.git.left_out import split_paths
 from sequantd.git.unsaved import move_files
-from sequantd.workflow.artifacts import MEGABYTE, Artifact
-from sequantd.workflow.options import CommitLimits
+from sequantd.model.artifacts import MEGABYTE, Artifact
+from sequantd.model.options import CommitLimits
 
 CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
 

@@ -16,8 +16,8 @@ from sequantd.git.history import History
 from sequantd.git.leaks import Leaks
 from sequantd.git.signing import Signer
 from sequantd.git.unattended import REFLOG_ACTION
-from sequantd.workflow.artifacts import Artifact
-from sequantd.workflow.options import CommitLimits
+from sequantd.model.artifacts import Artifact
+from sequantd.model.options import CommitLimits
 
 LFS_POINTER_BYTES = 1024  # at most, by LFS's specification
 Version = tuple[bytes, Entry]  # a path, and what a commit has there

@@ -8,16 +8,16 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.log.faults import Guard
+from sequantd.log.errors import Guard
+from sequantd.model import events as ev
+from sequantd.model.issue import Repo
+from sequantd.model.refs import issue_number
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
 from sequantd.projections.view import named_in_full
 from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.issue import Repo
-from sequantd.workflow.names import issue_number
-from sequantd.workflow.schedule import Entry
+from sequantd.scheduler.daemon_state import DAEMON
+from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.watch import Watch
 
 Clock = Callable[[], datetime]

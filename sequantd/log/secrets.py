@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
+from sequantd.model.value import IDENTIFIER, Value
 from sequantd.text import CUT, ELLIPSIS
 from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, WORD, secrets_in, select
-from sequantd.workflow.value import IDENTIFIER, Value
 
 V = TypeVar("V", bound=Value)
 MASK = "***"

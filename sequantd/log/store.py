@@ -16,18 +16,18 @@ import trio
 
 from sequantd import projections
 from sequantd.errors import LogUnwritable
-from sequantd.log.faults import Guard
+from sequantd.log.errors import Guard
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
 from sequantd.log.secrets import Secrets
-from sequantd.projections import account, metrics, runs, status, waits, watches
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON, Account, apply_to_account
+from sequantd.model import events as ev
+from sequantd.model.options import CLAUDE
+from sequantd.model.refs import issue_number, repo_of
+from sequantd.model.relations import Link
+from sequantd.projections import daemon_state, metrics, runs, status, waits, watches
+from sequantd.scheduler.daemon_state import DAEMON, Account, apply_to_account
 from sequantd.workflow.fold import apply, fold
-from sequantd.workflow.names import issue_number, repo_of
-from sequantd.workflow.options import CLAUDE
 from sequantd.workflow.state import State
-from sequantd.workflow.ties import Link
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Log(Queries):
         if self._needs_rebuild():
             self.rebuild()
         with self._guard:
-            self.account = account.read(self._db)
+            self.account = daemon_state.read(self._db)
             self._repositories = {repo_of(ref) for ref in status.github_refs(self._db)}
         for entry in self.queue():
             if (state := self.known(entry.ref)).needs_actor:
@@ -90,7 +90,7 @@ class Log(Queries):
                 for event in batch.get(DAEMON, ()):
                     record, data = self._encode(DAEMON, event, under_way)
                     self._insert(record, data, None)
-                    account.write(self._db, shared := apply_to_account(shared, record))
+                    daemon_state.write(self._db, shared := apply_to_account(shared, record))
                 for ref, events in batch.items():
                     if events and ref != DAEMON:
                         state = self._extend(ref, events, under_way)
@@ -180,7 +180,7 @@ class Log(Queries):
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
             if own := list(self.records(DAEMON)):
-                account.write(self._db, reduce(apply_to_account, own, Account()))
+                daemon_state.write(self._db, reduce(apply_to_account, own, Account()))
             refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
             for ref in refs:
                 state = None

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from sequantd.forge.tracker import Pull
 from sequantd.git.lookout import Lookout
+from sequantd.model import events as ev
+from sequantd.model.issue import Target
 from sequantd.polling.poll import Poll
-from sequantd.workflow import events as ev
-from sequantd.workflow.issue import Target
 from sequantd.workflow.watch import Watch
 
 Lookouts = Callable[[Target, bool], Lookout]  # True: on the remote that is pushed to

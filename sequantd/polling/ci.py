@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from sequantd.model import events as ev
+from sequantd.model.refs import digest
 from sequantd.polling.poll import Poll
-from sequantd.workflow import events as ev
-from sequantd.workflow.names import digest
 from sequantd.workflow.reactions import ci_outcome
 from sequantd.workflow.watch import Watch
 

@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 from sequantd.actors.parts import Parts
 from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, Rejected, ServerError, StepError
 from sequantd.forge.tracker import Activity
+from sequantd.model.events import Event
+from sequantd.model.issue import Repo
 from sequantd.text import one_line
-from sequantd.workflow.events import Event
-from sequantd.workflow.issue import Repo
 from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)

@@ -12,6 +12,9 @@ from sequantd.actors.context import Context
 from sequantd.actors.parts import Parts
 from sequantd.actors.worktree import tidy
 from sequantd.errors import LogUnwritable
+from sequantd.model import events as ev
+from sequantd.model.issue import Repo
+from sequantd.model.refs import issue_number, repo_of
 from sequantd.polling import issues, pulls
 from sequantd.polling.branches import BranchReader, Lookouts
 from sequantd.polling.ci import CiReader
@@ -19,11 +22,8 @@ from sequantd.polling.intake import Intake
 from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll
 from sequantd.polling.reacting import Reactor
+from sequantd.scheduler.daemon_state import DAEMON, intake_name
 from sequantd.server.admission import Admission
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON, intake_name
-from sequantd.workflow.issue import Repo
-from sequantd.workflow.names import issue_number, repo_of
 from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)

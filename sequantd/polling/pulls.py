@@ -1,9 +1,9 @@
 """News of pull requests: merged, closed, reopened or reviewed."""
 
 from sequantd.forge.tracker import Pull
+from sequantd.model import events as ev
 from sequantd.polling.mirror import Mirror
 from sequantd.polling.poll import Poll
-from sequantd.workflow import events as ev
 from sequantd.workflow.watch import Watch, is_news
 
 REMARKS = 50  # in one run. The rest are for the next

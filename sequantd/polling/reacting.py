@@ -6,11 +6,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from sequantd.forge.tracker import Pull, Standing
+from sequantd.model.options import Flags, Reaction
 from sequantd.polling.intake import TRY_AGAIN
 from sequantd.polling.poll import Poll
 from sequantd.server.admission import Admission
 from sequantd.server.batch import Batch
-from sequantd.workflow.options import Flags, Reaction
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
 

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from sequantd.errors import Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 
 TRIES = 5  # a client that asks whether a daemon runs holds the lock for an instant
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import trio
 
+from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Sandbox, explained
 from sequantd.process.spawn import BOUNDED, launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
-from sequantd.workflow.results import CommandResult
 
 # The launcher ends whatever a command leaves behind, so this one says that it has succeeded, and then does not end.
 STAY = '"$@" </dev/null >&2 || exit; echo; read -r never'

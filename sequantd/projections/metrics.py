@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict
 from sqlite_utils import Database
 
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 
 OUTCOMES: dict[type[ev.Event], str] = {
     ev.PhaseCompleted: "completed",

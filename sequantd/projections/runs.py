@@ -3,7 +3,7 @@
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from sequantd.workflow.state import State
 
 WORKING, QUEUED = "working", "queued"

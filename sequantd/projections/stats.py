@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
+from sequantd.model.events import timestamp
 from sequantd.projections.runs import WORKING
 from sequantd.protocol import RunRow, Spending, Stats
-from sequantd.workflow.events import timestamp
 
 CHOSEN = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
 TOKENS_AND_COST = """

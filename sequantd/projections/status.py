@@ -8,13 +8,13 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
+from sequantd.model.events import Status, timestamp
+from sequantd.model.relations import Ties
+from sequantd.model.results import Wait, WaitReason
 from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
-from sequantd.workflow.events import Status, timestamp
-from sequantd.workflow.results import Wait, WaitReason
-from sequantd.workflow.schedule import Entry
+from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
-from sequantd.workflow.ties import Ties
 
 DECODER = msgspec.json.Decoder(IssueView)
 TIES = msgspec.json.Decoder(Ties)

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from sequantd.model.events import PhaseStatus
+from sequantd.model.phases import AS_NEEDED, EXEC, QA, SPEC
+from sequantd.model.refs import issue_number, short_name, task_path
+from sequantd.model.reports import Assessment
+from sequantd.model.results import CHANGED_FILES, TAKEN, CiOutcome
 from sequantd.protocol import CheckView, CriterionView, IssueView, ModelView, PhaseView
-from sequantd.workflow.events import PhaseStatus
-from sequantd.workflow.names import issue_number, short_name, task_path
-from sequantd.workflow.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.workflow.plan import choose
-from sequantd.workflow.reports import Assessment
-from sequantd.workflow.results import CHANGED_FILES, TAKEN, CiOutcome
 from sequantd.workflow.state import State
 
 IN_A_COMMAND = re.compile(r"(sequantctl \w+ |: enqueue )(\d+)\b")

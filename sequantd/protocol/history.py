@@ -3,11 +3,11 @@
 from datetime import date, datetime
 from typing import Literal
 
-from sequantd.workflow.events import Cause, Outcome, Status
-from sequantd.workflow.failures import Category, Failure
-from sequantd.workflow.options import Reaction
-from sequantd.workflow.reports import Verdict
-from sequantd.workflow.value import Value
+from sequantd.model.events import Cause, Outcome, Status
+from sequantd.model.failures import Category, Failure
+from sequantd.model.options import Reaction
+from sequantd.model.reports import Verdict
+from sequantd.model.value import Value
 
 StepOutcome = Literal["running", "passed", "failed", "interrupted"]
 

@@ -6,12 +6,12 @@ from msgspec import field
 
 from sequantd import __version__
 from sequantd.errors import Code
+from sequantd.model.events import Status
+from sequantd.model.options import Flags
+from sequantd.model.results import CiOutcome, PullRequest
+from sequantd.model.value import Value
 from sequantd.protocol.history import RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, IssueView
-from sequantd.workflow.events import Status
-from sequantd.workflow.options import Flags
-from sequantd.workflow.results import CiOutcome, PullRequest
-from sequantd.workflow.value import Value
 
 
 class Reply(Value, kw_only=True):

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from sequantd.workflow.options import Count, Flags, Grouping, Name
-from sequantd.workflow.value import Value
+from sequantd.model.options import Count, Flags, Grouping, Name
+from sequantd.model.value import Value
 
 PROTOCOL = 1
 MAX_REQUEST_BYTES = 1 << 20

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sequantd.workflow.events import GateClosed, PhaseStatus, PlanSource, Status
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Effort, Reaction, SandboxMode
-from sequantd.workflow.reports import CriterionStatus, Finding, Verdict
-from sequantd.workflow.results import CiOutcome, PullRequest, Wait, Window
-from sequantd.workflow.ties import Edge
-from sequantd.workflow.value import Value
+from sequantd.model.events import GateClosed, PhaseStatus, PlanSource, Status
+from sequantd.model.failures import Failure
+from sequantd.model.options import Effort, Reaction, SandboxMode
+from sequantd.model.refs import short_name
+from sequantd.model.relations import Edge
+from sequantd.model.reports import CriterionStatus, Finding, Verdict
+from sequantd.model.results import CiOutcome, PullRequest, Wait, Window
+from sequantd.model.value import Value
 
 
 class PhaseView(Value):

@@ -6,8 +6,13 @@ from msgspec.structs import replace
 
 from sequantd.actors.parts import Parts
 from sequantd.errors import IssueIsClosed, Refusal
+from sequantd.model import events as ev
+from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
+from sequantd.model.refs import short_name
+from sequantd.model.relations import Ties
 from sequantd.projections.view import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
+from sequantd.scheduler.daemon_state import DAEMON, intake_name
 from sequantd.server import groups
 from sequantd.server.batch import Batch
 from sequantd.server.cancelling import cancel
@@ -16,15 +21,10 @@ from sequantd.server.drafting import Drafting
 from sequantd.server.projects import Project, Projects
 from sequantd.server.reading import read_ahead
 from sequantd.server.reconciling import catch_up
-from sequantd.settings.kits import keep_kit
-from sequantd.workflow import events as ev
-from sequantd.workflow import opening
-from sequantd.workflow.account import DAEMON, intake_name
+from sequantd.settings.run_files import keep_kit
+from sequantd.workflow import run_policy
 from sequantd.workflow.fold import apply
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
 from sequantd.workflow.state import State
-from sequantd.workflow.ties import Ties
 
 
 class Admission:
@@ -48,12 +48,14 @@ class Admission:
             state = self._log.state(ref) if request.dry_run else await catch_up(self._parts, ref)
             if state and state.work.taken:
                 batch.notes.append(_is_taken(ref))
-            elif state and not request.force and (why := opening.left_alone(state, request.flags)):
+            elif state and not request.force and (why := run_policy.left_alone(state, request.flags)):
                 batch.notes.append(f"{short_name(ref)} is {why}, and was left alone; --force plans it afresh")
             else:
                 _check_same_clone(state, project)
                 batch.closed[ref] = state.work.care.closed if state else None
-                ties = opening.ties_kept(state, request.flags, afresh=True) if state and not group.chained else Ties()
+                ties = (
+                    run_policy.ties_kept(state, request.flags, afresh=True) if state and not group.chained else Ties()
+                )
                 ties = replace(ties, label=intake.label) if intake else ties
                 try:
                     await self._drafting.add(batch, "enqueue", ref, repo, project, request.flags, ties)
@@ -121,17 +123,26 @@ class Admission:
             raise Refusal(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
         batch.closed[state.ref] = state.work.care.closed
         project = await self._projects.open(Path(state.run.target.checkout))
-        at_the_gate = cause == "ready" or opening.stays_at_the_gate(state, flags, goes_back=goes_back)
-        only = opening.for_the_gate(state) if at_the_gate else None
-        ties = opening.ties_kept(state, flags, afresh=False)
+        at_the_gate = cause == "ready" or run_policy.stays_at_the_gate(state, flags, goes_back=goes_back)
+        only = run_policy.for_the_gate(state) if at_the_gate else None
+        ties = run_policy.ties_kept(state, flags, afresh=False)
         await self._drafting.add(
-            batch, cause, state.ref, state.run.target.repo, project, opening.flags_kept(state, cause, flags), ties, only
+            batch,
+            cause,
+            state.ref,
+            state.run.target.repo,
+            project,
+            run_policy.flags_kept(state, cause, flags),
+            ties,
+            only,
         )
 
     async def add_dependencies(self, batch: Batch) -> None:
         """For runs that go on from earlier ones. Once the change is written, it is too late to wait."""
         refs = [
-            ref for ref, run in batch.runs.items() if run.start == FRESH or not opening.is_written(self._log.state(ref))
+            ref
+            for ref, run in batch.runs.items()
+            if run.start == FRESH or not run_policy.is_written(self._log.state(ref))
         ]
         await (dependencies := Dependencies(self._parts, batch)).add(refs)
         dependencies.graph()
@@ -141,7 +152,7 @@ class Admission:
         batch.runs = {
             ref: run
             for ref, run in batch.runs.items()
-            if opening.may_open(self._log.state(ref), run, batch.closed.get(ref))
+            if run_policy.may_open(self._log.state(ref), run, batch.closed.get(ref))
         }
         for ref, run in batch.runs.items():
             replaced = keep_kit(self._parts.places, ref, batch.kits[ref])

@@ -5,9 +5,9 @@ import trio
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.remote import Remote
+from sequantd.model.issue import Target
+from sequantd.model.options import Options
 from sequantd.workflow.conventions import VALID_BRANCH
-from sequantd.workflow.issue import Target
-from sequantd.workflow.options import Options
 
 ASK_SECONDS = 10
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from sequantd.settings.kits import Kit
-from sequantd.workflow import events as ev
-from sequantd.workflow.issue import Issue, Repo
+from sequantd.model import events as ev
+from sequantd.model.issue import Issue, Repo
+from sequantd.settings.run_files import Kit
 
 
 @dataclass

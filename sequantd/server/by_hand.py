@@ -9,15 +9,15 @@ from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.git.branch import Branch
 from sequantd.git.files import PLAIN_DIFF
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
+from sequantd.model.phases import QA
+from sequantd.model.refs import short_name
+from sequantd.scheduler.schedule import free_slot, slots_in_use
 from sequantd.server.admission import Admission
 from sequantd.server.batch import Batch
 from sequantd.server.projects import Projects
 from sequantd.text import one_line
-from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Flags
-from sequantd.workflow.phases import QA
-from sequantd.workflow.schedule import free_slot, slots_in_use
 from sequantd.workflow.state import BY_HAND, State
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from sequantd.workflow.state import State
 
 

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 from sequantd.actors.parts import Parts
 from sequantd.actors.trial import Alter, Tell, Tried, trial
 from sequantd.errors import Outage, Refusal, StepError
+from sequantd.model.issue import Issue
+from sequantd.model.options import Flags
 from sequantd.protocol import CheckReply, CheckRequest
 from sequantd.server.bases import checked_base
 from sequantd.server.listener import Send
 from sequantd.server.preflight import without_agent
 from sequantd.server.projects import Project, Projects
-from sequantd.settings.kits import Kit, keep_kit
 from sequantd.settings.layers import cautions
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.options import Flags
+from sequantd.settings.run_files import Kit, keep_kit
 from sequantd.workflow.state import Run, State, Work
 
 

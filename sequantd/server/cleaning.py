@@ -12,11 +12,11 @@ from sequantd.actors.parts import Parts
 from sequantd.actors.worktree import discard
 from sequantd.errors import Refusal, StepError
 from sequantd.git.worktrees import set_aside
-from sequantd.places import SCRATCH
+from sequantd.model import events as ev
+from sequantd.model.refs import short_name
+from sequantd.paths import SCRATCH
 from sequantd.process.disk import free_bytes, size
 from sequantd.protocol import CleanedReply, Holding
-from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
 from sequantd.workflow.state import State
 
 OLD = timedelta(days=7)

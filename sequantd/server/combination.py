@@ -10,9 +10,9 @@ from sequantd.actors.trial import Tell, Tried
 from sequantd.git import submodules
 from sequantd.git.files import Files
 from sequantd.git.together import Together, meet
+from sequantd.model.refs import issue_number, short_name
+from sequantd.model.results import CiOutcome
 from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView
-from sequantd.workflow.names import issue_number, short_name
-from sequantd.workflow.results import CiOutcome
 from sequantd.workflow.state import State
 
 VERDICTS: dict[Grade, BatchVerdict] = {"FAIL": "BLOCKED", "WARN": "NEEDS_ATTENTION", "PASS": "READY"}

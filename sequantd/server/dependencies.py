@@ -8,12 +8,12 @@ from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal, Rejected
 from sequantd.forge.tracker import Standing
 from sequantd.log.store import Log
+from sequantd.markdown.depends_on import depends_on
+from sequantd.model import events as ev
+from sequantd.model.refs import issue_number, name_beside, repo_of
+from sequantd.model.relations import Edge
+from sequantd.scheduler.groups import Graph, cycle_in
 from sequantd.server.batch import Batch
-from sequantd.workflow import events as ev
-from sequantd.workflow.dependencies import depends_on
-from sequantd.workflow.grouping import Graph, cycle_in
-from sequantd.workflow.names import issue_number, name_beside, repo_of
-from sequantd.workflow.ties import Edge
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
 WAY_OUT = "Mend the issue, or add --ignore-dependencies."

@@ -13,6 +13,8 @@ from sequantd.actors.parts import Parts
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.git.remote import Remote
 from sequantd.log.format import integrity_fault
+from sequantd.model.issue import Target
+from sequantd.model.options import Flags, Options
 from sequantd.process.disk import free_bytes
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis, DoctorReply, DoctorRequest
@@ -22,8 +24,6 @@ from sequantd.server.projects import Project, Projects
 from sequantd.settings.catalogue import catalogue
 from sequantd.settings.layers import cautions, daemon_settings, resolve
 from sequantd.settings.lockfiles import default_setup
-from sequantd.workflow.issue import Target
-from sequantd.workflow.options import Flags, Options
 
 CHECK_SECONDS = 30
 OLDEST_GIT, FINDS_CONFLICTS = (2, 31), (2, 38)

@@ -6,6 +6,12 @@ from msgspec.structs import replace
 
 from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
+from sequantd.model import events as ev
+from sequantd.model.issue import Issue, Repo, Target
+from sequantd.model.options import Flags
+from sequantd.model.phases import SPEC
+from sequantd.model.refs import short_name
+from sequantd.model.relations import Ties
 from sequantd.server.bases import checked_base
 from sequantd.server.batch import Batch
 from sequantd.server.edits import vouched_for
@@ -13,16 +19,10 @@ from sequantd.server.posted import posted_plan
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Project
 from sequantd.server.reading import read
-from sequantd.workflow import events as ev
-from sequantd.workflow import opening
+from sequantd.workflow import run_policy
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
-from sequantd.workflow.issue import Issue, Repo, Target
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Flags
-from sequantd.workflow.phases import SPEC
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.state import Work
-from sequantd.workflow.ties import Ties
 
 
 class Drafting:
@@ -49,7 +49,7 @@ class Drafting:
         options, batch.kits[ref], work = settled.options, settled.kit, state.work if state else Work()
         batch.notes += settled.notes
         posted = None
-        if repo and opening.wants_posted_plan(work, cause, options):
+        if repo and run_policy.wants_posted_plan(work, cause, options):
             posted = await posted_plan(self._tracker(repo), ref, state, options, batch.notes)
         if not (issue.criteria or (posted and posted.criteria)):
             instead = "spec will propose some" if SPEC in options.phases else "qa will go by its text"

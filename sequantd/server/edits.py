@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from sequantd.actors.parts import Parts
-from sequantd.workflow.events import Cause
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.names import issue_number, short_name
+from sequantd.markdown.sanitize import visible
+from sequantd.model.events import Cause
+from sequantd.model.issue import Issue
+from sequantd.model.refs import issue_number, short_name
 from sequantd.workflow.state import State
-from sequantd.workflow.visible import visible
 
 
 async def vouched_for(parts: Parts, state: State, now: Issue, cause: Cause, notes: list[str]) -> Issue:

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from sequantd.errors import Refusal
 from sequantd.log.store import Log
+from sequantd.model.options import Grouping
+from sequantd.model.refs import short_name
+from sequantd.model.relations import Edge, Link
+from sequantd.scheduler.groups import Graph, chain_warnings, in_order, ordering
 from sequantd.server.batch import Batch
 from sequantd.settings.schema import RunSettings
-from sequantd.workflow.grouping import Graph, chain_warnings, in_order, ordering
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Grouping
 from sequantd.workflow.plan import stops_early
-from sequantd.workflow.ties import Edge, Link
 
 
 def settled(group: Grouping, settings: RunSettings) -> Grouping:

@@ -10,6 +10,9 @@ import trio
 from sequantd import protocol as p
 from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
+from sequantd.model.events import QueuePaused
+from sequantd.model.refs import short_name
+from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.server import intakes
 from sequantd.server.admission import Admission
 from sequantd.server.batch import Batch
@@ -27,9 +30,6 @@ from sequantd.server.prompting import prompt
 from sequantd.server.resuming import resume
 from sequantd.server.stories import logs
 from sequantd.server.tailing import tail
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.events import QueuePaused
-from sequantd.workflow.names import short_name
 
 
 class Handlers:

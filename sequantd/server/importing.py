@@ -10,18 +10,18 @@ from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktrees import holds
+from sequantd.model import events as ev
+from sequantd.model.issue import Criterion, Issue
+from sequantd.model.options import Flags
+from sequantd.model.phases import EXEC
+from sequantd.model.refs import issue_ref, short_name
 from sequantd.protocol import ImportRequest
 from sequantd.server.batch import Batch
 from sequantd.server.projects import Project, Projects
 from sequantd.settings.layers import resolve
 from sequantd.settings.sequant_state import STATE_FILE, Tracked, read_state
-from sequantd.workflow import events as ev
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.fold import apply
-from sequantd.workflow.issue import Criterion, Issue
-from sequantd.workflow.names import issue_ref, short_name
-from sequantd.workflow.options import Flags
-from sequantd.workflow.phases import EXEC
 
 SEQUANTS_OWN = (".sequant", ".claude/settings.local.json", ".env.local")  # what it puts into a worktree
 

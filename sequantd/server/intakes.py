@@ -6,13 +6,13 @@ from sequantd import protocol as p
 from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal, Rejected
 from sequantd.forge.addresses import parse_repo
+from sequantd.model import events as ev
+from sequantd.model.refs import issue_ref
+from sequantd.scheduler.daemon_state import DAEMON, intake_name
 from sequantd.server.bases import checked_base
 from sequantd.server.preflight import preflight
 from sequantd.server.projects import Projects
 from sequantd.text import one_line
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON, intake_name
-from sequantd.workflow.names import issue_ref
 
 
 async def add(request: p.IntakeAddRequest, parts: Parts, projects: Projects) -> p.IntakesReply:

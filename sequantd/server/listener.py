@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from sequantd.errors import LogDamaged, Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 from sequantd.protocol import (
     MAX_REQUEST_BYTES,
     PROTOCOL,

@@ -11,13 +11,13 @@ from sequantd.actors.parts import Parts
 from sequantd.actors.trial import Tell
 from sequantd.errors import Outage, Refusal, Rejected, StepError
 from sequantd.forge.merge_report import merge_comment
+from sequantd.model import events as ev
+from sequantd.model.refs import short_name
 from sequantd.server.checking import try_on
 from sequantd.server.combination import Candidate, Combination
 from sequantd.server.listener import Send
 from sequantd.server.projects import Project, Projects
 from sequantd.server.reconciling import catch_up
-from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
 from sequantd.workflow.reactions import PUBLISHED, ci_outcome
 from sequantd.workflow.state import State
 

@@ -11,11 +11,11 @@ import trio
 
 from sequantd.actors.parts import Parts
 from sequantd.errors import LogUnwritable
+from sequantd.model import events as ev
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.protocol import EventView, IssueView
 from sequantd.text import one_line
 from sequantd.variables import EVERY_CHILD, ON_THE_DESKTOP, select
-from sequantd.workflow import events as ev
 from sequantd.workflow.reactions import PUBLISHED
 
 logger = logging.getLogger(__name__)

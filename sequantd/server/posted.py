@@ -2,11 +2,11 @@
 
 from sequantd.forge import texts
 from sequantd.forge.tracker import Tracker
+from sequantd.model.options import Options
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
+from sequantd.model.refs import issue_number, short_name
+from sequantd.model.reports import SpecReport
 from sequantd.text import one_line
-from sequantd.workflow.names import issue_number, short_name
-from sequantd.workflow.options import Options
-from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
-from sequantd.workflow.reports import SpecReport
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import PostComment
 

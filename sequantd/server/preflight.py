@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from sequantd.actors import confinement
 from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
+from sequantd.model.options import CLAUDE, Flags, Options
 from sequantd.server.projects import Project
 from sequantd.settings.catalogue import catalogue, left_out, planned
-from sequantd.settings.kits import Kit
 from sequantd.settings.layers import cautions, resolve
 from sequantd.settings.mcp import mcp_servers, unset_variables
-from sequantd.workflow.options import CLAUDE, Flags, Options
+from sequantd.settings.run_files import Kit
 
 
 @dataclass(frozen=True)

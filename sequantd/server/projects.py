@@ -13,13 +13,13 @@ from sequantd.forge.addresses import Numbered, canonical_host, parse_issues, par
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
-from sequantd.places import Places
+from sequantd.model.issue import Https, Repo, Target
+from sequantd.model.refs import FILE, issue_ref
+from sequantd.paths import Places
 from sequantd.process.spawn import capture, launched
 from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
-from sequantd.workflow.issue import Https, Repo, Target
-from sequantd.workflow.names import FILE, issue_ref
 
 
 @dataclass(frozen=True)

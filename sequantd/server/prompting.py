@@ -6,16 +6,16 @@ from msgspec.structs import replace
 
 from sequantd.actors.parts import Parts
 from sequantd.errors import Refusal
+from sequantd.model import events as ev
+from sequantd.model.options import CLAUDE, Flags
+from sequantd.model.phases import SPEC
+from sequantd.model.refs import short_name
 from sequantd.protocol import PromptRequest
 from sequantd.server.admission import Admission
 from sequantd.server.batch import Batch
 from sequantd.server.reconciling import catch_up
 from sequantd.text import EXCERPT_BYTES, printable
-from sequantd.workflow import events as ev
-from sequantd.workflow.inbox import goes_on_with, kind_of_directive
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import CLAUDE, Flags
-from sequantd.workflow.phases import SPEC
+from sequantd.workflow.messages import goes_on_with, kind_of_directive
 from sequantd.workflow.state import State
 
 

@@ -8,9 +8,9 @@ import trio
 from sequantd.actors.parts import Parts
 from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
 from sequantd.forge.taskfile import read_task
+from sequantd.model.issue import Issue, Repo
+from sequantd.model.refs import issue_number, task_path
 from sequantd.server.batch import Batch
-from sequantd.workflow.issue import Issue, Repo
-from sequantd.workflow.names import issue_number, task_path
 
 AT_ONCE = 10
 

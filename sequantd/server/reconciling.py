@@ -5,7 +5,7 @@ from contextlib import suppress
 from sequantd.actors.parts import Parts
 from sequantd.errors import Rejected
 from sequantd.forge.tracker import pull_of
-from sequantd.workflow.events import PrReopened
+from sequantd.model.events import PrReopened
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import is_news
 

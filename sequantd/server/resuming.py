@@ -5,13 +5,13 @@ from pathlib import Path
 
 from sequantd.errors import Outage, Refusal, StepError
 from sequantd.log.store import Log
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
+from sequantd.model.refs import short_name
 from sequantd.protocol import ResumeRequest
 from sequantd.server.admission import Admission
 from sequantd.server.batch import Batch
 from sequantd.server.projects import Projects
-from sequantd.workflow import events as ev
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Flags
 
 
 async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission) -> Batch:

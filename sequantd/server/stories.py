@@ -1,7 +1,7 @@
 """The runs that `logs` tells of."""
 
 from sequantd.log.store import Log
-from sequantd.projections.story import story
+from sequantd.projections.timeline import story
 from sequantd.protocol import LogsReply, LogsRequest
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.log.store import Log
+from sequantd.model.events import EVENT_TYPES
 from sequantd.server.listener import Send
 from sequantd.server.projects import Projects
-from sequantd.workflow.events import EVENT_TYPES
 
 TAIL_BATCH = 50  # the most that a follower which has stopped reading keeps in memory
 

@@ -8,13 +8,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sequantd.errors import Refusal
-from sequantd.settings.kits import OwnPrompt
+from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
 from sequantd.settings.layers import Layers
 from sequantd.settings.models import resolve_model
+from sequantd.settings.run_files import OwnPrompt
 from sequantd.settings.schema import PhaseSettings, RunSettings
 from sequantd.userfile import FRONT_MATTER, read_user_file
-from sequantd.workflow.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
-from sequantd.workflow.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
 from sequantd.workflow.plan import choose, disorder, stops_early, with_flagged
 from sequantd.workflow.state import BY_HAND
 

@@ -10,12 +10,12 @@ import msgspec
 from dotenv.parser import parse_stream
 
 from sequantd.errors import Refusal
-from sequantd.places import Places
-from sequantd.settings.kits import load_kit
+from sequantd.model.options import Options
+from sequantd.paths import Places
+from sequantd.settings.run_files import load_kit
 from sequantd.settings.schema import Settings
 from sequantd.userfile import MAX_BYTES
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
-from sequantd.workflow.options import Options
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
 QUOTED = re.compile(r"""\s*(?P<quote>["'])(?P<text>(\\.|[^\\])*?)(?P=quote)""", re.S)

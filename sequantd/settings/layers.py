@@ -7,9 +7,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from sequantd.settings.files import Layer, read_settings, repo_key
-from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
-from sequantd.workflow.options import (
+from sequantd.model.options import (
     Aider,
     CommitLimits,
     Confinement,
@@ -20,7 +18,9 @@ from sequantd.workflow.options import (
     ReadyGate,
     Service,
 )
-from sequantd.workflow.phases import QA, SECURITY_REVIEW, TESTGEN
+from sequantd.model.phases import QA, SECURITY_REVIEW, TESTGEN
+from sequantd.settings.files import Layer, read_settings, repo_key
+from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
 from sequantd.workflow.plan import stops_early
 
 REPOSITORY_FILE = ".sequant/settings.json"

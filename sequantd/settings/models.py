@@ -1,8 +1,8 @@
 """Which model a phase is given."""
 
 from sequantd.errors import Refusal
+from sequantd.model.options import CLAUDE, Agent
 from sequantd.settings.schema import RunSettings
-from sequantd.workflow.options import CLAUDE, Agent
 
 ROLE = "role:"
 DEFAULT_ROLES: dict[str, str | dict[str, str]] = {"fast": "sonnet", "strong": "opus", "frontier": "fable"}

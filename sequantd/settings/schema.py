@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from sequantd.workflow.options import Agent, Effort, Policy, SandboxMode
-from sequantd.workflow.value import Value
+from sequantd.model.options import Agent, Effort, Policy, SandboxMode
+from sequantd.model.value import Value
 
 COMMANDS = 'a list of shell commands, such as ["make test"]'
 SWITCH = "true or false"

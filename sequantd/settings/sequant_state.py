@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Meta
 
 from sequantd.errors import Refusal
+from sequantd.model.events import Outcome, PhaseStatus
+from sequantd.model.failures import Failure
+from sequantd.model.phases import LOOP
+from sequantd.model.results import PullRequest
+from sequantd.model.value import Value
 from sequantd.settings.files import parse
 from sequantd.text import one_line
-from sequantd.workflow.events import Outcome, PhaseStatus
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.phases import LOOP
-from sequantd.workflow.results import PullRequest
-from sequantd.workflow.value import Value
 
 STATE_FILE = ".sequant/state.json"
 DONE = ("ready_for_merge", "awaiting_verification")

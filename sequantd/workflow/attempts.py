@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.results import Usage
+from sequantd.model import events as ev
+from sequantd.model.results import Usage
 from sequantd.workflow.state import Attempt, State, Work
 
 LOSES_SESSION = ("session_lost", "mcp")

@@ -2,9 +2,9 @@
 
 import re
 
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.names import digest, issue_number, slug, task_path
-from sequantd.workflow.phases import MERGER
+from sequantd.model.issue import Issue
+from sequantd.model.phases import MERGER
+from sequantd.model.refs import digest, issue_number, slug, task_path
 from sequantd.workflow.state import CHORE, State, Writing
 
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")

@@ -9,12 +9,14 @@ remembers where it was. Each rule asks whether something holds for the branch's 
 a restart and a retry all find their own way back to the first thing that does not.
 """
 
-from sequantd.workflow import gate, inbox, reactions, steps
-from sequantd.workflow.artifacts import Artifact, artifact_failure, artifact_finding
+from sequantd.model.artifacts import Artifact, artifact_failure, artifact_finding
+from sequantd.model.events import HookRejected, PlanFixed, PlanSource, QaVerdict
+from sequantd.model.failures import Failure
+from sequantd.model.phases import EXEC, LOOP, QA, SPEC
+from sequantd.model.reports import Finding
+from sequantd.model.results import CheckEdit, CommandResult
+from sequantd.workflow import messages, reactions, steps
 from sequantd.workflow.conventions import commit_subject
-from sequantd.workflow.events import HookRejected, PlanFixed, PlanSource, QaVerdict
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.findings import to_ask, to_fix
 from sequantd.workflow.overrides import (
     called_off,
     failed,
@@ -23,14 +25,13 @@ from sequantd.workflow.overrides import (
     with_services,
     within_budget,
 )
-from sequantd.workflow.phases import EXEC, LOOP, QA, SPEC
 from sequantd.workflow.plan import choose
 from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, phase, request_fix, stop
-from sequantd.workflow.reports import Finding
-from sequantd.workflow.results import CheckEdit, CommandResult
+from sequantd.workflow.review import ready_gate
+from sequantd.workflow.review.findings import to_ask, to_fix
+from sequantd.workflow.review.verdicts import fixable, reservations
 from sequantd.workflow.state import Inspection, State, Writing
 from sequantd.workflow.steps import Finish, Step
-from sequantd.workflow.verdicts import fixable, reservations
 
 REWORD = "If it objects to a commit's message, you may reword that commit yourself."
 
@@ -150,7 +151,7 @@ def build(state: State) -> Step | None:
 def respond(state: State) -> Step | None:
     """These have their own settings and bounds, so loop gets them even if the quality loop is off."""
     run = state.run
-    asked = inbox.requested(state, "change")
+    asked = messages.requested(state, "change")
     if not (findings := (*reactions.owed(state), *asked)):
         return None
     if run.iteration >= run.last_pass and not asked:
@@ -203,11 +204,11 @@ def review(state: State) -> Step | None:
 
 
 def after_review(state: State, review: QaVerdict) -> Step | None:
-    if gate.accepts(state, review):
+    if ready_gate.accepts(state, review):
         return None
     if asked := to_ask(review.findings):
         return ask("The review needs a decision", asked)
-    if not (findings := (*fixable(review), *gate.polish(state, review))):
+    if not (findings := (*fixable(review), *ready_gate.polish(state, review))):
         left = reservations(state) + tuple(finding.description for finding in review.findings)
         message = listing(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
         return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
@@ -217,7 +218,7 @@ def after_review(state: State, review: QaVerdict) -> Step | None:
 
 def pass_the_gate(state: State) -> Step | None:
     if state.gate:
-        return None if state.gate.report else steps.Note(gate.report(state, state.gate, None))
+        return None if state.gate.report else steps.Note(ready_gate.report(state, state.gate, None))
     return steps.OpenGate() if state.run.options.ready_gate else None
 
 
@@ -225,7 +226,7 @@ def publish(state: State) -> Step:
     run, head = state.run, state.work.tip.head
     if not run.up_to_date:
         return steps.UpdateBranch()
-    if directives := inbox.requested(state, "directive"):  # no other agent is left to read them
+    if directives := messages.requested(state, "directive"):  # no other agent is left to read them
         return phase(run, LOOP, run.iteration + 1, directives)
     if "publish" in run.options.approve and state.work.approved_commit != head:
         return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from sequantd.workflow.options import Effort
-from sequantd.workflow.phases import LOOP
+from sequantd.model.options import Effort
+from sequantd.model.phases import LOOP
 from sequantd.workflow.state import Run
 
 LADDER: tuple[Effort, ...] = get_args(Effort)

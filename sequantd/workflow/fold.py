@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.results import Wait
 from sequantd.workflow.attempts import attempt_after, spending_after
-from sequantd.workflow.failures import Failure
+from sequantd.workflow.carry_over import opened, released
 from sequantd.workflow.fold_care import care_after
 from sequantd.workflow.fold_work import work_after
-from sequantd.workflow.inbox import holds_a_message, inbox_after
-from sequantd.workflow.inheritance import opened, released
-from sequantd.workflow.results import Wait
+from sequantd.workflow.messages import holds_a_message, inbox_after
 from sequantd.workflow.state import Run, State, Work
 
 COMPLETIONS = (

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.names import name_beside
-from sequantd.workflow.options import FRESH, Reaction
-from sequantd.workflow.phases import LOOP
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.options import FRESH, Reaction
+from sequantd.model.phases import LOOP
+from sequantd.model.refs import name_beside
+from sequantd.model.results import PullRequest
 from sequantd.workflow.reactions import asked
-from sequantd.workflow.results import PullRequest
 from sequantd.workflow.state import Care, Run, State, Work
 
 WITHOUT_IT = "Reopen it, remove the dependency, or add --ignore-dependencies"

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.events import PhaseStatus
-from sequantd.workflow.findings import acted_on
-from sequantd.workflow.gate import progress_after
-from sequantd.workflow.inbox import kinds_among, may_go_on
-from sequantd.workflow.phases import EXEC, LOOP, MERGER, QA, SPEC
-from sequantd.workflow.results import PullRequest
+from sequantd.model import events as ev
+from sequantd.model.events import PhaseStatus
+from sequantd.model.phases import EXEC, LOOP, MERGER, QA, SPEC
+from sequantd.model.results import PullRequest
+from sequantd.workflow.messages import kinds_among, may_go_on
+from sequantd.workflow.review.findings import acted_on
+from sequantd.workflow.review.ready_gate import progress_after
 from sequantd.workflow.state import UNFINISHED, GateProgress, Inspection, Run, Work, Writing
 
 TAKEN_OVER = "A person took this branch over for a while, so not all of it may be the agent's work."

@@ -1,8 +1,9 @@
 """What comes before, or in the place of, the step that the workflow would take next."""
 
-from sequantd.workflow import gate, reactions, steps
-from sequantd.workflow.failures import Failure
+from sequantd.model.failures import Failure
+from sequantd.workflow import reactions, steps
 from sequantd.workflow.recourse import stop
+from sequantd.workflow.review import ready_gate
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, Step
 
@@ -46,7 +47,7 @@ def within_budget(state: State, step: Step) -> Step:
         budget = state.run.options.max_cost_usd
         message = f"The issue has cost ${state.work.cost_usd:.2f}, and its budget is ${budget:.2f}."
         return stop(Failure("budget", message, "Raise --max-cost"))
-    return stop(failure) if (failure := gate.out_of_tokens(state)) else step
+    return stop(failure) if (failure := ready_gate.out_of_tokens(state)) else step
 
 
 def through_the_gate(state: State, step: Step) -> Step:
@@ -54,7 +55,7 @@ def through_the_gate(state: State, step: Step) -> Step:
     if not (state.gate and isinstance(step, Finish) and step.error):
         return step
     if state.gate.report is None:
-        return steps.Note(gate.report(state, state.gate, step.error))
+        return steps.Note(ready_gate.report(state, state.gate, step.error))
     return step if state.gate.report.ready else Finish("blocked", step.error)
 
 

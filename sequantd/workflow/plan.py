@@ -6,8 +6,8 @@ phases that come after exec and do not write. Like the checks and qa, they look 
 
 from collections.abc import Iterable
 
-from sequantd.workflow.options import Options
-from sequantd.workflow.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TEST, named
+from sequantd.model.options import Options
+from sequantd.model.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TEST, named
 
 NO_BROWSER_TEST = "no-browser-test"
 Plan = tuple[str, ...]

@@ -6,10 +6,10 @@ the reaction is simply a run, since every run fetches, brings the branch up to d
 
 from collections.abc import Iterable
 
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Reaction
-from sequantd.workflow.reports import Finding
-from sequantd.workflow.results import CiJob, CiOutcome, Remark
+from sequantd.model.failures import Failure
+from sequantd.model.options import Reaction
+from sequantd.model.reports import Finding
+from sequantd.model.results import CiJob, CiOutcome, Remark
 from sequantd.workflow.state import Care, State
 
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")

@@ -1,9 +1,9 @@
 """The steps that follow when something has not passed: another phase, a question, or the end."""
 
-from sequantd.workflow.failures import NEEDS_A_PERSON, Failure
-from sequantd.workflow.findings import to_fix
-from sequantd.workflow.phases import EXEC, LOOP
-from sequantd.workflow.reports import Finding
+from sequantd.model.failures import NEEDS_A_PERSON, Failure
+from sequantd.model.phases import EXEC, LOOP
+from sequantd.model.reports import Finding
+from sequantd.workflow.review.findings import to_fix
 from sequantd.workflow.state import Run, State
 from sequantd.workflow.steps import Finish, RunPhase, Step
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sequantd.workflow.events import (
+from sequantd.model.events import (
     ArtifactsFound,
     ChecksCompleted,
     CiReported,
@@ -23,15 +23,15 @@ from sequantd.workflow.events import (
     Status,
     TestsTried,
 )
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.issue import Criterion, Issue, Target
-from sequantd.workflow.options import Flags, Gate, Options, Reaction
-from sequantd.workflow.phases import EXEC, MERGER, QA
+from sequantd.model.failures import Failure
+from sequantd.model.issue import Criterion, Issue, Target
+from sequantd.model.options import Flags, Gate, Options, Reaction
+from sequantd.model.phases import EXEC, MERGER, QA
+from sequantd.model.relations import Link, Ties
+from sequantd.model.reports import ChangeReport, Finding, Mutation, SpecReport
+from sequantd.model.results import TAKEN, CheckEdit, CommandResult, PullRequest, Remark, Tip, Usage, Wait
+from sequantd.model.value import Identifier, Value
 from sequantd.workflow.plan import Plan, judges, stops_early
-from sequantd.workflow.reports import ChangeReport, Finding, Mutation, SpecReport
-from sequantd.workflow.results import TAKEN, CheckEdit, CommandResult, PullRequest, Remark, Tip, Usage, Wait
-from sequantd.workflow.ties import Link, Ties
-from sequantd.workflow.value import Identifier, Value
 
 Effect = Literal["read", "write", "prepare", "update"]
 BY_HAND = "hand"  # in place of a phase, for what a person wrote

@@ -5,11 +5,11 @@ A step's `stored_name` is what the log calls it when it fails, so it never chang
 
 from typing import ClassVar
 
-from sequantd.workflow.events import CommentKind, Event, Outcome
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.options import Service
-from sequantd.workflow.reports import Finding
-from sequantd.workflow.value import Value
+from sequantd.model.events import CommentKind, Event, Outcome
+from sequantd.model.failures import Failure
+from sequantd.model.options import Service
+from sequantd.model.reports import Finding
+from sequantd.model.value import Value
 
 
 class Prepare(Value):

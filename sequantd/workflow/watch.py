@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
+from sequantd.model.events import PrClosed
+from sequantd.model.issue import Target
+from sequantd.model.options import Reaction
+from sequantd.model.relations import Link
+from sequantd.model.results import CiOutcome
+from sequantd.model.value import Value
 from sequantd.workflow import reactions
-from sequantd.workflow.events import PrClosed
-from sequantd.workflow.issue import Target
-from sequantd.workflow.options import Reaction
-from sequantd.workflow.results import CiOutcome
 from sequantd.workflow.state import State
-from sequantd.workflow.ties import Link
-from sequantd.workflow.value import Value
 
 
 class Watch(Value, omit_defaults=True):

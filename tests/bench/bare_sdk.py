@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 import trio
 
 from sequantd.agents.claude import SWITCHES, report_schema
-from sequantd.workflow.phases import named
+from sequantd.model.phases import named
 
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
 slots, repository = trio.Semaphore(3), trio.Lock()

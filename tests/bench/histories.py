@@ -12,7 +12,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow.events import timestamp
+from sequantd.model.events import timestamp
 from tests.simulation.sim import HOUR, simulate
 
 EVENTS_EACH, LIVE = 100, 10

@@ -2,7 +2,7 @@
 
 from sequantd import main
 from sequantd.agents.driver import Answer
-from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport
+from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecReport
 
 
 class Instant:

@@ -11,9 +11,9 @@ from functools import partial
 
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import SpecReport
-from sequantd.workflow.results import Usage
+from sequantd.model import events as ev
+from sequantd.model.reports import SpecReport
+from sequantd.model.results import Usage
 from tests.bench.histories import now, put_history
 from tests.bench.measure import alternated, ratio, scratch_machine, started, timed
 

@@ -4,20 +4,20 @@ import time
 from pathlib import Path
 
 from sequantd.agents.prose import read_report
+from sequantd.closing_keywords import harmless
 from sequantd.errors import Refusal
 from sequantd.forge import markup
 from sequantd.forge.addresses import parse_issues
-from sequantd.keys import KEY
-from sequantd.keywords import harmless
+from sequantd.markdown import markers
+from sequantd.markdown.criteria import parse_criteria
+from sequantd.markdown.depends_on import depends_on
+from sequantd.markdown.sanitize import visible
+from sequantd.model.issue import Issue, Repo
+from sequantd.model.reports import QaReport
+from sequantd.secret_patterns import KEY
 from sequantd.server.listener import _decode
 from sequantd.text import excerpt, one_line
-from sequantd.workflow import markers
-from sequantd.workflow.criteria import parse_criteria
-from sequantd.workflow.dependencies import depends_on
-from sequantd.workflow.findings import parse_non_goals
-from sequantd.workflow.issue import Issue, Repo
-from sequantd.workflow.reports import QaReport
-from sequantd.workflow.visible import visible
+from sequantd.workflow.review.findings import parse_non_goals
 
 LARGEST = 10 * markup.BODY_LIMIT
 PATTERNS = (

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from sequantctl.demo.model import USAGE, report, write
-from sequantd.workflow.events import EVENT_TYPES
+from sequantd.model.events import EVENT_TYPES
 from tests.simulation.invariants import check_forge, check_stream
 from tests.support.machine import PATIENCE, alive, eventually, pid_in, verdict
 from tests.support.repos import executable

@@ -7,8 +7,8 @@ import pytest
 
 from sequantctl.demo.model import bash, report, write
 from sequantd.agents.prose import read_report
-from sequantd.workflow import markers
-from sequantd.workflow.reports import InspectionReport
+from sequantd.markdown import markers
+from sequantd.model.reports import InspectionReport
 from tests.support.machine import change, finding, verdict
 from tests.support.tools import lend
 

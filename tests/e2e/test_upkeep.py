@@ -15,7 +15,7 @@ import pytest
 from sequantctl.demo.model import bash, report
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.parts.test_shell import STRAYS
 from tests.support.machine import PATIENCE, alive, change, eventually, outside_pid
 from tests.support.stories import NOW, enqueued

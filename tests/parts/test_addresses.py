@@ -7,9 +7,9 @@ from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
 from sequantd.forge.github import api_address
 from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
-from sequantd.places import Places
+from sequantd.model.issue import Repo
+from sequantd.paths import Places
 from sequantd.server.projects import Projects
-from sequantd.workflow.issue import Repo
 from tests.support.repos import executable
 
 WIDGETS = Repo("github.com", "acme", "widgets.js")

@@ -16,20 +16,20 @@ from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
 from sequantd.agents.commands import Unreadable, commands_in
+from sequantd.closing_keywords import CLOSING
 from sequantd.forge import evidence, markup, texts
 from sequantd.forge.merge_report import merge_comment
-from sequantd.keywords import CLOSING
+from sequantd.markdown.sanitize import visible
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.issue import Criterion, Issue
+from sequantd.model.reports import Assessment, ChangeReport, Finding, SpecReport
+from sequantd.model.results import Remark, Tip
 from sequantd.projections.view import view
 from sequantd.protocol import BranchView, EventView, MergeReport
-from sequantd.workflow import events as ev
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.issue import Criterion, Issue
 from sequantd.workflow.reactions import asked
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, SpecReport
-from sequantd.workflow.results import Remark, Tip
 from sequantd.workflow.steps import Finish, PostComment
-from sequantd.workflow.visible import visible
 from tests.bench.texts import LARGEST, PATTERNS, READERS
 from tests.support.stories import REF, after, enqueued
 

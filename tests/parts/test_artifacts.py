@@ -1,7 +1,7 @@
 import pytest
 
 from sequantd.git.artifacts import Change, find_artifacts
-from sequantd.workflow.options import CommitLimits
+from sequantd.model.options import CommitLimits
 
 LIMITS = CommitLimits(max_file_mb=1, max_files=3, allow=("fixtures/", "*.psd"))
 LARGE = 1_000_001

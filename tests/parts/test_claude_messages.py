@@ -5,7 +5,7 @@ import pytest
 from sequantd.agents.claude_messages import crash, rejection, windows
 from sequantd.agents.sign_in import sign_in
 from sequantd.errors import TransientError
-from sequantd.workflow.results import Rejection, Window
+from sequantd.model.results import Rejection, Window
 
 RESET = datetime(2026, 1, 5, 14, tzinfo=UTC)
 

@@ -14,7 +14,7 @@ from sequantd import protocol as p
 from sequantd.log import format
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.simulation.sim import START, simulate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

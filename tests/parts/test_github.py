@@ -8,7 +8,7 @@ from sequantd.forge.github import GitHub
 from sequantd.forge.markup import BEGIN, END
 from sequantd.forge.tokens import Tokens
 from sequantd.forge.tracker import Proposal
-from sequantd.workflow.issue import Comment, Repo
+from sequantd.model.issue import Comment, Repo
 from tests.support.github import ME, Fault
 from tests.support.repos import executable
 

@@ -7,7 +7,7 @@ import pytest
 from sequantd.errors import Refusal
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.support.stories import NOW, REF, enqueued
 
 

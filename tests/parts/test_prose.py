@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from sequantd.agents.prose import read_report
 from sequantd.forge.evidence import gaps_marker
-from sequantd.workflow.findings import parse_non_goals
-from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
+from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
+from sequantd.workflow.review.findings import parse_non_goals
 
 GAP = '{"category":"test_gap","description":"No `x` test","evidence":"e","recommendedAction":"document"}'
 

@@ -18,10 +18,10 @@ from sequantctl.render.events import line
 from sequantctl.render.layout import fit, wrap
 from sequantctl.render.story import _unmended
 from sequantd.log.format import FORMAT_VERSION
-from sequantd.places import Places
-from sequantd.projections.story import story
+from sequantd.model.events import EVENT_TYPES
+from sequantd.paths import Places
+from sequantd.projections.timeline import story
 from sequantd.protocol import StepView
-from sequantd.workflow.events import EVENT_TYPES
 from tests.parts.test_formats import opened, stored
 from tests.reference import leaves
 from tests.support.showcase import showcase

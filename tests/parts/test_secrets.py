@@ -4,13 +4,13 @@ import msgspec.inspect as types
 import pytest
 
 from sequantd.log.secrets import Secrets
-from sequantd.places import Places
+from sequantd.model.options import Options
+from sequantd.model.phases import PHASES
+from sequantd.model.reports import Finding
+from sequantd.model.value import Identifier, Value
+from sequantd.paths import Places
 from sequantd.settings.environments import Environments
 from sequantd.text import EXCERPT_BYTES, clip, excerpt
-from sequantd.workflow.options import Options
-from sequantd.workflow.phases import PHASES
-from sequantd.workflow.reports import Finding
-from sequantd.workflow.value import Identifier, Value
 
 SECRET = "0123456789-decoy-abcdefghij"
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from sequantd.errors import Refusal
+from sequantd.model.options import Flags
 from sequantd.settings.layers import cautions, daemon_settings, read_layers, resolve
 from sequantd.settings.lockfiles import default_setup
 from sequantd.settings.mcp import secrets_of, unset_variables
-from sequantd.workflow.options import Flags
 from tests.support.repos import write_files
 
 CLEAN = '{"checks": ["make 🎉"], "run": {"maxIterations": 60}}'

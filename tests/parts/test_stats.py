@@ -14,9 +14,9 @@ from sequantctl.render.stats import summary, write_csv
 from sequantd import protocol as p
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.results import Usage
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.results import Usage
 from tests.reference import DOCS
 from tests.support.stories import ISSUE, enqueued
 

@@ -9,14 +9,14 @@ from sequantd.agents import briefing
 from sequantd.agents.instructions import instructions
 from sequantd.forge import texts
 from sequantd.forge.markup import BODY_LIMIT, END, splice
+from sequantd.model import events as ev
+from sequantd.model.issue import Issue
+from sequantd.model.phases import PHASES
+from sequantd.model.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport
+from sequantd.model.results import Tip
 from sequantd.text import EXCERPT_BYTES, excerpt
-from sequantd.workflow import events as ev
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.phases import PHASES
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport
-from sequantd.workflow.results import Tip
+from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.steps import PostComment, RunPhase
-from sequantd.workflow.verdicts import judge
 from tests.support.stories import ISSUE, after, enqueued
 
 TRICKS = [

@@ -3,7 +3,7 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model.reports import ChangeReport
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend
 from tests.support.world import BRANCH, writes

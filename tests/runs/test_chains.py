@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from sequantd.errors import Refusal
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport
 from sequantd.protocol import RetryRequest
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.world import FAIL, PASS, first, own_file, ref, writes
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.errors import Refusal
+from sequantd.model import events as ev
 from sequantd.process import disk
-from sequantd.workflow import events as ev
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, half_done, ref
 

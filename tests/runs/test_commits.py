@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, writes
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sequantd.errors import Refusal
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.support.github import Fault
 from tests.support.world import FAIL, PASS, own_file, ref
 

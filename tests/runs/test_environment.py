@@ -6,7 +6,7 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend
 from tests.support.world import ref

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model.reports import ChangeReport
 from tests.support.world import BRANCH
 
 BASE = {"src/a.txt": "base a", "src/b.txt": "base b", "dist.js": "base dist", ".gitignore": "lib/\n*.log\n"}

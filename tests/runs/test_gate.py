@@ -4,9 +4,9 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.errors import Refusal, StepError
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
+from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport
 from tests.support.repos import write_files
 from tests.support.world import FAIL, PASS, first, writes
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from sequantd.errors import Refusal
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model.reports import ChangeReport
 from tests.support.github import ME, Fault
 from tests.support.repos import URL, executable, write_files
 from tests.support.signing import sign_with_ssh, signatures

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from sequantd import protocol as p
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport
 from tests.support.repos import executable, write_files
 from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
 from tests.support.tools import lend

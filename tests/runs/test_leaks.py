@@ -1,8 +1,8 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport
 from tests.support.github import TOKEN
 from tests.support.repos import write_files
 from tests.support.signing import sign_with_ssh, signatures

@@ -12,10 +12,10 @@ from sequantd import protocol as p
 from sequantd.agents.driver import SessionLost
 from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport, SpecReport
 from sequantd.process.environment import Environment
 from sequantd.server.cancelling import cancel
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport, SpecReport
 from tests.simulation.sim import Dead
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes

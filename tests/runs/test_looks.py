@@ -3,7 +3,7 @@
 import pytest
 
 from sequantd.forge.github import GitHubTracker
-from sequantd.workflow.reports import ChangeReport, InspectionReport
+from sequantd.model.reports import ChangeReport, InspectionReport
 from tests.support.machine import alive
 from tests.support.repos import write_files
 from tests.support.world import BRANCH

@@ -12,9 +12,9 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.log.secrets import Secrets
-from sequantd.workflow import events as ev
-from sequantd.workflow.phases import PHASES
-from sequantd.workflow.reports import ChangeReport, Mutation, QaReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model.phases import PHASES
+from sequantd.model.reports import ChangeReport, Mutation, QaReport, SpecReport
 from tests.support.repos import write_files
 from tests.support.world import first, ref, writes
 

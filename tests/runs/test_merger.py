@@ -3,8 +3,8 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.signing import sign_with_ssh, signatures
 from tests.support.world import BRANCH, PASS, first, hangs, writes

@@ -10,10 +10,10 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.errors import TransientError
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport, QaReport, SpecReport
+from sequantd.model.results import Rejection
 from sequantd.server.cancelling import cancel
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport, QaReport, SpecReport
-from sequantd.workflow.results import Rejection
 from tests.support.github import Fault
 from tests.support.repos import executable, write_files
 from tests.support.world import BRANCH, FAIL, PASS, Agent, World, first, half_done, hangs, now, ref, writes

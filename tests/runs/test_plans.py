@@ -6,9 +6,9 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.agents import briefing
-from sequantd.workflow import events as ev
-from sequantd.workflow import phases as registry
-from sequantd.workflow.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model import phases as registry
+from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 from tests.reference import DOCS
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, PASS, first, hangs, writes

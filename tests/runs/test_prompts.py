@@ -4,8 +4,8 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.errors import Refusal, StepError
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport, Finding, QaReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport, Finding, QaReport, SpecReport
 from tests.support.world import BRANCH, FAIL, PASS, first, own_file, ref, writes
 
 TEXT = "use the existing retry helper"

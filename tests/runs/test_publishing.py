@@ -2,8 +2,8 @@
 
 import pytest
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport
 from tests.support.github import Fault
 from tests.support.repos import executable
 from tests.support.world import BRANCH, PASS, first, ref, writes

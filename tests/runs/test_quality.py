@@ -2,8 +2,8 @@
 
 import pytest
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import Assessment, ChangeReport, ProposedCriterion, QaReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model.reports import Assessment, ChangeReport, ProposedCriterion, QaReport, SpecReport
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, writes
 

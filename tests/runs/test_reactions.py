@@ -4,8 +4,8 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.forge.markup import kind_of
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.github import TOKEN, Fault
 from tests.support.world import BRANCH, FAIL, PASS, first, own_file, writes
 

@@ -6,7 +6,7 @@ from sequantctl.demo.model import serving
 from sequantd.errors import Refusal
 from sequantd.git.checkout import Checkout
 from sequantd.git.remote import Remote
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.support.github import ME
 from tests.support.https import GitOverHttps
 from tests.support.repos import URL, executable, write_files

@@ -7,7 +7,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.actors.context import Context
-from sequantd.workflow.reports import ChangeReport
+from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.tools import lend_new_git
 from tests.support.world import BRANCH, PASS, first, hangs, writes

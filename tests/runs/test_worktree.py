@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.reports import ChangeReport, SpecReport
+from sequantd.model import events as ev
+from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.repos import executable, write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, writes
 

@@ -5,9 +5,9 @@ from collections import Counter
 from contextlib import closing
 
 from sequantd.forge.markup import kind_of
+from sequantd.model import events as ev
 from sequantd.projections import TABLES
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON, Account, apply_to_account
+from sequantd.scheduler.daemon_state import DAEMON, Account, apply_to_account
 from tests.support.world import ref
 
 

@@ -19,16 +19,16 @@ from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
 from sequantd.git.looks import Snapshot
 from sequantd.git.staging import Staged
+from sequantd.model import events as ev
+from sequantd.model.artifacts import Artifact
+from sequantd.model.issue import Repo
+from sequantd.model.phases import named
+from sequantd.model.refs import issue_number
+from sequantd.model.reports import ChangeReport, InspectionReport, SpecReport
+from sequantd.model.results import CommandResult, Rejection, Tip, Usage, Window
 from sequantd.server.projects import Project
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
-from sequantd.workflow import events as ev
-from sequantd.workflow.artifacts import Artifact
-from sequantd.workflow.issue import Repo
-from sequantd.workflow.names import issue_number
-from sequantd.workflow.phases import named
-from sequantd.workflow.reports import ChangeReport, InspectionReport, SpecReport
-from sequantd.workflow.results import CommandResult, Rejection, Tip, Usage, Window
 from tests.support.world import FAIL, PASS, ref
 
 REPO = Repo("github.com", "acme", "widgets")

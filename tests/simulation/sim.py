@@ -18,15 +18,15 @@ from sequantd.forge.rest import Rest
 from sequantd.forge.tokens import Tokens
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.places import Places
+from sequantd.model import events as ev
+from sequantd.model.options import Flags, Grouping
+from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.server.admission import Admission
 from sequantd.server.handlers import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags, Grouping
 from tests.simulation import invariants, outside
 from tests.support.github import TOKEN, Forge
 from tests.support.world import ref

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.forge.markup import kind_of
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
 from tests.simulation.test_chaos import approve, give_back, mishap

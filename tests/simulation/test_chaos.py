@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sequantd import protocol as p
 from sequantd.errors import StepError, TransientError
 from sequantd.forge.github import GitHubTracker
+from sequantd.model.options import Flags
 from sequantd.settings.schema import ServiceSettings
-from sequantd.workflow.options import Flags
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
 from tests.support.github import Fault

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.errors import StepError
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 from tests.simulation.sim import HOUR, simulate, story
 from tests.support.world import ref
 

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
 from tests.simulation.sim import HOUR, simulate, story
 from tests.support.world import ref
 

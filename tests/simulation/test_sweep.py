@@ -3,8 +3,8 @@
 import pytest
 
 from sequantd.forge.github import GitHubTracker
+from sequantd.model import events as ev
 from sequantd.settings.schema import ServiceSettings
-from sequantd.workflow import events as ev
 from tests.simulation import invariants, outside
 from tests.simulation.sim import simulate
 

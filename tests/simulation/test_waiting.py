@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from sequantd import protocol as p
 from sequantd.actors.parts import local_midnight
 from sequantd.errors import Refusal, StepError, TransientError
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import DAEMON
-from sequantd.workflow.options import Flags
+from sequantd.model import events as ev
+from sequantd.model.options import Flags
+from sequantd.scheduler.daemon_state import DAEMON
 from tests.simulation.sim import HOUR, START, story
 from tests.support.github import Fault
 

@@ -11,12 +11,13 @@ from msgspec import inspect
 
 from sequantd import __version__, protocol
 from sequantd.agents.claude import report_schema
-from sequantd.settings.kits import Kit
-from sequantd.workflow import markers, steps
-from sequantd.workflow.account import Account
-from sequantd.workflow.events import EVENT_TYPES
-from sequantd.workflow.phases import PHASES
-from sequantd.workflow.ties import Ties
+from sequantd.markdown import markers
+from sequantd.model.events import EVENT_TYPES
+from sequantd.model.phases import PHASES
+from sequantd.model.relations import Ties
+from sequantd.scheduler.daemon_state import Account
+from sequantd.settings.run_files import Kit
+from sequantd.workflow import steps
 from sequantd.workflow.watch import Watch
 
 CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "tz")

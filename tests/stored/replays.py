@@ -13,9 +13,9 @@ import msgspec
 
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
+from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.workflow import steps
-from sequantd.workflow.account import DAEMON
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.fold import apply
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sequantd.agents.briefing import text_of
-from sequantd.workflow.phases import PHASES
+from sequantd.model.phases import PHASES
 from tests.stored import names
 
 HERE = Path(__file__).parent

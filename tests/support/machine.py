@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from sequantctl.demo.model import report, write
-from sequantd.places import Places
+from sequantd.paths import Places
 from tests.support.tools import require_sandbox
 
 BIN = Path(sysconfig.get_path("scripts"))

@@ -12,11 +12,11 @@ from sequantd import protocol as p
 from sequantd.errors import StepError
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
+from sequantd.model.phases import named
+from sequantd.model.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport
+from sequantd.model.results import Usage
 from sequantd.server.handlers import Handlers
 from sequantd.server.listener import serve
-from sequantd.workflow.phases import named
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport
-from sequantd.workflow.results import Usage
 from tests.simulation import outside
 from tests.simulation.sim import HOUR, START, simulate
 from tests.support.world import FAIL, PASS

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
+from sequantd.model.issue import Criterion, Issue, Repo, Target
+from sequantd.model.options import Flags, Options
 from sequantd.workflow.fold import apply
-from sequantd.workflow.issue import Criterion, Issue, Repo, Target
-from sequantd.workflow.options import Flags, Options
 
 NOW = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
 REF = "acme/widgets#1"

@@ -22,7 +22,11 @@ from sequantd.git.command import Git
 from sequantd.git.lookout import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
-from sequantd.places import Places
+from sequantd.model import events as ev
+from sequantd.model.options import Flags, Grouping
+from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecReport
+from sequantd.model.results import Usage
+from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap
@@ -33,10 +37,6 @@ from sequantd.server.handlers import Handlers
 from sequantd.server.projects import Projects
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
-from sequantd.workflow import events as ev
-from sequantd.workflow.options import Flags, Grouping
-from sequantd.workflow.reports import Assessment, ChangeReport, QaReport, SpecReport
-from sequantd.workflow.results import Usage
 from tests.support.repos import write_files
 from tests.support.tools import require_sandbox
 

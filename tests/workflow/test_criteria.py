@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequantd.workflow.criteria import parse_criteria
+from sequantd.markdown.criteria import parse_criteria
 
 TWO = [("AC-1", "Rows are sorted"), ("AC-2", "Ties keep their order")]
 SAME_AS_TWO = {

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sequantd.forge import texts
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
+from sequantd.model.options import ReadyGate, Service
+from sequantd.model.phases import named
+from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
+from sequantd.model.results import CommandResult, Tip, Usage
 from sequantd.workflow import steps
-from sequantd.workflow.conclusions import conclude
 from sequantd.workflow.decide import next_step
-from sequantd.workflow.findings import to_fix
-from sequantd.workflow.options import ReadyGate, Service
-from sequantd.workflow.phases import named
-from sequantd.workflow.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
-from sequantd.workflow.results import CommandResult, Tip, Usage
+from sequantd.workflow.phase_result import conclude
+from sequantd.workflow.review.findings import to_fix
 from tests.support.stories import after, enqueued
 
 FULL = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")

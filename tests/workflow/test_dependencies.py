@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequantd.workflow.dependencies import depends_on
-from sequantd.workflow.grouping import cycle_in, in_order
-from sequantd.workflow.issue import Issue, Repo
-from sequantd.workflow.precedence import held_back
-from sequantd.workflow.ties import Edge
+from sequantd.markdown.depends_on import depends_on
+from sequantd.model.issue import Issue, Repo
+from sequantd.model.relations import Edge
+from sequantd.scheduler.blocking import held_back
+from sequantd.scheduler.groups import cycle_in, in_order
 
 REPO = Repo("github.com", "acme", "widgets")
 

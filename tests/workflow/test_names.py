@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sequantd.model.issue import Issue
+from sequantd.model.refs import directory_name, issue_number
 from sequantd.workflow import conventions
-from sequantd.workflow.issue import Issue
-from sequantd.workflow.names import directory_name, issue_number
 
 
 def branch_name(ref, title):

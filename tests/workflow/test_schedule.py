@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from sequantd.workflow import events as ev
-from sequantd.workflow.account import Account
-from sequantd.workflow.failures import Failure
-from sequantd.workflow.results import TAKEN, Rejection, Usage, Wait
-from sequantd.workflow.schedule import Conditions, Entry, Lease, schedule
-from sequantd.workflow.setbacks import MAX_OUTAGES, Timing, after_failure, after_outage
+from sequantd.model import events as ev
+from sequantd.model.failures import Failure
+from sequantd.model.results import TAKEN, Rejection, Usage, Wait
+from sequantd.scheduler.daemon_state import Account
+from sequantd.scheduler.schedule import Conditions, Entry, Lease, schedule
+from sequantd.workflow.retry_policy import MAX_OUTAGES, Timing, after_failure, after_outage
 from tests.support.stories import NOW, after, enqueued
 
 SECOND = timedelta(seconds=1)

@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
+from sequantd.model.reports import Assessment, Finding, QaReport
 from sequantd.workflow.decide import after_review
-from sequantd.workflow.reports import Assessment, Finding, QaReport
-from sequantd.workflow.verdicts import fixable, judge
+from sequantd.workflow.review.verdicts import fixable, judge
 from tests.support.stories import ISSUE, after, enqueued
 
 STATE = after(enqueued())

@@ -4,7 +4,7 @@ from sequantctl.render.console import say_notes, shorten, show
 from sequantctl.render.standing import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.workflow.names import short_name
+from sequantd.model.refs import short_name
 
 
 def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:

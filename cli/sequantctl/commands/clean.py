@@ -6,7 +6,7 @@ from typer import Option
 from sequantctl import arguments, lifecycle
 from sequantctl.render.console import show, show_json
 from sequantd import protocol as p
-from sequantd.workflow.names import short_name
+from sequantd.model.refs import short_name
 
 
 def clean(

@@ -8,7 +8,7 @@ from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Flags, Grouping
+from sequantd.model.options import Flags, Grouping
 
 Issues = Annotated[list[str] | None, Argument(metavar="ISSUE", help=arguments.ISSUE_HELP, show_default=False)]
 Force = Annotated[bool, Option("--force", "-f", help="Cancel a live run, and plan afresh on the same branch.")]

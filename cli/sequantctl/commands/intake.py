@@ -11,9 +11,9 @@ from sequantctl.group_flags import Concurrency
 from sequantctl.render.console import say, say_notes, shorten, show, show_json
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
+from sequantd.model.options import Flags
+from sequantd.model.refs import short_name
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import Flags
 
 app = typer.Typer(help="Have labelled issues queued without asking.", no_args_is_help=True)
 Label = Annotated[str, Option(metavar="NAME", help="The label.")]

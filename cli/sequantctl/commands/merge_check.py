@@ -7,8 +7,8 @@ from sequantctl import arguments, lifecycle
 from sequantctl.render.console import say, show, show_json
 from sequantctl.render.results import print_result
 from sequantd import protocol as p
+from sequantd.model.refs import short_name
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name
 
 
 def merge_check(

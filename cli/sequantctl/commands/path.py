@@ -6,7 +6,7 @@ from sequantctl.render.console import show
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.names import short_name
+from sequantd.model.refs import short_name
 
 
 def path(issue: arguments.Issue, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:

@@ -3,7 +3,7 @@ from sequantctl.connection import Client
 from sequantctl.render.console import show
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.workflow.names import short_name
+from sequantd.model.refs import short_name
 
 
 def pause(as_json: arguments.Json = False) -> None:

@@ -7,8 +7,8 @@ from sequantctl.render.status import print_outcomes
 from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import follow, send
 from sequantd import protocol as p
-from sequantd.workflow.events import SUCCESSFUL
-from sequantd.workflow.options import Flags
+from sequantd.model.events import SUCCESSFUL
+from sequantd.model.options import Flags
 
 
 @takes_run_flags

@@ -8,8 +8,8 @@ from sequantctl.render.console import say_notes, show
 from sequantctl.render.daemon import obstacles
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
+from sequantd.model.refs import short_name
 from sequantd.text import one_line
-from sequantd.workflow.names import short_name
 
 
 def resume(

@@ -8,7 +8,7 @@ from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.options import FRESH, Flags
+from sequantd.model.options import FRESH, Flags
 
 
 @takes_run_flags

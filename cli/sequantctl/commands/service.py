@@ -9,7 +9,7 @@ from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.render.console import say, shorten
 from sequantd.errors import Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 from sequantd.variables import CREDENTIALS
 
 app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)

@@ -14,9 +14,9 @@ from sequantctl.render.status import print_json
 from sequantctl.submission import submit
 from sequantd import protocol as p
 from sequantd.errors import Refusal
+from sequantd.model.refs import short_name, task_path
 from sequantd.process.wrapping import start_command
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, AT_A_TERMINAL, GIT, select
-from sequantd.workflow.names import short_name, task_path
 
 
 def take(

@@ -18,7 +18,7 @@ from sequantctl.render.status import details
 from sequantctl.settling import settle
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.places import Places
+from sequantd.paths import Places
 
 INTRODUCTION = """\
 The model in this demo is scripted: a server on 127.0.0.1 replays fixed answers, so its verdicts and costs

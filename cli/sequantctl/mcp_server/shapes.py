@@ -9,8 +9,8 @@ from sequantctl.render import daemon
 from sequantctl.render.standing import next_action
 from sequantctl.render.story import seconds
 from sequantd import protocol as p
+from sequantd.model.events import LIVE, SUCCESSFUL
 from sequantd.text import clip, one_line
-from sequantd.workflow.events import LIVE, SUCCESSFUL
 
 MAX_BYTES = 64 << 10
 STEPS = 40

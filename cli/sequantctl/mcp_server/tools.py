@@ -21,7 +21,7 @@ from sequantctl.render.standing import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.workflow.options import Agent, Flags
+from sequantd.model.options import Agent, Flags
 
 P = ParamSpec("P")
 STILL_AT_WORK = "The time for one call is up. The work goes on: ask sequant_status."

@@ -8,10 +8,10 @@ from typing import TextIO
 from sequantctl.render.console import duration, moment, paint
 from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, hanging, pad, wrap
 from sequantctl.render.standing import GROUPS, cost, group_of, next_action, roadmap, words
+from sequantd.model.events import Status
+from sequantd.model.refs import short_name
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
-from sequantd.workflow.events import Status
-from sequantd.workflow.names import short_name
 
 ROWS = 30
 LEAST_TITLE, MOST_TITLE, LEAST_NEXT = 20, 60, 34

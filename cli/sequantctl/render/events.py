@@ -8,9 +8,9 @@ import msgspec
 from sequantctl.render.console import draw, paint
 from sequantctl.render.layout import ENDLESS, cells, fit, pad, width_of
 from sequantctl.render.sentences import sentence
+from sequantd.model import events as ev
 from sequantd.protocol import EventView
 from sequantd.text import one_line
-from sequantd.workflow import events as ev
 
 # Logged for recovery's sake, and followed at once by something more telling.
 BOOKKEEPING = {

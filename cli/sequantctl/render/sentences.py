@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from sequantctl.render.console import count, duration, moment, shorten
 from sequantctl.render.standing import status_words
-from sequantd.workflow import events as ev
+from sequantd.model import events as ev
 
 # For those whose fields need no more than putting in.
 PLAIN: dict[type[ev.Event], str] = {

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from sequantctl.render.console import moment
+from sequantd.model.events import LIVE, Status
+from sequantd.model.options import CLAUDE
+from sequantd.model.refs import short_name
 from sequantd.protocol import IssueView, PromptedReply
-from sequantd.workflow.events import LIVE, Status
-from sequantd.workflow.names import short_name
-from sequantd.workflow.options import CLAUDE
 
 PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}
 

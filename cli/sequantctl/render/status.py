@@ -3,9 +3,9 @@
 from sequantctl.render.console import count, draw, moment, paint, shorten, show, show_json
 from sequantctl.render.layout import command_apart, hanging, width_of, wrap
 from sequantctl.render.standing import cost, group_of, next_action, roadmap, words
+from sequantd.model.refs import name_beside, short_name
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line
-from sequantd.workflow.names import name_beside, short_name
 
 OUTPUT_LINES = 15
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}

@@ -1,0 +1,1 @@
+"""Reading Markdown as people write it on an issue."""

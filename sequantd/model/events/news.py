@@ -1,0 +1,91 @@
+"""What has happened on GitHub, and the tidying that follows."""
+
+from datetime import datetime
+
+from sequantd.model.events.base import Event
+from sequantd.model.relations import Link
+from sequantd.model.results import CiJob, CiOutcome, Remark
+from sequantd.model.value import Identifier
+
+
+class DependencyClosed(Event, tag="dependency_closed"):
+    """The issue `ref` was merged or closed. Unless it was `completed`, the run cannot start."""
+
+    ref: Identifier
+    completed: bool
+
+
+class PredecessorMerged(Event, tag="predecessor_merged"):
+    """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
+
+    ref: Identifier
+    link: Link | None = None
+
+
+class IssueWithdrawn(Event, tag="issue_withdrawn"):
+    """The issue was closed, or lost its label or its predecessor. Its run stops, and no reaction opens another."""
+
+    why: str
+
+
+class PrSeen(Event, tag="pr_seen"):
+    """The pull request's reviews have been read, as they were when it was last `updated`."""
+
+    updated: datetime
+
+
+class ReviewReceived(Event, tag="review_received"):
+    """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
+
+    remarks: tuple[Remark, ...]
+
+
+class CiReported(Event, tag="ci_reported"):
+    """How CI stands on the published commit. `jobs` are those that have finished and not passed."""
+
+    commit: Identifier
+    outcome: CiOutcome
+    jobs: tuple[CiJob, ...] = ()
+    digest: Identifier = ""  # of all jobs and how each had ended
+
+
+class PushNoticed(Event, tag="push_noticed"):
+    """Someone else has pushed this commit to the branch."""
+
+    commit: Identifier
+
+
+class BaseMoved(Event, tag="base_moved"):
+    """What the branch is built on is now at `commit`, and either has `conflicts` with it or is its predecessor."""
+
+    commit: Identifier
+    conflicts: tuple[str, ...] = ()
+
+
+class PrClosed(Event, tag="pr_closed"):
+    """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
+
+    number: int
+    url: Identifier
+    merged: bool
+    head: Identifier
+    base: Identifier
+    at: datetime
+
+
+class PrReopened(Event, tag="pr_reopened"):
+    """The pull request that was closed is open again."""
+
+
+class PrOrphaned(Event, tag="pr_orphaned"):
+    """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
+
+
+class TidyingStarted(Event, tag="tidying_started"):
+    """The closed pull request holds all of the work, so the worktree and the branch are about to be removed."""
+
+
+class WorktreeKept(Event, tag="worktree_kept"):
+    """The pull request is closed, but the worktree and the branch stay."""
+
+    why: str

@@ -1,0 +1,111 @@
+"""An agent's attempts."""
+
+from datetime import datetime
+
+from sequantd.model.events.base import Event, Interruption
+from sequantd.model.failures import Category
+from sequantd.model.options import Effort
+from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, SpecReport, Verdict
+from sequantd.model.results import Usage
+from sequantd.model.value import Identifier
+
+
+class PhaseEvent(Event):
+    phase: Identifier
+    iteration: int
+    attempt: int
+
+
+class PhaseStarted(PhaseEvent, tag="phase_started"):
+    """An agent is about to start, or to resume its session. It is to fix `findings`, and is given `prompts`."""
+
+    session: Identifier
+    resumed: bool = False
+    findings: tuple[Finding, ...] = ()
+    driver: Identifier = ""
+    directory: Identifier = ""
+    writes: bool = False
+    requested_model: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    escalated_from: Effort | None = None
+    mcp: tuple[Identifier, ...] = ()
+    sandboxed: bool = False
+    prompts: tuple[Identifier, ...] = ()  # the ids of the user's messages that no agent had had
+    transcript: Identifier | None = None
+
+
+class Progress(Event, tag="progress"):
+    """A tool call of the agent, or a command of the daemon's."""
+
+    text: str
+    phase: Identifier | None = None
+    iteration: int | None = None
+
+
+class GuardRefused(Event, tag="guard_refused"):
+    """The guard's `rule`, or Claude Code itself, did not let the agent do `text`. It was told why, and goes on."""
+
+    phase: Identifier
+    iteration: int
+    tool: str
+    rule: str
+    text: str
+
+
+class PhaseEnded(PhaseEvent):
+    duration: float
+    usage: Usage | None  # this attempt's alone; None if the agent never reported it
+    session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
+    effort_ignored: bool = False  # the agent could not ask this model for one
+
+
+class PhaseCompleted(PhaseEnded, tag="phase_completed"):
+    """The agent finished. Its report is `spec`, `change` or `inspection`; qa's is in `qa_verdict`."""
+
+    spec: SpecReport | None = None
+    change: ChangeReport | None = None
+    inspection: InspectionReport | None = None
+
+
+class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):
+    """The agent failed, ran out of time, or finished with nothing usable."""
+
+    error: str
+    category: Category
+    remedy: str = ""
+    output: str = ""
+    will_retry: bool = False
+
+
+class PhaseInterrupted(PhaseEnded, tag="phase_interrupted"):
+    """Cut short, spending no attempt: `stopped` by a cancel or shutdown, `limit`, `budget`, `session_lost` or `mcp`."""
+
+    cause: Interruption = "stopped"
+
+
+class McpDropped(Event, tag="mcp_dropped"):
+    """The agent could not start with the MCP servers, so the rest of the run goes without them."""
+
+    error: str
+
+
+class LimitHit(Event, tag="limit_hit"):
+    """This issue ran into the usage limit. `wait` is the seconds that count against its `autoWaitMinutes`."""
+
+    resets_at: datetime
+    wait: float
+
+
+class QaVerdict(Event, tag="qa_verdict"):
+    """The review of a commit. `verdict` counts; `claimed` is what the reviewer said."""
+
+    verdict: Verdict
+    claimed: Verdict
+    commit: Identifier
+    iteration: int
+    summary: str = ""
+    criteria: tuple[Assessment, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    red_checks: tuple[Identifier, ...] = ()  # those that the reviewer saw failing, on the base too

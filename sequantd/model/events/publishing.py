@@ -1,0 +1,176 @@
+"""From a commit, through the checks and the gate, to the pull request and the comments."""
+
+from typing import Literal
+
+from sequantd.model.artifacts import Artifact
+from sequantd.model.events.base import CommentKind, Event, GateReason
+from sequantd.model.failures import Failure
+from sequantd.model.options import Policy
+from sequantd.model.reports import Finding, Verdict
+from sequantd.model.results import CheckEdit, CommandResult, Tip
+from sequantd.model.value import Identifier
+
+
+class CommitRequested(Event, tag="commit_requested"):
+    """What a writing phase changed is about to be committed."""
+
+    subject: str
+
+
+class ChangesCommitted(Event, tag="changes_committed"):
+    """The branch holds all that the phase changed."""
+
+    tip: Tip
+    needs_setup: bool = False
+
+
+class ArtifactsFound(Event, tag="artifacts_found"):
+    """Nothing was committed, since these do not belong in a commit. Each has `kind`, `path`, `files` and `size`."""
+
+    artifacts: tuple[Artifact, ...]
+
+
+class HookRejected(Event, tag="hook_rejected"):
+    """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
+
+    action: Literal["commit", "push"]
+    what: Identifier
+    output: str
+
+
+class ChecksStarted(Event, tag="checks_started"):
+    """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
+
+    commit: Identifier
+    on_base: bool
+
+
+class ChecksCompleted(Event, tag="checks_completed"):
+    """The checks' results. On the base there are none if its setup failed. `edits` are to tracked files."""
+
+    commit: Identifier
+    on_base: bool
+    results: tuple[CommandResult, ...]
+    edits: tuple[CheckEdit, ...] = ()
+
+
+class TestsTrialStarted(Event, tag="tests_trial_started"):
+    """The checks are about to run with the commit's tests on the old source."""
+
+    commit: Identifier
+
+
+class TestsTried(Event, tag="tests_tried"):
+    """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
+
+    commit: Identifier
+    tests: tuple[str, ...]
+    results: tuple[CommandResult, ...]
+    red_anyway: tuple[Identifier, ...] | None = ()  # None if that could not be tried
+
+    @property
+    def red(self) -> tuple[CommandResult, ...]:
+        return tuple(result for result in self.results if not result.passed)
+
+
+class GateOpened(Event, tag="gate_opened"):
+    """The ready gate begins, or goes on with fresh bounds."""
+
+    empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
+
+
+class GateClosed(Event, tag="gate_closed"):
+    """The ready gate's report. `passes` counts its reviews, and `tokens` its input and output."""
+
+    ready: bool
+    reason: GateReason
+    policy: Policy
+    passes: int
+    tokens: int
+    verdict: Verdict | None
+    fixed: tuple[Finding, ...]
+    remaining: tuple[Finding, ...]
+
+
+class UpdateRequested(Event, tag="update_requested"):
+    """The branch is about to be brought up to date with its base and with the remote."""
+
+
+class BranchUpdated(Event, tag="branch_updated"):
+    """The branch is up to date. `took_commits`: it gained someone else's, which qa has not seen."""
+
+    tip: Tip
+    method: Literal["none", "rebase", "merge"]
+    needs_setup: bool = False
+    shared: bool = False
+    took_commits: bool = False
+
+
+class ConflictFound(Event, tag="conflict_found"):
+    """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
+
+    tip: Tip
+    base: Identifier
+    paths: tuple[Identifier, ...]
+    shared: bool = False
+    unmarked: tuple[Identifier, ...] = ()  # those without markers: binary, or deleted on one side
+
+
+class MergeUndone(Event, tag="merge_undone"):
+    """The merge that merger did not resolve is gone from the worktree."""
+
+
+class PushRequested(Event, tag="push_requested"):
+    """A commit is about to be pushed."""
+
+    commit: Identifier
+
+
+class BranchPushed(Event, tag="branch_pushed"):
+    """The remote branch is at this commit."""
+
+    commit: Identifier
+
+
+class PrRequested(Event, tag="pr_requested"):
+    """The pull request is about to be opened or updated."""
+
+
+class PrEvent(Event):
+    number: int
+    url: Identifier
+
+
+class PrOpened(PrEvent, tag="pr_opened"):
+    """The issue has this pull request, newly opened or found by its branch."""
+
+
+class PrUpdated(PrEvent, tag="pr_updated"):
+    """The issue's pull request describes the new commits."""
+
+
+class CommentRequested(Event, tag="comment_requested"):
+    """A comment is about to be posted or edited."""
+
+    kind: CommentKind
+
+
+class CommentPosted(Event, tag="comment_posted"):
+    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
+
+    kind: CommentKind
+    url: Identifier
+
+
+class CommentFailed(Event, tag="comment_failed"):
+    """The comment could not be posted. The run goes on."""
+
+    kind: CommentKind
+    error: str
+
+
+class StepFailed(Event, tag="step_failed"):
+    """A step other than an agent's failed."""
+
+    step: Identifier
+    error: Failure

@@ -1,0 +1,140 @@
+"""A run's life, and what a person does to it."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from sequantd.model.events.base import Cause, Event, Outcome, PhaseStatus, PlanSource, PromptKind, Status
+from sequantd.model.failures import Failure
+from sequantd.model.issue import Issue, Target
+from sequantd.model.options import Flags, Gate, Options, Reaction
+from sequantd.model.relations import Ties
+from sequantd.model.reports import SpecReport
+from sequantd.model.results import PullRequest, Tip, WaitReason
+from sequantd.model.value import Identifier
+
+
+class RunEnqueued(Event, tag="run_enqueued"):
+    """A run was opened, with the issue's text and the options that it keeps to its end."""
+
+    cause: Cause
+    issue: Issue
+    target: Target
+    flags: Flags
+    options: Options
+    start: Identifier | None = None  # a step of `retry --from`, or `fresh`, or `gate`
+    env_changed: bool = False  # since the run before
+    posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
+    ties: Ties = Ties()
+    reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
+
+
+class WorkImported(Event, tag="work_imported"):
+    """What `sequant` had done on the issue, by its own account."""
+
+    phases: dict[Identifier, PhaseStatus]
+    pr: PullRequest | None = None
+    tip: Tip | None = None  # None if the branch is not in the clone
+    unfinished: bool = False  # the worktree holds what its exec was writing
+
+
+class PlanFixed(Event, tag="plan_fixed"):
+    """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
+
+    phases: tuple[Identifier, ...]
+    source: PlanSource
+    why: dict[str, str]
+
+
+class RunStarted(Event, tag="run_started"):
+    """The run got a slot."""
+
+    slot: int = 1
+
+
+class RunInterrupted(Event, tag="run_interrupted"):
+    """The daemon stopped while the run held a slot. It goes on after the next start."""
+
+    cause: Literal["shutdown", "crash"]
+
+
+class WaitStarted(Event, tag="wait_started"):
+    """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait."""
+
+    reason: WaitReason
+    until: datetime | None
+    detail: str
+    behind: Identifier | None = None
+
+
+class WaitEnded(Event, tag="wait_ended"):
+    """The wait is over, but no slot is free yet."""
+
+
+class RunResumed(Event, tag="run_resumed"):
+    """The run got a slot again, after a wait or an interruption."""
+
+    slot: int = 1
+
+
+class CancelRequested(Event, tag="cancel_requested"):
+    """The user asked for the run to stop."""
+
+
+class IssueTaken(Event, tag="issue_taken"):
+    """A person took the worktree over. No other issue is given the number `slot` meanwhile."""
+
+    slot: int
+
+
+class IssueReleased(Event, tag="issue_released"):
+    """The person gave the worktree back. What is uncommitted there is to be committed with this subject."""
+
+    subject: str = ""
+
+
+class Approved(Event, tag="approved"):
+    """A person approved the plan, or the publishing of this commit."""
+
+    gate: Gate
+    commit: Identifier
+
+
+class PromptSent(Event, tag="prompt_sent"):
+    """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
+
+    id: Identifier
+    kind: PromptKind
+    text: str
+
+
+class PromptDelivered(Event, tag="prompt_delivered"):
+    """The agent that is at work has taken that message in."""
+
+    id: Identifier
+    phase: Identifier
+
+
+class PromptAnswered(Event, tag="prompt_answered"):
+    """What the agent said next, after that query."""
+
+    id: Identifier
+    text: str
+
+
+class RunCompleted(Event, tag="run_completed"):
+    """The run ended. `reservations` says what a person must still verify."""
+
+    duration: float
+    success: bool
+    status: Outcome
+    error: Failure | None = None
+    reservations: tuple[str, ...] = ()
+
+
+class IssueStatusChanged(Event, tag="issue_status_changed"):
+    """Follows the event that changed the issue's status."""
+
+    from_: Status | None = msgspec.field(name="from")
+    to: Status

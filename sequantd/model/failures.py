@@ -1,0 +1,61 @@
+"""Why work stops, and whether a person is needed to go on."""
+
+from datetime import datetime
+from typing import Literal
+
+from sequantd.model.value import Value
+
+Category = Literal[
+    "ac_not_met",
+    "api_error",
+    "approval",
+    "artifact",
+    "auth",
+    "billing",
+    "budget",
+    "build_error",
+    "checks",
+    "conflict",
+    "context_overflow",
+    "environment",
+    "hook_failure",
+    "internal",
+    "max_iterations",
+    "no_changes",
+    "no_progress",
+    "no_verdict",
+    "pr_creation",
+    "question",
+    "rate_limit",
+    "secret",
+    "stalled",
+    "timeout",
+    "turn_cap",
+    "unknown",
+]
+
+NEEDS_A_PERSON = frozenset(
+    {"approval", "artifact", "auth", "billing", "budget", "conflict", "environment"}
+    | {"max_iterations", "no_progress", "question", "rate_limit", "secret"}
+)
+
+
+class Failure(Value):
+    """Only `message` is ever posted on the issue: local paths and output belong in the other fields."""
+
+    category: Category
+    message: str
+    remedy: str = ""  # what to do before a retry
+    output: str = ""
+    resume_at: datetime | None = None  # when the usage limit that stopped it resets
+
+    @property
+    def resumable(self) -> bool:
+        """Whether `resume` re-enters the issue. All else needs `retry`."""
+        return self.category in ("auth", "billing") or self.resume_at is not None
+
+    def command(self, issue: str) -> str:
+        """What to run once the cause is dealt with."""
+        if self.resumable:
+            return "sequantctl resume"
+        return f"sequantctl {'approve' if self.category == 'approval' else 'retry'} {issue}"

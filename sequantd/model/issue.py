@@ -1,0 +1,70 @@
+"""What is to be done, and where."""
+
+from sequantd.model.value import Identifier, Value
+
+
+class Criterion(Value):
+    id: str
+    description: str
+    evidence: str = ""  # the proof that the author asks for
+
+
+class Comment(Value):
+    author: str
+    body: str
+
+
+class Issue(Value):
+    """The text of a GitHub issue or a task file, as it was when a run opened."""
+
+    title: str
+    body: str
+    criteria: tuple[Criterion, ...] = ()
+    labels: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    url: Identifier | None = None
+    non_goals: tuple[str, ...] = ()
+    blocked_by: tuple[Identifier, ...] = ()  # the refs in GitHub's own links
+
+    @property
+    def folded_labels(self) -> list[str]:
+        """GitHub's labels ignore case."""
+        return sorted({label.lower() for label in self.labels if label})
+
+
+class Repo(Value):
+    host: Identifier
+    owner: Identifier
+    name: Identifier
+
+    def __str__(self) -> str:
+        prefix = "" if self.host == "github.com" else f"{self.host}/"
+        return f"{prefix}{self.owner}/{self.name}".lower()
+
+
+class Https(Value):
+    """git is to reach this host over HTTPS, with the daemon's token."""
+
+    host: Identifier
+    instead_of: tuple[tuple[Identifier, Identifier], ...]  # an address's start, and what takes its place
+
+
+class Target(Value):
+    """Where the work starts and where it goes."""
+
+    checkout: Identifier
+    git_dir: Identifier  # the one that all worktrees of the clone share
+    branch: Identifier
+    remote: Identifier | None = None  # holds the base; None in a repository without remotes
+    push_remote: Identifier | None = None
+    repo: Repo | None = None  # None for a task file
+    head_owner: Identifier | None = None  # who owns the repository behind `push_remote`
+    head_repo: Identifier | None = None  # its name, if it is a fork with the same owner
+    project: Identifier = ""  # the same for every issue that shares the repository's `slots`
+    has_push_url: bool = False  # `push_remote` is pushed to at another address than it is fetched from
+    https: Https | None = None
+    hooks: Identifier | None = None  # `core.hooksPath`
+    signs: bool = False
+    gpg: Identifier | None = None  # the program that signs, if it is GnuPG
+    drivers: tuple[tuple[Identifier, Identifier], ...] = ()  # the filters and merge drivers in git's config
+    worktree: Identifier | None = None  # one that was imported, and stays where it is

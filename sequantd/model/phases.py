@@ -1,0 +1,65 @@
+"""The agent phases, in the order that a plan has them. Each has a prompt of its name in `agents/prompts/`.
+
+What a phase returns decides its part in the workflow: see `plan.py`.
+"""
+
+from sequantd.model.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
+from sequantd.model.value import Value
+
+SPEC, EXEC, QA, LOOP, MERGER = "spec", "exec", "qa", "loop", "merger"
+SECURITY_REVIEW, TESTGEN, TEST = "security-review", "testgen", "test"
+DEFAULT_PLAN = (SPEC, EXEC, QA)
+AS_NEEDED = (LOOP, MERGER)  # in no plan
+
+READING = ("Bash", "Read", "Grep", "Glob")
+WRITING = (*READING, "Edit", "Write")
+
+
+class Phase(Value):
+    report: type[Report]
+    tools: tuple[str, ...]
+    worth_it: str = ""  # when spec should recommend it
+    labels: tuple[str, ...] = ()  # any of which adds it to the plan
+    needs_shell: bool = False  # it is pointless for an agent that cannot run commands
+
+    @property
+    def writes(self) -> bool:
+        return self.report is ChangeReport
+
+
+PHASES = {
+    SPEC: Phase(SpecReport, READING),
+    SECURITY_REVIEW: Phase(
+        InspectionReport,
+        READING,
+        worth_it="the change touches sign-in, permissions, secrets, or untrusted input that reaches a query or shell",
+        labels=("security", "auth", "authentication", "permissions", "admin"),
+    ),
+    TESTGEN: Phase(
+        ChangeReport,
+        WRITING,
+        worth_it="the behaviour is intricate enough that its tests should be written first, by someone else",
+    ),
+    EXEC: Phase(ChangeReport, WRITING),
+    TEST: Phase(
+        InspectionReport,
+        READING,
+        worth_it="the change shows in a browser, and has to be tried there",
+        labels=("ui", "frontend", "admin", "web", "browser"),
+        needs_shell=True,
+    ),
+    "verify": Phase(
+        InspectionReport,
+        READING,
+        worth_it="the change is to a command, script or service that the automated tests do not really run",
+        needs_shell=True,
+    ),
+    QA: Phase(QaReport, READING),
+    LOOP: Phase(ChangeReport, WRITING),
+    MERGER: Phase(ChangeReport, WRITING),
+}
+ADDED = Phase(ChangeReport, WRITING)  # by a repository
+
+
+def named(name: str) -> Phase:
+    return PHASES.get(name, ADDED)

@@ -1,0 +1,81 @@
+"""What an agent returns. These types are also the JSON schemas that the model is shown.
+
+The schemas take their titles from the names of these classes, so a rename changes what the model reads.
+A report's `stored_name` is the name of its files in `agents/prompts/`.
+"""
+
+from typing import ClassVar, Literal
+
+from sequantd.model.value import Value
+
+Verdict = Literal["READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS", "NEEDS_VERIFICATION", "AC_NOT_MET"]
+CriterionStatus = Literal["met", "not_met", "pending"]
+GapCategory = Literal["requirement_gap", "dependency_gap", "test_gap", "repository_gap", "risk_gap", "execution_gap"]
+GapAction = Literal["fix_now", "document", "pause_for_human"]
+
+
+class ProposedCriterion(Value):
+    id: str
+    description: str
+
+
+class SpecReport(Value):
+    stored_name: ClassVar[str] = "spec"
+
+    plan: str
+    criteria: tuple[ProposedCriterion, ...] = ()
+    questions: tuple[str, ...] = ()
+    phases: tuple[str, ...] = ()
+
+
+class Mutation(Value):
+    ac: str
+    mutation: str
+    failed_test: str
+
+
+class ChangeReport(Value):
+    stored_name: ClassVar[str] = "change"
+
+    summary: str
+    commit_subject: str = ""
+    mutations: tuple[Mutation, ...] = ()
+
+
+class Assessment(Value):
+    id: str
+    status: CriterionStatus
+    evidence: str = ""
+
+
+class Finding(Value):
+    category: GapCategory
+    description: str
+    evidence: str
+    recommended_action: GapAction
+    affected_criteria: tuple[str, ...] = ()
+    non_goal: bool | None = None
+
+
+class InspectionReport(Value):
+    stored_name: ClassVar[str] = "inspection"
+
+    summary: str
+    findings: tuple[Finding, ...] = ()
+
+
+class QaReport(Value):
+    stored_name: ClassVar[str] = "qa"
+
+    verdict: Verdict
+    summary: str
+    criteria: tuple[Assessment, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    suggestions: tuple[str, ...] = ()
+
+
+class BareVerdict(QaReport):
+    """Read from text that does not go through the criteria."""
+
+
+Report = SpecReport | ChangeReport | InspectionReport | QaReport

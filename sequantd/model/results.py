@@ -1,0 +1,137 @@
+"""Facts that steps bring back from git, the shell, the agent and the forge."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from sequantd.model.value import Identifier, Value
+
+
+class Tip(Value):
+    """Where the branch stands."""
+
+    head: Identifier
+    base: Identifier  # the base branch's commit that `head` is built on
+    files: int  # how many differ between the two
+    tests: int = 0  # of those, the tests that were added or altered
+    sources: int = 0  # and what is neither a test nor a document
+
+
+class CommandResult(Value):
+    command: Identifier
+    exit_code: int | None  # None: it ran out of time
+    duration: float
+    output: str = ""  # an excerpt
+    output_file: Identifier = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def outcome(self) -> str:
+        if self.exit_code is None:
+            return "timed out"
+        return "passed" if self.passed else f"failed (exit {self.exit_code})"
+
+
+MAX_EDITED_PATHS = 1000
+CHANGED_FILES = "changed tracked files"  # the outcome of a check that exits 0 and has not passed
+
+
+class CheckEdit(Value):
+    """What a check changed in tracked files. The change was undone."""
+
+    command: Identifier
+    paths: tuple[str, ...]  # the first `MAX_EDITED_PATHS`
+    patch: str = ""  # an excerpt
+
+    def beyond(self, on_base: "Iterable[CheckEdit]") -> tuple[str, ...]:
+        """The paths that the same check does not change on the base."""
+        there = next((each.paths for each in on_base if each.command == self.command), ())
+        if len(there) >= MAX_EDITED_PATHS:
+            return ()  # it rewrites the whole project, and the list does not say what it spares
+        return tuple(path for path in self.paths if path not in there)
+
+
+class Usage(Value):
+    model: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float = 0.0
+
+    def since(self, earlier: "Usage") -> "Usage":
+        """An attempt's share of its session's running total. A total that fell was started again."""
+        if self.cost_usd < earlier.cost_usd:
+            return self
+        return Usage(
+            self.model,
+            self.input_tokens - earlier.input_tokens,
+            self.output_tokens - earlier.output_tokens,
+            self.cache_read_tokens - earlier.cache_read_tokens,
+            self.cache_write_tokens - earlier.cache_write_tokens,
+            round(self.cost_usd - earlier.cost_usd, 8),
+        )
+
+
+class PullRequest(Value):
+    number: int
+    url: Identifier
+
+
+class Remark(Value):
+    """What a reviewer wrote on the pull request: a review's own text, or a comment on a file."""
+
+    id: Identifier
+    author: str
+    body: str
+    path: str | None = None
+    line: int | None = None
+    context: str = ""  # the lines that it is about, and the comment that it replies to
+
+
+CiOutcome = Literal["none", "pending", "passed", "failed", "not_run"]
+
+
+class CiJob(Value):
+    """A check run or a commit status. One that was cancelled or never started is `not_run`."""
+
+    id: Identifier
+    name: str
+    outcome: CiOutcome
+    url: str = ""
+    output: str = ""
+    suite: int | None = None
+
+
+WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk"]
+
+
+class Wait(Value):
+    reason: WaitReason
+    until: datetime | None  # None: `detail` says what it waits for
+    detail: str
+    behind: str | None = None  # an issue that has stopped, and that this one cannot go on without
+
+
+TAKEN = Wait("taken", None, "taken by hand; sequantctl release")
+
+
+class Window(Value):
+    """How full one of a subscription's usage windows is."""
+
+    name: str
+    utilization: float
+    resets_at: datetime
+
+
+class Rejection(Value):
+    """What the API said when it refused a request for a limit."""
+
+    window: str | None = None
+    resets_at: datetime | None = None
+    out_of_credits: bool = False
+    credits_required: bool = False
+    heard_at: datetime | None = None

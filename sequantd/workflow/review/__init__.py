@@ -1,0 +1,1 @@
+"""What a review amounts to: verdicts, findings and the ready gate."""
