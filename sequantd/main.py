@@ -17,13 +17,16 @@ import msgspec
 import trio
 
 from sequantd import __version__
-from sequantd.actors import confinement
-from sequantd.actors.parts import Parts
-from sequantd.actors.supervisor import supervise
+from sequantd.admission.pipeline import Admission
+from sequantd.admission.projects import Projects
 from sequantd.agents.aider import AiderDriver
 from sequantd.agents.deferred import DeferredClaude
 from sequantd.agents.driver import Driver
 from sequantd.agents.sign_in import sign_in
+from sequantd.commands.doctor import Doctor
+from sequantd.engine import confinement
+from sequantd.engine.runtime import Parts
+from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
@@ -33,6 +36,7 @@ from sequantd.git.lookout import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model.options import CLAUDE
+from sequantd.notifier import Notifier
 from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
@@ -41,13 +45,9 @@ from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
 from sequantd.protocol import DoctorRequest
-from sequantd.server.admission import Admission
-from sequantd.server.doctor import Doctor
-from sequantd.server.handlers import Handlers
+from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
-from sequantd.server.notifying import Notifier
-from sequantd.server.projects import Projects
-from sequantd.server.systemd import notify, watchdog
+from sequantd.server.sd_notify import notify, watchdog
 from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings

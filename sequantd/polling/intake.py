@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from sequantd.admission.pipeline import Admission
 from sequantd.errors import LogDamaged, Refusal, Rejected, StepError
 from sequantd.forge.tracker import Standing
 from sequantd.model.events import IntakeAdded
 from sequantd.model.options import Grouping
 from sequantd.model.refs import issue_ref
-from sequantd.polling.mirror import Mirror
+from sequantd.polling.list_cache import Mirror
 from sequantd.polling.poll import Poll, explanation
 from sequantd.protocol import PROTOCOL, EnqueueRequest
 from sequantd.scheduler.daemon_state import intake_name
-from sequantd.server.admission import Admission
 
 TRY_AGAIN = timedelta(minutes=15)
 SAME_CHANGE = timedelta(seconds=1)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
+from sequantd.admission.dependencies import has_landed
 from sequantd.forge.tracker import Standing, pull_of
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.refs import issue_number, short_name
-from sequantd.polling.mirror import Mirror
+from sequantd.polling.list_cache import Mirror
 from sequantd.polling.poll import Poll
-from sequantd.server.dependencies import has_landed
 from sequantd.workflow.watch import Watch, is_ours
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sequantd.actors.parts import Parts
+from sequantd.engine.runtime import Parts
 from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, Rejected, ServerError, StepError
 from sequantd.forge.tracker import Activity
 from sequantd.model.events import Event

@@ -8,9 +8,10 @@ from datetime import timedelta
 
 import trio
 
-from sequantd.actors.context import Context
-from sequantd.actors.parts import Parts
-from sequantd.actors.worktree import tidy
+from sequantd.admission.pipeline import Admission
+from sequantd.engine.context import Context
+from sequantd.engine.runtime import Parts
+from sequantd.engine.steps.worktree import tidy
 from sequantd.errors import LogUnwritable
 from sequantd.model import events as ev
 from sequantd.model.issue import Repo
@@ -19,11 +20,10 @@ from sequantd.polling import issues, pulls
 from sequantd.polling.branches import BranchReader, Lookouts
 from sequantd.polling.ci import CiReader
 from sequantd.polling.intake import Intake
-from sequantd.polling.mirror import Mirror
+from sequantd.polling.list_cache import Mirror
 from sequantd.polling.poll import Poll
-from sequantd.polling.reacting import Reactor
+from sequantd.polling.reactions import Reactor
 from sequantd.scheduler.daemon_state import DAEMON, intake_name
-from sequantd.server.admission import Admission
 from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)

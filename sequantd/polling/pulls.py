@@ -2,7 +2,7 @@
 
 from sequantd.forge.tracker import Pull
 from sequantd.model import events as ev
-from sequantd.polling.mirror import Mirror
+from sequantd.polling.list_cache import Mirror
 from sequantd.polling.poll import Poll
 from sequantd.workflow.watch import Watch, is_news
 

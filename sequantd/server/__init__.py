@@ -1,1 +1,1 @@
-"""The Unix socket, what its requests do, and talking to systemd."""
+"""The Unix socket, the dispatch of its requests, and telling systemd that the daemon is alive."""

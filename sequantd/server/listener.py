@@ -11,6 +11,7 @@ from functools import partial
 import msgspec
 import trio
 
+from sequantd.commands.reply import Send
 from sequantd.errors import LogDamaged, Refusal
 from sequantd.paths import Places
 from sequantd.protocol import (
@@ -28,7 +29,6 @@ from sequantd.tasks import beside
 
 logger = logging.getLogger(__name__)
 
-Send = Callable[[Reply], Awaitable[None]]
 Handler = Callable[[AnyRequest, Send], Awaitable[None]]
 TIMELESS = ("ping", "drain", "stop")  # so that a client of any version can replace this daemon
 SEE_DOCS = "Send one JSON object a line, as in docs/protocol.md."

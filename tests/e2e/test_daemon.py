@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from sequantd.server.tailing import TAIL_BATCH
+from sequantd.commands.tail import TAIL_BATCH
 from tests.support.github import TOKEN
 from tests.support.machine import BIN, PATIENCE, eventually
 from tests.support.repos import executable, write_files

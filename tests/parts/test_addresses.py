@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from sequantd.admission.projects import Projects
 from sequantd.errors import Refusal
 from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
 from sequantd.forge.github import api_address
@@ -9,7 +10,6 @@ from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
 from sequantd.model.issue import Repo
 from sequantd.paths import Places
-from sequantd.server.projects import Projects
 from tests.support.repos import executable
 
 WIDGETS = Repo("github.com", "acme", "widgets.js")

@@ -3,10 +3,10 @@
 import pytest
 
 from sequantd import protocol as p
+from sequantd.admission.cancel import cancel
 from sequantd.errors import Refusal
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
-from sequantd.server.cancelling import cancel
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
 

@@ -9,13 +9,13 @@ import trio
 from msgspec.structs import replace
 
 from sequantd import protocol as p
+from sequantd.admission.cancel import cancel
 from sequantd.agents.driver import SessionLost
 from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from sequantd.process.environment import Environment
-from sequantd.server.cancelling import cancel
 from tests.simulation.sim import Dead
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
@@ -173,7 +173,7 @@ async def test_a_bug_fails_its_own_issue_and_no_other(world, caplog):
 
 
 async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch):
-    monkeypatch.setattr("sequantd.actors.actor.next_step", lambda _: 1 / 0)
+    monkeypatch.setattr("sequantd.engine.actor.next_step", lambda _: 1 / 0)
     assert (await world.run()).error.category == "internal"
 
 

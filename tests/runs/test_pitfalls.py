@@ -9,11 +9,11 @@ import pytest
 import trio
 
 from sequantd import protocol as p
+from sequantd.admission.cancel import cancel
 from sequantd.errors import TransientError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, QaReport, SpecReport
 from sequantd.model.results import Rejection
-from sequantd.server.cancelling import cancel
 from tests.support.github import Fault
 from tests.support.repos import executable, write_files
 from tests.support.world import BRANCH, FAIL, PASS, Agent, World, first, half_done, hangs, now, ref, writes

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 from sequantd import protocol as p
+from sequantd.admission.pending_runs import Batch
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
-from sequantd.server.batch import Batch
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, hangs, own_file, ref
 

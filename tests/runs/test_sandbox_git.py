@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from sequantd import protocol as p
-from sequantd.actors.context import Context
+from sequantd.engine.context import Context
 from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.tools import lend_new_git

@@ -6,10 +6,10 @@ import pytest
 import trio
 
 from sequantd import protocol as p
+from sequantd.admission.cancel import cancel
 from sequantd.model import events as ev
 from sequantd.model.reports import SpecReport
 from sequantd.scheduler.schedule import Lease
-from sequantd.server.cancelling import cancel
 from tests.support.github import Fault
 from tests.support.machine import alive
 from tests.support.world import first, hangs, ref, writes

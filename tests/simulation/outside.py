@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import httpx
 import trio
 
+from sequantd.admission.projects import Project
 from sequantd.agents.driver import Answer, SessionLost
 from sequantd.errors import ArtifactsInTheWay, HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
@@ -26,7 +27,6 @@ from sequantd.model.phases import named
 from sequantd.model.refs import issue_number
 from sequantd.model.reports import ChangeReport, InspectionReport, SpecReport
 from sequantd.model.results import CommandResult, Rejection, Tip, Usage, Window
-from sequantd.server.projects import Project
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
 from tests.support.world import FAIL, PASS, ref

@@ -10,8 +10,9 @@ import trio
 import trio.testing
 
 from sequantd import protocol as p
-from sequantd.actors.parts import Parts
-from sequantd.actors.supervisor import supervise
+from sequantd.admission.pipeline import Admission
+from sequantd.engine.runtime import Parts
+from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
 from sequantd.forge.github import GitHubTracker
 from sequantd.forge.rest import Rest
@@ -23,8 +24,7 @@ from sequantd.model.options import Flags, Grouping
 from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.sandbox import Bubblewrap
-from sequantd.server.admission import Admission
-from sequantd.server.handlers import Handlers
+from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from tests.simulation import invariants, outside

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.actors.parts import local_midnight
+from sequantd.engine.runtime import local_midnight
 from sequantd.errors import Refusal, StepError, TransientError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags

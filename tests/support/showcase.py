@@ -15,7 +15,7 @@ from sequantd.log.store import Log
 from sequantd.model.phases import named
 from sequantd.model.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport
 from sequantd.model.results import Usage
-from sequantd.server.handlers import Handlers
+from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
 from tests.simulation import outside
 from tests.simulation.sim import HOUR, START, simulate

@@ -12,9 +12,11 @@ import trio.testing
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.actors.parts import Parts
-from sequantd.actors.supervisor import supervise
+from sequantd.admission.pipeline import Admission
+from sequantd.admission.projects import Projects
 from sequantd.agents.driver import Answer
+from sequantd.engine.runtime import Parts
+from sequantd.engine.supervisor import supervise
 from sequantd.forge.github import GitHub
 from sequantd.forge.tokens import Tokens
 from sequantd.git.branch import Branch
@@ -32,9 +34,7 @@ from sequantd.process.environment import Environment
 from sequantd.process.sandbox import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import capture, launched
-from sequantd.server.admission import Admission
-from sequantd.server.handlers import Handlers
-from sequantd.server.projects import Projects
+from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from tests.support.repos import write_files

@@ -1,1 +1,0 @@
-"""The supervisor, an actor per issue, and the steps that actors perform."""

@@ -1,0 +1,41 @@
+"""Reading the issues of a request, several at once, since each takes a few trips to GitHub."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+
+from sequantd.admission.pending_runs import Batch
+from sequantd.engine.runtime import Parts
+from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
+from sequantd.forge.taskfile import read_task
+from sequantd.model.issue import Issue, Repo
+from sequantd.model.refs import issue_number, task_path
+
+AT_ONCE = 10
+
+
+async def read(parts: Parts, batch: Batch, ref: str, repo: Repo | None) -> Issue:
+    if isinstance(ahead := batch.read_ahead.pop(ref, None), Exception):
+        raise ahead
+    if repo and (number := issue_number(ref)):
+        return ahead or await parts.tracker(repo).read_issue(number, batch.digest)
+    return read_task(Path(task_path(ref) or ""))
+
+
+async def read_ahead(parts: Parts, batch: Batch, repos: Mapping[str, Repo | None]) -> None:
+    """A fault is kept for `read` to raise, so the first that is reported is the first in the user's order."""
+    left = iter(repos.items())
+
+    async def reader() -> None:
+        for ref, repo in left:
+            try:
+                batch.read_ahead[ref] = await read(parts, batch, ref, repo)
+            except (Refusal, StepError, Outage) as fault:
+                batch.read_ahead[ref] = fault
+                if not isinstance(fault, IssueIsClosed):
+                    return
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(min(AT_ONCE, len(repos))):
+            nursery.start_soon(reader)

@@ -1,0 +1,26 @@
+"""Learning what has become of an issue's pull request before a person's request is acted on, poll or no poll."""
+
+from contextlib import suppress
+
+from sequantd.engine.runtime import Parts
+from sequantd.errors import Rejected
+from sequantd.forge.tracker import pull_of
+from sequantd.model.events import PrReopened
+from sequantd.workflow.state import State
+from sequantd.workflow.watch import is_news
+
+
+async def catch_up(parts: Parts, ref: str) -> State | None:
+    log = parts.log
+    for watch in log.watches(ref):
+        if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):
+            activity = parts.tracker(watch.target.repo).activity
+            with suppress(Rejected):
+                pull = await pull_of(activity, watch)
+                if pull is None or log.watches(ref) != [watch]:
+                    continue
+                if watch.closed and not pull.closed:
+                    log.append(ref, PrReopened())
+                elif pull.closed and is_news(watch, pull.closed) and not (watch.below and pull.closed.merged):
+                    log.append(ref, pull.closed)  # whether a stacked one's merge has counted is for the poll to say
+    return log.state(ref)

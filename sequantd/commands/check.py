@@ -1,0 +1,52 @@
+"""From a `check` request to the state that a run in that repository would begin with."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sequantd.admission.base_branch import checked_base
+from sequantd.admission.preflight import without_agent
+from sequantd.admission.projects import Project, Projects
+from sequantd.commands.reply import Send
+from sequantd.engine.runtime import Parts
+from sequantd.engine.trial import Alter, Tell, Tried, trial
+from sequantd.errors import Outage, Refusal, StepError
+from sequantd.model.issue import Issue
+from sequantd.model.options import Flags
+from sequantd.protocol import CheckReply, CheckRequest
+from sequantd.settings.layers import cautions
+from sequantd.settings.run_files import Kit, keep_kit
+from sequantd.workflow.state import Run, State, Work
+
+
+async def check(request: CheckRequest, parts: Parts, projects: Projects, send: Send) -> None:
+    project = await projects.open(Path(request.cwd))
+    tried = await try_on(request.base, parts, project, lambda doing: send(CheckReply(doing=doing)))
+    await send(CheckReply(more=False, base=tried.base, commit=tried.commit, results=tried.results))
+
+
+async def try_on(base: str | None, parts: Parts, project: Project, tell: Tell, alter: Alter | None = None) -> Tried:
+    flags = Flags(base=base)
+    ref = f"{project.checkout.root}/check#0"  # no issue has that number
+    settled = await without_agent(parts, ref, project, flags, has_forge=False)
+    options, notes = (
+        settled.options,
+        cautions(project.layers, flags, settled.options, project.checkout.root) + settled.notes,
+    )
+    target = project.target(None)
+    options = replace(options, base=await checked_base(project.checkout, target, options))
+    for note in notes:
+        await tell(f"note: {note}")
+
+    if parts.lock(ref).locked():
+        await tell("waiting for another check of this repository")
+    async with parts.lock(ref):
+        keep_kit(parts.places, ref, settled.kit)
+        try:
+            return await trial(parts, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter)
+        except StepError as error:
+            raise error.as_refusal("failed") from error
+        except Outage as outage:
+            raise Refusal(str(outage), "Nothing was checked.", "failed") from outage
+        finally:
+            keep_kit(parts.places, ref, Kit())

@@ -1,0 +1,1 @@
+"""`merge-check`: trying several branches together, without merging any for real."""

@@ -1,0 +1,117 @@
+"""All that an agent is given for one attempt."""
+
+import os
+import uuid
+from functools import partial
+from pathlib import Path
+
+from sequantd.agents import briefing
+from sequantd.agents.aider import OWN_FILES
+from sequantd.agents.driver import Bounds, Job
+from sequantd.agents.instructions import instructions
+from sequantd.engine.confinement import paths
+from sequantd.engine.context import Context
+from sequantd.errors import StepError
+from sequantd.model.phases import LOOP, QA, named
+from sequantd.model.reports import InspectionReport
+from sequantd.settings.mcp import secrets_of
+from sequantd.settings.run_files import Kit, OwnPrompt, load_kit
+from sequantd.text import excerpt
+from sequantd.workflow.effort import effort_for
+from sequantd.workflow.review.mutations import Classified, classify
+from sequantd.workflow.steps import RunPhase
+
+DOCS_LABELS = {"docs", "documentation", "readme"}
+
+
+async def job_for(ctx: Context, step: RunPhase) -> Job:
+    state, run, last = ctx.state, ctx.state.run, ctx.state.run.attempt
+    options, setup = run.options, run.options.setup_of(step.phase)
+    kit = load_kit(ctx.parts.places, state.ref) if setup.own_prompt or run.mcp else Kit()
+    for secret in secrets_of(kit.mcp):
+        ctx.parts.log.secrets.add(secret, state.ref)
+
+    same_home = last and last.home == (options.agent, str(ctx.worktree))
+    resume = step.resume if same_home and ctx.parts.drivers[options.agent].has_sessions else None
+    if options.aider:
+        await _require_users_own(ctx, {*OWN_FILES, ".env"})
+    own = kit.prompts.get(step.phase, OwnPrompt())
+    sandbox = ctx.environment(step.phase).sandbox
+    return Job(
+        named(step.phase),
+        briefing.resumption(state, step) if resume else briefing.prompt(state, step, await _material(ctx, step, own)),
+        ctx.worktree,
+        _variables(ctx, step),
+        resume or str(uuid.uuid4()),
+        bool(resume),
+        _bounds(ctx, sandboxed=sandbox is not None),
+        sandbox,
+        command_timeout=options.timeout,
+        max_turns=options.max_turns,
+        wrapper=options.wrapper,
+        model=setup.model,
+        effort=effort_for(run, step.phase, step.iteration)[0],
+        mcp=kit.mcp if run.mcp else {},
+        aider=options.aider,
+        files=sorted(map(os.fsdecode, await ctx.branch.files.tracked())) if options.aider else (),
+    )
+
+
+async def mutations(ctx: Context) -> list[Classified]:
+    work = ctx.state.work
+    return classify(work.mutations, await ctx.branch.tests(work.tip.head, work.tip.base)) if work.mutations else []
+
+
+def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
+    async def is_tracked(path: str) -> bool:
+        return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
+
+    run, places, home = ctx.state.run, ctx.parts.places, ctx.parts.environments.base.get("HOME", "")
+    read, write = paths(run.options.sandbox.read, home), paths(run.options.sandbox.write, home)
+    return Bounds(
+        is_tracked,
+        checkout=Path(run.target.checkout),
+        private=(places.state, places.config),
+        readable=read,
+        writable=(*write, places.scratch(ctx.state.ref)),
+        git_dir=Path(run.target.git_dir),
+        branch=run.target.branch,
+        sandboxed=sandboxed,
+    )
+
+
+async def _require_users_own(ctx: Context, settings: set[str]) -> None:
+    """aider reads these where it runs, and they can give it commands to run and another address for the key."""
+    files, tip = ctx.branch.files, ctx.state.work.tip
+    changed = {*await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)}
+    changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out.paths))
+    if found := sorted(settings & changed):
+        message = f"The branch has changed {found[0]}, which aider would take its settings from."
+        raise StepError("environment", message, "Undo that in the worktree, or use --agent claude-code")
+
+
+async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> briefing.Material:
+    work = ctx.state.work
+    # An agent that cannot run `git diff` has to be shown what it is to build on.
+    judges = step.phase == QA or named(step.phase).report is InspectionReport
+    shows_diff = work.tip.files and (judges or ctx.state.run.options.aider)
+    return briefing.Material(
+        await instructions(partial(ctx.branch.history.file, work.tip.base)),
+        await ctx.branch.diff() if shows_diff else "",
+        await mutations(ctx) if step.phase == QA else [],
+        own.instead,
+        own.more,
+    )
+
+
+def _variables(ctx: Context, step: RunPhase) -> dict[str, str]:
+    state, env = ctx.state, dict(ctx.environment(step.phase).variables)
+    env["CLAUDE_HOOKS_SMART_TESTS"] = str(state.run.options.smart_tests).lower()
+    if DOCS_LABELS & {label.lower() for label in state.run.issue.labels}:
+        env["SEQUANT_ISSUE_TYPE"] = "docs"
+    if step.phase == QA and state.gate:
+        env["SEQUANT_FULL_QA"] = "1"
+    if step.phase == LOOP:
+        env["SEQUANT_LAST_VERDICT"] = state.review.verdict if state.review else ""
+        env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
+    return env
