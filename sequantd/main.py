@@ -19,20 +19,20 @@ import trio
 from sequantd import __version__
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
-from sequantd.agents.aider import AiderDriver
-from sequantd.agents.deferred import DeferredClaude
+from sequantd.agents.aider.driver import AiderDriver
+from sequantd.agents.claude.lazy import DeferredClaude
+from sequantd.agents.claude.sign_in import sign_in
 from sequantd.agents.driver import Driver
-from sequantd.agents.sign_in import sign_in
 from sequantd.commands.doctor import Doctor
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Parts
 from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
-from sequantd.forge.github import GitHub
-from sequantd.forge.tokens import Tokens
+from sequantd.forge.github.client import GitHub
+from sequantd.forge.github.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
-from sequantd.git.lookout import Lookout
+from sequantd.git.remote_probe import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model.options import CLAUDE
@@ -41,7 +41,7 @@ from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
-from sequantd.process.sandbox import Bubblewrap
+from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import outlast_launchers
 from sequantd.protocol import DoctorRequest

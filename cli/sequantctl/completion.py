@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from sequantctl.connection import Client
-from sequantctl.render.standing import words
+from sequantctl.render.issue_status import words
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.model.refs import task_path

@@ -7,7 +7,7 @@ from typer import Option
 
 from sequantctl.arguments import whole_number
 from sequantctl.render.console import say
-from sequantctl.spreading import spread
+from sequantctl.shared_options import spread
 from sequantd.errors import Refusal
 from sequantd.model.options import Grouping
 

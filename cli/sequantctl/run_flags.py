@@ -10,7 +10,7 @@ from typer import Option
 
 from sequantctl.arguments import by_phase, dollars, one_of, whole_number
 from sequantctl.render.console import say
-from sequantctl.spreading import spread
+from sequantctl.shared_options import spread
 from sequantd.errors import Refusal
 from sequantd.model.options import Agent, Effort, Flags, Gate, Policy
 

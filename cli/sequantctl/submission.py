@@ -13,7 +13,7 @@ from sequantctl.render.daemon import obstacles, sign_in
 from sequantctl.render.events import BOOKKEEPING, line, print_event
 from sequantctl.render.layout import width_of
 from sequantctl.render.status import after, print_json, print_plan
-from sequantctl.settling import conclude, detach, settle, status_of
+from sequantctl.wait import conclude, detach, settle, status_of
 from sequantd import protocol as p
 from sequantd.model.options import CLAUDE
 from sequantd.model.refs import short_name

@@ -1,6 +1,6 @@
 """A plan that is on the issue: someone else's, or ours as a person has edited it."""
 
-from sequantd.forge import texts
+from sequantd.forge.render import texts
 from sequantd.forge.tracker import Tracker
 from sequantd.model.options import Options
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES

@@ -9,7 +9,7 @@ from sequantd.model.options import Aider, Effort, Options
 from sequantd.model.phases import Phase
 from sequantd.model.reports import Report
 from sequantd.model.results import Rejection, Usage, Window
-from sequantd.process.sandbox import Sandbox
+from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.protocol import Diagnosis
 
 

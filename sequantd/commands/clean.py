@@ -11,7 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.engine.steps.worktree import discard
 from sequantd.errors import Refusal, StepError
-from sequantd.git.worktrees import set_aside
+from sequantd.git.worktree_admin import set_aside
 from sequantd.model import events as ev
 from sequantd.model.refs import short_name
 from sequantd.paths import SCRATCH

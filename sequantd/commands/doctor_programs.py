@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sequantd.agents.commands import Unreadable, commands_in
+from sequantd.agents.guard.shell.commands import Unreadable, commands_in
 from sequantd.errors import Refusal
 from sequantd.process.environment import Environment
 from sequantd.process.spawn import capture, launched

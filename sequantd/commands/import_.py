@@ -11,7 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.errors import Refusal
 from sequantd.git.adoption import adopt, local_tip
-from sequantd.git.worktrees import holds
+from sequantd.git.worktree_admin import holds
 from sequantd.model import events as ev
 from sequantd.model.issue import Criterion, Issue
 from sequantd.model.options import Flags

@@ -11,7 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.errors import Refusal
 from sequantd.git.branch import Branch
-from sequantd.git.files import PLAIN_DIFF
+from sequantd.git.worktree import PLAIN_DIFF
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
 from sequantd.model.phases import QA

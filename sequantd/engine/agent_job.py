@@ -5,8 +5,8 @@ import uuid
 from functools import partial
 from pathlib import Path
 
-from sequantd.agents import briefing
-from sequantd.agents.aider import OWN_FILES
+from sequantd.agents import prompt
+from sequantd.agents.aider.driver import OWN_FILES
 from sequantd.agents.driver import Bounds, Job
 from sequantd.agents.instructions import instructions
 from sequantd.engine.confinement import paths
@@ -39,7 +39,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     sandbox = ctx.environment(step.phase).sandbox
     return Job(
         named(step.phase),
-        briefing.resumption(state, step) if resume else briefing.prompt(state, step, await _material(ctx, step, own)),
+        prompt.resumption(state, step) if resume else prompt.prompt(state, step, await _material(ctx, step, own)),
         ctx.worktree,
         _variables(ctx, step),
         resume or str(uuid.uuid4()),
@@ -90,12 +90,12 @@ async def _require_users_own(ctx: Context, settings: set[str]) -> None:
         raise StepError("environment", message, "Undo that in the worktree, or use --agent claude-code")
 
 
-async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> briefing.Material:
+async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> prompt.Material:
     work = ctx.state.work
     # An agent that cannot run `git diff` has to be shown what it is to build on.
     judges = step.phase == QA or named(step.phase).report is InspectionReport
     shows_diff = work.tip.files and (judges or ctx.state.run.options.aider)
-    return briefing.Material(
+    return prompt.Material(
         await instructions(partial(ctx.branch.history.file, work.tip.base)),
         await ctx.branch.diff() if shows_diff else "",
         await mutations(ctx) if step.phase == QA else [],

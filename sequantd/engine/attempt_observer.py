@@ -3,7 +3,7 @@
 import trio
 from msgspec.structs import replace
 
-from sequantd.agents import briefing
+from sequantd.agents import prompt
 from sequantd.agents.driver import Message
 from sequantd.engine.context import Context
 from sequantd.engine.transcript import Transcript
@@ -67,7 +67,7 @@ class Meter:
             for sent in for_the_agent(self._ctx.now, writes=named(self._step.phase).writes):
                 if sent.id not in self._handed_over:
                     self._handed_over.add(sent.id)
-                    return Message(sent.id, briefing.message(sent), sent.kind == "query")
+                    return Message(sent.id, prompt.message(sent), sent.kind == "query")
             await self._log.next_append(lambda record: isinstance(record.event, ev.PromptSent))
 
     def delivered(self, message: Message) -> None:

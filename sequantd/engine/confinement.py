@@ -8,8 +8,8 @@ from sequantd.errors import StepError
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.paths import Places
-from sequantd.process.sandbox import Bubblewrap, Sandbox
-from sequantd.process.surroundings import installation, linked_from
+from sequantd.process.sandbox.bubblewrap import Bubblewrap, Sandbox
+from sequantd.process.sandbox.host_paths import installation, linked_from
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.state import State
 

@@ -18,7 +18,7 @@ from sequantd.log.store import Log
 from sequantd.model.issue import Repo
 from sequantd.paths import Places
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox import Bubblewrap
+from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Conditions, Lease

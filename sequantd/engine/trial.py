@@ -13,7 +13,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.engine.steps import services
 from sequantd.engine.steps.baseline import preparations, run_on_base
-from sequantd.git.files import Files
+from sequantd.git.worktree import Files
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult

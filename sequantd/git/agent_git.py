@@ -18,12 +18,12 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.entries import GITLINK, parse_index
-from sequantd.git.faults import said
-from sequantd.git.files import Files
+from sequantd.git.errors import said
 from sequantd.git.left_out import replace_file
+from sequantd.git.worktree import Files
 from sequantd.process.disk import require_room
-from sequantd.process.git_view import VIEWS
-from sequantd.process.sandbox import Sandbox
+from sequantd.process.sandbox.bubblewrap import Sandbox
+from sequantd.process.sandbox.git_view import VIEWS
 from sequantd.text import one_line
 
 NAME = "agent"

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from sequantd.git import kinds
+from sequantd.git import file_types
 from sequantd.model.artifacts import MEGABYTE, Artifact
 from sequantd.model.options import CommitLimits
 
@@ -22,7 +22,7 @@ class Change:
 
 def find_artifacts(change: Change, limits: CommitLimits) -> dict[Artifact, set[bytes]]:
     """Each artifact, with the paths that make it up."""
-    allowed = set(kinds.matching(map(os.fsdecode, change.sizes), limits.allow))
+    allowed = set(file_types.matching(map(os.fsdecode, change.sizes), limits.allow))
     sizes = {path: size for path, size in change.sizes.items() if os.fsdecode(path) not in allowed}
     new = {path for path in sizes if path not in change.before}
     found: dict[Artifact, set[bytes]] = {}
@@ -45,9 +45,9 @@ def find_artifacts(change: Change, limits: CommitLimits) -> dict[Artifact, set[b
 
 def _dependency_directories(new: set[bytes], before: Collection[bytes]) -> dict[bytes, set[bytes]]:
     """One that the project already tracks files in is there on purpose."""
-    markers = {os.fsencode(name) for name in kinds.DEPENDENCY_MARKERS}
+    markers = {os.fsencode(name) for name in file_types.DEPENDENCY_MARKERS}
     marked = {posixpath.dirname(path) for path in new if posixpath.basename(path) in markers}
-    names = {os.fsencode(name) for name in kinds.DEPENDENCY_DIRECTORIES}
+    names = {os.fsencode(name) for name in file_types.DEPENDENCY_DIRECTORIES}
     found: dict[bytes, set[bytes]] = defaultdict(set)
     for path in sorted(new):
         for directory in directories_above(path):

@@ -8,26 +8,27 @@ from pathlib import Path
 from typing import Literal
 
 from sequantd.errors import ArtifactsInTheWay, Outage, StepError
-from sequantd.git import committing, kinds, staging, submodules
+from sequantd.git import commit as committing
+from sequantd.git import file_types, staging, submodules
 from sequantd.git.agent_git import AgentGit
-from sequantd.git.bases import Bases
+from sequantd.git.backup import Salvage
+from sequantd.git.base_branch import Bases
 from sequantd.git.checkout import Checkout
-from sequantd.git.combining import Combiner, Conflict
 from sequantd.git.command import Git
 from sequantd.git.displaced import Displaced
-from sequantd.git.files import Files
+from sequantd.git.edit_guard import Seal, foreign_changes
 from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
-from sequantd.git.leaks import Leaks
-from sequantd.git.looks import Snapshot
-from sequantd.git.published import Published
-from sequantd.git.salvage import Salvage
-from sequantd.git.seal import Seal, foreign_changes
+from sequantd.git.rebase import Combiner, Conflict
+from sequantd.git.remote_branch import Published
+from sequantd.git.secret_scan import Leaks
 from sequantd.git.signing import Signer
 from sequantd.git.staging import Staged
+from sequantd.git.status import Snapshot
 from sequantd.git.unpushed import Unpushed
 from sequantd.git.unsaved import Unsaved
-from sequantd.git.worktrees import copy_in, ensure_worktree, remove_half_made, scratch_worktree
+from sequantd.git.worktree import Files
+from sequantd.git.worktree_admin import copy_in, ensure_worktree, remove_half_made, scratch_worktree
 from sequantd.model.artifacts import LISTED, Artifact
 from sequantd.model.events import WorkKept
 from sequantd.model.refs import issue_number
@@ -289,12 +290,12 @@ class Branch:
 
     async def tip(self, head: str, base: str) -> Tip:
         changed = await self.history.changed_paths(base, head)
-        sources = kinds.sources(changed, self._options.test_paths)
+        sources = file_types.sources(changed, self._options.test_paths)
         return Tip(head, base, len(changed), len(await self.tests(head, base)), len(sources))
 
     async def tests(self, head: str, base: str, *, deleted_too: bool = False) -> list[str]:
         changed = await self.history.changed_paths(base, head, deleted_too=deleted_too)
-        return kinds.matching(changed, self._options.test_paths)
+        return file_types.matching(changed, self._options.test_paths)
 
     @property
     def _hooks(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sequantd.errors import Refusal
 from sequantd.git.command import Git
-from sequantd.git.faults import reason
+from sequantd.git.errors import reason
 from sequantd.model.issue import Target
 from sequantd.process.environment import Environment
 

@@ -16,14 +16,14 @@ import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
 from sequantd.git import listings
-from sequantd.git.faults import reason, said
-from sequantd.git.inside import Inside
+from sequantd.git.errors import reason, said
+from sequantd.git.sandboxed import Inside
 from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.model.issue import Target
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.git_view import VIEWS, Contents, GitView, own_git_dir
-from sequantd.process.sandbox import Sandbox
+from sequantd.process.sandbox.bubblewrap import Sandbox
+from sequantd.process.sandbox.git_view import VIEWS, Contents, GitView, own_git_dir
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.git.artifacts import directories_above
-from sequantd.git.files import Files
 from sequantd.git.unsaved import move_files
+from sequantd.git.worktree import Files
 
 DISPLACED = "sequantd-displaced"  # in the worktree's git directory
 

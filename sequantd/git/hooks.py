@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sequantd.errors import HookSaidNo
 from sequantd.git.command import Git
-from sequantd.git.faults import cannot_commit, said
-from sequantd.process.sandbox import explained
+from sequantd.git.errors import cannot_commit, said
+from sequantd.process.sandbox.bubblewrap import explained
 
 ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 REHEARSE = r"""tree=$1; shift; git "$@" >&2 || exit

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.git import kinds
+from sequantd.git import file_types
 
 # These lists can be long, and mean something only while the worktree lasts, so they are kept in its git directory.
 UNTRACKED = "sequantd-untracked"
@@ -93,7 +93,9 @@ def digest(path: Path) -> str:
     if path.is_symlink():
         return f"link to {path.readlink()}"
     if path.is_dir():
-        sources = (child for child in path.iterdir() if child.name != ".git" and not kinds.can_be_made_again(child))
+        sources = (
+            child for child in path.iterdir() if child.name != ".git" and not file_types.can_be_made_again(child)
+        )
         children = {child.name: digest(child) for child in sources}
         return hashlib.sha256(json.dumps(children, sort_keys=True).encode()).hexdigest()
     if not path.is_file() or not os.access(path, os.R_OK):

@@ -1,6 +1,6 @@
 """Asking git for a worktree's head, refs and config, so that it does not matter how the repository stores them."""
 
-from sequantd.process.git_view import Setting
+from sequantd.process.sandbox.git_view import Setting
 
 HEAD = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
 # Without `refs/stash`, which is the user's.

@@ -10,7 +10,7 @@ import trio
 
 from sequantd.errors import HookSaidNo, Outage, StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.faults import BROKE_OFF, check, said
+from sequantd.git.errors import BROKE_OFF, check, said
 from sequantd.git.hooks import Hooks
 from sequantd.model.failures import Category
 

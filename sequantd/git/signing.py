@@ -9,10 +9,10 @@ import trio
 from sequantd.closing_keywords import harmless
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.faults import cannot_commit, said
-from sequantd.git.files import Files
+from sequantd.git.errors import cannot_commit, said
 from sequantd.git.history import History, Recorded
 from sequantd.git.unattended import REFLOG_ACTION
+from sequantd.git.worktree import Files
 
 PROBE_SECONDS = 30
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)

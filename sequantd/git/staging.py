@@ -12,9 +12,9 @@ from sequantd.git import submodules
 from sequantd.git.artifacts import Change, directories_above, find_artifacts
 from sequantd.git.displaced import Displaced
 from sequantd.git.entries import EXECUTABLE, GITLINK, REGULAR, Index, Tree
-from sequantd.git.files import Files
 from sequantd.git.left_out import split_paths
 from sequantd.git.unsaved import move_files
+from sequantd.git.worktree import Files
 from sequantd.model.artifacts import MEGABYTE, Artifact
 from sequantd.model.options import CommitLimits
 

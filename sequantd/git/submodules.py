@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sequantd.errors import StepError
 from sequantd.git.command import Git
-from sequantd.git.faults import check
+from sequantd.git.errors import check
 
 
 async def bring_in_step(git: Git, worktree: Path, base: str) -> None:

@@ -11,11 +11,11 @@ import trio
 
 from sequantd.git.artifacts import Change, find_artifacts
 from sequantd.git.entries import GITLINK, Entry, Tree
-from sequantd.git.files import Files
 from sequantd.git.history import History
-from sequantd.git.leaks import Leaks
+from sequantd.git.secret_scan import Leaks
 from sequantd.git.signing import Signer
 from sequantd.git.unattended import REFLOG_ACTION
+from sequantd.git.worktree import Files
 from sequantd.model.artifacts import Artifact
 from sequantd.model.options import CommitLimits
 

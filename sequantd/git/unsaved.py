@@ -11,9 +11,9 @@ from pathlib import Path
 
 import trio
 
-from sequantd.git import kinds
-from sequantd.git.files import Files
+from sequantd.git import file_types
 from sequantd.git.left_out import replace_file
+from sequantd.git.worktree import Files
 
 GENERATED = "sequantd-generated"  # in the worktree's git directory: what commands wrote, with each file's stamp
 BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".coverage", "coverage.xml"}
@@ -86,7 +86,7 @@ def _walk(root: Path, skipped: Collection[str]) -> Iterator[str]:
         prefix = "" if parent == str(root) else f"{os.path.relpath(parent, root)}/"
         for name in list(directories):
             path = Path(parent, name)
-            if prefix + name in skipped or kinds.can_be_made_again(path):
+            if prefix + name in skipped or file_types.can_be_made_again(path):
                 directories.remove(name)
             elif name == ".git" or path.is_symlink():
                 directories.remove(name)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from sequantd.forge.tracker import Pull
-from sequantd.git.lookout import Lookout
+from sequantd.git.remote_probe import Lookout
 from sequantd.model import events as ev
 from sequantd.model.issue import Target
 from sequantd.polling.poll import Poll

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sequantd.process.sandbox import Sandbox
+from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.process.spawn import CONFINED
 from sequantd.process.wrapping import wrapped
 

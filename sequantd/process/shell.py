@@ -11,7 +11,7 @@ import trio
 from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox import Sandbox, explained
+from sequantd.process.sandbox.bubblewrap import Sandbox, explained
 from sequantd.process.spawn import BOUNDED, launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select

@@ -11,7 +11,7 @@ from pathlib import Path
 import claude_agent_sdk as sdk
 import trio
 
-from sequantd.agents.claude import SWITCHES, report_schema
+from sequantd.agents.claude.driver import SWITCHES, report_schema
 from sequantd.model.phases import named
 
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"

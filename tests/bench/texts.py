@@ -3,11 +3,11 @@
 import time
 from pathlib import Path
 
-from sequantd.agents.prose import read_report
+from sequantd.agents.text_report import read_report
 from sequantd.closing_keywords import harmless
 from sequantd.errors import Refusal
-from sequantd.forge import markup
 from sequantd.forge.addresses import parse_issues
+from sequantd.forge.render import markup
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from sequantctl.demo.model import bash, report
-from sequantd.forge.markup import kind_of
+from sequantd.forge.render.markup import kind_of
 from sequantd.model.events import EVENT_TYPES
 from tests.simulation.invariants import check_forge, check_stream
 from tests.support.machine import change, eventually, verdict

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sequantctl.demo.model import bash, report, write
-from sequantd.agents.prose import read_report
+from sequantd.agents.text_report import read_report
 from sequantd.markdown import markers
 from sequantd.model.reports import InspectionReport
 from tests.support.machine import change, finding, verdict

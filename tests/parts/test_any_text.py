@@ -15,10 +15,10 @@ from sequantctl.render.board import board
 from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
-from sequantd.agents.commands import Unreadable, commands_in
+from sequantd.agents.guard.shell.commands import Unreadable, commands_in
 from sequantd.closing_keywords import CLOSING
-from sequantd.forge import evidence, markup, texts
-from sequantd.forge.merge_report import merge_comment
+from sequantd.forge.render import evidence, markup, texts
+from sequantd.forge.render.merge_report import merge_comment
 from sequantd.markdown.sanitize import visible
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sequantd.agents.claude_messages import crash, rejection, windows
-from sequantd.agents.sign_in import sign_in
+from sequantd.agents.claude.messages import crash, rejection, windows
+from sequantd.agents.claude.sign_in import sign_in
 from sequantd.errors import TransientError
 from sequantd.model.results import Rejection, Window
 

@@ -4,9 +4,9 @@ from contextlib import aclosing
 import pytest
 
 from sequantd.errors import Outage, Refusal, StepError
-from sequantd.forge.github import GitHub
-from sequantd.forge.markup import BEGIN, END
-from sequantd.forge.tokens import Tokens
+from sequantd.forge.github.client import GitHub
+from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.render.markup import BEGIN, END
 from sequantd.forge.tracker import Proposal
 from sequantd.model.issue import Comment, Repo
 from tests.support.github import ME, Fault
@@ -18,7 +18,7 @@ PROPOSAL = Proposal("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", 
 
 @pytest.fixture
 def small_cache(monkeypatch):
-    monkeypatch.setattr("sequantd.forge.rest.CACHED_BYTES", 10_000)
+    monkeypatch.setattr("sequantd.forge.github.rest.CACHED_BYTES", 10_000)
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from sequantd.agents.claude_permissions import Permissions
+from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.driver import Bounds
-from sequantd.agents.guard import Guard
+from sequantd.agents.guard.tool_calls import Guard
 from tests.support.repos import Project, scratch_environment, write_files
 
 ALLOWED = [

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequantd.agents.prose import read_report
-from sequantd.forge.evidence import gaps_marker
+from sequantd.agents.text_report import read_report
+from sequantd.forge.render.evidence import gaps_marker
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 from sequantd.workflow.review.findings import parse_non_goals
 

@@ -16,7 +16,7 @@ from sequantctl.app import app
 from sequantctl.examples import EXAMPLES
 from sequantctl.render.events import line
 from sequantctl.render.layout import fit, wrap
-from sequantctl.render.story import _unmended
+from sequantctl.render.timeline import _unmended
 from sequantd.log.format import FORMAT_VERSION
 from sequantd.model.events import EVENT_TYPES
 from sequantd.paths import Places

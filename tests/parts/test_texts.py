@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from sequantd.agents import briefing
+from sequantd.agents import prompt as briefing
 from sequantd.agents.instructions import instructions
-from sequantd.forge import texts
-from sequantd.forge.markup import BODY_LIMIT, END, splice
+from sequantd.forge.render import texts
+from sequantd.forge.render.markup import BODY_LIMIT, END, splice
 from sequantd.model import events as ev
 from sequantd.model.issue import Issue
 from sequantd.model.phases import PHASES

@@ -2,7 +2,7 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.errors import Refusal
-from sequantd.forge.markup import kind_of
+from sequantd.forge.render.markup import kind_of
 from tests.support.world import FAIL, own_file, ref, writes
 
 LINES = "".join(f"line {number}\n" for number in range(20))

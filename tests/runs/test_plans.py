@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sequantd import protocol as p
-from sequantd.agents import briefing
+from sequantd.agents import prompt
 from sequantd.model import events as ev
 from sequantd.model import phases as registry
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
@@ -129,8 +129,8 @@ async def test_a_new_built_in_phase_takes_only_an_entry_and_a_prompt(world, monk
     request.addfinalizer(lambda: registry.PHASES.pop("perf"))
     registry.PHASES.clear()
     registry.PHASES.update(entries)
-    shipped = briefing.text_of
-    monkeypatch.setattr(briefing, "text_of", lambda name: "Measure it." if name == "perf" else shipped(name))
+    shipped = prompt.text_of
+    monkeypatch.setattr(prompt, "text_of", lambda name: "Measure it." if name == "perf" else shipped(name))
     world.github.add_issue(1, labels=["performance"])
     world.agent.does(perf=[finds("Quadratic"), InspectionReport("Fast now.")])
     await world.run(models={"perf": "opus"})

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from sequantd import protocol as p
-from sequantd.forge.markup import kind_of
+from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.github import TOKEN, Fault

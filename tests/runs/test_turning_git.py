@@ -3,7 +3,7 @@
 import pytest
 
 from sequantd.model.reports import ChangeReport
-from sequantd.process.sandbox import HINT
+from sequantd.process.sandbox.bubblewrap import HINT
 from tests.support.repos import executable, write_files
 from tests.support.signing import sign_with_ssh, signatures
 from tests.support.world import BRANCH, first, writes

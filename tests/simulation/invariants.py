@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
-from sequantd.forge.markup import kind_of
+from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.projections import TABLES
 from sequantd.scheduler.daemon_state import DAEMON, Account, apply_to_account

@@ -18,8 +18,8 @@ from sequantd.agents.driver import Answer, SessionLost
 from sequantd.errors import ArtifactsInTheWay, HookSaidNo, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
-from sequantd.git.looks import Snapshot
 from sequantd.git.staging import Staged
+from sequantd.git.status import Snapshot
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.issue import Repo

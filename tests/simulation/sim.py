@@ -14,16 +14,16 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.runtime import Parts
 from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, Refusal
-from sequantd.forge.github import GitHubTracker
-from sequantd.forge.rest import Rest
-from sequantd.forge.tokens import Tokens
+from sequantd.forge.github.client import GitHubTracker
+from sequantd.forge.github.rest import Rest
+from sequantd.forge.github.tokens import Tokens
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
 from sequantd.paths import Places
 from sequantd.polling.poller import Poller
-from sequantd.process.sandbox import Bubblewrap
+from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.forge.markup import kind_of
+from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
 from tests.simulation import invariants

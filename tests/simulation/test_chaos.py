@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.errors import StepError, TransientError
-from sequantd.forge.github import GitHubTracker
+from sequantd.forge.github.client import GitHubTracker
 from sequantd.model.options import Flags
 from sequantd.settings.schema import ServiceSettings
 from tests.simulation import invariants

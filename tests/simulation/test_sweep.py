@@ -2,7 +2,7 @@
 
 import pytest
 
-from sequantd.forge.github import GitHubTracker
+from sequantd.forge.github.client import GitHubTracker
 from sequantd.model import events as ev
 from sequantd.settings.schema import ServiceSettings
 from tests.simulation import invariants, outside

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sequantd.agents.briefing import text_of
+from sequantd.agents.prompt import text_of
 from sequantd.model.phases import PHASES
 from tests.stored import names
 

@@ -17,11 +17,11 @@ from sequantd.admission.projects import Projects
 from sequantd.agents.driver import Answer
 from sequantd.engine.runtime import Parts
 from sequantd.engine.supervisor import supervise
-from sequantd.forge.github import GitHub
-from sequantd.forge.tokens import Tokens
+from sequantd.forge.github.client import GitHub
+from sequantd.forge.github.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
-from sequantd.git.lookout import Lookout
+from sequantd.git.remote_probe import Lookout
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
@@ -31,7 +31,7 @@ from sequantd.model.results import Usage
 from sequantd.paths import Places
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox import Bubblewrap
+from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.process.shell import Shell
 from sequantd.process.spawn import capture, launched
 from sequantd.server.dispatch import Handlers

@@ -7,7 +7,7 @@ from typing import get_args
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sequantd.forge import texts
+from sequantd.forge.render import texts
 from sequantd.model import events as ev
 from sequantd.model.options import ReadyGate, Service
 from sequantd.model.phases import named

@@ -1,7 +1,7 @@
 from sequantctl import arguments
 from sequantctl.connection import Client
 from sequantctl.render.console import say_notes, shorten, show
-from sequantctl.render.standing import words
+from sequantctl.render.issue_status import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.model.refs import short_name

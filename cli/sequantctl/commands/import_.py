@@ -4,7 +4,7 @@ import typer
 
 from sequantctl import arguments, lifecycle
 from sequantctl.render.console import say, say_notes, show
-from sequantctl.render.standing import words
+from sequantctl.render.issue_status import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.model.refs import short_name

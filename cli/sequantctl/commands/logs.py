@@ -7,7 +7,7 @@ from typer import Option
 from sequantctl import arguments
 from sequantctl.connection import Client
 from sequantctl.render.console import draw, say, shorten, show, show_json
-from sequantctl.render.story import step_name, story
+from sequantctl.render.timeline import step_name, story
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.text import printable

@@ -8,8 +8,8 @@ from sequantctl import arguments
 from sequantctl.commands.cancel import cancel
 from sequantctl.connection import Client
 from sequantctl.render.console import say, say_notes, show, show_json
-from sequantctl.render.standing import fate_of_message
-from sequantctl.settling import RESTART_SECONDS, detach
+from sequantctl.render.issue_status import fate_of_message
+from sequantctl.wait import RESTART_SECONDS, detach
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 

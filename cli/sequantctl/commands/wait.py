@@ -5,7 +5,7 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.settling import conclude, detach, settle
+from sequantctl.wait import conclude, detach, settle
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 

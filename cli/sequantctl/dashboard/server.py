@@ -16,11 +16,11 @@ from starlette.staticfiles import StaticFiles
 
 from sequantctl.async_connection import ask, follow
 from sequantctl.connection import NoDaemon
-from sequantctl.dashboard.gate import Gate
+from sequantctl.dashboard.auth import Gate
 from sequantctl.render import daemon
 from sequantctl.render.board import names_of
 from sequantctl.render.events import BOOKKEEPING, entry
-from sequantctl.render.standing import GROUPS, fate_of_message
+from sequantctl.render.issue_status import GROUPS, fate_of_message
 from sequantd import protocol as p
 from sequantd.errors import Code, Refusal
 

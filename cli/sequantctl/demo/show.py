@@ -15,7 +15,7 @@ from sequantctl.demo.model import ScriptedModel, serving
 from sequantctl.render.console import draw, say, show
 from sequantctl.render.events import BOOKKEEPING, print_event
 from sequantctl.render.status import details
-from sequantctl.settling import settle
+from sequantctl.wait import settle
 from sequantd import protocol as p
 from sequantd.errors import Refusal
 from sequantd.paths import Places

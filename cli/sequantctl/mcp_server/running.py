@@ -9,7 +9,7 @@ import anyio
 from sequantctl.async_connection import ask, follow
 from sequantctl.connection import RECONNECT_SECONDS, NoDaemon
 from sequantctl.render.events import BOOKKEEPING, entry
-from sequantctl.settling import RESTART_SECONDS, goes_on
+from sequantctl.wait import RESTART_SECONDS, goes_on
 from sequantd import protocol as p
 
 IDLE_SECONDS, MOST_SECONDS = 30 * 60, 2 * 3600

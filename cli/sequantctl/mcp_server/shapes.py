@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from sequantctl.render import daemon
-from sequantctl.render.standing import next_action
-from sequantctl.render.story import seconds
+from sequantctl.render.issue_status import next_action
+from sequantctl.render.timeline import seconds
 from sequantd import protocol as p
 from sequantd.model.events import LIVE, SUCCESSFUL
 from sequantd.text import clip, one_line

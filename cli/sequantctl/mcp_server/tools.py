@@ -17,7 +17,7 @@ from sequantctl.connection import Client
 from sequantctl.mcp_server import shapes
 from sequantctl.mcp_server.running import Following
 from sequantctl.mcp_server.shapes import Json
-from sequantctl.render.standing import fate_of_message, next_action
+from sequantctl.render.issue_status import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import Refusal

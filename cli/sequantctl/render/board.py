@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import TextIO
 
 from sequantctl.render.console import duration, moment, paint
+from sequantctl.render.issue_status import GROUPS, cost, group_of, next_action, roadmap, words
 from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, hanging, pad, wrap
-from sequantctl.render.standing import GROUPS, cost, group_of, next_action, roadmap, words
 from sequantd.model.events import Status
 from sequantd.model.refs import short_name
 from sequantd.protocol import IssueView

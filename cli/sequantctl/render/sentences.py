@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from sequantctl.render.console import count, duration, moment, shorten
-from sequantctl.render.standing import status_words
+from sequantctl.render.issue_status import status_words
 from sequantd.model import events as ev
 
 # For those whose fields need no more than putting in.

@@ -8,8 +8,8 @@ from typing import TextIO
 from msgspec.structs import astuple
 
 from sequantctl.render.console import count, duration, paint
+from sequantctl.render.issue_status import status_words
 from sequantctl.render.layout import cells, columns, fit, hanging, width_of, wrap
-from sequantctl.render.standing import status_words
 from sequantd.protocol import RunRow, Spending, Stats
 from sequantd.text import one_line
 

@@ -1,8 +1,8 @@
 """Issues as JSON, as outcomes, and in detail."""
 
 from sequantctl.render.console import count, draw, moment, paint, shorten, show, show_json
+from sequantctl.render.issue_status import cost, group_of, next_action, roadmap, words
 from sequantctl.render.layout import command_apart, hanging, width_of, wrap
-from sequantctl.render.standing import cost, group_of, next_action, roadmap, words
 from sequantd.model.refs import name_beside, short_name
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line

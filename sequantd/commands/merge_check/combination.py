@@ -8,8 +8,8 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.engine.trial import Tell, Tried
 from sequantd.git import submodules
-from sequantd.git.files import Files
-from sequantd.git.together import Together, meet
+from sequantd.git.trial_merge import Together, meet
+from sequantd.git.worktree import Files
 from sequantd.model.refs import issue_number, short_name
 from sequantd.model.results import CiOutcome
 from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView

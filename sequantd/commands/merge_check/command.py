@@ -15,7 +15,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Parts
 from sequantd.engine.trial import Tell
 from sequantd.errors import Outage, Refusal, Rejected, StepError
-from sequantd.forge.merge_report import merge_comment
+from sequantd.forge.render.merge_report import merge_comment
 from sequantd.model import events as ev
 from sequantd.model.refs import short_name
 from sequantd.workflow.reactions import PUBLISHED, ci_outcome

@@ -6,7 +6,7 @@ from dataclasses import replace
 import trio
 
 from sequantd.agents.driver import Answer, Job, SessionLost
-from sequantd.agents.prose import read_report
+from sequantd.agents.text_report import read_report
 from sequantd.engine.agent_job import job_for
 from sequantd.engine.attempt_observer import Meter
 from sequantd.engine.context import Context

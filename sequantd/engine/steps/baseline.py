@@ -11,7 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.steps import services as hosting
 from sequantd.engine.steps.checks import check_edit, run, setup_commands
 from sequantd.errors import StepError
-from sequantd.git.files import Files
+from sequantd.git.worktree import Files
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.model.results import CheckEdit, CommandResult

@@ -4,7 +4,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.steps.services import lost_one
 from sequantd.engine.steps.worktree import unchanged
 from sequantd.errors import StepError
-from sequantd.git.files import Edits
+from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
 from sequantd.model.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
 from sequantd.settings.lockfiles import default_setup

@@ -10,8 +10,8 @@ from sequantd.engine.agent_job import mutations
 from sequantd.engine.context import Context
 from sequantd.engine.steps.worktree import unchanged
 from sequantd.errors import HookSaidNo, Outage, Rejected, StepError
-from sequantd.forge import texts
-from sequantd.git import kinds
+from sequantd.forge.render import texts
+from sequantd.git import file_types
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.refs import issue_number
@@ -91,7 +91,7 @@ async def _require_no_secret(ctx: Context) -> None:
 
 async def _sensitive(ctx: Context) -> list[str]:
     tip = ctx.state.work.tip
-    return kinds.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), kinds.STEERING)
+    return file_types.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.STEERING)
 
 
 async def _was_closed(ctx: Context) -> bool:

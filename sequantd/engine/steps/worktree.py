@@ -9,8 +9,8 @@ import trio
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
 from sequantd.errors import ArtifactsInTheWay, HookSaidNo, StepError
-from sequantd.forge.texts import commit_message
-from sequantd.git.files import Edits
+from sequantd.forge.render.texts import commit_message
+from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
 from sequantd.model.artifacts import LISTED
 from sequantd.model.refs import issue_number

@@ -1,0 +1,170 @@
+"""The login that Claude Code keeps in the user's `.credentials.json`.
+
+A refresh token works once, so whoever sends it has to hold Claude Code's lock and save the answer. An agent can be
+relied on for neither: its sandbox has no view of the lock, and it may be ended at any moment. So an agent gets only
+the access token. To refresh that, a separate Claude Code runs outside the sandbox. The daemon only reads the file.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+import trio
+
+from sequantd.agents.claude.sign_in import SIGN_IN, config_directory, has_sign_in_variable
+from sequantd.agents.claude.uninterrupted import run_claude
+from sequantd.errors import StepError, TransientError
+from sequantd.text import one_line
+from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
+
+EXPIRY_MARGIN_SECONDS = 300  # Claude Code does not refresh a token that has longer than this to live
+
+# Claude Code has no command for refreshing. It refreshes before a request if the token is about to expire, and after
+# one that the API refuses. A request for a model that does not exist brings about both, and costs nothing.
+PROBE_ARGUMENTS = (
+    "--print",
+    "--model=sequantd-login-check",
+    "--system-prompt=.",
+    "--tools=",
+    "--setting-sources=",
+    "--strict-mcp-config",
+    "--no-session-persistence",
+    "--output-format=json",
+    ".",
+)
+PROBE_VARIABLES = {
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # or it asks a real model for the session's title
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "1",  # a gateway might answer for any model
+    "CLAUDE_CODE_MAX_RETRIES": "1",
+    "API_TIMEOUT_MS": "20000",
+    "DISABLE_AUTOUPDATER": "1",
+}
+
+
+class Login(msgspec.Struct, frozen=True, rename="camel"):
+    """The file's `claudeAiOauth` object."""
+
+    access_token: str = ""
+    refresh_token: str | None = None
+    expires_at: float | None = None  # in milliseconds
+    scopes: tuple[str, ...] | None = None
+    subscription_type: str | None = None
+    rate_limit_tier: str | None = None
+
+    def expires_within(self, seconds: float) -> bool:
+        return self.expires_at is not None and self.expires_at / 1000 <= time.time() + seconds
+
+    def variables(self) -> dict[str, str]:
+        """What signs an agent in. The plan is included because Claude Code chooses its default model by it."""
+        variables = {
+            "CLAUDE_CODE_OAUTH_TOKEN": self.access_token,
+            "CLAUDE_CODE_OAUTH_SCOPES": " ".join(self.scopes or ()),
+            "CLAUDE_CODE_SUBSCRIPTION_TYPE": self.subscription_type,
+            "CLAUDE_CODE_RATE_LIMIT_TIER": self.rate_limit_tier,
+        }
+        return {name: value for name, value in variables.items() if value}
+
+
+class _CredentialsFile(msgspec.Struct, rename="camel"):
+    claude_ai_oauth: Login | None = None
+
+
+class _ProbeResult(msgspec.Struct):
+    result: str = ""
+    is_error: bool = True
+    api_error_status: int | None = None
+
+    @property
+    def refused(self) -> bool:
+        revoked = self.api_error_status == 403 and "revoked" in self.result
+        return self.api_error_status == 401 or revoked
+
+    @property
+    def reached_api(self) -> bool:
+        return self.api_error_status is not None or not self.is_error
+
+
+class StoredLogin:
+    """Gives agents a working access token, and has every token that it reads masked."""
+
+    def __init__(self, environ: Mapping[str, str], add_secret: Callable[[str], None]) -> None:
+        self._file = config_directory(environ) / ".credentials.json"
+        self._overridden = has_sign_in_variable(environ)
+        self._probe_env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | PROBE_VARIABLES
+        self._add_secret = add_secret
+        self._refreshing = trio.Lock()
+
+    async def for_new_agent(self) -> Login | None:
+        """The login to start an agent with. None if there is none, or if a variable signs Claude Code in."""
+        login = self._read()
+        if login is None or self._overridden:
+            return None
+        if login.expires_within(EXPIRY_MARGIN_SECONDS):
+            return await self.renew(login)
+        return login
+
+    async def renew(self, stale: Login) -> Login:
+        """The login to use in place of one that is expiring or was refused. It is the same one if that still works.
+
+        Raises `TransientError` if it cannot be refreshed for now, and `StepError` if the user has to sign in.
+        """
+        async with self._refreshing:
+            login = self._require()
+            already_refreshed = login.access_token != stale.access_token
+            if already_refreshed and not login.expires_within(EXPIRY_MARGIN_SECONDS):
+                return login
+            return await self._refresh(login)
+
+    def mask_tokens(self) -> None:
+        """Has the file's present tokens masked. The user's own `claude` can replace them at any time."""
+        self._read()
+
+    async def _refresh(self, old: Login) -> Login:
+        probe = await self._probe()
+        new = self._require()
+        said = one_line(probe.result)
+        if new.access_token != old.access_token:
+            if probe.refused:
+                raise StepError("auth", f"Claude's stored login is refused even after a refresh: {said}", SIGN_IN)
+            return new
+        if probe.reached_api and not probe.refused:
+            return new
+        if probe.refused and not new.refresh_token:
+            raise StepError("auth", f"Claude's stored login is refused, and has no refresh token: {said}", SIGN_IN)
+        # Claude Code empties the file when the refresh token is rejected. It has not, so that token may still be good.
+        raise TransientError(
+            "api_error",
+            f"Claude's stored login could not be refreshed: {said}",
+            "Check the network, and that `claude` itself works",
+        )
+
+    async def _probe(self) -> _ProbeResult:
+        done = await run_claude(PROBE_ARGUMENTS, self._probe_env)
+        try:
+            return msgspec.json.decode(done.stdout, type=_ProbeResult)
+        except msgspec.DecodeError:
+            return _ProbeResult(f"Claude Code gave no result (exit status {done.returncode})")
+
+    def _require(self) -> Login:
+        login = self._read()
+        if login is None:
+            raise StepError("auth", "Claude is not signed in: its stored login has expired or was removed.", SIGN_IN)
+        return login
+
+    def _read(self) -> Login | None:
+        login = _parse(self._file)
+        if login is None or not login.access_token:
+            return None
+        self._add_secret(login.access_token)
+        if login.refresh_token:
+            self._add_secret(login.refresh_token)
+        return login
+
+
+def _parse(file: Path) -> Login | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=_CredentialsFile).claude_ai_oauth
+    except (OSError, UnicodeDecodeError, msgspec.DecodeError):
+        return None

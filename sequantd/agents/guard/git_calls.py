@@ -1,0 +1,139 @@
+"""Reads a git command line: its subcommand, the repository that it acts on, and whether it only reads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sequantd.agents.guard.shell.arguments import Arguments, parse_arguments
+from sequantd.agents.guard.shell.commands import UNSET_MARK, Command, entered, resolve
+
+GLOBAL_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"
+LIST_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
+MERGE_OPTIONS = "-s --strategy -X --strategy-option"
+FETCH_OPTIONS = "--depth --deepen --shallow-since --shallow-exclude -j --jobs --filter --upload-pack"
+# Each subcommand's options that take a value.
+WITH_VALUE = {
+    "archive": "-o --output --format --prefix",
+    "branch": "-u --set-upstream-to --sort --format",
+    "checkout": "-b -B --orphan --pathspec-from-file",
+    "clean": "-e --exclude",
+    "clone": f"{FETCH_OPTIONS} -b --branch -o --origin -c --config --reference --template --separate-git-dir",
+    "commit": "-m --message -F --file -C -c -t --author --date --fixup --squash --trailer --cleanup",
+    "config": "-f --file --blob -t --type --default --comment --value",
+    "fetch": FETCH_OPTIONS,
+    "format-patch": "-o --output-directory",
+    "init": "-b --initial-branch --template --separate-git-dir --object-format --ref-format",
+    "merge": f"{MERGE_OPTIONS} -m -F",
+    "notes": "--ref",
+    "pull": f"{FETCH_OPTIONS} {MERGE_OPTIONS}",
+    "push": "-o --push-option --repo",
+    "rebase": f"{MERGE_OPTIONS} --onto -x --exec",
+    "remote": "-t -m",
+    "stash": "-m --message",
+    "switch": "-c --create -C --force-create --orphan",
+    "symbolic-ref": "-m",
+    "tag": "-m --message -F --file -u --sort --format",
+    "update-ref": "-m",
+    "worktree": "-b -B --reason",
+}
+READING = {
+    *("annotate", "archive", "blame", "bundle", "cat-file", "check-attr", "check-ignore", "check-mailmap"),
+    *("check-ref-format", "cherry", "count-objects", "describe", "diff", "diff-files", "diff-index", "diff-tree"),
+    *("fast-export", "for-each-ref", "format-patch", "fsck", "grep", "hash-object", "help", "log", "ls-files"),
+    *("ls-remote", "ls-tree", "merge-base", "merge-tree", "name-rev", "patch-id", "range-diff", "rev-list"),
+    *("rev-parse", "shortlog", "show", "show-branch", "show-ref", "status", "var", "verify-commit", "verify-pack"),
+    *("verify-tag", "version", "whatchanged"),
+}
+# Subcommands that only read when their first operand is one of these. An empty one means that there is none.
+READING_ACTIONS = {
+    "bisect": ("log", "visualize", "view"),
+    "lfs": ("", "ls-files", "status", "env", "version"),
+    "notes": ("", "list", "show"),
+    "remote": ("", "show", "get-url"),
+    "sparse-checkout": ("list",),
+    "stash": ("list", "show"),
+    "submodule": ("", "status", "summary"),
+    "worktree": ("list",),
+}
+BRANCH_CHANGES = "-d -D --delete -m -M --move -c -C --copy -f --force"
+BRANCH_SETTINGS = "-u --set-upstream-to --unset-upstream --edit-description"
+CONFIG_CHANGES = "--add --unset --unset-all --replace-all --rename-section --remove-section -e --edit"
+CONFIG_QUERIES = "--get --get-all --get-regexp --get-urlmatch --get-color --get-colorbool -l --list"
+
+
+@dataclass(frozen=True)
+class GitCall:
+    subcommand: str
+    words: tuple[str, ...]  # those after the subcommand
+    arguments: Arguments  # the same, parsed
+    settings: dict[str, str]  # from `-c`, by name in lower case
+    directory: Path | None  # after each `-C`
+    depends_on_unset_variable: bool  # whether that directory does
+    git_dir: str | None
+    other_targets: list[str]  # a work tree, an index or a common directory that is named apart from the repository
+
+    @property
+    def action(self) -> str:
+        """The first operand, such as `pop` in `git stash pop`."""
+        return self.arguments.operand(0)
+
+    @property
+    def only_reads(self) -> bool:
+        arguments = self.arguments
+        if not self.subcommand or self.subcommand in READING or arguments.has("-h --help"):
+            return True
+        if self.subcommand in READING_ACTIONS:
+            return self.action in READING_ACTIONS[self.subcommand]
+        match self.subcommand:
+            case "branch":
+                lists = not arguments.operands or arguments.has(f"-l --list -a --all -r --remotes {LIST_FILTERS}")
+                return lists and not arguments.has(f"{BRANCH_CHANGES} {BRANCH_SETTINGS}")
+            case "tag":
+                lists = not arguments.operands or arguments.has(f"-l --list -n -v --verify {LIST_FILTERS}")
+                return lists and not arguments.has("-d --delete")
+            case "config":
+                if arguments.has(CONFIG_QUERIES) or self.action in ("get", "list"):
+                    return True
+                return len(arguments.operands) < 2 and not arguments.has(CONFIG_CHANGES) and self.action != "edit"
+            case "reflog":
+                return self.action not in ("expire", "delete", "drop") or arguments.has("-n --dry-run")
+            case "symbolic-ref":
+                return len(arguments.operands) < 2 and not arguments.has("-d --delete")
+            case "replace":
+                return not arguments.operands or arguments.has("-l --list")
+            case "apply":
+                return arguments.has("--check --stat --numstat --summary") and not arguments.has("--apply")
+            case "add" | "clean" | "mv" | "prune" | "rm":
+                return arguments.has("-n --dry-run")
+            case "commit" | "fetch":
+                return arguments.has("--dry-run")
+        return False
+
+
+def read_git_call(command: Command) -> GitCall:
+    options = parse_arguments(command.arguments, GLOBAL_OPTIONS, stop_at_operand=True)
+    subcommand = options.operand(0)
+    words = tuple(options.operands[1:])
+
+    directory = command.directories[0]
+    for name in options.values("-C"):
+        directory = entered(directory, name)
+    settings = {}
+    for setting in options.values("-c"):
+        name, _, value = setting.partition("=")
+        settings[name.lower()] = value
+
+    def named(option: str, variable: str) -> list[str]:
+        values = options.values(option) or [command.variables.get(variable, "")]
+        return [value for value in values[-1:] if value]
+
+    attached = "-u -S" if subcommand == "commit" else ""
+    return GitCall(
+        subcommand=subcommand,
+        words=words,
+        arguments=parse_arguments(words, WITH_VALUE.get(subcommand, ""), with_attached_value=attached),
+        settings=settings,
+        directory=resolve(None, directory),
+        depends_on_unset_variable=UNSET_MARK in directory,
+        git_dir=next(iter(named("--git-dir", "GIT_DIR")), None),
+        other_targets=named("--work-tree", "GIT_WORK_TREE") + named("", "GIT_INDEX_FILE") + named("", "GIT_COMMON_DIR"),
+    )

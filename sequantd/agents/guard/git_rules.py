@@ -1,0 +1,503 @@
+"""The guard's rules for git.
+
+With or without a sandbox, the agent may not push, read credentials, or commit past the project's hooks.
+
+Without a sandbox, its worktree shares refs, the stash and config with the user's clone. So in that worktree it may
+change only its own files, index, branch and stash entries. In anyone else's checkout it may only read, and in a
+repository that it has made for itself it may do anything. In the sandbox none of this is needed, since the agent has a
+private git directory there.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+
+from sequantd.agents.driver import Bounds
+from sequantd.agents.guard.git_calls import (
+    BRANCH_SETTINGS,
+    READING,
+    READING_ACTIONS,
+    WITH_VALUE,
+    GitCall,
+    read_git_call,
+)
+from sequantd.agents.guard.path_rules import Territory
+from sequantd.agents.guard.program_rules import installs_hooks
+from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
+from sequantd.process.spawn import capture, launched
+
+MAX_ALIAS_DEPTH = 5
+# git ignores an alias that has the name of one of its own commands.
+BUILT_IN = {*READING, *READING_ACTIONS, *WITH_VALUE, "", "add", "apply", "mv", "reset", "restore", "rm"}
+HISTORY_REWRITERS = {"filter-branch", "filter-repo", "fast-import", "prune", "reflog", "replace", "notes"}
+DISCARDING = {"checkout", "clean", "reset", "restore", "rm"}  # these can lose changes that are not committed
+# The variables with which hook managers skip hooks, each with a pattern of the values that do.
+HOOK_SWITCHES = {"HUSKY": "0", "HUSKY_SKIP_HOOKS": "1|true", "LEFTHOOK": "0|false", "SKIP": ".+"}
+OUTPUT_OPTIONS = {"archive": "-o --output", "format-patch": "-o --output-directory"}
+
+
+class Owner(Enum):
+    """Whose repository a command acts on."""
+
+    WORKTREE = auto()  # the agent's worktree of the user's clone
+    SCRATCH = auto()  # one of the agent's own, which shares nothing
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class StashChange:
+    """A command that adds an entry to the stash, or removes one."""
+
+    command: Command
+    removed: int | None = None  # the entry's index
+
+
+@dataclass
+class GitRules:
+    """Judges git commands in the order that they would run. `for_script` gives the judge of one script."""
+
+    territory: Territory
+    variables: Mapping[str, str]
+    bounds: Bounds
+    # What the agent has made in this session.
+    refs: set[str] = field(default_factory=set)
+    remotes: dict[tuple[Path, str], Path | None] = field(default_factory=dict)  # by repository and name
+    # What the script has done so far, which is not on disk yet.
+    repositories: dict[Path, Owner] = field(default_factory=dict)
+    stash_changes: tuple[StashChange, ...] = ()
+    may_be_clean: bool = False
+
+    def for_script(self) -> "GitRules":
+        return replace(self, repositories={}, stash_changes=(), may_be_clean=False)
+
+    async def expand_alias(self, command: Command, depth: int = 0) -> list[Command]:
+        """The commands that a git alias stands for, or else the command itself."""
+        if command.program != "git":
+            return [command]
+        call = read_git_call(command)
+        if call.subcommand in BUILT_IN:
+            return [command]
+        name = f"alias.{call.subcommand.lower()}"
+        alias = call.settings.get(name) or await self._ask("config", "--get", name)
+        if not alias:
+            return [command]
+        if depth > MAX_ALIAS_DEPTH:
+            raise Unreadable
+        if alias.startswith("!"):
+            script = f"{alias[1:]} {shlex.join(call.words)}" if "()" not in alias else alias[1:]
+            commands = commands_in(script, command.variables, call.directory)
+        else:
+            before = command.arguments[: len(command.arguments) - len(call.words) - 1]
+            script = f"git {shlex.join(before)} {alias} {shlex.join(call.words)}"
+            commands = commands_in(script, command.variables, command.directory)
+        return [inner for each in commands for inner in await self.expand_alias(each, depth + 1)]
+
+    async def rule(self, command: Command) -> str | None:
+        """The rule that refuses the command, if it is git's and one does."""
+        if command.program in ("git-filter-repo", "git-lfs"):
+            subcommand = command.program.removeprefix("git-")
+            command = replace(command, program="git", arguments=(subcommand, *command.arguments))
+        if command.program in ("cp", "rsync", "rm"):
+            self._note_copy(command)
+        if installs_hooks(command) and not self.bounds.sandboxed:
+            owner = self._owner(read_git_call(replace(command, arguments=())))
+            return {Owner.WORKTREE: "shared-config", Owner.OTHER: "other-checkout"}.get(owner)
+        if command.program != "git":
+            return None
+        call = read_git_call(command)
+        if call.words in (("--help",), ("-h",)):
+            return None
+        owner = self._owner(call)
+        if call.subcommand.startswith("credential"):
+            return "secret-file"
+        if call.subcommand == "push" and owner is Owner.SCRATCH and await self._pushes_to_scratch(call):
+            return None
+        if _pushes(call):
+            return "push"
+        if owner is Owner.WORKTREE and self._skips_hooks(call, command.variables):
+            return "no-verify"
+        if call.depends_on_unset_variable and call.subcommand in DISCARDING and not call.only_reads:
+            return "unknown-directory"
+        self._note_repository(call, owner)
+        if self.bounds.sandboxed:
+            return None
+        return await self._unsandboxed_rule(call, owner, command)
+
+    async def _unsandboxed_rule(self, call: GitCall, owner: Owner, command: Command) -> str | None:
+        outputs = call.arguments.values(OUTPUT_OPTIONS.get(call.subcommand, "--output"))
+        if not all(self._may_write(call, name) for name in outputs):
+            return "outside-worktree"
+        if call.only_reads:
+            return None
+        if call.subcommand in ("init", "clone"):
+            return None if self._may_write(call, _new_repository(call)) else "outside-worktree"
+        if file := _config_file(call, command.variables):
+            return None if self._may_write(call, file) else "shared-config"
+        if owner is Owner.OTHER:
+            return "other-checkout"
+        if owner is Owner.SCRATCH:
+            return None
+        if _changes_config(call):
+            return "shared-config"
+        if call.subcommand == "stash":
+            return await self._stash_rule(call, command)
+        if call.subcommand not in ("add", "fetch", "mv", "rm"):
+            self.may_be_clean = True
+        if call.subcommand == "worktree":
+            return await self._worktree_rule(call)
+        return "shared-refs" if await self._changes_shared_refs(call) else None
+
+    def _may_write(self, call: GitCall, name: str) -> bool:
+        path = resolve(call.directory, name)
+        return path is None or self.territory.may_write(path)
+
+    # Whose repository it is
+
+    def _owner(self, call: GitCall) -> Owner:
+        if not all(self._may_write(call, name) for name in call.other_targets):
+            return Owner.OTHER
+        start = resolve(call.directory, call.git_dir or ".")
+        if start is None:
+            return Owner.WORKTREE  # the likeliest place, and its rules protect all that is shared
+        if call.git_dir and start in (self.territory.worktree / ".git", _linked_git_dir(self.territory.worktree)):
+            return Owner.WORKTREE
+        if not self.territory.may_write(start):
+            return Owner.OTHER
+        for directory in (start, *start.parents):
+            if directory == self.territory.worktree or directory in self.territory.worktrees:
+                return Owner.WORKTREE
+            if directory in self.repositories:
+                return self.repositories[directory]
+            if os.path.lexists(directory / ".git"):
+                return self._owner_of_existing(directory)
+        return Owner.SCRATCH
+
+    def _owner_of_existing(self, root: Path) -> Owner:
+        if not self.territory.may_write(root):
+            return Owner.OTHER
+        git_dir = _linked_git_dir(root) or Path(os.path.realpath(root / ".git"))
+        if root.is_relative_to(self.territory.worktree) and "modules" in git_dir.parts:
+            return Owner.SCRATCH  # a worktree has its own clone of each submodule
+        if git_dir == _linked_git_dir(self.territory.worktree):
+            return Owner.WORKTREE  # a copy of it
+        return Owner.SCRATCH if self.territory.may_write(git_dir) else Owner.OTHER
+
+    def _note_copy(self, command: Command) -> None:
+        """Notes a copy of the worktree, whose `.git` file still leads to the user's clone until it is removed."""
+        paths = [resolve(command.directory, word) for word in command.arguments if not word.startswith("-")]
+        if command.program == "rm":
+            self.repositories |= {path.parent: Owner.SCRATCH for path in paths if path and path.name == ".git"}
+            return
+        leaves_git_out = any(word.rstrip("/").endswith(".git") for word in command.arguments)
+        if self.territory.worktree in paths[:-1] and paths[-1] and not leaves_git_out:
+            self.repositories[paths[-1]] = Owner.WORKTREE
+
+    def _note_repository(self, call: GitCall, owner: Owner) -> None:
+        """Remembers a repository that the agent makes, and where its remotes lead."""
+        if call.subcommand in ("init", "clone"):
+            root = resolve(call.directory, _new_repository(call))
+            if root and root not in self.repositories and not os.path.lexists(root / ".git"):
+                self.repositories[root] = Owner.SCRATCH
+            if root and call.subcommand == "clone":
+                self.remotes[root, "origin"] = _local_path(call.directory, call.action)
+        elif call.subcommand == "remote" and owner is Owner.SCRATCH and call.directory:
+            remote = (call.directory, call.arguments.operand(1))
+            if call.action == "set-url" or (call.action == "add" and remote not in self.remotes):
+                self.remotes[remote] = _local_path(call.directory, call.arguments.operand(2))
+
+    # With or without a sandbox
+
+    async def _pushes_to_scratch(self, call: GitCall) -> bool:
+        """Whether a push goes to another of the agent's own repositories, as when it tries out a hook."""
+        if call.directory is None or call.git_dir or call.settings or call.arguments.has("--repo"):
+            return False
+        remote = call.action or "origin"
+        if url := await self._ask("remote", "get-url", "--push", remote, directory=call.directory):
+            target = _local_path(call.directory, url)
+        elif "/" in remote:
+            target = _local_path(call.directory, remote)
+        else:
+            target = self.remotes.get((call.directory, remote))
+        return target is not None and self._owner(replace(call, directory=target)) is Owner.SCRATCH
+
+    def _skips_hooks(self, call: GitCall, variables: Mapping[str, str]) -> bool:
+        if call.subcommand not in ("commit", "merge") or call.only_reads:
+            return False
+        if call.arguments.has("--no-verify --no-verif --no-veri"):
+            return True
+        if "core.hookspath" in call.settings and not self._is_in_worktree(call.settings["core.hookspath"]):
+            return True
+        if call.subcommand == "commit" and call.arguments.has("-n"):
+            return True
+        changed = [name for name in HOOK_SWITCHES if variables.get(name) != self.variables.get(name)]
+        return any(re.fullmatch(HOOK_SWITCHES[name], variables.get(name, "")) for name in changed)
+
+    def _is_in_worktree(self, name: str) -> bool:
+        path = resolve(self.territory.worktree, name)
+        return path is not None and self.territory.worktree in path.parents
+
+    # Refs
+
+    async def _changes_shared_refs(self, call: GitCall) -> bool:
+        arguments = call.arguments
+        match call.subcommand:
+            case "branch":
+                return await self._branch_changes_shared_refs(call)
+            case "tag":
+                if arguments.has("-d --delete"):
+                    return not all(f"refs/tags/{name}" in self.refs for name in arguments.operands)
+                is_ours = await self._claim(f"refs/tags/{call.action}")
+                return arguments.has("-f --force") and not is_ours
+            case "checkout" | "switch":
+                return await self._takes_shared_branch(call)
+            case "rebase":
+                branch = arguments.operand(0 if arguments.has("--root") else 1)
+                return arguments.has("--update-refs") or await self._is_shared_branch(branch)
+            case "fetch" | "pull":
+                forces_tags = arguments.has("-t --tags") and arguments.has("-f --force")
+                if forces_tags or arguments.has("-P --prune-tags"):
+                    return True
+                refs = [ref for ref in map(_local_destination, arguments.operands[1:]) if ref]
+                return not all(["*" not in ref and await self._claim(ref) for ref in refs])
+            case "update-ref":
+                if arguments.has("-d"):
+                    return call.action not in self.refs
+                return call.action != "HEAD" and not self._is_own(call.action)
+            case "symbolic-ref":
+                return call.action != "HEAD" or not self._is_own(arguments.operand(1))
+            case "gc":
+                return arguments.has("--prune") and arguments.values("--prune") != ["never"]
+            case "repack":
+                return arguments.has("-a") and arguments.has("-d")
+            case "lfs":
+                return call.action in ("migrate", "prune")
+        return call.subcommand in HISTORY_REWRITERS
+
+    async def _branch_changes_shared_refs(self, call: GitCall) -> bool:
+        arguments = call.arguments
+        names = [f"refs/heads/{name}" for name in arguments.operands]
+        if arguments.has("-d -D --delete"):
+            return arguments.has("-r --remotes") or not self.refs.issuperset(names)
+        if arguments.has("-m -M --move") and (len(names) < 2 or names[0] not in self.refs):
+            return True  # with one name it renames the current branch, which the daemon knows by its name
+        if not names:
+            return False
+        target = names[-1] if arguments.has("-m -M --move -c -C --copy") else names[0]
+        is_ours = await self._claim(target)
+        return arguments.has("-f --force -M -C") and not is_ours
+
+    async def _takes_shared_branch(self, call: GitCall) -> bool:
+        """Whether it resets one of the user's branches, or switches to one, which the next commit would then move."""
+        arguments = call.arguments
+        if forced := arguments.values("-B -C --force-create"):
+            return not await self._claim(f"refs/heads/{forced[0]}")
+        if created := arguments.values("-b -c --create --orphan"):
+            await self._claim(f"refs/heads/{created[0]}")
+            return False
+        before_paths = arguments.operands[: arguments.separator]
+        names_paths = len(arguments.operands) > 1 or arguments.has("-p --patch --pathspec-from-file")
+        if names_paths or not before_paths or arguments.has("-d --detach"):
+            return False
+        return await self._is_shared_branch(call.action)
+
+    async def _worktree_rule(self, call: GitCall) -> str | None:
+        """The agent may add a worktree in a scratch place, to try older code, and remove it again."""
+        arguments = call.arguments
+        path = resolve(call.directory, arguments.operand(1))
+        if call.action == "prune":
+            is_harmless = arguments.has("-n --dry-run") or not self.territory.has_missing_worktree()
+            return None if is_harmless else "other-checkout"
+        if call.action != "add":
+            is_allowed = call.action in ("remove", "lock", "unlock") and self._is_scratch_worktree(call)
+            return None if is_allowed else "other-checkout"
+        if path and not self.territory.may_write(path):
+            return "outside-worktree"
+        start = arguments.operand(2) or Path(arguments.operand(1)).name
+        checkout = replace(call, arguments=replace(arguments, operands=[start], separator=None))
+        if await self._takes_shared_branch(checkout):
+            return "shared-refs"
+        if path and not os.path.lexists(path / ".git"):
+            self.territory.worktrees.add(path)
+        return None
+
+    def _is_scratch_worktree(self, call: GitCall) -> bool:
+        """Whether the command names a worktree that the agent added, or a scratch place where nobody has one."""
+        name = call.arguments.operand(1)
+        path = resolve(call.directory, name)
+        if path in self.territory.worktrees:
+            return True
+        if path is None or UNKNOWN in name or not name.startswith("/"):  # git also takes the end of any worktree's path
+            return False
+        return path != self.territory.worktree and self.territory.may_write(path)
+
+    def _is_own(self, ref: str) -> bool:
+        return ref == f"refs/heads/{self.bounds.branch}" or ref in self.refs
+
+    async def _is_shared_branch(self, name: str) -> bool:
+        ref = f"refs/heads/{name}"
+        if not name or UNKNOWN in name or self._is_own(ref):
+            return False
+        return bool(await self._ask("show-ref", "--verify", ref))
+
+    async def _claim(self, ref: str) -> bool:
+        """Counts a ref that does not exist yet as the agent's. Returns whether it is the agent's."""
+        if UNKNOWN not in ref and await self._ask("for-each-ref", ref) == "":
+            self.refs.add(ref)
+        return self._is_own(ref)
+
+    # The stash
+
+    async def _stash_rule(self, call: GitCall, command: Command) -> str | None:
+        """Follows the stash through the script, and lets the agent take only entries that are surely its own."""
+        action = call.action if call.arguments.separator != 0 else "push"
+        if action == "clear":
+            return "shared-stash"
+        if action == "create":
+            return None
+        if action not in ("pop", "drop", "apply", "branch"):
+            if action == "store" or await self._saves_something(call):
+                self.stash_changes += (StashChange(command),)
+            self.may_be_clean = True
+            return None
+
+        stash = await self._stash_before(command)
+        entry = call.arguments.operand(2 if action == "branch" else 1) or "0"
+        number = re.fullmatch(r"(?:(?:refs/)?stash@\{)?(\d{1,6})\}?", entry)
+        if number is None:  # such as a commit from `git stash create`
+            return None if action == "apply" or all(stash) else "shared-stash"
+        index = int(number[1])
+        # An entry that the script may or may not have saved is not in the list, so those above this one count too.
+        if not all(stash[: index + 1] if self.may_be_clean else stash[index : index + 1]):
+            return "shared-stash"
+        if action != "apply":
+            self.stash_changes += (StashChange(command, removed=index),)
+        if action != "drop":
+            self.may_be_clean = False
+        return None
+
+    async def _stash_before(self, command: Command) -> list[bool]:
+        """Whether each entry is the agent's by the time that the command runs, the newest first."""
+        stash = await self._stash_entries()
+        for change in self.stash_changes:
+            if change.command.excludes(command):
+                continue
+            if change.removed is None:
+                stash.insert(0, True)
+            elif stash[change.removed : change.removed + 1] == [True]:  # two branches may each remove the same entry
+                del stash[change.removed]
+        return stash
+
+    async def _stash_entries(self) -> list[bool]:
+        """Whether each entry is the agent's, going by the branch that it was made on."""
+        subjects = await self._ask("stash", "list", "--format=%gs", directory=self.territory.worktree)
+        if subjects is None:
+            return [False]
+        branches = (re.match(r"(?:WIP on|On) ([^:]+):", subject) for subject in subjects.splitlines())
+        return [branch is not None and self._is_own(f"refs/heads/{branch[1]}") for branch in branches]
+
+    async def _saves_something(self, call: GitCall) -> bool:
+        """Whether a `git stash push` is sure to make an entry."""
+        if self.may_be_clean or call.directory is None or call.arguments.has("-p --patch"):
+            return False
+        paths = call.arguments.operands
+        if call.arguments.separator != 0:
+            paths = paths[1:] if call.action == "push" else []
+        if any(UNKNOWN in path for path in paths):
+            return False
+        with_untracked = call.arguments.has("-u --include-untracked -a --all")
+        if paths and not with_untracked:  # git saves nothing if one of the paths is untracked
+            known = await self._ask("ls-files", "--error-unmatch", "--", *paths, directory=call.directory)
+            if known is None:
+                return False
+        if call.arguments.has("-S --staged"):
+            query = ["diff", "--cached", "--name-only"]
+        else:
+            query = ["status", "--porcelain", "--ignore-submodules", "-unormal" if with_untracked else "-uno"]
+        return await self._ask(*query, "--", *paths, directory=call.directory) != ""
+
+    async def _ask(self, *words: str, directory: Path | None = None) -> str | None:
+        """The output of a git command that only reads, or None if it fails.
+
+        With a sandbox nothing is asked: git would obey config that the agent wrote, outside the sandbox.
+        """
+        if self.bounds.sandboxed or any(UNKNOWN in word for word in words):
+            return None
+        place = directory or self.territory.worktree
+        command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]
+        done = await capture(launched(command), Path("/"), {"PATH": os.defpath, **self.variables})
+        return None if done.returncode else done.stdout.decode(errors="replace").strip()
+
+
+def _pushes(call: GitCall) -> bool:
+    if call.subcommand == "submodule" and call.action == "foreach":
+        return bool(re.search(r"\bgit push\b", " ".join(call.words)))
+    if call.subcommand in ("lfs", "subtree"):
+        return call.action == "push"
+    return call.subcommand in ("push", "send-pack")
+
+
+def _config_file(call: GitCall, variables: Mapping[str, str]) -> str | None:
+    """The file that the command writes settings to, if that is not the repository's own config."""
+    arguments = call.arguments
+    installs_lfs = call.subcommand == "lfs" and call.action in ("install", "uninstall")
+    if call.subcommand != "config" and not installs_lfs:
+        return None
+    if arguments.has("--system"):
+        return variables.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig")
+    if arguments.has("--global") or (installs_lfs and not arguments.has("--local --worktree")):
+        return variables.get("GIT_CONFIG_GLOBAL") or f"{variables.get('HOME', '')}/.gitconfig"
+    return next(iter(arguments.values("-f --file")), None)
+
+
+def _changes_config(call: GitCall) -> bool:
+    """Whether a command that does not only read changes the config of the clone."""
+    match call.subcommand:
+        case "config" | "sparse-checkout":
+            return True
+        case "remote":
+            return call.action != "update"
+        case "branch":
+            return call.arguments.has(BRANCH_SETTINGS)
+        case "submodule":
+            return call.action in ("deinit", "set-url", "sync")
+        case "lfs":
+            return call.action in ("install", "uninstall")
+        case "maintenance":
+            return call.action != "run"
+    return False
+
+
+def _local_destination(refspec: str) -> str | None:
+    """The full name of the ref that a fetch writes, unless that is none or a remote-tracking one."""
+    name = refspec.partition(":")[2]
+    if not name or name.startswith(("refs/remotes/", "remotes/")):
+        return None
+    if name.startswith(("refs/", "heads/", "tags/")):
+        return f"refs/{name.removeprefix('refs/')}"
+    return f"refs/heads/{name}"
+
+
+def _new_repository(call: GitCall) -> str:
+    """The directory that `init` or `clone` makes."""
+    if call.subcommand == "init":
+        return call.action or "."
+    return call.arguments.operand(1) or Path(call.action).name.removesuffix(".git")
+
+
+def _local_path(directory: Path | None, url: str) -> Path | None:
+    name = url.removeprefix("file://")
+    return None if ":" in name else resolve(directory, name)
+
+
+def _linked_git_dir(root: Path) -> Path | None:
+    """Where the `.git` of a worktree or submodule leads. None if it is not such a file."""
+    with suppress(OSError, ValueError):
+        if (root / ".git").is_file():
+            with (root / ".git").open() as file:
+                return resolve(root, file.readline(4096).removeprefix("gitdir:").strip())
+    return None

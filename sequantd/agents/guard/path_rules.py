@@ -1,0 +1,97 @@
+"""Where the guard lets an agent write, and which files it keeps from being read."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sequantd.agents.driver import Bounds
+from sequantd.process.sandbox.host_paths import CACHES, SECRETS
+from sequantd.secret_patterns import is_secret_file
+
+SCRATCH = ("/tmp", "/var/tmp", "/dev", "/proc")
+
+
+class Territory:
+    """The agent's own places, and other people's. Every path that is given to it must be a real path."""
+
+    def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
+        self.worktree = worktree
+        self.home = _real(variables.get("HOME", "/nonexistent"))
+        self.git_dir = _real(bounds.git_dir or bounds.checkout / ".git")
+        # What the agent has made in this session.
+        self.files: set[Path] = set()
+        self.worktrees: set[Path] = set()
+        self._bounds = bounds
+        self._private = [_real(path) for path in bounds.private]
+        self._granted = [_real(path) for path in bounds.writable]
+        self._scratch = [_real(name) for name in (*SCRATCH, variables.get("TMPDIR", "")) if name.startswith("/")]
+        caches = [self.home / name for name in CACHES] + [Path(variables.get("XDG_CACHE_HOME", ""))]
+        self._caches = [_real(path) for path in caches if path.is_absolute()]
+
+    def may_write(self, path: Path) -> bool:
+        """The nearest directory above the path decides, since a home can be in /tmp and a worktree in a home."""
+        closed = {self.home, *self._private, *self._clone(), self.worktree / ".git"}
+        for place in (path, *path.parents):
+            if place == self.worktree or place in self._granted:
+                return True
+            if place in closed:
+                return False
+            if place in self._scratch or place in self._caches:
+                return True
+        return False
+
+    def may_remove(self, path: Path) -> bool:
+        """Like `may_write`, but also refuses a directory that has someone else's files further down."""
+        if path.is_relative_to(self.worktree):
+            return self.may_write(path)
+        kept = (self.home, *self._private, *self._clone())
+        return self.may_write(path) and not any(each.is_relative_to(path) for each in kept)
+
+    def is_in_another_checkout(self, path: Path) -> bool:
+        """Whether the path is in the user's checkout, or in a worktree of it that is not the agent's."""
+        return _under(path, *self._clone()) and not self.may_write(path)
+
+    def has_missing_worktree(self) -> bool:
+        """Whether someone else's worktree has been moved or is not mounted, so that `git worktree prune` drops it."""
+        return not all(os.path.lexists(worktree / ".git") for worktree in self._other_worktrees())
+
+    async def is_secret(self, path: Path) -> bool:
+        if path in self.files:
+            return False
+        if path.is_relative_to(self.worktree):
+            name = str(path.relative_to(self.worktree))
+            return is_secret_file(name) and os.path.isfile(path) and not await self._bounds.is_tracked(name)  # noqa: PTH113
+        long_tool_results = self.home / ".claude/projects"
+        if _under(path, long_tool_results, *self._bounds.readable, *self._granted):
+            return False
+        if re.fullmatch(r"/proc/\d+/environ", str(path)):
+            return True
+        if _under(path, *self._private, *(self.home / name for name in SECRETS)):
+            return True
+        is_scratch = _under(path, *self._scratch) and self.may_write(path)
+        if is_scratch or _under(path, Path("/etc/ssl"), Path("/usr")):
+            return False
+        return is_secret_file(path.name) and os.path.isfile(path)  # noqa: PTH113
+
+    def _clone(self) -> Iterator[Path]:
+        """The user's checkout, its git directory, and its worktrees other than the agent's."""
+        yield _real(self._bounds.checkout)
+        yield self.git_dir
+        yield from self._other_worktrees()
+
+    def _other_worktrees(self) -> Iterator[Path]:
+        for record in self.git_dir.glob("worktrees/*/gitdir"):
+            with suppress(OSError, ValueError):
+                worktree = _real(record.parent / record.read_text().strip()).parent
+                if worktree != self.worktree and worktree not in self.worktrees:
+                    yield worktree
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _under(path: Path, *directories: Path) -> bool:
+    return any(path.is_relative_to(directory) for directory in directories)

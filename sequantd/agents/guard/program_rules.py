@@ -1,0 +1,108 @@
+"""The guard's rules on programs that reach beyond this machine or this user."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from sequantd.agents.guard.shell.arguments import parse_arguments
+from sequantd.agents.guard.shell.commands import Command
+
+FORBIDDEN = {
+    **dict.fromkeys(("gh", "hub", "glab"), "gh"),
+    **dict.fromkeys(("sudo", "doas", "su", "pkexec"), "sudo"),
+}
+
+
+@dataclass(frozen=True)
+class Deployer:
+    """A program that can deploy or publish."""
+
+    subcommands: str  # patterns for its first operands, separated by commas
+    with_value: str = ""  # its options whose values could be taken for a subcommand
+
+
+CLUSTER_OPTIONS = "-n --namespace --context --kube-context --kubeconfig --cluster --user -s --server --as -f -l -o"
+MAVEN = Deployer(
+    "deploy, * deploy, deploy:*, * deploy:*, release:perform, * release:perform",
+    "-pl --projects -P --activate-profiles -f --file -rf --resume-from -s --settings -D --define -l --log-file -T",
+)
+DEPLOYERS = {
+    **dict.fromkeys(
+        ("terraform", "tofu", "terragrunt"), Deployer("apply, destroy, run* apply, run* destroy", "-out -var -target")
+    ),
+    **dict.fromkeys(
+        ("netlify", "fly", "flyctl", "firebase", "sam", "kamal"),
+        Deployer("deploy", "-a --app -c --config -P --project --profile --region"),
+    ),
+    **dict.fromkeys(
+        ("cdk", "serverless", "sls", "wrangler"),
+        Deployer(
+            "deploy, destroy, remove, publish, pages deploy, pages publish, versions deploy",
+            "-a --app -c --config --context -e --env -s --stage --profile --region",
+        ),
+    ),
+    **dict.fromkeys(
+        ("npm", "pnpm", "yarn", "bun", "cargo", "uv", "poetry", "hatch"),
+        Deployer(
+            "publish, unpublish, npm publish, +* publish",
+            "-F --filter --prefix --workspace -C --dir --cwd --directory --project --registry --config -p --package",
+        ),
+    ),
+    **dict.fromkeys(
+        ("docker", "podman"),
+        Deployer(
+            "push, image push, compose push, manifest push",
+            "-f --file -p --project-name --profile --env-file -c --context -H --host --config",
+        ),
+    ),
+    **dict.fromkeys(("mvn", "mvnw"), MAVEN),
+    "aws": Deployer("deploy create-deployment, deploy push, cloudformation deploy, ecs deploy", "--profile --region"),
+    "gcloud": Deployer("deploy, * deploy", "--project --region --configuration --filter"),
+    "gem": Deployer("push"),
+    "helm": Deployer("install, upgrade, uninstall, rollback", CLUSTER_OPTIONS),
+    "kubectl": Deployer("apply, create, delete, patch, replace, scale", CLUSTER_OPTIONS),
+    "pulumi": Deployer("up, destroy", "-C --cwd -s --stack"),
+    "twine": Deployer("upload"),
+    "vercel": Deployer("deploy, promote, ., ./*", "--cwd -t --token -S --scope"),
+}
+
+
+def program_rule(command: Command) -> str | None:
+    """The rule that forbids this program or its subcommand, if one does."""
+    if command.program in DEPLOYERS and _deploys(command):
+        return "deploy"
+    return FORBIDDEN.get(command.program)
+
+
+def installs_hooks(command: Command) -> bool:
+    """Whether a hook manager would write to the repository's hooks directory, or set `core.hooksPath`."""
+    arguments = parse_arguments(command.arguments, "-c --config", clusters=False)
+    words = [command.program, *arguments.operands]
+    if command.program in ("pnpm", "yarn", "bun"):  # which run a package's program by its name
+        words = words[1:]
+    if arguments.has("--help -h --version"):
+        return False
+    match words:
+        case ["pre-commit" | "pre_commit" | "prek" | "lefthook", "install" | "uninstall", *_]:
+            return True
+        case ["husky", "add" | "set", *_]:  # which only write a file
+            return False
+        case ["husky" | "husky-init" | "simple-git-hooks", *_]:
+            return True
+    return False
+
+
+def _deploys(command: Command) -> bool:
+    deployer = DEPLOYERS[command.program]
+    with_value = deployer.with_value
+    if command.program == "npm":  # pnpm's `-w` takes no value
+        with_value += " -w"
+    arguments = parse_arguments(command.arguments, with_value, clusters=False)
+    is_trial = arguments.has("--dry-run") and arguments.values("--dry-run") not in (["none"], ["false"])
+    if is_trial or arguments.has("--help -help -h --version") or arguments.operand(0) == "help":
+        return False
+    if command.program == "vercel" and not arguments.operands:
+        return not arguments.has("-v")
+    if command.program in ("docker", "podman") and arguments.has("--push"):
+        return arguments.operand(0) not in ("run", "exec")
+    said = " ".join(arguments.operands) + " "
+    return any(fnmatchcase(said, f"{pattern} *") for pattern in deployer.subcommands.split(", "))

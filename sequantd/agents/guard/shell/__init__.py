@@ -1,0 +1,1 @@
+"""Reading a shell script to find the commands that it would run."""

@@ -1,0 +1,132 @@
+"""What programs such as `env`, `timeout`, `xargs` and `find` go on to run, and what others print or make."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from sequantd.agents.guard.shell.arguments import Arguments, parse_arguments
+
+UNKNOWN = "\0"  # stands for what only running the script would tell
+UV_OPTIONS = (
+    "--from --with -w --with-requirements --with-editable --extra --group --only-group --no-group --package"
+    " -p --python --project --directory --env-file --index"
+)
+# Programs that run their operands, each with its options that take a value.
+RUNNERS = {
+    **dict.fromkeys(("builtin", "command", "nohup", "setsid", "chronic", "pnpx", "corepack"), ""),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "bundle exec", "yarn exec", "mise exec"), ""),
+    **dict.fromkeys(("npx", "bunx", "yarn dlx", "pnpm dlx"), "-p --package"),
+    **dict.fromkeys(("npm exec", "pnpm exec"), "--package -w --workspace --filter"),
+    **dict.fromkeys(("uvx", "uv run"), UV_OPTIONS),
+    **dict.fromkeys(("python -m", "python3 -m"), ""),
+    "env": "-u --unset -C --chdir",
+    "exec": "-a",
+    "ionice": "-c -n",
+    "nice": "-n --adjustment",
+    "stdbuf": "-i -o -e",
+    "time": "-f --format -o --output",
+    "timeout": "-s --signal -k --kill-after",
+    "watch": "-n --interval",
+    "xargs": "-I -n -P -d -L -a -s -E --max-args --max-procs --delimiter --arg-file",
+}
+SEARCH_OPTIONS = (
+    "-e --regexp -f --file -A -B -C -m -d -g -t --glob --iglob --type --type-not --context --after-context"
+    " --before-context --max-count --max-depth --exclude --exclude-dir --include"
+)
+FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+@dataclass(frozen=True)
+class Started:
+    """A command that another one runs."""
+
+    words: Sequence[str]
+    directory: str = "."
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def started_by(program: str, words: Sequence[str], piped: Sequence[str]) -> Iterator[Started]:
+    """The commands that a program runs. `piped` holds the file names on its input, as far as they are known."""
+    if program == "find":
+        yield from _started_by_find(words)
+        return
+    if words and f"{program} {words[0]}" in RUNNERS:
+        program = f"{program} {words[0]}"
+        words = words[1:]
+    if program not in RUNNERS:
+        return
+    attached = "-i -l" if program == "xargs" else ""
+    arguments = parse_arguments(words, RUNNERS[program], with_attached_value=attached, stop_at_operand=True)
+    if program == "command" and arguments.has("-v -V"):
+        return
+
+    operands = arguments.operands
+    if program == "timeout":
+        operands = operands[1:]
+    elif program == "mise exec" and "--" in operands:
+        operands = operands[operands.index("--") + 1 :]
+    assignments = list(takewhile(re.compile(r"\w+=").match, operands))
+    operands = operands[len(assignments) :]
+    if not operands:
+        return
+    if program == "xargs":
+        operands = _with_input(operands, arguments, piped or [f"./{UNKNOWN}"])
+    directories = arguments.values("-C --chdir --directory") or ["."]
+    yield Started(operands, directories[-1], dict(each.split("=", 1) for each in assignments))
+
+
+def names_printed_by(program: str, words: Sequence[str]) -> list[str]:
+    """Stand-ins for the file names that a program prints, or none if it is not known to print any."""
+    if program == "find":
+        return [f"{start}/{UNKNOWN}" for start in find_starts(words)]
+    if program in ("grep", "rg"):
+        arguments = parse_arguments(words, SEARCH_OPTIONS)
+        if arguments.has("-l --files-with-matches --files"):
+            first_file = 0 if arguments.has("-e --regexp -f --file --files") else 1
+            return [f"{start}/{UNKNOWN}" for start in arguments.operands[first_file:]]
+    if program == "echo":
+        return parse_arguments(words).operands
+    if program == "ls":  # which prints the names in a directory without the directory
+        return [name for name in parse_arguments(words).operands if "*" in name]
+    return []
+
+
+def directories_made_by(program: str, words: Sequence[str]) -> list[str]:
+    """The directories that a command can be trusted to make. A clone over the network is not one, as it often fails."""
+    operands = parse_arguments(words, "-m --mode -b -B --branch --depth").operands
+    match [program, *operands]:
+        case ["mkdir", *names]:
+            return names
+        case ["cp" | "rsync" | "mv", _, *_, name] | ["git", "init", name] | ["git", "worktree", "add", name, *_]:
+            return [name]
+        case ["git", "clone", source, name] if ":" not in source:
+            return [name]
+    return []
+
+
+def find_starts(words: Sequence[str]) -> list[str]:
+    """The directories that `find` searches."""
+    words = [word for word in words if word not in ("-H", "-L", "-P")]
+    return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words)) or ["."]
+
+
+def _started_by_find(words: Sequence[str]) -> Iterator[Started]:
+    for at, action in enumerate(words):
+        if action not in FIND_ACTIONS:
+            continue
+        template = list(takewhile(lambda word: word not in (";", "+"), words[at + 1 :]))
+        if not template:
+            continue
+        for start in find_starts(words):
+            if action.endswith("dir"):
+                yield Started([word.replace("{}", f"./{UNKNOWN}") for word in template], start)
+            else:
+                yield Started([word.replace("{}", f"{start}/{UNKNOWN}") for word in template])
+
+
+def _with_input(template: list[str], xargs: Arguments, names: Sequence[str]) -> list[str]:
+    if not xargs.has("-I -i --replace"):
+        return [*template, *names]
+    placeholders = xargs.values("-I -i --replace") or ["{}"]
+    return [word.replace(placeholders[0], names[0]) for word in template]

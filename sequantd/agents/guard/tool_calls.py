@@ -1,0 +1,160 @@
+"""Refuses what an agent should never do. This stops accidents; the boundary is the sandbox."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sequantd.agents.driver import Bounds
+from sequantd.agents.guard.file_access import changed_by_tool, files_of, real_paths, removal_depends_on_unset_variable
+from sequantd.agents.guard.git_rules import GitRules
+from sequantd.agents.guard.path_rules import Territory
+from sequantd.agents.guard.program_rules import program_rule
+from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
+from sequantd.text import one_line
+
+SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME`."
+WHY = {
+    "push": "The daemon pushes, once the checks and the review have passed.",
+    "gh": "The daemon does all that concerns GitHub, and you have no token.",
+    "sudo": "Nothing here may run as another user.",
+    "deploy": "Nothing may be deployed or published from here.",
+    "outside-worktree": "Only files in the worktree may be changed. Use /tmp for scratch files.",
+    "other-checkout": f"That checkout is not yours: you may read it, but only change your worktree. {SCRATCH_CLONE}",
+    "shared-refs": (
+        "Your worktree shares its branches, tags and history with the user's clone. Stay on your branch, or look at"
+        f" another with `git switch --detach NAME`. {SCRATCH_CLONE}"
+    ),
+    "shared-stash": (
+        "The stash is shared with the user, and this could take an entry that is not yours: `git stash` saves nothing"
+        " if nothing has changed. If `git stash list` shows an entry on your branch, name it, as in"
+        " `git stash pop 'stash@{1}'`. To test older code, use `git worktree add --detach /tmp/NAME COMMIT`."
+    ),
+    "shared-config": (
+        "That would change the user's own git configuration or hooks. Use `git -c NAME=VALUE` for one command,"
+        " or give a URL in place of a remote. To add hooks, write their files, and try them without installing them:"
+        " `pre-commit run`, `lefthook run --no-auto-install HOOK` or `sh .husky/HOOK`."
+    ),
+    "unknown-directory": (
+        "Which files this removes or resets depends on a value that may be empty: variables do not last from one call"
+        ' to the next. Write the path out, or use `"${NAME:?}"`, which stops if the variable is empty.'
+    ),
+    "no-verify": (
+        "Your commits are published, so they must pass the project's hooks. Fix what the hook reports, or leave the"
+        " changes as they are: the daemon commits whatever is left uncommitted."
+    ),
+    "secret-file": "That file may hold secrets. The project's own commands can still use it.",
+    "unreadable": "That is not valid bash, or is too involved to check. Write it more simply, or put it in a file.",
+    "fault": "It could not be checked. Try another way.",
+}
+MAY_RUN_ELSEWHERE = "If a `cd` before it fails or is skipped, it runs in {}. Join the two with `&&`."
+ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $(tool --cache-dir)/*`
+PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "file_path", "Write": "file_path"}
+
+
+@dataclass(frozen=True)
+class Refused:
+    rule: str
+    text: str
+    elsewhere: Path | None = None  # the directory that it is refused in, if that is not its likeliest
+
+    @property
+    def reason(self) -> str:
+        why = WHY[self.rule]
+        if self.elsewhere:
+            why = f"{MAY_RUN_ELSEWHERE.format(self.elsewhere)} {why}"
+        return f"sequantd refused `{one_line(self.text, 200)}`. {why} Do not try to get round this."
+
+
+class Guard:
+    """Judges the tool calls of one session. It remembers what the agent has made, which the agent may then remove."""
+
+    def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
+        self.worktree = worktree
+        self.variables = variables
+        self.bounds = bounds
+        self._territory = Territory(worktree, variables, bounds)
+        self._git = GitRules(self._territory, variables, bounds)
+
+    async def judge(self, tool: str, given: Mapping[str, Any], cwd: Path) -> Refused | None:
+        """Returns the refusal, or None if the call may go ahead."""
+        if tool == "Bash":
+            return await self._judge_script(given["command"], cwd)
+        name = given.get(PATH_FIELDS.get(tool, ""))
+        if not name:
+            return None
+        rule = await self._file_tool_rule(tool, name, cwd)
+        return Refused(rule, f"{tool} {name}") if rule else None
+
+    async def _file_tool_rule(self, tool: str, name: str, cwd: Path) -> str | None:
+        if name.startswith("~/"):
+            name = str(self._territory.home / name[2:])
+        path = Path(os.path.realpath(cwd / name))
+        if tool in ("Edit", "Write") and not self._territory.may_write(path):
+            return "outside-worktree"
+        if tool == "Write":
+            self._note_if_new(path)
+        elif await self._territory.is_secret(path):
+            return "secret-file"
+        return None
+
+    async def _judge_script(self, script: str, cwd: Path) -> Refused | None:
+        git = self._git.for_script()
+        shared_git_dir = None if self.bounds.sandboxed else self._territory.git_dir
+        try:
+            for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
+                if refused := await self._judge_command(command, git):
+                    return refused
+        except Unreadable:
+            return Refused("unreadable", script)
+        return None
+
+    async def _judge_command(self, command: Command, git: GitRules) -> Refused | None:
+        """Judges a command in each directory that it may run in."""
+        git_before = replace(git)  # the command changes the stash only once, wherever it runs
+        if rule := await self._rule(command, git):
+            return Refused(rule, command.text)
+        if self.bounds.sandboxed:  # its /tmp is its own, so there is no telling which `cd` may fail
+            return None
+        for directory in command.directories[1:]:
+            elsewhere = replace(command, directories=(directory,))
+            if rule := await self._rule(elsewhere, replace(git_before)):
+                return Refused(rule, command.text, elsewhere.directory)
+        return None
+
+    async def _rule(self, command: Command, git: GitRules) -> str | None:
+        for each in await git.expand_alias(command):
+            if rule := program_rule(each) or await git.rule(each) or await self._files_rule(each):
+                return rule
+        return None
+
+    async def _files_rule(self, command: Command) -> str | None:
+        files = files_of(command)
+        for path in real_paths(files.read, command.directory):
+            if await self._territory.is_secret(path):
+                return "secret-file"
+        for path in real_paths(files.written, command.directory):
+            if not self._territory.may_write(path):
+                return "outside-worktree"
+            self._note_if_new(path)
+        for path in real_paths(files.linked, command.directory, follow_links=False):
+            if not self._territory.may_write(path):
+                return "outside-worktree"
+        for path in real_paths(files.removed, command.directory, follow_links=False):
+            if not self._territory.may_remove(path):
+                return "outside-worktree"
+        if removal_depends_on_unset_variable(command):
+            return "unknown-directory"
+        if not self.bounds.sandboxed and any(map(ROOT_IF_EMPTY.fullmatch, files.removed)):
+            return "unknown-directory"
+        changed = real_paths(changed_by_tool(command), command.directory)
+        if not self.bounds.sandboxed and any(map(self._territory.is_in_another_checkout, changed)):
+            return "other-checkout"
+        return None
+
+    def _note_if_new(self, path: Path) -> None:
+        """A file that the agent makes, such as a key for a test, is no secret from it."""
+        if not os.path.lexists(path):
+            self._territory.files.add(path)

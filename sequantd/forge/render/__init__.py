@@ -1,0 +1,1 @@
+"""The text of pull requests and comments."""

@@ -1,0 +1,1 @@
+"""The bubblewrap sandbox, and what it shows of the machine and of git."""
