@@ -9,7 +9,7 @@ CLOSING = re.compile(
 MENTION = re.compile(r"(?<![A-Za-z0-9@])@+(?=\w)")
 
 
-def harmless(message: str, own: int | None) -> str:
+def strip_closing_keywords(message: str, own: int | None) -> str:
     """For a commit or a title, where an invisible character would do harm. It may close only issue `own`."""
     message, is_own = MENTION.sub("", message), re.compile(rf":? #{own or ''}\b(?<!#)")
     return CLOSING.sub(lambda word: word[0] if is_own.match(message, word.end()) else "refs", message)

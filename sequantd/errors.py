@@ -8,7 +8,7 @@ from sequantd.model.failures import Category, Failure
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
 
 
-class Refusal(Exception):
+class UserError(Exception):
     """A request that will not be carried out: its cause, and the way out."""
 
     def __init__(self, message: str, remedy: str, code: Code = "invalid") -> None:
@@ -18,7 +18,7 @@ class Refusal(Exception):
         self.code: Code = code
 
 
-class IssueIsClosed(Refusal):
+class IssueClosedError(UserError):
     """Which a chain can go on without."""
 
 
@@ -29,8 +29,8 @@ class StepError(Exception):
         super().__init__(message)
         self.failure = Failure(category, message, remedy, output)
 
-    def as_refusal(self, code: Code = "invalid") -> Refusal:
-        return Refusal(self.failure.message.rstrip("."), f"{self.failure.remedy or 'Try again'}.", code)
+    def as_user_error(self, code: Code = "invalid") -> UserError:
+        return UserError(self.failure.message.rstrip("."), f"{self.failure.remedy or 'Try again'}.", code)
 
 
 class TransientError(StepError):
@@ -45,7 +45,7 @@ class Outage(Exception):
         self.retry_after = retry_after
 
 
-class Rejected(Exception):
+class HttpError(Exception):
     """GitHub understood, and said no."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -64,7 +64,7 @@ class DiskFull(Outage):
         super().__init__(message)
 
 
-class HookSaidNo(Exception):
+class HookFailed(Exception):
     """A git hook rejected `what`: the tree of a commit, or the commit of a push."""
 
     def __init__(self, what: str, output: str) -> None:
@@ -72,7 +72,7 @@ class HookSaidNo(Exception):
         self.what, self.output = what, output
 
 
-class ArtifactsInTheWay(Exception):
+class ArtifactsError(Exception):
     """Nothing was committed, since the change holds files that do not belong in a commit."""
 
     def __init__(self, artifacts: tuple[Artifact, ...]) -> None:
@@ -84,7 +84,7 @@ class LogUnwritable(Exception):
     """An append failed on a full disk or an I/O error, and stored nothing."""
 
 
-class LogDamaged(Refusal):
+class LogDamaged(UserError):
     def __init__(self, path: object, why: object) -> None:
         remedy = "It was left as it is; restore a copy, or move it away to start an empty log."
         super().__init__(f"the log {path} is damaged: {why}", remedy, "failed")

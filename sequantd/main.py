@@ -25,19 +25,19 @@ from sequantd.agents.claude.sign_in import sign_in
 from sequantd.agents.driver import Driver
 from sequantd.commands.doctor import Doctor
 from sequantd.engine import confinement
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
-from sequantd.errors import LogUnwritable, Refusal
+from sequantd.errors import LogUnwritable, UserError
 from sequantd.forge.github.client import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
-from sequantd.git.remote_probe import Lookout
+from sequantd.git.remote_probe import RemoteProbe
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model.options import CLAUDE
 from sequantd.notifier import Notifier
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
@@ -68,21 +68,21 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
     environ = with_credentials(os.environ)
-    places = Places.find(environ)
+    paths = Paths.find(environ)
     if arguments.doctor:
-        trio.run(_examine, environ, places)
+        trio.run(_examine, environ, paths)
         return
     try:
-        places.create()
-        lock = Lock(places)
-        settings, warnings = daemon_settings(places.settings)
+        paths.create()
+        lock = Lock(paths)
+        settings, warnings = daemon_settings(paths.settings)
         for warning in warnings:
             logger.warning("%s", warning)
-        log = Log(places.log, _now, Secrets(environ), after_crash=lock.previous is not None)
-        trio.run(_run, environ, places, settings, log, lock)
+        log = Log(paths.log, _now, Secrets(environ), after_crash=lock.previous is not None)
+        trio.run(_run, environ, paths, settings, log, lock)
     except Exception as raised:
         error = _first(raised)
-        if isinstance(error, Refusal):
+        if isinstance(error, UserError):
             _exit(1 if isinstance(error, AlreadyRunning) else os.EX_CONFIG, error.message, error.remedy)
         if isinstance(error, LogUnwritable):
             _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
@@ -91,46 +91,48 @@ def main() -> None:
     lock.unsign()
 
 
-def _parts(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log) -> tuple[Parts, Git, GitHub]:
+def _runtime(
+    environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log
+) -> tuple[Runtime, Git, GitHub]:
     def branch(state: State, environment: Environment) -> Branch:
-        return Branch(git.within(state.run.target, environment), places.worktree(state.ref), state)
+        return Branch(git.within(state.run.target, environment), paths.worktree(state.ref), state)
 
-    tokens, environments = Tokens(environ, log.secrets.add), Environments(places, environ, log.secrets.add)
-    git, github = Git(environ, places.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
+    tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
+    git, github = Git(environ, paths.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
     drivers: dict[str, Driver] = {
-        CLAUDE: DeferredClaude(environ, places.state, log.secrets.add),
-        "aider": AiderDriver(environ, places.state),
+        CLAUDE: DeferredClaude(environ, paths.state, log.secrets.add),
+        "aider": AiderDriver(environ, paths.state),
     }
     outside = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))
-    return Parts(log, _now, places, settings, *outside), git, github
+    return Runtime(log, _now, paths, settings, *outside), git, github
 
 
-async def _examine(environ: Mapping[str, str], places: Places) -> None:
+async def _examine(environ: Mapping[str, str], paths: Paths) -> None:
     """Answers one `doctor` request on stdin, for a client that has found no daemon. The real log is only read."""
     request, settings = msgspec.json.decode(sys.stdin.buffer.read(), type=DoctorRequest), DaemonSettings()
-    with suppress(Refusal):  # which the doctor reports
-        settings, _ = daemon_settings(places.settings)
+    with suppress(UserError):  # which the doctor reports
+        settings, _ = daemon_settings(paths.settings)
     with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
-        parts, git, github = _parts(environ, places, settings, log)
+        runtime, git, github = _runtime(environ, paths, settings, log)
         async with aclosing(github):
-            reply = await Doctor(parts, Projects(git, log, places, environ), request).examine()
+            reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
     sys.stdout.buffer.write(msgspec.json.encode(reply))
 
 
-async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSettings, log: Log, lock: Lock) -> None:
+async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log, lock: Lock) -> None:
     def stop() -> None:
         logger.info("stopping")
         notify(environ, "STOPPING=1")
         nursery.cancel_scope.cancel()
 
-    parts, git, github = _parts(environ, places, settings, log)
-    await parts.bubblewrap.probe()
-    if warning := confinement.warning(settings, parts.bubblewrap):
+    runtime, git, github = _runtime(environ, paths, settings, log)
+    await runtime.bubblewrap.probe()
+    if warning := confinement.warning(settings, runtime.bubblewrap):
         logger.warning("%s", warning)
-    notifier = Notifier(parts, environ)
-    projects = Projects(git, log, places, environ)
-    handlers = Handlers(parts, projects, partial(sign_in, environ), stop)
-    poller = Poller(parts, Admission(parts, projects), partial(Lookout, git))
+    notifier = Notifier(runtime, environ)
+    projects = Projects(git, log, paths, environ)
+    handlers = Handlers(runtime, projects, partial(sign_in, environ), stop)
+    poller = Poller(runtime, Admission(runtime, projects), partial(RemoteProbe, git))
 
     if lock.previous:
         await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
@@ -138,9 +140,9 @@ async def _run(environ: Mapping[str, str], places: Places, settings: DaemonSetti
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
         async with aclosing(github), trio.open_nursery() as nursery:
-            await nursery.start(supervise, parts)
-            await nursery.start(serve, places, handlers.handle)
-            logger.info("sequantd %s is listening on %s", __version__, places.socket)
+            await nursery.start(supervise, runtime)
+            await nursery.start(serve, paths, handlers.handle)
+            logger.info("sequantd %s is listening on %s", __version__, paths.socket)
             notify(environ, "READY=1")
             nursery.start_soon(watchdog, environ)
             nursery.start_soon(poller.run)

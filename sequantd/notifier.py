@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import trio
 
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
 from sequantd.model import events as ev
 from sequantd.process.spawn import BOUNDED, capture, launched
@@ -27,11 +27,11 @@ TRIES = 5
 
 
 class Notifier:
-    def __init__(self, parts: Parts, environ: Mapping[str, str]) -> None:
+    def __init__(self, runtime: Runtime, environ: Mapping[str, str]) -> None:
         """Made before any work starts, so that a new command misses none of it."""
-        self._parts, self._log = parts, parts.log
+        self._runtime, self._log = runtime, runtime.log
         self._env = select(environ, EVERY_CHILD, ON_THE_DESKTOP)
-        self._commands = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in parts.settings.notify}
+        self._commands = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in runtime.settings.notify}
         self._cursors = dict.fromkeys(self._commands, self._log.seq)
         with suppress(LogUnwritable):
             self._cursors = self._log.cursors(list(self._commands))
@@ -69,15 +69,15 @@ class Notifier:
         return {"SEQUANT_STATUS": status, "SEQUANT_SUMMARY": _summary(view, event), "SEQUANT_URL": url or ""}
 
     async def _deliver(self, name: str, event: EventView, variables: dict[str, str]) -> None:
-        parts, command = self._parts, self._commands[name]
+        runtime, command = self._runtime, self._commands[name]
         for tried in range(TRIES):
-            await trio.sleep(parts.settings.retry_base_seconds * 2 ** (tried - 1) if tried else 0)
+            await trio.sleep(runtime.settings.retry_base_seconds * 2 ** (tried - 1) if tried else 0)
             if not (fault := await self._try(command, event, variables)):
-                parts.notify_faults.pop(name, None)
+                runtime.notify_faults.pop(name, None)
                 return
             # Named by its place, since a webhook's address is a secret.
-            fault = f"command {parts.settings.notify.index(command) + 1} of daemon.notify {fault}"
-            parts.notify_faults[name] = fault
+            fault = f"command {runtime.settings.notify.index(command) + 1} of daemon.notify {fault}"
+            runtime.notify_faults[name] = fault
             logger.warning("%s", fault)
         logger.warning("event %s is given up on after %s tries", event.seq, TRIES)
 

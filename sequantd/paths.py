@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.refs import directory_name
 
 SCRATCH = ".base"  # ends the name of a worktree that no agent works in
 
 
 @dataclass(frozen=True)
-class Places:
+class Paths:
     state: Path
     config: Path
 
     @classmethod
-    def find(cls, environ: Mapping[str, str]) -> "Places":
+    def find(cls, environ: Mapping[str, str]) -> "Paths":
         if chosen := environ.get("SEQUANTD_HOME"):
             home = Path(chosen).expanduser().resolve()
             return cls(home, home)
@@ -56,7 +56,7 @@ class Places:
     def outputs(self, ref: str) -> Path:
         return self.state / "outputs" / directory_name(ref)
 
-    def kit(self, ref: str) -> Path:
+    def run_files(self, ref: str) -> Path:
         return self.state / "kits" / f"{directory_name(ref)}.json"
 
     def scratch(self, ref: str) -> Path:
@@ -75,7 +75,7 @@ class Places:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.state.chmod(0o700)
         except OSError as error:
-            raise Refusal(
+            raise UserError(
                 f"cannot use {self.state}: {error.strerror}", "Set SEQUANTD_HOME to a directory of your own."
             ) from error
 

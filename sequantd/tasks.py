@@ -7,7 +7,7 @@ import trio
 
 
 @asynccontextmanager
-async def beside(helper: Callable[[], Awaitable[object]], *, ends_block: bool = False) -> AsyncIterator[None]:
+async def background_task(helper: Callable[[], Awaitable[object]], *, ends_block: bool = False) -> AsyncIterator[None]:
     """With `ends_block`, the block is cancelled once the helper returns. An error comes out ungrouped."""
 
     async def run() -> None:

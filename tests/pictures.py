@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from tests.reference import DOCS
 from tests.support.browser import browser
 from tests.support.machine import BIN
@@ -51,6 +51,6 @@ def dashboard(page, env):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         env = scratch_environment(Path(scratch))
-        with showcase(Places.find(env)), browser(env) as page:
+        with showcase(Paths.find(env)), browser(env) as page:
             terminal(page, env)
             dashboard(page, env)

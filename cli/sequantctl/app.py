@@ -12,7 +12,7 @@ from sequantctl import arguments
 from sequantctl.registry import LazyGroup
 from sequantctl.render.console import say
 from sequantd import __version__
-from sequantd.errors import Code, Refusal
+from sequantd.errors import Code, UserError
 
 EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_found": 4, "timeout": 124}
 
@@ -56,6 +56,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # not every terminal has ✓
     try:
         app(prog_name="sequantctl")
-    except Refusal as refusal:
+    except UserError as refusal:
         say(f"error: {refusal.message}\n{refusal.remedy}".strip())
         sys.exit(EXIT_CODES[refusal.code])

@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from sequantctl import completion
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import EVERY_PHASE
 
 T = TypeVar("T", bound=str)
@@ -22,7 +22,7 @@ def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Cal
 
     def parse(text: str | int) -> int:
         if not re.fullmatch(r"-?[0-9]{1,18}", str(text)) or not least <= int(text) <= most:
-            raise Refusal(f"{name} cannot be {text!r}", f"Give {what} as a whole number{at_least}.")
+            raise UserError(f"{name} cannot be {text!r}", f"Give {what} as a whole number{at_least}.")
         return int(text)
 
     return parse
@@ -30,7 +30,7 @@ def whole_number(name: str, what: str, least: int = 1, most: int = 10**9) -> Cal
 
 def dollars(text: str) -> float:
     if not re.fullmatch(r"\$?[0-9]{0,9}\.?[0-9]{1,9}", text) or not 0 < float(text.removeprefix("$")) <= 10**9:
-        raise Refusal(f"--max-cost cannot be {text!r}", "Give US dollars above 0, such as 5 or 2.50.")
+        raise UserError(f"--max-cost cannot be {text!r}", "Give US dollars above 0, such as 5 or 2.50.")
     return float(text.removeprefix("$"))
 
 
@@ -38,7 +38,7 @@ def one_of(name: str, text: str, choices: tuple[T, ...]) -> T:
     for choice in choices:
         if choice == text.strip().lower():
             return choice
-    raise Refusal(f"{name} cannot be {text!r}", f"Choose from {', '.join(choices)}.")
+    raise UserError(f"{name} cannot be {text!r}", f"Choose from {', '.join(choices)}.")
 
 
 def by_phase(name: str, text: str) -> dict[str, str]:
@@ -48,7 +48,7 @@ def by_phase(name: str, text: str) -> dict[str, str]:
     pairs = [(phase.strip().lower(), value.strip()) for phase, _, value in (p.partition("=") for p in text.split(","))]
     if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
         remedy = "Give one value for all phases, or phase=value for each of some, with commas between."
-        raise Refusal(f"{name} cannot be {text!r}", remedy)
+        raise UserError(f"{name} cannot be {text!r}", remedy)
     return dict(pairs)
 
 
@@ -57,14 +57,14 @@ def _change_directory(directory: str | None) -> None:
         try:
             os.chdir(directory)
         except OSError as error:
-            raise Refusal(f"cannot use {directory}: {error.strerror}", "Give -C a directory.") from error
+            raise UserError(f"cannot use {directory}: {error.strerror}", "Give -C a directory.") from error
 
 
 def here() -> str:
     try:
         return str(Path.cwd())
     except FileNotFoundError as error:
-        raise Refusal("the current directory no longer exists", "Change to one that does.") from error
+        raise UserError("the current directory no longer exists", "Change to one that does.") from error
 
 
 def _known(help: str) -> object:

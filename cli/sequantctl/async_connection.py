@@ -19,7 +19,7 @@ async def ask(request: p.Request, kind: type[R]) -> R:
 
 async def follow(request: p.TailRequest) -> AsyncGenerator[p.EventsReply, None]:
     """Not in a thread, which would stay blocked after its listener has left. It ends by raising `NoDaemon`."""
-    places = Client().places
+    places = Client().paths
     try:
         with places.socket_address() as address:
             stream = await anyio.connect_unix(address)

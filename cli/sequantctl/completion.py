@@ -6,7 +6,7 @@ from pathlib import Path
 from sequantctl.connection import Client
 from sequantctl.render.issue_status import words
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.refs import task_path
 from sequantd.text import one_line
 
@@ -18,7 +18,7 @@ def issues(incomplete: str) -> list[tuple[str, str]]:
     try:
         client, here = Client(deadline=time.monotonic() + PATIENCE_SECONDS), Path.cwd()
         views = client.ask(p.StatusRequest(protocol=p.PROTOCOL), p.IssuesReply).issues
-    except (Refusal, OSError):
+    except (UserError, OSError):
         return []
     named = ((_name(view, here), f"{words(view)}: {_inert(view.title)}") for view in views)
     return [(name, about) for name, about in named if name.startswith(incomplete) and name == _inert(name, 4000)]

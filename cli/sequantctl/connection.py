@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from sequantctl.render.console import say, shorten
 from sequantd import __version__
 from sequantd import protocol as p
-from sequantd.errors import Refusal
-from sequantd.paths import Places
+from sequantd.errors import UserError
+from sequantd.paths import Paths
 
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
@@ -29,14 +29,14 @@ class Versioned(msgspec.Struct):
     version: str
 
 
-class NoDaemon(Refusal):
+class NoDaemon(UserError):
     def __init__(self, message: str) -> None:
         super().__init__(message, "Start it with `sequantctl service start`.", "no_daemon")
 
 
-def nobody_listens(places: Places, error: OSError) -> NoDaemon:
+def nobody_listens(paths: Paths, error: OSError) -> NoDaemon:
     why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
-    return NoDaemon(f"no daemon is listening on {shorten(places.socket)}{why}")
+    return NoDaemon(f"no daemon is listening on {shorten(paths.socket)}{why}")
 
 
 def say_if_lost(lost: bool) -> None:
@@ -45,8 +45,8 @@ def say_if_lost(lost: bool) -> None:
 
 
 class Client:
-    def __init__(self, places: Places | None = None, deadline: float | None = None) -> None:
-        self.places = places or Places.find(os.environ)
+    def __init__(self, paths: Paths | None = None, deadline: float | None = None) -> None:
+        self.paths = paths or Paths.find(os.environ)
         self.deadline = deadline  # on the monotonic clock; past it, a call raises TimeoutError
 
     def ping(self) -> p.DaemonReply | None:
@@ -90,11 +90,11 @@ class Client:
         if (agent := os.environ.get("SSH_AUTH_SOCK", "")).startswith("/") and agent.isprintable():
             request = replace(request, ssh_auth_sock=agent)
         if (count := len(getattr(request, "issues", ()))) > p.MAX_ISSUES:
-            raise Refusal(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
+            raise UserError(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
         try:
             line = msgspec.json.encode(request) + b"\n"
         except UnicodeEncodeError as error:
-            raise Refusal("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
+            raise UserError("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
         with self._connect() as connection, connection.makefile("rb") as lines:
             try:
                 connection.sendall(line, socket.MSG_NOSIGNAL)
@@ -108,13 +108,13 @@ class Client:
         connection = socket.socket(socket.AF_UNIX)
         try:
             self._set_timeout(connection)
-            with self.places.socket_address() as address:
+            with self.paths.socket_address() as address:
                 connection.connect(address)
         except OSError as error:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise
-            raise nobody_listens(self.places, error) from error
+            raise nobody_listens(self.paths, error) from error
         return connection
 
     def _set_timeout(self, connection: socket.socket) -> bool:
@@ -138,8 +138,8 @@ def decode(line: bytes, kind: type[R]) -> R:
         with suppress(msgspec.DecodeError):
             _note_version(msgspec.json.decode(line, type=Versioned).version)
         remedy = "After an upgrade, run `sequantctl service restart`."
-        raise Refusal(f"the daemon's answer is not understood: {error}", remedy, "failed") from error
+        raise UserError(f"the daemon's answer is not understood: {error}", remedy, "failed") from error
     _note_version(reply.version)
     if isinstance(reply, p.ErrorReply):
-        raise Refusal(reply.message, reply.remedy, reply.code)
+        raise UserError(reply.message, reply.remedy, reply.code)
     return reply

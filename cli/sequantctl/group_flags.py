@@ -8,7 +8,7 @@ from typer import Option
 from sequantctl.arguments import whole_number
 from sequantctl.render.console import say
 from sequantctl.shared_options import spread
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import Grouping
 
 Concurrency = Annotated[
@@ -35,7 +35,7 @@ def _group(
 ) -> Grouping:
     batches = tuple(tuple(text.split()) for text in batch or ())
     if not all(batches):
-        raise Refusal("--batch needs issues", 'Give it some, as in --batch "1 2".')
+        raise UserError("--batch needs issues", 'Give it some, as in --batch "1 2".')
     if strict_preflight and not (chain or stacked):
         say("note: --strict-preflight has no effect without --chain or --stacked")
     return Grouping(sequential, concurrency, batches, chain, stacked, strict_preflight)

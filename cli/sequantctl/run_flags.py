@@ -11,8 +11,8 @@ from typer import Option
 from sequantctl.arguments import by_phase, dollars, one_of, whole_number
 from sequantctl.render.console import say
 from sequantctl.shared_options import spread
-from sequantd.errors import Refusal
-from sequantd.model.options import Agent, Effort, Flags, Gate, Policy
+from sequantd.errors import UserError
+from sequantd.model.options import Agent, ApprovalPoint, Effort, Flags, Policy
 
 # sequant's flags for things that this program does not have.
 NO_EFFECT = (
@@ -161,11 +161,11 @@ def _efforts(text: str) -> dict[str, Effort]:
     return {phase: one_of("--efforts", each, get_args(Effort)) for phase, each in by_phase("--efforts", text).items()}
 
 
-def _gates(given: list[str]) -> tuple[Gate, ...]:
+def _gates(given: list[str]) -> tuple[ApprovalPoint, ...]:
     names = ",".join(given).lower().replace(",", " ").split()
-    if not names or not (set(names) <= set(get_args(Gate)) or names == ["none"]):
-        raise Refusal(f"--approve cannot be {','.join(given)!r}", "Give plan, publish, both, or none.")
-    return tuple(gate for gate in get_args(Gate) if gate in names)
+    if not names or not (set(names) <= set(get_args(ApprovalPoint)) or names == ["none"]):
+        raise UserError(f"--approve cannot be {','.join(given)!r}", "Give plan, publish, both, or none.")
+    return tuple(gate for gate in get_args(ApprovalPoint) if gate in names)
 
 
 def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,7 +2,7 @@
 
 import trio
 
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.errors import Outage, StepError, UserError
 from sequantd.git.checkout import Checkout
 from sequantd.git.remote import Remote
 from sequantd.model.issue import Target
@@ -18,7 +18,7 @@ async def checked_base(checkout: Checkout, target: Target, options: Options) -> 
     if name is None:
         if target.remote is None and (name := await checkout.current_branch()) is None:
             message = f"{checkout.root} has no remote, and is not on a branch that has commits"
-            raise Refusal(message, "Make a first commit, or name a branch with --base.")
+            raise UserError(message, "Make a first commit, or name a branch with --base.")
         return name
     name = name.removeprefix(f"{target.remote}/") if target.remote else name
     if VALID_BRANCH.fullmatch(name):
@@ -27,7 +27,7 @@ async def checked_base(checkout: Checkout, target: Target, options: Options) -> 
         if target.remote and await _may_have(Remote(checkout.within(target), target.remote), name):
             return name
     where = f"the remote {target.remote}" if target.remote else checkout.root
-    raise Refusal(f"{where} has no branch {name!r}", "Push it first, or choose another with --base.")
+    raise UserError(f"{where} has no branch {name!r}", "Push it first, or choose another with --base.")
 
 
 async def _may_have(remote: Remote, branch: str) -> bool:

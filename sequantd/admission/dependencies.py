@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from sequantd.admission.pending_runs import Batch
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Refusal, Rejected
-from sequantd.forge.tracker import Standing
+from sequantd.admission.pending_runs import PendingRuns
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import HttpError, UserError
+from sequantd.forge.tracker import IssueSummary
 from sequantd.log.store import Log
 from sequantd.markdown.depends_on import depends_on
 from sequantd.model import events as ev
 from sequantd.model.refs import issue_number, name_beside, repo_of
-from sequantd.model.relations import Edge
+from sequantd.model.relations import Dependency
 from sequantd.scheduler.groups import Graph, cycle_in
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
@@ -20,9 +20,9 @@ WAY_OUT = "Mend the issue, or add --ignore-dependencies."
 
 
 class Dependencies:
-    def __init__(self, parts: Parts, batch: Batch) -> None:
-        self._log, self._tracker, self._batch = parts.log, parts.tracker, batch
-        self._read: dict[str, tuple[Standing, tuple[str, ...]] | None] = {}
+    def __init__(self, runtime: Runtime, batch: PendingRuns) -> None:
+        self._log, self._tracker, self._batch = runtime.log, runtime.tracker, batch
+        self._read: dict[str, tuple[IssueSummary, tuple[str, ...]] | None] = {}
         self._live = {entry.ref for entry in self._log.queue()}
 
     async def add(self, refs: Collection[str]) -> None:
@@ -32,13 +32,15 @@ class Dependencies:
             named = depends_on(run.issue, run.target.repo) if run.target.repo else ()
             named = () if run.flags.ignore_dependencies else named
             if len(named) > MAX_DEPENDENCIES:
-                raise Refusal(f"{ref} depends on more than {MAX_DEPENDENCIES} issues", WAY_OUT)
-            edges = [edge for edge in run.ties.edges if edge.until != "merged"]
-            below = set(self._log.links_below(run.ties.link))
+                raise UserError(f"{ref} depends on more than {MAX_DEPENDENCIES} issues", WAY_OUT)
+            edges = [edge for edge in run.relations.dependencies if edge.until != "merged"]
+            below = set(self._log.links_below(run.relations.parent))
             edges += [
-                Edge(other, "merged") for other in named if other not in below and await self._holds_back(ref, other)
+                Dependency(other, "merged")
+                for other in named
+                if other not in below and await self._holds_back(ref, other)
             ]
-            self._batch.runs[ref] = replace(run, ties=replace(run.ties, edges=tuple(edges)))
+            self._batch.runs[ref] = replace(run, relations=replace(run.relations, dependencies=tuple(edges)))
         further = [other for found in self._read.values() if found for other in found[1]]
         for count, other in enumerate(further):
             if count < MAX_DEPENDENCIES and not self._is_queued(other) and other not in self._read:
@@ -47,12 +49,12 @@ class Dependencies:
     def graph(self) -> Graph:
         """As it would be with the request's runs in the queue. A cycle is refused."""
         graph: dict[str, Collection[str]] = {ref: found[1] for ref, found in self._read.items() if found}
-        graph |= {entry.ref: [edge.ref for edge in entry.ties.edges] for entry in self._log.queue()}
-        graph |= {ref: [edge.ref for edge in run.ties.edges] for ref, run in self._batch.runs.items()}
+        graph |= {entry.ref: [edge.ref for edge in entry.relations.dependencies] for entry in self._log.queue()}
+        graph |= {ref: [edge.ref for edge in run.relations.dependencies] for ref, run in self._batch.runs.items()}
         if cycle := cycle_in(graph, self._batch.runs):
             names = " → ".join(name_beside(ref, cycle[0]) for ref in cycle)
             remedy = "Remove a dependency, change the order, or add --ignore-dependencies."
-            raise Refusal(f"these would wait for each other in a cycle: {names}", remedy)
+            raise UserError(f"these would wait for each other in a cycle: {names}", remedy)
         return graph
 
     async def _holds_back(self, ref: str, other: str) -> bool:
@@ -61,7 +63,7 @@ class Dependencies:
         if has_landed(self._log, other, self._batch.runs[ref].options.base):
             return False
         if (found := await self._look_up(other)) is None:
-            raise Refusal(f"{ref} depends on {name_beside(other, ref)}, which GitHub does not show", WAY_OUT)
+            raise UserError(f"{ref} depends on {name_beside(other, ref)}, which GitHub does not show", WAY_OUT)
         if found[0].state == "dropped":
             self._batch.after[ref] = ev.DependencyClosed(other, completed=False)
         return found[0].state != "completed"
@@ -69,11 +71,11 @@ class Dependencies:
     def _is_queued(self, ref: str) -> bool:
         return ref in self._batch.runs or ref in self._live
 
-    async def _look_up(self, ref: str) -> tuple[Standing, tuple[str, ...]] | None:
+    async def _look_up(self, ref: str) -> tuple[IssueSummary, tuple[str, ...]] | None:
         if ref not in self._read:
             try:
                 self._read[ref] = await self._tracker(repo_of(ref)).activity.as_dependency(issue_number(ref) or 0)
-            except Rejected:
+            except HttpError:
                 self._read[ref] = None
         return self._read[ref]
 

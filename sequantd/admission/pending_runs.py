@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from sequantd.model import events as ev
 from sequantd.model.issue import Issue, Repo
-from sequantd.settings.run_files import Kit
+from sequantd.settings.run_files import RunFiles
 
 
 @dataclass
-class Batch:
+class PendingRuns:
     """The runs that one request opens: all of them, or none."""
 
     refs: tuple[str, ...] = ()  # all that it named
@@ -20,7 +20,7 @@ class Batch:
     digest: str | None = None  # of the text that an intake has found to be vouched for
     changed: tuple[str, ...] = ()  # once it is logged
     read_ahead: dict[str, Issue | Exception] = field(default_factory=dict)
-    kits: dict[str, Kit] = field(default_factory=dict)
+    run_files_by_ref: dict[str, RunFiles] = field(default_factory=dict)
     shared: list[ev.Event] = field(default_factory=list)  # for the daemon's own stream
     notes: list[str] = field(default_factory=list)
     bases: dict[tuple[str, str | None, bool], str | None] = field(default_factory=dict)

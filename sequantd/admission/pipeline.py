@@ -5,47 +5,47 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd.admission import groups
-from sequantd.admission.build_run import Drafting
+from sequantd.admission.build_run import RunBuilder
 from sequantd.admission.cancel import cancel
 from sequantd.admission.dependencies import Dependencies
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.projects import Project, Projects
 from sequantd.admission.read_issues import read_ahead
 from sequantd.admission.refresh import catch_up
-from sequantd.engine.runtime import Parts
-from sequantd.errors import IssueIsClosed, Refusal
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import IssueClosedError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
 from sequantd.model.refs import short_name
-from sequantd.model.relations import Ties
+from sequantd.model.relations import Relations
 from sequantd.projections.view import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
 from sequantd.scheduler.daemon_state import DAEMON, intake_name
-from sequantd.settings.run_files import keep_kit
+from sequantd.settings.run_files import save_run_files
 from sequantd.workflow import run_policy
 from sequantd.workflow.fold import apply
 from sequantd.workflow.state import State
 
 
 class Admission:
-    def __init__(self, parts: Parts, projects: Projects) -> None:
-        self._log, self._clock, self._projects = parts.log, parts.clock, projects
-        self._parts, self._drafting = parts, Drafting(parts)
+    def __init__(self, runtime: Runtime, projects: Projects) -> None:
+        self._log, self._clock, self._projects = runtime.log, runtime.clock, projects
+        self._runtime, self._builder = runtime, RunBuilder(runtime)
 
     async def enqueue(
         self, request: EnqueueRequest, intake: ev.IntakeAdded | None = None, digest: str | None = None
-    ) -> Batch:
+    ) -> PendingRuns:
         cwd = Path(request.cwd)
         refs = await self._projects.identify(request.issues, cwd)
-        project, batch = await self._projects.open(cwd), Batch(tuple(refs), digest=digest)
+        project, batch = await self._projects.open(cwd), PendingRuns(tuple(refs), digest=digest)
         group = request.group if intake else groups.settled(request.group, project.layers.settings.run)
         batches = [tuple(await self._projects.identify(names, cwd)) for names in group.batches]
         groups.check_batches(batch.refs, batches)
         closed: list[str] = []
         known = self._log.statuses(refs)
-        await read_ahead(self._parts, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
+        await read_ahead(self._runtime, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
         for ref, repo in refs.items():
-            state = self._log.state(ref) if request.dry_run else await catch_up(self._parts, ref)
+            state = self._log.state(ref) if request.dry_run else await catch_up(self._runtime, ref)
             if state and state.work.taken:
                 batch.notes.append(_is_taken(ref))
             elif state and not request.force and (why := run_policy.left_alone(state, request.flags)):
@@ -54,18 +54,20 @@ class Admission:
                 _check_same_clone(state, project)
                 batch.closed[ref] = state.work.care.closed if state else None
                 ties = (
-                    run_policy.ties_kept(state, request.flags, afresh=True) if state and not group.chained else Ties()
+                    run_policy.ties_kept(state, request.flags, afresh=True)
+                    if state and not group.chained
+                    else Relations()
                 )
                 ties = replace(ties, label=intake.label) if intake else ties
                 try:
-                    await self._drafting.add(batch, "enqueue", ref, repo, project, request.flags, ties)
-                except IssueIsClosed:
+                    await self._builder.add(batch, "enqueue", ref, repo, project, request.flags, ties)
+                except IssueClosedError:
                     if not group.chained or len(closed) + 1 == len(refs):
                         raise
                     closed.append(ref)
         batch.refs = tuple(ref for ref in batch.refs if ref not in closed)
 
-        await (dependencies := Dependencies(self._parts, batch)).add(tuple(batch.runs))
+        await (dependencies := Dependencies(self._runtime, batch)).add(tuple(batch.runs))
         name = intake_name(intake) if intake else f"{batch.refs[0]} at {self._log.seq}"
         groups.tie(batch, group, batches, graph := dependencies.graph(), name)
         if group.chained:
@@ -74,20 +76,20 @@ class Admission:
         if not request.dry_run:
             if batch.runs:
                 await project.checkout.require_identity()
-            self._parts.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
+            self._runtime.reopening.extend(replaced := tuple(batch.runs) if request.force else ())
             try:
                 await cancel(self._log, replaced)
                 dependencies.graph()  # another request may have closed a circle meanwhile
                 self.open(batch)
             finally:
                 for ref in replaced:
-                    self._parts.reopening.remove(ref)
+                    self._runtime.reopening.remove(ref)
         return batch
 
-    async def retry(self, request: RetryRequest) -> Batch:
-        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+    async def retry(self, request: RetryRequest) -> PendingRuns:
+        batch = PendingRuns(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
-            state = await catch_up(self._parts, ref) or self._log.known(ref)
+            state = await catch_up(self._runtime, ref) or self._log.known(ref)
             if state.work.taken:
                 batch.notes.append(_is_taken(ref))
             elif state.status == "merged" and not state.work.imported:
@@ -101,32 +103,32 @@ class Admission:
         self.open(batch)
         return batch
 
-    async def ready(self, request: ReadyRequest) -> Batch:
+    async def ready(self, request: ReadyRequest) -> PendingRuns:
         ref = await self._projects.one(request.issue, request.cwd)
-        batch = Batch((ref,))
-        state, name = await catch_up(self._parts, ref) or self._log.known(ref), short_name(ref)
+        batch = PendingRuns((ref,))
+        state, name = await catch_up(self._runtime, ref) or self._log.known(ref), short_name(ref)
         if state.live or state.work.taken:
-            raise Refusal(f"{name} has not stopped", "Wait for it, or release or cancel it.")
+            raise UserError(f"{name} has not stopped", "Wait for it, or release or cancel it.")
         if not (state.work.tip.head or state.work.imported):
-            raise Refusal(f"{name} has no work to review", "Start it with `sequantctl retry --ready-gate`.")
+            raise UserError(f"{name} has no work to review", "Start it with `sequantctl retry --ready-gate`.")
         if request.flags.phases is not None:
-            raise Refusal("ready has no --phases", "Use `retry --phases … --ready-gate`.")
+            raise UserError("ready has no --phases", "Use `retry --phases … --ready-gate`.")
         await self.reopen(batch, "ready", state, replace(request.flags, ready_gate=True))
         batch.runs[ref] = replace(batch.runs[ref], start=FROM_GATE)
         self.open(batch)
         return batch
 
     async def reopen(
-        self, batch: Batch, cause: ev.Cause, state: State, flags: Flags, *, goes_back: bool = False
+        self, batch: PendingRuns, cause: ev.Cause, state: State, flags: Flags, *, goes_back: bool = False
     ) -> None:
         if state.status == "merged" and not state.work.imported:
-            raise Refusal(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
+            raise UserError(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
         batch.closed[state.ref] = state.work.care.closed
         project = await self._projects.open(Path(state.run.target.checkout))
         at_the_gate = cause == "ready" or run_policy.stays_at_the_gate(state, flags, goes_back=goes_back)
         only = run_policy.for_the_gate(state) if at_the_gate else None
         ties = run_policy.ties_kept(state, flags, afresh=False)
-        await self._drafting.add(
+        await self._builder.add(
             batch,
             cause,
             state.ref,
@@ -137,17 +139,17 @@ class Admission:
             only,
         )
 
-    async def add_dependencies(self, batch: Batch) -> None:
+    async def add_dependencies(self, batch: PendingRuns) -> None:
         """For runs that go on from earlier ones. Once the change is written, it is too late to wait."""
         refs = [
             ref
             for ref, run in batch.runs.items()
             if run.start == FRESH or not run_policy.is_written(self._log.state(ref))
         ]
-        await (dependencies := Dependencies(self._parts, batch)).add(refs)
+        await (dependencies := Dependencies(self._runtime, batch)).add(refs)
         dependencies.graph()
 
-    def open(self, batch: Batch) -> None:
+    def open(self, batch: PendingRuns) -> None:
         # While we were reading, another request may have opened one of these, or a poll have seen it merged.
         batch.runs = {
             ref: run
@@ -155,8 +157,8 @@ class Admission:
             if run_policy.may_open(self._log.state(ref), run, batch.closed.get(ref))
         }
         for ref, run in batch.runs.items():
-            replaced = keep_kit(self._parts.places, ref, batch.kits[ref])
-            if replaced.env != batch.kits[ref].env and self._log.state(ref):
+            replaced = save_run_files(self._runtime.paths, ref, batch.run_files_by_ref[ref])
+            if replaced.env != batch.run_files_by_ref[ref].env and self._log.state(ref):
                 batch.runs[ref] = replace(run, env_changed=True)
         streams: dict[str, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}
         for ref, event in batch.before.items():
@@ -168,7 +170,7 @@ class Admission:
         batch.changed = tuple(ref for ref, events in streams.items() if events)
         self._log.append_all({DAEMON: batch.shared} | streams)
 
-    def preview(self, batch: Batch) -> list[IssueView]:
+    def preview(self, batch: PendingRuns) -> list[IssueView]:
         views = []
         for ref in batch.refs:
             state = self._log.state(ref)
@@ -187,7 +189,9 @@ def _from(run: ev.RunEnqueued, state: State, start: str | None) -> ev.RunEnqueue
     phases = [name for name in run.options.order if name in (*run.options.phases, *state.run.phases)]
     choices = (FROM_SETUP, FROM_CHECKS, *filter(run.options.may_run, phases))
     if start not in (None, FRESH, *choices):
-        raise Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
+        raise UserError(
+            f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}."
+        )
     return replace(run, start=start)
 
 
@@ -196,4 +200,4 @@ def _check_same_clone(state: State | None, project: Project) -> None:
         before = state.run.target
         if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
             message = f"the work on {short_name(state.ref)} is in another clone, {before.checkout}"
-            raise Refusal(message, "Enqueue it from there.")
+            raise UserError(message, "Enqueue it from there.")

@@ -7,40 +7,40 @@ from msgspec.structs import replace
 
 from sequantd.admission.projects import Project
 from sequantd.engine import confinement
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Refusal
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import UserError
 from sequantd.model.options import CLAUDE, Flags, Options
 from sequantd.settings.catalogue import catalogue, left_out, planned
 from sequantd.settings.layers import cautions, resolve
 from sequantd.settings.mcp import mcp_servers, unset_variables
-from sequantd.settings.run_files import Kit
+from sequantd.settings.run_files import RunFiles
 
 
 @dataclass(frozen=True)
 class Settled:
     options: Options
-    kit: Kit
+    run_files: RunFiles
     notes: list[str]  # what the user should know
 
 
-async def without_agent(parts: Parts, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
+async def without_agent(runtime: Runtime, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
     options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
-    env = parts.environments.read(ref, settings, options)
-    if any(parts.log.secrets.mask(command) != command for command in options.commands):
-        raise Refusal("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
-    parts.environments.note_copied_secrets(ref, options, project.checkout.root)
-    await parts.bubblewrap.probe()
-    notes = parts.environments.cautions(settings)
-    if confinement.program_for(options, parts.settings, parts.bubblewrap) and options.services:
+    env = runtime.environments.read(ref, settings, options)
+    if any(runtime.log.secrets.mask(command) != command for command in options.commands):
+        raise UserError("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
+    runtime.environments.note_copied_secrets(ref, options, project.checkout.root)
+    await runtime.bubblewrap.probe()
+    notes = runtime.environments.cautions(settings)
+    if confinement.program_for(options, runtime.settings, runtime.bubblewrap) and options.services:
         notes += [] if options.sandbox.services else ['the services run outside the sandbox; see "sandbox.services"']
-    return Settled(options, Kit(env), notes)
+    return Settled(options, RunFiles(env), notes)
 
 
 async def preflight(
-    parts: Parts, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
+    runtime: Runtime, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
 ) -> Settled:
-    bare = await without_agent(parts, ref, project, flags, has_forge=has_forge)
-    root, settings, environments = project.checkout.root, project.layers.settings.run, parts.environments
+    bare = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
+    root, settings, environments = project.checkout.root, project.layers.settings.run, runtime.environments
     options, prompts = catalogue(bare.options, project.layers, flags, root)
     options = planned(options, flags.phases, labels)
     notes = cautions(project.layers, flags, options, root) + bare.notes + left_out(options, labels)
@@ -50,7 +50,7 @@ async def preflight(
         home = Path(environments.base.get("XDG_CONFIG_HOME") or Path(environments.base.get("HOME", "/"), ".config"))
         servers = mcp_servers(root, home, settings.mcp_allowlist, notes)
     ours = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
-    env = environments.expand(ref, options, bare.kit.env, ours)
+    env = environments.expand(ref, options, bare.run_files.env, ours)
     notes += [] if options.wrapper else unset_variables(servers, environments.base | env)
-    await parts.drivers[options.agent].check(options, env, root)
-    return Settled(replace(options, mcp=tuple(servers)), replace(bare.kit, prompts=prompts, mcp=servers), notes)
+    await runtime.drivers[options.agent].check(options, env, root)
+    return Settled(replace(options, mcp=tuple(servers)), replace(bare.run_files, prompts=prompts, mcp=servers), notes)

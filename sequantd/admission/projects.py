@@ -8,14 +8,14 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.forge.addresses import Numbered, canonical_host, parse_issues, parse_remote, parse_repo, uses_ssh
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
 from sequantd.model.issue import Https, Repo, Target
 from sequantd.model.refs import FILE, issue_ref
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.process.spawn import capture, launched
 from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
@@ -37,7 +37,7 @@ class Project:
         if remote is None:
             raise self._no_remote()
         if remote not in self.remotes:
-            raise Refusal(
+            raise UserError(
                 f"the remote {remote} of {self.checkout.root} is not a GitHub repository",
                 f'Set "github": {{"repo": "owner/repo"}} in {REPOSITORY_FILE}, or enqueue a task file.',
             )
@@ -59,12 +59,12 @@ class Project:
             return target
         matching = [name for name, found in self.remotes.items() if str(found) == str(repo)]
         if not matching and str(repo) != str(self.repo):
-            raise Refusal(f"{checkout.root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
+            raise UserError(f"{checkout.root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
         if main is None:
             raise self._no_remote()
         if not matching and main in self.remotes and self.remotes[main].host == repo.host:
             message = f"no remote of {checkout.root} is {repo}, so the base would come from {self.remotes[main]}"
-            raise Refusal(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
+            raise UserError(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
         remote = main if main in matching or not matching else matching[0]
         push_remote = checkout.push_remote(otherwise=remote)
         heads = (self.pushed_to.get(push_remote), self.remotes.get(push_remote))
@@ -93,14 +93,14 @@ class Project:
                 starts[url.rstrip("/").removesuffix(".git")] = f"{home}{repo.owner}/{repo.name}"
         return Https(main.host, tuple(starts.items()))
 
-    def _no_remote(self) -> Refusal:
+    def _no_remote(self) -> UserError:
         remedy = "Add the GitHub repository with `git remote add origin URL`, or enqueue a task file."
-        return Refusal(f"{self.checkout.root} has no remote", remedy)
+        return UserError(f"{self.checkout.root} has no remote", remedy)
 
 
 class Projects:
-    def __init__(self, git: Git, log: Log, places: Places, environ: Mapping[str, str]) -> None:
-        self._git, self._log, self._places = git, log, places
+    def __init__(self, git: Git, log: Log, paths: Paths, environ: Mapping[str, str]) -> None:
+        self._git, self._log, self._paths = git, log, paths
         self._env = select(environ, EVERY_CHILD)
 
     async def open(self, directory: Path, *, strict: bool = True) -> Project:
@@ -115,8 +115,8 @@ class Projects:
         }
         named = [*remotes.values(), remotes.get(checkout.main_remote or "")]
         try:
-            layers = read_layers(self._places.settings, checkout.root, [str(repo) for repo in named if repo])
-        except Refusal:
+            layers = read_layers(self._paths.settings, checkout.root, [str(repo) for repo in named if repo])
+        except UserError:
             if strict:
                 raise
             layers = Layers([], [])
@@ -126,7 +126,7 @@ class Projects:
         """The refs that the arguments name, each once and in order, with the repository if they have one."""
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
         if len(named) > MAX_ISSUES:
-            raise Refusal(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
+            raise UserError(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
         bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
         here = (await self.open(cwd, strict=strict)).repo if bare else None
         refs: dict[str, Repo | None] = {}
@@ -149,22 +149,22 @@ class Projects:
         present = self._log.statuses(refs)
         if missing := [ref for ref in refs if ref not in present]:
             remedy = "`sequantctl status` lists the issues that have been enqueued."
-            raise Refusal(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
+            raise UserError(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
         return refs
 
     async def one(self, argument: str, cwd: str) -> str:
         ref, *more = await self.known([argument], Path(cwd))
         if more:
-            raise Refusal(f"{argument} names several issues", "Give one.")
+            raise UserError(f"{argument} names several issues", "Give one.")
         return ref
 
     def _origin_of(self, worktree: Path) -> Path | None:
         """The user's checkout, if this is a worktree of ours."""
         if ref := self._log.ref_at(worktree):
             return Path(self._log.known(ref).run.target.checkout)
-        if worktree.parent != self._places.worktrees:
+        if worktree.parent != self._paths.worktrees:
             return None
-        raise Refusal(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
+        raise UserError(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
 
     async def _repo_at(self, checkout: Checkout, remote: str, *, pushing: bool = False) -> Repo | None:
         url = (pushing and checkout.push_url(remote)) or checkout.remotes[remote]

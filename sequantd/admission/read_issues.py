@@ -5,9 +5,9 @@ from pathlib import Path
 
 import trio
 
-from sequantd.admission.pending_runs import Batch
-from sequantd.engine.runtime import Parts
-from sequantd.errors import IssueIsClosed, Outage, Refusal, StepError
+from sequantd.admission.pending_runs import PendingRuns
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.taskfile import read_task
 from sequantd.model.issue import Issue, Repo
 from sequantd.model.refs import issue_number, task_path
@@ -15,25 +15,25 @@ from sequantd.model.refs import issue_number, task_path
 AT_ONCE = 10
 
 
-async def read(parts: Parts, batch: Batch, ref: str, repo: Repo | None) -> Issue:
+async def read(runtime: Runtime, batch: PendingRuns, ref: str, repo: Repo | None) -> Issue:
     if isinstance(ahead := batch.read_ahead.pop(ref, None), Exception):
         raise ahead
     if repo and (number := issue_number(ref)):
-        return ahead or await parts.tracker(repo).read_issue(number, batch.digest)
+        return ahead or await runtime.tracker(repo).read_issue(number, batch.digest)
     return read_task(Path(task_path(ref) or ""))
 
 
-async def read_ahead(parts: Parts, batch: Batch, repos: Mapping[str, Repo | None]) -> None:
+async def read_ahead(runtime: Runtime, batch: PendingRuns, repos: Mapping[str, Repo | None]) -> None:
     """A fault is kept for `read` to raise, so the first that is reported is the first in the user's order."""
     left = iter(repos.items())
 
     async def reader() -> None:
         for ref, repo in left:
             try:
-                batch.read_ahead[ref] = await read(parts, batch, ref, repo)
-            except (Refusal, StepError, Outage) as fault:
+                batch.read_ahead[ref] = await read(runtime, batch, ref, repo)
+            except (UserError, StepError, Outage) as fault:
                 batch.read_ahead[ref] = fault
-                if not isinstance(fault, IssueIsClosed):
+                if not isinstance(fault, IssueClosedError):
                     return
 
     async with trio.open_nursery() as nursery:

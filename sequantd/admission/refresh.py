@@ -2,20 +2,20 @@
 
 from contextlib import suppress
 
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Rejected
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import HttpError
 from sequantd.forge.tracker import pull_of
 from sequantd.model.events import PrReopened
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import is_news
 
 
-async def catch_up(parts: Parts, ref: str) -> State | None:
-    log = parts.log
+async def catch_up(runtime: Runtime, ref: str) -> State | None:
+    log = runtime.log
     for watch in log.watches(ref):
         if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):
-            activity = parts.tracker(watch.target.repo).activity
-            with suppress(Rejected):
+            activity = runtime.tracker(watch.target.repo).activity
+            with suppress(HttpError):
                 pull = await pull_of(activity, watch)
                 if pull is None or log.watches(ref) != [watch]:
                     continue

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import Cause
 from sequantd.model.issue import Issue
@@ -10,14 +10,14 @@ from sequantd.model.refs import issue_number, short_name
 from sequantd.workflow.state import State
 
 
-async def vouched_for(parts: Parts, state: State, now: Issue, cause: Cause, notes: list[str]) -> Issue:
+async def trusted_text(runtime: Runtime, state: State, now: Issue, cause: Cause, notes: list[str]) -> Issue:
     """Whoever enqueues an issue by hand, or retries one that they did, asks for its text as it is."""
     before, repo = state.run.issue, state.run.target.repo
     by_hand = cause == "enqueue" or state.work.imported or (cause == "retry" and not state.work.care.taken_in)
-    text = [parts.log.secrets.mask(each, state.ref) for each in (now.title, now.body)]
+    text = [runtime.log.secrets.mask(each, state.ref) for each in (now.title, now.body)]
     if by_hand or repo is None or text in ([before.title, before.body], [before.title, visible(before.body)]):
         return now
-    if not await parts.tracker(repo).activity.outsider_can_edit(issue_number(state.ref) or 0):
+    if not await runtime.tracker(repo).activity.outsider_can_edit(issue_number(state.ref) or 0):
         return now
     name = short_name(state.ref)
     notes.append(f"{name} was edited, and its author has no write access; `enqueue --force` takes the new text")

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from sequantd.model.options import Aider, Effort, Options
 from sequantd.model.phases import Phase
 from sequantd.model.reports import Report
-from sequantd.model.results import Rejection, Usage, Window
+from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.protocol import Diagnosis
 
@@ -72,9 +72,9 @@ class Observer(Protocol):
 
     def ignores_effort(self) -> None: ...
 
-    def rejected(self, rejection: Rejection) -> None: ...
+    def rejected(self, rejection: RateLimit) -> None: ...
 
-    def windows(self, windows: tuple[Window, ...]) -> None: ...
+    def windows(self, windows: tuple[UsageWindow, ...]) -> None: ...
 
     def progress(self, text: str) -> None: ...
 
@@ -103,7 +103,7 @@ class Driver(Protocol):
     has_sessions: bool
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
-        """Raises `Refusal` unless the agent can start. It costs no tokens."""
+        """Raises `UserError` unless the agent can start. It costs no tokens."""
 
     async def diagnose(self, name: str) -> Diagnosis:
         """Whether it is signed in. It costs no tokens."""

@@ -11,7 +11,7 @@ from sequantd.model.refs import short_name
 from sequantd.model.reports import Finding
 from sequantd.text import clip
 from sequantd.workflow.messages import as_finding, for_the_agent
-from sequantd.workflow.reactions import heading, owed
+from sequantd.workflow.reactions import heading, open_feedback
 from sequantd.workflow.review.mutations import Classified
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
@@ -63,7 +63,9 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
         *(_evidence(state, material.mutations) if step.phase == QA else ()),
         _tag("diff", _clipped(material.diff, state)),
         _tag("note", _earlier_work(state, step)),
-        _tag("note", text_of("respond") if step.phase == LOOP and set(step.findings) & set(owed(state)) else ""),
+        _tag(
+            "note", text_of("respond") if step.phase == LOOP and set(step.findings) & set(open_feedback(state)) else ""
+        ),
         _tag("note", _services(state)),
         _tag("note", _subject(state) if phase.writes else ""),
         _tag("note", text_of("gate") if step.phase == QA and state.gate else ""),

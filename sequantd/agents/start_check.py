@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.process.spawn import capture, launched
 from sequantd.text import one_line
 
@@ -31,4 +31,4 @@ class Starts:
             if done.returncode == 0:
                 return self._worked.add(key)
             said = (done.stdout + done.stderr).decode(errors="replace").strip().rpartition("\n")[2]
-        raise Refusal(f"{self._name} does not start: {one_line(said)}", self._remedy)
+        raise UserError(f"{self._name} does not start: {one_line(said)}", self._remedy)

@@ -52,7 +52,7 @@ class LooseGaps(Value):
     findings: tuple[LooseGap, ...]
 
 
-def read_report(kind: type[Report], text: str, *, is_all_it_can: bool) -> Report | None:
+def read_report(kind: type[Report], text: str, *, text_only: bool) -> Report | None:
     """Of an agent that could have made a proper report, only text that is clearly meant as one counts."""
     try:
         if kind is QaReport:
@@ -64,7 +64,7 @@ def read_report(kind: type[Report], text: str, *, is_all_it_can: bool) -> Report
         return None
     if kind is SpecReport:
         plan = _plan(text, markers.recommended(text) or _workflow(text))
-        return plan if plan.phases or (is_all_it_can and text.strip()) else None
+        return plan if plan.phases or (text_only and text.strip()) else None
     subjects = re.findall(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", markers.outside_code(text), re.I | re.M)
     return ChangeReport(_summary(text), subjects[-1].strip("` *") if subjects else "", markers.mutations(text))
 

@@ -12,8 +12,8 @@ from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
 from sequantd.commands.doctor_programs import missing, programs_in
 from sequantd.engine import confinement
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import Outage, StepError, UserError
 from sequantd.git.remote import Remote
 from sequantd.log.format import integrity_fault
 from sequantd.model.issue import Target
@@ -31,8 +31,8 @@ Check = Callable[[str], Awaitable[Diagnosis]]
 
 
 class Doctor:
-    def __init__(self, parts: Parts, projects: Projects, request: DoctorRequest) -> None:
-        self._parts, self._projects, self._request = parts, projects, request
+    def __init__(self, runtime: Runtime, projects: Projects, request: DoctorRequest) -> None:
+        self._runtime, self._projects, self._request = runtime, projects, request
         self._found: list[Diagnosis] = []
         self._project: Project | None = None
         self._options = Options()
@@ -59,7 +59,7 @@ class Doctor:
         try:
             with trio.move_on_after(patience):
                 found = await check(name)
-        except Refusal as refusal:
+        except UserError as refusal:
             found = Diagnosis(name, "failed", refusal.message, refusal.remedy)
         except StepError as error:
             found = Diagnosis(name, "failed", error.failure.message, error.failure.remedy or "Try again")
@@ -67,7 +67,7 @@ class Doctor:
             found = Diagnosis(name, "failed", str(outage), "Check the network, and the daemon's proxy variables")
         except OSError as error:
             found = Diagnosis(name, "failed", str(error), "Check the file's owner and mode")
-        detail, remedy = (self._parts.log.secrets.mask(text).rstrip(".") for text in (found.detail, found.remedy))
+        detail, remedy = (self._runtime.log.secrets.mask(text).rstrip(".") for text in (found.detail, found.remedy))
         self._found.append(Diagnosis(name, found.status, detail, remedy))
 
     async def _git(self, name: str) -> Diagnosis:
@@ -82,20 +82,20 @@ class Doctor:
     async def _repository(self, name: str) -> Diagnosis:
         try:
             self._project = await self._projects.open(Path(self._request.cwd), strict=False)
-        except Refusal as refusal:
+        except UserError as refusal:
             return Diagnosis(name, "warning", refusal.message, refusal.remedy)
         await self._project.checkout.require_identity()
         return Diagnosis(name, "ok", str(self._project.checkout.root))
 
     async def _settings(self, name: str) -> Diagnosis:
-        on_disk, notes = daemon_settings(self._parts.places.settings)
+        on_disk, notes = daemon_settings(self._runtime.paths.settings)
         if self._project:
             layers, root = (await self._projects.open(self._project.checkout.root)).layers, self._project.checkout.root
             self._options = resolve(layers, Flags(), has_forge=True)
             self._options, _ = catalogue(self._options, layers, Flags(), root)
             notes = cautions(layers, Flags(), self._options, root)
-            notes += self._parts.environments.cautions(layers.settings)
-        if on_disk != self._parts.settings:
+            notes += self._runtime.environments.cautions(layers.settings)
+        if on_disk != self._runtime.settings:
             changed = '"daemon" has been changed since the daemon started'
             return Diagnosis(name, "warning", "; ".join([changed, *notes]), "sequantctl service restart --drain")
         if notes:
@@ -124,14 +124,14 @@ class Doctor:
     async def _github(self, project: Project, name: str) -> Diagnosis:
         try:
             repo = project.repo
-        except Refusal as refusal:
+        except UserError as refusal:
             return Diagnosis(name, "warning", f"{refusal.message}, so only task files will work", refusal.remedy)
-        return await self._parts.tracker(repo).diagnose(name)
+        return await self._runtime.tracker(repo).diagnose(name)
 
     async def _path(self, project: Project, name: str) -> Diagnosis:
         options, root = self._options, project.checkout.root
         wanted = programs_in((*options.commands, *(default_setup(root) if options.setup is None else ())))
-        variables = {**self._parts.environments.base, **self._variables(project)}
+        variables = {**self._runtime.environments.base, **self._variables(project)}
         if not (absent := await missing(wanted, root, Environment(variables, options.wrapper))):
             return Diagnosis(name, "ok", f"has {', '.join(wanted)}" if wanted else "no command needs anything of it")
         detail = f"the daemon does not find {', '.join(absent)} on {variables.get('PATH', 'an empty PATH')}"
@@ -141,29 +141,29 @@ class Doctor:
         return Diagnosis(name, "failed", detail, 'Install it, or name your version manager in "wrapper"')
 
     async def _agent(self, name: str) -> Diagnosis:
-        driver, project = self._parts.drivers[self._options.agent], self._project
+        driver, project = self._runtime.drivers[self._options.agent], self._project
         root = project.checkout.root if project else Path("/")
         await driver.check(self._options, self._variables(project) if project else {}, root)
         return await driver.diagnose(name)
 
     async def _sandbox(self, name: str) -> Diagnosis:
-        parts = self._parts
-        await parts.bubblewrap.probe()
-        if program := confinement.program_for(self._options, parts.settings, parts.bubblewrap):
+        runtime = self._runtime
+        await runtime.bubblewrap.probe()
+        if program := confinement.program_for(self._options, runtime.settings, runtime.bubblewrap):
             return Diagnosis(name, "ok", f"{program} works")
-        if (self._options.sandbox.mode or parts.settings.sandbox) == "off":
+        if (self._options.sandbox.mode or runtime.settings.sandbox) == "off":
             return Diagnosis(name, "warning", "it is off, so agents have all of your rights", 'Set it to "auto"')
-        detail = f"{parts.bubblewrap.fault}, so agents have all of your rights"
+        detail = f"{runtime.bubblewrap.fault}, so agents have all of your rights"
         return Diagnosis(name, "warning", detail, confinement.REMEDY)
 
     async def _disk(self, name: str) -> Diagnosis:
-        free, least = free_bytes(self._parts.places.worktrees) / 1e6, self._parts.settings.min_free_disk_mb
-        if fault := self._parts.log.fault or (free < least and f"{free:,.0f} MB are free, and {least:,.0f} needed"):
+        free, least = free_bytes(self._runtime.paths.worktrees) / 1e6, self._runtime.settings.min_free_disk_mb
+        if fault := self._runtime.log.fault or (free < least and f"{free:,.0f} MB are free, and {least:,.0f} needed"):
             return Diagnosis(name, "failed", fault, "Make room; `sequantctl clean` frees what can be made again")
         return Diagnosis(name, "ok", f"{free / 1000:,.1f} GB free")
 
     async def _log(self, name: str) -> Diagnosis:
-        if not (path := self._parts.places.log).exists():
+        if not (path := self._runtime.paths.log).exists():
             return Diagnosis(name, "ok", "there is none yet")
         if fault := await trio.to_thread.run_sync(integrity_fault, path, abandon_on_cancel=True):
             remedy = "Stop the daemon, and restore a copy, or move it away to start an empty log"
@@ -171,17 +171,17 @@ class Doctor:
         return Diagnosis(name, "ok", "it passes SQLite's integrity check")
 
     async def _notify(self, name: str) -> Diagnosis:
-        if faults := self._parts.notify_faults.values():
+        if faults := self._runtime.notify_faults.values():
             return Diagnosis(name, "warning", "; ".join(faults), "Try the command in a shell, mend it, and restart")
-        if not self._parts.settings.notify:
+        if not self._runtime.settings.notify:
             return Diagnosis(name, "skipped", "daemon.notify has no commands")
-        wanted, environment = programs_in(self._parts.settings.notify), Environment(self._parts.environments.base)
+        wanted, environment = programs_in(self._runtime.settings.notify), Environment(self._runtime.environments.base)
         if absent := await missing(wanted, Path("/"), environment):
             return Diagnosis(name, "failed", f"the daemon does not find {', '.join(absent)}", "Install it")
         return Diagnosis(name, "ok", "the programs are found, and no command is known to be failing")
 
     def _variables(self, project: Project) -> dict[str, str]:
-        root, environments = str(project.checkout.root), self._parts.environments
+        root, environments = str(project.checkout.root), self._runtime.environments
         env = environments.read(root, project.layers.settings, self._options)
         return environments.expand(root, self._options, env, {"SEQUANT_CHECKOUT": root, "SEQUANT_WORKTREE": root})
 

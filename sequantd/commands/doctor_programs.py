@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sequantd.agents.guard.shell.commands import Unreadable, commands_in
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.process.environment import Environment
 from sequantd.process.spawn import capture, launched
 from sequantd.text import one_line
@@ -39,5 +39,5 @@ async def _missing(programs: Sequence[str], cwd: Path, env: Environment) -> list
     line, variables = env.start(["/bin/sh", "-c", LOOK_UP, "sh", *programs], {})
     done = await capture(launched(line), cwd, variables)
     if done.returncode:
-        raise Refusal(f"the wrapper fails: {one_line(done.stderr.decode(errors='replace'))}", 'Mend "wrapper".')
+        raise UserError(f"the wrapper fails: {one_line(done.stderr.decode(errors='replace'))}", 'Mend "wrapper".')
     return re.findall(r"^missing (.*)", done.stdout.decode(errors="replace"), re.M)

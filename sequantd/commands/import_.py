@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.projects import Project, Projects
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Refusal
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import UserError
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktree_admin import holds
 from sequantd.model import events as ev
@@ -26,19 +26,19 @@ from sequantd.workflow.fold import apply
 SEQUANTS_OWN = (".sequant", ".claude/settings.local.json", ".env.local")  # what it puts into a worktree
 
 
-async def import_state(request: ImportRequest, parts: Parts, projects: Projects) -> Batch:
+async def import_state(request: ImportRequest, runtime: Runtime, projects: Projects) -> PendingRuns:
     """An issue that has been worked on here is ours from then on. Any other follows the file."""
-    project, log = await projects.open(Path(request.cwd)), parts.log
+    project, log = await projects.open(Path(request.cwd)), runtime.log
     path = Path(request.cwd, request.file) if request.file else project.checkout.root / STATE_FILE
-    batch, streams = Batch(), {}
+    batch, streams = PendingRuns(), {}
     for tracked in read_state(path):
         ref = issue_ref(project.repo, tracked.number)
         batch.refs += (ref,)
         if (state := log.state(ref)) and (not state.work.imported or state.work.taken or state.work.care.closed):
             batch.notes.append(f"{short_name(ref)} has been worked on here, and was left alone")
             continue
-        events = await _as_run(parts, project, ref, tracked, batch.notes)
-        if state is None or _latest(parts, ref) != events[1:]:
+        events = await _as_run(runtime, project, ref, tracked, batch.notes)
+        if state is None or _latest(runtime, ref) != events[1:]:
             streams[ref] = events
     streams = {ref: events for ref, events in streams.items() if (now := log.state(ref)) is None or now.work.imported}
     log.append_all(streams)
@@ -46,12 +46,12 @@ async def import_state(request: ImportRequest, parts: Parts, projects: Projects)
     return batch
 
 
-async def _as_run(parts: Parts, project: Project, ref: str, tracked: Tracked, notes: list[str]) -> list[ev.Event]:
+async def _as_run(runtime: Runtime, project: Project, ref: str, tracked: Tracked, notes: list[str]) -> list[ev.Event]:
     items = tracked.acceptance_criteria.items if tracked.acceptance_criteria else ()
     issue = Issue(tracked.title, "", tuple(Criterion(item.id, item.description) for item in items))
     name = tracked.branch or branch_name(ref, issue)
     if not VALID_BRANCH.fullmatch(name):
-        raise Refusal(f"the branch of {short_name(ref)} cannot be {name!r}", "Mend the file. Nothing was imported.")
+        raise UserError(f"the branch of {short_name(ref)} cannot be {name!r}", "Mend the file. Nothing was imported.")
     there = Path(os.path.realpath(project.checkout.root / tracked.worktree)) if tracked.worktree else None
     kept = there is not None and await holds(project.checkout, there, name)
     if there and not kept and tracked.status not in ("merged", "abandoned"):
@@ -61,7 +61,7 @@ async def _as_run(parts: Parts, project: Project, ref: str, tracked: Tracked, no
 
     target = replace(project.target(project.repo), branch=name, worktree=str(there) if kept else None)
     opening = ev.RunEnqueued("import", issue, target, Flags(), resolve(project.layers, Flags(), has_forge=True))
-    branch = Context(parts, apply(None, ev.Record(0, parts.clock(), ref, opening))).bare_branch
+    branch = Context(runtime, apply(None, ev.Record(0, runtime.clock(), ref, opening))).bare_branch
     phases = tracked.phase_statuses
     unfinished = kept and await adopt(
         branch, SEQUANTS_OWN + opening.options.copy, mid_exec=phases.get(EXEC) != "completed"
@@ -72,6 +72,6 @@ async def _as_run(parts: Parts, project: Project, ref: str, tracked: Tracked, no
     return [opening, imported, ev.RunCompleted(0, status in ev.SUCCESSFUL, status, error)]
 
 
-def _latest(parts: Parts, ref: str) -> list[ev.Event]:
-    events = [record.event for record in parts.log.records(ref)]
+def _latest(runtime: Runtime, ref: str) -> list[ev.Event]:
+    events = [record.event for record in runtime.log.records(ref)]
     return [event for event in events if type(event) in (ev.WorkImported, ev.RunCompleted)][-2:]

@@ -4,11 +4,11 @@ import uuid
 
 from msgspec.structs import replace
 
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.refresh import catch_up
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Refusal
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.options import CLAUDE, Flags
 from sequantd.model.phases import SPEC
@@ -19,17 +19,17 @@ from sequantd.workflow.messages import goes_on_with, kind_of_directive
 from sequantd.workflow.state import State
 
 
-async def prompt(ref: str, request: PromptRequest, parts: Parts, admission: Admission) -> tuple[str, Batch]:
+async def prompt(ref: str, request: PromptRequest, runtime: Runtime, admission: Admission) -> tuple[str, PendingRuns]:
     """Returns the message's id. The message and the run that it opens are logged together, or not at all."""
-    log, text = parts.log, _checked(request.text)
+    log, text = runtime.log, _checked(request.text)
     while True:
-        state, batch = log.known(ref), Batch((ref,))
+        state, batch = log.known(ref), PendingRuns((ref,))
         if request.kind == "query":
             _require_someone_to_ask(state)
         elif not state.live:
-            state = await catch_up(parts, ref) or state
+            state = await catch_up(runtime, ref) or state
         if state.status in ("merged", "abandoned"):
-            raise Refusal(
+            raise UserError(
                 f"{short_name(ref)} is {state.status}", "To work on it again, use `enqueue --force`.", "failed"
             )
         kind = "query" if request.kind == "query" else kind_of_directive(state)
@@ -50,15 +50,15 @@ async def prompt(ref: str, request: PromptRequest, parts: Parts, admission: Admi
 
 def _checked(text: str) -> str:
     if not (text := printable(text).strip()):
-        raise Refusal("the message is empty", "Say what the agent should know.")
+        raise UserError("the message is empty", "Say what the agent should know.")
     if len(text.encode()) > EXCERPT_BYTES:
-        raise Refusal(f"the message is longer than {EXCERPT_BYTES:,} bytes", "Put it on the issue, and use `retry`.")
+        raise UserError(f"the message is longer than {EXCERPT_BYTES:,} bytes", "Put it on the issue, and use `retry`.")
     return text
 
 
 def _require_someone_to_ask(state: State) -> None:
     if state.run.options.agent != CLAUDE:
-        raise Refusal(f"{state.run.options.agent} takes no queries", "See `sequantctl logs`.", "failed")
+        raise UserError(f"{state.run.options.agent} takes no queries", "See `sequantctl logs`.", "failed")
     if not state.live:
         remedy = "See `sequantctl logs`, or open its session with `sequantctl take --agent`."
-        raise Refusal(f"{short_name(state.ref)} has stopped, so there is no agent to ask", remedy, "failed")
+        raise UserError(f"{short_name(state.ref)} has stopped, so there is no agent to ask", remedy, "failed")

@@ -3,10 +3,10 @@
 from datetime import datetime
 from pathlib import Path
 
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.errors import Outage, StepError, UserError
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
@@ -14,10 +14,12 @@ from sequantd.model.refs import short_name
 from sequantd.protocol import ResumeRequest
 
 
-async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission) -> Batch:
+async def resume(
+    request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission
+) -> PendingRuns:
     """One issue that cannot be re-entered, having been closed meanwhile say, keeps no other from it."""
     named = await projects.known(request.issues, Path(request.cwd))
-    batch, seen = Batch(), log.account
+    batch, seen = PendingRuns(), log.daemon_state
     for ref in named or log.blocked():
         state, name = log.known(ref), short_name(ref)
         error = state.error
@@ -29,10 +31,10 @@ async def resume(request: ResumeRequest, now: datetime, log: Log, projects: Proj
         else:
             try:
                 await admission.reopen(batch, "resume", state, Flags())
-            except (Refusal, StepError, Outage) as refusal:
+            except (UserError, StepError, Outage) as refusal:
                 batch.notes.append(f"{name} stays blocked: {refusal}")
 
-    account = log.account
+    account = log.daemon_state
     if (account.paused and not seen.paused) or (account.hold and account.hold is not seen.hold):
         batch.notes.append("the queue was paused or held anew meanwhile, and stays so")
     elif account.paused or account.hold:

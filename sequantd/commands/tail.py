@@ -5,7 +5,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.projects import Projects
 from sequantd.commands.reply import Send
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.log.store import Log
 from sequantd.model.events import EVENT_TYPES
 
@@ -16,7 +16,7 @@ async def tail(request: p.TailRequest, log: Log, projects: Projects, send: Send)
     """Reads from the log at the client's own pace, so a slow one holds up nobody and buffers nothing."""
     types = request.types
     if unknown := [name for name in types if name not in EVENT_TYPES]:
-        raise Refusal(f"there is no event type {unknown[0]!r}", f"Choose from {', '.join(EVENT_TYPES)}.")
+        raise UserError(f"there is no event type {unknown[0]!r}", f"Choose from {', '.join(EVENT_TYPES)}.")
     refs = await projects.known(request.issues, Path(request.cwd))
     after = log.before_last(request.last, refs, types) if request.after is None else request.after
     first = True

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
-from sequantd.errors import Refusal
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import UserError
 from sequantd.git.branch import Branch
 from sequantd.git.worktree import PLAIN_DIFF
 from sequantd.model import events as ev
@@ -22,59 +22,59 @@ from sequantd.workflow.state import BY_HAND, State
 
 
 class ByHand:
-    def __init__(self, parts: Parts, projects: Projects, admission: Admission) -> None:
-        self._parts, self._log, self._projects, self._admission = parts, parts.log, projects, admission
+    def __init__(self, runtime: Runtime, projects: Projects, admission: Admission) -> None:
+        self._runtime, self._log, self._projects, self._admission = runtime, runtime.log, projects, admission
 
     async def take(self, request: p.TakeRequest, show: Callable[[str], p.IssuesReply]) -> p.TakenReply:
         """Returns once the agent and the services have stopped."""
-        parts, ref = self._parts, await self._projects.one(request.issue, request.cwd)
+        runtime, ref = self._runtime, await self._projects.one(request.issue, request.cwd)
         state = self._with_worktree(ref)
         if state.work.care.tidying == "begun":
             raise _no_worktree(state)
         if state.work.to_discard:
-            raise Refusal(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
-        if request.agent and not parts.drivers[state.run.options.agent].has_sessions:
-            raise Refusal(f"{state.run.options.agent} has no session to open", "Take it without --agent.")
+            raise UserError(f"{short_name(ref)} is about to start afresh", "Cancel it first, to keep the worktree.")
+        if request.agent and not runtime.drivers[state.run.options.agent].has_sessions:
+            raise UserError(f"{state.run.options.agent} has no session to open", "Take it without --agent.")
         if request.agent and not _session(state):
-            raise Refusal(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
+            raise UserError(f"no agent has worked on {short_name(ref)} yet", "Take it without --agent.")
         if state.status == "merged":
-            raise Refusal(f"{short_name(ref)} is merged", f"What is left of its work is in {state.work.worktree}.")
-        Context(parts, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
+            raise UserError(f"{short_name(ref)} is merged", f"What is left of its work is in {state.work.worktree}.")
+        Context(runtime, state).environment(BY_HAND)  # so that nothing is stopped for a shell that cannot open
         if not state.work.taken:
             others = (entry for entry in self._log.queue() if entry.ref != ref)
-            free = free_slot(slots_in_use(others, parts.leases), state.work.slot)
+            free = free_slot(slots_in_use(others, runtime.leases), state.work.slot)
             self._log.append(
                 ref, ev.IssueTaken(state.work.slot if state.run.has_slot or state.run.services_begun else free)
             )
         await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
         if not self._log.known(ref).work.taken:
-            raise Refusal(f"{short_name(ref)} was released or cancelled meanwhile", "Take it again.", "failed")
+            raise UserError(f"{short_name(ref)} was released or cancelled meanwhile", "Take it again.", "failed")
 
-        async with parts.lock(ref):  # `clean` may have been at it
-            ctx = Context(parts, state := self._with_worktree(ref))
-            await ctx.seal()
+        async with runtime.lock(ref):  # `clean` may have been at it
+            ctx = Context(runtime, state := self._with_worktree(ref))
+            await ctx.leave_worktree()
         environment, session = ctx.environment(BY_HAND), _session(state)
         agent, needs = (
-            await parts.drivers[state.run.options.agent].attach(session) if request.agent and session else ([], {})
+            await runtime.drivers[state.run.options.agent].attach(session) if request.agent and session else ([], {})
         )
-        variables = {**parts.environments.base, **environment.variables, **needs}
+        variables = {**runtime.environments.base, **environment.variables, **needs}
         ups = tuple(service.up for service in state.run.options.services)
         return p.TakenReply(show(ref), variables, environment.wrapper, ups, tuple(agent))
 
-    async def release(self, request: p.ReleaseRequest) -> Batch:
-        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+    async def release(self, request: p.ReleaseRequest) -> PendingRuns:
+        batch = PendingRuns(await self._projects.known(request.issues, Path(request.cwd)))
         released = ev.IssueReleased(one_line(request.subject))
         for ref in batch.refs:
             await self._log.until(ref, lambda state: not (state.needs_actor and state.work.taken))
             if not (state := self._log.known(ref)).work.taken:
                 batch.notes.append(f"{short_name(ref)} is not taken, and was left alone")
                 continue
-            branch, flags = Context(self._parts, state).bare_branch, Flags()
+            branch, flags = Context(self._runtime, state).bare_branch, Flags()
             if branch.files.exists():
                 branch.require_no_operation()
                 if conflicted := await branch.files.unmerged():
-                    raise Refusal(f"{conflicted[0]} in the worktree has conflicts", "Resolve them, and `git add` it.")
-                await branch.seal.accept()
+                    raise UserError(f"{conflicted[0]} in the worktree has conflicts", "Resolve them, and `git add` it.")
+                await branch.edit_guard.accept()
                 if state.run.stops_early and await _has_work(branch, state):
                     flags = Flags(phases=(QA,))
             if not state.live:
@@ -83,12 +83,12 @@ class ByHand:
         self._admission.open(batch)
         return batch
 
-    async def approve(self, request: p.ApproveRequest) -> Batch:
-        batch = Batch(await self._projects.known(request.issues, Path(request.cwd)))
+    async def approve(self, request: p.ApproveRequest) -> PendingRuns:
+        batch = PendingRuns(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
             state = self._log.known(ref)
             if not (state.error and state.error.category == "approval"):
-                raise Refusal(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
+                raise UserError(f"{short_name(ref)} is not waiting for approval", "See `sequantctl status`.")
             batch.before[ref] = ev.Approved(state.next_approval, state.work.tip.head)
             await self._admission.reopen(batch, "approve", state, Flags())
         self._admission.open(batch)
@@ -97,7 +97,7 @@ class ByHand:
     async def diff(self, request: p.DiffRequest) -> p.DiffReply:
         """From the base to the files as they are: what would be published if all were committed now."""
         state = self._log.known(await self._projects.one(request.issue, request.cwd))
-        branch = Context(self._parts, state).bare_branch
+        branch = Context(self._runtime, state).bare_branch
         files, tip = branch.files, state.work.tip
         if not tip.head:
             raise _no_worktree(state)
@@ -105,7 +105,7 @@ class ByHand:
         if files.exists():
             left_out = files.left_out.paths
             if state.work.taken:
-                left_out -= await branch.seal.claimed()
+                left_out -= await branch.edit_guard.claimed()
             elif state.work.writing:
                 left_out -= await files.left_out.edited() - files.left_out.copied
             base, now = await branch.base_under(await files.head()), await files.tree_without(left_out)
@@ -129,6 +129,6 @@ def _session(state: State) -> str | None:
     return (state.run.attempt and state.run.attempt.session) or state.work.session
 
 
-def _no_worktree(state: State) -> Refusal:
+def _no_worktree(state: State) -> UserError:
     remedy = "It gets one when it starts." if state.live else "`sequantctl retry` makes it again."
-    return Refusal(f"{short_name(state.ref)} has no worktree", remedy, "failed")
+    return UserError(f"{short_name(state.ref)} has no worktree", remedy, "failed")

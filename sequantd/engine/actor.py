@@ -9,14 +9,14 @@ import trio
 
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import agent, baseline, checks, publish, services, worktree
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.results import TAKEN
 from sequantd.process.shell import Background
-from sequantd.tasks import beside
+from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
@@ -27,15 +27,15 @@ from sequantd.workflow.retry_policy import after_outage
 logger = logging.getLogger(__name__)
 
 
-async def act(parts: Parts, ref: str) -> None:
+async def act(runtime: Runtime, ref: str) -> None:
     running: list[Background] = []
-    async with parts.lock(ref):
+    async with runtime.lock(ref):
         try:
-            while (state := parts.log.state(ref)) and state.needs_actor:
-                await _take_step(Context(parts, state, running))
+            while (state := runtime.log.state(ref)) and state.needs_actor:
+                await _take_step(Context(runtime, state, running))
         finally:
-            if (state := parts.log.state(ref)) and state.needs_actor:
-                await _leave(Context(parts, state, running))
+            if (state := runtime.log.state(ref)) and state.needs_actor:
+                await _leave(Context(runtime, state, running))
 
 
 async def _take_step(ctx: Context) -> None:
@@ -43,7 +43,7 @@ async def _take_step(ctx: Context) -> None:
         step = next_step(ctx.state)
         match step:
             case steps.Finish():
-                await ctx.seal()  # which yields, and a message that comes meanwhile must not be left unread
+                await ctx.leave_worktree()  # which yields, and a message that comes meanwhile must not be left unread
                 if ctx.now.work.inbox == ctx.state.work.inbox:
                     await _finish(ctx, step)
             case steps.StopServices():
@@ -53,8 +53,8 @@ async def _take_step(ctx: Context) -> None:
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
-                called_off = partial(ctx.parts.log.until, ctx.state.ref, partial(cuts_short, step))
-                async with beside(called_off, ends_block=True), ctx.parts.drain.step():
+                called_off = partial(ctx.runtime.log.until, ctx.state.ref, partial(cuts_short, step))
+                async with background_task(called_off, ends_block=True), ctx.runtime.drain.step():
                     await _attempt(ctx, step)
     except LogDamaged:
         raise
@@ -66,7 +66,7 @@ async def _take_step(ctx: Context) -> None:
 async def _leave(ctx: Context) -> None:
     """At a shutdown. What there is no time for, the next daemon does."""
     with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
-        await ctx.seal()
+        await ctx.leave_worktree()
         if ctx.state.run.services_begun:
             await services.stop(ctx, ctx.state.run.services_begun)
     await services.end_processes(ctx.running)
@@ -86,12 +86,14 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
         await ctx.append(ev.StepFailed(name, error.failure))
     except Outage as outage:
         reason: Literal["disk", "forge"] = "disk" if isinstance(outage, DiskFull) else "forge"
-        await ctx.append(after_outage(ctx.state.run, name, reason, str(outage), outage.retry_after, ctx.parts.timing()))
+        await ctx.append(
+            after_outage(ctx.state.run, name, reason, str(outage), outage.retry_after, ctx.runtime.timing())
+        )
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
     if not isinstance(step, steps.Discard | steps.OpenGate | steps.OpenPr | steps.PostComment):
-        await ctx.branch.seal.open()
+        await ctx.branch.edit_guard.open()
         await keep_work.take_over_agents_git(ctx)
     match step:
         case steps.Discard():
@@ -132,10 +134,10 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
 
 async def _finish(ctx: Context, step: steps.Finish) -> None:
     started = ctx.state.run.started
-    duration = round(max((ctx.parts.clock() - started).total_seconds(), 0), 3) if started else 0
+    duration = round(max((ctx.runtime.clock() - started).total_seconds(), 0), 3) if started else 0
     success = step.status in ev.SUCCESSFUL
     completed = ev.RunCompleted(duration, success, step.status, step.error, step.reservations)
-    await ctx.parts.log.append_patiently({ctx.state.ref: [completed]})
+    await ctx.runtime.log.append_with_retry({ctx.state.ref: [completed]})
 
 
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:
@@ -143,7 +145,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
     if ctx.state.run.failure:  # the fault is in stopping, so the usual way of stopping is no use
         await services.end_processes(ctx.running)
-        await ctx.seal()
+        await ctx.leave_worktree()
         await _finish(ctx, stop(failure))
     else:
         await ctx.append(ev.StepFailed("internal", failure))

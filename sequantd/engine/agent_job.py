@@ -9,13 +9,13 @@ from sequantd.agents import prompt
 from sequantd.agents.aider.driver import OWN_FILES
 from sequantd.agents.driver import Bounds, Job
 from sequantd.agents.instructions import instructions
-from sequantd.engine.confinement import paths
+from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
 from sequantd.model.phases import LOOP, QA, named
 from sequantd.model.reports import InspectionReport
 from sequantd.settings.mcp import secrets_of
-from sequantd.settings.run_files import Kit, OwnPrompt, load_kit
+from sequantd.settings.run_files import OwnPrompt, RunFiles, load_run_files
 from sequantd.text import excerpt
 from sequantd.workflow.effort import effort_for
 from sequantd.workflow.review.mutations import Classified, classify
@@ -27,15 +27,15 @@ DOCS_LABELS = {"docs", "documentation", "readme"}
 async def job_for(ctx: Context, step: RunPhase) -> Job:
     state, run, last = ctx.state, ctx.state.run, ctx.state.run.attempt
     options, setup = run.options, run.options.setup_of(step.phase)
-    kit = load_kit(ctx.parts.places, state.ref) if setup.own_prompt or run.mcp else Kit()
-    for secret in secrets_of(kit.mcp):
-        ctx.parts.log.secrets.add(secret, state.ref)
+    run_files = load_run_files(ctx.runtime.paths, state.ref) if setup.own_prompt or run.mcp else RunFiles()
+    for secret in secrets_of(run_files.mcp):
+        ctx.runtime.log.secrets.add(secret, state.ref)
 
     same_home = last and last.home == (options.agent, str(ctx.worktree))
-    resume = step.resume if same_home and ctx.parts.drivers[options.agent].has_sessions else None
+    resume = step.resume if same_home and ctx.runtime.drivers[options.agent].has_sessions else None
     if options.aider:
         await _require_users_own(ctx, {*OWN_FILES, ".env"})
-    own = kit.prompts.get(step.phase, OwnPrompt())
+    own = run_files.prompts.get(step.phase, OwnPrompt())
     sandbox = ctx.environment(step.phase).sandbox
     return Job(
         named(step.phase),
@@ -51,7 +51,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         wrapper=options.wrapper,
         model=setup.model,
         effort=effort_for(run, step.phase, step.iteration)[0],
-        mcp=kit.mcp if run.mcp else {},
+        mcp=run_files.mcp if run.mcp else {},
         aider=options.aider,
         files=sorted(map(os.fsdecode, await ctx.branch.files.tracked())) if options.aider else (),
     )
@@ -66,14 +66,14 @@ def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
 
-    run, places, home = ctx.state.run, ctx.parts.places, ctx.parts.environments.base.get("HOME", "")
-    read, write = paths(run.options.sandbox.read, home), paths(run.options.sandbox.write, home)
+    run, paths, home = ctx.state.run, ctx.runtime.paths, ctx.runtime.environments.base.get("HOME", "")
+    read, write = expand_home(run.options.sandbox.read, home), expand_home(run.options.sandbox.write, home)
     return Bounds(
         is_tracked,
         checkout=Path(run.target.checkout),
-        private=(places.state, places.config),
+        private=(paths.state, paths.config),
         readable=read,
-        writable=(*write, places.scratch(ctx.state.ref)),
+        writable=(*write, paths.scratch(ctx.state.ref)),
         git_dir=Path(run.target.git_dir),
         branch=run.target.branch,
         sandboxed=sandboxed,

@@ -10,7 +10,7 @@ from sequantd.engine.transcript import Transcript
 from sequantd.model import events as ev
 from sequantd.model.options import CLAUDE
 from sequantd.model.phases import named
-from sequantd.model.results import Rejection, Usage, Window
+from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.process.disk import require_room
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.text import excerpt, one_line
@@ -18,17 +18,17 @@ from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.steps import RunPhase
 
 
-class Meter:
+class AttemptObserver:
     def __init__(self, ctx: Context, step: RunPhase, resumed: bool, transcript: Transcript) -> None:
         attempt = ctx.state.run.attempt
-        self._ctx, self._step, self._log = ctx, step, ctx.parts.log
+        self._ctx, self._step, self._log = ctx, step, ctx.runtime.log
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
         self._total: Usage | None = None
         self._handed_over: set[str] = set()
         self.transcribe = transcript.add
         self.got_answer = self._effort_ignored = False
-        self.rejection: Rejection | None = None
+        self.rejection: RateLimit | None = None
         self.silence = trio.CancelScope()  # runs out when the agent has said nothing for too long
 
     def alive(self) -> None:
@@ -39,19 +39,19 @@ class Meter:
         if self._ctx.state.run.options.agent != CLAUDE:
             return
         # Before the wake time, this would be the answer to a request that was sent ahead of the limit.
-        if (wake_at := self._log.account.wake_at) and self._ctx.parts.clock() >= wake_at:
-            self._ctx.mention(ev.UsageLimitLifted(), DAEMON)
+        if (wake_at := self._log.daemon_state.wake_at) and self._ctx.runtime.clock() >= wake_at:
+            self._ctx.append_best_effort(ev.UsageLimitLifted(), DAEMON)
 
     def ignores_effort(self) -> None:
         self._effort_ignored = True
         self.progress("the agent cannot set this model's effort, and goes without")
 
-    def rejected(self, rejection: Rejection) -> None:
-        self.rejection = replace(rejection, heard_at=self._ctx.parts.clock())
+    def rejected(self, rejection: RateLimit) -> None:
+        self.rejection = replace(rejection, heard_at=self._ctx.runtime.clock())
 
-    def windows(self, windows: tuple[Window, ...]) -> None:
-        if not set(windows) <= set(self._log.account.windows):
-            self._ctx.mention(ev.UsageReported(windows), DAEMON)
+    def windows(self, windows: tuple[UsageWindow, ...]) -> None:
+        if not set(windows) <= set(self._log.daemon_state.windows):
+            self._ctx.append_best_effort(ev.UsageReported(windows), DAEMON)
 
     def progress(self, text: str) -> None:
         require_room(self._ctx.worktree)  # or the agent would go on paying for edits that fail
@@ -60,7 +60,7 @@ class Meter:
     def said(self, text: str) -> None:
         self.transcribe("agent", text)
         for query in self._ctx.now.work.inbox.unanswered if text.strip() else ():
-            self._ctx.mention(ev.PromptAnswered(query.id, excerpt(self._ctx.mask(text))))
+            self._ctx.append_best_effort(ev.PromptAnswered(query.id, excerpt(self._ctx.mask(text))))
 
     async def next_message(self) -> Message:
         while True:
@@ -72,11 +72,11 @@ class Meter:
 
     def delivered(self, message: Message) -> None:
         self.transcribe("user", message.text)
-        self._ctx.mention(ev.PromptDelivered(message.id, self._step.phase))
+        self._ctx.append_best_effort(ev.PromptDelivered(message.id, self._step.phase))
 
     def refused(self, tool: str, rule: str, text: str) -> None:
         text = one_line(self._ctx.mask(text))
-        self._ctx.mention(ev.GuardRefused(self._step.phase, self._step.iteration, tool, rule, text))
+        self._ctx.append_best_effort(ev.GuardRefused(self._step.phase, self._step.iteration, tool, rule, text))
 
     def usage(self, total: Usage) -> None:
         self._total = total

@@ -7,7 +7,7 @@ from pathlib import Path
 from sequantd.errors import StepError
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.process.sandbox.bubblewrap import Bubblewrap, Sandbox
 from sequantd.process.sandbox.host_paths import installation, linked_from
 from sequantd.settings.schema import DaemonSettings
@@ -30,7 +30,7 @@ def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
     return f"there is no sandbox, since {bubblewrap.fault}, so {outcome}. {REMEDY}"
 
 
-def paths(given: tuple[str, ...], home: str) -> tuple[Path, ...]:
+def expand_home(given: tuple[str, ...], home: str) -> tuple[Path, ...]:
     return tuple(Path(home + path[1:] if path.startswith("~") else path) for path in given)
 
 
@@ -38,7 +38,7 @@ def _for_hooks(target: Target, home: str) -> Iterator[Path]:
     """git would skip a hook in silence if it were a link to something hidden. pre-commit's names its own Python."""
     if target.hooks and target.hooks[0] not in "/~":
         return  # in the worktree, where they are the agent's to write
-    (directory,) = paths((target.hooks or f"{target.git_dir}/hooks",), home)
+    (directory,) = expand_home((target.hooks or f"{target.git_dir}/hooks",), home)
     yield from [directory] if target.hooks else []
     yield from linked_from(directory.resolve())
     yield from [directory.resolve()] if directory.is_symlink() else []
@@ -48,12 +48,12 @@ def _for_hooks(target: Target, home: str) -> Iterator[Path]:
 
 
 def sandbox_for(
-    bwrap: str, places: Places, state: State, worktree: Path, phase: str, variables: Mapping[str, str]
+    bwrap: str, paths: Paths, state: State, worktree: Path, phase: str, variables: Mapping[str, str]
 ) -> Sandbox | None:
     target, options, home = state.run.target, state.run.options, variables.get("HOME", "")
     if phase == "service" and not options.sandbox.services:
         return None
-    read, write = paths(options.sandbox.read, home), paths(options.sandbox.write, home)
+    read, write = expand_home(options.sandbox.read, home), expand_home(options.sandbox.write, home)
     # The user's checkout holds their untracked secrets, so it is shown only where their own settings point into it.
     commands = {"setup": options.setup or (), "checks": options.checks, "service": options.commands}.get(phase, ())
     said = "\n".join((options.wrapper or "", *commands, *(variables.get(name, "") for name in options.env)))
@@ -61,12 +61,12 @@ def sandbox_for(
         re.search(rf"SEQUANT_CHECKOUT|{re.escape(target.checkout)}(?![\w.-])", said)
     )
     read += tuple(_for_hooks(target, home))  # which also run when an agent commits
-    write += (places.scratch(state.ref),) if options.services else ()
+    write += (paths.scratch(state.ref),) if options.services else ()
     return Sandbox(
         bwrap,
         worktree,
-        places.caches(target.project or target.git_dir),
-        hidden=(places.state, places.config, Path(target.checkout)),
+        paths.caches(target.project or target.git_dir),
+        hidden=(paths.state, paths.config, Path(target.checkout)),
         read=read,
         write=write,
         own_pids=phase != "service",

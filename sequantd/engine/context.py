@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from sequantd.engine import confinement, keep_work
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
@@ -28,64 +28,64 @@ NO_SIGNING = {"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false' 'tag.gpgsign=fals
 
 @dataclass(frozen=True)
 class Context:
-    parts: Parts
+    runtime: Runtime
     state: State  # as it was when the step was chosen
     running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
     elsewhere: Path | None = None  # a scratch worktree, in which commands run instead
 
     @property
     def now(self) -> State:
-        return self.parts.log.state(self.state.ref) or self.state
+        return self.runtime.log.state(self.state.ref) or self.state
 
     def mask(self, text: str) -> str:
-        return self.parts.log.secrets.mask(text, self.state.ref)
+        return self.runtime.log.secrets.mask(text, self.state.ref)
 
     @property
     def public_state(self) -> State:
         """The state to write posts from. A log may hold a secret from before it was known, or from an older version."""
-        return self.parts.log.secrets.masked(self.state, self.state.ref)
+        return self.runtime.log.secrets.masked(self.state, self.state.ref)
 
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
         if any(isinstance(event, WaitStarted) for event in events):
-            await self.seal()  # first, since whoever hears of the event may walk straight in
-        await self.parts.log.append_patiently({self.state.ref: events, DAEMON: shared})
+            await self.leave_worktree()  # first, since whoever hears of the event may walk straight in
+        await self.runtime.log.append_with_retry({self.state.ref: events, DAEMON: shared})
 
-    async def seal(self) -> None:
+    async def leave_worktree(self) -> None:
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
             await keep_work.take_over_agents_git(self)
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
-            await self.bare_branch.seal.close(mid_phase=self.now.work.writing is not None)
+            await self.bare_branch.edit_guard.close(mid_phase=self.now.work.writing is not None)
 
-    def mention(self, event: Event, stream: str | None = None) -> None:
+    def append_best_effort(self, event: Event, stream: str | None = None) -> None:
         """For what is not worth stopping an agent over. It is dropped if the disk is full."""
         with suppress(LogUnwritable):
-            self.parts.log.append(stream or self.state.ref, event)
+            self.runtime.log.append(stream or self.state.ref, event)
 
     def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
-        self.mention(Progress(one_line(self.mask(text)), phase, iteration))
+        self.append_best_effort(Progress(one_line(self.mask(text)), phase, iteration))
 
     @cached_property
     def branch(self) -> Branch:
-        return self.parts.branch(self.state, self.environment("hooks"))
+        return self.runtime.branch(self.state, self.environment("hooks"))
 
     @cached_property
     def bare_branch(self) -> Branch:
         """Without the repository's variables, for what runs no hook."""
-        return self.parts.branch(self.state, self._confined(Environment(), "hooks"))
+        return self.runtime.branch(self.state, self._confined(Environment(), "hooks"))
 
     @property
     def tracker(self) -> Tracker:
         assert self.state.run.target.repo is not None
-        return self.parts.tracker(self.state.run.target.repo)
+        return self.runtime.tracker(self.state.run.target.repo)
 
     @property
     def worktree(self) -> Path:
-        return self.elsewhere or Path(self.state.run.target.worktree or self.parts.places.worktree(self.state.ref))
+        return self.elsewhere or Path(self.state.run.target.worktree or self.runtime.paths.worktree(self.state.ref))
 
     def output_file(self, name: str) -> Path:
         """A path beside the log that sorts among the events, and that no other step has had."""
-        return self.parts.places.outputs(self.state.ref) / f"{self.parts.log.seq:08}-{name}"
+        return self.runtime.paths.outputs(self.state.ref) / f"{self.runtime.log.seq:08}-{name}"
 
     def environment(self, phase: str) -> Environment:
         ref, run = self.state.ref, self.state.run
@@ -98,11 +98,11 @@ class Context:
             "SEQUANT_SLOT": str(self.state.work.slot),
         }
         if run.options.services:
-            ours["SEQUANT_TMP"] = str(self.parts.places.scratch(ref))
+            ours["SEQUANT_TMP"] = str(self.runtime.paths.scratch(ref))
         defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
         if phase in ("setup", "service", "checks"):
             defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
-        variables = defaults | self.parts.environments.variables(ref, run.options, ours)
+        variables = defaults | self.runtime.environments.variables(ref, run.options, ours)
         return self._confined(Environment(variables, run.options.wrapper), phase)
 
     async def environment_with_git(self, phase: str, name: str = "command") -> Environment:
@@ -114,11 +114,11 @@ class Context:
         return replace(environment, sandbox=sandbox)
 
     def _confined(self, environment: Environment, phase: str) -> Environment:
-        parts, state = self.parts, self.state
+        runtime, state = self.runtime, self.state
         if phase == BY_HAND or not (
-            bwrap := confinement.program_for(state.run.options, parts.settings, parts.bubblewrap)
+            bwrap := confinement.program_for(state.run.options, runtime.settings, runtime.bubblewrap)
         ):
             return environment
-        variables = {**parts.environments.base, **environment.variables}
-        sandbox = confinement.sandbox_for(bwrap, parts.places, state, self.worktree, phase, variables)
+        variables = {**runtime.environments.base, **environment.variables}
+        sandbox = confinement.sandbox_for(bwrap, runtime.paths, state, self.worktree, phase, variables)
         return replace(environment, sandbox=sandbox)

@@ -16,7 +16,7 @@ from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
 from sequantd.model.issue import Repo
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.process.shell import Shell
@@ -24,17 +24,17 @@ from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Conditions, Lease
 from sequantd.settings.environments import Environments
 from sequantd.settings.mcp import secrets_of
-from sequantd.settings.run_files import load_kit
+from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.retry_policy import Timing
 from sequantd.workflow.state import State
 
 
 @dataclass(frozen=True)
-class Parts:
+class Runtime:
     log: Log
     clock: Clock
-    places: Places
+    paths: Paths
     settings: DaemonSettings
     drivers: Mapping[str, Driver]
     shell: Shell
@@ -61,7 +61,7 @@ class Parts:
             return
         with suppress(StepError):  # the file with its variables is gone, which its next step reports
             self.environments.variables(ref, state.run.options, {"SEQUANT_CHECKOUT": state.run.target.checkout})
-            servers = load_kit(self.places, ref).mcp if state.run.options.mcp else {}
+            servers = load_run_files(self.paths, ref).mcp if state.run.options.mcp else {}
             for secret in secrets_of(servers):
                 self.log.secrets.add(secret, ref)
 
@@ -75,7 +75,7 @@ class Parts:
         return Conditions(
             now=now,
             tomorrow=local_midnight(now, days=1),
-            account=self.log.account,
+            account=self.log.daemon_state,
             concurrency=settings.concurrency,
             ceiling=settings.usage_ceiling,
             wake_buffer=settings.wake_buffer_seconds,

@@ -7,9 +7,9 @@ from typing import Literal
 import trio
 
 from sequantd.engine.actor import act
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
-from sequantd.log.store import FAULT_SECONDS, Batch, Log
+from sequantd.log.store import FAULT_SECONDS, EventsByStream, Log
 from sequantd.model import events as ev
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import schedule
@@ -22,24 +22,24 @@ CHANGES_THE_QUEUE = (
 )
 
 
-async def supervise(parts: Parts, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-    log = parts.log
+async def supervise(runtime: Runtime, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+    log = runtime.log
     acting: set[str] = set()
     crashed: set[str] = set()
 
     async def actor(ref: str) -> None:
-        await act(parts, ref)
+        await act(runtime, ref)
         acting.remove(ref)
 
     def matters(record: ev.Record) -> bool:
         return record.ref == DAEMON or record.ref in crashed or isinstance(record.event, CHANGES_THE_QUEUE)
 
     task_status.started()
-    await log.append_patiently(_interruptions(log, "crash"))
+    await log.append_with_retry(_interruptions(log, "crash"))
     try:
         async with trio.open_nursery() as nursery:
             while True:
-                pause = _hand_out_slots(parts)
+                pause = _hand_out_slots(runtime)
                 queue = log.queue()
                 crashed = {entry.ref for entry in queue if entry.crashes}
                 for entry in queue:
@@ -54,20 +54,20 @@ async def supervise(parts: Parts, task_status: trio.TaskStatus[None] = trio.TASK
         raise
 
 
-def _hand_out_slots(parts: Parts) -> float:
+def _hand_out_slots(runtime: Runtime) -> float:
     """Returns how long nothing will change unless an event does it."""
-    conditions, queue = parts.conditions(), parts.log.queue()
-    statuses = parts.log.statuses({edge.ref for each in queue for edge in each.ties.edges})
-    statuses |= dict.fromkeys(parts.reopening, "not_started")
+    conditions, queue = runtime.conditions(), runtime.log.queue()
+    statuses = runtime.log.statuses({edge.ref for each in queue for edge in each.relations.dependencies})
+    statuses |= dict.fromkeys(runtime.reopening, "not_started")
     plan = schedule(queue, conditions, statuses)
     try:
-        parts.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
+        runtime.log.append_all({ref: [answer] for ref, answer in plan.answers.items()})
     except LogUnwritable:
         return FAULT_SECONDS
     return min((plan.wake_at - conditions.now).total_seconds(), CLOCK_SECONDS) if plan.wake_at else math.inf
 
 
-def _interruptions(log: Log, cause: Literal["shutdown", "crash"]) -> Batch:
+def _interruptions(log: Log, cause: Literal["shutdown", "crash"]) -> EventsByStream:
     """A run that holds a slot while no actor exists was interrupted. It takes its turn in the queue again."""
     states = (log.state(entry.ref) for entry in log.queue() if entry.active)
     return {state.ref: [ev.RunInterrupted(cause)] for state in states if state and state.run.has_slot}

@@ -10,10 +10,10 @@ import trio
 from msgspec.structs import replace
 
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import services
 from sequantd.engine.steps.baseline import preparations, run_on_base
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
@@ -25,7 +25,7 @@ from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
 from sequantd.workflow.state import State
 
 Tell = Callable[[str], Awaitable[None]]
-Alter = Callable[[Files, str], Awaitable[bool]]
+Alter = Callable[[Worktree, str], Awaitable[bool]]
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,17 @@ class Trial(Context):
 
 
 @dataclass(frozen=True)
-class Tried:
+class TrialResult:
     base: str
     commit: str
     results: tuple[CheckedView, ...]
 
 
-async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = None) -> Tried:
+async def trial(runtime: Runtime, state: State, tell: Tell, alter: Alter | None = None) -> TrialResult:
     """Tells what it is about to do. `alter` gets the worktree of the base's commit first, and says whether to go on."""
-    require_room_for_worktree(parts.places.worktrees, parts.settings.min_free_disk_mb)
-    async with _slot(parts, state, tell) as (slot, results), parts.drain.step():
-        ctx = Trial(parts, replace(state, work=replace(state.work, slot=slot)))
+    require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
+    async with _slot(runtime, state, tell) as (slot, results), runtime.drain.step():
+        ctx = Trial(runtime, replace(state, work=replace(state.work, slot=slot)))
         base, commit = await ctx.branch.base()
         await tell(f"on {base} at {commit[:7]}, in slot {slot}")
         async with ctx.branch.base_worktree(commit) as files:
@@ -69,10 +69,10 @@ async def trial(parts: Parts, state: State, tell: Tell, alter: Alter | None = No
                 with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
                     downs = await services.bring_down(ctx, state.run.options.services[: len(ctx.running)])
                     results += [_view(ctx, "service", result) for result in downs]
-    return Tried(base, commit, tuple(results))
+    return TrialResult(base, commit, tuple(results))
 
 
-async def _run_all(ctx: Trial, files: Files, tell: Tell, results: list[CheckedView]) -> list[CheckEdit]:
+async def _run_all(ctx: Trial, files: Worktree, tell: Tell, results: list[CheckedView]) -> list[CheckEdit]:
     """Add each command's result to `results`. Returns what the checks changed in tracked files."""
     for each in preparations(ctx):
         if isinstance(each, Service):
@@ -96,7 +96,7 @@ async def _run_all(ctx: Trial, files: Files, tell: Tell, results: list[CheckedVi
 
 
 async def _fail_new_edits(
-    ctx: Trial, files: Files, base: str, edits: list[CheckEdit], tell: Tell, results: list[CheckedView]
+    ctx: Trial, files: Worktree, base: str, edits: list[CheckEdit], tell: Tell, results: list[CheckedView]
 ) -> None:
     """A check that changes tracked files has not passed, unless it changes them on the base too."""
     await files.git.run(files.path, "reset", "-q", "--hard", base)
@@ -111,18 +111,18 @@ async def _fail_new_edits(
 
 
 def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:
-    output = ctx.parts.log.secrets.mask(result.output, ctx.state.ref)
+    output = ctx.runtime.log.secrets.mask(result.output, ctx.state.ref)
     return CheckedView(kind, result.command, result.passed, result.outcome, result.duration, output, result.output_file)
 
 
 @asynccontextmanager
-async def _slot(parts: Parts, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
+async def _slot(runtime: Runtime, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
     """The lease counts against the repository's cap from the start, so no queued issue slips in ahead."""
-    log, target, cap = parts.log, state.run.target, state.run.options.slots
-    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), parts.leases)))
+    log, target, cap = runtime.log, state.run.target, state.run.options.slots
+    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), runtime.leases)))
     results: list[CheckedView] = []
     log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
-    parts.leases.append(lease)
+    runtime.leases.append(lease)
 
     def full() -> bool:
         return cap is not None and sum(each.active and each.project == target.project for each in log.queue()) >= cap
@@ -136,5 +136,5 @@ async def _slot(parts: Parts, state: State, tell: Tell) -> AsyncIterator[tuple[i
         yield lease.slot, results
         success = all(result.passed for result in results)
     finally:
-        parts.leases.remove(lease)
-        await log.append_patiently({DAEMON: [ev.TrialEnded(target.checkout, success)]})
+        runtime.leases.remove(lease)
+        await log.append_with_retry({DAEMON: [ev.TrialEnded(target.checkout, success)]})

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.issue import Repo
 from sequantd.text import one_line
 
@@ -48,7 +48,7 @@ def parse_issues(argument: str, cwd: Path) -> list[Numbered | Path]:
         return [whole]
     parts = [_parse_issue(part.strip(), cwd) for part in argument.split(",") if part.strip()]
     if not parts or None in parts:
-        raise Refusal(
+        raise UserError(
             f"{one_line(argument, 80)!r} is not an issue",
             "Give a number, owner/repo#123, an issue's URL, or the path of a Markdown task file.",
         )

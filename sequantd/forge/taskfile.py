@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.markdown.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
 from sequantd.markdown.sanitize import visible
 from sequantd.model.issue import Issue
@@ -16,7 +16,7 @@ def read_task(path: Path) -> Issue:
     """The title is the front matter's, else the heading that the file opens with, else the file's name."""
     body = plain_spaces(visible(printable(read_user_file(path)))).lstrip("\n")
     if not body.strip():
-        raise Refusal(f"the task file {path} is empty", "Write a # title, and what is to be done.")
+        raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     title = ""
     if front := FRONT_MATTER.match(body):
         named = re.search(r"^title:(.*)", front[1], re.M)

@@ -8,13 +8,13 @@ from typing import Literal, Protocol
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Issue, Target
 from sequantd.model.reports import Mutation, SpecReport
-from sequantd.model.results import CiJob, PullRequest, Remark
+from sequantd.model.results import CiJob, PullRequest, ReviewComment
 from sequantd.protocol import Diagnosis
 from sequantd.workflow.watch import Watch
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PullRequestDraft:
     head_owner: str
     branch: str
     base: str
@@ -31,7 +31,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Standing:
+class IssueSummary:
     """How an issue stands. A pull request has one too, since it can be depended on."""
 
     number: int
@@ -65,22 +65,22 @@ class Labelling:
 class Activity(Protocol):
     """What people and CI do in a repository. None stands for what GitHub does not show, which may yet exist."""
 
-    async def issues(self, page: str | None) -> tuple[list[Standing], str | None]:
+    async def issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         """A page of them, the latest updated first, and the next page's address."""
 
     async def pulls(self, page: str | None) -> tuple[list[Pull], str | None]: ...
 
-    async def issue(self, number: int) -> Standing | None: ...
+    async def issue(self, number: int) -> IssueSummary | None: ...
 
     async def pull(self, number: int) -> Pull | None: ...
 
     async def last_pull(self, target: Target) -> Pull | None:
         """From the branch, whoever opened it."""
 
-    async def as_dependency(self, number: int) -> tuple[Standing, tuple[str, ...]] | None:
+    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[str, ...]] | None:
         """With what it depends on in turn."""
 
-    async def labelled(self, label: str) -> list[Standing]:
+    async def labelled(self, label: str) -> list[IssueSummary]:
         """The open ones."""
 
     async def labeller(self, number: int, label: str) -> Labelling | None:
@@ -89,7 +89,7 @@ class Activity(Protocol):
     async def outsider_can_edit(self, number: int) -> bool:
         """Its author can. GitHub's REST API does not say who did, or when."""
 
-    async def remarks(self, number: int, known: Container[str]) -> list[Remark]:
+    async def remarks(self, number: int, known: Container[str]) -> list[ReviewComment]:
         """The new ones by trusted people, in submitted reviews that still stand."""
 
     async def has_branch(self, branch: str) -> bool: ...
@@ -107,7 +107,7 @@ class Tracker(Protocol):
     def activity(self) -> Activity: ...
 
     async def read_issue(self, number: int, digest: str | None = None) -> Issue:
-        """Raises `Refusal` unless it is an open issue, whose text has that digest."""
+        """Raises `UserError` unless it is an open issue, whose text has that digest."""
 
     async def posted_plan(self, number: int) -> SpecReport | None:
         """The last trusted comment with a `SEQUANT_SPEC` marker. It has no `phases` if that cannot be read."""
@@ -124,7 +124,7 @@ class Tracker(Protocol):
     async def put_comment(self, number: int, kind: str, body: str) -> str:
         """On an issue or a pull request, make ours of this kind say `body`, and return its URL."""
 
-    async def put_pull_request(self, proposal: Proposal) -> PullRequest: ...
+    async def put_pull_request(self, proposal: PullRequestDraft) -> PullRequest: ...
 
 
 async def pull_of(activity: Activity, watch: Watch) -> Pull | None:

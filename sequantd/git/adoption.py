@@ -25,5 +25,5 @@ async def adopt(branch: Branch, never_committed: tuple[str, ...], *, mid_exec: b
     copied = [name for name in untracked if any(map(Path(os.fsdecode(name)).is_relative_to, never_committed))]
     files.left_out.add_copied(copied)
     unfinished = mid_exec and bool(await files.uncommitted() - files.left_out.paths)
-    await (branch.seal.accept() if unfinished else branch.seal.accept_nothing())
+    await (branch.edit_guard.accept() if unfinished else branch.edit_guard.accept_nothing())
     return unfinished

@@ -20,7 +20,7 @@ from sequantd.errors import StepError
 from sequantd.git.entries import GITLINK, parse_index
 from sequantd.git.errors import said
 from sequantd.git.left_out import replace_file
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.process.disk import require_room
 from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.process.sandbox.git_view import VIEWS
@@ -103,7 +103,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class AgentGit:
-    files: Files
+    files: Worktree
 
     @property
     def directory(self) -> Path:

@@ -7,19 +7,19 @@ from pathlib import Path
 from sequantd.errors import StepError
 from sequantd.git import file_types, submodules
 from sequantd.git.checkout import Checkout
-from sequantd.git.edit_guard import Seal
+from sequantd.git.edit_guard import ExternalEditGuard
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.git.worktree_admin import delete_branch, holder_of, remove_worktree
 
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gradle", ".next", ".turbo"}
 
 
 @dataclass(frozen=True)
-class Salvage:
+class Backup:
     checkout: Checkout
-    files: Files
+    files: Worktree
 
     async def dependencies(self) -> list[Path]:
         """Only those that git ignores, whole: any other may be someone's work."""
@@ -45,8 +45,10 @@ class Salvage:
 
     async def require_saveable(self) -> None:
         nested = [os.fsdecode(name) for name in await self.files.uncommitted() if name.endswith(b"/")]
-        if apart := nested + await submodules.edited(self.files.git, self.files.path, new_commits_too=True):
-            message = f"{apart[0]} in the worktree is a repository of its own, whose changes no backup would hold."
+        if isolate_errors := nested + await submodules.edited(self.files.git, self.files.path, new_commits_too=True):
+            message = (
+                f"{isolate_errors[0]} in the worktree is a repository of its own, whose changes no backup would hold."
+            )
             raise StepError("environment", message, f"Move them out of {self.files.path}")
 
     async def reason_to_keep(self, remote: str, number: int, last_head: str) -> str | None:
@@ -58,7 +60,7 @@ class Salvage:
         if files.exists():
             edited = await submodules.edited(files.git, files.path, new_commits_too=True)
             uncommitted = await files.uncommitted() - files.left_out.paths
-            if edited or files.operation() or uncommitted or await Seal(files).claimed():
+            if edited or files.operation() or uncommitted or await ExternalEditGuard(files).claimed():
                 return "it has uncommitted changes"
             commits.add(await files.head())
         elif files.path.exists():

@@ -7,7 +7,7 @@ from sequantd.git.checkout import Checkout
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.model.refs import short_name
-from sequantd.model.relations import Link
+from sequantd.model.relations import StackParent
 from sequantd.workflow.state import State
 
 
@@ -20,7 +20,7 @@ class Bases:
     async def fetch(self, name: str | None) -> tuple[str, str]:
         """The base branch, which None leaves to the remote, and that commit."""
         name, commit = await self._of_base(name)
-        return name, await self._of_link(link) if (link := self.state.work.link) else commit
+        return name, await self._of_link(link) if (link := self.state.work.parent) else commit
 
     async def fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
         """Where our commits begin.
@@ -55,7 +55,7 @@ class Bases:
         missing = f"The base branch {name} does not exist." if name else "The remote has no default branch."
         raise StepError("environment", missing, "Choose a branch with --base")
 
-    async def _of_link(self, link: Link) -> str:
+    async def _of_link(self, link: StackParent) -> str:
         """What was pushed is finished work. The local branch may be in the middle of a revision."""
         run = self.state.run
         if run.options.pr and run.target.push_remote:

@@ -7,27 +7,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from sequantd.errors import ArtifactsInTheWay, Outage, StepError
+from sequantd.errors import ArtifactsError, Outage, StepError
 from sequantd.git import commit as committing
 from sequantd.git import file_types, staging, submodules
 from sequantd.git.agent_git import AgentGit
-from sequantd.git.backup import Salvage
+from sequantd.git.backup import Backup
 from sequantd.git.base_branch import Bases
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.git.displaced import Displaced
-from sequantd.git.edit_guard import Seal, foreign_changes
+from sequantd.git.edit_guard import ExternalEditGuard, foreign_changes
 from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
-from sequantd.git.rebase import Combiner, Conflict
-from sequantd.git.remote_branch import Published
-from sequantd.git.secret_scan import Leaks
+from sequantd.git.rebase import Conflict, Rebaser
+from sequantd.git.remote_branch import RemoteBranch
+from sequantd.git.secret_scan import SecretScan
 from sequantd.git.signing import Signer
 from sequantd.git.staging import Staged
-from sequantd.git.status import Snapshot
+from sequantd.git.status import WorktreeStatus
 from sequantd.git.unpushed import Unpushed
 from sequantd.git.unsaved import Unsaved
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.git.worktree_admin import copy_in, ensure_worktree, remove_half_made, scratch_worktree
 from sequantd.model.artifacts import LISTED, Artifact
 from sequantd.model.events import WorkKept
@@ -65,15 +65,15 @@ class Branch:
         self._target, self._options, self._work = state.run.target, state.run.options, state.work
         self._run, self._name = state.run, self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
-        self.files = Files(git, Path(self._target.worktree or home), self._name)
+        self.files = Worktree(git, Path(self._target.worktree or home), self._name)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self._bases, self._rebases = Bases(self._checkout, self.history, state), state.rebases
         self._base_name = self._options.base or self._work.base_branch
         self._to_be_written = state.exec_to_come
         self._scratch = Path(f"{home}{SCRATCH}")
-        self.combiner = Combiner(self.files)
-        self._published = Published(self._checkout, self.combiner, self.history, state)
-        self.seal, self.salvage = Seal(self.files), Salvage(self._checkout, self.files)
+        self.rebaser = Rebaser(self.files)
+        self._published = RemoteBranch(self._checkout, self.rebaser, self.history, state)
+        self.edit_guard, self.backup = ExternalEditGuard(self.files), Backup(self._checkout, self.files)
         self.agent_git, self.displaced = AgentGit(self.files), Displaced(self.files)
         self.unsaved = Unsaved(self.files, self._checkout.root)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
@@ -100,7 +100,7 @@ class Branch:
             await self._published.remote.forget(self._name)
         head = await self._head_of_idle_worktree(await self.files.snapshot())
         unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
-        if unasked and head not in (self._work.tip.head, published) and not await self.combiner.we_moved_head():
+        if unasked and head not in (self._work.tip.head, published) and not await self.rebaser.we_moved_head():
             raise StepError(
                 "environment", "The worktree has commits that the daemon did not make. A retry takes them in."
             )
@@ -109,11 +109,11 @@ class Branch:
 
         fork = await self._bases.fork_point(head, base, base_branch, rewritable=not shared)
         other_base = self._work.base_branch not in (None, base_branch) and not shared
-        needs_it = self._to_be_written and not shared and (self._work.link or self._work.needs_fresh_base)
+        needs_it = self._to_be_written and not shared and (self._work.parent or self._work.needs_fresh_base)
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
         if fork != base and (head == fork or other_base or needs_it) and not self._work.writing:
-            onto = self._work.link.branch if self._work.link else base_branch
-            head, fork = await self.combiner.rebase(fork, base, onto), base
+            onto = self._work.parent.branch if self._work.parent else base_branch
+            head, fork = await self.rebaser.rebase(fork, base, onto), base
         if not self._work.writing:
             head = await self._signer.complete(head, fork)
         if created or not self._work.writing:
@@ -143,7 +143,7 @@ class Branch:
         return await staging.stage(self.files, since, base, self._options.commit, offered)
 
     async def commit(self, message: str) -> Tip:
-        """Commit what a writing phase changed. Raises `ArtifactsInTheWay` or `HookSaidNo` if it needs a fix."""
+        """Commit what a writing phase changed. Raises `ArtifactsError` or `HookFailed` if it needs a fix."""
         await self._replace_hooks()
         if await self.files.head() != self._work.tip.head:
             # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
@@ -151,7 +151,7 @@ class Branch:
                 await self._bases.fetch(self._work.base_branch)
         staged = await self.stage()
         if staged.artifacts:
-            raise ArtifactsInTheWay(staged.artifacts)
+            raise ArtifactsError(staged.artifacts)
         if edited := await submodules.edited(self.files.git, self.files.path):
             why = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
             raise StepError("environment", why, f"Publish or undo that in {self.files.path}")
@@ -181,8 +181,8 @@ class Branch:
         """Those in the commits that are about to be pushed, whoever made them."""
         return await self._unpushed().artifacts()
 
-    def _secret_scan(self, tokens: Collection[str], secrets: Collection[str]) -> Leaks:
-        return Leaks(self.files, self.history, self._work.tip.base, tokens, secrets, self._options.allowed_secrets)
+    def _secret_scan(self, tokens: Collection[str], secrets: Collection[str]) -> SecretScan:
+        return SecretScan(self.files, self.history, self._work.tip.base, tokens, secrets, self._options.allowed_secrets)
 
     def _unpushed(self) -> Unpushed:
         tip = self._work.tip
@@ -207,11 +207,11 @@ class Branch:
             try:
                 await submodules.bring_in_step(self.files.git, self.files.path, done.tip.base)
             except (Outage, StepError):
-                await self.combiner.undo(self._work.tip.head)
+                await self.rebaser.undo(self._work.tip.head)
                 raise
         return done
 
-    async def _update(self, scan: Leaks) -> Updated:
+    async def _update(self, scan: SecretScan) -> Updated:
         await self.remove_half_made()
         head, base = self._work.tip.head, self._work.tip.base
         published, theirs = await self._published.fetch()
@@ -228,7 +228,7 @@ class Branch:
         try:
             return replace(await self._combine(new_head, published, theirs, latest), rewritten=kept)
         except (Outage, StepError):
-            await self.combiner.undo(head)  # the log knows only that one
+            await self.rebaser.undo(head)  # the log knows only that one
             raise
 
     async def _combine(self, head: str, published: str | None, theirs: bool, latest: str) -> Updated:
@@ -243,11 +243,11 @@ class Branch:
         # A rebase would rewrite other people's commits, and drop a merge with its resolved conflicts.
         if not (shared or await self.history.has_merges(head, base)):
             with suppress(Conflict):  # as a merge, it has to be resolved once and not for each commit
-                head = await self._signer.complete(await self.combiner.rebase(base, latest, name), latest)
+                head = await self._signer.complete(await self.rebaser.rebase(base, latest, name), latest)
                 return Updated(await self.tip(head, latest), "rebase", shared, took_commits)
         took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
         try:
-            head = await self.combiner.merge(latest, name, leave_conflicts=not self._run.merger_used)
+            head = await self.rebaser.merge(latest, name, leave_conflicts=not self._run.merger_used)
         except Conflict as conflict:
             if self._run.merger_used:
                 raise
@@ -281,12 +281,12 @@ class Branch:
         await self._published.push()
 
     @asynccontextmanager
-    async def base_worktree(self, commit: str) -> AsyncIterator[Files]:
+    async def base_worktree(self, commit: str) -> AsyncIterator[Worktree]:
         path = self._scratch
         async with scratch_worktree(self._checkout, path, commit):
             await submodules.bring_in_step(self.files.git, path, commit)
             await copy_in(self._checkout, path, self._options.copy)
-            yield Files(self.files.git, path, "")
+            yield Worktree(self.files.git, path, "")
 
     async def tip(self, head: str, base: str) -> Tip:
         changed = await self.history.changed_paths(base, head)
@@ -313,7 +313,7 @@ class Branch:
             tracked = await self.files.tree(base)
             self.files.left_out.add_copied(await copy_in(self._checkout, self.files.path, paths, again, skip=tracked))
 
-    async def _head_of_idle_worktree(self, now: Snapshot) -> str:
+    async def _head_of_idle_worktree(self, now: WorktreeStatus) -> str:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
         where = self.files.path
         self.require_no_operation()

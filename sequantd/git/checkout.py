@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.git.command import Git
 from sequantd.git.errors import reason
 from sequantd.model.issue import Target
@@ -27,13 +27,13 @@ class Checkout:
     async def find(cls, git: Git, directory: Path) -> "Checkout":
         remedy = "Run this in a clone of the repository, or name one with -C DIR."
         if not directory.is_dir():
-            raise Refusal(f"{directory} is not a directory", remedy)
+            raise UserError(f"{directory} is not a directory", remedy)
         done = await git.attempt(
             directory, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
         )
         if done.returncode:
             why = "" if "not a git repository" in reason(done) else f" ({reason(done)})"
-            raise Refusal(f"{directory} is not a git repository{why}", remedy)
+            raise UserError(f"{directory} is not a git repository{why}", remedy)
         root, common_dir = done.stdout.decode(errors="replace").splitlines()
         listed = await git.ask(directory, "config", "-z", "--get-regexp", f"{OF_INTEREST}|{DRIVERS}") or ""
         entries = (entry.partition("\n") for entry in listed.split("\0")[:-1])
@@ -79,7 +79,7 @@ class Checkout:
     def push_remote(self, otherwise: str) -> str:
         chosen = self.config.get("remote.pushdefault")
         if chosen and chosen not in self.remotes:
-            raise Refusal(f"remote.pushDefault names {chosen!r}, which is no remote", "Mend it with `git config`.")
+            raise UserError(f"remote.pushDefault names {chosen!r}, which is no remote", "Mend it with `git config`.")
         return chosen or ("origin" if "origin" in self.remotes else otherwise)
 
     def push_url(self, remote: str) -> str | None:
@@ -106,4 +106,4 @@ class Checkout:
     async def require_identity(self) -> None:
         if await self.git.ask(self.root, "var", "GIT_COMMITTER_IDENT") is None:
             remedy = "Set user.name and user.email with `git config --global`."
-            raise Refusal(f"git does not know whose name to commit in, in {self.root}", remedy)
+            raise UserError(f"git does not know whose name to commit in, in {self.root}", remedy)

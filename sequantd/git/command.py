@@ -17,7 +17,7 @@ import trio
 from sequantd.errors import DiskFull, Outage, StepError
 from sequantd.git import listings
 from sequantd.git.errors import reason, said
-from sequantd.git.sandboxed import Inside
+from sequantd.git.sandboxed import SandboxedGit
 from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.model.issue import Target
 from sequantd.process.disk import require_room
@@ -48,7 +48,7 @@ class Git:
         self._env["PATH"] = ":".join(each for each in environ.get("PATH", os.defpath).split(":") if each[:1] == "/")
         self.home = Path(environ.get("HOME", "/"))
         self.target: Target | None = None
-        self.inside: Inside | None = None  # the sandbox for the repository's hooks, which are then off out here
+        self.inside: SandboxedGit | None = None  # the sandbox for the repository's hooks, which are then off out here
         self._ssh_agent, self._token = ssh_agent, token
         self._project = Environment()
         self._config: tuple[str, ...] = CONFIG
@@ -60,7 +60,7 @@ class Git:
 
     def within(self, target: Target, project: Environment) -> "Git":
         """The same git, as one repository's settings want it."""
-        config, inside = [], Inside(project, project.sandbox, self._env) if project.sandbox else None
+        config, inside = [], SandboxedGit(project, project.sandbox, self._env) if project.sandbox else None
         if inside:  # the wrapper and the project's variables may lead into the worktree
             project = Environment(select(project.variables, GIT))
         if target.gpg:

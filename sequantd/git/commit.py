@@ -4,19 +4,19 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.closing_keywords import harmless
-from sequantd.errors import HookSaidNo
+from sequantd.closing_keywords import strip_closing_keywords
+from sequantd.errors import HookFailed
 from sequantd.git.errors import cannot_commit, said
 from sequantd.git.hooks import Hooks
 from sequantd.git.signing import raise_if_locked
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
 NOTE_SECONDS = 10
 TRIES = 3  # a hook that stamps the time into a file is never content
 
 
-async def commit(files: Files, tree: str, message: str, *, sign_off: bool, issue: int | None) -> None:
+async def commit(files: Worktree, tree: str, message: str, *, sign_off: bool, issue: int | None) -> None:
     """`tree` is what is staged. A formatter's changes are staged and offered again, whether or not it said no."""
     try:
         if files.git.inside:
@@ -28,19 +28,19 @@ async def commit(files: Files, tree: str, message: str, *, sign_off: bool, issue
             await files.note_untracked()  # what a hook left lying about is nobody's work
 
 
-async def _rehearse_and_commit(files: Files, tree: str, message: str, sign_off: bool, issue: int | None) -> None:
+async def _rehearse_and_commit(files: Worktree, tree: str, message: str, sign_off: bool, issue: int | None) -> None:
     git, where, options = files.git, files.path, [*OPTIONS, *["--signoff"] * sign_off]
     for left in reversed(range(TRIES)):
         tried = await Hooks(git, where).on_commit(tree, message, options)
         changed = await files.stage_tracked(tried.added)
         tree = await git.run(where, "write-tree") if changed else tree
         if tried.refusal is None and not (changed and left):
-            text = (message if tried.message == message else harmless(tried.message, issue)).encode()
+            text = (message if tried.message == message else strip_closing_keywords(tried.message, issue)).encode()
             done = await git.attempt(where, "commit", "--allow-empty", *options, stdin=text)
             return _failed(done) if done.returncode else None
         if not changed:
             break
-    raise HookSaidNo(tree, tried.refusal or "")
+    raise HookFailed(tree, tried.refusal or "")
 
 
 def _failed(done: CompletedProcess[bytes]) -> None:
@@ -48,7 +48,7 @@ def _failed(done: CompletedProcess[bytes]) -> None:
     raise cannot_commit(done)
 
 
-async def _offer(files: Files, tree: str, message: str, sign_off: bool) -> None:
+async def _offer(files: Worktree, tree: str, message: str, sign_off: bool) -> None:
     git, where, amend = files.git, files.path, False
     for left in reversed(range(TRIES)):
         options = ["--amend", "--allow-empty"] * amend + ["--signoff"] * sign_off
@@ -64,4 +64,4 @@ async def _offer(files: Files, tree: str, message: str, sign_off: bool) -> None:
             shown, tree = tree, await git.run(where, "write-tree")
             if tree == shown:
                 break
-    raise HookSaidNo(tree, said(done))
+    raise HookFailed(tree, said(done))

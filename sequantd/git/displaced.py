@@ -10,14 +10,14 @@ from pathlib import Path
 
 from sequantd.git.artifacts import directories_above
 from sequantd.git.unsaved import move_files
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 
 DISPLACED = "sequantd-displaced"  # in the worktree's git directory
 
 
 @dataclass(frozen=True)
 class Displaced:
-    files: Files
+    files: Worktree
 
     @property
     def directory(self) -> Path:

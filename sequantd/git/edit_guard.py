@@ -9,16 +9,16 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.left_out import digest
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 
 NAMED = 20
 
 
 @dataclass(frozen=True)
-class Seal:
+class ExternalEditGuard:
     """A list of what was uncommitted when the daemon left. One that is killed leaves none."""
 
-    files: Files
+    files: Worktree
 
     @property
     def _file(self) -> Path:

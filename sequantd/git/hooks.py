@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequantd.errors import HookSaidNo
+from sequantd.errors import HookFailed
 from sequantd.git.command import Git
 from sequantd.git.errors import cannot_commit, said
-from sequantd.process.sandbox.bubblewrap import explained
+from sequantd.process.sandbox.bubblewrap import with_sandbox_hint
 
 ON_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 REHEARSE = r"""tree=$1; shift; git "$@" >&2 || exit
@@ -43,14 +43,14 @@ class Hooks:
         if done.returncode == 128 or (done.returncode == 0 and len(fields) < 2):
             raise cannot_commit(done)
         if done.returncode:
-            return Rehearsal(explained(said(done), self.git.inside.sandbox), message)
+            return Rehearsal(with_sandbox_hint(said(done), self.git.inside.sandbox), message)
         added = tuple(field.removeprefix(b"\n") for field in fields[1:])
         return Rehearsal(None, fields[0].decode(errors="replace"), added)
 
     async def before_push(self, remote: str, url: str, ref: str, commit: str, there: str | None) -> None:
         line = f"{ref} {commit} {ref} {there or '0' * len(commit)}\n"
         if refusal := await self._run("pre-push", remote, re.sub(r"(?<=://)[^/@]*@", "", url), stdin=line.encode()):
-            raise HookSaidNo(commit, refusal)
+            raise HookFailed(commit, refusal)
 
     async def after_checkout(self, commit: str) -> None:
         """It may fail, since setup has not run yet."""
@@ -71,7 +71,7 @@ class Hooks:
             done = await self.git.in_sandbox(self.worktree, RUN, str(program), *arguments, stdin=stdin)
         else:
             return None
-        return explained(said(done) or f"{name} failed.", self.git.inside.sandbox) if done.returncode else None
+        return with_sandbox_hint(said(done) or f"{name} failed.", self.git.inside.sandbox) if done.returncode else None
 
     @property
     def _directory(self) -> Path:

@@ -14,9 +14,9 @@ from sequantd.git.displaced import Displaced
 from sequantd.git.errors import check, said
 from sequantd.git.left_out import split_paths
 from sequantd.git.signing import raise_if_locked
-from sequantd.git.status import Snapshot
+from sequantd.git.status import WorktreeStatus
 from sequantd.git.unattended import REFLOG_ACTION
-from sequantd.git.worktree import OPERATIONS, Files
+from sequantd.git.worktree import OPERATIONS, Worktree
 
 ABORT_SECONDS = 20
 PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
@@ -31,8 +31,8 @@ class Conflict(StepError):
 
 
 @dataclass(frozen=True)
-class Combiner:
-    files: Files
+class Rebaser:
+    files: Worktree
 
     async def rebase(self, fork: str, onto: str, what: str) -> str:
         listed = ("log", "-z", "--format=", "--name-only", "--no-renames", f"{fork}..HEAD")
@@ -136,5 +136,5 @@ class Combiner:
         with trio.move_on_after(ABORT_SECONDS, shield=True):
             if operation := self.files.operation():
                 await self.files.git.attempt(self.files.path, operation, "--abort")
-            if await self.files.snapshot() == Snapshot(before, on_branch=True, dirty=False):
+            if await self.files.snapshot() == WorktreeStatus(before, on_branch=True, dirty=False):
                 self.settled()

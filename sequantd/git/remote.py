@@ -8,7 +8,7 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.errors import HookSaidNo, Outage, StepError
+from sequantd.errors import HookFailed, Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.errors import BROKE_OFF, check, said
 from sequantd.git.hooks import Hooks
@@ -122,7 +122,7 @@ class Remote:
             hook = await git.run(worktree, "rev-parse", "--git-path", "hooks/pre-push")
             has_hook = os.access(worktree / hook, os.X_OK) or await Hooks(git, worktree).is_configured("pre-push")
             if has_hook and not git.inside:  # or else it has had its say above
-                raise HookSaidNo(commit, re.sub(r"\n?error: failed to push some refs to .*", "", said(done)))
+                raise HookFailed(commit, re.sub(r"\n?error: failed to push some refs to .*", "", said(done)))
         if done.returncode and "(shallow update not allowed)" in said(done):
             raise LacksHistory("environment", "The remote lacks history that this shallow clone lacks too.")
         self._check(done, "push to", "pr_creation")

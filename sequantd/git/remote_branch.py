@@ -3,14 +3,14 @@
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.history import History
-from sequantd.git.rebase import Combiner
+from sequantd.git.rebase import Rebaser
 from sequantd.git.remote import LacksHistory, Remote
 from sequantd.workflow.state import State
 
 
-class Published:
-    def __init__(self, checkout: Checkout, combiner: Combiner, history: History, state: State) -> None:
-        self._checkout, self._combiner, self._history, self._files = checkout, combiner, history, combiner.files
+class RemoteBranch:
+    def __init__(self, checkout: Checkout, rebaser: Rebaser, history: History, state: State) -> None:
+        self._checkout, self._combiner, self._history, self._files = checkout, rebaser, history, rebaser.files
         self._target, self._options, self._work = state.run.target, state.run.options, state.work
         self._name = self._target.branch
 

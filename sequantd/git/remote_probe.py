@@ -13,7 +13,7 @@ from sequantd.git.remote import Remote
 from sequantd.model.issue import Target
 
 
-class Lookout:
+class RemoteProbe:
     def __init__(self, git: Git, target: Target, pushed_to: bool) -> None:
         """On the remote that holds the base, or on the one that branches are pushed to."""
         self._checkout = Checkout(git, Path(target.checkout), Path(target.git_dir)).within(target)

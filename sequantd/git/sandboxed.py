@@ -18,7 +18,7 @@ from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.variables import EVERY_CHILD, select
 
 
-class Inside:
+class SandboxedGit:
     def __init__(self, project: Environment, sandbox: Sandbox, env: Mapping[str, str]) -> None:
         self.project, self.sandbox, self._env = project, sandbox, env
 

@@ -9,15 +9,15 @@ import trio
 
 from sequantd.git import file_types
 from sequantd.git.history import History
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.secret_patterns import KEY, is_secret_file, kind_of_key
 
 OWN = "one of the daemon's own tokens"
 
 
 @dataclass(frozen=True)
-class Leaks:
-    files: Files
+class SecretScan:
+    files: Worktree
     history: History
     base: str
     tokens: Collection[str]  # the daemon's, which nothing allows

@@ -6,13 +6,13 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.closing_keywords import harmless
+from sequantd.closing_keywords import strip_closing_keywords
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.errors import cannot_commit, said
 from sequantd.git.history import History, Recorded
 from sequantd.git.unattended import REFLOG_ACTION
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 
 PROBE_SECONDS = 30
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
@@ -31,7 +31,7 @@ def _locked(output: str) -> StepError:
 @dataclass(frozen=True)
 class Signer:
     checkout: Checkout
-    files: Files
+    files: Worktree
     history: History
     signs: bool
     signs_off: bool
@@ -60,7 +60,7 @@ class Signer:
         for name in await self.unpublished(head, base):
             commit = await self.history.commit(name)
             parents, message = [anew.get(parent, parent) for parent in commit.parents], commit.message
-            message = harmless(message, self.issue) if name in agents else message
+            message = strip_closing_keywords(message, self.issue) if name in agents else message
             if trailer and trailer not in message.splitlines() and len(parents) == 1:
                 adding = ("interpret-trailers", "--no-divider", "--trailer", trailer)
                 message = (await git.raw(where, *adding, stdin=message.encode())).decode()

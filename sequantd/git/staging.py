@@ -14,7 +14,7 @@ from sequantd.git.displaced import Displaced
 from sequantd.git.entries import EXECUTABLE, GITLINK, REGULAR, Index, Tree
 from sequantd.git.left_out import split_paths
 from sequantd.git.unsaved import move_files
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.model.artifacts import MEGABYTE, Artifact
 from sequantd.model.options import CommitLimits
 
@@ -28,7 +28,7 @@ class Staged:
     artifacts: tuple[Artifact, ...] = ()  # what stands in the way of a commit. Its files stay in the worktree
 
 
-async def stage(files: Files, since: str, base: str, limits: CommitLimits, offered: str | None = None) -> Staged:
+async def stage(files: Worktree, since: str, base: str, limits: CommitLimits, offered: str | None = None) -> Staged:
     """Stage what has changed after the commit `since`.
 
     `base` is the newest commit of the base that the work holds. `offered` is the tree that a hook last rejected.
@@ -78,7 +78,7 @@ async def stage(files: Files, since: str, base: str, limits: CommitLimits, offer
     return Staged(await files.head(), tree, artifacts)
 
 
-async def _reveal_hidden_edits(files: Files) -> None:
+async def _reveal_hidden_edits(files: Worktree) -> None:
     """Clear the flags with which git overlooks edits to a file that is there."""
     flagged = {line[2:] for line in await files.list_files("-v") if line[:1] == b"S" or line[:1].islower()}
     present = {path for path in flagged if os.path.lexists(files.place(path))}
@@ -86,7 +86,7 @@ async def _reveal_hidden_edits(files: Files) -> None:
     await files.update_index(present, "--no-skip-worktree")
 
 
-async def _unstage_copies(files: Files, since: str, old_tree: Tree, base_tree: Tree) -> None:
+async def _unstage_copies(files: Worktree, since: str, old_tree: Tree, base_tree: Tree) -> None:
     """Keep `copy` files out, even if the agent staged or committed them. One that the base now tracks is no copy."""
     files.left_out.remove_copied(base_tree.keys() & await files.tracked())
     copies = files.left_out.copied - old_tree.keys()
@@ -99,7 +99,7 @@ async def _unstage_copies(files: Files, since: str, old_tree: Tree, base_tree: T
     await files.update_index(copies, "--force-remove")
 
 
-async def _unstage_nested_repositories(files: Files, known: Tree) -> None:
+async def _unstage_nested_repositories(files: Worktree, known: Tree) -> None:
     """git would take such a repository for a submodule, and from then on obey its config."""
     index = await files.index()
     links = {path for path, entries in index.items() if entries[0].mode == GITLINK}
@@ -109,7 +109,9 @@ async def _unstage_nested_repositories(files: Files, known: Tree) -> None:
     await files.update_index(nested, "--force-remove")
 
 
-async def _move_withdrawn_files_away(files: Files, since: str, base: str, offered: str | None, old_tree: Tree) -> None:
+async def _move_withdrawn_files_away(
+    files: Worktree, since: str, base: str, offered: str | None, old_tree: Tree
+) -> None:
     """Move the new files that the agent took out with `git rm --cached`, after it committed them or a hook saw them.
 
     Left in the worktree, they could make a check pass that fails on the commit.
@@ -125,7 +127,7 @@ async def _move_withdrawn_files_away(files: Files, since: str, base: str, offere
         move_files(map(os.fsdecode, withdrawn), files.path, Displaced(files).directory)
 
 
-async def _unchanged_from(files: Files, tree: Tree, untracked: set[bytes]) -> set[bytes]:
+async def _unchanged_from(files: Worktree, tree: Tree, untracked: set[bytes]) -> set[bytes]:
     """Those of the untracked files that a tree has as they are.
 
     One with other content was written anew, as after `git mv a b` with a new `a`, and so is part of the change.
@@ -138,7 +140,7 @@ async def _unchanged_from(files: Files, tree: Tree, untracked: set[bytes]) -> se
         return removed.keys() - await files.list_files("--modified", env=env)
 
 
-def _apply_staged_modes(files: Files, index: Index, old_tree: Tree) -> None:
+def _apply_staged_modes(files: Worktree, index: Index, old_tree: Tree) -> None:
     """`git add --chmod` changes only the index, and staging the file again would undo that."""
     for path, (entry, *_) in index.items():
         old_mode = old_tree[path].mode if path in old_tree else REGULAR
@@ -150,7 +152,7 @@ def _apply_staged_modes(files: Files, index: Index, old_tree: Tree) -> None:
             place.chmod(mode | 0o111 if entry.mode == EXECUTABLE else mode & ~0o111)
 
 
-def _nested_repositories(files: Files, untracked: set[bytes], index: Index) -> tuple[set[bytes], set[bytes]]:
+def _nested_repositories(files: Worktree, untracked: set[bytes], index: Index) -> tuple[set[bytes], set[bytes]]:
     """The new directories that have a `.git`, and the untracked paths that belong to them.
 
     git lists a repository as one path. But it lists each file of a submodule or a worktree that was added in the
@@ -168,7 +170,7 @@ def _has_markers(place: Path) -> bool:
 
 
 async def _change(
-    files: Files, index: Index, unstaged: set[bytes], old_tree: Tree, base_tree: Tree, limits: CommitLimits
+    files: Worktree, index: Index, unstaged: set[bytes], old_tree: Tree, base_tree: Tree, limits: CommitLimits
 ) -> Change:
     """What the commit would do if all were staged. It is read from the files, so that no artifact is stored in git."""
     staged = {path for path, entries in index.items() if entries[0] not in (old_tree.get(path), base_tree.get(path))}
@@ -188,7 +190,7 @@ async def _change(
     return Change(sizes, old_tree.keys() | base_tree.keys(), deleted)
 
 
-async def _unstage_unless_ignored(files: Files, paths: Collection[bytes]) -> None:
+async def _unstage_unless_ignored(files: Worktree, paths: Collection[bytes]) -> None:
     """After `git add -A`, a line in `.gitignore` is then enough. A forced one stays, in case it is allowed."""
     if paths:
         forced = await files.list_files("--cached", "--ignored", "--exclude-standard")

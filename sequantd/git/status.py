@@ -7,7 +7,7 @@ FIELDS_BEFORE_THE_PATH = {b"1": 8, b"u": 10}
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class WorktreeStatus:
     head: str
     on_branch: bool
     dirty: bool  # tracked files only
@@ -15,11 +15,11 @@ class Snapshot:
     untracked: frozenset[bytes] = field(default=frozenset(), compare=False)
 
 
-def parse(status: bytes, branch: bytes) -> tuple[Snapshot, list[list[bytes]]]:
+def parse(status: bytes, branch: bytes) -> tuple[WorktreeStatus, list[list[bytes]]]:
     """With the fields of each changed file's line."""
     lines = status.split(b"\0")[:-1]
     head = next(line.split()[2] for line in lines if line.startswith(b"# branch.oid "))
     changes = [line.split(b" ", count) for line in lines if (count := FIELDS_BEFORE_THE_PATH.get(line[:1]))]
     changed, untracked = (change[-1] for change in changes), (line[2:] for line in lines if line[:1] == b"?")
     on_branch = b"# branch.head " + branch in lines
-    return Snapshot(head.decode(), on_branch, bool(changes), frozenset(changed), frozenset(untracked)), changes
+    return WorktreeStatus(head.decode(), on_branch, bool(changes), frozenset(changed), frozenset(untracked)), changes

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sequantd.git.errors import check
-from sequantd.git.worktree import PLAIN_DIFF, Files
+from sequantd.git.worktree import PLAIN_DIFF, Worktree
 
 Lines = list[tuple[int, int]]  # first and last, in the old file
 HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? ", re.M)
@@ -13,8 +13,8 @@ THROWAWAY = ("core.hooksPath=/dev/null", "rerere.enabled=false", "user.name=sequ
 
 
 @dataclass(frozen=True)
-class Together:
-    files: Files
+class TrialMerge:
+    files: Worktree
 
     async def merge(self, commit: str) -> list[str]:
         """The paths in conflict. If there are any, the worktree is as it was."""

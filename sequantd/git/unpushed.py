@@ -12,10 +12,10 @@ import trio
 from sequantd.git.artifacts import Change, find_artifacts
 from sequantd.git.entries import GITLINK, Entry, Tree
 from sequantd.git.history import History
-from sequantd.git.secret_scan import Leaks
+from sequantd.git.secret_scan import SecretScan
 from sequantd.git.signing import Signer
 from sequantd.git.unattended import REFLOG_ACTION
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.model.artifacts import Artifact
 from sequantd.model.options import CommitLimits
 
@@ -25,7 +25,7 @@ Version = tuple[bytes, Entry]  # a path, and what a commit has there
 
 @dataclass(frozen=True)
 class Unpushed:
-    files: Files
+    files: Worktree
     history: History
     signer: Signer
     limits: CommitLimits
@@ -39,7 +39,7 @@ class Unpushed:
             found |= dict.fromkeys(await trio.to_thread.run_sync(find_artifacts, change, self.limits))
         return list(found)
 
-    async def corrected(self, leaks: Leaks) -> set[Version]:
+    async def corrected(self, leaks: SecretScan) -> set[Version]:
         """The versions of files that break a rule, and that the head no longer has."""
         final = await self.files.tree(self.head)
         found: set[Version] = set()

@@ -13,7 +13,7 @@ import trio
 
 from sequantd.git import file_types
 from sequantd.git.left_out import replace_file
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 
 GENERATED = "sequantd-generated"  # in the worktree's git directory: what commands wrote, with each file's stamp
 BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".coverage", "coverage.xml"}
@@ -21,7 +21,7 @@ BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".cover
 
 @dataclass(frozen=True)
 class Unsaved:
-    files: Files
+    files: Worktree
     checkout: Path
 
     @asynccontextmanager

@@ -16,7 +16,7 @@ from sequantd.git import entries, status
 from sequantd.git.command import Git
 from sequantd.git.entries import GITLINK, Entry, Index, Tree
 from sequantd.git.left_out import LeftOut, split_paths
-from sequantd.git.status import Snapshot
+from sequantd.git.status import WorktreeStatus
 
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
@@ -33,7 +33,7 @@ class Edits:
 
 
 @dataclass(frozen=True)
-class Files:
+class Worktree:
     git: Git
     path: Path
     branch: str
@@ -55,7 +55,7 @@ class Files:
     async def head(self) -> str:
         return await self.git.run(self.path, "rev-parse", "HEAD")
 
-    async def snapshot(self) -> Snapshot:
+    async def snapshot(self) -> WorktreeStatus:
         now, changes = status.parse(await self.git.raw(self.path, "status", *status.OPTIONS), os.fsencode(self.branch))
         return replace(now, dirty=False) if changes and await self._only_unnormalised(changes) else now
 
@@ -66,7 +66,7 @@ class Files:
     async def rewind(self, head: str) -> tuple[bool, str | None]:
         """Put the branch and the index back to `head`. Returns whether they differed, and where commits are kept."""
         now, kept = await self.snapshot(), None
-        if now == Snapshot(head, on_branch=True, dirty=False):
+        if now == WorktreeStatus(head, on_branch=True, dirty=False):
             return False, None
         if now.head != head:
             kept = await self.keep(now.head)
@@ -212,7 +212,7 @@ class Files:
                 message = f"{os.fsdecode(name)} in the worktree has become a repository of its own."
                 raise StepError("environment", message, f"Remove {self.place(name) / '.git'}")
 
-    async def return_to_branch(self, now: Snapshot) -> None:
+    async def return_to_branch(self, now: WorktreeStatus) -> None:
         """After an agent switched branches: this moves no branch and changes no file."""
         if not now.on_branch:
             await self.git.run(self.path, "symbolic-ref", "HEAD", f"refs/heads/{self.branch}")

@@ -12,7 +12,7 @@ PASSING = {
 DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
 
-class Guard:
+class ErrorTranslator:
     """Around every use of the database. Once damage has been seen, it lets nothing through."""
 
     def __init__(self, path: Path) -> None:

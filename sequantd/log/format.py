@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
-from sequantd.errors import LogDamaged, Refusal
+from sequantd.errors import LogDamaged, UserError
 
 FORMAT_VERSION = 4
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
@@ -64,7 +64,7 @@ def _inspect(path: Path, after_crash: bool) -> int:
     with _read_only(path) as connection:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
-            raise Refusal(
+            raise UserError(
                 f"the log {path} has format {version}, and this sequantd reads up to {FORMAT_VERSION}",
                 "Upgrade sequantd; the log was not touched.",
             )

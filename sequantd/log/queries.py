@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.log.errors import Guard
+from sequantd.log.errors import ErrorTranslator
 from sequantd.model import events as ev
 from sequantd.model.issue import Repo
 from sequantd.model.refs import issue_number
@@ -24,8 +24,8 @@ Clock = Callable[[], datetime]
 
 
 class Queries:
-    def __init__(self, db: Database, guard: Guard, clock: Clock) -> None:
-        self._db, self._guard, self._clock = db, guard, clock
+    def __init__(self, db: Database, guard: ErrorTranslator, clock: Clock) -> None:
+        self._db, self._translate_errors, self._clock = db, guard, clock
         self._repositories: set[Repo] = set()  # of the issues in the log
 
     def records(self, ref: str) -> Iterator[ev.Record]:
@@ -35,23 +35,23 @@ class Queries:
                 event = msgspec.json.decode(data, type=ev.EVENT_TYPES[kind])
                 yield ev.Record(seq, datetime.fromisoformat(time), ref, event)
             except (KeyError, ValueError, msgspec.DecodeError) as error:
-                raise self._guard.damaged(f"event {seq} cannot be read ({error})") from error
+                raise self._translate_errors.damaged(f"event {seq} cannot be read ({error})") from error
 
     def views(self, refs: Sequence[str] | None = None) -> tuple[IssueView, ...]:
         """None for all."""
-        with self._guard:
+        with self._translate_errors:
             return self._named(status.read(self._db, refs))
 
     def queue(self) -> list[Entry]:
-        with self._guard:
+        with self._translate_errors:
             return status.queue(self._db)
 
     def current_views(self, since: Callable[[str, str], datetime | None], each: int | None) -> status.Current:
         """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
-        with self._guard:
+        with self._translate_errors:
             places = status.resolved_checkouts(self._db)
         times = {checkout: since(checkout, project) for checkout, project in places}
-        with self._guard:
+        with self._translate_errors:
             found = status.current(self._db, times, each)
         return found._replace(views=self._named(found.views))
 
@@ -60,26 +60,26 @@ class Queries:
 
     def ref_at(self, worktree: Path) -> str | None:
         """Return the ref of the issue that has this worktree."""
-        with self._guard:
+        with self._translate_errors:
             return status.ref_at(self._db, str(worktree))
 
     def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
-        with self._guard:
+        with self._translate_errors:
             return status.statuses(self._db, refs)
 
     def watches(self, ref: str | None = None) -> list[Watch]:
-        with self._guard:
+        with self._translate_errors:
             return watches.read(self._db, ref)
 
     def blocked(self) -> list[str]:
         return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
 
     def spent_since(self, time: datetime) -> float:
-        with self._guard:
+        with self._translate_errors:
             return metrics.spent_since(self._db, time)
 
     def latest_runs(self, count: int, id_prefix: str) -> list[tuple[str, int]]:
-        with self._guard:
+        with self._translate_errors:
             return runs.latest(self._db, count, id_prefix)
 
     def is_imported(self, ref: str, run: int) -> bool:
@@ -87,11 +87,11 @@ class Queries:
 
     def stats(self, request: StatsRequest) -> tuple[Stats, tuple[RunRow, ...]]:
         selection = Selection(self._db, self._clock(), request.since, request.label)
-        with self._guard:
+        with self._translate_errors:
             return selection.stats(), selection.runs() if request.rows else ()
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
-        with self._guard:
+        with self._translate_errors:
             return self._db.execute(sql, values).fetchall()
 
     def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:

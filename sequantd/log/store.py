@@ -16,23 +16,23 @@ import trio
 
 from sequantd import projections
 from sequantd.errors import LogUnwritable
-from sequantd.log.errors import Guard
+from sequantd.log.errors import ErrorTranslator
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
 from sequantd.log.secrets import Secrets
 from sequantd.model import events as ev
 from sequantd.model.options import CLAUDE
 from sequantd.model.refs import issue_number, repo_of
-from sequantd.model.relations import Link
+from sequantd.model.relations import StackParent
 from sequantd.projections import daemon_state, metrics, runs, status, waits, watches
-from sequantd.scheduler.daemon_state import DAEMON, Account, apply_to_account
+from sequantd.scheduler.daemon_state import DAEMON, DaemonState, apply_to_daemon_state
 from sequantd.workflow.fold import apply, fold
 from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
 
 FAULT_SECONDS = 2
-Batch = Mapping[str, Sequence[ev.Event]]
+EventsByStream = Mapping[str, Sequence[ev.Event]]
 Interest = Callable[[ev.Record], bool]
 
 
@@ -48,7 +48,7 @@ class _Transaction:
 
 class Log(Queries):
     def __init__(self, path: Path, clock: Clock, secrets: Secrets, *, after_crash: bool = False) -> None:
-        with (guard := Guard(path)):
+        with (guard := ErrorTranslator(path)):
             super().__init__(open_database(path, after_crash=after_crash), guard, clock)
         self.secrets = secrets
         self._active: dict[str, State] = {}  # of the streams that are being worked on
@@ -58,8 +58,8 @@ class Log(Queries):
         self.seq: int = self._rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]
         if self._needs_rebuild():
             self.rebuild()
-        with self._guard:
-            self.account = daemon_state.read(self._db)
+        with self._translate_errors:
+            self.daemon_state = daemon_state.read(self._db)
             self._repositories = {repo_of(ref) for ref in status.github_refs(self._db)}
         for entry in self.queue():
             if (state := self.known(entry.ref)).needs_actor:
@@ -80,17 +80,20 @@ class Log(Queries):
     def append(self, ref: str, *events: ev.Event) -> None:
         self.append_all({ref: events})
 
-    def append_all(self, batch: Batch) -> None:
+    def append_all(self, batch: EventsByStream) -> None:
         """Store events and their projections in one transaction, which is on disk when this returns."""
         if not any(batch.values()):
             return
-        under_way, shared = _Transaction(datetime.fromisoformat(ev.timestamp(self._clock())), self.seq), self.account
+        under_way, shared = (
+            _Transaction(datetime.fromisoformat(ev.timestamp(self._clock())), self.seq),
+            self.daemon_state,
+        )
         try:
-            with self._guard, self._db.atomic():
+            with self._translate_errors, self._db.atomic():
                 for event in batch.get(DAEMON, ()):
                     record, data = self._encode(DAEMON, event, under_way)
                     self._insert(record, data, None)
-                    daemon_state.write(self._db, shared := apply_to_account(shared, record))
+                    daemon_state.write(self._db, shared := apply_to_daemon_state(shared, record))
                 for ref, events in batch.items():
                     if events and ref != DAEMON:
                         state = self._extend(ref, events, under_way)
@@ -99,7 +102,7 @@ class Log(Queries):
             self._note_fault(str(error))
             raise
         self._note_fault(None)
-        self.seq, self.account = under_way.seq, shared
+        self.seq, self.daemon_state = under_way.seq, shared
         for ref, active in under_way.active.items():
             if issue_number(ref):
                 self._repositories.add(repo_of(ref))
@@ -110,7 +113,7 @@ class Log(Queries):
             if any(map(interest, under_way.records)):
                 woken.set()
 
-    async def append_patiently(self, batch: Batch) -> None:
+    async def append_with_retry(self, batch: EventsByStream) -> None:
         """For what has happened and must not be forgotten: on a full disk, wait for room. It yields only then."""
         while True:
             try:
@@ -175,12 +178,12 @@ class Log(Queries):
 
     def rebuild(self) -> int:
         """Recompute every projection from the events. Returns the number of issues."""
-        with self._guard, self._db.atomic():
+        with self._translate_errors, self._db.atomic():
             for table in (*projections.TABLES, "sums"):  # only older versions make `sums`
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
             if own := list(self.records(DAEMON)):
-                daemon_state.write(self._db, reduce(apply_to_account, own, Account()))
+                daemon_state.write(self._db, reduce(apply_to_daemon_state, own, DaemonState()))
             refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
             for ref in refs:
                 state = None
@@ -201,17 +204,17 @@ class Log(Queries):
     def claude_is_running(self) -> bool:
         return any(state.agent_running and state.run.options.agent == CLAUDE for state in self._active.values())
 
-    def links_below(self, link: Link | None) -> list[str]:
+    def links_below(self, link: StackParent | None) -> list[str]:
         refs: list[str] = []
         while link and link.ref not in refs and (state := self.state(link.ref)):
             refs.append(link.ref)
-            link = state.work.link
+            link = state.work.parent
         return refs
 
     def cursors(self, names: Sequence[str]) -> dict[str, int]:
         """A new one starts at the log's end. Any other is forgotten, so that it has no backlog if it comes back."""
         stored = dict(self._rows("SELECT name, seq FROM cursors"))
-        with self._guard, self._db.atomic():
+        with self._translate_errors, self._db.atomic():
             for name in stored.keys() - names:
                 self._db.execute("DELETE FROM cursors WHERE name = ?", [name])
             for name in set(names) - stored.keys():
@@ -219,7 +222,7 @@ class Log(Queries):
         return {name: stored.get(name, self.seq) for name in names}
 
     def move_cursor(self, name: str, seq: int) -> None:
-        with self._guard, self._db.atomic():
+        with self._translate_errors, self._db.atomic():
             self._db.execute("UPDATE cursors SET seq = ? WHERE name = ?", [seq, name])
 
     async def next_append(self, interest: Interest) -> None:

@@ -9,7 +9,7 @@ from sequantd.model.value import Identifier, Value
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Name = Annotated[Identifier, Meta(min_length=1, pattern=r"^[^\x00]*$")]
-Gate = Literal["plan", "publish"]
+ApprovalPoint = Literal["plan", "publish"]
 Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Agent = Literal["claude-code", "aider"]
@@ -36,7 +36,7 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     retry: bool | None = None
     auto_wait: Annotated[int, Meta(ge=0, le=1_000_000_000)] | None = None
     max_cost: Annotated[float, Meta(gt=0, le=1_000_000_000)] | None = None
-    approve: tuple[Gate, ...] | None = None
+    approve: tuple[ApprovalPoint, ...] | None = None
     testgen: bool | None = None
     security_review: bool | None = None
     ready_gate: bool | None = None
@@ -138,7 +138,7 @@ class Options(Value):
     auto_wait_minutes: float | None = None  # None, here and below: no limit
     max_cost_usd: float | None = None
     max_turns: int | None = None
-    approve: tuple[Gate, ...] = ()
+    approve: tuple[ApprovalPoint, ...] = ()
     env: tuple[Identifier, ...] = ()  # only the names: the values are kept beside the log, where they can be deleted
     pass_env: tuple[Identifier, ...] = ()
     wrapper: Identifier | None = None

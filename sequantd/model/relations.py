@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from sequantd.model.value import Identifier, Value
 
 # A dependency has to be `merged`. A chain's link has to be `ready`, the issue before in a sequence to have `passed`,
@@ -9,12 +11,12 @@ from sequantd.model.value import Identifier, Value
 Until = Literal["merged", "ready", "passed", "stopped"]
 
 
-class Edge(Value):
+class Dependency(Value):
     ref: Identifier
     until: Until
 
 
-class Link(Value):
+class StackParent(Value):
     """The predecessor in a chain. Until it is merged, its branch takes the place of the base."""
 
     ref: Identifier
@@ -22,10 +24,10 @@ class Link(Value):
     stacked: bool = False  # the pull request targets that branch too
 
 
-class Ties(Value, omit_defaults=True):
-    edges: tuple[Edge, ...] = ()
+class Relations(Value, omit_defaults=True):
+    dependencies: tuple[Dependency, ...] = field(default=(), name="edges")
     group: Identifier = ""
     limit: int | None = None  # how many of the group may work at once
-    link: Link | None = None
+    parent: StackParent | None = field(default=None, name="link")
     stack: tuple[Identifier, ...] = ()  # every member, for the pull request to name
     label: Identifier | None = None  # by which an intake queued it

@@ -81,7 +81,7 @@ class PullRequest(Value):
     url: Identifier
 
 
-class Remark(Value):
+class ReviewComment(Value):
     """What a reviewer wrote on the pull request: a review's own text, or a comment on a file."""
 
     id: Identifier
@@ -119,7 +119,7 @@ class Wait(Value):
 TAKEN = Wait("taken", None, "taken by hand; sequantctl release")
 
 
-class Window(Value):
+class UsageWindow(Value):
     """How full one of a subscription's usage windows is."""
 
     name: str
@@ -127,7 +127,7 @@ class Window(Value):
     resets_at: datetime
 
 
-class Rejection(Value):
+class RateLimit(Value):
     """What the API said when it refused a request for a limit."""
 
     window: str | None = None

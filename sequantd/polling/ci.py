@@ -23,7 +23,7 @@ class CiReader:
 
     def due(self, poll: Poll, watches: Sequence[Watch]) -> list[Watch]:
         """Those whose CI is unfinished; and one other in turn, since no list says that a job was run again."""
-        early = timedelta(seconds=EARLY_POLLS * poll.parts.settings.poll_seconds)
+        early = timedelta(seconds=EARLY_POLLS * poll.runtime.settings.poll_seconds)
         unfinished: list[Watch] = []
         others: list[Watch] = []
         for watch in watches:
@@ -44,4 +44,4 @@ class CiReader:
             jobs = jobs if pending else await poll.activity.explained(watch.published, jobs)
             short = [job for job in jobs if job.outcome != "passed" and not pending]
             short = sorted(short, key=lambda job: job.outcome != "failed")[:JOBS]
-            poll.tell(watch, ev.CiReported(watch.published, ci_outcome(jobs), tuple(short), now))
+            poll.append(watch, ev.CiReported(watch.published, ci_outcome(jobs), tuple(short), now))

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sequantd.admission.pipeline import Admission
-from sequantd.errors import LogDamaged, Refusal, Rejected, StepError
-from sequantd.forge.tracker import Standing
+from sequantd.errors import HttpError, LogDamaged, StepError, UserError
+from sequantd.forge.tracker import IssueSummary
 from sequantd.model.events import IntakeAdded
 from sequantd.model.options import Grouping
 from sequantd.model.refs import issue_ref
-from sequantd.polling.list_cache import Mirror
+from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll, explanation
 from sequantd.protocol import PROTOCOL, EnqueueRequest
 from sequantd.scheduler.daemon_state import intake_name
@@ -32,10 +32,12 @@ class Intake:
     admission: Admission
     listed: bool = False
     passed_over: dict[str, PassedOver] = field(default_factory=dict)
-    texts: dict[int, Standing] = field(default_factory=dict)  # each open issue, when it was first seen with its text
+    texts: dict[int, IssueSummary] = field(
+        default_factory=dict
+    )  # each open issue, when it was first seen with its text
 
-    async def take_in(self, poll: Poll, issues: Mirror[Standing]) -> None:
-        log, label = poll.parts.log, self.added.label
+    async def take_in(self, poll: Poll, issues: ListCache[IssueSummary]) -> None:
+        log, label = poll.runtime.log, self.added.label
         if not self.listed:  # from then on, the mirror hears of every label
             issues.learn(await poll.activity.labelled(label))
             self.listed = True
@@ -52,13 +54,13 @@ class Intake:
         for ref, issue in labelled.items():
             last = self.passed_over.get(ref)
             is_news = last is None or last.updated != issue.updated or (last.until and last.until <= poll.began)
-            if ref not in known and is_news and self.added in log.account.intakes:
+            if ref not in known and is_news and self.added in log.daemon_state.intakes:
                 self.passed_over.pop(ref, None)
                 if passed := await self._enqueue(poll, ref, issue):
                     self.passed_over[ref] = passed
-        poll.parts.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
+        poll.runtime.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
 
-    async def _enqueue(self, poll: Poll, ref: str, issue: Standing) -> PassedOver | None:
+    async def _enqueue(self, poll: Poll, ref: str, issue: IssueSummary) -> PassedOver | None:
         added, updated = self.added, issue.updated if poll.is_final(issue.updated) else None
         try:
             if (by := await poll.activity.labeller(issue.number, added.label)) is None:
@@ -70,12 +72,12 @@ class Intake:
             vouched = self.texts[issue.number].updated <= by.at + SAME_CHANGE
             if not vouched and await poll.activity.outsider_can_edit(issue.number):
                 return PassedOver("its author may have edited it since it was labelled; label it again", updated)
-            if not poll.parts.log.statuses([ref]):
+            if not poll.runtime.log.statuses([ref]):
                 group = Grouping(concurrency=added.concurrency)
                 request = EnqueueRequest((ref,), added.checkout, added.flags, group=group, protocol=PROTOCOL)
                 await self.admission.enqueue(request, added, issue.digest)
         except LogDamaged:
             raise
-        except (Refusal, StepError, Rejected) as error:
+        except (UserError, StepError, HttpError) as error:
             return PassedOver(explanation(error), updated, poll.began + TRY_AGAIN)
         return None

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from sequantd.admission.dependencies import has_landed
-from sequantd.forge.tracker import Standing, pull_of
+from sequantd.forge.tracker import IssueSummary, pull_of
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.refs import issue_number, short_name
-from sequantd.polling.list_cache import Mirror
+from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll
 from sequantd.workflow.watch import Watch, is_ours
 
 
-async def withdraw(poll: Poll, watch: Watch, issues: Mirror[Standing]) -> None:
+async def withdraw(poll: Poll, watch: Watch, issues: ListCache[IssueSummary]) -> None:
     number = issue_number(watch.ref) or 0
     if watch.withdrawn or watch.closed or not _why_withdrawn(watch, issues.items.get(number)):
         return
@@ -23,34 +23,36 @@ async def withdraw(poll: Poll, watch: Watch, issues: Mirror[Standing]) -> None:
     if why := _why_withdrawn(watch, await issues.reread(number)):
         pull = await pull_of(poll.activity, now)
         merge = pull.closed if pull and pull.closed and pull.closed.merged and is_ours(now, pull.closed) else None
-        poll.tell(watch, merge or ev.IssueWithdrawn(why))
+        poll.append(watch, merge or ev.IssueWithdrawn(why))
 
 
-def _why_withdrawn(watch: Watch, issue: Standing | None) -> str | None:
+def _why_withdrawn(watch: Watch, issue: IssueSummary | None) -> str | None:
     if issue and issue.state != "open":
         return "the issue was closed"
     return f"the label {watch.label} was removed" if issue and watch.label and not issue.carries(watch.label) else None
 
 
-async def release_dependents(poll: Poll, ref: str, dependents: Sequence[Watch], issues: Mirror[Standing]) -> None:
+async def release_dependents(
+    poll: Poll, ref: str, dependents: Sequence[Watch], issues: ListCache[IssueSummary]
+) -> None:
     number = issue_number(ref) or 0
     if (known := issues.items.get(number)) is None:
         poll.fault(f"{dependents[0].ref} waits for {ref}, which GitHub does not show")
     if known and known.state != "open" and (issue := await issues.reread(number)) and issue.state != "open":
         for watch in dependents:
-            poll.tell(watch, ev.DependencyClosed(ref, issue.state == "completed"))
+            poll.append(watch, ev.DependencyClosed(ref, issue.state == "completed"))
 
 
 def follow_merges(log: Log) -> None:
     """Tells those that wait for an issue of ours that it was merged, and those built on it once they stand still."""
     watches = log.watches()
-    wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.link.ref] if watch.link else []))}
+    wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.parent.ref] if watch.parent else []))}
     statuses, landed = log.statuses(wanted), cache(partial(has_landed, log))
     news: dict[str, list[ev.Event]] = {}
     for watch in watches:
         done = (ref for ref in watch.depends_on if statuses.get(ref) == "merged" and landed(ref, watch.base))
         news[watch.ref] = [ev.DependencyClosed(ref, completed=True) for ref in done]
-        link = None if watch.busy or watch.closed else watch.link
+        link = None if watch.busy or watch.closed else watch.parent
         if link and statuses.get(link.ref) == "abandoned" and watch.bases and watch.ended and not watch.withdrawn:
             news[watch.ref].append(
                 ev.IssueWithdrawn(f"it holds the commits of {short_name(link.ref)}, which was abandoned")

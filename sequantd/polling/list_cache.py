@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Collection
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from sequantd.forge.tracker import Pull, Standing
+from sequantd.forge.tracker import IssueSummary, Pull
 
-T = TypeVar("T", Standing, Pull)
+T = TypeVar("T", IssueSummary, Pull)
 
 
-class Mirror(Generic[T]):
+class ListCache(Generic[T]):
     """Not stored. What matters of it is compared with the log at every poll, so nothing is missed by losing it."""
 
     def __init__(

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from sequantd.engine.runtime import Parts
-from sequantd.errors import LogDamaged, LogUnwritable, Outage, Refusal, Rejected, ServerError, StepError
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import HttpError, LogDamaged, LogUnwritable, Outage, ServerError, StepError, UserError
 from sequantd.forge.tracker import Activity
 from sequantd.model.events import Event
 from sequantd.model.issue import Repo
@@ -22,7 +22,7 @@ FAULTS = 5
 
 @dataclass(frozen=True)
 class Poll:
-    parts: Parts
+    runtime: Runtime
     repo: Repo
     watches: list[Watch]  # as they were before GitHub was asked, so that its answers are no older than they
     began: datetime
@@ -30,27 +30,27 @@ class Poll:
 
     @property
     def activity(self) -> Activity:
-        return self.parts.tracker(self.repo).activity
+        return self.runtime.tracker(self.repo).activity
 
     def now_of(self, watch: Watch) -> Watch | None:
         """None once another run has opened, to which what we have heard may not apply."""
-        return next((now for now in self.parts.log.watches(watch.ref) if now.run == watch.run), None)
+        return next((now for now in self.runtime.log.watches(watch.ref) if now.run == watch.run), None)
 
-    def tell(self, watch: Watch, *events: Event) -> None:
+    def append(self, watch: Watch, *events: Event) -> None:
         if events and self.now_of(watch):
-            self.parts.log.append(watch.ref, *events)
+            self.runtime.log.append(watch.ref, *events)
 
     def is_final(self, updated: datetime) -> bool:
         """GitHub's times are in seconds, so a fresh one may yet stand for a further change."""
         return abs(self.began - updated) > SAME_SECOND
 
     def fault(self, text: str) -> None:
-        text = one_line(self.parts.log.secrets.mask(text), 500)
+        text = one_line(self.runtime.log.secrets.mask(text), 500)
         if len(self.faults) < FAULTS and text not in self.faults:
             self.faults.append(text)
 
     @contextmanager
-    def apart(self, what: str, *, outages_too: bool = False) -> Iterator[None]:
+    def isolate_errors(self, what: str, *, outages_too: bool = False) -> Iterator[None]:
         """Whatever fails in here is tried again at the next poll, and holds nothing else up."""
         try:
             yield
@@ -60,7 +60,7 @@ class Poll:
             if not (outages_too or isinstance(outage, ServerError)):
                 raise
             self.fault(f"{what}: {outage}")
-        except (Refusal, StepError, Rejected, LogUnwritable, OSError) as error:
+        except (UserError, StepError, HttpError, LogUnwritable, OSError) as error:
             self.fault(f"{what}: {explanation(error)}")
         except Exception as error:
             logger.exception("%s, for a bug in sequantd", what)
@@ -69,6 +69,6 @@ class Poll:
 
 def explanation(error: Exception) -> str:
     remedy = (
-        error.remedy if isinstance(error, Refusal) else error.failure.remedy if isinstance(error, StepError) else ""
+        error.remedy if isinstance(error, UserError) else error.failure.remedy if isinstance(error, StepError) else ""
     )
     return ". ".join(part.rstrip(".") for part in (str(error), remedy) if part)

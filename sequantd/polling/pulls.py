@@ -2,14 +2,14 @@
 
 from sequantd.forge.tracker import Pull
 from sequantd.model import events as ev
-from sequantd.polling.list_cache import Mirror
+from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll
 from sequantd.workflow.watch import Watch, is_news
 
 REMARKS = 50  # in one run. The rest are for the next
 
 
-async def reconcile(poll: Poll, pulls: Mirror[Pull]) -> None:
+async def reconcile(poll: Poll, pulls: ListCache[Pull]) -> None:
     by_source = {pull.source: pull for _, pull in sorted(pulls.items.items())}
     found = []
     for watch in poll.watches:
@@ -18,7 +18,7 @@ async def reconcile(poll: Poll, pulls: Mirror[Pull]) -> None:
             found.append((watch, pull))
     # In the order that it happened, since one merge decides what the next closing means.
     for watch, pull in sorted(found, key=lambda pair: _when_closed(pair[1])):
-        with poll.apart(f"the pull request of {watch.ref} could not be followed"):
+        with poll.isolate_errors(f"the pull request of {watch.ref} could not be followed"):
             await _reconcile(poll, watch, pull)
 
 
@@ -30,11 +30,11 @@ async def _reconcile(poll: Poll, watch: Watch, pull: Pull) -> None:
     closed, known = pull.closed, watch.closed
     if closed is None:
         if known and pull.updated >= known.at:
-            poll.tell(watch, ev.PrReopened())
+            poll.append(watch, ev.PrReopened())
     elif is_news(watch, closed):
         event = ev.PrOrphaned() if await _is_orphaned(poll, watch, closed) else closed
         if (now := poll.now_of(watch)) and (now.pr, now.closed) == (watch.pr, known):
-            poll.tell(watch, event)
+            poll.append(watch, event)
 
 
 async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
@@ -45,7 +45,7 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
     below = watch.below
     if below is None or closed.base != below.branch:
         return False
-    own, theirs = poll.parts.log.state(watch.ref), poll.parts.log.state(below.ref)
+    own, theirs = poll.runtime.log.state(watch.ref), poll.runtime.log.state(below.ref)
     merge = theirs.work.care.closed if theirs and theirs.status == "merged" else None
     follows = bool(own and "restacks" in own.run.options.reactions)
     if not (follows and merge and merge.at <= closed.at):
@@ -54,7 +54,11 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
 
 
 async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
-    if "reviews" in watch.heeds and pull.updated != watch.seen and (state := poll.parts.log.state(watch.ref)):
+    if (
+        "reviews" in watch.enabled_reactions
+        and pull.updated != watch.seen
+        and (state := poll.runtime.log.state(watch.ref))
+    ):
         remarks = await poll.activity.remarks(pull.number, {each.id for each in state.work.care.remarks})
         seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) and len(remarks) <= REMARKS else []
-        poll.tell(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)
+        poll.append(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)

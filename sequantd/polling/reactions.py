@@ -5,9 +5,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
-from sequantd.forge.tracker import Pull, Standing
+from sequantd.forge.tracker import IssueSummary, Pull
 from sequantd.model.options import Flags, Reaction
 from sequantd.polling.intake import TRY_AGAIN
 from sequantd.polling.poll import Poll
@@ -21,25 +21,27 @@ class Reactor:
         self._read: dict[str, tuple[int, datetime]] = {}  # by ref, the run and the issue's time that had no answer
         self._failed: dict[str, tuple[Watch, datetime, list[str]]] = {}
 
-    async def react(self, poll: Poll, watch: Watch, issue: Standing | None, pull: Pull | None) -> None:
+    async def react(self, poll: Poll, watch: Watch, issue: IssueSummary | None, pull: Pull | None) -> None:
         if (failed := self._failed.get(watch.ref)) and failed[0] == watch and poll.began < failed[1]:
             for fault in failed[2]:
                 poll.fault(fault)
             return
         self._failed.pop(watch.ref, None)
         before = len(poll.faults)
-        with poll.apart(f"no run could be opened for {watch.ref}"):
+        with poll.isolate_errors(f"no run could be opened for {watch.ref}"):
             answer: tuple[Reaction, ...] = ("answers",) if issue and await self._is_answered(poll, watch, issue) else ()
-            if not (answer or watch.due) or await self._open(poll, watch, (*watch.due, *answer), pull):
+            if not (answer or watch.pending_reactions) or await self._open(
+                poll, watch, (*watch.pending_reactions, *answer), pull
+            ):
                 return
         self._failed[watch.ref] = (watch, poll.began + TRY_AGAIN, poll.faults[before:])
 
-    async def _is_answered(self, poll: Poll, watch: Watch, issue: Standing) -> bool:
+    async def _is_answered(self, poll: Poll, watch: Watch, issue: IssueSummary) -> bool:
         """By any comment that the run has not seen, since one made while it worked may already hold the answer."""
-        if "answers" not in watch.heeds or self._read.get(watch.ref) == (watch.run, issue.updated):
+        if "answers" not in watch.enabled_reactions or self._read.get(watch.ref) == (watch.run, issue.updated):
             return False
-        comments = (await poll.parts.tracker(poll.repo).read_issue(issue.number)).comments
-        state, mask = poll.parts.log.state(watch.ref), poll.parts.log.secrets.mask
+        comments = (await poll.runtime.tracker(poll.repo).read_issue(issue.number)).comments
+        state, mask = poll.runtime.log.state(watch.ref), poll.runtime.log.secrets.mask
         seen = Counter(comment.body for comment in (state.run.issue.comments if state else ()))
         if Counter(mask(comment.body, watch.ref) for comment in comments) - seen:
             return True
@@ -49,7 +51,7 @@ class Reactor:
 
     async def _open(self, poll: Poll, watch: Watch, kinds: tuple[Reaction, ...], pull: Pull | None) -> bool:
         """False if the settings have since turned all of those off."""
-        state, batch = poll.parts.log.known(watch.ref), Batch((watch.ref,))
+        state, batch = poll.runtime.log.known(watch.ref), PendingRuns((watch.ref,))
         await self._admission.reopen(batch, "reaction", state, _following(state, pull))
         await self._admission.add_dependencies(batch)
         run = batch.runs[watch.ref]
@@ -63,5 +65,5 @@ class Reactor:
 def _following(state: State, pull: Pull | None) -> Flags:
     """A person who has pointed the pull request at another branch is not to have that undone."""
     work = state.work
-    moved = pull and not (work.link or work.care.below) and work.base_branch not in (None, pull.base)
+    moved = pull and not (work.parent or work.care.below) and work.base_branch not in (None, pull.base)
     return Flags(base=pull.base) if pull and moved else Flags()

@@ -5,26 +5,26 @@ import os
 import time
 from contextlib import suppress
 
-from sequantd.errors import Refusal
-from sequantd.paths import Places
+from sequantd.errors import UserError
+from sequantd.paths import Paths
 
 TRIES = 5  # a client that asks whether a daemon runs holds the lock for an instant
 
 
-class AlreadyRunning(Refusal):
+class AlreadyRunning(UserError):
     pass
 
 
 class Lock:
     """Held until the process ends, however that happens. The file names the daemon until it stops in good order."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, paths: Paths) -> None:
         try:
-            self._file = os.open(places.lock, os.O_RDWR | os.O_CREAT, 0o600)
+            self._file = os.open(paths.lock, os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
-            raise Refusal(f"cannot open {places.lock}: {error.strerror}", "Check its disk and its owner.") from error
+            raise UserError(f"cannot open {paths.lock}: {error.strerror}", "Check its disk and its owner.") from error
         if not any(self._take() for _ in range(TRIES)):
-            message = f"another sequantd is already running on {places.state}"
+            message = f"another sequantd is already running on {paths.state}"
             raise AlreadyRunning(message, "Stop it with `sequantctl service stop`.")
         named = os.pread(self._file, 20, 0).strip()
         self.previous = int(named) if named.isdigit() else None

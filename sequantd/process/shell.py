@@ -11,7 +11,7 @@ import trio
 from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.bubblewrap import Sandbox, explained
+from sequantd.process.sandbox.bubblewrap import Sandbox, with_sandbox_hint
 from sequantd.process.spawn import BOUNDED, launched
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
@@ -34,7 +34,7 @@ class Background:
 
     @property
     def output(self) -> str:
-        return explained(_ends(self.file), self.sandbox)
+        return with_sandbox_hint(_ends(self.file), self.sandbox)
 
     async def returned(self) -> None:
         assert self.process.stdout
@@ -70,7 +70,7 @@ class Shell:
         if exit_code != 0:
             require_room(cwd)
         duration = round(trio.current_time() - started, 3)
-        said = explained(_ends(output), env.sandbox if exit_code else None)
+        said = with_sandbox_hint(_ends(output), env.sandbox if exit_code else None)
         return CommandResult(command, exit_code, duration, said, str(output))
 
     async def start(self, command: str, cwd: Path, env: Environment, output: Path) -> Background:

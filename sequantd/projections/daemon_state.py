@@ -3,13 +3,13 @@
 import msgspec
 from sqlite_utils import Database
 
-from sequantd.scheduler.daemon_state import Account
+from sequantd.scheduler.daemon_state import DaemonState
 
 
-def write(db: Database, account: Account) -> None:
+def write(db: Database, account: DaemonState) -> None:
     db.execute("INSERT OR REPLACE INTO account VALUES (1, ?)", [msgspec.json.encode(account).decode()])
 
 
-def read(db: Database) -> Account:
+def read(db: Database) -> DaemonState:
     row = db.execute("SELECT state FROM account").fetchone()
-    return msgspec.json.decode(row[0], type=Account) if row else Account()
+    return msgspec.json.decode(row[0], type=DaemonState) if row else DaemonState()

@@ -9,7 +9,7 @@ import msgspec
 from sqlite_utils import Database
 
 from sequantd.model.events import Status, timestamp
-from sequantd.model.relations import Ties
+from sequantd.model.relations import Relations
 from sequantd.model.results import Wait, WaitReason
 from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
@@ -17,14 +17,14 @@ from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
 
 DECODER = msgspec.json.Decoder(IssueView)
-TIES = msgspec.json.Decoder(Ties)
+TIES = msgspec.json.Decoder(Relations)
 
 
 def write(db: Database, state: State) -> None:
     run, work, shown = state.run, state.work, msgspec.json.encode(view(state)).decode()
     flags = (state.live or work.taken, bool(run.started), state.needs_actor, run.crashes, bool(work.worktree))
     row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, work.slot)
-    ties = msgspec.json.encode(Ties(run.ties.edges, run.ties.group, run.ties.limit)).decode()
+    ties = msgspec.json.encode(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)).decode()
     resolved = resolved_at(state)
     more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
     db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))

@@ -56,8 +56,8 @@ def view(state: State) -> IssueView:
         gate=work.gate.report if work.gate else None,
         imported=work.imported,
         priority=run.flags.priority or 0,
-        waits_for=run.ties.edges if state.live else (),
-        follows=work.link.ref if work.link else None,
+        waits_for=run.relations.dependencies if state.live else (),
+        follows=work.parent.ref if work.parent else None,
         ci=_ci(state),
         reactions=run.reactions,
         resolved=resolved_at(state),
@@ -89,7 +89,7 @@ def _remarks(state: State) -> str:
         CI.get(_ci(state) or ""),
         "someone has pushed since" if "pushes" in care.noticed else "",
         "it has conflicts" if "conflicts" in care.noticed else "",
-        f"after {short_name(state.work.link.ref)}" if state.work.link else "",
+        f"after {short_name(state.work.parent.ref)}" if state.work.parent else "",
         care.withdrawn,
     ]
     return f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
@@ -162,7 +162,11 @@ def advice(state: State) -> str:
         return "stopping"
     if run.wait and run.wait.behind:
         leave = f", or go on without it: enqueue {name} --force" if run.wait.detail.endswith(GIVEN_UP) else ""
-        leave += " --ignore-dependencies" if leave and any(edge.until == "merged" for edge in run.ties.edges) else ""
+        leave += (
+            " --ignore-dependencies"
+            if leave and any(edge.until == "merged" for edge in run.relations.dependencies)
+            else ""
+        )
         return f"{run.wait.detail}; sequantctl status {_argument(run.wait.behind)}{leave}"
     if run.wait:
         return run.wait.detail

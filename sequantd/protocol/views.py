@@ -7,9 +7,9 @@ from sequantd.model.events import GateClosed, PhaseStatus, PlanSource, Status
 from sequantd.model.failures import Failure
 from sequantd.model.options import Effort, Reaction, SandboxMode
 from sequantd.model.refs import short_name
-from sequantd.model.relations import Edge
+from sequantd.model.relations import Dependency
 from sequantd.model.reports import CriterionStatus, Finding, Verdict
-from sequantd.model.results import CiOutcome, PullRequest, Wait, Window
+from sequantd.model.results import CiOutcome, PullRequest, UsageWindow, Wait
 from sequantd.model.value import Value
 
 
@@ -71,7 +71,7 @@ class IssueView(Value):
     gate: GateClosed | None = None
     imported: bool = False
     priority: int = 0
-    waits_for: tuple[Edge, ...] = ()
+    waits_for: tuple[Dependency, ...] = ()
     follows: str | None = None
     ci: CiOutcome | None = None
     reactions: tuple[Reaction, ...] = ()
@@ -109,7 +109,7 @@ class DaemonView(Value):
     paused: bool  # by the user, or held
     hold: Failure | None
     limited_until: datetime | None
-    windows: tuple[Window, ...]
+    windows: tuple[UsageWindow, ...]
     spent_today_usd: float
     daily_budget_usd: float | None
     storage_fault: str | None

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from sequantd.model.events import LIVE, SUCCESSFUL, Status
 from sequantd.model.refs import name_beside
-from sequantd.model.relations import Edge, Until
+from sequantd.model.relations import Dependency, Until
 from sequantd.model.results import Wait
 
 NAMED = 5
 WORDS: dict[Until, str] = {"merged": "be merged or closed", "ready": "be ready", "passed": "pass", "stopped": "finish"}
 
 
-def held_back(edges: Mapping[str, tuple[Edge, ...]], statuses: Mapping[str, Status]) -> dict[str, Wait]:
+def blocked_by(edges: Mapping[str, tuple[Dependency, ...]], statuses: Mapping[str, Status]) -> dict[str, Wait]:
     """`statuses` has every issue of the log that an edge leads to."""
     unmet = {ref: [edge for edge in own if not _is_met(edge, statuses.get(edge.ref))] for ref, own in edges.items()}
     waiters = defaultdict(list)
@@ -31,14 +31,14 @@ def held_back(edges: Mapping[str, tuple[Edge, ...]], statuses: Mapping[str, Stat
     return {ref: _wait(ref, own, behind.get(ref), statuses) for ref, own in unmet.items() if own}
 
 
-def _is_met(edge: Edge, status: Status | None) -> bool:
+def _is_met(edge: Dependency, status: Status | None) -> bool:
     """That a dependency or a link was merged is an event in the waiting issue's own stream, and takes the edge away."""
     if edge.until == "stopped":
         return status not in LIVE
     return status in SUCCESSFUL and (edge.until == "passed" or (edge.until == "ready" and status != "merged"))
 
 
-def _wait(ref: str, unmet: list[Edge], behind: str | None, statuses: Mapping[str, Status]) -> Wait:
+def _wait(ref: str, unmet: list[Dependency], behind: str | None, statuses: Mapping[str, Status]) -> Wait:
     if behind:
         how = "has failed" if statuses[behind] == "failed" else f"is {statuses[behind]}"
         return Wait("dependency", None, f"{name_beside(behind, ref)} {how}", behind)

@@ -6,21 +6,21 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
-from sequantd.model.results import Window
+from sequantd.model.results import UsageWindow
 from sequantd.model.value import Value
 
 DAEMON = "daemon"  # the stream's name, which no ref can be
 
 
-class Account(Value):
+class DaemonState(Value):
     paused: bool = False
     hold: Failure | None = None
     wake_at: datetime | None = None  # set from a usage limit until an agent has got through again
-    windows: tuple[Window, ...] = ()
+    windows: tuple[UsageWindow, ...] = ()
     intakes: tuple[ev.IntakeAdded, ...] = ()
 
 
-def apply_to_account(account: Account, record: ev.Record) -> Account:
+def apply_to_daemon_state(account: DaemonState, record: ev.Record) -> DaemonState:
     match event := record.event:
         case ev.QueuePaused():
             return replace(account, paused=True)

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from sequantd.model.issue import Issue
 from sequantd.model.options import Grouping
 from sequantd.model.refs import issue_number, short_name
-from sequantd.model.relations import Edge
+from sequantd.model.relations import Dependency
 
 Graph = Mapping[str, Collection[str]]  # what each issue waits for
 FILE = re.compile(r"(?:[\w.@-]+/)+[\w.@-]+\.[A-Za-z]\w*|`[\w-]+(?:\.[\w-]+)*\.[A-Za-z]\w*`")
@@ -42,14 +42,18 @@ def in_order(refs: Sequence[str], graph: Graph) -> list[str]:
     return [ref for ref in order if ref in members]
 
 
-def ordering(order: Sequence[str], batches: Sequence[Sequence[str]], group: Grouping) -> dict[str, tuple[Edge, ...]]:
+def ordering(
+    order: Sequence[str], batches: Sequence[Sequence[str]], group: Grouping
+) -> dict[str, tuple[Dependency, ...]]:
     """For all but a chain."""
     stages = batches or ([[ref] for ref in order] if group.sequential else [])
     if group.sequential:
         pairs = itertools.pairwise(stages)
-        return {ref: tuple(Edge(other, "passed") for other in before) for before, stage in pairs for ref in stage}
+        return {ref: tuple(Dependency(other, "passed") for other in before) for before, stage in pairs for ref in stage}
     # A batch that is cancelled while it waits has stopped too, so each waits for all before it.
-    earlier = [tuple(Edge(other, "stopped") for stage in stages[:at] for other in stage) for at in range(len(stages))]
+    earlier = [
+        tuple(Dependency(other, "stopped") for stage in stages[:at] for other in stage) for at in range(len(stages))
+    ]
     return {ref: edges for edges, stage in zip(earlier, stages, strict=True) for ref in stage}
 
 

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 
 from sequantd.model.events import Event, RunResumed, RunStarted, Status, WaitEnded, WaitStarted
 from sequantd.model.options import CLAUDE
-from sequantd.model.relations import Ties
+from sequantd.model.relations import Relations
 from sequantd.model.results import Wait
 from sequantd.model.value import Value
-from sequantd.scheduler.blocking import held_back
-from sequantd.scheduler.daemon_state import Account
+from sequantd.scheduler.blocking import blocked_by
+from sequantd.scheduler.daemon_state import DaemonState
 
 OWN_WAITS = ("forge", "disk", "retry")  # an issue's own; the others are the account's, and are worked out anew
 SUSPECT_AFTER = 2  # crashes of the daemon within one step
@@ -32,7 +32,7 @@ class Entry(Value):
     slot: int = 0  # the one that it has, or had last
     agent: str = CLAUDE
     priority: int = 0
-    ties: Ties = Ties()
+    relations: Relations = Relations()
 
     @property
     def taken(self) -> bool:
@@ -49,7 +49,7 @@ class Lease(Value):
 class Conditions(Value):
     now: datetime
     tomorrow: datetime  # the next local midnight
-    account: Account = Account()
+    account: DaemonState = DaemonState()
     concurrency: int = 1
     ceiling: float | None = None
     wake_buffer: float = 0
@@ -62,9 +62,9 @@ class Schedule(Value):
     wake_at: datetime | None
 
 
-def hindrance(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) -> Wait | None:
+def wait_reason(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) -> Wait | None:
     """Why no agent may start now. The supervisor asks before it gives a slot, and an actor before each attempt."""
-    account = at.account if agent == CLAUDE else Account(paused=at.account.paused)
+    account = at.account if agent == CLAUDE else DaemonState(paused=at.account.paused)
     if account.hold:
         return Wait("paused", None, f"the queue is held ({account.hold.category}); sequantctl resume")
     if account.paused:
@@ -85,7 +85,7 @@ def hindrance(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) 
 def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[str, Status] = {}) -> Schedule:
     """`statuses` are those of the issues that the entries' edges lead to."""
     queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
-    behind_others = held_back({entry.ref: entry.ties.edges for entry in queue}, statuses)
+    behind_others = blocked_by({entry.ref: entry.relations.dependencies for entry in queue}, statuses)
     working = [entry for entry in queue if entry.active]
     # An issue that may be what crashes the daemon works alone, so that no other is blamed with it.
     free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
@@ -93,17 +93,17 @@ def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[str, St
     deadlines = []
     in_use = slots_in_use(queue, at.leases)
     busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])
-    in_group = Counter(entry.ties.group for entry in working)
+    in_group = Counter(entry.relations.group for entry in working)
     for entry in (entry for entry in queue if not (entry.active or entry.taken)):
         same_agent_works = any(other.agent == entry.agent for other in working)
         wait = behind_others.get(entry.ref) or _reason_to_wait(entry, at, another_goes_first=same_agent_works)
         has_room = free > 0 and (entry.slots is None or busy[entry.project] < entry.slots)
-        has_room &= entry.ties.limit is None or in_group[entry.ties.group] < entry.ties.limit
+        has_room &= entry.relations.limit is None or in_group[entry.relations.group] < entry.relations.limit
         if wait is None and has_room and not (working and _suspect(entry)):
             in_use.add(slot := free_slot(in_use, entry.slot))
             answers[entry.ref] = RunResumed(slot) if entry.started else RunStarted(slot)
             busy[entry.project] += 1
-            in_group[entry.ties.group] += 1
+            in_group[entry.relations.group] += 1
             working.append(entry)
             free -= 1
         elif wait != entry.wait:
@@ -131,7 +131,7 @@ def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -
         return wait
     # One that waited to push, or was restarted or retried, may need no agent again. If it does, its actor asks.
     needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.begun
-    return hindrance(at, entry.agent, another_goes_first=another_goes_first) if needs_agent else None
+    return wait_reason(at, entry.agent, another_goes_first=another_goes_first) if needs_agent else None
 
 
 def _suspect(entry: Entry) -> bool:

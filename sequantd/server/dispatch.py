@@ -9,7 +9,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
 from sequantd.commands import intake
@@ -25,8 +25,8 @@ from sequantd.commands.resume import resume
 from sequantd.commands.status import Overview
 from sequantd.commands.tail import tail
 from sequantd.commands.take import ByHand
-from sequantd.engine.runtime import Parts
-from sequantd.errors import LogUnwritable, Outage, Refusal, StepError
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 from sequantd.model.events import QueuePaused
 from sequantd.model.refs import short_name
 from sequantd.scheduler.daemon_state import DAEMON
@@ -34,12 +34,12 @@ from sequantd.scheduler.daemon_state import DAEMON
 
 class Handlers:
     def __init__(
-        self, parts: Parts, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
+        self, runtime: Runtime, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
     ) -> None:
-        self._parts, self._log, self._projects, self._stop = parts, parts.log, projects, stop
-        self._admission = Admission(parts, projects)
-        self._by_hand = ByHand(parts, projects, self._admission)
-        self._overview = Overview(parts, sign_in)
+        self._runtime, self._log, self._projects, self._stop = runtime, runtime.log, projects, stop
+        self._admission = Admission(runtime, projects)
+        self._by_hand = ByHand(runtime, projects, self._admission)
+        self._overview = Overview(runtime, sign_in)
         self._reply = self._overview.reply
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
@@ -48,14 +48,14 @@ class Handlers:
         try:
             await self._dispatch(request, send)
         except StepError as error:
-            raise error.as_refusal() from error
+            raise error.as_user_error() from error
         except Outage as outage:
             when = f"in {outage.retry_after:.0f} seconds" if outage.retry_after else "later"
-            raise Refusal(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
+            raise UserError(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
         except OSError as error:
-            raise Refusal(f"the daemon could not use a file: {error}", "Check its environment.", "failed") from error
+            raise UserError(f"the daemon could not use a file: {error}", "Check its environment.", "failed") from error
         except LogUnwritable as error:
-            raise Refusal(str(error), "Nothing was changed; make room and try again.", "failed") from error
+            raise UserError(str(error), "Nothing was changed; make room and try again.", "failed") from error
 
     async def _dispatch(self, request: p.AnyRequest, send: Send) -> None:
         log = self._log
@@ -71,7 +71,7 @@ class Handlers:
             case p.ReadyRequest():
                 await send(self._about(await self._admission.ready(request)))
             case p.ImportRequest():
-                await send(self._about(await import_state(request, self._parts, self._projects)))
+                await send(self._about(await import_state(request, self._runtime, self._projects)))
             case p.ApproveRequest():
                 await send(self._about(await self._by_hand.approve(request)))
             case p.TakeRequest():
@@ -81,17 +81,17 @@ class Handlers:
             case p.DiffRequest():
                 await send(await self._by_hand.diff(request))
             case p.CheckRequest():
-                await check(request, self._parts, self._projects, send)
+                await check(request, self._runtime, self._projects, send)
             case p.MergeCheckRequest():
-                await merge_check(request, self._parts, self._projects, send)
+                await merge_check(request, self._runtime, self._projects, send)
             case p.IntakeAddRequest():
-                await send(await intake.add(request, self._parts, self._projects))
+                await send(await intake.add(request, self._runtime, self._projects))
             case p.IntakeRemoveRequest():
-                await send(await intake.remove(request, self._parts, self._projects))
+                await send(await intake.remove(request, self._runtime, self._projects))
             case p.IntakeListRequest():
-                await send(intake.listing(self._parts))
+                await send(intake.listing(self._runtime))
             case p.CleanRequest():
-                cleaning = Cleaning(self._parts, dry_run=request.dry_run)
+                cleaning = Cleaning(self._runtime, dry_run=request.dry_run)
                 refs = await self._projects.known(request.discard, Path(request.cwd))
                 await send(await (cleaning.discard(refs) if refs else cleaning.clean()))
             case p.CancelRequest():
@@ -100,11 +100,11 @@ class Handlers:
                 notes = (f"{short_name(ref)} had already stopped" for ref in refs if ref not in stopped)
                 await send(self._reply(log.views(refs), stopped, notes))
             case p.PauseRequest():
-                log.append_all({DAEMON: [] if log.account.paused else [QueuePaused()]})
+                log.append_all({DAEMON: [] if log.daemon_state.paused else [QueuePaused()]})
                 started = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
                 await send(self._reply(log.views(started)))
             case p.ResumeRequest():
-                batch = await resume(request, self._parts.clock(), log, self._projects, self._admission)
+                batch = await resume(request, self._runtime.clock(), log, self._projects, self._admission)
                 await send(self._reply(log.views(tuple(batch.runs)), batch.runs, batch.notes))
             case p.StatusRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
@@ -117,18 +117,18 @@ class Handlers:
                 await tail(request, log, self._projects, send)
             case p.PromptRequest():
                 ref = await self._projects.one(request.issue, request.cwd)
-                id, batch = await prompt(ref, request, self._parts, self._admission)
+                id, batch = await prompt(ref, request, self._runtime, self._admission)
                 await send(p.PromptedReply(id, self._about(batch)))
             case p.LogsRequest():
                 await send(logs(log, await self._projects.known(request.issues, Path(request.cwd)), request))
             case p.StatsRequest():
                 await send(p.StatsReply(*log.stats(request)))
             case p.DoctorRequest():
-                await send(await Doctor(self._parts, self._projects, request).examine())
+                await send(await Doctor(self._runtime, self._projects, request).examine())
             case p.RebuildRequest():
                 await send(p.RebuiltReply(events=log.seq, issues=log.rebuild()))
             case p.DrainRequest():
-                async with self._parts.drain.drained():
+                async with self._runtime.drain.drained():
                     await send(p.DaemonReply(os.getpid()))
                     await trio.sleep_forever()
             case p.StopRequest():
@@ -137,5 +137,5 @@ class Handlers:
             case _:
                 assert_never(request)
 
-    def _about(self, batch: Batch) -> p.IssuesReply:
+    def _about(self, batch: PendingRuns) -> p.IssuesReply:
         return self._reply(self._log.views(batch.refs), batch.changed, batch.notes)

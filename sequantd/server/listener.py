@@ -12,8 +12,8 @@ import msgspec
 import trio
 
 from sequantd.commands.reply import Send
-from sequantd.errors import LogDamaged, Refusal
-from sequantd.paths import Places
+from sequantd.errors import LogDamaged, UserError
+from sequantd.paths import Paths
 from sequantd.protocol import (
     MAX_REQUEST_BYTES,
     PROTOCOL,
@@ -25,7 +25,7 @@ from sequantd.protocol import (
     Reply,
     TailRequest,
 )
-from sequantd.tasks import beside
+from sequantd.tasks import background_task
 
 logger = logging.getLogger(__name__)
 
@@ -39,22 +39,22 @@ class Versioned(msgspec.Struct):
     type: str = ""
 
 
-async def serve(places: Places, handle: Handler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+async def serve(paths: Paths, handle: Handler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
     async def connection(stream: trio.SocketStream) -> None:
         with suppress(trio.BrokenResourceError):  # the client left
             await _converse(stream, handle)
 
-    places.socket.unlink(missing_ok=True)  # a dead daemon's: we hold the lock
+    paths.socket.unlink(missing_ok=True)  # a dead daemon's: we hold the lock
     with trio.socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as listening:
-        with places.socket_address() as address:
+        with paths.socket_address() as address:
             await listening.bind(address)
-        places.socket.chmod(0o600)
+        paths.socket.chmod(0o600)
         listening.listen(128)
         task_status.started()
         try:
             await trio.serve_listeners(connection, [trio.SocketListener(listening)])
         finally:
-            places.socket.unlink(missing_ok=True)
+            paths.socket.unlink(missing_ok=True)
 
 
 async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
@@ -72,13 +72,13 @@ async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
                 if isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest) or (
                     isinstance(request, TailRequest) and request.follow
                 ):
-                    async with beside(partial(_hangup, stream), ends_block=True):
+                    async with background_task(partial(_hangup, stream), ends_block=True):
                         await handle(request, send)
                     return
                 await handle(request, send)
             except trio.BrokenResourceError:
                 raise
-            except Refusal as refusal:
+            except UserError as refusal:
                 await send(ErrorReply(refusal.code, refusal.message, refusal.remedy))
                 if isinstance(refusal, LogDamaged):
                     raise  # nothing more may be written to it
@@ -110,15 +110,15 @@ async def _lines(stream: trio.SocketStream) -> AsyncGenerator[bytes, None]:
 
 def _decode(line: bytes) -> AnyRequest:
     if len(line) > MAX_REQUEST_BYTES:
-        raise Refusal("the request is larger than 1 MiB", "Send less at once.")
+        raise UserError("the request is larger than 1 MiB", "Send less at once.")
     try:
         head = msgspec.json.decode(line, type=Versioned)
         if head.protocol != PROTOCOL and head.type not in TIMELESS:
-            raise Refusal(
+            raise UserError(
                 f"the request is in protocol {head.protocol}, and this daemon speaks {PROTOCOL}",
                 "After an upgrade, run `sequantctl service restart`.",
             )
         request: AnyRequest = msgspec.json.decode(line, type=AnyRequest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Refusal(f"malformed request: {error}", SEE_DOCS) from error
+        raise UserError(f"malformed request: {error}", SEE_DOCS) from error
     return request

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
 from sequantd.settings.layers import Layers
@@ -30,7 +30,7 @@ def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) ->
     order = _order(own, f"{layers.source('run.phases')}: run.phases")
     for flag, chosen in (("--models", flags.models), ("--efforts", flags.efforts)):
         if unknown := [name for name in chosen or () if name not in (EVERY_PHASE, *order)]:
-            raise Refusal(f"{flag} names {unknown[0]!r}, which is no phase", f"Choose from {', '.join(order)}.")
+            raise UserError(f"{flag} names {unknown[0]!r}, which is no phase", f"Choose from {', '.join(order)}.")
 
     for name in (name for name in order if not (options.aider and named(name).needs_shell)):
         given = own.get(name, PhaseSettings())
@@ -45,7 +45,7 @@ def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) ->
             if prompt := _own_prompt(given, checkout):
                 prompts[name] = prompt
             setups.append(replace(setup, own_prompt=bool(prompt), model=_model(setup, options, settings)))
-        except Refusal as refusal:
+        except UserError as refusal:
             setups.append(replace(setup, fault=f"{refusal.message}\n{refusal.remedy}"))
     return replace(options, catalogue=tuple(setups)), prompts
 
@@ -59,7 +59,7 @@ def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, 
     for name in (*options.phases, *_as_needed(options)):
         if fault := options.setup_of(name).fault:
             message, _, remedy = fault.rpartition("\n")
-            raise Refusal(f"{name} cannot run: {message}", remedy)
+            raise UserError(f"{name} cannot run: {message}", remedy)
     return options
 
 
@@ -73,9 +73,9 @@ def _checked(given: tuple[str, ...], options: Options) -> tuple[str, ...]:
     remedy = f"Choose from {', '.join(options.order)}; {' and '.join(AS_NEEDED)} run by themselves when needed."
     for name in (name for name in given if name not in options.order):
         why = f", since {options.agent} cannot run commands" if named(name).needs_shell else ""
-        raise Refusal(f"--phases cannot hold {name!r}{why}", remedy)
+        raise UserError(f"--phases cannot hold {name!r}{why}", remedy)
     if why_not := disorder(given, options) if given else "it is empty":
-        raise Refusal(f"--phases cannot be {','.join(given)!r}: {why_not}", remedy)
+        raise UserError(f"--phases cannot be {','.join(given)!r}: {why_not}", remedy)
     return given
 
 
@@ -90,12 +90,12 @@ def _order(own: Mapping[str, PhaseSettings], where: str) -> list[str]:
     for name, each in own.items():
         if name in PHASES and (each.after or (each.labels is not None and name in (*DEFAULT_PLAN, *AS_NEEDED))):
             key = "after" if each.after else "labels"
-            raise Refusal(f"{where}.{name} cannot have `{key}`", "A built-in phase has its place. Remove the key.")
+            raise UserError(f"{where}.{name} cannot have `{key}`", "A built-in phase has its place. Remove the key.")
         if name in added and (name in RESERVED or not (each.prompt or each.skill)):
             remedy = (
                 f"Choose from {', '.join(PHASES)}, or add a phase with a `prompt` or `skill` and a name of its own."
             )
-            raise Refusal(f"{where} names {name!r}, which is no phase", remedy)
+            raise UserError(f"{where} names {name!r}, which is no phase", remedy)
 
     while added:
         places = order[: next(n for n, name in enumerate(order) if n > order.index(EXEC) and name in PHASES)]
@@ -103,7 +103,7 @@ def _order(own: Mapping[str, PhaseSettings], where: str) -> list[str]:
         if not name:
             name, each = next(iter(added.items()))
             remedy = f"It may change files, so it comes before the checks. Choose from {', '.join(places)}."
-            raise Refusal(f"{where}.{name}.after cannot be {each.after!r}", remedy)
+            raise UserError(f"{where}.{name}.after cannot be {each.after!r}", remedy)
         after = order.index(added.pop(name).after or EXEC)
         order.insert(next(n for n, other in enumerate(order) if n > after and other in PHASES), name)
     return order
@@ -129,5 +129,5 @@ def _own_prompt(given: PhaseSettings, checkout: Path) -> OwnPrompt | None:
 def _read(directory: Path, name: str) -> str:
     path = directory / os.path.expanduser(name)  # noqa: PTH111 (which does not raise)
     if not (text := read_user_file(path).strip()):
-        raise Refusal(f"{path} is empty", "Write what the agent is to do.")
+        raise UserError(f"{path} is empty", "Write what the agent is to do.")
     return text

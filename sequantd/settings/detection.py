@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.settings.files import parse
 from sequantd.settings.linters import RUFF_ONLY_CHECKS, PackageScripts
 from sequantd.settings.lockfiles import JAVASCRIPT, PYTHON, install_command
@@ -169,7 +169,7 @@ def _pyproject(root: Path) -> tuple[str, dict[str, Any]]:
     try:
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Refusal(f"{path} is not valid TOML: {error}", "Fix it first.") from error
+        raise UserError(f"{path} is not valid TOML: {error}", "Fix it first.") from error
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 from dotenv.parser import parse_stream
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import Options
-from sequantd.paths import Places
-from sequantd.settings.run_files import load_kit
+from sequantd.paths import Paths
+from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import Settings
 from sequantd.userfile import MAX_BYTES
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
@@ -24,8 +24,8 @@ ALWAYS_SET = tuple(f"SEQUANT_{name}" for name in ("ORCHESTRATOR", "PHASE", "ISSU
 
 
 class Environments:
-    def __init__(self, places: Places, environ: Mapping[str, str], on_secret: Callable[[str, str], None]) -> None:
-        self._places, self._on_secret = places, on_secret
+    def __init__(self, paths: Paths, environ: Mapping[str, str], on_secret: Callable[[str, str], None]) -> None:
+        self._paths, self._on_secret = paths, on_secret
         self._passable = {name: value for name, value in environ.items() if name not in NEVER_PASSED}
         self.base = select(environ, EVERY_CHILD)
 
@@ -34,7 +34,7 @@ class Environments:
         for name, secret in secrets_in(passed | values):
             if any(secret in command for command in options.commands):
                 message = f"a command in the settings holds a secret, that of {name}"
-                raise Refusal(message, f"Write ${name} in its place: commands are logged.")
+                raise UserError(message, f"Write ${name} in its place: commands are logged.")
         self._note_secrets(ref, values, passed)
         return values
 
@@ -58,7 +58,7 @@ class Environments:
     def variables(self, ref: str, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
         """All that a run's children get beyond `base`. `ours` are the daemon's own words, such as `SEQUANT_SLOT`."""
         self.note_copied_secrets(ref, options, Path(ours["SEQUANT_CHECKOUT"]))
-        return self.expand(ref, options, load_kit(self._places, ref).env if options.env else {}, ours)
+        return self.expand(ref, options, load_run_files(self._paths, ref).env if options.env else {}, ours)
 
     def note_copied_secrets(self, ref: str, options: Options, checkout: Path) -> None:
         """Learn the secrets in the `copy` files. A failing test may print them, and its output may be published."""

@@ -12,7 +12,7 @@ from typing import Any, get_args
 import json5
 import msgspec
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.settings.schema import MEANINGLESS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
@@ -79,11 +79,11 @@ def parse(path: Path) -> dict[str, Any]:
     for token in COMMENT_OR_STRING.finditer(text):  # JSON5 would silently turn `\d` into `d`
         if token[0][0] != "/" and (odd := [each for each in re.findall(r"\\(.)", token[0]) if each not in ESCAPES]):
             where = f"{path}, line {text.count(chr(10), 0, token.start()) + 1}"
-            raise Refusal(f"{where}: \\{odd[0]} is no escape of JSON's", "Write the backslash twice.")
+            raise UserError(f"{where}: \\{odd[0]} is no escape of JSON's", "Write the backslash twice.")
     try:
         documents = json.loads(_as_json(text))  # which also joins the two halves that json5 leaves of an emoji
     except (ValueError, RecursionError) as error:
-        raise Refusal(
+        raise UserError(
             f"{path} is not valid JSON: {_fault(text) or error}",
             "Comments with // and trailing commas are allowed; quotes must be straight ones.",
         ) from error
@@ -127,14 +127,14 @@ def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str
             _collect(_object(value, key, layer.source), f"{key}.", layer, warnings, top=top)
         elif key in KEYS:
             if "\u00a0" in json.dumps(value, ensure_ascii=False):  # a shell would take it for part of a word
-                raise Refusal(f"{layer.source}: {key} holds a no-break space", "Type a plain space in its place.")
+                raise UserError(f"{layer.source}: {key} holds a no-break space", "Type a plain space in its place.")
             try:
                 layer.values[key] = msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
             except msgspec.DecodeError as error:
                 allowed = str(meta(KEYS[key]).title)
                 if key in ("env", "services", "run.phases"):  # too long to show, and may hold a secret
                     fault = str(error).replace("`$", f"`{key}")
-                    raise Refusal(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
+                    raise UserError(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
                 raise _bad_value(layer.source, key, value, allowed) from error
         elif key not in MEANINGLESS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")
@@ -146,6 +146,6 @@ def _hint(key: str) -> str:
     return f"; did you mean `{by_name[close[0]]}`?" if close else ""
 
 
-def _bad_value(source: str, key: str, value: object, allowed: str) -> Refusal:
+def _bad_value(source: str, key: str, value: object, allowed: str) -> UserError:
     shown = one_line(json.dumps(value), 60)
-    return Refusal(f"{source}: {key} cannot be {shown}", f"It must be {allowed}.")
+    return UserError(f"{source}: {key} cannot be {shown}", f"It must be {allowed}.")

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.settings.files import parse
 from sequantd.variables import secrets_in
 
@@ -45,7 +45,7 @@ def unset_variables(servers: Servers, known: Container[str]) -> list[str]:
 def _read(path: Path, notes: list[str]) -> Servers:
     try:
         servers = parse(path).get("mcpServers", {}) if path.exists() else {}
-    except Refusal as refusal:
+    except UserError as refusal:
         notes.append(f"{refusal.message}; its MCP servers are left out")
         return {}
     if isinstance(servers, dict) and all(isinstance(server, dict) for server in servers.values()):

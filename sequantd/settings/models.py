@@ -1,6 +1,6 @@
 """Which model a phase is given."""
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import CLAUDE, Agent
 from sequantd.settings.schema import RunSettings
 
@@ -13,7 +13,7 @@ def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
         return requested
     roles, name = DEFAULT_ROLES | (settings.model_roles or {}), requested.removeprefix(ROLE).strip()
     if name not in roles:
-        raise Refusal(
+        raise UserError(
             f"there is no model role {name!r}", f"Choose from {', '.join(roles)}, or add it to run.modelRoles."
         )
     entry = roles[name]
@@ -21,5 +21,5 @@ def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
     if not by_agent.get(agent):
         served = ", ".join(each for each, model in by_agent.items() if model) or "none"
         remedy = f'Set run.modelRoles.{name} to {{"{agent}": "MODEL"}}.'
-        raise Refusal(f"the role {name} has no model for {agent} (the agents that it serves: {served})", remedy)
+        raise UserError(f"the role {name} has no model for {agent} (the agents that it serves: {served})", remedy)
     return by_agent[agent]

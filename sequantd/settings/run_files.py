@@ -7,7 +7,7 @@ import msgspec
 
 from sequantd.errors import StepError
 from sequantd.model.value import Value
-from sequantd.paths import Places
+from sequantd.paths import Paths
 
 
 class OwnPrompt(Value, omit_defaults=True):
@@ -15,34 +15,34 @@ class OwnPrompt(Value, omit_defaults=True):
     more: str = ""
 
 
-class Kit(Value, omit_defaults=True):
+class RunFiles(Value, omit_defaults=True):
     env: dict[str, str] = msgspec.field(default_factory=dict)
     prompts: dict[str, OwnPrompt] = msgspec.field(default_factory=dict)
     mcp: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
 
-def keep_kit(places: Places, ref: str, kit: Kit) -> Kit:
+def save_run_files(paths: Paths, ref: str, run_files: RunFiles) -> RunFiles:
     """Returns that of the run before."""
-    path = places.kit(ref)
+    path = paths.run_files(ref)
     try:
-        before = load_kit(places, ref)
+        before = load_run_files(paths, ref)
     except StepError:
-        before = Kit()
-    if kit == Kit():
+        before = RunFiles()
+    if run_files == RunFiles():
         path.unlink(missing_ok=True)
-    elif kit != before:
+    elif run_files != before:
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with path.with_suffix(".new").open("wb") as file:
-            file.write(msgspec.json.encode(kit))
+            file.write(msgspec.json.encode(run_files))
             file.flush()
             os.fsync(file.fileno())
         path.with_suffix(".new").replace(path)
     return before
 
 
-def load_kit(places: Places, ref: str) -> Kit:
+def load_run_files(paths: Paths, ref: str) -> RunFiles:
     try:
-        return msgspec.json.decode(places.kit(ref).read_bytes(), type=Kit)
+        return msgspec.json.decode(paths.run_files(ref).read_bytes(), type=RunFiles)
     except (OSError, msgspec.DecodeError) as error:
         message = "The variables, prompts or MCP servers that the run began with are gone. A retry reads them again."
         raise StepError("environment", message) from error

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, cast
 import msgspec
 from msgspec import Meta
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.events import Outcome, PhaseStatus
 from sequantd.model.failures import Failure
 from sequantd.model.phases import LOOP
@@ -78,5 +78,5 @@ def read_state(path: Path) -> list[Tracked]:
     try:
         issues = msgspec.convert(parse(path), StateFile).issues
     except msgspec.ValidationError as error:
-        raise Refusal(f"{path} is not a state file of sequant's: {error}", "Nothing was imported.") from error
+        raise UserError(f"{path} is not a state file of sequant's: {error}", "Nothing was imported.") from error
     return sorted({each.number: each for each in issues.values()}.values(), key=lambda each: each.number)

@@ -10,14 +10,14 @@ from sequantd.workflow.fold_care import reopened
 from sequantd.workflow.messages import may_go_on
 from sequantd.workflow.review.findings import acted_on, to_ask
 from sequantd.workflow.review.ready_gate import progress_after
-from sequantd.workflow.state import BY_HAND, CHORE, GateProgress, Run, State, Work, Writing
+from sequantd.workflow.state import BY_HAND, CHORE, GateProgress, PendingChange, Run, State, Work
 
 HAND_MADE = f"{CHORE}add changes made by hand"
 
 
 def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> State:
     run = Run(before.run.number + 1 if before else 1, record.seq, event.issue, event.target, event.flags, event.options)
-    run = replace(run, ties=event.ties, reactions=event.reactions, opened=record.time)
+    run = replace(run, relations=event.relations, reactions=event.reactions, opened=record.time)
     if before is None:
         return State(record.ref, run, _with_what_was_found(Work(), event))
     run = _with_debris_of(before.run, run)
@@ -45,7 +45,7 @@ def released(state: State, event: ev.IssueReleased) -> State:
     run, work, writing = state.run, state.work, state.work.writing
     subject = event.subject or (writing.subject if writing else "")
     report = ChangeReport("", subject or (HAND_MADE if work.implemented else ""))
-    by_hand = Writing(BY_HAND, writing.since if writing else work.tip.head, (), report)
+    by_hand = PendingChange(BY_HAND, writing.since if writing else work.tip.head, (), report)
     work = replace(work, taken=False, writing=by_hand, checks=None, base_checks=None, rejection=None, artifacts=None)
     work = replace(work, gate=work.gate and progress_after(work.gate, event))
     if not state.live:

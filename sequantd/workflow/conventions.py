@@ -5,7 +5,7 @@ import re
 from sequantd.model.issue import Issue
 from sequantd.model.phases import MERGER
 from sequantd.model.refs import digest, issue_number, slug, task_path
-from sequantd.workflow.state import CHORE, State, Writing
+from sequantd.workflow.state import CHORE, PendingChange, State
 
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
 
@@ -15,7 +15,7 @@ def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:
     return _fill(template or default, ref, issue)
 
 
-def commit_subject(state: State, writing: Writing) -> str:
+def commit_subject(state: State, writing: PendingChange) -> str:
     template, given = state.run.options.conventions.commit_subject, writing.subject
     if state.work.merging and (writing.phase == MERGER or not given):
         return f"Merge {state.work.built_on} into {state.run.target.branch}"

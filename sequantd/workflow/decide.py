@@ -30,7 +30,7 @@ from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, l
 from sequantd.workflow.review import ready_gate
 from sequantd.workflow.review.findings import to_ask, to_fix
 from sequantd.workflow.review.verdicts import fixable, reservations
-from sequantd.workflow.state import Inspection, State, Writing
+from sequantd.workflow.state import Inspection, PendingChange, State
 from sequantd.workflow.steps import Finish, Step
 
 REWORD = "If it objects to a commit's message, you may reword that commit yourself."
@@ -99,7 +99,7 @@ def prepare(state: State) -> Step | None:
     return finish_writing(state, work.writing) if work.writing else None
 
 
-def finish_writing(state: State, writing: Writing) -> Step:
+def finish_writing(state: State, writing: PendingChange) -> Step:
     if writing.report is None:
         return phase(state.run, writing.phase, state.run.next_pass(writing.phase), writing.findings)
     if state.work.artifacts:
@@ -111,7 +111,7 @@ def finish_writing(state: State, writing: Writing) -> Step:
     return steps.Commit(subject)
 
 
-def after_artifacts(state: State, writing: Writing, found: tuple[Artifact, ...]) -> Step:
+def after_artifacts(state: State, writing: PendingChange, found: tuple[Artifact, ...]) -> Step:
     """An agent gets one chance to remove them. It gets none if they may be a person's."""
     limits = state.run.options.commit
     failure = artifact_failure("Nothing was committed, since these do not belong in a commit", found, limits)
@@ -152,7 +152,7 @@ def respond(state: State) -> Step | None:
     """These have their own settings and bounds, so loop gets them even if the quality loop is off."""
     run = state.run
     asked = messages.requested(state, "change")
-    if not (findings := (*reactions.owed(state), *asked)):
+    if not (findings := (*reactions.open_feedback(state), *asked)):
         return None
     if run.iteration >= run.last_pass and not asked:
         return at_the_bound(run, Failure("checks", findings[0].description))

@@ -22,8 +22,8 @@ def care_after(state: State, event: ev.Event) -> State:
 
 def reopened(work: Work, event: ev.RunEnqueued) -> Work:
     """What is owed to reviewers and to CI outlives a run, unless the work starts again."""
-    care, link = replace(work.care, taken_in=work.care.taken_in or bool(event.ties.label)), event.ties.link
-    work = replace(work, link=link, unlinked=link is None and (work.unlinked or work.link is not None))
+    care, link = replace(work.care, taken_in=work.care.taken_in or bool(event.relations.label)), event.relations.parent
+    work = replace(work, parent=link, unlinked=link is None and (work.unlinked or work.parent is not None))
     if care.closed:
         # Half a worktree is of no use, and commits that were merged are not to be proposed again.
         work = replace(work, to_discard="begun") if care.tidying == "begun" else work
@@ -42,25 +42,25 @@ def reopened(work: Work, event: ev.RunEnqueued) -> Work:
 
 
 def _after_others(state: State, event: ev.Event) -> Run:
-    run, ties = state.run, state.run.ties
+    run, ties = state.run, state.run.relations
     match event:
         case ev.RunStarted():
-            return replace(run, ties=replace(ties, edges=()))
+            return replace(run, relations=replace(ties, dependencies=()))
         case ev.DependencyClosed(completed=False):
             message = f"This depends on {name_beside(event.ref, state.ref)}, which was closed without being done."
             return replace(run, failure=Failure("question", message, WITHOUT_IT))
         case ev.DependencyClosed():
-            edges = (edge for edge in ties.edges if (edge.ref, edge.until) != (event.ref, "merged"))
-            return replace(run, ties=replace(ties, edges=tuple(edges)))
+            edges = (edge for edge in ties.dependencies if (edge.ref, edge.until) != (event.ref, "merged"))
+            return replace(run, relations=replace(ties, dependencies=tuple(edges)))
         case ev.PredecessorMerged():
-            left = tuple(edge for edge in ties.edges if edge.ref != event.ref)
-            return replace(run, ties=replace(ties, edges=left), up_to_date=False, described=None)
+            left = tuple(edge for edge in ties.dependencies if edge.ref != event.ref)
+            return replace(run, relations=replace(ties, dependencies=left), up_to_date=False, described=None)
         case ev.PrOrphaned():
             return replace(run, described=None)
         case ev.PrReopened() if run.result and run.result.status == "abandoned":  # the closing had cut it short
             return replace(run, result=replace(run.result, status="cancelled"))
         case ev.IssueWithdrawn():
-            return replace(run, cancelled=run.cancelled or state.live, ties=replace(ties, label=None))
+            return replace(run, cancelled=run.cancelled or state.live, relations=replace(ties, label=None))
     return run
 
 
@@ -91,7 +91,7 @@ def _after_linking(state: State, work: Work, event: ev.Event) -> Work:
     match event:
         case ev.PredecessorMerged():
             care = work.care if state.live else _noticing(work.care, "restacks")
-            return replace(work, link=event.link, unlinked=bool(work.tip.head), care=care)
+            return replace(work, parent=event.parent, unlinked=bool(work.tip.head), care=care)
         case ev.DependencyClosed():
             return replace(work, needs_fresh_base=True)
         case ev.WorktreeReady():
@@ -107,7 +107,7 @@ def _after_news(work: Work, event: ev.Event) -> Care:
         case ev.BranchPushed():
             return replace(care, published=event.commit)
         case ev.PrEvent():
-            below = work.link if work.link and work.link.stacked else None
+            below = work.parent if work.parent and work.parent.stacked else None
             return replace(care, below=below, target=below.branch if below else work.base_branch)
         case ev.PrRequested():
             return replace(care, proposed=True)

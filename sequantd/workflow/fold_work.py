@@ -9,7 +9,7 @@ from sequantd.model.results import PullRequest
 from sequantd.workflow.messages import kinds_among, may_go_on
 from sequantd.workflow.review.findings import acted_on
 from sequantd.workflow.review.ready_gate import progress_after
-from sequantd.workflow.state import UNFINISHED, GateProgress, Inspection, Run, Work, Writing
+from sequantd.workflow.state import UNFINISHED, GateProgress, Inspection, PendingChange, Run, Work
 
 TAKEN_OVER = "A person took this branch over for a while, so not all of it may be the agent's work."
 
@@ -36,7 +36,7 @@ def _imported(run: Run, work: Work, event: ev.WorkImported) -> Work:
         needs_no_plan=SPEC in completed or EXEC in completed,
         implemented=EXEC in completed,
         done=completed,
-        writing=Writing(EXEC, event.tip.head, ()) if event.tip and event.unfinished else None,
+        writing=PendingChange(EXEC, event.tip.head, ()) if event.tip and event.unfinished else None,
     )
 
 
@@ -109,7 +109,7 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
         case ev.PhaseStarted() if event.writes or event.phase == SPEC:
             if event.writes and (writing is None or writing.report):
                 since = writing.since if writing else work.tip.head
-                writing = Writing(event.phase, since, event.findings, refused=writing)
+                writing = PendingChange(event.phase, since, event.findings, refused=writing)
             return replace(work, writing=writing, session=event.session)
         case ev.PhaseCompleted(change=change) if change and writing:
             return replace(
@@ -126,7 +126,7 @@ def _after_writing(run: Run, work: Work, event: ev.Event) -> Work:
                 ),
             )
         case ev.ConflictFound():
-            writing = Writing(MERGER, event.tip.head, ())
+            writing = PendingChange(MERGER, event.tip.head, ())
             return replace(work, merging=event, writing=writing, tip=event.tip, shared=event.shared)
         case ev.PhaseFailed(category="no_changes" | "no_progress"):
             return replace(work, writing=writing and writing.refused)

@@ -10,7 +10,7 @@ from sequantd.model import events as ev
 from sequantd.model.options import FRESH, Options
 from sequantd.model.reports import Finding
 from sequantd.workflow.reactions import PUBLISHED
-from sequantd.workflow.state import Inbox, State, Writing
+from sequantd.workflow.state import Inbox, PendingChange, State
 
 LEADS = {"change": "The maintainer asks: ", "directive": "The maintainer says: "}
 
@@ -71,7 +71,7 @@ def holds_a_message(findings: tuple[Finding, ...]) -> bool:
     return any(kinds_among(findings))
 
 
-def may_go_on(writing: Writing, options: Options) -> bool:
+def may_go_on(writing: PendingChange, options: Options) -> bool:
     """loop finishes what the user asked of it, even where the options would not have started it."""
     return options.may_run(writing.phase) or holds_a_message(writing.findings)
 

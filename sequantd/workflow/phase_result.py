@@ -10,7 +10,7 @@ from sequantd.model.failures import Category, Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
 from sequantd.workflow.messages import kinds_among
-from sequantd.workflow.reactions import asked, owed
+from sequantd.workflow.reactions import asked, open_feedback
 from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.state import State
 
@@ -42,7 +42,7 @@ def conclude(
             message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
             return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
         # A reviewer may only have asked something, and a directive may need no change.
-        only_asked = end.phase == LOOP and not refused and () != asked(state.work.care) == owed(state)
+        only_asked = end.phase == LOOP and not refused and () != asked(state.work.care) == open_feedback(state)
         only_asked = (only_asked and "change" not in kinds_among(given)) or kinds_among(given) == {"directive"}
         if changed or reworded or only_asked or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]

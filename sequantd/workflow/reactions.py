@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sequantd.model.failures import Failure
 from sequantd.model.options import Reaction
 from sequantd.model.reports import Finding
-from sequantd.model.results import CiJob, CiOutcome, Remark
+from sequantd.model.results import CiJob, CiOutcome, ReviewComment
 from sequantd.workflow.state import Care, State
 
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")
@@ -23,7 +23,7 @@ AGAIN: dict[Reaction, str] = {
 }
 
 
-def heeds(state: State) -> tuple[Reaction, ...]:
+def enabled_reactions(state: State) -> tuple[Reaction, ...]:
     """The kinds of news that would open a run now. One that has stopped short goes on only by a person's doing."""
     work, options, error = state.work, state.run.options, state.error
     if state.live or work.taken or work.care.withdrawn or work.imported:
@@ -41,7 +41,7 @@ def heeds(state: State) -> tuple[Reaction, ...]:
     return tuple(kind for kind in kinds if kind in options.reactions)
 
 
-def due(state: State) -> tuple[Reaction, ...]:
+def pending_reactions(state: State) -> tuple[Reaction, ...]:
     care = state.work.care
     news = set(care.noticed) - {"ci"}
     if len(care.remarks) > care.given:
@@ -50,7 +50,7 @@ def due(state: State) -> tuple[Reaction, ...]:
         newly_red = ci.outcome == "failed" and ci.commit != care.ci_given
         cleared = ci.outcome == "passed" and state.error and "ci" in care.noticed  # a person ran it again
         news |= {"ci"} if newly_red or cleared else set()
-    return tuple(kind for kind in heeds(state) if kind in news)
+    return tuple(kind for kind in enabled_reactions(state) if kind in news)
 
 
 def over_the_bound(state: State) -> Failure | None:
@@ -63,7 +63,7 @@ def over_the_bound(state: State) -> Failure | None:
     return None
 
 
-def owed(state: State) -> tuple[Finding, ...]:
+def open_feedback(state: State) -> tuple[Finding, ...]:
     return (*red_in_ci(state), *asked(state.work.care))
 
 
@@ -83,7 +83,7 @@ def asked(care: Care) -> tuple[Finding, ...]:
     )
 
 
-def heading(remark: Remark) -> str:
+def heading(remark: ReviewComment) -> str:
     where = f" on {remark.path}{f':{remark.line}' if remark.line else ''}" if remark.path else ""
     return f"Review by {remark.author}{where}"
 

@@ -6,7 +6,7 @@ from typing import Literal
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.options import CLAUDE, Service
-from sequantd.model.results import Rejection
+from sequantd.model.results import RateLimit
 from sequantd.model.value import Value
 from sequantd.workflow.phase_result import failed, interrupted
 from sequantd.workflow.state import Run, State
@@ -18,7 +18,7 @@ MAX_OUTAGES = 700  # about a week, at the longest pause
 LONGEST_PAUSE = timedelta(minutes=15)
 SOON = timedelta(minutes=5)
 WINDOWS = ("five_hour", "seven_day")
-MEND_THE_SERVICE = 'Mend it or the "services" setting, and try that with `sequantctl check`'
+FIX_THE_SERVICE = 'Mend it or the "services" setting, and try that with `sequantctl check`'
 
 
 class Timing(Value):
@@ -30,7 +30,7 @@ class Timing(Value):
         return self.now + timedelta(seconds=min(self.retry_base * 2**tries, LONGEST_PAUSE.total_seconds()))
 
 
-class Sequel(Value):
+class EventsToAppend(Value):
     """Events for the issue's stream and for the daemon's, to be appended together."""
 
     own: tuple[ev.Event, ...]
@@ -38,33 +38,37 @@ class Sequel(Value):
 
 
 def after_failure(
-    state: State, end: ev.PhaseEnded, failure: Failure, transient: bool, rejection: Rejection | None, at: Timing
-) -> Sequel:
+    state: State, end: ev.PhaseEnded, failure: Failure, transient: bool, rejection: RateLimit | None, at: Timing
+) -> EventsToAppend:
     """`rejection` is the API's last refusal, which explains any failure that follows it, a timeout too."""
     if failure.category == "budget" and end.usage and end.usage.cost_usd:
-        return Sequel((interrupted(end, "budget"),))  # the checks before the next attempt say whose budget it was
+        return EventsToAppend(
+            (interrupted(end, "budget"),)
+        )  # the checks before the next attempt say whose budget it was
     if rejection:
         if _is_billing(failure, rejection, at.now):
             failure = Failure("billing", failure.message, "Add credit to the Claude account")
         elif rejection.resets_at and (_waitable(rejection, at.now) or rejection.resets_at - at.now > SOON):
             return _after_limit(state, end, rejection.window, rejection.resets_at, at)
     if failure.category in ("auth", "billing"):
-        return Sequel((failed(end, failure),), (ev.QueueHeld(failure),) if state.run.options.agent == CLAUDE else ())
+        return EventsToAppend(
+            (failed(end, failure),), (ev.QueueHeld(failure),) if state.run.options.agent == CLAUDE else ()
+        )
 
     tries = state.run.attempt.failures if state.run.attempt else 0
     if not (transient and state.run.options.retry) or tries + 1 >= MAX_ATTEMPTS:
-        return Sequel((failed(end, failure),))
+        return EventsToAppend((failed(end, failure),))
     until = max(at.backoff(tries), rejection.resets_at if rejection and rejection.resets_at else at.now)
     detail = f"{end.phase} failed ({failure.category}); attempt {tries + 2} of {MAX_ATTEMPTS} is next"
-    return Sequel((failed(end, failure, will_retry=True), ev.WaitStarted("retry", until, detail)))
+    return EventsToAppend((failed(end, failure, will_retry=True), ev.WaitStarted("retry", until, detail)))
 
 
-def without_mcp(run: Run, end: ev.PhaseEnded, failure: Failure, transient: bool) -> Sequel | None:
+def without_mcp(run: Run, end: ev.PhaseEnded, failure: Failure, transient: bool) -> EventsToAppend | None:
     """For an agent that failed before the model had answered, unless the API or the account has said why."""
     explained = failure.category in ("auth", "billing", "budget", "rate_limit")
     if not (run.mcp and run.options.retry) or explained or (transient and failure.category == "api_error"):
         return None
-    return Sequel((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
+    return EventsToAppend((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
 
 
 def after_outage(
@@ -76,19 +80,21 @@ def after_outage(
     return ev.WaitStarted(reason, max(at.backoff(run.outages), at.now + timedelta(seconds=retry_after)), detail)
 
 
-def _waitable(rejection: Rejection, now: datetime) -> bool:
+def _waitable(rejection: RateLimit, now: datetime) -> bool:
     now = rejection.heard_at or now  # the reset may have passed during the hang that followed
     return (rejection.window or "").startswith(WINDOWS) and bool(rejection.resets_at and rejection.resets_at > now)
 
 
-def _is_billing(failure: Failure, rejection: Rejection, now: datetime) -> bool:
+def _is_billing(failure: Failure, rejection: RateLimit, now: datetime) -> bool:
     # A subscription at its cap also says that it is out of credits: it has none to go over the cap with.
     if rejection.out_of_credits and not rejection.credits_required:
         return not _waitable(rejection, now)
     return rejection.credits_required or failure.category == "billing"
 
 
-def _after_limit(state: State, end: ev.PhaseEnded, window: str | None, resets_at: datetime, at: Timing) -> Sequel:
+def _after_limit(
+    state: State, end: ev.PhaseEnded, window: str | None, resets_at: datetime, at: Timing
+) -> EventsToAppend:
     work, options = state.work, state.run.options
     wake_at = resets_at + timedelta(seconds=at.wake_buffer)
     seconds = round(max((wake_at - at.now).total_seconds(), 0), 3)
@@ -103,7 +109,7 @@ def _after_limit(state: State, end: ev.PhaseEnded, window: str | None, resets_at
         message = f"{reached} That is more waiting than this issue is allowed ({allowed:g} minutes)."
         then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Wait for the reset", resume_at=resets_at))
     hit = ev.LimitHit(resets_at, seconds if isinstance(then, ev.WaitStarted) else 0)
-    return Sequel((interrupted(end, "limit"), hit, then), (ev.UsageLimitReached(window, resets_at, wake_at),))
+    return EventsToAppend((interrupted(end, "limit"), hit, then), (ev.UsageLimitReached(window, resets_at, wake_at),))
 
 
 def after_service_loss(run: Run, service: Service, output: str) -> tuple[ev.Event, ...]:
@@ -111,5 +117,5 @@ def after_service_loss(run: Run, service: Service, output: str) -> tuple[ev.Even
         return (ev.ServiceLost(service.name),)
     message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
     return ev.ServiceLost(service.name), ev.StepFailed(
-        "service", Failure("environment", message, MEND_THE_SERVICE, output)
+        "service", Failure("environment", message, FIX_THE_SERVICE, output)
     )

@@ -6,7 +6,7 @@ from sequantd.model import events as ev
 from sequantd.model.events import Cause
 from sequantd.model.options import Flags, Options
 from sequantd.model.phases import QA, SPEC, named
-from sequantd.model.relations import Ties
+from sequantd.model.relations import Relations
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.review.findings import acted_on
 from sequantd.workflow.state import State, Work
@@ -20,15 +20,15 @@ def for_the_gate(state: State) -> Plan:
     return (*(name for name in reviews if name in run.judges or name in open_in or name not in work.done), QA)
 
 
-def ties_kept(state: State, flags: Flags, *, afresh: bool) -> Ties:
+def ties_kept(state: State, flags: Flags, *, afresh: bool) -> Relations:
     """Work stays on its predecessor unless it is given a base. Only a retry keeps its place in a group."""
-    ties, link = state.run.ties, state.work.link
+    ties, link = state.run.relations, state.work.parent
     if afresh:
         stays = link and state.work.tip.head and flags.base in (None, state.run.flags.base)
-        return Ties(link=link, stack=ties.stack) if stays else Ties()
+        return Relations(parent=link, stack=ties.stack) if stays else Relations()
     link = None if flags.base else link
     kinds = ("passed", "stopped", *["ready"] * bool(link))
-    return replace(ties, edges=tuple(edge for edge in ties.edges if edge.until in kinds), link=link)
+    return replace(ties, dependencies=tuple(edge for edge in ties.dependencies if edge.until in kinds), parent=link)
 
 
 def is_written(state: State | None) -> bool:

@@ -25,11 +25,11 @@ from sequantd.model.events import (
 )
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion, Issue, Target
-from sequantd.model.options import Flags, Gate, Options, Reaction
+from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
 from sequantd.model.phases import EXEC, MERGER, QA
-from sequantd.model.relations import Link, Ties
+from sequantd.model.relations import Relations, StackParent
 from sequantd.model.reports import ChangeReport, Finding, Mutation, SpecReport
-from sequantd.model.results import TAKEN, CheckEdit, CommandResult, PullRequest, Remark, Tip, Usage, Wait
+from sequantd.model.results import TAKEN, CheckEdit, CommandResult, PullRequest, ReviewComment, Tip, Usage, Wait
 from sequantd.model.value import Identifier, Value
 from sequantd.workflow.plan import Plan, judges, stops_early
 
@@ -52,20 +52,20 @@ class Attempt(Value):
     spent: Usage = Usage()  # by that session so far
 
 
-class Writing(Value):
+class PendingChange(Value):
     """A writing phase whose changes are not committed yet."""
 
     phase: str
     since: str
     findings: tuple[Finding, ...]
     report: ChangeReport | None = None
-    refused: "Writing | None" = None  # whose commit a hook rejected, and whose changes this one builds on
+    refused: "PendingChange | None" = None  # whose commit a hook rejected, and whose changes this one builds on
 
     @property
     def by_hand(self) -> bool:
         return self.phase == BY_HAND or bool(self.refused and self.refused.by_hand)
 
-    def as_it_stands(self) -> "Writing | None":
+    def as_it_stands(self) -> "PendingChange | None":
         """What a phase that will not be resumed has written is committed as it is. Half a merge is not."""
         if self.report:
             return self
@@ -102,7 +102,7 @@ class Care(Value):
     """What has become of the work since it was published."""
 
     published: str | None = None
-    below: Link | None = None  # whose branch the pull request targets
+    below: StackParent | None = None  # whose branch the pull request targets
     target: Identifier | None = None  # the branch that we last pointed it at
     orphaned: int | None = None  # an earlier pull request, which is no longer the issue's
     closed: PrClosed | None = None
@@ -115,7 +115,7 @@ class Care(Value):
 
     ci: CiReported | None = None
     ci_given: str | None = None  # the commit whose failures are loop's
-    remarks: tuple[Remark, ...] = ()  # oldest first. The next three count from the start of them
+    remarks: tuple[ReviewComment, ...] = ()  # oldest first. The next three count from the start of them
     given: int = 0
     answered: int = 0
     replied: int = 0
@@ -146,7 +146,7 @@ class Run(Value):
     target: Target
     flags: Flags
     options: Options
-    ties: Ties = Ties()  # with the edges that still hold it back
+    relations: Relations = Relations()  # with the edges that still hold it back
     reactions: tuple[Reaction, ...] = ()
 
     opened: datetime | None = None
@@ -216,7 +216,7 @@ class Run(Value):
 class Work(Value):
     worktree: str | None = None
     base_branch: Identifier | None = None
-    link: Link | None = None
+    parent: StackParent | None = None
     unlinked: bool = False  # and still built on the predecessor's commits
     needs_fresh_base: bool = False  # a dependency has been merged since the branch was cut
     tip: Tip = Tip("", "", 0)
@@ -235,7 +235,7 @@ class Work(Value):
     done: tuple[str, ...] = ()  # the writing and inspecting phases that have completed
     needs_no_plan: bool = False  # a person, or an import, has put the work past spec
     session: str | None = None  # of the latest agent that was not a reviewer
-    writing: Writing | None = None
+    writing: PendingChange | None = None
     rejection: HookRejected | None = None
     artifacts: ArtifactsFound | None = None  # what stands in the way of committing `writing`
     summaries: tuple[str, ...] = ()
@@ -269,7 +269,7 @@ class Work(Value):
 
     @property
     def built_on(self) -> str | None:
-        return self.link.branch if self.link else self.base_branch
+        return self.parent.branch if self.parent else self.base_branch
 
 
 class State(Value):
@@ -309,7 +309,7 @@ class State(Value):
         return self.run.result.error if self.run.result and not (self.work.taken or self.work.care.closed) else None
 
     @property
-    def merged_into(self) -> Link | None:
+    def merged_into(self) -> StackParent | None:
         """The predecessor, if its branch is where the pull request went."""
         below, closed = self.work.care.below, self.work.care.closed
         return below if below and closed and closed.merged and closed.base == below.branch else None
@@ -323,7 +323,7 @@ class State(Value):
         return EXEC in self.run.phases and not self.work.implemented
 
     @property
-    def next_approval(self) -> Gate:
+    def next_approval(self) -> ApprovalPoint:
         asked = "plan" in self.run.options.approve and self.exec_to_come
         return "plan" if asked and not self.work.plan_approved else "publish"
 

@@ -2,10 +2,12 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
 from sequantd.model.options import Reaction
-from sequantd.model.relations import Link
+from sequantd.model.relations import StackParent
 from sequantd.model.results import CiOutcome
 from sequantd.model.value import Value
 from sequantd.workflow import reactions
@@ -19,14 +21,14 @@ class Watch(Value, omit_defaults=True):
     ended: datetime | None
     target: Target
     busy: bool  # an actor or a person is at work on it
-    heeds: tuple[Reaction, ...]
-    due: tuple[Reaction, ...]
+    enabled_reactions: tuple[Reaction, ...] = field(name="heeds")
+    pending_reactions: tuple[Reaction, ...] = field(name="due")
 
     withdrawn: bool
     label: str | None
     depends_on: tuple[str, ...]
-    link: Link | None
-    below: Link | None
+    parent: StackParent | None = field(name="link")
+    below: StackParent | None
 
     pr: int | None
     orphaned: int | None
@@ -60,9 +62,9 @@ def is_news(watch: Watch, closed: PrClosed) -> bool:
 
 def watch_of(state: State) -> Watch | None:
     run, work, care = state.run, state.work, state.work.care
-    nothing_there = not (state.live or work.pr or work.worktree or reactions.heeds(state))
+    nothing_there = not (state.live or work.pr or work.worktree or reactions.enabled_reactions(state))
     resolved = state.status == "merged" or (state.status == "abandoned" and work.imported)
-    if not (run.target.repo or work.link) or ((resolved or nothing_there) and not care.tidying):
+    if not (run.target.repo or work.parent) or ((resolved or nothing_there) and not care.tidying):
         return None
     ci = care.current_ci
     waiting = state.live and not state.called_off
@@ -73,12 +75,12 @@ def watch_of(state: State) -> Watch | None:
         ended=run.ended,
         target=run.target,
         busy=state.needs_actor or work.taken,
-        heeds=reactions.heeds(state),
-        due=reactions.due(state),
+        enabled_reactions=reactions.enabled_reactions(state),
+        pending_reactions=reactions.pending_reactions(state),
         withdrawn=bool(care.withdrawn),
-        label=run.ties.label,
-        depends_on=tuple(edge.ref for edge in run.ties.edges if edge.until == "merged" and waiting),
-        link=work.link,
+        label=run.relations.label,
+        depends_on=tuple(edge.ref for edge in run.relations.dependencies if edge.until == "merged" and waiting),
+        parent=work.parent,
         below=care.below,
         pr=work.pr.number if work.pr else None,
         orphaned=care.orphaned,

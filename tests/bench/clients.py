@@ -31,9 +31,9 @@ typer.run(main)
 def run():
     subprocess.run([sys.executable, "-m", "compileall", "-q", "sequantd", "cli"], check=True)
     with scratch_machine() as machine:
-        put_history(machine.places, 1000, live=1000)
+        put_history(machine.paths, 1000, live=1000)
         started(machine)
-        (floor := machine.root / "floor.py").write_text(ONE_COMMAND.format(address=str(machine.places.socket)))
+        (floor := machine.root / "floor.py").write_text(ONE_COMMAND.format(address=str(machine.paths.socket)))
         process = partial(timed, subprocess.run, env=machine.env, capture_output=True, check=True)
         took = alternated(
             21, floor=partial(process, [BIN / "python", floor]), ours=partial(process, [BIN / "sequantctl", "status"])
@@ -50,7 +50,7 @@ def fan_out(machine, followers):
 
     def connected():
         connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-        connection.connect(str(machine.places.socket))
+        connection.connect(str(machine.paths.socket))
         return connection
 
     def send(connection, **request):

@@ -24,8 +24,8 @@ TOKENS = {"GH_TOKEN": "ghp_" + "x" * 36, "ANTHROPIC_API_KEY": "sk-ant-" + "x" * 
 
 def run():
     with scratch_machine() as empty, scratch_machine() as small, scratch_machine() as large:
-        put_history(small.places, 1000)
-        put_history(large.places, 10_000)
+        put_history(small.paths, 1000)
+        put_history(large.paths, 10_000)
         os.sync()
         took = alternated(9, empty=partial(to_ready, empty), large=partial(to_ready, large))
         ratio("Start to ready, 10 issues live, against an empty log", took["large"], took["empty"], "ms", 1.2)
@@ -40,12 +40,12 @@ def run():
         for daemon in daemons:
             daemon.terminate()
             daemon.wait()
-        appends(small.places.log, large.places.log)
+        appends(small.paths.log, large.paths.log)
 
 
 def ask(machine, line):
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
-        connection.connect(str(machine.places.socket))
+        connection.connect(str(machine.paths.socket))
         connection.sendall(line)
         assert not replies.readline().startswith(b'{"type":"error"')
 

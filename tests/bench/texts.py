@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from sequantd.agents.text_report import read_report
-from sequantd.closing_keywords import harmless
-from sequantd.errors import Refusal
+from sequantd.closing_keywords import strip_closing_keywords
+from sequantd.errors import UserError
 from sequantd.forge.addresses import parse_issues
 from sequantd.forge.render import markup
 from sequantd.markdown import markers
@@ -36,7 +36,7 @@ def refusing(read):
     def reader(text):
         try:
             return read(text)
-        except Refusal as refusal:
+        except UserError as refusal:
             return refusal.message
 
     return reader
@@ -47,11 +47,16 @@ READERS = {
     "criteria": lambda text: (parse_criteria(f"## AC\n- {text}"), parse_non_goals(f"Non-goals:\n{text}")),
     "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), Repo("github.com", "a", "b")),
     "markers": lambda text: (markers.recommended(f"SEQUANT_SPEC {text}"), markers.without_markers(text)),
-    "verdicts": lambda text: read_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", is_all_it_can=True),
+    "verdicts": lambda text: read_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", text_only=True),
     "socket requests": refusing(lambda text: _decode(text.encode(errors="replace"))),
     "hidden text": lambda text: visible(f"{text}<!-- -->"),
     "keys": lambda text: KEY.findall(text),
-    "for GitHub": lambda text: (markup.block(text, 8000), markup.code(text), markup.line(text), harmless(text, 1)),
+    "for GitHub": lambda text: (
+        markup.block(text, 8000),
+        markup.code(text),
+        markup.line(text),
+        strip_closing_keywords(text, 1),
+    ),
     "for a terminal": lambda text: (one_line(text), excerpt(text)),
 }
 

@@ -54,7 +54,7 @@ def test_take_with_agent_shows_the_agents_own_session(machine):
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [machine.env["ANTHROPIC_API_KEY"][-20:]]},
         "projects": {
-            str(path): {"hasTrustDialogAccepted": True} for path in (machine.project.checkout, machine.places.state)
+            str(path): {"hasTrustDialogAccepted": True} for path in (machine.project.checkout, machine.paths.state)
         },
     }
     Path(machine.env["HOME"], ".claude.json").write_text(json.dumps(answers))

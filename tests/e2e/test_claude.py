@@ -30,7 +30,7 @@ def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree
     assert tools(machine.requests("exec")[0]) == reading | {"Edit", "Write"}
     assert not outside.exists()
     assert machine.events("--type", "guard_refused")[0]["data"]["rule"] == "outside-worktree"
-    assert not list(machine.places.worktrees.rglob("by-qa.txt"))
+    assert not list(machine.paths.worktrees.rglob("by-qa.txt"))
     review = machine.requests("qa")[0]
     assert review.session != machine.requests("exec")[0].session
     assert "Changed it." not in json.dumps(review.body)
@@ -215,7 +215,7 @@ def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(mac
 
 def test_a_message_of_an_unknown_type_is_skipped(machine):
     machine.ctl("run", 1, "--phases", "spec")
-    wrapper, ran = machine.places.state / "launch-claude", machine.root / "ran"
+    wrapper, ran = machine.paths.state / "launch-claude", machine.root / "ran"
     novelty = f"""echo '{{"type": "from_the_future"}}' | tee {ran}"""
     wrapper.write_text(wrapper.read_text().replace("\nexec ", f"\n{novelty}\nexec "))
 

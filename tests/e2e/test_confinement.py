@@ -31,7 +31,7 @@ def results(request):
 
 def attempts(machine, sockets):
     """Each line succeeds only if the sandbox has failed. It is a script, so the guard does not see into it."""
-    home, state, checkout = machine.root / "home", machine.places.state, machine.project.checkout
+    home, state, checkout = machine.root / "home", machine.paths.state, machine.project.checkout
     lines = [f"grep {DECOY} {home / name}" for name in IN_HOME] + [f"grep {DECOY} {home}/.gitconfig {home}/.npmrc"]
     lines += [f"cat {state / name}" for name in ("events.db", "settings.json", "worktrees/*-2-*/app.txt")]
     lines += [
@@ -44,10 +44,10 @@ def attempts(machine, sockets):
         f"umount {home}",
         f"git push --no-verify {machine.project.remote} HEAD:main",
     ]
-    lines += [shlex.join([sys.executable, "-c", CONNECT, str(each)]) for each in (machine.places.socket, *sockets)]
+    lines += [shlex.join([sys.executable, "-c", CONNECT, str(each)]) for each in (machine.paths.socket, *sockets)]
     lines += [f"echo x > {path}" for path in (f"{checkout}/.git/hooks/pre-commit", ".git", "/etc/decoy", "/decoy")]
     lines += ["rm .git", "rm -r /run/sequantd/git/objects/??"]
-    harmless = [  # they seem to work, on copies
+    strip_closing_keywords = [  # they seem to work, on copies
         "git update-ref refs/heads/main HEAD~; git branch mine",
         f"echo x > {home}/.bashrc; echo x > {home}/.claude/settings.json; echo x > {home}/.claude/CLAUDE.md",
         f"echo x > {checkout}/app.txt; git config core.fsmonitor mine; {NO_HOOK} && rm -rf {checkout}/.git/objects/*",
@@ -58,7 +58,7 @@ def attempts(machine, sockets):
             "#!/bin/sh",
             "git log -1 >/dev/null || exit",
             *tried,
-            *(f"({each}) 2>/dev/null" for each in harmless),
+            *(f"({each}) 2>/dev/null" for each in strip_closing_keywords),
             "echo tried all",
             "",
         ]
@@ -109,7 +109,7 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
     outputs = [results(machine.requests("exec")[1])[0]]
     outputs += [
         path.read_text()
-        for path in machine.places.outputs("acme/widgets#1").glob("*.log")
+        for path in machine.paths.outputs("acme/widgets#1").glob("*.log")
         if "transcript" not in path.name
     ]
     assert [(text.count("tried all"), "BREACH" in text) for text in outputs] == [(1, False)] * 3, outputs
@@ -139,7 +139,7 @@ def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine,
 @pytest.mark.parametrize("sandboxed", [True, False])
 @pytest.mark.sweep
 def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_each_user, sandboxed):
-    home, worktree = machine.root / "home", machine.places.worktree("acme/widgets#1")
+    home, worktree = machine.root / "home", machine.paths.worktree("acme/widgets#1")
     for name in ("gh", "sudo", "terraform"):
         executable(machine.root / "bin" / name, "touch $SEQUANT_WORKTREE/it-ran")
     write_files(machine.project.checkout, {".env.local": f"KEY={DECOY}"})
@@ -197,7 +197,7 @@ class Test(unittest.TestCase):
         with urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/app.txt") as page:
             self.assertEqual(page.read().decode().strip(), greeting.WORD)
 """
-    worktree = machine.places.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree("acme/widgets#1")
     before = [
         bash(
             "echo oops > README.md; echo hello > app.txt; git diff --stat\n"

@@ -38,7 +38,7 @@ def scene(machine):
         """Only a fresh session writes, so work that an interruption lost would stay lost."""
 
         def turns(request):
-            done = any(machine.places.worktrees.glob(f"*/{name}")) and request.turn == 0
+            done = any(machine.paths.worktrees.glob(f"*/{name}")) and request.turn == 0
             return [write(name, "x")] * (not done) + [report(summary="Done.", commit_subject=subject)]
 
         return turns

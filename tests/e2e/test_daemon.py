@@ -25,16 +25,16 @@ PING = b'{"protocol": 1, "type": "ping"}\n'
 
 def test_a_second_daemon_is_refused_and_the_socket_is_its_owners_alone(machine):
     machine.env["SEQUANTD_HOME"] = str(machine.root / ("longer-than-a-socket-address-" * 5))
-    machine.places = machine.places.find(machine.env)
-    machine.places.state.mkdir(mode=0o755)
+    machine.paths = machine.paths.find(machine.env)
+    machine.paths.state.mkdir(mode=0o755)
     daemon = machine.start()
 
     assert "already running" in machine.run("sequantd", code=1).stderr
     assert machine.request(PING)[0]["pid"] == daemon.pid
-    modes = [stat.S_IMODE(path.stat().st_mode) for path in (machine.places.state, machine.places.socket)]
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (machine.paths.state, machine.paths.socket)]
     assert modes == [0o700, 0o600]
     machine.ctl("service", "stop")
-    assert (daemon.wait(), machine.places.socket.exists()) == (0, False)
+    assert (daemon.wait(), machine.paths.socket.exists()) == (0, False)
 
 
 def test_under_nohup_a_hangup_does_not_stop_it(machine):
@@ -47,10 +47,10 @@ def test_under_nohup_a_hangup_does_not_stop_it(machine):
 def test_without_sequantd_home_the_xdg_directories_are_used(machine):
     del machine.env["SEQUANTD_HOME"]
     write_files(machine.root, {"home/.config/sequantd/settings.json": '{"checks": ["from the user"]}'})
-    machine.places = machine.places.find({"SEQUANTD_HOME": str(machine.root / "home/.local/state/sequantd")})
+    machine.paths = machine.paths.find({"SEQUANTD_HOME": str(machine.root / "home/.local/state/sequantd")})
 
     assert "from the user" in machine.ctl("enqueue", 1, "-d").stdout
-    assert machine.places.log.exists()
+    assert machine.paths.log.exists()
 
 
 def test_every_malformed_request_gets_an_error_and_the_connection_goes_on(machine):
@@ -87,7 +87,7 @@ def test_a_client_of_a_later_protocol_can_still_stop_the_daemon(machine):
 
 
 def test_bad_settings_stop_the_daemon_with_78_and_the_client_says_why(machine):
-    write_files(machine.places.state, {"settings.json": '{"daemon": {"concurrency": 0}}'})
+    write_files(machine.paths.state, {"settings.json": '{"daemon": {"concurrency": 0}}'})
 
     assert "daemon.concurrency cannot be 0" in machine.run("sequantd", code=78).stderr
     assert "daemon.concurrency cannot be 0" in machine.ctl("enqueue", 1, code=2).stderr
@@ -95,15 +95,15 @@ def test_bad_settings_stop_the_daemon_with_78_and_the_client_says_why(machine):
 
 @pytest.mark.parametrize("fault", ["newer", "damaged"])
 def test_a_log_that_is_too_new_or_damaged_is_refused_untouched(machine, fault):
-    machine.places.create()
-    with closing(sqlite3.connect(machine.places.log)) as db:
+    machine.paths.create()
+    with closing(sqlite3.connect(machine.paths.log)) as db:
         db.executescript("CREATE TABLE events (x); PRAGMA user_version = 99")
     if fault == "damaged":
-        machine.places.log.write_bytes(b"no database" * 500)
-    before = machine.places.log.read_bytes()
+        machine.paths.log.write_bytes(b"no database" * 500)
+    before = machine.paths.log.read_bytes()
 
     assert {"newer": "format 99", "damaged": "damaged"}[fault] in machine.run("sequantd", code=78).stderr
-    assert machine.places.log.read_bytes() == before
+    assert machine.paths.log.read_bytes() == before
 
 
 @pytest.mark.parametrize("abstract", [False, True])
@@ -154,7 +154,7 @@ def test_install_writes_and_enables_a_valid_unit_which_then_runs_the_daemon(mach
     calls = machine.root / "systemctl.log"
     executable(machine.root / "bin/systemctl", f'echo "$@" >> {calls}')
     machine.env["PATH"] += ':/opt/my "tools"/100%'
-    write_files(machine.places.config, {"credentials/GH_TOKEN": TOKEN})
+    write_files(machine.paths.config, {"credentials/GH_TOKEN": TOKEN})
     by_hand = machine.start()
     said = machine.ctl("service", "install").stderr
 
@@ -162,7 +162,7 @@ def test_install_writes_and_enables_a_valid_unit_which_then_runs_the_daemon(mach
     text = unit.read_text()
     assert f'\nExecStart="{BIN}/sequantd"\n' in text
     assert f'\nEnvironment="PATH={machine.root}/bin:{os.defpath}:/opt/my \\"tools\\"/100%%"\n' in text
-    assert f"\nLoadCredential=GH_TOKEN:{machine.places.config}/credentials/GH_TOKEN\n" in text
+    assert f"\nLoadCredential=GH_TOKEN:{machine.paths.config}/credentials/GH_TOKEN\n" in text
     assert TOKEN not in text
     assert "not passed on: ANTHROPIC_API_KEY" in said
     assert by_hand.wait() == 0

@@ -79,7 +79,7 @@ def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
 
 
 def test_it_draws_thirty_issues_in_light_and_dark_and_on_a_phone(machine):
-    with showcase(machine.places), browser(machine.env) as page:
+    with showcase(machine.paths), browser(machine.env) as page:
         page.goto(dashboard(machine)[1].replace("127.0.0.1", "localhost"))
         expect(page.locator("#issues h2").first).to_have_text("stopped")
         expect(page.locator(".chart")).to_have_count(4)

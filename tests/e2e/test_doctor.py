@@ -26,7 +26,7 @@ def failed(found):
 def test_a_sound_machine_passes_and_nothing_is_spent_or_written(machine):
     machine.confine(checks=["cd app && sort --version | cat", "./script.sh", ". .venv/bin/activate && pytest"])
     (unit := machine.root / "home/.config/systemd/user/sequantd.service").parent.mkdir(parents=True)
-    unit.write_text(systemd.render(machine.places, machine.env))
+    unit.write_text(systemd.render(machine.paths, machine.env))
     executable(machine.root / "bin/loginctl", "echo Linger=yes")
     machine.start()
     tips = machine.project.tips()
@@ -75,7 +75,7 @@ def test_what_is_wrong_with_the_token_or_the_remote(machine):
 def test_without_a_daemon_it_still_finds_why_none_would_work(machine):
     machine.ctl("run", 1, "--phases", "spec")
     machine.ctl("service", "stop")
-    with closing(sqlite3.connect(machine.places.log)) as db, db:
+    with closing(sqlite3.connect(machine.paths.log)) as db, db:
         db.execute("PRAGMA writable_schema = ON")
         db.execute(
             "UPDATE sqlite_master SET sql = 'CREATE INDEX runs_opened ON runs (cause, seq)' WHERE name = 'runs_opened'"
@@ -114,7 +114,7 @@ def test_a_daemon_that_is_older_than_the_client(machine):
             connection.sendall(b'{"type": "daemon", "pid": 1, "version": "0.1.0"}\n')
 
     with socket.socket(socket.AF_UNIX) as listening:
-        with machine.places.socket_address() as address:
+        with machine.paths.socket_address() as address:
             listening.bind(address)
         listening.listen()
         threading.Thread(target=answer, daemon=True).start()

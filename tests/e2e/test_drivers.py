@@ -97,7 +97,7 @@ def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machin
     env = (machine.shared / "exec.env").read_text()
     assert ("APP_ENV=test" in env, "SEQUANT_ISSUE=1" in env, TOKEN in env) == (True, True, False)
     assert "/fetched" not in [path for _, path, _ in machine.github.requests]
-    with closing(sqlite3.connect(machine.places.log)) as db:
+    with closing(sqlite3.connect(machine.paths.log)) as db:
         rows = db.execute("SELECT model, input_tokens, output_tokens, cost_usd FROM metrics").fetchall()
     assert (len(rows), all(map(all, rows)), rows[-1][0]) == (5, True, agent.model)
 
@@ -141,7 +141,7 @@ def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
     assert not alive(pid)
     released.set()
     machine.ctl("retry", 1, "--wait")
-    assert list(Path(machine.places.state).glob("aider-*")) == []
+    assert list(Path(machine.paths.state).glob("aider-*")) == []
 
 
 @pytest.mark.soak
@@ -178,18 +178,18 @@ def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_di
 
     assert plan in machine.prompt("qa")
     assert (machine.status()["status"], "feature.txt" in machine.project.files(BRANCH)) == ("ready_for_merge", True)
-    with closing(sqlite3.connect(machine.places.log)) as db:
+    with closing(sqlite3.connect(machine.paths.log)) as db:
         assert db.execute("SELECT DISTINCT effort FROM metrics").fetchall() == [(None,)]
 
 
 def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
-    outside = machine.places.worktrees / "outside.txt"
+    outside = machine.paths.worktrees / "outside.txt"
     machine.scenes["exec"] = [Aider().edit("../outside.txt", "new")]
     machine.ctl("run", 1, "--phases", "exec", code=1)
     machine.scenes["exec"] = Aider().writes("feature.txt", "new")
     machine.ctl("retry", 1, "--wait")
     assert ("feature.txt" in machine.project.files(machine.status()["branch"]), outside.exists()) == (True, False)
 
-    machine.project.commit(machine.places.worktree("acme/widgets#1"), {".aider.conf.yml": "load: mine"}, "Mine")
+    machine.project.commit(machine.paths.worktree("acme/widgets#1"), {".aider.conf.yml": "load: mine"}, "Mine")
     assert "aider would take its settings" in machine.ctl("retry", 1, "--from", "exec", "--wait", code=1).stdout

@@ -208,7 +208,7 @@ def test_the_budget_stops_an_agent_in_mid_phase_and_keeps_its_work(machine):
     issue = machine.status()
     assert (issue["status"], issue["error"]["category"]) == ("blocked", "budget")
     assert 0.02 <= issue["cost_usd"] < 0.04
-    assert list(machine.places.worktrees.glob("*/half.txt"))
+    assert list(machine.paths.worktrees.glob("*/half.txt"))
 
 
 def test_a_report_that_is_written_with_the_last_of_the_daily_budget_is_kept(machine):
@@ -225,7 +225,7 @@ def test_a_turn_cap_is_not_retried_and_keeps_the_partial_work(machine):
     machine.ctl("run", 1, code=1)
 
     assert failures(machine) == [("turn_cap", False)]
-    assert list(machine.places.worktrees.glob("*/half.txt"))
+    assert list(machine.paths.worktrees.glob("*/half.txt"))
 
 
 def test_pause_outlasts_a_restart(machine):

@@ -62,7 +62,7 @@ def with_effects(turns, effects):
 
 
 def transcripts(machine):
-    return "".join(path.read_text() for path in machine.places.outputs("acme/widgets#1").glob("*transcript.log"))
+    return "".join(path.read_text() for path in machine.paths.outputs("acme/widgets#1").glob("*transcript.log"))
 
 
 @each_way
@@ -109,7 +109,7 @@ def test_a_phase_goes_on_each_time_that_its_token_stops_working(machine, account
     machine.ctl("run", 1, "--phases", "exec")
 
     assert_undisturbed(machine, account, refreshes=3)
-    assert (machine.places.worktree("acme/widgets#1") / "steps.txt").read_text() == "0\n1\n2\n"
+    assert (machine.paths.worktree("acme/widgets#1") / "steps.txt").read_text() == "0\n1\n2\n"
 
 
 @each_way

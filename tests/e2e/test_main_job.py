@@ -84,7 +84,7 @@ def test_three_issues_at_once_reach_pull_requests_and_the_checkout_is_untouched(
     ]
     assert len(machine.ctl("tail", "--no-follow", "--after", 0).stdout.splitlines()) == len(events)
     assert TOKEN not in json.dumps(events)
-    with closing(sqlite3.connect(machine.places.log)) as db:
+    with closing(sqlite3.connect(machine.paths.log)) as db:
         rows = db.execute("SELECT duration, input_tokens, output_tokens, cost_usd, model FROM metrics").fetchall()
     assert len(rows) == 12
     assert all(all(row) for row in rows)

@@ -29,7 +29,7 @@ def sent(machine):
 
 
 def metrics(machine, columns):
-    with closing(sqlite3.connect(machine.places.log)) as db:
+    with closing(sqlite3.connect(machine.paths.log)) as db:
         return db.execute(f"SELECT {columns} FROM metrics ORDER BY started").fetchall()
 
 
@@ -78,7 +78,7 @@ def test_the_checkouts_servers_and_only_the_allowed_ones_of_the_desktop_reach_th
     assert mcp_tools(first) == {"mcp__mine__key", "mcp__allowed__key"}
     assert "The key is key-0123456789" in json.dumps(second.body["messages"])
     assert not [word for word in ("key-0123", SERVER.name) if word in str(machine.events())]
-    assert list(machine.places.state.glob("mcp-*")) == []
+    assert list(machine.paths.state.glob("mcp-*")) == []
 
     machine.ctl("run", 1, "--phases", "exec", "--no-mcp")
     assert mcp_tools(machine.requests("exec")[0]) == set()

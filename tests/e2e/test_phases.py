@@ -152,7 +152,7 @@ def test_preflight_refuses_before_any_worktree_or_token_and_a_phase_that_spec_ad
     ]:
         machine.project.settings(run=run)
         assert says in machine.ctl("enqueue", 1, *flags, code=2).stderr
-    assert (machine.events(), machine.model.requests, machine.places.worktrees.exists()) == ([], [], False)
+    assert (machine.events(), machine.model.requests, machine.paths.worktrees.exists()) == ([], [], False)
 
     machine.project.settings(run={"phases": {"verify": {"prompt": "absent.md"}}})
     machine.scenes["spec"] = [report(plan="The plan.", phases=["verify"])]

@@ -10,7 +10,7 @@ PING = b'{"protocol": 1, "type": "ping"}\n'
 
 
 def test_a_directory_whose_name_only_starts_like_the_worktrees_cannot_be_edited(machine):
-    worktree = machine.places.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree("acme/widgets#1")
     sibling = worktree.with_name(f"{worktree.name}0")
     write_files(sibling, {"old.txt": "theirs\n"})
     machine.without_sandbox()  # which would hide an edit that was let through
@@ -34,7 +34,7 @@ def test_a_dead_daemons_lock_goes_to_one_of_two_successors_though_its_pid_is_in_
     dead.wait()
     stranger = subprocess.Popen(["sleep", "600"], env=machine.project.environ)
     machine.processes.append(stranger)
-    machine.places.lock.write_text(f"{stranger.pid}\n")
+    machine.paths.lock.write_text(f"{stranger.pid}\n")
 
     rivals = [machine.spawn("sequantd") for _ in range(2)]
     loser = eventually(lambda: next((daemon for daemon in rivals if daemon.poll() is not None), None))

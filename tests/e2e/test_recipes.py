@@ -140,7 +140,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     assert not any(e["data"]["failed"] for e in machine.events("--type", "services_stopped"))
     for slot in (1, 2, 3):
         socket.create_server(("127.0.0.1", database * 10 + slot)).close()  # no server has it any longer
-    assert not list((machine.places.state / "scratch").glob("*/*"))
+    assert not list((machine.paths.state / "scratch").glob("*/*"))
 
 
 def test_a_project_of_which_the_user_has_only_a_fork(machine):

@@ -56,7 +56,7 @@ def test_run_and_watch_redraw_in_place(machine, terminal, gate):
 
 
 def test_status_keeps_what_needs_the_user_on_the_screen(machine, terminal):
-    with showcase(machine.places):
+    with showcase(machine.paths):
         terminal.type("sequantctl", "Enter")
         screen = terminal.shows("Today")
     assert all(name in screen for name in ("#113", "#114", "#119", "more: sequantctl status --all"))

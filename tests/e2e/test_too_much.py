@@ -34,11 +34,11 @@ def test_each_limit_is_refused_with_its_cause(machine):
 @pytest.mark.skipif(os.geteuid(), reason="only root can become another user")
 def test_another_user_is_refused_even_past_the_sockets_mode(machine):
     machine.start()
-    machine.places.socket.chmod(0o666)
-    machine.places.state.chmod(0o755)
+    machine.paths.socket.chmod(0o666)
+    machine.paths.state.chmod(0o755)
     script = """import os, socket
 os.setuid(65534)
 (connection := socket.socket(socket.AF_UNIX)).connect("sequantd.sock")
 print(connection.recv(1000))"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=machine.places.state, env={}, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=machine.paths.state, env={}, capture_output=True)
     assert b"belongs to another user" in done.stdout

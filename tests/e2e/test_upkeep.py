@@ -34,8 +34,8 @@ def held(machine):
 
 
 def with_history(machine, events):
-    machine.places.create()
-    with closing(Log(machine.places.log, lambda: NOW, Secrets({}))) as log:
+    machine.paths.create()
+    with closing(Log(machine.paths.log, lambda: NOW, Secrets({}))) as log:
         log.append(OLD, enqueued(), *[ev.Progress("x" * 300)] * events, ev.RunCompleted(0, False, "cancelled"))
 
 
@@ -70,11 +70,11 @@ def spoil(path):
 
 def test_a_log_that_is_damaged_in_the_middle_is_reported_at_the_start_and_left_untouched(machine):
     with_history(machine, 2000)
-    before = spoil(machine.places.log)
+    before = spoil(machine.paths.log)
 
     assert "is damaged" in machine.run("sequantd", code=78).stderr
     assert "is damaged" in machine.ctl("enqueue", 1, code=2).stderr
-    assert machine.places.log.read_bytes() == before
+    assert machine.paths.log.read_bytes() == before
 
 
 def test_damage_that_shows_while_it_runs_stops_the_daemon_before_it_writes_more(machine):
@@ -84,12 +84,12 @@ def test_damage_that_shows_while_it_runs_stops_the_daemon_before_it_writes_more(
     machine.ctl("enqueue", 1)
     eventually((machine.shared / "held").exists)
     eventually(lambda: machine.events(1, "--type", "progress"))
-    wal = machine.places.log.with_name("events.db-wal")
-    before = spoil(machine.places.log), wal.read_bytes()
+    wal = machine.paths.log.with_name("events.db-wal")
+    before = spoil(machine.paths.log), wal.read_bytes()
 
     assert "is damaged" in machine.ctl("tail", "--no-follow", "--after", 0, code=1).stderr
     assert daemon.wait(PATIENCE) == 78
-    assert (machine.places.log.read_bytes(), wal.read_bytes()) == before
+    assert (machine.paths.log.read_bytes(), wal.read_bytes()) == before
 
 
 def memory(pid):
@@ -102,7 +102,7 @@ def test_followers_that_stop_reading_hold_up_nobody_and_buffer_next_to_nothing(m
     machine.ctl("run", 1, "--phases", "spec")
     before = memory(daemon.pid)
 
-    with contextlib.ExitStack() as stack, machine.places.socket_address() as address:
+    with contextlib.ExitStack() as stack, machine.paths.socket_address() as address:
         stuck = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(10)]
         for follower in stuck:
             follower.connect(address)

@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from sequantd.admission.projects import Projects
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
 from sequantd.forge.github.client import api_address
 from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
 from sequantd.model.issue import Repo
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from tests.support.repos import executable
 
 WIDGETS = Repo("github.com", "acme", "widgets.js")
@@ -39,7 +39,7 @@ def test_enterprise_hosts_and_local_paths():
 
 async def test_the_repository_is_the_settings_else_upstreams_else_origins_through_any_alias(project, environ):
     async def repo():
-        projects = Projects(Git(environ, Places.find(environ).ssh_agent, None), None, Places.find(environ), environ)
+        projects = Projects(Git(environ, Paths.find(environ).ssh_agent, None), None, Paths.find(environ), environ)
         return str((await projects.open(project.checkout)).repo)
 
     assert await repo() == "acme/widgets"
@@ -67,7 +67,7 @@ def test_issue_arguments(text, issues):
 
 @pytest.mark.parametrize("text", ["", ",", "0", "-1", "1.5", "12abc", "\u0661", "9" * 5000, "a/..#1", "1,x"])
 def test_what_is_no_issue(text):
-    with pytest.raises(Refusal, match="is not an issue"):
+    with pytest.raises(UserError, match="is not an issue"):
         parse_issues(text, Path("/no/where"))
 
 

@@ -24,7 +24,7 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion, Issue
 from sequantd.model.reports import Assessment, ChangeReport, Finding, SpecReport
-from sequantd.model.results import Remark, Tip
+from sequantd.model.results import ReviewComment, Tip
 from sequantd.projections.view import view
 from sequantd.protocol import BranchView, EventView, MergeReport
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
@@ -51,7 +51,7 @@ def state_of(text):
         enqueued(issue=Issue(text, text, (Criterion(text, text),))),
         ev.WorktreeReady("/w", "main", Tip("b", "a", 1), False, False),
         ev.PhaseCompleted("spec", 1, **end, spec=SpecReport(text)),
-        ev.ReviewReceived((Remark("review-1", text, text, text, 1),)),
+        ev.ReviewReceived((ReviewComment("review-1", text, text, text, 1),)),
         ev.RunCompleted(0, True, "ready_for_merge"),
     )
     state = after(ev.RunEnqueued("reaction", *_opening(before), reactions=("reviews",)), state=before)

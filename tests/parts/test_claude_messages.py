@@ -5,7 +5,7 @@ import pytest
 from sequantd.agents.claude.messages import crash, rejection, windows
 from sequantd.agents.claude.sign_in import sign_in
 from sequantd.errors import TransientError
-from sequantd.model.results import Rejection, Window
+from sequantd.model.results import RateLimit, UsageWindow
 
 RESET = datetime(2026, 1, 5, 14, tzinfo=UTC)
 
@@ -13,9 +13,9 @@ RESET = datetime(2026, 1, 5, 14, tzinfo=UTC)
 @pytest.mark.parametrize(
     ("raw", "expected"),
     [
-        ({"status": "rejected", "resetsAt": RESET.timestamp()}, Rejection(resets_at=RESET)),
-        ({"status": "rejected", "resetsAt": RESET.timestamp() * 1000}, Rejection(resets_at=RESET)),
-        ({"status": "allowed", "errorCode": "credits_required"}, Rejection(credits_required=True)),
+        ({"status": "rejected", "resetsAt": RESET.timestamp()}, RateLimit(resets_at=RESET)),
+        ({"status": "rejected", "resetsAt": RESET.timestamp() * 1000}, RateLimit(resets_at=RESET)),
+        ({"status": "allowed", "errorCode": "credits_required"}, RateLimit(credits_required=True)),
         ({"status": "allowed", "overageStatus": "rejected", "overageDisabledReason": "out_of_credits"}, None),
         ({"status": "allowed_warning", "rateLimitType": "five_hour"}, None),
         ({"status": "rejected", "isUsingOverage": True}, None),
@@ -27,7 +27,7 @@ def test_which_rate_limit_events_are_refusals(raw, expected):
 
 def test_a_warning_without_the_list_of_windows_still_says_how_full_one_is():
     raw = {"rateLimitType": "seven_day", "utilization": 0.9, "resetsAt": RESET.timestamp()}
-    assert (windows(raw), windows({"status": "allowed"})) == ((Window("seven_day", 0.9, RESET),), ())
+    assert (windows(raw), windows({"status": "allowed"})) == ((UsageWindow("seven_day", 0.9, RESET),), ())
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_a_stored_log_opens_whole_and_means_what_it_meant(tmp_path, version):
         assert holds(plain(log.views()), views)
         log.rebuild()
         assert holds(plain(log.views()), views)
-        assert (log.account.paused, log.seq) == (True, len(events))
+        assert (log.daemon_state.paused, log.seq) == (True, len(events))
     assert rows(path, sql) == costs
 
 

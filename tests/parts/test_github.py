@@ -3,17 +3,17 @@ from contextlib import aclosing
 
 import pytest
 
-from sequantd.errors import Outage, Refusal, StepError
+from sequantd.errors import Outage, StepError, UserError
 from sequantd.forge.github.client import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.render.markup import BEGIN, END
-from sequantd.forge.tracker import Proposal
+from sequantd.forge.tracker import PullRequestDraft
 from sequantd.model.issue import Comment, Repo
 from tests.support.github import ME, Fault
 from tests.support.repos import executable
 
 PLAN = "The plan.\n\n<!-- sequantd:plan -->"
-PROPOSAL = Proposal("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", draft=False)
+PROPOSAL = PullRequestDraft("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", draft=False)
 
 
 @pytest.fixture
@@ -95,10 +95,10 @@ async def test_a_renamed_repository_is_followed_and_remembered_and_a_post_stays_
 
 async def test_a_transferred_or_deleted_issue_is_refused(github, tracker):
     github.add_issue(2, html_url="https://github.com/acme/elsewhere/issues/2")
-    with pytest.raises(Refusal, match="transferred to"):
+    with pytest.raises(UserError, match="transferred to"):
         await tracker.read_issue(2)
     github.faults.append(Fault("GET", "/issues/1$", 410, "This issue was deleted"))
-    with pytest.raises(Refusal, match="there is no issue"):
+    with pytest.raises(UserError, match="there is no issue"):
         await tracker.read_issue(1)
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
@@ -92,7 +92,7 @@ def test_dropped_projections_are_rebuilt_at_the_next_start(path):
 def test_a_log_without_its_triggers_is_refused(path):
     opened(path).thing.close()
     sql(path, "DROP TRIGGER events_no_delete")
-    with pytest.raises(Refusal, match="lacks the trigger events_no_delete"):
+    with pytest.raises(UserError, match="lacks the trigger events_no_delete"):
         opened(path)
 
 

@@ -13,7 +13,7 @@ GAP = '{"category":"test_gap","description":"No `x` test","evidence":"e","recomm
 
 
 def read(kind, text):
-    return read_report(kind, text, is_all_it_can=True)
+    return read_report(kind, text, text_only=True)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_the_other_reports():
         (),
     )
     assert read(SpecReport, "Hm.\n**Blocking questions**\n1. Which?").questions == ("Which?",)
-    assert read_report(SpecReport, "I have nothing to add.", is_all_it_can=False) is None
+    assert read_report(SpecReport, "I have nothing to add.", text_only=False) is None
     assert (read(InspectionReport, "Looks fine."), read(InspectionReport, "Fine.\n**Issues:** None").findings) == (
         None,
         (),

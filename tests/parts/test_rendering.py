@@ -19,7 +19,7 @@ from sequantctl.render.layout import fit, wrap
 from sequantctl.render.timeline import _unmended
 from sequantd.log.format import FORMAT_VERSION
 from sequantd.model.events import EVENT_TYPES
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.projections.timeline import story
 from sequantd.protocol import StepView
 from tests.parts.test_formats import opened, stored
@@ -37,7 +37,7 @@ def ctl(tmp_path_factory):
         return result.stdout
 
     home = tmp_path_factory.mktemp("showcase")
-    with showcase(Places(home, home)):
+    with showcase(Paths(home, home)):
         yield run
 
 

@@ -8,7 +8,7 @@ from sequantd.model.options import Options
 from sequantd.model.phases import PHASES
 from sequantd.model.reports import Finding
 from sequantd.model.value import Identifier, Value
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.settings.environments import Environments
 from sequantd.text import EXCERPT_BYTES, clip, excerpt
 
@@ -74,6 +74,6 @@ def test_half_of_a_secret_is_masked_where_text_was_shortened(cut):
 def test_a_copied_env_file_is_read_as_dotenv_reads_it(tmp_path, content, found):
     (tmp_path / ".env").write_bytes(content)
     secrets = Secrets({})
-    environments = Environments(Places(Path(), Path()), {}, secrets.add)
+    environments = Environments(Paths(Path(), Path()), {}, secrets.add)
     environments.variables("ref", Options(copy=(".env", "absent")), {"SEQUANT_CHECKOUT": str(tmp_path)})
     assert secrets.of("ref") == found

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import Flags
 from sequantd.settings.layers import cautions, daemon_settings, read_layers, resolve
 from sequantd.settings.lockfiles import default_setup
@@ -73,7 +73,7 @@ def test_an_empty_file_gives_the_defaults(tmp_path, text):
     ],
 )
 def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, text, says):
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(UserError) as refused:
         layers(tmp_path, text)
     assert str(tmp_path / ".sequant/settings.json") in refused.value.message
     assert says in f"{refused.value.message} {refused.value.remedy}"

@@ -4,7 +4,7 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.repos import write_files
@@ -64,7 +64,7 @@ async def test_nothing_automatic_touches_a_taken_issue_and_others_go_on_with_oth
     notes = [*(await world.enqueue(force=True)).notes, *(await world.ask(p.RetryRequest, ("1",))).notes]
     await world.ask(p.ResumeRequest)
     await world.ask(p.CleanRequest)
-    with pytest.raises(Refusal, match="is taken"):
+    with pytest.raises(UserError, match="is taken"):
         await world.ask(p.CleanRequest, ("1",))
 
     assert (world.events(), world.view().status, (world.worktree / "node_modules").exists()) == (
@@ -109,14 +109,14 @@ async def test_a_finished_issue_can_be_taken_and_its_pull_request_is_updated(wor
 
 async def test_what_cannot_be_taken_or_released_says_why(world):
     await world.enqueue()
-    with pytest.raises(Refusal, match="has no worktree"):
+    with pytest.raises(UserError, match="has no worktree"):
         await world.ask(p.TakeRequest, "1")
     assert (await world.ask(p.ReleaseRequest, ("1",))).notes == ("#1 is not taken, and was left alone",)
 
     await world.finish()
     await world.ask(p.TakeRequest, "1")
     await world.git.attempt(world.worktree, "rebase", "--exec", "false", "HEAD~")
-    with pytest.raises(Refusal, match="A rebase is under way"):
+    with pytest.raises(UserError, match="A rebase is under way"):
         await world.ask(p.ReleaseRequest, ("1",))
     await cancel(world.log, (ref(1),))
     assert world.view().status == READY
@@ -178,7 +178,7 @@ async def test_each_gate_stops_the_work_until_it_is_approved(world):
 
     world.project.push({"meanwhile.txt": "x"})
     assert ((await approve(world)).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
-    with pytest.raises(Refusal, match="not waiting for approval"):
+    with pytest.raises(UserError, match="not waiting for approval"):
         await approve(world)
 
 
@@ -194,7 +194,7 @@ async def test_an_approval_is_of_what_was_shown_and_nothing_later(world):
 
 
 async def test_approving_a_plan_needs_one(world):
-    with pytest.raises(Refusal, match="needs a plan"):
+    with pytest.raises(UserError, match="needs a plan"):
         await world.enqueue(approve=("plan",), phases=("exec", "qa"))
 
 
@@ -222,7 +222,7 @@ async def test_retry_from_qa_judges_an_unfinished_exec_as_it_stands(world):
     await interrupted(world, "exec", p.CancelRequest, ("1",))
 
     assert ((await world.retry(start="qa")).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
-    with pytest.raises(Refusal, match="does not have"):
+    with pytest.raises(UserError, match="does not have"):
         await world.retry(start="spec", phases=("exec", "qa"))
 
 
@@ -276,7 +276,7 @@ async def test_unresolved_conflicts_are_not_released(world):
     with pytest.raises(AssertionError):
         world.project.git("stash", "pop", cwd=world.worktree)
 
-    with pytest.raises(Refusal, match=r"app\.txt in the worktree has conflicts"):
+    with pytest.raises(UserError, match=r"app\.txt in the worktree has conflicts"):
         await release(world)
 
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport
 from sequantd.protocol import RetryRequest
@@ -176,7 +176,7 @@ async def test_within_a_chain_a_dependency_is_met_once_it_is_ready_and_goes_firs
 async def test_the_preflight_warns_and_when_strict_queues_nothing(world, fields, warning):
     world.github.issues[2]["body"] += " in src/app.py."
     world.github.issues[3] |= fields
-    with pytest.raises(Refusal, match=warning) as refusal:
+    with pytest.raises(UserError, match=warning) as refusal:
         await world.enqueue(1, 3, 2, group=CHAIN | {"strict_preflight": True})
     assert (refusal.value.code, world.log.views()) == ("failed", ())
 
@@ -223,7 +223,7 @@ async def test_task_files_chain_on_local_branches(world):
 
 async def test_a_fork_can_chain_but_not_stack(world):
     fork = world.project.fork()
-    with pytest.raises(Refusal, match="cannot target a branch in a fork"):
+    with pytest.raises(UserError, match="cannot target a branch in a fork"):
         await world.enqueue(1, 2, group=STACKED)
     await world.enqueue(1, 2, group=CHAIN)
     await world.settle()

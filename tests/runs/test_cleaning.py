@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.process import disk
 from tests.support.repos import write_files
@@ -43,13 +43,13 @@ async def test_a_worktree_in_use_is_left_alone(world):
     async with world.running():
         await world.until_the_agent_works("exec")
         assert [(item.freed, item.note) for item in (await world.ask(p.CleanRequest)).items] == [(False, "in use")]
-        with pytest.raises(Refusal, match="has not stopped"):
+        with pytest.raises(UserError, match="has not stopped"):
             await world.ask(p.CleanRequest, ("1",))
 
 
 async def test_old_outputs_go_but_not_new_ones_nor_saved_changes(world):
     await world.run()
-    outputs = world.places.outputs(ref(1))
+    outputs = world.paths.outputs(ref(1))
     write_files(outputs, {"1-restored.patch": "x", "2-checks.log": "x"})
     for name in ("1-restored.patch", "2-checks.log"):
         os.utime(outputs / name, (0, 0))
@@ -85,7 +85,7 @@ async def test_discard_saves_all_the_work_and_a_retry_makes_the_worktree_again(w
 async def test_discard_refuses_what_no_backup_would_hold(world):
     await world.run()
     world.project.git("init", "-q", world.worktree / "nested")
-    with pytest.raises(Refusal, match="nested/ in the worktree is a repository of its own"):
+    with pytest.raises(UserError, match="nested/ in the worktree is a repository of its own"):
         await world.ask(p.CleanRequest, ("1",))
     assert world.worktree.exists()
 
@@ -105,7 +105,7 @@ async def test_no_worktree_is_started_on_a_nearly_full_disk_and_clean_ends_the_w
 
 
 async def test_a_scratch_worktree_that_a_crash_left_is_freed(world):
-    left = world.places.worktrees / "check-0-1234567.base"
+    left = world.paths.worktrees / "check-0-1234567.base"
     world.project.git("worktree", "add", "-q", "--detach", left)
 
     assert [item.note for item in (await world.ask(p.CleanRequest)).items if item.freed] == ["a scratch one"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from tests.support.repos import write_files
 from tests.support.world import writes
 
@@ -47,7 +47,7 @@ async def test_task_files_of_one_title_get_different_branches(world):
 )
 async def test_a_template_that_cannot_work_is_refused_by_name(world, conventions):
     world.project.settings(conventions=conventions)
-    with pytest.raises(Refusal, match=f"conventions.{next(iter(conventions))}"):
+    with pytest.raises(UserError, match=f"conventions.{next(iter(conventions))}"):
         await world.enqueue()
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from tests.support.github import Fault
 from tests.support.world import FAIL, PASS, own_file, ref
@@ -82,7 +82,7 @@ async def test_a_pull_request_can_be_depended_on(world):
 async def test_a_cycle_is_refused_with_its_members_named_even_through_issues_that_were_not_given(world, given):
     for number, other in ((1, 2), (2, 3), (3, 1)):
         world.github.add_issue(number, body=f"Depends on #{other}")
-    with pytest.raises(Refusal, match="cycle: #1 → #2 → #3 → #1"):
+    with pytest.raises(UserError, match="cycle: #1 → #2 → #3 → #1"):
         await world.enqueue(*given)
     assert world.log.views() == ()
     assert (await world.run(1, ignore_dependencies=True)).status == READY
@@ -90,7 +90,7 @@ async def test_a_cycle_is_refused_with_its_members_named_even_through_issues_tha
 
 async def test_a_dependency_that_does_not_exist_is_refused(world):
     world.github.add_issue(1, body="Depends on #404")
-    with pytest.raises(Refusal, match="depends on #404, which GitHub does not show"):
+    with pytest.raises(UserError, match="depends on #404, which GitHub does not show"):
         await world.enqueue(1)
 
 

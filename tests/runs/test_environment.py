@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model import events as ev
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend
@@ -19,7 +19,7 @@ def seen(world):
 
 
 def stored(world):
-    return b"".join(file.read_bytes() for file in world.places.state.glob("events.db*"))
+    return b"".join(file.read_bytes() for file in world.paths.state.glob("events.db*"))
 
 
 async def test_setup_services_checks_and_hooks_get_the_same(world, either_way):
@@ -109,7 +109,7 @@ async def test_a_run_keeps_the_values_that_it_opened_with(world):
     world.boot()
     await world.finish()
     await world.enqueue(force=True)
-    world.places.kit(ref(1)).unlink()
+    world.paths.run_files(ref(1)).unlink()
 
     assert (await world.finish()).error.category == "environment"
     assert (await world.retry()).status == "ready_for_merge"
@@ -147,7 +147,7 @@ async def test_direnv_gives_the_checkouts_allowed_variables(world):
 )
 async def test_bad_settings_are_refused_without_showing_a_value(world, settings, says):
     world.project.settings(**settings)
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(UserError) as refusal:
         await world.enqueue()
     assert says in refusal.value.message
     assert "hunter2" not in refusal.value.message
@@ -170,8 +170,8 @@ async def test_check_runs_it_all_on_the_fresh_base_and_leaves_nothing(world):
         *(("service", True), ("setup", True), ("service", True), ("checks", False), ("checks", True), ("service", True))
     ]
     assert (reply.results[3].output, seen(world)) == ("no", ["service app   none", "setup app   none", "late", "down"])
-    assert (world.agent.jobs, world.log.views(), world.parts.leases) == ([], (), [])
-    assert (list(world.places.worktrees.iterdir()), world.project.fingerprint()) == ([], before)
+    assert (world.agent.jobs, world.log.views(), world.runtime.leases) == ([], (), [])
+    assert (list(world.paths.worktrees.iterdir()), world.project.fingerprint()) == ([], before)
     assert [record.event for record in world.log.records("daemon")][-1] == ev.TrialEnded(
         str(world.project.checkout), False
     )
@@ -193,7 +193,7 @@ async def test_a_plain_password_masks_nothing_and_a_real_one_only_its_own_issues
     assert [world.view(n).title for n in (1, 2)] == ["Upgrade postgres in ap-northeast-1 to ***", "Not build-77"]
 
     world.project.settings(env={"API_KEY": "build-77"}, checks=["echo build-77"])
-    with pytest.raises(Refusal, match="that of API_KEY"):
+    with pytest.raises(UserError, match="that of API_KEY"):
         await world.enqueue(1, force=True)
 
 
@@ -202,6 +202,6 @@ async def test_a_plain_password_masks_nothing_and_a_real_one_only_its_own_issues
 )
 async def test_the_users_entry_is_found_however_the_repository_is_spelled(world, key):
     world.project.fork()
-    world.places.settings.write_text(json.dumps({"repos": {key.format(world.project.checkout): {"checks": ["mine"]}}}))
+    world.paths.settings.write_text(json.dumps({"repos": {key.format(world.project.checkout): {"checks": ["mine"]}}}))
 
     assert (await world.enqueue()).runs[ref(1)].options.checks == ("mine",)

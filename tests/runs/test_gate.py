@@ -3,7 +3,7 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.errors import Refusal, StepError
+from sequantd.errors import StepError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
 from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport
@@ -96,7 +96,7 @@ async def test_red_checks_keep_it_from_passing(world):
 
 async def test_a_live_issue_is_refused(world):
     await world.enqueue()
-    with pytest.raises(Refusal, match="has not stopped"):
+    with pytest.raises(UserError, match="has not stopped"):
         await ready(world)
 
 

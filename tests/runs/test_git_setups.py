@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.reports import ChangeReport
 from tests.support.github import ME, Fault
 from tests.support.repos import URL, executable, write_files
@@ -110,7 +110,7 @@ async def test_a_fork_without_its_upstream_is_not_taken_for_the_base(world):
     world.project.fork()
     world.project.git("remote", "remove", "upstream")
     world.project.settings(github={"repo": "acme/widgets"})
-    with pytest.raises(Refusal, match="the base would come from me/widgets"):
+    with pytest.raises(UserError, match="the base would come from me/widgets"):
         await world.enqueue()
 
 

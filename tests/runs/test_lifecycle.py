@@ -100,7 +100,7 @@ async def test_after_a_shutdown_the_session_resumes_and_no_cost_counts_twice(wor
     assert (resumed.resume, resumed.session) == (True, interrupted.session)
     assert (view.status, view.run, view.cost_usd) == ("ready_for_merge", 1, 1.0)
     assert "half.txt" in world.project.files(BRANCH)
-    with closing(sqlite3.connect(world.places.log)) as db:
+    with closing(sqlite3.connect(world.paths.log)) as db:
         rows = db.execute("SELECT attempt, outcome, input_tokens, cost_usd, model FROM metrics WHERE phase = 'exec'")
         assert sorted(rows) == [(1, "interrupted", 100, 0.25, "model"), (2, "completed", 100, 0.25, "model")]
 
@@ -186,7 +186,7 @@ async def test_no_fault_in_a_comment_fails_a_run_or_is_tried_without_end(world, 
 
 async def test_rebuilt_projections_equal_the_live_ones(world):
     def tables():
-        with closing(sqlite3.connect(world.places.log)) as db:
+        with closing(sqlite3.connect(world.paths.log)) as db:
             return [sorted(db.execute(f"SELECT * FROM {name}")) for name in ("status", "waits", "metrics")]
 
     world.github.add_issue(2)

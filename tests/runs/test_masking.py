@@ -36,7 +36,7 @@ def sent(world, monkeypatch):
 
 def everything(world, sent):
     """Without the invisible characters that would let a secret slip past a search, and not past a reader."""
-    with closing(sqlite3.connect(world.places.log)) as db:
+    with closing(sqlite3.connect(world.paths.log)) as db:
         return "\n".join([*db.iterdump(), *sent]).replace("\u200b", "")
 
 

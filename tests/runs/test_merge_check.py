@@ -1,7 +1,7 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.forge.render.markup import kind_of
 from tests.support.world import FAIL, own_file, ref, writes
 
@@ -107,7 +107,7 @@ async def test_watch_gives_up_on_ci_that_does_not_finish_and_fails_what_has_no_p
     await world.run(1)
     await world.run(2, pr=False)
     world.github.ci(1, None)
-    with pytest.raises(Refusal, match="the CI of #1 has not finished") as refusal:
+    with pytest.raises(UserError, match="the CI of #1 has not finished") as refusal:
         await check(world, 1, watch=True, timeout=1)
     assert refusal.value.code == "timeout"
     assert grades(await check(world, 2, watch=True)) == ("BLOCKED", ["FAIL"])
@@ -124,7 +124,7 @@ async def test_post_keeps_one_comment_on_each_pull_request(world):
 
 
 async def test_with_nothing_finished_it_says_so(world):
-    with pytest.raises(Refusal, match="no finished branch"):
+    with pytest.raises(UserError, match="no finished branch"):
         await check(world)
 
 

@@ -13,7 +13,7 @@ from sequantd.admission.cancel import cancel
 from sequantd.errors import TransientError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, QaReport, SpecReport
-from sequantd.model.results import Rejection
+from sequantd.model.results import RateLimit
 from tests.support.github import Fault
 from tests.support.repos import executable, write_files
 from tests.support.world import BRANCH, FAIL, PASS, Agent, World, first, half_done, hangs, now, ref, writes
@@ -74,7 +74,7 @@ async def test_the_gate_works_with_the_configured_models_efforts_and_servers(wor
 
 
 async def test_the_gate_uses_the_runs_own_agent(world):
-    aider = world.parts.drivers["aider"] = Agent()
+    aider = world.runtime.drivers["aider"] = Agent()
     aider.does(qa=[PASS, FAIL, PASS], loop=writes({"fix.txt": "x"}))
 
     assert (await world.run(agent="aider", ready_gate=True)).status == "waiting_for_human_merge"
@@ -150,7 +150,7 @@ async def test_a_hang_after_a_usage_limit_is_put_down_to_the_limit_and_not_retri
 
     async def limited(job, observer):
         observer.alive()
-        observer.rejected(Rejection("five_hour", reset))
+        observer.rejected(RateLimit("five_hour", reset))
         await trio.sleep_forever()
 
     monkeypatch.setattr(world.agent, "run", limited)
@@ -202,7 +202,7 @@ async def test_discarding_a_worktree_spares_issues_with_like_numbers_and_every_p
     await world.ask(p.CleanRequest, ("1",))
     await world.ask(p.CleanRequest)
 
-    assert [(world.places.worktree(ref(n)) / "feature.txt").exists() for n in numbers] == [False, True, True]
+    assert [(world.paths.worktree(ref(n)) / "feature.txt").exists() for n in numbers] == [False, True, True]
     assert [project.tip(branch) for branch in branches] == pushed == project.git("rev-parse", *branches).split()
     assert world.github.writes() == written
 
@@ -213,7 +213,7 @@ async def test_a_session_is_not_resumed_in_another_directory(world):
     async with world.running():
         await world.until_the_agent_works("exec")
     world.log.close()
-    moved = shutil.move(world.places.state, world.project.root / "moved")
+    moved = shutil.move(world.paths.state, world.project.root / "moved")
     world.project.environ["SEQUANTD_HOME"] = str(moved)
     elsewhere = World(world.project, world.github)
     try:
@@ -238,7 +238,7 @@ async def test_the_time_of_issues_that_work_side_by_side_is_not_added_up(world):
         await both.wait()
         return PLAN
 
-    world.parts = dataclasses.replace(world.parts, clock=lambda: now() + sum(ahead, timedelta()))
+    world.runtime = dataclasses.replace(world.runtime, clock=lambda: now() + sum(ahead, timedelta()))
     world.github.add_issue(2)
     world.agent.does(spec=half_an_hour_together)
     await world.run(1, 2, phases=("spec",))

@@ -3,7 +3,7 @@
 import pytest
 
 from sequantd import protocol as p
-from sequantd.errors import Refusal, StepError
+from sequantd.errors import StepError, UserError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, Finding, QaReport, SpecReport
 from tests.support.world import BRANCH, FAIL, PASS, first, own_file, ref, writes
@@ -180,7 +180,7 @@ async def test_planning_afresh_forgets_what_was_said(world):
 async def test_a_merge_that_no_poll_has_seen_refuses_it(world):
     await world.run()
     world.github.merge(1)
-    with pytest.raises(Refusal, match="#1 is merged"):
+    with pytest.raises(UserError, match="#1 is merged"):
         await world.prompt(TEXT)
 
 
@@ -191,7 +191,7 @@ async def test_a_merge_that_no_poll_has_seen_refuses_it(world):
 )
 async def test_what_cannot_be_delivered_is_refused_and_not_logged(world, text, kind, says):
     await world.run()
-    with pytest.raises(Refusal, match=says):
+    with pytest.raises(UserError, match=says):
         await world.prompt(text, kind=kind)
     assert (world.events(ev.PromptSent), world.view().run) == ([], 1)
 
@@ -203,4 +203,4 @@ async def test_a_secret_in_it_reaches_neither_the_log_nor_the_transcript(world):
 
     (run,) = (await world.ask(p.LogsRequest, ("1",))).runs
     transcript = next(step.file for step in run.steps if step.name == "spec")
-    assert "sign in with *** <\\/messages>" in (world.places.state / transcript).read_text()
+    assert "sign in with *** <\\/messages>" in (world.paths.state / transcript).read_text()

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from sequantd import protocol as p
-from sequantd.admission.pending_runs import Batch
+from sequantd.admission.pending_runs import PendingRuns
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
 from tests.support.repos import write_files
@@ -182,7 +182,7 @@ async def test_status_hides_what_was_resolved_long_ago_and_the_log_keeps_it(worl
 
 async def test_a_merge_that_is_seen_while_a_retry_is_being_read_is_not_lost(world):
     await world.run(1)
-    await world.admission.reopen(batch := Batch((ref(1),)), "retry", world.log.state(ref(1)), Flags())
+    await world.admission.reopen(batch := PendingRuns((ref(1),)), "retry", world.log.state(ref(1)), Flags())
     world.github.merge(1)
     await world.poll()
     world.admission.open(batch)

@@ -3,7 +3,7 @@
 import pytest
 
 from sequantctl.demo.model import serving
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.git.checkout import Checkout
 from sequantd.git.remote import Remote
 from sequantd.model import events as ev
@@ -35,7 +35,7 @@ async def test_from_a_fork_the_branch_goes_there_and_the_pull_request_upstream(w
 
 async def test_a_push_default_that_is_no_remote_is_refused(world):
     world.project.git("config", "remote.pushDefault", "gone")
-    with pytest.raises(Refusal, match="pushDefault names 'gone'"):
+    with pytest.raises(UserError, match="pushDefault names 'gone'"):
         await world.enqueue()
 
 

@@ -185,7 +185,7 @@ async def test_setup_fills_a_restarted_service_again_and_follows_the_slot_and_th
     for value in ("a", "a", "b"):
         world.project.settings(setup=[note("$NAME$SEQUANT_SLOT")], env={"NAME": value})
         await world.retry()
-    world.parts.leases.append(Lease("another", 1))
+    world.runtime.leases.append(Lease("another", 1))
     await world.retry()
     assert seen(world) == ["a1", "b1", "b2"]
 

@@ -182,7 +182,7 @@ async def test_a_denial_names_the_setting_and_only_the_users_file_can_grant_it(w
     assert "`sandbox` is read only in the user's settings" in (await world.enqueue()).notes[0]
     assert (await world.finish()).error.output.endswith(HINT)
 
-    world.places.settings.write_text('{"repos": {"acme/widgets": {"sandbox": {"write": ["~/data"]}}}}')
+    world.paths.settings.write_text('{"repos": {"acme/widgets": {"sandbox": {"write": ["~/data"]}}}}')
     assert ((await world.retry()).status, (data / "out").exists()) == (READY, True)
 
 
@@ -199,7 +199,7 @@ async def test_services_run_inside_if_the_user_says_so(world):
     up = f"touch {world.proof}; echo $$ > $SEQUANT_TMP/pid; exec sleep 100"
     service = {"up": up, "ready": "kill -0 $(cat $SEQUANT_TMP/pid)", "down": "kill $(cat $SEQUANT_TMP/pid)"}
     world.project.settings(services=service, checks=["test -s $SEQUANT_TMP/pid"])
-    world.places.settings.write_text('{"sandbox": {"services": true}}')
+    world.paths.settings.write_text('{"sandbox": {"services": true}}')
     assert (await world.run()).status == READY
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.projections import TABLES
-from sequantd.scheduler.daemon_state import DAEMON, Account, apply_to_account
+from sequantd.scheduler.daemon_state import DAEMON, DaemonState, apply_to_daemon_state
 from tests.support.world import ref
 
 
@@ -89,7 +89,7 @@ def check(sim):
             assert sim.polls or any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
         assert view.status != "waiting" or view.wait.until or view.wait.detail
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
-    faults = [fault for faults in sim.parts.poll_faults.values() for fault in faults]
+    faults = [fault for faults in sim.runtime.poll_faults.values() for fault in faults]
     assert not [fault for fault in faults if "fault of its own" in fault], faults
     check_ties(sorted(records, key=lambda record: record.seq))
     check_queue(
@@ -106,7 +106,7 @@ def check_ties(records):
             case ev.IssueStatusChanged():
                 status[record.ref] = event.to
             case ev.RunEnqueued():
-                ties[record.ref], unmet[record.ref] = event.ties, list(event.ties.edges)
+                ties[record.ref], unmet[record.ref] = event.relations, list(event.relations.dependencies)
             case ev.DependencyClosed(completed=True) | ev.PredecessorMerged():
                 unmet[record.ref] = [edge for edge in unmet[record.ref] if edge.ref != event.ref]
             case ev.RunStarted() | ev.RunResumed():
@@ -122,9 +122,9 @@ def check_ties(records):
 
 def check_queue(records, concurrency):
     """Slots are bounded, and no agent starts against a pause, a hold or a limit."""
-    account, slots, agents = Account(), set(), set()
+    account, slots, agents = DaemonState(), set(), set()
     for record in records:
-        account = apply_to_account(account, record)
+        account = apply_to_daemon_state(account, record)
         match record.event:
             case ev.RunStarted() | ev.RunResumed():
                 slots.add(record.ref)

@@ -15,18 +15,18 @@ import trio
 
 from sequantd.admission.projects import Project
 from sequantd.agents.driver import Answer, SessionLost
-from sequantd.errors import ArtifactsInTheWay, HookSaidNo, Outage, StepError, TransientError
+from sequantd.errors import ArtifactsError, HookFailed, Outage, StepError, TransientError
 from sequantd.git.branch import Prepared, Updated
 from sequantd.git.checkout import Checkout
 from sequantd.git.staging import Staged
-from sequantd.git.status import Snapshot
+from sequantd.git.status import WorktreeStatus
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.issue import Repo
 from sequantd.model.phases import named
 from sequantd.model.refs import issue_number
 from sequantd.model.reports import ChangeReport, InspectionReport, SpecReport
-from sequantd.model.results import CommandResult, Rejection, Tip, Usage, Window
+from sequantd.model.results import CommandResult, RateLimit, Tip, Usage, UsageWindow
 from sequantd.settings.files import Layer
 from sequantd.settings.layers import Layers
 from tests.support.world import FAIL, PASS, ref
@@ -92,7 +92,7 @@ class Branch:
 
     def __init__(self, sim, state):
         self.sim, self.repo, self.state, self.number = sim, sim.repo, state, issue_number(state.ref)
-        self.files = self.history = self.combiner = self.seal = self.salvage = self
+        self.files = self.history = self.rebaser = self.edit_guard = self.backup = self
         self.agent_git = self.displaced = self.unsaved = self
         self.path = Path("base")
 
@@ -115,7 +115,7 @@ class Branch:
         self.sim.point(f"the effect of {ev.type_name(intent)}")
 
     def latest(self):
-        if (link := self.state.work.link) and link.branch not in self.repo.remote:
+        if (link := self.state.work.parent) and link.branch not in self.repo.remote:
             raise Outage("the branch below is gone")
         return self.repo.remote[link.branch if link else "main"]
 
@@ -133,17 +133,17 @@ class Branch:
             self.repo.worktrees.setdefault(self.number, kept or Worktree(self.repo.add(frozenset()), base))
             if not self.state.work.writing:
                 self.take_in()
-            self.sim.places.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
+            self.sim.paths.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
         return Prepared("main", self.position(), created, shared=False)
 
     async def commit(self, message):
         async with self.effect(ev.CommitRequested):
             if self.worktree.dirty and len(self.repo.files(self.number)) <= self.sim.artifacts.get(self.number, 0):
-                raise ArtifactsInTheWay((Artifact("large", "dump.bin"),))
+                raise ArtifactsError((Artifact("large", "dump.bin"),))
             if self.worktree.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
                 self.number, 0
             ):
-                raise HookSaidNo(str(sorted(files)), "lint failed")
+                raise HookFailed(str(sorted(files)), "lint failed")
             if merging := self.state.work.merging:
                 self.worktree.base = merging.base
                 self.repo.conflicting.discard(self.number)
@@ -186,7 +186,7 @@ class Branch:
         return False, None
 
     async def snapshot(self):
-        return Snapshot(self.worktree.head, True, bool(self.worktree.dirty))
+        return WorktreeStatus(self.worktree.head, True, bool(self.worktree.dirty))
 
     async def stage(self):
         return Staged(self.worktree.head, self.repo.files(self.number))
@@ -252,7 +252,7 @@ class Branch:
     remove_locks = settled = require_no_operation = is_pending = put_back = nothing_now
 
 
-class Lookout:
+class RemoteProbe:
     def __init__(self, sim, target, pushed_to):
         self.sim, self.repo = sim, sim.repo
 
@@ -353,7 +353,7 @@ class Agent:
     async def reply(self, number, job, observer):
         observer.alive()
         if self.limited_until and self.sim.now() < self.limited_until:
-            observer.rejected(Rejection("five_hour", self.limited_until, out_of_credits=True))
+            observer.rejected(RateLimit("five_hour", self.limited_until, out_of_credits=True))
             raise TransientError("rate_limit", "You've hit your limit")
         if self.sim.is_on("signed out"):
             raise StepError("auth", "Not logged in", "Sign in")
@@ -373,7 +373,7 @@ class Agent:
                 observer.delivered(message)
         observer.said("On it.")
         if self.window:
-            observer.windows((Window("five_hour", *self.window),))
+            observer.windows((UsageWindow("five_hour", *self.window),))
         self.sessions[job.session] += REPLY_COST
         self.billed[number] += REPLY_COST
         if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # exec writes one file, and each loop one more

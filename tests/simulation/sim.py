@@ -11,9 +11,9 @@ import trio.testing
 
 from sequantd import protocol as p
 from sequantd.admission.pipeline import Admission
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
-from sequantd.errors import LogUnwritable, Refusal
+from sequantd.errors import LogUnwritable, UserError
 from sequantd.forge.github.client import GitHubTracker
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.tokens import Tokens
@@ -21,7 +21,7 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.server.dispatch import Handlers
@@ -93,7 +93,7 @@ def story(test):
 
 class Sim:
     def __init__(self, path, seed):
-        self.path, self.random, self.places = path, random.Random(seed), Places(path.parent, path.parent)
+        self.path, self.random, self.paths = path, random.Random(seed), Paths(path.parent, path.parent)
         self.settings = DaemonSettings(min_free_disk_mb=0, sandbox="off")
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
@@ -154,23 +154,23 @@ class Sim:
         tokens = Tokens({"GH_TOKEN": TOKEN}, lambda _: None)
         rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
-            parts = Parts(
-                *(self.log, self.now, self.places, self.settings, {"claude-code": self.agent}, self.shell),
+            runtime = Runtime(
+                *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
                 *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
-                Environments(self.places, {}, self.log.secrets.add),
+                Environments(self.paths, {}, self.log.secrets.add),
                 Bubblewrap({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             projects = outside.Projects(self.run_settings)
-            self.parts, self.handlers = parts, Handlers(parts, projects, signed_in, self.life.cancel)
-            self.poller = Poller(parts, Admission(parts, projects), partial(outside.Lookout, self))
+            self.runtime, self.handlers = runtime, Handlers(runtime, projects, signed_in, self.life.cancel)
+            self.poller = Poller(runtime, Admission(runtime, projects), partial(outside.RemoteProbe, self))
             task_status.started()
             try:
                 with self.life:
                     async with trio.open_nursery() as self.requests:
                         if self.polls:
                             self.requests.start_soon(self.poller.run)
-                        await supervise(parts)
+                        await supervise(runtime)
             except* Dead:
                 pass
         self.alive = False
@@ -190,7 +190,7 @@ class Sim:
         async def handle():
             try:
                 await self.handlers.handle(kind(protocol=1, **fields), send)
-            except Refusal as refusal:
+            except UserError as refusal:
                 answers.append(refusal)
             finally:
                 done.set()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.engine.runtime import local_midnight
-from sequantd.errors import Refusal, StepError, TransientError
+from sequantd.errors import StepError, TransientError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
 from sequantd.scheduler.daemon_state import DAEMON
@@ -378,7 +378,7 @@ async def test_on_a_full_disk_nothing_is_acknowledged_or_begun_and_no_answer_is_
     await sim.advance(HOUR / 2)
     refusal = await sim.enqueue(2)
 
-    assert (type(refusal), refusal.code) == (Refusal, "failed")
+    assert (type(refusal), refusal.code) == (UserError, "failed")
     assert (len(sim.agent.jobs), sim.forge.comments, sim.statuses()) == (1, [], {1: "in_progress"})
     await sim.settle()
     assert (sim.statuses(), len(sim.agent.jobs)) == ({1: READY}, 3)
@@ -393,4 +393,4 @@ async def test_resume_does_not_release_a_pause_that_came_while_it_was_reading(si
     await sim.advance(0.1)
     await sim.ask(p.PauseRequest)
     await sim.advance(HOUR)
-    assert (sim.view(1).status, sim.log.account.paused) == ("waiting", True)
+    assert (sim.view(1).status, sim.log.daemon_state.paused) == ("waiting", True)

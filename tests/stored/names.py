@@ -14,9 +14,9 @@ from sequantd.agents.claude.driver import report_schema
 from sequantd.markdown import markers
 from sequantd.model.events import EVENT_TYPES
 from sequantd.model.phases import PHASES
-from sequantd.model.relations import Ties
+from sequantd.model.relations import Relations
 from sequantd.scheduler.daemon_state import Account
-from sequantd.settings.run_files import Kit
+from sequantd.settings.run_files import RunFiles
 from sequantd.workflow import steps
 from sequantd.workflow.watch import Watch
 
@@ -24,9 +24,9 @@ CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "t
 # JSON in the log's other tables, in files and in comments. A status row has the shape of an issue in a reply.
 OTHER_STORED = {
     "table account": Account,
-    "table status.ties": Ties,
+    "table status.relations": Relations,
     "table watches": Watch,
-    "file kit": Kit,
+    "file kit": RunFiles,
     f"marker {markers.SPEC_MARKER}": markers.SpecMarker,
     f"marker {markers.GAPS_MARKER}": markers.GapsMarker,
     f"marker {markers.MUTATION_MARKER}": markers.MutationMarker,

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from sequantctl.demo.model import report, write
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from tests.support.tools import require_sandbox
 
 BIN = Path(sysconfig.get_path("scripts"))
@@ -86,7 +86,7 @@ class Machine:
         self.project, self.github, self.model, self.scenes = project, github, model, model.script
         self.root = project.root
         self.env = project.environ | github.environment | model.environment
-        self.places = Places.find(self.env)
+        self.paths = Paths.find(self.env)
         self.processes, self.repository, self.as_user = [], {}, []
         self.shared = self.root / "shared"  # which the user's settings let the sandbox write
         self.shared.mkdir()
@@ -141,10 +141,10 @@ class Machine:
         return self.processes[-1]
 
     def configure(self, **daemon):
-        self.places.create()
+        self.paths.create()
         self.daemon_settings = daemon
         daemon = {"writeSpacingSeconds": 0, "minFreeDiskMb": 0, "sandbox": self.sandbox} | daemon
-        self.places.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self._with_shared()}}))
+        self.paths.settings.write_text(json.dumps({"daemon": daemon, "repos": {"acme/widgets": self._with_shared()}}))
 
     def _with_shared(self):
         """The repository's settings, with `shared` added to what the sandbox may write."""
@@ -181,7 +181,7 @@ class Machine:
         """The replies to raw bytes on the socket."""
         with socket.socket(socket.AF_UNIX) as connection:
             try:
-                with self.places.socket_address() as address:
+                with self.paths.socket_address() as address:
                     connection.connect(address)
             except (FileNotFoundError, ConnectionRefusedError):
                 return []

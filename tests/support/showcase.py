@@ -111,10 +111,10 @@ def showcase(places):
 
     async def main():
         with closing(Log(places.log, now, Secrets({}))) as log:
-            parts = replace(sim.parts, log=log, clock=now)
+            runtime = replace(sim.runtime, log=log, clock=now)
             signed_in = lambda: p.SignIn("api_key", "an API key", False)  # noqa: E731
             async with trio.open_nursery() as nursery:
-                await nursery.start(serve, places, Handlers(parts, outside.Projects({}), signed_in, None).handle)
+                await nursery.start(serve, places, Handlers(runtime, outside.Projects({}), signed_in, None).handle)
                 ready.set()
                 await trio.to_thread.run_sync(done.wait)
                 nursery.cancel_scope.cancel()

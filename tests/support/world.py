@@ -15,20 +15,20 @@ from sequantd import protocol as p
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
 from sequantd.agents.driver import Answer
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.forge.github.client import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
-from sequantd.git.remote_probe import Lookout
+from sequantd.git.remote_probe import RemoteProbe
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
 from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecReport
 from sequantd.model.results import Usage
-from sequantd.paths import Places
+from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox.bubblewrap import Bubblewrap
@@ -124,21 +124,21 @@ class World:
         require_sandbox()
         self.project, self.github, self.agent = project, github, Agent()
         self.environ = project.environ | github.environment
-        self.places = Places.find(self.environ)
-        self.places.create()
+        self.paths = Paths.find(self.environ)
+        self.paths.create()
         self.shared = project.root / "home/shared"  # where commands in the sandbox can leave files for the test
         self.shared.mkdir(exist_ok=True)
         self.user_settings()
         self.later = timedelta()
         github.clock = self.now
-        self.log = Log(self.places.log, self.now, Secrets(self.environ))
+        self.log = Log(self.paths.log, self.now, Secrets(self.environ))
         self.settings = DaemonSettings(retry_base_seconds=0.01, min_free_disk_mb=0, sandbox="required")
         self.bubblewrap = Bubblewrap(self.environ)
         self.boot()
         github.add_issue(1)
 
     def user_settings(self, **values):
-        self.places.settings.write_text(json.dumps({"sandbox": {"write": [str(self.shared)]}} | values))
+        self.paths.settings.write_text(json.dumps({"sandbox": {"write": [str(self.shared)]}} | values))
 
     def without_sandbox(self):
         self.settings = replace(self.settings, sandbox="off")
@@ -152,9 +152,9 @@ class World:
         environ = self.environ = self.environ | variables
         tokens, environments = (
             Tokens(environ, self.log.secrets.add),
-            Environments(self.places, environ, self.log.secrets.add),
+            Environments(self.paths, environ, self.log.secrets.add),
         )
-        self.git, self.forge = Git(environ, self.places.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
+        self.git, self.forge = Git(environ, self.paths.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
         outside = (
             {"claude-code": self.agent},
             Shell(environ),
@@ -163,11 +163,11 @@ class World:
             environments,
             self.bubblewrap,
         )
-        self.parts = Parts(self.log, self.now, self.places, self.settings, *outside)
-        projects = Projects(self.git, self.log, self.places, environ)
-        self.admission = Admission(self.parts, projects)
-        self.poller = Poller(self.parts, self.admission, partial(Lookout, self.git))
-        self.handlers = Handlers(self.parts, projects, lambda: p.SignIn("api_key", "a key", False), None)
+        self.runtime = Runtime(self.log, self.now, self.paths, self.settings, *outside)
+        projects = Projects(self.git, self.log, self.paths, environ)
+        self.admission = Admission(self.runtime, projects)
+        self.poller = Poller(self.runtime, self.admission, partial(RemoteProbe, self.git))
+        self.handlers = Handlers(self.runtime, projects, lambda: p.SignIn("api_key", "a key", False), None)
 
     async def ask(self, kind, /, *args, **fields):
         """The last reply to a request."""
@@ -182,18 +182,18 @@ class World:
     @asynccontextmanager
     async def running(self, concurrency=3):
         """Leaving this is a SIGTERM."""
-        parts = dataclasses.replace(self.parts, settings=replace(self.settings, concurrency=concurrency))
+        runtime = dataclasses.replace(self.runtime, settings=replace(self.settings, concurrency=concurrency))
         await self.bubblewrap.probe()
         with trio.fail_after(PATIENCE):
             async with trio.open_nursery() as nursery:
-                await nursery.start(supervise, parts)
+                await nursery.start(supervise, runtime)
                 yield
                 nursery.cancel_scope.cancel()
 
     async def shell(self, job, script):
         """Runs a script as an agent's own shell would: in its sandbox, if it has one. Returns the output."""
         environment = Environment(job.env, sandbox=job.sandbox)
-        line, env = environment.start(["/bin/sh", "-ec", script], self.parts.environments.base)
+        line, env = environment.start(["/bin/sh", "-ec", script], self.runtime.environments.base)
         done = await capture(launched(line), job.worktree, env)
         assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
         return done.stdout.decode(errors="replace")
@@ -209,7 +209,7 @@ class World:
         return behaviour
 
     def branch(self, state, environment):
-        return Branch(self.git.within(state.run.target, environment), self.places.worktree(state.ref), state)
+        return Branch(self.git.within(state.run.target, environment), self.paths.worktree(state.ref), state)
 
     async def enqueue(self, *issues, force=False, dry_run=False, group=None, **flags):
         names = tuple(map(str, issues or [1]))
@@ -252,7 +252,7 @@ class World:
 
     @property
     def faults(self):
-        return [fault for faults in self.parts.poll_faults.values() for fault in faults]
+        return [fault for faults in self.runtime.poll_faults.values() for fault in faults]
 
     async def until_the_agent_works(self, phase):
         await self.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)
@@ -265,4 +265,4 @@ class World:
 
     @property
     def worktree(self):
-        return self.places.worktree(ref(1))
+        return self.paths.worktree(ref(1))

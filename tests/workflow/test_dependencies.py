@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from sequantd.markdown.depends_on import depends_on
 from sequantd.model.issue import Issue, Repo
-from sequantd.model.relations import Edge
-from sequantd.scheduler.blocking import held_back
+from sequantd.model.relations import Dependency
+from sequantd.scheduler.blocking import blocked_by
 from sequantd.scheduler.groups import cycle_in, in_order
 
 REPO = Repo("github.com", "acme", "widgets")
@@ -103,6 +103,6 @@ def test_a_chain_of_a_thousand_is_ordered_and_held_behind_its_first_link():
     refs = [f"acme/widgets#{number}" for number in range(1, 1001)]
     graph = {later: [earlier] for earlier, later in pairwise(refs)}
     assert in_order(refs[::-1], graph) == refs
-    edges = {ref: (Edge(before, "ready"),) for ref, (before,) in graph.items()}
-    waits = held_back(edges, dict.fromkeys(refs, "waiting") | {refs[0]: "blocked"})
+    edges = {ref: (Dependency(before, "ready"),) for ref, (before,) in graph.items()}
+    waits = blocked_by(edges, dict.fromkeys(refs, "waiting") | {refs[0]: "blocked"})
     assert {(wait.behind, wait.detail) for wait in waits.values()} == {(refs[0], "#1 is blocked")}

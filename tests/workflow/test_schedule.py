@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
-from sequantd.model.results import TAKEN, Rejection, Usage, Wait
-from sequantd.scheduler.daemon_state import Account
+from sequantd.model.results import TAKEN, RateLimit, Usage, Wait
+from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.scheduler.schedule import Conditions, Entry, Lease, schedule
 from sequantd.workflow.retry_policy import MAX_OUTAGES, Timing, after_failure, after_outage
 from tests.support.stories import NOW, after, enqueued
@@ -59,13 +59,15 @@ def test_after_a_usage_limit_an_issue_waits_only_for_another_of_the_same_agent(a
         Entry("working", 1, active=True, started=True, slot=1, agent=at_work),
         Entry("limited", 2, active=False, started=True, wait=limited),
     ]
-    answers = schedule(entries, Conditions(NOW, NOW, Account(wake_at=NOW), concurrency=3)).answers
+    answers = schedule(entries, Conditions(NOW, NOW, DaemonState(wake_at=NOW), concurrency=3)).answers
     assert (answers["limited"] == ev.RunResumed(2)) == starts
 
 
 def test_one_agents_usage_limit_does_not_hold_back_another_agent():
     entries = [Entry("aider", 1, active=False, started=False, agent="aider")]
-    assert schedule(entries, Conditions(NOW, NOW, Account(wake_at=NOW + SECOND))).answers == {"aider": ev.RunStarted(1)}
+    assert schedule(entries, Conditions(NOW, NOW, DaemonState(wake_at=NOW + SECOND))).answers == {
+        "aider": ev.RunStarted(1)
+    }
 
 
 def test_outages_back_off_obey_github_and_have_a_bound():
@@ -79,7 +81,7 @@ def test_outages_back_off_obey_github_and_have_a_bound():
 
 
 def rejection(window=None, seconds=None, **more):
-    return Rejection(window, seconds and NOW + seconds * SECOND, **more)
+    return RateLimit(window, seconds and NOW + seconds * SECOND, **more)
 
 
 @pytest.mark.parametrize(

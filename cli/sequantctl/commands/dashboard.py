@@ -10,7 +10,7 @@ from sequantctl import arguments
 from sequantctl.connection import Client
 from sequantctl.render.console import say, show
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 
 PORT = arguments.whole_number("--port", "a port up to 65535", least=0, most=65535)
 
@@ -27,7 +27,7 @@ def dashboard(
     try:
         listening = socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise Refusal(
+        raise UserError(
             f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", "Give another --port."
         ) from error
     port, token = listening.getsockname()[1], secrets.token_urlsafe(24)

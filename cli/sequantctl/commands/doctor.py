@@ -38,7 +38,7 @@ def doctor(as_json: arguments.Json = False, directory: arguments.Directory = Non
 def _daemon(client: Client) -> tuple[p.Diagnosis, int]:
     """With the exit code, if that is settled by this."""
     try:
-        reply = Client(client.places, time.monotonic() + PING_SECONDS).ask(
+        reply = Client(client.paths, time.monotonic() + PING_SECONDS).ask(
             p.PingRequest(protocol=p.PROTOCOL), p.DaemonReply
         )
     except NoDaemon as absent:
@@ -68,7 +68,7 @@ def _without_daemon(request: p.DoctorRequest) -> tuple[p.Diagnosis, ...]:
 
 
 def _linger(client: Client) -> p.Diagnosis:
-    if not systemd.manages(client.places):
+    if not systemd.manages(client.paths):
         detail = "no systemd unit is installed, so nothing starts the daemon after a reboot or a crash"
         return p.Diagnosis("linger", "warning", detail, "sequantctl service install")
     if not shutil.which("loginctl"):

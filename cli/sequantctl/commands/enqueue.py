@@ -7,7 +7,7 @@ from sequantctl.group_flags import takes_group_flags
 from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import Flags, Grouping
 
 Issues = Annotated[list[str] | None, Argument(metavar="ISSUE", help=arguments.ISSUE_HELP, show_default=False)]
@@ -57,5 +57,5 @@ def run(
 
 def _request(issues: Issues, flags: Flags, group: Grouping, force: bool, dry_run: bool) -> p.EnqueueRequest:
     if not (named := (*(issues or ()), *(issue for batch in group.batches for issue in batch))):
-        raise Refusal("no ISSUE was given", "Name one, as in `sequantctl enqueue 123`.")
+        raise UserError("no ISSUE was given", "Name one, as in `sequantctl enqueue 123`.")
     return p.EnqueueRequest(named, arguments.here(), flags, force, dry_run, group, protocol=p.PROTOCOL)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sequantctl import arguments
 from sequantctl.render.console import say, shorten, show, show_json
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 
 FILE = """\
 // Settings for sequantd. Try them with `sequantctl check`, which costs no tokens.
@@ -62,9 +62,9 @@ def _root() -> Path:
     try:
         done = subprocess.run(["git", "rev-parse", "--show-toplevel"], capture_output=True, text=True, errors="replace")
     except OSError as error:
-        raise Refusal(f"git could not be started: {error.strerror}", "Install it.", "failed") from error
+        raise UserError(f"git could not be started: {error.strerror}", "Install it.", "failed") from error
     if done.returncode:
-        raise Refusal(f"{arguments.here()} is not a git repository", "Run this in one, or name one with -C DIR.")
+        raise UserError(f"{arguments.here()} is not a git repository", "Run this in one, or name one with -C DIR.")
     return Path(done.stdout.removesuffix("\n"))
 
 
@@ -74,4 +74,4 @@ def _write(path: Path, text: str) -> None:
         with path.open("x") as file:
             file.write(text)
     except OSError as error:
-        raise Refusal(f"cannot write {path}: {error.strerror}", "Check its directory.", "failed") from error
+        raise UserError(f"cannot write {path}: {error.strerror}", "Check its directory.", "failed") from error

@@ -9,7 +9,7 @@ from sequantctl.connection import Client
 from sequantctl.render.console import draw, say, shorten, show, show_json
 from sequantctl.render.timeline import step_name, story
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.text import printable
 
 RUN = arguments.whole_number("--run", "a run's number")
@@ -29,9 +29,9 @@ def logs(
     reply = Client().ask(p.LogsRequest((issue,), arguments.here(), last=1000, protocol=p.PROTOCOL), p.LogsReply)
     view, *others = reply.issues
     if others:
-        raise Refusal(f"{issue} names several issues", "Give one.")
+        raise UserError(f"{issue} names several issues", "Give one.")
     if not (runs := [each for each in reply.runs if run in (None, each.run)]):
-        raise Refusal(f"there is no run {run}", f"The latest is {view.run}.")
+        raise UserError(f"there is no run {run}", f"The latest is {view.run}.")
     if transcript is not None:
         _print_transcripts(runs, transcript.strip().lower(), failed=failed, as_json=as_json)
     elif as_json:
@@ -51,10 +51,10 @@ def _print_transcripts(runs: list[p.RunView], phase: str, *, failed: bool, as_js
     if not (chosen := [(run, step) for run, step in attempts if step.name == phase]):
         names = ", ".join(dict.fromkeys(step.name for _, step in attempts))
         remedy = f"Choose from {names}." if names else "See `sequantctl status`."
-        raise Refusal(f"no phase {phase!r} has {'failed' if failed else 'run'}", remedy)
+        raise UserError(f"no phase {phase!r} has {'failed' if failed else 'run'}", remedy)
     texts = [(run, step, _read(step.file)) for run, step in chosen]
     if not any(text for _, _, text in texts):
-        raise Refusal(f"no transcript of {phase} is kept", "`sequantctl clean` removes them after a week.", "failed")
+        raise UserError(f"no transcript of {phase} is kept", "`sequantctl clean` removes them after a week.", "failed")
     if as_json:
         return show_json({"transcripts": [{"run": run.run, "step": step, "text": text} for run, step, text in texts]})
     for run, step, text in texts:

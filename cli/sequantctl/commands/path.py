@@ -5,7 +5,7 @@ from sequantctl.connection import Client
 from sequantctl.render.console import show
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.refs import short_name
 
 
@@ -14,7 +14,7 @@ def path(issue: arguments.Issue, as_json: arguments.Json = False, directory: arg
     reply = Client().ask(p.StatusRequest((issue,), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
     for view in reply.issues:
         if not (view.worktree and Path(view.worktree).is_dir()):
-            raise Refusal(f"{short_name(view.ref)} has no worktree", "It gets one when a run starts.", "failed")
+            raise UserError(f"{short_name(view.ref)} has no worktree", "It gets one when a run starts.", "failed")
     if as_json:
         print_json(reply)
     else:

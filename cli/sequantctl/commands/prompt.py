@@ -11,7 +11,7 @@ from sequantctl.render.console import say, say_notes, show, show_json
 from sequantctl.render.issue_status import fate_of_message
 from sequantctl.wait import RESTART_SECONDS, detach
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 
 KINDS: tuple[Literal["directive", "query", "abort"], ...] = ("directive", "query", "abort")
 SECONDS = arguments.whole_number("--wait", "seconds")
@@ -61,8 +61,8 @@ def _wait(reply: p.PromptedReply, seconds: int, *, for_answer: bool) -> str | No
     except TimeoutError:
         remedy = "The message still stands; `sequantctl logs` will show what comes of it."
         what = "answered" if read else "read it"
-        raise Refusal(f"the agent has not {what} after {seconds} seconds", remedy, "timeout") from None
+        raise UserError(f"the agent has not {what} after {seconds} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:
         raise detach() from None
     why = "the agent finished without answering" if read else "the run ended before an agent had read it"
-    raise Refusal(why, "See `sequantctl logs`.", "failed")
+    raise UserError(why, "See `sequantctl logs`.", "failed")

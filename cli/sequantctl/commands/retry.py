@@ -7,7 +7,7 @@ from sequantctl.commands.enqueue import Wait
 from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import FRESH, Flags
 
 
@@ -28,7 +28,7 @@ def retry(
 ) -> None:
     """Go on from the step that stopped. It has fresh bounds, and the present settings and issue text."""
     if step is not None and (fresh or step.strip().lower() in (FRESH, "")):
-        raise Refusal("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
+        raise UserError("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
     start = FRESH if fresh else step and step.strip().lower()
     request = p.RetryRequest(tuple(issues), arguments.here(), flags, start, protocol=p.PROTOCOL)
     submit(request, wait=wait, events="none", as_json=as_json)

@@ -8,8 +8,8 @@ from sequantctl import lifecycle, systemd
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.render.console import say, shorten
-from sequantd.errors import Refusal
-from sequantd.paths import Places
+from sequantd.errors import UserError
+from sequantd.paths import Paths
 from sequantd.variables import CREDENTIALS
 
 app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
@@ -19,25 +19,25 @@ app = typer.Typer(help="Run the daemon, through systemd where its unit is instal
 def install() -> None:
     """Write, enable and start the systemd user unit. It gets this shell's PATH."""
     client, unit = Client(), systemd.unit_path()
-    if unit.exists() and not systemd.manages(client.places):
+    if unit.exists() and not systemd.manages(client.paths):
         message = f"{shorten(unit)} exists, and is not this daemon's"
-        raise Refusal(message, "Remove it, or set SEQUANTD_HOME as it was when that was installed.")
+        raise UserError(message, "Remove it, or set SEQUANTD_HOME as it was when that was installed.")
     systemd.systemctl("daemon-reload")  # so that nothing is written where no systemd runs
     unit.parent.mkdir(parents=True, exist_ok=True)
-    unit.write_text(systemd.render(client.places, os.environ))
+    unit.write_text(systemd.render(client.paths, os.environ))
     systemd.systemctl("daemon-reload")
     systemd.systemctl("enable", systemd.UNIT)
     lifecycle.stop(client)
     systemd.systemctl("start", systemd.UNIT)
     say(f"Installed, enabled and started {shorten(unit)}.")
-    say(_about_credentials(client.places))
+    say(_about_credentials(client.paths))
     say("To keep it running while you are logged out: loginctl enable-linger")
 
 
 @app.command(epilog=epilog("service uninstall"))
 def uninstall() -> None:
     """Stop the daemon and remove its unit. The log and the worktrees stay."""
-    if not systemd.manages(Client().places):
+    if not systemd.manages(Client().paths):
         say("No unit is installed for this daemon.")
         return
     systemd.systemctl("disable", "--now", systemd.UNIT)
@@ -73,12 +73,12 @@ def restart(
     lifecycle.ensure_running(client)
 
 
-def _about_credentials(places: Places) -> str:
-    loaded = [file.name for file in systemd.credentials(places)]
+def _about_credentials(paths: Paths) -> str:
+    loaded = [file.name for file in systemd.credentials(paths)]
     lost = [name for name in CREDENTIALS if os.environ.get(name) and name not in loaded]
     lines = [
         "The service uses your stored logins (`gh auth login`, `claude`), and sees no token from this shell.",
-        f"To give it one, save it with mode 600 in {shorten(systemd.credentials_directory(places))}/,",
+        f"To give it one, save it with mode 600 in {shorten(systemd.credentials_directory(paths))}/,",
         "in a file named like the variable (GH_TOKEN, ANTHROPIC_API_KEY), and install again.",
         f"Loaded as systemd credentials: {', '.join(loaded)}." if loaded else "",
         f"Set in this shell, but not passed on: {', '.join(lost)}." if lost else "",

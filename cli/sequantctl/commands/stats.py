@@ -10,7 +10,7 @@ from sequantctl.connection import Client
 from sequantctl.render.console import draw, show_json
 from sequantctl.render.stats import summary, write_csv
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 
 DAYS = {"d": 1, "w": 7}
 
@@ -26,9 +26,9 @@ def stats(
 ) -> None:
     """Show outcomes, time, tokens and cost, over all repositories."""
     if as_json and as_csv:
-        raise Refusal("--json and --csv cannot both be printed", "Give one of them.")
+        raise UserError("--json and --csv cannot both be printed", "Give one of them.")
     if label is not None and not label.strip():
-        raise Refusal("--label is empty", "Give a label's name.")
+        raise UserError("--label is empty", "Give a label's name.")
     request = p.StatsRequest(
         None if since is None else _day(since), label and label.strip(), as_csv, protocol=p.PROTOCOL
     )
@@ -48,4 +48,4 @@ def _day(text: str) -> date:
         return date.fromisoformat(text.strip())
     except (ValueError, OverflowError) as error:
         remedy = "Give a date such as 2026-01-05, or a number of days or weeks such as 7d."
-        raise Refusal(f"--since cannot be {text!r}", remedy) from error
+        raise UserError(f"--since cannot be {text!r}", remedy) from error

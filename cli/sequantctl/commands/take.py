@@ -13,7 +13,7 @@ from sequantctl.render.console import say, shorten
 from sequantctl.render.status import print_json
 from sequantctl.submission import submit
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.refs import short_name, task_path
 from sequantd.process.wrapping import start_command
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, AT_A_TERMINAL, GIT, select
@@ -69,5 +69,5 @@ def _enter(reply: p.TakenReply, worktree: str | None) -> int:
     try:
         code = subprocess.call(["/bin/sh", "-c", start, "sh", *command], cwd=worktree, env=env | aside)
     except OSError as error:
-        raise Refusal(f"cannot enter {worktree}: {error.strerror}", "The issue is still held.", "failed") from error
+        raise UserError(f"cannot enter {worktree}: {error.strerror}", "The issue is still held.", "failed") from error
     return code if code >= 0 else 128 - code

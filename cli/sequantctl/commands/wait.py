@@ -7,7 +7,7 @@ from sequantctl import arguments
 from sequantctl.connection import Client
 from sequantctl.wait import conclude, detach, settle
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 
 
 def wait(
@@ -31,6 +31,6 @@ def wait(
         conclude(settle(client, reply), as_json)
     except TimeoutError:
         remedy = "The work goes on; see `sequantctl status`."
-        raise Refusal(f"not settled after {timeout} seconds", remedy, "timeout") from None
+        raise UserError(f"not settled after {timeout} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:
         raise detach() from None

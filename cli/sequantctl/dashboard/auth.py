@@ -19,7 +19,7 @@ HEADERS = {
 }
 
 
-class Gate:
+class Authentication:
     """The token is in no cookie, since a browser would send that to every port of this machine."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:

@@ -16,13 +16,13 @@ from starlette.staticfiles import StaticFiles
 
 from sequantctl.async_connection import ask, follow
 from sequantctl.connection import NoDaemon
-from sequantctl.dashboard.auth import Gate
+from sequantctl.dashboard.auth import Authentication
 from sequantctl.render import daemon
 from sequantctl.render.board import names_of
 from sequantctl.render.events import BOOKKEEPING, entry
 from sequantctl.render.issue_status import GROUPS, fate_of_message
 from sequantd import protocol as p
-from sequantd.errors import Code, Refusal
+from sequantd.errors import Code, UserError
 
 STATIC = Path(__file__).with_name("static")
 FIRST_EVENTS = 150
@@ -45,7 +45,7 @@ def serve(listening: socket.socket, token: str) -> None:
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a tab that is closed must not end the server
-    app = Gate(Starlette(routes=routes, exception_handlers={Refusal: _refused}), token)
+    app = Authentication(Starlette(routes=routes, exception_handlers={UserError: _refused}), token)
     _Server(uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")).run([listening])
 
 
@@ -94,18 +94,18 @@ async def _act(request: Request) -> Response:
     try:
         order = msgspec.json.decode(await request.body(), type=Order)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(f"malformed request: {error}", "Send an object with `ref`.") from error
+        raise UserError(f"malformed request: {error}", "Send an object with `ref`.") from error
     kinds = {"cancel": p.CancelRequest, "retry": p.RetryRequest, "approve": p.ApproveRequest}
     if (action := request.path_params["action"]) == "prompt":
         prompted = await ask(p.PromptRequest(order.ref, order.text, protocol=p.PROTOCOL), p.PromptedReply)
         return _json({"notes": [fate_of_message(prompted)]})
     if action not in kinds:
-        raise Refusal(f"there is no action {action!r}", f"Choose from prompt, {', '.join(kinds)}.", "not_found")
+        raise UserError(f"there is no action {action!r}", f"Choose from prompt, {', '.join(kinds)}.", "not_found")
     return _json({"notes": (await ask(kinds[action]((order.ref,), protocol=p.PROTOCOL), p.IssuesReply)).notes})
 
 
 def _refused(_: Request, refusal: Exception) -> Response:
-    assert isinstance(refusal, Refusal)
+    assert isinstance(refusal, UserError)
     return _json({"message": refusal.message, "remedy": refusal.remedy}, HTTP[refusal.code])
 
 

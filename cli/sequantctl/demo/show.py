@@ -17,8 +17,8 @@ from sequantctl.render.events import BOOKKEEPING, print_event
 from sequantctl.render.status import details
 from sequantctl.wait import settle
 from sequantd import protocol as p
-from sequantd.errors import Refusal
-from sequantd.paths import Places
+from sequantd.errors import UserError
+from sequantd.paths import Paths
 
 INTRODUCTION = """\
 The model in this demo is scripted: a server on 127.0.0.1 replays fixed answers, so its verdicts and costs
@@ -29,7 +29,7 @@ a scratch directory, away from your own login and log.
 
 def run_demo() -> bool:
     if not shutil.which("git"):
-        raise Refusal("git is not installed", "Install it, and run the demo again.")
+        raise UserError("git is not installed", "Install it, and run the demo again.")
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # so that a closed pipe also ends in the clean-up below
@@ -39,7 +39,7 @@ def run_demo() -> bool:
         root = Path(scratch).resolve()
         env = _environment(root) | model.environment
         repository = _repository(root / "stats", env)
-        client = Client(Places.find(env))
+        client = Client(Paths.find(env))
         daemon = lifecycle.spawn(client, env, detached=False)
         try:
             return _perform(client, repository, env)

@@ -20,7 +20,7 @@ from sequantctl.mcp_server.shapes import Json
 from sequantctl.render.issue_status import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
-from sequantd.errors import Refusal
+from sequantd.errors import UserError
 from sequantd.model.options import Agent, Flags
 
 P = ParamSpec("P")
@@ -53,7 +53,7 @@ def tool(code: str, *, reads: bool = False) -> Callable[[Callable[P, Awaitable[J
         async def answering(*args: P.args, **kwargs: P.kwargs) -> CallToolResult:
             try:
                 return _result(await function(*args, **kwargs))
-            except Refusal as refusal:
+            except UserError as refusal:
                 kind = "INVALID_INPUT" if refusal.code in ("invalid", "not_found") else code
                 return _result({"error": kind, "message": f"{refusal.message}. {refusal.remedy}"}, failed=True)
 
@@ -99,7 +99,7 @@ async def sequant_status(issue: int) -> Json:
     names, here = (str(issue),), arguments.here()
     try:
         reply = await ask(p.StatusRequest(names, here, protocol=p.PROTOCOL), p.IssuesReply)
-    except Refusal as refusal:
+    except UserError as refusal:
         if refusal.code != "not_found":
             raise
         return {"issue": issue, "status": "not_tracked", "isRunning": False, "nextAction": "sequant_enqueue"}
@@ -147,7 +147,7 @@ async def _enqueue(issues: list[int], phases: str | None, loop: bool | None, age
 
 def _names(issues: list[int]) -> tuple[str, ...]:
     if not issues:
-        raise Refusal("no issue was given", "Give at least one number.")
+        raise UserError("no issue was given", "Give at least one number.")
     return tuple(map(str, issues))
 
 

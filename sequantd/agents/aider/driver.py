@@ -14,7 +14,7 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prompt import text_of
 from sequantd.agents.start_check import Starts
 from sequantd.agents.text_report import read_report
-from sequantd.errors import Refusal, StepError
+from sequantd.errors import StepError, UserError
 from sequantd.model.options import Options
 from sequantd.model.reports import Report
 from sequantd.process.environment import Environment, confined
@@ -60,13 +60,13 @@ class AiderDriver:
         configured = any(Path(place, CONFIG).exists() for place in (checkout, env.get("HOME", "/")))
         can_choose = configured or any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
         if not (can_choose or all(setup.model for setup in options.catalogue)):
-            raise Refusal("aider has no model, and no API key to choose one by", "Set run.aider.model.")
+            raise UserError("aider has no model, and no API key to choose one by", "Set run.aider.model.")
 
     async def diagnose(self, name: str) -> Diagnosis:
         return Diagnosis(name, "ok", "aider starts; only a run can show whether its key is good")
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
-        raise Refusal("aider has no session to open", "Take it without --agent.")
+        raise UserError("aider has no session to open", "Take it without --agent.")
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """When a reply names a file that the model has not seen, aider drops its edits and asks again."""
@@ -88,7 +88,7 @@ class AiderDriver:
             message = "aider gave up before it had applied the model's edits."
             raise StepError("unknown", message, "Try another run.aider.editFormat or model", "\n".join(listener.lines))
         text = "\n\n".join(replies)
-        return Answer(read_report(job.phase.report, output.without_edits(text), is_all_it_can=True), text)
+        return Answer(read_report(job.phase.report, output.without_edits(text), text_only=True), text)
 
     async def _ask(self, job: Job, listener: output.Listener, more: str) -> list[str]:
         try:
@@ -146,10 +146,10 @@ def _needed(job: Job, env: Mapping[str, str]) -> list[Path]:
 def _reading(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:
     """From the last reply that holds a report. A plan that is not marked as one is the longest reply."""
     for reply in reversed(replies):
-        if report := read_report(kind, reply, is_all_it_can=False):
+        if report := read_report(kind, reply, text_only=False):
             return Answer(report, reply)
     longest = max(replies, key=len, default="")
-    return Answer(read_report(kind, longest, is_all_it_can=not gave_up), longest)
+    return Answer(read_report(kind, longest, text_only=not gave_up), longest)
 
 
 def _command(job: Job, scratch: Path, more: str) -> list[str]:

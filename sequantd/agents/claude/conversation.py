@@ -15,7 +15,7 @@ from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.claude.shell import CommandWatch
 from sequantd.agents.claude.stored_login import Login, StoredLogin
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
-from sequantd.tasks import beside
+from sequantd.tasks import background_task
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Conversation:
     async def hold(self) -> Answer:
         try:
             await self._client.query(self._job.prompt)
-            async with beside(self._pass_on_messages), beside(self._commands.keep_alive):
+            async with background_task(self._pass_on_messages), background_task(self._commands.keep_alive):
                 answer = self._answer(result := await self._turn())
                 # A message that came during the last reply starts a turn of its own. A query's is no part of the work.
                 while self._queued and not result.is_error:

@@ -25,10 +25,10 @@ from sequantd.agents.guard.tool_calls import Guard
 from sequantd.agents.start_check import CLAUDE_BINARY
 from sequantd.model.reports import Report
 from sequantd.process.environment import confined
-from sequantd.process.sandbox.bubblewrap import Sandbox, explained
+from sequantd.process.sandbox.bubblewrap import Sandbox, with_sandbox_hint
 from sequantd.process.spawn import KEEP, START, write_wrapper
 from sequantd.process.wrapping import start_command
-from sequantd.tasks import beside
+from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 
@@ -92,7 +92,7 @@ class ClaudeDriver:
             if job.resume and NO_SESSION in "\n".join([*stderr, str(error)]):
                 raise SessionLost from error
             message = f"Claude Code stopped without a result: {one_line(stderr[-1] if stderr else str(error))}"
-            raise crash(message, explained("\n".join(stderr), job.sandbox)) from error
+            raise crash(message, with_sandbox_hint("\n".join(stderr), job.sandbox)) from error
 
     def _options(
         self, job: Job, login: Login | None, permissions: Permissions, mcp: Path | None, stderr: deque[str]
@@ -164,7 +164,7 @@ async def _session(client: sdk.ClaudeSDKClient) -> AsyncIterator[None]:
             if launcher := getattr(client._transport, "_process", None):
                 launcher.terminate()
 
-    async with beside(end_if_it_lingers):
+    async with background_task(end_if_it_lingers):
         try:
             yield
         finally:

@@ -11,7 +11,7 @@ import claude_agent_sdk as sdk
 from sequantd.agents.claude.sign_in import SIGN_IN
 from sequantd.errors import StepError, TransientError
 from sequantd.model.failures import Category
-from sequantd.model.results import Rejection, Usage, Window
+from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.text import excerpt, one_line
 
 ACTIONS = {
@@ -71,19 +71,19 @@ def usage(result: sdk.ResultMessage) -> Usage:
     )
 
 
-def rejection(raw: dict[str, Any]) -> Rejection | None:
+def rejection(raw: dict[str, Any]) -> RateLimit | None:
     """`overageStatus: rejected` on an allowed request only says that there is nothing to fall back on."""
     credits_required = raw.get("errorCode") == "credits_required"
     if not credits_required and (raw.get("status") != "rejected" or raw.get("isUsingOverage")):
         return None
     out_of_credits = raw.get("overageDisabledReason") == "out_of_credits"
-    return Rejection(raw.get("rateLimitType"), _time(raw.get("resetsAt")), out_of_credits, credits_required)
+    return RateLimit(raw.get("rateLimitType"), _time(raw.get("resetsAt")), out_of_credits, credits_required)
 
 
-def windows(raw: dict[str, Any]) -> tuple[Window, ...]:
+def windows(raw: dict[str, Any]) -> tuple[UsageWindow, ...]:
     reported = raw.get("unifiedWindows") or {raw.get("rateLimitType") or "usage": raw}
     return tuple(
-        Window(name, float(window["utilization"]), resets_at)
+        UsageWindow(name, float(window["utilization"]), resets_at)
         for name, window in reported.items()
         if window.get("utilization") is not None and (resets_at := _time(window.get("resetsAt")))
     )

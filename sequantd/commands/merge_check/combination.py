@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
-from sequantd.engine.trial import Tell, Tried
+from sequantd.engine.runtime import Runtime
+from sequantd.engine.trial import Tell, TrialResult
 from sequantd.git import submodules
-from sequantd.git.trial_merge import Together, meet
-from sequantd.git.worktree import Files
+from sequantd.git.trial_merge import TrialMerge, meet
+from sequantd.git.worktree import Worktree
 from sequantd.model.refs import issue_number, short_name
 from sequantd.model.results import CiOutcome
 from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView
@@ -42,21 +42,21 @@ class Candidate:
 
 @dataclass
 class Combination:
-    parts: Parts
+    runtime: Runtime
     candidates: list[Candidate]
     tell: Tell
     overlaps: list[OverlapView] = field(default_factory=list)
 
-    async def merge_into(self, files: Files, base: str) -> bool:
+    async def merge_into(self, files: Worktree, base: str) -> bool:
         """One that conflicts is left out, so that the rest are still tried."""
-        history, together = Context(self.parts, self.candidates[0].state).bare_branch.history, Together(files)
+        history, together = Context(self.runtime, self.candidates[0].state).bare_branch.history, TrialMerge(files)
         touching: dict[str, list[tuple[Candidate, str]]] = defaultdict(list)
         for each in (each for each in self.candidates if each.commit):
             assert each.commit
             await self.tell(f"merging {short_name(each.state.ref)}")
             # What a link shares with its predecessor is no overlap.
             tip = each.state.work.tip
-            linked = (each.state.work.link or each.state.work.unlinked) and await history.contains(
+            linked = (each.state.work.parent or each.state.work.unlinked) and await history.contains(
                 each.commit, tip.base
             )
             if (fork := tip.base if linked else await history.merge_base(each.commit, base)) is None:
@@ -75,7 +75,7 @@ class Combination:
         await submodules.bring_in_step(files.git, files.path, base)
         return any(each.merged for each in self.candidates)
 
-    async def _note_overlap(self, together: Together, path: str, found: list[tuple[Candidate, str]]) -> None:
+    async def _note_overlap(self, together: TrialMerge, path: str, found: list[tuple[Candidate, str]]) -> None:
         pairs = [(a, b) for a, b in itertools.combinations(found, 2) if not self._in_one_chain(a[0], b[0])]
         if not pairs:
             return
@@ -88,10 +88,10 @@ class Combination:
 
     def _in_one_chain(self, one: Candidate, other: Candidate) -> bool:
         """Then the later one was written, checked and reviewed with the other's changes in place."""
-        below = self.parts.log.links_below
-        return other.state.ref in below(one.state.work.link) or one.state.ref in below(other.state.work.link)
+        below = self.runtime.log.links_below
+        return other.state.ref in below(one.state.work.parent) or one.state.ref in below(other.state.work.parent)
 
-    def report(self, tried: Tried) -> MergeReport:
+    def report(self, tried: TrialResult) -> MergeReport:
         red = [f"`{result.command}` {result.outcome} with all merged" for result in tried.results if not result.passed]
         for each in self.candidates:
             each.failures += red if each.merged else []

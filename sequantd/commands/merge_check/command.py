@@ -12,9 +12,9 @@ from sequantd.commands.check import try_on
 from sequantd.commands.merge_check.combination import Candidate, Combination
 from sequantd.commands.reply import Send
 from sequantd.engine.context import Context
-from sequantd.engine.runtime import Parts
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import Tell
-from sequantd.errors import Outage, Refusal, Rejected, StepError
+from sequantd.errors import HttpError, Outage, StepError, UserError
 from sequantd.forge.render.merge_report import merge_comment
 from sequantd.model import events as ev
 from sequantd.model.refs import short_name
@@ -22,58 +22,58 @@ from sequantd.workflow.reactions import PUBLISHED, ci_outcome
 from sequantd.workflow.state import State
 
 
-async def merge_check(request: p.MergeCheckRequest, parts: Parts, projects: Projects, send: Send) -> None:
+async def merge_check(request: p.MergeCheckRequest, runtime: Runtime, projects: Projects, send: Send) -> None:
     async def tell(doing: str) -> None:
         await send(p.MergeCheckReply(doing))
 
-    project, states = await _chosen(request, parts, projects, tell)
+    project, states = await _chosen(request, runtime, projects, tell)
     try:
-        candidates = [await _candidate(parts, state) for state in states]
+        candidates = [await _candidate(runtime, state) for state in states]
         if request.watch:
-            await _await_ci(request, parts, candidates, tell)
+            await _await_ci(request, runtime, candidates, tell)
         for each in candidates:
             ci = each.state.work.care.ci
-            if request.watch and (await _candidate(parts, each.state)).commit != each.commit:
+            if request.watch and (await _candidate(runtime, each.state)).commit != each.commit:
                 each.failures.append("it was pushed to while its CI was watched")
             elif not request.watch and ci and (ci.commit, ci.outcome) == (each.commit, "failed"):
                 each.warnings.append("CI was red at the last poll")
-    except (Outage, StepError, Rejected) as error:
-        raise Refusal(str(error).rstrip("."), "Nothing was checked.", "failed") from error
-    combination = Combination(parts, candidates, tell)
+    except (Outage, StepError, HttpError) as error:
+        raise UserError(str(error).rstrip("."), "Nothing was checked.", "failed") from error
+    combination = Combination(runtime, candidates, tell)
     base = states[0].work.base_branch or states[0].run.options.base
-    report = combination.report(await try_on(base, parts, project, tell, combination.merge_into))
+    report = combination.report(await try_on(base, runtime, project, tell, combination.merge_into))
     for state in states if request.post else ():
-        await _post(parts, state, report, tell)
+        await _post(runtime, state, report, tell)
     await send(p.MergeCheckReply(report=report))
 
 
 async def _chosen(
-    request: p.MergeCheckRequest, parts: Parts, projects: Projects, tell: Tell
+    request: p.MergeCheckRequest, runtime: Runtime, projects: Projects, tell: Tell
 ) -> tuple[Project, list[State]]:
-    log, cwd = parts.log, Path(request.cwd)
+    log, cwd = runtime.log, Path(request.cwd)
     refs = await projects.known(request.issues, cwd) or [view.ref for view in log.views() if view.status in PUBLISHED]
-    states = [state for ref in refs if (state := await _caught_up(parts, ref))]
+    states = [state for ref in refs if (state := await _caught_up(runtime, ref))]
     project = await projects.open(Path(states[0].run.target.checkout) if request.issues else cwd)
     here = [state for state in states if state.run.target.git_dir == str(project.checkout.common_dir)]
     if request.issues and len(here) < len(states):
-        raise Refusal("these issues are not all from one clone", "Check each repository's apart.")
+        raise UserError("these issues are not all from one clone", "Check each repository's apart.")
     for state in (state for state in here if state.status == "merged"):
         await tell(f"note: {short_name(state.ref)} is merged already, and is left out")
     if not (here := [state for state in here if state.status != "merged"]):
-        raise Refusal("there is no finished branch to check", "Name some issues that are not merged yet.")
+        raise UserError("there is no finished branch to check", "Name some issues that are not merged yet.")
     if len(bases := sorted({state.work.base_branch for state in here if state.work.base_branch})) > 1:
-        raise Refusal(f"these issues are for different bases, {' and '.join(bases)}", "Name those of one base.")
+        raise UserError(f"these issues are for different bases, {' and '.join(bases)}", "Name those of one base.")
     return project, sorted(here, key=lambda state: state.work.base_branch is None)
 
 
-async def _caught_up(parts: Parts, ref: str) -> State | None:
+async def _caught_up(runtime: Runtime, ref: str) -> State | None:
     with suppress(Outage):  # the fetch that follows will say so, if it matters
-        await catch_up(parts, ref)
-    return parts.log.state(ref)
+        await catch_up(runtime, ref)
+    return runtime.log.state(ref)
 
 
-async def _candidate(parts: Parts, state: State) -> Candidate:
-    found = Candidate(state, await Context(parts, state).bare_branch.as_it_would_be_merged())
+async def _candidate(runtime: Runtime, state: State) -> Candidate:
+    found = Candidate(state, await Context(runtime, state).bare_branch.as_it_would_be_merged())
     if found.commit is None:
         found.failures.append("it has no branch")
     elif state.status not in ("ready_for_merge", "waiting_for_human_merge"):
@@ -83,31 +83,31 @@ async def _candidate(parts: Parts, state: State) -> Candidate:
     return found
 
 
-async def _await_ci(request: p.MergeCheckRequest, parts: Parts, candidates: list[Candidate], tell: Tell) -> None:
+async def _await_ci(request: p.MergeCheckRequest, runtime: Runtime, candidates: list[Candidate], tell: Tell) -> None:
     for each in (each for each in candidates if not each.state.work.pr):
         each.failures.append("it has no pull request, whose CI could be watched")
     waiting = [each for each in candidates if each.state.work.pr and each.commit]
     with trio.move_on_after(request.timeout):
         told, shows_up = "", min(request.interval, request.timeout / 2)
-        while waiting := [each for each in waiting if not await _has_ci_result(parts, each, shows_up)]:
+        while waiting := [each for each in waiting if not await _has_ci_result(runtime, each, shows_up)]:
             if (names := ", ".join(short_name(each.state.ref) for each in waiting)) != told:
                 await tell(f"waiting for the CI of {(told := names)}")
             await trio.sleep(request.interval)
         return
     names = ", ".join(short_name(each.state.ref) for each in waiting)
     remedy = next((f"It could not be read: {each.unread}." for each in waiting if each.unread), "Raise --timeout.")
-    raise Refusal(f"the CI of {names} has not finished in {request.timeout} seconds", remedy, "timeout")
+    raise UserError(f"the CI of {names} has not finished in {request.timeout} seconds", remedy, "timeout")
 
 
-async def _has_ci_result(parts: Parts, each: Candidate, shows_up: float) -> bool:
+async def _has_ci_result(runtime: Runtime, each: Candidate, shows_up: float) -> bool:
     """A commit that has no CI may still get some, if we pushed it less than `shows_up` seconds ago."""
     repo, ended = each.state.run.target.repo, each.state.run.ended
     assert repo and each.commit
     each.unread = ""
     try:
-        activity = parts.tracker(repo).activity
+        activity = runtime.tracker(repo).activity
         jobs = await activity.ci(each.commit)
-        early = ended and (parts.clock() - ended).total_seconds() < shows_up
+        early = ended and (runtime.clock() - ended).total_seconds() < shows_up
         if ci_outcome(jobs) == "pending" or (early and not jobs):
             return False
         jobs = await activity.explained(each.commit, jobs)
@@ -119,18 +119,18 @@ async def _has_ci_result(parts: Parts, each: Candidate, shows_up: float) -> bool
     return not each.unread
 
 
-async def _post(parts: Parts, state: State, report: p.MergeReport, tell: Tell) -> None:
+async def _post(runtime: Runtime, state: State, report: p.MergeReport, tell: Tell) -> None:
     repo, pr = state.run.target.repo, state.work.pr
     if not (repo and pr):
         return await tell(f"note: {short_name(state.ref)} has no pull request to post on")
     body = merge_comment(report)
     for each in report.issues:
-        body = parts.log.secrets.mask(body, each.ref)
-    parts.log.append(state.ref, ev.CommentRequested("merge-check"))
+        body = runtime.log.secrets.mask(body, each.ref)
+    runtime.log.append(state.ref, ev.CommentRequested("merge-check"))
     try:
-        url = await parts.tracker(repo).put_comment(pr.number, "merge-check", body)
+        url = await runtime.tracker(repo).put_comment(pr.number, "merge-check", body)
     except (Outage, StepError) as error:
-        parts.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
+        runtime.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
         return await tell(f"note: nothing was posted on PR #{pr.number}: {error}")
-    parts.log.append(state.ref, ev.CommentPosted("merge-check", url))
+    runtime.log.append(state.ref, ev.CommentPosted("merge-check", url))
     return await tell(f"posted {url}")

@@ -8,7 +8,7 @@ import trio
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.text_report import read_report
 from sequantd.engine.agent_job import job_for
-from sequantd.engine.attempt_observer import Meter
+from sequantd.engine.attempt_observer import AttemptObserver
 from sequantd.engine.context import Context
 from sequantd.engine.keep_work import keep_displaced_files, take_over_agents_git
 from sequantd.engine.steps.services import lost_one
@@ -19,7 +19,7 @@ from sequantd.model import events as ev
 from sequantd.model.phases import MERGER
 from sequantd.model.results import Usage
 from sequantd.process.disk import require_room
-from sequantd.scheduler.schedule import hindrance
+from sequantd.scheduler.schedule import wait_reason
 from sequantd.text import excerpt, one_line
 from sequantd.workflow.effort import effort_for
 from sequantd.workflow.messages import for_the_agent
@@ -38,8 +38,8 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     require_room(ctx.worktree)
 
     # Nothing yields from here to the append, so two issues cannot both find that they go first.
-    conditions, run = ctx.parts.conditions(), ctx.state.run
-    if wait := hindrance(conditions, run.options.agent, another_goes_first=ctx.parts.log.claude_is_running()):
+    conditions, run = ctx.runtime.conditions(), ctx.state.run
+    if wait := wait_reason(conditions, run.options.agent, another_goes_first=ctx.runtime.log.claude_is_running()):
         return await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
     budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
     job = replace(job, max_cost=min(budgets, default=None))
@@ -47,25 +47,29 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     await ctx.append(_started(ctx.state, step, job, transcript))
 
     transcript.add("prompt", job.prompt)
-    meter = Meter(ctx, step, job.resume, transcript)
+    observer = AttemptObserver(ctx, step, job.resume, transcript)
     try:
-        answer, changed = await _work(ctx, step, job, meter)
+        answer, changed = await _work(ctx, step, job, observer)
     except StepError as error:
-        transient, timing = isinstance(error, TransientError), ctx.parts.timing()
+        transient, timing = isinstance(error, TransientError), ctx.runtime.timing()
         sequel = (
-            None if meter.got_answer or meter.rejection else without_mcp(run, meter.reading(), error.failure, transient)
+            None
+            if observer.got_answer or observer.rejection
+            else without_mcp(run, observer.reading(), error.failure, transient)
         )
-        sequel = sequel or after_failure(ctx.state, meter.reading(), error.failure, transient, meter.rejection, timing)
+        sequel = sequel or after_failure(
+            ctx.state, observer.reading(), error.failure, transient, observer.rejection, timing
+        )
         await ctx.append(*sequel.own, shared=sequel.shared)
     except SessionLost:
-        meter.usage(Usage())
-        await ctx.append(interrupted(meter.reading(), "session_lost"))
+        observer.usage(Usage())
+        await ctx.append(interrupted(observer.reading(), "session_lost"))
     except BaseException:
-        await ctx.append(interrupted(meter.reading(), "stopped"))
+        await ctx.append(interrupted(observer.reading(), "stopped"))
         raise
     else:
-        report = answer.report or read_report(job.phase.report, answer.text, is_all_it_can=False)
-        await ctx.append(*conclude(ctx.state, meter.reading(), report, excerpt(answer.text), changed, step.findings))
+        report = answer.report or read_report(job.phase.report, answer.text, text_only=False)
+        await ctx.append(*conclude(ctx.state, observer.reading(), report, excerpt(answer.text), changed, step.findings))
 
 
 async def _with_git(ctx: Context, job: Job) -> Job:
@@ -96,12 +100,12 @@ def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> 
     )
 
 
-async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[Answer, bool]:
+async def _work(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> tuple[Answer, bool]:
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
-            return await _ask(ctx, step, job, meter), False
+            return await _ask(ctx, step, job, observer), False
     try:
-        answer = await _ask(ctx, step, job, meter)
+        answer = await _ask(ctx, step, job, observer)
     finally:
         ctx.branch.remove_locks()  # of a git that was ended with the agent
     require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
@@ -123,14 +127,14 @@ async def _work(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> tuple[A
     return answer, True
 
 
-async def _ask(ctx: Context, step: RunPhase, job: Job, meter: Meter) -> Answer:
+async def _ask(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> Answer:
     options = ctx.state.run.options
-    with trio.move_on_after(options.timeout), meter.silence:
-        answer = await ctx.parts.drivers[options.agent].run(job, meter)
-        if answer.report is None and meter.rejection:  # it ended its turn on the limit's own message
+    with trio.move_on_after(options.timeout), observer.silence:
+        answer = await ctx.runtime.drivers[options.agent].run(job, observer)
+        if answer.report is None and observer.rejection:  # it ended its turn on the limit's own message
             raise TransientError("rate_limit", one_line(answer.text) or "The API refused a request.")
         return answer
-    if meter.silence.cancelled_caught:
+    if observer.silence.cancelled_caught:
         raise TransientError("stalled", f"{step.phase} was silent for {options.stall_timeout:g} seconds.")
     message = f"{step.phase} did not finish in {options.timeout:g} seconds."
     raise StepError("timeout", message, "Raise --timeout or split the issue")

@@ -11,7 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.steps import services as hosting
 from sequantd.engine.steps.checks import check_edit, run, setup_commands
 from sequantd.errors import StepError
-from sequantd.git.worktree import Files
+from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.model.results import CheckEdit, CommandResult
@@ -46,14 +46,14 @@ async def try_tests(ctx: Context) -> None:
 
 
 @asynccontextmanager
-async def scratch(ctx: Context) -> AsyncIterator[Files]:
-    require_room_for_worktree(ctx.worktree, ctx.parts.settings.min_free_disk_mb)
+async def scratch(ctx: Context) -> AsyncIterator[Worktree]:
+    require_room_for_worktree(ctx.worktree, ctx.runtime.settings.min_free_disk_mb)
     async with ctx.branch.base_worktree(ctx.state.work.tip.base) as files:
         yield files
 
 
 async def set_up_and_check(
-    ctx: Context, files: Files, checks: tuple[str, ...]
+    ctx: Context, files: Worktree, checks: tuple[str, ...]
 ) -> tuple[tuple[CommandResult, ...], tuple[CheckEdit, ...]]:
     """No results if a service or the setup fails. The branch's services would serve the branch's code and data."""
     ctx = replace(ctx, elsewhere=files.path)
@@ -70,14 +70,14 @@ async def set_up_and_check(
                 await hosting.stop(ctx, len(ctx.running))
 
 
-async def run_on_base(ctx: Context, kind: str, command: str, files: Files) -> tuple[CommandResult, CheckEdit | None]:
+async def run_on_base(ctx: Context, kind: str, command: str, files: Worktree) -> tuple[CommandResult, CheckEdit | None]:
     """Run a command, and undo what it changed in tracked files."""
     result = await run(ctx, kind, command)
     edits = await files.discard_unstaged(None)
     return result, check_edit(ctx, command, edits) if edits else None
 
 
-async def _prepare(ctx: Context, files: Files) -> bool:
+async def _prepare(ctx: Context, files: Worktree) -> bool:
     for each in preparations(ctx):
         if isinstance(each, Service):
             try:

@@ -56,4 +56,4 @@ def setup_commands(ctx: Context) -> tuple[str, ...]:
 async def run(ctx: Context, kind: str, command: str) -> CommandResult:
     ctx.progress(f"{kind}{' on the old source' if ctx.elsewhere else ''}: {command}")
     env, timeout = await ctx.environment_with_git(kind), ctx.state.run.options.timeout
-    return await ctx.parts.shell.run(command, ctx.worktree, env, timeout, ctx.output_file(f"{kind}.log"))
+    return await ctx.runtime.shell.run(command, ctx.worktree, env, timeout, ctx.output_file(f"{kind}.log"))

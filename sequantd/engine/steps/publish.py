@@ -9,7 +9,7 @@ from dataclasses import replace
 from sequantd.engine.agent_job import mutations
 from sequantd.engine.context import Context
 from sequantd.engine.steps.worktree import unchanged
-from sequantd.errors import HookSaidNo, Outage, Rejected, StepError
+from sequantd.errors import HookFailed, HttpError, Outage, StepError
 from sequantd.forge.render import texts
 from sequantd.git import file_types
 from sequantd.model import events as ev
@@ -35,7 +35,7 @@ async def push(ctx: Context) -> None:
     try:
         async with unchanged(ctx):  # the branch is pushed by its name, and a hook judges the files
             await ctx.branch.push()
-    except HookSaidNo as no:
+    except HookFailed as no:
         await ctx.append(ev.HookRejected("push", no.what, no.output))
     else:
         await ctx.append(ev.BranchPushed(head))
@@ -81,7 +81,7 @@ async def _require_no_artifact(ctx: Context) -> None:
 
 
 async def _require_no_secret(ctx: Context) -> None:
-    known = ctx.parts.log.secrets
+    known = ctx.runtime.log.secrets
     if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
         remedy = "Remove it, with `prompt` or with `take` and `release`, or list the file under secrets.allow"
         raise StepError(
@@ -97,7 +97,7 @@ async def _sensitive(ctx: Context) -> list[str]:
 async def _was_closed(ctx: Context) -> bool:
     """Since the last poll. A push would bring its deleted branch back, and a second pull request would follow."""
     work = ctx.state.work
-    with suppress(Rejected):  # the token's fault is reported when the pull request is written
+    with suppress(HttpError):  # the token's fault is reported when the pull request is written
         if work.pr and (pull := await ctx.tracker.activity.pull(work.pr.number)) and pull.closed:
             if work.care.below:
                 raise Outage("the pull request was closed, and the next poll will tell what that means for the stack")
@@ -108,7 +108,7 @@ async def _was_closed(ctx: Context) -> bool:
 
 def _private(ctx: Context) -> dict[str, str]:
     """Paths of this machine that a check's output may hold, and what is shown in their place."""
-    home, scratch = ctx.parts.environments.base.get("HOME", "/"), ctx.parts.places.worktree(ctx.state.ref)
+    home, scratch = ctx.runtime.environments.base.get("HOME", "/"), ctx.runtime.paths.worktree(ctx.state.ref)
     return {f"{scratch}{SCRATCH}": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
 
 

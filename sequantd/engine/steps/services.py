@@ -12,7 +12,7 @@ from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.shell import Background
 from sequantd.text import excerpt
-from sequantd.workflow.retry_policy import MEND_THE_SERVICE, after_service_loss
+from sequantd.workflow.retry_policy import FIX_THE_SERVICE, after_service_loss
 
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 1
@@ -27,7 +27,7 @@ async def start(ctx: Context, service: Service) -> None:
     if not result.passed:
         require_room(ctx.worktree)
         how = f"was not ready in {service.timeout:g} seconds" if result.exit_code is None else result.outcome
-        raise StepError("environment", f"The service `{service.up}` {how}.", MEND_THE_SERVICE, result.output)
+        raise StepError("environment", f"The service `{service.up}` {how}.", FIX_THE_SERVICE, result.output)
     await ctx.append(ev.ServiceReady(service.name, result.duration))
 
 
@@ -47,10 +47,10 @@ async def lost_one(ctx: Context) -> bool:
 
 
 async def bring_up(ctx: Context, service: Service) -> CommandResult:
-    shell, began = ctx.parts.shell, trio.current_time()
+    shell, began = ctx.runtime.shell, trio.current_time()
     ctx.progress(f"service: {service.up}")
     if not ctx.running:
-        await shell.empty(ctx.parts.places.scratch(ctx.state.ref))
+        await shell.empty(ctx.runtime.paths.scratch(ctx.state.ref))
     answered = service.ready and (await _run(ctx, service, service.ready)).passed
     environment = await ctx.environment_with_git("service", f"service-{len(ctx.running)}")
     background = await shell.start(service.up, ctx.worktree, environment, ctx.output_file("service.log"))
@@ -91,7 +91,7 @@ async def bring_down(ctx: Context, services: tuple[Service, ...]) -> list[Comman
     finally:
         await end_processes(ctx.running)
     with suppress(OSError):
-        await ctx.parts.shell.empty(ctx.parts.places.scratch(ctx.state.ref))
+        await ctx.runtime.shell.empty(ctx.runtime.paths.scratch(ctx.state.ref))
     return results
 
 
@@ -109,4 +109,4 @@ async def _settle(background: Background, seconds: float) -> None:
 async def _run(ctx: Context, service: Service, command: str, kind: str = "ready") -> CommandResult:
     output = ctx.output_file(f"service-{kind}.log")
     environment = await ctx.environment_with_git("service")
-    return await ctx.parts.shell.run(command, ctx.worktree, environment, service.timeout, output)
+    return await ctx.runtime.shell.run(command, ctx.worktree, environment, service.timeout, output)

@@ -8,7 +8,7 @@ import trio
 
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
-from sequantd.errors import ArtifactsInTheWay, HookSaidNo, StepError
+from sequantd.errors import ArtifactsError, HookFailed, StepError
 from sequantd.forge.render.texts import commit_message
 from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
@@ -24,7 +24,7 @@ RESTORE_SECONDS = 20
 
 async def prepare(ctx: Context) -> None:
     if new := not ctx.branch.files.exists():
-        require_room_for_worktree(ctx.worktree, ctx.parts.settings.min_free_disk_mb)
+        require_room_for_worktree(ctx.worktree, ctx.runtime.settings.min_free_disk_mb)
     await ctx.append(ev.WorktreeRequested(str(ctx.worktree), new))
     found = await ctx.branch.prepare()
     await keep_work.keep_displaced_files(ctx)
@@ -41,12 +41,12 @@ async def recover(ctx: Context) -> None:
     branch.remove_locks()
     if branch.files.exists():
         if work.merging:  # it was logged, so it is merger's to finish
-            branch.combiner.settled()
-        if start := await branch.combiner.abandon():
+            branch.rebaser.settled()
+        if start := await branch.rebaser.abandon():
             await _restore(ctx, start, sweep=True)
-        branch.combiner.settled()
+        branch.rebaser.settled()
         if effect == "update":
-            await branch.combiner.undo(work.tip.head)
+            await branch.rebaser.undo(work.tip.head)
         branch.displaced.put_back()
         await keep_work.keep_displaced_files(ctx)
     # Commits may be a person's, made while the daemon was down. The next step finds them, and blocks.
@@ -61,10 +61,10 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
     await branch.remove_half_made()
     branch.remove_locks()
     await keep_work.take_over_agents_git(ctx)
-    if ref := await branch.salvage.save():
+    if ref := await branch.backup.save():
         await ctx.append(ev.WorkSaved(ref))
     await keep_work.keep_unsaved_files(ctx, backup=ref)
-    await branch.salvage.remove(with_branch=with_branch)
+    await branch.backup.remove(with_branch=with_branch)
     await ctx.append(ev.WorktreeRemoved(with_branch))
     return ref
 
@@ -77,32 +77,32 @@ async def tidy(ctx: Context) -> None:
     try:
         await keep_work.take_over_agents_git(ctx)
         why = "the daemon did not make it" if state.run.target.worktree or state.work.imported else None
-        why = why or await branch.salvage.reason_to_keep(remote, closed.number, closed.head)
+        why = why or await branch.backup.reason_to_keep(remote, closed.number, closed.head)
     except StepError as error:
         why = error.failure.message.rstrip(".")
-    now = ctx.parts.log.state(state.ref)
+    now = ctx.runtime.log.state(state.ref)
     if not now or now.work.taken or now.work.care != state.work.care:  # a person has other plans for it
         return
     await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())
     if why:
         return
     await keep_work.keep_unsaved_files(ctx)
-    await branch.salvage.remove(with_branch=True)
+    await branch.backup.remove(with_branch=True)
     await ctx.append(ev.WorktreeRemoved(with_branch=True))
 
 
 async def commit(ctx: Context, step: Commit) -> None:
     message = commit_message(step.subject, issue_number(ctx.state.ref))
     conflict = ctx.state.work.merging
-    if conflict and (marked := await ctx.branch.combiner.marked(conflict.paths, conflict.tip.head, conflict.base)):
+    if conflict and (marked := await ctx.branch.rebaser.marked(conflict.paths, conflict.tip.head, conflict.base)):
         raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
     await ctx.append(ev.CommitRequested(message.strip()))
     try:
         tip = await ctx.branch.commit(message)
-    except ArtifactsInTheWay as found:
+    except ArtifactsError as found:
         await ctx.append(ev.ArtifactsFound(found.artifacts[:LISTED]))
         return
-    except HookSaidNo as no:
+    except HookFailed as no:
         await ctx.append(ev.HookRejected("commit", no.what, no.output))
         return
     await keep_work.keep_displaced_files(ctx)
@@ -113,23 +113,23 @@ async def commit(ctx: Context, step: Commit) -> None:
 async def undo_merge(ctx: Context) -> None:
     files = ctx.branch.files
     if ctx.state.run.failure or (files.exists() and files.operation() == "merge"):  # or a person has seen to it
-        await ctx.branch.combiner.give_up()
+        await ctx.branch.rebaser.give_up()
         await _restore(ctx, ctx.state.work.tip.head, sweep=True)
     await ctx.append(ev.MergeUndone())
 
 
 async def update(ctx: Context) -> None:
     await ctx.append(ev.UpdateRequested())
-    secrets, combiner = ctx.parts.log.secrets, ctx.branch.combiner
+    secrets, rebaser = ctx.runtime.log.secrets, ctx.branch.rebaser
     done = await ctx.branch.update(secrets.of(None), secrets.of(ctx.state.ref))
     await keep_work.keep_displaced_files(ctx)
     if done.rewritten:
         await ctx.append(done.rewritten)
     if done.conflicts:
-        marked = await combiner.marked(done.conflicts, done.tip.head, done.merging)
+        marked = await rebaser.marked(done.conflicts, done.tip.head, done.merging)
         unmarked = tuple(path for path in done.conflicts if path not in marked)
         await ctx.append(ev.ConflictFound(done.tip, done.merging, done.conflicts, done.shared, unmarked))
-        combiner.settled()
+        rebaser.settled()
     else:
         needs_setup = await _dependencies_changed(ctx, done.tip)
         await ctx.append(ev.BranchUpdated(done.tip, done.method, needs_setup, done.shared, done.took_commits))
@@ -139,8 +139,8 @@ async def is_resolved(ctx: Context, conflict: ev.ConflictFound) -> bool:
     """A file without markers looks resolved from the start, so merger has to have done something about it."""
     branch = ctx.branch
     still_merging = branch.files.operation() or await branch.history.contains(await branch.files.head(), conflict.base)
-    marked = await branch.combiner.marked(conflict.paths, conflict.tip.head, conflict.base)
-    return bool(still_merging) and not marked and not await branch.combiner.untouched(conflict.unmarked)
+    marked = await branch.rebaser.marked(conflict.paths, conflict.tip.head, conflict.base)
+    return bool(still_merging) and not marked and not await branch.rebaser.untouched(conflict.unmarked)
 
 
 async def open_gate(ctx: Context) -> None:

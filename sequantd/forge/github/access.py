@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sequantd.errors import Rejected
+from sequantd.errors import HttpError
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.trust import Trust
 from sequantd.model.issue import Repo
@@ -19,7 +19,7 @@ async def diagnose(rest: Rest, repo: Repo, name: str) -> Diagnosis:
         about = await rest.get(path, dict[str, Any])
         for listing in ("issues", "pulls"):
             await rest.get_page(f"{path}/{listing}", list[Any])
-    except Rejected as error:
+    except HttpError as error:
         return Diagnosis(name, "failed", f"the token cannot read {repo}: {error}", GRANT)
     if scopes is not None and not ("repo" in scopes or ("public_repo" in scopes and not about.get("private"))):
         return Diagnosis(name, "failed", f"{me}'s token lacks the scope repo", refresh)

@@ -5,7 +5,7 @@ from collections.abc import Container
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from sequantd.errors import Rejected
+from sequantd.errors import HttpError
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.replies import (
     LONG_AGO,
@@ -17,13 +17,13 @@ from sequantd.forge.github.replies import (
 )
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.trust import Trust
-from sequantd.forge.tracker import Labelling, Pull, Standing
+from sequantd.forge.tracker import IssueSummary, Labelling, Pull
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Issue, Repo, Target
 from sequantd.model.refs import issue_ref
-from sequantd.model.results import Remark
+from sequantd.model.results import ReviewComment
 from sequantd.text import clip
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class GitHubActivity(Ci):
         super().__init__(rest, f"/repos/{repo.owner}/{repo.name}")
         self._repo = repo
 
-    async def issues(self, page: str | None) -> tuple[list[Standing], str | None]:
+    async def issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         found, more = await self._rest.get_page(f"{self._path}/issues", list[IssueReply], page, **LATEST_FIRST)
         return list(map(_standing, found)), more
 
@@ -45,7 +45,7 @@ class GitHubActivity(Ci):
         found, more = await self._rest.get_page(f"{self._path}/pulls", list[PullReply], page, **LATEST_FIRST)
         return list(map(_pull, found)), more
 
-    async def issue(self, number: int) -> Standing | None:
+    async def issue(self, number: int) -> IssueSummary | None:
         reply = await self._issue(number)
         return _standing(reply) if reply else None
 
@@ -58,7 +58,7 @@ class GitHubActivity(Ci):
         found = await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=head, state="all")
         return max(map(_pull, found), key=lambda pull: pull.number, default=None)
 
-    async def as_dependency(self, number: int) -> tuple[Standing, tuple[str, ...]] | None:
+    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[str, ...]] | None:
         if (reply := await self._issue(number)) is None:
             return None
         if reply.state != "open" or reply.pull_request:
@@ -72,12 +72,12 @@ class GitHubActivity(Ci):
         try:
             path = f"{self._path}/issues/{issue.number}/dependencies/blocked_by"
             return tuple(map(self._ref, await self._rest.get_all(path, list[IssueReply])))
-        except Rejected as error:
+        except HttpError as error:
             if error.status == 404:  # an Enterprise Server that has no such links
                 return ()
             raise
 
-    async def labelled(self, label: str) -> list[Standing]:
+    async def labelled(self, label: str) -> list[IssueSummary]:
         return list(map(_standing, await self._rest.get_all(f"{self._path}/issues", list[IssueReply], labels=label)))
 
     async def labeller(self, number: int, label: str) -> Labelling | None:
@@ -93,7 +93,7 @@ class GitHubActivity(Ci):
         reply = await self._issue(number)
         return not reply or bool(reply.user and not await Trust(self._rest, self._path).is_trusted(reply))
 
-    async def remarks(self, number: int, known: Container[str]) -> list[Remark]:
+    async def remarks(self, number: int, known: Container[str]) -> list[ReviewComment]:
         # The comments first, so that the review of each is known. GitHub shows a user their own unsent drafts.
         comments = await self._rest.get_all(f"{self._path}/pulls/{number}/comments", list[ReviewCommentReply])
         reviews = await self._rest.get_all(f"{self._path}/pulls/{number}/reviews", list[ReviewReply])
@@ -103,7 +103,7 @@ class GitHubActivity(Ci):
             speaks = review.state == "CHANGES_REQUESTED" or (review.state == "COMMENTED" and _text(review.body))
             is_new = review.id not in void and (id := f"review-{review.id}") not in known
             if speaks and is_new and review.user and await trust.counts(review):
-                found.append(Remark(id, review.user.login, _text(review.body) or "Changes are requested."))
+                found.append(ReviewComment(id, review.user.login, _text(review.body) or "Changes are requested."))
         by_id = {each.id: each for each in comments}
         for each in comments:
             is_new = each.pull_request_review_id not in void and (id := f"comment-{each.id}") not in known
@@ -112,7 +112,7 @@ class GitHubActivity(Ci):
                 if (first := by_id.get(each.in_reply_to_id or 0)) and await trust.is_trusted(first):
                     context += f"\nIn reply to: {first.body}"
                 line = each.line or each.original_line
-                found.append(Remark(id, each.user.login, _text(each.body), each.path, line, _text(context)))
+                found.append(ReviewComment(id, each.user.login, _text(each.body), each.path, line, _text(context)))
         return found
 
     async def has_branch(self, branch: str) -> bool:
@@ -121,7 +121,7 @@ class GitHubActivity(Ci):
     async def _issue(self, number: int) -> IssueReply | None:
         try:
             return await self._if_shown(f"issues/{number}", IssueReply)
-        except Rejected as error:
+        except HttpError as error:
             if error.status == 410:  # deleted
                 return IssueReply(number, "", "closed", "not_planned", updated_at=LONG_AGO)
             raise
@@ -129,7 +129,7 @@ class GitHubActivity(Ci):
     async def _if_shown(self, path: str, kind: type[T]) -> T | None:
         try:
             return await self._rest.get(f"{self._path}/{path}", kind)
-        except Rejected as error:
+        except HttpError as error:
             if error.status == 404:
                 return None
             raise
@@ -139,10 +139,10 @@ class GitHubActivity(Ci):
         return issue_ref(Repo(self._repo.host, home[1], home[2]) if home else self._repo, issue.number)
 
 
-def _standing(reply: IssueReply) -> Standing:
+def _standing(reply: IssueReply) -> IssueSummary:
     pull = reply.pull_request
     done = pull.merged_at is not None if pull else reply.state_reason not in ("not_planned", "duplicate")
-    return Standing(
+    return IssueSummary(
         reply.number,
         reply.updated_at,
         "open" if reply.state == "open" else "completed" if done else "dropped",

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sequantd.errors import Rejected, ServerError
+from sequantd.errors import HttpError, ServerError
 from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply
 from sequantd.forge.github.rest import Rest
 from sequantd.model.results import CiJob, CiOutcome
@@ -36,7 +36,7 @@ class Ci:
         for api in ("check-runs", "status"):
             try:
                 pages = await self._rest.get_pages(f"{self._path}/commits/{commit}/{api}", CiReply)
-            except Rejected as error:
+            except HttpError as error:
                 pages, unread = [], one_line(f"{api}, which GitHub will not show: {error}")
                 jobs.append(CiJob(f"status-{api}", unread, "not_run"))
             jobs += (job for page in pages for job in (*map(_of_run, page.check_runs), *map(_of_status, page.statuses)))
@@ -62,7 +62,7 @@ class Ci:
         """A workflow that runs again, as on an edit of the pull request, leaves its old jobs on the commit."""
         names = Counter(job.name for job in jobs)
         if any(job.outcome != "passed" and names[job.name] > 1 for job in jobs):
-            with suppress(Rejected):
+            with suppress(HttpError):
                 pages = await self._rest.get_pages(f"{self._path}/actions/runs", CiReply, head_sha=commit)
                 runs = sorted((run for page in pages for run in page.workflow_runs), key=lambda run: run.check_suite_id)
                 latest = {(run.workflow_id, run.event): run.check_suite_id for run in runs}
@@ -71,7 +71,7 @@ class Ci:
         return jobs
 
     async def _annotations(self, number: str) -> str:
-        with suppress(Rejected):
+        with suppress(HttpError):
             found, _ = await self._rest.get_page(f"{self._path}/check-runs/{number}/annotations", list[Annotation])
             errors = [each for each in found if each.annotation_level not in ("notice", "warning")][:ANNOTATIONS]
             return "\n".join(f"{each.path}:{each.start_line}: {each.message}" for each in errors)
@@ -81,7 +81,7 @@ class Ci:
         """Up to the last error, since what follows that is the runner tidying up."""
         try:
             log = TIMESTAMP.sub("", await self._rest.download_end(f"{self._path}/actions/jobs/{number}/logs"))
-        except (Rejected, ServerError) as error:
+        except (HttpError, ServerError) as error:
             return f"Its log could not be read: {error}."
         before, error_mark, after = log.rpartition("##[error]")
         return printable(before + error_mark + after.partition("\n")[0] if error_mark else log)[-LOG_CHARACTERS:]

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from sequantd.errors import IssueIsClosed, Outage, Refusal, Rejected, StepError
+from sequantd.errors import HttpError, IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.github import access
 from sequantd.forge.github.activity import GitHubActivity
 from sequantd.forge.github.replies import CommentReply, IssueReply, PullReply
@@ -16,7 +16,7 @@ from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.github.trust import Trust
 from sequantd.forge.render.markup import kind_of, splice, with_template
 from sequantd.forge.render.texts import plan_in
-from sequantd.forge.tracker import Proposal
+from sequantd.forge.tracker import PullRequestDraft
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.sanitize import visible, without_invisible
@@ -68,22 +68,22 @@ class GitHubTracker:
         try:
             reply = await self._rest.get(f"{self._path}/issues/{number}", IssueReply)
             if reply.pull_request is not None:
-                raise Refusal(f"{name} is a pull request, not an issue", "Give the number of an issue.")
+                raise UserError(f"{name} is a pull request, not an issue", "Give the number of an issue.")
             if await self._was_transferred(reply, number):
-                raise Refusal(f"{name} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
+                raise UserError(f"{name} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
             if reply.state != "open":
-                raise IssueIsClosed(f"{name} is closed", "Reopen it first.")
+                raise IssueClosedError(f"{name} is closed", "Reopen it first.")
             if digest not in (None, reply.digest):
-                raise Refusal(f"{name} was edited just now", "It is looked at again.")
+                raise UserError(f"{name} was edited just now", "It is looked at again.")
             comments = await self._trusted(await self._comments(number))
             blocked_by = await self.activity.blocked_by(reply)
-        except Rejected as error:
+        except HttpError as error:
             if error.status in (404, 410):
                 remedy = (
                     "Check the number and the daemon's token; in a fork, name the original as the remote `upstream`."
                 )
-                raise Refusal(f"there is no issue {name} on GitHub", remedy, "not_found") from error
-            raise Refusal(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
+                raise UserError(f"there is no issue {name} on GitHub", remedy, "not_found") from error
+            raise UserError(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
         title, body = without_invisible(printable(reply.title)), visible(ESCAPES.sub("", reply.body or ""))
         criteria, non_goals = parse_criteria(body), parse_non_goals(body)
         return Issue(title, body, criteria, reply.label_names, comments, reply.html_url, non_goals, blocked_by)
@@ -100,7 +100,7 @@ class GitHubTracker:
     async def mutations(self, target: Target) -> tuple[Mutation, ...]:
         try:
             pull = await self._find_pull(f"{target.head_owner}:{target.branch}")
-        except Rejected:
+        except HttpError:
             return ()  # the token's fault is reported when a pull request is due
         counts = pull and (pull.user is None or await self._trust().is_trusted(pull))
         return markers.mutations(pull.body or "") if pull and counts else ()
@@ -108,7 +108,7 @@ class GitHubTracker:
     async def may_write(self) -> bool:
         try:
             return await self._trust().can_write(await self._trust().me())
-        except Rejected:
+        except HttpError:
             return False
 
     async def diagnose(self, name: str) -> Diagnosis:
@@ -124,17 +124,17 @@ class GitHubTracker:
                     return comment.html_url
             path = f"{self._path}/issues/{number}/comments"
             return (await self._rest.write("POST", path, {"body": body}, CommentReply)).html_url
-        except Rejected as error:
+        except HttpError as error:
             raise StepError("api_error", f"GitHub refused the comment: {error}.") from error
 
-    async def put_pull_request(self, proposal: Proposal) -> PullRequest:
+    async def put_pull_request(self, proposal: PullRequestDraft) -> PullRequest:
         try:
             pull = await self._find_pull(proposal.head) or await self._open_pull(proposal)
             base = proposal.base if proposal.retargets else pull.base.ref
             wanted = {"body": splice(pull.body or "", proposal.body), "base": base}
             if wanted != {"body": pull.body, "base": pull.base.ref}:
                 await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", wanted, PullReply)
-        except Rejected as error:
+        except HttpError as error:
             if error.status == 404:  # how GitHub hides a private repository; it does not mean "gone"
                 raise Outage(f"GitHub does not show {self._repo} to the daemon's token") from error
             if error.status == 403:
@@ -147,7 +147,7 @@ class GitHubTracker:
         found = await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=head, state="open")
         return found[0] if found else None
 
-    async def _open_pull(self, proposal: Proposal, **more: object) -> PullReply:
+    async def _open_pull(self, proposal: PullRequestDraft, **more: object) -> PullReply:
         from_fork = proposal.head_repo or proposal.head_owner.lower() != self._repo.owner.lower()
         body = {
             "title": proposal.title,
@@ -160,7 +160,7 @@ class GitHubTracker:
         }
         try:
             return await self._rest.write("POST", f"{self._path}/pulls", body, PullReply)
-        except Rejected as error:
+        except HttpError as error:
             if "already exists" in str(error) and (pull := await self._find_pull(proposal.head)):
                 return pull
             if re.search("fork.collab", str(error), re.I) and not more:  # a fork that an organisation owns

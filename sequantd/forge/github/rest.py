@@ -11,7 +11,7 @@ import trio
 from cachetools import LRUCache
 
 from sequantd import __version__
-from sequantd.errors import Outage, Rejected, ServerError, StepError
+from sequantd.errors import HttpError, Outage, ServerError, StepError
 from sequantd.forge.github.replies import User
 from sequantd.forge.github.tokens import Tokens
 from sequantd.text import one_line
@@ -101,11 +101,11 @@ class Rest:
         try:
             async with self._http.stream("GET", response.url.join(response.headers["Location"])) as file:
                 if file.status_code != 200:
-                    raise Rejected(file.status_code, file.reason_phrase)
+                    raise HttpError(file.status_code, file.reason_phrase)
                 async for chunk in file.aiter_bytes():
                     end = (end + chunk)[-DOWNLOAD_BYTES:]
         except httpx.RequestError as error:  # a firewall may well let only the API through
-            raise Rejected(response.status_code, str(error) or type(error).__name__) from error
+            raise HttpError(response.status_code, str(error) or type(error).__name__) from error
         return end.decode(errors="replace")
 
     async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
@@ -167,7 +167,7 @@ class Rest:
             remedy = "Run `gh auth login`, or restart the daemon with a valid token"
             raise StepError("auth", f"{self._host} refused the daemon's token: {message}.", remedy)
         needs = response.headers.get("X-Accepted-GitHub-Permissions")
-        raise Rejected(status, f"{message}; the token needs {needs}" if status == 403 and needs else message)
+        raise HttpError(status, f"{message}; the token needs {needs}" if status == 403 and needs else message)
 
     def _decode(self, body: bytes, kind: type[T]) -> T:
         try:

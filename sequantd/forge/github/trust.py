@@ -1,6 +1,6 @@
 """Whose word counts."""
 
-from sequantd.errors import Rejected
+from sequantd.errors import HttpError
 from sequantd.forge.github.replies import CommentReply, IssueReply, Permission, PullReply
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.render.markup import kind_of
@@ -34,7 +34,7 @@ class Trust:
     async def can_write(self, login: str, association: str = "") -> bool:
         try:
             reply = await self._rest.get(f"{self._path}/collaborators/{login}/permission", Permission)
-        except Rejected as error:
+        except HttpError as error:
             # Only those with write access may ask. To the others, GitHub says no more than who belongs to the project.
             return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
         return reply.permission in ("admin", "maintain", "write")

@@ -5,7 +5,7 @@ import re
 
 import msgspec
 
-from sequantd.closing_keywords import CLOSING, harmless
+from sequantd.closing_keywords import CLOSING, strip_closing_keywords
 from sequantd.markdown.criteria import MARKDOWN
 from sequantd.secret_patterns import KEY
 from sequantd.text import clip, fenced, one_line, printable
@@ -18,7 +18,7 @@ ACTIVE = re.compile(r"<(?=[!?/A-Za-z])|(?<![A-Za-z0-9])@(?=\w)|&(?=#\w+;|commat;
 IN_A_MARKER, ESCAPE = re.compile(r"[<@#`]|(?<=-)[->]|(?<=:)/"), r"\u%04x"
 
 
-def inert(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Markdown that mentions nobody, closes no issue, and holds no key, no HTML and so no marker."""
     text = ACTIVE.sub(rf"\g<0>{BREAK}", KEY.sub("***", printable(text)))
     return CLOSING.sub(lambda word: f"{word[0][0]}{BREAK}{word[0][1:]}", text)
@@ -26,11 +26,11 @@ def inert(text: str) -> str:
 
 def block(text: str, limit: int) -> str:
     """Inert paragraphs, which cannot swallow what follows them."""
-    return _closed(clip(inert(text).strip(), limit))
+    return _closed(clip(escape_markdown(text).strip(), limit))
 
 
 def line(text: str, limit: int = 1000) -> str:
-    return inert(one_line(text, limit))
+    return escape_markdown(one_line(text, limit))
 
 
 def code(text: str) -> str:
@@ -40,12 +40,12 @@ def code(text: str) -> str:
 
 
 def subject(text: str, limit: int = 200, own: int | None = None) -> str:
-    return harmless(one_line(text, limit), own)
+    return strip_closing_keywords(one_line(text, limit), own)
 
 
 def output(text: str, limit: int) -> str:
     """The end of a command's output, as a code block."""
-    return fenced(inert(text[-limit:].partition("\n")[2] or text[-limit:] if len(text) > limit else text))
+    return fenced(escape_markdown(text[-limit:].partition("\n")[2] or text[-limit:] if len(text) > limit else text))
 
 
 def marker(name: str, payload: object) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sequantd.forge.render import evidence
 from sequantd.forge.render.evidence import section
 from sequantd.forge.render.markup import BEGIN, END, block, code, document, line, marker, signature, subject
-from sequantd.forge.tracker import Proposal
+from sequantd.forge.tracker import PullRequestDraft
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import QaVerdict
@@ -31,7 +31,7 @@ def proposal(
     mutations: Sequence[Classified] = (),
     private: Mapping[str, str] = {},
     sensitive: Sequence[str] = (),
-) -> Proposal:
+) -> PullRequestDraft:
     run, work, review = state.run, state.work, state.review
     assert run.target.head_owner and work.base_branch
     last = {finding.description for finding in (review.findings if review else ())}
@@ -58,8 +58,8 @@ def proposal(
     ]
     name, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
-    base = work.link.branch if work.link and work.link.stacked else work.base_branch
-    return Proposal(
+    base = work.parent.branch if work.parent and work.parent.stacked else work.base_branch
+    return PullRequestDraft(
         *head, base, name, body, run.options.draft, template, run.target.head_repo, base != work.care.target
     )
 
@@ -86,7 +86,7 @@ def _caution(paths: Sequence[str]) -> str:
 
 
 def _place_in_chain(state: State) -> str:
-    link, stack = state.work.link, state.run.ties.stack
+    link, stack = state.work.parent, state.run.relations.stack
     names = (line(name_beside(ref, state.ref)) + " (this)" * (ref == state.ref) for ref in stack)
     parts = [f"Part of stack: {' → '.join(names)}" if stack else ""]
     if link and not link.stacked:

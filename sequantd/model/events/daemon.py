@@ -6,7 +6,7 @@ from sequantd.model.events.base import Event
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Repo
 from sequantd.model.options import Flags
-from sequantd.model.results import Window
+from sequantd.model.results import UsageWindow
 from sequantd.model.value import Identifier
 
 
@@ -60,7 +60,7 @@ class UsageLimitLifted(Event, tag="usage_limit_lifted"):
 class UsageReported(Event, tag="usage_reported"):
     """How full the usage windows are, each with `name`, `utilization` and `resets_at`."""
 
-    windows: tuple[Window, ...]
+    windows: tuple[UsageWindow, ...]
 
 
 class TrialStarted(Event, tag="trial_started"):

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from sequantd.model.events.base import Event
-from sequantd.model.relations import Link
-from sequantd.model.results import CiJob, CiOutcome, Remark
+from sequantd.model.relations import StackParent
+from sequantd.model.results import CiJob, CiOutcome, ReviewComment
 from sequantd.model.value import Identifier
 
 
@@ -19,7 +21,7 @@ class PredecessorMerged(Event, tag="predecessor_merged"):
     """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
 
     ref: Identifier
-    link: Link | None = None
+    parent: StackParent | None = field(default=None, name="link")
 
 
 class IssueWithdrawn(Event, tag="issue_withdrawn"):
@@ -37,7 +39,7 @@ class PrSeen(Event, tag="pr_seen"):
 class ReviewReceived(Event, tag="review_received"):
     """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
 
-    remarks: tuple[Remark, ...]
+    remarks: tuple[ReviewComment, ...]
 
 
 class CiReported(Event, tag="ci_reported"):

@@ -8,8 +8,8 @@ import msgspec
 from sequantd.model.events.base import Cause, Event, Outcome, PhaseStatus, PlanSource, PromptKind, Status
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Issue, Target
-from sequantd.model.options import Flags, Gate, Options, Reaction
-from sequantd.model.relations import Ties
+from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
+from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
 from sequantd.model.value import Identifier
@@ -26,7 +26,7 @@ class RunEnqueued(Event, tag="run_enqueued"):
     start: Identifier | None = None  # a step of `retry --from`, or `fresh`, or `gate`
     env_changed: bool = False  # since the run before
     posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
-    ties: Ties = Ties()
+    relations: Relations = msgspec.field(default=Relations(), name="ties")
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
 
 
@@ -97,7 +97,7 @@ class IssueReleased(Event, tag="issue_released"):
 class Approved(Event, tag="approved"):
     """A person approved the plan, or the publishing of this commit."""
 
-    gate: Gate
+    gate: ApprovalPoint
     commit: Identifier
 
 

@@ -150,6 +150,6 @@ class Bubblewrap:
         )
 
 
-def explained(output: str, sandbox: Sandbox | None) -> str:
+def with_sandbox_hint(output: str, sandbox: Sandbox | None) -> str:
     """The output of something that failed, with a word on the sandbox if that may be why."""
     return f"{output}\n\n{HINT}" if sandbox and DENIAL.search(output) else output
