@@ -21,7 +21,7 @@ lint: .venv/.dev
 
 # The layers that start no agent and make no worktree, without their long sweeps.
 quick: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/parts tests/simulation tests/stored tests/test_docs.py
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/adapters tests/simulation tests/stored tests/test_docs.py
 
 # What `make test` leaves out: the slowest tests, the further cases of sweeps, a real SIGKILL at every crash point,
 # 1,300 seeds of the simulation, and 300 of random file operations.

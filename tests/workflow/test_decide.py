@@ -17,7 +17,7 @@ from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.phase_result import conclude
 from sequantd.workflow.review.findings import to_fix
-from tests.support.stories import after, enqueued
+from tests.support.streams import after, enqueued
 
 FULL = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")
 OPTIONS = st.fixed_dictionaries(

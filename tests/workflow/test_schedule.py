@@ -9,7 +9,7 @@ from sequantd.model.results import TAKEN, RateLimit, Usage, Wait
 from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.scheduler.schedule import Conditions, Entry, Lease, schedule
 from sequantd.workflow.retry_policy import MAX_OUTAGES, Timing, after_failure, after_outage
-from tests.support.stories import NOW, after, enqueued
+from tests.support.streams import NOW, after, enqueued
 
 SECOND = timedelta(seconds=1)
 TIMING = Timing(NOW, retry_base=5, wake_buffer=60)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from sequantd.model.reports import Assessment, Finding, QaReport
 from sequantd.workflow.decide import after_review
 from sequantd.workflow.review.verdicts import fixable, judge
-from tests.support.stories import ISSUE, after, enqueued
+from tests.support.streams import ISSUE, after, enqueued
 
 STATE = after(enqueued())
 

@@ -8,7 +8,7 @@ from sequantd.errors import UserError
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
-from tests.support.stories import NOW, REF, enqueued
+from tests.support.streams import NOW, REF, enqueued
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.results import Usage
 from tests.reference import DOCS
-from tests.support.stories import ISSUE, enqueued
+from tests.support.streams import ISSUE, enqueued
 
 SUNDAY = datetime(2026, 1, 11, 23, 0, tzinfo=UTC)
 

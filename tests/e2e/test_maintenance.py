@@ -16,9 +16,9 @@ from sequantctl.demo.model import bash, report
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
-from tests.parts.test_shell import STRAYS
+from tests.adapters.test_shell import STRAYS
 from tests.support.machine import PATIENCE, alive, change, eventually, outside_pid
-from tests.support.stories import NOW, enqueued
+from tests.support.streams import NOW, enqueued
 
 OLD = "old/repository#1"
 

@@ -31,7 +31,7 @@ from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.reactions import asked
 from sequantd.workflow.steps import Finish, PostComment
 from tests.bench.texts import LARGEST, PATTERNS, READERS
-from tests.support.stories import REF, after, enqueued
+from tests.support.streams import REF, after, enqueued
 
 PIECES = (
     *("<!--", "-->", "<!-- sequantd:plan -->", markup.END, markup.BEGIN, '<!-- SEQUANT_SPEC: {"phases":["qa"]} -->'),

@@ -17,7 +17,7 @@ from sequantd.model.results import Tip
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.steps import PostComment, RunPhase
-from tests.support.stories import ISSUE, after, enqueued
+from tests.support.streams import ISSUE, after, enqueued
 
 TRICKS = [
     "```",

@@ -22,10 +22,10 @@ from sequantd.model.events import EVENT_TYPES
 from sequantd.paths import Paths
 from sequantd.projections.timeline import story
 from sequantd.protocol import StepView
-from tests.parts.test_formats import opened, stored
+from tests.adapters.test_formats import opened, stored
 from tests.reference import leaves
 from tests.support.showcase import showcase
-from tests.support.stories import NOW
+from tests.support.streams import NOW
 
 
 @pytest.fixture(scope="module")
