@@ -15,7 +15,7 @@ from sequantd.markdown import markers
 from sequantd.model.events import EVENT_TYPES
 from sequantd.model.phases import PHASES
 from sequantd.model.relations import Relations
-from sequantd.scheduler.daemon_state import Account
+from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.settings.run_files import RunFiles
 from sequantd.workflow import steps
 from sequantd.workflow.watch import Watch
@@ -23,7 +23,7 @@ from sequantd.workflow.watch import Watch
 CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "tz")
 # JSON in the log's other tables, in files and in comments. A status row has the shape of an issue in a reply.
 OTHER_STORED = {
-    "table account": Account,
+    "table account": DaemonState,
     "table status.relations": Relations,
     "table watches": Watch,
     "file kit": RunFiles,
