@@ -24,7 +24,7 @@ CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "t
 # JSON in the log's other tables, in files and in comments. A status row has the shape of an issue in a reply.
 OTHER_STORED = {
     "table account": DaemonState,
-    "table status.relations": Relations,
+    "table status.ties": Relations,
     "table watches": Watch,
     "file kit": RunFiles,
     f"marker {markers.SPEC_MARKER}": markers.SpecMarker,
