@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from sequantd.markdown.parser import CODE_OR_COMMENT as CODE_OR_COMMENT
+from sequantd.markdown.parser import MARKDOWN as MARKDOWN
+from sequantd.markdown.parser import plain_spaces as plain_spaces
 from sequantd.model.issue import Criterion
-
-MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
 
 OPENS = re.compile(
     r"[\W\d_]*(?::\w+:\W*)?(acceptance[\s-]+criteri(a|on)|success criteria|definition of done|done when|acs?\W*$)",
@@ -30,7 +30,6 @@ ID_FORMS = (
     re.compile(r"[\[(]?(?P<id>AC-?\d+(?:\.\d+)*)[\])]?(?::|\.?\s)[\s\u2013\u2014-]*(?P<text>.*)", re.I),
 )
 EVIDENCE = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}:[*_]{0,2}", re.I)
-CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--.*?(?:-->|\Z)", re.S)
 SUMMARY = re.compile(r"<summary>(.{0,200}?)</summary>", re.S)
 LABEL = 7  # a line that acts as a heading ranks below all real ones
 
@@ -54,11 +53,6 @@ def parse_criteria(body: str) -> tuple[Criterion, ...]:
             id, text = next(free), f"{id}: {text}"
         criteria.setdefault(id, Criterion(id, *_split_evidence(text)))
     return tuple(criteria.values())
-
-
-def plain_spaces(markdown: str) -> str:
-    """Word processors and Option-Space put no-break spaces where Markdown needs plain ones."""
-    return markdown.replace("\u00a0", " ")
 
 
 class Reader:

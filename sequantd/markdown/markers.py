@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from sequantd.markdown.criteria import MARKDOWN
+from sequantd.markdown.parser import MARKDOWN
 from sequantd.model.reports import GapAction, GapCategory, Mutation
 from sequantd.model.value import Value
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
-from sequantd.markdown.criteria import MARKDOWN
+from sequantd.markdown.parser import MARKDOWN
 
 TICKS = re.compile(r"`+")
 UNUSED_LINK = re.compile(r"^ {0,3}\[[^\]\n]{0,200}\]:[ \t]{0,20}(?:#|<>)[ \t].*$", re.M)  # the other way to comment

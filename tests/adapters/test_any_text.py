@@ -16,9 +16,9 @@ from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
 from sequantd.agents.guard.shell.commands import Unreadable, commands_in
-from sequantd.closing_keywords import CLOSING
 from sequantd.forge.render import evidence, markup, texts
 from sequantd.forge.render.merge_report import merge_comment
+from sequantd.markdown.escape import CLOSING
 from sequantd.markdown.sanitize import visible
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure

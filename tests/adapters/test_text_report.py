@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from sequantd.agents.text_report import read_report
 from sequantd.forge.render.evidence import gaps_marker
+from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
-from sequantd.workflow.review.findings import parse_non_goals
 
 GAP = '{"category":"test_gap","description":"No `x` test","evidence":"e","recommendedAction":"document"}'
 
