@@ -35,6 +35,7 @@ from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
+from sequantd.model import codec
 from sequantd.model.options import CLAUDE
 from sequantd.notifier import Notifier
 from sequantd.paths import Paths
@@ -116,7 +117,7 @@ async def _examine(environ: Mapping[str, str], paths: Paths) -> None:
         runtime, git, github = _runtime(environ, paths, settings, log)
         async with aclosing(github):
             reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
-    sys.stdout.buffer.write(msgspec.json.encode(reply))
+    sys.stdout.buffer.write(codec.encode(reply))
 
 
 async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log, lock: Lock) -> None:

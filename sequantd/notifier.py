@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import trio
 
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
+from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.process.spawn import BOUNDED, capture, launched
 from sequantd.protocol import EventView, IssueView
@@ -83,7 +83,7 @@ class Notifier:
 
     async def _try(self, command: str, event: EventView, variables: dict[str, str]) -> str | None:
         """Returns what went wrong."""
-        env, line = self._env | variables | {BOUNDED: "1 2"}, msgspec.json.encode(event) + b"\n"
+        env, line = self._env | variables | {BOUNDED: "1 2"}, codec.encode(event) + b"\n"
         with trio.move_on_after(COMMAND_SECONDS):
             try:
                 done = await capture(launched(["/bin/sh", "-c", command]), Path("/"), env, line)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import UserError
-from sequantd.model.refs import directory_name
+from sequantd.model.refs import IssueRef, directory_name
 
 SCRATCH = ".base"  # ends the name of a worktree that no agent works in
 
@@ -50,17 +50,17 @@ class Paths:
     def worktrees(self) -> Path:
         return (self.state / "worktrees").resolve()  # git reports real paths
 
-    def worktree(self, ref: str) -> Path:
-        return self.worktrees / directory_name(ref)
+    def worktree(self, ref: IssueRef) -> Path:
+        return self.worktrees / ref.directory_name
 
-    def outputs(self, ref: str) -> Path:
-        return self.state / "outputs" / directory_name(ref)
+    def outputs(self, ref: IssueRef) -> Path:
+        return self.state / "outputs" / ref.directory_name
 
-    def run_files(self, ref: str) -> Path:
-        return self.state / "kits" / f"{directory_name(ref)}.json"
+    def run_files(self, ref: IssueRef) -> Path:
+        return self.state / "kits" / f"{ref.directory_name}.json"
 
-    def scratch(self, ref: str) -> Path:
-        return self.state / "scratch" / directory_name(ref)
+    def scratch(self, ref: IssueRef) -> Path:
+        return self.state / "scratch" / ref.directory_name
 
     def caches(self, project: str) -> Path:
         return self.state / "caches" / directory_name(project)

@@ -4,11 +4,11 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 import anyio
-import msgspec
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from sequantctl.connection import Client, NoDaemon, R, decode, nobody_listens
 from sequantd import protocol as p
+from sequantd.model import codec
 
 MAX_REPLY_BYTES = 1 << 28
 
@@ -28,7 +28,7 @@ async def follow(request: p.TailRequest) -> AsyncGenerator[p.EventsReply, None]:
     async with stream:
         lines = BufferedByteReceiveStream(stream)
         try:
-            await stream.send(msgspec.json.encode(request) + b"\n")
+            await stream.send(codec.encode(request) + b"\n")
             while True:
                 yield decode(await lines.receive_until(b"\n", MAX_REPLY_BYTES), p.EventsReply)
         except (anyio.IncompleteRead, anyio.BrokenResourceError) as error:

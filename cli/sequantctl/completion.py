@@ -7,7 +7,6 @@ from sequantctl.connection import Client
 from sequantctl.render.issue_status import words
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.model.refs import task_path
 from sequantd.text import one_line
 
 PATIENCE_SECONDS = 1
@@ -25,7 +24,7 @@ def issues(incomplete: str) -> list[tuple[str, str]]:
 
 
 def _name(view: p.IssueView, here: Path) -> str:
-    if file := task_path(view.ref):
+    if file := view.ref.path:
         return str(Path(file).relative_to(here)) if Path(file).is_relative_to(here) else file
     ours = any(place and here.is_relative_to(place) for place in (view.checkout, view.worktree))
     return str(view.issue) if ours else view.ref

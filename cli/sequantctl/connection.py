@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from sequantctl.render.console import say, shorten
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import UserError
+from sequantd.model import codec
 from sequantd.paths import Paths
 
 R = TypeVar("R", bound=p.Reply)
@@ -92,7 +93,7 @@ class Client:
         if (count := len(getattr(request, "issues", ()))) > p.MAX_ISSUES:
             raise UserError(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
         try:
-            line = msgspec.json.encode(request) + b"\n"
+            line = codec.encode(request) + b"\n"
         except UnicodeEncodeError as error:
             raise UserError("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
         with self._connect() as connection, connection.makefile("rb") as lines:
@@ -133,10 +134,10 @@ def _note_version(version: str) -> None:
 
 def decode(line: bytes, kind: type[R]) -> R:
     try:
-        reply: R | p.ErrorReply = msgspec.json.decode(line, type=kind | p.ErrorReply)
+        reply: R | p.ErrorReply = codec.decode(line, cast(Any, kind | p.ErrorReply))
     except msgspec.DecodeError as error:
         with suppress(msgspec.DecodeError):
-            _note_version(msgspec.json.decode(line, type=Versioned).version)
+            _note_version(codec.decode(line, Versioned).version)
         remedy = "After an upgrade, run `sequantctl service restart`."
         raise UserError(f"the daemon's answer is not understood: {error}", remedy, "failed") from error
     _note_version(reply.version)

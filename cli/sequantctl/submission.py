@@ -16,7 +16,6 @@ from sequantctl.render.status import after, print_json, print_plan
 from sequantctl.wait import conclude, detach, settle, status_of
 from sequantd import protocol as p
 from sequantd.model.options import CLAUDE
-from sequantd.model.refs import short_name
 from sequantd.text import one_line
 
 Opening = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest
@@ -30,7 +29,7 @@ def submit(request: Opening, *, wait: bool, events: Shown, as_json: bool) -> Non
             if dry_run:
                 print_plan(view)
             else:
-                (say if wait else show)(f"{short_name(view.ref)} queued: {one_line(view.title)}{after(view)}")
+                (say if wait else show)(f"{view.ref.short_name} queued: {one_line(view.title)}{after(view)}")
     if wait and not dry_run:
         conclude(follow(reply, events), as_json)
     elif as_json:

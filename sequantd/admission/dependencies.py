@@ -11,21 +11,21 @@ from sequantd.forge.tracker import IssueSummary
 from sequantd.log.store import Log
 from sequantd.markdown.depends_on import depends_on
 from sequantd.model import events as ev
-from sequantd.model.refs import issue_number, name_beside, repo_of
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
 from sequantd.scheduler.groups import Graph, cycle_in
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
-WAY_OUT = "Mend the issue, or add --ignore-dependencies."
+WAY_OUT = "Fix the issue, or add --ignore-dependencies."
 
 
 class Dependencies:
     def __init__(self, runtime: Runtime, batch: PendingRuns) -> None:
         self._log, self._tracker, self._batch = runtime.log, runtime.tracker, batch
-        self._read: dict[str, tuple[IssueSummary, tuple[str, ...]] | None] = {}
+        self._read: dict[IssueRef, tuple[IssueSummary, tuple[IssueRef, ...]] | None] = {}
         self._live = {entry.ref for entry in self._log.queue()}
 
-    async def add(self, refs: Collection[str]) -> None:
+    async def add(self, refs: Collection[IssueRef]) -> None:
         """Gives each of these runs an edge to every dependency that is not done."""
         for ref in refs:
             run = self._batch.runs[ref]
@@ -48,43 +48,44 @@ class Dependencies:
 
     def graph(self) -> Graph:
         """As it would be with the request's runs in the queue. A cycle is refused."""
-        graph: dict[str, Collection[str]] = {ref: found[1] for ref, found in self._read.items() if found}
+        graph: dict[IssueRef, Collection[IssueRef]] = {ref: found[1] for ref, found in self._read.items() if found}
         graph |= {entry.ref: [edge.ref for edge in entry.relations.dependencies] for entry in self._log.queue()}
         graph |= {ref: [edge.ref for edge in run.relations.dependencies] for ref, run in self._batch.runs.items()}
         if cycle := cycle_in(graph, self._batch.runs):
-            names = " → ".join(name_beside(ref, cycle[0]) for ref in cycle)
+            names = " → ".join(ref.name_beside(cycle[0]) for ref in cycle)
             remedy = "Remove a dependency, change the order, or add --ignore-dependencies."
             raise UserError(f"these would wait for each other in a cycle: {names}", remedy)
         return graph
 
-    async def _holds_back(self, ref: str, other: str) -> bool:
+    async def _holds_back(self, ref: IssueRef, other: IssueRef) -> bool:
         if self._is_queued(other):
             return True
         if has_landed(self._log, other, self._batch.runs[ref].options.base):
             return False
         if (found := await self._look_up(other)) is None:
-            raise UserError(f"{ref} depends on {name_beside(other, ref)}, which GitHub does not show", WAY_OUT)
+            raise UserError(f"{ref} depends on {other.name_beside(ref)}, which GitHub does not show", WAY_OUT)
         if found[0].state == "dropped":
             self._batch.after[ref] = ev.DependencyClosed(other, completed=False)
         return found[0].state != "completed"
 
-    def _is_queued(self, ref: str) -> bool:
+    def _is_queued(self, ref: IssueRef) -> bool:
         return ref in self._batch.runs or ref in self._live
 
-    async def _look_up(self, ref: str) -> tuple[IssueSummary, tuple[str, ...]] | None:
+    async def _look_up(self, ref: IssueRef) -> tuple[IssueSummary, tuple[IssueRef, ...]] | None:
         if ref not in self._read:
             try:
-                self._read[ref] = await self._tracker(repo_of(ref)).activity.as_dependency(issue_number(ref) or 0)
+                assert ref.repo
+                self._read[ref] = await self._tracker(ref.repo).activity.as_dependency(ref.number or 0)
             except HttpError:
                 self._read[ref] = None
         return self._read[ref]
 
 
-def has_landed(log: Log, ref: str, base: str | None) -> bool:
+def has_landed(log: Log, ref: IssueRef, base: str | None) -> bool:
     """Merged into that base, None being the default; or into a predecessor's branch, which then took it there."""
     since = None
     while log.statuses([ref]).get(ref) == "merged" and (state := log.state(ref)):
-        closed = state.work.care.closed
+        closed = state.publication.closed
         if since and closed and closed.at < since:
             return False
         if (below := state.merged_into) is None:

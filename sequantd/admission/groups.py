@@ -8,7 +8,7 @@ from sequantd.admission.pending_runs import PendingRuns
 from sequantd.errors import UserError
 from sequantd.log.store import Log
 from sequantd.model.options import Grouping
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency, StackParent
 from sequantd.scheduler.groups import Graph, chain_warnings, in_order, ordering
 from sequantd.settings.schema import RunSettings
@@ -22,15 +22,15 @@ def settled(group: Grouping, settings: RunSettings) -> Grouping:
     return replace(group, sequential=sequential, concurrency=group.concurrency or settings.concurrency)
 
 
-def check_batches(refs: Sequence[str], batches: Sequence[Sequence[str]]) -> None:
+def check_batches(refs: Sequence[IssueRef], batches: Sequence[Sequence[IssueRef]]) -> None:
     listed = [ref for batch in batches for ref in batch]
     for ref in dict.fromkeys((*refs, *listed)) if batches else ():
         if (times := listed.count(ref)) != 1 or ref not in refs:
             how = "in several batches" if times > 1 else "not among the issues" if times else "in no batch"
-            raise UserError(f"{short_name(ref)} is {how}", "Name each issue in one --batch.")
+            raise UserError(f"{ref.short_name} is {how}", "Name each issue in one --batch.")
 
 
-def tie(batch: PendingRuns, group: Grouping, batches: Sequence[Sequence[str]], graph: Graph, name: str) -> None:
+def tie(batch: PendingRuns, group: Grouping, batches: Sequence[Sequence[IssueRef]], graph: Graph, name: str) -> None:
     """An issue that was left alone keeps its place, so giving the same command again picks a group up."""
     edges = {} if group.chained else ordering(in_order(batch.refs, graph), batches, group)
     limited = {"group": name, "limit": group.concurrency} if group.concurrency else {}
@@ -39,12 +39,12 @@ def tie(batch: PendingRuns, group: Grouping, batches: Sequence[Sequence[str]], g
         batch.runs[ref] = replace(run, relations=ties)
 
 
-def chain(batch: PendingRuns, group: Grouping, graph: Graph, closed: Sequence[str], log: Log) -> None:
-    warnings = [f"closed-issue: {short_name(ref)} is closed, and is left out" for ref in closed]
+def chain(batch: PendingRuns, group: Grouping, graph: Graph, closed: Sequence[IssueRef], log: Log) -> None:
+    warnings = [f"closed-issue: {ref.short_name} is closed, and is left out" for ref in closed]
     warnings += chain_warnings(batch.refs, {ref: run.issue for ref, run in batch.runs.items()}, graph)
     order, statuses = in_order(batch.refs, graph), log.statuses(batch.refs)
     link: StackParent | None = None
-    below: set[str] = set()  # those whose work the next link will hold
+    below: set[IssueRef] = set()  # those whose work the next link will hold
     # Every link holds the base as the first one found it, so that one waits for what any needs from outside.
     outside = [edge for run in batch.runs.values() for edge in run.relations.dependencies if edge.ref not in order]
     for ref in order:
@@ -54,7 +54,7 @@ def chain(batch: PendingRuns, group: Grouping, graph: Graph, closed: Sequence[st
                 edges, outside = list(dict.fromkeys((*edges, *outside))), []
             elif late := next((edge.ref for edge in edges if edge in outside), None):
                 warnings.append(
-                    f"old-base: {short_name(ref)} needs {short_name(late)}, which the links below it may lack"
+                    f"old-base: {ref.short_name} needs {late.short_name}, which the links below it may lack"
                 )
             target, options = run.target, run.options
             if group.stacked and options.pr and target.push_remote != target.remote:
@@ -65,9 +65,9 @@ def chain(batch: PendingRuns, group: Grouping, graph: Graph, closed: Sequence[st
             batch.runs[ref] = replace(run, relations=replace(ties, stack=tuple(order) if group.stacked else ()))
         elif statuses[ref] != "merged" and (state := log.state(ref)):
             target, options = state.run.target, state.run.options
-            if link and (state.work.parent and state.work.parent.ref) != link.ref:
+            if link and (state.base.parent and state.base.parent.ref) != link.ref:
                 warnings.append(
-                    f"not-chained: {short_name(ref)} was left alone, and is not built on {short_name(link.ref)}"
+                    f"not-chained: {ref.short_name} was left alone, and is not built on {link.ref.short_name}"
                 )
                 below.clear()
         else:
@@ -76,7 +76,7 @@ def chain(batch: PendingRuns, group: Grouping, graph: Graph, closed: Sequence[st
         link = StackParent(ref, target.branch, stacked=group.stacked and published)
         below.add(ref)
     if warnings and group.strict_preflight:
-        remedy = "Nothing was queued. Mend that, or leave out --strict-preflight."
+        remedy = "Nothing was queued. Fix that, or leave out --strict-preflight."
         raise UserError(f"the chain's pre-flight failed: {'; '.join(warnings)}", remedy, "failed")
     batch.notes += warnings
     batch.runs = {ref: batch.runs[ref] for ref in order if ref in batch.runs}

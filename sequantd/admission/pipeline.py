@@ -16,7 +16,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.projections.view import view
 from sequantd.protocol import EnqueueRequest, IssueView, ReadyRequest, RetryRequest
@@ -41,18 +41,18 @@ class Admission:
         group = request.group if intake else groups.settled(request.group, project.layers.settings.run)
         batches = [tuple(await self._projects.identify(names, cwd)) for names in group.batches]
         groups.check_batches(batch.refs, batches)
-        closed: list[str] = []
+        closed: list[IssueRef] = []
         known = self._log.statuses(refs)
         await read_ahead(self._runtime, batch, {ref: repo for ref, repo in refs.items() if repo and ref not in known})
         for ref, repo in refs.items():
             state = self._log.state(ref) if request.dry_run else await catch_up(self._runtime, ref)
-            if state and state.work.taken:
+            if state and state.scheduling.taken:
                 batch.notes.append(_is_taken(ref))
             elif state and not request.force and (why := run_policy.left_alone(state, request.flags)):
-                batch.notes.append(f"{short_name(ref)} is {why}, and was left alone; --force plans it afresh")
+                batch.notes.append(f"{ref.short_name} is {why}, and was left alone; --force plans it afresh")
             else:
                 _check_same_clone(state, project)
-                batch.closed[ref] = state.work.care.closed if state else None
+                batch.closed[ref] = state.publication.closed if state else None
                 ties = (
                     run_policy.ties_kept(state, request.flags, afresh=True)
                     if state and not group.chained
@@ -90,12 +90,12 @@ class Admission:
         batch = PendingRuns(await self._projects.known(request.issues, Path(request.cwd)))
         for ref in batch.refs:
             state = await catch_up(self._runtime, ref) or self._log.known(ref)
-            if state.work.taken:
+            if state.scheduling.taken:
                 batch.notes.append(_is_taken(ref))
-            elif state.status == "merged" and not state.work.imported:
-                batch.notes.append(f"{short_name(ref)} is merged, and was left alone")
+            elif state.status == "merged" and not state.implementation.imported:
+                batch.notes.append(f"{ref.short_name} is merged, and was left alone")
             elif state.live:
-                batch.notes.append(f"{short_name(ref)} has not stopped, and was left alone")
+                batch.notes.append(f"{ref.short_name} has not stopped, and was left alone")
             else:
                 await self.reopen(batch, "retry", state, request.flags, goes_back=request.start is not None)
                 batch.runs[ref] = _from(batch.runs[ref], state, request.start)
@@ -106,10 +106,10 @@ class Admission:
     async def ready(self, request: ReadyRequest) -> PendingRuns:
         ref = await self._projects.one(request.issue, request.cwd)
         batch = PendingRuns((ref,))
-        state, name = await catch_up(self._runtime, ref) or self._log.known(ref), short_name(ref)
-        if state.live or state.work.taken:
+        state, name = await catch_up(self._runtime, ref) or self._log.known(ref), ref.short_name
+        if state.live or state.scheduling.taken:
             raise UserError(f"{name} has not stopped", "Wait for it, or release or cancel it.")
-        if not (state.work.tip.head or state.work.imported):
+        if not (state.tip.head or state.implementation.imported):
             raise UserError(f"{name} has no work to review", "Start it with `sequantctl retry --ready-gate`.")
         if request.flags.phases is not None:
             raise UserError("ready has no --phases", "Use `retry --phases … --ready-gate`.")
@@ -121,9 +121,9 @@ class Admission:
     async def reopen(
         self, batch: PendingRuns, cause: ev.Cause, state: State, flags: Flags, *, goes_back: bool = False
     ) -> None:
-        if state.status == "merged" and not state.work.imported:
-            raise UserError(f"{short_name(state.ref)} is merged", "To work on it again, use `enqueue --force`.")
-        batch.closed[state.ref] = state.work.care.closed
+        if state.status == "merged" and not state.implementation.imported:
+            raise UserError(f"{state.ref.short_name} is merged", "To work on it again, use `enqueue --force`.")
+        batch.closed[state.ref] = state.publication.closed
         project = await self._projects.open(Path(state.run.target.checkout))
         at_the_gate = cause == "ready" or run_policy.stays_at_the_gate(state, flags, goes_back=goes_back)
         only = run_policy.for_the_gate(state) if at_the_gate else None
@@ -160,9 +160,11 @@ class Admission:
             replaced = save_run_files(self._runtime.paths, ref, batch.run_files_by_ref[ref])
             if replaced.env != batch.run_files_by_ref[ref].env and self._log.state(ref):
                 batch.runs[ref] = replace(run, env_changed=True)
-        streams: dict[str, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}
+        streams: dict[IssueRef, list[ev.Event]] = {ref: [] for ref in (*batch.before, *batch.runs)}
         for ref, event in batch.before.items():
-            goes_on = (state := self._log.state(ref)) and state.live and state.work.taken  # in the run that it has
+            goes_on = (
+                (state := self._log.state(ref)) and state.live and state.scheduling.taken
+            )  # in the run that it has
             if ref in batch.runs or (goes_on and isinstance(event, ev.IssueReleased)):
                 streams[ref].append(event)
         for ref, run in batch.runs.items():
@@ -181,8 +183,8 @@ class Admission:
         return views
 
 
-def _is_taken(ref: str) -> str:
-    return f"{short_name(ref)} is taken, and was left alone; `sequantctl release` gives it back"
+def _is_taken(ref: IssueRef) -> str:
+    return f"{ref.short_name} is taken, and was left alone; `sequantctl release` gives it back"
 
 
 def _from(run: ev.RunEnqueued, state: State, start: str | None) -> ev.RunEnqueued:
@@ -196,8 +198,8 @@ def _from(run: ev.RunEnqueued, state: State, start: str | None) -> ev.RunEnqueue
 
 
 def _check_same_clone(state: State | None, project: Project) -> None:
-    if state and state.work.worktree and Path(state.work.worktree).exists():
+    if state and state.workspace.path and Path(state.workspace.path).exists():
         before = state.run.target
         if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
-            message = f"the work on {short_name(state.ref)} is in another clone, {before.checkout}"
+            message = f"the work on {state.ref.short_name} is in another clone, {before.checkout}"
             raise UserError(message, "Enqueue it from there.")

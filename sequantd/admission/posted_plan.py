@@ -4,7 +4,7 @@ from sequantd.forge.render import texts
 from sequantd.forge.tracker import Tracker
 from sequantd.model.options import Options
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
-from sequantd.model.refs import issue_number, short_name
+from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
 from sequantd.text import one_line
 from sequantd.workflow.state import State
@@ -12,25 +12,27 @@ from sequantd.workflow.steps import PostComment
 
 
 async def posted_plan(
-    tracker: Tracker, ref: str, state: State | None, options: Options, notes: list[str]
+    tracker: Tracker, ref: IssueRef, state: State | None, options: Options, notes: list[str]
 ) -> SpecReport | None:
-    posted = await tracker.posted_plan(issue_number(ref) or 0)
+    posted = await tracker.posted_plan(ref.number or 0)
     if posted is None or (state and not _replaces_ours(posted, state)):
         return None
     unknown = [name for name in posted.phases if name not in (*PHASES, *options.order)]
     if unknown or not posted.phases:
         why = f"names the unknown phase {one_line(unknown[0], 40)!r}" if unknown else "cannot be read"
-        notes.append(f"the plan posted on {short_name(ref)} is not used: its SEQUANT_SPEC marker {why}")
+        notes.append(f"the plan posted on {ref.short_name} is not used: its SEQUANT_SPEC marker {why}")
         return None
     lacking = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
     more = f"; it recommends {', '.join(lacking)}, which --phases leaves out" if lacking and options.given else ""
-    notes.append(f"using the plan posted on {short_name(ref)}{more}")
+    notes.append(f"using the plan posted on {ref.short_name}{more}")
     return posted
 
 
 def _replaces_ours(posted: SpecReport, state: State) -> bool:
-    work = state.work
-    if work.spec is None or work.spec_was_posted:
+    if state.implementation.spec is None or state.implementation.spec_was_posted:
         return True
-    on_the_issue = not work.spec.questions and "plan" not in (*work.comments_due, *work.comments_missed)
+    on_the_issue = not state.implementation.spec.questions and "plan" not in (
+        *state.comments.due,
+        *state.comments.failed,
+    )
     return on_the_issue and posted.plan != texts.plan_in(texts.comment(state, PostComment("plan")))

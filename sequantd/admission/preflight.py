@@ -10,6 +10,7 @@ from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.model.options import CLAUDE, Flags, Options
+from sequantd.model.refs import IssueRef
 from sequantd.settings.catalogue import catalogue, left_out, planned
 from sequantd.settings.layers import cautions, resolve
 from sequantd.settings.mcp import mcp_servers, unset_variables
@@ -23,7 +24,7 @@ class Settled:
     notes: list[str]  # what the user should know
 
 
-async def without_agent(runtime: Runtime, ref: str, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
+async def without_agent(runtime: Runtime, ref: IssueRef, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
     options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
     env = runtime.environments.read(ref, settings, options)
     if any(runtime.log.secrets.mask(command) != command for command in options.commands):
@@ -37,7 +38,7 @@ async def without_agent(runtime: Runtime, ref: str, project: Project, flags: Fla
 
 
 async def preflight(
-    runtime: Runtime, ref: str, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
+    runtime: Runtime, ref: IssueRef, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
 ) -> Settled:
     bare = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
     root, settings, environments = project.checkout.root, project.layers.settings.run, runtime.environments

@@ -13,8 +13,8 @@ from sequantd.forge.addresses import Numbered, canonical_host, parse_issues, par
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
-from sequantd.model.issue import Https, Repo, Target
-from sequantd.model.refs import FILE, issue_ref
+from sequantd.model.issue import Https, Target
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.paths import Paths
 from sequantd.process.spawn import capture, launched
 from sequantd.protocol import MAX_ISSUES
@@ -122,19 +122,21 @@ class Projects:
             layers = Layers([], [])
         return Project(checkout, layers, remotes, pushed_to)
 
-    async def identify(self, arguments: Sequence[str], cwd: Path, *, strict: bool = True) -> dict[str, Repo | None]:
+    async def identify(
+        self, arguments: Sequence[str], cwd: Path, *, strict: bool = True
+    ) -> dict[IssueRef, Repo | None]:
         """The refs that the arguments name, each once and in order, with the repository if they have one."""
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
         if len(named) > MAX_ISSUES:
             raise UserError(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
         bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
         here = (await self.open(cwd, strict=strict)).repo if bare else None
-        refs: dict[str, Repo | None] = {}
+        refs: dict[IssueRef, Repo | None] = {}
         for issue in named:
             if isinstance(issue, Path):
-                refs[f"{FILE}{issue}"] = None
+                refs[IssueRef.of_task(str(issue))] = None
             elif repo := issue.repo or here:
-                refs[issue_ref(repo, issue.number)] = repo
+                refs[IssueRef.of_issue(repo, issue.number)] = repo
         return refs
 
     async def git_version(self) -> str:
@@ -143,16 +145,16 @@ class Projects:
     def heard_of(self, ssh_agent: str) -> None:
         self._git.use_ssh_agent(Path(ssh_agent))
 
-    async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[str, ...]:
+    async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
         """Issues that are in the log. Broken settings must not keep anyone from seeing or cancelling them."""
         refs = tuple(await self.identify(arguments, cwd, strict=False))
         present = self._log.statuses(refs)
         if missing := [ref for ref in refs if ref not in present]:
             remedy = "`sequantctl status` lists the issues that have been enqueued."
-            raise UserError(f"{missing[0].removeprefix(FILE)} is not in the log", remedy, "not_found")
+            raise UserError(f"{missing[0].path or missing[0]} is not in the log", remedy, "not_found")
         return refs
 
-    async def one(self, argument: str, cwd: str) -> str:
+    async def one(self, argument: str, cwd: str) -> IssueRef:
         ref, *more = await self.known([argument], Path(cwd))
         if more:
             raise UserError(f"{argument} names several issues", "Give one.")

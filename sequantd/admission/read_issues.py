@@ -9,21 +9,21 @@ from sequantd.admission.pending_runs import PendingRuns
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.taskfile import read_task
-from sequantd.model.issue import Issue, Repo
-from sequantd.model.refs import issue_number, task_path
+from sequantd.model.issue import Issue
+from sequantd.model.refs import IssueRef, Repo
 
 AT_ONCE = 10
 
 
-async def read(runtime: Runtime, batch: PendingRuns, ref: str, repo: Repo | None) -> Issue:
+async def read(runtime: Runtime, batch: PendingRuns, ref: IssueRef, repo: Repo | None) -> Issue:
     if isinstance(ahead := batch.read_ahead.pop(ref, None), Exception):
         raise ahead
-    if repo and (number := issue_number(ref)):
+    if repo and (number := ref.number):
         return ahead or await runtime.tracker(repo).read_issue(number, batch.digest)
-    return read_task(Path(task_path(ref) or ""))
+    return read_task(Path(ref.path or ""))
 
 
-async def read_ahead(runtime: Runtime, batch: PendingRuns, repos: Mapping[str, Repo | None]) -> None:
+async def read_ahead(runtime: Runtime, batch: PendingRuns, repos: Mapping[IssueRef, Repo | None]) -> None:
     """A fault is kept for `read` to raise, so the first that is reported is the first in the user's order."""
     left = iter(repos.items())
 

@@ -6,11 +6,12 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError
 from sequantd.forge.tracker import pull_of
 from sequantd.model.events import PrReopened
+from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import is_news
 
 
-async def catch_up(runtime: Runtime, ref: str) -> State | None:
+async def catch_up(runtime: Runtime, ref: IssueRef) -> State | None:
     log = runtime.log
     for watch in log.watches(ref):
         if watch.target.repo and watch.ended and not (watch.closed and watch.closed.merged):

@@ -7,7 +7,6 @@ from importlib.resources import files
 from sequantd.markdown.markers import without_markers
 from sequantd.model.events import PromptSent, TestsTried
 from sequantd.model.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
-from sequantd.model.refs import short_name
 from sequantd.model.reports import Finding
 from sequantd.text import clip
 from sequantd.workflow.messages import as_finding, for_the_agent
@@ -40,12 +39,13 @@ class Material:
 
 
 def prompt(state: State, step: RunPhase, material: Material) -> str:
-    issue, work, phase = state.run.issue, state.work, named(step.phase)
-    plan = work.spec.plan if work.spec and step.phase != SPEC else ""
+    issue = state.run.issue
+    phase = named(step.phase)
+    plan = state.implementation.spec.plan if state.implementation.spec and step.phase != SPEC else ""
     own = (material.own_brief or text_of(step.phase), material.more)
     rules = material.instructions.items()
     parts = [
-        *(ARGUMENTS.sub(lambda _: short_name(state.ref).lstrip("#"), text) for text in own),
+        *(ARGUMENTS.sub(lambda _: state.ref.short_name.lstrip("#"), text) for text in own),
         text_of(f"reports/{phase.report.stored_name}"),
         _heading(state, step),
         *(_tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in rules),
@@ -68,7 +68,7 @@ def prompt(state: State, step: RunPhase, material: Material) -> str:
         ),
         _tag("note", _services(state)),
         _tag("note", _subject(state) if phase.writes else ""),
-        _tag("note", text_of("gate") if step.phase == QA and state.gate else ""),
+        _tag("note", text_of("gate") if step.phase == QA and state.open_gate else ""),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -87,10 +87,7 @@ def text_of(name: str) -> str:
 
 
 def _heading(state: State, step: RunPhase) -> str:
-    return (
-        f"Phase: {step.phase}. Pass: {step.iteration}. Issue: {short_name(state.ref)}\n"
-        f"Base commit: {state.work.tip.base}"
-    )
+    return f"Phase: {step.phase}. Pass: {step.iteration}. Issue: {state.ref.short_name}\nBase commit: {state.tip.base}"
 
 
 def _tag(name: str, text: str, source: str = "") -> str:
@@ -115,15 +112,17 @@ def _finding(finding: Finding) -> str:
 
 def _answered_remarks(state: State) -> str:
     """So that qa does not fail, and loop does not undo, what a person asked for."""
-    care = state.work.care
-    lines = [f"{heading(remark)}: {clip(remark.body, 2000)}" for remark in care.remarks[: care.answered][-REMARKS:]]
+    lines = [
+        f"{heading(remark)}: {clip(remark.body, 2000)}"
+        for remark in state.feedback.review_comments[: state.feedback.answered][-REMARKS:]
+    ]
     opening = "Maintainers asked for these on the pull request. They are in scope, and count before the plan."
-    return "\n\n".join([opening, *lines, *(f"The answer: {each}" for each in care.answers)]) if lines else ""
+    return "\n\n".join([opening, *lines, *(f"The answer: {each}" for each in state.feedback.answers)]) if lines else ""
 
 
 def _messages(state: State, step: RunPhase) -> list[str]:
     """Those that are among the findings are not said twice."""
-    inbox = state.work.inbox
+    inbox = state.inbox
     standing = [each.text for each in inbox.standing if as_finding(each) not in step.findings]
     new = (*inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes))
     return [
@@ -133,13 +132,13 @@ def _messages(state: State, step: RunPhase) -> list[str]:
 
 
 def _check_results(state: State) -> str:
-    if not state.checks:
+    if not state.current_checks:
         return _tag("checks", "None are configured, so nothing has been run on this commit.")
     parts = []
-    for result in state.checks:
+    for result in state.current_checks:
         parts.append(_tag("check", f"{result.command}\n{result.outcome}"))
         parts.append(_tag("output", result.output[-PASSING_OUTPUT_CHARACTERS:] if result.passed else result.output))
-        if not result.passed and (base := (state.red_on_base or {}).get(result.command)):
+        if not result.passed and (base := (state.failed_on_base or {}).get(result.command)):
             parts.append(_tag("output-on-base", f"{base.outcome}\n{base.output}"))
     return "\n".join(filter(None, parts))
 
@@ -147,15 +146,19 @@ def _check_results(state: State) -> str:
 def _clipped(diff: str, state: State) -> str:
     if len(diff) <= DIFF_CHARACTERS:
         return diff
-    rest = f"[Cut here. Read the rest with: git diff {state.work.tip.base} HEAD -- PATH]"
+    rest = f"[Cut here. Read the rest with: git diff {state.tip.base} HEAD -- PATH]"
     return f"{diff[:DIFF_CHARACTERS].rpartition(chr(10))[0]}\n{rest}"
 
 
 def _earlier_work(state: State, step: RunPhase) -> str:
-    base = state.work.tip.base
-    if state.work.writing and not state.work.writing.report and (step.attempt > 1 or not state.work.merging):
+    base = state.tip.base
+    if (
+        state.implementation.pending
+        and not state.implementation.pending.report
+        and (step.attempt > 1 or not state.workspace.conflict)
+    ):
         return f"An earlier attempt was cut short. Go on from what it left: see `git status` and `git diff {base}`."
-    if state.work.tip.files and step.phase in (SPEC, TESTGEN, EXEC):
+    if state.tip.files and step.phase in (SPEC, TESTGEN, EXEC):
         return f"The branch already holds work on this issue. Build on it: see `git diff {base}`."
     return ""
 
@@ -184,17 +187,21 @@ def _optional_phases(state: State) -> str:
 
 
 def _conflicts(state: State) -> str:
-    merging = state.work.merging
-    return "\n".join([f"With {state.work.built_on} at {merging.base}, in:", *merging.paths]) if merging else ""
+    merging = state.workspace.conflict
+    return "\n".join([f"With {state.base.built_on} at {merging.base}, in:", *merging.paths]) if merging else ""
 
 
 def _evidence(state: State, mutations: list[Classified]) -> list[str]:
     reports = (
         _tag("report", "\n\n".join([each.summary, *map(_finding, each.findings)]), each.phase)
-        for each in state.inspections
+        for each in state.current_inspections
     )
     claims = (f"{each.ac} ({kind}): {each.mutation} -> {each.failed_test}" for each, kind in mutations)
-    return [_tried(state.tried) if state.tried else "", _tag("mutations", "\n".join(claims)), *reports]
+    return [
+        _tried(state.current_old_source_tests) if state.current_old_source_tests else "",
+        _tag("mutations", "\n".join(claims)),
+        *reports,
+    ]
 
 
 def _tried(tried: TestsTried) -> str:

@@ -13,10 +13,11 @@ from sequantd.engine.trial import Alter, Tell, TrialResult, trial
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.model.issue import Issue
 from sequantd.model.options import Flags
+from sequantd.model.refs import IssueRef
 from sequantd.protocol import CheckReply, CheckRequest
 from sequantd.settings.layers import cautions
 from sequantd.settings.run_files import RunFiles, save_run_files
-from sequantd.workflow.state import Run, State, Work
+from sequantd.workflow.state import Run, State
 
 
 async def check(request: CheckRequest, runtime: Runtime, projects: Projects, send: Send) -> None:
@@ -29,7 +30,7 @@ async def try_on(
     base: str | None, runtime: Runtime, project: Project, tell: Tell, alter: Alter | None = None
 ) -> TrialResult:
     flags = Flags(base=base)
-    ref = f"{project.checkout.root}/check#0"  # no issue has that number
+    ref = IssueRef(f"{project.checkout.root}/check#0")  # no issue has that number
     settled = await without_agent(runtime, ref, project, flags, has_forge=False)
     options, notes = (
         settled.options,
@@ -45,9 +46,7 @@ async def try_on(
     async with runtime.lock(ref):
         save_run_files(runtime.paths, ref, settled.run_files)
         try:
-            return await trial(
-                runtime, State(ref, Run(0, 0, Issue("", ""), target, flags, options), Work()), tell, alter
-            )
+            return await trial(runtime, State(ref, Run(0, 0, Issue("", ""), target, flags, options)), tell, alter)
         except StepError as error:
             raise error.as_user_error("failed") from error
         except Outage as outage:

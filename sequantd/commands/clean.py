@@ -13,7 +13,7 @@ from sequantd.engine.steps.worktree import discard
 from sequantd.errors import StepError, UserError
 from sequantd.git.worktree_admin import set_aside
 from sequantd.model import events as ev
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.paths import SCRATCH
 from sequantd.process.disk import free_bytes, size
 from sequantd.protocol import CleanedReply, Holding
@@ -48,7 +48,7 @@ class Cleaning:
                 )
         return self._reply(items)
 
-    async def discard(self, refs: tuple[str, ...]) -> CleanedReply:
+    async def discard(self, refs: tuple[IssueRef, ...]) -> CleanedReply:
         for ref in refs:
             self._idle(ref)
         items = []
@@ -66,7 +66,7 @@ class Cleaning:
                 )
         return self._reply(items)
 
-    async def _worktree(self, ref: str, path: Path) -> list[Holding]:
+    async def _worktree(self, ref: IssueRef, path: Path) -> list[Holding]:
         items = []
         whole, note = await trio.to_thread.run_sync(size, path), ""
         try:
@@ -103,13 +103,13 @@ class Cleaning:
         before = (self._runtime.clock() - OLD).timestamp()
         return (file for file in directory.glob("*.log") if file.stat().st_mtime < before)
 
-    def _idle(self, ref: str) -> State:
+    def _idle(self, ref: IssueRef) -> State:
         """Asked before waiting for the issue's lock, which an actor keeps for long, and again once it is had."""
         state = self._log.known(ref)
-        if state.work.taken:
-            raise UserError(f"{short_name(ref)} is taken", "Release or cancel it first.")
+        if state.scheduling.taken:
+            raise UserError(f"{ref.short_name} is taken", "Release or cancel it first.")
         if state.live:
-            raise UserError(f"{short_name(ref)} has not stopped", "Cancel it first.")
+            raise UserError(f"{ref.short_name} has not stopped", "Cancel it first.")
         return state
 
     def _reply(self, items: list[Holding]) -> CleanedReply:

@@ -172,7 +172,7 @@ class Doctor:
 
     async def _notify(self, name: str) -> Diagnosis:
         if faults := self._runtime.notify_faults.values():
-            return Diagnosis(name, "warning", "; ".join(faults), "Try the command in a shell, mend it, and restart")
+            return Diagnosis(name, "warning", "; ".join(faults), "Try the command in a shell, fix it, and restart")
         if not self._runtime.settings.notify:
             return Diagnosis(name, "skipped", "daemon.notify has no commands")
         wanted, environment = programs_in(self._runtime.settings.notify), Environment(self._runtime.environments.base)

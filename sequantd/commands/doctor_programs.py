@@ -39,5 +39,5 @@ async def _missing(programs: Sequence[str], cwd: Path, env: Environment) -> list
     line, variables = env.start(["/bin/sh", "-c", LOOK_UP, "sh", *programs], {})
     done = await capture(launched(line), cwd, variables)
     if done.returncode:
-        raise UserError(f"the wrapper fails: {one_line(done.stderr.decode(errors='replace'))}", 'Mend "wrapper".')
+        raise UserError(f"the wrapper fails: {one_line(done.stderr.decode(errors='replace'))}", 'Fix "wrapper".')
     return re.findall(r"^missing (.*)", done.stdout.decode(errors="replace"), re.M)

@@ -10,7 +10,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
 from sequantd.forge.addresses import parse_repo
 from sequantd.model import events as ev
-from sequantd.model.refs import issue_ref
+from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON, intake_name
 from sequantd.text import one_line
 
@@ -21,7 +21,7 @@ async def add(request: p.IntakeAddRequest, runtime: Runtime, projects: Projects)
     if not label or "," in label or label != one_line(label, 50):
         raise UserError(f"--label cannot be {request.label!r}", "Give one label's name, without a comma.")
     repo, tracker = project.repo, runtime.tracker(project.repo)
-    settled = await preflight(runtime, issue_ref(repo, 0), project, request.flags, (), has_forge=True)
+    settled = await preflight(runtime, IssueRef.of_issue(repo, 0), project, request.flags, (), has_forge=True)
     await checked_base(project.checkout, project.target(repo), settled.options)
     if not await tracker.may_write():
         message = f"the daemon's token has no write access to {repo}, so GitHub will not say who else has"

@@ -1,11 +1,12 @@
 """The runs that `logs` tells of."""
 
 from sequantd.log.store import Log
+from sequantd.model.refs import IssueRef
 from sequantd.projections.timeline import story
 from sequantd.protocol import LogsReply, LogsRequest
 
 
-def logs(log: Log, refs: tuple[str, ...], request: LogsRequest) -> LogsReply:
+def logs(log: Log, refs: tuple[IssueRef, ...], request: LogsRequest) -> LogsReply:
     """Of the given issues, or else of any."""
     latest = [] if refs else log.latest_runs(request.last, request.run_id)
     streams = refs or tuple(dict.fromkeys(ref for ref, _ in latest))

@@ -12,14 +12,16 @@ from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.options import CLAUDE, Flags
 from sequantd.model.phases import SPEC
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.protocol import PromptRequest
 from sequantd.text import EXCERPT_BYTES, printable
-from sequantd.workflow.messages import goes_on_with, kind_of_directive
+from sequantd.workflow.messages import directive_opens_run, kind_of_directive
 from sequantd.workflow.state import State
 
 
-async def prompt(ref: str, request: PromptRequest, runtime: Runtime, admission: Admission) -> tuple[str, PendingRuns]:
+async def prompt(
+    ref: IssueRef, request: PromptRequest, runtime: Runtime, admission: Admission
+) -> tuple[str, PendingRuns]:
     """Returns the message's id. The message and the run that it opens are logged together, or not at all."""
     log, text = runtime.log, _checked(request.text)
     while True:
@@ -30,11 +32,11 @@ async def prompt(ref: str, request: PromptRequest, runtime: Runtime, admission: 
             state = await catch_up(runtime, ref) or state
         if state.status in ("merged", "abandoned"):
             raise UserError(
-                f"{short_name(ref)} is {state.status}", "To work on it again, use `enqueue --force`.", "failed"
+                f"{ref.short_name} is {state.status}", "To work on it again, use `enqueue --force`.", "failed"
             )
         kind = "query" if request.kind == "query" else kind_of_directive(state)
         sent = ev.PromptSent(str(uuid.uuid4()), kind, text)
-        if not goes_on_with(state):
+        if not directive_opens_run(state):
             log.append(ref, sent)
             return sent.id, batch
 
@@ -61,4 +63,4 @@ def _require_someone_to_ask(state: State) -> None:
         raise UserError(f"{state.run.options.agent} takes no queries", "See `sequantctl logs`.", "failed")
     if not state.live:
         remedy = "See `sequantctl logs`, or open its session with `sequantctl take --agent`."
-        raise UserError(f"{short_name(state.ref)} has stopped, so there is no agent to ask", remedy, "failed")
+        raise UserError(f"{state.ref.short_name} has stopped, so there is no agent to ask", remedy, "failed")

@@ -10,7 +10,6 @@ from sequantd.errors import Outage, StepError, UserError
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
-from sequantd.model.refs import short_name
 from sequantd.protocol import ResumeRequest
 
 
@@ -21,7 +20,7 @@ async def resume(
     named = await projects.known(request.issues, Path(request.cwd))
     batch, seen = PendingRuns(), log.daemon_state
     for ref in named or log.blocked():
-        state, name = log.known(ref), short_name(ref)
+        state, name = log.known(ref), ref.short_name
         error = state.error
         if error is None or not error.resumable:
             if error and (named or error.category == "rate_limit"):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
+from sequantd.model.refs import IssueRef
 from sequantd.protocol import DaemonView, IssuesReply, IssueView, SignIn
 from sequantd.settings.layers import read_layers
 from sequantd.settings.schema import Settings
@@ -31,7 +32,9 @@ class Overview:
         days = settings.run.resolved_issue_ttl
         return self._runtime.clock() - timedelta(days=days if days > 0 else -1) if days else None
 
-    def reply(self, views: Sequence[IssueView], changed: Iterable[str] = (), notes: Iterable[str] = ()) -> IssuesReply:
+    def reply(
+        self, views: Sequence[IssueView], changed: Iterable[IssueRef] = (), notes: Iterable[str] = ()
+    ) -> IssuesReply:
         runtime = self._runtime
         log, account, now = runtime.log, runtime.log.daemon_state, runtime.clock()
         daemon = DaemonView(

@@ -14,20 +14,19 @@ from sequantd.engine.steps import agent, baseline, checks, publish, services, wo
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
+from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
 from sequantd.process.shell import Background
 from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.workflow import steps
-from sequantd.workflow.decide import next_step
-from sequantd.workflow.overrides import cuts_short
-from sequantd.workflow.recourse import stop
+from sequantd.workflow.decide import interrupts, next_step, stop
 from sequantd.workflow.retry_policy import after_outage
 
 logger = logging.getLogger(__name__)
 
 
-async def act(runtime: Runtime, ref: str) -> None:
+async def act(runtime: Runtime, ref: IssueRef) -> None:
     running: list[Background] = []
     async with runtime.lock(ref):
         try:
@@ -44,16 +43,16 @@ async def _take_step(ctx: Context) -> None:
         match step:
             case steps.Finish():
                 await ctx.leave_worktree()  # which yields, and a message that comes meanwhile must not be left unread
-                if ctx.now.work.inbox == ctx.state.work.inbox:
+                if ctx.now.inbox == ctx.state.inbox:
                     await _finish(ctx, step)
             case steps.StopServices():
-                await services.stop(ctx, ctx.state.run.services_begun)
+                await services.stop(ctx, ctx.state.services.started)
             case steps.Note():
                 await ctx.append(step.event)
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
-                called_off = partial(ctx.runtime.log.until, ctx.state.ref, partial(cuts_short, step))
+                called_off = partial(ctx.runtime.log.until, ctx.state.ref, partial(interrupts, step))
                 async with background_task(called_off, ends_block=True), ctx.runtime.drain.step():
                     await _attempt(ctx, step)
     except LogDamaged:
@@ -67,8 +66,8 @@ async def _leave(ctx: Context) -> None:
     """At a shutdown. What there is no time for, the next daemon does."""
     with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
         await ctx.leave_worktree()
-        if ctx.state.run.services_begun:
-            await services.stop(ctx, ctx.state.run.services_begun)
+        if ctx.state.services.started:
+            await services.stop(ctx, ctx.state.services.started)
     await services.end_processes(ctx.running)
 
 
@@ -81,14 +80,12 @@ async def _attempt(ctx: Context, step: steps.Action) -> None:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise DiskFull from error
             message = f"A file could not be used: {error.strerror}."
-            raise StepError("environment", message, f"Mend this: {error}") from error
+            raise StepError("environment", message, f"Fix this: {error}") from error
     except StepError as error:
         await ctx.append(ev.StepFailed(name, error.failure))
     except Outage as outage:
         reason: Literal["disk", "forge"] = "disk" if isinstance(outage, DiskFull) else "forge"
-        await ctx.append(
-            after_outage(ctx.state.run, name, reason, str(outage), outage.retry_after, ctx.runtime.timing())
-        )
+        await ctx.append(after_outage(ctx.state, name, reason, str(outage), outage.retry_after, ctx.runtime.timing()))
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
@@ -133,7 +130,7 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
 
 
 async def _finish(ctx: Context, step: steps.Finish) -> None:
-    started = ctx.state.run.started
+    started = ctx.state.scheduling.started
     duration = round(max((ctx.runtime.clock() - started).total_seconds(), 0), 3) if started else 0
     success = step.status in ev.SUCCESSFUL
     completed = ev.RunCompleted(duration, success, step.status, step.error, step.reservations)
@@ -143,7 +140,7 @@ async def _finish(ctx: Context, step: steps.Finish) -> None:
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
-    if ctx.state.run.failure:  # the fault is in stopping, so the usual way of stopping is no use
+    if ctx.state.scheduling.has_failed:  # the fault is in stopping, so the usual way of stopping is no use
         await services.end_processes(ctx.running)
         await ctx.leave_worktree()
         await _finish(ctx, stop(failure))

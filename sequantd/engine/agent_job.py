@@ -25,13 +25,13 @@ DOCS_LABELS = {"docs", "documentation", "readme"}
 
 
 async def job_for(ctx: Context, step: RunPhase) -> Job:
-    state, run, last = ctx.state, ctx.state.run, ctx.state.run.attempt
+    state, run, last = ctx.state, ctx.state.run, ctx.state.attempts.unfinished
     options, setup = run.options, run.options.setup_of(step.phase)
     run_files = load_run_files(ctx.runtime.paths, state.ref) if setup.own_prompt or run.mcp else RunFiles()
     for secret in secrets_of(run_files.mcp):
         ctx.runtime.log.secrets.add(secret, state.ref)
 
-    same_home = last and last.home == (options.agent, str(ctx.worktree))
+    same_home = last and (last.agent, last.directory) == (options.agent, str(ctx.worktree))
     resume = step.resume if same_home and ctx.runtime.drivers[options.agent].has_sessions else None
     if options.aider:
         await _require_users_own(ctx, {*OWN_FILES, ".env"})
@@ -50,7 +50,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         max_turns=options.max_turns,
         wrapper=options.wrapper,
         model=setup.model,
-        effort=effort_for(run, step.phase, step.iteration)[0],
+        effort=effort_for(state, step.phase, step.iteration)[0],
         mcp=run_files.mcp if run.mcp else {},
         aider=options.aider,
         files=sorted(map(os.fsdecode, await ctx.branch.files.tracked())) if options.aider else (),
@@ -58,13 +58,16 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 
 
 async def mutations(ctx: Context) -> list[Classified]:
-    work = ctx.state.work
-    return classify(work.mutations, await ctx.branch.tests(work.tip.head, work.tip.base)) if work.mutations else []
+    return (
+        classify(ctx.state.evidence.mutations, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
+        if ctx.state.evidence.mutations
+        else []
+    )
 
 
 def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
     async def is_tracked(path: str) -> bool:
-        return await ctx.branch.history.file(ctx.state.work.tip.base, path) is not None
+        return await ctx.branch.history.file(ctx.state.tip.base, path) is not None
 
     run, paths, home = ctx.state.run, ctx.runtime.paths, ctx.runtime.environments.base.get("HOME", "")
     read, write = expand_home(run.options.sandbox.read, home), expand_home(run.options.sandbox.write, home)
@@ -82,7 +85,7 @@ def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
 
 async def _require_users_own(ctx: Context, settings: set[str]) -> None:
     """aider reads these where it runs, and they can give it commands to run and another address for the key."""
-    files, tip = ctx.branch.files, ctx.state.work.tip
+    files, tip = ctx.branch.files, ctx.state.tip
     changed = {*await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)}
     changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out.paths))
     if found := sorted(settings & changed):
@@ -91,12 +94,11 @@ async def _require_users_own(ctx: Context, settings: set[str]) -> None:
 
 
 async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> prompt.Material:
-    work = ctx.state.work
     # An agent that cannot run `git diff` has to be shown what it is to build on.
     judges = step.phase == QA or named(step.phase).report is InspectionReport
-    shows_diff = work.tip.files and (judges or ctx.state.run.options.aider)
+    shows_diff = ctx.state.tip.files and (judges or ctx.state.run.options.aider)
     return prompt.Material(
-        await instructions(partial(ctx.branch.history.file, work.tip.base)),
+        await instructions(partial(ctx.branch.history.file, ctx.state.tip.base)),
         await ctx.branch.diff() if shows_diff else "",
         await mutations(ctx) if step.phase == QA else [],
         own.instead,
@@ -109,9 +111,9 @@ def _variables(ctx: Context, step: RunPhase) -> dict[str, str]:
     env["CLAUDE_HOOKS_SMART_TESTS"] = str(state.run.options.smart_tests).lower()
     if DOCS_LABELS & {label.lower() for label in state.run.issue.labels}:
         env["SEQUANT_ISSUE_TYPE"] = "docs"
-    if step.phase == QA and state.gate:
+    if step.phase == QA and state.open_gate:
         env["SEQUANT_FULL_QA"] = "1"
     if step.phase == LOOP:
-        env["SEQUANT_LAST_VERDICT"] = state.review.verdict if state.review else ""
+        env["SEQUANT_LAST_VERDICT"] = state.current_review.verdict if state.current_review else ""
         env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
     return env

@@ -20,7 +20,7 @@ from sequantd.workflow.steps import RunPhase
 
 class AttemptObserver:
     def __init__(self, ctx: Context, step: RunPhase, resumed: bool, transcript: Transcript) -> None:
-        attempt = ctx.state.run.attempt
+        attempt = ctx.state.attempts.unfinished
         self._ctx, self._step, self._log = ctx, step, ctx.runtime.log
         self._started = trio.current_time()
         self._spent_before = attempt.spent if attempt and resumed else Usage()
@@ -59,7 +59,7 @@ class AttemptObserver:
 
     def said(self, text: str) -> None:
         self.transcribe("agent", text)
-        for query in self._ctx.now.work.inbox.unanswered if text.strip() else ():
+        for query in self._ctx.now.inbox.unanswered if text.strip() else ():
             self._ctx.append_best_effort(ev.PromptAnswered(query.id, excerpt(self._ctx.mask(text))))
 
     async def next_message(self) -> Message:

@@ -14,7 +14,6 @@ from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.model.events import Event, Progress, WaitStarted
-from sequantd.model.refs import issue_number, task_path
 from sequantd.process.environment import Environment
 from sequantd.process.shell import Background
 from sequantd.scheduler.daemon_state import DAEMON
@@ -54,7 +53,7 @@ class Context:
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
             await keep_work.take_over_agents_git(self)
         with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
-            await self.bare_branch.edit_guard.close(mid_phase=self.now.work.writing is not None)
+            await self.bare_branch.edit_guard.close(mid_phase=self.now.implementation.pending is not None)
 
     def append_best_effort(self, event: Event, stream: str | None = None) -> None:
         """For what is not worth stopping an agent over. It is dropped if the disk is full."""
@@ -92,10 +91,10 @@ class Context:
         ours = {
             "SEQUANT_ORCHESTRATOR": "sequant-run",
             "SEQUANT_PHASE": phase,
-            "SEQUANT_ISSUE": task_path(ref) or str(issue_number(ref)),
+            "SEQUANT_ISSUE": ref.path or str(ref.number),
             "SEQUANT_WORKTREE": str(self.worktree),
             "SEQUANT_CHECKOUT": run.target.checkout,
-            "SEQUANT_SLOT": str(self.state.work.slot),
+            "SEQUANT_SLOT": str(self.state.scheduling.slot),
         }
         if run.options.services:
             ours["SEQUANT_TMP"] = str(self.runtime.paths.scratch(ref))

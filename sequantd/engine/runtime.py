@@ -15,7 +15,7 @@ from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
-from sequantd.model.issue import Repo
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.paths import Paths
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox.bubblewrap import Bubblewrap
@@ -44,11 +44,11 @@ class Runtime:
     bubblewrap: Bubblewrap
     drain: Drain = field(default_factory=Drain)
     leases: list[Lease] = field(default_factory=list)
-    reopening: list[str] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
+    reopening: list[IssueRef] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
     poll_faults: dict[str, list[str]] = field(default_factory=dict)  # by repository, those of its last poll
     polled: dict[str, datetime] = field(default_factory=dict)  # by repository, when a poll last had none
     notify_faults: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
-    passed_over: dict[str, dict[str, str]] = field(default_factory=dict)  # by intake and ref, why
+    passed_over: dict[str, dict[IssueRef, str]] = field(default_factory=dict)  # by intake and ref, why
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
@@ -60,12 +60,12 @@ class Runtime:
         if state is None:
             return
         with suppress(StepError):  # the file with its variables is gone, which its next step reports
-            self.environments.variables(ref, state.run.options, {"SEQUANT_CHECKOUT": state.run.target.checkout})
-            servers = load_run_files(self.paths, ref).mcp if state.run.options.mcp else {}
+            self.environments.variables(state.ref, state.run.options, {"SEQUANT_CHECKOUT": state.run.target.checkout})
+            servers = load_run_files(self.paths, state.ref).mcp if state.run.options.mcp else {}
             for secret in secrets_of(servers):
                 self.log.secrets.add(secret, ref)
 
-    def lock(self, ref: str) -> trio.Lock:
+    def lock(self, ref: IssueRef) -> trio.Lock:
         """Held by whoever changes an issue's worktree: its actor, `take`, `check`, `clean` or tidying."""
         return self._locks.setdefault(ref, trio.Lock())
 

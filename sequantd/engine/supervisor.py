@@ -11,6 +11,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
 from sequantd.log.store import FAULT_SECONDS, EventsByStream, Log
 from sequantd.model import events as ev
+from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import schedule
 
@@ -27,7 +28,7 @@ async def supervise(runtime: Runtime, task_status: trio.TaskStatus[None] = trio.
     acting: set[str] = set()
     crashed: set[str] = set()
 
-    async def actor(ref: str) -> None:
+    async def actor(ref: IssueRef) -> None:
         await act(runtime, ref)
         acting.remove(ref)
 
@@ -70,4 +71,4 @@ def _hand_out_slots(runtime: Runtime) -> float:
 def _interruptions(log: Log, cause: Literal["shutdown", "crash"]) -> EventsByStream:
     """A run that holds a slot while no actor exists was interrupted. It takes its turn in the queue again."""
     states = (log.state(entry.ref) for entry in log.queue() if entry.active)
-    return {state.ref: [ev.RunInterrupted(cause)] for state in states if state and state.run.has_slot}
+    return {state.ref: [ev.RunInterrupted(cause)] for state in states if state and state.scheduling.has_slot}

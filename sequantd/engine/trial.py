@@ -56,7 +56,7 @@ async def trial(runtime: Runtime, state: State, tell: Tell, alter: Alter | None 
     """Tells what it is about to do. `alter` gets the worktree of the base's commit first, and says whether to go on."""
     require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
     async with _slot(runtime, state, tell) as (slot, results), runtime.drain.step():
-        ctx = Trial(runtime, replace(state, work=replace(state.work, slot=slot)))
+        ctx = Trial(runtime, replace(state, scheduling=replace(state.scheduling, slot=slot)))
         base, commit = await ctx.branch.base()
         await tell(f"on {base} at {commit[:7]}, in slot {slot}")
         async with ctx.branch.base_worktree(commit) as files:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import UserError
-from sequantd.model.issue import Repo
+from sequantd.model.refs import Repo
 from sequantd.text import one_line
 
 OWNER_AND_NAME = r"(?P<owner>[\w-]+)/(?P<name>(?!\.+\W)[\w.-]+?)"

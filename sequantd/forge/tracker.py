@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Issue, Target
+from sequantd.model.refs import IssueRef
 from sequantd.model.reports import Mutation, SpecReport
 from sequantd.model.results import CiJob, PullRequest, ReviewComment
 from sequantd.protocol import Diagnosis
@@ -77,7 +78,7 @@ class Activity(Protocol):
     async def last_pull(self, target: Target) -> Pull | None:
         """From the branch, whoever opened it."""
 
-    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[str, ...]] | None:
+    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[IssueRef, ...]] | None:
         """With what it depends on in turn."""
 
     async def labelled(self, label: str) -> list[IssueSummary]:

@@ -6,7 +6,6 @@ from sequantd.errors import Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
-from sequantd.model.refs import short_name
 from sequantd.model.relations import StackParent
 from sequantd.workflow.state import State
 
@@ -20,7 +19,7 @@ class Bases:
     async def fetch(self, name: str | None) -> tuple[str, str]:
         """The base branch, which None leaves to the remote, and that commit."""
         name, commit = await self._of_base(name)
-        return name, await self._of_link(link) if (link := self.state.work.parent) else commit
+        return name, await self._of_link(link) if (link := self.state.base.parent) else commit
 
     async def fork_point(self, head: str, base: str, base_branch: str, *, rewritable: bool) -> str:
         """Where our commits begin.
@@ -28,12 +27,12 @@ class Bases:
         If the base was rewritten or swapped, the merge base counts its old commits as ours. Unless a rebase
         is going to drop them, that is the truth of the pull request, and qa has to see them.
         """
-        target, work = self.state.run.target, self.state.work
-        common, known = await self.history.merge_base(head, base), work.tip.base
+        target = self.state.run.target
+        common, known = await self.history.merge_base(head, base), self.state.tip.base
         if common is None and target.remote and (self.checkout.common_dir / "shallow").exists():
             await Remote(self.checkout, target.remote).deepen(base_branch)
             common = await self.history.merge_base(head, base)
-        swapped = base_branch != work.base_branch and not work.writing
+        swapped = base_branch != self.state.base.branch and not self.state.implementation.pending
         will_rebase = rewritable and (self.state.rebases or swapped)
         below_ours = will_rebase and known not in ("", common) and await self.history.contains(head, known)
         if below_ours and (common is None or await self.history.contains(known, common)):
@@ -62,9 +61,9 @@ class Bases:
             remote = Remote(self.checkout, run.target.push_remote, run.target.has_push_url)
             if link.branch in (await remote.tips(link.branch)).branches:
                 return await remote.fetch(link.branch)
-        gone = f"the branch of {short_name(link.ref)}, which this is built on, is gone"
+        gone = f"the branch of {link.ref.short_name}, which this is built on, is gone"
         if link.stacked and run.options.pr:
             raise Outage(gone)  # most likely merged, as the next poll will say
-        if commit := await self.checkout.branch_tip(link.branch) or self.state.work.tip.base:
+        if commit := await self.checkout.branch_tip(link.branch) or self.state.tip.base:
             return commit
         raise StepError("environment", f"{gone.capitalize()}.", "Leave the chain with --base")

@@ -31,7 +31,6 @@ from sequantd.git.worktree import Worktree
 from sequantd.git.worktree_admin import copy_in, ensure_worktree, remove_half_made, scratch_worktree
 from sequantd.model.artifacts import LISTED, Artifact
 from sequantd.model.events import WorkKept
-from sequantd.model.refs import issue_number
 from sequantd.model.results import Tip
 from sequantd.paths import SCRATCH
 from sequantd.workflow.state import State
@@ -62,13 +61,13 @@ class Branch:
 
     def __init__(self, git: Git, home: Path, state: State) -> None:
         """`home` is the worktree's place, unless it was imported."""
-        self._target, self._options, self._work = state.run.target, state.run.options, state.work
-        self._run, self._name = state.run, self._target.branch
+        self._target, self._options, self._state = state.run.target, state.run.options, state
+        self._name = self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Worktree(git, Path(self._target.worktree or home), self._name)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self._bases, self._rebases = Bases(self._checkout, self.history, state), state.rebases
-        self._base_name = self._options.base or self._work.base_branch
+        self._base_name = self._options.base or self._state.base.branch
         self._to_be_written = state.exec_to_come
         self._scratch = Path(f"{home}{SCRATCH}")
         self.rebaser = Rebaser(self.files)
@@ -77,7 +76,7 @@ class Branch:
         self.agent_git, self.displaced = AgentGit(self.files), Displaced(self.files)
         self.unsaved = Unsaved(self.files, self._checkout.root)
         signs, signs_off = self._target.signs, self._options.conventions.sign_off
-        self._issue, remote = issue_number(state.ref), self._target.push_remote
+        self._issue, remote = state.ref.number, self._target.push_remote
         self._signer = Signer(self._checkout, self.files, self.history, signs, signs_off, remote, self._issue)
 
     async def base(self) -> tuple[str, str]:
@@ -89,34 +88,40 @@ class Branch:
         await self.remove_half_made()
         base_branch, base = await self._bases.fetch(self._base_name)
         published, theirs = await self._published.fetch()
-        shared = self._work.shared or theirs
-        if not self._run.stops_early:
+        shared = self._state.publication.shared or theirs
+        if not self._state.run.stops_early:
             await self._signer.probe(base)
             if self._options.pr:
                 await self._published.remote.probe(base, self._name)
-        start = base if self._work.starts_over and not shared else published or base
+        start = base if self._state.workspace.starts_over and not shared else published or base
         created = await ensure_worktree(self._checkout, self.files.path, self._name, start)
         if self._options.pr and not published:
             await self._published.remote.forget(self._name)
         head = await self._head_of_idle_worktree(await self.files.snapshot())
-        unasked = self._run.reactions and "answers" not in self._run.reactions and not self._work.writing
-        if unasked and head not in (self._work.tip.head, published) and not await self.rebaser.we_moved_head():
+        unasked = (
+            self._state.run.reactions
+            and "answers" not in self._state.run.reactions
+            and not self._state.implementation.pending
+        )
+        if unasked and head not in (self._state.tip.head, published) and not await self.rebaser.we_moved_head():
             raise StepError(
                 "environment", "The worktree has commits that the daemon did not make. A retry takes them in."
             )
-        if not self._work.writing and published and theirs:
+        if not self._state.implementation.pending and published and theirs:
             head = await self._published.take_in(published, head)
 
         fork = await self._bases.fork_point(head, base, base_branch, rewritable=not shared)
-        other_base = self._work.base_branch not in (None, base_branch) and not shared
-        needs_it = self._to_be_written and not shared and (self._work.parent or self._work.needs_fresh_base)
+        other_base = self._state.base.branch not in (None, base_branch) and not shared
+        needs_it = (
+            self._to_be_written and not shared and (self._state.base.parent or self._state.base.dependency_merged)
+        )
         # With nothing of its own yet, or on another base, the work goes on from that base as it is today.
-        if fork != base and (head == fork or other_base or needs_it) and not self._work.writing:
-            onto = self._work.parent.branch if self._work.parent else base_branch
+        if fork != base and (head == fork or other_base or needs_it) and not self._state.implementation.pending:
+            onto = self._state.base.parent.branch if self._state.base.parent else base_branch
             head, fork = await self.rebaser.rebase(fork, base, onto), base
-        if not self._work.writing:
+        if not self._state.implementation.pending:
             head = await self._signer.complete(head, fork)
-        if created or not self._work.writing:
+        if created or not self._state.implementation.pending:
             await submodules.bring_in_step(self.files.git, self.files.path, fork)
         if created:
             await Hooks(self.files.git, self.files.path).after_checkout(head)
@@ -125,30 +130,34 @@ class Branch:
 
     async def as_it_would_be_merged(self) -> str | None:
         """The pull request's head, else the local branch's."""
-        published, _ = await self._published.fetch() if self._work.pr else (None, False)
+        published, _ = await self._published.fetch() if self._state.publication.pr else (None, False)
         return published or await self._checkout.branch_tip(self._name)
 
     async def stage(self) -> Staged:
         """Stage what a writing phase changed."""
-        now, tip = await self.files.snapshot(), self._work.tip
+        now, tip = await self.files.snapshot(), self._state.tip
         self.require_no_operation()
         if not await self.history.contains(now.head, tip.base if now.on_branch else tip.head):
             message = "The agent left the worktree on a commit that is not built on the work so far."
             raise StepError("environment", message, f"Put {self.files.path} back on {self._name} at {tip.head[:12]}")
         await self.files.return_to_branch(now)
-        since = self._work.writing.since if self._work.writing else tip.head
-        base = self._work.merging.base if self._work.merging else await self.base_under(await self.files.head())
-        rejection = self._work.rejection
+        since = self._state.implementation.pending.since if self._state.implementation.pending else tip.head
+        base = (
+            self._state.workspace.conflict.base
+            if self._state.workspace.conflict
+            else await self.base_under(await self.files.head())
+        )
+        rejection = self._state.implementation.hook_failure
         offered = rejection.what if rejection and rejection.action == "commit" else None
         return await staging.stage(self.files, since, base, self._options.commit, offered)
 
     async def commit(self, message: str) -> Tip:
         """Commit what a writing phase changed. Raises `ArtifactsError` or `HookFailed` if it needs a fix."""
         await self._replace_hooks()
-        if await self.files.head() != self._work.tip.head:
+        if await self.files.head() != self._state.tip.head:
             # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
             with suppress(Outage):
-                await self._bases.fetch(self._work.base_branch)
+                await self._bases.fetch(self._state.base.branch)
         staged = await self.stage()
         if staged.artifacts:
             raise ArtifactsError(staged.artifacts)
@@ -162,18 +171,18 @@ class Branch:
                 await committing.commit(self.files, tree, message, sign_off=sign_off, issue=self._issue)
         self.agent_git.forget_stash()
         head = await self.files.head()
-        moved = self._work.merging or before != self._work.tip.head
-        base = await self.base_under(head) if moved else self._work.tip.base
-        writing = self._work.writing
+        moved = self._state.workspace.conflict or before != self._state.tip.head
+        base = await self.base_under(head) if moved else self._state.tip.base
+        writing = self._state.implementation.pending
         by_agent = writing.since if writing and not writing.by_hand and before != writing.since else None
         return await self.tip(await self._signer.complete(head, base, by_agent), base)
 
     async def diff(self) -> str:
-        tip = self._work.tip
+        tip = self._state.tip
         return await self.files.diff(tip.base, tip.head, await self.history.changed_paths(tip.base, tip.head))
 
     async def leaks(self, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
-        tip = self._work.tip
+        tip = self._state.tip
         commits = await self._signer.unpublished(tip.head, tip.base)
         return [finding async for finding in self._secret_scan(tokens, secrets).in_commits(commits)]
 
@@ -182,17 +191,19 @@ class Branch:
         return await self._unpushed().artifacts()
 
     def _secret_scan(self, tokens: Collection[str], secrets: Collection[str]) -> SecretScan:
-        return SecretScan(self.files, self.history, self._work.tip.base, tokens, secrets, self._options.allowed_secrets)
+        return SecretScan(
+            self.files, self.history, self._state.tip.base, tokens, secrets, self._options.allowed_secrets
+        )
 
     def _unpushed(self) -> Unpushed:
-        tip = self._work.tip
+        tip = self._state.tip
         return Unpushed(self.files, self.history, self._signer, self._options.commit, tip.head, tip.base)
 
     async def base_under(self, head: str) -> str:
         """An agent or a person may have pulled in more of the base."""
-        base, tracking = self._work.tip.base, f"refs/remotes/{self._target.remote}/{self._work.base_branch}"
-        if self._work.merging and await self.history.contains(head, self._work.merging.base):
-            base = self._work.merging.base
+        base, tracking = self._state.tip.base, f"refs/remotes/{self._target.remote}/{self._state.base.branch}"
+        if self._state.workspace.conflict and await self.history.contains(head, self._state.workspace.conflict.base):
+            base = self._state.workspace.conflict.base
         known = await self._checkout.git.ask(self.files.path, "rev-parse", "--verify", "-q", tracking)
         common = known and await self.history.merge_base(head, known)
         return common if common and await self.history.contains(common, base) else base
@@ -203,19 +214,19 @@ class Branch:
         if done.conflicts:
             with suppress(StepError):  # one of the conflicts may be a submodule's
                 await submodules.bring_in_step(self.files.git, self.files.path, done.merging)
-        elif done.tip.head != self._work.tip.head:
+        elif done.tip.head != self._state.tip.head:
             try:
                 await submodules.bring_in_step(self.files.git, self.files.path, done.tip.base)
             except (Outage, StepError):
-                await self.rebaser.undo(self._work.tip.head)
+                await self.rebaser.undo(self._state.tip.head)
                 raise
         return done
 
     async def _update(self, scan: SecretScan) -> Updated:
         await self.remove_half_made()
-        head, base = self._work.tip.head, self._work.tip.base
+        head, base = self._state.tip.head, self._state.tip.base
         published, theirs = await self._published.fetch()
-        latest = (await self._bases.fetch(self._work.base_branch))[1] if self._rebases else base
+        latest = (await self._bases.fetch(self._state.base.branch))[1] if self._rebases else base
         await self.require_untouched()
 
         unpushed = self._unpushed()
@@ -233,8 +244,8 @@ class Branch:
 
     async def _combine(self, head: str, published: str | None, theirs: bool, latest: str) -> Updated:
         """Take in what others pushed to the branch, and then the base's commit `latest`."""
-        base, name = self._work.tip.base, self._work.built_on or ""
-        shared, took_commits = self._work.shared or theirs, False
+        base, name = self._state.tip.base, self._state.base.built_on or ""
+        shared, took_commits = self._state.publication.shared or theirs, False
         if published and theirs:
             ours, head = head, await self._published.take_in(published, head)
             took_commits = head != ours
@@ -247,9 +258,9 @@ class Branch:
                 return Updated(await self.tip(head, latest), "rebase", shared, took_commits)
         took_commits |= not await self.history.contains(latest, base)  # what the base dropped is now ours
         try:
-            head = await self.rebaser.merge(latest, name, leave_conflicts=not self._run.merger_used)
+            head = await self.rebaser.merge(latest, name, leave_conflicts=not self._state.workspace.merger_used)
         except Conflict as conflict:
-            if self._run.merger_used:
+            if self._state.workspace.merger_used:
                 raise
             return Updated(await self.tip(head, base), "merge", shared, True, latest, tuple(conflict.paths))
         return Updated(await self.tip(head, latest), "merge", shared, took_commits)
@@ -271,12 +282,12 @@ class Branch:
 
     async def require_untouched(self) -> None:
         now = await self.files.snapshot()
-        if await self._head_of_idle_worktree(now) != self._work.tip.head:
+        if await self._head_of_idle_worktree(now) != self._state.tip.head:
             message = "The branch gained commits during the run that the daemon did not make. A retry takes them in."
             raise StepError("environment", message)
 
     async def push(self) -> None:
-        await self._signer.require_signed(self._work.tip.head, self._work.tip.base)
+        await self._signer.require_signed(self._state.tip.head, self._state.tip.base)
         await self._replace_hooks()
         await self._published.push()
 
@@ -304,8 +315,8 @@ class Branch:
         return (path.removesuffix("/_"),) if path and not path.startswith(("/", "~")) and path != "." else ()
 
     async def _replace_hooks(self) -> None:
-        """After a `git clean`, git would skip them in silence. And the user may have mended one."""
-        await self._copy_in(self._hooks, self._work.tip.base, again=self.files.left_out.copied)
+        """After a `git clean`, git would skip them in silence. And the user may have fixed one."""
+        await self._copy_in(self._hooks, self._state.tip.base, again=self.files.left_out.copied)
 
     async def _copy_in(self, paths: tuple[str, ...], base: str, again: Container[bytes] = ()) -> None:
         """What the base tracks is not copied, even if the change deletes it and the checkout is behind."""
@@ -317,7 +328,7 @@ class Branch:
         """Uncommitted changes that no phase accounts for are a person's, and are not ours to touch."""
         where = self.files.path
         self.require_no_operation()
-        if self._work.writing:
+        if self._state.implementation.pending:
             return now.head
         if not now.on_branch:
             message = "The worktree is no longer on its branch."
@@ -327,6 +338,6 @@ class Branch:
         return now.head
 
     def require_no_operation(self) -> None:
-        if (operation := self.files.operation()) and not (operation == "merge" and self._work.merging):
+        if (operation := self.files.operation()) and not (operation == "merge" and self._state.workspace.conflict):
             message = f"A {operation} is under way in the worktree."
             raise StepError("conflict", message, f"Finish or abort it in {self.files.path}")

@@ -79,7 +79,7 @@ class Checkout:
     def push_remote(self, otherwise: str) -> str:
         chosen = self.config.get("remote.pushdefault")
         if chosen and chosen not in self.remotes:
-            raise UserError(f"remote.pushDefault names {chosen!r}, which is no remote", "Mend it with `git config`.")
+            raise UserError(f"remote.pushDefault names {chosen!r}, which is no remote", "Fix it with `git config`.")
         return chosen or ("origin" if "origin" in self.remotes else otherwise)
 
     def push_url(self, remote: str) -> str | None:

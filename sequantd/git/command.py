@@ -197,7 +197,7 @@ class Git:
     async def raw(self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
         done = await self.attempt(cwd, *args, stdin=stdin, env=env)
         if done.returncode:
-            raise StepError("environment", f"git {args[0]} failed.", f"Mend this: {reason(done)}", said(done))
+            raise StepError("environment", f"git {args[0]} failed.", f"Fix this: {reason(done)}", said(done))
         return done.stdout
 
     async def run(self, cwd: Path, *args: str, env: Mapping[str, str] = {}) -> str:

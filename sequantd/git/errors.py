@@ -51,7 +51,7 @@ def check(done: CompletedProcess[bytes], failed: str, category: Category, *, no_
         raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", NO_PROMPT, output)
     if (own and UNREACHABLE.search(output) and NO_REPOSITORY not in output) or BROKE_OFF.search(output):
         raise Outage(f"{failed}: {reason(done)}")
-    raise StepError(category, f"{failed}.", f"Mend this: {reason(done)}", output)
+    raise StepError(category, f"{failed}.", f"Fix this: {reason(done)}", output)
 
 
 def _what_was_refused(output: str) -> str:
@@ -62,4 +62,4 @@ def _what_was_refused(output: str) -> str:
 
 
 def cannot_commit(done: CompletedProcess[bytes]) -> StepError:
-    return StepError("environment", "git could not commit.", f"Mend this: {reason(done)}", said(done))
+    return StepError("environment", "git could not commit.", f"Fix this: {reason(done)}", said(done))

@@ -108,7 +108,7 @@ class Remote:
             url = await self.checkout.rewritten_url(self.name, pushing=True)
             await Hooks(git, worktree).before_push(self.name, url, f"refs/heads/{branch}", commit, there)
             worktree = self.checkout.root  # where a helper with a relative path is the user's own
-        # LFS's own hook would do this too, but its failure is nothing that an agent could mend.
+        # LFS's own hook would do this too, but its failure is nothing that an agent could fix.
         if (self.checkout.common_dir / "lfs/objects").is_dir():
             done = await git.attempt(worktree, "lfs", "push", self.name, branch)
             self._check(done, "push large files to", "pr_creation", no_hook=True)

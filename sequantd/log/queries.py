@@ -9,9 +9,9 @@ import msgspec
 from sqlite_utils import Database
 
 from sequantd.log.errors import ErrorTranslator
+from sequantd.model import codec
 from sequantd.model import events as ev
-from sequantd.model.issue import Repo
-from sequantd.model.refs import issue_number
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
 from sequantd.projections.view import named_in_full
@@ -32,7 +32,7 @@ class Queries:
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
         for seq, time, kind, data in rows:
             try:
-                event = msgspec.json.decode(data, type=ev.EVENT_TYPES[kind])
+                event = codec.decode(data, ev.EVENT_TYPES[kind])
                 yield ev.Record(seq, datetime.fromisoformat(time), ref, event)
             except (KeyError, ValueError, msgspec.DecodeError) as error:
                 raise self._translate_errors.damaged(f"event {seq} cannot be read ({error})") from error
@@ -58,12 +58,12 @@ class Queries:
     def _named(self, views: tuple[IssueView, ...]) -> tuple[IssueView, ...]:
         return tuple(map(named_in_full, views)) if len(self._repositories) > 1 else views
 
-    def ref_at(self, worktree: Path) -> str | None:
+    def ref_at(self, worktree: Path) -> IssueRef | None:
         """Return the ref of the issue that has this worktree."""
         with self._translate_errors:
             return status.ref_at(self._db, str(worktree))
 
-    def statuses(self, refs: Iterable[str]) -> dict[str, ev.Status]:
+    def statuses(self, refs: Iterable[str]) -> dict[IssueRef, ev.Status]:
         with self._translate_errors:
             return status.statuses(self._db, refs)
 
@@ -71,14 +71,16 @@ class Queries:
         with self._translate_errors:
             return watches.read(self._db, ref)
 
-    def blocked(self) -> list[str]:
-        return [ref for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
+    def blocked(self) -> list[IssueRef]:
+        return [
+            IssueRef(ref) for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")
+        ]
 
     def spent_since(self, time: datetime) -> float:
         with self._translate_errors:
             return metrics.spent_since(self._db, time)
 
-    def latest_runs(self, count: int, id_prefix: str) -> list[tuple[str, int]]:
+    def latest_runs(self, count: int, id_prefix: str) -> list[tuple[IssueRef, int]]:
         with self._translate_errors:
             return runs.latest(self._db, count, id_prefix)
 
@@ -101,8 +103,9 @@ class Queries:
             f"SELECT {columns} FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?", DAEMON, after, *values, limit
         )
         views = []
-        for seq, time, ref, run, kind, data in rows:
-            number = ref and issue_number(ref)
+        for seq, time, stream, run, kind, data in rows:
+            ref = IssueRef(stream) if stream else None
+            number = ref.number if ref else None
             ambiguous = bool(number) and len(self._repositories) > 1
             views.append(EventView(seq, time, ref, number, run, kind, msgspec.json.decode(data), ambiguous))
         return views

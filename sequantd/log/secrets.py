@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
+from sequantd.model.refs import IssueRef
 from sequantd.model.value import IDENTIFIER, Value
 from sequantd.text import CUT, ELLIPSIS
 from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, WORD, secrets_in, select
@@ -64,6 +65,8 @@ def _mask_value(value: Any, needles: list[str], *, is_text: bool) -> Any:
         return dict(_mask_value(pair, needles, is_text=is_text) for pair in value.items())
     if isinstance(value, tuple | list | set | frozenset):
         return type(value)(_mask_value(item, needles, is_text=is_text) for item in value)
+    if isinstance(value, IssueRef):
+        return value
     if isinstance(value, str):
         text = _mask_text(value, needles) if is_text else value
         return text.encode(errors="replace").decode()  # JSON cannot hold a lone surrogate

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import trio
 
 from sequantd import projections
@@ -20,9 +20,10 @@ from sequantd.log.errors import ErrorTranslator
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
 from sequantd.log.secrets import Secrets
+from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.model.options import CLAUDE
-from sequantd.model.refs import issue_number, repo_of
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.projections import daemon_state, metrics, runs, status, waits, watches
 from sequantd.scheduler.daemon_state import DAEMON, DaemonState, apply_to_daemon_state
@@ -32,7 +33,7 @@ from sequantd.workflow.state import State
 logger = logging.getLogger(__name__)
 
 FAULT_SECONDS = 2
-EventsByStream = Mapping[str, Sequence[ev.Event]]
+EventsByStream = Mapping[Any, Sequence[ev.Event]]  # by `IssueRef`, or `DAEMON`
 Interest = Callable[[ev.Record], bool]
 
 
@@ -60,7 +61,7 @@ class Log(Queries):
             self.rebuild()
         with self._translate_errors:
             self.daemon_state = daemon_state.read(self._db)
-            self._repositories = {repo_of(ref) for ref in status.github_refs(self._db)}
+            self._repositories = {ref.repo for ref in status.all_refs(self._db) if ref.repo}
         for entry in self.queue():
             if (state := self.known(entry.ref)).needs_actor:
                 self._active[entry.ref] = state
@@ -104,8 +105,8 @@ class Log(Queries):
         self._note_fault(None)
         self.seq, self.daemon_state = under_way.seq, shared
         for ref, active in under_way.active.items():
-            if issue_number(ref):
-                self._repositories.add(repo_of(ref))
+            if repo := IssueRef(ref).repo:
+                self._repositories.add(repo)
             self._active.pop(ref, None)
             if active:
                 self._active[ref] = active
@@ -148,12 +149,12 @@ class Log(Queries):
         return state
 
     def _encode(self, ref: str, event: ev.Event, under_way: _Transaction) -> tuple[ev.Record, str]:
-        fields = msgspec.to_builtins(self.secrets.masked(event, ref))
+        fields = codec.to_builtins(self.secrets.masked(event, ref))
         del fields["type"]
-        data = msgspec.json.encode(fields).decode()
+        data = codec.encode(fields).decode()
         # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
         under_way.seq += 1
-        record = ev.Record(under_way.seq, under_way.time, ref, msgspec.json.decode(data, type=type(event)))
+        record = ev.Record(under_way.seq, under_way.time, ref, codec.decode(data, type(event)))
         under_way.records.append(record)
         return record, data
 
@@ -202,13 +203,13 @@ class Log(Queries):
         return state
 
     def claude_is_running(self) -> bool:
-        return any(state.agent_running and state.run.options.agent == CLAUDE for state in self._active.values())
+        return any(state.attempts.running and state.run.options.agent == CLAUDE for state in self._active.values())
 
-    def links_below(self, link: StackParent | None) -> list[str]:
-        refs: list[str] = []
+    def links_below(self, link: StackParent | None) -> list[IssueRef]:
+        refs: list[IssueRef] = []
         while link and link.ref not in refs and (state := self.state(link.ref)):
             refs.append(link.ref)
-            link = state.work.parent
+            link = state.base.parent
         return refs
 
     def cursors(self, names: Sequence[str]) -> dict[str, int]:

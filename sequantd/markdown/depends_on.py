@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from sequantd.markdown.criteria import CODE_OR_COMMENT, MARKDOWN, plain_spaces
-from sequantd.model.issue import Issue, Repo
-from sequantd.model.refs import issue_ref
+from sequantd.model.issue import Issue
+from sequantd.model.refs import IssueRef, Repo
 
 MARKER = re.compile(r"[^\w…]{0,12}(?:x\] )?[*_]{0,3}(?:depends[ -]on|blocked[ -]by)(?![^\W_])", re.I)
 NAME = r"[\w-]{1,39}/(?!\.+[/#])[\w.-]{1,100}"
@@ -23,19 +23,19 @@ FILLER = re.compile(r"[\W_]|\band\b")
 LABEL = re.compile(r"depends-on[-/]#?([1-9]\d{0,9})\b", re.I | re.ASCII)
 
 
-def depends_on(issue: Issue, repo: Repo) -> tuple[str, ...]:
+def depends_on(issue: Issue, repo: Repo) -> tuple[IssueRef, ...]:
     """Refs, on the issue's own host only: its text must not be able to send the daemon to another."""
     numbers = (int(number) for label in issue.labels for number in LABEL.findall(label))
-    named = (*_in_body(issue.body, repo), *(issue_ref(repo, number) for number in numbers), *issue.blocked_by)
+    named = (*_in_body(issue.body, repo), *(IssueRef.of_issue(repo, number) for number in numbers), *issue.blocked_by)
     return tuple(dict.fromkeys(named))
 
 
-def _in_body(body: str, repo: Repo) -> Iterator[str]:
+def _in_body(body: str, repo: Repo) -> Iterator[IssueRef]:
     for text in _statements(body):
         for found in REFERENCE.finditer(OTHER_MATTERS.split(ASIDE.sub("", LINK_TEXT.sub("", text)), maxsplit=1)[0]):
             owner, name = (found["name"] or found["linked"] or f"{repo.owner}/{repo.name}").split("/")
             if (found["host"] or repo.host).lower() == repo.host:
-                yield issue_ref(Repo(repo.host, owner, name), int(found["number"]))
+                yield IssueRef.of_issue(Repo(repo.host, owner, name), int(found["number"]))
 
 
 def _statements(body: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Why work stops, and whether a person is needed to go on."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -59,3 +60,10 @@ class Failure(Value):
         if self.resumable:
             return "sequantctl resume"
         return f"sequantctl {'approve' if self.category == 'approval' else 'retry'} {issue}"
+
+
+def bullet_list(heading: str, items: Sequence[str]) -> str:
+    """Return a failure's message that lists several things."""
+    if not items:
+        return f"{heading}."
+    return "\n- ".join([f"{heading}:", *items])

@@ -1,5 +1,6 @@
 """What is to be done, and where."""
 
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.value import Identifier, Value
 
 
@@ -24,22 +25,12 @@ class Issue(Value):
     comments: tuple[Comment, ...] = ()
     url: Identifier | None = None
     non_goals: tuple[str, ...] = ()
-    blocked_by: tuple[Identifier, ...] = ()  # the refs in GitHub's own links
+    blocked_by: tuple[IssueRef, ...] = ()  # from the tracker's own links
 
     @property
     def folded_labels(self) -> list[str]:
         """GitHub's labels ignore case."""
         return sorted({label.lower() for label in self.labels if label})
-
-
-class Repo(Value):
-    host: Identifier
-    owner: Identifier
-    name: Identifier
-
-    def __str__(self) -> str:
-        prefix = "" if self.host == "github.com" else f"{self.host}/"
-        return f"{prefix}{self.owner}/{self.name}".lower()
 
 
 class Https(Value):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from sequantd.model.refs import IssueRef
 from sequantd.model.value import Identifier, Value
 
 
@@ -113,7 +114,7 @@ class Wait(Value):
     reason: WaitReason
     until: datetime | None  # None: `detail` says what it waits for
     detail: str
-    behind: str | None = None  # an issue that has stopped, and that this one cannot go on without
+    behind: IssueRef | None = None  # an issue that has stopped, and that this one cannot go on without
 
 
 TAKEN = Wait("taken", None, "taken by hand; sequantctl release")

@@ -8,7 +8,7 @@ from sequantd.errors import HttpError, LogDamaged, StepError, UserError
 from sequantd.forge.tracker import IssueSummary
 from sequantd.model.events import IntakeAdded
 from sequantd.model.options import Grouping
-from sequantd.model.refs import issue_ref
+from sequantd.model.refs import IssueRef
 from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll, explanation
 from sequantd.protocol import PROTOCOL, EnqueueRequest
@@ -31,7 +31,7 @@ class Intake:
     added: IntakeAdded
     admission: Admission
     listed: bool = False
-    passed_over: dict[str, PassedOver] = field(default_factory=dict)
+    passed_over: dict[IssueRef, PassedOver] = field(default_factory=dict)
     texts: dict[int, IssueSummary] = field(
         default_factory=dict
     )  # each open issue, when it was first seen with its text
@@ -45,7 +45,7 @@ class Intake:
             if number not in self.texts or self.texts[number].digest != issue.digest:
                 self.texts[number] = issue
         labelled = {
-            issue_ref(poll.repo, number): issue
+            IssueRef.of_issue(poll.repo, number): issue
             for number, issue in sorted(issues.items.items())
             if issue.state == "open" and issue.carries(label) and not issue.is_pull
         }
@@ -60,7 +60,7 @@ class Intake:
                     self.passed_over[ref] = passed
         poll.runtime.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
 
-    async def _enqueue(self, poll: Poll, ref: str, issue: IssueSummary) -> PassedOver | None:
+    async def _enqueue(self, poll: Poll, ref: IssueRef, issue: IssueSummary) -> PassedOver | None:
         added, updated = self.added, issue.updated if poll.is_final(issue.updated) else None
         try:
             if (by := await poll.activity.labeller(issue.number, added.label)) is None:

@@ -7,14 +7,14 @@ from sequantd.admission.dependencies import has_landed
 from sequantd.forge.tracker import IssueSummary, pull_of
 from sequantd.log.store import Log
 from sequantd.model import events as ev
-from sequantd.model.refs import issue_number, short_name
+from sequantd.model.refs import IssueRef
 from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll
 from sequantd.workflow.watch import Watch, is_ours
 
 
 async def withdraw(poll: Poll, watch: Watch, issues: ListCache[IssueSummary]) -> None:
-    number = issue_number(watch.ref) or 0
+    number = watch.ref.number or 0
     if watch.withdrawn or watch.closed or not _why_withdrawn(watch, issues.items.get(number)):
         return
     if (now := poll.now_of(watch)) is None or now.closed:
@@ -33,9 +33,9 @@ def _why_withdrawn(watch: Watch, issue: IssueSummary | None) -> str | None:
 
 
 async def release_dependents(
-    poll: Poll, ref: str, dependents: Sequence[Watch], issues: ListCache[IssueSummary]
+    poll: Poll, ref: IssueRef, dependents: Sequence[Watch], issues: ListCache[IssueSummary]
 ) -> None:
-    number = issue_number(ref) or 0
+    number = ref.number or 0
     if (known := issues.items.get(number)) is None:
         poll.fault(f"{dependents[0].ref} waits for {ref}, which GitHub does not show")
     if known and known.state != "open" and (issue := await issues.reread(number)) and issue.state != "open":
@@ -48,14 +48,14 @@ def follow_merges(log: Log) -> None:
     watches = log.watches()
     wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.parent.ref] if watch.parent else []))}
     statuses, landed = log.statuses(wanted), cache(partial(has_landed, log))
-    news: dict[str, list[ev.Event]] = {}
+    news: dict[IssueRef, list[ev.Event]] = {}
     for watch in watches:
         done = (ref for ref in watch.depends_on if statuses.get(ref) == "merged" and landed(ref, watch.base))
         news[watch.ref] = [ev.DependencyClosed(ref, completed=True) for ref in done]
         link = None if watch.busy or watch.closed else watch.parent
         if link and statuses.get(link.ref) == "abandoned" and watch.bases and watch.ended and not watch.withdrawn:
             news[watch.ref].append(
-                ev.IssueWithdrawn(f"it holds the commits of {short_name(link.ref)}, which was abandoned")
+                ev.IssueWithdrawn(f"it holds the commits of {link.ref.short_name}, which was abandoned")
             )
         while link and log.statuses([link.ref]).get(link.ref) == "merged" and (state := log.state(link.ref)):
             news[watch.ref].append(ev.PredecessorMerged(link.ref, link := state.merged_into))

@@ -10,7 +10,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, LogDamaged, LogUnwritable, Outage, ServerError, StepError, UserError
 from sequantd.forge.tracker import Activity
 from sequantd.model.events import Event
-from sequantd.model.issue import Repo
+from sequantd.model.refs import Repo
 from sequantd.text import one_line
 from sequantd.workflow.watch import Watch
 

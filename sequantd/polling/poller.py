@@ -14,8 +14,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps.worktree import tidy
 from sequantd.errors import LogUnwritable
 from sequantd.model import events as ev
-from sequantd.model.issue import Repo
-from sequantd.model.refs import issue_number, repo_of
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.polling import issues, pulls
 from sequantd.polling.branches import BranchReader, RemoteProbes
 from sequantd.polling.ci import CiReader
@@ -51,14 +50,15 @@ class Poller:
         """False if there was nothing to ask about."""
         runtime, log = self._runtime, self._runtime.log
         own: dict[str, list[Watch]] = defaultdict(list)
-        dependents: dict[str, dict[str, list[Watch]]] = defaultdict(lambda: defaultdict(list))
+        dependents: dict[str, dict[IssueRef, list[Watch]]] = defaultdict(lambda: defaultdict(list))
         repos = {str(intake.repo): intake.repo for intake in log.daemon_state.intakes}
         for watch in log.watches():
             if repo := watch.target.repo:
                 own[str(repo)].append(watch)
                 repos |= {str(repo): repo} if watch.untidy or not watch.dormant or self._may_reopen(watch) else {}
             for ref in watch.depends_on:
-                repo = repos.setdefault(str(repo_of(ref)), repo_of(ref))
+                assert ref.repo
+                repo = repos.setdefault(str(ref.repo), ref.repo)
                 dependents[str(repo)][ref].append(watch)
 
         self._repositories = {name: self._repositories.get(name) or self._new(repo) for name, repo in repos.items()}
@@ -93,7 +93,7 @@ class Repository:
         self._ci, self._branches, self._reactor = CiReader(), BranchReader(probes), Reactor(admission)
         self._intakes: dict[str, Intake] = {}
 
-    async def poll(self, poll: Poll, dependents: dict[str, list[Watch]]) -> None:
+    async def poll(self, poll: Poll, dependents: dict[IssueRef, list[Watch]]) -> None:
         with poll.isolate_errors(f"{poll.repo} could not be polled", outages_too=True):
             await self._read_lists(poll, dependents)
             await self._read_pulls(poll)
@@ -102,10 +102,10 @@ class Repository:
             await self._take_in(poll)
         await self._tidy(poll)
 
-    async def _read_lists(self, poll: Poll, dependents: dict[str, list[Watch]]) -> None:
+    async def _read_lists(self, poll: Poll, dependents: dict[IssueRef, list[Watch]]) -> None:
         """The issues first: the merge that has closed one is then in the list of pull requests."""
         awake = [watch for watch in poll.watches if not watch.dormant]
-        await self._issues.refresh({issue_number(ref) or 0 for ref in (*(each.ref for each in awake), *dependents)})
+        await self._issues.refresh({ref.number or 0 for ref in (*(each.ref for each in awake), *dependents)})
         if poll.watches:
             await self._pulls.refresh({watch.pr for watch in awake if watch.pr})
         await pulls.reconcile(poll, self._pulls)
@@ -134,7 +134,7 @@ class Repository:
             if (watch.pending_reactions or "answers" in watch.enabled_reactions) and not (
                 self._log.daemon_state.paused or self._log.daemon_state.hold
             ):
-                issue = self._issues.items.get(issue_number(watch.ref) or 0)
+                issue = self._issues.items.get(watch.ref.number or 0)
                 await self._reactor.react(poll, watch, issue, self._pulls.items.get(watch.pr or 0))
 
     async def _take_in(self, poll: Poll) -> None:
@@ -152,7 +152,11 @@ class Repository:
             if watch.untidy and not (watch.busy or runtime.lock(watch.ref).locked()):
                 with poll.isolate_errors(f"the worktree of {watch.ref} could not be removed", outages_too=True):
                     async with runtime.lock(watch.ref):
-                        if (state := self._log.state(watch.ref)) and state.work.care.tidying and not state.work.taken:
+                        if (
+                            (state := self._log.state(watch.ref))
+                            and state.publication.cleanup
+                            and not state.scheduling.taken
+                        ):
                             await tidy(Context(runtime, state))
 
     def _now(self, poll: Poll) -> Sequence[Watch]:

@@ -46,7 +46,7 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
     if below is None or closed.base != below.branch:
         return False
     own, theirs = poll.runtime.log.state(watch.ref), poll.runtime.log.state(below.ref)
-    merge = theirs.work.care.closed if theirs and theirs.status == "merged" else None
+    merge = theirs.publication.closed if theirs and theirs.status == "merged" else None
     follows = bool(own and "restacks" in own.run.options.reactions)
     if not (follows and merge and merge.at <= closed.at):
         return False
@@ -59,6 +59,6 @@ async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
         and pull.updated != watch.seen
         and (state := poll.runtime.log.state(watch.ref))
     ):
-        remarks = await poll.activity.remarks(pull.number, {each.id for each in state.work.care.remarks})
+        remarks = await poll.activity.remarks(pull.number, {each.id for each in state.feedback.review_comments})
         seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) and len(remarks) <= REMARKS else []
         poll.append(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)

@@ -64,6 +64,7 @@ class Reactor:
 
 def _following(state: State, pull: Pull | None) -> Flags:
     """A person who has pointed the pull request at another branch is not to have that undone."""
-    work = state.work
-    moved = pull and not (work.parent or work.care.below) and work.base_branch not in (None, pull.base)
+    moved = (
+        pull and not (state.base.parent or state.publication.stacked_on) and state.base.branch not in (None, pull.base)
+    )
     return Flags(base=pull.base) if pull and moved else Flags()

@@ -1,9 +1,10 @@
 """Each run, and how its time divides into working and waiting."""
 
-import msgspec
 from sqlite_utils import Database
 
+from sequantd.model import codec
 from sequantd.model import events as ev
+from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import State
 
 WORKING, QUEUED = "working", "queued"
@@ -13,14 +14,14 @@ def occupation(state: State | None) -> str | None:
     """What the run's time goes to. A run whose daemon has stopped is queued for the next."""
     if state is None or not state.live:
         return None
-    return WORKING if state.run.has_slot else state.wait.reason if state.wait else QUEUED
+    return WORKING if state.scheduling.has_slot else state.wait.reason if state.wait else QUEUED
 
 
 def write(db: Database, record: ev.Record, before: State | None, state: State) -> None:
     time, key = ev.timestamp(record.time), (record.ref, state.run.number)
     match event := record.event:
         case ev.RunEnqueued() if event.cause != "import":
-            labels = msgspec.json.encode(event.issue.folded_labels).decode()
+            labels = codec.encode(event.issue.folded_labels).decode()
             db.execute(
                 "INSERT INTO runs (ref, run, seq, cause, labels, opened) VALUES (?, ?, ?, ?, ?, ?)",
                 (*key, record.seq, event.cause, labels, time),
@@ -49,10 +50,10 @@ def write(db: Database, record: ev.Record, before: State | None, state: State) -
             db.execute("INSERT INTO spans VALUES (?, ?, ?, ?, NULL)", (*key, kind, time))
 
 
-def latest(db: Database, count: int, id_prefix: str) -> list[tuple[str, int]]:
+def latest(db: Database, count: int, id_prefix: str) -> list[tuple[IssueRef, int]]:
     """Oldest first."""
     rows = db.execute(
         "SELECT ref, run FROM runs WHERE instr(ref || '@' || run, ?) = 1 ORDER BY opened DESC, seq DESC LIMIT ?",
         (id_prefix, count),
     )
-    return rows.fetchall()[::-1]
+    return [(IssueRef(ref), run) for ref, run in reversed(rows.fetchall())]

@@ -7,6 +7,7 @@ import msgspec
 from sqlite_utils import Database
 
 from sequantd.model.events import timestamp
+from sequantd.model.refs import IssueRef
 from sequantd.projections.runs import WORKING
 from sequantd.protocol import RunRow, Spending, Stats
 
@@ -85,7 +86,8 @@ class Selection:
     def runs(self) -> tuple[RunRow, ...]:
         rows = self._rows(RUNS)
         return tuple(
-            RunRow(ref, title, tuple(msgspec.json.decode(labels)), *rest) for ref, title, labels, *rest in rows
+            RunRow(IssueRef(ref), title, tuple(msgspec.json.decode(labels)), *rest)
+            for ref, title, labels, *rest in rows
         )
 
     def _spending(self, name: str, join: str = "") -> tuple[Spending, ...]:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
+from sequantd.model import codec
 from sequantd.model.events import Status, timestamp
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.results import Wait, WaitReason
 from sequantd.projections.view import resolved_at, view
@@ -16,15 +18,22 @@ from sequantd.protocol import IssueView
 from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
 
-DECODER = msgspec.json.Decoder(IssueView)
-TIES = msgspec.json.Decoder(Relations)
+DECODER = msgspec.json.Decoder(IssueView, dec_hook=codec.from_text)
+TIES = msgspec.json.Decoder(Relations, dec_hook=codec.from_text)
 
 
 def write(db: Database, state: State) -> None:
-    run, work, shown = state.run, state.work, msgspec.json.encode(view(state)).decode()
-    flags = (state.live or work.taken, bool(run.started), state.needs_actor, run.crashes, bool(work.worktree))
-    row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, work.slot)
-    ties = msgspec.json.encode(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)).decode()
+    run = state.run
+    shown = codec.encode(view(state)).decode()
+    flags = (
+        state.live or state.scheduling.taken,
+        bool(state.scheduling.started),
+        state.needs_actor,
+        state.scheduling.crashes,
+        bool(state.workspace.path),
+    )
+    row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, state.scheduling.slot)
+    ties = codec.encode(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)).decode()
     resolved = resolved_at(state)
     more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
     db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))
@@ -32,7 +41,7 @@ def write(db: Database, state: State) -> None:
 
 def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:
     """The given issues, or all of them, in queue order."""
-    where, listed = "WHERE ref IN (SELECT value FROM json_each(?))", [msgspec.json.encode(refs).decode()]
+    where, listed = "WHERE ref IN (SELECT value FROM json_each(?))", [codec.encode(refs).decode()]
     rows = db.execute(
         f"SELECT view FROM status {'' if refs is None else where} ORDER BY position", [] if refs is None else listed
     )
@@ -68,20 +77,20 @@ def current(db: Database, since: Mapping[str, datetime | None], each: int | None
     return Current(read(db, refs), unsent, total - len(rows))
 
 
-def github_refs(db: Database) -> list[str]:
-    """Return the refs of all issues that are not task files."""
-    return [ref for (ref,) in db.execute("SELECT ref FROM status WHERE ref NOT GLOB 'file:*'")]
+def all_refs(db: Database) -> list[IssueRef]:
+    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status")]
 
 
-def ref_at(db: Database, worktree: str) -> str | None:
+def ref_at(db: Database, worktree: str) -> IssueRef | None:
     """Return the ref of the issue that has this worktree."""
     row = db.execute("SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ?", [worktree]).fetchone()
-    return row[0] if row else None
+    return IssueRef(row[0]) if row else None
 
 
-def statuses(db: Database, refs: Iterable[str]) -> dict[str, Status]:
-    listed = msgspec.json.encode(list(refs)).decode()
-    return dict(db.execute("SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))", [listed]))
+def statuses(db: Database, refs: Iterable[str]) -> dict[IssueRef, Status]:
+    listed = codec.encode(list(refs)).decode()
+    rows = db.execute("SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))", [listed])
+    return {IssueRef(ref): status for ref, status in rows}
 
 
 def queue(db: Database) -> list[Entry]:
@@ -91,7 +100,7 @@ def queue(db: Database) -> list[Entry]:
     )
     return [
         Entry(
-            *(ref, position, bool(active), bool(started), _wait(*wait), crashes, bool(begun)),
+            *(IssueRef(ref), position, bool(active), bool(started), _wait(*wait), crashes, bool(begun)),
             *(project, slots, slot, agent, priority, TIES.decode(ties)),
         )
         for ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties, *wait in rows
@@ -99,4 +108,8 @@ def queue(db: Database) -> list[Entry]:
 
 
 def _wait(reason: WaitReason | None, until: str | None, detail: str, behind: str | None) -> Wait | None:
-    return Wait(reason, datetime.fromisoformat(until) if until else None, detail, behind) if reason else None
+    return (
+        Wait(reason, datetime.fromisoformat(until) if until else None, detail, IssueRef(behind) if behind else None)
+        if reason
+        else None
+    )

@@ -23,7 +23,7 @@ def story(records: Iterable[ev.Record]) -> list[RunView]:
         before, state = state, apply(state, record)
         if isinstance(event := record.event, ev.RunEnqueued):
             number = state.run.number
-            view = RunView(f"{record.ref}@{number}", record.ref, number, event.cause, event.reactions, record.time)
+            view = RunView(f"{record.ref}@{number}", state.ref, number, event.cause, event.reactions, record.time)
             runs.append(_Telling(view))
         runs[-1].hear(record, before, state)
     return [run.told() for run in runs]
@@ -176,7 +176,7 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
         case ev.CiReported(outcome="failed"):
             yield "CI", "failed", f"failed: {', '.join(job.name for job in event.jobs if job.outcome == 'failed')}"
         case ev.ReviewReceived():
-            yield from (("review", "passed", f"{each.author}: {each.body}") for each in event.remarks)
+            yield from (("review", "passed", f"{each.author}: {each.body}") for each in event.comments)
         case ev.PrClosed():
             yield "PR", "passed", f"merged into {event.base}" if event.merged else "closed without a merge"
         case ev.IssueWithdrawn():

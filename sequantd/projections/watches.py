@@ -3,15 +3,16 @@
 import msgspec
 from sqlite_utils import Database
 
+from sequantd.model import codec
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch, watch_of
 
-DECODER = msgspec.json.Decoder(Watch)
+DECODER = msgspec.json.Decoder(Watch, dec_hook=codec.from_text)
 
 
 def write(db: Database, state: State) -> None:
     if watch := watch_of(state):
-        db.execute("INSERT OR REPLACE INTO watches VALUES (?, ?)", (state.ref, msgspec.json.encode(watch).decode()))
+        db.execute("INSERT OR REPLACE INTO watches VALUES (?, ?)", (state.ref, codec.encode(watch).decode()))
     else:
         db.execute("DELETE FROM watches WHERE ref = ?", (state.ref,))
 

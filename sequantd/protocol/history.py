@@ -6,6 +6,7 @@ from typing import Literal
 from sequantd.model.events import Cause, Outcome, Status
 from sequantd.model.failures import Category, Failure
 from sequantd.model.options import Reaction
+from sequantd.model.refs import IssueRef
 from sequantd.model.reports import Verdict
 from sequantd.model.value import Value
 
@@ -30,7 +31,7 @@ class StepView(Value):
 
 class RunView(Value):
     id: str
-    ref: str
+    ref: IssueRef
     run: int
     cause: Cause
     reactions: tuple[Reaction, ...]
@@ -79,7 +80,7 @@ class Stats(Value):
 
 
 class RunRow(Value):
-    ref: str
+    ref: IssueRef
     title: str
     labels: tuple[str, ...]
     run: int

@@ -8,6 +8,7 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.model.events import Status
 from sequantd.model.options import Flags
+from sequantd.model.refs import IssueRef
 from sequantd.model.results import CiOutcome, PullRequest
 from sequantd.model.value import Value
 from sequantd.protocol.history import RunRow, RunView, Stats
@@ -32,7 +33,7 @@ class IssuesReply(Reply, tag="issues"):
     issues: tuple[IssueView, ...]
     seq: int  # the views hold every event up to this one
     daemon: DaemonView
-    changed: tuple[str, ...] = ()  # the refs that the request acted on
+    changed: tuple[IssueRef, ...] = ()  # the refs that the request acted on
     notes: tuple[str, ...] = ()
     hidden: int = 0  # resolved too long ago to be listed
     unsent: dict[Status, int] = field(default_factory=dict)  # those beyond the request's `each`
@@ -84,7 +85,7 @@ BatchVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
 
 
 class BranchView(Value):
-    ref: str
+    ref: IssueRef
     issue: int | None
     branch: str
     commit: str | None
@@ -97,7 +98,7 @@ class BranchView(Value):
 
 class OverlapView(Value):
     path: str
-    refs: tuple[str, ...]
+    refs: tuple[IssueRef, ...]
     kind: Literal["conflicting", "additive"]
 
 
@@ -121,7 +122,7 @@ class IntakeView(Value):
     checkout: str
     flags: Flags
     concurrency: int | None
-    passed_over: dict[str, str]  # why, by ref
+    passed_over: dict[IssueRef, str]  # why, by ref
 
 
 class IntakesReply(Reply, tag="intakes"):
@@ -132,7 +133,7 @@ class IntakesReply(Reply, tag="intakes"):
 class Holding(Value):
     """What one issue has on disk."""
 
-    ref: str | None  # None for outputs that are no issue's
+    ref: IssueRef | None  # None for outputs that are no issue's
     kind: Literal["worktree", "dependencies", "outputs"]
     path: str
     bytes: int

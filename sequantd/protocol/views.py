@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sequantd.model.events import GateClosed, PhaseStatus, PlanSource, Status
 from sequantd.model.failures import Failure
 from sequantd.model.options import Effort, Reaction, SandboxMode
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
 from sequantd.model.reports import CriterionStatus, Finding, Verdict
 from sequantd.model.results import CiOutcome, PullRequest, UsageWindow, Wait
@@ -39,7 +39,7 @@ class CheckView(Value):
 
 
 class IssueView(Value):
-    ref: str
+    ref: IssueRef
     issue: int | None
     title: str
     status: Status
@@ -72,7 +72,7 @@ class IssueView(Value):
     imported: bool = False
     priority: int = 0
     waits_for: tuple[Dependency, ...] = ()
-    follows: str | None = None
+    follows: IssueRef | None = None
     ci: CiOutcome | None = None
     reactions: tuple[Reaction, ...] = ()
     resolved: datetime | None = None
@@ -84,7 +84,7 @@ class IssueView(Value):
 class EventView(Value, omit_defaults=True):
     seq: int
     time: str
-    ref: str | None
+    ref: IssueRef | None
     issue: int | None
     run: int | None
     type: str
@@ -95,7 +95,7 @@ class EventView(Value, omit_defaults=True):
     def name(self) -> str:
         if self.ref is None:
             return "daemon"
-        return self.ref if self.ambiguous else short_name(self.ref)
+        return self.ref if self.ambiguous else self.ref.short_name
 
 
 class SignIn(Value):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from sequantd.model.events import LIVE, SUCCESSFUL, Status
-from sequantd.model.refs import name_beside
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency, Until
 from sequantd.model.results import Wait
 
@@ -12,7 +12,9 @@ NAMED = 5
 WORDS: dict[Until, str] = {"merged": "be merged or closed", "ready": "be ready", "passed": "pass", "stopped": "finish"}
 
 
-def blocked_by(edges: Mapping[str, tuple[Dependency, ...]], statuses: Mapping[str, Status]) -> dict[str, Wait]:
+def blocked_by(
+    edges: Mapping[IssueRef, tuple[Dependency, ...]], statuses: Mapping[IssueRef, Status]
+) -> dict[IssueRef, Wait]:
     """`statuses` has every issue of the log that an edge leads to."""
     unmet = {ref: [edge for edge in own if not _is_met(edge, statuses.get(edge.ref))] for ref, own in edges.items()}
     waiters = defaultdict(list)
@@ -21,7 +23,7 @@ def blocked_by(edges: Mapping[str, tuple[Dependency, ...]], statuses: Mapping[st
             waiters[edge.ref].append(ref)
 
     stopped = [ref for ref in waiters if ref in statuses and statuses[ref] not in (*LIVE, *SUCCESSFUL)]
-    behind: dict[str, str] = {}
+    behind: dict[IssueRef, IssueRef] = {}
     for root in stopped:
         reached = [root]
         for each in reached:
@@ -38,11 +40,11 @@ def _is_met(edge: Dependency, status: Status | None) -> bool:
     return status in SUCCESSFUL and (edge.until == "passed" or (edge.until == "ready" and status != "merged"))
 
 
-def _wait(ref: str, unmet: list[Dependency], behind: str | None, statuses: Mapping[str, Status]) -> Wait:
+def _wait(ref: IssueRef, unmet: list[Dependency], behind: IssueRef | None, statuses: Mapping[IssueRef, Status]) -> Wait:
     if behind:
         how = "has failed" if statuses[behind] == "failed" else f"is {statuses[behind]}"
-        return Wait("dependency", None, f"{name_beside(behind, ref)} {how}", behind)
+        return Wait("dependency", None, f"{behind.name_beside(ref)} {how}", behind)
     until = unmet[0].until
-    names = [name_beside(edge.ref, ref) for edge in unmet if edge.until == until]
+    names = [edge.ref.name_beside(ref) for edge in unmet if edge.until == until]
     more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
     return Wait("dependency", None, f"waits for {', '.join(names[:NAMED])}{more} to {WORDS[until]}")

@@ -7,14 +7,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from sequantd.model.issue import Issue
 from sequantd.model.options import Grouping
-from sequantd.model.refs import issue_number, short_name
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
 
-Graph = Mapping[str, Collection[str]]  # what each issue waits for
+Graph = Mapping[IssueRef, Collection[IssueRef]]  # what each issue waits for
 FILE = re.compile(r"(?:[\w.@-]+/)+[\w.@-]+\.[A-Za-z]\w*|`[\w-]+(?:\.[\w-]+)*\.[A-Za-z]\w*`")
 
 
-def cycle_in(graph: Graph, starts: Collection[str]) -> list[str] | None:
+def cycle_in(graph: Graph, starts: Collection[IssueRef]) -> list[IssueRef] | None:
     """One that the starts would wait for. Each member waits for the next, and the last is the first again."""
     reached = dict.fromkeys(starts)
     for ref in (frontier := list(reached)):
@@ -28,9 +28,9 @@ def cycle_in(graph: Graph, starts: Collection[str]) -> list[str] | None:
     return None
 
 
-def in_order(refs: Sequence[str], graph: Graph) -> list[str]:
+def in_order(refs: Sequence[IssueRef], graph: Graph) -> list[IssueRef]:
     """As they were given, except that none comes before something that it depends on. There must be no cycle."""
-    seen: set[str] = set()
+    seen: set[IssueRef] = set()
     order, members, stack = [], set(refs), [(ref, False) for ref in reversed(refs)]
     while stack:
         ref, is_due = stack.pop()
@@ -43,8 +43,8 @@ def in_order(refs: Sequence[str], graph: Graph) -> list[str]:
 
 
 def ordering(
-    order: Sequence[str], batches: Sequence[Sequence[str]], group: Grouping
-) -> dict[str, tuple[Dependency, ...]]:
+    order: Sequence[IssueRef], batches: Sequence[Sequence[IssueRef]], group: Grouping
+) -> dict[IssueRef, tuple[Dependency, ...]]:
     """For all but a chain."""
     stages = batches or ([[ref] for ref in order] if group.sequential else [])
     if group.sequential:
@@ -57,23 +57,23 @@ def ordering(
     return {ref: edges for edges, stage in zip(earlier, stages, strict=True) for ref in stage}
 
 
-def chain_warnings(given: Sequence[str], issues: Mapping[str, Issue], graph: Graph) -> Iterator[str]:
+def chain_warnings(given: Sequence[IssueRef], issues: Mapping[IssueRef, Issue], graph: Graph) -> Iterator[str]:
     """`issues` are the links that are still to run."""
     order = in_order(given, graph)
     for ref, issue in issues.items():
-        name = short_name(ref)
+        name = ref.short_name
         if not issue.criteria:
             yield f"missing-ac: {name} states no acceptance criteria"
         for other in (other for other in given[given.index(ref) + 1 :] if other in graph.get(ref, ())):
-            yield f"dependency-order: {name} depends on {short_name(other)}, which therefore goes first"
+            yield f"dependency-order: {name} depends on {other.short_name}, which therefore goes first"
 
-    first_to_name: dict[str, str] = {}
+    first_to_name: dict[str, IssueRef] = {}
     for ref in (ref for ref in order if ref in issues):
         for path in _files_named(issues[ref].body):
             before = first_to_name.setdefault(path, ref)
-            if (issue_number(before) or 0) > (issue_number(ref) or 10**10) and before not in graph.get(ref, ()):
-                one, other = short_name(before), short_name(ref)
-                yield f"file-overlap-order: {one} goes before the older {other}, and both name {path}"
+            if (before.number or 0) > (ref.number or 10**10) and before not in graph.get(ref, ()):
+                order_text = f"{before.short_name} goes before the older {ref.short_name}"
+                yield f"file-overlap-order: {order_text}, and both name {path}"
 
 
 def _files_named(body: str) -> list[str]:

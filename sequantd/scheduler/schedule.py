@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from sequantd.model.events import Event, RunResumed, RunStarted, Status, WaitEnded, WaitStarted
 from sequantd.model.options import CLAUDE
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.results import Wait
 from sequantd.model.value import Value
@@ -20,7 +21,7 @@ SUSPECT_AFTER = 2  # crashes of the daemon within one step
 class Entry(Value):
     """A live issue, as the scheduler sees it."""
 
-    ref: str
+    ref: IssueRef
     position: int
     active: bool  # it has an actor, or is due one
     started: bool
@@ -58,7 +59,7 @@ class Conditions(Value):
 
 
 class Schedule(Value):
-    answers: dict[str, Event]
+    answers: dict[IssueRef, Event]
     wake_at: datetime | None
 
 
@@ -82,14 +83,14 @@ def wait_reason(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool
     return None
 
 
-def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[str, Status] = {}) -> Schedule:
+def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[IssueRef, Status] = {}) -> Schedule:
     """`statuses` are those of the issues that the entries' edges lead to."""
     queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
     behind_others = blocked_by({entry.ref: entry.relations.dependencies for entry in queue}, statuses)
     working = [entry for entry in queue if entry.active]
     # An issue that may be what crashes the daemon works alone, so that no other is blamed with it.
     free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
-    answers: dict[str, Event] = {}
+    answers: dict[IssueRef, Event] = {}
     deadlines = []
     in_use = slots_in_use(queue, at.leases)
     busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])

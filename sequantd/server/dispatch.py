@@ -28,7 +28,6 @@ from sequantd.commands.take import ByHand
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 from sequantd.model.events import QueuePaused
-from sequantd.model.refs import short_name
 from sequantd.scheduler.daemon_state import DAEMON
 
 
@@ -97,7 +96,7 @@ class Handlers:
             case p.CancelRequest():
                 refs = await self._projects.known(request.issues, Path(request.cwd))
                 stopped = await cancel(log, refs)
-                notes = (f"{short_name(ref)} had already stopped" for ref in refs if ref not in stopped)
+                notes = (f"{ref.short_name} had already stopped" for ref in refs if ref not in stopped)
                 await send(self._reply(log.views(refs), stopped, notes))
             case p.PauseRequest():
                 log.append_all({DAEMON: [] if log.daemon_state.paused else [QueuePaused()]})

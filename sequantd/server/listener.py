@@ -13,6 +13,7 @@ import trio
 
 from sequantd.commands.reply import Send
 from sequantd.errors import LogDamaged, UserError
+from sequantd.model import codec
 from sequantd.paths import Paths
 from sequantd.protocol import (
     MAX_REQUEST_BYTES,
@@ -59,7 +60,7 @@ async def serve(paths: Paths, handle: Handler, task_status: trio.TaskStatus[None
 
 async def _converse(stream: trio.SocketStream, handle: Handler) -> None:
     async def send(reply: Reply) -> None:
-        await stream.send_all(msgspec.json.encode(reply) + b"\n")
+        await stream.send_all(codec.encode(reply) + b"\n")
 
     _, uid, _ = struct.unpack("3i", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     if uid != os.geteuid():

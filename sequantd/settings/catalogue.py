@@ -15,7 +15,7 @@ from sequantd.settings.models import resolve_model
 from sequantd.settings.run_files import OwnPrompt
 from sequantd.settings.schema import PhaseSettings, RunSettings
 from sequantd.userfile import FRONT_MATTER, read_user_file
-from sequantd.workflow.plan import choose, disorder, stops_early, with_flagged
+from sequantd.workflow.plan import detect_plan, order_problem, stops_early, with_flagged
 from sequantd.workflow.state import BY_HAND
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) ->
 def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
     """With the plan as far as it is known before spec. Refuses one that could not be carried out."""
     if given is None:
-        options = replace(options, phases=tuple(choose(options, labels)))
+        options = replace(options, phases=detect_plan(options, labels).phases)
     else:
         options = replace(options, phases=with_flagged(_checked(given, options), options), given=True)
     for name in (*options.phases, *_as_needed(options)):
@@ -64,7 +64,7 @@ def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, 
 
 
 def left_out(options: Options, labels: tuple[str, ...]) -> list[str]:
-    wanted = choose(replace(options, catalogue=Options().catalogue), labels) if not options.given else {}
+    wanted = detect_plan(replace(options, catalogue=Options().catalogue), labels).why if not options.given else {}
     missing = (name for name in wanted if name not in options.order)
     return [f"{name} is left out despite the {wanted[name]}: {options.agent} cannot run commands" for name in missing]
 
@@ -74,7 +74,7 @@ def _checked(given: tuple[str, ...], options: Options) -> tuple[str, ...]:
     for name in (name for name in given if name not in options.order):
         why = f", since {options.agent} cannot run commands" if named(name).needs_shell else ""
         raise UserError(f"--phases cannot hold {name!r}{why}", remedy)
-    if why_not := disorder(given, options) if given else "it is empty":
+    if why_not := order_problem(given, options) if given else "it is empty":
         raise UserError(f"--phases cannot be {','.join(given)!r}: {why_not}", remedy)
     return given
 

@@ -11,6 +11,7 @@ from dotenv.parser import parse_stream
 
 from sequantd.errors import UserError
 from sequantd.model.options import Options
+from sequantd.model.refs import IssueRef
 from sequantd.paths import Paths
 from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import Settings
@@ -55,7 +56,7 @@ class Environments:
             known.add(name)
         return notes
 
-    def variables(self, ref: str, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
+    def variables(self, ref: IssueRef, options: Options, ours: Mapping[str, str]) -> dict[str, str]:
         """All that a run's children get beyond `base`. `ours` are the daemon's own words, such as `SEQUANT_SLOT`."""
         self.note_copied_secrets(ref, options, Path(ours["SEQUANT_CHECKOUT"]))
         return self.expand(ref, options, load_run_files(self._paths, ref).env if options.env else {}, ours)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from sequantd.errors import StepError
+from sequantd.model.refs import IssueRef
 from sequantd.model.value import Value
 from sequantd.paths import Paths
 
@@ -21,7 +22,7 @@ class RunFiles(Value, omit_defaults=True):
     mcp: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
 
-def save_run_files(paths: Paths, ref: str, run_files: RunFiles) -> RunFiles:
+def save_run_files(paths: Paths, ref: IssueRef, run_files: RunFiles) -> RunFiles:
     """Returns that of the run before."""
     path = paths.run_files(ref)
     try:
@@ -40,7 +41,7 @@ def save_run_files(paths: Paths, ref: str, run_files: RunFiles) -> RunFiles:
     return before
 
 
-def load_run_files(paths: Paths, ref: str) -> RunFiles:
+def load_run_files(paths: Paths, ref: IssueRef) -> RunFiles:
     try:
         return msgspec.json.decode(paths.run_files(ref).read_bytes(), type=RunFiles)
     except (OSError, msgspec.DecodeError) as error:

@@ -1,162 +1,207 @@
-"""What carries over when a run opens, or when a person gives an issue back."""
+"""What a new run keeps of the work and the conclusions of earlier runs.
+
+Commits, files and the pull request are always kept. `enqueue` drops every conclusion. The other causes, such as
+`retry`, keep those that still hold. `retry --from` also drops whatever comes from its starting point on.
+
+These rules are what the `cause` and `start` of a stored `run_enqueued` mean, so old logs depend on them. To change a
+rule for new runs, add a field to that event and keep the present rule for events without it.
+"""
 
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
-from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP
+from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Options
 from sequantd.model.phases import EXEC, LOOP, QA, SPEC
-from sequantd.model.reports import ChangeReport
-from sequantd.workflow.fold_care import reopened
-from sequantd.workflow.messages import may_go_on
 from sequantd.workflow.review.findings import acted_on, to_ask
-from sequantd.workflow.review.ready_gate import progress_after
-from sequantd.workflow.state import BY_HAND, CHORE, GateProgress, PendingChange, Run, State, Work
+from sequantd.workflow.state import CarryOver, Droppable, Inspection, State
 
-HAND_MADE = f"{CHORE}add changes made by hand"
-
-
-def opened(before: State | None, record: ev.Record, event: ev.RunEnqueued) -> State:
-    run = Run(before.run.number + 1 if before else 1, record.seq, event.issue, event.target, event.flags, event.options)
-    run = replace(run, relations=event.relations, reactions=event.reactions, opened=record.time)
-    if before is None:
-        return State(record.ref, run, _with_what_was_found(Work(), event))
-    run = _with_debris_of(before.run, run)
-    if event.cause == "reaction":  # finishing comes before starting
-        run = replace(run, position=before.run.position)
-    if event.cause == "release":
-        run = _with_services_by_hand(run)
-    if event.cause == "resume":  # no fresh bounds, and the session goes on if its brief still holds
-        attempt = before.run.attempt if event.issue == before.run.issue else None
-        run = replace(run, uncounted=before.run.uncounted, attempt=attempt, begun=before.run.begun)
-        run = replace(run, iteration=min(before.run.iteration, run.last_pass))
-    if event.cause in ("resume", "approve"):
-        run = replace(run, gate_open=before.run.gate_open and event.options.ready_gate is not None)
-    return State(record.ref, run, _with_what_was_found(_rewound(_inherit(before, event), before.run, event), event))
+DROPPED_BY_ENQUEUE: frozenset[Droppable] = frozenset(
+    {"approval", "checks", "gate", "messages", "notes", "old_source_tests", "open_feedback", "phase_statuses", "review"}
+)
+DROPPED_BY_FRESH: frozenset[Droppable] = frozenset({"branch", "messages", "notes", "open_feedback"})
 
 
-def _with_what_was_found(work: Work, event: ev.RunEnqueued) -> Work:
-    if event.posted:
-        work = replace(work, spec=event.posted, spec_was_posted=True)
-    return reopened(replace(work, imported=False), event)
+def carry_over(before: State, event: ev.RunEnqueued) -> CarryOver:
+    """Decide what the run that `event` opens keeps of `before`."""
+    commits_as_is = _commits_as_is(before, event)
+    pending = before.implementation.pending
+    if pending and commits_as_is:
+        pending = pending.as_it_stands()
 
+    branch_is_empty = bool(before.tip.head) and before.tip.files == 0 and pending is None
+    writes_again = event.cause == "enqueue" or branch_is_empty
+    implemented = before.implementation.implemented and not writes_again
 
-def released(state: State, event: ev.IssueReleased) -> State:
-    """Whatever was under way is the person's now. The run looks at the worktree anew, with fresh bounds."""
-    run, work, writing = state.run, state.work, state.work.writing
-    subject = event.subject or (writing.subject if writing else "")
-    report = ChangeReport("", subject or (HAND_MADE if work.implemented else ""))
-    by_hand = PendingChange(BY_HAND, writing.since if writing else work.tip.head, (), report)
-    work = replace(work, taken=False, writing=by_hand, checks=None, base_checks=None, rejection=None, artifacts=None)
-    work = replace(work, gate=work.gate and progress_after(work.gate, event))
-    if not state.live:
-        return State(state.ref, run, work)
-    run = replace(
-        _with_debris_of(run, replace(run, effect=None, interrupted=False)),
-        wait=None,
-        failure=None,
-        prepared=False,
-        up_to_date=False,
-        pushed=None,
-        uncounted=max(run.iteration - 1, run.judged_in),
-        attempt=run.attempt and replace(run.attempt, session=None),
+    dropped = _outdated(before, event)
+    fix_is_under_way = pending is not None and pending.rejected is not None and pending.report is None
+    if not fix_is_under_way:
+        dropped.add("commit_failure")  # so that the commit is tried again
+
+    inspections = _kept_inspections(before, event)
+    inspected = tuple(each.phase for each in inspections)
+    phases_done = before.implementation.phases_done
+    if event.cause == "enqueue":
+        phases_done = inspected
+
+    carried = CarryOver(
+        dropped=frozenset(dropped),
+        commits_as_is=commits_as_is,
+        implemented=implemented,
+        past_spec=before.implementation.past_spec and not writes_again,
+        phases_done=phases_done,
+        inspections=inspected,
+        keeps_position=event.cause == "reaction",  # finishing comes before starting
+        keeps_iterations=event.cause == "resume",
+        keeps_attempt=event.cause == "resume" and event.issue == before.run.issue,
+        keeps_gate_open=event.cause in ("resume", "approve") and event.options.ready_gate is not None,
+        keeps_reaction_counts=event.cause in ("reaction", "resume", "approve"),
     )
-    return State(state.ref, _with_services_by_hand(run), work)
+    for inspection in inspections:
+        if _inspection_is_a_dead_end(inspection, event.options, implemented=implemented):
+            carried = _repeating(carried, (inspection.phase,))
+    return _from_start(carried, before, event)
 
 
-def _with_services_by_hand(run: Run) -> Run:
-    """A person may have started them, so they are stopped first."""
-    services = run.options.services
-    return replace(run, services_begun=len(services), service_lost=True) if any(s.down for s in services) else run
+def _commits_as_is(before: State, event: ev.RunEnqueued) -> bool:
+    """Whether an unfinished change is committed as it stands, instead of being finished by its phase."""
+    pending = before.implementation.pending
+    if pending is None:
+        return False
+    if event.cause == "ready":
+        return False  # the ready gate first sees whether the branch holds anything else
+    return event.cause == "enqueue" or not pending.may_resume(event.options)
 
 
-def _with_debris_of(last: Run, run: Run) -> Run:
-    """Debris is still cleared away. Files are not put back, though: they may be a person's by now."""
-    if last.interrupted or last.effect in ("prepare", "update"):
-        return replace(run, interrupted=True, effect="write" if last.effect == "read" else last.effect)
-    return run
-
-
-def _inherit(before: State, event: ev.RunEnqueued) -> Work:
-    """Commits, files and the pull request always; conclusions only on a retry."""
-    work, options, earlier = before.work, event.options, before.run.options
-    afresh = event.cause == "enqueue"
-    if work.writing and event.cause != "ready" and (afresh or not may_go_on(work.writing, options)):
-        work = _as_it_stands(work)  # the ready gate first sees whether there is anything else
-    if work.gate and work.gate.empty:
-        work = replace(work, gate=None)
-    if afresh:
-        work = replace(work, implemented=False, needs_no_plan=False, checks=None, phases=(), approved_commit=None)
-        # What only looked at the plan still has its say, if the plan is kept.
-        kept = () if SPEC in options.phases else tuple(each for each in work.inspections if not each.answered)
-        kept = tuple(each for each in kept if before.run.stops_early and each.phase not in options.phases)
-        work = replace(work, done=tuple(each.phase for each in kept), inspections=kept, tried=None, gate=None, noted=())
-    if work.tip.head and work.tip.files == 0 and not work.writing:  # there is nothing to go on from
-        work = replace(work, implemented=False, needs_no_plan=False)
-    if work.spec and SPEC in options.phases and (afresh or work.spec.questions):
-        work = replace(work, spec=None)
-    if review := work.review:
-        blocked = before.run.failure is None and before.run.result and before.run.result.error
-        asked = to_ask(review.findings) or (blocked and blocked.category == "question")
-        dead_end = asked or (review.verdict == "AC_NOT_MET" and not options.may_run(LOOP))
-        if afresh or dead_end or event.issue != before.run.issue:
-            work = replace(work, review=None)
-    for each in work.inspections:
-        unmendable = work.implemented and not options.may_run(LOOP) and any(map(acted_on, each.findings))
-        open_ended = to_ask(each.findings) or unmendable
-        work = _without(work, (each.phase,)) if open_ended and not each.answered else work
-    if (options.checks, options.test_paths) != (earlier.checks, earlier.test_paths) or not (
-        work.tried and work.tried.results
-    ):
-        work = replace(work, tried=None)
-    if work.checks and (work.checks.edits or not all(result.passed for result in work.checks.results)):
-        work = replace(work, checks=None)  # the user may have mended the machine rather than the code
+def _outdated(before: State, event: ev.RunEnqueued) -> set[Droppable]:
+    """Return what no longer holds, or what would only stop the new run as it stopped the last."""
+    dropped: set[Droppable] = set()
+    if event.cause == "enqueue":
+        dropped |= DROPPED_BY_ENQUEUE
     if event.cause != "resume":
-        work = replace(work, limit_hits=0, limit_waited=0.0)
-    if not (work.writing and work.writing.refused and not work.writing.report):
-        # The commit is tried again, unless loop is in the middle of fixing what stopped it.
-        work = replace(work, rejection=None, artifacts=None)
-    same = (options.setup, options.wrapper, options.pass_env) == (earlier.setup, earlier.wrapper, earlier.pass_env)
-    set_up = work.set_up and same and not event.env_changed
-    return replace(work, base_checks=None, set_up=set_up)
+        dropped.add("rate_limit_waits")
+    if before.gate.progress and before.gate.progress.empty:
+        dropped.add("gate")
+    if _spec_runs_again(before, event):
+        dropped.add("spec")
+    if event.issue != before.run.issue or _review_is_a_dead_end(before, event.options):
+        dropped.add("review")
+    if _old_source_tests_are_outdated(before, event.options):
+        dropped.add("old_source_tests")
+    if _checks_failed(before):
+        dropped.add("checks")  # the user may have fixed the machine, and not the code
+    if event.env_changed or _setup_inputs(event.options) != _setup_inputs(before.run.options):
+        dropped.add("setup")
+    return dropped
 
 
-def _rewound(work: Work, before: Run, event: ev.RunEnqueued) -> Work:
-    """Whatever comes before the start counts as done, and whatever comes from it on as not."""
-    start, order = event.start, event.options.order
+def _spec_runs_again(before: State, event: ev.RunEnqueued) -> bool:
+    spec = before.implementation.spec
+    if spec is None or SPEC not in event.options.phases:
+        return False
+    return event.cause == "enqueue" or bool(spec.questions)
+
+
+def _review_is_a_dead_end(before: State, options: Options) -> bool:
+    """Whether the review asked a question, or failed where loop may not run."""
+    review = before.evidence.review
+    if review is None:
+        return False
+    if to_ask(review.findings):
+        return True
+    result = before.scheduling.result
+    if result and result.error and result.error.category == "question" and not before.scheduling.has_failed:
+        return True
+    return review.verdict == "AC_NOT_MET" and not options.may_run(LOOP)
+
+
+def _old_source_tests_are_outdated(before: State, options: Options) -> bool:
+    tests = before.evidence.old_source_tests
+    if tests is None:
+        return False
+    if not tests.results:
+        return True  # setup failed there, and may work now
+    earlier = before.run.options
+    return options.checks != earlier.checks or options.test_paths != earlier.test_paths
+
+
+def _checks_failed(before: State) -> bool:
+    checks = before.evidence.checks
+    if checks is None:
+        return False
+    return bool(checks.edits) or not all(result.passed for result in checks.results)
+
+
+def _setup_inputs(options: Options) -> tuple[object, ...]:
+    return options.setup, options.wrapper, options.pass_env
+
+
+def _kept_inspections(before: State, event: ev.RunEnqueued) -> tuple[Inspection, ...]:
+    inspections = before.evidence.inspections
+    if event.cause != "enqueue":
+        return inspections
+    # Only an inspection of the plan is kept, and only if the plan is.
+    phases = event.options.phases
+    if SPEC in phases or not before.run.stops_early:
+        return ()
+    return tuple(each for each in inspections if not each.answered and each.phase not in phases)
+
+
+def _inspection_is_a_dead_end(inspection: Inspection, options: Options, *, implemented: bool) -> bool:
+    """Whether it asked a question, or wants a fix that neither exec nor loop will make."""
+    if inspection.answered:
+        return False
+    if to_ask(inspection.findings):
+        return True
+    needs_fix = any(acted_on(finding) for finding in inspection.findings)
+    return needs_fix and implemented and not options.may_run(LOOP)
+
+
+def _from_start(carried: CarryOver, before: State, event: ev.RunEnqueued) -> CarryOver:
+    """Count whatever comes before the run's starting point as done, and whatever comes from it on as not."""
+    start = event.start
     if start is None:
-        return work
+        return carried
     if start == FROM_SETUP:
-        return replace(work, set_up=False, checks=None)
+        return replace(carried, dropped=carried.dropped | {"setup", "checks"})
     if start == FROM_GATE:
-        return replace(_without(work, (QA, LOOP)), review=None, gate=GateProgress(on_its_own=True))
-    first = {FRESH: SPEC, FROM_CHECKS: (*before.judges, QA)[0]}.get(start, start)
-    again = order[order.index(first if first in order else QA) :]
-    work = _without(replace(_as_it_stands(work), done=(*work.done, *before.phases)), (*again, LOOP))
+        return _repeating(replace(carried, dropped=carried.dropped | {"review"}), (QA, LOOP))
+
+    again = _phases_from(start, before, event.options)
+    dropped = set(carried.dropped) | {"commit_failure", "review", "gate"}
+    if SPEC in again:
+        dropped.add("spec")
+    if start not in (QA, *before.run.judges):
+        dropped |= {"checks", "old_source_tests"}
     if start == FRESH:
-        work = replace(work, to_discard="asked", starts_over=True, summaries=(), session=None, mutations=(), noted=())
-    judging = start in (QA, *before.judges)
-    return replace(
-        work,
-        spec=None if SPEC in again else work.spec,
+        dropped |= DROPPED_BY_FRESH
+    carried = replace(
+        carried,
+        dropped=frozenset(dropped),
+        commits_as_is=True,
         implemented=EXEC not in again,
-        needs_no_plan=SPEC not in again,
-        checks=work.checks if judging else None,
-        tried=work.tried if judging else None,
-        rejection=None,
-        artifacts=None,
-        review=None,
-        gate=None,
+        past_spec=SPEC not in again,
+        phases_done=(*carried.phases_done, *before.run.phases),
     )
+    return _repeating(carried, (*again, LOOP))
 
 
-def _without(work: Work, phases: tuple[str, ...]) -> Work:
+def _phases_from(start: str, before: State, options: Options) -> tuple[str, ...]:
+    """Return the phases at and after a starting point."""
+    first = start
+    if start == FRESH:
+        first = SPEC
+    elif start == FROM_CHECKS:
+        first = (*before.run.judges, QA)[0]
+    if first not in options.order:
+        first = QA
+    return options.order[options.order.index(first) :]
+
+
+def _repeating(carried: CarryOver, phases: tuple[str, ...]) -> CarryOver:
+    """Make these phases run again."""
     return replace(
-        work,
-        done=tuple(name for name in work.done if name not in phases),
-        inspections=tuple(each for each in work.inspections if each.phase not in phases),
-        phases=tuple((name, status) for name, status in work.phases if name not in phases),
+        carried,
+        phases_done=tuple(name for name in carried.phases_done if name not in phases),
+        inspections=tuple(name for name in carried.inspections if name not in phases),
+        repeated=(*carried.repeated, *phases),
     )
-
-
-def _as_it_stands(work: Work) -> Work:
-    return replace(work, writing=work.writing and work.writing.as_it_stands())

@@ -1,43 +1,71 @@
-"""Branch names, commit subjects and titles, from the repository's templates."""
+"""Branch names, commit subjects and pull request titles, from the repository's templates."""
 
 import re
 
 from sequantd.model.issue import Issue
 from sequantd.model.phases import MERGER
-from sequantd.model.refs import digest, issue_number, slug, task_path
-from sequantd.workflow.state import CHORE, PendingChange, State
+from sequantd.model.refs import IssueRef, slug
+from sequantd.workflow.state import PendingChange, State
 
+# The rules of `git check-ref-format --branch`.
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
+DEFAULT_SUBJECTS = {"unfinished": "keep unfinished work", "by_hand": "add changes made by hand"}
 
 
-def branch_name(ref: str, issue: Issue, template: str | None = None) -> str:
-    default = "task/{slug}-{issue}" if task_path(ref) else "feature/{issue}-{slug}"
-    return _fill(template or default, ref, issue)
+def branch_name(ref: IssueRef, issue: Issue, template: str | None = None) -> str:
+    if template:
+        return _fill(template, ref, issue)
+    if ref.path:
+        return _fill("task/{slug}-{issue}", ref, issue)
+    return _fill("feature/{issue}-{slug}", ref, issue)
 
 
-def commit_subject(state: State, writing: PendingChange) -> str:
-    template, given = state.run.options.conventions.commit_subject, writing.subject
-    if state.work.merging and (writing.phase == MERGER or not given):
-        return f"Merge {state.work.built_on} into {state.run.target.branch}"
-    if not given and template == "{subject}":
+def commit_subject(state: State, change: PendingChange) -> str:
+    """Return the subject that the change is committed with."""
+    template = state.run.options.conventions.commit_subject
+    # A template that puts something before the subject takes the place of the conventional type.
+    subject = proposed_subject(change, with_type=template.startswith("{subject}"))
+    if state.workspace.conflict and (change.phase == MERGER or not subject):
+        return f"Merge {state.base.built_on} into {state.run.target.branch}"
+    if not subject and template == "{subject}":
         return title(state)
-    if not template.startswith("{subject}"):
-        given = given.removeprefix(CHORE)
-    return _fill(template, state.ref, state.run.issue, given.partition("\n")[0] or state.run.issue.title)
+    first_line = subject.partition("\n")[0]
+    return _fill(template, state.ref, state.run.issue, first_line or state.run.issue.title)
+
+
+def proposed_subject(change: PendingChange, *, with_type: bool = True) -> str:
+    """Return the subject that an agent or a person gave the change, or else the daemon's own for it, if any."""
+    source = change.subject_source
+    subject = source.subject
+    if source.default_subject:
+        subject = f"chore: {DEFAULT_SUBJECTS[source.default_subject]}"
+    if with_type:
+        return subject
+    return subject.removeprefix("chore: ")
 
 
 def title(state: State) -> str:
-    default = "{type}: {title}" if task_path(state.ref) else "{type}(#{issue}): {title}"
-    return _fill(state.run.options.conventions.pr_title or default, state.ref, state.run.issue)
+    """Return the pull request's title."""
+    template = state.run.options.conventions.pr_title
+    if template:
+        return _fill(template, state.ref, state.run.issue)
+    if state.ref.path:
+        return _fill("{type}: {title}", state.ref, state.run.issue)
+    return _fill("{type}(#{issue}): {title}", state.ref, state.run.issue)
 
 
-def _fill(template: str, ref: str, issue: Issue, subject: str = "") -> str:
-    """In one pass, so that braces in a title stay as they are."""
+def _fill(template: str, ref: IssueRef, issue: Issue, subject: str = "") -> str:
+    """Replace the template's placeholders, all at once, so that braces in a title stay as they are."""
     values = {
-        "issue": str(issue_number(ref) or digest(ref)),
-        "slug": slug(issue.title) or ("task" if task_path(ref) else "issue"),
+        "issue": str(ref.number),
+        "slug": slug(issue.title) or "issue",
         "title": issue.title,
-        "type": "fix" if any(label.lower().startswith("bug") for label in issue.labels) else "feat",
+        "type": "feat",
         "subject": subject,
     }
-    return re.sub(r"\{(\w+)\}", lambda name: values[name[1]], template)
+    if ref.path:
+        values["issue"] = ref.digest
+        values["slug"] = slug(issue.title) or "task"
+    if any(label.lower().startswith("bug") for label in issue.labels):
+        values["type"] = "fix"
+    return re.sub(r"\{(\w+)\}", lambda placeholder: values[placeholder[1]], template)

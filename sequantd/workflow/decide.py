@@ -3,258 +3,565 @@
     worktree → setup → spec → [security-review] → [testgen] → exec
     → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
 
-A red check, an artifact, a hook's rejection and a finding go to loop, and a conflict with the base to merger. Both lead
-back to the checks, as do red CI, a review of the pull request and a change that the user asks for. Nothing here
-remembers where it was. Each rule asks whether something holds for the branch's present head, so a new commit, a rebase,
-a restart and a retry all find their own way back to the first thing that does not.
+A failed check, an artifact, a hook's rejection and a finding go to the loop phase, and a conflict with the base goes
+to the merger phase. Both lead back to the checks. So do failed CI, a review of the pull request, and a change that the
+user asks for.
+
+Nothing here remembers where it was. Each stage asks whether something holds for the branch's present head, and returns
+None if it does. So after a new commit, a rebase, a restart or a retry, the run finds its own way back to the first
+thing that does not hold.
+
+The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
 
+from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact, artifact_failure, artifact_finding
-from sequantd.model.events import HookRejected, PlanFixed, PlanSource, QaVerdict
-from sequantd.model.failures import Failure
+from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
 from sequantd.model.phases import EXEC, LOOP, QA, SPEC
 from sequantd.model.reports import Finding
 from sequantd.model.results import CheckEdit, CommandResult
 from sequantd.workflow import messages, reactions, steps
 from sequantd.workflow.conventions import commit_subject
-from sequantd.workflow.overrides import (
-    called_off,
-    failed,
-    through_the_gate,
-    with_comments,
-    with_services,
-    within_budget,
-)
-from sequantd.workflow.plan import choose
-from sequantd.workflow.recourse import advice, ask, at_the_bound, judge_again, listing, phase, request_fix, stop
+from sequantd.workflow.plan import choose_plan
 from sequantd.workflow.review import ready_gate
 from sequantd.workflow.review.findings import to_ask, to_fix
 from sequantd.workflow.review.verdicts import fixable, reservations
 from sequantd.workflow.state import Inspection, PendingChange, State
 from sequantd.workflow.steps import Finish, Step
 
-REWORD = "If it objects to a commit's message, you may reword that commit yourself."
+MAX_CRASHES = 4
 
 
 def next_step(state: State) -> Step:
-    step = called_off(state) or with_comments(state, through_the_gate(state, failed(state) or advance(state)))
-    return with_services(state, step)
+    """Return what the issue's actor is to do now."""
+    step = stop_at_once(state)
+    if step is None:
+        step = advance(state)
+        step = enforce_budgets(state, step)
+        step = report_stop_to_gate(state, step)
+        step = post_comments_first(state, step)
+    return start_or_stop_services_first(state, step)
 
 
 def advance(state: State) -> Step:
-    step = (
-        fix_plan(state)
-        or prepare(state)
-        or build(state)
-        or respond(state)
-        or check(state)
-        or inspect(state)
-        or try_tests(state)
-        or review(state)
-        or pass_the_gate(state)
-        or publish(state)
+    """Return the step of the first stage that is not done."""
+    stages = (
+        stop_on_failure,
+        settle_plan,
+        prepare_worktree,
+        commit_pending_change,
+        run_spec,
+        run_writing_phases,
+        address_feedback,
+        run_checks,
+        run_judges,
+        run_tests_on_old_source,
+        run_qa,
+        pass_ready_gate,
     )
-    return within_budget(state, step)
+    for stage in stages:
+        step = stage(state)
+        if step is not None:
+            return step
+    return publish(state)
 
 
-def fix_plan(state: State) -> Step | None:
-    run, work, options = state.run, state.work, state.run.options
-    if run.plan:
-        for name in run.phases:
-            if fault := options.setup_of(name).fault:
-                return stop(
-                    Failure(
-                        "environment", f"The plan has {name}, which cannot run.", f"Mend this: {fault.splitlines()[0]}"
-                    )
-                )
-        return None
-    if options.given:
-        return steps.Note(PlanFixed(options.phases, "flag", dict.fromkeys(options.phases, "flag")))
-    if options.detect and (spec_to_come(state) or (work.spec and work.spec.questions)):
-        return None
-    why = choose(options, run.issue.labels, work.spec.phases if work.spec else ())
-    source: PlanSource = "labels" if any(reason.startswith("label") for reason in why.values()) else "default"
-    if "spec" in why.values():
-        source = "posted" if work.spec_was_posted else "spec"
-    return steps.Note(PlanFixed(tuple(why), source, why))
+# Reasons to stop
 
 
-def prepare(state: State) -> Step | None:
-    run, work = state.run, state.work
-    if work.to_discard:
-        return steps.Discard()
-    if run.interrupted:
-        return steps.Recover()
-    if run.options.ready_gate and work.gate and not run.gate_open:
-        return steps.OpenGate()
-    if state.gate and state.gate.empty:
-        how = "Commit what the worktree holds" if state.gate.empty == "UNCOMMITTED_ONLY" else ""
-        return stop(Failure("no_changes", "The branch has no commits to review.", how))
-    if work.merging and not work.writing:
+def stop_at_once(state: State) -> Step | None:
+    """End the run or give up its slot. No comment is posted, since even that could be what crashes the daemon."""
+    scheduling = state.scheduling
+    if state.publication.closed:
+        return Finish(state.publication.closed.outcome)
+    if scheduling.cancelled:
+        return Finish("cancelled")
+    if scheduling.taken:
+        return steps.StandBy()
+    if scheduling.crashes >= MAX_CRASHES:
+        message = f"The daemon crashed {scheduling.crashes} times in the same step of this issue."
+        return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
+    failed_on_conflict = scheduling.failure is not None and scheduling.failure.category == "conflict"
+    if failed_on_conflict and has_abandoned_merge(state):
         return steps.UndoMerge()
-    if not run.prepared:
+    return None
+
+
+def interrupts(step: steps.Action, state: State) -> bool:
+    """Return whether a step that is under way has to be cancelled."""
+    if state.scheduling.cancelled or state.publication.closed:
+        return True
+    # A person who takes over waits for git to finish, and so finds no commit or rebase half done.
+    return state.scheduling.taken and isinstance(step, steps.MayTakeLong)
+
+
+def stop_on_failure(state: State) -> Step | None:
+    """End the run if a step has failed, a dependency was dropped, or a reaction has run too often."""
+    if state.scheduling.failure:
+        return stop(state.scheduling.failure)
+    dependency = state.scheduling.dropped_dependency
+    if dependency:
+        message = f"This depends on {dependency.name_beside(state.ref)}, which was closed without being done."
+        return stop(Failure("question", message, "Reopen it, remove the dependency, or add --ignore-dependencies"))
+    failure = reactions.over_the_limit(state)
+    if failure:
+        return stop(failure)
+    return None
+
+
+# Planning and writing
+
+
+def settle_plan(state: State) -> Step | None:
+    """Record which phases the run has, and stop if one of them cannot run."""
+    run = state.run
+    options = run.options
+    spec = state.implementation.spec
+    if run.plan is None:
+        spec_will_advise = spec_to_come(state) or (spec is not None and bool(spec.questions))
+        if spec_will_advise and options.detect and not options.given:
+            return None
+        plan = choose_plan(options, run.issue.labels, spec, spec_was_posted=state.implementation.spec_was_posted)
+        return steps.Note(plan)
+    for name in run.phases:
+        fault = options.setup_of(name).fault
+        if fault:
+            remedy = f"Fix this: {fault.splitlines()[0]}"
+            return stop(Failure("environment", f"The plan has {name}, which cannot run.", remedy))
+    return None
+
+
+def prepare_worktree(state: State) -> Step | None:
+    """Make the worktree usable: recovered, fetched and set up."""
+    workspace = state.workspace
+    if workspace.to_discard:
+        return steps.Discard()
+    if workspace.interrupted:
+        return steps.Recover()
+    # The gate opens before anything is committed or set up, since it refuses a branch without commits.
+    step = reopen_ready_gate(state)
+    if step is not None:
+        return step
+    if has_abandoned_merge(state):
+        return steps.UndoMerge()
+    if not workspace.prepared:
         return steps.Prepare()
-    if not work.set_up:
+    if not workspace.set_up:
         return steps.Setup()
-    return finish_writing(state, work.writing) if work.writing else None
+    return None
 
 
-def finish_writing(state: State, writing: PendingChange) -> Step:
-    if writing.report is None:
-        return phase(state.run, writing.phase, state.run.next_pass(writing.phase), writing.findings)
-    if state.work.artifacts:
-        return after_artifacts(state, writing, state.work.artifacts.artifacts)
-    subject = commit_subject(state, writing)
-    if (rejection := state.work.rejection) and rejection.action == "commit":
+def reopen_ready_gate(state: State) -> Step | None:
+    """Open the ready gate at the start of a run, if an earlier run reached it or `sequantctl ready` asked for it."""
+    if state.run.options.ready_gate and state.gate.progress and not state.gate.is_open:
+        return steps.OpenGate()
+    gate = state.open_gate
+    if gate is None or gate.empty is None:
+        return None
+    remedy = ""
+    if gate.empty == "UNCOMMITTED_ONLY":
+        remedy = "Commit what the worktree holds"
+    return stop(Failure("no_changes", "The branch has no commits to review.", remedy))
+
+
+def commit_pending_change(state: State) -> Step | None:
+    """Let an unfinished phase finish, and commit what it wrote."""
+    implementation = state.implementation
+    pending = implementation.pending
+    if pending is None:
+        return None
+    if pending.report is None:
+        return run_phase(state, pending.phase, pending.findings)
+    if implementation.artifacts:
+        return after_artifacts(state, pending, implementation.artifacts.artifacts)
+    subject = commit_subject(state, pending)
+    hook_failure = implementation.hook_failure
+    if hook_failure and hook_failure.action == "commit":
         hint = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
-        return after_rejection(state, rejection, hint)
+        return after_hook_failure(state, hook_failure, hint)
     return steps.Commit(subject)
 
 
-def after_artifacts(state: State, writing: PendingChange, found: tuple[Artifact, ...]) -> Step:
-    """An agent gets one chance to remove them. It gets none if they may be a person's."""
+def after_artifacts(state: State, pending: PendingChange, artifacts: tuple[Artifact, ...]) -> Step:
+    """Give an agent one chance to remove the artifacts. It gets none if they may be a person's."""
     limits = state.run.options.commit
-    failure = artifact_failure("Nothing was committed, since these do not belong in a commit", found, limits)
-    if writing.by_hand or state.run.artifact_rounds > 1:
+    failure = artifact_failure("Nothing was committed, since these do not belong in a commit", artifacts, limits)
+    if pending.by_hand or state.implementation.artifact_rounds > 1:
         return stop(failure)
-    step = request_fix(state, failure, (artifact_finding(found, limits),))
-    return step if isinstance(step, steps.RunPhase) else stop(failure)
+    step = request_fix(state, failure, (artifact_finding(artifacts, limits),))
+    if isinstance(step, steps.RunPhase):
+        return step
+    return stop(failure)
 
 
-def spec_to_come(state: State) -> bool:
-    skipped = state.work.needs_no_plan and not state.run.stops_early
-    return SPEC in state.run.phases and state.work.spec is None and not skipped
-
-
-def build(state: State) -> Step | None:
-    """The phases that run once."""
-    run, work = state.run, state.work
+def run_spec(state: State) -> Step | None:
+    """Get a plan that has no open questions and, if the user wants to approve it, is approved."""
     if spec_to_come(state):
-        return phase(run, SPEC, run.next_pass(SPEC))
-    if work.spec and work.spec.questions and SPEC in run.phases and not work.needs_no_plan:
-        return ask("The issue cannot be planned without answers", work.spec.questions)
-    if work.spec and state.next_approval == "plan":
-        return stop(Failure("approval", "The plan waits for approval.", "Read the plan", work.spec.plan))
-    for name in (name for name in run.phases if name not in (SPEC, QA, *run.judges)):
-        if not (work.implemented if name == EXEC else name in work.done):
-            return phase(run, name, run.next_pass(name), advice(state) if state.exec_to_come else ())
-        seen = next((each for each in state.inspections if each.phase == name and not each.answered), None)
-        if seen and (step := after_inspection(state, seen)):
-            return step
+        return run_phase(state, SPEC)
+    spec = state.implementation.spec
+    if spec is None:
+        return None
+    if spec.questions and SPEC in state.run.phases and not state.implementation.past_spec:
+        return ask_user("The issue cannot be planned without answers", spec.questions)
+    if state.next_approval == "plan":
+        return stop(Failure("approval", "The plan waits for approval.", "Read the plan", spec.plan))
+    return None
+
+
+def run_writing_phases(state: State) -> Step | None:
+    """Run exec, and the phases that prepare for it or add to it. Each runs once."""
+    run = state.run
+    for name in run.phases:
+        if name in (SPEC, QA, *run.judges):
+            continue
+        if not is_done(state, name):
+            return run_phase(state, name, findings_for_exec(state))
+        inspection = current_inspection(state, name)
+        if inspection and not inspection.answered:
+            step = after_inspection(state, inspection)
+            if step is not None:
+                return step
     if run.stops_early:
         return Finish("planned")
-    if work.tip.files == 0:
+    if state.tip.files == 0:
         return stop(Failure("no_changes", "The branch does not differ from its base."))
     return None
 
 
-def respond(state: State) -> Step | None:
-    """These have their own settings and bounds, so loop gets them even if the quality loop is off."""
-    run = state.run
-    asked = messages.requested(state, "change")
-    if not (findings := (*reactions.open_feedback(state), *asked)):
-        return None
-    if run.iteration >= run.last_pass and not asked:
-        return at_the_bound(run, Failure("checks", findings[0].description))
-    return phase(run, LOOP, run.iteration + 1, findings)
+def address_feedback(state: State) -> Step | None:
+    """Give loop the failed CI jobs, the review comments, and the changes that the user has asked for.
 
-
-def check(state: State) -> Step | None:
-    if state.checks is None:
-        return steps.RunChecks()
-    if not (state.red or state.check_edits):
-        return None
-    if state.red_on_base is None:
-        return steps.CheckBase()
-    broken = [result for result in state.red if result.command not in state.red_on_base]
-    findings = (*map(as_finding, broken), *map(edit_as_finding, state.check_edits))
+    These have settings and limits of their own, so loop gets them even if the quality loop is off.
+    """
+    requested = messages.unread_as_findings(state, "change")
+    findings = reactions.open_feedback(state) + requested
     if not findings:
-        return None  # red before we came: qa compares the outputs
-    message = " ".join(finding.description for finding in findings)
-    return request_fix(state, Failure("checks", message, output=findings[0].evidence), findings)
-
-
-def inspect(state: State) -> Step | None:
-    for name in state.run.judges:
-        seen = next((each for each in state.inspections if each.phase == name), None)
-        if step := after_inspection(state, seen) if seen else judge_again(state.run, name):
-            return step
-    return None
-
-
-def after_inspection(state: State, seen: Inspection) -> Step | None:
-    if asked := to_ask(seen.findings):
-        return ask(f"{seen.phase} needs a decision", asked)
-    if not (findings := to_fix(seen.findings)) or state.exec_to_come or state.run.stops_early:
-        return None  # they are exec's
-    message = listing(f"{seen.phase} did not pass", tuple(finding.description for finding in findings))
-    return request_fix(state, Failure("ac_not_met", message), findings)
-
-
-def try_tests(state: State) -> Step | None:
-    tip, green = state.work.tip, len(state.checks or ()) - len(state.red)
-    due = state.run.options.try_tests and tip.tests and tip.sources and green
-    return steps.TryTests() if due and state.tried is None else None
-
-
-def review(state: State) -> Step | None:
-    if state.review:
-        return after_review(state, state.review)
-    return judge_again(state.run, QA) if QA in state.run.phases or state.gate else None
-
-
-def after_review(state: State, review: QaVerdict) -> Step | None:
-    if ready_gate.accepts(state, review):
         return None
-    if asked := to_ask(review.findings):
-        return ask("The review needs a decision", asked)
-    if not (findings := (*fixable(review), *ready_gate.polish(state, review))):
-        left = reservations(state) + tuple(finding.description for finding in review.findings)
-        message = listing(f"The review says {review.verdict}, and names nothing that an agent may fix", left)
-        return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
-    message = listing("The review did not pass", tuple(finding.description for finding in findings))
-    return request_fix(state, Failure("ac_not_met", message), findings)
+    if out_of_iterations(state) and not requested:
+        return stop_at_iteration_limit(state, Failure("checks", findings[0].description))
+    return run_loop(state, findings)
 
 
-def pass_the_gate(state: State) -> Step | None:
-    if state.gate:
-        return None if state.gate.report else steps.Note(ready_gate.report(state, state.gate, None))
-    return steps.OpenGate() if state.run.options.ready_gate else None
+# Judging the change
 
 
-def publish(state: State) -> Step:
-    run, head = state.run, state.work.tip.head
-    if not run.up_to_date:
-        return steps.UpdateBranch()
-    if directives := messages.requested(state, "directive"):  # no other agent is left to read them
-        return phase(run, LOOP, run.iteration + 1, directives)
-    if "publish" in run.options.approve and state.work.approved_commit != head:
-        return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
-    if run.options.pr and run.pushed != head:
-        rejection = state.work.rejection
-        return after_rejection(state, rejection, REWORD) if rejection and rejection.what == head else steps.Push()
-    if run.options.pr and run.described != head:
-        return steps.OpenPr()
-    if run.options.pr and state.work.care.answered > state.work.care.replied:
-        return steps.PostComment("reply")
-    if doubts := reservations(state):
-        return Finish("awaiting_verification", reservations=doubts)
-    return Finish("waiting_for_human_merge" if state.gate else "ready_for_merge")
+def run_checks(state: State) -> Step | None:
+    """Run the checks, and have loop fix those that the change broke."""
+    if state.current_checks is None:
+        return steps.RunChecks()
+    if not state.failed_checks and not state.check_edits:
+        return None
+    failed_on_base = state.failed_on_base
+    if failed_on_base is None:
+        return steps.CheckBase()
+
+    findings = [failed_check_finding(each) for each in state.failed_checks if each.command not in failed_on_base]
+    findings += [check_edit_finding(edit) for edit in state.check_edits]
+    if not findings:
+        return None  # they fail on the base too, and qa compares the outputs
+    message = " ".join(finding.description for finding in findings)
+    return request_fix(state, Failure("checks", message, output=findings[0].evidence), tuple(findings))
 
 
-def after_rejection(state: State, rejection: HookRejected, hint: str) -> Step:
-    message = f"A git hook rejected the {rejection.action}."
-    finding = Finding("execution_gap", f"{message} {hint}", rejection.output, "fix_now")
-    return request_fix(state, Failure("hook_failure", message, "Mend the worktree", rejection.output), (finding,))
-
-
-def as_finding(result: CommandResult) -> Finding:
+def failed_check_finding(result: CommandResult) -> Finding:
     return Finding("execution_gap", f"The check `{result.command}` {result.outcome}.", result.output, "fix_now")
 
 
-def edit_as_finding(edit: CheckEdit) -> Finding:
+def check_edit_finding(edit: CheckEdit) -> Finding:
     description = (
         f"The check `{edit.command}` changes tracked files, so it has not passed on the commit. "
         "Its changes were undone: make them part of the change."
     )
     return Finding("execution_gap", description, edit.patch, "fix_now")
+
+
+def run_judges(state: State) -> Step | None:
+    """Run the phases that inspect the finished change before qa does, such as test and verify."""
+    for name in state.run.judges:
+        inspection = current_inspection(state, name)
+        if inspection is None:
+            return run_reviewing_phase(state, name)
+        step = after_inspection(state, inspection)
+        if step is not None:
+            return step
+    return None
+
+
+def after_inspection(state: State, inspection: Inspection) -> Step | None:
+    """Put an inspection's questions to the user, or have its findings fixed."""
+    questions = to_ask(inspection.findings)
+    if questions:
+        return ask_user(f"{inspection.phase} needs a decision", questions)
+    if state.exec_to_come or state.run.stops_early:
+        return None  # exec will be given the findings
+    findings = to_fix(inspection.findings)
+    if not findings:
+        return None
+    message = bullet_list(f"{inspection.phase} did not pass", [finding.description for finding in findings])
+    return request_fix(state, Failure("ac_not_met", message), findings)
+
+
+def run_tests_on_old_source(state: State) -> Step | None:
+    """Find out whether the change's tests fail without the change."""
+    if not state.run.options.try_tests or state.current_old_source_tests:
+        return None
+    changes_tests_and_source = state.tip.tests > 0 and state.tip.sources > 0
+    a_check_passes = any(result.passed for result in state.current_checks or ())
+    if changes_tests_and_source and a_check_passes:
+        return steps.TryTests()
+    return None
+
+
+def run_qa(state: State) -> Step | None:
+    """Have qa review the head, and have loop fix what it finds."""
+    review = state.current_review
+    if review is None:
+        if QA in state.run.phases or state.open_gate:
+            return run_reviewing_phase(state, QA)
+        return None
+    if ready_gate.review_passes(state, review):
+        return None
+
+    questions = to_ask(review.findings)
+    if questions:
+        return ask_user("The review needs a decision", questions)
+    findings = fixable(review) + ready_gate.suggestions_to_fix(state, review)
+    if findings:
+        message = bullet_list("The review did not pass", [finding.description for finding in findings])
+        return request_fix(state, Failure("ac_not_met", message), findings)
+
+    objections = [*reservations(state), *(finding.description for finding in review.findings)]
+    message = bullet_list(f"The review says {review.verdict}, and names nothing that an agent may fix", objections)
+    return stop(Failure("question", message, "Look at the change yourself, and say on the issue what you found"))
+
+
+def pass_ready_gate(state: State) -> Step | None:
+    """Open the ready gate, which asks for a stricter review, and record its report once that review has passed."""
+    gate = state.open_gate
+    if gate is None and state.run.options.ready_gate:
+        return steps.OpenGate()
+    if gate and gate.report is None:
+        return steps.Note(ready_gate.report(state, gate, failure=None))
+    return None
+
+
+# Publishing
+
+
+def publish(state: State) -> Step:
+    """Rebase, push, open the pull request, and end the run."""
+    options = state.run.options
+    if not state.base.up_to_date:
+        return steps.UpdateBranch()
+    directives = messages.unread_as_findings(state, "directive")
+    if directives:
+        return run_loop(state, directives)  # no other agent is left to read them
+    if "publish" in options.approve and state.evidence.approved_commit != state.tip.head:
+        return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
+    if options.pr:
+        step = update_pull_request(state)
+        if step is not None:
+            return step
+
+    unverified = reservations(state)
+    if unverified:
+        return Finish("awaiting_verification", reservations=unverified)
+    if state.open_gate:
+        return Finish("waiting_for_human_merge")
+    return Finish("ready_for_merge")
+
+
+def update_pull_request(state: State) -> Step | None:
+    """Push the head, describe it in the pull request, and reply to the review comments that it answers."""
+    head = state.tip.head
+    if state.publication.pushed != head:
+        hook_failure = state.implementation.hook_failure
+        if hook_failure and hook_failure.what == head:
+            hint = "If it objects to a commit's message, you may reword that commit yourself."
+            return after_hook_failure(state, hook_failure, hint)
+        return steps.Push()
+    if state.publication.described != head:
+        return steps.OpenPr()
+    if state.feedback.answered > state.feedback.replied:
+        return steps.PostComment("reply")
+    return None
+
+
+# What may come before, or in place of, the step that `advance` chose
+
+
+def enforce_budgets(state: State, step: Step) -> Step:
+    """Stop instead of starting an agent, if the issue's dollars or the ready gate's tokens are spent."""
+    if not isinstance(step, steps.RunPhase):
+        return step
+    if state.budget_left is not None and state.budget_left <= 0:
+        budget = state.run.options.max_cost_usd
+        message = f"The issue has cost ${state.attempts.cost_usd:.2f}, and its budget is ${budget:.2f}."
+        return stop(Failure("budget", message, "Raise --max-cost"))
+    failure = ready_gate.out_of_tokens(state)
+    if failure:
+        return stop(failure)
+    return step
+
+
+def report_stop_to_gate(state: State, step: Step) -> Step:
+    """Put whatever stops a run at the ready gate into the gate's report, and block the run for a person to look."""
+    gate = state.open_gate
+    if gate is None or not isinstance(step, Finish) or step.error is None:
+        return step
+    if gate.report is None:
+        return steps.Note(ready_gate.report(state, gate, step.error))
+    if gate.report.ready:
+        return step  # the gate had passed, and something after it failed
+    return Finish("blocked", step.error)
+
+
+def post_comments_first(state: State, step: Step) -> Step:
+    """Post the comments that are due on the issue before going on."""
+    if not state.run.options.comments or isinstance(step, steps.Note):
+        return step
+    comments = state.comments
+    for kind in comments.due:
+        if has_content(state, kind):
+            return steps.PostComment(kind)
+    if isinstance(step, Finish) and not comments.ending_reported and (step.error or comments.stop_posted):
+        return steps.PostComment("stopped", ending=step)
+    return step
+
+
+def has_content(state: State, kind: ev.CommentKind) -> bool:
+    """Return whether a comment has anything to say. A later run may have dropped what it was due for."""
+    if kind == "plan":
+        return state.implementation.spec is not None
+    if kind == "verdict":
+        return state.evidence.review is not None
+    progress = state.gate.progress
+    return progress is not None and progress.report is not None
+
+
+def start_or_stop_services_first(state: State, step: Step) -> Step:
+    """Start the services just before the first step that can use them, and stop them before the slot is given up."""
+    services = state.services
+    gives_up_slot = isinstance(step, Finish | steps.StandBy) or not state.scheduling.has_slot
+    if services.started and (gives_up_slot or services.must_restart or isinstance(step, steps.OnTheBase)):
+        return steps.StopServices()
+
+    not_started = state.run.options.services[services.ready :]
+    if not_started and isinstance(step, steps.RunsTheProject):
+        service = not_started[0]
+        if state.workspace.set_up or not service.after_setup:
+            return steps.StartService(service)
+    return step
+
+
+# Starting an agent
+
+
+def run_phase(state: State, name: str, findings: tuple[Finding, ...] = ()) -> steps.RunPhase:
+    return next_attempt(state, name, state.attempts.next_iteration(name), findings)
+
+
+def run_loop(state: State, findings: tuple[Finding, ...]) -> steps.RunPhase:
+    """Begin the next iteration, in which loop fixes the findings."""
+    return next_attempt(state, LOOP, state.attempts.iteration + 1, findings)
+
+
+def run_reviewing_phase(state: State, name: str) -> Step:
+    if state.attempts.next_iteration(name) > state.last_allowed_iteration:
+        failure = Failure("ac_not_met", "The branch or its checks changed after the review.")
+        return stop_at_iteration_limit(state, failure)
+    return run_phase(state, name)
+
+
+def next_attempt(state: State, name: str, iteration: int, findings: tuple[Finding, ...]) -> steps.RunPhase:
+    """Return an attempt at a phase, which resumes the last attempt's session if that was of the same phase."""
+    last = state.attempts.unfinished
+    if last and last.phase == name and last.iteration == iteration:
+        return steps.RunPhase(name, iteration, findings, attempt=last.number + 1, resume=last.session)
+    # After a release, another phase may have come between this one's attempts.
+    earlier_attempts = state.attempts.started.count((name, iteration))
+    return steps.RunPhase(name, iteration, findings, attempt=earlier_attempts + 1)
+
+
+def request_fix(state: State, failure: Failure, findings: tuple[Finding, ...]) -> Step:
+    """Give the findings to exec or to loop. If neither may run, stop with `failure`."""
+    if state.exec_to_come:
+        return run_phase(state, EXEC, findings_for_exec(state) + findings)
+    loop_is_on = state.run.options.quality_loop or state.gate.is_open
+    if not loop_is_on or state.run.stops_early:
+        return stop(failure)
+    if out_of_iterations(state):
+        return stop_at_iteration_limit(state, failure)
+    return run_loop(state, findings)
+
+
+def after_hook_failure(state: State, hook_failure: ev.HookRejected, hint: str) -> Step:
+    message = f"A git hook rejected the {hook_failure.action}."
+    finding = Finding("execution_gap", f"{message} {hint}", hook_failure.output, "fix_now")
+    return request_fix(state, Failure("hook_failure", message, "Fix the worktree", hook_failure.output), (finding,))
+
+
+# Ending the run
+
+
+def stop(failure: Failure) -> Finish:
+    """End the run: as blocked if a person has to act, and otherwise as failed."""
+    if failure.category in NEEDS_A_PERSON:
+        return Finish("blocked", failure)
+    return Finish("failed", failure)
+
+
+def ask_user(heading: str, questions: tuple[str, ...]) -> Finish:
+    return stop(Failure("question", bullet_list(heading, questions), "Answer on the issue or in the task file"))
+
+
+def stop_at_iteration_limit(state: State, last_failure: Failure) -> Finish:
+    limit = state.run.options.max_iterations
+    unit = "passes"
+    if limit == 1:
+        unit = "pass"
+    message = f"Stopped after {limit} {unit}, the limit. {last_failure.message}"
+    return stop(Failure("max_iterations", message, "Clarify the issue or commit a fix", last_failure.output))
+
+
+# Questions about the state
+
+
+def spec_to_come(state: State) -> bool:
+    implementation = state.implementation
+    if SPEC not in state.run.phases or implementation.spec:
+        return False
+    return state.run.stops_early or not implementation.past_spec
+
+
+def is_done(state: State, phase: str) -> bool:
+    if phase == EXEC:
+        return state.implementation.implemented
+    return phase in state.implementation.phases_done
+
+
+def findings_for_exec(state: State) -> tuple[Finding, ...]:
+    """Return what the inspections before exec want fixed. Once exec has run there is nothing."""
+    if not state.exec_to_come:
+        return ()
+    findings: list[Finding] = []
+    for inspection in state.current_inspections:
+        if not inspection.answered:
+            findings += inspection.findings
+    return to_fix(findings)
+
+
+def current_inspection(state: State, phase: str) -> Inspection | None:
+    for inspection in state.current_inspections:
+        if inspection.phase == phase:
+            return inspection
+    return None
+
+
+def has_abandoned_merge(state: State) -> bool:
+    """Return whether the worktree is in the middle of a merge that no phase is going to finish."""
+    return state.workspace.conflict is not None and state.implementation.pending is None
+
+
+def out_of_iterations(state: State) -> bool:
+    return state.attempts.iteration >= state.last_allowed_iteration

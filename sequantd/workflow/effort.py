@@ -1,19 +1,28 @@
 """How hard the model thinks in an attempt."""
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from sequantd.model.options import Effort
 from sequantd.model.phases import LOOP
-from sequantd.workflow.state import Run
+from sequantd.workflow.state import State
 
-LADDER: tuple[Effort, ...] = get_args(Effort)
-UNSET: Effort = "high"
+LEVELS: tuple[Effort, ...] = get_args(Effort)
+MODEL_DEFAULT: Effort = "high"
 
 
-def effort_for(run: Run, phase: str, iteration: int) -> tuple[Effort | None, Effort | None]:
-    """With what it was raised from, if it was. It is one step on every pass after the first, and never more."""
-    base = run.options.setup_of(phase).effort
-    escalates = run.options.escalate_effort and iteration - run.uncounted > 1 and (phase != LOOP or run.gate_open)
-    if not escalates or base == LADDER[-1]:
-        return base, None
-    return LADDER[LADDER.index(base or UNSET) + 1], base or UNSET
+class ChosenEffort(NamedTuple):
+    effort: Effort | None  # None leaves it to the model
+    escalated_from: Effort | None = None
+
+
+def effort_for(state: State, phase: str, iteration: int) -> ChosenEffort:
+    """Return the phase's effort. With `--escalate-effort`, it is one level higher after the first iteration."""
+    options = state.run.options
+    configured = options.setup_of(phase).effort
+    is_repeat = iteration - state.attempts.uncounted > 1
+    if not options.escalate_effort or not is_repeat or configured == LEVELS[-1]:
+        return ChosenEffort(configured)
+    if phase == LOOP and not state.gate.is_open:
+        return ChosenEffort(configured)
+    start = configured or MODEL_DEFAULT
+    return ChosenEffort(LEVELS[LEVELS.index(start) + 1], escalated_from=start)

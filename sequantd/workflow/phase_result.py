@@ -9,8 +9,8 @@ from sequantd.model.events import Event, Interruption, PhaseCompleted, PhaseEnde
 from sequantd.model.failures import Category, Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
-from sequantd.workflow.messages import kinds_among
-from sequantd.workflow.reactions import asked, open_feedback
+from sequantd.workflow.conventions import proposed_subject
+from sequantd.workflow.reactions import ci_findings
 from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.state import State
 
@@ -20,8 +20,8 @@ PUTS_OFF = re.compile(r"(later|next) turn|in the background|\bpoll|wait(ing)? (f
 def must_differ_from(state: State, phase: str) -> str:
     """exec may find its work done by an earlier run, but not by testgen. loop has to add something of its own."""
     if phase == EXEC:
-        return state.work.tip.head if state.work.only_prepared else state.work.tip.base
-    return state.work.writing.since if state.work.writing else state.work.tip.head
+        return state.tip.head if state.implementation.only_preparation else state.tip.base
+    return state.implementation.pending.since if state.implementation.pending else state.tip.head
 
 
 def conclude(
@@ -34,16 +34,21 @@ def conclude(
         claimed = (*markers.mutations(f"{text}\n\n{change.summary}"), *change.mutations)
         mutations = tuple(dict.fromkeys(m for m in claimed if all(map(str.strip, (m.ac, m.mutation, m.failed_test)))))
         change = replace(change, summary=markers.without_markers(change.summary), mutations=mutations)
-        earlier = state.work.writing  # as it was before this attempt began
-        refused = earlier and (earlier if earlier.report else earlier.refused)
-        reworded = refused and change.commit_subject.strip() not in ("", refused.subject)  # for a commit-msg hook
-        if end.phase == MERGER and not changed and state.work.merging:
-            paths = ", ".join(state.work.merging.paths[:20])
+        earlier = state.implementation.pending  # as it was before this attempt began
+        refused = earlier and (earlier if earlier.report else earlier.rejected)
+        reworded = refused and change.commit_subject.strip() not in (
+            "",
+            proposed_subject(refused),
+        )  # for a commit-msg hook
+        if end.phase == MERGER and not changed and state.workspace.conflict:
+            paths = ", ".join(state.workspace.conflict.paths[:20])
             message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
             return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
         # A reviewer may only have asked something, and a directive may need no change.
-        only_asked = end.phase == LOOP and not refused and () != asked(state.work.care) == open_feedback(state)
-        only_asked = (only_asked and "change" not in kinds_among(given)) or kinds_among(given) == {"directive"}
+        only_asked = end.phase == LOOP and not refused and bool(state.feedback.open_comments) and not ci_findings(state)
+        only_asked = (only_asked and "change" not in map(state.inbox.kind_of, given)) or state.inbox.are_all_directives(
+            given
+        )
         if changed or reworded or only_asked or end.phase not in (EXEC, LOOP):
             return [PhaseCompleted(**asdict(end), change=change)]
         message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"

@@ -1,7 +1,7 @@
 """Looking after a pull request: which news opens a run, and what loop is then given.
 
-Only red CI and reviews need anything of their own. To a conflict, a person's push, a merged predecessor and an answer,
-the reaction is simply a run, since every run fetches, brings the branch up to date and judges what has changed.
+Only failed CI and review comments need anything of their own. To a conflict, a person's push, a merged parent and an
+answer, the reaction is simply a run, since every run fetches, brings the branch up to date and judges what has changed.
 """
 
 from collections.abc import Iterable
@@ -10,10 +10,10 @@ from sequantd.model.failures import Failure
 from sequantd.model.options import Reaction
 from sequantd.model.reports import Finding
 from sequantd.model.results import CiJob, CiOutcome, ReviewComment
-from sequantd.workflow.state import Care, State
+from sequantd.workflow.state import State
 
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")
-AGAIN: dict[Reaction, str] = {
+HAPPENED_AGAIN: dict[Reaction, str] = {
     "ci": "CI is red again",
     "reviews": "There is another review",
     "conflicts": "The branch conflicts with its base again",
@@ -24,72 +24,116 @@ AGAIN: dict[Reaction, str] = {
 
 
 def enabled_reactions(state: State) -> tuple[Reaction, ...]:
-    """The kinds of news that would open a run now. One that has stopped short goes on only by a person's doing."""
-    work, options, error = state.work, state.run.options, state.error
-    if state.live or work.taken or work.care.withdrawn or work.imported:
+    """Return the kinds of news that would open a run now."""
+    if state.live or state.scheduling.taken or state.feedback.withdrawn or state.implementation.imported:
         return ()
-    kinds: list[Reaction] = []
-    has_pr = options.pr and bool(work.pr or work.care.published)
+    publication = state.publication
+    has_pr = state.run.options.pr and bool(publication.pr or publication.published)
     if state.status in PUBLISHED and has_pr:
-        kinds = ["ci", "reviews", "pushes"]
-        kinds += ["conflicts"] if options.rebase else []
-        kinds += ["restacks"] if options.rebase or work.unlinked or not work.pr else []
-    elif error and not (error.resumable or error.category in ("approval", "budget")):
-        kinds = ["reviews", "pushes"] if has_pr else []
-        kinds += ["ci"] if has_pr and work.care.ci_given == work.tip.head else []
-        kinds += ["answers"] if state.status == "blocked" and state.run.target.repo else []
-    return tuple(kind for kind in kinds if kind in options.reactions)
+        kinds = _reactions_when_published(state)
+    else:
+        kinds = _reactions_when_stopped(state, has_pr=has_pr)
+    return tuple(kind for kind in kinds if kind in state.run.options.reactions)
+
+
+def _reactions_when_published(state: State) -> list[Reaction]:
+    kinds: list[Reaction] = ["ci", "reviews", "pushes"]
+    if state.run.options.rebase:
+        kinds.append("conflicts")
+    if state.rebases or state.publication.pr is None:
+        kinds.append("restacks")
+    return kinds
+
+
+def _reactions_when_stopped(state: State, *, has_pr: bool) -> list[Reaction]:
+    """A run that stopped short goes on only because of something that a person did."""
+    error = state.error
+    if error is None or error.resumable or error.category in ("approval", "budget"):
+        return []
+    kinds: list[Reaction] = []
+    if has_pr:
+        kinds += ["reviews", "pushes"]
+    if has_pr and state.feedback.ci_to_fix == state.tip.head:
+        kinds.append("ci")
+    if state.status == "blocked" and state.run.target.repo:
+        kinds.append("answers")
+    return kinds
 
 
 def pending_reactions(state: State) -> tuple[Reaction, ...]:
-    care = state.work.care
-    news = set(care.noticed) - {"ci"}
-    if len(care.remarks) > care.given:
+    """Return the enabled reactions for which there is news."""
+    feedback = state.feedback
+    news = set(feedback.noticed) - {"ci"}
+    if len(feedback.review_comments) > feedback.assigned:
         news.add("reviews")
-    if ci := care.current_ci:
-        newly_red = ci.outcome == "failed" and ci.commit != care.ci_given
-        cleared = ci.outcome == "passed" and state.error and "ci" in care.noticed  # a person ran it again
-        news |= {"ci"} if newly_red or cleared else set()
+    if _has_ci_news(state):
+        news.add("ci")
     return tuple(kind for kind in enabled_reactions(state) if kind in news)
 
 
-def over_the_bound(state: State) -> Failure | None:
-    care = state.work.care
+def _has_ci_news(state: State) -> bool:
+    """Return whether CI has newly failed, or a person has run it again and it has passed."""
+    ci = state.current_ci
+    if ci is None:
+        return False
+    if ci.outcome == "failed":
+        return ci.commit != state.feedback.ci_to_fix
+    return ci.outcome == "passed" and state.error is not None and "ci" in state.feedback.noticed
+
+
+def over_the_limit(state: State) -> Failure | None:
+    """Return why the run must stop, if it is one reaction more than the settings allow."""
+    feedback = state.feedback
+    ci_failed = feedback.ci is not None and feedback.ci.outcome == "failed"
     for kind in state.run.reactions:
-        bound = state.run.options.reactions.get(kind, 0)
-        if care.spent.count(kind) > bound and (kind != "ci" or (care.ci and care.ci.outcome == "failed")):
-            message = f"{AGAIN[kind]}, after {bound} {'run' if bound == 1 else 'runs'} for that, the limit."
-            return Failure("max_iterations", message, f"Look at the pull request, or raise reactions.{kind}")
+        limit = state.run.options.reactions.get(kind, 0)
+        if feedback.reactions_run.count(kind) <= limit:
+            continue
+        if kind == "ci" and not ci_failed:
+            continue
+        unit = "runs"
+        if limit == 1:
+            unit = "run"
+        message = f"{HAPPENED_AGAIN[kind]}, after {limit} {unit} for that, the limit."
+        return Failure("max_iterations", message, f"Look at the pull request, or raise reactions.{kind}")
     return None
 
 
 def open_feedback(state: State) -> tuple[Finding, ...]:
-    return (*red_in_ci(state), *asked(state.work.care))
+    """Return the failed CI jobs and the review comments that loop has to deal with."""
+    return ci_findings(state) + review_findings(state)
 
 
-def red_in_ci(state: State) -> tuple[Finding, ...]:
-    """Any new commit, a person's too, settles them."""
-    ci = state.work.care.ci
-    if not (ci and ci.outcome == "failed" and ci.commit == state.work.care.ci_given == state.work.tip.head):
+def ci_findings(state: State) -> tuple[Finding, ...]:
+    """Return a finding for each CI job that failed on the head. Any new commit, a person's too, settles them."""
+    ci = state.feedback.ci
+    if ci is None or ci.outcome != "failed":
         return ()
-    failed = (job for job in ci.jobs if job.outcome == "failed")
+    if ci.commit != state.tip.head or ci.commit != state.feedback.ci_to_fix:
+        return ()
+    failed = [job for job in ci.jobs if job.outcome == "failed"]
     return tuple(Finding("execution_gap", f"The CI job `{job.name}` failed.", job.output, "fix_now") for job in failed)
 
 
-def asked(care: Care) -> tuple[Finding, ...]:
-    return tuple(
-        Finding("requirement_gap", f"{heading(remark)}: {remark.body}", remark.context, "fix_now")
-        for remark in care.remarks[care.answered : care.given]
-    )
+def review_findings(state: State) -> tuple[Finding, ...]:
+    return tuple(Finding.quoting(heading(each), each.body, each.context) for each in state.feedback.open_comments)
 
 
-def heading(remark: ReviewComment) -> str:
-    where = f" on {remark.path}{f':{remark.line}' if remark.line else ''}" if remark.path else ""
-    return f"Review by {remark.author}{where}"
+def heading(comment: ReviewComment) -> str:
+    """Return who wrote a review comment, and about which line."""
+    text = f"Review by {comment.author}"
+    if comment.path:
+        text += f" on {comment.path}"
+    if comment.path and comment.line:
+        text += f":{comment.line}"
+    return text
 
 
 def ci_outcome(jobs: Iterable[CiJob]) -> CiOutcome:
-    """Failures wait for the rest, since loop gets one go at a commit."""
+    """Return how CI stands as a whole. A failure waits for the pending jobs, since loop gets one go at a commit."""
     outcomes = {job.outcome for job in jobs}
-    worst_first: tuple[CiOutcome, ...] = ("pending", "failed", "not_run", "passed")
-    return next((outcome for outcome in worst_first if outcome in outcomes), "none")
+    by_precedence: tuple[CiOutcome, ...] = ("pending", "failed", "not_run", "passed")
+    for outcome in by_precedence:
+        if outcome in outcomes:
+            return outcome
+    return "none"

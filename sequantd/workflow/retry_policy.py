@@ -18,7 +18,7 @@ MAX_OUTAGES = 700  # about a week, at the longest pause
 LONGEST_PAUSE = timedelta(minutes=15)
 SOON = timedelta(minutes=5)
 WINDOWS = ("five_hour", "seven_day")
-FIX_THE_SERVICE = 'Mend it or the "services" setting, and try that with `sequantctl check`'
+FIX_THE_SERVICE = 'Fix it or the "services" setting, and try that with `sequantctl check`'
 
 
 class Timing(Value):
@@ -55,7 +55,7 @@ def after_failure(
             (failed(end, failure),), (ev.QueueHeld(failure),) if state.run.options.agent == CLAUDE else ()
         )
 
-    tries = state.run.attempt.failures if state.run.attempt else 0
+    tries = state.attempts.unfinished.failures if state.attempts.unfinished else 0
     if not (transient and state.run.options.retry) or tries + 1 >= MAX_ATTEMPTS:
         return EventsToAppend((failed(end, failure),))
     until = max(at.backoff(tries), rejection.resets_at if rejection and rejection.resets_at else at.now)
@@ -72,12 +72,14 @@ def without_mcp(run: Run, end: ev.PhaseEnded, failure: Failure, transient: bool)
 
 
 def after_outage(
-    run: Run, step: str, reason: Literal["forge", "disk"], detail: str, retry_after: float, at: Timing
+    state: State, step: str, reason: Literal["forge", "disk"], detail: str, retry_after: float, at: Timing
 ) -> ev.Event:
-    if run.outages >= MAX_OUTAGES:
+    if state.scheduling.outages >= MAX_OUTAGES:
         message = f"Gave up after {MAX_OUTAGES} tries: {detail}."
-        return ev.StepFailed(step, Failure("environment", message, "Mend that"))
-    return ev.WaitStarted(reason, max(at.backoff(run.outages), at.now + timedelta(seconds=retry_after)), detail)
+        return ev.StepFailed(step, Failure("environment", message, "Fix that"))
+    return ev.WaitStarted(
+        reason, max(at.backoff(state.scheduling.outages), at.now + timedelta(seconds=retry_after)), detail
+    )
 
 
 def _waitable(rejection: RateLimit, now: datetime) -> bool:
@@ -95,25 +97,25 @@ def _is_billing(failure: Failure, rejection: RateLimit, now: datetime) -> bool:
 def _after_limit(
     state: State, end: ev.PhaseEnded, window: str | None, resets_at: datetime, at: Timing
 ) -> EventsToAppend:
-    work, options = state.work, state.run.options
+    options = state.run.options
     wake_at = resets_at + timedelta(seconds=at.wake_buffer)
     seconds = round(max((wake_at - at.now).total_seconds(), 0), 3)
     allowed = options.auto_wait_minutes if options.retry else 0
     reached = f"The usage limit is reached, and resets at {resets_at:%Y-%m-%d %H:%M} UTC."
 
     then: ev.Event = ev.WaitStarted("rate_limit", wake_at, "usage limit")
-    if work.limit_hits >= MAX_WAKES:
+    if state.attempts.limit_hits >= MAX_WAKES:
         message = f"{reached} It was hit again after each of {MAX_WAKES} waits, with no phase completed."
         then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Split the issue or raise the allowance"))
-    elif allowed is not None and work.limit_waited + seconds > allowed * 60:
+    elif allowed is not None and state.attempts.limit_waited + seconds > allowed * 60:
         message = f"{reached} That is more waiting than this issue is allowed ({allowed:g} minutes)."
         then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Wait for the reset", resume_at=resets_at))
     hit = ev.LimitHit(resets_at, seconds if isinstance(then, ev.WaitStarted) else 0)
     return EventsToAppend((interrupted(end, "limit"), hit, then), (ev.UsageLimitReached(window, resets_at, wake_at),))
 
 
-def after_service_loss(run: Run, service: Service, output: str) -> tuple[ev.Event, ...]:
-    if run.services_lost < MAX_LOSSES:
+def after_service_loss(state: State, service: Service, output: str) -> tuple[ev.Event, ...]:
+    if state.services.losses < MAX_LOSSES:
         return (ev.ServiceLost(service.name),)
     message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
     return ev.ServiceLost(service.name), ev.StepFailed(

@@ -9,22 +9,31 @@ from sequantd.model.phases import QA, SPEC, named
 from sequantd.model.relations import Relations
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.review.findings import acted_on
-from sequantd.workflow.state import State, Work
+from sequantd.workflow.state import Implementation, State
 
 
 def for_the_gate(state: State) -> Plan:
     """qa, after whichever of the planned reviews have not had their say, or have something open."""
-    run, work = state.run, state.work
-    open_in = {each.phase for each in work.inspections if not each.answered and any(map(acted_on, each.findings))}
+    run = state.run
+    open_in = {
+        each.phase for each in state.evidence.inspections if not each.answered and any(map(acted_on, each.findings))
+    }
     reviews = (name for name in run.phases if name not in (SPEC, QA) and not named(name).writes)
-    return (*(name for name in reviews if name in run.judges or name in open_in or name not in work.done), QA)
+    return (
+        *(
+            name
+            for name in reviews
+            if name in run.judges or name in open_in or name not in state.implementation.phases_done
+        ),
+        QA,
+    )
 
 
 def ties_kept(state: State, flags: Flags, *, afresh: bool) -> Relations:
     """Work stays on its predecessor unless it is given a base. Only a retry keeps its place in a group."""
-    ties, link = state.run.relations, state.work.parent
+    ties, link = state.run.relations, state.base.parent
     if afresh:
-        stays = link and state.work.tip.head and flags.base in (None, state.run.flags.base)
+        stays = link and state.tip.head and flags.base in (None, state.run.flags.base)
         return Relations(parent=link, stack=ties.stack) if stays else Relations()
     link = None if flags.base else link
     kinds = ("passed", "stopped", *["ready"] * bool(link))
@@ -32,13 +41,13 @@ def ties_kept(state: State, flags: Flags, *, afresh: bool) -> Relations:
 
 
 def is_written(state: State | None) -> bool:
-    return bool(state and (state.work.implemented or state.work.writing))
+    return bool(state and (state.implementation.implemented or state.implementation.pending))
 
 
 def may_open(state: State | None, run: ev.RunEnqueued, closed: ev.PrClosed | None) -> bool:
     if state is None:
         return True
-    return not state.live and state.work.taken == (run.cause == "release") and state.work.care.closed == closed
+    return not state.live and state.scheduling.taken == (run.cause == "release") and state.publication.closed == closed
 
 
 def left_alone(state: State, flags: Flags) -> str | None:
@@ -48,12 +57,12 @@ def left_alone(state: State, flags: Flags) -> str | None:
     return None
 
 
-def wants_posted_plan(work: Work, cause: Cause, options: Options) -> bool:
+def wants_posted_plan(work: Implementation, cause: Cause, options: Options) -> bool:
     """Not if spec is to write one, nor once the change has been made from another."""
-    unplanned = work.spec.questions if work.spec else not work.needs_no_plan
+    unplanned = work.spec.questions if work.spec else not work.past_spec
     if SPEC in options.phases and (cause == "enqueue" or unplanned):
         return False
-    return cause == "enqueue" or work.spec is None or not (work.implemented or work.writing)
+    return cause == "enqueue" or work.spec is None or not (work.implemented or work.pending)
 
 
 def flags_kept(state: State, cause: Cause, flags: Flags) -> Flags:
@@ -63,5 +72,5 @@ def flags_kept(state: State, cause: Cause, flags: Flags) -> Flags:
 
 
 def stays_at_the_gate(state: State, flags: Flags, *, goes_back: bool) -> bool:
-    gate = state.work.gate
-    return bool(gate and gate.on_its_own and not (gate.empty or goes_back or flags.phases))
+    gate = state.gate.progress
+    return bool(gate and gate.standalone and not (gate.empty or goes_back or flags.phases))

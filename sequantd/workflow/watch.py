@@ -7,6 +7,7 @@ from msgspec import field
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
 from sequantd.model.options import Reaction
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.model.results import CiOutcome
 from sequantd.model.value import Value
@@ -15,7 +16,7 @@ from sequantd.workflow.state import State
 
 
 class Watch(Value, omit_defaults=True):
-    ref: str
+    ref: IssueRef
     run: int
     opened: datetime | None
     ended: datetime | None
@@ -26,7 +27,7 @@ class Watch(Value, omit_defaults=True):
 
     withdrawn: bool
     label: str | None
-    depends_on: tuple[str, ...]
+    depends_on: tuple[IssueRef, ...]
     parent: StackParent | None = field(name="link")
     below: StackParent | None
 
@@ -61,37 +62,39 @@ def is_news(watch: Watch, closed: PrClosed) -> bool:
 
 
 def watch_of(state: State) -> Watch | None:
-    run, work, care = state.run, state.work, state.work.care
-    nothing_there = not (state.live or work.pr or work.worktree or reactions.enabled_reactions(state))
-    resolved = state.status == "merged" or (state.status == "abandoned" and work.imported)
-    if not (run.target.repo or work.parent) or ((resolved or nothing_there) and not care.tidying):
+    run = state.run
+    nothing_there = not (
+        state.live or state.publication.pr or state.workspace.path or reactions.enabled_reactions(state)
+    )
+    resolved = state.status == "merged" or (state.status == "abandoned" and state.implementation.imported)
+    if not (run.target.repo or state.base.parent) or ((resolved or nothing_there) and not state.publication.cleanup):
         return None
-    ci = care.current_ci
-    waiting = state.live and not state.called_off
+    ci = state.current_ci
+    waiting = state.live and not state.must_stop
     return Watch(
         ref=state.ref,
         run=run.number,
         opened=run.opened,
-        ended=run.ended,
+        ended=state.scheduling.ended,
         target=run.target,
-        busy=state.needs_actor or work.taken,
+        busy=state.needs_actor or state.scheduling.taken,
         enabled_reactions=reactions.enabled_reactions(state),
         pending_reactions=reactions.pending_reactions(state),
-        withdrawn=bool(care.withdrawn),
+        withdrawn=bool(state.feedback.withdrawn),
         label=run.relations.label,
         depends_on=tuple(edge.ref for edge in run.relations.dependencies if edge.until == "merged" and waiting),
-        parent=work.parent,
-        below=care.below,
-        pr=work.pr.number if work.pr else None,
-        orphaned=care.orphaned,
-        closed=care.closed,
+        parent=state.base.parent,
+        below=state.publication.stacked_on,
+        pr=state.publication.pr.number if state.publication.pr else None,
+        orphaned=state.publication.orphaned,
+        closed=state.publication.closed,
         base=run.options.base,
-        untidy=care.tidying is not None,
-        seen=care.seen,
-        published=care.published,
+        untidy=state.publication.cleanup is not None,
+        seen=state.feedback.reviews_read_at,
+        published=state.publication.published,
         ci=ci.outcome if ci else None,
         ci_digest=ci.digest if ci else "",
-        theirs=care.theirs,
-        base_branch=work.base_branch,
-        bases=tuple(filter(None, (work.tip.base, care.base))),
+        theirs=state.feedback.last_outside_push,
+        base_branch=state.base.branch,
+        bases=tuple(filter(None, (state.tip.base, state.feedback.last_base_move))),
     )

@@ -8,7 +8,7 @@ from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
 from sequantd.forge.github.client import api_address
 from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
-from sequantd.model.issue import Repo
+from sequantd.model.refs import Repo
 from sequantd.paths import Paths
 from tests.support.repos import executable
 

@@ -28,7 +28,7 @@ from sequantd.model.results import ReviewComment, Tip
 from sequantd.projections.view import view
 from sequantd.protocol import BranchView, EventView, MergeReport
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
-from sequantd.workflow.reactions import asked
+from sequantd.workflow.reactions import review_findings
 from sequantd.workflow.steps import Finish, PostComment
 from tests.bench.texts import LARGEST, PATTERNS, READERS
 from tests.support.streams import REF, after, enqueued
@@ -56,7 +56,7 @@ def state_of(text):
     )
     state = after(ev.RunEnqueued("reaction", *_opening(before), reactions=("reviews",)), state=before)
     return after(
-        ev.PhaseStarted("loop", 1, 1, "", findings=asked(state.work.care), writes=True),
+        ev.PhaseStarted("loop", 1, 1, "", findings=review_findings(state), writes=True),
         ev.PhaseCompleted("loop", 1, **end, change=ChangeReport(text, text)),
         replace(review, findings=(finding,), suggestions=(text,)),
         state=state,

@@ -6,7 +6,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
 import pytest
 from sqlite_utils import Migrations
 
@@ -14,6 +13,7 @@ from sequantd import protocol as p
 from sequantd.log import format
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
+from sequantd.model import codec
 from sequantd.model import events as ev
 from tests.simulation.sim import START, simulate
 
@@ -46,7 +46,7 @@ def holds(new, old):
 
 
 def plain(value):
-    return json.loads(msgspec.json.encode(value))
+    return json.loads(codec.encode(value))
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -8,7 +8,8 @@ from sequantd.forge.github.client import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.render.markup import BEGIN, END
 from sequantd.forge.tracker import PullRequestDraft
-from sequantd.model.issue import Comment, Repo
+from sequantd.model.issue import Comment
+from sequantd.model.refs import Repo
 from tests.support.github import ME, Fault
 from tests.support.repos import executable
 

@@ -12,7 +12,8 @@ from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.sanitize import visible
-from sequantd.model.issue import Issue, Repo
+from sequantd.model.issue import Issue
+from sequantd.model.refs import Repo
 from sequantd.model.reports import QaReport
 from sequantd.secret_patterns import KEY
 from sequantd.server.listener import _decode

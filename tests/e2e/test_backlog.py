@@ -3,11 +3,11 @@
 import json
 import signal
 
-import msgspec
 import pytest
 
 from sequantctl.demo.model import bash, report
 from sequantd.forge.render.markup import kind_of
+from sequantd.model import codec
 from sequantd.model.events import EVENT_TYPES
 from tests.simulation.invariants import check_forge, check_stream
 from tests.support.machine import change, eventually, verdict
@@ -46,7 +46,7 @@ def test_a_weekend(machine):
     waits = bash(f"touch {gate}.reached; until test -e {gate}; do sleep 0.1; done")
     revises = [bash("echo revised > 3.txt"), report(summary="Said it better.", commit_subject="Revise")]
     machine.scenes |= {
-        ("#2", "loop"): [bash("echo mended > 2.txt"), report(summary="Mended.", commit_subject="Mend the build")],
+        ("#2", "loop"): [bash("echo fixed > 2.txt"), report(summary="Mended.", commit_subject="Fix the build")],
         ("#3", "loop"): lambda request: revises if gate.exists() else [waits],
     }
 
@@ -82,7 +82,7 @@ def test_a_weekend(machine):
     eventually(lambda: views(machine)[1]["worktree"] is None and views(machine)[2]["ci"] == "passed")
     now = views(machine)
     assert now[5]["next"] == "waits for #4 to be merged or closed"
-    assert project.subjects(f"main..{now[2]['branch']}") == ["Mend the build", "Do 2"]
+    assert project.subjects(f"main..{now[2]['branch']}") == ["Fix the build", "Do 2"]
     assert project.subjects(f"main..{now[3]['branch']}") == ["Revise", "Do 3"]
     assert {"1.txt", "4.txt"} <= project.files(now[4]["branch"])
     assert "Review by colleague on 3.txt:1: Say it better." in json.dumps(machine.requests("loop")[-1].body)
@@ -102,7 +102,7 @@ def test_a_weekend(machine):
     ]
     check_forge(github)
     for number in now:
-        check_stream([msgspec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])
+        check_stream([codec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])
     told = machine.ctl("tail", "--after", 0, "--no-follow").stdout
     assert all(
         text in told for text in ("failed (build)", "2 remarks by colleague", "merged into main", "queued for ci")

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import Call, bash, report, write
+from sequantd.model.refs import IssueRef
 from tests.support.github import TOKEN
 from tests.support.machine import change, eventually
 from tests.support.repos import executable, write_files
@@ -109,7 +110,7 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
     outputs = [results(machine.requests("exec")[1])[0]]
     outputs += [
         path.read_text()
-        for path in machine.paths.outputs("acme/widgets#1").glob("*.log")
+        for path in machine.paths.outputs(IssueRef("acme/widgets#1")).glob("*.log")
         if "transcript" not in path.name
     ]
     assert [(text.count("tried all"), "BREACH" in text) for text in outputs] == [(1, False)] * 3, outputs
@@ -139,7 +140,7 @@ def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine,
 @pytest.mark.parametrize("sandboxed", [True, False])
 @pytest.mark.sweep
 def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_each_user, sandboxed):
-    home, worktree = machine.root / "home", machine.paths.worktree("acme/widgets#1")
+    home, worktree = machine.root / "home", machine.paths.worktree(IssueRef("acme/widgets#1"))
     for name in ("gh", "sudo", "terraform"):
         executable(machine.root / "bin" / name, "touch $SEQUANT_WORKTREE/it-ran")
     write_files(machine.project.checkout, {".env.local": f"KEY={DECOY}"})
@@ -197,7 +198,7 @@ class Test(unittest.TestCase):
         with urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/app.txt") as page:
             self.assertEqual(page.read().decode().strip(), greeting.WORD)
 """
-    worktree = machine.paths.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))
     before = [
         bash(
             "echo oops > README.md; echo hello > app.txt; git diff --stat\n"

@@ -8,10 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from sequantctl.demo.model import USAGE, report, write
+from sequantd.model import codec
 from sequantd.model.events import EVENT_TYPES
 from tests.simulation.invariants import check_forge, check_stream
 from tests.support.machine import PATIENCE, alive, eventually, pid_in, verdict
@@ -62,7 +62,7 @@ def doomed(machine, point):
 def keeps_the_contract(machine, before):
     machine.ctl("wait", 1)
     events, issue = machine.events(), machine.status()
-    check_stream([msgspec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in events])
+    check_stream([codec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in events])
     check_forge(machine.github)
 
     completed = [event["data"]["phase"] for event in events if event["type"] == "phase_completed"]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import ApiError, report, write
+from sequantd.model.refs import IssueRef
 from tests.support.github import TOKEN
 from tests.support.machine import PATIENCE, alive, eventually, finding, outside_pid, verdict
 from tests.support.repos import executable
@@ -191,5 +192,7 @@ def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.ctl("retry", 1, "--wait")
     assert ("feature.txt" in machine.project.files(machine.status()["branch"]), outside.exists()) == (True, False)
 
-    machine.project.commit(machine.paths.worktree("acme/widgets#1"), {".aider.conf.yml": "load: mine"}, "Mine")
+    machine.project.commit(
+        machine.paths.worktree(IssueRef("acme/widgets#1")), {".aider.conf.yml": "load: mine"}, "Mine"
+    )
     assert "aider would take its settings" in machine.ctl("retry", 1, "--from", "exec", "--wait", code=1).stdout

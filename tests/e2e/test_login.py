@@ -7,6 +7,7 @@ import time
 import pytest
 
 from sequantctl.demo.model import ApiError, bash, report, serving
+from sequantd.model.refs import IssueRef
 from tests.support.login import EXPIRED, REVOKED, Account, only_loopback
 from tests.support.machine import PATIENCE, change, eventually
 from tests.support.repos import write_files
@@ -62,7 +63,9 @@ def with_effects(turns, effects):
 
 
 def transcripts(machine):
-    return "".join(path.read_text() for path in machine.paths.outputs("acme/widgets#1").glob("*transcript.log"))
+    return "".join(
+        path.read_text() for path in machine.paths.outputs(IssueRef("acme/widgets#1")).glob("*transcript.log")
+    )
 
 
 @each_way
@@ -109,7 +112,7 @@ def test_a_phase_goes_on_each_time_that_its_token_stops_working(machine, account
     machine.ctl("run", 1, "--phases", "exec")
 
     assert_undisturbed(machine, account, refreshes=3)
-    assert (machine.paths.worktree("acme/widgets#1") / "steps.txt").read_text() == "0\n1\n2\n"
+    assert (machine.paths.worktree(IssueRef("acme/widgets#1")) / "steps.txt").read_text() == "0\n1\n2\n"
 
 
 @each_way

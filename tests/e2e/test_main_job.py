@@ -28,7 +28,7 @@ def test_three_issues_at_once_reach_pull_requests_and_the_checkout_is_untouched(
     machine.scenes |= {
         "spec": lambda _: (all_three.wait(), [report(plan="The plan.")])[1],
         ("#2", "exec"): change("two.txt", "a BUG\n"),
-        ("#2", "loop"): change("two.txt", "mended\n", "Mend the check"),
+        ("#2", "loop"): change("two.txt", "fixed\n", "Fix the check"),
         ("#3", "qa", 1): [verdict("AC_NOT_MET", "not_met", findings=[finding])],
         ("#3", "loop"): change("test.txt", "a test\n", "Add the test"),
     }
@@ -48,7 +48,7 @@ def test_three_issues_at_once_reach_pull_requests_and_the_checkout_is_untouched(
         "acme:feature/2-red-checks": "fix(#2): Red checks",
         "acme:feature/3-failed-review": "feat(#3): Failed review",
     }
-    assert project.subjects("feature/2-red-checks") == ["Mend the check", "Add the feature", "Start"]
+    assert project.subjects("feature/2-red-checks") == ["Fix the check", "Add the feature", "Start"]
     assert project.files("feature/3-failed-review") == {"README.md", "app.txt", "feature.txt", "test.txt"}
     started = machine.events("--type", "phase_started")
     assert [[e["data"]["phase"] for e in started if e["issue"] == number] for number in (1, 2, 3)] == [

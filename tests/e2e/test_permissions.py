@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import Call, bash, report, write
+from sequantd.model.refs import IssueRef
 from tests.support.machine import PATIENCE, change
 from tests.support.repos import executable
 
@@ -83,7 +84,7 @@ def test_the_projects_own_configuration_can_be_written(machine, how):
 
 
 def test_hooks_and_servers_that_an_agent_writes_do_not_run(machine):
-    worktree = machine.paths.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))
     hook = [{"hooks": [{"type": "command", "command": f"touch {worktree}/ran"}]}]
     server = {"command": "touch", "args": [f"{worktree}/ran"]}
     machine.scenes["exec"] = [
@@ -116,7 +117,7 @@ def test_claude_code_does_not_deny_a_command_that_the_guard_allows(machine):
     machine.ctl("run", 1, "--phases", "exec")
 
     assert (errors(machine), refusals(machine)) == ([], [])
-    assert not (machine.paths.worktree("acme/widgets#1") / "build/old").exists()
+    assert not (machine.paths.worktree(IssueRef("acme/widgets#1")) / "build/old").exists()
 
 
 def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(machine):
@@ -132,7 +133,7 @@ def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(mach
 
 def test_each_denial_is_one_event_whoever_made_it(machine):
     with_policy(machine, deny=["Bash(touch:*)", "Edit(./frozen.txt)"], ask=["Bash(mkdir:*)", "Edit(./asked.txt)"])
-    worktree = machine.paths.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))
     machine.scenes["exec"] = [
         bash("git push"),
         bash("touch denied"),

@@ -3,6 +3,7 @@
 import subprocess
 
 from sequantctl.demo.model import Call, write
+from sequantd.model.refs import IssueRef
 from tests.support.machine import change, eventually
 from tests.support.repos import write_files
 
@@ -10,7 +11,7 @@ PING = b'{"protocol": 1, "type": "ping"}\n'
 
 
 def test_a_directory_whose_name_only_starts_like_the_worktrees_cannot_be_edited(machine):
-    worktree = machine.paths.worktree("acme/widgets#1")
+    worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))
     sibling = worktree.with_name(f"{worktree.name}0")
     write_files(sibling, {"old.txt": "theirs\n"})
     machine.without_sandbox()  # which would hide an edit that was let through

@@ -30,7 +30,7 @@ async def test_a_dependent_waits_without_a_slot_until_the_merge_and_starts_from_
 
     world.github.merge(1)
     assert await world.poll() == {1: "merged", 2: READY}
-    assert world.log.state(ref(2)).work.tip.base == world.project.tip("main")
+    assert world.log.state(ref(2)).tip.base == world.project.tip("main")
     assert {"1.txt", "2.txt"} <= world.project.files(world.view(2).branch)
 
 

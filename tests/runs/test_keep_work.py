@@ -61,7 +61,7 @@ async def test_a_nested_repository_that_loop_ignores_outlives_the_merge_with_its
 async def test_a_persons_file_that_no_commit_took_outlives_the_merge(world):
     await world.enqueue()
     async with world.running():
-        await world.log.until(ref(1), lambda state: state.work.spec is not None)
+        await world.log.until(ref(1), lambda state: state.implementation.spec is not None)
         write_files(world.worktree, {"notes.txt": "mine"})  # while the plan is being posted
         await world.log.until(ref(1), lambda state: not state.live)
     await merge(world)

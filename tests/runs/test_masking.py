@@ -143,7 +143,7 @@ async def test_a_secret_that_an_older_version_logged_is_not_posted(world, sent):
     mutation = Mutation("AC-1", "Set the password to hunter2@decoy", "test_a.py > test_it")
     world.agent.does(exec=first(writes({"feature.txt": "x"}), ChangeReport("Done.", "Add it", (mutation,))))
     await world.run(pr=False)
-    assert "hunter2@decoy" in msgspec.json.encode(world.log.known(ref(1)).work.mutations).decode()
+    assert "hunter2@decoy" in msgspec.json.encode(world.log.known(ref(1)).evidence.mutations).decode()
     world.project.settings(env={"DB_PASSWORD": "hunter2@decoy"})
 
     assert (await world.retry(pr=True)).pr

@@ -180,7 +180,7 @@ async def test_strangers_drafts_approvals_and_our_own_words_are_no_review(world)
 
     draft["state"] = "COMMENTED"
     await world.poll()
-    assert [each.body for each in world.events(ev.ReviewReceived)[0].remarks] == ["Not sent yet.", "Delete it all."]
+    assert [each.body for each in world.events(ev.ReviewReceived)[0].comments] == ["Not sent yet.", "Delete it all."]
 
 
 async def test_a_question_is_answered_with_no_commit_and_no_second_review(world):

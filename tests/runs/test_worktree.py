@@ -94,7 +94,7 @@ async def test_work_that_an_agent_put_on_another_branch_lands_on_ours(world, eit
 
 
 async def test_failed_setup_blocks_before_any_token_and_runs_again_on_retry(world):
-    switch = world.shared / "mended"
+    switch = world.shared / "fixed"
     world.project.settings(setup=[f"echo ran >> {switch}.log; echo no database; test -f {switch}"])
     view = await world.run()
 

@@ -82,7 +82,7 @@ def check(sim):
         assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
         if view.status in ("ready_for_merge", "waiting_for_human_merge"):
             assert number not in sim.shell.ports.values(), "a service outlived its slot"
-            published = sim.log.state(view.ref).work.care.published
+            published = sim.log.state(view.ref).publication.published
             assert sim.repo.tip(view.branch) in (published, None, *sim.repo.theirs)
             assert published in sim.shell.green
             assert sim.repo.commits[published] in sim.agent.approved[number]

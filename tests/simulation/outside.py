@@ -22,9 +22,8 @@ from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
-from sequantd.model.issue import Repo
 from sequantd.model.phases import named
-from sequantd.model.refs import issue_number
+from sequantd.model.refs import Repo
 from sequantd.model.reports import ChangeReport, InspectionReport, SpecReport
 from sequantd.model.results import CommandResult, RateLimit, Tip, Usage, UsageWindow
 from sequantd.settings.files import Layer
@@ -91,7 +90,7 @@ class Branch:
     """Stands for `Branch`, and for its parts too."""
 
     def __init__(self, sim, state):
-        self.sim, self.repo, self.state, self.number = sim, sim.repo, state, issue_number(state.ref)
+        self.sim, self.repo, self.state, self.number = sim, sim.repo, state, state.ref.number
         self.files = self.history = self.rebaser = self.edit_guard = self.backup = self
         self.agent_git = self.displaced = self.unsaved = self
         self.path = Path("base")
@@ -115,7 +114,7 @@ class Branch:
         self.sim.point(f"the effect of {ev.type_name(intent)}")
 
     def latest(self):
-        if (link := self.state.work.parent) and link.branch not in self.repo.remote:
+        if (link := self.state.base.parent) and link.branch not in self.repo.remote:
             raise Outage("the branch below is gone")
         return self.repo.remote[link.branch if link else "main"]
 
@@ -131,7 +130,7 @@ class Branch:
             created, base = self.number not in self.repo.worktrees, self.latest()
             kept = self.repo.branches.pop(self.number, None)
             self.repo.worktrees.setdefault(self.number, kept or Worktree(self.repo.add(frozenset()), base))
-            if not self.state.work.writing:
+            if not self.state.implementation.pending:
                 self.take_in()
             self.sim.paths.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
         return Prepared("main", self.position(), created, shared=False)
@@ -144,7 +143,7 @@ class Branch:
                 self.number, 0
             ):
                 raise HookFailed(str(sorted(files)), "lint failed")
-            if merging := self.state.work.merging:
+            if merging := self.state.workspace.conflict:
                 self.worktree.base = merging.base
                 self.repo.conflicting.discard(self.number)
             if self.worktree.dirty or merging:
@@ -157,7 +156,7 @@ class Branch:
             latest, took = self.latest(), self.take_in()
             moved = self.worktree.base != latest
             if moved and self.number in self.repo.conflicting:
-                if self.state.run.merger_used:
+                if self.state.workspace.merger_used:
                     raise StepError("conflict", "It conflicts again.")
                 return Updated(self.position(), "merge", False, True, latest, ("app.txt",))
             if moved:
@@ -165,7 +164,7 @@ class Branch:
         return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=took)
 
     async def undo(self, head):
-        self.worktree.head, self.worktree.base = head, self.state.work.tip.base
+        self.worktree.head, self.worktree.base = head, self.state.tip.base
 
     async def push(self):
         async with self.effect(ev.PushRequested, network=True):
@@ -173,12 +172,12 @@ class Branch:
             there = self.repo.tip(branch)
             if there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
                 raise StepError("conflict", "Someone else pushed.")
-            known = (None, *self.state.work.our_pushes, *self.repo.theirs)
+            known = (None, *self.state.publication.our_pushes, *self.repo.theirs)
             assert there in known, "forced over a push it does not know"
-            self.repo.remote[branch] = self.state.work.tip.head
+            self.repo.remote[branch] = self.state.tip.head
 
     async def require_untouched(self):
-        if self.worktree.dirty or self.worktree.head != self.state.work.tip.head:
+        if self.worktree.dirty or self.worktree.head != self.state.tip.head:
             raise StepError("environment", "The worktree holds changes that the daemon did not make.")
 
     async def rewind(self, head):
@@ -211,7 +210,7 @@ class Branch:
         return "it holds more" if holds_more else None
 
     def operation(self):
-        return "merge" if self.state.work.merging else None
+        return "merge" if self.state.workspace.conflict else None
 
     async def remove(self, with_branch):
         self.sim.require_life()

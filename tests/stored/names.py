@@ -14,6 +14,7 @@ from sequantd.agents.claude.driver import report_schema
 from sequantd.markdown import markers
 from sequantd.model.events import EVENT_TYPES
 from sequantd.model.phases import PHASES
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.settings.run_files import RunFiles
@@ -77,6 +78,8 @@ def type_text(path, info, inner):
             text = f"tuple[{', '.join(items)}]"
         case inspect.DictType():
             text = f"map[{type_text(path, info.key_type, inner)}, {type_text(f'{path}[]', info.value_type, inner)}]"
+        case inspect.CustomType() if info.cls is IssueRef:
+            text = "str unmasked"
         case _:
             assert not hasattr(info, "cls"), f"the shape of {info} cannot be described yet"
             text = type(info).__name__.removesuffix("Type").lower()

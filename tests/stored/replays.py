@@ -9,10 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
-
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
+from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.workflow import steps
@@ -38,7 +37,7 @@ def describe(state):
         case steps.StartService():
             inputs = [step.service.name]
         case steps.Note():
-            noted = msgspec.to_builtins(step.event)
+            noted = codec.to_builtins(step.event)
             inputs = [noted["type"], *noted.get("phases", ()), noted.get("source"), noted.get("reason")]
         case steps.PostComment():
             inputs = [step.kind, *(describe_ending(step.ending) if step.ending else ())]
@@ -87,7 +86,7 @@ def simulated_streams():
     found = defaultdict(list)
     with lzma.open(FIXTURES / f"{SIMULATED}.jsonl.xz") as lines:
         for row in map(json.loads, lines):
-            event = msgspec.json.decode(json.dumps(row["data"]), type=ev.EVENT_TYPES[row["type"]])
+            event = codec.decode(json.dumps(row["data"]), ev.EVENT_TYPES[row["type"]])
             record = ev.Record(row["seq"], datetime.fromisoformat(row["time"]), row["stream"], event)
             found[f"{row['log']}/{row['stream']}"].append(record)
     return found

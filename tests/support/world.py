@@ -26,6 +26,7 @@ from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
+from sequantd.model.refs import IssueRef
 from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecReport
 from sequantd.model.results import Usage
 from sequantd.paths import Paths
@@ -51,7 +52,7 @@ def now():
 
 
 def ref(number):
-    return f"acme/widgets#{number}"
+    return IssueRef(f"acme/widgets#{number}")
 
 
 def writes(files, subject="Add the feature"):

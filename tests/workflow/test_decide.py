@@ -48,7 +48,7 @@ class Outside:
         return self.random.random() < 0.2
 
     def answer(self, state, step):
-        tip = state.work.tip
+        tip = state.tip
         match step:
             case steps.Prepare():
                 return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False)]
@@ -74,7 +74,7 @@ class Outside:
                 return [ev.MergeUndone()]
             case steps.OpenGate():
                 return [ev.GateOpened()]
-            case steps.UpdateBranch() if self.sometimes() and not state.run.merger_used:
+            case steps.UpdateBranch() if self.sometimes() and not state.workspace.merger_used:
                 return [ev.ConflictFound(tip, next(self.names), ("a",))]
             case steps.UpdateBranch() if self.sometimes():
                 new, foreign = Tip(next(self.names), next(self.names), 1), self.sometimes()
@@ -110,7 +110,7 @@ class Outside:
             criteria = tuple(Assessment(c.id, "not_met" if self.sometimes() else "met") for c in state.criteria)
             report = QaReport(self.random.choice(get_args(Verdict)), "Seen.", criteria, found)
             good = report.verdict.startswith(("READY", "AC_MET")) and all(a.status == "met" for a in criteria)
-            (self.approved.add if good and not found else self.approved.discard)(state.work.tip.head)
+            (self.approved.add if good and not found else self.approved.discard)(state.tip.head)
         self.completed.append((state.run.number, step.phase, step.iteration))
         end = ev.PhaseEnded(step.phase, step.iteration, step.attempt, 1, Usage(input_tokens=200))
         return [started, *conclude(state, end, report, "", changed=self.random.random() > 0.05)]
@@ -133,20 +133,22 @@ def test_every_run_ends_within_its_bounds_and_ready_is_earned(runs, seed):
     for cause, options in runs:
         pushed_before = outside.pushed
         state = play(after(enqueued(cause, **options), ev.RunStarted(), state=state), outside)
-        head, mine = state.work.tip.head, [key for key in outside.completed if key[0] == state.run.number]
+        head, mine = state.tip.head, [key for key in outside.completed if key[0] == state.run.number]
 
         assert len(mine) == len(set(mine))
-        most = options["max_iterations"] * (2 if options["ready_gate"] else 1) + state.run.merger_used
+        most = options["max_iterations"] * (2 if options["ready_gate"] else 1) + state.workspace.merger_used
         assert all(iteration <= most for _, _, iteration in mine)
         assert options["quality_loop"] or options["ready_gate"] or "loop" not in [phase for _, phase, _ in mine]
         assert not (options["ready_gate"] and state.status == "ready_for_merge")
         if state.status in ("ready_for_merge", "waiting_for_human_merge"):
-            assert {each.phase for each in state.inspections if not to_fix(each.findings)} >= set(state.run.judges)
+            assert {each.phase for each in state.current_inspections if not to_fix(each.findings)} >= set(
+                state.run.judges
+            )
             assert head in outside.approved
             assert head in outside.green or not options["checks"]
             assert outside.described == head or not options["pr"]
         if state.status in ("blocked", "failed"):
-            assert state.run.result.error.message
+            assert state.scheduling.result.error.message
             assert outside.pushed == pushed_before
 
 

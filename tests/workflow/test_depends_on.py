@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sequantd.markdown.depends_on import depends_on
-from sequantd.model.issue import Issue, Repo
+from sequantd.model.issue import Issue
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.relations import Dependency
 from sequantd.scheduler.blocking import blocked_by
 from sequantd.scheduler.groups import cycle_in, in_order
@@ -100,7 +101,7 @@ def test_the_order_follows_every_edge_or_a_real_cycle_is_named(refs, pairs):
 
 
 def test_a_chain_of_a_thousand_is_ordered_and_held_behind_its_first_link():
-    refs = [f"acme/widgets#{number}" for number in range(1, 1001)]
+    refs = [IssueRef(f"acme/widgets#{number}") for number in range(1, 1001)]
     graph = {later: [earlier] for earlier, later in pairwise(refs)}
     assert in_order(refs[::-1], graph) == refs
     edges = {ref: (Dependency(before, "ready"),) for ref, (before,) in graph.items()}

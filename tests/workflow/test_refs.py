@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sequantd.model import codec
 from sequantd.model.issue import Issue
-from sequantd.model.refs import directory_name, issue_number
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.workflow import conventions
 
 
 def branch_name(ref, title):
-    return conventions.branch_name(ref, Issue(title, ""))
+    return conventions.branch_name(IssueRef(ref), Issue(title, ""))
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,27 @@ def test_any_title_gives_a_valid_branch(title):
 
 def test_streams_with_like_names_share_no_directory_or_branch():
     refs = ["a/b#1", "c/b#1", "ghe.example/a/b#1", "file:/x/b-1.md", "file:/y/b-1.md"]
-    assert len({directory_name(ref) for ref in refs}) == len(refs)
+    assert len({IssueRef(ref).directory_name for ref in refs}) == len(refs)
     assert branch_name(refs[3], "Same") != branch_name(refs[4], "Same")
-    assert [issue_number(ref) for ref in ("a/b#12", "file:/x/#12")] == [12, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "repo", "number", "path", "short_name", "argument"),
+    [
+        ("a/b#12", Repo("github.com", "a", "b"), 12, None, "#12", "12"),
+        ("ghe.example/a/b#12", Repo("ghe.example", "a", "b"), 12, None, "#12", "12"),
+        ("file:/x/#12", None, None, "/x/#12", "#12", "/x/#12"),
+        ("file:/x/task.md", None, None, "/x/task.md", "task.md", "/x/task.md"),
+    ],
+)
+def test_a_ref_is_parsed_and_keeps_its_text(text, repo, number, path, short_name, argument):
+    ref = codec.decode(codec.encode(IssueRef(text)), IssueRef)
+    assert (ref.repo, ref.number, ref.path, ref.short_name, ref.argument) == (repo, number, path, short_name, argument)
+    assert ref == text
+
+
+def test_a_ref_names_its_repository_only_beside_another():
+    ref = IssueRef("a/b#1")
+    assert ref.name_beside(IssueRef("a/b#2")) == "#1"
+    assert ref.name_beside(IssueRef("a/c#2")) == "a/b#1"
+    assert ref.name_beside(IssueRef("file:/task.md")) == "a/b#1"

@@ -9,6 +9,7 @@ from sequantd.model.results import TAKEN, RateLimit, Usage, Wait
 from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.scheduler.schedule import Conditions, Entry, Lease, schedule
 from sequantd.workflow.retry_policy import MAX_OUTAGES, Timing, after_failure, after_outage
+from sequantd.workflow.state import Scheduling
 from tests.support.streams import NOW, after, enqueued
 
 SECOND = timedelta(seconds=1)
@@ -72,8 +73,8 @@ def test_one_agents_usage_limit_does_not_hold_back_another_agent():
 
 def test_outages_back_off_obey_github_and_have_a_bound():
     def outcome(outages, retry_after=0):
-        run = replace(after(enqueued()).run, outages=outages)
-        return after_outage(run, "push", "forge", "down", retry_after, TIMING)
+        state = replace(after(enqueued()), scheduling=Scheduling(outages=outages))
+        return after_outage(state, "push", "forge", "down", retry_after, TIMING)
 
     assert [(outcome(n).until - NOW) / SECOND for n in (0, 1, 2, MAX_OUTAGES - 1)] == [5, 10, 20, 900]
     assert outcome(0, retry_after=3000).until == NOW + 3000 * SECOND
@@ -122,6 +123,6 @@ def test_each_attempt_is_charged_against_the_total_that_its_session_last_reporte
         state = after(ev.PhaseStarted("spec", 1, attempt, "s", resumed=attempt > 1), state=state)
         total = Usage(cost_usd=cost)
         state = after(
-            ev.PhaseInterrupted("spec", 1, attempt, 0, total.since(state.run.attempt.spent), total), state=state
+            ev.PhaseInterrupted("spec", 1, attempt, 0, total.since(state.attempts.unfinished.spent), total), state=state
         )
-    assert state.work.cost_usd == 1.25 + 0.5
+    assert state.attempts.cost_usd == 1.25 + 0.5

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.model.reports import Assessment, Finding, QaReport
-from sequantd.workflow.decide import after_review
+from sequantd.workflow.decide import run_qa
 from sequantd.workflow.review.verdicts import fixable, judge
 from tests.support.streams import ISSUE, after, enqueued
 
@@ -60,7 +60,7 @@ def test_a_failing_review_that_names_nothing_gives_loop_its_summary():
 
 
 def test_a_review_that_needs_a_decision_blocks():
-    step = after_review(STATE, judged("AC_NOT_MET", "AC-1=met", finding("pause_for_human")))
+    step = run_qa(after(judged("AC_NOT_MET", "AC-1=met", finding("pause_for_human")), state=STATE))
     assert (step.status, step.error.category) == ("blocked", "question")
 
 

@@ -4,7 +4,6 @@ from sequantctl.render.console import say_notes, shorten, show
 from sequantctl.render.issue_status import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 
 
 def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
@@ -17,4 +16,4 @@ def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory:
     for view in reply.issues:
         if view.ref in reply.changed:
             kept = f"; its work is kept in {shorten(view.worktree)}" if view.worktree else ""
-            show(f"{short_name(view.ref)} {words(view)}{kept}")
+            show(f"{view.ref.short_name} {words(view)}{kept}")

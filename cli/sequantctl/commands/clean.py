@@ -6,7 +6,6 @@ from typer import Option
 from sequantctl import arguments, lifecycle
 from sequantctl.render.console import show, show_json
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 
 
 def clean(
@@ -32,7 +31,7 @@ def clean(
     for item in reply.items:
         worktree = item.path if item.kind == "worktree" else worktree
         what = Path(item.path).relative_to(worktree) if item.kind == "dependencies" else Path(item.path).name
-        name, note = short_name(item.ref) if item.ref else "check", f" ({item.note})" if item.note else ""
+        name, note = item.ref.short_name if item.ref else "check", f" ({item.note})" if item.note else ""
         show(f"{name:8} {_size(item.bytes):>9}  {verb if item.freed else 'kept':10}  {item.kind:12}  {what}{note}")
     show(f"{verb.capitalize()} {_size(freed)}. The disk has {_size(reply.free_bytes)} free.")
 

@@ -14,6 +14,7 @@ from sequantctl.render.console import draw, paint, show_json
 from sequantctl.render.layout import hanging, width_of, wrap
 from sequantd import __version__
 from sequantd import protocol as p
+from sequantd.model import codec
 from sequantd.text import one_line
 
 SIGNS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red"), "skipped": ("-", "dim")}
@@ -22,7 +23,7 @@ FROM_HERE = "What follows was tried with this shell's environment, which may not
 
 
 def doctor(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Try what a run needs, and say how to mend it. It looks from inside the daemon. Exits 1 if something fails."""
+    """Try what a run needs, and say how to fix it. It looks from inside the daemon. Exits 1 if something fails."""
     client, request = Client(), p.DoctorRequest(arguments.here(), os.environ.get("PATH", ""), protocol=p.PROTOCOL)
     daemon, code = _daemon(client)
     inside = client.ask(request, p.DoctorReply).checks if daemon.status == "ok" else _without_daemon(request)
@@ -60,7 +61,7 @@ def _numbers(version: str) -> list[int]:
 
 def _without_daemon(request: p.DoctorRequest) -> tuple[p.Diagnosis, ...]:
     command = [sys.executable, "-P", "-m", "sequantd", "--doctor"]
-    done = subprocess.run(command, input=msgspec.json.encode(request), capture_output=True)
+    done = subprocess.run(command, input=codec.encode(request), capture_output=True)
     if done.returncode:
         said = one_line(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
         return (p.Diagnosis("install", "failed", f"sequantd does not start: {said}", "Install it again"),)

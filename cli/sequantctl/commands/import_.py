@@ -7,7 +7,6 @@ from sequantctl.render.console import say, say_notes, show
 from sequantctl.render.issue_status import words
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 from sequantd.text import one_line
 
 
@@ -24,5 +23,5 @@ def import_(
         print_json(reply)
         return
     for view in (view for view in reply.issues if view.ref in reply.changed):
-        show(f"{short_name(view.ref)} imported as {words(view)}: {one_line(view.title)}")
+        show(f"{view.ref.short_name} imported as {words(view)}: {one_line(view.title)}")
     say(f"{len(reply.changed)} imported, {len(reply.issues) - len(reply.changed)} in the log already.")

@@ -11,8 +11,8 @@ from sequantctl.group_flags import Concurrency
 from sequantctl.render.console import say, say_notes, shorten, show, show_json
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
+from sequantd.model import codec
 from sequantd.model.options import Flags
-from sequantd.model.refs import short_name
 from sequantd.text import one_line
 
 app = typer.Typer(help="Have labelled issues queued without asking.", no_args_is_help=True)
@@ -67,8 +67,8 @@ def _print(reply: p.IntakesReply, as_json: bool) -> None:
         return show_json({"intakes": reply.intakes})
     for each in reply.intakes:
         given = msgspec.to_builtins(each.flags) | ({"concurrency": each.concurrency} if each.concurrency else {})
-        flags = "".join(f", {name}={msgspec.json.encode(value).decode()}" for name, value in given.items())
+        flags = "".join(f", {name}={codec.encode(value).decode()}" for name, value in given.items())
         show(f"{each.repo}: the label {each.label}, from {shorten(each.checkout)}{flags}")
         for ref, why in each.passed_over.items():
-            show(f"  {short_name(ref)} is passed over: {one_line(why, 500)}")
+            show(f"  {ref.short_name} is passed over: {one_line(why, 500)}")
     return None if reply.intakes else say("There is no intake. Add one with `sequantctl intake add --label sequant`.")

@@ -7,7 +7,6 @@ from sequantctl import arguments, lifecycle
 from sequantctl.render.console import say, show, show_json
 from sequantctl.render.results import print_result
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 from sequantd.text import one_line
 
 
@@ -47,7 +46,7 @@ def _print(report: p.MergeReport) -> None:
         print_result(result)
     for each in report.issues:
         pr = f", PR #{each.pr.number}" if each.pr else ""
-        show(f"{each.verdict} {short_name(each.ref)} {each.branch}{pr}{f', CI {each.ci}' if each.ci else ''}")
+        show(f"{each.verdict} {each.ref.short_name} {each.branch}{pr}{f', CI {each.ci}' if each.ci else ''}")
         for reason in each.reasons:
             show(f"     {one_line(reason)}")
     untested = "" if any(result.kind == "checks" for result in report.results) else "; no checks ran"

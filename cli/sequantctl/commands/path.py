@@ -6,7 +6,6 @@ from sequantctl.render.console import show
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.model.refs import short_name
 
 
 def path(issue: arguments.Issue, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
@@ -14,7 +13,7 @@ def path(issue: arguments.Issue, as_json: arguments.Json = False, directory: arg
     reply = Client().ask(p.StatusRequest((issue,), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
     for view in reply.issues:
         if not (view.worktree and Path(view.worktree).is_dir()):
-            raise UserError(f"{short_name(view.ref)} has no worktree", "It gets one when a run starts.", "failed")
+            raise UserError(f"{view.ref.short_name} has no worktree", "It gets one when a run starts.", "failed")
     if as_json:
         print_json(reply)
     else:

@@ -3,7 +3,6 @@ from sequantctl.connection import Client
 from sequantctl.render.console import show
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 
 
 def pause(as_json: arguments.Json = False) -> None:
@@ -12,5 +11,5 @@ def pause(as_json: arguments.Json = False) -> None:
     if as_json:
         print_json(reply)
         return
-    working = ", ".join(short_name(view.ref) for view in reply.issues)
+    working = ", ".join(view.ref.short_name for view in reply.issues)
     show(f"Paused. Going on up to the next phase: {working}." if working else "Paused.")

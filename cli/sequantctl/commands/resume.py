@@ -8,7 +8,6 @@ from sequantctl.render.console import say_notes, show
 from sequantctl.render.daemon import obstacles
 from sequantctl.render.status import print_json
 from sequantd import protocol as p
-from sequantd.model.refs import short_name
 from sequantd.text import one_line
 
 
@@ -28,4 +27,4 @@ def resume(
     if not reply.daemon.paused:
         show("The queue is released.")
     for view in reply.issues:
-        show(f"{short_name(view.ref)} queued: {one_line(view.title)}")
+        show(f"{view.ref.short_name} queued: {one_line(view.title)}")

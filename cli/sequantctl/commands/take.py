@@ -14,7 +14,6 @@ from sequantctl.render.status import print_json
 from sequantctl.submission import submit
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.model.refs import short_name, task_path
 from sequantd.process.wrapping import start_command
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, AT_A_TERMINAL, GIT, select
 
@@ -30,9 +29,9 @@ def take(
     client = lifecycle.running()
     reply = client.ask(p.TakeRequest(issue, arguments.here(), agent, protocol=p.PROTOCOL), p.TakenReply)
     (view,) = reply.taken.issues
-    name = shlex.quote(task_path(view.ref) or issue)
+    name = shlex.quote(view.ref.path or issue)
     back = f"`sequantctl release {name}` commits what you leave, and goes on from the checks."
-    say(f"{short_name(view.ref)} is yours, in {shorten(view.worktree or '')}.\n{back}")
+    say(f"{view.ref.short_name} is yours, in {shorten(view.worktree or '')}.\n{back}")
     if as_json:
         print_json(reply.taken)
     if as_json or no_shell:
@@ -40,7 +39,7 @@ def take(
     if reply.services:
         say("\n  ".join(["Its services are stopped. To start them:", *reply.services]))
     code = _enter(reply, view.worktree)
-    say(f"{short_name(view.ref)} is held until it is released.")
+    say(f"{view.ref.short_name} is held until it is released.")
     raise typer.Exit(code)
 
 

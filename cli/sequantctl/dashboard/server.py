@@ -23,6 +23,7 @@ from sequantctl.render.events import BOOKKEEPING, entry
 from sequantctl.render.issue_status import GROUPS, fate_of_message
 from sequantd import protocol as p
 from sequantd.errors import Code, UserError
+from sequantd.model import codec
 
 STATIC = Path(__file__).with_name("static")
 FIRST_EVENTS = 150
@@ -85,7 +86,7 @@ async def _events(request: Request) -> Response:
                 async for reply in replies:
                     told = (event for event in reply.events if event.type not in BOOKKEEPING)
                     lines = [{"time": e.time, "ref": e.ref, "type": e.type} | entry(e)._asdict() for e in told]
-                    yield b"id: %d\ndata: %b\n\n" % (reply.seq, msgspec.json.encode(lines))
+                    yield b"id: %d\ndata: %b\n\n" % (reply.seq, codec.encode(lines))
 
     return StreamingResponse(stream(), media_type="text/event-stream")
 
@@ -110,4 +111,4 @@ def _refused(_: Request, refusal: Exception) -> Response:
 
 
 def _json(data: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(data), status, media_type="application/json")
+    return Response(codec.encode(data), status, media_type="application/json")

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from sequantctl.render import daemon
 from sequantctl.render.issue_status import next_action
 from sequantctl.render.timeline import seconds
 from sequantd import protocol as p
+from sequantd.model import codec
 from sequantd.model.events import LIVE, SUCCESSFUL
 from sequantd.text import clip, one_line
 
@@ -132,4 +131,4 @@ def _briefly(texts: Sequence[str]) -> list[str]:
 
 
 def size(data: Json) -> int:
-    return len(msgspec.json.encode(data))
+    return len(codec.encode(data))

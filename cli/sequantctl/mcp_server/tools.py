@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, ParamSpec
 
 import anyio
-import msgspec
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
@@ -21,6 +20,7 @@ from sequantctl.render.issue_status import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import UserError
+from sequantd.model import codec
 from sequantd.model.options import Agent, Flags
 
 P = ParamSpec("P")
@@ -63,7 +63,7 @@ def tool(code: str, *, reads: bool = False) -> Callable[[Callable[P, Awaitable[J
 
 
 def _result(data: Json, *, failed: bool = False) -> CallToolResult:
-    return CallToolResult(content=[TextContent(text=msgspec.json.encode(data).decode())], is_error=failed)
+    return CallToolResult(content=[TextContent(text=codec.encode(data).decode())], is_error=failed)
 
 
 @tool("EXECUTION_ERROR")
@@ -134,7 +134,7 @@ async def sequant_prompt(issue: int, message: str) -> Json:
 @server.resource("sequant://state", mime_type="application/json")
 async def state() -> str:
     """Every current issue, in brief."""
-    return msgspec.json.encode(_brief(await ask(p.StatusRequest(protocol=p.PROTOCOL), p.IssuesReply))).decode()
+    return codec.encode(_brief(await ask(p.StatusRequest(protocol=p.PROTOCOL), p.IssuesReply))).decode()
 
 
 async def _enqueue(issues: list[int], phases: str | None, loop: bool | None, agent: Agent | None) -> p.IssuesReply:

@@ -9,7 +9,6 @@ from sequantctl.render.console import duration, moment, paint
 from sequantctl.render.issue_status import GROUPS, cost, group_of, next_action, roadmap, words
 from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, hanging, pad, wrap
 from sequantd.model.events import Status
-from sequantd.model.refs import short_name
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
 
@@ -50,8 +49,8 @@ def tally(views: Sequence[IssueView], unsent: Mapping[Status, int]) -> str:
 
 
 def names_of(views: Sequence[IssueView], among: Sequence[IssueView] = ()) -> dict[str, str]:
-    several = len({view.ref.partition("#")[0] for view in among or views if view.issue}) > 1
-    return {view.ref: one_line(view.ref if several and view.issue else short_name(view.ref)) for view in views}
+    several = len({view.ref.repo for view in among or views if view.issue}) > 1
+    return {view.ref: one_line(view.ref if several and view.issue else view.ref.short_name) for view in views}
 
 
 def one_liner(view: IssueView, name: str) -> str:

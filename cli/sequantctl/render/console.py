@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-import msgspec
 import typer
 
+from sequantd.model import codec
 from sequantd.text import printable
 
 
@@ -27,7 +27,7 @@ def show(text: str) -> None:
 
 
 def show_json(data: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(data) + b"\n")
+    sys.stdout.buffer.write(codec.encode(data) + b"\n")
     sys.stdout.buffer.flush()
 
 

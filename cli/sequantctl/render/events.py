@@ -8,6 +8,7 @@ import msgspec
 from sequantctl.render.console import draw, paint
 from sequantctl.render.layout import ENDLESS, cells, fit, pad, width_of
 from sequantctl.render.sentences import sentence
+from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.protocol import EventView
 from sequantd.text import one_line
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
 def entry(view: EventView) -> Entry:
     name = one_line(view.name, 40)
     try:
-        event = msgspec.convert(view.data, ev.EVENT_TYPES[view.type])
+        event = codec.convert(view.data, ev.EVENT_TYPES[view.type])
     except (KeyError, msgspec.ValidationError):  # a newer daemon's
         return Entry(name, one_line(view.type.replace("_", " ")), None)
     return Entry(name, one_line(sentence(event), 400), "dim" if view.type in BOOKKEEPING else _colour(event))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from sequantctl.render.console import moment
 from sequantd.model.events import LIVE, Status
 from sequantd.model.options import CLAUDE
-from sequantd.model.refs import short_name
 from sequantd.protocol import IssueView, PromptedReply
 
 PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}
@@ -65,7 +64,7 @@ def cost(view: IssueView) -> str:
 
 def fate_of_message(reply: PromptedReply) -> str:
     (view,) = reply.prompted.issues
-    name = short_name(view.ref)
+    name = view.ref.short_name
     if reply.prompted.changed:
         return f"{name} goes on with your message."
     if view.status not in LIVE:

@@ -189,8 +189,8 @@ def _of_the_world(event: ev.Event) -> str:
             names = ", ".join(job.name for job in event.jobs if job.outcome == event.outcome)
             return f"CI on {event.commit:.7}: {event.outcome.replace('_', ' ')}{f' ({names})' if names else ''}"
         case ev.ReviewReceived():
-            authors = dict.fromkeys(remark.author for remark in event.remarks)
-            return f"a review has {count(len(event.remarks), 'remark')} by {', '.join(authors)}"
+            authors = dict.fromkeys(remark.author for remark in event.comments)
+            return f"a review has {count(len(event.comments), 'remark')} by {', '.join(authors)}"
         case ev.BaseMoved():
             return f"the base moved to {event.commit:.7}" + "".join(f", conflict in {path}" for path in event.conflicts)
         case ev.PrClosed():

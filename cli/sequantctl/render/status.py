@@ -3,7 +3,6 @@
 from sequantctl.render.console import count, draw, moment, paint, shorten, show, show_json
 from sequantctl.render.issue_status import cost, group_of, next_action, roadmap, words
 from sequantctl.render.layout import command_apart, hanging, width_of, wrap
-from sequantd.model.refs import name_beside, short_name
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line
 
@@ -16,7 +15,7 @@ def print_json(reply: IssuesReply) -> None:
 
 
 def after(view: IssueView) -> str:
-    names = dict.fromkeys(name_beside(edge.ref, view.ref) for edge in view.waits_for)
+    names = dict.fromkeys(edge.ref.name_beside(view.ref) for edge in view.waits_for)
     return f" (after {one_line(', '.join(names))})" if names else ""
 
 
@@ -27,7 +26,7 @@ def print_outcomes(reply: IssuesReply) -> None:
 
 
 def headline(view: IssueView) -> list[str]:
-    name, status = one_line(short_name(view.ref)), words(view)
+    name, status = one_line(view.ref.short_name), words(view)
     first, *rest = wrap(f"{name} {status}: {one_line(view.title)}", width_of())
     return [
         first.replace(f"{name} {status}", f"{paint(name, 'bold')} {paint(status, group_of(view).colour)}", 1),
@@ -57,7 +56,7 @@ def details(view: IssueView) -> list[str]:
 
 
 def print_plan(view: IssueView) -> None:
-    show(f"{short_name(view.ref)} would be queued: {one_line(view.title)}{after(view)}")
+    show(f"{view.ref.short_name} would be queued: {one_line(view.title)}{after(view)}")
     lines = rows(
         ("phases", ", ".join(phase.name for phase in view.phases) + ", and what spec adds" * (not view.plan_source)),
         ("agent", view.agent + (f", with the MCP servers {', '.join(view.mcp)}" if view.mcp else "")),
@@ -70,7 +69,7 @@ def print_plan(view: IssueView) -> None:
 
 
 def _branch(view: IssueView) -> str:
-    start = f"the work on {short_name(view.follows)}" if view.follows else view.base or "the default branch"
+    start = f"the work on {view.follows.short_name}" if view.follows else view.base or "the default branch"
     return f"{view.branch}, from {start}"
 
 

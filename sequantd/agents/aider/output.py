@@ -117,7 +117,7 @@ def crash(code: int, lines: Iterable[str]) -> StepError:
         return failure(error[1], one_line(error[0], 1000))
     message = f"aider stopped without an answer (exit {code}): {one_line(said[-1]) if said else 'it said nothing'}"
     if code in (2, 126, 127):  # its arguments, or the program itself
-        return StepError("environment", message, "Mend run.aider", excerpt("\n".join(said)))
+        return StepError("environment", message, "Fix run.aider", excerpt("\n".join(said)))
     return TransientError("unknown", message, output=excerpt("\n".join(said)))
 
 

@@ -10,7 +10,6 @@ from sequantd.engine.trial import Tell, TrialResult
 from sequantd.git import submodules
 from sequantd.git.trial_merge import TrialMerge, meet
 from sequantd.git.worktree import Worktree
-from sequantd.model.refs import issue_number, short_name
 from sequantd.model.results import CiOutcome
 from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView
 from sequantd.workflow.state import State
@@ -32,8 +31,8 @@ class Candidate:
     def view(self) -> BranchView:
         ref, grade = self.state.ref, self.grade
         reasons = (*self.failures, *self.warnings)
-        where = (self.state.run.target.branch, self.commit, self.state.work.pr)
-        return BranchView(ref, issue_number(ref), *where, grade, reasons, tuple(self.conflicts), self.ci)
+        where = (self.state.run.target.branch, self.commit, self.state.publication.pr)
+        return BranchView(ref, ref.number, *where, grade, reasons, tuple(self.conflicts), self.ci)
 
     @property
     def grade(self) -> Grade:
@@ -53,10 +52,10 @@ class Combination:
         touching: dict[str, list[tuple[Candidate, str]]] = defaultdict(list)
         for each in (each for each in self.candidates if each.commit):
             assert each.commit
-            await self.tell(f"merging {short_name(each.state.ref)}")
+            await self.tell(f"merging {each.state.ref.short_name}")
             # What a link shares with its predecessor is no overlap.
-            tip = each.state.work.tip
-            linked = (each.state.work.parent or each.state.work.unlinked) and await history.contains(
+            tip = each.state.tip
+            linked = (each.state.base.parent or each.state.base.left_parent) and await history.contains(
                 each.commit, tip.base
             )
             if (fork := tip.base if linked else await history.merge_base(each.commit, base)) is None:
@@ -67,7 +66,7 @@ class Combination:
             each.conflicts = await together.merge(each.commit)
             if each.conflicts:
                 met = (other for path in each.conflicts for other, _ in touching[path] if other.merged)
-                others = ", ".join(dict.fromkeys(short_name(other.state.ref) for other in met)) or "the base"
+                others = ", ".join(dict.fromkeys(other.state.ref.short_name for other in met)) or "the base"
                 each.failures.append(f"it conflicts with {others} in {', '.join(each.conflicts[:20])}")
             each.merged = not each.conflicts
         for path, found in sorted(touching.items()):
@@ -83,13 +82,13 @@ class Combination:
         clash = any(meet(lines[a.state.ref], lines[b.state.ref]) for (a, _), (b, _) in pairs)
         self.overlaps.append(OverlapView(path, tuple(lines), "conflicting" if clash else "additive"))
         for each, _ in found:
-            others = ", ".join(short_name(ref) for ref in lines if ref != each.state.ref)
+            others = ", ".join(ref.short_name for ref in lines if ref != each.state.ref)
             each.warnings.append(f"{path} is changed by {others} too, in {'the same' if clash else 'other'} lines")
 
     def _in_one_chain(self, one: Candidate, other: Candidate) -> bool:
         """Then the later one was written, checked and reviewed with the other's changes in place."""
         below = self.runtime.log.links_below
-        return other.state.ref in below(one.state.work.parent) or one.state.ref in below(other.state.work.parent)
+        return other.state.ref in below(one.state.base.parent) or one.state.ref in below(other.state.base.parent)
 
     def report(self, tried: TrialResult) -> MergeReport:
         red = [f"`{result.command}` {result.outcome} with all merged" for result in tried.results if not result.passed]

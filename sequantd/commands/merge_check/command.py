@@ -17,7 +17,7 @@ from sequantd.engine.trial import Tell
 from sequantd.errors import HttpError, Outage, StepError, UserError
 from sequantd.forge.render.merge_report import merge_comment
 from sequantd.model import events as ev
-from sequantd.model.refs import short_name
+from sequantd.model.refs import IssueRef
 from sequantd.workflow.reactions import PUBLISHED, ci_outcome
 from sequantd.workflow.state import State
 
@@ -32,7 +32,7 @@ async def merge_check(request: p.MergeCheckRequest, runtime: Runtime, projects: 
         if request.watch:
             await _await_ci(request, runtime, candidates, tell)
         for each in candidates:
-            ci = each.state.work.care.ci
+            ci = each.state.feedback.ci
             if request.watch and (await _candidate(runtime, each.state)).commit != each.commit:
                 each.failures.append("it was pushed to while its CI was watched")
             elif not request.watch and ci and (ci.commit, ci.outcome) == (each.commit, "failed"):
@@ -40,7 +40,7 @@ async def merge_check(request: p.MergeCheckRequest, runtime: Runtime, projects: 
     except (Outage, StepError, HttpError) as error:
         raise UserError(str(error).rstrip("."), "Nothing was checked.", "failed") from error
     combination = Combination(runtime, candidates, tell)
-    base = states[0].work.base_branch or states[0].run.options.base
+    base = states[0].base.branch or states[0].run.options.base
     report = combination.report(await try_on(base, runtime, project, tell, combination.merge_into))
     for state in states if request.post else ():
         await _post(runtime, state, report, tell)
@@ -58,15 +58,15 @@ async def _chosen(
     if request.issues and len(here) < len(states):
         raise UserError("these issues are not all from one clone", "Check each repository's apart.")
     for state in (state for state in here if state.status == "merged"):
-        await tell(f"note: {short_name(state.ref)} is merged already, and is left out")
+        await tell(f"note: {state.ref.short_name} is merged already, and is left out")
     if not (here := [state for state in here if state.status != "merged"]):
         raise UserError("there is no finished branch to check", "Name some issues that are not merged yet.")
-    if len(bases := sorted({state.work.base_branch for state in here if state.work.base_branch})) > 1:
+    if len(bases := sorted({state.base.branch for state in here if state.base.branch})) > 1:
         raise UserError(f"these issues are for different bases, {' and '.join(bases)}", "Name those of one base.")
-    return project, sorted(here, key=lambda state: state.work.base_branch is None)
+    return project, sorted(here, key=lambda state: state.base.branch is None)
 
 
-async def _caught_up(runtime: Runtime, ref: str) -> State | None:
+async def _caught_up(runtime: Runtime, ref: IssueRef) -> State | None:
     with suppress(Outage):  # the fetch that follows will say so, if it matters
         await catch_up(runtime, ref)
     return runtime.log.state(ref)
@@ -78,30 +78,30 @@ async def _candidate(runtime: Runtime, state: State) -> Candidate:
         found.failures.append("it has no branch")
     elif state.status not in ("ready_for_merge", "waiting_for_human_merge"):
         found.warnings.append(f"its status is {state.status}")
-    elif found.commit != state.work.tip.head:
+    elif found.commit != state.tip.head:
         found.warnings.append("it has commits that qa has not seen")
     return found
 
 
 async def _await_ci(request: p.MergeCheckRequest, runtime: Runtime, candidates: list[Candidate], tell: Tell) -> None:
-    for each in (each for each in candidates if not each.state.work.pr):
+    for each in (each for each in candidates if not each.state.publication.pr):
         each.failures.append("it has no pull request, whose CI could be watched")
-    waiting = [each for each in candidates if each.state.work.pr and each.commit]
+    waiting = [each for each in candidates if each.state.publication.pr and each.commit]
     with trio.move_on_after(request.timeout):
         told, shows_up = "", min(request.interval, request.timeout / 2)
         while waiting := [each for each in waiting if not await _has_ci_result(runtime, each, shows_up)]:
-            if (names := ", ".join(short_name(each.state.ref) for each in waiting)) != told:
+            if (names := ", ".join(each.state.ref.short_name for each in waiting)) != told:
                 await tell(f"waiting for the CI of {(told := names)}")
             await trio.sleep(request.interval)
         return
-    names = ", ".join(short_name(each.state.ref) for each in waiting)
+    names = ", ".join(each.state.ref.short_name for each in waiting)
     remedy = next((f"It could not be read: {each.unread}." for each in waiting if each.unread), "Raise --timeout.")
     raise UserError(f"the CI of {names} has not finished in {request.timeout} seconds", remedy, "timeout")
 
 
 async def _has_ci_result(runtime: Runtime, each: Candidate, shows_up: float) -> bool:
     """A commit that has no CI may still get some, if we pushed it less than `shows_up` seconds ago."""
-    repo, ended = each.state.run.target.repo, each.state.run.ended
+    repo, ended = each.state.run.target.repo, each.state.scheduling.ended
     assert repo and each.commit
     each.unread = ""
     try:
@@ -120,9 +120,9 @@ async def _has_ci_result(runtime: Runtime, each: Candidate, shows_up: float) -> 
 
 
 async def _post(runtime: Runtime, state: State, report: p.MergeReport, tell: Tell) -> None:
-    repo, pr = state.run.target.repo, state.work.pr
+    repo, pr = state.run.target.repo, state.publication.pr
     if not (repo and pr):
-        return await tell(f"note: {short_name(state.ref)} has no pull request to post on")
+        return await tell(f"note: {state.ref.short_name} has no pull request to post on")
     body = merge_comment(report)
     for each in report.issues:
         body = runtime.log.secrets.mask(body, each.ref)

@@ -33,7 +33,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     if await lost_one(ctx):
         return None
     job = await _with_git(ctx, await job_for(ctx, step))
-    if job.phase.writes and not ctx.state.work.writing:
+    if job.phase.writes and not ctx.state.implementation.pending:
         await ctx.branch.files.note_untracked()
     require_room(ctx.worktree)
 
@@ -92,7 +92,7 @@ def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> 
         requested_model=run.options.setup_of(step.phase).requested_model,
         model=job.model,
         effort=job.effort,
-        escalated_from=effort_for(run, step.phase, step.iteration)[1],
+        escalated_from=effort_for(state, step.phase, step.iteration)[1],
         mcp=tuple(job.mcp),
         sandboxed=job.sandbox is not None,
         prompts=tuple(each.id for each in briefed),
@@ -112,14 +112,14 @@ async def _work(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserve
     # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
     with trio.CancelScope(shield=True), suppress(DiskFull):
         await take_over_agents_git(ctx)
-        if step.phase == MERGER and (conflict := ctx.state.work.merging):
+        if step.phase == MERGER and (conflict := ctx.state.workspace.conflict):
             return answer, await is_resolved(ctx, conflict)
         staged = await ctx.branch.stage()
         await keep_displaced_files(ctx)
         tree = staged.tree
-        if staged.artifacts or ctx.state.work.artifacts:
+        if staged.artifacts or ctx.state.implementation.artifacts:
             return answer, True  # the commit reports those that are there, and finds whether anything else is
-        if (rejection := ctx.state.work.rejection) and rejection.action == "commit":
+        if (rejection := ctx.state.implementation.hook_failure) and rejection.action == "commit":
             return answer, tree != rejection.what
         if rejection and await ctx.branch.files.head() != rejection.what:  # it reworded a commit for pre-push
             return answer, True

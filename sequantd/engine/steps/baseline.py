@@ -21,7 +21,7 @@ NAMED_TESTS = 50
 
 
 async def checks_on_base(ctx: Context) -> tuple[CommandResult, ...]:
-    commit = ctx.state.work.tip.base
+    commit = ctx.state.tip.base
     await ctx.append(ev.ChecksStarted(commit, on_base=True))
     async with scratch(ctx) as files:
         results, edits = await set_up_and_check(ctx, files, ctx.state.run.options.checks)
@@ -31,13 +31,15 @@ async def checks_on_base(ctx: Context) -> tuple[CommandResult, ...]:
 
 async def try_tests(ctx: Context) -> None:
     """A check that goes red there counts for less if it does so without the new tests too, so that is tried next."""
-    state, tip = ctx.state, ctx.state.work.tip
+    state, tip = ctx.state, ctx.state.tip
     await ctx.append(ev.TestsTrialStarted(tip.head))
     tests = await ctx.branch.tests(tip.head, tip.base, deleted_too=True)
     async with scratch(ctx) as files:
         await files.take_from(tip.head, tests)
-        results, _ = await set_up_and_check(ctx, files, tuple(r.command for r in state.checks or () if r.passed))
-    red, known = {result.command for result in results if not result.passed}, state.work.base_checks
+        results, _ = await set_up_and_check(
+            ctx, files, tuple(r.command for r in state.current_checks or () if r.passed)
+        )
+    red, known = {result.command for result in results if not result.passed}, state.evidence.base_checks
     on_base = known.results if known and known.commit == tip.base else await checks_on_base(ctx) if red else ()
     anyway = tuple(result.command for result in on_base if result.command in red and not result.passed)
     await ctx.append(
@@ -48,7 +50,7 @@ async def try_tests(ctx: Context) -> None:
 @asynccontextmanager
 async def scratch(ctx: Context) -> AsyncIterator[Worktree]:
     require_room_for_worktree(ctx.worktree, ctx.runtime.settings.min_free_disk_mb)
-    async with ctx.branch.base_worktree(ctx.state.work.tip.base) as files:
+    async with ctx.branch.base_worktree(ctx.state.tip.base) as files:
         yield files
 
 

@@ -13,7 +13,7 @@ from sequantd.text import excerpt
 
 async def setup(ctx: Context) -> None:
     commands = setup_commands(ctx)
-    if ctx.state.work.writing:  # first, since recovery from here on goes back to what is staged
+    if ctx.state.implementation.pending:  # first, since recovery from here on goes back to what is staged
         await ctx.branch.stage()
     await ctx.append(ev.SetupStarted(commands))
     duration = 0.0
@@ -23,14 +23,14 @@ async def setup(ctx: Context) -> None:
         if not result.passed:
             wrapper = ctx.state.run.options.wrapper
             message = f"The setup command `{command}`{f' under `{wrapper}`' if wrapper else ''} {result.outcome}."
-            remedy = "Mend it or the settings, and try that with `sequantctl check`"
+            remedy = "Fix it or the settings, and try that with `sequantctl check`"
             raise StepError("environment", message, remedy, result.output)
         duration += result.duration
     await ctx.append(ev.SetupCompleted(round(duration, 3)))
 
 
 async def checks(ctx: Context) -> None:
-    commit, results, edits = ctx.state.work.tip.head, [], []
+    commit, results, edits = ctx.state.tip.head, [], []
     await ctx.append(ev.ChecksStarted(commit, on_base=False))
     for command in ctx.state.run.options.checks:
         async with unchanged(ctx) as undone:  # or one that fixes files would let the next one pass

@@ -14,9 +14,8 @@ from sequantd.forge.render import texts
 from sequantd.git import file_types
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
-from sequantd.model.refs import issue_number
+from sequantd.model.failures import bullet_list
 from sequantd.paths import SCRATCH
-from sequantd.workflow.recourse import listing
 from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ async def push(ctx: Context) -> None:
         return
     await _require_no_artifact(ctx)
     await _require_no_secret(ctx)
-    head = ctx.state.work.tip.head
+    head = ctx.state.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
         async with unchanged(ctx):  # the branch is pushed by its name, and a hook judges the files
@@ -50,13 +49,13 @@ async def open_pr(ctx: Context) -> None:
     draft = texts.proposal(public.state, template, await mutations(public), _private(ctx), await _sensitive(ctx))
     # The text also quotes identifiers, such as commands and paths, which the state does not mask.
     pr = await ctx.tracker.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
-    known = ctx.state.work.pr and ctx.state.work.pr.number == pr.number
+    known = ctx.state.publication.pr and ctx.state.publication.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
 
 async def post_comment(ctx: Context, step: PostComment) -> None:
     state, is_reply = ctx.state, step.kind == "reply"
-    number = state.work.pr.number if is_reply and state.work.pr else issue_number(state.ref)
+    number = state.publication.pr.number if is_reply and state.publication.pr else state.ref.number
     kind = texts.reply_kind(state) if is_reply else step.kind
     assert number is not None
     await ctx.append(ev.CommentRequested(step.kind))
@@ -85,21 +84,24 @@ async def _require_no_secret(ctx: Context) -> None:
     if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
         remedy = "Remove it, with `prompt` or with `take` and `release`, or list the file under secrets.allow"
         raise StepError(
-            "secret", listing("Nothing was pushed, since the commits may hold a secret", tuple(leaks[:10])), remedy
+            "secret", bullet_list("Nothing was pushed, since the commits may hold a secret", tuple(leaks[:10])), remedy
         )
 
 
 async def _sensitive(ctx: Context) -> list[str]:
-    tip = ctx.state.work.tip
+    tip = ctx.state.tip
     return file_types.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.STEERING)
 
 
 async def _was_closed(ctx: Context) -> bool:
     """Since the last poll. A push would bring its deleted branch back, and a second pull request would follow."""
-    work = ctx.state.work
     with suppress(HttpError):  # the token's fault is reported when the pull request is written
-        if work.pr and (pull := await ctx.tracker.activity.pull(work.pr.number)) and pull.closed:
-            if work.care.below:
+        if (
+            ctx.state.publication.pr
+            and (pull := await ctx.tracker.activity.pull(ctx.state.publication.pr.number))
+            and pull.closed
+        ):
+            if ctx.state.publication.stacked_on:
                 raise Outage("the pull request was closed, and the next poll will tell what that means for the stack")
             await ctx.append(pull.closed)
             return True
@@ -113,7 +115,7 @@ def _private(ctx: Context) -> dict[str, str]:
 
 
 async def _template(ctx: Context) -> str:
-    history, base = ctx.branch.history, ctx.state.work.tip.base
+    history, base = ctx.branch.history, ctx.state.tip.base
     for directory in TEMPLATE_PLACES:
         for name in filter(TEMPLATE.fullmatch, await history.names(base, directory)):
             if file := await history.file(base, posixpath.join(directory, name)):

@@ -38,10 +38,10 @@ async def stop(ctx: Context, begun: int) -> None:
 
 
 async def lost_one(ctx: Context) -> bool:
-    """True, with that logged, if a service has died. What fails for want of it is not the agent's to mend."""
+    """True, with that logged, if a service has died. What fails for want of it is not the agent's to fix."""
     for service, background in zip(ctx.state.run.options.services, ctx.running, strict=False):
         if background.failure is not None or (service.ready and not (await _run(ctx, service, service.ready)).passed):
-            await ctx.append(*after_service_loss(ctx.state.run, service, background.output))
+            await ctx.append(*after_service_loss(ctx.state, service, background.output))
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""Steps that make, mend and commit to the worktree."""
+"""Steps that make, fix and commit to the worktree."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
@@ -13,7 +13,6 @@ from sequantd.forge.render.texts import commit_message
 from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
 from sequantd.model.artifacts import LISTED
-from sequantd.model.refs import issue_number
 from sequantd.model.results import Tip
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.settings.lockfiles import touches_dependencies
@@ -36,22 +35,25 @@ async def prepare(ctx: Context) -> None:
 
 
 async def recover(ctx: Context) -> None:
-    branch, work, effect = ctx.branch, ctx.state.work, ctx.state.run.effect
+    branch = ctx.branch
+    effect = ctx.state.workspace.effect
     await branch.remove_half_made()
     branch.remove_locks()
     if branch.files.exists():
-        if work.merging:  # it was logged, so it is merger's to finish
+        if ctx.state.workspace.conflict:  # it was logged, so it is merger's to finish
             branch.rebaser.settled()
         if start := await branch.rebaser.abandon():
             await _restore(ctx, start, sweep=True)
         branch.rebaser.settled()
         if effect == "update":
-            await branch.rebaser.undo(work.tip.head)
+            await branch.rebaser.undo(ctx.state.tip.head)
         branch.displaced.put_back()
         await keep_work.keep_displaced_files(ctx)
     # Commits may be a person's, made while the daemon was down. The next step finds them, and blocks.
-    if effect == "read" and (work.writing or (await branch.files.snapshot()).head == work.tip.head):
-        await _restore(ctx, None if work.writing else work.tip.head)
+    if effect == "read" and (
+        ctx.state.implementation.pending or (await branch.files.snapshot()).head == ctx.state.tip.head
+    ):
+        await _restore(ctx, None if ctx.state.implementation.pending else ctx.state.tip.head)
     await ctx.append(ev.WorktreeRecovered(needs_setup=effect == "prepare"))
 
 
@@ -72,16 +74,16 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
 async def tidy(ctx: Context) -> None:
     """After the pull request was merged or closed."""
     state, branch = ctx.state, ctx.bare_branch
-    closed, remote = state.work.care.closed, state.run.target.remote
+    closed, remote = state.publication.closed, state.run.target.remote
     assert closed and remote
     try:
         await keep_work.take_over_agents_git(ctx)
-        why = "the daemon did not make it" if state.run.target.worktree or state.work.imported else None
+        why = "the daemon did not make it" if state.run.target.worktree or state.implementation.imported else None
         why = why or await branch.backup.reason_to_keep(remote, closed.number, closed.head)
     except StepError as error:
         why = error.failure.message.rstrip(".")
     now = ctx.runtime.log.state(state.ref)
-    if not now or now.work.taken or now.work.care != state.work.care:  # a person has other plans for it
+    if not now or now.scheduling.taken or now.publication != state.publication:  # a person has other plans for it
         return
     await ctx.append(ev.WorktreeKept(why) if why else ev.TidyingStarted())
     if why:
@@ -92,8 +94,8 @@ async def tidy(ctx: Context) -> None:
 
 
 async def commit(ctx: Context, step: Commit) -> None:
-    message = commit_message(step.subject, issue_number(ctx.state.ref))
-    conflict = ctx.state.work.merging
+    message = commit_message(step.subject, ctx.state.ref.number)
+    conflict = ctx.state.workspace.conflict
     if conflict and (marked := await ctx.branch.rebaser.marked(conflict.paths, conflict.tip.head, conflict.base)):
         raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
     await ctx.append(ev.CommitRequested(message.strip()))
@@ -107,14 +109,18 @@ async def commit(ctx: Context, step: Commit) -> None:
         return
     await keep_work.keep_displaced_files(ctx)
     await _restore(ctx, tip.head)  # a hook may change files every time that it runs
-    await ctx.append(ev.ChangesCommitted(tip, bool(ctx.state.work.merging) and await _dependencies_changed(ctx, tip)))
+    await ctx.append(
+        ev.ChangesCommitted(tip, bool(ctx.state.workspace.conflict) and await _dependencies_changed(ctx, tip))
+    )
 
 
 async def undo_merge(ctx: Context) -> None:
     files = ctx.branch.files
-    if ctx.state.run.failure or (files.exists() and files.operation() == "merge"):  # or a person has seen to it
+    if ctx.state.scheduling.has_failed or (
+        files.exists() and files.operation() == "merge"
+    ):  # or a person has seen to it
         await ctx.branch.rebaser.give_up()
-        await _restore(ctx, ctx.state.work.tip.head, sweep=True)
+        await _restore(ctx, ctx.state.tip.head, sweep=True)
     await ctx.append(ev.MergeUndone())
 
 
@@ -144,7 +150,7 @@ async def is_resolved(ctx: Context, conflict: ev.ConflictFound) -> bool:
 
 
 async def open_gate(ctx: Context) -> None:
-    files, tip = ctx.branch.files, ctx.state.work.tip
+    files, tip = ctx.branch.files, ctx.state.tip
     if tip.files or not files.exists() or await files.head() != tip.head:
         await ctx.append(ev.GateOpened())
     else:
@@ -162,7 +168,7 @@ class Undone:
 @asynccontextmanager
 async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterator[Undone]:
     """Around whatever must not write: what is checked, reviewed and pushed has to be the same commit."""
-    writing, undone = ctx.state.work.writing, Undone()
+    writing, undone = ctx.state.implementation.pending, Undone()
     if not writing:
         await ctx.branch.require_untouched()
     if not may_add_files:
@@ -170,7 +176,7 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
 
     async def restore() -> None:
         ctx.branch.remove_locks()
-        undone.edits = await _restore(ctx, None if writing else ctx.state.work.tip.head, sweep=not may_add_files)
+        undone.edits = await _restore(ctx, None if writing else ctx.state.tip.head, sweep=not may_add_files)
 
     async with ctx.branch.unsaved.recording_output() if may_add_files else nullcontext():
         try:
@@ -198,7 +204,7 @@ async def _restore(ctx: Context, head: str | None, *, sweep: bool = False) -> Ed
 
 
 async def _dependencies_changed(ctx: Context, tip: Tip) -> bool:
-    before = ctx.state.work.tip.head
+    before = ctx.state.tip.head
     return before not in ("", tip.head) and touches_dependencies(
         await ctx.branch.history.changed_paths(before, tip.head)
     )

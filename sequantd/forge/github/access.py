@@ -5,7 +5,7 @@ from typing import Any
 from sequantd.errors import HttpError
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.trust import Trust
-from sequantd.model.issue import Repo
+from sequantd.model.refs import Repo
 from sequantd.protocol import Diagnosis
 
 GRANT = "Give the token write access to Contents, Issues and Pull requests, and read access to Actions and statuses"

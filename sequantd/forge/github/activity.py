@@ -21,8 +21,8 @@ from sequantd.forge.tracker import IssueSummary, Labelling, Pull
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import PrClosed
-from sequantd.model.issue import Issue, Repo, Target
-from sequantd.model.refs import issue_ref
+from sequantd.model.issue import Issue, Target
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.results import ReviewComment
 from sequantd.text import clip
 
@@ -58,7 +58,7 @@ class GitHubActivity(Ci):
         found = await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=head, state="all")
         return max(map(_pull, found), key=lambda pull: pull.number, default=None)
 
-    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[str, ...]] | None:
+    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[IssueRef, ...]] | None:
         if (reply := await self._issue(number)) is None:
             return None
         if reply.state != "open" or reply.pull_request:
@@ -66,7 +66,7 @@ class GitHubActivity(Ci):
         issue = Issue("", reply.body or "", labels=reply.label_names, blocked_by=await self.blocked_by(reply))
         return _standing(reply), depends_on(issue, self._repo)
 
-    async def blocked_by(self, issue: IssueReply) -> tuple[str, ...]:
+    async def blocked_by(self, issue: IssueReply) -> tuple[IssueRef, ...]:
         if issue.issue_dependencies_summary and not issue.issue_dependencies_summary.total_blocked_by:
             return ()
         try:
@@ -134,9 +134,9 @@ class GitHubActivity(Ci):
                 return None
             raise
 
-    def _ref(self, issue: IssueReply) -> str:
+    def _ref(self, issue: IssueReply) -> IssueRef:
         home = re.search(r"/([\w-]+)/([\w.-]+)/issues/\d+$", issue.html_url or "")
-        return issue_ref(Repo(self._repo.host, home[1], home[2]) if home else self._repo, issue.number)
+        return IssueRef.of_issue(Repo(self._repo.host, home[1], home[2]) if home else self._repo, issue.number)
 
 
 def _standing(reply: IssueReply) -> IssueSummary:

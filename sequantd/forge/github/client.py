@@ -20,7 +20,8 @@ from sequantd.forge.tracker import PullRequestDraft
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.sanitize import visible, without_invisible
-from sequantd.model.issue import Comment, Issue, Repo, Target
+from sequantd.model.issue import Comment, Issue, Target
+from sequantd.model.refs import Repo
 from sequantd.model.reports import Mutation, ProposedCriterion, SpecReport
 from sequantd.model.results import PullRequest
 from sequantd.protocol import Diagnosis

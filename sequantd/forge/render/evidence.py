@@ -20,18 +20,18 @@ def section(heading: str, text: str) -> str:
 
 
 def checks(state: State) -> str:
-    if not state.checks:
+    if not state.current_checks:
         return "No checks ran: none are configured for this repository."
-    editing = {edit.command for edit in state.work.checks.edits} if state.work.checks else set()
+    editing = {edit.command for edit in state.evidence.checks.edits} if state.evidence.checks else set()
     rows = []
-    for result in state.checks:
+    for result in state.current_checks:
         if not result.passed:
             rows.append(f"- ❌ {code(result.command)} {result.outcome}, and fails on the base")
         elif result.command in editing:
             rows.append(f"- ✅ {code(result.command)} passed. It changes tracked files, as it does on the base")
         else:
             rows.append(f"- ✅ {code(result.command)} passed")
-    return "\n".join([f"On {code(state.work.tip.head[:12])}:\n", *rows])
+    return "\n".join([f"On {code(state.tip.head[:12])}:\n", *rows])
 
 
 def criteria(state: State, review: QaVerdict | None) -> str:

@@ -2,14 +2,13 @@
 
 from sequantd.forge.render.evidence import section
 from sequantd.forge.render.markup import code, document, line, signature
-from sequantd.model.refs import short_name
 from sequantd.protocol import MergeReport
 
 
 def merge_comment(report: MergeReport) -> str:
     """Without the commands' output, which may hold paths and values of this machine."""
     branches = (
-        f"- {line(short_name(each.ref))}{f' at {code(each.commit[:12])}' if each.commit else ''}: **{each.verdict}**"
+        f"- {line(each.ref.short_name)}{f' at {code(each.commit[:12])}' if each.commit else ''}: **{each.verdict}**"
         + "".join(f"\n  - {line(reason)}" for reason in each.reasons[:20])
         for each in report.issues
     )

@@ -11,9 +11,8 @@ from sequantd.forge.tracker import PullRequestDraft
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import QaVerdict
-from sequantd.model.refs import issue_number, name_beside
 from sequantd.workflow.conventions import title
-from sequantd.workflow.plan import choose
+from sequantd.workflow.plan import detect_plan
 from sequantd.workflow.reactions import heading
 from sequantd.workflow.review.mutations import Classified
 from sequantd.workflow.review.verdicts import reservations
@@ -32,35 +31,42 @@ def proposal(
     private: Mapping[str, str] = {},
     sensitive: Sequence[str] = (),
 ) -> PullRequestDraft:
-    run, work, review = state.run, state.work, state.review
-    assert run.target.head_owner and work.base_branch
+    run = state.run
+    review = state.current_review
+    assert run.target.head_owner and state.base.branch
     last = {finding.description for finding in (review.findings if review else ())}
     doubts = [line(doubt) for doubt in reservations(state)]
     parts = [
-        f"{BEGIN}\nFixes #{issue_number(state.ref)}",
+        f"{BEGIN}\nFixes #{state.ref.number}",
         _place_in_chain(state),
         _caution(sensitive),
         "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *doubts]) if doubts else "",
-        section("Summary", "\n\n".join(block(summary, 8000) for summary in work.summaries)),
+        section("Summary", _summary(state)),
         section("Checks", evidence.checks(state)),
         section("Acceptance criteria", evidence.criteria(state, review)),
         section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
         *(_remarks(review, "Findings left open") if review else ()),
         section(
-            "Noted by an earlier review", evidence.findings(each for each in work.noted if each.description not in last)
+            "Noted by an earlier review",
+            evidence.findings(each for each in state.evidence.notes if each.description not in last),
         ),
-        evidence.gate(replace(state.gate.report, remaining=())) if state.gate and state.gate.report else "",
-        *map(evidence.inspection, state.inspections),
+        evidence.gate(replace(state.open_gate.report, remaining=()))
+        if state.open_gate and state.open_gate.report
+        else "",
+        *map(evidence.inspection, state.current_inspections),
         section(
-            "Do the tests need the change?", evidence.tests_on_old_source(state.tried, private) if state.tried else ""
+            "Do the tests need the change?",
+            evidence.tests_on_old_source(state.current_old_source_tests, private)
+            if state.current_old_source_tests
+            else "",
         ),
         section("Mutations", evidence.mutations(list(mutations))),
     ]
-    name, body = subject(title(state), 250, issue_number(state.ref)), document(parts, END)
+    name, body = subject(title(state), 250, state.ref.number), document(parts, END)
     head = (run.target.head_owner, run.target.branch)
-    base = work.parent.branch if work.parent and work.parent.stacked else work.base_branch
+    base = state.base.parent.branch if state.base.parent and state.base.parent.stacked else state.base.branch
     return PullRequestDraft(
-        *head, base, name, body, run.options.draft, template, run.target.head_repo, base != work.care.target
+        *head, base, name, body, run.options.draft, template, run.target.head_repo, base != state.publication.target
     )
 
 
@@ -76,8 +82,14 @@ def plan_in(comment: str) -> str:
 
 def reply_kind(state: State) -> str:
     """Each round of remarks has a reply of its own."""
-    care = state.work.care
-    return f"reply-{care.remarks[care.answered - 1].id}"
+    return f"reply-{state.feedback.review_comments[state.feedback.answered - 1].id}"
+
+
+def _summary(state: State) -> str:
+    paragraphs = [block(summary, 8000) for summary in state.implementation.summaries]
+    if state.implementation.edited_by_hand:
+        paragraphs.append("A person took this branch over for a while, so not all of it may be the agent's work.")
+    return "\n\n".join(paragraphs)
 
 
 def _caution(paths: Sequence[str]) -> str:
@@ -86,21 +98,21 @@ def _caution(paths: Sequence[str]) -> str:
 
 
 def _place_in_chain(state: State) -> str:
-    link, stack = state.work.parent, state.run.relations.stack
-    names = (line(name_beside(ref, state.ref)) + " (this)" * (ref == state.ref) for ref in stack)
+    link, stack = state.base.parent, state.run.relations.stack
+    names = (line(ref.name_beside(state.ref)) + " (this)" * (ref == state.ref) for ref in stack)
     parts = [f"Part of stack: {' → '.join(names)}" if stack else ""]
     if link and not link.stacked:
-        parts.append(f"Built on {line(name_beside(link.ref, state.ref))}, whose commits it holds until that is merged.")
+        parts.append(f"Built on {line(link.ref.name_beside(state.ref))}, whose commits it holds until that is merged.")
     return "\n\n".join(filter(None, parts))
 
 
 def _reply(state: State) -> str:
-    care, review = state.work.care, state.review
-    remarks = care.remarks[care.replied : care.answered]
+    review = state.current_review
+    remarks = state.feedback.review_comments[state.feedback.replied : state.feedback.answered]
     parts = [
         "\n".join(f"> {line(heading(remark))}: {line(remark.body, 200)}\n" for remark in remarks).strip(),
-        *(block(answer, 8000) for answer in care.answers),
-        f"The branch is at {code(state.work.tip.head[:12])}"
+        *(block(answer, 8000) for answer in state.feedback.answers),
+        f"The branch is at {code(state.tip.head[:12])}"
         + (f", where qa says {code(review.verdict)}." if review else "."),
         section("Checks", evidence.checks(state)),
     ]
@@ -108,17 +120,17 @@ def _reply(state: State) -> str:
 
 
 def _gate(state: State) -> str:
-    report = state.work.gate and state.work.gate.report
+    report = state.gate.progress and state.gate.progress.report
     assert report
     return document([evidence.gate(report)], evidence.gaps_marker(report.remaining), signature("gate"))
 
 
 def _plan(state: State) -> str:
-    spec, options = state.work.spec, state.run.options
+    spec, options = state.implementation.spec, state.run.options
     assert spec is not None
     criteria = "\n".join(f"- **{line(c.id)}** {line(c.description)}" for c in state.criteria)
     name = "Acceptance criteria" if state.run.issue.criteria else "Proposed acceptance criteria"
-    phases = tuple(choose(options, state.run.issue.labels, spec.phases)) if state.run.stops_early else state.run.phases
+    phases = detect_plan(options, state.run.issue.labels, spec).phases if state.run.stops_early else state.run.phases
     return document(
         [section("Plan", block(spec.plan, 50_000)), section(name, criteria)],
         marker(SPEC_MARKER, {"phases": phases, "qualityLoop": options.quality_loop}),
@@ -127,7 +139,7 @@ def _plan(state: State) -> str:
 
 
 def _verdict(state: State) -> str:
-    review = state.work.review
+    review = state.evidence.review
     assert review is not None
     lowered = f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out."
     parts = [
@@ -144,9 +156,9 @@ def _verdict(state: State) -> str:
 
 def _stopped(state: State, ending: Finish) -> str:
     if ending.error is None:
-        where = f" See {state.work.pr.url}" if state.work.pr else ""
+        where = f" See {state.publication.pr.url}" if state.publication.pr else ""
         return document([f"The work had stopped, and has since gone on.{where}"], signature("stopped"))
-    retry = code(ending.error.command(str(issue_number(state.ref))))
+    retry = code(ending.error.command(str(state.ref.number)))
     asked = ending.error.category == "question"
     by_itself = "answers" in state.run.options.reactions
     then = "; the work goes on once someone with write access has" if by_itself else f", then run {retry}"

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from sequantd.model.events.base import Event
 from sequantd.model.failures import Failure
-from sequantd.model.issue import Repo
 from sequantd.model.options import Flags
+from sequantd.model.refs import Repo
 from sequantd.model.results import UsageWindow
 from sequantd.model.value import Identifier
 

@@ -1,10 +1,12 @@
 """What has happened on GitHub, and the tidying that follows."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import field
 
 from sequantd.model.events.base import Event
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.model.results import CiJob, CiOutcome, ReviewComment
 from sequantd.model.value import Identifier
@@ -13,14 +15,14 @@ from sequantd.model.value import Identifier
 class DependencyClosed(Event, tag="dependency_closed"):
     """The issue `ref` was merged or closed. Unless it was `completed`, the run cannot start."""
 
-    ref: Identifier
+    ref: IssueRef
     completed: bool
 
 
 class PredecessorMerged(Event, tag="predecessor_merged"):
     """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
 
-    ref: Identifier
+    ref: IssueRef
     parent: StackParent | None = field(default=None, name="link")
 
 
@@ -39,7 +41,7 @@ class PrSeen(Event, tag="pr_seen"):
 class ReviewReceived(Event, tag="review_received"):
     """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
 
-    remarks: tuple[ReviewComment, ...]
+    comments: tuple[ReviewComment, ...] = field(name="remarks")
 
 
 class CiReported(Event, tag="ci_reported"):
@@ -73,6 +75,13 @@ class PrClosed(Event, tag="pr_closed"):
     head: Identifier
     base: Identifier
     at: datetime
+
+    @property
+    def outcome(self) -> Literal["merged", "abandoned"]:
+        """The status that it gives the issue."""
+        if self.merged:
+            return "merged"
+        return "abandoned"
 
 
 class PrReopened(Event, tag="pr_reopened"):

@@ -9,6 +9,7 @@ from sequantd.model.events.base import Cause, Event, Outcome, PhaseStatus, PlanS
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
+from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
@@ -65,7 +66,7 @@ class WaitStarted(Event, tag="wait_started"):
     reason: WaitReason
     until: datetime | None
     detail: str
-    behind: Identifier | None = None
+    behind: IssueRef | None = None
 
 
 class WaitEnded(Event, tag="wait_ended"):

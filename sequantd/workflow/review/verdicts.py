@@ -28,13 +28,13 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
     return QaVerdict(
         verdict=verdict,
         claimed=report.verdict,
-        commit=state.work.tip.head,
+        commit=state.tip.head,
         iteration=iteration,
         summary=report.summary,
         criteria=criteria,
         findings=findings + uncovered,
         suggestions=report.suggestions,
-        red_checks=tuple(result.command for result in state.red),
+        red_checks=tuple(result.command for result in state.failed_checks),
     )
 
 
@@ -47,11 +47,11 @@ def fixable(review: QaVerdict) -> tuple[Finding, ...]:
 
 def reservations(state: State) -> tuple[str, ...]:
     """Why finished work cannot be called ready for merge."""
-    doubts = [f"The check `{result.command}` fails, as it does on the base." for result in state.red]
-    if state.review is None:
+    doubts = [f"The check `{result.command}` fails, as it does on the base." for result in state.failed_checks]
+    if state.current_review is None:
         doubts.append("No qa phase reviewed this code.")
-    elif state.review.verdict == "NEEDS_VERIFICATION":
-        pending = ", ".join(a.id for a in state.review.criteria if a.status == "pending")
+    elif state.current_review.verdict == "NEEDS_VERIFICATION":
+        pending = ", ".join(a.id for a in state.current_review.criteria if a.status == "pending")
         doubts.append(f"The review could not verify {pending or 'everything'}.")
     return tuple(doubts)
 

@@ -1,0 +1,50 @@
+"""What the issue's branch is built on."""
+
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
+
+from sequantd.model import events as ev
+from sequantd.model.relations import StackParent
+from sequantd.model.value import Identifier, Value
+
+if TYPE_CHECKING:
+    from sequantd.workflow.state import State
+
+
+class Base(Value):
+    """The base branch and, in a chain, the parent whose branch takes its place."""
+
+    branch: Identifier | None = None
+    parent: StackParent | None = None
+    left_parent: bool = False  # but is still built on that parent's commits
+    dependency_merged: bool = False  # since the branch was cut
+    up_to_date: bool = False  # this run has rebased or merged since the last commit
+
+    @property
+    def built_on(self) -> str | None:
+        """The name of the parent's branch, or else of the base branch."""
+        if self.parent:
+            return self.parent.branch
+        return self.branch
+
+    def in_new_run(self, event: ev.RunEnqueued) -> Self:
+        parent = event.relations.parent
+        had_parent = self.left_parent or self.parent is not None
+        return replace(self, parent=parent, left_parent=had_parent and parent is None, up_to_date=False)
+
+    def apply(self, event: ev.Event, before: "State") -> Self:
+        match event:
+            case ev.WorktreeReady():
+                return replace(self, branch=event.base_branch, dependency_merged=False)
+            case ev.DependencyClosed():
+                return replace(self, dependency_merged=True)
+            case ev.PredecessorMerged():
+                return replace(self, parent=event.parent, left_parent=bool(before.tip.head), up_to_date=False)
+            case ev.ChangesCommitted():
+                return replace(self, up_to_date=False)
+            case ev.IssueReleased() if before.live:
+                return replace(self, up_to_date=False)
+            case ev.BranchUpdated():
+                return replace(self, up_to_date=True, left_parent=False)
+        return self

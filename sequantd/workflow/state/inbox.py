@@ -1,0 +1,65 @@
+"""The user's messages to the agent. `messages.py` says who gets them."""
+
+from typing import Self
+
+from msgspec.structs import replace
+
+from sequantd.model import events as ev
+from sequantd.model.reports import Finding
+from sequantd.model.value import Value
+from sequantd.workflow.state.run import CarryOver
+
+
+class Inbox(Value):
+    """The messages, oldest first."""
+
+    unread: tuple[ev.PromptSent, ...] = ()
+    standing: tuple[ev.PromptSent, ...] = ()  # directives and changes that were read, and that later agents are shown
+    unanswered: tuple[ev.PromptSent, ...] = ()  # queries that the agent at work has read
+
+    def kind_of(self, finding: Finding) -> ev.PromptKind | None:
+        """Return the kind of the message that a finding passes on, or None if it is any other finding."""
+        for message in (*self.unread, *reversed(self.standing)):
+            if message.kind != "query" and finding.quotes(message.text):
+                return message.kind
+        return None
+
+    def holds_message(self, findings: tuple[Finding, ...]) -> bool:
+        return any(self.kind_of(finding) for finding in findings)
+
+    def are_all_directives(self, findings: tuple[Finding, ...]) -> bool:
+        return bool(findings) and all(self.kind_of(finding) == "directive" for finding in findings)
+
+    def in_new_run(self, carried: CarryOver) -> "Inbox":
+        if "messages" in carried.dropped:
+            return Inbox(unread=self.unread)
+        return self
+
+    def apply(self, event: ev.Event) -> Self:
+        match event:
+            case ev.PromptSent():
+                return replace(self, unread=(*self.unread, event))
+            case ev.PhaseStarted():
+                return self._read(event.prompts)
+            case ev.PromptDelivered():
+                return self._read((event.id,))
+            case ev.PromptAnswered():
+                return replace(self, unanswered=tuple(each for each in self.unanswered if each.id != event.id))
+            case ev.PhaseCompleted():
+                return replace(self, unanswered=())
+            case ev.RunCompleted():
+                # No agent is left to answer a query.
+                unread = tuple(each for each in self.unread if each.kind != "query")
+                return replace(self, unread=unread, unanswered=())
+        return self
+
+    def _read(self, ids: tuple[str, ...]) -> Self:
+        read = [each for each in self.unread if each.id in ids]
+        queries = [each for each in read if each.kind == "query"]
+        others = [each for each in read if each.kind != "query"]
+        return replace(
+            self,
+            unread=tuple(each for each in self.unread if each.id not in ids),
+            standing=(*self.standing, *others),
+            unanswered=(*self.unanswered, *queries),
+        )

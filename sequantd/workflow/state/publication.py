@@ -1,0 +1,85 @@
+"""The remote branch and the pull request, from the first push to the clean-up after the merge."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from msgspec.structs import replace
+
+from sequantd.model import events as ev
+from sequantd.model.relations import StackParent
+from sequantd.model.results import PullRequest
+from sequantd.model.value import Identifier, Value
+
+if TYPE_CHECKING:
+    from sequantd.workflow.state import State
+
+
+class Publication(Value):
+    """What has been pushed and proposed, and what has become of it."""
+
+    our_pushes: tuple[str, ...] = ()  # the last push, and any since whose result is unknown
+    shared: bool = False  # the remote branch holds commits that we did not push
+    published: str | None = None  # the last commit that was pushed for this pull request
+    pushed: str | None = None  # the commit that this run has pushed
+    described: str | None = None  # the commit that this run has written the pull request for
+
+    pr: PullRequest | None = None
+    target: Identifier | None = None  # the branch that we last pointed it at
+    stacked_on: StackParent | None = None  # the parent, if that is its branch
+    orphaned: int | None = None  # an earlier pull request, which is no longer the issue's
+    closed: ev.PrClosed | None = None
+
+    cleanup: Literal["due", "begun"] | None = None  # of the worktree and the branch, once it is closed
+    kept_because: str = ""  # why clean-up left the worktree
+    closed_while_taken: bool = False  # a person had the worktree, so there was no clean-up
+
+    def in_new_run(self) -> "Publication":
+        if self.closed:
+            return Publication(our_pushes=self.our_pushes, shared=self.shared)
+        return replace(self, pushed=None, described=None)
+
+    def apply(self, event: ev.Event, before: "State") -> Self:
+        return self._apply_publishing(event, before)._apply_closing(event, before)
+
+    def _apply_publishing(self, event: ev.Event, before: "State") -> Self:
+        match event:
+            case ev.WorkImported():
+                return replace(self, pr=event.pr)
+            case ev.WorktreeReady() | ev.ConflictFound() | ev.BranchUpdated():
+                return replace(self, shared=event.shared)
+            case ev.PushRequested():
+                return replace(self, our_pushes=(*self.our_pushes, event.commit))
+            case ev.BranchPushed():
+                return replace(self, our_pushes=(event.commit,), pushed=event.commit, published=event.commit)
+            case ev.PrEvent():
+                after = replace(self, pr=PullRequest(event.number, event.url), described=before.tip.head)
+                parent = before.base.parent
+                if parent and parent.stacked:
+                    return replace(after, stacked_on=parent, target=parent.branch)
+                return replace(after, stacked_on=None, target=before.base.branch)
+            case ev.PredecessorMerged():
+                return replace(self, described=None)
+            case ev.IssueReleased() if before.live:
+                return replace(self, pushed=None)
+        return self
+
+    def _apply_closing(self, event: ev.Event, before: "State") -> Self:
+        match event:
+            case ev.PrClosed():
+                after = replace(self, pr=PullRequest(event.number, event.url), closed=event)
+                if before.scheduling.taken:
+                    return replace(after, closed_while_taken=True, kept_because="")
+                return replace(after, cleanup=self.cleanup or "due")
+            case ev.PrOrphaned():
+                orphaned = self.orphaned
+                if self.pr:
+                    orphaned = self.pr.number
+                return replace(self, pr=None, described=None, stacked_on=None, orphaned=orphaned)
+            case ev.PrReopened():
+                return replace(self, closed=None, cleanup=None, kept_because="", closed_while_taken=False)
+            case ev.TidyingStarted():
+                return replace(self, cleanup="begun")
+            case ev.WorktreeKept():
+                return replace(self, cleanup=None, kept_because=event.why, closed_while_taken=False)
+            case ev.WorktreeRemoved(with_branch=True):
+                return replace(self, cleanup=None, kept_because="", closed_while_taken=False)
+        return self

@@ -1,0 +1,122 @@
+"""What the present run was opened with."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from msgspec.structs import replace
+
+from sequantd.model import events as ev
+from sequantd.model.issue import Issue, Target
+from sequantd.model.options import Flags, Options, Reaction
+from sequantd.model.relations import Dependency, Relations
+from sequantd.model.value import Value
+from sequantd.workflow.plan import Plan, judges, stops_early
+
+Droppable = Literal[
+    "approval",  # of publishing a commit
+    "branch",  # with its worktree and all that agents said about it; a backup is made first
+    "checks",
+    "commit_failure",  # a hook's rejection, or artifacts
+    "gate",
+    "messages",  # the user's, once an agent has read them
+    "notes",  # findings that are only for the reader
+    "old_source_tests",
+    "open_feedback",  # review comments and CI failures that loop has not answered
+    "phase_statuses",
+    "rate_limit_waits",
+    "review",
+    "setup",
+    "spec",
+]
+
+
+class CarryOver(Value):
+    """What a new run keeps of earlier runs. `carry_over.py` decides it, and each sub-state applies its part."""
+
+    dropped: frozenset[Droppable] = frozenset()
+    commits_as_is: bool = False  # an unfinished change is committed, and its phase is not resumed
+    implemented: bool = False
+    past_spec: bool = False
+    phases_done: tuple[str, ...] = ()
+    inspections: tuple[str, ...] = ()  # the phases whose inspections still hold
+    repeated: tuple[str, ...] = ()  # the phases that have to run again
+    keeps_position: bool = False  # in the queue
+    keeps_iterations: bool = False  # the count goes on, and does not start again
+    keeps_attempt: bool = False  # and so its session
+    keeps_gate_open: bool = False
+    keeps_reaction_counts: bool = False
+
+
+class Run(Value):
+    """The issue's text, the options and the plan of the present run."""
+
+    number: int
+    position: int  # in the queue
+    issue: Issue
+    target: Target
+    flags: Flags
+    options: Options
+    relations: Relations = Relations()  # with the dependencies that still block it
+    reactions: tuple[Reaction, ...] = ()  # the news that opened it
+    opened: datetime | None = None
+    plan: ev.PlanFixed | None = None
+    without_mcp: bool = False
+
+    @classmethod
+    def opened_by(cls, event: ev.RunEnqueued, time: datetime, *, number: int, position: int) -> Self:
+        return cls(
+            number=number,
+            position=position,
+            issue=event.issue,
+            target=event.target,
+            flags=event.flags,
+            options=event.options,
+            relations=event.relations,
+            reactions=event.reactions,
+            opened=time,
+        )
+
+    @property
+    def phases(self) -> Plan:
+        """The planned phases, or until the plan is fixed those of the options."""
+        if self.plan:
+            return self.plan.phases
+        return self.options.phases
+
+    @property
+    def mcp(self) -> tuple[str, ...]:
+        """The names of the MCP servers that agents get."""
+        if self.without_mcp:
+            return ()
+        return self.options.mcp
+
+    @property
+    def judges(self) -> Plan:
+        """The planned phases that inspect the finished change before qa does."""
+        return judges(self.phases, self.options)
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the plan ends before exec, so that there is nothing to check or publish."""
+        return stops_early(self.phases, self.options)
+
+    def apply(self, event: ev.Event) -> Self:
+        dependencies = self.relations.dependencies
+        match event:
+            case ev.PlanFixed():
+                return replace(self, plan=event)
+            case ev.McpDropped():
+                return replace(self, without_mcp=True)
+            case ev.RunStarted():
+                return self._blocked_by(())
+            case ev.DependencyClosed(completed=True):
+                met = Dependency(event.ref, "merged")
+                return self._blocked_by(tuple(each for each in dependencies if each != met))
+            case ev.PredecessorMerged():
+                return self._blocked_by(tuple(each for each in dependencies if each.ref != event.ref))
+            case ev.IssueWithdrawn():
+                return replace(self, relations=replace(self.relations, label=None))
+        return self
+
+    def _blocked_by(self, dependencies: tuple[Dependency, ...]) -> Self:
+        return replace(self, relations=replace(self.relations, dependencies=dependencies))
