@@ -27,7 +27,7 @@ from sequantd.process.sandbox.bubblewrap import Bubblewrap
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
-from tests.simulation import invariants, outside
+from tests.simulation import fake_agent, fake_forge, fake_git, fake_projects, fake_shell, invariants
 from tests.support.github import TOKEN, Forge
 from tests.support.world import ref
 
@@ -96,7 +96,7 @@ class Sim:
         self.path, self.random, self.paths = path, random.Random(seed), Paths(path.parent, path.parent)
         self.settings = DaemonSettings(min_free_disk_mb=0, sandbox="off")
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
-        self.repo, self.agent, self.shell = outside.Repository(), outside.Agent(self), outside.Shell(self)
+        self.repo, self.agent, self.shell = fake_git.Repository(), fake_agent.Agent(self), fake_shell.Shell(self)
         self.forge = Forge(self.repo, "http://127.0.0.1", self.now)
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
         self.artifacts = {}  # by issue, up to how many files a commit meets one
@@ -150,20 +150,20 @@ class Sim:
             await self.nursery.start(self.live)
 
     async def live(self, task_status):
-        http = httpx.AsyncClient(transport=outside.transport(self))
+        http = httpx.AsyncClient(transport=fake_forge.transport(self))
         tokens = Tokens({"GH_TOKEN": TOKEN}, lambda _: None)
         rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
             runtime = Runtime(
                 *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
-                *(lambda repo: GitHubTracker(rest, repo), lambda state, env: outside.Branch(self, state)),
+                *(lambda repo: GitHubTracker(rest, repo), lambda state, env: fake_git.Branch(self, state)),
                 Environments(self.paths, {}, self.log.secrets.add),
                 Bubblewrap({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
-            projects = outside.Projects(self.run_settings)
+            projects = fake_projects.Projects(self.run_settings)
             self.runtime, self.handlers = runtime, Handlers(runtime, projects, signed_in, self.life.cancel)
-            self.poller = Poller(runtime, Admission(runtime, projects), partial(outside.RemoteProbe, self))
+            self.poller = Poller(runtime, Admission(runtime, projects), partial(fake_git.RemoteProbe, self))
             task_status.started()
             try:
                 with self.life:

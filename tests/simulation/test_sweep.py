@@ -5,7 +5,7 @@ import pytest
 from sequantd.forge.github.client import GitHubTracker
 from sequantd.model import events as ev
 from sequantd.settings.schema import ServiceSettings
-from tests.simulation import invariants, outside
+from tests.simulation import fake_git, invariants
 from tests.simulation.sim import simulate
 
 pytestmark = pytest.mark.long
@@ -78,7 +78,7 @@ def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monk
 
 @pytest.mark.soak
 def test_the_sweep_notices_when_an_unlogged_rebase_is_not_taken_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(outside.Branch, "undo", finds_nothing)
+    monkeypatch.setattr(fake_git.Branch, "undo", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of update_requested"):
         sweep(tmp_path)
 

@@ -17,7 +17,7 @@ from sequantd.model.reports import Assessment, ChangeReport, Finding, QaReport, 
 from sequantd.model.results import Usage
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
-from tests.simulation import outside
+from tests.simulation import fake_agent, fake_projects
 from tests.simulation.sim import HOUR, START, simulate
 from tests.support.world import FAIL, PASS
 
@@ -52,7 +52,7 @@ UNSURE = QaReport(
 DOING = {"spec": "reading src/app.py", "qa": "running make test"}
 
 
-class Storyteller(outside.Agent):
+class Storyteller(fake_agent.Agent):
     """The simulation's agent, with more to say, and tokens and times that vary."""
 
     async def run(self, job, observer):
@@ -114,7 +114,9 @@ def showcase(places):
             runtime = replace(sim.runtime, log=log, clock=now)
             signed_in = lambda: p.SignIn("api_key", "an API key", False)  # noqa: E731
             async with trio.open_nursery() as nursery:
-                await nursery.start(serve, places, Handlers(runtime, outside.Projects({}), signed_in, None).handle)
+                await nursery.start(
+                    serve, places, Handlers(runtime, fake_projects.Projects({}), signed_in, None).handle
+                )
                 ready.set()
                 await trio.to_thread.run_sync(done.wait)
                 nursery.cancel_scope.cancel()

@@ -1,38 +1,19 @@
-"""The world outside the daemon, in memory. It outlives every crash, and keeps its own account of what happened."""
+"""git in memory. It outlives every crash, and keeps its own account of what happened."""
 
 import itertools
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
-from subprocess import CompletedProcess
 from types import SimpleNamespace
 
-import httpx
-import trio
-
-from sequantd.admission.projects import Project
-from sequantd.agents.driver import Answer, SessionLost
-from sequantd.errors import ArtifactsError, HookFailed, Outage, StepError, TransientError
+from sequantd.errors import ArtifactsError, HookFailed, Outage, StepError
 from sequantd.git.branch import Prepared, Updated
-from sequantd.git.checkout import Checkout
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
-from sequantd.model.phases import named
-from sequantd.model.refs import Repo
-from sequantd.model.reports import ChangeReport, InspectionReport, SpecReport
-from sequantd.model.results import CommandResult, RateLimit, Tip, Usage, UsageWindow
-from sequantd.settings.files import Layer
-from sequantd.settings.layers import Layers
-from tests.support.world import FAIL, PASS, ref
-
-REPO = Repo("github.com", "acme", "widgets")
-ON_BASE = (ev.ChecksStarted, ev.TestsTrialStarted, ev.ServiceReady)
-REPLY_COST = 0.25
+from sequantd.model.results import Tip
 
 
 @dataclass
@@ -264,188 +245,3 @@ class RemoteProbe:
     async def conflicts(self, head, branch, tip):
         numbers = (number for number, tree in self.repo.worktrees.items() if tree.head == head)
         return ("app.txt",) if self.repo.conflicting and next(numbers, None) in self.repo.conflicting else ()
-
-
-class Shell:
-    def __init__(self, sim):
-        self.sim, self.green = sim, set()
-        self.ports = {}  # by slot, the issue whose service has it. Like a container, one outlives a killed daemon
-        self.broken = set()
-
-    async def start(self, command, cwd, env, output):
-        number, slot = int(env.variables["SEQUANT_ISSUE"]), env.variables["SEQUANT_SLOT"]
-        await self.sim.begin(number, ev.ServiceStarted, seconds=2)
-        assert slot not in self.ports, "a port was in use"
-        self.ports[slot] = number
-        self.sim.point("the effect of `up`")
-        return SimpleNamespace(failure=None, output="", file=output, returned=self.empty, end=self.empty)
-
-    async def empty(self, *args):
-        pass
-
-    def require_service(self, env):
-        if "SEQUANT_TMP" in env:
-            assert self.ports.get(env["SEQUANT_SLOT"]) == int(env["SEQUANT_ISSUE"]), "it ran without its service"
-
-    async def run(self, command, cwd, env, timeout, output):
-        number, slot = int(env.variables["SEQUANT_ISSUE"]), env.variables["SEQUANT_SLOT"]
-        if command == "ready":
-            return CommandResult(command, int(number in self.broken), 0)
-        if command == "down":
-            await self.sim.begin(number, ev.ServicesStopRequested, seconds=2)
-            assert self.ports.pop(slot, number) == number, "it stopped another's service"
-            self.broken.discard(number)
-            self.sim.point("the effect of `down`")
-            return CommandResult(command, 0, 2)
-        self.require_service(env.variables)
-        intent = ev.SetupStarted if command == "install" else ev.ChecksStarted
-        await self.sim.begin(number, ON_BASE if cwd == Path("base") else intent, seconds=20)
-        on_branch = command == "test" and cwd != Path("base")
-        red = on_branch and len(self.sim.repo.files(number)) <= self.sim.red_passes.get(number, 0)
-        if on_branch and not red:
-            self.green.add(self.sim.repo.worktrees[number].head)
-        self.sim.point(f"the effect of `{command}`")
-        return CommandResult(command, int(red), 20, "it failed" if red else "")
-
-
-class Agent:
-    """Each attempt is two replies, a minute apart. Before each, the simulation may have a mishap in store."""
-
-    has_sessions = True
-
-    def __init__(self, sim):
-        self.sim, self.working, self.jobs = sim, set(), []
-        self.sessions = {}  # what each has cost so far
-        self.billed = Counter()  # what each issue has really cost
-        self.approved = defaultdict(set)
-        self.limited_until = self.window = None
-        self.heard = Counter()  # the messages that came in the middle of an attempt
-        self.mishaps = defaultdict(list)  # by issue, or None for whoever comes next
-
-    async def check(self, *args):
-        pass
-
-    async def run(self, job, observer):
-        number = int(job.env["SEQUANT_ISSUE"])
-        await self.sim.begin(number, ev.PhaseStarted, seconds=0)
-        assert number not in self.working, "two agents in one worktree"
-        assert job.resume or job.session not in self.sessions
-        self.sim.shell.require_service(job.env)
-        self.jobs.append(job)
-        if job.resume and job.session not in self.sessions:
-            raise SessionLost
-        before = self.sessions.setdefault(job.session, 0)
-        self.working.add(number)
-        try:
-            assert len(self.working) <= self.sim.settings.concurrency
-            for _ in range(2):
-                await self.reply(number, job, observer)
-                if job.max_cost is not None and self.sessions[job.session] - before >= job.max_cost:
-                    raise StepError("budget", "Reached maximum budget")
-            self.sim.point(f"the answer of {job.env['SEQUANT_PHASE']}")
-            return Answer(self.report(number, job.env["SEQUANT_PHASE"]))
-        finally:
-            self.working.remove(number)
-            if job.session in self.sessions:
-                observer.usage(Usage("model", cost_usd=self.sessions[job.session]))
-
-    async def reply(self, number, job, observer):
-        observer.alive()
-        if self.limited_until and self.sim.now() < self.limited_until:
-            observer.rejected(RateLimit("five_hour", self.limited_until, out_of_credits=True))
-            raise TransientError("rate_limit", "You've hit your limit")
-        if self.sim.is_on("signed out"):
-            raise StepError("auth", "Not logged in", "Sign in")
-        mishap = next((queue.pop(0) for queue in (self.mishaps[number], self.mishaps[None]) if queue), None)
-        if mishap == "stall":
-            await trio.sleep_forever()
-        if isinstance(mishap, timedelta):
-            self.limited_until = self.sim.now() + mishap
-            await self.reply(number, job, observer)
-        if isinstance(mishap, Exception):
-            raise mishap
-        await trio.sleep(60)
-        observer.answered()
-        with trio.move_on_after(0):  # as Claude Code does, between two replies
-            while message := await observer.next_message():
-                self.heard[message.text.rpartition("\n")[2]] += 1
-                observer.delivered(message)
-        observer.said("On it.")
-        if self.window:
-            observer.windows((UsageWindow("five_hour", *self.window),))
-        self.sessions[job.session] += REPLY_COST
-        self.billed[number] += REPLY_COST
-        if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # exec writes one file, and each loop one more
-            committed = len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])
-            name = f"{'fix' if job.env['SEQUANT_PHASE'] == 'loop' else 'file'}-{number}-{committed}"
-            assert number not in self.sim.in_hand, "an agent wrote in a worktree that a person holds"
-            self.sim.repo.worktrees[number].dirty.add(name)
-            self.sim.repo.written[number].add(name)
-        self.sim.point("a tool call")
-        observer.progress("working")
-
-    def jobs_of(self, number):
-        return [job for job in self.jobs if job.env["SEQUANT_ISSUE"] == str(number)]
-
-    def report(self, number, phase):
-        if named(phase).report is InspectionReport:
-            return InspectionReport("Seen.")
-        if phase != "qa":
-            if (
-                phase == "spec"
-                and number in self.sim.unclear
-                and not re.search("</(comment|messages)>", self.jobs_of(number)[-1].prompt)
-            ):
-                return SpecReport("", questions=("Which?",))
-            return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
-        if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):
-            return FAIL
-        self.approved[number].add(files)
-        return PASS
-
-
-def transport(sim):
-    """Under the real GitHub client, so that its looking before acting is what is tested."""
-
-    async def handle(request):
-        await trio.sleep(0.2)
-        sim.require_life()
-        if sim.is_on("forge outage"):
-            raise httpx.ConnectError("unreachable")
-        status, headers, content = sim.forge.respond(
-            request.method, request.url.raw_path.decode(), request.headers, request.content
-        )
-        if request.method != "GET":
-            sim.point(
-                f"the effect of {request.method} {request.url.path.rstrip('0123456789').rpartition('widgets')[2]}"
-            )
-            if sim.is_on("lost replies"):
-                raise httpx.ReadTimeout("")
-        return httpx.Response(status, headers=headers, content=content)
-
-    return httpx.MockTransport(handle)
-
-
-class Projects:
-    def __init__(self, settings):
-        async def attempt(cwd, *args):
-            return CompletedProcess(args, 0, b"tip\trefs/heads/main\n", b"")
-
-        async def ask(cwd, *args):
-            return "yes"
-
-        git = SimpleNamespace(attempt=attempt, ask=ask, within=lambda *args: git)
-        checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
-        self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
-
-    async def open(self, directory, strict=True):
-        return self.project
-
-    async def identify(self, arguments, cwd):
-        return {ref(name.rpartition("#")[2]): REPO for name in arguments}
-
-    async def known(self, arguments, cwd):
-        return tuple(await self.identify(arguments, cwd))
-
-    async def one(self, argument, cwd):
-        return (await self.known([argument], cwd))[0]

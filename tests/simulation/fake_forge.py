@@ -1,0 +1,26 @@
+"""The stand-in for GitHub, without a socket."""
+
+import httpx
+import trio
+
+
+def transport(sim):
+    """Under the real GitHub client, so that its looking before acting is what is tested."""
+
+    async def handle(request):
+        await trio.sleep(0.2)
+        sim.require_life()
+        if sim.is_on("forge outage"):
+            raise httpx.ConnectError("unreachable")
+        status, headers, content = sim.forge.respond(
+            request.method, request.url.raw_path.decode(), request.headers, request.content
+        )
+        if request.method != "GET":
+            sim.point(
+                f"the effect of {request.method} {request.url.path.rstrip('0123456789').rpartition('widgets')[2]}"
+            )
+            if sim.is_on("lost replies"):
+                raise httpx.ReadTimeout("")
+        return httpx.Response(status, headers=headers, content=content)
+
+    return httpx.MockTransport(handle)

@@ -1,0 +1,39 @@
+"""One checkout, with its settings, in memory."""
+
+from pathlib import Path
+from subprocess import CompletedProcess
+from types import SimpleNamespace
+
+from sequantd.admission.projects import Project
+from sequantd.git.checkout import Checkout
+from sequantd.model.refs import Repo
+from sequantd.settings.files import Layer
+from sequantd.settings.layers import Layers
+from tests.support.world import ref
+
+REPO = Repo("github.com", "acme", "widgets")
+
+
+class Projects:
+    def __init__(self, settings):
+        async def attempt(cwd, *args):
+            return CompletedProcess(args, 0, b"tip\trefs/heads/main\n", b"")
+
+        async def ask(cwd, *args):
+            return "yes"
+
+        git = SimpleNamespace(attempt=attempt, ask=ask, within=lambda *args: git)
+        checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
+        self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
+
+    async def open(self, directory, strict=True):
+        return self.project
+
+    async def identify(self, arguments, cwd):
+        return {ref(name.rpartition("#")[2]): REPO for name in arguments}
+
+    async def known(self, arguments, cwd):
+        return tuple(await self.identify(arguments, cwd))
+
+    async def one(self, argument, cwd):
+        return (await self.known([argument], cwd))[0]
