@@ -85,6 +85,11 @@ class State(Value):
         return self.scheduling.has_slot or self.must_stop or self.services.started > 0
 
     @property
+    def needs_cleanup(self) -> bool:
+        """Whether the run has ended with its pull request closed, and the worktree has still to be dealt with."""
+        return not self.live and not self.scheduling.taken and self.publication.cleanup is not None
+
+    @property
     def error(self) -> Failure | None:
         """Why the run stopped, unless a person has since taken the issue or closed its pull request."""
         result = self.scheduling.result
