@@ -1,5 +1,6 @@
 """Opening runs. All that can be found wrong is found here, before anything is logged or a token is spent."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from sequantd.admission.refresh import catch_up
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, UserError
 from sequantd.model import events as ev
-from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags
+from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Grouping, Reaction
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.projections.view import view
@@ -85,6 +86,30 @@ class Admission:
                 for ref in replaced:
                     self._runtime.reopening.remove(ref)
         return batch
+
+    async def enqueue_from_intake(self, ref: IssueRef, intake: ev.IntakeAdded, digest: str | None) -> None:
+        """Queue an issue that carries an intake's label. It is refused unless its text still has that digest."""
+        group = Grouping(concurrency=intake.concurrency)
+        await self.enqueue(
+            EnqueueRequest((ref,), intake.checkout, intake.flags, group=group, protocol=1), intake, digest
+        )
+
+    async def open_reaction(
+        self, ref: IssueRef, kinds: tuple[Reaction, ...], flags: Flags, is_current: Callable[[], bool]
+    ) -> bool:
+        """Open a run that reacts to news from the forge. Return False if the settings have turned all `kinds` off.
+
+        `is_current` is asked just before the append. Nothing is opened if it says that the news is out of date.
+        """
+        batch = PendingRuns((ref,))
+        await self.reopen(batch, "reaction", self._log.known(ref), flags)
+        await self.add_dependencies(batch)
+        run = batch.runs[ref]
+        kinds = tuple(kind for kind in kinds if kind in run.options.reactions)
+        if kinds and is_current():
+            batch.runs[ref] = replace(run, reactions=kinds)
+            self.open(batch)
+        return bool(kinds)
 
     async def retry(self, request: RetryRequest) -> PendingRuns:
         batch = PendingRuns(await self._projects.known(request.issues, Path(request.cwd)))
