@@ -25,6 +25,11 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 
 -- Projections. Each is written in its event's transaction, and can be dropped and rebuilt.
 
+-- One row: the version of the projections' shape. Opening the log rebuilds them if it is not the daemon's.
+CREATE TABLE IF NOT EXISTS projection_version (
+    version INTEGER NOT NULL
+) STRICT;
+
 -- A row per issue.
 CREATE TABLE IF NOT EXISTS status (
     ref      TEXT PRIMARY KEY,

@@ -33,6 +33,10 @@ from sequantd.workflow.state import State
 logger = logging.getLogger(__name__)
 
 FAULT_SECONDS = 2
+VERSION_TABLE = "projection_version"
+# Daemons that predate `VERSION_TABLE` ignore it. They rebuild when this table is missing, and create it as they do.
+# So its absence stops them from misreading our projections, and its presence shows that they wrote theirs.
+RETIRED_TABLE = "sums"
 EventsByStream = Mapping[Any, Sequence[ev.Event]]  # by `IssueRef`, or `DAEMON`
 Interest = Callable[[ev.Record], bool]
 
@@ -67,13 +71,11 @@ class Log(Queries):
                 self._active[entry.ref] = state
 
     def _needs_rebuild(self) -> bool:
-        """Tell whether a projection is missing, or was built by a version that kept running totals in `sums`.
-
-        Such a version rebuilds in turn when it finds no `sums`, so the two can share a format.
-        """
-        if not set(projections.TABLES) <= set(self._db.table_names()):
+        """Return whether a projection is missing, or was written by another version of the projections."""
+        tables = {name for (name,) in self._rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if RETIRED_TABLE in tables or not tables >= {*projections.TABLES, VERSION_TABLE}:
             return True
-        return "merges" not in self._db["runs"].columns_dict
+        return self._rows(f"SELECT version FROM {VERSION_TABLE}") != [(projections.VERSION,)]
 
     def close(self) -> None:
         self._db.close()
@@ -180,9 +182,10 @@ class Log(Queries):
     def rebuild(self) -> int:
         """Recompute every projection from the events. Returns the number of issues."""
         with self._translate_errors, self._db.atomic():
-            for table in (*projections.TABLES, "sums"):  # only older versions make `sums`
+            for table in (*projections.TABLES, VERSION_TABLE, RETIRED_TABLE):
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
+            self._db.execute(f"INSERT INTO {VERSION_TABLE} VALUES (?)", [projections.VERSION])
             if own := list(self.records(DAEMON)):
                 daemon_state.write(self._db, reduce(apply_to_daemon_state, own, DaemonState()))
             refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]

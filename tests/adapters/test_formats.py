@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from sqlite_utils import Migrations
 
+from sequantd import projections
 from sequantd import protocol as p
 from sequantd.log import format
 from sequantd.log.secrets import Secrets
@@ -95,6 +96,31 @@ def test_stored_running_totals_are_dropped_and_stats_gives_the_same_figures(tmp_
     assert totals
     assert sorted((phase.name, phase.attempts, phase.cost_usd) for phase in stats.by_phase) == totals
     assert rows(path, "SELECT name FROM sqlite_master WHERE name = 'sums'") == []
+
+
+@pytest.mark.parametrize(
+    ("change", "rebuilt"),
+    [
+        ("", False),
+        (f"UPDATE projection_version SET version = {projections.VERSION - 1}", True),
+        (f"UPDATE projection_version SET version = {projections.VERSION + 1}", True),
+        ("DROP TABLE projection_version", True),
+        ("CREATE TABLE sums (name)", True),  # as after a downgrade to a daemon that ignores the version
+        ("DROP TABLE waits", True),
+    ],
+)
+def test_projections_are_rebuilt_only_if_another_version_wrote_them(tmp_path, change, rebuilt):
+    path = stored(tmp_path, format.FORMAT_VERSION)
+    with opened(path):
+        (current,) = rows(path, "SELECT state FROM account")
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"UPDATE account SET state = '{{}}'; {change}")
+
+    with opened(path):
+        assert rows(path, "SELECT state FROM account") == [current if rebuilt else ("{}",)]
+
+    assert current != ("{}",)
+    assert rows(path, "SELECT version FROM projection_version") == [(projections.VERSION,)]
 
 
 def test_an_issue_is_found_by_its_worktree(tmp_path):
