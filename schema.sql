@@ -48,6 +48,7 @@ CREATE TABLE IF NOT EXISTS status (
     ties     TEXT NOT NULL,     -- JSON: its group, and the issues that it waits for
     checkout TEXT NOT NULL,
     resolved TEXT,              -- when it was merged or abandoned
+    needs_cleanup INTEGER NOT NULL,  -- its worktree is due to be removed
     view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
 ) STRICT;
 

@@ -76,6 +76,10 @@ class Queries:
             IssueRef(ref) for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")
         ]
 
+    def cleanups_due(self) -> list[IssueRef]:
+        """Return the issues whose state `needs_cleanup`, in queue order."""
+        return [IssueRef(ref) for (ref,) in self._rows("SELECT ref FROM status WHERE needs_cleanup ORDER BY position")]
+
     def spent_since(self, time: datetime) -> float:
         with self._translate_errors:
             return metrics.spent_since(self._db, time)

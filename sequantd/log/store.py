@@ -208,6 +208,10 @@ class Log(Queries):
     def claude_is_running(self) -> bool:
         return any(state.attempts.running and state.run.options.agent == CLAUDE for state in self._active.values())
 
+    def running_agents(self) -> set[str]:
+        """Return the names of the agents that have an attempt under way."""
+        return {state.run.options.agent for state in self._active.values() if state.attempts.running}
+
     def links_below(self, link: StackParent | None) -> list[IssueRef]:
         refs: list[IssueRef] = []
         while link and link.ref not in refs and (state := self.state(link.ref)):

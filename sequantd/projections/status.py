@@ -36,7 +36,8 @@ def write(db: Database, state: State) -> None:
     ties = codec.encode(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)).decode()
     resolved = resolved_at(state)
     more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
-    db.execute(f"INSERT OR REPLACE INTO status VALUES ({'?, ' * len(row + more)}?)", (*row, *more, shown))
+    values = (*row, *more, state.needs_cleanup, shown)
+    db.execute(f"INSERT OR REPLACE INTO status VALUES ({', '.join('?' * len(values))})", values)
 
 
 def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:
