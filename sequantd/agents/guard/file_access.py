@@ -10,15 +10,15 @@ from pathlib import Path
 
 from sequantd.agents.guard.shell.arguments import Arguments, parse_arguments
 from sequantd.agents.guard.shell.commands import UNKNOWN, UNSET, UNSET_MARK, Command, resolve
-from sequantd.agents.guard.shell.wrappers import SEARCH_OPTIONS, find_starts
+from sequantd.agents.guard.shell.wrappers import SEARCH_OPTIONS, find_start_points
 
 MAX_MATCHES = 200  # of one glob
 WHOLE_DIRECTORY = re.compile(rf"(.*/)?[.*{UNKNOWN}]*")
-SEARCHERS = ("grep", "egrep", "fgrep", "rg")
+GREP_PROGRAMS = ("grep", "egrep", "fgrep", "rg")
 COPY_OPTIONS = "-t --target-directory -S --suffix"
 # Each program's options that take a value, so that no value is taken for a file.
-WITH_VALUE = {
-    **dict.fromkeys(SEARCHERS, SEARCH_OPTIONS),
+VALUE_OPTIONS = {
+    **dict.fromkeys(GREP_PROGRAMS, SEARCH_OPTIONS),
     **dict.fromkeys(("cp", "mv", "ln"), COPY_OPTIONS),
     **dict.fromkeys(("head", "tail"), "-n --lines -c --bytes"),
     **dict.fromkeys(("awk", "gawk"), "-F -v -f --file -i --include"),
@@ -41,17 +41,32 @@ WITH_VALUE = {
     "wget": "-O --output-document -P --directory-prefix",
     "zip": "-x",
 }
-WITH_ATTACHED_VALUE = {"sed": "-i", "perl": "-i -M -m -F"}
+ATTACHED_VALUE_OPTIONS = {"sed": "-i", "perl": "-i -M -m -F"}
 # Programs whose first operand is a pattern or a script, unless one of these options gives that.
 SCRIPT_OPTIONS = {
-    **dict.fromkeys(SEARCHERS, "-e --regexp -f --file --files"),
+    **dict.fromkeys(GREP_PROGRAMS, "-e --regexp -f --file --files"),
     **dict.fromkeys(("awk", "gawk"), "-f --file"),
     "jq": "-f --from-file",
     "perl": "-e -E",
     "sed": "-e --expression -f --file",
 }
-PRINTERS = {"cat", "less", "more", "head", "tail", "bat", "base64", "xxd", "od", "strings", "cut", "sort", "nl", "tac"}
-PRINTERS |= {"diff", "scp", "tar", "zip", "sed", "awk", "gawk", "jq", *SEARCHERS}
+FILE_READERS = {
+    "cat",
+    "less",
+    "more",
+    "head",
+    "tail",
+    "bat",
+    "base64",
+    "xxd",
+    "od",
+    "strings",
+    "cut",
+    "sort",
+    "nl",
+    "tac",
+}
+FILE_READERS |= {"diff", "scp", "tar", "zip", "sed", "awk", "gawk", "jq", *GREP_PROGRAMS}
 OUTPUT_OPTIONS = {
     "curl": "-o --output",
     "sort": "-o --output",
@@ -64,11 +79,11 @@ PROJECT_TOOLS = {
     **dict.fromkeys(("cargo", "mvn", "mvnw", "gradle", "gradlew", "pre-commit"), ""),
 }
 FORMATTERS = {"ruff", "black", "isort", "prettier", "eslint", "stylelint", "biome", "gofmt", "rustfmt"}
-QUERIES = {"ls", "list", "why", "view", "info", "show", "tree", "outdated", "metadata", "help"}
+READ_ONLY_SUBCOMMANDS = {"ls", "list", "why", "view", "info", "show", "tree", "outdated", "metadata", "help"}
 
 
 @dataclass
-class Files:
+class FileAccess:
     """File names as a command gives them."""
 
     read: list[str] = field(default_factory=list)
@@ -77,18 +92,18 @@ class Files:
     removed: list[str] = field(default_factory=list)  # with all below them; a link itself, and not what it leads to
 
 
-def files_of(command: Command) -> Files:
+def file_access(command: Command) -> FileAccess:
     program = command.program
     if program == "<":
-        return Files(read=list(command.arguments))
+        return FileAccess(read=list(command.arguments))
     if program == ">":
-        return Files(written=list(command.arguments))
+        return FileAccess(written=list(command.arguments))
     if program == "find":
-        starts = find_starts(command.arguments) if "-delete" in command.arguments else []
-        return Files(removed=starts)
+        starts = find_start_points(command.arguments) if "-delete" in command.arguments else []
+        return FileAccess(removed=starts)
 
     arguments = parse_arguments(
-        _words(command), WITH_VALUE.get(program, ""), with_attached_value=WITH_ATTACHED_VALUE.get(program, "")
+        _words(command), VALUE_OPTIONS.get(program, ""), with_attached_value=ATTACHED_VALUE_OPTIONS.get(program, "")
     )
     names = arguments.operands
     if program in SCRIPT_OPTIONS and not arguments.has(SCRIPT_OPTIONS[program]):
@@ -97,13 +112,13 @@ def files_of(command: Command) -> Files:
         return _copied(program, arguments)
     if program in ("rm", "rmdir", "unlink", "shred"):
         # A name that is not known, as in `rm $(git ls-files)`, is most likely one in this directory.
-        return Files(removed=[f"./{name}" if name == UNKNOWN else name for name in names])
-    return Files(read=_read(program, arguments, names), written=_written(command, arguments, names))
+        return FileAccess(removed=[f"./{name}" if name == UNKNOWN else name for name in names])
+    return FileAccess(read=_read(program, arguments, names), written=_written(command, arguments, names))
 
 
 def removal_depends_on_unset_variable(command: Command) -> bool:
     """Whether a variable that is set nowhere would turn a removal on other files than were meant."""
-    for name in files_of(command).removed:
+    for name in file_access(command).removed:
         if UNSET_MARK in command.directories[0] and not name.startswith("/"):
             return True
         if UNSET_MARK not in name:
@@ -128,7 +143,9 @@ def changed_by_tool(command: Command) -> list[str]:
     if command.program not in PROJECT_TOOLS:
         return []
     arguments = parse_arguments(command.arguments, PROJECT_TOOLS[command.program], clusters=False)
-    if arguments.has("--version -v --help -h -n --dry-run") or QUERIES.intersection(arguments.operands[:2]):
+    if arguments.has("--version -v --help -h -n --dry-run") or READ_ONLY_SUBCOMMANDS.intersection(
+        arguments.operands[:2]
+    ):
         return []
     return arguments.values(PROJECT_TOOLS[command.program]) or ["."]
 
@@ -162,19 +179,19 @@ def _words(command: Command) -> list[str]:
     return words
 
 
-def _copied(program: str, arguments: Arguments) -> Files:
+def _copied(program: str, arguments: Arguments) -> FileAccess:
     sources = arguments.operands
     if program == "install" and arguments.has("-d --directory"):
-        return Files(written=sources)
+        return FileAccess(written=sources)
     targets = [] if program == "rsync" else arguments.values("-t --target-directory")
     if not targets and len(sources) > 1:
         targets = sources[-1:]
         sources = sources[:-1]
     if program == "ln":
-        return Files(linked=targets or ["."])
+        return FileAccess(linked=targets or ["."])
     if program == "mv" or arguments.has("--remove-source-files"):
-        return Files(written=targets, removed=sources)
-    return Files(read=sources if program == "cp" else [], written=targets)
+        return FileAccess(written=targets, removed=sources)
+    return FileAccess(read=sources if program == "cp" else [], written=targets)
 
 
 def _read(program: str, arguments: Arguments, names: list[str]) -> list[str]:
@@ -183,7 +200,7 @@ def _read(program: str, arguments: Arguments, names: list[str]) -> list[str]:
         return arguments.values("-T --upload-file") + [each.rpartition("@")[2] for each in sent if "@" in each]
     if program == "sed" and arguments.has("-i --in-place"):  # which prints nothing
         return []
-    return names if program in PRINTERS else []
+    return names if program in FILE_READERS else []
 
 
 def _written(command: Command, arguments: Arguments, names: list[str]) -> list[str]:

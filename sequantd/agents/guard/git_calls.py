@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.agents.guard.shell.arguments import Arguments, parse_arguments
-from sequantd.agents.guard.shell.commands import UNSET_MARK, Command, entered, resolve
+from sequantd.agents.guard.shell.commands import UNSET_MARK, Command, directory_after_cd, resolve
 
 GLOBAL_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"
 LIST_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
 MERGE_OPTIONS = "-s --strategy -X --strategy-option"
 FETCH_OPTIONS = "--depth --deepen --shallow-since --shallow-exclude -j --jobs --filter --upload-pack"
 # Each subcommand's options that take a value.
-WITH_VALUE = {
+VALUE_OPTIONS = {
     "archive": "-o --output --format --prefix",
     "branch": "-u --set-upstream-to --sort --format",
     "checkout": "-b -B --orphan --pathspec-from-file",
@@ -35,7 +35,7 @@ WITH_VALUE = {
     "update-ref": "-m",
     "worktree": "-b -B --reason",
 }
-READING = {
+READ_ONLY_SUBCOMMANDS = {
     *("annotate", "archive", "blame", "bundle", "cat-file", "check-attr", "check-ignore", "check-mailmap"),
     *("check-ref-format", "cherry", "count-objects", "describe", "diff", "diff-files", "diff-index", "diff-tree"),
     *("fast-export", "for-each-ref", "format-patch", "fsck", "grep", "hash-object", "help", "log", "ls-files"),
@@ -44,7 +44,7 @@ READING = {
     *("verify-tag", "version", "whatchanged"),
 }
 # Subcommands that only read when their first operand is one of these. An empty one means that there is none.
-READING_ACTIONS = {
+READ_ONLY_ACTIONS = {
     "bisect": ("log", "visualize", "view"),
     "lfs": ("", "ls-files", "status", "env", "version"),
     "notes": ("", "list", "show"),
@@ -79,10 +79,10 @@ class GitCall:
     @property
     def only_reads(self) -> bool:
         arguments = self.arguments
-        if not self.subcommand or self.subcommand in READING or arguments.has("-h --help"):
+        if not self.subcommand or self.subcommand in READ_ONLY_SUBCOMMANDS or arguments.has("-h --help"):
             return True
-        if self.subcommand in READING_ACTIONS:
-            return self.action in READING_ACTIONS[self.subcommand]
+        if self.subcommand in READ_ONLY_ACTIONS:
+            return self.action in READ_ONLY_ACTIONS[self.subcommand]
         match self.subcommand:
             case "branch":
                 lists = not arguments.operands or arguments.has(f"-l --list -a --all -r --remotes {LIST_FILTERS}")
@@ -109,14 +109,14 @@ class GitCall:
         return False
 
 
-def read_git_call(command: Command) -> GitCall:
+def parse_git_call(command: Command) -> GitCall:
     options = parse_arguments(command.arguments, GLOBAL_OPTIONS, stop_at_operand=True)
     subcommand = options.operand(0)
     words = tuple(options.operands[1:])
 
     directory = command.directories[0]
     for name in options.values("-C"):
-        directory = entered(directory, name)
+        directory = directory_after_cd(directory, name)
     settings = {}
     for setting in options.values("-c"):
         name, _, value = setting.partition("=")
@@ -130,7 +130,7 @@ def read_git_call(command: Command) -> GitCall:
     return GitCall(
         subcommand=subcommand,
         words=words,
-        arguments=parse_arguments(words, WITH_VALUE.get(subcommand, ""), with_attached_value=attached),
+        arguments=parse_arguments(words, VALUE_OPTIONS.get(subcommand, ""), with_attached_value=attached),
         settings=settings,
         directory=resolve(None, directory),
         depends_on_unset_variable=UNSET_MARK in directory,

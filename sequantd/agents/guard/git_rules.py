@@ -20,20 +20,31 @@ from pathlib import Path
 from sequantd.agents.driver import Bounds
 from sequantd.agents.guard.git_calls import (
     BRANCH_SETTINGS,
-    READING,
-    READING_ACTIONS,
-    WITH_VALUE,
+    READ_ONLY_ACTIONS,
+    READ_ONLY_SUBCOMMANDS,
+    VALUE_OPTIONS,
     GitCall,
-    read_git_call,
+    parse_git_call,
 )
-from sequantd.agents.guard.path_rules import Territory
+from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import installs_hooks
 from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
 from sequantd.process.spawn import capture, launched
 
 MAX_ALIAS_DEPTH = 5
 # git ignores an alias that has the name of one of its own commands.
-BUILT_IN = {*READING, *READING_ACTIONS, *WITH_VALUE, "", "add", "apply", "mv", "reset", "restore", "rm"}
+BUILT_IN = {
+    *READ_ONLY_SUBCOMMANDS,
+    *READ_ONLY_ACTIONS,
+    *VALUE_OPTIONS,
+    "",
+    "add",
+    "apply",
+    "mv",
+    "reset",
+    "restore",
+    "rm",
+}
 HISTORY_REWRITERS = {"filter-branch", "filter-repo", "fast-import", "prune", "reflog", "replace", "notes"}
 DISCARDING = {"checkout", "clean", "reset", "restore", "rm"}  # these can lose changes that are not committed
 # The variables with which hook managers skip hooks, each with a pattern of the values that do.
@@ -41,7 +52,7 @@ HOOK_SWITCHES = {"HUSKY": "0", "HUSKY_SKIP_HOOKS": "1|true", "LEFTHOOK": "0|fals
 OUTPUT_OPTIONS = {"archive": "-o --output", "format-patch": "-o --output-directory"}
 
 
-class Owner(Enum):
+class RepositoryKind(Enum):
     """Whose repository a command acts on."""
 
     WORKTREE = auto()  # the agent's worktree of the user's clone
@@ -61,29 +72,29 @@ class StashChange:
 class GitRules:
     """Judges git commands in the order that they would run. `for_script` gives the judge of one script."""
 
-    territory: Territory
+    paths: PathRules
     variables: Mapping[str, str]
     bounds: Bounds
     # What the agent has made in this session.
     refs: set[str] = field(default_factory=set)
     remotes: dict[tuple[Path, str], Path | None] = field(default_factory=dict)  # by repository and name
     # What the script has done so far, which is not on disk yet.
-    repositories: dict[Path, Owner] = field(default_factory=dict)
+    repositories: dict[Path, RepositoryKind] = field(default_factory=dict)
     stash_changes: tuple[StashChange, ...] = ()
-    may_be_clean: bool = False
+    worktree_may_be_clean: bool = False
 
     def for_script(self) -> "GitRules":
-        return replace(self, repositories={}, stash_changes=(), may_be_clean=False)
+        return replace(self, repositories={}, stash_changes=(), worktree_may_be_clean=False)
 
     async def expand_alias(self, command: Command, depth: int = 0) -> list[Command]:
         """The commands that a git alias stands for, or else the command itself."""
         if command.program != "git":
             return [command]
-        call = read_git_call(command)
+        call = parse_git_call(command)
         if call.subcommand in BUILT_IN:
             return [command]
         name = f"alias.{call.subcommand.lower()}"
-        alias = call.settings.get(name) or await self._ask("config", "--get", name)
+        alias = call.settings.get(name) or await self._query("config", "--get", name)
         if not alias:
             return [command]
         if depth > MAX_ALIAS_DEPTH:
@@ -103,32 +114,32 @@ class GitRules:
             subcommand = command.program.removeprefix("git-")
             command = replace(command, program="git", arguments=(subcommand, *command.arguments))
         if command.program in ("cp", "rsync", "rm"):
-            self._note_copy(command)
+            self._record_copy(command)
         if installs_hooks(command) and not self.bounds.sandboxed:
-            owner = self._owner(read_git_call(replace(command, arguments=())))
-            return {Owner.WORKTREE: "shared-config", Owner.OTHER: "other-checkout"}.get(owner)
+            kind = self._kind_of(parse_git_call(replace(command, arguments=())))
+            return {RepositoryKind.WORKTREE: "shared-config", RepositoryKind.OTHER: "other-checkout"}.get(kind)
         if command.program != "git":
             return None
-        call = read_git_call(command)
+        call = parse_git_call(command)
         if call.words in (("--help",), ("-h",)):
             return None
-        owner = self._owner(call)
+        kind = self._kind_of(call)
         if call.subcommand.startswith("credential"):
             return "secret-file"
-        if call.subcommand == "push" and owner is Owner.SCRATCH and await self._pushes_to_scratch(call):
+        if call.subcommand == "push" and kind is RepositoryKind.SCRATCH and await self._pushes_to_scratch(call):
             return None
         if _pushes(call):
             return "push"
-        if owner is Owner.WORKTREE and self._skips_hooks(call, command.variables):
+        if kind is RepositoryKind.WORKTREE and self._skips_hooks(call, command.variables):
             return "no-verify"
         if call.depends_on_unset_variable and call.subcommand in DISCARDING and not call.only_reads:
             return "unknown-directory"
-        self._note_repository(call, owner)
+        self._record_repository(call, kind)
         if self.bounds.sandboxed:
             return None
-        return await self._unsandboxed_rule(call, owner, command)
+        return await self._unsandboxed_rule(call, kind, command)
 
-    async def _unsandboxed_rule(self, call: GitCall, owner: Owner, command: Command) -> str | None:
+    async def _unsandboxed_rule(self, call: GitCall, kind: RepositoryKind, command: Command) -> str | None:
         outputs = call.arguments.values(OUTPUT_OPTIONS.get(call.subcommand, "--output"))
         if not all(self._may_write(call, name) for name in outputs):
             return "outside-worktree"
@@ -138,74 +149,74 @@ class GitRules:
             return None if self._may_write(call, _new_repository(call)) else "outside-worktree"
         if file := _config_file(call, command.variables):
             return None if self._may_write(call, file) else "shared-config"
-        if owner is Owner.OTHER:
+        if kind is RepositoryKind.OTHER:
             return "other-checkout"
-        if owner is Owner.SCRATCH:
+        if kind is RepositoryKind.SCRATCH:
             return None
         if _changes_config(call):
             return "shared-config"
         if call.subcommand == "stash":
             return await self._stash_rule(call, command)
         if call.subcommand not in ("add", "fetch", "mv", "rm"):
-            self.may_be_clean = True
+            self.worktree_may_be_clean = True
         if call.subcommand == "worktree":
             return await self._worktree_rule(call)
         return "shared-refs" if await self._changes_shared_refs(call) else None
 
     def _may_write(self, call: GitCall, name: str) -> bool:
         path = resolve(call.directory, name)
-        return path is None or self.territory.may_write(path)
+        return path is None or self.paths.may_write(path)
 
     # Whose repository it is
 
-    def _owner(self, call: GitCall) -> Owner:
+    def _kind_of(self, call: GitCall) -> RepositoryKind:
         if not all(self._may_write(call, name) for name in call.other_targets):
-            return Owner.OTHER
+            return RepositoryKind.OTHER
         start = resolve(call.directory, call.git_dir or ".")
         if start is None:
-            return Owner.WORKTREE  # the likeliest place, and its rules protect all that is shared
-        if call.git_dir and start in (self.territory.worktree / ".git", _linked_git_dir(self.territory.worktree)):
-            return Owner.WORKTREE
-        if not self.territory.may_write(start):
-            return Owner.OTHER
+            return RepositoryKind.WORKTREE  # the likeliest place, and its rules protect all that is shared
+        if call.git_dir and start in (self.paths.worktree / ".git", _linked_git_dir(self.paths.worktree)):
+            return RepositoryKind.WORKTREE
+        if not self.paths.may_write(start):
+            return RepositoryKind.OTHER
         for directory in (start, *start.parents):
-            if directory == self.territory.worktree or directory in self.territory.worktrees:
-                return Owner.WORKTREE
+            if directory == self.paths.worktree or directory in self.paths.worktrees:
+                return RepositoryKind.WORKTREE
             if directory in self.repositories:
                 return self.repositories[directory]
             if os.path.lexists(directory / ".git"):
-                return self._owner_of_existing(directory)
-        return Owner.SCRATCH
+                return self._kind_of_existing(directory)
+        return RepositoryKind.SCRATCH
 
-    def _owner_of_existing(self, root: Path) -> Owner:
-        if not self.territory.may_write(root):
-            return Owner.OTHER
+    def _kind_of_existing(self, root: Path) -> RepositoryKind:
+        if not self.paths.may_write(root):
+            return RepositoryKind.OTHER
         git_dir = _linked_git_dir(root) or Path(os.path.realpath(root / ".git"))
-        if root.is_relative_to(self.territory.worktree) and "modules" in git_dir.parts:
-            return Owner.SCRATCH  # a worktree has its own clone of each submodule
-        if git_dir == _linked_git_dir(self.territory.worktree):
-            return Owner.WORKTREE  # a copy of it
-        return Owner.SCRATCH if self.territory.may_write(git_dir) else Owner.OTHER
+        if root.is_relative_to(self.paths.worktree) and "modules" in git_dir.parts:
+            return RepositoryKind.SCRATCH  # a worktree has its own clone of each submodule
+        if git_dir == _linked_git_dir(self.paths.worktree):
+            return RepositoryKind.WORKTREE  # a copy of it
+        return RepositoryKind.SCRATCH if self.paths.may_write(git_dir) else RepositoryKind.OTHER
 
-    def _note_copy(self, command: Command) -> None:
+    def _record_copy(self, command: Command) -> None:
         """Notes a copy of the worktree, whose `.git` file still leads to the user's clone until it is removed."""
         paths = [resolve(command.directory, word) for word in command.arguments if not word.startswith("-")]
         if command.program == "rm":
-            self.repositories |= {path.parent: Owner.SCRATCH for path in paths if path and path.name == ".git"}
+            self.repositories |= {path.parent: RepositoryKind.SCRATCH for path in paths if path and path.name == ".git"}
             return
         leaves_git_out = any(word.rstrip("/").endswith(".git") for word in command.arguments)
-        if self.territory.worktree in paths[:-1] and paths[-1] and not leaves_git_out:
-            self.repositories[paths[-1]] = Owner.WORKTREE
+        if self.paths.worktree in paths[:-1] and paths[-1] and not leaves_git_out:
+            self.repositories[paths[-1]] = RepositoryKind.WORKTREE
 
-    def _note_repository(self, call: GitCall, owner: Owner) -> None:
+    def _record_repository(self, call: GitCall, kind: RepositoryKind) -> None:
         """Remembers a repository that the agent makes, and where its remotes lead."""
         if call.subcommand in ("init", "clone"):
             root = resolve(call.directory, _new_repository(call))
             if root and root not in self.repositories and not os.path.lexists(root / ".git"):
-                self.repositories[root] = Owner.SCRATCH
+                self.repositories[root] = RepositoryKind.SCRATCH
             if root and call.subcommand == "clone":
                 self.remotes[root, "origin"] = _local_path(call.directory, call.action)
-        elif call.subcommand == "remote" and owner is Owner.SCRATCH and call.directory:
+        elif call.subcommand == "remote" and kind is RepositoryKind.SCRATCH and call.directory:
             remote = (call.directory, call.arguments.operand(1))
             if call.action == "set-url" or (call.action == "add" and remote not in self.remotes):
                 self.remotes[remote] = _local_path(call.directory, call.arguments.operand(2))
@@ -217,13 +228,13 @@ class GitRules:
         if call.directory is None or call.git_dir or call.settings or call.arguments.has("--repo"):
             return False
         remote = call.action or "origin"
-        if url := await self._ask("remote", "get-url", "--push", remote, directory=call.directory):
+        if url := await self._query("remote", "get-url", "--push", remote, directory=call.directory):
             target = _local_path(call.directory, url)
         elif "/" in remote:
             target = _local_path(call.directory, remote)
         else:
             target = self.remotes.get((call.directory, remote))
-        return target is not None and self._owner(replace(call, directory=target)) is Owner.SCRATCH
+        return target is not None and self._kind_of(replace(call, directory=target)) is RepositoryKind.SCRATCH
 
     def _skips_hooks(self, call: GitCall, variables: Mapping[str, str]) -> bool:
         if call.subcommand not in ("commit", "merge") or call.only_reads:
@@ -238,8 +249,8 @@ class GitRules:
         return any(re.fullmatch(HOOK_SWITCHES[name], variables.get(name, "")) for name in changed)
 
     def _is_in_worktree(self, name: str) -> bool:
-        path = resolve(self.territory.worktree, name)
-        return path is not None and self.territory.worktree in path.parents
+        path = resolve(self.paths.worktree, name)
+        return path is not None and self.paths.worktree in path.parents
 
     # Refs
 
@@ -310,30 +321,30 @@ class GitRules:
         arguments = call.arguments
         path = resolve(call.directory, arguments.operand(1))
         if call.action == "prune":
-            is_harmless = arguments.has("-n --dry-run") or not self.territory.has_missing_worktree()
+            is_harmless = arguments.has("-n --dry-run") or not self.paths.has_missing_worktree()
             return None if is_harmless else "other-checkout"
         if call.action != "add":
             is_allowed = call.action in ("remove", "lock", "unlock") and self._is_scratch_worktree(call)
             return None if is_allowed else "other-checkout"
-        if path and not self.territory.may_write(path):
+        if path and not self.paths.may_write(path):
             return "outside-worktree"
         start = arguments.operand(2) or Path(arguments.operand(1)).name
         checkout = replace(call, arguments=replace(arguments, operands=[start], separator=None))
         if await self._takes_shared_branch(checkout):
             return "shared-refs"
         if path and not os.path.lexists(path / ".git"):
-            self.territory.worktrees.add(path)
+            self.paths.worktrees.add(path)
         return None
 
     def _is_scratch_worktree(self, call: GitCall) -> bool:
         """Whether the command names a worktree that the agent added, or a scratch place where nobody has one."""
         name = call.arguments.operand(1)
         path = resolve(call.directory, name)
-        if path in self.territory.worktrees:
+        if path in self.paths.worktrees:
             return True
         if path is None or UNKNOWN in name or not name.startswith("/"):  # git also takes the end of any worktree's path
             return False
-        return path != self.territory.worktree and self.territory.may_write(path)
+        return path != self.paths.worktree and self.paths.may_write(path)
 
     def _is_own(self, ref: str) -> bool:
         return ref == f"refs/heads/{self.bounds.branch}" or ref in self.refs
@@ -342,11 +353,11 @@ class GitRules:
         ref = f"refs/heads/{name}"
         if not name or UNKNOWN in name or self._is_own(ref):
             return False
-        return bool(await self._ask("show-ref", "--verify", ref))
+        return bool(await self._query("show-ref", "--verify", ref))
 
     async def _claim(self, ref: str) -> bool:
         """Counts a ref that does not exist yet as the agent's. Returns whether it is the agent's."""
-        if UNKNOWN not in ref and await self._ask("for-each-ref", ref) == "":
+        if UNKNOWN not in ref and await self._query("for-each-ref", ref) == "":
             self.refs.add(ref)
         return self._is_own(ref)
 
@@ -362,7 +373,7 @@ class GitRules:
         if action not in ("pop", "drop", "apply", "branch"):
             if action == "store" or await self._saves_something(call):
                 self.stash_changes += (StashChange(command),)
-            self.may_be_clean = True
+            self.worktree_may_be_clean = True
             return None
 
         stash = await self._stash_before(command)
@@ -372,12 +383,12 @@ class GitRules:
             return None if action == "apply" or all(stash) else "shared-stash"
         index = int(number[1])
         # An entry that the script may or may not have saved is not in the list, so those above this one count too.
-        if not all(stash[: index + 1] if self.may_be_clean else stash[index : index + 1]):
+        if not all(stash[: index + 1] if self.worktree_may_be_clean else stash[index : index + 1]):
             return "shared-stash"
         if action != "apply":
             self.stash_changes += (StashChange(command, removed=index),)
         if action != "drop":
-            self.may_be_clean = False
+            self.worktree_may_be_clean = False
         return None
 
     async def _stash_before(self, command: Command) -> list[bool]:
@@ -394,7 +405,7 @@ class GitRules:
 
     async def _stash_entries(self) -> list[bool]:
         """Whether each entry is the agent's, going by the branch that it was made on."""
-        subjects = await self._ask("stash", "list", "--format=%gs", directory=self.territory.worktree)
+        subjects = await self._query("stash", "list", "--format=%gs", directory=self.paths.worktree)
         if subjects is None:
             return [False]
         branches = (re.match(r"(?:WIP on|On) ([^:]+):", subject) for subject in subjects.splitlines())
@@ -402,7 +413,7 @@ class GitRules:
 
     async def _saves_something(self, call: GitCall) -> bool:
         """Whether a `git stash push` is sure to make an entry."""
-        if self.may_be_clean or call.directory is None or call.arguments.has("-p --patch"):
+        if self.worktree_may_be_clean or call.directory is None or call.arguments.has("-p --patch"):
             return False
         paths = call.arguments.operands
         if call.arguments.separator != 0:
@@ -411,23 +422,23 @@ class GitRules:
             return False
         with_untracked = call.arguments.has("-u --include-untracked -a --all")
         if paths and not with_untracked:  # git saves nothing if one of the paths is untracked
-            known = await self._ask("ls-files", "--error-unmatch", "--", *paths, directory=call.directory)
+            known = await self._query("ls-files", "--error-unmatch", "--", *paths, directory=call.directory)
             if known is None:
                 return False
         if call.arguments.has("-S --staged"):
             query = ["diff", "--cached", "--name-only"]
         else:
             query = ["status", "--porcelain", "--ignore-submodules", "-unormal" if with_untracked else "-uno"]
-        return await self._ask(*query, "--", *paths, directory=call.directory) != ""
+        return await self._query(*query, "--", *paths, directory=call.directory) != ""
 
-    async def _ask(self, *words: str, directory: Path | None = None) -> str | None:
+    async def _query(self, *words: str, directory: Path | None = None) -> str | None:
         """The output of a git command that only reads, or None if it fails.
 
         With a sandbox nothing is asked: git would obey config that the agent wrote, outside the sandbox.
         """
         if self.bounds.sandboxed or any(UNKNOWN in word for word in words):
             return None
-        place = directory or self.territory.worktree
+        place = directory or self.paths.worktree
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]
         done = await capture(launched(command), Path("/"), {"PATH": os.defpath, **self.variables})
         return None if done.returncode else done.stdout.decode(errors="replace").strip()

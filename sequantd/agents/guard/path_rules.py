@@ -13,7 +13,7 @@ from sequantd.secret_patterns import is_secret_file
 SCRATCH = ("/tmp", "/var/tmp", "/dev", "/proc")
 
 
-class Territory:
+class PathRules:
     """The agent's own places, and other people's. Every path that is given to it must be a real path."""
 
     def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
@@ -32,7 +32,7 @@ class Territory:
 
     def may_write(self, path: Path) -> bool:
         """The nearest directory above the path decides, since a home can be in /tmp and a worktree in a home."""
-        closed = {self.home, *self._private, *self._clone(), self.worktree / ".git"}
+        closed = {self.home, *self._private, *self._user_directories(), self.worktree / ".git"}
         for place in (path, *path.parents):
             if place == self.worktree or place in self._granted:
                 return True
@@ -46,12 +46,12 @@ class Territory:
         """Like `may_write`, but also refuses a directory that has someone else's files further down."""
         if path.is_relative_to(self.worktree):
             return self.may_write(path)
-        kept = (self.home, *self._private, *self._clone())
+        kept = (self.home, *self._private, *self._user_directories())
         return self.may_write(path) and not any(each.is_relative_to(path) for each in kept)
 
     def is_in_another_checkout(self, path: Path) -> bool:
         """Whether the path is in the user's checkout, or in a worktree of it that is not the agent's."""
-        return _under(path, *self._clone()) and not self.may_write(path)
+        return _under(path, *self._user_directories()) and not self.may_write(path)
 
     def has_missing_worktree(self) -> bool:
         """Whether someone else's worktree has been moved or is not mounted, so that `git worktree prune` drops it."""
@@ -75,7 +75,7 @@ class Territory:
             return False
         return is_secret_file(path.name) and os.path.isfile(path)  # noqa: PTH113
 
-    def _clone(self) -> Iterator[Path]:
+    def _user_directories(self) -> Iterator[Path]:
         """The user's checkout, its git directory, and its worktrees other than the agent's."""
         yield _real(self._bounds.checkout)
         yield self.git_dir

@@ -13,7 +13,7 @@ FORBIDDEN = {
 
 
 @dataclass(frozen=True)
-class Deployer:
+class DeployTool:
     """A program that can deploy or publish."""
 
     subcommands: str  # patterns for its first operands, separated by commas
@@ -21,54 +21,54 @@ class Deployer:
 
 
 CLUSTER_OPTIONS = "-n --namespace --context --kube-context --kubeconfig --cluster --user -s --server --as -f -l -o"
-MAVEN = Deployer(
+MAVEN = DeployTool(
     "deploy, * deploy, deploy:*, * deploy:*, release:perform, * release:perform",
     "-pl --projects -P --activate-profiles -f --file -rf --resume-from -s --settings -D --define -l --log-file -T",
 )
-DEPLOYERS = {
+DEPLOY_TOOLS = {
     **dict.fromkeys(
-        ("terraform", "tofu", "terragrunt"), Deployer("apply, destroy, run* apply, run* destroy", "-out -var -target")
+        ("terraform", "tofu", "terragrunt"), DeployTool("apply, destroy, run* apply, run* destroy", "-out -var -target")
     ),
     **dict.fromkeys(
         ("netlify", "fly", "flyctl", "firebase", "sam", "kamal"),
-        Deployer("deploy", "-a --app -c --config -P --project --profile --region"),
+        DeployTool("deploy", "-a --app -c --config -P --project --profile --region"),
     ),
     **dict.fromkeys(
         ("cdk", "serverless", "sls", "wrangler"),
-        Deployer(
+        DeployTool(
             "deploy, destroy, remove, publish, pages deploy, pages publish, versions deploy",
             "-a --app -c --config --context -e --env -s --stage --profile --region",
         ),
     ),
     **dict.fromkeys(
         ("npm", "pnpm", "yarn", "bun", "cargo", "uv", "poetry", "hatch"),
-        Deployer(
+        DeployTool(
             "publish, unpublish, npm publish, +* publish",
             "-F --filter --prefix --workspace -C --dir --cwd --directory --project --registry --config -p --package",
         ),
     ),
     **dict.fromkeys(
         ("docker", "podman"),
-        Deployer(
+        DeployTool(
             "push, image push, compose push, manifest push",
             "-f --file -p --project-name --profile --env-file -c --context -H --host --config",
         ),
     ),
     **dict.fromkeys(("mvn", "mvnw"), MAVEN),
-    "aws": Deployer("deploy create-deployment, deploy push, cloudformation deploy, ecs deploy", "--profile --region"),
-    "gcloud": Deployer("deploy, * deploy", "--project --region --configuration --filter"),
-    "gem": Deployer("push"),
-    "helm": Deployer("install, upgrade, uninstall, rollback", CLUSTER_OPTIONS),
-    "kubectl": Deployer("apply, create, delete, patch, replace, scale", CLUSTER_OPTIONS),
-    "pulumi": Deployer("up, destroy", "-C --cwd -s --stack"),
-    "twine": Deployer("upload"),
-    "vercel": Deployer("deploy, promote, ., ./*", "--cwd -t --token -S --scope"),
+    "aws": DeployTool("deploy create-deployment, deploy push, cloudformation deploy, ecs deploy", "--profile --region"),
+    "gcloud": DeployTool("deploy, * deploy", "--project --region --configuration --filter"),
+    "gem": DeployTool("push"),
+    "helm": DeployTool("install, upgrade, uninstall, rollback", CLUSTER_OPTIONS),
+    "kubectl": DeployTool("apply, create, delete, patch, replace, scale", CLUSTER_OPTIONS),
+    "pulumi": DeployTool("up, destroy", "-C --cwd -s --stack"),
+    "twine": DeployTool("upload"),
+    "vercel": DeployTool("deploy, promote, ., ./*", "--cwd -t --token -S --scope"),
 }
 
 
 def program_rule(command: Command) -> str | None:
     """The rule that forbids this program or its subcommand, if one does."""
-    if command.program in DEPLOYERS and _deploys(command):
+    if command.program in DEPLOY_TOOLS and _deploys(command):
         return "deploy"
     return FORBIDDEN.get(command.program)
 
@@ -92,8 +92,8 @@ def installs_hooks(command: Command) -> bool:
 
 
 def _deploys(command: Command) -> bool:
-    deployer = DEPLOYERS[command.program]
-    with_value = deployer.with_value
+    tool = DEPLOY_TOOLS[command.program]
+    with_value = tool.with_value
     if command.program == "npm":  # pnpm's `-w` takes no value
         with_value += " -w"
     arguments = parse_arguments(command.arguments, with_value, clusters=False)
@@ -105,4 +105,4 @@ def _deploys(command: Command) -> bool:
     if command.program in ("docker", "podman") and arguments.has("--push"):
         return arguments.operand(0) not in ("run", "exec")
     said = " ".join(arguments.operands) + " "
-    return any(fnmatchcase(said, f"{pattern} *") for pattern in deployer.subcommands.split(", "))
+    return any(fnmatchcase(said, f"{pattern} *") for pattern in tool.subcommands.split(", "))

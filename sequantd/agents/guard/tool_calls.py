@@ -8,15 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from sequantd.agents.driver import Bounds
-from sequantd.agents.guard.file_access import changed_by_tool, files_of, real_paths, removal_depends_on_unset_variable
+from sequantd.agents.guard.file_access import (
+    changed_by_tool,
+    file_access,
+    real_paths,
+    removal_depends_on_unset_variable,
+)
 from sequantd.agents.guard.git_rules import GitRules
-from sequantd.agents.guard.path_rules import Territory
+from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import program_rule
 from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
 from sequantd.text import one_line
 
 SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME`."
-WHY = {
+EXPLANATIONS = {
     "push": "The daemon pushes, once the checks and the review have passed.",
     "gh": "The daemon does all that concerns GitHub, and you have no token.",
     "sudo": "Nothing here may run as another user.",
@@ -62,7 +67,7 @@ class Refused:
 
     @property
     def reason(self) -> str:
-        why = WHY[self.rule]
+        why = EXPLANATIONS[self.rule]
         if self.elsewhere:
             why = f"{MAY_RUN_ELSEWHERE.format(self.elsewhere)} {why}"
         return f"sequantd refused `{one_line(self.text, 200)}`. {why} Do not try to get round this."
@@ -75,13 +80,13 @@ class Guard:
         self.worktree = worktree
         self.variables = variables
         self.bounds = bounds
-        self._territory = Territory(worktree, variables, bounds)
-        self._git = GitRules(self._territory, variables, bounds)
+        self._paths = PathRules(worktree, variables, bounds)
+        self._git = GitRules(self._paths, variables, bounds)
 
     async def judge(self, tool: str, given: Mapping[str, Any], cwd: Path) -> Refused | None:
         """Returns the refusal, or None if the call may go ahead."""
         if tool == "Bash":
-            return await self._judge_script(given["command"], cwd)
+            return await self._check_script(given["command"], cwd)
         name = given.get(PATH_FIELDS.get(tool, ""))
         if not name:
             return None
@@ -90,28 +95,28 @@ class Guard:
 
     async def _file_tool_rule(self, tool: str, name: str, cwd: Path) -> str | None:
         if name.startswith("~/"):
-            name = str(self._territory.home / name[2:])
+            name = str(self._paths.home / name[2:])
         path = Path(os.path.realpath(cwd / name))
-        if tool in ("Edit", "Write") and not self._territory.may_write(path):
+        if tool in ("Edit", "Write") and not self._paths.may_write(path):
             return "outside-worktree"
         if tool == "Write":
-            self._note_if_new(path)
-        elif await self._territory.is_secret(path):
+            self._record_if_new(path)
+        elif await self._paths.is_secret(path):
             return "secret-file"
         return None
 
-    async def _judge_script(self, script: str, cwd: Path) -> Refused | None:
+    async def _check_script(self, script: str, cwd: Path) -> Refused | None:
         git = self._git.for_script()
-        shared_git_dir = None if self.bounds.sandboxed else self._territory.git_dir
+        shared_git_dir = None if self.bounds.sandboxed else self._paths.git_dir
         try:
             for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
-                if refused := await self._judge_command(command, git):
+                if refused := await self._check_command(command, git):
                     return refused
         except Unreadable:
             return Refused("unreadable", script)
         return None
 
-    async def _judge_command(self, command: Command, git: GitRules) -> Refused | None:
+    async def _check_command(self, command: Command, git: GitRules) -> Refused | None:
         """Judges a command in each directory that it may run in."""
         git_before = replace(git)  # the command changes the stash only once, wherever it runs
         if rule := await self._rule(command, git):
@@ -131,30 +136,30 @@ class Guard:
         return None
 
     async def _files_rule(self, command: Command) -> str | None:
-        files = files_of(command)
+        files = file_access(command)
         for path in real_paths(files.read, command.directory):
-            if await self._territory.is_secret(path):
+            if await self._paths.is_secret(path):
                 return "secret-file"
         for path in real_paths(files.written, command.directory):
-            if not self._territory.may_write(path):
+            if not self._paths.may_write(path):
                 return "outside-worktree"
-            self._note_if_new(path)
+            self._record_if_new(path)
         for path in real_paths(files.linked, command.directory, follow_links=False):
-            if not self._territory.may_write(path):
+            if not self._paths.may_write(path):
                 return "outside-worktree"
         for path in real_paths(files.removed, command.directory, follow_links=False):
-            if not self._territory.may_remove(path):
+            if not self._paths.may_remove(path):
                 return "outside-worktree"
         if removal_depends_on_unset_variable(command):
             return "unknown-directory"
         if not self.bounds.sandboxed and any(map(ROOT_IF_EMPTY.fullmatch, files.removed)):
             return "unknown-directory"
         changed = real_paths(changed_by_tool(command), command.directory)
-        if not self.bounds.sandboxed and any(map(self._territory.is_in_another_checkout, changed)):
+        if not self.bounds.sandboxed and any(map(self._paths.is_in_another_checkout, changed)):
             return "other-checkout"
         return None
 
-    def _note_if_new(self, path: Path) -> None:
+    def _record_if_new(self, path: Path) -> None:
         """A file that the agent makes, such as a key for a test, is no secret from it."""
         if not os.path.lexists(path):
-            self._territory.files.add(path)
+            self._paths.files.add(path)

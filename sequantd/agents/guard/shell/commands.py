@@ -16,10 +16,16 @@ from pathlib import Path, PurePosixPath
 from tree_sitter import Node
 
 from sequantd.agents.guard.shell.arguments import parse_arguments
-from sequantd.agents.guard.shell.grammar import TEXT_DESCRIPTOR, UNKNOWN_VARIABLE, parse, substitutions_in, text_of
+from sequantd.agents.guard.shell.grammar import (
+    INLINED_TEXT_DESCRIPTOR,
+    UNKNOWN_VARIABLE,
+    parse,
+    substitutions_in,
+    text_of,
+)
 from sequantd.agents.guard.shell.grammar import Unreadable as Unreadable
 from sequantd.agents.guard.shell.wrappers import UNKNOWN as UNKNOWN
-from sequantd.agents.guard.shell.wrappers import directories_made_by, names_printed_by, started_by
+from sequantd.agents.guard.shell.wrappers import directories_made_by, names_printed_by, wrapped_commands
 
 MAX_DEPTH = 8
 MAX_LOOP_PASSES = 64  # of all the loops around a command, multiplied
@@ -32,7 +38,7 @@ UNSET_VARIABLE = "${_unset}"
 NOT_EMPTY = f"{UNKNOWN}_"  # the value of `${NAME:?}`
 SET_BY_BASH = re.compile(r"\d+|@|_|_unknown|BASH\w*|E?UID|PPID|S?RANDOM|SECONDS|EPOCH\w+|HOSTNAME|REPLY|OPTARG")
 # These are taken to succeed, so that `rm -rf a && mkdir a && cd a` leaves the shell in one place.
-RELIABLE = {"rm", "echo", "printf", "touch", "true", ":", "set"}
+ASSUMED_TO_SUCCEED = {"rm", "echo", "printf", "touch", "true", ":", "set"}
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 # These name the shell's own streams. Following the links would find the daemon's.
@@ -86,7 +92,7 @@ def resolve(directory: Path | None, name: str) -> Path | None:
     return Path(os.path.realpath(Path(directory or "/", name.replace(UNKNOWN, "_"))))
 
 
-def entered(directory: str, name: str) -> str:
+def directory_after_cd(directory: str, name: str) -> str:
     """The directory that `cd NAME` leads to from another."""
     if path := resolve(resolve(None, directory), name):
         return str(path)
@@ -132,11 +138,11 @@ class Shell:
     def _subshell(self) -> "Shell":
         return replace(self, variables=dict(self.variables))
 
-    def _anywhere(self) -> Directories:
+    def _possible_directories(self) -> Directories:
         """Where the shell may be, however the last statement ended."""
         return _union(self.directories, self.after_failure)
 
-    def _go_on_from(self, directories: Directories) -> None:
+    def _continue_from(self, directories: Directories) -> None:
         self.directories = directories
         self.after_failure = ()
 
@@ -170,13 +176,13 @@ class Shell:
         succeeded = self.directories
         failed = self.after_failure
         if not any(child.type == "||" for child in parent.children):
-            self._go_on_from(succeeded)
+            self._continue_from(succeeded)
             yield from self._run(node, redirects)
             self.after_failure = _union(self.after_failure, failed)
-            if not self._anywhere():  # as in `rm a && exit`, which the script expects to get past
+            if not self._possible_directories():  # as in `rm a && exit`, which the script expects to get past
                 self.after_failure = succeeded
         elif failed:
-            self._go_on_from(failed)
+            self._continue_from(failed)
             yield from self._run(node, redirects)
             self.directories = _union(succeeded, self.directories)
         else:  # it is not expected to run, but its commands still count
@@ -186,7 +192,7 @@ class Shell:
         for node in nodes:
             if not node.is_named:
                 continue
-            self._go_on_from(self._anywhere())
+            self._continue_from(self._possible_directories())
             is_in_background = node.next_sibling is not None and node.next_sibling.type == "&"
             shell = self._subshell() if is_in_background else self
             yield from shell._run(node)
@@ -198,7 +204,7 @@ class Shell:
             case "for_statement":
                 yield from self._loop(node)
             case "if_statement" | "case_statement":
-                yield from self._choice(node)
+                yield from self._conditional(node)
             case "subshell" | "command_substitution" | "process_substitution" | "function_definition":
                 yield from self._subshell()._sequence(node.children)
             case _:
@@ -207,7 +213,7 @@ class Shell:
             case "subshell" | "test_command":
                 self.after_failure = self.directories
             case "do_group":
-                self._go_on_from(_union(self._anywhere(), self.after_break))
+                self._continue_from(_union(self._possible_directories(), self.after_break))
                 self.after_break = ()
             case "variable_assignment":
                 self.variables |= self._assignment(node)
@@ -215,7 +221,7 @@ class Shell:
                 for name in node.named_children:
                     self.variables.pop(text_of(name), None)
 
-    def _choice(self, node: Node) -> Iterator[Command]:
+    def _conditional(self, node: Node) -> Iterator[Command]:
         """Follows each branch of an `if` or `case`. Afterwards the shell may be wherever any of them ends."""
         start = self.directories
         outer_branches = self.branches
@@ -224,21 +230,21 @@ class Shell:
         ends: Directories = ()
         for number, (condition, body) in enumerate(_branches_of(node)):
             is_expected = bool(untaken)
-            self._go_on_from(untaken or start)
+            self._continue_from(untaken or start)
             if condition:
                 yield from self._sequence(condition)
-                has_moved = self._anywhere() != untaken  # a condition without a `cd` may always fail
+                has_moved = self._possible_directories() != untaken  # a condition without a `cd` may always fail
                 if is_expected and has_moved:
                     untaken = self.after_failure
-                self._go_on_from(self.directories)
+                self._continue_from(self.directories)
             elif node.type == "if_statement":  # this is its `else`
                 untaken = ()
             self.branches = {**outer_branches, choice: number}
             yield from self._sequence(body)
             self.branches = outer_branches
             if is_expected:
-                ends = _union(ends, self._anywhere())
-        self._go_on_from(_union(ends, untaken))
+                ends = _union(ends, self._possible_directories())
+        self._continue_from(_union(ends, untaken))
 
     def _loop(self, node: Node) -> Iterator[Command]:
         values = []
@@ -279,7 +285,7 @@ class Shell:
         for child in node.named_children:
             yield from self._run(child)
         target = node.child_by_field_name("destination")
-        if target is None or _is_text(node):
+        if target is None or _is_inlined_text(node):
             return
         operator = "".join(text_of(child) for child in node.children if not child.is_named)
         name = self._word(target)
@@ -320,10 +326,10 @@ class Shell:
         if command.program in ("exit", "return", "break", "continue"):
             if command.program in ("break", "continue"):
                 self.after_break = _union(self.after_break, self.directories)
-            self._go_on_from(())
+            self._continue_from(())
             return
         made = directories_made_by(command.program, command.arguments)
-        self.made.update(entered(directory, name) for directory in command.directories for name in made)
+        self.made.update(directory_after_cd(directory, name) for directory in command.directories for name in made)
         if command.program == "read":
             for name in parse_arguments(command.arguments, "-d -n -N -p -t -u").operands:
                 self.variables[name] = self.piped[0] if self.piped else UNKNOWN
@@ -331,12 +337,14 @@ class Shell:
             yield from self.script(" ".join(command.arguments))
         elif command.program in SHELLS:
             yield from self._child_shell(command, self._input(redirects))
-        for started in started_by(command.program, command.arguments, self.piped):
-            directories = _union([entered(directory, started.directory) for directory in command.directories])
-            inner = self._command(started.words, command.text, {**command.variables, **started.variables})
+        for wrapped in wrapped_commands(command.program, command.arguments, self.piped):
+            directories = _union(
+                [directory_after_cd(directory, wrapped.directory) for directory in command.directories]
+            )
+            inner = self._command(wrapped.words, command.text, {**command.variables, **wrapped.variables})
             yield from self._execute(replace(inner, directories=directories), node, redirects, depth + 1)
-        if not made and command.program not in RELIABLE:
-            self.after_failure = self._anywhere()
+        if not made and command.program not in ASSUMED_TO_SUCCEED:
+            self.after_failure = self._possible_directories()
         if _is_piped(node):
             self.piped = names_printed_by(command.program, command.arguments) or self.piped
 
@@ -361,9 +369,9 @@ class Shell:
         elif name == "-":
             self.directories = self.previous
         else:
-            self.directories = _union([entered(directory, name) for directory in start])
+            self.directories = _union([directory_after_cd(directory, name) for directory in start])
             if UNKNOWN not in name:
-                self.after_failure = tuple(each for each in start if not self._exists(entered(each, name)))
+                self.after_failure = tuple(each for each in start if not self._exists(directory_after_cd(each, name)))
         if command.program == "pushd":
             self.pushed += (start,)
         self.previous = start or self.previous
@@ -381,7 +389,7 @@ class Shell:
                 return "".join(text_of(child) for child in redirect.named_children if child.type == "heredoc_body")
             if redirect.type == "herestring_redirect":
                 return self._word(redirect.named_children[-1])
-            if _is_text(redirect):
+            if _is_inlined_text(redirect):
                 return self._word(redirect.children_by_field_name("destination")[0])
         return ""
 
@@ -464,7 +472,7 @@ class Shell:
                 return self._variable("PWD")
             case ["mktemp", *rest]:
                 name = self._temporary_name(rest, substitution.start_byte)
-                self.made.add(entered(self._variable("PWD"), name))
+                self.made.add(directory_after_cd(self._variable("PWD"), name))
                 return name
             case ["dirname", name] if UNKNOWN not in name:
                 return str(PurePosixPath(name).parent)
@@ -522,8 +530,8 @@ def _begins_a_word(node: Node) -> bool:
     return node.parent is None or node.parent.type != "concatenation" or node.prev_sibling is None
 
 
-def _is_text(redirect: Node) -> bool:
-    return text_of(redirect.child_by_field_name("descriptor")) == TEXT_DESCRIPTOR
+def _is_inlined_text(redirect: Node) -> bool:
+    return text_of(redirect.child_by_field_name("descriptor")) == INLINED_TEXT_DESCRIPTOR
 
 
 def _is_piped(command: Node) -> bool:

@@ -15,14 +15,14 @@ from tree_sitter import Language, Node, Parser
 BASH = Language(tree_sitter_bash.language())
 UNKNOWN_VARIABLE = "${_unknown}"
 # A simplified script gives here-documents and here-strings as `99< TEXT`, which parses wherever a redirection can be.
-TEXT_DESCRIPTOR = "99"
+INLINED_TEXT_DESCRIPTOR = "99"
 HEREDOC = re.compile(r"""(?<!<)<<(-?)[ \t]*('[^'\n]+'|"[^"\n]+"|\\?[\w.!@%+-]+)""")
 SUBSTITUTION_START = re.compile(r"(?<!\\)\$\((?!\()|(?<!\\)`[^`]*`")
 COMMAND_START = r"((?:^|[;&|({!]|\b(?:if|elif|then|else|while|until|do)\s)[ \t]*)"
 BRACKETS = {"(": ")", "{": "}", "[": "]"}
 BRACKET_OR_QUOTED = re.compile(r"""[][(){}]|\\.|"[^"\n]*"|'[^'\n]*'""")
-SPELLINGS = (
-    (r"<<<", f" {TEXT_DESCRIPTOR}< "),
+SYNTAX_REWRITES = (
+    (r"<<<", f" {INLINED_TEXT_DESCRIPTOR}< "),
     (r"<>", ">"),
     (r"\{\w+\}(?=[<>])", ""),  # a descriptor in a variable
     (r"``|\$\(\s*\)", ""),
@@ -52,7 +52,7 @@ def parse(script: str) -> Node:
         _drop_parameter_operators,
         _drop_tests,
         _drop_extended_globs,
-        _respell,
+        _rewrite_rare_syntax,
     )
     for simplify in simplifications:
         script = simplify(script)
@@ -130,7 +130,7 @@ def _inline_heredocs(script: str) -> str:
         body = "\n".join(lines[:end])
         del lines[: end + 1]
         expanded = _only_substitutions(body) if delimiter == operator[2] else ""
-        return f" {TEXT_DESCRIPTOR}< {shlex.quote(body)}{expanded} "
+        return f" {INLINED_TEXT_DESCRIPTOR}< {shlex.quote(body)}{expanded} "
 
     kept = []
     while lines:
@@ -174,8 +174,8 @@ def _drop_extended_globs(script: str) -> str:
     return _replace_bracketed(script, r"(?<![$\\])[?*+@!]\((?!\))", lambda _: "*")
 
 
-def _respell(script: str) -> str:
-    for pattern, replacement in SPELLINGS:
+def _rewrite_rare_syntax(script: str) -> str:
+    for pattern, replacement in SYNTAX_REWRITES:
         script = re.sub(pattern, replacement, script, flags=re.M)
     return script
 

@@ -13,7 +13,7 @@ UV_OPTIONS = (
     " -p --python --project --directory --env-file --index"
 )
 # Programs that run their operands, each with its options that take a value.
-RUNNERS = {
+WRAPPERS = {
     **dict.fromkeys(("builtin", "command", "nohup", "setsid", "chronic", "pnpx", "corepack"), ""),
     **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "bundle exec", "yarn exec", "mise exec"), ""),
     **dict.fromkeys(("npx", "bunx", "yarn dlx", "pnpm dlx"), "-p --package"),
@@ -38,7 +38,7 @@ FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
 @dataclass(frozen=True)
-class Started:
+class WrappedCommand:
     """A command that another one runs."""
 
     words: Sequence[str]
@@ -46,18 +46,18 @@ class Started:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def started_by(program: str, words: Sequence[str], piped: Sequence[str]) -> Iterator[Started]:
+def wrapped_commands(program: str, words: Sequence[str], piped: Sequence[str]) -> Iterator[WrappedCommand]:
     """The commands that a program runs. `piped` holds the file names on its input, as far as they are known."""
     if program == "find":
-        yield from _started_by_find(words)
+        yield from _commands_of_find(words)
         return
-    if words and f"{program} {words[0]}" in RUNNERS:
+    if words and f"{program} {words[0]}" in WRAPPERS:
         program = f"{program} {words[0]}"
         words = words[1:]
-    if program not in RUNNERS:
+    if program not in WRAPPERS:
         return
     attached = "-i -l" if program == "xargs" else ""
-    arguments = parse_arguments(words, RUNNERS[program], with_attached_value=attached, stop_at_operand=True)
+    arguments = parse_arguments(words, WRAPPERS[program], with_attached_value=attached, stop_at_operand=True)
     if program == "command" and arguments.has("-v -V"):
         return
 
@@ -73,13 +73,13 @@ def started_by(program: str, words: Sequence[str], piped: Sequence[str]) -> Iter
     if program == "xargs":
         operands = _with_input(operands, arguments, piped or [f"./{UNKNOWN}"])
     directories = arguments.values("-C --chdir --directory") or ["."]
-    yield Started(operands, directories[-1], dict(each.split("=", 1) for each in assignments))
+    yield WrappedCommand(operands, directories[-1], dict(each.split("=", 1) for each in assignments))
 
 
 def names_printed_by(program: str, words: Sequence[str]) -> list[str]:
     """Stand-ins for the file names that a program prints, or none if it is not known to print any."""
     if program == "find":
-        return [f"{start}/{UNKNOWN}" for start in find_starts(words)]
+        return [f"{start}/{UNKNOWN}" for start in find_start_points(words)]
     if program in ("grep", "rg"):
         arguments = parse_arguments(words, SEARCH_OPTIONS)
         if arguments.has("-l --files-with-matches --files"):
@@ -105,24 +105,24 @@ def directories_made_by(program: str, words: Sequence[str]) -> list[str]:
     return []
 
 
-def find_starts(words: Sequence[str]) -> list[str]:
+def find_start_points(words: Sequence[str]) -> list[str]:
     """The directories that `find` searches."""
     words = [word for word in words if word not in ("-H", "-L", "-P")]
     return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words)) or ["."]
 
 
-def _started_by_find(words: Sequence[str]) -> Iterator[Started]:
+def _commands_of_find(words: Sequence[str]) -> Iterator[WrappedCommand]:
     for at, action in enumerate(words):
         if action not in FIND_ACTIONS:
             continue
         template = list(takewhile(lambda word: word not in (";", "+"), words[at + 1 :]))
         if not template:
             continue
-        for start in find_starts(words):
+        for start in find_start_points(words):
             if action.endswith("dir"):
-                yield Started([word.replace("{}", f"./{UNKNOWN}") for word in template], start)
+                yield WrappedCommand([word.replace("{}", f"./{UNKNOWN}") for word in template], start)
             else:
-                yield Started([word.replace("{}", f"{start}/{UNKNOWN}") for word in template])
+                yield WrappedCommand([word.replace("{}", f"{start}/{UNKNOWN}") for word in template])
 
 
 def _with_input(template: list[str], xargs: Arguments, names: Sequence[str]) -> list[str]:
