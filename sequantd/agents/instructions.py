@@ -1,4 +1,7 @@
-"""A repository's own instructions for agents, read from the base commit, where no agent can change them."""
+"""Collects a repository's instructions for agents: `CLAUDE.md`, `AGENTS.md` and the files that they import.
+
+The caller reads them from the base commit, where no agent can change them.
+"""
 
 import posixpath
 import re
@@ -6,34 +9,48 @@ from collections.abc import Awaitable, Callable
 
 from markdown_it import MarkdownIt
 
-ROOTS = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+ROOT_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 MAX_DEPTH = 5
 MAX_FILES = 50
 IMPORT = re.compile(r"(?<!\S)@([^\s@]+)")
-MARKDOWN = MarkdownIt("commonmark").disable("emphasis")  # which would split `@__init__.py`
+# Unlike the shared parser, this one tells text from code spans. Emphasis would split `@__init__.py`.
+INLINE_MARKDOWN = MarkdownIt("commonmark").disable("emphasis")
 
+# Gives a file's real path and its text, or None if there is no such file.
 ReadFile = Callable[[str], Awaitable[tuple[str, str] | None]]
 
 
 async def instructions(read: ReadFile) -> dict[str, str]:
-    """Each file once, by path, with what it imports through `@path`. `read` gives a file's real path and text."""
-    found: dict[str, str] = {}
+    """Returns the text of each instruction file by its real path, following `@path` imports within the repository."""
+    texts: dict[str, str] = {}
 
     async def visit(path: str, depth: int) -> None:
-        file = await read(path) or (await read(path.rstrip(".,;:)")) if depth else None)
-        if file is None or file[0] in found or len(found) >= MAX_FILES:
+        file = await read(path)
+        if file is None and depth > 0:  # an import in a sentence may have punctuation after it
+            file = await read(path.rstrip(".,;:)"))
+        if file is None:
             return
-        path, found[path] = file[0], file[1]
-        for name in _imports(file[1]) if depth < MAX_DEPTH else ():
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+        real_path, text = file
+        if real_path in texts or len(texts) >= MAX_FILES:
+            return
+        texts[real_path] = text
+        if depth >= MAX_DEPTH:
+            return
+        for name in _imports(text):
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(real_path), name))
             if not target.startswith(("/", "../")):
                 await visit(target, depth + 1)
 
-    for root in ROOTS:
-        await visit(root, 0)
-    return found
+    for root in ROOT_FILES:
+        await visit(root, depth=0)
+    return texts
 
 
 def _imports(markdown: str) -> list[str]:
-    spans = (span for token in MARKDOWN.parse(markdown) for span in token.children or ())
-    return [name for span in spans if span.type == "text" for name in IMPORT.findall(span.content)]
+    """The paths that follow an `@` outside code."""
+    paths = []
+    for block in INLINE_MARKDOWN.parse(markdown):
+        for token in block.children or ():
+            if token.type == "text":
+                paths += IMPORT.findall(token.content)
+    return paths

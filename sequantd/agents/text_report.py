@@ -1,4 +1,7 @@
-"""A report from an agent's plain text: a verdict line, a table, labelled lists, and `sequant`'s markers."""
+"""Parses a report out of an agent's plain text, for when it gave no structured one.
+
+It understands a verdict line, a table of criteria, labelled lists, and `sequant`'s markers.
+"""
 
 import re
 from typing import Any, cast, get_args
@@ -26,20 +29,50 @@ from sequantd.text import excerpt
 from sequantd.workflow.review.verdicts import WORST_FIRST
 
 VERDICTS = "|".join(get_args(Verdict))
+# `\b` will not do for the ends, since Markdown's `__Verdict__` has underscores there.
 VERDICT = re.compile(rf"(?<![^\W_])verdict[\W_]*({VERDICTS})(?![^\W_]|_[A-Za-z])", re.I)
-ROW = re.compile(r"^[ \t]*\|[ \t*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]*\|(.*)", re.M)
+VERDICT_IN_CODE_OR_QUOTATION = re.compile(rf"`({VERDICTS})`|^ {{0,3}}>.*", re.I | re.M)
+
+# A table row whose first cell begins with an ID. The groups are the ID and the other cells.
+CRITERION_ROW = re.compile(r"^[ \t]*\|[ \t*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]*\|(.*)", re.M)
+CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
 STATUS = re.compile(r"[\W_]*(MET|NOT[_ ]MET|PARTIALLY[_ ]MET|PARTIAL|PENDING|N/A)\b", re.I)
-STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}
-ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")
-NEXT_PART = re.compile(r"#|\*\*[^*]+\*\*:?\s*$|\||\W*(verdict|summary|suggestions|commit subject)\b", re.I)
-NOTHING = re.compile(
-    r"\W*(none\b(?! of).*|n/?a|nothing|no (\w+ ){0,2}(issues?|gaps?|questions?|findings?|suggestions?)( \w+){0,2})?\W*",
+STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}  # any other is not met
+LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+
+LIST_ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")  # also `### 1. text` and `**1. text**`
+END_OF_LIST = re.compile(
+    r"#"  # a heading
+    r"|\*\*[^*]+\*\*:?\s*$"  # a bold label
+    r"|\|"  # a table
+    r"|\W*(verdict|summary|suggestions|commit subject)\b",
     re.I,
 )
-NOT_PROSE = re.compile(r"^[ \t]*+(\||.*\bverdict\W*(" + VERDICTS + r")|[^\w\n]*commit subject\W*:).*", re.I | re.M)
+# An item that only says that the list is empty, such as "None" or "No blocking issues found".
+EMPTY_ITEM = re.compile(
+    r"\W*("
+    r"none\b(?! of).*|n/?a|nothing"
+    r"|no (\w+ ){0,2}(issues?|gaps?|questions?|findings?|suggestions?)( \w+){0,2}"
+    r")?\W*",
+    re.I,
+)
+PROPOSED_CRITERION = re.compile(r"[*_]*(AC-\d+)[*_:\s]+(.+)")
+RECOMMENDED_WORKFLOW = re.compile(r"^#+ Recommended Workflow\s+\*\*Phases:?\*\*:?(.*)", re.I | re.M)
+PHASE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)*")
+COMMIT_SUBJECT = re.compile(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", re.I | re.M)
+
+# A line that is a table row, or gives the verdict or the commit subject.
+NOT_PROSE = re.compile(rf"^[ \t]*+(\||.*\bverdict\W*({VERDICTS})|[^\w\n]*commit subject\W*:).*", re.I | re.M)
+SUMMARY_SECTION = re.compile(
+    r"^(?:#+ |\*\*)Summary[*:]*\s*(.+?)"
+    r"(?=^#|^\*\*[\w ]+[*:]{2,3}\s*$|\Z)",  # up to the next heading or bold label
+    re.I | re.M | re.S,
+)
 
 
-class LooseGap(Value, rename="camel"):
+class _LenientGap(Value, rename="camel"):
+    """A `markers.Gap` that needs only its description, so that a mistake in another field loses no finding."""
+
     description: str
     category: Any = None
     evidence: str | None = None
@@ -47,109 +80,196 @@ class LooseGap(Value, rename="camel"):
     affected_acs: tuple[str, ...] | None = None
     non_goal: bool | None = None
 
+    def to_finding(self) -> Finding:
+        category: GapCategory = "requirement_gap"
+        if self.category in get_args(GapCategory):
+            category = self.category
+        action: GapAction = "fix_now"
+        if self.recommended_action in get_args(GapAction):
+            action = self.recommended_action
+        return Finding(category, self.description, self.evidence or "", action, self.affected_acs or (), self.non_goal)
 
-class LooseGaps(Value):
-    findings: tuple[LooseGap, ...]
+
+class _LenientGapsMarker(Value):
+    findings: tuple[_LenientGap, ...]
 
 
 def read_report(kind: type[Report], text: str, *, text_only: bool) -> Report | None:
-    """Of an agent that could have made a proper report, only text that is clearly meant as one counts."""
+    """Parses the text as a report of this kind. Returns None if it is not one.
+
+    `text_only` says that the agent cannot give structured reports, so any text of its counts as a plan. From other
+    agents, a plan counts only if it recommends phases.
+    """
     try:
         if kind is QaReport:
-            return _review(text)
+            return _qa_report(text)
         if kind is InspectionReport:
-            findings = _findings(text)
-            return None if findings is None else InspectionReport(_summary(text), findings)
-    except msgspec.DecodeError:
+            return _inspection_report(text)
+    except msgspec.DecodeError:  # a review whose findings cannot be read must not pass as one without any
         return None
     if kind is SpecReport:
-        plan = _plan(text, markers.recommended(text) or _workflow(text))
-        return plan if plan.phases or (text_only and text.strip()) else None
-    subjects = re.findall(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", markers.outside_code(text), re.I | re.M)
-    return ChangeReport(_summary(text), subjects[-1].strip("` *") if subjects else "", markers.mutations(text))
-
-
-def _review(text: str) -> QaReport | None:
-    plain = re.sub(rf"`({VERDICTS})`|^ {{0,3}}>.*", r"\1", text, flags=re.I | re.M)  # a quotation is not its own word
-    if not (said := VERDICT.findall(markers.without_comments(markers.outside_spans(plain)))):
+        plan = _spec_report(text)
+        if plan.phases or (text_only and text.strip()):
+            return plan
         return None
-    criteria = tuple(filter(None, (_assessment(*row) for row in ROW.findall(markers.outside_code(text)))))
-    suggestions = _listed(text, "suggestions?") or ()
-    kind = QaReport if criteria else BareVerdict
-    return kind(cast(Verdict, said[-1].upper()), _summary(text), criteria, _findings(text) or (), suggestions)
+    return ChangeReport(_summary(text), _commit_subject(text), markers.mutations(text))
 
 
-def _assessment(id: str, rest: str) -> Assessment | None:
-    """A cell that is only a status beats one that starts with one, and the worst counts. No known one is no pass."""
-    cells = [cell.strip() for cell in re.split(r"(?<!\\)\|", rest)]
-    found = [(at, match) for at, cell in enumerate(cells) if (match := STATUS.match(cell))]
-    whole = [(at, match) for at, match in found if not re.search(r"[^\W_]", cells[at][match.end() :])]
-    said = {STATUSES.get(m[1].upper(), "not_met"): at for at, m in whole or found if whole or m[1].isupper()}
-    if status := next((each for each in WORST_FIRST if each in said), None):
-        return Assessment(id, status, " ".join(filter(None, cells[said[status] + 1 :] or cells[: said[status]])))
-    return Assessment(id, "pending", " ".join(filter(None, cells))) if id.upper().startswith("AC") else None
+def _qa_report(text: str) -> QaReport | None:
+    verdict = _last_verdict(text)
+    if verdict is None:
+        return None
+    criteria = _assessments(text)
+    findings = _findings(text) or ()
+    suggestions = _items_under(text, "suggestions?") or ()
+    if not criteria:
+        return BareVerdict(verdict, _summary(text), criteria, findings, suggestions)
+    return QaReport(verdict, _summary(text), criteria, findings, suggestions)
+
+
+def _inspection_report(text: str) -> InspectionReport | None:
+    findings = _findings(text)
+    if findings is None:
+        return None
+    return InspectionReport(_summary(text), findings)
+
+
+def _spec_report(text: str) -> SpecReport:
+    criteria = []
+    for item in _items_under(text, "(acceptance )?criteria") or ():
+        found = PROPOSED_CRITERION.match(item)
+        if found:
+            criteria.append(ProposedCriterion(found[1], found[2]))
+    questions = _items_under(text, "blocking questions?") or ()
+    phases = markers.recommended(text) or _phases_in_prose(text)
+    return SpecReport(markers.without_markers(text), tuple(criteria), questions, phases)
+
+
+def _last_verdict(text: str) -> Verdict | None:
+    """The last verdict that the agent gives itself, outside quotations, code and comments."""
+    # This drops quotations, and unwraps a code span that holds only a verdict so that it survives the next step.
+    own_words = VERDICT_IN_CODE_OR_QUOTATION.sub(r"\1", text)
+    verdicts = VERDICT.findall(markers.without_comments(markers.without_code(own_words)))
+    if not verdicts:
+        return None
+    return cast(Verdict, verdicts[-1].upper())
+
+
+def _assessments(text: str) -> tuple[Assessment, ...]:
+    assessments = []
+    for id, other_cells in CRITERION_ROW.findall(markers.without_code_blocks(text)):
+        cells = [cell.strip() for cell in CELL_SEPARATOR.split(other_cells)]
+        assessment = _assessment(id, cells)
+        if assessment:
+            assessments.append(assessment)
+    return tuple(assessments)
+
+
+def _assessment(id: str, cells: list[str]) -> Assessment | None:
+    """Reads one table row. Of several statuses the worst counts, and a criterion without any is pending."""
+    columns = _status_columns(cells)
+    for status in WORST_FIRST:
+        if status in columns:
+            column = columns[status]
+            evidence = cells[column + 1 :] or cells[:column]
+            return Assessment(id, status, _join_cells(evidence))
+    if id.upper().startswith("AC"):
+        return Assessment(id, "pending", _join_cells(cells))
+    return None  # a row of some other table
+
+
+def _status_columns(cells: list[str]) -> dict[CriterionStatus, int]:
+    """The statuses in a row, each with its last column.
+
+    Cells that hold only a status come first. Without any, a cell counts if it starts with a status in capitals.
+    """
+    whole_cells: dict[CriterionStatus, int] = {}
+    prefixes: dict[CriterionStatus, int] = {}
+    for column, cell in enumerate(cells):
+        match = STATUS.match(cell)
+        if not match:
+            continue
+        status = STATUSES.get(match[1].upper(), "not_met")
+        if not LETTER_OR_DIGIT.search(cell, match.end()):
+            whole_cells[status] = column
+        elif match[1].isupper():
+            prefixes[status] = column
+    return whole_cells or prefixes
+
+
+def _join_cells(cells: list[str]) -> str:
+    return " ".join(cell for cell in cells if cell)
 
 
 def _findings(text: str) -> tuple[Finding, ...] | None:
-    """None if it does not speak of any, not even to say that there are none."""
-    marked, prose = _marked(text), _listed(text, "issues?|gaps?")
-    if marked is None and prose is None:
+    """The findings in the last marker and in the list of issues, each once. None if the text has neither.
+
+    Raises `DecodeError` if the marker cannot be read at all.
+    """
+    payloads = markers.payloads(text, markers.GAPS_MARKER)
+    listed = _items_under(text, "issues?|gaps?")
+    if not payloads and listed is None:
         return None
-    first: dict[str, Finding] = {}
-    for finding in (*(marked or ()), *(Finding("requirement_gap", gap, "", "fix_now") for gap in prose or ())):
-        first.setdefault(finding.description.strip().lower(), finding)
-    return tuple(first.values())
+
+    findings = []
+    if payloads:
+        marker = msgspec.json.decode(payloads[-1], type=_LenientGapsMarker)
+        findings += [gap.to_finding() for gap in marker.findings]
+    if listed:
+        findings += [Finding("requirement_gap", description, "", "fix_now") for description in listed]
+
+    by_description: dict[str, Finding] = {}
+    for finding in findings:
+        by_description.setdefault(finding.description.strip().lower(), finding)
+    return tuple(by_description.values())
 
 
-def _marked(text: str) -> tuple[Finding, ...] | None:
-    """A slip in one field must not make a finding vanish. Raises `DecodeError` if the marker cannot be read at all."""
-    if not (payloads := markers.payloads(text, markers.GAPS_MARKER)):
-        return None
-    return tuple(
-        Finding(
-            gap.category if gap.category in get_args(GapCategory) else "requirement_gap",
-            gap.description,
-            gap.evidence or "",
-            gap.recommended_action if gap.recommended_action in get_args(GapAction) else "fix_now",
-            gap.affected_acs or (),
-            gap.non_goal,
-        )
-        for gap in msgspec.json.decode(payloads[-1], type=LooseGaps).findings
+def _phases_in_prose(text: str) -> tuple[str, ...]:
+    lines = RECOMMENDED_WORKFLOW.findall(markers.without_code_blocks(text))
+    if not lines:
+        return ()
+    return tuple(PHASE_NAME.findall(lines[-1].lower()))
+
+
+def _commit_subject(text: str) -> str:
+    subjects: list[str] = COMMIT_SUBJECT.findall(markers.without_code_blocks(text))
+    if not subjects:
+        return ""
+    return subjects[-1].strip("` *")
+
+
+def _items_under(text: str, title_pattern: str) -> tuple[str, ...] | None:
+    """The list items under the last heading or bold label with this title, or None if there is no such title."""
+    heading_pattern = (
+        r"^[ \t]*(?:#+ |(?=\*\*))[^\w\n]*"  # the start of a heading or of bold text
+        rf"(?:{title_pattern})[ \t*:]*"
+        r"(?:(?<=[*: ])none.*)?$"  # as in `**Issues:** None`
     )
-
-
-def _plan(text: str, phases: tuple[str, ...]) -> SpecReport:
-    listed = (re.match(r"[*_]*(AC-\d+)[*_:\s]+(.+)", item) for item in _listed(text, "(acceptance )?criteria") or ())
-    criteria = tuple(ProposedCriterion(found[1], found[2]) for found in listed if found)
-    return SpecReport(markers.without_markers(text), criteria, _listed(text, "blocking questions?") or (), phases)
-
-
-def _workflow(text: str) -> tuple[str, ...]:
-    lines = re.findall(r"^#+ Recommended Workflow\s+\*\*Phases:?\*\*:?(.*)", markers.outside_code(text), re.I | re.M)
-    return tuple(re.findall(r"[a-z]+(?:-[a-z]+)*", lines[-1].lower())) if lines else ()
-
-
-def _listed(text: str, label: str) -> tuple[str, ...] | None:
-    """The bullets under the last bold label or heading of that name."""
-    opening = rf"^[ \t]*(?:#+ |(?=\*\*))[^\w\n]*(?:{label})[ \t*:]*(?P<rest>(?<=[*: ])[Nn]one.*)?$"
-    prose = markers.without_comments(markers.outside_code(text))
-    if not (found := list(re.finditer(opening, prose, re.I | re.M))):
+    prose = _prose(text)
+    headings = list(re.finditer(heading_pattern, prose, re.I | re.M))
+    if not headings:
         return None
+
     items: list[str] = []
-    for line in prose[found[-1].end() :].splitlines():
-        if item := ITEM.fullmatch(line):
+    for line in prose[headings[-1].end() :].splitlines():
+        item = LIST_ITEM.fullmatch(line)
+        if item:
             items.append(item[1].strip())
-        elif NEXT_PART.match(line):
+        elif END_OF_LIST.match(line):
             break
         elif items and line.startswith((" ", "\t")):
             items[-1] = f"{items[-1]} {line.strip()}".strip()
-    return tuple(item for item in items if not NOTHING.fullmatch(item))
+    return tuple(item for item in items if not EMPTY_ITEM.fullmatch(item))
 
 
 def _summary(text: str) -> str:
-    """What it says under a Summary label, or else all that is not code, a table or meant for us."""
-    prose = NOT_PROSE.sub("", markers.without_comments(markers.outside_code(text)))
-    labelled = re.findall(
-        r"^(?:#+ |\*\*)Summary[*:]*\s*(.+?)(?=^#|^\*\*[\w ]+[*:]{2,3}\s*$|\Z)", prose, re.I | re.M | re.S
-    )
-    return excerpt(re.sub(r"\n{3,}", "\n\n", labelled[-1] if labelled else prose))
+    """The last section titled Summary, or else all of the text's prose."""
+    summary = NOT_PROSE.sub("", _prose(text))
+    sections = SUMMARY_SECTION.findall(summary)
+    if sections:
+        summary = sections[-1]
+    return excerpt(re.sub(r"\n{3,}", "\n\n", summary))
+
+
+def _prose(text: str) -> str:
+    return markers.without_comments(markers.without_code_blocks(text))

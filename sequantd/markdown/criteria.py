@@ -1,183 +1,265 @@
-"""Acceptance criteria, from Markdown as people write it.
+"""Reads an issue's acceptance criteria from Markdown as people write it.
 
-Inside a criteria section, every list item is one. Outside, only an item with an ID is. Code, quotations and
+Inside a criteria section, every list item is a criterion. Outside, only an item with an ID is. Code, quotations and
 HTML comments are never read, since that is where issue templates keep their examples.
+
+A *label* is a line of a paragraph that acts as a heading, such as `**Acceptance criteria**` or `Done when:`.
 """
 
 import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from markdown_it.tree import SyntaxTreeNode
 
 from sequantd.markdown.parser import CODE_OR_COMMENT as CODE_OR_COMMENT
+from sequantd.markdown.parser import LABEL_LEVEL, heading_level
 from sequantd.markdown.parser import MARKDOWN as MARKDOWN
 from sequantd.markdown.parser import plain_spaces as plain_spaces
 from sequantd.model.issue import Criterion
 
 OPENS = re.compile(
-    r"[\W\d_]*(?::\w+:\W*)?(acceptance[\s-]+criteri(a|on)|success criteria|definition of done|done when|acs?\W*$)",
+    r"[\W\d_]*(?::\w+:\W*)?"  # numbering, markup, or an emoji such as `:dart:`
+    r"(acceptance[\s-]+criteri(a|on)|success criteria|definition of done|done when|acs?\W*$)",
     re.I,
 )
-CLOSES = re.compile(r"[\W\d_]*(out[\s-]+of[\s-]+scope|non[\s-]?goals?|not in scope|notes?\W*$)", re.I)
+# The heading of a part that holds no criteria, even if it is within their section.
+EXCLUDED_HEADING = re.compile(r"[\W\d_]*(out[\s-]+of[\s-]+scope|non[\s-]?goals?|not in scope|notes?\W*$)", re.I)
 BOLD_LINE = re.compile(r"[^\w*]*(\*\*|__)[^*]+\1:?")
 CHECKBOX = re.compile(r"\[[ xX]?\](?:\s+|$)")
+INDENTED_CHECKLIST = re.compile(r" {0,12}[-*+] \[.\]")
 ID_FORMS = (
+    # **AC-1:** text
     re.compile(r"(?:\*\*|__)(?P<id>[A-Za-z]+-?\d+)[:.]?(?:\*\*|__)\s*[:\u2013\u2014-]?\s*(?P<text>.*)"),
+    # **AC-1: title** text
     re.compile(r"(?:\*\*|__)(?P<id>[A-Za-z]+-?\d+):\s*(?P<title>.+?)(?:\*\*|__)(?P<text>.*)"),
+    # B2: text
     re.compile(r"(?P<id>[A-Za-z]+-?\d+):\s+(?P<text>.*)"),
+    # [AC-1.2] text
     re.compile(r"[\[(]?(?P<id>AC-?\d+(?:\.\d+)*)[\])]?(?::|\.?\s)[\s\u2013\u2014-]*(?P<text>.*)", re.I),
 )
-EVIDENCE = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}:[*_]{0,2}", re.I)
-SUMMARY = re.compile(r"<summary>(.{0,200}?)</summary>", re.S)
-LABEL = 7  # a line that acts as a heading ranks below all real ones
+# A table's first cell, if it holds only an ID (group 1), a row number, or nothing.
+ID_CELL = re.compile(r"[*_]*([A-Za-z]+-?\d+)?[\d.:]*[*_]*")
+EVIDENCE_LABEL = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}:[*_]{0,2}", re.I)
+DETAILS_SUMMARY = re.compile(r"<summary>(.{0,200}?)</summary>", re.S)
+HTML_TAG = re.compile(r"<[^<>]*>")
 
 
 @dataclass
-class Item:
+class _Item:
+    """A criterion as it was written, before it has a unique ID."""
+
     id: str | None
     text: str
 
+    @property
+    def has_ac_id(self) -> bool:
+        """Whether its ID is like `AC-1`. Any other, such as `S3`, may be just a word."""
+        return bool(self.id and re.match(r"AC-?\d", self.id))
+
 
 def parse_criteria(body: str) -> tuple[Criterion, ...]:
-    reader = Reader()
-    reader.read(plain_spaces(body))
-    items = [item for item in reader.items if item.text]
-    taken = {item.id for item in items}
-    free = (f"AC-{n}" for n in itertools.count(1) if taken.isdisjoint({f"AC-{n}", f"AC{n}"}))
+    """Returns the criteria in an issue's body, in order. One without an ID gets the first unused `AC-n`."""
+    collector = _Collector()
+    collector.read(plain_spaces(body))
+    items = [item for item in collector.items if item.text]
+    used_ids = {item.id for item in items}
+    unused_ids = (f"AC-{n}" for n in itertools.count(1) if used_ids.isdisjoint({f"AC-{n}", f"AC{n}"}))
+
     criteria: dict[str, Criterion] = {}
     for item in items:
-        id, text = item.id or next(free), item.text
-        if id in criteria and not _is_ac(item):  # `S3: upload` and `S3: download` are not one criterion
-            id, text = next(free), f"{id}: {text}"
-        criteria.setdefault(id, Criterion(id, *_split_evidence(text)))
+        id = item.id or next(unused_ids)
+        text = item.text
+        if id in criteria and not item.has_ac_id:  # `S3: upload` and `S3: download` are not one criterion
+            text = f"{id}: {text}"
+            id = next(unused_ids)
+        description, evidence = _split_evidence(text)
+        criteria.setdefault(id, Criterion(id, description, evidence))
     return tuple(criteria.values())
 
 
-class Reader:
+class _Collector:
+    """Walks a document's blocks, keeps track of which section it is in, and collects the criteria."""
+
     def __init__(self) -> None:
-        self.items: list[Item] = []
-        self.section: int | None = None  # the level of the heading that opened it
-        self.excluded: int | None = None  # the same, for an "out of scope" within it
-        self.before = 0  # how many items there were when it opened
+        self.items: list[_Item] = []
+        self._section_level: int | None = None  # of the heading that opened the criteria section
+        self._excluded_level: int | None = None  # of a heading such as "Out of scope" within it
+        self._items_before_section = 0
 
     @property
-    def inside(self) -> bool:
-        return self.section is not None and self.excluded is None
+    def _in_section(self) -> bool:
+        return self._section_level is not None and self._excluded_level is None
 
     def read(self, markdown: str) -> None:
         for node in SyntaxTreeNode(MARKDOWN.parse(markdown)).children:
             if node.type == "heading":
-                self.heading(" ".join(_lines(node)), int(node.tag[1]))
+                self._read_heading(" ".join(_lines(node)), heading_level(node))
             elif node.type == "paragraph":
-                self.paragraph(_lines(node))
+                self._read_paragraph(_lines(node))
             elif node.type.endswith("_list"):
-                self.list(node, parent=None)
-            elif node.type == "html_block" and (summary := SUMMARY.search(node.content)):
-                self.heading(re.sub(r"<[^<>]*>", "", summary[1]), LABEL)
-            elif node.type == "html_block" and "</details>" in node.content and self.section == LABEL:
-                self.section = self.excluded = None
-            elif node.type == "table" and self.inside:
-                self.table(node)
-            elif node.type == "code_block" and self.inside and re.match(r" {0,12}[-*+] \[.\]", node.content):
+                self._read_list(node, parent=None)
+            elif node.type == "html_block":
+                self._read_html(node.content)
+            elif node.type == "table" and self._in_section:
+                self._read_table(node)
+            elif node.type == "code_block" and self._in_section and INDENTED_CHECKLIST.match(node.content):
                 self.read(node.content)  # a checklist that was pasted with its indentation
 
-    def heading(self, text: str, level: int) -> None:
-        if self.section == level == LABEL and len(self.items) == self.before and not CLOSES.match(text):
-            # A label straight after the opening one introduces the list or, in bold, the first of its groups.
-            self.section = LABEL - 1 if BOLD_LINE.fullmatch(text) else LABEL
+    def _close_section(self) -> None:
+        self._section_level = None
+        self._excluded_level = None
+
+    def _read_heading(self, text: str, level: int) -> None:
+        follows_opening_label = self._section_level == LABEL_LEVEL and len(self.items) == self._items_before_section
+        if level == LABEL_LEVEL and follows_opening_label and not EXCLUDED_HEADING.match(text):
+            # This label only introduces the list. In bold it names the first of several groups, so the section
+            # is raised by a level: otherwise the next group's label would close it.
+            if BOLD_LINE.fullmatch(text):
+                self._section_level = LABEL_LEVEL - 1
             return
-        if self.section is not None and level <= self.section:
-            self.section = self.excluded = None
-        if self.excluded is not None and level <= self.excluded:
-            self.excluded = None
-        if self.section is None:
-            self.section, self.before = level if OPENS.match(text) else None, len(self.items)
-        elif self.excluded is None and CLOSES.match(text):
-            self.excluded = level
 
-    def paragraph(self, lines: list[str]) -> None:
-        last = None
+        if self._section_level is not None and level <= self._section_level:
+            self._close_section()
+        if self._excluded_level is not None and level <= self._excluded_level:
+            self._excluded_level = None
+
+        if self._section_level is None and OPENS.match(text):
+            self._section_level = level
+            self._items_before_section = len(self.items)
+        elif self._in_section and EXCLUDED_HEADING.match(text):
+            self._excluded_level = level
+
+    def _read_html(self, html: str) -> None:
+        """Treats a `<details>` element as a section, with its summary as the label."""
+        summary = DETAILS_SUMMARY.search(html)
+        if summary:
+            self._read_heading(HTML_TAG.sub("", summary[1]), LABEL_LEVEL)
+        elif "</details>" in html and self._section_level == LABEL_LEVEL:
+            self._close_section()
+
+    def _read_paragraph(self, lines: list[str]) -> None:
+        """Reads labels, and criteria that are written a line each without being a Markdown list."""
+        current = None
         for line in lines:
-            item = _item(line)
-            if self.inside and item.text and (_is_ac(item) or CHECKBOX.match(line) or line.startswith("•")):
-                self.items.append(last := item)
+            item = _parse_item(line)
+            starts_item = item.has_ac_id or CHECKBOX.match(line) or line.startswith("•")
+            if self._in_section and item.text and starts_item:
+                self.items.append(item)
+                current = item
             elif _is_label(line):
-                self.heading(line, LABEL)
-                last = None
-            elif last:
-                last.text += f" {line}"
+                self._read_heading(line, LABEL_LEVEL)
+                current = None
+            elif current:
+                current.text += f" {line}"
 
-    def list(self, node: SyntaxTreeNode, parent: Item | None) -> None:
+    def _read_list(self, node: SyntaxTreeNode, parent: _Item | None) -> None:
         for entry in node.children:
-            lines = _own_lines(entry)
-            # With no blank line before it, Markdown takes a label for more of the item above.
-            end = next((n for n, line in enumerate(lines) if n and _is_section_label(line)), len(lines))
-            text = " ".join(lines[:end])
-            item, ticked = _item(text), bool(CHECKBOX.match(text))
+            own_lines, following_lines = _split_at_section_label(_paragraph_lines(entry))
             nested = [child for child in entry.children if child.type.endswith("_list")]
-            owner = parent
-            if _is_ac(item) or (ticked and (item.id or self.inside)):
-                self.items.append(owner := item)
-            elif parent:
-                parent.text += f"{' ' if parent.text.endswith(':') else '; '}{text}"
-            elif self.inside and not (nested and (BOLD_LINE.fullmatch(text) or _holds_checkboxes(nested))):
-                self.items.append(owner := Item(None, text))
+            criterion = self._read_list_entry(" ".join(own_lines), nested, parent)
             for child in nested:
-                self.list(child, owner)
-            self.paragraph(lines[end:])
+                self._read_list(child, parent=criterion)
+            self._read_paragraph(following_lines)
 
-    def table(self, node: SyntaxTreeNode) -> None:
-        for row in (row for part in node.children if part.type == "tbody" for row in part.children):
-            first, *rest = (" ".join(_lines(cell)) for cell in row.children)
-            numbered = re.fullmatch(r"[*_]*([A-Za-z]+-?\d+)?[\d.:]*[*_]*", first) if rest else None
-            id = numbered[1].upper() if numbered and numbered[1] else None
-            self.items.append(Item(id, " — ".join(filter(None, rest if numbered else [first, *rest]))))
+    def _read_list_entry(self, text: str, nested: list[SyntaxTreeNode], parent: _Item | None) -> _Item | None:
+        """Makes the entry a criterion or a detail of its parent. Returns the criterion that nested entries add to."""
+        item = _parse_item(text)
+        if item.has_ac_id or (CHECKBOX.match(text) and (item.id or self._in_section)):
+            self.items.append(item)
+            return item
+        if parent:
+            if not parent.text.endswith(":"):
+                parent.text += ";"
+            parent.text += f" {text}"
+            return parent
+        if not self._in_section or _is_group_title(text, nested):
+            return None
+        item = _Item(None, text)
+        self.items.append(item)
+        return item
+
+    def _read_table(self, node: SyntaxTreeNode) -> None:
+        for part in node.children:
+            if part.type == "tbody":
+                self.items += [_parse_row(row) for row in part.children]
 
 
 def _lines(node: SyntaxTreeNode) -> list[str]:
-    text = CODE_OR_COMMENT.sub(lambda match: match[1] or "", "".join(c.content for c in node.children))
+    """The lines of a block that are not blank, without HTML comments and with single spaces."""
+    source = "".join(child.content for child in node.children)
+    text = CODE_OR_COMMENT.sub(r"\1", source)
     return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
 
 
-def _own_lines(entry: SyntaxTreeNode) -> list[str]:
+def _paragraph_lines(entry: SyntaxTreeNode) -> list[str]:
+    """The lines of a list entry's own paragraphs."""
     return [line for child in entry.children if child.type == "paragraph" for line in _lines(child)]
 
 
-def _entries(lists: list[SyntaxTreeNode]) -> Iterator[SyntaxTreeNode]:
-    return (entry for node in lists for entry in node.children)
+def _split_at_section_label(lines: list[str]) -> tuple[list[str], list[str]]:
+    """Splits a list entry at a label, which Markdown takes for more of the entry if no blank line comes first."""
+    for index in range(1, len(lines)):
+        if _is_section_label(lines[index]):
+            return lines[:index], lines[index:]
+    return lines, []
 
 
-def _holds_checkboxes(lists: list[SyntaxTreeNode]) -> bool:
-    return any(CHECKBOX.match(" ".join(_own_lines(entry))) for entry in _entries(lists))
+def _is_group_title(text: str, nested: list[SyntaxTreeNode]) -> bool:
+    """Whether a list entry only names the criteria in the lists nested under it."""
+    if not nested:
+        return False
+    if BOLD_LINE.fullmatch(text):
+        return True
+    entries = [entry for node in nested for entry in node.children]
+    return any(CHECKBOX.match(" ".join(_paragraph_lines(entry))) for entry in entries)
 
 
-def _item(text: str) -> Item:
+def _parse_item(text: str) -> _Item:
+    """Drops a bullet and a checkbox, and splits off the ID if there is one."""
     text = text.removeprefix("•").strip()
-    text = text[box.end() :] if (box := CHECKBOX.match(text)) else text
+    checkbox = CHECKBOX.match(text)
+    if checkbox:
+        text = text[checkbox.end() :]
     for form in ID_FORMS:
-        if match := form.fullmatch(text):
-            return Item(match["id"].upper(), f"{match.groupdict().get('title', '')}{match['text']}".strip())
-    return Item(None, text)
+        match = form.fullmatch(text)
+        if match:
+            title = match.groupdict().get("title", "")
+            return _Item(match["id"].upper(), f"{title}{match['text']}".strip())
+    return _Item(None, text)
 
 
-def _is_ac(item: Item) -> bool:
-    return bool(item.id and re.match(r"AC-?\d", item.id))
+def _parse_row(row: SyntaxTreeNode) -> _Item:
+    cells = [" ".join(_lines(cell)) for cell in row.children]
+    id = None
+    id_cell = len(cells) > 1 and ID_CELL.fullmatch(cells[0])
+    if id_cell:
+        cells = cells[1:]
+        if id_cell[1]:
+            id = id_cell[1].upper()
+    return _Item(id, " — ".join(cell for cell in cells if cell))
 
 
 def _is_label(line: str) -> bool:
-    bare = bool((match := OPENS.match(line) or CLOSES.match(line)) and not line[match.end() :].strip(" *_:"))
-    return bare or bool(BOLD_LINE.fullmatch(line)) or (line.endswith(":") and len(line.split()) <= 3)
+    """Whether a line acts as a heading: a known section name alone, all in bold, or a few words and a colon."""
+    known_name = OPENS.match(line) or EXCLUDED_HEADING.match(line)
+    if known_name and not line[known_name.end() :].strip(" *_:"):
+        return True
+    if BOLD_LINE.fullmatch(line):
+        return True
+    return line.endswith(":") and len(line.split()) <= 3
 
 
 def _is_section_label(line: str) -> bool:
-    return _is_label(line) and bool(OPENS.match(line) or CLOSES.match(line) or BOLD_LINE.fullmatch(line))
+    """Whether a line is a label even inside a list entry, where a few words and a colon are not enough."""
+    return _is_label(line) and bool(OPENS.match(line) or EXCLUDED_HEADING.match(line) or BOLD_LINE.fullmatch(line))
 
 
 def _split_evidence(text: str) -> tuple[str, str]:
-    for mark in reversed(list(EVIDENCE.finditer(text))):
-        description, evidence = text[: mark.start()].rstrip(" ;,-\u2013\u2014"), text[mark.end() :].strip()
+    """Splits a criterion into description and evidence, at the last `Evidence:` that has text on both sides."""
+    for label in reversed(list(EVIDENCE_LABEL.finditer(text))):
+        description = text[: label.start()].rstrip(" ;,-\u2013\u2014")
+        evidence = text[label.end() :].strip()
         if description and evidence:
             return description, evidence
     return text, ""

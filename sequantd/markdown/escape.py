@@ -1,15 +1,31 @@
-"""Words that act on GitHub: they close an issue, or mention someone."""
+"""Disarms the words that have an effect on GitHub: closing keywords and mentions."""
 
 import re
 
+# A keyword such as `fixes`, where a reference to an issue follows it.
 CLOSING = re.compile(
-    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_]{1,20}(?:[\w./-]{0,200}#\d|GH-\d|https?://\S{1,200}/issues/\d))",
+    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
+    r"(?=[\s:*_]{1,20}(?:"
+    r"[\w./-]{0,200}#\d"  # `#1` or `owner/repo#1`
+    r"|GH-\d"
+    r"|https?://\S{1,200}/issues/\d"
+    r"))",
     re.I,
 )
-MENTION = re.compile(r"(?<![A-Za-z0-9@])@+(?=\w)")
+MENTION = re.compile(r"(?<![A-Za-z0-9@])@+(?=\w)")  # only the `@`, and not that of an email address
 
 
 def strip_closing_keywords(message: str, own: int | None) -> str:
-    """For a commit or a title, where an invisible character would do harm. It may close only issue `own`."""
-    message, is_own = MENTION.sub("", message), re.compile(rf":? #{own or ''}\b(?<!#)")
-    return CLOSING.sub(lambda word: word[0] if is_own.match(message, word.end()) else "refs", message)
+    """Replaces each closing keyword with `refs`, unless it closes issue `own`, and drops the `@` of each mention.
+
+    This is for commit messages and titles, where escaping with an invisible character would do harm.
+    """
+    message = MENTION.sub("", message)
+    own_reference = re.compile(rf":? #{own}\b")
+
+    def replacement(keyword: re.Match[str]) -> str:
+        if own and own_reference.match(message, keyword.end()):
+            return keyword[0]
+        return "refs"
+
+    return CLOSING.sub(replacement, message)

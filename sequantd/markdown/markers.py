@@ -1,4 +1,7 @@
-"""`sequant`'s markers, `<!-- NAME: {json} -->`, wherever they are meant and not merely quoted."""
+"""Reads `sequant`'s markers: HTML comments of the form `<!-- NAME: {json} -->`.
+
+A marker in a fenced code block or a code span is only quoted, and does not count.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,75 +14,118 @@ from sequantd.markdown.parser import MARKDOWN
 from sequantd.model.reports import GapAction, GapCategory, Mutation
 from sequantd.model.value import Value
 
+SPEC_MARKER = "SEQUANT_SPEC"
+GAPS_MARKER = "SEQUANT_QA_GAPS"
+MUTATION_MARKER = "SEQUANT_MUTATION"
+
+COMMENT_OR_CODE_SPAN = re.compile(
+    r"(<!--.*?-->)"  # a comment, matched so that the backticks in it open no span
+    r"|(?<!`)(`+)(?!`)"  # or a run of backticks,
+    r"(?:(?!\n\s*\n).)*?"  # text within one paragraph,
+    r"(?<!`)\2(?!`)",  # and a run of the same length
+    re.S,
+)
+COMMENT = re.compile(r"<!--.*?-->", re.S)
+MARKER_LINES = re.compile(r"^<!--\s*SEQUANT_\w+:.*?-->[ \t]*$", re.M | re.S)
+COMMENT_END_OF_LINE = re.compile(r"-->[ \t]*$", re.M)
+
 T = TypeVar("T")
-Said = Annotated[str, msgspec.Meta(pattern=r"\S")]
-COMMENT_OR_CODE = re.compile(r"(<!--.*?-->)|(?<!`)(`+)(?!`)(?:(?!\n\s*\n).)*?(?<!`)\2(?!`)", re.S)
-SPEC_MARKER, GAPS_MARKER, MUTATION_MARKER = "SEQUANT_SPEC", "SEQUANT_QA_GAPS", "SEQUANT_MUTATION"
+NonBlank = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
 class SpecMarker(Value):
+    """The phases that a plan recommends."""
+
     phases: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
 class Gap(Value, rename="camel", omit_defaults=True):
+    """One finding of a review, in `sequant`'s format."""
+
     category: GapCategory
-    description: Said
-    evidence: Said
+    description: NonBlank
+    evidence: NonBlank
     recommended_action: GapAction
     affected_acs: tuple[str, ...] = ()
     non_goal: bool | None = None
 
 
 class GapsMarker(Value):
+    """The findings of a review."""
+
     findings: tuple[Gap, ...]
 
 
 class MutationMarker(Value, rename="camel"):
-    ac: Said
-    mutation: Said
-    failed_test: Said
+    """A deliberate break of the code for one criterion, and the test that caught it."""
+
+    ac: NonBlank
+    mutation: NonBlank
+    failed_test: NonBlank
 
 
-def outside_code(markdown: str) -> str:
+def without_code_blocks(markdown: str) -> str:
+    """Blanks the lines of each fenced code block."""
     lines = re.split(r"\r\n?|\n", markdown)
     for token in MARKDOWN.parse("\n".join(lines)):
         if token.type == "fence" and token.map:
-            lines[token.map[0] : token.map[1]] = [""] * (token.map[1] - token.map[0])
+            for number in range(*token.map):
+                lines[number] = ""
     return "\n".join(lines)
 
 
-def outside_spans(markdown: str) -> str:
-    """A comment that is never closed is defused too, or each search would read on from it to the end."""
-    closed, end, rest = outside_code(markdown).rpartition("-->")
-    return COMMENT_OR_CODE.sub(lambda found: found[1] or "", closed + end + rest.replace("<!--", "<! --"))
+def without_code(markdown: str) -> str:
+    """Removes fenced code blocks and code spans. Backticks inside an HTML comment stay."""
+    closed, rest = _split_after_last_comment(without_code_blocks(markdown))
+    # Break up the comments that are never closed, or a search would read on from each of them to the end.
+    rest = rest.replace("<!--", "<! --")
+    return COMMENT_OR_CODE_SPAN.sub(r"\1", closed + rest)
 
 
 def without_comments(markdown: str) -> str:
-    closed, end, rest = markdown.rpartition("-->")
-    return re.sub(r"(?s)<!--.*?-->", "", closed + end) + rest
+    """Removes every HTML comment that is closed."""
+    closed, rest = _split_after_last_comment(markdown)
+    return COMMENT.sub("", closed) + rest
 
 
 def without_markers(markdown: str) -> str:
-    end = max((found.end() for found in re.finditer(r"(?m)-->[ \t]*$", markdown)), default=0)
-    return (re.sub(r"(?ms)^<!--\s*SEQUANT_\w+:.*?-->[ \t]*$", "", markdown[:end]) + markdown[end:]).strip()
+    """Removes the markers that stand on lines of their own."""
+    # No marker ends after this point. Searching no further keeps the time linear.
+    end = max((found.end() for found in COMMENT_END_OF_LINE.finditer(markdown)), default=0)
+    return (MARKER_LINES.sub("", markdown[:end]) + markdown[end:]).strip()
 
 
 def payloads(markdown: str, name: str) -> list[str]:
-    found = re.findall(rf"<!--\s*{name}:(.*?)-->", outside_spans(markdown), re.S) if name in markdown else []
+    """Returns the text, which should be JSON, of each marker with this name."""
+    if name not in markdown:
+        return []
+    found = re.findall(rf"<!--\s*{name}:(.*?)-->", without_code(markdown), re.S)
     return [payload.strip() for payload in found]
 
 
-def valid(found: Iterable[str], kind: type[T]) -> Iterator[T]:
-    for payload in found:
-        with suppress(msgspec.DecodeError, UnicodeError):
-            yield msgspec.json.decode(payload, type=kind)
-
-
 def recommended(markdown: str) -> tuple[str, ...] | None:
-    """By the last marker alone. An older one is for a plan that was replaced."""
-    return next((marker.phases for marker in valid(payloads(markdown, SPEC_MARKER)[-1:], SpecMarker)), None)
+    """Returns the phases that the last spec marker recommends, or None if it is missing or invalid.
+
+    An earlier marker never counts, because it belongs to a plan that was replaced.
+    """
+    last_payload = payloads(markdown, SPEC_MARKER)[-1:]
+    for marker in _decode_valid(last_payload, SpecMarker):
+        return marker.phases
+    return None
 
 
 def mutations(markdown: str) -> tuple[Mutation, ...]:
-    found = valid(payloads(markdown, MUTATION_MARKER), MutationMarker)
+    """Returns the mutation in each valid mutation marker."""
+    found = _decode_valid(payloads(markdown, MUTATION_MARKER), MutationMarker)
     return tuple(Mutation(marker.ac, marker.mutation, marker.failed_test) for marker in found)
+
+
+def _decode_valid(texts: Iterable[str], kind: type[T]) -> Iterator[T]:
+    for text in texts:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            yield msgspec.json.decode(text, type=kind)
+
+
+def _split_after_last_comment(markdown: str) -> tuple[str, str]:
+    before, comment_end, after = markdown.rpartition("-->")
+    return before + comment_end, after

@@ -1,4 +1,4 @@
-"""Markdown without what its readers on GitHub do not see: an agent is told only what a person could vouch for."""
+"""Removes from Markdown what GitHub does not show, so that an agent reads only what a person could have read."""
 
 import re
 import unicodedata
@@ -9,83 +9,145 @@ from itertools import accumulate
 
 from sequantd.markdown.parser import MARKDOWN
 
-TICKS = re.compile(r"`+")
-UNUSED_LINK = re.compile(r"^ {0,3}\[[^\]\n]{0,200}\]:[ \t]{0,20}(?:#|<>)[ \t].*$", re.M)  # the other way to comment
-UNUSUAL = re.compile(r"[^\n\t -~]")
-BLANKS = re.compile(
+BACKTICKS = re.compile(r"`+")
+BACKTICKS_OR_COMMENT_START = re.compile(r"`+|<!--")
+# A link definition that serves as a comment, such as `[//]: # (text)`.
+LINK_COMMENT = re.compile(r"^ {0,3}\[[^\]\n]{0,200}\]:[ \t]{0,20}(?:#|<>)[ \t].*$", re.M)
+NOT_PLAIN_ASCII = re.compile(r"[^\n\t -~]")
+INVISIBLE_CATEGORIES = ("Cc", "Cf", "Co", "Cs")  # control, format, private use and surrogate
+# Fillers, variation selectors, tags and the like, which show as nothing whatever their category.
+OTHER_INVISIBLE = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]"
 )
-JOINERS = "\u200c\u200d\ufe0f"  # which some scripts and emoji need
+NON_JOINER = "\u200c"
+JOINER = "\u200d"
+EMOJI_SELECTOR = "\ufe0f"
+
+Span = tuple[int, int]  # the offsets of its start and its end
 
 
 def visible(markdown: str) -> str:
-    """Comments go before invisible characters, which could hide where one is, and after, which could make one."""
+    """Returns the Markdown without HTML comments, link comments and invisible characters."""
     text = re.sub(r"\r\n?", "\n", markdown)
+    # Comments go first, since removing an invisible character can make one look like code.
     text = _without_comments(text)
-    plain = without_invisible(text)
-    return UNUSED_LINK.sub("", plain if plain == text else _without_comments(plain))
+    cleaned = without_invisible(text)
+    if cleaned != text:  # removing one can also complete a new comment
+        cleaned = _without_comments(cleaned)
+    return LINK_COMMENT.sub("", cleaned)
 
 
 def without_invisible(text: str) -> str:
-    def shown(found: re.Match[str]) -> str:
-        before = text[found.start() - 1 : found.start()]
-        joins = (
-            found[0] in JOINERS
-            and not before.isascii()
-            and (not _is_blank(before) or before + found[0] == "\ufe0f\u200d")
-        )
-        return "" if _is_blank(found[0]) and not joins else found[0]
+    """Removes invisible characters, except the joiners that some scripts and emoji need."""
 
-    return UNUSUAL.sub(shown, text)
+    def replacement(found: re.Match[str]) -> str:
+        character = found[0]
+        previous = _character_before(text, found.start())
+        if _is_invisible(character) and not _is_needed_joiner(character, previous):
+            return ""
+        return character
+
+    return NOT_PLAIN_ASCII.sub(replacement, text)
 
 
-def _is_blank(character: str) -> bool:
-    return unicodedata.category(character) in ("Cc", "Cf", "Co", "Cs") or bool(BLANKS.match(character))
+def _is_invisible(character: str) -> bool:
+    return unicodedata.category(character) in INVISIBLE_CATEGORIES or bool(OTHER_INVISIBLE.match(character))
+
+
+def _is_needed_joiner(character: str, previous: str) -> bool:
+    if character not in (NON_JOINER, JOINER, EMOJI_SELECTOR) or previous.isascii():
+        return False
+    # A run of joiners could spell hidden text. Emoji need only this one pair.
+    return not _is_invisible(previous) or previous + character == EMOJI_SELECTOR + JOINER
 
 
 def _without_comments(text: str) -> str:
-    """One in code is shown. One that is never closed hides the rest only where it is raw HTML."""
+    """Removes the HTML comments that GitHub hides.
+
+    One in code is shown. One that is never closed hides the rest of the text, but only if it starts in an HTML block.
+    """
     if "<!--" not in text:
         return text
-    offsets = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    code: list[tuple[int, int]] = []
-    raw: list[tuple[int, int]] = []
-    in_table = 0  # where a `|` ends even a code span, so none is trusted
+    code, html_blocks = _code_and_html_spans(text)
+    last_close = text.rfind("-->")
+    kept = []
+    position = 0
+    for opening in re.finditer("<!--", text):
+        start = opening.start()
+        if start < position or _is_within(code, start):
+            continue
+        end = _comment_end(text, start, last_close)
+        if end is not None:
+            kept.append(text[position:start])
+            position = end
+        elif _is_within(html_blocks, start):
+            kept.append(text[position:start])
+            position = len(text)
+    kept.append(text[position:])
+    return "".join(kept)
+
+
+def _comment_end(text: str, start: int, last_close: int) -> int | None:
+    """The end of the comment that opens at `start`, or None if it is never closed.
+
+    `last_close` is the offset of the last `-->`. It saves a search to the end of the text for each unclosed comment.
+    """
+    search_from = start + len("<!")  # `<!-->` is a whole comment
+    if search_from > last_close:
+        return None
+    return text.index("-->", search_from) + len("-->")
+
+
+def _code_and_html_spans(text: str) -> tuple[list[Span], list[Span]]:
+    """Where the text has code, and where it has HTML blocks, both in order."""
+    line_offsets = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    code: list[Span] = []
+    html_blocks: list[Span] = []
+    table_depth = 0
     for token in MARKDOWN.parse(text):
-        in_table += token.nesting if token.tag == "table" else 0
-        start, end = (offsets[line] for line in token.map or (0, 0))
+        if token.tag == "table":
+            table_depth += token.nesting
+        first_line, end_line = token.map or (0, 0)
+        start = line_offsets[first_line]
+        end = line_offsets[end_line]
         if token.type in ("fence", "code_block"):
             code.append((start, end))
         elif token.type == "html_block":
-            raw.append((start, end))
-        elif token.type == "inline" and not in_table:
-            code += code_spans(text, start, end)
-
-    kept, at, last_end = [], 0, text.rfind("-->")
-    for opening in re.finditer("<!--", text):
-        start = opening.start()
-        if start >= at and not _within(code, start) and (start + 2 <= last_end or _within(raw, start)):
-            kept.append(text[at:start])
-            at = text.index("-->", start + 2) + 3 if start + 2 <= last_end else len(text)
-    return "".join([*kept, text[at:]])
+            html_blocks.append((start, end))
+        elif token.type == "inline" and not table_depth:  # in a table a `|` ends even a code span, so none is trusted
+            code += _code_spans(text, start, end)
+    return code, html_blocks
 
 
-def code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """In one paragraph. A backtick inside an HTML comment opens none."""
-    runs = list(TICKS.finditer(text, start, end))
-    by_length = defaultdict(list)
-    for run in runs:
-        by_length[len(run[0])].append(run.start())
-    at, last_end = start, text.rfind("-->", start, end)
-    for found in re.compile("`+|<!--").finditer(text, start, end):
-        if found.start() < at or text[found.start() - 1 : found.start()] == "\\":
+def _code_spans(text: str, start: int, end: int) -> Iterator[Span]:
+    """The code spans of one paragraph. A backtick inside an HTML comment opens none."""
+    # A span is closed by the next run of as many backticks. This index finds that without reading the text again.
+    runs_by_length = defaultdict(list)
+    for run in BACKTICKS.finditer(text, start, end):
+        runs_by_length[len(run[0])].append(run.start())
+
+    last_close = text.rfind("-->", start, end)
+    position = start
+    for opening in BACKTICKS_OR_COMMENT_START.finditer(text, start, end):
+        is_escaped = _character_before(text, opening.start()) == "\\"
+        if opening.start() < position or is_escaped:
             continue
-        if found[0] == "<!--":
-            at = text.index("-->", found.start() + 2) + 3 if found.start() + 2 <= last_end else at
-        elif (index := bisect_right(same := by_length[len(found[0])], found.start())) < len(same):
-            yield found.start(), (at := same[index] + len(found[0]))
+        if opening[0] == "<!--":
+            position = _comment_end(text, opening.start(), last_close) or position
+            continue
+        length = len(opening[0])
+        runs = runs_by_length[length]
+        closing = bisect_right(runs, opening.start())
+        if closing < len(runs):
+            position = runs[closing] + length
+            yield opening.start(), position
 
 
-def _within(spans: list[tuple[int, int]], at: int) -> bool:
-    index = bisect_right(spans, at, key=lambda span: span[0]) - 1
-    return index >= 0 and at < spans[index][1]
+def _character_before(text: str, offset: int) -> str:
+    """The character before the offset, or an empty string at the start of the text."""
+    return text[offset - 1 : offset]
+
+
+def _is_within(spans: list[Span], offset: int) -> bool:
+    index = bisect_right(spans, offset, key=lambda span: span[0]) - 1
+    return index >= 0 and offset < spans[index][1]
