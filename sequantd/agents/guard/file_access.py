@@ -1,4 +1,4 @@
-"""Which files a common shell command prints, writes or removes."""
+"""Works out which files a common shell command reads, writes or removes."""
 
 import glob
 import os
@@ -13,6 +13,7 @@ from sequantd.agents.guard.shell.commands import UNKNOWN, UNSET, UNSET_MARK, Com
 from sequantd.agents.guard.shell.wrappers import SEARCH_OPTIONS, find_start_points
 
 MAX_MATCHES = 200  # of one glob
+# A name that stands for a directory or all that is in it, such as `/`, `.` or `build/*`.
 WHOLE_DIRECTORY = re.compile(rf"(.*/)?[.*{UNKNOWN}]*")
 GREP_PROGRAMS = ("grep", "egrep", "fgrep", "rg")
 COPY_OPTIONS = "-t --target-directory -S --suffix"
@@ -41,6 +42,7 @@ VALUE_OPTIONS = {
     "wget": "-O --output-document -P --directory-prefix",
     "zip": "-x",
 }
+# Options that have a value only if it is attached, as in `sed -i.bak`.
 ATTACHED_VALUE_OPTIONS = {"sed": "-i", "perl": "-i -M -m -F"}
 # Programs whose first operand is a pattern or a script, unless one of these options gives that.
 SCRIPT_OPTIONS = {
@@ -50,23 +52,33 @@ SCRIPT_OPTIONS = {
     "perl": "-e -E",
     "sed": "-e --expression -f --file",
 }
+# Programs that print, pack or send the content of their operands.
 FILE_READERS = {
+    "awk",
+    "base64",
+    "bat",
     "cat",
+    "cut",
+    "diff",
+    "gawk",
+    "head",
+    "jq",
     "less",
     "more",
-    "head",
-    "tail",
-    "bat",
-    "base64",
-    "xxd",
-    "od",
-    "strings",
-    "cut",
-    "sort",
     "nl",
+    "od",
+    "scp",
+    "sed",
+    "sort",
+    "strings",
     "tac",
+    "tail",
+    "tar",
+    "xxd",
+    "zip",
+    *GREP_PROGRAMS,
 }
-FILE_READERS |= {"diff", "scp", "tar", "zip", "sed", "awk", "gawk", "jq", *GREP_PROGRAMS}
+# Options whose value is a file or directory that is written.
 OUTPUT_OPTIONS = {
     "curl": "-o --output",
     "sort": "-o --output",
@@ -79,12 +91,13 @@ PROJECT_TOOLS = {
     **dict.fromkeys(("cargo", "mvn", "mvnw", "gradle", "gradlew", "pre-commit"), ""),
 }
 FORMATTERS = {"ruff", "black", "isort", "prettier", "eslint", "stylelint", "biome", "gofmt", "rustfmt"}
+# With these subcommands, one of the `PROJECT_TOOLS` changes nothing.
 READ_ONLY_SUBCOMMANDS = {"ls", "list", "why", "view", "info", "show", "tree", "outdated", "metadata", "help"}
 
 
 @dataclass
 class FileAccess:
-    """File names as a command gives them."""
+    """The files that a command touches, by the names and globs on its command line."""
 
     read: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
@@ -93,14 +106,16 @@ class FileAccess:
 
 
 def file_access(command: Command) -> FileAccess:
+    """Returns the files that a command touches. For a program that is not known here, there are none."""
     program = command.program
     if program == "<":
         return FileAccess(read=list(command.arguments))
     if program == ">":
         return FileAccess(written=list(command.arguments))
     if program == "find":
-        starts = find_start_points(command.arguments) if "-delete" in command.arguments else []
-        return FileAccess(removed=starts)
+        if "-delete" in command.arguments:
+            return FileAccess(removed=find_start_points(command.arguments))
+        return FileAccess()
 
     arguments = parse_arguments(
         _words(command), VALUE_OPTIONS.get(program, ""), with_attached_value=ATTACHED_VALUE_OPTIONS.get(program, "")
@@ -111,13 +126,12 @@ def file_access(command: Command) -> FileAccess:
     if program in ("cp", "mv", "ln", "install", "rsync"):
         return _copied(program, arguments)
     if program in ("rm", "rmdir", "unlink", "shred"):
-        # A name that is not known, as in `rm $(git ls-files)`, is most likely one in this directory.
-        return FileAccess(removed=[f"./{name}" if name == UNKNOWN else name for name in names])
+        return FileAccess(removed=[_relative_if_unknown(name) for name in names])
     return FileAccess(read=_read(program, arguments, names), written=_written(command, arguments, names))
 
 
 def removal_depends_on_unset_variable(command: Command) -> bool:
-    """Whether a variable that is set nowhere would turn a removal on other files than were meant."""
+    """Whether a variable that is set nowhere would make the command remove other files than were meant."""
     for name in file_access(command).removed:
         if UNSET_MARK in command.directories[0] and not name.startswith("/"):
             return True
@@ -127,41 +141,70 @@ def removal_depends_on_unset_variable(command: Command) -> bool:
         if not rest and command.program != "find":  # `rm ""` removes nothing, but `find` then searches `.`
             continue
         paths = real_paths([rest], command.directory, follow_links=False)
-        if WHOLE_DIRECTORY.fullmatch(rest) or any(map(os.path.lexists, paths)):
+        if WHOLE_DIRECTORY.fullmatch(rest) or any(os.path.lexists(path) for path in paths):
             return True
     return False
 
 
 def changed_by_tool(command: Command) -> list[str]:
-    """Where a package manager, a build tool or a formatter would change files."""
+    """Returns the places where a package manager, a build tool or a formatter would change files."""
     if command.program in FORMATTERS:
-        arguments = parse_arguments(command.arguments, "--config -c --ignore-path --stdin-filename")
-        writes = command.program in ("black", "isort", "rustfmt") or arguments.operand(0) == "format"
-        if arguments.has("--check --diff --version --help") or not (writes or arguments.has("--fix --write -w")):
-            return []
-        return [name for name in arguments.operands if name not in ("check", "format", "lint")] or ["."]
+        return _changed_by_formatter(command)
     if command.program not in PROJECT_TOOLS:
         return []
-    arguments = parse_arguments(command.arguments, PROJECT_TOOLS[command.program], clusters=False)
-    if arguments.has("--version -v --help -h -n --dry-run") or READ_ONLY_SUBCOMMANDS.intersection(
-        arguments.operands[:2]
-    ):
+    directory_options = PROJECT_TOOLS[command.program]
+    arguments = parse_arguments(command.arguments, directory_options, clusters=False)
+    if arguments.has("--version -v --help -h -n --dry-run"):
         return []
-    return arguments.values(PROJECT_TOOLS[command.program]) or ["."]
+    if READ_ONLY_SUBCOMMANDS.intersection(arguments.operands[:2]):
+        return []
+    return arguments.values(directory_options) or ["."]
 
 
 def real_paths(names: list[str], directory: Path | None, *, follow_links: bool = True) -> Iterator[Path]:
-    """The paths that the names and globs stand for, without those that cannot be known."""
-    for pattern in names:
-        if not pattern or resolve(directory, pattern) is None:
+    """Yields the paths that the names and globs stand for, without those that cannot be known.
+
+    Without `follow_links`, a name that is itself a symbolic link gives the link. Links above it are still followed.
+    """
+    for name in names:
+        if not name or resolve(directory, name) is None:
             continue
-        matches = glob.iglob(pattern.replace(UNKNOWN, "_"), root_dir=directory)  # noqa: PTH207
-        for name in list(islice(matches, MAX_MATCHES)) or [pattern.replace(UNKNOWN, "_")]:
-            parent, last = os.path.split(name)
+        for match in _expand_glob(name.replace(UNKNOWN, "_"), directory):
+            parent, last = os.path.split(match)
             if follow_links or last in ("", ".", ".."):
-                parent, last = name, ""
-            if path := resolve(directory, parent):
+                parent = match
+                last = ""
+            path = resolve(directory, parent)
+            if path is not None:
                 yield path / last
+
+
+def _expand_glob(pattern: str, directory: Path | None) -> list[str]:
+    """The names that match, or as in bash the pattern itself if none does."""
+    matches = glob.iglob(pattern, root_dir=directory)  # noqa: PTH207
+    return list(islice(matches, MAX_MATCHES)) or [pattern]
+
+
+def _is_directory(name: str, directory: Path | None) -> bool:
+    return any(os.path.isdir(path) for path in real_paths([name], directory))  # noqa: PTH112
+
+
+def _changed_by_formatter(command: Command) -> list[str]:
+    arguments = parse_arguments(command.arguments, "--config -c --ignore-path --stdin-filename")
+    if arguments.has("--check --diff --version --help"):
+        return []
+    writes_by_default = command.program in ("black", "isort", "rustfmt") or arguments.operand(0) == "format"
+    if not writes_by_default and not arguments.has("--fix --write -w"):
+        return []
+    names = [name for name in arguments.operands if name not in ("check", "format", "lint")]
+    return names or ["."]
+
+
+def _relative_if_unknown(name: str) -> str:
+    """Takes an unknown name, as in `rm $(git ls-files)`, for one in the current directory, as it most likely is."""
+    if name == UNKNOWN:
+        return f"./{name}"
+    return name
 
 
 def _words(command: Command) -> list[str]:
@@ -180,10 +223,13 @@ def _words(command: Command) -> list[str]:
 
 
 def _copied(program: str, arguments: Arguments) -> FileAccess:
+    """The files of a program that takes sources and a target, as `cp` does."""
     sources = arguments.operands
     if program == "install" and arguments.has("-d --directory"):
         return FileAccess(written=sources)
-    targets = [] if program == "rsync" else arguments.values("-t --target-directory")
+    targets = []
+    if program != "rsync":  # whose `-t` keeps times
+        targets = arguments.values("-t --target-directory")
     if not targets and len(sources) > 1:
         targets = sources[-1:]
         sources = sources[:-1]
@@ -191,26 +237,34 @@ def _copied(program: str, arguments: Arguments) -> FileAccess:
         return FileAccess(linked=targets or ["."])
     if program == "mv" or arguments.has("--remove-source-files"):
         return FileAccess(written=targets, removed=sources)
-    return FileAccess(read=sources if program == "cp" else [], written=targets)
+    if program == "cp":
+        return FileAccess(read=sources, written=targets)
+    return FileAccess(written=targets)
 
 
 def _read(program: str, arguments: Arguments, names: list[str]) -> list[str]:
+    """The files whose content the command prints, packs or sends."""
     if program == "curl":
         sent = arguments.values("-d --data --data-binary -F --form")
         return arguments.values("-T --upload-file") + [each.rpartition("@")[2] for each in sent if "@" in each]
     if program == "sed" and arguments.has("-i --in-place"):  # which prints nothing
         return []
-    return names if program in FILE_READERS else []
+    if program in FILE_READERS:
+        return names
+    return []
 
 
 def _written(command: Command, arguments: Arguments, names: list[str]) -> list[str]:
+    """The files that the command changes, and the directories that it writes into."""
     match command.program:
         case "tee" | "touch" | "truncate":
             return names
         case "mkdir":  # `mkdir -p` changes nothing where the directory exists
-            return [name for name in names if not any(map(os.path.isdir, real_paths([name], command.directory)))]
+            return [name for name in names if not _is_directory(name, command.directory)]
         case "chmod" | "chown" | "chgrp":
-            return names if arguments.has("--reference") else names[1:]
+            if arguments.has("--reference"):
+                return names
+            return names[1:]  # the first is the mode or the owner
         case "sed" | "perl" if arguments.has("-i --in-place"):
             return names
         case "dd":
@@ -222,5 +276,14 @@ def _written(command: Command, arguments: Arguments, names: list[str]) -> list[s
         case "unzip" if not arguments.has("-l -p -t -v -Z -c"):
             return arguments.values("-d") or ["."]
         case "patch" if not arguments.has("--dry-run"):
-            return arguments.values("-o --output") or arguments.values("-d --directory") or names[:1] or ["."]
+            return _patched(arguments, names)
     return [name for name in arguments.values(OUTPUT_OPTIONS.get(command.program, "")) if name != "-"]
+
+
+def _patched(arguments: Arguments, names: list[str]) -> list[str]:
+    """Where `patch` writes. If nothing says, the names in the patch are relative to the current directory."""
+    if arguments.values("-o --output"):
+        return arguments.values("-o --output")
+    if arguments.values("-d --directory"):
+        return arguments.values("-d --directory")
+    return names[:1] or ["."]

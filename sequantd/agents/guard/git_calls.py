@@ -1,4 +1,4 @@
-"""Reads a git command line: its subcommand, the repository that it acts on, and whether it only reads."""
+"""Parses a git command line: its subcommand, the repository that it acts on, and whether it only reads."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from sequantd.agents.guard.shell.arguments import Arguments, parse_arguments
 from sequantd.agents.guard.shell.commands import UNSET_MARK, Command, directory_after_cd, resolve
 
-GLOBAL_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"
+GLOBAL_OPTIONS = "-C -c --git-dir --work-tree --namespace --config-env"  # those that take a value
 LIST_FILTERS = "--contains --no-contains --merged --no-merged --points-at"
 MERGE_OPTIONS = "-s --strategy -X --strategy-option"
 FETCH_OPTIONS = "--depth --deepen --shallow-since --shallow-exclude -j --jobs --filter --upload-pack"
@@ -35,13 +35,54 @@ VALUE_OPTIONS = {
     "update-ref": "-m",
     "worktree": "-b -B --reason",
 }
+ATTACHED_VALUE_OPTIONS = {"commit": "-u -S"}
+# Subcommands that never change a repository's refs, index, config or tracked files.
 READ_ONLY_SUBCOMMANDS = {
-    *("annotate", "archive", "blame", "bundle", "cat-file", "check-attr", "check-ignore", "check-mailmap"),
-    *("check-ref-format", "cherry", "count-objects", "describe", "diff", "diff-files", "diff-index", "diff-tree"),
-    *("fast-export", "for-each-ref", "format-patch", "fsck", "grep", "hash-object", "help", "log", "ls-files"),
-    *("ls-remote", "ls-tree", "merge-base", "merge-tree", "name-rev", "patch-id", "range-diff", "rev-list"),
-    *("rev-parse", "shortlog", "show", "show-branch", "show-ref", "status", "var", "verify-commit", "verify-pack"),
-    *("verify-tag", "version", "whatchanged"),
+    "annotate",
+    "archive",
+    "blame",
+    "bundle",
+    "cat-file",
+    "check-attr",
+    "check-ignore",
+    "check-mailmap",
+    "check-ref-format",
+    "cherry",
+    "count-objects",
+    "describe",
+    "diff",
+    "diff-files",
+    "diff-index",
+    "diff-tree",
+    "fast-export",
+    "for-each-ref",
+    "format-patch",
+    "fsck",
+    "grep",
+    "hash-object",
+    "help",
+    "log",
+    "ls-files",
+    "ls-remote",
+    "ls-tree",
+    "merge-base",
+    "merge-tree",
+    "name-rev",
+    "patch-id",
+    "range-diff",
+    "rev-list",
+    "rev-parse",
+    "shortlog",
+    "show",
+    "show-branch",
+    "show-ref",
+    "status",
+    "var",
+    "verify-commit",
+    "verify-pack",
+    "verify-tag",
+    "version",
+    "whatchanged",
 }
 # Subcommands that only read when their first operand is one of these. An empty one means that there is none.
 READ_ONLY_ACTIONS = {
@@ -62,6 +103,8 @@ CONFIG_QUERIES = "--get --get-all --get-regexp --get-urlmatch --get-color --get-
 
 @dataclass(frozen=True)
 class GitCall:
+    """A parsed git command line."""
+
     subcommand: str
     words: tuple[str, ...]  # those after the subcommand
     arguments: Arguments  # the same, parsed
@@ -78,6 +121,7 @@ class GitCall:
 
     @property
     def only_reads(self) -> bool:
+        """Whether the command is known to leave the repository as it is."""
         arguments = self.arguments
         if not self.subcommand or self.subcommand in READ_ONLY_SUBCOMMANDS or arguments.has("-h --help"):
             return True
@@ -110,6 +154,7 @@ class GitCall:
 
 
 def parse_git_call(command: Command) -> GitCall:
+    """Parses a command whose program is git."""
     options = parse_arguments(command.arguments, GLOBAL_OPTIONS, stop_at_operand=True)
     subcommand = options.operand(0)
     words = tuple(options.operands[1:])
@@ -122,18 +167,30 @@ def parse_git_call(command: Command) -> GitCall:
         name, _, value = setting.partition("=")
         settings[name.lower()] = value
 
-    def named(option: str, variable: str) -> list[str]:
-        values = options.values(option) or [command.variables.get(variable, "")]
-        return [value for value in values[-1:] if value]
-
-    attached = "-u -S" if subcommand == "commit" else ""
+    git_dir = _option_or_variable(options, "--git-dir", command.variables.get("GIT_DIR"))
+    other_targets = [
+        _option_or_variable(options, "--work-tree", command.variables.get("GIT_WORK_TREE")),
+        command.variables.get("GIT_INDEX_FILE"),
+        command.variables.get("GIT_COMMON_DIR"),
+    ]
+    arguments = parse_arguments(
+        words, VALUE_OPTIONS.get(subcommand, ""), with_attached_value=ATTACHED_VALUE_OPTIONS.get(subcommand, "")
+    )
     return GitCall(
         subcommand=subcommand,
         words=words,
-        arguments=parse_arguments(words, VALUE_OPTIONS.get(subcommand, ""), with_attached_value=attached),
+        arguments=arguments,
         settings=settings,
         directory=resolve(None, directory),
         depends_on_unset_variable=UNSET_MARK in directory,
-        git_dir=next(iter(named("--git-dir", "GIT_DIR")), None),
-        other_targets=named("--work-tree", "GIT_WORK_TREE") + named("", "GIT_INDEX_FILE") + named("", "GIT_COMMON_DIR"),
+        git_dir=git_dir or None,
+        other_targets=[target for target in other_targets if target],
     )
+
+
+def _option_or_variable(options: Arguments, option: str, variable_value: str | None) -> str | None:
+    """The option's last value, which overrides the environment variable's."""
+    values = options.values(option)
+    if values:
+        return values[-1]
+    return variable_value

@@ -28,6 +28,7 @@ from sequantd.agents.guard.git_calls import (
 )
 from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import installs_hooks
+from sequantd.agents.guard.shell.arguments import Arguments
 from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
 from sequantd.process.spawn import capture, launched
 
@@ -50,6 +51,8 @@ DISCARDING = {"checkout", "clean", "reset", "restore", "rm"}  # these can lose c
 # The variables with which hook managers skip hooks, each with a pattern of the values that do.
 HOOK_SWITCHES = {"HUSKY": "0", "HUSKY_SKIP_HOOKS": "1|true", "LEFTHOOK": "0|false", "SKIP": ".+"}
 OUTPUT_OPTIONS = {"archive": "-o --output", "format-patch": "-o --output-directory"}
+STASH_INDEX = re.compile(r"(?:(?:refs/)?stash@\{)?(\d{1,6})\}?")  # `1` or `stash@{1}`
+STASH_SUBJECT = re.compile(r"(?:WIP on|On) (?P<branch>[^:]+):")
 
 
 class RepositoryKind(Enum):
@@ -57,7 +60,7 @@ class RepositoryKind(Enum):
 
     WORKTREE = auto()  # the agent's worktree of the user's clone
     SCRATCH = auto()  # one of the agent's own, which shares nothing
-    OTHER = auto()
+    OTHER = auto()  # anyone else's, such as the user's checkout
 
 
 @dataclass(frozen=True)
@@ -65,29 +68,33 @@ class StashChange:
     """A command that adds an entry to the stash, or removes one."""
 
     command: Command
-    removed: int | None = None  # the entry's index
+    removed: int | None = None  # the index of the entry that it removes, or None if it adds one
 
 
 @dataclass
 class GitRules:
-    """Judges git commands in the order that they would run. `for_script` gives the judge of one script."""
+    """Checks git commands, in the order that they would run, and remembers what they would make.
+
+    A whole script is checked before any of it runs, so what its earlier commands do has to be tracked here.
+    """
 
     paths: PathRules
     variables: Mapping[str, str]
     bounds: Bounds
     # What the agent has made in this session.
-    refs: set[str] = field(default_factory=set)
+    created_refs: set[str] = field(default_factory=set)
     remotes: dict[tuple[Path, str], Path | None] = field(default_factory=dict)  # by repository and name
     # What the script has done so far, which is not on disk yet.
     repositories: dict[Path, RepositoryKind] = field(default_factory=dict)
     stash_changes: tuple[StashChange, ...] = ()
-    worktree_may_be_clean: bool = False
+    worktree_may_be_clean: bool = False  # then a `git stash` may save nothing, whatever the disk shows now
 
     def for_script(self) -> "GitRules":
+        """Returns the rules for one script. They share with these what the agent has made in the session."""
         return replace(self, repositories={}, stash_changes=(), worktree_may_be_clean=False)
 
     async def expand_alias(self, command: Command, depth: int = 0) -> list[Command]:
-        """The commands that a git alias stands for, or else the command itself."""
+        """Returns the commands that a git alias stands for, or else the command itself."""
         if command.program != "git":
             return [command]
         call = parse_git_call(command)
@@ -100,16 +107,21 @@ class GitRules:
         if depth > MAX_ALIAS_DEPTH:
             raise Unreadable
         if alias.startswith("!"):
-            script = f"{alias[1:]} {shlex.join(call.words)}" if "()" not in alias else alias[1:]
+            script = alias.removeprefix("!")
+            if "()" not in script:  # in `!f() { …; }; f` the arguments go to a function, where they are not followed
+                script += f" {shlex.join(call.words)}"
             commands = commands_in(script, command.variables, call.directory)
         else:
-            before = command.arguments[: len(command.arguments) - len(call.words) - 1]
-            script = f"git {shlex.join(before)} {alias} {shlex.join(call.words)}"
+            global_options = command.arguments[: len(command.arguments) - len(call.words) - 1]
+            script = f"git {shlex.join(global_options)} {alias} {shlex.join(call.words)}"
             commands = commands_in(script, command.variables, command.directory)
-        return [inner for each in commands for inner in await self.expand_alias(each, depth + 1)]
+        expanded = []
+        for each in commands:
+            expanded += await self.expand_alias(each, depth + 1)
+        return expanded
 
     async def rule(self, command: Command) -> str | None:
-        """The rule that refuses the command, if it is git's and one does."""
+        """Returns the git rule that refuses the command, if one does. Give it every command, not only git's."""
         if command.program in ("git-filter-repo", "git-lfs"):
             subcommand = command.program.removeprefix("git-")
             command = replace(command, program="git", arguments=(subcommand, *command.arguments))
@@ -146,13 +158,22 @@ class GitRules:
         if call.only_reads:
             return None
         if call.subcommand in ("init", "clone"):
-            return None if self._may_write(call, _new_repository(call)) else "outside-worktree"
-        if file := _config_file(call, command.variables):
-            return None if self._may_write(call, file) else "shared-config"
+            if self._may_write(call, _new_repository(call)):
+                return None
+            return "outside-worktree"
+        config_file = _config_file(call, command.variables)
+        if config_file:
+            if self._may_write(call, config_file):
+                return None
+            return "shared-config"
         if kind is RepositoryKind.OTHER:
             return "other-checkout"
         if kind is RepositoryKind.SCRATCH:
             return None
+        return await self._shared_clone_rule(call, command)
+
+    async def _shared_clone_rule(self, call: GitCall, command: Command) -> str | None:
+        """Checks a command in the agent's worktree for changes to what that shares with the user's clone."""
         if _changes_config(call):
             return "shared-config"
         if call.subcommand == "stash":
@@ -161,15 +182,19 @@ class GitRules:
             self.worktree_may_be_clean = True
         if call.subcommand == "worktree":
             return await self._worktree_rule(call)
-        return "shared-refs" if await self._changes_shared_refs(call) else None
+        if await self._changes_shared_refs(call):
+            return "shared-refs"
+        return None
 
     def _may_write(self, call: GitCall, name: str) -> bool:
+        """Whether the agent may write to a name in the command. One that cannot be known is allowed."""
         path = resolve(call.directory, name)
         return path is None or self.paths.may_write(path)
 
     # Whose repository it is
 
     def _kind_of(self, call: GitCall) -> RepositoryKind:
+        """Finds the repository that the command acts on as git would, and tells whose it is."""
         if not all(self._may_write(call, name) for name in call.other_targets):
             return RepositoryKind.OTHER
         start = resolve(call.directory, call.git_dir or ".")
@@ -180,7 +205,7 @@ class GitRules:
         if not self.paths.may_write(start):
             return RepositoryKind.OTHER
         for directory in (start, *start.parents):
-            if directory == self.paths.worktree or directory in self.paths.worktrees:
+            if directory == self.paths.worktree or directory in self.paths.added_worktrees:
                 return RepositoryKind.WORKTREE
             if directory in self.repositories:
                 return self.repositories[directory]
@@ -196,10 +221,12 @@ class GitRules:
             return RepositoryKind.SCRATCH  # a worktree has its own clone of each submodule
         if git_dir == _linked_git_dir(self.paths.worktree):
             return RepositoryKind.WORKTREE  # a copy of it
-        return RepositoryKind.SCRATCH if self.paths.may_write(git_dir) else RepositoryKind.OTHER
+        if self.paths.may_write(git_dir):
+            return RepositoryKind.SCRATCH
+        return RepositoryKind.OTHER
 
     def _record_copy(self, command: Command) -> None:
-        """Notes a copy of the worktree, whose `.git` file still leads to the user's clone until it is removed."""
+        """Remembers a copy of the worktree, whose `.git` file still leads to the user's clone until it is removed."""
         paths = [resolve(command.directory, word) for word in command.arguments if not word.startswith("-")]
         if command.program == "rm":
             self.repositories |= {path.parent: RepositoryKind.SCRATCH for path in paths if path and path.name == ".git"}
@@ -228,7 +255,8 @@ class GitRules:
         if call.directory is None or call.git_dir or call.settings or call.arguments.has("--repo"):
             return False
         remote = call.action or "origin"
-        if url := await self._query("remote", "get-url", "--push", remote, directory=call.directory):
+        url = await self._query("remote", "get-url", "--push", remote, directory=call.directory)
+        if url:
             target = _local_path(call.directory, url)
         elif "/" in remote:
             target = _local_path(call.directory, remote)
@@ -237,9 +265,10 @@ class GitRules:
         return target is not None and self._kind_of(replace(call, directory=target)) is RepositoryKind.SCRATCH
 
     def _skips_hooks(self, call: GitCall, variables: Mapping[str, str]) -> bool:
+        """Whether a commit or merge would bypass the project's hooks, by an option, a setting or a variable."""
         if call.subcommand not in ("commit", "merge") or call.only_reads:
             return False
-        if call.arguments.has("--no-verify --no-verif --no-veri"):
+        if call.arguments.has("--no-verify --no-verif --no-veri"):  # git takes any unambiguous prefix
             return True
         if "core.hookspath" in call.settings and not self._is_in_worktree(call.settings["core.hookspath"]):
             return True
@@ -255,32 +284,31 @@ class GitRules:
     # Refs
 
     async def _changes_shared_refs(self, call: GitCall) -> bool:
+        """Whether the command moves or deletes a ref that is not the agent's, or destroys shared history."""
         arguments = call.arguments
         match call.subcommand:
             case "branch":
                 return await self._branch_changes_shared_refs(call)
             case "tag":
                 if arguments.has("-d --delete"):
-                    return not all(f"refs/tags/{name}" in self.refs for name in arguments.operands)
-                is_ours = await self._claim(f"refs/tags/{call.action}")
+                    return not all(f"refs/tags/{name}" in self.created_refs for name in arguments.operands)
+                is_ours = await self._claim_ref(f"refs/tags/{call.action}")
                 return arguments.has("-f --force") and not is_ours
             case "checkout" | "switch":
                 return await self._takes_shared_branch(call)
             case "rebase":
-                branch = arguments.operand(0 if arguments.has("--root") else 1)
+                branch = arguments.operand(1)
+                if arguments.has("--root"):  # which takes the place of the upstream
+                    branch = arguments.operand(0)
                 return arguments.has("--update-refs") or await self._is_shared_branch(branch)
             case "fetch" | "pull":
-                forces_tags = arguments.has("-t --tags") and arguments.has("-f --force")
-                if forces_tags or arguments.has("-P --prune-tags"):
-                    return True
-                refs = [ref for ref in map(_local_destination, arguments.operands[1:]) if ref]
-                return not all(["*" not in ref and await self._claim(ref) for ref in refs])
+                return await self._fetch_changes_shared_refs(arguments)
             case "update-ref":
                 if arguments.has("-d"):
-                    return call.action not in self.refs
-                return call.action != "HEAD" and not self._is_own(call.action)
+                    return call.action not in self.created_refs
+                return call.action != "HEAD" and not self._is_own_ref(call.action)
             case "symbolic-ref":
-                return call.action != "HEAD" or not self._is_own(arguments.operand(1))
+                return call.action != "HEAD" or not self._is_own_ref(arguments.operand(1))
             case "gc":
                 return arguments.has("--prune") and arguments.values("--prune") != ["never"]
             case "repack":
@@ -289,26 +317,41 @@ class GitRules:
                 return call.action in ("migrate", "prune")
         return call.subcommand in HISTORY_REWRITERS
 
+    async def _fetch_changes_shared_refs(self, arguments: Arguments) -> bool:
+        forces_tags = arguments.has("-t --tags") and arguments.has("-f --force")
+        if forces_tags or arguments.has("-P --prune-tags"):
+            return True
+        changes_shared_refs = False
+        for refspec in arguments.operands[1:]:
+            ref = _local_destination(refspec)
+            if ref and ("*" in ref or not await self._claim_ref(ref)):
+                changes_shared_refs = True
+        return changes_shared_refs
+
     async def _branch_changes_shared_refs(self, call: GitCall) -> bool:
         arguments = call.arguments
         names = [f"refs/heads/{name}" for name in arguments.operands]
         if arguments.has("-d -D --delete"):
-            return arguments.has("-r --remotes") or not self.refs.issuperset(names)
-        if arguments.has("-m -M --move") and (len(names) < 2 or names[0] not in self.refs):
+            return arguments.has("-r --remotes") or not self.created_refs.issuperset(names)
+        if arguments.has("-m -M --move") and (len(names) < 2 or names[0] not in self.created_refs):
             return True  # with one name it renames the current branch, which the daemon knows by its name
         if not names:
             return False
-        target = names[-1] if arguments.has("-m -M --move -c -C --copy") else names[0]
-        is_ours = await self._claim(target)
+        target = names[0]
+        if arguments.has("-m -M --move -c -C --copy"):
+            target = names[-1]
+        is_ours = await self._claim_ref(target)
         return arguments.has("-f --force -M -C") and not is_ours
 
     async def _takes_shared_branch(self, call: GitCall) -> bool:
         """Whether it resets one of the user's branches, or switches to one, which the next commit would then move."""
         arguments = call.arguments
-        if forced := arguments.values("-B -C --force-create"):
-            return not await self._claim(f"refs/heads/{forced[0]}")
-        if created := arguments.values("-b -c --create --orphan"):
-            await self._claim(f"refs/heads/{created[0]}")
+        forced = arguments.values("-B -C --force-create")
+        if forced:
+            return not await self._claim_ref(f"refs/heads/{forced[0]}")
+        created = arguments.values("-b -c --create --orphan")
+        if created:
+            await self._claim_ref(f"refs/heads/{created[0]}")
             return False
         before_paths = arguments.operands[: arguments.separator]
         names_paths = len(arguments.operands) > 1 or arguments.has("-p --patch --pathspec-from-file")
@@ -317,55 +360,60 @@ class GitRules:
         return await self._is_shared_branch(call.action)
 
     async def _worktree_rule(self, call: GitCall) -> str | None:
-        """The agent may add a worktree in a scratch place, to try older code, and remove it again."""
+        """Checks `git worktree`. The agent may add one in a scratch place, to try older code, and remove it again."""
         arguments = call.arguments
         path = resolve(call.directory, arguments.operand(1))
         if call.action == "prune":
-            is_harmless = arguments.has("-n --dry-run") or not self.paths.has_missing_worktree()
-            return None if is_harmless else "other-checkout"
+            if arguments.has("-n --dry-run") or not self.paths.has_missing_worktree():
+                return None
+            return "other-checkout"
         if call.action != "add":
-            is_allowed = call.action in ("remove", "lock", "unlock") and self._is_scratch_worktree(call)
-            return None if is_allowed else "other-checkout"
+            if call.action in ("remove", "lock", "unlock") and self._is_scratch_worktree(call):
+                return None
+            return "other-checkout"
         if path and not self.paths.may_write(path):
             return "outside-worktree"
+        # Adding a worktree checks a branch out, by default the one that has the directory's name.
         start = arguments.operand(2) or Path(arguments.operand(1)).name
         checkout = replace(call, arguments=replace(arguments, operands=[start], separator=None))
         if await self._takes_shared_branch(checkout):
             return "shared-refs"
         if path and not os.path.lexists(path / ".git"):
-            self.paths.worktrees.add(path)
+            self.paths.added_worktrees.add(path)
         return None
 
     def _is_scratch_worktree(self, call: GitCall) -> bool:
         """Whether the command names a worktree that the agent added, or a scratch place where nobody has one."""
         name = call.arguments.operand(1)
         path = resolve(call.directory, name)
-        if path in self.paths.worktrees:
+        if path in self.paths.added_worktrees:
             return True
         if path is None or UNKNOWN in name or not name.startswith("/"):  # git also takes the end of any worktree's path
             return False
         return path != self.paths.worktree and self.paths.may_write(path)
 
-    def _is_own(self, ref: str) -> bool:
-        return ref == f"refs/heads/{self.bounds.branch}" or ref in self.refs
+    def _is_own_ref(self, ref: str) -> bool:
+        return ref == f"refs/heads/{self.bounds.branch}" or ref in self.created_refs
 
     async def _is_shared_branch(self, name: str) -> bool:
         ref = f"refs/heads/{name}"
-        if not name or UNKNOWN in name or self._is_own(ref):
+        if not name or UNKNOWN in name or self._is_own_ref(ref):
             return False
         return bool(await self._query("show-ref", "--verify", ref))
 
-    async def _claim(self, ref: str) -> bool:
+    async def _claim_ref(self, ref: str) -> bool:
         """Counts a ref that does not exist yet as the agent's. Returns whether it is the agent's."""
         if UNKNOWN not in ref and await self._query("for-each-ref", ref) == "":
-            self.refs.add(ref)
-        return self._is_own(ref)
+            self.created_refs.add(ref)
+        return self._is_own_ref(ref)
 
     # The stash
 
     async def _stash_rule(self, call: GitCall, command: Command) -> str | None:
         """Follows the stash through the script, and lets the agent take only entries that are surely its own."""
-        action = call.action if call.arguments.separator != 0 else "push"
+        action = call.action
+        if call.arguments.separator == 0:  # `git stash -- PATH`
+            action = "push"
         if action == "clear":
             return "shared-stash"
         if action == "create":
@@ -376,18 +424,30 @@ class GitRules:
             self.worktree_may_be_clean = True
             return None
 
-        stash = await self._stash_before(command)
-        entry = call.arguments.operand(2 if action == "branch" else 1) or "0"
-        number = re.fullmatch(r"(?:(?:refs/)?stash@\{)?(\d{1,6})\}?", entry)
+        return await self._stash_entry_rule(call, command)
+
+    async def _stash_entry_rule(self, call: GitCall, command: Command) -> str | None:
+        """Checks `git stash pop`, `drop`, `apply` and `branch`, which each act on one entry."""
+        is_own = await self._stash_before(command)
+        entry = call.arguments.operand(1)
+        if call.action == "branch":
+            entry = call.arguments.operand(2)
+        number = STASH_INDEX.fullmatch(entry or "0")
         if number is None:  # such as a commit from `git stash create`
-            return None if action == "apply" or all(stash) else "shared-stash"
-        index = int(number[1])
-        # An entry that the script may or may not have saved is not in the list, so those above this one count too.
-        if not all(stash[: index + 1] if self.worktree_may_be_clean else stash[index : index + 1]):
+            if call.action == "apply" or all(is_own):
+                return None
             return "shared-stash"
-        if action != "apply":
+
+        index = int(number[1])
+        candidates = is_own[index : index + 1]
+        if self.worktree_may_be_clean:
+            # An entry that the script may or may not have saved is not in the list, so the newer ones count too.
+            candidates = is_own[: index + 1]
+        if not all(candidates):
+            return "shared-stash"
+        if call.action != "apply":
             self.stash_changes += (StashChange(command, removed=index),)
-        if action != "drop":
+        if call.action != "drop":
             self.worktree_may_be_clean = False
         return None
 
@@ -407,17 +467,18 @@ class GitRules:
         """Whether each entry is the agent's, going by the branch that it was made on."""
         subjects = await self._query("stash", "list", "--format=%gs", directory=self.paths.worktree)
         if subjects is None:
-            return [False]
-        branches = (re.match(r"(?:WIP on|On) ([^:]+):", subject) for subject in subjects.splitlines())
-        return [branch is not None and self._is_own(f"refs/heads/{branch[1]}") for branch in branches]
+            return [False]  # the stash cannot be read, so assume an entry of the user's
+        return [self._is_own_stash_entry(subject) for subject in subjects.splitlines()]
+
+    def _is_own_stash_entry(self, subject: str) -> bool:
+        found = STASH_SUBJECT.match(subject)
+        return found is not None and self._is_own_ref(f"refs/heads/{found['branch']}")
 
     async def _saves_something(self, call: GitCall) -> bool:
         """Whether a `git stash push` is sure to make an entry."""
         if self.worktree_may_be_clean or call.directory is None or call.arguments.has("-p --patch"):
             return False
-        paths = call.arguments.operands
-        if call.arguments.separator != 0:
-            paths = paths[1:] if call.action == "push" else []
+        paths = _stashed_paths(call)
         if any(UNKNOWN in path for path in paths):
             return False
         with_untracked = call.arguments.has("-u --include-untracked -a --all")
@@ -427,21 +488,34 @@ class GitRules:
                 return False
         if call.arguments.has("-S --staged"):
             query = ["diff", "--cached", "--name-only"]
+        elif with_untracked:
+            query = ["status", "--porcelain", "--ignore-submodules", "-unormal"]
         else:
-            query = ["status", "--porcelain", "--ignore-submodules", "-unormal" if with_untracked else "-uno"]
+            query = ["status", "--porcelain", "--ignore-submodules", "-uno"]
         return await self._query(*query, "--", *paths, directory=call.directory) != ""
 
     async def _query(self, *words: str, directory: Path | None = None) -> str | None:
-        """The output of a git command that only reads, or None if it fails.
+        """Runs a git command that only reads, and returns its output, or None if it fails.
 
-        With a sandbox nothing is asked: git would obey config that the agent wrote, outside the sandbox.
+        With a sandbox nothing is run: git would obey config that the agent wrote, outside the sandbox.
         """
         if self.bounds.sandboxed or any(UNKNOWN in word for word in words):
             return None
         place = directory or self.paths.worktree
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]
         done = await capture(launched(command), Path("/"), {"PATH": os.defpath, **self.variables})
-        return None if done.returncode else done.stdout.decode(errors="replace").strip()
+        if done.returncode:
+            return None
+        return done.stdout.decode(errors="replace").strip()
+
+
+def _stashed_paths(call: GitCall) -> list[str]:
+    """The paths that a `git stash` is limited to, if any."""
+    if call.arguments.separator == 0:
+        return call.arguments.operands
+    if call.action == "push":
+        return call.arguments.operands[1:]
+    return []
 
 
 def _pushes(call: GitCall) -> bool:
@@ -501,8 +575,11 @@ def _new_repository(call: GitCall) -> str:
 
 
 def _local_path(directory: Path | None, url: str) -> Path | None:
+    """The path that a remote's URL names, or None if it is on another machine or cannot be known."""
     name = url.removeprefix("file://")
-    return None if ":" in name else resolve(directory, name)
+    if ":" in name:
+        return None
+    return resolve(directory, name)
 
 
 def _linked_git_dir(root: Path) -> Path | None:

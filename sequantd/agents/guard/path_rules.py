@@ -1,4 +1,4 @@
-"""Where the guard lets an agent write, and which files it keeps from being read."""
+"""The guard's rules for paths: where an agent may write, and which files it may not read."""
 
 import os
 import re
@@ -10,44 +10,49 @@ from sequantd.agents.driver import Bounds
 from sequantd.process.sandbox.host_paths import CACHES, SECRETS
 from sequantd.secret_patterns import is_secret_file
 
-SCRATCH = ("/tmp", "/var/tmp", "/dev", "/proc")
+SCRATCH_DIRECTORIES = ("/tmp", "/var/tmp", "/dev", "/proc")
 
 
 class PathRules:
-    """The agent's own places, and other people's. Every path that is given to it must be a real path."""
+    """Decides whether the agent may write, remove or read a path. Every path given must have its links resolved."""
 
     def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
         self.worktree = worktree
         self.home = _real(variables.get("HOME", "/nonexistent"))
         self.git_dir = _real(bounds.git_dir or bounds.checkout / ".git")
         # What the agent has made in this session.
-        self.files: set[Path] = set()
-        self.worktrees: set[Path] = set()
+        self.created_files: set[Path] = set()
+        self.added_worktrees: set[Path] = set()
         self._bounds = bounds
         self._private = [_real(path) for path in bounds.private]
-        self._granted = [_real(path) for path in bounds.writable]
-        self._scratch = [_real(name) for name in (*SCRATCH, variables.get("TMPDIR", "")) if name.startswith("/")]
+        self._writable = [_real(path) for path in bounds.writable]
+        self._scratch = [
+            _real(name) for name in (*SCRATCH_DIRECTORIES, variables.get("TMPDIR", "")) if name.startswith("/")
+        ]
         caches = [self.home / name for name in CACHES] + [Path(variables.get("XDG_CACHE_HOME", ""))]
         self._caches = [_real(path) for path in caches if path.is_absolute()]
 
     def may_write(self, path: Path) -> bool:
-        """The nearest directory above the path decides, since a home can be in /tmp and a worktree in a home."""
-        closed = {self.home, *self._private, *self._user_directories(), self.worktree / ".git"}
+        """Whether the path is in the worktree, a scratch or cache directory, or one that the settings make writable.
+
+        The nearest known directory above the path decides, since a home can be in /tmp and a worktree in a home.
+        """
+        protected = {self.home, *self._private, *self._user_directories(), self.worktree / ".git"}
         for place in (path, *path.parents):
-            if place == self.worktree or place in self._granted:
+            if place == self.worktree or place in self._writable:
                 return True
-            if place in closed:
+            if place in protected:
                 return False
             if place in self._scratch or place in self._caches:
                 return True
         return False
 
     def may_remove(self, path: Path) -> bool:
-        """Like `may_write`, but also refuses a directory that has someone else's files further down."""
+        """Whether the path is writable and, if it is a directory, has nobody else's files further down."""
         if path.is_relative_to(self.worktree):
             return self.may_write(path)
-        kept = (self.home, *self._private, *self._user_directories())
-        return self.may_write(path) and not any(each.is_relative_to(path) for each in kept)
+        protected = (self.home, *self._private, *self._user_directories())
+        return self.may_write(path) and not any(each.is_relative_to(path) for each in protected)
 
     def is_in_another_checkout(self, path: Path) -> bool:
         """Whether the path is in the user's checkout, or in a worktree of it that is not the agent's."""
@@ -58,20 +63,23 @@ class PathRules:
         return not all(os.path.lexists(worktree / ".git") for worktree in self._other_worktrees())
 
     async def is_secret(self, path: Path) -> bool:
-        if path in self.files:
+        """Whether the path may hold the user's or the daemon's secrets, so that the agent may not read it."""
+        if path in self.created_files:
             return False
         if path.is_relative_to(self.worktree):
             name = str(path.relative_to(self.worktree))
             return is_secret_file(name) and os.path.isfile(path) and not await self._bounds.is_tracked(name)  # noqa: PTH113
-        long_tool_results = self.home / ".claude/projects"
-        if _under(path, long_tool_results, *self._bounds.readable, *self._granted):
+        long_tool_results = self.home / ".claude/projects"  # Claude Code saves them there for the agent to read
+        if _under(path, long_tool_results, *self._bounds.readable, *self._writable):
             return False
         if re.fullmatch(r"/proc/\d+/environ", str(path)):
             return True
-        if _under(path, *self._private, *(self.home / name for name in SECRETS)):
+        home_secrets = [self.home / name for name in SECRETS]
+        if _under(path, *self._private, *home_secrets):
             return True
         is_scratch = _under(path, *self._scratch) and self.may_write(path)
-        if is_scratch or _under(path, Path("/etc/ssl"), Path("/usr")):
+        is_system_file = _under(path, Path("/etc/ssl"), Path("/usr"))  # a `.pem` there is a public certificate
+        if is_scratch or is_system_file:
             return False
         return is_secret_file(path.name) and os.path.isfile(path)  # noqa: PTH113
 
@@ -85,7 +93,7 @@ class PathRules:
         for record in self.git_dir.glob("worktrees/*/gitdir"):
             with suppress(OSError, ValueError):
                 worktree = _real(record.parent / record.read_text().strip()).parent
-                if worktree != self.worktree and worktree not in self.worktrees:
+                if worktree != self.worktree and worktree not in self.added_worktrees:
                     yield worktree
 
 

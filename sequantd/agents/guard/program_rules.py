@@ -1,4 +1,4 @@
-"""The guard's rules on programs that reach beyond this machine or this user."""
+"""The guard's rules for programs that act on GitHub, run as another user, deploy, or install git hooks."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from sequantd.agents.guard.shell.arguments import parse_arguments
 from sequantd.agents.guard.shell.commands import Command
 
-FORBIDDEN = {
+# Programs that are always refused, each with the name of its rule.
+FORBIDDEN_PROGRAMS = {
     **dict.fromkeys(("gh", "hub", "glab"), "gh"),
     **dict.fromkeys(("sudo", "doas", "su", "pkexec"), "sudo"),
 }
@@ -16,7 +17,7 @@ FORBIDDEN = {
 class DeployTool:
     """A program that can deploy or publish."""
 
-    subcommands: str  # patterns for its first operands, separated by commas
+    subcommands: str  # those that deploy, as glob patterns for its first operands, separated by commas
     with_value: str = ""  # its options whose values could be taken for a subcommand
 
 
@@ -67,10 +68,10 @@ DEPLOY_TOOLS = {
 
 
 def program_rule(command: Command) -> str | None:
-    """The rule that forbids this program or its subcommand, if one does."""
+    """Returns the rule that forbids this program or its subcommand, if one does."""
     if command.program in DEPLOY_TOOLS and _deploys(command):
         return "deploy"
-    return FORBIDDEN.get(command.program)
+    return FORBIDDEN_PROGRAMS.get(command.program)
 
 
 def installs_hooks(command: Command) -> bool:
@@ -92,17 +93,18 @@ def installs_hooks(command: Command) -> bool:
 
 
 def _deploys(command: Command) -> bool:
+    """Whether this call of one of the `DEPLOY_TOOLS` deploys or publishes."""
     tool = DEPLOY_TOOLS[command.program]
     with_value = tool.with_value
     if command.program == "npm":  # pnpm's `-w` takes no value
         with_value += " -w"
     arguments = parse_arguments(command.arguments, with_value, clusters=False)
-    is_trial = arguments.has("--dry-run") and arguments.values("--dry-run") not in (["none"], ["false"])
-    if is_trial or arguments.has("--help -help -h --version") or arguments.operand(0) == "help":
+    is_dry_run = arguments.has("--dry-run") and arguments.values("--dry-run") not in (["none"], ["false"])
+    if is_dry_run or arguments.has("--help -help -h --version") or arguments.operand(0) == "help":
         return False
-    if command.program == "vercel" and not arguments.operands:
+    if command.program == "vercel" and not arguments.operands:  # it deploys by default
         return not arguments.has("-v")
     if command.program in ("docker", "podman") and arguments.has("--push"):
-        return arguments.operand(0) not in ("run", "exec")
-    said = " ".join(arguments.operands) + " "
-    return any(fnmatchcase(said, f"{pattern} *") for pattern in tool.subcommands.split(", "))
+        return arguments.operand(0) not in ("run", "exec")  # there the option belongs to the container's program
+    operands = " ".join(arguments.operands) + " "
+    return any(fnmatchcase(operands, f"{pattern} *") for pattern in tool.subcommands.split(", "))

@@ -1,4 +1,4 @@
-"""Refuses what an agent should never do. This stops accidents; the boundary is the sandbox."""
+"""Checks an agent's tool calls against the guard's rules, and explains each refusal to the agent."""
 
 import os
 import re
@@ -21,6 +21,7 @@ from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, c
 from sequantd.text import one_line
 
 SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME`."
+# What the agent is told, by rule. The names of the rules are stored in `guard_refused` events.
 EXPLANATIONS = {
     "push": "The daemon pushes, once the checks and the review have passed.",
     "gh": "The daemon does all that concerns GitHub, and you have no token.",
@@ -56,17 +57,21 @@ EXPLANATIONS = {
 }
 MAY_RUN_ELSEWHERE = "If a `cd` before it fails or is skipped, it runs in {}. Join the two with `&&`."
 ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $(tool --cache-dir)/*`
+# For each file tool, the field of its input that holds the path.
 PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "file_path", "Write": "file_path"}
 
 
 @dataclass(frozen=True)
 class Refused:
+    """The guard's refusal of one tool call."""
+
     rule: str
-    text: str
+    text: str  # the command or call that broke the rule
     elsewhere: Path | None = None  # the directory that it is refused in, if that is not its likeliest
 
     @property
     def reason(self) -> str:
+        """The message for the agent."""
         why = EXPLANATIONS[self.rule]
         if self.elsewhere:
             why = f"{MAY_RUN_ELSEWHERE.format(self.elsewhere)} {why}"
@@ -91,7 +96,9 @@ class Guard:
         if not name:
             return None
         rule = await self._file_tool_rule(tool, name, cwd)
-        return Refused(rule, f"{tool} {name}") if rule else None
+        if rule is None:
+            return None
+        return Refused(rule, f"{tool} {name}")
 
     async def _file_tool_rule(self, tool: str, name: str, cwd: Path) -> str | None:
         if name.startswith("~/"):
@@ -107,10 +114,13 @@ class Guard:
 
     async def _check_script(self, script: str, cwd: Path) -> Refused | None:
         git = self._git.for_script()
-        shared_git_dir = None if self.bounds.sandboxed else self._paths.git_dir
+        shared_git_dir = None
+        if not self.bounds.sandboxed:
+            shared_git_dir = self._paths.git_dir
         try:
             for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
-                if refused := await self._check_command(command, git):
+                refused = await self._check_command(command, git)
+                if refused:
                     return refused
         except Unreadable:
             return Refused("unreadable", script)
@@ -118,20 +128,27 @@ class Guard:
 
     async def _check_command(self, command: Command, git: GitRules) -> Refused | None:
         """Judges a command in each directory that it may run in."""
-        git_before = replace(git)  # the command changes the stash only once, wherever it runs
-        if rule := await self._rule(command, git):
+        git_before = replace(git)  # a copy: the command changes the stash only once, wherever it runs
+        rule = await self._first_broken_rule(command, git)
+        if rule:
             return Refused(rule, command.text)
         if self.bounds.sandboxed:  # its /tmp is its own, so there is no telling which `cd` may fail
             return None
         for directory in command.directories[1:]:
             elsewhere = replace(command, directories=(directory,))
-            if rule := await self._rule(elsewhere, replace(git_before)):
+            rule = await self._first_broken_rule(elsewhere, replace(git_before))
+            if rule:
                 return Refused(rule, command.text, elsewhere.directory)
         return None
 
-    async def _rule(self, command: Command, git: GitRules) -> str | None:
-        for each in await git.expand_alias(command):
-            if rule := program_rule(each) or await git.rule(each) or await self._files_rule(each):
+    async def _first_broken_rule(self, command: Command, git: GitRules) -> str | None:
+        for expanded in await git.expand_alias(command):
+            rule = program_rule(expanded)
+            if rule is None:
+                rule = await git.rule(expanded)
+            if rule is None:
+                rule = await self._files_rule(expanded)
+            if rule:
                 return rule
         return None
 
@@ -152,14 +169,16 @@ class Guard:
                 return "outside-worktree"
         if removal_depends_on_unset_variable(command):
             return "unknown-directory"
-        if not self.bounds.sandboxed and any(map(ROOT_IF_EMPTY.fullmatch, files.removed)):
+        if self.bounds.sandboxed:  # the sandbox protects against the rest
+            return None
+        if any(ROOT_IF_EMPTY.fullmatch(name) for name in files.removed):
             return "unknown-directory"
         changed = real_paths(changed_by_tool(command), command.directory)
-        if not self.bounds.sandboxed and any(map(self._paths.is_in_another_checkout, changed)):
+        if any(self._paths.is_in_another_checkout(path) for path in changed):
             return "other-checkout"
         return None
 
     def _record_if_new(self, path: Path) -> None:
-        """A file that the agent makes, such as a key for a test, is no secret from it."""
+        """Remembers a file that the agent creates, such as a key for a test, since that is no secret from it."""
         if not os.path.lexists(path):
-            self._paths.files.add(path)
+            self._paths.created_files.add(path)

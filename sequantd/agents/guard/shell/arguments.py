@@ -1,4 +1,7 @@
-"""Tells a program's options, and their values, from its operands."""
+"""Splits a command line into options, their values, and operands.
+
+Throughout the guard, a set of options is written as one string with spaces between them, such as `"-f --force"`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,6 +9,8 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Arguments:
+    """A parsed command line."""
+
     options: dict[str, list[str]] = field(default_factory=dict)  # each with the values that it was given
     operands: list[str] = field(default_factory=list)
     separator: int | None = None  # how many operands came before `--`, if that was given
@@ -19,8 +24,10 @@ class Arguments:
         return [value for name in names.split() for value in self.options.get(name, [])]
 
     def operand(self, index: int) -> str:
-        """That operand, or an empty string if there are too few."""
-        return self.operands[index] if index < len(self.operands) else ""
+        """The operand at this index, or an empty string if there are too few."""
+        if index >= len(self.operands):
+            return ""
+        return self.operands[index]
 
 
 def parse_arguments(
@@ -63,7 +70,9 @@ def _options_in(word: str, takes_rest: list[str], clusters: bool) -> list[tuple[
     """The options in one word, each with its attached value if it has one."""
     if word.startswith("--") or not clusters:
         name, equals, value = word.partition("=")
-        return [(name, value if equals else None)]
+        if not equals:
+            return [(name, None)]
+        return [(name, value)]
     options: list[tuple[str, str | None]] = []
     for index in range(1, len(word)):
         name = f"-{word[index]}"

@@ -3,7 +3,8 @@
 Nothing is run. Every branch is taken, and quoted text and here-documents are only text.
 
 A `cd` may fail, or be in a branch that is not taken, so a command has a list of the directories that it may run in.
-Each is a real path, or `UNKNOWN` or `UNSET`.
+Each is a real path, or `UNKNOWN` or `UNSET`. These two placeholders can also be any part of a word: `UNKNOWN` stands
+for a value that only running the script would tell, and `UNSET` for a variable that is set nowhere.
 """
 
 import glob
@@ -27,15 +28,17 @@ from sequantd.agents.guard.shell.grammar import Unreadable as Unreadable
 from sequantd.agents.guard.shell.wrappers import UNKNOWN as UNKNOWN
 from sequantd.agents.guard.shell.wrappers import directories_made_by, names_printed_by, wrapped_commands
 
-MAX_DEPTH = 8
+# These limit the work that one script can cause.
+MAX_DEPTH = 8  # of scripts within scripts, and of wrappers around wrappers
 MAX_LOOP_PASSES = 64  # of all the loops around a command, multiplied
 MAX_DIRECTORIES = 64
 # `UNSET` stands for a variable that neither the environment nor the script sets. It is most likely empty, but a
 # profile, a wrapper or a sourced file may set it. Its mark stays in a path that `resolve` makes of it.
 UNSET_MARK = "\1"
 UNSET = UNKNOWN + UNSET_MARK
-UNSET_VARIABLE = "${_unset}"
+UNSET_VARIABLE = "${_unset}"  # how `UNSET` is written into a script that is parsed again, as for `eval`
 NOT_EMPTY = f"{UNKNOWN}_"  # the value of `${NAME:?}`
+# Variables that have a value although neither the environment nor the script sets them.
 SET_BY_BASH = re.compile(r"\d+|@|_|_unknown|BASH\w*|E?UID|PPID|S?RANDOM|SECONDS|EPOCH\w+|HOSTNAME|REPLY|OPTARG")
 # These are taken to succeed, so that `rm -rf a && mkdir a && cd a` leaves the shell in one place.
 ASSUMED_TO_SUCCEED = {"rm", "echo", "printf", "touch", "true", ":", "set"}
@@ -43,6 +46,15 @@ SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 # These name the shell's own streams. Following the links would find the daemon's.
 STREAMS = re.compile(r"/dev/(std(in|out|err)|fd/\d+)|/proc/self/fd/\d+")
+VERSION_SUFFIX = re.compile(r"(?<=\w)@.*")  # npx takes `vercel@latest`
+# These two match what follows the `$` of an expansion.
+TRIMMED_VARIABLE = re.compile(r"\{(?P<name>\w+)[%#]")  # `${NAME%/}` or `${NAME#./}`
+VARIABLE = re.compile(
+    r"\{?(?P<name>\w+|@)"
+    r"(?::?[-=](?P<default>[\w/.-]*)"  # `${NAME:-default}`
+    r"|(?P<required>:?\?).*)?"  # `${NAME:?message}`
+    r"\}?"
+)
 
 
 Directories = tuple[str, ...]  # the likeliest first
@@ -73,12 +85,13 @@ class Command:
 def commands_in(
     script: str, variables: Mapping[str, str], directory: Path | None = None, git_dir: Path | None = None
 ) -> Iterator[Command]:
-    """The script's commands in order, with those that they would run in turn. Raises `Unreadable`.
+    """Yields the script's commands in order, with those that they would run in turn. Raises `Unreadable`.
 
     `git_dir` is what `git rev-parse --git-common-dir` prints in a linked worktree, if that is known.
     """
+    shell = Shell(variables=dict(variables), directories=(str(directory or UNKNOWN),), git_dir=git_dir)
     try:
-        yield from Shell(dict(variables), (str(directory or UNKNOWN),), git_dir).script(script)
+        yield from shell.script(script)
     except RecursionError as error:
         raise Unreadable from error
 
@@ -94,7 +107,8 @@ def resolve(directory: Path | None, name: str) -> Path | None:
 
 def directory_after_cd(directory: str, name: str) -> str:
     """The directory that `cd NAME` leads to from another."""
-    if path := resolve(resolve(None, directory), name):
+    path = resolve(resolve(None, directory), name)
+    if path is not None:
         return str(path)
     if UNSET_MARK in name or (UNSET_MARK in directory and not name.startswith(UNKNOWN)):
         return UNSET
@@ -103,7 +117,10 @@ def directory_after_cd(directory: str, name: str) -> str:
 
 @dataclass
 class Shell:
-    """What can be known of a shell's state while its script is read."""
+    """Follows a script without running it, and tracks what can be known of the shell's state.
+
+    Each method that takes a node of the syntax tree yields the commands in it, and updates the state as they would.
+    """
 
     variables: dict[str, str]
     directories: Directories  # where it may be if the last statement succeeded; none after `exit`
@@ -115,14 +132,15 @@ class Shell:
     made: set[str] = field(default_factory=set)  # the directories that the script makes, subshells included
     branches: Branches = field(default_factory=dict)
     piped: list[str] = field(default_factory=list)  # file names that an earlier part of the pipeline prints
-    depth: int = 0
-    passes: int = 1
+    depth: int = 0  # how many scripts are around this one
+    passes: int = 1  # how often the loops around this statement are followed
 
     @property
     def directory(self) -> Path | None:
         return resolve(None, self._variable("PWD"))
 
     def script(self, script: str) -> Iterator[Command]:
+        """Parses a script and follows it in this shell."""
         if self.depth > MAX_DEPTH:
             raise Unreadable
         try:
@@ -143,30 +161,40 @@ class Shell:
         return _union(self.directories, self.after_failure)
 
     def _continue_from(self, directories: Directories) -> None:
+        """Starts the next statement in one of these directories."""
         self.directories = directories
         self.after_failure = ()
 
     def _run(self, node: Node, redirects: Sequence[Node] = ()) -> Iterator[Command]:
-        children = [child for child in node.named_children if child.type != "comment"]
+        """Follows any node. `redirects` are those of an outer node that apply to this one."""
         if node.type == "redirected_statement":
             yield from self._redirected(node, redirects)
         elif node.type in ("list", "pipeline", "negated_command"):
-            # The grammar gives the last command's redirections to the whole list.
-            for child in children:
-                own_redirects = redirects if child == children[-1] else ()
-                if child == children[0]:
-                    yield from self._run(child, own_redirects)
-                else:
-                    yield from self._joined(node, child, own_redirects)
-            if node.type == "negated_command":
-                self.directories, self.after_failure = self.after_failure or self.directories, self.directories
-            self.piped = []
+            yield from self._list(node, redirects)
         elif node.type == "command":
             yield from self._simple_command(node, redirects)
         else:
             for redirect in redirects:
                 yield from self._redirect(redirect)
             yield from self._compound(node)
+
+    def _list(self, node: Node, redirects: Sequence[Node]) -> Iterator[Command]:
+        """Follows statements that are joined by `&&`, `||` or `|`, or the one after a `!`."""
+        statements = [child for child in node.named_children if child.type != "comment"]
+        for statement in statements:
+            # The grammar gives the last command's redirections to the whole list.
+            own_redirects: Sequence[Node] = ()
+            if statement == statements[-1]:
+                own_redirects = redirects
+            if statement == statements[0]:
+                yield from self._run(statement, own_redirects)
+            else:
+                yield from self._joined(node, statement, own_redirects)
+        if node.type == "negated_command":  # success and failure change places
+            succeeded = self.directories
+            self.directories = self.after_failure or succeeded
+            self.after_failure = succeeded
+        self.piped = []
 
     def _joined(self, parent: Node, node: Node, redirects: Sequence[Node] = ()) -> Iterator[Command]:
         """Follows the statement after `&&`, `||` or `|`.
@@ -189,15 +217,19 @@ class Shell:
             yield from self._subshell()._run(node, redirects)
 
     def _sequence(self, nodes: Sequence[Node]) -> Iterator[Command]:
+        """Follows statements that each run however the one before ended."""
         for node in nodes:
             if not node.is_named:
                 continue
             self._continue_from(self._possible_directories())
             is_in_background = node.next_sibling is not None and node.next_sibling.type == "&"
-            shell = self._subshell() if is_in_background else self
-            yield from shell._run(node)
+            if is_in_background:
+                yield from self._subshell()._run(node)
+            else:
+                yield from self._run(node)
 
     def _compound(self, node: Node) -> Iterator[Command]:
+        """Follows a node that is neither a simple command nor a list."""
         match node.type:
             case kind if kind in REDIRECTS:
                 yield from self._redirect(node)
@@ -209,10 +241,14 @@ class Shell:
                 yield from self._subshell()._sequence(node.children)
             case _:
                 yield from self._sequence(node.children)
+        self._apply_effect(node)
+
+    def _apply_effect(self, node: Node) -> None:
+        """Changes the state as the node itself does, once its children have been followed."""
         match node.type:
-            case "subshell" | "test_command":
+            case "subshell" | "test_command":  # these may fail, and leave the shell where it is
                 self.after_failure = self.directories
-            case "do_group":
+            case "do_group":  # the body of a loop
                 self._continue_from(_union(self._possible_directories(), self.after_break))
                 self.after_break = ()
             case "variable_assignment":
@@ -225,11 +261,11 @@ class Shell:
         """Follows each branch of an `if` or `case`. Afterwards the shell may be wherever any of them ends."""
         start = self.directories
         outer_branches = self.branches
-        choice = object()
+        choice = object()  # tells this `if` or `case` from every other
         untaken = start  # where the shell is if no branch so far was taken
         ends: Directories = ()
         for number, (condition, body) in enumerate(_branches_of(node)):
-            is_expected = bool(untaken)
+            is_expected = bool(untaken)  # a branch that is not expected to run still has its commands listed
             self._continue_from(untaken or start)
             if condition:
                 yield from self._sequence(condition)
@@ -247,6 +283,7 @@ class Shell:
         self._continue_from(_union(ends, untaken))
 
     def _loop(self, node: Node) -> Iterator[Command]:
+        """Follows the body of a `for` once for each value, up to a limit."""
         values = []
         for value in node.children_by_field_name("value"):
             yield from self._run(value)
@@ -261,6 +298,7 @@ class Shell:
         self.passes = outer_passes
 
     def _redirected(self, node: Node, outer: Sequence[Node]) -> Iterator[Command]:
+        """Follows a statement with redirections after it."""
         redirects = [child for child in node.named_children if child.type in REDIRECTS]
         following: list[tuple[Node, Node]] = []
         # The grammar puts all that follows a here-document's operator inside it.
@@ -268,7 +306,8 @@ class Shell:
             redirects += heredoc.children_by_field_name("redirect")
             following += [(heredoc, child) for child in heredoc.children_by_field_name("right")]
             following += [(heredoc, child) for child in heredoc.named_children if child.type == "pipeline"]
-        if body := node.child_by_field_name("body"):
+        body = node.child_by_field_name("body")
+        if body is not None:
             yield from self._run(body, [*redirects, *outer])
         else:
             yield from self._sequence([*redirects, *outer])
@@ -276,9 +315,10 @@ class Shell:
             yield from self._joined(heredoc, statement)
 
     def _redirect(self, node: Node) -> Iterator[Command]:
+        """Follows the substitutions in a redirection, and yields it as a command if it names a file."""
         if node.type == "heredoc_redirect":
             delimiter = next(text_of(child) for child in node.children if child.type == "heredoc_start")
-            if not re.search(r"""['"\\]""", delimiter):
+            if not re.search(r"""['"\\]""", delimiter):  # quoting it turns substitutions off
                 for substitution in substitutions_in(self._input([node])):
                     yield from self.script(f": {substitution}")
             return
@@ -289,15 +329,27 @@ class Shell:
             return
         operator = "".join(text_of(child) for child in node.children if not child.is_named)
         name = self._word(target)
-        if not (operator.endswith("&") and re.fullmatch(r"\d*-?", name)):  # `2>&1` names no file
-            yield self._command([">" if ">" in operator else "<", name], text_of(node), self.variables)
+        if operator.endswith("&") and re.fullmatch(r"\d*-?", name):  # `2>&1` names no file
+            return
+        if ">" in operator:
+            yield self._command([">", name], text_of(node), self.variables)
+        else:
+            yield self._command(["<", name], text_of(node), self.variables)
 
     def _command(self, words: Sequence[str], text: str, variables: Mapping[str, str]) -> Command:
-        program = re.sub(r"(?<=\w)@.*", "", PurePosixPath(words[0]).name)  # npx takes `vercel@latest`
-        return Command(program, tuple(words[1:]), text, self.directories or (UNKNOWN,), variables, self.branches)
+        return Command(
+            program=VERSION_SUFFIX.sub("", PurePosixPath(words[0]).name),
+            arguments=tuple(words[1:]),
+            text=text,
+            directories=self.directories or (UNKNOWN,),
+            variables=variables,
+            branches=self.branches,
+        )
 
     def _simple_command(self, node: Node, outer: Sequence[Node]) -> Iterator[Command]:
-        redirects = [*(child for child in node.named_children if child.type in REDIRECTS), *outer]
+        """Follows a command's assignments, substitutions and redirections, and then the command itself."""
+        redirects = [child for child in node.named_children if child.type in REDIRECTS]
+        redirects += outer
         variables = dict(self.variables)
         for child in node.named_children:
             if child.type == "variable_assignment":
@@ -313,14 +365,16 @@ class Shell:
             parts += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
         words = [word for part in parts for word in self._words(part)]
         if words:
-            yield from self._execute(self._command(words, text_of(node), variables), node, redirects, 0)
+            command = self._command(words, text_of(node), variables)
+            yield from self._execute(command, node, redirects, depth=0)
 
     def _execute(self, command: Command, node: Node, redirects: Sequence[Node], depth: int) -> Iterator[Command]:
+        """Yields a command and those that it runs in turn, and applies its effect on the shell."""
         if depth > MAX_DEPTH:
             raise Unreadable
         yield command
         if command.program in ("cd", "pushd", "popd"):
-            if not _is_piped(node):
+            if not _is_piped(node):  # in a pipeline it moves only a subshell
                 self._change_directory(command)
             return
         if command.program in ("exit", "return", "break", "continue"):
@@ -332,7 +386,7 @@ class Shell:
         self.made.update(directory_after_cd(directory, name) for directory in command.directories for name in made)
         if command.program == "read":
             for name in parse_arguments(command.arguments, "-d -n -N -p -t -u").operands:
-                self.variables[name] = self.piped[0] if self.piped else UNKNOWN
+                self.variables[name] = next(iter(self.piped), UNKNOWN)
         elif command.program == "eval":
             yield from self.script(" ".join(command.arguments))
         elif command.program in SHELLS:
@@ -349,6 +403,7 @@ class Shell:
             self.piped = names_printed_by(command.program, command.arguments) or self.piped
 
     def _child_shell(self, command: Command, stdin: str) -> Iterator[Command]:
+        """Follows the script that `sh` or the like gets with `-c` or on its input. A script in a file is not read."""
         arguments = parse_arguments(command.arguments, "-o -O --rcfile", stop_at_operand=True)
         child = replace(self, variables=dict(command.variables), directories=command.directories)
         if arguments.has("-n"):  # which only checks the syntax
@@ -364,7 +419,7 @@ class Shell:
         start = self.directories
         name = parse_arguments(command.arguments).operand(0) or self._variable("HOME")
         if command.program == "popd":
-            self.directories = self.pushed[-1] if self.pushed else (UNKNOWN,)
+            self.directories = next(reversed(self.pushed), (UNKNOWN,))
             self.pushed = self.pushed[:-1]
         elif name == "-":
             self.directories = self.previous
@@ -373,7 +428,7 @@ class Shell:
             if UNKNOWN not in name:
                 self.after_failure = tuple(each for each in start if not self._exists(directory_after_cd(each, name)))
         if command.program == "pushd":
-            self.pushed += (start,)
+            self.pushed = (*self.pushed, start)
         self.previous = start or self.previous
 
     def _exists(self, directory: str) -> bool:
@@ -396,26 +451,35 @@ class Shell:
     def _assignment(self, node: Node) -> dict[str, str]:
         name = text_of(node.child_by_field_name("name"))
         value = node.child_by_field_name("value")
-        word = self._word(value) if value else ""
+        word = ""
+        if value is not None:
+            word = self._word(value)
         if any(child.type == "+=" for child in node.children):
             word = self._variable(name) + word
         return {name: word}
 
     def _variable(self, name: str) -> str:
         if name == "PWD":
-            return self.directories[0] if self.directories else UNKNOWN
+            return next(iter(self.directories), UNKNOWN)
         if name == "OLDPWD":
             return self.previous[0]
-        return self.variables.get(name, UNKNOWN if SET_BY_BASH.fullmatch(name) else UNSET)
+        if name in self.variables:
+            return self.variables[name]
+        if SET_BY_BASH.fullmatch(name):
+            return UNKNOWN
+        return UNSET
 
     def _words(self, node: Node) -> list[str]:
         """The words that a node expands to. A variable outside quotes is split at spaces."""
         if node.type == "command_name":
             node = node.named_children[0]
         word = self._word(node)
-        return word.split() if node.type in ("simple_expansion", "expansion") else [word]
+        if node.type in ("simple_expansion", "expansion"):
+            return word.split()
+        return [word]
 
     def _word(self, node: Node) -> str:
+        """The value of a word, with quotes removed and variables expanded."""
         text = text_of(node)
         match node.type:
             case "concatenation":
@@ -428,11 +492,15 @@ class Shell:
                     return self._variable("HOME") + word[1:]
                 return word
             case "raw_string" | "ansi_c_string":
-                return text.removeprefix("$")[1:-1].replace(UNKNOWN_VARIABLE, UNKNOWN).replace(UNSET_VARIABLE, UNSET)
+                unquoted = text.removeprefix("$")[1:-1]
+                return unquoted.replace(UNKNOWN_VARIABLE, UNKNOWN).replace(UNSET_VARIABLE, UNSET)
             case "simple_expansion" | "expansion":
-                return self._expansion(text)
+                # Within double quotes, the grammar counts the space before a `$` as part of the node.
+                space, _, expression = text.partition("$")
+                return space + self._expansion(expression)
             case "command_substitution":
-                return text[: len(text) - len(text.lstrip())] + self._output(node)
+                space = text.removesuffix(text.lstrip())
+                return space + self._output(node)
         return UNKNOWN
 
     def _quoted(self, node: Node) -> str:
@@ -446,19 +514,20 @@ class Shell:
                 position = child.end_byte - node.start_byte
         return value + _unescaped(source[position:-1])
 
-    def _expansion(self, text: str) -> str:
-        space, _, expression = text.partition("$")
-        if trimmed := re.match(r"\{(\w+)[%#]", expression):
-            return space + (UNSET if self._variable(trimmed[1]) == UNSET else UNKNOWN)
-        found = re.fullmatch(r"\{?(\w+|@)(?::?[-=]([\w/.-]*)|(:?\?).*)?\}?", expression)
+    def _expansion(self, expression: str) -> str:
+        """The value of `$NAME` or `${…}`, given what follows the `$`."""
+        trimmed = TRIMMED_VARIABLE.match(expression)
+        if trimmed and self._variable(trimmed["name"]) == UNSET:
+            return UNSET
+        found = VARIABLE.fullmatch(expression)
         if found is None:
-            return space + UNKNOWN
-        name, default, is_required = found.groups()
-        if is_required and self._variable(name) in ("", UNKNOWN, UNSET):
+            return UNKNOWN
+        name = found["name"]
+        if found["required"] and self._variable(name) in ("", UNKNOWN, UNSET):
             self.variables[name] = NOT_EMPTY  # or else bash stops here
-        if default and not self.variables.get(name) and name != "PWD":
-            return space + default
-        return space + self._variable(name)
+        if found["default"] and not self.variables.get(name) and name != "PWD":
+            return found["default"]
+        return self._variable(name)
 
     def _output(self, substitution: Node) -> str:
         """What a substitution prints, for the few commands that scripts use to name a directory."""
@@ -484,7 +553,9 @@ class Shell:
 
     def _repository_path(self, options: list[str]) -> str:
         """The path that `git rev-parse` would print."""
-        above = (self.directory, *self.directory.parents) if self.directory else ()
+        if self.directory is None:
+            return UNKNOWN
+        above = (self.directory, *self.directory.parents)
         root = next((each for each in above if os.path.lexists(each / ".git")), None)
         if root is None:
             return UNKNOWN
@@ -503,7 +574,8 @@ class Shell:
         """A name like the one that `mktemp` would print. The number tells one call's from another's."""
         arguments = parse_arguments(words, "-p --suffix")
         name = f"{arguments.operand(0) or 'tmp.XXXXXXXXXX'}{number}"
-        if parents := arguments.values("-p --tmpdir"):
+        parents = arguments.values("-p --tmpdir")
+        if parents:
             return f"{parents[0]}/{name}"
         if arguments.operands and not arguments.has("-t --tmpdir"):
             return name
@@ -511,6 +583,7 @@ class Shell:
 
 
 def _union(*groups: Sequence[str]) -> Directories:
+    """The directories of all groups, in order and each once. Raises `Unreadable` if they are too many."""
     directories = tuple(dict.fromkeys(directory for group in groups for directory in group))
     if len(directories) > MAX_DIRECTORIES:
         raise Unreadable
@@ -531,6 +604,7 @@ def _begins_a_word(node: Node) -> bool:
 
 
 def _is_inlined_text(redirect: Node) -> bool:
+    """Whether a redirection is a here-document or here-string that `grammar` has rewritten."""
     return text_of(redirect.child_by_field_name("descriptor")) == INLINED_TEXT_DESCRIPTOR
 
 

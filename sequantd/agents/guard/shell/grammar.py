@@ -13,74 +13,100 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 BASH = Language(tree_sitter_bash.language())
-UNKNOWN_VARIABLE = "${_unknown}"
+UNKNOWN_VARIABLE = "${_unknown}"  # written into a script in place of a value that cannot be known
 # A simplified script gives here-documents and here-strings as `99< TEXT`, which parses wherever a redirection can be.
 INLINED_TEXT_DESCRIPTOR = "99"
-HEREDOC = re.compile(r"""(?<!<)<<(-?)[ \t]*('[^'\n]+'|"[^"\n]+"|\\?[\w.!@%+-]+)""")
+HEREDOC = re.compile(
+    r"(?<!<)<<(?P<strip_tabs>-?)[ \t]*"
+    r"""(?P<delimiter>'[^'\n]+'|"[^"\n]+"|\\?[\w.!@%+-]+)"""
+)
+# The start of `$(…)` but not of `$((…))`, or a whole pair of backquotes.
 SUBSTITUTION_START = re.compile(r"(?<!\\)\$\((?!\()|(?<!\\)`[^`]*`")
+# One group that matches what can come before a command: the start of a line, an operator or a keyword.
 COMMAND_START = r"((?:^|[;&|({!]|\b(?:if|elif|then|else|while|until|do)\s)[ \t]*)"
 BRACKETS = {"(": ")", "{": "}", "[": "]"}
 BRACKET_OR_QUOTED = re.compile(r"""[][(){}]|\\.|"[^"\n]*"|'[^'\n]*'""")
+# Syntax that the grammar fails on, each with its replacement. They are applied in this order.
 SYNTAX_REWRITES = (
-    (r"<<<", f" {INLINED_TEXT_DESCRIPTOR}< "),
-    (r"<>", ">"),
+    (r"<<<", f" {INLINED_TEXT_DESCRIPTOR}< "),  # a here-string
+    (r"<>", ">"),  # opening a file to read and write
     (r"\{\w+\}(?=[<>])", ""),  # a descriptor in a variable
-    (r"``|\$\(\s*\)", ""),
-    (r"(?<!\\)`([^`]*)`", r"$( \1 )"),
+    (r"``|\$\(\s*\)", ""),  # an empty substitution
+    (r"(?<!\\)`([^`]*)`", r"$( \1 )"),  # backquotes
     (r"(?<![\\$])\$(?=[\s|/;)\\]|$)", r"\\$"),  # a dollar sign that starts nothing
-    (r"(?<!\\)\\\n", ""),
-    (r"\\\Z", ""),
-    (r";;?&", ";;"),
-    (r"(\bfor\s+\w+)\s+(?:in\s*;\s*)?do\b", r"\1; do"),
-    (r"(\bfor\s+\w+\s+in\b[^;\n]*[;\n]\s*)(\{\s[^{}]*\})", r"\1 do \2; done"),
-    (r"\b(fi|done|esac)[ \t]+(?=(?:fi|done|esac|then|do)\b|\})", r"\1; "),
+    (r"(?<!\\)\\\n", ""),  # a continued line
+    (r"\\\Z", ""),  # a backslash that ends the script
+    (r";;?&", ";;"),  # falling through in a `case`
+    (r"(\bfor\s+\w+)\s+(?:in\s*;\s*)?do\b", r"\1; do"),  # a `for` without values
+    (r"(\bfor\s+\w+\s+in\b[^;\n]*[;\n]\s*)(\{\s[^{}]*\})", r"\1 do \2; done"),  # a `for` with its body in braces
+    (r"\b(fi|done|esac)[ \t]+(?=(?:fi|done|esac|then|do)\b|\})", r"\1; "),  # two keywords without a `;`
     (COMMAND_START + r"((?:\w+=[^\s;&|()]*[ \t]+)+)(?=\d*[<>])", r"\1\2: "),  # assignments and no program
-    (r"(?<=\s)(==|=~)(?=\s|$)", r"'\1'"),
+    (r"(?<=\s)(==|=~)(?=\s|$)", r"'\1'"),  # a test's operator as an argument
 )
 
 
 class Unreadable(Exception):
-    """It is not valid shell, or is nested too deeply to follow."""
+    """The script is not valid bash, or is too deeply nested or branched to follow."""
 
 
 def parse(script: str) -> Node:
-    """The syntax tree of the script, or of a simpler one that runs the same commands. Raises `Unreadable`."""
-    simplifications: tuple[Callable[[str], str], ...] = (
-        str,
+    """Returns the syntax tree of the script, or of a simpler one that runs the same commands. Raises `Unreadable`."""
+    for candidate in _ever_simpler(script):
+        root = _try_to_parse(candidate)
+        if root is not None:
+            return root
+    raise Unreadable
+
+
+def _ever_simpler(script: str) -> Iterator[str]:
+    """Yields the script as it is, and then again after each further simplification."""
+    yield script
+    for simplify in (
         _inline_heredocs,
         _drop_arithmetic,
         _drop_parameter_operators,
         _drop_tests,
         _drop_extended_globs,
         _rewrite_rare_syntax,
-    )
-    for simplify in simplifications:
+    ):
         script = simplify(script)
-        source = script.encode(errors="replace")
+        yield script
+
+
+def _try_to_parse(script: str) -> Node | None:
+    """The syntax tree, or None if the grammar fails or makes one of its known silent mistakes."""
+    source = script.encode(errors="replace")
+    root = Parser(BASH).parse(source).root_node
+    missed_ends = _missed_line_ends(root, source)
+    if missed_ends:
+        for end in sorted(missed_ends, reverse=True):
+            source = source[:end] + b" ;" + source[end:]
         root = Parser(BASH).parse(source).root_node
-        if ends := _missed_line_ends(root, source):
-            for end in sorted(ends, reverse=True):
-                source = source[:end] + b" ;" + source[end:]
-            root = Parser(BASH).parse(source).root_node
-        if not (root.has_error or _missed_line_ends(root, source) or _misreads_a_heredoc(root, source)):
-            return root
-    raise Unreadable
+    if root.has_error or _missed_line_ends(root, source) or _misreads_a_heredoc(root, source):
+        return None
+    return root
 
 
 def text_of(node: Node | None) -> str:
+    """The source text of a node, or an empty string for none."""
     if node is None or node.text is None:
         return ""
     return node.text.decode(errors="replace")
 
 
 def substitutions_in(text: str) -> Iterator[str]:
-    """Each outermost `$(…)` or pair of backquotes in text where quotes mean nothing, such as a here-document."""
+    """Yields each outermost command substitution in text where quotes mean nothing, such as a here-document."""
     position = 0
-    while found := SUBSTITUTION_START.search(text, position):
+    while True:
+        found = SUBSTITUTION_START.search(text, position)
+        if found is None:
+            return
         position = found.end()
         if found[0].startswith("`"):
             yield f"$({found[0][1:-1]} )"
-        elif end := _after_closing_bracket(text, found.end() - 1):
+            continue
+        end = _after_closing_bracket(text, found.end() - 1)
+        if end is not None:
             position = end
             yield text[found.start() : end]
 
@@ -107,7 +133,7 @@ def _missed_line_ends(root: Node, source: bytes) -> set[int]:
 
 
 def _misreads_a_heredoc(root: Node, source: bytes) -> bool:
-    """The grammar ends a here-document at any line that begins like its delimiter, such as `EOFError`."""
+    """Whether the grammar ended a here-document at a line that only begins like its delimiter, as `EOFError` does."""
     for node in _descendants(root):
         if node.type == "heredoc_end":
             before = source[: node.start_byte].rpartition(b"\n")[2]
@@ -122,15 +148,16 @@ def _inline_heredocs(script: str) -> str:
     lines = script.split("\n")
 
     def inline(operator: re.Match[str]) -> str:
-        delimiter = operator[2].strip("'\"\\")
-        indentation = "\t" if operator[1] else ""
-        end = next((at for at, line in enumerate(lines) if line.lstrip(indentation) == delimiter), None)
-        if end is None:  # a shift, or quoted text
+        delimiter = operator["delimiter"].strip("'\"\\")
+        end = _delimiter_line(lines, delimiter, strip_tabs=bool(operator["strip_tabs"]))
+        if end is None:  # the `<<` is a shift, or in quoted text
             return operator[0]
         body = "\n".join(lines[:end])
         del lines[: end + 1]
-        expanded = _only_substitutions(body) if delimiter == operator[2] else ""
-        return f" {INLINED_TEXT_DESCRIPTOR}< {shlex.quote(body)}{expanded} "
+        word = shlex.quote(body)
+        if delimiter == operator["delimiter"]:  # it is not quoted, so bash runs the substitutions in the body
+            word += _only_substitutions(body)
+        return f" {INLINED_TEXT_DESCRIPTOR}< {word} "
 
     kept = []
     while lines:
@@ -141,7 +168,17 @@ def _inline_heredocs(script: str) -> str:
     return "\n".join(kept)
 
 
+def _delimiter_line(lines: list[str], delimiter: str, *, strip_tabs: bool) -> int | None:
+    """The index of the line that ends a here-document."""
+    for index, line in enumerate(lines):
+        if line == delimiter or (strip_tabs and line.lstrip("\t") == delimiter):
+            return index
+    return None
+
+
 def _drop_arithmetic(script: str) -> str:
+    """Keeps only the substitutions of `$((…))`, `((…))` and `for ((…))`."""
+
     def simplify(text: str) -> str:
         inner = text.index("((") + 1
         if _after_closing_bracket(text, inner) != len(text) - 1:  # `((cd a; ls) | wc)` is two subshells
@@ -149,12 +186,16 @@ def _drop_arithmetic(script: str) -> str:
         value = UNKNOWN_VARIABLE + _only_substitutions(text)
         if text.startswith("for"):
             return f"for _ in {value}"
-        return value if text.startswith("$") else f": {value}"
+        if text.startswith("$"):
+            return value
+        return f": {value}"
 
     return _replace_bracketed(script, r"(?:\$|\bfor\s*)?\((?=\()", simplify)
 
 
 def _drop_parameter_operators(script: str) -> str:
+    """Keeps only the substitutions of each `${…}` that is more than a name with a plain default."""
+
     def simplify(text: str) -> str:
         if re.fullmatch(r"\$\{\w+(:?-[\w/.]*)?\}", text):
             return text
@@ -165,12 +206,13 @@ def _drop_parameter_operators(script: str) -> str:
 
 def _drop_tests(script: str) -> str:
     """Makes `[ … ]` an ordinary command, which it is, and keeps only the substitutions of `[[ … ]]`."""
-    double = COMMAND_START + r"\[\[\s((?s:.*?))\s\]\]"
-    script = re.sub(double, lambda test: f"{test[1]}: {_only_substitutions(test[2])}", script, flags=re.M)
+    double_brackets = COMMAND_START + r"\[\[\s((?s:.*?))\s\]\]"
+    script = re.sub(double_brackets, lambda test: f"{test[1]}: {_only_substitutions(test[2])}", script, flags=re.M)
     return re.sub(COMMAND_START + r"\[(?=\s)", r"\1test", script, flags=re.M)
 
 
 def _drop_extended_globs(script: str) -> str:
+    """Replaces a pattern such as `!(a|b)` with `*`."""
     return _replace_bracketed(script, r"(?<![$\\])[?*+@!]\((?!\))", lambda _: "*")
 
 
@@ -191,13 +233,15 @@ def _replace_bracketed(script: str, opening: str, replace: Callable[[str], str])
     for found in re.finditer(opening, script):
         if found.start() < position:
             continue
-        if end := _after_closing_bracket(script, found.end() - 1):
+        end = _after_closing_bracket(script, found.end() - 1)
+        if end is not None:
             parts += [script[position : found.start()], replace(script[found.start() : end])]
             position = end
     return "".join(parts) + script[position:]
 
 
 def _after_closing_bracket(text: str, start: int) -> int | None:
+    """The offset after the bracket that closes the one at `start`, or None if none does."""
     opening = text[start]
     depth = 0
     for token in BRACKET_OR_QUOTED.finditer(text, start):

@@ -1,4 +1,8 @@
-"""What programs such as `env`, `timeout`, `xargs` and `find` go on to run, and what others print or make."""
+"""Finds the commands that wrappers such as `env`, `timeout`, `xargs` and `find` run.
+
+It also knows the few other effects that following a script depends on: which file names a program prints into a pipe,
+and which directories it makes.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,11 +34,14 @@ WRAPPERS = {
     "watch": "-n --interval",
     "xargs": "-I -n -P -d -L -a -s -E --max-args --max-procs --delimiter --arg-file",
 }
+ATTACHED_VALUE_OPTIONS = {"xargs": "-i -l"}
+# The options of grep and rg that take a value.
 SEARCH_OPTIONS = (
     "-e --regexp -f --file -A -B -C -m -d -g -t --glob --iglob --type --type-not --context --after-context"
     " --before-context --max-count --max-depth --exclude --exclude-dir --include"
 )
 FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+ASSIGNMENT = re.compile(r"\w+=")
 
 
 @dataclass(frozen=True)
@@ -56,24 +63,25 @@ def wrapped_commands(program: str, words: Sequence[str], piped: Sequence[str]) -
         words = words[1:]
     if program not in WRAPPERS:
         return
-    attached = "-i -l" if program == "xargs" else ""
+    attached = ATTACHED_VALUE_OPTIONS.get(program, "")
     arguments = parse_arguments(words, WRAPPERS[program], with_attached_value=attached, stop_at_operand=True)
-    if program == "command" and arguments.has("-v -V"):
+    if program == "command" and arguments.has("-v -V"):  # these only look the program up
         return
 
     operands = arguments.operands
     if program == "timeout":
-        operands = operands[1:]
+        operands = operands[1:]  # the first is the duration
     elif program == "mise exec" and "--" in operands:
         operands = operands[operands.index("--") + 1 :]
-    assignments = list(takewhile(re.compile(r"\w+=").match, operands))
+    assignments = list(takewhile(ASSIGNMENT.match, operands))
     operands = operands[len(assignments) :]
     if not operands:
         return
     if program == "xargs":
         operands = _with_input(operands, arguments, piped or [f"./{UNKNOWN}"])
     directories = arguments.values("-C --chdir --directory") or ["."]
-    yield WrappedCommand(operands, directories[-1], dict(each.split("=", 1) for each in assignments))
+    variables = dict(assignment.split("=", 1) for assignment in assignments)
+    yield WrappedCommand(operands, directories[-1], variables)
 
 
 def names_printed_by(program: str, words: Sequence[str]) -> list[str]:
@@ -83,8 +91,10 @@ def names_printed_by(program: str, words: Sequence[str]) -> list[str]:
     if program in ("grep", "rg"):
         arguments = parse_arguments(words, SEARCH_OPTIONS)
         if arguments.has("-l --files-with-matches --files"):
-            first_file = 0 if arguments.has("-e --regexp -f --file --files") else 1
-            return [f"{start}/{UNKNOWN}" for start in arguments.operands[first_file:]]
+            starts = arguments.operands
+            if not arguments.has("-e --regexp -f --file --files"):
+                starts = starts[1:]  # the first is the pattern
+            return [f"{start}/{UNKNOWN}" for start in starts]
     if program == "echo":
         return parse_arguments(words).operands
     if program == "ls":  # which prints the names in a directory without the directory
@@ -112,6 +122,7 @@ def find_start_points(words: Sequence[str]) -> list[str]:
 
 
 def _commands_of_find(words: Sequence[str]) -> Iterator[WrappedCommand]:
+    """The command of each `-exec` or the like, once for each directory that is searched."""
     for at, action in enumerate(words):
         if action not in FIND_ACTIONS:
             continue
@@ -126,6 +137,7 @@ def _commands_of_find(words: Sequence[str]) -> Iterator[WrappedCommand]:
 
 
 def _with_input(template: list[str], xargs: Arguments, names: Sequence[str]) -> list[str]:
+    """The command that xargs builds from its template and the names on its input."""
     if not xargs.has("-I -i --replace"):
         return [*template, *names]
     placeholders = xargs.values("-I -i --replace") or ["{}"]
