@@ -1,9 +1,11 @@
-"""What a secret looks like, as text and as a file's name."""
+"""Recognises secrets: keys and tokens by their format, and files by their name."""
 
 import re
 from fnmatch import fnmatch
 
-SHAPES = {
+# Each kind of key, as messages name it, with its pattern. The lookaheads rule out placeholders, documented examples
+# and ordinary words. A pattern must have no capturing group.
+KEY_PATTERNS = {
     "a GitHub token": r"gh[pousr]_(?!x{36}|X{36}|0{36})[A-Za-z0-9]{36,255}|github_pat_\w{60,255}",
     "a GitLab token": r"glpat-[\w-]{20,255}",
     "an API key": r"sk-(?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Z])[\w-]{32,255}",
@@ -14,8 +16,11 @@ SHAPES = {
     "an npm or PyPI token": r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,255}",
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?=(?:\s|\\[rn]){1,20}[A-Za-z0-9+/:, -]{20})",
 }
-KEY = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(f'({shape})' for shape in SHAPES.values())})", re.ASCII)
-FILES: tuple[str, ...] = (
+# Any of them, with one group for each kind.
+ANY_KEY = "|".join(f"({pattern})" for pattern in KEY_PATTERNS.values())
+KEY = re.compile(rf"(?<![A-Za-z0-9])(?:{ANY_KEY})", re.ASCII)
+
+SECRET_FILES = (
     ".env",
     ".env.*",
     "*.pem",
@@ -26,17 +31,24 @@ FILES: tuple[str, ...] = (
     "id_ecdsa",
     "id_ed25519",
     "credentials.json",
+    ".credentials.json",
+    ".netrc",
+    ".git-credentials",
+    ".pypirc",
 )
-FILES += (".credentials.json", ".netrc", ".git-credentials", ".pypirc")
+# Exceptions to those: templates, and public certificates and keys.
 MEANT_TO_BE_SHARED = re.compile(
     r"\.(example|sample|template|tpl|schema|dist|defaults)$|^(cacert|ca|ca-bundle|public)\.(pem|key)$"
 )
 
 
 def kind_of_key(found: re.Match[str]) -> str:
-    return list(SHAPES)[(found.lastindex or 1) - 1]
+    """Names the kind of key that `KEY` matched, such as "a GitHub token"."""
+    group = found.lastindex or 1
+    return list(KEY_PATTERNS)[group - 1]
 
 
 def is_secret_file(path: str) -> bool:
+    """Whether a file's name suggests that it holds secrets."""
     name = path.rpartition("/")[2].lower()
-    return any(fnmatch(name, pattern) for pattern in FILES) and not MEANT_TO_BE_SHARED.search(name)
+    return any(fnmatch(name, pattern) for pattern in SECRET_FILES) and not MEANT_TO_BE_SHARED.search(name)

@@ -1,4 +1,4 @@
-"""A helper task that lasts as long as a block."""
+"""Runs a trio task in the background for as long as an `async with` block lasts."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -8,7 +8,11 @@ import trio
 
 @asynccontextmanager
 async def background_task(helper: Callable[[], Awaitable[object]], *, ends_block: bool = False) -> AsyncIterator[None]:
-    """With `ends_block`, the block is cancelled once the helper returns. An error comes out ungrouped."""
+    """Runs `helper` alongside the block, and cancels it when the block ends.
+
+    With `ends_block`, the block is also cancelled when the helper returns. A single error from either is raised as
+    itself, not in an exception group, so that callers can catch it with a plain `except`.
+    """
 
     async def run() -> None:
         await helper()
@@ -27,4 +31,4 @@ async def background_task(helper: Callable[[], Awaitable[object]], *, ends_block
         error = errors.exceptions[0]
     else:
         return
-    raise error
+    raise error  # outside the `except`, so that the group does not become its context

@@ -1,4 +1,4 @@
-"""Reading a file that a person wrote."""
+"""Reads a text file that a person wrote, with errors that tell them what to do."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 from sequantd.errors import UserError
 
 MAX_BYTES = 1 << 20
+# YAML between two `---` lines at the start of a file. Each line is a key, is indented, or is a list item.
 FRONT_MATTER = re.compile(r"\A---[ \t]*\n((?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+)---[ \t]*\n")
 
 
 def read_user_file(path: Path) -> str:
+    """Returns the file's text. Raises `UserError` unless it is a readable UTF-8 file of at most 1 MiB."""
     try:
         if not path.is_file():
             raise UserError(f"{path} is not a file", "Check the path.")
@@ -20,6 +22,6 @@ def read_user_file(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text", "Save it with the encoding UTF-8.") from error
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from error
-    if "\0" in text:
+    if "\0" in text:  # UTF-16 without a byte order mark can pass for UTF-8
         raise UserError(f"{path} is not UTF-8 text", "Save it with the encoding UTF-8.")
     return text

@@ -1,4 +1,7 @@
-"""Which of the daemon's variables its children get. Anything not listed here stays with the daemon."""
+"""Chooses which environment variables child processes get, and finds the secrets among them.
+
+Each group lists names or glob patterns. A variable that is in none of a child's groups stays with the daemon.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,65 +10,115 @@ from pathlib import Path
 
 BASIC = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_*")
 PROXIES = (
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
 )
 CERTIFICATES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
-    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
 )
 EVERY_CHILD = (*BASIC, *PROXIES, *CERTIFICATES, "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
 
 AGENT_SIGN_IN = ("ANTHROPIC_*", "CLAUDE_*")
 GIT = (
-    *("GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_*", "GIT_SSH*", "GIT_SSL_*", "GIT_ASKPASS", "EMAIL"),
-    *("SSH_AUTH_SOCK", "GNUPGHOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
+    "GIT_AUTHOR_*",
+    "GIT_COMMITTER_*",
+    "GIT_CONFIG_*",
+    "GIT_SSH*",
+    "GIT_SSL_*",
+    "GIT_ASKPASS",
+    "EMAIL",
+    "SSH_AUTH_SOCK",
+    "GNUPGHOME",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
 )
+# For the command that shows notifications.
 ON_THE_DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
-AT_A_TERMINAL = (  # the client's, for the shell that `take` opens
-    *("TERM", "TERM_PROGRAM", "TERMINFO", "COLORTERM", "NO_COLOR", "TMUX*", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
-    *("EDITOR", "VISUAL", "PAGER", "GPG_TTY", "ZDOTDIR", "SEQUANTD_HOME", "XDG_STATE_HOME"),
+# The client's, for the shell that `take` opens.
+AT_A_TERMINAL = (
+    "TERM",
+    "TERM_PROGRAM",
+    "TERMINFO",
+    "COLORTERM",
+    "NO_COLOR",
+    "TMUX*",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "EDITOR",
+    "VISUAL",
+    "PAGER",
+    "GPG_TTY",
+    "ZDOTDIR",
+    "SEQUANTD_HOME",
+    "XDG_STATE_HOME",
 )
 GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 CREDENTIALS = (*GITHUB_TOKENS, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# A project's commands and agents do not get these, whatever the settings say.
 NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
 # A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
 AGENT_ACCOUNT = (
     *CREDENTIALS,
-    *("ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "CLAUDE_CONFIG_DIR"),
-    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_MODEL",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
 )
 
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|SECRET", re.I)
-LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}")
+LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}")  # a run of letters and digits, with a digit in it
 SHORTEST = 8  # masking a shorter value would mangle ordinary text
-WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # as would masking a test database's `password`
+WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # so would masking a plain word, such as a test database's `password`
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]:
+    """Returns the variables whose names match any pattern of the groups."""
     patterns = [pattern for group in groups for pattern in group]
     return {name: value for name, value in environ.items() if any(fnmatchcase(name, p) for p in patterns)}
 
 
 def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[tuple[str, str]]:
-    """Names and secrets: by name, or as a URL's password. With `suspect`, also any value that looks like a key."""
+    """Yields each secret in the variables, as the variable's name and the secret.
+
+    A secret is the value of a variable that is named like one, or the password in a URL. With `suspect`, so is any
+    value that looks like a key.
+    """
     for name, value in variables.items():
-        whole = not value.startswith("/") and (SECRET_NAME.search(name) or (suspect and LIKE_A_KEY.search(value)))
-        for secret in ([value] if whole else []) + URL_PASSWORD.findall(value):
+        candidates = []
+        looks_secret = SECRET_NAME.search(name) or (suspect and LIKE_A_KEY.search(value))
+        if looks_secret and not value.startswith("/"):  # the path of a key is no secret
+            candidates.append(value)
+        candidates += URL_PASSWORD.findall(value)
+        for secret in candidates:
             if len(secret.strip()) >= SHORTEST and not WORD.fullmatch(secret):
                 yield name, secret
 
 
 def credential_files(directory: Path) -> list[Path]:
-    """Those that are named like a variable."""
+    """Returns the files in a directory of systemd credentials that are named like a variable."""
     return sorted(file for file in directory.glob("*") if file.name.isidentifier() and file.is_file())
 
 
 def with_credentials(environ: Mapping[str, str]) -> dict[str, str]:
-    """The environment, and each systemd credential under its own name unless a variable has that name."""
+    """Returns the environment, with each systemd credential under its own name unless a variable has that name."""
     found = dict(environ)
-    if directory := environ.get("CREDENTIALS_DIRECTORY"):
+    directory = environ.get("CREDENTIALS_DIRECTORY")
+    if directory:
         for file in credential_files(Path(directory)):
             if not found.get(file.name):
                 found[file.name] = file.read_text(encoding="utf-8-sig", errors="surrogateescape").strip()

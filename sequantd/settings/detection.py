@@ -1,9 +1,8 @@
-"""Guessing a repository's `setup` and `checks` from the files in its root, for `sequantctl init`."""
+"""Guesses a repository's `setup` and `checks` from the files in its root, for `sequantctl init`."""
 
 import re
 import shlex
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,16 @@ from sequantd.settings.lockfiles import JAVASCRIPT, PYTHON, install_command
 from sequantd.settings.makefiles import Makefile
 from sequantd.userfile import read_user_file
 
-SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")
+CHECK_SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")  # of a package.json, in the order to run them
+MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 FIXING_CHECK = "`{}` may fix files, and a check that changes files has not passed. Use a form of it that only checks."
+FIXING_LINT_TARGET = "`make lint` changes files, so it was left out. Add a form of it that only checks."
 
 
 @dataclass
-class Found:
+class Detected:
+    """The tools that a repository uses, and the commands to suggest for it."""
+
     tools: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
@@ -32,25 +35,29 @@ class Found:
         self.linters.append(command)
 
 
-def detect(root: Path) -> Found:
-    """A Makefile's targets are what the project itself calls its checks, so they take the place of our guesses."""
-    found = Found()
-    detectors: tuple[Callable[[Path, Found], None], ...] = (_javascript, _python, _compiled, _make)
-    for detector in detectors:
-        detector(root, found)
+def detect(root: Path) -> Detected:
+    """Suggests setup and check commands for the repository at `root`."""
+    found = Detected()
+    _detect_javascript(root, found)
+    _detect_python(root, found)
+    _detect_rust(root, found)
+    _detect_go(root, found)
+    # Last, because a Makefile's targets are what the project itself calls its checks, and replace the guesses above.
+    _detect_make(root, found)
     return found
 
 
-def _javascript(root: Path, found: Found) -> None:
+def _detect_javascript(root: Path, found: Detected) -> None:
     if not (root / "package.json").is_file():
         return
-    package, install = parse(root / "package.json"), install_command(root, JAVASCRIPT)
-    declared = str(package.get("packageManager", "")).partition("@")[0]
-    tool = install.split()[0] if install else declared if declared in ("pnpm", "yarn", "bun") else "npm"
-    scripts = _scripts(root, tool)
-    usable = [name for name in SCRIPTS if scripts.is_usable(name)]
+    package = parse(root / "package.json")
+    install = install_command(root, JAVASCRIPT)
+    tool = _javascript_tool(package, install)
     found.tools.append(tool)
     found.setup.append(install or f"{tool} install")
+
+    scripts = _package_scripts(root, tool)
+    usable = [name for name in CHECK_SCRIPTS if scripts.is_usable(name)]
     for name in usable:
         if name == "lint":
             found.add_linter(scripts.checking_command(name))
@@ -64,87 +71,152 @@ def _javascript(root: Path, found: Found) -> None:
         found.checks.append("pnpm -r --if-present run test")
 
 
-def _python(root: Path, found: Found) -> None:
-    text, project = _pyproject(root)
+def _javascript_tool(package: dict[str, Any], locked_install: str | None) -> str:
+    """The package manager: that of the lockfile, or else the one that package.json declares, or else npm."""
+    if locked_install:
+        return locked_install.split()[0]
+    declared = str(package.get("packageManager", "")).partition("@")[0]
+    if declared in ("pnpm", "yarn", "bun"):
+        return declared
+    return "npm"
+
+
+def _detect_python(root: Path, found: Detected) -> None:
+    pyproject_text, pyproject = _read_pyproject(root)
     requirements = sorted(path.name for path in root.glob("requirements*.txt") if path.is_file())
-    if not (project or requirements or (root / "setup.py").is_file()):
+    if not (pyproject or requirements or (root / "setup.py").is_file()):
         return
-    tables = _table(project, "tool")
-    extras = _with_our_tools(_table(_table(project, "project"), "optional-dependencies"))
-    groups = _with_our_tools(_table(project, "dependency-groups"))
-    locked = install_command(root, PYTHON)
-    tool = locked.split()[0] if locked else next((name for name in ("uv", "poetry") if name in tables), "pip")
-    if tool == "pip":
-        wanted = [f"-r {name}" for name in requirements if re.fullmatch(r"[\w.-]+", name)]
-        if "project" in project or (root / "setup.py").is_file():
-            wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
-        wanted += [f"--group {name}" for name in groups]
-        found.setup.append("python3 -m venv .venv")
-        if groups:
-            found.setup.append(".venv/bin/pip install -q 'pip>=25.1'")
-        if wanted:
-            found.setup.append(f".venv/bin/pip install -q {' '.join(wanted)}")
-    else:
-        extra, group = ("--extra", "--group") if tool == "uv" else ("--extras", "--with")
-        options = [*(f"{extra} {name}" for name in extras), *(f"{group} {name}" for name in groups if name != "dev")]
-        found.setup.append(" ".join([locked or {"uv": "uv sync"}.get(tool, "poetry install"), *options]))
-
-    run = ".venv/bin/" if tool == "pip" else f"{tool} run "
-    mentioned = "\n".join([text, *(read_user_file(root / name) for name in requirements)])
+    locked_install = install_command(root, PYTHON)
+    tool = _python_tool(pyproject, locked_install)
     found.tools.append(tool)
-    if re.search(r"""^ruff\b|["']ruff\b""", mentioned, re.M):
-        found.add_linter(f"{run}ruff check {RUFF_ONLY_CHECKS}")
-    if re.search(r"\bpytest\b", mentioned) or (root / "pytest.ini").is_file():
-        found.checks.append(f"{run}python -m pytest -q")
-    elif (root / "manage.py").is_file():
-        found.checks.append(f"{run}python manage.py test")
-    elif directory := next((name for name in ("tests", "test") if (root / name).is_dir()), None):
-        found.checks.append(f"{run}python -m unittest discover -s {directory}")
+    if tool == "pip":
+        found.setup += _pip_setup(root, pyproject, requirements)
+        prefix = ".venv/bin/"
+    else:
+        found.setup.append(_uv_or_poetry_setup(tool, pyproject, locked_install))
+        prefix = f"{tool} run "
+
+    requirements_texts = [read_user_file(root / name) for name in requirements]
+    dependencies = "\n".join([pyproject_text, *requirements_texts])
+    if re.search(r"""^ruff\b|["']ruff\b""", dependencies, re.M):  # a dependency, and not just `[tool.ruff]`
+        found.add_linter(f"{prefix}ruff check {RUFF_ONLY_CHECKS}")
+    tests = _python_tests(root, dependencies)
+    if tests:
+        found.checks.append(prefix + tests)
 
 
-def _compiled(root: Path, found: Found) -> None:
-    if (root / "Cargo.toml").is_file():
-        locked = " --locked" if (root / "Cargo.lock").is_file() else ""
-        found.tools.append("cargo")
-        found.setup.append(f"cargo fetch{locked}")
-        found.checks.append(f"cargo test --workspace{locked}")
-    if (root / "go.mod").is_file():
-        found.tools.append("go")
-        found.setup.append("go mod download")
-        found.add_linter("go vet ./...")
-        found.checks.append("go test ./...")
+def _python_tool(pyproject: dict[str, Any], locked_install: str | None) -> str:
+    """The package manager: that of the lockfile, or else one that pyproject.toml configures, or else pip."""
+    if locked_install:
+        return locked_install.split()[0]
+    for name in ("uv", "poetry"):
+        if name in _table(pyproject, "tool"):
+            return name
+    return "pip"
 
 
-def _make(root: Path, found: Found) -> None:
-    path = next((root / name for name in ("GNUmakefile", "makefile", "Makefile") if (root / name).is_file()), None)
-    if path is None:
+def _pip_setup(root: Path, pyproject: dict[str, Any], requirements: list[str]) -> list[str]:
+    extras = _needed_extras(pyproject)
+    groups = _needed_groups(pyproject)
+    arguments = [f"-r {name}" for name in requirements if re.fullmatch(r"[\w.-]+", name)]  # safe without quotes
+    if "project" in pyproject or (root / "setup.py").is_file():
+        if extras:
+            arguments.append(f"-e '.[{','.join(extras)}]'")
+        else:
+            arguments.append("-e .")
+    arguments += [f"--group {name}" for name in groups]
+
+    commands = ["python3 -m venv .venv"]
+    if groups:
+        commands.append(".venv/bin/pip install -q 'pip>=25.1'")  # the first with `--group`
+    if arguments:
+        commands.append(f".venv/bin/pip install -q {' '.join(arguments)}")
+    return commands
+
+
+def _uv_or_poetry_setup(tool: str, pyproject: dict[str, Any], locked_install: str | None) -> str:
+    extras = _needed_extras(pyproject)
+    groups = [name for name in _needed_groups(pyproject) if name != "dev"]  # both install that one by default
+    if tool == "uv":
+        words = [locked_install or "uv sync"]
+        words += [f"--extra {name}" for name in extras]
+        words += [f"--group {name}" for name in groups]
+    else:
+        words = [locked_install or "poetry install"]
+        words += [f"--extras {name}" for name in extras]
+        words += [f"--with {name}" for name in groups]
+    return " ".join(words)
+
+
+def _python_tests(root: Path, dependencies: str) -> str | None:
+    """The command that runs the tests, if there seem to be any."""
+    if re.search(r"\bpytest\b", dependencies) or (root / "pytest.ini").is_file():
+        return "python -m pytest -q"
+    if (root / "manage.py").is_file():
+        return "python manage.py test"
+    for directory in ("tests", "test"):
+        if (root / directory).is_dir():
+            return f"python -m unittest discover -s {directory}"
+    return None
+
+
+def _detect_rust(root: Path, found: Detected) -> None:
+    if not (root / "Cargo.toml").is_file():
         return
-    makefile = Makefile(path.read_text("utf-8-sig", "replace"), _scripts(root, "npm"), _ruff_fixes(root))
-    main = next((name for name in ("test", "check") if name in makefile.prerequisites), None)
-    if main is None:
+    options = ""
+    if (root / "Cargo.lock").is_file():
+        options = " --locked"
+    found.tools.append("cargo")
+    found.setup.append(f"cargo fetch{options}")
+    found.checks.append(f"cargo test --workspace{options}")
+
+
+def _detect_go(root: Path, found: Detected) -> None:
+    if not (root / "go.mod").is_file():
+        return
+    found.tools.append("go")
+    found.setup.append("go mod download")
+    found.add_linter("go vet ./...")
+    found.checks.append("go test ./...")
+
+
+def _detect_make(root: Path, found: Detected) -> None:
+    """Replaces the checks with the Makefile's, if it has a `test` or `check` target."""
+    paths = [root / name for name in MAKEFILE_NAMES if (root / name).is_file()]
+    if not paths:
+        return
+    text = paths[0].read_text(encoding="utf-8-sig", errors="replace")
+    makefile = Makefile(text, _package_scripts(root, "npm"), _ruff_fixes(root))
+    test_target = next((name for name in ("test", "check") if name in makefile.prerequisites), None)
+    if test_target is None:
         return
     found.tools.append("make")
     found.notes.clear()  # they are about checks that are replaced here
-    skipped = makefile.fixers_before(main)
-    # `-o` keeps make from running a target as a prerequisite.
-    tests = " ".join(["make", *(f"-o {shlex.quote(name)}" for name in skipped), main])
-    if makefile.fixes(main, skipped=skipped):
+
+    skipped = makefile.fixers_before(test_target)
+    skip_options = [f"-o {shlex.quote(name)}" for name in skipped]  # `-o` keeps make from running a prerequisite
+    tests = " ".join(["make", *skip_options, test_target])
+    if makefile.fixes(test_target, skipped=skipped):
         found.notes.append(FIXING_CHECK.format(tests))
-    if not makefile.fixes("lint"):
-        needs_lint = "lint" in makefile.prerequisites and "lint" not in makefile.needed_by(main, skipped)
-        found.checks = ["make lint", tests] if needs_lint else [tests]
-        return
 
-    sibling = makefile.checking_sibling("lint")
-    if sibling is None:
-        found.notes.append("`make lint` changes files, so it was left out. Add a form of it that only checks.")
-    found.checks = [f"make {sibling}", tests] if sibling else [*found.linters, tests]
+    if makefile.fixes("lint"):
+        checking_target = makefile.checking_variant("lint")
+        if checking_target:
+            found.checks = [f"make {checking_target}", tests]
+        else:
+            found.notes.append(FIXING_LINT_TARGET)
+            found.checks = [*found.linters, tests]
+    elif "lint" in makefile.prerequisites and "lint" not in makefile.needed_by(test_target, skipped):
+        found.checks = ["make lint", tests]
+    else:
+        found.checks = [tests]
 
 
-def _scripts(root: Path, tool: str) -> PackageScripts:
-    package = parse(root / "package.json") if (root / "package.json").is_file() else {}
-    scripts = {name: str(script) for name, script in _table(package, "scripts").items()}
-    return PackageScripts(scripts, tool)
+def _package_scripts(root: Path, tool: str) -> PackageScripts:
+    if not (root / "package.json").is_file():
+        return PackageScripts({}, tool)
+    scripts = _table(parse(root / "package.json"), "scripts")
+    return PackageScripts({name: str(script) for name, script in scripts.items()}, tool)
 
 
 def _ruff_fixes(root: Path) -> bool:
@@ -152,20 +224,36 @@ def _ruff_fixes(root: Path) -> bool:
     for name in (".ruff.toml", "ruff.toml"):
         if (root / name).is_file():
             return bool(re.search(r"^\s*fix(-only)?\s*=\s*true", read_user_file(root / name), re.M))
-    _, project = _pyproject(root)
-    ruff = _table(_table(project, "tool"), "ruff")
+    _, pyproject = _read_pyproject(root)
+    ruff = _table(_table(pyproject, "tool"), "ruff")
     return bool(ruff.get("fix") or ruff.get("fix-only"))
 
 
-def _with_our_tools(sets: dict[str, Any]) -> list[str]:
-    """The extras or groups that the checks need."""
-    named = (name for name in sets if re.fullmatch(r"\w[\w.-]*", name))
-    return [name for name in named if name in ("test", "tests") or re.search(r"\b(pytest|ruff)\b", str(sets[name]))]
+def _needed_extras(pyproject: dict[str, Any]) -> list[str]:
+    return _needed_by_checks(_table(_table(pyproject, "project"), "optional-dependencies"))
 
 
-def _pyproject(root: Path) -> tuple[str, dict[str, Any]]:
+def _needed_groups(pyproject: dict[str, Any]) -> list[str]:
+    return _needed_by_checks(_table(pyproject, "dependency-groups"))
+
+
+def _needed_by_checks(dependency_sets: dict[str, Any]) -> list[str]:
+    """The names of the extras or groups that are for tests, or that hold pytest or ruff."""
+    needed = []
+    for name, dependencies in dependency_sets.items():
+        if not re.fullmatch(r"\w[\w.-]*", name):  # it goes into a command without quotes
+            continue
+        if name in ("test", "tests") or re.search(r"\b(pytest|ruff)\b", str(dependencies)):
+            needed.append(name)
+    return needed
+
+
+def _read_pyproject(root: Path) -> tuple[str, dict[str, Any]]:
+    """The text of pyproject.toml and its parsed content, both empty if there is none."""
     path = root / "pyproject.toml"
-    text = read_user_file(path) if path.exists() else ""
+    if not path.exists():
+        return "", {}
+    text = read_user_file(path)
     try:
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -173,4 +261,8 @@ def _pyproject(root: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    return value if isinstance(value := parent.get(key), dict) else {}
+    """The table under a key, or an empty one if the key is missing or holds something else."""
+    value = parent.get(key)
+    if isinstance(value, dict):
+        return value
+    return {}

@@ -1,4 +1,4 @@
-"""The default `setup`: a frozen install, which leaves the lockfile as it is."""
+"""Chooses the default `setup` by a project's lockfiles: a frozen install, which leaves them as they are."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,16 +15,24 @@ PYTHON = {"uv.lock": "uv sync --frozen", "poetry.lock": "poetry install"}
 
 
 def default_setup(worktree: Path) -> tuple[str, ...]:
-    return tuple(filter(None, (install_command(worktree, ecosystem) for ecosystem in (JAVASCRIPT, PYTHON))))
+    """Returns the install command for each ecosystem that has a lockfile."""
+    commands = [install_command(worktree, JAVASCRIPT), install_command(worktree, PYTHON)]
+    return tuple(command for command in commands if command)
 
 
 def install_command(root: Path, ecosystem: dict[str, str]) -> str | None:
-    name = next((name for name in ecosystem if (root / name).is_file()), None)
-    if name == "yarn.lock" and b"yarn lockfile v1" in (root / name).read_bytes()[:200]:
-        return "yarn install --frozen-lockfile"
-    return ecosystem.get(name or "")
+    """Returns the install command for the ecosystem's first lockfile in `root`, or None if it has none."""
+    for name, command in ecosystem.items():
+        lockfile = root / name
+        if not lockfile.is_file():
+            continue
+        if name == "yarn.lock" and b"yarn lockfile v1" in lockfile.read_bytes()[:200]:
+            return "yarn install --frozen-lockfile"  # Yarn 1 has no `--immutable`
+        return command
+    return None
 
 
 def touches_dependencies(paths: Iterable[str]) -> bool:
+    """Whether any of the paths is a lockfile or a requirements file, in any directory."""
     names = (path.rpartition("/")[2] for path in paths)
     return any(name in JAVASCRIPT or name in PYTHON or name.startswith("requirements") for name in names)

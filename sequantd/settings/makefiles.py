@@ -3,42 +3,56 @@
 import re
 from collections.abc import Collection
 
-from sequantd.settings.linters import PACKAGE_MANAGERS, SIMPLE_COMMAND, WORD, PackageScripts, sibling_names
+from sequantd.settings.linters import PACKAGE_MANAGERS, SIMPLE_COMMAND, WORD, PackageScripts, checking_variant_names
 
 LINTER_NAME = re.compile(r"(.*[/_.-])?(lint|fmt|format|fix|style)([/_.-].*)?")
+ASSIGNMENT = re.compile(r"(?:export\s+)?(?P<name>\w+)\s*[:?+]*=\s*(?P<value>[^#]*)")
+RULE = re.compile(r"(?P<targets>[^:=#]+)::?(?![:=])(?P<prerequisites>[^;#]*)(?:;(?P<recipe>.*))?")
+IGNORED_LINE = re.compile(r"\s*(#|$|(ifn?eq|ifn?def|else|endif)\b)")  # a comment, a blank line or a conditional
+VARIABLE_REFERENCE = re.compile(r"\$[({](\w+)[)}]")
+RECIPE_PREFIXES = "\t @+-"
 
 
 class Makefile:
     """The targets of a Makefile, as far as they can be read without running make."""
 
     def __init__(self, text: str, scripts: PackageScripts, ruff_fixes: bool) -> None:
+        """Parses the text. A recipe may run `scripts`, and with `ruff_fixes` a plain `ruff check` fixes files."""
         self.prerequisites: dict[str, list[str]] = {}
         self._recipes: dict[str, list[str]] = {}
         self._variables = {"MAKE": "make"}
         self._scripts = scripts
         self._ruff_fixes = ruff_fixes
-        targets: list[str] = []
+        targets: list[str] = []  # of the rule that a recipe line belongs to
         for line in re.sub(r"\\\r?\n", " ", text).splitlines():
-            if line.startswith("\t"):
-                recipe = line
-            elif assignment := re.match(r"(?:export\s+)?(\w+)\s*[:?+]*=\s*([^#]*)", line):
-                self._variables[assignment[1]] = assignment[2]
-                continue
-            elif re.match(r"\s*(#|$|(ifn?eq|ifn?def|else|endif)\b)", line):  # a recipe goes on after these
-                continue
-            elif rule := re.match(r"([^:=#]+)::?(?![:=])([^;#]*)(?:;(.*))?", line):
-                targets = self._expanded(rule[1]).split()
-                recipe = rule[3] or ""
-                for target in targets:
-                    self.prerequisites.setdefault(target, []).extend(rule[2].split())
-            else:
-                targets = []
-                continue
-            for target in targets:
-                self._recipes.setdefault(target, []).append(_without_comment(recipe.lstrip("\t @+-")))
+            targets = self._read_line(line, targets)
+
+    def _read_line(self, line: str, targets: list[str]) -> list[str]:
+        """Records one line, and returns the targets that a recipe on the next line would belong to."""
+        if line.startswith("\t"):
+            self._add_recipe_line(targets, line)
+            return targets
+        assignment = ASSIGNMENT.match(line)
+        if assignment:
+            self._variables[assignment["name"]] = assignment["value"]
+            return targets
+        if IGNORED_LINE.match(line):
+            return targets
+        rule = RULE.match(line)
+        if rule is None:
+            return []
+        targets = self._expanded(rule["targets"]).split()
+        for target in targets:
+            self.prerequisites.setdefault(target, []).extend(rule["prerequisites"].split())
+        self._add_recipe_line(targets, rule["recipe"] or "")
+        return targets
+
+    def _add_recipe_line(self, targets: list[str], line: str) -> None:
+        for target in targets:
+            self._recipes.setdefault(target, []).append(_without_comment(line.lstrip(RECIPE_PREFIXES)))
 
     def needed_by(self, target: str, skipped: Collection[str] = ()) -> set[str]:
-        """The target, and all that make builds before it. `skipped` holds the targets that are given to `-o`."""
+        """Returns the target, and all that make builds before it. `skipped` holds the targets that are given to `-o`."""
         needed = set()
         waiting = [target]
         while waiting:
@@ -49,20 +63,27 @@ class Makefile:
         return needed
 
     def fixes(self, target: str, callers: frozenset[str] = frozenset(), skipped: Collection[str] = ()) -> bool:
+        """Whether making the target fixes files. `callers` holds the targets already seen, which ends a cycle."""
         needed = self.needed_by(target, skipped) - callers
         commands = [command for name in needed for command in self._commands_of(name)]
         return any(self._command_fixes(command, callers | needed) for command in commands)
 
     def fixers_before(self, target: str) -> list[str]:
-        """The prerequisites that fix files and build nothing, so that the target can do without them."""
+        """Returns the prerequisites that fix files and build nothing, so that the target can do without them."""
         fixers = {name for name in self.needed_by(target) - {target} if self._only_fixes(name)}
+        # One that only another fixer needs is skipped along with that.
         reached = {name for each in self.needed_by(target, fixers) for name in self._prerequisites_of(each)}
         return sorted(fixers & reached)
 
-    def checking_sibling(self, target: str) -> str | None:
-        return next((name for name in sibling_names(target) if name in self._recipes and not self.fixes(name)), None)
+    def checking_variant(self, target: str) -> str | None:
+        """Returns the target that only checks what this one fixes, such as `lint-check` for `lint`, if there is one."""
+        for name in checking_variant_names(target):
+            if name in self._recipes and not self.fixes(name):
+                return name
+        return None
 
     def _only_fixes(self, target: str) -> bool:
+        """Whether the target fixes files and builds nothing, going by its name or else by its commands."""
         if LINTER_NAME.fullmatch(target):
             return self.fixes(target)
         commands = self._commands_of(target)
@@ -76,7 +97,7 @@ class Makefile:
         return self._expanded(" ".join(self.prerequisites.get(target, []))).split()
 
     def _commands_of(self, target: str) -> list[str]:
-        lines = [self._expanded(line).lstrip("\t @+-") for line in self._recipes.get(target, [])]
+        lines = [self._expanded(line).lstrip(RECIPE_PREFIXES) for line in self._recipes.get(target, [])]
         return [command for line in lines for command in SIMPLE_COMMAND.findall(line)]
 
     def _command_fixes(self, command: str, callers: frozenset[str]) -> bool:
@@ -89,10 +110,12 @@ class Makefile:
 
     def _expanded(self, text: str) -> str:
         for _ in range(3):  # a variable's value can name another
-            text = re.sub(r"\$[({](\w+)[)}]", lambda name: self._variables.get(name[1], ""), text)
+            text = VARIABLE_REFERENCE.sub(lambda reference: self._variables.get(reference[1], ""), text)
         return text
 
 
 def _without_comment(line: str) -> str:
-    start = next((word.start() for word in WORD.finditer(line) if word[0].startswith("#")), None)
-    return line[:start]
+    for word in WORD.finditer(line):
+        if word[0].startswith("#"):
+            return line[: word.start()]
+    return line

@@ -1,4 +1,7 @@
-"""What agents say they broke on purpose to see a test fail. It is their word: all we can tell is if the test is new."""
+"""Checks the mutations that agents report: code that they broke on purpose, to see a test fail.
+
+The daemon does not repeat a mutation. All that it can verify is that the branch changed the failing test's file.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,11 +14,18 @@ Classified = tuple[Mutation, Literal["valid", "test_not_in_diff"]]
 
 
 def classify(recorded: Iterable[Mutation], tests_in_diff: Sequence[str]) -> list[Classified]:
-    """The latest for each criterion."""
+    """Returns the latest mutation for each criterion, and whether its test is among the changed test files."""
     latest = {criterion_key(mutation.ac): mutation for mutation in recorded}
-    return [(each, "valid" if _is_among(each, tests_in_diff) else "test_not_in_diff") for each in latest.values()]
+    classified: list[Classified] = []
+    for mutation in latest.values():
+        if _test_is_in(mutation, tests_in_diff):
+            classified.append((mutation, "valid"))
+        else:
+            classified.append((mutation, "test_not_in_diff"))
+    return classified
 
 
-def _is_among(mutation: Mutation, tests: Sequence[str]) -> bool:
+def _test_is_in(mutation: Mutation, paths: Sequence[str]) -> bool:
+    # A test is named as `file > suite > test` or `file::test`, perhaps relative to a package's directory.
     file = re.split(r" > |::", mutation.failed_test)[0].strip().removeprefix("./")
-    return any(path == file or path.endswith(f"/{file}") for path in tests)
+    return any(path == file or path.endswith(f"/{file}") for path in paths)
