@@ -65,6 +65,7 @@ class Branch:
         self._name = self._target.branch
         self._checkout = Checkout(git, Path(self._target.checkout), Path(self._target.git_dir))
         self.files = Worktree(git, Path(self._target.worktree or home), self._name)
+        self.worktree = self.files
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self._bases, self._rebases = Bases(self._checkout, self.history, state), state.rebases
         self._base_name = self._options.base or self._state.base.branch
@@ -176,6 +177,15 @@ class Branch:
         writing = self._state.implementation.pending
         by_agent = writing.since if writing and not writing.by_hand and before != writing.since else None
         return await self.tip(await self._signer.complete(head, base, by_agent), base)
+
+    async def patch(self, tip: Tip) -> str:
+        return await self.diff()
+
+    async def unpushed_artifacts(self, tip: Tip) -> list[Artifact]:
+        return await self.artifacts()
+
+    async def unpushed_secrets(self, tip: Tip, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
+        return await self.leaks(tokens, secrets)
 
     async def diff(self) -> str:
         tip = self._state.tip

@@ -207,3 +207,6 @@ class Git:
         """The output, or None where git answers "no" by failing."""
         done = await self.attempt(cwd, *args)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    output = run
+    output_bytes = raw

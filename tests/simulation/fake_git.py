@@ -72,19 +72,17 @@ class Branch:
 
     def __init__(self, sim, state):
         self.sim, self.repo, self.state, self.number = sim, sim.repo, state, state.ref.number
-        self.files = self.history = self.rebaser = self.edit_guard = self.backup = self
+        self.worktree = self.files = self.history = self.rebaser = self.edit_guard = self.backup = self
         self.agent_git = self.displaced = self.unsaved = self
         self.path = Path("base")
 
     @property
-    def worktree(self):
+    def tree_(self):
         return self.repo.worktrees[self.number]
 
     def position(self):
-        files = len(self.repo.commits[self.worktree.head])
-        return Tip(
-            self.worktree.head, self.worktree.base, files, tests=int(self.number in self.sim.tested), sources=files
-        )
+        files = len(self.repo.commits[self.tree_.head])
+        return Tip(self.tree_.head, self.tree_.base, files, tests=int(self.number in self.sim.tested), sources=files)
 
     @asynccontextmanager
     async def effect(self, intent, *, network=False):
@@ -102,8 +100,8 @@ class Branch:
     def take_in(self):
         there = self.repo.tip(self.state.run.target.branch)
         if lacks := there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
-            both = self.repo.commits[there] | self.repo.commits[self.worktree.head]
-            self.worktree.head = there if both == self.repo.commits[there] else self.repo.add(both)
+            both = self.repo.commits[there] | self.repo.commits[self.tree_.head]
+            self.tree_.head = there if both == self.repo.commits[there] else self.repo.add(both)
         return lacks
 
     async def prepare(self):
@@ -118,34 +116,34 @@ class Branch:
 
     async def commit(self, message):
         async with self.effect(ev.CommitRequested):
-            if self.worktree.dirty and len(self.repo.files(self.number)) <= self.sim.artifacts.get(self.number, 0):
+            if self.tree_.dirty and len(self.repo.files(self.number)) <= self.sim.artifacts.get(self.number, 0):
                 raise ArtifactsError((Artifact("large", "dump.bin"),))
-            if self.worktree.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
+            if self.tree_.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
                 self.number, 0
             ):
                 raise HookFailed(str(sorted(files)), "lint failed")
             if merging := self.state.workspace.conflict:
-                self.worktree.base = merging.base
+                self.tree_.base = merging.base
                 self.repo.conflicting.discard(self.number)
-            if self.worktree.dirty or merging:
-                self.worktree.head, self.worktree.dirty = self.repo.add(self.repo.files(self.number)), set()
+            if self.tree_.dirty or merging:
+                self.tree_.head, self.tree_.dirty = self.repo.add(self.repo.files(self.number)), set()
         return self.position()
 
     async def update(self, tokens, secrets):
         await self.require_untouched()
         async with self.effect(ev.UpdateRequested, network=True):
             latest, took = self.latest(), self.take_in()
-            moved = self.worktree.base != latest
+            moved = self.tree_.base != latest
             if moved and self.number in self.repo.conflicting:
                 if self.state.workspace.merger_used:
                     raise StepError("conflict", "It conflicts again.")
                 return Updated(self.position(), "merge", False, True, latest, ("app.txt",))
             if moved:
-                self.worktree.head, self.worktree.base = self.repo.add(self.repo.files(self.number)), latest
+                self.tree_.head, self.tree_.base = self.repo.add(self.repo.files(self.number)), latest
         return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=took)
 
     async def undo(self, head):
-        self.worktree.head, self.worktree.base = head, self.state.tip.base
+        self.tree_.head, self.tree_.base = head, self.state.tip.base
 
     async def push(self):
         async with self.effect(ev.PushRequested, network=True):
@@ -158,18 +156,18 @@ class Branch:
             self.repo.remote[branch] = self.state.tip.head
 
     async def require_untouched(self):
-        if self.worktree.dirty or self.worktree.head != self.state.tip.head:
+        if self.tree_.dirty or self.tree_.head != self.state.tip.head:
             raise StepError("environment", "The worktree holds changes that the daemon did not make.")
 
     async def rewind(self, head):
-        self.worktree.head, self.worktree.dirty = head, set()  # so that a misplaced restore shows as lost work
+        self.tree_.head, self.tree_.dirty = head, set()  # so that a misplaced restore shows as lost work
         return False, None
 
     async def snapshot(self):
-        return WorktreeStatus(self.worktree.head, True, bool(self.worktree.dirty))
+        return WorktreeStatus(self.tree_.head, True, bool(self.tree_.dirty))
 
     async def stage(self):
-        return Staged(self.worktree.head, self.repo.files(self.number))
+        return Staged(self.tree_.head, self.repo.files(self.number))
 
     async def tree(self, commit):
         return self.repo.commits[commit]
@@ -184,7 +182,7 @@ class Branch:
             return None
         self.repo.backups[self.number] |= self.repo.files(self.number)
         self.sim.point("the effect of a backup")
-        return f"refs/sequantd/backup/{self.worktree.head}"
+        return f"refs/sequantd/backup/{self.tree_.head}"
 
     async def reason_to_keep(self, remote, number, last_head):
         holds_more = self.exists() and not self.repo.files(self.number) <= self.repo.commits[last_head]
@@ -200,22 +198,27 @@ class Branch:
             self.repo.branches[self.number] = Worktree(gone.head, gone.base)
         self.sim.point("the effect of a removal")
 
+    async def patch(self, tip):
+        return ""
+
     async def diff(self):
         return ""
 
     async def changed_paths(self, *args, **more):
         return []
 
-    names = leaks = tests = marked = untouched = artifacts = find = changed_paths
+    names = unpushed_artifacts = unpushed_secrets = leaks = tests = marked = untouched = artifacts = find = (
+        changed_paths
+    )
     left_out = SimpleNamespace(paths=frozenset())
     directory = Path("/nonexistent")
     recording_output = recording_service = nullcontext
 
     async def head(self):
-        return self.worktree.head
+        return self.tree_.head
 
     async def uncommitted(self):
-        return self.worktree.dirty
+        return self.tree_.dirty
 
     async def nothing(self, *args, **more):
         pass

@@ -1,0 +1,4 @@
+"""Remove a worktree."""
+
+from sequantd.engine.steps.worktree import discard as discard
+from sequantd.engine.steps.worktree import tidy as tidy
