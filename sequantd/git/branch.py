@@ -33,6 +33,7 @@ from sequantd.model.artifacts import LISTED, Artifact
 from sequantd.model.events import WorkKept
 from sequantd.model.results import Tip
 from sequantd.paths import SCRATCH
+from sequantd.process.environment import Environment
 from sequantd.workflow.state import State
 
 
@@ -186,6 +187,20 @@ class Branch:
 
     async def unpushed_secrets(self, tip: Tip, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
         return await self.leaks(tokens, secrets)
+
+    async def with_private_git(self, environment: Environment, name: str) -> Environment:
+        if environment.sandbox is None:
+            return environment
+        return replace(environment, sandbox=await self.files.git.with_private_git(environment.sandbox, name))
+
+    async def with_agent_git(self, environment: Environment) -> Environment:
+        if environment.sandbox is None:
+            return environment
+        return replace(environment, sandbox=await self.agent_git.provide(environment.sandbox))
+
+    async def fetch_base(self, name: str | None) -> tuple[str, str]:
+        await self.remove_half_made()
+        return await self._bases._of_base(name)
 
     async def diff(self) -> str:
         tip = self._state.tip

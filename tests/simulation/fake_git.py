@@ -201,6 +201,11 @@ class Branch:
     async def patch(self, tip):
         return ""
 
+    async def with_private_git(self, environment, name=None):
+        return environment
+
+    with_agent_git = with_private_git
+
     async def diff(self):
         return ""
 
