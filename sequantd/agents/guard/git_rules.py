@@ -30,7 +30,8 @@ from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import installs_hooks
 from sequantd.agents.guard.shell.arguments import Arguments
 from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
-from sequantd.process.spawn import capture, launched
+from sequantd.process import runner
+from sequantd.process.environment import Environment
 
 MAX_ALIAS_DEPTH = 5
 # git ignores an alias that has the name of one of its own commands.
@@ -503,7 +504,8 @@ class GitRules:
             return None
         place = directory or self.paths.worktree
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]
-        done = await capture(launched(command), Path("/"), {"PATH": os.defpath, **self.variables})
+        environment = Environment({"PATH": os.defpath, **self.variables})
+        done = await runner.capture(command, Path("/"), environment)
         if done.returncode:
             return None
         return done.stdout.decode(errors="replace").strip()
