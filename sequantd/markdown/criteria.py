@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 from markdown_it.tree import SyntaxTreeNode
 
-from sequantd.markdown.parser import CODE_OR_COMMENT as CODE_OR_COMMENT
-from sequantd.markdown.parser import LABEL_LEVEL, heading_level
+from sequantd.markdown.parser import CODE_OR_COMMENT, LABEL_LEVEL, heading_level
 from sequantd.markdown.parser import MARKDOWN as MARKDOWN
 from sequantd.markdown.parser import plain_spaces as plain_spaces
 from sequantd.model.issue import Criterion

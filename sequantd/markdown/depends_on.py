@@ -1,62 +1,126 @@
-"""What an issue says that it depends on. As with criteria, code, quotations and HTML comments are never read."""
+"""Reads which issues an issue depends on, from phrases such as "Depends on #1" and from its labels.
+
+As with criteria, code, quotations and HTML comments are never read.
+"""
 
 import re
 from collections.abc import Iterator
 
-from sequantd.markdown.criteria import CODE_OR_COMMENT, MARKDOWN, plain_spaces
+from sequantd.markdown.parser import CODE_OR_COMMENT, MARKDOWN, plain_spaces
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef, Repo
 
-MARKER = re.compile(r"[^\w…]{0,12}(?:x\] )?[*_]{0,3}(?:depends[ -]on|blocked[ -]by)(?![^\W_])", re.I)
-NAME = r"[\w-]{1,39}/(?!\.+[/#])[\w.-]{1,100}"
+CODE_PLACEHOLDER = "…"  # takes the place of a code span, so that what follows one does not start its sentence
+KEYWORD = re.compile(
+    rf"[^\w{CODE_PLACEHOLDER}]{{0,12}}(?:x\] )?[*_]{{0,3}}"  # punctuation, a ticked checkbox, emphasis
+    r"(?:depends[ -]on|blocked[ -]by)(?![^\W_])",
+    re.I,
+)
+REPO_NAME = r"[\w-]{1,39}/(?!\.+[/#])[\w.-]{1,100}"  # `owner/name`, where the name is not `.` or `..`
 REFERENCE = re.compile(
-    rf"(?<![\w.&-])(?:(?P<name>{NAME})?#|https?://(?:www\.)?(?P<host>[\w.-]{{1,200}})/(?P<linked>{NAME})/(?:issues|pull)/)"
-    r"(?P<number>[1-9]\d{0,9})(?![^\W_])",
+    r"(?<![\w.&-])(?:"
+    rf"(?P<repo>{REPO_NAME})?#"  # `#1` or `owner/name#1`
+    rf"|https?://(?:www\.)?(?P<host>[\w.-]{{1,200}})/(?P<url_repo>{REPO_NAME})/(?:issues|pull)/"
+    r")(?P<number>[1-9]\d{0,9})(?![^\W_])",
     re.I | re.ASCII,
 )
-STRUCK = re.compile(r"~~[^~]{0,500}~~")
-ASIDE = re.compile(r"(?<=\d) \([^()]{0,200}\)")  # about the issue before it
-LINK_TEXT = re.compile(r"\[[^\[\]]{0,200}\](?=\(http)")
-OTHER_MATTERS = re.compile(r"\b(?:not|but|see|related|unlike|cf)\b(?![/-])", re.I)
-ANNOUNCES = re.compile(r"[\W_]*(?:(?:the following|these)\b.{0,40}|\(.{0,60}\))?[\W_]{0,9}|.{0,80}:[*_]{0,3}", re.I)
-FILLER = re.compile(r"[\W_]|\band\b")
 LABEL = re.compile(r"depends-on[-/]#?([1-9]\d{0,9})\b", re.I | re.ASCII)
+
+# Text whose references are not dependencies.
+STRIKETHROUGH = re.compile(r"~~[^~]{0,500}~~")
+PARENTHESIS_AFTER_REFERENCE = re.compile(r"(?<=\d) \([^()]{0,200}\)")
+LINK_TEXT = re.compile(r"\[[^\[\]]{0,200}\](?=\(http)")  # the link's URL counts instead
+CHANGE_OF_SUBJECT = re.compile(r"\b(?:not|but|see|related|unlike|cf)\b(?![/-])", re.I)
+
+SENTENCE_BREAK = re.compile(r"\n|(?<=[.;]) +(?=[A-Z*_])")
+# What can follow the keyword when the references come after its line.
+INTRODUCES_LIST = re.compile(
+    r"[\W_]*(?:(?:the following|these)\b.{0,40}|\(.{0,60}\))?[\W_]{0,9}"  # nothing, "the following" or a parenthesis
+    r"|.{0,80}:[*_]{0,3}",  # or a few words and a colon
+    re.I,
+)
+SEPARATOR = re.compile(r"[\W_]|\band\b")
+ITEM_TEXT_DEPTH = 3  # a list holds an item, which holds a paragraph, which holds the text
 
 
 def depends_on(issue: Issue, repo: Repo) -> tuple[IssueRef, ...]:
-    """Refs, on the issue's own host only: its text must not be able to send the daemon to another."""
-    numbers = (int(number) for label in issue.labels for number in LABEL.findall(label))
-    named = (*_in_body(issue.body, repo), *(IssueRef.of_issue(repo, number) for number in numbers), *issue.blocked_by)
-    return tuple(dict.fromkeys(named))
+    """Returns the issues that this one depends on, each once: from its body, its labels and its "blocked by" links.
+
+    A URL on another host is ignored, because an issue's text must not be able to send the daemon there.
+    """
+    refs: list[IssueRef] = []
+    for statement in _dependency_statements(issue.body):
+        refs += _references_in(statement, repo)
+    for label in issue.labels:
+        refs += [IssueRef.of_issue(repo, int(number)) for number in LABEL.findall(label)]
+    refs += issue.blocked_by
+    return tuple(dict.fromkeys(refs))
 
 
-def _in_body(body: str, repo: Repo) -> Iterator[IssueRef]:
-    for text in _statements(body):
-        for found in REFERENCE.finditer(OTHER_MATTERS.split(ASIDE.sub("", LINK_TEXT.sub("", text)), maxsplit=1)[0]):
-            owner, name = (found["name"] or found["linked"] or f"{repo.owner}/{repo.name}").split("/")
-            if (found["host"] or repo.host).lower() == repo.host:
-                yield IssueRef.of_issue(Repo(repo.host, owner, name), int(found["number"]))
-
-
-def _statements(body: str) -> Iterator[str]:
-    """What follows a marker: the rest of its sentence, lines of only references, and a list that it announces."""
-    quoted, goes_on, announced = 0, False, False
-    items: int | None = None  # the level of the text in that list
-    for token in MARKDOWN.parse(plain_spaces(body)):
-        quoted += token.nesting if token.tag == "blockquote" else 0
-        if token.type.endswith("_list_open") and announced and items is None:
-            items = token.level + 3
-        elif token.type.endswith("_list_close") and items == token.level + 3:
-            items, announced = None, False
-        if token.type not in ("inline", "html_block") or quoted:
+def _references_in(statement: str, repo: Repo) -> Iterator[IssueRef]:
+    text = LINK_TEXT.sub("", statement)
+    text = PARENTHESIS_AFTER_REFERENCE.sub("", text)
+    text = CHANGE_OF_SUBJECT.split(text, maxsplit=1)[0]
+    for reference in REFERENCE.finditer(text):
+        host = reference["host"] or repo.host
+        if host.lower() != repo.host:
             continue
-        text = STRUCK.sub("", CODE_OR_COMMENT.sub(lambda found: "…" if found[1] else "", token.content))
-        for at, line in enumerate(filter(None, map(str.strip, re.split(r"\n|(?<=[.;]) +(?=[A-Z*_])", text)))):
-            if marker := MARKER.match(line):
-                yield (rest := line[marker.end() :])
-                announced = bool(ANNOUNCES.fullmatch(rest[:200]))
-                goes_on = announced or rest.endswith((",", " and"))
-            elif (items == token.level and at == 0) or (goes_on and not FILLER.sub("", REFERENCE.sub("", line))):
-                yield line
+        target = repo
+        repo_name = reference["repo"] or reference["url_repo"]
+        if repo_name:
+            owner, name = repo_name.split("/")
+            target = Repo(repo.host, owner, name)
+        yield IssueRef.of_issue(target, int(reference["number"]))
+
+
+def _dependency_statements(body: str) -> Iterator[str]:
+    """Yields each piece of text whose references are dependencies.
+
+    Those are the rest of a sentence that starts with the keyword, further lines that hold only references, and the
+    first sentence of each item in a list that the keyword introduces.
+    """
+    quote_depth = 0
+    expects_list = False
+    expects_references = False
+    item_level: int | None = None  # the nesting level of the items' text, while in such a list
+    for token in MARKDOWN.parse(plain_spaces(body)):
+        if token.tag == "blockquote":
+            quote_depth += token.nesting
+        if token.type.endswith("_list_open") and expects_list and item_level is None:
+            item_level = token.level + ITEM_TEXT_DEPTH
+        elif token.type.endswith("_list_close") and item_level == token.level + ITEM_TEXT_DEPTH:
+            item_level = None
+            expects_list = False
+        if token.type not in ("inline", "html_block") or quote_depth:
+            continue
+
+        for index, sentence in enumerate(_sentences(token.content)):
+            keyword = KEYWORD.match(sentence)
+            starts_item = token.level == item_level and index == 0
+            if keyword:
+                rest = sentence[keyword.end() :]
+                yield rest
+                expects_list = bool(INTRODUCES_LIST.fullmatch(rest[:200]))
+                expects_references = expects_list or rest.endswith((",", " and"))
+            elif starts_item or (expects_references and _has_only_references(sentence)):
+                yield sentence
             else:
-                goes_on = announced = False
+                expects_list = False
+                expects_references = False
+
+
+def _sentences(markdown: str) -> list[str]:
+    """Splits a block at the ends of lines and of sentences, without its code, comments and struck-out text."""
+
+    def replacement(code_or_comment: re.Match[str]) -> str:
+        if code_or_comment[1]:
+            return CODE_PLACEHOLDER
+        return ""
+
+    text = CODE_OR_COMMENT.sub(replacement, markdown)
+    text = STRIKETHROUGH.sub("", text)
+    return [sentence.strip() for sentence in SENTENCE_BREAK.split(text) if sentence.strip()]
+
+
+def _has_only_references(text: str) -> bool:
+    return not SEPARATOR.sub("", REFERENCE.sub("", text))
