@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from sequantd.model.failures import Failure
+from sequantd.model.failures import Failure, bullet_list
 from sequantd.model.options import CommitLimits
 from sequantd.model.reports import Finding
 from sequantd.model.value import Value
@@ -19,6 +19,8 @@ HOW_TO_FIX = (
 
 
 class Artifact(Value):
+    """A file or a directory that does not belong in a commit."""
+
     kind: Literal["large", "many", "dependencies", "repository", "name", "conflict"]
     path: str  # a directory's ends in a slash
     files: int = 1
@@ -26,7 +28,10 @@ class Artifact(Value):
 
 
 def describe(artifact: Artifact, limits: CommitLimits) -> str:
-    files = f"{artifact.files:,} new {'file' if artifact.files == 1 else 'files'}"
+    """Return one line that names an artifact and says what is wrong with it."""
+    files = f"{artifact.files:,} new files"
+    if artifact.files == 1:
+        files = "1 new file"
     match artifact.kind:
         case "large":
             why = f"{artifact.size / MEGABYTE:.1f} MB, over the limit of {limits.max_file_mb:g} MB"
@@ -44,12 +49,14 @@ def describe(artifact: Artifact, limits: CommitLimits) -> str:
 
 
 def artifact_finding(artifacts: Sequence[Artifact], limits: CommitLimits) -> Finding:
+    """Return the finding that asks an agent to remove the artifacts."""
     listed = "\n".join(describe(artifact, limits) for artifact in artifacts)
     return Finding("execution_gap", f"The files below cannot be committed. {HOW_TO_FIX}", listed, "fix_now")
 
 
 def artifact_failure(heading: str, artifacts: Sequence[Artifact], limits: CommitLimits) -> Failure:
-    message = "\n- ".join([f"{heading}:", *(describe(artifact, limits) for artifact in artifacts[:LISTED])])
+    """Return the failure that asks the user to remove the artifacts."""
+    message = bullet_list(heading, [describe(artifact, limits) for artifact in artifacts[:LISTED]])
     remedy = "Remove or ignore them, with `take` and `release`"
     if any(artifact.kind in ("large", "many", "dependencies") for artifact in artifacts):
         remedy += ", or list them under commit.allow"

@@ -35,6 +35,7 @@ Category = Literal[
     "unknown",
 ]
 
+# A run that stops for one of these is `blocked`. After any other it has `failed`.
 NEEDS_A_PERSON = frozenset(
     {"approval", "artifact", "auth", "billing", "budget", "conflict", "environment"}
     | {"max_iterations", "no_progress", "question", "rate_limit", "secret"}
@@ -42,7 +43,10 @@ NEEDS_A_PERSON = frozenset(
 
 
 class Failure(Value):
-    """Only `message` is ever posted on the issue: local paths and output belong in the other fields."""
+    """Why a run stopped, and what to do about it.
+
+    Only `message` is ever posted on the issue, so local paths and output belong in the other fields.
+    """
 
     category: Category
     message: str
@@ -52,14 +56,16 @@ class Failure(Value):
 
     @property
     def resumable(self) -> bool:
-        """Whether `resume` re-enters the issue. All else needs `retry`."""
+        """Whether `sequantctl resume` starts the issue again. Every other failure needs `retry`."""
         return self.category in ("auth", "billing") or self.resume_at is not None
 
     def command(self, issue: str) -> str:
-        """What to run once the cause is dealt with."""
+        """Return the command to run once the cause is dealt with."""
         if self.resumable:
             return "sequantctl resume"
-        return f"sequantctl {'approve' if self.category == 'approval' else 'retry'} {issue}"
+        if self.category == "approval":
+            return f"sequantctl approve {issue}"
+        return f"sequantctl retry {issue}"
 
 
 def bullet_list(heading: str, items: Sequence[str]) -> str:

@@ -5,12 +5,16 @@ from sequantd.model.value import Identifier, Value
 
 
 class Criterion(Value):
+    """One acceptance criterion."""
+
     id: str
     description: str
     evidence: str = ""  # the proof that the author asks for
 
 
 class Comment(Value):
+    """A trusted person's comment on the issue."""
+
     author: str
     body: str
 
@@ -29,19 +33,19 @@ class Issue(Value):
 
     @property
     def folded_labels(self) -> list[str]:
-        """GitHub's labels ignore case."""
+        """The labels in lower case and in order, since GitHub's labels ignore case."""
         return sorted({label.lower() for label in self.labels if label})
 
 
 class Https(Value):
-    """git is to reach this host over HTTPS, with the daemon's token."""
+    """Tells git to reach a host over HTTPS, with the daemon's token."""
 
     host: Identifier
     instead_of: tuple[tuple[Identifier, Identifier], ...]  # an address's start, and what takes its place
 
 
 class Target(Value):
-    """Where the work starts and where it goes."""
+    """The clone, the branch and the remotes of a run: where the work starts, and where it goes."""
 
     checkout: Identifier
     git_dir: Identifier  # the one that all worktrees of the clone share

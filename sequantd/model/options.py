@@ -19,11 +19,14 @@ Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"
 CLAUDE: Agent = "claude-code"
 EVERY_PHASE = "*"  # as a key of `--models` and `--efforts`
 # Where a run can be told to start, apart from at a phase.
-FROM_SETUP, FROM_CHECKS, FROM_GATE, FRESH = "setup", "checks", "gate", "fresh"
+FROM_SETUP = "setup"
+FROM_CHECKS = "checks"
+FROM_GATE = "gate"
+FRESH = "fresh"
 
 
 class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
-    """A run's flags. None leaves the choice to the settings."""
+    """The flags that a user gave for a run. None leaves the choice to the settings."""
 
     phases: tuple[Identifier, ...] | None = None
     quality_loop: bool | None = None
@@ -69,7 +72,7 @@ class Grouping(Value, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class PhaseSetup(Value, omit_defaults=True):
-    """A phase as one run has it."""
+    """A phase's settings in one run."""
 
     name: Identifier
     labels: tuple[Identifier, ...] = ()
@@ -82,17 +85,23 @@ class PhaseSetup(Value, omit_defaults=True):
 
 
 class ReadyGate(Value):
+    """The ready gate's settings."""
+
     policy: Policy = "ac"
     budget: int | None = None  # of input and output tokens
 
 
 class Aider(Value):
+    """aider's own settings."""
+
     command: Identifier = "aider"
     edit_format: Identifier | None = None
     extra_args: tuple[Identifier, ...] = ()
 
 
 class Service(Value):
+    """A program, such as a database, that runs beside the agent and the checks."""
+
     name: Identifier
     up: Identifier
     ready: Identifier | None = None
@@ -102,12 +111,16 @@ class Service(Value):
 
 
 class Conventions(Value):
+    """The repository's templates for commits and pull requests."""
+
     commit_subject: Identifier = "{subject}"
     pr_title: Identifier | None = None  # None: a conventional one
     sign_off: bool = False
 
 
 class Confinement(Value, omit_defaults=True):
+    """A run's sandbox settings."""
+
     mode: SandboxMode | None = None  # None: the daemon's
     read: tuple[Identifier, ...] = ()
     write: tuple[Identifier, ...] = ()
@@ -115,12 +128,16 @@ class Confinement(Value, omit_defaults=True):
 
 
 class CommitLimits(Value):
+    """What is too large or too much for one commit."""
+
     max_file_mb: float = 10
     max_files: int = 1000  # new ones
     allow: tuple[Identifier, ...] = ()  # patterns of the files that no limit applies to
 
 
 class Options(Value):
+    """What a run's flags and settings resolved to when it opened. It is stored flat, in `run_enqueued`."""
+
     phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
     quality_loop: bool = True
     max_iterations: int = 3
@@ -142,12 +159,13 @@ class Options(Value):
     env: tuple[Identifier, ...] = ()  # only the names: the values are kept beside the log, where they can be deleted
     pass_env: tuple[Identifier, ...] = ()
     wrapper: Identifier | None = None
-    slots: int | None = None
+    slots: int | None = None  # how many of the repository's issues may work at once
     services: tuple[Service, ...] = ()  # in the order that they start
     conventions: Conventions = Conventions()
-    given: bool = False  # by `--phases`
+    given: bool = False  # `phases` came from `--phases`
     detect: bool = True  # labels and spec have a say in the plan
     flagged: tuple[Identifier, ...] = ()  # by `--testgen` and `--security-review`
+    # Every phase that the repository has, planned or not.
     catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
     agent: Agent = CLAUDE
     aider: Aider | None = None
@@ -156,26 +174,38 @@ class Options(Value):
     smart_tests: bool = True
     ready_gate: ReadyGate | None = None
     test_paths: tuple[Identifier, ...] = ()
-    try_tests: bool = True  # on the old source
-    reactions: dict[Reaction, int] = field(default_factory=dict)  # the bound of each that is on
+    try_tests: bool = True  # run the new tests on the old source
+    reactions: dict[Reaction, int] = field(default_factory=dict)  # the limit of each that is on
     sandbox: Confinement = Confinement()
     allowed_secrets: tuple[Identifier, ...] = ()  # patterns of the files that are not searched for keys
     commit: CommitLimits = CommitLimits()
 
     @property
     def commands(self) -> tuple[str, ...]:
-        of_services = (command for each in self.services for command in (each.up, each.ready, each.down))
-        return tuple(filter(None, (self.wrapper, *(self.setup or ()), *self.checks, *of_services)))
+        """Every shell command that the user has configured."""
+        commands = [self.wrapper, *(self.setup or ()), *self.checks]
+        for service in self.services:
+            commands += [service.up, service.ready, service.down]
+        return tuple(command for command in commands if command)
 
     @property
     def order(self) -> tuple[str, ...]:
-        """Every phase that a plan can hold."""
+        """Every phase that a plan can hold, in the order that they run."""
         return tuple(setup.name for setup in self.catalogue if setup.name not in AS_NEEDED)
 
     def setup_of(self, phase: str) -> PhaseSetup:
-        return next((setup for setup in self.catalogue if setup.name == phase), PhaseSetup(phase))
+        """Return a phase's settings in this run."""
+        for setup in self.catalogue:
+            if setup.name == phase:
+                return setup
+        return PhaseSetup(phase)
 
     def may_run(self, phase: str) -> bool:
+        """Return whether the options allow a phase, whether or not the plan has it."""
         if phase == LOOP:
             return self.quality_loop or self.ready_gate is not None
-        return phase in (*AS_NEEDED, *(self.phases if self.given else self.order))
+        if phase in AS_NEEDED:
+            return True
+        if self.given:
+            return phase in self.phases
+        return phase in self.order

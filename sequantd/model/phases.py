@@ -1,13 +1,20 @@
 """The agent phases, in the order that a plan has them. Each has a prompt of its name in `agents/prompts/`.
 
-What a phase returns decides its part in the workflow: see `plan.py`.
+What a phase returns decides its part in the workflow: see `workflow/plan.py`.
 """
 
 from sequantd.model.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
 from sequantd.model.value import Value
 
-SPEC, EXEC, QA, LOOP, MERGER = "spec", "exec", "qa", "loop", "merger"
-SECURITY_REVIEW, TESTGEN, TEST = "security-review", "testgen", "test"
+SPEC = "spec"  # writes the plan
+SECURITY_REVIEW = "security-review"
+TESTGEN = "testgen"  # writes the tests before the code
+EXEC = "exec"  # writes the code
+TEST = "test"  # tries the change in a browser
+QA = "qa"  # reviews the change
+LOOP = "loop"  # fixes what the checks and the reviews have found
+MERGER = "merger"  # resolves conflicts with the base
+
 DEFAULT_PLAN = (SPEC, EXEC, QA)
 AS_NEEDED = (LOOP, MERGER)  # in no plan
 
@@ -16,6 +23,8 @@ WRITING = (*READING, "Edit", "Write")
 
 
 class Phase(Value):
+    """A kind of work for an agent: what it returns, and which tools it gets."""
+
     report: type[Report]
     tools: tuple[str, ...]
     worth_it: str = ""  # when spec should recommend it
@@ -62,4 +71,5 @@ ADDED = Phase(ChangeReport, WRITING)  # by a repository
 
 
 def named(name: str) -> Phase:
+    """Return a built-in phase or, for any other name, what a repository's own phase is like."""
     return PHASES.get(name, ADDED)

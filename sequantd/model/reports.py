@@ -1,6 +1,7 @@
 """What an agent returns. These types are also the JSON schemas that the model is shown.
 
 The schemas take their titles from the names of these classes, so a rename changes what the model reads.
+So would a docstring, which is why these classes have comments instead.
 A report's `stored_name` is the name of its files in `agents/prompts/`.
 """
 
@@ -14,11 +15,13 @@ GapCategory = Literal["requirement_gap", "dependency_gap", "test_gap", "reposito
 GapAction = Literal["fix_now", "document", "pause_for_human"]
 
 
+# An acceptance criterion that spec draws up for an issue that states none.
 class ProposedCriterion(Value):
     id: str
     description: str
 
 
+# spec's plan, or the questions that keep it from making one.
 class SpecReport(Value):
     stored_name: ClassVar[str] = "spec"
 
@@ -28,12 +31,14 @@ class SpecReport(Value):
     phases: tuple[str, ...] = ()
 
 
+# A bug that an agent says it put in on purpose, to see a test of the criterion `ac` fail.
 class Mutation(Value):
     ac: str
     mutation: str
     failed_test: str
 
 
+# What a phase that writes says of its change.
 class ChangeReport(Value):
     stored_name: ClassVar[str] = "change"
 
@@ -42,12 +47,14 @@ class ChangeReport(Value):
     mutations: tuple[Mutation, ...] = ()
 
 
+# qa's judgement of one acceptance criterion.
 class Assessment(Value):
     id: str
     status: CriterionStatus
     evidence: str = ""
 
 
+# Something that is wrong with the change, and what to do about it.
 class Finding(Value):
     category: GapCategory
     description: str
@@ -68,6 +75,7 @@ class Finding(Value):
         )
 
 
+# What a phase that only reads has found, other than spec and qa.
 class InspectionReport(Value):
     stored_name: ClassVar[str] = "inspection"
 
@@ -75,6 +83,7 @@ class InspectionReport(Value):
     findings: tuple[Finding, ...] = ()
 
 
+# qa's review, as the agent gave it. `verdicts.judge` says what it amounts to.
 class QaReport(Value):
     stored_name: ClassVar[str] = "qa"
 
@@ -86,7 +95,7 @@ class QaReport(Value):
 
 
 class BareVerdict(QaReport):
-    """Read from text that does not go through the criteria."""
+    """A review that was read from plain text, which did not go through the criteria."""
 
 
 Report = SpecReport | ChangeReport | InspectionReport | QaReport

@@ -9,7 +9,7 @@ from sequantd.model.value import Identifier, Value
 
 
 class Tip(Value):
-    """Where the branch stands."""
+    """The branch's head, and how it differs from its base."""
 
     head: Identifier
     base: Identifier  # the base branch's commit that `head` is built on
@@ -19,6 +19,8 @@ class Tip(Value):
 
 
 class CommandResult(Value):
+    """How one of the user's commands ended."""
+
     command: Identifier
     exit_code: int | None  # None: it ran out of time
     duration: float
@@ -31,9 +33,12 @@ class CommandResult(Value):
 
     @property
     def outcome(self) -> str:
+        """How it ended, in words."""
         if self.exit_code is None:
             return "timed out"
-        return "passed" if self.passed else f"failed (exit {self.exit_code})"
+        if self.passed:
+            return "passed"
+        return f"failed (exit {self.exit_code})"
 
 
 MAX_EDITED_PATHS = 1000
@@ -48,7 +53,7 @@ class CheckEdit(Value):
     patch: str = ""  # an excerpt
 
     def beyond(self, on_base: "Iterable[CheckEdit]") -> tuple[str, ...]:
-        """The paths that the same check does not change on the base."""
+        """Return the paths that the same check does not change on the base."""
         there = next((each.paths for each in on_base if each.command == self.command), ())
         if len(there) >= MAX_EDITED_PATHS:
             return ()  # it rewrites the whole project, and the list does not say what it spares
@@ -56,6 +61,8 @@ class CheckEdit(Value):
 
 
 class Usage(Value):
+    """The tokens and the cost of an attempt or a session."""
+
     model: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
@@ -64,20 +71,22 @@ class Usage(Value):
     cost_usd: float = 0.0
 
     def since(self, earlier: "Usage") -> "Usage":
-        """An attempt's share of its session's running total. A total that fell was started again."""
+        """Return an attempt's share of its session's running total. A total that fell was started again."""
         if self.cost_usd < earlier.cost_usd:
             return self
         return Usage(
-            self.model,
-            self.input_tokens - earlier.input_tokens,
-            self.output_tokens - earlier.output_tokens,
-            self.cache_read_tokens - earlier.cache_read_tokens,
-            self.cache_write_tokens - earlier.cache_write_tokens,
-            round(self.cost_usd - earlier.cost_usd, 8),
+            model=self.model,
+            input_tokens=self.input_tokens - earlier.input_tokens,
+            output_tokens=self.output_tokens - earlier.output_tokens,
+            cache_read_tokens=self.cache_read_tokens - earlier.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens - earlier.cache_write_tokens,
+            cost_usd=round(self.cost_usd - earlier.cost_usd, 8),
         )
 
 
 class PullRequest(Value):
+    """A pull request's number and address."""
+
     number: int
     url: Identifier
 
@@ -111,6 +120,8 @@ WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "t
 
 
 class Wait(Value):
+    """Why a run has no slot, and until when."""
+
     reason: WaitReason
     until: datetime | None  # None: `detail` says what it waits for
     detail: str

@@ -34,6 +34,8 @@ MAX_CRASHES = 4
 
 def next_step(state: State) -> Step:
     """Return what the issue's actor is to do now."""
+    if state.needs_cleanup:
+        return steps.CleanUp()
     step = stop_at_once(state)
     if step is None:
         step = advance(state)

@@ -11,6 +11,8 @@ MODEL_DEFAULT: Effort = "high"
 
 
 class ChosenEffort(NamedTuple):
+    """An attempt's effort, with the level that it was raised from, if it was."""
+
     effort: Effort | None  # None leaves it to the model
     escalated_from: Effort | None = None
 

@@ -31,12 +31,16 @@ class Discard(Value):
 
 
 class StartService(Value):
+    """Start one of the repository's services, and wait until it is ready."""
+
     stored_name: ClassVar[str] = "start_service"
 
     service: Service
 
 
 class StopServices(Value):
+    """Stop all of the issue's services."""
+
     stored_name: ClassVar[str] = "stop_services"
 
 
@@ -47,10 +51,14 @@ class StandBy(Value):
 
 
 class Setup(Value):
+    """Run the `setup` commands in the worktree."""
+
     stored_name: ClassVar[str] = "setup"
 
 
 class RunPhase(Value):
+    """Run an agent for one attempt at a phase."""
+
     stored_name: ClassVar[str] = "run_phase"
 
     phase: str
@@ -61,17 +69,21 @@ class RunPhase(Value):
 
 
 class Commit(Value):
+    """Commit the pending change."""
+
     stored_name: ClassVar[str] = "commit"
 
     subject: str
 
 
 class RunChecks(Value):
+    """Run the `checks` on the branch."""
+
     stored_name: ClassVar[str] = "run_checks"
 
 
 class CheckBase(Value):
-    """Run the checks on the base, to tell whether a red one is the branch's doing."""
+    """Run the checks on the base, to tell whether a failure is the branch's doing."""
 
     stored_name: ClassVar[str] = "check_base"
 
@@ -83,15 +95,19 @@ class TryTests(Value):
 
 
 class UndoMerge(Value):
+    """Abort the merge that the merger phase did not resolve."""
+
     stored_name: ClassVar[str] = "undo_merge"
 
 
 class OpenGate(Value):
+    """Open the ready gate, noting whether the branch has anything to review."""
+
     stored_name: ClassVar[str] = "open_gate"
 
 
 class Note(Value):
-    """Log a decision."""
+    """Log a decision that needs no action."""
 
     stored_name: ClassVar[str] = "note"
 
@@ -99,18 +115,26 @@ class Note(Value):
 
 
 class UpdateBranch(Value):
+    """Rebase or merge, so that the branch is up to date with its base and with the remote."""
+
     stored_name: ClassVar[str] = "update_branch"
 
 
 class Push(Value):
+    """Push the head."""
+
     stored_name: ClassVar[str] = "push"
 
 
 class OpenPr(Value):
+    """Open the pull request, or update its text."""
+
     stored_name: ClassVar[str] = "open_pr"
 
 
 class Finish(Value):
+    """End the run."""
+
     stored_name: ClassVar[str] = "finish"
 
     status: Outcome
@@ -119,15 +143,24 @@ class Finish(Value):
 
 
 class PostComment(Value):
+    """Post or edit one of the daemon's comments."""
+
     stored_name: ClassVar[str] = "post_comment"
 
     kind: CommentKind
     ending: Finish | None = None  # what a `stopped` comment reports
 
 
+class CleanUp(Value):
+    """Remove the worktree and the branch of a closed pull request, unless they hold something that it lacks."""
+
+    stored_name: ClassVar[str] = "clean_up"
+
+
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
 OnTheBase = CheckBase | TryTests  # with services of its own
 MayTakeLong = StartService | Setup | RunPhase | RunChecks | OnTheBase
 OnTheWorktree = Discard | Prepare | Recover | UpdateBranch | UndoMerge | OpenGate
+# The steps that can fail, and that a cancel interrupts.
 Action = OnTheWorktree | OnTheBase | StartService | RunsTheProject | OpenPr | PostComment
-Step = Action | Note | StopServices | StandBy | Finish
+Step = Action | Note | StopServices | StandBy | Finish | CleanUp

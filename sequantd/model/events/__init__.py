@@ -16,7 +16,14 @@ from sequantd.model.events.worktree import *
 
 
 def _concrete(base: type[Event]) -> list[type[Event]]:
-    return [leaf for child in base.__subclasses__() for leaf in _concrete(child) or [child]]
+    """Return the classes below `base` that have no subclasses, and so can be stored."""
+    leaves = []
+    for child in base.__subclasses__():
+        if child.__subclasses__():
+            leaves += _concrete(child)
+        else:
+            leaves.append(child)
+    return leaves
 
 
 EVENT_TYPES = {type_name(kind): kind for kind in _concrete(Event)}

@@ -37,8 +37,10 @@ class Record(Value):
 
 
 def timestamp(time: datetime) -> str:
+    """Return a time as the log stores it."""
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def type_name(event: Event | type[Event]) -> str:
+    """Return the name that an event is stored under."""
     return str(event.__struct_config__.tag)

@@ -1,4 +1,4 @@
-"""What has happened on GitHub, and the tidying that follows."""
+"""What has happened on GitHub, and the clean-up that follows."""
 
 from datetime import datetime
 from typing import Literal
@@ -20,7 +20,7 @@ class DependencyClosed(Event, tag="dependency_closed"):
 
 
 class PredecessorMerged(Event, tag="predecessor_merged"):
-    """The chain's link `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
+    """The chain's parent `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
 
     ref: IssueRef
     parent: StackParent | None = field(default=None, name="link")
@@ -39,7 +39,7 @@ class PrSeen(Event, tag="pr_seen"):
 
 
 class ReviewReceived(Event, tag="review_received"):
-    """People with write access have made these remarks, each with `author`, `body`, `path` and `line`."""
+    """People with write access have made these review comments, each with `author`, `body`, `path` and `line`."""
 
     comments: tuple[ReviewComment, ...] = field(name="remarks")
 

@@ -11,6 +11,8 @@ from sequantd.model.value import Identifier
 
 
 class PhaseEvent(Event):
+    """What the events of an attempt share."""
+
     phase: Identifier
     iteration: int
     attempt: int
@@ -54,6 +56,8 @@ class GuardRefused(Event, tag="guard_refused"):
 
 
 class PhaseEnded(PhaseEvent):
+    """What the events that end an attempt share."""
+
     duration: float
     usage: Usage | None  # this attempt's alone; None if the agent never reported it
     session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned

@@ -74,7 +74,7 @@ class TestsTried(Event, tag="tests_tried"):
 
 
 class GateOpened(Event, tag="gate_opened"):
-    """The ready gate begins, or goes on with fresh bounds."""
+    """The ready gate begins, or goes on with its iterations and tokens counted anew."""
 
     empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
 
@@ -137,6 +137,8 @@ class PrRequested(Event, tag="pr_requested"):
 
 
 class PrEvent(Event):
+    """What `PrOpened` and `PrUpdated` share."""
+
     number: int
     url: Identifier
 

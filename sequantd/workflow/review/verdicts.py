@@ -9,6 +9,7 @@ WORST_FIRST: tuple[CriterionStatus, ...] = ("not_met", "pending", "met")
 
 
 def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
+    """Return the verdict that counts for a report: an unmet criterion or a finding to fix fails it."""
     criteria = _assess(report, state)
     findings = report.findings
     statuses = {assessment.status for assessment in criteria}
@@ -18,13 +19,6 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
     elif "pending" in statuses and verdict != "AC_NOT_MET":
         verdict = "NEEDS_VERIFICATION"
 
-    covered = {criterion_key(id) for f in findings if acted_on(f) for id in f.affected_criteria}
-    described = {criterion.id: criterion.description for criterion in state.criteria}
-    uncovered = tuple(
-        Finding("requirement_gap", _unmet(a.id, described.get(a.id)), a.evidence, "fix_now", (a.id,))
-        for a in criteria
-        if a.status == "not_met" and criterion_key(a.id) not in covered
-    )
     return QaVerdict(
         verdict=verdict,
         claimed=report.verdict,
@@ -32,21 +26,21 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
         iteration=iteration,
         summary=report.summary,
         criteria=criteria,
-        findings=findings + uncovered,
+        findings=findings + _findings_for_unmet(criteria, findings, state),
         suggestions=report.suggestions,
         red_checks=tuple(result.command for result in state.failed_checks),
     )
 
 
 def fixable(review: QaVerdict) -> tuple[Finding, ...]:
-    """What loop is given. A failing review that names nothing at all still has its summary."""
+    """Return the findings that loop is given. A failing review that names none still has its summary."""
     if review.findings or review.verdict != "AC_NOT_MET":
         return to_fix(review.findings)
     return (Finding("requirement_gap", review.summary, "", "fix_now"),)
 
 
 def reservations(state: State) -> tuple[str, ...]:
-    """Why finished work cannot be called ready for merge."""
+    """Return why finished work cannot be called ready for merge."""
     doubts = [f"The check `{result.command}` fails, as it does on the base." for result in state.failed_checks]
     if state.current_review is None:
         doubts.append("No qa phase reviewed this code.")
@@ -57,18 +51,39 @@ def reservations(state: State) -> tuple[str, ...]:
 
 
 def _assess(report: QaReport, state: State) -> tuple[Assessment, ...]:
-    """One entry per criterion, then any that the reviewer added. Silence about one is not a pass."""
+    """Return one assessment for each criterion, then any that the reviewer added. Silence about one is not a pass."""
     given: dict[str, Assessment] = {}
     for assessment in sorted(report.criteria, key=lambda a: WORST_FIRST.index(a.status)):
         given.setdefault(criterion_key(assessment.id), assessment)
     silent = Assessment("", "pending", "The review did not assess this.")
     if isinstance(report, BareVerdict) and report.verdict in ("READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS"):
         silent = Assessment("", "met", "None was given; the verdict says that all are met.")
-    found = [(criterion.id, given.get(criterion_key(criterion.id), silent)) for criterion in state.criteria]
+
+    assessments = []
+    for criterion in state.criteria:
+        assessment = given.get(criterion_key(criterion.id), silent)
+        assessments.append(Assessment(criterion.id, assessment.status, assessment.evidence))
     known = {criterion_key(criterion.id) for criterion in state.criteria}
-    added = (assessment for key, assessment in given.items() if key not in known)
-    return (*(Assessment(id, a.status, a.evidence) for id, a in found), *added)
+    assessments += [assessment for key, assessment in given.items() if key not in known]
+    return tuple(assessments)
 
 
-def _unmet(id: str, description: str | None) -> str:
-    return f"{id} is not met: {description}" if description else f"{id} is not met."
+def _findings_for_unmet(
+    assessments: tuple[Assessment, ...], findings: tuple[Finding, ...], state: State
+) -> tuple[Finding, ...]:
+    """Return a finding for each unmet criterion that no finding covers, so that loop hears of it."""
+    covered: set[str] = set()
+    for finding in findings:
+        if acted_on(finding):
+            covered.update(criterion_key(criterion) for criterion in finding.affected_criteria)
+
+    descriptions = {criterion.id: criterion.description for criterion in state.criteria}
+    added = []
+    for assessment in assessments:
+        if assessment.status != "not_met" or criterion_key(assessment.id) in covered:
+            continue
+        text = f"{assessment.id} is not met."
+        if descriptions.get(assessment.id):
+            text = f"{assessment.id} is not met: {descriptions[assessment.id]}"
+        added.append(Finding("requirement_gap", text, assessment.evidence, "fix_now", (assessment.id,)))
+    return tuple(added)
