@@ -1,7 +1,9 @@
-"""One issue's actor: fold, decide, perform, and again, for as long as it has a step to perform."""
+"""One issue's actor: it reads the state, asks for the next step and performs it, until there is none."""
 
 import errno
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Literal, assert_never
 
@@ -26,25 +28,48 @@ from sequantd.workflow.retry_policy import after_outage
 logger = logging.getLogger(__name__)
 
 
+class CleanupFailedError(Exception):
+    """The worktree of a closed pull request could not be removed for now."""
+
+
 async def act(runtime: Runtime, ref: IssueRef) -> None:
-    running: list[Background] = []
-    async with runtime.lock(ref):
+    """Perform the issue's steps until it has none."""
+    while True:
         try:
-            while (state := runtime.log.state(ref)) and state.needs_actor:
+            await _take_steps(runtime, ref)
+        except CleanupFailedError as error:
+            await _wait_to_retry_cleanup(runtime, ref, str(error))
+        else:
+            runtime.cleanup_errors.pop(ref, None)
+            return
+
+
+async def _take_steps(runtime: Runtime, ref: IssueRef) -> None:
+    running: list[Background] = []  # the issue's services, which outlast a step
+    async with runtime.lock(ref):
+        state = runtime.log.known(ref)
+        try:
+            while state.needs_actor or state.needs_cleanup:
                 await _take_step(Context(runtime, state, running))
+                state = runtime.log.known(ref)
         finally:
-            if (state := runtime.log.state(ref)) and state.needs_actor:
-                await _leave(Context(runtime, state, running))
+            state = runtime.log.known(ref)
+            if state.needs_actor:
+                await _shut_down(Context(runtime, state, running))
 
 
 async def _take_step(ctx: Context) -> None:
+    """Perform one step. A bug fails this issue, and no other."""
     try:
         step = next_step(ctx.state)
         match step:
             case steps.Finish():
-                await ctx.leave_worktree()  # which yields, and a message that comes meanwhile must not be left unread
+                await ctx.leave_worktree()
+                # That may have taken a while, and a message that came meanwhile must not be left unread.
                 if ctx.now.inbox == ctx.state.inbox:
                     await _finish(ctx, step)
+            case steps.CleanUp():
+                await _clean_up(ctx)
             case steps.StopServices():
                 await services.stop(ctx, ctx.state.services.started)
             case steps.Note():
@@ -52,40 +77,45 @@ async def _take_step(ctx: Context) -> None:
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
             case _:
-                called_off = partial(ctx.runtime.log.until, ctx.state.ref, partial(interrupts, step))
-                async with background_task(called_off, ends_block=True), ctx.runtime.drain.step():
-                    await _attempt(ctx, step)
-    except LogDamaged:
+                await _perform_until_interrupted(ctx, step)
+    except (LogDamaged, CleanupFailedError):
         raise
     except Exception as error:
         logger.exception("%s failed on a bug in sequantd", ctx.state.ref)
         await _fail_on_bug(ctx, error)
 
 
-async def _leave(ctx: Context) -> None:
-    """At a shutdown. What there is no time for, the next daemon does."""
-    with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
-        await ctx.leave_worktree()
-        if ctx.state.services.started:
-            await services.stop(ctx, ctx.state.services.started)
-    await services.end_processes(ctx.running)
+async def _perform_until_interrupted(ctx: Context, step: steps.Action) -> None:
+    async def until_interrupted() -> None:
+        await ctx.runtime.log.until(ctx.state.ref, partial(interrupts, step))
+
+    async with background_task(until_interrupted, ends_block=True), ctx.runtime.drain.step():
+        await _perform_and_log_failure(ctx, step)
 
 
-async def _attempt(ctx: Context, step: steps.Action) -> None:
-    name = step.stored_name
+async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
     try:
-        try:
+        with _translating_os_errors():
             await _perform(ctx, step)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise DiskFull from error
-            message = f"A file could not be used: {error.strerror}."
-            raise StepError("environment", message, f"Fix this: {error}") from error
     except StepError as error:
-        await ctx.append(ev.StepFailed(name, error.failure))
+        await ctx.append(ev.StepFailed(step.stored_name, error.failure))
     except Outage as outage:
-        reason: Literal["disk", "forge"] = "disk" if isinstance(outage, DiskFull) else "forge"
-        await ctx.append(after_outage(ctx.state, name, reason, str(outage), outage.retry_after, ctx.runtime.timing()))
+        reason: Literal["disk", "forge"] = "forge"
+        if isinstance(outage, DiskFull):
+            reason = "disk"
+        timing = ctx.runtime.timing()
+        await ctx.append(after_outage(ctx.state, step.stored_name, reason, str(outage), outage.retry_after, timing))
+
+
+@contextmanager
+def _translating_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull from error
+        message = f"A file could not be used: {error.strerror}."
+        raise StepError("environment", message, f"Fix this: {error}") from error
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
@@ -130,19 +160,56 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
 
 
 async def _finish(ctx: Context, step: steps.Finish) -> None:
+    duration = 0.0
     started = ctx.state.scheduling.started
-    duration = round(max((ctx.runtime.clock() - started).total_seconds(), 0), 3) if started else 0
-    success = step.status in ev.SUCCESSFUL
-    completed = ev.RunCompleted(duration, success, step.status, step.error, step.reservations)
+    if started:
+        elapsed = (ctx.runtime.clock() - started).total_seconds()
+        duration = round(max(elapsed, 0), 3)  # the clock may have been set back
+    completed = ev.RunCompleted(duration, step.status in ev.SUCCESSFUL, step.status, step.error, step.reservations)
     await ctx.runtime.log.append_with_retry({ctx.state.ref: [completed]})
 
 
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
-    if ctx.state.scheduling.has_failed:  # the fault is in stopping, so the usual way of stopping is no use
-        await services.end_processes(ctx.running)
-        await ctx.leave_worktree()
-        await _finish(ctx, stop(failure))
-    else:
+    if not ctx.state.scheduling.has_failed:
         await ctx.append(ev.StepFailed("internal", failure))
+        return
+    # The run was already stopping, so the bug is in the usual way of doing that.
+    await services.end_processes(ctx.running)
+    await ctx.leave_worktree()
+    await _finish(ctx, stop(failure))
+
+
+async def _shut_down(ctx: Context) -> None:
+    """Leave the worktree and stop the services, as the daemon stops. What there is no time for, the next one does."""
+    with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
+        await ctx.leave_worktree()
+        if ctx.state.services.started:
+            await services.stop(ctx, ctx.state.services.started)
+    await services.end_processes(ctx.running)
+
+
+async def _clean_up(ctx: Context) -> None:
+    """Perform the clean-up. The run has ended, so an error cannot fail it or make it wait."""
+    try:
+        async with ctx.runtime.cleanups, ctx.runtime.drain.step():
+            await worktree.tidy(ctx)
+    except LogDamaged:
+        raise
+    except (Outage, StepError, OSError) as error:
+        raise CleanupFailedError(str(error)) from error
+    except Exception as error:
+        logger.exception("the clean-up of %s failed on a bug in sequantd", ctx.state.ref)
+        raise CleanupFailedError(f"the daemon ran into a fault of its own, {error!r}") from error
+
+
+async def _wait_to_retry_cleanup(runtime: Runtime, ref: IssueRef, why: str) -> None:
+    """Show the error in `status`, and wait as long as a poll does, unless the clean-up is called off sooner."""
+    message = one_line(runtime.log.secrets.mask(f"the worktree of {ref} could not be removed: {why}"), 500)
+    if runtime.cleanup_errors.get(ref) != message:
+        logger.warning("%s", message)
+    runtime.cleanup_errors[ref] = message
+    with trio.move_on_after(runtime.settings.poll_seconds):
+        await runtime.log.until(ref, lambda state: not state.needs_cleanup)
+        del runtime.cleanup_errors[ref]

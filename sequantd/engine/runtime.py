@@ -29,6 +29,8 @@ from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.retry_policy import Timing
 from sequantd.workflow.state import State
 
+CLEANUPS_AT_ONCE = 4  # a clean-up needs no slot, and hundreds may be due together
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -49,6 +51,8 @@ class Runtime:
     polled: dict[str, datetime] = field(default_factory=dict)  # by repository, when a poll last had none
     notify_faults: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
     passed_over: dict[str, dict[IssueRef, str]] = field(default_factory=dict)  # by intake and ref, why
+    cleanup_errors: dict[IssueRef, str] = field(default_factory=dict)  # of those that will be tried again
+    cleanups: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(CLEANUPS_AT_ONCE))
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
@@ -66,7 +70,7 @@ class Runtime:
                 self.log.secrets.add(secret, ref)
 
     def lock(self, ref: IssueRef) -> trio.Lock:
-        """Held by whoever changes an issue's worktree: its actor, `take`, `check`, `clean` or tidying."""
+        """Held by whoever changes an issue's worktree: its actor, `take`, `check` or `clean`."""
         return self._locks.setdefault(ref, trio.Lock())
 
     def conditions(self) -> Conditions:

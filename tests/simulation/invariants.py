@@ -86,19 +86,36 @@ def check(sim):
             assert sim.repo.tip(view.branch) in (published, None, *sim.repo.theirs)
             assert published in sim.shell.green
             assert sim.repo.commits[published] in sim.agent.approved[number]
-            assert sim.polls or any(pull["number"] == view.pr.number for pull in sim.forge.pulls)
-        assert view.status != "waiting" or view.wait.until or view.wait.detail
+            if view.pr:
+                assert [pull["head"] for pull in sim.forge.pulls if pull["number"] == view.pr.number] == [
+                    f"acme:{view.branch}"
+                ]
+            else:
+                assert sim.events(number, ev.PrOrphaned), "it is ready without a pull request"
+        check_wait(sim, view)
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
     faults = [fault for faults in sim.runtime.poll_faults.values() for fault in faults]
+    faults += sim.runtime.cleanup_errors.values()
     assert not [fault for fault in faults if "fault of its own" in fault], faults
-    check_ties(sorted(records, key=lambda record: record.seq))
+    check_relations(sorted(records, key=lambda record: record.seq))
     check_queue(
         sorted(records, key=lambda record: record.seq),
         min(sim.settings.concurrency, sim.run_settings.get("slots") or 99),
     )
 
 
-def check_ties(records):
+def check_wait(sim, view):
+    """Every wait has something that will end it: a time, another issue, or a person."""
+    assert (view.status == "waiting") == (view.wait is not None)
+    if view.wait is None or view.wait.until:
+        return
+    if view.wait.reason == "dependency":
+        assert view.waits_for, "it waits for no issue"
+    else:
+        assert view.wait.reason in ("taken", "paused", "rate_limit"), f"a wait for {view.wait.reason} has no end"
+
+
+def check_relations(records):
     """No run starts before what it waits for, and no group is over its limit."""
     status, ties, unmet, working = {}, {}, {}, set()
     for record in records:

@@ -242,7 +242,7 @@ class Sim:
     async def settle(self, within=48 * HOUR):
         give_up = trio.current_time() + within
         await self.advance(1)
-        while not self.alive or self.log.queue():
+        while not self.alive or self.log.queue() or self.log.cleanups_due():
             assert trio.current_time() < give_up, f"still live: {self.log.queue()}"
             await self.advance(600)
 

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
-from sequantd.model.phases import named
-from sequantd.model.reports import ChangeReport, Finding, InspectionReport, SpecReport
-from sequantd.model.results import CommandResult, Tip
 from sequantd.model.issue import Criterion, Issue, Target
 from sequantd.model.options import Flags, Options
+from sequantd.model.phases import named
 from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.reports import ChangeReport, Finding, InspectionReport, SpecReport
+from sequantd.model.results import CommandResult, Tip
 from sequantd.workflow.fold import apply
 
 NOW = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)

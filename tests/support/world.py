@@ -239,7 +239,7 @@ class World:
         """Until all that is left waits for something outside. Returns every issue's status."""
         async with self.running():
             await trio.testing.wait_all_tasks_blocked()
-            while any(each.active or not each.wait for each in self.log.queue()):
+            while self.log.cleanups_due() or any(each.active or not each.wait for each in self.log.queue()):
                 await self.log.next_append(lambda record: True)
                 await trio.testing.wait_all_tasks_blocked()
         return {view.issue: view.status for view in self.log.views()}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sequantd.forge.render import texts
 from sequantd.model import events as ev
-from sequantd.model.options import ReadyGate, Service
+from sequantd.model.options import ReadyGate
 from sequantd.model.phases import named
 from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
 from sequantd.model.results import CommandResult, Tip, Usage
