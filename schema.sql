@@ -32,24 +32,26 @@ CREATE TABLE IF NOT EXISTS projection_version (
 
 -- A row per issue.
 CREATE TABLE IF NOT EXISTS status (
-    ref      TEXT PRIMARY KEY,
-    status   TEXT NOT NULL,
-    position INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued that is no reaction
-    live     INTEGER NOT NULL,  -- its run is open, or a person has taken it
-    started  INTEGER NOT NULL,  -- its run has had a slot
-    active   INTEGER NOT NULL,  -- it has a step to perform now
-    crashes  INTEGER NOT NULL,  -- of the daemon, in that step
-    begun    INTEGER NOT NULL,  -- it has a worktree
-    project  TEXT NOT NULL,     -- whose `slots` it counts against
-    slots    INTEGER,
-    slot     INTEGER NOT NULL,  -- the one that it has, or had last
-    agent    TEXT NOT NULL,
-    priority INTEGER NOT NULL,
-    ties     TEXT NOT NULL,     -- JSON: its group, and the issues that it waits for
-    checkout TEXT NOT NULL,
-    resolved TEXT,              -- when it was merged or abandoned
-    needs_cleanup INTEGER NOT NULL,  -- its worktree is due to be removed
-    view     TEXT NOT NULL      -- the object that `sequantctl status --json` prints
+    ref            TEXT PRIMARY KEY,
+    status         TEXT NOT NULL,
+    position       INTEGER NOT NULL,  -- in the queue: the seq of its latest run_enqueued that is no reaction
+    live           INTEGER NOT NULL,  -- its run is open, or a person has taken it
+    started        INTEGER NOT NULL,  -- its run has had a slot
+    active         INTEGER NOT NULL,  -- it has a step to perform now
+    crashes        INTEGER NOT NULL,  -- of the daemon, in that step
+    begun          INTEGER NOT NULL,  -- it has a worktree
+    project        TEXT NOT NULL,     -- whose `slots` setting it counts against
+    slots          INTEGER,           -- that setting
+    slot           INTEGER NOT NULL,  -- the number that it has, or had last
+    agent          TEXT NOT NULL,
+    priority       INTEGER NOT NULL,
+    ties           TEXT NOT NULL,     -- JSON: its group, and the issues that it waits for
+    checkout       TEXT NOT NULL,
+    resolved       TEXT,              -- when it was merged or abandoned
+    needs_cleanup  INTEGER NOT NULL,  -- its pull request is closed, and its worktree has still to be dealt with
+    advice         TEXT NOT NULL,     -- JSON: what to do next, with issues named by their numbers
+    advice_in_full TEXT NOT NULL,     -- the same with their refs, for a log that holds several repositories
+    view           TEXT NOT NULL      -- the object that `sequantctl status --json` prints, once `next` is set from those
 ) STRICT;
 
 CREATE INDEX IF NOT EXISTS status_live ON status (position) WHERE live;
@@ -71,10 +73,10 @@ CREATE TABLE IF NOT EXISTS waits (
     behind TEXT  -- an issue that has stopped, and that this one cannot go on without
 ) STRICT;
 
--- A row per issue that GitHub may have news of.
+-- A row per issue that is watched on the forge.
 CREATE TABLE IF NOT EXISTS watches (
     ref   TEXT PRIMARY KEY,
-    watch TEXT NOT NULL  -- JSON: what a poll compares that news with
+    watch TEXT NOT NULL  -- JSON: what a poll compares the forge's answers with
 ) STRICT;
 
 -- A row per attempt at a phase. NULL is unknown, as when the daemon was killed before the agent reported.
@@ -135,7 +137,7 @@ CREATE TABLE IF NOT EXISTS spans (
 CREATE INDEX IF NOT EXISTS spans_run ON spans (ref, run);
 CREATE INDEX IF NOT EXISTS spans_open ON spans (ref) WHERE ended IS NULL;
 
--- No projection: how far along the events each command of daemon.notify has been told.
+-- Not a projection: the last event that each command of daemon.notify was run for.
 CREATE TABLE IF NOT EXISTS cursors (
     name TEXT PRIMARY KEY,  -- a digest, since the command may hold a secret
     seq  INTEGER NOT NULL

@@ -1,4 +1,8 @@
-"""Opening a log: its format version, its migrations and its triggers."""
+"""Opening a log: its format version, its migrations and its integrity checks.
+
+A new format is for a change to the events, and older daemons refuse it. A change to the projections alone needs only
+a new `projections.VERSION`.
+"""
 
 import sqlite3
 from contextlib import closing
@@ -25,7 +29,7 @@ def format_1(db: Database) -> None:
 
 @migrations()
 def format_2(db: Database) -> None:
-    """The events stay as they are. These two gain columns, and whoever opens the log rebuilds what is missing."""
+    """Drop two projections that gained columns, so that they are rebuilt. The events stay as they are."""
     db.execute("DROP TABLE IF EXISTS status")
     db.execute("DROP TABLE IF EXISTS waits")
     db.execute("PRAGMA user_version = 2")
@@ -33,21 +37,23 @@ def format_2(db: Database) -> None:
 
 @migrations()
 def format_3(db: Database) -> None:
-    """The events stay as they are. Without `status`, every projection is rebuilt, and the new tables with them."""
+    """Drop `status`, so that all projections are rebuilt and the new ones made. The events stay as they are."""
     db.execute("DROP TABLE IF EXISTS status")
     db.execute("PRAGMA user_version = 3")
 
 
 @migrations()
 def format_4(db: Database) -> None:
-    """Nothing stored changes. There are new events, which an older daemon could not read."""
+    """Raise only the version, since there are new types of event that an older daemon could not read."""
     db.execute("PRAGMA user_version = 4")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:
-    version = _inspect(path, after_crash) if path.exists() else 0
-    if 0 < version < FORMAT_VERSION:
-        _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
+    """Open or create the log for writing. An older format is backed up, and then migrated."""
+    if path.exists():
+        version = _validate(path, after_crash=after_crash)
+        if 0 < version < FORMAT_VERSION:
+            _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
     db = Database(path, execute_plugins=False)
     db.enable_wal()
     db.execute("PRAGMA synchronous = FULL")
@@ -55,13 +61,14 @@ def open_database(path: Path, *, after_crash: bool) -> Database:
     return db
 
 
-def _read_only(path: Path) -> closing[sqlite3.Connection]:
-    """Merely closing a writable connection would checkpoint a log that is not ours to touch."""
+def open_read_only(path: Path) -> closing[sqlite3.Connection]:
+    """Open a connection that cannot change the file. A writable one would checkpoint it merely by closing."""
     return closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True))
 
 
-def _inspect(path: Path, after_crash: bool) -> int:
-    with _read_only(path) as connection:
+def _validate(path: Path, *, after_crash: bool) -> int:
+    """Return the log's format version. Raise if the log is too new, damaged, or another program's."""
+    with open_read_only(path) as connection:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise UserError(
@@ -70,30 +77,35 @@ def _inspect(path: Path, after_crash: bool) -> int:
             )
         schema = connection.execute("SELECT tbl_name, name FROM sqlite_master").fetchall()
         if after_crash or path.stat().st_size < ALWAYS_CHECK_BYTES:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise LogDamaged(path, verdict.splitlines()[-1])
-    if version == 0 and {table for table, _ in schema} - {Migrations.migrations_table}:
+            (result,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if result != "ok":
+                raise LogDamaged(path, result.splitlines()[-1])
+
+    tables = {table for table, _ in schema} - {Migrations.migrations_table}
+    if version == 0 and tables:
         raise LogDamaged(path, "it holds tables of another program")
-    if version > 0 and (missing := TRIGGERS - {name for _, name in schema}):
-        raise LogDamaged(path, f"it lacks the trigger {min(missing)}")
+    missing_triggers = TRIGGERS - {name for _, name in schema}
+    if version > 0 and missing_triggers:
+        raise LogDamaged(path, f"it lacks the trigger {min(missing_triggers)}")
     return version
 
 
 def integrity_fault(path: Path) -> str | None:
-    """Reads the whole file, on a connection of its own, so it may be called from a thread."""
+    """Check the whole file, and return what is wrong with it. It opens its own connection, so a thread may call it."""
     try:
-        _inspect(path, after_crash=False)
-        with _read_only(path) as connection:
-            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+        _validate(path, after_crash=False)
+        with open_read_only(path) as connection:
+            (result,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.Error as error:
         return str(error)
-    return None if verdict == "ok" else str(verdict).splitlines()[-1]
+    if result == "ok":
+        return None
+    return str(result).splitlines()[-1]
 
 
 def _back_up(path: Path, backup: Path) -> None:
     partial = backup.with_suffix(".partial")
     partial.unlink(missing_ok=True)
-    with _read_only(path) as source, closing(sqlite3.connect(partial)) as copy:
+    with open_read_only(path) as source, closing(sqlite3.connect(partial)) as copy:
         source.backup(copy)
     partial.replace(backup)

@@ -1,4 +1,4 @@
-"""Reading the log and its projections."""
+"""The reading half of `Log`: queries of the events and of their projections."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
@@ -6,57 +6,119 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import trio
 from sqlite_utils import Database
 
 from sequantd.log.errors import ErrorTranslator
+from sequantd.log.format import open_read_only
 from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
-from sequantd.projections.view import named_in_full
-from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsRequest
+from sequantd.projections.view import view
+from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsReply, StatsRequest
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Entry
+from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
 
 Clock = Callable[[], datetime]
 
 
 class Queries:
-    def __init__(self, db: Database, guard: ErrorTranslator, clock: Clock) -> None:
-        self._db, self._translate_errors, self._clock = db, guard, clock
+    """Reads an open log. SQLite's errors come out as `LogDamaged` or `LogUnwritable`."""
+
+    def __init__(self, path: Path, db: Database, translate_errors: ErrorTranslator, clock: Clock) -> None:
+        self._path = path
+        self._db = db
+        self._translate_errors = translate_errors
+        self._clock = clock
         self._repositories: set[Repo] = set()  # of the issues in the log
 
+    @property
+    def _numbers_are_ambiguous(self) -> bool:
+        """Whether issues need their full refs. A bare number means the issue of whatever directory it is typed in."""
+        return len(self._repositories) > 1
+
+    def _rows(self, sql: str, *values: object) -> list[Any]:
+        with self._translate_errors:
+            return self._db.execute(sql, values).fetchall()
+
+    # Events
+
     def records(self, ref: str) -> Iterator[ev.Record]:
+        """Yield the events of one stream, oldest first."""
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
-        for seq, time, kind, data in rows:
+        for seq, time, type_name, data in rows:
             try:
-                event = codec.decode(data, ev.EVENT_TYPES[kind])
+                event = codec.decode(data, ev.EVENT_TYPES[type_name])
                 yield ev.Record(seq, datetime.fromisoformat(time), ref, event)
             except (KeyError, ValueError, msgspec.DecodeError) as error:
                 raise self._translate_errors.damaged(f"event {seq} cannot be read ({error})") from error
 
+    def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
+        """Return up to `limit` events that follow the seq `after`. Empty `refs` or `types` match every event."""
+        conditions, values = _event_filter(refs, types)
+        query = f"SELECT seq, time, stream, run, type, data FROM events WHERE seq > ? {conditions} ORDER BY seq LIMIT ?"
+        views = []
+        for seq, time, stream, run, type_name, data in self._rows(query, after, *values, limit):
+            ref = None
+            number = None
+            if stream != DAEMON:
+                ref = IssueRef(stream)
+                number = ref.number
+            event = EventView(
+                seq=seq,
+                time=time,
+                ref=ref,
+                issue=number,
+                run=run,
+                type=type_name,
+                data=msgspec.json.decode(data),
+                ambiguous=bool(number) and self._numbers_are_ambiguous,
+            )
+            views.append(event)
+        return views
+
+    def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
+        """Return the `after` from which `read` gives the last `count` matching events."""
+        conditions, values = _event_filter(refs, types)
+        query = f"SELECT seq FROM events WHERE true {conditions} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        rows = self._rows(query, *values, count)
+        if not rows:
+            return 0
+        return int(rows[0][0])
+
+    # Issues
+
     def views(self, refs: Sequence[str] | None = None) -> tuple[IssueView, ...]:
-        """None for all."""
+        """Return the views of the given issues, or of all for None, in queue order."""
         with self._translate_errors:
-            return self._named(status.read(self._db, refs))
+            return status.read(self._db, refs, full_refs=self._numbers_are_ambiguous)
+
+    def view_of(self, state: State) -> IssueView:
+        """Return the view of a state that need not be in the log, as in a dry run."""
+        if state.wait and state.wait.behind:
+            blocker = state.wait.behind
+            return view(state, self.statuses([blocker]).get(blocker))
+        return view(state)
+
+    def current_views(self, cutoff_of: Callable[[str, str], datetime | None], limit: int | None) -> status.Listing:
+        """List the open and the recently resolved issues, up to `limit` of each status.
+
+        `cutoff_of` takes a checkout and its project. Issues there that were resolved before its result are left out.
+        """
+        with self._translate_errors:
+            checkouts = status.resolved_checkouts(self._db)
+        cutoffs = {checkout: cutoff_of(checkout, project) for checkout, project in checkouts}
+        with self._translate_errors:
+            return status.listing(self._db, cutoffs, limit, full_refs=self._numbers_are_ambiguous)
 
     def queue(self) -> list[Entry]:
+        """Return the scheduler's entry for each issue that has an open run or is taken."""
         with self._translate_errors:
             return status.queue(self._db)
-
-    def current_views(self, since: Callable[[str, str], datetime | None], each: int | None) -> status.Current:
-        """`since` says, for a checkout and its project, how recently a resolved issue has to have been resolved."""
-        with self._translate_errors:
-            places = status.resolved_checkouts(self._db)
-        times = {checkout: since(checkout, project) for checkout, project in places}
-        with self._translate_errors:
-            found = status.current(self._db, times, each)
-        return found._replace(views=self._named(found.views))
-
-    def _named(self, views: tuple[IssueView, ...]) -> tuple[IssueView, ...]:
-        return tuple(map(named_in_full, views)) if len(self._repositories) > 1 else views
 
     def ref_at(self, worktree: Path) -> IssueRef | None:
         """Return the ref of the issue that has this worktree."""
@@ -64,66 +126,68 @@ class Queries:
             return status.ref_at(self._db, str(worktree))
 
     def statuses(self, refs: Iterable[str]) -> dict[IssueRef, ev.Status]:
+        """Return the status of each of these issues that is in the log."""
         with self._translate_errors:
             return status.statuses(self._db, refs)
 
     def watches(self, ref: str | None = None) -> list[Watch]:
+        """Return what the poller watches on the forge, for one issue or for all."""
         with self._translate_errors:
             return watches.read(self._db, ref)
 
     def blocked(self) -> list[IssueRef]:
-        return [
-            IssueRef(ref) for (ref,) in self._rows("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")
-        ]
+        """Return the blocked issues, in queue order."""
+        with self._translate_errors:
+            return status.blocked(self._db)
 
     def cleanups_due(self) -> list[IssueRef]:
         """Return the issues whose state `needs_cleanup`, in queue order."""
-        return [IssueRef(ref) for (ref,) in self._rows("SELECT ref FROM status WHERE needs_cleanup ORDER BY position")]
+        with self._translate_errors:
+            return status.cleanups_due(self._db)
+
+    # Runs and their cost
 
     def spent_since(self, time: datetime) -> float:
+        """Return the cost in US dollars of the attempts that have ended since then."""
         with self._translate_errors:
             return metrics.spent_since(self._db, time)
 
     def latest_runs(self, count: int, id_prefix: str) -> list[tuple[IssueRef, int]]:
+        """Return the ref and number of the latest runs whose id starts with the prefix, oldest first."""
         with self._translate_errors:
             return runs.latest(self._db, count, id_prefix)
 
     def is_imported(self, ref: str, run: int) -> bool:
-        return not self._rows("SELECT 1 FROM runs WHERE ref = ? AND run = ?", ref, run)
+        """Return whether `sequantctl import` made this run."""
+        with self._translate_errors:
+            return runs.is_imported(self._db, ref, run)
 
     def stats(self, request: StatsRequest) -> tuple[Stats, tuple[RunRow, ...]]:
-        selection = Selection(self._db, self._clock(), request.since, request.label)
+        reply = _compute_stats(self._path, request, self._clock())
+        return reply.stats, reply.rows
+
+    async def compute_stats(self, request: StatsRequest) -> StatsReply:
+        """Add up the runs that the request selects. That takes seconds on a long log, so it is done in a thread."""
+        now = self._clock()
         with self._translate_errors:
-            return selection.stats(), selection.runs() if request.rows else ()
-
-    def _rows(self, sql: str, *values: object) -> list[Any]:
-        with self._translate_errors:
-            return self._db.execute(sql, values).fetchall()
-
-    def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
-        where, values = _matching(refs, types)
-        columns = "seq, time, nullif(stream, ?), run, type, data"
-        rows = self._rows(
-            f"SELECT {columns} FROM events WHERE seq > ? {where} ORDER BY seq LIMIT ?", DAEMON, after, *values, limit
-        )
-        views = []
-        for seq, time, stream, run, kind, data in rows:
-            ref = IssueRef(stream) if stream else None
-            number = ref.number if ref else None
-            ambiguous = bool(number) and len(self._repositories) > 1
-            views.append(EventView(seq, time, ref, number, run, kind, msgspec.json.decode(data), ambiguous))
-        return views
-
-    def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
-        """The `after` from which `read` gives the last `count` matching events."""
-        where, values = _matching(refs, types)
-        rows = self._rows(
-            f"SELECT seq FROM events WHERE true {where} ORDER BY seq DESC LIMIT 1 OFFSET ?", *values, count
-        )
-        return int(rows[0][0]) if rows else 0
+            return await trio.to_thread.run_sync(_compute_stats, self._path, request, now, abandon_on_cancel=True)
 
 
-def _matching(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[str]]:
-    columns = (("stream", refs), ("type", types))
-    clauses = [f"AND {column} IN ({', '.join('?' * len(values))})" for column, values in columns if values]
-    return " ".join(clauses), [*refs, *types]
+def _compute_stats(path: Path, request: StatsRequest, now: datetime) -> StatsReply:
+    with open_read_only(path) as connection:
+        # Appends go on meanwhile. In one transaction all the queries see the same log, so their figures agree.
+        connection.execute("BEGIN")
+        selection = Selection(connection, now, request.since, request.label)
+        if request.rows:
+            return StatsReply(selection.stats(), selection.runs())
+        return StatsReply(selection.stats())
+
+
+def _event_filter(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[str]]:
+    """Return SQL conditions, each starting with AND, and the values for their placeholders."""
+    conditions = []
+    for column, values in (("stream", refs), ("type", types)):
+        if values:
+            placeholders = ", ".join("?" for _ in values)
+            conditions.append(f"AND {column} IN ({placeholders})")
+    return " ".join(conditions), [*refs, *types]

@@ -1,7 +1,7 @@
-"""Appending and following.
+"""The event log: appending events, keeping the projections up to date, and waiting for appends.
 
-Reading and appending are synchronous. So a caller that reads a state, decides and appends does it
-all in one turn of the event loop, and nothing can come between.
+Reading and appending are synchronous. So a caller that reads a state, decides and appends does it all in one turn of
+the event loop, and nothing can come between.
 """
 
 import logging
@@ -32,132 +32,140 @@ from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
 
-FAULT_SECONDS = 2
+FAULT_SECONDS = 2  # between tries at an append that failed
+WRITE_ERROR_EXPIRY_SECONDS = 5 * FAULT_SECONDS
 VERSION_TABLE = "projection_version"
 # Daemons that predate `VERSION_TABLE` ignore it. They rebuild when this table is missing, and create it as they do.
 # So its absence stops them from misreading our projections, and its presence shows that they wrote theirs.
 RETIRED_TABLE = "sums"
+
 EventsByStream = Mapping[Any, Sequence[ev.Event]]  # by `IssueRef`, or `DAEMON`
-Interest = Callable[[ev.Record], bool]
+RecordFilter = Callable[[ev.Record], bool]
 
 
 @dataclass
 class _Transaction:
-    """What follows once it is committed."""
+    """What an append has written so far. The `Log` takes it over only once it is committed."""
 
     time: datetime
     seq: int
-    active: dict[str, State | None] = field(default_factory=dict)
+    daemon_state: DaemonState
+    states: dict[str, State] = field(default_factory=dict)
     records: list[ev.Record] = field(default_factory=list)
 
 
 class Log(Queries):
+    """An open event log. The daemon has one, and it is the file's only writer."""
+
     def __init__(self, path: Path, clock: Clock, secrets: Secrets, *, after_crash: bool = False) -> None:
-        with (guard := ErrorTranslator(path)):
-            super().__init__(open_database(path, after_crash=after_crash), guard, clock)
+        translate_errors = ErrorTranslator(path)
+        with translate_errors:
+            db = open_database(path, after_crash=after_crash)
+        super().__init__(path, db, translate_errors, clock)
         self.secrets = secrets
-        self._active: dict[str, State] = {}  # of the streams that are being worked on
-        self._waiters: dict[trio.Event, Interest] = {}
-        self._fault: str | None = None
-        self._tried = clock()
+        self._active: dict[str, State] = {}  # of the issues that need an actor
+        self._waiters: dict[trio.Event, RecordFilter] = {}
+        self._write_error: str | None = None
+        self._last_write = clock()
         self.seq: int = self._rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+
         if self._needs_rebuild():
             self.rebuild()
         with self._translate_errors:
             self.daemon_state = daemon_state.read(self._db)
             self._repositories = {ref.repo for ref in status.all_refs(self._db) if ref.repo}
         for entry in self.queue():
-            if (state := self.known(entry.ref)).needs_actor:
+            state = self.known(entry.ref)
+            if state.needs_actor:
                 self._active[entry.ref] = state
-
-    def _needs_rebuild(self) -> bool:
-        """Return whether a projection is missing, or was written by another version of the projections."""
-        tables = {name for (name,) in self._rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        if RETIRED_TABLE in tables or not tables >= {*projections.TABLES, VERSION_TABLE}:
-            return True
-        return self._rows(f"SELECT version FROM {VERSION_TABLE}") != [(projections.VERSION,)]
 
     def close(self) -> None:
         self._db.close()
 
+    # Appending
+
     def append(self, ref: str, *events: ev.Event) -> None:
+        """Store events in one stream, as `append_all` does."""
         self.append_all({ref: events})
 
-    def append_all(self, batch: EventsByStream) -> None:
+    def append_all(self, streams: EventsByStream) -> None:
         """Store events and their projections in one transaction, which is on disk when this returns."""
-        if not any(batch.values()):
+        if not any(streams.values()):
             return
-        under_way, shared = (
-            _Transaction(datetime.fromisoformat(ev.timestamp(self._clock())), self.seq),
-            self.daemon_state,
-        )
+        # Rounded as it is stored, so that a replay gives the same state.
+        now = datetime.fromisoformat(ev.timestamp(self._clock()))
+        transaction = _Transaction(now, self.seq, self.daemon_state)
         try:
             with self._translate_errors, self._db.atomic():
-                for event in batch.get(DAEMON, ()):
-                    record, data = self._encode(DAEMON, event, under_way)
-                    self._insert(record, data, None)
-                    daemon_state.write(self._db, shared := apply_to_daemon_state(shared, record))
-                for ref, events in batch.items():
+                for event in streams.get(DAEMON, ()):
+                    self._write_daemon_event(event, transaction)
+                for ref, events in streams.items():
                     if events and ref != DAEMON:
-                        state = self._extend(ref, events, under_way)
-                        under_way.active[ref] = state if state.needs_actor else None
+                        self._write_issue_events(ref, events, transaction)
         except LogUnwritable as error:
-            self._note_fault(str(error))
+            self._record_write(str(error))
             raise
-        self._note_fault(None)
-        self.seq, self.daemon_state = under_way.seq, shared
-        for ref, active in under_way.active.items():
-            if repo := IssueRef(ref).repo:
-                self._repositories.add(repo)
-            self._active.pop(ref, None)
-            if active:
-                self._active[ref] = active
-        for woken, interest in self._waiters.items():
-            if any(map(interest, under_way.records)):
-                woken.set()
+        self._record_write(None)
+        self._after_commit(transaction)
 
-    async def append_with_retry(self, batch: EventsByStream) -> None:
-        """For what has happened and must not be forgotten: on a full disk, wait for room. It yields only then."""
+    async def append_with_retry(self, streams: EventsByStream) -> None:
+        """Store events that must not be lost, waiting for room if the disk is full. Other tasks run only then."""
         while True:
             try:
-                return self.append_all(batch)
+                return self.append_all(streams)
             except LogUnwritable:
                 await trio.sleep(FAULT_SECONDS)
 
-    def _note_fault(self, fault: str | None) -> None:
-        if bool(fault) != bool(self._fault):
-            logger.warning("%s", f"{fault}; all work waits" if fault else "the log can be written again")
-        self._fault, self._tried = fault, self._clock()
-
     @property
     def fault(self) -> str | None:
-        """Why appends fail. Whoever is held up keeps trying, so a failure that is not repeated is of the past."""
-        return self._fault if (self._clock() - self._tried).total_seconds() < 5 * FAULT_SECONDS else None
+        """Why appends fail, if they do. A writer that is held up keeps trying, so an error expires unless it recurs."""
+        if (self._clock() - self._last_write).total_seconds() >= WRITE_ERROR_EXPIRY_SECONDS:
+            return None
+        return self._write_error
 
-    def _extend(self, ref: str, events: Sequence[ev.Event], under_way: _Transaction) -> State:
-        def add(state: State | None, event: ev.Event) -> State:
-            record, data = self._encode(ref, event, under_way)
-            state = self._step(state, record)
-            self._insert(record, data, state.run.number)
-            return state
+    def _record_write(self, error: str | None) -> None:
+        if error and not self._write_error:
+            logger.warning("%s; all work waits", error)
+        if self._write_error and not error:
+            logger.warning("the log can be written again")
+        self._write_error = error
+        self._last_write = self._clock()
+
+    def _write_daemon_event(self, event: ev.Event, transaction: _Transaction) -> None:
+        record, data = self._new_record(DAEMON, event, transaction)
+        self._insert(record, data, run=None)
+        transaction.daemon_state = apply_to_daemon_state(transaction.daemon_state, record)
+        daemon_state.write(self._db, transaction.daemon_state)
+
+    def _write_issue_events(self, ref: str, events: Sequence[ev.Event], transaction: _Transaction) -> None:
+        """Write an issue's events, with an `IssueStatusChanged` after each that changes its status."""
+
+        def write(before: State | None, event: ev.Event) -> State:
+            record, data = self._new_record(ref, event, transaction)
+            after = self._project_event(before, record)
+            self._insert(record, data, after.run.number)
+            return after
 
         state = self.state(ref)
         for event in events:
-            before, state = state.status if state else None, add(state, event)
-            if state.status != before:
-                add(state, ev.IssueStatusChanged(before, state.status))
+            old_status = state.status if state else None
+            state = write(state, event)
+            if state.status != old_status:
+                write(state, ev.IssueStatusChanged(old_status, state.status))
         assert state is not None
-        self._project(state)
-        return state
+        self._project_state(state)
+        transaction.states[ref] = state
 
-    def _encode(self, ref: str, event: ev.Event, under_way: _Transaction) -> tuple[ev.Record, str]:
+    def _new_record(self, ref: str, event: ev.Event, transaction: _Transaction) -> tuple[ev.Record, str]:
+        """Mask and number an event, and add it to the transaction. Return its record and its JSON."""
         fields = codec.to_builtins(self.secrets.masked(event, ref))
         del fields["type"]
         data = codec.encode(fields).decode()
-        # Encoding checks nothing. Folding what a replay would read keeps out an event that would break it.
-        under_way.seq += 1
-        record = ev.Record(under_way.seq, under_way.time, ref, codec.decode(data, type(event)))
-        under_way.records.append(record)
+        # Encoding checks nothing. Decoding now keeps out an event that a replay could not read.
+        stored_event = codec.decode(data, type(event))
+        transaction.seq += 1
+        record = ev.Record(transaction.seq, transaction.time, ref, stored_event)
+        transaction.records.append(record)
         return record, data
 
     def _insert(self, record: ev.Record, data: str, run: int | None) -> None:
@@ -167,60 +175,102 @@ class Log(Queries):
             (record.seq, record.ref, run, ev.timestamp(record.time), ev.type_name(record.event), data),
         )
 
-    def _step(self, before: State | None, record: ev.Record) -> State:
-        """Fold one event, and write the projections that follow every event."""
+    def _after_commit(self, transaction: _Transaction) -> None:
+        self.seq = transaction.seq
+        self.daemon_state = transaction.daemon_state
+        for ref, state in transaction.states.items():
+            if state.ref.repo:
+                self._repositories.add(state.ref.repo)
+            if state.needs_actor:
+                self._active[ref] = state
+            else:
+                self._active.pop(ref, None)
+        for wakeup, matches in self._waiters.items():
+            if any(matches(record) for record in transaction.records):
+                wakeup.set()
+
+    # Projections
+
+    def _project_event(self, before: State | None, record: ev.Record) -> State:
+        """Apply one event to the state, and write the projections that need every event."""
         state = apply(before, record)
         metrics.write(self._db, record, state.run.number)
         runs.write(self._db, record, before, state)
         return state
 
-    def _project(self, state: State) -> None:
+    def _project_state(self, state: State) -> None:
+        """Write the projections that need only the latest state."""
         status.write(self._db, state)
         waits.write(self._db, state)
         watches.write(self._db, state)
 
+    def _needs_rebuild(self) -> bool:
+        """Return whether a projection is missing, or was written by another version of the projections."""
+        tables = {name for (name,) in self._rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if RETIRED_TABLE in tables or not tables >= {*projections.TABLES, VERSION_TABLE}:
+            return True
+        return self._rows(f"SELECT version FROM {VERSION_TABLE}") != [(projections.VERSION,)]
+
     def rebuild(self) -> int:
-        """Recompute every projection from the events. Returns the number of issues."""
+        """Recompute every projection from the events. Return the number of issues."""
         with self._translate_errors, self._db.atomic():
             for table in (*projections.TABLES, VERSION_TABLE, RETIRED_TABLE):
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             self._db.executescript(SCHEMA)
             self._db.execute(f"INSERT INTO {VERSION_TABLE} VALUES (?)", [projections.VERSION])
-            if own := list(self.records(DAEMON)):
-                daemon_state.write(self._db, reduce(apply_to_daemon_state, own, DaemonState()))
+
+            daemon_records = list(self.records(DAEMON))
+            if daemon_records:
+                daemon_state.write(self._db, reduce(apply_to_daemon_state, daemon_records, DaemonState()))
+
             refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
             for ref in refs:
                 state = None
                 for record in self.records(ref):
-                    state = self._step(state, record)
+                    state = self._project_event(state, record)
                 assert state is not None
-                self._project(state)
+                self._project_state(state)
         return len(refs)
 
+    # States
+
     def state(self, ref: str) -> State | None:
-        return self._active.get(ref) or fold(self.records(ref))
+        """Return an issue's state, or None if it is not in the log."""
+        if ref in self._active:
+            return self._active[ref]
+        return fold(self.records(ref))
 
     def known(self, ref: str) -> State:
+        """Return the state of an issue that the caller knows to be in the log."""
         state = self.state(ref)
         assert state is not None, f"{ref} is not in the log"
         return state
 
     def claude_is_running(self) -> bool:
-        return any(state.attempts.running and state.run.options.agent == CLAUDE for state in self._active.values())
+        return CLAUDE in self.running_agents()
 
     def running_agents(self) -> set[str]:
         """Return the names of the agents that have an attempt under way."""
         return {state.run.options.agent for state in self._active.values() if state.attempts.running}
 
-    def links_below(self, link: StackParent | None) -> list[IssueRef]:
+    def links_below(self, parent: StackParent | None) -> list[IssueRef]:
+        """Return the parent, its own parent and so on, down to the bottom of the stack."""
         refs: list[IssueRef] = []
-        while link and link.ref not in refs and (state := self.state(link.ref)):
-            refs.append(link.ref)
-            link = state.base.parent
+        while parent and parent.ref not in refs:
+            state = self.state(parent.ref)
+            if state is None:
+                break
+            refs.append(parent.ref)
+            parent = state.base.parent
         return refs
 
+    # Following the log
+
     def cursors(self, names: Sequence[str]) -> dict[str, int]:
-        """A new one starts at the log's end. Any other is forgotten, so that it has no backlog if it comes back."""
+        """Return how far each named reader has read. A new one starts at the log's end.
+
+        The cursors of all other names are deleted, so that such a reader has no backlog if it comes back.
+        """
         stored = dict(self._rows("SELECT name, seq FROM cursors"))
         with self._translate_errors, self._db.atomic():
             for name in stored.keys() - names:
@@ -233,15 +283,19 @@ class Log(Queries):
         with self._translate_errors, self._db.atomic():
             self._db.execute("UPDATE cursors SET seq = ? WHERE name = ?", [seq, name])
 
-    async def next_append(self, interest: Interest) -> None:
-        """Wait for a later event that is of interest."""
-        woken = trio.Event()
-        self._waiters[woken] = interest
+    async def next_append(self, matches: RecordFilter) -> None:
+        """Wait until an event that matches is appended."""
+        wakeup = trio.Event()
+        self._waiters[wakeup] = matches
         try:
-            await woken.wait()
+            await wakeup.wait()
         finally:
-            del self._waiters[woken]
+            del self._waiters[wakeup]
 
-    async def until(self, ref: str, holds: Callable[[State], bool]) -> None:
-        while not ((state := self.state(ref)) and holds(state)):
+    async def until(self, ref: str, condition: Callable[[State], bool]) -> None:
+        """Wait until the issue is in the log and its state meets the condition."""
+        while True:
+            state = self.state(ref)
+            if state and condition(state):
+                return
             await self.next_append(lambda record: record.ref == ref)

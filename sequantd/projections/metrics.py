@@ -1,4 +1,4 @@
-"""Duration, tokens, cost and model of each attempt at a phase."""
+"""The `metrics` table: the duration, tokens, cost and model of each attempt at a phase."""
 
 from datetime import UTC, datetime
 
@@ -15,38 +15,64 @@ OUTCOMES: dict[type[ev.Event], str] = {
 
 
 def write(db: Database, record: ev.Record, run: int) -> None:
-    match event := record.event:
+    event = record.event
+    time = ev.timestamp(record.time)
+    match event:
         case ev.PhaseStarted():
-            db.execute(
-                "INSERT INTO metrics (ref, run, phase, iteration, attempt, started, outcome, agent, requested_model,"
-                " effort, escalated_from) VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?, ?, ?)",
-                (
-                    *(record.ref, run, event.phase, event.iteration, event.attempt, ev.timestamp(record.time)),
-                    *(event.driver, event.requested_model, event.effort, event.escalated_from),
-                ),
-            )
+            _insert_attempt(db, record.ref, run, event, time)
         case ev.PhaseEnded():
-            columns = {
-                "ended": ev.timestamp(record.time),
-                "closed": ev.timestamp(record.time),
-                "outcome": OUTCOMES[type(event)],
-                "category": event.category if isinstance(event, ev.PhaseFailed) else None,
-                "duration": event.duration,
-                **({"effort": None, "escalated_from": None} if event.effort_ignored else {}),
-                **(asdict(event.usage) if event.usage else {}),
-            }
-            db.execute(  # `Table.update` would first ask for the table's schema, in seven queries
-                f"UPDATE metrics SET {', '.join(f'{name} = ?' for name in columns)}"
-                " WHERE (ref, run, phase, iteration, attempt) = (?, ?, ?, ?, ?)",
-                (*columns.values(), record.ref, run, event.phase, event.iteration, event.attempt),
-            )
+            _end_attempt(db, record.ref, run, event, time)
         case ev.RunInterrupted() | ev.RunCompleted():
             db.execute(
                 "UPDATE metrics SET outcome = 'interrupted', closed = ? WHERE ref = ? AND outcome = 'running'",
-                (ev.timestamp(record.time), record.ref),
+                (time, record.ref),
             )
 
 
+def _insert_attempt(db: Database, ref: str, run: int, event: ev.PhaseStarted, time: str) -> None:
+    row = {
+        "ref": ref,
+        "run": run,
+        "phase": event.phase,
+        "iteration": event.iteration,
+        "attempt": event.attempt,
+        "started": time,
+        "outcome": "running",
+        "agent": event.driver,
+        "requested_model": event.requested_model,
+        "effort": event.effort,
+        "escalated_from": event.escalated_from,
+    }
+    columns = ", ".join(row)
+    placeholders = ", ".join(f":{column}" for column in row)
+    db.execute(f"INSERT INTO metrics ({columns}) VALUES ({placeholders})", row)
+
+
+def _end_attempt(db: Database, ref: str, run: int, event: ev.PhaseEnded, time: str) -> None:
+    changes: dict[str, object] = {
+        "ended": time,
+        "closed": time,
+        "outcome": OUTCOMES[type(event)],
+        "category": None,
+        "duration": event.duration,
+    }
+    if isinstance(event, ev.PhaseFailed):
+        changes["category"] = event.category
+    if event.effort_ignored:
+        changes["effort"] = None
+        changes["escalated_from"] = None
+    if event.usage:
+        changes |= asdict(event.usage)
+    assignments = ", ".join(f"{column} = ?" for column in changes)
+    key = (ref, run, event.phase, event.iteration, event.attempt)
+    db.execute(
+        f"UPDATE metrics SET {assignments} WHERE (ref, run, phase, iteration, attempt) = (?, ?, ?, ?, ?)",
+        (*changes.values(), *key),
+    )
+
+
 def spent_since(db: Database, time: datetime) -> float:
+    """Return the cost in US dollars of the attempts that have ended since then."""
     since = ev.timestamp(time.astimezone(UTC))
-    return float(db.execute("SELECT total(cost_usd) FROM metrics WHERE ended >= ?", (since,)).fetchone()[0])
+    (cost,) = db.execute("SELECT total(cost_usd) FROM metrics WHERE ended >= ?", (since,)).fetchone()
+    return float(cost)

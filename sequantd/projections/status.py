@@ -1,52 +1,85 @@
-"""The table that has a row for each issue: its view, and what the scheduler needs."""
+"""The `status` table, which has a row for each issue: its view, and what the scheduler needs to know of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 from sqlite_utils import Database
 
 from sequantd.model import codec
 from sequantd.model.events import Status, timestamp
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
-from sequantd.model.results import Wait, WaitReason
+from sequantd.projections import waits
+from sequantd.projections.advice import Advice, advise
 from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
 from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
 
-DECODER = msgspec.json.Decoder(IssueView, dec_hook=codec.from_text)
-TIES = msgspec.json.Decoder(Relations, dec_hook=codec.from_text)
+
+class Listing(NamedTuple):
+    """The issues that `sequantctl status` lists, and how many it leaves out."""
+
+    views: tuple[IssueView, ...]
+    over_limit: dict[Status, int]
+    hidden: int  # resolved too long ago
 
 
 def write(db: Database, state: State) -> None:
     run = state.run
-    shown = codec.encode(view(state)).decode()
-    flags = (
-        state.live or state.scheduling.taken,
-        bool(state.scheduling.started),
-        state.needs_actor,
-        state.scheduling.crashes,
-        bool(state.workspace.path),
-    )
-    row = (state.ref, state.status, run.position, *flags, run.target.project, run.options.slots, state.scheduling.slot)
-    ties = codec.encode(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)).decode()
+    scheduling = state.scheduling
+    row = {
+        "ref": state.ref,
+        "status": state.status,
+        "position": run.position,
+        "live": state.live or scheduling.taken,
+        "started": scheduling.started is not None,
+        "active": state.needs_actor,
+        "crashes": scheduling.crashes,
+        "begun": bool(state.workspace.path),
+        "project": run.target.project,
+        "slots": run.options.slots,
+        "slot": scheduling.slot,
+        "agent": run.options.agent,
+        "priority": run.flags.priority or 0,
+        "ties": _json(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)),
+        "checkout": run.target.checkout,
+        "resolved": None,
+        "needs_cleanup": state.needs_cleanup,
+        "advice": _json(advise(state)),
+        "advice_in_full": _json(advise(state, full_refs=True)),
+        "view": _json(view(state)),
+    }
     resolved = resolved_at(state)
-    more = (run.options.agent, run.flags.priority or 0, ties, run.target.checkout, resolved and timestamp(resolved))
-    values = (*row, *more, state.needs_cleanup, shown)
-    db.execute(f"INSERT OR REPLACE INTO status VALUES ({', '.join('?' * len(values))})", values)
+    if resolved:
+        row["resolved"] = timestamp(resolved)
+    columns = ", ".join(row)
+    placeholders = ", ".join(f":{column}" for column in row)
+    db.execute(f"INSERT OR REPLACE INTO status ({columns}) VALUES ({placeholders})", row)
 
 
-def read(db: Database, refs: Sequence[str] | None) -> tuple[IssueView, ...]:
-    """The given issues, or all of them, in queue order."""
-    where, listed = "WHERE ref IN (SELECT value FROM json_each(?))", [codec.encode(refs).decode()]
-    rows = db.execute(
-        f"SELECT view FROM status {'' if refs is None else where} ORDER BY position", [] if refs is None else listed
-    )
-    return tuple(DECODER.decode(text) for (text,) in rows)
+def read(db: Database, refs: Sequence[str] | None, *, full_refs: bool) -> tuple[IssueView, ...]:
+    """Return the views of the given issues, or of all for None, in queue order. See `advise` for `full_refs`."""
+    advice_column = "advice_in_full" if full_refs else "advice"
+    query = f"""
+        SELECT issue.view, issue.{advice_column}, blocker.status
+        FROM status AS issue
+        LEFT JOIN waits ON waits.ref = issue.ref
+        LEFT JOIN status AS blocker ON blocker.ref = waits.behind
+    """
+    values = []
+    if refs is not None:
+        query += " WHERE issue.ref IN (SELECT value FROM json_each(?))"
+        values.append(_json(refs))
+
+    views = []
+    for view_json, advice_json, blocker_status in db.execute(f"{query} ORDER BY issue.position", values):
+        advice = codec.decode(advice_json, Advice)
+        views.append(replace(codec.decode(view_json, IssueView), next=advice.message(blocker_status)))
+    return tuple(views)
 
 
 def resolved_checkouts(db: Database) -> list[tuple[str, str]]:
@@ -57,60 +90,90 @@ def resolved_checkouts(db: Database) -> list[tuple[str, str]]:
     return [(checkout, project) for checkout, project, _ in rows]
 
 
-class Current(NamedTuple):
-    views: tuple[IssueView, ...]
-    unsent: dict[Status, int]
-    hidden: int
+def listing(db: Database, cutoffs: Mapping[str, datetime | None], limit: int | None, *, full_refs: bool) -> Listing:
+    """List the issues, up to `limit` of each status, without those that were resolved before their checkout's cutoff.
 
-
-def current(db: Database, since: Mapping[str, datetime | None], each: int | None) -> Current:
-    """All but those that were resolved before their checkout's time, up to `each` of a status."""
+    A cutoff of None keeps all of a checkout's issues.
+    """
     rows = db.execute("SELECT position, status, ref FROM status WHERE resolved IS NULL").fetchall()
-    for checkout, time in since.items():
+    for checkout, cutoff in cutoffs.items():
+        earliest = ""  # sorts before every timestamp
+        if cutoff:
+            earliest = timestamp(cutoff)
         query = "SELECT position, status, ref FROM status WHERE checkout = ? AND resolved >= ?"
-        rows += db.execute(query, [checkout, timestamp(time) if time else ""])
-    counts, refs = Counter[Status](), []
+        rows += db.execute(query, [checkout, earliest])
+
+    refs = []
+    listed = Counter[Status]()
+    over_limit = Counter[Status]()
     for _, status, ref in sorted(rows):
-        counts[status] += 1
-        refs += [ref] if each is None or counts[status] <= each else []
-    unsent = {status: count - each for status, count in counts.items() if each and count > each}
+        if limit is None or listed[status] < limit:
+            listed[status] += 1
+            refs.append(ref)
+        else:
+            over_limit[status] += 1
+
     (total,) = db.execute("SELECT count(*) FROM status").fetchone()
-    return Current(read(db, refs), unsent, total - len(rows))
+    return Listing(
+        views=read(db, refs, full_refs=full_refs),
+        over_limit={status: over_limit[status] for status in listed if status in over_limit},
+        hidden=total - len(rows),
+    )
 
 
 def all_refs(db: Database) -> list[IssueRef]:
     return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status")]
 
 
+def blocked(db: Database) -> list[IssueRef]:
+    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
+
+
+def cleanups_due(db: Database) -> list[IssueRef]:
+    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE needs_cleanup ORDER BY position")]
+
+
 def ref_at(db: Database, worktree: str) -> IssueRef | None:
     """Return the ref of the issue that has this worktree."""
     row = db.execute("SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ?", [worktree]).fetchone()
-    return IssueRef(row[0]) if row else None
+    if row is None:
+        return None
+    return IssueRef(row[0])
 
 
 def statuses(db: Database, refs: Iterable[str]) -> dict[IssueRef, Status]:
-    listed = codec.encode(list(refs)).decode()
-    rows = db.execute("SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))", [listed])
-    return {IssueRef(ref): status for ref, status in rows}
+    """Return the status of each of these issues that is in the log."""
+    query = "SELECT ref, status FROM status WHERE ref IN (SELECT value FROM json_each(?))"
+    return {IssueRef(ref): status for ref, status in db.execute(query, [_json(list(refs))])}
 
 
 def queue(db: Database) -> list[Entry]:
-    rows = db.execute(
-        "SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,"
-        " reason, until, detail, behind FROM status LEFT JOIN waits USING (ref) WHERE live"
-    )
-    return [
-        Entry(
-            *(IssueRef(ref), position, bool(active), bool(started), _wait(*wait), crashes, bool(begun)),
-            *(project, slots, slot, agent, priority, TIES.decode(ties)),
-        )
-        for ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties, *wait in rows
-    ]
+    """Return what the scheduler needs to know of each issue that has an open run or is taken."""
+    rows = db.query("""
+        SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,
+            reason, until, detail, behind
+        FROM status LEFT JOIN waits USING (ref) WHERE live
+    """)
+    return [_entry(row) for row in rows]
 
 
-def _wait(reason: WaitReason | None, until: str | None, detail: str, behind: str | None) -> Wait | None:
-    return (
-        Wait(reason, datetime.fromisoformat(until) if until else None, detail, IssueRef(behind) if behind else None)
-        if reason
-        else None
+def _entry(row: Mapping[str, Any]) -> Entry:
+    return Entry(
+        ref=IssueRef(row["ref"]),
+        position=row["position"],
+        active=bool(row["active"]),
+        started=bool(row["started"]),
+        wait=waits.from_row(row),
+        crashes=row["crashes"],
+        begun=bool(row["begun"]),
+        project=row["project"],
+        slots=row["slots"],
+        slot=row["slot"],
+        agent=row["agent"],
+        priority=row["priority"],
+        relations=codec.decode(row["ties"], Relations),
     )
+
+
+def _json(value: object) -> str:
+    return codec.encode(value).decode()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.results import CHANGED_FILES
-from sequantd.projections.runs import QUEUED, WORKING, occupation
+from sequantd.projections.runs import QUEUED, WORKING, span_kind
 from sequantd.protocol import RunView, StepOutcome, StepView
 from sequantd.workflow.fold import apply
 from sequantd.workflow.review.findings import acted_on
@@ -40,11 +40,11 @@ class _Telling:
         return replace(self._run, cost_usd=cost, steps=tuple(filter(_worth_telling, self._steps)))
 
     def hear(self, record: ev.Record, before: State | None, state: State) -> None:
-        event, now = record.event, occupation(state)
+        event, now = record.event, span_kind(state)
         crashed = isinstance(event, ev.RunInterrupted) and event.cause == "crash"
         time, self._last = self._last if crashed else record.time, record.time
-        if now != occupation(before):
-            self._end(time, "interrupted" if occupation(before) == WORKING else "passed")
+        if now != span_kind(before):
+            self._end(time, "interrupted" if span_kind(before) == WORKING else "passed")
             if now and now != WORKING:
                 why = "the daemon had stopped" if isinstance(event, ev.RunInterrupted) else ""
                 self._begin(StepView("wait", now, time, summary=state.wait.detail if state.wait else why))

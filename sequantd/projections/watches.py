@@ -1,23 +1,24 @@
-"""Which issues GitHub may have news of."""
+"""The `watches` table: which issues the poller asks the forge about."""
 
-import msgspec
 from sqlite_utils import Database
 
 from sequantd.model import codec
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch, watch_of
 
-DECODER = msgspec.json.Decoder(Watch, dec_hook=codec.from_text)
-
 
 def write(db: Database, state: State) -> None:
-    if watch := watch_of(state):
+    watch = watch_of(state)
+    if watch:
         db.execute("INSERT OR REPLACE INTO watches VALUES (?, ?)", (state.ref, codec.encode(watch).decode()))
     else:
         db.execute("DELETE FROM watches WHERE ref = ?", (state.ref,))
 
 
 def read(db: Database, ref: str | None = None) -> list[Watch]:
-    where, values = ("WHERE ref = ?", [ref]) if ref else ("", [])
-    rows = db.execute(f"SELECT watch FROM watches JOIN status USING (ref) {where} ORDER BY position", values)
-    return [DECODER.decode(text) for (text,) in rows]
+    """Return the watch of one issue, or those of all in queue order."""
+    if ref:
+        rows = db.execute("SELECT watch FROM watches WHERE ref = ?", [ref])
+    else:
+        rows = db.execute("SELECT watch FROM watches JOIN status USING (ref) ORDER BY position")
+    return [codec.decode(text, Watch) for (text,) in rows]

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import trio
 from sqlite_utils import Migrations
 
 from sequantd import projections
@@ -91,7 +92,7 @@ def test_stored_running_totals_are_dropped_and_stats_gives_the_same_figures(tmp_
     totals = rows(path, query)
 
     with opened(path) as log:
-        stats, _ = log.stats(p.StatsRequest(protocol=1))
+        stats = trio.run(log.compute_stats, p.StatsRequest(protocol=1)).stats
 
     assert totals
     assert sorted((phase.name, phase.attempts, phase.cost_usd) for phase in stats.by_phase) == totals

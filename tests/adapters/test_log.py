@@ -3,11 +3,14 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from sequantd.errors import UserError
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
+from sequantd.model.refs import IssueRef
+from sequantd.model.relations import Dependency, Relations
 from tests.support.streams import NOW, REF, enqueued
 
 
@@ -107,3 +110,56 @@ def test_once_there_are_two_repositories_an_issue_is_named_in_full(path):
         assert named(log) == (REF, f"sequantctl retry {REF}")
     with opened(path) as log:
         assert named(log) == (REF, f"sequantctl retry {REF}")
+
+
+def put_behind(log, blocker, blocker_status, until):
+    """Log `REF` as waiting behind an issue that has stopped. The wait's text says nothing of how it stopped."""
+    blocker = IssueRef(blocker)
+    log.append(blocker, enqueued(), ev.RunCompleted(0, False, blocker_status))
+    dependent = replace(enqueued(), relations=Relations((Dependency(blocker, until),)))
+    log.append(REF, dependent, ev.WaitStarted("dependency", None, "it has stopped", blocker))
+
+
+@pytest.mark.parametrize(
+    ("blocker_status", "until", "way_around"),
+    [
+        ("failed", "merged", ""),
+        ("blocked", "ready", ""),
+        ("cancelled", "ready", ", or go on without it: enqueue 1 --force"),
+        ("abandoned", "passed", ", or go on without it: enqueue 1 --force"),
+        ("cancelled", "merged", ", or go on without it: enqueue 1 --force --ignore-dependencies"),
+    ],
+)
+def test_going_on_without_a_blocker_is_advised_only_if_it_was_given_up(path, blocker_status, until, way_around):
+    with opened(path) as log:
+        put_behind(log, "acme/widgets#2", blocker_status, until)
+
+        (view,) = log.views([REF])
+
+        assert view.next == f"it has stopped; sequantctl status 2{way_around}"
+        assert log.view_of(log.state(REF)) == view
+
+
+def test_an_issue_that_is_being_cancelled_is_not_advised_to_go_on(path):
+    with opened(path) as log:
+        put_behind(log, "acme/widgets#2", "cancelled", "ready")
+        log.append(REF, ev.CancelRequested())
+
+        assert log.views([REF])[0].next == "stopping"
+
+
+def test_a_blocker_in_another_repository_is_named_by_its_own_ref(path):
+    with opened(path) as log:
+        put_behind(log, "acme/gadgets#2", "cancelled", "ready")
+
+        assert log.views([REF])[0].next == (
+            f"it has stopped; sequantctl status acme/gadgets#2, or go on without it: enqueue {REF} --force"
+        )
+
+
+def test_text_that_only_looks_like_a_command_is_not_rewritten(path):
+    with opened(path) as log:
+        log.append("acme/gadgets#1", enqueued())
+        log.append(REF, enqueued(), ev.WaitStarted("forge", None, "a proxy said: enqueue 503"))
+
+        assert log.views([REF])[0].next == "a proxy said: enqueue 503"

@@ -4,10 +4,12 @@ import csv
 import io
 import re
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import trio
 from msgspec.structs import astuple, replace
 
 from sequantctl.render.stats import summary, write_csv
@@ -17,6 +19,7 @@ from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.results import Usage
+from sequantd.projections.stats import Selection
 from tests.reference import DOCS
 from tests.support.streams import ISSUE, enqueued
 
@@ -46,7 +49,8 @@ class Diary:
         self.after(0, ev.RunCompleted(0, not category, status, category and Failure(category, "It stopped.")))
 
     def stats(self, **fields):
-        return self.log.stats(p.StatsRequest(protocol=1, rows=True, **fields))
+        reply = trio.run(self.log.compute_stats, p.StatsRequest(protocol=1, rows=True, **fields))
+        return reply.stats, reply.rows
 
 
 @pytest.fixture
@@ -169,3 +173,20 @@ def test_the_queries_in_the_docs_find_something(diary):
             ("make test", 1, 1, 2.0),
             ("2026-01-12", "queued", 10.5),
         ]
+
+
+def test_the_log_takes_appends_while_stats_reads_it_and_the_figures_are_of_one_moment(diary, monkeypatch):
+    before = diary.stats()
+    daemons_thread = threading.current_thread()
+    read_runs = Selection.runs
+
+    def append_and_read_runs(selection):
+        assert threading.current_thread() is not daemons_thread
+        trio.from_thread.run_sync(diary.opens, 5)
+        return read_runs(selection)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Selection, "runs", append_and_read_runs)
+        assert diary.stats() == before
+
+    assert diary.stats()[0].runs == before[0].runs + 1
