@@ -1,4 +1,4 @@
-"""The ways that things go wrong on purpose. Any other exception is a bug."""
+"""The errors that the daemon expects and handles. Any other exception is a bug."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
 
 
 class UserError(Exception):
-    """A request that will not be carried out: its cause, and the way out."""
+    """A request cannot be carried out. The user is shown the cause and a remedy."""
 
     def __init__(self, message: str, remedy: str, code: Code = "invalid") -> None:
         super().__init__(message)
@@ -19,7 +19,7 @@ class UserError(Exception):
 
 
 class IssueClosedError(UserError):
-    """Which a chain can go on without."""
+    """The issue is closed. A chain skips it instead of failing."""
 
 
 class StepError(Exception):
@@ -30,11 +30,12 @@ class StepError(Exception):
         self.failure = Failure(category, message, remedy, output)
 
     def as_user_error(self, code: Code = "invalid") -> UserError:
+        """Return the same error for a command that met it outside any run."""
         return UserError(self.failure.message.rstrip("."), f"{self.failure.remedy or 'Try again'}.", code)
 
 
 class TransientError(StepError):
-    """An agent failed in a way that another attempt may well not."""
+    """An agent failed for a passing reason, so another attempt may succeed."""
 
 
 class Outage(Exception):
@@ -46,7 +47,7 @@ class Outage(Exception):
 
 
 class HttpError(Exception):
-    """GitHub understood, and said no."""
+    """GitHub answered with an error that trying again would not cure."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"{message} (HTTP {status})")
@@ -57,8 +58,12 @@ class ServerError(Outage):
     """GitHub answers, but fails at this request."""
 
 
+class AwaitingPoll(Outage):
+    """A step cannot go on until the next poll has said what became of a pull request. It waits as in an outage."""
+
+
 class DiskFull(Outage):
-    """A step ran out of room."""
+    """A step ran out of disk space. It waits as in an outage."""
 
     def __init__(self, message: str = "the disk is full") -> None:
         super().__init__(message)
@@ -69,7 +74,8 @@ class HookFailed(Exception):
 
     def __init__(self, what: str, output: str) -> None:
         super().__init__(output)
-        self.what, self.output = what, output
+        self.what = what
+        self.output = output
 
 
 class ArtifactsError(Exception):
@@ -85,6 +91,8 @@ class LogUnwritable(Exception):
 
 
 class LogDamaged(UserError):
+    """The log is corrupt, or is no log of ours. The daemon neither repairs it nor writes to it."""
+
     def __init__(self, path: object, why: object) -> None:
         remedy = "It was left as it is; restore a copy, or move it away to start an empty log."
         super().__init__(f"the log {path} is damaged: {why}", remedy, "failed")

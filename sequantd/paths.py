@@ -7,20 +7,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import UserError
-from sequantd.model.refs import IssueRef, directory_name
+from sequantd.model.refs import directory_name
 
 SCRATCH = ".base"  # ends the name of a worktree that no agent works in
 
 
 @dataclass(frozen=True)
 class Paths:
+    """The files in the daemon's state directory and in its configuration directory."""
+
     state: Path
     config: Path
 
     @classmethod
     def find(cls, environ: Mapping[str, str]) -> "Paths":
-        if chosen := environ.get("SEQUANTD_HOME"):
-            home = Path(chosen).expanduser().resolve()
+        """Return the paths under `SEQUANTD_HOME` if that is set, or else under the XDG directories."""
+        if environ.get("SEQUANTD_HOME"):
+            home = Path(environ["SEQUANTD_HOME"]).expanduser().resolve()
             return cls(home, home)
         state = Path(environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         return cls((state / "sequantd").resolve(), config_home(environ) / "sequantd")
@@ -50,19 +53,25 @@ class Paths:
     def worktrees(self) -> Path:
         return (self.state / "worktrees").resolve()  # git reports real paths
 
-    def worktree(self, ref: IssueRef) -> Path:
-        return self.worktrees / ref.directory_name
+    # In the next four, `name` is an issue's ref, or the name of a repository's `sequantctl check`.
 
-    def outputs(self, ref: IssueRef) -> Path:
-        return self.state / "outputs" / ref.directory_name
+    def worktree(self, name: str) -> Path:
+        return self.worktrees / directory_name(name)
 
-    def run_files(self, ref: IssueRef) -> Path:
-        return self.state / "kits" / f"{ref.directory_name}.json"
+    def outputs(self, name: str) -> Path:
+        """Return the directory for transcripts and the full output of commands."""
+        return self.state / "outputs" / directory_name(name)
 
-    def scratch(self, ref: IssueRef) -> Path:
-        return self.state / "scratch" / ref.directory_name
+    def run_files(self, name: str) -> Path:
+        """Return the file that holds the latest run's `RunFiles`."""
+        return self.state / "kits" / f"{directory_name(name)}.json"
+
+    def scratch(self, name: str) -> Path:
+        """Return the directory for the temporary files of sandboxed programs."""
+        return self.state / "scratch" / directory_name(name)
 
     def caches(self, project: str) -> Path:
+        """Return the directory for the caches that a project's sandboxed programs share."""
         return self.state / "caches" / directory_name(project)
 
     @property
@@ -71,6 +80,7 @@ class Paths:
         return self.state / "ssh-agent"
 
     def create(self) -> None:
+        """Create the state directory, for this user alone."""
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.state.chmod(0o700)
@@ -81,7 +91,7 @@ class Paths:
 
     @contextmanager
     def socket_address(self) -> Iterator[str]:
-        """A short name for the socket: an address holds 107 bytes, and a directory's path may not fit."""
+        """Yield a short path to the socket. An address holds 107 bytes, and the real path may not fit."""
         directory = os.open(self.state, os.O_PATH)
         try:
             yield f"/proc/self/fd/{directory}/{self.socket.name}"
@@ -90,4 +100,5 @@ class Paths:
 
 
 def config_home(environ: Mapping[str, str]) -> Path:
+    """Return the user's XDG configuration directory."""
     return Path(environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
