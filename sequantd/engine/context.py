@@ -11,6 +11,7 @@ import trio
 from sequantd.engine import confinement, keep_work
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError
+from sequantd.forge.forge import Forge
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.model.events import Event, Progress, WaitStarted
@@ -72,6 +73,12 @@ class Context:
     def bare_branch(self) -> Branch:
         """Without the repository's variables, for what runs no hook."""
         return self.runtime.branch(self.state, self._confined(Environment(), "hooks"))
+
+    @property
+    def forge(self) -> Forge:
+        """The forge that the branch is published to. A run that has none has no step that asks for it."""
+        assert self.state.run.target.repo is not None
+        return self.runtime.hosts.forge(self.state.run.target.repo)
 
     @property
     def tracker(self) -> Tracker:

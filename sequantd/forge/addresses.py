@@ -55,6 +55,14 @@ def parse_issues(argument: str, cwd: Path) -> list[Numbered | Path]:
     return [part for part in parts if part]
 
 
+def owner_in_issue_url(url: str) -> str | None:
+    """Return the repository's owner, as an issue's URL spells it. After a rename, that is the new name."""
+    match = re.search(r"/([\w-]+)/[\w.-]+/issues/\d+$", url)
+    if match is None:
+        return None
+    return match[1]
+
+
 def canonical_host(host: str | None) -> str:
     host = (host or "github.com").lower()
     return ALIASES.get(host, host)

@@ -1,132 +1,98 @@
-"""What the workflow needs of a forge."""
+"""The interface to the place where issues, comments, labels and permissions are."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from sequantd.model.events import PrClosed
-from sequantd.model.issue import Issue, Target
+from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef
-from sequantd.model.reports import Mutation, SpecReport
-from sequantd.model.results import CiJob, PullRequest, ReviewComment
-from sequantd.protocol import Diagnosis
-from sequantd.workflow.watch import Watch
+from sequantd.model.reports import SpecReport
 
-
-@dataclass(frozen=True)
-class PullRequestDraft:
-    head_owner: str
-    branch: str
-    base: str
-    title: str
-    body: str
-    draft: bool
-    template: str = ""  # the repository's, for a pull request that is new
-    head_repo: str | None = None
-    retargets: bool = True  # or else a base that a person has chosen stays
-
-    @property
-    def head(self) -> str:
-        return f"{self.head_owner}:{self.branch}"
+# An issue is `dropped` if it was closed without being done, or deleted.
+IssueState = Literal["open", "completed", "dropped"]
 
 
 @dataclass(frozen=True)
 class IssueSummary:
-    """How an issue stands. A pull request has one too, since it can be depended on."""
+    """An issue's state and labels, without its text. A pull request has one too, since it can be depended on."""
 
-    number: int
+    ref: IssueRef
     updated: datetime
-    state: Literal["open", "completed", "dropped"]
+    state: IssueState
     labels: tuple[str, ...] = ()
     is_pull: bool = False
     digest: str = ""  # of its title and body
 
-    def carries(self, label: str) -> bool:
+    def has_label(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
 
 
 @dataclass(frozen=True)
-class Pull:
-    number: int
-    updated: datetime
-    source: str  # `owner:branch`, with the owner in lower case
-    head: str
-    base: str
-    closed: PrClosed | None
+class DependencyStatus:
+    """The state of an issue that another depends on, and what it is itself still waiting for."""
+
+    state: IssueState
+    depends_on: tuple[IssueRef, ...] = ()
 
 
 @dataclass(frozen=True)
 class Labelling:
+    """Who put a label on an issue, and when."""
+
     by: str
-    trusted: bool
+    trusted: bool  # that person has write access
     at: datetime
 
 
-class Activity(Protocol):
-    """What people and CI do in a repository. None stands for what GitHub does not show, which may yet exist."""
+class Tracker(Protocol):
+    """The issues of one repository, or the task files.
 
-    async def issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
-        """A page of them, the latest updated first, and the next page's address."""
+    A method returns None for an issue that the tracker does not show, which may exist all the same.
+    """
 
-    async def pulls(self, page: str | None) -> tuple[list[Pull], str | None]: ...
+    has_comments: bool  # whether an issue can be commented on at all
 
-    async def issue(self, number: int) -> IssueSummary | None: ...
+    async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
+        """Return an issue's text, with the comments of trusted people.
 
-    async def pull(self, number: int) -> Pull | None: ...
+        Raises `UserError` unless it is an open issue. With a summary's `digest`, also if the text has changed since.
+        """
 
-    async def last_pull(self, target: Target) -> Pull | None:
-        """From the branch, whoever opened it."""
+    async def summary(self, ref: IssueRef) -> IssueSummary | None:
+        """Return an issue's state and labels."""
 
-    async def as_dependency(self, number: int) -> tuple[IssueSummary, tuple[IssueRef, ...]] | None:
-        """With what it depends on in turn."""
+    async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
+        """Return a page of issues, the latest updated first, and the address of the next page."""
+
+    def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
+        """Return the issues that this one says it depends on."""
+
+    async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:
+        """Return the state of an issue that another depends on."""
+
+    async def posted_plan(self, ref: Any) -> SpecReport | None:
+        """Return the plan in the last trusted comment that has a `SEQUANT_SPEC` marker.
+
+        The plan has no `phases` if the marker cannot be read.
+        """
+
+    async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
+        """Create or update our comment of this kind, and return its URL.
+
+        It is safe to repeat. Raises `StepError` if the comment is refused.
+        """
 
     async def labelled(self, label: str) -> list[IssueSummary]:
-        """The open ones."""
+        """Return the open issues that have the label."""
 
-    async def labeller(self, number: int, label: str) -> Labelling | None:
-        """Who last put the label there."""
-
-    async def outsider_can_edit(self, number: int) -> bool:
-        """Its author can. GitHub's REST API does not say who did, or when."""
-
-    async def remarks(self, number: int, known: Container[str]) -> list[ReviewComment]:
-        """The new ones by trusted people, in submitted reviews that still stand."""
-
-    async def has_branch(self, branch: str) -> bool: ...
-
-    async def ci(self, commit: str) -> list[CiJob]: ...
-
-    async def explained(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
-        """Those that still count, with the output of those that failed. Only that tells whether one ever started."""
-
-
-class Tracker(Protocol):
-    """One repository's issues and pull requests. A `put` is safe to repeat: it looks first."""
-
-    @property
-    def activity(self) -> Activity: ...
-
-    async def read_issue(self, number: int, digest: str | None = None) -> Issue:
-        """Raises `UserError` unless it is an open issue, whose text has that digest."""
-
-    async def posted_plan(self, number: int) -> SpecReport | None:
-        """The last trusted comment with a `SEQUANT_SPEC` marker. It has no `phases` if that cannot be read."""
-
-    async def mutations(self, target: Target) -> tuple[Mutation, ...]:
-        """Those in the body of the branch's open pull request."""
+    async def last_labelling(self, ref: IssueRef, label: str) -> Labelling | None:
+        """Return who last put the label on the issue. None if that is unknown, or the label was removed since."""
 
     async def may_write(self) -> bool:
-        """Whether the token's user has write access."""
+        """Return whether the daemon's user has write access."""
 
-    async def diagnose(self, name: str) -> Diagnosis:
-        """Whether the token will do."""
+    async def outsider_can_edit(self, ref: IssueRef) -> bool:
+        """Return whether someone without write access can edit the issue's text."""
 
-    async def put_comment(self, number: int, kind: str, body: str) -> str:
-        """On an issue or a pull request, make ours of this kind say `body`, and return its URL."""
-
-    async def put_pull_request(self, proposal: PullRequestDraft) -> PullRequest: ...
-
-
-async def pull_of(activity: Activity, watch: Watch) -> Pull | None:
-    return await (activity.pull(watch.pr) if watch.pr else activity.last_pull(watch.target))
+    async def mutations(self, target: Any) -> Any:  # TEMPORARY
+        return ()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from sequantd.forge.tracker import Pull
+from sequantd.forge.forge import Pull
 from sequantd.git.remote_probe import RemoteProbe
 from sequantd.model import events as ev
 from sequantd.model.issue import Target

@@ -35,13 +35,13 @@ class CiReader:
 
     async def read(self, poll: Poll, watch: Watch) -> None:
         assert watch.published and watch.ended
-        jobs = await poll.activity.ci(watch.published)
+        jobs = await poll.forge.ci_jobs(watch.published)
         if poll.began - watch.ended > (WAIT_FOR_THE_REST if any(j.outcome == "failed" for j in jobs) else NEVER_STARTS):
             jobs = [replace(job, outcome="not_run") if job.outcome == "pending" else job for job in jobs]
         pending = ci_outcome(jobs) == "pending"
         now = "pending" if pending else digest(repr(sorted((job.id, job.outcome) for job in jobs)))
         if now != watch.ci_digest:
-            jobs = jobs if pending else await poll.activity.explained(watch.published, jobs)
+            jobs = jobs if pending else await poll.forge.explain_jobs(watch.published, jobs)
             short = [job for job in jobs if job.outcome != "passed" and not pending]
             short = sorted(short, key=lambda job: job.outcome != "failed")[:JOBS]
             poll.append(watch, ev.CiReported(watch.published, ci_outcome(jobs), tuple(short), now))

@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from sequantd.admission.dependencies import has_landed
-from sequantd.forge.tracker import IssueSummary, pull_of
+from sequantd.admission.refresh import pull_of
+from sequantd.forge.tracker import IssueSummary
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll
+from sequantd.workflow.stacks import has_landed
 from sequantd.workflow.watch import Watch, is_ours
 
 
-async def withdraw(poll: Poll, watch: Watch, issues: ListCache[IssueSummary]) -> None:
-    number = watch.ref.number or 0
+async def withdraw(poll: Poll, watch: Watch, issues: ListCache[IssueRef, IssueSummary]) -> None:
+    number = watch.ref
     if watch.withdrawn or watch.closed or not _why_withdrawn(watch, issues.items.get(number)):
         return
     if (now := poll.now_of(watch)) is None or now.closed:
         return
     # Asked again, since a list may lag. And the issue may have been closed by a merge that is not in its list yet.
     if why := _why_withdrawn(watch, await issues.reread(number)):
-        pull = await pull_of(poll.activity, now)
+        pull = await pull_of(poll.forge, now)
         merge = pull.closed if pull and pull.closed and pull.closed.merged and is_ours(now, pull.closed) else None
         poll.append(watch, merge or ev.IssueWithdrawn(why))
 
@@ -29,13 +30,15 @@ async def withdraw(poll: Poll, watch: Watch, issues: ListCache[IssueSummary]) ->
 def _why_withdrawn(watch: Watch, issue: IssueSummary | None) -> str | None:
     if issue and issue.state != "open":
         return "the issue was closed"
-    return f"the label {watch.label} was removed" if issue and watch.label and not issue.carries(watch.label) else None
+    return (
+        f"the label {watch.label} was removed" if issue and watch.label and not issue.has_label(watch.label) else None
+    )
 
 
 async def release_dependents(
-    poll: Poll, ref: IssueRef, dependents: Sequence[Watch], issues: ListCache[IssueSummary]
+    poll: Poll, ref: IssueRef, dependents: Sequence[Watch], issues: ListCache[IssueRef, IssueSummary]
 ) -> None:
-    number = ref.number or 0
+    number = ref
     if (known := issues.items.get(number)) is None:
         poll.fault(f"{dependents[0].ref} waits for {ref}, which GitHub does not show")
     if known and known.state != "open" and (issue := await issues.reread(number)) and issue.state != "open":
@@ -47,7 +50,7 @@ def follow_merges(log: Log) -> None:
     """Tells those that wait for an issue of ours that it was merged, and those built on it once they stand still."""
     watches = log.watches()
     wanted = {ref for watch in watches for ref in (*watch.depends_on, *([watch.parent.ref] if watch.parent else []))}
-    statuses, landed = log.statuses(wanted), cache(partial(has_landed, log))
+    statuses, landed = log.statuses(wanted), cache(partial(has_landed, log.state))
     news: dict[IssueRef, list[ev.Event]] = {}
     for watch in watches:
         done = (ref for ref in watch.depends_on if statuses.get(ref) == "merged" and landed(ref, watch.base))

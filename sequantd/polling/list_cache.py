@@ -4,27 +4,32 @@ from collections.abc import Awaitable, Callable, Collection
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from sequantd.forge.tracker import IssueSummary, Pull
+from sequantd.forge.forge import Pull
+from sequantd.forge.tracker import IssueSummary
+from sequantd.model.refs import IssueRef, PullNumber
 
+K = TypeVar("K", IssueRef, PullNumber)
 T = TypeVar("T", IssueSummary, Pull)
 
 
-class ListCache(Generic[T]):
+class ListCache(Generic[K, T]):
     """Not stored. What matters of it is compared with the log at every poll, so nothing is missed by losing it."""
 
     def __init__(
         self,
         page: Callable[[str | None], Awaitable[tuple[list[T], str | None]]],
-        one: Callable[[int], Awaitable[T | None]],
+        one: Callable[[K], Awaitable[T | None]],
+        key: Callable[[T], K],
     ) -> None:
+        self._key: Callable[[T], K] = key
         self._page: Callable[[str | None], Awaitable[tuple[list[T], str | None]]] = page
-        self._one: Callable[[int], Awaitable[T | None]] = one
+        self._one: Callable[[K], Awaitable[T | None]] = one
         self._first: list[T] = []
         self._up_to: datetime | None = None  # by GitHub's clock
-        self._unshown: set[int] = set()
-        self.items: dict[int, T] = {}
+        self._unshown: set[K] = set()
+        self.items: dict[K, T] = {}
 
-    async def refresh(self, wanted: Collection[int]) -> None:
+    async def refresh(self, wanted: Collection[K]) -> None:
         """Reads the list back to where it was last read, and further while that is cheaper than asking one by one."""
         first, more = await self._page(None)
         page, pages, unchanged = first, 1, first == self._first
@@ -40,7 +45,7 @@ class ListCache(Generic[T]):
         for number in sorted(missing):
             await self.reread(number)
 
-    async def reread(self, number: int) -> T | None:
+    async def reread(self, number: K) -> T | None:
         if (item := await self._one(number)) is None:
             self._unshown.add(number)
         else:
@@ -49,5 +54,5 @@ class ListCache(Generic[T]):
 
     def learn(self, items: Collection[T]) -> None:
         for item in items:
-            if item.number not in self.items or item.updated >= self.items[item.number].updated:
-                self.items[item.number] = item
+            if self._key(item) not in self.items or item.updated >= self.items[self._key(item)].updated:
+                self.items[self._key(item)] = item

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, LogDamaged, LogUnwritable, Outage, ServerError, StepError, UserError
-from sequantd.forge.tracker import Activity
+from sequantd.forge.forge import Forge
+from sequantd.forge.tracker import Tracker
 from sequantd.model.events import Event
 from sequantd.model.refs import Repo
 from sequantd.text import one_line
@@ -29,8 +30,12 @@ class Poll:
     faults: list[str] = field(default_factory=list)
 
     @property
-    def activity(self) -> Activity:
-        return self.runtime.tracker(self.repo).activity
+    def tracker(self) -> Tracker:
+        return self.runtime.hosts.tracker_of(self.repo)
+
+    @property
+    def forge(self) -> Forge:
+        return self.runtime.hosts.forge(self.repo)
 
     def now_of(self, watch: Watch) -> Watch | None:
         """None once another run has opened, to which what we have heard may not apply."""

@@ -13,8 +13,10 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps.worktree import tidy
 from sequantd.errors import LogUnwritable
+from sequantd.forge.forge import Pull
+from sequantd.forge.tracker import IssueSummary
 from sequantd.model import events as ev
-from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.polling import issues, pulls
 from sequantd.polling.branches import BranchReader, RemoteProbes
 from sequantd.polling.ci import CiReader
@@ -88,8 +90,12 @@ class Repository:
     """What is remembered of one from poll to poll, only so that it need not be asked again."""
 
     def __init__(self, runtime: Runtime, repo: Repo, admission: Admission, probes: RemoteProbes) -> None:
-        activity, self._admission, self._log = runtime.tracker(repo).activity, admission, runtime.log
-        self._issues, self._pulls = ListCache(activity.issues, activity.issue), ListCache(activity.pulls, activity.pull)
+        tracker, forge = runtime.hosts.tracker_of(repo), runtime.hosts.forge(repo)
+        self._admission, self._log = admission, runtime.log
+        self._issues: ListCache[IssueRef, IssueSummary] = ListCache(
+            tracker.list_issues, tracker.summary, lambda issue: issue.ref
+        )
+        self._pulls: ListCache[PullNumber, Pull] = ListCache(forge.list_pulls, forge.pull, lambda pull: pull.number)
         self._ci, self._branches, self._reactor = CiReader(), BranchReader(probes), Reactor(admission)
         self._intakes: dict[str, Intake] = {}
 
@@ -105,7 +111,7 @@ class Repository:
     async def _read_lists(self, poll: Poll, dependents: dict[IssueRef, list[Watch]]) -> None:
         """The issues first: the merge that has closed one is then in the list of pull requests."""
         awake = [watch for watch in poll.watches if not watch.dormant]
-        await self._issues.refresh({ref.number or 0 for ref in (*(each.ref for each in awake), *dependents)})
+        await self._issues.refresh({*(each.ref for each in awake), *dependents})
         if poll.watches:
             await self._pulls.refresh({watch.pr for watch in awake if watch.pr})
         await pulls.reconcile(poll, self._pulls)
@@ -119,7 +125,7 @@ class Repository:
     async def _read_pulls(self, poll: Poll) -> None:
         """Only those that no run was open for when the lists were read, or its own push might look like news."""
         idle = [watch for watch in poll.watches if watch.pr and watch.ended and not (watch.closed or watch.withdrawn)]
-        found = ((watch, self._pulls.items.get(watch.pr or 0)) for watch in idle)
+        found = ((watch, self._pulls.items.get(watch.pr or PullNumber(0))) for watch in idle)
         pairs = [(watch, pull) for watch, pull in found if pull and not pull.closed]
         for watch, pull in pairs:
             with poll.isolate_errors(f"the reviews of {watch.ref} could not be read"):
@@ -134,8 +140,8 @@ class Repository:
             if (watch.pending_reactions or "answers" in watch.enabled_reactions) and not (
                 self._log.daemon_state.paused or self._log.daemon_state.hold
             ):
-                issue = self._issues.items.get(watch.ref.number or 0)
-                await self._reactor.react(poll, watch, issue, self._pulls.items.get(watch.pr or 0))
+                issue = self._issues.items.get(watch.ref)
+                await self._reactor.react(poll, watch, issue, self._pulls.items.get(watch.pr or PullNumber(0)))
 
     async def _take_in(self, poll: Poll) -> None:
         kept, self._intakes = self._intakes, {}

@@ -1,7 +1,8 @@
 """News of pull requests: merged, closed, reopened or reviewed."""
 
-from sequantd.forge.tracker import Pull
+from sequantd.forge.forge import Pull
 from sequantd.model import events as ev
+from sequantd.model.refs import PullNumber
 from sequantd.polling.list_cache import ListCache
 from sequantd.polling.poll import Poll
 from sequantd.workflow.watch import Watch, is_news
@@ -9,8 +10,8 @@ from sequantd.workflow.watch import Watch, is_news
 REMARKS = 50  # in one run. The rest are for the next
 
 
-async def reconcile(poll: Poll, pulls: ListCache[Pull]) -> None:
-    by_source = {pull.source: pull for _, pull in sorted(pulls.items.items())}
+async def reconcile(poll: Poll, pulls: ListCache[PullNumber, Pull]) -> None:
+    by_source = {f"{pull.head_owner.lower()}:{pull.branch}": pull for _, pull in sorted(pulls.items.items())}
     found = []
     for watch in poll.watches:
         source = f"{(watch.target.head_owner or '').lower()}:{watch.target.branch}"
@@ -50,7 +51,7 @@ async def _is_orphaned(poll: Poll, watch: Watch, closed: ev.PrClosed) -> bool:
     follows = bool(own and "restacks" in own.run.options.reactions)
     if not (follows and merge and merge.at <= closed.at):
         return False
-    return merge.at < closed.at if closed.merged else not await poll.activity.has_branch(below.branch)
+    return merge.at < closed.at if closed.merged else not await poll.forge.has_branch(below.branch)
 
 
 async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
@@ -59,6 +60,6 @@ async def read_reviews(poll: Poll, watch: Watch, pull: Pull) -> None:
         and pull.updated != watch.seen
         and (state := poll.runtime.log.state(watch.ref))
     ):
-        remarks = await poll.activity.remarks(pull.number, {each.id for each in state.feedback.review_comments})
+        remarks = await poll.forge.review_comments(pull.number, {each.id for each in state.feedback.review_comments})
         seen = [ev.PrSeen(pull.updated)] if poll.is_final(pull.updated) and len(remarks) <= REMARKS else []
         poll.append(watch, *([ev.ReviewReceived(tuple(remarks[:REMARKS]))] if remarks else []), *seen)

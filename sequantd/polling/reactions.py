@@ -3,11 +3,9 @@
 from collections import Counter
 from datetime import datetime
 
-from msgspec.structs import replace
-
-from sequantd.admission.pending_runs import PendingRuns
 from sequantd.admission.pipeline import Admission
-from sequantd.forge.tracker import IssueSummary, Pull
+from sequantd.forge.forge import Pull
+from sequantd.forge.tracker import IssueSummary
 from sequantd.model.options import Flags, Reaction
 from sequantd.polling.intake import TRY_AGAIN
 from sequantd.polling.poll import Poll
@@ -40,7 +38,7 @@ class Reactor:
         """By any comment that the run has not seen, since one made while it worked may already hold the answer."""
         if "answers" not in watch.enabled_reactions or self._read.get(watch.ref) == (watch.run, issue.updated):
             return False
-        comments = (await poll.runtime.tracker(poll.repo).read_issue(issue.number)).comments
+        comments = (await poll.tracker.read_issue(issue.ref)).comments
         state, mask = poll.runtime.log.state(watch.ref), poll.runtime.log.secrets.mask
         seen = Counter(comment.body for comment in (state.run.issue.comments if state else ()))
         if Counter(mask(comment.body, watch.ref) for comment in comments) - seen:
@@ -51,15 +49,8 @@ class Reactor:
 
     async def _open(self, poll: Poll, watch: Watch, kinds: tuple[Reaction, ...], pull: Pull | None) -> bool:
         """False if the settings have since turned all of those off."""
-        state, batch = poll.runtime.log.known(watch.ref), PendingRuns((watch.ref,))
-        await self._admission.reopen(batch, "reaction", state, _following(state, pull))
-        await self._admission.add_dependencies(batch)
-        run = batch.runs[watch.ref]
-        kinds = tuple(kind for kind in kinds if kind in run.options.reactions)
-        if kinds and poll.now_of(watch) == watch:
-            batch.runs[watch.ref] = replace(run, reactions=kinds)
-            self._admission.open(batch)
-        return bool(kinds)
+        flags = _following(poll.runtime.log.known(watch.ref), pull)
+        return await self._admission.open_reaction(watch.ref, kinds, flags, lambda: poll.now_of(watch) == watch)
 
 
 def _following(state: State, pull: Pull | None) -> Flags:

@@ -7,7 +7,7 @@ from msgspec import field
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
 from sequantd.model.options import Reaction
-from sequantd.model.refs import IssueRef
+from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.relations import StackParent
 from sequantd.model.results import CiOutcome
 from sequantd.model.value import Value
@@ -31,7 +31,7 @@ class Watch(Value, omit_defaults=True):
     parent: StackParent | None = field(name="link")
     below: StackParent | None
 
-    pr: int | None
+    pr: PullNumber | None
     orphaned: int | None
     closed: PrClosed | None
     untidy: bool

@@ -5,7 +5,7 @@ import pytest
 from sequantd.admission.projects import Projects
 from sequantd.errors import UserError
 from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
-from sequantd.forge.github.client import api_address
+from sequantd.forge.github.platform import api_address
 from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
 from sequantd.model.refs import Repo

@@ -4,15 +4,17 @@ from contextlib import aclosing
 import pytest
 
 from sequantd.errors import Outage, StepError, UserError
-from sequantd.forge.github.client import GitHub
+from sequantd.forge.forge import PullRequestDraft
+from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.render.markup import BEGIN, END
-from sequantd.forge.tracker import PullRequestDraft
 from sequantd.model.issue import Comment
 from sequantd.model.refs import Repo
 from tests.support.github import ME, Fault
 from tests.support.repos import executable
+from tests.support.world import ref
 
+REPO = Repo("github.com", "acme", "widgets")
 PLAN = "The plan.\n\n<!-- sequantd:plan -->"
 PROPOSAL = PullRequestDraft("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", draft=False)
 
@@ -23,11 +25,21 @@ def small_cache(monkeypatch):
 
 
 @pytest.fixture
-async def tracker(github, environ):
+async def platform(github, environ):
     environ |= github.environment
     github.add_issue(1)
-    async with aclosing(GitHub(environ, Tokens(environ, lambda _: None), write_spacing=0)) as forge:
-        yield forge.tracker(Repo("github.com", "acme", "widgets"))
+    async with aclosing(GitHub(environ, Tokens(environ, lambda _: None), write_spacing=0)) as platform:
+        yield platform
+
+
+@pytest.fixture
+def tracker(platform):
+    return platform.tracker(REPO)
+
+
+@pytest.fixture
+def forge(platform):
+    return platform.forge(REPO)
 
 
 async def test_only_comments_by_people_with_write_access_are_read_and_never_our_own(github, tracker):
@@ -36,24 +48,24 @@ async def test_only_comments_by_people_with_write_access_are_read_and_never_our_
         github.add_comment(1, login, body)
     github.add_comment(1, "colleague", PLAN)
 
-    assert (await tracker.read_issue(1)).comments == (Comment(ME, "Mine."), Comment("colleague", "The plan."))
+    assert (await tracker.read_issue(ref(1))).comments == (Comment(ME, "Mine."), Comment("colleague", "The plan."))
 
 
 async def test_our_comment_is_found_on_any_page_and_a_strangers_copy_is_not_ours(github, tracker):
     for _ in range(250):
         github.add_comment(1, "stranger", PLAN)
-    await tracker.put_comment(1, "plan", PLAN)
-    await tracker.put_comment(1, "plan", f"New. {PLAN}")
-    await tracker.put_comment(1, "plan", f"New. {PLAN}")
+    await tracker.put_comment(ref(1), "plan", PLAN)
+    await tracker.put_comment(ref(1), "plan", f"New. {PLAN}")
+    await tracker.put_comment(ref(1), "plan", f"New. {PLAN}")
 
     assert github.bodies(1) == [PLAN] * 250 + [f"New. {PLAN}"]
     assert [method for method, _ in github.writes()] == ["POST", "PATCH"]
 
 
 async def test_our_comment_is_found_even_if_it_appeared_after_the_issue_was_read(github, tracker):
-    await tracker.read_issue(1)
+    await tracker.read_issue(ref(1))
     github.add_comment(1, ME, PLAN)  # as when GitHub is slow to store a post from before a restart
-    await tracker.put_comment(1, "plan", f"New. {PLAN}")
+    await tracker.put_comment(ref(1), "plan", f"New. {PLAN}")
 
     assert github.bodies(1) == [f"New. {PLAN}"]
 
@@ -61,23 +73,22 @@ async def test_our_comment_is_found_even_if_it_appeared_after_the_issue_was_read
 async def test_what_has_not_changed_is_answered_from_its_etag_on_every_page(github, tracker):
     for number in range(150):
         github.add_comment(1, ME, str(number))
-    first = await tracker.read_issue(1)
+    first = await tracker.read_issue(ref(1))
     github.requests.clear()
 
-    assert await tracker.read_issue(1) == first
+    assert await tracker.read_issue(ref(1)) == first
     assert (len(first.comments), [status for _, _, status in github.requests]) == (150, [304] * 4)
 
 
 async def test_the_cache_of_pages_is_bounded_and_drops_the_least_recently_used(small_cache, github, tracker):
-    activity = tracker.activity
     for number in range(2, 21):
         github.add_issue(number)
     for number in range(1, 21):
-        await activity.issue(number)
+        await tracker.summary(ref(number))
     github.requests.clear()
 
-    await activity.issue(20)
-    await activity.issue(1)
+    await tracker.summary(ref(20))
+    await tracker.summary(ref(1))
 
     assert [status for _, _, status in github.requests] == [304, 200]
 
@@ -85,10 +96,10 @@ async def test_the_cache_of_pages_is_bounded_and_drops_the_least_recently_used(s
 async def test_a_renamed_repository_is_followed_and_remembered_and_a_post_stays_a_post(github, tracker):
     github.name, github.old_name = "neo/gadgets", "acme/widgets"
     github.add_issue(1)
-    await tracker.read_issue(1)
-    await tracker.put_comment(1, "plan", PLAN)
+    await tracker.read_issue(ref(1))
+    await tracker.put_comment(ref(1), "plan", PLAN)
     github.requests.clear()
-    await tracker.read_issue(1)
+    await tracker.read_issue(ref(1))
 
     assert github.bodies(1) == [PLAN]
     assert 301 not in [status for _, _, status in github.requests]
@@ -97,10 +108,10 @@ async def test_a_renamed_repository_is_followed_and_remembered_and_a_post_stays_
 async def test_a_transferred_or_deleted_issue_is_refused(github, tracker):
     github.add_issue(2, html_url="https://github.com/acme/elsewhere/issues/2")
     with pytest.raises(UserError, match="transferred to"):
-        await tracker.read_issue(2)
+        await tracker.read_issue(ref(2))
     github.faults.append(Fault("GET", "/issues/1$", 410, "This issue was deleted"))
     with pytest.raises(UserError, match="there is no issue"):
-        await tracker.read_issue(1)
+        await tracker.read_issue(ref(1))
 
 
 async def test_the_token_follows_no_redirect_to_another_address(github, tracker):
@@ -108,7 +119,7 @@ async def test_the_token_follows_no_redirect_to_another_address(github, tracker)
         Fault("GET", "/issues/1$", 302, headers={"Location": f"http://localhost:{github.server_port}"})
     )
     with pytest.raises(StepError, match="token must not go"):
-        await tracker.read_issue(1)
+        await tracker.read_issue(ref(1))
     assert len(github.requests) == 1
 
 
@@ -121,23 +132,23 @@ async def test_a_rate_limit_says_how_long_and_holds_every_request(github, tracke
     github.faults.append(Fault("GET", "", status, "Slow down", headers))
     for _ in range(2):
         with pytest.raises(Outage) as outage:
-            await tracker.read_issue(1)
+            await tracker.read_issue(ref(1))
         assert outage.value.retry_after == pytest.approx(seconds, abs=20)
     assert len(github.requests) == 1
 
 
-async def test_a_missing_permission_is_no_rate_limit(github, tracker):
+async def test_a_missing_permission_is_no_rate_limit(github, forge):
     github.faults.append(Fault("POST", "", 403, "Forbidden", {"X-Accepted-GitHub-Permissions": "pull_requests=write"}))
     with pytest.raises(StepError, match="the token needs pull_requests=write") as error:
-        await tracker.put_pull_request(PROPOSAL)
+        await forge.put_pull_request(PROPOSAL)
     assert error.value.failure.category == "auth"
 
 
-async def test_a_pull_request_that_appears_between_the_look_and_the_post_is_adopted(github, tracker):
+async def test_a_pull_request_that_appears_between_the_look_and_the_post_is_adopted(github, forge):
     message = "A pull request already exists for acme:main."
     github.faults.append(Fault("POST", "/pulls$", 422, message, after_doing_it=True))
 
-    assert (await tracker.put_pull_request(PROPOSAL)).number == 100
+    assert (await forge.put_pull_request(PROPOSAL)).number == 100
     assert len(github.pulls) == 1
 
 

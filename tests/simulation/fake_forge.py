@@ -3,6 +3,18 @@
 import httpx
 import trio
 
+from sequantd.forge.github.platform import GitHub
+from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosts import Hosts
+
+
+def hosts(sim):
+    environ = sim.forge.environment
+    tokens = Tokens(environ, lambda _: None)
+    return Hosts(
+        [GitHub(environ, tokens, write_spacing=1, transport=transport(sim), clock=lambda: sim.now().timestamp())]
+    )
+
 
 def transport(sim):
     """Under the real GitHub client, so that its looking before acting is what is tested."""

@@ -105,12 +105,12 @@ async def _has_ci_result(runtime: Runtime, each: Candidate, shows_up: float) -> 
     assert repo and each.commit
     each.unread = ""
     try:
-        activity = runtime.tracker(repo).activity
-        jobs = await activity.ci(each.commit)
+        forge = runtime.hosts.forge(repo)
+        jobs = await forge.ci_jobs(each.commit)
         early = ended and (runtime.clock() - ended).total_seconds() < shows_up
         if ci_outcome(jobs) == "pending" or (early and not jobs):
             return False
-        jobs = await activity.explained(each.commit, jobs)
+        jobs = await forge.explain_jobs(each.commit, jobs)
         each.ci = ci_outcome(jobs)
         if names := ", ".join(job.name for job in jobs if job.outcome == each.ci != "passed"):
             each.failures.append(f"CI is red: {names}" if each.ci == "failed" else f"CI did not run: {names}")
@@ -128,7 +128,7 @@ async def _post(runtime: Runtime, state: State, report: p.MergeReport, tell: Tel
         body = runtime.log.secrets.mask(body, each.ref)
     runtime.log.append(state.ref, ev.CommentRequested("merge-check"))
     try:
-        url = await runtime.tracker(repo).put_comment(pr.number, "merge-check", body)
+        url = await runtime.hosts.forge(repo).put_comment(pr.number, "merge-check", body)
     except (Outage, StepError) as error:
         runtime.log.append(state.ref, ev.CommentFailed("merge-check", str(error)))
         return await tell(f"note: nothing was posted on PR #{pr.number}: {error}")

@@ -48,19 +48,21 @@ async def open_pr(ctx: Context) -> None:
     template = ctx.mask(await _template(ctx))
     draft = texts.proposal(public.state, template, await mutations(public), _private(ctx), await _sensitive(ctx))
     # The text also quotes identifiers, such as commands and paths, which the state does not mask.
-    pr = await ctx.tracker.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
+    pr = await ctx.forge.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
     known = ctx.state.publication.pr and ctx.state.publication.pr.number == pr.number
     await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
 
 
 async def post_comment(ctx: Context, step: PostComment) -> None:
     state, is_reply = ctx.state, step.kind == "reply"
-    number = state.publication.pr.number if is_reply and state.publication.pr else state.ref.number
     kind = texts.reply_kind(state) if is_reply else step.kind
-    assert number is not None
     await ctx.append(ev.CommentRequested(step.kind))
     try:
-        url = await ctx.tracker.put_comment(number, kind, ctx.mask(texts.comment(ctx.public_state, step)))
+        body = ctx.mask(texts.comment(ctx.public_state, step))
+        if is_reply and state.publication.pr:
+            url = await ctx.forge.put_comment(state.publication.pr.number, kind, body)
+        else:
+            url = await ctx.runtime.hosts.tracker(state.ref).put_comment(state.ref, kind, body)
     except Exception as error:  # whatever the cause, a comment never fails a run
         if is_reply and isinstance(error, Outage):
             raise  # someone is waiting for it, and nothing later would try again
@@ -96,11 +98,7 @@ async def _sensitive(ctx: Context) -> list[str]:
 async def _was_closed(ctx: Context) -> bool:
     """Since the last poll. A push would bring its deleted branch back, and a second pull request would follow."""
     with suppress(HttpError):  # the token's fault is reported when the pull request is written
-        if (
-            ctx.state.publication.pr
-            and (pull := await ctx.tracker.activity.pull(ctx.state.publication.pr.number))
-            and pull.closed
-        ):
+        if ctx.state.publication.pr and (pull := await ctx.forge.pull(ctx.state.publication.pr.number)) and pull.closed:
             if ctx.state.publication.stacked_on:
                 raise Outage("the pull request was closed, and the next poll will tell what that means for the stack")
             await ctx.append(pull.closed)

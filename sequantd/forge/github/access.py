@@ -15,7 +15,7 @@ async def diagnose(rest: Rest, repo: Repo, name: str) -> Diagnosis:
     path = f"/repos/{repo.owner}/{repo.name}"
     trust, refresh = Trust(rest, path), f"Run `gh auth refresh --hostname {repo.host} --scopes repo,workflow`"
     try:
-        me, scopes = await trust.me(), await rest.scopes()
+        me, scopes = await rest.login(), await rest.scopes()
         about = await rest.get(path, dict[str, Any])
         for listing in ("issues", "pulls"):
             await rest.get_page(f"{path}/{listing}", list[Any])

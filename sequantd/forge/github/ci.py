@@ -30,7 +30,7 @@ class Ci:
     def __init__(self, rest: Rest, path: str) -> None:
         self._rest, self._path = rest, path
 
-    async def ci(self, commit: str) -> list[CiJob]:
+    async def jobs(self, commit: str) -> list[CiJob]:
         """The combined status is never read, since it is `pending` for a commit that has none."""
         jobs: list[CiJob] = []
         for api in ("check-runs", "status"):
@@ -42,7 +42,7 @@ class Ci:
             jobs += (job for page in pages for job in (*map(_of_run, page.check_runs), *map(_of_status, page.statuses)))
         return jobs
 
-    async def explained(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
+    async def explain(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
         told: list[CiJob] = []
         for job in await self._current(commit, jobs):
             kind, _, number = job.id.partition("-")

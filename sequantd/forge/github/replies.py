@@ -5,10 +5,12 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sequantd.model.refs import PullNumber
+
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class User(Struct):
+class User(Struct, frozen=True):
     login: str
 
 
@@ -86,7 +88,7 @@ class BranchReply(Struct):
 
 
 class PullReply(Struct):
-    number: int
+    number: PullNumber
     html_url: str
     base: BranchReply
     head: BranchReply

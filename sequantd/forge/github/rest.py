@@ -14,6 +14,7 @@ from sequantd import __version__
 from sequantd.errors import HttpError, Outage, ServerError, StepError
 from sequantd.forge.github.replies import User
 from sequantd.forge.github.tokens import Tokens
+from sequantd.model.refs import Repo
 from sequantd.text import one_line
 
 T = TypeVar("T")
@@ -22,11 +23,17 @@ HEADERS = {
     "X-GitHub-Api-Version": "2022-11-28",
     "User-Agent": f"sequantd/{__version__}",
 }
+LATEST_FIRST = {"state": "all", "sort": "updated", "direction": "desc"}
 MAX_REDIRECTS = 5
 MAX_PAGES = 100
 CACHED_BYTES = 32 << 20  # of pages kept for their ETags; the least recently used go first
 DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
+
+
+def repo_path(repo: Repo) -> str:
+    """Return the start of the API's paths for a repository."""
+    return f"/repos/{repo.owner}/{repo.name}"
 
 
 class Problem(msgspec.Struct):
@@ -47,10 +54,17 @@ class Page:
 
 class Rest:
     def __init__(
-        self, http: httpx.AsyncClient, host: str, api: str, tokens: Tokens, spacing: float, time: Callable[[], float]
+        self,
+        http: httpx.AsyncClient,
+        tokens: Tokens,
+        *,
+        host: str,
+        api: str,
+        write_spacing: float,
+        clock: Callable[[], float],
     ) -> None:
         self._http, self._host, self._api, self._tokens = http, host, api.rstrip("/"), tokens
-        self._spacing, self._time = spacing, time
+        self._spacing, self._time = write_spacing, clock
         self._pages: LRUCache[str, Page] = LRUCache(CACHED_BYTES, Page.size)
         self._moved: dict[httpx.URL, httpx.URL] = {}
         self._writing = trio.Lock()
@@ -60,6 +74,15 @@ class Rest:
 
     async def get(self, path: str, kind: type[T]) -> T:
         return self._decode((await self._page(self._api + path)).body, kind)
+
+    async def get_if_shown(self, path: str, kind: type[T]) -> T | None:
+        """Return None for a 404, which is also how GitHub hides what the token may not see."""
+        try:
+            return await self.get(path, kind)
+        except HttpError as error:
+            if error.status == 404:
+                return None
+            raise
 
     async def get_all(self, path: str, kind: type[list[T]], **query: str) -> list[T]:
         return [item for page in await self.get_pages(path, kind, **query) for item in page]

@@ -1,4 +1,4 @@
-"""Whose word counts."""
+"""Deciding whose text may reach an agent: that of people with write access, and the daemon's own user's."""
 
 from sequantd.errors import HttpError
 from sequantd.forge.github.replies import CommentReply, IssueReply, Permission, PullReply
@@ -9,29 +9,36 @@ Authored = CommentReply | IssueReply | PullReply
 
 
 class Trust:
-    """For one reading of GitHub, in which each person is asked about once."""
+    """Asks GitHub about each person once. Make a new one for each read, since permissions change."""
 
-    def __init__(self, rest: Rest, path: str) -> None:
-        self._rest, self._path = rest, path
-        self._known: dict[str, bool] = {}
+    def __init__(self, rest: Rest, repo_path: str) -> None:
+        self._rest = rest
+        self._path = repo_path
+        self._trusted: dict[str, bool] = {}  # by login
 
-    async def me(self) -> str:
-        return await self._rest.login()
+    async def is_by_trusted_person(self, comment: CommentReply) -> bool:
+        """Return whether the author is trusted, and the daemon did not write the comment.
 
-    async def counts(self, comment: CommentReply) -> bool:
-        """A trusted person's own words. The token is often theirs, so what we wrote is told by its marker."""
-        return not (kind_of(comment.body) and await self.is_ours(comment)) and await self.is_trusted(comment)
-
-    async def is_trusted(self, comment: Authored) -> bool:
-        """Without write access, the daemon's own user could otherwise answer none of its questions."""
-        if (by := comment.user) is None:
+        The token is often a person's own, so the daemon's comments are told from theirs by the signature.
+        """
+        if kind_of(comment.body) and await self.is_ours(comment):
             return False
-        if by.login not in self._known:
-            can_write = await self.can_write(by.login, comment.author_association)
-            self._known[by.login] = can_write or await self.is_ours(comment)
-        return self._known[by.login]
+        return await self.is_trusted(comment)
+
+    async def is_trusted(self, item: Authored) -> bool:
+        """Return whether the author has write access, or is the daemon's user.
+
+        That user is trusted without write access, or else could not answer the daemon's questions.
+        """
+        if item.user is None:
+            return False
+        login = item.user.login
+        if login not in self._trusted:
+            self._trusted[login] = await self.can_write(login, item.author_association) or await self.is_ours(item)
+        return self._trusted[login]
 
     async def can_write(self, login: str, association: str = "") -> bool:
+        """Return whether the user has write access to the repository."""
         try:
             reply = await self._rest.get(f"{self._path}/collaborators/{login}/permission", Permission)
         except HttpError as error:
@@ -39,5 +46,6 @@ class Trust:
             return error.status == 403 and association in ("OWNER", "MEMBER", "COLLABORATOR")
         return reply.permission in ("admin", "maintain", "write")
 
-    async def is_ours(self, comment: Authored) -> bool:
-        return bool(comment.user and comment.user.login == await self.me())
+    async def is_ours(self, item: Authored) -> bool:
+        """Return whether the author is the daemon's user."""
+        return item.user is not None and item.user.login == await self._rest.login()

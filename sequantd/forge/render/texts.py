@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from sequantd.forge.forge import PullRequestDraft
 from sequantd.forge.render import evidence
 from sequantd.forge.render.evidence import section
 from sequantd.forge.render.markup import BEGIN, END, block, code, document, line, marker, signature, subject
-from sequantd.forge.tracker import PullRequestDraft
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import QaVerdict

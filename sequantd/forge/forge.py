@@ -1,0 +1,109 @@
+"""The interface to the place where branches, pull requests, reviews and CI are."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from sequantd.model.events import PrClosed
+from sequantd.model.issue import Target
+from sequantd.model.refs import IssueRef, PullNumber
+from sequantd.model.reports import Mutation
+from sequantd.model.results import CiJob, PullRequest, ReviewComment
+from sequantd.protocol import Diagnosis
+
+
+@dataclass(frozen=True)
+class PullRequestDraft:
+    """The pull request that a branch should have."""
+
+    head_owner: str
+    branch: str
+    base: str
+    title: str
+    body: str
+    draft: bool
+    template: str = ""  # the repository's, which is added only to a new pull request
+    head_repo: str | None = None
+    retargets: bool = True  # if False, an existing pull request keeps the base that a person chose
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A pull request as the forge has it now."""
+
+    number: PullNumber
+    updated: datetime
+    head_owner: str
+    branch: str
+    head: str  # the commit
+    base: str
+    closed: PrClosed | None
+
+    def is_from(self, target: Target) -> bool:
+        """Return whether it proposes the target's branch."""
+        return self.branch == target.branch and self.head_owner.lower() == (target.head_owner or "").lower()
+
+
+class BaseFiles(Protocol):
+    """The files of the commit that a branch is built on."""
+
+    async def names(self, directory: str) -> list[str]: ...
+
+    async def text(self, path: str) -> str | None: ...
+
+
+class Forge(Protocol):
+    """The branches and pull requests of one repository.
+
+    A method returns None for a pull request that the forge does not show, which may exist all the same.
+    """
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        """Check that the daemon's token has the access that it needs, and report that under `name`."""
+
+    async def has_branch(self, branch: str) -> bool: ...
+
+    def pull_ref(self, number: PullNumber) -> str:
+        """Return the git ref that holds a pull request's commits, even after its branch is deleted."""
+
+    def closing_line(self, ref: IssueRef) -> str:
+        """Return the line of a pull request's body that closes the issue when it is merged."""
+
+    async def pull_template(self, files: BaseFiles) -> str:
+        """Return the repository's pull request template, or "" if it has none."""
+
+    async def put_pull_request(self, draft: PullRequestDraft) -> PullRequest:
+        """Open the branch's pull request, or update our part of the one that is open. It is safe to repeat."""
+
+    async def put_comment(self, number: PullNumber, kind: str, body: str) -> str:
+        """Create or update our comment of this kind on a pull request, and return its URL.
+
+        It is safe to repeat. Raises `StepError` if the comment is refused.
+        """
+
+    async def pull(self, number: PullNumber) -> Pull | None: ...
+
+    async def last_pull(self, target: Target) -> Pull | None:
+        """Return the newest pull request from the target's branch, whoever opened it, and even if it is closed."""
+
+    async def list_pulls(self, page: str | None) -> tuple[list[Pull], str | None]:
+        """Return a page of pull requests, the latest updated first, and the address of the next page."""
+
+    async def mutations(self, target: Target) -> tuple[Mutation, ...]:
+        """Return the mutations that are recorded in the body of the branch's open pull request."""
+
+    async def review_comments(self, number: PullNumber, known: Container[str]) -> list[ReviewComment]:
+        """Return the review comments of trusted people, except those whose ids are `known`.
+
+        Reviews that are unsent, dismissed or superseded by an approval are left out.
+        """
+
+    async def ci_jobs(self, commit: str) -> list[CiJob]:
+        """Return a commit's CI jobs, without their logs."""
+
+    async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
+        """Return the jobs that still count, with the output of those that failed.
+
+        A failed job becomes `not_run` if its output shows that it never started.
+        """

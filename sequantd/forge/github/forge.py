@@ -1,0 +1,174 @@
+"""GitHub as a forge: one repository's branches and pull requests."""
+
+import posixpath
+import re
+from collections.abc import Container
+from typing import Any
+from urllib.parse import quote
+
+from sequantd.errors import HttpError, Outage, StepError
+from sequantd.forge.forge import BaseFiles, Forge, Pull, PullRequestDraft
+from sequantd.forge.github import access
+from sequantd.forge.github.ci import Ci
+from sequantd.forge.github.comments import put_comment
+from sequantd.forge.github.replies import PullReply
+from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
+from sequantd.forge.github.reviews import read_review_comments
+from sequantd.forge.github.trust import Trust
+from sequantd.forge.render.markup import splice, with_template
+from sequantd.markdown import markers
+from sequantd.model.events import PrClosed
+from sequantd.model.issue import Target
+from sequantd.model.refs import IssueRef, PullNumber, Repo
+from sequantd.model.reports import Mutation
+from sequantd.model.results import CiJob, PullRequest, ReviewComment
+from sequantd.protocol import Diagnosis
+
+TEMPLATE_DIRECTORIES = (".github", "", "docs")  # in the order that GitHub looks
+TEMPLATE_NAME = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
+
+
+class GitHubForge(Forge):
+    """The `Forge` of a GitHub repository."""
+
+    def __init__(self, rest: Rest, repo: Repo) -> None:
+        self._rest = rest
+        self._repo = repo
+        self._path = repo_path(repo)
+        self._ci = Ci(rest, self._path)
+
+    async def diagnose(self, name: str) -> Diagnosis:
+        return await access.diagnose(self._rest, self._repo, name)
+
+    async def has_branch(self, branch: str) -> bool:
+        return await self._rest.get_if_shown(f"{self._path}/branches/{quote(branch)}", dict[str, Any]) is not None
+
+    def pull_ref(self, number: PullNumber) -> str:
+        return f"refs/pull/{number}/head"
+
+    def closing_line(self, ref: IssueRef) -> str:
+        return f"Fixes #{ref.number}"
+
+    async def pull_template(self, files: BaseFiles) -> str:
+        for directory in TEMPLATE_DIRECTORIES:
+            for name in filter(TEMPLATE_NAME.fullmatch, await files.names(directory)):
+                text = await files.text(posixpath.join(directory, name))
+                if text is not None:
+                    return text
+        return ""
+
+    async def put_pull_request(self, draft: PullRequestDraft) -> PullRequest:
+        try:
+            pull = await self._find_open_pull(draft.head_owner, draft.branch)
+            if pull is None:
+                pull = await self._create_pull(draft)
+            await self._update_pull(pull, draft)
+        except HttpError as error:
+            if error.status == 404:  # how GitHub hides a private repository; it does not mean "gone"
+                raise Outage(f"GitHub does not show {self._repo} to the daemon's token") from error
+            if error.status == 403:
+                remedy = "Give the daemon a token that may write pull requests"
+                raise StepError("auth", f"GitHub refused the pull request: {error}.", remedy) from error
+            raise StepError("pr_creation", f"GitHub refused the pull request: {error}.") from error
+        return PullRequest(pull.number, pull.html_url)
+
+    async def put_comment(self, number: PullNumber, kind: str, body: str) -> str:
+        return await put_comment(self._rest, self._path, number, kind, body)
+
+    async def pull(self, number: PullNumber) -> Pull | None:
+        reply = await self._rest.get_if_shown(f"{self._path}/pulls/{number}", PullReply)
+        if reply is None:
+            return None
+        return _pull(reply)
+
+    async def last_pull(self, target: Target) -> Pull | None:
+        replies = await self._pulls_from(target.head_owner, target.branch, state="all")
+        return max(map(_pull, replies), key=lambda pull: pull.number, default=None)
+
+    async def list_pulls(self, page: str | None) -> tuple[list[Pull], str | None]:
+        replies, next_page = await self._rest.get_page(f"{self._path}/pulls", list[PullReply], page, **LATEST_FIRST)
+        return [_pull(reply) for reply in replies], next_page
+
+    async def mutations(self, target: Target) -> tuple[Mutation, ...]:
+        try:
+            pull = await self._find_open_pull(target.head_owner, target.branch)
+        except HttpError:
+            return ()  # what is wrong with the token is reported when a pull request is due
+        if pull is None:
+            return ()
+        if pull.user and not await Trust(self._rest, self._path).is_trusted(pull):
+            return ()
+        return markers.mutations(pull.body or "")
+
+    async def review_comments(self, number: PullNumber, known: Container[str]) -> list[ReviewComment]:
+        return await read_review_comments(self._rest, self._path, number, known)
+
+    async def ci_jobs(self, commit: str) -> list[CiJob]:
+        return await self._ci.jobs(commit)
+
+    async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
+        return await self._ci.explain(commit, jobs)
+
+    async def _pulls_from(self, owner: str | None, branch: str, *, state: str) -> list[PullReply]:
+        return await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=f"{owner}:{branch}", state=state)
+
+    async def _find_open_pull(self, owner: str | None, branch: str) -> PullReply | None:
+        return next(iter(await self._pulls_from(owner, branch, state="open")), None)
+
+    async def _create_pull(self, draft: PullRequestDraft, *, maintainer_can_modify: bool = True) -> PullReply:
+        fields = {
+            "title": draft.title,
+            "body": with_template(draft.body, draft.template),
+            "head": draft.branch,
+            "base": draft.base,
+            "draft": draft.draft,
+        }
+        from_fork = draft.head_repo or draft.head_owner.lower() != self._repo.owner.lower()
+        if from_fork:
+            fields["head"] = f"{draft.head_owner}:{draft.branch}"
+        if draft.head_repo:
+            fields["head_repo"] = draft.head_repo
+        if not maintainer_can_modify:
+            fields["maintainer_can_modify"] = False
+        try:
+            return await self._rest.write("POST", f"{self._path}/pulls", fields, PullReply)
+        except HttpError as error:
+            if "already exists" in str(error):
+                existing = await self._find_open_pull(draft.head_owner, draft.branch)
+                if existing:
+                    return existing
+            # A fork that an organisation owns cannot grant that.
+            if maintainer_can_modify and re.search("fork.collab", str(error), re.I):
+                return await self._create_pull(draft, maintainer_can_modify=False)
+            raise
+
+    async def _update_pull(self, pull: PullReply, draft: PullRequestDraft) -> None:
+        current = {"body": pull.body, "base": pull.base.ref}
+        wanted = {**current, "body": splice(pull.body or "", draft.body)}
+        if draft.retargets:
+            wanted["base"] = draft.base
+        if wanted != current:
+            await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", wanted, PullReply)
+
+
+def _pull(reply: PullReply) -> Pull:
+    closed = None
+    if reply.state != "open":
+        closed = PrClosed(
+            number=reply.number,
+            url=reply.html_url,
+            merged=reply.merged_at is not None,
+            head=reply.head.sha,
+            base=reply.base.ref,
+            at=reply.closed_at or reply.updated_at,
+        )
+    head_owner, _, branch = (reply.head.label or "").partition(":")
+    return Pull(
+        number=reply.number,
+        updated=reply.updated_at,
+        head_owner=head_owner,
+        branch=branch,
+        head=reply.head.sha,
+        base=reply.base.ref,
+        closed=closed,
+    )

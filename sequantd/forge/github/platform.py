@@ -1,0 +1,68 @@
+"""GitHub as a platform: the connections to github.com and to Enterprise servers."""
+
+import time
+from collections.abc import Callable, Mapping
+
+import httpx
+
+from sequantd.forge.github.forge import GitHubForge
+from sequantd.forge.github.rest import Rest
+from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.github.tracker import GitHubTracker
+from sequantd.model.refs import Repo
+
+
+class GitHub:
+    """Makes the trackers and forges of GitHub repositories. Those on one host share its rate limit and ETags."""
+
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        tokens: Tokens,
+        write_spacing: float,
+        *,
+        transport: httpx.AsyncBaseTransport | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._api = environ.get("GITHUB_API_URL")
+        self._tokens = tokens
+        self._write_spacing = write_spacing
+        self._transport = transport
+        self._clock = clock
+        self._http: httpx.AsyncClient | None = None  # made late: loading certificates is slow, and task files need none
+        self._hosts: dict[str, Rest] = {}
+
+    def serves(self, host: str) -> bool:
+        """Return True, since an Enterprise server can have any name. So GitHub comes last among the platforms."""
+        return True
+
+    def tracker(self, repo: Repo) -> GitHubTracker:
+        return GitHubTracker(self._rest(repo.host), repo)
+
+    def forge(self, repo: Repo) -> GitHubForge:
+        return GitHubForge(self._rest(repo.host), repo)
+
+    async def aclose(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    def _rest(self, host: str) -> Rest:
+        if self._http is None:
+            self._http = httpx.AsyncClient(timeout=30, transport=self._transport)
+        if host not in self._hosts:
+            self._hosts[host] = Rest(
+                self._http,
+                self._tokens,
+                host=host,
+                api=self._api or api_address(host),
+                write_spacing=self._write_spacing,
+                clock=self._clock,
+            )
+        return self._hosts[host]
+
+
+def api_address(host: str) -> str:
+    """Return where a host's REST API is."""
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"https://{host}/api/v3"

@@ -1,0 +1,49 @@
+"""Choosing the tracker for an issue, and the forge for a repository."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from sequantd.forge.forge import Forge
+from sequantd.forge.taskfile import TaskFiles
+from sequantd.forge.tracker import Tracker
+from sequantd.model.refs import IssueRef, Repo
+
+
+class Platform(Protocol):
+    """A kind of server that hosts repositories, such as GitHub."""
+
+    def serves(self, host: str) -> bool:
+        """Return whether the host runs this platform."""
+
+    def tracker(self, repo: Repo) -> Tracker: ...
+
+    def forge(self, repo: Repo) -> Forge: ...
+
+    async def aclose(self) -> None: ...
+
+
+class Hosts:
+    """The platforms that the daemon can talk to. A host belongs to the first one that serves it."""
+
+    def __init__(self, platforms: Sequence[Platform]) -> None:
+        self._platforms = platforms
+
+    def tracker(self, ref: IssueRef) -> Tracker:
+        """Return the tracker that holds the issue."""
+        if ref.repo is None:
+            return TaskFiles()
+        return self.tracker_of(ref.repo)
+
+    def tracker_of(self, repo: Repo) -> Tracker:
+        """Return the tracker that holds a repository's issues."""
+        return self._platform(repo).tracker(repo)
+
+    def forge(self, repo: Repo) -> Forge:
+        return self._platform(repo).forge(repo)
+
+    async def aclose(self) -> None:
+        for platform in self._platforms:
+            await platform.aclose()
+
+    def _platform(self, repo: Repo) -> Platform:
+        return next(platform for platform in self._platforms if platform.serves(repo.host))
