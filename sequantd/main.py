@@ -28,8 +28,9 @@ from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, UserError
-from sequantd.forge.github.client import GitHub
+from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
@@ -92,20 +93,19 @@ def main() -> None:
     lock.unsign()
 
 
-def _runtime(
-    environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log
-) -> tuple[Runtime, Git, GitHub]:
+def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
     def branch(state: State, environment: Environment) -> Branch:
         return Branch(git.within(state.run.target, environment), paths.worktree(state.ref), state)
 
     tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
-    git, github = Git(environ, paths.ssh_agent, tokens.get), GitHub(environ, tokens, settings.write_spacing_seconds)
+    git = Git(environ, paths.ssh_agent, tokens.get)
+    hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
     drivers: dict[str, Driver] = {
         CLAUDE: DeferredClaude(environ, paths.state, log.secrets.add),
         "aider": AiderDriver(environ, paths.state),
     }
-    outside = (drivers, Shell(environ), github.tracker, branch, environments, Bubblewrap(environ))
-    return Runtime(log, _now, paths, settings, *outside), git, github
+    outside = (drivers, Shell(environ), hosts, branch, environments, Bubblewrap(environ))
+    return Runtime(log, _now, paths, settings, *outside), git
 
 
 async def _examine(environ: Mapping[str, str], paths: Paths) -> None:
@@ -114,8 +114,8 @@ async def _examine(environ: Mapping[str, str], paths: Paths) -> None:
     with suppress(UserError):  # which the doctor reports
         settings, _ = daemon_settings(paths.settings)
     with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
-        runtime, git, github = _runtime(environ, paths, settings, log)
-        async with aclosing(github):
+        runtime, git = _runtime(environ, paths, settings, log)
+        async with aclosing(runtime.hosts):
             reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
     sys.stdout.buffer.write(codec.encode(reply))
 
@@ -126,7 +126,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
         notify(environ, "STOPPING=1")
         nursery.cancel_scope.cancel()
 
-    runtime, git, github = _runtime(environ, paths, settings, log)
+    runtime, git = _runtime(environ, paths, settings, log)
     await runtime.bubblewrap.probe()
     if warning := confinement.warning(settings, runtime.bubblewrap):
         logger.warning("%s", warning)
@@ -140,7 +140,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
     lock.sign()
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
-        async with aclosing(github), trio.open_nursery() as nursery:
+        async with aclosing(runtime.hosts), trio.open_nursery() as nursery:
             await nursery.start(supervise, runtime)
             await nursery.start(serve, paths, handlers.handle)
             logger.info("sequantd %s is listening on %s", __version__, paths.socket)

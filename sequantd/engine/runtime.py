@@ -11,7 +11,8 @@ import trio
 from sequantd.agents.driver import Driver
 from sequantd.engine.drain import Drain
 from sequantd.errors import StepError
-from sequantd.forge.tracker import Tracker
+from sequantd.forge.github.client import Former
+from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
@@ -40,7 +41,7 @@ class Runtime:
     settings: DaemonSettings
     drivers: Mapping[str, Driver]
     shell: Shell
-    tracker: Callable[[Repo], Tracker]
+    hosts: Hosts
     branch: Callable[[State, Environment], Branch]
     environments: Environments
     bubblewrap: Bubblewrap
@@ -68,6 +69,9 @@ class Runtime:
             servers = load_run_files(self.paths, state.ref).mcp if state.run.options.mcp else {}
             for secret in secrets_of(servers):
                 self.log.secrets.add(secret, ref)
+
+    def tracker(self, repo: Repo) -> Former:
+        return Former(self.hosts, repo)
 
     def lock(self, ref: IssueRef) -> trio.Lock:
         """Held by whoever changes an issue's worktree: its actor, `take`, `check` or `clean`."""

@@ -3,11 +3,14 @@
 import hashlib
 import re
 import unicodedata
-from typing import Self
+from typing import NewType, Self
 
 from sequantd.model.value import Identifier, Value
 
 TASK_PREFIX = "file:"
+
+# Some forges number pull requests apart from issues, so the two must not be mixed up.
+PullNumber = NewType("PullNumber", int)
 
 
 class Repo(Value):

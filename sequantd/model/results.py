@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from sequantd.model.refs import IssueRef
+from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.value import Identifier, Value
 
 
@@ -87,7 +87,7 @@ class Usage(Value):
 class PullRequest(Value):
     """A pull request's number and address."""
 
-    number: int
+    number: PullNumber
     url: Identifier
 
 

@@ -7,7 +7,7 @@ from tests.support.world import World
 async def world(project, github):
     world = World(project, github)
     yield world
-    await world.forge.aclose()
+    await world.hosts.aclose()
     world.log.close()
 
 

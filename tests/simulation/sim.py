@@ -5,7 +5,6 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-import httpx
 import trio
 import trio.testing
 
@@ -14,9 +13,6 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, UserError
-from sequantd.forge.github.client import GitHubTracker
-from sequantd.forge.github.rest import Rest
-from sequantd.forge.github.tokens import Tokens
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
@@ -28,7 +24,7 @@ from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
 from tests.simulation import fake_agent, fake_forge, fake_git, fake_projects, fake_shell, invariants
-from tests.support.github import TOKEN, Forge
+from tests.support.github import Forge
 from tests.support.world import ref
 
 START = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
@@ -150,13 +146,10 @@ class Sim:
             await self.nursery.start(self.live)
 
     async def live(self, task_status):
-        http = httpx.AsyncClient(transport=fake_forge.transport(self))
-        tokens = Tokens({"GH_TOKEN": TOKEN}, lambda _: None)
-        rest = Rest(http, "github.com", self.forge.url, tokens, 1, lambda: self.now().timestamp())
         with closing(MortalLog(self)) as self.log:
             runtime = Runtime(
                 *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
-                *(lambda repo: GitHubTracker(rest, repo), lambda state, env: fake_git.Branch(self, state)),
+                *(fake_forge.hosts(self), lambda state, env: fake_git.Branch(self, state)),
                 Environments(self.paths, {}, self.log.secrets.add),
                 Bubblewrap({"PATH": ""}),
             )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.errors import StepError, TransientError
-from sequantd.forge.github.client import GitHubTracker
+from sequantd.forge.github.forge import GitHubForge
 from sequantd.model.options import Flags
 from sequantd.settings.schema import ServiceSettings
 from tests.simulation import invariants
@@ -164,7 +164,7 @@ def test_dropping_the_look_before_acting_is_noticed(tmp_path, monkeypatch):
     async def finds_nothing(*args):
         return None
 
-    monkeypatch.setattr(GitHubTracker, "_find_pull", finds_nothing)
+    monkeypatch.setattr(GitHubForge, "_find_open_pull", finds_nothing)
     with pytest.raises(ExceptionGroup) as failure:
         simulate(chaos, tmp_path / "events.db", 0)
     assert failure.group_contains(AssertionError, match="already exists")

@@ -17,8 +17,9 @@ from sequantd.admission.projects import Projects
 from sequantd.agents.driver import Answer
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
-from sequantd.forge.github.client import GitHub
+from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
@@ -155,11 +156,12 @@ class World:
             Tokens(environ, self.log.secrets.add),
             Environments(self.paths, environ, self.log.secrets.add),
         )
-        self.git, self.forge = Git(environ, self.paths.ssh_agent, tokens.get), GitHub(environ, tokens, write_spacing=0)
+        self.git = Git(environ, self.paths.ssh_agent, tokens.get)
+        self.hosts = Hosts([GitHub(environ, tokens, write_spacing=0)])
         outside = (
             {"claude-code": self.agent},
             Shell(environ),
-            self.forge.tracker,
+            self.hosts,
             self.branch,
             environments,
             self.bubblewrap,

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import field
 
 from sequantd.model.events.base import Event
-from sequantd.model.refs import IssueRef
+from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.relations import StackParent
 from sequantd.model.results import CiJob, CiOutcome, ReviewComment
 from sequantd.model.value import Identifier
@@ -69,7 +69,7 @@ class BaseMoved(Event, tag="base_moved"):
 class PrClosed(Event, tag="pr_closed"):
     """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
 
-    number: int
+    number: PullNumber
     url: Identifier
     merged: bool
     head: Identifier

@@ -6,6 +6,7 @@ from sequantd.model.artifacts import Artifact
 from sequantd.model.events.base import CommentKind, Event, GateReason
 from sequantd.model.failures import Failure
 from sequantd.model.options import Policy
+from sequantd.model.refs import PullNumber
 from sequantd.model.reports import Finding, Verdict
 from sequantd.model.results import CheckEdit, CommandResult, Tip
 from sequantd.model.value import Identifier
@@ -139,7 +140,7 @@ class PrRequested(Event, tag="pr_requested"):
 class PrEvent(Event):
     """What `PrOpened` and `PrUpdated` share."""
 
-    number: int
+    number: PullNumber
     url: Identifier
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
+from sequantd.model.refs import PullNumber
 from sequantd.model.relations import StackParent
 from sequantd.model.results import PullRequest
 from sequantd.model.value import Identifier, Value
@@ -25,7 +26,7 @@ class Publication(Value):
     pr: PullRequest | None = None
     target: Identifier | None = None  # the branch that we last pointed it at
     stacked_on: StackParent | None = None  # the parent, if that is its branch
-    orphaned: int | None = None  # an earlier pull request, which is no longer the issue's
+    orphaned: PullNumber | None = None  # an earlier pull request, which is no longer the issue's
     closed: ev.PrClosed | None = None
 
     cleanup: Literal["due", "begun"] | None = None  # of the worktree and the branch, once it is closed
