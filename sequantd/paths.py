@@ -67,7 +67,7 @@ class Paths:
         return self.state / "kits" / f"{directory_name(name)}.json"
 
     def scratch(self, name: str) -> Path:
-        """Return the directory for the temporary files of sandboxed programs."""
+        """Return the directory for the temporary files of services: `SEQUANT_TMP`."""
         return self.state / "scratch" / directory_name(name)
 
     def caches(self, project: str) -> Path:

@@ -1,25 +1,32 @@
-"""Telling a log that cannot be written for now from one that is damaged."""
+"""Turning SQLite's errors into ours: the log either cannot be written for now, or is damaged."""
 
 import sqlite3
 from pathlib import Path
 
 from sequantd.errors import LogDamaged, LogUnwritable
 
-PASSING = {
-    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN),
-    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY),
+TRANSIENT_CODES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
 }
-DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 
 
 class ErrorTranslator:
-    """Around every use of the database. Once damage has been seen, it lets nothing through."""
+    """A context manager that translates SQLite's errors. It goes around every use of the database.
+
+    Once it has seen damage, entering it raises `LogDamaged`, so that nothing more is written to the file.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._damage: object = None
 
     def damaged(self, why: object) -> LogDamaged:
+        """Mark the log as damaged, and return the error to raise."""
         self._damage = why
         return LogDamaged(self._path, why)
 
@@ -28,8 +35,8 @@ class ErrorTranslator:
             raise self.damaged(self._damage)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the rest says which kind of I/O error it is
-        if code in PASSING:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the higher bits say which kind of I/O error it is
+        if code in TRANSIENT_CODES:
             raise LogUnwritable(f"the log {self._path} cannot be written: {error}") from error
-        if code in DAMAGE:
+        if code in DAMAGE_CODES:
             raise self.damaged(error) from error

@@ -1,4 +1,7 @@
-"""Masking secrets, since nothing can be taken out of the log afterwards."""
+"""Masking secrets: replacing their known values with `***`, since nothing can be taken out of the log afterwards.
+
+Finding unknown secrets by their form, so that they are not committed, is the job of `git/secret_scan.py`.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -16,10 +19,14 @@ MASK = "***"
 
 
 class Secrets:
-    """The daemon's tokens and the agent's in every stream, and those of a repository's variables in its own."""
+    """The secret values to mask.
+
+    The daemon's and the agents' tokens are masked in every stream. The secrets among a run's variables are masked
+    only in that issue's stream.
+    """
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._values: dict[str | None, set[str]] = {}
+        self._values: dict[str | None, set[str]] = {}  # by stream, or None for every stream
         self._loaded: set[str] = set()
         # Adds a stream's secrets when they are first needed. They are not stored, so a restart forgets them.
         self.load: Callable[[str], None] = lambda ref: None
@@ -27,33 +34,39 @@ class Secrets:
             self.add(value)
 
     def add(self, value: str, ref: str | None = None) -> None:
+        """Mask a value from now on, in one stream or for None in all. A very short one would match ordinary text."""
         if len(value.strip()) >= SHORTEST:
             self._values.setdefault(ref, set()).add(value.strip())
 
     def of(self, ref: str | None) -> set[str]:
-        """The secrets of one stream, or with None the daemon's own."""
+        """Return the secrets of one stream, or for None those of every stream."""
         if ref and ref not in self._loaded:
             self._loaded.add(ref)
             self.load(ref)
         return set(self._values.get(ref, ()))
 
     def mask(self, text: str, ref: str | None = None) -> str:
+        """Return the text with secrets masked."""
         return _mask_text(text, self._needles(ref))
 
     def masked(self, value: V, ref: str) -> V:
-        """A copy of an event or a state, with secrets masked in every string that is not marked as an `Identifier`."""
+        """Return a copy of an event or a state, with secrets masked in every string that is not an `Identifier`."""
         copy: V = _mask_value(value, self._needles(ref), is_text=True)
         return copy
 
     def _needles(self, ref: str | None) -> list[str]:
-        """What to search for, longest first. Tools indent, escape and join lines, so each line counts by itself too."""
+        """Return the strings to search for, longest first.
+
+        Tools indent, escape and join lines, so each line of a secret counts too, unless it is short or a plain word.
+        """
         whole = self.of(None) | self.of(ref)
         lines = {line.strip() for secret in whole for line in secret.splitlines()}
-        telling = {line for line in lines if len(line) >= SHORTEST and not WORD.fullmatch(line)}
-        return sorted(whole | telling, key=len, reverse=True)
+        distinctive = {line for line in lines if len(line) >= SHORTEST and not WORD.fullmatch(line)}
+        return sorted(whole | distinctive, key=len, reverse=True)
 
 
 def _mask_value(value: Any, needles: list[str], *, is_text: bool) -> Any:
+    """Return a copy of any value with its strings masked. `is_text` is False where a string is an identifier."""
     if isinstance(value, Value):
         text_fields = _text_fields(type(value))
         fields = {
@@ -68,8 +81,9 @@ def _mask_value(value: Any, needles: list[str], *, is_text: bool) -> Any:
     if isinstance(value, IssueRef):
         return value
     if isinstance(value, str):
-        text = _mask_text(value, needles) if is_text else value
-        return text.encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
+        if is_text:
+            value = _mask_text(value, needles)
+        return value.encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
     return value
 
 
@@ -79,8 +93,9 @@ def _text_fields(kind: type[Value]) -> frozenset[str]:
 
 
 def _holds_text(annotation: Any) -> bool:
-    """Whether a type can hold a string that is neither an `Identifier` nor one of a fixed set."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    """Return whether a type can hold a string that is neither an `Identifier` nor one of a fixed set."""
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Literal or (origin is Annotated and IDENTIFIER in arguments):
         return False
     if arguments:
@@ -93,16 +108,17 @@ def _mask_text(text: str, needles: list[str]) -> str:
         text = text.replace(needle, MASK)
     if ELLIPSIS in text:
         for needle in needles:
-            text = _mask_halves(text, needle)
+            text = _mask_cut_secret(text, needle)
     return text
 
 
-def _mask_halves(text: str, needle: str) -> str:
+def _mask_cut_secret(text: str, needle: str) -> str:
     """Mask the start or the end of a secret, where `clip` or `excerpt` has cut through it."""
     if needle[:SHORTEST] not in text and needle[-SHORTEST:] not in text:
         return text
     for length in range(len(needle) - 1, SHORTEST - 1, -1):
-        start, end = needle[:length], needle[-length:]
+        start = needle[:length]
+        end = needle[-length:]
         text = text.replace(start + ELLIPSIS, MASK + ELLIPSIS)
         text = text.replace(start + CUT, MASK + CUT)
         text = text.replace(CUT + end, CUT + MASK)

@@ -1,4 +1,4 @@
-"""What has happened: one run's story, and figures over many."""
+"""The parts of replies that describe the past: a run's timeline, and figures over many runs."""
 
 from datetime import date, datetime
 from typing import Literal
@@ -14,6 +14,8 @@ StepOutcome = Literal["running", "passed", "failed", "interrupted"]
 
 
 class StepView(Value):
+    """One line of a run's timeline."""
+
     kind: Literal["phase", "command", "wait", "note"]
     name: str
     started: datetime
@@ -30,6 +32,8 @@ class StepView(Value):
 
 
 class RunView(Value):
+    """One run and its timeline."""
+
     id: str
     ref: IssueRef
     run: int
@@ -45,6 +49,8 @@ class RunView(Value):
 
 
 class Spending(Value):
+    """The time, tokens and cost of a group of attempts, such as those of one phase."""
+
     name: str
     attempts: int = 0
     unknown_cost_attempts: int = 0
@@ -57,6 +63,8 @@ class Spending(Value):
 
 
 class Stats(Value):
+    """Totals over the selected runs. `docs/stats.md` defines each."""
+
     since: date | None
     label: str | None
     issues: int
@@ -80,6 +88,8 @@ class Stats(Value):
 
 
 class RunRow(Value):
+    """The figures of one run: a row of the CSV export."""
+
     ref: IssueRef
     title: str
     labels: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""What the daemon answers."""
+"""The replies that the daemon sends."""
 
 from typing import Literal
 
@@ -16,41 +16,55 @@ from sequantd.protocol.views import DaemonView, EventView, IssueView
 
 
 class Reply(Value, kw_only=True):
+    """The base of all replies. Each carries the daemon's version."""
+
     version: str = __version__
 
 
 class ErrorReply(Reply, tag="error"):
+    """The request failed."""
+
     code: Code
     message: str
     remedy: str
 
 
 class DaemonReply(Reply, tag="daemon"):
+    """The daemon is there."""
+
     pid: int
 
 
 class IssuesReply(Reply, tag="issues"):
+    """The issues that a request asked about or acted on."""
+
     issues: tuple[IssueView, ...]
     seq: int  # the views hold every event up to this one
     daemon: DaemonView
     changed: tuple[IssueRef, ...] = ()  # the refs that the request acted on
     notes: tuple[str, ...] = ()
     hidden: int = 0  # resolved too long ago to be listed
-    unsent: dict[Status, int] = field(default_factory=dict)  # those beyond the request's `each`
+    unsent: dict[Status, int] = field(default_factory=dict)  # how many were beyond the request's `each`
 
 
 class EventsReply(Reply, tag="events"):
+    """One page of events."""
+
     events: tuple[EventView, ...]
     seq: int  # pass as `after` to go on from here
     more: bool  # stored events remain
 
 
 class RebuiltReply(Reply, tag="rebuilt"):
+    """The projections were rebuilt."""
+
     events: int
     issues: int
 
 
 class TakenReply(Reply, tag="taken"):
+    """What the client needs to let a person work in the worktree of an issue that they have taken."""
+
     taken: IssuesReply
     variables: dict[str, str]  # all that the run's children get
     wrapper: str | None
@@ -59,10 +73,14 @@ class TakenReply(Reply, tag="taken"):
 
 
 class DiffReply(Reply, tag="diff"):
+    """An issue's changes against its base."""
+
     patch: bytes
 
 
 class CheckedView(Value):
+    """The result of one command that `check` or `merge-check` ran."""
+
     kind: str
     command: str
     passed: bool
@@ -73,7 +91,9 @@ class CheckedView(Value):
 
 
 class CheckReply(Reply, tag="check"):
-    more: bool = True
+    """The progress or the results of `check`."""
+
+    more: bool = True  # further replies follow
     doing: str = ""
     base: str = ""
     commit: str = ""
@@ -85,6 +105,8 @@ BatchVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
 
 
 class BranchView(Value):
+    """What `merge-check` found of one issue's branch."""
+
     ref: IssueRef
     issue: int | None
     branch: str
@@ -97,12 +119,16 @@ class BranchView(Value):
 
 
 class OverlapView(Value):
+    """A file that several branches change."""
+
     path: str
     refs: tuple[IssueRef, ...]
     kind: Literal["conflicting", "additive"]
 
 
 class MergeReport(Value):
+    """Whether the branches can be merged together."""
+
     verdict: BatchVerdict
     base: str
     commit: str
@@ -112,26 +138,32 @@ class MergeReport(Value):
 
 
 class MergeCheckReply(Reply, tag="merge_check"):
+    """The progress or the report of `merge-check`."""
+
     doing: str = ""
     report: MergeReport | None = None  # in the last one
 
 
 class IntakeView(Value):
+    """A label whose issues are queued automatically."""
+
     repo: str
     label: str
     checkout: str
     flags: Flags
     concurrency: int | None
-    passed_over: dict[IssueRef, str]  # why, by ref
+    passed_over: dict[IssueRef, str]  # labelled issues that were not queued, and why
 
 
 class IntakesReply(Reply, tag="intakes"):
+    """The intakes."""
+
     intakes: tuple[IntakeView, ...]
     notes: tuple[str, ...] = ()
 
 
 class Holding(Value):
-    """What one issue has on disk."""
+    """A directory that takes up disk space, and whether `clean` freed it."""
 
     ref: IssueRef | None  # None for outputs that are no issue's
     kind: Literal["worktree", "dependencies", "outputs"]
@@ -142,26 +174,36 @@ class Holding(Value):
 
 
 class CleanedReply(Reply, tag="cleaned"):
+    """What `clean` freed and kept."""
+
     items: tuple[Holding, ...]
     free_bytes: int
 
 
 class PromptedReply(Reply, tag="prompted"):
+    """A message was stored for an issue's agent."""
+
     id: str
     prompted: IssuesReply
 
 
 class LogsReply(Reply, tag="logs"):
+    """The timelines of runs, with the issues that they belong to."""
+
     issues: tuple[IssueView, ...]
     runs: tuple[RunView, ...]  # oldest first
 
 
 class StatsReply(Reply, tag="stats"):
+    """Totals over runs, and a row for each if the request asked for that."""
+
     stats: Stats
     rows: tuple[RunRow, ...] = ()
 
 
 class Diagnosis(Value):
+    """The result of one of the checks that `doctor` makes."""
+
     name: str
     status: Literal["ok", "warning", "failed", "skipped"]
     detail: str
@@ -169,6 +211,8 @@ class Diagnosis(Value):
 
 
 class DoctorReply(Reply, tag="doctor"):
+    """What `doctor` found."""
+
     checks: tuple[Diagnosis, ...]
 
 

@@ -1,4 +1,4 @@
-"""What a client can ask."""
+"""The requests that a client can send. Issues are named as the user typed them, and resolved against `cwd`."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -19,15 +19,19 @@ Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class Request(Value, kw_only=True, forbid_unknown_fields=True):
+    """The base of all requests."""
+
     protocol: int
-    ssh_auth_sock: Directory | None = None
+    ssh_auth_sock: Directory | None = None  # the client's ssh agent, for git to use
 
 
 class PingRequest(Request, tag="ping"):
-    pass
+    """Ask whether the daemon is there."""
 
 
 class EnqueueRequest(Request, tag="enqueue"):
+    """Queue a run of each issue."""
+
     issues: SomeIssues
     cwd: Directory
     flags: Flags = Flags()
@@ -37,6 +41,8 @@ class EnqueueRequest(Request, tag="enqueue"):
 
 
 class RetryRequest(Request, tag="retry"):
+    """Queue another run of issues that have stopped."""
+
     issues: SomeIssues
     cwd: Directory = "/"
     flags: Flags = Flags()
@@ -44,45 +50,61 @@ class RetryRequest(Request, tag="retry"):
 
 
 class ReadyRequest(Request, tag="ready"):
+    """Put an issue's existing work through the ready gate."""
+
     issue: Name
     cwd: Directory = "/"
     flags: Flags = Flags()
 
 
 class ImportRequest(Request, tag="import"):
+    """Import the issues of sequant's state file."""
+
     cwd: Directory
     file: Name | None = None
 
 
 class ApproveRequest(Request, tag="approve"):
+    """Approve the plan, or the publishing, that each issue waits at."""
+
     issues: SomeIssues
     cwd: Directory = "/"
 
 
 class TakeRequest(Request, tag="take"):
+    """Stop work on an issue, and hand its worktree to a person."""
+
     issue: Name
     cwd: Directory = "/"
     agent: bool = False
 
 
 class ReleaseRequest(Request, tag="release"):
+    """Give taken issues back to the daemon."""
+
     issues: SomeIssues
     cwd: Directory = "/"
     subject: str = ""
 
 
 class DiffRequest(Request, tag="diff"):
+    """Get an issue's changes against its base."""
+
     issue: Name
     cwd: Directory = "/"
     stat: bool = False
 
 
 class CheckRequest(Request, tag="check"):
+    """Run a repository's setup, services and checks without an agent."""
+
     cwd: Directory
     base: Name | None = None
 
 
 class MergeCheckRequest(Request, tag="merge_check"):
+    """Find out whether issues' branches can be merged together."""
+
     cwd: Directory
     issues: Issues = ()
     watch: bool = False
@@ -92,6 +114,8 @@ class MergeCheckRequest(Request, tag="merge_check"):
 
 
 class IntakeAddRequest(Request, tag="intake_add"):
+    """Queue the issues that have a label, from now on."""
+
     cwd: Directory
     label: Name
     flags: Flags = Flags()
@@ -99,34 +123,44 @@ class IntakeAddRequest(Request, tag="intake_add"):
 
 
 class IntakeRemoveRequest(Request, tag="intake_remove"):
+    """Stop queueing the issues that have a label."""
+
     cwd: Directory
     label: Name
     repo: Name | None = None
 
 
 class IntakeListRequest(Request, tag="intake_list"):
-    pass
+    """List the intakes."""
 
 
 class CleanRequest(Request, tag="clean"):
+    """Free disk space, or discard the given issues' worktrees."""
+
     discard: Issues = ()
     cwd: Directory = "/"
     dry_run: bool = False
 
 
 class CancelRequest(Request, tag="cancel"):
+    """Stop the issues' runs."""
+
     issues: SomeIssues
     cwd: Directory = "/"
 
 
 class StatusRequest(Request, tag="status"):
+    """Get the state of the given issues, or of the current ones."""
+
     issues: Issues = ()
     cwd: Directory = "/"
     all: bool = False
-    each: Count | None = None
+    each: Count | None = None  # the most issues to send of each status
 
 
 class TailRequest(Request, tag="tail"):
+    """Get events, and with `follow` each new one as it is appended."""
+
     issues: Issues = ()
     cwd: Directory = "/"
     last: Natural = 20
@@ -136,6 +170,8 @@ class TailRequest(Request, tag="tail"):
 
 
 class PromptRequest(Request, tag="prompt"):
+    """Send a message to an issue's agent."""
+
     issue: Name
     text: str
     cwd: Directory = "/"
@@ -143,6 +179,8 @@ class PromptRequest(Request, tag="prompt"):
 
 
 class LogsRequest(Request, tag="logs"):
+    """Get the timelines of runs."""
+
     issues: Issues = ()
     cwd: Directory = "/"
     last: Annotated[int, Meta(ge=1, le=1000)] = 100
@@ -150,36 +188,42 @@ class LogsRequest(Request, tag="logs"):
 
 
 class StatsRequest(Request, tag="stats"):
+    """Get totals over runs."""
+
     since: date | None = None
     label: Name | None = None
     rows: bool = False
 
 
 class DoctorRequest(Request, tag="doctor"):
+    """Check the installation and the repository for problems."""
+
     cwd: Directory
     path: str = ""
 
 
 class PauseRequest(Request, tag="pause"):
-    pass
+    """Start no more phases."""
 
 
 class ResumeRequest(Request, tag="resume"):
+    """End a pause or a hold, and queue the issues that it stopped."""
+
     issues: Issues = ()
     cwd: Directory = "/"
     now: bool = False
 
 
 class DrainRequest(Request, tag="drain"):
-    pass
+    """Let the steps under way finish, and start no others while the connection stays open."""
 
 
 class RebuildRequest(Request, tag="rebuild"):
-    pass
+    """Recompute the projections from the events."""
 
 
 class StopRequest(Request, tag="stop"):
-    pass
+    """Shut the daemon down."""
 
 
 AnyRequest = (

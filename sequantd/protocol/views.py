@@ -1,4 +1,4 @@
-"""How an issue and the daemon stand now."""
+"""The parts of replies that describe an issue, an event or the daemon."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -14,11 +14,15 @@ from sequantd.model.value import Value
 
 
 class PhaseView(Value):
+    """A phase and its status."""
+
     name: str
     status: PhaseStatus
 
 
 class ModelView(Value):
+    """The model and effort that a phase runs with."""
+
     phase: str
     requested: str | None
     model: str | None
@@ -26,6 +30,8 @@ class ModelView(Value):
 
 
 class CriterionView(Value):
+    """An acceptance criterion, and what the latest review made of it."""
+
     id: str
     description: str
     status: CriterionStatus
@@ -33,12 +39,16 @@ class CriterionView(Value):
 
 
 class CheckView(Value):
+    """A check command and its latest outcome."""
+
     command: str
     outcome: str
     output_file: str | None
 
 
 class IssueView(Value):
+    """The present state of an issue, as `sequantctl status --json` prints it."""
+
     ref: IssueRef
     issue: int | None
     title: str
@@ -63,25 +73,27 @@ class IssueView(Value):
     duration: float | None
     wait: Wait | None
     error: Failure | None
-    next: str
+    next: str  # advice on what to do
     agent: str = "claude-code"
     plan_source: PlanSource | None = None
     models: tuple[ModelView, ...] = ()
     mcp: tuple[str, ...] = ()
-    gate: GateClosed | None = None
+    gate: GateClosed | None = None  # the ready gate's report
     imported: bool = False
     priority: int = 0
     waits_for: tuple[Dependency, ...] = ()
-    follows: IssueRef | None = None
+    follows: IssueRef | None = None  # the issue whose branch this one is built on
     ci: CiOutcome | None = None
     reactions: tuple[Reaction, ...] = ()
-    resolved: datetime | None = None
+    resolved: datetime | None = None  # when it was merged or abandoned
     url: str | None = None
     checkout: str = ""
-    unread: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # messages from `sequantctl prompt` that no agent has read
 
 
 class EventView(Value, omit_defaults=True):
+    """One event of the log. `ref` is None for an event of the daemon itself."""
+
     seq: int
     time: str
     ref: IssueRef | None
@@ -93,22 +105,29 @@ class EventView(Value, omit_defaults=True):
 
     @property
     def name(self) -> str:
+        """What to call the event's stream when showing it."""
         if self.ref is None:
             return "daemon"
-        return self.ref if self.ambiguous else self.ref.short_name
+        if self.ambiguous:
+            return self.ref
+        return self.ref.short_name
 
 
 class SignIn(Value):
+    """How the agent authenticates."""
+
     kind: Literal["api_key", "subscription", "cloud", "stored"]
     description: str
     cost_is_estimate: bool
 
 
 class DaemonView(Value):
+    """The present state of the daemon, and any problems that it has."""
+
     sign_in: SignIn
     paused: bool  # by the user, or held
-    hold: Failure | None
-    limited_until: datetime | None
+    hold: Failure | None  # the failure that stopped the whole queue
+    limited_until: datetime | None  # when work goes on after a usage limit
     windows: tuple[UsageWindow, ...]
     spent_today_usd: float
     daily_budget_usd: float | None

@@ -1,4 +1,4 @@
-"""Reading a settings file into layers of checked values."""
+"""Reading a settings file into layers of validated values."""
 
 import difflib
 import json
@@ -18,90 +18,129 @@ from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
 COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
-ESCAPES = "\"'\\/bfnrtu"
+ESCAPES = "\"'\\/bfnrtu"  # the characters that may follow a backslash
+AN_OBJECT = "an object, in { }"
+USER_ONLY_SECTIONS = ("daemon", "repos")
+NEVER_SHOWN_KEYS = ("env", "services", "run.phases")  # their values are long, and may hold a secret
 
 
 @dataclass
 class Layer:
-    source: str
+    """The validated settings from one place. Later layers override earlier ones."""
+
+    source: str  # that place, for messages
     values: dict[str, Any] = field(default_factory=dict)  # by dotted key
 
 
 @dataclass
 class SettingsFile:
+    """The layers of one settings file, with a warning for each key that was ignored."""
+
     main: Layer
-    repos: dict[str, Layer] = field(default_factory=dict)
+    repos: dict[str, Layer] = field(default_factory=dict)  # by `repo_key`; only the user's file has any
     warnings: list[str] = field(default_factory=list)
 
 
-def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, msgspec.structs.FieldInfo]:
-    found: dict[str, msgspec.structs.FieldInfo] = {}
+def _fields_by_key(section: type[Section], prefix: str) -> dict[str, msgspec.structs.FieldInfo]:
+    fields: dict[str, msgspec.structs.FieldInfo] = {}
     for info in msgspec.structs.fields(section):
         if isinstance(info.default, Section):
-            found |= keys(type(info.default), f"{prefix}{info.encode_name}.")
+            fields |= _fields_by_key(type(info.default), f"{prefix}{info.encode_name}.")
         else:
-            found[prefix + info.encode_name] = info
-    return found
+            fields[prefix + info.encode_name] = info
+    return fields
 
 
 def meta(info: msgspec.structs.FieldInfo) -> msgspec.Meta:
-    found: msgspec.Meta = get_args(info.type)[-1]
-    return found
+    """Return a setting's documentation: its `title` and `description`."""
+    documentation: msgspec.Meta = get_args(info.type)[-1]
+    return documentation
 
 
-KEYS = keys()
+KEYS = _fields_by_key(Settings, prefix="")  # every setting, by dotted key
 SECTIONS = {key.rpartition(".")[0] for key in KEYS if "." in key}
 
 
 def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
-    data = parse(path) if path.exists() else {}
+    """Read and validate a settings file, which need not exist.
+
+    Only the user's own file may set `daemon`, `repos` and `sandbox`: a repository's is written by others.
+    """
+    data = {}
+    if path.exists():
+        data = parse(path)
     file = SettingsFile(Layer(str(path)))
     if users_own:
-        for name, entry in _object(data.pop("repos", {}), "repos", str(path)).items():
-            layer = file.repos[repo_key(name)] = Layer(f'{path}, under repos."{name}"')
-            _collect(_object(entry, f'repos."{name}"', str(path)), "", layer, file.warnings, top=False)
+        repos = _require_object(data.pop("repos", {}), "repos", str(path))
+        for name, entry in repos.items():
+            layer = Layer(f'{path}, under repos."{name}"')
+            file.repos[repo_key(name)] = layer
+            values = _require_object(entry, f'repos."{name}"', str(path))
+            _collect(values, layer, file.warnings, is_user_top_level=False)
     elif data.pop("sandbox", None) is not None:
         file.warnings.append(f"{path}: `sandbox` is read only in the user's settings, under `repos`; ignored")
-    _collect(data, "", file.main, file.warnings, top=users_own)
+    _collect(data, file.main, file.warnings, is_user_top_level=users_own)
     return file
 
 
 def repo_key(name: str) -> str:
-    """One spelling of a path, and one of a repository's name or address."""
+    """Return one spelling for a key of `repos`: a real path, `owner/name`, or `host/owner/name`."""
     if name.startswith(("/", "~")):
-        return os.path.realpath(os.path.expanduser(name))  # noqa: PTH111 (which does not raise)
-    name = re.sub(r"^(https?://|git@([^:/]+):)", lambda start: f"{start[2]}/" if start[2] else "", name.lower())
+        return os.path.realpath(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    name = name.lower()
+    name = re.sub(r"^https?://", "", name)
+    name = re.sub(r"^git@([^:/]+):", r"\1/", name)
     return name.removeprefix("github.com/").rstrip("/").removesuffix(".git")
 
 
 def parse(path: Path) -> dict[str, Any]:
+    """Return the object in a JSON file that may have comments and trailing commas, or may be empty."""
     text = read_user_file(path)
-    for token in COMMENT_OR_STRING.finditer(text):  # JSON5 would silently turn `\d` into `d`
-        if token[0][0] != "/" and (odd := [each for each in re.findall(r"\\(.)", token[0]) if each not in ESCAPES]):
-            where = f"{path}, line {text.count(chr(10), 0, token.start()) + 1}"
-            raise UserError(f"{where}: \\{odd[0]} is no escape of JSON's", "Write the backslash twice.")
+    _reject_unknown_escapes(path, text)
     try:
-        documents = json.loads(_as_json(text))  # which also joins the two halves that json5 leaves of an emoji
+        # Going through JSON also joins the two surrogates that json5 leaves of an escaped emoji.
+        documents = json.loads(_as_json_list(text))
     except (ValueError, RecursionError) as error:
         raise UserError(
-            f"{path} is not valid JSON: {_fault(text) or error}",
+            f"{path} is not valid JSON: {_syntax_error(text) or error}",
             "Comments with // and trailing commas are allowed; quotes must be straight ones.",
         ) from error
-    return _object(documents[0] if len(documents) == 1 else documents or {}, "the file", str(path))
+    if not documents:
+        return {}
+    if len(documents) > 1:
+        raise _bad_value(str(path), "the file", documents, AN_OBJECT)
+    return _require_object(documents[0], "the file", str(path))
+
+
+def _reject_unknown_escapes(path: Path, text: str) -> None:
+    r"""Raise for an escape such as `\d` in a string, which JSON5 would silently read as `d`."""
+    for token in COMMENT_OR_STRING.finditer(text):
+        if token[0].startswith("/"):
+            continue
+        for escaped in re.findall(r"\\(.)", token[0]):
+            if escaped not in ESCAPES:
+                line = text.count("\n", 0, token.start()) + 1
+                raise UserError(
+                    f"{path}, line {line}: \\{escaped} is no escape of JSON's", "Write the backslash twice."
+                )
 
 
 @lru_cache(maxsize=16)  # json5 is slow, and every request reads the settings
-def _as_json(text: str) -> str:
-    """The brackets let a file be empty, or all comments."""
+def _as_json_list(text: str) -> str:
+    """Return the file's values as a plain JSON list. As a list, a file can be empty or all comments."""
     return json.dumps(json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number))
 
 
 def _number(text: str) -> float:
-    return int(number) if (number := float(text)).is_integer() else number
+    """Parse a number, so that `3.0` is valid where a whole number is needed."""
+    number = float(text)
+    if number.is_integer():
+        return int(number)
+    return number
 
 
-def _fault(text: str) -> str | None:
-    """The parser's complaint about the text as it was written, so that line and column are true."""
+def _syntax_error(text: str) -> str | None:
+    """Return the parser's complaint about the text as it was written, so that its line and column are right."""
     try:
         json5.loads(text, allow_duplicate_keys=False)
     except ValueError as error:
@@ -111,39 +150,63 @@ def _fault(text: str) -> str | None:
     return None
 
 
-def _object(value: object, key: str, source: str) -> dict[str, Any]:
+def _require_object(value: object, key: str, source: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise _bad_value(source, key, value, "an object, in { }")
+        raise _bad_value(source, key, value, AN_OBJECT)
     return value
 
 
-def _collect(data: dict[str, Any], prefix: str, layer: Layer, warnings: list[str], *, top: bool) -> None:
+def _collect(
+    data: dict[str, Any], layer: Layer, warnings: list[str], *, is_user_top_level: bool, prefix: str = ""
+) -> None:
+    """Add the settings in `data` to the layer, and a warning for each key that has no effect."""
     for name, value in data.items():
         key = prefix + name
-        if key.partition(".")[0] in ("daemon", "repos") and not top:
+        if key.partition(".")[0] in USER_ONLY_SECTIONS and not is_user_top_level:
             warnings.append(f"{layer.source}: `{key}` is read only at the top of the user's settings; ignored")
         elif key in SECTIONS:
-            value = {"mode": value} if key == "sandbox" and isinstance(value, str) else value
-            _collect(_object(value, key, layer.source), f"{key}.", layer, warnings, top=top)
+            section = _section(value, key, layer.source)
+            _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
         elif key in KEYS:
-            if "\u00a0" in json.dumps(value, ensure_ascii=False):  # a shell would take it for part of a word
-                raise UserError(f"{layer.source}: {key} holds a no-break space", "Type a plain space in its place.")
-            try:
-                layer.values[key] = msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
-            except msgspec.DecodeError as error:
-                allowed = str(meta(KEYS[key]).title)
-                if key in ("env", "services", "run.phases"):  # too long to show, and may hold a secret
-                    fault = str(error).replace("`$", f"`{key}")
-                    raise UserError(f"{layer.source}: {key} is not valid: {fault}", f"It must be {allowed}.") from error
-                raise _bad_value(layer.source, key, value, allowed) from error
+            layer.values[key] = _validate(value, key, layer.source)
         elif key not in MEANINGLESS:
-            warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_hint(key)}")
+            warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 
 
-def _hint(key: str) -> str:
-    by_name = {known.rpartition(".")[2].lower(): known for known in sorted((*KEYS, *SECTIONS), key=len, reverse=True)}
-    close = difflib.get_close_matches(key.rpartition(".")[2].lower(), by_name, n=1, cutoff=0.8)
-    return f"; did you mean `{by_name[close[0]]}`?" if close else ""
+def _section(value: object, key: str, source: str) -> dict[str, Any]:
+    """Return a section's object. `"sandbox": "off"` is short for `"sandbox": {"mode": "off"}`."""
+    if key == "sandbox" and isinstance(value, str):
+        return {"mode": value}
+    return _require_object(value, key, source)
+
+
+def _validate(value: object, key: str, source: str) -> Any:
+    """Return the value as the setting's type, or raise an error that says what is allowed."""
+    if "\u00a0" in json.dumps(value, ensure_ascii=False):  # a shell would take it for part of a word
+        raise UserError(f"{source}: {key} holds a no-break space", "Type a plain space in its place.")
+    try:
+        return msgspec.json.decode(json.dumps(value), type=KEYS[key].type)
+    except msgspec.DecodeError as error:
+        allowed = str(meta(KEYS[key]).title)
+        if key in NEVER_SHOWN_KEYS:
+            reason = str(error).replace("`$", f"`{key}")  # msgspec calls the root `$`
+            raise UserError(f"{source}: {key} is not valid: {reason}", f"It must be {allowed}.") from error
+        raise _bad_value(source, key, value, allowed) from error
+
+
+def _suggestion(key: str) -> str:
+    """Return a clause that names the known key most like this one, or nothing."""
+    # Longest first, so that of the keys that end alike, the shortest is kept.
+    known_keys = sorted((*KEYS, *SECTIONS), key=len, reverse=True)
+    by_last_part = {_last_part(known): known for known in known_keys}
+    matches = difflib.get_close_matches(_last_part(key), by_last_part, n=1, cutoff=0.8)
+    if not matches:
+        return ""
+    return f"; did you mean `{by_last_part[matches[0]]}`?"
+
+
+def _last_part(key: str) -> str:
+    return key.rpartition(".")[2].lower()
 
 
 def _bad_value(source: str, key: str, value: object, allowed: str) -> UserError:

@@ -1,4 +1,7 @@
-"""Every setting. A `title` says what is allowed; it and the `description` are the reference in the docs."""
+"""Every setting, with its type and default.
+
+A `title` says what is allowed. It appears in error messages, and with the `description` in the settings reference.
+"""
 
 from typing import Annotated
 
@@ -8,7 +11,7 @@ from sequantd.model.options import Agent, Effort, Policy, SandboxMode
 from sequantd.model.value import Value
 
 COMMANDS = 'a list of shell commands, such as ["make test"]'
-SWITCH = "true or false"
+BOOLEAN = "true or false"
 COUNT = "a whole number, 1 or more"
 SECONDS = "a number of seconds above 0"
 DOLLARS = "a number of US dollars above 0"
@@ -19,21 +22,24 @@ Dollars = Annotated[float, Meta(gt=0, le=10**9)]
 RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]+$")]
 RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
-Variables = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
+VariablePattern = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
 PhaseName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,39}\Z")]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
-def template(required: str, *others: str) -> Meta:
+def _template(required: str, *others: str) -> Meta:
+    """Return the constraint on one line of text that has a `{required}` placeholder, and may have the others."""
     names = "|".join((required, *others))
     return Meta(pattern=rf"^(?=.*\{{({required})\}})([^{{}}\n\x00]|\{{({names})\}})+\Z")
 
 
 class Section(Value, rename="camel"):
-    pass
+    """A group of settings whose keys are merged one by one across files. Keys are in camelCase there."""
 
 
 class GitHubSettings(Section):
+    """`github`: where the issues are, and how to reach them."""
+
     repo: Annotated[
         RepoName | None,
         Meta(
@@ -44,42 +50,48 @@ class GitHubSettings(Section):
     comments: Annotated[
         bool | None,
         Meta(
-            title=SWITCH,
+            title=BOOLEAN,
             description="Post the plan, the verdict and any stop on the issue. Unset: if you have write access.",
         ),
     ] = None
     use_https: Annotated[
         bool,
-        Meta(title=SWITCH, description="Fetch and push over HTTPS with the daemon's token, whatever the remote's URL."),
+        Meta(
+            title=BOOLEAN, description="Fetch and push over HTTPS with the daemon's token, whatever the remote's URL."
+        ),
     ] = False
 
 
 class ConventionSettings(Section):
+    """`conventions`: how branches, commits and pull requests are named."""
+
     branch: Annotated[
-        Annotated[str, template("issue", "slug", "type")] | None,
+        Annotated[str, _template("issue", "slug", "type")] | None,
         Meta(
             title="text with {issue}, and perhaps {slug} and {type}",
             description="The branch's name. Unset: `feature/{issue}-{slug}`, or `task/{slug}-{issue}` for a task file.",
         ),
     ] = None
     commit_subject: Annotated[
-        Annotated[str, template("subject|title", "issue", "slug", "type")],
+        Annotated[str, _template("subject|title", "issue", "slug", "type")],
         Meta(
             title="text with {subject} or {title}, and perhaps {issue}, {slug} and {type}",
             description="The subject of the daemon's commits. `{subject}` is the agent's.",
         ),
     ] = "{subject}"
     pr_title: Annotated[
-        Annotated[str, template("title", "issue", "slug", "type")] | None,
+        Annotated[str, _template("title", "issue", "slug", "type")] | None,
         Meta(
             title="text with {title}, and perhaps {issue}, {slug} and {type}",
             description="The pull request's title. Unset: `{type}(#{issue}): {title}`.",
         ),
     ] = None
-    sign_off: Annotated[bool, Meta(title=SWITCH, description="Add your `Signed-off-by` to every commit.")] = False
+    sign_off: Annotated[bool, Meta(title=BOOLEAN, description="Add your `Signed-off-by` to every commit.")] = False
 
 
 class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
+    """One entry of `services`."""
+
     up: Command
     ready: Command | None = None
     down: Command | None = None
@@ -89,6 +101,8 @@ class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
 
 
 class PhaseSettings(Value, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """One entry of `run.phases`."""
+
     model: Command | None = None
     effort: Effort | None = None
     prompt: Command | None = None
@@ -99,6 +113,8 @@ class PhaseSettings(Value, rename="camel", forbid_unknown_fields=True, omit_defa
 
 
 class AiderSettings(Section):
+    """`run.aider`: how aider is started."""
+
     command: Annotated[Command, Meta(title="a program's name or path", description="aider's executable.")] = "aider"
     model: Annotated[
         Command | None, Meta(title="a model's name", description="For the phases that are given no other.")
@@ -113,55 +129,83 @@ class AiderSettings(Section):
 
 
 class ReadySettings(Section):
+    """`ready`: the ready gate."""
+
     policy: Annotated[Policy, Meta(title='"ac" or "a-plus"', description="What the ready gate accepts.")] = "ac"
 
 
 class TestSettings(Section):
+    """`tests`: which files are tests, and whether they are tried on the old source."""
+
     paths: Annotated[
         tuple[Command, ...], Meta(title="a list of patterns, as in .gitignore", description="Which files are tests.")
     ] = (
-        *("test/", "tests/", "__tests__/", "e2e/", "testdata/", "__snapshots__/", "__mocks__/", "*.Tests/"),
-        *("test_*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.*", "conftest.py", "tests.py"),
-        *("__fixtures__/", "spec/support/", "spec/factories/", "spec/fixtures/", "spec_helper.rb"),
+        "test/",
+        "tests/",
+        "__tests__/",
+        "e2e/",
+        "testdata/",
+        "__snapshots__/",
+        "__mocks__/",
+        "*.Tests/",
+        "test_*",
+        "*_test.*",
+        "*.test.*",
+        "*.spec.*",
+        "*_spec.*",
+        "conftest.py",
+        "tests.py",
+        "__fixtures__/",
+        "spec/support/",
+        "spec/factories/",
+        "spec/fixtures/",
+        "spec_helper.rb",
     )
     on_old_source: Annotated[
-        bool, Meta(title=SWITCH, description="Run the checks with a change's tests on the old source.")
+        bool, Meta(title=BOOLEAN, description="Run the checks with a change's tests on the old source.")
     ] = True
 
 
-def bound(description: str) -> Meta:
+def _run_limit(description: str) -> Meta:
+    """Return the documentation of a limit on the runs that one kind of reaction may open."""
     return Meta(title="a number of runs, or false for none", description=description)
 
 
-Runs = Annotated[int, Meta(ge=0, le=10**9)] | bool
+RunLimit = Annotated[int, Meta(ge=0, le=10**9)] | bool
 
 
 class ReactionSettings(Section):
-    ci: Annotated[Runs, bound("For red CI on a pull request.")] = 3
-    reviews: Annotated[Runs, bound("For reviews by people with write access.")] = 5
-    conflicts: Annotated[Runs, bound("For conflicts with the base.")] = 5
-    pushes: Annotated[Runs, bound("For checking and reviewing what someone else pushed.")] = 10
-    restacks: Annotated[Runs, bound("For following a predecessor that has changed or was merged.")] = 50
-    answers: Annotated[Runs, bound("For comments on a blocked issue.")] = 5
+    """`reactions`: how many runs each kind of activity on the forge may open."""
+
+    ci: Annotated[RunLimit, _run_limit("For red CI on a pull request.")] = 3
+    reviews: Annotated[RunLimit, _run_limit("For reviews by people with write access.")] = 5
+    conflicts: Annotated[RunLimit, _run_limit("For conflicts with the base.")] = 5
+    pushes: Annotated[RunLimit, _run_limit("For checking and reviewing what someone else pushed.")] = 10
+    restacks: Annotated[RunLimit, _run_limit("For following a predecessor that has changed or was merged.")] = 50
+    answers: Annotated[RunLimit, _run_limit("For comments on a blocked issue.")] = 5
 
 
 MODES = '"auto", "required" or "off"'
 PATHS = "a list of paths that start with / or ~/"
-Place = Annotated[str, Meta(pattern=r"^(/|~(/|\Z))[^\x00]*$")]
+HostPath = Annotated[str, Meta(pattern=r"^(/|~(/|\Z))[^\x00]*$")]
 
 
 class SandboxSettings(Section):
+    """`sandbox`: what one repository's sandbox allows."""
+
     mode: Annotated[
         SandboxMode | None,
         Meta(title=MODES, description="In place of `daemon.sandbox`. Your own file only, as are the next four."),
     ] = None
-    read: Annotated[tuple[Place, ...], Meta(title=PATHS, description="What else the sandbox shows.")] = ()
-    write: Annotated[tuple[Place, ...], Meta(title=PATHS, description="What else can be written there.")] = ()
-    sockets: Annotated[tuple[Place, ...], Meta(title=PATHS, description="Sockets that can be reached there.")] = ()
-    services: Annotated[bool, Meta(title=SWITCH, description="Run the `services` in the sandbox too.")] = False
+    read: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="What else the sandbox shows.")] = ()
+    write: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="What else can be written there.")] = ()
+    sockets: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="Sockets that can be reached there.")] = ()
+    services: Annotated[bool, Meta(title=BOOLEAN, description="Run the `services` in the sandbox too.")] = False
 
 
 class SecretSettings(Section):
+    """`secrets`: exceptions to the secret scan."""
+
     allow: Annotated[
         tuple[Command, ...],
         Meta(title="a list of patterns, as in .gitignore", description="Files that may hold what looks like a key."),
@@ -169,6 +213,8 @@ class SecretSettings(Section):
 
 
 class CommitSettings(Section):
+    """`commit`: limits on what is committed."""
+
     max_file_mb: Annotated[
         float,
         Meta(gt=0, le=10**9, title="a number of megabytes above 0", description="A larger file is not committed."),
@@ -186,8 +232,10 @@ class CommitSettings(Section):
 
 
 class RunSettings(Section):
+    """`run`: the agent, its phases, and the limits of a run."""
+
     quality_loop: Annotated[
-        bool, Meta(title=SWITCH, description="Send red checks and failed reviews back to the agent.")
+        bool, Meta(title=BOOLEAN, description="Send red checks and failed reviews back to the agent.")
     ] = True
     max_iterations: Annotated[
         int, Meta(ge=1, le=10**9, title=COUNT, description="Passes through checks and qa, the first included.")
@@ -206,7 +254,7 @@ class RunSettings(Section):
         Meta(gt=0, le=10**9, title=SECONDS, description="Of silence from the agent, before its attempt is ended."),
     ] = 600
     retry: Annotated[
-        bool, Meta(title=SWITCH, description="Try a phase again after a transient failure, and wait out usage limits.")
+        bool, Meta(title=BOOLEAN, description="Try a phase again after a transient failure, and wait out usage limits.")
     ] = True
     auto_wait_minutes: Annotated[
         Annotated[float, Meta(ge=0, le=10**9)] | None,
@@ -227,7 +275,7 @@ class RunSettings(Section):
         Meta(title="a branch name", description="The branch to start from. Unset: the remote's default."),
     ] = None
     auto_detect_phases: Annotated[
-        bool, Meta(title=SWITCH, description="Let labels and spec's recommendation add phases.")
+        bool, Meta(title=BOOLEAN, description="Let labels and spec's recommendation add phases.")
     ] = True
     phases: Annotated[
         dict[PhaseName, PhaseSettings] | None,
@@ -245,17 +293,17 @@ class RunSettings(Section):
         ),
     ] = None
     effort_escalation: Annotated[
-        bool, Meta(title=SWITCH, description="Think one step harder on every pass after the first.")
+        bool, Meta(title=BOOLEAN, description="Think one step harder on every pass after the first.")
     ] = False
     agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="Who does the work.")] = "claude-code"
     aider: AiderSettings = AiderSettings()
-    mcp: Annotated[bool, Meta(title=SWITCH, description="Give the agent the MCP servers of `.mcp.json`.")] = True
+    mcp: Annotated[bool, Meta(title=BOOLEAN, description="Give the agent the MCP servers of `.mcp.json`.")] = True
     mcp_allowlist: Annotated[
         tuple[Command, ...],
         Meta(title="a list of servers' names", description="Claude Desktop's servers to give it too."),
     ] = ()
-    smart_tests: Annotated[bool, Meta(title=SWITCH, description="Only sets `CLAUDE_HOOKS_SMART_TESTS`.")] = True
-    sequential: Annotated[bool, Meta(title=SWITCH, description="As if `--sequential` were given.")] = False
+    smart_tests: Annotated[bool, Meta(title=BOOLEAN, description="Only sets `CLAUDE_HOOKS_SMART_TESTS`.")] = True
+    sequential: Annotated[bool, Meta(title=BOOLEAN, description="As if `--sequential` were given.")] = False
     concurrency: Annotated[
         Annotated[int, Meta(ge=1, le=10**9)] | None,
         Meta(title=COUNT, description="How many of the issues of one `enqueue` may work at once."),
@@ -272,6 +320,8 @@ class RunSettings(Section):
 
 
 class DaemonSettings(Section):
+    """`daemon`: settings for all repositories, which only the user's own file can have."""
+
     concurrency: Annotated[int, Meta(ge=1, title=COUNT, description="How many issues work at once.")] = 3
     sandbox: Annotated[
         SandboxMode, Meta(title=MODES, description="auto: wherever bubblewrap works. required: no run without it.")
@@ -322,6 +372,8 @@ class DaemonSettings(Section):
 
 
 class Settings(Section):
+    """The top level of a settings file."""
+
     setup: Annotated[
         tuple[Command, ...] | None,
         Meta(title=COMMANDS, description="Run once in each worktree. Unset: chosen by lockfile."),
@@ -344,7 +396,7 @@ class Settings(Section):
         ),
     ] = None
     pass_env: Annotated[
-        tuple[Variables, ...],
+        tuple[VariablePattern, ...],
         Meta(
             title='a list of variables\' names, such as ["NPM_TOKEN", "AWS_*"]',
             description="The daemon's variables to pass to setup, services, checks, hooks and the agent.",
@@ -381,9 +433,18 @@ class Settings(Section):
     daemon: DaemonSettings = DaemonSettings()
 
 
-# `sequant` writes these into its settings. They steer things that this program does not have.
-MEANINGLESS = frozenset(
-    {"$schema", "version", "agents", "qa", "scopeAssessment"}
-    | {"run.logJson", "run.logPath", "run.rotation", "run.staleBranchThreshold"}
-    | {"run.relay", "run.pmRun", "run.devUrl"}
-)
+# `sequant` writes these into its settings. They are for features that this program does not have, and get no warning.
+MEANINGLESS = {
+    "$schema",
+    "version",
+    "agents",
+    "qa",
+    "scopeAssessment",
+    "run.logJson",
+    "run.logPath",
+    "run.rotation",
+    "run.staleBranchThreshold",
+    "run.relay",
+    "run.pmRun",
+    "run.devUrl",
+}
