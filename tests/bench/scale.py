@@ -1,12 +1,13 @@
 """What a long history costs: 10,000 issues and a million events, against a tenth of that or none."""
 
 import os
+import select
 import shutil
 import signal
 import socket
 import sqlite3
 from collections import deque
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 
 from sequantd.log.secrets import Secrets
@@ -15,9 +16,9 @@ from sequantd.model import events as ev
 from sequantd.model.reports import SpecReport
 from sequantd.model.results import Usage
 from tests.bench.histories import now, put_history
-from tests.bench.measure import alternated, ratio, scratch_machine, started, timed
+from tests.bench.measure import alternated, amount, ratio, scratch_machine, started, timed
 
-REQUESTS = {"status": 2, "stats": None, "tail": 2}  # with their targets; `stats` reads every chosen run
+PING_SPACING_SECONDS = 0.005
 PLAN = SpecReport("Read `retry.py`, then add the option and a test for it.\n" * 75)
 TOKENS = {"GH_TOKEN": "ghp_" + "x" * 36, "ANTHROPIC_API_KEY": "sk-ant-" + "x" * 90}
 
@@ -33,21 +34,43 @@ def run():
         ratio("  after a kill, when the whole file is checked", took["large"], took["empty"], "ms", None)
 
         daemons = [started(small), started(large)]
-        for kind, target in REQUESTS.items():
-            line = b'{"protocol": 1, "type": "%b"}\n' % kind.encode()
-            took = alternated(101, small=partial(timed, ask, small, line), large=partial(timed, ask, large, line))
-            ratio(f"{kind} in the daemon, against a tenth of the log", took["large"], took["small"], "ms", target)
+        for kind in ("status", "tail"):
+            took = alternated(101, small=partial(timed, ask, small, kind), large=partial(timed, ask, large, kind))
+            ratio(f"{kind} in the daemon, against a tenth of the log", took["large"], took["small"], "ms", 2)
+        # `stats` reads every selected run, so it has no target of its own. It must not hold up other requests.
+        took = alternated(5, small=partial(timed, ask, small, "stats"), large=partial(timed, ask, large, "stats"))
+        ratio("stats in the daemon, against a tenth of the log", took["large"], took["small"], "ms", None)
+        took = alternated(5, ping=partial(slowest_ping_during_stats, large))
+        amount("  the slowest ping meanwhile", took["ping"], "ms", 50)
         for daemon in daemons:
             daemon.terminate()
             daemon.wait()
         appends(small.paths.log, large.paths.log)
 
 
-def ask(machine, line):
+@contextmanager
+def pending_request(machine, kind):
+    """Send a request and yield its connection. On leaving, wait for the reply."""
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
         connection.connect(str(machine.paths.socket))
-        connection.sendall(line)
+        connection.sendall(b'{"protocol": 1, "type": "%b"}\n' % kind.encode())
+        yield connection
         assert not replies.readline().startswith(b'{"type":"error"')
+
+
+def ask(machine, kind):
+    with pending_request(machine, kind):
+        pass
+
+
+def slowest_ping_during_stats(machine):
+    pings = []
+    with pending_request(machine, "stats") as connection:
+        while True:
+            pings.append(timed(ask, machine, "ping"))
+            answered, _, _ = select.select([connection], [], [], PING_SPACING_SECONDS)
+            if answered:
+                return max(pings)
 
 
 def after_a_kill(machine):
