@@ -21,7 +21,7 @@ SHORTEST_QUEUE_SECONDS = 1  # every run is queued for an instant
 def story(records: Iterable[ev.Record]) -> list[RunView]:
     """Return the timeline of each run in one issue's events, oldest first."""
     state = None
-    timelines: list[_Timeline] = []
+    runs: list[_Timeline] = []
     for record in records:
         before = state
         state = apply(before, record)
@@ -35,9 +35,9 @@ def story(records: Iterable[ev.Record]) -> list[RunView]:
                 reactions=event.reactions,
                 opened=record.time,
             )
-            timelines.append(_Timeline(run))
-        timelines[-1].add(record, before, state)
-    return [timeline.view() for timeline in timelines]
+            runs.append(_Timeline(run))
+        runs[-1].add(record, before, state)
+    return [timeline.view() for timeline in runs]
 
 
 class _Timeline:

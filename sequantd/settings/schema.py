@@ -238,7 +238,7 @@ class RunSettings(Section):
         bool, Meta(title=BOOLEAN, description="Send red checks and failed reviews back to the agent.")
     ] = True
     max_iterations: Annotated[
-        int, Meta(ge=1, le=10**9, title=COUNT, description="Passes through checks and qa, the first included.")
+        int, Meta(ge=1, le=10**9, title=COUNT, description="Iterations of checks and qa, the first included.")
     ] = 3
     timeout: Annotated[
         float,
@@ -293,7 +293,7 @@ class RunSettings(Section):
         ),
     ] = None
     effort_escalation: Annotated[
-        bool, Meta(title=BOOLEAN, description="Think one step harder on every pass after the first.")
+        bool, Meta(title=BOOLEAN, description="Think one step harder on every iteration after the first.")
     ] = False
     agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="Who does the work.")] = "claude-code"
     aider: AiderSettings = AiderSettings()
@@ -328,7 +328,7 @@ class DaemonSettings(Section):
     ] = "auto"
     poll_seconds: Annotated[
         float,
-        Meta(gt=0, le=DAY, title="a number of seconds above 0, up to a day", description="Between looks at GitHub."),
+        Meta(gt=0, le=DAY, title="a number of seconds above 0, up to a day", description="Between polls of GitHub."),
     ] = 60
     retry_base_seconds: Annotated[
         float,
@@ -411,7 +411,7 @@ class Settings(Section):
     ] = None
     slots: Annotated[
         Annotated[int, Meta(ge=1, le=10**9)] | None,
-        Meta(title=COUNT, description="How many of the repository's worktrees may be busy at once. Unset: no cap."),
+        Meta(title=COUNT, description="How many of the repository's worktrees may be busy at once. Unset: no limit."),
     ] = None
     services: Annotated[
         tuple[ServiceSettings, ...] | ServiceSettings,
