@@ -1,5 +1,7 @@
-"""From a `check` request to the state that a run in that repository would begin with."""
+"""`sequantctl check`: run a repository's services, setup and checks on its base, as a run there would."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,47 +11,52 @@ from sequantd.admission.preflight import without_agent
 from sequantd.admission.projects import Project, Projects
 from sequantd.commands.reply import Send
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.trial import Alter, Tell, TrialResult, trial
+from sequantd.engine.trial import SendProgress, Trial, open_trial
 from sequantd.errors import Outage, StepError, UserError
-from sequantd.model.issue import Issue
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.protocol import CheckReply, CheckRequest
 from sequantd.settings.layers import cautions
 from sequantd.settings.run_files import RunFiles, save_run_files
-from sequantd.workflow.state import Run, State
 
 
 async def check(request: CheckRequest, runtime: Runtime, projects: Projects, send: Send) -> None:
+    """Answer a `check` request: a reply for each thing that it starts, and then one with the results."""
+
+    async def progress(doing: str) -> None:
+        await send(CheckReply(doing=doing))
+
     project = await projects.open(Path(request.cwd))
-    tried = await try_on(request.base, runtime, project, lambda doing: send(CheckReply(doing=doing)))
-    await send(CheckReply(more=False, base=tried.base, commit=tried.commit, results=tried.results))
+    async with project_trial(runtime, project, request.base, progress) as trial:
+        await trial.run_commands()
+    await send(CheckReply(more=False, base=trial.base, commit=trial.commit, results=tuple(trial.results)))
 
 
-async def try_on(
-    base: str | None, runtime: Runtime, project: Project, tell: Tell, alter: Alter | None = None
-) -> TrialResult:
+@asynccontextmanager
+async def project_trial(
+    runtime: Runtime, project: Project, base: str | None, progress: SendProgress
+) -> AsyncIterator[Trial]:
+    """Open a trial with the settings that a run in this project would get. A checkout has one trial at a time."""
+    root = project.checkout.root
+    name = IssueRef(f"{root}/check#0")  # users see this in the names of its directories, as check-0-<digest>
     flags = Flags(base=base)
-    ref = IssueRef(f"{project.checkout.root}/check#0")  # no issue has that number
-    settled = await without_agent(runtime, ref, project, flags, has_forge=False)
-    options, notes = (
-        settled.options,
-        cautions(project.layers, flags, settled.options, project.checkout.root) + settled.notes,
-    )
+    preflight = await without_agent(runtime, name, project, flags, has_forge=False)
+    notes = cautions(project.layers, flags, preflight.options, root) + preflight.notes
     target = project.target(None)
-    options = replace(options, base=await checked_base(project.checkout, target, options))
+    options = replace(preflight.options, base=await checked_base(project.checkout, target, preflight.options))
     for note in notes:
-        await tell(f"note: {note}")
+        await progress(f"note: {note}")
 
-    if runtime.lock(ref).locked():
-        await tell("waiting for another check of this repository")
-    async with runtime.lock(ref):
-        save_run_files(runtime.paths, ref, settled.run_files)
+    if runtime.lock(name).locked():
+        await progress("waiting for another check of this repository")
+    async with runtime.lock(name):
+        save_run_files(runtime.paths, name, preflight.run_files)
         try:
-            return await trial(runtime, State(ref, Run(0, 0, Issue("", ""), target, flags, options)), tell, alter)
+            async with open_trial(runtime, name, target, options, progress) as trial:
+                yield trial
         except StepError as error:
             raise error.as_user_error("failed") from error
         except Outage as outage:
             raise UserError(str(outage), "Nothing was checked.", "failed") from outage
         finally:
-            save_run_files(runtime.paths, ref, RunFiles())
+            save_run_files(runtime.paths, name, RunFiles())  # which removes the file, and the secrets in it

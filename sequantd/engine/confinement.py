@@ -1,73 +1,104 @@
-"""Which of a run's programs get a sandbox, and what that shows them."""
+"""Decides whether a run has a sandbox, and what that shows of the repository and of the user's files."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from sequantd.engine.workplace import CHECKS, SERVICE, SETUP, Workplace
 from sequantd.errors import StepError
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.paths import Paths
-from sequantd.process.sandbox.bubblewrap import Bubblewrap, Sandbox
+from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.process.sandbox.host_paths import installation, linked_from
+from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.settings.schema import DaemonSettings
-from sequantd.workflow.state import State
 
 REMEDY = 'Install bubblewrap and allow user namespaces, or set daemon.sandbox to "off"'
+PRE_COMMITS_PYTHON = re.compile(r"^INSTALL_PYTHON='?(/[^'\n]*)", re.M)  # in a hook that pre-commit installed
 
 
 def program_for(options: Options, settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
+    """Return the path of bwrap, or None if the run has no sandbox. Raises if it requires one and cannot have it."""
     mode = options.sandbox.mode or settings.sandbox
+    if mode == "off":
+        return None
     if mode == "required" and not bubblewrap.program:
         raise StepError("environment", f"The sandbox is required, but {bubblewrap.fault}.", REMEDY)
-    return None if mode == "off" else bubblewrap.program
+    return bubblewrap.program
 
 
 def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
+    """Return what to tell the user if the settings ask for a sandbox and the machine has none."""
     if settings.sandbox == "off" or not bubblewrap.fault:
         return None
-    outcome = "no run can start" if settings.sandbox == "required" else "agents run with all of your rights"
-    return f"there is no sandbox, since {bubblewrap.fault}, so {outcome}. {REMEDY}"
+    consequence = "agents run with all of your rights"
+    if settings.sandbox == "required":
+        consequence = "no run can start"
+    return f"there is no sandbox, since {bubblewrap.fault}, so {consequence}. {REMEDY}"
 
 
-def expand_home(given: tuple[str, ...], home: str) -> tuple[Path, ...]:
-    return tuple(Path(home + path[1:] if path.startswith("~") else path) for path in given)
+def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, variables: Mapping[str, str]) -> Sandbox:
+    """Return the sandbox for a program that has these variables."""
+    target = workplace.target
+    options = workplace.options
+    home = variables.get("HOME", "")
 
-
-def _for_hooks(target: Target, home: str) -> Iterator[Path]:
-    """git would skip a hook in silence if it were a link to something hidden. pre-commit's names its own Python."""
-    if target.hooks and target.hooks[0] not in "/~":
-        return  # in the worktree, where they are the agent's to write
-    (directory,) = expand_home((target.hooks or f"{target.git_dir}/hooks",), home)
-    yield from [directory] if target.hooks else []
-    yield from linked_from(directory.resolve())
-    yield from [directory.resolve()] if directory.is_symlink() else []
-    for hook in (path for path in directory.glob("*") if path.is_file() and path.suffix != ".sample"):
-        for python in re.findall(r"^INSTALL_PYTHON='?(/[^'\n]*)", hook.read_text(errors="replace"), re.M):
-            yield from installation(Path(python))
-
-
-def sandbox_for(
-    bwrap: str, paths: Paths, state: State, worktree: Path, phase: str, variables: Mapping[str, str]
-) -> Sandbox | None:
-    target, options, home = state.run.target, state.run.options, variables.get("HOME", "")
-    if phase == "service" and not options.sandbox.services:
-        return None
-    read, write = expand_home(options.sandbox.read, home), expand_home(options.sandbox.write, home)
+    read = list(expand_home(options.sandbox.read, home))
     # The user's checkout holds their untracked secrets, so it is shown only where their own settings point into it.
-    commands = {"setup": options.setup or (), "checks": options.checks, "service": options.commands}.get(phase, ())
-    said = "\n".join((options.wrapper or "", *commands, *(variables.get(name, "") for name in options.env)))
-    read += (Path(target.checkout),) * bool(
-        re.search(rf"SEQUANT_CHECKOUT|{re.escape(target.checkout)}(?![\w.-])", said)
-    )
-    read += tuple(_for_hooks(target, home))  # which also run when an agent commits
-    write += (paths.scratch(state.ref),) if options.services else ()
+    if _settings_name_the_checkout(workplace, purpose, variables):
+        read.append(Path(target.checkout))
+    read.extend(_needed_by_hooks(target, home))  # for every purpose, since they also run when an agent commits
+
+    write = list(expand_home(options.sandbox.write, home))
+    if options.services:
+        write.append(paths.scratch(workplace.name))
+
     return Sandbox(
         bwrap,
-        worktree,
-        paths.caches(target.project or target.git_dir),
+        workplace.worktree,
+        caches=paths.caches(target.project or target.git_dir),
         hidden=(paths.state, paths.config, Path(target.checkout)),
-        read=read,
-        write=write,
-        own_pids=phase != "service",
+        read=tuple(read),
+        write=tuple(write),
+        own_pids=purpose != SERVICE,
     )
+
+
+def expand_home(paths: tuple[str, ...], home: str) -> tuple[Path, ...]:
+    """Return the paths with `home` in place of a leading `~`."""
+    return tuple(_expand_home(path, home) for path in paths)
+
+
+def _expand_home(path: str, home: str) -> Path:
+    if path.startswith("~"):
+        return Path(home + path.removeprefix("~"))
+    return Path(path)
+
+
+def _settings_name_the_checkout(workplace: Workplace, purpose: str, variables: Mapping[str, str]) -> bool:
+    """Return whether the wrapper, a variable of `env`, or a command for this purpose refers to the user's checkout."""
+    options = workplace.options
+    commands = {SETUP: options.setup or (), CHECKS: options.checks, SERVICE: options.commands}
+    texts = [options.wrapper or "", *commands.get(purpose, ())]
+    texts += [variables.get(name, "") for name in options.env]
+    checkout = re.escape(workplace.target.checkout)
+    return bool(re.search(rf"SEQUANT_CHECKOUT|{checkout}(?![\w.-])", "\n".join(texts)))
+
+
+def _needed_by_hooks(target: Target, home: str) -> Iterator[Path]:
+    """Yield what the repository's git hooks need. git would skip one in silence if it linked to something hidden."""
+    if not target.hooks:
+        directory = _expand_home(f"{target.git_dir}/hooks", home)  # which the private git directory shows
+    elif target.hooks.startswith(("/", "~")):
+        directory = _expand_home(target.hooks, home)
+        yield directory
+    else:
+        return  # they are in the worktree, where they are the agent's to write
+    yield from linked_from(directory.resolve())
+    if directory.is_symlink():
+        yield directory.resolve()
+    for hook in directory.glob("*"):
+        if hook.suffix != ".sample" and hook.is_file():
+            for python in PRE_COMMITS_PYTHON.findall(hook.read_text(errors="replace")):
+                yield from installation(Path(python))

@@ -1,78 +1,122 @@
-"""What a step works with."""
+"""What a step works with: the issue's state, its stream in the log, its worktree and its branch."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import trio
 
-from sequantd.engine import confinement, keep_work
+from sequantd.engine import keep_work
+from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime
+from sequantd.engine.workplace import HOOKS, Workplace
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.forge import Forge
 from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.model.events import Event, Progress, WaitStarted
 from sequantd.process.environment import Environment
-from sequantd.process.shell import Background
+from sequantd.process.runner import Background
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.text import one_line
-from sequantd.workflow.state import BY_HAND, State
+from sequantd.workflow.state import State
 
-SEAL_SECONDS = 10
-# Commits that an agent or a test makes would otherwise wait on a key that only the daemon can reach.
-NO_SIGNING = {"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false' 'tag.gpgsign=false'"}
+LEAVE_WORKTREE_SECONDS = 10  # for each of the two things that `leave_worktree` does
 
 
 @dataclass(frozen=True)
 class Context:
+    """One issue, as one step sees it. Each step gets a new context."""
+
     runtime: Runtime
     state: State  # as it was when the step was chosen
     running: list[Background] = field(default_factory=list)  # the issue's services, which outlast a step
-    elsewhere: Path | None = None  # a scratch worktree, in which commands run instead
+
+    # The log
 
     @property
     def now(self) -> State:
+        """The latest state, with whatever has been logged since the step was chosen."""
         return self.runtime.log.state(self.state.ref) or self.state
-
-    def mask(self, text: str) -> str:
-        return self.runtime.log.secrets.mask(text, self.state.ref)
 
     @property
     def public_state(self) -> State:
         """The state to write posts from. A log may hold a secret from before it was known, or from an older version."""
         return self.runtime.log.secrets.masked(self.state, self.state.ref)
 
+    def mask(self, text: str) -> str:
+        """Return the text without the secrets that are known for this issue."""
+        return self.runtime.log.secrets.mask(text, self.state.ref)
+
     async def append(self, *events: Event, shared: Sequence[Event] = ()) -> None:
+        """Log events in the issue's stream and, in the same transaction, the `shared` ones in the daemon's."""
         if any(isinstance(event, WaitStarted) for event in events):
             await self.leave_worktree()  # first, since whoever hears of the event may walk straight in
         await self.runtime.log.append_with_retry({self.state.ref: events, DAEMON: shared})
 
-    async def leave_worktree(self) -> None:
-        with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
-            await keep_work.take_over_agents_git(self)
-        with trio.move_on_after(SEAL_SECONDS, shield=True), suppress(OSError, Outage, StepError):
-            await self.bare_branch.edit_guard.close(mid_phase=self.now.implementation.pending is not None)
-
     def append_best_effort(self, event: Event, stream: str | None = None) -> None:
-        """For what is not worth stopping an agent over. It is dropped if the disk is full."""
+        """Log an event that is not worth stopping an agent over. It is dropped if the disk is full."""
         with suppress(LogUnwritable):
             self.runtime.log.append(stream or self.state.ref, event)
 
     def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
+        """Log one line that says what the step is doing."""
         # Masked first, since clipping could leave half a secret that would no longer be recognised.
         self.append_best_effort(Progress(one_line(self.mask(text)), phase, iteration))
 
+    def output_file(self, name: str) -> Path:
+        """Return a path beside the log that sorts among the events, and that no other step has had."""
+        return self.runtime.paths.outputs(self.state.ref) / f"{self.runtime.log.seq:08}-{name}"
+
+    # The worktree and the branch
+
+    @property
+    def worktree(self) -> Path:
+        """The worktree's path, which is the daemon's choice unless the issue was imported."""
+        imported = self.state.run.target.worktree
+        if imported:
+            return Path(imported)
+        return self.runtime.paths.worktree(self.state.ref)
+
+    @property
+    def workplace(self) -> Workplace:
+        """The worktree, with the settings for the programs that run in it."""
+        return Workplace(
+            name=self.state.ref,
+            issue=self.state.ref,
+            slot=self.state.scheduling.slot,
+            worktree=self.worktree,
+            target=self.state.run.target,
+            options=self.state.run.options,
+        )
+
+    def environment(self, purpose: str) -> Environment:
+        """Return the environment for a program in the worktree. `workplace.py` says what a purpose is."""
+        return environment_for(self.runtime, self.workplace, purpose)
+
     @cached_property
     def branch(self) -> Branch:
-        return self.runtime.branch(self.state, self.environment("hooks"))
+        """The issue's branch, whose hooks run with the repository's variables and wrapper."""
+        return self.runtime.branch(self.state, self.environment(HOOKS))
 
     @cached_property
     def bare_branch(self) -> Branch:
-        """Without the repository's variables, for what runs no hook."""
-        return self.runtime.branch(self.state, self._confined(Environment(), "hooks"))
+        """The branch for what runs no hook. It works even if the file with the run's variables is gone."""
+        return self.runtime.branch(self.state, bare_environment(self.runtime, self.workplace))
+
+    async def leave_worktree(self) -> None:
+        """Hand the worktree back to people: take over what the agent did with git, and record how the files stand.
+
+        This works during a cancellation too, and does as much as it can if git fails.
+        """
+        with trio.move_on_after(LEAVE_WORKTREE_SECONDS, shield=True), suppress(OSError, Outage, StepError):
+            await keep_work.take_over_agents_git(self)
+        with trio.move_on_after(LEAVE_WORKTREE_SECONDS, shield=True), suppress(OSError, Outage, StepError):
+            await self.bare_branch.edit_guard.close(mid_phase=self.now.implementation.pending is not None)
+
+    # Where the issue is published
 
     @property
     def forge(self) -> Forge:
@@ -84,47 +128,3 @@ class Context:
     def tracker(self) -> Tracker:
         assert self.state.run.target.repo is not None
         return self.runtime.tracker(self.state.run.target.repo)
-
-    @property
-    def worktree(self) -> Path:
-        return self.elsewhere or Path(self.state.run.target.worktree or self.runtime.paths.worktree(self.state.ref))
-
-    def output_file(self, name: str) -> Path:
-        """A path beside the log that sorts among the events, and that no other step has had."""
-        return self.runtime.paths.outputs(self.state.ref) / f"{self.runtime.log.seq:08}-{name}"
-
-    def environment(self, phase: str) -> Environment:
-        ref, run = self.state.ref, self.state.run
-        ours = {
-            "SEQUANT_ORCHESTRATOR": "sequant-run",
-            "SEQUANT_PHASE": phase,
-            "SEQUANT_ISSUE": ref.path or str(ref.number),
-            "SEQUANT_WORKTREE": str(self.worktree),
-            "SEQUANT_CHECKOUT": run.target.checkout,
-            "SEQUANT_SLOT": str(self.state.scheduling.slot),
-        }
-        if run.options.services:
-            ours["SEQUANT_TMP"] = str(self.runtime.paths.scratch(ref))
-        defaults = dict(NO_SIGNING) if run.target.signs and phase not in ("hooks", BY_HAND) else {}
-        if phase in ("setup", "service", "checks"):
-            defaults["HUSKY"] = "0"  # its install writes to the config that we share with the user's checkout
-        variables = defaults | self.runtime.environments.variables(ref, run.options, ours)
-        return self._confined(Environment(variables, run.options.wrapper), phase)
-
-    async def environment_with_git(self, phase: str, name: str = "command") -> Environment:
-        """For a command that is about to start. Commands that run at the same time need different names."""
-        environment = self.environment(phase)
-        if environment.sandbox is None:
-            return environment
-        sandbox = await self.bare_branch.files.git.with_private_git(environment.sandbox, name)
-        return replace(environment, sandbox=sandbox)
-
-    def _confined(self, environment: Environment, phase: str) -> Environment:
-        runtime, state = self.runtime, self.state
-        if phase == BY_HAND or not (
-            bwrap := confinement.program_for(state.run.options, runtime.settings, runtime.bubblewrap)
-        ):
-            return environment
-        variables = {**runtime.environments.base, **environment.variables}
-        sandbox = confinement.sandbox_for(bwrap, runtime.paths, state, self.worktree, phase, variables)
-        return replace(environment, sandbox=sandbox)

@@ -1,140 +1,193 @@
-"""A run's services, setup and checks in a scratch worktree, with no issue and no agent."""
+"""A trial: a repository's services, setup and checks in a scratch worktree, with no issue and no agent.
+
+`sequantctl check` runs one on the base, and `sequantctl merge-check` runs one with several branches merged.
+"""
 
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
 import trio
-from msgspec.structs import replace
 
-from sequantd.engine.context import Context
+from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.steps import services
-from sequantd.engine.steps.baseline import preparations, run_on_base
+from sequantd.engine.sequencer import ScratchWorktree, Sequencer
+from sequantd.engine.steps.services import LEAVE_SECONDS
+from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, Workplace
+from sequantd.git.history import History
 from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev
-from sequantd.model.options import Service
+from sequantd.model.issue import Issue, Target
+from sequantd.model.options import Flags, Options, Service
+from sequantd.model.refs import IssueRef
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
 from sequantd.paths import SCRATCH
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.protocol import CheckedView
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
-from sequantd.workflow.state import State
+from sequantd.workflow.state import Run, State
 
-Tell = Callable[[str], Awaitable[None]]
-Alter = Callable[[Worktree, str], Awaitable[bool]]
+SendProgress = Callable[[str], Awaitable[None]]  # sends a line to the waiting client
 
 
 @dataclass(frozen=True)
-class Trial(Context):
-    """A step's context for a state that is in no stream."""
+class _ClientReporter:
+    """The `Reporter` that tells the waiting client."""
 
+    runtime: Runtime
+    name: str
+    progress: SendProgress
+    on_base: bool = False  # the checks are being repeated without the merged branches
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
-    def progress(self, text: str, phase: str | None = None, iteration: int | None = None) -> None:
+    def output_file(self, name: str) -> Path:
+        # Nothing is logged between two commands, so the log's position alone would not tell their files apart.
+        return self.runtime.paths.outputs(self.name) / f"{self.runtime.log.seq:08}-{next(self.numbers)}-{name}"
+
+    async def service_starting(self, service: Service) -> None:
+        await self.progress(f"service: {service.up}")
+
+    async def service_ready(self, service: Service, result: CommandResult) -> None:
+        pass  # the client gets all results at the end
+
+    async def service_failed(self, service: Service) -> None:
         pass
 
-    @property
-    def worktree(self) -> Path:
-        return Path(f"{super().worktree}{SCRATCH}")
+    def service_stopping(self, service: Service) -> None:
+        pass  # the client may be gone by now
 
-    def output_file(self, name: str) -> Path:
-        return super().output_file(f"{next(self.numbers)}-{name}")
-
-
-@dataclass(frozen=True)
-class TrialResult:
-    base: str
-    commit: str
-    results: tuple[CheckedView, ...]
-
-
-async def trial(runtime: Runtime, state: State, tell: Tell, alter: Alter | None = None) -> TrialResult:
-    """Tells what it is about to do. `alter` gets the worktree of the base's commit first, and says whether to go on."""
-    require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
-    async with _slot(runtime, state, tell) as (slot, results), runtime.drain.step():
-        ctx = Trial(runtime, replace(state, scheduling=replace(state.scheduling, slot=slot)))
-        base, commit = await ctx.branch.base()
-        await tell(f"on {base} at {commit[:7]}, in slot {slot}")
-        async with ctx.branch.base_worktree(commit) as files:
-            try:
-                if alter is None or await alter(files, commit):
-                    edits = await _run_all(ctx, files, tell, results)
-                    if alter and edits:
-                        await _fail_new_edits(ctx, files, commit, edits, tell, results)
-            finally:
-                with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
-                    downs = await services.bring_down(ctx, state.run.options.services[: len(ctx.running)])
-                    results += [_view(ctx, "service", result) for result in downs]
-    return TrialResult(base, commit, tuple(results))
-
-
-async def _run_all(ctx: Trial, files: Worktree, tell: Tell, results: list[CheckedView]) -> list[CheckEdit]:
-    """Add each command's result to `results`. Returns what the checks changed in tracked files."""
-    for each in preparations(ctx):
-        if isinstance(each, Service):
-            await tell(f"service: {each.up}")
-            results.append(_view(ctx, "service", await services.bring_up(ctx, each)))
+    async def command_starting(self, purpose: str, command: str) -> None:
+        if self.on_base:
+            await self.progress(f"{purpose} on the base: {command}")
         else:
-            await tell(f"setup: {each}")
-            result, _ = await run_on_base(ctx, "setup", each, files)
-            results.append(_view(ctx, "setup", result))
-        if not results[-1].passed:
-            return []
-    edits = []
-    for check in ctx.state.run.options.checks:
-        await tell(f"checks: {check}")
-        result, edit = await run_on_base(ctx, "checks", check, files)
-        results.append(_view(ctx, "checks", result))
-        if edit:
-            await tell(f"note: `{check}` changes tracked files, such as {edit.paths[0]}")
-            edits.append(edit)
-    return edits
+            await self.progress(f"{purpose}: {command}")
+
+    async def check_edited(self, edit: CheckEdit) -> None:
+        if not self.on_base:
+            await self.progress(f"note: `{edit.command}` changes tracked files, such as {edit.paths[0]}")
 
 
-async def _fail_new_edits(
-    ctx: Trial, files: Worktree, base: str, edits: list[CheckEdit], tell: Tell, results: list[CheckedView]
-) -> None:
-    """A check that changes tracked files has not passed, unless it changes them on the base too."""
-    await files.git.run(files.path, "reset", "-q", "--hard", base)
-    for edit in edits:
-        await tell(f"checks on the base: {edit.command}")
-        _, on_base = await run_on_base(ctx, "checks", edit.command, files)
-        if not edit.beyond([on_base] if on_base else []):
-            continue
-        for at, view in enumerate(results):
-            if (view.kind, view.command) == ("checks", edit.command) and view.passed:
-                results[at] = replace(view, passed=False, outcome=CHANGED_FILES, output=edit.patch)
+@dataclass
+class Trial:
+    """A trial that is under way. Its `results` are complete once `open_trial` has stopped the services."""
 
+    base: str  # the base branch
+    commit: str  # the base's commit, at which the worktree starts
+    worktree: Worktree
+    history: History
+    _sequencer: Sequencer
+    _reporter: _ClientReporter
+    results: list[CheckedView] = field(default_factory=list)
 
-def _view(ctx: Trial, kind: str, result: CommandResult) -> CheckedView:
-    output = ctx.runtime.log.secrets.mask(result.output, ctx.state.ref)
-    return CheckedView(kind, result.command, result.passed, result.outcome, result.duration, output, result.output_file)
+    async def run_commands(self) -> tuple[CheckEdit, ...]:
+        """Run the services, the setup and the checks. Return what the checks changed in tracked files."""
+        preparation = await self._sequencer.prepare()
+        for purpose, result in preparation.results:
+            self._add_result(purpose, result)
+        if not preparation.passed:
+            return ()
+        checked = await self._sequencer.run_checks(self._sequencer.workplace.options.checks)
+        for result in checked.results:
+            self._add_result(CHECKS, result)
+        return checked.edits
+
+    async def fail_checks_with_new_edits(self, edits: tuple[CheckEdit, ...]) -> None:
+        """Count the checks that made these edits as failed, except those that change the same files on the base.
+
+        This puts the worktree back at the base's commit.
+        """
+        if not edits:
+            return
+        await self.worktree.git.output(self.worktree.path, "reset", "-q", "--hard", self.commit)
+        sequencer = replace(self._sequencer, reporter=replace(self._reporter, on_base=True))
+        for edit in edits:
+            on_base = await sequencer.run_checks([edit.command])
+            if edit.beyond(on_base.edits):
+                self.results = [_failed_for(edit, result) for result in self.results]
+
+    async def stop_services(self) -> None:
+        with trio.move_on_after(LEAVE_SECONDS, shield=True):
+            for result in await self._sequencer.stop_services(len(self._sequencer.running)):
+                self._add_result(SERVICE, result)
+
+    def _add_result(self, purpose: str, result: CommandResult) -> None:
+        secrets = self._sequencer.runtime.log.secrets
+        view = CheckedView(
+            kind=purpose,
+            command=result.command,
+            passed=result.passed,
+            outcome=result.outcome,
+            duration=result.duration,
+            output=secrets.mask(result.output, self._sequencer.workplace.name),
+            output_file=result.output_file,
+        )
+        self.results.append(view)
 
 
 @asynccontextmanager
-async def _slot(runtime: Runtime, state: State, tell: Tell) -> AsyncIterator[tuple[int, list[CheckedView]]]:
-    """The lease counts against the repository's cap from the start, so no queued issue slips in ahead."""
-    log, target, cap = runtime.log, state.run.target, state.run.options.slots
-    lease = Lease(target.project, free_slot(slots_in_use(log.queue(), runtime.leases)))
-    results: list[CheckedView] = []
-    log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
+async def open_trial(
+    runtime: Runtime, name: str, target: Target, options: Options, progress: SendProgress
+) -> AsyncIterator[Trial]:
+    """Wait for a slot, and make a scratch worktree of the base. Leaving the block stops the services and removes it.
+
+    The trial's files and secrets are kept under `name`, whose lock the caller holds.
+    """
+    require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
+    lease = Lease(target.project, free_slot(slots_in_use(runtime.log.queue(), runtime.leases)))
+    path = Path(f"{runtime.paths.worktree(name)}{SCRATCH}")
+    workplace = Workplace(name, issue=None, slot=lease.slot, worktree=path, target=target, options=options)
+
+    runtime.log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
+    # The lease counts against the repository's limit from the start, so that no queued issue slips in ahead.
     runtime.leases.append(lease)
-
-    def full() -> bool:
-        return cap is not None and sum(each.active and each.project == target.project for each in log.queue()) >= cap
-
     success = False
     try:
-        if full():
-            await tell(f'waiting: all {cap} of the repository\'s "slots" are busy')
-        while full():
-            await log.next_append(lambda record: not isinstance(record.event, ev.Progress))
-        yield lease.slot, results
-        success = all(result.passed for result in results)
+        await _wait_for_slot(runtime, target, options.slots, progress)
+        async with runtime.drain.step(), _in_scratch_worktree(runtime, workplace, progress) as trial:
+            yield trial
+        success = all(result.passed for result in trial.results)
     finally:
         runtime.leases.remove(lease)
-        await log.append_with_retry({DAEMON: [ev.TrialEnded(target.checkout, success)]})
+        await runtime.log.append_with_retry({DAEMON: [ev.TrialEnded(target.checkout, success)]})
+
+
+async def _wait_for_slot(runtime: Runtime, target: Target, limit: int | None, progress: SendProgress) -> None:
+    """Wait until fewer than `limit` of the repository's issues are active."""
+
+    def all_busy() -> bool:
+        active = [entry for entry in runtime.log.queue() if entry.active and entry.project == target.project]
+        return limit is not None and len(active) >= limit
+
+    if all_busy():
+        await progress(f'waiting: all {limit} of the repository\'s "slots" are busy')
+    while all_busy():
+        await runtime.log.next_append(lambda record: not isinstance(record.event, ev.Progress))
+
+
+@asynccontextmanager
+async def _in_scratch_worktree(runtime: Runtime, workplace: Workplace, progress: SendProgress) -> AsyncIterator[Trial]:
+    run = Run(0, 0, Issue("", ""), workplace.target, Flags(), workplace.options)
+    state = State(IssueRef(workplace.name), run)
+    branch = runtime.branch(state, environment_for(runtime, workplace, HOOKS))
+    bare_branch = runtime.branch(state, bare_environment(runtime, workplace))
+    base, commit = await branch.fetch_base(workplace.options.base)
+    await progress(f"on {base} at {commit[:7]}, in slot {workplace.slot}")
+    async with branch.base_worktree(commit) as worktree:
+        reporter = _ClientReporter(runtime, workplace.name, progress)
+        sequencer = Sequencer(runtime, workplace, ScratchWorktree(worktree, bare_branch), reporter, running=[])
+        trial = Trial(base, commit, worktree, branch.history, sequencer, reporter)
+        try:
+            yield trial
+        finally:
+            await trial.stop_services()
+
+
+def _failed_for(edit: CheckEdit, result: CheckedView) -> CheckedView:
+    """Return the result as a failure, if it is that of the check which made the edit and otherwise passed."""
+    if result.kind == CHECKS and result.command == edit.command and result.passed:
+        return msgspec.structs.replace(result, passed=False, outcome=CHANGED_FILES, output=edit.patch)
+    return result

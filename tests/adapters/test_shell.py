@@ -8,8 +8,7 @@ import pytest
 import trio
 
 from sequantd.process.environment import Environment
-from sequantd.process.shell import Shell
-from sequantd.process.spawn import LAUNCHER
+from sequantd.process.runner import LAUNCHER, ProcessRunner
 from sequantd.text import EXCERPT_BYTES
 from tests.support.machine import alive
 
@@ -23,7 +22,7 @@ until test "$(cat pids | wc -l)" = 3; do sleep 0.01; done
 
 @pytest.fixture
 def run(environ, tmp_path):
-    return lambda command: Shell(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
+    return lambda command: ProcessRunner(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
 
 
 def survivors(directory):
@@ -81,7 +80,7 @@ def test_the_launcher_needs_no_privilege():
 
 async def test_a_command_that_prints_a_gigabyte_leaves_its_start_and_its_end(tmp_path, environ):
     command = "echo first; head -c 1000000000 /dev/zero; echo last; exit 3"
-    result = await Shell(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
+    result = await ProcessRunner(environ).run(command, tmp_path, Environment(), 120, tmp_path / "out.log")
     assert (result.exit_code, result.output[:5], result.output[-4:]) == (3, "first", "last")
     assert (tmp_path / "out.log").stat().st_size < 10 << 20
     assert b"bytes are left out]" in (tmp_path / "out.log").read_bytes()

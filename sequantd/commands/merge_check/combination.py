@@ -1,99 +1,111 @@
-"""`merge-check`: what is found of each branch, and of all together."""
+"""Merges the candidates in a trial's worktree, and finds where their changes conflict or overlap."""
 
 import itertools
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from sequantd.engine.context import Context
+from sequantd.commands.merge_check.candidates import Candidate
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.trial import Tell, TrialResult
+from sequantd.engine.trial import SendProgress, Trial
 from sequantd.git import submodules
 from sequantd.git.trial_merge import TrialMerge, meet
-from sequantd.git.worktree import Worktree
-from sequantd.model.results import CiOutcome
-from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView
-from sequantd.workflow.state import State
+from sequantd.protocol import OverlapView
 
-VERDICTS: dict[Grade, BatchVerdict] = {"FAIL": "BLOCKED", "WARN": "NEEDS_ATTENTION", "PASS": "READY"}
+MAX_NAMED_CONFLICTS = 20
 
 
-@dataclass
-class Candidate:
-    state: State
-    commit: str | None
-    merged: bool = False
-    failures: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    conflicts: list[str] = field(default_factory=list)
-    ci: CiOutcome | None = None
-    unread: str = ""  # why that is not known
+@dataclass(frozen=True)
+class _Change:
+    """A candidate's own work: what lies between two commits."""
 
-    def view(self) -> BranchView:
-        ref, grade = self.state.ref, self.grade
-        reasons = (*self.failures, *self.warnings)
-        where = (self.state.run.target.branch, self.commit, self.state.publication.pr)
-        return BranchView(ref, ref.number, *where, grade, reasons, tuple(self.conflicts), self.ci)
-
-    @property
-    def grade(self) -> Grade:
-        return "FAIL" if self.failures else "WARN" if self.warnings else "PASS"
+    candidate: Candidate
+    start: str
+    head: str
 
 
-@dataclass
 class Combination:
-    runtime: Runtime
-    candidates: list[Candidate]
-    tell: Tell
-    overlaps: list[OverlapView] = field(default_factory=list)
+    """The branches together, on top of the base."""
 
-    async def merge_into(self, files: Worktree, base: str) -> bool:
-        """One that conflicts is left out, so that the rest are still tried."""
-        history, together = Context(self.runtime, self.candidates[0].state).bare_branch.history, TrialMerge(files)
-        touching: dict[str, list[tuple[Candidate, str]]] = defaultdict(list)
-        for each in (each for each in self.candidates if each.commit):
-            assert each.commit
-            await self.tell(f"merging {each.state.ref.short_name}")
-            # What a link shares with its predecessor is no overlap.
-            tip = each.state.tip
-            linked = (each.state.base.parent or each.state.base.left_parent) and await history.contains(
-                each.commit, tip.base
-            )
-            if (fork := tip.base if linked else await history.merge_base(each.commit, base)) is None:
-                each.failures.append("it has no history in common with the base")
-                continue
-            for path in await history.changed_paths(fork, each.commit):
-                touching[path].append((each, fork))
-            each.conflicts = await together.merge(each.commit)
-            if each.conflicts:
-                met = (other for path in each.conflicts for other, _ in touching[path] if other.merged)
-                others = ", ".join(dict.fromkeys(other.state.ref.short_name for other in met)) or "the base"
-                each.failures.append(f"it conflicts with {others} in {', '.join(each.conflicts[:20])}")
-            each.merged = not each.conflicts
-        for path, found in sorted(touching.items()):
-            await self._note_overlap(together, path, found)
-        await submodules.bring_in_step(files.git, files.path, base)
-        return any(each.merged for each in self.candidates)
+    def __init__(self, runtime: Runtime, trial: Trial, progress: SendProgress) -> None:
+        self._runtime = runtime
+        self._trial = trial
+        self._progress = progress
+        self._merger = TrialMerge(trial.worktree)
+        self._changes_by_path: dict[str, list[_Change]] = defaultdict(list)
 
-    async def _note_overlap(self, together: TrialMerge, path: str, found: list[tuple[Candidate, str]]) -> None:
-        pairs = [(a, b) for a, b in itertools.combinations(found, 2) if not self._in_one_chain(a[0], b[0])]
-        if not pairs:
+    async def merge(self, candidates: list[Candidate]) -> list[OverlapView]:
+        """Merge the candidates in order, and return the files that several of them change.
+
+        One that conflicts is left out, so that the rest are still tried.
+        """
+        for candidate in candidates:
+            if candidate.commit:
+                await self._merge_one(candidate, candidate.commit)
+        overlaps = []
+        for path, changes in sorted(self._changes_by_path.items()):
+            overlap = await self._note_overlap(path, changes)
+            if overlap:
+                overlaps.append(overlap)
+        worktree = self._trial.worktree
+        await submodules.bring_in_step(worktree.git, worktree.path, self._trial.commit)
+        return overlaps
+
+    async def _merge_one(self, candidate: Candidate, head: str) -> None:
+        await self._progress(f"merging {candidate.name}")
+        start = await self._start_of_own_work(candidate, head)
+        if start is None:
+            candidate.failures.append("it has no history in common with the base")
             return
-        lines = {each.state.ref: await together.lines(fork, each.commit or "", path) for each, fork in found}
-        clash = any(meet(lines[a.state.ref], lines[b.state.ref]) for (a, _), (b, _) in pairs)
-        self.overlaps.append(OverlapView(path, tuple(lines), "conflicting" if clash else "additive"))
-        for each, _ in found:
-            others = ", ".join(ref.short_name for ref in lines if ref != each.state.ref)
-            each.warnings.append(f"{path} is changed by {others} too, in {'the same' if clash else 'other'} lines")
+        for path in await self._trial.history.changed_paths(start, head):
+            self._changes_by_path[path].append(_Change(candidate, start, head))
+        candidate.conflicts = await self._merger.merge(head)
+        if candidate.conflicts:
+            paths = ", ".join(candidate.conflicts[:MAX_NAMED_CONFLICTS])
+            candidate.failures.append(f"it conflicts with {self._who_changed(candidate.conflicts)} in {paths}")
+        else:
+            candidate.merged = True
 
-    def _in_one_chain(self, one: Candidate, other: Candidate) -> bool:
-        """Then the later one was written, checked and reviewed with the other's changes in place."""
-        below = self.runtime.log.links_below
+    async def _start_of_own_work(self, candidate: Candidate, head: str) -> str | None:
+        """Return the commit that a branch is built on. What it shares with its parent in a stack is no overlap."""
+        state = candidate.state
+        history = self._trial.history
+        was_stacked = state.base.parent is not None or state.base.left_parent
+        if was_stacked and await history.contains(head, state.tip.base):
+            return state.tip.base
+        return await history.merge_base(head, self._trial.commit)
+
+    def _who_changed(self, paths: list[str]) -> str:
+        """Return the names of the merged candidates that changed any of these files, or else "the base"."""
+        names = []
+        for path in paths:
+            names += [change.candidate.name for change in self._changes_by_path[path] if change.candidate.merged]
+        if not names:
+            return "the base"
+        return ", ".join(dict.fromkeys(names))
+
+    async def _note_overlap(self, path: str, changes: list[_Change]) -> OverlapView | None:
+        """Warn the candidates that change a file if any two of them do so independently, and return that overlap."""
+        independent_pairs = [
+            (one.candidate.state.ref, other.candidate.state.ref)
+            for one, other in itertools.combinations(changes, 2)
+            if not self._in_one_stack(one.candidate, other.candidate)
+        ]
+        if not independent_pairs:
+            return None
+        lines = {}
+        for change in changes:
+            lines[change.candidate.state.ref] = await self._merger.lines(change.start, change.head, path)
+        same_lines = any(meet(lines[one], lines[other]) for one, other in independent_pairs)
+
+        where = "the same lines" if same_lines else "other lines"
+        for change in changes:
+            others = ", ".join(ref.short_name for ref in lines if ref != change.candidate.state.ref)
+            change.candidate.warnings.append(f"{path} is changed by {others} too, in {where}")
+        if same_lines:
+            return OverlapView(path, tuple(lines), "conflicting")
+        return OverlapView(path, tuple(lines), "additive")
+
+    def _in_one_stack(self, one: Candidate, other: Candidate) -> bool:
+        """Return whether one is built on the other, and so was checked and reviewed with its changes in place."""
+        below = self._runtime.log.links_below
         return other.state.ref in below(one.state.base.parent) or one.state.ref in below(other.state.base.parent)
-
-    def report(self, tried: TrialResult) -> MergeReport:
-        red = [f"`{result.command}` {result.outcome} with all merged" for result in tried.results if not result.passed]
-        for each in self.candidates:
-            each.failures += red if each.merged else []
-        verdict = next(VERDICTS[grade] for grade in VERDICTS if any(each.grade == grade for each in self.candidates))
-        views = tuple(each.view() for each in self.candidates)
-        return MergeReport(verdict, tried.base, tried.commit, views, tuple(self.overlaps), tried.results)

@@ -5,7 +5,6 @@ It starts empty, and is shown only what is listed, since no list of what to hide
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +12,9 @@ from pathlib import Path
 from sequantd.process.sandbox import host_paths
 from sequantd.process.sandbox.git_view import GitView, Mount, generated
 from sequantd.process.sandbox.host_paths import PNPM_STORE
-from sequantd.process.spawn import CONFINED, capture, launched
-from sequantd.text import one_line
 
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
+OWN_PIDS = ("--unshare-pid", "--proc", "/proc")
 DENIAL = re.compile(
     r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |[:`] not found\b"
     r"|command not found|\.sock\b|\.s\.PGSQL|\bE401\b"
@@ -112,42 +110,6 @@ def _mountable(path: Path) -> Path:
 
 def _bind(path: Path, how: str = "--ro-bind") -> Mount:
     return f"{how}-try", str(path)
-
-
-class Bubblewrap:
-    """Whether this machine has one that works."""
-
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._path = ":".join(entry for entry in environ.get("PATH", os.defpath).split(":") if entry.startswith("/"))
-        self.program: str | None = None
-        self.fault: str | None = "it has not been tried"
-
-    async def probe(self) -> None:
-        """Again and again until it works, so that installing it needs no restart."""
-        if self.program:
-            return
-        if (found := shutil.which("bwrap", path=self._path)) is None:
-            self.fault = "bubblewrap is not installed"
-            return
-        command = [
-            found,
-            "--ro-bind",
-            "/",
-            "/",
-            *ISOLATION,
-            "--unshare-pid",
-            "--proc",
-            "/proc",
-            "--",
-            "/bin/sh",
-            "-c",
-            ":",
-        ]
-        done = await capture(launched(command), Path("/"), {CONFINED: "1"})
-        said = one_line(done.stderr.decode(errors="replace"), 200)
-        self.program, self.fault = (
-            (None, f"bubblewrap does not work here ({said})") if done.returncode else (found, None)
-        )
 
 
 def with_sandbox_hint(output: str, sandbox: Sandbox | None) -> str:

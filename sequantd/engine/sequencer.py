@@ -1,0 +1,309 @@
+"""Runs a repository's services, setup and checks, in their order.
+
+It knows no issue and writes no event. Three callers use it:
+
+- the steps that work in an issue's worktree, which ask for one part at a time (`steps/services.py`, `steps/checks.py`)
+- the steps that run everything in a scratch worktree of the base (`steps/baseline.py`)
+- `sequantctl check` and `merge-check` (`trial.py`)
+
+They differ in how the worktree is kept clean, which is a `CommandWorktree`, and in who is told, which is a `Reporter`.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import trio
+
+from sequantd.engine.environment import environment_for
+from sequantd.engine.runtime import Runtime
+from sequantd.engine.workplace import CHECKS, SERVICE, SETUP, Workplace
+from sequantd.errors import Outage, StepError
+from sequantd.git.branch import Branch
+from sequantd.git.worktree import Edits, Worktree
+from sequantd.model.options import Service
+from sequantd.model.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
+from sequantd.process.environment import Environment
+from sequantd.process.runner import Background
+from sequantd.settings.lockfiles import default_setup
+from sequantd.text import excerpt
+
+POLL_SECONDS = 0.2
+# Once `ready` passes, `up` gets this long to finish, or to find that what answered on its port is someone else's.
+CONFIRM_SECONDS = 1
+LONG_CONFIRM_SECONDS = 20  # if `ready` passed even before `up` was started
+CANNOT_RUN = 127  # a shell's exit code for a command that it cannot start
+
+RunCommand = Callable[[], Awaitable[CommandResult]]
+
+
+class CommandWorktree(Protocol):
+    """What the sequencer needs of the worktree that the commands run in."""
+
+    async def run_and_undo(self, run: RunCommand) -> tuple[CommandResult, Edits | None]:
+        """Call `run`, and undo what it changes in tracked files. Return its result, and what was undone."""
+
+    def recording_service(self) -> AbstractAsyncContextManager[None]:
+        """Note the files that the block makes as a service's."""
+
+    async def with_git(self, env: Environment, name: str) -> Environment:
+        """Return an environment in which git works. Commands that run at the same time need different names."""
+
+
+class Reporter(Protocol):
+    """Tells the log, or a client, what the sequencer is doing."""
+
+    def output_file(self, name: str) -> Path:
+        """Return the path for the output of the command that is about to start."""
+
+    async def service_starting(self, service: Service) -> None: ...
+
+    async def service_ready(self, service: Service, result: CommandResult) -> None: ...
+
+    async def service_failed(self, service: Service) -> None: ...
+
+    def service_stopping(self, service: Service) -> None: ...
+
+    async def command_starting(self, purpose: str, command: str) -> None:
+        """A setup command or a check is about to start."""
+
+    async def check_edited(self, edit: CheckEdit) -> None: ...
+
+
+@dataclass(frozen=True)
+class ScratchWorktree:
+    """A `CommandWorktree` from which nothing is committed, and which is thrown away."""
+
+    worktree: Worktree
+    bare_branch: Branch
+
+    async def run_and_undo(self, run: RunCommand) -> tuple[CommandResult, Edits | None]:
+        result = await run()
+        return result, await self.worktree.discard_unstaged(None)
+
+    def recording_service(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    async def with_git(self, env: Environment, name: str) -> Environment:
+        return await self.bare_branch.with_private_git(env, name)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The results of the checks, and what they changed in tracked files."""
+
+    results: tuple[CommandResult, ...] = ()
+    edits: tuple[CheckEdit, ...] = ()
+
+
+@dataclass
+class Preparation:
+    """The results of the services and the setup commands, each with its purpose, in the order that they ran."""
+
+    results: list[tuple[str, CommandResult]] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(result.passed for _, result in self.results)
+
+
+@dataclass(frozen=True)
+class Sequencer:
+    """Runs the repository's commands in one workplace."""
+
+    runtime: Runtime
+    workplace: Workplace
+    worktree: CommandWorktree
+    reporter: Reporter
+    running: list[Background]  # the services that are up, in the order of the options. They may outlast the sequencer
+
+    async def prepare(self) -> Preparation:
+        """Start the services, run the setup, and start the services that need it. The first failure ends this."""
+        services = self.workplace.options.services
+        preparation = Preparation()
+        await self._start_services([each for each in services if not each.after_setup], preparation)
+        if preparation.passed:
+            for result in await self.run_setup(self.setup_commands()):
+                preparation.results.append((SETUP, result))
+        if preparation.passed:
+            await self._start_services([each for each in services if each.after_setup], preparation)
+        return preparation
+
+    # Setup and checks
+
+    def setup_commands(self) -> tuple[str, ...]:
+        """Return the setup commands from the settings, or else those that the worktree's lock files call for."""
+        options = self.workplace.options
+        commands = options.setup
+        if commands is None:
+            commands = default_setup(self.workplace.worktree)
+        if options.wrapper and not commands:
+            return ("true",)  # so that a broken wrapper is found here, and not taken for the agent's failure
+        return commands
+
+    async def run_setup(self, commands: Sequence[str]) -> list[CommandResult]:
+        """Run setup commands, up to the first that fails."""
+        env = self._environment(SETUP)
+        results = []
+        for command in commands:
+            result, _ = await self._run_and_undo(SETUP, command, env)
+            results.append(result)
+            if not result.passed:
+                break
+        return results
+
+    async def run_checks(self, commands: Sequence[str]) -> Checked:
+        """Run every one of the checks, whether or not an earlier one failed."""
+        env = self._environment(CHECKS)
+        results = []
+        check_edits = []
+        for command in commands:
+            result, edits = await self._run_and_undo(CHECKS, command, env)
+            results.append(result)
+            if edits:
+                check_edits.append(self._check_edit(command, edits))
+                await self.reporter.check_edited(check_edits[-1])
+        return Checked(tuple(results), tuple(check_edits))
+
+    async def _run_and_undo(self, purpose: str, command: str, env: Environment) -> tuple[CommandResult, Edits | None]:
+        """Run a command, and undo its edits. Otherwise a check that fixes files would let the next one pass."""
+
+        async def run() -> CommandResult:
+            await self.reporter.command_starting(purpose, command)
+            return await self._run(command, env, self.workplace.options.timeout, f"{purpose}.log")
+
+        return await self.worktree.run_and_undo(run)
+
+    def _check_edit(self, command: str, edits: Edits) -> CheckEdit:
+        patch = self.runtime.log.secrets.mask(edits.patch.decode(errors="replace"), self.workplace.name)
+        return CheckEdit(command, edits.paths[:MAX_EDITED_PATHS], excerpt(patch))
+
+    # Services
+
+    async def start_service(self, service: Service) -> CommandResult:
+        """Start a service, and wait until it is ready. Even one that fails counts as running, and has to be stopped."""
+        await self.reporter.service_starting(service)
+        async with self.worktree.recording_service():
+            result = await self._bring_up(service)
+        if result.passed:
+            await self.reporter.service_ready(service, result)
+        else:
+            await self.reporter.service_failed(service)
+        return result
+
+    async def dead_service(self) -> tuple[Service, str] | None:
+        """Return the first service that has exited or is no longer ready, with its output."""
+        for service, background in zip(self.workplace.options.services, self.running, strict=False):
+            if background.failure is not None or not await self._is_still_ready(service):
+                return service, background.output
+        return None
+
+    async def stop_services(self, count: int) -> list[CommandResult]:
+        """Stop the first `count` services, last first, and return the results of their `down` commands.
+
+        Whatever goes wrong, the rest are stopped all the same. After a restart `count` can exceed those in `running`.
+        """
+        results = []
+        try:
+            for service in reversed(self.workplace.options.services[:count]):
+                if service.down:
+                    self.reporter.service_stopping(service)
+                    results.append(await self._run_down(service.down, service.timeout))
+        finally:
+            await end_processes(self.running)
+        with suppress(OSError):
+            await self._empty_temporary_directory()
+        return results
+
+    async def _start_services(self, services: Sequence[Service], preparation: Preparation) -> None:
+        for service in services:
+            result = await self.start_service(service)
+            preparation.results.append((SERVICE, result))
+            if not result.passed:
+                return
+
+    async def _bring_up(self, service: Service) -> CommandResult:
+        began = trio.current_time()
+        env = self._environment(SERVICE)
+        if not self.running:
+            await self._empty_temporary_directory()
+        ready_beforehand = False
+        if service.ready:
+            ready_beforehand = (await self._run_ready(service, env)).passed
+
+        up_env = await self.worktree.with_git(env, f"service-{len(self.running)}")
+        output_file = self.reporter.output_file("service.log")
+        background = await self.runtime.runner.start(service.up, self.workplace.worktree, up_env, output_file)
+        self.running.append(background)
+        exit_code, last_probe = await self._wait_until_ready(service, background, env, ready_beforehand)
+
+        output = background.output
+        if exit_code and ready_beforehand:
+            output += f"\nSomething else had answered `{service.ready}` before this was started."
+        elif exit_code is None and last_probe:
+            output += f"\n$ {service.ready}\n{last_probe.output}"
+        elif exit_code is None:
+            output += "\nOne that stays in the foreground needs `ready`."
+        duration = round(trio.current_time() - began, 3)
+        return CommandResult(service.up, exit_code, duration, excerpt(output), str(background.file))
+
+    async def _wait_until_ready(
+        self, service: Service, background: Background, env: Environment, ready_beforehand: bool
+    ) -> tuple[int | None, CommandResult | None]:
+        """Return 0 once the service is ready, its exit code if it fails, or None if it runs out of time.
+
+        The second value is the last result of its `ready` command.
+        """
+        confirm_seconds = LONG_CONFIRM_SECONDS if ready_beforehand else CONFIRM_SECONDS
+        exit_code = None
+        probe = None
+        with trio.move_on_after(service.timeout):
+            if service.ready is None:
+                await background.returned()
+            while service.ready and background.failure is None:
+                probe = await self._run_ready(service, env)
+                if probe.passed:
+                    exit_code = 0  # which stands if the time runs out while it is being confirmed
+                    with trio.move_on_after(confirm_seconds):
+                        await background.returned()
+                    break
+                await trio.sleep(POLL_SECONDS)
+            exit_code = background.failure or 0
+        return exit_code, probe
+
+    async def _is_still_ready(self, service: Service) -> bool:
+        if not service.ready:
+            return True
+        return (await self._run_ready(service, self._environment(SERVICE))).passed
+
+    async def _run_ready(self, service: Service, env: Environment) -> CommandResult:
+        assert service.ready
+        return await self._run(service.ready, env, service.timeout, "service-ready.log")
+
+    async def _run_down(self, command: str, timeout: float) -> CommandResult:
+        try:
+            return await self._run(command, self._environment(SERVICE), timeout, "service-down.log")
+        except (OSError, Outage, StepError) as error:
+            return CommandResult(command, CANNOT_RUN, 0, str(error))
+
+    async def _empty_temporary_directory(self) -> None:
+        """Empty `SEQUANT_TMP`, where services keep their data."""
+        await self.runtime.runner.empty(self.runtime.paths.scratch(self.workplace.name))
+
+    # Any command
+
+    def _environment(self, purpose: str) -> Environment:
+        return environment_for(self.runtime, self.workplace, purpose)
+
+    async def _run(self, command: str, env: Environment, timeout: float, output_name: str) -> CommandResult:
+        env = await self.worktree.with_git(env, "command")
+        output_file = self.reporter.output_file(output_name)
+        return await self.runtime.runner.run(command, self.workplace.worktree, env, timeout, output_file)
+
+
+async def end_processes(running: list[Background]) -> None:
+    """End the services' processes, last first, without running their `down` commands."""
+    while running:
+        await running.pop().end()
