@@ -43,9 +43,8 @@ from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
-from sequantd.process.sandbox.bubblewrap import Bubblewrap
-from sequantd.process.shell import Shell
-from sequantd.process.spawn import outlast_launchers
+from sequantd.process.runner import ProcessRunner, outlast_launchers
+from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.protocol import DoctorRequest
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
@@ -104,7 +103,7 @@ def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings,
         CLAUDE: DeferredClaude(environ, paths.state, log.secrets.add),
         "aider": AiderDriver(environ, paths.state),
     }
-    outside = (drivers, Shell(environ), hosts, branch, environments, Bubblewrap(environ))
+    outside = (drivers, ProcessRunner(environ), hosts, branch, environments, Bubblewrap(environ))
     return Runtime(log, _now, paths, settings, *outside), git
 
 

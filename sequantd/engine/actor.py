@@ -18,7 +18,7 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
-from sequantd.process.shell import Background
+from sequantd.process.runner import Background
 from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.workflow import steps

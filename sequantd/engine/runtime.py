@@ -19,8 +19,8 @@ from sequantd.log.store import Log
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.paths import Paths
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.bubblewrap import Bubblewrap
-from sequantd.process.shell import Shell
+from sequantd.process.runner import Runner
+from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Conditions, Lease
 from sequantd.settings.environments import Environments
@@ -40,7 +40,7 @@ class Runtime:
     paths: Paths
     settings: DaemonSettings
     drivers: Mapping[str, Driver]
-    shell: Shell
+    runner: Runner
     hosts: Hosts
     branch: Callable[[State, Environment], Branch]
     environments: Environments
@@ -73,9 +73,9 @@ class Runtime:
     def tracker(self, repo: Repo) -> Former:
         return Former(self.hosts, repo)
 
-    def lock(self, ref: IssueRef) -> trio.Lock:
+    def lock(self, name: str) -> trio.Lock:
         """Held by whoever changes an issue's worktree: its actor, `take`, `check` or `clean`."""
-        return self._locks.setdefault(ref, trio.Lock())
+        return self._locks.setdefault(name, trio.Lock())
 
     def conditions(self) -> Conditions:
         now, settings = self.clock(), self.settings

@@ -19,7 +19,7 @@ from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
-from sequantd.process.sandbox.bubblewrap import Bubblewrap
+from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings

@@ -33,9 +33,8 @@ from sequantd.model.results import Usage
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.bubblewrap import Bubblewrap
-from sequantd.process.shell import Shell
-from sequantd.process.spawn import capture, launched
+from sequantd.process.runner import ProcessRunner, capture
+from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.environments import Environments
 from sequantd.settings.schema import DaemonSettings
@@ -160,7 +159,7 @@ class World:
         self.hosts = Hosts([GitHub(environ, tokens, write_spacing=0)])
         outside = (
             {"claude-code": self.agent},
-            Shell(environ),
+            ProcessRunner(environ),
             self.hosts,
             self.branch,
             environments,
@@ -196,8 +195,8 @@ class World:
     async def shell(self, job, script):
         """Runs a script as an agent's own shell would: in its sandbox, if it has one. Returns the output."""
         environment = Environment(job.env, sandbox=job.sandbox)
-        line, env = environment.start(["/bin/sh", "-ec", script], self.runtime.environments.base)
-        done = await capture(launched(line), job.worktree, env)
+        environment = environment.with_defaults(self.runtime.environments.base)
+        done = await capture(["/bin/sh", "-ec", script], job.worktree, environment)
         assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
         return done.stdout.decode(errors="replace")
 
