@@ -1,1 +1,1 @@
-"""The enqueue pipeline, which opens runs for the commands and for the poller."""
+"""The enqueue pipeline, which opens runs for the commands and for the poller. Start with `pipeline.py`."""

@@ -1,84 +1,84 @@
-"""What the runs of a request have to wait for, and refusing a wait that could never end."""
+"""The part of gathering that reads how the new runs' dependencies stand."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from sequantd.admission.pending_runs import PendingRuns
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
-from sequantd.forge.tracker import IssueSummary
 from sequantd.log.store import Log
 from sequantd.markdown.depends_on import depends_on
-from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
-from sequantd.model.relations import Dependency
-from sequantd.scheduler.groups import Graph, cycle_in
+from sequantd.scheduler.admission_facts import DependencyFacts, DependencyStatus, NewRun, RunRequest
+from sequantd.workflow import run_policy
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
-WAY_OUT = "Fix the issue, or add --ignore-dependencies."
+REMEDY = "Fix the issue, or add --ignore-dependencies."
 
 
-class Dependencies:
-    def __init__(self, runtime: Runtime, batch: PendingRuns) -> None:
-        self._log, self._tracker, self._batch = runtime.log, runtime.tracker, batch
-        self._read: dict[IssueRef, tuple[IssueSummary, tuple[IssueRef, ...]] | None] = {}
-        self._live = {entry.ref for entry in self._log.queue()}
+async def read_dependencies(runtime: Runtime, request: RunRequest, runs: Sequence[NewRun]) -> DependencyFacts:
+    """Return how each dependency of these runs stands, and what it depends on in turn."""
+    log = runtime.log
+    queued = {entry.ref for entry in log.queue()} | {run.ref for run in runs}
+    waiting = [
+        run for run in runs if run_policy.waits_for_dependencies(log.state(run.ref), request.cause, request.start)
+    ]
+    reader = _Reader(runtime, queued)
+    named = {run.ref: await reader.statuses_for(run) for run in waiting}
+    await reader.follow_indirect()
+    return DependencyFacts(named, reader.graph)
 
-    async def add(self, refs: Collection[IssueRef]) -> None:
-        """Gives each of these runs an edge to every dependency that is not done."""
-        for ref in refs:
-            run = self._batch.runs[ref]
-            named = depends_on(run.issue, run.target.repo) if run.target.repo else ()
-            named = () if run.flags.ignore_dependencies else named
-            if len(named) > MAX_DEPENDENCIES:
-                raise UserError(f"{ref} depends on more than {MAX_DEPENDENCIES} issues", WAY_OUT)
-            edges = [edge for edge in run.relations.dependencies if edge.until != "merged"]
-            below = set(self._log.links_below(run.relations.parent))
-            edges += [
-                Dependency(other, "merged")
-                for other in named
-                if other not in below and await self._holds_back(ref, other)
-            ]
-            self._batch.runs[ref] = replace(run, relations=replace(run.relations, dependencies=tuple(edges)))
-        further = [other for found in self._read.values() if found for other in found[1]]
-        for count, other in enumerate(further):
-            if count < MAX_DEPENDENCIES and not self._is_queued(other) and other not in self._read:
-                further += found[1] if (found := await self._look_up(other)) else ()
 
-    def graph(self) -> Graph:
-        """As it would be with the request's runs in the queue. A cycle is refused."""
-        graph: dict[IssueRef, Collection[IssueRef]] = {ref: found[1] for ref, found in self._read.items() if found}
-        graph |= {entry.ref: [edge.ref for edge in entry.relations.dependencies] for entry in self._log.queue()}
-        graph |= {ref: [edge.ref for edge in run.relations.dependencies] for ref, run in self._batch.runs.items()}
-        if cycle := cycle_in(graph, self._batch.runs):
-            names = " → ".join(ref.name_beside(cycle[0]) for ref in cycle)
-            remedy = "Remove a dependency, change the order, or add --ignore-dependencies."
-            raise UserError(f"these would wait for each other in a cycle: {names}", remedy)
-        return graph
+class _Reader:
+    """Reads each dependency from the tracker once."""
 
-    async def _holds_back(self, ref: IssueRef, other: IssueRef) -> bool:
-        if self._is_queued(other):
-            return True
-        if has_landed(self._log, other, self._batch.runs[ref].options.base):
-            return False
-        if (found := await self._look_up(other)) is None:
-            raise UserError(f"{ref} depends on {other.name_beside(ref)}, which GitHub does not show", WAY_OUT)
-        if found[0].state == "dropped":
-            self._batch.after[ref] = ev.DependencyClosed(other, completed=False)
-        return found[0].state != "completed"
+    def __init__(self, runtime: Runtime, queued: set[IssueRef]) -> None:
+        self._runtime = runtime
+        self._queued = queued
+        self._statuses: dict[IssueRef, DependencyStatus | None] = {}  # None if the tracker does not show it
+        self.graph: dict[IssueRef, tuple[IssueRef, ...]] = {}
 
-    def _is_queued(self, ref: IssueRef) -> bool:
-        return ref in self._batch.runs or ref in self._live
+    async def statuses_for(self, run: NewRun) -> dict[IssueRef, DependencyStatus]:
+        """Return the status of each issue that the run's text names, except those that its branch is built on."""
+        if run.target.repo is None or run.flags.ignore_dependencies:
+            return {}
+        named = depends_on(run.issue, run.target.repo)
+        if len(named) > MAX_DEPENDENCIES:
+            raise UserError(f"{run.ref} depends on more than {MAX_DEPENDENCIES} issues", REMEDY)
+        below = self._runtime.log.links_below(run.relations.parent)
+        return {other: await self._status(run, other) for other in named if other not in below}
 
-    async def _look_up(self, ref: IssueRef) -> tuple[IssueSummary, tuple[IssueRef, ...]] | None:
-        if ref not in self._read:
-            try:
-                assert ref.repo
-                self._read[ref] = await self._tracker(ref.repo).activity.as_dependency(ref.number or 0)
-            except HttpError:
-                self._read[ref] = None
-        return self._read[ref]
+    async def follow_indirect(self) -> None:
+        """Read what the dependencies depend on in turn, so that a cycle through them is found."""
+        indirect = [other for others in self.graph.values() for other in others]
+        for count, ref in enumerate(indirect):
+            if count == MAX_DEPENDENCIES:
+                return
+            if ref not in self._queued and ref not in self._statuses:
+                await self._read(ref)
+                indirect.extend(self.graph.get(ref, ()))
+
+    async def _status(self, run: NewRun, other: IssueRef) -> DependencyStatus:
+        if other in self._queued:
+            return "open"
+        if has_landed(self._runtime.log, other, run.base):
+            return "completed"
+        if other not in self._statuses:
+            await self._read(other)
+        status = self._statuses[other]
+        if status is None:
+            raise UserError(f"{run.ref} depends on {other.name_beside(run.ref)}, which GitHub does not show", REMEDY)
+        return status
+
+    async def _read(self, ref: IssueRef) -> None:
+        self._statuses[ref] = None
+        assert ref.repo
+        try:
+            found = await self._runtime.tracker(ref.repo).activity.as_dependency(ref.number or 0)
+        except HttpError:
+            return
+        if found:
+            summary, dependencies = found
+            self._statuses[ref] = summary.state
+            self.graph[ref] = dependencies
 
 
 def has_landed(log: Log, ref: IssueRef, base: str | None) -> bool:

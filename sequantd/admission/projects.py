@@ -142,7 +142,7 @@ class Projects:
     async def git_version(self) -> str:
         return await self._git.run(Path("/"), "version")
 
-    def heard_of(self, ssh_agent: str) -> None:
+    def use_ssh_agent(self, ssh_agent: str) -> None:
         self._git.use_ssh_agent(Path(ssh_agent))
 
     async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:

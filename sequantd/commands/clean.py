@@ -1,119 +1,164 @@
-"""`clean`: what the issues hold on disk, and freeing what can be made again."""
+"""`clean`: show what the issues hold on disk, and free what can be made again."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import trio
 
+from sequantd import protocol as p
+from sequantd.admission.refusals import raise_if_refused
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.steps.worktree import discard
+from sequantd.engine.steps.cleanup import discard
 from sequantd.errors import StepError, UserError
 from sequantd.git.worktree_admin import set_aside
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.paths import SCRATCH
 from sequantd.process.disk import free_bytes, size
-from sequantd.protocol import CleanedReply, Holding
+from sequantd.protocol import Holding
+from sequantd.workflow import command_rules
 from sequantd.workflow.state import State
 
-OLD = timedelta(days=7)
+OUTPUTS_KEPT_FOR = timedelta(days=7)
 
 
-class Cleaning:
+async def clean(request: p.CleanRequest, daemon: Daemon, send: Send) -> None:
+    log = daemon.log
+    cleaner = _Cleaner(daemon.runtime, dry_run=request.dry_run)
+    refs = await daemon.projects.known(request.discard, Path(request.cwd))
+    if refs:
+        items = await cleaner.discard_worktrees(refs)
+    else:
+        items = await cleaner.clean_all()
+
+    if any(item.freed for item in items) and not request.dry_run:
+        short_of_room = [entry.ref for entry in log.queue() if entry.wait and entry.wait.reason == "disk"]
+        log.append_all({ref: [ev.WaitEnded()] for ref in short_of_room})
+    await send(p.CleanedReply(tuple(items), free_bytes(daemon.runtime.paths.state)))
+
+
+class _Cleaner:
+    """Each method frees one kind of thing, unless this is a dry run, and returns what it found."""
+
     def __init__(self, runtime: Runtime, *, dry_run: bool) -> None:
-        self._runtime, self._log, self._dry_run = runtime, runtime.log, dry_run
+        self._runtime = runtime
+        self._log = runtime.log
+        self._dry_run = dry_run
 
-    async def clean(self) -> CleanedReply:
-        items, views = [], self._log.views()
+    async def discard_worktrees(self, refs: Sequence[IssueRef]) -> list[Holding]:
+        """Remove these issues' worktrees, after a backup of what is not committed."""
+        for ref in refs:
+            self._require_idle(ref)
+        return [await self._discard_worktree(ref) for ref in refs]
+
+    async def _discard_worktree(self, ref: IssueRef) -> Holding:
+        self._require_idle(ref)
+        async with self._runtime.lock(ref):
+            ctx = Context(self._runtime, self._require_idle(ref))
+            path = ctx.worktree
+            if not path.is_dir():
+                return Holding(ref, "worktree", str(path), bytes=0, freed=False, note="it has none")
+            await ctx.bare_branch.backup.require_saveable()
+            used = await _size(path)
+            note = ""
+            if not self._dry_run:
+                backup = await discard(ctx, with_branch=False)
+                if backup:
+                    note = f"saved as {backup}"
+            return Holding(ref, "worktree", str(path), used, freed=True, note=note)
+
+    async def clean_all(self) -> list[Holding]:
+        """Free the installed dependencies of idle issues, scratch worktrees and old outputs."""
+        paths = self._runtime.paths
+        views = self._log.views()
+        items = []
         for view in views:
             if view.worktree and Path(view.worktree).is_dir():
-                items += await self._worktree(view.ref, Path(view.worktree))
-        refs = {self._runtime.paths.outputs(view.ref): view.ref for view in views}
-        live = {entry.ref for entry in self._log.queue()}
-        if not (self._runtime.leases or any(entry.active for entry in self._log.queue())):
-            items += await self._leftovers()
-        shown = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
-        for directory in sorted((self._runtime.paths.state / "outputs").glob("*")):
-            if refs.get(directory) not in live and (old := [f for f in self._old(directory) if str(f) not in shown]):
-                items.append(Holding(refs.get(directory), "outputs", str(directory), sum(map(size, old)), True))
-                for file in () if self._dry_run else old:
-                    file.unlink(missing_ok=True)
+                items += await self._clean_worktree(view.ref, Path(view.worktree))
+
+        queue = self._log.queue()
+        if not self._runtime.leases and not any(entry.active for entry in queue):
+            items += await self._remove_scratch_worktrees()
+
+        live = {entry.ref for entry in queue}
+        owners = {paths.outputs(view.ref): view.ref for view in views}
+        shown_by_status = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
+        for directory in sorted((paths.state / "outputs").glob("*")):
+            ref = owners.get(directory)
+            if ref not in live:
+                items += self._remove_old_outputs(ref, directory, keep=shown_by_status)
             for kept in sorted(directory.glob("*-kept")):
-                taken_up = await trio.to_thread.run_sync(size, kept)
                 items.append(
-                    Holding(refs.get(directory), "outputs", str(kept), taken_up, False, "may be the only copy")
+                    Holding(ref, "outputs", str(kept), await _size(kept), freed=False, note="may be the only copy")
                 )
-        return self._reply(items)
+        return items
 
-    async def discard(self, refs: tuple[IssueRef, ...]) -> CleanedReply:
-        for ref in refs:
-            self._idle(ref)
-        items = []
-        for ref in refs:
-            async with self._runtime.lock(self._idle(ref).ref):
-                ctx = Context(self._runtime, self._idle(ref))
-                if not ctx.worktree.is_dir():
-                    items.append(Holding(ref, "worktree", str(ctx.worktree), 0, False, "it has none"))
-                    continue
-                await ctx.bare_branch.backup.require_saveable()
-                taken_up = await trio.to_thread.run_sync(size, ctx.worktree)
-                saved = None if self._dry_run else await discard(ctx, with_branch=False)
-                items.append(
-                    Holding(ref, "worktree", str(ctx.worktree), taken_up, True, f"saved as {saved}" if saved else "")
-                )
-        return self._reply(items)
-
-    async def _worktree(self, ref: IssueRef, path: Path) -> list[Holding]:
-        items = []
-        whole, note = await trio.to_thread.run_sync(size, path), ""
+    async def _clean_worktree(self, ref: IssueRef, path: Path) -> list[Holding]:
+        total = await _size(path)
+        dependencies = []
+        note = ""
         try:
-            async with self._runtime.lock(self._idle(ref).ref):
-                items = await self._dependencies(Context(self._runtime, self._idle(ref)))
+            self._require_idle(ref)
+            async with self._runtime.lock(ref):
+                dependencies = await self._remove_dependencies(self._require_idle(ref))
         except UserError:
             note = "in use"
         except (StepError, OSError) as error:
             note = str(error)
-        rest = whole - sum(item.bytes for item in items)
-        return [Holding(ref, "worktree", str(path), rest, False, note), *items]
+        rest = total - sum(item.bytes for item in dependencies)
+        return [Holding(ref, "worktree", str(path), rest, freed=False, note=note), *dependencies]
 
-    async def _dependencies(self, ctx: Context) -> list[Holding]:
-        paths = await ctx.bare_branch.backup.dependencies()
-        sizes = [await trio.to_thread.run_sync(size, path) for path in paths]
+    async def _remove_dependencies(self, state: State) -> list[Holding]:
+        """Remove what setup has installed in a worktree."""
+        ref = state.ref
+        paths = await Context(self._runtime, state).bare_branch.backup.dependencies()
+        items = [Holding(ref, "dependencies", str(path), await _size(path), freed=True) for path in paths]
         if paths and not self._dry_run:
-            self._log.append(self._idle(ctx.state.ref).ref, ev.DependenciesDropped(tuple(map(str, paths))))
+            self._require_idle(ref)
+            self._log.append(ref, ev.DependenciesDropped(tuple(map(str, paths))))
             for path in paths:
                 await trio.to_thread.run_sync(shutil.rmtree, path)
-        return [Holding(ctx.state.ref, "dependencies", str(p), n, True) for p, n in zip(paths, sizes, strict=True)]
-
-    async def _leftovers(self) -> list[Holding]:
-        """The scratch worktrees of a daemon that was killed. They are moved first, since a step may start meanwhile."""
-        items, found = [], sorted(self._runtime.paths.worktrees.glob(f"*{SCRATCH}"))
-        for path in found if self._dry_run else [set_aside(path) for path in found]:
-            taken_up = await trio.to_thread.run_sync(size, path)
-            items.append(Holding(None, "worktree", str(path), taken_up, True, "a scratch one"))
-            if not self._dry_run:
-                await trio.to_thread.run_sync(shutil.rmtree, path, True)
         return items
 
-    def _old(self, directory: Path) -> Iterator[Path]:
-        """Only outputs and transcripts. The patches and files beside them may be the one copy of something."""
-        before = (self._runtime.clock() - OLD).timestamp()
-        return (file for file in directory.glob("*.log") if file.stat().st_mtime < before)
+    async def _remove_scratch_worktrees(self) -> list[Holding]:
+        """Remove those that a daemon left when it was killed."""
+        paths = sorted(self._runtime.paths.worktrees.glob(f"*{SCRATCH}"))
+        if not self._dry_run:
+            paths = [set_aside(path) for path in paths]  # all at once, since a step may start meanwhile
+        items = []
+        for path in paths:
+            items.append(Holding(None, "worktree", str(path), await _size(path), freed=True, note="a scratch one"))
+            if not self._dry_run:
+                await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
+        return items
 
-    def _idle(self, ref: IssueRef) -> State:
-        """Asked before waiting for the issue's lock, which an actor keeps for long, and again once it is had."""
+    def _remove_old_outputs(self, ref: IssueRef | None, directory: Path, keep: Collection[str | None]) -> list[Holding]:
+        """Remove old outputs and transcripts. The patches and files beside them may be the one copy of something."""
+        cutoff = (self._runtime.clock() - OUTPUTS_KEPT_FOR).timestamp()
+        old = [file for file in directory.glob("*.log") if file.stat().st_mtime < cutoff and str(file) not in keep]
+        if not old:
+            return []
+        item = Holding(ref, "outputs", str(directory), sum(map(size, old)), freed=True)
+        if not self._dry_run:
+            for file in old:
+                file.unlink(missing_ok=True)
+        return [item]
+
+    def _require_idle(self, ref: IssueRef) -> State:
+        """Return the issue's state, unless it is live or taken.
+
+        Ask before waiting for the issue's lock, which an actor keeps for long, and again with the lock.
+        """
         state = self._log.known(ref)
-        if state.scheduling.taken:
-            raise UserError(f"{ref.short_name} is taken", "Release or cancel it first.")
-        if state.live:
-            raise UserError(f"{ref.short_name} has not stopped", "Cancel it first.")
+        raise_if_refused(command_rules.check("clean", state))
         return state
 
-    def _reply(self, items: list[Holding]) -> CleanedReply:
-        if any(item.freed for item in items) and not self._dry_run:
-            short = (entry for entry in self._log.queue() if entry.wait and entry.wait.reason == "disk")
-            self._log.append_all({entry.ref: [ev.WaitEnded()] for entry in short})
-        return CleanedReply(tuple(items), free_bytes(self._runtime.paths.state))
+
+async def _size(path: Path) -> int:
+    return await trio.to_thread.run_sync(size, path)

@@ -10,7 +10,9 @@ import trio
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
+from sequantd.commands.daemon import Daemon
 from sequantd.commands.doctor_programs import missing, programs_in
+from sequantd.commands.reply import Send
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError, UserError
@@ -28,6 +30,10 @@ from sequantd.settings.lockfiles import default_setup
 CHECK_SECONDS = 30
 OLDEST_GIT, FINDS_CONFLICTS = (2, 31), (2, 38)
 Check = Callable[[str], Awaitable[Diagnosis]]
+
+
+async def doctor(request: DoctorRequest, daemon: Daemon, send: Send) -> None:
+    await send(await Doctor(daemon.runtime, daemon.projects, request).examine())
 
 
 class Doctor:

@@ -1,83 +1,114 @@
-"""Bringing the issues of `sequant`'s `state.json` into the log, as runs that have ended."""
+"""`import`: bring the issues of `sequant`'s `state.json` into the log, as runs that have ended."""
 
 import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.admission.pending_runs import PendingRuns
-from sequantd.admission.projects import Project, Projects
+from sequantd import protocol as p
+from sequantd.admission.projects import Project
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktree_admin import holds
+from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.issue import Criterion, Issue
 from sequantd.model.options import Flags
 from sequantd.model.phases import EXEC
 from sequantd.model.refs import IssueRef
-from sequantd.protocol import ImportRequest
 from sequantd.settings.layers import resolve
 from sequantd.settings.sequant_state import STATE_FILE, Tracked, read_state
+from sequantd.workflow import command_rules
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.fold import apply
 
 SEQUANTS_OWN = (".sequant", ".claude/settings.local.json", ".env.local")  # what it puts into a worktree
 
 
-async def import_state(request: ImportRequest, runtime: Runtime, projects: Projects) -> PendingRuns:
-    """An issue that has been worked on here is ours from then on. Any other follows the file."""
-    project, log = await projects.open(Path(request.cwd)), runtime.log
-    path = Path(request.cwd, request.file) if request.file else project.checkout.root / STATE_FILE
-    batch, streams = PendingRuns(), {}
+async def import_(request: p.ImportRequest, daemon: Daemon, send: Send) -> None:
+    """Make the log follow the file, except for the issues that have been worked on here."""
+    log = daemon.log
+    project = await daemon.projects.open(Path(request.cwd))
+    path = project.checkout.root / STATE_FILE
+    if request.file:
+        path = Path(request.cwd, request.file)
+
+    refs = []
+    notes: list[str] = []
+    streams = {}
     for tracked in read_state(path):
         ref = IssueRef.of_issue(project.repo, tracked.number)
-        batch.refs += (ref,)
-        if (state := log.state(ref)) and (
-            not state.implementation.imported or state.scheduling.taken or state.publication.closed
-        ):
-            batch.notes.append(f"{ref.short_name} has been worked on here, and was left alone")
+        refs.append(ref)
+        state = log.state(ref)
+        answer = command_rules.check("import", state) if state else None
+        if isinstance(answer, command_rules.Skip):
+            notes.append(answer.note)
             continue
-        events = await _as_run(runtime, project, ref, tracked, batch.notes)
-        if state is None or _latest(runtime, ref) != events[1:]:
+        events = await _as_run(daemon.runtime, project, ref, tracked, notes)
+        if state is None or _last_import(log, ref) != events[1:]:
             streams[ref] = events
-    streams = {
-        ref: events for ref, events in streams.items() if (now := log.state(ref)) is None or now.implementation.imported
-    }
+
+    # Another request may have opened a run meanwhile.
+    streams = {ref: events for ref, events in streams.items() if not _has_own_run(log, ref)}
     log.append_all(streams)
-    batch.changed = tuple(streams)
-    return batch
+    await send(issues_reply(daemon, log.views(refs), streams, notes))
 
 
 async def _as_run(
     runtime: Runtime, project: Project, ref: IssueRef, tracked: Tracked, notes: list[str]
 ) -> list[ev.Event]:
-    items = tracked.acceptance_criteria.items if tracked.acceptance_criteria else ()
-    issue = Issue(tracked.title, "", tuple(Criterion(item.id, item.description) for item in items))
+    """Return the events of a run that did what `sequant` has done, and adopt its worktree."""
+    issue = _issue(tracked)
     name = tracked.branch or branch_name(ref, issue)
     if not VALID_BRANCH.fullmatch(name):
         raise UserError(f"the branch of {ref.short_name} cannot be {name!r}", "Fix the file. Nothing was imported.")
-    there = Path(os.path.realpath(project.checkout.root / tracked.worktree)) if tracked.worktree else None
-    kept = there is not None and await holds(project.checkout, there, name)
-    if there and not kept and tracked.status not in ("merged", "abandoned"):
-        notes.append(
-            f"{ref.short_name} has no worktree at {there}; a run makes one, from its branch if that still exists"
-        )
 
-    target = replace(project.target(project.repo), branch=name, worktree=str(there) if kept else None)
-    opening = ev.RunEnqueued("import", issue, target, Flags(), resolve(project.layers, Flags(), has_forge=True))
-    branch = Context(runtime, apply(None, ev.Record(0, runtime.clock(), ref, opening))).bare_branch
+    worktree = None
+    if tracked.worktree:
+        path = Path(os.path.realpath(project.checkout.root / tracked.worktree))
+        if await holds(project.checkout, path, name):
+            worktree = str(path)
+        elif tracked.status not in ("merged", "abandoned"):
+            notes.append(
+                f"{ref.short_name} has no worktree at {path}; a run makes one, from its branch if that still exists"
+            )
+
+    target = replace(project.target(project.repo), branch=name, worktree=worktree)
+    options = resolve(project.layers, Flags(), has_forge=True)
+    enqueued = ev.RunEnqueued("import", issue, target, Flags(), options)
+    state = apply(None, ev.Record(0, runtime.clock(), ref, enqueued))
+    branch = Context(runtime, state).bare_branch
+
     phases = tracked.phase_statuses
-    unfinished = kept and await adopt(
-        branch, SEQUANTS_OWN + opening.options.copy, mid_exec=phases.get(EXEC) != "completed"
-    )
+    unfinished = False
+    if worktree:
+        unfinished = await adopt(branch, SEQUANTS_OWN + options.copy, mid_exec=phases.get(EXEC) != "completed")
     status, error = tracked.outcome
-    tip = await local_tip(project.checkout, branch, target.remote, opening.options.base)
-    imported = ev.WorkImported(phases, tracked.pr, tip, unfinished)
-    return [opening, imported, ev.RunCompleted(0, status in ev.SUCCESSFUL, status, error)]
+    tip = await local_tip(project.checkout, branch, target.remote, options.base)
+    return [
+        enqueued,
+        ev.WorkImported(phases, tracked.pr, tip, unfinished),
+        ev.RunCompleted(duration=0, success=status in ev.SUCCESSFUL, status=status, error=error),
+    ]
 
 
-def _latest(runtime: Runtime, ref: IssueRef) -> list[ev.Event]:
-    events = [record.event for record in runtime.log.records(ref)]
+def _issue(tracked: Tracked) -> Issue:
+    if not tracked.acceptance_criteria:
+        return Issue(tracked.title, "")
+    criteria = tuple(Criterion(item.id, item.description) for item in tracked.acceptance_criteria.items)
+    return Issue(tracked.title, "", criteria)
+
+
+def _last_import(log: Log, ref: IssueRef) -> list[ev.Event]:
+    """Return the `work_imported` and `run_completed` of the issue's last import."""
+    events = [record.event for record in log.records(ref)]
     return [event for event in events if type(event) in (ev.WorkImported, ev.RunCompleted)][-2:]
+
+
+def _has_own_run(log: Log, ref: IssueRef) -> bool:
+    state = log.state(ref)
+    return state is not None and not state.implementation.imported

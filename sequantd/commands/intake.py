@@ -1,11 +1,12 @@
-"""Adding, listing and removing intakes. The poll does the queueing."""
+"""`intake`: add, remove and list the labels whose issues are queued. The poller does the queueing."""
 
 from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import preflight
-from sequantd.admission.projects import Projects
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
 from sequantd.forge.addresses import parse_repo
@@ -15,46 +16,73 @@ from sequantd.scheduler.daemon_state import DAEMON, intake_name
 from sequantd.text import one_line
 
 
-async def add(request: p.IntakeAddRequest, runtime: Runtime, projects: Projects) -> p.IntakesReply:
-    """Whatever would have every issue refused is found now, while someone is there to hear of it."""
-    project, label = await projects.open(Path(request.cwd)), request.label.strip()
+async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) -> None:
+    """Add an intake. Whatever would have every issue refused is found now, while someone is there to hear of it."""
+    runtime = daemon.runtime
+    project = await daemon.projects.open(Path(request.cwd))
+    label = request.label.strip()
     if not label or "," in label or label != one_line(label, 50):
         raise UserError(f"--label cannot be {request.label!r}", "Give one label's name, without a comma.")
-    repo, tracker = project.repo, runtime.tracker(project.repo)
-    settled = await preflight(runtime, IssueRef.of_issue(repo, 0), project, request.flags, (), has_forge=True)
-    await checked_base(project.checkout, project.target(repo), settled.options)
+
+    repo = project.repo
+    tracker = runtime.tracker(repo)
+    any_issue = IssueRef.of_issue(repo, 0)
+    resolved = await preflight(runtime, any_issue, project, request.flags, labels=(), has_forge=True)
+    await checked_base(project.checkout, project.target(repo), resolved.options)
     if not await tracker.may_write():
         message = f"the daemon's token has no write access to {repo}, so GitHub will not say who else has"
         raise UserError(message, "Enqueue its issues by hand.")
     try:
-        count = sum(not each.is_pull for each in await tracker.activity.labelled(label))
+        labelled = [each for each in await tracker.activity.labelled(label) if not each.is_pull]
     except HttpError as error:
         raise UserError(f"GitHub will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
-    intake = ev.IntakeAdded(repo, label, str(project.checkout.root), request.flags, request.concurrency)
-    runtime.log.append(DAEMON, intake)
-    carry = "1 open issue carries" if count == 1 else f"{count or 'no'} open issues carry"
-    return listing(runtime, *settled.notes, f"{carry} the label {label!r} now")
+
+    runtime.log.append(
+        DAEMON, ev.IntakeAdded(repo, label, str(project.checkout.root), request.flags, request.concurrency)
+    )
+    await send(_listing(runtime, *resolved.notes, _count_note(len(labelled), label)))
 
 
-async def remove(request: p.IntakeRemoveRequest, runtime: Runtime, projects: Projects) -> p.IntakesReply:
-    named = request.repo
-    if named and named.count("/") not in (1, 2):
-        raise UserError(f"--repo cannot be {named!r}", "Give owner/repo.")
-    repo = parse_repo(named) if named else (await projects.open(Path(request.cwd), strict=False)).repo
+async def intake_remove(request: p.IntakeRemoveRequest, daemon: Daemon, send: Send) -> None:
+    if not request.repo:
+        project = await daemon.projects.open(Path(request.cwd), strict=False)
+        repo = project.repo
+    elif request.repo.count("/") in (1, 2):
+        repo = parse_repo(request.repo)
+    else:
+        raise UserError(f"--repo cannot be {request.repo!r}", "Give owner/repo.")
+
     removed = ev.IntakeRemoved(repo, request.label.strip())
-    if intake_name(removed) not in map(intake_name, runtime.log.daemon_state.intakes):
+    if intake_name(removed) not in map(intake_name, daemon.log.daemon_state.intakes):
         raise UserError(f"{repo} has no intake for the label {request.label!r}", "See `sequantctl intake list`.")
-    runtime.log.append(DAEMON, removed)
-    return listing(runtime, "the issues that it has queued go on")
+    daemon.log.append(DAEMON, removed)
+    await send(_listing(daemon.runtime, "the issues that it has queued go on"))
 
 
-def listing(runtime: Runtime, *notes: str) -> p.IntakesReply:
-    views = (
+async def intake_list(request: p.IntakeListRequest, daemon: Daemon, send: Send) -> None:
+    await send(_listing(daemon.runtime))
+
+
+def _count_note(count: int, label: str) -> str:
+    if count == 0:
+        return f"no open issues carry the label {label!r} now"
+    if count == 1:
+        return f"1 open issue carries the label {label!r} now"
+    return f"{count} open issues carry the label {label!r} now"
+
+
+def _listing(runtime: Runtime, *notes: str) -> p.IntakesReply:
+    """Return all intakes, with these notes and what went wrong in the last polls."""
+    views = tuple(
         p.IntakeView(
-            *(str(each.repo), each.label, each.checkout, each.flags, each.concurrency),
+            repo=str(each.repo),
+            label=each.label,
+            checkout=each.checkout,
+            flags=each.flags,
+            concurrency=each.concurrency,
             passed_over=runtime.passed_over.get(intake_name(each), {}),
         )
         for each in runtime.log.daemon_state.intakes
     )
-    faults = (fault for faults in runtime.poll_faults.values() for fault in faults)
-    return p.IntakesReply(tuple(views), (*notes, *faults))
+    poll_errors = [error for errors in runtime.poll_faults.values() for error in errors]
+    return p.IntakesReply(views, (*notes, *poll_errors))

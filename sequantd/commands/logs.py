@@ -1,16 +1,24 @@
-"""The runs that `logs` tells of."""
+"""`logs`: the timelines of past and present runs."""
 
-from sequantd.log.store import Log
-from sequantd.model.refs import IssueRef
+from pathlib import Path
+
+from sequantd import protocol as p
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
 from sequantd.projections.timeline import story
-from sequantd.protocol import LogsReply, LogsRequest
 
 
-def logs(log: Log, refs: tuple[IssueRef, ...], request: LogsRequest) -> LogsReply:
-    """Of the given issues, or else of any."""
-    latest = [] if refs else log.latest_runs(request.last, request.run_id)
-    streams = refs or tuple(dict.fromkeys(ref for ref, _ in latest))
-    told = (run for ref in streams for run in story(log.records(ref)))
-    chosen = (run for run in told if run.id.startswith(request.run_id) and (refs or (run.ref, run.run) in latest))
-    runs = sorted(chosen, key=lambda run: run.opened)[-request.last :]
-    return LogsReply(log.views(streams), tuple(runs))
+async def logs(request: p.LogsRequest, daemon: Daemon, send: Send) -> None:
+    """Reply with the latest runs of the named issues, or else of any."""
+    log = daemon.log
+    refs = await daemon.projects.known(request.issues, Path(request.cwd))
+    latest = None
+    if not refs:
+        latest = log.latest_runs(request.last, request.run_id)
+        refs = tuple(dict.fromkeys(ref for ref, _ in latest))
+
+    runs = [run for ref in refs for run in story(log.records(ref)) if run.id.startswith(request.run_id)]
+    if latest is not None:
+        runs = [run for run in runs if (run.ref, run.run) in latest]
+    runs.sort(key=lambda run: run.opened)
+    await send(p.LogsReply(log.views(refs), tuple(runs[-request.last :])))

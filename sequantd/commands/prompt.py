@@ -1,66 +1,70 @@
-"""Taking the user's message for an issue's agent."""
+"""`prompt`: take the user's message for an issue's agent."""
 
 import uuid
 
-from msgspec.structs import replace
-
-from sequantd.admission.pending_runs import PendingRuns
-from sequantd.admission.pipeline import Admission
+from sequantd import protocol as p
+from sequantd.admission.pipeline import open_runs
 from sequantd.admission.refresh import catch_up
-from sequantd.engine.runtime import Runtime
+from sequantd.admission.refusals import raise_if_refused
+from sequantd.agents.capabilities import CAPABILITIES
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send, admitted_reply, issues_reply
 from sequantd.errors import UserError
 from sequantd.model import events as ev
-from sequantd.model.options import CLAUDE, Flags
-from sequantd.model.phases import SPEC
+from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
-from sequantd.protocol import PromptRequest
+from sequantd.scheduler.admission_facts import RunRequest
 from sequantd.text import EXCERPT_BYTES, printable
+from sequantd.workflow import command_rules
 from sequantd.workflow.messages import directive_opens_run, kind_of_directive
-from sequantd.workflow.state import State
 
 
-async def prompt(
-    ref: IssueRef, request: PromptRequest, runtime: Runtime, admission: Admission
-) -> tuple[str, PendingRuns]:
-    """Returns the message's id. The message and the run that it opens are logged together, or not at all."""
-    log, text = runtime.log, _checked(request.text)
+async def prompt(request: p.PromptRequest, daemon: Daemon, send: Send) -> None:
+    ref = await daemon.projects.one(request.issue, request.cwd)
+    text = _checked(request.text)
+    if request.kind == "query":
+        await send(_query(daemon, ref, text))
+    else:
+        await send(await _directive(daemon, ref, text))
+
+
+def _query(daemon: Daemon, ref: IssueRef, text: str) -> p.PromptedReply:
+    state = daemon.log.known(ref)
+    agent = state.run.options.agent
+    if not CAPABILITIES[agent].live_messages:
+        raise UserError(f"{agent} takes no queries", "See `sequantctl logs`.", "failed")
+    raise_if_refused(command_rules.check("prompt --type query", state))
+    return _log_message(daemon, ref, ev.PromptSent(str(uuid.uuid4()), "query", text))
+
+
+async def _directive(daemon: Daemon, ref: IssueRef, text: str) -> p.PromptedReply:
+    """Log a directive. If it opens a run, the two are logged together or not at all."""
     while True:
-        state, batch = log.known(ref), PendingRuns((ref,))
-        if request.kind == "query":
-            _require_someone_to_ask(state)
-        elif not state.live:
-            state = await catch_up(runtime, ref) or state
-        if state.status in ("merged", "abandoned"):
-            raise UserError(
-                f"{ref.short_name} is {state.status}", "To work on it again, use `enqueue --force`.", "failed"
-            )
-        kind = "query" if request.kind == "query" else kind_of_directive(state)
-        sent = ev.PromptSent(str(uuid.uuid4()), kind, text)
+        if not daemon.log.known(ref).live:
+            await catch_up(daemon.runtime, ref)
+        state = daemon.log.known(ref)
+        raise_if_refused(command_rules.check("prompt", state))
+        message = ev.PromptSent(str(uuid.uuid4()), kind_of_directive(state), text)
         if not directive_opens_run(state):
-            log.append(ref, sent)
-            return sent.id, batch
+            return _log_message(daemon, ref, message)
 
-        await admission.reopen(batch, "prompt", state, Flags())
-        if state.error and state.error.category == "approval" and state.next_approval == "plan":
-            batch.runs[ref] = replace(batch.runs[ref], start=SPEC if SPEC in state.run.phases else None)
-        await admission.add_dependencies(batch)
-        batch.message = sent
-        admission.open(batch)
-        if batch.changed:  # or else someone has opened a run, taken it or merged it meanwhile
-            return sent.id, batch
+        gatherer = daemon.gatherer(RunRequest("prompt", message=message))
+        await gatherer.read_for_next_run(state, Flags())
+        admitted = open_runs(daemon.runtime, await gatherer.finish())
+        if admitted.changed:
+            return p.PromptedReply(message.id, admitted_reply(daemon, admitted))
+        # Someone has opened a run, taken the issue or merged it meanwhile, so look again.
+
+
+def _log_message(daemon: Daemon, ref: IssueRef, message: ev.PromptSent) -> p.PromptedReply:
+    daemon.log.append(ref, message)
+    return p.PromptedReply(message.id, issues_reply(daemon, daemon.log.views([ref])))
 
 
 def _checked(text: str) -> str:
-    if not (text := printable(text).strip()):
+    text = printable(text).strip()
+    if not text:
         raise UserError("the message is empty", "Say what the agent should know.")
     if len(text.encode()) > EXCERPT_BYTES:
         raise UserError(f"the message is longer than {EXCERPT_BYTES:,} bytes", "Put it on the issue, and use `retry`.")
     return text
-
-
-def _require_someone_to_ask(state: State) -> None:
-    if state.run.options.agent != CLAUDE:
-        raise UserError(f"{state.run.options.agent} takes no queries", "See `sequantctl logs`.", "failed")
-    if not state.live:
-        remedy = "See `sequantctl logs`, or open its session with `sequantctl take --agent`."
-        raise UserError(f"{state.ref.short_name} has stopped, so there is no agent to ask", remedy, "failed")

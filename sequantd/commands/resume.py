@@ -1,44 +1,64 @@
-"""Releasing the queue, and re-entering the issues that stopped through no fault of their own."""
+"""`resume`: release the queue, and reopen the issues that stopped for a usage limit, a sign-in or billing."""
 
 from datetime import datetime
 from pathlib import Path
 
-from sequantd.admission.pending_runs import PendingRuns
-from sequantd.admission.pipeline import Admission
-from sequantd.admission.projects import Projects
+from sequantd import protocol as p
+from sequantd.admission.gather import Gatherer
+from sequantd.admission.pipeline import open_runs
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send, issues_reply
 from sequantd.errors import Outage, StepError, UserError
-from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
-from sequantd.protocol import ResumeRequest
+from sequantd.scheduler.admission_facts import RunRequest, Skipped
+from sequantd.scheduler.daemon_state import DaemonState
+from sequantd.workflow.state import State
 
 
-async def resume(
-    request: ResumeRequest, now: datetime, log: Log, projects: Projects, admission: Admission
-) -> PendingRuns:
-    """One issue that cannot be re-entered, having been closed meanwhile say, keeps no other from it."""
-    named = await projects.known(request.issues, Path(request.cwd))
-    batch, seen = PendingRuns(), log.daemon_state
+async def resume(request: p.ResumeRequest, daemon: Daemon, send: Send) -> None:
+    log = daemon.log
+    now = daemon.runtime.clock()
+    named = await daemon.projects.known(request.issues, Path(request.cwd))
+    before = log.daemon_state
+    gatherer = daemon.gatherer(RunRequest("resume"))
     for ref in named or log.blocked():
-        state, name = log.known(ref), ref.short_name
-        error = state.error
-        if error is None or not error.resumable:
-            if error and (named or error.category == "rate_limit"):
-                batch.notes.append(f"{name} needs `sequantctl retry`, not `resume`")
-        elif error.resume_at and error.resume_at > now and not request.now:
-            batch.notes.append(f"{name} stays blocked until {error.resume_at.astimezone():%a %H:%M}, its limit's reset")
-        else:
-            try:
-                await admission.reopen(batch, "resume", state, Flags())
-            except (UserError, StepError, Outage) as refusal:
-                batch.notes.append(f"{name} stays blocked: {refusal}")
+        await _gather(gatherer, request, log.known(ref), now)
+    gathered = await gatherer.finish()
 
-    account = log.daemon_state
-    if (account.paused and not seen.paused) or (account.hold and account.hold is not seen.hold):
-        batch.notes.append("the queue was paused or held anew meanwhile, and stays so")
-    elif account.paused or account.hold:
-        batch.shared.append(ev.QueueResumed())
-    if request.now and (account.wake_at or account.windows):
-        batch.shared.append(ev.UsageLimitWaived())
-    admission.open(batch)
-    return batch
+    queue = log.daemon_state
+    notes = []
+    events: list[ev.Event] = []
+    if _was_stopped_anew(before, queue):
+        notes.append("the queue was paused or held anew meanwhile, and stays so")
+    elif queue.paused or queue.hold:
+        events.append(ev.QueueResumed())
+    if request.now and (queue.wake_at or queue.windows):
+        events.append(ev.UsageLimitWaived())
+
+    admitted = open_runs(daemon.runtime, gathered, events)
+    await send(issues_reply(daemon, log.views(admitted.changed), admitted.changed, admitted.notes + notes))
+
+
+async def _gather(gatherer: Gatherer, request: p.ResumeRequest, state: State, now: datetime) -> None:
+    """Read the facts for one issue. If it cannot be reopened, that is a note, so that the others still are."""
+    ref = state.ref
+    error = state.error
+    if not request.issues and error and not error.resumable and error.category != "rate_limit":
+        return  # nobody expects `resume` to reopen it, so it needs no note
+    if not gatherer.is_legal("resume", state):
+        return
+    if error and error.resume_at and error.resume_at > now and not request.now:
+        reset = f"{error.resume_at.astimezone():%a %H:%M}"
+        gatherer.add(Skipped(ref, f"{ref.short_name} stays blocked until {reset}, its limit's reset"))
+        return
+    try:
+        await gatherer.read_for_next_run(state, Flags())
+    except (UserError, StepError, Outage) as problem:
+        gatherer.add(Skipped(ref, f"{ref.short_name} stays blocked: {problem}"))
+
+
+def _was_stopped_anew(before: DaemonState, now: DaemonState) -> bool:
+    if now.paused and not before.paused:
+        return True
+    return now.hold is not None and now.hold is not before.hold

@@ -1,55 +1,42 @@
-"""Replies about issues, each with how the daemon as a whole stands."""
+"""`status`: show how issues stand."""
 
-from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sequantd.engine import confinement
+from sequantd import protocol as p
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
-from sequantd.model.refs import IssueRef
-from sequantd.protocol import DaemonView, IssuesReply, IssueView, SignIn
 from sequantd.settings.layers import read_layers
 from sequantd.settings.schema import Settings
 
 
-class Overview:
-    def __init__(self, runtime: Runtime, sign_in: Callable[[], SignIn]) -> None:
-        self._runtime, self._sign_in = runtime, sign_in
+async def status(request: p.StatusRequest, daemon: Daemon, send: Send) -> None:
+    """Reply with the named issues, or all, or else all but those that were resolved long ago."""
+    log = daemon.log
+    refs = await daemon.projects.known(request.issues, Path(request.cwd))
+    if refs:
+        await send(issues_reply(daemon, log.views(refs)))
+    elif request.all:
+        await send(issues_reply(daemon, log.views()))
+    else:
+        views, unsent, hidden = log.current_views(partial(_listed_since, daemon.runtime), request.each)
+        await send(replace(issues_reply(daemon, views), hidden=hidden, unsent=unsent))
 
-    def current(self, each: int | None) -> IssuesReply:
-        """Without the issues that were resolved longer ago than today's settings want listed."""
-        views, unsent, hidden = self._runtime.log.current_views(self._listed_since, each)
-        return replace(self.reply(views), hidden=hidden, unsent=unsent)
 
-    def _listed_since(self, checkout: str, project: str) -> datetime | None:
-        try:
-            settings = read_layers(self._runtime.paths.settings, Path(checkout), [project]).settings
-        except UserError:
-            settings = Settings()  # broken settings must not keep anyone from seeing the issues
-        days = settings.run.resolved_issue_ttl
-        return self._runtime.clock() - timedelta(days=days if days > 0 else -1) if days else None
-
-    def reply(
-        self, views: Sequence[IssueView], changed: Iterable[IssueRef] = (), notes: Iterable[str] = ()
-    ) -> IssuesReply:
-        runtime = self._runtime
-        log, account, now = runtime.log, runtime.log.daemon_state, runtime.clock()
-        daemon = DaemonView(
-            sign_in=self._sign_in(),
-            paused=account.paused or account.hold is not None,
-            hold=account.hold,
-            limited_until=account.wake_at if account.wake_at and account.wake_at > now else None,
-            windows=tuple(window for window in account.windows if window.resets_at > now),
-            spent_today_usd=runtime.spent_today(),
-            daily_budget_usd=runtime.settings.daily_budget_usd,
-            storage_fault=log.fault,
-            sandbox=runtime.settings.sandbox,
-            sandbox_fault=confinement.warning(runtime.settings, runtime.bubblewrap),
-            poll_faults=tuple(fault for faults in runtime.poll_faults.values() for fault in faults),
-            last_poll=max(runtime.polled.values(), default=None),
-            notify_faults=tuple(runtime.notify_faults.values()),
-        )
-        return IssuesReply(tuple(views), log.seq, daemon, tuple(changed), tuple(dict.fromkeys(notes)))
+def _listed_since(runtime: Runtime, checkout: str, project: str) -> datetime | None:
+    """Return how recently an issue must have been resolved to be listed, by today's settings. None lists all."""
+    try:
+        settings = read_layers(runtime.paths.settings, Path(checkout), [project]).settings
+    except UserError:
+        settings = Settings()  # broken settings must not keep anyone from seeing the issues
+    days = settings.run.resolved_issue_ttl
+    if not days:
+        return None
+    if days < 0:
+        return runtime.clock() + timedelta(days=1)  # so none is listed
+    return runtime.clock() - timedelta(days=days)

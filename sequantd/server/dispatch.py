@@ -1,51 +1,53 @@
-"""What each request does."""
+"""Passing each request to its function in `commands/`."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import assert_never
 
-import trio
-
 from sequantd import protocol as p
-from sequantd.admission.cancel import cancel
-from sequantd.admission.pending_runs import PendingRuns
-from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
-from sequantd.commands import intake
+from sequantd.commands.approve import approve
+from sequantd.commands.cancel import cancel
 from sequantd.commands.check import check
-from sequantd.commands.clean import Cleaning
-from sequantd.commands.doctor import Doctor
-from sequantd.commands.import_ import import_state
+from sequantd.commands.clean import clean
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.diff import diff
+from sequantd.commands.doctor import doctor
+from sequantd.commands.enqueue import enqueue
+from sequantd.commands.import_ import import_
+from sequantd.commands.intake import intake_add, intake_list, intake_remove
 from sequantd.commands.logs import logs
 from sequantd.commands.merge_check.command import merge_check
+from sequantd.commands.pause import pause
 from sequantd.commands.prompt import prompt
+from sequantd.commands.ready import ready
+from sequantd.commands.rebuild import rebuild
+from sequantd.commands.release import release
 from sequantd.commands.reply import Send
 from sequantd.commands.resume import resume
-from sequantd.commands.status import Overview
+from sequantd.commands.retry import retry
+from sequantd.commands.service import drain, ping, stop
+from sequantd.commands.stats import stats
+from sequantd.commands.status import status
 from sequantd.commands.tail import tail
-from sequantd.commands.take import ByHand
+from sequantd.commands.take import take
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError, UserError
-from sequantd.model.events import QueuePaused
-from sequantd.scheduler.daemon_state import DAEMON
 
 
 class Handlers:
+    """Carries out the requests that the listener has decoded."""
+
     def __init__(
         self, runtime: Runtime, projects: Projects, sign_in: Callable[[], p.SignIn], stop: Callable[[], None]
     ) -> None:
-        self._runtime, self._log, self._projects, self._stop = runtime, runtime.log, projects, stop
-        self._admission = Admission(runtime, projects)
-        self._by_hand = ByHand(runtime, projects, self._admission)
-        self._overview = Overview(runtime, sign_in)
-        self._reply = self._overview.reply
+        self._daemon = Daemon(runtime, projects, sign_in, stop)
 
     async def handle(self, request: p.AnyRequest, send: Send) -> None:
+        """Carry out one request. Every failure that is no bug is raised as a `UserError`."""
         if request.ssh_auth_sock:
-            self._projects.heard_of(request.ssh_auth_sock)
+            self._daemon.projects.use_ssh_agent(request.ssh_auth_sock)
         try:
-            await self._dispatch(request, send)
+            await _dispatch(request, self._daemon, send)
         except StepError as error:
             raise error.as_user_error() from error
         except Outage as outage:
@@ -56,85 +58,62 @@ class Handlers:
         except LogUnwritable as error:
             raise UserError(str(error), "Nothing was changed; make room and try again.", "failed") from error
 
-    async def _dispatch(self, request: p.AnyRequest, send: Send) -> None:
-        log = self._log
-        match request:
-            case p.PingRequest():
-                await send(p.DaemonReply(os.getpid()))
-            case p.EnqueueRequest():
-                batch = await self._admission.enqueue(request)
-                views = self._admission.preview(batch) if request.dry_run else log.views(batch.refs)
-                await send(self._reply(views, batch.runs, batch.notes))
-            case p.RetryRequest():
-                await send(self._about(await self._admission.retry(request)))
-            case p.ReadyRequest():
-                await send(self._about(await self._admission.ready(request)))
-            case p.ImportRequest():
-                await send(self._about(await import_state(request, self._runtime, self._projects)))
-            case p.ApproveRequest():
-                await send(self._about(await self._by_hand.approve(request)))
-            case p.TakeRequest():
-                await send(await self._by_hand.take(request, lambda ref: self._reply(log.views([ref]), [ref])))
-            case p.ReleaseRequest():
-                await send(self._about(await self._by_hand.release(request)))
-            case p.DiffRequest():
-                await send(await self._by_hand.diff(request))
-            case p.CheckRequest():
-                await check(request, self._runtime, self._projects, send)
-            case p.MergeCheckRequest():
-                await merge_check(request, self._runtime, self._projects, send)
-            case p.IntakeAddRequest():
-                await send(await intake.add(request, self._runtime, self._projects))
-            case p.IntakeRemoveRequest():
-                await send(await intake.remove(request, self._runtime, self._projects))
-            case p.IntakeListRequest():
-                await send(intake.listing(self._runtime))
-            case p.CleanRequest():
-                cleaning = Cleaning(self._runtime, dry_run=request.dry_run)
-                refs = await self._projects.known(request.discard, Path(request.cwd))
-                await send(await (cleaning.discard(refs) if refs else cleaning.clean()))
-            case p.CancelRequest():
-                refs = await self._projects.known(request.issues, Path(request.cwd))
-                stopped = await cancel(log, refs)
-                notes = (f"{ref.short_name} had already stopped" for ref in refs if ref not in stopped)
-                await send(self._reply(log.views(refs), stopped, notes))
-            case p.PauseRequest():
-                log.append_all({DAEMON: [] if log.daemon_state.paused else [QueuePaused()]})
-                started = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
-                await send(self._reply(log.views(started)))
-            case p.ResumeRequest():
-                batch = await resume(request, self._runtime.clock(), log, self._projects, self._admission)
-                await send(self._reply(log.views(tuple(batch.runs)), batch.runs, batch.notes))
-            case p.StatusRequest():
-                refs = await self._projects.known(request.issues, Path(request.cwd))
-                await send(
-                    self._reply(log.views(refs or None))
-                    if refs or request.all
-                    else self._overview.current(request.each)
-                )
-            case p.TailRequest():
-                await tail(request, log, self._projects, send)
-            case p.PromptRequest():
-                ref = await self._projects.one(request.issue, request.cwd)
-                id, batch = await prompt(ref, request, self._runtime, self._admission)
-                await send(p.PromptedReply(id, self._about(batch)))
-            case p.LogsRequest():
-                await send(logs(log, await self._projects.known(request.issues, Path(request.cwd)), request))
-            case p.StatsRequest():
-                await send(p.StatsReply(*log.stats(request)))
-            case p.DoctorRequest():
-                await send(await Doctor(self._runtime, self._projects, request).examine())
-            case p.RebuildRequest():
-                await send(p.RebuiltReply(events=log.seq, issues=log.rebuild()))
-            case p.DrainRequest():
-                async with self._runtime.drain.drained():
-                    await send(p.DaemonReply(os.getpid()))
-                    await trio.sleep_forever()
-            case p.StopRequest():
-                await send(p.DaemonReply(os.getpid()))
-                self._stop()
-            case _:
-                assert_never(request)
 
-    def _about(self, batch: PendingRuns) -> p.IssuesReply:
-        return self._reply(self._log.views(batch.refs), batch.changed, batch.notes)
+async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
+    match request:
+        case p.ApproveRequest():
+            await approve(request, daemon, send)
+        case p.CancelRequest():
+            await cancel(request, daemon, send)
+        case p.CheckRequest():
+            await check(request, daemon.runtime, daemon.projects, send)
+        case p.CleanRequest():
+            await clean(request, daemon, send)
+        case p.DiffRequest():
+            await diff(request, daemon, send)
+        case p.DoctorRequest():
+            await doctor(request, daemon, send)
+        case p.DrainRequest():
+            await drain(request, daemon, send)
+        case p.EnqueueRequest():
+            await enqueue(request, daemon, send)
+        case p.ImportRequest():
+            await import_(request, daemon, send)
+        case p.IntakeAddRequest():
+            await intake_add(request, daemon, send)
+        case p.IntakeListRequest():
+            await intake_list(request, daemon, send)
+        case p.IntakeRemoveRequest():
+            await intake_remove(request, daemon, send)
+        case p.LogsRequest():
+            await logs(request, daemon, send)
+        case p.MergeCheckRequest():
+            await merge_check(request, daemon.runtime, daemon.projects, send)
+        case p.PauseRequest():
+            await pause(request, daemon, send)
+        case p.PingRequest():
+            await ping(request, daemon, send)
+        case p.PromptRequest():
+            await prompt(request, daemon, send)
+        case p.ReadyRequest():
+            await ready(request, daemon, send)
+        case p.RebuildRequest():
+            await rebuild(request, daemon, send)
+        case p.ReleaseRequest():
+            await release(request, daemon, send)
+        case p.ResumeRequest():
+            await resume(request, daemon, send)
+        case p.RetryRequest():
+            await retry(request, daemon, send)
+        case p.StatsRequest():
+            await stats(request, daemon, send)
+        case p.StatusRequest():
+            await status(request, daemon, send)
+        case p.StopRequest():
+            await stop(request, daemon, send)
+        case p.TailRequest():
+            await tail(request, daemon, send)
+        case p.TakeRequest():
+            await take(request, daemon, send)
+        case _:
+            assert_never(request)

@@ -1,76 +1,169 @@
-"""Whether a run may be opened, and with what of the last one."""
+"""The rules for opening one run: which flags, relations and text it gets, and what would keep it from working.
+
+`command_rules.py` says whether a command may open a run at all, and `carry_over.py` what the run keeps of the work.
+"""
 
 from msgspec.structs import asdict, replace
 
 from sequantd.model import events as ev
-from sequantd.model.events import Cause
-from sequantd.model.options import Flags, Options
+from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options
 from sequantd.model.phases import QA, SPEC, named
 from sequantd.model.relations import Relations
+from sequantd.model.reports import SpecReport
+from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.review.findings import acted_on
-from sequantd.workflow.state import Implementation, State
+from sequantd.workflow.state import State
+
+# Flags and phases
 
 
-def for_the_gate(state: State) -> Plan:
-    """qa, after whichever of the planned reviews have not had their say, or have something open."""
-    run = state.run
-    open_in = {
-        each.phase for each in state.evidence.inspections if not each.answered and any(map(acted_on, each.findings))
+def continues_plan(state: State, flags: Flags) -> bool:
+    """Return whether `enqueue` takes an issue further that has only been planned. That needs no `--force`."""
+    return state.status == "planned" and flags.phases != state.run.options.phases
+
+
+def flags_kept(state: State, cause: ev.Cause, given: Flags) -> Flags:
+    """Return the last run's flags, with those that are given in their place."""
+    kept = state.run.flags
+    if cause == "ready":
+        kept = replace(kept, policy=None, budget=None)
+    changes = {name: value for name, value in asdict(given).items() if value is not None}
+    return replace(kept, **changes)
+
+
+def gate_phases(state: State, cause: ev.Cause, given: Flags, start: str | None) -> Plan | None:
+    """Return the phases of a run that only goes through the ready gate, or None for any other run.
+
+    They are the planned reviews that have not completed or have open findings, and then qa.
+    """
+    if cause != "ready" and not _stays_at_the_gate(state, given, start):
+        return None
+    with_open_findings = {
+        inspection.phase
+        for inspection in state.evidence.inspections
+        if not inspection.answered and any(map(acted_on, inspection.findings))
     }
-    reviews = (name for name in run.phases if name not in (SPEC, QA) and not named(name).writes)
-    return (
-        *(
-            name
-            for name in reviews
-            if name in run.judges or name in open_in or name not in state.implementation.phases_done
-        ),
-        QA,
-    )
+    phases = []
+    for name in state.run.phases:
+        if name in (SPEC, QA) or named(name).writes:
+            continue
+        if name in state.run.judges or name in with_open_findings or name not in state.implementation.phases_done:
+            phases.append(name)
+    return (*phases, QA)
 
 
-def ties_kept(state: State, flags: Flags, *, afresh: bool) -> Relations:
-    """Work stays on its predecessor unless it is given a base. Only a retry keeps its place in a group."""
-    ties, link = state.run.relations, state.base.parent
-    if afresh:
-        stays = link and state.tip.head and flags.base in (None, state.run.flags.base)
-        return Relations(parent=link, stack=ties.stack) if stays else Relations()
-    link = None if flags.base else link
-    kinds = ("passed", "stopped", *["ready"] * bool(link))
-    return replace(ties, dependencies=tuple(edge for edge in ties.dependencies if edge.until in kinds), parent=link)
-
-
-def is_written(state: State | None) -> bool:
-    return bool(state and (state.implementation.implemented or state.implementation.pending))
-
-
-def may_open(state: State | None, run: ev.RunEnqueued, closed: ev.PrClosed | None) -> bool:
-    if state is None:
-        return True
-    return not state.live and state.scheduling.taken == (run.cause == "release") and state.publication.closed == closed
-
-
-def left_alone(state: State, flags: Flags) -> str | None:
-    goes_further = state.status == "planned" and flags.phases != state.run.options.phases
-    if state.live or (state.status in ev.SUCCESSFUL and not goes_further):
-        return f"already {'queued' if state.status == 'not_started' else state.status.replace('_', ' ')}"
-    return None
-
-
-def wants_posted_plan(work: Implementation, cause: Cause, options: Options) -> bool:
-    """Not if spec is to write one, nor once the change has been made from another."""
-    unplanned = work.spec.questions if work.spec else not work.past_spec
-    if SPEC in options.phases and (cause == "enqueue" or unplanned):
+def _stays_at_the_gate(state: State, given: Flags, start: str | None) -> bool:
+    """Return whether the last run was opened by `ready`, and nothing asks for more than that."""
+    progress = state.gate.progress
+    if progress is None or not progress.standalone or progress.empty:
         return False
-    return cause == "enqueue" or work.spec is None or not (work.implemented or work.pending)
+    return start is None and not given.phases
 
 
-def flags_kept(state: State, cause: Cause, flags: Flags) -> Flags:
-    """The last run's, except where new ones are given."""
-    kept = replace(state.run.flags, policy=None, budget=None) if cause == "ready" else state.run.flags
-    return replace(kept, **{name: value for name, value in asdict(flags).items() if value is not None})
+def start_of(state: State | None, cause: ev.Cause, given: str | None) -> str | None:
+    """Return the step that the run goes back to, or None if it goes on where the last one stopped."""
+    if cause == "ready":
+        return FROM_GATE
+    if cause == "prompt" and state and SPEC in state.run.phases:
+        awaits_approval = state.error is not None and state.error.category == "approval"
+        if awaits_approval and state.next_approval == "plan":
+            return SPEC  # the message is about the plan
+    return given
 
 
-def stays_at_the_gate(state: State, flags: Flags, *, goes_back: bool) -> bool:
-    gate = state.gate.progress
-    return bool(gate and gate.standalone and not (gate.empty or goes_back or flags.phases))
+# Relations to other issues
+
+
+def relations_after_enqueue(state: State, given: Flags) -> Relations:
+    """Return what is kept when an issue is enqueued again: its commits stay on their parent, unless the base is new."""
+    parent = state.base.parent
+    if parent and state.tip.head and given.base in (None, state.run.flags.base):
+        return Relations(parent=parent, stack=state.run.relations.stack)
+    return Relations()
+
+
+def relations_kept(state: State, given: Flags) -> Relations:
+    """Return what any other new run keeps: its place in its group, and its parent unless it is given a base.
+
+    The dependencies that the issue's text names are dropped, since admission reads them again.
+    """
+    relations = state.run.relations
+    parent = state.base.parent
+    if given.base:
+        parent = None
+    kinds = ["passed", "stopped"]
+    if parent:
+        kinds.append("ready")
+    dependencies = tuple(each for each in relations.dependencies if each.until in kinds)
+    return replace(relations, dependencies=dependencies, parent=parent)
+
+
+def waits_for_dependencies(state: State | None, cause: ev.Cause, start: str | None) -> bool:
+    """Return whether the run waits for the issues that its text names. Once the change is written, it is too late."""
+    if state is None or cause == "enqueue" or start == FRESH:
+        return True
+    return not _is_written(state)
+
+
+def _is_written(state: State) -> bool:
+    return bool(state.implementation.implemented or state.implementation.pending)
+
+
+# The issue's text and its plan
+
+
+def accepts_edited_text(state: State, cause: ev.Cause) -> bool:
+    """Return whether the run takes the issue's text as it is now, whoever has edited it.
+
+    That is what a person asks for by enqueueing an issue, or by retrying one that no intake had queued.
+    """
+    if cause == "enqueue" or state.implementation.imported:
+        return True
+    return cause == "retry" and not state.feedback.from_intake
+
+
+def wants_posted_plan(state: State | None, cause: ev.Cause, options: Options) -> bool:
+    """Return whether to look for a plan on the issue: not if spec will write one, nor once another is carried out."""
+    if state is None or cause == "enqueue":
+        return SPEC not in options.phases
+    spec = state.implementation.spec
+    if spec is None:
+        return SPEC not in options.phases or state.implementation.past_spec
+    if spec.questions and SPEC in options.phases:
+        return False
+    return not _is_written(state)
+
+
+# What keeps a run from being opened
+
+
+def check_plan_approval(state: State | None, options: Options, posted: SpecReport | None) -> Refusal | None:
+    """Refuse `--approve plan` if there will be no plan to approve."""
+    if "plan" not in options.approve or SPEC in options.phases or posted:
+        return None
+    if state and state.implementation.spec:
+        return None
+    return Refusal("--approve plan needs a plan", "Add spec to --phases.")
+
+
+def check_start(state: State, options: Options, start: str | None) -> Refusal | None:
+    """Refuse a `retry --from` that names a step which the run does not have."""
+    planned = (*options.phases, *state.run.phases)
+    phases = [name for name in options.order if name in planned and options.may_run(name)]
+    choices = (FROM_SETUP, FROM_CHECKS, *phases)
+    if start in (None, FRESH, *choices):
+        return None
+    return Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
+
+
+def may_still_open(now: State | None, cause: ev.Cause, closed_before: ev.PrClosed | None) -> bool:
+    """Return whether a run can be opened, given what has happened while its facts were being read.
+
+    Another request may have opened a run or taken the issue, or a poll may have seen its pull request closed.
+    """
+    if now is None:
+        return True
+    if now.live or now.publication.closed != closed_before:
+        return False
+    return now.scheduling.taken == (cause == "release")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from sequantd.commands.tail import TAIL_BATCH
+from sequantd.commands.tail import PAGE_SIZE
 from tests.support.github import TOKEN
 from tests.support.machine import BIN, PATIENCE, eventually
 from tests.support.repos import executable, write_files
@@ -185,6 +185,6 @@ def test_install_without_a_running_systemd_says_so_and_writes_nothing(machine):
 
 def test_tail_ends_however_many_events_there_are(machine):
     machine.start()
-    machine.request(b'{"protocol": 1, "type": "pause"}\n{"protocol": 1, "type": "resume"}\n' * TAIL_BATCH)
-    for last in (0, TAIL_BATCH - 1, TAIL_BATCH, TAIL_BATCH + 1, 2 * TAIL_BATCH):
+    machine.request(b'{"protocol": 1, "type": "pause"}\n{"protocol": 1, "type": "resume"}\n' * PAGE_SIZE)
+    for last in (0, PAGE_SIZE - 1, PAGE_SIZE, PAGE_SIZE + 1, 2 * PAGE_SIZE):
         assert machine.ctl("tail", "--no-follow", "-n", last).stdout.count("\n") == last

@@ -1,0 +1,309 @@
+"""The first stage of the enqueue pipeline: reading all that the decision needs.
+
+The issues are read in the order given, and the first that could not run raises its error at once. So a request
+reports the same error however fast each read is, and reads no more than it must.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from sequantd.admission.base_branch import checked_base
+from sequantd.admission.dependencies import read_dependencies
+from sequantd.admission.preflight import preflight
+from sequantd.admission.projects import Project, Projects
+from sequantd.admission.refusals import raise_if_refused
+from sequantd.engine.runtime import Runtime
+from sequantd.errors import IssueClosedError, Outage, StepError, UserError
+from sequantd.forge.render import texts
+from sequantd.forge.taskfile import read_task
+from sequantd.log.store import Log
+from sequantd.markdown.sanitize import visible
+from sequantd.model.issue import Issue, Target
+from sequantd.model.options import Flags, Options
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
+from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.relations import Relations
+from sequantd.model.reports import SpecReport
+from sequantd.scheduler.admission_facts import Facts, IssueFacts, NewRun, RunRequest, Skipped
+from sequantd.scheduler.groups import Graph
+from sequantd.settings.run_files import RunFiles
+from sequantd.text import one_line
+from sequantd.workflow import command_rules, run_policy
+from sequantd.workflow.command_rules import Command, Condition, Skip
+from sequantd.workflow.conventions import VALID_BRANCH, branch_name
+from sequantd.workflow.plan import Plan
+from sequantd.workflow.state import State
+from sequantd.workflow.steps import PostComment
+
+PARALLEL_READS = 10
+CAUSES_THAT_READ_DEPENDENCIES = ("enqueue", "retry", "prompt", "reaction")
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """A request with all that was read for it."""
+
+    request: RunRequest
+    facts: Facts
+    run_files: Mapping[IssueRef, RunFiles]  # these hold secrets, and the decision does not need them
+
+
+class Gatherer:
+    """Reads the facts of one request. A command passes it each issue in turn, and then calls `finish`."""
+
+    def __init__(self, runtime: Runtime, projects: Projects, request: RunRequest, digest: str | None = None) -> None:
+        """`digest` is that of the text which an intake trusts. An issue with another text is refused."""
+        self.request = request
+        self._runtime = runtime
+        self._log = runtime.log
+        self._projects = projects
+        self._digest = digest
+        self._issues: list[IssueFacts] = []
+        self._run_files: dict[IssueRef, RunFiles] = {}
+
+        # Answers from the network, so that a request for many issues does not wait for each in turn.
+        self._prefetched: dict[IssueRef, Issue | Exception] = {}
+        self._bases: dict[tuple[str, str | None, bool], str | None] = {}
+        self._write_access: dict[Repo, bool] = {}
+
+    # What a command calls
+
+    def is_legal(self, command: Command, state: State, also: Collection[Condition] = ()) -> bool:
+        """Ask the table of commands. A refusal is raised, and an issue that is left alone is added with its note."""
+        answer = command_rules.check(command, state, also)
+        raise_if_refused(answer)
+        if isinstance(answer, Skip):
+            self.add(Skipped(state.ref, answer.note))
+        return answer is None
+
+    def add(self, facts: IssueFacts) -> None:
+        self._issues.append(facts)
+
+    async def read_for_enqueue(
+        self, ref: IssueRef, repo: Repo | None, previous: State | None, project: Project, flags: Flags
+    ) -> None:
+        """Read the facts for a run that is planned afresh, with only these flags."""
+        relations = Relations()
+        if previous:
+            _require_same_clone(previous, project)
+            if not self.request.group.chained:
+                relations = run_policy.relations_after_enqueue(previous, flags)
+        self.add(await self._read_run(ref, project.target(repo), previous, project, flags, relations))
+
+    async def read_for_next_run(self, previous: State, given: Flags) -> None:
+        """Read the facts for a run that goes on from the last one, in its checkout and with its flags."""
+        cause = self.request.cause
+        start = self.request.start
+        project = await self._projects.open(Path(previous.run.target.checkout))
+        run = await self._read_run(
+            ref=previous.ref,
+            target=project.target(previous.run.target.repo),
+            previous=previous,
+            project=project,
+            flags=run_policy.flags_kept(previous, cause, given),
+            relations=run_policy.relations_kept(previous, given),
+            gate_phases=run_policy.gate_phases(previous, cause, given, start),
+        )
+        raise_if_refused(run_policy.check_start(previous, run.options, start))
+        self.add(run)
+
+    async def finish(self) -> Gathered:
+        """Read the new runs' dependencies and then the log, and return all facts."""
+        log = self._log
+        dependencies = None
+        if self.request.cause in CAUSES_THAT_READ_DEPENDENCIES:
+            runs = [each for each in self._issues if isinstance(each, NewRun)]
+            dependencies = await read_dependencies(self._runtime, self.request, runs)
+
+        in_the_log = log.statuses([each.ref for each in self._issues])
+        states = {ref: log.known(ref) for ref in in_the_log}
+        facts = Facts(tuple(self._issues), dependencies, states, queue_graph(log), log.seq)
+        return Gathered(self.request, facts, dict(self._run_files))
+
+    # One run
+
+    async def _read_run(
+        self,
+        ref: IssueRef,
+        target: Target,
+        previous: State | None,
+        project: Project,
+        flags: Flags,
+        relations: Relations,
+        gate_phases: Plan | None = None,
+    ) -> NewRun:
+        """Read all that one run needs. `gate_phases` replaces the flags' phases in this run, and in no later one."""
+        repo = target.repo
+        settings = project.layers.settings
+        notes = []
+
+        issue = await self._read_issue(ref, repo)
+        state = self._log.state(ref)
+        if state and await self._has_untrusted_edit(state, issue):
+            notes.append(
+                f"{ref.short_name} was edited, and its author has no write access; `enqueue --force` takes the new text"
+            )
+            issue = replace(state.run.issue, labels=issue.labels, comments=issue.comments, blocked_by=issue.blocked_by)
+
+        effective = flags
+        if gate_phases:
+            effective = replace(flags, phases=gate_phases, testgen=None, security_review=None)
+        resolved = await preflight(self._runtime, ref, project, effective, issue.labels, has_forge=repo is not None)
+        options = resolved.options
+        notes += resolved.notes
+
+        posted = None
+        if repo and run_policy.wants_posted_plan(state, self.request.cause, options):
+            posted, plan_notes = await self._read_posted_plan(ref, repo, state, options)
+            notes += plan_notes
+        if not gate_phases:
+            raise_if_refused(run_policy.check_plan_approval(state, options, posted))
+
+        lacks_write_access = False
+        if repo and settings.github.comments is None:
+            lacks_write_access = not await self._may_write(repo)
+
+        target = replace(target, branch=self._branch_name(ref, issue, project))
+        base = await self._read_base(project, target, options, state)
+
+        self._run_files[ref] = resolved.run_files
+        return NewRun(
+            ref=ref,
+            previous=previous,
+            issue=issue,
+            target=target,
+            flags=flags,
+            options=options,
+            base=base,
+            relations=relations,
+            posted=posted,
+            has_branch_template=bool(settings.conventions.branch),
+            lacks_write_access=lacks_write_access,
+            notes=tuple(notes),
+        )
+
+    # The issue's text
+
+    async def prefetch(self, repos: Mapping[IssueRef, Repo | None]) -> None:
+        """Read the issues that are new to the log, several at once, since each takes a few trips to the forge.
+
+        An error is kept until its issue's turn, so the first that is reported is the first in the user's order.
+        """
+        known = self._log.statuses(repos)
+        wanted = [(ref, repo) for ref, repo in repos.items() if repo and ref not in known]
+        remaining = iter(wanted)
+
+        async def read_remaining() -> None:
+            for ref, repo in remaining:
+                try:
+                    self._prefetched[ref] = await self._read_issue(ref, repo)
+                except IssueClosedError as error:
+                    self._prefetched[ref] = error
+                except (UserError, StepError, Outage) as error:
+                    self._prefetched[ref] = error
+                    return
+
+        async with trio.open_nursery() as nursery:
+            for _ in wanted[:PARALLEL_READS]:
+                nursery.start_soon(read_remaining)
+
+    async def _read_issue(self, ref: IssueRef, repo: Repo | None) -> Issue:
+        prefetched = self._prefetched.pop(ref, None)
+        if isinstance(prefetched, Exception):
+            raise prefetched
+        if prefetched:
+            return prefetched
+        if repo:
+            return await self._runtime.tracker(repo).read_issue(ref.number or 0, self._digest)
+        return read_task(Path(ref.path or ""))
+
+    async def _has_untrusted_edit(self, state: State, now: Issue) -> bool:
+        """Return whether an outsider may have edited the issue, and nobody has asked for the new text."""
+        repo = state.run.target.repo
+        if repo is None or run_policy.accepts_edited_text(state, self.request.cause):
+            return False
+        before = state.run.issue
+        title = self._log.secrets.mask(now.title, state.ref)
+        body = self._log.secrets.mask(now.body, state.ref)
+        if title == before.title and body in (before.body, visible(before.body)):
+            return False
+        return await self._runtime.tracker(repo).activity.outsider_can_edit(state.ref.number or 0)
+
+    async def _read_posted_plan(
+        self, ref: IssueRef, repo: Repo, state: State | None, options: Options
+    ) -> tuple[SpecReport | None, list[str]]:
+        """Return the plan on the issue, if it is to be used, and what the user should know about it.
+
+        It is someone else's plan, or ours as a person has edited it.
+        """
+        posted = await self._runtime.tracker(repo).posted_plan(ref.number or 0)
+        if posted is None or (state and not _replaces_our_plan(posted, state)):
+            return None, []
+
+        unused = f"the plan posted on {ref.short_name} is not used: its SEQUANT_SPEC marker"
+        if not posted.phases:
+            return None, [f"{unused} cannot be read"]
+        unknown = [name for name in posted.phases if name not in (*PHASES, *options.order)]
+        if unknown:
+            return None, [f"{unused} names the unknown phase {one_line(unknown[0], 40)!r}"]
+
+        note = f"using the plan posted on {ref.short_name}"
+        left_out = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
+        if left_out and options.given:
+            note += f"; it recommends {', '.join(left_out)}, which --phases leaves out"
+        return posted, [note]
+
+    # The repository
+
+    async def _may_write(self, repo: Repo) -> bool:
+        if repo not in self._write_access:
+            self._write_access[repo] = await self._runtime.tracker(repo).may_write()
+        return self._write_access[repo]
+
+    def _branch_name(self, ref: IssueRef, issue: Issue, project: Project) -> str:
+        """Return the branch that the conventions give. A secret in the title must not get into it."""
+        masked = replace(issue, title=self._log.secrets.mask(issue.title, ref))
+        name = branch_name(ref, masked, project.layers.settings.conventions.branch)
+        if not VALID_BRANCH.fullmatch(name):
+            where = project.layers.source("conventions.branch")
+            remedy = "It must give a name that git allows for a branch."
+            raise UserError(f"{where}: conventions.branch gives {name!r}", remedy)
+        return name
+
+    async def _read_base(self, project: Project, target: Target, options: Options, state: State | None) -> str | None:
+        """Return the base that the options name, or else the one that the branch has. It must exist."""
+        if state and not options.base:
+            options = replace(options, base=state.base.branch)
+        key = (target.checkout, options.base, options.pr)
+        if key not in self._bases:
+            self._bases[key] = await checked_base(project.checkout, target, options)
+        return self._bases[key]
+
+
+def queue_graph(log: Log) -> Graph:
+    """Return what each live run waits for."""
+    return {entry.ref: [each.ref for each in entry.relations.dependencies] for entry in log.queue()}
+
+
+def _require_same_clone(state: State, project: Project) -> None:
+    """Refuse to enqueue from one clone an issue whose worktree belongs to another."""
+    if not state.workspace.path or not Path(state.workspace.path).exists():
+        return
+    before = state.run.target
+    if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
+        message = f"the work on {state.ref.short_name} is in another clone, {before.checkout}"
+        raise UserError(message, "Enqueue it from there.")
+
+
+def _replaces_our_plan(posted: SpecReport, state: State) -> bool:
+    """Return whether the issue has no plan from spec, or a person has edited the comment that holds it."""
+    spec = state.implementation.spec
+    if spec is None or state.implementation.spec_was_posted:
+        return True
+    if spec.questions or "plan" in state.comments.due or "plan" in state.comments.failed:
+        return False  # ours is not on the issue
+    return posted.plan != texts.plan_in(texts.comment(state, PostComment("plan")))

@@ -1,0 +1,35 @@
+"""`diff`: show an issue's change."""
+
+from pathlib import Path
+
+from sequantd import protocol as p
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
+from sequantd.commands.take import no_worktree
+from sequantd.engine.base_branch import base_under
+from sequantd.engine.context import Context
+from sequantd.git.worktree import PLAIN_DIFF
+
+
+async def diff(request: p.DiffRequest, daemon: Daemon, send: Send) -> None:
+    """Reply with the diff from the base to the files as they are: what would be published if all were committed."""
+    state = daemon.log.known(await daemon.projects.one(request.issue, request.cwd))
+    if not state.tip.head:
+        raise no_worktree(state)
+    ctx = Context(daemon.runtime, state)
+    worktree = ctx.bare_branch.worktree
+    old = state.tip.base
+    new = state.tip.head
+    if worktree.exists():
+        left_out = worktree.left_out.paths
+        if state.scheduling.taken:
+            left_out -= await ctx.bare_branch.edit_guard.claimed()
+        elif state.implementation.pending:
+            left_out -= await worktree.left_out.edited() - worktree.left_out.copied
+        old = await base_under(ctx, await worktree.head())
+        new = await worktree.tree_without(left_out)
+
+    form = "--stat" if request.stat else "--binary"
+    checkout = Path(state.run.target.checkout)
+    patch = await worktree.git.output_bytes(checkout, "diff", "-M", form, *PLAIN_DIFF, "--no-relative", old, new)
+    await send(p.DiffReply(patch))

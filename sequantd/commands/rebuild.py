@@ -1,0 +1,9 @@
+"""`rebuild`: recompute the projections from the events."""
+
+from sequantd import protocol as p
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
+
+
+async def rebuild(request: p.RebuildRequest, daemon: Daemon, send: Send) -> None:
+    await send(p.RebuiltReply(events=daemon.log.seq, issues=daemon.log.rebuild()))

@@ -1,0 +1,10 @@
+"""`stats`: figures about past runs."""
+
+from sequantd import protocol as p
+from sequantd.commands.daemon import Daemon
+from sequantd.commands.reply import Send
+
+
+async def stats(request: p.StatsRequest, daemon: Daemon, send: Send) -> None:
+    totals, rows = daemon.log.stats(request)
+    await send(p.StatsReply(totals, rows))
