@@ -1,4 +1,4 @@
-"""Whether the branch that a run is to start from exists."""
+"""Checking that the branch which a run is to start from exists."""
 
 import trio
 
@@ -9,18 +9,22 @@ from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.workflow.conventions import VALID_BRANCH
 
-ASK_SECONDS = 10
+REMOTE_TIMEOUT_SECONDS = 10
 
 
 async def checked_base(checkout: Checkout, target: Target, options: Options) -> str | None:
-    """Its name. None stands for the remote's default, which the run looks up."""
+    """Return the name of the base branch, or refuse one that does not exist.
+
+    None stands for the remote's default branch, which the run looks up.
+    """
+    if options.base is None:
+        if target.remote is None:
+            return await _current_branch(checkout)
+        return None
+
     name = options.base
-    if name is None:
-        if target.remote is None and (name := await checkout.current_branch()) is None:
-            message = f"{checkout.root} has no remote, and is not on a branch that has commits"
-            raise UserError(message, "Make a first commit, or name a branch with --base.")
-        return name
-    name = name.removeprefix(f"{target.remote}/") if target.remote else name
+    if target.remote:
+        name = name.removeprefix(f"{target.remote}/")
     if VALID_BRANCH.fullmatch(name):
         if not options.pr and await checkout.branch_tip(name):
             return name
@@ -30,9 +34,17 @@ async def checked_base(checkout: Checkout, target: Target, options: Options) -> 
     raise UserError(f"{where} has no branch {name!r}", "Push it first, or choose another with --base.")
 
 
+async def _current_branch(checkout: Checkout) -> str:
+    name = await checkout.current_branch()
+    if name is None:
+        message = f"{checkout.root} has no remote, and is not on a branch that has commits"
+        raise UserError(message, "Make a first commit, or name a branch with --base.")
+    return name
+
+
 async def _may_have(remote: Remote, branch: str) -> bool:
-    """If the remote does not say, the run finds out, where it can wait and can report why."""
-    with trio.move_on_after(ASK_SECONDS):
+    """Return False only if the remote says so. If it does not answer, the run finds out, and can wait or report."""
+    with trio.move_on_after(REMOTE_TIMEOUT_SECONDS):
         try:
             return branch in (await remote.tips(branch)).branches
         except (Outage, StepError):

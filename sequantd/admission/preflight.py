@@ -1,15 +1,17 @@
-"""Settling what a run will work with, and refusing one that could not work, before any worktree or token."""
+"""Resolving a run's options from its flags and the settings, and refusing a run that could not work with them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from sequantd.admission.projects import Project
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
-from sequantd.model.options import CLAUDE, Flags, Options
+from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
 from sequantd.settings.catalogue import catalogue, left_out, planned
 from sequantd.settings.layers import cautions, resolve
@@ -18,40 +20,59 @@ from sequantd.settings.run_files import RunFiles
 
 
 @dataclass(frozen=True)
-class Settled:
+class Resolved:
+    """What a run will work with."""
+
     options: Options
     run_files: RunFiles
     notes: list[str]  # what the user should know
 
 
-async def without_agent(runtime: Runtime, ref: IssueRef, project: Project, flags: Flags, *, has_forge: bool) -> Settled:
-    options, settings = resolve(project.layers, flags, has_forge=has_forge), project.layers.settings
-    env = runtime.environments.read(ref, settings, options)
+async def without_agent(runtime: Runtime, name: str, project: Project, flags: Flags, *, has_forge: bool) -> Resolved:
+    """Resolve what setup, the services and the checks need. Secrets that are found are masked for `name`."""
+    settings = project.layers.settings
+    options = resolve(project.layers, flags, has_forge=has_forge)
+    env = runtime.environments.read(name, settings, options)
     if any(runtime.log.secrets.mask(command) != command for command in options.commands):
         raise UserError("a command in the settings holds a secret", "Use a variable for it: commands are logged.")
-    runtime.environments.note_copied_secrets(ref, options, project.checkout.root)
+    runtime.environments.note_copied_secrets(name, options, project.checkout.root)
+
     await runtime.bubblewrap.probe()
     notes = runtime.environments.cautions(settings)
-    if confinement.program_for(options, runtime.settings, runtime.bubblewrap) and options.services:
-        notes += [] if options.sandbox.services else ['the services run outside the sandbox; see "sandbox.services"']
-    return Settled(options, RunFiles(env), notes)
+    sandboxed = confinement.program_for(options, runtime.settings, runtime.bubblewrap)
+    if sandboxed and options.services and not options.sandbox.services:
+        notes.append('the services run outside the sandbox; see "sandbox.services"')
+    return Resolved(options, RunFiles(env), notes)
 
 
 async def preflight(
     runtime: Runtime, ref: IssueRef, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
-) -> Settled:
-    bare = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
-    root, settings, environments = project.checkout.root, project.layers.settings.run, runtime.environments
-    options, prompts = catalogue(bare.options, project.layers, flags, root)
+) -> Resolved:
+    """Resolve all that a run needs, with its phases and MCP servers, and check that its agent can start."""
+    root = project.checkout.root
+    settings = project.layers.settings.run
+    environments = runtime.environments
+
+    basic = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
+    options, prompts = catalogue(basic.options, project.layers, flags, root)
     options = planned(options, flags.phases, labels)
-    notes = cautions(project.layers, flags, options, root) + bare.notes + left_out(options, labels)
+    notes = cautions(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
 
     servers = {}
-    if options.agent == CLAUDE and (settings.mcp if flags.mcp is None else flags.mcp):
-        home = Path(environments.base.get("XDG_CONFIG_HOME") or Path(environments.base.get("HOME", "/"), ".config"))
-        servers = mcp_servers(root, home, settings.mcp_allowlist, notes)
-    ours = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
-    env = environments.expand(ref, options, bare.run_files.env, ours)
-    notes += [] if options.wrapper else unset_variables(servers, environments.base | env)
+    wants_mcp = settings.mcp if flags.mcp is None else flags.mcp
+    if wants_mcp and CAPABILITIES[options.agent].mcp:
+        servers = mcp_servers(root, _config_home(environments.base), settings.mcp_allowlist, notes)
+    our_variables = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
+    env = environments.expand(ref, options, basic.run_files.env, our_variables)
+    if not options.wrapper:  # which could set them
+        notes += unset_variables(servers, environments.base | env)
+
     await runtime.drivers[options.agent].check(options, env, root)
-    return Settled(replace(options, mcp=tuple(servers)), replace(bare.run_files, prompts=prompts, mcp=servers), notes)
+    run_files = RunFiles(env=basic.run_files.env, prompts=prompts, mcp=servers)
+    return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
+
+
+def _config_home(environ: Mapping[str, str]) -> Path:
+    if environ.get("XDG_CONFIG_HOME"):
+        return Path(environ["XDG_CONFIG_HOME"])
+    return Path(environ.get("HOME", "/"), ".config")

@@ -1,4 +1,4 @@
-"""From a directory and `ISSUE` arguments to a repository, its settings, and refs."""
+"""Finding the checkout and the settings that a directory belongs to, and the refs that `ISSUE` arguments name."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,14 +16,20 @@ from sequantd.log.store import Log
 from sequantd.model.issue import Https, Target
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.paths import Paths
-from sequantd.process.spawn import capture, launched
+from sequantd.process import runner
+from sequantd.process.environment import Environment
 from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
 
 
+SSH_TIMEOUT_SECONDS = 5
+
+
 @dataclass(frozen=True)
 class Project:
+    """A user's checkout, with its settings and the repositories that its remotes name."""
+
     checkout: Checkout
     layers: Layers
     remotes: dict[str, Repo]  # those whose URL names a repository
@@ -31,8 +37,10 @@ class Project:
 
     @property
     def repo(self) -> Repo:
-        if name := self.layers.settings.github.repo:
-            return parse_repo(name)
+        """The repository that a bare issue number belongs to."""
+        configured = self.layers.settings.github.repo
+        if configured:
+            return parse_repo(configured)
         remote = self.checkout.main_remote
         if remote is None:
             raise self._no_remote()
@@ -44,11 +52,17 @@ class Project:
         return self.remotes[remote]
 
     def target(self, repo: Repo | None) -> Target:
-        """The base comes from the issue's own repository, and the branch goes where `git push` would send it."""
-        checkout, main = self.checkout, self.checkout.main_remote
+        """Return where work on an issue of `repo`, or on a task file, starts and goes. The branch is left empty.
+
+        The base comes from the issue's own repository, and the branch goes where `git push` would send it.
+        """
+        checkout = self.checkout
         target = Target(
-            *(str(checkout.root), str(checkout.common_dir), "", main),
-            project=str(self.remotes.get(main or "", checkout.common_dir)),
+            checkout=str(checkout.root),
+            git_dir=str(checkout.common_dir),
+            branch="",
+            remote=checkout.main_remote,
+            project=str(self._main_repo or checkout.common_dir),
             https=self._https(),
             hooks=checkout.hooks,
             signs=checkout.signs,
@@ -57,41 +71,67 @@ class Project:
         )
         if repo is None:
             return target
-        matching = [name for name, found in self.remotes.items() if str(found) == str(repo)]
-        if not matching and str(repo) != str(self.repo):
-            raise UserError(f"{checkout.root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
-        if main is None:
-            raise self._no_remote()
-        if not matching and main in self.remotes and self.remotes[main].host == repo.host:
-            message = f"no remote of {checkout.root} is {repo}, so the base would come from {self.remotes[main]}"
-            raise UserError(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
-        remote = main if main in matching or not matching else matching[0]
+
+        remote = self._remote_for(repo)
         push_remote = checkout.push_remote(otherwise=remote)
-        heads = (self.pushed_to.get(push_remote), self.remotes.get(push_remote))
-        head = next((each for each in heads if each and each.host == repo.host), repo)
-        return replace(
+        head = self._head_repo(repo, push_remote)
+        target = replace(
             target,
             remote=remote,
             push_remote=push_remote,
             has_push_url=checkout.push_url(push_remote) is not None,
             repo=repo,
             head_owner=head.owner,
-            head_repo=head.name if head.owner.lower() == repo.owner.lower() and str(head) != str(repo) else None,
         )
+        if head.owner.lower() == repo.owner.lower() and str(head) != str(repo):
+            return replace(target, head_repo=head.name)
+        return target
+
+    @property
+    def _main_repo(self) -> Repo | None:
+        return self.remotes.get(self.checkout.main_remote or "")
+
+    def _remote_for(self, repo: Repo) -> str:
+        """Return the remote that the base is fetched from."""
+        root = self.checkout.root
+        main = self.checkout.main_remote
+        matching = [name for name, found in self.remotes.items() if str(found) == str(repo)]
+        if not matching and str(repo) != str(self.repo):
+            raise UserError(f"{root} is not a clone of {repo}", "Run this in one, or name one with -C DIR.")
+        if main is None:
+            raise self._no_remote()
+        if main in matching:
+            return main
+        if matching:
+            return matching[0]
+
+        # Only the settings name the repository. The main remote will do if it is a mirror, but not if it is a fork.
+        if self._main_repo and self._main_repo.host == repo.host:
+            message = f"no remote of {root} is {repo}, so the base would come from {self._main_repo}"
+            raise UserError(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
+        return main
+
+    def _head_repo(self, repo: Repo, push_remote: str) -> Repo:
+        """Return the repository that a pull request's branch is in."""
+        for candidate in (self.pushed_to.get(push_remote), self.remotes.get(push_remote)):
+            if candidate and candidate.host == repo.host:
+                return candidate
+        return repo
 
     def _https(self) -> Https | None:
-        """Every address on the main remote's host, the submodules' too, in its HTTPS form."""
-        main = self.remotes.get(self.checkout.main_remote or "")
-        if not (main and self.layers.settings.github.use_https):
+        """Return the HTTPS form of every address on the main remote's host, if the settings ask for HTTPS."""
+        main = self._main_repo
+        if main is None or not self.layers.settings.github.use_https:
             return None
         home = f"https://{main.host}/"
-        starts = {f"git@{main.host}:": home, f"ssh://git@{main.host}/": home}
+        instead_of = {f"git@{main.host}:": home, f"ssh://git@{main.host}/": home}  # these cover the submodules
         addresses = [(self.checkout.remotes[name], repo) for name, repo in self.remotes.items()]
         addresses += [(self.checkout.push_url(name) or "", repo) for name, repo in self.pushed_to.items()]
         for url, repo in addresses:
-            if repo.host == main.host and not re.match(r"https?://[^/]*@", url):  # which may hold a password
-                starts[url.rstrip("/").removesuffix(".git")] = f"{home}{repo.owner}/{repo.name}"
-        return Https(main.host, tuple(starts.items()))
+            may_hold_password = re.match(r"https?://[^/]*@", url)
+            if repo.host == main.host and not may_hold_password:
+                instead_of[url.rstrip("/").removesuffix(".git")] = f"{home}{repo.owner}/{repo.name}"
+        return Https(main.host, tuple(instead_of.items()))
 
     def _no_remote(self) -> UserError:
         remedy = "Add the GitHub repository with `git remote add origin URL`, or enqueue a task file."
@@ -99,23 +139,31 @@ class Project:
 
 
 class Projects:
+    """Resolves the directory and the `ISSUE` arguments of a request."""
+
     def __init__(self, git: Git, log: Log, paths: Paths, environ: Mapping[str, str]) -> None:
-        self._git, self._log, self._paths = git, log, paths
-        self._env = select(environ, EVERY_CHILD)
+        self._git = git
+        self._log = log
+        self._paths = paths
+        self._environment = Environment(select(environ, EVERY_CHILD))
 
     async def open(self, directory: Path, *, strict: bool = True) -> Project:
+        """Return the project that a directory is in. Without `strict`, broken settings count as none."""
         checkout = await Checkout.find(self._git, directory)
-        if (checkout.root / ".git").is_file() and (origin := self._origin_of(checkout.root)):
-            checkout = await Checkout.find(self._git, origin)  # an agent could have written our worktree's settings
-        remotes = {name: repo for name in checkout.remotes if (repo := await self._repo_at(checkout, name))}
-        pushed_to = {
-            name: repo
-            for name in checkout.remotes
-            if checkout.push_url(name) and (repo := await self._repo_at(checkout, name, pushing=True))
-        }
-        named = [*remotes.values(), remotes.get(checkout.main_remote or "")]
+        if (checkout.root / ".git").is_file():
+            origin = self._origin_of(checkout.root)
+            if origin:  # an agent could have written our worktree's settings
+                checkout = await Checkout.find(self._git, origin)
+
+        remotes = await self._repos_of(checkout, list(checkout.remotes), pushing=False)
+        with_push_url = [name for name in checkout.remotes if checkout.push_url(name)]
+        pushed_to = await self._repos_of(checkout, with_push_url, pushing=True)
+
+        repo_names = [str(repo) for repo in remotes.values()]
+        if checkout.main_remote in remotes:
+            repo_names.append(str(remotes[checkout.main_remote]))  # last, so that its settings win
         try:
-            layers = read_layers(self._paths.settings, checkout.root, [str(repo) for repo in named if repo])
+            layers = read_layers(self._paths.settings, checkout.root, repo_names)
         except UserError:
             if strict:
                 raise
@@ -125,65 +173,92 @@ class Projects:
     async def identify(
         self, arguments: Sequence[str], cwd: Path, *, strict: bool = True
     ) -> dict[IssueRef, Repo | None]:
-        """The refs that the arguments name, each once and in order, with the repository if they have one."""
+        """Return the refs that the arguments name, each once and in order, with the repository if they have one."""
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
         if len(named) > MAX_ISSUES:
             raise UserError(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
-        bare = any(isinstance(issue, Numbered) and issue.repo is None for issue in named)
-        here = (await self.open(cwd, strict=strict)).repo if bare else None
+        repo_here = None
+        if any(isinstance(issue, Numbered) and issue.repo is None for issue in named):
+            project = await self.open(cwd, strict=strict)
+            repo_here = project.repo
+
         refs: dict[IssueRef, Repo | None] = {}
         for issue in named:
             if isinstance(issue, Path):
                 refs[IssueRef.of_task(str(issue))] = None
-            elif repo := issue.repo or here:
+            else:
+                repo = issue.repo or repo_here
+                assert repo is not None
                 refs[IssueRef.of_issue(repo, issue.number)] = repo
         return refs
 
-    async def git_version(self) -> str:
-        return await self._git.run(Path("/"), "version")
-
-    def use_ssh_agent(self, ssh_agent: str) -> None:
-        self._git.use_ssh_agent(Path(ssh_agent))
-
     async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
-        """Issues that are in the log. Broken settings must not keep anyone from seeing or cancelling them."""
+        """Return the refs that the arguments name, which must be in the log.
+
+        Broken settings must not keep anyone from seeing or cancelling an issue, so they are ignored.
+        """
         refs = tuple(await self.identify(arguments, cwd, strict=False))
         present = self._log.statuses(refs)
-        if missing := [ref for ref in refs if ref not in present]:
-            remedy = "`sequantctl status` lists the issues that have been enqueued."
-            raise UserError(f"{missing[0].path or missing[0]} is not in the log", remedy, "not_found")
+        for ref in refs:
+            if ref not in present:
+                remedy = "`sequantctl status` lists the issues that have been enqueued."
+                raise UserError(f"{ref.path or ref} is not in the log", remedy, "not_found")
         return refs
 
     async def one(self, argument: str, cwd: str) -> IssueRef:
-        ref, *more = await self.known([argument], Path(cwd))
-        if more:
+        """Return the one issue in the log that the argument names."""
+        refs = await self.known([argument], Path(cwd))
+        if len(refs) > 1:
             raise UserError(f"{argument} names several issues", "Give one.")
-        return ref
+        return refs[0]
+
+    async def git_version(self) -> str:
+        return await self._git.output(Path("/"), "version")
+
+    def use_ssh_agent(self, socket: str) -> None:
+        """Let git use the SSH agent of the client that last sent a request."""
+        self._git.use_ssh_agent(Path(socket))
 
     def _origin_of(self, worktree: Path) -> Path | None:
-        """The user's checkout, if this is a worktree of ours."""
-        if ref := self._log.ref_at(worktree):
+        """Return the user's checkout, if this is a worktree of ours."""
+        ref = self._log.ref_at(worktree)
+        if ref:
             return Path(self._log.known(ref).run.target.checkout)
         if worktree.parent != self._paths.worktrees:
             return None
         raise UserError(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
 
-    async def _repo_at(self, checkout: Checkout, remote: str, *, pushing: bool = False) -> Repo | None:
-        url = (pushing and checkout.push_url(remote)) or checkout.remotes[remote]
+    async def _repos_of(self, checkout: Checkout, remotes: Sequence[str], *, pushing: bool) -> dict[str, Repo]:
+        """Return the repository of each of these remotes that names one."""
+        repos = {}
+        for remote in remotes:
+            repo = await self._repo_of(checkout, remote, pushing=pushing)
+            if repo:
+                repos[remote] = repo
+        return repos
+
+    async def _repo_of(self, checkout: Checkout, remote: str, *, pushing: bool) -> Repo | None:
+        url = checkout.remotes[remote]
+        if pushing:
+            url = checkout.push_url(remote) or url
         repo = parse_remote(url)
         if repo and repo.host == "github.com":
             return repo
+
         # `gh:acme/widgets` may be short for something else, by git's `insteadOf` or by a Host in ssh's config.
-        if expanded := parse_remote(rewritten := await checkout.rewritten_url(remote, pushing=pushing)):
-            repo, url = expanded, rewritten
+        rewritten = await checkout.rewritten_url(remote, pushing=pushing)
+        if parse_remote(rewritten):
+            url = rewritten
+            repo = parse_remote(rewritten)
         if repo and repo.host != "github.com" and uses_ssh(url):
             return replace(repo, host=await self._ssh_hostname(repo.host))
         return repo
 
     async def _ssh_hostname(self, alias: str) -> str:
-        with trio.move_on_after(5):
-            done = await capture(launched(["ssh", "-G", "--", alias]), Path("/"), self._env)
-            for line in done.stdout.decode(errors="replace").splitlines():
+        """Return the host that ssh's config gives for a name."""
+        with trio.move_on_after(SSH_TIMEOUT_SECONDS):
+            result = await runner.capture(["ssh", "-G", "--", alias], Path("/"), self._environment)
+            for line in result.stdout.decode(errors="replace").splitlines():
                 if line.startswith("hostname "):
                     return canonical_host(line.split()[1])
         return alias

@@ -1,4 +1,4 @@
-"""Trying what a run needs, with the daemon's own environment. It spends no token, and writes nothing to GitHub."""
+"""`doctor`: try what a run needs, in the daemon's own environment. It spends no token and writes nothing to GitHub."""
 
 import re
 import shutil
@@ -11,7 +11,11 @@ import trio
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
 from sequantd.commands.daemon import Daemon
-from sequantd.commands.doctor_programs import missing, programs_in
+from sequantd.agents.guard.shell.commands import Unreadable, commands_in
+from sequantd.process import runner
+from sequantd.text import one_line
+from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from sequantd.commands.reply import Send
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
@@ -28,8 +32,14 @@ from sequantd.settings.layers import cautions, daemon_settings, resolve
 from sequantd.settings.lockfiles import default_setup
 
 CHECK_SECONDS = 30
-OLDEST_GIT, FINDS_CONFLICTS = (2, 31), (2, 38)
-Check = Callable[[str], Awaitable[Diagnosis]]
+OLDEST_GIT = (2, 31)
+OLDEST_GIT_THAT_FINDS_CONFLICTS = (2, 38)
+
+PRINT_MISSING = 'for each; do command -v "$each" >/dev/null || echo "missing $each"; done'
+FIRST_WORD = re.compile(r"(?:\w+=\S*\s+)*([\w.+-]+)(?:\s|$)")
+MAY_CHANGE_PATH = re.compile(r"(^|[\s;&(])(\.\s|source\s|eval\s|PATH=|\w+\s*\(\))")
+
+Check = Callable[[str], Awaitable[Diagnosis]]  # it is given the name to report under
 
 
 async def doctor(request: DoctorRequest, daemon: Daemon, send: Send) -> None:
@@ -37,33 +47,51 @@ async def doctor(request: DoctorRequest, daemon: Daemon, send: Send) -> None:
 
 
 class Doctor:
+    """Runs the checks in order. Later ones use the project and the options that earlier ones have found."""
+
     def __init__(self, runtime: Runtime, projects: Projects, request: DoctorRequest) -> None:
-        self._runtime, self._projects, self._request = runtime, projects, request
-        self._found: list[Diagnosis] = []
+        self._runtime = runtime
+        self._projects = projects
+        self._request = request
+        self._diagnoses: list[Diagnosis] = []
         self._project: Project | None = None
         self._options = Options()
-        self._fetched: str | None = None
+        self._fetched_commit: str | None = None
 
     async def examine(self) -> DoctorReply:
         await self._check("git", self._git)
         await self._check("repository", self._repository)
         await self._check("settings", self._settings)
-        project, readable = self._project, self._found[-1].status != "failed"
-        for name, check in {"fetch": self._fetch, "push": self._push, "github": self._github}.items():
-            await self._check(name, partial(check, project) if project else partial(_needs, "a repository"))
-        unknown = partial(_needs, "a repository, and settings that can be read")
-        await self._check("PATH", partial(self._path, project) if project and readable else unknown)
+        has_settings = self._diagnoses[-1].status != "failed"
+
+        project = self._project
+        if project:
+            await self._check("fetch", partial(self._fetch, project))
+            await self._check("push", partial(self._push, project))
+            await self._check("github", partial(self._github, project))
+        else:
+            for name in ("fetch", "push", "github"):
+                self._skip(name, "this needs a repository")
+        if project and has_settings:
+            await self._check("PATH", partial(self._path, project))
+        else:
+            self._skip("PATH", "this needs a repository, and settings that can be read")
+
         await self._check("agent", self._agent)
         await self._check("sandbox", self._sandbox)
         await self._check("disk", self._disk)
-        await self._check("log", self._log, patience=float("inf"))
+        await self._check("log", self._log, timeout=float("inf"))
         await self._check("notify", self._notify)
-        return DoctorReply(tuple(self._found))
+        return DoctorReply(tuple(self._diagnoses))
 
-    async def _check(self, name: str, check: Check, patience: float = CHECK_SECONDS) -> None:
-        found = Diagnosis(name, "failed", f"no answer in {patience} seconds", "Check the network, and any proxy")
+    def _skip(self, name: str, why: str) -> None:
+        self._diagnoses.append(Diagnosis(name, "skipped", why))
+
+    async def _check(self, name: str, check: Check, timeout: float = CHECK_SECONDS) -> None:
+        """Run one check, and record its result or its error, with secrets masked."""
+        found = Diagnosis(name, "failed", f"no answer in {timeout} seconds", "Check the network, and any proxy")
         try:
-            with trio.move_on_after(patience):
+            with trio.move_on_after(timeout):
                 found = await check(name)
         except UserError as refusal:
             found = Diagnosis(name, "failed", refusal.message, refusal.remedy)
@@ -73,17 +101,19 @@ class Doctor:
             found = Diagnosis(name, "failed", str(outage), "Check the network, and the daemon's proxy variables")
         except OSError as error:
             found = Diagnosis(name, "failed", str(error), "Check the file's owner and mode")
-        detail, remedy = (self._runtime.log.secrets.mask(text).rstrip(".") for text in (found.detail, found.remedy))
-        self._found.append(Diagnosis(name, found.status, detail, remedy))
+        mask = self._runtime.log.secrets.mask
+        detail = mask(found.detail).rstrip(".")
+        remedy = mask(found.remedy).rstrip(".")
+        self._diagnoses.append(Diagnosis(name, found.status, detail, remedy))
 
     async def _git(self, name: str) -> Diagnosis:
-        said = await self._projects.git_version()
-        version = tuple(map(int, re.findall(r"\d+", said)[:2]))
+        version_text = await self._projects.git_version()
+        version = tuple(map(int, re.findall(r"\d+", version_text)[:2]))
         if version < OLDEST_GIT:
-            return Diagnosis(name, "failed", f"{said} is too old", "Install git 2.38 or later")
-        if version < FINDS_CONFLICTS:
-            return Diagnosis(name, "warning", f"{said} cannot look out for conflicts", "Install git 2.38 or later")
-        return Diagnosis(name, "ok", said)
+            return Diagnosis(name, "failed", f"{version_text} is too old", "Install git 2.38 or later")
+        if version < OLDEST_GIT_THAT_FINDS_CONFLICTS:
+            return Diagnosis(name, "warning", f"{version_text} cannot look out for conflicts", "Install git 2.38 or later")
+        return Diagnosis(name, "ok", version_text)
 
     async def _repository(self, name: str) -> Diagnosis:
         try:
@@ -96,7 +126,8 @@ class Doctor:
     async def _settings(self, name: str) -> Diagnosis:
         on_disk, notes = daemon_settings(self._runtime.paths.settings)
         if self._project:
-            layers, root = (await self._projects.open(self._project.checkout.root)).layers, self._project.checkout.root
+            root = self._project.checkout.root
+            layers = (await self._projects.open(root)).layers  # strictly, this time
             self._options = resolve(layers, Flags(), has_forge=True)
             self._options, _ = catalogue(self._options, layers, Flags(), root)
             notes = cautions(layers, Flags(), self._options, root)
@@ -109,22 +140,26 @@ class Doctor:
         return Diagnosis(name, "ok", "valid")
 
     async def _fetch(self, project: Project, name: str) -> Diagnosis:
-        if (target := _target(project)).remote is None:
+        target = _target(project)
+        if target.remote is None:
             return Diagnosis(name, "skipped", "there is no remote")
         remote = Remote(project.checkout.within(target), target.remote)
-        base = await checked_base(project.checkout, target, self._options) or (await remote.tips()).default
+        base = await checked_base(project.checkout, target, self._options)
+        if base is None:
+            base = (await remote.tips()).default
         if base is None:
             return Diagnosis(
                 name, "failed", f"{target.remote} has no default branch", "Push one, or set run.defaultBase"
             )
-        self._fetched = await remote.fetch(base)
+        self._fetched_commit = await remote.fetch(base)
         return Diagnosis(name, "ok", f"{base} from {target.remote}")
 
     async def _push(self, project: Project, name: str) -> Diagnosis:
-        if not ((target := _target(project)).push_remote and self._fetched):
+        target = _target(project)
+        if not target.push_remote or not self._fetched_commit:
             return Diagnosis(name, "skipped", "nothing was fetched, or nothing would be pushed")
         remote = Remote(project.checkout.within(target), target.push_remote, target.has_push_url)
-        await remote.probe(self._fetched, "sequantd-doctor")
+        await remote.probe(self._fetched_commit, "sequantd-doctor")
         return Diagnosis(name, "ok", f"a dry run to {target.push_remote} was accepted")
 
     async def _github(self, project: Project, name: str) -> Diagnosis:
@@ -135,11 +170,18 @@ class Doctor:
         return await self._runtime.tracker(repo).diagnose(name)
 
     async def _path(self, project: Project, name: str) -> Diagnosis:
-        options, root = self._options, project.checkout.root
-        wanted = programs_in((*options.commands, *(default_setup(root) if options.setup is None else ())))
+        options = self._options
+        root = project.checkout.root
+        scripts = list(options.commands)
+        if options.setup is None:
+            scripts += default_setup(root)
+        wanted = _programs_in(scripts)
         variables = {**self._runtime.environments.base, **self._variables(project)}
-        if not (absent := await missing(wanted, root, Environment(variables, options.wrapper))):
-            return Diagnosis(name, "ok", f"has {', '.join(wanted)}" if wanted else "no command needs anything of it")
+        absent = await _missing_programs(wanted, root, Environment(variables, options.wrapper))
+        if not absent:
+            if wanted:
+                return Diagnosis(name, "ok", f"has {', '.join(wanted)}")
+            return Diagnosis(name, "ok", "no command needs anything of it")
         detail = f"the daemon does not find {', '.join(absent)} on {variables.get('PATH', 'an empty PATH')}"
         if any(shutil.which(program, path=self._request.path) for program in absent):
             remedy = "Your shell does: run `sequantctl service install` again, or `service restart` without systemd"
@@ -147,15 +189,18 @@ class Doctor:
         return Diagnosis(name, "failed", detail, 'Install it, or name your version manager in "wrapper"')
 
     async def _agent(self, name: str) -> Diagnosis:
-        driver, project = self._runtime.drivers[self._options.agent], self._project
-        root = project.checkout.root if project else Path("/")
-        await driver.check(self._options, self._variables(project) if project else {}, root)
+        driver = self._runtime.drivers[self._options.agent]
+        if self._project:
+            await driver.check(self._options, self._variables(self._project), self._project.checkout.root)
+        else:
+            await driver.check(self._options, {}, Path("/"))
         return await driver.diagnose(name)
 
     async def _sandbox(self, name: str) -> Diagnosis:
         runtime = self._runtime
         await runtime.bubblewrap.probe()
-        if program := confinement.program_for(self._options, runtime.settings, runtime.bubblewrap):
+        program = confinement.program_for(self._options, runtime.settings, runtime.bubblewrap)
+        if program:
             return Diagnosis(name, "ok", f"{program} works")
         if (self._options.sandbox.mode or runtime.settings.sandbox) == "off":
             return Diagnosis(name, "warning", "it is off, so agents have all of your rights", 'Set it to "auto"')
@@ -163,39 +208,84 @@ class Doctor:
         return Diagnosis(name, "warning", detail, confinement.REMEDY)
 
     async def _disk(self, name: str) -> Diagnosis:
-        free, least = free_bytes(self._runtime.paths.worktrees) / 1e6, self._runtime.settings.min_free_disk_mb
-        if fault := self._runtime.log.fault or (free < least and f"{free:,.0f} MB are free, and {least:,.0f} needed"):
-            return Diagnosis(name, "failed", fault, "Make room; `sequantctl clean` frees what can be made again")
-        return Diagnosis(name, "ok", f"{free / 1000:,.1f} GB free")
+        free_mb = free_bytes(self._runtime.paths.worktrees) / 1e6
+        needed_mb = self._runtime.settings.min_free_disk_mb
+        remedy = "Make room; `sequantctl clean` frees what can be made again"
+        write_error = self._runtime.log.fault
+        if write_error:
+            return Diagnosis(name, "failed", write_error, remedy)
+        if free_mb < needed_mb:
+            return Diagnosis(name, "failed", f"{free_mb:,.0f} MB are free, and {needed_mb:,.0f} needed", remedy)
+        return Diagnosis(name, "ok", f"{free_mb / 1000:,.1f} GB free")
 
     async def _log(self, name: str) -> Diagnosis:
-        if not (path := self._runtime.paths.log).exists():
+        path = self._runtime.paths.log
+        if not path.exists():
             return Diagnosis(name, "ok", "there is none yet")
-        if fault := await trio.to_thread.run_sync(integrity_fault, path, abandon_on_cancel=True):
+        damage = await trio.to_thread.run_sync(integrity_fault, path, abandon_on_cancel=True)
+        if damage:
             remedy = "Stop the daemon, and restore a copy, or move it away to start an empty log"
-            return Diagnosis(name, "failed", f"{path} is damaged: {fault}", remedy)
+            return Diagnosis(name, "failed", f"{path} is damaged: {damage}", remedy)
         return Diagnosis(name, "ok", "it passes SQLite's integrity check")
 
     async def _notify(self, name: str) -> Diagnosis:
-        if faults := self._runtime.notify_faults.values():
-            return Diagnosis(name, "warning", "; ".join(faults), "Try the command in a shell, fix it, and restart")
+        errors = self._runtime.notify_faults.values()
+        if errors:
+            return Diagnosis(name, "warning", "; ".join(errors), "Try the command in a shell, fix it, and restart")
         if not self._runtime.settings.notify:
             return Diagnosis(name, "skipped", "daemon.notify has no commands")
-        wanted, environment = programs_in(self._runtime.settings.notify), Environment(self._runtime.environments.base)
-        if absent := await missing(wanted, Path("/"), environment):
+        wanted = _programs_in(self._runtime.settings.notify)
+        absent = await _missing_programs(wanted, Path("/"), Environment(self._runtime.environments.base))
+        if absent:
             return Diagnosis(name, "failed", f"the daemon does not find {', '.join(absent)}", "Install it")
         return Diagnosis(name, "ok", "the programs are found, and no command is known to be failing")
 
     def _variables(self, project: Project) -> dict[str, str]:
-        root, environments = str(project.checkout.root), self._runtime.environments
+        """Return the variables that a run in this project would get."""
+        root = str(project.checkout.root)
+        environments = self._runtime.environments
         env = environments.read(root, project.layers.settings, self._options)
         return environments.expand(root, self._options, env, {"SEQUANT_CHECKOUT": root, "SEQUANT_WORKTREE": root})
 
 
 def _target(project: Project) -> Target:
-    on_github = project.layers.settings.github.repo or project.checkout.main_remote in project.remotes
-    return project.target(project.repo if on_github and project.checkout.main_remote else None)
+    """Return the target of an issue of this project, or of a task file if it is not on GitHub."""
+    remote = project.checkout.main_remote
+    if remote and (project.layers.settings.github.repo or remote in project.remotes):
+        return project.target(project.repo)
+    return project.target(None)
 
 
-async def _needs(what: str, name: str) -> Diagnosis:
-    return Diagnosis(name, "skipped", f"this needs {what}")
+# The programs that the user's commands look up on the PATH
+
+
+def _programs_in(scripts: Iterable[str]) -> list[str]:
+    return sorted({program for script in scripts for program in _programs(script)})
+
+
+def _programs(script: str) -> Iterator[str]:
+    """Yield those that are certain: not what another program starts, nor what follows a change to the PATH."""
+    change = MAY_CHANGE_PATH.search(script)
+    if change:
+        script = script[: change.start()].rstrip("&|;( ")
+    with suppress(Unreadable):
+        for command in commands_in(script, {}):
+            word = FIRST_WORD.match(command.text)
+            if word and word[1] == command.program:
+                yield command.program
+
+
+async def _missing_programs(programs: Sequence[str], cwd: Path, env: Environment) -> list[str]:
+    """Return the programs that are not found. The wrapper's own come first, and are looked up without it."""
+    for_wrapper = await _look_up(_programs_in([env.wrapper or ""]), cwd, Environment(env.variables))
+    if for_wrapper:
+        return for_wrapper
+    return await _look_up(programs, cwd, env)
+
+
+async def _look_up(programs: Sequence[str], cwd: Path, env: Environment) -> list[str]:
+    """Return the programs that a shell in this environment does not find."""
+    result = await runner.capture(["/bin/sh", "-c", PRINT_MISSING, "sh", *programs], cwd, env)
+    if result.returncode:
+        raise UserError(f"the wrapper fails: {one_line(result.stderr.decode(errors='replace'))}", 'Fix "wrapper".')
+    return re.findall(r"^missing (.*)", result.stdout.decode(errors="replace"), re.M)

@@ -24,7 +24,7 @@ def _preview(daemon: Daemon, admitted: Admitted) -> list[p.IssueView]:
     for ref in admitted.refs:
         if ref in admitted.runs:
             record = ev.Record(log.seq, daemon.runtime.clock(), ref, admitted.runs[ref])
-            views.append(view(apply(log.state(ref), record)))
+            views.append(log.view_of(apply(log.state(ref), record)))
         else:
-            views.append(view(log.known(ref)))
+            views.append(log.view_of(log.known(ref)))
     return views

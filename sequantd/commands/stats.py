@@ -6,5 +6,4 @@ from sequantd.commands.reply import Send
 
 
 async def stats(request: p.StatsRequest, daemon: Daemon, send: Send) -> None:
-    totals, rows = daemon.log.stats(request)
-    await send(p.StatsReply(totals, rows))
+    await send(await daemon.log.compute_stats(request))

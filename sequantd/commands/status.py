@@ -24,8 +24,8 @@ async def status(request: p.StatusRequest, daemon: Daemon, send: Send) -> None:
     elif request.all:
         await send(issues_reply(daemon, log.views()))
     else:
-        views, unsent, hidden = log.current_views(partial(_listed_since, daemon.runtime), request.each)
-        await send(replace(issues_reply(daemon, views), hidden=hidden, unsent=unsent))
+        listing = log.current_views(partial(_listed_since, daemon.runtime), request.each)
+        await send(replace(issues_reply(daemon, listing.views), hidden=listing.hidden, unsent=listing.over_limit))
 
 
 def _listed_since(runtime: Runtime, checkout: str, project: str) -> datetime | None:

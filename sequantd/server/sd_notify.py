@@ -10,19 +10,27 @@ logger = logging.getLogger(__name__)
 
 
 def notify(environ: Mapping[str, str], message: str) -> None:
+    """Send a message to systemd, if that has started the daemon."""
     address = environ.get("NOTIFY_SOCKET")
     if not address:
         return
+    if address.startswith("@"):
+        address = f"\0{address[1:]}"  # in the abstract namespace
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sender:
         try:
-            sender.sendto(message.encode(), f"\0{address[1:]}" if address.startswith("@") else address)
+            sender.sendto(message.encode(), address)
         except OSError as error:
             logger.warning("could not send %s to systemd: %s", message, error)
 
 
 async def watchdog(environ: Mapping[str, str]) -> None:
-    """Runs on the event loop, so that systemd notices when that hangs."""
-    if microseconds := int(environ.get("WATCHDOG_USEC") or 0):
-        while True:
-            notify(environ, "WATCHDOG=1")
-            await trio.sleep(microseconds / 2e6)
+    """Tell systemd, twice in each of its periods, that the daemon is alive.
+
+    This runs on the event loop, so that systemd notices when that hangs.
+    """
+    period_seconds = int(environ.get("WATCHDOG_USEC") or 0) / 1e6
+    if not period_seconds:
+        return
+    while True:
+        notify(environ, "WATCHDOG=1")
+        await trio.sleep(period_seconds / 2)

@@ -4,7 +4,12 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel
-from sequantd.errors import UserError
+from sequantd.errors import StepError, UserError
+from sequantd.admission.gather import Gatherer
+from sequantd.admission.pipeline import open_runs
+from sequantd.admission.projects import Projects
+from sequantd.model.options import Flags
+from sequantd.scheduler.admission_facts import RunRequest
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.repos import write_files
@@ -115,7 +120,8 @@ async def test_what_cannot_be_taken_or_released_says_why(world):
 
     await world.finish()
     await world.ask(p.TakeRequest, "1")
-    await world.git.attempt(world.worktree, "rebase", "--exec", "false", "HEAD~")
+    with pytest.raises(StepError):
+        await world.git.output(world.worktree, "rebase", "--exec", "false", "HEAD~")
     with pytest.raises(UserError, match="A rebase is under way"):
         await world.ask(p.ReleaseRequest, ("1",))
     await cancel(world.log, (ref(1),))
@@ -308,3 +314,13 @@ async def test_diff_leaves_out_what_a_rebase_by_hand_brought_in(world):
     world.project.git("pull", "-q", "--rebase", "origin", "main", cwd=world.worktree)
 
     assert (await world.ask(p.DiffRequest, "1", stat=True)).patch.split()[::4][0:2] == [b"feature.txt", b"1"]
+
+
+async def test_a_merge_that_is_seen_while_a_retry_is_being_read_is_not_lost(world):
+    await world.run(1)
+    gatherer = Gatherer(world.runtime, Projects(world.git, world.log, world.paths, {}), RunRequest("retry"))
+    await gatherer.read_for_next_run(world.log.state(ref(1)), Flags())
+    world.github.merge(1)
+    await world.poll()
+    open_runs(world.runtime, await gatherer.finish())
+    assert (world.view().status, world.view().run) == ("merged", 1)

@@ -16,13 +16,13 @@ REPO = Repo("github.com", "acme", "widgets")
 
 class Projects:
     def __init__(self, settings):
-        async def attempt(cwd, *args):
+        async def run(cwd, *args, **keywords):
             return CompletedProcess(args, 0, b"tip\trefs/heads/main\n", b"")
 
-        async def ask(cwd, *args):
+        async def output_or_none(cwd, *args):
             return "yes"
 
-        git = SimpleNamespace(attempt=attempt, ask=ask, within=lambda *args: git)
+        git = SimpleNamespace(attempt=run, run=run, ask=output_or_none, output_or_none=output_or_none, within=lambda *args: git)
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 
