@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
-from sequantd.log.store import Log
-from sequantd.markdown.depends_on import depends_on
 from sequantd.model.refs import IssueRef
-from sequantd.scheduler.admission_facts import DependencyFacts, DependencyStatus, NewRun, RunRequest
+from sequantd.scheduler.admission_facts import DependencyFacts, DependencyState, NewRun, RunRequest
 from sequantd.workflow import run_policy
+from sequantd.workflow.stacks import has_landed
 
 MAX_DEPENDENCIES = 100  # of one issue; and as many more are followed in search of a cycle
 REMEDY = "Fix the issue, or add --ignore-dependencies."
@@ -33,14 +32,14 @@ class _Reader:
     def __init__(self, runtime: Runtime, queued: set[IssueRef]) -> None:
         self._runtime = runtime
         self._queued = queued
-        self._statuses: dict[IssueRef, DependencyStatus | None] = {}  # None if the tracker does not show it
+        self._statuses: dict[IssueRef, DependencyState | None] = {}  # None if the tracker does not show it
         self.graph: dict[IssueRef, tuple[IssueRef, ...]] = {}
 
-    async def statuses_for(self, run: NewRun) -> dict[IssueRef, DependencyStatus]:
+    async def statuses_for(self, run: NewRun) -> dict[IssueRef, DependencyState]:
         """Return the status of each issue that the run's text names, except those that its branch is built on."""
-        if run.target.repo is None or run.flags.ignore_dependencies:
+        if run.flags.ignore_dependencies:
             return {}
-        named = depends_on(run.issue, run.target.repo)
+        named = self._runtime.hosts.tracker(run.ref).dependencies(run.ref, run.issue)
         if len(named) > MAX_DEPENDENCIES:
             raise UserError(f"{run.ref} depends on more than {MAX_DEPENDENCIES} issues", REMEDY)
         below = self._runtime.log.links_below(run.relations.parent)
@@ -56,10 +55,10 @@ class _Reader:
                 await self._read(ref)
                 indirect.extend(self.graph.get(ref, ()))
 
-    async def _status(self, run: NewRun, other: IssueRef) -> DependencyStatus:
+    async def _status(self, run: NewRun, other: IssueRef) -> DependencyState:
         if other in self._queued:
             return "open"
-        if has_landed(self._runtime.log, other, run.base):
+        if has_landed(self._runtime.log.state, other, run.base):
             return "completed"
         if other not in self._statuses:
             await self._read(other)
@@ -70,25 +69,10 @@ class _Reader:
 
     async def _read(self, ref: IssueRef) -> None:
         self._statuses[ref] = None
-        assert ref.repo
         try:
-            found = await self._runtime.tracker(ref.repo).activity.as_dependency(ref.number or 0)
+            found = await self._runtime.hosts.tracker(ref).read_dependency(ref)
         except HttpError:
             return
         if found:
-            summary, dependencies = found
-            self._statuses[ref] = summary.state
-            self.graph[ref] = dependencies
-
-
-def has_landed(log: Log, ref: IssueRef, base: str | None) -> bool:
-    """Merged into that base, None being the default; or into a predecessor's branch, which then took it there."""
-    since = None
-    while log.statuses([ref]).get(ref) == "merged" and (state := log.state(ref)):
-        closed = state.publication.closed
-        if since and closed and closed.at < since:
-            return False
-        if (below := state.merged_into) is None:
-            return closed is None or base == closed.base or base is state.run.flags.base is None
-        ref, since = below.ref, closed.at if closed else None
-    return False
+            self._statuses[ref] = found.state
+            self.graph[ref] = found.depends_on

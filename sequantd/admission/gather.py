@@ -18,8 +18,8 @@ from sequantd.admission.projects import Project, Projects
 from sequantd.admission.refusals import raise_if_refused
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
+from sequantd.forge.addresses import owner_in_issue_url
 from sequantd.forge.render import texts
-from sequantd.forge.taskfile import read_task
 from sequantd.log.store import Log
 from sequantd.markdown.sanitize import visible
 from sequantd.model.issue import Issue, Target
@@ -68,7 +68,7 @@ class Gatherer:
         # Answers from the network, so that a request for many issues does not wait for each in turn.
         self._prefetched: dict[IssueRef, Issue | Exception] = {}
         self._bases: dict[tuple[str, str | None, bool], str | None] = {}
-        self._write_access: dict[Repo, bool] = {}
+        self._write_access: dict[Repo | None, bool] = {}
 
     # What a command calls
 
@@ -137,11 +137,11 @@ class Gatherer:
         gate_phases: Plan | None = None,
     ) -> NewRun:
         """Read all that one run needs. `gate_phases` replaces the flags' phases in this run, and in no later one."""
-        repo = target.repo
+        tracker = self._runtime.hosts.tracker(ref)
         settings = project.layers.settings
         notes = []
 
-        issue = await self._read_issue(ref, repo)
+        issue = await self._read_issue(ref)
         state = self._log.state(ref)
         if state and await self._has_untrusted_edit(state, issue):
             notes.append(
@@ -152,22 +152,24 @@ class Gatherer:
         effective = flags
         if gate_phases:
             effective = replace(flags, phases=gate_phases, testgen=None, security_review=None)
-        resolved = await preflight(self._runtime, ref, project, effective, issue.labels, has_forge=repo is not None)
+        has_forge = target.repo is not None
+        resolved = await preflight(self._runtime, ref, project, effective, issue.labels, has_forge=has_forge)
         options = resolved.options
         notes += resolved.notes
 
         posted = None
-        if repo and run_policy.wants_posted_plan(state, self.request.cause, options):
-            posted, plan_notes = await self._read_posted_plan(ref, repo, state, options)
+        if run_policy.wants_posted_plan(state, self.request.cause, options):
+            posted, plan_notes = await self._read_posted_plan(ref, state, options)
             notes += plan_notes
         if not gate_phases:
             raise_if_refused(run_policy.check_plan_approval(state, options, posted))
 
         lacks_write_access = False
-        if repo and settings.github.comments is None:
-            lacks_write_access = not await self._may_write(repo)
+        if tracker.has_comments and settings.github.comments is None:
+            lacks_write_access = not await self._may_write(ref)
 
         target = replace(target, branch=self._branch_name(ref, issue, project))
+        target = _with_present_owner(target, issue)
         base = await self._read_base(project, target, options, state)
 
         self._run_files[ref] = resolved.run_files
@@ -188,22 +190,22 @@ class Gatherer:
 
     # The issue's text
 
-    async def prefetch(self, repos: Mapping[IssueRef, Repo | None]) -> None:
+    async def prefetch(self, refs: Collection[IssueRef]) -> None:
         """Read the issues that are new to the log, several at once, since each takes a few trips to the forge.
 
         An error is kept until its issue's turn, so the first that is reported is the first in the user's order.
         """
-        known = self._log.statuses(repos)
-        wanted = [(ref, repo) for ref, repo in repos.items() if repo and ref not in known]
+        known = self._log.statuses(refs)
+        wanted = [ref for ref in refs if ref not in known]
         remaining = iter(wanted)
 
         async def read_remaining() -> None:
-            for ref, repo in remaining:
+            for ref in remaining:
                 try:
-                    self._prefetched[ref] = await self._read_issue(ref, repo)
+                    self._prefetched[ref] = await self._read_issue(ref)
                 except IssueClosedError as error:
                     self._prefetched[ref] = error
-                except (UserError, StepError, Outage) as error:
+                except (UserError, StepError, Outage, OSError) as error:
                     self._prefetched[ref] = error
                     return
 
@@ -211,36 +213,33 @@ class Gatherer:
             for _ in wanted[:PARALLEL_READS]:
                 nursery.start_soon(read_remaining)
 
-    async def _read_issue(self, ref: IssueRef, repo: Repo | None) -> Issue:
+    async def _read_issue(self, ref: IssueRef) -> Issue:
         prefetched = self._prefetched.pop(ref, None)
         if isinstance(prefetched, Exception):
             raise prefetched
         if prefetched:
             return prefetched
-        if repo:
-            return await self._runtime.tracker(repo).read_issue(ref.number or 0, self._digest)
-        return read_task(Path(ref.path or ""))
+        return await self._runtime.hosts.tracker(ref).read_issue(ref, self._digest)
 
     async def _has_untrusted_edit(self, state: State, now: Issue) -> bool:
         """Return whether an outsider may have edited the issue, and nobody has asked for the new text."""
-        repo = state.run.target.repo
-        if repo is None or run_policy.accepts_edited_text(state, self.request.cause):
+        if run_policy.accepts_edited_text(state, self.request.cause):
             return False
         before = state.run.issue
         title = self._log.secrets.mask(now.title, state.ref)
         body = self._log.secrets.mask(now.body, state.ref)
         if title == before.title and body in (before.body, visible(before.body)):
             return False
-        return await self._runtime.tracker(repo).activity.outsider_can_edit(state.ref.number or 0)
+        return await self._runtime.hosts.tracker(state.ref).outsider_can_edit(state.ref)
 
     async def _read_posted_plan(
-        self, ref: IssueRef, repo: Repo, state: State | None, options: Options
+        self, ref: IssueRef, state: State | None, options: Options
     ) -> tuple[SpecReport | None, list[str]]:
         """Return the plan on the issue, if it is to be used, and what the user should know about it.
 
         It is someone else's plan, or ours as a person has edited it.
         """
-        posted = await self._runtime.tracker(repo).posted_plan(ref.number or 0)
+        posted = await self._runtime.hosts.tracker(ref).posted_plan(ref)
         if posted is None or (state and not _replaces_our_plan(posted, state)):
             return None, []
 
@@ -259,10 +258,10 @@ class Gatherer:
 
     # The repository
 
-    async def _may_write(self, repo: Repo) -> bool:
-        if repo not in self._write_access:
-            self._write_access[repo] = await self._runtime.tracker(repo).may_write()
-        return self._write_access[repo]
+    async def _may_write(self, ref: IssueRef) -> bool:
+        if ref.repo not in self._write_access:
+            self._write_access[ref.repo] = await self._runtime.hosts.tracker(ref).may_write()
+        return self._write_access[ref.repo]
 
     def _branch_name(self, ref: IssueRef, issue: Issue, project: Project) -> str:
         """Return the branch that the conventions give. A secret in the title must not get into it."""
@@ -297,6 +296,13 @@ def _require_same_clone(state: State, project: Project) -> None:
     if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
         message = f"the work on {state.ref.short_name} is in another clone, {before.checkout}"
         raise UserError(message, "Enqueue it from there.")
+
+
+def _with_present_owner(target: Target, issue: Issue) -> Target:
+    """Take the owner's name from the issue's URL, since the remote's may be from before a rename."""
+    if target.repo and issue.url and target.head_owner == target.repo.owner:
+        return replace(target, head_owner=owner_in_issue_url(issue.url) or target.repo.owner)
+    return target
 
 
 def _replaces_our_plan(posted: SpecReport, state: State) -> bool:

@@ -22,7 +22,6 @@ from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import REPOSITORY_FILE, Layers, read_layers
 from sequantd.variables import EVERY_CHILD, select
 
-
 SSH_TIMEOUT_SECONDS = 5
 
 

@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +11,8 @@ import trio
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
-from sequantd.commands.daemon import Daemon
 from sequantd.agents.guard.shell.commands import Unreadable, commands_in
-from sequantd.process import runner
-from sequantd.text import one_line
-from contextlib import suppress
-from collections.abc import Iterable, Iterator, Sequence
+from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
@@ -24,12 +21,14 @@ from sequantd.git.remote import Remote
 from sequantd.log.format import integrity_fault
 from sequantd.model.issue import Target
 from sequantd.model.options import Flags, Options
+from sequantd.process import runner
 from sequantd.process.disk import free_bytes
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis, DoctorReply, DoctorRequest
 from sequantd.settings.catalogue import catalogue
 from sequantd.settings.layers import cautions, daemon_settings, resolve
 from sequantd.settings.lockfiles import default_setup
+from sequantd.text import one_line
 
 CHECK_SECONDS = 30
 OLDEST_GIT = (2, 31)
@@ -112,7 +111,9 @@ class Doctor:
         if version < OLDEST_GIT:
             return Diagnosis(name, "failed", f"{version_text} is too old", "Install git 2.38 or later")
         if version < OLDEST_GIT_THAT_FINDS_CONFLICTS:
-            return Diagnosis(name, "warning", f"{version_text} cannot look out for conflicts", "Install git 2.38 or later")
+            return Diagnosis(
+                name, "warning", f"{version_text} cannot look out for conflicts", "Install git 2.38 or later"
+            )
         return Diagnosis(name, "ok", version_text)
 
     async def _repository(self, name: str) -> Diagnosis:
@@ -167,7 +168,7 @@ class Doctor:
             repo = project.repo
         except UserError as refusal:
             return Diagnosis(name, "warning", f"{refusal.message}, so only task files will work", refusal.remedy)
-        return await self._runtime.tracker(repo).diagnose(name)
+        return await self._runtime.hosts.forge(repo).diagnose(name)
 
     async def _path(self, project: Project, name: str) -> Diagnosis:
         options = self._options

@@ -5,7 +5,6 @@ from sequantd.admission.pipeline import Admission, Admitted
 from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send, admitted_reply, issues_reply
 from sequantd.model import events as ev
-from sequantd.projections.view import view
 from sequantd.workflow.fold import apply
 
 

@@ -25,7 +25,7 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
         raise UserError(f"--label cannot be {request.label!r}", "Give one label's name, without a comma.")
 
     repo = project.repo
-    tracker = runtime.tracker(repo)
+    tracker = runtime.hosts.tracker_of(repo)
     any_issue = IssueRef.of_issue(repo, 0)
     resolved = await preflight(runtime, any_issue, project, request.flags, labels=(), has_forge=True)
     await checked_base(project.checkout, project.target(repo), resolved.options)
@@ -33,7 +33,7 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
         message = f"the daemon's token has no write access to {repo}, so GitHub will not say who else has"
         raise UserError(message, "Enqueue its issues by hand.")
     try:
-        labelled = [each for each in await tracker.activity.labelled(label) if not each.is_pull]
+        labelled = [each for each in await tracker.labelled(label) if not each.is_pull]
     except HttpError as error:
         raise UserError(f"GitHub will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
 

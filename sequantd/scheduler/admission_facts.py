@@ -67,13 +67,13 @@ class StillLive(Value):
 IssueFacts = NewRun | Skipped | Closed | StillLive
 
 # `dropped` is closed without being done.
-DependencyStatus = Literal["open", "completed", "dropped"]
+DependencyState = Literal["open", "completed", "dropped"]
 
 
 class DependencyFacts(Value):
     """What the new runs' issues depend on."""
 
-    named: dict[IssueRef, dict[IssueRef, DependencyStatus]] = field(default_factory=dict)  # by new run
+    named: dict[IssueRef, dict[IssueRef, DependencyState]] = field(default_factory=dict)  # by new run
     outside: Graph = field(default_factory=dict)  # what the dependencies that are not queued depend on in turn
 
 

@@ -3,7 +3,6 @@
 `admit` reads top to bottom. `admission/pipeline.py` has the stages before and after it.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -269,12 +268,6 @@ def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations
 
 def _target(run: NewRun, state: State | None) -> Target:
     """Return where the run works. An issue keeps the branch and the worktree of its first run."""
-    target = run.target
-    if target.repo and target.head_owner == target.repo.owner:
-        # The issue's URL has the owner's present name, and the remote's may have an old one.
-        match = re.search(r"/([\w-]+)/[\w.-]+/issues/\d+$", run.issue.url or "")
-        if match:
-            target = replace(target, head_owner=match[1])
     if state is None:
-        return target
-    return replace(target, branch=state.run.target.branch, worktree=state.run.target.worktree)
+        return run.target
+    return replace(run.target, branch=state.run.target.branch, worktree=state.run.target.worktree)

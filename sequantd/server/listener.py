@@ -10,9 +10,9 @@ from functools import partial
 
 import anyio
 import msgspec
+import trio
 from anyio.abc import ByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
-import trio
 
 from sequantd.commands.reply import Send
 from sequantd.errors import LogDamaged, UserError

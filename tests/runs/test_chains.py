@@ -263,7 +263,7 @@ async def test_a_retry_does_not_make_a_link_wait_for_the_merge_of_the_one_below(
     world.agent.does(exec=[own_file, ChangeReport("Nothing."), own_file])
     await world.enqueue(1, 2, group=CHAIN)
     await world.settle()
-    await world.admission.retry(RetryRequest(("2",), str(world.project.checkout), protocol=1))
+    await world.ask(RetryRequest, ("2",))
     assert await world.settle() == {1: READY, 2: READY}
 
 

@@ -3,9 +3,7 @@ from datetime import timedelta
 import pytest
 
 from sequantd import protocol as p
-from sequantd.admission.pending_runs import PendingRuns
 from sequantd.model import events as ev
-from sequantd.model.options import Flags
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, hangs, own_file, ref
 
@@ -178,15 +176,6 @@ async def test_status_hides_what_was_resolved_long_ago_and_the_log_keeps_it(worl
         assert (len(reply.issues), reply.hidden) == (count, 1 - count)
     assert len((await world.ask(p.StatusRequest, all=True)).issues) == 1
     assert (await world.ask(p.StatusRequest, ("1",))).issues[0].status == "merged"
-
-
-async def test_a_merge_that_is_seen_while_a_retry_is_being_read_is_not_lost(world):
-    await world.run(1)
-    await world.admission.reopen(batch := PendingRuns((ref(1),)), "retry", world.log.state(ref(1)), Flags())
-    world.github.merge(1)
-    await world.poll()
-    world.admission.open(batch)
-    assert (world.view().status, world.view().run) == ("merged", 1)
 
 
 async def test_a_clean_up_that_was_cut_short_looks_again(world):

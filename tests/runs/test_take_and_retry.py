@@ -4,14 +4,14 @@ import pytest
 
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel
-from sequantd.errors import StepError, UserError
 from sequantd.admission.gather import Gatherer
 from sequantd.admission.pipeline import open_runs
 from sequantd.admission.projects import Projects
-from sequantd.model.options import Flags
-from sequantd.scheduler.admission_facts import RunRequest
+from sequantd.errors import StepError, UserError
 from sequantd.model import events as ev
+from sequantd.model.options import Flags
 from sequantd.model.reports import ChangeReport, SpecReport
+from sequantd.scheduler.admission_facts import RunRequest
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
 

@@ -22,7 +22,9 @@ class Projects:
         async def output_or_none(cwd, *args):
             return "yes"
 
-        git = SimpleNamespace(attempt=run, run=run, ask=output_or_none, output_or_none=output_or_none, within=lambda *args: git)
+        git = SimpleNamespace(
+            attempt=run, run=run, ask=output_or_none, output_or_none=output_or_none, within=lambda *args: git
+        )
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 

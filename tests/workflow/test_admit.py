@@ -25,7 +25,9 @@ def ref(number):
 
 def new_run(number, **changes):
     target = replace(TARGET, branch=f"new/{number}")
-    run = NewRun(ref=ref(number), previous=None, issue=ISSUE, target=target, flags=Flags(), options=Options(), base=None)
+    run = NewRun(
+        ref=ref(number), previous=None, issue=ISSUE, target=target, flags=Flags(), options=Options(), base=None
+    )
     return replace(run, **changes)
 
 

@@ -19,7 +19,7 @@ def ended(status, error=None):
 
 
 def closed(*, merged):
-    return ev.PrClosed(CLOSED_ARGS)
+    return ev.PrClosed(5, "url", merged, "head", "main", NOW)
 
 
 STATES = {
@@ -91,7 +91,12 @@ def test_what_each_command_does(name):
     ("command", "name", "also", "text"),
     [
         ("enqueue", "not_started", (), "#1 is already queued, and was left alone; --force plans it afresh"),
-        ("enqueue", "ready_for_merge", (), "#1 is already ready for merge, and was left alone; --force plans it afresh"),
+        (
+            "enqueue",
+            "ready_for_merge",
+            (),
+            "#1 is already ready for merge, and was left alone; --force plans it afresh",
+        ),
         ("retry", "taken while live", (), "#1 is taken, and was left alone; `sequantctl release` gives it back"),
         ("resume", "failed", (), "#1 needs `sequantctl retry`, not `resume`"),
         ("resume", "cancelled", (), ""),
