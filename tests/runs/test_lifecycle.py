@@ -250,7 +250,7 @@ async def test_a_crash_as_setup_starts_amid_uncommitted_work_loses_none_of_it(wo
     world.agent.does(exec=[capped, ChangeReport("It was done.")])
     await world.run()
     world.project.settings(setup=["true"])
-    await world.admission.retry(p.RetryRequest(("1",), str(world.project.checkout), protocol=1))
+    await world.ask(p.RetryRequest, ("1",))
     append = world.log.append_all
 
     def dies_after_the_intent(batch):

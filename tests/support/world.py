@@ -223,8 +223,8 @@ class World:
         return await self.finish(*(await self.enqueue(*issues, **flags)).refs)
 
     async def retry(self, issue=1, start=None, **flags):
-        request = p.RetryRequest((str(issue),), str(self.project.checkout), Flags(**flags), start, protocol=1)
-        return await self.finish((await self.admission.retry(request)).refs[0])
+        reply = await self.ask(p.RetryRequest, (str(issue),), flags=Flags(**flags), start=start)
+        return await self.finish(reply.issues[0].ref)
 
     async def prompt(self, text, issue=1, **fields):
         return await self.ask(p.PromptRequest, str(issue), text, **fields)
