@@ -1,37 +1,7 @@
-"""What each agent can do. Code outside `agents/` asks this, and never compares an agent's name."""
+"""Look up an agent's capabilities or provider by its name."""
 
-from sequantd.model.value import Value
+from sequantd.agents.registry import AGENTS
+from sequantd.model.capabilities import Capabilities
 
-
-class Capabilities(Value, kw_only=True):
-    """What a driver offers."""
-
-    provider: str | None  # whose usage limits it shares; None if that depends on the model
-    sessions: bool  # an interrupted attempt can be resumed, and a person can open it
-    shell: bool  # it runs commands, and so can look at the repository for itself
-    mcp: bool
-    live_messages: bool  # it takes the user's messages while it works
-    structured_reports: bool  # or else its report is read from its text
-    cost: bool  # it says what an attempt has cost
-
-
-CAPABILITIES = {
-    "claude-code": Capabilities(
-        provider="anthropic",
-        sessions=True,
-        shell=True,
-        mcp=True,
-        live_messages=True,
-        structured_reports=True,
-        cost=True,
-    ),
-    "aider": Capabilities(
-        provider=None,
-        sessions=False,
-        shell=False,
-        mcp=False,
-        live_messages=False,
-        structured_reports=False,
-        cost=True,
-    ),
-}
+CAPABILITIES: dict[str, Capabilities] = {name: agent.capabilities for name, agent in AGENTS.items()}
+PROVIDERS: dict[str, str | None] = {name: each.provider for name, each in CAPABILITIES.items()}

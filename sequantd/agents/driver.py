@@ -1,4 +1,7 @@
-"""What the daemon asks of any coding agent."""
+"""The interface between the daemon and a coding agent.
+
+The daemon gives a `Driver` a `Job`. The driver reports to an `Observer` while the agent works, and returns an `Answer`.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,17 +12,17 @@ from sequantd.model.options import Aider, Effort, Options
 from sequantd.model.phases import Phase
 from sequantd.model.reports import Report
 from sequantd.model.results import RateLimit, Usage, UsageWindow
-from sequantd.process.sandbox.bubblewrap import Sandbox
+from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """What the guard is to know."""
+    """What the guard needs to know to allow or refuse an agent's tool calls."""
 
-    is_tracked: Callable[[str], Awaitable[bool]]  # on the base, and so no secret
-    checkout: Path
-    private: tuple[Path, ...]  # the daemon's
+    is_tracked: Callable[[str], Awaitable[bool]]  # whether a file is on the base, and so is no secret
+    checkout: Path  # the user's
+    private: tuple[Path, ...]  # the daemon's own directories
     readable: tuple[Path, ...] = ()  # by the user's settings
     writable: tuple[Path, ...] = ()
     git_dir: Path | None = None  # the one that all worktrees of the clone share
@@ -27,72 +30,91 @@ class Bounds:
     sandboxed: bool = False  # then the agent's refs, stash and git config are private
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
+    """Everything that an agent is given for one attempt at a phase."""
+
     phase: Phase
     prompt: str
     worktree: Path
-    env: Mapping[str, str]
+    environment: Environment
     session: str
-    resume: bool
-    bounds: Bounds
-    sandbox: Sandbox | None = None
-    command_timeout: float | None = None  # seconds, as for a check
-    max_cost: float | None = None
+    resume: bool  # whether `session` exists already
+    guard_scope: Bounds
+    command_timeout: float | None = None  # in seconds, for each shell command
+    max_cost: float | None = None  # in US dollars
     max_turns: int | None = None
-    wrapper: str | None = None
     model: str | None = None
     effort: Effort | None = None
-    mcp: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    aider: Aider | None = None
-    files: Sequence[str] = ()  # the repository's, for an agent that cannot look for itself
+    mcp: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the servers, by name
+    agent_settings: Aider | None = None  # those that only this agent has
+    files: Sequence[str] = ()  # the repository's, for an agent that has no shell to list them with
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The variables that the daemon and the repository's settings give the agent."""
+        return self.environment.variables
+
+    @property
+    def wrapper(self) -> str | None:
+        return self.environment.wrapper
 
 
 @dataclass(frozen=True)
 class Answer:
-    report: Report | None  # None if the agent ended without one
-    text: str = ""  # all that it said
+    """What an agent ended with."""
+
+    report: Report | None  # None if it gave none
+    text: str = ""  # everything else that the model wrote
 
 
 @dataclass(frozen=True)
 class Message:
-    """From the user, to an agent that is at work."""
+    """A message from the user to an agent that is at work."""
 
     id: str
     text: str
-    only_asks: bool
+    is_question: bool
 
 
 class Observer(Protocol):
+    """Receives what happens during an attempt, and supplies the user's messages."""
+
     def alive(self) -> None:
-        """The agent was started, or sent anything at all."""
+        """Note that the agent was started, or sent anything at all."""
 
     def answered(self) -> None:
-        """The model replied."""
+        """Note that the model replied."""
 
-    def ignores_effort(self) -> None: ...
+    def ignores_effort(self) -> None:
+        """Note that the agent cannot set the effort that the job asks for."""
 
-    def rejected(self, rejection: RateLimit) -> None: ...
+    def rate_limited(self, rate_limit: RateLimit) -> None:
+        """Note that the API refused a request because of a limit."""
 
-    def windows(self, windows: tuple[UsageWindow, ...]) -> None: ...
+    def usage_windows(self, windows: tuple[UsageWindow, ...]) -> None:
+        """Note how full the provider's usage windows are."""
 
-    def progress(self, text: str) -> None: ...
+    def progress(self, text: str) -> None:
+        """Show what the agent is doing now."""
 
-    def said(self, text: str) -> None:
-        """The model's own words."""
+    def model_text(self, text: str) -> None:
+        """Record text that the model wrote."""
 
     def transcribe(self, heading: str, text: str) -> None:
-        """A tool's call or its result."""
+        """Record a tool call or its result."""
 
     async def next_message(self) -> Message:
-        """Waits for one. A driver that cannot pass them on does not ask, and they are kept for the next phase."""
+        """Wait for a message from the user. If a driver never asks, messages are kept for the next phase."""
 
-    def delivered(self, message: Message) -> None: ...
+    def delivered(self, message: Message) -> None:
+        """Note that the agent has received a message."""
 
-    def refused(self, tool: str, rule: str, text: str) -> None: ...
+    def tool_refused(self, tool: str, rule: str, text: str) -> None:
+        """Note that a tool call was not allowed."""
 
     def usage(self, total: Usage) -> None:
-        """The session's running total. It comes this way so that a failed or cancelled job still has one."""
+        """Note the session's running total. It is not part of the answer, because a failed job has one too."""
 
 
 class SessionLost(Exception):
@@ -100,16 +122,16 @@ class SessionLost(Exception):
 
 
 class Driver(Protocol):
-    has_sessions: bool
+    """Runs one kind of agent. tests/contracts/test_driver.py holds what every driver must do."""
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
-        """Raises `UserError` unless the agent can start. It costs no tokens."""
+        """Raise `UserError` unless the agent can start. This costs no tokens."""
 
     async def diagnose(self, name: str) -> Diagnosis:
-        """Whether it is signed in. It costs no tokens."""
+        """Report to `doctor` whether the agent is signed in. This costs no tokens."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:
-        """Raises `StepError` or `SessionLost`. However it ends, no process of the job is left."""
+        """Run the job, or raise `StepError` or `SessionLost`. However it ends, no process of the job is left."""
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
-        """The command with which a person goes on in a session, and the variables that it needs to find that."""
+        """Return the command and the variables with which a person continues a session."""

@@ -1,4 +1,4 @@
-"""All that an agent is given for one attempt."""
+"""Build the `Job` for one attempt: the prompt, the environment, the session and the limits."""
 
 import os
 import uuid
@@ -6,114 +6,164 @@ from functools import partial
 from pathlib import Path
 
 from sequantd.agents import prompt
-from sequantd.agents.aider.driver import OWN_FILES
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import Bounds, Job
 from sequantd.agents.instructions import instructions
 from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
+from sequantd.model.capabilities import Capabilities
+from sequantd.model.options import Options
 from sequantd.model.phases import LOOP, QA, named
 from sequantd.model.reports import InspectionReport
+from sequantd.process.environment import Environment
 from sequantd.settings.mcp import secrets_of
 from sequantd.settings.run_files import OwnPrompt, RunFiles, load_run_files
 from sequantd.text import excerpt
 from sequantd.workflow.effort import effort_for
 from sequantd.workflow.review.mutations import Classified, classify
+from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
 DOCS_LABELS = {"docs", "documentation", "readme"}
 
 
 async def job_for(ctx: Context, step: RunPhase) -> Job:
-    state, run, last = ctx.state, ctx.state.run, ctx.state.attempts.unfinished
-    options, setup = run.options, run.options.setup_of(step.phase)
-    run_files = load_run_files(ctx.runtime.paths, state.ref) if setup.own_prompt or run.mcp else RunFiles()
-    for secret in secrets_of(run_files.mcp):
-        ctx.runtime.log.secrets.add(secret, state.ref)
+    """Return the job for a step, apart from its cost limit, which is set at the moment that it starts."""
+    state = ctx.state
+    options = state.run.options
+    agent = CAPABILITIES[options.agent]
+    run_files = _run_files(ctx, step)
+    await _require_unchanged_settings_files(ctx, agent)
 
-    same_home = last and (last.agent, last.directory) == (options.agent, str(ctx.worktree))
-    resume = step.resume if same_home and ctx.runtime.drivers[options.agent].has_sessions else None
-    if options.aider:
-        await _require_users_own(ctx, {*OWN_FILES, ".env"})
-    own = run_files.prompts.get(step.phase, OwnPrompt())
-    sandbox = ctx.environment(step.phase).sandbox
+    session = _session_to_resume(ctx, step, agent)
+    if session:
+        text = prompt.resume_prompt(state, step)
+    else:
+        own_prompt = run_files.prompts.get(step.phase, OwnPrompt())
+        text = prompt.phase_prompt(state, step, await _prompt_inputs(ctx, step, own_prompt, agent))
+
+    files = []
+    if not agent.shell:
+        files = sorted(map(os.fsdecode, await ctx.branch.worktree.tracked()))
+    environment = await _environment(ctx, step)
+    effort, _ = effort_for(state, step.phase, step.iteration)
     return Job(
-        named(step.phase),
-        prompt.resumption(state, step) if resume else prompt.prompt(state, step, await _material(ctx, step, own)),
-        ctx.worktree,
-        _variables(ctx, step),
-        resume or str(uuid.uuid4()),
-        bool(resume),
-        _bounds(ctx, sandboxed=sandbox is not None),
-        sandbox,
+        phase=named(step.phase),
+        prompt=text,
+        worktree=ctx.worktree,
+        environment=environment,
+        session=session or str(uuid.uuid4()),
+        resume=bool(session),
+        guard_scope=_guard_scope(ctx, environment),
         command_timeout=options.timeout,
         max_turns=options.max_turns,
-        wrapper=options.wrapper,
-        model=setup.model,
-        effort=effort_for(state, step.phase, step.iteration)[0],
-        mcp=run_files.mcp if run.mcp else {},
-        aider=options.aider,
-        files=sorted(map(os.fsdecode, await ctx.branch.files.tracked())) if options.aider else (),
+        model=options.setup_of(step.phase).model,
+        effort=effort,
+        mcp=run_files.mcp if state.run.mcp else {},
+        agent_settings=options.aider,
+        files=files,
     )
 
 
 async def mutations(ctx: Context) -> list[Classified]:
-    return (
-        classify(ctx.state.evidence.mutations, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
-        if ctx.state.evidence.mutations
-        else []
+    """Return the mutations that agents claim to have tried, each classified against the branch's tests."""
+    claimed = ctx.state.evidence.mutations
+    if not claimed:
+        return []
+    return classify(claimed, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
+
+
+def _run_files(ctx: Context, step: RunPhase) -> RunFiles:
+    """Load the repository's prompts and MCP servers if the phase has any, and have the servers' secrets masked."""
+    run = ctx.state.run
+    if not (run.options.setup_of(step.phase).own_prompt or run.mcp):
+        return RunFiles()
+    run_files = load_run_files(ctx.runtime.paths, ctx.state.ref)
+    for secret in secrets_of(run_files.mcp):
+        ctx.runtime.log.secrets.add(secret, ctx.state.ref)
+    return run_files
+
+
+async def _require_unchanged_settings_files(ctx: Context, agent: Capabilities) -> None:
+    """Fail if the branch has changed the agent's settings, which could run commands or send its key elsewhere."""
+    if not agent.settings_files:
+        return
+    worktree = ctx.branch.worktree
+    tip = ctx.state.tip
+    committed = await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)
+    uncommitted = await worktree.uncommitted() - worktree.left_out.paths
+    changed = {*committed, *map(os.fsdecode, uncommitted)}.intersection(agent.settings_files)
+    if changed:
+        message = f"The branch has changed {min(changed)}, which {ctx.state.run.options.agent} would take its settings from."
+        default_agent = Options().agent
+        raise StepError("environment", message, f"Undo that in the worktree, or use --agent {default_agent}")
+
+
+def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str | None:
+    """Return the step's session, if this agent began it in this directory."""
+    last = ctx.state.attempts.unfinished
+    if last is None or not agent.sessions:
+        return None
+    if last.agent != ctx.state.run.options.agent or last.directory != str(ctx.worktree):
+        return None
+    return step.resume
+
+
+async def _prompt_inputs(ctx: Context, step: RunPhase, own: OwnPrompt, agent: Capabilities) -> prompt.PromptInputs:
+    tip = ctx.state.tip
+    reviews = step.phase == QA or named(step.phase).report is InspectionReport
+    diff = ""
+    # An agent that cannot run `git diff` has to be shown what it is to build on.
+    if tip.files and (reviews or not agent.shell):
+        diff = await ctx.branch.patch(tip)
+    claimed_mutations = []
+    if step.phase == QA:
+        claimed_mutations = await mutations(ctx)
+    return prompt.PromptInputs(
+        instructions=await instructions(partial(ctx.branch.history.file, tip.base)),
+        diff=diff,
+        mutations=claimed_mutations,
+        own_task=own.instead,
+        appended=own.more,
     )
 
 
-def _bounds(ctx: Context, *, sandboxed: bool) -> Bounds:
+async def _environment(ctx: Context, step: RunPhase) -> Environment:
+    """Return the agent's environment. Only a writing agent's private git directory is taken over afterwards."""
+    environment = ctx.environment(step.phase).plus(_phase_variables(ctx.state, step))
+    if named(step.phase).writes:
+        return await ctx.bare_branch.with_agent_git(environment)
+    return await ctx.bare_branch.with_private_git(environment, "reader")
+
+
+def _phase_variables(state: State, step: RunPhase) -> dict[str, str]:
+    """Return the variables that only agents get, which `sequant`'s skills read."""
+    variables = {"CLAUDE_HOOKS_SMART_TESTS": str(state.run.options.smart_tests).lower()}
+    if any(label.lower() in DOCS_LABELS for label in state.run.issue.labels):
+        variables["SEQUANT_ISSUE_TYPE"] = "docs"
+    if step.phase == QA and state.open_gate:
+        variables["SEQUANT_FULL_QA"] = "1"
+    if step.phase == LOOP:
+        variables["SEQUANT_LAST_VERDICT"] = state.current_review.verdict if state.current_review else ""
+        variables["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
+    return variables
+
+
+def _guard_scope(ctx: Context, environment: Environment) -> Bounds:
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.tip.base, path) is not None
 
-    run, paths, home = ctx.state.run, ctx.runtime.paths, ctx.runtime.environments.base.get("HOME", "")
-    read, write = expand_home(run.options.sandbox.read, home), expand_home(run.options.sandbox.write, home)
+    run = ctx.state.run
+    paths = ctx.runtime.paths
+    home = ctx.runtime.environments.base.get("HOME", "")
     return Bounds(
         is_tracked,
         checkout=Path(run.target.checkout),
         private=(paths.state, paths.config),
-        readable=read,
-        writable=(*write, paths.scratch(ctx.state.ref)),
+        readable=expand_home(run.options.sandbox.read, home),
+        writable=(*expand_home(run.options.sandbox.write, home), paths.scratch(ctx.state.ref)),
         git_dir=Path(run.target.git_dir),
         branch=run.target.branch,
-        sandboxed=sandboxed,
+        sandboxed=environment.sandbox is not None,
     )
-
-
-async def _require_users_own(ctx: Context, settings: set[str]) -> None:
-    """aider reads these where it runs, and they can give it commands to run and another address for the key."""
-    files, tip = ctx.branch.files, ctx.state.tip
-    changed = {*await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)}
-    changed |= set(map(os.fsdecode, await files.uncommitted() - files.left_out.paths))
-    if found := sorted(settings & changed):
-        message = f"The branch has changed {found[0]}, which aider would take its settings from."
-        raise StepError("environment", message, "Undo that in the worktree, or use --agent claude-code")
-
-
-async def _material(ctx: Context, step: RunPhase, own: OwnPrompt) -> prompt.Material:
-    # An agent that cannot run `git diff` has to be shown what it is to build on.
-    judges = step.phase == QA or named(step.phase).report is InspectionReport
-    shows_diff = ctx.state.tip.files and (judges or ctx.state.run.options.aider)
-    return prompt.Material(
-        await instructions(partial(ctx.branch.history.file, ctx.state.tip.base)),
-        await ctx.branch.diff() if shows_diff else "",
-        await mutations(ctx) if step.phase == QA else [],
-        own.instead,
-        own.more,
-    )
-
-
-def _variables(ctx: Context, step: RunPhase) -> dict[str, str]:
-    state, env = ctx.state, dict(ctx.environment(step.phase).variables)
-    env["CLAUDE_HOOKS_SMART_TESTS"] = str(state.run.options.smart_tests).lower()
-    if DOCS_LABELS & {label.lower() for label in state.run.issue.labels}:
-        env["SEQUANT_ISSUE_TYPE"] = "docs"
-    if step.phase == QA and state.open_gate:
-        env["SEQUANT_FULL_QA"] = "1"
-    if step.phase == LOOP:
-        env["SEQUANT_LAST_VERDICT"] = state.current_review.verdict if state.current_review else ""
-        env["SEQUANT_FAILED_ACS"] = excerpt("; ".join(finding.description for finding in step.findings))
-    return env

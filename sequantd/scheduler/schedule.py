@@ -1,20 +1,24 @@
-"""Who may work now, and what each of the others waits for."""
+"""Decide which issues may work now, and what each of the others waits for.
 
-import itertools
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+An issue needs a slot to work, and there are `daemon.concurrency` of them. Each slot in use has a number, which
+commands see as `SEQUANT_SLOT` and can derive their ports from.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
+from msgspec import field
+
 from sequantd.model.events import Event, RunResumed, RunStarted, Status, WaitEnded, WaitStarted
-from sequantd.model.options import CLAUDE
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.results import Wait
 from sequantd.model.value import Value
 from sequantd.scheduler.blocking import blocked_by
 from sequantd.scheduler.daemon_state import DaemonState
+from sequantd.scheduler.quota import Contender, Quota, Stage, another_goes_first
 
-OWN_WAITS = ("forge", "disk", "retry")  # an issue's own; the others are the account's, and are worked out anew
+BACKOFF_WAITS = ("forge", "disk", "retry")  # these last until their time; every other wait is worked out anew
 SUSPECT_AFTER = 2  # crashes of the daemon within one step
 
 
@@ -24,20 +28,26 @@ class Entry(Value):
     ref: IssueRef
     position: int
     active: bool  # it has an actor, or is due one
-    started: bool
+    started: bool  # this run has had a slot before
     wait: Wait | None = None
     crashes: int = 0
     begun: bool = False  # it has a worktree, from this run or an earlier one
     project: str = ""
-    slots: int | None = None  # how many of its project's worktrees may be busy
-    slot: int = 0  # the one that it has, or had last
-    agent: str = CLAUDE
+    slots: int | None = None  # how many slots its project may use at once
+    slot: int = 0  # the number that it has, or had last
+    agent: str = ""
     priority: int = 0
     relations: Relations = Relations()
 
     @property
     def taken(self) -> bool:
+        """Whether a person has taken the issue over."""
         return self.wait is not None and self.wait.reason == "taken"
+
+    @property
+    def suspect(self) -> bool:
+        """Whether it may be what crashes the daemon. It then works alone, so that no other is blamed with it."""
+        return self.crashes >= SUSPECT_AFTER
 
 
 class Lease(Value):
@@ -48,92 +58,149 @@ class Lease(Value):
 
 
 class Conditions(Value):
+    """Everything apart from the issues themselves that scheduling depends on."""
+
     now: datetime
     tomorrow: datetime  # the next local midnight
-    account: DaemonState = DaemonState()
+    daemon: DaemonState = field(default_factory=DaemonState)
+    providers: Mapping[str, str | None] = field(default_factory=dict)  # by agent
     concurrency: int = 1
-    ceiling: float | None = None
-    wake_buffer: float = 0
+    ceiling: float | None = None  # the share of a usage window above which no agent starts
+    wake_buffer: float = 0  # seconds to wait beyond a window's reset
     left_today: float | None = None  # of the daily budget
     leases: tuple[Lease, ...] = ()
 
+    def contender(self, agent: str, stage: Stage) -> Contender:
+        return Contender(self.providers.get(agent), stage)
+
 
 class Schedule(Value):
+    """The event to append for each issue whose situation changes, and when to schedule again."""
+
     answers: dict[IssueRef, Event]
     wake_at: datetime | None
 
 
-def wait_reason(at: Conditions, agent: str = CLAUDE, *, another_goes_first: bool) -> Wait | None:
-    """Why no agent may start now. The supervisor asks before it gives a slot, and an actor before each attempt."""
-    account = at.account if agent == CLAUDE else DaemonState(paused=at.account.paused)
-    if account.hold:
-        return Wait("paused", None, f"the queue is held ({account.hold.category}); sequantctl resume")
-    if account.paused:
+def schedule(entries: Iterable[Entry], conditions: Conditions, statuses: Mapping[IssueRef, Status] = {}) -> Schedule:
+    """Give out the free slots by priority and then in queue order. `statuses` are those of the dependencies."""
+    queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
+    blocked = blocked_by({entry.ref: entry.relations.dependencies for entry in queue}, statuses)
+    working = [entry for entry in queue if entry.active]
+    numbers_in_use = slots_in_use(queue, conditions.leases)
+    reserved = any(entry.suspect for entry in working)  # all slots, for a suspect
+    events: dict[IssueRef, Event] = {}
+    deadlines = []
+
+    for entry in queue:
+        if entry.active or entry.taken:
+            continue
+        wait = blocked.get(entry.ref)
+        if wait is None:
+            wait = _queued_wait(entry, working, conditions)
+
+        if wait is None and not reserved and _has_room(entry, working, conditions):
+            slot = free_slot(numbers_in_use, entry.slot)
+            numbers_in_use.add(slot)
+            working.append(entry)
+            events[entry.ref] = RunResumed(slot) if entry.started else RunStarted(slot)
+        elif wait != entry.wait:
+            events[entry.ref] = _wait_event(wait)
+
+        if wait is None and entry.suspect:
+            reserved = True  # it has started alone, or will once those at work have finished
+        if wait and wait.until:
+            deadlines.append(wait.until)
+    return Schedule(events, min(deadlines, default=None))
+
+
+def wait_reason(conditions: Conditions, issue: Contender, others: Iterable[Contender]) -> Wait | None:
+    """Return why an issue's agent may not start now, or None if it may.
+
+    This is asked before an issue gets a slot, and again before each attempt.
+    """
+    quota = conditions.daemon.quota(issue.provider)
+    if quota.hold:
+        return Wait("paused", None, f"the queue is held ({quota.hold.category}); sequantctl resume")
+    if conditions.daemon.paused:
         return Wait("paused", None, "paused; sequantctl resume")
-    if account.wake_at and at.now < account.wake_at:
-        return Wait("rate_limit", account.wake_at, "usage limit")
-    for window in sorted(account.windows, key=lambda window: window.resets_at, reverse=True):
-        wake_at = window.resets_at + timedelta(seconds=at.wake_buffer)
-        if at.ceiling is not None and window.utilization > at.ceiling and at.now < wake_at:
-            return Wait("rate_limit", wake_at, f"the {window.name} window is above the usage ceiling")
-    if at.left_today is not None and at.left_today <= 0:
-        return Wait("budget", at.tomorrow, "today's budget is spent")
-    if account.wake_at and another_goes_first:
+    if quota.wake_at and conditions.now < quota.wake_at:
+        return Wait("rate_limit", quota.wake_at, "usage limit")
+    above_ceiling = _ceiling_wait(quota, conditions)
+    if above_ceiling:
+        return above_ceiling
+    if conditions.left_today is not None and conditions.left_today <= 0:
+        return Wait("budget", conditions.tomorrow, "today's budget is spent")
+    if quota.wake_at and another_goes_first(issue, others):
         return Wait("rate_limit", None, "waiting for another issue to get past the usage limit")
     return None
 
 
-def schedule(entries: Iterable[Entry], at: Conditions, statuses: Mapping[IssueRef, Status] = {}) -> Schedule:
-    """`statuses` are those of the issues that the entries' edges lead to."""
-    queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
-    behind_others = blocked_by({entry.ref: entry.relations.dependencies for entry in queue}, statuses)
-    working = [entry for entry in queue if entry.active]
-    # An issue that may be what crashes the daemon works alone, so that no other is blamed with it.
-    free = 0 if any(map(_suspect, working)) else at.concurrency - len(working)
-    answers: dict[IssueRef, Event] = {}
-    deadlines = []
-    in_use = slots_in_use(queue, at.leases)
-    busy = Counter([entry.project for entry in working] + [lease.project for lease in at.leases])
-    in_group = Counter(entry.relations.group for entry in working)
-    for entry in (entry for entry in queue if not (entry.active or entry.taken)):
-        same_agent_works = any(other.agent == entry.agent for other in working)
-        wait = behind_others.get(entry.ref) or _reason_to_wait(entry, at, another_goes_first=same_agent_works)
-        has_room = free > 0 and (entry.slots is None or busy[entry.project] < entry.slots)
-        has_room &= entry.relations.limit is None or in_group[entry.relations.group] < entry.relations.limit
-        if wait is None and has_room and not (working and _suspect(entry)):
-            in_use.add(slot := free_slot(in_use, entry.slot))
-            answers[entry.ref] = RunResumed(slot) if entry.started else RunStarted(slot)
-            busy[entry.project] += 1
-            in_group[entry.relations.group] += 1
-            working.append(entry)
-            free -= 1
-        elif wait != entry.wait:
-            answers[entry.ref] = WaitStarted(wait.reason, wait.until, wait.detail, wait.behind) if wait else WaitEnded()
-        if wait is None and _suspect(entry):
-            free = 0
-        if wait and wait.until:
-            deadlines.append(wait.until)
-    return Schedule(answers, min(deadlines, default=None))
-
-
 def slots_in_use(entries: Iterable[Entry], leases: Iterable[Lease]) -> set[int]:
-    """Over all repositories, since ports belong to the machine."""
-    return {entry.slot for entry in entries if entry.active or entry.taken} | {lease.slot for lease in leases}
+    """Return the slot numbers in use in all repositories, since ports belong to the machine."""
+    of_issues = {entry.slot for entry in entries if entry.active or entry.taken}
+    return of_issues | {lease.slot for lease in leases}
 
 
 def free_slot(in_use: Collection[int], last: int = 0) -> int:
-    """An issue gets the number that it had if it can, since setup may have written it into a file."""
-    return next(slot for slot in itertools.chain([last], itertools.count(1)) if slot and slot not in in_use)
+    """Return a free slot number. The `last` one is preferred, since setup may have written it into a file."""
+    if last and last not in in_use:
+        return last
+    slot = 1
+    while slot in in_use:
+        slot += 1
+    return slot
 
 
-def _reason_to_wait(entry: Entry, at: Conditions, *, another_goes_first: bool) -> Wait | None:
+def _queued_wait(entry: Entry, working: Sequence[Entry], conditions: Conditions) -> Wait | None:
+    """Return what an issue without a slot waits for, apart from its dependencies and a free slot."""
     wait = entry.wait
-    if wait and wait.reason in OWN_WAITS and wait.until and at.now < wait.until:
+    if wait and wait.reason in BACKOFF_WAITS and wait.until and conditions.now < wait.until:
         return wait
-    # One that waited to push, or was restarted or retried, may need no agent again. If it does, its actor asks.
-    needs_agent = wait.reason not in ("forge", "disk") if wait else not entry.begun
-    return wait_reason(at, entry.agent, another_goes_first=another_goes_first) if needs_agent else None
+    if not _needs_agent(entry):
+        return None
+    others = (conditions.contender(other.agent, Stage.HAS_SLOT) for other in working)
+    return wait_reason(conditions, conditions.contender(entry.agent, Stage.QUEUED), others)
 
 
-def _suspect(entry: Entry) -> bool:
-    return entry.crashes >= SUSPECT_AFTER
+def _needs_agent(entry: Entry) -> bool:
+    """Tell whether an issue is sure to need an agent.
+
+    One that waited to push, or was restarted or retried, may need none again. If it does, the agent step asks.
+    """
+    if entry.wait:
+        return entry.wait.reason not in ("forge", "disk")
+    return not entry.begun
+
+
+def _ceiling_wait(quota: Quota, conditions: Conditions) -> Wait | None:
+    """Return a wait for the last to reset of the usage windows that are above the user's ceiling."""
+    if conditions.ceiling is None:
+        return None
+    for window in sorted(quota.windows, key=lambda window: window.resets_at, reverse=True):
+        wake_at = window.resets_at + timedelta(seconds=conditions.wake_buffer)
+        if window.utilization > conditions.ceiling and conditions.now < wake_at:
+            return Wait("rate_limit", wake_at, f"the {window.name} window is above the usage ceiling")
+    return None
+
+
+def _has_room(entry: Entry, working: Sequence[Entry], conditions: Conditions) -> bool:
+    """Tell whether the daemon's, the project's and the group's limits all allow one more issue to work."""
+    if len(working) >= conditions.concurrency:
+        return False
+    if entry.suspect and working:
+        return False
+    if entry.slots is not None:
+        projects = [other.project for other in working] + [lease.project for lease in conditions.leases]
+        if projects.count(entry.project) >= entry.slots:
+            return False
+    if entry.relations.limit is not None:
+        groups = [other.relations.group for other in working]
+        if groups.count(entry.relations.group) >= entry.relations.limit:
+            return False
+    return True
+
+
+def _wait_event(wait: Wait | None) -> Event:
+    if wait is None:
+        return WaitEnded()
+    return WaitStarted(wait.reason, wait.until, wait.detail, wait.behind)

@@ -1,133 +1,230 @@
-"""A run's phases: the built-in ones as the repository has changed them, those that it adds, and which are planned."""
+"""Work out a run's phases from the settings.
+
+The catalogue is every phase that the run could have: the built-in ones as the repository has changed them, and those
+that it adds. The plan is the part of the catalogue that will run.
+"""
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
+from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
-from sequantd.settings.layers import Layers
+from sequantd.settings.layers import Layers, agent_settings
 from sequantd.settings.models import resolve_model
 from sequantd.settings.run_files import OwnPrompt
-from sequantd.settings.schema import PhaseSettings, RunSettings
+from sequantd.settings.schema import PhaseSettings
 from sequantd.userfile import FRONT_MATTER, read_user_file
 from sequantd.workflow.plan import detect_plan, order_problem, stops_early, with_flagged
 from sequantd.workflow.state import BY_HAND
 
 T = TypeVar("T")
-RESERVED = (FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, BY_HAND, "service", "hooks")
-SKILL = "The skill's other files are in {}."
+# `retry --from` and `SEQUANT_PHASE` have these beside the names of phases.
+RESERVED_NAMES = (FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, BY_HAND, "service", "hooks")
 
 
-def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) -> tuple[Options, dict[str, OwnPrompt]]:
-    """A phase that cannot run gets a `fault`, which matters only once it is in the plan."""
-    settings, setups, prompts = layers.settings.run, [], {}
-    own = settings.phases or {}
-    order = _order(own, f"{layers.source('run.phases')}: run.phases")
-    for flag, chosen in (("--models", flags.models), ("--efforts", flags.efforts)):
-        if unknown := [name for name in chosen or () if name not in (EVERY_PHASE, *order)]:
-            raise UserError(f"{flag} names {unknown[0]!r}, which is no phase", f"Choose from {', '.join(order)}.")
+@dataclass(frozen=True)
+class Catalogue:
+    """The phases that a run could have."""
 
-    for name in (name for name in order if not (options.aider and named(name).needs_shell)):
-        given = own.get(name, PhaseSettings())
-        setup = PhaseSetup(
-            name,
-            labels=named(name).labels if given.labels is None else given.labels,
-            always=name not in PHASES and given.labels is None,
-            requested_model=_for(name, flags.models) or given.model or (options.aider and settings.aider.model) or None,
-            effort=_for(name, flags.efforts) or given.effort,
-        )
+    options: Options  # with their `catalogue` filled in
+    prompts: dict[str, OwnPrompt]  # the repository's, by phase
+    errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is planned
+
+
+def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path, agent: Capabilities) -> Catalogue:
+    """Give each phase that the agent can do its labels, model, effort and prompt."""
+    settings = layers.settings.run
+    configured = settings.phases or {}
+    order = _phase_order(configured, f"{layers.source('run.phases')}: run.phases")
+    _require_known_phases("--models", flags.models, order)
+    _require_known_phases("--efforts", flags.efforts, order)
+    own_settings = agent_settings(settings, options.agent)
+    default_model = own_settings.model if own_settings else None
+
+    setups = []
+    prompts = {}
+    errors = {}
+    for name in order:
+        if named(name).needs_shell and not agent.shell:
+            continue
+        given = configured.get(name, PhaseSettings())
+        setup = _phase_setup(name, given, flags, default_model)
         try:
-            if prompt := _own_prompt(given, checkout):
+            prompt = _own_prompt(given, checkout)
+            if prompt:
                 prompts[name] = prompt
-            setups.append(replace(setup, own_prompt=bool(prompt), model=_model(setup, options, settings)))
-        except UserError as refusal:
-            setups.append(replace(setup, fault=f"{refusal.message}\n{refusal.remedy}"))
-    return replace(options, catalogue=tuple(setups)), prompts
+            model = None
+            if setup.requested_model:
+                model = resolve_model(setup.requested_model.strip(), options.agent, settings)
+            setups.append(replace(setup, own_prompt=prompt is not None, model=model))
+        except UserError as error:
+            errors[name] = error
+            setups.append(replace(setup, fault=f"{error.message}\n{error.remedy}"))  # in case spec asks for it
+    return Catalogue(replace(options, catalogue=tuple(setups)), prompts, errors)
 
 
-def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
-    """With the plan as far as it is known before spec. Refuses one that could not be carried out."""
+def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
+    """Return the options with the plan as far as it is known before spec. `given` is `--phases`.
+
+    Raises `UserError` if the plan could not be carried out.
+    """
+    options = catalogue.options
     if given is None:
         options = replace(options, phases=detect_plan(options, labels).phases)
     else:
-        options = replace(options, phases=with_flagged(_checked(given, options), options), given=True)
-    for name in (*options.phases, *_as_needed(options)):
-        if fault := options.setup_of(name).fault:
-            message, _, remedy = fault.rpartition("\n")
-            raise UserError(f"{name} cannot run: {message}", remedy)
+        _require_valid_plan(given, options)
+        options = replace(options, phases=with_flagged(given, options), given=True)
+    for name in (*options.phases, *_unplanned_phases(options)):
+        error = catalogue.errors.get(name)
+        if error:
+            raise UserError(f"{name} cannot run: {error.message}", error.remedy)
     return options
 
 
 def left_out(options: Options, labels: tuple[str, ...]) -> list[str]:
-    wanted = detect_plan(replace(options, catalogue=Options().catalogue), labels).why if not options.given else {}
-    missing = (name for name in wanted if name not in options.order)
-    return [f"{name} is left out despite the {wanted[name]}: {options.agent} cannot run commands" for name in missing]
+    """Return a note for each phase that the issue calls for, but that the agent cannot do."""
+    if options.given:
+        return []
+    with_every_phase = replace(options, catalogue=Options().catalogue)
+    return [
+        f"{name} is left out despite the {reason}: {options.agent} cannot run commands"
+        for name, reason in detect_plan(with_every_phase, labels).why.items()
+        if name not in options.order
+    ]
 
 
-def _checked(given: tuple[str, ...], options: Options) -> tuple[str, ...]:
+def _require_known_phases(flag: str, by_phase: Mapping[str, object] | None, order: list[str]) -> None:
+    for name in by_phase or ():
+        if name != EVERY_PHASE and name not in order:
+            raise UserError(f"{flag} names {name!r}, which is no phase", f"Choose from {', '.join(order)}.")
+
+
+def _require_valid_plan(given: tuple[str, ...], options: Options) -> None:
     remedy = f"Choose from {', '.join(options.order)}; {' and '.join(AS_NEEDED)} run by themselves when needed."
-    for name in (name for name in given if name not in options.order):
-        why = f", since {options.agent} cannot run commands" if named(name).needs_shell else ""
-        raise UserError(f"--phases cannot hold {name!r}{why}", remedy)
-    if why_not := order_problem(given, options) if given else "it is empty":
-        raise UserError(f"--phases cannot be {','.join(given)!r}: {why_not}", remedy)
-    return given
+    for name in given:
+        if name in options.order:
+            continue
+        if named(name).needs_shell:
+            raise UserError(f"--phases cannot hold {name!r}, since {options.agent} cannot run commands", remedy)
+        raise UserError(f"--phases cannot hold {name!r}", remedy)
+    problem = order_problem(given, options) if given else "it is empty"
+    if problem:
+        raise UserError(f"--phases cannot be {','.join(given)!r}: {problem}", remedy)
 
 
-def _as_needed(options: Options) -> tuple[str, ...]:
+def _unplanned_phases(options: Options) -> list[str]:
+    """List the phases that may run without being in the plan."""
     if stops_early(options.phases, options):
-        return ()
-    return (QA,) * bool(options.ready_gate) + (LOOP,) * options.may_run(LOOP) + (MERGER,) * options.rebase
+        return []
+    phases = []
+    if options.ready_gate:
+        phases.append(QA)
+    if options.may_run(LOOP):
+        phases.append(LOOP)
+    if options.rebase:
+        phases.append(MERGER)
+    return phases
 
 
-def _order(own: Mapping[str, PhaseSettings], where: str) -> list[str]:
-    order, added = list(PHASES), {name: each for name, each in own.items() if name not in PHASES}
-    for name, each in own.items():
-        if name in PHASES and (each.after or (each.labels is not None and name in (*DEFAULT_PLAN, *AS_NEEDED))):
-            key = "after" if each.after else "labels"
-            raise UserError(f"{where}.{name} cannot have `{key}`", "A built-in phase has its place. Remove the key.")
-        if name in added and (name in RESERVED or not (each.prompt or each.skill)):
-            remedy = (
-                f"Choose from {', '.join(PHASES)}, or add a phase with a `prompt` or `skill` and a name of its own."
-            )
-            raise UserError(f"{where} names {name!r}, which is no phase", remedy)
+def _phase_order(configured: Mapping[str, PhaseSettings], where: str) -> list[str]:
+    """Return the built-in phases with the repository's own in their places. `where` names the setting, for errors."""
+    for name, settings in configured.items():
+        _require_valid_phase(name, settings, where)
 
-    while added:
-        places = order[: next(n for n, name in enumerate(order) if n > order.index(EXEC) and name in PHASES)]
-        name = next((name for name, each in added.items() if (each.after or EXEC) in places), "")
-        if not name:
-            name, each = next(iter(added.items()))
-            remedy = f"It may change files, so it comes before the checks. Choose from {', '.join(places)}."
-            raise UserError(f"{where}.{name}.after cannot be {each.after!r}", remedy)
-        after = order.index(added.pop(name).after or EXEC)
-        order.insert(next(n for n, other in enumerate(order) if n > after and other in PHASES), name)
+    order = list(PHASES)
+    unplaced = {name: settings.after or EXEC for name, settings in configured.items() if name not in PHASES}
+    while unplaced:
+        # An added phase may come after another added one, so each round places one whose predecessor has its place.
+        allowed = order[: _next_built_in(order, EXEC)]
+        placeable = [name for name, after in unplaced.items() if after in allowed]
+        if not placeable:
+            name, after = next(iter(unplaced.items()))
+            remedy = f"It may change files, so it comes before the checks. Choose from {', '.join(allowed)}."
+            raise UserError(f"{where}.{name}.after cannot be {after!r}", remedy)
+        name = placeable[0]
+        order.insert(_next_built_in(order, unplaced.pop(name)), name)
     return order
 
 
-def _for(phase: str, by_phase: Mapping[str, T] | None) -> T | None:
-    return by_phase.get(phase, by_phase.get(EVERY_PHASE)) if by_phase else None
+def _next_built_in(order: list[str], after: str) -> int:
+    """Return the index of the first built-in phase that follows `after`."""
+    index = order.index(after) + 1
+    while order[index] not in PHASES:
+        index += 1
+    return index
 
 
-def _model(setup: PhaseSetup, options: Options, settings: RunSettings) -> str | None:
-    return setup.requested_model and resolve_model(setup.requested_model.strip(), options.agent, settings)
+def _require_valid_phase(name: str, settings: PhaseSettings, where: str) -> None:
+    if name in PHASES:
+        remedy = "A built-in phase has its place. Remove the key."
+        if settings.after:
+            raise UserError(f"{where}.{name} cannot have `after`", remedy)
+        if settings.labels is not None and name in (*DEFAULT_PLAN, *AS_NEEDED):
+            raise UserError(f"{where}.{name} cannot have `labels`", remedy)
+    elif name in RESERVED_NAMES or not (settings.prompt or settings.skill):
+        remedy = f"Choose from {', '.join(PHASES)}, or add a phase with a `prompt` or `skill` and a name of its own."
+        raise UserError(f"{where} names {name!r}, which is no phase", remedy)
+
+
+def _phase_setup(name: str, given: PhaseSettings, flags: Flags, default_model: str | None) -> PhaseSetup:
+    requested_models = (_flag_for(name, flags.models), given.model, default_model)
+    return PhaseSetup(
+        name,
+        labels=named(name).labels if given.labels is None else given.labels,
+        always=name not in PHASES and given.labels is None,
+        requested_model=next((model for model in requested_models if model), None),
+        effort=_flag_for(name, flags.efforts) or given.effort,
+    )
+
+
+def _flag_for(phase: str, by_phase: Mapping[str, T] | None) -> T | None:
+    """Return what `--models` or `--efforts` gives a phase."""
+    if not by_phase:
+        return None
+    return by_phase.get(phase, by_phase.get(EVERY_PHASE))
 
 
 def _own_prompt(given: PhaseSettings, checkout: Path) -> OwnPrompt | None:
-    parts = [_read(checkout, given.prompt)] if given.prompt else []
+    """Read the files that replace a phase's prompt or add to it."""
+    parts = []
+    if given.prompt:
+        parts.append(_read_prompt(checkout, given.prompt))
     if given.skill:
         directory = checkout / ".claude/skills" / given.skill
-        parts += [FRONT_MATTER.sub("", _read(directory, "SKILL.md") + "\n").strip(), SKILL.format(directory)]
-    more = _read(checkout, given.append_prompt) if given.append_prompt else ""
-    return OwnPrompt("\n\n".join(parts) or None, more) if parts or more else None
+        skill = _read_prompt(directory, "SKILL.md")
+        parts.append(FRONT_MATTER.sub("", skill + "\n").strip())
+        parts.append(f"The skill's other files are in {directory}.")
+    appended = ""
+    if given.append_prompt:
+        appended = _read_prompt(checkout, given.append_prompt)
+    if not (parts or appended):
+        return None
+    return OwnPrompt("\n\n".join(parts) or None, appended)
 
 
-def _read(directory: Path, name: str) -> str:
+def _read_prompt(directory: Path, name: str) -> str:
     path = directory / os.path.expanduser(name)  # noqa: PTH111 (which does not raise)
-    if not (text := read_user_file(path).strip()):
+    text = read_user_file(path).strip()
+    if not text:
         raise UserError(f"{path} is empty", "Write what the agent is to do.")
     return text
+
+
+# The old interface, until its callers have switched.
+def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) -> tuple[Options, dict[str, OwnPrompt]]:
+    can = not options.aider
+    agent = Capabilities(provider=None, sessions=can, shell=can, mcp=can, live_messages=can, structured_reports=can, cost=True)
+    built = build_catalogue(options, layers, flags, checkout, agent)
+    return built.options, built.prompts
+
+
+def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
+    errors = {each.name: UserError(*each.fault.rpartition("\n")[::2]) for each in options.catalogue if each.fault}
+    return with_plan(Catalogue(options, {}, errors), given, labels)

@@ -1,13 +1,16 @@
-"""Which value counts: a flag, the user's `repos` entry, the repository's file, the user's file, the default."""
+"""Combine the flags and the settings files into a run's options.
+
+From strongest to weakest: a flag, the user's `repos` entry, the repository's file, the user's file, the default.
+"""
 
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
 from sequantd.model.options import (
+    Agent,
     Aider,
     CommitLimits,
     Confinement,
@@ -20,46 +23,53 @@ from sequantd.model.options import (
 )
 from sequantd.model.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.settings.files import Layer, read_settings, repo_key
-from sequantd.settings.schema import DaemonSettings, PhaseSettings, ReactionSettings, ServiceSettings, Settings
+from sequantd.settings.schema import (
+    AiderSettings,
+    DaemonSettings,
+    PhaseSettings,
+    ReactionSettings,
+    RunSettings,
+    ServiceSettings,
+    Settings,
+)
 from sequantd.workflow.plan import stops_early
 
+T = TypeVar("T")
 REPOSITORY_FILE = ".sequant/settings.json"
 
 
 @dataclass
 class Layers:
+    """The settings that apply to a repository, each with the place that it comes from."""
+
     weakest_first: list[Layer]
     warnings: list[str]
 
     @property
     def settings(self) -> Settings:
-        nested: dict[str, Any] = {}
+        """All layers merged."""
+        merged: dict[str, Any] = {}
         for layer in self.weakest_first:
             for key, value in layer.values.items():
-                nested = _merged(nested, reduce(lambda inner, name: {name: inner}, key.split(".")[::-1], value))
-        return msgspec.convert(nested, Settings)
+                merged = _merged(merged, _nested(key, value))
+        return msgspec.convert(merged, Settings)
 
     def source(self, key: str) -> str | None:
-        return next((layer.source for layer in reversed(self.weakest_first) if key in layer.values), None)
-
-
-def _merged(weaker: Any, stronger: Any) -> Any:
-    """Objects are merged, and all else is replaced."""
-    weaker, stronger = (
-        msgspec.to_builtins(each) if isinstance(each, PhaseSettings) else each for each in (weaker, stronger)
-    )
-    if not (isinstance(weaker, dict) and isinstance(stronger, dict)):
-        return stronger
-    return weaker | {name: _merged(weaker.get(name), value) for name, value in stronger.items()}
+        """Return where the value of a dotted key comes from, or None if it is the default."""
+        for layer in reversed(self.weakest_first):
+            if key in layer.values:
+                return layer.source
+        return None
 
 
 def daemon_settings(user_file: Path) -> tuple[DaemonSettings, list[str]]:
+    """Return the daemon's own settings, and the warnings about the user's file."""
     user = read_settings(user_file, users_own=True)
     return Layers([user.main], []).settings.daemon, user.warnings
 
 
 def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
-    """A `repos` entry is found by the name of any remote's repository, or by the checkout's path."""
+    """Read a checkout's settings. A `repos` entry is found by any remote's repository, or by the checkout's path."""
     user = read_settings(user_file, users_own=True)
     repository = read_settings(checkout / REPOSITORY_FILE, users_own=False)
     files = Layers([user.main, repository.main], user.warnings + repository.warnings)
@@ -69,83 +79,161 @@ def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
 
 
 def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
-    """All but the phases, which are `catalogue.py`'s."""
+    """Return a run's options, apart from its phases, which `catalogue.py` adds."""
     settings = layers.settings
-    box = settings.sandbox
-    conventions, agent, aider = settings.conventions, flags.agent or settings.run.agent, settings.run.aider
+    run = settings.run
+    sandbox = settings.sandbox
+    conventions = settings.conventions
+    agent = _flag_or(flags.agent, run.agent)
+
+    ready_gate = None
+    if flags.ready_gate:
+        ready_gate = ReadyGate(_flag_or(flags.policy, settings.ready.policy), flags.budget)
+    reactions = {}
+    if has_forge and flags.reactions is not False:
+        reactions = _reaction_limits(settings.reactions)
+    wrapper = settings.wrapper
+    if wrapper:
+        wrapper = wrapper.strip()
+
     return Options(
-        quality_loop=_first(flags.quality_loop, settings.run.quality_loop),
-        max_iterations=flags.max_iterations or settings.run.max_iterations,
-        base=flags.base or settings.run.default_base,
+        quality_loop=_flag_or(flags.quality_loop, run.quality_loop),
+        max_iterations=_flag_or(flags.max_iterations, run.max_iterations),
+        base=flags.base or run.default_base,
         rebase=flags.rebase is not False,
         pr=has_forge and flags.pr is not False,
         draft=bool(flags.draft),
-        timeout=flags.timeout or settings.run.timeout,
+        timeout=_flag_or(flags.timeout, run.timeout),
         setup=settings.setup,
         checks=settings.checks,
         copy=settings.copy,
         comments=has_forge and settings.github.comments is not False,
-        retry=_first(flags.retry, settings.run.retry),
-        stall_timeout=settings.run.stall_timeout,
-        auto_wait_minutes=settings.run.auto_wait_minutes if flags.auto_wait is None else flags.auto_wait,
-        max_cost_usd=flags.max_cost or settings.run.max_cost_usd,
-        max_turns=settings.run.max_turns,
+        retry=_flag_or(flags.retry, run.retry),
+        stall_timeout=run.stall_timeout,
+        auto_wait_minutes=_flag_or(flags.auto_wait, run.auto_wait_minutes),
+        max_cost_usd=_flag_or(flags.max_cost, run.max_cost_usd),
+        max_turns=run.max_turns,
         approve=flags.approve or (),
         env=tuple(settings.env or ()),
         pass_env=settings.pass_env,
-        wrapper=settings.wrapper and settings.wrapper.strip(),
+        wrapper=wrapper,
         slots=settings.slots,
         services=_services(settings.services),
         conventions=Conventions(conventions.commit_subject, conventions.pr_title, conventions.sign_off),
-        detect=settings.run.auto_detect_phases,
-        flagged=(SECURITY_REVIEW,) * bool(flags.security_review) + (TESTGEN,) * bool(flags.testgen),
+        detect=run.auto_detect_phases,
+        flagged=_flagged_phases(flags),
         agent=agent,
-        aider=Aider(aider.command, aider.edit_format, aider.extra_args) if agent == "aider" else None,
-        escalate_effort=_first(flags.escalate_effort, settings.run.effort_escalation),
-        smart_tests=_first(flags.smart_tests, settings.run.smart_tests),
-        ready_gate=ReadyGate(flags.policy or settings.ready.policy, flags.budget) if flags.ready_gate else None,
+        aider=_agent_options(run, agent),
+        escalate_effort=_flag_or(flags.escalate_effort, run.effort_escalation),
+        smart_tests=_flag_or(flags.smart_tests, run.smart_tests),
+        ready_gate=ready_gate,
         test_paths=settings.tests.paths,
         try_tests=settings.tests.on_old_source,
-        reactions=bounds(settings.reactions) if has_forge and flags.reactions is not False else {},
-        sandbox=Confinement(box.mode, box.read + box.sockets, box.write, box.services),
+        reactions=reactions,
+        sandbox=Confinement(sandbox.mode, sandbox.read + sandbox.sockets, sandbox.write, sandbox.services),
         allowed_secrets=settings.secrets.allow,
         commit=CommitLimits(settings.commit.max_file_mb, settings.commit.max_files, settings.commit.allow),
     )
 
 
-def bounds(given: ReactionSettings) -> dict[Reaction, int]:
-    def bound(kind: Reaction) -> int:
-        return int(getattr(ReactionSettings() if getattr(given, kind) is True else given, kind))
-
-    return {kind: bound(kind) for kind in get_args(Reaction) if bound(kind)}
-
-
-def _first(flag: bool | None, setting: bool) -> bool:
-    return setting if flag is None else flag
-
-
-def _services(given: tuple[ServiceSettings, ...] | ServiceSettings) -> tuple[Service, ...]:
-    services = (
-        Service(each.name or str(number), each.up, each.ready, each.down, each.timeout, each.after_setup)
-        for number, each in enumerate(given if isinstance(given, tuple) else [given], start=1)
-    )
-    return tuple(sorted(services, key=lambda service: service.after_setup))
+def agent_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
+    """Return an agent's own settings, if it has any. They are the section of `run` that is named after it."""
+    return getattr(run, agent, None)
 
 
 def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
-    """What makes this run less thorough than the user may think, and who decided that."""
+    """Return a note for each thing that makes this run less thorough than the user may think, and what decided it."""
     notes = list(layers.warnings)
     if stops_early(options.phases, options):
         return notes
+
     if not options.checks:
-        why = f'{source} sets "checks" to []' if (source := layers.source("checks")) else None
-        notes.append(f"""no checks will run: {why or f'no "checks" in {checkout / REPOSITORY_FILE}'}""")
+        source = layers.source("checks")
+        if source:
+            notes.append(f'no checks will run: {source} sets "checks" to []')
+        else:
+            notes.append(f'no checks will run: no "checks" in {checkout / REPOSITORY_FILE}')
+
     if options.auto_wait_minutes == 0 and flags.auto_wait is None:
         notes.append(f"a usage limit will block: run.autoWaitMinutes is 0 in {layers.source('run.autoWaitMinutes')}")
-    if not options.quality_loop and not (options.ready_gate and options.phases == (QA,)):
-        by_file = f"run.qualityLoop is false in {layers.source('run.qualityLoop')}"
-        by_flag = "--no-quality-loop or SEQUANT_QUALITY_LOOP turned it off"
-        notes.append(f"the quality loop is off: {by_file if flags.quality_loop is None else by_flag}")
+
+    only_ready_gate = options.ready_gate and options.phases == (QA,)  # which has a loop of its own
+    if not options.quality_loop and not only_ready_gate:
+        if flags.quality_loop is None:
+            notes.append(f"the quality loop is off: run.qualityLoop is false in {layers.source('run.qualityLoop')}")
+        else:
+            notes.append("the quality loop is off: --no-quality-loop or SEQUANT_QUALITY_LOOP turned it off")
+
     if (flags.policy or flags.budget) and not options.ready_gate:
         notes.append("--policy and --budget have no effect without --ready-gate")
     return notes
+
+
+def _nested(key: str, value: Any) -> Any:
+    """Turn `"a.b"` and a value into `{"a": {"b": value}}`."""
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    return value
+
+
+def _merged(weaker: Any, stronger: Any) -> Any:
+    """Merge two objects key by key. Any other value is replaced."""
+    if isinstance(weaker, PhaseSettings):
+        weaker = msgspec.to_builtins(weaker)
+    if isinstance(stronger, PhaseSettings):
+        stronger = msgspec.to_builtins(stronger)
+    if not (isinstance(weaker, dict) and isinstance(stronger, dict)):
+        return stronger
+    return weaker | {name: _merged(weaker.get(name), value) for name, value in stronger.items()}
+
+
+def _flag_or(flag: T | None, setting: T) -> T:
+    if flag is None:
+        return setting
+    return flag
+
+
+def _flagged_phases(flags: Flags) -> tuple[str, ...]:
+    phases = []
+    if flags.security_review:
+        phases.append(SECURITY_REVIEW)
+    if flags.testgen:
+        phases.append(TESTGEN)
+    return tuple(phases)
+
+
+def _agent_options(run: RunSettings, agent: Agent) -> Aider | None:
+    settings = agent_settings(run, agent)
+    if settings is None:
+        return None
+    return Aider(settings.command, settings.edit_format, settings.extra_args)
+
+
+def _reaction_limits(settings: ReactionSettings) -> dict[Reaction, int]:
+    """Return how often each reaction that is on may happen. `true` stands for the default."""
+    limits = {}
+    for reaction in get_args(Reaction):
+        limit = getattr(settings, reaction)
+        if limit is True:
+            limit = getattr(ReactionSettings(), reaction)
+        if limit:
+            limits[reaction] = int(limit)
+    return limits
+
+
+def _services(given: tuple[ServiceSettings, ...] | ServiceSettings) -> tuple[Service, ...]:
+    """Return the services in the order that they start. One without a name is known by its number."""
+    if isinstance(given, ServiceSettings):
+        given = (given,)
+    services = [
+        Service(
+            name=settings.name or str(number),
+            up=settings.up,
+            ready=settings.ready,
+            down=settings.down,
+            timeout=settings.timeout,
+            after_setup=settings.after_setup,
+        )
+        for number, settings in enumerate(given, start=1)
+    ]
+    return tuple(sorted(services, key=lambda service: service.after_setup))

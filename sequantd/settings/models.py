@@ -1,25 +1,33 @@
-"""Which model a phase is given."""
+"""Turn a model role, such as `role:fast`, into the name of a model."""
 
 from sequantd.errors import UserError
-from sequantd.model.options import CLAUDE, Agent
+from sequantd.model.options import Agent
 from sequantd.settings.schema import RunSettings
 
-ROLE = "role:"
+ROLE_PREFIX = "role:"
 DEFAULT_ROLES: dict[str, str | dict[str, str]] = {"fast": "sonnet", "strong": "opus", "frontier": "fable"}
 
 
 def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
-    if not requested.startswith(ROLE):
+    """Return the model that a role gives this agent. Any other name is returned as it is."""
+    if not requested.startswith(ROLE_PREFIX):
         return requested
-    roles, name = DEFAULT_ROLES | (settings.model_roles or {}), requested.removeprefix(ROLE).strip()
+    name = requested.removeprefix(ROLE_PREFIX).strip()
+    roles = DEFAULT_ROLES | (settings.model_roles or {})
     if name not in roles:
-        raise UserError(
-            f"there is no model role {name!r}", f"Choose from {', '.join(roles)}, or add it to run.modelRoles."
-        )
-    entry = roles[name]
-    by_agent = {each: model.strip() for each, model in ({CLAUDE: entry} if isinstance(entry, str) else entry).items()}
-    if not by_agent.get(agent):
-        served = ", ".join(each for each, model in by_agent.items() if model) or "none"
+        remedy = f"Choose from {', '.join(roles)}, or add it to run.modelRoles."
+        raise UserError(f"there is no model role {name!r}", remedy)
+
+    models = _models_by_agent(roles[name])
+    if agent not in models:
+        served = ", ".join(models) or "none"
         remedy = f'Set run.modelRoles.{name} to {{"{agent}": "MODEL"}}.'
         raise UserError(f"the role {name} has no model for {agent} (the agents that it serves: {served})", remedy)
-    return by_agent[agent]
+    return models[agent]
+
+
+def _models_by_agent(role: str | dict[str, str]) -> dict[str, str]:
+    """Return a role's models. A role that is a single name serves only the agent that is the built-in default."""
+    if isinstance(role, str):
+        role = {RunSettings().agent: role}
+    return {agent: model.strip() for agent, model in role.items() if model.strip()}

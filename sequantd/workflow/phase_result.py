@@ -1,4 +1,4 @@
-"""How an attempt at a phase ended. An agent that finishes without an error has not thereby succeeded."""
+"""Decide whether an attempt that ended without an error has succeeded, and build the events that say so."""
 
 import re
 
@@ -6,70 +6,88 @@ from msgspec.structs import asdict, replace
 
 from sequantd.markdown import markers
 from sequantd.model.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
-from sequantd.model.failures import Category, Failure
+from sequantd.model.failures import Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
+from sequantd.model.value import Value
 from sequantd.workflow.conventions import proposed_subject
 from sequantd.workflow.reactions import ci_findings
 from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.state import State
+from sequantd.workflow.state.implementation import PendingChange
 
-PUTS_OFF = re.compile(r"(later|next) turn|in the background|\bpoll|wait(ing)? (for|on|until)|check back", re.I)
+# How an agent sounds that expects another turn, which it will not get.
+POSTPONES = re.compile(
+    r"(later|next) turn|in the background|\bpoll|wait(ing)? (for|on|until)|check back", re.IGNORECASE
+)
+MAX_NAMED_CONFLICTS = 20
+
+
+class Resolution(Value):
+    """What merger left of a conflict."""
+
+    complete: bool
+
+
+class StagedWork(Value, kw_only=True):
+    """What any other writing phase left in the worktree."""
+
+    tree: str  # of the staged files
+    head: str
+    has_artifacts: bool  # files that are too large or too many to stage
+    starting_tree: str  # of the commit that `must_differ_from` names
 
 
 def must_differ_from(state: State, phase: str) -> str:
-    """exec may find its work done by an earlier run, but not by testgen. loop has to add something of its own."""
-    if phase == EXEC:
-        return state.tip.head if state.implementation.only_preparation else state.tip.base
-    return state.implementation.pending.since if state.implementation.pending else state.tip.head
+    """Return the commit that a phase's work is compared with.
+
+    exec may find its work done by an earlier run, but not by testgen. loop has to add something of its own.
+    """
+    implementation = state.implementation
+    if phase == EXEC and not implementation.only_preparation:
+        return state.tip.base
+    if phase != EXEC and implementation.pending:
+        return implementation.pending.since
+    return state.tip.head
+
+
+def changed_anything(state: State, work: Resolution | StagedWork) -> bool:
+    """Tell whether a writing phase changed anything that counts."""
+    if isinstance(work, Resolution):
+        return work.complete
+    if work.has_artifacts or state.implementation.artifacts:
+        return True  # the commit step reports any that remain, and finds out whether there is anything else
+    hook_failure = state.implementation.hook_failure
+    if hook_failure and hook_failure.action == "commit":
+        return work.tree != hook_failure.what  # the refused change is still staged, and does not count again
+    if hook_failure and work.head != hook_failure.what:
+        return True  # it reworded a commit for the pre-push hook
+    return work.tree != work.starting_tree
 
 
 def conclude(
-    state: State, end: PhaseEnded, report: Report | None, text: str, changed: bool, given: tuple[Finding, ...] = ()
+    state: State, end: PhaseEnded, report: Report | None, text: str, changed: bool, findings: tuple[Finding, ...] = ()
 ) -> list[Event]:
-    """`text` is what the agent said beside its report, or in its place. `given` is what it was to fix."""
+    """Return the events for an attempt that ended without an error. `state` is from before the attempt.
+
+    `text` is what the agent wrote beside its report, or in its place. `findings` are what it was to fix.
+    """
     if named(end.phase).writes:
-        # Without a report the change still stands, for the checks and the review to judge.
-        change = report if isinstance(report, ChangeReport) else ChangeReport(text)
-        claimed = (*markers.mutations(f"{text}\n\n{change.summary}"), *change.mutations)
-        mutations = tuple(dict.fromkeys(m for m in claimed if all(map(str.strip, (m.ac, m.mutation, m.failed_test)))))
-        change = replace(change, summary=markers.without_markers(change.summary), mutations=mutations)
-        earlier = state.implementation.pending  # as it was before this attempt began
-        refused = earlier and (earlier if earlier.report else earlier.rejected)
-        reworded = refused and change.commit_subject.strip() not in (
-            "",
-            proposed_subject(refused),
-        )  # for a commit-msg hook
-        if end.phase == MERGER and not changed and state.workspace.conflict:
-            paths = ", ".join(state.workspace.conflict.paths[:20])
-            message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
-            return [failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))]
-        # A reviewer may only have asked something, and a directive may need no change.
-        only_asked = end.phase == LOOP and not refused and bool(state.feedback.open_comments) and not ci_findings(state)
-        only_asked = (only_asked and "change" not in map(state.inbox.kind_of, given)) or state.inbox.are_all_directives(
-            given
-        )
-        if changed or reworded or only_asked or end.phase not in (EXEC, LOOP):
-            return [PhaseCompleted(**asdict(end), change=change)]
-        message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
-        category: Category = "no_progress" if end.phase == LOOP else "no_changes"
-        return [failed(end, Failure(category, message, "Clarify the issue or commit a fix"))]
-    if isinstance(report, QaReport):
-        return [PhaseCompleted(**asdict(end)), judge(report, state, end.iteration)]
-    if isinstance(report, SpecReport):
-        questions = tuple(question for question in report.questions if question.strip())
-        phases = tuple(name.strip().lower() for name in report.phases)
-        return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
-    if isinstance(report, InspectionReport):
-        return [PhaseCompleted(**asdict(end), inspection=report)]
-    if end.phase == QA:
-        put_off = not text.strip() or PUTS_OFF.search(text[-2000:])
-        how = "It said nothing, or put its answer off." if put_off else "What it said holds none that can be read."
-        return [failed(end, Failure("no_verdict", f"qa ended without a verdict. {how}", output=text))]
-    return [failed(end, Failure("unknown", f"{end.phase} ended without its report.", output=text))]
+        return [_conclude_writing(state, end, _change_report(report, text), changed, findings)]
+    match report:
+        case QaReport():
+            return [PhaseCompleted(**asdict(end)), judge(report, state, end.iteration)]
+        case SpecReport():
+            questions = tuple(question for question in report.questions if question.strip())
+            phases = tuple(name.strip().lower() for name in report.phases)
+            return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
+        case InspectionReport():
+            return [PhaseCompleted(**asdict(end), inspection=report)]
+    return [failed(end, _missing_report(end.phase, text))]
 
 
 def failed(end: PhaseEnded, failure: Failure, *, will_retry: bool = False) -> PhaseFailed:
+    """Return the event for a failed attempt."""
     return PhaseFailed(
         **asdict(end),
         error=failure.message,
@@ -81,4 +99,77 @@ def failed(end: PhaseEnded, failure: Failure, *, will_retry: bool = False) -> Ph
 
 
 def interrupted(end: PhaseEnded, cause: Interruption) -> PhaseInterrupted:
+    """Return the event for an attempt that was cut short, which does not count as a failure."""
     return PhaseInterrupted(**asdict(end), cause=cause)
+
+
+def _change_report(report: Report | None, text: str) -> ChangeReport:
+    """Return a writing phase's report, with the mutations that it marked in its text moved into their field."""
+    if not isinstance(report, ChangeReport):
+        report = ChangeReport(text)  # the change still stands, for the checks and the review to judge
+    mutations = []
+    for mutation in (*markers.mutations(f"{text}\n\n{report.summary}"), *report.mutations):
+        if mutation.ac.strip() and mutation.mutation.strip() and mutation.failed_test.strip():
+            mutations.append(mutation)
+    return replace(report, summary=markers.without_markers(report.summary), mutations=tuple(dict.fromkeys(mutations)))
+
+
+def _conclude_writing(
+    state: State, end: PhaseEnded, change: ChangeReport, changed: bool, findings: tuple[Finding, ...]
+) -> Event:
+    conflict = state.workspace.conflict
+    if end.phase == MERGER and conflict and not changed:
+        paths = ", ".join(conflict.paths[:MAX_NAMED_CONFLICTS])
+        message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
+        return failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))
+
+    if changed or _has_new_subject(state, change) or not _must_change_files(state, end.phase, findings):
+        return PhaseCompleted(**asdict(end), change=change)
+
+    message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
+    remedy = "Clarify the issue or commit a fix"
+    if end.phase == LOOP:
+        return failed(end, Failure("no_progress", message, remedy))
+    return failed(end, Failure("no_changes", message, remedy))
+
+
+def _must_change_files(state: State, phase: str, findings: tuple[Finding, ...]) -> bool:
+    """Tell whether a writing phase has failed if it changes nothing."""
+    if phase not in (EXEC, LOOP):
+        return False
+    if state.inbox.are_all_directives(findings):
+        return False
+    if phase == EXEC or _refused_change(state) or ci_findings(state):
+        return True
+    if any(state.inbox.kind_of(finding) == "change" for finding in findings):
+        return True
+    return not state.feedback.open_comments  # a reviewer may only have asked a question
+
+
+def _has_new_subject(state: State, change: ChangeReport) -> bool:
+    """Tell whether a refused commit has been given another subject, which may satisfy a commit-msg hook."""
+    refused = _refused_change(state)
+    subject = change.commit_subject.strip()
+    if refused is None or not subject:
+        return False
+    return subject != proposed_subject(refused)
+
+
+def _refused_change(state: State) -> PendingChange | None:
+    """Return the finished change that could not be committed, if this attempt was to fix one."""
+    pending = state.implementation.pending
+    if pending is None:
+        return None
+    if pending.report:
+        return pending
+    return pending.rejected
+
+
+def _missing_report(phase: str, text: str) -> Failure:
+    if phase != QA:
+        return Failure("unknown", f"{phase} ended without its report.", output=text)
+    if not text.strip() or POSTPONES.search(text[-2000:]):
+        cause = "It said nothing, or put its answer off."
+    else:
+        cause = "What it said holds none that can be read."
+    return Failure("no_verdict", f"qa ended without a verdict. {cause}", output=text)

@@ -1,33 +1,61 @@
-"""What follows when an attempt or a call fails: a retry, a wait, a hold on the queue, or the end of the run."""
+"""The retry policy: what follows when an agent's attempt, a call to the forge or a service fails.
+
+For a failed attempt at a phase, the first of these that applies decides:
+
+1. The agent may have failed to start because of an MCP server: try again at once without MCP servers.
+2. The budget ran out: record an interruption, and let the next step say whose budget it was.
+3. A usage limit is reached: wait for its reset, as do all issues of the same provider. This is not counted as a
+   failed attempt, but `MAX_LIMIT_WAITS` and `--auto-wait` limit it.
+4. Sign-in or billing failed: stop, and hold the provider's other issues until `sequantctl resume`.
+5. The error is transient: back off and try again, up to `MAX_ATTEMPTS` in all.
+6. Otherwise the phase has failed.
+
+`--no-retry` turns off 1 and 5, and the waiting in 3.
+"""
 
 from datetime import datetime, timedelta
 from typing import Literal
 
 from sequantd.model import events as ev
+from sequantd.model.capabilities import Capabilities
 from sequantd.model.failures import Failure
-from sequantd.model.options import CLAUDE, Service
+from sequantd.model.options import Service
 from sequantd.model.results import RateLimit
 from sequantd.model.value import Value
 from sequantd.workflow.phase_result import failed, interrupted
-from sequantd.workflow.state import Run, State
+from sequantd.workflow.state import State
 
-MAX_ATTEMPTS = 3
-MAX_WAKES = 2
-MAX_LOSSES = 2  # of a service
-MAX_OUTAGES = 700  # about a week, at the longest pause
-LONGEST_PAUSE = timedelta(minutes=15)
-SOON = timedelta(minutes=5)
-WINDOWS = ("five_hour", "seven_day")
+MAX_ATTEMPTS = 3  # at one phase in one iteration
+MAX_LIMIT_WAITS = 2  # for a usage limit, with no phase completed in between
+MAX_SERVICE_RESTARTS = 2
+MAX_OUTAGES = 700  # about a week, at the longest backoff
+MAX_BACKOFF = timedelta(minutes=15)
+SHORT_RATE_LIMIT = timedelta(minutes=5)  # one that resets sooner is retried, unless it is a subscription's window
+SUBSCRIPTION_WINDOWS = ("five_hour", "seven_day")  # how their names begin
 FIX_THE_SERVICE = 'Fix it or the "services" setting, and try that with `sequantctl check`'
 
 
 class Timing(Value):
-    now: datetime
-    retry_base: float
-    wake_buffer: float
+    """The present time, and the settings that say how long to wait."""
 
-    def backoff(self, tries: int) -> datetime:
-        return self.now + timedelta(seconds=min(self.retry_base * 2**tries, LONGEST_PAUSE.total_seconds()))
+    now: datetime
+    retry_base: float  # the first backoff, in seconds
+    wake_buffer: float  # seconds to wait beyond a usage limit's reset
+
+    def backoff(self, failures: int) -> datetime:
+        """Return when to try again. The delay doubles with each earlier failure."""
+        seconds = min(self.retry_base * 2**failures, MAX_BACKOFF.total_seconds())
+        return self.now + timedelta(seconds=seconds)
+
+
+class FailedAttempt(Value, kw_only=True):
+    """What is known about an attempt that ended in an error."""
+
+    end: ev.PhaseEnded
+    failure: Failure
+    transient: bool  # the driver thinks that another attempt may succeed
+    model_answered: bool  # at least once
+    rate_limit: RateLimit | None = None  # if the API refused the last request; that also explains a timeout after it
 
 
 class EventsToAppend(Value):
@@ -37,87 +65,136 @@ class EventsToAppend(Value):
     shared: tuple[ev.Event, ...] = ()
 
 
-def after_failure(
-    state: State, end: ev.PhaseEnded, failure: Failure, transient: bool, rejection: RateLimit | None, at: Timing
-) -> EventsToAppend:
-    """`rejection` is the API's last refusal, which explains any failure that follows it, a timeout too."""
+def after_failed_attempt(state: State, attempt: FailedAttempt, agent: Capabilities, timing: Timing) -> EventsToAppend:
+    """Decide what follows a failed attempt, by the rules at the top of this file."""
+    end = attempt.end
+    failure = attempt.failure
+    rate_limit = attempt.rate_limit
+
+    if _mcp_may_be_the_cause(state, attempt):
+        return EventsToAppend((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
+
     if failure.category == "budget" and end.usage and end.usage.cost_usd:
-        return EventsToAppend(
-            (interrupted(end, "budget"),)
-        )  # the checks before the next attempt say whose budget it was
-    if rejection:
-        if _is_billing(failure, rejection, at.now):
-            failure = Failure("billing", failure.message, "Add credit to the Claude account")
-        elif rejection.resets_at and (_waitable(rejection, at.now) or rejection.resets_at - at.now > SOON):
-            return _after_limit(state, end, rejection.window, rejection.resets_at, at)
+        return EventsToAppend((interrupted(end, "budget"),))
+
+    if rate_limit and _needs_payment(failure, rate_limit, timing.now):
+        failure = Failure("billing", failure.message, f"Add credit to {agent.account}")
+    elif rate_limit and _is_usage_limit(rate_limit, timing.now):
+        return _after_usage_limit(state, end, rate_limit, agent.provider, timing)
+
     if failure.category in ("auth", "billing"):
-        return EventsToAppend(
-            (failed(end, failure),), (ev.QueueHeld(failure),) if state.run.options.agent == CLAUDE else ()
-        )
+        if agent.provider is None:
+            return EventsToAppend((failed(end, failure),))
+        return EventsToAppend((failed(end, failure),), (ev.QueueHeld(failure, agent.provider),))
 
-    tries = state.attempts.unfinished.failures if state.attempts.unfinished else 0
-    if not (transient and state.run.options.retry) or tries + 1 >= MAX_ATTEMPTS:
-        return EventsToAppend((failed(end, failure),))
-    until = max(at.backoff(tries), rejection.resets_at if rejection and rejection.resets_at else at.now)
-    detail = f"{end.phase} failed ({failure.category}); attempt {tries + 2} of {MAX_ATTEMPTS} is next"
-    return EventsToAppend((failed(end, failure, will_retry=True), ev.WaitStarted("retry", until, detail)))
-
-
-def without_mcp(run: Run, end: ev.PhaseEnded, failure: Failure, transient: bool) -> EventsToAppend | None:
-    """For an agent that failed before the model had answered, unless the API or the account has said why."""
-    explained = failure.category in ("auth", "billing", "budget", "rate_limit")
-    if not (run.mcp and run.options.retry) or explained or (transient and failure.category == "api_error"):
-        return None
-    return EventsToAppend((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
+    if attempt.transient and state.run.options.retry:
+        return _retry_with_backoff(state, attempt, timing)
+    return EventsToAppend((failed(end, failure),))
 
 
 def after_outage(
-    state: State, step: str, reason: Literal["forge", "disk"], detail: str, retry_after: float, at: Timing
+    state: State, step: str, reason: Literal["forge", "disk"], detail: str, retry_after: float, timing: Timing
 ) -> ev.Event:
-    if state.scheduling.outages >= MAX_OUTAGES:
+    """Back off while the forge is down or the disk is full. `retry_after` is the least wait that a server asked for."""
+    outages = state.scheduling.outages
+    if outages >= MAX_OUTAGES:
         message = f"Gave up after {MAX_OUTAGES} tries: {detail}."
         return ev.StepFailed(step, Failure("environment", message, "Fix that"))
-    return ev.WaitStarted(
-        reason, max(at.backoff(state.scheduling.outages), at.now + timedelta(seconds=retry_after)), detail
-    )
-
-
-def _waitable(rejection: RateLimit, now: datetime) -> bool:
-    now = rejection.heard_at or now  # the reset may have passed during the hang that followed
-    return (rejection.window or "").startswith(WINDOWS) and bool(rejection.resets_at and rejection.resets_at > now)
-
-
-def _is_billing(failure: Failure, rejection: RateLimit, now: datetime) -> bool:
-    # A subscription at its cap also says that it is out of credits: it has none to go over the cap with.
-    if rejection.out_of_credits and not rejection.credits_required:
-        return not _waitable(rejection, now)
-    return rejection.credits_required or failure.category == "billing"
-
-
-def _after_limit(
-    state: State, end: ev.PhaseEnded, window: str | None, resets_at: datetime, at: Timing
-) -> EventsToAppend:
-    options = state.run.options
-    wake_at = resets_at + timedelta(seconds=at.wake_buffer)
-    seconds = round(max((wake_at - at.now).total_seconds(), 0), 3)
-    allowed = options.auto_wait_minutes if options.retry else 0
-    reached = f"The usage limit is reached, and resets at {resets_at:%Y-%m-%d %H:%M} UTC."
-
-    then: ev.Event = ev.WaitStarted("rate_limit", wake_at, "usage limit")
-    if state.attempts.limit_hits >= MAX_WAKES:
-        message = f"{reached} It was hit again after each of {MAX_WAKES} waits, with no phase completed."
-        then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Split the issue or raise the allowance"))
-    elif allowed is not None and state.attempts.limit_waited + seconds > allowed * 60:
-        message = f"{reached} That is more waiting than this issue is allowed ({allowed:g} minutes)."
-        then = ev.StepFailed("run_phase", Failure("rate_limit", message, "Wait for the reset", resume_at=resets_at))
-    hit = ev.LimitHit(resets_at, seconds if isinstance(then, ev.WaitStarted) else 0)
-    return EventsToAppend((interrupted(end, "limit"), hit, then), (ev.UsageLimitReached(window, resets_at, wake_at),))
+    until = max(timing.backoff(outages), timing.now + timedelta(seconds=retry_after))
+    return ev.WaitStarted(reason, until, detail)
 
 
 def after_service_loss(state: State, service: Service, output: str) -> tuple[ev.Event, ...]:
-    if state.services.losses < MAX_LOSSES:
-        return (ev.ServiceLost(service.name),)
-    message = f"The service `{service.up}` has stopped {MAX_LOSSES + 1} times."
-    return ev.ServiceLost(service.name), ev.StepFailed(
-        "service", Failure("environment", message, FIX_THE_SERVICE, output)
-    )
+    """Have a service that has stopped started again, or fail if that has happened too often."""
+    lost = ev.ServiceLost(service.name)
+    if state.services.losses < MAX_SERVICE_RESTARTS:
+        return (lost,)
+    message = f"The service `{service.up}` has stopped {MAX_SERVICE_RESTARTS + 1} times."
+    return lost, ev.StepFailed("service", Failure("environment", message, FIX_THE_SERVICE, output))
+
+
+def _mcp_may_be_the_cause(state: State, attempt: FailedAttempt) -> bool:
+    """Tell whether an agent with MCP servers failed before the model answered, with no explanation from the API."""
+    if not (state.run.mcp and state.run.options.retry):
+        return False
+    if attempt.model_answered or attempt.rate_limit:
+        return False
+    if attempt.failure.category == "api_error":
+        return not attempt.transient  # the API may have refused a server's tool definitions
+    return attempt.failure.category not in ("auth", "billing", "budget", "rate_limit")
+
+
+def _needs_payment(failure: Failure, rate_limit: RateLimit, now: datetime) -> bool:
+    """Tell whether only adding credit will help, and waiting will not."""
+    if rate_limit.credits_required:
+        return True
+    if rate_limit.out_of_credits:
+        # A subscription at its limit reports this too, because it has no credits to go over the limit with.
+        return not _is_subscription_window(rate_limit, now)
+    return failure.category == "billing"
+
+
+def _is_usage_limit(rate_limit: RateLimit, now: datetime) -> bool:
+    """Tell whether a rate limit is one to wait out, as opposed to a brief one that is simply retried."""
+    if rate_limit.resets_at is None:
+        return False
+    return _is_subscription_window(rate_limit, now) or rate_limit.resets_at - now > SHORT_RATE_LIMIT
+
+
+def _is_subscription_window(rate_limit: RateLimit, now: datetime) -> bool:
+    """Tell whether a rate limit is a subscription's usage window that had yet to reset when it was reported."""
+    if rate_limit.window is None or rate_limit.resets_at is None:
+        return False
+    reported_at = rate_limit.heard_at or now  # the reset may have passed while the agent hung afterwards
+    return rate_limit.window.startswith(SUBSCRIPTION_WINDOWS) and rate_limit.resets_at > reported_at
+
+
+def _after_usage_limit(
+    state: State, end: ev.PhaseEnded, rate_limit: RateLimit, provider: str | None, timing: Timing
+) -> EventsToAppend:
+    resets_at = rate_limit.resets_at
+    assert resets_at is not None
+    wake_at = resets_at + timedelta(seconds=timing.wake_buffer)
+    seconds = round(max((wake_at - timing.now).total_seconds(), 0), 3)
+
+    own: list[ev.Event] = [interrupted(end, "limit")]
+    failure = _why_not_to_wait(state, resets_at, seconds)
+    if failure:
+        own += [ev.LimitHit(resets_at, 0), ev.StepFailed("run_phase", failure)]
+    else:
+        own += [ev.LimitHit(resets_at, seconds), ev.WaitStarted("rate_limit", wake_at, "usage limit")]
+    if provider is None:
+        return EventsToAppend(tuple(own))
+    return EventsToAppend(tuple(own), (ev.UsageLimitReached(rate_limit.window, resets_at, wake_at, provider),))
+
+
+def _why_not_to_wait(state: State, resets_at: datetime, seconds: float) -> Failure | None:
+    """Return the failure of an issue that may not wait this much longer for a usage limit, or None if it may."""
+    reached = f"The usage limit is reached, and resets at {resets_at:%Y-%m-%d %H:%M} UTC."
+    if state.attempts.limit_hits >= MAX_LIMIT_WAITS:
+        message = f"{reached} It was hit again after each of {MAX_LIMIT_WAITS} waits, with no phase completed."
+        return Failure("rate_limit", message, "Split the issue or raise the allowance")
+
+    allowed_minutes = state.run.options.auto_wait_minutes
+    if not state.run.options.retry:
+        allowed_minutes = 0
+    if allowed_minutes is not None and state.attempts.limit_waited + seconds > allowed_minutes * 60:
+        message = f"{reached} That is more waiting than this issue is allowed ({allowed_minutes:g} minutes)."
+        return Failure("rate_limit", message, "Wait for the reset", resume_at=resets_at)
+    return None
+
+
+def _retry_with_backoff(state: State, attempt: FailedAttempt, timing: Timing) -> EventsToAppend:
+    earlier_failures = 0
+    if state.attempts.unfinished:
+        earlier_failures = state.attempts.unfinished.failures
+    next_attempt = earlier_failures + 2  # this one has failed too
+    if next_attempt > MAX_ATTEMPTS:
+        return EventsToAppend((failed(attempt.end, attempt.failure),))
+
+    until = timing.backoff(earlier_failures)
+    if attempt.rate_limit and attempt.rate_limit.resets_at:
+        until = max(until, attempt.rate_limit.resets_at)
+    detail = f"{attempt.end.phase} failed ({attempt.failure.category}); attempt {next_attempt} of {MAX_ATTEMPTS} is next"
+    will_retry = failed(attempt.end, attempt.failure, will_retry=True)
+    return EventsToAppend((will_retry, ev.WaitStarted("retry", until, detail)))

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sequantd.agents.claude.messages import crash, rejection, windows
+from sequantd.agents.claude.messages import crash_error, rate_limit, usage_windows
 from sequantd.agents.claude.sign_in import sign_in
 from sequantd.errors import TransientError
 from sequantd.model.results import RateLimit, UsageWindow
@@ -22,12 +22,12 @@ RESET = datetime(2026, 1, 5, 14, tzinfo=UTC)
     ],
 )
 def test_which_rate_limit_events_are_refusals(raw, expected):
-    assert rejection(raw) == expected
+    assert rate_limit(raw) == expected
 
 
 def test_a_warning_without_the_list_of_windows_still_says_how_full_one_is():
     raw = {"rateLimitType": "seven_day", "utilization": 0.9, "resetsAt": RESET.timestamp()}
-    assert (windows(raw), windows({"status": "allowed"})) == ((UsageWindow("seven_day", 0.9, RESET),), ())
+    assert (usage_windows(raw), usage_windows({"status": "allowed"})) == ((UsageWindow("seven_day", 0.9, RESET),), ())
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_warning_without_the_list_of_windows_still_says_how_full_one_is():
     ],
 )
 def test_an_untyped_failure_is_told_by_its_output(output, category, transient):
-    error = crash("It stopped.", output)
+    error = crash_error("It stopped.", output)
     assert (error.failure.category, isinstance(error, TransientError)) == (category, transient)
 
 

@@ -61,7 +61,7 @@ class Agent:
     async def reply(self, number, job, observer):
         observer.alive()
         if self.limited_until and self.sim.now() < self.limited_until:
-            observer.rejected(RateLimit("five_hour", self.limited_until, out_of_credits=True))
+            observer.rate_limited(RateLimit("five_hour", self.limited_until, out_of_credits=True))
             raise TransientError("rate_limit", "You've hit your limit")
         if self.sim.is_on("signed out"):
             raise StepError("auth", "Not logged in", "Sign in")
@@ -79,9 +79,9 @@ class Agent:
             while message := await observer.next_message():
                 self.heard[message.text.rpartition("\n")[2]] += 1
                 observer.delivered(message)
-        observer.said("On it.")
+        observer.model_text("On it.")
         if self.window:
-            observer.windows((UsageWindow("five_hour", *self.window),))
+            observer.usage_windows((UsageWindow("five_hour", *self.window),))
         self.sessions[job.session] += REPLY_COST
         self.billed[number] += REPLY_COST
         if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # exec writes one file, and each loop one more

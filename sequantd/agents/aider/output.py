@@ -1,4 +1,4 @@
-"""What aider prints and logs, in our own terms. It exits 0 whatever the API has said, so its words have to tell."""
+"""Read what aider prints and logs. It exits 0 even when the API has failed, so only its output shows what happened."""
 
 import re
 from collections import deque
@@ -7,13 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from sequantd.agents.driver import Job, Observer
+from sequantd.agents.aider import CAPABILITIES
+from sequantd.agents.driver import Observer
 from sequantd.errors import StepError, TransientError
 from sequantd.model.results import Usage
 from sequantd.text import excerpt, one_line
 
 API_ERROR = re.compile(r"litellm\.(\w+Error|Timeout): .*")
-PASSING = (
+TRANSIENT_ERRORS = (
     "APIConnectionError",
     "APIError",
     "BadGatewayError",
@@ -21,105 +22,158 @@ PASSING = (
     "ServiceUnavailableError",
     "Timeout",
 )
-EDIT = re.compile(r"^(?:.*\n)?(?:```.*\n)?<{5,9} SEARCH\n(?s:.*?)^>{5,9} REPLACE(?:\n```$)?", re.M)
-EDITED_FILE = re.compile(r"^([^\s`]\S*)\n(?:```.*\n)?<{5,9} SEARCH$|^\+\+\+ (?:b/)?(\S+)\n@@", re.M)
-WHOLE_FILE = re.compile(r"^([\w./-]+\.\w+)()\n```", re.M)
+EDIT = re.compile(r"^(?:.*\n)?(?:```.*\n)?<{5,9} SEARCH\n(?s:.*?)^>{5,9} REPLACE(?:\n```$)?", re.MULTILINE)
+# The name of the file above an edit, in the search-and-replace and diff formats, and in the whole-file format.
+EDITED_FILE = re.compile(r"^([^\s`]\S*)\n(?:```.*\n)?<{5,9} SEARCH$|^\+\+\+ (?:b/)?(\S+)\n@@", re.MULTILINE)
+WHOLE_FILE = re.compile(r"^([\w./-]+\.\w+)\n```", re.MULTILINE)
 TOO_LONG = re.compile(r"Model \S+ has hit a token limit!|Your estimated chat context of .* exceeds .*")
+MODEL_LINE = re.compile(r"(?:Main m|M)odel: (\S+)")
+GAVE_UP = re.compile(r"Only \d+ reflections allowed, stopping\.")
+HISTORY_HEADING = re.compile(r"^(TO LLM|LLM RESPONSE) \S+\n", re.MULTILINE)
 APPLIED = "Applied edit to "
 
 
-class Sent(msgspec.Struct):
+class _RequestUsage(msgspec.Struct):
+    """What one request to the model used."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cost: float = 0
 
 
-class Logged(msgspec.Struct):
+class _AnalyticsEvent(msgspec.Struct):
+    """A line of aider's analytics log."""
+
     event: str
-    properties: Sent
+    properties: _RequestUsage
 
 
-class Listener:
-    """Its output mixes its own lines with the model's, and its files in `scratch` tell them apart."""
+class OutputReader:
+    """Follows aider's output during one attempt, and reports it to the observer.
 
-    def __init__(self, job: Job, observer: Observer, scratch: Path) -> None:
-        self._job, self.observer, self.scratch = job, observer, scratch
-        self._model: str | None = None
-        self._applied: set[str] = set()
-        self._whole_files = False
-        self.lines: deque[str] = deque(maxlen=50)
+    The output mixes aider's own lines with the model's. The history file in `scratch` tells them apart.
+    """
+
+    def __init__(self, observer: Observer, scratch: Path) -> None:
+        self.observer = observer
+        self.scratch = scratch
+        self.lines: deque[str] = deque(maxlen=50)  # the latest
         self.usage: Usage | None = None
         self.gave_up = False
+        self._model: str | None = None
+        self._edited_files: set[str] = set()
+        self._edits_whole_files = False
 
-    def hear(self, line: str) -> None:
+    def on_line(self, line: str) -> None:
+        """Handle a line of output. An error is raised at once, since aider would retry by itself for minutes."""
         self.lines.append(line)
-        if (error := API_ERROR.match(line)) and self._is_aiders(line):
-            raise failure(error[1], one_line(line, 1000))  # at once: it would try again by itself, for minutes
+        error = API_ERROR.match(line)
+        if error and self._is_from_aider(line):
+            raise api_error(error[1], one_line(line, 1000))
         if TOO_LONG.fullmatch(line) and line not in "\n".join(self.replies()):
             raise StepError("context_overflow", line, "Split the issue")
-        if self._model is None and (named := re.match(r"(?:Main m|M)odel: (\S+)", line)):
-            self._model, self._whole_files = named[1], " whole edit format" in line
-        if self._model is None and "does not support 'reasoning_effort'" in line:
-            self.observer.ignores_effort()
+        if self._model is None:
+            self._on_startup_line(line)
         if line.startswith("Tokens: "):
             self.observer.answered()
         if line.startswith(APPLIED):
-            self._applied.add(line.removeprefix(APPLIED))
-            self.observer.progress(f"editing {line.removeprefix(APPLIED)}")
-        if re.fullmatch(r"Only \d+ reflections allowed, stopping\.", line):
+            name = line.removeprefix(APPLIED)
+            self._edited_files.add(name)
+            self.observer.progress(f"editing {name}")
+        if GAVE_UP.fullmatch(line):
             self.gave_up = True
 
+    def _on_startup_line(self, line: str) -> None:
+        model = MODEL_LINE.match(line)
+        if model:
+            self._model = model[1]
+            self._edits_whole_files = " whole edit format" in line
+        elif "does not support 'reasoning_effort'" in line:
+            self.observer.ignores_effort()
+
     def replies(self) -> list[str]:
-        said = (text for role, text in self._history() if role == "LLM RESPONSE")
-        return [re.sub(r"^ASSISTANT ?", "", text, flags=re.M).strip() for text in said]
+        """Return the model's complete replies so far."""
+        texts = [text for heading, text in self._history() if heading == "LLM RESPONSE"]
+        return [re.sub(r"^ASSISTANT ?", "", text, flags=re.MULTILINE).strip() for text in texts]
 
     def lost_edits(self, replies: list[str]) -> list[str]:
-        pattern = WHOLE_FILE if self._whole_files else EDITED_FILE
-        named = {"".join(groups).strip("`*: ") for reply in replies for groups in pattern.findall(reply)}
-        return sorted(name for name in named if name and not any(done.endswith(name) for done in self._applied))
+        """Return the files that these replies edit, and that aider has not changed."""
+        pattern = WHOLE_FILE if self._edits_whole_files else EDITED_FILE
+        lost = set()
+        for reply in replies:
+            for match in pattern.finditer(reply):
+                name = "".join(match.groups(default="")).strip("`*: ")
+                if name and not any(edited.endswith(name) for edited in self._edited_files):
+                    lost.add(name)
+        return sorted(lost)
 
-    def _is_aiders(self, line: str) -> bool:
+    def report_usage(self) -> None:
+        """Add up the analytics log, and give the observer the total if any request was answered."""
+        file = self.scratch / "usage"
+        if not file.exists():
+            return
+        complete_lines = file.read_bytes().split(b"\n")[:-1]
+        requests = [
+            msgspec.json.decode(line, type=_AnalyticsEvent).properties
+            for line in complete_lines
+            if b'"message_send"' in line
+        ]
+        if not requests:
+            return
+        self.usage = Usage(
+            model=self._model,
+            input_tokens=sum(request.prompt_tokens for request in requests),
+            output_tokens=sum(request.completion_tokens for request in requests),
+            cost_usd=round(sum(request.cost for request in requests), 8),
+        )
+        self.observer.usage(self.usage)
+
+    def _is_from_aider(self, line: str) -> bool:
+        """Tell whether aider wrote a line itself, and is not showing what the model wrote."""
         history = self._history()
-        streaming = history and history[-1][0] == "TO LLM"
-        return not streaming and not any(line in reply for reply in self.replies())
+        if history and history[-1][0] == "TO LLM":
+            return False  # a reply is streaming in
+        return not any(line in reply for reply in self.replies())
 
     def _history(self) -> list[tuple[str, str]]:
-        """Every line of a message is marked with its role, so no text can pass for a heading there."""
+        """Return the heading and the text of each entry in the history file.
+
+        Every line of a message is prefixed with its role there, so no text can pass for a heading.
+        """
         file = self.scratch / "replies"
-        parts = re.split(
-            r"^(TO LLM|LLM RESPONSE) \S+\n", file.read_text(errors="replace") if file.exists() else "", flags=re.M
-        )
+        if not file.exists():
+            return []
+        parts = HISTORY_HEADING.split(file.read_text(errors="replace"))
         return list(zip(parts[1::2], parts[2::2], strict=True))
 
-    def count(self) -> None:
-        file = self.scratch / "usage"
-        lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-        events = (msgspec.json.decode(line, type=Logged) for line in lines if b'"message_send"' in line)
-        if sent := [event.properties for event in events]:
-            tokens = (sum(each.prompt_tokens for each in sent), sum(each.completion_tokens for each in sent))
-            self.usage = Usage(self._model, *tokens, cost_usd=round(sum(each.cost for each in sent), 8))
-            self.observer.usage(self.usage)
 
-
-def failure(kind: str, said: str) -> StepError:
+def api_error(kind: str, message: str) -> StepError:
+    """Return the error for a failed API request. `kind` is the name of litellm's exception."""
     if kind in ("AuthenticationError", "PermissionDeniedError"):
-        return StepError("auth", f"aider is not signed in: {said}", "Restart the daemon with the provider's API key")
-    if re.search(r"credit balance|insufficient.(quota|credits)", said, re.I):
-        return StepError("billing", said, "Add credit to the provider's account")
+        return StepError("auth", f"aider is not signed in: {message}", "Restart the daemon with the provider's API key")
+    if re.search(r"credit balance|insufficient.(quota|credits)", message, re.IGNORECASE):
+        return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
     if kind == "RateLimitError":
-        return TransientError("rate_limit", said, "Wait a little")
-    return (TransientError if kind in PASSING else StepError)("api_error", said)
+        return TransientError("rate_limit", message, "Wait a little")
+    if kind in TRANSIENT_ERRORS:
+        return TransientError("api_error", message)
+    return StepError("api_error", message)
 
 
-def crash(code: int, lines: Iterable[str]) -> StepError:
-    said = [line for line in lines if line.strip()]
-    if error := next(filter(None, map(API_ERROR.match, reversed(said))), None):
-        return failure(error[1], one_line(error[0], 1000))
-    message = f"aider stopped without an answer (exit {code}): {one_line(said[-1]) if said else 'it said nothing'}"
-    if code in (2, 126, 127):  # its arguments, or the program itself
-        return StepError("environment", message, "Fix run.aider", excerpt("\n".join(said)))
-    return TransientError("unknown", message, output=excerpt("\n".join(said)))
+def crash_error(exit_code: int, output: Iterable[str]) -> StepError:
+    """Return the error for a run of aider that ended without an answer."""
+    lines = [line for line in output if line.strip()]
+    for line in reversed(lines):
+        error = API_ERROR.match(line)
+        if error:
+            return api_error(error[1], one_line(error[0], 1000))
+    last_line = one_line(lines[-1]) if lines else "it said nothing"
+    message = f"aider stopped without an answer (exit {exit_code}): {last_line}"
+    if exit_code in (2, 126, 127):  # its arguments are wrong, or the program cannot be run
+        return StepError("environment", message, "Fix run.aider", excerpt("\n".join(lines)))
+    return TransientError("unknown", message, output=excerpt("\n".join(lines)))
 
 
 def without_edits(text: str) -> str:
+    """Return a reply without its search-and-replace blocks."""
     return EDIT.sub("", text)

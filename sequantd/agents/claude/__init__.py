@@ -1,1 +1,14 @@
-"""The driver for Claude Code."""
+"""The driver for Claude Code. The client imports this file, so it must stay light."""
+
+from sequantd.model.capabilities import ANTHROPIC, Capabilities
+
+CAPABILITIES = Capabilities(
+    provider=ANTHROPIC,
+    sessions=True,
+    shell=True,
+    mcp=True,
+    live_messages=True,
+    structured_reports=True,
+    cost=True,
+    account="the Claude account",
+)

@@ -1,4 +1,4 @@
-"""A prompt to a running Claude Code, the user's messages meanwhile, and all that it sends until its last result."""
+"""Send a running Claude Code its prompt and the user's messages, and read all that it sends until its last result."""
 
 import json
 import logging
@@ -10,11 +10,12 @@ import claude_agent_sdk as sdk
 import msgspec
 import trio
 
-from sequantd.agents.claude import messages as messages
+from sequantd.agents.claude import messages
 from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.claude.shell import CommandWatch
 from sequantd.agents.claude.stored_login import Login, StoredLogin
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.model.reports import Report
 from sequantd.tasks import background_task
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,9 @@ logger = logging.getLogger(__name__)
 NO_SESSION = "No conversation found"
 INTERRUPT_SECONDS = 0.9
 MAX_RENEWALS = 2  # of the access token, with no answer from the model in between
-GO_ON = "The last request failed because the sign-in had expired. It has been renewed. Go on from where you were."
+CONTINUE_PROMPT = (
+    "The last request failed because the sign-in had expired. It has been renewed. Go on from where you were."
+)
 
 
 class Conversation:
@@ -49,43 +52,50 @@ class Conversation:
         self._renewals = 0
         self._commands = CommandWatch(client, observer)
         self._sending = trio.Lock()  # keeps the user's messages back while the token is renewed
-        self._error: str | None = None
-        self._offered: object = None  # the last report that the model wrote
-        self._said: list[str] = []
-        self._queued: dict[str, Message] = {}  # sent, and not yet taken in
-        self._in_a_turn, self._directed = True, False
+        self._error_kind: str | None = None  # of the last assistant message
+        self._last_report: object = None  # as the model wrote it, not yet validated
+        self._texts: list[str] = []
+        self._queued: dict[str, Message] = {}  # sent, and not yet received by the model
+        self._in_a_turn = True
+        self._got_directive = False  # in this turn, as opposed to only questions
 
-    async def hold(self) -> Answer:
+    async def run(self) -> Answer:
+        """Send the prompt, and return the answer once no message of the user's is outstanding."""
         try:
             await self._client.query(self._job.prompt)
-            async with background_task(self._pass_on_messages), background_task(self._commands.keep_alive):
-                answer = self._answer(result := await self._turn())
-                # A message that came during the last reply starts a turn of its own. A query's is no part of the work.
+            async with background_task(self._forward_messages), background_task(self._commands.keep_alive):
+                result = await self._turn()
+                answer = self._answer(result)
+                # A message that came during the last reply starts a turn of its own.
                 while self._queued and not result.is_error:
-                    self._directed, self._offered = False, None
+                    self._got_directive = False
+                    self._last_report = None
                     result = await self._turn()
-                    answer = self._answer(result) if self._directed else answer
+                    if self._got_directive:  # the reply to a question is no part of the work
+                        answer = self._answer(result)
                 return answer
         finally:
-            if (self._in_a_turn or self._queued) and (ended := await self._interrupt()):
-                self._observer.usage(messages.usage(ended))
-                self._permissions.hear(ended)
+            if self._in_a_turn or self._queued:
+                last_result = await self._interrupt()
+                if last_result:
+                    self._observer.usage(messages.usage(last_result))
+                    self._permissions.on_message(last_result)
 
     async def _turn(self) -> sdk.ResultMessage:
-        """Listens until the turn ends. One that ends on a refused access token goes on with a new token."""
+        """Read until the turn ends. A turn that ends on a refused access token is continued with a new token."""
         while True:
             result = await self._next_result()
-            refused = result.is_error and self._error == "authentication_failed"
+            refused = result.is_error and self._error_kind == "authentication_failed"
             if not refused or self._login is None or self._renewals >= MAX_RENEWALS:
                 return result
             async with self._sending:
                 # A queued message has already started another turn, which has to end first.
                 if not self._queued:
                     await self._renew(self._login)
-                    await self._client.query(GO_ON)
+                    await self._client.query(CONTINUE_PROMPT)
 
     async def _renew(self, refused: Login) -> None:
-        """Replaces the access token in the running Claude Code."""
+        """Replace the access token in the running Claude Code."""
         self._renewals += 1
         self._observer.progress("renewing Claude's sign-in")
         self._login = await self._stored_login.renew(refused)
@@ -101,79 +111,111 @@ class Conversation:
         self._in_a_turn = True
         result = None
         async for message in self._client.receive_response():
-            result = message if isinstance(message, sdk.ResultMessage) else result
-            self._hear(message)
+            if isinstance(message, sdk.ResultMessage):
+                result = message
+            self._on_message(message)
         if result is None:
-            raise messages.crash("Claude Code ended without a result.", "")
+            raise messages.crash_error("Claude Code ended without a result.", "")
         return result
 
-    async def _pass_on_messages(self) -> None:
-        with suppress(sdk.CLIConnectionError):  # it has ended, which the listener will report with the cause
+    async def _forward_messages(self) -> None:
+        with suppress(sdk.CLIConnectionError):  # it has ended, which the reading task reports with the cause
             while True:
                 message = await self._observer.next_message()
                 async with self._sending:
                     self._queued[message.id] = message
                     await self._client.query(_with_id(message))
 
-    def _hear(self, message: sdk.Message) -> None:
+    def _on_message(self, message: sdk.Message) -> None:
         self._observer.alive()
         if isinstance(message, sdk.UserMessage):
             self._stored_login.mask_tokens()  # without a sandbox, a tool's output can hold the user's file
-        self._commands.hear(message)
-        self._permissions.hear(message)
-        if isinstance(message, sdk.AssistantMessage):
-            self._error = message.error
-            if message.model != "<synthetic>":
-                self._renewals = 0
-                self._observer.answered()
-                for text in (block.text for block in message.content if isinstance(block, sdk.TextBlock)):
-                    self._said.append(text)
-                    self._observer.said(text)
-            for call in (block for block in message.content if isinstance(block, sdk.ToolUseBlock)):
-                self._observer.transcribe(call.name, messages.arguments(call))
-                if call.name == "StructuredOutput":
-                    self._offered = call.input
-                else:
-                    self._observer.progress(messages.describe(call, self._job.worktree))
-        elif isinstance(message, sdk.UserMessage):
-            if taken_in := self._queued.pop(message.uuid or "", None):
-                self._directed |= not taken_in.only_asks
-                self._observer.delivered(taken_in)
-            for result in (block for block in message.content if isinstance(block, sdk.ToolResultBlock)):
-                self._observer.transcribe("error" if result.is_error else "result", messages.output(result))
-        elif isinstance(message, sdk.ResultMessage):
-            self._in_a_turn = False
-            self._observer.usage(messages.usage(message))
-        elif isinstance(message, sdk.RateLimitEvent):
-            self._observer.windows(messages.windows(message.rate_limit_info.raw))
-            if rejection := messages.rejection(message.rate_limit_info.raw):
-                self._observer.rejected(rejection)
-        elif isinstance(message, sdk.SystemMessage) and message.subtype == "api_retry":
-            self._retrying(message.data)
+        self._commands.on_message(message)
+        self._permissions.on_message(message)
+        match message:
+            case sdk.AssistantMessage():
+                self._on_assistant_message(message)
+            case sdk.UserMessage():
+                self._on_user_message(message)
+            case sdk.ResultMessage():
+                self._in_a_turn = False
+                self._observer.usage(messages.usage(message))
+            case sdk.RateLimitEvent():
+                self._on_rate_limit(message.rate_limit_info.raw)
+            case sdk.SystemMessage(subtype="api_retry"):
+                self._on_api_retry(message.data)
 
-    def _retrying(self, data: dict[str, Any]) -> None:
-        kind, status = data.get("error"), data.get("error_status")
+    def _on_assistant_message(self, message: sdk.AssistantMessage) -> None:
+        self._error_kind = message.error
+        if message.model != "<synthetic>":  # which marks Claude Code's own error texts
+            self._renewals = 0
+            self._observer.answered()
+            for block in message.content:
+                if isinstance(block, sdk.TextBlock):
+                    self._texts.append(block.text)
+                    self._observer.model_text(block.text)
+        for block in message.content:
+            if isinstance(block, sdk.ToolUseBlock):
+                self._on_tool_call(block)
+
+    def _on_tool_call(self, call: sdk.ToolUseBlock) -> None:
+        self._observer.transcribe(call.name, messages.arguments_text(call))
+        if call.name == "StructuredOutput":
+            self._last_report = call.input
+        else:
+            self._observer.progress(messages.progress_text(call, self._job.worktree))
+
+    def _on_user_message(self, message: sdk.UserMessage) -> None:
+        """Handle the echo of a message that we sent, or the results of tool calls."""
+        received = self._queued.pop(message.uuid or "", None)
+        if received:
+            if not received.is_question:
+                self._got_directive = True
+            self._observer.delivered(received)
+        for block in message.content:
+            if isinstance(block, sdk.ToolResultBlock):
+                heading = "error" if block.is_error else "result"
+                self._observer.transcribe(heading, messages.result_text(block))
+
+    def _on_rate_limit(self, info: dict[str, Any]) -> None:
+        self._observer.usage_windows(messages.usage_windows(info))
+        rate_limit = messages.rate_limit(info)
+        if rate_limit:
+            self._observer.rate_limited(rate_limit)
+
+    def _on_api_retry(self, data: dict[str, Any]) -> None:
+        kind = data.get("error")
+        status = data.get("error_status")
         # On a refused access token Claude Code gives up by itself within seconds, and `_turn` then renews it.
-        hopeless = self._login is None and data.get("attempt", 0) > self._auth_retries
-        if kind == "authentication_failed" and hopeless:
-            raise messages.api_failure(kind, status, f"HTTP {status}")
+        out_of_retries = self._login is None and data.get("attempt", 0) > self._auth_retries
+        if kind == "authentication_failed" and out_of_retries:
+            raise messages.api_error(kind, status, f"HTTP {status}")
         self._observer.progress(f"the API failed ({status or kind}); trying again")
 
     def _answer(self, result: sdk.ResultMessage) -> Answer:
+        """Return the answer that a result holds, or raise its error."""
         if self._job.resume and NO_SESSION in " ".join(result.errors or ()):
             raise SessionLost
-        # A cap is checked after each reply, so it can fall on the very one that held the report.
-        capped = result.subtype in ("error_max_budget_usd", "error_max_turns")
-        try:
-            report = msgspec.convert(self._offered if capped else result.structured_output, self._job.phase.report)
-        except msgspec.ValidationError:
-            report = None
+        report = self._report(result)
         if report is None and result.is_error and result.subtype != "error_max_structured_output_retries":
-            raise messages.failure(self._error, result)
-        return Answer(report, "\n\n".join(self._said) or ("" if report else result.result or ""))
+            raise messages.result_error(self._error_kind, result)
+        text = "\n\n".join(self._texts)
+        if report is None and not text:
+            text = result.result or ""
+        return Answer(report, text)
+
+    def _report(self, result: sdk.ResultMessage) -> Report | None:
+        written = result.structured_output
+        # These limits are checked after each reply, so they can end the very turn that wrote the report.
+        if result.subtype in ("error_max_budget_usd", "error_max_turns"):
+            written = self._last_report
+        try:
+            return msgspec.convert(written, self._job.phase.report)
+        except msgspec.ValidationError:
+            return None
 
     async def _interrupt(self) -> sdk.ResultMessage | None:
-        """Merely disconnecting would let the agent work on, and lose what it has cost."""
+        """Stop the agent and return its last result. Only disconnecting would let it work on, and lose its cost."""
         with trio.move_on_after(INTERRUPT_SECONDS, shield=True):
             try:
                 # The SDK's own interrupt would let the queued messages start another turn.
@@ -188,5 +230,5 @@ class Conversation:
 
 
 async def _with_id(message: Message) -> AsyncIterator[dict[str, Any]]:
-    """Claude Code echoes the id, and skips a message that began a turn in this session before."""
+    """Yield a message with its id. Claude Code echoes the id, and skips one that has begun a turn before."""
     yield {"type": "user", "message": {"role": "user", "content": message.text}, "uuid": message.id}

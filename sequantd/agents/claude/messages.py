@@ -1,4 +1,4 @@
-"""Claude Code's tool calls, usage and errors in our own terms."""
+"""Translate Claude Code's tool calls, usage and errors into the daemon's types."""
 
 import json
 import re
@@ -8,13 +8,15 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
-from sequantd.agents.claude.sign_in import SIGN_IN
+from sequantd.agents.claude import CAPABILITIES
+from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY
 from sequantd.errors import StepError, TransientError
 from sequantd.model.failures import Category
 from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.text import excerpt, one_line
 
-ACTIONS = {
+# For each tool, what it does and the argument that it does it to.
+TOOL_ACTIONS = {
     "Bash": ("running", "command"),
     "Read": ("reading", "file_path"),
     "Edit": ("editing", "file_path"),
@@ -22,44 +24,54 @@ ACTIONS = {
     "Grep": ("searching for", "pattern"),
     "Glob": ("listing", "pattern"),
 }
-PASSING = r"rate limit|overloaded|\b(status|http|error):? (429|50[23])\b"
-CUES: dict[Category, str] = {
+TRANSIENT_PATTERN = r"rate limit|overloaded|\b(status|http|error):? (429|50[23])\b"
+# The first that matches a crash's output gives its category.
+CATEGORY_PATTERNS: dict[Category, str] = {
     "environment": r"(?m)^cannot start ",
     "context_overflow": r"context (window|length)|token limit|max context",
     "timeout": r"timed out|timeout|deadline exceeded",
-    "api_error": rf"{PASSING}|unauthorized|api error|auth\w* fail",
+    "api_error": rf"{TRANSIENT_PATTERN}|unauthorized|api error|auth\w* fail",
     "hook_failure": r"hook fail|pre-commit|HOOK_BLOCKED",
     "build_error": r"\bTS\d{4}\b|syntax ?error|cannot find module|(build|compil\w+) fail|eslint|npm ERR!",
 }
 
 
-def describe(call: sdk.ToolUseBlock, worktree: Path) -> str:
-    verb, field = ACTIONS.get(call.name, (f"calling {call.name}", ""))
-    return f"{verb} {call.input.get(field, '')}".replace(f"{worktree}/", "")
+def progress_text(call: sdk.ToolUseBlock, worktree: Path) -> str:
+    """Describe a tool call as progress, such as "reading src/app.py"."""
+    verb, argument = TOOL_ACTIONS.get(call.name, (f"calling {call.name}", ""))
+    return f"{verb} {call.input.get(argument, '')}".replace(f"{worktree}/", "")
 
 
-def subject(tool: str, given: dict[str, Any]) -> str:
-    """A call as a refusal names it: the command, or else the tool and what it acts on."""
-    _, field = ACTIONS.get(tool, ("", ""))
-    target = str(given.get(field, ""))
+def call_summary(tool: str, tool_input: dict[str, Any]) -> str:
+    """Name a refused call by its command, or else by the tool and what it acts on."""
+    _, argument = TOOL_ACTIONS.get(tool, ("", ""))
+    target = str(tool_input.get(argument, ""))
     if tool == "Bash":
         return target
     return f"{tool} {target}".strip()
 
 
-def arguments(call: sdk.ToolUseBlock) -> str:
-    shown = ((name, value if isinstance(value, str) else json.dumps(value)) for name, value in call.input.items())
-    return "\n".join(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}" for name, text in shown)
+def arguments_text(call: sdk.ToolUseBlock) -> str:
+    """Format a tool call's arguments for the transcript."""
+    lines = []
+    for name, value in call.input.items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        if "\n" in text:
+            lines.append(f"{name}:\n{text}")
+        else:
+            lines.append(f"{name}: {text}")
+    return "\n".join(lines)
 
 
-def output(result: sdk.ToolResultBlock) -> str:
+def result_text(result: sdk.ToolResultBlock) -> str:
+    """Return a tool's output, with a placeholder for each part that is not text."""
     if isinstance(result.content, str):
         return result.content
     return "\n".join(block.get("text") or f"[{block.get('type')}]" for block in result.content or ())
 
 
 def usage(result: sdk.ResultMessage) -> Usage:
-    """From `model_usage`, which like the cost covers the whole session; `usage` covers only this result."""
+    """Return the whole session's usage. That is in `model_usage`, whereas `usage` covers only this result."""
     models = result.model_usage or {}
     return Usage(
         model=max(models, key=lambda name: models[name].get("costUSD", 0), default=None),
@@ -71,58 +83,90 @@ def usage(result: sdk.ResultMessage) -> Usage:
     )
 
 
-def rejection(raw: dict[str, Any]) -> RateLimit | None:
-    """`overageStatus: rejected` on an allowed request only says that there is nothing to fall back on."""
-    credits_required = raw.get("errorCode") == "credits_required"
-    if not credits_required and (raw.get("status") != "rejected" or raw.get("isUsingOverage")):
+def rate_limit(info: dict[str, Any]) -> RateLimit | None:
+    """Return the limit for which a request was refused, or None if it was allowed.
+
+    `overageStatus: rejected` on an allowed request only means that there is nothing to fall back on.
+    """
+    credits_required = info.get("errorCode") == "credits_required"
+    refused = info.get("status") == "rejected" and not info.get("isUsingOverage")
+    if not (refused or credits_required):
         return None
-    out_of_credits = raw.get("overageDisabledReason") == "out_of_credits"
-    return RateLimit(raw.get("rateLimitType"), _time(raw.get("resetsAt")), out_of_credits, credits_required)
-
-
-def windows(raw: dict[str, Any]) -> tuple[UsageWindow, ...]:
-    reported = raw.get("unifiedWindows") or {raw.get("rateLimitType") or "usage": raw}
-    return tuple(
-        UsageWindow(name, float(window["utilization"]), resets_at)
-        for name, window in reported.items()
-        if window.get("utilization") is not None and (resets_at := _time(window.get("resetsAt")))
+    return RateLimit(
+        window=info.get("rateLimitType"),
+        resets_at=_time(info.get("resetsAt")),
+        out_of_credits=info.get("overageDisabledReason") == "out_of_credits",
+        credits_required=credits_required,
     )
 
 
-def api_failure(kind: str | None, status: int | None, said: str) -> StepError:
+def usage_windows(info: dict[str, Any]) -> tuple[UsageWindow, ...]:
+    """Return the usage windows for which both the utilization and the reset time are reported."""
+    reported = info.get("unifiedWindows")
+    if not reported:
+        reported = {info.get("rateLimitType") or "usage": info}
+    windows = []
+    for name, window in reported.items():
+        if window.get("utilization") is None:
+            continue
+        resets_at = _time(window.get("resetsAt"))
+        if resets_at:
+            windows.append(UsageWindow(name, float(window["utilization"]), resets_at))
+    return tuple(windows)
+
+
+def api_error(kind: str | None, status: int | None, message: str) -> StepError:
+    """Return the error for a failed API request, by Claude Code's name for it and its HTTP status."""
     if kind == "authentication_failed":
-        return StepError("auth", f"Claude is not signed in: {said}", SIGN_IN)
+        return StepError("auth", f"Claude is not signed in: {message}", SIGN_IN_REMEDY)
     if kind == "billing_error":
-        return StepError("billing", said, "Add credit to the Claude account")
+        return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
     if kind == "rate_limit":
-        return TransientError("rate_limit", said, "Wait a little")
-    garbled = kind == "unknown" and (status or 0) < 400  # a captive portal's page, say
-    if kind in ("server_error", "overloaded") or (status or 0) >= 500 or status == 408 or garbled:
-        return TransientError("api_error", said)
-    return StepError("api_error", said)
+        return TransientError("rate_limit", message, "Wait a little")
+    status = status or 0
+    garbled = kind == "unknown" and status < 400  # a captive portal's page, say
+    if kind in ("server_error", "overloaded") or status >= 500 or status == 408 or garbled:
+        return TransientError("api_error", message)
+    return StepError("api_error", message)
 
 
-def failure(kind: str | None, result: sdk.ResultMessage) -> StepError:
-    """An API failure comes as a result whose subtype is `success`; the last assistant message names its kind."""
-    said = one_line(result.result or "; ".join(result.errors or [result.subtype]), 1000)
+def result_error(kind: str | None, result: sdk.ResultMessage) -> StepError:
+    """Return the error for a failed result.
+
+    `kind` is from the last assistant message, because an API failure comes as a result whose subtype is `success`.
+    """
+    message = one_line(result.result or "; ".join(result.errors or [result.subtype]), 1000)
     if result.terminal_reason == "prompt_too_long":
-        return StepError("context_overflow", said, "Split the issue")
+        return StepError("context_overflow", message, "Split the issue")
     if result.subtype == "error_max_turns":
-        return StepError("turn_cap", said, "Raise run.maxTurns")
+        return StepError("turn_cap", message, "Raise run.maxTurns")
     if result.subtype == "error_max_budget_usd":
-        return StepError("budget", said, "Raise --max-cost")
+        return StepError("budget", message, "Raise --max-cost")
     if kind or result.api_error_status:
-        return api_failure(kind, result.api_error_status, said)
-    return crash(said, said)
+        return api_error(kind, result.api_error_status, message)
+    return crash_error(message, message)
 
 
-def crash(message: str, output: str) -> StepError:
-    """With no typed error, the last lines of output have to tell. If they tell nothing, it is worth another try."""
-    matching = [name for name, cue in CUES.items() if re.search(cue, output, re.I)]
-    category: Category = matching[0] if matching else "unknown"
-    transient = category == "unknown" or (category == "api_error" and re.search(PASSING, output, re.I))
-    return (TransientError if transient else StepError)(category, message, output=excerpt(output))
+def crash_error(message: str, output: str) -> StepError:
+    """Return the error for a failure that only its output explains. An unexplained one is worth another attempt."""
+    category = _category(output)
+    transient_api_error = category == "api_error" and re.search(TRANSIENT_PATTERN, output, re.IGNORECASE)
+    if category == "unknown" or transient_api_error:
+        return TransientError(category, message, output=excerpt(output))
+    return StepError(category, message, output=excerpt(output))
+
+
+def _category(output: str) -> Category:
+    for category, pattern in CATEGORY_PATTERNS.items():
+        if re.search(pattern, output, re.IGNORECASE):
+            return category
+    return "unknown"
 
 
 def _time(epoch: float | None) -> datetime | None:
-    return datetime.fromtimestamp(epoch if epoch < 1e12 else epoch / 1000, UTC) if epoch else None
+    """Convert a timestamp, which may be in seconds or in milliseconds."""
+    if not epoch:
+        return None
+    if epoch >= 1e12:
+        epoch /= 1000
+    return datetime.fromtimestamp(epoch, UTC)

@@ -1,4 +1,4 @@
-"""Deciding which of Claude Code's tool calls may run, and reporting each one that may not."""
+"""Decide which of Claude Code's tool calls may run, and report each one that may not."""
 
 import logging
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 import claude_agent_sdk as sdk
 
-from sequantd.agents.claude.messages import output, subject
+from sequantd.agents.claude.messages import call_summary, result_text
 from sequantd.agents.driver import Observer
 from sequantd.agents.guard.tool_calls import Guard, Refused
 
@@ -25,7 +25,10 @@ NOBODY_TO_ASK = "Claude Code's settings want a person to approve this, and nobod
 
 
 class Permissions:
-    """The guard judges every call first. Claude Code may then still ask about it, or deny it outright."""
+    """Answers Claude Code's permission requests.
+
+    The guard judges every call first. Claude Code may then still ask about it, or deny it outright.
+    """
 
     def __init__(self, guard: Guard, observer: Observer) -> None:
         self._guard = guard
@@ -35,7 +38,7 @@ class Permissions:
         self._reported: set[str | None] = set()
 
     async def before_tool(self, call: Any, call_id: str | None, _: object) -> sdk.HookJSONOutput:
-        """The PreToolUse hook, which gives the guard's decision."""
+        """Return the guard's decision on a call. This is the PreToolUse hook."""
         tool = str(call.get("tool_name"))
         try:
             refused = await self._guard.judge(tool, call["tool_input"], Path(call.get("cwd") or self._guard.worktree))
@@ -55,17 +58,17 @@ class Permissions:
         }
 
     async def can_use_tool(
-        self, tool: str, given: dict[str, Any], context: sdk.ToolPermissionContext
+        self, tool: str, tool_input: dict[str, Any], context: sdk.ToolPermissionContext
     ) -> sdk.PermissionResult:
-        """Answers where Claude Code would ask a person, as it does before a change to `.npmrc` or `.husky/`."""
+        """Answer where Claude Code would ask a person, as it does before a change to `.npmrc` or `.husky/`."""
         # Its built-in checks give a reason. An `ask` rule gives none, and is an administrator's, so not ours to waive.
         if context.tool_use_id in self._allowed and context.decision_reason:
             return sdk.PermissionResultAllow()
-        self._report(context.tool_use_id, tool, OWN_DENIAL, subject(tool, given))
+        self._report(context.tool_use_id, tool, OWN_DENIAL, call_summary(tool, tool_input))
         return sdk.PermissionResultDeny(message=NOBODY_TO_ASK)
 
-    def hear(self, message: sdk.Message) -> None:
-        """Looks for calls that Claude Code denied without asking."""
+    def on_message(self, message: sdk.Message) -> None:
+        """Look for calls that Claude Code denied without asking."""
         if isinstance(message, sdk.AssistantMessage):
             for block in message.content:
                 if isinstance(block, sdk.ToolUseBlock):
@@ -73,21 +76,21 @@ class Permissions:
         elif isinstance(message, sdk.UserMessage):
             for result in message.content:
                 if isinstance(result, sdk.ToolResultBlock):
-                    self._hear_result(result)
+                    self._on_result(result)
         elif isinstance(message, sdk.ResultMessage):
             # This list does not depend on wording. But it comes late, never after a crash, and leaves some out.
             for denial in message.permission_denials or ():
                 tool = denial["tool_name"]
-                self._report(denial["tool_use_id"], tool, OWN_DENIAL, subject(tool, denial["tool_input"]))
+                self._report(denial["tool_use_id"], tool, OWN_DENIAL, call_summary(tool, denial["tool_input"]))
 
-    def _hear_result(self, result: sdk.ToolResultBlock) -> None:
+    def _on_result(self, result: sdk.ToolResultBlock) -> None:
         call = self._calls.pop(result.tool_use_id, None)
-        if call is not None and result.is_error and DENIED.match(output(result)):
-            self._report(call.id, call.name, OWN_DENIAL, subject(call.name, call.input))
+        if call is not None and result.is_error and DENIED.match(result_text(result)):
+            self._report(call.id, call.name, OWN_DENIAL, call_summary(call.name, call.input))
 
     def _report(self, call_id: str | None, tool: str, rule: str, text: str) -> None:
         if call_id in self._reported:
             return
         self._reported.add(call_id)
         with suppress(Exception):  # the call has to be denied even if the log cannot be written
-            self._observer.refused(tool, rule, text)
+            self._observer.tool_refused(tool, rule, text)

@@ -1,4 +1,4 @@
-"""Giving Claude Code's shell commands the time that they need."""
+"""Give Claude Code's shell commands the time that they need."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ PING_SECONDS = 1
 
 
 def timeout_variables(seconds: float | None) -> dict[str, str]:
-    """The variables that let a shell command run for this long, in place of Claude Code's two minutes."""
+    """Return the variables that let a shell command run for this long, in place of Claude Code's two minutes."""
     if seconds is None:
         return {}
     milliseconds = str(math.ceil(min(seconds * 1000, LONGEST_TIMER_MS)))
@@ -34,7 +34,8 @@ class CommandWatch:
         self._running: dict[str, str | None] = {}  # for each command's id, that of the reply which asked for it
         self._unfinished_reply: str | None = None
 
-    def hear(self, message: sdk.Message) -> None:
+    def on_message(self, message: sdk.Message) -> None:
+        """Keep track of which commands are running."""
         if isinstance(message, sdk.StreamEvent):
             if message.event.get("type") == "message_start":
                 self._running.clear()  # a command in a reply that broke off never gets a result
@@ -51,7 +52,7 @@ class CommandWatch:
                     self._running.pop(result.tool_use_id, None)
 
     async def keep_alive(self) -> None:
-        """Reports the agent as alive for as long as a command runs and Claude Code answers. It never returns."""
+        """Report the agent as alive for as long as a command runs and Claude Code answers. It never returns."""
         while True:
             await trio.sleep(PING_SECONDS)
             # If the reply itself stops half-way, the silence is the API's, whatever commands it has named so far.

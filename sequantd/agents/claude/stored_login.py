@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from sequantd.agents.claude.sign_in import SIGN_IN, config_directory, has_sign_in_variable
-from sequantd.agents.claude.uninterrupted import run_claude
+from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, config_directory, has_sign_in_variable
+from sequantd.agents.claude.binary import run_uninterrupted
 from sequantd.errors import StepError, TransientError
 from sequantd.text import one_line
 from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
@@ -57,7 +57,7 @@ class Login(msgspec.Struct, frozen=True, rename="camel"):
         return self.expires_at is not None and self.expires_at / 1000 <= time.time() + seconds
 
     def variables(self) -> dict[str, str]:
-        """What signs an agent in. The plan is included because Claude Code chooses its default model by it."""
+        """Return the variables that sign an agent in. Claude Code chooses its default model by the subscription."""
         variables = {
             "CLAUDE_CODE_OAUTH_TOKEN": self.access_token,
             "CLAUDE_CODE_OAUTH_SCOPES": " ".join(self.scopes or ()),
@@ -68,10 +68,14 @@ class Login(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class _CredentialsFile(msgspec.Struct, rename="camel"):
+    """The part of `.credentials.json` that is read."""
+
     claude_ai_oauth: Login | None = None
 
 
 class _ProbeResult(msgspec.Struct):
+    """What Claude Code prints after the request of `PROBE_ARGUMENTS`."""
+
     result: str = ""
     is_error: bool = True
     api_error_status: int | None = None
@@ -97,7 +101,7 @@ class StoredLogin:
         self._refreshing = trio.Lock()
 
     async def for_new_agent(self) -> Login | None:
-        """The login to start an agent with. None if there is none, or if a variable signs Claude Code in."""
+        """Return the login to start an agent with, or None if there is none or a variable signs Claude Code in."""
         login = self._read()
         if login is None or self._overridden:
             return None
@@ -106,7 +110,7 @@ class StoredLogin:
         return login
 
     async def renew(self, stale: Login) -> Login:
-        """The login to use in place of one that is expiring or was refused. It is the same one if that still works.
+        """Return a login to replace one that is expiring or was refused. It is the same one if that still works.
 
         Raises `TransientError` if it cannot be refreshed for now, and `StepError` if the user has to sign in.
         """
@@ -118,39 +122,39 @@ class StoredLogin:
             return await self._refresh(login)
 
     def mask_tokens(self) -> None:
-        """Has the file's present tokens masked. The user's own `claude` can replace them at any time."""
+        """Have the file's present tokens masked. The user's own `claude` can replace them at any time."""
         self._read()
 
     async def _refresh(self, old: Login) -> Login:
         probe = await self._probe()
         new = self._require()
-        said = one_line(probe.result)
+        detail = one_line(probe.result)
         if new.access_token != old.access_token:
             if probe.refused:
-                raise StepError("auth", f"Claude's stored login is refused even after a refresh: {said}", SIGN_IN)
+                raise StepError("auth", f"Claude's stored login is refused even after a refresh: {detail}", SIGN_IN_REMEDY)
             return new
         if probe.reached_api and not probe.refused:
             return new
         if probe.refused and not new.refresh_token:
-            raise StepError("auth", f"Claude's stored login is refused, and has no refresh token: {said}", SIGN_IN)
+            raise StepError("auth", f"Claude's stored login is refused, and has no refresh token: {detail}", SIGN_IN_REMEDY)
         # Claude Code empties the file when the refresh token is rejected. It has not, so that token may still be good.
         raise TransientError(
             "api_error",
-            f"Claude's stored login could not be refreshed: {said}",
+            f"Claude's stored login could not be refreshed: {detail}",
             "Check the network, and that `claude` itself works",
         )
 
     async def _probe(self) -> _ProbeResult:
-        done = await run_claude(PROBE_ARGUMENTS, self._probe_env)
+        process = await run_uninterrupted(PROBE_ARGUMENTS, self._probe_env)
         try:
-            return msgspec.json.decode(done.stdout, type=_ProbeResult)
+            return msgspec.json.decode(process.stdout, type=_ProbeResult)
         except msgspec.DecodeError:
-            return _ProbeResult(f"Claude Code gave no result (exit status {done.returncode})")
+            return _ProbeResult(f"Claude Code gave no result (exit status {process.returncode})")
 
     def _require(self) -> Login:
         login = self._read()
         if login is None:
-            raise StepError("auth", "Claude is not signed in: its stored login has expired or was removed.", SIGN_IN)
+            raise StepError("auth", "Claude is not signed in: its stored login has expired or was removed.", SIGN_IN_REMEDY)
         return login
 
     def _read(self) -> Login | None:

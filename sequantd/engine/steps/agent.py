@@ -1,46 +1,60 @@
-"""The step that runs an agent."""
+"""Run an agent for one attempt at a phase, and log how it ended."""
 
 from contextlib import suppress
 from dataclasses import replace
 
 import trio
 
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import Answer, Job, SessionLost
 from sequantd.agents.text_report import read_report
 from sequantd.engine.agent_job import job_for
 from sequantd.engine.attempt_observer import AttemptObserver
 from sequantd.engine.context import Context
 from sequantd.engine.keep_work import keep_displaced_files, take_over_agents_git
+from sequantd.engine.restore import unchanged
+from sequantd.engine.steps.commit import stage
+from sequantd.engine.steps.rebase import is_resolved
 from sequantd.engine.steps.services import lost_one
-from sequantd.engine.steps.worktree import is_resolved, unchanged
 from sequantd.engine.transcript import Transcript
 from sequantd.errors import DiskFull, StepError, TransientError
 from sequantd.model import events as ev
 from sequantd.model.phases import MERGER
-from sequantd.model.results import Usage
+from sequantd.model.results import Usage, Wait
 from sequantd.process.disk import require_room
-from sequantd.scheduler.schedule import wait_reason
+from sequantd.scheduler.quota import Stage
+from sequantd.scheduler.schedule import Conditions, wait_reason
 from sequantd.text import excerpt, one_line
 from sequantd.workflow.effort import effort_for
 from sequantd.workflow.messages import for_the_agent
-from sequantd.workflow.phase_result import conclude, interrupted, must_differ_from
-from sequantd.workflow.retry_policy import after_failure, without_mcp
+from sequantd.workflow.phase_result import (
+    Resolution,
+    StagedWork,
+    changed_anything,
+    conclude,
+    interrupted,
+    must_differ_from,
+)
+from sequantd.workflow.retry_policy import FailedAttempt, after_failed_attempt
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
 
 async def run_phase(ctx: Context, step: RunPhase) -> None:
+    """Run one attempt, or start a wait if no agent may start now."""
     if await lost_one(ctx):
-        return None
-    job = await _with_git(ctx, await job_for(ctx, step))
+        return
+    job = await job_for(ctx, step)
     if job.phase.writes and not ctx.state.implementation.pending:
-        await ctx.branch.files.note_untracked()
+        await ctx.branch.worktree.note_untracked()
     require_room(ctx.worktree)
 
-    # Nothing yields from here to the append, so two issues cannot both find that they go first.
-    conditions, run = ctx.runtime.conditions(), ctx.state.run
-    if wait := wait_reason(conditions, run.options.agent, another_goes_first=ctx.runtime.log.claude_is_running()):
-        return await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
+    # Nothing yields from here until `PhaseStarted` is appended, so two issues cannot both find that they go first.
+    conditions = ctx.runtime.conditions()
+    wait = _wait_reason(ctx, conditions)
+    if wait:
+        await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
+        return
     budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
     job = replace(job, max_cost=min(budgets, default=None))
     transcript = Transcript(ctx.output_file(f"{step.phase}-transcript.log"), ctx.mask)
@@ -49,92 +63,110 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     transcript.add("prompt", job.prompt)
     observer = AttemptObserver(ctx, step, job.resume, transcript)
     try:
-        answer, changed = await _work(ctx, step, job, observer)
+        answer, changed = await _attempt(ctx, step, job, observer)
     except StepError as error:
-        transient, timing = isinstance(error, TransientError), ctx.runtime.timing()
-        sequel = (
-            None
-            if observer.got_answer or observer.rejection
-            else without_mcp(run, observer.reading(), error.failure, transient)
-        )
-        sequel = sequel or after_failure(
-            ctx.state, observer.reading(), error.failure, transient, observer.rejection, timing
-        )
-        await ctx.append(*sequel.own, shared=sequel.shared)
+        await _log_failure(ctx, error, observer)
     except SessionLost:
-        observer.usage(Usage())
-        await ctx.append(interrupted(observer.reading(), "session_lost"))
+        observer.usage(Usage())  # it is known to have cost nothing
+        await ctx.append(interrupted(observer.ended(), "session_lost"))
     except BaseException:
-        await ctx.append(interrupted(observer.reading(), "stopped"))
+        await ctx.append(interrupted(observer.ended(), "stopped"))
         raise
     else:
-        report = answer.report or read_report(job.phase.report, answer.text, text_only=False)
-        await ctx.append(*conclude(ctx.state, observer.reading(), report, excerpt(answer.text), changed, step.findings))
+        report = answer.report
+        if report is None:
+            report = read_report(job.phase.report, answer.text, text_only=False)
+        events = conclude(ctx.state, observer.ended(), report, excerpt(answer.text), changed, step.findings)
+        await ctx.append(*events)
 
 
-async def _with_git(ctx: Context, job: Job) -> Job:
-    """Give a sandboxed agent its private git directory. Only a writing agent's is taken over afterwards."""
-    if job.sandbox is None:
-        return job
-    if job.phase.writes:
-        return replace(job, sandbox=await ctx.bare_branch.agent_git.provide(job.sandbox))
-    return replace(job, sandbox=await ctx.bare_branch.files.git.with_private_git(job.sandbox, "reader"))
+def _wait_reason(ctx: Context, conditions: Conditions) -> Wait | None:
+    issue = conditions.contender(ctx.state.run.options.agent, Stage.HAS_SLOT)
+    running = [conditions.contender(agent, Stage.AGENT_RUNNING) for agent in ctx.runtime.log.running_agents()]
+    return wait_reason(conditions, issue, running)
 
 
 def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> ev.PhaseStarted:
-    """A session that is resumed gets its messages one by one, since it may have had some already."""
-    run, briefed = state.run, () if job.resume else for_the_agent(state, writes=job.phase.writes)
+    # A resumed session gets the user's messages one by one instead, since it may have had some already.
+    messages_in_prompt = () if job.resume else for_the_agent(state, writes=job.phase.writes)
+    _, escalated_from = effort_for(state, step.phase, step.iteration)
     return ev.PhaseStarted(
-        *(step.phase, step.iteration, step.attempt, job.session, job.resume, step.findings),
-        driver=run.options.agent,
+        phase=step.phase,
+        iteration=step.iteration,
+        attempt=step.attempt,
+        session=job.session,
+        resumed=job.resume,
+        findings=step.findings,
+        driver=state.run.options.agent,
         directory=str(job.worktree),
         writes=job.phase.writes,
-        requested_model=run.options.setup_of(step.phase).requested_model,
+        requested_model=state.run.options.setup_of(step.phase).requested_model,
         model=job.model,
         effort=job.effort,
-        escalated_from=effort_for(state, step.phase, step.iteration)[1],
+        escalated_from=escalated_from,
         mcp=tuple(job.mcp),
-        sandboxed=job.sandbox is not None,
-        prompts=tuple(each.id for each in briefed),
+        sandboxed=job.environment.sandbox is not None,
+        prompts=tuple(message.id for message in messages_in_prompt),
         transcript=str(transcript.path),
     )
 
 
-async def _work(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> tuple[Answer, bool]:
+async def _attempt(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> tuple[Answer, bool]:
+    """Return the agent's answer, and whether it changed anything. A reading phase's changes are undone."""
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
-            return await _ask(ctx, step, job, observer), False
+            return await _run_agent(ctx, step, job, observer), False
     try:
-        answer = await _ask(ctx, step, job, observer)
+        answer = await _run_agent(ctx, step, job, observer)
     finally:
         ctx.branch.remove_locks()  # of a git that was ended with the agent
     require_room(job.worktree)  # its last edits may have failed, so it has to look at them again
-    # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit stages again.
+
+    # The answer is paid for, so neither a cancel nor a full disk must lose it now. The commit step stages again.
+    changed = True
     with trio.CancelScope(shield=True), suppress(DiskFull):
-        await take_over_agents_git(ctx)
-        if step.phase == MERGER and (conflict := ctx.state.workspace.conflict):
-            return answer, await is_resolved(ctx, conflict)
-        staged = await ctx.branch.stage()
-        await keep_displaced_files(ctx)
-        tree = staged.tree
-        if staged.artifacts or ctx.state.implementation.artifacts:
-            return answer, True  # the commit reports those that are there, and finds whether anything else is
-        if (rejection := ctx.state.implementation.hook_failure) and rejection.action == "commit":
-            return answer, tree != rejection.what
-        if rejection and await ctx.branch.files.head() != rejection.what:  # it reworded a commit for pre-push
-            return answer, True
-        return answer, tree != await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase))
-    return answer, True
+        changed = changed_anything(ctx.state, await _collect_work(ctx, step))
+    return answer, changed
 
 
-async def _ask(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> Answer:
+async def _run_agent(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> Answer:
+    """Run the driver under the phase's timeout and the stall timeout."""
     options = ctx.state.run.options
-    with trio.move_on_after(options.timeout), observer.silence:
+    with trio.move_on_after(options.timeout), observer.stall_scope:
         answer = await ctx.runtime.drivers[options.agent].run(job, observer)
-        if answer.report is None and observer.rejection:  # it ended its turn on the limit's own message
+        if answer.report is None and observer.rate_limit:  # its turn ended with the limit's own message
             raise TransientError("rate_limit", one_line(answer.text) or "The API refused a request.")
         return answer
-    if observer.silence.cancelled_caught:
+    if observer.stall_scope.cancelled_caught:
         raise TransientError("stalled", f"{step.phase} was silent for {options.stall_timeout:g} seconds.")
     message = f"{step.phase} did not finish in {options.timeout:g} seconds."
     raise StepError("timeout", message, "Raise --timeout or split the issue")
+
+
+async def _collect_work(ctx: Context, step: RunPhase) -> Resolution | StagedWork:
+    """Stage what a writing agent left, and describe it."""
+    await take_over_agents_git(ctx)
+    conflict = ctx.state.workspace.conflict
+    if step.phase == MERGER and conflict:
+        return Resolution(complete=await is_resolved(ctx, conflict))
+    staged = await stage(ctx)
+    await keep_displaced_files(ctx)
+    return StagedWork(
+        tree=staged.tree,
+        head=await ctx.branch.worktree.head(),
+        has_artifacts=bool(staged.artifacts),
+        starting_tree=await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase)),
+    )
+
+
+async def _log_failure(ctx: Context, error: StepError, observer: AttemptObserver) -> None:
+    attempt = FailedAttempt(
+        end=observer.ended(),
+        failure=error.failure,
+        transient=isinstance(error, TransientError),
+        model_answered=observer.model_answered,
+        rate_limit=observer.rate_limit,
+    )
+    agent = CAPABILITIES[ctx.state.run.options.agent]
+    events = after_failed_attempt(ctx.state, attempt, agent, ctx.runtime.timing())
+    await ctx.append(*events.own, shared=events.shared)

@@ -1,7 +1,8 @@
-"""The daemon's own stream: what holds for every issue."""
+"""The events of the daemon's own stream, which concern every issue."""
 
 from datetime import datetime
 
+from sequantd.model.capabilities import ANTHROPIC
 from sequantd.model.events.base import Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Flags
@@ -21,7 +22,7 @@ class IntakeAdded(Event, tag="intake_added"):
 
 
 class IntakeRemoved(Event, tag="intake_removed"):
-    """They no longer are."""
+    """Issues with the label are no longer queued."""
 
     repo: Repo
     label: Identifier
@@ -31,36 +32,41 @@ class QueuePaused(Event, tag="queue_paused"):
     """No more phases start, by the user's wish."""
 
 
-class QueueHeld(Event, tag="queue_held"):
-    """No more phases start, because Claude's sign-in or billing failed."""
+class QueueHeld(Event, tag="queue_held", omit_defaults=True):
+    """The provider's agents start no more phases, because sign-in or billing failed."""
 
     error: Failure
+    provider: Identifier = ANTHROPIC
 
 
 class QueueResumed(Event, tag="queue_resumed"):
-    """Neither paused nor held any more."""
+    """The queue is no longer paused, or held for any provider."""
 
 
-class UsageLimitReached(Event, tag="usage_limit_reached"):
+class UsageLimitReached(Event, tag="usage_limit_reached", omit_defaults=True):
     """A usage window is exhausted. No phase starts before `wake_at`, and then one at first."""
 
     window: str | None
     resets_at: datetime
     wake_at: datetime
+    provider: Identifier = ANTHROPIC
 
 
 class UsageLimitWaived(Event, tag="usage_limit_waived"):
-    """The user asked to try now, whatever was last heard of the usage windows."""
+    """The user asked to try now, whatever any provider last reported of its usage windows."""
 
 
-class UsageLimitLifted(Event, tag="usage_limit_lifted"):
+class UsageLimitLifted(Event, tag="usage_limit_lifted", omit_defaults=True):
     """An agent got through after the wake time, so all may start again."""
 
+    provider: Identifier = ANTHROPIC
 
-class UsageReported(Event, tag="usage_reported"):
+
+class UsageReported(Event, tag="usage_reported", omit_defaults=True):
     """How full the usage windows are, each with `name`, `utilization` and `resets_at`."""
 
     windows: tuple[UsageWindow, ...]
+    provider: Identifier = ANTHROPIC
 
 
 class TrialStarted(Event, tag="trial_started"):
@@ -71,7 +77,7 @@ class TrialStarted(Event, tag="trial_started"):
 
 
 class TrialEnded(Event, tag="trial_ended"):
-    """That has ended, and its slot is free."""
+    """`sequantctl check` or `merge-check` has ended, and its slot is free."""
 
     checkout: Identifier
     success: bool

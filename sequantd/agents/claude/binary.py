@@ -1,23 +1,35 @@
-"""Running a Claude Code command that may refresh the user's stored login, and so must be left to finish.
-
-If it is killed between sending the refresh token and saving the answer, the user is signed out. So it is not started
-through the launcher, which would end it with its step or with the daemon. It runs no tool, and ends by itself.
-"""
+"""Find Claude Code's program, and run those of its commands that must be left to finish."""
 
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import trio
-
-from sequantd.agents.start_check import CLAUDE_BINARY
 
 TIMEOUT_SECONDS = 120  # well beyond Claude Code's own limits on its requests
 GRACE_SECONDS = 10
 
 
-async def run_claude(arguments: Sequence[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
-    """Runs Claude Code outside any sandbox and project. If this is cancelled, the process goes on."""
+def _bundled_binary() -> Path:
+    """Return the path of the program that comes with the SDK, without importing the SDK."""
+    sdk = find_spec("claude_agent_sdk")
+    if sdk is None or sdk.origin is None:
+        return Path("_bundled/claude")  # which the start check reports as missing
+    return Path(sdk.origin).parent / "_bundled/claude"
+
+
+CLAUDE_BINARY = _bundled_binary()
+
+
+async def run_uninterrupted(arguments: Sequence[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[bytes]:
+    """Run a command that may refresh the user's stored login. If this is cancelled, the process goes on.
+
+    If it were killed between sending the refresh token and saving the answer, the user would be signed out. So it is
+    not started through the runner, which would end it with its step or with the daemon. It runs outside any sandbox
+    and project, uses no tool, and ends by itself.
+    """
     command = [str(CLAUDE_BINARY), *arguments]
     # A file, because a pipe would break if the daemon died.
     with tempfile.TemporaryFile() as output:

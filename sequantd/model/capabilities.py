@@ -1,0 +1,20 @@
+"""What a coding agent can do. Code outside `agents/` asks this, and never compares an agent's name."""
+
+from sequantd.model.value import Value
+
+# The provider of a stored event that names none. Logs from before there were providers knew no other.
+ANTHROPIC = "anthropic"
+
+
+class Capabilities(Value, kw_only=True):
+    """What a driver declares about its agent."""
+
+    provider: str | None  # whose usage limits and holds it shares; None if that depends on the model
+    sessions: bool  # an interrupted attempt can be resumed, and a person can open it
+    shell: bool  # it runs commands, and so can read the repository for itself
+    mcp: bool
+    live_messages: bool  # it takes the user's messages while it works
+    structured_reports: bool  # or else its report is read from its text
+    cost: bool  # it reports what an attempt has cost
+    account: str = "the provider's account"  # what messages call the account that pays
+    settings_files: tuple[str, ...] = ()  # that it would obey in the worktree, so the branch must not change them
