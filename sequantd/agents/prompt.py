@@ -104,7 +104,9 @@ def _header(state: State, step: RunPhase) -> str:
 
 
 def _instructions(inputs: PromptInputs) -> list[str]:
-    return [_tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in inputs.instructions.items()]
+    return [
+        _tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in inputs.instructions.items()
+    ]
 
 
 def _issue_and_plan(state: State, step: RunPhase) -> list[str]:

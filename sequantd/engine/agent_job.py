@@ -95,7 +95,9 @@ async def _require_unchanged_settings_files(ctx: Context, agent: Capabilities) -
     uncommitted = await worktree.uncommitted() - worktree.left_out.paths
     changed = {*committed, *map(os.fsdecode, uncommitted)}.intersection(agent.settings_files)
     if changed:
-        message = f"The branch has changed {min(changed)}, which {ctx.state.run.options.agent} would take its settings from."
+        message = (
+            f"The branch has changed {min(changed)}, which {ctx.state.run.options.agent} would take its settings from."
+        )
         default_agent = Options().agent
         raise StepError("environment", message, f"Undo that in the worktree, or use --agent {default_agent}")
 

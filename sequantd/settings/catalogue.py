@@ -220,7 +220,9 @@ def _read_prompt(directory: Path, name: str) -> str:
 # The old interface, until its callers have switched.
 def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) -> tuple[Options, dict[str, OwnPrompt]]:
     can = not options.aider
-    agent = Capabilities(provider=None, sessions=can, shell=can, mcp=can, live_messages=can, structured_reports=can, cost=True)
+    agent = Capabilities(
+        provider=None, sessions=can, shell=can, mcp=can, live_messages=can, structured_reports=can, cost=True
+    )
     built = build_catalogue(options, layers, flags, checkout, agent)
     return built.options, built.prompts
 

@@ -43,7 +43,9 @@ def unset_variables(servers: Servers, known: Container[str]) -> list[str]:
     for name, server in sorted(servers.items()):
         for variable in sorted(set(VARIABLE.findall(str(server)))):
             if variable not in known and not variable.startswith(ALWAYS_SET):
-                notes.append(f'the MCP server {name} wants ${{{variable}}}, which the agent will not have; see "passEnv"')
+                notes.append(
+                    f'the MCP server {name} wants ${{{variable}}}, which the agent will not have; see "passEnv"'
+                )
     return notes
 
 

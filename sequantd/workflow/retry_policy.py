@@ -195,6 +195,8 @@ def _retry_with_backoff(state: State, attempt: FailedAttempt, timing: Timing) ->
     until = timing.backoff(earlier_failures)
     if attempt.rate_limit and attempt.rate_limit.resets_at:
         until = max(until, attempt.rate_limit.resets_at)
-    detail = f"{attempt.end.phase} failed ({attempt.failure.category}); attempt {next_attempt} of {MAX_ATTEMPTS} is next"
+    detail = (
+        f"{attempt.end.phase} failed ({attempt.failure.category}); attempt {next_attempt} of {MAX_ATTEMPTS} is next"
+    )
     will_retry = failed(attempt.end, attempt.failure, will_retry=True)
     return EventsToAppend((will_retry, ev.WaitStarted("retry", until, detail)))

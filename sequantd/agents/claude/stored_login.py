@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, config_directory, has_sign_in_variable
 from sequantd.agents.claude.binary import run_uninterrupted
+from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, config_directory, has_sign_in_variable
 from sequantd.errors import StepError, TransientError
 from sequantd.text import one_line
 from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
@@ -131,12 +131,16 @@ class StoredLogin:
         detail = one_line(probe.result)
         if new.access_token != old.access_token:
             if probe.refused:
-                raise StepError("auth", f"Claude's stored login is refused even after a refresh: {detail}", SIGN_IN_REMEDY)
+                raise StepError(
+                    "auth", f"Claude's stored login is refused even after a refresh: {detail}", SIGN_IN_REMEDY
+                )
             return new
         if probe.reached_api and not probe.refused:
             return new
         if probe.refused and not new.refresh_token:
-            raise StepError("auth", f"Claude's stored login is refused, and has no refresh token: {detail}", SIGN_IN_REMEDY)
+            raise StepError(
+                "auth", f"Claude's stored login is refused, and has no refresh token: {detail}", SIGN_IN_REMEDY
+            )
         # Claude Code empties the file when the refresh token is rejected. It has not, so that token may still be good.
         raise TransientError(
             "api_error",
@@ -154,7 +158,9 @@ class StoredLogin:
     def _require(self) -> Login:
         login = self._read()
         if login is None:
-            raise StepError("auth", "Claude is not signed in: its stored login has expired or was removed.", SIGN_IN_REMEDY)
+            raise StepError(
+                "auth", "Claude is not signed in: its stored login has expired or was removed.", SIGN_IN_REMEDY
+            )
         return login
 
     def _read(self) -> Login | None:
