@@ -1,4 +1,4 @@
-"""The events of the daemon's own stream, which concern every issue."""
+"""The events of the daemon's own stream, which concern every issue. `provider` is left out when it is `anthropic`."""
 
 from datetime import datetime
 
