@@ -19,10 +19,8 @@ import trio
 from sequantd import __version__
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
-from sequantd.agents.aider.driver import AiderDriver
-from sequantd.agents.claude.lazy import DeferredClaude
 from sequantd.agents.claude.sign_in import sign_in
-from sequantd.agents.driver import Driver
+from sequantd.agents.registry import create_drivers
 from sequantd.commands.doctor import Doctor
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
@@ -37,7 +35,6 @@ from sequantd.git.remote_probe import RemoteProbe
 from sequantd.log.secrets import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
-from sequantd.model.options import CLAUDE
 from sequantd.notifier import Notifier
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
@@ -99,10 +96,7 @@ def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings,
     tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
     git = Git(environ, paths.ssh_agent, tokens.get)
     hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
-    drivers: dict[str, Driver] = {
-        CLAUDE: DeferredClaude(environ, paths.state, log.secrets.add),
-        "aider": AiderDriver(environ, paths.state),
-    }
+    drivers = create_drivers(environ, paths.state, log.secrets.add)
     outside = (drivers, ProcessRunner(environ), hosts, branch, environments, Bubblewrap(environ))
     return Runtime(log, _now, paths, settings, *outside), git
 

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 import trio
 
+from sequantd.agents.capabilities import PROVIDERS
 from sequantd.agents.driver import Driver
 from sequantd.engine.drain import Drain
 from sequantd.errors import StepError
@@ -83,7 +84,8 @@ class Runtime:
         return Conditions(
             now=now,
             tomorrow=local_midnight(now, days=1),
-            account=self.log.daemon_state,
+            daemon=self.log.daemon_state,
+            providers=PROVIDERS,
             concurrency=settings.concurrency,
             ceiling=settings.usage_ceiling,
             wake_buffer=settings.wake_buffer_seconds,

@@ -6,11 +6,6 @@ from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecRepor
 
 
 class Instant:
-    has_sessions = True
-
-    def __init__(self, *args):
-        pass
-
     async def check(self, *args):
         pass
 
@@ -24,5 +19,5 @@ class Instant:
 
 
 if __name__ == "__main__":
-    main.DeferredClaude = Instant
+    main.create_drivers = lambda *args: {"claude-code": Instant()}
     main.main()

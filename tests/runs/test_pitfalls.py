@@ -150,7 +150,7 @@ async def test_a_hang_after_a_usage_limit_is_put_down_to_the_limit_and_not_retri
 
     async def limited(job, observer):
         observer.alive()
-        observer.rejected(RateLimit("five_hour", reset))
+        observer.rate_limited(RateLimit("five_hour", reset))
         await trio.sleep_forever()
 
     monkeypatch.setattr(world.agent, "run", limited)

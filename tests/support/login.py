@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
-from sequantd.agents.start_check import CLAUDE_BINARY
+from sequantd.agents.claude.binary import CLAUDE_BINARY
 from tests.support.https import Quiet
 from tests.support.machine import PATIENCE
 from tests.support.tools import lend, require

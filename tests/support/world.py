@@ -194,7 +194,7 @@ class World:
 
     async def shell(self, job, script):
         """Runs a script as an agent's own shell would: in its sandbox, if it has one. Returns the output."""
-        environment = Environment(job.env, sandbox=job.sandbox)
+        environment = Environment(job.env, sandbox=job.environment.sandbox)
         environment = environment.with_defaults(self.runtime.environments.base)
         done = await capture(["/bin/sh", "-ec", script], job.worktree, environment)
         assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
