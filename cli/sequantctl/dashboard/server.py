@@ -40,7 +40,7 @@ def serve(listening: socket.socket, token: str) -> None:
         Route("/", lambda _: FileResponse(STATIC / "index.html")),
         Route("/api/status", _status),
         Route("/api/stats", _stats),
-        Route("/api/story", _story),
+        Route("/api/timeline", _timeline),
         Route("/api/events", _events),
         Route("/api/{action}", _act, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),
@@ -69,7 +69,7 @@ async def _stats(_: Request) -> Response:
     return _json((await ask(p.StatsRequest(protocol=p.PROTOCOL), p.StatsReply)).stats)
 
 
-async def _story(request: Request) -> Response:
+async def _timeline(request: Request) -> Response:
     return _json(await ask(p.LogsRequest((request.query_params.get("ref", ""),), protocol=p.PROTOCOL), p.LogsReply))
 
 

@@ -13,9 +13,9 @@ from pydantic import Field, ValidationError
 from sequantctl import arguments, lifecycle
 from sequantctl.async_connection import ask
 from sequantctl.connection import Client
-from sequantctl.mcp_server import shapes
-from sequantctl.mcp_server.running import Following
-from sequantctl.mcp_server.shapes import Json
+from sequantctl.mcp_server import replies
+from sequantctl.mcp_server.follower import Following
+from sequantctl.mcp_server.replies import Json
 from sequantctl.render.issue_status import fate_of_message, next_action
 from sequantd import __version__
 from sequantd import protocol as p
@@ -82,7 +82,7 @@ async def sequant_run(
     following.journal += opened.notes
     error = None if await following.settled() else STILL_AT_WORK
     logs = await ask(p.LogsRequest(following.refs, last=1000, protocol=p.PROTOCOL), p.LogsReply)
-    return shapes.run_result(logs, following.journal, anyio.current_time() - started, error)
+    return replies.run_result(logs, following.journal, anyio.current_time() - started, error)
 
 
 @tool("EXECUTION_ERROR")
@@ -105,7 +105,7 @@ async def sequant_status(issue: int) -> Json:
         return {"issue": issue, "status": "not_tracked", "isRunning": False, "nextAction": "sequant_enqueue"}
     (view,) = reply.issues
     (last,) = (await ask(p.TailRequest((view.ref,), last=1, protocol=p.PROTOCOL), p.EventsReply)).events
-    return shapes.issue_status(view, reply.daemon, last.time)
+    return replies.issue_status(view, reply.daemon, last.time)
 
 
 @tool("LOGS_ERROR", reads=True)
@@ -115,7 +115,7 @@ async def sequant_logs(
     """The latest runs, step by step, with the output of what failed. `runId` is the start of an id."""
     names = () if issue is None else (str(issue),)
     request = p.LogsRequest(names, arguments.here(), limit, runId or "", protocol=p.PROTOCOL)
-    return shapes.run_logs(await ask(request, p.LogsReply))
+    return replies.run_logs(await ask(request, p.LogsReply))
 
 
 @tool("EXECUTION_ERROR")

@@ -4,13 +4,13 @@ import { address, get } from "./api.js";
 import { charts } from "./charts.js";
 import { $, h, show } from "./dom.js";
 import { linkTo, list, tally } from "./issues.js";
-import { offer } from "./steering.js";
-import { heading, story } from "./story.js";
+import { showActions } from "./actions.js";
+import { heading, issueBody } from "./timeline.js";
 import { moment } from "./words.js";
 
 const EVENTS_KEPT = 500;
 const PAUSE_MS = 250; // between two rounds of asking, however many events come
-const known = { status: null, stats: null, story: null, fault: null };
+const known = { status: null, stats: null, timeline: null, error: null };
 const stale = new Set();
 let asking = false;
 let source = null;
@@ -23,9 +23,9 @@ async function refresh(...parts) {
   if (asking) return;
   asking = true;
   while (stale.size) {
-    const due = [...stale].filter((part) => part !== "story" || chosen());
+    const due = [...stale].filter((part) => part !== "timeline" || chosen());
     stale.clear();
-    known.fault = null;
+    known.error = null;
     await Promise.all(due.map(fetchPart));
     draw();
     await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
@@ -35,17 +35,17 @@ async function refresh(...parts) {
 
 async function fetchPart(part) {
   try {
-    known[part] = await get(part, part === "story" ? { ref: chosen() } : {});
+    known[part] = await get(part, part === "timeline" ? { ref: chosen() } : {});
   } catch (error) {
-    known.fault = error.message;
+    known.error = error.message;
   }
 }
 
 function draw() {
   const { status, stats } = known;
-  show($("notes"), [known.fault, ...(status?.notes ?? [])].filter(Boolean).map((note) => h("p", note)));
+  show($("notes"), [known.error, ...(status?.notes ?? [])].filter(Boolean).map((note) => h("p", note)));
   if (!status) return;
-  const issue = known.story?.issues.find((each) => each.ref === chosen());
+  const issue = known.timeline?.issues.find((each) => each.ref === chosen());
   const stopped = status.issues.filter((each) => status.groups[0].statuses.includes(each.status)).length;
   document.title = stopped ? `(${stopped}) sequantd` : "sequantd";
   show($("tally"), tally(status));
@@ -53,9 +53,9 @@ function draw() {
   show($("issues"), list(status, chosen()));
   [$("overview").hidden, $("issue").hidden] = [Boolean(issue), !issue];
   if (issue) {
-    offer(issue);
+    showActions(issue);
     show($("heading"), heading(issue, status));
-    show($("story"), story(issue, known.story.runs));
+    show($("timeline"), issueBody(issue, known.timeline.runs));
   } else if (stats) show($("overview"), charts(stats, status.groups));
 }
 
@@ -76,29 +76,29 @@ function listen() {
   source?.close();
   if (document.hidden) return;
   source = new EventSource(address("events", { after }));
-  source.onmessage = hear;
+  source.onmessage = onEvents;
   source.onerror = () => {
     connected(false);
     refresh("status"); // which says why
   };
 }
 
-function hear(message) {
+function onEvents(message) {
   after = message.lastEventId;
   const events = JSON.parse(message.data);
   $("events").prepend(...events.map(line).reverse());
   while ($("events").childElementCount > EVENTS_KEPT) $("events").lastChild.remove();
   connected(true);
-  refresh("status", "story", ...(events.length && known.stats && events.every((event) => event.type === "progress") ? [] : ["stats"]));
+  refresh("status", "timeline", ...(events.length && known.stats && events.every((event) => event.type === "progress") ? [] : ["stats"]));
 }
 
 listen();
 document.onvisibilitychange = listen;
 window.onhashchange = () => {
-  $("story").replaceChildren();
+  $("timeline").replaceChildren();
   $("side").scrollTo(0, 0);
   window.scrollTo(0, 0);
-  refresh("story");
+  refresh("timeline");
 };
 setInterval(draw, 1000); // what is under way grows
-setInterval(() => refresh("status"), 30_000); // a poll's fault is no event
+setInterval(() => refresh("status"), 30_000); // a poll's error is no event

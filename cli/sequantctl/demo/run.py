@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sequantctl import lifecycle
 from sequantctl.connection import Client
-from sequantctl.demo import story
+from sequantctl.demo import scenario
 from sequantctl.demo.model import ScriptedModel, serving
 from sequantctl.render.console import draw, say, show
 from sequantctl.render.events import BOOKKEEPING, print_event
@@ -34,7 +34,7 @@ def run_demo() -> bool:
         signal.signal(ending, signal.default_int_handler)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # so that a closed pipe also ends in the clean-up below
     say(INTRODUCTION)
-    model = ScriptedModel(story.script)
+    model = ScriptedModel(scenario.script)
     with tempfile.TemporaryDirectory(prefix="sequantd-demo-") as scratch, serving(model):
         root = Path(scratch).resolve()
         env = _environment(root) | model.environment
@@ -53,10 +53,10 @@ def _perform(client: Client, repository: Path, env: dict[str, str]) -> bool:
         if event.type not in BOOKKEEPING:
             print_event(event, sys.stdout)
 
-    show(f"$ cat {story.TASK_FILE}\n{story.TASK}\n$ sequantctl run {story.TASK_FILE}")
-    request = p.EnqueueRequest((story.TASK_FILE,), str(repository), protocol=p.PROTOCOL)
+    show(f"$ cat {scenario.TASK_FILE}\n{scenario.TASK}\n$ sequantctl run {scenario.TASK_FILE}")
+    request = p.EnqueueRequest((scenario.TASK_FILE,), str(repository), protocol=p.PROTOCOL)
     (view,) = settle(client, client.ask(request, p.IssuesReply), on_event).issues
-    show(f"\n$ sequantctl status {story.TASK_FILE}")
+    show(f"\n$ sequantctl status {scenario.TASK_FILE}")
     draw(details(view))
     if view.status != "ready_for_merge":
         return False
@@ -69,7 +69,7 @@ def _environment(root: Path) -> dict[str, str]:
     """Built from nothing, so that no login, token or setting of the user's can be reached."""
     for name in ("home", "bin", "tmp"):
         (root / name).mkdir()
-    (root / "bin/python").write_text(story.PYTHON_SHIM)
+    (root / "bin/python").write_text(scenario.PYTHON_SHIM)
     (root / "bin/python").chmod(0o700)
     (root / "home/.gitconfig").write_text("[user]\nname = sequantd demo\nemail = demo@example.invalid\n")
     return {
@@ -83,13 +83,13 @@ def _environment(root: Path) -> dict[str, str]:
 
 
 def _repository(path: Path, env: dict[str, str]) -> Path:
-    for name, text in story.FILES.items():
+    for name, text in scenario.FILES.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(text)
     _git(path, env, "init", "-q", "-b", "main")
     _git(path, env, "add", ".")
     _git(path, env, "commit", "-q", "-m", "Add median")
-    (path / story.TASK_FILE).write_text(story.TASK)
+    (path / scenario.TASK_FILE).write_text(scenario.TASK)
     return path
 
 

@@ -5,15 +5,15 @@ import { $ } from "./dom.js";
 
 const LIVE = ["not_started", "in_progress", "waiting"];
 const PUBLISHED = ["ready_for_merge", "awaiting_verification", "waiting_for_human_merge"];
-const form = $("steer");
-const { text, said, prompt, approve, retry, cancel } = form.elements;
+const form = $("actions");
+const { text, result, prompt, approve, retry, cancel } = form.elements;
 const drafts = new Map();
 let ref = null;
 
-export function offer(issue) {
+export function showActions(issue) {
   if (issue.ref !== ref) {
     drafts.set(ref, text.value);
-    [ref, text.value, said.value] = [issue.ref, drafts.get(issue.ref) ?? "", ""];
+    [ref, text.value, result.value] = [issue.ref, drafts.get(issue.ref) ?? "", ""];
   }
   text.hidden = prompt.hidden = ["merged", "abandoned"].includes(issue.status);
   approve.hidden = issue.error?.category !== "approval";
@@ -27,14 +27,14 @@ export function offer(issue) {
 }
 
 async function act(button) {
-  const order = { ref, text: text.value };
+  const request = { ref, text: text.value };
   button.disabled = true;
   try {
-    const { notes } = await post(button.name, order);
-    if (button === prompt) ref === order.ref ? (text.value = "") : drafts.delete(order.ref);
-    [said.value, said.className] = [notes.join("\n"), "dim"];
+    const { notes } = await post(button.name, request);
+    if (button === prompt) ref === request.ref ? (text.value = "") : drafts.delete(request.ref);
+    [result.value, result.className] = [notes.join("\n"), "dim"];
   } catch (error) {
-    [said.value, said.className] = [error.message, "red"];
+    [result.value, result.className] = [error.message, "red"];
   }
   button.disabled = false;
 }

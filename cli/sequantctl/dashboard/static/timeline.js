@@ -1,4 +1,4 @@
-// One issue: why it stands where it does, its criteria, and each run's timeline.
+// One issue: why it has its status, its criteria, and each run's timeline.
 
 import { h, link } from "./dom.js";
 import { colourOf } from "./issues.js";
@@ -27,7 +27,7 @@ export function heading(issue, status) {
   ];
 }
 
-export const story = (issue, runs) => [
+export const issueBody = (issue, runs) => [
   h("div", issue.criteria.length > 0 && [h("h3", "Criteria"), h("ul.criteria", issue.criteria.map(criterion))]),
   h("div", issue.checks.length > 0 && [h("h3", "Checks"), h("ul.criteria", issue.checks.map(check))]),
   h("div", issue.findings.length > 0 && [h("h3", "Findings"), h("ul.criteria", issue.findings.map(finding))]),
@@ -60,17 +60,17 @@ function bar(step, opened, whole) {
   const colour = step.kind === "wait" ? "yellow" : OUTCOMES[step.outcome];
   const name = step.kind === "wait" ? `wait: ${spaced(step.name)}` : step.name;
   const place = { marginLeft: `min(${percent(between(opened, step.started))}, 100% - 4px)`, width: percent(took) };
-  const told = step.kind === "note";
+  const isNote = step.kind === "note";
   return h(
     "details.step",
     h(
       "summary",
       h(`span.${step.outcome === "failed" ? "red" : ""}`, name, step.iteration > 1 && ` ${step.iteration}`),
-      told ? h("span.dim", step.summary) : h("span.track", h(`span.bar.${step.kind}.${colour}`, { style: place })),
-      h("span.figures", told ? moment(step.started) : duration(took)),
+      isNote ? h("span.dim", step.summary) : h("span.track", h(`span.bar.${step.kind}.${colour}`, { style: place })),
+      h("span.figures", isNote ? moment(step.started) : duration(took)),
       h("span.figures", step.cost_usd !== null && dollars(step.cost_usd)),
     ),
-    h("p.dim", [moment(step.started, { seconds: true }), !told && step.outcome, step.model].filter(Boolean).join(" · ")),
+    h("p.dim", [moment(step.started, { seconds: true }), !isNote && step.outcome, step.model].filter(Boolean).join(" · ")),
     h("p", step.summary),
     step.details.map((text) => h("p", `– ${text}`)),
     step.output && h("pre", step.output),
