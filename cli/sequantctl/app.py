@@ -4,24 +4,52 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sequantctl import arguments
 from sequantctl.registry import LazyGroup
-from sequantctl.render.console import say
+from sequantctl.render.console import print_stderr
 from sequantd import __version__
 from sequantd.errors import Code, UserError
 
 EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_found": 4, "timeout": 124}
 
+
+class RootGroup(LazyGroup):
+    """The root command. It reports a value outside an option's range or choices like any other `UserError`."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:
+            remedy = _accepted_values(error.param)
+            if remedy is None:
+                raise
+            raise UserError(error.format_message().rstrip("."), remedy) from error
+
+
+def _accepted_values(option: Any) -> str | None:
+    """Return a sentence that says what an option takes, or None if it has neither choices nor a range."""
+    if option is None:
+        return None
+    if hasattr(option.type, "choices"):
+        return f"Choose from {', '.join(option.type.choices)}."
+    if hasattr(option.type, "min"):
+        return f"Give {option.metavar} as a whole number, from {option.type.min} to {option.type.max}."
+    return None
+
+
 app = typer.Typer(
     name="sequantctl",
-    cls=LazyGroup,
+    cls=RootGroup,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": str.strip,  # so that spaces around a choice do not matter
+    },
 )
 
 
@@ -51,11 +79,12 @@ def root(
 
 
 def main() -> None:
+    """Run the command line. A `UserError` is printed with its remedy, and decides the exit code."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `sequantctl tail | head` ends quietly
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has ✓
     try:
         app(prog_name="sequantctl")
-    except UserError as refusal:
-        say(f"error: {refusal.message}\n{refusal.remedy}".strip())
-        sys.exit(EXIT_CODES[refusal.code])
+    except UserError as error:
+        print_stderr(f"error: {error.message}\n{error.remedy}".strip())
+        sys.exit(EXIT_CODES[error.code])

@@ -1,4 +1,4 @@
-"""The daemon, for the commands that are servers themselves."""
+"""An asynchronous connection to the daemon, for the dashboard and the MCP server."""
 
 from collections.abc import AsyncGenerator
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from sequantctl.connection import Client, NoDaemon, R, decode, nobody_listens
+from sequantctl.connection import Client, NoDaemon, R, decode, no_daemon_error
 from sequantd import protocol as p
 from sequantd.model import codec
 
@@ -14,17 +14,21 @@ MAX_REPLY_BYTES = 1 << 28
 
 
 async def ask(request: p.Request, kind: type[R]) -> R:
+    """Send a request, and return its first reply."""
     return await anyio.to_thread.run_sync(partial(Client().ask, request, kind), abandon_on_cancel=True)
 
 
 async def follow(request: p.TailRequest) -> AsyncGenerator[p.EventsReply, None]:
-    """Not in a thread, which would stay blocked after its listener has left. It ends by raising `NoDaemon`."""
-    places = Client().paths
+    """Yield events as they come, until the daemon stops, which raises `NoDaemon`.
+
+    This uses no thread, because one would stay blocked after the caller has left.
+    """
+    paths = Client().paths
     try:
-        with places.socket_address() as address:
+        with paths.socket_address() as address:
             stream = await anyio.connect_unix(address)
     except OSError as error:
-        raise nobody_listens(places, error) from error
+        raise no_daemon_error(paths, error) from error
     async with stream:
         lines = BufferedByteReceiveStream(stream)
         try:

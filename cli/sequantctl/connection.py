@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
-from sequantctl.render.console import say, shorten
+from sequantctl.render.console import print_stderr, short_path
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import UserError
@@ -21,88 +21,98 @@ from sequantd.paths import Paths
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
 STOPPED = "The daemon has stopped; waiting for it to come back."
-OnOutage = Callable[[bool], None]  # told when one begins, and when it ends
+OnOutage = Callable[[bool], None]  # called with True when the daemon goes away, and with False when it is back
 
 
 class Versioned(msgspec.Struct):
-    """All that can be relied on in a reply from another version."""
+    """The only field that a reply from another version is sure to have."""
 
     version: str
 
 
 class NoDaemon(UserError):
+    """No daemon is listening, or it stopped before it answered."""
+
     def __init__(self, message: str) -> None:
         super().__init__(message, "Start it with `sequantctl service start`.", "no_daemon")
 
 
-def nobody_listens(paths: Paths, error: OSError) -> NoDaemon:
-    why = "" if isinstance(error, FileNotFoundError | ConnectionError) else f" ({error.strerror})"
-    return NoDaemon(f"no daemon is listening on {shorten(paths.socket)}{why}")
+def no_daemon_error(paths: Paths, error: OSError) -> NoDaemon:
+    """Return the error for a failure to connect, with its cause if that is unusual."""
+    message = f"no daemon is listening on {short_path(paths.socket)}"
+    if not isinstance(error, FileNotFoundError | ConnectionError):
+        message += f" ({error.strerror})"
+    return NoDaemon(message)
 
 
-def say_if_lost(lost: bool) -> None:
-    if lost:
-        say(STOPPED)
+def report_outage(is_down: bool) -> None:
+    if is_down:
+        print_stderr(STOPPED)
 
 
 class Client:
+    """Sends requests to the daemon, each on a connection of its own."""
+
     def __init__(self, paths: Paths | None = None, deadline: float | None = None) -> None:
         self.paths = paths or Paths.find(os.environ)
         self.deadline = deadline  # on the monotonic clock; past it, a call raises TimeoutError
 
     def ping(self) -> p.DaemonReply | None:
+        """Return the daemon's version and pid, or None if none is running."""
         try:
             return self.ask(p.PingRequest(protocol=p.PROTOCOL), p.DaemonReply)
         except NoDaemon:
             return None
 
     def ask(self, request: p.Request, kind: type[R]) -> R:
+        """Send a request, and return its first reply."""
         return next(self.replies(request, kind))
 
     @contextmanager
     def drained(self) -> Iterator[None]:
-        """Enters once no step is under way. None starts until the block is left, or this process ends."""
+        """Wait until no step is running. None starts until the block is left, or this process ends."""
         with closing(self.replies(p.DrainRequest(protocol=p.PROTOCOL), p.DaemonReply)) as replies:
             next(replies)
             yield
 
-    def events(self, request: p.TailRequest, patience: float, outage: OnOutage = say_if_lost) -> Iterator[p.EventView]:
-        """A follower outlasts a restart of up to `patience` seconds, and misses and repeats nothing."""
-        lost: float | None = None
-        heard = False
+    def events(
+        self, request: p.TailRequest, restart_seconds: float, on_outage: OnOutage = report_outage
+    ) -> Iterator[p.EventView]:
+        """Yield the requested events. Following outlasts a restart of up to `restart_seconds`, and misses none."""
+        down_since: float | None = None
+        has_connected = False
         while True:
             try:
                 for reply in self.replies(request, p.EventsReply):
-                    if lost:
-                        outage(False)
-                    heard, lost, request = True, None, replace(request, after=reply.seq)
+                    if down_since is not None:
+                        on_outage(False)
+                    down_since = None
+                    has_connected = True
+                    request = replace(request, after=reply.seq)
                     yield from reply.events
                     if not (reply.more or request.follow):
                         return
             except NoDaemon:
-                if not (heard and request.follow) or (lost and time.monotonic() - lost > patience):
+                if not (has_connected and request.follow):
                     raise
-                if lost is None:
-                    outage(True)
-                    lost = time.monotonic()
+                if down_since is None:
+                    on_outage(True)
+                    down_since = time.monotonic()
+                elif time.monotonic() - down_since > restart_seconds:
+                    raise
                 time.sleep(RECONNECT_SECONDS)
 
     def replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
-        if (agent := os.environ.get("SSH_AUTH_SOCK", "")).startswith("/") and agent.isprintable():
-            request = replace(request, ssh_auth_sock=agent)
-        if (count := len(getattr(request, "issues", ()))) > p.MAX_ISSUES:
-            raise UserError(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
-        try:
-            line = codec.encode(request) + b"\n"
-        except UnicodeEncodeError as error:
-            raise UserError("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
-        with self._connect() as connection, connection.makefile("rb") as lines:
-            try:
-                connection.sendall(line, socket.MSG_NOSIGNAL)
-                while self._set_timeout(connection) and (line := lines.readline()).endswith(b"\n"):
-                    yield decode(line, kind)
-            except ConnectionError:
-                pass
+        """Send a request, and yield its replies. The caller stops at the last, since the end raises `NoDaemon`."""
+        encoded = _encode(request)
+        with self._connect() as connection, connection.makefile("rb") as lines, suppress(ConnectionError):
+            connection.sendall(encoded, socket.MSG_NOSIGNAL)
+            while True:
+                self._set_timeout(connection)
+                line = lines.readline()
+                if not line.endswith(b"\n"):
+                    break
+                yield decode(line, kind)
         raise NoDaemon("the daemon stopped before it answered")
 
     def _connect(self) -> socket.socket:
@@ -115,24 +125,41 @@ class Client:
             connection.close()
             if isinstance(error, TimeoutError):
                 raise
-            raise nobody_listens(self.paths, error) from error
+            raise no_daemon_error(self.paths, error) from error
         return connection
 
-    def _set_timeout(self, connection: socket.socket) -> bool:
-        if self.deadline is not None:
-            if (left := self.deadline - time.monotonic()) <= 0:
-                raise TimeoutError
-            connection.settimeout(left)
-        return True
+    def _set_timeout(self, connection: socket.socket) -> None:
+        if self.deadline is None:
+            return
+        seconds_left = self.deadline - time.monotonic()
+        if seconds_left <= 0:
+            raise TimeoutError
+        connection.settimeout(seconds_left)
 
 
-@functools.cache  # so that it is said once
+def _encode(request: p.Request) -> bytes:
+    """Return the request as a line, with the address of this shell's SSH agent added."""
+    ssh_agent = os.environ.get("SSH_AUTH_SOCK", "")
+    if ssh_agent.startswith("/") and ssh_agent.isprintable():
+        request = replace(request, ssh_auth_sock=ssh_agent)
+    count = len(getattr(request, "issues", ()))
+    if count > p.MAX_ISSUES:
+        raise UserError(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
+    try:
+        return codec.encode(request) + b"\n"
+    except UnicodeEncodeError as error:
+        raise UserError("an argument or the directory's name is not valid UTF-8", "Rename it.") from error
+
+
+@functools.cache  # so that the note is printed once
 def _note_version(version: str) -> None:
     if version != __version__:
-        say(f"note: the daemon is version {version} and this client {__version__}; sequantctl service restart --drain")
+        versions = f"the daemon is version {version} and this client {__version__}"
+        print_stderr(f"note: {versions}; sequantctl service restart --drain")
 
 
 def decode(line: bytes, kind: type[R]) -> R:
+    """Decode a reply. One that reports an error is raised as a `UserError`."""
     try:
         reply: R | p.ErrorReply = codec.decode(line, cast(Any, kind | p.ErrorReply))
     except msgspec.DecodeError as error:

@@ -43,6 +43,7 @@ EXAMPLES = {
 
 
 def epilog(command: str) -> str:
-    """The `\\b` keeps the lines from being filled."""
+    """Return the end of a command's help."""
     lines = [f"  sequantctl {command} {arguments}".rstrip() for arguments in EXAMPLES[command]]
-    return "\n".join(["\b", f"Example{'s' * (len(lines) > 1)}:", *lines])
+    heading = "Examples:" if len(lines) > 1 else "Example:"
+    return "\n".join(["\b", heading, *lines])  # the \b keeps typer from joining the lines

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from sequantctl.arguments import whole_number
-from sequantctl.render.console import say
-from sequantctl.shared_options import spread
+from sequantctl.arguments import MAX_NUMBER
+from sequantctl.render.console import print_stderr
+from sequantctl.shared_options import with_shared_options
 from sequantd.errors import UserError
 from sequantd.model.options import Grouping
 
@@ -15,13 +15,14 @@ Concurrency = Annotated[
     int | None,
     Option(
         metavar="N",
-        parser=whole_number("--concurrency", "the number of issues"),
+        min=1,
+        max=MAX_NUMBER,
         help="At most so many of these work at once. It never raises daemon.concurrency.",
     ),
 ]
 
 
-def _group(
+def _build_grouping(
     sequential: Annotated[bool | None, Option(help="One at a time, each once the one before has passed.")] = None,
     concurrency: Concurrency = None,
     batch: Annotated[
@@ -37,9 +38,17 @@ def _group(
     if not all(batches):
         raise UserError("--batch needs issues", 'Give it some, as in --batch "1 2".')
     if strict_preflight and not (chain or stacked):
-        say("note: --strict-preflight has no effect without --chain or --stacked")
-    return Grouping(sequential, concurrency, batches, chain, stacked, strict_preflight)
+        print_stderr("note: --strict-preflight has no effect without --chain or --stacked")
+    return Grouping(
+        sequential=sequential,
+        concurrency=concurrency,
+        batches=batches,
+        chain=chain,
+        stacked=stacked,
+        strict_preflight=strict_preflight,
+    )
 
 
 def takes_group_flags(command: Callable[..., None]) -> Callable[..., None]:
-    return spread("group", _group, command)
+    """Give a command these flags, which it gets as its parameter `group`."""
+    return with_shared_options("group", _build_grouping, command)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from sequantctl import systemd
 from sequantctl.connection import Client, NoDaemon
-from sequantctl.render.console import say, shorten
+from sequantctl.render.console import print_stderr, short_path
 from sequantd import protocol as p
 from sequantd.errors import UserError
 from sequantd.paths import Paths
@@ -21,25 +21,27 @@ POLL_SECONDS = 0.02
 
 
 def ensure_running(client: Client) -> bool:
-    """True if the daemon had to be started."""
+    """Start the daemon unless it is running. Return whether it had to be started."""
     if client.ping():
         return False
     if systemd.manages(client.paths):
         systemd.systemctl("start", systemd.UNIT)
-        say("Started the daemon through systemd.")
+        print_stderr("Started the daemon through systemd.")
     else:
         spawn(client, dict(os.environ), detached=True)
-        say(f"Started the daemon; its messages go to {shorten(client.paths.journal)}.")
+        print_stderr(f"Started the daemon; its messages go to {short_path(client.paths.journal)}.")
     return True
 
 
 def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subprocess.Popen[bytes]:
-    """Returns once a daemon answers."""
+    """Start the daemon without systemd, and wait until it answers."""
     paths = client.paths
     paths.create()
-    env = {**environ, "SEQUANTD_HOME": str(paths.state)} if environ.get("SEQUANTD_HOME") else environ
+    env = dict(environ)
+    if env.get("SEQUANTD_HOME"):
+        env["SEQUANTD_HOME"] = str(paths.state)  # it may be relative, and the daemon runs in /
     with paths.journal.open("ab") as journal:
-        start = journal.tell()
+        journal_offset = journal.tell()
         daemon = subprocess.Popen(
             [sys.executable, "-m", "sequantd"],
             cwd="/",
@@ -49,39 +51,44 @@ def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subp
             stderr=journal,
             start_new_session=detached,
         )
-    give_up = time.monotonic() + START_SECONDS
+    deadline = time.monotonic() + START_SECONDS
     while not client.ping():
         # Ours also exits if another client's got there first, and that one may not be listening yet.
-        if (daemon.poll() is not None and not _locked(paths)) or time.monotonic() > give_up:
-            said = paths.journal.read_bytes()[start:].decode(errors="replace")
-            if daemon.returncode == os.EX_TEMPFAIL:  # its own message may not have fitted on the disk either
-                message = f"the daemon cannot write to {shorten(paths.state)}"
-                raise UserError(message, "Make room on its disk.", "no_daemon")
-            if daemon.returncode == os.EX_CONFIG:
-                message, _, remedy = said.rpartition("error: ")[2].partition("\n")
-                raise UserError(f"the daemon cannot start: {message}", remedy)
-            raise UserError("the daemon did not start", f"See {shorten(paths.journal)}.", "no_daemon")
+        has_failed = daemon.poll() is not None and not _is_locked(paths)
+        if has_failed or time.monotonic() > deadline:
+            output = paths.journal.read_bytes()[journal_offset:].decode(errors="replace")
+            raise _start_error(paths, daemon.returncode, output)
         time.sleep(POLL_SECONDS)
     return daemon
 
 
+def _start_error(paths: Paths, exit_code: int | None, output: str) -> UserError:
+    if exit_code == os.EX_TEMPFAIL:  # its own message may not have fitted on the disk either
+        return UserError(f"the daemon cannot write to {short_path(paths.state)}", "Make room on its disk.", "no_daemon")
+    if exit_code == os.EX_CONFIG:  # it has no socket yet, so its error can only come from its output
+        message, _, remedy = output.rpartition("error: ")[2].partition("\n")
+        return UserError(f"the daemon cannot start: {message}", remedy)
+    return UserError("the daemon did not start", f"See {short_path(paths.journal)}.", "no_daemon")
+
+
 def stop(client: Client) -> bool:
-    """True if a daemon was running. Returns once it has gone."""
-    was_running = _locked(client.paths)
+    """Stop the daemon, and wait until it has gone. Return whether one was running."""
+    was_running = _is_locked(client.paths)
     if systemd.manages(client.paths):
         systemd.systemctl("stop", systemd.UNIT)
-    give_up = time.monotonic() + STOP_SECONDS
-    while _locked(client.paths):
-        if time.monotonic() > give_up:
+    deadline = time.monotonic() + STOP_SECONDS
+    while _is_locked(client.paths):
+        if time.monotonic() > deadline:
             message = f"the daemon has not stopped after {STOP_SECONDS} seconds"
-            raise UserError(message, f"See {shorten(client.paths.journal)}.", "timeout")
+            raise UserError(message, f"See {short_path(client.paths.journal)}.", "timeout")
         with contextlib.suppress(NoDaemon):  # it is starting, or already stopping
             client.ask(p.StopRequest(protocol=p.PROTOCOL), p.DaemonReply)
         time.sleep(POLL_SECONDS)
     return was_running
 
 
-def _locked(paths: Paths) -> bool:
+def _is_locked(paths: Paths) -> bool:
+    """Return whether a daemon holds the lock, as it does from before it listens until it exits."""
     try:
         with paths.lock.open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -92,6 +99,8 @@ def _locked(paths: Paths) -> bool:
     return False
 
 
-def running() -> Client:
-    ensure_running(client := Client())
+def started_client() -> Client:
+    """Return a client, after starting the daemon unless it is running."""
+    client = Client()
+    ensure_running(client)
     return client

@@ -1,5 +1,6 @@
-"""The commands. Each is imported and built only when it is wanted, since all together take longer than most run."""
+"""The list of commands. Each is imported only when it is used, since importing all takes longer than most run."""
 
+import keyword
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
@@ -9,28 +10,33 @@ from typer.core import TyperGroup
 
 from sequantctl.examples import epilog
 
+# In the order of `--help`. Each has a module in `commands/`, with a function of its name or a typer `app`.
 NAMES = (
-    *("enqueue", "run", "status", "tail", "logs", "prompt", "wait", "cancel", "abort", "retry", "ready", "pause"),
-    *("resume", "approve", "take", "release", "path", "diff", "stats", "dashboard", "serve", "doctor", "init"),
-    *("import", "check", "merge-check", "clean", "rebuild", "demo", "intake", "service"),
-)
+    "enqueue", "run", "status", "tail", "logs", "prompt", "wait", "cancel", "abort", "retry", "ready", "pause",
+    "resume", "approve", "take", "release", "path", "diff", "stats", "dashboard", "serve", "doctor", "init",
+    "import", "check", "merge-check", "clean", "rebuild", "demo", "intake", "service",
+)  # fmt: skip
 ALIASES = {"abort": "cancel"}
-MODULES = {"run": "enqueue", "release": "take"}  # of those that have none of their own
 
 
 class Commands(Mapping[str, Any]):
+    """The commands by name. Looking one up imports it."""
+
     def __getitem__(self, name: str) -> Any:
         if name not in NAMES:
             raise KeyError(name)
-        meant = ALIASES.get(name, name)
-        function = "import_" if meant == "import" else meant.replace("-", "_")
-        module = import_module(f"sequantctl.commands.{MODULES.get(meant, function)}")
-        holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+        real_name = ALIASES.get(name, name)
+        python_name = real_name.replace("-", "_")
+        if keyword.iskeyword(python_name):
+            python_name += "_"
+        module = import_module(f"sequantctl.commands.{python_name}")
+        parent = typer.Typer(add_completion=False, rich_markup_mode=None)
         if hasattr(module, "app"):
-            holder.add_typer(module.app, name=name, epilog=epilog(meant))
+            parent.add_typer(module.app, name=name, epilog=epilog(real_name))
         else:
-            holder.command(name, epilog=epilog(meant), hidden=name in ALIASES)(getattr(module, function))
-        return typer.main.get_group(holder).commands[name]
+            register = parent.command(name, epilog=epilog(real_name), hidden=name in ALIASES)
+            register(getattr(module, python_name))
+        return typer.main.get_group(parent).commands[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(NAMES)
@@ -40,6 +46,8 @@ class Commands(Mapping[str, Any]):
 
 
 class LazyGroup(TyperGroup):
+    """The root command, which loads its subcommands on demand."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.commands = Commands()  # type: ignore[assignment]

@@ -6,19 +6,27 @@ from collections.abc import Callable
 from typing import Any
 
 
-def spread(placeholder: str, gather: Callable[..., object], command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the parameters of `gather` in the place of one of the command's, which is handed what `gather` returns."""
-    shared = inspect.signature(gather).parameters
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, own in inspect.signature(command).parameters.items()
-        for parameter in (shared.values() if name == placeholder else [own])
-    ]
+def with_shared_options(
+    placeholder: str, build: Callable[..., object], command: Callable[..., None]
+) -> Callable[..., None]:
+    """Return the command with the parameters of `build` in the place of its parameter `placeholder`.
+
+    typer reads the new signature. When the command runs, `placeholder` is what `build` returns for those parameters.
+    """
+    shared = inspect.signature(build).parameters
+    parameters: list[inspect.Parameter] = []
+    for name, own in inspect.signature(command).parameters.items():
+        if name == placeholder:
+            parameters.extend(shared.values())
+        else:
+            parameters.append(own)
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
 
     @functools.wraps(command)
     def with_flags(**given: Any) -> None:
-        gathered = gather(**{name: given.pop(name) for name in shared})
-        command(**{placeholder: gathered}, **given)
+        shared_values = {name: given.pop(name) for name in shared}
+        given[placeholder] = build(**shared_values)
+        command(**given)
 
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 from sequantctl.app import app
 from sequantctl.examples import EXAMPLES
-from sequantctl.render.events import line
-from sequantctl.render.layout import fit, wrap
-from sequantctl.render.timeline import _unmended
+from sequantctl.render.events import event_line
+from sequantctl.render.layout import truncate, wrap
+from sequantctl.render.timeline import last_unfixed_failure
 from sequantd.log.format import FORMAT_VERSION
 from sequantd.model.events import EVENT_TYPES
 from sequantd.paths import Paths
@@ -68,7 +68,7 @@ def test_colour_is_for_terminals(ctl):
     assert "\x1b" not in ctl("status") + ctl("status", FORCE_COLOR="1", NO_COLOR="1")
 
 
-def test_every_type_of_event_is_a_sentence_and_every_stream_a_story(tmp_path):
+def test_every_type_of_event_is_a_sentence_and_every_stream_a_timeline(tmp_path):
     with opened(stored(tmp_path, FORMAT_VERSION)) as log:
         events = log.read(0, 10**6, (), ())
         for view in log.views():
@@ -76,7 +76,8 @@ def test_every_type_of_event_is_a_sentence_and_every_stream_a_story(tmp_path):
             assert sum(run.cost_usd for run in runs) == pytest.approx(view.cost_usd)
             assert all(step.ended for run in runs if run.ended for step in run.steps)
     texts = {
-        event.type: re.split(r"  +", line(event, io.StringIO()), maxsplit=1)[1].split(maxsplit=1) for event in events
+        event.type: re.split(r"  +", event_line(event, io.StringIO()), maxsplit=1)[1].split(maxsplit=1)
+        for event in events
     }
 
     assert set(texts) == set(EVENT_TYPES)
@@ -88,7 +89,7 @@ def test_wrapping_loses_nothing_and_nothing_sticks_out(text, width):
     lines = wrap(text, width)
     assert "".join("".join(lines).split()) == "".join(text.split())
     assert max(map(cell_len, lines)) <= width
-    assert cell_len(fit(" ".join(text.split()), width)) <= width
+    assert cell_len(truncate(" ".join(text.split()), width)) <= width
 
 
 @pytest.mark.parametrize(("name", "command"), list(leaves(get_command(app))), ids=lambda each: str(each)[:20])
@@ -100,8 +101,30 @@ def test_each_command_has_an_example_that_it_accepts(name, command):
             pass
 
 
-def test_a_merged_issue_keeps_its_checks_and_a_mended_failure_explains_nothing(ctl):
+def test_a_merged_issue_keeps_its_checks_and_a_fixed_failure_explains_nothing(ctl):
     assert "test: passed" in ctl("status", "101")
     assert "it failed" in ctl("logs", "116", "--failed").partition("#116 ready")[0]
     red = StepView("command", "checks", NOW, NOW, "failed", output="it failed")
-    assert (_unmended([red]), _unmended([red, replace(red, outcome="passed", output="")])) == (red, None)
+    assert (last_unfixed_failure([red]), last_unfixed_failure([red, replace(red, outcome="passed", output="")])) == (
+        red,
+        None,
+    )
+
+
+def test_the_csv_header_stays_as_it_is(ctl):
+    assert ctl("stats", "--csv").splitlines()[0] == (
+        "ref,title,labels,run,cause,opened,ended,status,category,first_verdict,working_seconds,waiting_seconds,loops,"
+        "input_tokens,output_tokens,cache_read_tokens,cache_write_tokens,cost_usd"
+    )
+
+
+def test_a_choice_may_have_capitals_and_spaces_around_it():
+    root = get_command(app)
+    with root.make_context("sequantctl", ["enqueue"]) as parent:
+        context = root.commands["enqueue"].make_context("enqueue", ["--policy", " A-Plus ", "--agent", "Aider"], parent)
+    assert (context.params["policy"], context.params["agent"]) == ("a-plus", "aider")
+
+
+def test_the_shell_completes_choices():
+    env = {"_SEQUANTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "sequantctl run --policy a", "COMP_CWORD": "3"}
+    assert CliRunner().invoke(app, env=env).stdout.split() == ["ac", "a-plus"]

@@ -40,11 +40,13 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
         (["enqueue", "utf16.md"], 2, "is not UTF-8"),
         (["enqueue", 1, "-C", machine.root / "home"], 2, "is not a git repository"),
         (["-C", "nowhere", "enqueue", 1], 2, "cannot use nowhere"),
-        (["enqueue", 1, "--timeout", "30m"], 2, "--timeout cannot be '30m'"),
-        (["enqueue", 1, "--max-iterations", "0"], 2, "1 or more"),
+        (["enqueue", 1, "--timeout", "30m"], 2, "'--timeout': '30m' is not"),
+        (["enqueue", 1, "--max-iterations", "0"], 2, "as a whole number, from 1 to"),
         (["enqueue", 1, "--max-cost", "1,50"], 2, "such as 5 or 2.50"),
         (["enqueue", 1, "--max-cost", "0"], 2, "above 0"),
-        (["enqueue", 1, "--auto-wait", "6h"], 2, "minutes as a whole number"),
+        (["enqueue", 1, "--auto-wait", "6h"], 2, "MINUTES as a whole number"),
+        (["enqueue", 1, "--json", "--policy", "b"], 2, "Choose from ac, a-plus"),
+        (["intake", "add", "--concurrency", "0"], 2, "'--concurrency': 0 is not in the range"),
         (["enqueue", 1, "--phases", "spec,deploy"], 2, "Choose from spec,"),
         (["enqueue", 1, "--base", "nope"], 2, "has no branch 'nope'"),
         (["enqueue", 1, "--base=--upload-pack=x"], 2, "has no branch"),
@@ -123,7 +125,7 @@ def test_ctrl_c_detaches_and_wait_times_out_while_the_work_goes_on(machine):
     assert "the work goes on" in run.communicate()[1]
     assert run.returncode == 130
 
-    refused(machine, "wait", 1, "--timeout", 1, code=124, says="not settled")
+    refused(machine, "wait", 1, "--timeout", 1, code=124, says="not finished")
     assert (machine.status()["status"], machine.status()["phase"]) == ("in_progress", "exec")
     assert "spec ✓ exec ● qa ·" in machine.ctl("status").stdout
     watch = machine.spawn("sequantctl", "status", "--watch", "--json", stdout=subprocess.PIPE)
@@ -168,3 +170,12 @@ def test_the_client_reports_its_version_and_loads_none_of_the_daemons_libraries(
     loaded = subprocess.run([sys.executable, "-c", code], env=machine.env, capture_output=True, text=True).stdout
     assert "sequantctl.commands.status" in loaded.split()
     assert not {"trio", "httpx", "sqlite_utils", "dulwich", "claude_agent_sdk"} & set(loaded.split())
+
+
+def test_status_imports_no_other_command_and_no_slow_part_of_rich(machine):
+    code = "import sys, sequantctl.app, sequantctl.commands.status; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], env=machine.env, capture_output=True, text=True
+    ).stdout.split()
+    assert [name for name in loaded if name.startswith("sequantctl.commands.")] == ["sequantctl.commands.status"]
+    assert not {"rich.console", "rich.table", "rich.text", "anyio", "pydantic"} & set(loaded)

@@ -1,19 +1,23 @@
+"""`sequantctl cancel`: stop runs, and keep their work."""
+
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import say_notes, shorten, show
-from sequantctl.render.issue_status import words
-from sequantctl.render.status import print_json
+from sequantctl.render.console import print_notes, print_stdout, short_path
+from sequantctl.render.issue_status import status_text
+from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 
 
 def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
     """Stop the agent and keep its work. Also spelled `abort`."""
-    reply = Client().ask(p.CancelRequest(tuple(issues), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
-    say_notes(reply.notes)
+    reply = Client().ask(p.CancelRequest(tuple(issues), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply)
+    print_notes(reply.notes)
     if as_json:
-        print_json(reply)
+        print_issues_json(reply)
         return
     for view in reply.issues:
         if view.ref in reply.changed:
-            kept = f"; its work is kept in {shorten(view.worktree)}" if view.worktree else ""
-            show(f"{view.ref.short_name} {words(view)}{kept}")
+            text = f"{view.ref.short_name} {status_text(view.status)}"
+            if view.worktree:
+                text += f"; its work is kept in {short_path(view.worktree)}"
+            print_stdout(text)

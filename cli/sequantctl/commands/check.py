@@ -1,10 +1,12 @@
+"""`sequantctl check`: try the repository's commands on the base branch."""
+
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.render.console import say, show, show_json
+from sequantctl.render.console import print_json, print_stderr, print_stdout
 from sequantctl.render.results import print_result
 from sequantd import protocol as p
 from sequantd.text import one_line
@@ -16,17 +18,18 @@ def check(
     directory: arguments.Directory = None,
 ) -> None:
     """Try the services, setup and checks on the base. It uses no agent, and exits 1 if one fails."""
-    client = lifecycle.running()
-    for reply in client.replies(p.CheckRequest(arguments.here(), base, protocol=p.PROTOCOL), p.CheckReply):
+    client = lifecycle.started_client()
+    for reply in client.replies(p.CheckRequest(arguments.cwd(), base, protocol=p.PROTOCOL), p.CheckReply):
         if not reply.more:
             break
-        say(one_line(reply.doing))
+        print_stderr(one_line(reply.doing))
     passed = all(result.passed for result in reply.results)
     if as_json:
-        show_json({"passed": passed, "base": reply.base, "commit": reply.commit, "results": reply.results})
+        print_json({"passed": passed, "base": reply.base, "commit": reply.commit, "results": reply.results})
     else:
         for result in reply.results:
             print_result(result)
         if not reply.results:
-            show("There is nothing to run.")
-    raise typer.Exit(0 if passed else 1)
+            print_stdout("There is nothing to run.")
+    if not passed:
+        raise typer.Exit(1)

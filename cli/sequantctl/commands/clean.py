@@ -1,10 +1,12 @@
+"""`sequantctl clean`: free disk space."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.render.console import show, show_json
+from sequantctl.render.console import print_json, print_stdout
 from sequantd import protocol as p
 
 
@@ -20,22 +22,36 @@ def clean(
     directory: arguments.Directory = None,
 ) -> None:
     """Show what is on disk, and free what can be made again. That is idle worktrees' dependencies, and old outputs."""
-    client = lifecycle.running()
-    request = p.CleanRequest(tuple(discard or ()), arguments.here(), dry_run, protocol=p.PROTOCOL)
+    client = lifecycle.started_client()
+    request = p.CleanRequest(tuple(discard or ()), arguments.cwd(), dry_run, protocol=p.PROTOCOL)
     reply = client.ask(request, p.CleanedReply)
     freed = sum(item.bytes for item in reply.items if item.freed)
     if as_json:
-        show_json({"items": reply.items, "freed_bytes": freed, "free_bytes": reply.free_bytes, "dry_run": dry_run})
+        print_json({"items": reply.items, "freed_bytes": freed, "free_bytes": reply.free_bytes, "dry_run": dry_run})
         return
-    verb, worktree = "would free" if dry_run else "freed", ""
-    for item in reply.items:
-        worktree = item.path if item.kind == "worktree" else worktree
-        what = Path(item.path).relative_to(worktree) if item.kind == "dependencies" else Path(item.path).name
-        name, note = item.ref.short_name if item.ref else "check", f" ({item.note})" if item.note else ""
-        show(f"{name:8} {_size(item.bytes):>9}  {verb if item.freed else 'kept':10}  {item.kind:12}  {what}{note}")
-    show(f"{verb.capitalize()} {_size(freed)}. The disk has {_size(reply.free_bytes)} free.")
+    verb = "would free" if dry_run else "freed"
+    _print_items(reply.items, verb)
+    print_stdout(f"{verb.capitalize()} {_size(freed)}. The disk has {_size(reply.free_bytes)} free.")
+
+
+def _print_items(items: tuple[p.Holding, ...], verb: str) -> None:
+    worktree = ""
+    for item in items:
+        if item.kind == "worktree":
+            worktree = item.path
+        what = Path(item.path).name
+        if item.kind == "dependencies":  # which are listed after their worktree
+            what = str(Path(item.path).relative_to(worktree))
+        if item.note:
+            what += f" ({item.note})"
+        owner = item.ref.short_name if item.ref else "check"
+        action = verb if item.freed else "kept"
+        print_stdout(f"{owner:8} {_size(item.bytes):>9}  {action:10}  {item.kind:12}  {what}")
 
 
 def _size(count: int) -> str:
-    unit, name = next((each for each in ((1e9, "GB"), (1e6, "MB")) if count >= each[0]), (1e3, "kB"))
-    return f"{count / unit:.1f} {name}"
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    if count >= 1e6:
+        return f"{count / 1e6:.1f} MB"
+    return f"{count / 1e3:.1f} kB"

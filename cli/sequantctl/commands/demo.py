@@ -1,3 +1,5 @@
+"""`sequantctl demo`: watch a run against a scripted model."""
+
 import typer
 
 

@@ -1,3 +1,5 @@
+"""`sequantctl diff`: show an issue's change."""
+
 import sys
 from typing import Annotated
 
@@ -5,7 +7,7 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import paint, show_json
+from sequantctl.render.console import print_json, styled
 from sequantd import protocol as p
 from sequantd.text import printable
 
@@ -19,12 +21,12 @@ def diff(
     directory: arguments.Directory = None,
 ) -> None:
     """Show an issue's change against its base. It includes what is not committed yet."""
-    patch = Client().ask(p.DiffRequest(issue, arguments.here(), stat, protocol=p.PROTOCOL), p.DiffReply).patch
+    patch = Client().ask(p.DiffRequest(issue, arguments.cwd(), stat, protocol=p.PROTOCOL), p.DiffReply).patch
     text = patch.decode(errors="replace")
     if as_json:
-        show_json({"diff": text})
+        print_json({"diff": text})
     elif sys.stdout.isatty():
         for line in printable(text).splitlines():
-            print(paint(line, COLOURS.get(line[:1]), sys.stdout))
+            print(styled(line, COLOURS.get(line[:1]), sys.stdout))
     else:
         sys.stdout.buffer.write(patch)  # byte for byte, for `git apply`

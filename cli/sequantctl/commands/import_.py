@@ -1,11 +1,13 @@
+"""`sequantctl import`: take over the issues that sequant has worked on."""
+
 from typing import Annotated
 
 import typer
 
 from sequantctl import arguments, lifecycle
-from sequantctl.render.console import say, say_notes, show
-from sequantctl.render.issue_status import words
-from sequantctl.render.status import print_json
+from sequantctl.render.console import print_notes, print_stderr, print_stdout
+from sequantctl.render.issue_status import status_text
+from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 from sequantd.text import one_line
 
@@ -16,12 +18,13 @@ def import_(
     directory: arguments.Directory = None,
 ) -> None:
     """Bring the issues of sequant's state.json into the log. It starts no work, and is safe to repeat."""
-    client = lifecycle.running()
-    reply = client.ask(p.ImportRequest(arguments.here(), file or None, protocol=p.PROTOCOL), p.IssuesReply)
-    say_notes(reply.notes)
+    client = lifecycle.started_client()
+    reply = client.ask(p.ImportRequest(arguments.cwd(), file or None, protocol=p.PROTOCOL), p.IssuesReply)
+    print_notes(reply.notes)
     if as_json:
-        print_json(reply)
+        print_issues_json(reply)
         return
-    for view in (view for view in reply.issues if view.ref in reply.changed):
-        show(f"{view.ref.short_name} imported as {words(view)}: {one_line(view.title)}")
-    say(f"{len(reply.changed)} imported, {len(reply.issues) - len(reply.changed)} in the log already.")
+    for view in reply.issues:
+        if view.ref in reply.changed:
+            print_stdout(f"{view.ref.short_name} imported as {status_text(view.status)}: {one_line(view.title)}")
+    print_stderr(f"{len(reply.changed)} imported, {len(reply.issues) - len(reply.changed)} in the log already.")

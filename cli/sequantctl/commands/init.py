@@ -1,12 +1,14 @@
+"""`sequantctl init`: suggest a repository's settings."""
+
 import json
 import subprocess
 from pathlib import Path
 
 from sequantctl import arguments
-from sequantctl.render.console import say, shorten, show, show_json
+from sequantctl.render.console import print_json, print_stderr, print_stdout, short_path
 from sequantd.errors import UserError
 
-FILE = """\
+TEMPLATE = """\
 // Settings for sequantd. Try them with `sequantctl check`, which costs no tokens.
 {{
   // Run once in each new worktree.
@@ -22,50 +24,59 @@ FILE = """\
 
 def init(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
     """Suggest setup and checks for this repository. It writes .sequant/settings.json, or prints what to add."""
-    from sequantd.settings.detection import detect  # which no other command should wait for
+    from sequantd.settings.detection import detect  # imported here so that `--help` does not wait for it
     from sequantd.settings.files import read_settings
     from sequantd.settings.layers import REPOSITORY_FILE
 
-    path = (root := _root()) / REPOSITORY_FILE
-    found, exists = detect(root), path.exists()
+    root = _repository_root()
+    path = root / REPOSITORY_FILE
+    found = detect(root)
+    exists = path.exists()
     present = read_settings(path, users_own=False).main.values
     values = {"setup": found.setup, "checks": found.checks}
     missing = {key: commands for key, commands in values.items() if commands and key not in present}
     if not exists:
-        _write(path, FILE.format(**{key: _entry(key, commands) for key, commands in values.items()}))
+        _write(path, TEMPLATE.format(**{key: _entry(key, commands) for key, commands in values.items()}))
 
-    say(f"Found {', '.join(found.tools)}." if found.tools else "Found no tool that is known here.")
-    for note in found.notes:
-        say(note)
-    if as_json:
-        show_json({"path": str(path), "written": not exists, "tools": found.tools, **values, "missing": list(missing)})
-    elif not exists:
-        show(f"Wrote {shorten(path)}.")
-    elif missing:
-        say(f"{shorten(path)} exists, and was left as it is. Add this after its first {{:")
-        show("\n".join(f"  {_entry(key, commands)}," for key, commands in missing.items()))
+    if found.tools:
+        print_stderr(f"Found {', '.join(found.tools)}.")
     else:
-        say(f"{shorten(path)} exists, and there is nothing to add to it.")
-    say(
-        "Then try it with `sequantctl check`."
-        if found.checks or present.get("checks")
-        else 'Put your tests in "checks".'
-    )
+        print_stderr("Found no tool that is known here.")
+    for note in found.notes:
+        print_stderr(note)
+    if as_json:
+        print_json({"path": str(path), "written": not exists, "tools": found.tools, **values, "missing": list(missing)})
+    elif not exists:
+        print_stdout(f"Wrote {short_path(path)}.")
+    elif missing:
+        print_stderr(f"{short_path(path)} exists, and was left as it is. Add this after its first {{:")
+        print_stdout("\n".join(f"  {_entry(key, commands)}," for key, commands in missing.items()))
+    else:
+        print_stderr(f"{short_path(path)} exists, and there is nothing to add to it.")
+    if found.checks or present.get("checks"):
+        print_stderr("Then try it with `sequantctl check`.")
+    else:
+        print_stderr('Put your tests in "checks".')
 
 
 def _entry(key: str, commands: list[str]) -> str:
-    """An empty `setup` would turn off the one that goes by lockfile."""
-    return f'{"" if commands else "// "}"{key}": {json.dumps(commands)}'
+    """Return a line of the settings file."""
+    entry = f'"{key}": {json.dumps(commands)}'
+    if not commands:
+        return f"// {entry}"  # an empty `setup` would turn off the default, which goes by the lockfile
+    return entry
 
 
-def _root() -> Path:
+def _repository_root() -> Path:
     try:
-        done = subprocess.run(["git", "rev-parse", "--show-toplevel"], capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            ["git", "rev-parse", "--show-toplevel"], capture_output=True, text=True, errors="replace"
+        )
     except OSError as error:
         raise UserError(f"git could not be started: {error.strerror}", "Install it.", "failed") from error
-    if done.returncode:
-        raise UserError(f"{arguments.here()} is not a git repository", "Run this in one, or name one with -C DIR.")
-    return Path(done.stdout.removesuffix("\n"))
+    if result.returncode:
+        raise UserError(f"{arguments.cwd()} is not a git repository", "Run this in one, or name one with -C DIR.")
+    return Path(result.stdout.removesuffix("\n"))
 
 
 def _write(path: Path, text: str) -> None:

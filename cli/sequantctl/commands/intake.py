@@ -1,3 +1,5 @@
+"""`sequantctl intake`: manage the labels whose issues are queued automatically."""
+
 from typing import Annotated
 
 import msgspec
@@ -8,7 +10,7 @@ from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.group_flags import Concurrency
-from sequantctl.render.console import say, say_notes, shorten, show, show_json
+from sequantctl.render.console import print_json, print_notes, print_stderr, print_stdout, short_path
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
 from sequantd.model import codec
@@ -17,20 +19,21 @@ from sequantd.text import one_line
 
 app = typer.Typer(help="Have labelled issues queued without asking.", no_args_is_help=True)
 Label = Annotated[str, Option(metavar="NAME", help="The label.")]
-DEFAULT = "sequant"
+DEFAULT_LABEL = "sequant"
 
 
 @app.command(epilog=epilog("intake add"))
 @takes_run_flags
 def add(
     flags: Flags,
-    label: Label = DEFAULT,
+    label: Label = DEFAULT_LABEL,
     concurrency: Concurrency = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Queue this repository's issues by a label. Each is queued once, if someone with write access labelled it."""
-    _ask(p.IntakeAddRequest(arguments.here(), _named(label), flags, concurrency, protocol=p.PROTOCOL), as_json)
+    _check_label(label)
+    _send(p.IntakeAddRequest(arguments.cwd(), label, flags, concurrency, protocol=p.PROTOCOL), as_json)
 
 
 @app.command("list", epilog=epilog("intake list"))
@@ -41,34 +44,38 @@ def list_(as_json: arguments.Json = False) -> None:
 
 @app.command(epilog=epilog("intake remove"))
 def remove(
-    label: Label = DEFAULT,
+    label: Label = DEFAULT_LABEL,
     repo: Annotated[str | None, Option(metavar="OWNER/REPO", help="Default: that of this directory.")] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Queue no more issues by this label. Those that are queued go on."""
-    _ask(p.IntakeRemoveRequest(arguments.here(), _named(label), repo or None, protocol=p.PROTOCOL), as_json)
+    _check_label(label)
+    _send(p.IntakeRemoveRequest(arguments.cwd(), label, repo or None, protocol=p.PROTOCOL), as_json)
 
 
-def _named(label: str) -> str:
+def _check_label(label: str) -> None:
     if not label.strip():
         raise typer.BadParameter("it needs a label's name", param_hint="--label")
-    return label
 
 
-def _ask(request: p.Request, as_json: bool) -> None:
-    client = lifecycle.running()
+def _send(request: p.Request, as_json: bool) -> None:
+    client = lifecycle.started_client()
     _print(client.ask(request, p.IntakesReply), as_json)
 
 
 def _print(reply: p.IntakesReply, as_json: bool) -> None:
-    say_notes(reply.notes)
+    print_notes(reply.notes)
     if as_json:
-        return show_json({"intakes": reply.intakes})
-    for each in reply.intakes:
-        given = msgspec.to_builtins(each.flags) | ({"concurrency": each.concurrency} if each.concurrency else {})
+        print_json({"intakes": reply.intakes})
+        return
+    if not reply.intakes:
+        print_stderr("There is no intake. Add one with `sequantctl intake add --label sequant`.")
+    for intake in reply.intakes:
+        given = msgspec.to_builtins(intake.flags)
+        if intake.concurrency:
+            given["concurrency"] = intake.concurrency
         flags = "".join(f", {name}={codec.encode(value).decode()}" for name, value in given.items())
-        show(f"{each.repo}: the label {each.label}, from {shorten(each.checkout)}{flags}")
-        for ref, why in each.passed_over.items():
-            show(f"  {ref.short_name} is passed over: {one_line(why, 500)}")
-    return None if reply.intakes else say("There is no intake. Add one with `sequantctl intake add --label sequant`.")
+        print_stdout(f"{intake.repo}: the label {intake.label}, from {short_path(intake.checkout)}{flags}")
+        for ref, why in intake.passed_over.items():
+            print_stdout(f"  {ref.short_name} is passed over: {one_line(why, 500)}")

@@ -1,10 +1,13 @@
+"""`sequantctl merge-check`: try finished branches together."""
+
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.render.console import say, show, show_json
+from sequantctl.connection import Client
+from sequantctl.render.console import print_json, print_stderr, print_stdout
 from sequantctl.render.results import print_result
 from sequantd import protocol as p
 from sequantd.text import one_line
@@ -15,13 +18,14 @@ def merge_check(
     watch: Annotated[bool, Option("--watch", help="First wait for each pull request's CI, and count it.")] = False,
     interval: Annotated[
         int,
-        Option(metavar="SECONDS", parser=arguments.whole_number("--interval", "seconds"), help="Between looks at CI."),
+        Option(metavar="SECONDS", min=1, max=arguments.MAX_NUMBER, help="Between polls of CI."),
     ] = 30,
     timeout: Annotated[
         int,
         Option(
             metavar="SECONDS",
-            parser=arguments.whole_number("--timeout", "seconds"),
+            min=1,
+            max=arguments.MAX_NUMBER,
             help="Give up waiting for CI, with exit code 124.",
         ),
     ] = 1800,
@@ -30,24 +34,48 @@ def merge_check(
     directory: arguments.Directory = None,
 ) -> None:
     """Try branches together in a scratch worktree. The default is all that are finished. Exits 1 unless READY."""
-    client = lifecycle.running()
+    client = lifecycle.started_client()
     request = p.MergeCheckRequest(
-        arguments.here(), tuple(issues or ()), watch, interval, timeout, post, protocol=p.PROTOCOL
+        arguments.cwd(),
+        tuple(issues or ()),
+        watch=watch,
+        interval=interval,
+        timeout=timeout,
+        post=post,
+        protocol=p.PROTOCOL,
     )
-    for reply in client.replies(request, p.MergeCheckReply):
-        if report := reply.report:
-            show_json(report) if as_json else _print(report)
-            raise typer.Exit(0 if report.verdict == "READY" else 1)
-        say(one_line(reply.doing))
+    report = _wait_for_report(client, request)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+    if report.verdict != "READY":
+        raise typer.Exit(1)
 
 
-def _print(report: p.MergeReport) -> None:
+def _wait_for_report(client: Client, request: p.MergeCheckRequest) -> p.MergeReport:
+    """Print the daemon's progress until the report comes."""
+    replies = client.replies(request, p.MergeCheckReply)
+    reply = next(replies)
+    while reply.report is None:
+        print_stderr(one_line(reply.doing))
+        reply = next(replies)
+    return reply.report
+
+
+def _print_report(report: p.MergeReport) -> None:
     for result in report.results:
         print_result(result)
-    for each in report.issues:
-        pr = f", PR #{each.pr.number}" if each.pr else ""
-        show(f"{each.verdict} {each.ref.short_name} {each.branch}{pr}{f', CI {each.ci}' if each.ci else ''}")
-        for reason in each.reasons:
-            show(f"     {one_line(reason)}")
-    untested = "" if any(result.kind == "checks" for result in report.results) else "; no checks ran"
-    show(f"{report.verdict}, on {report.base} at {report.commit[:7]}{untested}")
+    for branch in report.issues:
+        line = f"{branch.verdict} {branch.ref.short_name} {branch.branch}"
+        if branch.pr:
+            line += f", PR #{branch.pr.number}"
+        if branch.ci:
+            line += f", CI {branch.ci}"
+        print_stdout(line)
+        for reason in branch.reasons:
+            print_stdout(f"     {one_line(reason)}")
+    summary = f"{report.verdict}, on {report.base} at {report.commit[:7]}"
+    if not any(result.kind == "checks" for result in report.results):
+        summary += "; no checks ran"
+    print_stdout(summary)

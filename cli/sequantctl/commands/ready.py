@@ -1,11 +1,12 @@
+"""`sequantctl ready`: put an issue's work through the ready gate."""
+
 import typer
 
 from sequantctl import arguments
-from sequantctl.commands.enqueue import Quiet, Verbose
-from sequantctl.render.console import show_json
+from sequantctl.render.console import print_json
 from sequantctl.render.status import print_outcomes
 from sequantctl.run_flags import takes_run_flags
-from sequantctl.submission import follow, send
+from sequantctl.submission import events_to_show, follow, send
 from sequantd import protocol as p
 from sequantd.model.events import SUCCESSFUL
 from sequantd.model.options import Flags
@@ -15,34 +16,46 @@ from sequantd.model.options import Flags
 def ready(
     issue: arguments.Issue,
     flags: Flags,
-    verbose: Verbose = False,
-    quiet: Quiet = False,
+    verbose: arguments.Verbose = False,
+    quiet: arguments.Quiet = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Put an issue's work through the ready gate. It is published if it passes, and else this exits 1."""
-    reply = send(p.ReadyRequest(issue, arguments.here(), flags, protocol=p.PROTOCOL))
-    reply = follow(reply, "none" if quiet else "all" if verbose else "telling")
+    reply = send(p.ReadyRequest(issue, arguments.cwd(), flags, protocol=p.PROTOCOL))
+    reply = follow(reply, events_to_show("main", verbose=verbose, quiet=quiet))
     (view,) = reply.issues
-    show_json(_report(view)) if as_json else print_outcomes(reply)
-    raise typer.Exit(0 if view.status in SUCCESSFUL else 1)
+    if as_json:
+        print_json(_report(view))
+    else:
+        print_outcomes(reply)
+    if view.status not in SUCCESSFUL:
+        raise typer.Exit(1)
 
 
 def _report(view: p.IssueView) -> dict[str, object]:
-    """With the keys of `sequant ready --json`. A run that was cancelled has no report."""
-    gate = view.gate
-    return {
+    """Return the result with the keys of `sequant ready --json`."""
+    report: dict[str, object] = {
         "ref": view.ref,
         "issue": view.issue,
-        "policy": gate and gate.policy,
+        "policy": None,
         "ready": view.status == "waiting_for_human_merge",
-        "reason": gate.reason if gate else "STOPPED",
+        "reason": "STOPPED",
         "status": view.status,
-        "iterations": gate.passes if gate else 0,
+        "iterations": 0,
         "finalVerdict": view.verdict,
-        "autoFixed": [finding.description for finding in (gate.fixed if gate else ())],
-        "remaining": gate.remaining if gate else (),
-        "tokensUsed": gate.tokens if gate else 0,
+        "autoFixed": [],
+        "remaining": [],
+        "tokensUsed": 0,
         "pr": view.pr,
         "error": view.error,
     }
+    gate = view.gate
+    if gate:  # a run that was cancelled has no result from the gate
+        report["policy"] = gate.policy
+        report["reason"] = gate.reason
+        report["iterations"] = gate.passes
+        report["autoFixed"] = [finding.description for finding in gate.fixed]
+        report["remaining"] = gate.remaining
+        report["tokensUsed"] = gate.tokens
+    return report

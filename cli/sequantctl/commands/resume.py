@@ -1,12 +1,14 @@
+"""`sequantctl resume`: release a paused or held queue."""
+
 from typing import Annotated
 
 from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import say_notes, show
+from sequantctl.render.console import print_notes, print_stdout
 from sequantctl.render.daemon import obstacles
-from sequantctl.render.status import print_json
+from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 from sequantd.text import one_line
 
@@ -18,13 +20,13 @@ def resume(
     directory: arguments.Directory = None,
 ) -> None:
     """Release the queue. Re-enters the issues that were halted on a usage limit, billing or a sign-in."""
-    request = p.ResumeRequest(tuple(issues or ()), arguments.here(), now, protocol=p.PROTOCOL)
+    request = p.ResumeRequest(tuple(issues or ()), arguments.cwd(), now, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.IssuesReply)
-    say_notes((*reply.notes, *obstacles(reply.daemon)))
+    print_notes((*reply.notes, *obstacles(reply.daemon)))
     if as_json:
-        print_json(reply)
+        print_issues_json(reply)
         return
     if not reply.daemon.paused:
-        show("The queue is released.")
+        print_stdout("The queue is released.")
     for view in reply.issues:
-        show(f"{view.ref.short_name} queued: {one_line(view.title)}")
+        print_stdout(f"{view.ref.short_name} queued: {one_line(view.title)}")

@@ -1,9 +1,10 @@
+"""`sequantctl retry`: start a new run where the last one stopped."""
+
 from typing import Annotated
 
 from typer import Option
 
 from sequantctl import arguments
-from sequantctl.commands.enqueue import Wait
 from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import submit
 from sequantd import protocol as p
@@ -22,13 +23,17 @@ def retry(
     fresh: Annotated[
         bool, Option("--fresh", help="Start over from the base, keeping the old work under a backup ref.")
     ] = False,
-    wait: Wait = False,
+    wait: arguments.Wait = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Go on from the step that stopped. It has fresh bounds, and the present settings and issue text."""
-    if step is not None and (fresh or step.strip().lower() in (FRESH, "")):
-        raise UserError("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
-    start = FRESH if fresh else step and step.strip().lower()
-    request = p.RetryRequest(tuple(issues), arguments.here(), flags, start, protocol=p.PROTOCOL)
+    """Go on from the step that stopped. It has fresh limits, and the present settings and issue text."""
+    start = None
+    if step is not None:
+        start = step.strip().lower()
+        if fresh or start in (FRESH, ""):
+            raise UserError("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
+    elif fresh:
+        start = FRESH
+    request = p.RetryRequest(tuple(issues), arguments.cwd(), flags, start, protocol=p.PROTOCOL)
     submit(request, wait=wait, events="none", as_json=as_json)

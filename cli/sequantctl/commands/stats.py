@@ -1,3 +1,5 @@
+"""`sequantctl stats`: show figures over many runs."""
+
 import re
 import sys
 from datetime import UTC, date, datetime, timedelta
@@ -7,7 +9,7 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import draw, show_json
+from sequantctl.render.console import draw, print_json
 from sequantctl.render.stats import summary, write_csv
 from sequantd import protocol as p
 from sequantd.errors import UserError
@@ -27,23 +29,27 @@ def stats(
     """Show outcomes, time, tokens and cost, over all repositories."""
     if as_json and as_csv:
         raise UserError("--json and --csv cannot both be printed", "Give one of them.")
-    if label is not None and not label.strip():
-        raise UserError("--label is empty", "Give a label's name.")
-    request = p.StatsRequest(
-        None if since is None else _day(since), label and label.strip(), as_csv, protocol=p.PROTOCOL
-    )
+    if label is not None:
+        label = label.strip()
+        if not label:
+            raise UserError("--label is empty", "Give a label's name.")
+    request = p.StatsRequest(since=_parse_day(since), label=label, rows=as_csv, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.StatsReply)
     if as_csv:
         write_csv(reply.rows, sys.stdout)
     elif as_json:
-        show_json(reply.stats)
+        print_json(reply.stats)
     else:
         draw(summary(reply.stats))
 
 
-def _day(text: str) -> date:
+def _parse_day(text: str | None) -> date | None:
+    """Parse a date, or a number of days or weeks ago."""
+    if text is None:
+        return None
+    ago = re.fullmatch(r"([0-9]+) ?([dw])", text.strip().lower())
     try:
-        if ago := re.fullmatch(r"([0-9]+) ?([dw])", text.strip().lower()):
+        if ago:
             return datetime.now(UTC).date() - timedelta(days=int(ago[1]) * DAYS[ago[2]])
         return date.fromisoformat(text.strip())
     except (ValueError, OverflowError) as error:

@@ -1,3 +1,5 @@
+"""`sequantctl status`: show the issues, once or as they change."""
+
 import contextlib
 import math
 import shutil
@@ -9,12 +11,12 @@ from msgspec.structs import replace
 from typer import Option
 
 from sequantctl import arguments
-from sequantctl.connection import STOPPED, Client, NoDaemon, OnOutage, say_if_lost
+from sequantctl.connection import STOPPED, Client, NoDaemon, OnOutage, report_outage
 from sequantctl.render import daemon
-from sequantctl.render.board import ROWS, board, board_within, names_of, one_liner, tally
-from sequantctl.render.console import draw, is_terminal, paint, say, show
-from sequantctl.render.layout import width_of, wrap
-from sequantctl.render.status import details, print_json
+from sequantctl.render.board import DEFAULT_ROWS, board, board_within, display_names, group_counts, summary_line
+from sequantctl.render.console import draw, is_terminal, print_stderr, print_stdout, styled
+from sequantctl.render.layout import GAP, width_of, wrap
+from sequantctl.render.status import details, print_issues_json
 from sequantd import protocol as p
 
 NOTHING_YET = "No issues yet. Queue one with `sequantctl enqueue 123`."
@@ -28,96 +30,137 @@ def status(
     directory: arguments.Directory = None,
 ) -> None:
     """Show where each issue stands and what to do next. Given issues are shown in detail."""
-    request = p.StatusRequest(tuple(issues or ()), arguments.here(), everything, protocol=p.PROTOCOL)
-    if not (as_json or (watch and not is_terminal(sys.stdout))):
-        request = replace(request, each=max(shutil.get_terminal_size().lines, ROWS))
-    first = Client().ask(request, p.IssuesReply)
-    changes = _changes(request, first) if watch else iter(())
+    request = p.StatusRequest(tuple(issues or ()), arguments.cwd(), all=everything, protocol=p.PROTOCOL)
+    prints_every_change = watch and not is_terminal(sys.stdout)
+    if not as_json and not prints_every_change:  # then a screenful of each status is enough
+        request = replace(request, each=max(shutil.get_terminal_size().lines, DEFAULT_ROWS))
+    reply = Client().ask(request, p.IssuesReply)
     with contextlib.suppress(KeyboardInterrupt):
         if as_json:
-            print_json(first)
-            for reply in changes:
-                print_json(reply)
+            print_issues_json(reply)
+            if watch:
+                for changed in _changes(request, reply):
+                    print_issues_json(changed)
         elif watch and is_terminal(sys.stdout):
-            _redraw(request, first)
+            _watch_in_place(request, reply)
         else:
-            _print(first, detailed=bool(issues), everything=everything)
-            _print_changes(first, changes)
+            _print_status(reply, detailed=bool(issues), everything=everything)
+            if watch:
+                _print_changes(request, reply)
 
 
-def _changes(request: p.StatusRequest, shown: p.IssuesReply, outage: OnOutage = say_if_lost) -> Iterator[p.IssuesReply]:
-    client, seen = Client(), shown.seq
-    request = replace(request, issues=tuple(view.ref for view in shown.issues if request.issues))
-    for event in client.events(p.TailRequest(after=seen, follow=True, protocol=p.PROTOCOL), math.inf, outage):
-        if event.seq > seen:
-            with contextlib.suppress(NoDaemon):  # the next event, after the restart, makes up for it
-                reply = client.ask(request, p.IssuesReply)
-                seen = reply.seq
-                if replace(reply, seq=shown.seq) != shown:
-                    yield (shown := reply)
+def _changes(
+    request: p.StatusRequest, shown: p.IssuesReply, on_outage: OnOutage = report_outage
+) -> Iterator[p.IssuesReply]:
+    """Ask again after each event, and yield the replies that differ from the one before."""
+    client = Client()
+    if request.issues:
+        request = replace(request, issues=tuple(view.ref for view in shown.issues))
+    last_seq = shown.seq
+    tail = p.TailRequest(after=last_seq, follow=True, protocol=p.PROTOCOL)
+    for event in client.events(tail, math.inf, on_outage):
+        if event.seq <= last_seq:
+            continue
+        try:
+            reply = client.ask(request, p.IssuesReply)
+        except NoDaemon:
+            continue  # the next event, after the restart, makes up for it
+        last_seq = reply.seq
+        if replace(reply, seq=shown.seq) != shown:
+            shown = reply
+            yield reply
 
 
-def _print(reply: p.IssuesReply, *, detailed: bool, everything: bool) -> None:
+def _print_status(reply: p.IssuesReply, *, detailed: bool, everything: bool) -> None:
+    footer = _footer(reply, detailed)
     if detailed:
         draw(_details(reply))
-    elif reply.issues and is_terminal(sys.stdout) and not everything:  # or what matters most would scroll away
-        height = shutil.get_terminal_size().lines - len(_notes(reply, width_of()) + _footer(reply, detailed)) - 2
-        draw(board_within(reply.issues, width_of(), height, sys.stdout, sum(reply.unsent.values())))
-    elif reply.issues:
-        draw(board(reply.issues, width_of(), None if everything else ROWS, sum(reply.unsent.values())))
-    elif not reply.hidden:
-        say(NOTHING_YET)
+    elif not reply.issues:
+        if not reply.hidden:
+            print_stderr(NOTHING_YET)
+    elif everything:
+        draw(board(reply.issues, width_of(), None, _unsent(reply)))
+    elif is_terminal(sys.stdout):  # fit the screen, or the top rows, which matter most, would scroll away
+        height = shutil.get_terminal_size().lines - len(_notes(reply, width_of())) - len(footer) - 2
+        draw(board_within(reply.issues, width_of(), height, sys.stdout, _unsent(reply)))
+    else:
+        draw(board(reply.issues, width_of(), DEFAULT_ROWS, _unsent(reply)))
     draw(_notes(reply, width_of(sys.stderr)), sys.stderr)
-    draw(_footer(reply, detailed))
+    draw(footer)
 
 
-def _print_changes(shown: p.IssuesReply, changes: Iterator[p.IssuesReply]) -> None:
-    for reply in changes:
-        names, before = names_of(reply.issues), {view.ref: one_liner(view, "") for view in shown.issues}
+def _print_changes(request: p.StatusRequest, shown: p.IssuesReply) -> None:
+    """Print a line whenever an issue changes, or the daemon has a new note."""
+    for reply in _changes(request, shown):
+        names = display_names(reply.issues)
+        before = {view.ref: summary_line(view) for view in shown.issues}
         for view in reply.issues:
-            if one_liner(view, "") != before.get(view.ref):
-                show(one_liner(view, names[view.ref]))
+            line = summary_line(view)
+            if line != before.get(view.ref):
+                print_stdout(f"{names[view.ref]}{GAP}{line}")
         for note in daemon.notes(reply.daemon):
             if note not in daemon.notes(shown.daemon):
-                say(f"note: {note}")
+                print_stderr(f"note: {note}")
         shown = reply
 
 
-def _redraw(request: p.StatusRequest, reply: p.IssuesReply) -> None:
-    from sequantctl.render.live import redrawn
+def _watch_in_place(request: p.StatusRequest, reply: p.IssuesReply) -> None:
+    from sequantctl.render.live import live_display  # rich's console is slow to import
 
-    lost = False
+    daemon_is_down = False
 
     def lines(height: int) -> list[str]:
-        if lost:
-            return [paint(STOPPED, "red")]
-        below = [*_notes(reply, width_of()), *_footer(reply, bool(request.issues))]
-        whole = (_details(reply) if request.issues else []) if reply.issues else [NOTHING_YET]
-        if whole and len(whole + below) <= height:
-            return whole + below
-        return (
-            board_within(reply.issues, width_of(), height - len(below), sys.stdout, sum(reply.unsent.values())) + below
-        )
+        if daemon_is_down:
+            return [styled(STOPPED, "red")]
+        return _screen(reply, height, detailed=bool(request.issues))
 
-    def outage(began: bool) -> None:
-        nonlocal lost
-        lost = began
+    def on_outage(is_down: bool) -> None:
+        nonlocal daemon_is_down
+        daemon_is_down = is_down
 
-    with redrawn(lines, sys.stdout, transient=False) as update:
-        for reply in _changes(request, reply, outage):  # noqa: B007, B020 (`lines` reads it)
-            update()
+    with live_display(lines, sys.stdout, transient=False) as live:
+        for changed in _changes(request, reply, on_outage):
+            reply = changed
+            live.refresh()
+
+
+def _screen(reply: p.IssuesReply, height: int, *, detailed: bool) -> list[str]:
+    """Return what `--watch` shows. Details that do not fit give way to the board."""
+    below = _notes(reply, width_of()) + _footer(reply, detailed)
+    room = height - len(below)
+    if not reply.issues and room > 0:
+        return [NOTHING_YET, *below]
+    if detailed:
+        lines = _details(reply)
+        if len(lines) <= room:
+            return lines + below
+    return board_within(reply.issues, width_of(), room, sys.stdout, _unsent(reply)) + below
+
+
+def _unsent(reply: p.IssuesReply) -> int:
+    return sum(reply.unsent.values())
 
 
 def _details(reply: p.IssuesReply) -> list[str]:
-    return [line for view in reply.issues for line in ("", *details(view))][1:]
+    lines: list[str] = []
+    for view in reply.issues:
+        if lines:
+            lines.append("")
+        lines += details(view)
+    return lines
 
 
 def _notes(reply: p.IssuesReply, width: int) -> list[str]:
-    hidden = [f"{reply.hidden} merged or abandoned earlier; sequantctl status --all"] if reply.hidden else []
-    return [line for note in (*hidden, *daemon.notes(reply.daemon)) for line in wrap(f"note: {note}", width)]
+    notes = daemon.notes(reply.daemon)
+    if reply.hidden:
+        notes.insert(0, f"{reply.hidden} merged or abandoned earlier; sequantctl status --all")
+    return [line for note in notes for line in wrap(f"note: {note}", width)]
 
 
 def _footer(reply: p.IssuesReply, detailed: bool) -> list[str]:
-    counts = wrap(f"{tally(reply.issues, reply.unsent)}.", width_of()) if reply.issues and not detailed else []
-    account = wrap(f"{daemon.usage(reply.daemon)} {daemon.sign_in(reply.daemon)}", width_of())
-    return ["", *(paint(line, "bold") for line in counts), *(paint(line, "dim") for line in account)]
+    lines = [""]
+    if reply.issues and not detailed:
+        counts = f"{group_counts(reply.issues, reply.unsent)}."
+        lines += [styled(line, "bold") for line in wrap(counts, width_of())]
+    usage = f"{daemon.usage(reply.daemon)} {daemon.sign_in(reply.daemon)}"
+    return lines + [styled(line, "dim") for line in wrap(usage, width_of())]

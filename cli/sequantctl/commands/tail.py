@@ -1,3 +1,5 @@
+"""`sequantctl tail`: show and follow the log's events."""
+
 import contextlib
 import math
 import sys
@@ -7,29 +9,34 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.render.console import show_json
+from sequantctl.render.console import print_json
 from sequantctl.render.events import print_event
 from sequantd import protocol as p
 
-COUNT = arguments.whole_number("-n", "the number of events", least=0)
-SEQ = arguments.whole_number("--after", "an event's seq", least=0, most=2**62)
+MAX_SEQ = 2**62
 
 
 def tail(
     issues: arguments.AnyIssues = None,
-    last: Annotated[int, Option("-n", metavar="N", parser=COUNT, help="Start with the last N events.")] = 20,
-    after: Annotated[int | None, Option(metavar="SEQ", parser=SEQ, help="Start after this event instead.")] = None,
+    last: Annotated[
+        int, Option("-n", metavar="N", min=0, max=arguments.MAX_NUMBER, help="Start with the last N events.")
+    ] = 20,
+    after: Annotated[
+        int | None, Option(metavar="SEQ", min=0, max=MAX_SEQ, help="Start after this event instead.")
+    ] = None,
     types: Annotated[list[str] | None, Option("--type", metavar="T", help="Only these types of event.")] = None,
     follow: Annotated[bool, Option(help="Go on with new events, across restarts of the daemon.")] = True,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Show the latest events, then follow."""
-    wanted = tuple(name for given in types or () for name in given.replace(",", " ").split())
-    request = p.TailRequest(tuple(issues or ()), arguments.here(), last, after, wanted, follow, protocol=p.PROTOCOL)
+    wanted = arguments.split_list(",".join(types or ()))
+    request = p.TailRequest(
+        tuple(issues or ()), arguments.cwd(), last=last, after=after, types=wanted, follow=follow, protocol=p.PROTOCOL
+    )
     with contextlib.suppress(KeyboardInterrupt):
-        for event in Client().events(request, patience=math.inf):
+        for event in Client().events(request, restart_seconds=math.inf):
             if as_json:
-                show_json(event)
+                print_json(event)
             else:
                 print_event(event, sys.stdout)

@@ -1,3 +1,5 @@
+"""`sequantctl take`: stop the agent, and work in its worktree by hand."""
+
 import os
 import shlex
 import signal
@@ -8,10 +10,8 @@ import typer
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.commands.enqueue import Wait
-from sequantctl.render.console import say, shorten
-from sequantctl.render.status import print_json
-from sequantctl.submission import submit
+from sequantctl.render.console import print_stderr, short_path
+from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 from sequantd.errors import UserError
 from sequantd.process.wrapping import start_command
@@ -26,47 +26,40 @@ def take(
     directory: arguments.Directory = None,
 ) -> None:
     """Stop the agent, and open a shell in its worktree. The issue is held, and the shell has the run's environment."""
-    client = lifecycle.running()
-    reply = client.ask(p.TakeRequest(issue, arguments.here(), agent, protocol=p.PROTOCOL), p.TakenReply)
+    client = lifecycle.started_client()
+    reply = client.ask(p.TakeRequest(issue, arguments.cwd(), agent, protocol=p.PROTOCOL), p.TakenReply)
     (view,) = reply.taken.issues
     name = shlex.quote(view.ref.path or issue)
-    back = f"`sequantctl release {name}` commits what you leave, and goes on from the checks."
-    say(f"{view.ref.short_name} is yours, in {shorten(view.worktree or '')}.\n{back}")
+    how_to_release = f"`sequantctl release {name}` commits what you leave, and goes on from the checks."
+    print_stderr(f"{view.ref.short_name} is yours, in {short_path(view.worktree or '')}.\n{how_to_release}")
     if as_json:
-        print_json(reply.taken)
+        print_issues_json(reply.taken)
     if as_json or no_shell:
         return
     if reply.services:
-        say("\n  ".join(["Its services are stopped. To start them:", *reply.services]))
-    code = _enter(reply, view.worktree)
-    say(f"{view.ref.short_name} is held until it is released.")
+        print_stderr("\n  ".join(["Its services are stopped. To start them:", *reply.services]))
+    code = _open_shell(reply, view.worktree)
+    print_stderr(f"{view.ref.short_name} is held until it is released.")
     raise typer.Exit(code)
 
 
-def release(
-    issues: arguments.Issues,
-    subject: Annotated[str, Option("--message", "-m", metavar="SUBJECT", help="For what is uncommitted.")] = "",
-    wait: Wait = False,
-    as_json: arguments.Json = False,
-    directory: arguments.Directory = None,
-) -> None:
-    """Give a taken issue back. What you left uncommitted is committed, and it goes on from the checks."""
-    request = p.ReleaseRequest(tuple(issues), arguments.here(), subject, protocol=p.PROTOCOL)
-    submit(request, wait=wait, events="none", as_json=as_json)
-
-
-def _enter(reply: p.TakenReply, worktree: str | None) -> int:
+def _open_shell(reply: p.TakenReply, worktree: str | None) -> int:
+    """Run a shell or the agent in the worktree, and return its exit code."""
     env = reply.variables | select(os.environ, AT_A_TERMINAL, GIT)
-    command, pinned = [os.environ.get("SHELL") or "/bin/sh"], dict[str, str | None]()
+    command = [os.environ.get("SHELL") or "/bin/sh"]
+    pinned: dict[str, str | None] = {}  # variables that the wrapper must not change
     if reply.agent:  # it signs in as you do, and not with a key of the project's
         env = select(os.environ, AGENT_SIGN_IN) | env
         account = select(os.environ, AGENT_SIGN_IN) | select(env, ["CLAUDE_CONFIG_DIR"])
-        command, pinned = list(reply.agent), {name: account.get(name) for name in AGENT_ACCOUNT}
-    start, aside = start_command(reply.wrapper, pinned)
-    for key in (signal.SIGINT, signal.SIGQUIT):  # they are for what runs in there
-        signal.signal(key, lambda *_: None)
+        command = list(reply.agent)
+        pinned = {name: account.get(name) for name in AGENT_ACCOUNT}
+    script, script_env = start_command(reply.wrapper, pinned)
+    for number in (signal.SIGINT, signal.SIGQUIT):  # these keys are for the child
+        signal.signal(number, lambda *_: None)
     try:
-        code = subprocess.call(["/bin/sh", "-c", start, "sh", *command], cwd=worktree, env=env | aside)
+        code = subprocess.call(["/bin/sh", "-c", script, "sh", *command], cwd=worktree, env=env | script_env)
     except OSError as error:
         raise UserError(f"cannot enter {worktree}: {error.strerror}", "The issue is still held.", "failed") from error
-    return code if code >= 0 else 128 - code
+    if code < 0:  # it was killed by a signal, which is reported as a shell would
+        return 128 - code
+    return code

@@ -1,3 +1,5 @@
+"""`sequantctl wait`: block until issues have finished or stopped."""
+
 import time
 from typing import Annotated
 
@@ -5,7 +7,7 @@ from typer import Option
 
 from sequantctl import arguments
 from sequantctl.connection import Client
-from sequantctl.wait import conclude, detach, settle
+from sequantctl.wait import detach, report_outcomes, wait_for_issues
 from sequantd import protocol as p
 from sequantd.errors import UserError
 
@@ -16,21 +18,24 @@ def wait(
         int | None,
         Option(
             metavar="SECONDS",
-            parser=arguments.whole_number("--timeout", "seconds", least=0),
+            min=0,
+            max=arguments.MAX_NUMBER,
             help="Give up with exit code 124.",
         ),
     ] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Block until each issue has settled. Exits 1 unless all succeeded."""
-    client, started = Client(), time.monotonic()
-    reply = client.ask(p.StatusRequest(tuple(issues), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply)
-    client.deadline = None if timeout is None else started + timeout
+    """Block until each issue has finished or stopped. Exits 1 unless all succeeded."""
+    client = Client()
+    started = time.monotonic()
+    reply = client.ask(p.StatusRequest(tuple(issues), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply)
+    if timeout is not None:
+        client.deadline = started + timeout
     try:
-        conclude(settle(client, reply), as_json)
+        report_outcomes(wait_for_issues(client, reply), as_json)
     except TimeoutError:
         remedy = "The work goes on; see `sequantctl status`."
-        raise UserError(f"not settled after {timeout} seconds", remedy, "timeout") from None
+        raise UserError(f"not finished after {timeout} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:
         raise detach() from None

@@ -20,10 +20,14 @@ HEADERS = {
 
 
 class Authentication:
-    """The token is in no cookie, since a browser would send that to every port of this machine."""
+    """Middleware that checks each request's host, origin and token.
+
+    The token is in no cookie, since a browser would send that to every port of this machine.
+    """
 
     def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
+        self._app = app
+        self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -31,10 +35,13 @@ class Authentication:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        objection = self._objection(HTTPConnection(scope))
-        await (PlainTextResponse(objection, 403) if objection else self._app)(scope, receive, with_headers)
+        reason = self._reason_to_refuse(HTTPConnection(scope))
+        if reason:
+            await PlainTextResponse(reason, 403)(scope, receive, with_headers)
+        else:
+            await self._app(scope, receive, with_headers)
 
-    def _objection(self, request: HTTPConnection) -> str | None:
+    def _reason_to_refuse(self, request: HTTPConnection) -> str | None:
         host = request.headers.get("host", "")
         if not LOOPBACK.fullmatch(host):
             return "The dashboard answers only to 127.0.0.1 and localhost."

@@ -1,5 +1,6 @@
-"""The page's files, and its requests."""
+"""The dashboard's HTTP server: it serves the page, and passes its requests on to the daemon."""
 
+import re
 import signal
 import socket
 from collections.abc import AsyncIterator
@@ -18,24 +19,28 @@ from sequantctl.async_connection import ask, follow
 from sequantctl.connection import NoDaemon
 from sequantctl.dashboard.auth import Authentication
 from sequantctl.render import daemon
-from sequantctl.render.board import names_of
-from sequantctl.render.events import BOOKKEEPING, entry
-from sequantctl.render.issue_status import GROUPS, fate_of_message
+from sequantctl.render.board import display_names
+from sequantctl.render.delivery import describe_delivery
+from sequantctl.render.events import BOOKKEEPING, describe
+from sequantctl.render.issue_status import STATUS_GROUPS
 from sequantd import protocol as p
 from sequantd.errors import Code, UserError
 from sequantd.model import codec
 
 STATIC = Path(__file__).with_name("static")
 FIRST_EVENTS = 150
-HTTP: dict[Code, int] = {"invalid": 400, "not_found": 404, "failed": 409, "no_daemon": 503, "timeout": 504}
+HTTP_STATUSES: dict[Code, int] = {"invalid": 400, "not_found": 404, "failed": 409, "no_daemon": 503, "timeout": 504}
 
 
-class Order(msgspec.Struct):
+class ActionBody(msgspec.Struct):
+    """What the page posts with an action."""
+
     ref: str
     text: str = ""
 
 
 def serve(listening: socket.socket, token: str) -> None:
+    """Serve the dashboard until the process is interrupted."""
     routes = [
         Route("/", lambda _: FileResponse(STATIC / "index.html")),
         Route("/api/status", _status),
@@ -46,13 +51,13 @@ def serve(listening: socket.socket, token: str) -> None:
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # a tab that is closed must not end the server
-    app = Authentication(Starlette(routes=routes, exception_handlers={UserError: _refused}), token)
+    app = Authentication(Starlette(routes=routes, exception_handlers={UserError: _error_response}), token)
     _Server(uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")).run([listening])
 
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """An open page's stream never ends by itself."""
+        """Close the connections first, since an open page's event stream never ends by itself."""
         for connection in list(self.server_state.connections):
             connection.transport.close()
         await super().shutdown(sockets)
@@ -60,9 +65,20 @@ class _Server(uvicorn.Server):
 
 async def _status(_: Request) -> Response:
     reply = await ask(p.StatusRequest(protocol=p.PROTOCOL), p.IssuesReply)
-    about = {"notes": daemon.notes(reply.daemon), "usage": daemon.usage(reply.daemon), "hidden": reply.hidden}
-    groups = [group._asdict() for group in GROUPS]
-    return _json({"issues": reply.issues, "names": names_of(reply.issues), "groups": groups} | about)
+    groups = [
+        {"name": group.name, "colour": group.colour, "statuses": group.statuses, "share": group.share}
+        for group in STATUS_GROUPS
+    ]
+    return _json(
+        {
+            "issues": reply.issues,
+            "names": display_names(reply.issues),
+            "groups": groups,
+            "notes": daemon.notes(reply.daemon),
+            "usage": daemon.usage(reply.daemon),
+            "hidden": reply.hidden,
+        }
+    )
 
 
 async def _stats(_: Request) -> Response:
@@ -74,9 +90,11 @@ async def _timeline(request: Request) -> Response:
 
 
 async def _events(request: Request) -> Response:
-    """Server-sent events. The browser reconnects by itself, and says where it was."""
+    """Stream the log as server-sent events. The browser reconnects by itself, and says where it was."""
     last = request.headers.get("last-event-id") or request.query_params.get("after", "")
-    after = int(last) if last.isascii() and last.isdecimal() and len(last) < 18 else None
+    after = None
+    if re.fullmatch(r"[0-9]{1,17}", last):
+        after = int(last)
 
     async def stream() -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
@@ -84,30 +102,37 @@ async def _events(request: Request) -> Response:
             tail = p.TailRequest(last=FIRST_EVENTS, after=after, follow=True, protocol=p.PROTOCOL)
             async with aclosing(follow(tail)) as replies:
                 async for reply in replies:
-                    told = (event for event in reply.events if event.type not in BOOKKEEPING)
-                    lines = [{"time": e.time, "ref": e.ref, "type": e.type} | entry(e)._asdict() for e in told]
+                    lines = [_event_json(event) for event in reply.events if event.type not in BOOKKEEPING]
                     yield b"id: %d\ndata: %b\n\n" % (reply.seq, codec.encode(lines))
 
     return StreamingResponse(stream(), media_type="text/event-stream")
 
 
+def _event_json(event: p.EventView) -> dict[str, object]:
+    name, text, colour = describe(event)
+    return {"time": event.time, "ref": event.ref, "type": event.type, "name": name, "text": text, "colour": colour}
+
+
 async def _act(request: Request) -> Response:
+    """Prompt, cancel, retry or approve an issue."""
     try:
-        order = msgspec.json.decode(await request.body(), type=Order)
+        body = msgspec.json.decode(await request.body(), type=ActionBody)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UserError(f"malformed request: {error}", "Send an object with `ref`.") from error
+    action = request.path_params["action"]
+    if action == "prompt":
+        prompted = await ask(p.PromptRequest(body.ref, body.text, protocol=p.PROTOCOL), p.PromptedReply)
+        return _json({"notes": [describe_delivery(prompted)]})
     kinds = {"cancel": p.CancelRequest, "retry": p.RetryRequest, "approve": p.ApproveRequest}
-    if (action := request.path_params["action"]) == "prompt":
-        prompted = await ask(p.PromptRequest(order.ref, order.text, protocol=p.PROTOCOL), p.PromptedReply)
-        return _json({"notes": [fate_of_message(prompted)]})
     if action not in kinds:
         raise UserError(f"there is no action {action!r}", f"Choose from prompt, {', '.join(kinds)}.", "not_found")
-    return _json({"notes": (await ask(kinds[action]((order.ref,), protocol=p.PROTOCOL), p.IssuesReply)).notes})
+    reply = await ask(kinds[action]((body.ref,), protocol=p.PROTOCOL), p.IssuesReply)
+    return _json({"notes": reply.notes})
 
 
-def _refused(_: Request, refusal: Exception) -> Response:
-    assert isinstance(refusal, UserError)
-    return _json({"message": refusal.message, "remedy": refusal.remedy}, HTTP[refusal.code])
+def _error_response(_: Request, error: Exception) -> Response:
+    assert isinstance(error, UserError)
+    return _json({"message": error.message, "remedy": error.remedy}, HTTP_STATUSES[error.code])
 
 
 def _json(data: object, status: int = 200) -> Response:

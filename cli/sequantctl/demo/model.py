@@ -24,6 +24,8 @@ class Call:
 
 @dataclass(frozen=True)
 class ApiError:
+    """The API answers with an error."""
+
     status: int
     kind: str
     message: str
@@ -62,7 +64,10 @@ def report(**fields: Any) -> Call:
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """The script gives a phase's turns. Which is next is read from the request, so sessions can interleave."""
+    """An HTTP server that answers with the turns that a script gives for each phase.
+
+    Which turn is next is read from the request, so sessions can interleave.
+    """
 
     def __init__(self, script: Script) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -74,7 +79,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     @property
     def environment(self) -> dict[str, str]:
-        """Points Claude Code here, and at nothing else."""
+        """The variables that point Claude Code here, and at nothing else."""
         return {
             "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self.server_port}",
             "ANTHROPIC_API_KEY": "scripted-model-needs-no-key",
@@ -84,6 +89,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(server: ThreadingHTTPServer) -> Iterator[None]:
+    """Run a server in a thread until the block is left."""
     thread = threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True)
     with server:
         thread.start()
@@ -98,12 +104,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = _understand(body, self.headers.get("x-claude-code-session-id", ""))
+        request = _parse_request(body, self.headers.get("x-claude-code-session-id", ""))
         turn: Turn = ApiError(404, "not_found_error", "This is no request of a phase.")
         if request:
             self.server.requests.append(request)
             turns = self.server.script(request)
-            turn = turns[request.turn] if request.turn < len(turns) else "I have nothing to add."
+            turn = "I have nothing to add."
+            if request.turn < len(turns):
+                turn = turns[request.turn]
         else:
             self.server.other_requests.append(body)
         with contextlib.suppress(ConnectionError):  # the agent was interrupted
@@ -111,7 +119,7 @@ class _Handler(BaseHTTPRequestHandler):
                 error = {"type": "error", "error": {"type": turn.kind, "message": turn.message}}
                 self._send(turn.status, {"Content-Type": "application/json", **turn.headers}, json.dumps(error))
             else:
-                events = _stream(turn, body["model"], next(self.server.ids))
+                events = _stream_events(turn, body["model"], next(self.server.ids))
                 text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
                 self._send(200, {"Content-Type": "text/event-stream", **self.server.headers}, text)
 
@@ -126,26 +134,44 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _understand(body: dict[str, Any], session: str) -> Request | None:
+def _parse_request(body: dict[str, Any], session: str) -> Request | None:
+    """Find the latest phase prompt in a request. Return None if it has none."""
     turn = 0
     for message in reversed(body.get("messages", [])):
-        content = message["content"]
-        texts = [content] if isinstance(content, str) else [block.get("text", "") for block in content]
         if message["role"] == "assistant":
             turn += 1
-        for text in reversed(texts):
-            if found := HEADING.search(text):
-                return Request(body, session, text, found["phase"], int(found["iteration"]), found["issue"], turn)
+        for text in reversed(_texts(message["content"])):
+            heading = HEADING.search(text)
+            if heading:
+                return Request(
+                    body=body,
+                    session=session,
+                    prompt=text,
+                    phase=heading["phase"],
+                    iteration=int(heading["iteration"]),
+                    issue=heading["issue"],
+                    turn=turn,
+                )
     return None
 
 
-def _stream(turn: Call | str, model: str, number: int) -> list[dict[str, Any]]:
-    block: dict[str, Any] = {"type": "text", "text": ""}
+def _texts(content: str | list[dict[str, Any]]) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    return [block.get("text", "") for block in content]
+
+
+def _stream_events(turn: Call | str, model: str, number: int) -> list[dict[str, Any]]:
+    """Return the server-sent events of one reply."""
+    block: dict[str, Any]
     if isinstance(turn, Call):
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": turn.tool, "input": {}}
-        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(turn.input)}, "tool_use"
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(turn.input)}
+        reason = "tool_use"
     else:
-        delta, reason = {"type": "text_delta", "text": turn}, "end_turn"
+        block = {"type": "text", "text": ""}
+        delta = {"type": "text_delta", "text": turn}
+        reason = "end_turn"
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": []}
     return [
         {"type": "message_start", "message": {**message, "usage": {**USAGE, "output_tokens": 1}}},

@@ -1,4 +1,4 @@
-"""Sets the demo up in a scratch directory, runs it, and clears it away."""
+"""Running the demo in a scratch directory."""
 
 import os
 import shutil
@@ -12,10 +12,10 @@ from sequantctl import lifecycle
 from sequantctl.connection import Client
 from sequantctl.demo import scenario
 from sequantctl.demo.model import ScriptedModel, serving
-from sequantctl.render.console import draw, say, show
+from sequantctl.render.console import draw, print_stderr, print_stdout
 from sequantctl.render.events import BOOKKEEPING, print_event
 from sequantctl.render.status import details
-from sequantctl.wait import settle
+from sequantctl.wait import wait_for_issues
 from sequantd import protocol as p
 from sequantd.errors import UserError
 from sequantd.paths import Paths
@@ -28,45 +28,48 @@ a scratch directory, away from your own login and log.
 
 
 def run_demo() -> bool:
+    """Run the demo's task with a daemon of its own, and return whether it succeeded."""
     if not shutil.which("git"):
         raise UserError("git is not installed", "Install it, and run the demo again.")
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # so that a closed pipe also ends in the clean-up below
-    say(INTRODUCTION)
+    print_stderr(INTRODUCTION)
     model = ScriptedModel(scenario.script)
     with tempfile.TemporaryDirectory(prefix="sequantd-demo-") as scratch, serving(model):
         root = Path(scratch).resolve()
         env = _environment(root) | model.environment
-        repository = _repository(root / "stats", env)
+        repository = _create_repository(root / "stats", env)
         client = Client(Paths.find(env))
         daemon = lifecycle.spawn(client, env, detached=False)
         try:
-            return _perform(client, repository, env)
+            return _run_task(client, repository, env)
         finally:
             daemon.terminate()
             daemon.wait()
 
 
-def _perform(client: Client, repository: Path, env: dict[str, str]) -> bool:
+def _run_task(client: Client, repository: Path, env: dict[str, str]) -> bool:
     def on_event(event: p.EventView) -> None:
         if event.type not in BOOKKEEPING:
             print_event(event, sys.stdout)
 
-    show(f"$ cat {scenario.TASK_FILE}\n{scenario.TASK}\n$ sequantctl run {scenario.TASK_FILE}")
+    print_stdout(f"$ cat {scenario.TASK_FILE}\n{scenario.TASK}\n$ sequantctl run {scenario.TASK_FILE}")
     request = p.EnqueueRequest((scenario.TASK_FILE,), str(repository), protocol=p.PROTOCOL)
-    (view,) = settle(client, client.ask(request, p.IssuesReply), on_event).issues
-    show(f"\n$ sequantctl status {scenario.TASK_FILE}")
+    (view,) = wait_for_issues(client, client.ask(request, p.IssuesReply), on_event).issues
+    print_stdout(f"\n$ sequantctl status {scenario.TASK_FILE}")
     draw(details(view))
     if view.status != "ready_for_merge":
         return False
-    show(f"\n$ git diff main {view.branch}\n{_git(repository, env, 'diff', 'main', view.branch)}")
-    say("That was a scripted model. For real work, run `sequantctl enqueue 123` in a clone of your repository.")
+    print_stdout(f"\n$ git diff main {view.branch}\n{_git(repository, env, 'diff', 'main', view.branch)}")
+    print_stderr(
+        "That was a scripted model. For real work, run `sequantctl enqueue 123` in a clone of your repository."
+    )
     return True
 
 
 def _environment(root: Path) -> dict[str, str]:
-    """Built from nothing, so that no login, token or setting of the user's can be reached."""
+    """Return an environment built from nothing, so that no login, token or setting of the user's can be reached."""
     for name in ("home", "bin", "tmp"):
         (root / name).mkdir()
     (root / "bin/python").write_text(scenario.PYTHON_SHIM)
@@ -82,7 +85,7 @@ def _environment(root: Path) -> dict[str, str]:
     }
 
 
-def _repository(path: Path, env: dict[str, str]) -> Path:
+def _create_repository(path: Path, env: dict[str, str]) -> Path:
     for name, text in scenario.FILES.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(text)

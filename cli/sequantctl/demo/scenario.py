@@ -43,7 +43,8 @@ PYTHON_SHIM = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'
 
 
 def script(request: Request) -> list[Turn]:
-    return SCENES.get((request.phase, request.iteration), [])
+    """Return the model's turns for the request's phase and iteration."""
+    return TURNS.get((request.phase, request.iteration), [])
 
 
 def _read(path: str) -> Call:
@@ -75,7 +76,7 @@ EMPTY_FIX = """\
 """
 EVEN_IS_MET = {"id": "AC-1", "status": "met", "evidence": "test_even asserts 2.5"}
 
-SCENES: dict[tuple[str, int], list[Turn]] = {
+TURNS: dict[tuple[str, int], list[Turn]] = {
     ("spec", 1): [
         _read("stats.py"),
         report(plan="In `median`, average the middle two of an even count, and refuse no values. Test both."),

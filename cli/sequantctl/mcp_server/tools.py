@@ -14,9 +14,11 @@ from sequantctl import arguments, lifecycle
 from sequantctl.async_connection import ask
 from sequantctl.connection import Client
 from sequantctl.mcp_server import replies
-from sequantctl.mcp_server.follower import Following
+from sequantctl.mcp_server.follower import OnProgress, RunFollower
 from sequantctl.mcp_server.replies import Json
-from sequantctl.render.issue_status import fate_of_message, next_action
+from sequantctl.render.delivery import describe_delivery
+from sequantctl.render.issue_status import next_action
+from sequantctl.run_flags import parse_phases
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import UserError
@@ -32,32 +34,37 @@ INSTRUCTIONS = (
 
 
 class Server(MCPServer[None]):
+    """An MCP server that reports invalid arguments in the same JSON as its other errors."""
+
     async def call_tool(self, name: str, arguments: Json, context: Context[None, Any] | None = None) -> Any:
         try:
             return await super().call_tool(name, arguments, context)
         except ToolError as error:
-            if not isinstance(cause := error.__cause__, ValidationError):
+            cause = error.__cause__
+            if not isinstance(cause, ValidationError):
                 raise
-            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in cause.errors())
-            return _result({"error": "INVALID_INPUT", "message": "; ".join(faults)}, failed=True)
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in cause.errors())
+            return _result({"error": "INVALID_INPUT", "message": "; ".join(problems)}, failed=True)
 
 
 server = Server("sequantd", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
 
 
-def tool(code: str, *, reads: bool = False) -> Callable[[Callable[P, Awaitable[Json]]], None]:
-    """`code` is that of any refusal which is not the input's fault."""
+def tool(code: str, *, read_only: bool = False) -> Callable[[Callable[P, Awaitable[Json]]], None]:
+    """Register a tool. `code` is reported for any `UserError` that the input did not cause."""
 
     def register(function: Callable[P, Awaitable[Json]]) -> None:
         @functools.wraps(function)
-        async def answering(*args: P.args, **kwargs: P.kwargs) -> CallToolResult:
+        async def call(*args: P.args, **kwargs: P.kwargs) -> CallToolResult:
             try:
                 return _result(await function(*args, **kwargs))
-            except UserError as refusal:
-                kind = "INVALID_INPUT" if refusal.code in ("invalid", "not_found") else code
-                return _result({"error": kind, "message": f"{refusal.message}. {refusal.remedy}"}, failed=True)
+            except UserError as error:
+                kind = code
+                if error.code in ("invalid", "not_found"):
+                    kind = "INVALID_INPUT"
+                return _result({"error": kind, "message": f"{error.message}. {error.remedy}"}, failed=True)
 
-        server.add_tool(answering, annotations=ToolAnnotations(read_only_hint=reads), structured_output=False)
+        server.add_tool(call, annotations=ToolAnnotations(read_only_hint=read_only), structured_output=False)
 
     return register
 
@@ -74,15 +81,23 @@ async def sequant_run(
     qualityLoop: bool | None = None,
     agent: Agent | None = None,
 ) -> Json:
-    """Run issues through spec, exec and qa, and wait until each has settled. `phases` is a comma list."""
-    started, opened = anyio.current_time(), await _enqueue(issues, phases, qualityLoop, agent)
-    wants_progress = (context.request_context.meta or {}).get("progress_token") is not None
-    tell = (lambda count, text: context.report_progress(count, message=text)) if wants_progress else None
-    following = Following(opened, tell)
-    following.journal += opened.notes
-    error = None if await following.settled() else STILL_AT_WORK
-    logs = await ask(p.LogsRequest(following.refs, last=1000, protocol=p.PROTOCOL), p.LogsReply)
-    return replies.run_result(logs, following.journal, anyio.current_time() - started, error)
+    """Run issues through spec, exec and qa, and wait until each has finished or stopped. `phases` is a comma list."""
+    started = anyio.current_time()
+    queued = await _enqueue(issues, phases, qualityLoop, agent)
+    follower = RunFollower(queued, _progress_reporter(context))
+    timeout_message = None
+    if not await follower.wait():
+        timeout_message = STILL_AT_WORK
+    logs = await ask(p.LogsRequest(follower.refs, last=1000, protocol=p.PROTOCOL), p.LogsReply)
+    return replies.run_result(logs, follower.lines, anyio.current_time() - started, timeout_message)
+
+
+def _progress_reporter(context: Context[Any, Any]) -> OnProgress | None:
+    """Return a function that sends progress to the caller, or None if it has not asked for any."""
+    meta = context.request_context.meta
+    if meta is None or meta.get("progress_token") is None:
+        return None
+    return lambda count, text: context.report_progress(count, message=text)
 
 
 @tool("EXECUTION_ERROR")
@@ -93,14 +108,14 @@ async def sequant_enqueue(
     return _brief(await _enqueue(issues, phases, qualityLoop, agent))
 
 
-@tool("STATE_ERROR", reads=True)
+@tool("STATE_ERROR", read_only=True)
 async def sequant_status(issue: int) -> Json:
     """Where an issue stands, and what to do next."""
-    names, here = (str(issue),), arguments.here()
+    request = p.StatusRequest((str(issue),), arguments.cwd(), protocol=p.PROTOCOL)
     try:
-        reply = await ask(p.StatusRequest(names, here, protocol=p.PROTOCOL), p.IssuesReply)
-    except UserError as refusal:
-        if refusal.code != "not_found":
+        reply = await ask(request, p.IssuesReply)
+    except UserError as error:
+        if error.code != "not_found":
             raise
         return {"issue": issue, "status": "not_tracked", "isRunning": False, "nextAction": "sequant_enqueue"}
     (view,) = reply.issues
@@ -108,27 +123,27 @@ async def sequant_status(issue: int) -> Json:
     return replies.issue_status(view, reply.daemon, last.time)
 
 
-@tool("LOGS_ERROR", reads=True)
+@tool("LOGS_ERROR", read_only=True)
 async def sequant_logs(
     runId: str | None = None, limit: Annotated[int, Field(ge=1, le=100)] = 5, issue: int | None = None
 ) -> Json:
     """The latest runs, step by step, with the output of what failed. `runId` is the start of an id."""
     names = () if issue is None else (str(issue),)
-    request = p.LogsRequest(names, arguments.here(), limit, runId or "", protocol=p.PROTOCOL)
+    request = p.LogsRequest(names, arguments.cwd(), limit, runId or "", protocol=p.PROTOCOL)
     return replies.run_logs(await ask(request, p.LogsReply))
 
 
 @tool("EXECUTION_ERROR")
 async def sequant_cancel(issues: list[int]) -> Json:
     """Stop the issues' agents. Their work is kept."""
-    return _brief(await ask(p.CancelRequest(_names(issues), arguments.here(), protocol=p.PROTOCOL), p.IssuesReply))
+    return _brief(await ask(p.CancelRequest(_names(issues), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply))
 
 
 @tool("EXECUTION_ERROR")
 async def sequant_prompt(issue: int, message: str) -> Json:
     """Direct an issue's agent. To a blocked issue this is the answer, and to a ready one a change request."""
-    reply = await ask(p.PromptRequest(str(issue), message, arguments.here(), protocol=p.PROTOCOL), p.PromptedReply)
-    return {"message": fate_of_message(reply)} | _brief(reply.prompted)
+    reply = await ask(p.PromptRequest(str(issue), message, arguments.cwd(), protocol=p.PROTOCOL), p.PromptedReply)
+    return {"message": describe_delivery(reply)} | _brief(reply.prompted)
 
 
 @server.resource("sequant://state", mime_type="application/json")
@@ -138,9 +153,8 @@ async def state() -> str:
 
 
 async def _enqueue(issues: list[int], phases: str | None, loop: bool | None, agent: Agent | None) -> p.IssuesReply:
-    names = None if phases is None else tuple(phases.lower().replace(",", " ").split())
-    flags = Flags(phases=names, quality_loop=loop, agent=agent)
-    request = p.EnqueueRequest(_names(issues), arguments.here(), flags, protocol=p.PROTOCOL)
+    flags = Flags(phases=parse_phases(phases), quality_loop=loop, agent=agent)
+    request = p.EnqueueRequest(_names(issues), arguments.cwd(), flags, protocol=p.PROTOCOL)
     await anyio.to_thread.run_sync(lifecycle.ensure_running, Client())
     return await ask(request, p.IssuesReply)
 
@@ -152,9 +166,14 @@ def _names(issues: list[int]) -> tuple[str, ...]:
 
 
 def _brief(reply: p.IssuesReply) -> Json:
-    issues = (
-        {"issue": view.issue, "ref": view.ref, "title": view.title, "status": view.status}
-        | {"nextAction": next_action(view)}
+    issues = [
+        {
+            "issue": view.issue,
+            "ref": view.ref,
+            "title": view.title,
+            "status": view.status,
+            "nextAction": next_action(view),
+        }
         for view in reply.issues
-    )
-    return {"issues": list(issues), "notes": reply.notes}
+    ]
+    return {"issues": issues, "notes": reply.notes}

@@ -1,144 +1,221 @@
-"""Many issues at a glance: a row each where that fits, and else a few lines each."""
+"""The list of issues that `status` shows: a table where that fits, and else a few lines for each issue."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
 
-from sequantctl.render.console import duration, moment, paint
-from sequantctl.render.issue_status import GROUPS, cost, group_of, next_action, roadmap, words
-from sequantctl.render.layout import GAP, cells, columns, command_apart, fit, hanging, pad, wrap
+from sequantctl.render.console import format_duration, format_time, styled
+from sequantctl.render.issue_status import (
+    STATUS_GROUPS,
+    brief_phases_text,
+    cost_if_started,
+    cost_text,
+    group_of,
+    next_action,
+    phases_text,
+    status_text,
+)
+from sequantctl.render.layout import GAP, cells, columns, hanging, pad, truncate, wrap, wrap_advice
 from sequantd.model.events import Status
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
 
-ROWS = 30
-LEAST_TITLE, MOST_TITLE, LEAST_NEXT = 20, 60, 34
-ROADMAP = 26
-MOST_LINES = 4  # that an issue usually takes
+DEFAULT_ROWS = 30
+MIN_TITLE_WIDTH = 20
+MAX_TITLE_WIDTH = 60
+MIN_NEXT_WIDTH = 34
+MAX_PHASES_WIDTH = 26
+USUAL_MAX_LINES = 4  # for one issue
+NO_ADVICE = ("queued", "nothing")  # the values of `next` that add nothing to the status
 HEADINGS = ("ISSUE", "TITLE", "STATUS", "PHASES", "TIME", "COST")
 
 
 def board(views: Sequence[IssueView], width: int, rows: int | None, unsent: int = 0) -> list[str]:
-    """`unsent` more issues are there than `views` holds."""
-    return _lines(_by_claim(views)[:rows], views, width, None, unsent)
+    """Return the lines for up to `rows` issues. `unsent` counts those that the daemon left out of `views`."""
+    return _Board(views, width, None, unsent).lines(_by_priority(views)[:rows])
 
 
 def board_within(views: Sequence[IssueView], width: int, height: int, stream: TextIO, unsent: int = 0) -> list[str]:
-    shown = _by_claim(views)[: max(height, 1)]
-    while (over := len(lines := _lines(shown, views, width, stream, unsent)) - height) > 0 and len(shown) > 1:
-        del shown[max(len(shown) - max(over // MOST_LINES, 1), 1) :]
-    return lines
+    """Return the lines for as many issues as fit in `height`, and for one at least."""
+    layout = _Board(views, width, stream, unsent)
+    shown = _by_priority(views)[: max(height, 1)]
+    while True:
+        lines = layout.lines(shown)
+        excess = len(lines) - height
+        if excess <= 0 or len(shown) <= 1:
+            return lines
+        to_drop = max(excess // USUAL_MAX_LINES, 1)
+        shown = shown[: max(len(shown) - to_drop, 1)]
 
 
-def _lines(
-    chosen: list[IssueView], views: Sequence[IssueView], width: int, stream: TextIO | None, unsent: int
-) -> list[str]:
-    shown = sorted(chosen, key=lambda view: GROUPS.index(group_of(view)))
-    names = names_of(shown, among=views)
-    wide = (_wide(shown, names, width, stream, phases) for phases in (roadmap, _roadmap))
-    lines = next(filter(None, wide), None) or _narrow(shown, names, width, stream)
-    more = len(views) + unsent - len(shown)
-    return [*lines, paint(f"{more} more: sequantctl status --all", "dim", stream)] if more else lines
+def group_counts(views: Sequence[IssueView], unsent: Mapping[Status, int]) -> str:
+    """Return a text such as `2 stopped, 1 working`."""
+    by_status = Counter(view.status for view in views) + Counter(unsent)
+    counts = []
+    for group in STATUS_GROUPS:
+        count = sum(by_status[status] for status in group.statuses)
+        if count:
+            counts.append(f"{count} {group.name}")
+    return ", ".join(counts)
 
 
-def tally(views: Sequence[IssueView], unsent: Mapping[Status, int]) -> str:
-    statuses = Counter(view.status for view in views) + Counter(unsent)
-    counts = ((sum(statuses[status] for status in group.statuses), group.name) for group in GROUPS)
-    return ", ".join(f"{count} {name}" for count, name in counts if count)
-
-
-def names_of(views: Sequence[IssueView], among: Sequence[IssueView] = ()) -> dict[str, str]:
-    several = len({view.ref.repo for view in among or views if view.issue}) > 1
-    return {view.ref: one_line(view.ref if several and view.issue else view.ref.short_name) for view in views}
-
-
-def one_liner(view: IssueView, name: str) -> str:
-    return GAP.join([name, words(view), roadmap(view), cost(view), *_remarks(view)])
-
-
-def _by_claim(views: Sequence[IssueView]) -> list[IssueView]:
-    """The groups take rows in turn, so that a long one hides no other. What is queued or closed gets the rest."""
-    claims = []
-    for rank, group in enumerate(GROUPS):
-        members = enumerate((view for view in views if view.status in group.statuses), start=1)
-        claims += [((group in GROUPS[-2:], turn / group.share, rank), view) for turn, view in members]
-    return [view for _, view in sorted(claims, key=lambda claim: claim[0])]
-
-
-def _wide(
-    views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None, phases: Callable[[IssueView], str]
-) -> list[str] | None:
-    rows = [
-        [_name(view, names, width, stream), "", _status(view, stream), phases(view), _time(view), _cost(view)]
-        for view in views
-    ]
-    rows.insert(0, [paint(heading, "dim", stream) for heading in HEADINGS])
-    room = width - cells(columns(rows)[0]) + len("TITLE") - len(GAP)
-    if room < LEAST_TITLE + LEAST_NEXT:
-        return None
-    for row, view in zip(rows[1:], views, strict=True):
-        row[1] = fit(one_line(view.title), min(max(room * 2 // 5, LEAST_TITLE), MOST_TITLE))
-    heading, *starts = (line + GAP for line in columns(rows, right=(4, 5)))
-    lines = [heading + paint("NEXT", "dim", stream)]
-    for start, view in zip(starts, views, strict=True):
-        room = width - cells(start)
-        lines += hanging(start, [*_reason(view, room), *_action(view, room)] or [""])
-    return lines
-
-
-def _narrow(views: list[IssueView], names: dict[str, str], width: int, stream: TextIO | None) -> list[str]:
-    leads = columns([[_name(view, names, width, stream), ""] for view in views])
-    ends = columns([["", _status(view, stream), _time(view), _cost(view)] for view in views], right=(2, 3))
-    roadmaps = columns([[paint(_roadmap(view), "dim", stream), ""] for view in views])
-    lines = []
-    for lead, end, phases, view in zip(leads, ends, roadmaps, views, strict=True):
-        room = width - cells(lead)
-        title = pad(fit(one_line(view.title), max(room - cells(end), 8)), room - cells(end))
-        if room - cells(phases) < LEAST_NEXT:
-            below = [phases, *action] if (action := _action(view, room)) else []
+def display_names(views: Sequence[IssueView]) -> dict[str, str]:
+    """Return a name for each ref. It includes the repository only if there are several."""
+    repos = {view.ref.repo for view in views if view.ref.repo}
+    names: dict[str, str] = {}
+    for view in views:
+        if view.ref.repo and len(repos) > 1:
+            names[view.ref] = one_line(view.ref)
         else:
-            below = hanging(phases, _action(view, room - cells(phases)))
-        lines += hanging(lead, [title + end, *_reason(view, room), *below])
-    return lines
+            names[view.ref] = one_line(view.ref.short_name)
+    return names
 
 
-def _reason(view: IssueView, width: int) -> list[str]:
-    return [line for reason in _remarks(view)[:-1] for line in wrap(reason, width, most=2)]
+def summary_line(view: IssueView) -> str:
+    """Return an issue's state on one line, without its name."""
+    parts = [status_text(view.status), phases_text(view), cost_text(view), *_reasons(view), _advice(view)]
+    return GAP.join(parts)
 
 
-def _action(view: IssueView, width: int) -> list[str]:
-    if (text := _remarks(view)[-1]) in ("queued", "nothing"):
+def _by_priority(views: Sequence[IssueView]) -> list[IssueView]:
+    """Sort issues by their right to a row. The groups take rows in turn, so that a long one hides no other."""
+    ranked = []
+    for group_index, group in enumerate(STATUS_GROUPS):
+        members = [view for view in views if view.status in group.statuses]
+        for position, view in enumerate(members, start=1):
+            rank = (group.low_priority, position / group.share, group_index)
+            ranked.append((rank, view))
+    ranked.sort(key=lambda pair: pair[0])
+    return [view for _, view in ranked]
+
+
+class _Board:
+    """Lays out some of a list of issues, for one width and stream."""
+
+    def __init__(self, views: Sequence[IssueView], width: int, stream: TextIO | None, unsent: int) -> None:
+        self._names = display_names(views)
+        self._total = len(views) + unsent
+        self._width = width
+        self._stream = stream
+
+    def lines(self, shown: list[IssueView]) -> list[str]:
+        """Return the widest layout that fits, and a line that counts the issues left out."""
+        shown = sorted(shown, key=lambda view: STATUS_GROUPS.index(group_of(view)))
+        lines = self._table(shown, phases_text)
+        if lines is None:
+            lines = self._table(shown, _short_phases)
+        if lines is None:
+            lines = self._narrow(shown)
+        left_out = self._total - len(shown)
+        if left_out:
+            lines.append(self._dim(f"{left_out} more: sequantctl status --all"))
+        return lines
+
+    def _table(self, views: list[IssueView], phases: Callable[[IssueView], str]) -> list[str] | None:
+        """Return a row for each issue, or None if that leaves too little room for TITLE and NEXT."""
+        headings = [self._dim(heading) for heading in HEADINGS]
+        rows = [
+            [self._name(view), "", self._status(view), phases(view), _elapsed(view), cost_if_started(view)]
+            for view in views
+        ]
+        width_without_titles = cells(columns([headings, *rows])[0]) - len("TITLE")
+        room = self._width - width_without_titles - len(GAP)
+        if room < MIN_TITLE_WIDTH + MIN_NEXT_WIDTH:
+            return None
+        title_width = min(max(room * 2 // 5, MIN_TITLE_WIDTH), MAX_TITLE_WIDTH)
+        for row, view in zip(rows, views, strict=True):
+            row[1] = truncate(one_line(view.title), title_width)
+
+        heading, *prefixes = (line + GAP for line in columns([headings, *rows], align_right=(4, 5)))
+        lines = [heading + self._dim("NEXT")]
+        for prefix, view in zip(prefixes, views, strict=True):
+            room = self._width - cells(prefix)
+            last_column = _reason_lines(view, room) + _advice_lines(view, room)
+            lines += hanging(prefix, last_column or [""])
+        return lines
+
+    def _narrow(self, views: list[IssueView]) -> list[str]:
+        """Return each issue's title and status on one line, and its phases and next action below."""
+        name_column = columns([[self._name(view), ""] for view in views])
+        status_rows = [["", self._status(view), _elapsed(view), cost_if_started(view)] for view in views]
+        status_column = columns(status_rows, align_right=(2, 3))
+        phases_column = columns([[self._dim(_short_phases(view)), ""] for view in views])
+        lines = []
+        for view, name, status, phases in zip(views, name_column, status_column, phases_column, strict=True):
+            room = self._width - cells(name)
+            title_width = room - cells(status)
+            title = pad(truncate(one_line(view.title), max(title_width, 8)), title_width)
+            lines += hanging(
+                name, [title + status, *_reason_lines(view, room), *_phases_and_advice(view, phases, room)]
+            )
+        return lines
+
+    def _name(self, view: IssueView) -> str:
+        name = self._names[view.ref]
+        room = max(self._width // 5, 12)
+        if view.issue and len(name) > room:
+            return styled("…" + name[1 - room :], "bold", self._stream)  # keep the number, which is at the end
+        return styled(truncate(name, room), "bold", self._stream)
+
+    def _status(self, view: IssueView) -> str:
+        return styled(status_text(view.status), group_of(view).colour, self._stream)
+
+    def _dim(self, text: str) -> str:
+        return styled(text, "dim", self._stream)
+
+
+def _phases_and_advice(view: IssueView, phases: str, width: int) -> list[str]:
+    """Put the advice beside the phases, or else under them. Without advice, the phases are left out too."""
+    room_beside = width - cells(phases)
+    if room_beside >= MIN_NEXT_WIDTH:
+        return hanging(phases, _advice_lines(view, room_beside))
+    advice = _advice_lines(view, width)
+    if not advice:
         return []
-    return [fit(text, width)] if view.status == "in_progress" else wrap(command_apart(text, width), width)
+    return [phases, *advice]
 
 
-def _remarks(view: IssueView) -> list[str]:
+def _reasons(view: IssueView) -> list[str]:
+    """Return why the issue has stopped or needs verifying: one text, or none."""
+    if view.error is None:
+        return [one_line(text) for text in view.reservations[:1]]
+    if view.error.resume_at:
+        return []  # the advice names the usage limit
+    return [one_line(view.error.message.replace(":\n- ", ": "))]  # a bullet looks odd within a line
+
+
+def _reason_lines(view: IssueView, width: int) -> list[str]:
+    return [line for reason in _reasons(view) for line in wrap(reason, width, max_lines=2)]
+
+
+def _advice(view: IssueView) -> str:
     if view.error and view.error.resume_at:
-        return [f"usage limit; after {moment(view.error.resume_at)}: sequantctl resume"]
-    reasons = [view.error.message.replace(":\n- ", ": ")] if view.error else view.reservations[:1]
-    return [one_line(text) for text in (*reasons, next_action(view))]
+        return f"usage limit; after {format_time(view.error.resume_at)}: sequantctl resume"
+    return one_line(next_action(view))
 
 
-def _name(view: IssueView, names: dict[str, str], width: int, stream: TextIO | None) -> str:
-    name, room = names[view.ref], max(width // 5, 12)
-    return paint(f"…{name[1 - room :]}" if view.issue and len(name) > room else fit(name, room), "bold", stream)
+def _advice_lines(view: IssueView, width: int) -> list[str]:
+    if view.next in NO_ADVICE:
+        return []
+    if view.status == "in_progress":
+        return [truncate(_advice(view), width)]
+    return wrap_advice(_advice(view), width)
 
 
-def _status(view: IssueView, stream: TextIO | None) -> str:
-    return paint(words(view), group_of(view).colour, stream)
+def _short_phases(view: IssueView) -> str:
+    text = phases_text(view)
+    if len(text) > MAX_PHASES_WIDTH:
+        return brief_phases_text(view)
+    return text
 
 
-def _roadmap(view: IssueView) -> str:
-    return whole if len(whole := roadmap(view)) <= ROADMAP else roadmap(view, brief=True)
-
-
-def _cost(view: IssueView) -> str:
-    return cost(view) if view.started or view.cost_usd else ""
-
-
-def _time(view: IssueView) -> str:
+def _elapsed(view: IssueView) -> str:
     if view.started is None:
         return ""
-    seconds = max((datetime.now(UTC) - view.started).total_seconds(), 0) if view.duration is None else view.duration
-    return f"{seconds:.0f}s" if seconds < 10 else duration(seconds)
+    seconds = view.duration
+    if seconds is None:
+        seconds = max((datetime.now(UTC) - view.started).total_seconds(), 0)
+    if seconds < 10:
+        return f"{seconds:.0f}s"
+    return format_duration(seconds)

@@ -1,4 +1,8 @@
-"""Data goes to stdout, all else to stderr, and neither lets other people's text act on the terminal."""
+"""Printing, and the formats of times and paths.
+
+Data goes to stdout and everything else to stderr. Control characters are removed, so that other people's text cannot
+act on the terminal.
+"""
 
 import os
 import sys
@@ -13,26 +17,26 @@ from sequantd.model import codec
 from sequantd.text import printable
 
 
-def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
-
-
-def say_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        say(f"note: {note}")
-
-
-def show(text: str) -> None:
+def print_stdout(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def show_json(data: object) -> None:
+def print_stderr(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print_stderr(f"note: {note}")
+
+
+def print_json(data: object) -> None:
     sys.stdout.buffer.write(codec.encode(data) + b"\n")
     sys.stdout.buffer.flush()
 
 
 def draw(lines: Iterable[str], stream: TextIO | None = None) -> None:
-    """For lines that are laid out, and so hold colours of ours and only text that is already printable."""
+    """Print lines that are laid out already. Their colours are kept, so their text must be printable already."""
     print("".join(f"{line.rstrip()}\n" for line in lines), end="", file=stream or sys.stdout, flush=True)
 
 
@@ -40,35 +44,60 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def paint(text: str, style: str | None, stream: TextIO | None = None) -> str:
-    """`style` is a colour, `bold` or `dim`."""
-    wanted = is_terminal(stream or sys.stdout) or os.environ.get("FORCE_COLOR", "0") != "0"
-    if not (text and style and wanted) or os.environ.get("NO_COLOR"):
+def styled(text: str, style: str | None, stream: TextIO | None = None) -> str:
+    """Return the text in a colour, or `bold` or `dim`, if the stream takes colours. The default stream is stdout."""
+    if not text or not style or not _takes_colours(stream or sys.stdout):
         return text
-    if style in ("bold", "dim"):
-        return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    if style == "bold":
+        return typer.style(text, bold=True)
+    if style == "dim":
+        return typer.style(text, dim=True)
     return typer.style(text, fg=style)
 
 
-def shorten(path: Path | str) -> str:
+def _takes_colours(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return is_terminal(stream) or os.environ.get("FORCE_COLOR", "0") != "0"
+
+
+def short_path(path: Path | str) -> str:
+    """Return the path with `~` for the home directory."""
+    text = str(path)
     home = str(Path.home())
-    return f"~{str(path).removeprefix(home)}" if str(path).startswith(f"{home}/") else str(path)
+    if text.startswith(f"{home}/"):
+        return "~" + text.removeprefix(home)
+    return text
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """Return a duration such as `1.5s`, `42s`, `7m`, `3h05m` or `2d04h`."""
+    if seconds < 10:
+        return f"{seconds:.1f}s"
     if seconds < 60:
-        return f"{seconds:.1f}s" if seconds < 10 else f"{int(seconds)}s"
-    minutes = int(seconds // 60)
-    if minutes >= 48 * 60:
-        return f"{minutes // 1440}d{minutes % 1440 // 60:02}h"
-    return f"{minutes}m" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+        return f"{int(seconds)}s"
+    hours, minutes = divmod(int(seconds // 60), 60)
+    if hours == 0:
+        return f"{minutes}m"
+    if hours < 48:
+        return f"{hours}h{minutes:02}m"
+    days, hours = divmod(hours, 24)
+    return f"{days}d{hours:02}h"
 
 
-def moment(time: datetime) -> str:
-    """In local time, with the day unless it is today."""
-    local = time.astimezone()
-    return f"{local:%H:%M}" if local.date() == datetime.now(UTC).astimezone().date() else f"{local:%a %d %b %H:%M}"
+def format_time(time: datetime) -> str:
+    """Return the local time, with the day unless it is today."""
+    if is_today(time):
+        return f"{time.astimezone():%H:%M}"
+    return f"{time.astimezone():%a %d %b %H:%M}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def is_today(time: datetime) -> bool:
+    return time.astimezone().date() == datetime.now(UTC).astimezone().date()
+
+
+def counted(number: int, noun: str) -> str:
+    """Return `1 file` or `2 files`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}s"

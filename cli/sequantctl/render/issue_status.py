@@ -1,74 +1,93 @@
-"""Where an issue stands, in words and signs."""
+"""An issue's status, phases, cost and next action, each as a short text."""
 
 from typing import NamedTuple
 
-from sequantctl.render.console import moment
-from sequantd.model.events import LIVE, Status
-from sequantd.model.options import CLAUDE
-from sequantd.protocol import IssueView, PromptedReply
+from sequantctl.render.console import format_time
+from sequantd.model.events import Status
+from sequantd.protocol import IssueView, PhaseView
 
 PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}
+WAIT_SIGN = "‖"
 
 
-class Group(NamedTuple):
+class StatusGroup(NamedTuple):
+    """Statuses that are listed and counted together."""
+
     name: str
     colour: str | None
     statuses: tuple[Status, ...]
     share: int = 1  # of the rows, where not all fit
+    low_priority: bool = False  # it gets only the rows that the other groups leave
 
 
 # What needs the user comes first.
-GROUPS = (
-    Group("stopped", "red", ("blocked", "failed"), share=6),
-    Group("to verify", "magenta", ("awaiting_verification",), share=2),
-    Group("to review", "green", ("ready_for_merge", "waiting_for_human_merge", "planned")),
-    Group("working", "cyan", ("in_progress",), share=2),
-    Group("waiting", "yellow", ("waiting",)),
-    Group("queued", None, ("not_started",)),
-    Group("closed", "dim", ("cancelled", "merged", "abandoned")),
+STATUS_GROUPS = (
+    StatusGroup("stopped", "red", ("blocked", "failed"), share=6),
+    StatusGroup("to verify", "magenta", ("awaiting_verification",), share=2),
+    StatusGroup("to review", "green", ("ready_for_merge", "waiting_for_human_merge", "planned")),
+    StatusGroup("working", "cyan", ("in_progress",), share=2),
+    StatusGroup("waiting", "yellow", ("waiting",)),
+    StatusGroup("queued", None, ("not_started",), low_priority=True),
+    StatusGroup("closed", "dim", ("cancelled", "merged", "abandoned"), low_priority=True),
 )
 
 
-def group_of(view: IssueView) -> Group:
-    return next(group for group in GROUPS if view.status in group.statuses)
+def group_of(view: IssueView) -> StatusGroup:
+    return next(group for group in STATUS_GROUPS if view.status in group.statuses)
 
 
-def status_words(status: str) -> str:
-    return "queued" if status == "not_started" else status.replace("_", " ")
+def status_text(status: str) -> str:
+    if status == "not_started":
+        return "queued"
+    return status.replace("_", " ")
 
 
-def words(view: IssueView) -> str:
-    return status_words(view.status)
+def phases_text(view: IssueView) -> str:
+    """Return each phase with its sign, as in `spec ✓ exec ● qa ·`."""
+    return " ".join(f"{phase.name} {_sign(view, phase)}" for phase in view.phases)
 
 
-def roadmap(view: IssueView, *, brief: bool = False) -> str:
-    """A brief one names only the phase that matters most."""
-    signs = PHASE_SIGNS | ({"in_progress": "‖"} if view.wait else {})
-    if not brief:
-        return " ".join(f"{phase.name} {signs[phase.status]}" for phase in view.phases)
-    order = ("in_progress", "failed", "pending")
-    named = next((phase for status in order for phase in view.phases if phase.status == status), None)
-    return "".join(
-        f" {phase.name[:16]} {signs[phase.status]} " if phase is named else signs[phase.status] for phase in view.phases
-    ).strip()
+def brief_phases_text(view: IssueView) -> str:
+    """Return each phase's sign, and the name of only the current one, as in `✓ exec ● ·`."""
+    current = _current_phase(view)
+    text = ""
+    for phase in view.phases:
+        if phase is current:
+            text += f" {phase.name[:16]} {_sign(view, phase)} "
+        else:
+            text += _sign(view, phase)
+    return text.strip()
+
+
+def _current_phase(view: IssueView) -> PhaseView | None:
+    for status in ("in_progress", "failed", "pending"):
+        for phase in view.phases:
+            if phase.status == status:
+                return phase
+    return None
+
+
+def _sign(view: IssueView, phase: PhaseView) -> str:
+    if view.wait and phase.status == "in_progress":
+        return WAIT_SIGN
+    return PHASE_SIGNS[phase.status]
 
 
 def next_action(view: IssueView) -> str:
-    return f"{view.next}, resumes {moment(view.wait.until)}" if view.wait and view.wait.until else view.next
+    """Return what the issue is doing, or what the user should do about it."""
+    if view.wait and view.wait.until:
+        return f"{view.next}, resumes {format_time(view.wait.until)}"
+    return view.next
 
 
-def cost(view: IssueView) -> str:
-    """A `+` says that an attempt ended before it reported its cost."""
-    return f"${view.cost_usd:.2f}{'+' if view.unknown_cost_attempts else ''}"
+def cost_text(view: IssueView) -> str:
+    """Return the issue's cost. A `+` says that an attempt ended before it reported its cost."""
+    if view.unknown_cost_attempts:
+        return f"${view.cost_usd:.2f}+"
+    return f"${view.cost_usd:.2f}"
 
 
-def fate_of_message(reply: PromptedReply) -> str:
-    (view,) = reply.prompted.issues
-    name = view.ref.short_name
-    if reply.prompted.changed:
-        return f"{name} goes on with your message."
-    if view.status not in LIVE:
-        return f"{name} is {words(view)}, so your message is kept for its next run: {view.next}"
-    if view.status == "in_progress" and view.phase and view.agent == CLAUDE:
-        return f"{name}: sent to {view.phase}, which reads it once its present step is done."
-    return f"{name}: kept for the next phase."
+def cost_if_started(view: IssueView) -> str:
+    if view.started or view.cost_usd:
+        return cost_text(view)
+    return ""

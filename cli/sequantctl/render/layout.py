@@ -1,66 +1,105 @@
-"""Text in columns, counted in a terminal's cells, of which a wide character takes two."""
+"""Text in columns. Widths are in terminal cells, of which a wide character takes two.
+
+`rich.cells` measures and cuts the text. Wrapping and columns are done here and not by rich's `Text` and `Table`,
+because importing those would add a fifth to two fifths to the time that `status` takes.
+"""
 
 import os
 import re
 import sys
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TextIO
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from sequantd.text import ESCAPES, printable
 
-ENDLESS = 10_000  # a pipe's width
-NARROWEST = 40
-GAP = "  "
+UNLIMITED = 10_000  # the width of a pipe
+MIN_WIDTH = 40
+GAP = "  "  # between two columns
+BULLETS = ("- ", "✓ ", "✗ ", "· ")
 
 
 def width_of(stream: TextIO | None = None) -> int:
+    """Return the width to lay text out in: `COLUMNS`, or else the terminal's. The default stream is stdout."""
     stream = stream or sys.stdout
-    if re.fullmatch(r"[1-9][0-9]{0,3}", given := os.environ.get("COLUMNS", "")):
-        return max(int(given), NARROWEST)
-    return max(os.get_terminal_size(stream.fileno()).columns or 80, NARROWEST) if stream.isatty() else ENDLESS
+    given = os.environ.get("COLUMNS", "")
+    if re.fullmatch(r"[1-9][0-9]{0,3}", given):
+        return max(int(given), MIN_WIDTH)
+    if not stream.isatty():
+        return UNLIMITED
+    return max(os.get_terminal_size(stream.fileno()).columns or 80, MIN_WIDTH)
 
 
 def cells(text: str) -> int:
+    """Return the width of text that may have colours."""
     return cell_len(ESCAPES.sub("", text))
 
 
-def fit(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else f"{set_cell_size(text, width - 1).rstrip()}…"
+def truncate(text: str, width: int) -> str:
+    """Cut text that has no colours to a width, with an ellipsis."""
+    if cell_len(text) <= width:
+        return text
+    return set_cell_size(text, width - 1).rstrip() + "…"
 
 
-def pad(text: str, width: int, *, right: bool = False) -> str:
-    space = " " * (width - cells(text))
-    return space + text if right else text + space
+def pad(text: str, width: int, *, align_right: bool = False) -> str:
+    """Fill text that may have colours up to a width."""
+    spaces = " " * (width - cells(text))
+    if align_right:
+        return spaces + text
+    return text + spaces
 
 
-def wrap(text: str, width: int, most: int = ENDLESS) -> list[str]:
-    """At spaces where there are any. A line that goes on keeps its indentation, and that of a list's item."""
-    lines: list[str] = []
-    for line in printable(text).expandtabs(4).split("\n"):
-        lead = re.match(r" *([-✓✗·] )?", line)
-        hang = " " * min(len(lead[0]) if lead else 0, width // 2)
-        while len(lines) <= most and cell_len(line[: 4 * width]) > width:
-            head = chop_cells(line[: 4 * width], width)[0]
-            cut = (head + line[len(head)]).rfind(" ")
-            head = head[:cut] if cut > max(len(hang), width // 4) else head
-            lines.append(head)
-            line = hang + line[len(head) :].lstrip(" ")
-        lines.append(line)
-    return lines if len(lines) <= most else [*lines[: most - 1], fit(f"{lines[most - 1]} …", width)]
+def wrap(text: str, width: int, max_lines: int = UNLIMITED) -> list[str]:
+    """Make the text printable, and wrap it. An ellipsis stands for the lines beyond `max_lines`."""
+    wrapped = (part for line in printable(text).expandtabs(4).split("\n") for part in _wrap_line(line, width))
+    lines = list(islice(wrapped, max_lines + 1))
+    if len(lines) > max_lines:
+        return [*lines[: max_lines - 1], truncate(f"{lines[max_lines - 1]} …", width)]
+    return lines
 
 
-def command_apart(text: str, width: int) -> str:
-    """So that it can be copied from one line."""
-    return text if cell_len(text) <= width else text.replace(" sequantctl ", "\nsequantctl ")
+def _wrap_line(line: str, width: int) -> Iterator[str]:
+    """Break a line, at spaces where it has any. What follows goes under its text, past its indentation and bullet."""
+    text = line.lstrip(" ")
+    indent = len(line) - len(text)
+    if text.startswith(BULLETS):
+        indent += 2
+    indent = min(indent, width // 2)
+    window = 4 * width  # measuring the whole rest each time would be quadratic
+    while cell_len(line[:window]) > width:
+        head = chop_cells(line[:window], width)[0]
+        last_space = line.rfind(" ", 0, len(head) + 1)
+        if last_space > max(indent, width // 4):  # an earlier one would leave the line nearly empty
+            head = head[:last_space]
+        yield head
+        line = " " * indent + line[len(head) :].lstrip(" ")
+    yield line
 
 
-def hanging(lead: str, lines: Iterable[str]) -> list[str]:
-    """The first line after `lead`, and the others under it."""
-    return [(" " * cells(lead) if number else lead) + line for number, line in enumerate(lines)]
+def wrap_advice(text: str, width: int) -> list[str]:
+    """Wrap advice so that each command in it starts a line, from which it can be copied whole."""
+    if cell_len(text) > width:
+        text = text.replace(" sequantctl ", "\nsequantctl ")
+    return wrap(text, width)
 
 
-def columns(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+def hanging(prefix: str, lines: Iterable[str]) -> list[str]:
+    """Put the first line after `prefix`, and indent the others to match."""
+    result = []
+    for line in lines:
+        result.append(prefix + line)
+        prefix = " " * cells(prefix)
+    return result
+
+
+def columns(rows: Sequence[Sequence[str]], align_right: Container[int] = ()) -> list[str]:
+    """Return a line for each row, with the columns aligned. `align_right` holds the indexes of columns."""
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-    return [GAP.join(pad(cell, widths[at], right=at in right) for at, cell in enumerate(row)) for row in rows]
+    lines = []
+    for row in rows:
+        padded = [pad(cell, widths[index], align_right=index in align_right) for index, cell in enumerate(row)]
+        lines.append(GAP.join(padded))
+    return lines

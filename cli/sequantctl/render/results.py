@@ -1,16 +1,19 @@
-"""The result of one of the user's commands."""
+"""The result of a service, setup or check command, for `check` and `merge-check`."""
 
 import textwrap
 
-from sequantctl.render.console import duration, shorten, show
+from sequantctl.render.console import format_duration, print_stdout, short_path
 from sequantctl.render.status import OUTPUT_LINES
 from sequantd import protocol as p
 from sequantd.text import one_line
 
 
 def print_result(result: p.CheckedView) -> None:
-    sign = "✓" if result.passed else "✗"
-    show(f"{sign} {result.kind:8}{one_line(result.command)}: {result.outcome} in {duration(result.duration)}")
-    if not result.passed:
-        lines = [*result.output.splitlines()[-OUTPUT_LINES:], f"All of it: {shorten(result.output_file)}"]
-        show(textwrap.indent("\n".join(lines), " " * 10))
+    """Print a line for the command and, if it failed, the end of its output."""
+    summary = f"{result.kind:8}{one_line(result.command)}: {result.outcome} in {format_duration(result.duration)}"
+    if result.passed:
+        print_stdout(f"✓ {summary}")
+        return
+    print_stdout(f"✗ {summary}")
+    lines = [*result.output.splitlines()[-OUTPUT_LINES:], f"All of it: {short_path(result.output_file)}"]
+    print_stdout(textwrap.indent("\n".join(lines), " " * 10))

@@ -1,200 +1,328 @@
-"""What each event says, in words."""
+"""A sentence for each type of event."""
 
-from msgspec.structs import asdict
-
-from sequantctl.render.console import count, duration, moment, shorten
-from sequantctl.render.issue_status import status_words
+from sequantctl.render.console import counted, format_duration, format_time, short_path
+from sequantctl.render.issue_status import status_text
 from sequantd.model import events as ev
 
-# For those whose fields need no more than putting in.
-PLAIN: dict[type[ev.Event], str] = {
-    ev.WorkImported: "took over sequant's account of the work",
-    ev.RunStarted: "started in slot {slot}",
-    ev.RunResumed: "going on in slot {slot}",
-    ev.RunInterrupted: "interrupted by the daemon's {cause}",
-    ev.WaitEnded: "the wait is over; queued for a slot",
-    ev.CancelRequested: "you cancelled it",
-    ev.IssueTaken: "you took it over, with slot {slot}",
-    ev.IssueReleased: "you gave it back",
-    ev.PromptDelivered: "{phase} has read your message",
-    ev.PromptAnswered: "the agent answers: {text}",
-    ev.WorktreeRequested: "fetching, and preparing the worktree",
-    ev.WorktreeRecovered: "cleared away what an interrupted step had left",
-    ev.WorkSaved: "saved the work as {ref}",
-    ev.ServiceStarted: "starting the service {name}",
-    ev.ServiceLost: "lost the service {name}",
-    ev.ServicesStopRequested: "stopping the services",
-    ev.GuardRefused: "{phase}: the guard refused {text} ({rule})",
-    ev.McpDropped: "going on without the MCP servers: {error}",
-    ev.CommitRequested: "committing: {subject}",
-    ev.HookRejected: "a git hook rejected the {action}: {output}",
-    ev.TestsTrialStarted: "trying the new tests on the old source",
-    ev.GateOpened: "the ready gate begins",
-    ev.UpdateRequested: "bringing the branch up to date",
-    ev.MergeUndone: "undid the unresolved merge",
-    ev.PushRequested: "pushing {commit:.7}",
-    ev.BranchPushed: "pushed {commit:.7}",
-    ev.PrRequested: "writing the pull request",
-    ev.PrOpened: "opened {url}",
-    ev.PrUpdated: "updated {url}",
-    ev.CommentRequested: "posting the {kind} comment",
-    ev.CommentPosted: "posted the {kind} comment",
-    ev.CommentFailed: "could not post the {kind} comment: {error}",
-    ev.PredecessorMerged: "its predecessor {ref} was merged",
-    ev.IssueWithdrawn: "withdrawn: {why}",
-    ev.PrSeen: "read the pull request's reviews",
-    ev.PushNoticed: "someone pushed {commit:.7} to the branch",
-    ev.PrReopened: "the pull request was reopened",
-    ev.PrOrphaned: "the pull request went with its predecessor's branch, and needs a successor",
-    ev.TidyingStarted: "removing the worktree and the branch",
-    ev.WorktreeKept: "the worktree stays, as {why}",
-    ev.IntakeAdded: "taking in the issues of {repo} with the label {label}",
-    ev.IntakeRemoved: "no longer taking in the issues of {repo} with the label {label}",
-    ev.QueuePaused: "you paused the queue",
-    ev.QueueHeld: "the queue is held: {error.message}",
-    ev.QueueResumed: "you released the queue",
-    ev.UsageLimitWaived: "you asked to try before the usage limit's reset",
-    ev.UsageLimitLifted: "the usage limit is lifted",
-}
 CAUSES = {"enqueue": "queued", "retry": "retried", "import": "imported", "ready": "queued for the ready gate"}
 
 
 def sentence(event: ev.Event) -> str:
-    if template := PLAIN.get(type(event)):
-        return template.format_map(asdict(event))
-    return _of_runs(event) or _of_agents(event) or _of_commands(event) or _of_git(event) or _of_the_world(event)
-
-
-def opening(cause: ev.Cause, reactions: tuple[str, ...]) -> str:
-    return f"queued for {', '.join(reactions)}" if reactions else CAUSES.get(cause, f"queued by {cause}")
-
-
-def _of_runs(event: ev.Event) -> str:
-    match event:
-        case ev.RunEnqueued():
-            return f"{opening(event.cause, event.reactions)}: {event.issue.title}"
-        case ev.PlanFixed():
-            added = {name: f" ({why})" for name, why in event.why.items() if why not in ("default", "flag")}
-            return f"the phases are {', '.join(name + added.get(name, '') for name in event.phases)}"
-        case ev.WaitStarted():
-            return f"waiting{f' until {moment(event.until)}' if event.until else ''}: {event.detail}"
-        case ev.Approved():
-            return "you approved the plan" if event.gate == "plan" else f"you approved publishing {event.commit:.7}"
-        case ev.PromptSent():
-            return f"you {'ask' if event.kind == 'query' else 'say'}: {event.text}"
-        case ev.StepFailed():
-            return f"{event.step.replace('_', ' ')} failed ({event.error.category}): {event.error.message}"
-        case ev.GateClosed():
-            return f"the ready gate says {event.reason}, after {count(event.passes, 'review')}, {event.tokens:,} tokens"
-        case ev.RunCompleted():
-            why = f": {event.error.message}" if event.error else ""
-            return f"{status_words(event.status)} after {duration(event.duration)}{why}"
-        case ev.IssueStatusChanged():
-            return f"status: {status_words(event.from_ or 'new')} → {status_words(event.to)}"
+    """Return what the event says, in words."""
+    subjects = (_about_runs, _about_users, _about_agents, _about_commands, _about_git, _about_forge, _about_queue)
+    for describe in subjects:
+        text = describe(event)
+        if text is not None:
+            return text
     return ""
 
 
-def _of_agents(event: ev.Event) -> str:
+def cause_text(cause: ev.Cause, reactions: tuple[str, ...]) -> str:
+    """Return why a run was opened, as in `retried` or `queued for ci`."""
+    if reactions:
+        return f"queued for {', '.join(reactions)}"
+    return CAUSES.get(cause, f"queued by {cause}")
+
+
+def _about_runs(event: ev.Event) -> str | None:
+    match event:
+        case ev.RunEnqueued():
+            return f"{cause_text(event.cause, event.reactions)}: {event.issue.title}"
+        case ev.WorkImported():
+            return "took over sequant's account of the work"
+        case ev.RunStarted():
+            return f"started in slot {event.slot}"
+        case ev.RunResumed():
+            return f"going on in slot {event.slot}"
+        case ev.RunInterrupted():
+            return f"interrupted by the daemon's {event.cause}"
+        case ev.PlanFixed():
+            return _chosen_phases(event)
+        case ev.WaitStarted():
+            if event.until:
+                return f"waiting until {format_time(event.until)}: {event.detail}"
+            return f"waiting: {event.detail}"
+        case ev.WaitEnded():
+            return "the wait is over; queued for a slot"
+        case ev.StepFailed():
+            return f"{event.step.replace('_', ' ')} failed ({event.error.category}): {event.error.message}"
+        case ev.GateOpened():
+            return "the ready gate begins"
+        case ev.GateClosed():
+            reviews = counted(event.passes, "review")
+            return f"the ready gate says {event.reason}, after {reviews}, {event.tokens:,} tokens"
+        case ev.RunCompleted():
+            text = f"{status_text(event.status)} after {format_duration(event.duration)}"
+            if event.error:
+                text += f": {event.error.message}"
+            return text
+        case ev.IssueStatusChanged():
+            return f"status: {status_text(event.from_ or 'new')} → {status_text(event.to)}"
+    return None
+
+
+def _chosen_phases(event: ev.PlanFixed) -> str:
+    names = []
+    for name in event.phases:
+        why = event.why.get(name, "default")
+        if why in ("default", "flag"):
+            names.append(name)
+        else:
+            names.append(f"{name} ({why})")
+    return f"the phases are {', '.join(names)}"
+
+
+def _about_users(event: ev.Event) -> str | None:
+    match event:
+        case ev.CancelRequested():
+            return "you cancelled it"
+        case ev.IssueTaken():
+            return f"you took it over, with slot {event.slot}"
+        case ev.IssueReleased():
+            return "you gave it back"
+        case ev.Approved(gate="plan"):
+            return "you approved the plan"
+        case ev.Approved():
+            return f"you approved publishing {event.commit:.7}"
+        case ev.PromptSent(kind="query"):
+            return f"you ask: {event.text}"
+        case ev.PromptSent():
+            return f"you say: {event.text}"
+        case ev.PromptDelivered():
+            return f"{event.phase} has read your message"
+        case ev.PromptAnswered():
+            return f"the agent answers: {event.text}"
+    return None
+
+
+def _about_agents(event: ev.Event) -> str | None:
     match event:
         case ev.PhaseStarted():
-            choices = filter(None, (event.model, event.effort and f"{event.effort} effort"))
-            return ", ".join([f"{_attempt(event)} {'resumed' if event.resumed else 'started'}", *choices])
+            return _phase_started(event)
         case ev.Progress():
-            return f"{event.phase}: {event.text}" if event.phase else event.text
+            if event.phase:
+                return f"{event.phase}: {event.text}"
+            return event.text
         case ev.PhaseCompleted():
-            return f"{_attempt(event)} finished in {_spent(event)}"
+            return f"{_attempt(event)} finished in {_time_and_cost(event)}"
         case ev.PhaseFailed():
-            again = "; it will be tried again" if event.will_retry else ""
-            return f"{_attempt(event)} failed ({event.category}) after {_spent(event)}{again}: {event.error}"
+            text = f"{_attempt(event)} failed ({event.category}) after {_time_and_cost(event)}"
+            if event.will_retry:
+                text += "; it will be tried again"
+            return f"{text}: {event.error}"
         case ev.PhaseInterrupted():
-            return f"{_attempt(event)} interrupted ({event.cause.replace('_', ' ')}) after {_spent(event)}"
+            return f"{_attempt(event)} interrupted ({event.cause.replace('_', ' ')}) after {_time_and_cost(event)}"
         case ev.QaVerdict():
             met = sum(criterion.status == "met" for criterion in event.criteria)
             return f"qa says {event.verdict}, {met} of {len(event.criteria)} criteria met: {event.summary}"
+        case ev.GuardRefused():
+            return f"{event.phase}: the guard refused {event.text} ({event.rule})"
+        case ev.McpDropped():
+            return f"going on without the MCP servers: {event.error}"
         case ev.LimitHit() | ev.UsageLimitReached():
-            return f"the usage limit is reached, and resets at {moment(event.resets_at)}"
+            return f"the usage limit is reached, and resets at {format_time(event.resets_at)}"
         case ev.UsageReported():
-            return f"usage: {', '.join(f'{each.name} {each.utilization:.0%}' for each in event.windows)}"
-    return ""
+            return "usage: " + ", ".join(f"{window.name} {window.utilization:.0%}" for window in event.windows)
+    return None
+
+
+def _phase_started(event: ev.PhaseStarted) -> str:
+    verb = "resumed" if event.resumed else "started"
+    text = f"{_attempt(event)} {verb}"
+    if event.model:
+        text += f", {event.model}"
+    if event.effort:
+        text += f", {event.effort} effort"
+    return text
 
 
 def _attempt(event: ev.PhaseEvent) -> str:
-    which = [
-        f"{word} {number}" for word, number in (("pass", event.iteration), ("attempt", event.attempt)) if number > 1
-    ]
-    return f"{event.phase} ({', '.join(which)})" if which else event.phase
+    """Return the phase's name, with its iteration and attempt unless they are the first."""
+    numbers = []
+    if event.iteration > 1:
+        numbers.append(f"iteration {event.iteration}")
+    if event.attempt > 1:
+        numbers.append(f"attempt {event.attempt}")
+    if not numbers:
+        return event.phase
+    return f"{event.phase} ({', '.join(numbers)})"
 
 
-def _spent(event: ev.PhaseEnded) -> str:
-    return f"{duration(event.duration)}, {f'${event.usage.cost_usd:.2f}' if event.usage else 'cost unknown'}"
+def _time_and_cost(event: ev.PhaseEnded) -> str:
+    if event.usage is None:
+        return f"{format_duration(event.duration)}, cost unknown"
+    return f"{format_duration(event.duration)}, ${event.usage.cost_usd:.2f}"
 
 
-def _of_commands(event: ev.Event) -> str:
+def _about_commands(event: ev.Event) -> str | None:
     match event:
         case ev.SetupStarted():
             return f"setup: {'; '.join(event.commands) or 'nothing to run'}"
         case ev.SetupCompleted():
-            return f"setup finished in {duration(event.duration)}"
+            return f"setup finished in {format_duration(event.duration)}"
+        case ev.ServiceStarted():
+            return f"starting the service {event.name}"
         case ev.ServiceReady():
-            return f"the service {event.name} is ready after {duration(event.duration)}"
+            return f"the service {event.name} is ready after {format_duration(event.duration)}"
+        case ev.ServiceLost():
+            return f"lost the service {event.name}"
+        case ev.ServicesStopRequested():
+            return "stopping the services"
         case ev.ServicesStopped():
-            return "; ".join(["stopped the services", *(f"failed: {result.command}" for result in event.failed)])
+            return "stopped the services" + "".join(f"; failed: {result.command}" for result in event.failed)
+        case ev.ChecksStarted(on_base=True):
+            return f"running the checks on the base, {event.commit:.7}"
         case ev.ChecksStarted():
-            return f"running the checks on {'the base, ' * event.on_base}{event.commit:.7}"
+            return f"running the checks on {event.commit:.7}"
         case ev.ChecksCompleted():
-            red, where = [each.command for each in event.results if not each.passed], " on the base" * event.on_base
-            passed = f"{count(len(event.results), 'check')} passed{where}" if event.results else f"setup failed{where}"
-            if event.edits and not red:
-                return f"checks changed tracked files{where}: {'; '.join(edit.command for edit in event.edits)}"
-            return f"checks failed{where}: {'; '.join(red)}" if red else passed
+            return _checks_completed(event)
+        case ev.TestsTrialStarted():
+            return "trying the new tests on the old source"
         case ev.TestsTried():
-            green = "the checks pass without the change" if event.results else "setup failed on the old source"
-            return f"red without the change: {'; '.join(each.command for each in event.red)}" if event.red else green
+            if event.red:
+                return f"red without the change: {'; '.join(result.command for result in event.red)}"
+            if event.results:
+                return "the checks pass without the change"
+            return "setup failed on the old source"
         case ev.TrialStarted():
-            return f"trying the commands of {shorten(event.checkout)}"
+            return f"trying the commands of {short_path(event.checkout)}"
+        case ev.TrialEnded(success=True):
+            return f"the commands of {short_path(event.checkout)} passed"
         case ev.TrialEnded():
-            return f"the commands of {shorten(event.checkout)} {'passed' if event.success else 'did not pass'}"
-    return ""
+            return f"the commands of {short_path(event.checkout)} did not pass"
+    return None
 
 
-def _of_git(event: ev.Event) -> str:
+def _checks_completed(event: ev.ChecksCompleted) -> str:
+    where = " on the base" if event.on_base else ""
+    failed = [result.command for result in event.results if not result.passed]
+    if failed:
+        return f"checks failed{where}: {'; '.join(failed)}"
+    if event.edits:
+        return f"checks changed tracked files{where}: {'; '.join(edit.command for edit in event.edits)}"
+    if not event.results:
+        return f"setup failed{where}"
+    return f"{counted(len(event.results), 'check')} passed{where}"
+
+
+def _about_git(event: ev.Event) -> str | None:
     match event:
+        case ev.WorktreeRequested():
+            return "fetching, and preparing the worktree"
         case ev.WorktreeReady():
-            return f"the worktree is ready, from {event.base_branch} at {event.tip.base:.7}: {shorten(event.path)}"
+            return f"the worktree is ready, from {event.base_branch} at {event.tip.base:.7}: {short_path(event.path)}"
+        case ev.WorktreeRecovered():
+            return "cleared away what an interrupted step had left"
+        case ev.TidyingStarted():
+            return "removing the worktree and the branch"
+        case ev.WorktreeRemoved(with_branch=True):
+            return "removed the worktree and the branch"
         case ev.WorktreeRemoved():
-            return f"removed the worktree{' and the branch' * event.with_branch}"
+            return "removed the worktree"
+        case ev.WorktreeKept():
+            return f"the worktree stays, as {event.why}"
         case ev.DependenciesDropped():
-            return f"removing {', '.join(map(shorten, event.paths))}"
+            return f"removing {', '.join(map(short_path, event.paths))}"
         case ev.FilesRestored():
-            kept = ", ".join(map(shorten, filter(None, (event.patch, event.ref, event.files))))
-            return f"undid what a reading step wrote, and kept it in {kept}"
+            places = [short_path(place) for place in (event.patch, event.ref, event.files) if place]
+            return f"undid what a reading step wrote, and kept it in {', '.join(places)}"
+        case ev.WorkSaved():
+            return f"saved the work as {event.ref}"
         case ev.WorkKept():
-            names = f" ({', '.join(event.paths)})" if event.paths else ""
-            return f"kept in {shorten(event.place)}: {ev.KEPT[event.why]}{names}"
+            text = f"kept in {short_path(event.place)}: {ev.KEPT[event.why]}"
+            if event.paths:
+                text += f" ({', '.join(event.paths)})"
+            return text
+        case ev.CommitRequested():
+            return f"committing: {event.subject}"
+        case ev.HookRejected():
+            return f"a git hook rejected the {event.action}: {event.output}"
         case ev.ArtifactsFound():
-            return f"not committed, because of {', '.join(each.path for each in event.artifacts)}"
+            return f"not committed, because of {', '.join(artifact.path for artifact in event.artifacts)}"
         case ev.ChangesCommitted():
-            return f"committed {event.tip.head:.7}; the branch changes {count(event.tip.files, 'file')}"
+            return f"committed {event.tip.head:.7}; the branch changes {counted(event.tip.files, 'file')}"
+        case ev.UpdateRequested():
+            return "bringing the branch up to date"
         case ev.BranchUpdated():
-            how = "the branch is up to date" + ("" if event.method == "none" else f", by {event.method}")
-            return how + ", with commits from the remote" * event.took_commits
+            text = "the branch is up to date"
+            if event.method != "none":
+                text += f", by {event.method}"
+            if event.took_commits:
+                text += ", with commits from the remote"
+            return text
         case ev.ConflictFound():
             return f"conflicts with the base in {', '.join(event.paths)}"
-    return ""
+        case ev.MergeUndone():
+            return "undid the unresolved merge"
+        case ev.PushRequested():
+            return f"pushing {event.commit:.7}"
+        case ev.BranchPushed():
+            return f"pushed {event.commit:.7}"
+    return None
 
 
-def _of_the_world(event: ev.Event) -> str:
+def _about_forge(event: ev.Event) -> str | None:
     match event:
+        case ev.PrRequested():
+            return "writing the pull request"
+        case ev.PrOpened():
+            return f"opened {event.url}"
+        case ev.PrUpdated():
+            return f"updated {event.url}"
+        case ev.CommentRequested():
+            return f"posting the {event.kind} comment"
+        case ev.CommentPosted():
+            return f"posted the {event.kind} comment"
+        case ev.CommentFailed():
+            return f"could not post the {event.kind} comment: {event.error}"
         case ev.CiReported():
-            names = ", ".join(job.name for job in event.jobs if job.outcome == event.outcome)
-            return f"CI on {event.commit:.7}: {event.outcome.replace('_', ' ')}{f' ({names})' if names else ''}"
+            text = f"CI on {event.commit:.7}: {event.outcome.replace('_', ' ')}"
+            jobs = ", ".join(job.name for job in event.jobs if job.outcome == event.outcome)
+            if jobs:
+                text += f" ({jobs})"
+            return text
+        case ev.PrSeen():
+            return "read the pull request's reviews"
         case ev.ReviewReceived():
-            authors = dict.fromkeys(remark.author for remark in event.comments)
-            return f"a review has {count(len(event.comments), 'remark')} by {', '.join(authors)}"
+            authors = dict.fromkeys(comment.author for comment in event.comments)
+            return f"a review has {counted(len(event.comments), 'comment')} by {', '.join(authors)}"
+        case ev.PushNoticed():
+            return f"someone pushed {event.commit:.7} to the branch"
         case ev.BaseMoved():
             return f"the base moved to {event.commit:.7}" + "".join(f", conflict in {path}" for path in event.conflicts)
+        case ev.PrClosed(merged=True):
+            return f"merged into {event.base}: {event.url}"
         case ev.PrClosed():
-            return f"{f'merged into {event.base}' if event.merged else 'closed without a merge'}: {event.url}"
+            return f"closed without a merge: {event.url}"
+        case ev.PrReopened():
+            return "the pull request was reopened"
+        case ev.PrOrphaned():
+            return "the pull request went with its predecessor's branch, and needs a successor"
+        case ev.PredecessorMerged():
+            return f"its predecessor {event.ref} was merged"
+        case ev.DependencyClosed(completed=True):
+            return f"its dependency {event.ref} is done"
         case ev.DependencyClosed():
-            return f"its dependency {event.ref} {'is done' if event.completed else 'was closed without being done'}"
-    return ""
+            return f"its dependency {event.ref} was closed without being done"
+        case ev.IssueWithdrawn():
+            return f"withdrawn: {event.why}"
+    return None
+
+
+def _about_queue(event: ev.Event) -> str | None:
+    match event:
+        case ev.IntakeAdded():
+            return f"taking in the issues of {event.repo} with the label {event.label}"
+        case ev.IntakeRemoved():
+            return f"no longer taking in the issues of {event.repo} with the label {event.label}"
+        case ev.QueuePaused():
+            return "you paused the queue"
+        case ev.QueueHeld():
+            return f"the queue is held: {event.error.message}"
+        case ev.QueueResumed():
+            return "you released the queue"
+        case ev.UsageLimitWaived():
+            return "you asked to try before the usage limit's reset"
+        case ev.UsageLimitLifted():
+            return "the usage limit is lifted"
+    return None

@@ -1,79 +1,156 @@
-"""Figures for a terminal, and runs for a spreadsheet."""
+"""The output of `stats`: a summary for a terminal, or CSV for a spreadsheet."""
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TextIO
 
-from msgspec.structs import astuple
-
-from sequantctl.render.console import count, duration, paint
-from sequantctl.render.issue_status import status_words
-from sequantctl.render.layout import cells, columns, fit, hanging, width_of, wrap
+from sequantctl.render.console import counted, format_duration, styled
+from sequantctl.render.issue_status import status_text
+from sequantctl.render.layout import cells, columns, hanging, truncate, width_of, wrap
 from sequantd.protocol import RunRow, Spending, Stats
 from sequantd.text import one_line
 
 HEADINGS = ("TRIES", "TIME", "INPUT", "OUTPUT", "CACHE R", "CACHE W", "COST")
-# Where a list separator is `;`, a spreadsheet also begins a cell after that.
-FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+LABEL_WIDTH = 14
+
+# People's spreadsheets rely on these names and on their order.
+CSV_COLUMNS: dict[str, Callable[[RunRow], object]] = {
+    "ref": lambda row: row.ref,
+    "title": lambda row: row.title,
+    "labels": lambda row: ", ".join(row.labels),
+    "run": lambda row: row.run,
+    "cause": lambda row: row.cause,
+    "opened": lambda row: row.opened,
+    "ended": lambda row: row.ended,
+    "status": lambda row: row.status,
+    "category": lambda row: row.category,
+    "first_verdict": lambda row: row.first_verdict,
+    "working_seconds": lambda row: row.working_seconds,
+    "waiting_seconds": lambda row: row.waiting_seconds,
+    "loops": lambda row: row.loops,
+    "input_tokens": lambda row: row.input_tokens,
+    "output_tokens": lambda row: row.output_tokens,
+    "cache_read_tokens": lambda row: row.cache_read_tokens,
+    "cache_write_tokens": lambda row: row.cache_write_tokens,
+    "cost_usd": lambda row: row.cost_usd,
+}
+# Where a spreadsheet would see a formula start. If its list separator is `;`, a cell also begins after that.
+FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
 def summary(stats: Stats) -> list[str]:
-    title = f"{count(stats.issues, 'issue')} in {count(stats.runs, 'run')}"
-    title += f" labelled {one_line(stats.label)}" if stats.label else ""
-    title += f" since {stats.since}" if stats.since else ""
-    lines = [paint(line, "bold") for line in wrap(title, width_of())]
+    """Return the lines of a title, the totals, and tables of what was spent."""
+    lines = [styled(line, "bold") for line in wrap(_title(stats), width_of())]
     if not stats.runs:
         return lines
-    for label, text in _figures(stats).items():
-        lines += hanging(paint(f"  {label:12}", "dim"), _wrapped_at_commas(text))
-    return lines + _tables(
-        {"PHASE": stats.by_phase, "MODEL": stats.by_model, "LABEL": stats.by_label, "WEEK OF": stats.by_week}
-    )
+    for label, text in _totals(stats).items():
+        lines += hanging(styled(f"  {label}".ljust(LABEL_WIDTH), "dim"), _wrap_at_commas(text))
+    tables = {"PHASE": stats.by_phase, "MODEL": stats.by_model, "LABEL": stats.by_label, "WEEK OF": stats.by_week}
+    return lines + _tables(tables)
 
 
-def _wrapped_at_commas(text: str) -> list[str]:
-    return [line.replace("\xa0", " ") for line in wrap(re.sub("(?<![,:]) ", "\xa0", text), width_of() - 14)]
+def _title(stats: Stats) -> str:
+    title = f"{counted(stats.issues, 'issue')} in {counted(stats.runs, 'run')}"
+    if stats.label:
+        title += f" labelled {one_line(stats.label)}"
+    if stats.since:
+        title += f" since {stats.since}"
+    return title
 
 
-def _figures(stats: Stats) -> dict[str, str]:
-    rate, unknown = stats.first_pass_rate, stats.total.unknown_cost_attempts
-    waits = ", ".join(f"{status_words(kind)} {duration(took)}" for kind, took in stats.waiting.items() if took >= 1)
-    each = stats.cost_per_merged_usd
+def _wrap_at_commas(text: str) -> list[str]:
+    """Wrap a list, and keep each of its items on one line."""
+    lines: list[str] = []
+    room = width_of() - LABEL_WIDTH
+    for item in re.split("(?<=[,:]) ", text):
+        if lines and cells(f"{lines[-1]} {item}") <= room:
+            lines[-1] += f" {item}"
+        else:
+            lines += wrap(item, room)
+    return lines
+
+
+def _totals(stats: Stats) -> dict[str, str]:
+    failures = ", ".join(f"{number} {category}" for category, number in stats.failures.items())
     return {
-        "outcomes": ", ".join(f"{number} {status_words(status)}" for status, number in stats.outcomes.items()),
-        "first pass": "no review yet"
-        if rate is None
-        else f"{rate:.0%} ({stats.first_pass} of {stats.reviewed} reviewed)",
+        "outcomes": ", ".join(f"{number} {status_text(status)}" for status, number in stats.outcomes.items()),
+        "first pass": _first_pass(stats),
         "loops": f"{stats.loops}, or {stats.loops / stats.issues:.1f} an issue",
-        "working": duration(stats.working_seconds),
-        "waiting": duration(stats.waiting_seconds) + (f": {waits}" if waits else ""),
-        "cost": f"${stats.total.cost_usd:,.2f}" + f", and {count(unknown, 'attempt')} of unknown cost" * bool(unknown),
-        "per merge": "none is merged" if each is None else f"${each:,.2f} ({count(stats.merged, 'pull request')})",
-        "failures": ", ".join(f"{number} {category}" for category, number in stats.failures.items()) or "none",
+        "working": format_duration(stats.working_seconds),
+        "waiting": _waiting(stats),
+        "cost": _total_cost(stats.total),
+        "per merge": _cost_per_merge(stats),
+        "failures": failures or "none",
     }
 
 
-def _tables(groups: Mapping[str, Sequence[Spending]]) -> list[str]:
-    """With the same columns throughout."""
+def _first_pass(stats: Stats) -> str:
+    if stats.first_pass_rate is None:
+        return "no review yet"
+    return f"{stats.first_pass_rate:.0%} ({stats.first_pass} of {stats.reviewed} reviewed)"
+
+
+def _waiting(stats: Stats) -> str:
+    text = format_duration(stats.waiting_seconds)
+    waits = [f"{status_text(why)} {format_duration(seconds)}" for why, seconds in stats.waiting.items() if seconds >= 1]
+    if waits:
+        text += f": {', '.join(waits)}"
+    return text
+
+
+def _total_cost(total: Spending) -> str:
+    text = f"${total.cost_usd:,.2f}"
+    if total.unknown_cost_attempts:
+        text += f", and {counted(total.unknown_cost_attempts, 'attempt')} of unknown cost"
+    return text
+
+
+def _cost_per_merge(stats: Stats) -> str:
+    if stats.cost_per_merged_usd is None:
+        return "none is merged"
+    return f"${stats.cost_per_merged_usd:,.2f} ({counted(stats.merged, 'pull request')})"
+
+
+def _tables(tables: Mapping[str, Sequence[Spending]]) -> list[str]:
+    """Return the tables that have rows, with the same column widths throughout."""
     rows: list[list[str]] = []
-    for name, spendings in groups.items():
+    heading_rows = []
+    for name, spendings in tables.items():
         if spendings:
-            rows += [[""] * (1 + len(HEADINGS)), [name, *HEADINGS], *map(_row, spendings)]
+            heading = [name, *HEADINGS]
+            rows.append(["" for _ in heading])
+            heading_rows.append(len(rows))
+            rows.append(heading)
+            rows.extend(map(_row, spendings))
     if not rows:
         return []
-    room = max(width_of() - cells(columns([["", *row[1:]] for row in rows])[0]), 8)
-    lines = columns([[fit(row[0], room), *row[1:]] for row in rows], right=range(1, 1 + len(HEADINGS)))
-    return [paint(line, "dim") if row[1] == HEADINGS[0] else line for line, row in zip(lines, rows, strict=True)]
+    width_of_figures = cells(columns([["", *row[1:]] for row in rows])[0])
+    for row in rows:
+        row[0] = truncate(row[0], max(width_of() - width_of_figures, 8))
+    lines = columns(rows, align_right=range(1, 1 + len(HEADINGS)))
+    for index in heading_rows:
+        lines[index] = styled(lines[index], "dim")
+    return lines
 
 
-def _row(each: Spending) -> list[str]:
-    tokens = (each.input_tokens, each.output_tokens, each.cache_read_tokens, each.cache_write_tokens)
-    cost = f"${each.cost_usd:,.2f}{'+' * bool(each.unknown_cost_attempts)}"
-    return [one_line(each.name), str(each.attempts), duration(each.seconds), *map(_roughly, tokens), cost]
+def _row(spending: Spending) -> list[str]:
+    cost = f"${spending.cost_usd:,.2f}"
+    if spending.unknown_cost_attempts:
+        cost += "+"
+    return [
+        one_line(spending.name),
+        str(spending.attempts),
+        format_duration(spending.seconds),
+        _abbreviate(spending.input_tokens),
+        _abbreviate(spending.output_tokens),
+        _abbreviate(spending.cache_read_tokens),
+        _abbreviate(spending.cache_write_tokens),
+        cost,
+    ]
 
 
-def _roughly(number: int) -> str:
+def _abbreviate(number: int) -> str:
     for size, letter in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
         if number >= size:
             return f"{number / size:.1f}{letter}"
@@ -81,11 +158,14 @@ def _roughly(number: int) -> str:
 
 
 def write_csv(rows: Sequence[RunRow], stream: TextIO) -> None:
+    """Write a header and a row for each run. No cell can act as a formula."""
     writer = csv.writer(stream)
-    writer.writerow(RunRow.__struct_fields__)
-    writer.writerows(map(_as_cell, astuple(row)) for row in rows)
+    writer.writerow(CSV_COLUMNS)
+    for row in rows:
+        writer.writerow(_escape_formulas(value_of(row)) for value_of in CSV_COLUMNS.values())
 
 
-def _as_cell(value: object) -> object:
-    value = ", ".join(value) if isinstance(value, tuple) else value
-    return FORMULA.sub("'", one_line(value, 4000)) if isinstance(value, str) else value
+def _escape_formulas(value: object) -> object:
+    if isinstance(value, str):
+        return FORMULA_START.sub("'", one_line(value, 4000))
+    return value

@@ -1,118 +1,189 @@
-"""Issues as JSON, as outcomes, and in detail."""
+"""Single issues: as JSON, as the outcome of a run, as a dry run, and in detail."""
 
-from sequantctl.render.console import count, draw, moment, paint, shorten, show, show_json
-from sequantctl.render.issue_status import cost, group_of, next_action, roadmap, words
-from sequantctl.render.layout import command_apart, hanging, width_of, wrap
+from collections.abc import Iterable
+
+from sequantctl.render.console import counted, draw, format_time, print_json, print_stdout, short_path, styled
+from sequantctl.render.issue_status import cost_if_started, group_of, next_action, phases_text, status_text
+from sequantctl.render.layout import hanging, width_of, wrap, wrap_advice
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line
 
-OUTPUT_LINES = 15
+OUTPUT_LINES = 15  # from the end of a failed command's output
+LABEL_WIDTH = 11
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
 
 
-def print_json(reply: IssuesReply) -> None:
-    show_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon, "notes": reply.notes})
-
-
-def after(view: IssueView) -> str:
-    names = dict.fromkeys(edge.ref.name_beside(view.ref) for edge in view.waits_for)
-    return f" (after {one_line(', '.join(names))})" if names else ""
+def print_issues_json(reply: IssuesReply) -> None:
+    print_json({"issues": reply.issues, "paused": reply.daemon.paused, "daemon": reply.daemon, "notes": reply.notes})
 
 
 def print_outcomes(reply: IssuesReply) -> None:
+    """Print how each issue's run ended, and what to do next."""
     for view in reply.issues:
-        pr = view.pr.url if view.pr else ""
-        draw([*headline(view), *rows(("gate", _gate(view)), *trouble(view), ("PR", pr), ("next", next_action(view)))])
-
-
-def headline(view: IssueView) -> list[str]:
-    name, status = one_line(view.ref.short_name), words(view)
-    first, *rest = wrap(f"{name} {status}: {one_line(view.title)}", width_of())
-    return [
-        first.replace(f"{name} {status}", f"{paint(name, 'bold')} {paint(status, group_of(view).colour)}", 1),
-        *rest,
-    ]
+        lines = headline(view)
+        lines += field("gate", _ready_gate(view))
+        lines += problem_fields(view)
+        lines += pr_field(view)
+        lines += next_field(view)
+        draw(lines)
 
 
 def details(view: IssueView) -> list[str]:
-    return headline(view) + rows(
-        ("phases", roadmap(view)),
-        ("models", _models(view)),
-        ("criteria", "\n".join(map(_criterion, view.criteria))),
-        ("checks", "\n".join(map(_check, view.checks))),
-        ("verdict", view.verdict or ""),
-        ("findings", "\n".join(f"- {one_line(finding.description)}" for finding in view.findings)),
-        ("gate", _gate(view)),
-        *trouble(view),
-        ("unread", "\n".join(f"- {one_line(text)}" for text in view.unread)),
-        ("branch", _branch(view)),
-        ("worktree", shorten(view.worktree or "") + (f", in slot {view.slot}" if view.worktree and view.slot else "")),
-        ("backups", "\n".join(view.backups)),
-        ("PR", view.pr.url if view.pr else ""),
-        ("CI", (view.ci or "").replace("_", " ")),
-        ("cost", cost(view) if view.started or view.cost_usd else ""),
-        ("next", next_action(view)),
-    )
+    """Return the lines of `status ISSUE`."""
+    return [
+        *headline(view),
+        *field("phases", phases_text(view)),
+        *field("models", _models(view)),
+        *field("criteria", "\n".join(map(_criterion, view.criteria))),
+        *field("checks", "\n".join(map(_check, view.checks))),
+        *field("verdict", view.verdict or ""),
+        *field("findings", _bullets(finding.description for finding in view.findings)),
+        *field("gate", _ready_gate(view)),
+        *problem_fields(view),
+        *field("unread", _bullets(view.unread)),
+        *field("branch", _branch(view)),
+        *field("worktree", _worktree(view)),
+        *field("backups", "\n".join(view.backups)),
+        *pr_field(view),
+        *field("CI", (view.ci or "").replace("_", " ")),
+        *field("cost", cost_if_started(view)),
+        *next_field(view),
+    ]
 
 
-def print_plan(view: IssueView) -> None:
-    show(f"{view.ref.short_name} would be queued: {one_line(view.title)}{after(view)}")
-    lines = rows(
-        ("phases", ", ".join(phase.name for phase in view.phases) + ", and what spec adds" * (not view.plan_source)),
-        ("agent", view.agent + (f", with the MCP servers {', '.join(view.mcp)}" if view.mcp else "")),
-        ("models", _models(view) or "the agent's default"),
-        ("criteria", "\n".join(f"{c.id} {one_line(c.description)}" for c in view.criteria)),
-        ("checks", "\n".join(one_line(check.command) for check in view.checks)),
-        ("branch", _branch(view)),
-    )
+def print_dry_run(view: IssueView) -> None:
+    """Print what would be queued."""
+    phases = ", ".join(phase.name for phase in view.phases)
+    if not view.plan_source:
+        phases += ", and what spec adds"
+    agent = view.agent
+    if view.mcp:
+        agent += f", with the MCP servers {', '.join(view.mcp)}"
+    lines = [
+        *field("phases", phases),
+        *field("agent", agent),
+        *field("models", _models(view) or "the agent's default"),
+        *field("criteria", "\n".join(f"{each.id} {one_line(each.description)}" for each in view.criteria)),
+        *field("checks", "\n".join(one_line(check.command) for check in view.checks)),
+        *field("branch", _branch(view)),
+    ]
+    print_stdout(f"{view.ref.short_name} would be queued: {title_and_dependencies(view)}")
     draw(lines)
 
 
+def title_and_dependencies(view: IssueView) -> str:
+    """Return a text such as `Add login (after #12, #13)`."""
+    names = dict.fromkeys(dependency.ref.name_beside(view.ref) for dependency in view.waits_for)
+    if not names:
+        return one_line(view.title)
+    return f"{one_line(view.title)} (after {one_line(', '.join(names))})"
+
+
+def headline(view: IssueView) -> list[str]:
+    """Return the issue's name, status and title, wrapped."""
+    name = one_line(view.ref.short_name)
+    status = status_text(view.status)
+    start = f"{name} {status}"
+    lines = wrap(f"{start}: {one_line(view.title)}", width_of())
+    if lines[0].startswith(start):  # a long name may have been wrapped
+        styled_start = f"{styled(name, 'bold')} {styled(status, group_of(view).colour)}"
+        lines[0] = styled_start + lines[0].removeprefix(start)
+    return lines
+
+
+def field(label: str, text: str) -> list[str]:
+    """Return the text wrapped beside its label, or no lines if it is empty."""
+    if not text:
+        return []
+    return _beside_label(label, wrap(text, width_of() - LABEL_WIDTH))
+
+
+def next_field(view: IssueView) -> list[str]:
+    return _beside_label("next", wrap_advice(next_action(view), width_of() - LABEL_WIDTH))
+
+
+def pr_field(view: IssueView) -> list[str]:
+    if view.pr is None:
+        return []
+    return field("PR", view.pr.url)
+
+
+def problem_fields(view: IssueView) -> list[str]:
+    """Return what the user has to verify, and why the issue stopped."""
+    lines = field("verify", "\n".join(view.reservations))
+    error = view.error
+    if error is None:
+        return lines
+    if "\n" in error.message:
+        lines += field("why", error.message)
+    else:
+        lines += field("why", f"{error.message} ({error.category})")
+    if error.resume_at:
+        lines += field("resets", format_time(error.resume_at))
+    if error.category == "approval":
+        return lines + field("plan", error.output)
+    return lines + output_field(error.output)
+
+
+def output_field(output: str) -> list[str]:
+    """Return the end of a command's output."""
+    return field("output", "\n".join(output.splitlines()[-OUTPUT_LINES:]))
+
+
+def _beside_label(label: str, lines: list[str]) -> list[str]:
+    return hanging(styled(f"  {label}".ljust(LABEL_WIDTH), "dim"), lines)
+
+
+def _bullets(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {one_line(text)}" for text in texts)
+
+
 def _branch(view: IssueView) -> str:
-    start = f"the work on {view.follows.short_name}" if view.follows else view.base or "the default branch"
-    return f"{view.branch}, from {start}"
+    if view.follows:
+        return f"{view.branch}, from the work on {view.follows.short_name}"
+    return f"{view.branch}, from {view.base or 'the default branch'}"
+
+
+def _worktree(view: IssueView) -> str:
+    if not view.worktree:
+        return ""
+    if view.slot:
+        return f"{short_path(view.worktree)}, in slot {view.slot}"
+    return short_path(view.worktree)
 
 
 def _models(view: IssueView) -> str:
-    phases: dict[str, list[str]] = {}
+    """Return a line for each choice of model and effort, with the phases that use it."""
+    phases_by_choice: dict[str, list[str]] = {}
     for each in view.models:
-        role = f" ({each.requested})" if each.requested != each.model else ""
-        effort = f", {each.effort} effort" if each.effort else ""
-        phases.setdefault(f"{each.model or 'the default'}{role}{effort}", []).append(each.phase)
-    return "\n".join(f"{', '.join(names)}: {one_line(choice)}" for choice, names in phases.items())
+        choice = each.model or "the default"
+        if each.requested != each.model:
+            choice += f" ({each.requested})"
+        if each.effort:
+            choice += f", {each.effort} effort"
+        phases_by_choice.setdefault(choice, []).append(each.phase)
+    return "\n".join(f"{', '.join(phases)}: {one_line(choice)}" for choice, phases in phases_by_choice.items())
 
 
-def _gate(view: IssueView) -> str:
-    if (gate := view.gate) is None:
+def _ready_gate(view: IssueView) -> str:
+    gate = view.gate
+    if gate is None:
         return ""
-    head = f"{gate.reason} under {gate.policy}; {count(gate.passes, 'review')}, {gate.tokens:,} tokens"
-    gaps = (("fixed", gate.fixed), ("left", gate.remaining))
-    return "\n".join([head, *(f"{word}: {one_line(each.description)}" for word, found in gaps for each in found)])
+    lines = [f"{gate.reason} under {gate.policy}; {counted(gate.passes, 'review')}, {gate.tokens:,} tokens"]
+    lines += [f"fixed: {one_line(finding.description)}" for finding in gate.fixed]
+    lines += [f"left: {one_line(finding.description)}" for finding in gate.remaining]
+    return "\n".join(lines)
 
 
 def _check(check: CheckView) -> str:
-    where = f", see {shorten(check.output_file)}" if check.output_file and check.outcome != "passed" else ""
-    return f"{one_line(check.command)}: {check.outcome}{where}"
-
-
-def trouble(view: IssueView) -> list[tuple[str, str]]:
-    found = [("verify", "\n".join(view.reservations))]
-    if error := view.error:
-        found.append(("why", f"{error.message} ({error.category})" if "\n" not in error.message else error.message))
-        found.append(("resets", moment(error.resume_at) if error.resume_at else ""))
-        is_plan, end = error.category == "approval", error.output.splitlines()[-OUTPUT_LINES:]
-        found.append(("plan", error.output) if is_plan else ("output", "\n".join(end)))
-    return found
+    text = f"{one_line(check.command)}: {check.outcome}"
+    if check.output_file and check.outcome != "passed":
+        text += f", see {short_path(check.output_file)}"
+    return text
 
 
 def _criterion(criterion: CriterionView) -> str:
-    evidence = f"\n    {one_line(criterion.evidence)}" if criterion.evidence else ""
-    return f"{CRITERION_SIGNS[criterion.status]} {criterion.id} {one_line(criterion.description)}{evidence}"
-
-
-def rows(*labelled: tuple[str, str]) -> list[str]:
-    lines, room = [], width_of() - 11
-    for label, text in labelled:
-        wrapped = wrap(command_apart(text, room) if label == "next" else text, room) if text else []
-        lines += hanging(paint(f"  {label:9}", "dim"), wrapped)
-    return lines
+    text = f"{CRITERION_SIGNS[criterion.status]} {criterion.id} {one_line(criterion.description)}"
+    if criterion.evidence:
+        text += f"\n    {one_line(criterion.evidence)}"
+    return text

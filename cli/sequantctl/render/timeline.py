@@ -1,104 +1,154 @@
-"""An issue's runs as a story."""
+"""The output of `logs`: an issue's runs step by step, and then why it has its status."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sequantctl.render.console import duration, paint, shorten
-from sequantctl.render.issue_status import cost, next_action, status_words
+from sequantctl.render.console import format_duration, short_path, styled
+from sequantctl.render.issue_status import WAIT_SIGN, cost_text, status_text
 from sequantctl.render.layout import GAP, cells, columns, hanging, width_of, wrap
-from sequantctl.render.sentences import opening
-from sequantctl.render.status import OUTPUT_LINES, headline, rows, trouble
+from sequantctl.render.sentences import cause_text
+from sequantctl.render.status import field, headline, next_field, output_field, pr_field, problem_fields
 from sequantd.protocol import IssueView, RunView, StepView
 from sequantd.text import one_line
 
 SIGNS = {"running": ("●", "cyan"), "passed": ("✓", "green"), "failed": ("✗", "red"), "interrupted": ("!", "yellow")}
 SUMMARY_LINES = 3
+EXPLANATIONS = {
+    "merged": "Its pull request was merged.",
+    "abandoned": "Its pull request was closed without a merge.",
+    "cancelled": "It was cancelled, and its work is kept.",
+    "planned": "The chosen phases passed, and none of them changes code.",
+}
 
 
-def story(view: IssueView, runs: Sequence[RunView], *, failed: bool) -> list[str]:
-    """With `failed`, only those steps, each with its output."""
+def timeline(view: IssueView, runs: Sequence[RunView], *, only_failed: bool) -> list[str]:
+    """Return the lines for an issue's runs. With `only_failed`, each step that is shown has its output."""
     lines = []
     for run in runs:
-        if steps := [step for step in run.steps if step.outcome == "failed" or not failed]:
-            lines += [*(paint(line, "bold") for line in wrap(_title(run), width_of())), *_steps(steps, failed), ""]
-    if failed and not lines:
+        steps = [step for step in run.steps if step.outcome == "failed" or not only_failed]
+        if steps:
+            lines += [styled(line, "bold") for line in wrap(_title(run), width_of())]
+            lines += _step_lines(steps, with_output=only_failed)
+            lines.append("")
+    if only_failed and not lines:
         lines = ["No step has failed.", ""]
-    return [*lines, *headline(view), *rows(*_standing(view, runs))]
+    return lines + _current_status(view, runs)
 
 
 def step_name(step: StepView) -> str:
-    name = f"wait: {step.name.replace('_', ' ')}" if step.kind == "wait" and step.name != "queued" else step.name
-    return f"{name} {step.iteration}" if (step.iteration or 1) > 1 else name
+    name = step.name
+    if step.kind == "wait" and step.name != "queued":
+        name = f"wait: {step.name.replace('_', ' ')}"
+    if step.iteration and step.iteration > 1:
+        name += f" {step.iteration}"
+    return name
 
 
-def seconds(step: StepView | RunView) -> float:
-    started = step.started if isinstance(step, StepView) else step.opened
-    return max(((step.ended or datetime.now(UTC)) - started).total_seconds(), 0)
+def elapsed_seconds(start: datetime, end: datetime | None) -> float:
+    """Return the seconds until `end`, or until now if that is None."""
+    return max(((end or datetime.now(UTC)) - start).total_seconds(), 0)
 
 
 def _title(run: RunView) -> str:
-    """Its time is reckoned as in `status`, from when it first had a slot."""
-    end = f"{status_words(run.status)} after" if run.status else "under way for"
-    took = (
-        f"{end} {duration(seconds(run) - (run.started - run.opened).total_seconds())}, ${run.cost_usd:.2f}"
-        if run.started
-        else f"{status_words(run.status or 'waiting')}, and not started"
-    )
-    when = f"{opening(run.cause, run.reactions)} on {run.opened.astimezone():%a %d %b}"
-    return f"Run {run.run}, {when}: {took}"
+    title = f"Run {run.run}, {cause_text(run.cause, run.reactions)} on {run.opened.astimezone():%a %d %b}"
+    if run.started is None:
+        return f"{title}: {status_text(run.status or 'waiting')}, and not started"
+    # As in `status`, the time in the queue does not count.
+    time_and_cost = f"{format_duration(elapsed_seconds(run.started, run.ended))}, ${run.cost_usd:.2f}"
+    if run.status:
+        return f"{title}: {status_text(run.status)} after {time_and_cost}"
+    return f"{title}: under way for {time_and_cost}"
 
 
-def _steps(steps: list[StepView], with_output: bool) -> list[str]:
-    starts, lines = columns([_cells(step) for step in steps], right=(2, 3)), []
-    for start, step in zip(starts, steps, strict=True):
-        room = max(width_of() - cells(start) - len(GAP), 10)
-        told = wrap(one_line(step.summary, 2000), room, most=SUMMARY_LINES)
-        told += [line for text in step.details for line in wrap(f"- {one_line(text, 1000)}", room)]
-        lines += hanging(start + GAP, told)
+def _step_lines(steps: list[StepView], *, with_output: bool) -> list[str]:
+    prefixes = columns([_step_row(step) for step in steps], align_right=(2, 3))
+    lines = []
+    for prefix, step in zip(prefixes, steps, strict=True):
+        room = max(width_of() - cells(prefix) - len(GAP), 10)
+        description = wrap(one_line(step.summary, 2000), room, max_lines=SUMMARY_LINES)
+        for detail in step.details:
+            description += wrap(f"- {one_line(detail, 1000)}", room)
+        lines += hanging(prefix + GAP, description)
         if with_output:
-            shown = wrap(step.output, width_of() - 9) if step.output else []
-            shown += [f"All of it: {one_line(shorten(step.file), 4000)}"] if step.file and step.kind != "phase" else []
-            lines += [f"       {paint('│', 'dim')} {line}" for line in shown]
+            lines += _output_lines(step)
     return lines
 
 
-def _cells(step: StepView) -> list[str]:
-    sign, colour = ("‖", "yellow") if step.kind == "wait" else SIGNS[step.outcome]
-    sign, colour = ("»", "magenta") if step.kind == "note" and step.outcome == "passed" else (sign, colour)
-    unknown = "$?" if step.kind == "phase" and step.ended else ""
+def _output_lines(step: StepView) -> list[str]:
+    margin = f"       {styled('│', 'dim')} "
+    lines = []
+    if step.output:
+        lines += wrap(step.output, width_of() - cells(margin))
+    if step.file and step.kind != "phase":  # a phase's file is its transcript
+        lines.append(f"All of it: {one_line(short_path(step.file), 4000)}")
+    return [margin + line for line in lines]
+
+
+def _step_row(step: StepView) -> list[str]:
+    duration = ""
+    if step.kind != "note":
+        duration = format_duration(elapsed_seconds(step.started, step.ended))
     return [
-        paint(f"{step.started.astimezone():%H:%M}", "dim"),
-        f"{paint(sign, colour)} {one_line(step_name(step), 20)}",
-        "" if step.kind == "note" else duration(seconds(step)),
-        unknown if step.cost_usd is None else f"${step.cost_usd:.2f}",
+        styled(f"{step.started.astimezone():%H:%M}", "dim"),
+        f"{_sign(step)} {one_line(step_name(step), 20)}",
+        duration,
+        _step_cost(step),
     ]
 
 
-def _standing(view: IssueView, runs: Sequence[RunView]) -> list[tuple[str, str]]:
-    found = trouble(view) if view.error else [("why", _grounds(view)), *trouble(view)]
-    done = [step for run in runs if run.run == view.run for step in run.steps if step.kind in ("phase", "command")]
-    if view.error and not view.error.output and (last := _unmended(done)):
-        found.append(("output", "\n".join(last.output.splitlines()[-OUTPUT_LINES:])))
-    return [*found, ("PR", view.pr.url if view.pr else ""), ("cost", cost(view)), ("next", next_action(view))]
+def _sign(step: StepView) -> str:
+    if step.kind == "wait":
+        return styled(WAIT_SIGN, "yellow")
+    if step.kind == "note" and step.outcome == "passed":
+        return styled("»", "magenta")
+    sign, colour = SIGNS[step.outcome]
+    return styled(sign, colour)
 
 
-def _unmended(steps: list[StepView]) -> StepView | None:
-    latest = {step.name: step for step in steps if step.name != "base checks"}
-    return next((step for step in reversed(steps) if step.output and latest.get(step.name) is step), None)
+def _step_cost(step: StepView) -> str:
+    if step.cost_usd is not None:
+        return f"${step.cost_usd:.2f}"
+    if step.kind == "phase" and step.ended:
+        return "$?"
+    return ""
 
 
-def _grounds(view: IssueView) -> str:
-    """For an issue without an error. What one that is live is doing, or waits for, is what comes next."""
-    if view.status in ("merged", "abandoned", "cancelled", "planned"):
-        return {
-            "merged": "Its pull request was merged.",
-            "abandoned": "Its pull request was closed without a merge.",
-            "cancelled": "It was cancelled, and its work is kept.",
-            "planned": "The chosen phases passed, and none of them changes code.",
-        }[view.status]
+def _current_status(view: IssueView, runs: Sequence[RunView]) -> list[str]:
+    lines = headline(view)
+    if view.error is None:
+        lines += field("why", _explanation(view))
+    lines += problem_fields(view)
+    if view.error and not view.error.output:
+        failure = last_unfixed_failure([step for run in runs if run.run == view.run for step in run.steps])
+        if failure:
+            lines += output_field(failure.output)
+    return lines + pr_field(view) + field("cost", cost_text(view)) + next_field(view)
+
+
+def last_unfixed_failure(steps: Sequence[StepView]) -> StepView | None:
+    """Return the last phase or command that failed with output, and that has not run again since."""
+    ran_later = set()
+    for step in reversed(steps):
+        if step.kind not in ("phase", "command") or step.name == "base checks":
+            continue
+        if step.output and step.name not in ran_later:
+            return step
+        ran_later.add(step.name)
+    return None
+
+
+def _explanation(view: IssueView) -> str:
+    """Return why an issue that has no error has its status."""
+    if view.status in EXPLANATIONS:
+        return EXPLANATIONS[view.status]
     if view.duration is None or view.wait or view.imported:
-        return ""
-    met, passed = sum(each.status == "met" for each in view.criteria), [c for c in view.checks if c.outcome == "passed"]
-    checks = f"Checks: {len(passed)} of {len(view.checks)} passed" if view.checks else "No checks are set"
-    review = f"qa: {view.verdict}, {met} of {len(view.criteria)} criteria met" if view.verdict else "No qa has run"
+        return ""  # `next` says what a live issue is doing, or waits for
+    checks = "No checks are set"
+    if view.checks:
+        passed = sum(check.outcome == "passed" for check in view.checks)
+        checks = f"Checks: {passed} of {len(view.checks)} passed"
+    review = "No qa has run"
+    if view.verdict:
+        met = sum(criterion.status == "met" for criterion in view.criteria)
+        review = f"qa: {view.verdict}, {met} of {len(view.criteria)} criteria met"
     return f"{checks}.\n{review}."

@@ -1,0 +1,21 @@
+"""`sequantctl release`: give a taken issue back to the daemon."""
+
+from typing import Annotated
+
+from typer import Option
+
+from sequantctl import arguments
+from sequantctl.submission import submit
+from sequantd import protocol as p
+
+
+def release(
+    issues: arguments.Issues,
+    subject: Annotated[str, Option("--message", "-m", metavar="SUBJECT", help="For what is uncommitted.")] = "",
+    wait: arguments.Wait = False,
+    as_json: arguments.Json = False,
+    directory: arguments.Directory = None,
+) -> None:
+    """Give a taken issue back. What you left uncommitted is committed, and it goes on from the checks."""
+    request = p.ReleaseRequest(tuple(issues), arguments.cwd(), subject, protocol=p.PROTOCOL)
+    submit(request, wait=wait, events="none", as_json=as_json)
