@@ -52,7 +52,7 @@ UNSURE = QaReport(
 DOING = {"spec": "reading src/app.py", "qa": "running make test"}
 
 
-class Storyteller(fake_agent.Agent):
+class VerboseAgent(fake_agent.Agent):
     """The simulation's agent, with more to say, and tokens and times that vary."""
 
     async def run(self, job, observer):
@@ -77,7 +77,7 @@ class Storyteller(fake_agent.Agent):
 
 async def _weeks(sim):
     sim.slept = datetime.now(UTC) - START - timedelta(weeks=3)
-    sim.agent, sim.polls, sim.run_settings["checks"] = Storyteller(sim), True, ("test",)
+    sim.agent, sim.polls, sim.run_settings["checks"] = VerboseAgent(sim), True, ("test",)
     sim.settings = msgspec.structs.replace(sim.settings, poll_seconds=600)
     sim.failing_passes, sim.red_passes, sim.unclear = {103: 1, 106: 1, 116: 2, 119: 9}, {105: 1, 116: 1}, {113}
     for number, title in enumerate(TITLES, start=101):
@@ -105,17 +105,17 @@ async def _weeks(sim):
 
 
 @contextmanager
-def showcase(places):
-    places.create()
-    sim, ready = simulate(_weeks, places.log), threading.Event()
+def showcase(paths):
+    paths.create()
+    sim, ready = simulate(_weeks, paths.log), threading.Event()
 
     async def main():
-        with closing(Log(places.log, now, Secrets({}))) as log:
+        with closing(Log(paths.log, now, Secrets({}))) as log:
             runtime = replace(sim.runtime, log=log, clock=now)
             signed_in = lambda: p.SignIn("api_key", "an API key", False)  # noqa: E731
             async with trio.open_nursery() as nursery:
                 await nursery.start(
-                    serve, places, Handlers(runtime, fake_projects.Projects({}), signed_in, None).handle
+                    serve, paths, Handlers(runtime, fake_projects.Projects({}), signed_in, None).handle
                 )
                 ready.set()
                 await trio.to_thread.run_sync(done.wait)
