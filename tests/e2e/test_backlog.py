@@ -105,7 +105,7 @@ def test_a_weekend(machine):
         check_stream([codec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])
     told = machine.ctl("tail", "--after", 0, "--no-follow").stdout
     assert all(
-        text in told for text in ("failed (build)", "2 remarks by colleague", "merged into main", "queued for ci")
+        text in told for text in ("failed (build)", "2 comments by colleague", "merged into main", "queued for ci")
     )
 
     checked = machine.ctl("merge-check", "--watch", "--interval", 1).stdout
