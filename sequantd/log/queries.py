@@ -17,7 +17,7 @@ from sequantd.model.refs import IssueRef, Repo
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
 from sequantd.projections.view import view
-from sequantd.protocol import EventView, IssueView, RunRow, Stats, StatsReply, StatsRequest
+from sequantd.protocol import EventView, IssueView, StatsReply, StatsRequest
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
@@ -161,10 +161,6 @@ class Queries:
         """Return whether `sequantctl import` made this run."""
         with self._translate_errors:
             return runs.is_imported(self._db, ref, run)
-
-    def stats(self, request: StatsRequest) -> tuple[Stats, tuple[RunRow, ...]]:
-        reply = _compute_stats(self._path, request, self._clock())
-        return reply.stats, reply.rows
 
     async def compute_stats(self, request: StatsRequest) -> StatsReply:
         """Add up the runs that the request selects. That takes seconds on a long log, so it is done in a thread."""
