@@ -22,7 +22,6 @@ from sequantd.log.queries import Clock, Queries
 from sequantd.log.secrets import Secrets
 from sequantd.model import codec
 from sequantd.model import events as ev
-from sequantd.model.options import CLAUDE
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.projections import daemon_state, metrics, runs, status, waits, watches
@@ -245,9 +244,6 @@ class Log(Queries):
         state = self.state(ref)
         assert state is not None, f"{ref} is not in the log"
         return state
-
-    def claude_is_running(self) -> bool:
-        return CLAUDE in self.running_agents()
 
     def running_agents(self) -> set[str]:
         """Return the names of the agents that have an attempt under way."""
