@@ -2,9 +2,11 @@
 
     python -I -S launcher.py DAEMON_PID KEEP PROGRAM [ARGUMENT...]
 
-KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending.
-With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, where the kernel can see to that.
-SEQUANTD_BOUNDED lists its descriptors of which only the start and the end are passed on, to stderr.
+KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending. Two variables are read:
+
+- With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, if the kernel can see to that.
+- SEQUANTD_BOUNDED lists the program's descriptors of which only the start and the end are passed on, to stderr.
+
 It runs without site-packages, so it imports only the standard library.
 """
 
@@ -16,15 +18,25 @@ import threading
 import time
 from pathlib import Path
 
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
-PR_SET_NO_NEW_PRIVS, LANDLOCK_CREATE_RULESET, LANDLOCK_RESTRICT_SELF, SCOPE_ABSTRACT_SOCKETS = 38, 444, 446, 1
-START_BYTES, END_BYTES = 8 << 20, 1 << 20
+# Linux's numbers for options of prctl, for two system calls, and for one of Landlock's scopes.
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+LANDLOCK_CREATE_RULESET = 444
+LANDLOCK_RESTRICT_SELF = 446
+SCOPE_ABSTRACT_SOCKETS = 1
+
+# How much of truncated output is kept.
+START_BYTES = 8 << 20
+END_BYTES = 1 << 20
+
 GRACE_SECONDS = 0.5  # for git to remove its lock files, and for the agent to save its session
 STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 WAKE = STOP | {signal.SIGCHLD, signal.SIGUSR1}
 
 
 def main(daemon: int, keep: list[str], command: list[str]) -> int:
+    """Run the command, and return its exit code as a shell gives it."""
     signal.pthread_sigmask(signal.SIG_BLOCK, WAKE)
     os.setsid()  # no terminal to prompt on, and Ctrl-C reaches the daemon alone
     prctl = ctypes.CDLL(None).prctl
@@ -36,14 +48,16 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
         return 128 + signal.SIGTERM
     if os.environ.get("SEQUANTD_SANDBOX"):
         close_abstract_sockets()
-    bounded = [int(fd) for fd in os.environ.pop("SEQUANTD_BOUNDED", "").split()]
+    truncated = [int(fd) for fd in os.environ.pop("SEQUANTD_BOUNDED", "").split()]
     source, sink = os.pipe()
     prefixes = tuple(name[:-1] for name in keep if name.endswith("*"))
-    environment = {k: v for k, v in os.environ.items() if k in keep or k.startswith(prefixes)}
+    environment = {name: value for name, value in os.environ.items() if name in keep or name.startswith(prefixes)}
     try:
         child = os.posix_spawnp(
-            *(command[0], command, environment),
-            file_actions=[(os.POSIX_SPAWN_DUP2, sink, fd) for fd in bounded],
+            command[0],
+            command,
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, sink, fd) for fd in truncated],
             setpgroup=0,
             setsigmask=(),
             setsigdef=(signal.SIGPIPE, *STOP),
@@ -56,36 +70,57 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
     copying = threading.Thread(target=copy_ends, args=(source,), daemon=True)
     copying.start()
 
-    code = None
-    while os.getppid() == daemon and (code := reap(child)) is None and signal.sigwait(WAKE) not in STOP:
-        pass
-    if code is None:
-        code = terminate(child)
+    code = supervise(child, daemon)
     kill_children()
     copying.join(timeout=GRACE_SECONDS * 4)  # the pipe stays open if it was handed to some server
     return code
 
 
+def supervise(child: int, daemon: int) -> int:
+    """Wait for the child, and return its exit code. It is ended early if we are told to stop, or the daemon is gone."""
+    while os.getppid() == daemon:
+        code = reap(child)
+        if code is not None:
+            return code
+        if signal.sigwait(WAKE) in STOP:
+            break
+    return terminate(child)
+
+
 def close_abstract_sockets() -> None:
-    """They belong to the network, which a sandbox shares, and a session bus or X11 may be one. It needs Linux 6.12."""
-    libc, scope = ctypes.CDLL(None), (ctypes.c_uint64 * 3)(0, 0, SCOPE_ABSTRACT_SOCKETS)
-    if (ruleset := libc.syscall(LANDLOCK_CREATE_RULESET, scope, ctypes.c_size_t(24), 0)) >= 0:
+    """Forbid connections to abstract sockets that were made outside. Before Linux 6.12 this does nothing.
+
+    They belong to the network, which a sandbox shares, and a session bus or X11 may be one.
+    """
+    libc = ctypes.CDLL(None)
+    attributes = (ctypes.c_uint64 * 3)(0, 0, SCOPE_ABSTRACT_SOCKETS)  # rules for files, rules for the network, scopes
+    ruleset = libc.syscall(LANDLOCK_CREATE_RULESET, attributes, ctypes.c_size_t(ctypes.sizeof(attributes)), 0)
+    if ruleset >= 0:
         libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         libc.syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
 
 def copy_ends(source: int) -> None:
-    seen, end = 0, bytearray()
-    while data := os.read(source, 1 << 16):
-        write(data[: (room := max(START_BYTES - seen, 0))])
+    """Copy the start of a pipe's data to stderr as it comes, and its end once the pipe is closed."""
+    seen = 0
+    end = bytearray()
+    while True:
+        data = os.read(source, 1 << 16)
+        if not data:
+            break
+        room = max(START_BYTES - seen, 0)
+        write(data[:room])
         seen += len(data)
         end += data[room:]
         del end[:-END_BYTES]
     left_out = seen - START_BYTES - len(end)
-    write(b"\n[%d bytes are left out]\n%b" % (left_out, bytes(end)) if left_out > 0 else bytes(end))
+    if left_out > 0:
+        write(b"\n[%d bytes are left out]\n" % left_out)
+    write(bytes(end))
 
 
 def write(data: bytes) -> None:
+    """Write to stderr, or drop the data if that fails."""
     try:
         while data:
             data = data[os.write(2, data) :]
@@ -94,35 +129,48 @@ def write(data: bytes) -> None:
 
 
 def reap(child: int) -> int | None:
-    """Collect whatever has ended. Returns the exit code, as a shell gives it, once `child` has."""
-    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        if ended[0] == child:
-            code = os.waitstatus_to_exitcode(ended[1])
-            return code if code >= 0 else 128 - code
-    return None
+    """Collect the processes that have ended. Return the exit code of `child`, as a shell gives it, if it is one."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == 0:
+            return None
+        if pid == child and os.WIFSIGNALED(status):
+            return 128 + os.WTERMSIG(status)
+        if pid == child:
+            return os.WEXITSTATUS(status)
 
 
 def terminate(child: int) -> int:
-    """bubblewrap ends at once, so the grace lasts for as long as any child is left."""
+    """Send SIGTERM to the child's process group, and give it a moment to end.
+
+    bubblewrap ends at once, so that moment lasts for as long as any child of ours is left.
+    """
     os.killpg(os.getpgid(child), signal.SIGTERM)
     deadline = time.monotonic() + GRACE_SECONDS
+    seconds_left = GRACE_SECONDS
     try:
-        while (left := deadline - time.monotonic()) > 0:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                signal.sigtimedwait({signal.SIGCHLD}, left)
+        while seconds_left > 0:
+            pid, _ = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                signal.sigtimedwait({signal.SIGCHLD}, seconds_left)
+            seconds_left = deadline - time.monotonic()
     except ChildProcessError:
-        pass
+        pass  # none is left
     return 128 + signal.SIGTERM
 
 
 def kill_children() -> None:
-    """Each one killed hands its own children to us, so go on until there are none."""
-    while killed := [pid for pid in children() if kill(pid)]:
+    """Kill all our descendants. Each child that is killed hands its own to us, so go on until there are none."""
+    while True:
+        killed = [pid for pid in children() if kill(pid)]
+        if not killed:
+            return
         for pid in killed:
             os.waitpid(pid, 0)
 
 
 def kill(pid: int) -> bool:
+    """Kill a process, and return whether that was allowed."""
     try:
         os.kill(pid, signal.SIGKILL)
     except PermissionError:
@@ -131,12 +179,15 @@ def kill(pid: int) -> bool:
 
 
 def children() -> list[int]:
+    """Return the pids of our own children."""
     found = []
     for process in Path("/proc").iterdir():
         if not process.name.isdigit():
             continue
         try:
-            parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            # The fields are the pid, the name in parentheses (which may hold anything), the state and the parent.
+            after_name = (process / "stat").read_bytes().rpartition(b")")[2]
+            parent = int(after_name.split()[1])
         except (OSError, IndexError):
             continue  # it ended while we looked, or is hidden from us
         if parent == os.getpid():
@@ -145,4 +196,4 @@ def children() -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2].split(), sys.argv[3:]))
+    sys.exit(main(daemon=int(sys.argv[1]), keep=sys.argv[2].split(), command=sys.argv[3:]))

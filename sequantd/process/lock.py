@@ -1,4 +1,4 @@
-"""One daemon to a directory, and whether the last one was killed."""
+"""The lock that allows one daemon to a state directory, and shows whether the last one was killed."""
 
 import fcntl
 import os
@@ -12,11 +12,14 @@ TRIES = 5  # a client that asks whether a daemon runs holds the lock for an inst
 
 
 class AlreadyRunning(UserError):
-    pass
+    """Another daemon holds the lock."""
 
 
 class Lock:
-    """Held until the process ends, however that happens. The file names the daemon until it stops in good order."""
+    """The daemon's lock, which is held until the process ends, however that happens.
+
+    Its file holds the daemon's pid until that stops in good order. So `previous` is the pid of one that was killed.
+    """
 
     def __init__(self, paths: Paths) -> None:
         try:
@@ -26,15 +29,22 @@ class Lock:
         if not any(self._take() for _ in range(TRIES)):
             message = f"another sequantd is already running on {paths.state}"
             raise AlreadyRunning(message, "Stop it with `sequantctl service stop`.")
-        named = os.pread(self._file, 20, 0).strip()
-        self.previous = int(named) if named.isdigit() else None
+        self.previous = self._read_pid()
 
     def sign(self) -> None:
+        """Write this daemon's pid to the file."""
         with suppress(OSError):  # on a full disk, the next daemon merely does not know of a crash
             os.pwrite(self._file, f"{os.getpid():<10}\n".encode(), 0)
 
     def unsign(self) -> None:
+        """Empty the file, to show that this daemon stopped in good order."""
         os.ftruncate(self._file, 0)
+
+    def _read_pid(self) -> int | None:
+        text = os.pread(self._file, 20, 0).strip()
+        if not text.isdigit():
+            return None
+        return int(text)
 
     def _take(self) -> bool:
         try:

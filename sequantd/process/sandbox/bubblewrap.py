@@ -1,4 +1,4 @@
-"""The bubblewrap sandbox around whatever runs an agent's words or code. See `docs/security.md`.
+"""The bubblewrap sandbox around an agent, and around whatever runs its code. See `docs/security.md`.
 
 It starts empty, and is shown only what is listed, since no list of what to hide is ever complete.
 """
@@ -10,11 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sequantd.process.sandbox import host_paths
-from sequantd.process.sandbox.git_view import GitView, Mount, generated
-from sequantd.process.sandbox.host_paths import PNPM_STORE
+from sequantd.process.sandbox.git_view import GitView
+from sequantd.process.sandbox.mounts import EMPTY_DIRECTORY, EMPTY_FILE, Mount, generated, read_only, writable
 
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
 OWN_PIDS = ("--unshare-pid", "--proc", "/proc")
+SHARED_PIDS = ("--unshare-user", "--ro-bind", "/proc", "/proc")
+
+# What a program prints when it may have needed something that the sandbox does not show.
 DENIAL = re.compile(
     r"read-only file system|\bEROFS\b|permission denied|\bEACCES\b|operation not permitted|^bwrap: |[:`] not found\b"
     r"|command not found|\.sock\b|\.s\.PGSQL|\bE401\b"
@@ -29,7 +32,9 @@ HINT = (
 
 @dataclass(frozen=True)
 class Sandbox:
-    bwrap: str
+    """What a sandbox shows, beyond the system and the toolchains of `host_paths`."""
+
+    bwrap: str  # the program's path
     worktree: Path
     caches: Path  # the repository's
     hidden: tuple[Path, ...] = ()  # even if a directory above them is shown
@@ -40,78 +45,129 @@ class Sandbox:
     own_pids: bool = True  # not for a service, which `down` has to be able to signal
 
     def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), scratch: Iterable[Path] = ()) -> "Sandbox":
+        """Return a sandbox that shows these paths too."""
         return replace(self, read=(*self.read, *read), write=(*self.write, *write), scratch=(*self.scratch, *scratch))
 
     def around(self, variables: Mapping[str, str]) -> list[str]:
-        """What goes in front of a command that has these variables."""
+        """Return the bwrap command line that goes in front of a command which has these variables."""
         home = Path(variables.get("HOME", "/nonexistent"))
-        mounts = self._machine(home, variables) | self._caches(home, variables)
-        mounts |= {path: _bind(path) for path in map(_mountable, self.read)}
-        mounts |= {path: _bind(path, "--bind") for path in map(_mountable, self.write)}
-        mounts |= {self.worktree: ("--bind", str(self.worktree)), self.worktree / ".git": _bind(self.worktree / ".git")}
+        arguments = [self.bwrap, *ISOLATION]
+        if self.own_pids:
+            arguments += OWN_PIDS
+        else:
+            arguments += SHARED_PIDS
+
+        mounts = self._mounts(home, variables)
+        for path in sorted(mounts, key=_depth):  # or a directory would cover what was mounted inside it
+            arguments += [*mounts[path], str(path)]
+
+        set_inside = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / host_paths.PNPM_STORE)}
+        set_inside |= {name: value for name, value in variables.items() if name.startswith("LD_")}
+        for name, value in set_inside.items():
+            arguments += ["--setenv", name, value]
+        return [*arguments, "--remount-ro", "/", "--chdir", str(self.worktree), "--"]
+
+    def _mounts(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+        """Return what is mounted at each path. Of two mounts for one path, the later one here wins."""
+        mounts = self._machine(home, variables)
+        mounts |= self._caches(home, variables)
+        mounts |= self._package_manager_configs(home)
+        for path in map(_mountable, self.read):
+            mounts[path] = read_only(path)
+        for path in map(_mountable, self.write):
+            mounts[path] = writable(path)
+        mounts[self.worktree] = ("--bind", str(self.worktree))
+        mounts[self.worktree / ".git"] = read_only(self.worktree / ".git")
         if self.git:
             config_home = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
-            mounts |= self.git.mounts(home, config_home, self.caches / "view")
-        shown = {path for path, how in mounts.items() if how[-1] == str(path)}
-        for path in (*self.hidden, *(home / name for name in host_paths.SECRETS)):
-            if path not in mounts and _within(path, shown) and os.path.lexists(path):
-                mounts[path] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull)
-
-        options = [word for path in sorted(mounts, key=lambda path: len(path.parts)) for word in (*mounts[path], path)]
-        pids = (
-            ("--unshare-pid", "--proc", "/proc") if self.own_pids else ("--unshare-user", "--ro-bind", "/proc", "/proc")
-        )
-        given = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / PNPM_STORE)}
-        given |= {name: value for name, value in variables.items() if name.startswith("LD_")}
-        inside = [word for name, value in given.items() for word in ("--setenv", name, value)]
-        last = ("--remount-ro", "/", "--chdir", self.worktree, "--")
-        return [self.bwrap, *ISOLATION, *pids, *map(str, (*options, *inside, *last))]
+            mounts |= self.git.mounts(home, config_home, self._generated_files)
+        return mounts | self._covers(home, mounts)
 
     def _machine(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
-        system = [path for path in map(Path, host_paths.SYSTEM) if path.exists()]
-        mounts = {path: ("--symlink", str(path.readlink())) if path.is_symlink() else _bind(path) for path in system}
-        covered = {*system, self.worktree}
-        for path in sorted(set(host_paths.installed(variables)), key=lambda path: (len(path.parts), path)):
-            if os.path.exists(path) and not _within(path, covered) and not home.is_relative_to(path):  # noqa: PTH110
-                mounts[path] = _bind(path)
-                covered.add(path)
-        writable = {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}
-        return mounts | dict.fromkeys(writable, ("--tmpfs",))
+        """Return the mounts for the system and the toolchains, and for an empty home and temporary directories."""
+        mounts: dict[Path, Mount] = {}
+        for path in map(Path, host_paths.SYSTEM):
+            if not path.exists():
+                continue
+            if path.is_symlink():
+                mounts[path] = ("--symlink", str(path.readlink()))
+            else:
+                mounts[path] = read_only(path)
+
+        shown = {*mounts, self.worktree}
+        for path in sorted(set(host_paths.installed(variables)), key=lambda path: (_depth(path), path)):
+            if not os.path.exists(path) or _within(path, shown):  # noqa: PTH110 (False on any error)
+                continue
+            if not home.is_relative_to(path):  # an entry of PATH must not bring in the whole home
+                mounts[path] = read_only(path)
+                shown.add(path)
+
+        for path in {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}:
+            mounts[path] = EMPTY_DIRECTORY
+        return mounts
 
     def _caches(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
-        """Also the files that configure package managers."""
+        """Return the mounts that put the repository's own caches in place of the user's."""
         places = {name: home / name for name in host_paths.CACHES}
-        places[".cache"] = Path(variables.get("XDG_CACHE_HOME") or places[".cache"])
-        toolchains = {home / each for each in host_paths.TOOLCHAINS}
+        if variables.get("XDG_CACHE_HOME"):
+            places[".cache"] = Path(variables["XDG_CACHE_HOME"])
+        toolchains = {home / name for name in host_paths.TOOLCHAINS}
         mounts: dict[Path, Mount] = {}
         for name, place in places.items():
             # A toolchain is shown as it is, so there would be nowhere to put a cache that it does not have.
             if place.exists() or not _within(place, toolchains):
-                (own := self.caches / name.strip(".").replace("/", "-")).mkdir(parents=True, exist_ok=True)
+                own = self.caches / name.strip(".").replace("/", "-")
+                own.mkdir(parents=True, exist_ok=True)
                 mounts[place] = ("--bind", str(own))
-        # pnpm would otherwise make its store in the worktree, to be able to link from it.
-        texts = {".config/pnpm/rc": f"store-dir={home / PNPM_STORE}\n"}
-        for name in (name for name in host_paths.REGISTRIES if (home / name).is_file()):
-            texts[name] = host_paths.without_sign_ins((home / name).read_text(errors="replace"))
-        for name, text in texts.items():
-            mounts[home / name] = generated(self.caches / "view", text)
         return mounts
+
+    def _package_manager_configs(self, home: Path) -> dict[Path, Mount]:
+        # pnpm would otherwise make its store in the worktree, to be able to link from it.
+        texts = {".config/pnpm/rc": f"store-dir={home / host_paths.PNPM_STORE}\n"}
+        for name in host_paths.REGISTRIES:
+            if (home / name).is_file():
+                texts[name] = host_paths.without_credentials((home / name).read_text(errors="replace"))
+        return {home / name: generated(self._generated_files, text) for name, text in texts.items()}
+
+    def _covers(self, home: Path, mounts: Mapping[Path, Mount]) -> dict[Path, Mount]:
+        """Return empty mounts over the hidden paths and the user's secrets, where a mount above would show them."""
+        shown_as_they_are = {path for path, mount in mounts.items() if mount[-1] == str(path)}
+        secrets = [home / name for name in host_paths.SECRETS]
+        covers = {}
+        for path in (*self.hidden, *secrets):
+            if path in mounts or not _within(path, shown_as_they_are) or not os.path.lexists(path):
+                continue
+            if path.is_dir():
+                covers[path] = EMPTY_DIRECTORY
+            else:
+                covers[path] = EMPTY_FILE
+        return covers
+
+    @property
+    def _generated_files(self) -> Path:
+        return self.caches / "view"
+
+
+def _depth(path: Path) -> int:
+    return len(path.parts)
 
 
 def _within(path: Path, directories: set[Path]) -> bool:
-    """`is_relative_to` for each pair would hold up the event loop at every start."""
+    """Return whether a path is one of the directories, or is inside one."""
+    # `is_relative_to` for each pair would hold up the event loop at every start.
     return not directories.isdisjoint((path, *path.parents))
 
 
 def _mountable(path: Path) -> Path:
-    """A link that is shown anyway, such as `lib64` in a venv under /opt, cannot be mounted on. What it leads to can."""
-    return path.resolve() if os.path.islink(path) and any(map(path.is_relative_to, host_paths.SYSTEM)) else path  # noqa: PTH114
+    """Return the path, or where it leads if it is a link that is shown anyway, since that cannot be mounted on.
 
-
-def _bind(path: Path, how: str = "--ro-bind") -> Mount:
-    return f"{how}-try", str(path)
+    `lib64` in a venv under /opt is such a link.
+    """
+    is_link = os.path.islink(path)  # noqa: PTH114 (False on any error)
+    if is_link and any(path.is_relative_to(directory) for directory in host_paths.SYSTEM):
+        return path.resolve()
+    return path
 
 
 def with_sandbox_hint(output: str, sandbox: Sandbox | None) -> str:
-    """The output of something that failed, with a word on the sandbox if that may be why."""
     return f"{output}\n\n{HINT}" if sandbox and DENIAL.search(output) else output

@@ -4,7 +4,6 @@ It has its own refs, index, stash and config, and borrows the real objects read-
 nothing that happens to the real refs is noticed. The daemon's own git never opens it: see `git/agent_git.py`.
 """
 
-import hashlib
 import os
 import re
 import shutil
@@ -15,16 +14,37 @@ from pathlib import Path
 from dulwich.config import ConfigFile
 
 from sequantd.errors import StepError
+from sequantd.process.sandbox.mounts import Mount, generated, read_only
 
-Mount = tuple[str, ...]  # bubblewrap's option, without the destination
 Setting = tuple[bytes, bytes]  # a key of git's config, and its value
 
-REAL = Path("/run/sequantd/git")
-VIEWS = "sequantd-sandbox"  # in the worktree's real git directory, so that they last as long as the worktree
+REAL = Path("/run/sequantd/git")  # where a sandbox sees the real objects
+VIEWS = "sequantd-sandbox"  # holds the private directories, in the worktree's real one so that they go with it
+# What a private directory takes from the worktree's real one.
 COPIED = ("gitdir", "index", "sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "info/sparse-checkout")
-SECTIONS = {b"core", b"extensions", b"user", b"author", b"committer", b"init", b"commit", b"filter", b"diff", b"merge"}
-SECTIONS |= {b"remote", b"submodule", b"branch", b"hook", b"hooks", b"secrets", b"protocol", b"url"}
-SIGNS_IN = re.compile(rb"token|password|sshcommand|askpass|proxy|signingkey|gpgsign|fsmonitor", re.I)
+# The sections of git's config that work needs.
+SECTIONS = {
+    b"core",
+    b"extensions",
+    b"user",
+    b"author",
+    b"committer",
+    b"init",
+    b"commit",
+    b"filter",
+    b"diff",
+    b"merge",
+    b"remote",
+    b"submodule",
+    b"branch",
+    b"hook",
+    b"hooks",
+    b"secrets",
+    b"protocol",
+    b"url",
+}
+# The names of settings that hold a credential, or lead to a program that has one or that runs outside.
+WITHHELD = re.compile(rb"token|password|sshcommand|askpass|proxy|signingkey|gpgsign|fsmonitor", re.I)
 USER_INFO = re.compile(rb"(?<=://)[^/@\s]*@")
 # The private directory keeps its refs in plain files and its config in one file, whatever the real one does.
 REAL_LAYOUT = {b"extensions.refstorage", b"extensions.worktreeconfig"}
@@ -43,10 +63,12 @@ class Contents:
 
 @dataclass(frozen=True)
 class GitView:
+    """A private git directory, and how a sandbox is shown it."""
+
     common_dir: Path  # the real one, whose place `directory` takes
     own_dir: Path  # the worktree's, inside that
     directory: Path
-    user_config: Sequence[Setting] = ()
+    user_config: Sequence[Setting] = ()  # in place of the user's ~/.gitconfig
     # Anything in a directory that a sandbox has written may be a link by now, so nothing is mounted inside such a one.
     fresh: bool = True
 
@@ -66,102 +88,113 @@ class GitView:
             files[self.directory / name] = text
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text + b"\n" if text else b"")
+            path.write_bytes(_with_final_newline(text))
         (self.directory / "refs").mkdir(exist_ok=True)
 
-        copies = {path: own / path.relative_to(self.own_dir) for name in COPIED for path in self.own_dir.glob(name)}
-        copies |= {path: self.directory / path.name for path in self.common_dir.glob("shallow")}
-        for source, target in copies.items():
-            target.parent.mkdir(exist_ok=True)
-            shutil.copy2(source, target)  # git compares the index's time with those of the files
+        for pattern in COPIED:
+            for source in self.own_dir.glob(pattern):
+                _copy(source, own / source.relative_to(self.own_dir))
+        if (self.common_dir / "shallow").exists():
+            _copy(self.common_dir / "shallow", self.directory / "shallow")
 
     def mounts(self, home: Path, config_home: Path, generated_in: Path) -> dict[Path, Mount]:
-        """Only directories are mounted from the real repository, since git replaces its files by renaming."""
+        """Return the mounts that put this directory in the real one's place, with the user's config.
+
+        Only directories are mounted from the real repository, since git replaces its files by renaming.
+        """
         common = self.common_dir
         mounts: dict[Path, Mount] = {
             common: ("--bind", str(self.directory)),
-            REAL / "objects": _read_only(common / "objects"),
-            REAL / "lfs/objects": _read_only(common / "lfs/objects"),
+            REAL / "objects": read_only(common / "objects"),
+            REAL / "lfs/objects": read_only(common / "lfs/objects"),
         }
-        mounts |= {path: _read_only(path) for path in _alternates(common / "objects")}
+        mounts |= {path: read_only(path) for path in _alternates(common / "objects")}
         if self.fresh:
             modules = self.own_dir / "modules"
-            mounts |= {path: _read_only(path) for path in (common / "info", common / "hooks", modules)}
+            mounts |= {path: read_only(path) for path in (common / "info", common / "hooks", modules)}
             for config in _submodule_configs(modules):
                 mounts[config] = generated(generated_in, _config_text(_read_config(config)))
 
         mounts[home / ".gitconfig"] = generated(generated_in, _config_text(self.user_config))
-        patterns = [config_home / "git/ignore", config_home / "git/attributes"]
+        pattern_files = [config_home / "git/ignore", config_home / "git/attributes"]
         for key, value in self.user_config:
             if key in (b"core.excludesfile", b"core.attributesfile") and value.startswith((b"/", b"~/")):
-                patterns.append(home / os.fsdecode(value).removeprefix("~/"))
-        return mounts | {path: _read_only(path) for path in patterns}
+                pattern_files.append(home / os.fsdecode(value).removeprefix("~/"))
+        return mounts | {path: read_only(path) for path in pattern_files}
 
 
 def own_git_dir(worktree: Path, common_dir: Path) -> Path:
-    """What the worktree's `.git` file names, which has to be the clone's record of that very worktree."""
+    """Return the git directory that a worktree's `.git` file names.
+
+    Raises unless that is the clone's record of this very worktree. An agent could have pointed it at its own config.
+    """
+    link = worktree / ".git"
     try:
-        own = (worktree / (worktree / ".git").read_text().removeprefix("gitdir: ").strip()).resolve()
-        named = (own / (own / "gitdir").read_text().strip()).parent
-        if own.parent.samefile(common_dir / "worktrees") and named.samefile(worktree):
+        own = (worktree / link.read_text().removeprefix("gitdir: ").strip()).resolve()
+        its_worktree = (own / (own / "gitdir").read_text().strip()).parent
+        if own.parent.samefile(common_dir / "worktrees") and its_worktree.samefile(worktree):
             return common_dir / "worktrees" / own.name
     except (OSError, ValueError) as error:
-        if not os.path.lexists(worktree / ".git"):
+        if not os.path.lexists(link):
             raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
     message = "The worktree's .git file was replaced, so no git is run there."
-    raise StepError(
-        "environment", message, f"Remove {worktree / '.git'}, and run `git worktree repair` in your checkout"
-    )
+    raise StepError("environment", message, f"Remove {link}, and run `git worktree repair` in your checkout")
 
 
-def generated(directory: Path, text: str) -> Mount:
-    """Named by its content, so that no file changes under a sandbox that is showing it."""
-    path = directory / hashlib.sha256(text.encode()).hexdigest()[:16]
-    if not path.exists():
-        directory.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".new").write_text(text)
-        path.with_suffix(".new").replace(path)
-    return "--ro-bind", str(path)
+def _with_final_newline(text: bytes) -> bytes:
+    if not text:
+        return b""  # git refuses a packed-refs that has an empty line
+    return text + b"\n"
 
 
-def _read_only(path: Path) -> Mount:
-    return "--ro-bind-try", str(path)
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    shutil.copy2(source, target)  # with its times, since git compares the index's with those of the files
 
 
 def _ref_files(refs: Mapping[bytes, bytes]) -> Iterator[tuple[str, bytes]]:
-    symbolic = {name: value for name, value in refs.items() if value.startswith(b"ref: ")}
-    yield from ((os.fsdecode(name), value) for name, value in symbolic.items())
-    yield "packed-refs", b"\n".join(value + b" " + name for name, value in refs.items() if name not in symbolic)
+    """Yield the name and the text of each file that holds these refs. A symbolic ref cannot be packed."""
+    packed = []
+    for name, value in refs.items():
+        if value.startswith(b"ref: "):
+            yield os.fsdecode(name), value
+        else:
+            packed.append(value + b" " + name)
+    yield "packed-refs", b"\n".join(packed)
 
 
 def _stash_files(stash: Sequence[tuple[str, str]]) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the text of the stash's ref, and of its reflog, which is git's list of the entries."""
     if not stash:
         return
-    previous, log = "0" * len(stash[0][0]), []
+    first_commit, _ = stash[0]
+    previous = "0" * len(first_commit)
+    reflog = []
     for commit, message in stash:
-        log.append(f"{previous} {commit} sequantd <sequantd@localhost> 1 +0000\t{message}")
+        reflog.append(f"{previous} {commit} sequantd <sequantd@localhost> 1 +0000\t{message}")
         previous = commit
     yield "refs/stash", previous.encode()
-    yield "logs/refs/stash", "\n".join(log).encode()
+    yield "logs/refs/stash", "\n".join(reflog).encode()
 
 
 def _config_text(settings: Iterable[Setting]) -> str:
-    """A config file with those of the settings that work needs, and none that signs or signs in."""
-    lines = []
-    for setting in settings:
-        key, value = setting
+    """Return a config file with those of the settings that work needs, and none that signs or signs in."""
+    entries = []
+    for key, value in settings:
         section, _, rest = key.partition(b".")
         subsection, has_subsection, name = rest.rpartition(b".")
         needed = section.lower() in SECTIONS and key not in REAL_LAYOUT
-        secret = SIGNS_IN.search(name) or USER_INFO.search(key)
-        if (needed and not secret) or setting in NO_BACKGROUND_WORK:
-            heading = b"%b %b" % (section, _quoted(subsection)) if has_subsection else section
-            lines.append(b"[%b]\n\t%b = %b\n" % (heading, name, _quoted(USER_INFO.sub(b"", value))))
-    return b"".join(lines).decode(errors="replace")
+        withheld = WITHHELD.search(name) or USER_INFO.search(key)
+        if (needed and not withheld) or (key, value) in NO_BACKGROUND_WORK:
+            heading = section
+            if has_subsection:
+                heading += b" " + _quoted(subsection)
+            entries.append(b"[%b]\n\t%b = %b\n" % (heading, name, _quoted(USER_INFO.sub(b"", value))))
+    return b"".join(entries).decode(errors="replace")
 
 
 def _quoted(text: bytes) -> bytes:
-    """dulwich's writer would leave a `;` bare, where git takes it for the start of a comment."""
+    """Quote a value for git's config. dulwich would leave a `;` bare, which git takes for the start of a comment."""
     return b'"%b"' % text.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
 
 
@@ -170,19 +203,28 @@ def _read_config(path: Path) -> list[Setting]:
         config = ConfigFile.from_path(path)
     except ValueError as error:
         raise StepError("environment", "A git config cannot be read.", f"Fix {path}: {error}") from error
-    return [
-        (b".".join((*section, name)), value) for section in config.sections() for name, value in config.items(section)
-    ]
+    settings = []
+    for section in config.sections():
+        for name, value in config.items(section):
+            settings.append((b".".join((*section, name)), value))
+    return settings
 
 
-def _alternates(objects: Path) -> Iterator[Path]:
+def _alternates(objects: Path) -> list[Path]:
+    """Return the other object directories that this one borrows from."""
     listing = objects / "info/alternates"
-    for line in listing.read_text().splitlines() if listing.is_file() else ():
-        yield from [Path(line)] if line.startswith("/") else []
+    if not listing.is_file():
+        return []
+    return [Path(line) for line in listing.read_text().splitlines() if line.startswith("/")]
 
 
 def _submodule_configs(modules: Path) -> Iterator[Path]:
-    for directory in (path for path in modules.glob("*") if path.is_dir()):
-        is_repository = (directory / "HEAD").is_file()
-        yield from [directory / "config"] if is_repository else []
-        yield from _submodule_configs(directory / "modules" if is_repository else directory)
+    """Yield the config file of each submodule's git directory under `modules`, at any depth."""
+    for directory in modules.glob("*"):
+        if not directory.is_dir():
+            continue
+        if (directory / "HEAD").is_file():
+            yield directory / "config"
+            yield from _submodule_configs(directory / "modules")
+        else:
+            yield from _submodule_configs(directory)  # a submodule's name may have slashes
