@@ -11,7 +11,7 @@ from pathlib import Path
 import claude_agent_sdk as sdk
 import trio
 
-from sequantd.agents.claude.driver import SWITCHES, report_schema
+from sequantd.agents.claude.driver import FIXED_VARIABLES, report_schema
 from sequantd.model.phases import named
 
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"
@@ -25,7 +25,7 @@ async def git(*args, cwd="."):
 async def session(phase, number, worktree):
     options = sdk.ClaudeAgentOptions(
         cwd=worktree,
-        env=SWITCHES,
+        env=FIXED_VARIABLES,
         system_prompt={"type": "preset", "preset": "claude_code"},
         tools=list(named(phase).tools),
         allowed_tools=list(named(phase).tools),
