@@ -55,10 +55,6 @@ class Job:
         """The variables that the daemon and the repository's settings give the agent."""
         return self.environment.variables
 
-    @property
-    def wrapper(self) -> str | None:
-        return self.environment.wrapper
-
 
 @dataclass(frozen=True)
 class Answer:

@@ -8,26 +8,26 @@ from msgspec.structs import replace
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import without_agent
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.projects import Project
+from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress, Trial, open_trial
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.model.options import Flags
-from sequantd.model.refs import IssueRef
 from sequantd.protocol import CheckReply, CheckRequest
 from sequantd.settings.layers import cautions
 from sequantd.settings.run_files import RunFiles, save_run_files
 
 
-async def check(request: CheckRequest, runtime: Runtime, projects: Projects, send: Send) -> None:
+async def check(request: CheckRequest, daemon: Daemon, send: Send) -> None:
     """Answer a `check` request: a reply for each thing that it starts, and then one with the results."""
 
     async def progress(doing: str) -> None:
         await send(CheckReply(doing=doing))
 
-    project = await projects.open(Path(request.cwd))
-    async with project_trial(runtime, project, request.base, progress) as trial:
+    project = await daemon.projects.open(Path(request.cwd))
+    async with project_trial(daemon.runtime, project, request.base, progress) as trial:
         await trial.run_commands()
     await send(CheckReply(more=False, base=trial.base, commit=trial.commit, results=tuple(trial.results)))
 
@@ -38,7 +38,7 @@ async def project_trial(
 ) -> AsyncIterator[Trial]:
     """Open a trial with the settings that a run in this project would get. A checkout has one trial at a time."""
     root = project.checkout.root
-    name = IssueRef(f"{root}/check#0")  # users see this in the names of its directories, as check-0-<digest>
+    name = f"{root}/check#0"  # users see this in the names of its directories, as check-0-<digest>
     flags = Flags(base=base)
     preflight = await without_agent(runtime, name, project, flags, has_forge=False)
     notes = cautions(project.layers, flags, preflight.options, root) + preflight.notes

@@ -66,7 +66,7 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
         case p.CancelRequest():
             await cancel(request, daemon, send)
         case p.CheckRequest():
-            await check(request, daemon.runtime, daemon.projects, send)
+            await check(request, daemon, send)
         case p.CleanRequest():
             await clean(request, daemon, send)
         case p.DiffRequest():
@@ -88,7 +88,7 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
         case p.LogsRequest():
             await logs(request, daemon, send)
         case p.MergeCheckRequest():
-            await merge_check(request, daemon.runtime, daemon.projects, send)
+            await merge_check(request, daemon, send)
         case p.PauseRequest():
             await pause(request, daemon, send)
         case p.PingRequest():

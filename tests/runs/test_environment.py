@@ -34,7 +34,7 @@ async def test_setup_services_checks_and_hooks_get_the_same(world, either_way):
     assert (await world.run()).status == "ready_for_merge"
     assert seen(world) == [f"{who} app passed wrapped none" for who in ("service", "setup", "hooks", "checks", "hooks")]
     job = world.agent.jobs[0]
-    assert (job.env["APP"], job.env["PASSED"], job.wrapper) == ("app", "passed", "env WRAPPED=wrapped")
+    assert (job.env["APP"], job.env["PASSED"], job.environment.wrapper) == ("app", "passed", "env WRAPPED=wrapped")
 
 
 async def test_one_projects_variables_never_reach_anothers(world):

@@ -1,24 +1,24 @@
 """The entry point of `merge-check`."""
 
-from sequantd.admission.projects import Projects
 from sequantd.commands.check import project_trial
+from sequantd.commands.daemon import Daemon
 from sequantd.commands.merge_check import ci
 from sequantd.commands.merge_check.candidates import candidate_for, choose_issues
 from sequantd.commands.merge_check.combination import Combination
 from sequantd.commands.merge_check.report import build_report, post_report
 from sequantd.commands.reply import Send
-from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, Outage, StepError, UserError
 from sequantd.protocol import MergeCheckReply, MergeCheckRequest
 
 
-async def merge_check(request: MergeCheckRequest, runtime: Runtime, projects: Projects, send: Send) -> None:
+async def merge_check(request: MergeCheckRequest, daemon: Daemon, send: Send) -> None:
     """Answer a `merge_check` request: a reply for each thing that it starts, and then one with the report."""
 
     async def progress(doing: str) -> None:
         await send(MergeCheckReply(doing))
 
-    project, states = await choose_issues(request, runtime, projects, progress)
+    runtime = daemon.runtime
+    project, states = await choose_issues(request, runtime, daemon.projects, progress)
     try:
         candidates = [await candidate_for(runtime, state) for state in states]
         if request.watch:
