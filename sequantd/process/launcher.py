@@ -7,7 +7,8 @@ KEEP is a space-separated list of the variables to pass on; a trailing `*` match
 - With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, if the kernel can see to that.
 - SEQUANTD_BOUNDED lists the program's descriptors of which only the start and the end are passed on, to stderr.
 
-It runs without site-packages, so it imports only the standard library.
+It runs without site-packages, so it imports only the standard library. It starts anew for every command, so it also
+does without pathlib, whose import alone would add a third to its cost.
 """
 
 import ctypes
@@ -16,7 +17,6 @@ import signal
 import sys
 import threading
 import time
-from pathlib import Path
 
 # Linux's numbers for options of prctl, for two system calls, and for one of Landlock's scopes.
 PR_SET_PDEATHSIG = 1
@@ -180,19 +180,18 @@ def kill(pid: int) -> bool:
 
 def children() -> list[int]:
     """Return the pids of our own children."""
-    found = []
-    for process in Path("/proc").iterdir():
-        if not process.name.isdigit():
-            continue
-        try:
+    processes = [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
+    return [pid for pid in processes if parent_of(pid) == os.getpid()]
+
+
+def parent_of(pid: int) -> int | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
             # The fields are the pid, the name in parentheses (which may hold anything), the state and the parent.
-            after_name = (process / "stat").read_bytes().rpartition(b")")[2]
-            parent = int(after_name.split()[1])
-        except (OSError, IndexError):
-            continue  # it ended while we looked, or is hidden from us
-        if parent == os.getpid():
-            found.append(int(process.name))
-    return found
+            after_name = file.read().rpartition(b")")[2]
+        return int(after_name.split()[1])
+    except (OSError, IndexError):
+        return None  # it ended while we looked, or is hidden from us
 
 
 if __name__ == "__main__":
