@@ -1,4 +1,4 @@
-"""One contract for both drivers, with the real Claude Code and the real aider."""
+"""Whole runs with the real Claude Code and the real aider. tests/contracts/test_driver.py tests each driver alone."""
 
 import json
 import sqlite3
@@ -8,55 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from sequantctl.demo.model import ApiError, report, write
+from sequantctl.demo.model import ApiError
 from sequantd.model.refs import IssueRef
 from tests.support.github import TOKEN
-from tests.support.machine import PATIENCE, alive, eventually, finding, outside_pid, verdict
+from tests.support.machine import PATIENCE, alive, eventually, outside_pid
+from tests.support.replies import AiderReplies, ClaudeReplies
 from tests.support.repos import executable
-from tests.support.tools import AIDER_MODELS, lend_aider
+from tests.support.tools import lend_aider
 
 BRANCH = "feature/1-add-a-feature"
-
-
-class Claude:
-    model = "claude-sonnet-4-5"
-
-    def plans(self):
-        return [report(plan="Touch the app.")]
-
-    def writes(self, path, text):
-        return [write(path, f"{text}\n"), report(summary="Wrote it.", commit_subject=f"Add {text}")]
-
-    def passes(self, tampers=False):
-        return [*[write("by-qa.txt", "x")] * tampers, verdict()]
-
-    def fails(self):
-        found = [finding("It leaks"), finding("It is slow", "document")]
-        return [verdict("AC_NOT_MET", findings=found)]
-
-
-class Aider:
-    model = AIDER_MODELS[1]
-
-    def plans(self):
-        return ["Touch the app."]
-
-    def edit(self, path, text):
-        return f"{path}\n```\n<<<<<<< SEARCH\n=======\n{text}\n>>>>>>> REPLACE\n```\n"
-
-    def writes(self, path, text):
-        return [f"{self.edit(path, text)}\n**Summary**\nWrote it.\n\nCommit subject: Add {text}"]
-
-    def passes(self, tampers=False):
-        edit = self.edit("by-qa.txt", "x") * tampers
-        table = "| Criterion | Status | Evidence |\n|---|---|---|\n| **AC-1** | ✅ MET | seen in the diff |"
-        quoted = "```\nVerdict: AC_NOT_MET\n```"
-        return [f"{edit}Verdict: AC_NOT_MET? No.\n\n{table}\n\n### Verdict: ✅ READY_FOR_MERGE\n{quoted}"]
-
-    def fails(self):
-        gap = {"category": "risk_gap", "description": "It is slow", "evidence": "x", "recommendedAction": "document"}
-        marker = f"<!-- SEQUANT_QA_GAPS: {json.dumps({'findings': [gap]})} -->"
-        return [f"**Issues**\n- It leaks\n- it is slow\n\n### Verdict: AC_NOT_MET\n\n{marker}"]
 
 
 @pytest.fixture(params=["claude-code", "aider"])
@@ -68,11 +28,12 @@ def agent(request, machine):
     machine.project.settings(run=run, wrapper=str(wrapper), env={"APP_ENV": "test"})
     machine.configure(retryBaseSeconds=0.01)
     machine.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
-    agent = Aider() if request.param == "aider" else Claude()
+    agent = AiderReplies() if request.param == "aider" else ClaudeReplies()
     machine.scenes |= {"spec": agent.plans(), "exec": agent.writes("feature.txt", "it"), "qa": agent.passes()}
     return agent
 
 
+@pytest.mark.sweep
 def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machine, agent):
     machine.github.add_issue(1, body=f"See {machine.github.url}/fetched\n- [ ] AC-1: It works")
     machine.scenes |= {
@@ -112,7 +73,7 @@ def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machin
     ],
     ids=["401", "429", "404"],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_an_api_error_is_never_a_success(machine, agent, error, category, attempts):
     machine.scenes["exec"] = lambda request: [error] * 9
     machine.ctl("run", 1, "--phases", "exec", code=1)
@@ -129,7 +90,7 @@ def test_mere_words_are_no_result(machine, agent, phase, category):
     assert (machine.status()["error"]["category"], machine.github.pulls) == (category, [])
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_cancel_ends_the_agent_and_a_retry_finishes(machine, agent):
     released, answer = threading.Event(), machine.scenes["exec"]
     machine.scenes["exec"] = lambda _: (released.wait(PATIENCE), answer)[1]
@@ -166,7 +127,7 @@ def test_aider_is_given_the_file_that_it_asks_for_and_no_phase_that_needs_a_shel
 def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_did_not_send(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
     machine.configure()
-    edit, thanks = Aider().edit("feature.txt", "it"), "Thanks. It stands."
+    edit, thanks = AiderReplies().edit("feature.txt", "it"), "Thanks. It stands."
     plan = "Leave app.txt alone. It logs:\nlitellm.AuthenticationError: bad key\n\nThat is all."
     machine.scenes |= {
         "spec": [plan, thanks],
@@ -186,9 +147,9 @@ def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_di
 def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
     outside = machine.paths.worktrees / "outside.txt"
-    machine.scenes["exec"] = [Aider().edit("../outside.txt", "new")]
+    machine.scenes["exec"] = [AiderReplies().edit("../outside.txt", "new")]
     machine.ctl("run", 1, "--phases", "exec", code=1)
-    machine.scenes["exec"] = Aider().writes("feature.txt", "new")
+    machine.scenes["exec"] = AiderReplies().writes("feature.txt", "new")
     machine.ctl("retry", 1, "--wait")
     assert ("feature.txt" in machine.project.files(machine.status()["branch"]), outside.exists()) == (True, False)
 

@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 import trio
+from msgspec.structs import replace
 
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import Answer, SessionLost
 from sequantd.errors import StepError, TransientError
 from sequantd.model import events as ev
@@ -20,10 +22,13 @@ REPLY_COST = 0.25
 class Agent:
     """Each attempt is two replies, a minute apart. Before each, the simulation may have a mishap in store."""
 
-    has_sessions = True
+    # It stands in for Claude Code, but has no tools.
+    capabilities = replace(CAPABILITIES["claude-code"], shell=False, mcp=False)
 
     def __init__(self, sim):
-        self.sim, self.working, self.jobs = sim, set(), []
+        self.sim = sim
+        self.working = set()
+        self.jobs = []
         self.sessions = {}  # what each has cost so far
         self.billed = Counter()  # what each issue has really cost
         self.approved = defaultdict(set)
@@ -33,6 +38,9 @@ class Agent:
 
     async def check(self, *args):
         pass
+
+    async def attach(self, session):
+        return ["agent", "--resume", session], {}
 
     async def run(self, job, observer):
         number = int(job.env["SEQUANT_ISSUE"])
