@@ -120,8 +120,6 @@ class SessionLost(Exception):
 class Driver(Protocol):
     """Runs one kind of agent. tests/contracts/test_driver.py holds what every driver must do."""
 
-    has_sessions: bool
-
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         """Raise `UserError` unless the agent can start. This costs no tokens."""
 

@@ -180,7 +180,7 @@ def _messages(state: State, step: RunPhase) -> list[str]:
     if earlier:
         parts.append(_tag("messages", "\n\n".join([text_of("messages/earlier"), *earlier])))
     for sent in (*state.inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes)):
-        if as_finding(sent) not in step.findings:
+        if sent.kind == "query" or as_finding(sent) not in step.findings:  # a question is never a finding
             parts.append(_tag("messages", user_message(sent)))
     return parts
 

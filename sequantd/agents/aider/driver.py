@@ -58,8 +58,6 @@ FIXED_VARIABLES = {
 class AiderDriver:
     """The `Driver` for aider. Its keys are all in the daemon's environment, so it finds no secret to add."""
 
-    has_sessions = False
-
     def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
         self._env = select(environ, EVERY_CHILD, SIGN_IN_VARIABLES)
         self._state = state

@@ -26,8 +26,6 @@ class LazyClaudeDriver:
     The SDK is slow to import and larger than all the rest, and an idle daemon has no use for it.
     """
 
-    has_sessions = True
-
     def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
         self._environ = environ
         self._state = state
