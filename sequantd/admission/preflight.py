@@ -13,7 +13,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
-from sequantd.settings.catalogue import catalogue, left_out, planned
+from sequantd.settings.catalogue import build_catalogue, left_out, with_plan
 from sequantd.settings.layers import cautions, resolve
 from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.settings.run_files import RunFiles
@@ -54,13 +54,14 @@ async def preflight(
     environments = runtime.environments
 
     basic = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
-    options, prompts = catalogue(basic.options, project.layers, flags, root)
-    options = planned(options, flags.phases, labels)
+    agent = CAPABILITIES[basic.options.agent]
+    catalogue = build_catalogue(basic.options, project.layers, flags, root, agent)
+    options = with_plan(catalogue, flags.phases, labels)
     notes = cautions(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
 
     servers = {}
     wants_mcp = settings.mcp if flags.mcp is None else flags.mcp
-    if wants_mcp and CAPABILITIES[options.agent].mcp:
+    if wants_mcp and agent.mcp:
         servers = mcp_servers(root, _config_home(environments.base), settings.mcp_allowlist, notes)
     our_variables = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
     env = environments.expand(ref, options, basic.run_files.env, our_variables)
@@ -68,7 +69,7 @@ async def preflight(
         notes += unset_variables(servers, environments.base | env)
 
     await runtime.drivers[options.agent].check(options, env, root)
-    run_files = RunFiles(env=basic.run_files.env, prompts=prompts, mcp=servers)
+    run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)
     return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
 
 

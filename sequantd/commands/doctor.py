@@ -11,6 +11,7 @@ import trio
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.guard.shell.commands import Unreadable, commands_in
 from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send
@@ -25,7 +26,7 @@ from sequantd.process import runner
 from sequantd.process.disk import free_bytes
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis, DoctorReply, DoctorRequest
-from sequantd.settings.catalogue import catalogue
+from sequantd.settings.catalogue import build_catalogue
 from sequantd.settings.layers import cautions, daemon_settings, resolve
 from sequantd.settings.lockfiles import default_setup
 from sequantd.text import one_line
@@ -130,7 +131,8 @@ class Doctor:
             root = self._project.checkout.root
             layers = (await self._projects.open(root)).layers  # strictly, this time
             self._options = resolve(layers, Flags(), has_forge=True)
-            self._options, _ = catalogue(self._options, layers, Flags(), root)
+            agent = CAPABILITIES[self._options.agent]
+            self._options = build_catalogue(self._options, layers, Flags(), root, agent).options
             notes = cautions(layers, Flags(), self._options, root)
             notes += self._runtime.environments.cautions(layers.settings)
         if on_disk != self._runtime.settings:
