@@ -115,7 +115,7 @@ def test_other_users_and_other_sites_are_kept_out(machine):
         def cancel(token=token, **headers):
             return http.post("/api/cancel", params={"token": token}, headers=headers, json={"ref": "acme/widgets#1"})
 
-        for path in ("/", "/api/status", "/api/events", "/api/stats", "/api/timeline", "/static/%2e%2e/server.py"):
+        for path in ("/", "/api/status", "/api/events", "/api/stats", "/api/story", "/static/%2e%2e/server.py"):
             assert http.get(path).status_code in (403, 404)
         refused = [cancel("é"), cancel(""), cancel(Host="rebound.example"), cancel(Host="localhost.example")]
         refused += [cancel(Origin=origin) for origin in ("null", "http://127.0.0.1:1", "https://example.invalid")]

@@ -45,7 +45,7 @@ def serve(listening: socket.socket, token: str) -> None:
         Route("/", lambda _: FileResponse(STATIC / "index.html")),
         Route("/api/status", _status),
         Route("/api/stats", _stats),
-        Route("/api/timeline", _timeline),
+        Route("/api/story", _timeline),  # a released route keeps its name
         Route("/api/events", _events),
         Route("/api/{action}", _act, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),

@@ -35,7 +35,7 @@ async function refresh(...parts) {
 
 async function fetchPart(part) {
   try {
-    known[part] = await get(part, part === "timeline" ? { ref: chosen() } : {});
+    known[part] = await (part === "timeline" ? get("story", { ref: chosen() }) : get(part, {}));
   } catch (error) {
     known.error = error.message;
   }
