@@ -1,6 +1,6 @@
-"""Queueing the issues that carry an intake's label."""
+"""Queueing the issues that have an intake's label."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sequantd.admission.pipeline import Admission
@@ -8,72 +8,90 @@ from sequantd.errors import HttpError, LogDamaged, StepError, UserError
 from sequantd.forge.tracker import IssueSummary
 from sequantd.model.events import IntakeAdded
 from sequantd.model.refs import IssueRef
-from sequantd.polling.list_cache import ListCache
-from sequantd.polling.poll import Poll, explanation
+from sequantd.polling.list_cache import IssueCache
+from sequantd.polling.poll import RETRY_AFTER, Poll, with_remedy
 from sequantd.scheduler.daemon_state import intake_name
 
-TRY_AGAIN = timedelta(minutes=15)
-SAME_CHANGE = timedelta(seconds=1)
-EVENTS_LAG = timedelta(minutes=2)
+SAME_CHANGE = timedelta(seconds=1)  # a label and the update that it causes may be stamped this far apart
+LABEL_EVENT_LAG = timedelta(minutes=2)  # how long the tracker may take to show who added a label
 
 
 @dataclass(frozen=True)
-class PassedOver:
+class Skipped:
+    """A labelled issue that was not queued."""
+
     why: str
-    updated: datetime | None  # it is looked at again when the issue changes
-    until: datetime | None = None  # or then, if the cause is on this machine
+    updated: datetime | None  # it is tried again when the issue has another time than this
+    retry_at: datetime | None = None  # or then, if the cause may be on this machine
+
+    def is_due(self, issue: IssueSummary, now: datetime) -> bool:
+        """Return whether to try the issue again."""
+        if self.updated != issue.updated:
+            return True
+        return self.retry_at is not None and self.retry_at <= now
 
 
-@dataclass
 class Intake:
-    added: IntakeAdded
-    admission: Admission
-    listed: bool = False
-    passed_over: dict[IssueRef, PassedOver] = field(default_factory=dict)
-    texts: dict[IssueRef, IssueSummary] = field(
-        default_factory=dict
-    )  # each open issue, when it was first seen with its text
+    """Queues the issues of one repository that someone with write access has given one label."""
 
-    async def take_in(self, poll: Poll, issues: ListCache[IssueRef, IssueSummary]) -> None:
-        log, label = poll.runtime.log, self.added.label
-        if not self.listed:  # from then on, the mirror hears of every label
-            issues.learn(await poll.tracker.labelled(label))
-            self.listed = True
-        for number, issue in issues.items.items():
-            if number not in self.texts or self.texts[number].digest != issue.digest:
-                self.texts[number] = issue
-        labelled = {
-            number: issue
-            for number, issue in sorted(issues.items.items(), key=lambda item: item[0].number or 0)
-            if issue.state == "open" and issue.has_label(label) and not issue.is_pull
-        }
-        known = log.statuses(labelled)
-        self.passed_over = {ref: each for ref, each in self.passed_over.items() if ref in labelled and ref not in known}
-        for ref, issue in labelled.items():
-            last = self.passed_over.get(ref)
-            is_news = last is None or last.updated != issue.updated or (last.until and last.until <= poll.began)
-            if ref not in known and is_news and self.added in log.daemon_state.intakes:
-                self.passed_over.pop(ref, None)
-                if passed := await self._enqueue(poll, ref, issue):
-                    self.passed_over[ref] = passed
-        poll.runtime.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self.passed_over.items()}
+    def __init__(self, added: IntakeAdded, admission: Admission) -> None:
+        self.added = added
+        self._admission = admission
+        self._has_listed = False
+        self._skipped: dict[IssueRef, Skipped] = {}
+        self._text_first_seen: dict[IssueRef, IssueSummary] = {}  # each issue, when first seen with its present text
 
-    async def _enqueue(self, poll: Poll, ref: IssueRef, issue: IssueSummary) -> PassedOver | None:
-        added, updated = self.added, issue.updated if poll.is_final(issue.updated) else None
+    async def enqueue_labelled(self, poll: Poll, issues: IssueCache) -> None:
+        """Queue each labelled issue that is not in the log, and record why any was skipped."""
+        log = poll.runtime.log
+        if not self._has_listed:  # from then on, the cache sees every label that is added
+            issues.add(await poll.tracker.labelled(self.added.label))
+            self._has_listed = True
+        self._note_edits(issues)
+
+        labelled = {ref: issue for ref, issue in issues.items.items() if self._is_wanted(issue)}
+        in_log = log.statuses(labelled)
+        new = {ref: issue for ref, issue in labelled.items() if ref not in in_log}
+        self._skipped = {ref: skipped for ref, skipped in self._skipped.items() if ref in new}
+        for ref in sorted(new, key=lambda ref: ref.number or 0):
+            if self.added not in log.daemon_state.intakes:  # it was removed meanwhile
+                break
+            if ref in self._skipped and not self._skipped[ref].is_due(new[ref], poll.began):
+                continue
+            self._skipped.pop(ref, None)
+            skipped = await self._enqueue(poll, ref, new[ref])
+            if skipped:
+                self._skipped[ref] = skipped
+        poll.runtime.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self._skipped.items()}
+
+    def _is_wanted(self, issue: IssueSummary) -> bool:
+        return issue.state == "open" and issue.has_label(self.added.label) and not issue.is_pull
+
+    def _note_edits(self, issues: IssueCache) -> None:
+        for ref, issue in issues.items.items():
+            if ref not in self._text_first_seen or self._text_first_seen[ref].digest != issue.digest:
+                self._text_first_seen[ref] = issue
+
+    async def _enqueue(self, poll: Poll, ref: IssueRef, issue: IssueSummary) -> Skipped | None:
+        updated = None
+        if poll.is_final(issue.updated):
+            updated = issue.updated
         try:
-            if (by := await poll.tracker.last_labelling(ref, added.label)) is None:
-                early = abs(poll.began - issue.updated) < EVENTS_LAG
-                return PassedOver("GitHub does not say who put the label there", None if early else updated)
-            if not by.trusted:
-                return PassedOver(f"the label was put there by {by.by}, who has no write access", updated)
-            # GitHub does not say when a text was edited, only when anything at all last changed.
-            vouched = self.texts[ref].updated <= by.at + SAME_CHANGE
-            if not vouched and await poll.tracker.outsider_can_edit(ref):
-                return PassedOver("its author may have edited it since it was labelled; label it again", updated)
-            if not poll.runtime.log.statuses([ref]):
-                await self.admission.enqueue_from_intake(ref, added, issue.digest)
+            labelling = await poll.tracker.last_labelling(ref, self.added.label)
+            if labelling is None:
+                if abs(poll.began - issue.updated) < LABEL_EVENT_LAG:
+                    updated = None
+                return Skipped("GitHub does not say who put the label there", updated)
+            if not labelling.trusted:
+                return Skipped(f"the label was put there by {labelling.by}, who has no write access", updated)
+            # The tracker does not say when a text was edited, only when anything at all last changed.
+            text_predates_label = self._text_first_seen[ref].updated <= labelling.at + SAME_CHANGE
+            if not text_predates_label and await poll.tracker.outsider_can_edit(ref):
+                return Skipped("its author may have edited it since it was labelled; label it again", updated)
+            if not poll.runtime.log.statuses([ref]):  # a person may have queued it meanwhile
+                await self._admission.enqueue_from_intake(ref, self.added, issue.digest)
         except LogDamaged:
             raise
         except (UserError, StepError, HttpError) as error:
-            return PassedOver(explanation(error), updated, poll.began + TRY_AGAIN)
+            return Skipped(with_remedy(error), updated, retry_at=poll.began + RETRY_AFTER)
         return None

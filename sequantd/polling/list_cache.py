@@ -1,6 +1,7 @@
 """A repository's issues or pull requests as they were last seen, kept current with one conditional request."""
 
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -8,51 +9,70 @@ from sequantd.forge.forge import Pull
 from sequantd.forge.tracker import IssueSummary
 from sequantd.model.refs import IssueRef, PullNumber
 
-K = TypeVar("K", IssueRef, PullNumber)
-T = TypeVar("T", IssueSummary, Pull)
+Key = TypeVar("Key", bound=IssueRef | PullNumber)
+Item = TypeVar("Item", bound=IssueSummary | Pull)
 
 
-class ListCache(Generic[K, T]):
-    """Not stored. What matters of it is compared with the log at every poll, so nothing is missed by losing it."""
+@dataclass
+class ListCache(Generic[Key, Item]):
+    """A copy, in memory, of a list that has the latest updated item first.
 
-    def __init__(
-        self,
-        page: Callable[[str | None], Awaitable[tuple[list[T], str | None]]],
-        one: Callable[[K], Awaitable[T | None]],
-        key: Callable[[T], K],
-    ) -> None:
-        self._key: Callable[[T], K] = key
-        self._page: Callable[[str | None], Awaitable[tuple[list[T], str | None]]] = page
-        self._one: Callable[[K], Awaitable[T | None]] = one
-        self._first: list[T] = []
-        self._up_to: datetime | None = None  # by GitHub's clock
-        self._unshown: set[K] = set()
-        self.items: dict[K, T] = {}
+    Every poll compares it with the log, so nothing is missed by losing it.
+    """
 
-    async def refresh(self, wanted: Collection[K]) -> None:
-        """Reads the list back to where it was last read, and further while that is cheaper than asking one by one."""
-        first, more = await self._page(None)
-        page, pages, unchanged = first, 1, first == self._first
-        missing = set(wanted) - self._unshown - self.items.keys()
+    read_page: Callable[[str | None], Awaitable[tuple[list[Item], str | None]]]
+    read_item: Callable[[Key], Awaitable[Item | None]]
+    key_of: Callable[[Item], Key]
+    items: dict[Key, Item] = field(default_factory=dict)
+    _first_page: list[Item] = field(default_factory=list)
+    _read_up_to: datetime | None = None  # by the forge's clock
+    _not_shown: set[Key] = field(default_factory=set)
+
+    async def refresh(self, wanted: Collection[Key]) -> None:
+        """Read what has changed since the last refresh, and whichever `wanted` items are not yet known.
+
+        For those it reads further pages, as long as that may take fewer requests than asking for each.
+        """
+        first_page, next_page = await self.read_page(None)
+        unchanged = first_page == self._first_page
+        missing = set(wanted) - self._not_shown
+        page = first_page
+        pages_read = 1
         while True:
-            self.learn(page)
+            self.add(page)
             missing -= self.items.keys()
-            caught_up = unchanged or self._up_to is None or not page or page[-1].updated < self._up_to
-            if more is None or (caught_up and len(missing) <= pages):
+            caught_up = unchanged or self._reaches_last_refresh(page)
+            if next_page is None or (caught_up and len(missing) <= pages_read):
                 break
-            (page, more), pages = await self._page(more), pages + 1
-        self._first, self._up_to = first, first[0].updated if first else self._up_to
-        for number in sorted(missing):
-            await self.reread(number)
+            page, next_page = await self.read_page(next_page)
+            pages_read += 1
+        self._first_page = first_page
+        if first_page:
+            self._read_up_to = first_page[0].updated
+        for key in sorted(missing):
+            await self.reread(key)
 
-    async def reread(self, number: K) -> T | None:
-        if (item := await self._one(number)) is None:
-            self._unshown.add(number)
+    async def reread(self, key: Key) -> Item | None:
+        """Ask for one item, which is more up to date than a list may be."""
+        item = await self.read_item(key)
+        if item is None:
+            self._not_shown.add(key)
         else:
-            self.items[number] = item
+            self.items[key] = item
         return item
 
-    def learn(self, items: Collection[T]) -> None:
+    def add(self, items: Collection[Item]) -> None:
+        """Keep the items, except where a newer version is known."""
         for item in items:
-            if self._key(item) not in self.items or item.updated >= self.items[self._key(item)].updated:
-                self.items[self._key(item)] = item
+            key = self.key_of(item)
+            if key not in self.items or item.updated >= self.items[key].updated:
+                self.items[key] = item
+
+    def _reaches_last_refresh(self, page: list[Item]) -> bool:
+        if self._read_up_to is None or not page:
+            return True
+        return page[-1].updated < self._read_up_to
+
+
+IssueCache = ListCache[IssueRef, IssueSummary]
+PullCache = ListCache[PullNumber, Pull]

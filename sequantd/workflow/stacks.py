@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
+from sequantd.model.relations import StackParent
 from sequantd.workflow.state import State
+from sequantd.workflow.watch import Watch
 
-StateOf = Callable[[IssueRef], State | None]  # None for an issue that is not in the log
+# Looks up another issue. These rules read only merged and abandoned issues, so it may return None for any other.
+StateOf = Callable[[IssueRef], State | None]
 
 
 def has_landed(state_of: StateOf, ref: IssueRef, base: str | None) -> bool:
@@ -27,3 +31,51 @@ def has_landed(state_of: StateOf, ref: IssueRef, base: str | None) -> bool:
         child_merge = merge
         state = state_of(state.merged_into.ref)
     return False
+
+
+def is_orphaned(closed: ev.PrClosed, parent: State | None, *, parent_branch_exists: bool) -> bool:
+    """Return whether a pull request against the parent's branch was lost because the parent was merged.
+
+    That happens in two ways. The forge closes a pull request whose base branch is deleted, as by
+    `gh pr merge --delete-branch`. And one that is merged into a branch that was merged earlier never reaches the base.
+    """
+    if parent is None or parent.status != "merged":
+        return False
+    parent_merge = parent.publication.closed
+    if parent_merge is None:
+        return False
+    if closed.merged:
+        return parent_merge.at < closed.at
+    return parent_merge.at <= closed.at and not parent_branch_exists
+
+
+def parent_merges(state_of: StateOf, parent: StackParent | None) -> list[ev.PredecessorMerged]:
+    """Return the events that move a branch off its merged parent, and off each merged issue below that."""
+    events = []
+    while parent:
+        state = state_of(parent.ref)
+        if state is None or state.status != "merged":
+            break
+        events.append(ev.PredecessorMerged(parent.ref, state.merged_into))
+        parent = state.merged_into
+    return events
+
+
+def follow_merges(state_of: StateOf, watch: Watch) -> list[ev.Event]:
+    """Return what an issue has still to learn of the merges of its dependencies, and of its parent's fate."""
+    events: list[ev.Event] = []
+    for ref in watch.depends_on:
+        if has_landed(state_of, ref, watch.branch.requested_base):
+            events.append(ev.DependencyClosed(ref, completed=True))
+
+    parent = watch.branch.parent
+    # The parent must not change under an actor or a person who is working on the branch.
+    if parent is None or watch.busy or watch.pull.closed:
+        return events
+    parent_state = state_of(parent.ref)
+    holds_its_commits = bool(watch.branch.known_base_commits)
+    if parent_state and parent_state.status == "abandoned" and holds_its_commits:
+        if watch.ended and not watch.withdrawn:
+            events.append(ev.IssueWithdrawn(f"it holds the commits of {parent.ref.short_name}, which was abandoned"))
+        return events
+    return [*events, *parent_merges(state_of, parent)]

@@ -1,8 +1,6 @@
-"""What a poll needs to know of an issue, so that it folds no stream unless there is news."""
+"""What a poll needs to know of an issue. It is stored as a projection, so a poll folds no stream without news."""
 
 from datetime import datetime
-
-from msgspec import field
 
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
@@ -15,86 +13,116 @@ from sequantd.workflow import reactions
 from sequantd.workflow.state import State
 
 
-class Watch(Value, omit_defaults=True):
+class WatchedPull(Value):
+    """What the log says of the issue's pull request."""
+
+    number: PullNumber | None
+    orphaned: PullNumber | None  # an earlier pull request, which is no longer the issue's
+    stacked_on: StackParent | None  # the parent, if we pointed the pull request at its branch
+    closed: PrClosed | None
+    reviews_read_at: datetime | None
+    ci: CiOutcome | None  # of the published commit
+    ci_digest: str
+
+
+class WatchedBranch(Value):
+    """What the log says of the issue's branch, and of what that is built on."""
+
+    published: str | None  # the commit that we last pushed
+    last_outside_push: str | None
+    parent: StackParent | None
+    base: str | None
+    requested_base: str | None  # None for the default branch
+    known_base_commits: tuple[str, ...]  # the commits of the base or the parent that are not news
+
+
+class Watch(Value):
+    """An issue that the forge may have news of."""
+
     ref: IssueRef
     run: int
     opened: datetime | None
     ended: datetime | None
     target: Target
     busy: bool  # an actor or a person is at work on it
-    enabled_reactions: tuple[Reaction, ...] = field(name="heeds")
-    pending_reactions: tuple[Reaction, ...] = field(name="due")
-
     withdrawn: bool
-    label: str | None
-    depends_on: tuple[IssueRef, ...]
-    parent: StackParent | None = field(name="link")
-    below: StackParent | None
-
-    pr: PullNumber | None
-    orphaned: int | None
-    closed: PrClosed | None
-    untidy: bool
-    seen: datetime | None
-    published: str | None
-    ci: CiOutcome | None  # on that commit
-    ci_digest: str
-    theirs: str | None
-    base: str | None  # as it was asked for
-    base_branch: str | None
-    bases: tuple[str, ...]  # the commits of its base or predecessor that are no news
+    label: str | None  # by which an intake queued it
+    depends_on: tuple[IssueRef, ...]  # the issues that must be merged before the run can go on
+    enabled_reactions: tuple[Reaction, ...]
+    pending_reactions: tuple[Reaction, ...]
+    pull: WatchedPull
+    branch: WatchedBranch
 
     @property
     def dormant(self) -> bool:
-        """Not worth a request of its own. It hears only of what others' polls bring in."""
-        return bool(self.closed or (self.withdrawn and not self.pr))
-
-
-def is_ours(watch: Watch, closed: PrClosed) -> bool:
-    """Of a pull request from the issue's branch. One that a person opened counts, unless it is from before the run."""
-    if watch.pr:
-        return closed.number == watch.pr
-    return closed.number != watch.orphaned and bool(watch.opened and closed.at > watch.opened)
-
-
-def is_news(watch: Watch, closed: PrClosed) -> bool:
-    return is_ours(watch, closed) and (watch.closed is None or closed.merged > watch.closed.merged)
+        """Whether it is not worth a request of its own. It still gets the news that a poll finds anyway."""
+        if self.pull.closed:
+            return True
+        return self.withdrawn and self.pull.number is None
 
 
 def watch_of(state: State) -> Watch | None:
-    run = state.run
-    nothing_there = not (
-        state.live or state.publication.pr or state.workspace.path or reactions.enabled_reactions(state)
-    )
-    resolved = state.status == "merged" or (state.status == "abandoned" and state.implementation.imported)
-    if not (run.target.repo or state.base.parent) or ((resolved or nothing_there) and not state.publication.cleanup):
+    """Return the issue's watch, or None if no news can matter to it."""
+    if not _expects_news(state):
         return None
-    ci = state.current_ci
-    waiting = state.live and not state.must_stop
     return Watch(
         ref=state.ref,
-        run=run.number,
-        opened=run.opened,
+        run=state.run.number,
+        opened=state.run.opened,
         ended=state.scheduling.ended,
-        target=run.target,
+        target=state.run.target,
         busy=state.needs_actor or state.scheduling.taken,
+        withdrawn=bool(state.feedback.withdrawn),
+        label=state.run.relations.label,
+        depends_on=_awaited_merges(state),
         enabled_reactions=reactions.enabled_reactions(state),
         pending_reactions=reactions.pending_reactions(state),
-        withdrawn=bool(state.feedback.withdrawn),
-        label=run.relations.label,
-        depends_on=tuple(edge.ref for edge in run.relations.dependencies if edge.until == "merged" and waiting),
-        parent=state.base.parent,
-        below=state.publication.stacked_on,
-        pr=state.publication.pr.number if state.publication.pr else None,
-        orphaned=state.publication.orphaned,
-        closed=state.publication.closed,
-        base=run.options.base,
-        untidy=state.publication.cleanup is not None,
-        seen=state.feedback.reviews_read_at,
+        pull=_watched_pull(state),
+        branch=_watched_branch(state),
+    )
+
+
+def _expects_news(state: State) -> bool:
+    if state.run.target.repo is None and state.base.parent is None:
+        return False
+    if state.status == "merged" or (state.status == "abandoned" and state.implementation.imported):
+        return False
+    return bool(state.live or state.publication.pr or state.workspace.path or reactions.enabled_reactions(state))
+
+
+def _awaited_merges(state: State) -> tuple[IssueRef, ...]:
+    if not state.live or state.must_stop:
+        return ()
+    return tuple(each.ref for each in state.run.relations.dependencies if each.until == "merged")
+
+
+def _watched_pull(state: State) -> WatchedPull:
+    publication = state.publication
+    number = None
+    if publication.pr:
+        number = publication.pr.number
+    ci_outcome = None
+    ci_digest = ""
+    if state.current_ci:
+        ci_outcome = state.current_ci.outcome
+        ci_digest = state.current_ci.digest
+    return WatchedPull(
+        number=number,
+        orphaned=publication.orphaned,
+        stacked_on=publication.stacked_on,
+        closed=publication.closed,
+        reviews_read_at=state.feedback.reviews_read_at,
+        ci=ci_outcome,
+        ci_digest=ci_digest,
+    )
+
+
+def _watched_branch(state: State) -> WatchedBranch:
+    return WatchedBranch(
         published=state.publication.published,
-        ci=ci.outcome if ci else None,
-        ci_digest=ci.digest if ci else "",
-        theirs=state.feedback.last_outside_push,
-        base_branch=state.base.branch,
-        bases=tuple(filter(None, (state.tip.base, state.feedback.last_base_move))),
+        last_outside_push=state.feedback.last_outside_push,
+        parent=state.base.parent,
+        base=state.base.branch,
+        requested_base=state.run.options.base,
+        known_base_commits=tuple(commit for commit in (state.tip.base, state.feedback.last_base_move) if commit),
     )

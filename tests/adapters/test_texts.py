@@ -52,7 +52,10 @@ def reviewed(text, findings=1):
 
 
 def bodies(state):
-    return [texts.proposal(state).body, *(texts.comment(state, PostComment(kind)) for kind in ("plan", "verdict"))]
+    return [
+        texts.pull_request(state, "Fixes #1").body,
+        *(texts.comment(state, PostComment(kind)) for kind in ("plan", "verdict")),
+    ]
 
 
 def markers(body):
@@ -65,7 +68,7 @@ def test_an_agents_text_mentions_nobody_closes_nothing_and_hides_or_forges_no_ma
     for body in bodies(state):
         assert body.count("<!--") == len(markers(body)) == 2
         assert not re.search(r"(?<!\w)@someone|<details>", body)
-    for said in (*bodies(state), texts.proposal(state).title, texts.commit_message(text)):
+    for said in (*bodies(state), texts.pull_request(state, "Fixes #1").title, texts.commit_message(text)):
         assert not re.search(r"\bFixes #9|\bcloses: a/b#9", said)
 
 

@@ -284,3 +284,40 @@ async def test_a_link_says_when_it_holds_the_commits_of_an_abandoned_one(world):
     world.github.close_pull(world.github.pull_of(1))
     await world.poll()
     assert "it holds the commits of #1, which was abandoned" in world.view(2).next
+
+
+@pytest.mark.parametrize("parent_merged", [True, False])
+async def test_a_stacked_pull_request_that_is_closed_during_a_run_needs_no_poll(world, parent_merged):
+    await world.enqueue(1, 2, group=STACKED)
+    await world.settle()
+    await world.ask(RetryRequest, ("2",), start="qa")
+    if parent_merged:
+        world.github.merge(1)
+    world.github.close_pull(world.github.pull_of(2))
+    # The parent's branch goes only once the run has reached its publishing, which first asks for the pull request.
+    respond = world.github.respond
+
+    def delete_then_respond(method, path, *rest):
+        if parent_merged and path.endswith("/pulls/101") and world.project.tip(branch(1)):
+            world.project.delete(branch(1))
+        return respond(method, path, *rest)
+
+    world.github.respond = delete_then_respond
+
+    if parent_merged:
+        assert await world.settle() == {1: "merged", 2: READY}
+        assert (bases(world), own_commits(world, 2)) == (["main"], ["Write 2.txt"])
+    else:
+        assert await world.settle() == {1: READY, 2: "abandoned"}
+        assert len(world.github.pulls) == 2
+
+
+async def test_a_retry_learns_without_a_poll_that_its_pull_request_was_orphaned(world):
+    await world.enqueue(1, 2, group=STACKED)
+    await world.settle()
+    world.github.merge(1, then="gh")
+
+    await world.ask(RetryRequest, ("2",))
+
+    assert await world.settle() == {1: "merged", 2: READY}
+    assert (bases(world), own_commits(world, 2)) == (["main"], ["Write 2.txt"])

@@ -1,17 +1,18 @@
-"""Steps that others can see: the push, the pull request and the comments."""
+"""The steps that other people can see: the push, the pull request and the comments."""
 
 import logging
-import posixpath
-import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sequantd.engine.agent_job import mutations
 from sequantd.engine.context import Context
-from sequantd.engine.steps.worktree import unchanged
-from sequantd.errors import HookFailed, HttpError, Outage, StepError
+from sequantd.engine.pull_status import leave_merged_parents, refresh_pull
+from sequantd.engine.remote_branch import push_branch
+from sequantd.engine.restore import unchanged
+from sequantd.errors import DiskFull, HookFailed, HttpError, LogUnwritable, Outage, StepError
 from sequantd.forge.render import texts
 from sequantd.git import file_types
+from sequantd.git.history import History
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.failures import bullet_list
@@ -20,51 +21,57 @@ from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
 
-TEMPLATE_PLACES = (".github", "", "docs")  # in the order that GitHub looks
-TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
+MAX_LISTED_SECRETS = 10
 
 
 async def push(ctx: Context) -> None:
-    if await _was_closed(ctx):
+    """Push the branch, unless its commits hold something that must not be published."""
+    if await _pull_was_closed(ctx):
         return
     await _require_no_artifact(ctx)
     await _require_no_secret(ctx)
     head = ctx.state.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
-        async with unchanged(ctx):  # the branch is pushed by its name, and a hook judges the files
-            await ctx.branch.push()
-    except HookFailed as no:
-        await ctx.append(ev.HookRejected("push", no.what, no.output))
+        async with unchanged(ctx):  # the branch is pushed by its name, and a hook checks the files
+            await push_branch(ctx)
+    except HookFailed as failure:
+        await ctx.append(ev.HookRejected("push", failure.what, failure.output))
     else:
         await ctx.append(ev.BranchPushed(head))
 
 
 async def open_pr(ctx: Context) -> None:
-    if await _was_closed(ctx):
+    """Open the pull request, or bring its description up to date."""
+    if await _pull_was_closed(ctx):
         return
     await ctx.append(ev.PrRequested())
     public = replace(ctx, state=ctx.public_state)
-    template = ctx.mask(await _template(ctx))
-    draft = texts.proposal(public.state, template, await mutations(public), _private(ctx), await _sensitive(ctx))
+    template = await ctx.forge.pull_template(_CommitFiles(ctx.branch.history, ctx.state.tip.base))
+    draft = texts.pull_request(
+        public.state,
+        closing_line=ctx.forge.closing_line(ctx.state.ref),
+        template=ctx.mask(template),
+        mutations=await mutations(public),
+        private_paths=_private_paths(ctx),
+        sensitive_paths=await _sensitive_paths(ctx),
+    )
     # The text also quotes identifiers, such as commands and paths, which the state does not mask.
     pr = await ctx.forge.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
-    known = ctx.state.publication.pr and ctx.state.publication.pr.number == pr.number
-    await ctx.append(ev.PrUpdated(pr.number, pr.url) if known else ev.PrOpened(pr.number, pr.url))
+    known = ctx.state.publication.pr
+    if known and known.number == pr.number:
+        await ctx.append(ev.PrUpdated(pr.number, pr.url))
+    else:
+        await ctx.append(ev.PrOpened(pr.number, pr.url))
 
 
 async def post_comment(ctx: Context, step: PostComment) -> None:
-    state, is_reply = ctx.state, step.kind == "reply"
-    kind = texts.reply_kind(state) if is_reply else step.kind
+    """Post a comment. Whatever goes wrong with it, the run does not fail."""
     await ctx.append(ev.CommentRequested(step.kind))
     try:
-        body = ctx.mask(texts.comment(ctx.public_state, step))
-        if is_reply and state.publication.pr:
-            url = await ctx.forge.put_comment(state.publication.pr.number, kind, body)
-        else:
-            url = await ctx.runtime.hosts.tracker(state.ref).put_comment(state.ref, kind, body)
-    except Exception as error:  # whatever the cause, a comment never fails a run
-        if is_reply and isinstance(error, Outage):
+        url = await _put_comment(ctx, step)
+    except Exception as error:
+        if step.kind == "reply" and isinstance(error, Outage):
             raise  # someone is waiting for it, and nothing later would try again
         if not isinstance(error, Outage | StepError):
             logger.exception("the %s comment on %s could not be posted", step.kind, ctx.state.ref)
@@ -73,49 +80,83 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
         await ctx.append(ev.CommentPosted(step.kind, url))
 
 
+async def _put_comment(ctx: Context, step: PostComment) -> str:
+    """Put a reply to a review on the pull request, and any other comment on the issue."""
+    state = ctx.state
+    body = ctx.mask(texts.comment(ctx.public_state, step))
+    kind: str = step.kind
+    if step.kind == "reply":
+        kind = texts.reply_kind(state)
+        if state.publication.pr:
+            return await ctx.forge.put_comment(state.publication.pr.number, kind, body)
+    return await ctx.runtime.hosts.tracker(state.ref).put_comment(state.ref, kind, body)
+
+
+async def _pull_was_closed(ctx: Context) -> bool:
+    """Return whether the pull request was closed since the last poll, and log what that means.
+
+    A push would bring its deleted branch back, and a second pull request would follow.
+    """
+    if ctx.state.publication.pr is None:
+        return False
+    try:
+        with suppress(HttpError):  # what is wrong with the token is reported when the pull request is written
+            await refresh_pull(ctx.runtime, ctx.state.ref)
+        is_orphaned = ctx.now.publication.pr is None
+        if is_orphaned:  # the run goes on, to a new pull request
+            leave_merged_parents(ctx.runtime, ctx.state.ref)
+    except LogUnwritable as error:
+        raise DiskFull(str(error)) from error
+    return is_orphaned or ctx.now.publication.closed is not None
+
+
 async def _require_no_artifact(ctx: Context) -> None:
-    """A person's commits have not been through the daemon's staging."""
-    if found := await ctx.branch.artifacts():
+    """Check the commits again, since a person's have not been through the daemon's staging."""
+    artifacts = await ctx.branch.unpushed_artifacts(ctx.state.tip)
+    if artifacts:
         heading = "Nothing was pushed, since the commits hold what does not belong in one"
-        failure = artifact_failure(heading, found, ctx.state.run.options.commit)
+        failure = artifact_failure(heading, artifacts, ctx.state.run.options.commit)
         raise StepError(failure.category, failure.message, failure.remedy)
 
 
 async def _require_no_secret(ctx: Context) -> None:
-    known = ctx.runtime.log.secrets
-    if leaks := await ctx.branch.leaks(known.of(None), known.of(ctx.state.ref)):
+    secrets = ctx.runtime.log.secrets
+    leaks = await ctx.branch.unpushed_secrets(ctx.state.tip, secrets.of(None), secrets.of(ctx.state.ref))
+    if leaks:
+        heading = "Nothing was pushed, since the commits may hold a secret"
         remedy = "Remove it, with `prompt` or with `take` and `release`, or list the file under secrets.allow"
-        raise StepError(
-            "secret", bullet_list("Nothing was pushed, since the commits may hold a secret", tuple(leaks[:10])), remedy
-        )
+        raise StepError("secret", bullet_list(heading, tuple(leaks[:MAX_LISTED_SECRETS])), remedy)
 
 
-async def _sensitive(ctx: Context) -> list[str]:
+async def _sensitive_paths(ctx: Context) -> list[str]:
+    """Return the changed files that decide what CI, hooks or agents run."""
     tip = ctx.state.tip
     return file_types.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.STEERING)
 
 
-async def _was_closed(ctx: Context) -> bool:
-    """Since the last poll. A push would bring its deleted branch back, and a second pull request would follow."""
-    with suppress(HttpError):  # the token's fault is reported when the pull request is written
-        if ctx.state.publication.pr and (pull := await ctx.forge.pull(ctx.state.publication.pr.number)) and pull.closed:
-            if ctx.state.publication.stacked_on:
-                raise Outage("the pull request was closed, and the next poll will tell what that means for the stack")
-            await ctx.append(pull.closed)
-            return True
-    return False
+def _private_paths(ctx: Context) -> dict[str, str]:
+    """Return the paths of this machine that a check's output may hold, each with what to show in its place."""
+    worktree = ctx.runtime.paths.worktree(ctx.state.ref)
+    paths = {f"{worktree}{SCRATCH}": ".", ctx.state.run.target.checkout: "."}
+    home = ctx.runtime.environments.base.get("HOME", "/")
+    if home != "/":
+        paths[home] = "~"
+    return paths
 
 
-def _private(ctx: Context) -> dict[str, str]:
-    """Paths of this machine that a check's output may hold, and what is shown in their place."""
-    home, scratch = ctx.runtime.environments.base.get("HOME", "/"), ctx.runtime.paths.worktree(ctx.state.ref)
-    return {f"{scratch}{SCRATCH}": ".", ctx.state.run.target.checkout: "."} | ({home: "~"} if home != "/" else {})
+@dataclass(frozen=True)
+class _CommitFiles:
+    """The files of one commit, for the forge to find its template in."""
 
+    history: History
+    commit: str
 
-async def _template(ctx: Context) -> str:
-    history, base = ctx.branch.history, ctx.state.tip.base
-    for directory in TEMPLATE_PLACES:
-        for name in filter(TEMPLATE.fullmatch, await history.names(base, directory)):
-            if file := await history.file(base, posixpath.join(directory, name)):
-                return file[1]
-    return ""
+    async def names(self, directory: str) -> list[str]:
+        return await self.history.names(self.commit, directory)
+
+    async def text(self, path: str) -> str | None:
+        file = await self.history.file(self.commit, path)
+        if file is None:
+            return None
+        _, text = file
+        return text

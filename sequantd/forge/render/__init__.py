@@ -1,1 +1,1 @@
-"""The text of pull requests and comments."""
+"""The text of pull requests and comments, in Markdown."""

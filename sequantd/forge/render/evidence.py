@@ -1,8 +1,8 @@
 """The sections of a pull request or a comment that say what was found, and how."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from sequantd.forge.render.markup import block, code, line, marker, output
+from sequantd.forge.render.markup import block, code, code_list, line, marker, output, section
 from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMarker, MutationMarker
 from sequantd.model.events import GateClosed, QaVerdict, TestsTried
 from sequantd.model.reports import Finding
@@ -10,20 +10,19 @@ from sequantd.text import clip
 from sequantd.workflow.review.mutations import Classified
 from sequantd.workflow.state import Inspection, State
 
-SIGNS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
+STATUS_ICONS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
 OUTPUT_CHARACTERS = 3000
-MARKED = 20  # findings in a marker, which is never clipped
-
-
-def section(heading: str, text: str) -> str:
-    return f"## {heading}\n\n{text}" if text.strip() else ""
+MAX_LISTED_TESTS = 10
+MAX_MARKED_FINDINGS = 20  # a marker is never clipped, so it must be short
 
 
 def checks(state: State) -> str:
+    """List the checks on the head, with how each ended."""
     if not state.current_checks:
         return "No checks ran: none are configured for this repository."
-    editing = {edit.command for edit in state.evidence.checks.edits} if state.evidence.checks else set()
-    rows = []
+    assert state.evidence.checks
+    editing = {edit.command for edit in state.evidence.checks.edits}
+    rows = [f"On {code(state.tip.head[:12])}:\n"]
     for result in state.current_checks:
         if not result.passed:
             rows.append(f"- ❌ {code(result.command)} {result.outcome}, and fails on the base")
@@ -31,103 +30,114 @@ def checks(state: State) -> str:
             rows.append(f"- ✅ {code(result.command)} passed. It changes tracked files, as it does on the base")
         else:
             rows.append(f"- ✅ {code(result.command)} passed")
-    return "\n".join([f"On {code(state.tip.head[:12])}:\n", *rows])
+    return "\n".join(rows)
 
 
 def criteria(state: State, review: QaVerdict | None) -> str:
-    described = {criterion.id: criterion.description for criterion in state.criteria}
+    """List the acceptance criteria, with the review's verdict on each."""
+    descriptions = {criterion.id: criterion.description for criterion in state.criteria}
     if review is None:
-        return "\n".join(f"- ⏳ **{line(id)}** {line(text)} (not reviewed)" for id, text in described.items())
-    return "\n".join(
-        f"- {SIGNS[a.status]} **{line(a.id)}** {line(described.get(a.id, ''))}{_evidence(a.evidence)}"
-        for a in review.criteria
-    )
+        return "\n".join(f"- ⏳ **{line(id)}** {line(text)} (not reviewed)" for id, text in descriptions.items())
+    rows = []
+    for assessment in review.criteria:
+        icon = STATUS_ICONS[assessment.status]
+        description = line(descriptions.get(assessment.id, ""))
+        rows.append(f"- {icon} **{line(assessment.id)}** {description}{_evidence(assessment.evidence)}")
+    return "\n".join(rows)
 
 
 def findings(found: Iterable[Finding]) -> str:
-    return "\n".join(map(_finding, found))
+    """List findings, each with its category, its recommended action and its evidence."""
+    rows = []
+    for finding in found:
+        tags = [code(finding.category), code(finding.recommended_action)]
+        if finding.non_goal:
+            tags.append(code("non-goal"))
+        rows.append(f"- {line(finding.description)} ({', '.join(tags)}){_evidence(finding.evidence)}")
+    return "\n".join(rows)
 
 
-def tests_on_old_source(tried: TestsTried, private: Mapping[str, str]) -> str:
+def tests_on_old_source(tried: TestsTried | None, private_paths: Mapping[str, str]) -> str:
+    """Say whether the branch's tests fail without its change. Each private path is replaced in their output."""
+    if tried is None:
+        return ""
     if not tried.results:
         return "The new tests could not be tried on the old source: setup failed there."
-    tests = ", ".join(map(code, tried.tests[:10])) + ", and more" * (len(tried.tests) > 10)
+    tests = code_list(tried.tests, MAX_LISTED_TESTS)
     parts = [f"The checks were also run on the old source, with this branch's {tests}."]
     if not tried.red:
         parts.append(
             f"⚠️ They passed there too ({code('test_gap')}): these tests do not show that the change is needed."
         )
     for result in tried.red:
-        said = result.output
-        for path, shown in private.items():
-            said = said.replace(path, shown)
         if tried.red_anyway is None:
             parts.append(f"⚠️ {code(result.command)} {result.outcome} there, and could not be tried without them:")
         elif result.command in tried.red_anyway:
             parts.append(f"⚠️ {code(result.command)} {result.outcome} there, but also fails without them:")
         else:
             parts.append(f"✅ {code(result.command)} {result.outcome} there, and passes with the change:")
-        parts.append(output(said or "(no output)", OUTPUT_CHARACTERS))
+        text = result.output
+        for path, replacement in private_paths.items():
+            text = text.replace(path, replacement)
+        parts.append(output(text or "(no output)", OUTPUT_CHARACTERS))
     return "\n\n".join(parts)
 
 
-def mutations(classified: list[Classified]) -> str:
-    rows = [
-        f"- **{line(each.ac)}** {line(each.mutation)}, caught by {code(each.failed_test)} ({code(kind)})"
-        for each, kind in classified
-    ]
-    marks = (
-        marker(MUTATION_MARKER, MutationMarker(each.ac, each.mutation, each.failed_test)) for each, _ in classified
-    )
-    return (
-        "\n".join(["As their authors report them. The daemon did not run these.\n", *rows, "", *marks]) if rows else ""
-    )
+def mutations(classified: Sequence[Classified]) -> str:
+    """List the mutations that were reported, with a marker for each."""
+    if not classified:
+        return ""
+    rows = []
+    markers = []
+    for each, kind in classified:
+        rows.append(f"- **{line(each.ac)}** {line(each.mutation)}, caught by {code(each.failed_test)} ({code(kind)})")
+        markers.append(marker(MUTATION_MARKER, MutationMarker(each.ac, each.mutation, each.failed_test)))
+    return "\n".join(["As their authors report them. The daemon did not run these.\n", *rows, "", *markers])
 
 
-def inspection(seen: Inspection) -> str:
-    """What had to be fixed has been by now, and qa has looked at that."""
-    left = (each for each in seen.findings if each.recommended_action != "fix_now" or each.non_goal)
-    return section(
-        seen.phase.replace("-", " ").capitalize(), f"{block(seen.summary, 4000)}\n\n{findings(left)}".strip()
-    )
+def inspection(report: Inspection) -> str:
+    """Return an inspection's section. It leaves out what had to be fixed, since qa has by now reviewed the fixes."""
+    remaining = [each for each in report.findings if each.recommended_action != "fix_now" or each.non_goal]
+    heading = report.phase.replace("-", " ").capitalize()
+    return section(heading, f"{block(report.summary, 4000)}\n\n{findings(remaining)}".strip())
 
 
 def gate(report: GateClosed) -> str:
-    passes = f"{report.passes} {'pass' if report.passes == 1 else 'passes'}"
-    head = (
-        f"{'✅ Passed' if report.ready else '❌ Not passed'} ({code(report.reason)}) under the policy "
-        f"{code(report.policy)}, with the verdict {code(report.verdict or 'none')}, after {passes} and "
-        f"{report.tokens:,} tokens."
-    )
-    lists = (("Fixed", report.fixed), ("Remaining", report.remaining))
-    shown = (
-        f"**{label}**\n\n" + "\n".join(_finding(each, brief=label == "Fixed") for each in found)
-        for label, found in lists
-        if found
-    )
-    return section("Ready gate", "\n\n".join([head, *shown]))
+    """Return the ready gate's section."""
+    result = "❌ Not passed"
+    if report.ready:
+        result = "✅ Passed"
+    passes = f"{report.passes} passes"
+    if report.passes == 1:
+        passes = "1 pass"
+    parts = [
+        f"{result} ({code(report.reason)}) under the policy {code(report.policy)}, "
+        f"with the verdict {code(report.verdict or 'none')}, after {passes} and {report.tokens:,} tokens."
+    ]
+    if report.fixed:
+        parts += ["**Fixed**", "\n".join(f"- {line(finding.description)}" for finding in report.fixed)]
+    if report.remaining:
+        parts += ["**Remaining**", findings(report.remaining)]
+    return section("Ready gate", "\n\n".join(parts))
 
 
 def gaps_marker(found: tuple[Finding, ...]) -> str:
+    """Return the marker that holds findings for other tools to read."""
     gaps = (
         Gap(
-            f.category,
-            clip(f.description, 200),
-            clip(f.evidence, 200) or "None given.",
-            f.recommended_action,
-            f.affected_criteria[:5],
-            f.non_goal,
+            finding.category,
+            description=clip(finding.description, 200),
+            evidence=clip(finding.evidence, 200) or "None given.",
+            recommended_action=finding.recommended_action,
+            affected_acs=finding.affected_criteria[:5],
+            non_goal=finding.non_goal,
         )
-        for f in found[:MARKED]
+        for finding in found[:MAX_MARKED_FINDINGS]
     )
     return marker(GAPS_MARKER, GapsMarker(tuple(gaps)))
 
 
-def _finding(finding: Finding, *, brief: bool = False) -> str:
-    tags = [finding.category, finding.recommended_action, *(["non-goal"] if finding.non_goal else [])]
-    rest = f" ({', '.join(map(code, tags))}){_evidence(finding.evidence)}"
-    return f"- {line(finding.description)}{'' if brief else rest}"
-
-
 def _evidence(text: str) -> str:
-    return f"\n  - Evidence: {line(text)}" if text.strip() else ""
+    if not text.strip():
+        return ""
+    return f"\n  - Evidence: {line(text)}"

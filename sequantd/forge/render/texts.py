@@ -1,4 +1,4 @@
-"""What we write on GitHub and in commits."""
+"""The texts that the daemon publishes: commit messages, pull requests and comments."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,8 +6,19 @@ from msgspec.structs import replace
 
 from sequantd.forge.forge import PullRequestDraft
 from sequantd.forge.render import evidence
-from sequantd.forge.render.evidence import section
-from sequantd.forge.render.markup import BEGIN, END, block, code, document, line, marker, signature, subject
+from sequantd.forge.render.markup import (
+    BEGIN,
+    END,
+    block,
+    code,
+    code_list,
+    document,
+    line,
+    marker,
+    section,
+    signature,
+    subject,
+)
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import visible
 from sequantd.model.events import QaVerdict
@@ -19,159 +30,224 @@ from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
 
+SUMMARY_CHARACTERS = 8000
+MAX_LISTED_PATHS = 20
+
 
 def commit_message(text: str, issue: int | None = None) -> str:
-    return subject(text.strip().partition("\n")[0], own=issue) + "\n"
+    """Return the text's first line as a commit message, which may close no issue but `issue`."""
+    first_line = text.strip().partition("\n")[0]
+    return subject(first_line, own=issue) + "\n"
 
 
-def proposal(
+# The pull request
+
+
+def pull_request(
     state: State,
+    closing_line: str,
+    *,
     template: str = "",
     mutations: Sequence[Classified] = (),
-    private: Mapping[str, str] = {},
-    sensitive: Sequence[str] = (),
+    private_paths: Mapping[str, str] = {},
+    sensitive_paths: Sequence[str] = (),
 ) -> PullRequestDraft:
-    run = state.run
-    review = state.current_review
-    assert run.target.head_owner and state.base.branch
-    last = {finding.description for finding in (review.findings if review else ())}
-    doubts = [line(doubt) for doubt in reservations(state)]
+    """Return the pull request that proposes the branch as it is now."""
+    target = state.run.target
+    assert target.head_owner and state.base.branch
+    base = state.base.branch
+    if state.base.parent and state.base.parent.stacked:
+        base = state.base.parent.branch
+    old_source_tests = evidence.tests_on_old_source(state.current_old_source_tests, private_paths)
     parts = [
-        f"{BEGIN}\nFixes #{state.ref.number}",
-        _place_in_chain(state),
-        _caution(sensitive),
-        "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *doubts]) if doubts else "",
+        f"{BEGIN}\n{closing_line}",
+        _place_in_stack(state),
+        _built_on(state),
+        _sensitive_paths_caution(sensitive_paths),
+        _reservations_warning(state),
         section("Summary", _summary(state)),
         section("Checks", evidence.checks(state)),
-        section("Acceptance criteria", evidence.criteria(state, review)),
-        section("Review", f"{code(review.verdict)}\n\n{block(review.summary, 8000)}" if review else ""),
-        *(_remarks(review, "Findings left open") if review else ()),
-        section(
-            "Noted by an earlier review",
-            evidence.findings(each for each in state.evidence.notes if each.description not in last),
-        ),
-        evidence.gate(replace(state.open_gate.report, remaining=()))
-        if state.open_gate and state.open_gate.report
-        else "",
+        section("Acceptance criteria", evidence.criteria(state, state.current_review)),
+        *_review_sections(state.current_review),
+        section("Noted by an earlier review", _earlier_findings(state)),
+        _gate_section(state),
         *map(evidence.inspection, state.current_inspections),
-        section(
-            "Do the tests need the change?",
-            evidence.tests_on_old_source(state.current_old_source_tests, private)
-            if state.current_old_source_tests
-            else "",
-        ),
-        section("Mutations", evidence.mutations(list(mutations))),
+        section("Do the tests need the change?", old_source_tests),
+        section("Mutations", evidence.mutations(mutations)),
     ]
-    name, body = subject(title(state), 250, state.ref.number), document(parts, END)
-    head = (run.target.head_owner, run.target.branch)
-    base = state.base.parent.branch if state.base.parent and state.base.parent.stacked else state.base.branch
     return PullRequestDraft(
-        *head, base, name, body, run.options.draft, template, run.target.head_repo, base != state.publication.target
+        head_owner=target.head_owner,
+        branch=target.branch,
+        base=base,
+        title=subject(title(state), limit=250, own=state.ref.number),
+        body=document(parts, END),
+        draft=state.run.options.draft,
+        template=template,
+        head_repo=target.head_repo,
+        retargets=base != state.publication.target,
     )
 
 
-def comment(state: State, step: PostComment) -> str:
-    if step.ending:
-        return _stopped(state, step.ending)
-    return {"plan": _plan, "verdict": _verdict, "gate": _gate, "reply": _reply}[step.kind](state)
+def _place_in_stack(state: State) -> str:
+    names = []
+    for ref in state.run.relations.stack:
+        name = line(ref.name_beside(state.ref))
+        if ref == state.ref:
+            name += " (this)"
+        names.append(name)
+    if not names:
+        return ""
+    return f"Part of stack: {' → '.join(names)}"
 
 
-def plan_in(comment: str) -> str:
-    return visible(comment).strip()
+def _built_on(state: State) -> str:
+    parent = state.base.parent
+    if parent is None or parent.stacked:
+        return ""
+    return f"Built on {line(parent.ref.name_beside(state.ref))}, whose commits it holds until that is merged."
 
 
-def reply_kind(state: State) -> str:
-    """Each round of remarks has a reply of its own."""
-    return f"reply-{state.feedback.review_comments[state.feedback.answered - 1].id}"
+def _sensitive_paths_caution(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    return f"> [!CAUTION]\n> This changes what CI, hooks or agents run: {code_list(paths, MAX_LISTED_PATHS)}."
+
+
+def _reservations_warning(state: State) -> str:
+    lines = [line(reservation) for reservation in reservations(state)]
+    if not lines:
+        return ""
+    return "\n> ".join(["> [!WARNING]", "**Verify before merging.**", *lines])
 
 
 def _summary(state: State) -> str:
-    paragraphs = [block(summary, 8000) for summary in state.implementation.summaries]
+    paragraphs = [block(summary, SUMMARY_CHARACTERS) for summary in state.implementation.summaries]
     if state.implementation.edited_by_hand:
         paragraphs.append("A person took this branch over for a while, so not all of it may be the agent's work.")
     return "\n\n".join(paragraphs)
 
 
-def _caution(paths: Sequence[str]) -> str:
-    names = ", ".join(map(code, paths[:20])) + ", and more" * (len(paths) > 20)
-    return f"> [!CAUTION]\n> This changes what CI, hooks or agents run: {names}." if paths else ""
+def _review_sections(review: QaVerdict | None) -> list[str]:
+    if review is None:
+        return []
+    return [
+        section("Review", f"{code(review.verdict)}\n\n{block(review.summary, SUMMARY_CHARACTERS)}"),
+        section("Findings left open", evidence.findings(review.findings)),
+        _suggestions(review),
+    ]
 
 
-def _place_in_chain(state: State) -> str:
-    link, stack = state.base.parent, state.run.relations.stack
-    names = (line(ref.name_beside(state.ref)) + " (this)" * (ref == state.ref) for ref in stack)
-    parts = [f"Part of stack: {' → '.join(names)}" if stack else ""]
-    if link and not link.stacked:
-        parts.append(f"Built on {line(link.ref.name_beside(state.ref))}, whose commits it holds until that is merged.")
-    return "\n\n".join(filter(None, parts))
+def _suggestions(review: QaVerdict) -> str:
+    return section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions))
 
 
-def _reply(state: State) -> str:
-    review = state.current_review
-    remarks = state.feedback.review_comments[state.feedback.replied : state.feedback.answered]
+def _earlier_findings(state: State) -> str:
+    """List what earlier reviews noted, unless the latest repeats it."""
+    repeated = set()
+    if state.current_review:
+        repeated = {finding.description for finding in state.current_review.findings}
+    return evidence.findings(note for note in state.evidence.notes if note.description not in repeated)
+
+
+def _gate_section(state: State) -> str:
+    if not (state.open_gate and state.open_gate.report):
+        return ""
+    return evidence.gate(replace(state.open_gate.report, remaining=()))  # the review's sections list those
+
+
+# Comments
+
+
+def comment(state: State, step: PostComment) -> str:
+    """Return the comment that the step posts."""
+    if step.ending:
+        return _stopped_comment(state, step.ending)
+    writers = {"plan": _plan_comment, "verdict": _verdict_comment, "gate": _gate_comment, "reply": _reply_comment}
+    return writers[step.kind](state)
+
+
+def plan_in(comment: str) -> str:
+    """Return the plan in a posted comment: the text that a reader sees."""
+    return visible(comment).strip()
+
+
+def reply_kind(state: State) -> str:
+    """Return the kind of the reply that is due. Each round of review comments gets a reply of its own."""
+    last_answered = state.feedback.review_comments[state.feedback.answered - 1]
+    return f"reply-{last_answered.id}"
+
+
+def _reply_comment(state: State) -> str:
+    feedback = state.feedback
+    answered = feedback.review_comments[feedback.replied : feedback.answered]
+    quotes = [f"> {line(heading(each))}: {line(each.body, 200)}\n" for each in answered]
+    status = f"The branch is at {code(state.tip.head[:12])}"
+    if state.current_review:
+        status += f", where qa says {code(state.current_review.verdict)}"
     parts = [
-        "\n".join(f"> {line(heading(remark))}: {line(remark.body, 200)}\n" for remark in remarks).strip(),
-        *(block(answer, 8000) for answer in state.feedback.answers),
-        f"The branch is at {code(state.tip.head[:12])}"
-        + (f", where qa says {code(review.verdict)}." if review else "."),
+        "\n".join(quotes).strip(),
+        *(block(answer, SUMMARY_CHARACTERS) for answer in feedback.answers),
+        f"{status}.",
         section("Checks", evidence.checks(state)),
     ]
     return document(parts, signature(reply_kind(state)))
 
 
-def _gate(state: State) -> str:
-    report = state.gate.progress and state.gate.progress.report
-    assert report
+def _gate_comment(state: State) -> str:
+    assert state.gate.progress and state.gate.progress.report
+    report = state.gate.progress.report
     return document([evidence.gate(report)], evidence.gaps_marker(report.remaining), signature("gate"))
 
 
-def _plan(state: State) -> str:
-    spec, options = state.implementation.spec, state.run.options
+def _plan_comment(state: State) -> str:
+    run = state.run
+    spec = state.implementation.spec
     assert spec is not None
-    criteria = "\n".join(f"- **{line(c.id)}** {line(c.description)}" for c in state.criteria)
-    name = "Acceptance criteria" if state.run.issue.criteria else "Proposed acceptance criteria"
-    phases = detect_plan(options, state.run.issue.labels, spec).phases if state.run.stops_early else state.run.phases
+    criteria = "\n".join(f"- **{line(each.id)}** {line(each.description)}" for each in state.criteria)
+    criteria_heading = "Proposed acceptance criteria"
+    if run.issue.criteria:
+        criteria_heading = "Acceptance criteria"
+    phases = run.phases
+    if run.stops_early:  # the marker is for the run that goes on from the plan
+        phases = detect_plan(run.options, run.issue.labels, spec).phases
     return document(
-        [section("Plan", block(spec.plan, 50_000)), section(name, criteria)],
-        marker(SPEC_MARKER, {"phases": phases, "qualityLoop": options.quality_loop}),
+        [section("Plan", block(spec.plan, 50_000)), section(criteria_heading, criteria)],
+        marker(SPEC_MARKER, {"phases": phases, "qualityLoop": run.options.quality_loop}),
         signature("plan"),
     )
 
 
-def _verdict(state: State) -> str:
+def _verdict_comment(state: State) -> str:
     review = state.evidence.review
     assert review is not None
-    lowered = f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out."
-    parts = [
-        f"## QA Verdict: {review.verdict}",
-        f"Pass {review.iteration}, on {code(review.commit[:12])}.",
-        lowered if review.claimed != review.verdict else "",
-        block(review.summary, 8000),
+    parts = [f"## QA Verdict: {review.verdict}", f"Pass {review.iteration}, on {code(review.commit[:12])}."]
+    if review.claimed != review.verdict:
+        parts.append(f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out.")
+    parts += [
+        block(review.summary, SUMMARY_CHARACTERS),
         section("Acceptance criteria", evidence.criteria(state, review)),
-        *_remarks(review, "Findings"),
+        section("Findings", evidence.findings(review.findings)),
+        _suggestions(review),
     ]
     payload = {"verdict": review.verdict, "commit": review.commit, "iteration": review.iteration}
     return document(parts, marker("SEQUANT_QA_VERDICT", payload), signature("verdict"))
 
 
-def _stopped(state: State, ending: Finish) -> str:
-    if ending.error is None:
-        where = f" See {state.publication.pr.url}" if state.publication.pr else ""
-        return document([f"The work had stopped, and has since gone on.{where}"], signature("stopped"))
-    retry = code(ending.error.command(str(state.ref.number)))
-    asked = ending.error.category == "question"
-    by_itself = "answers" in state.run.options.reactions
-    then = "; the work goes on once someone with write access has" if by_itself else f", then run {retry}"
-    parts = [
-        f"## Work stopped: {ending.status} ({ending.error.category})",
-        block(ending.error.message, 20_000),
-        f"Answer in a comment{then}." if asked else f"The work so far is kept; {retry} goes on.",
-    ]
+def _stopped_comment(state: State, ending: Finish) -> str:
+    """Say why the run stopped, or withdraw an earlier such comment once a later run has succeeded."""
+    error = ending.error
+    if error is None:
+        text = "The work had stopped, and has since gone on."
+        if state.publication.pr:
+            text += f" See {state.publication.pr.url}"
+        return document([text], signature("stopped"))
+
+    retry = code(error.command(str(state.ref.number)))
+    if error.category != "question":
+        next_step = f"The work so far is kept; {retry} goes on."
+    elif "answers" in state.run.options.reactions:
+        next_step = "Answer in a comment; the work goes on once someone with write access has."
+    else:
+        next_step = f"Answer in a comment, then run {retry}."
+    parts = [f"## Work stopped: {ending.status} ({error.category})", block(error.message, 20_000), next_step]
     return document(parts, signature("stopped"))
-
-
-def _remarks(review: QaVerdict, name: str) -> list[str]:
-    return [
-        section(name, evidence.findings(review.findings)),
-        section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions)),
-    ]

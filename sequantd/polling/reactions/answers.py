@@ -1,0 +1,34 @@
+"""The answer reaction's news: a comment on an issue whose run has stopped with a question."""
+
+from collections import Counter
+from datetime import datetime
+
+from sequantd.forge.tracker import IssueSummary
+from sequantd.model.refs import IssueRef
+from sequantd.polling.poll import Poll
+from sequantd.workflow.watch import Watch
+
+
+class AnswerReader:
+    """Looks for answers. It reads an issue again only once that has changed."""
+
+    def __init__(self) -> None:
+        self._unanswered: dict[IssueRef, tuple[int, datetime]] = {}  # the run, and when the issue was last updated
+
+    async def is_answered(self, poll: Poll, watch: Watch, issue: IssueSummary) -> bool:
+        """Return whether the issue has a trusted comment that the run has not seen.
+
+        It may be older than the question, since a comment made while the run worked can already hold the answer.
+        """
+        version = (watch.run, issue.updated)
+        if "answers" not in watch.enabled_reactions or self._unanswered.get(watch.ref) == version:
+            return False
+        log = poll.runtime.log
+        comments = (await poll.tracker.read_issue(issue.ref)).comments
+        present = Counter(log.secrets.mask(comment.body, watch.ref) for comment in comments)
+        seen = Counter(comment.body for comment in log.known(watch.ref).run.issue.comments)
+        if present - seen:
+            return True
+        if poll.is_final(issue.updated):
+            self._unanswered[watch.ref] = version
+        return False

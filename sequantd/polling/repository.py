@@ -1,0 +1,121 @@
+"""The steps of one repository's poll, in their order."""
+
+from sequantd.admission.pipeline import Admission
+from sequantd.engine.pull_status import record_pull
+from sequantd.engine.runtime import Runtime
+from sequantd.forge.forge import Pull
+from sequantd.model.refs import Repo
+from sequantd.polling.intake import Intake
+from sequantd.polling.issues import follow_merges, release_dependents, withdraw_if_unwanted
+from sequantd.polling.list_cache import IssueCache, PullCache
+from sequantd.polling.poll import Poll
+from sequantd.polling.reactions.branches import BranchReader, RemoteProbes
+from sequantd.polling.reactions.ci import CiReader
+from sequantd.polling.reactions.open_runs import RunOpener
+from sequantd.polling.reactions.reviews import read_reviews
+from sequantd.scheduler.daemon_state import intake_name
+from sequantd.workflow.watch import Watch
+
+
+class RepositoryPoller:
+    """Polls one repository. What it remembers between polls only saves requests, and is safe to lose."""
+
+    def __init__(self, runtime: Runtime, repo: Repo, admission: Admission, probes: RemoteProbes) -> None:
+        tracker = runtime.hosts.tracker_of(repo)
+        forge = runtime.hosts.forge(repo)
+        self._log = runtime.log
+        self._admission = admission
+        self._issues = IssueCache(tracker.list_issues, tracker.summary, key_of=lambda issue: issue.ref)
+        self._pulls = PullCache(forge.list_pulls, forge.pull, key_of=lambda pull: pull.number)
+        self._ci = CiReader()
+        self._branches = BranchReader(probes)
+        self._run_opener = RunOpener(admission)
+        self._intakes: dict[str, Intake] = {}
+
+    async def poll(self, poll: Poll) -> None:
+        with poll.isolate_errors(f"{poll.repo} could not be polled", outages_too=True):
+            await self._refresh_lists(poll)
+            await self._record_pull_statuses(poll)
+            await self._record_closed_issues(poll)
+            await self._read_open_pulls(poll)
+            follow_merges(self._log)
+            await self._open_reactions(poll)
+            await self._run_intakes(poll)
+
+    async def _refresh_lists(self, poll: Poll) -> None:
+        active = [watch for watch in poll.watches if not watch.dormant]
+        # The issues come first, so that the merge that has closed one is in the list of pull requests.
+        await self._issues.refresh({watch.ref for watch in active} | poll.dependents.keys())
+        if poll.watches:
+            await self._pulls.refresh({watch.pull.number for watch in active if watch.pull.number})
+
+    async def _record_pull_statuses(self, poll: Poll) -> None:
+        for watch in poll.watches:
+            pull = self._own_pull(watch)
+            if watch.pull.number is None:
+                pull = self._last_pull_from_branch(watch)
+            if pull:
+                with poll.isolate_errors(f"the pull request of {watch.ref} could not be followed"):
+                    await record_pull(poll.runtime, watch, pull)
+
+    async def _record_closed_issues(self, poll: Poll) -> None:
+        for watch in poll.watches:
+            with poll.isolate_errors(f"{watch.ref} could not be read"):
+                await withdraw_if_unwanted(poll, watch, self._issues)
+        for ref, dependents in poll.dependents.items():
+            with poll.isolate_errors(f"{ref} could not be read"):
+                await release_dependents(poll, ref, dependents, self._issues)
+
+    async def _read_open_pulls(self, poll: Poll) -> None:
+        """Log the reviews, CI results and pushes of the open pull requests."""
+        open_pulls = []
+        for watch in poll.watches:
+            # While a run is open, its own push might look like news.
+            if not watch.ended or watch.pull.closed or watch.withdrawn:
+                continue
+            pull = self._own_pull(watch)
+            if pull and not pull.closed:
+                open_pulls.append((watch, pull))
+
+        for watch, pull in open_pulls:
+            with poll.isolate_errors(f"the reviews of {watch.ref} could not be read"):
+                await read_reviews(poll, watch, pull)
+        at_our_commit = [watch for watch, pull in open_pulls if pull.head == watch.branch.published]
+        for watch in self._ci.due(poll, at_our_commit):
+            with poll.isolate_errors(f"the CI of {poll.repo} could not be read"):
+                await self._ci.read(poll, watch)
+        await self._branches.read(poll, open_pulls)
+
+    async def _open_reactions(self, poll: Poll) -> None:
+        # The watches are read again, for what this poll has logged. A run that has opened or ended since is left out.
+        runs = {(watch.ref, watch.run, watch.ended) for watch in poll.watches}
+        for watch in self._log.watches():
+            if self._log.daemon_state.paused or self._log.daemon_state.hold:
+                return
+            if (watch.ref, watch.run, watch.ended) not in runs:
+                continue
+            if watch.pending_reactions or "answers" in watch.enabled_reactions:
+                await self._run_opener.react(poll, watch, self._issues.items.get(watch.ref), self._own_pull(watch))
+
+    async def _run_intakes(self, poll: Poll) -> None:
+        previous = self._intakes
+        self._intakes = {}
+        for added in self._log.daemon_state.intakes:
+            if str(added.repo) != str(poll.repo):
+                continue
+            intake = previous.get(intake_name(added))
+            if intake is None or intake.added is not added:  # one that is added again starts afresh
+                intake = Intake(added, self._admission)
+            self._intakes[intake_name(added)] = intake
+        for intake in self._intakes.values():
+            with poll.isolate_errors(f"the label {intake.added.label} of {poll.repo} could not be taken in"):
+                await intake.enqueue_labelled(poll, self._issues)
+
+    def _own_pull(self, watch: Watch) -> Pull | None:
+        if watch.pull.number is None:
+            return None
+        return self._pulls.items.get(watch.pull.number)
+
+    def _last_pull_from_branch(self, watch: Watch) -> Pull | None:
+        from_branch = (pull for pull in self._pulls.items.values() if pull.is_from(watch.target))
+        return max(from_branch, key=lambda pull: pull.number, default=None)
