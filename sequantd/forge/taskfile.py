@@ -1,18 +1,27 @@
-"""A Markdown file that stands for an issue."""
+"""Task files: Markdown files that stand for issues."""
 
 import re
 from pathlib import Path
 
+import yaml
+from markdown_it import MarkdownIt
+from mdit_py_plugins.front_matter import front_matter_plugin
+
 from sequantd.errors import StepError, UserError
 from sequantd.forge.tracker import DependencyStatus, IssueSummary, Labelling, Tracker
-from sequantd.markdown.criteria import MARKDOWN, OPENS, parse_criteria, plain_spaces
+from sequantd.markdown.criteria import OPENS, parse_criteria
+from sequantd.markdown.non_goals import parse_non_goals
+from sequantd.markdown.parser import MARKDOWN, plain_spaces
 from sequantd.markdown.sanitize import visible
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
 from sequantd.text import one_line, printable
-from sequantd.userfile import FRONT_MATTER, read_user_file
-from sequantd.workflow.review.findings import parse_non_goals
+from sequantd.userfile import read_user_file
+
+FRONT_MATTER_PARSER = MarkdownIt("zero").use(front_matter_plugin)
+# A key, a list item or an indented line. Anything else between two `---` is text between horizontal rules.
+FIELD_LINE = re.compile(r"[\w-]+:|- |[ \t]")
 
 
 class TaskFiles(Tracker):
@@ -56,20 +65,72 @@ class TaskFiles(Tracker):
 
 
 def read_task(path: Path) -> Issue:
-    """The title is the front matter's, else the heading that the file opens with, else the file's name."""
-    body = plain_spaces(visible(printable(read_user_file(path)))).lstrip("\n")
-    if not body.strip():
+    """Read a task file. Its title is the front matter's, else the heading that it opens with, else its name."""
+    text = plain_spaces(visible(printable(read_user_file(path)))).lstrip("\n")
+    if not text.strip():
         raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
-    title = ""
-    if front := FRONT_MATTER.match(body):
-        named = re.search(r"^title:(.*)", front[1], re.M)
-        title, body = named[1].strip().strip("\"'") if named else "", body[front.end() :]
+    fields, body = _split_front_matter(text)
     criteria = parse_criteria(body)
+    title = _front_matter_title(fields)
+    if not title:
+        title, body = _split_heading(body)
+    if not title:
+        title = path.stem.replace("-", " ")
+    return Issue(one_line(title, 256), body.strip(), criteria, non_goals=parse_non_goals(body))
+
+
+def _split_front_matter(text: str) -> tuple[list[str], str]:
+    """Return the lines of the front matter, if there is any, and the text after it."""
+    lines = text.split("\n")
+    # The plugin would take an indented `---`, in a value of several lines, for the end.
+    unindented = "\n".join(re.sub(r"^[ \t].*", "", line) for line in lines)
+    tokens = FRONT_MATTER_PARSER.parse(unindented)
+    if not tokens or tokens[0].type != "front_matter" or tokens[0].map is None:
+        return [], text
+    _, end = tokens[0].map
+    opening, *fields, closing = lines[:end]
+    is_delimited = opening.rstrip() == closing.rstrip() == "---" and end < len(lines)
+    if is_delimited and fields and all(FIELD_LINE.match(line) for line in fields):
+        return fields, "\n".join(lines[end:])
+    return [], text
+
+
+def _front_matter_title(fields: list[str]) -> str:
+    """Return the `title` field, or "".
+
+    A title on one line is taken as typed, since YAML would refuse `Fix: the thing`, and cut `Fix #12` short.
+    """
+    for line in fields:
+        if line.startswith("title:"):
+            typed = line.removeprefix("title:").strip().strip("\"'")
+            return _multiline_title(fields) or typed
+    return ""
+
+
+def _multiline_title(fields: list[str]) -> str | None:
+    """Return the title as YAML reads it, if the front matter is valid and the title goes on past its first line."""
+    try:
+        document = yaml.compose("\n".join(fields), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        return None
+    if not isinstance(document, yaml.MappingNode):
+        return None
+    for key, value in document.value:
+        if key.value == "title":
+            if isinstance(value, yaml.ScalarNode) and value.end_mark.line > key.start_mark.line:
+                return str(value.value)
+            break
+    return None
+
+
+def _split_heading(body: str) -> tuple[str, str]:
+    """Return the heading that the text opens with, or "", and the text without it. That of the criteria stays."""
     tokens = [token for token in MARKDOWN.parse(body) if token.type != "html_block"]
-    if not title and tokens and tokens[0].type == "heading_open" and not OPENS.match(tokens[1].content):
-        start, end = tokens[0].map or (0, 0)
-        lines = body.split("\n")
-        title, body = tokens[1].content, "\n".join(lines[:start] + lines[end:])
-    return Issue(
-        one_line(title or path.stem.replace("-", " "), 256), body.strip(), criteria, non_goals=parse_non_goals(body)
-    )
+    if not tokens or tokens[0].type != "heading_open" or tokens[0].map is None:
+        return "", body
+    heading = tokens[1].content
+    if OPENS.match(heading):
+        return "", body
+    start, end = tokens[0].map
+    lines = body.split("\n")
+    return heading, "\n".join(lines[:start] + lines[end:])

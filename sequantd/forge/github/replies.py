@@ -1,4 +1,4 @@
-"""The parts of GitHub's answers that are read."""
+"""The parts of GitHub's replies that are read. The fields have the names that its REST API gives them."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -19,6 +19,8 @@ class Label(Struct):
 
 
 class PullOfIssue(Struct):
+    """The field that marks an issue as a pull request."""
+
     merged_at: datetime | None = None
 
 
@@ -27,6 +29,8 @@ class DependencyCounts(Struct):
 
 
 class IssueReply(Struct):
+    """An issue, or a pull request seen as one."""
+
     number: int
     title: str
     state: str
@@ -42,6 +46,7 @@ class IssueReply(Struct):
 
     @property
     def digest(self) -> str:
+        """A hash of the title and the body, which tells whether they were edited."""
         return hashlib.sha256(repr((self.title, self.body)).encode()).hexdigest()
 
     @property
@@ -69,6 +74,8 @@ class ReviewReply(CommentReply):
 
 
 class ReviewCommentReply(CommentReply):
+    """A review's comment on a file."""
+
     path: str = ""
     line: int | None = None
     original_line: int | None = None
@@ -141,7 +148,7 @@ class StatusReply(Struct):
 
 
 class CiReply(Struct):
-    """A page of any of those."""
+    """A page of check runs, of statuses or of workflow runs."""
 
     check_runs: list[CheckRunReply] = []
     statuses: list[StatusReply] = []

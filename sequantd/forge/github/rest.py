@@ -37,22 +37,31 @@ def repo_path(repo: Repo) -> str:
 
 
 class Problem(msgspec.Struct):
+    """The body of an error response."""
+
     message: str = ""
     errors: list[dict[str, Any] | str] = []
 
 
 @dataclass(frozen=True)
 class Page:
+    """A response that is kept for its ETag. `next` is the address of the following page of a list."""
+
     body: bytes
     etag: str | None
     next: str | None
 
     def size(self) -> int:
-        """At most the whole cache, which refuses anything larger."""
+        """Return its size in the cache. That is capped, since the cache refuses an item larger than itself."""
         return min(len(self.body) + 1000, CACHED_BYTES)
 
 
 class Rest:
+    """The REST API of one host.
+
+    A request raises `Outage` if it may work later, and `HttpError` if GitHub has refused it.
+    """
+
     def __init__(
         self,
         http: httpx.AsyncClient,
@@ -63,14 +72,18 @@ class Rest:
         write_spacing: float,
         clock: Callable[[], float],
     ) -> None:
-        self._http, self._host, self._api, self._tokens = http, host, api.rstrip("/"), tokens
-        self._spacing, self._time = write_spacing, clock
+        self._http = http
+        self._tokens = tokens
+        self._host = host
+        self._api = api.rstrip("/")
+        self._write_spacing = write_spacing
+        self._clock = clock
         self._pages: LRUCache[str, Page] = LRUCache(CACHED_BYTES, Page.size)
-        self._moved: dict[httpx.URL, httpx.URL] = {}
+        self._moved: dict[httpx.URL, httpx.URL] = {}  # the permanent redirects
         self._writing = trio.Lock()
         self._next_write = float("-inf")
         self._limited_until = 0.0
-        self._login = "", ""  # the token, and whose it is
+        self._logins: dict[str, str] = {}  # by token
 
     async def get(self, path: str, kind: type[T]) -> T:
         return self._decode((await self._page(self._api + path)).body, kind)
@@ -85,10 +98,13 @@ class Rest:
             raise
 
     async def get_all(self, path: str, kind: type[list[T]], **query: str) -> list[T]:
+        """Return the items on all pages of a list."""
         return [item for page in await self.get_pages(path, kind, **query) for item in page]
 
     async def get_pages(self, path: str, kind: type[T], **query: str) -> list[T]:
-        pages, url = [], self._listing(path, query)
+        """Return all pages of a list."""
+        pages = []
+        url = self._list_url(path, query)
         for _ in range(MAX_PAGES):
             page = await self._page(url)
             pages.append(self._decode(page.body, kind))
@@ -98,25 +114,30 @@ class Rest:
         raise StepError("api_error", f"GitHub's list {path} has more than {MAX_PAGES} pages.")
 
     async def get_page(self, path: str, kind: type[T], url: str | None = None, **query: str) -> tuple[T, str | None]:
-        """The first page, or the later one at `url`, and the address of the next. A later one is not kept."""
-        page = await self._page(url or self._listing(path, query))
-        self._pages.pop(url or "", None)
+        """Return the first page, or the later one at `url`, and the address of the next. A later one is not cached."""
+        if url:
+            page = await self._page(url)
+            self._pages.pop(url, None)
+        else:
+            page = await self._page(self._list_url(path, query))
         return self._decode(page.body, kind), page.next
 
     async def login(self) -> str:
-        """Of the token's user."""
+        """Return the name of the token's user."""
         token = await self._tokens.get(self._host)
-        if self._login[0] != token:
-            self._login = token, (await self.get("/user", User)).login
-        return self._login[1]
+        if token not in self._logins:
+            self._logins[token] = (await self.get("/user", User)).login
+        return self._logins[token]
 
     async def scopes(self) -> set[str] | None:
-        """None for a fine-grained token or an app's, which has permissions instead."""
+        """Return the token's scopes. None for a fine-grained token or an app's, which has permissions instead."""
         listed = (await self._send("GET", f"{self._api}/user", {})).headers.get("X-OAuth-Scopes")
-        return None if listed is None else {scope.strip() for scope in listed.split(",")}
+        if listed is None:
+            return None
+        return {scope.strip() for scope in listed.split(",")}
 
     async def download_end(self, path: str) -> str:
-        """Of a file that GitHub keeps on another host, whose signed address needs no token and gets none."""
+        """Return the end of a file that GitHub keeps on another host. Its signed address is sent no token."""
         response = await self._send("GET", self._api + path, {}, follow=False)
         if not response.has_redirect_location:
             return response.text
@@ -132,20 +153,24 @@ class Rest:
         return end.decode(errors="replace")
 
     async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
-        async with self._writing if self._spacing else nullcontext():
+        """Send a write once. Writes are spaced out, since GitHub limits how fast content may be created."""
+        async with self._writing if self._write_spacing else nullcontext():
             await trio.sleep_until(self._next_write)
             try:
                 response = await self._send(method, self._api + path, {}, body)
             finally:
-                self._next_write = trio.current_time() + self._spacing
+                self._next_write = trio.current_time() + self._write_spacing
         return self._decode(response.content, kind)
 
-    def _listing(self, path: str, query: dict[str, str]) -> str:
+    def _list_url(self, path: str, query: dict[str, str]) -> str:
         return str(httpx.URL(self._api + path, params={**query, "per_page": "100"}))
 
     async def _page(self, url: str) -> Page:
         page = self._pages.get(url)
-        response = await self._send("GET", url, {"If-None-Match": page.etag} if page and page.etag else {})
+        headers = {}
+        if page and page.etag:
+            headers["If-None-Match"] = page.etag
+        response = await self._send("GET", url, headers)
         if page is None or response.status_code != 304:
             page = Page(response.content, response.headers.get("ETag"), response.links.get("next", {}).get("url"))
         self._pages[url] = page
@@ -154,14 +179,16 @@ class Rest:
     async def _send(
         self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True
     ) -> httpx.Response:
-        if (left := self._limited_until - self._time()) > 0:
-            raise Outage("GitHub's rate limit is reached", left)
+        seconds_left = self._limited_until - self._clock()
+        if seconds_left > 0:
+            raise Outage("GitHub's rate limit is reached", seconds_left)
         headers = {**HEADERS, **headers, "Authorization": f"Bearer {await self._tokens.get(self._host)}"}
-        url, home = httpx.URL(address), httpx.URL(self._api)
+        url = httpx.URL(address)
+        api = httpx.URL(self._api)
         # httpx would follow a 301 by turning a POST into a GET, and report that as success.
         for _ in range(MAX_REDIRECTS):
             url = self._moved.get(url, url)
-            if (url.scheme, url.netloc) != (home.scheme, home.netloc):
+            if (url.scheme, url.netloc) != (api.scheme, api.netloc):
                 raise StepError("api_error", f"GitHub pointed to {url.host}, where the token must not go.")
             try:
                 response = await self._http.request(method, url, headers=headers, json=body)
@@ -176,21 +203,25 @@ class Rest:
         raise StepError("api_error", "GitHub redirects in a circle.")
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
+        """Return the response, or raise the error that its status calls for."""
         status = response.status_code
         if status < 400:
             return response
-        message = _explanation(response)
-        if (pause := _rate_limit(response, message, self._time())) is not None:
-            self._limited_until = self._time() + pause
+        message = _error_message(response)
+        pause = _rate_limit_seconds(response, message, self._clock())
+        if pause is not None:
+            self._limited_until = self._clock() + pause
             raise Outage("GitHub's rate limit is reached", pause)
         if status >= 500:
-            raise ServerError(f"GitHub answered {status}", _seconds(response, "Retry-After") or 0)
+            raise ServerError(f"GitHub answered {status}", _integer_header(response, "Retry-After") or 0)
         if status == 401:
             self._tokens.forget(self._host)
             remedy = "Run `gh auth login`, or restart the daemon with a valid token"
             raise StepError("auth", f"{self._host} refused the daemon's token: {message}.", remedy)
         needs = response.headers.get("X-Accepted-GitHub-Permissions")
-        raise HttpError(status, f"{message}; the token needs {needs}" if status == 403 and needs else message)
+        if status == 403 and needs:
+            message += f"; the token needs {needs}"
+        raise HttpError(status, message)
 
     def _decode(self, body: bytes, kind: type[T]) -> T:
         try:
@@ -199,28 +230,39 @@ class Rest:
             raise Outage(f"the answer from {self._api} is not GitHub's: {error}") from error
 
 
-def _explanation(response: httpx.Response) -> str:
+def _error_message(response: httpx.Response) -> str:
     try:
         problem = msgspec.json.decode(response.content, type=Problem)
     except msgspec.DecodeError:
         return response.reason_phrase
-    details = (
-        e if isinstance(e, str) else e.get("message") or f"{e.get('field')} is {e.get('code')}" for e in problem.errors
-    )
-    return one_line(": ".join([problem.message, *details]))
+    parts = [problem.message]
+    for detail in problem.errors:
+        if isinstance(detail, str):
+            parts.append(detail)
+        elif detail.get("message"):
+            parts.append(detail["message"])
+        else:
+            parts.append(f"{detail.get('field')} is {detail.get('code')}")
+    return one_line(": ".join(parts))
 
 
-def _rate_limit(response: httpx.Response, message: str, now: float) -> float | None:
-    """For how many seconds to send nothing, if this is a rate limit. A 403 can also be a missing permission."""
+def _rate_limit_seconds(response: httpx.Response, message: str, now: float) -> float | None:
+    """Return for how long to send nothing, if this is a rate limit. A 403 can also be a missing permission."""
     if response.status_code not in (403, 429):
         return None
-    if (pause := _seconds(response, "Retry-After")) is not None:
-        return pause
-    if _seconds(response, "x-ratelimit-remaining") == 0 and (reset := _seconds(response, "x-ratelimit-reset")):
+    retry_after = _integer_header(response, "Retry-After")
+    if retry_after is not None:
+        return retry_after
+    reset = _integer_header(response, "x-ratelimit-reset")
+    if reset and _integer_header(response, "x-ratelimit-remaining") == 0:
         return max(reset - now, 0) + 1
-    return SECONDARY_LIMIT_SECONDS if response.status_code == 429 or "rate limit" in message.lower() else None
+    if response.status_code == 429 or "rate limit" in message.lower():
+        return SECONDARY_LIMIT_SECONDS
+    return None
 
 
-def _seconds(response: httpx.Response, header: str) -> int | None:
+def _integer_header(response: httpx.Response, header: str) -> int | None:
     value = response.headers.get(header, "")
-    return int(value) if value.isdecimal() else None
+    if not value.isdecimal():
+        return None
+    return int(value)
