@@ -94,3 +94,54 @@ def test_a_task_file_as_people_save_it(tmp_path, text):
     path.write_bytes(text.encode())
     issue = read_task(path)
     assert (issue.title, issue.body, issue.criteria[0].description) == ("Sort rows", "- [ ] AC-1: Sorted", "Sorted")
+
+
+def task(tmp_path, text):
+    (tmp_path / "the-name.md").write_text(text)
+    return read_task(tmp_path / "the-name.md")
+
+
+@pytest.mark.parametrize(
+    ("fields", "title"),
+    [
+        ("title: Fix: the thing", "Fix: the thing"),
+        ("title: Fix #12", "Fix #12"),
+        ("title: Fix #12\n  # a comment", "Fix #12"),
+        ("title: [WIP] Sort", "[WIP] Sort"),
+        ("title: [WIP]", "[WIP]"),
+        ("title: 007", "007"),
+        ("title: null", "null"),
+        ("title: `sort` is slow", "`sort` is slow"),
+        (r'title: "Open C:\new"', r"Open C:\new"),
+        ("title: 'Fix: the thing'", "Fix: the thing"),
+        ("title:Tight", "Tight"),
+        ("title: First\ntitle: Second", "First"),
+        ("about: a: b\ntitle: Sort\nlabels:\n\t- bug", "Sort"),
+        ("about: |\n  One\n  ---\n  Two\ntitle: Sort", "Sort"),
+        (f"title: Sort\nabout: {'[' * 2000}", "Sort"),
+        ("title:", "the name"),
+        ("about:\n  title: Nested", "the name"),
+        ("title: >\n  Sort the\n  rows\nlabels: bug", "Sort the rows"),
+        ("title: Sort the\n  rows", "Sort the rows"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_the_title_in_front_matter_that_may_not_be_yaml(tmp_path, fields, title):
+    issue = task(tmp_path, f"---\n{fields}\n---\nDo it.\n")
+    assert (issue.title, issue.body) == (title, "Do it.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\nRead this first.\n---\nDo it.",
+        "---\nNote: one\n\nNote: two\n---\nDo it.",
+        "---\n---\nDo it.",
+        "---\ntitle: Never closed\nDo it.",
+        "----\nNote: one\n----\nDo it.",
+        "---\nNote: one\n...\nDo it.",
+    ],
+)
+def test_text_between_horizontal_rules_is_not_front_matter(tmp_path, text):
+    issue = task(tmp_path, text)
+    assert (issue.title, issue.body) == ("the name", text)

@@ -8,19 +8,19 @@ from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.hosts import Hosts
 
 
-def hosts(sim):
+def hosts(sim, latency=0.2, write_spacing=1):
     environ = sim.forge.environment
     tokens = Tokens(environ, lambda _: None)
     return Hosts(
-        [GitHub(environ, tokens, write_spacing=1, transport=transport(sim), clock=lambda: sim.now().timestamp())]
+        [GitHub(environ, tokens, write_spacing, transport=transport(sim, latency), clock=lambda: sim.now().timestamp())]
     )
 
 
-def transport(sim):
+def transport(sim, latency):
     """Under the real GitHub client, so that its looking before acting is what is tested."""
 
     async def handle(request):
-        await trio.sleep(0.2)
+        await trio.sleep(latency)
         sim.require_life()
         if sim.is_on("forge outage"):
             raise httpx.ConnectError("unreachable")
