@@ -92,7 +92,7 @@ def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_mark
     state = state_of(text)
     stopped = PostComment("stopped", Finish("blocked", Failure("question", text)))
     comments = [texts.comment(state, step) for step in (*map(PostComment, ("plan", "verdict", "reply")), stopped)]
-    proposal = texts.proposal(state, sensitive=[text])
+    proposal = texts.pull_request(state, "Fixes #1", sensitive_paths=[text])
 
     assert [markup.kind_of(each) for each in comments] == ["plan", "verdict", "reply-review-1", "stopped"]
     assert [each.count("<!--") for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]

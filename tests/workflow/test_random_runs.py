@@ -87,7 +87,7 @@ class Outside:
                 self.pushed = tip.head
                 return [ev.BranchPushed(tip.head)]
             case steps.OpenPr():
-                assert "Done." in texts.proposal(state).body or not state.implementation.summaries
+                assert "Done." in texts.pull_request(state, "Fixes #1").body or not state.implementation.summaries
                 self.described = self.pushed
                 return [ev.PrOpened(7, "url")]
             case steps.PostComment():
