@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from sequantd.git.agent_git import UnreadableError
-from sequantd.git.unsaved import move_files
+from sequantd.git.worktree import move_files
 from sequantd.model import events as ev
 from sequantd.model.artifacts import LISTED
 
@@ -41,7 +41,7 @@ async def take_over_agents_git(ctx: "Context") -> None:
 async def keep_displaced_files(ctx: "Context") -> None:
     """Keep the untracked files that a rebase or a merge replaced, or that the agent took out of its change."""
     branch = ctx.bare_branch
-    if branch.files.exists() and branch.displaced.directory.exists():
+    if branch.worktree.exists() and branch.displaced.directory.exists():
         await _move(ctx, "displaced", branch.displaced.names(), branch.displaced.directory)
         shutil.rmtree(branch.displaced.directory)
 
@@ -50,8 +50,8 @@ async def keep_unsaved_files(ctx: "Context", backup: str | None = None) -> None:
     """Keep the files that would be lost with the worktree, which is about to be removed. `backup` is a ref."""
     branch = ctx.bare_branch
     await keep_displaced_files(ctx)
-    if branch.files.exists():
-        await _move(ctx, "untracked", await branch.unsaved.find(backup), branch.files.path)
+    if branch.worktree.exists():
+        await _move(ctx, "untracked", await branch.unsaved.find(backup), branch.worktree.path)
 
 
 async def _move(ctx: "Context", why: ev.KeptBecause, names: Sequence[str], source: Path) -> None:

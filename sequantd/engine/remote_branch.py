@@ -1,11 +1,88 @@
-"""The issue's branch on the remote."""
+"""Fetches, takes in and pushes the issue's branch on the remote, where other people may push too."""
+
+from typing import assert_never
 
 from sequantd.engine.context import Context
+from sequantd.errors import StepError
+from sequantd.git.remote import ShallowPushError
+from sequantd.workflow import branch_policy
 
 
-async def push_branch(ctx: Context) -> None:
-    await ctx.branch.push()
+async def fetch_remote_tip(ctx: Context) -> str | None:
+    """Fetch the branch and return its commit. Return None if the remote lacks it, or it does not matter."""
+    if not branch_policy.reads_remote_branch(ctx.state):
+        return None
+    branch = ctx.branch
+    remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+    if remote_tip is None and branch_policy.was_on_remote(ctx.state):
+        await branch.push_remote.forget(branch.name)
+    return remote_tip
 
 
 async def head_to_merge(ctx: Context) -> str | None:
-    return await ctx.bare_branch.as_it_would_be_merged()
+    """Return the commit that would be merged: the pull request's head, or else the local branch's."""
+    state = ctx.state
+    branch = ctx.bare_branch
+    if state.publication.pr and branch_policy.reads_remote_branch(state):
+        remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+        if remote_tip:
+            return remote_tip
+        if branch_policy.was_on_remote(state):
+            await branch.push_remote.forget(branch.name)
+    return await branch.local_tip(branch.name)
+
+
+async def take_in_others_commits(ctx: Context, head: str, remote_tip: str | None) -> str:
+    """Bring what other people pushed into the local branch. Return its new head."""
+    if remote_tip is None or not branch_policy.pushed_by_others(ctx.state, remote_tip):
+        return head
+    branch = ctx.branch
+    last_push = ctx.state.publication.published
+    method = branch_policy.how_to_take_in(
+        ctx.state,
+        remote_has_last_push=last_push is not None and await branch.history.contains(remote_tip, last_push),
+        head_has_last_push=last_push is not None and await branch.history.contains(head, last_push),
+        head_has_remote_tip=await branch.history.contains(head, remote_tip),
+    )
+    description = f"the commits on the remote {branch.name}"
+    match method:
+        case "nothing":
+            return head
+        case "rebase":
+            assert last_push
+            await branch.worktree.keep(head)
+            return await branch.rebaser.rebase(last_push, remote_tip, description)
+        case "merge":
+            return await branch.rebaser.merge(remote_tip, description)
+        case "refuse":
+            remedy = "`take` it and bring the two together, or start from theirs with --fresh"
+            raise StepError("conflict", f"Someone rewrote {branch.name} while the daemon did so too.", remedy)
+        case _:
+            assert_never(method)
+
+
+async def push_branch(ctx: Context) -> None:
+    """Push the head. Raises `HookFailed` if pre-push rejects it."""
+    state = ctx.state
+    branch = ctx.branch
+    await branch.signer.require_signed(state.tip.head, state.tip.base)
+    await branch.refresh_hooks(state.tip.base)
+    try:
+        await _push(ctx)
+    except ShallowPushError:
+        assert state.base.branch
+        await branch.base_remote.deepen(state.base.branch)
+        await _push(ctx)
+
+
+async def _push(ctx: Context) -> None:
+    branch = ctx.branch
+    head = ctx.state.tip.head
+    remote_tip = await branch.push_remote.tip(branch.name)
+    fast_forward = remote_tip is not None and await branch.history.contains(head, remote_tip)
+    method = branch_policy.how_to_push(ctx.state, remote_tip, head_has_remote_tip=fast_forward)
+    if method == "refuse":
+        message = f"Someone else pushed to {branch.name} during the run. A retry builds on their commits."
+        raise StepError("conflict", message)
+    if method != "nothing":
+        await branch.push_remote.push(branch.worktree.path, head, branch.name, remote_tip, force=method == "force")

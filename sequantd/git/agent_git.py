@@ -1,4 +1,4 @@
-"""Taking over what an agent did with git in the sandbox: its commits, its index and its stash.
+"""Takes over what an agent did with git in the sandbox: its commits, its index and its stash.
 
 The agent's private git directory is only ever opened inside a sandbox. What comes out is data: a list of names and
 object ids, and a pack whose objects git checks.
@@ -17,13 +17,14 @@ import msgspec
 import trio
 
 from sequantd.errors import StepError
-from sequantd.git.entries import GITLINK, parse_index
-from sequantd.git.errors import said
+from sequantd.git.entries import is_submodule, parse_index
+from sequantd.git.errors import output_of
 from sequantd.git.left_out import replace_file
 from sequantd.git.worktree import Worktree
 from sequantd.process.disk import require_room
-from sequantd.process.sandbox.bubblewrap import Sandbox
-from sequantd.process.sandbox.git_view import VIEWS
+from sequantd.process.environment import Environment
+from sequantd.git.sandboxed import GitSandbox, with_private_git
+from sequantd.process.sandbox.git_view import VIEWS, GitView
 from sequantd.text import one_line
 
 NAME = "agent"
@@ -77,12 +78,15 @@ class Listing:
 
     @classmethod
     def parse(cls, output: bytes) -> "Listing":
+        """Parse the output of `LIST`."""
         header, _, index = output.partition(b"\0")
         text = os.fsdecode(header)
 
         def first(pattern: str) -> str | None:
             found = re.search(f"^{pattern}$", text, re.M)
-            return found[1] if found else None
+            if found is None:
+                return None
+            return found[1]
 
         branches = re.findall(f"^branch ({OBJECT_ID}) (.*)$", text, re.M)
         stash = re.findall(f"^stash ({OBJECT_ID}) (.*)$", header.decode(errors="replace"), re.M)
@@ -97,137 +101,162 @@ class Listing:
 
     @property
     def commits(self) -> set[str]:
-        named = (self.head, self.merging, *self.branches.values(), *(commit for commit, _ in self.stash))
-        return set(filter(None, named))
+        """Every commit that it names."""
+        named = {self.head, self.merging}
+        named.update(self.branches.values())
+        named.update(commit for commit, _ in self.stash)
+        return {commit for commit in named if commit}
 
 
 @dataclass(frozen=True)
 class AgentGit:
-    files: Worktree
+    """The private git directory of a worktree's writing agent."""
+
+    worktree: Worktree
 
     @property
     def directory(self) -> Path:
-        return self.files.git_dir / VIEWS / NAME
+        return self.worktree.git_dir / VIEWS / NAME
 
     def is_pending(self) -> bool:
-        """Whether an agent has had a directory that is not taken over yet."""
-        return self.files.exists() and (self.files.git_dir / START).exists()
+        """Return whether an agent has had a directory that is not taken over yet."""
+        return self.worktree.exists() and (self.worktree.git_dir / START).exists()
 
-    async def provide(self, sandbox: Sandbox) -> Sandbox:
-        """The sandbox with a git directory for a writing agent, which outlasts a crash of the daemon."""
-        path = self.files.git_dir / STASH
-        stash = msgspec.json.decode(path.read_bytes(), type=list[tuple[str, str]]) if path.exists() else []
-        sandbox = await self.files.git.with_private_git(sandbox, NAME, stash)
+    async def provide(self, environment: Environment) -> Environment:
+        """Give the environment's sandbox, if it has one, a git directory that outlasts a crash of the daemon."""
+        if environment.sandbox is None:
+            return environment
+        stash_file = self.worktree.git_dir / STASH
+        stash = []
+        if stash_file.exists():
+            stash = msgspec.json.decode(stash_file.read_bytes(), type=list[tuple[str, str]])
+        environment = await with_private_git(self.worktree.git, environment, NAME, stash)
+        assert environment.sandbox and environment.sandbox.git
         try:
-            replace_file(self.files.git_dir / START, await self._list(LIST))
+            replace_file(self.worktree.git_dir / START, await self._list(environment.sandbox.git, LIST))
         except UnreadableError as error:
             raise StepError("environment", "git does not work in the sandbox.", f"Fix this: {error}") from error
-        return sandbox
+        return environment
 
     async def take_over(self) -> list[str]:
-        """Repeat the agent's changes in the real repository. Returns refs to what it left stashed or on other branches.
+        """Repeat the agent's changes in the real repository. Return refs to what it left stashed or on other branches.
 
         Only the differences from its start are applied, so this can be repeated, and undoes nothing that a person did.
         """
-        start = Listing.parse((self.files.git_dir / START).read_bytes())
-        end = Listing.parse(await self._list(ABORT_OPERATION + LIST))
+        start = Listing.parse((self.worktree.git_dir / START).read_bytes())
+        view = await self._sandbox().private_git(self.worktree.path, NAME)
+        end = Listing.parse(await self._list(view, ABORT_OPERATION + LIST))
         if end == start:
             return []
-        await self._copy_objects(start, end)
+        await self._copy_objects(view, start, end)
         await trio.to_thread.run_sync(self._copy_lfs_objects)
         await self._apply_index(start, end)
         await self._apply_head(start, end)
         await self._apply_merge(start, end)
-        replace_file(self.files.git_dir / STASH, msgspec.json.encode(end.stash))
-        return await self._keep_the_rest(start, end)
+        replace_file(self.worktree.git_dir / STASH, msgspec.json.encode(end.stash))
+        return await self._keep_unreachable_commits(start, end)
 
     async def return_stashed_files(self) -> None:
         """Bring back the untracked files that a reviewer or a command left in its stash, which is thrown away."""
+        sandbox = self.worktree.git.sandbox
+        if sandbox is None:
+            return
         for name in ("reader", "command", "hooks"):
-            if self.files.git.inside and os.path.lexists(self.files.git_dir / VIEWS / name / "refs/stash"):
+            if os.path.lexists(self.worktree.git_dir / VIEWS / name / "refs/stash"):
+                view = await sandbox.private_git(self.worktree.path, name)
                 with tempfile.TemporaryFile() as output:
-                    await self.files.git.in_private_git(self.files.path, name, RETURN_UNTRACKED, b"", output)
+                    await sandbox.run_in_private_git(self.worktree.path, view, RETURN_UNTRACKED, b"", output)
 
     def finish(self) -> None:
-        (self.files.git_dir / START).unlink()
+        """Remove the directory, once it is taken over."""
+        (self.worktree.git_dir / START).unlink()
         shutil.rmtree(self.directory, ignore_errors=True)
 
     def forget_stash(self) -> None:
         """Start the next change with an empty stash. The entries stay under their refs."""
-        (self.files.git_dir / STASH).unlink(missing_ok=True)
+        (self.worktree.git_dir / STASH).unlink(missing_ok=True)
 
-    async def _list(self, script: str) -> bytes:
-        with tempfile.TemporaryFile(dir=self.files.git_dir) as output:
-            await self._run(script, b"", output)
+    def _sandbox(self) -> GitSandbox:
+        sandbox = self.worktree.git.sandbox
+        if sandbox is None or not self.directory.is_dir():
+            raise UnreadableError("the sandbox was turned off, or the directory is gone")
+        return sandbox
+
+    async def _list(self, view: GitView, script: str) -> bytes:
+        with tempfile.TemporaryFile(dir=self.worktree.git_dir) as output:
+            await self._run(view, script, b"", output)
             return output.read()
 
-    async def _run(self, script: str, stdin: bytes, output: IO[bytes]) -> None:
-        git = self.files.git
-        if not (git.inside and self.directory.is_dir()):
-            raise UnreadableError("the sandbox was turned off, or the directory is gone")
-        done = await git.in_private_git(self.files.path, NAME, script, stdin, output)
+    async def _run(self, view: GitView, script: str, stdin: bytes, output: IO[bytes]) -> None:
+        done = await self._sandbox().run_in_private_git(self.worktree.path, view, script, stdin, output)
         if done.returncode:
             require_room(self.directory)
-            raise UnreadableError(one_line(said(done)))
+            raise UnreadableError(one_line(output_of(done)))
         output.seek(0)
 
-    async def _copy_objects(self, start: Listing, end: Listing) -> None:
-        wanted = [*(end.commits - start.commits), f"^{start.head}"]
-        with tempfile.TemporaryFile(dir=self.files.git_dir) as pack:
-            await self._run(PACK, "".join(f"{line}\n" for line in wanted).encode(), pack)
-            done = await self.files.git.attempt(self.files.path, "unpack-objects", "-q", "--strict", stdin=pack)
+    async def _copy_objects(self, view: GitView, start: Listing, end: Listing) -> None:
+        revisions = list(end.commits - start.commits)
+        revisions.append(f"^{start.head}")
+        with tempfile.TemporaryFile(dir=self.worktree.git_dir) as pack:
+            await self._run(view, PACK, "".join(f"{line}\n" for line in revisions).encode(), pack)
+            command = ("unpack-objects", "-q", "--strict")
+            done = await self.worktree.git.run(self.worktree.path, *command, stdin=pack, check=False)
         if done.returncode:
-            raise UnreadableError(one_line(said(done)))
+            raise UnreadableError(one_line(output_of(done)))
 
     def _copy_lfs_objects(self) -> None:
-        """Each is named by the hash of its content, which is checked."""
-        assert self.files.git.target
+        """Move the agent's LFS objects to the real store. Each is named by its content's hash, which is checked."""
+        assert self.worktree.git.target
         store = self.directory.resolve() / "lfs/objects"
         for source in store.glob("*/*/*"):
             if source.resolve() != source or not source.is_file():
                 continue
             with source.open("rb") as file:
                 name = hashlib.file_digest(file, "sha256").hexdigest()
-            target = Path(self.files.git.target.git_dir, "lfs/objects", name[:2], name[2:4], name)
+            target = Path(self.worktree.git.target.git_dir, "lfs/objects", name[:2], name[2:4], name)
             if name == source.name and not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.rename(target)
 
     async def _apply_index(self, start: Listing, end: Listing) -> None:
         try:
-            before, after = parse_index(start.index), parse_index(end.index)
+            before = parse_index(start.index)
+            after = parse_index(end.index)
         except ValueError as error:
             raise UnreadableError("its index cannot be read") from error
         changed = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
         changes = {path: after.get(path, []) for path in changed}
-        for path in self.files.repositories_among(changed):
-            if not any(entry.mode == GITLINK for entry in before.get(path, ())):
+        for path in self.worktree.repositories_among(changed):
+            if not is_submodule(before, path):
                 changes[path] = []  # as a submodule, git would obey its config
-        await self.files.set_entries(changes)
+        await self.worktree.set_entries(changes)
 
     async def _apply_head(self, start: Listing, end: Listing) -> None:
-        git, where, branch = self.files.git, self.files.path, f"refs/heads/{self.files.branch}"
-        old, new = start.branches.get(branch), end.branches.get(branch)
+        git = self.worktree.git
+        cwd = self.worktree.path
+        branch = f"refs/heads/{self.worktree.branch}"
+        old = start.branches.get(branch)
+        new = end.branches.get(branch)
         if old and new and new != old:
             # This fails if the branch has moved meanwhile. The agent's commits are then kept under a ref.
-            await git.attempt(where, "update-ref", "-m", "the agent's commits", branch, new, old)
+            await git.run(cwd, "update-ref", "-m", "the agent's commits", branch, new, old, check=False)
         if end.current_branch == branch:
             if start.current_branch != branch:
-                await git.run(where, "symbolic-ref", "HEAD", branch)
-        elif end.head and (end.head, end.current_branch) != (start.head, start.current_branch):
-            await git.run(where, "update-ref", "--no-deref", "-m", "the agent left its branch", "HEAD", end.head)
+                await git.run(cwd, "symbolic-ref", "HEAD", branch)
+        elif end.head and (end.head != start.head or end.current_branch != start.current_branch):
+            await git.run(cwd, "update-ref", "--no-deref", "-m", "the agent left its branch", "HEAD", end.head)
 
     async def _apply_merge(self, start: Listing, end: Listing) -> None:
         if end.merging == start.merging:
             return
-        await self.files.git.run(self.files.path, "merge", "--quit")
+        await self.worktree.git.run(self.worktree.path, "merge", "--quit")
         if end.merging:
-            (self.files.git_dir / "MERGE_HEAD").write_text(f"{end.merging}\n")
+            (self.worktree.git_dir / "MERGE_HEAD").write_text(f"{end.merging}\n")
 
-    async def _keep_the_rest(self, start: Listing, end: Listing) -> list[str]:
+    async def _keep_unreachable_commits(self, start: Listing, end: Listing) -> list[str]:
         kept = []
         for commit in sorted(end.commits - start.commits):
             command = ("rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags", "--")
-            if await self.files.git.run(self.files.path, *command):
-                kept.append(await self.files.keep(commit))
+            if await self.worktree.git.output(self.worktree.path, *command):
+                kept.append(await self.worktree.keep(commit))
         return kept

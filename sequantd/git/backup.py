@@ -19,51 +19,51 @@ DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gra
 @dataclass(frozen=True)
 class Backup:
     checkout: Checkout
-    files: Worktree
+    worktree: Worktree
 
     async def dependencies(self) -> list[Path]:
         """Only those that git ignores, whole: any other may be someone's work."""
         options = ("--porcelain", "-z", "--ignored", "--untracked-files=normal", "--ignore-submodules=all")
-        lines = (await self.files.git.run(self.files.path, "status", *options)).split("\0")
-        ignored = (self.files.path / line[3:] for line in lines if line.startswith("!! ") and line.endswith("/"))
+        lines = (await self.worktree.git.output(self.worktree.path, "status", *options)).split("\0")
+        ignored = (self.worktree.path / line[3:] for line in lines if line.startswith("!! ") and line.endswith("/"))
         return [path for path in ignored if path.name in DEPENDENCIES and file_types.can_be_made_again(path)]
 
     async def save(self) -> str | None:
         """The branch, with whatever is uncommitted as one more commit. Returns the ref, unless there is nothing."""
-        git, where, commit = self.files.git, self.files.path, await self.checkout.branch_tip(self.files.branch)
-        if self.files.exists():
+        git, where, commit = self.worktree.git, self.worktree.path, await self.checkout.branch_tip(self.worktree.branch)
+        if self.worktree.exists():
             await self.require_saveable()
-            head, tree = await self.files.head(), await self.files.tree_without(self.files.left_out.copied)
-            if head != commit or tree != await git.run(where, "rev-parse", "HEAD^{tree}"):
+            head, tree = await self.worktree.head(), await self.worktree.tree_without(self.worktree.left_out.copied)
+            if head != commit or tree != await git.output(where, "rev-parse", "HEAD^{tree}"):
                 parents = [word for parent in dict.fromkeys(filter(None, [head, commit])) for word in ("-p", parent)]
-                commit = await git.run(where, "commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", *parents, tree)
+                commit = await git.output(where, "commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", *parents, tree)
         if commit is None:
             return None
         ref = f"refs/sequantd/backup/{where.name}/{commit[:12]}"
-        await git.run(self.checkout.root, "update-ref", ref, commit)
+        await git.output(self.checkout.root, "update-ref", ref, commit)
         return ref
 
     async def require_saveable(self) -> None:
-        nested = [os.fsdecode(name) for name in await self.files.uncommitted() if name.endswith(b"/")]
-        if isolate_errors := nested + await submodules.edited(self.files.git, self.files.path, new_commits_too=True):
+        nested = [os.fsdecode(name) for name in await self.worktree.uncommitted() if name.endswith(b"/")]
+        if isolate_errors := nested + await submodules.edited(self.worktree.git, self.worktree.path, new_commits_too=True):
             message = (
                 f"{isolate_errors[0]} in the worktree is a repository of its own, whose changes no backup would hold."
             )
-            raise StepError("environment", message, f"Move them out of {self.files.path}")
+            raise StepError("environment", message, f"Move them out of {self.worktree.path}")
 
     async def reason_to_keep(self, remote: str, number: int, last_head: str) -> str | None:
         """What a closed pull request does not hold. By commits, since after a squash git calls them all unmerged."""
-        files, history = self.files, History(self.checkout.common_dir, self.checkout.blob)
-        commits = {await self.checkout.branch_tip(files.branch)}
-        if await holder_of(self.checkout, files.branch) not in (None, files.path):
+        worktree, history = self.worktree, History(self.checkout.common_dir, self.checkout.blob)
+        commits = {await self.checkout.branch_tip(worktree.branch)}
+        if await holder_of(self.checkout, worktree.branch) not in (None, worktree.path):
             return "its branch is checked out elsewhere"
-        if files.exists():
-            edited = await submodules.edited(files.git, files.path, new_commits_too=True)
-            uncommitted = await files.uncommitted() - files.left_out.paths
-            if edited or files.operation() or uncommitted or await ExternalEditGuard(files).claimed():
+        if worktree.exists():
+            edited = await submodules.edited(worktree.git, worktree.path, new_commits_too=True)
+            uncommitted = await worktree.uncommitted() - worktree.left_out.paths
+            if edited or worktree.operation() or uncommitted or await ExternalEditGuard(worktree).claimed():
                 return "it has uncommitted changes"
-            commits.add(await files.head())
-        elif files.path.exists():
+            commits.add(await worktree.head())
+        elif worktree.path.exists():
             return "git no longer knows it"
         for commit in filter(None, commits - {last_head}):
             if not await history.has(last_head):
@@ -73,6 +73,6 @@ class Backup:
         return None
 
     async def remove(self, *, with_branch: bool) -> None:
-        await remove_worktree(self.checkout, self.files.path)
+        await remove_worktree(self.checkout, self.worktree.path)
         if with_branch:
-            await delete_branch(self.checkout, self.files.branch)
+            await delete_branch(self.checkout, self.worktree.branch)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sequantd.errors import UserError
 from sequantd.git.command import Git
-from sequantd.git.errors import reason
+from sequantd.git.errors import error_line
 from sequantd.model.issue import Target
 from sequantd.process.environment import Environment
 
@@ -28,14 +28,13 @@ class Checkout:
         remedy = "Run this in a clone of the repository, or name one with -C DIR."
         if not directory.is_dir():
             raise UserError(f"{directory} is not a directory", remedy)
-        done = await git.attempt(
-            directory, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
-        )
+        done = await git.run(
+            directory, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", check=False)
         if done.returncode:
-            why = "" if "not a git repository" in reason(done) else f" ({reason(done)})"
+            why = "" if "not a git repository" in error_line(done) else f" ({error_line(done)})"
             raise UserError(f"{directory} is not a git repository{why}", remedy)
         root, common_dir = done.stdout.decode(errors="replace").splitlines()
-        listed = await git.ask(directory, "config", "-z", "--get-regexp", f"{OF_INTEREST}|{DRIVERS}") or ""
+        listed = await git.output_or_none(directory, "config", "-z", "--get-regexp", f"{OF_INTEREST}|{DRIVERS}") or ""
         entries = (entry.partition("\n") for entry in listed.split("\0")[:-1])
         pairs = [(key, value if has_value else "true") for key, has_value, value in entries]
         urls = (pair for pair in reversed(pairs) if pair[0].endswith(".url"))  # a remote's first URL counts
@@ -91,19 +90,19 @@ class Checkout:
 
     async def rewritten_url(self, remote: str, *, pushing: bool = False) -> str:
         """The URL after `insteadOf`."""
-        return await self.git.run(self.root, "remote", "get-url", *["--push"] * pushing, "--", remote)
+        return await self.git.output(self.root, "remote", "get-url", *["--push"] * pushing, "--", remote)
 
     async def current_branch(self) -> str | None:
-        name = await self.git.ask(self.root, "rev-parse", "--symbolic-full-name", "HEAD")
+        name = await self.git.output_or_none(self.root, "rev-parse", "--symbolic-full-name", "HEAD")
         return name.removeprefix("refs/heads/") if name and name.startswith("refs/heads/") else None
 
     async def branch_tip(self, branch: str) -> str | None:
-        return await self.git.ask(self.root, "rev-parse", "--verify", "-q", f"refs/heads/{branch}")
+        return await self.git.output_or_none(self.root, "rev-parse", "--verify", "-q", f"refs/heads/{branch}")
 
     async def blob(self, sha: str) -> bytes:
-        return await self.git.raw(self.root, "cat-file", "blob", sha)
+        return await self.git.output_bytes(self.root, "cat-file", "blob", sha)
 
     async def require_identity(self) -> None:
-        if await self.git.ask(self.root, "var", "GIT_COMMITTER_IDENT") is None:
+        if await self.git.output_or_none(self.root, "var", "GIT_COMMITTER_IDENT") is None:
             remedy = "Set user.name and user.email with `git config --global`."
             raise UserError(f"git does not know whose name to commit in, in {self.root}", remedy)

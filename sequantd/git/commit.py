@@ -1,67 +1,65 @@
-"""Committing through the repository's hooks, which may say no, and may rewrite what they are shown."""
+"""Commits through the repository's hooks, which may reject a commit, and may rewrite its files and its message."""
 
-from subprocess import CompletedProcess
+from collections.abc import Sequence
 
 import trio
 
 from sequantd.closing_keywords import strip_closing_keywords
 from sequantd.errors import HookFailed
-from sequantd.git.errors import cannot_commit, said
-from sequantd.git.hooks import Hooks
-from sequantd.git.signing import raise_if_locked
+from sequantd.git.errors import commit_error
+from sequantd.git.hooks import COMMIT_EVENTS, Hooks
+from sequantd.git.staging import Staged
 from sequantd.git.worktree import Worktree
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
-NOTE_SECONDS = 10
-TRIES = 3  # a hook that stamps the time into a file is never content
+RECORD_SECONDS = 10
+MAX_ATTEMPTS = 3  # a hook that stamps the time into a file changes it every time
 
 
-async def commit(files: Worktree, tree: str, message: str, *, sign_off: bool, issue: int | None) -> None:
-    """`tree` is what is staged. A formatter's changes are staged and offered again, whether or not it said no."""
+async def commit_with_hooks(
+    worktree: Worktree, staged: Staged, message: str, *, sign_off: bool, issue: int | None
+) -> None:
+    """Commit what is staged. Raises `HookFailed` if a hook rejects it.
+
+    The hooks run as part of a `git commit`. If that has not moved the branch, as it cannot from a sandbox, the daemon
+    then commits the files and the message that the hooks have left.
+    """
+    options = list(OPTIONS)
+    if sign_off:
+        options.append("--signoff")
     try:
-        if files.git.inside:
-            await _rehearse_and_commit(files, tree, message, sign_off, issue)
-        else:
-            await _offer(files, tree, message, sign_off)
-    finally:
-        with trio.move_on_after(NOTE_SECONDS, shield=True):
-            await files.note_untracked()  # what a hook left lying about is nobody's work
-
-
-async def _rehearse_and_commit(files: Worktree, tree: str, message: str, sign_off: bool, issue: int | None) -> None:
-    git, where, options = files.git, files.path, [*OPTIONS, *["--signoff"] * sign_off]
-    for left in reversed(range(TRIES)):
-        tried = await Hooks(git, where).on_commit(tree, message, options)
-        changed = await files.stage_tracked(tried.added)
-        tree = await git.run(where, "write-tree") if changed else tree
-        if tried.refusal is None and not (changed and left):
-            text = (message if tried.message == message else strip_closing_keywords(tried.message, issue)).encode()
-            done = await git.attempt(where, "commit", "--allow-empty", *options, stdin=text)
-            return _failed(done) if done.returncode else None
-        if not changed:
-            break
-    raise HookFailed(tree, tried.refusal or "")
-
-
-def _failed(done: CompletedProcess[bytes]) -> None:
-    raise_if_locked(done)
-    raise cannot_commit(done)
-
-
-async def _offer(files: Worktree, tree: str, message: str, sign_off: bool) -> None:
-    git, where, amend = files.git, files.path, False
-    for left in reversed(range(TRIES)):
-        options = ["--amend", "--allow-empty"] * amend + ["--signoff"] * sign_off
-        done = await git.attempt(where, "commit", *OPTIONS, *options, stdin=message.encode())
-        if done.returncode == 128:
-            _failed(done)
-        if done.returncode == 0:
-            if not (left and (await files.snapshot()).changed and await files.stage_tracked()):
+        if await Hooks(worktree.git, worktree.path).exist(*COMMIT_EVENTS):
+            from_hooks = await _pass_hooks(worktree, staged, message, options)
+            if await worktree.head() != staged.head:
                 return
-            amend, tree = True, await git.run(where, "write-tree")
-        else:
-            await files.stage_tracked()
-            shown, tree = tree, await git.run(where, "write-tree")
-            if tree == shown:
-                break
-    raise HookFailed(tree, said(done))
+            if from_hooks != message:
+                message = strip_closing_keywords(from_hooks, issue)
+        command = ["commit", "--allow-empty", *options]
+        done = await worktree.git.run(worktree.path, *command, stdin=message.encode(), check=False)
+        if done.returncode:
+            raise commit_error(done)
+    finally:
+        with trio.move_on_after(RECORD_SECONDS, shield=True):
+            await worktree.note_untracked()  # what a hook left lying about is nobody's work
+
+
+async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options: Sequence[str]) -> str:
+    """Run the hooks until they accept the commit and leave its files alone. Return the message as they left it.
+
+    A formatter's changes are staged and tried again, whether or not it also rejected the commit.
+    """
+    hooks = Hooks(worktree.git, worktree.path)
+    tree = staged.tree
+    for _ in range(MAX_ATTEMPTS):
+        result = await hooks.commit(tree, message, options)
+        tried = tree
+        restaged = await worktree.stage_tracked(result.added)
+        if restaged or result.rejection is not None:
+            tree = await worktree.write_tree()
+        if tree == tried:
+            break
+        if "--amend" not in options and await worktree.head() != staged.head:
+            options = [*options, "--amend"]
+    if result.rejection is not None:
+        raise HookFailed(tree, result.rejection)
+    return result.message

@@ -1,4 +1,4 @@
-"""Telling from a git command's output whether it met an outage, a refusal or something else."""
+"""Tells from a failed git command's output whether it met an outage, a refusal or something else."""
 
 import re
 from subprocess import CompletedProcess
@@ -7,8 +7,12 @@ from sequantd.errors import Outage, StepError
 from sequantd.model.failures import Category
 from sequantd.text import excerpt, one_line
 
-NO_PROMPT = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
-NO_WRITING = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
+FATAL = 128  # the exit code of git's own failures. With any other, the output may be a hook's, and could say anything
+
+ACCESS_REMEDY = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
+FORK_REMEDY = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
+UNLOCK_REMEDY = "Unlock it, with `ssh-add` for an ssh key or by signing anything for a gpg one"
+
 NO_REPOSITORY = "does not appear to be a git repository"
 READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
 REFUSED = re.compile(
@@ -24,42 +28,65 @@ UNREACHABLE = re.compile(
     r"|could not read from remote repository|unable to access '[^']*': (?!.*(error: 4\d\d|certificate))",
     re.I,
 )
-BROKE_OFF = re.compile(
+TRANSFER_FAILED = re.compile(
     r"^error: RPC failed; (?!HTTP 4)|^ ?! \[remote (rejected|failure)\].*\((Internal Server|remote fail)", re.M
 )
+CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
 
 
-def said(done: CompletedProcess[bytes]) -> str:
-    return excerpt(((done.stdout or b"") + done.stderr).decode(errors="replace"))
+def output_of(done: CompletedProcess[bytes]) -> str:
+    """Return an excerpt of all that a command printed."""
+    stdout = done.stdout or b""
+    return excerpt((stdout + done.stderr).decode(errors="replace"))
 
 
-def reason(done: CompletedProcess[bytes]) -> str:
-    lines = [line for line in said(done).splitlines() if line.strip() and not line.startswith("hint:")]
-    telling = [line for line in lines if line.lstrip().startswith(("fatal:", "error:", "!", "ssh:"))]
-    return one_line((telling or lines[-1:] or [f"exit code {done.returncode}"])[0])
+def error_line(done: CompletedProcess[bytes]) -> str:
+    """Return the line of a command's output that best says why it failed."""
+    lines = [line for line in output_of(done).splitlines() if line.strip() and not line.startswith("hint:")]
+    for line in lines:
+        if line.lstrip().startswith(("fatal:", "error:", "!", "ssh:")):
+            return one_line(line)
+    if lines:
+        return one_line(lines[-1])
+    return f"exit code {done.returncode}"
 
 
-def check(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:
-    """Raise what a command that may have used the network failed of, if it failed."""
+def raise_for_failure(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:
+    """Raise `Outage` or `StepError` if a command that may have used the network has failed.
+
+    `failed` begins the message. `no_hook` says that the output is git's own, whatever the exit code.
+    """
     if done.returncode == 0:
         return
-    # 128 is git's own failure. With 1, the output may be a hook's, and could say anything.
-    output, own = said(done), no_hook or done.returncode == 128
-    if own and READ_ONLY.search(output):
-        raise StepError("auth", f"{failed}: the account may not write there.", NO_WRITING, output)
-    if own and REFUSED.search(output):
-        raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", NO_PROMPT, output)
-    if (own and UNREACHABLE.search(output) and NO_REPOSITORY not in output) or BROKE_OFF.search(output):
-        raise Outage(f"{failed}: {reason(done)}")
-    raise StepError(category, f"{failed}.", f"Fix this: {reason(done)}", output)
+    output = output_of(done)
+    if no_hook or done.returncode == FATAL:
+        if READ_ONLY.search(output):
+            raise StepError("auth", f"{failed}: the account may not write there.", FORK_REMEDY, output)
+        if REFUSED.search(output):
+            raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", ACCESS_REMEDY, output)
+        if UNREACHABLE.search(output) and NO_REPOSITORY not in output:
+            raise Outage(f"{failed}: {error_line(done)}")
+    if TRANSFER_FAILED.search(output):
+        raise Outage(f"{failed}: {error_line(done)}")
+    raise StepError(category, f"{failed}.", f"Fix this: {error_line(done)}", output)
+
+
+def commit_error(done: CompletedProcess[bytes]) -> StepError:
+    """Return the error for a commit that git itself could not make."""
+    output = output_of(done)
+    if CANNOT_SIGN.search(output):
+        return locked_key_error(output)
+    return StepError("environment", "git could not commit.", f"Fix this: {error_line(done)}", output)
+
+
+def locked_key_error(output: str) -> StepError:
+    message = "The signing key is locked or missing, so git cannot sign unattended."
+    return StepError("auth", message, UNLOCK_REMEDY, output)
 
 
 def _what_was_refused(output: str) -> str:
     if "Host key verification" in output:
         return "ssh does not know or trust the host's key"
-    over_ssh = "publickey" in output or "Could not read from remote" in output
-    return "the ssh key was refused" if over_ssh else "the token or password for https was missing or refused"
-
-
-def cannot_commit(done: CompletedProcess[bytes]) -> StepError:
-    return StepError("environment", "git could not commit.", f"Fix this: {reason(done)}", said(done))
+    if "publickey" in output or "Could not read from remote" in output:
+        return "the ssh key was refused"
+    return "the token or password for https was missing or refused"

@@ -23,7 +23,7 @@ MAX_LINKS = 5
 
 
 @dataclass(frozen=True)
-class Recorded:
+class CommitInfo:
     tree: str
     parents: list[str]
     author: str
@@ -64,11 +64,11 @@ class History:
 
         return await self._ask(question)
 
-    async def commit(self, sha: str) -> Recorded:
+    async def commit(self, sha: str) -> CommitInfo:
         found = await self._ask(lambda repo: repo[_id(sha)])
         assert isinstance(found, Commit)
         encoding = (found.encoding or b"utf-8").decode()
-        return Recorded(
+        return CommitInfo(
             found.tree.decode(),
             [parent.decode() for parent in found.parents],
             found.author.decode(encoding, "replace"),

@@ -1,6 +1,5 @@
-"""Talking to a remote."""
+"""Lists, fetches from and pushes to a remote."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,43 +7,49 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.errors import HookFailed, Outage, StepError
+from sequantd.errors import Outage, StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.errors import BROKE_OFF, check, said
+from sequantd.git.command import Git
+from sequantd.git.errors import output_of, raise_for_failure
 from sequantd.git.hooks import Hooks
 from sequantd.model.failures import Category
 
-LIST_SECONDS = 120
+ANSWER_SECONDS = 120
 FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 
 
-class LacksHistory(StepError):
-    """A push from a shallow clone to a fork that is behind."""
+class ShallowPushError(StepError):
+    """A shallow clone has pushed to a fork that lacks the same history."""
 
 
 @dataclass(frozen=True)
 class Tips:
+    """A remote's default branch, and the commit of that one and of those that were asked for."""
+
     default: str | None
     branches: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Remote:
+    """One of the checkout's remotes."""
+
     checkout: Checkout
     name: str
     has_push_url: bool = False  # then what is read has to come from there too
 
     async def tips(self, *branches: str) -> Tips:
-        """Which branch is the default, and where that and the given ones are right now."""
+        """Ask the remote which branch is its default, and where that one and the given ones are."""
         refs = [f"refs/heads/{branch}" for branch in branches]
-        with trio.move_on_after(LIST_SECONDS) as scope:
-            done = await self.checkout.git.attempt(
-                self.checkout.root, "ls-remote", "--symref", "--", await self._address(), "HEAD", *refs
-            )
+        with trio.move_on_after(ANSWER_SECONDS) as scope:
+            command = ["ls-remote", "--symref", "--", await self._address(), "HEAD", *refs]
+            done = await self._git.run(self.checkout.root, *command, check=False)
         if scope.cancelled_caught:
             raise Outage(f"the remote {self.name} does not answer")
         self._check(done, "read", "environment")
-        default, found = None, {}
+
+        default = None
+        found = {}
         for line in done.stdout.decode(errors="replace").splitlines():
             value, _, ref = line.partition("\t")
             if ref == "HEAD" and value.startswith("ref: refs/heads/"):
@@ -55,84 +60,124 @@ class Remote:
                 found[ref.removeprefix("refs/heads/")] = value
         return Tips(default, found)
 
-    async def fetch(self, branch: str) -> str:
-        tracking = f"refs/remotes/{self.name}/{branch}"
-        async with self.checkout.git.lock(self.checkout.common_dir):
-            self.checkout.git.remove_if_stale(self.checkout.common_dir / f"{tracking}.lock")
-            await self._fetch("--", await self._address(), f"+refs/heads/{branch}:{tracking}")
-            return await self.checkout.git.run(self.checkout.root, "rev-parse", tracking)
+    async def tip(self, branch: str) -> str | None:
+        """Ask the remote where a branch is. Return None if it has no such branch."""
+        tips = await self.tips(branch)
+        return tips.branches.get(branch)
 
-    async def fetch_if_moved(self, branch: str, tip: str) -> str:
-        """Fetch the branch, unless its tracking ref is already at `tip`, where the remote has it. Returns its tip."""
-        tracking = f"refs/remotes/{self.name}/{branch}"
-        known = await self.checkout.git.ask(self.checkout.root, "rev-parse", "--verify", "-q", f"{tracking}^{{commit}}")
-        return tip if known == tip else await self.fetch(branch)
+    async def last_fetched(self, branch: str) -> str | None:
+        """Return the commit of a branch's tracking ref, without asking the remote."""
+        commit = f"{self._tracking_ref(branch)}^{{commit}}"
+        return await self._git.output_or_none(self.checkout.root, "rev-parse", "--verify", "-q", commit)
+
+    async def fetch(self, branch: str) -> str:
+        """Fetch a branch, and return its commit."""
+        tracking = self._tracking_ref(branch)
+        async with self._lock():
+            self._git.remove_if_stale(self.checkout.common_dir / f"{tracking}.lock")
+            await self._fetch("--", await self._address(), f"+refs/heads/{branch}:{tracking}")
+            return await self._git.output(self.checkout.root, "rev-parse", tracking)
+
+    async def fetch_if_present(self, branch: str) -> str | None:
+        """Fetch a branch and return its commit, or return None if the remote has no such branch."""
+        if await self.tip(branch) is None:
+            return None
+        return await self.fetch(branch)
+
+    async def fetch_named_or_default(self, branch: str | None) -> tuple[str, str] | None:
+        """Fetch a branch, or for None the default one, if it has moved. Return its name and commit, if it exists."""
+        if branch:
+            tips = await self.tips(branch)
+        else:
+            tips = await self.tips()
+            branch = tips.default
+        if branch is None or branch not in tips.branches:
+            return None
+        commit = tips.branches[branch]
+        if await self.last_fetched(branch) != commit:
+            commit = await self.fetch(branch)
+        return branch, commit
 
     async def fetch_pull(self, number: int) -> None:
-        """Only the commits. GitHub keeps them under this ref after the branch is deleted."""
-        async with self.checkout.git.lock(self.checkout.common_dir):
+        """Fetch a pull request's commits, under no ref. GitHub keeps them after the branch is deleted."""
+        async with self._lock():
             await self._fetch("--refmap=", "--", self.name, f"refs/pull/{number}/head")
 
     async def deepen(self, branch: str) -> None:
-        """Fetch the history that a shallow clone lacks, unless another issue just has."""
-        async with self.checkout.git.lock(self.checkout.common_dir):
+        """Fetch the history that the clone lacks, if it is shallow."""
+        async with self._lock():
             if (self.checkout.common_dir / "shallow").exists():
                 await self._fetch("--unshallow", "--", self.name, branch)
 
-    async def _fetch(self, *args: str) -> None:
-        self._check(await self.checkout.git.attempt(self.checkout.root, *FETCH, *args), "fetch from", "environment")
-
     async def forget(self, branch: str) -> None:
-        """It is gone there, so what it held no longer counts as published."""
-        tracking = f"refs/remotes/{self.name}/{branch}"
-        if await self.checkout.git.ask(self.checkout.root, "rev-parse", "--verify", "-q", tracking):
-            async with self.checkout.git.lock(self.checkout.common_dir):
-                await self.checkout.git.run(self.checkout.root, "update-ref", "-d", tracking)
+        """Delete the tracking ref of a branch that is gone, so that its commits no longer count as published."""
+        tracking = self._tracking_ref(branch)
+        if await self._git.output_or_none(self.checkout.root, "rev-parse", "--verify", "-q", tracking):
+            async with self._lock():
+                await self._git.run(self.checkout.root, "update-ref", "-d", tracking)
 
     async def probe(self, commit: str, branch: str) -> None:
         """Fail now as a push would later. A dry run signs in, and sends nothing."""
         options = ("-q", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
-        with trio.move_on_after(LIST_SECONDS):
-            done = await self.checkout.git.attempt(
-                self.checkout.root, "push", *options, "--", self.name, f"{commit}:refs/heads/{branch}", probe=True
-            )
-            if not _answered(done, branch):  # which it has, if it only says that the branch is elsewhere
+        command = ["push", *options, "--", self.name, f"{commit}:refs/heads/{branch}"]
+        with trio.move_on_after(ANSWER_SECONDS):
+            done = await self._git.run(self.checkout.root, *command, check=False, use_wrapper=False)
+            if not _rejects_branch(done, branch):  # then we are signed in, and the branch is only elsewhere
                 self._check(done, "push to", "environment")
             return
         raise Outage(f"the remote {self.name} does not answer")
 
-    async def push(self, worktree: Path, commit: str, branch: str, there: str | None, *, force: bool = False) -> None:
-        """From the worktree, and by the name of the branch that is at `commit`, as a pre-push hook expects."""
-        git = self.checkout.git
-        if git.inside:
+    async def push(
+        self, worktree: Path, commit: str, branch: str, remote_tip: str | None, *, force: bool = False
+    ) -> None:
+        """Run pre-push, and push the branch, which is at `commit`. With `force`, replace exactly `remote_tip`."""
+        ref = f"refs/heads/{branch}"
+        options = ["-q", "--no-follow-tags", "--recurse-submodules=check"]
+        if force:
+            # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
+            options.append(f"--force-with-lease={ref}:{remote_tip}")
+        # LFS's own hook would upload too, but its failure is nothing that an agent could fix.
+        uploads_lfs = (self.checkout.common_dir / "lfs/objects").is_dir()
+
+        hooks = Hooks(self._git, worktree)
+        if await hooks.exist("pre-push"):
             url = await self.checkout.rewritten_url(self.name, pushing=True)
-            await Hooks(git, worktree).before_push(self.name, url, f"refs/heads/{branch}", commit, there)
-            worktree = self.checkout.root  # where a helper with a relative path is the user's own
-        # LFS's own hook would do this too, but its failure is nothing that an agent could fix.
-        if (self.checkout.common_dir / "lfs/objects").is_dir():
-            done = await git.attempt(worktree, "lfs", "push", self.name, branch)
+            await hooks.pre_push(self.name, url, ref=ref, commit=commit, remote_tip=remote_tip, skip_lfs=uploads_lfs)
+            options.append("--no-verify")
+
+        cwd = worktree
+        if self._git.sandbox:
+            cwd = self.checkout.root  # where a helper with a relative path is the user's own, and not the agent's
+        if uploads_lfs:
+            done = await self._git.run(cwd, "lfs", "push", self.name, branch, check=False)
             self._check(done, "push large files to", "pr_creation", no_hook=True)
-        # A bare --force-with-lease trusts the last fetch, which another worktree may just have refreshed.
-        lease = [f"--force-with-lease=refs/heads/{branch}:{there}"] if force else []
-        options = ("-q", "--no-follow-tags", "--recurse-submodules=check", *lease)
-        done = await git.attempt(
-            worktree, "push", *options, "--", self.name, f"refs/heads/{branch}:refs/heads/{branch}"
-        )
-        if done.returncode == 1 and not (_answered(done, branch) or BROKE_OFF.search(said(done))):
-            hook = await git.run(worktree, "rev-parse", "--git-path", "hooks/pre-push")
-            has_hook = os.access(worktree / hook, os.X_OK) or await Hooks(git, worktree).is_configured("pre-push")
-            if has_hook and not git.inside:  # or else it has had its say above
-                raise HookFailed(commit, re.sub(r"\n?error: failed to push some refs to .*", "", said(done)))
-        if done.returncode and "(shallow update not allowed)" in said(done):
-            raise LacksHistory("environment", "The remote lacks history that this shallow clone lacks too.")
+        done = await self._git.run(cwd, "push", *options, "--", self.name, f"{ref}:{ref}", check=False)
+        if done.returncode and "(shallow update not allowed)" in output_of(done):
+            raise ShallowPushError("environment", "The remote lacks history that this shallow clone lacks too.")
         self._check(done, "push to", "pr_creation")
 
+    @property
+    def _git(self) -> Git:
+        return self.checkout.git
+
+    def _lock(self) -> trio.Lock:
+        return self._git.lock(self.checkout.common_dir)
+
+    def _tracking_ref(self, branch: str) -> str:
+        return f"refs/remotes/{self.name}/{branch}"
+
     async def _address(self) -> str:
-        return await self.checkout.rewritten_url(self.name, pushing=True) if self.has_push_url else self.name
+        if self.has_push_url:
+            return await self.checkout.rewritten_url(self.name, pushing=True)
+        return self.name
+
+    async def _fetch(self, *args: str) -> None:
+        done = await self._git.run(self.checkout.root, *FETCH, *args, check=False)
+        self._check(done, "fetch from", "environment")
 
     def _check(self, done: CompletedProcess[bytes], verb: str, category: Category, *, no_hook: bool = False) -> None:
-        check(done, f"git could not {verb} the remote {self.name}", category, no_hook=no_hook)
+        raise_for_failure(done, f"git could not {verb} the remote {self.name}", category, no_hook=no_hook)
 
 
-def _answered(done: CompletedProcess[bytes], branch: str) -> bool:
-    return bool(re.search(rf"^ ?! \[.* -> {re.escape(branch)} ", said(done), re.M))
+def _rejects_branch(done: CompletedProcess[bytes], branch: str) -> bool:
+    return re.search(rf"^ ?! \[.* -> {re.escape(branch)} ", output_of(done), re.M) is not None

@@ -7,7 +7,7 @@ from pathlib import Path
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
-from sequantd.git.errors import check, reason
+from sequantd.git.errors import raise_for_failure, error_line
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.model.issue import Target
@@ -29,10 +29,10 @@ class RemoteProbe:
         git, root = self._checkout.git, self._checkout.root
         if not await History(self._checkout.common_dir, self._checkout.blob).has(tip):
             tip = await self._remote.fetch(branch)
-        done = await git.attempt(root, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip)
-        if "usage:" in done.stderr.decode(errors="replace") or "unknown rev --write-tree" in reason(done):
+        done = await git.run(root, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip, check=False)
+        if "usage:" in done.stderr.decode(errors="replace") or "unknown rev --write-tree" in error_line(done):
             raise StepError("environment", "Finding conflicts needs git 2.38 or later.")
         if not (done.returncode == 1 and done.stdout):
-            check(done, f"git could not try a merge with {branch}", "environment")
+            raise_for_failure(done, f"git could not try a merge with {branch}", "environment")
             return ()
         return tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path) or ("a directory",)

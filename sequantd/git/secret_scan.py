@@ -17,7 +17,7 @@ OWN = "one of the daemon's own tokens"
 
 @dataclass(frozen=True)
 class SecretScan:
-    files: Worktree
+    worktree: Worktree
     history: History
     base: str
     tokens: Collection[str]  # the daemon's, which nothing allows
@@ -48,7 +48,7 @@ class SecretScan:
 
     async def _in_content(self, path: str, data: bytes, blob: str, copied: dict[bytes, str]) -> AsyncIterator[str]:
         is_new = not file_types.matching([path], self.allowed) and not await self._in_base(path)
-        is_copy = os.fsencode(path) in self.files.left_out.copied
+        is_copy = os.fsencode(path) in self.worktree.left_out.copied
         if is_new and (is_copy or (data in copied and not await self._base_has(blob))):
             yield f"line 1: a copy of {copied.get(data, path)} from your checkout"
         elif is_new and is_secret_file(path):
@@ -78,15 +78,15 @@ class SecretScan:
     @cached_property
     def _copied(self) -> dict[bytes, str]:
         """The names of the `copy` files, by their content."""
-        paths = {name: self.files.path / name for name in map(os.fsdecode, self.files.left_out.copied)}
+        paths = {name: self.worktree.path / name for name in map(os.fsdecode, self.worktree.left_out.copied)}
         files = {name: path for name, path in paths.items() if path.is_file() and not path.is_symlink()}
         return {path.read_bytes(): name for name, path in files.items() if 16 <= path.stat().st_size < 1 << 20}
 
     async def _base_says(self, value: str) -> bool:
         pattern = max(value.splitlines(), key=len).encode("latin-1")
         return not (
-            await self.files.git.attempt(self.files.path, "grep", "-qF", "-f", "-", self.base, stdin=pattern)
+            await self.worktree.git.run(self.worktree.path, "grep", "-qF", "-f", "-", self.base, stdin=pattern, check=False)
         ).returncode
 
     async def _base_has(self, blob: str) -> bool:
-        return blob in await self.files.git.run(self.files.path, "ls-tree", "-r", self.base)
+        return blob in await self.worktree.git.output(self.worktree.path, "ls-tree", "-r", self.base)

@@ -1,37 +1,26 @@
-"""Signatures and sign-offs, on every commit that is still to be published, whoever made it."""
+"""Signs and signs off every commit that is still to be published, whoever made it."""
 
-import re
 from dataclasses import dataclass
-from subprocess import CompletedProcess
 
 import trio
 
 from sequantd.closing_keywords import strip_closing_keywords
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.errors import cannot_commit, said
-from sequantd.git.history import History, Recorded
+from sequantd.git.errors import commit_error, locked_key_error, output_of
+from sequantd.git.history import CommitInfo, History
 from sequantd.git.unattended import REFLOG_ACTION
 from sequantd.git.worktree import Worktree
 
 PROBE_SECONDS = 30
-CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
-UNLOCK = "Unlock it, with `ssh-add` for an ssh key or by signing anything for a gpg one"
-
-
-def raise_if_locked(done: CompletedProcess[bytes]) -> None:
-    if done.returncode and CANNOT_SIGN.search(said(done)):
-        raise _locked(said(done))
-
-
-def _locked(output: str) -> StepError:
-    return StepError("auth", "The signing key is locked or missing, so git cannot sign unattended.", UNLOCK, output)
 
 
 @dataclass(frozen=True)
 class Signer:
+    """Gives a branch's commits the signature and the sign-off that the repository wants."""
+
     checkout: Checkout
-    files: Worktree
+    worktree: Worktree
     history: History
     signs: bool
     signs_off: bool
@@ -40,60 +29,89 @@ class Signer:
 
     async def probe(self, commit: str) -> None:
         """Sign a commit that nothing refers to, so that a locked key is found before any work is paid for."""
-        if self.signs:
-            command = ("commit-tree", "-S", "-m", "Can sequantd sign?", f"{commit}^{{tree}}")
-            with trio.move_on_after(PROBE_SECONDS) as waiting:
-                done = await self.checkout.git.attempt(self.checkout.root, *command, probe=True)
-            if waiting.cancelled_caught or done.returncode:
-                raise _locked(f"No signature in {PROBE_SECONDS} seconds." if waiting.cancelled_caught else said(done))
+        if not self.signs:
+            return
+        command = ("commit-tree", "-S", "-m", "Can sequantd sign?", f"{commit}^{{tree}}")
+        with trio.move_on_after(PROBE_SECONDS) as scope:
+            done = await self.checkout.git.run(self.checkout.root, *command, check=False, use_wrapper=False)
+        if scope.cancelled_caught:
+            raise locked_key_error(f"No signature in {PROBE_SECONDS} seconds.")
+        if done.returncode:
+            raise locked_key_error(output_of(done))
 
-    async def complete(self, head: str, base: str, agents_since: str | None = None) -> str:
-        """Make anew each commit that lacks something, with its tree, author and parents. Returns the branch's head.
+    async def sign(self, head: str, base: str, agents_since: str | None = None) -> str:
+        """Recreate each commit that lacks a signature or a sign-off, and return the branch's new head.
 
-        The commits after `agents_since` are an agent's, whose messages must not act on GitHub.
+        The commits after `agents_since` are an agent's. Their messages also lose any keyword that closes another issue.
         """
         if not (self.signs or self.signs_off or agents_since):
             return head
-        agents = set(await self.unpublished(head, agents_since)) if agents_since else set()
-        git, where, trailer = self.files.git, self.files.path, await self._trailer()
-        anew: dict[str, str] = {}
-        for name in await self.unpublished(head, base):
-            commit = await self.history.commit(name)
-            parents, message = [anew.get(parent, parent) for parent in commit.parents], commit.message
-            message = strip_closing_keywords(message, self.issue) if name in agents else message
+        by_agent = set()
+        if agents_since:
+            by_agent = set(await self.unpublished(head, agents_since))
+        trailer = await self._sign_off_trailer()
+
+        recreated: dict[str, str] = {}
+        for sha in await self.unpublished(head, base):
+            commit = await self.history.commit(sha)
+            parents = [recreated.get(parent, parent) for parent in commit.parents]
+            message = commit.message
+            if sha in by_agent:
+                message = strip_closing_keywords(message, self.issue)
             if trailer and trailer not in message.splitlines() and len(parents) == 1:
-                adding = ("interpret-trailers", "--no-divider", "--trailer", trailer)
-                message = (await git.raw(where, *adding, stdin=message.encode())).decode()
-            if (parents, message) != (commit.parents, commit.message) or (self.signs and not commit.signed):
-                anew[name] = await self.remake(commit, commit.tree, parents, message)
-        if head in anew:
-            await git.run(where, "update-ref", "-m", f"{REFLOG_ACTION}: sign", "HEAD", anew[head], head)
-        return anew.get(head, head)
+                message = await self._with_trailer(message, trailer)
+            lacks_signature = self.signs and not commit.signed
+            if lacks_signature or parents != commit.parents or message != commit.message:
+                recreated[sha] = await self.recreate(commit, commit.tree, parents, message)
+
+        if head not in recreated:
+            return head
+        command = ("update-ref", "-m", f"{REFLOG_ACTION}: sign", "HEAD", recreated[head], head)
+        await self.worktree.git.run(self.worktree.path, *command)
+        return recreated[head]
 
     async def require_signed(self, head: str, base: str) -> None:
-        for name in await self.unpublished(head, base) if self.signs else ():
-            if not (await self.history.commit(name)).signed:
-                raise StepError("environment", f"The commit {name[:12]} is not signed. A retry signs it.")
+        if not self.signs:
+            return
+        for sha in await self.unpublished(head, base):
+            commit = await self.history.commit(sha)
+            if not commit.signed:
+                raise StepError("environment", f"The commit {sha[:12]} is not signed. A retry signs it.")
 
     async def unpublished(self, head: str, base: str) -> list[str]:
-        published = [f"--remotes={self.remote}"] if self.remote else []
-        command = ("rev-list", "--reverse", "--topo-order", head, "--not", base, *published, "--")
-        return (await self.files.git.run(self.files.path, *command)).split()
+        """Return the commits after `base` that the remote lacks, oldest first."""
+        excluded = [base]
+        if self.remote:
+            excluded.append(f"--remotes={self.remote}")
+        command = ("rev-list", "--reverse", "--topo-order", head, "--not", *excluded, "--")
+        listing = await self.worktree.git.output(self.worktree.path, *command)
+        return listing.split()
 
-    async def _trailer(self) -> str | None:
-        if not self.signs_off:
-            return None
-        identity = await self.files.git.run(self.files.path, "var", "GIT_COMMITTER_IDENT")
-        return f"Signed-off-by: {identity.splitlines()[-1].rpartition('>')[0]}>"
-
-    async def remake(self, commit: Recorded, tree: str, parents: list[str], message: str) -> str:
-        """A new commit with the author and date of `commit`, signed if the repository signs."""
+    async def recreate(self, commit: CommitInfo, tree: str, parents: list[str], message: str) -> str:
+        """Create a commit with the author and date of `commit`, signed if the repository signs. Return its id."""
         name, _, email = commit.author.rpartition(" <")
         author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email.rstrip(">"), "GIT_AUTHOR_DATE": commit.date}
-        options = [*["-S"] * self.signs, *(word for parent in parents for word in ("-p", parent))]
-        done = await self.files.git.attempt(
-            self.files.path, "commit-tree", *options, tree, stdin=message.encode(), env=author
-        )
+        command = ["commit-tree"]
+        if self.signs:
+            command.append("-S")
+        for parent in parents:
+            command += ["-p", parent]
+        command.append(tree)
+        done = await self.worktree.git.run(self.worktree.path, *command, stdin=message.encode(), env=author, check=False)
+        if done.returncode and self.signs:
+            raise locked_key_error(output_of(done))
         if done.returncode:
-            raise _locked(said(done)) if self.signs else cannot_commit(done)
-        return done.stdout.split()[-1].decode()  # a wrapper may have had its say first
+            raise commit_error(done)
+        return done.stdout.split()[-1].decode()  # a wrapper may print something first
+
+    async def _sign_off_trailer(self) -> str | None:
+        if not self.signs_off:
+            return None
+        output = await self.worktree.git.output(self.worktree.path, "var", "GIT_COMMITTER_IDENT")
+        name_and_email, _, _ = output.splitlines()[-1].rpartition(">")
+        return f"Signed-off-by: {name_and_email}>"
+
+    async def _with_trailer(self, message: str, trailer: str) -> str:
+        command = ("interpret-trailers", "--no-divider", "--trailer", trailer)
+        output = await self.worktree.git.output_bytes(self.worktree.path, *command, stdin=message.encode())
+        return output.decode()

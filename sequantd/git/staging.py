@@ -1,4 +1,4 @@
-"""Staging what a writing phase changed: what the agent staged itself, and every other file that it wrote."""
+"""Stages what a writing phase changed: what the agent staged itself, and every other file that it wrote."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from sequantd.git.artifacts import Change, directories_above, find_artifacts
 from sequantd.git.displaced import Displaced
 from sequantd.git.entries import EXECUTABLE, GITLINK, REGULAR, Index, Tree
 from sequantd.git.left_out import split_paths
-from sequantd.git.unsaved import move_files
+from sequantd.git.worktree import move_files
 from sequantd.git.worktree import Worktree
 from sequantd.model.artifacts import MEGABYTE, Artifact
 from sequantd.model.options import CommitLimits
@@ -23,175 +23,203 @@ CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
 
 @dataclass(frozen=True)
 class Staged:
+    """What is ready to be committed on top of `head`."""
+
     head: str
     tree: str  # empty while there are conflicts
     artifacts: tuple[Artifact, ...] = ()  # what stands in the way of a commit. Its files stay in the worktree
 
 
-async def stage(files: Worktree, since: str, base: str, limits: CommitLimits, offered: str | None = None) -> Staged:
-    """Stage what has changed after the commit `since`.
+async def stage(
+    worktree: Worktree, limits: CommitLimits, *, head: str, since: str, base: str, rejected_tree: str | None = None
+) -> Staged:
+    """Stage what has changed after the commit `since`, except for what does not belong in a commit.
 
-    `base` is the newest commit of the base that the work holds. `offered` is the tree that a hook last rejected.
+    `head` is the worktree's commit, `base` the newest commit of the base that the work holds, and `rejected_tree` the
+    tree that a hook last rejected.
     """
-    old_tree = await files.tree(since)
-    base_tree = await files.tree(base)
-    await _reveal_hidden_edits(files)
-    await _unstage_copies(files, since, old_tree, base_tree)
-    await _unstage_nested_repositories(files, old_tree | base_tree)
-    await _move_withdrawn_files_away(files, since, base, offered, old_tree)
+    old_tree, base_tree = await worktree.trees(since, base)
+    index, flagged = await worktree.index()
+    await _reveal_hidden_edits(worktree, flagged)
 
-    index = await files.index()
-    _apply_staged_modes(files, index, old_tree)
-    files.left_out.remove_untracked(await files.left_out.edited())
-    untracked = await files.list_files("--others", "--exclude-standard")
-    left_out = untracked & files.left_out.paths
-    left_out |= await _unchanged_from(files, old_tree, untracked)  # which `git rm --cached` left behind
-    nested, in_nested = _nested_repositories(files, untracked - left_out, index)
-    unmerged = set(map(os.fsencode, await files.unmerged()))
-    conflicts = set() if files.operation() else {path for path in unmerged if _has_markers(files.place(path))}
-    unstaged = (await files.list_files("--modified") | unmerged) - conflicts
+    # Take out of the index what must never be in it, even if the agent staged or committed it.
+    worktree.left_out.remove_copied(base_tree.keys() & index.keys())  # a file that the base now tracks is no copy
+    copies = worktree.left_out.copied - old_tree.keys()
+    head = await _undo_commits_with(worktree, copies, head=head, since=since)
+    modified = await worktree.list_files("--modified")
+    forbidden = copies | _tracked_repositories(worktree, index, modified, old_tree | base_tree)
+    await worktree.update_index(forbidden, "--force-remove")
+    index = {path: entries for path, entries in index.items() if path not in forbidden}
+    modified -= forbidden
+
+    versions = await _earlier_versions(worktree, head=head, since=since, base=base, rejected_tree=rejected_tree)
+    await _move_withdrawn_files_away(worktree, versions, old_tree)
+    _apply_staged_modes(worktree, index, old_tree)
+
+    # Find what is still to be staged.
+    worktree.left_out.remove_untracked(await worktree.left_out.edited())
+    untracked = await worktree.untracked()
+    left_out = untracked & worktree.left_out.paths
+    left_out |= await _unchanged_from(worktree, old_tree, untracked)  # which `git rm --cached` left behind
+    nested, in_nested = _untracked_repositories(worktree, untracked - left_out, index)
+    unmerged = {path for path, entries in index.items() if entries[0].stage != b"0"}
+    conflicts = set()
+    if not worktree.operation():
+        conflicts = {path for path in unmerged if _has_markers(worktree.full_path(path))}
+    unstaged = (modified | unmerged) - conflicts
     unstaged |= untracked - left_out - in_nested
 
-    change = await _change(files, index, unstaged, old_tree, base_tree, limits)
+    # Stage it, but hold back the artifacts.
+    change = await _change(worktree, index, unstaged, old_tree=old_tree, base_tree=base_tree, limits=limits)
     found = await trio.to_thread.run_sync(find_artifacts, change, limits)
     held_back = {path for paths in found.values() for path in paths if path not in change.before}
-    # These were there before the agent, whose `git add -A` swept them in. They are not its to delete.
-    swept_in = held_back & files.left_out.untracked
-    if swept_in:
-        await files.update_index(swept_in, "--force-remove")
-        return await stage(files, since, base, limits)
-    files.left_out.remove_untracked(index)
-    files.left_out.set_held_back(held_back)  # first, or after a crash they would look withdrawn by the agent
-    await files.update_index(unstaged - held_back, "--add", "--remove", "--replace")
-    await _unstage_unless_ignored(files, held_back & index.keys())
+    # These were there before the agent, whose `git add -A` staged them. They are not its to delete.
+    not_the_agents = held_back & worktree.left_out.untracked
+    if not_the_agents:
+        await worktree.update_index(not_the_agents, "--force-remove")
+        return await stage(worktree, limits, head=head, since=since, base=base)
+    worktree.left_out.remove_untracked(index)
+    worktree.left_out.set_held_back(held_back)  # first, or after a crash they would look withdrawn by the agent
+    await worktree.update_index(unstaged - held_back, "--add", "--remove", "--replace")
+    await _unstage_unless_ignored(worktree, held_back & index.keys())
 
     # git skips a name such as `.GIT/x` with no more than a warning.
-    refused = await files.list_files("--others", "--exclude-standard") - left_out - in_nested - held_back
-    files.left_out.set_held_back(held_back | in_nested | refused)
-    artifacts = (
-        *(Artifact("repository", os.fsdecode(path)) for path in sorted(nested)),
-        *(Artifact("name", os.fsdecode(path)) for path in sorted(refused)),
-        *(Artifact("conflict", os.fsdecode(path)) for path in sorted(conflicts)),
-        *found,
-    )
-    tree = "" if conflicts else await files.git.run(files.path, "write-tree")
-    return Staged(await files.head(), tree, artifacts)
+    refused = await worktree.untracked() - left_out - in_nested - held_back
+    worktree.left_out.set_held_back(held_back | in_nested | refused)
+    artifacts = [Artifact("repository", os.fsdecode(path)) for path in sorted(nested)]
+    artifacts += [Artifact("name", os.fsdecode(path)) for path in sorted(refused)]
+    artifacts += [Artifact("conflict", os.fsdecode(path)) for path in sorted(conflicts)]
+    artifacts += found
+    if conflicts:
+        return Staged(head, "", tuple(artifacts))
+    return Staged(head, await worktree.write_tree(), tuple(artifacts))
 
 
-async def _reveal_hidden_edits(files: Worktree) -> None:
+async def _reveal_hidden_edits(worktree: Worktree, flagged: set[bytes]) -> None:
     """Clear the flags with which git overlooks edits to a file that is there."""
-    flagged = {line[2:] for line in await files.list_files("-v") if line[:1] == b"S" or line[:1].islower()}
-    present = {path for path in flagged if os.path.lexists(files.place(path))}
-    await files.update_index(present, "--no-assume-unchanged")
-    await files.update_index(present, "--no-skip-worktree")
+    present = {path for path in flagged if os.path.lexists(worktree.full_path(path))}
+    await worktree.update_index(present, "--no-assume-unchanged")
+    await worktree.update_index(present, "--no-skip-worktree")
 
 
-async def _unstage_copies(files: Worktree, since: str, old_tree: Tree, base_tree: Tree) -> None:
-    """Keep `copy` files out, even if the agent staged or committed them. One that the base now tracks is no copy."""
-    files.left_out.remove_copied(base_tree.keys() & await files.tracked())
-    copies = files.left_out.copied - old_tree.keys()
-    if not copies:
-        return
-    log = await files.git.raw(files.path, "log", "-z", "--format=", "--name-only", "--no-renames", f"{since}..HEAD")
-    if copies & split_paths(log):
-        # The agent's changes stay, but not in commits that hold a secret.
-        await files.git.run(files.path, "reset", "-q", "--soft", since)
-    await files.update_index(copies, "--force-remove")
+async def _undo_commits_with(worktree: Worktree, copies: set[bytes], *, head: str, since: str) -> str:
+    """Undo the agent's commits if one holds a `copy` file, which may be secret. Their changes stay. Return the head."""
+    if copies and copies & await worktree.paths_in_commits(since):
+        await worktree.git.run(worktree.path, "reset", "-q", "--soft", since)
+        return since
+    return head
 
 
-async def _unstage_nested_repositories(files: Worktree, known: Tree) -> None:
-    """git would take such a repository for a submodule, and from then on obey its config."""
-    index = await files.index()
+def _tracked_repositories(worktree: Worktree, index: Index, modified: set[bytes], known: Tree) -> set[bytes]:
+    """Return the nested repositories in the index. git would take one for a submodule, and then obey its config."""
     links = {path for path, entries in index.items() if entries[0].mode == GITLINK}
     new_links = {path for path in links if path not in known or known[path].mode != GITLINK}
-    nested = {path for path in new_links if not submodules.is_ours(files.place(path), files.git_dir)}
-    nested |= files.repositories_among(await files.list_files("--modified") - links)
-    await files.update_index(nested, "--force-remove")
+    nested = {path for path in new_links if not submodules.is_ours(worktree.full_path(path), worktree.git_dir)}
+    return nested | worktree.repositories_among(modified - links)
 
 
-async def _move_withdrawn_files_away(
-    files: Worktree, since: str, base: str, offered: str | None, old_tree: Tree
-) -> None:
+async def _earlier_versions(
+    worktree: Worktree, *, head: str, since: str, base: str, rejected_tree: str | None
+) -> list[str]:
+    """Return the agent's own commits and the tree that a hook rejected: what it may have withdrawn a file from."""
+    git = worktree.git
+    versions = []
+    if head != since:
+        listing = await git.output(worktree.path, "rev-list", head, "--not", since, base, "--")
+        versions = listing.split()
+    # After `git reset`, everything is unstaged, and nothing was singled out.
+    if rejected_tree and await git.output_bytes(worktree.path, "diff-index", "--cached", "--name-only", "HEAD", "--"):
+        versions.append(rejected_tree)
+    return versions
+
+
+async def _move_withdrawn_files_away(worktree: Worktree, versions: list[str], old_tree: Tree) -> None:
     """Move the new files that the agent took out with `git rm --cached`, after it committed them or a hook saw them.
 
     Left in the worktree, they could make a check pass that fails on the commit.
     """
-    versions = (await files.git.run(files.path, "rev-list", "HEAD", "--not", since, base, "--")).split()
-    # After `git reset`, everything is unstaged, and nothing was singled out.
-    if offered and await files.git.raw(files.path, "diff-index", "--cached", "--name-only", "HEAD", "--"):
-        versions.append(offered)
     for version in versions:
-        untracked = await files.list_files("--others", "--exclude-standard") - old_tree.keys()
-        untracked -= files.left_out.paths | files.left_out.held_back  # which it was the daemon that unstaged
-        withdrawn = await _unchanged_from(files, await files.tree(version), untracked)
-        move_files(map(os.fsdecode, withdrawn), files.path, Displaced(files).directory)
+        untracked = await worktree.untracked() - old_tree.keys()
+        untracked -= worktree.left_out.paths | worktree.left_out.held_back  # which it was the daemon that unstaged
+        withdrawn = await _unchanged_from(worktree, await worktree.tree(version), untracked)
+        move_files(map(os.fsdecode, withdrawn), worktree.path, Displaced(worktree).directory)
 
 
-async def _unchanged_from(files: Worktree, tree: Tree, untracked: set[bytes]) -> set[bytes]:
-    """Those of the untracked files that a tree has as they are.
+async def _unchanged_from(worktree: Worktree, tree: Tree, untracked: set[bytes]) -> set[bytes]:
+    """Return those of the untracked files that a tree has as they are.
 
     One with other content was written anew, as after `git mv a b` with a new `a`, and so is part of the change.
     """
     removed = {path: [tree[path]] for path in untracked & tree.keys()}
     if not removed:
         return set()
-    with files.scratch_index() as env:
-        await files.set_entries(removed, env=env)
-        return removed.keys() - await files.list_files("--modified", env=env)
+    with worktree.scratch_index() as env:
+        await worktree.set_entries(removed, env=env)
+        return removed.keys() - await worktree.list_files("--modified", env=env)
 
 
-def _apply_staged_modes(files: Worktree, index: Index, old_tree: Tree) -> None:
-    """`git add --chmod` changes only the index, and staging the file again would undo that."""
-    for path, (entry, *_) in index.items():
-        old_mode = old_tree[path].mode if path in old_tree else REGULAR
-        if {entry.mode, old_mode} != {REGULAR, EXECUTABLE}:
+def _apply_staged_modes(worktree: Worktree, index: Index, old_tree: Tree) -> None:
+    """Give files the mode that `git add --chmod` set in the index. Staging them again would otherwise undo it."""
+    for path, entries in index.items():
+        staged_mode = entries[0].mode
+        old_mode = REGULAR
+        if path in old_tree:
+            old_mode = old_tree[path].mode
+        if {staged_mode, old_mode} != {REGULAR, EXECUTABLE}:
             continue
-        place = files.place(path)
-        if place.is_file() and place.resolve() == files.path.resolve() / os.fsdecode(path):  # and through no link
-            mode = place.stat().st_mode
-            place.chmod(mode | 0o111 if entry.mode == EXECUTABLE else mode & ~0o111)
+        file = worktree.full_path(path)
+        if not file.is_file() or file.resolve() != worktree.path.resolve() / os.fsdecode(path):
+            continue  # it is gone, or behind a link
+        if staged_mode == EXECUTABLE:
+            file.chmod(file.stat().st_mode | 0o111)
+        else:
+            file.chmod(file.stat().st_mode & ~0o111)
 
 
-def _nested_repositories(files: Worktree, untracked: set[bytes], index: Index) -> tuple[set[bytes], set[bytes]]:
-    """The new directories that have a `.git`, and the untracked paths that belong to them.
+def _untracked_repositories(worktree: Worktree, untracked: set[bytes], index: Index) -> tuple[set[bytes], set[bytes]]:
+    """Return the new directories that have a `.git`, and the untracked paths that belong to them.
 
     git lists a repository as one path. But it lists each file of a submodule or a worktree that was added in the
     sandbox, whose `.git` names a directory that is gone.
     """
-    directories = files.repositories_among({directory for path in untracked for directory in directories_above(path)})
+    directories = worktree.repositories_among({directory for path in untracked for directory in directories_above(path)})
     if directories:
         directories -= {directory for path in index for directory in directories_above(path)}
     inside = {path for path in untracked if not directories.isdisjoint(directories_above(path))}
     return {directory + b"/" for directory in directories}, inside
 
 
-def _has_markers(place: Path) -> bool:
-    return place.is_file() and not place.is_symlink() and CONFLICT_MARKER.search(place.read_bytes()) is not None
+def _has_markers(file: Path) -> bool:
+    return file.is_file() and not file.is_symlink() and CONFLICT_MARKER.search(file.read_bytes()) is not None
 
 
 async def _change(
-    files: Worktree, index: Index, unstaged: set[bytes], old_tree: Tree, base_tree: Tree, limits: CommitLimits
+    worktree: Worktree, index: Index, unstaged: set[bytes], *, old_tree: Tree, base_tree: Tree, limits: CommitLimits
 ) -> Change:
-    """What the commit would do if all were staged. It is read from the files, so that no artifact is stored in git."""
+    """Return what the commit would do if all were staged. It reads the files, so that git stores no artifact."""
     staged = {path for path, entries in index.items() if entries[0] not in (old_tree.get(path), base_tree.get(path))}
-    in_lfs = await files.in_lfs(staged | unstaged)
+    in_lfs = await worktree.in_lfs(staged | unstaged)
 
     def measure() -> dict[bytes, int]:
-        present = (path for path in staged | unstaged if os.path.lexists(files.place(path)))
-        return {path: files.place(path).lstat().st_size for path in present}
+        present = (path for path in staged | unstaged if os.path.lexists(worktree.full_path(path)))
+        return {path: worktree.full_path(path).lstat().st_size for path in present}
 
     sizes = await trio.to_thread.run_sync(measure)
     deleted = (old_tree.keys() - index.keys()) | (unstaged - sizes.keys())
     sizes = {path: size for path, size in sizes.items() if path not in in_lfs}
     moved_from = {old_tree[path].object_id.decode() for path in deleted & old_tree.keys()}
-    for path in [path for path, size in sizes.items() if moved_from and size > limits.max_file_mb * MEGABYTE]:
-        if await files.git.ask(files.path, "hash-object", "--", os.fsdecode(path)) in moved_from:
+    large = [path for path, size in sizes.items() if size > limits.max_file_mb * MEGABYTE]
+    for path in large:
+        if moved_from and await worktree.git.output_or_none(worktree.path, "hash-object", "--", os.fsdecode(path)) in moved_from:
             sizes[path] = 0  # the repository has it already
     return Change(sizes, old_tree.keys() | base_tree.keys(), deleted)
 
 
-async def _unstage_unless_ignored(files: Worktree, paths: Collection[bytes]) -> None:
-    """After `git add -A`, a line in `.gitignore` is then enough. A forced one stays, in case it is allowed."""
+async def _unstage_unless_ignored(worktree: Worktree, paths: Collection[bytes]) -> None:
+    """Unstage artifacts, so that a line in `.gitignore` is enough to drop one after `git add -A`.
+
+    One that was added by force stays, in case it is allowed.
+    """
     if paths:
-        forced = await files.list_files("--cached", "--ignored", "--exclude-standard")
-        await files.update_index(set(paths) - forced, "--force-remove")
+        forced = await worktree.list_files("--cached", "--ignored", "--exclude-standard")
+        await worktree.update_index(set(paths) - forced, "--force-remove")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from sequantd.git.errors import check
+from sequantd.git.errors import raise_for_failure
 from sequantd.git.worktree import PLAIN_DIFF, Worktree
 
 Lines = list[tuple[int, int]]  # first and last, in the old file
@@ -14,23 +14,23 @@ THROWAWAY = ("core.hooksPath=/dev/null", "rerere.enabled=false", "user.name=sequ
 
 @dataclass(frozen=True)
 class TrialMerge:
-    files: Worktree
+    worktree: Worktree
 
     async def merge(self, commit: str) -> list[str]:
         """The paths in conflict. If there are any, the worktree is as it was."""
-        git, where = self.files.git, self.files.path
+        git, where = self.worktree.git, self.worktree.path
         options = ("-q", "--ff", "--no-verify", "--no-gpg-sign", "--no-verify-signatures", "-m", "Together")
-        done = await git.attempt(where, "merge", *options, commit, config=THROWAWAY)
-        if done.returncode and (paths := await self.files.unmerged()):
-            await git.run(where, "reset", "-q", "--hard")
+        done = await git.run(where, "merge", *options, commit, config=THROWAWAY, check=False)
+        if done.returncode and (paths := await self.worktree.unmerged()):
+            await git.output(where, "reset", "-q", "--hard")
             return paths
-        check(done, "git merge failed", "environment")
+        raise_for_failure(done, "git merge failed", "environment")
         return []
 
     async def lines(self, base: str, head: str, path: str) -> Lines:
         """An insertion counts for the line that it follows, and a binary file for all."""
         literal = f":(literal){path}"
-        patch = await self.files.git.raw(self.files.path, "diff", "-U0", *PLAIN_DIFF, base, head, "--", literal)
+        patch = await self.worktree.git.output_bytes(self.worktree.path, "diff", "-U0", *PLAIN_DIFF, base, head, "--", literal)
         hunks = [(int(start), int(count or 1)) for start, count in HUNK.findall(patch)]
         return [(start, start + max(count, 1) - 1) for start, count in hunks] or [(0, 10**12)]
 

@@ -1,4 +1,4 @@
-"""What keeps git from prompting, lingering, or obeying a setting that would do harm here."""
+"""The settings and variables that keep git from prompting, lingering, or obeying a setting that would do harm here."""
 
 from pathlib import Path
 
@@ -17,10 +17,13 @@ UNATTENDED = {
     "LANGUAGE": "en",  # its errors are matched
 }
 CONFIG = (
-    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false"),  # no background work
-    *("-c", "core.logAllRefUpdates=true"),  # recovery reads the reflog
-    *("-c", "log.showSignature=false"),  # it would come first in what `git log` prints
-    *("-c", "lfs.remote.searchall=true"),  # a fork that is behind lacks the newer objects
-    *("-c", "rebase.updateRefs=false"),  # it would move other branches of the user's
-    *("-c", "submodule.recurse=false"),  # submodules are brought in step separately
+    # No background work.
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.fsmonitor=false",
+    "core.logAllRefUpdates=true",  # recovery reads the reflog
+    "log.showSignature=false",  # it would come first in what `git log` prints
+    "lfs.remote.searchall=true",  # a fork that is behind lacks the newer objects
+    "rebase.updateRefs=false",  # it would move other branches of the user's
+    "submodule.recurse=false",  # submodules are updated separately
 )

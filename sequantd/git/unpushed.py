@@ -25,7 +25,7 @@ Version = tuple[bytes, Entry]  # a path, and what a commit has there
 
 @dataclass(frozen=True)
 class Unpushed:
-    files: Worktree
+    worktree: Worktree
     history: History
     signer: Signer
     limits: CommitLimits
@@ -41,7 +41,7 @@ class Unpushed:
 
     async def corrected(self, leaks: SecretScan) -> set[Version]:
         """The versions of files that break a rule, and that the head no longer has."""
-        final = await self.files.tree(self.head)
+        final = await self.worktree.tree(self.head)
         found: set[Version] = set()
         for commit in await self.signer.unpublished(self.head, self.base):
             if commit == self.head:
@@ -58,11 +58,11 @@ class Unpushed:
 
     async def rewrite(self, versions: Collection[Version]) -> str:
         """Put what the head has in the place of these versions. Returns the new head, whose files are the same."""
-        final = await self.files.tree(self.head)
+        final = await self.worktree.tree(self.head)
         rewritten: dict[str, str] = {}
         for name in await self.signer.unpublished(self.head, self.base):
             commit = await self.history.commit(name)
-            entries = await self.files.tree(name)
+            entries = await self.worktree.tree(name)
             paths = [path for path, entry in versions if entries.get(path) == entry]
             changes = {path: [final[path]] if path in final else [] for path in paths}
             parents = [rewritten.get(parent, parent) for parent in commit.parents]
@@ -72,23 +72,23 @@ class Unpushed:
             if len(parents) == 1 and tree == await self.history.tree(parents[0]):
                 rewritten[name] = parents[0]  # it only added or removed what is now gone
             else:
-                rewritten[name] = await self.signer.remake(commit, tree, parents, commit.message)
+                rewritten[name] = await self.signer.recreate(commit, tree, parents, commit.message)
         head = rewritten[self.head]
         reason = f"{REFLOG_ACTION}: rewrite"
-        await self.files.git.run(self.files.path, "update-ref", "-m", reason, "HEAD", head, self.head)
+        await self.worktree.git.output(self.worktree.path, "update-ref", "-m", reason, "HEAD", head, self.head)
         return head
 
     async def _tree_with(self, commit: str, changes: dict[bytes, list[Entry]]) -> str:
-        git, where = self.files.git, self.files.path
-        with self.files.scratch_index() as env:
-            await git.run(where, "read-tree", commit, env=env)
-            await self.files.set_entries(changes, env=env)
-            return await git.run(where, "write-tree", "--missing-ok", env=env)
+        git, where = self.worktree.git, self.worktree.path
+        with self.worktree.scratch_index() as env:
+            await git.output(where, "read-tree", commit, env=env)
+            await self.worktree.set_entries(changes, env=env)
+            return await git.output(where, "write-tree", "--missing-ok", env=env)
 
     async def _change(self, commit: str) -> tuple[Tree, Change]:
         """The files that a commit has and none of its parents has, and what that amounts to."""
-        tree = await self.files.tree(commit)
-        earlier = [await self.files.tree(each) for each in (*(await self.history.commit(commit)).parents, self.base)]
+        tree = await self.worktree.tree(commit)
+        earlier = [await self.worktree.tree(each) for each in (*(await self.history.commit(commit)).parents, self.base)]
         written = {
             path: entry
             for path, entry in tree.items()
@@ -97,7 +97,7 @@ class Unpushed:
         known = {entry.object_id for each in earlier for entry in each.values()}
         sizes = await self._sizes(written)
         sizes |= {path: 0 for path, entry in written.items() if entry.object_id in known}  # it was only moved
-        for path in await self.files.in_lfs(written):
+        for path in await self.worktree.in_lfs(written):
             if sizes[path] < LFS_POINTER_BYTES:
                 del sizes[path]
         before = {path for each in earlier for path in each}
@@ -105,5 +105,5 @@ class Unpushed:
 
     async def _sizes(self, tree: Tree) -> dict[bytes, int]:
         asked = b"".join(entry.object_id + b"\n" for entry in tree.values())
-        listed = await self.files.git.raw(self.files.path, "cat-file", "--batch-check=%(objectsize)", stdin=asked)
+        listed = await self.worktree.git.output_bytes(self.worktree.path, "cat-file", "--batch-check=%(objectsize)", stdin=asked)
         return dict(zip(tree, map(int, listed.split()), strict=True))

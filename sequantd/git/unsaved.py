@@ -21,15 +21,15 @@ BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".cover
 
 @dataclass(frozen=True)
 class Unsaved:
-    files: Worktree
+    worktree: Worktree
     checkout: Path
 
     @asynccontextmanager
     async def recording_output(self) -> AsyncIterator[None]:
         """Around setup, a check or a hook. What they write can be made again, for as long as nobody edits it."""
-        before = await self._stamps(await self.files.tracked())
+        before = await self._stamps(await self.worktree.tracked())
         yield
-        after = await self._stamps(await self.files.tracked())
+        after = await self._stamps(await self.worktree.tracked())
         known = self._generated()
         # A file that was someone's own stays so if a formatter rewrites it. One that a build replaces does not.
         output = {
@@ -37,17 +37,17 @@ class Unsaved:
             for name, stamp in after.items()
             if name not in before or before[name] == known.get(name) or (before[name] != stamp and _is_built(name))
         }
-        replace_file(self.files.git_dir / GENERATED, json.dumps(output).encode())
+        replace_file(self.worktree.git_dir / GENERATED, json.dumps(output).encode())
 
     async def find(self, backup: str | None = None) -> list[str]:
         """The files that the backup or HEAD lacks, except what commands wrote and copies that the checkout has."""
-        stamps = await self._stamps(await self.files.tree(backup or "HEAD"))
+        stamps = await self._stamps(await self.worktree.tree(backup or "HEAD"))
         generated = self._generated()
         # What the project does not ignore is kept in any case: a person may have saved it while a check ran.
-        for name in (await self.files.snapshot()).untracked:
+        for name in (await self.worktree.status()).untracked:
             generated.pop(os.fsdecode(name), None)
         names = sorted(name for name, stamp in stamps.items() if stamp != generated.get(name))
-        copied = set(map(os.fsdecode, self.files.left_out.copied))
+        copied = set(map(os.fsdecode, self.worktree.left_out.copied))
 
         def without_copies() -> list[str]:
             return [name for name in names if not (name in copied and self._checkout_has(name))]
@@ -55,29 +55,23 @@ class Unsaved:
         return await trio.to_thread.run_sync(without_copies)
 
     def _checkout_has(self, name: str) -> bool:
-        original, copy = self.checkout / name, self.files.path / name
+        original, copy = self.checkout / name, self.worktree.path / name
         return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
 
     def _generated(self) -> dict[str, str]:
-        path = self.files.git_dir / GENERATED
+        path = self.worktree.git_dir / GENERATED
         return json.loads(path.read_bytes()) if path.exists() else {}
 
     async def _stamps(self, in_git: Collection[bytes]) -> dict[str, str]:
         def read() -> dict[str, str]:
             skipped = {".git", *map(os.fsdecode, in_git)}
-            return {name: _stamp(self.files.path / name) for name in _walk(self.files.path, skipped)}
+            return {name: _stamp(self.worktree.path / name) for name in _walk(self.worktree.path, skipped)}
 
         return await trio.to_thread.run_sync(read)
 
 
 def _is_built(name: str) -> bool:
     return not BUILD_OUTPUT.isdisjoint(name.split("/"))
-
-
-def move_files(names: Iterable[str], source: Path, target: Path) -> None:
-    for name in names:
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(source / name, target / name)
 
 
 def _walk(root: Path, skipped: Collection[str]) -> Iterator[str]:

@@ -10,7 +10,7 @@ import trio
 
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
-from sequantd.git.errors import check
+from sequantd.git.errors import raise_for_failure
 from sequantd.git.left_out import split_paths
 
 REMOVE_SECONDS = 20
@@ -69,7 +69,7 @@ async def delete_branch(checkout: Checkout, branch: str) -> None:
     """`git branch -D` would rewrite the user's config."""
     async with checkout.git.lock(checkout.common_dir):
         _require_unused(branch, await _list(checkout))
-        await checkout.git.run(checkout.root, "update-ref", "-d", f"refs/heads/{branch}")
+        await checkout.git.output(checkout.root, "update-ref", "-d", f"refs/heads/{branch}")
 
 
 @asynccontextmanager
@@ -98,7 +98,7 @@ def set_aside(scratch: Path) -> Path:
 
 
 async def copy_in(
-    checkout: Checkout, worktree: Path, paths: tuple[str, ...], again: Container[bytes] = (), skip: Iterable[bytes] = ()
+    checkout: Checkout, worktree: Path, paths: tuple[str, ...], overwrite: Container[bytes] = (), skip: Iterable[bytes] = ()
 ) -> list[bytes]:
     """Copy the checkout's untracked files under `paths` that the worktree lacks, and return their names."""
 
@@ -107,7 +107,7 @@ async def copy_in(
         for name in names:
             source, target = checkout.root / os.fsdecode(name), worktree / os.fsdecode(name)
             inside = target.parent.resolve().is_relative_to(worktree.resolve())  # an agent may have left a link
-            if source.is_file() and inside and (name in again or not os.path.lexists(target)):
+            if source.is_file() and inside and (name in overwrite or not os.path.lexists(target)):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.unlink(missing_ok=True)
                 shutil.copy2(source, target)
@@ -117,7 +117,7 @@ async def copy_in(
     present = [f":(literal){path}" for path in paths if (checkout.root / path).exists()]
     if not present:
         return []
-    listed = await checkout.git.raw(checkout.root, "ls-files", "-z", "--others", "--", *present)
+    listed = await checkout.git.output_bytes(checkout.root, "ls-files", "-z", "--others", "--", *present)
     return await trio.to_thread.run_sync(copy, sorted(split_paths(listed).difference(skip)))
 
 
@@ -130,13 +130,13 @@ def _require_unused(branch: str, worktrees: dict[Path, list[str]]) -> None:
 
 async def _add(checkout: Checkout, path: Path, commit: str, *options: str) -> None:
     """git takes a worktree back if it fails, but not if only its post-checkout hook does, as one may before setup."""
-    done = await checkout.git.attempt(checkout.root, "worktree", "add", "-q", *options, str(path), commit)
+    done = await checkout.git.run(checkout.root, "worktree", "add", "-q", *options, str(path), commit, check=False)
     if done.returncode < 0 or done.returncode > 128 or not (path / ".git").is_file():
-        check(done, "git could not make the worktree", "environment")
+        raise_for_failure(done, "git could not make the worktree", "environment")
 
 
 async def _list(checkout: Checkout) -> dict[Path, list[str]]:
-    listed = await checkout.git.run(checkout.root, "worktree", "list", "--porcelain")
+    listed = await checkout.git.output(checkout.root, "worktree", "list", "--porcelain")
     blocks = (block.splitlines() for block in listed.strip().split("\n\n"))
     return {Path(lines[0].removeprefix("worktree ")): lines for lines in blocks}
 
@@ -144,4 +144,4 @@ async def _list(checkout: Checkout) -> dict[Path, list[str]]:
 async def _remove(checkout: Checkout, path: Path) -> None:
     # git refuses a directory that lacks its `.git` file, as a half-removed one may, or that has submodules.
     await trio.to_thread.run_sync(lambda: shutil.rmtree(path, ignore_errors=True))
-    await checkout.git.attempt(checkout.root, "worktree", "remove", "--force", "--force", str(path))
+    await checkout.git.run(checkout.root, "worktree", "remove", "--force", "--force", str(path), check=False)

@@ -1,0 +1,90 @@
+"""The step that creates the worktree, or takes it up again, at the start of a run."""
+
+from sequantd.engine import keep_work
+from sequantd.engine.base_branch import fetch_base, fork_point
+from sequantd.engine.context import Context
+from sequantd.engine.remote_branch import fetch_remote_tip, take_in_others_commits
+from sequantd.engine.restore import require_idle
+from sequantd.errors import StepError
+from sequantd.model import events as ev
+from sequantd.model.reports import Mutation
+from sequantd.model.results import Tip
+from sequantd.process.disk import require_room_for_worktree
+from sequantd.settings.lockfiles import touches_dependencies
+from sequantd.workflow import branch_policy
+
+
+async def prepare(ctx: Context) -> None:
+    """Fetch, have a worktree on the branch, and put the branch where the work has to go on from."""
+    state = ctx.state
+    branch = ctx.branch
+    is_new = not branch.worktree.exists()
+    if is_new:
+        require_room_for_worktree(ctx.worktree, ctx.runtime.settings.min_free_disk_mb)
+    await ctx.append(ev.WorktreeRequested(str(ctx.worktree), is_new))
+
+    base_branch, base = await fetch_base(ctx)
+    remote_tip = await fetch_remote_tip(ctx)
+    await _require_publishable(ctx, base)
+    start = branch_policy.start_commit(state, base, remote_tip)
+    created = await branch.ensure_worktree(start)
+    if state.run.options.pr and remote_tip is None:
+        await branch.push_remote.forget(branch.name)
+
+    head, fork = await _position_branch(ctx, base_branch, base, remote_tip)
+    if created or branch_policy.may_move_branch(state):
+        await branch.update_submodules(fork)
+    if created:
+        await branch.run_post_checkout(head)
+    await branch.copy_from_checkout(fork)
+    tip = await branch.tip(head, fork)
+    await keep_work.keep_displaced_files(ctx)
+
+    needs_setup = created or await dependencies_changed(ctx, tip)
+    mutations: tuple[Mutation, ...] = ()
+    if start == remote_tip:  # the work is built on a published branch, which may have a pull request
+        mutations = await ctx.tracker.mutations(state.run.target)
+    shared = branch_policy.is_shared(state, remote_tip)
+    await ctx.append(ev.WorktreeReady(str(ctx.worktree), base_branch, tip, needs_setup, shared, mutations))
+
+
+async def dependencies_changed(ctx: Context, tip: Tip) -> bool:
+    """Return whether setup has to run again, because the branch has moved to `tip` during this step."""
+    before = ctx.state.tip.head
+    if before in ("", tip.head):
+        return False
+    return touches_dependencies(await ctx.branch.history.changed_paths(before, tip.head))
+
+
+async def _require_publishable(ctx: Context, base: str) -> None:
+    """Fail now if signing or pushing would fail later, before any work is paid for."""
+    if ctx.state.run.stops_early:
+        return
+    await ctx.branch.signer.probe(base)
+    if ctx.state.run.options.pr:
+        await ctx.branch.push_remote.probe(base, ctx.branch.name)
+
+
+async def _position_branch(ctx: Context, base_branch: str, base: str, remote_tip: str | None) -> tuple[str, str]:
+    """Take in other people's commits, rebase and sign, as far as the rules say. Return the head and the fork point."""
+    state = ctx.state
+    branch = ctx.branch
+    status = await branch.worktree.status()
+    require_idle(ctx, status)
+    head = status.head
+    if branch_policy.refuses_local_commits(state, head, remote_tip) and not await branch.rebaser.we_moved_head():
+        raise StepError("environment", "The worktree has commits that the daemon did not make. A retry takes them in.")
+    if branch_policy.may_move_branch(state):
+        head = await take_in_others_commits(ctx, head, remote_tip)
+
+    shared = branch_policy.is_shared(state, remote_tip)
+    fork = await fork_point(ctx, head, base, base_branch, shared=shared)
+    if branch_policy.rebases_before_work(state, base_branch, head=head, fork=fork, base=base, shared=shared):
+        description = base_branch
+        if state.base.parent:
+            description = state.base.parent.branch
+        head = await branch.rebaser.rebase(fork, base, description)
+        fork = base
+    if branch_policy.may_move_branch(state):
+        head = await branch.signer.sign(head, fork)
+    return head, fork
