@@ -1,4 +1,4 @@
-"""Keeping what an agent or a person wrote and the branch does not hold."""
+"""Keeps what an agent or a person wrote and the branch does not hold."""
 
 import logging
 import shutil

@@ -1,4 +1,4 @@
-"""Finding what does not belong in a commit: large files, floods of files, and installed dependencies."""
+"""Finds what does not belong in a commit: large files, floods of files, and installed dependencies."""
 
 import os
 import posixpath
@@ -21,7 +21,7 @@ class Change:
 
 
 def find_artifacts(change: Change, limits: CommitLimits) -> dict[Artifact, set[bytes]]:
-    """Each artifact, with the paths that make it up."""
+    """Return each artifact, with the paths that make it up."""
     allowed = set(file_types.matching(map(os.fsdecode, change.sizes), limits.allow))
     sizes = {path: size for path, size in change.sizes.items() if os.fsdecode(path) not in allowed}
     new = {path for path in sizes if path not in change.before}
@@ -44,7 +44,7 @@ def find_artifacts(change: Change, limits: CommitLimits) -> dict[Artifact, set[b
 
 
 def _dependency_directories(new: set[bytes], before: Collection[bytes]) -> dict[bytes, set[bytes]]:
-    """One that the project already tracks files in is there on purpose."""
+    """Return the new files in each directory of dependencies. One that the project already tracks is left out."""
     markers = {os.fsencode(name) for name in file_types.DEPENDENCY_MARKERS}
     marked = {posixpath.dirname(path) for path in new if posixpath.basename(path) in markers}
     names = {os.fsencode(name) for name in file_types.DEPENDENCY_DIRECTORIES}
@@ -54,20 +54,24 @@ def _dependency_directories(new: set[bytes], before: Collection[bytes]) -> dict[
             if directory in marked or posixpath.basename(directory) in names:
                 found[directory].add(path)
                 break
-    tracked = {directory for path in before for directory in directories_above(path)} if found else set()
+    if not found:
+        return {}
+    tracked = {directory for path in before for directory in directories_above(path)}
     return {directory: paths for directory, paths in found.items() if directory not in tracked}
 
 
 def directories_above(path: bytes) -> Iterator[bytes]:
-    """The directories that hold a path, outermost first."""
+    """Yield the directories that hold a path, outermost first."""
     parts = path.split(b"/")
     for depth in range(1, len(parts)):
         yield b"/".join(parts[:depth])
 
 
 def _count_without_moves(added: Collection[bytes], deleted: Collection[bytes]) -> int:
-    """A new file with the name of a deleted one was most likely moved."""
-    return (Counter(map(posixpath.basename, added)) - Counter(map(posixpath.basename, deleted))).total()
+    """Count the added files, except those with the name of a deleted one, which were most likely moved."""
+    added_names = Counter(map(posixpath.basename, added))
+    deleted_names = Counter(map(posixpath.basename, deleted))
+    return (added_names - deleted_names).total()
 
 
 def _by_top_directory(paths: Collection[bytes]) -> dict[bytes, set[bytes]]:

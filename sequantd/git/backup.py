@@ -1,4 +1,4 @@
-"""Giving a worktree's room back without losing anything that cannot be made again."""
+"""Frees a worktree's disk space without losing anything that cannot be made again."""
 
 import os
 from dataclasses import dataclass
@@ -11,63 +11,70 @@ from sequantd.git.edit_guard import ExternalEditGuard
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.git.worktree import Worktree
-from sequantd.git.worktree_admin import delete_branch, holder_of, remove_worktree
+from sequantd.git.worktree_admin import delete_branch, worktree_of, remove_worktree
 
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gradle", ".next", ".turbo"}
 
 
 @dataclass(frozen=True)
 class Backup:
+    """Backs up a worktree and its branch, and removes them."""
+
     checkout: Checkout
     worktree: Worktree
 
     async def dependencies(self) -> list[Path]:
-        """Only those that git ignores, whole: any other may be someone's work."""
+        """Return the directories of dependencies that git ignores as a whole. Any other may be someone's work."""
         options = ("--porcelain", "-z", "--ignored", "--untracked-files=normal", "--ignore-submodules=all")
-        lines = (await self.worktree.git.output(self.worktree.path, "status", *options)).split("\0")
-        ignored = (self.worktree.path / line[3:] for line in lines if line.startswith("!! ") and line.endswith("/"))
-        return [path for path in ignored if path.name in DEPENDENCIES and file_types.can_be_made_again(path)]
+        listing = await self.worktree.git.output(self.worktree.path, "status", *options)
+        found = []
+        for line in listing.split("\0"):
+            if line.startswith("!! ") and line.endswith("/"):
+                directory = self.worktree.path / line.removeprefix("!! ")
+                if directory.name in DEPENDENCIES and file_types.can_be_made_again(directory):
+                    found.append(directory)
+        return found
 
     async def save(self) -> str | None:
-        """The branch, with whatever is uncommitted as one more commit. Returns the ref, unless there is nothing."""
-        git, where, commit = self.worktree.git, self.worktree.path, await self.checkout.branch_tip(self.worktree.branch)
+        """Save the branch under a ref, with whatever is uncommitted as one more commit. Return the ref, if any."""
+        commit = await self.checkout.branch_tip(self.worktree.branch)
         if self.worktree.exists():
             await self.require_saveable()
-            head, tree = await self.worktree.head(), await self.worktree.tree_without(self.worktree.left_out.copied)
-            if head != commit or tree != await git.output(where, "rev-parse", "HEAD^{tree}"):
-                parents = [word for parent in dict.fromkeys(filter(None, [head, commit])) for word in ("-p", parent)]
-                commit = await git.output(where, "commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", *parents, tree)
+            commit = await self._commit_everything(commit)
         if commit is None:
             return None
-        ref = f"refs/sequantd/backup/{where.name}/{commit[:12]}"
-        await git.output(self.checkout.root, "update-ref", ref, commit)
+        ref = f"refs/sequantd/backup/{self.worktree.path.name}/{commit[:12]}"
+        await self.worktree.git.run(self.checkout.root, "update-ref", ref, commit)
         return ref
 
     async def require_saveable(self) -> None:
+        """Fail if the worktree has changes in a nested repository or a submodule, which no backup would hold."""
         nested = [os.fsdecode(name) for name in await self.worktree.uncommitted() if name.endswith(b"/")]
-        if isolate_errors := nested + await submodules.edited(self.worktree.git, self.worktree.path, new_commits_too=True):
-            message = (
-                f"{isolate_errors[0]} in the worktree is a repository of its own, whose changes no backup would hold."
-            )
+        nested += await submodules.edited(self.worktree.git, self.worktree.path, new_commits_too=True)
+        if nested:
+            message = f"{nested[0]} in the worktree is a repository of its own, whose changes no backup would hold."
             raise StepError("environment", message, f"Move them out of {self.worktree.path}")
 
-    async def reason_to_keep(self, remote: str, number: int, last_head: str) -> str | None:
-        """What a closed pull request does not hold. By commits, since after a squash git calls them all unmerged."""
-        worktree, history = self.worktree, History(self.checkout.common_dir, self.checkout.blob)
+    async def reason_to_keep(self, remote: str, pull_ref: str, last_head: str) -> str | None:
+        """Return why the worktree has to outlast its closed pull request, or None if that holds all of the work.
+
+        It compares commits with the pull request's last head, since after a squash git calls them all unmerged.
+        """
+        worktree = self.worktree
         commits = {await self.checkout.branch_tip(worktree.branch)}
-        if await holder_of(self.checkout, worktree.branch) not in (None, worktree.path):
+        if await worktree_of(self.checkout, worktree.branch) not in (None, worktree.path):
             return "its branch is checked out elsewhere"
         if worktree.exists():
-            edited = await submodules.edited(worktree.git, worktree.path, new_commits_too=True)
-            uncommitted = await worktree.uncommitted() - worktree.left_out.paths
-            if edited or worktree.operation() or uncommitted or await ExternalEditGuard(worktree).claimed():
+            if await self._has_uncommitted_changes():
                 return "it has uncommitted changes"
             commits.add(await worktree.head())
         elif worktree.path.exists():
             return "git no longer knows it"
+
+        history = History(self.checkout.common_dir, self.checkout.blob)
         for commit in filter(None, commits - {last_head}):
             if not await history.has(last_head):
-                await Remote(self.checkout, remote).fetch_pull(number)
+                await Remote(self.checkout, remote).fetch_pull(pull_ref)
             if not (await history.has(last_head) and await history.contains(last_head, commit)):
                 return "it has commits that the pull request lacks"
         return None
@@ -76,3 +83,23 @@ class Backup:
         await remove_worktree(self.checkout, self.worktree.path)
         if with_branch:
             await delete_branch(self.checkout, self.worktree.branch)
+
+    async def _commit_everything(self, branch_tip: str | None) -> str:
+        """Return a commit that holds the files as they are, with both HEAD and the branch in its history."""
+        worktree = self.worktree
+        head = await worktree.head()
+        tree = await worktree.tree_without(worktree.left_out.copied)
+        if head == branch_tip and tree == await worktree.git.output(worktree.path, "rev-parse", "HEAD^{tree}"):
+            return head
+        command = ["commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", "-p", head]
+        if branch_tip and branch_tip != head:
+            command += ["-p", branch_tip]
+        return await worktree.git.output(worktree.path, *command, tree)
+
+    async def _has_uncommitted_changes(self) -> bool:
+        worktree = self.worktree
+        if await submodules.edited(worktree.git, worktree.path, new_commits_too=True) or worktree.operation():
+            return True
+        if await worktree.uncommitted() - worktree.left_out.paths:
+            return True
+        return bool(await ExternalEditGuard(worktree).claimed())

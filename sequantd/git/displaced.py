@@ -1,4 +1,4 @@
-"""Untracked files that are in the way of a rebase or a merge, because the other side tracks their paths.
+"""Moves untracked files out of the way of a rebase or a merge whose other side tracks their paths.
 
 git would overwrite an ignored one without a word, and refuse to go on at any other.
 """
@@ -17,6 +17,8 @@ DISPLACED = "sequantd-displaced"  # in the worktree's git directory
 
 @dataclass(frozen=True)
 class Displaced:
+    """The directory in which those files wait, until they are put back or kept elsewhere."""
+
     worktree: Worktree
 
     @property
@@ -24,7 +26,7 @@ class Displaced:
         return self.worktree.git_dir / DISPLACED
 
     async def move_away(self, incoming: Collection[bytes]) -> None:
-        """Make room for these paths."""
+        """Move away the untracked files that are at, above or below these paths."""
         tracked = await self.worktree.tracked()
         wanted = set(incoming) - tracked
         wanted |= {parent for path in wanted for parent in directories_above(path) if self._is_file(parent)}
@@ -33,7 +35,7 @@ class Displaced:
         move_files(map(os.fsdecode, in_the_way), self.worktree.path, self.directory)
 
     def put_back(self) -> None:
-        """Return those whose place is free."""
+        """Move back the files whose path is free again."""
         for name in self.names():
             path = os.fsencode(name)
             blocked = os.path.lexists(self.worktree.full_path(path)) or any(map(self._is_file, directories_above(path)))
@@ -45,5 +47,5 @@ class Displaced:
         return sorted(str(path.relative_to(self.directory)) for path in found)
 
     def _is_file(self, path: bytes) -> bool:
-        place = self.worktree.full_path(path)
-        return place.is_symlink() or place.is_file()
+        file = self.worktree.full_path(path)
+        return file.is_symlink() or file.is_file()

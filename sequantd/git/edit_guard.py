@@ -1,74 +1,89 @@
-"""Knowing whether anyone has been in a worktree while the daemon was not."""
+"""Notices whether anyone has edited a worktree while the daemon was not working in it."""
 
 import json
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
 from sequantd.errors import StepError
-from sequantd.git.left_out import digest
+from sequantd.git.left_out import digest, read_json, replace_file
 from sequantd.git.worktree import Worktree
 
 NAMED = 20
+SNAPSHOT = "sequantd-seal"  # in the worktree's git directory
 
 
 @dataclass(frozen=True)
 class ExternalEditGuard:
-    """A list of what was uncommitted when the daemon left. One that is killed leaves none."""
+    """Keeps a snapshot of what was uncommitted when the daemon left. A daemon that is killed leaves none."""
 
     worktree: Worktree
 
-    @property
-    def _file(self) -> Path:
-        return self.worktree.git_dir / "sequantd-seal"
-
     async def close(self, *, mid_phase: bool) -> None:
-        """An unbroken seal stays: what it would reveal is no more ours for our having come and gone."""
-        if self.worktree.exists() and not self._file.exists():
-            if not mid_phase:
-                await self.worktree.note_untracked()
-            await self._write(await self.worktree.uncommitted())
+        """Take the snapshot, as the daemon leaves the worktree.
+
+        One that is still there stays, since the edits that it would reveal have not become ours meanwhile.
+        """
+        if not self.worktree.exists() or self._file.exists():
+            return
+        status = await self.worktree.status()
+        if not mid_phase:
+            await self.worktree.note_untracked(status)
+        await self._write(status.changed | status.untracked)
+
+    async def open(self) -> None:
+        """Fail if the worktree has changes that the snapshot lacks. Otherwise drop the snapshot."""
+        if not (self.worktree.exists() and self._file.exists()):
+            return
+        snapshot = self._read()
+        now = await self._digests(await self.worktree.uncommitted() - self.worktree.left_out.paths)
+        edited = sorted(name for name, found in now.items() if snapshot.get(name) != found)
+        if edited:
+            raise external_changes_error(self.worktree.path, edited)
+        self._file.unlink()
 
     async def accept(self) -> None:
-        """What is there now, a person has asked to have committed."""
+        """Accept what is there now, since a person has asked to have it committed."""
         if self.worktree.exists():
             self.worktree.left_out.remove_untracked(await self.claimed())
             await self._write(await self.worktree.uncommitted())
 
     async def accept_nothing(self) -> None:
+        """Count every uncommitted change as someone else's."""
         await self._write(set())
 
     async def claimed(self) -> set[bytes]:
-        """What setup or a check left lying about, and a person has since added to git or changed."""
-        left = self.worktree.left_out.untracked - self.worktree.left_out.copied
-        sealed = json.loads(self._file.read_text()) if self._file.exists() else {}
-        now = await self._digests(left)
-        changed = {os.fsencode(name) for name, stamp in now.items() if sealed.get(name, stamp) != stamp}
-        return changed | (left & await self.worktree.tracked())
+        """Return the files that setup or a check left behind, and that a person has since added to git or changed."""
+        leftovers = self.worktree.left_out.untracked - self.worktree.left_out.copied
+        snapshot = self._read()
+        now = await self._digests(leftovers)
+        changed = {os.fsencode(name) for name, found in now.items() if snapshot.get(name, found) != found}
+        return changed | (leftovers & await self.worktree.tracked())
 
-    async def open(self) -> None:
-        if not (self.worktree.exists() and self._file.exists()):
-            return
-        sealed = json.loads(self._file.read_text())
-        now = await self._digests(await self.worktree.uncommitted() - self.worktree.left_out.paths)
-        if foreign := sorted(name for name, found in now.items() if sealed.get(name) != found):
-            raise external_changes_error(self.worktree.path, foreign)
-        self._file.unlink()
+    @property
+    def _file(self) -> Path:
+        return self.worktree.git_dir / SNAPSHOT
 
-    async def _write(self, names: set[bytes]) -> None:
-        partial = self._file.with_suffix(".new")
-        partial.write_text(json.dumps(await self._digests(names)))
-        partial.replace(self._file)
+    def _read(self) -> dict[str, str]:
+        return read_json(self._file)
 
-    async def _digests(self, names: set[bytes]) -> dict[str, str]:
-        def digests() -> dict[str, str]:
-            paths = {name: os.fsdecode(name) for name in names}
-            return {path: _digest(self.worktree.path / path, roughly=name in left_out) for name, path in paths.items()}
+    async def _write(self, names: Collection[bytes]) -> None:
+        replace_file(self._file, json.dumps(await self._digests(names)).encode())
 
+    async def _digests(self, names: Collection[bytes]) -> dict[str, str]:
+        if not names:
+            return {}
         left_out = self.worktree.left_out.paths
-        return await trio.to_thread.run_sync(digests) if names else {}
+
+        def digests() -> dict[str, str]:
+            return {
+                os.fsdecode(name): _digest(self.worktree.full_path(name), roughly=name in left_out) for name in names
+            }
+
+        return await trio.to_thread.run_sync(digests)
 
 
 def external_changes_error(worktree: Path, names: list[str]) -> StepError:

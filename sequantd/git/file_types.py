@@ -1,4 +1,4 @@
-"""Which of the changed files are tests, which are source, which steer CI or an agent, and which were installed."""
+"""Classifies files: tests, source, configuration of CI or of an agent, and installed dependencies."""
 
 import os
 from collections.abc import Iterable
@@ -8,22 +8,36 @@ from dulwich.ignore import IgnoreFilter
 
 DOCUMENTS = ("*.md", "*.mdx", "*.rst", "*.adoc", "/docs/", "/doc/", "CHANGELOG*", "LICENSE*")
 STEERING = (
-    *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.woodpecker*", "/.ci/"),
-    *("/.gitlab-ci.yml", "/.travis.yml", "/azure-pipelines.yml", "Jenkinsfile"),
-    *("/.sequant/", "/.mcp.json", "/.claude/", "/.husky/", "/.githooks/", "/.pre-commit-config.yaml", "/.envrc"),
+    "/.github/workflows/",
+    "/.github/actions/",
+    "/.circleci/",
+    "/.buildkite/",
+    "/.woodpecker*",
+    "/.ci/",
+    "/.gitlab-ci.yml",
+    "/.travis.yml",
+    "/azure-pipelines.yml",
+    "Jenkinsfile",
+    "/.sequant/",
+    "/.mcp.json",
+    "/.claude/",
+    "/.husky/",
+    "/.githooks/",
+    "/.pre-commit-config.yaml",
+    "/.envrc",
 )
 # Directories that package managers and build tools fill.
 DEPENDENCY_DIRECTORIES = frozenset(
     {"node_modules", "bower_components", "jspm_packages", ".pnpm-store", ".next", ".turbo"}
     | {".venv", "venv", "site-packages", "__pypackages__", ".tox", ".nox", ".gradle", ".terraform"}
 )
-ALWAYS_GENERATED = (DEPENDENCY_DIRECTORIES | {"__pycache__"}) - {"venv", ".terraform"}  # the second holds state
+ALWAYS_GENERATED = (DEPENDENCY_DIRECTORIES | {"__pycache__"}) - {"venv", ".terraform"}  # `.terraform` holds state
 DEPENDENCY_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # files that make any directory one of them
 BUILD_FILES = ("Cargo.toml", "pom.xml", "build.sbt")  # of the tools that build into `target`
 
 
 def can_be_made_again(directory: Path) -> bool:
-    """Whether a directory holds only dependencies, caches or build output. `venv` or `target` may be source."""
+    """Return whether a directory holds only dependencies, caches or build output. `venv` or `target` may be source."""
     if directory.is_symlink():
         return False
     if directory.name in ALWAYS_GENERATED:
@@ -34,17 +48,21 @@ def can_be_made_again(directory: Path) -> bool:
 
 
 def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
-    """By patterns as in `.gitignore`, except that `!` can also take a file out of a directory that matches."""
+    """Return the paths that match patterns as in `.gitignore`. Here `!` can also take a file out of a directory."""
     rules = IgnoreFilter([os.fsencode(pattern) for pattern in patterns])
 
     def matches(path: str) -> bool:
-        names = [path, *(f"{parent}/" for parent in PurePosixPath(path).parents[:-1])]
-        answers = (rules.is_ignored(name.encode(errors="replace")) for name in names)  # dulwich takes only UTF-8
-        return next((answer for answer in answers if answer is not None), False)
+        directories = [f"{parent}/" for parent in PurePosixPath(path).parents[:-1]]
+        for name in [path, *directories]:  # the innermost answer counts
+            answer = rules.is_ignored(name.encode(errors="replace"))  # dulwich takes only UTF-8
+            if answer is not None:
+                return answer
+        return False
 
     return [path for path in paths if matches(path)]
 
 
 def sources(paths: list[str], test_patterns: Iterable[str]) -> list[str]:
-    others = {*matching(paths, test_patterns), *matching(paths, DOCUMENTS)}
+    """Return the paths that are neither tests nor documents."""
+    others = set(matching(paths, test_patterns) + matching(paths, DOCUMENTS))
     return [path for path in paths if path not in others]

@@ -1,4 +1,4 @@
-"""Questions about commits, by SHA. Each opens the repository anew: dulwich's `Repo` is not thread-safe."""
+"""Answers questions about commits, by SHA, with dulwich."""
 
 import os
 import posixpath
@@ -24,6 +24,8 @@ MAX_LINKS = 5
 
 @dataclass(frozen=True)
 class CommitInfo:
+    """What a commit holds, as far as it takes to recreate it."""
+
     tree: str
     parents: list[str]
     author: str
@@ -33,9 +35,12 @@ class CommitInfo:
 
 
 class History:
+    """A clone's commits. Each question opens the repository anew, since dulwich's `Repo` is not thread-safe."""
+
     def __init__(self, common_dir: Path, fetch: Callable[[str], Awaitable[bytes]]) -> None:
         """`fetch` gets a file's content that a partial clone lacks."""
-        self._common_dir, self._fetch = common_dir, fetch
+        self._common_dir = common_dir
+        self._fetch = fetch
 
     async def _ask(self, question: Callable[[Repo], T]) -> T:
         def answer() -> T:
@@ -50,15 +55,22 @@ class History:
 
     async def merge_base(self, one: str, other: str) -> str | None:
         found = await self._ask(lambda repo: find_merge_base(repo, [_id(one), _id(other)]))
-        return found[0].decode() if found else None
+        if not found:
+            return None
+        return found[0].decode()
 
     async def has(self, commit: str) -> bool:
         return await self._ask(lambda repo: _id(commit) in repo.object_store)
 
     async def contains(self, commit: str, ancestor: str) -> bool:
-        return commit == ancestor or (await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor)
+        """Return whether `ancestor` is the commit itself, or in its history."""
+        if commit == ancestor:
+            return True
+        return await self.has(ancestor) and await self.merge_base(commit, ancestor) == ancestor
 
     async def has_merges(self, head: str, base: str) -> bool:
+        """Return whether any of the commits after `base` is a merge."""
+
         def question(repo: Repo) -> bool:
             return any(len(entry.commit.parents) > 1 for entry in repo.get_walker([_id(head)], [_id(base)]))
 
@@ -69,21 +81,26 @@ class History:
         assert isinstance(found, Commit)
         encoding = (found.encoding or b"utf-8").decode()
         return CommitInfo(
-            found.tree.decode(),
-            [parent.decode() for parent in found.parents],
-            found.author.decode(encoding, "replace"),
-            f"@{found.author_time} {format_timezone(found.author_timezone).decode()}",
-            found.message.decode(encoding, "replace"),
-            bool(found.gpgsig),
+            tree=found.tree.decode(),
+            parents=[parent.decode() for parent in found.parents],
+            author=found.author.decode(encoding, "replace"),
+            date=f"@{found.author_time} {format_timezone(found.author_timezone).decode()}",
+            message=found.message.decode(encoding, "replace"),
+            signed=bool(found.gpgsig),
         )
 
     async def names(self, commit: str, directory: str) -> list[str]:
+        """Return the names in one directory of a commit."""
+
         def question(repo: Repo) -> list[str]:
             try:
-                tree = repo[tree_lookup_path(repo.__getitem__, _tree(repo, commit), directory.encode())[1]]
+                _, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), directory.encode())
+                tree = repo[sha]
             except (KeyError, NotTreeError):
                 return []
-            return [name.decode(errors="replace") for name in tree] if isinstance(tree, Tree) else []
+            if not isinstance(tree, Tree):
+                return []
+            return [name.decode(errors="replace") for name in tree]
 
         return await self._ask(question)
 
@@ -92,50 +109,59 @@ class History:
 
     async def changed_paths(self, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
         def question(repo: Repo) -> list[str]:
-            changes = tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new))
-            entries = (change.new or (change.old if deleted_too else None) for change in changes)
-            return sorted({os.fsdecode(entry.path) for entry in entries if entry})
+            paths = set()
+            for change in tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new)):
+                if change.new:
+                    paths.add(os.fsdecode(change.new.path))
+                elif change.old and deleted_too:
+                    paths.add(os.fsdecode(change.old.path))
+            return sorted(paths)
 
         return await self._ask(question)
 
     async def introduced(self, commit: str) -> list[tuple[str, str]]:
-        """The path and the blob of each file that differs from what every parent has there."""
+        """Return the path and the blob of each file that differs from what every parent has there."""
 
         def question(repo: Repo) -> list[tuple[str, str]]:
             found = repo[_id(commit)]
             assert isinstance(found, Commit)
-            parents = [_tree(repo, parent.decode()) for parent in found.parents]
-            changes = (tree_changes(repo.object_store, parent, found.tree) for parent in [*parents] or (None,))
-            new = set.intersection(*({change.new for change in each if change.new} for each in changes))
+            parent_trees: list[ObjectID | None] = [_tree(repo, parent.decode()) for parent in found.parents]
+            if not parent_trees:
+                parent_trees = [None]  # a root commit introduces all of its files
+            by_parent = []
+            for parent_tree in parent_trees:
+                changes = tree_changes(repo.object_store, parent_tree, found.tree)
+                by_parent.append({change.new for change in changes if change.new})
+            new = set.intersection(*by_parent)
             return sorted((os.fsdecode(each.path), each.sha.decode()) for each in new if not S_ISGITLINK(each.mode))
 
         return await self._ask(question)
 
     async def content(self, blob: str) -> bytes:
-        return (
-            await self._ask(lambda repo: repo[_id(blob)].as_raw_string())
-            if await self.has(blob)
-            else await self._fetch(blob)
-        )
+        """Return a blob's bytes, which a partial clone may have to fetch."""
+        if await self.has(blob):
+            return await self._ask(lambda repo: repo[_id(blob)].as_raw_string())
+        return await self._fetch(blob)
 
     async def file(self, commit: str, path: str) -> tuple[str, str] | None:
-        """A file's own path and its text, following symbolic links that stay inside the commit."""
+        """Return a file's own path and its text, following symbolic links that stay inside the commit."""
 
-        def question(repo: Repo) -> tuple[int, str, bytes | None] | None:
+        def question(repo: Repo) -> tuple[int, ObjectID] | None:
             try:
-                mode, sha = tree_lookup_path(repo.__getitem__, _tree(repo, commit), os.fsencode(path))
+                return tree_lookup_path(repo.__getitem__, _tree(repo, commit), os.fsencode(path))
             except (KeyError, NotTreeError, ValueError):
                 return None
-            if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-                return None
-            return mode, sha.decode(), repo[sha].as_raw_string() if sha in repo.object_store else None
 
         for _ in range(MAX_LINKS):
-            if (found := await self._ask(question)) is None:
-                break
-            mode, sha, data = found
-            text = (await self._fetch(sha) if data is None else data).decode("utf-8-sig", errors="replace")
-            if not stat.S_ISLNK(mode):
+            found = await self._ask(question)
+            if found is None:
+                return None
+            mode, blob = found
+            if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+                return None
+            data = await self.content(blob.decode())
+            text = data.decode("utf-8-sig", errors="replace")
+            if stat.S_ISREG(mode):
                 return path, text
             path = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
         return None

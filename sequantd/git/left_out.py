@@ -1,4 +1,4 @@
-"""The files in a worktree that the daemon's commits leave out."""
+"""Keeps lists of the files in a worktree that the daemon's commits leave out."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ OF_SERVICES = "sequantd-of-services"
 
 @dataclass(frozen=True)
 class LeftOut:
-    """There are two kinds: copies from the user's checkout, and what was untracked before a writing phase began."""
+    """The files left out: copies from the user's checkout, and what was untracked before a writing phase began."""
 
     worktree: Path
     git_dir: Path
@@ -32,7 +32,7 @@ class LeftOut:
 
     @property
     def copied(self) -> set[bytes]:
-        """These may hold secrets, so they are left out whatever an agent does with them."""
+        """The copies. They may hold secrets, so they are left out whatever an agent does with them."""
         return self._read(COPIED)
 
     @property
@@ -68,9 +68,8 @@ class LeftOut:
         self._write(OF_SERVICES, self._read(OF_SERVICES) | set(names))
 
     async def edited(self) -> set[bytes]:
-        """Those of `untracked` that have changed since they were recorded, except a service's."""
-        path = self.git_dir / DIGESTS
-        recorded = json.loads(path.read_bytes()) if path.exists() else {}
+        """Return those of `untracked` that have changed since they were recorded, except a service's."""
+        recorded = read_json(self.git_dir / DIGESTS)
         now = await self._digests(self.untracked - self._read(OF_SERVICES))
         return {os.fsencode(name) for name, found in now.items() if found != recorded.get(name, found)}
 
@@ -82,14 +81,16 @@ class LeftOut:
 
     def _read(self, name: str) -> set[bytes]:
         path = self.git_dir / name
-        return split_paths(path.read_bytes()) if path.exists() else set()
+        if not path.exists():
+            return set()
+        return split_paths(path.read_bytes())
 
     def _write(self, name: str, paths: Collection[bytes]) -> None:
         replace_file(self.git_dir / name, b"\0".join(paths))
 
 
 def digest(path: Path) -> str:
-    """A text that changes whenever the content of a file, a link or a nested repository does."""
+    """Return a text that changes whenever the content of a file, a link or a nested repository does."""
     if path.is_symlink():
         return f"link to {path.readlink()}"
     if path.is_dir():
@@ -104,9 +105,17 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def split_paths(listed: bytes) -> set[bytes]:
-    """The paths in the output of a git command that was given `-z`."""
-    return set(listed.split(b"\0")) - {b""}
+def split_paths(listing: bytes) -> set[bytes]:
+    """Return the paths in the output of a git command that was given `-z`."""
+    return set(listing.split(b"\0")) - {b""}
+
+
+def read_json(path: Path) -> dict[str, str]:
+    """Return the mapping in a file, or an empty one if there is no such file."""
+    if not path.exists():
+        return {}
+    mapping: dict[str, str] = json.loads(path.read_bytes())
+    return mapping
 
 
 def replace_file(path: Path, data: bytes) -> None:

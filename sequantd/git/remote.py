@@ -98,10 +98,10 @@ class Remote:
             commit = await self.fetch(branch)
         return branch, commit
 
-    async def fetch_pull(self, number: int) -> None:
-        """Fetch a pull request's commits, under no ref. GitHub keeps them after the branch is deleted."""
+    async def fetch_pull(self, ref: str) -> None:
+        """Fetch the commits under the forge's ref for a pull request, which outlasts its branch. No ref is written."""
         async with self._lock():
-            await self._fetch("--refmap=", "--", self.name, f"refs/pull/{number}/head")
+            await self._fetch("--refmap=", "--", self.name, ref)
 
     async def deepen(self, branch: str) -> None:
         """Fetch the history that the clone lacks, if it is shallow."""

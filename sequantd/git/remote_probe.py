@@ -1,4 +1,4 @@
-"""What has moved on a remote, and whether that conflicts with a branch. No worktree is needed."""
+"""Finds what has moved on a remote, and whether that conflicts with a branch. No worktree is needed."""
 
 import os
 from collections.abc import Collection
@@ -14,25 +14,34 @@ from sequantd.model.issue import Target
 
 
 class RemoteProbe:
+    """The poller's view of a remote: the one that branches are pushed to, or else the one that holds the base."""
+
     def __init__(self, git: Git, target: Target, pushed_to: bool) -> None:
-        """On the remote that holds the base, or on the one that branches are pushed to."""
         self._checkout = Checkout(git, Path(target.checkout), Path(target.git_dir)).within(target)
-        name = target.push_remote if pushed_to else target.remote
-        assert name
-        self._remote = Remote(self._checkout, name, pushed_to and target.has_push_url)
+        if pushed_to:
+            assert target.push_remote
+            self._remote = Remote(self._checkout, target.push_remote, target.has_push_url)
+        else:
+            assert target.remote
+            self._remote = Remote(self._checkout, target.remote)
 
     async def tips(self, branches: Collection[str]) -> dict[str, str]:
-        return (await self._remote.tips(*branches)).branches
+        tips = await self._remote.tips(*branches)
+        return tips.branches
 
     async def conflicts(self, head: str, branch: str, tip: str) -> tuple[str, ...]:
-        """With the remote's `branch`, which is at `tip`."""
-        git, root = self._checkout.git, self._checkout.root
-        if not await History(self._checkout.common_dir, self._checkout.blob).has(tip):
+        """Return the paths in which `head` conflicts with the remote's `branch`, which is at `tip`."""
+        checkout = self._checkout
+        if not await History(checkout.common_dir, checkout.blob).has(tip):
             tip = await self._remote.fetch(branch)
-        done = await git.run(root, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip, check=False)
-        if "usage:" in done.stderr.decode(errors="replace") or "unknown rev --write-tree" in error_line(done):
+        command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip)
+        done = await checkout.git.run(checkout.root, *command, check=False)
+        if b"usage:" in done.stderr or "unknown rev --write-tree" in error_line(done):
             raise StepError("environment", "Finding conflicts needs git 2.38 or later.")
         if not (done.returncode == 1 and done.stdout):
             raise_for_failure(done, f"git could not try a merge with {branch}", "environment")
             return ()
-        return tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path) or ("a directory",)
+        paths = tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path)
+        if not paths:
+            return ("a directory",)  # git names no file for a conflict between renamed directories
+        return paths

@@ -1,6 +1,7 @@
-"""Merging several branches in a scratch worktree, and seeing where their changes meet."""
+"""Merges several branches in a scratch worktree, and finds where their changes overlap."""
 
 import re
+import sys
 from dataclasses import dataclass
 
 from sequantd.git.errors import raise_for_failure
@@ -14,26 +15,39 @@ THROWAWAY = ("core.hooksPath=/dev/null", "rerere.enabled=false", "user.name=sequ
 
 @dataclass(frozen=True)
 class TrialMerge:
+    """Merges whose commits are thrown away with the scratch worktree."""
+
     worktree: Worktree
 
     async def merge(self, commit: str) -> list[str]:
-        """The paths in conflict. If there are any, the worktree is as it was."""
-        git, where = self.worktree.git, self.worktree.path
+        """Merge a commit, and return the paths in conflict. If there are any, the worktree is as it was."""
+        worktree = self.worktree
         options = ("-q", "--ff", "--no-verify", "--no-gpg-sign", "--no-verify-signatures", "-m", "Together")
-        done = await git.run(where, "merge", *options, commit, config=THROWAWAY, check=False)
-        if done.returncode and (paths := await self.worktree.unmerged()):
-            await git.output(where, "reset", "-q", "--hard")
-            return paths
-        raise_for_failure(done, "git merge failed", "environment")
-        return []
+        done = await worktree.git.run(worktree.path, "merge", *options, commit, config=THROWAWAY, check=False)
+        if done.returncode == 0:
+            return []
+        paths = await worktree.unmerged()
+        if not paths:
+            raise_for_failure(done, "git merge failed", "environment")
+        await worktree.git.run(worktree.path, "reset", "-q", "--hard")
+        return paths
 
     async def lines(self, base: str, head: str, path: str) -> Lines:
-        """An insertion counts for the line that it follows, and a binary file for all."""
-        literal = f":(literal){path}"
-        patch = await self.worktree.git.output_bytes(self.worktree.path, "diff", "-U0", *PLAIN_DIFF, base, head, "--", literal)
-        hunks = [(int(start), int(count or 1)) for start, count in HUNK.findall(patch)]
-        return [(start, start + max(count, 1) - 1) for start, count in hunks] or [(0, 10**12)]
+        """Return the lines of a file that a change touches.
+
+        An insertion counts for the line that it follows, and a change to a binary file for every line.
+        """
+        command = ("diff", "-U0", *PLAIN_DIFF, base, head, "--", f":(literal){path}")
+        patch = await self.worktree.git.output_bytes(self.worktree.path, *command)
+        ranges = []
+        for start, count in HUNK.findall(patch):
+            length = max(int(count or 1), 1)
+            ranges.append((int(start), int(start) + length - 1))
+        if not ranges:
+            return [(0, sys.maxsize)]
+        return ranges
 
 
 def meet(one: Lines, other: Lines) -> bool:
+    """Return whether two changes touch any of the same lines."""
     return any(first <= end and start <= last for first, last in one for start, end in other)

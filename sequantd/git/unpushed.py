@@ -1,4 +1,4 @@
-"""The rules that hold for every commit that is pushed, and rewriting the commits that a later one has corrected.
+"""Checks the commits that are about to be pushed, and rewrites those that a later one has corrected.
 
 A large file or a secret that a later commit removes would still be sent with the earlier commit.
 """
@@ -25,6 +25,8 @@ Version = tuple[bytes, Entry]  # a path, and what a commit has there
 
 @dataclass(frozen=True)
 class Unpushed:
+    """The commits from `base` to `head` that the remote lacks."""
+
     worktree: Worktree
     history: History
     signer: Signer
@@ -33,38 +35,41 @@ class Unpushed:
     base: str
 
     async def artifacts(self) -> list[Artifact]:
+        """Return the artifacts that any of the commits adds."""
         found: dict[Artifact, None] = {}
         for commit in await self.signer.unpublished(self.head, self.base):
             _, change = await self._change(commit)
             found |= dict.fromkeys(await trio.to_thread.run_sync(find_artifacts, change, self.limits))
         return list(found)
 
-    async def corrected(self, leaks: SecretScan) -> set[Version]:
-        """The versions of files that break a rule, and that the head no longer has."""
+    async def corrected(self, scan: SecretScan) -> set[Version]:
+        """Return the versions of files that are an artifact or hold a secret, and that the head no longer has."""
+        earlier = [commit for commit in await self.signer.unpublished(self.head, self.base) if commit != self.head]
+        if not earlier:
+            return set()
         final = await self.worktree.tree(self.head)
         found: set[Version] = set()
-        for commit in await self.signer.unpublished(self.head, self.base):
-            if commit == self.head:
-                continue
+        for commit in earlier:
             written, change = await self._change(commit)
             artifacts = await trio.to_thread.run_sync(find_artifacts, change, self.limits)
             offending = {path for paths in artifacts.values() for path in paths}
             for path, entry in written.items():
                 if final.get(path) == entry:
                     continue
-                if path in offending or await leaks.in_file(os.fsdecode(path), entry.object_id.decode()):
+                if path in offending or await scan.in_file(os.fsdecode(path), entry.object_id.decode()):
                     found.add((path, entry))
         return found
 
     async def rewrite(self, versions: Collection[Version]) -> str:
-        """Put what the head has in the place of these versions. Returns the new head, whose files are the same."""
+        """Put what the head has in the place of these versions. Return the new head, whose files are the same."""
         final = await self.worktree.tree(self.head)
         rewritten: dict[str, str] = {}
         for name in await self.signer.unpublished(self.head, self.base):
             commit = await self.history.commit(name)
             entries = await self.worktree.tree(name)
-            paths = [path for path, entry in versions if entries.get(path) == entry]
-            changes = {path: [final[path]] if path in final else [] for path in paths}
+            changes: dict[bytes, list[Entry]] = {path: [] for path, entry in versions if entries.get(path) == entry}
+            for path in changes.keys() & final.keys():
+                changes[path] = [final[path]]
             parents = [rewritten.get(parent, parent) for parent in commit.parents]
             if not changes and parents == commit.parents:
                 continue
@@ -75,20 +80,19 @@ class Unpushed:
                 rewritten[name] = await self.signer.recreate(commit, tree, parents, commit.message)
         head = rewritten[self.head]
         reason = f"{REFLOG_ACTION}: rewrite"
-        await self.worktree.git.output(self.worktree.path, "update-ref", "-m", reason, "HEAD", head, self.head)
+        await self.worktree.git.run(self.worktree.path, "update-ref", "-m", reason, "HEAD", head, self.head)
         return head
 
     async def _tree_with(self, commit: str, changes: dict[bytes, list[Entry]]) -> str:
-        git, where = self.worktree.git, self.worktree.path
         with self.worktree.scratch_index() as env:
-            await git.output(where, "read-tree", commit, env=env)
+            await self.worktree.git.run(self.worktree.path, "read-tree", commit, env=env)
             await self.worktree.set_entries(changes, env=env)
-            return await git.output(where, "write-tree", "--missing-ok", env=env)
+            return await self.worktree.git.output(self.worktree.path, "write-tree", "--missing-ok", env=env)
 
-    async def _change(self, commit: str) -> tuple[Tree, Change]:
-        """The files that a commit has and none of its parents has, and what that amounts to."""
-        tree = await self.worktree.tree(commit)
-        earlier = [await self.worktree.tree(each) for each in (*(await self.history.commit(commit)).parents, self.base)]
+    async def _change(self, sha: str) -> tuple[Tree, Change]:
+        """Return the files that a commit has and neither its parents nor the base have, and what that amounts to."""
+        commit = await self.history.commit(sha)
+        tree, *earlier = await self.worktree.trees(sha, *commit.parents, self.base)
         written = {
             path: entry
             for path, entry in tree.items()
@@ -104,6 +108,6 @@ class Unpushed:
         return written, Change(sizes, before, earlier[0].keys() - tree.keys())
 
     async def _sizes(self, tree: Tree) -> dict[bytes, int]:
-        asked = b"".join(entry.object_id + b"\n" for entry in tree.values())
-        listed = await self.worktree.git.output_bytes(self.worktree.path, "cat-file", "--batch-check=%(objectsize)", stdin=asked)
-        return dict(zip(tree, map(int, listed.split()), strict=True))
+        blobs = b"".join(entry.object_id + b"\n" for entry in tree.values())
+        listing = await self.worktree.git.output_bytes(self.worktree.path, "cat-file", "--batch-check=%(objectsize)", stdin=blobs)
+        return dict(zip(tree, map(int, listing.split()), strict=True))

@@ -1,4 +1,4 @@
-"""Finding the files that would be lost with a worktree: those that git does not hold, and nothing can make again."""
+"""Finds the files that would be lost with a worktree: those that git does not hold, and nothing can make again."""
 
 import filecmp
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from sequantd.git import file_types
-from sequantd.git.left_out import replace_file
+from sequantd.git.left_out import read_json, replace_file
 from sequantd.git.worktree import Worktree
 
 GENERATED = "sequantd-generated"  # in the worktree's git directory: what commands wrote, with each file's stamp
@@ -21,26 +21,28 @@ BUILD_OUTPUT = {"build", "dist", "out", "target", "coverage", "htmlcov", ".cover
 
 @dataclass(frozen=True)
 class Unsaved:
+    """Tells a worktree's unsaved files from what commands have generated there."""
+
     worktree: Worktree
     checkout: Path
 
     @asynccontextmanager
     async def recording_output(self) -> AsyncIterator[None]:
-        """Around setup, a check or a hook. What they write can be made again, for as long as nobody edits it."""
+        """Record what setup, a check or a hook writes. It can be made again, for as long as nobody edits it."""
         before = await self._stamps(await self.worktree.tracked())
         yield
         after = await self._stamps(await self.worktree.tracked())
         known = self._generated()
-        # A file that was someone's own stays so if a formatter rewrites it. One that a build replaces does not.
-        output = {
-            name: stamp
-            for name, stamp in after.items()
-            if name not in before or before[name] == known.get(name) or (before[name] != stamp and _is_built(name))
-        }
+        output = {}
+        for name, stamp in after.items():
+            was_someones_own = name in before and before[name] != known.get(name)
+            # Such a file stays theirs if a formatter rewrites it, but not if a build replaces it.
+            if not was_someones_own or (before[name] != stamp and _is_built(name)):
+                output[name] = stamp
         replace_file(self.worktree.git_dir / GENERATED, json.dumps(output).encode())
 
     async def find(self, backup: str | None = None) -> list[str]:
-        """The files that the backup or HEAD lacks, except what commands wrote and copies that the checkout has."""
+        """Return the files that the backup or HEAD lacks, except generated ones and copies that the checkout has."""
         stamps = await self._stamps(await self.worktree.tree(backup or "HEAD"))
         generated = self._generated()
         # What the project does not ignore is kept in any case: a person may have saved it while a check ran.
@@ -55,12 +57,12 @@ class Unsaved:
         return await trio.to_thread.run_sync(without_copies)
 
     def _checkout_has(self, name: str) -> bool:
-        original, copy = self.checkout / name, self.worktree.path / name
+        original = self.checkout / name
+        copy = self.worktree.path / name
         return original.is_file() and copy.is_file() and filecmp.cmp(original, copy, shallow=False)
 
     def _generated(self) -> dict[str, str]:
-        path = self.worktree.git_dir / GENERATED
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        return read_json(self.worktree.git_dir / GENERATED)
 
     async def _stamps(self, in_git: Collection[bytes]) -> dict[str, str]:
         def read() -> dict[str, str]:
@@ -75,9 +77,11 @@ def _is_built(name: str) -> bool:
 
 
 def _walk(root: Path, skipped: Collection[str]) -> Iterator[str]:
-    """Files and links, outside installed dependencies and caches. A nested repository's `.git` counts as one file."""
+    """Yield the files and links outside dependencies and caches. A nested repository's `.git` counts as one file."""
     for parent, directories, files in os.walk(root):
-        prefix = "" if parent == str(root) else f"{os.path.relpath(parent, root)}/"
+        prefix = ""
+        if parent != str(root):
+            prefix = f"{os.path.relpath(parent, root)}/"
         for name in list(directories):
             path = Path(parent, name)
             if prefix + name in skipped or file_types.can_be_made_again(path):
@@ -92,10 +96,11 @@ def _walk(root: Path, skipped: Collection[str]) -> Iterator[str]:
 
 
 def _stamp(path: Path) -> str:
-    """A text that changes when the file is written."""
+    """Return a text that changes when the file is written."""
     try:
-        whole = [path, *path.rglob("*")] if path.name == ".git" and not path.is_symlink() else [path]
-        infos = [each.lstat() for each in whole]
+        infos = [path.lstat()]
+        if path.name == ".git" and not path.is_symlink():
+            infos += [each.lstat() for each in path.rglob("*")]
     except FileNotFoundError:
         return "gone"  # a service may be at work there
     return f"{sum(info.st_size for info in infos)} bytes at {max(info.st_mtime_ns for info in infos)}"

@@ -1,4 +1,8 @@
-"""git in memory. It outlives every crash, and keeps its own account of what happened."""
+"""git in memory. It outlives every crash, and keeps its own account of what happened.
+
+Each class stands for the one of the same name in `sequantd.git`. None of them sees the workflow's state, so the
+simulation runs the engine's real steps and the real branch policy.
+"""
 
 import itertools
 from collections import defaultdict
@@ -7,36 +11,69 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 
-from sequantd.errors import ArtifactsError, HookFailed, Outage, StepError
-from sequantd.git.branch import Prepared, Updated
+import trio
+
+from sequantd.errors import HookFailed, Outage, StepError
+from sequantd.git.rebase import Conflict
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.results import Tip
+from tests.support.world import ref
+
+
+def number_of(branch):
+    return int(branch.partition("/")[2].partition("-")[0])
 
 
 @dataclass
-class Worktree:
+class WorktreeState:
     head: str
-    base: str
     dirty: set = field(default_factory=set)
+    merging: str | None = None  # the commit of a merge that was left in conflict
+    merge_start: str | None = None  # where that began, until it is marked as finished
 
 
 class Repository:
-    """A commit is the set of files that the branch has added."""
+    """A graph of commits. A commit's content is the set of files that its issue has added."""
 
     def __init__(self):
-        self.commits, self.names = {}, (f"{n:040x}" for n in itertools.count(1))
-        self.remote = {"main": self.add(frozenset())}
-        self.worktrees, self.branches = {}, {}  # the second, of those whose worktree was removed
+        self.commits, self.parents, self.issues = {}, {}, {}  # each by commit
+        self.names = (f"{n:040x}" for n in itertools.count(1))
+        self.remote = {"main": self.add(frozenset(), parents=())}
+        self.fetched = {}  # the tracking refs
+        self.worktrees, self.branches = {}, {}  # by issue; the second holds the heads of those without a worktree
         self.backups = defaultdict(set)
         self.written = defaultdict(set)  # every file that an agent ever wrote, by issue
         self.conflicting, self.theirs = set(), set()  # issues; and the commits that people pushed
 
-    def add(self, files):
-        self.commits[name := next(self.names)] = files
+    def add(self, files, parents=None, issue=None):
+        """A new commit, by default on top of main."""
+        name = next(self.names)
+        self.parents[name] = (self.remote["main"],) if parents is None else tuple(parents)
+        self.commits[name], self.issues[name] = frozenset(files), issue
         return name
+
+    def ancestors(self, commit):
+        found, unseen = set(), [commit]
+        while unseen:
+            if (each := unseen.pop()) not in found:
+                found.add(each)
+                unseen += self.parents[each]
+        return found
+
+    def content(self, commit, number):
+        return self.commits[commit] if self.issues[commit] == number else frozenset()
+
+    def files(self, number):
+        worktree = self.worktrees[number]
+        return self.content(worktree.head, number) | worktree.dirty
+
+    def kept(self, number):
+        return self.backups[number] | (self.files(number) if number in self.worktrees else set())
+
+    # What the forge and other people do to the remote
 
     def tip(self, branch):
         return self.remote.get(branch)
@@ -45,199 +82,289 @@ class Repository:
         return self.remote
 
     def merge(self, commit, base, how):
-        self.remote[base] = self.add(self.commits[self.remote[base]])
+        tip = self.remote[base]
+        self.remote[base] = self.add(self.commits[tip], [tip], self.issues[tip])
 
     def keep_pull(self, number, commit):
         branch = next(name for name, tip in self.remote.items() if tip == commit)
-        self.backups[int(branch.partition("/")[2].partition("-")[0])] |= self.commits[commit]
+        self.backups[number_of(branch)] |= self.commits[commit]
 
     def delete(self, branch):
         del self.remote[branch]
 
     def push(self, branch):
-        """As a person would."""
-        self.remote[branch] = self.add(self.commits[self.remote[branch]] | {f"theirs-{len(self.theirs)}"})
+        tip = self.remote[branch]
+        self.remote[branch] = self.add(self.commits[tip] | {f"theirs-{len(self.theirs)}"}, [tip], number_of(branch))
         self.theirs.add(self.remote[branch])
 
-    def files(self, number):
-        tree = self.worktrees[number]
-        return self.commits[tree.head] | tree.dirty
 
-    def kept(self, number):
-        return self.backups[number] | (self.files(number) if number in self.worktrees else set())
+def returns(value=None):
+    """A stand-in for a coroutine function about something that the simulation does not have, such as submodules."""
+
+    async def stand_in(*args, **more):
+        return value
+
+    return stand_in
 
 
-class Branch:
-    """Stands for `Branch`, and for its parts too."""
+class Part:
+    """What the parts of one issue's `Branch` have in common."""
 
-    def __init__(self, sim, state):
-        self.sim, self.repo, self.state, self.number = sim, sim.repo, state, state.ref.number
-        self.worktree = self.files = self.history = self.rebaser = self.edit_guard = self.backup = self
-        self.agent_git = self.displaced = self.unsaved = self
-        self.path = Path("base")
+    def __init__(self, sim, number):
+        self.sim, self.repo, self.number = sim, sim.repo, number
 
     @property
-    def tree_(self):
+    def state(self):
         return self.repo.worktrees[self.number]
 
-    def position(self):
-        files = len(self.repo.commits[self.tree_.head])
-        return Tip(self.tree_.head, self.tree_.base, files, tests=int(self.number in self.sim.tested), sources=files)
+    def add(self, files, *parents):
+        self.state.head = self.repo.add(files, parents, self.number)
+        return self.state.head
 
     @asynccontextmanager
-    async def effect(self, intent, *, network=False):
-        await self.sim.begin(self.number, intent, seconds=1)
-        if network and self.sim.is_on("git outage"):
-            raise Outage("git could not reach the remote")
+    async def effect(self, *intents, seconds=0):
+        """A change that needs one of these events in the log before it, and after which the daemon may die."""
+        await self.sim.begin(self.number, intents, seconds)
         yield
-        self.sim.point(f"the effect of {ev.type_name(intent)}")
+        self.sim.point(f"the effect of {ev.type_name(self.sim.intents[ref(self.number)])}")
 
-    def latest(self):
-        if (link := self.state.base.parent) and link.branch not in self.repo.remote:
-            raise Outage("the branch below is gone")
-        return self.repo.remote[link.branch if link else "main"]
 
-    def take_in(self):
-        there = self.repo.tip(self.state.run.target.branch)
-        if lacks := there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
-            both = self.repo.commits[there] | self.repo.commits[self.tree_.head]
-            self.tree_.head = there if both == self.repo.commits[there] else self.repo.add(both)
-        return lacks
+class History(Part):
+    async def contains(self, commit, ancestor):
+        return ancestor in self.repo.ancestors(commit)
 
-    async def prepare(self):
-        async with self.effect(ev.WorktreeRequested, network=True):
-            created, base = self.number not in self.repo.worktrees, self.latest()
-            kept = self.repo.branches.pop(self.number, None)
-            self.repo.worktrees.setdefault(self.number, kept or Worktree(self.repo.add(frozenset()), base))
-            if not self.state.implementation.pending:
-                self.take_in()
-            self.sim.paths.worktree(self.state.ref).mkdir(parents=True, exist_ok=True)
-        return Prepared("main", self.position(), created, shared=False)
+    async def merge_base(self, one, other):
+        return max(self.repo.ancestors(one) & self.repo.ancestors(other), default=None)  # names count up
 
-    async def commit(self, message):
-        async with self.effect(ev.CommitRequested):
-            if self.tree_.dirty and len(self.repo.files(self.number)) <= self.sim.artifacts.get(self.number, 0):
-                raise ArtifactsError((Artifact("large", "dump.bin"),))
-            if self.tree_.dirty and len(files := self.repo.files(self.number)) <= self.sim.hook_refuses.get(
-                self.number, 0
-            ):
-                raise HookFailed(str(sorted(files)), "lint failed")
-            if merging := self.state.workspace.conflict:
-                self.tree_.base = merging.base
-                self.repo.conflicting.discard(self.number)
-            if self.tree_.dirty or merging:
-                self.tree_.head, self.tree_.dirty = self.repo.add(self.repo.files(self.number)), set()
-        return self.position()
-
-    async def update(self, tokens, secrets):
-        await self.require_untouched()
-        async with self.effect(ev.UpdateRequested, network=True):
-            latest, took = self.latest(), self.take_in()
-            moved = self.tree_.base != latest
-            if moved and self.number in self.repo.conflicting:
-                if self.state.workspace.merger_used:
-                    raise StepError("conflict", "It conflicts again.")
-                return Updated(self.position(), "merge", False, True, latest, ("app.txt",))
-            if moved:
-                self.tree_.head, self.tree_.base = self.repo.add(self.repo.files(self.number)), latest
-        return Updated(self.position(), "rebase" if moved else "none", shared=False, took_commits=took)
-
-    async def undo(self, head):
-        self.tree_.head, self.tree_.base = head, self.state.tip.base
-
-    async def push(self):
-        async with self.effect(ev.PushRequested, network=True):
-            branch = self.state.run.target.branch
-            there = self.repo.tip(branch)
-            if there in self.repo.theirs and not self.repo.commits[there] <= self.repo.files(self.number):
-                raise StepError("conflict", "Someone else pushed.")
-            known = (None, *self.state.publication.our_pushes, *self.repo.theirs)
-            assert there in known, "forced over a push it does not know"
-            self.repo.remote[branch] = self.state.tip.head
-
-    async def require_untouched(self):
-        if self.tree_.dirty or self.tree_.head != self.state.tip.head:
-            raise StepError("environment", "The worktree holds changes that the daemon did not make.")
-
-    async def rewind(self, head):
-        self.tree_.head, self.tree_.dirty = head, set()  # so that a misplaced restore shows as lost work
-        return False, None
-
-    async def snapshot(self):
-        return WorktreeStatus(self.tree_.head, True, bool(self.tree_.dirty))
-
-    async def stage(self):
-        return Staged(self.tree_.head, self.repo.files(self.number))
+    async def has_merges(self, head, base):
+        commits = self.repo.ancestors(head) - self.repo.ancestors(base)
+        return any(len(self.repo.parents[commit]) > 1 for commit in commits)
 
     async def tree(self, commit):
-        return self.repo.commits[commit]
+        return self.repo.content(commit, self.number)
 
-    @asynccontextmanager
-    async def base_worktree(self, commit):
-        yield self
+    changed_paths = names = returns([])
+    file = returns(None)
 
-    async def save(self):
-        self.sim.require_life()
-        if not self.exists():
-            return None
-        self.repo.backups[self.number] |= self.repo.files(self.number)
-        self.sim.point("the effect of a backup")
-        return f"refs/sequantd/backup/{self.tree_.head}"
 
-    async def reason_to_keep(self, remote, number, last_head):
-        holds_more = self.exists() and not self.repo.files(self.number) <= self.repo.commits[last_head]
-        return "it holds more" if holds_more else None
-
-    def operation(self):
-        return "merge" if self.state.workspace.conflict else None
-
-    async def remove(self, with_branch):
-        self.sim.require_life()
-        self.repo.branches.pop(self.number, None)
-        if (gone := self.repo.worktrees.pop(self.number, None)) and not with_branch:
-            self.repo.branches[self.number] = Worktree(gone.head, gone.base)
-        self.sim.point("the effect of a removal")
-
-    async def patch(self, tip):
-        return ""
-
-    async def with_private_git(self, environment, name=None):
-        return environment
-
-    with_agent_git = with_private_git
-
-    async def diff(self):
-        return ""
-
-    async def changed_paths(self, *args, **more):
-        return []
-
-    names = unpushed_artifacts = unpushed_secrets = leaks = tests = marked = untouched = artifacts = find = (
-        changed_paths
-    )
+class Worktree(Part):
+    path = Path("base")
     left_out = SimpleNamespace(paths=frozenset())
-    directory = Path("/nonexistent")
-    recording_output = recording_service = nullcontext
-
-    async def head(self):
-        return self.tree_.head
-
-    async def uncommitted(self):
-        return self.tree_.dirty
-
-    async def nothing(self, *args, **more):
-        pass
-
-    def nothing_now(self):
-        pass
+    recording_service = nullcontext
 
     def exists(self):
         return self.number in self.repo.worktrees
 
-    abandon = file = note_untracked = move_new_files = discard_unstaged = remove_half_made = nothing
-    return_stashed_files = nothing
-    open = close = accept = unmerged = take_from = give_up = nothing
-    remove_locks = settled = require_no_operation = is_pending = put_back = nothing_now
+    def operation(self):
+        return "merge" if self.state.merging else None
+
+    async def head(self):
+        return self.state.head
+
+    async def status(self):
+        return WorktreeStatus(self.state.head, on_branch=True, dirty=bool(self.state.dirty))
+
+    async def uncommitted(self):
+        return self.state.dirty
+
+    async def return_to_branch(self, status):
+        return status.head
+
+    async def rewind(self, status, head):
+        self.state.head, self.state.dirty = head, set()  # so that a misplaced restore shows as lost work
+
+    async def keep(self, commit):
+        self.repo.backups[self.number] |= self.repo.content(commit, self.number)
+        return f"refs/sequantd/saved/{commit}"
+
+    def move_new_files(self, status, directory):
+        return False
+
+    note_untracked = discard_unstaged = take_from = returns(None)
+    unmerged = returns([])
+
+
+class Rebaser(Part):
+    def conflicts_with(self, commit):
+        return self.number in self.repo.conflicting and self.repo.issues[commit] != self.number
+
+    async def rebase(self, fork, onto, description):
+        async with self.effect(ev.WorktreeRequested, ev.UpdateRequested):
+            if self.state.head == fork:
+                self.state.head = onto
+            elif self.conflicts_with(onto):
+                raise Conflict(["app.txt"], "The rebase conflicts.", "", "")
+            else:
+                own = self.repo.files(self.number) - self.repo.content(fork, self.number)
+                self.add(own | self.repo.content(onto, self.number), onto)
+        return self.state.head
+
+    async def merge(self, commit, description, *, leave_conflicts=False):
+        head = self.state.head
+        async with self.effect(ev.WorktreeRequested, ev.UpdateRequested):
+            if head in self.repo.ancestors(commit):
+                self.state.head = commit
+            elif commit in self.repo.ancestors(head):
+                pass
+            elif not self.conflicts_with(commit):
+                self.add(self.repo.files(self.number) | self.repo.content(commit, self.number), head, commit)
+            elif leave_conflicts:
+                self.state.merging, self.state.merge_start = commit, head
+        if commit not in self.repo.ancestors(self.state.head):
+            raise Conflict(["app.txt"], "The merge conflicts.", "", "")
+        return self.state.head
+
+    async def quit_merge(self):
+        self.state.merging = None
+
+    def mark_finished(self):
+        self.state.merge_start = None
+
+    async def abandon(self):
+        if self.state.merge_start:
+            self.state.merging = None
+        return self.state.merge_start
+
+    async def undo(self, head):
+        self.state.head = head
+
+    we_moved_head = returns(True)  # nobody commits by hand here
+    with_markers = untouched = returns([])
+
+
+class Remote(Part):
+    def require_network(self):
+        self.sim.require_life()
+        if self.sim.is_on("git outage"):
+            raise Outage("git could not reach the remote")
+
+    async def tip(self, branch):
+        self.require_network()
+        return self.repo.tip(branch)
+
+    async def fetch_if_present(self, branch):
+        if tip := await self.tip(branch):
+            self.repo.fetched[branch] = tip
+        return tip
+
+    async def last_fetched(self, branch):
+        return self.repo.fetched.get(branch)
+
+    async def forget(self, branch):
+        self.repo.fetched.pop(branch, None)
+
+    async def push(self, worktree, commit, branch, remote_tip, *, force=False):
+        async with self.effect(ev.PushRequested, seconds=1):
+            now, pushed = await self.tip(branch), self.repo.ancestors(commit)
+            accepted = now == remote_tip if force else now is None or now in pushed
+            if not accepted:
+                raise StepError("pr_creation", "git could not push to the remote origin.")
+            assert now is None or self.repo.ancestors(now) & self.repo.theirs <= pushed, "forced over a person's push"
+            self.repo.remote[branch] = commit
+
+    probe = deepen = returns(None)
+
+
+class Backup(Part):
+    async def save(self):
+        self.sim.require_life()
+        if self.number not in self.repo.worktrees:
+            return None
+        self.repo.backups[self.number] |= self.repo.files(self.number)
+        self.sim.point("the effect of a backup")
+        return f"refs/sequantd/backup/{self.state.head}"
+
+    async def reason_to_keep(self, remote, pull_ref, last_head):
+        if self.number in self.repo.worktrees and not self.repo.files(self.number) <= self.repo.commits[last_head]:
+            return "it holds more"
+        return None
+
+    async def remove(self, with_branch):
+        self.sim.require_life()
+        removed = self.repo.worktrees.pop(self.number, None)
+        if with_branch:
+            self.repo.branches.pop(self.number, None)
+        elif removed:
+            self.repo.branches[self.number] = removed.head
+        self.sim.point("the effect of a removal")
+
+
+class Signer:
+    async def sign(self, head, base, agents_since=None):
+        return head
+
+    probe = require_signed = returns(None)
+
+
+class Branch(Part):
+    edit_guard = SimpleNamespace(open=returns(), close=returns(), accept=returns())
+    agent_git = SimpleNamespace(is_pending=lambda: False, forget_stash=lambda: None, return_stashed_files=returns())
+    displaced = SimpleNamespace(directory=Path("/nonexistent"), put_back=lambda: None)
+    unsaved = SimpleNamespace(recording_output=nullcontext, find=returns([]))
+    signer = Signer()
+
+    def __init__(self, sim, name, number):
+        super().__init__(sim, number)
+        self.name = name
+        self.worktree, self.history = Worktree(sim, number), History(sim, number)
+        self.rebaser, self.backup = Rebaser(sim, number), Backup(sim, number)
+        self.base_remote = self.push_remote = Remote(sim, number)
+
+    async def local_tip(self, name):
+        number = number_of(name)
+        return self.repo.worktrees[number].head if number in self.repo.worktrees else self.repo.branches.get(number)
+
+    async def fetch_base(self, name):
+        await trio.sleep(1)
+        return name or "main", await self.base_remote.fetch_if_present(name or "main")
+
+    async def ensure_worktree(self, start):
+        async with self.effect(ev.WorktreeRequested):
+            created = not self.worktree.exists()
+            if created:
+                self.repo.worktrees[self.number] = WorktreeState(self.repo.branches.pop(self.number, start))
+            self.sim.paths.worktree(ref(self.number)).mkdir(parents=True, exist_ok=True)
+        return created
+
+    @asynccontextmanager
+    async def base_worktree(self, commit):
+        yield self.worktree
+
+    async def stage(self, *, head, since, base, rejected_tree):
+        files = self.repo.files(self.number)
+        if self.state.dirty and len(files) <= self.sim.artifacts.get(self.number, 0):
+            return Staged(head, files, (Artifact("large", "dump.bin"),))
+        return Staged(head, files)
+
+    async def commit(self, staged, message):
+        async with self.effect(ev.CommitRequested, seconds=1):
+            state, files = self.state, self.repo.files(self.number)
+            if state.dirty and len(files) <= self.sim.hook_refuses.get(self.number, 0):
+                raise HookFailed(str(sorted(files)), "lint failed")
+            if state.merging:
+                self.add(files, state.head, state.merging)
+                self.repo.conflicting.discard(self.number)
+            elif state.dirty:
+                self.add(files, state.head)
+            state.dirty, state.merging = set(), None
+        return state.head
+
+    async def tip(self, head, base):
+        files = len(self.repo.content(head, self.number))
+        return Tip(head, base, files, tests=int(self.number in self.sim.tested), sources=files)
+
+    async def with_private_git(self, environment, name):
+        return environment
+
+    async def with_agent_git(self, environment):
+        return environment
+
+    def remove_locks(self):
+        pass
+
+    remove_half_made = update_submodules = run_post_checkout = copy_from_checkout = refresh_hooks = returns(None)
+    tests = unpushed_artifacts = unpushed_secrets = corrected_versions = returns([])
+    patch = returns("")
 
 
 class RemoteProbe:

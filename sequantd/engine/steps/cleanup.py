@@ -46,6 +46,6 @@ async def _reason_to_keep(ctx: Context) -> str | None:
         await keep_work.take_over_agents_git(ctx)
         if state.run.target.worktree or state.implementation.imported:
             return "the daemon did not make it"
-        return await backup.reason_to_keep(remote, closed.number, closed.head)
+        return await backup.reason_to_keep(remote, ctx.forge.pull_ref(closed.number), closed.head)
     except StepError as error:
         return error.failure.message.rstrip(".")

@@ -43,7 +43,7 @@ async def prepare(ctx: Context) -> None:
     needs_setup = created or await dependencies_changed(ctx, tip)
     mutations: tuple[Mutation, ...] = ()
     if start == remote_tip:  # the work is built on a published branch, which may have a pull request
-        mutations = await ctx.tracker.mutations(state.run.target)
+        mutations = await ctx.forge.mutations(state.run.target)
     shared = branch_policy.is_shared(state, remote_tip)
     await ctx.append(ev.WorktreeReady(str(ctx.worktree), base_branch, tip, needs_setup, shared, mutations))
 
