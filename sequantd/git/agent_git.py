@@ -20,10 +20,10 @@ from sequantd.errors import StepError
 from sequantd.git.entries import is_submodule, parse_index
 from sequantd.git.errors import output_of
 from sequantd.git.left_out import replace_file
+from sequantd.git.sandboxed import GitSandbox, with_private_git
 from sequantd.git.worktree import Worktree
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
-from sequantd.git.sandboxed import GitSandbox, with_private_git
 from sequantd.process.sandbox.git_view import VIEWS, GitView
 from sequantd.text import one_line
 

@@ -11,7 +11,7 @@ from sequantd.git.edit_guard import ExternalEditGuard
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.git.worktree import Worktree
-from sequantd.git.worktree_admin import delete_branch, worktree_of, remove_worktree
+from sequantd.git.worktree_admin import delete_branch, remove_worktree, worktree_of
 
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gradle", ".next", ".turbo"}
 

@@ -202,7 +202,7 @@ class Branch:
         await worktree_admin.remove_half_made(self._checkout, self._scratch.parent)
 
     def remove_locks(self) -> None:
-        """Remove the lock files that a killed git leaves. Call it only when all of this issue's processes have ended."""
+        """Remove the lock files that a killed git leaves. All of this issue's processes must have ended."""
         common_dir = self._checkout.common_dir
         with suppress(FileNotFoundError, NotADirectoryError):  # with reftable, `refs/heads` is a file
             (common_dir / f"refs/heads/{self.name}.lock").unlink()
@@ -222,7 +222,7 @@ class Branch:
         return SecretScan(self.worktree, self.history, tip.base, tokens=tokens, secrets=secrets, allowed=allowed)
 
     def _hook_directories(self) -> tuple[str, ...]:
-        """Return what to copy for a relative `core.hooksPath`. git looks in each worktree, and tracks none of husky's."""
+        """Return what to copy for a relative `core.hooksPath`. git looks for it in each worktree."""
         path = self._target.hooks
         if not path or path == "." or path.startswith(("/", "~")):
             return ()

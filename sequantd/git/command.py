@@ -84,7 +84,9 @@ class Git:
         config = list(CONFIG)
         if project.sandbox:
             git.sandbox = GitSandbox(git, project, self._variables)
-            project = Environment(select(project.variables, GIT))  # the rest, and the wrapper, may lead into the worktree
+            project = Environment(
+                select(project.variables, GIT)
+            )  # the rest, and the wrapper, may lead into the worktree
             config.append(f"core.hooksPath={os.devnull}")
         elif target.hooks:
             config.append(f"core.hooksPath={target.hooks}")
@@ -138,7 +140,9 @@ class Git:
         environment = await self._environment(subcommand, env, use_wrapper=use_wrapper)
         done = await self._launch(cwd, subcommand, [*options, *args], environment, stdin=stdin, truncate=truncate)
         if check and done.returncode:
-            raise StepError("environment", f"git {subcommand} failed.", f"Fix this: {error_line(done)}", output_of(done))
+            raise StepError(
+                "environment", f"git {subcommand} failed.", f"Fix this: {error_line(done)}", output_of(done)
+            )
         return done
 
     async def output_bytes(self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.git.artifacts import directories_above
-from sequantd.git.worktree import move_files
-from sequantd.git.worktree import Worktree
+from sequantd.git.worktree import Worktree, move_files
 
 DISPLACED = "sequantd-displaced"  # in the worktree's git directory
 

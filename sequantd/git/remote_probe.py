@@ -7,7 +7,7 @@ from pathlib import Path
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
-from sequantd.git.errors import raise_for_failure, error_line
+from sequantd.git.errors import error_line, raise_for_failure
 from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.model.issue import Target

@@ -97,7 +97,9 @@ class Signer:
         for parent in parents:
             command += ["-p", parent]
         command.append(tree)
-        done = await self.worktree.git.run(self.worktree.path, *command, stdin=message.encode(), env=author, check=False)
+        done = await self.worktree.git.run(
+            self.worktree.path, *command, stdin=message.encode(), env=author, check=False
+        )
         if done.returncode and self.signs:
             raise locked_key_error(output_of(done))
         if done.returncode:

@@ -12,9 +12,7 @@ from sequantd.git import submodules
 from sequantd.git.artifacts import Change, directories_above, find_artifacts
 from sequantd.git.displaced import Displaced
 from sequantd.git.entries import EXECUTABLE, GITLINK, REGULAR, Index, Tree
-from sequantd.git.left_out import split_paths
-from sequantd.git.worktree import move_files
-from sequantd.git.worktree import Worktree
+from sequantd.git.worktree import Worktree, move_files
 from sequantd.model.artifacts import MEGABYTE, Artifact
 from sequantd.model.options import CommitLimits
 
@@ -182,7 +180,9 @@ def _untracked_repositories(worktree: Worktree, untracked: set[bytes], index: In
     git lists a repository as one path. But it lists each file of a submodule or a worktree that was added in the
     sandbox, whose `.git` names a directory that is gone.
     """
-    directories = worktree.repositories_among({directory for path in untracked for directory in directories_above(path)})
+    directories = worktree.repositories_among(
+        {directory for path in untracked for directory in directories_above(path)}
+    )
     if directories:
         directories -= {directory for path in index for directory in directories_above(path)}
     inside = {path for path in untracked if not directories.isdisjoint(directories_above(path))}
@@ -210,7 +210,10 @@ async def _change(
     moved_from = {old_tree[path].object_id.decode() for path in deleted & old_tree.keys()}
     large = [path for path, size in sizes.items() if size > limits.max_file_mb * MEGABYTE]
     for path in large:
-        if moved_from and await worktree.git.output_or_none(worktree.path, "hash-object", "--", os.fsdecode(path)) in moved_from:
+        if (
+            moved_from
+            and await worktree.git.output_or_none(worktree.path, "hash-object", "--", os.fsdecode(path)) in moved_from
+        ):
             sizes[path] = 0  # the repository has it already
     return Change(sizes, old_tree.keys() | base_tree.keys(), deleted)
 

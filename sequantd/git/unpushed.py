@@ -109,5 +109,7 @@ class Unpushed:
 
     async def _sizes(self, tree: Tree) -> dict[bytes, int]:
         blobs = b"".join(entry.object_id + b"\n" for entry in tree.values())
-        listing = await self.worktree.git.output_bytes(self.worktree.path, "cat-file", "--batch-check=%(objectsize)", stdin=blobs)
+        listing = await self.worktree.git.output_bytes(
+            self.worktree.path, "cat-file", "--batch-check=%(objectsize)", stdin=blobs
+        )
         return dict(zip(tree, map(int, listing.split()), strict=True))

@@ -123,7 +123,9 @@ class Worktree:
 
     async def in_lfs(self, paths: Collection[bytes]) -> set[bytes]:
         """Return those of the paths that attributes give to git-lfs."""
-        listing = await self.git.output_bytes(self.path, "check-attr", "-z", "--stdin", "filter", stdin=b"\0".join(paths))
+        listing = await self.git.output_bytes(
+            self.path, "check-attr", "-z", "--stdin", "filter", stdin=b"\0".join(paths)
+        )
         fields = listing.split(b"\0")
         return {path for path, value in zip(fields[0::3], fields[2::3], strict=False) if value == b"lfs"}
 

@@ -18,7 +18,7 @@ REMOVE_SECONDS = 20
 
 
 async def remove_half_made(checkout: Checkout, worktrees_dir: Path) -> None:
-    """Remove what a killed `git worktree add` of ours has left. Its record can fail every fetch, and it holds no work."""
+    """Remove what a killed `git worktree add` of ours has left. It holds no work, and can fail every fetch."""
     async with checkout.git.lock(checkout.common_dir):
         for lock in checkout.common_dir.glob("worktrees/*/locked"):
             record = lock.parent
@@ -109,7 +109,11 @@ def set_aside(scratch: Path) -> Path:
 
 
 async def copy_in(
-    checkout: Checkout, worktree: Path, paths: tuple[str, ...], overwrite: Container[bytes] = (), skip: Iterable[bytes] = ()
+    checkout: Checkout,
+    worktree: Path,
+    paths: tuple[str, ...],
+    overwrite: Container[bytes] = (),
+    skip: Iterable[bytes] = (),
 ) -> list[bytes]:
     """Copy the checkout's untracked files under `paths` that the worktree lacks, and return their names."""
 

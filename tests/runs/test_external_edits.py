@@ -2,7 +2,7 @@
 
 import pytest
 
-from sequantd.forge.github.client import GitHubTracker
+from sequantd.forge.github.tracker import GitHubTracker
 from sequantd.model.reports import ChangeReport, InspectionReport
 from tests.support.machine import alive
 from tests.support.repos import write_files

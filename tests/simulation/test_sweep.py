@@ -2,7 +2,8 @@
 
 import pytest
 
-from sequantd.forge.github.client import GitHubTracker
+from sequantd.forge.github.forge import GitHubForge
+from sequantd.forge.github.tracker import GitHubTracker
 from sequantd.model import events as ev
 from sequantd.settings.schema import ServiceSettings
 from tests.simulation import fake_git, invariants
@@ -59,7 +60,7 @@ async def finds_nothing(*args):
 
 @pytest.mark.soak
 def test_the_sweep_notices_when_the_look_for_a_pull_request_is_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr(GitHubTracker, "_find_pull", finds_nothing)
+    monkeypatch.setattr(GitHubForge, "_find_open_pull", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of POST /pulls"):
         sweep(tmp_path)
 
@@ -68,8 +69,8 @@ def test_the_sweep_notices_when_the_look_for_a_pull_request_is_dropped(tmp_path,
 def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monkeypatch):
     put = GitHubTracker.put_comment
 
-    async def posts_the_plan_blindly(tracker, number, kind, body):  # the plan is put once, unless there is a crash
-        return await put(tracker, number, "another" if kind == "plan" else kind, body)
+    async def posts_the_plan_blindly(tracker, ref, kind, body):  # the plan is put once, unless there is a crash
+        return await put(tracker, ref, "another" if kind == "plan" else kind, body)
 
     monkeypatch.setattr(GitHubTracker, "put_comment", posts_the_plan_blindly)
     with pytest.raises(AssertionError, match="after the effect of POST /issues/1/comments"):
@@ -78,7 +79,7 @@ def test_the_sweep_notices_when_the_look_for_a_comment_is_dropped(tmp_path, monk
 
 @pytest.mark.soak
 def test_the_sweep_notices_when_an_unlogged_rebase_is_not_taken_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(fake_git.Branch, "undo", finds_nothing)
+    monkeypatch.setattr(fake_git.Rebaser, "undo", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of update_requested"):
         sweep(tmp_path)
 

@@ -21,7 +21,7 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
     return ref
 
 
-async def tidy(ctx: Context) -> None:
+async def clean_up(ctx: Context) -> None:
     """Remove the worktree and the branch of a closed pull request, unless they hold more than it does."""
     reason = await _reason_to_keep(ctx)
     now = ctx.runtime.log.state(ctx.state.ref)
