@@ -111,7 +111,7 @@ async def test_a_resumed_agent_finds_its_stash_its_index_and_its_commits(world, 
         async with world.running():
             await reached.wait()
             if killed:  # then the daemon does nothing more in the worktree
-                patched.setattr(Context, "seal", lambda ctx: trio.lowlevel.cancel_shielded_checkpoint())
+                patched.setattr(Context, "leave_worktree", lambda ctx: trio.lowlevel.cancel_shielded_checkpoint())
 
     assert (await world.finish()).status == READY
     assert world.project.subjects(BRANCH)[:2] == ["Add the feature", "Own"]
