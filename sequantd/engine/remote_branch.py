@@ -4,31 +4,24 @@ from typing import assert_never
 
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
+from sequantd.git.branch import Branch
 from sequantd.git.remote import ShallowPushError
 from sequantd.workflow import branch_policy
+from sequantd.workflow.state import State
 
 
 async def fetch_remote_tip(ctx: Context) -> str | None:
     """Fetch the branch and return its commit. Return None if the remote lacks it, or it does not matter."""
-    if not branch_policy.reads_remote_branch(ctx.state):
-        return None
-    branch = ctx.branch
-    remote_tip = await branch.push_remote.fetch_if_present(branch.name)
-    if remote_tip is None and branch_policy.was_on_remote(ctx.state):
-        await branch.push_remote.forget(branch.name)
-    return remote_tip
+    return await _fetch_remote_tip(ctx.state, ctx.branch)
 
 
 async def head_to_merge(ctx: Context) -> str | None:
     """Return the commit that would be merged: the pull request's head, or else the local branch's."""
-    state = ctx.state
     branch = ctx.bare_branch
-    if state.publication.pr and branch_policy.reads_remote_branch(state):
-        remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+    if ctx.state.publication.pr:
+        remote_tip = await _fetch_remote_tip(ctx.state, branch)
         if remote_tip:
             return remote_tip
-        if branch_policy.was_on_remote(state):
-            await branch.push_remote.forget(branch.name)
     return await branch.local_tip(branch.name)
 
 
@@ -86,3 +79,12 @@ async def _push(ctx: Context) -> None:
         raise StepError("conflict", message)
     if method != "nothing":
         await branch.push_remote.push(branch.worktree.path, head, branch.name, remote_tip, force=method == "force")
+
+
+async def _fetch_remote_tip(state: State, branch: Branch) -> str | None:
+    if not branch_policy.reads_remote_branch(state):
+        return None
+    remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+    if remote_tip is None and branch_policy.was_on_remote(state):
+        await branch.push_remote.forget(branch.name)
+    return remote_tip

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import trio
+from msgspec.structs import replace
 
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
@@ -107,13 +108,11 @@ async def restore(ctx: Context, head: str | None, *, move_new_files: bool = Fals
     if head is None:
         await worktree.note_untracked()
 
-    kept = {}
-    if edits:
-        kept["patch"] = str(patch)
-    if ref:
-        kept["ref"] = ref
-    if moved:
-        kept["files"] = str(directory)
-    if kept:
-        await ctx.append(ev.FilesRestored(**kept))
+    if edits or ref or moved:
+        restored = ev.FilesRestored(ref=ref)
+        if edits:
+            restored = replace(restored, patch=str(patch))
+        if moved:
+            restored = replace(restored, files=str(directory))
+        await ctx.append(restored)
     return edits

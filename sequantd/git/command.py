@@ -45,6 +45,7 @@ READ_ONLY = {
     "rev-parse",
     "status",
     "var",
+    "worktree list",
 }
 # These write neither a ref nor the index.
 RUNS_NO_HOOK = READ_ONLY | {"commit-tree", "interpret-trailers", "ls-remote"}
@@ -120,6 +121,8 @@ class Git:
         before the wrapper is known to work.
         """
         subcommand = args[0]
+        if args[:2] == ("worktree", "list"):
+            subcommand = "worktree list"  # unlike the other worktree commands, it only reads
         in_worktree = self.target is not None and cwd != Path(self.target.checkout)
         if in_worktree:
             self.own_dir(cwd)  # fails if its `.git` file was replaced
@@ -129,7 +132,7 @@ class Git:
                 options += _as_options(self.sandbox.filter_config(cwd))
             elif args[:2] == ("worktree", "add"):
                 options += _as_options(self.sandbox.filter_config(Path(args[-2])))
-            if subcommand not in RUNS_NO_HOOK and args[:2] != ("worktree", "list"):
+            if subcommand not in RUNS_NO_HOOK:
                 options += await self._disable_configured_hooks(cwd)
             if in_worktree and subcommand in NEEDS_WRAPPER:
                 env = {**await self.sandbox.identity(cwd), **env}
