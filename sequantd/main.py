@@ -91,7 +91,9 @@ def main() -> None:
 
 def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
     def branch(state: State, environment: Environment) -> Branch:
-        return Branch(git.within(state.run.target, environment), paths.worktree(state.ref), state)
+        run = state.run
+        home = paths.worktree(state.ref)
+        return Branch(git.within(run.target, environment), home, run.target, run.options, state.ref.number)
 
     tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
     git = Git(environ, paths.ssh_agent, tokens.get)

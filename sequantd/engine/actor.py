@@ -12,7 +12,19 @@ import trio
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.steps import agent, baseline, checks, publish, services, worktree
+from sequantd.engine.steps import (
+    agent,
+    baseline,
+    checks,
+    cleanup,
+    commit,
+    open_gate,
+    prepare,
+    publish,
+    rebase,
+    recover,
+    services,
+)
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
@@ -124,19 +136,19 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         await keep_work.take_over_agents_git(ctx)
     match step:
         case steps.Discard():
-            await worktree.discard(ctx, with_branch=True)
+            await cleanup.discard(ctx, with_branch=True)
         case steps.StartService():
             await services.start(ctx, step.service)
         case steps.Prepare():
-            await worktree.prepare(ctx)
+            await prepare.prepare(ctx)
         case steps.Recover():
-            await worktree.recover(ctx)
+            await recover.recover(ctx)
         case steps.Setup():
             await checks.setup(ctx)
         case steps.RunPhase():
             await agent.run_phase(ctx, step)
         case steps.Commit():
-            await worktree.commit(ctx, step)
+            await commit.commit(ctx, step)
         case steps.RunChecks():
             await checks.checks(ctx)
         case steps.CheckBase():
@@ -144,11 +156,11 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         case steps.TryTests():
             await baseline.try_tests(ctx)
         case steps.UndoMerge():
-            await worktree.undo_merge(ctx)
+            await rebase.undo_merge(ctx)
         case steps.OpenGate():
-            await worktree.open_gate(ctx)
+            await open_gate.open_gate(ctx)
         case steps.UpdateBranch():
-            await worktree.update(ctx)
+            await rebase.update_branch(ctx)
         case steps.Push():
             await publish.push(ctx)
         case steps.OpenPr():
@@ -194,7 +206,7 @@ async def _clean_up(ctx: Context) -> None:
     """Perform the clean-up. The run has ended, so an error cannot fail it or make it wait."""
     try:
         async with ctx.runtime.cleanups, ctx.runtime.drain.step():
-            await worktree.tidy(ctx)
+            await cleanup.clean_up(ctx)
     except LogDamaged:
         raise
     except (Outage, StepError, OSError) as error:

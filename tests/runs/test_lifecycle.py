@@ -13,6 +13,7 @@ from sequantd.admission.cancel import cancel
 from sequantd.agents.driver import SessionLost
 from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
+from sequantd.git.rebase import Rebaser
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from sequantd.process.environment import Environment
@@ -134,16 +135,16 @@ async def test_a_restart_with_fewer_slots_resumes_only_that_many(world):
 
 async def test_a_rebase_that_was_done_but_not_logged_is_done_again_with_no_second_review(world, monkeypatch):
     world.agent.does(qa=first(lambda _: world.project.push({"other.txt": "x"}, "Meanwhile"), PASS))
-    update, rebased = Branch.update, trio.Event()
+    rebase, rebased = Rebaser.rebase, trio.Event()
 
-    async def dies_before_logging(branch, *secrets):
-        await update(branch, *secrets)
+    async def dies_before_logging(*arguments):
+        await rebase(*arguments)
         rebased.set()
         await trio.sleep_forever()
 
     await world.enqueue()
     with monkeypatch.context() as patch:
-        patch.setattr(Branch, "update", dies_before_logging)
+        patch.setattr(Rebaser, "rebase", dies_before_logging)
         async with world.running():
             await rebased.wait()
 
@@ -232,10 +233,10 @@ async def test_an_agent_whose_edits_failed_on_a_full_disk_is_resumed_and_not_bla
 async def test_an_answer_is_not_paid_for_again_because_git_had_no_room_for_it(world, monkeypatch):
     stage, failures = Branch.stage, [DiskFull(), DiskFull()]
 
-    async def over_quota(branch):
+    async def over_quota(branch, **commits):
         if failures:
             raise failures.pop()
-        return await stage(branch)
+        return await stage(branch, **commits)
 
     monkeypatch.setattr(Branch, "stage", over_quota)
     assert (await world.run()).status == "ready_for_merge"
@@ -276,9 +277,9 @@ async def test_a_killed_rebase_is_cleared_away_by_a_later_run_unless_a_person_ha
     await world.run(pr=False)
     world.project.push({"other.txt": "x"})
     world.project.git("fetch", "-q")
-    files, last = world.branch(world.log.state(ref(1)), Environment()).files, world.events(ev.RunEnqueued)[0]
+    files, last = world.branch(world.log.state(ref(1)), Environment()).worktree, world.events(ev.RunEnqueued)[0]
     (files.git_dir / "sequantd-combining").write_text(await files.head())
-    await world.git.attempt(world.worktree, "rebase", "--exec", "false", "origin/main")
+    await world.git.run(world.worktree, "rebase", "--exec", "false", "origin/main", check=False)
     assert files.operation() == "rebase"
     killed = (ev.RunStarted(), ev.UpdateRequested(), ev.RunInterrupted("crash"), ev.RunCompleted(0, False, "cancelled"))
     world.log.append(ref(1), replace(last, cause="retry"), *killed)

@@ -149,7 +149,10 @@ class Sim:
         with closing(MortalLog(self)) as self.log:
             runtime = Runtime(
                 *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
-                *(fake_forge.hosts(self), lambda state, env: fake_git.Branch(self, state)),
+                *(
+                    fake_forge.hosts(self),
+                    lambda state, env: fake_git.Branch(self, state.run.target.branch, state.ref.number),
+                ),
                 Environments(self.paths, {}, self.log.secrets.add),
                 Bubblewrap({"PATH": ""}),
             )

@@ -211,7 +211,8 @@ class World:
         return behaviour
 
     def branch(self, state, environment):
-        return Branch(self.git.within(state.run.target, environment), self.paths.worktree(state.ref), state)
+        run, home = state.run, self.paths.worktree(state.ref)
+        return Branch(self.git.within(run.target, environment), home, run.target, run.options, state.ref.number)
 
     async def enqueue(self, *issues, force=False, dry_run=False, group=None, **flags):
         names = tuple(map(str, issues or [1]))
