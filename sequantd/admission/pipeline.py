@@ -29,7 +29,7 @@ from sequantd.scheduler.admission_facts import Closed, RunRequest
 from sequantd.scheduler.admit import Decision, admit, check_for_cycle
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.groups import check_batches
-from sequantd.settings.run_files import RunFiles, save_run_files
+from sequantd.settings.run_files import save_run_files
 from sequantd.settings.schema import RunSettings
 from sequantd.workflow import run_policy
 from sequantd.workflow.command_rules import Command
@@ -185,16 +185,12 @@ def append(
     for ref, events in decision.events.items():
         state = log.state(ref)
         if events.run and run_policy.may_still_open(state, cause, events.closed):
-            env_changed = _store_run_files(runtime, ref, gathered.run_files[ref]) and state is not None
+            run_files = gathered.run_files[ref]
+            earlier_files = save_run_files(runtime.paths, ref, run_files)
+            env_changed = state is not None and earlier_files.env != run_files.env
             runs[ref] = replace(events.run, env_changed=env_changed)
             streams[ref] = (*events.before, runs[ref], *events.after)
         elif cause == "release" and state and state.live and state.scheduling.taken:
             streams[ref] = events.before  # it goes on in the run that it has
     log.append_all({DAEMON: daemon_events, **streams})
     return Admitted(decision.refs, runs, tuple(streams), list(decision.notes))
-
-
-def _store_run_files(runtime: Runtime, ref: IssueRef, run_files: RunFiles) -> bool:
-    """Store what the log must not hold, and return whether the variables differ from those that were stored."""
-    before = save_run_files(runtime.paths, ref, run_files)
-    return before.env != run_files.env

@@ -59,6 +59,7 @@ async def _gather(gatherer: Gatherer, request: p.ResumeRequest, state: State, no
 
 
 def _was_stopped_anew(before: DaemonState, now: DaemonState) -> bool:
+    """Return whether the queue was paused, or any provider held, while the issues were being read."""
     if now.paused and not before.paused:
         return True
-    return now.hold is not None and now.hold is not before.hold
+    return any(quota.hold and quota.hold is not before.quota(provider).hold for provider, quota in now.quotas.items())

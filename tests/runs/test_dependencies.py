@@ -1,7 +1,12 @@
 import pytest
 
+from sequantd.admission.gather import Gatherer
+from sequantd.admission.pipeline import append, decide
+from sequantd.admission.projects import Projects
 from sequantd.errors import UserError
 from sequantd.model import events as ev
+from sequantd.model.options import Flags
+from sequantd.scheduler.admission_facts import RunRequest
 from tests.support.github import Fault
 from tests.support.world import FAIL, PASS, own_file, ref
 
@@ -158,3 +163,21 @@ async def test_a_merge_into_another_base_is_not_enough(world):
     await world.settle()
     world.github.merge(1)
     assert await world.poll() == {1: "merged", 2: READY, 3: "waiting"}
+
+
+async def test_a_cycle_that_another_request_closes_after_the_decision_is_refused(world):
+    world.github.add_issue(1, body="Depends on #2")
+    world.github.add_issue(2)
+    projects = Projects(world.git, world.log, world.paths, {})
+    project = await projects.open(world.project.checkout)
+    gatherer = Gatherer(world.runtime, projects, RunRequest("enqueue"))
+    await gatherer.read_for_enqueue(ref(1), project.repo, None, project, Flags())
+    gathered = await gatherer.finish()
+    decision = decide(gathered)
+
+    world.github.add_issue(1)
+    world.github.add_issue(2, body="Depends on #1")
+    await world.enqueue(2)
+    with pytest.raises(UserError, match="cycle: #1 → #2 → #1"):
+        append(world.runtime, gathered, decision)
+    assert world.log.state(ref(1)) is None
