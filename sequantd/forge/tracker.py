@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef
@@ -70,7 +70,7 @@ class Tracker(Protocol):
     async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:
         """Return the state of an issue that another depends on."""
 
-    async def posted_plan(self, ref: Any) -> SpecReport | None:
+    async def posted_plan(self, ref: IssueRef) -> SpecReport | None:
         """Return the plan in the last trusted comment that has a `SEQUANT_SPEC` marker.
 
         The plan has no `phases` if the marker cannot be read.
@@ -93,6 +93,3 @@ class Tracker(Protocol):
 
     async def outsider_can_edit(self, ref: IssueRef) -> bool:
         """Return whether someone without write access can edit the issue's text."""
-
-    async def mutations(self, target: Any) -> Any:  # TEMPORARY
-        return ()
