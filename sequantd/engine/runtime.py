@@ -12,12 +12,11 @@ from sequantd.agents.capabilities import PROVIDERS
 from sequantd.agents.driver import Driver
 from sequantd.engine.drain import Drain
 from sequantd.errors import StepError
-from sequantd.forge.github.client import Former
 from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
-from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.refs import IssueRef
 from sequantd.paths import Paths
 from sequantd.process.environment import Environment
 from sequantd.process.runner import Runner
@@ -70,9 +69,6 @@ class Runtime:
             servers = load_run_files(self.paths, state.ref).mcp if state.run.options.mcp else {}
             for secret in secrets_of(servers):
                 self.log.secrets.add(secret, ref)
-
-    def tracker(self, repo: Repo) -> Former:
-        return Former(self.hosts, repo)
 
     def lock(self, name: str) -> trio.Lock:
         """Held by whoever changes an issue's worktree: its actor, `take`, `check` or `clean`."""
