@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from sequantd.model.artifacts import Artifact
 from sequantd.model.failures import Category, Failure
 
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
@@ -76,14 +75,6 @@ class HookFailed(Exception):
         super().__init__(output)
         self.what = what
         self.output = output
-
-
-class ArtifactsError(Exception):
-    """Nothing was committed, since the change holds files that do not belong in a commit."""
-
-    def __init__(self, artifacts: tuple[Artifact, ...]) -> None:
-        super().__init__(artifacts)
-        self.artifacts = artifacts
 
 
 class LogUnwritable(Exception):
