@@ -215,18 +215,3 @@ def _read_prompt(directory: Path, name: str) -> str:
     if not text:
         raise UserError(f"{path} is empty", "Write what the agent is to do.")
     return text
-
-
-# The old interface, until its callers have switched.
-def catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path) -> tuple[Options, dict[str, OwnPrompt]]:
-    can = not options.aider
-    agent = Capabilities(
-        provider=None, sessions=can, shell=can, mcp=can, live_messages=can, structured_reports=can, cost=True
-    )
-    built = build_catalogue(options, layers, flags, checkout, agent)
-    return built.options, built.prompts
-
-
-def planned(options: Options, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
-    errors = {each.name: UserError(*each.fault.rpartition("\n")[::2]) for each in options.catalogue if each.fault}
-    return with_plan(Catalogue(options, {}, errors), given, labels)

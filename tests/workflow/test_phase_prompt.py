@@ -11,7 +11,7 @@ TEXT = "Why tabs?"
 
 def times_shown(*events, findings=()):
     state = after(*implemented(), *events)
-    step = RunPhase("loop", 1, 1, findings=findings)
+    step = RunPhase("loop", 1, findings=findings)
     return phase_prompt(state, step, PromptInputs({}, "", [])).count(TEXT)
 
 
