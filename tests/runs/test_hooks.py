@@ -91,6 +91,27 @@ async def test_hooks_that_git_does_not_track_run_from_any_hooks_path_and_are_not
     assert project.files(BRANCH) - project.files("main") == {"feature.txt"}
 
 
+async def test_pre_push_runs_once_with_the_arguments_and_input_that_git_gives_it(world, either_way):
+    project = world.project
+    project.git("config", "core.hooksPath", ".husky/_")
+    executable(project.checkout / ".husky/_/pre-push", '{ echo "$1 $2"; cat; } >> $HOME/shared/pushes')
+
+    assert (await world.run()).status == "ready_for_merge"
+    ref = f"refs/heads/{BRANCH}"
+    expected = [f"origin {project.remote}", f"{ref} {project.tip(BRANCH)} {ref} {'0' * 40}"]
+    assert (world.shared / "pushes").read_text().splitlines() == expected
+
+
+async def test_without_a_sandbox_post_commit_sees_the_signed_commit_that_is_pushed(world):
+    world.without_sandbox()
+    sign_with_ssh(world.project)
+    world.project.hook("post-commit", "git rev-parse HEAD >> $HOME/shared/commits")
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert (world.shared / "commits").read_text().split() == [world.project.tip(BRANCH)]
+    assert signatures(world.project, BRANCH) == ["G"]
+
+
 async def test_a_post_checkout_hook_that_needs_setup_first_stops_nothing(world, either_way):
     world.project.hook("post-checkout", "exit 1")
     assert (await world.run()).status == "ready_for_merge"

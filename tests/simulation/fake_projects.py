@@ -23,7 +23,7 @@ class Projects:
             return "yes"
 
         git = SimpleNamespace(
-            attempt=run, run=run, ask=output_or_none, output_or_none=output_or_none, within=lambda *args: git
+            run=run, output_or_none=output_or_none, within=lambda *args: git
         )
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
