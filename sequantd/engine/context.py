@@ -14,7 +14,6 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.workplace import HOOKS, Workplace
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.forge import Forge
-from sequantd.forge.tracker import Tracker
 from sequantd.git.branch import Branch
 from sequantd.model.events import Event, Progress, WaitStarted
 from sequantd.process.environment import Environment
@@ -123,8 +122,3 @@ class Context:
         """The forge that the branch is published to. A run that has none has no step that asks for it."""
         assert self.state.run.target.repo is not None
         return self.runtime.hosts.forge(self.state.run.target.repo)
-
-    @property
-    def tracker(self) -> Tracker:
-        assert self.state.run.target.repo is not None
-        return self.runtime.tracker(self.state.run.target.repo)
