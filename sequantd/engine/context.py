@@ -98,12 +98,12 @@ class Context:
     @cached_property
     def branch(self) -> Branch:
         """The issue's branch, whose hooks run with the repository's variables and wrapper."""
-        return self.runtime.branch(self.state, self.environment(HOOKS))
+        return self.runtime.branch(self.workplace, self.environment(HOOKS))
 
     @cached_property
     def bare_branch(self) -> Branch:
         """The branch for what runs no hook. It works even if the file with the run's variables is gone."""
-        return self.runtime.branch(self.state, bare_environment(self.runtime, self.workplace))
+        return self.runtime.branch(self.workplace, bare_environment(self.runtime, self.workplace))
 
     async def leave_worktree(self) -> None:
         """Hand the worktree back to people: take over what the agent did with git, and record how the files stand.

@@ -20,16 +20,14 @@ from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, Workplace
 from sequantd.git.history import History
 from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev
-from sequantd.model.issue import Issue, Target
-from sequantd.model.options import Flags, Options, Service
-from sequantd.model.refs import IssueRef
+from sequantd.model.issue import Target
+from sequantd.model.options import Options, Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
 from sequantd.paths import SCRATCH
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.protocol import CheckedView
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
-from sequantd.workflow.state import Run, State
 
 SendProgress = Callable[[str], Awaitable[None]]  # sends a line to the waiting client
 
@@ -170,10 +168,8 @@ async def _wait_for_slot(runtime: Runtime, target: Target, limit: int | None, pr
 
 @asynccontextmanager
 async def _in_scratch_worktree(runtime: Runtime, workplace: Workplace, progress: SendProgress) -> AsyncIterator[Trial]:
-    run = Run(0, 0, Issue("", ""), workplace.target, Flags(), workplace.options)
-    state = State(IssueRef(workplace.name), run)
-    branch = runtime.branch(state, environment_for(runtime, workplace, HOOKS))
-    bare_branch = runtime.branch(state, bare_environment(runtime, workplace))
+    branch = runtime.branch(workplace, environment_for(runtime, workplace, HOOKS))
+    bare_branch = runtime.branch(workplace, bare_environment(runtime, workplace))
     base, commit = await branch.fetch_base(workplace.options.base)
     await progress(f"on {base} at {commit[:7]}, in slot {workplace.slot}")
     async with branch.base_worktree(commit) as worktree:

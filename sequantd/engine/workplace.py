@@ -28,3 +28,10 @@ class Workplace:
     worktree: Path
     target: Target
     options: Options
+
+    @property
+    def issue_number(self) -> int | None:
+        """The number that commits may close. A trial and a task file have none."""
+        if self.issue is None:
+            return None
+        return self.issue.number

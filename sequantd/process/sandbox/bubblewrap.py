@@ -5,8 +5,8 @@ It starts empty, and is shown only what is listed, since no list of what to hide
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.process.sandbox import host_paths
@@ -43,10 +43,6 @@ class Sandbox:
     scratch: tuple[Path, ...] = ()  # empty, and gone with the command
     git: GitView | None = None  # without one, git finds no repository there
     own_pids: bool = True  # not for a service, which `down` has to be able to signal
-
-    def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), scratch: Iterable[Path] = ()) -> "Sandbox":
-        """Return a sandbox that shows these paths too."""
-        return replace(self, read=(*self.read, *read), write=(*self.write, *write), scratch=(*self.scratch, *scratch))
 
     def around(self, variables: Mapping[str, str]) -> list[str]:
         """Return the bwrap command line that goes in front of a command which has these variables."""
@@ -167,7 +163,3 @@ def _mountable(path: Path) -> Path:
     if is_link and any(path.is_relative_to(directory) for directory in host_paths.SYSTEM):
         return path.resolve()
     return path
-
-
-def with_sandbox_hint(output: str, sandbox: Sandbox | None) -> str:
-    return f"{output}\n\n{HINT}" if sandbox and DENIAL.search(output) else output
