@@ -228,6 +228,22 @@ async def stream(
             await process.stdout.aclose()
 
 
+async def start_detached(command: Sequence[str], variables: Mapping[str, str], stdout: IO[bytes]) -> trio.Process:
+    """Start a program of our own that must be left to finish, even if the daemon dies.
+
+    It has no launcher, no sandbox and no wrapper, so it must run nothing of a repository's and end by itself.
+    """
+    return await trio.lowlevel.open_process(
+        command,
+        cwd="/",
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # out of reach of Ctrl-C
+    )
+
+
 def write_launch_script(path: Path, program: Path) -> None:
     """Write an executable that launches `program`, for a library that insists on starting the process itself.
 
