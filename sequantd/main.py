@@ -25,6 +25,7 @@ from sequantd.commands.doctor import Doctor
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
+from sequantd.engine.workplace import Workplace
 from sequantd.errors import LogUnwritable, UserError
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
@@ -50,7 +51,6 @@ from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.schema import DaemonSettings
 from sequantd.variables import with_credentials
-from sequantd.workflow.state import State
 
 logger = logging.getLogger("sequantd")
 
@@ -90,10 +90,10 @@ def main() -> None:
 
 
 def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
-    def branch(state: State, environment: Environment) -> Branch:
-        run = state.run
-        home = paths.worktree(state.ref)
-        return Branch(git.within(run.target, environment), home, run.target, run.options, state.ref.number)
+    def branch(workplace: Workplace, environment: Environment) -> Branch:
+        target = workplace.target
+        home = paths.worktree(workplace.name)
+        return Branch(git.within(target, environment), home, target, workplace.options, workplace.issue_number)
 
     tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
     git = Git(environ, paths.ssh_agent, tokens.get)

@@ -11,6 +11,7 @@ import trio
 from sequantd.agents.capabilities import PROVIDERS
 from sequantd.agents.driver import Driver
 from sequantd.engine.drain import Drain
+from sequantd.engine.workplace import Workplace
 from sequantd.errors import StepError
 from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
@@ -28,7 +29,6 @@ from sequantd.settings.mcp import secrets_of
 from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.retry_policy import Timing
-from sequantd.workflow.state import State
 
 CLEANUPS_AT_ONCE = 4  # a clean-up needs no slot, and hundreds may be due together
 
@@ -42,7 +42,7 @@ class Runtime:
     drivers: Mapping[str, Driver]
     runner: Runner
     hosts: Hosts
-    branch: Callable[[State, Environment], Branch]
+    branch: Callable[[Workplace, Environment], Branch]
     environments: Environments
     bubblewrap: Bubblewrap
     drain: Drain = field(default_factory=Drain)

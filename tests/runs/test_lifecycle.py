@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel
 from sequantd.agents.driver import SessionLost
+from sequantd.engine.context import Context
 from sequantd.errors import DiskFull, StepError
 from sequantd.git.branch import Branch
 from sequantd.git.rebase import Rebaser
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
-from sequantd.process.environment import Environment
 from tests.simulation.sim import Dead
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
@@ -277,7 +277,7 @@ async def test_a_killed_rebase_is_cleared_away_by_a_later_run_unless_a_person_ha
     await world.run(pr=False)
     world.project.push({"other.txt": "x"})
     world.project.git("fetch", "-q")
-    files, last = world.branch(world.log.state(ref(1)), Environment()).worktree, world.events(ev.RunEnqueued)[0]
+    files, last = Context(world.runtime, world.log.state(ref(1))).bare_branch.worktree, world.events(ev.RunEnqueued)[0]
     (files.git_dir / "sequantd-combining").write_text(await files.head())
     await world.git.run(world.worktree, "rebase", "--exec", "false", "origin/main", check=False)
     assert files.operation() == "rebase"

@@ -151,7 +151,7 @@ class Sim:
                 *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
                 *(
                     fake_forge.hosts(self),
-                    lambda state, env: fake_git.Branch(self, state.run.target.branch, state.ref.number),
+                    lambda workplace, env: fake_git.Branch(self, workplace.target.branch, workplace.issue_number),
                 ),
                 Environments(self.paths, {}, self.log.secrets.add),
                 Bubblewrap({"PATH": ""}),

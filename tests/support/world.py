@@ -210,9 +210,10 @@ class World:
 
         return behaviour
 
-    def branch(self, state, environment):
-        run, home = state.run, self.paths.worktree(state.ref)
-        return Branch(self.git.within(run.target, environment), home, run.target, run.options, state.ref.number)
+    def branch(self, workplace, environment):
+        target = workplace.target
+        home = self.paths.worktree(workplace.name)
+        return Branch(self.git.within(target, environment), home, target, workplace.options, workplace.issue_number)
 
     async def enqueue(self, *issues, force=False, dry_run=False, group=None, **flags):
         names = tuple(map(str, issues or [1]))
