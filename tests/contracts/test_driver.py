@@ -155,7 +155,7 @@ class InMemoryAgent(Subject):
         self.sim.alive = True
         self.sim.intents[ref(1)] = ev.PhaseStarted
         start = self.sim.repo.remote["main"]
-        self.sim.repo.worktrees[1] = fake_git.Worktree(start, start)
+        self.sim.repo.worktrees[1] = fake_git.WorktreeState(start)
         self.sim.failing_passes[1] = -1  # or qa fails a branch that has no files
         self.driver = self.sim.agent
         self.capabilities = self.driver.capabilities

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import trio
 
+from sequantd.process import runner
+
 TIMEOUT_SECONDS = 120  # well beyond Claude Code's own limits on its requests
 GRACE_SECONDS = 10
 
@@ -27,21 +29,13 @@ async def run_uninterrupted(arguments: Sequence[str], env: Mapping[str, str]) ->
     """Run a command that may refresh the user's stored login. If this is cancelled, the process goes on.
 
     If it were killed between sending the refresh token and saving the answer, the user would be signed out. So it is
-    not started through the runner, which would end it with its step or with the daemon. It runs outside any sandbox
+    not started under the launcher, which would end it with its step or with the daemon. It runs outside any sandbox
     and project, uses no tool, and ends by itself.
     """
     command = [str(CLAUDE_BINARY), *arguments]
     # A file, because a pipe would break if the daemon died.
     with tempfile.TemporaryFile() as output:
-        process = await trio.lowlevel.open_process(
-            command,
-            cwd="/",
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # out of reach of Ctrl-C
-        )
+        process = await runner.start_detached(command, env, output)
         try:
             with trio.move_on_after(TIMEOUT_SECONDS):
                 await process.wait()
