@@ -259,7 +259,9 @@ class Remote(Part):
             accepted = now == remote_tip if force else now is None or now in pushed
             if not accepted:
                 raise StepError("pr_creation", "git could not push to the remote origin.")
-            assert now is None or self.repo.ancestors(now) & self.repo.theirs <= pushed, "forced over a person's push"
+            # A person's commit on the parent's branch goes with that branch, once it is squashed.
+            theirs = {each for each in self.repo.theirs if self.repo.issues[each] == self.number}
+            assert now is None or self.repo.ancestors(now) & theirs <= pushed, "forced over a person's push"
             self.repo.remote[branch] = commit
 
     probe = deepen = returns(None)
