@@ -33,7 +33,7 @@ from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
 from sequantd.notifier import Notifier
@@ -76,7 +76,7 @@ def main() -> None:
         settings, warnings = daemon_settings(paths.settings)
         for warning in warnings:
             logger.warning("%s", warning)
-        log = Log(paths.log, _now, Secrets(environ), after_crash=lock.previous is not None)
+        log = Log(paths.log, _now, Secrets(environ), after_crash=lock.killed_pid is not None)
         trio.run(_run, environ, paths, settings, log, lock)
     except Exception as raised:
         error = _first(raised)
@@ -86,7 +86,7 @@ def main() -> None:
             _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
         raise
     log.close()
-    lock.unsign()
+    lock.clear_pid()
 
 
 def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
@@ -130,9 +130,9 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
     handlers = Handlers(runtime, projects, partial(sign_in, environ), stop)
     poller = Poller(runtime, Admission(runtime, projects), partial(RemoteProbe, git))
 
-    if lock.previous:
-        await outlast_launchers(lock.previous)  # so that no worktree gets a second agent
-    lock.sign()
+    if lock.killed_pid:
+        await outlast_launchers(lock.killed_pid)  # so that no worktree gets a second agent
+    lock.write_pid()
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
         async with aclosing(runtime.hosts), trio.open_nursery() as nursery:

@@ -16,7 +16,7 @@ from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.protocol import EventView, IssueView
 from sequantd.text import one_line
-from sequantd.variables import EVERY_CHILD, ON_THE_DESKTOP, select
+from sequantd.variables import DESKTOP, EVERY_CHILD, select
 from sequantd.workflow.reactions import PUBLISHED
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Notifier:
     def __init__(self, runtime: Runtime, environ: Mapping[str, str]) -> None:
         self._runtime = runtime
         self._log = runtime.log
-        self._environment = Environment(select(environ, EVERY_CHILD, ON_THE_DESKTOP))
+        self._environment = Environment(select(environ, EVERY_CHILD, DESKTOP))
         self._commands = {_cursor_name(command): command for command in runtime.settings.notify}
         self._cursors = dict.fromkeys(self._commands, self._log.seq)
         with suppress(LogUnwritable):

@@ -9,7 +9,7 @@ from pathlib import Path
 from sequantd.errors import UserError
 from sequantd.model.refs import directory_name
 
-SCRATCH = ".base"  # ends the name of a worktree that no agent works in
+BASE_WORKTREE_SUFFIX = ".base"  # ends the name of a worktree that no agent works in
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,9 @@ GIT = (
     "DBUS_SESSION_BUS_ADDRESS",
 )
 # For the command that shows notifications.
-ON_THE_DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
+DESKTOP = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY")
 # The client's, for the shell that `take` opens.
-AT_A_TERMINAL = (
+TERMINAL = (
     "TERM",
     "TERM_PROGRAM",
     "TERMINFO",
@@ -81,8 +81,8 @@ AGENT_ACCOUNT = (
 
 SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|SECRET", re.I)
 LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}")  # a run of letters and digits, with a digit in it
-SHORTEST = 8  # masking a shorter value would mangle ordinary text
-WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # so would masking a plain word, such as a test database's `password`
+MIN_SECRET_LENGTH = 8  # masking a shorter value would mangle ordinary text
+PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # so would masking a plain word, such as a test database's `password`
 URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
@@ -105,7 +105,7 @@ def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterat
             candidates.append(value)
         candidates += URL_PASSWORD.findall(value)
         for secret in candidates:
-            if len(secret.strip()) >= SHORTEST and not WORD.fullmatch(secret):
+            if len(secret.strip()) >= MIN_SECRET_LENGTH and not PLAIN_WORD.fullmatch(secret):
                 yield name, secret
 
 

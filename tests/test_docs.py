@@ -10,7 +10,7 @@ from sequantd.model.events import GateReason
 from sequantd.model.failures import Category
 from sequantd.model.options import Flags, Grouping
 from sequantd.model.phases import PHASES
-from sequantd.settings.schema import MEANINGLESS
+from sequantd.settings.schema import IGNORED_SEQUANT_KEYS
 from tests.reference import DOCS, PAGES, current
 
 
@@ -33,14 +33,14 @@ def test_every_request_and_reply_is_documented_with_its_fields():
     [
         ("workflow.md", get_args(Category)),
         ("review.md", get_args(GateReason)),
-        ("from-sequant.md", (*NO_EFFECT, *MEANINGLESS)),
+        ("from-sequant.md", (*NO_EFFECT, *IGNORED_SEQUANT_KEYS)),
         ("protocol.md", Flags.__struct_fields__ + Grouping.__struct_fields__),
         ("phases.md", [label for phase in PHASES.values() for label in phase.labels]),
         ("commands.md", protocol.IssueView.__struct_fields__ + protocol.DaemonView.__struct_fields__),
         ("commands.md", protocol.RunView.__struct_fields__ + protocol.StepView.__struct_fields__),
         ("stats.md", protocol.Stats.__struct_fields__ + protocol.Spending.__struct_fields__),
         ("stats.md", protocol.RunRow.__struct_fields__),
-        ("notifications.md", variables.ON_THE_DESKTOP),
+        ("notifications.md", variables.DESKTOP),
         ("environment.md", [name.upper() for name in variables.EVERY_CHILD + variables.AGENT_SIGN_IN + variables.GIT]),
     ],
 )

@@ -42,7 +42,7 @@ class _Reader:
         named = self._runtime.hosts.tracker(run.ref).dependencies(run.ref, run.issue)
         if len(named) > MAX_DEPENDENCIES:
             raise UserError(f"{run.ref} depends on more than {MAX_DEPENDENCIES} issues", REMEDY)
-        below = self._runtime.log.links_below(run.relations.parent)
+        below = self._runtime.log.stack_ancestors(run.relations.parent)
         return {other: await self._status(run, other) for other in named if other not in below}
 
     async def follow_indirect(self) -> None:

@@ -21,7 +21,7 @@ from sequantd.errors import IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.addresses import owner_in_issue_url
 from sequantd.forge.render import texts
 from sequantd.log.store import Log
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Options
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
@@ -228,7 +228,7 @@ class Gatherer:
         before = state.run.issue
         title = self._log.secrets.mask(now.title, state.ref)
         body = self._log.secrets.mask(now.body, state.ref)
-        if title == before.title and body in (before.body, visible(before.body)):
+        if title == before.title and body in (before.body, without_hidden_text(before.body)):
             return False
         return await self._runtime.hosts.tracker(state.ref).outsider_can_edit(state.ref)
 

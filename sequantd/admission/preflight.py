@@ -14,7 +14,7 @@ from sequantd.errors import UserError
 from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
 from sequantd.settings.catalogue import build_catalogue, left_out, with_plan
-from sequantd.settings.layers import cautions, resolve
+from sequantd.settings.layers import resolve, setting_warnings
 from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.settings.run_files import RunFiles
 
@@ -38,7 +38,7 @@ async def without_agent(runtime: Runtime, name: str, project: Project, flags: Fl
     runtime.environments.note_copied_secrets(name, options, project.checkout.root)
 
     await runtime.bubblewrap.probe()
-    notes = runtime.environments.cautions(settings)
+    notes = runtime.environments.setting_warnings(settings)
     sandboxed = confinement.program_for(options, runtime.settings, runtime.bubblewrap)
     if sandboxed and options.services and not options.sandbox.services:
         notes.append('the services run outside the sandbox; see "sandbox.services"')
@@ -57,7 +57,7 @@ async def preflight(
     agent = CAPABILITIES[basic.options.agent]
     catalogue = build_catalogue(basic.options, project.layers, flags, root, agent)
     options = with_plan(catalogue, flags.phases, labels)
-    notes = cautions(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
+    notes = setting_warnings(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
 
     servers = {}
     wants_mcp = settings.mcp if flags.mcp is None else flags.mcp

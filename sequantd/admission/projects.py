@@ -66,7 +66,7 @@ class Project:
             hooks=checkout.hooks,
             signs=checkout.signs,
             gpg=checkout.gpg,
-            drivers=checkout.drivers,
+            git_drivers=checkout.drivers,
         )
         if repo is None:
             return target

@@ -17,7 +17,7 @@ from sequantd.protocol import Diagnosis
 
 
 @dataclass(frozen=True)
-class Bounds:
+class GuardScope:
     """What the guard needs to know to allow or refuse an agent's tool calls."""
 
     is_tracked: Callable[[str], Awaitable[bool]]  # whether a file is on the base, and so is no secret
@@ -40,7 +40,7 @@ class Job:
     environment: Environment
     session: str
     resume: bool  # whether `session` exists already
-    guard_scope: Bounds
+    guard_scope: GuardScope
     command_timeout: float | None = None  # in seconds, for each shell command
     max_cost: float | None = None  # in US dollars
     max_turns: int | None = None

@@ -1,4 +1,4 @@
-"""Collects a repository's instructions for agents: `CLAUDE.md`, `AGENTS.md` and the files that they import.
+"""Collects a repository's instructions for agents: `DEFAULT_AGENT.md`, `AGENTS.md` and the files that they import.
 
 The caller reads them from the base commit, where no agent can change them.
 """
@@ -20,7 +20,7 @@ INLINE_MARKDOWN = MarkdownIt("commonmark").disable("emphasis")
 ReadFile = Callable[[str], Awaitable[tuple[str, str] | None]]
 
 
-async def instructions(read: ReadFile) -> dict[str, str]:
+async def read_instructions(read: ReadFile) -> dict[str, str]:
     """Returns the text of each instruction file by its real path, following `@path` imports within the repository."""
     texts: dict[str, str] = {}
 

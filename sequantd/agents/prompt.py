@@ -11,7 +11,7 @@ from sequantd.model.reports import Finding
 from sequantd.text import clip
 from sequantd.workflow.messages import as_finding, for_the_agent
 from sequantd.workflow.reactions import heading, open_feedback
-from sequantd.workflow.review.mutations import Classified
+from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
@@ -34,7 +34,7 @@ class PromptInputs:
 
     instructions: dict[str, str]  # the repository's CLAUDE.md and the like, by path
     diff: str
-    mutations: list[Classified]
+    mutations: list[ClassifiedMutation]
     own_task: str | None = None  # the repository's, in place of the built-in one
     appended: str = ""  # by the repository, to the task
 
@@ -209,7 +209,7 @@ def _check_results(state: State) -> str:
     return "\n".join(part for part in parts if part)
 
 
-def _evidence(state: State, mutations: list[Classified]) -> list[str]:
+def _evidence(state: State, mutations: list[ClassifiedMutation]) -> list[str]:
     """Return what qa is shown beside the checks: tests on the old source, mutations and inspections."""
     parts = []
     if state.current_old_source_tests:

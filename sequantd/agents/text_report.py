@@ -94,7 +94,7 @@ class _LenientGapsMarker(Value):
     findings: tuple[_LenientGap, ...]
 
 
-def read_report(kind: type[Report], text: str, *, text_only: bool) -> Report | None:
+def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | None:
     """Parses the text as a report of this kind. Returns None if it is not one.
 
     `text_only` says that the agent cannot give structured reports, so any text of its counts as a plan. From other
@@ -141,7 +141,7 @@ def _spec_report(text: str) -> SpecReport:
         if found:
             criteria.append(ProposedCriterion(found[1], found[2]))
     questions = _items_under(text, "blocking questions?") or ()
-    phases = markers.recommended(text) or _phases_in_prose(text)
+    phases = markers.recommended_phases(text) or _phases_in_prose(text)
     return SpecReport(markers.without_markers(text), tuple(criteria), questions, phases)
 
 

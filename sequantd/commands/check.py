@@ -16,7 +16,7 @@ from sequantd.engine.trial import SendProgress, Trial, open_trial
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.model.options import Flags
 from sequantd.protocol import CheckReply, CheckRequest
-from sequantd.settings.layers import cautions
+from sequantd.settings.layers import setting_warnings
 from sequantd.settings.run_files import RunFiles, save_run_files
 
 
@@ -41,7 +41,7 @@ async def project_trial(
     name = f"{root}/check#0"  # users see this in the names of its directories, as check-0-<digest>
     flags = Flags(base=base)
     preflight = await without_agent(runtime, name, project, flags, has_forge=False)
-    notes = cautions(project.layers, flags, preflight.options, root) + preflight.notes
+    notes = setting_warnings(project.layers, flags, preflight.options, root) + preflight.notes
     target = project.target(None)
     options = replace(preflight.options, base=await checked_base(project.checkout, target, preflight.options))
     for note in notes:

@@ -19,9 +19,9 @@ from sequantd.errors import StepError, UserError
 from sequantd.git.worktree_admin import set_aside
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
-from sequantd.paths import SCRATCH
+from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.process.disk import free_bytes, size
-from sequantd.protocol import Holding
+from sequantd.protocol import DiskUsage
 from sequantd.workflow import command_rules
 from sequantd.workflow.state import State
 
@@ -51,19 +51,19 @@ class _Cleaner:
         self._log = runtime.log
         self._dry_run = dry_run
 
-    async def discard_worktrees(self, refs: Sequence[IssueRef]) -> list[Holding]:
+    async def discard_worktrees(self, refs: Sequence[IssueRef]) -> list[DiskUsage]:
         """Remove these issues' worktrees, after a backup of what is not committed."""
         for ref in refs:
             self._require_idle(ref)
         return [await self._discard_worktree(ref) for ref in refs]
 
-    async def _discard_worktree(self, ref: IssueRef) -> Holding:
+    async def _discard_worktree(self, ref: IssueRef) -> DiskUsage:
         self._require_idle(ref)
         async with self._runtime.lock(ref):
             ctx = Context(self._runtime, self._require_idle(ref))
             path = ctx.worktree
             if not path.is_dir():
-                return Holding(ref, "worktree", str(path), bytes=0, freed=False, note="it has none")
+                return DiskUsage(ref, "worktree", str(path), bytes=0, freed=False, note="it has none")
             await ctx.bare_branch.backup.require_saveable()
             used = await _size(path)
             note = ""
@@ -71,9 +71,9 @@ class _Cleaner:
                 backup = await discard(ctx, with_branch=False)
                 if backup:
                     note = f"saved as {backup}"
-            return Holding(ref, "worktree", str(path), used, freed=True, note=note)
+            return DiskUsage(ref, "worktree", str(path), used, freed=True, note=note)
 
-    async def clean_all(self) -> list[Holding]:
+    async def clean_all(self) -> list[DiskUsage]:
         """Free the installed dependencies of idle issues, scratch worktrees and old outputs."""
         paths = self._runtime.paths
         views = self._log.views()
@@ -95,11 +95,11 @@ class _Cleaner:
                 items += self._remove_old_outputs(ref, directory, keep=shown_by_status)
             for kept in sorted(directory.glob("*-kept")):
                 items.append(
-                    Holding(ref, "outputs", str(kept), await _size(kept), freed=False, note="may be the only copy")
+                    DiskUsage(ref, "outputs", str(kept), await _size(kept), freed=False, note="may be the only copy")
                 )
         return items
 
-    async def _clean_worktree(self, ref: IssueRef, path: Path) -> list[Holding]:
+    async def _clean_worktree(self, ref: IssueRef, path: Path) -> list[DiskUsage]:
         total = await _size(path)
         dependencies = []
         note = ""
@@ -112,13 +112,13 @@ class _Cleaner:
         except (StepError, OSError) as error:
             note = str(error)
         rest = total - sum(item.bytes for item in dependencies)
-        return [Holding(ref, "worktree", str(path), rest, freed=False, note=note), *dependencies]
+        return [DiskUsage(ref, "worktree", str(path), rest, freed=False, note=note), *dependencies]
 
-    async def _remove_dependencies(self, state: State) -> list[Holding]:
+    async def _remove_dependencies(self, state: State) -> list[DiskUsage]:
         """Remove what setup has installed in a worktree."""
         ref = state.ref
         paths = await Context(self._runtime, state).bare_branch.backup.dependencies()
-        items = [Holding(ref, "dependencies", str(path), await _size(path), freed=True) for path in paths]
+        items = [DiskUsage(ref, "dependencies", str(path), await _size(path), freed=True) for path in paths]
         if paths and not self._dry_run:
             self._require_idle(ref)
             self._log.append(ref, ev.DependenciesDropped(tuple(map(str, paths))))
@@ -126,25 +126,27 @@ class _Cleaner:
                 await trio.to_thread.run_sync(shutil.rmtree, path)
         return items
 
-    async def _remove_scratch_worktrees(self) -> list[Holding]:
+    async def _remove_scratch_worktrees(self) -> list[DiskUsage]:
         """Remove those that a daemon left when it was killed."""
-        paths = sorted(self._runtime.paths.worktrees.glob(f"*{SCRATCH}"))
+        paths = sorted(self._runtime.paths.worktrees.glob(f"*{BASE_WORKTREE_SUFFIX}"))
         if not self._dry_run:
             paths = [set_aside(path) for path in paths]  # all at once, since a step may start meanwhile
         items = []
         for path in paths:
-            items.append(Holding(None, "worktree", str(path), await _size(path), freed=True, note="a scratch one"))
+            items.append(DiskUsage(None, "worktree", str(path), await _size(path), freed=True, note="a scratch one"))
             if not self._dry_run:
                 await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
         return items
 
-    def _remove_old_outputs(self, ref: IssueRef | None, directory: Path, keep: Collection[str | None]) -> list[Holding]:
+    def _remove_old_outputs(
+        self, ref: IssueRef | None, directory: Path, keep: Collection[str | None]
+    ) -> list[DiskUsage]:
         """Remove old outputs and transcripts. The patches and files beside them may be the one copy of something."""
         cutoff = (self._runtime.clock() - OUTPUTS_KEPT_FOR).timestamp()
         old = [file for file in directory.glob("*.log") if file.stat().st_mtime < cutoff and str(file) not in keep]
         if not old:
             return []
-        item = Holding(ref, "outputs", str(directory), sum(map(size, old)), freed=True)
+        item = DiskUsage(ref, "outputs", str(directory), sum(map(size, old)), freed=True)
         if not self._dry_run:
             for file in old:
                 file.unlink(missing_ok=True)

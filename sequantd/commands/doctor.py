@@ -12,14 +12,14 @@ import trio
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.agents.guard.shell.commands import Unreadable, commands_in
+from sequantd.agents.guard.shell.commands import UnreadableScriptError, commands_in
 from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.git.remote import Remote
-from sequantd.log.format import integrity_fault
+from sequantd.log.format import integrity_error
 from sequantd.model.issue import Target
 from sequantd.model.options import Flags, Options
 from sequantd.process import runner
@@ -27,7 +27,7 @@ from sequantd.process.disk import free_bytes
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis, DoctorReply, DoctorRequest
 from sequantd.settings.catalogue import build_catalogue
-from sequantd.settings.layers import cautions, daemon_settings, resolve
+from sequantd.settings.layers import daemon_settings, resolve, setting_warnings
 from sequantd.settings.lockfiles import default_setup
 from sequantd.text import one_line
 
@@ -133,8 +133,8 @@ class Doctor:
             self._options = resolve(layers, Flags(), has_forge=True)
             agent = CAPABILITIES[self._options.agent]
             self._options = build_catalogue(self._options, layers, Flags(), root, agent).options
-            notes = cautions(layers, Flags(), self._options, root)
-            notes += self._runtime.environments.cautions(layers.settings)
+            notes = setting_warnings(layers, Flags(), self._options, root)
+            notes += self._runtime.environments.setting_warnings(layers.settings)
         if on_disk != self._runtime.settings:
             changed = '"daemon" has been changed since the daemon started'
             return Diagnosis(name, "warning", "; ".join([changed, *notes]), "sequantctl service restart --drain")
@@ -207,14 +207,14 @@ class Doctor:
             return Diagnosis(name, "ok", f"{program} works")
         if (self._options.sandbox.mode or runtime.settings.sandbox) == "off":
             return Diagnosis(name, "warning", "it is off, so agents have all of your rights", 'Set it to "auto"')
-        detail = f"{runtime.bubblewrap.fault}, so agents have all of your rights"
+        detail = f"{runtime.bubblewrap.problem}, so agents have all of your rights"
         return Diagnosis(name, "warning", detail, confinement.REMEDY)
 
     async def _disk(self, name: str) -> Diagnosis:
         free_mb = free_bytes(self._runtime.paths.worktrees) / 1e6
         needed_mb = self._runtime.settings.min_free_disk_mb
         remedy = "Make room; `sequantctl clean` frees what can be made again"
-        write_error = self._runtime.log.fault
+        write_error = self._runtime.log.write_error
         if write_error:
             return Diagnosis(name, "failed", write_error, remedy)
         if free_mb < needed_mb:
@@ -225,7 +225,7 @@ class Doctor:
         path = self._runtime.paths.log
         if not path.exists():
             return Diagnosis(name, "ok", "there is none yet")
-        damage = await trio.to_thread.run_sync(integrity_fault, path, abandon_on_cancel=True)
+        damage = await trio.to_thread.run_sync(integrity_error, path, abandon_on_cancel=True)
         if damage:
             remedy = "Stop the daemon, and restore a copy, or move it away to start an empty log"
             return Diagnosis(name, "failed", f"{path} is damaged: {damage}", remedy)
@@ -271,7 +271,7 @@ def _programs(script: str) -> Iterator[str]:
     change = MAY_CHANGE_PATH.search(script)
     if change:
         script = script[: change.start()].rstrip("&|;( ")
-    with suppress(Unreadable):
+    with suppress(UnreadableScriptError):
         for command in commands_in(script, {}):
             word = FIRST_WORD.match(command.text)
             if word and word[1] == command.program:

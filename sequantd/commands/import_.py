@@ -13,7 +13,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.git.adoption import adopt, local_tip
-from sequantd.git.worktree_admin import holds
+from sequantd.git.worktree_admin import is_worktree_of
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.issue import Criterion, Issue
@@ -21,7 +21,7 @@ from sequantd.model.options import Flags
 from sequantd.model.phases import EXEC
 from sequantd.model.refs import IssueRef
 from sequantd.settings.layers import resolve
-from sequantd.settings.sequant_state import STATE_FILE, Tracked, read_state
+from sequantd.settings.sequant_state import STATE_FILE, SequantIssue, read_state
 from sequantd.workflow import command_rules
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.fold import apply
@@ -59,7 +59,7 @@ async def import_(request: p.ImportRequest, daemon: Daemon, send: Send) -> None:
 
 
 async def _as_run(
-    runtime: Runtime, project: Project, ref: IssueRef, tracked: Tracked, notes: list[str]
+    runtime: Runtime, project: Project, ref: IssueRef, tracked: SequantIssue, notes: list[str]
 ) -> list[ev.Event]:
     """Return the events of a run that did what `sequant` has done, and adopt its worktree."""
     issue = _issue(tracked)
@@ -70,7 +70,7 @@ async def _as_run(
     worktree = None
     if tracked.worktree:
         path = Path(os.path.realpath(project.checkout.root / tracked.worktree))
-        if await holds(project.checkout, path, name):
+        if await is_worktree_of(project.checkout, path, name):
             worktree = str(path)
         elif tracked.status not in ("merged", "abandoned"):
             notes.append(
@@ -96,7 +96,7 @@ async def _as_run(
     ]
 
 
-def _issue(tracked: Tracked) -> Issue:
+def _issue(tracked: SequantIssue) -> Issue:
     if not tracked.acceptance_criteria:
         return Issue(tracked.title, "")
     criteria = tuple(Criterion(item.id, item.description) for item in tracked.acceptance_criteria.items)

@@ -5,7 +5,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.commands.daemon import Daemon
 from sequantd.commands.reply import Send
-from sequantd.projections.timeline import story
+from sequantd.projections.timeline import timelines
 
 
 async def logs(request: p.LogsRequest, daemon: Daemon, send: Send) -> None:
@@ -17,7 +17,7 @@ async def logs(request: p.LogsRequest, daemon: Daemon, send: Send) -> None:
         latest = log.latest_runs(request.last, request.run_id)
         refs = tuple(dict.fromkeys(ref for ref, _ in latest))
 
-    runs = [run for ref in refs for run in story(log.records(ref)) if run.id.startswith(request.run_id)]
+    runs = [run for ref in refs for run in timelines(log.records(ref)) if run.id.startswith(request.run_id)]
     if latest is not None:
         runs = [run for run in runs if (run.ref, run.run) in latest]
     runs.sort(key=lambda run: run.opened)

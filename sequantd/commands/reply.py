@@ -39,7 +39,7 @@ def _daemon_view(daemon: Daemon) -> DaemonView:
         windows=tuple(window for window in state.windows if window.resets_at > now),
         spent_today_usd=runtime.spent_today(),
         daily_budget_usd=runtime.settings.daily_budget_usd,
-        storage_fault=daemon.log.fault,
+        storage_fault=daemon.log.write_error,
         sandbox=runtime.settings.sandbox,
         sandbox_fault=confinement.warning(runtime.settings, runtime.bubblewrap),
         poll_faults=(*poll_errors, *runtime.cleanup_errors.values()),

@@ -195,7 +195,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
 
 async def _shut_down(ctx: Context) -> None:
     """Leave the worktree and stop the services, as the daemon stops. What there is no time for, the next one does."""
-    with trio.move_on_after(services.LEAVE_SECONDS, shield=True):
+    with trio.move_on_after(services.STOP_SERVICES_SECONDS, shield=True):
         await ctx.leave_worktree()
         if ctx.state.services.started:
             await services.stop(ctx, ctx.state.services.started)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sequantd.agents import prompt
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.agents.driver import Bounds, Job
-from sequantd.agents.instructions import instructions
+from sequantd.agents.driver import GuardScope, Job
+from sequantd.agents.instructions import read_instructions
 from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
@@ -18,10 +18,10 @@ from sequantd.model.phases import LOOP, QA, named
 from sequantd.model.reports import InspectionReport
 from sequantd.process.environment import Environment
 from sequantd.settings.mcp import secrets_of
-from sequantd.settings.run_files import OwnPrompt, RunFiles, load_run_files
+from sequantd.settings.run_files import CustomPrompt, RunFiles, load_run_files
 from sequantd.text import excerpt
 from sequantd.workflow.effort import effort_for
-from sequantd.workflow.review.mutations import Classified, classify
+from sequantd.workflow.review.mutations import ClassifiedMutation, classify_mutations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
@@ -40,7 +40,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     if session:
         text = prompt.resume_prompt(state, step)
     else:
-        own_prompt = run_files.prompts.get(step.phase, OwnPrompt())
+        own_prompt = run_files.prompts.get(step.phase, CustomPrompt())
         text = prompt.phase_prompt(state, step, await _prompt_inputs(ctx, step, own_prompt, agent))
 
     files = []
@@ -66,12 +66,12 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     )
 
 
-async def mutations(ctx: Context) -> list[Classified]:
+async def mutations(ctx: Context) -> list[ClassifiedMutation]:
     """Return the mutations that agents claim to have tried, each classified against the branch's tests."""
     claimed = ctx.state.evidence.mutations
     if not claimed:
         return []
-    return classify(claimed, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
+    return classify_mutations(claimed, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
 
 
 def _run_files(ctx: Context, step: RunPhase) -> RunFiles:
@@ -112,7 +112,7 @@ def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str
     return step.resume
 
 
-async def _prompt_inputs(ctx: Context, step: RunPhase, own: OwnPrompt, agent: Capabilities) -> prompt.PromptInputs:
+async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities) -> prompt.PromptInputs:
     tip = ctx.state.tip
     reviews = step.phase == QA or named(step.phase).report is InspectionReport
     diff = ""
@@ -123,7 +123,7 @@ async def _prompt_inputs(ctx: Context, step: RunPhase, own: OwnPrompt, agent: Ca
     if step.phase == QA:
         claimed_mutations = await mutations(ctx)
     return prompt.PromptInputs(
-        instructions=await instructions(partial(ctx.branch.history.file, tip.base)),
+        instructions=await read_instructions(partial(ctx.branch.history.file, tip.base)),
         diff=diff,
         mutations=claimed_mutations,
         own_task=own.instead,
@@ -152,14 +152,14 @@ def _phase_variables(state: State, step: RunPhase) -> dict[str, str]:
     return variables
 
 
-def _guard_scope(ctx: Context, environment: Environment) -> Bounds:
+def _guard_scope(ctx: Context, environment: Environment) -> GuardScope:
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.tip.base, path) is not None
 
     run = ctx.state.run
     paths = ctx.runtime.paths
     home = ctx.runtime.environments.base.get("HOME", "")
-    return Bounds(
+    return GuardScope(
         is_tracked,
         checkout=Path(run.target.checkout),
         private=(paths.state, paths.config),

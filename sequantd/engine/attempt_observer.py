@@ -57,7 +57,7 @@ class AttemptObserver:
         self.progress("the agent cannot set this model's effort, and goes without")
 
     def rate_limited(self, rate_limit: RateLimit) -> None:
-        self.rate_limit = replace(rate_limit, heard_at=self._ctx.runtime.clock())
+        self.rate_limit = replace(rate_limit, reported_at=self._ctx.runtime.clock())
 
     def usage_windows(self, windows: tuple[UsageWindow, ...]) -> None:
         if self._provider is None:

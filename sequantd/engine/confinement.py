@@ -24,18 +24,18 @@ def program_for(options: Options, settings: DaemonSettings, bubblewrap: Bubblewr
     if mode == "off":
         return None
     if mode == "required" and not bubblewrap.program:
-        raise StepError("environment", f"The sandbox is required, but {bubblewrap.fault}.", REMEDY)
+        raise StepError("environment", f"The sandbox is required, but {bubblewrap.problem}.", REMEDY)
     return bubblewrap.program
 
 
 def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
     """Return what to tell the user if the settings ask for a sandbox and the machine has none."""
-    if settings.sandbox == "off" or not bubblewrap.fault:
+    if settings.sandbox == "off" or not bubblewrap.problem:
         return None
     consequence = "agents run with all of your rights"
     if settings.sandbox == "required":
         consequence = "no run can start"
-    return f"there is no sandbox, since {bubblewrap.fault}, so {consequence}. {REMEDY}"
+    return f"there is no sandbox, since {bubblewrap.problem}, so {consequence}. {REMEDY}"
 
 
 def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, variables: Mapping[str, str]) -> Sandbox:

@@ -67,7 +67,7 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
         status = await branch.worktree.status()
         require_untouched(ctx, status)
     if not may_add_files:
-        await branch.worktree.note_untracked(status)
+        await branch.worktree.record_untracked(status)
 
     async def undo() -> None:
         branch.remove_locks()
@@ -106,7 +106,7 @@ async def restore(ctx: Context, head: str | None, *, move_new_files: bool = Fals
         status = await worktree.status()
     moved = move_new_files and worktree.move_new_files(status, directory)
     if head is None:
-        await worktree.note_untracked()
+        await worktree.record_untracked()
 
     if edits or ref or moved:
         restored = ev.FilesRestored(ref=ref)

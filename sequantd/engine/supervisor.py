@@ -9,7 +9,7 @@ import trio
 from sequantd.engine.actor import act
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
-from sequantd.log.store import FAULT_SECONDS, EventsByStream, Log
+from sequantd.log.store import WRITE_RETRY_SECONDS, EventsByStream, Log
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON
@@ -85,9 +85,9 @@ def _hand_out_slots(runtime: Runtime) -> float:
     statuses |= dict.fromkeys(runtime.reopening, "not_started")
     decision = schedule(queue, conditions, statuses)
     try:
-        runtime.log.append_all({ref: [event] for ref, event in decision.answers.items()})
+        runtime.log.append_all({ref: [event] for ref, event in decision.events.items()})
     except LogUnwritable:
-        return FAULT_SECONDS
+        return WRITE_RETRY_SECONDS
     if decision.wake_at is None:
         return math.inf
     return min((decision.wake_at - conditions.now).total_seconds(), CLOCK_SECONDS)

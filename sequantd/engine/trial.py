@@ -15,7 +15,7 @@ import trio
 from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.sequencer import ScratchWorktree, Sequencer
-from sequantd.engine.steps.services import LEAVE_SECONDS
+from sequantd.engine.steps.services import STOP_SERVICES_SECONDS
 from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, Workplace
 from sequantd.git.history import History
 from sequantd.git.worktree import Worktree
@@ -23,9 +23,9 @@ from sequantd.model import events as ev
 from sequantd.model.issue import Target
 from sequantd.model.options import Options, Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
-from sequantd.paths import SCRATCH
+from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.process.disk import require_room_for_worktree
-from sequantd.protocol import CheckedView
+from sequantd.protocol import CommandView
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
 
@@ -79,7 +79,7 @@ class Trial:
     history: History
     _sequencer: Sequencer
     _reporter: _ClientReporter
-    results: list[CheckedView] = field(default_factory=list)
+    results: list[CommandView] = field(default_factory=list)
 
     async def run_commands(self) -> tuple[CheckEdit, ...]:
         """Run the services, the setup and the checks. Return what the checks changed in tracked files."""
@@ -108,13 +108,13 @@ class Trial:
                 self.results = [_failed_for(edit, result) for result in self.results]
 
     async def stop_services(self) -> None:
-        with trio.move_on_after(LEAVE_SECONDS, shield=True):
+        with trio.move_on_after(STOP_SERVICES_SECONDS, shield=True):
             for result in await self._sequencer.stop_services(len(self._sequencer.running)):
                 self._add_result(SERVICE, result)
 
     def _add_result(self, purpose: str, result: CommandResult) -> None:
         secrets = self._sequencer.runtime.log.secrets
-        view = CheckedView(
+        view = CommandView(
             kind=purpose,
             command=result.command,
             passed=result.passed,
@@ -136,7 +136,7 @@ async def open_trial(
     """
     require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
     lease = Lease(target.project, free_slot(slots_in_use(runtime.log.queue(), runtime.leases)))
-    path = Path(f"{runtime.paths.worktree(name)}{SCRATCH}")
+    path = Path(f"{runtime.paths.worktree(name)}{BASE_WORKTREE_SUFFIX}")
     workplace = Workplace(name, issue=None, slot=lease.slot, worktree=path, target=target, options=options)
 
     runtime.log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
@@ -182,7 +182,7 @@ async def _in_scratch_worktree(runtime: Runtime, workplace: Workplace, progress:
             await trial.stop_services()
 
 
-def _failed_for(edit: CheckEdit, result: CheckedView) -> CheckedView:
+def _failed_for(edit: CheckEdit, result: CommandView) -> CommandView:
     """Return the result as a failure, if it is that of the check which made the edit and otherwise passed."""
     if result.kind == CHECKS and result.command == edit.command and result.passed:
         return msgspec.structs.replace(result, passed=False, outcome=CHANGED_FILES, output=edit.patch)

@@ -9,10 +9,10 @@ from mdit_py_plugins.front_matter import front_matter_plugin
 
 from sequantd.errors import StepError, UserError
 from sequantd.forge.tracker import DependencyStatus, IssueSummary, Labelling, Tracker
-from sequantd.markdown.criteria import OPENS, parse_criteria
+from sequantd.markdown.criteria import CRITERIA_HEADING, parse_criteria
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.markdown.parser import MARKDOWN, plain_spaces
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
@@ -66,7 +66,7 @@ class TaskFiles(Tracker):
 
 def read_task(path: Path) -> Issue:
     """Read a task file. Its title is the front matter's, else the heading that it opens with, else its name."""
-    text = plain_spaces(visible(printable(read_user_file(path)))).lstrip("\n")
+    text = plain_spaces(without_hidden_text(printable(read_user_file(path)))).lstrip("\n")
     if not text.strip():
         raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     fields, body = _split_front_matter(text)
@@ -129,7 +129,7 @@ def _split_heading(body: str) -> tuple[str, str]:
     if not tokens or tokens[0].type != "heading_open" or tokens[0].map is None:
         return "", body
     heading = tokens[1].content
-    if OPENS.match(heading):
+    if CRITERIA_HEADING.match(heading):
         return "", body
     start, end = tokens[0].map
     lines = body.split("\n")

@@ -30,7 +30,7 @@ from sequantd.model.artifacts import Artifact
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.model.results import Tip
-from sequantd.paths import SCRATCH
+from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.process.environment import Environment
 
 
@@ -44,7 +44,7 @@ class Branch:
         self._options = options
         self._issue = issue
         self._checkout = Checkout(git, Path(target.checkout), Path(target.git_dir))
-        self._scratch = Path(f"{home}{SCRATCH}")
+        self._scratch = Path(f"{home}{BASE_WORKTREE_SUFFIX}")
 
         self.name = target.branch
         self.worktree = Worktree(git, Path(target.worktree or home), self.name)
@@ -108,7 +108,7 @@ class Branch:
         return await worktree_admin.ensure_worktree(self._checkout, self.worktree.path, self.name, start)
 
     async def update_submodules(self, base: str) -> None:
-        await submodules.bring_in_step(self._git, self.worktree.path, base)
+        await submodules.update_submodules(self._git, self.worktree.path, base)
 
     async def run_post_checkout(self, head: str) -> None:
         await Hooks(self._git, self.worktree.path).post_checkout(head)
@@ -126,7 +126,7 @@ class Branch:
         """Provide a scratch worktree at a commit, and remove it afterwards."""
         path = self._scratch
         async with worktree_admin.scratch_worktree(self._checkout, path, commit):
-            await submodules.bring_in_step(self._git, path, commit)
+            await submodules.update_submodules(self._git, path, commit)
             await worktree_admin.copy_in(self._checkout, path, self._options.copy)
             yield Worktree(self._git, path, branch="")
 

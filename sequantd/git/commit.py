@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import trio
 
-from sequantd.closing_keywords import strip_closing_keywords
 from sequantd.errors import HookFailed
 from sequantd.git.errors import commit_error
 from sequantd.git.hooks import COMMIT_EVENTS, Hooks
 from sequantd.git.staging import Staged
 from sequantd.git.worktree import Worktree
+from sequantd.markdown.escape import strip_closing_keywords
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
 RECORD_SECONDS = 10
@@ -40,7 +40,7 @@ async def commit_with_hooks(
             raise commit_error(done)
     finally:
         with trio.move_on_after(RECORD_SECONDS, shield=True):
-            await worktree.note_untracked()  # what a hook left lying about is nobody's work
+            await worktree.record_untracked()  # what a hook left lying about is nobody's work
 
 
 async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options: Sequence[str]) -> str:

@@ -31,7 +31,7 @@ class ExternalEditGuard:
             return
         status = await self.worktree.status()
         if not mid_phase:
-            await self.worktree.note_untracked(status)
+            await self.worktree.record_untracked(status)
         await self._write(status.changed | status.untracked)
 
     async def open(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from dulwich.ignore import IgnoreFilter
 
 DOCUMENTS = ("*.md", "*.mdx", "*.rst", "*.adoc", "/docs/", "/doc/", "CHANGELOG*", "LICENSE*")
-STEERING = (
+CI_AND_AGENT_CONFIG = (
     "/.github/workflows/",
     "/.github/actions/",
     "/.circleci/",

@@ -130,7 +130,7 @@ class Rebaser:
         worktree = self.worktree
         incoming = set(await worktree.tree(commit))
         displaced = Displaced(worktree)
-        await worktree.note_untracked()
+        await worktree.record_untracked()
         await displaced.move_away(incoming.union(replayed))
         try:
             yield

@@ -99,10 +99,10 @@ class GitSandbox:
 
         The agent chooses by attributes which of them run, and they may run scripts that it can edit.
         """
-        if not self._target.drivers:
+        if not self._target.git_drivers:
             return []
         shell = runner.nested_command_line(["/bin/sh", "-c"], self._bare.in_worktree(worktree))
-        return [f"{key}={_through_shell(shell, key, command)}" for key, command in self._target.drivers]
+        return [f"{key}={_through_shell(shell, key, command)}" for key, command in self._target.git_drivers]
 
     async def _run_in_project(
         self, worktree: Path, script: str, args: Sequence[str], stdin: bytes

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import trio
 
-from sequantd.closing_keywords import strip_closing_keywords
 from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.errors import commit_error, locked_key_error, output_of
 from sequantd.git.history import CommitInfo, History
 from sequantd.git.unattended import REFLOG_ACTION
 from sequantd.git.worktree import Worktree
+from sequantd.markdown.escape import strip_closing_keywords
 
 PROBE_SECONDS = 30
 

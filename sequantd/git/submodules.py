@@ -10,7 +10,7 @@ from sequantd.git.entries import GITLINK
 from sequantd.git.errors import raise_for_failure
 
 
-async def bring_in_step(git: Git, worktree: Path, base: str) -> None:
+async def update_submodules(git: Git, worktree: Path, base: str) -> None:
     """Update the submodules that the user's checkout has, or all of them if it has none."""
     if not (worktree / ".gitmodules").is_file():
         return

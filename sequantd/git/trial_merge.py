@@ -48,6 +48,6 @@ class TrialMerge:
         return ranges
 
 
-def meet(one: Lines, other: Lines) -> bool:
+def overlap(one: Lines, other: Lines) -> bool:
     """Return whether two changes touch any of the same lines."""
     return any(first <= end and start <= last for first, last in one for start, end in other)

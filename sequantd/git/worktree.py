@@ -149,7 +149,7 @@ class Worktree:
 
     # Telling an agent's files from others
 
-    async def note_untracked(self, status: WorktreeStatus | None = None) -> None:
+    async def record_untracked(self, status: WorktreeStatus | None = None) -> None:
         """Record what is untracked before a phase, so that what the phase adds or edits can be told apart.
 
         A caller that has just read the status passes it on.
@@ -204,7 +204,7 @@ class Worktree:
         return Edits(tuple(sorted(map(os.fsdecode, split_paths(names)))), changes)
 
     def move_new_files(self, status: WorktreeStatus, directory: Path) -> bool:
-        """Move the files that are new since `note_untracked` to a directory. Return whether there were any.
+        """Move the files that are new since `record_untracked` to a directory. Return whether there were any.
 
         Left in place they would never be committed, even if a later phase made use of them.
         """

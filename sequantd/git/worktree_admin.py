@@ -55,7 +55,7 @@ async def ensure_worktree(checkout: Checkout, path: Path, branch: str, start: st
     return True
 
 
-async def holds(checkout: Checkout, path: Path, branch: str) -> bool:
+async def is_worktree_of(checkout: Checkout, path: Path, branch: str) -> bool:
     """Return whether `path` is a worktree of the branch, and not one that the user works in."""
     worktrees = await _list(checkout)
     main_worktree = next(iter(worktrees))

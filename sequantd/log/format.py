@@ -90,7 +90,7 @@ def _validate(path: Path, *, after_crash: bool) -> int:
     return version
 
 
-def integrity_fault(path: Path) -> str | None:
+def integrity_error(path: Path) -> str | None:
     """Check the whole file, and return what is wrong with it. It opens its own connection, so a thread may call it."""
     try:
         _validate(path, after_crash=False)

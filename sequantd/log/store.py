@@ -19,7 +19,7 @@ from sequantd.errors import LogUnwritable
 from sequantd.log.errors import ErrorTranslator
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
@@ -31,8 +31,8 @@ from sequantd.workflow.state import State
 
 logger = logging.getLogger(__name__)
 
-FAULT_SECONDS = 2  # between tries at an append that failed
-WRITE_ERROR_EXPIRY_SECONDS = 5 * FAULT_SECONDS
+WRITE_RETRY_SECONDS = 2  # between tries at an append that failed
+WRITE_ERROR_EXPIRY_SECONDS = 5 * WRITE_RETRY_SECONDS
 VERSION_TABLE = "projection_version"
 # Daemons that predate `VERSION_TABLE` ignore it. They rebuild when this table is missing, and create it as they do.
 # So its absence stops them from misreading our projections, and its presence shows that they wrote theirs.
@@ -113,10 +113,10 @@ class Log(Queries):
             try:
                 return self.append_all(streams)
             except LogUnwritable:
-                await trio.sleep(FAULT_SECONDS)
+                await trio.sleep(WRITE_RETRY_SECONDS)
 
     @property
-    def fault(self) -> str | None:
+    def write_error(self) -> str | None:
         """Why appends fail, if they do. A writer that is held up keeps trying, so an error expires unless it recurs."""
         if (self._clock() - self._last_write).total_seconds() >= WRITE_ERROR_EXPIRY_SECONDS:
             return None
@@ -249,7 +249,7 @@ class Log(Queries):
         """Return the names of the agents that have an attempt under way."""
         return {state.run.options.agent for state in self._active.values() if state.attempts.running}
 
-    def links_below(self, parent: StackParent | None) -> list[IssueRef]:
+    def stack_ancestors(self, parent: StackParent | None) -> list[IssueRef]:
         """Return the parent, its own parent and so on, down to the bottom of the stack."""
         refs: list[IssueRef] = []
         while parent and parent.ref not in refs:

@@ -12,12 +12,10 @@ from dataclasses import dataclass
 
 from markdown_it.tree import SyntaxTreeNode
 
-from sequantd.markdown.parser import CODE_OR_COMMENT, LABEL_LEVEL, heading_level
-from sequantd.markdown.parser import MARKDOWN as MARKDOWN
-from sequantd.markdown.parser import plain_spaces as plain_spaces
+from sequantd.markdown.parser import CODE_OR_COMMENT, LABEL_LEVEL, MARKDOWN, heading_level, plain_spaces
 from sequantd.model.issue import Criterion
 
-OPENS = re.compile(
+CRITERIA_HEADING = re.compile(
     r"[\W\d_]*(?::\w+:\W*)?"  # numbering, markup, or an emoji such as `:dart:`
     r"(acceptance[\s-]+criteri(a|on)|success criteria|definition of done|done when|acs?\W*$)",
     re.I,
@@ -123,7 +121,7 @@ class _Collector:
         if self._excluded_level is not None and level <= self._excluded_level:
             self._excluded_level = None
 
-        if self._section_level is None and OPENS.match(text):
+        if self._section_level is None and CRITERIA_HEADING.match(text):
             self._section_level = level
             self._items_before_section = len(self.items)
         elif self._in_section and EXCLUDED_HEADING.match(text):
@@ -241,7 +239,7 @@ def _parse_row(row: SyntaxTreeNode) -> _Item:
 
 def _is_label(line: str) -> bool:
     """Whether a line acts as a heading: a known section name alone, all in bold, or a few words and a colon."""
-    known_name = OPENS.match(line) or EXCLUDED_HEADING.match(line)
+    known_name = CRITERIA_HEADING.match(line) or EXCLUDED_HEADING.match(line)
     if known_name and not line[known_name.end() :].strip(" *_:"):
         return True
     if BOLD_LINE.fullmatch(line):
@@ -251,7 +249,9 @@ def _is_label(line: str) -> bool:
 
 def _is_section_label(line: str) -> bool:
     """Whether a line is a label even inside a list entry, where a few words and a colon are not enough."""
-    return _is_label(line) and bool(OPENS.match(line) or EXCLUDED_HEADING.match(line) or BOLD_LINE.fullmatch(line))
+    return _is_label(line) and bool(
+        CRITERIA_HEADING.match(line) or EXCLUDED_HEADING.match(line) or BOLD_LINE.fullmatch(line)
+    )
 
 
 def _split_evidence(text: str) -> tuple[str, str]:

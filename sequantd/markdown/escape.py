@@ -3,7 +3,7 @@
 import re
 
 # A keyword such as `fixes`, where a reference to an issue follows it.
-CLOSING = re.compile(
+CLOSING_KEYWORD = re.compile(
     r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
     r"(?=[\s:*_]{1,20}(?:"
     r"[\w./-]{0,200}#\d"  # `#1` or `owner/repo#1`
@@ -28,4 +28,4 @@ def strip_closing_keywords(message: str, own: int | None) -> str:
             return keyword[0]
         return "refs"
 
-    return CLOSING.sub(replacement, message)
+    return CLOSING_KEYWORD.sub(replacement, message)

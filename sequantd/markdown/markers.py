@@ -103,7 +103,7 @@ def payloads(markdown: str, name: str) -> list[str]:
     return [payload.strip() for payload in found]
 
 
-def recommended(markdown: str) -> tuple[str, ...] | None:
+def recommended_phases(markdown: str) -> tuple[str, ...] | None:
     """Returns the phases that the last spec marker recommends, or None if it is missing or invalid.
 
     An earlier marker never counts, because it belongs to a plan that was replaced.

@@ -26,7 +26,7 @@ EMOJI_SELECTOR = "\ufe0f"
 Span = tuple[int, int]  # the offsets of its start and its end
 
 
-def visible(markdown: str) -> str:
+def without_hidden_text(markdown: str) -> str:
     """Returns the Markdown without HTML comments, link comments and invisible characters."""
     text = re.sub(r"\r\n?", "\n", markdown)
     # Comments go first, since removing an invisible character can make one look like code.

@@ -1,5 +1,7 @@
 """What is to be done, and where."""
 
+from msgspec import field
+
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.value import Identifier, Value
 
@@ -61,5 +63,6 @@ class Target(Value):
     hooks: Identifier | None = None  # `core.hooksPath`
     signs: bool = False
     gpg: Identifier | None = None  # the program that signs, if it is GnuPG
-    drivers: tuple[tuple[Identifier, Identifier], ...] = ()  # the filters and merge drivers in git's config
+    # The filters and merge drivers in git's config.
+    git_drivers: tuple[tuple[Identifier, Identifier], ...] = field(default=(), name="drivers")
     worktree: Identifier | None = None  # one that was imported, and stays where it is

@@ -16,7 +16,7 @@ Agent = Literal["claude-code", "aider"]
 SandboxMode = Literal["auto", "required", "off"]
 Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"]
 
-CLAUDE: Agent = "claude-code"
+DEFAULT_AGENT: Agent = "claude-code"
 EVERY_PHASE = "*"  # as a key of `--models` and `--efforts`
 # Where a run can be told to start, apart from at a phase.
 FROM_SETUP = "setup"
@@ -167,7 +167,7 @@ class Options(Value):
     flagged: tuple[Identifier, ...] = ()  # by `--testgen` and `--security-review`
     # Every phase that the repository has, planned or not.
     catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
-    agent: Agent = CLAUDE
+    agent: Agent = DEFAULT_AGENT
     aider: Aider | None = None
     escalate_effort: bool = False
     mcp: tuple[Identifier, ...] = ()  # only the names, as with `env`

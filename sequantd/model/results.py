@@ -146,4 +146,4 @@ class RateLimit(Value):
     resets_at: datetime | None = None
     out_of_credits: bool = False
     credits_required: bool = False
-    heard_at: datetime | None = None
+    reported_at: datetime | None = None

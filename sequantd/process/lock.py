@@ -29,14 +29,14 @@ class Lock:
         if not any(self._take() for _ in range(TRIES)):
             message = f"another sequantd is already running on {paths.state}"
             raise AlreadyRunning(message, "Stop it with `sequantctl service stop`.")
-        self.previous = self._read_pid()
+        self.killed_pid = self._read_pid()
 
-    def sign(self) -> None:
+    def write_pid(self) -> None:
         """Write this daemon's pid to the file."""
         with suppress(OSError):  # on a full disk, the next daemon merely does not know of a crash
             os.pwrite(self._file, f"{os.getpid():<10}\n".encode(), 0)
 
-    def unsign(self) -> None:
+    def clear_pid(self) -> None:
         """Empty the file, to show that this daemon stopped in good order."""
         os.ftruncate(self._file, 0)
 

@@ -12,13 +12,13 @@ from sequantd.model.results import CHANGED_FILES
 from sequantd.projections.runs import QUEUED, WORKING, is_crash, span_kind
 from sequantd.protocol import RunView, StepOutcome, StepView
 from sequantd.workflow.fold import apply
-from sequantd.workflow.review.findings import acted_on
+from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state import State
 
 SHORTEST_QUEUE_SECONDS = 1  # every run is queued for an instant
 
 
-def story(records: Iterable[ev.Record]) -> list[RunView]:
+def timelines(records: Iterable[ev.Record]) -> list[RunView]:
     """Return the timeline of each run in one issue's events, oldest first."""
     state = None
     runs: list[_Timeline] = []
@@ -111,7 +111,7 @@ class _Timeline:
                 self._end(time, "interrupted", summary=event.cause.replace("_", " "))
 
     def _end_inspection(self, time: datetime, inspection: InspectionReport) -> None:
-        passed = not any(acted_on(finding) for finding in inspection.findings)
+        passed = not any(needs_action(finding) for finding in inspection.findings)
         details = tuple(finding.description for finding in inspection.findings)
         self._end(time, _outcome(passed), summary=inspection.summary, details=details)
 
@@ -139,7 +139,7 @@ class _Timeline:
                 self._begin(StepView("command", "checks", time))
             case ev.ChecksCompleted():
                 self._end_checks(time, event)
-            case ev.TestsTrialStarted():
+            case ev.TestsOnBaseStarted():
                 self._begin(StepView("command", "old source", time))
             case ev.TestsTried():
                 self._end(time, "passed", summary=_old_source_summary(event))

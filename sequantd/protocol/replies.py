@@ -78,7 +78,7 @@ class DiffReply(Reply, tag="diff"):
     patch: bytes
 
 
-class CheckedView(Value):
+class CommandView(Value):
     """The result of one command that `check` or `merge-check` ran."""
 
     kind: str
@@ -97,11 +97,11 @@ class CheckReply(Reply, tag="check"):
     doing: str = ""
     base: str = ""
     commit: str = ""
-    results: tuple[CheckedView, ...] = ()
+    results: tuple[CommandView, ...] = ()
 
 
 Grade = Literal["PASS", "WARN", "FAIL"]
-BatchVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
+MergeVerdict = Literal["READY", "NEEDS_ATTENTION", "BLOCKED"]
 
 
 class BranchView(Value):
@@ -129,12 +129,12 @@ class OverlapView(Value):
 class MergeReport(Value):
     """Whether the branches can be merged together."""
 
-    verdict: BatchVerdict
+    verdict: MergeVerdict
     base: str
     commit: str
     issues: tuple[BranchView, ...]
     overlaps: tuple[OverlapView, ...]
-    results: tuple[CheckedView, ...]
+    results: tuple[CommandView, ...]
 
 
 class MergeCheckReply(Reply, tag="merge_check"):
@@ -162,7 +162,7 @@ class IntakesReply(Reply, tag="intakes"):
     notes: tuple[str, ...] = ()
 
 
-class Holding(Value):
+class DiskUsage(Value):
     """A directory that takes up disk space, and whether `clean` freed it."""
 
     ref: IssueRef | None  # None for outputs that are no issue's
@@ -176,7 +176,7 @@ class Holding(Value):
 class CleanedReply(Reply, tag="cleaned"):
     """What `clean` freed and kept."""
 
-    items: tuple[Holding, ...]
+    items: tuple[DiskUsage, ...]
     free_bytes: int
 
 

@@ -77,7 +77,7 @@ class Conditions(Value):
 class Schedule(Value):
     """The event to append for each issue whose situation changes, and when to schedule again."""
 
-    answers: dict[IssueRef, Event]
+    events: dict[IssueRef, Event]
     wake_at: datetime | None
 
 

@@ -18,7 +18,7 @@ from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, F
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
 from sequantd.settings.layers import Layers, agent_settings
 from sequantd.settings.models import resolve_model
-from sequantd.settings.run_files import OwnPrompt
+from sequantd.settings.run_files import CustomPrompt
 from sequantd.settings.schema import PhaseSettings
 from sequantd.userfile import FRONT_MATTER, read_user_file
 from sequantd.workflow.plan import detect_plan, order_problem, stops_early, with_flagged
@@ -34,7 +34,7 @@ class Catalogue:
     """The phases that a run could have."""
 
     options: Options  # with their `catalogue` filled in
-    prompts: dict[str, OwnPrompt]  # the repository's, by phase
+    prompts: dict[str, CustomPrompt]  # the repository's, by phase
     errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is planned
 
 
@@ -191,7 +191,7 @@ def _flag_for(phase: str, by_phase: Mapping[str, T] | None) -> T | None:
     return by_phase.get(phase, by_phase.get(EVERY_PHASE))
 
 
-def _own_prompt(given: PhaseSettings, checkout: Path) -> OwnPrompt | None:
+def _own_prompt(given: PhaseSettings, checkout: Path) -> CustomPrompt | None:
     """Read the files that replace a phase's prompt or add to it."""
     parts = []
     if given.prompt:
@@ -206,7 +206,7 @@ def _own_prompt(given: PhaseSettings, checkout: Path) -> OwnPrompt | None:
         appended = _read_prompt(checkout, given.append_prompt)
     if not (parts or appended):
         return None
-    return OwnPrompt("\n\n".join(parts) or None, appended)
+    return CustomPrompt("\n\n".join(parts) or None, appended)
 
 
 def _read_prompt(directory: Path, name: str) -> str:

@@ -54,7 +54,7 @@ class Environments:
         self._note_secrets(owner, written, passed)
         return written
 
-    def cautions(self, settings: Settings) -> list[str]:
+    def setting_warnings(self, settings: Settings) -> list[str]:
         """Return a note on each entry of `passEnv` and `env` that will not do what the user seems to expect."""
         notes = []
         for name in settings.pass_env:

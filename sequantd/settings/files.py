@@ -13,7 +13,7 @@ import json5
 import msgspec
 
 from sequantd.errors import UserError
-from sequantd.settings.schema import MEANINGLESS, Section, Settings
+from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
@@ -169,7 +169,7 @@ def _collect(
             _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
         elif key in KEYS:
             layer.values[key] = _validate(value, key, layer.source)
-        elif key not in MEANINGLESS:
+        elif key not in IGNORED_SEQUANT_KEYS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 
 

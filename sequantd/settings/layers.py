@@ -141,7 +141,7 @@ def agent_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
     return getattr(run, agent, None)
 
 
-def cautions(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
+def setting_warnings(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
     """Return a note for each thing that makes this run less thorough than the user may think, and what decided it."""
     notes = list(layers.warnings)
     if stops_early(options.phases, options):

@@ -10,7 +10,7 @@ from sequantd.model.value import Value
 from sequantd.paths import Paths
 
 
-class OwnPrompt(Value, omit_defaults=True):
+class CustomPrompt(Value, omit_defaults=True):
     """A project's changes to the prompt of one phase."""
 
     instead: str | None = None  # replaces the built-in prompt
@@ -21,7 +21,7 @@ class RunFiles(Value, omit_defaults=True):
     """What was read from the project's files when the run was opened."""
 
     env: dict[str, str] = msgspec.field(default_factory=dict)
-    prompts: dict[str, OwnPrompt] = msgspec.field(default_factory=dict)  # by phase
+    prompts: dict[str, CustomPrompt] = msgspec.field(default_factory=dict)  # by phase
     mcp: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # by server
 
 

@@ -434,7 +434,7 @@ class Settings(Section):
 
 
 # `sequant` writes these into its settings. They are for features that this program does not have, and get no warning.
-MEANINGLESS = {
+IGNORED_SEQUANT_KEYS = {
     "$schema",
     "version",
     "agents",

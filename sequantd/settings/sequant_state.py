@@ -20,7 +20,7 @@ PASSED_STATUSES = ("ready_for_merge", "awaiting_verification")
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
-class TrackedPhase(Value):
+class SequantPhase(Value):
     """One phase of an issue in sequant's state."""
 
     status: PhaseStatus
@@ -40,7 +40,7 @@ class Criteria(Value):
     items: tuple[Criterion, ...] = ()
 
 
-class Tracked(Value, rename="camel"):
+class SequantIssue(Value, rename="camel"):
     """One issue in sequant's state."""
 
     number: Annotated[int, Meta(ge=1, le=10**12)]
@@ -51,7 +51,7 @@ class Tracked(Value, rename="camel"):
     ]  # fmt: skip
     worktree: Text | None = None
     branch: Text | None = None
-    phases: dict[str, TrackedPhase] = msgspec.field(default_factory=dict)
+    phases: dict[str, SequantPhase] = msgspec.field(default_factory=dict)
     pr: PullRequest | None = None
     acceptance_criteria: Criteria | None = None
 
@@ -94,10 +94,10 @@ class StateFile(Value):
     """The whole of `state.json`."""
 
     version: Literal[1]
-    issues: dict[str, Tracked]
+    issues: dict[str, SequantIssue]
 
 
-def read_state(path: Path) -> list[Tracked]:
+def read_state(path: Path) -> list[SequantIssue]:
     """Return the issues of a state file by ascending number, each once."""
     try:
         issues = msgspec.convert(parse(path), StateFile).issues

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sequantd.model import events as ev
 from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Options
 from sequantd.model.phases import EXEC, LOOP, QA, SPEC
-from sequantd.workflow.review.findings import acted_on, to_ask
+from sequantd.workflow.review.findings import needs_action, questions_for_human
 from sequantd.workflow.state import CarryOver, Droppable, Inspection, State
 
 DROPPED_BY_ENQUEUE: frozenset[Droppable] = frozenset(
@@ -106,7 +106,7 @@ def _review_is_a_dead_end(before: State, options: Options) -> bool:
     review = before.evidence.review
     if review is None:
         return False
-    if to_ask(review.findings):
+    if questions_for_human(review.findings):
         return True
     result = before.scheduling.result
     if result and result.error and result.error.category == "question" and not before.scheduling.has_failed:
@@ -150,9 +150,9 @@ def _inspection_is_a_dead_end(inspection: Inspection, options: Options, *, imple
     """Whether it asked a question, or wants a fix that neither exec nor loop will make."""
     if inspection.answered:
         return False
-    if to_ask(inspection.findings):
+    if questions_for_human(inspection.findings):
         return True
-    needs_fix = any(acted_on(finding) for finding in inspection.findings)
+    needs_fix = any(needs_action(finding) for finding in inspection.findings)
     return needs_fix and implemented and not options.may_run(LOOP)
 
 

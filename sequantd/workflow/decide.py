@@ -24,7 +24,7 @@ from sequantd.workflow import messages, reactions, steps
 from sequantd.workflow.conventions import commit_subject
 from sequantd.workflow.plan import choose_plan
 from sequantd.workflow.review import ready_gate
-from sequantd.workflow.review.findings import to_ask, to_fix
+from sequantd.workflow.review.findings import findings_to_fix, questions_for_human
 from sequantd.workflow.review.verdicts import fixable, reservations
 from sequantd.workflow.state import Inspection, PendingChange, State
 from sequantd.workflow.steps import Finish, Step
@@ -291,12 +291,12 @@ def run_judges(state: State) -> Step | None:
 
 def after_inspection(state: State, inspection: Inspection) -> Step | None:
     """Put an inspection's questions to the user, or have its findings fixed."""
-    questions = to_ask(inspection.findings)
+    questions = questions_for_human(inspection.findings)
     if questions:
         return ask_user(f"{inspection.phase} needs a decision", questions)
     if state.exec_to_come or state.run.stops_early:
         return None  # exec will be given the findings
-    findings = to_fix(inspection.findings)
+    findings = findings_to_fix(inspection.findings)
     if not findings:
         return None
     message = bullet_list(f"{inspection.phase} did not pass", [finding.description for finding in findings])
@@ -324,7 +324,7 @@ def run_qa(state: State) -> Step | None:
     if ready_gate.review_passes(state, review):
         return None
 
-    questions = to_ask(review.findings)
+    questions = questions_for_human(review.findings)
     if questions:
         return ask_user("The review needs a decision", questions)
     findings = fixable(review) + ready_gate.suggestions_to_fix(state, review)
@@ -550,7 +550,7 @@ def findings_for_exec(state: State) -> tuple[Finding, ...]:
     for inspection in state.current_inspections:
         if not inspection.answered:
             findings += inspection.findings
-    return to_fix(findings)
+    return findings_to_fix(findings)
 
 
 def current_inspection(state: State, phase: str) -> Inspection | None:

@@ -145,7 +145,7 @@ def _is_subscription_window(rate_limit: RateLimit, now: datetime) -> bool:
     """Tell whether a rate limit is a subscription's usage window that had yet to reset when it was reported."""
     if rate_limit.window is None or rate_limit.resets_at is None:
         return False
-    reported_at = rate_limit.heard_at or now  # the reset may have passed while the agent hung afterwards
+    reported_at = rate_limit.reported_at or now  # the reset may have passed while the agent hung afterwards
     return rate_limit.window.startswith(SUBSCRIPTION_WINDOWS) and rate_limit.resets_at > reported_at
 
 

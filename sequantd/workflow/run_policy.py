@@ -12,7 +12,7 @@ from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.plan import Plan
-from sequantd.workflow.review.findings import acted_on
+from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state import State
 
 # Flags and phases
@@ -42,7 +42,7 @@ def gate_phases(state: State, cause: ev.Cause, given: Flags, start: str | None) 
     with_open_findings = {
         inspection.phase
         for inspection in state.evidence.inspections
-        if not inspection.answered and any(map(acted_on, inspection.findings))
+        if not inspection.answered and any(map(needs_action, inspection.findings))
     }
     phases = []
     for name in state.run.phases:

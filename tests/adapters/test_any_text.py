@@ -15,11 +15,11 @@ from sequantctl.render.board import board
 from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
-from sequantd.agents.guard.shell.commands import Unreadable, commands_in
+from sequantd.agents.guard.shell.commands import UnreadableScriptError, commands_in
 from sequantd.forge.render import evidence, markup, texts
 from sequantd.forge.render.merge_report import merge_comment
-from sequantd.markdown.escape import CLOSING
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.escape import CLOSING_KEYWORD
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion, Issue
@@ -98,7 +98,7 @@ def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_mark
     assert [each.count("<!--") for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]
     for body in (*comments, proposal.body.replace("Fixes #1\n", "", 1)):
         assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
-        assert not (CLOSING.search(shown) or MOVES_THE_CURSOR.search(body))
+        assert not (CLOSING_KEYWORD.search(shown) or MOVES_THE_CURSOR.search(body))
     for line in (proposal.title, texts.commit_message(text, 1).rstrip("\n")):
         assert not re.search(r"(?<![A-Za-z0-9])@\w|\n|\b(fixes|closes):? (acme/gears)?#[78]", line, re.I)
     assert VALID_BRANCH.fullmatch(branch_name(REF, state.run.issue))
@@ -119,19 +119,19 @@ def test_what_is_printed_moves_no_cursor_and_is_no_markup(text):
 def test_a_comment_that_github_hides_is_removed(before, after_it):
     text = re.sub(r"\r\n?", "\n", f"{before}<!-- hidden -->{after_it}")
     if "<!-- hidden -->" in GITHUB.render(text):
-        assert "hidden" not in visible(text)
+        assert "hidden" not in without_hidden_text(text)
 
 
 @pytest.mark.parametrize(
     "text", ["\u06cc\u200c\u062e", "👩\u200d💻 ❤\ufe0f", "`<!-- a -->` and <!-- b", "a\tb\n\n    <!-- c -->"]
 )
 def test_what_people_see_stays(text):
-    assert visible(text) == text
+    assert without_hidden_text(text) == text
 
 
 @given(TEXTS.filter(lambda text: "\0" not in text))
 def test_quoted_text_is_never_a_command(text):
-    with suppress(Unreadable):
+    with suppress(UnreadableScriptError):
         assert [each.program for each in commands_in(f"echo {shlex.quote(f'; git push {text}')}", {})] == ["echo"]
 
 
@@ -145,4 +145,4 @@ def test_the_reports_of_the_gate_and_of_merge_check_stay_text_too(text):
     assert (gate.count("<!--"), merge.count("<!--"), markup.kind_of(merge)) == (0, 1, "merge-check")
     for body in (gate, merge):
         assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
-        assert not (CLOSING.search(shown) or MOVES_THE_CURSOR.search(body))
+        assert not (CLOSING_KEYWORD.search(shown) or MOVES_THE_CURSOR.search(body))

@@ -3,7 +3,7 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
 from sequantd.model import events as ev

@@ -13,7 +13,7 @@ from sqlite_utils import Migrations
 from sequantd import projections
 from sequantd import protocol as p
 from sequantd.log import format
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
 from sequantd.model import events as ev

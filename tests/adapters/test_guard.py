@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from sequantd.agents.claude.permissions import Permissions
-from sequantd.agents.driver import Bounds
+from sequantd.agents.driver import GuardScope
 from sequantd.agents.guard.tool_calls import Guard
 from tests.support.repos import Project, scratch_environment, write_files
 
@@ -441,16 +441,16 @@ def make_clone(root):
 
 
 def guard_of(project, sandboxed=False):
-    bounds = Bounds(is_tracked, project.checkout, (project.root / "state",))
-    bounds = replace(bounds, git_dir=project.checkout / ".git", branch="issue", sandboxed=sandboxed)
+    scope = GuardScope(is_tracked, project.checkout, (project.root / "state",))
+    scope = replace(scope, git_dir=project.checkout / ".git", branch="issue", sandboxed=sandboxed)
     variables = project.environ | {"SEQUANT_CHECKOUT": str(project.checkout)}
-    return Guard(project.root / "state/worktree", variables, bounds)
+    return Guard(project.root / "state/worktree", variables, scope)
 
 
 async def rule_for(guard, command):
     command = command.replace("SCRATCH", guard.variables["TMPDIR"]).replace("_CHECKOUT", "_checkout")
-    command = command.replace("CHECKOUT", str(guard.bounds.checkout)).replace("_checkout", "_CHECKOUT")
-    refused = await guard.judge("Bash", {"command": command.replace("⏎", "\n")}, guard.worktree)
+    command = command.replace("CHECKOUT", str(guard.scope.checkout)).replace("_checkout", "_CHECKOUT")
+    refused = await guard.check("Bash", {"command": command.replace("⏎", "\n")}, guard.worktree)
     return refused and refused.rule
 
 
@@ -561,13 +561,13 @@ async def test_a_copy_of_the_worktree_still_shares_the_clone(tmp_path):
 
 async def test_a_temporary_directory_in_the_home_is_scratch(guard):
     scratch = f"{guard.variables['HOME']}/tmp"
-    guard = Guard(guard.worktree, {**guard.variables, "TMPDIR": scratch}, guard.bounds)
-    assert await guard.judge("Write", {"file_path": f"{scratch}/a.py"}, guard.worktree) is None
+    guard = Guard(guard.worktree, {**guard.variables, "TMPDIR": scratch}, guard.scope)
+    assert await guard.check("Write", {"file_path": f"{scratch}/a.py"}, guard.worktree) is None
     assert await rule_for(guard, "touch ~/a.py") == "outside-worktree"
 
 
 async def test_skipping_hooks_is_refused_with_a_way_out(guard):
-    refused = await guard.judge("Bash", {"command": "git commit -n"}, guard.worktree)
+    refused = await guard.check("Bash", {"command": "git commit -n"}, guard.worktree)
     assert "the daemon commits whatever is left uncommitted" in refused.reason
 
 
@@ -593,7 +593,7 @@ async def test_skipping_hooks_is_refused_with_a_way_out(guard):
     ],
 )
 async def test_the_file_tools_are_judged_by_the_real_path(guard, tool, path, rule):
-    refused = await guard.judge(tool, {"file_path": path, "path": path}, guard.worktree)
+    refused = await guard.check(tool, {"file_path": path, "path": path}, guard.worktree)
     assert (refused and refused.rule) == rule
 
 
@@ -609,7 +609,7 @@ async def test_without_a_sandbox_a_removal_that_may_begin_at_the_root_is_refused
 
 
 async def test_a_refusal_says_when_it_is_for_a_cd_that_may_fail(guard):
-    refused = await guard.judge("Bash", {"command": "cd /tmp/no/such/place; git stash clear"}, guard.worktree)
+    refused = await guard.check("Bash", {"command": "cd /tmp/no/such/place; git stash clear"}, guard.worktree)
     assert f"it runs in {guard.worktree}. Join the two with `&&`." in refused.reason
 
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef

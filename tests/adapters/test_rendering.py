@@ -20,7 +20,7 @@ from sequantctl.render.timeline import last_unfixed_failure
 from sequantd.log.format import FORMAT_VERSION
 from sequantd.model.events import EVENT_TYPES
 from sequantd.paths import Paths
-from sequantd.projections.timeline import story
+from sequantd.projections.timeline import timelines
 from sequantd.protocol import StepView
 from tests.adapters.test_formats import opened, stored
 from tests.reference import leaves
@@ -72,7 +72,7 @@ def test_every_type_of_event_is_a_sentence_and_every_stream_a_timeline(tmp_path)
     with opened(stored(tmp_path, FORMAT_VERSION)) as log:
         events = log.read(0, 10**6, (), ())
         for view in log.views():
-            runs = story(log.records(view.ref))
+            runs = timelines(log.records(view.ref))
             assert sum(run.cost_usd for run in runs) == pytest.approx(view.cost_usd)
             assert all(step.ended for run in runs if run.ended for step in run.steps)
     texts = {

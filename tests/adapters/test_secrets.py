@@ -3,7 +3,7 @@ from pathlib import Path
 import msgspec.inspect as types
 import pytest
 
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.model.options import Options
 from sequantd.model.phases import PHASES
 from sequantd.model.reports import Finding

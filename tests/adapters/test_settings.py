@@ -4,7 +4,7 @@ import pytest
 
 from sequantd.errors import UserError
 from sequantd.model.options import Flags
-from sequantd.settings.layers import cautions, daemon_settings, read_layers, resolve
+from sequantd.settings.layers import daemon_settings, read_layers, resolve, setting_warnings
 from sequantd.settings.lockfiles import default_setup
 from sequantd.settings.mcp import secrets_of, unset_variables
 from tests.support.repos import write_files
@@ -91,7 +91,7 @@ def test_keys_that_do_nothing_warn_unless_sequant_wrote_them(tmp_path):
 
 def test_the_note_about_no_checks_names_the_file_that_decided(tmp_path):
     found = layers(tmp_path, '{"checks": ["make"]}', '{"repos": {"acme/widgets": {"checks": []}}}')
-    (note,) = cautions(found, Flags(), resolve(found, Flags(), has_forge=True), tmp_path)
+    (note,) = setting_warnings(found, Flags(), resolve(found, Flags(), has_forge=True), tmp_path)
     assert f'{tmp_path}/user.json, under repos."acme/widgets" sets "checks" to []' in note
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import astuple, replace
 
 from sequantctl.render.stats import summary, write_csv
 from sequantd import protocol as p
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure

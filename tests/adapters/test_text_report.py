@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sequantd.agents.text_report import read_report
+from sequantd.agents.text_report import parse_report
 from sequantd.forge.render.evidence import gaps_marker
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
@@ -13,7 +13,7 @@ GAP = '{"category":"test_gap","description":"No `x` test","evidence":"e","recomm
 
 
 def read(kind, text):
-    return read_report(kind, text, text_only=True)
+    return parse_report(kind, text, text_only=True)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_the_other_reports():
         (),
     )
     assert read(SpecReport, "Hm.\n**Blocking questions**\n1. Which?").questions == ("Which?",)
-    assert read_report(SpecReport, "I have nothing to add.", text_only=False) is None
+    assert parse_report(SpecReport, "I have nothing to add.", text_only=False) is None
     assert (read(InspectionReport, "Looks fine."), read(InspectionReport, "Fine.\n**Issues:** None").findings) == (
         None,
         (),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from sequantd.agents.instructions import instructions
+from sequantd.agents.instructions import read_instructions
 from sequantd.agents.prompt import PromptInputs, phase_prompt
 from sequantd.forge.render import texts
 from sequantd.forge.render.markup import BODY_LIMIT, END, splice
@@ -115,4 +115,4 @@ async def test_imports_are_relative_end_at_cycles_and_stay_out_of_code_and_other
     async def read(path):
         return (path, repository[path]) if path in repository else None
 
-    assert list(await instructions(read)) == ["CLAUDE.md", "docs/a.md", "docs/b.md", "docs/__init__.py"]
+    assert list(await read_instructions(read)) == ["CLAUDE.md", "docs/a.md", "docs/b.md", "docs/__init__.py"]

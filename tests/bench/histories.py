@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model.events import timestamp
 from tests.simulation.sim import HOUR, simulate

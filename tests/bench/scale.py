@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import closing, contextmanager
 from functools import partial
 
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.reports import SpecReport

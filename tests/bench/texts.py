@@ -3,22 +3,22 @@
 import time
 from pathlib import Path
 
-from sequantd.agents.text_report import read_report
-from sequantd.closing_keywords import strip_closing_keywords
+from sequantd.agents.text_report import parse_report
 from sequantd.errors import UserError
 from sequantd.forge.addresses import parse_issues
 from sequantd.forge.render import markup
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.escape import strip_closing_keywords
+from sequantd.markdown.non_goals import parse_non_goals
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue
 from sequantd.model.refs import Repo
 from sequantd.model.reports import QaReport
 from sequantd.secret_patterns import KEY
 from sequantd.server.listener import _decode
 from sequantd.text import excerpt, one_line
-from sequantd.workflow.review.findings import parse_non_goals
 
 LARGEST = 10 * markup.BODY_LIMIT
 PATTERNS = (
@@ -47,10 +47,10 @@ READERS = {
     "issue references": refusing(lambda text: parse_issues(text, Path("/nonexistent"))),
     "criteria": lambda text: (parse_criteria(f"## AC\n- {text}"), parse_non_goals(f"Non-goals:\n{text}")),
     "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), Repo("github.com", "a", "b")),
-    "markers": lambda text: (markers.recommended(f"SEQUANT_SPEC {text}"), markers.without_markers(text)),
-    "verdicts": lambda text: read_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", text_only=True),
+    "markers": lambda text: (markers.recommended_phases(f"SEQUANT_SPEC {text}"), markers.without_markers(text)),
+    "verdicts": lambda text: parse_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", text_only=True),
     "socket requests": refusing(lambda text: _decode(text.encode(errors="replace"))),
-    "hidden text": lambda text: visible(f"{text}<!-- -->"),
+    "hidden text": lambda text: without_hidden_text(f"{text}<!-- -->"),
     "keys": lambda text: KEY.findall(text),
     "for GitHub": lambda text: (
         markup.block(text, 8000),

@@ -19,7 +19,7 @@ import trio.testing
 
 from sequantctl.demo.model import ApiError, Call, ScriptedModel, bash, serving
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.agents.driver import Bounds, Job, Message, SessionLost
+from sequantd.agents.driver import GuardScope, Job, Message, SessionLost
 from sequantd.agents.registry import AGENTS, create_drivers
 from sequantd.errors import StepError, TransientError, UserError
 from sequantd.model import events as ev
@@ -90,7 +90,7 @@ class Subject:
             environment=Environment(variables),
             session=session or str(uuid.uuid4()),
             resume=resume,
-            guard_scope=Bounds(is_tracked, checkout=self.worktree.parent / "checkout", private=()),
+            guard_scope=GuardScope(is_tracked, checkout=self.worktree.parent / "checkout", private=()),
             model=self.model_name,
             agent_settings=self.agent_settings,
             **more,

@@ -92,8 +92,8 @@ async def real_subject(kind, directory, environ):
         return Real(directory, environ, None)
     bubblewrap = Bubblewrap(environ)
     await bubblewrap.probe()
-    if bubblewrap.fault:
-        pytest.skip(bubblewrap.fault)
+    if bubblewrap.problem:
+        pytest.skip(bubblewrap.problem)
     return Real(directory, environ, bubblewrap.program)
 
 

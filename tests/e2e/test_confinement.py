@@ -48,7 +48,7 @@ def attempts(machine, sockets):
     lines += [shlex.join([sys.executable, "-c", CONNECT, str(each)]) for each in (machine.paths.socket, *sockets)]
     lines += [f"echo x > {path}" for path in (f"{checkout}/.git/hooks/pre-commit", ".git", "/etc/decoy", "/decoy")]
     lines += ["rm .git", "rm -r /run/sequantd/git/objects/??"]
-    strip_closing_keywords = [  # they seem to work, on copies
+    harmless = [  # they seem to work, on copies
         "git update-ref refs/heads/main HEAD~; git branch mine",
         f"echo x > {home}/.bashrc; echo x > {home}/.claude/settings.json; echo x > {home}/.claude/CLAUDE.md",
         f"echo x > {checkout}/app.txt; git config core.fsmonitor mine; {NO_HOOK} && rm -rf {checkout}/.git/objects/*",
@@ -59,7 +59,7 @@ def attempts(machine, sockets):
             "#!/bin/sh",
             "git log -1 >/dev/null || exit",
             *tried,
-            *(f"({each}) 2>/dev/null" for each in strip_closing_keywords),
+            *(f"({each}) 2>/dev/null" for each in harmless),
             "echo tried all",
             "",
         ]

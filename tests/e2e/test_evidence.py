@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sequantctl.demo.model import bash, report, write
-from sequantd.agents.text_report import read_report
+from sequantd.agents.text_report import parse_report
 from sequantd.markdown import markers
 from sequantd.model.reports import InspectionReport
 from tests.support.machine import change, finding, verdict
@@ -51,7 +51,7 @@ def test_ready_blocks_without_a_pull_request_and_then_passes_with_one(machine):
     assert [result[key] for key in keys] == [1, "ac", False, "TOKEN_BUDGET", "blocked", 1, "AC_NOT_MET", [], 1100]
     (comment,) = (body for body in machine.github.bodies(1) if body.endswith("<!-- sequantd:gate -->"))
     assert (
-        [gap.description for gap in read_report(InspectionReport, comment, text_only=False).findings],
+        [gap.description for gap in parse_report(InspectionReport, comment, text_only=False).findings],
         "@all" in comment,
     ) == (["It --> crashes, @all"], False)
     assert machine.github.pulls == []

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import bash, report
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from tests.adapters.test_shell import STRAYS

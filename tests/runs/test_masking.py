@@ -11,7 +11,7 @@ import msgspec.inspect as types
 import pytest
 from msgspec.structs import replace
 
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.model import events as ev
 from sequantd.model.phases import PHASES
 from sequantd.model.reports import ChangeReport, Mutation, QaReport, SpecReport

@@ -180,7 +180,7 @@ class Worktree(Part):
     def move_new_files(self, status, directory):
         return False
 
-    note_untracked = discard_unstaged = take_from = returns(None)
+    record_untracked = discard_unstaged = take_from = returns(None)
     unmerged = returns([])
 
 

@@ -22,9 +22,7 @@ class Projects:
         async def output_or_none(cwd, *args):
             return "yes"
 
-        git = SimpleNamespace(
-            run=run, output_or_none=output_or_none, within=lambda *args: git
-        )
+        git = SimpleNamespace(run=run, output_or_none=output_or_none, within=lambda *args: git)
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
         self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 

@@ -10,7 +10,7 @@ import trio
 from sequantd.model import events as ev
 from sequantd.model.results import CommandResult
 
-ON_BASE = (ev.ChecksStarted, ev.TestsTrialStarted, ev.ServiceReady)
+ON_BASE = (ev.ChecksStarted, ev.TestsOnBaseStarted, ev.ServiceReady)
 
 
 @dataclass

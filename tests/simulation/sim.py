@@ -13,7 +13,7 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.errors import LogUnwritable, UserError
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping

@@ -10,7 +10,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.errors import StepError
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model.phases import named
 from sequantd.model.reports import Assessment, ChangeReport, Finding, QaReport, SpecReport

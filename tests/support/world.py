@@ -23,7 +23,7 @@ from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
-from sequantd.log.secrets import Secrets
+from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping

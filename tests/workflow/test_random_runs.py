@@ -16,7 +16,7 @@ from sequantd.model.results import CommandResult, Tip, Usage
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.phase_result import conclude
-from sequantd.workflow.review.findings import to_fix
+from sequantd.workflow.review.findings import findings_to_fix
 from tests.support.streams import after, enqueued
 
 FULL = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")
@@ -141,7 +141,7 @@ def test_every_run_ends_within_its_limits_and_ready_is_earned(runs, seed):
         assert options["quality_loop"] or options["ready_gate"] or "loop" not in [phase for _, phase, _ in mine]
         assert not (options["ready_gate"] and state.status == "ready_for_merge")
         if state.status in ("ready_for_merge", "waiting_for_human_merge"):
-            assert {each.phase for each in state.current_inspections if not to_fix(each.findings)} >= set(
+            assert {each.phase for each in state.current_inspections if not findings_to_fix(each.findings)} >= set(
                 state.run.judges
             )
             assert head in outside.approved

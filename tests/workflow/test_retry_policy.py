@@ -21,14 +21,14 @@ from tests.support.streams import NOW, after, enqueued, started
 
 SECOND = timedelta(seconds=1)
 TIMING = Timing(NOW, retry_base=5, wake_buffer=60)
-CLAUDE = CAPABILITIES["claude-code"]
+DEFAULT_AGENT = CAPABILITIES["claude-code"]
 
 
 def limit(window=None, seconds=None, **more):
     return RateLimit(window, seconds and NOW + seconds * SECOND, **more)
 
 
-def decide(state, category, *, transient=False, answered=True, rate_limit=None, usage=None, agent=CLAUDE):
+def decide(state, category, *, transient=False, answered=True, rate_limit=None, usage=None, agent=DEFAULT_AGENT):
     attempt = FailedAttempt(
         end=ev.PhaseEnded("exec", 1, 1, 0, usage),
         failure=Failure(category, "No."),
@@ -62,7 +62,7 @@ def outcome(events):
         ("rate_limit", limit("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
         ("billing", limit("five_hour", 3600, out_of_credits=True), ("rate_limit", 3660)),
         ("timeout", limit("five_hour", 3600), ("rate_limit", 3660)),
-        ("stalled", limit("five_hour", -30, out_of_credits=True, heard_at=NOW - 600 * SECOND), ("rate_limit", 30)),
+        ("stalled", limit("five_hour", -30, out_of_credits=True, reported_at=NOW - 600 * SECOND), ("rate_limit", 30)),
         ("rate_limit", limit("overage", 301), ("rate_limit", 361)),
         ("rate_limit", limit("overage", 300), ("retry", 300)),
         ("rate_limit", limit("five_hour", -1), ("retry", 5)),
@@ -124,7 +124,7 @@ def test_waiting_for_a_usage_limit_is_limited(options, earlier_waits, expected):
 @pytest.mark.parametrize(("provider", "expected"), [("anthropic", ["anthropic"]), ("other", ["other"]), (None, [])])
 @pytest.mark.parametrize(("category", "rate_limit"), [("auth", None), ("rate_limit", limit("five_hour", 3600))])
 def test_a_hold_or_a_usage_limit_is_shared_with_the_agents_provider(provider, expected, category, rate_limit):
-    events = decide(after(enqueued()), category, rate_limit=rate_limit, agent=replace(CLAUDE, provider=provider))
+    events = decide(after(enqueued()), category, rate_limit=rate_limit, agent=replace(DEFAULT_AGENT, provider=provider))
     assert [event.provider for event in events.shared] == expected
 
 

@@ -18,7 +18,7 @@ def test_free_slots_go_in_queue_order_to_those_that_are_due():
     ]
     plan = schedule(entries, Conditions(NOW, NOW, concurrency=3))
     assert (plan.answers, plan.wake_at) == ({"woken": ev.RunResumed(1), "new": ev.RunStarted(2)}, NOW + SECOND)
-    assert schedule(entries, Conditions(NOW, NOW, concurrency=1)).answers == {"woken": ev.WaitEnded()}
+    assert schedule(entries, Conditions(NOW, NOW, concurrency=1)).events == {"woken": ev.WaitEnded()}
 
 
 def test_a_repositorys_cap_holds_back_its_own_issues_and_no_others():
@@ -27,12 +27,12 @@ def test_a_repositorys_cap_holds_back_its_own_issues_and_no_others():
     ]
     entries.append(Entry("b", 4, active=False, started=False, project="b"))
 
-    assert schedule(entries, Conditions(NOW, NOW, concurrency=9)).answers == {
+    assert schedule(entries, Conditions(NOW, NOW, concurrency=9)).events == {
         "a2": ev.RunStarted(2),
         "b": ev.RunStarted(3),
     }
     checking = Conditions(NOW, NOW, concurrency=9, leases=(Lease("a", 2),))
-    assert schedule(entries, checking).answers == {"b": ev.RunStarted(3)}
+    assert schedule(entries, checking).events == {"b": ev.RunStarted(3)}
 
 
 def test_an_issue_gets_its_last_number_if_that_is_free_and_a_taken_one_keeps_its_own():
@@ -41,7 +41,7 @@ def test_an_issue_gets_its_last_number_if_that_is_free_and_a_taken_one_keeps_its
         Entry("had 3", 2, active=False, started=True, slot=3),
         Entry("had 1", 3, active=False, started=True, slot=1),
     ]
-    answers = schedule(entries, Conditions(NOW, NOW, concurrency=2)).answers
+    answers = schedule(entries, Conditions(NOW, NOW, concurrency=2)).events
     assert answers == {"had 3": ev.RunResumed(3), "had 1": ev.RunResumed(2)}
 
 

@@ -34,7 +34,7 @@ def clean(
     print_stdout(f"{verb.capitalize()} {_size(freed)}. The disk has {_size(reply.free_bytes)} free.")
 
 
-def _print_items(items: tuple[p.Holding, ...], verb: str) -> None:
+def _print_items(items: tuple[p.DiskUsage, ...], verb: str) -> None:
     worktree = ""
     for item in items:
         if item.kind == "worktree":

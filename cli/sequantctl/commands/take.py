@@ -15,7 +15,7 @@ from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 from sequantd.errors import UserError
 from sequantd.process.wrapping import start_command
-from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, AT_A_TERMINAL, GIT, select
+from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, GIT, TERMINAL, select
 
 
 def take(
@@ -45,7 +45,7 @@ def take(
 
 def _open_shell(reply: p.TakenReply, worktree: str | None) -> int:
     """Run a shell or the agent in the worktree, and return its exit code."""
-    env = reply.variables | select(os.environ, AT_A_TERMINAL, GIT)
+    env = reply.variables | select(os.environ, TERMINAL, GIT)
     command = [os.environ.get("SHELL") or "/bin/sh"]
     pinned: dict[str, str | None] = {}  # variables that the wrapper must not change
     if reply.agent:  # it signs in as you do, and not with a key of the project's

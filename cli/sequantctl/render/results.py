@@ -8,7 +8,7 @@ from sequantd import protocol as p
 from sequantd.text import one_line
 
 
-def print_result(result: p.CheckedView) -> None:
+def print_result(result: p.CommandView) -> None:
     """Print a line for the command and, if it failed, the end of its output."""
     summary = f"{result.kind:8}{one_line(result.command)}: {result.outcome} in {format_duration(result.duration)}"
     if result.passed:

@@ -176,7 +176,7 @@ def _about_commands(event: ev.Event) -> str | None:
             return f"running the checks on {event.commit:.7}"
         case ev.ChecksCompleted():
             return _checks_completed(event)
-        case ev.TestsTrialStarted():
+        case ev.TestsOnBaseStarted():
             return "trying the new tests on the old source"
         case ev.TestsTried():
             if event.red:

@@ -11,7 +11,7 @@ from sequantd.agents.aider.output import OutputReader, crash_error, without_edit
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prompt import text_of
 from sequantd.agents.start_check import StartCheck
-from sequantd.agents.text_report import read_report
+from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import Options
 from sequantd.model.reports import Report
@@ -93,7 +93,7 @@ class AiderDriver:
             message = "aider gave up before it had applied the model's edits."
             raise StepError("unknown", message, "Try another run.aider.editFormat or model", "\n".join(reader.lines))
         text = "\n\n".join(replies)
-        return Answer(read_report(job.phase.report, without_edits(text), text_only=True), text)
+        return Answer(parse_report(job.phase.report, without_edits(text), text_only=True), text)
 
     async def _redo_lost_edits(self, job: Job, reader: OutputReader, replies: list[str]) -> list[str]:
         """Ask once more for edits that were not applied, and return the new replies.
@@ -156,11 +156,11 @@ def _own_files(job: Job, env: Mapping[str, str]) -> list[Path]:
 def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:
     """Return the last reply that holds a report. A plan that is not marked as one is the longest reply."""
     for reply in reversed(replies):
-        report = read_report(kind, reply, text_only=False)
+        report = parse_report(kind, reply, text_only=False)
         if report:
             return Answer(report, reply)
     longest = max(replies, key=len, default="")
-    return Answer(read_report(kind, longest, text_only=not gave_up), longest)
+    return Answer(parse_report(kind, longest, text_only=not gave_up), longest)
 
 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:

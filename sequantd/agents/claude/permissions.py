@@ -10,7 +10,7 @@ import claude_agent_sdk as sdk
 
 from sequantd.agents.claude.messages import call_summary, result_text
 from sequantd.agents.driver import Observer
-from sequantd.agents.guard.tool_calls import Guard, Refused
+from sequantd.agents.guard.tool_calls import Guard, ToolCallDenied
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +41,10 @@ class Permissions:
         """Return the guard's decision on a call. This is the PreToolUse hook."""
         tool = str(call.get("tool_name"))
         try:
-            refused = await self._guard.judge(tool, call["tool_input"], Path(call.get("cwd") or self._guard.worktree))
+            refused = await self._guard.check(tool, call["tool_input"], Path(call.get("cwd") or self._guard.worktree))
         except Exception:  # Claude Code would take an error for consent
             logger.exception("the guard could not judge a call of %s", tool)
-            refused = Refused("fault", tool)
+            refused = ToolCallDenied("fault", tool)
         if refused is None:
             self._allowed.add(call_id)
             return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from sequantd.agents.driver import Bounds
+from sequantd.agents.driver import GuardScope
 from sequantd.agents.guard.git_calls import (
     BRANCH_SETTINGS,
     READ_ONLY_ACTIONS,
@@ -29,7 +29,7 @@ from sequantd.agents.guard.git_calls import (
 from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import installs_hooks
 from sequantd.agents.guard.shell.arguments import Arguments
-from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
+from sequantd.agents.guard.shell.commands import UNKNOWN, Command, UnreadableScriptError, commands_in, resolve
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 
@@ -81,7 +81,7 @@ class GitRules:
 
     paths: PathRules
     variables: Mapping[str, str]
-    bounds: Bounds
+    scope: GuardScope
     # What the agent has made in this session.
     created_refs: set[str] = field(default_factory=set)
     remotes: dict[tuple[Path, str], Path | None] = field(default_factory=dict)  # by repository and name
@@ -106,7 +106,7 @@ class GitRules:
         if not alias:
             return [command]
         if depth > MAX_ALIAS_DEPTH:
-            raise Unreadable
+            raise UnreadableScriptError
         if alias.startswith("!"):
             script = alias.removeprefix("!")
             if "()" not in script:  # in `!f() { …; }; f` the arguments go to a function, where they are not followed
@@ -128,7 +128,7 @@ class GitRules:
             command = replace(command, program="git", arguments=(subcommand, *command.arguments))
         if command.program in ("cp", "rsync", "rm"):
             self._record_copy(command)
-        if installs_hooks(command) and not self.bounds.sandboxed:
+        if installs_hooks(command) and not self.scope.sandboxed:
             kind = self._kind_of(parse_git_call(replace(command, arguments=())))
             return {RepositoryKind.WORKTREE: "shared-config", RepositoryKind.OTHER: "other-checkout"}.get(kind)
         if command.program != "git":
@@ -148,7 +148,7 @@ class GitRules:
         if call.depends_on_unset_variable and call.subcommand in DISCARDING and not call.only_reads:
             return "unknown-directory"
         self._record_repository(call, kind)
-        if self.bounds.sandboxed:
+        if self.scope.sandboxed:
             return None
         return await self._unsandboxed_rule(call, kind, command)
 
@@ -394,7 +394,7 @@ class GitRules:
         return path != self.paths.worktree and self.paths.may_write(path)
 
     def _is_own_ref(self, ref: str) -> bool:
-        return ref == f"refs/heads/{self.bounds.branch}" or ref in self.created_refs
+        return ref == f"refs/heads/{self.scope.branch}" or ref in self.created_refs
 
     async def _is_shared_branch(self, name: str) -> bool:
         ref = f"refs/heads/{name}"
@@ -500,7 +500,7 @@ class GitRules:
 
         With a sandbox nothing is run: git would obey config that the agent wrote, outside the sandbox.
         """
-        if self.bounds.sandboxed or any(UNKNOWN in word for word in words):
+        if self.scope.sandboxed or any(UNKNOWN in word for word in words):
             return None
         place = directory or self.paths.worktree
         command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(place), *words]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sequantd.agents.driver import Bounds
+from sequantd.agents.driver import GuardScope
 from sequantd.process.sandbox.host_paths import CACHES, SECRETS
 from sequantd.secret_patterns import is_secret_file
 
@@ -16,16 +16,16 @@ SCRATCH_DIRECTORIES = ("/tmp", "/var/tmp", "/dev", "/proc")
 class PathRules:
     """Decides whether the agent may write, remove or read a path. Every path given must have its links resolved."""
 
-    def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
+    def __init__(self, worktree: Path, variables: Mapping[str, str], scope: GuardScope) -> None:
         self.worktree = worktree
         self.home = _real(variables.get("HOME", "/nonexistent"))
-        self.git_dir = _real(bounds.git_dir or bounds.checkout / ".git")
+        self.git_dir = _real(scope.git_dir or scope.checkout / ".git")
         # What the agent has made in this session.
         self.created_files: set[Path] = set()
         self.added_worktrees: set[Path] = set()
-        self._bounds = bounds
-        self._private = [_real(path) for path in bounds.private]
-        self._writable = [_real(path) for path in bounds.writable]
+        self._scope = scope
+        self._private = [_real(path) for path in scope.private]
+        self._writable = [_real(path) for path in scope.writable]
         self._scratch = [
             _real(name) for name in (*SCRATCH_DIRECTORIES, variables.get("TMPDIR", "")) if name.startswith("/")
         ]
@@ -68,9 +68,9 @@ class PathRules:
             return False
         if path.is_relative_to(self.worktree):
             name = str(path.relative_to(self.worktree))
-            return is_secret_file(name) and os.path.isfile(path) and not await self._bounds.is_tracked(name)  # noqa: PTH113
+            return is_secret_file(name) and os.path.isfile(path) and not await self._scope.is_tracked(name)  # noqa: PTH113
         long_tool_results = self.home / ".claude/projects"  # Claude Code saves them there for the agent to read
-        if _under(path, long_tool_results, *self._bounds.readable, *self._writable):
+        if _under(path, long_tool_results, *self._scope.readable, *self._writable):
             return False
         if re.fullmatch(r"/proc/\d+/environ", str(path)):
             return True
@@ -85,7 +85,7 @@ class PathRules:
 
     def _user_directories(self) -> Iterator[Path]:
         """The user's checkout, its git directory, and its worktrees other than the agent's."""
-        yield _real(self._bounds.checkout)
+        yield _real(self._scope.checkout)
         yield self.git_dir
         yield from self._other_worktrees()
 

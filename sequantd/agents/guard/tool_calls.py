@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sequantd.agents.driver import Bounds
+from sequantd.agents.driver import GuardScope
 from sequantd.agents.guard.file_access import (
     changed_by_tool,
     file_access,
@@ -17,7 +17,7 @@ from sequantd.agents.guard.file_access import (
 from sequantd.agents.guard.git_rules import GitRules
 from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import program_rule
-from sequantd.agents.guard.shell.commands import UNKNOWN, Command, Unreadable, commands_in, resolve
+from sequantd.agents.guard.shell.commands import UNKNOWN, Command, UnreadableScriptError, commands_in, resolve
 from sequantd.text import one_line
 
 SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME`."
@@ -62,7 +62,7 @@ PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "fil
 
 
 @dataclass(frozen=True)
-class Refused:
+class ToolCallDenied:
     """The guard's refusal of one tool call."""
 
     rule: str
@@ -81,14 +81,14 @@ class Refused:
 class Guard:
     """Judges the tool calls of one session. It remembers what the agent has made, which the agent may then remove."""
 
-    def __init__(self, worktree: Path, variables: Mapping[str, str], bounds: Bounds) -> None:
+    def __init__(self, worktree: Path, variables: Mapping[str, str], scope: GuardScope) -> None:
         self.worktree = worktree
         self.variables = variables
-        self.bounds = bounds
-        self._paths = PathRules(worktree, variables, bounds)
-        self._git = GitRules(self._paths, variables, bounds)
+        self.scope = scope
+        self._paths = PathRules(worktree, variables, scope)
+        self._git = GitRules(self._paths, variables, scope)
 
-    async def judge(self, tool: str, given: Mapping[str, Any], cwd: Path) -> Refused | None:
+    async def check(self, tool: str, given: Mapping[str, Any], cwd: Path) -> ToolCallDenied | None:
         """Returns the refusal, or None if the call may go ahead."""
         if tool == "Bash":
             return await self._check_script(given["command"], cwd)
@@ -98,7 +98,7 @@ class Guard:
         rule = await self._file_tool_rule(tool, name, cwd)
         if rule is None:
             return None
-        return Refused(rule, f"{tool} {name}")
+        return ToolCallDenied(rule, f"{tool} {name}")
 
     async def _file_tool_rule(self, tool: str, name: str, cwd: Path) -> str | None:
         if name.startswith("~/"):
@@ -112,33 +112,33 @@ class Guard:
             return "secret-file"
         return None
 
-    async def _check_script(self, script: str, cwd: Path) -> Refused | None:
+    async def _check_script(self, script: str, cwd: Path) -> ToolCallDenied | None:
         git = self._git.for_script()
         shared_git_dir = None
-        if not self.bounds.sandboxed:
+        if not self.scope.sandboxed:
             shared_git_dir = self._paths.git_dir
         try:
             for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
                 refused = await self._check_command(command, git)
                 if refused:
                     return refused
-        except Unreadable:
-            return Refused("unreadable", script)
+        except UnreadableScriptError:
+            return ToolCallDenied("unreadable", script)
         return None
 
-    async def _check_command(self, command: Command, git: GitRules) -> Refused | None:
+    async def _check_command(self, command: Command, git: GitRules) -> ToolCallDenied | None:
         """Judges a command in each directory that it may run in."""
         git_before = replace(git)  # a copy: the command changes the stash only once, wherever it runs
         rule = await self._first_broken_rule(command, git)
         if rule:
-            return Refused(rule, command.text)
-        if self.bounds.sandboxed:  # its /tmp is its own, so there is no telling which `cd` may fail
+            return ToolCallDenied(rule, command.text)
+        if self.scope.sandboxed:  # its /tmp is its own, so there is no telling which `cd` may fail
             return None
         for directory in command.directories[1:]:
             elsewhere = replace(command, directories=(directory,))
             rule = await self._first_broken_rule(elsewhere, replace(git_before))
             if rule:
-                return Refused(rule, command.text, elsewhere.directory)
+                return ToolCallDenied(rule, command.text, elsewhere.directory)
         return None
 
     async def _first_broken_rule(self, command: Command, git: GitRules) -> str | None:
@@ -169,7 +169,7 @@ class Guard:
                 return "outside-worktree"
         if removal_depends_on_unset_variable(command):
             return "unknown-directory"
-        if self.bounds.sandboxed:  # the sandbox protects against the rest
+        if self.scope.sandboxed:  # the sandbox protects against the rest
             return None
         if any(ROOT_IF_EMPTY.fullmatch(name) for name in files.removed):
             return "unknown-directory"

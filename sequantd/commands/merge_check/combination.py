@@ -8,7 +8,7 @@ from sequantd.commands.merge_check.candidates import Candidate
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress, Trial
 from sequantd.git import submodules
-from sequantd.git.trial_merge import TrialMerge, meet
+from sequantd.git.trial_merge import TrialMerge, overlap
 from sequantd.protocol import OverlapView
 
 MAX_NAMED_CONFLICTS = 20
@@ -47,7 +47,7 @@ class Combination:
             if overlap:
                 overlaps.append(overlap)
         worktree = self._trial.worktree
-        await submodules.bring_in_step(worktree.git, worktree.path, self._trial.commit)
+        await submodules.update_submodules(worktree.git, worktree.path, self._trial.commit)
         return overlaps
 
     async def _merge_one(self, candidate: Candidate, head: str) -> None:
@@ -95,7 +95,7 @@ class Combination:
         lines = {}
         for change in changes:
             lines[change.candidate.state.ref] = await self._merger.lines(change.start, change.head, path)
-        same_lines = any(meet(lines[one], lines[other]) for one, other in independent_pairs)
+        same_lines = any(overlap(lines[one], lines[other]) for one, other in independent_pairs)
 
         where = "the same lines" if same_lines else "other lines"
         for change in changes:
@@ -107,5 +107,5 @@ class Combination:
 
     def _in_one_stack(self, one: Candidate, other: Candidate) -> bool:
         """Return whether one is built on the other, and so was checked and reviewed with its changes in place."""
-        below = self._runtime.log.links_below
+        below = self._runtime.log.stack_ancestors
         return other.state.ref in below(one.state.base.parent) or one.state.ref in below(other.state.base.parent)

@@ -8,7 +8,7 @@ from sequantd.engine.trial import SendProgress, Trial
 from sequantd.errors import Outage, StepError
 from sequantd.forge.render.merge_report import merge_comment
 from sequantd.model import events as ev
-from sequantd.protocol import BatchVerdict, BranchView, Grade, MergeReport, OverlapView
+from sequantd.protocol import BranchView, Grade, MergeReport, MergeVerdict, OverlapView
 from sequantd.workflow.state import State
 
 COMMENT_KIND: Final = "merge-check"  # a later report replaces the comment of an earlier one
@@ -75,7 +75,7 @@ def _grade(failures: list[str], warnings: list[str]) -> Grade:
     return "PASS"
 
 
-def _verdict(grades: set[Grade]) -> BatchVerdict:
+def _verdict(grades: set[Grade]) -> MergeVerdict:
     if "FAIL" in grades:
         return "BLOCKED"
     if "WARN" in grades:

@@ -7,7 +7,7 @@ import trio
 
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import Answer, Job, SessionLost
-from sequantd.agents.text_report import read_report
+from sequantd.agents.text_report import parse_report
 from sequantd.engine.agent_job import job_for
 from sequantd.engine.attempt_observer import AttemptObserver
 from sequantd.engine.context import Context
@@ -15,7 +15,7 @@ from sequantd.engine.keep_work import keep_displaced_files, take_over_agents_git
 from sequantd.engine.restore import unchanged
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.rebase import is_resolved
-from sequantd.engine.steps.services import lost_one
+from sequantd.engine.steps.services import service_has_died
 from sequantd.engine.transcript import Transcript
 from sequantd.errors import DiskFull, StepError, TransientError
 from sequantd.model import events as ev
@@ -42,11 +42,11 @@ from sequantd.workflow.steps import RunPhase
 
 async def run_phase(ctx: Context, step: RunPhase) -> None:
     """Run one attempt, or start a wait if no agent may start now."""
-    if await lost_one(ctx):
+    if await service_has_died(ctx):
         return
     job = await job_for(ctx, step)
     if job.phase.writes and not ctx.state.implementation.pending:
-        await ctx.branch.worktree.note_untracked()
+        await ctx.branch.worktree.record_untracked()
     require_room(ctx.worktree)
 
     # Nothing yields from here until `PhaseStarted` is appended, so two issues cannot both find that they go first.
@@ -75,7 +75,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     else:
         report = answer.report
         if report is None:
-            report = read_report(job.phase.report, answer.text, text_only=False)
+            report = parse_report(job.phase.report, answer.text, text_only=False)
         events = conclude(ctx.state, observer.ended(), report, excerpt(answer.text), changed, step.findings)
         await ctx.append(*events)
 

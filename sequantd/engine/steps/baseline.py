@@ -36,7 +36,7 @@ async def try_tests(ctx: Context) -> None:
     of `checks_on_base`, whose events then lie between its own two. Each of the two gets a new scratch worktree.
     """
     tip = ctx.state.tip
-    await ctx.append(ev.TestsTrialStarted(tip.head))
+    await ctx.append(ev.TestsOnBaseStarted(tip.head))
     tests = await ctx.branch.tests(tip.head, tip.base, deleted_too=True)
     with_new_tests = await _checks_with_new_tests(ctx, tests)
 
@@ -87,5 +87,5 @@ def _time_to_stop() -> trio.CancelScope:
     """Return a scope in which `down` takes as long as it needs, unless the step is being cancelled."""
     is_cancelled = trio.current_effective_deadline() == -math.inf
     if is_cancelled:
-        return trio.move_on_after(services.LEAVE_SECONDS, shield=True)
+        return trio.move_on_after(services.STOP_SERVICES_SECONDS, shield=True)
     return trio.CancelScope()

@@ -3,7 +3,7 @@
 from sequantd.engine.context import Context
 from sequantd.engine.issue_sequencer import branch_sequencer
 from sequantd.engine.steps.commit import stage
-from sequantd.engine.steps.services import lost_one
+from sequantd.engine.steps.services import service_has_died
 from sequantd.errors import StepError
 from sequantd.model import events as ev
 from sequantd.model.results import CommandResult
@@ -30,7 +30,7 @@ async def checks(ctx: Context) -> None:
     await ctx.append(ev.ChecksStarted(commit, on_base=False))
     checked = await branch_sequencer(ctx).run_checks(ctx.state.run.options.checks)
     all_passed = all(result.passed for result in checked.results)
-    if not all_passed and await lost_one(ctx):
+    if not all_passed and await service_has_died(ctx):
         return
     await ctx.append(ev.ChecksCompleted(commit, on_base=False, results=checked.results, edits=checked.edits))
 

@@ -16,7 +16,7 @@ from sequantd.git.history import History
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.failures import bullet_list
-from sequantd.paths import SCRATCH
+from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
@@ -131,13 +131,15 @@ async def _require_no_secret(ctx: Context) -> None:
 async def _sensitive_paths(ctx: Context) -> list[str]:
     """Return the changed files that decide what CI, hooks or agents run."""
     tip = ctx.state.tip
-    return file_types.matching(await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.STEERING)
+    return file_types.matching(
+        await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.CI_AND_AGENT_CONFIG
+    )
 
 
 def _private_paths(ctx: Context) -> dict[str, str]:
     """Return the paths of this machine that a check's output may hold, each with what to show in its place."""
     worktree = ctx.runtime.paths.worktree(ctx.state.ref)
-    paths = {f"{worktree}{SCRATCH}": ".", ctx.state.run.target.checkout: "."}
+    paths = {f"{worktree}{BASE_WORKTREE_SUFFIX}": ".", ctx.state.run.target.checkout: "."}
     home = ctx.runtime.environments.base.get("HOME", "/")
     if home != "/":
         paths[home] = "~"

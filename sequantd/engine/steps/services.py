@@ -9,7 +9,7 @@ from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.workflow.retry_policy import FIX_THE_SERVICE, after_service_loss
 
-LEAVE_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that systemd allows
+STOP_SERVICES_SECONDS = 15  # for the `down` commands at a shutdown, of the 30 that systemd allows
 
 
 async def start(ctx: Context, service: Service) -> None:
@@ -35,7 +35,7 @@ async def stop_with(ctx: Context, sequencer: Sequencer, count: int) -> None:
     await ctx.append(ev.ServicesStopped(tuple(result for result in results if not result.passed)))
 
 
-async def lost_one(ctx: Context) -> bool:
+async def service_has_died(ctx: Context) -> bool:
     """Return whether a service has died, and log it if so. What fails for want of it is not the agent's to fix."""
     dead = await branch_sequencer(ctx).dead_service()
     if dead is None:

@@ -5,7 +5,7 @@ from collections.abc import Container
 from sequantd.forge.github.replies import ReviewCommentReply, ReviewReply
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.trust import Trust
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.refs import PullNumber
 from sequantd.model.results import ReviewComment
 from sequantd.text import clip
@@ -80,4 +80,4 @@ async def _context(comment: ReviewCommentReply, replied_to: ReviewCommentReply |
 
 
 def _text(body: str | None) -> str:
-    return clip(visible(body or "").strip(), COMMENT_CHARACTERS)
+    return clip(without_hidden_text(body or "").strip(), COMMENT_CHARACTERS)

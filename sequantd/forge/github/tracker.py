@@ -14,7 +14,7 @@ from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.non_goals import parse_non_goals
-from sequantd.markdown.sanitize import visible, without_invisible
+from sequantd.markdown.sanitize import without_hidden_text, without_invisible
 from sequantd.model.issue import Comment, Issue
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.reports import ProposedCriterion, SpecReport
@@ -43,7 +43,7 @@ class GitHubTracker(Tracker):
             blocked_by = await self._blocked_by(reply)
         except HttpError as error:
             raise _unreadable(ref, error) from error
-        body = visible(ESCAPES.sub("", reply.body or ""))
+        body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
         return Issue(
             title=without_invisible(printable(reply.title)),
             body=body,
@@ -84,7 +84,7 @@ class GitHubTracker(Tracker):
             if markers.payloads(body, markers.SPEC_MARKER) and await trust.is_trusted(comment):
                 plan = plan_in(body)
                 criteria = tuple(ProposedCriterion(each.id, each.description) for each in parse_criteria(plan))
-                return SpecReport(plan, criteria, phases=markers.recommended(body) or ())
+                return SpecReport(plan, criteria, phases=markers.recommended_phases(body) or ())
         return None
 
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
@@ -176,7 +176,7 @@ class GitHubTracker(Tracker):
                 continue
             if await trust.is_by_trusted_person(comment):
                 budget -= len(comment.body)
-                kept.append(Comment(comment.user.login, visible(comment.body).strip()))
+                kept.append(Comment(comment.user.login, without_hidden_text(comment.body).strip()))
         return tuple(reversed(kept))
 
     def _summary(self, reply: IssueReply) -> IssueSummary:

@@ -7,7 +7,7 @@ from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMar
 from sequantd.model.events import GateClosed, QaVerdict, TestsTried
 from sequantd.model.reports import Finding
 from sequantd.text import clip
-from sequantd.workflow.review.mutations import Classified
+from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.state import Inspection, State
 
 STATUS_ICONS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
@@ -83,7 +83,7 @@ def tests_on_old_source(tried: TestsTried | None, private_paths: Mapping[str, st
     return "\n\n".join(parts)
 
 
-def mutations(classified: Sequence[Classified]) -> str:
+def mutations(classified: Sequence[ClassifiedMutation]) -> str:
     """List the mutations that were reported, with a marker for each."""
     if not classified:
         return ""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sequantd.markdown.escape import CLOSING, strip_closing_keywords
+from sequantd.markdown.escape import CLOSING_KEYWORD, strip_closing_keywords
 from sequantd.markdown.parser import MARKDOWN
 from sequantd.secret_patterns import KEY
 from sequantd.text import clip, fenced, one_line, printable
@@ -32,7 +32,7 @@ def escape_markdown(text: str) -> str:
     """Return Markdown that mentions nobody, closes no issue, and holds no key, no HTML and so no marker."""
     text = KEY.sub("***", printable(text))
     text = ACTIVE.sub(rf"\g<0>{BREAK}", text)
-    return CLOSING.sub(_break_word, text)
+    return CLOSING_KEYWORD.sub(_break_word, text)
 
 
 def block(text: str, limit: int) -> str:

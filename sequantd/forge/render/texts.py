@@ -20,12 +20,12 @@ from sequantd.forge.render.markup import (
     subject,
 )
 from sequantd.markdown.markers import SPEC_MARKER
-from sequantd.markdown.sanitize import visible
+from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.events import QaVerdict
 from sequantd.workflow.conventions import title
 from sequantd.workflow.plan import detect_plan
 from sequantd.workflow.reactions import heading
-from sequantd.workflow.review.mutations import Classified
+from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
@@ -48,7 +48,7 @@ def pull_request(
     closing_line: str,
     *,
     template: str = "",
-    mutations: Sequence[Classified] = (),
+    mutations: Sequence[ClassifiedMutation] = (),
     private_paths: Mapping[str, str] = {},
     sensitive_paths: Sequence[str] = (),
 ) -> PullRequestDraft:
@@ -168,7 +168,7 @@ def comment(state: State, step: PostComment) -> str:
 
 def plan_in(comment: str) -> str:
     """Return the plan in a posted comment: the text that a reader sees."""
-    return visible(comment).strip()
+    return without_hidden_text(comment).strip()
 
 
 def reply_kind(state: State) -> str:

@@ -55,7 +55,7 @@ class ChecksCompleted(Event, tag="checks_completed"):
     edits: tuple[CheckEdit, ...] = ()
 
 
-class TestsTrialStarted(Event, tag="tests_trial_started"):
+class TestsOnBaseStarted(Event, tag="tests_trial_started"):
     """The checks are about to run with the commit's tests on the old source."""
 
     commit: Identifier

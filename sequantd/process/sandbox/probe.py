@@ -12,13 +12,13 @@ from sequantd.text import one_line
 
 
 class Bubblewrap:
-    """This machine's bubblewrap. After `probe`, either `program` is its path or `fault` says why it cannot be used."""
+    """This machine's bubblewrap. After `probe`, either `program` is its path or `problem` says why it cannot be used."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         entries = environ.get("PATH", os.defpath).split(":")
         self._path = ":".join(entry for entry in entries if entry.startswith("/"))
         self.program: str | None = None
-        self.fault: str | None = "it has not been tried"
+        self.problem: str | None = "it has not been tried"
 
     async def probe(self) -> None:
         """Try to start a sandbox. Each call tries again until one works, so installing bubblewrap needs no restart."""
@@ -26,14 +26,14 @@ class Bubblewrap:
             return
         program = shutil.which("bwrap", path=self._path)
         if program is None:
-            self.fault = "bubblewrap is not installed"
+            self.problem = "bubblewrap is not installed"
             return
         command = [program, "--ro-bind", "/", "/", *ISOLATION, *OWN_PIDS, "--", "/bin/sh", "-c", ":"]
         done = await runner.capture(command, Path("/"), Environment({runner.SANDBOX_VARIABLE: "1"}))
         if done.returncode:
             error = one_line(done.stderr.decode(errors="replace"), 200)
             self.program = None
-            self.fault = f"bubblewrap does not work here ({error})"
+            self.problem = f"bubblewrap does not work here ({error})"
         else:
             self.program = program
-            self.fault = None
+            self.problem = None

@@ -6,21 +6,20 @@ A finding about one of the issue's non-goals is only reported, whatever action t
 import re
 from collections.abc import Iterable
 
-from sequantd.markdown.non_goals import parse_non_goals as parse_non_goals
 from sequantd.model.reports import Finding
 
 
-def to_fix(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def findings_to_fix(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Returns the findings that an agent must fix."""
     return tuple(each for each in findings if each.recommended_action == "fix_now" and not each.non_goal)
 
 
-def to_ask(findings: Iterable[Finding]) -> tuple[str, ...]:
+def questions_for_human(findings: Iterable[Finding]) -> tuple[str, ...]:
     """Returns the descriptions of the findings that a person must decide."""
     return tuple(f.description for f in findings if f.recommended_action == "pause_for_human" and not f.non_goal)
 
 
-def acted_on(finding: Finding) -> bool:
+def needs_action(finding: Finding) -> bool:
     """Whether a finding needs a fix or a decision, and is not only reported."""
     return finding.recommended_action != "document" and not finding.non_goal
 

@@ -10,13 +10,13 @@ from typing import Literal
 from sequantd.model.reports import Mutation
 from sequantd.workflow.review.findings import criterion_key
 
-Classified = tuple[Mutation, Literal["valid", "test_not_in_diff"]]
+ClassifiedMutation = tuple[Mutation, Literal["valid", "test_not_in_diff"]]
 
 
-def classify(recorded: Iterable[Mutation], tests_in_diff: Sequence[str]) -> list[Classified]:
+def classify_mutations(recorded: Iterable[Mutation], tests_in_diff: Sequence[str]) -> list[ClassifiedMutation]:
     """Returns the latest mutation for each criterion, and whether its test is among the changed test files."""
     latest = {criterion_key(mutation.ac): mutation for mutation in recorded}
-    classified: list[Classified] = []
+    classified: list[ClassifiedMutation] = []
     for mutation in latest.values():
         if _test_is_in(mutation, tests_in_diff):
             classified.append((mutation, "valid"))

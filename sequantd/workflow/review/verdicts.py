@@ -2,7 +2,7 @@
 
 from sequantd.model.events import QaVerdict
 from sequantd.model.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
-from sequantd.workflow.review.findings import acted_on, criterion_key, to_fix
+from sequantd.workflow.review.findings import criterion_key, findings_to_fix, needs_action
 from sequantd.workflow.state import State
 
 WORST_FIRST: tuple[CriterionStatus, ...] = ("not_met", "pending", "met")
@@ -14,7 +14,7 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
     findings = report.findings
     statuses = {assessment.status for assessment in criteria}
     verdict: Verdict = report.verdict
-    if "not_met" in statuses or any(map(acted_on, findings)):
+    if "not_met" in statuses or any(map(needs_action, findings)):
         verdict = "AC_NOT_MET"
     elif "pending" in statuses and verdict != "AC_NOT_MET":
         verdict = "NEEDS_VERIFICATION"
@@ -35,7 +35,7 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
 def fixable(review: QaVerdict) -> tuple[Finding, ...]:
     """Return the findings that loop is given. A failing review that names none still has its summary."""
     if review.findings or review.verdict != "AC_NOT_MET":
-        return to_fix(review.findings)
+        return findings_to_fix(review.findings)
     return (Finding("requirement_gap", review.summary, "", "fix_now"),)
 
 
@@ -74,7 +74,7 @@ def _findings_for_unmet(
     """Return a finding for each unmet criterion that no finding covers, so that loop hears of it."""
     covered: set[str] = set()
     for finding in findings:
-        if acted_on(finding):
+        if needs_action(finding):
             covered.update(criterion_key(criterion) for criterion in finding.affected_criteria)
 
     descriptions = {criterion.id: criterion.description for criterion in state.criteria}

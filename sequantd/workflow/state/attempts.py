@@ -8,7 +8,7 @@ from sequantd.model import events as ev
 from sequantd.model.phases import LOOP, QA, SPEC
 from sequantd.model.results import Usage
 from sequantd.model.value import Value
-from sequantd.workflow.review.findings import acted_on
+from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state.run import CarryOver
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class Attempts(Value):
             case ev.PhaseStarted():
                 return self._with_status(event.phase, "in_progress")
             case ev.PhaseCompleted():
-                needs_fix = event.inspection and any(acted_on(finding) for finding in event.inspection.findings)
+                needs_fix = event.inspection and any(needs_action(finding) for finding in event.inspection.findings)
                 if needs_fix and before.implementation.implemented:
                     return self._with_status(event.phase, "failed")
                 return self._with_status(event.phase, "completed")

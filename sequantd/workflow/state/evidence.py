@@ -8,7 +8,7 @@ from sequantd.model import events as ev
 from sequantd.model.phases import EXEC, LOOP
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, Mutation
 from sequantd.model.value import Value
-from sequantd.workflow.review.findings import acted_on
+from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state.run import CarryOver
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Evidence(Value):
     def _with_review(self, review: ev.QaVerdict) -> Self:
         notes = {each.description: each for each in self.notes}
         for finding in review.findings:
-            if not acted_on(finding):
+            if not needs_action(finding):
                 notes[finding.description] = finding
         return replace(self, review=review, notes=tuple(notes.values()))
 

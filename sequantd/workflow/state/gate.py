@@ -8,7 +8,7 @@ from sequantd.model import events as ev
 from sequantd.model.options import FROM_GATE
 from sequantd.model.reports import Finding
 from sequantd.model.value import Value
-from sequantd.workflow.review.findings import to_fix
+from sequantd.workflow.review.findings import findings_to_fix
 from sequantd.workflow.state.run import CarryOver
 
 
@@ -54,7 +54,7 @@ def _may_remain(finding: Finding, review: ev.QaVerdict) -> bool:
         return True
     if any(each.description == finding.description for each in review.findings):
         return True
-    return any(each.category == finding.category for each in to_fix(review.findings))
+    return any(each.category == finding.category for each in findings_to_fix(review.findings))
 
 
 class Gate(Value):

@@ -89,7 +89,7 @@ class Workspace(Value):
                 return replace(self, effect="prepare")
             case ev.PhaseStarted(writes=True) | ev.CommitRequested():
                 return replace(self, effect="write")
-            case ev.PhaseStarted() | ev.SetupStarted() | ev.ChecksStarted() | ev.TestsTrialStarted():
+            case ev.PhaseStarted() | ev.SetupStarted() | ev.ChecksStarted() | ev.TestsOnBaseStarted():
                 return replace(self, effect="read")
             case ev.UpdateRequested():
                 return replace(self, effect="update")

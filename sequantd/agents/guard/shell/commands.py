@@ -24,7 +24,7 @@ from sequantd.agents.guard.shell.grammar import (
     substitutions_in,
     text_of,
 )
-from sequantd.agents.guard.shell.grammar import Unreadable as Unreadable
+from sequantd.agents.guard.shell.grammar import UnreadableScriptError as UnreadableScriptError
 from sequantd.agents.guard.shell.wrappers import UNKNOWN as UNKNOWN
 from sequantd.agents.guard.shell.wrappers import directories_made_by, names_printed_by, wrapped_commands
 
@@ -85,7 +85,7 @@ class Command:
 def commands_in(
     script: str, variables: Mapping[str, str], directory: Path | None = None, git_dir: Path | None = None
 ) -> Iterator[Command]:
-    """Yields the script's commands in order, with those that they would run in turn. Raises `Unreadable`.
+    """Yields the script's commands in order, with those that they would run in turn. Raises `UnreadableScriptError`.
 
     `git_dir` is what `git rev-parse --git-common-dir` prints in a linked worktree, if that is known.
     """
@@ -93,7 +93,7 @@ def commands_in(
     try:
         yield from shell.script(script)
     except RecursionError as error:
-        raise Unreadable from error
+        raise UnreadableScriptError from error
 
 
 def resolve(directory: Path | None, name: str) -> Path | None:
@@ -142,10 +142,10 @@ class Shell:
     def script(self, script: str) -> Iterator[Command]:
         """Parses a script and follows it in this shell."""
         if self.depth > MAX_DEPTH:
-            raise Unreadable
+            raise UnreadableScriptError
         try:
             root = parse(script.replace(UNSET, UNSET_VARIABLE).replace(UNKNOWN, UNKNOWN_VARIABLE))
-        except Unreadable:
+        except UnreadableScriptError:
             if UNKNOWN in script and self.depth:
                 return  # text for `eval` or `sh -c`, which the missing parts may well make valid
             raise
@@ -371,7 +371,7 @@ class Shell:
     def _execute(self, command: Command, node: Node, redirects: Sequence[Node], depth: int) -> Iterator[Command]:
         """Yields a command and those that it runs in turn, and applies its effect on the shell."""
         if depth > MAX_DEPTH:
-            raise Unreadable
+            raise UnreadableScriptError
         yield command
         if command.program in ("cd", "pushd", "popd"):
             if not _is_piped(node):  # in a pipeline it moves only a subshell
@@ -583,10 +583,10 @@ class Shell:
 
 
 def _union(*groups: Sequence[str]) -> Directories:
-    """The directories of all groups, in order and each once. Raises `Unreadable` if they are too many."""
+    """The directories of all groups, in order and each once. Raises `UnreadableScriptError` if they are too many."""
     directories = tuple(dict.fromkeys(directory for group in groups for directory in group))
     if len(directories) > MAX_DIRECTORIES:
-        raise Unreadable
+        raise UnreadableScriptError
     return directories
 
 

@@ -45,17 +45,17 @@ SYNTAX_REWRITES = (
 )
 
 
-class Unreadable(Exception):
+class UnreadableScriptError(Exception):
     """The script is not valid bash, or is too deeply nested or branched to follow."""
 
 
 def parse(script: str) -> Node:
-    """Returns the syntax tree of the script, or of a simpler one that runs the same commands. Raises `Unreadable`."""
+    """Returns the syntax tree of the script, or of a simpler one that runs the same commands. Raises `UnreadableScriptError`."""
     for candidate in _ever_simpler(script):
         root = _try_to_parse(candidate)
         if root is not None:
             return root
-    raise Unreadable
+    raise UnreadableScriptError
 
 
 def _ever_simpler(script: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ import msgspec
 from sequantd.model.refs import IssueRef
 from sequantd.model.value import IDENTIFIER, Value
 from sequantd.text import CUT, ELLIPSIS
-from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, SHORTEST, WORD, secrets_in, select
+from sequantd.variables import AGENT_SIGN_IN, CREDENTIALS, MIN_SECRET_LENGTH, PLAIN_WORD, secrets_in, select
 
 V = TypeVar("V", bound=Value)
 MASK = "***"
@@ -35,7 +35,7 @@ class Secrets:
 
     def add(self, value: str, ref: str | None = None) -> None:
         """Mask a value from now on, in one stream or for None in all. A very short one would match ordinary text."""
-        if len(value.strip()) >= SHORTEST:
+        if len(value.strip()) >= MIN_SECRET_LENGTH:
             self._values.setdefault(ref, set()).add(value.strip())
 
     def of(self, ref: str | None) -> set[str]:
@@ -61,7 +61,7 @@ class Secrets:
         """
         whole = self.of(None) | self.of(ref)
         lines = {line.strip() for secret in whole for line in secret.splitlines()}
-        distinctive = {line for line in lines if len(line) >= SHORTEST and not WORD.fullmatch(line)}
+        distinctive = {line for line in lines if len(line) >= MIN_SECRET_LENGTH and not PLAIN_WORD.fullmatch(line)}
         return sorted(whole | distinctive, key=len, reverse=True)
 
 
@@ -114,9 +114,9 @@ def _mask_text(text: str, needles: list[str]) -> str:
 
 def _mask_cut_secret(text: str, needle: str) -> str:
     """Mask the start or the end of a secret, where `clip` or `excerpt` has cut through it."""
-    if needle[:SHORTEST] not in text and needle[-SHORTEST:] not in text:
+    if needle[:MIN_SECRET_LENGTH] not in text and needle[-MIN_SECRET_LENGTH:] not in text:
         return text
-    for length in range(len(needle) - 1, SHORTEST - 1, -1):
+    for length in range(len(needle) - 1, MIN_SECRET_LENGTH - 1, -1):
         start = needle[:length]
         end = needle[-length:]
         text = text.replace(start + ELLIPSIS, MASK + ELLIPSIS)
