@@ -1,4 +1,4 @@
-"""Builds the parts and runs them."""
+"""The `sequantd` program: it builds the daemon's parts, and runs them until it is told to stop."""
 
 import argparse
 import logging
@@ -56,6 +56,7 @@ logger = logging.getLogger("sequantd")
 
 
 def main() -> None:
+    """Run the daemon in the foreground. An error at the start is printed with its remedy."""
     parser = argparse.ArgumentParser(
         prog="sequantd", description="Runs the daemon in the foreground. `sequantctl` talks to it."
     )
@@ -68,7 +69,7 @@ def main() -> None:
     environ = with_credentials(os.environ)
     paths = Paths.find(environ)
     if arguments.doctor:
-        trio.run(_examine, environ, paths)
+        trio.run(_answer_doctor, environ, paths)
         return
     try:
         paths.create()
@@ -78,53 +79,26 @@ def main() -> None:
             logger.warning("%s", warning)
         log = Log(paths.log, _now, Secrets(environ), after_crash=lock.killed_pid is not None)
         trio.run(_run, environ, paths, settings, log, lock)
-    except Exception as raised:
-        error = _first(raised)
-        if isinstance(error, UserError):
-            _exit(1 if isinstance(error, AlreadyRunning) else os.EX_CONFIG, error.message, error.remedy)
-        if isinstance(error, LogUnwritable):
-            _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
+    except Exception as error:
+        _exit_if_expected(error)
         raise
     log.close()
     lock.clear_pid()
 
 
-def _runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
-    def branch(workplace: Workplace, environment: Environment) -> Branch:
-        target = workplace.target
-        home = paths.worktree(workplace.name)
-        return Branch(git.within(target, environment), home, target, workplace.options, workplace.issue_number)
-
-    tokens, environments = Tokens(environ, log.secrets.add), Environments(paths, environ, log.secrets.add)
-    git = Git(environ, paths.ssh_agent, tokens.get)
-    hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
-    drivers = create_drivers(environ, paths.state, log.secrets.add)
-    outside = (drivers, ProcessRunner(environ), hosts, branch, environments, Bubblewrap(environ))
-    return Runtime(log, _now, paths, settings, *outside), git
-
-
-async def _examine(environ: Mapping[str, str], paths: Paths) -> None:
-    """Answers one `doctor` request on stdin, for a client that has found no daemon. The real log is only read."""
-    request, settings = msgspec.json.decode(sys.stdin.buffer.read(), type=DoctorRequest), DaemonSettings()
-    with suppress(UserError):  # which the doctor reports
-        settings, _ = daemon_settings(paths.settings)
-    with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
-        runtime, git = _runtime(environ, paths, settings, log)
-        async with aclosing(runtime.hosts):
-            reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
-    sys.stdout.buffer.write(codec.encode(reply))
-
-
 async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log, lock: Lock) -> None:
+    """Run the supervisor, the socket, the poller and the notifier, until a signal or a client stops them."""
+
     def stop() -> None:
         logger.info("stopping")
         notify(environ, "STOPPING=1")
         nursery.cancel_scope.cancel()
 
-    runtime, git = _runtime(environ, paths, settings, log)
+    runtime, git = _build_runtime(environ, paths, settings, log)
     await runtime.bubblewrap.probe()
-    if warning := confinement.warning(settings, runtime.bubblewrap):
-        logger.warning("%s", warning)
+    sandbox_warning = confinement.warning(settings, runtime.bubblewrap)
+    if sandbox_warning:
+        logger.warning("%s", sandbox_warning)
     notifier = Notifier(runtime, environ)
     projects = Projects(git, log, paths, environ)
     handlers = Handlers(runtime, projects, partial(sign_in, environ), stop)
@@ -133,8 +107,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
     if lock.killed_pid:
         await outlast_launchers(lock.killed_pid)  # so that no worktree gets a second agent
     lock.write_pid()
-    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup) as signals:
+    with trio.open_signal_receiver(*_stop_signals()) as signals:
         async with aclosing(runtime.hosts), trio.open_nursery() as nursery:
             await nursery.start(supervise, runtime)
             await nursery.start(serve, paths, handlers.handle)
@@ -151,12 +124,64 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
                 pass
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
+    tokens = Tokens(environ, log.secrets.add)
+    git = Git(environ, paths.ssh_agent, tokens.get)
+
+    def branch(workplace: Workplace, environment: Environment) -> Branch:
+        target = workplace.target
+        home = paths.worktree(workplace.name)
+        return Branch(git.within(target, environment), home, target, workplace.options, workplace.issue_number)
+
+    runtime = Runtime(
+        log=log,
+        clock=_now,
+        paths=paths,
+        settings=settings,
+        drivers=create_drivers(environ, paths.state, log.secrets.add),
+        runner=ProcessRunner(environ),
+        hosts=Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)]),
+        branch=branch,
+        environments=Environments(paths, environ, log.secrets.add),
+        bubblewrap=Bubblewrap(environ),
+    )
+    return runtime, git
+
+
+async def _answer_doctor(environ: Mapping[str, str], paths: Paths) -> None:
+    """Answer one `doctor` request on stdin, for a client that has found no daemon. The real log is only read."""
+    request = msgspec.json.decode(sys.stdin.buffer.read(), type=DoctorRequest)
+    settings = DaemonSettings()
+    with suppress(UserError):  # which the doctor reports
+        settings, _ = daemon_settings(paths.settings)
+    with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
+        runtime, git = _build_runtime(environ, paths, settings, log)
+        async with aclosing(runtime.hosts):
+            reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
+    sys.stdout.buffer.write(codec.encode(reply))
+
+
+def _stop_signals() -> list[signal.Signals]:
+    signals = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+        signals.append(signal.SIGHUP)
+    return signals
 
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def _exit_if_expected(error: BaseException) -> None:
+    """Exit with a message, and with a code that tells systemd whether to try again, unless the error is a bug."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, AlreadyRunning):
+        _exit(1, error.message, error.remedy)
+    if isinstance(error, UserError):
+        _exit(os.EX_CONFIG, error.message, error.remedy)
+    if isinstance(error, LogUnwritable):
+        _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
 
 
 def _exit(code: int, message: str, remedy: str) -> NoReturn:

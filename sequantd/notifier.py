@@ -91,11 +91,11 @@ class Notifier:
                 await trio.sleep(runtime.settings.retry_base_seconds * 2 ** (failures - 1))
             error = await self._run_command(command, event, variables)
             if error is None:
-                runtime.notify_faults.pop(name, None)
+                runtime.health.notify_errors.pop(name, None)
                 return
             # Named by its position, since a webhook's address is a secret.
             message = f"command {runtime.settings.notify.index(command) + 1} of daemon.notify {error}"
-            runtime.notify_faults[name] = message
+            runtime.health.notify_errors[name] = message
             logger.warning("%s", message)
         logger.warning("event %s is given up on after %s tries", event.seq, TRIES)
 

@@ -232,7 +232,7 @@ class Doctor:
         return Diagnosis(name, "ok", "it passes SQLite's integrity check")
 
     async def _notify(self, name: str) -> Diagnosis:
-        errors = self._runtime.notify_faults.values()
+        errors = self._runtime.health.notify_errors.values()
         if errors:
             return Diagnosis(name, "warning", "; ".join(errors), "Try the command in a shell, fix it, and restart")
         if not self._runtime.settings.notify:

@@ -80,9 +80,9 @@ def _listing(runtime: Runtime, *notes: str) -> p.IntakesReply:
             checkout=each.checkout,
             flags=each.flags,
             concurrency=each.concurrency,
-            passed_over=runtime.passed_over.get(intake_name(each), {}),
+            passed_over=runtime.health.skipped_issues.get(intake_name(each), {}),
         )
         for each in runtime.log.daemon_state.intakes
     )
-    poll_errors = [error for errors in runtime.poll_faults.values() for error in errors]
+    poll_errors = [error for errors in runtime.health.poll_errors.values() for error in errors]
     return p.IntakesReply(views, (*notes, *poll_errors))

@@ -30,7 +30,7 @@ def _daemon_view(daemon: Daemon) -> DaemonView:
     limited_until = None
     if state.wake_at and state.wake_at > now:
         limited_until = state.wake_at
-    poll_errors = [error for errors in runtime.poll_faults.values() for error in errors]
+    poll_errors = [error for errors in runtime.health.poll_errors.values() for error in errors]
     return DaemonView(
         sign_in=daemon.sign_in(),
         paused=state.paused or state.hold is not None,
@@ -42,7 +42,7 @@ def _daemon_view(daemon: Daemon) -> DaemonView:
         storage_fault=daemon.log.write_error,
         sandbox=runtime.settings.sandbox,
         sandbox_fault=confinement.warning(runtime.settings, runtime.bubblewrap),
-        poll_faults=(*poll_errors, *runtime.cleanup_errors.values()),
-        last_poll=max(runtime.polled.values(), default=None),
-        notify_faults=tuple(runtime.notify_faults.values()),
+        poll_faults=(*poll_errors, *runtime.health.cleanup_errors.values()),
+        last_poll=max(runtime.health.last_good_polls.values(), default=None),
+        notify_faults=tuple(runtime.health.notify_errors.values()),
     )

@@ -52,7 +52,7 @@ async def act(runtime: Runtime, ref: IssueRef) -> None:
         except CleanupFailedError as error:
             await _wait_to_retry_cleanup(runtime, ref, str(error))
         else:
-            runtime.cleanup_errors.pop(ref, None)
+            runtime.health.cleanup_errors.pop(ref, None)
             return
 
 
@@ -219,9 +219,9 @@ async def _clean_up(ctx: Context) -> None:
 async def _wait_to_retry_cleanup(runtime: Runtime, ref: IssueRef, why: str) -> None:
     """Show the error in `status`, and wait as long as a poll does, unless the clean-up is called off sooner."""
     message = one_line(runtime.log.secrets.mask(f"the worktree of {ref} could not be removed: {why}"), 500)
-    if runtime.cleanup_errors.get(ref) != message:
+    if runtime.health.cleanup_errors.get(ref) != message:
         logger.warning("%s", message)
-    runtime.cleanup_errors[ref] = message
+    runtime.health.cleanup_errors[ref] = message
     with trio.move_on_after(runtime.settings.poll_seconds):
         await runtime.log.until(ref, lambda state: not state.needs_cleanup)
-        del runtime.cleanup_errors[ref]
+        del runtime.health.cleanup_errors[ref]

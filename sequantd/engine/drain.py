@@ -7,7 +7,10 @@ import trio
 
 
 class Drain:
-    """Not logged, unlike a pause: it ends with the daemon, or when whoever asked for it goes away."""
+    """Holds back new steps, and waits for those under way.
+
+    Unlike a pause it is not logged: it ends with the daemon, or when whoever asked for it goes away.
+    """
 
     def __init__(self) -> None:
         self._requests = 0
@@ -16,6 +19,7 @@ class Drain:
 
     @asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
+        """Wait until no drain is asked for, and count the block as a step that is under way."""
         await self._until(lambda: not self._requests)
         self._steps += 1
         try:
@@ -26,6 +30,7 @@ class Drain:
 
     @asynccontextmanager
     async def drained(self) -> AsyncIterator[None]:
+        """Wait until no step is under way, and let none start during the block."""
         self._requests += 1
         try:
             await self._until(lambda: not self._steps)

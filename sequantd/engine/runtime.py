@@ -1,4 +1,4 @@
-"""The daemon's parts, which every actor and request shares."""
+"""The parts of the daemon that every actor, command and poll shares."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -34,68 +34,86 @@ CLEANUPS_AT_ONCE = 4  # a clean-up needs no slot, and hundreds may be due togeth
 
 
 @dataclass(frozen=True)
+class Health:
+    """How the daemon's background work has been going. `status` shows it, and it is not logged."""
+
+    poll_errors: dict[str, list[str]] = field(default_factory=dict)  # by repository, those of its last poll
+    last_good_polls: dict[str, datetime] = field(default_factory=dict)  # by repository
+    skipped_issues: dict[str, dict[IssueRef, str]] = field(default_factory=dict)  # by intake, with the reasons
+    notify_errors: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
+    cleanup_errors: dict[IssueRef, str] = field(default_factory=dict)  # of those that will be tried again
+
+
+@dataclass(frozen=True, kw_only=True)
 class Runtime:
+    """The log, the settings, and the adapters to the outside world. The simulation replaces the adapters."""
+
     log: Log
     clock: Clock
     paths: Paths
     settings: DaemonSettings
+
     drivers: Mapping[str, Driver]
     runner: Runner
     hosts: Hosts
     branch: Callable[[Workplace, Environment], Branch]
     environments: Environments
     bubblewrap: Bubblewrap
+
     drain: Drain = field(default_factory=Drain)
+    health: Health = field(default_factory=Health)
     leases: list[Lease] = field(default_factory=list)
     reopening: list[IssueRef] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
-    poll_faults: dict[str, list[str]] = field(default_factory=dict)  # by repository, those of its last poll
-    polled: dict[str, datetime] = field(default_factory=dict)  # by repository, when a poll last had none
-    notify_faults: dict[str, str] = field(default_factory=dict)  # by command, that of its last try
-    passed_over: dict[str, dict[IssueRef, str]] = field(default_factory=dict)  # by intake and ref, why
-    cleanup_errors: dict[IssueRef, str] = field(default_factory=dict)  # of those that will be tried again
     cleanups: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(CLEANUPS_AT_ONCE))
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
         self.log.secrets.load = self._load_secrets
 
-    def _load_secrets(self, ref: str) -> None:
+    def _load_secrets(self, stream: str) -> None:
         """Learn an issue's secrets again after a restart, before anything is logged or posted for it."""
-        state = self.log.state(ref) if ref != DAEMON else None
+        if stream == DAEMON:
+            return
+        state = self.log.state(stream)
         if state is None:
             return
         with suppress(StepError):  # the file with its variables is gone, which its next step reports
             self.environments.variables(state.ref, state.run.options, {"SEQUANT_CHECKOUT": state.run.target.checkout})
-            servers = load_run_files(self.paths, state.ref).mcp if state.run.options.mcp else {}
-            for secret in secrets_of(servers):
-                self.log.secrets.add(secret, ref)
+            if state.run.options.mcp:
+                for secret in secrets_of(load_run_files(self.paths, state.ref).mcp):
+                    self.log.secrets.add(secret, stream)
 
     def lock(self, name: str) -> trio.Lock:
-        """Held by whoever changes an issue's worktree: its actor, `take`, `check` or `clean`."""
+        """Return the lock that whoever changes a worktree holds: the issue's actor, `take`, `check` or `clean`."""
         return self._locks.setdefault(name, trio.Lock())
 
     def conditions(self) -> Conditions:
-        now, settings = self.clock(), self.settings
-        budget = settings.daily_budget_usd
+        """Return what the scheduler needs to know besides the queue."""
+        now = self.clock()
+        left_today = None
+        if self.settings.daily_budget_usd is not None:
+            left_today = round(self.settings.daily_budget_usd - self.spent_today(), 8)
         return Conditions(
             now=now,
             tomorrow=local_midnight(now, days=1),
             daemon=self.log.daemon_state,
             providers=PROVIDERS,
-            concurrency=settings.concurrency,
-            ceiling=settings.usage_ceiling,
-            wake_buffer=settings.wake_buffer_seconds,
-            left_today=None if budget is None else round(budget - self.spent_today(), 8),
+            concurrency=self.settings.concurrency,
+            ceiling=self.settings.usage_ceiling,
+            wake_buffer=self.settings.wake_buffer_seconds,
+            left_today=left_today,
             leases=tuple(self.leases),
         )
 
     def spent_today(self) -> float:
+        """Return the dollars that agents have cost since local midnight."""
         return round(self.log.spent_since(local_midnight(self.clock())), 8)
 
     def timing(self) -> Timing:
+        """Return the time and the settings that the retry policy works with."""
         return Timing(self.clock(), self.settings.retry_base_seconds, self.settings.wake_buffer_seconds)
 
 
 def local_midnight(now: datetime, days: int = 0) -> datetime:
-    """By the calendar, since a day on which the clocks change is not 24 hours long."""
+    """Return the start of the local day, `days` days on. A day on which the clocks change is not 24 hours long."""
     return datetime.combine(now.astimezone().date() + timedelta(days), time()).astimezone(UTC)

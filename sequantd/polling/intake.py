@@ -62,7 +62,9 @@ class Intake:
             skipped = await self._enqueue(poll, ref, new[ref])
             if skipped:
                 self._skipped[ref] = skipped
-        poll.runtime.passed_over[intake_name(self.added)] = {ref: each.why for ref, each in self._skipped.items()}
+        poll.runtime.health.skipped_issues[intake_name(self.added)] = {
+            ref: each.why for ref, each in self._skipped.items()
+        }
 
     def _is_wanted(self, issue: IssueSummary) -> bool:
         return issue.state == "open" and issue.has_label(self.added.label) and not issue.is_pull

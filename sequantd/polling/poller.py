@@ -93,9 +93,9 @@ class Poller:
         runtime = self._runtime
         for name, poll in polls.items():
             for error in poll.errors:
-                if error not in runtime.poll_faults.get(name, ()):
+                if error not in runtime.health.poll_errors.get(name, ()):
                     logger.warning("%s", error)
             if not poll.errors:
-                runtime.polled[name] = poll.began
-        runtime.poll_faults.clear()
-        runtime.poll_faults.update({name: poll.errors for name, poll in polls.items()})
+                runtime.health.last_good_polls[name] = poll.began
+        runtime.health.poll_errors.clear()
+        runtime.health.poll_errors.update({name: poll.errors for name, poll in polls.items()})

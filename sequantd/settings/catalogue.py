@@ -66,7 +66,7 @@ def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Pa
             setups.append(replace(setup, own_prompt=prompt is not None, model=model))
         except UserError as error:
             errors[name] = error
-            setups.append(replace(setup, fault=f"{error.message}\n{error.remedy}"))  # in case spec asks for it
+            setups.append(replace(setup, fault=error.message))  # in case spec asks for it
     return Catalogue(replace(options, catalogue=tuple(setups)), prompts, errors)
 
 

@@ -128,8 +128,7 @@ def settle_plan(state: State) -> Step | None:
     for name in run.phases:
         fault = options.setup_of(name).fault
         if fault:
-            remedy = f"Fix this: {fault.splitlines()[0]}"
-            return stop(Failure("environment", f"The plan has {name}, which cannot run.", remedy))
+            return stop(Failure("environment", f"The plan has {name}, which cannot run.", f"Fix this: {fault}"))
     return None
 
 

@@ -94,8 +94,8 @@ def check(sim):
                 assert sim.events(number, ev.PrOrphaned), "it is ready without a pull request"
         check_wait(sim, view)
         assert not view.error or "fault of its own" not in view.error.message, view.error.remedy
-    faults = [fault for faults in sim.runtime.poll_faults.values() for fault in faults]
-    faults += sim.runtime.cleanup_errors.values()
+    faults = [fault for faults in sim.runtime.health.poll_errors.values() for fault in faults]
+    faults += sim.runtime.health.cleanup_errors.values()
     assert not [fault for fault in faults if "fault of its own" in fault], faults
     check_relations(sorted(records, key=lambda record: record.seq))
     check_queue(

@@ -148,13 +148,16 @@ class Sim:
     async def live(self, task_status):
         with closing(MortalLog(self)) as self.log:
             runtime = Runtime(
-                *(self.log, self.now, self.paths, self.settings, {"claude-code": self.agent}, self.shell),
-                *(
-                    fake_forge.hosts(self),
-                    lambda workplace, env: fake_git.Branch(self, workplace.target.branch, workplace.issue_number),
-                ),
-                Environments(self.paths, {}, self.log.secrets.add),
-                Bubblewrap({"PATH": ""}),
+                log=self.log,
+                clock=self.now,
+                paths=self.paths,
+                settings=self.settings,
+                drivers={"claude-code": self.agent},
+                runner=self.shell,
+                hosts=fake_forge.hosts(self),
+                branch=lambda workplace, env: fake_git.Branch(self, workplace.target.branch, workplace.issue_number),
+                environments=Environments(self.paths, {}, self.log.secrets.add),
+                bubblewrap=Bubblewrap({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             projects = fake_projects.Projects(self.run_settings)

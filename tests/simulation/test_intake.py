@@ -168,7 +168,7 @@ def test_an_idle_poll_of_a_thousand_pull_requests_makes_five_requests_and_two_fo
             await sim.advance(60)
             sim.forge.requests.clear()
             await sim.poller.poll()
-            assert sim.runtime.poll_faults == {"acme/widgets": []}
+            assert sim.runtime.health.poll_errors == {"acme/widgets": []}
             return sim.forge.requests
 
         await sim.enqueue(2000)

@@ -90,8 +90,6 @@ half_done = first(lambda job: write_files(job.worktree, {"half.txt": "x", "app.t
 class Agent:
     """Each phase takes the next of its behaviours: a report, or a function of the job. The last one repeats."""
 
-    has_sessions = True
-
     def __init__(self):
         self.jobs = []
         self.script = {"spec": [SpecReport("The plan.")], "exec": [writes({"feature.txt": "new\n"})], "qa": [PASS]}
@@ -157,15 +155,18 @@ class World:
         )
         self.git = Git(environ, self.paths.ssh_agent, tokens.get)
         self.hosts = Hosts([GitHub(environ, tokens, write_spacing=0)])
-        outside = (
-            {"claude-code": self.agent},
-            ProcessRunner(environ),
-            self.hosts,
-            self.branch,
-            environments,
-            self.bubblewrap,
+        self.runtime = Runtime(
+            log=self.log,
+            clock=self.now,
+            paths=self.paths,
+            settings=self.settings,
+            drivers={"claude-code": self.agent},
+            runner=ProcessRunner(environ),
+            hosts=self.hosts,
+            branch=self.branch,
+            environments=environments,
+            bubblewrap=self.bubblewrap,
         )
-        self.runtime = Runtime(self.log, self.now, self.paths, self.settings, *outside)
         projects = Projects(self.git, self.log, self.paths, environ)
         self.admission = Admission(self.runtime, projects)
         self.poller = Poller(self.runtime, self.admission, partial(RemoteProbe, self.git))
@@ -256,7 +257,7 @@ class World:
 
     @property
     def faults(self):
-        return [fault for faults in self.runtime.poll_faults.values() for fault in faults]
+        return [fault for faults in self.runtime.health.poll_errors.values() for fault in faults]
 
     async def until_the_agent_works(self, phase):
         await self.log.next_append(lambda record: isinstance(record.event, ev.Progress) and record.event.phase == phase)
