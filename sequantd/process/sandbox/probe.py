@@ -12,7 +12,7 @@ from sequantd.text import one_line
 
 
 class Bubblewrap:
-    """This machine's bubblewrap. After `probe`, either `program` is its path or `problem` says why it cannot be used."""
+    """This machine's bubblewrap. After `probe`, `program` is its path, or `problem` says why it cannot be used."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         entries = environ.get("PATH", os.defpath).split(":")

@@ -50,7 +50,10 @@ class UnreadableScriptError(Exception):
 
 
 def parse(script: str) -> Node:
-    """Returns the syntax tree of the script, or of a simpler one that runs the same commands. Raises `UnreadableScriptError`."""
+    """Returns the syntax tree of the script, or of a simpler one that runs the same commands.
+
+    Raises `UnreadableScriptError` if there is none.
+    """
     for candidate in _ever_simpler(script):
         root = _try_to_parse(candidate)
         if root is not None:
