@@ -69,11 +69,11 @@ class DiskFull(Outage):
 
 
 class HookFailed(Exception):
-    """A git hook rejected `what`: the tree of a commit, or the commit of a push."""
+    """A git hook rejected `sha`: the tree of a commit, or the commit of a push."""
 
-    def __init__(self, what: str, output: str) -> None:
+    def __init__(self, sha: str, output: str) -> None:
         super().__init__(output)
-        self.what = what
+        self.sha = sha
         self.output = output
 
 

@@ -47,8 +47,8 @@ from sequantd.protocol import DoctorRequest
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.sd_notify import notify, watchdog
-from sequantd.settings.environments import Environments
 from sequantd.settings.layers import daemon_settings
+from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
 from sequantd.variables import with_credentials
 

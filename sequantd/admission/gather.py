@@ -252,7 +252,7 @@ class Gatherer:
 
         note = f"using the plan posted on {ref.short_name}"
         left_out = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
-        if left_out and options.given:
+        if left_out and options.phases_given:
             note += f"; it recommends {', '.join(left_out)}, which --phases leaves out"
         return posted, [note]
 

@@ -140,7 +140,7 @@ def _criteria(state: State) -> str:
 def _optional_phases(state: State) -> str:
     """List the phases that spec may recommend, each with when it should."""
     options = state.run.options
-    if not options.detect:
+    if not options.detect_phases:
         return ""
     lines = []
     for name in options.order:
@@ -164,7 +164,7 @@ def _finding(finding: Finding) -> str:
 def _answered_review_comments(state: State) -> str:
     """List what reviewers asked for earlier, so that qa does not fail it and loop does not undo it."""
     feedback = state.feedback
-    comments = feedback.review_comments[: feedback.answered][-MAX_REVIEW_COMMENTS:]
+    comments = feedback.review_comments[: feedback.answered_count][-MAX_REVIEW_COMMENTS:]
     if not comments:
         return ""
     parts = ["Maintainers asked for these on the pull request. They are in scope, and count before the plan."]
@@ -252,7 +252,7 @@ def _notes(state: State, step: RunPhase) -> list[str]:
     notes.append(_services_note(state))
     if named(step.phase).writes:
         notes.append(_subject_note(state))
-    if step.phase == QA and state.open_gate:
+    if step.phase == QA and state.active_gate:
         notes.append(text_of("gate"))
     return notes
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.admission.pipeline import open_runs
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply
 from sequantd.model.options import Flags
 from sequantd.scheduler.admission_facts import RunRequest

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.admission.cancel import cancel as cancel_runs
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.workflow import command_rules
 

@@ -10,7 +10,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.admission.refusals import raise_if_refused
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime

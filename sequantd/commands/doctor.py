@@ -13,7 +13,7 @@ from sequantd.admission.base_branch import checked_base
 from sequantd.admission.projects import Project, Projects
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.guard.shell.commands import UnreadableScriptError, commands_in
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime

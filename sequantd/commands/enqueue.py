@@ -2,7 +2,7 @@
 
 from sequantd import protocol as p
 from sequantd.admission.pipeline import Admission, Admitted
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply, issues_reply
 from sequantd.model import events as ev
 from sequantd.workflow.fold import apply

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.admission.projects import Project
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime

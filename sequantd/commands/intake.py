@@ -5,7 +5,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import preflight
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError

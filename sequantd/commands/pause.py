@@ -1,7 +1,7 @@
 """`pause`: let no more runs start."""
 
 from sequantd import protocol as p
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.model import events as ev
 from sequantd.scheduler.daemon_state import DAEMON

@@ -7,7 +7,7 @@ from sequantd.admission.pipeline import open_runs
 from sequantd.admission.refresh import catch_up
 from sequantd.admission.refusals import raise_if_refused
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply, issues_reply
 from sequantd.errors import UserError
 from sequantd.model import events as ev

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sequantd import protocol as p
 from sequantd.admission.pipeline import open_runs
 from sequantd.admission.refresh import catch_up
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply
 from sequantd.scheduler.admission_facts import RunRequest
 from sequantd.workflow import command_rules

@@ -1,7 +1,7 @@
 """`rebuild`: recompute the projections from the events."""
 
 from sequantd import protocol as p
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 
 

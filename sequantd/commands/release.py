@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.admission.pipeline import open_runs
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply
 from sequantd.commands.take import until_handed_over
 from sequantd.engine.context import Context

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from sequantd.admission.pipeline import Admitted
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.engine import confinement
 from sequantd.model.refs import IssueRef
 from sequantd.protocol import DaemonView, IssuesReply, IssueView, Reply

@@ -6,7 +6,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.gather import Gatherer
 from sequantd.admission.pipeline import open_runs
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.model import events as ev

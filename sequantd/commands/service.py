@@ -5,7 +5,7 @@ import os
 import trio
 
 from sequantd import protocol as p
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 
 

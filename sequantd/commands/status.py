@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sequantd import protocol as p
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError

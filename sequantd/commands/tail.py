@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.errors import UserError
 from sequantd.model.events import EVENT_TYPES

@@ -5,7 +5,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.refusals import raise_if_refused
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
@@ -91,7 +91,7 @@ def _session(state: State) -> str | None:
 
 def _slot_for(runtime: Runtime, state: State) -> int:
     """Return the slot number that the person gets: the one that the run is using, or else a free one."""
-    if state.scheduling.has_slot or state.services.started:
+    if state.scheduling.has_slot or state.services.started_count:
         return state.scheduling.slot
     others = [entry for entry in runtime.log.queue() if entry.ref != state.ref]
     return free_slot(slots_in_use(others, runtime.leases), state.scheduling.slot)

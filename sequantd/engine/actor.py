@@ -9,6 +9,7 @@ from typing import Literal, assert_never
 
 import trio
 
+from sequantd.background import background_task
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
@@ -31,7 +32,6 @@ from sequantd.model.failures import Failure
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
 from sequantd.process.runner import Background
-from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.workflow import steps
 from sequantd.workflow.decide import interrupts, next_step, stop
@@ -83,7 +83,7 @@ async def _take_step(ctx: Context) -> None:
             case steps.CleanUp():
                 await _clean_up(ctx)
             case steps.StopServices():
-                await services.stop(ctx, ctx.state.services.started)
+                await services.stop(ctx, ctx.state.services.started_count)
             case steps.Note():
                 await ctx.append(step.event)
             case steps.StandBy():
@@ -151,9 +151,9 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await commit.commit(ctx, step)
         case steps.RunChecks():
             await checks.checks(ctx)
-        case steps.CheckBase():
+        case steps.RunChecksOnBase():
             await baseline.checks_on_base(ctx)
-        case steps.TryTests():
+        case steps.RunTestsOnOldSource():
             await baseline.try_tests(ctx)
         case steps.UndoMerge():
             await rebase.undo_merge(ctx)
@@ -197,8 +197,8 @@ async def _shut_down(ctx: Context) -> None:
     """Leave the worktree and stop the services, as the daemon stops. What there is no time for, the next one does."""
     with trio.move_on_after(services.STOP_SERVICES_SECONDS, shield=True):
         await ctx.leave_worktree()
-        if ctx.state.services.started:
-            await services.stop(ctx, ctx.state.services.started)
+        if ctx.state.services.started_count:
+            await services.stop(ctx, ctx.state.services.started_count)
     await services.end_processes(ctx.running)
 
 

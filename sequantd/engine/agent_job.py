@@ -61,7 +61,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         model=options.setup_of(step.phase).model,
         effort=effort,
         mcp=run_files.mcp if state.run.mcp else {},
-        agent_settings=options.aider,
+        agent_settings=options.agent_settings,
         files=files,
     )
 
@@ -144,7 +144,7 @@ def _phase_variables(state: State, step: RunPhase) -> dict[str, str]:
     variables = {"CLAUDE_HOOKS_SMART_TESTS": str(state.run.options.smart_tests).lower()}
     if any(label.lower() in DOCS_LABELS for label in state.run.issue.labels):
         variables["SEQUANT_ISSUE_TYPE"] = "docs"
-    if step.phase == QA and state.open_gate:
+    if step.phase == QA and state.active_gate:
         variables["SEQUANT_FULL_QA"] = "1"
     if step.phase == LOOP:
         variables["SEQUANT_LAST_VERDICT"] = state.current_review.verdict if state.current_review else ""

@@ -30,7 +30,7 @@ async def take_in_others_commits(ctx: Context, head: str, remote_tip: str | None
     if remote_tip is None or not branch_policy.pushed_by_others(ctx.state, remote_tip):
         return head
     branch = ctx.branch
-    last_push = ctx.state.publication.published
+    last_push = ctx.state.publication.last_pushed
     method = branch_policy.how_to_take_in(
         ctx.state,
         remote_has_last_push=last_push is not None and await branch.history.contains(remote_tip, last_push),

@@ -24,8 +24,8 @@ from sequantd.process.runner import Runner
 from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Conditions, Lease
-from sequantd.settings.environments import Environments
 from sequantd.settings.mcp import secrets_of
+from sequantd.settings.project_variables import Environments
 from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.retry_policy import Timing

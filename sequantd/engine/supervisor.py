@@ -30,7 +30,7 @@ ChangesTheQueue = (
     | ev.IssueReleased
     | ev.IssueWithdrawn
     | ev.DependencyClosed
-    | ev.PredecessorMerged
+    | ev.ParentMerged
     | ev.PrClosed
     | ev.PrReopened
 )

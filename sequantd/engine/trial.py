@@ -13,8 +13,8 @@ import msgspec
 import trio
 
 from sequantd.engine.environment import bare_environment, environment_for
+from sequantd.engine.project_commands import ScratchWorktree, Sequencer
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.sequencer import ScratchWorktree, Sequencer
 from sequantd.engine.steps.services import STOP_SERVICES_SECONDS
 from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, Workplace
 from sequantd.git.history import History

@@ -18,12 +18,12 @@ from sequantd.git.displaced import Displaced
 from sequantd.git.edit_guard import ExternalEditGuard
 from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
+from sequantd.git.pre_push import Unpushed, Version
 from sequantd.git.rebase import Rebaser
 from sequantd.git.remote import Remote
 from sequantd.git.secret_scan import SecretScan
 from sequantd.git.signing import Signer
 from sequantd.git.staging import Staged
-from sequantd.git.unpushed import Unpushed, Version
 from sequantd.git.unsaved import Unsaved
 from sequantd.git.worktree import Worktree
 from sequantd.model.artifacts import Artifact

@@ -138,7 +138,7 @@ class CommitLimits(Value):
 class Options(Value):
     """What a run's flags and settings resolved to when it opened. It is stored flat, in `run_enqueued`."""
 
-    phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless they were `given`, spec may add to them
+    phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless `--phases` gave them, spec may add to them
     quality_loop: bool = True
     max_iterations: int = 3
     base: Identifier | None = None  # None: the remote's default branch
@@ -162,13 +162,13 @@ class Options(Value):
     slots: int | None = None  # how many of the repository's issues may work at once
     services: tuple[Service, ...] = ()  # in the order that they start
     conventions: Conventions = Conventions()
-    given: bool = False  # `phases` came from `--phases`
-    detect: bool = True  # labels and spec have a say in the plan
+    phases_given: bool = field(default=False, name="given")  # by `--phases`
+    detect_phases: bool = field(default=True, name="detect")  # labels and spec have a say in the plan
     flagged: tuple[Identifier, ...] = ()  # by `--testgen` and `--security-review`
     # Every phase that the repository has, planned or not.
     catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
     agent: Agent = DEFAULT_AGENT
-    aider: Aider | None = None
+    agent_settings: Aider | None = field(default=None, name="aider")  # those that only this agent has
     escalate_effort: bool = False
     mcp: tuple[Identifier, ...] = ()  # only the names, as with `env`
     smart_tests: bool = True
@@ -206,6 +206,6 @@ class Options(Value):
             return self.quality_loop or self.ready_gate is not None
         if phase in AS_NEEDED:
             return True
-        if self.given:
+        if self.phases_given:
             return phase in self.phases
         return phase in self.order

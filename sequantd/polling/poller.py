@@ -12,8 +12,8 @@ from sequantd.errors import LogUnwritable
 from sequantd.model import events as ev
 from sequantd.model.refs import Repo
 from sequantd.polling.issues import follow_merges
+from sequantd.polling.news.branches import RemoteProbes
 from sequantd.polling.poll import Poll
-from sequantd.polling.reactions.branches import RemoteProbes
 from sequantd.polling.repository import RepositoryPoller
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.workflow.watch import Watch

@@ -8,11 +8,11 @@ from sequantd.model.refs import Repo
 from sequantd.polling.intake import Intake
 from sequantd.polling.issues import follow_merges, release_dependents, withdraw_if_unwanted
 from sequantd.polling.list_cache import IssueCache, PullCache
+from sequantd.polling.news.branches import BranchReader, RemoteProbes
+from sequantd.polling.news.ci import CiReader
+from sequantd.polling.news.open_runs import RunOpener
+from sequantd.polling.news.reviews import read_reviews
 from sequantd.polling.poll import Poll
-from sequantd.polling.reactions.branches import BranchReader, RemoteProbes
-from sequantd.polling.reactions.ci import CiReader
-from sequantd.polling.reactions.open_runs import RunOpener
-from sequantd.polling.reactions.reviews import read_reviews
 from sequantd.scheduler.daemon_state import intake_name
 from sequantd.workflow.watch import Watch
 

@@ -91,7 +91,7 @@ def _reservations(state: State) -> tuple[str, ...]:
 def _plan_source(state: State) -> PlanSource | None:
     if state.run.plan:
         return state.run.plan.source
-    if state.run.options.given:
+    if state.run.options.phases_given:
         return "flag"
     return None
 

@@ -9,7 +9,7 @@ from sequantd.commands.approve import approve
 from sequantd.commands.cancel import cancel
 from sequantd.commands.check import check
 from sequantd.commands.clean import clean
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.diff import diff
 from sequantd.commands.doctor import doctor
 from sequantd.commands.enqueue import enqueue

@@ -14,6 +14,7 @@ import trio
 from anyio.abc import ByteReceiveStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from sequantd.background import background_task
 from sequantd.commands.reply import Send
 from sequantd.errors import LogDamaged, UserError
 from sequantd.model import codec
@@ -29,7 +30,6 @@ from sequantd.protocol import (
     Reply,
     TailRequest,
 )
-from sequantd.tasks import background_task
 
 logger = logging.getLogger(__name__)
 

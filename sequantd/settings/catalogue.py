@@ -80,7 +80,7 @@ def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple
         options = replace(options, phases=detect_plan(options, labels).phases)
     else:
         _require_valid_plan(given, options)
-        options = replace(options, phases=with_flagged(given, options), given=True)
+        options = replace(options, phases=with_flagged(given, options), phases_given=True)
     for name in (*options.phases, *_unplanned_phases(options)):
         error = catalogue.errors.get(name)
         if error:
@@ -90,7 +90,7 @@ def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple
 
 def left_out(options: Options, labels: tuple[str, ...]) -> list[str]:
     """Return a note for each phase that the issue calls for, but that the agent cannot do."""
-    if options.given:
+    if options.phases_given:
         return []
     with_every_phase = replace(options, catalogue=Options().catalogue)
     return [

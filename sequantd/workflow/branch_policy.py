@@ -71,7 +71,7 @@ def how_to_take_in(
     Someone who rewrote or dropped what we had published meant to, and a merge would bring it back. So "rebase" moves
     only our commits since the last push onto theirs.
     """
-    they_rewrote = state.publication.published is not None and not remote_has_last_push
+    they_rewrote = state.publication.last_pushed is not None and not remote_has_last_push
     if they_rewrote and head_has_last_push:
         return "rebase"
     if head_has_remote_tip:

@@ -79,7 +79,7 @@ def _outdated(before: State, event: ev.RunEnqueued) -> set[Droppable]:
         dropped |= DROPPED_BY_ENQUEUE
     if event.cause != "resume":
         dropped.add("rate_limit_waits")
-    if before.gate.progress and before.gate.progress.empty:
+    if before.gate.progress and before.gate.progress.empty_reason:
         dropped.add("gate")
     if _spec_runs_again(before, event):
         dropped.add("spec")
@@ -143,12 +143,12 @@ def _kept_inspections(before: State, event: ev.RunEnqueued) -> tuple[Inspection,
     phases = event.options.phases
     if SPEC in phases or not before.run.stops_early:
         return ()
-    return tuple(each for each in inspections if not each.answered and each.phase not in phases)
+    return tuple(each for each in inspections if not each.worked_on_since and each.phase not in phases)
 
 
 def _inspection_is_a_dead_end(inspection: Inspection, options: Options, *, implemented: bool) -> bool:
     """Whether it asked a question, or wants a fix that neither exec nor loop will make."""
-    if inspection.answered:
+    if inspection.worked_on_since:
         return False
     if questions_for_human(inspection.findings):
         return True

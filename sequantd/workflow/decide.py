@@ -49,7 +49,7 @@ def advance(state: State) -> Step:
     """Return the step of the first stage that is not done."""
     stages = (
         stop_on_failure,
-        settle_plan,
+        choose_phases,
         prepare_worktree,
         commit_pending_change,
         run_spec,
@@ -114,14 +114,14 @@ def stop_on_failure(state: State) -> Step | None:
 # Planning and writing
 
 
-def settle_plan(state: State) -> Step | None:
+def choose_phases(state: State) -> Step | None:
     """Record which phases the run has, and stop if one of them cannot run."""
     run = state.run
     options = run.options
     spec = state.implementation.spec
     if run.plan is None:
         spec_will_advise = spec_to_come(state) or (spec is not None and bool(spec.questions))
-        if spec_will_advise and options.detect and not options.given:
+        if spec_will_advise and options.detect_phases and not options.phases_given:
             return None
         plan = choose_plan(options, run.issue.labels, spec, spec_was_posted=state.implementation.spec_was_posted)
         return steps.Note(plan)
@@ -156,11 +156,11 @@ def reopen_ready_gate(state: State) -> Step | None:
     """Open the ready gate at the start of a run, if an earlier run reached it or `sequantctl ready` asked for it."""
     if state.run.options.ready_gate and state.gate.progress and not state.gate.is_open:
         return steps.OpenGate()
-    gate = state.open_gate
-    if gate is None or gate.empty is None:
+    gate = state.active_gate
+    if gate is None or gate.empty_reason is None:
         return None
     remedy = ""
-    if gate.empty == "UNCOMMITTED_ONLY":
+    if gate.empty_reason == "UNCOMMITTED_ONLY":
         remedy = "Commit what the worktree holds"
     return stop(Failure("no_changes", "The branch has no commits to review.", remedy))
 
@@ -218,7 +218,7 @@ def run_writing_phases(state: State) -> Step | None:
         if not is_done(state, name):
             return run_phase(state, name, findings_for_exec(state))
         inspection = current_inspection(state, name)
-        if inspection and not inspection.answered:
+        if inspection and not inspection.worked_on_since:
             step = after_inspection(state, inspection)
             if step is not None:
                 return step
@@ -254,7 +254,7 @@ def run_checks(state: State) -> Step | None:
         return None
     failed_on_base = state.failed_on_base
     if failed_on_base is None:
-        return steps.CheckBase()
+        return steps.RunChecksOnBase()
 
     findings = [failed_check_finding(each) for each in state.failed_checks if each.command not in failed_on_base]
     findings += [check_edit_finding(edit) for edit in state.check_edits]
@@ -309,7 +309,7 @@ def run_tests_on_old_source(state: State) -> Step | None:
     changes_tests_and_source = state.tip.tests > 0 and state.tip.sources > 0
     a_check_passes = any(result.passed for result in state.current_checks or ())
     if changes_tests_and_source and a_check_passes:
-        return steps.TryTests()
+        return steps.RunTestsOnOldSource()
     return None
 
 
@@ -317,7 +317,7 @@ def run_qa(state: State) -> Step | None:
     """Have qa review the head, and have loop fix what it finds."""
     review = state.current_review
     if review is None:
-        if QA in state.run.phases or state.open_gate:
+        if QA in state.run.phases or state.active_gate:
             return run_reviewing_phase(state, QA)
         return None
     if ready_gate.review_passes(state, review):
@@ -338,7 +338,7 @@ def run_qa(state: State) -> Step | None:
 
 def pass_ready_gate(state: State) -> Step | None:
     """Open the ready gate, which asks for a stricter review, and record its report once that review has passed."""
-    gate = state.open_gate
+    gate = state.active_gate
     if gate is None and state.run.options.ready_gate:
         return steps.OpenGate()
     if gate and gate.report is None:
@@ -367,7 +367,7 @@ def publish(state: State) -> Step:
     unverified = reservations(state)
     if unverified:
         return Finish("awaiting_verification", reservations=unverified)
-    if state.open_gate:
+    if state.active_gate:
         return Finish("waiting_for_human_merge")
     return Finish("ready_for_merge")
 
@@ -375,15 +375,15 @@ def publish(state: State) -> Step:
 def update_pull_request(state: State) -> Step | None:
     """Push the head, describe it in the pull request, and reply to the review comments that it answers."""
     head = state.tip.head
-    if state.publication.pushed != head:
+    if state.publication.pushed_this_run != head:
         hook_failure = state.implementation.hook_failure
-        if hook_failure and hook_failure.what == head:
+        if hook_failure and hook_failure.sha == head:
             hint = "If it objects to a commit's message, you may reword that commit yourself."
             return after_hook_failure(state, hook_failure, hint)
         return steps.Push()
-    if state.publication.described != head:
+    if state.publication.described_this_run != head:
         return steps.OpenPr()
-    if state.feedback.answered > state.feedback.replied:
+    if state.feedback.answered_count > state.feedback.replied_count:
         return steps.PostComment("reply")
     return None
 
@@ -407,7 +407,7 @@ def enforce_budgets(state: State, step: Step) -> Step:
 
 def report_stop_to_gate(state: State, step: Step) -> Step:
     """Put whatever stops a run at the ready gate into the gate's report, and block the run for a person to look."""
-    gate = state.open_gate
+    gate = state.active_gate
     if gate is None or not isinstance(step, Finish) or step.error is None:
         return step
     if gate.report is None:
@@ -444,10 +444,10 @@ def start_or_stop_services_first(state: State, step: Step) -> Step:
     """Start the services just before the first step that can use them, and stop them before the slot is given up."""
     services = state.services
     gives_up_slot = isinstance(step, Finish | steps.StandBy) or not state.scheduling.has_slot
-    if services.started and (gives_up_slot or services.must_restart or isinstance(step, steps.OnTheBase)):
+    if services.started_count and (gives_up_slot or services.must_restart or isinstance(step, steps.OnTheBase)):
         return steps.StopServices()
 
-    not_started = state.run.options.services[services.ready :]
+    not_started = state.run.options.services[services.ready_count :]
     if not_started and isinstance(step, steps.RunsTheProject):
         service = not_started[0]
         if state.workspace.set_up or not service.after_setup:
@@ -547,7 +547,7 @@ def findings_for_exec(state: State) -> tuple[Finding, ...]:
         return ()
     findings: list[Finding] = []
     for inspection in state.current_inspections:
-        if not inspection.answered:
+        if not inspection.worked_on_since:
             findings += inspection.findings
     return findings_to_fix(findings)
 

@@ -59,8 +59,8 @@ def changed_anything(state: State, work: Resolution | StagedWork) -> bool:
         return True  # the commit step reports any that remain, and finds out whether there is anything else
     hook_failure = state.implementation.hook_failure
     if hook_failure and hook_failure.action == "commit":
-        return work.tree != hook_failure.what  # the refused change is still staged, and does not count again
-    if hook_failure and work.head != hook_failure.what:
+        return work.tree != hook_failure.sha  # the refused change is still staged, and does not count again
+    if hook_failure and work.head != hook_failure.sha:
         return True  # it reworded a commit for the pre-push hook
     return work.tree != work.starting_tree
 

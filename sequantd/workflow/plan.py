@@ -19,7 +19,7 @@ def choose_plan(
     options: Options, labels: Iterable[str], spec: SpecReport | None = None, *, spec_was_posted: bool = False
 ) -> PlanFixed:
     """Return the phases of `--phases`, or else those that `detect_plan` finds."""
-    if options.given:
+    if options.phases_given:
         return PlanFixed(options.phases, "flag", dict.fromkeys(options.phases, "flag"))
     return detect_plan(options, labels, spec, spec_was_posted=spec_was_posted)
 
@@ -30,9 +30,9 @@ def detect_plan(
     """Return the default phases, with those that the settings, the flags, the labels and spec add."""
     issue_labels: set[str] = set()
     recommended: tuple[str, ...] = ()
-    if options.detect:
+    if options.detect_phases:
         issue_labels = {label.lower() for label in labels}
-    if options.detect and spec:
+    if options.detect_phases and spec:
         recommended = spec.phases
 
     why: dict[str, str] = {}

@@ -28,7 +28,7 @@ def enabled_reactions(state: State) -> tuple[Reaction, ...]:
     if state.live or state.scheduling.taken or state.feedback.withdrawn or state.implementation.imported:
         return ()
     publication = state.publication
-    has_pr = state.run.options.pr and bool(publication.pr or publication.published)
+    has_pr = state.run.options.pr and bool(publication.pr or publication.last_pushed)
     if state.status in PUBLISHED and has_pr:
         kinds = _reactions_when_published(state)
     else:
@@ -64,7 +64,7 @@ def pending_reactions(state: State) -> tuple[Reaction, ...]:
     """Return the enabled reactions for which there is news."""
     feedback = state.feedback
     news = set(feedback.noticed) - {"ci"}
-    if len(feedback.review_comments) > feedback.assigned:
+    if len(feedback.review_comments) > feedback.assigned_count:
         news.add("reviews")
     if _has_ci_news(state):
         news.add("ci")

@@ -42,7 +42,7 @@ def gate_phases(state: State, cause: ev.Cause, given: Flags, start: str | None) 
     with_open_findings = {
         inspection.phase
         for inspection in state.evidence.inspections
-        if not inspection.answered and any(map(needs_action, inspection.findings))
+        if not inspection.worked_on_since and any(map(needs_action, inspection.findings))
     }
     phases = []
     for name in state.run.phases:
@@ -56,7 +56,7 @@ def gate_phases(state: State, cause: ev.Cause, given: Flags, start: str | None) 
 def _stays_at_the_gate(state: State, given: Flags, start: str | None) -> bool:
     """Return whether the last run was opened by `ready`, and nothing asks for more than that."""
     progress = state.gate.progress
-    if progress is None or not progress.standalone or progress.empty:
+    if progress is None or not progress.standalone or progress.empty_reason:
         return False
     return start is None and not given.phases
 

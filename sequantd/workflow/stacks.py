@@ -49,14 +49,14 @@ def is_orphaned(closed: ev.PrClosed, parent: State | None, *, parent_branch_exis
     return parent_merge.at <= closed.at and not parent_branch_exists
 
 
-def parent_merges(state_of: StateOf, parent: StackParent | None) -> list[ev.PredecessorMerged]:
+def parent_merges(state_of: StateOf, parent: StackParent | None) -> list[ev.ParentMerged]:
     """Return the events that move a branch off its merged parent, and off each merged issue below that."""
     events = []
     while parent:
         state = state_of(parent.ref)
         if state is None or state.status != "merged":
             break
-        events.append(ev.PredecessorMerged(parent.ref, state.merged_into))
+        events.append(ev.ParentMerged(parent.ref, state.merged_into))
         parent = state.merged_into
     return events
 

@@ -82,13 +82,13 @@ class RunChecks(Value):
     stored_name: ClassVar[str] = "run_checks"
 
 
-class CheckBase(Value):
+class RunChecksOnBase(Value):
     """Run the checks on the base, to tell whether a failure is the branch's doing."""
 
     stored_name: ClassVar[str] = "check_base"
 
 
-class TryTests(Value):
+class RunTestsOnOldSource(Value):
     """Run the checks with the branch's tests on the old source."""
 
     stored_name: ClassVar[str] = "try_tests"
@@ -158,7 +158,7 @@ class CleanUp(Value):
 
 
 RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
-OnTheBase = CheckBase | TryTests  # with services of its own
+OnTheBase = RunChecksOnBase | RunTestsOnOldSource  # with services of its own
 MayTakeLong = StartService | Setup | RunPhase | RunChecks | OnTheBase
 OnTheWorktree = Discard | Prepare | Recover | UpdateBranch | UndoMerge | OpenGate
 # The steps that can fail, and that a cancel interrupts.

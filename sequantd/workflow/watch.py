@@ -119,7 +119,7 @@ def _watched_pull(state: State) -> WatchedPull:
 
 def _watched_branch(state: State) -> WatchedBranch:
     return WatchedBranch(
-        published=state.publication.published,
+        published=state.publication.last_pushed,
         last_outside_push=state.feedback.last_outside_push,
         parent=state.base.parent,
         base=state.base.branch,

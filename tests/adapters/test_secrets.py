@@ -9,7 +9,7 @@ from sequantd.model.phases import PHASES
 from sequantd.model.reports import Finding
 from sequantd.model.value import Identifier, Value
 from sequantd.paths import Paths
-from sequantd.settings.environments import Environments
+from sequantd.settings.project_variables import Environments
 from sequantd.text import EXCERPT_BYTES, clip, excerpt
 
 SECRET = "0123456789-decoy-abcdefghij"

@@ -182,7 +182,7 @@ async def test_a_clean_up_that_was_cut_short_looks_again(world):
     await world.run(1)
     world.github.merge(1)
     await world.enqueue(1)
-    world.log.append(ref(1), ev.TidyingStarted())
+    world.log.append(ref(1), ev.CleanupStarted())
     world.project.commit(world.worktree, {"b": "x"}, "Mine")
     await world.poll()
     assert (world.worktree.exists(), has_branch(world)) == (True, True)

@@ -53,7 +53,7 @@ def check_messages(events):
             case ev.PromptSent():
                 unread[event.id] = event.kind
             case ev.PhaseStarted() | ev.PromptDelivered():
-                for id in event.prompts if isinstance(event, ev.PhaseStarted) else [event.id]:
+                for id in event.message_ids if isinstance(event, ev.PhaseStarted) else [event.id]:
                     del unread[id]
             case ev.RunCompleted(status="ready_for_merge" | "waiting_for_human_merge" | "awaiting_verification"):
                 assert set(unread.values()) <= {"query"}
@@ -82,7 +82,7 @@ def check(sim):
         assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
         if view.status in ("ready_for_merge", "waiting_for_human_merge"):
             assert number not in sim.shell.ports.values(), "a service outlived its slot"
-            published = sim.log.state(view.ref).publication.published
+            published = sim.log.state(view.ref).publication.last_pushed
             assert sim.repo.tip(view.branch) in (published, None, *sim.repo.theirs)
             assert published in sim.shell.green
             assert sim.repo.commits[published] in sim.agent.approved[number]
@@ -117,31 +117,33 @@ def check_wait(sim, view):
 
 def check_relations(records):
     """No run starts before what it waits for, and no group is over its limit."""
-    status, ties, unmet, working = {}, {}, {}, set()
+    status, relations, unmet, working = {}, {}, {}, set()
     for record in records:
         match event := record.event:
             case ev.IssueStatusChanged():
                 status[record.ref] = event.to
             case ev.RunEnqueued():
-                ties[record.ref], unmet[record.ref] = event.relations, list(event.relations.dependencies)
-            case ev.DependencyClosed(completed=True) | ev.PredecessorMerged():
-                unmet[record.ref] = [edge for edge in unmet[record.ref] if edge.ref != event.ref]
+                relations[record.ref], unmet[record.ref] = event.relations, list(event.relations.dependencies)
+            case ev.DependencyClosed(completed=True) | ev.ParentMerged():
+                unmet[record.ref] = [dependency for dependency in unmet[record.ref] if dependency.ref != event.ref]
             case ev.RunStarted() | ev.RunResumed():
-                for edge in unmet[record.ref]:
+                for dependency in unmet[record.ref]:
                     allowed = {"merged": (), "stopped": set(status.values()) - set(ev.LIVE)}
-                    assert status[edge.ref] in allowed.get(edge.until, ev.SUCCESSFUL), f"{record.ref} did not wait"
-                unmet[record.ref], own = [], ties[record.ref]
+                    assert status[dependency.ref] in allowed.get(dependency.until, ev.SUCCESSFUL), (
+                        f"{record.ref} did not wait"
+                    )
+                unmet[record.ref], own = [], relations[record.ref]
                 working.add(record.ref)
-                assert not own.limit or sum(ties[each].group == own.group for each in working) <= own.limit
+                assert not own.limit or sum(relations[each].group == own.group for each in working) <= own.limit
             case ev.WaitStarted() | ev.RunInterrupted() | ev.RunCompleted():
                 working.discard(record.ref)
 
 
 def check_queue(records, concurrency):
     """Slots are bounded, and no agent starts against a pause, a hold or a limit."""
-    account, slots, agents = DaemonState(), set(), set()
+    daemon, slots, agents = DaemonState(), set(), set()
     for record in records:
-        account = apply_to_daemon_state(account, record)
+        daemon = apply_to_daemon_state(daemon, record)
         match record.event:
             case ev.RunStarted() | ev.RunResumed():
                 slots.add(record.ref)
@@ -151,8 +153,8 @@ def check_queue(records, concurrency):
                 agents.discard(record.ref)
             case ev.PhaseStarted():
                 assert record.ref in slots
-                assert not (account.paused or account.hold)
-                assert not account.wake_at or (not agents and (account.wake_at - record.time).total_seconds() < 0.001)
+                assert not (daemon.paused or daemon.hold)
+                assert not daemon.wake_at or (not agents and (daemon.wake_at - record.time).total_seconds() < 0.001)
                 agents.add(record.ref)
             case ev.PhaseEnded():
                 agents.discard(record.ref)

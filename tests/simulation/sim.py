@@ -21,7 +21,7 @@ from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.server.dispatch import Handlers
-from sequantd.settings.environments import Environments
+from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
 from tests.simulation import fake_agent, fake_forge, fake_git, fake_projects, fake_shell, invariants
 from tests.support.github import Forge

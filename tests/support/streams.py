@@ -40,14 +40,16 @@ QUESTION = Finding("risk_gap", "Which one?", "", "pause_for_human")
 
 def opening(cause="enqueue", tip=BASE, **options):
     """A run up to its first phase. It has one check, and posts no comments, unless the options say otherwise."""
-    event = enqueued(cause, **{"checks": ("test",), "comments": False, "given": True} | options)
+    event = enqueued(cause, **{"checks": ("test",), "comments": False, "phases_given": True} | options)
     plan = ev.PlanFixed(event.options.phases, "flag", {})
     return [event, ev.RunStarted(), plan, ev.WorktreeReady("/w", "main", tip, False, False), ev.SetupCompleted(0)]
 
 
-def started(phase, iteration=1, findings=(), prompts=()):
+def started(phase, iteration=1, findings=(), message_ids=()):
     writes = named(phase).writes
-    return [ev.PhaseStarted(phase, iteration, 1, f"{phase}-session", findings=findings, writes=writes, prompts=prompts)]
+    return [
+        ev.PhaseStarted(phase, iteration, 1, f"{phase}-session", findings=findings, writes=writes, message_ids=prompts)
+    ]
 
 
 def planned(questions=()):

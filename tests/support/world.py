@@ -36,7 +36,7 @@ from sequantd.process.environment import Environment
 from sequantd.process.runner import ProcessRunner, capture
 from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.server.dispatch import Handlers
-from sequantd.settings.environments import Environments
+from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
 from tests.support.repos import write_files
 from tests.support.tools import require_sandbox

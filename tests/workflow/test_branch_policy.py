@@ -14,7 +14,7 @@ from tests.support.streams import after, enqueued
 TIP = Tip(head="head", base="old base", files=1)
 PREPARED = after(enqueued(), ev.WorktreeReady("/worktree", "main", TIP, needs_setup=False, shared=False))
 
-PUSHED = {"publication.our_pushes": ("ours",), "publication.published": "ours"}
+PUSHED = {"publication.our_pushes": ("ours",), "publication.last_pushed": "ours"}
 SHARED = {"publication.shared": True}
 WRITING = {"implementation.pending": PendingChange("exec", since="head")}
 IMPLEMENTED = {"implementation.implemented": True}

@@ -72,7 +72,7 @@ TABLE = {
         "finish blocked question",
     ),
     # The plan and the worktree
-    "given phases": ([enqueued(given=True), ev.RunStarted()], "note plan_fixed"),
+    "given phases": ([enqueued(phases_given=True), ev.RunStarted()], "note plan_fixed"),
     "spec has a say in the plan": ([enqueued(), ev.RunStarted()], "prepare"),
     "a new worktree": (opening()[:-1], "setup"),
     "an interrupted step": (opening() + started("spec") + CRASH, "recover"),

@@ -30,7 +30,7 @@ OPTIONS = st.fixed_dictionaries(
         "max_iterations": st.integers(1, 4),
         "checks": st.sampled_from([(), ("test",), ("lint", "test")]),
         "pr": st.booleans(),
-        "given": st.booleans(),
+        "phases_given": st.booleans(),
         "comments": st.booleans(),
     }
 )
@@ -62,13 +62,13 @@ class Outside:
                 return self.phase(state, step)
             case steps.Commit():
                 return [ev.ChangesCommitted(Tip(next(self.names), tip.base, 2, tests=self.sometimes(), sources=1))]
-            case steps.RunChecks() | steps.CheckBase():
-                on_base = isinstance(step, steps.CheckBase)
+            case steps.RunChecks() | steps.RunChecksOnBase():
+                on_base = isinstance(step, steps.RunChecksOnBase)
                 commit = tip.base if on_base else tip.head
                 results = tuple(CommandResult(c, int(self.sometimes()), 0) for c in state.run.options.checks)
                 (self.green.add if all(result.passed for result in results) else self.green.discard)(commit)
                 return [ev.ChecksCompleted(commit, on_base, results)]
-            case steps.TryTests():
+            case steps.RunTestsOnOldSource():
                 return [ev.TestsTried(tip.head, ("tests/a",), (CommandResult("test", int(self.sometimes()), 0),))]
             case steps.UndoMerge():
                 return [ev.MergeUndone()]

@@ -91,19 +91,19 @@ B_INTO_A = issue(merged("a"), parent=ON_A)
         (WAITS_FOR_B, {B: issue(merged())}, [ev.DependencyClosed(B, completed=True)]),
         (WAITS_FOR_B, {B: B_INTO_A, A: issue()}, []),
         (issue(parent=ON_B), {B: issue()}, []),
-        (issue(parent=ON_B), {B: issue(merged())}, [ev.PredecessorMerged(B, None)]),
-        (issue(parent=ON_B), {B: B_INTO_A, A: issue()}, [ev.PredecessorMerged(B, ON_A)]),
+        (issue(parent=ON_B), {B: issue(merged())}, [ev.ParentMerged(B, None)]),
+        (issue(parent=ON_B), {B: B_INTO_A, A: issue()}, [ev.ParentMerged(B, ON_A)]),
         (
             issue(parent=ON_B),
             {B: B_INTO_A, A: issue(merged(second=20))},
-            [ev.PredecessorMerged(B, ON_A), ev.PredecessorMerged(A, None)],
+            [ev.ParentMerged(B, ON_A), ev.ParentMerged(A, None)],
         ),
         (issue(parent=ON_B, end=False), {B: issue(merged())}, []),
         (issue(closed("b"), parent=ON_B), {B: issue(merged())}, []),
         (issue(parent=ON_B), {B: issue(closed())}, [WITHDRAWN]),
         (issue(WITHDRAWN, parent=ON_B), {B: issue(closed())}, []),
         (NOT_BEGUN, {B: issue(closed())}, []),
-        (NOT_BEGUN, {B: issue(merged())}, [ev.PredecessorMerged(B, None)]),
+        (NOT_BEGUN, {B: issue(merged())}, [ev.ParentMerged(B, None)]),
     ],
 )
 def test_follow_merges(state, others, events):

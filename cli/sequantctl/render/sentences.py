@@ -213,7 +213,7 @@ def _about_git(event: ev.Event) -> str | None:
             return f"the worktree is ready, from {event.base_branch} at {event.tip.base:.7}: {short_path(event.path)}"
         case ev.WorktreeRecovered():
             return "cleared away what an interrupted step had left"
-        case ev.TidyingStarted():
+        case ev.CleanupStarted():
             return "removing the worktree and the branch"
         case ev.WorktreeRemoved(with_branch=True):
             return "removed the worktree and the branch"
@@ -298,7 +298,7 @@ def _about_forge(event: ev.Event) -> str | None:
             return "the pull request was reopened"
         case ev.PrOrphaned():
             return "the pull request went with its predecessor's branch, and needs a successor"
-        case ev.PredecessorMerged():
+        case ev.ParentMerged():
             return f"its predecessor {event.ref} was merged"
         case ev.DependencyClosed(completed=True):
             return f"its dependency {event.ref} is done"

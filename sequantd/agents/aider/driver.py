@@ -64,9 +64,9 @@ class AiderDriver:
         self._start_check = StartCheck("aider", "Install it with `pipx install aider-chat`, or set run.aider.command.")
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
-        assert options.aider
+        assert options.agent_settings
         env = {**self._env, **env}
-        await self._start_check.require(options.aider.command, checkout, Environment(env, options.wrapper))
+        await self._start_check.require(options.agent_settings.command, checkout, Environment(env, options.wrapper))
         has_config = any(Path(directory, CONFIG_FILE).exists() for directory in (checkout, env.get("HOME", "/")))
         has_variable = any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
         every_phase_has_model = all(setup.model for setup in options.catalogue)

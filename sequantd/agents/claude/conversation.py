@@ -15,8 +15,8 @@ from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.claude.shell import CommandWatch
 from sequantd.agents.claude.stored_login import Login, StoredLogin
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.background import background_task
 from sequantd.model.reports import Report
-from sequantd.tasks import background_task
 
 logger = logging.getLogger(__name__)
 

@@ -22,10 +22,10 @@ from sequantd.agents.claude.sign_in import config_directory, sign_in
 from sequantd.agents.claude.stored_login import Login, StoredLogin
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.guard.tool_calls import Guard
+from sequantd.background import background_task
 from sequantd.model.reports import Report
 from sequantd.process import runner
 from sequantd.process.environment import Environment
-from sequantd.tasks import background_task
 from sequantd.text import one_line
 from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, EVERY_CHILD, GITHUB_TOKENS, select
 

@@ -1,7 +1,7 @@
 """The entry point of `merge-check`."""
 
 from sequantd.commands.check import project_trial
-from sequantd.commands.daemon import Daemon
+from sequantd.commands.context import Daemon
 from sequantd.commands.merge_check import ci
 from sequantd.commands.merge_check.candidates import candidate_for, choose_issues
 from sequantd.commands.merge_check.combination import Combination

@@ -106,7 +106,7 @@ def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> 
         escalated_from=escalated_from,
         mcp=tuple(job.mcp),
         sandboxed=job.environment.sandbox is not None,
-        prompts=tuple(message.id for message in messages_in_prompt),
+        message_ids=tuple(message.id for message in messages_in_prompt),
         transcript=str(transcript.path),
     )
 

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from sequantd.engine.context import Context
-from sequantd.engine.issue_sequencer import base_sequencer
-from sequantd.engine.sequencer import Checked
+from sequantd.engine.issue_commands import base_sequencer
+from sequantd.engine.project_commands import Checked
 from sequantd.engine.steps import services
 from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev

@@ -1,7 +1,7 @@
 """The steps that run `setup` and `checks` in the issue's worktree."""
 
 from sequantd.engine.context import Context
-from sequantd.engine.issue_sequencer import branch_sequencer
+from sequantd.engine.issue_commands import branch_sequencer
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.services import service_has_died
 from sequantd.errors import StepError

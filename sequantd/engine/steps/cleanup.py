@@ -30,7 +30,7 @@ async def clean_up(ctx: Context) -> None:
     if reason:
         await ctx.append(ev.WorktreeKept(reason))
         return
-    await ctx.append(ev.TidyingStarted())
+    await ctx.append(ev.CleanupStarted())
     await keep_work.keep_unsaved_files(ctx)
     await ctx.bare_branch.backup.remove(with_branch=True)
     await ctx.append(ev.WorktreeRemoved(with_branch=True))

@@ -40,7 +40,7 @@ async def commit(ctx: Context, step: Commit) -> None:
     try:
         head = await branch.commit(staged, message)
     except HookFailed as failure:
-        await ctx.append(ev.HookRejected("commit", failure.what, failure.output))
+        await ctx.append(ev.HookRejected("commit", failure.sha, failure.output))
         return
 
     branch.agent_git.forget_stash()
@@ -72,7 +72,7 @@ async def _stage(ctx: Context, status: WorktreeStatus) -> Staged:
     rejected_tree = None
     hook_failure = state.implementation.hook_failure
     if hook_failure and hook_failure.action == "commit":
-        rejected_tree = hook_failure.what
+        rejected_tree = hook_failure.sha
     return await ctx.branch.stage(head=head, since=since, base=base, rejected_tree=rejected_tree)
 
 

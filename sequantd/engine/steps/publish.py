@@ -36,7 +36,7 @@ async def push(ctx: Context) -> None:
         async with unchanged(ctx):  # the branch is pushed by its name, and a hook checks the files
             await push_branch(ctx)
     except HookFailed as failure:
-        await ctx.append(ev.HookRejected("push", failure.what, failure.output))
+        await ctx.append(ev.HookRejected("push", failure.sha, failure.output))
     else:
         await ctx.append(ev.BranchPushed(head))
 

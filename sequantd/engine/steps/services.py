@@ -1,9 +1,9 @@
 """The steps that start and stop the repository's `services` for an issue."""
 
 from sequantd.engine.context import Context
-from sequantd.engine.issue_sequencer import branch_sequencer
-from sequantd.engine.sequencer import Sequencer
-from sequantd.engine.sequencer import end_processes as end_processes
+from sequantd.engine.issue_commands import branch_sequencer
+from sequantd.engine.project_commands import Sequencer
+from sequantd.engine.project_commands import end_processes as end_processes
 from sequantd.errors import StepError
 from sequantd.model import events as ev
 from sequantd.model.options import Service

@@ -150,9 +150,9 @@ def _earlier_findings(state: State) -> str:
 
 
 def _gate_section(state: State) -> str:
-    if not (state.open_gate and state.open_gate.report):
+    if not (state.active_gate and state.active_gate.report):
         return ""
-    return evidence.gate(replace(state.open_gate.report, remaining=()))  # the review's sections list those
+    return evidence.gate(replace(state.active_gate.report, remaining=()))  # the review's sections list those
 
 
 # Comments
@@ -173,13 +173,13 @@ def plan_in(comment: str) -> str:
 
 def reply_kind(state: State) -> str:
     """Return the kind of the reply that is due. Each round of review comments gets a reply of its own."""
-    last_answered = state.feedback.review_comments[state.feedback.answered - 1]
+    last_answered = state.feedback.review_comments[state.feedback.answered_count - 1]
     return f"reply-{last_answered.id}"
 
 
 def _reply_comment(state: State) -> str:
     feedback = state.feedback
-    answered = feedback.review_comments[feedback.replied : feedback.answered]
+    answered = feedback.review_comments[feedback.replied_count : feedback.answered_count]
     quotes = [f"> {line(heading(each))}: {line(each.body, 200)}\n" for each in answered]
     status = f"The branch is at {code(state.tip.head[:12])}"
     if state.current_review:

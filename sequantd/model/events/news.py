@@ -19,7 +19,7 @@ class DependencyClosed(Event, tag="dependency_closed"):
     completed: bool
 
 
-class PredecessorMerged(Event, tag="predecessor_merged"):
+class ParentMerged(Event, tag="predecessor_merged"):
     """The chain's parent `ref` was merged. The branch belongs on `link` from now on, or else on the base."""
 
     ref: IssueRef
@@ -92,7 +92,7 @@ class PrOrphaned(Event, tag="pr_orphaned"):
     """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
 
 
-class TidyingStarted(Event, tag="tidying_started"):
+class CleanupStarted(Event, tag="tidying_started"):
     """The closed pull request holds all of the work, so the worktree and the branch are about to be removed."""
 
 

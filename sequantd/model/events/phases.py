@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from sequantd.model.events.base import Event, Interruption
 from sequantd.model.failures import Category
 from sequantd.model.options import Effort
@@ -33,7 +35,9 @@ class PhaseStarted(PhaseEvent, tag="phase_started"):
     escalated_from: Effort | None = None
     mcp: tuple[Identifier, ...] = ()
     sandboxed: bool = False
-    prompts: tuple[Identifier, ...] = ()  # the ids of the user's messages that no agent had had
+    message_ids: tuple[Identifier, ...] = field(
+        default=(), name="prompts"
+    )  # the user's, not yet delivered to any agent
     transcript: Identifier | None = None
 
 
@@ -61,7 +65,7 @@ class PhaseEnded(PhaseEvent):
     duration: float
     usage: Usage | None  # this attempt's alone; None if the agent never reported it
     session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
-    effort_ignored: bool = False  # the agent could not ask this model for one
+    effort_ignored: bool = False  # the model has no effort setting
 
 
 class PhaseCompleted(PhaseEnded, tag="phase_completed"):
@@ -83,7 +87,7 @@ class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):
 
 
 class PhaseInterrupted(PhaseEnded, tag="phase_interrupted"):
-    """Cut short, spending no attempt: `stopped` by a cancel or shutdown, `limit`, `budget`, `session_lost` or `mcp`."""
+    """Cut short, which is no failure. `cause` is `stopped`, `limit`, `budget`, `session_lost` or `mcp`."""
 
     cause: Interruption = "stopped"
 
@@ -102,7 +106,7 @@ class LimitHit(Event, tag="limit_hit"):
 
 
 class QaVerdict(Event, tag="qa_verdict"):
-    """The review of a commit. `verdict` counts; `claimed` is what the reviewer said."""
+    """The review of a commit. `verdict` is the daemon's, and `claimed` is the reviewer's."""
 
     verdict: Verdict
     claimed: Verdict

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from sequantd.model.artifacts import Artifact
 from sequantd.model.events.base import CommentKind, Event, GateReason
 from sequantd.model.failures import Failure
@@ -35,7 +37,7 @@ class HookRejected(Event, tag="hook_rejected"):
     """A git hook refused to `commit` the tree `what`, or to `push` the commit `what`."""
 
     action: Literal["commit", "push"]
-    what: Identifier
+    sha: Identifier = field(name="what")
     output: str
 
 

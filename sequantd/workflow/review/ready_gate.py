@@ -21,14 +21,14 @@ REASON_BY_CATEGORY: dict[str, ev.GateReason] = {
 
 def review_passes(state: State, review: ev.QaVerdict) -> bool:
     """Return whether the verdict is good enough. At the gate, its policy decides."""
-    if state.open_gate:
+    if state.active_gate:
         return review.verdict in ACCEPTED_VERDICTS[_rules(state).policy]
     return review.verdict != "AC_NOT_MET"
 
 
 def suggestions_to_fix(state: State, review: ev.QaVerdict) -> tuple[Finding, ...]:
     """Return the review's suggestions as findings, if the gate's policy wants them acted on."""
-    if state.open_gate is None or _rules(state).policy != "a-plus":
+    if state.active_gate is None or _rules(state).policy != "a-plus":
         return ()
     if review.verdict == "NEEDS_VERIFICATION":
         return ()
@@ -39,7 +39,7 @@ def suggestions_to_fix(state: State, review: ev.QaVerdict) -> tuple[Finding, ...
 
 def out_of_tokens(state: State) -> Failure | None:
     """Return why no agent may start, if the gate has used its token budget."""
-    gate = state.open_gate
+    gate = state.active_gate
     if gate is None:
         return None
     budget = _rules(state).budget
@@ -76,8 +76,8 @@ def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.Gate
 
 
 def _reason_for(failure: Failure, state: State, gate: GateProgress) -> ev.GateReason:
-    if gate.empty:
-        return gate.empty
+    if gate.empty_reason:
+        return gate.empty_reason
     if failure == out_of_tokens(state):
         return "TOKEN_BUDGET"
     if failure.category in REASON_BY_CATEGORY:

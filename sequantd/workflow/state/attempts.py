@@ -109,7 +109,7 @@ class Attempts(Value):
         match event:
             case ev.PhaseStarted():
                 uncounted = self.uncounted
-                if event.prompts and before.inbox.holds_message(event.findings):
+                if event.message_ids and before.inbox.holds_message(event.findings):
                     uncounted = max(uncounted, event.iteration - 1)  # a person has stepped in
                 started = (*self.started, (event.phase, event.iteration))
                 return replace(self, iteration=event.iteration, uncounted=uncounted, started=started)

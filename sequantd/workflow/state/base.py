@@ -39,7 +39,7 @@ class Base(Value):
                 return replace(self, branch=event.base_branch, dependency_merged=False)
             case ev.DependencyClosed():
                 return replace(self, dependency_merged=True)
-            case ev.PredecessorMerged():
+            case ev.ParentMerged():
                 return replace(self, parent=event.parent, left_parent=bool(before.tip.head), up_to_date=False)
             case ev.ChangesCommitted():
                 return replace(self, up_to_date=False)

@@ -22,7 +22,7 @@ class Inspection(Value):
     commit: str
     summary: str
     findings: tuple[Finding, ...]
-    answered: bool = False  # exec or loop has worked since
+    worked_on_since: bool = False  # by exec or loop
 
 
 class Evidence(Value):
@@ -85,7 +85,7 @@ class Evidence(Value):
     def _with_change(self, phase: str, change: ChangeReport) -> Self:
         inspections = self.inspections
         if phase in (EXEC, LOOP):
-            inspections = tuple(replace(each, answered=True) for each in inspections)
+            inspections = tuple(replace(each, worked_on_since=True) for each in inspections)
         return replace(self, inspections=inspections, mutations=(*self.mutations, *change.mutations))
 
     def _with_review(self, review: ev.QaVerdict) -> Self:

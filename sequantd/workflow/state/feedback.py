@@ -26,9 +26,9 @@ class Feedback(Value):
 
     # Review comments are dealt with oldest first, so three counts say where each stands.
     review_comments: tuple[ReviewComment, ...] = ()
-    assigned: int = 0  # to loop
-    answered: int = 0  # by loop
-    replied: int = 0  # to on the pull request
+    assigned_count: int = 0  # to loop
+    answered_count: int = 0  # by loop
+    replied_count: int = 0  # to on the pull request
     answers: tuple[str, ...] = ()  # loop's, for the next reply
     reviews_read_at: datetime | None = None  # when the pull request had last been updated then
 
@@ -43,7 +43,7 @@ class Feedback(Value):
     @property
     def open_comments(self) -> tuple[ReviewComment, ...]:
         """The review comments that loop has been assigned, and has not answered."""
-        return self.review_comments[self.answered : self.assigned]
+        return self.review_comments[self.answered_count : self.assigned_count]
 
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver, before: "State") -> "Feedback":
         from_intake = self.from_intake or bool(event.relations.label)
@@ -53,11 +53,13 @@ class Feedback(Value):
         after = replace(self, from_intake=from_intake, noticed=(), reactions_run=(), withdrawn="")
         total = len(self.review_comments)
         if "open_feedback" in carried.dropped:
-            after = replace(after, ci_to_fix=None, assigned=total, answered=total, replied=total, answers=())
+            after = replace(
+                after, ci_to_fix=None, assigned_count=total, answered_count=total, replied_count=total, answers=()
+            )
         if "ci" in event.reactions and self.ci:
             after = replace(after, ci_to_fix=self.ci.commit)
         if "reviews" in event.reactions:
-            after = replace(after, assigned=total)
+            after = replace(after, assigned_count=total)
         if carried.keeps_reaction_counts:
             after = replace(after, reactions_run=(*self.reactions_run, *event.reactions))
         return after
@@ -75,7 +77,7 @@ class Feedback(Value):
                 return replace(self._noticing("restacks"), last_base_move=event.commit)
             case ev.PrOrphaned():
                 return self._noticing("restacks")
-            case ev.PredecessorMerged() if not before.live:
+            case ev.ParentMerged() if not before.live:
                 return self._noticing("restacks")
             case ev.IssueWithdrawn():
                 return replace(self, withdrawn=event.why)
@@ -86,7 +88,7 @@ class Feedback(Value):
             case ev.PhaseCompleted(change=ChangeReport() as report) if event.phase == LOOP and pending:
                 return self._with_answer(pending, report)
             case ev.CommentPosted(kind="reply") | ev.CommentFailed(kind="reply"):
-                return replace(self, replied=self.answered, answers=())
+                return replace(self, replied_count=self.answered_count, answers=())
         return self
 
     def _noticing(self, reaction: Reaction) -> Self:
@@ -100,7 +102,7 @@ class Feedback(Value):
         if self.open_comments:
             newest = self.open_comments[-1]
             if any(finding.quotes(newest.body, newest.context) for finding in pending.findings):
-                after = replace(after, answered=self.assigned)
-        if after.answered > after.replied:
+                after = replace(after, answered_count=self.assigned_count)
+        if after.answered_count > after.replied_count:
             after = replace(after, answers=(*self.answers, report.summary))
         return after

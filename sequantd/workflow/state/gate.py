@@ -21,7 +21,7 @@ class GateProgress(Value):
     open_findings: tuple[Finding, ...] = ()  # given to loop, and not yet seen to be fixed
     fixed: tuple[Finding, ...] = ()
     standalone: bool = False  # `sequantctl ready` opened it, and not a run that had passed its phases
-    empty: ev.GateReason | None = None  # the branch had no commits to review
+    empty_reason: ev.GateReason | None = None  # the branch had no commits to review
     report: ev.GateClosed | None = None
 
     def apply(self, event: ev.Event) -> Self:
@@ -75,12 +75,12 @@ class Gate(Value):
         progress = self.progress
         if isinstance(event, ev.GateOpened):
             progress = progress or GateProgress()
-            progress = replace(progress, uncounted_tokens=progress.tokens, empty=event.empty, report=None)
+            progress = replace(progress, uncounted_tokens=progress.tokens, empty_reason=event.empty, report=None)
             return replace(self, is_open=True, progress=progress)
         if progress is None:
             return self
         if isinstance(event, ev.IssueReleased):
-            return replace(self, progress=replace(progress, report=None, empty=None))
+            return replace(self, progress=replace(progress, report=None, empty_reason=None))
         if self.is_open:
             return replace(self, progress=progress.apply(event))
         return self

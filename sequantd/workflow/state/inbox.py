@@ -40,7 +40,7 @@ class Inbox(Value):
             case ev.PromptSent():
                 return replace(self, unread=(*self.unread, event))
             case ev.PhaseStarted():
-                return self._read(event.prompts)
+                return self._read(event.message_ids)
             case ev.PromptDelivered():
                 return self._read((event.id,))
             case ev.PromptAnswered():

@@ -19,13 +19,13 @@ class Publication(Value):
 
     our_pushes: tuple[str, ...] = ()  # the last push, and any since whose result is unknown
     shared: bool = False  # the remote branch holds commits that we did not push
-    published: str | None = None  # the last commit that was pushed for this pull request
-    pushed: str | None = None  # the commit that this run has pushed
-    described: str | None = None  # the commit that this run has written the pull request for
+    last_pushed: str | None = None  # for this pull request, by any run
+    pushed_this_run: str | None = None
+    described_this_run: str | None = None  # the commit that the pull request's text was written for
 
     pr: PullRequest | None = None
     target: Identifier | None = None  # the branch that we last pointed it at
-    stacked_on: StackParent | None = None  # the parent, if that is its branch
+    stacked_on: StackParent | None = None  # the parent, if `target` is the parent's branch
     orphaned: PullNumber | None = None  # an earlier pull request, which is no longer the issue's
     closed: ev.PrClosed | None = None
 
@@ -36,7 +36,7 @@ class Publication(Value):
     def in_new_run(self) -> "Publication":
         if self.closed:
             return Publication(our_pushes=self.our_pushes, shared=self.shared)
-        return replace(self, pushed=None, described=None)
+        return replace(self, pushed_this_run=None, described_this_run=None)
 
     def apply(self, event: ev.Event, before: "State") -> Self:
         return self._apply_publishing(event, before)._apply_closing(event, before)
@@ -50,17 +50,17 @@ class Publication(Value):
             case ev.PushRequested():
                 return replace(self, our_pushes=(*self.our_pushes, event.commit))
             case ev.BranchPushed():
-                return replace(self, our_pushes=(event.commit,), pushed=event.commit, published=event.commit)
+                return replace(self, our_pushes=(event.commit,), pushed_this_run=event.commit, last_pushed=event.commit)
             case ev.PrEvent():
-                after = replace(self, pr=PullRequest(event.number, event.url), described=before.tip.head)
+                after = replace(self, pr=PullRequest(event.number, event.url), described_this_run=before.tip.head)
                 parent = before.base.parent
                 if parent and parent.stacked:
                     return replace(after, stacked_on=parent, target=parent.branch)
                 return replace(after, stacked_on=None, target=before.base.branch)
-            case ev.PredecessorMerged():
-                return replace(self, described=None)
+            case ev.ParentMerged():
+                return replace(self, described_this_run=None)
             case ev.IssueReleased() if before.live:
-                return replace(self, pushed=None)
+                return replace(self, pushed_this_run=None)
         return self
 
     def _apply_closing(self, event: ev.Event, before: "State") -> Self:
@@ -74,10 +74,10 @@ class Publication(Value):
                 orphaned = self.orphaned
                 if self.pr:
                     orphaned = self.pr.number
-                return replace(self, pr=None, described=None, stacked_on=None, orphaned=orphaned)
+                return replace(self, pr=None, described_this_run=None, stacked_on=None, orphaned=orphaned)
             case ev.PrReopened():
                 return replace(self, closed=None, cleanup=None, kept_because="", closed_while_taken=False)
-            case ev.TidyingStarted():
+            case ev.CleanupStarted():
                 return replace(self, cleanup="begun")
             case ev.WorktreeKept():
                 return replace(self, cleanup=None, kept_because=event.why, closed_while_taken=False)

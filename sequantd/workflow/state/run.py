@@ -112,7 +112,7 @@ class Run(Value):
             case ev.DependencyClosed(completed=True):
                 met = Dependency(event.ref, "merged")
                 return self._blocked_by(tuple(each for each in dependencies if each != met))
-            case ev.PredecessorMerged():
+            case ev.ParentMerged():
                 return self._blocked_by(tuple(each for each in dependencies if each.ref != event.ref))
             case ev.IssueWithdrawn():
                 return replace(self, relations=replace(self.relations, label=None))

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Services(Value):
     """How many services are up. They start one at a time, in the order of the options, and all stop together."""
 
-    started: int = 0
-    ready: int = 0
+    started_count: int = 0
+    ready_count: int = 0
     must_restart: bool = False  # none may be used before all have been stopped
     losses: int = 0  # how often one has died in this run
 
@@ -28,15 +28,15 @@ class Services(Value):
     def apply(self, event: ev.Event, before: "State") -> Self:
         match event:
             case ev.ServiceStarted():
-                return replace(self, started=self.ready + 1)
+                return replace(self, started_count=self.ready_count + 1)
             case ev.ServiceReady():
-                return replace(self, ready=self.started)
+                return replace(self, ready_count=self.started_count)
             case ev.ServiceLost():
                 return replace(self, must_restart=True, losses=self.losses + 1)
             case ev.ServicesStopRequested():
                 return replace(self, must_restart=True)  # in case the stopping is cut short
             case ev.ServicesStopped():
-                return replace(self, started=0, ready=0, must_restart=False)
+                return replace(self, started_count=0, ready_count=0, must_restart=False)
             case ev.IssueReleased() if before.live:
                 return self._released(before.run.options)
         return self
@@ -45,4 +45,4 @@ class Services(Value):
         """The person who had the worktree may have started the services, so they count as started."""
         if not any(service.down for service in options.services):
             return self
-        return replace(self, started=len(options.services), must_restart=True)
+        return replace(self, started_count=len(options.services), must_restart=True)

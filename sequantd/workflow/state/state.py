@@ -82,7 +82,7 @@ class State(Value):
         """Whether the run has a step to perform now."""
         if not self.live:
             return False
-        return self.scheduling.has_slot or self.must_stop or self.services.started > 0
+        return self.scheduling.has_slot or self.must_stop or self.services.started_count > 0
 
     @property
     def needs_cleanup(self) -> bool:
@@ -158,7 +158,7 @@ class State(Value):
         return round(budget - self.attempts.cost_usd, 8)
 
     @property
-    def open_gate(self) -> GateProgress | None:
+    def active_gate(self) -> GateProgress | None:
         """The ready gate's progress, while this run is at the gate or past it."""
         if self.gate.is_open:
             return self.gate.progress
@@ -239,6 +239,6 @@ class State(Value):
     def current_ci(self) -> ev.CiReported | None:
         """How CI stands on the published commit."""
         ci = self.feedback.ci
-        if ci and ci.commit == self.publication.published:
+        if ci and ci.commit == self.publication.last_pushed:
             return ci
         return None

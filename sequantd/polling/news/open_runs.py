@@ -8,8 +8,8 @@ from sequantd.forge.forge import Pull
 from sequantd.forge.tracker import IssueSummary
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
+from sequantd.polling.news.answers import AnswerReader
 from sequantd.polling.poll import RETRY_AFTER, Poll
-from sequantd.polling.reactions.answers import AnswerReader
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sequantd.engine.context import Context
+from sequantd.engine.project_commands import RunCommand, ScratchWorktree, Sequencer
 from sequantd.engine.restore import unchanged
-from sequantd.engine.sequencer import RunCommand, ScratchWorktree, Sequencer
 from sequantd.git.worktree import Edits, Worktree
 from sequantd.model import events as ev
 from sequantd.model.options import Service
