@@ -10,9 +10,9 @@ from sequantd.polling.issues import follow_merges, release_dependents, withdraw_
 from sequantd.polling.list_cache import IssueCache, PullCache
 from sequantd.polling.news.branches import BranchReader, RemoteProbes
 from sequantd.polling.news.ci import CiReader
-from sequantd.polling.news.open_runs import RunOpener
 from sequantd.polling.news.reviews import read_reviews
 from sequantd.polling.poll import Poll
+from sequantd.polling.react import RunOpener
 from sequantd.scheduler.daemon_state import intake_name
 from sequantd.workflow.watch import Watch
 

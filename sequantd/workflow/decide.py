@@ -11,6 +11,9 @@ Nothing here remembers where it was. Each stage asks whether something holds for
 None if it does. So after a new commit, a rebase, a restart or a retry, the run finds its own way back to the first
 thing that does not hold.
 
+A judge is a phase that inspects the finished change before qa does, such as test or verify. The ready gate is an
+optional, stricter round of qa and loop after the planned phases have passed.
+
 The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
 
@@ -122,7 +125,7 @@ def choose_phases(state: State) -> Step | None:
     if run.plan is None:
         spec_will_advise = spec_to_come(state) or (spec is not None and bool(spec.questions))
         if spec_will_advise and options.detect_phases and not options.phases_given:
-            return None
+            return None  # wait for spec, which may add phases
         plan = choose_plan(options, run.issue.labels, spec, spec_was_posted=state.implementation.spec_was_posted)
         return steps.Note(plan)
     for name in run.phases:
@@ -192,7 +195,7 @@ def after_artifacts(state: State, pending: PendingChange, artifacts: tuple[Artif
     step = request_fix(state, failure, (artifact_finding(artifacts, limits),))
     if isinstance(step, steps.RunPhase):
         return step
-    return stop(failure)
+    return stop(failure)  # no agent may run, and the artifacts are a better reason to give than the iteration limit
 
 
 def run_spec(state: State) -> Step | None:
@@ -425,8 +428,11 @@ def post_comments_first(state: State, step: Step) -> Step:
     for kind in comments.due:
         if has_content(state, kind):
             return steps.PostComment(kind)
-    if isinstance(step, Finish) and not comments.ending_reported and (step.error or comments.stop_posted):
-        return steps.PostComment("stopped", ending=step)
+    if isinstance(step, Finish) and not comments.ending_reported:
+        # A success is reported only to correct the comment about an earlier run that stopped.
+        worth_reporting = step.error is not None or comments.stop_posted
+        if worth_reporting:
+            return steps.PostComment("stopped", ending=step)
     return step
 
 
@@ -436,6 +442,7 @@ def has_content(state: State, kind: ev.CommentKind) -> bool:
         return state.implementation.spec is not None
     if kind == "verdict":
         return state.evidence.review is not None
+    assert kind == "gate"
     progress = state.gate.progress
     return progress is not None and progress.report is not None
 
@@ -479,7 +486,7 @@ def next_attempt(state: State, name: str, iteration: int, findings: tuple[Findin
     last = state.attempts.unfinished
     if last and last.phase == name and last.iteration == iteration:
         return steps.RunPhase(name, iteration, findings, attempt=last.number + 1, resume=last.session)
-    # After a release, another phase may have come between this one's attempts.
+    # After `sequantctl release`, another phase may have come between this one's attempts.
     earlier_attempts = state.attempts.started.count((name, iteration))
     return steps.RunPhase(name, iteration, findings, attempt=earlier_attempts + 1)
 
@@ -518,9 +525,9 @@ def ask_user(heading: str, questions: tuple[str, ...]) -> Finish:
 
 def stop_at_iteration_limit(state: State, last_failure: Failure) -> Finish:
     limit = state.run.options.max_iterations
-    unit = "passes"
+    unit = "iterations"
     if limit == 1:
-        unit = "pass"
+        unit = "iteration"
     message = f"Stopped after {limit} {unit}, the limit. {last_failure.message}"
     return stop(Failure("max_iterations", message, "Clarify the issue or commit a fix", last_failure.output))
 

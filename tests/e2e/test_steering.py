@@ -202,7 +202,7 @@ def test_logs_tells_the_story_and_ends_with_why(machine):
     assert sum(run["cost_usd"] for run in runs) == pytest.approx(machine.status()["cost_usd"])
     told, ending = machine.ctl("logs", 1).stdout.split("#1 blocked: ")
     assert all(text in told for text in ("Which helper?", TEXT, "Run 2, queued by prompt", "It has no test."))
-    assert all(text in ending for text in ("Stopped after 2 passes", "test.txt:bad", "sequantctl retry 1"))
+    assert all(text in ending for text in ("Stopped after 2 iterations", "test.txt:bad", "sequantctl retry 1"))
     failed = machine.ctl("logs", 1, "--failed").stdout
     assert ("│ test.txt:bad" in failed, "The plan." in failed) == (True, False)
     assert "Choose from spec, exec, qa, loop." in machine.ctl("logs", 1, "--transcript", "x", code=2).stderr

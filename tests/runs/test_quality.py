@@ -57,7 +57,7 @@ async def test_the_bound_blocks_and_a_retry_goes_on_with_fresh_bounds(world):
     assert (view.status, view.error.category) == ("blocked", "max_iterations")
     assert world.agent.phases == ["spec", "exec", "qa", "loop", "qa"]
     assert (world.github.pulls, world.project.tip(BRANCH)) == ([], None)
-    assert "Stopped after 2 passes" in world.github.bodies(1)[-1]
+    assert "Stopped after 2 iterations" in world.github.bodies(1)[-1]
 
     assert (await world.retry()).status == "ready_for_merge"
     assert world.agent.phases[5:] == ["loop", "qa"]

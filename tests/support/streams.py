@@ -45,7 +45,7 @@ def opening(cause="enqueue", tip=BASE, **options):
     return [event, ev.RunStarted(), plan, ev.WorktreeReady("/w", "main", tip, False, False), ev.SetupCompleted(0)]
 
 
-def started(phase, iteration=1, findings=(), message_ids=()):
+def started(phase, iteration=1, findings=(), prompts=()):
     writes = named(phase).writes
     return [
         ev.PhaseStarted(phase, iteration, 1, f"{phase}-session", findings=findings, writes=writes, message_ids=prompts)

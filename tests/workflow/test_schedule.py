@@ -17,7 +17,7 @@ def test_free_slots_go_in_queue_order_to_those_that_are_due():
         Entry("woken", 3, active=False, started=True, wait=Wait("retry", NOW, "")),
     ]
     plan = schedule(entries, Conditions(NOW, NOW, concurrency=3))
-    assert (plan.answers, plan.wake_at) == ({"woken": ev.RunResumed(1), "new": ev.RunStarted(2)}, NOW + SECOND)
+    assert (plan.events, plan.wake_at) == ({"woken": ev.RunResumed(1), "new": ev.RunStarted(2)}, NOW + SECOND)
     assert schedule(entries, Conditions(NOW, NOW, concurrency=1)).events == {"woken": ev.WaitEnded()}
 
 

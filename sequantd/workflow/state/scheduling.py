@@ -94,6 +94,7 @@ class Scheduling(Value):
             case ev.IssueTaken():
                 return replace(self, taken=True, slot=event.slot)
             case ev.IssueReleased() if self.result is None:
+                # A live run goes on from what the person left, whatever had stopped it.
                 return replace(self, taken=False, wait=None, failure=None, dropped_dependency=None)
             case ev.IssueReleased() | ev.PrClosed():
                 return replace(self, taken=False)
