@@ -5,6 +5,7 @@ The poller, admission and the publishing steps all come here. The rule is in `wo
 
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Forge, Pull
+from sequantd.model.events import PrClosed
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.workflow import stacks
@@ -35,8 +36,8 @@ async def record_pull(runtime: Runtime, watch: Watch, pull: Pull) -> None:
     """Log any change in a pull request's status. `watch` must be from before the forge was asked for `pull`."""
     stack = None
     parent = parent_to_check(watch, pull.closed)
-    if parent:
-        stack = await _stack_facts(runtime, watch, parent)
+    if parent and pull.closed:
+        stack = await _stack_facts(runtime, watch, pull.closed, parent)
     event = status_event(watch, pull.closed, pull.updated, stack)
     if event and _is_current(runtime, watch):
         runtime.log.append(watch.ref, event)
@@ -52,15 +53,15 @@ def current_watch(runtime: Runtime, ref: IssueRef) -> Watch | None:
     return next(iter(runtime.log.watches(ref)), None)
 
 
-async def _stack_facts(runtime: Runtime, watch: Watch, parent: StackParent) -> StackFacts:
+async def _stack_facts(runtime: Runtime, watch: Watch, closed: PrClosed, parent: StackParent) -> StackFacts:
     assert watch.target.repo
     await refresh_pull(runtime, parent.ref)  # its merge may be what closed this one, and not be in the log yet
-    branch_exists = await runtime.hosts.forge(watch.target.repo).has_branch(parent.branch)
-    return StackFacts(
-        restacks="restacks" in runtime.log.known(watch.ref).run.options.reactions,
-        parent=runtime.log.state(parent.ref),
-        parent_branch_exists=branch_exists,
-    )
+    parent_state = runtime.log.state(parent.ref)
+    restacks = "restacks" in runtime.log.known(watch.ref).run.options.reactions
+    branch_exists = True
+    if restacks and stacks.may_be_closed_by_forge(closed, parent_state):
+        branch_exists = await runtime.hosts.forge(watch.target.repo).has_branch(parent.branch)
+    return StackFacts(restacks=restacks, parent=parent_state, parent_branch_exists=branch_exists)
 
 
 def _is_current(runtime: Runtime, watch: Watch) -> bool:

@@ -1,6 +1,6 @@
 """News of issues: one of ours was closed or lost its label, or one that others wait for was closed or merged."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 
 from sequantd.engine.pull_status import find_pull, record_pull
@@ -59,8 +59,11 @@ async def release_dependents(poll: Poll, ref: IssueRef, dependents: Sequence[Wat
         poll.append(watch, ev.DependencyClosed(ref, completed=issue.state == "completed"))
 
 
-def follow_merges(log: Log) -> None:
-    """Pass on each merge in the log to the issues that wait for it or are built on it."""
+def follow_merges(log: Log, unfollowed: Container[IssueRef]) -> None:
+    """Pass on each merge in the log to the issues that wait for it or are built on it.
+
+    The `unfollowed` issues keep their parents until a poll has read their own pull requests.
+    """
 
     @cache
     def state_if_closed(ref: IssueRef) -> State | None:
@@ -69,4 +72,7 @@ def follow_merges(log: Log) -> None:
             return log.state(ref)
         return None
 
-    log.append_all({watch.ref: stacks.follow_merges(state_if_closed, watch) for watch in log.watches()})
+    events = {}
+    for watch in log.watches():
+        events[watch.ref] = stacks.follow_merges(state_if_closed, watch, pull_followed=watch.ref not in unfollowed)
+    log.append_all(events)

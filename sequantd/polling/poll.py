@@ -30,6 +30,7 @@ class Poll:
     runtime: Runtime
     repo: Repo
     began: datetime
+    unfollowed: set[IssueRef]  # the issues, of any repository, whose pull request's status has still to be logged
     watches: list[Watch] = field(default_factory=list)  # the repository's own issues
     dependents: dict[IssueRef, list[Watch]] = field(default_factory=dict)  # who waits for each of its issues
     errors: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable
 from sequantd.model import events as ev
-from sequantd.model.refs import Repo
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.polling.issues import follow_merges
 from sequantd.polling.news.branches import RemoteProbes
 from sequantd.polling.poll import Poll
@@ -46,24 +46,29 @@ class Poller:
 
     async def poll(self) -> bool:
         """Poll each repository once. Return False if there was none to poll."""
-        polls = self._begin_polls()
+        unfollowed: set[IssueRef] = set()
+        polls = self._begin_polls(unfollowed)
         self._repositories = {name: self._repository_poller(poll.repo) for name, poll in polls.items()}
         async with trio.open_nursery() as nursery:
             for name, poll in polls.items():
                 nursery.start_soon(self._repositories[name].poll, poll)
         # Again, for issues that wait across repositories, or whose own could not be polled.
         with suppress(LogUnwritable):
-            follow_merges(self._runtime.log)
+            follow_merges(self._runtime.log, unfollowed)
         self._record_results(polls)
         return bool(polls)
 
-    def _begin_polls(self) -> dict[str, Poll]:
-        """Return a poll for each repository that has an intake, an issue to watch, or an issue that is waited for."""
+    def _begin_polls(self, unfollowed: set[IssueRef]) -> dict[str, Poll]:
+        """Return a poll for each repository that has an intake, an issue to watch, or an issue that is waited for.
+
+        The polls share `unfollowed`. An issue with a pull request is in it until its own poll takes it out.
+        """
         watches = self._runtime.log.watches()
         polls: dict[str, Poll] = {}
 
         def poll_of(repo: Repo) -> Poll:
-            return polls.setdefault(str(repo), Poll(self._runtime, repo, began=self._runtime.clock()))
+            poll = Poll(self._runtime, repo, began=self._runtime.clock(), unfollowed=unfollowed)
+            return polls.setdefault(str(repo), poll)
 
         for intake in self._runtime.log.daemon_state.intakes:
             poll_of(intake.repo)
@@ -76,6 +81,8 @@ class Poller:
         for watch in watches:
             if watch.target.repo and str(watch.target.repo) in polls:
                 poll_of(watch.target.repo).watches.append(watch)
+                if watch.pull.number:
+                    unfollowed.add(watch.ref)
         return polls
 
     def _needs_poll(self, watch: Watch) -> bool:

@@ -38,7 +38,7 @@ class RepositoryPoller:
             await self._record_pull_statuses(poll)
             await self._record_closed_issues(poll)
             await self._read_open_pulls(poll)
-            follow_merges(self._log)
+            follow_merges(self._log, poll.unfollowed)
             await self._open_reactions(poll)
             await self._run_intakes(poll)
 
@@ -54,9 +54,11 @@ class RepositoryPoller:
             pull = self._own_pull(watch)
             if watch.pull.number is None:
                 pull = self._last_pull_from_branch(watch)
-            if pull:
-                with poll.isolate_errors(f"the pull request of {watch.ref} could not be followed"):
+            with poll.isolate_errors(f"the pull request of {watch.ref} could not be followed"):
+                if pull:
+                    poll.unfollowed.add(watch.ref)  # it may be one that a person opened
                     await record_pull(poll.runtime, watch, pull)
+                poll.unfollowed.discard(watch.ref)
 
     async def _record_closed_issues(self, poll: Poll) -> None:
         for watch in poll.watches:
@@ -92,7 +94,7 @@ class RepositoryPoller:
         for watch in self._log.watches():
             if self._log.daemon_state.paused or self._log.daemon_state.hold:
                 return
-            if (watch.ref, watch.run, watch.ended) not in runs:
+            if (watch.ref, watch.run, watch.ended) not in runs or watch.ref in poll.unfollowed:
                 continue
             if watch.pending_reactions or "answers" in watch.enabled_reactions:
                 await self._run_opener.react(poll, watch, self._issues.items.get(watch.ref), self._own_pull(watch))

@@ -15,7 +15,7 @@ class StackFacts(Value):
 
     restacks: bool  # the run has that reaction turned on
     parent: State | None
-    parent_branch_exists: bool
+    parent_branch_exists: bool  # taken to be True where it makes no difference
 
 
 def status_event(
@@ -56,7 +56,7 @@ def is_ours(watch: Watch, closed: ev.PrClosed) -> bool:
         return closed.number == watch.pull.number
     if closed.number == watch.pull.orphaned:
         return False
-    return watch.opened is not None and closed.at > watch.opened
+    return watch.run_opened_at is not None and closed.at > watch.run_opened_at
 
 
 def _is_news(watch: Watch, closed: ev.PrClosed) -> bool:

@@ -39,14 +39,19 @@ def is_orphaned(closed: ev.PrClosed, parent: State | None, *, parent_branch_exis
     That happens in two ways. The forge closes a pull request whose base branch is deleted, as by
     `gh pr merge --delete-branch`. And one that is merged into a branch that was merged earlier never reaches the base.
     """
-    if parent is None or parent.status != "merged":
-        return False
-    parent_merge = parent.publication.closed
-    if parent_merge is None:
-        return False
-    if closed.merged:
-        return parent_merge.at < closed.at
-    return parent_merge.at <= closed.at and not parent_branch_exists
+    if may_be_closed_by_forge(closed, parent):
+        return not parent_branch_exists
+    parent_merge = _merge_of(parent)
+    return closed.merged and parent_merge is not None and parent_merge.at < closed.at
+
+
+def may_be_closed_by_forge(closed: ev.PrClosed, parent: State | None) -> bool:
+    """Return whether a pull request was closed unmerged once its parent was merged.
+
+    Only then does `is_orphaned` depend on whether the parent's branch exists.
+    """
+    parent_merge = _merge_of(parent)
+    return not closed.merged and parent_merge is not None and parent_merge.at <= closed.at
 
 
 def parent_merges(state_of: StateOf, parent: StackParent | None) -> list[ev.ParentMerged]:
@@ -61,12 +66,18 @@ def parent_merges(state_of: StateOf, parent: StackParent | None) -> list[ev.Pare
     return events
 
 
-def follow_merges(state_of: StateOf, watch: Watch) -> list[ev.Event]:
-    """Return what an issue has still to learn of the merges of its dependencies, and of its parent's fate."""
+def follow_merges(state_of: StateOf, watch: Watch, *, pull_followed: bool = True) -> list[ev.Event]:
+    """Return what an issue has still to learn of the merges of its dependencies, and of its parent's fate.
+
+    The parent's fate must wait unless `pull_followed`, since the issue may have been merged into that parent.
+    """
     events: list[ev.Event] = []
     for ref in watch.depends_on:
         if has_landed(state_of, ref, watch.branch.requested_base):
             events.append(ev.DependencyClosed(ref, completed=True))
+
+    if not pull_followed:
+        return events
 
     parent = watch.branch.parent
     # The parent must not change under an actor or a person who is working on the branch.
@@ -79,3 +90,9 @@ def follow_merges(state_of: StateOf, watch: Watch) -> list[ev.Event]:
             events.append(ev.IssueWithdrawn(f"it holds the commits of {parent.ref.short_name}, which was abandoned"))
         return events
     return [*events, *parent_merges(state_of, parent)]
+
+
+def _merge_of(state: State | None) -> ev.PrClosed | None:
+    if state is None or state.status != "merged":
+        return None
+    return state.publication.closed

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
 from sequantd.model.options import Reaction
@@ -41,7 +43,7 @@ class Watch(Value):
 
     ref: IssueRef
     run: int
-    opened: datetime | None
+    run_opened_at: datetime | None = field(name="opened")
     ended: datetime | None
     target: Target
     busy: bool  # an actor or a person is at work on it
@@ -68,7 +70,7 @@ def watch_of(state: State) -> Watch | None:
     return Watch(
         ref=state.ref,
         run=state.run.number,
-        opened=state.run.opened,
+        run_opened_at=state.run.opened,
         ended=state.scheduling.ended,
         target=state.run.target,
         busy=state.needs_actor or state.scheduling.taken,

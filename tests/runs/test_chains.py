@@ -321,3 +321,44 @@ async def test_a_retry_learns_without_a_poll_that_its_pull_request_was_orphaned(
 
     assert await world.settle() == {1: "merged", 2: READY}
     assert (bases(world), own_commits(world, 2)) == (["main"], ["Write 2.txt"])
+
+
+async def poll_while_failing(world, part_of_path):
+    """Poll and settle, while GitHub answers 502 for such paths. Returns every issue's status."""
+    respond = world.github.respond
+
+    def fail(method, path, *rest):
+        status, *reply = respond(method, path, *rest)
+        return (502 if part_of_path in path else status, *reply)
+
+    world.github.respond = fail
+    world.later += timedelta(minutes=1)
+    await world.poller.poll()
+    world.github.respond = respond
+    return await world.settle()
+
+
+async def test_a_stack_that_is_merged_from_the_top_needs_no_answer_about_branches(world):
+    await world.enqueue(1, 2, group=STACKED)
+    await world.settle()
+    world.github.merge(2)
+    world.later += timedelta(seconds=10)
+    world.github.merge(1)
+
+    assert await poll_while_failing(world, "/branches/") == {1: "merged", 2: "merged"}
+    assert world.faults == []
+    assert len(world.events(ev.RunEnqueued, 2)) == 1
+
+
+async def test_a_link_whose_pull_request_could_not_be_followed_is_left_for_the_next_poll(world):
+    await world.enqueue(1, 2, group=STACKED)
+    await world.settle()
+    world.github.merge(1, then="gh")
+    before = world.events(number=2)
+
+    assert await poll_while_failing(world, "/branches/") == {1: "merged", 2: READY}
+    assert "the pull request of acme/widgets#2 could not be followed" in world.faults[0]
+    assert world.events(number=2) == before
+
+    assert await world.poll() == {1: "merged", 2: READY}
+    assert (bases(world), own_commits(world, 2)) == (["main"], ["Write 2.txt"])

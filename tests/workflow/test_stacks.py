@@ -110,6 +110,18 @@ def test_follow_merges(state, others, events):
     assert stacks.follow_merges(others.get, watch_of(state)) == events
 
 
+@pytest.mark.parametrize(
+    ("state", "other", "events"),
+    [
+        (WAITS_FOR_B, issue(merged()), [ev.DependencyClosed(B, completed=True)]),
+        (issue(parent=ON_B), issue(merged()), []),
+        (issue(parent=ON_B), issue(closed()), []),
+    ],
+)
+def test_follow_merges_leaves_the_parent_alone_until_the_pull_request_is_followed(state, other, events):
+    assert stacks.follow_merges({B: other}.get, watch_of(state), pull_followed=False) == events
+
+
 NO_PULL = after(*passed(), *ended())
 PARENT_GONE = StackFacts(restacks=True, parent=issue(merged(second=5)), parent_branch_exists=False)
 
