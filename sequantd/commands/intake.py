@@ -85,4 +85,4 @@ def _listing(runtime: Runtime, *notes: str) -> p.IntakesReply:
         for each in runtime.log.daemon_state.intakes
     )
     poll_errors = [error for errors in runtime.health.poll_errors.values() for error in errors]
-    return p.IntakesReply(views, (*notes, *poll_errors))
+    return p.IntakesReply(views, (*notes, *poll_errors, *runtime.health.cleanup_errors.values()))

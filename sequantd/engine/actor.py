@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from typing import Literal, assert_never
 
@@ -47,12 +47,12 @@ class CleanupFailedError(Exception):
 async def act(runtime: Runtime, ref: IssueRef) -> None:
     """Perform the issue's steps until it has none."""
     while True:
-        try:
+        state = runtime.log.known(ref)
+        if state.needs_actor:
             await _take_steps(runtime, ref)
-        except CleanupFailedError as error:
-            await _wait_to_retry_cleanup(runtime, ref, str(error))
+        elif state.needs_cleanup:
+            await _clean_up_in_turn(runtime, ref)
         else:
-            runtime.health.cleanup_errors.pop(ref, None)
             return
 
 
@@ -61,7 +61,7 @@ async def _take_steps(runtime: Runtime, ref: IssueRef) -> None:
     async with runtime.lock(ref):
         state = runtime.log.known(ref)
         try:
-            while state.needs_actor or state.needs_cleanup:
+            while state.needs_actor:
                 await _take_step(Context(runtime, state, running))
                 state = runtime.log.known(ref)
         finally:
@@ -202,11 +202,34 @@ async def _shut_down(ctx: Context) -> None:
     await services.end_processes(ctx.running)
 
 
+async def _clean_up_in_turn(runtime: Runtime, ref: IssueRef) -> None:
+    """Take the clean-up step when it is this issue's turn. Each wait here ends if a person calls the clean-up off."""
+
+    async def until_called_off() -> None:
+        await runtime.log.until(ref, lambda state: not state.needs_cleanup)
+
+    try:
+        async with AsyncExitStack() as turn:
+            async with background_task(until_called_off, ends_block=True):
+                await turn.enter_async_context(runtime.cleanups.turn())
+                await turn.enter_async_context(runtime.drain.step())
+            async with runtime.lock(ref):
+                state = runtime.log.known(ref)
+                if state.needs_cleanup:
+                    await _take_step(Context(runtime, state))
+    except CleanupFailedError as error:
+        message = one_line(runtime.log.secrets.mask(f"the worktree of {ref} could not be removed: {error}"), 500)
+        logger.warning("%s", message)
+        runtime.health.cleanup_errors[ref] = message
+        with trio.move_on_after(runtime.settings.poll_seconds):
+            await until_called_off()
+        del runtime.health.cleanup_errors[ref]
+
+
 async def _clean_up(ctx: Context) -> None:
     """Perform the clean-up. The run has ended, so an error cannot fail it or make it wait."""
     try:
-        async with ctx.runtime.cleanups, ctx.runtime.drain.step():
-            await cleanup.clean_up(ctx)
+        await cleanup.clean_up(ctx)
     except LogDamaged:
         raise
     except (Outage, StepError, OSError) as error:
@@ -214,14 +237,3 @@ async def _clean_up(ctx: Context) -> None:
     except Exception as error:
         logger.exception("the clean-up of %s failed on a bug in sequantd", ctx.state.ref)
         raise CleanupFailedError(f"the daemon ran into a fault of its own, {error!r}") from error
-
-
-async def _wait_to_retry_cleanup(runtime: Runtime, ref: IssueRef, why: str) -> None:
-    """Show the error in `status`, and wait as long as a poll does, unless the clean-up is called off sooner."""
-    message = one_line(runtime.log.secrets.mask(f"the worktree of {ref} could not be removed: {why}"), 500)
-    if runtime.health.cleanup_errors.get(ref) != message:
-        logger.warning("%s", message)
-    runtime.health.cleanup_errors[ref] = message
-    with trio.move_on_after(runtime.settings.poll_seconds):
-        await runtime.log.until(ref, lambda state: not state.needs_cleanup)
-        del runtime.health.cleanup_errors[ref]

@@ -10,6 +10,7 @@ import trio
 
 from sequantd.agents.capabilities import PROVIDERS
 from sequantd.agents.driver import Driver
+from sequantd.engine.cleanup_turns import CleanupTurns
 from sequantd.engine.drain import Drain
 from sequantd.engine.workplace import Workplace
 from sequantd.errors import StepError
@@ -29,8 +30,6 @@ from sequantd.settings.project_variables import Environments
 from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import DaemonSettings
 from sequantd.workflow.retry_policy import Timing
-
-CLEANUPS_AT_ONCE = 4  # a clean-up needs no slot, and hundreds may be due together
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Runtime:
     health: Health = field(default_factory=Health)
     leases: list[Lease] = field(default_factory=list)
     reopening: list[IssueRef] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
-    cleanups: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(CLEANUPS_AT_ONCE))
+    cleanups: CleanupTurns = field(default_factory=CleanupTurns)
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:

@@ -33,6 +33,9 @@ from sequantd.commands.take import take
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 
+# The requests that ask the forge about a pull request, and may then open a run on its work.
+MayReopen = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.PromptRequest
+
 
 class Handlers:
     """Carries out the requests that the listener has decoded."""
@@ -47,7 +50,11 @@ class Handlers:
         if request.ssh_auth_sock:
             self._daemon.projects.use_ssh_agent(request.ssh_auth_sock)
         try:
-            await _dispatch(request, self._daemon, send)
+            if isinstance(request, MayReopen):
+                with self._daemon.runtime.cleanups.postponed():
+                    await _dispatch(request, self._daemon, send)
+            else:
+                await _dispatch(request, self._daemon, send)
         except StepError as error:
             raise error.as_user_error() from error
         except Outage as outage:

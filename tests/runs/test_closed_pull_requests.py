@@ -1,8 +1,13 @@
 from datetime import timedelta
 
 import pytest
+import trio
+from msgspec.structs import replace
 
 from sequantd import protocol as p
+from sequantd.errors import Outage
+from sequantd.forge.github.tracker import GitHubTracker
+from sequantd.git.backup import Backup
 from sequantd.model import events as ev
 from tests.support.repos import write_files
 from tests.support.world import BRANCH, FAIL, PASS, first, hangs, own_file, ref
@@ -186,3 +191,63 @@ async def test_a_clean_up_that_was_cut_short_looks_again(world):
     world.project.commit(world.worktree, {"b": "x"}, "Mine")
     await world.poll()
     assert (world.worktree.exists(), has_branch(world)) == (True, True)
+
+
+async def test_a_retry_that_finds_the_pull_request_closed_goes_on_with_its_work(world, monkeypatch):
+    await world.run()
+    pull = world.github.pull_of(1)
+    world.github.close_pull(pull)
+    world.project.git("push", "-q", "origin", "--delete", BRANCH)
+    jobs = len(world.agent.jobs)
+    read_issue = GitHubTracker.read_issue
+
+    async def reads_slowly(*arguments):
+        with trio.move_on_after(1):  # time enough for a clean-up
+            await world.log.until(ref(1), lambda state: state.workspace.path is None)
+        return await read_issue(*arguments)
+
+    monkeypatch.setattr(GitHubTracker, "read_issue", reads_slowly)
+    async with world.running():
+        await world.ask(p.RetryRequest, ("1",))
+        await world.log.until(ref(1), lambda state: not state.live)
+
+    assert (world.view().status, world.project.tip(BRANCH)) == ("ready_for_merge", pull["sha"])
+    assert (world.events(ev.WorktreeRemoved), len(world.agent.jobs)) == ([], jobs)
+
+
+async def test_a_pull_request_that_was_reopened_before_its_clean_up_keeps_its_worktree(world):
+    await world.run()
+    pull = world.github.pull_of(1)
+    world.github.close_pull(pull)
+    world.later += timedelta(minutes=1)
+    await world.poller.poll()
+    assert world.log.cleanups_due() == [ref(1)]
+
+    world.later += timedelta(minutes=1)
+    world.github.reopen_pull(pull)
+
+    assert await world.settle() == {1: "ready_for_merge"}
+    assert world.worktree.exists()
+
+
+async def test_a_clean_up_that_fails_is_shown_and_tried_again(world, monkeypatch):
+    await world.run()
+    world.github.merge(1)
+    world.settings = replace(world.settings, poll_seconds=0.05)
+    remove, shown = Backup.remove, []
+
+    async def fails_until_shown(backup, **options):
+        if not shown:
+            raise Outage("the remote is down")
+        await remove(backup, **options)
+
+    monkeypatch.setattr(Backup, "remove", fails_until_shown)
+    async with world.running():
+        await world.poller.poll()
+        while not shown:
+            shown += (await world.ask(p.StatusRequest)).daemon.poll_faults
+            await trio.sleep(0.01)
+        await world.log.until(ref(1), lambda state: state.workspace.path is None)
+
+    assert shown == ["the worktree of acme/widgets#1 could not be removed: the remote is down"]
+    assert (world.worktree.exists(), world.runtime.health.cleanup_errors) == (False, {})

@@ -28,7 +28,7 @@ async def test_the_next_phase_reads_it_and_later_ones_know_that_it_stands(world)
 
     assert (view.status, view.unread) == ("ready_for_merge", ())
     assert times_told(world) == [("spec", 1), ("exec", 1), ("qa", 1)]
-    assert [len(each.prompts) for each in world.events(ev.PhaseStarted)] == [1, 0, 0]
+    assert [len(each.message_ids) for each in world.events(ev.PhaseStarted)] == [1, 0, 0]
 
 
 async def test_it_answers_the_question_that_blocked_the_plan(world):

@@ -1,8 +1,11 @@
 """The steps that remove a worktree, after keeping whatever would be lost with it."""
 
+from contextlib import suppress
+
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
-from sequantd.errors import StepError
+from sequantd.engine.pull_status import refresh_pull
+from sequantd.errors import HttpError, StepError
 from sequantd.model import events as ev
 
 
@@ -23,6 +26,8 @@ async def discard(ctx: Context, *, with_branch: bool) -> str | None:
 
 async def clean_up(ctx: Context) -> None:
     """Remove the worktree and the branch of a closed pull request, unless they hold more than it does."""
+    with suppress(HttpError):
+        await refresh_pull(ctx.runtime, ctx.state.ref)  # it may have been reopened while the daemon was down
     reason = await _reason_to_keep(ctx)
     now = ctx.runtime.log.state(ctx.state.ref)
     if not now or now.scheduling.taken or now.publication != ctx.state.publication:
