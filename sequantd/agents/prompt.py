@@ -9,8 +9,8 @@ from sequantd.model.events import PromptSent, TestsTried
 from sequantd.model.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
 from sequantd.model.reports import Finding
 from sequantd.text import clip
-from sequantd.workflow.messages import as_finding, for_the_agent
-from sequantd.workflow.reactions import heading, open_feedback
+from sequantd.workflow.messages import for_the_agent
+from sequantd.workflow.reactions import open_feedback
 from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
@@ -168,7 +168,7 @@ def _answered_review_comments(state: State) -> str:
     if not comments:
         return ""
     parts = ["Maintainers asked for these on the pull request. They are in scope, and count before the plan."]
-    parts += [f"{heading(comment)}: {clip(comment.body, REVIEW_COMMENT_CHARACTERS)}" for comment in comments]
+    parts += [f"{comment.heading}: {clip(comment.body, REVIEW_COMMENT_CHARACTERS)}" for comment in comments]
     parts += [f"The answer: {answer}" for answer in feedback.answers]
     return "\n\n".join(parts)
 
@@ -176,11 +176,11 @@ def _answered_review_comments(state: State) -> str:
 def _messages(state: State, step: RunPhase) -> list[str]:
     """Return the user's earlier and new messages, except those that are among the findings."""
     parts = []
-    earlier = [sent.text for sent in state.inbox.standing if as_finding(sent) not in step.findings]
+    earlier = [sent.text for sent in state.inbox.standing if sent.as_finding() not in step.findings]
     if earlier:
         parts.append(_tag("messages", "\n\n".join([text_of("messages/earlier"), *earlier])))
     for sent in (*state.inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes)):
-        if sent.kind == "query" or as_finding(sent) not in step.findings:  # a question is never a finding
+        if sent.kind == "query" or sent.as_finding() not in step.findings:  # a question is never a finding
             parts.append(_tag("messages", user_message(sent)))
     return parts
 

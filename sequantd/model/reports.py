@@ -63,17 +63,6 @@ class Finding(Value):
     affected_criteria: tuple[str, ...] = ()
     non_goal: bool | None = None
 
-    @classmethod
-    def quoting(cls, introduction: str, text: str, context: str = "") -> "Finding":
-        """Return a finding that passes a person's own words on to an agent."""
-        return cls("requirement_gap", f"{introduction}: {text}", context, "fix_now")
-
-    def quotes(self, text: str, context: str = "") -> bool:
-        """Return whether `quoting` made this finding from those words, with whatever introduction."""
-        return (
-            self.category == "requirement_gap" and self.evidence == context and self.description.endswith(f": {text}")
-        )
-
 
 # What a phase that only reads has found, other than spec and qa.
 class InspectionReport(Value):

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from sequantd.model.refs import IssueRef, PullNumber
+from sequantd.model.reports import Finding
 from sequantd.model.value import Identifier, Value
 
 
@@ -100,6 +101,23 @@ class ReviewComment(Value):
     path: str | None = None
     line: int | None = None
     context: str = ""  # the lines that it is about, and the comment that it replies to
+
+    @property
+    def heading(self) -> str:
+        """Who wrote it, and about which line."""
+        text = f"Review by {self.author}"
+        if self.path:
+            text += f" on {self.path}"
+        if self.path and self.line:
+            text += f":{self.line}"
+        return text
+
+    def as_finding(self) -> Finding:
+        """Return the comment in the form that loop is given its work in.
+
+        A stored `phase_started` is known to pass the comment on by holding an equal finding, so the wording must stay.
+        """
+        return Finding("requirement_gap", f"{self.heading}: {self.body}", self.context, "fix_now")
 
 
 CiOutcome = Literal["none", "pending", "passed", "failed", "not_run"]

@@ -9,8 +9,6 @@ from sequantd.model.reports import Finding
 from sequantd.workflow.reactions import PUBLISHED
 from sequantd.workflow.state import State
 
-INTRODUCTIONS = {"change": "The maintainer asks", "directive": "The maintainer says"}
-
 
 def kind_of_directive(state: State) -> ev.PromptKind:
     """Return the kind that a new directive is logged as. Once the work has passed, it can only ask for a change."""
@@ -27,12 +25,7 @@ def directive_opens_run(state: State) -> bool:
 
 
 def unread_as_findings(state: State, kind: ev.PromptKind) -> tuple[Finding, ...]:
-    return tuple(as_finding(message) for message in state.inbox.unread if message.kind == kind)
-
-
-def as_finding(message: ev.PromptSent) -> Finding:
-    """Return a directive or a change in the form that loop is given its work in."""
-    return Finding.quoting(INTRODUCTIONS[message.kind], message.text)
+    return tuple(message.as_finding() for message in state.inbox.unread if message.kind == kind)
 
 
 def for_the_agent(state: State, *, writes: bool) -> tuple[ev.PromptSent, ...]:

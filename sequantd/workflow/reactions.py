@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sequantd.model.failures import Failure
 from sequantd.model.options import Reaction
 from sequantd.model.reports import Finding
-from sequantd.model.results import CiJob, CiOutcome, ReviewComment
+from sequantd.model.results import CiJob, CiOutcome
 from sequantd.workflow.state import State
 
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")
@@ -116,17 +116,7 @@ def ci_findings(state: State) -> tuple[Finding, ...]:
 
 
 def review_findings(state: State) -> tuple[Finding, ...]:
-    return tuple(Finding.quoting(heading(each), each.body, each.context) for each in state.feedback.open_comments)
-
-
-def heading(comment: ReviewComment) -> str:
-    """Return who wrote a review comment, and about which line."""
-    text = f"Review by {comment.author}"
-    if comment.path:
-        text += f" on {comment.path}"
-    if comment.path and comment.line:
-        text += f":{comment.line}"
-    return text
+    return tuple(comment.as_finding() for comment in state.feedback.open_comments)
 
 
 def ci_outcome(jobs: Iterable[CiJob]) -> CiOutcome:

@@ -2,7 +2,6 @@ import pytest
 
 from sequantd.agents.prompt import PromptInputs, phase_prompt
 from sequantd.model import events as ev
-from sequantd.workflow.messages import as_finding
 from sequantd.workflow.steps import RunPhase
 from tests.support.streams import after, implemented
 
@@ -23,4 +22,4 @@ def test_a_new_session_is_shown_an_open_message(kind, read):
 
 def test_a_message_that_is_a_finding_is_not_shown_twice():
     message = ev.PromptSent("1", "change", TEXT)
-    assert times_shown(message, findings=(as_finding(message),)) == 1
+    assert times_shown(message, findings=(message.as_finding(),)) == 1

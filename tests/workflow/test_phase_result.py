@@ -5,7 +5,6 @@ from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.reports import ChangeReport, InspectionReport, Mutation, QaReport, SpecReport
 from sequantd.model.results import ReviewComment
-from sequantd.workflow.messages import as_finding
 from sequantd.workflow.phase_result import Resolution, StagedWork, changed_anything, conclude, must_differ_from
 from tests.support.streams import (
     FIX,
@@ -95,11 +94,11 @@ def outcome(events):
         (implemented(), "loop", {"findings": (FIX,)}, "no_progress"),
         (CONFLICT, "merger", {"changed": True}, "completed"),
         (CONFLICT, "merger", {}, "conflict"),
-        ([*implemented(), DIRECTIVE], "loop", {"findings": (as_finding(DIRECTIVE),)}, "completed"),
-        ([*implemented(), DIRECTIVE], "loop", {"findings": (as_finding(DIRECTIVE), FIX)}, "no_progress"),
-        ([*implemented(), CHANGE], "loop", {"findings": (as_finding(CHANGE),)}, "no_progress"),
+        ([*implemented(), DIRECTIVE], "loop", {"findings": (DIRECTIVE.as_finding(),)}, "completed"),
+        ([*implemented(), DIRECTIVE], "loop", {"findings": (DIRECTIVE.as_finding(), FIX)}, "no_progress"),
+        ([*implemented(), CHANGE], "loop", {"findings": (CHANGE.as_finding(),)}, "no_progress"),
         (COMMENTED, "loop", {}, "completed"),
-        ([*COMMENTED, CHANGE], "loop", {"findings": (as_finding(CHANGE),)}, "no_progress"),
+        ([*COMMENTED, CHANGE], "loop", {"findings": (CHANGE.as_finding(),)}, "no_progress"),
         ([*COMMENTED, *written("exec"), ev.HookRejected("commit", "tree", "")], "loop", {}, "no_progress"),
     ],
 )

@@ -24,7 +24,6 @@ from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.events import QaVerdict
 from sequantd.workflow.conventions import title
 from sequantd.workflow.plan import detect_plan
-from sequantd.workflow.reactions import heading
 from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
@@ -180,7 +179,7 @@ def reply_kind(state: State) -> str:
 def _reply_comment(state: State) -> str:
     feedback = state.feedback
     answered = feedback.review_comments[feedback.replied_count : feedback.answered_count]
-    quotes = [f"> {line(heading(each))}: {line(each.body, 200)}\n" for each in answered]
+    quotes = [f"> {line(each.heading)}: {line(each.body, 200)}\n" for each in answered]
     status = f"The branch is at {code(state.tip.head[:12])}"
     if state.current_review:
         status += f", where qa says {code(state.current_review.verdict)}"

@@ -11,7 +11,7 @@ from sequantd.model.issue import Issue, Target
 from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
-from sequantd.model.reports import SpecReport
+from sequantd.model.reports import Finding, SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
 from sequantd.model.value import Identifier
 
@@ -108,6 +108,16 @@ class PromptSent(Event, tag="prompt_sent"):
     id: Identifier
     kind: PromptKind
     text: str
+
+    def as_finding(self) -> Finding:
+        """Return the message in the form that loop is given its work in.
+
+        A stored `phase_started` is known to pass the message on by holding an equal finding, so the wording must stay.
+        """
+        introduction = "The maintainer says"
+        if self.kind == "change":
+            introduction = "The maintainer asks"
+        return Finding("requirement_gap", f"{introduction}: {self.text}", "", "fix_now")
 
 
 class PromptDelivered(Event, tag="prompt_delivered"):

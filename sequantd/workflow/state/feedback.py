@@ -99,10 +99,8 @@ class Feedback(Value):
     def _with_answer(self, pending: PendingChange, report: ChangeReport) -> Self:
         """loop may have been started for something else, or before the newest comments came."""
         after = self
-        if self.open_comments:
-            newest = self.open_comments[-1]
-            if any(finding.quotes(newest.body, newest.context) for finding in pending.findings):
-                after = replace(after, answered_count=self.assigned_count)
+        if self.open_comments and self.open_comments[-1].as_finding() in pending.findings:
+            after = replace(after, answered_count=self.assigned_count)
         if after.answered_count > after.replied_count:
             after = replace(after, answers=(*self.answers, report.summary))
         return after

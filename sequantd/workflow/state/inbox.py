@@ -19,8 +19,8 @@ class Inbox(Value):
 
     def kind_of(self, finding: Finding) -> ev.PromptKind | None:
         """Return the kind of the message that a finding passes on, or None if it is any other finding."""
-        for message in (*self.unread, *reversed(self.standing)):
-            if message.kind != "query" and finding.quotes(message.text):
+        for message in (*self.unread, *self.standing):
+            if message.kind != "query" and message.as_finding() == finding:
                 return message.kind
         return None
 
