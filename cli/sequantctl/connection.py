@@ -15,8 +15,8 @@ from sequantctl.render.console import print_stderr, short_path
 from sequantd import __version__
 from sequantd import protocol as p
 from sequantd.errors import UserError
+from sequantd.home import Home
 from sequantd.model import codec
-from sequantd.paths import Paths
 
 R = TypeVar("R", bound=p.Reply)
 RECONNECT_SECONDS = 0.25
@@ -37,7 +37,7 @@ class NoDaemon(UserError):
         super().__init__(message, "Start it with `sequantctl service start`.", "no_daemon")
 
 
-def no_daemon_error(paths: Paths, error: OSError) -> NoDaemon:
+def no_daemon_error(paths: Home, error: OSError) -> NoDaemon:
     """Return the error for a failure to connect, with its cause if that is unusual."""
     message = f"no daemon is listening on {short_path(paths.socket)}"
     if not isinstance(error, FileNotFoundError | ConnectionError):
@@ -53,8 +53,8 @@ def report_outage(is_down: bool) -> None:
 class Client:
     """Sends requests to the daemon, each on a connection of its own."""
 
-    def __init__(self, paths: Paths | None = None, deadline: float | None = None) -> None:
-        self.paths = paths or Paths.find(os.environ)
+    def __init__(self, paths: Home | None = None, deadline: float | None = None) -> None:
+        self.paths = paths or Home.find(os.environ)
         self.deadline = deadline  # on the monotonic clock; past it, a call raises TimeoutError
 
     def ping(self) -> p.DaemonReply | None:

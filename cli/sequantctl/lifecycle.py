@@ -13,7 +13,7 @@ from sequantctl.connection import Client, NoDaemon
 from sequantctl.render.console import print_stderr, short_path
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.paths import Paths
+from sequantd.home import Home
 
 START_SECONDS = 60
 STOP_SECONDS = 40
@@ -62,7 +62,7 @@ def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subp
     return daemon
 
 
-def _start_error(paths: Paths, exit_code: int | None, output: str) -> UserError:
+def _start_error(paths: Home, exit_code: int | None, output: str) -> UserError:
     if exit_code == os.EX_TEMPFAIL:  # its own message may not have fitted on the disk either
         return UserError(f"the daemon cannot write to {short_path(paths.state)}", "Make room on its disk.", "no_daemon")
     if exit_code == os.EX_CONFIG:  # it has no socket yet, so its error can only come from its output
@@ -87,7 +87,7 @@ def stop(client: Client) -> bool:
     return was_running
 
 
-def _is_locked(paths: Paths) -> bool:
+def _is_locked(paths: Home) -> bool:
     """Return whether a daemon holds the lock, as it does from before it listens until it exits."""
     try:
         with paths.lock.open("rb") as lock:

@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from sequantd.errors import UserError
-from sequantd.paths import Paths, config_home
+from sequantd.home import Home, config_home
 from sequantd.variables import CERTIFICATES, PROXIES, credential_files, select
 
 UNIT = "sequantd.service"
@@ -29,20 +29,20 @@ def unit_path() -> Path:
     return config_home(os.environ) / "systemd/user" / UNIT
 
 
-def credentials_directory(paths: Paths) -> Path:
+def credentials_directory(paths: Home) -> Path:
     return paths.config / "credentials"
 
 
-def credentials(paths: Paths) -> list[Path]:
+def credentials(paths: Home) -> list[Path]:
     return credential_files(credentials_directory(paths))
 
 
-def manages(paths: Paths) -> bool:
+def manages(paths: Home) -> bool:
     """Return whether the installed unit is for this directory, and not for another `SEQUANTD_HOME`."""
     return unit_path().is_file() and _header(paths) in unit_path().read_text(errors="replace").splitlines()
 
 
-def render(paths: Paths, environ: Mapping[str, str]) -> str:
+def render(paths: Home, environ: Mapping[str, str]) -> str:
     """Return the unit's text, with this installation's executable and this shell's settings."""
     # A proxy's address can hold a password, which is for a drop-in file of the user's own.
     proxies = {name: value for name, value in select(environ, PROXIES).items() if "@" not in value}
@@ -79,7 +79,7 @@ def _executable() -> list[str]:
     return [sys.executable, "-P", "-m", "sequantd"]
 
 
-def _header(paths: Paths) -> str:
+def _header(paths: Home) -> str:
     return f"# For the state directory {str(paths.state)!r}"
 
 

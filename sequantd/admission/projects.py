@@ -201,7 +201,7 @@ class Projects:
         for ref in refs:
             if ref not in present:
                 remedy = "`sequantctl status` lists the issues that have been enqueued."
-                raise UserError(f"{ref.path or ref} is not in the log", remedy, "not_found")
+                raise UserError(f"{ref.full_name} is not in the log", remedy, "not_found")
         return refs
 
     async def one(self, argument: str, cwd: str) -> IssueRef:

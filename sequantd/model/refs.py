@@ -1,8 +1,5 @@
-"""How an issue is named: its ref, and the names that are made from it."""
+"""How an issue and a repository are named."""
 
-import hashlib
-import re
-import unicodedata
 from typing import NewType, Self
 
 from sequantd.model.value import Identifier, Value
@@ -77,14 +74,18 @@ class IssueRef(str):
         return self.path or str(self.number)
 
     @property
-    def digest(self) -> str:
-        """Seven hex digits that tell it from other refs."""
-        return digest(self)
+    def full_name(self) -> str:
+        """What a user can type for it anywhere: the ref with its repository, or the task file's path."""
+        return self.path or str(self)
 
     @property
-    def directory_name(self) -> str:
-        """A readable name for a directory, which no other ref has."""
-        return directory_name(self)
+    def bare_name(self) -> str:
+        """`123`, or the task file's name."""
+        return self.short_name.lstrip("#")
+
+    @property
+    def is_task(self) -> bool:
+        return self.path is not None
 
 
 def _parse_repo(text: str) -> Repo:
@@ -92,22 +93,3 @@ def _parse_repo(text: str) -> Repo:
     if host:
         return Repo(host[0], owner, name)
     return Repo("github.com", owner, name)
-
-
-def digest(text: str) -> str:
-    """Return seven hex digits that tell the text from others."""
-    return hashlib.sha256(text.encode()).hexdigest()[:7]
-
-
-def directory_name(name: str) -> str:
-    """Return a readable directory name for a ref, a repository or a path, which no other name gets."""
-    last_part = name.rpartition("/")[2].removesuffix(".md")
-    return f"{slug(last_part) or 'task'}-{digest(name)}"
-
-
-def slug(title: str) -> str:
-    """Return up to 50 characters of a title, in lower-case ASCII letters, digits and hyphens."""
-    decomposed = unicodedata.normalize("NFKD", title)
-    without_accents = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
-    hyphenated = re.sub(r"[^a-z0-9]+", "-", without_accents.casefold()).strip("-")
-    return hyphenated[:50].rstrip("-")

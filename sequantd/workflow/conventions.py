@@ -3,8 +3,9 @@
 import re
 
 from sequantd.model.issue import Issue
+from sequantd.model.names import digest, slug
 from sequantd.model.phases import MERGER
-from sequantd.model.refs import IssueRef, slug
+from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import PendingChange, State
 
 # The rules of `git check-ref-format --branch`.
@@ -15,7 +16,7 @@ DEFAULT_SUBJECTS = {"unfinished": "keep unfinished work", "by_hand": "add change
 def branch_name(ref: IssueRef, issue: Issue, template: str | None = None) -> str:
     if template:
         return _fill(template, ref, issue)
-    if ref.path:
+    if ref.is_task:
         return _fill("task/{slug}-{issue}", ref, issue)
     return _fill("feature/{issue}-{slug}", ref, issue)
 
@@ -49,7 +50,7 @@ def title(state: State) -> str:
     template = state.run.options.conventions.pr_title
     if template:
         return _fill(template, state.ref, state.run.issue)
-    if state.ref.path:
+    if state.ref.is_task:
         return _fill("{type}: {title}", state.ref, state.run.issue)
     return _fill("{type}(#{issue}): {title}", state.ref, state.run.issue)
 
@@ -63,8 +64,8 @@ def _fill(template: str, ref: IssueRef, issue: Issue, subject: str = "") -> str:
         "type": "feat",
         "subject": subject,
     }
-    if ref.path:
-        values["issue"] = ref.digest
+    if ref.is_task:
+        values["issue"] = digest(ref)
         values["slug"] = slug(issue.title) or "task"
     if any(label.lower().startswith("bug") for label in issue.labels):
         values["type"] = "fix"

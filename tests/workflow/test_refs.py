@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from sequantd.model import codec
 from sequantd.model.issue import Issue
+from sequantd.model.names import directory_name
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.workflow import conventions
 
@@ -35,7 +36,7 @@ def test_any_title_gives_a_valid_branch(title):
 
 def test_streams_with_like_names_share_no_directory_or_branch():
     refs = ["a/b#1", "c/b#1", "ghe.example/a/b#1", "file:/x/b-1.md", "file:/y/b-1.md"]
-    assert len({IssueRef(ref).directory_name for ref in refs}) == len(refs)
+    assert len({directory_name(ref) for ref in refs}) == len(refs)
     assert branch_name(refs[3], "Same") != branch_name(refs[4], "Same")
 
 

@@ -11,7 +11,7 @@ from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.render.console import print_stderr, short_path
 from sequantd.errors import UserError
-from sequantd.paths import Paths
+from sequantd.home import Home
 from sequantd.variables import CREDENTIALS
 
 app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
@@ -79,7 +79,7 @@ def restart(
     lifecycle.ensure_running(client)
 
 
-def _about_credentials(paths: Paths) -> str:
+def _about_credentials(paths: Home) -> str:
     loaded = [file.name for file in systemd.credentials(paths)]
     not_passed_on = [name for name in CREDENTIALS if os.environ.get(name) and name not in loaded]
     lines = [

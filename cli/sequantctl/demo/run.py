@@ -18,7 +18,7 @@ from sequantctl.render.status import details
 from sequantctl.wait import wait_for_issues
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.paths import Paths
+from sequantd.home import Home
 
 INTRODUCTION = """\
 The model in this demo is scripted: a server on 127.0.0.1 replays fixed answers, so its verdicts and costs
@@ -40,7 +40,7 @@ def run_demo() -> bool:
         root = Path(scratch).resolve()
         env = _environment(root) | model.environment
         repository = _create_repository(root / "stats", env)
-        client = Client(Paths.find(env))
+        client = Client(Home.find(env))
         daemon = lifecycle.spawn(client, env, detached=False)
         try:
             return _run_task(client, repository, env)

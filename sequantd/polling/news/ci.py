@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
-from sequantd.model.refs import digest
+from sequantd.model.names import digest
 from sequantd.model.results import CiJob
 from sequantd.polling.poll import Poll
 from sequantd.workflow.reactions import ci_outcome
