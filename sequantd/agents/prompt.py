@@ -89,7 +89,7 @@ def _tag(name: str, text: str, source: str = "") -> str:
 
 def _task(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     def with_issue(text: str) -> str:
-        return ARGUMENTS.sub(lambda _: state.ref.short_name.lstrip("#"), text)
+        return ARGUMENTS.sub(lambda _: state.ref.bare_name, text)
 
     return [
         with_issue(inputs.own_task or text_of(step.phase)),

@@ -224,7 +224,7 @@ async def test_a_pull_request_that_was_reopened_before_its_clean_up_keeps_its_wo
     assert world.log.cleanups_due() == [ref(1)]
 
     world.later += timedelta(minutes=1)
-    world.github.reopen_pull(pull)
+    pull.update(state="open", sha=None)
 
     assert await world.settle() == {1: "ready_for_merge"}
     assert world.worktree.exists()
