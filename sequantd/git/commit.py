@@ -12,6 +12,7 @@ from sequantd.git.worktree import Worktree
 from sequantd.markdown.escape import strip_closing_keywords
 
 OPTIONS = ("-q", "--cleanup=whitespace", "--file=-")
+UNDONE = "A commit hook undid the whole change, so there is nothing to commit."
 RECORD_SECONDS = 10
 MAX_ATTEMPTS = 3  # a hook that stamps the time into a file changes it every time
 
@@ -49,6 +50,7 @@ async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options:
     A formatter's changes are staged and tried again, whether or not it also rejected the commit.
     """
     hooks = Hooks(worktree.git, worktree.path)
+    is_merge = worktree.operation() is not None
     tree = staged.tree
     for _ in range(MAX_ATTEMPTS):
         result = await hooks.commit(tree, message, options)
@@ -62,4 +64,8 @@ async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options:
             options = [*options, "--amend"]
     if result.rejection is not None:
         raise HookFailed(tree, result.rejection)
+    if not is_merge and not await worktree.index_differs_from(staged.head):
+        # git looks for an empty commit before it sees what a hook has staged, so it may have made one.
+        await worktree.git.run(worktree.path, "reset", "-q", "--soft", staged.head)
+        raise HookFailed(await worktree.write_tree(), UNDONE)
     return result.message

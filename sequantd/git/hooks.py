@@ -63,8 +63,9 @@ class Hooks:
     ) -> None:
         """Run pre-push as git would. Raises `HookFailed` if it fails. `skip_lfs` keeps LFS's hook from uploading."""
         line = f"{ref} {commit} {ref} {remote_tip or _null_id(commit)}\n"
-        arguments = [remote, URL_CREDENTIALS.sub("", url)]
-        done = await self._run("push", "pre-push", arguments, stdin=line.encode(), skip_lfs=skip_lfs)
+        if self.git.sandbox:
+            url = URL_CREDENTIALS.sub("", url)
+        done = await self._run("push", "pre-push", [remote, url], stdin=line.encode(), skip_lfs=skip_lfs)
         if done.returncode:
             raise HookFailed(commit, self._with_hint(output_of(done) or "pre-push failed."))
 

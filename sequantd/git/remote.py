@@ -130,7 +130,10 @@ class Remote:
     async def push(
         self, worktree: Path, commit: str, branch: str, remote_tip: str | None, *, force: bool = False
     ) -> None:
-        """Run pre-push, and push the branch, which is at `commit`. With `force`, replace exactly `remote_tip`."""
+        """Run pre-push, and push `commit` to the branch. With `force`, replace exactly `remote_tip`.
+
+        The commit is named by its id, since the hook may move the local branch to one that nothing has checked.
+        """
         ref = f"refs/heads/{branch}"
         options = ["-q", "--no-follow-tags", "--recurse-submodules=check"]
         if force:
@@ -149,9 +152,9 @@ class Remote:
         if self._git.sandbox:
             cwd = self.checkout.root  # where a helper with a relative path is the user's own, and not the agent's
         if uploads_lfs:
-            done = await self._git.run(cwd, "lfs", "push", self.name, branch, check=False)
+            done = await self._git.run(cwd, "lfs", "push", self.name, commit, check=False)
             self._check(done, "push large files to", "pr_creation", no_hook=True)
-        done = await self._git.run(cwd, "push", *options, "--", self.name, f"{ref}:{ref}", check=False)
+        done = await self._git.run(cwd, "push", *options, "--", self.name, f"{commit}:{ref}", check=False)
         if done.returncode and "(shallow update not allowed)" in output_of(done):
             raise ShallowPushError("environment", "The remote lacks history that this shallow clone lacks too.")
         self._check(done, "push to", "pr_creation")

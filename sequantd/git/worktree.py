@@ -98,6 +98,11 @@ class Worktree:
         """Return the files that are neither tracked nor ignored."""
         return await self.list_files("--others", "--exclude-standard")
 
+    async def index_differs_from(self, version: str) -> bool:
+        """Return whether what is staged differs from a commit or a tree."""
+        options = ("--cached", "--name-only", "--ignore-submodules=none", "--ita-invisible-in-index")
+        return bool(await self.git.output_bytes(self.path, "diff-index", *options, version, "--"))
+
     async def unmerged(self) -> list[str]:
         lines = await self.list_files("--unmerged")
         return sorted({os.fsdecode(line.partition(b"\t")[2]) for line in lines})

@@ -5,7 +5,9 @@
 KEEP is a space-separated list of the variables to pass on; a trailing `*` matches any ending. Two variables are read:
 
 - With SEQUANTD_SANDBOX set, the program cannot reach the abstract sockets of any other, if the kernel can see to that.
-- SEQUANTD_TRUNCATE lists the program's descriptors of which only the start and the end are passed on, to stderr.
+- SEQUANTD_BOUNDED lists the program's descriptors of which only the start and the end are passed on, to stderr.
+
+The arguments and the variables keep their names, since after an upgrade in place an older daemon starts this file.
 
 It runs without site-packages, so it imports only the standard library. It starts anew for every command, so it also
 does without pathlib, whose import alone would add a third to its cost.
@@ -48,7 +50,7 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
         return 128 + signal.SIGTERM
     if os.environ.get("SEQUANTD_SANDBOX"):
         close_abstract_sockets()
-    truncated = [int(fd) for fd in os.environ.pop("SEQUANTD_TRUNCATE", "").split()]
+    truncated = [int(fd) for fd in os.environ.pop("SEQUANTD_BOUNDED", "").split()]
     source, sink = os.pipe()
     prefixes = tuple(name[:-1] for name in keep if name.endswith("*"))
     environment = {name: value for name, value in os.environ.items() if name in keep or name.startswith(prefixes)}

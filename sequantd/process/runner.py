@@ -37,7 +37,7 @@ ORPHAN_SECONDS = 10
 
 # The launcher reads these two, and its docstring explains them.
 SANDBOX_VARIABLE = "SEQUANTD_SANDBOX"
-TRUNCATE_VARIABLE = "SEQUANTD_TRUNCATE"
+TRUNCATE_VARIABLE = "SEQUANTD_BOUNDED"
 # The script that `write_launch_script` writes reads these two.
 KEEP_VARIABLE = "SEQUANTD_KEEP"
 START_VARIABLE = "SEQUANTD_START"

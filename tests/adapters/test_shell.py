@@ -84,3 +84,10 @@ async def test_a_command_that_prints_a_gigabyte_leaves_its_start_and_its_end(tmp
     assert (result.exit_code, result.output[:5], result.output[-4:]) == (3, "first", "last")
     assert (tmp_path / "out.log").stat().st_size < 10 << 20
     assert b"bytes are left out]" in (tmp_path / "out.log").read_bytes()
+
+
+def test_the_launcher_reads_the_variable_that_an_older_daemon_sets():
+    """After an upgrade in place, the daemon that is still running starts the new launcher."""
+    command = [*LAUNCHER, str(os.getpid()), "*", "/bin/sh", "-c", "echo out$SEQUANTD_BOUNDED"]
+    done = subprocess.run(command, env={"SEQUANTD_BOUNDED": "1 2"}, capture_output=True, check=True)
+    assert (done.stdout, done.stderr) == (b"", b"out\n")

@@ -176,3 +176,14 @@ async def test_a_forced_push_replaces_only_the_commit_that_it_names(git):
         await push(git, rebased, rebased, force=True)
     theirs = await remote.fetch_if_present(NAME)
     assert await git.branch.rebaser.merge(theirs, "theirs") == theirs != rebased
+
+
+async def test_the_simulation_notices_a_push_that_is_forced_over_a_persons(tmp_path):
+    git = FakeGit(tmp_path)
+    remote = git.branch.push_remote
+    ours = git.repo.add({"ours.txt"}, issue=1)
+    await remote.push(None, ours, NAME, None)
+    git.someone_pushes()
+
+    with pytest.raises(AssertionError, match="forced over a person's push"):
+        await remote.push(None, ours, NAME, await remote.tip(NAME), force=True)

@@ -208,3 +208,34 @@ async def test_sign_off_is_on_every_commit_once(world):
 
     trailers = world.project.git("log", "--format=%(trailers:separator=|)", f"origin/main..{BRANCH}")
     assert trailers.splitlines() == ["Signed-off-by: Test <test@example.invalid>"] * 2
+
+
+async def test_a_commit_that_pre_push_makes_is_not_published(world, either_way):
+    world.project.hook("pre-push", "echo unchecked >> feature.txt; git commit -qam hook")
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert world.project.subjects(BRANCH)[:-1] == ["Add the feature"]
+    assert world.project.git("show", f"{BRANCH}:feature.txt") == "new"
+
+
+async def test_a_hook_that_undoes_the_whole_change_has_rejected_it(world, either_way):
+    world.project.hook("pre-commit", "git rm -qf --ignore-unmatch feature.txt")
+    world.agent.does(loop=ChangeReport("I cannot."))
+
+    view = await world.run()
+    assert (view.status, world.agent.phases) == ("blocked", ["spec", "exec", "loop"])
+    assert "nothing to commit" in world.agent.prompts("loop")[0]
+    assert world.project.git("rev-parse", "HEAD", cwd=world.worktree) == world.project.tip("main")
+
+
+@pytest.mark.parametrize(("sandbox", "shown"), [(False, "file://git@localhost"), (True, "file://localhost")])
+async def test_only_a_sandbox_hides_the_user_in_the_url_from_pre_push(world, sandbox, shown):
+    project = world.project
+    if not sandbox:
+        world.without_sandbox()
+    url = project.git("config", "remote.origin.url")
+    project.git("config", f"url.file://git@localhost{project.remote}.pushInsteadOf", url)
+    project.hook("pre-push", 'echo "$2" > $HOME/shared/url')
+
+    assert (await world.run()).status == "ready_for_merge"
+    assert (world.shared / "url").read_text().strip() == f"{shown}{project.remote}"

@@ -33,7 +33,7 @@ async def push(ctx: Context) -> None:
     head = ctx.state.tip.head
     await ctx.append(ev.PushRequested(head))
     try:
-        async with unchanged(ctx):  # the branch is pushed by its name, and a hook checks the files
+        async with unchanged(ctx):  # a hook checks the files, and may change them
             await push_branch(ctx)
     except HookFailed as failure:
         await ctx.append(ev.HookRejected("push", failure.sha, failure.output))
