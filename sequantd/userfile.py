@@ -1,13 +1,10 @@
 """Reads a text file that a person wrote, with errors that tell them what to do."""
 
-import re
 from pathlib import Path
 
 from sequantd.errors import UserError
 
 MAX_BYTES = 1 << 20
-# YAML between two `---` lines at the start of a file. Each line is a key, is indented, or is a list item.
-FRONT_MATTER = re.compile(r"\A---[ \t]*\n((?:[\w-]+:.*\n|[ \t]+.*\n|- .*\n)+)---[ \t]*\n")
 
 
 def read_user_file(path: Path) -> str:

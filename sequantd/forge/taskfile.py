@@ -1,15 +1,13 @@
 """Task files: Markdown files that stand for issues."""
 
-import re
 from pathlib import Path
 
 import yaml
-from markdown_it import MarkdownIt
-from mdit_py_plugins.front_matter import front_matter_plugin
 
 from sequantd.errors import StepError, UserError
 from sequantd.forge.tracker import DependencyStatus, IssueSummary, Labelling, Tracker
 from sequantd.markdown.criteria import CRITERIA_HEADING, parse_criteria
+from sequantd.markdown.front_matter import split_front_matter
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.markdown.parser import MARKDOWN, plain_spaces
 from sequantd.markdown.sanitize import without_hidden_text
@@ -18,10 +16,6 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
 from sequantd.text import one_line, printable
 from sequantd.userfile import read_user_file
-
-FRONT_MATTER_PARSER = MarkdownIt("zero").use(front_matter_plugin)
-# A key, a list item or an indented line. Anything else between two `---` is text between horizontal rules.
-FIELD_LINE = re.compile(r"[\w-]+:|- |[ \t]")
 
 
 class TaskFiles(Tracker):
@@ -69,7 +63,7 @@ def read_task(path: Path) -> Issue:
     text = plain_spaces(without_hidden_text(printable(read_user_file(path)))).lstrip("\n")
     if not text.strip():
         raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
-    fields, body = _split_front_matter(text)
+    fields, body = split_front_matter(text)
     criteria = parse_criteria(body)
     title = _front_matter_title(fields)
     if not title:
@@ -77,22 +71,6 @@ def read_task(path: Path) -> Issue:
     if not title:
         title = path.stem.replace("-", " ")
     return Issue(one_line(title, 256), body.strip(), criteria, non_goals=parse_non_goals(body))
-
-
-def _split_front_matter(text: str) -> tuple[list[str], str]:
-    """Return the lines of the front matter, if there is any, and the text after it."""
-    lines = text.split("\n")
-    # The plugin would take an indented `---`, in a value of several lines, for the end.
-    unindented = "\n".join(re.sub(r"^[ \t].*", "", line) for line in lines)
-    tokens = FRONT_MATTER_PARSER.parse(unindented)
-    if not tokens or tokens[0].type != "front_matter" or tokens[0].map is None:
-        return [], text
-    _, end = tokens[0].map
-    opening, *fields, closing = lines[:end]
-    is_delimited = opening.rstrip() == closing.rstrip() == "---" and end < len(lines)
-    if is_delimited and fields and all(FIELD_LINE.match(line) for line in fields):
-        return fields, "\n".join(lines[end:])
-    return [], text
 
 
 def _front_matter_title(fields: list[str]) -> str:

@@ -13,14 +13,15 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
+from sequantd.markdown.front_matter import split_front_matter
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
-from sequantd.settings.layers import Layers, agent_settings
+from sequantd.settings.layers import Layers, aider_settings
 from sequantd.settings.models import resolve_model
 from sequantd.settings.run_files import CustomPrompt
 from sequantd.settings.schema import PhaseSettings
-from sequantd.userfile import FRONT_MATTER, read_user_file
+from sequantd.userfile import read_user_file
 from sequantd.workflow.plan import detect_plan, order_problem, stops_early, with_flagged
 from sequantd.workflow.state import BY_HAND
 
@@ -45,7 +46,7 @@ def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Pa
     order = _phase_order(configured, f"{layers.source('run.phases')}: run.phases")
     _require_known_phases("--models", flags.models, order)
     _require_known_phases("--efforts", flags.efforts, order)
-    own_settings = agent_settings(settings, options.agent)
+    own_settings = aider_settings(settings, options.agent)
     default_model = own_settings.model if own_settings else None
 
     setups = []
@@ -199,7 +200,8 @@ def _own_prompt(given: PhaseSettings, checkout: Path) -> CustomPrompt | None:
     if given.skill:
         directory = checkout / ".claude/skills" / given.skill
         skill = _read_prompt(directory, "SKILL.md")
-        parts.append(FRONT_MATTER.sub("", skill + "\n").strip())
+        _, instructions = split_front_matter(skill + "\n")  # its closing `---` needs the end of its line
+        parts.append(instructions.strip())
         parts.append(f"The skill's other files are in {directory}.")
     appended = ""
     if given.append_prompt:

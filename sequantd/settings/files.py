@@ -5,7 +5,6 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -125,7 +124,6 @@ def _reject_unknown_escapes(path: Path, text: str) -> None:
                 )
 
 
-@lru_cache(maxsize=16)  # json5 is slow, and every request reads the settings
 def _as_json_list(text: str) -> str:
     """Return the file's values as a plain JSON list. As a list, a file can be empty or all comments."""
     return json.dumps(json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number))

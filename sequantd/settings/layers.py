@@ -123,7 +123,7 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         detect_phases=run.auto_detect_phases,
         flagged=_flagged_phases(flags),
         agent=agent,
-        agent_settings=_agent_options(run, agent),
+        agent_settings=_aider_options(run, agent),
         escalate_effort=_flag_or(flags.escalate_effort, run.effort_escalation),
         smart_tests=_flag_or(flags.smart_tests, run.smart_tests),
         ready_gate=ready_gate,
@@ -136,9 +136,12 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
     )
 
 
-def agent_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
-    """Return an agent's own settings, if it has any. They are the section of `run` that is named after it."""
-    return getattr(run, agent, None)
+def aider_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
+    """Return the section of `run` that is named after the agent, if it holds aider's settings."""
+    section = getattr(run, agent, None)
+    if isinstance(section, AiderSettings):
+        return section
+    return None
 
 
 def setting_warnings(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
@@ -202,8 +205,8 @@ def _flagged_phases(flags: Flags) -> tuple[str, ...]:
     return tuple(phases)
 
 
-def _agent_options(run: RunSettings, agent: Agent) -> Aider | None:
-    settings = agent_settings(run, agent)
+def _aider_options(run: RunSettings, agent: Agent) -> Aider | None:
+    settings = aider_settings(run, agent)
     if settings is None:
         return None
     return Aider(settings.command, settings.edit_format, settings.extra_args)

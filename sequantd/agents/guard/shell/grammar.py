@@ -38,9 +38,11 @@ SYNTAX_REWRITES = (
     (r"\\\Z", ""),  # a backslash that ends the script
     (r";;?&", ";;"),  # falling through in a `case`
     (r"(\bfor\s+\w+)\s+(?:in\s*;\s*)?do\b", r"\1; do"),  # a `for` without values
-    (r"(\bfor\s+\w+\s+in\b[^;\n]*[;\n]\s*)(\{\s[^{}]*\})", r"\1 do \2; done"),  # a `for` with its body in braces
+    # A `for` with its body in braces: `for f in a b; { ls; }` becomes `for f in a b; do { ls; }; done`.
+    (r"(\bfor\s+\w+\s+in\b[^;\n]*[;\n]\s*)(\{\s[^{}]*\})", r"\1 do \2; done"),
     (r"\b(fi|done|esac)[ \t]+(?=(?:fi|done|esac|then|do)\b|\})", r"\1; "),  # two keywords without a `;`
-    (COMMAND_START + r"((?:\w+=[^\s;&|()]*[ \t]+)+)(?=\d*[<>])", r"\1\2: "),  # assignments and no program
+    # Assignments and a redirection, with no program: `a=1 b=2 >out` becomes `a=1 b=2 : >out`.
+    (COMMAND_START + r"((?:\w+=[^\s;&|()]*[ \t]+)+)(?=\d*[<>])", r"\1\2: "),
     (r"(?<=\s)(==|=~)(?=\s|$)", r"'\1'"),  # a test's operator as an argument
 )
 
@@ -151,6 +153,7 @@ def _inline_heredocs(script: str) -> str:
     lines = script.split("\n")
 
     def inline(operator: re.Match[str]) -> str:
+        """Returns the operator's replacement, and consumes the body and its delimiter from `lines`."""
         delimiter = operator["delimiter"].strip("'\"\\")
         end = _delimiter_line(lines, delimiter, strip_tabs=bool(operator["strip_tabs"]))
         if end is None:  # the `<<` is a shift, or in quoted text
@@ -193,6 +196,8 @@ def _drop_arithmetic(script: str) -> str:
             return value
         return f": {value}"
 
+    # The pattern matches the first `(` of `((`, with any `$` or `for` before it:
+    # `echo $((1 + 2))` becomes `echo ${_unknown}`, and `for ((;;))` becomes `for _ in ${_unknown}`.
     return _replace_bracketed(script, r"(?:\$|\bfor\s*)?\((?=\()", simplify)
 
 
@@ -200,6 +205,7 @@ def _drop_parameter_operators(script: str) -> str:
     """Keeps only the substitutions of each `${…}` that is more than a name with a plain default."""
 
     def simplify(text: str) -> str:
+        # `${name}` and `${name:-a/b.txt}` stay as they are, but `${name%.txt}` becomes `${_unknown}`.
         if re.fullmatch(r"\$\{\w+(:?-[\w/.]*)?\}", text):
             return text
         return UNKNOWN_VARIABLE + _only_substitutions(text)
