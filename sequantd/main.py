@@ -126,7 +126,8 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
 
 def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
     tokens = Tokens(environ, log.secrets.add)
-    git = Git(environ, paths.ssh_agent, tokens.get)
+    hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
+    git = Git(environ, paths.ssh_agent, hosts.token)
 
     def branch(workplace: Workplace, environment: Environment) -> Branch:
         target = workplace.target
@@ -140,7 +141,7 @@ def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSet
         settings=settings,
         drivers=create_drivers(environ, paths.state, log.secrets.add),
         runner=ProcessRunner(environ),
-        hosts=Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)]),
+        hosts=hosts,
         branch=branch,
         environments=Environments(paths, environ, log.secrets.add),
         bubblewrap=Bubblewrap(environ),

@@ -118,7 +118,10 @@ class SessionLost(Exception):
 
 
 class Driver(Protocol):
-    """Runs one kind of agent. tests/contracts/test_driver.py holds what every driver must do."""
+    """Runs one kind of agent. tests/contracts/test_driver.py holds what every driver must do.
+
+    Its constructor takes `(environ, state, add_secret)`, which `registry.create_drivers` explains.
+    """
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         """Raise `UserError` unless the agent can start. This costs no tokens."""

@@ -57,6 +57,13 @@ class Forge(Protocol):
     """The branches and pull requests of one repository.
 
     A method returns None for a pull request that the forge does not show, which may exist all the same.
+
+    A request that fails raises one of these, and never an error of the HTTP library:
+
+    - `Outage` if it may work later. The step waits, and is then repeated. A `ServerError` is an outage of one
+      request only, so a poll goes on with its others.
+    - `HttpError` if it was refused, and the method names no other error for that.
+    - `StepError` of the category `auth` if the token is missing or invalid.
     """
 
     async def diagnose(self, name: str) -> Diagnosis:
@@ -74,7 +81,10 @@ class Forge(Protocol):
         """Return the repository's pull request template, or "" if it has none."""
 
     async def put_pull_request(self, draft: PullRequestDraft) -> PullRequest:
-        """Open the branch's pull request, or update our part of the one that is open. It is safe to repeat."""
+        """Open the branch's pull request, or update our part of the one that is open.
+
+        It is safe to repeat. Raises `StepError` if the pull request is refused.
+        """
 
     async def put_comment(self, number: PullNumber, kind: str, body: str) -> str:
         """Create or update our comment of this kind on a pull request, and return its URL.

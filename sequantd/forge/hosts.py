@@ -15,6 +15,9 @@ class Platform(Protocol):
     def serves(self, host: str) -> bool:
         """Return whether the host runs this platform."""
 
+    async def token(self, host: str) -> str:
+        """Return the password for git to use with the host over HTTPS. Raises `StepError` if there is none."""
+
     def tracker(self, repo: Repo) -> Tracker: ...
 
     def forge(self, repo: Repo) -> Forge: ...
@@ -36,14 +39,18 @@ class Hosts:
 
     def tracker_of(self, repo: Repo) -> Tracker:
         """Return the tracker that holds a repository's issues."""
-        return self._platform(repo).tracker(repo)
+        return self._platform(repo.host).tracker(repo)
 
     def forge(self, repo: Repo) -> Forge:
-        return self._platform(repo).forge(repo)
+        return self._platform(repo.host).forge(repo)
+
+    async def token(self, host: str) -> str:
+        """Return the host's token, from the platform that serves it."""
+        return await self._platform(host).token(host)
 
     async def aclose(self) -> None:
         for platform in self._platforms:
             await platform.aclose()
 
-    def _platform(self, repo: Repo) -> Platform:
-        return next(platform for platform in self._platforms if platform.serves(repo.host))
+    def _platform(self, host: str) -> Platform:
+        return next(platform for platform in self._platforms if platform.serves(host))

@@ -48,6 +48,9 @@ class Tracker(Protocol):
     """The issues of one repository, or the task files.
 
     A method returns None for an issue that the tracker does not show, which may exist all the same.
+
+    A request that fails raises as a `Forge`'s does: `Outage` if it may work later, `HttpError` if it was refused and
+    the method names no other error for that, and `StepError` if the token is missing or invalid.
     """
 
     has_comments: bool  # whether an issue can be commented on at all

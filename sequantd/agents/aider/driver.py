@@ -166,7 +166,7 @@ def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
     """Write the message and the list of the repository's files, which `_command` names."""
     report_format = text_of(f"text/{job.phase.report.stored_name}")
-    message = "\n\n".join([text_of("text/preface"), job.prompt, report_format, extra_prompt])
+    message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, extra_prompt])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each of these names for a file to be sent whole.
     (scratch / "FILES").write_text(clip("\n".join(job.files), FILE_LIST_CHARACTERS), errors="replace")

@@ -36,6 +36,9 @@ class GitHub:
         """Return True, since an Enterprise server can have any name. So GitHub comes last among the platforms."""
         return True
 
+    async def token(self, host: str) -> str:
+        return await self._tokens.get(host)
+
     def tracker(self, repo: Repo) -> GitHubTracker:
         return GitHubTracker(self._rest(repo.host), repo)
 
