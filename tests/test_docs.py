@@ -6,10 +6,10 @@ import pytest
 
 from sequantctl.run_flags import NO_EFFECT
 from sequantd import protocol, variables
-from sequantd.model.events import GateReason
 from sequantd.model.failures import Category
 from sequantd.model.options import Flags, Grouping
 from sequantd.model.phases import PHASES
+from sequantd.model.statuses import GateReason
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS
 from tests.reference import DOCS, PAGES, current
 

@@ -9,8 +9,8 @@ from sequantctl.connection import RECONNECT_SECONDS, Client, NoDaemon
 from sequantctl.render.console import print_stderr
 from sequantctl.render.status import print_issues_json, print_outcomes
 from sequantd import protocol as p
-from sequantd.model.events import LIVE, SUCCESSFUL
 from sequantd.model.refs import IssueRef
+from sequantd.model.statuses import LIVE, SUCCESSFUL
 
 RESTART_SECONDS = 60
 

@@ -20,6 +20,7 @@ from sequantd.model.issue import Criterion, Issue
 from sequantd.model.options import Flags
 from sequantd.model.phases import EXEC
 from sequantd.model.refs import IssueRef
+from sequantd.model.statuses import SUCCESSFUL
 from sequantd.settings.layers import resolve
 from sequantd.settings.sequant_state import STATE_FILE, SequantIssue, read_state
 from sequantd.workflow import command_rules
@@ -92,7 +93,7 @@ async def _as_run(
     return [
         enqueued,
         ev.WorkImported(phases, tracked.pr, tip, unfinished),
-        ev.RunCompleted(duration=0, success=status in ev.SUCCESSFUL, status=status, error=error),
+        ev.RunCompleted(duration=0, success=status in SUCCESSFUL, status=status, error=error),
     ]
 
 

@@ -31,6 +31,7 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
+from sequantd.model.statuses import SUCCESSFUL
 from sequantd.process.runner import Background
 from sequantd.text import one_line
 from sequantd.workflow import steps
@@ -177,7 +178,7 @@ async def _finish(ctx: Context, step: steps.Finish) -> None:
     if started:
         elapsed = (ctx.runtime.clock() - started).total_seconds()
         duration = round(max(elapsed, 0), 3)  # the clock may have been set back
-    completed = ev.RunCompleted(duration, step.status in ev.SUCCESSFUL, step.status, step.error, step.reservations)
+    completed = ev.RunCompleted(duration, step.status in SUCCESSFUL, step.status, step.error, step.reservations)
     await ctx.runtime.log.append_with_retry({ctx.state.ref: [completed]})
 
 

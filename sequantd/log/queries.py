@@ -14,6 +14,7 @@ from sequantd.log.format import open_read_only
 from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.statuses import Status
 from sequantd.projections import metrics, runs, status, watches
 from sequantd.projections.stats import Selection
 from sequantd.projections.view import view
@@ -125,7 +126,7 @@ class Queries:
         with self._translate_errors:
             return status.ref_at(self._db, str(worktree))
 
-    def statuses(self, refs: Iterable[str]) -> dict[IssueRef, ev.Status]:
+    def statuses(self, refs: Iterable[str]) -> dict[IssueRef, Status]:
         """Return the status of each of these issues that is in the log."""
         with self._translate_errors:
             return status.statuses(self._db, refs)

@@ -2,10 +2,10 @@
 
 import shlex
 
-from sequantd.model.events import Status
 from sequantd.model.phases import SPEC
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN, Wait
+from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.workflow.plan import detect_plan
 from sequantd.workflow.state import State

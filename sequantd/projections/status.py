@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from sequantd.model import codec
-from sequantd.model.events import Status, timestamp
+from sequantd.model.events import timestamp
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
+from sequantd.model.statuses import Status
 from sequantd.projections import waits
 from sequantd.projections.advice import Advice, advise
 from sequantd.projections.view import resolved_at, view

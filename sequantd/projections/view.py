@@ -2,12 +2,14 @@
 
 from datetime import UTC, datetime
 
-from sequantd.model.events import PhaseStatus, PlanSource, Status
+from msgspec.structs import asdict
+
 from sequantd.model.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.model.reports import Assessment
 from sequantd.model.results import CHANGED_FILES
+from sequantd.model.statuses import PhaseStatus, PlanSource, Status
 from sequantd.projections.advice import advise
-from sequantd.protocol import CheckView, CriterionView, IssueView, ModelView, PhaseView
+from sequantd.protocol import CheckView, CriterionView, GateView, IssueView, ModelView, PhaseView
 from sequantd.workflow.state import State
 
 
@@ -46,7 +48,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         plan_source=_plan_source(state),
         models=_models(state),
         mcp=run.mcp,
-        gate=state.gate.progress.report if state.gate.progress else None,
+        gate=_gate(state),
         imported=state.implementation.imported,
         priority=run.flags.priority or 0,
         waits_for=run.relations.dependencies if state.live else (),
@@ -135,6 +137,13 @@ def _models(state: State) -> tuple[ModelView, ...]:
         for setup in state.run.options.catalogue
         if setup.name in may_run and (setup.model or setup.effort)
     )
+
+
+def _gate(state: State) -> GateView | None:
+    progress = state.gate.progress
+    if progress is None or progress.report is None:
+        return None
+    return GateView(**asdict(progress.report))
 
 
 def _criteria(state: State) -> tuple[CriterionView, ...]:

@@ -3,11 +3,11 @@
 from datetime import date, datetime
 from typing import Literal
 
-from sequantd.model.events import Cause, Outcome, Status
 from sequantd.model.failures import Category, Failure
 from sequantd.model.options import Reaction
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import Verdict
+from sequantd.model.statuses import Cause, Outcome, Status
 from sequantd.model.value import Value
 
 StepOutcome = Literal["running", "passed", "failed", "interrupted"]

@@ -6,10 +6,10 @@ from msgspec import field
 
 from sequantd import __version__
 from sequantd.errors import Code
-from sequantd.model.events import Status
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import CiOutcome, PullRequest
+from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.protocol.history import RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, IssueView

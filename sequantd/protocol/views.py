@@ -3,13 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sequantd.model.events import GateClosed, PhaseStatus, PlanSource, Status
 from sequantd.model.failures import Failure
-from sequantd.model.options import Effort, Reaction, SandboxMode
+from sequantd.model.options import Effort, Policy, Reaction, SandboxMode
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
 from sequantd.model.reports import CriterionStatus, Finding, Verdict
 from sequantd.model.results import CiOutcome, PullRequest, UsageWindow, Wait
+from sequantd.model.statuses import GateReason, PhaseStatus, PlanSource, Status
 from sequantd.model.value import Value
 
 
@@ -46,6 +46,19 @@ class CheckView(Value):
     output_file: str | None
 
 
+class GateView(Value, tag="gate_closed"):
+    """The ready gate's report. `passes` counts its reviews, and `tokens` its input and output."""
+
+    ready: bool
+    reason: GateReason
+    policy: Policy
+    passes: int
+    tokens: int
+    verdict: Verdict | None
+    fixed: tuple[Finding, ...]
+    remaining: tuple[Finding, ...]
+
+
 class IssueView(Value):
     """The present state of an issue, as `sequantctl status --json` prints it."""
 
@@ -78,7 +91,7 @@ class IssueView(Value):
     plan_source: PlanSource | None = None
     models: tuple[ModelView, ...] = ()
     mcp: tuple[str, ...] = ()
-    gate: GateClosed | None = None  # the ready gate's report
+    gate: GateView | None = None
     imported: bool = False
     priority: int = 0
     waits_for: tuple[Dependency, ...] = ()

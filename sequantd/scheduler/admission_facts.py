@@ -10,6 +10,7 @@ from sequantd.model.options import Flags, Grouping, Options, Reaction
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
+from sequantd.model.statuses import Cause
 from sequantd.model.value import Value
 from sequantd.scheduler.groups import Batches, Graph
 from sequantd.workflow.state import State
@@ -18,7 +19,7 @@ from sequantd.workflow.state import State
 class RunRequest(Value):
     """A request to open runs, from a command or from the poller. Each field after `cause` is for one cause."""
 
-    cause: ev.Cause
+    cause: Cause
     group: Grouping = Grouping()  # enqueue
     batches: Batches = ()  # enqueue
     intake: ev.IntakeAdded | None = None  # enqueue, by the poller

@@ -3,10 +3,10 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping
 
-from sequantd.model.events import LIVE, SUCCESSFUL, Status
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency, Until
 from sequantd.model.results import Wait
+from sequantd.model.statuses import LIVE, SUCCESSFUL, Status
 
 MAX_NAMES = 5  # of dependencies, in the text of a wait
 GOALS: dict[Until, str] = {"merged": "be merged or closed", "ready": "be ready", "passed": "pass", "stopped": "finish"}

@@ -9,10 +9,11 @@ from datetime import datetime, timedelta
 
 from msgspec import field
 
-from sequantd.model.events import Event, RunResumed, RunStarted, Status, WaitEnded, WaitStarted
+from sequantd.model.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.results import Wait
+from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.scheduler.blocking import blocked_by
 from sequantd.scheduler.daemon_state import DaemonState

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Meta
 
 from sequantd.errors import UserError
-from sequantd.model.events import Outcome, PhaseStatus
 from sequantd.model.failures import Failure
 from sequantd.model.phases import LOOP
 from sequantd.model.results import PullRequest
+from sequantd.model.statuses import Outcome, PhaseStatus
 from sequantd.model.value import Value
 from sequantd.settings.files import parse
 from sequantd.text import one_line

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sequantd.model import events as ev
+from sequantd.model.statuses import SUCCESSFUL
 from sequantd.model.value import Value
 from sequantd.workflow.state import State
 
@@ -163,7 +163,7 @@ def _conditions(state: State) -> dict[Condition, bool]:
         "not_taken": not taken,
         "nothing_to_cancel": not state.live and not taken,
         "stopped": not state.live,
-        "succeeded": state.status in ev.SUCCESSFUL,
+        "succeeded": state.status in SUCCESSFUL,
         "taken": taken,
         "worked_on_here": not imported or taken or state.publication.closed is not None,
     }

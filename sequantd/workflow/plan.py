@@ -6,10 +6,11 @@ and do not write. Like the checks and qa, they run again whenever the change doe
 
 from collections.abc import Iterable
 
-from sequantd.model.events import PlanFixed, PlanSource
+from sequantd.model.events import PlanFixed
 from sequantd.model.options import Options
 from sequantd.model.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TEST, named
 from sequantd.model.reports import SpecReport
+from sequantd.model.statuses import PlanSource
 
 NO_BROWSER_TEST = "no-browser-test"
 Plan = tuple[str, ...]

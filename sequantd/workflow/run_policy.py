@@ -10,6 +10,7 @@ from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Fl
 from sequantd.model.phases import QA, SPEC, named
 from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
+from sequantd.model.statuses import Cause
 from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.plan import Plan
 from sequantd.workflow.review.findings import needs_action
@@ -23,7 +24,7 @@ def continues_plan(state: State, flags: Flags) -> bool:
     return state.status == "planned" and flags.phases != state.run.options.phases
 
 
-def flags_kept(state: State, cause: ev.Cause, given: Flags) -> Flags:
+def flags_kept(state: State, cause: Cause, given: Flags) -> Flags:
     """Return the last run's flags, with those that are given in their place."""
     kept = state.run.flags
     if cause == "ready":
@@ -32,7 +33,7 @@ def flags_kept(state: State, cause: ev.Cause, given: Flags) -> Flags:
     return replace(kept, **changes)
 
 
-def gate_phases(state: State, cause: ev.Cause, given: Flags, start: str | None) -> Plan | None:
+def gate_phases(state: State, cause: Cause, given: Flags, start: str | None) -> Plan | None:
     """Return the phases of a run that only goes through the ready gate, or None for any other run.
 
     They are the planned reviews that have not completed or have open findings, and then qa.
@@ -61,7 +62,7 @@ def _stays_at_the_gate(state: State, given: Flags, start: str | None) -> bool:
     return start is None and not given.phases
 
 
-def start_of(state: State | None, cause: ev.Cause, given: str | None) -> str | None:
+def start_of(state: State | None, cause: Cause, given: str | None) -> str | None:
     """Return the step that the run goes back to, or None if it goes on where the last one stopped."""
     if cause == "ready":
         return FROM_GATE
@@ -99,7 +100,7 @@ def relations_kept(state: State, given: Flags) -> Relations:
     return replace(relations, dependencies=dependencies, parent=parent)
 
 
-def waits_for_dependencies(state: State | None, cause: ev.Cause, start: str | None) -> bool:
+def waits_for_dependencies(state: State | None, cause: Cause, start: str | None) -> bool:
     """Return whether the run waits for the issues that its text names. Once the change is written, it is too late."""
     if state is None or cause == "enqueue" or start == FRESH:
         return True
@@ -113,7 +114,7 @@ def _is_written(state: State) -> bool:
 # The issue's text and its plan
 
 
-def accepts_edited_text(state: State, cause: ev.Cause) -> bool:
+def accepts_edited_text(state: State, cause: Cause) -> bool:
     """Return whether the run takes the issue's text as it is now, whoever has edited it.
 
     That is what a person asks for by enqueueing an issue, or by retrying one that no intake had queued.
@@ -123,7 +124,7 @@ def accepts_edited_text(state: State, cause: ev.Cause) -> bool:
     return cause == "retry" and not state.feedback.from_intake
 
 
-def wants_posted_plan(state: State | None, cause: ev.Cause, options: Options) -> bool:
+def wants_posted_plan(state: State | None, cause: Cause, options: Options) -> bool:
     """Return whether to look for a plan on the issue: not if spec will write one, nor once another is carried out."""
     if state is None or cause == "enqueue":
         return SPEC not in options.phases
@@ -157,7 +158,7 @@ def check_start(state: State, options: Options, start: str | None) -> Refusal | 
     return Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
 
 
-def may_still_open(now: State | None, cause: ev.Cause, closed_before: ev.PrClosed | None) -> bool:
+def may_still_open(now: State | None, cause: Cause, closed_before: ev.PrClosed | None) -> bool:
     """Return whether a run can be opened, given what has happened while its facts were being read.
 
     Another request may have opened a run or taken the issue, or a poll may have seen its pull request closed.

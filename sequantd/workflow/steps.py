@@ -5,10 +5,11 @@ A step's `stored_name` is what the log calls it when it fails, so it never chang
 
 from typing import ClassVar
 
-from sequantd.model.events import CommentKind, Event, Outcome
+from sequantd.model.events import CommentKind, Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Service
 from sequantd.model.reports import Finding
+from sequantd.model.statuses import Outcome
 from sequantd.model.value import Value
 
 

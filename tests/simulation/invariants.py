@@ -6,6 +6,7 @@ from contextlib import closing
 
 from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
+from sequantd.model.statuses import LIVE, SUCCESSFUL
 from sequantd.projections import TABLES
 from sequantd.scheduler.daemon_state import DAEMON, DaemonState, apply_to_daemon_state
 from tests.support.world import ref
@@ -128,8 +129,8 @@ def check_relations(records):
                 unmet[record.ref] = [dependency for dependency in unmet[record.ref] if dependency.ref != event.ref]
             case ev.RunStarted() | ev.RunResumed():
                 for dependency in unmet[record.ref]:
-                    allowed = {"merged": (), "stopped": set(status.values()) - set(ev.LIVE)}
-                    assert status[dependency.ref] in allowed.get(dependency.until, ev.SUCCESSFUL), (
+                    allowed = {"merged": (), "stopped": set(status.values()) - set(LIVE)}
+                    assert status[dependency.ref] in allowed.get(dependency.until, SUCCESSFUL), (
                         f"{record.ref} did not wait"
                     )
                 unmet[record.ref], own = [], relations[record.ref]

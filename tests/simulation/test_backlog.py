@@ -9,6 +9,7 @@ from sequantd import protocol as p
 from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
+from sequantd.model.statuses import LIVE, SUCCESSFUL
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, simulate
 from tests.simulation.test_chaos import approve, give_back, mishap
@@ -38,7 +39,7 @@ def open_pulls(sim):
 
 def merge_if_ready(sim, number):
     view = sim.view(number)
-    if view.status in ev.SUCCESSFUL and not view.follows and sim.forge.pull_of(number)["base"]["ref"] == "main":
+    if view.status in SUCCESSFUL and not view.follows and sim.forge.pull_of(number)["base"]["ref"] == "main":
         sim.forge.merge(number, then=sim.random.choice(["keep", "button", "gh"]))
 
 
@@ -95,7 +96,7 @@ async def backlog(sim):
         await give_back(sim)
         await approve(sim)
         await sim.ask(p.ResumeRequest)
-        if stopped := [number for number, status in sim.statuses().items() if status not in (*ev.LIVE, *ev.SUCCESSFUL)]:
+        if stopped := [number for number, status in sim.statuses().items() if status not in (*LIVE, *SUCCESSFUL)]:
             await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_iterations=9))
         await sim.advance(HOUR / 2)
         for number in open_pulls(sim):

@@ -10,6 +10,7 @@ from sequantd.model.phases import named
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, SpecReport
 from sequantd.model.results import CommandResult, Tip
+from sequantd.model.statuses import SUCCESSFUL
 from sequantd.workflow.fold import apply
 
 NOW = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
@@ -93,7 +94,7 @@ def published(tip=HEAD):
 
 def ended(status="ready_for_merge", category=None):
     error = Failure(category, "It stopped.") if category else None
-    return [ev.RunCompleted(1, status in ev.SUCCESSFUL, status, error)]
+    return [ev.RunCompleted(1, status in SUCCESSFUL, status, error)]
 
 
 def closed(*, merged):

@@ -8,6 +8,7 @@ import pytest
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.results import Tip
+from sequantd.model.statuses import LIVE, SUCCESSFUL, Outcome
 from sequantd.workflow.command_rules import Command, Refusal, Skip, check
 from tests.support.streams import NOW, after, enqueued
 
@@ -15,7 +16,7 @@ WORKING = (enqueued(), ev.RunStarted(), ev.WorktreeReady("/w", "main", Tip("head
 
 
 def ended(status, error=None):
-    return ev.RunCompleted(0, status in ev.SUCCESSFUL, status, error)
+    return ev.RunCompleted(0, status in SUCCESSFUL, status, error)
 
 
 def closed(*, merged):
@@ -75,7 +76,7 @@ KINDS = {type(None): "ok", Skip: "skip", Refusal: "no"}
 
 
 def test_the_table_has_every_command_and_status():
-    statuses = {*ev.LIVE, *ev.SUCCESSFUL, *get_args(get_args(ev.Outcome)[1])}
+    statuses = {*LIVE, *SUCCESSFUL, *get_args(get_args(Outcome)[1])}
     assert {state.status for state in STATES.values()} == statuses
     assert set(COMMANDS) == set(get_args(Command))
     assert ROWS.keys() == STATES.keys()

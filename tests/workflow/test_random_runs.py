@@ -13,6 +13,7 @@ from sequantd.model.options import ReadyGate
 from sequantd.model.phases import named
 from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
 from sequantd.model.results import CommandResult, Tip, Usage
+from sequantd.model.statuses import SUCCESSFUL
 from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.phase_result import conclude
@@ -120,7 +121,7 @@ def play(state, outside):
     for _ in range(500):
         step = next_step(state)
         if isinstance(step, steps.Finish):
-            return after(ev.RunCompleted(0, step.status in ev.SUCCESSFUL, step.status, step.error), state=state)
+            return after(ev.RunCompleted(0, step.status in SUCCESSFUL, step.status, step.error), state=state)
         cancel = [ev.CancelRequested()] if outside.random.random() < 0.02 else []
         state = after(*outside.answer(state, step), *cancel, state=state)
     raise AssertionError("the run does not end")

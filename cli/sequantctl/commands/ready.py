@@ -8,8 +8,8 @@ from sequantctl.render.status import print_outcomes
 from sequantctl.run_flags import takes_run_flags
 from sequantctl.submission import events_to_show, follow, send
 from sequantd import protocol as p
-from sequantd.model.events import SUCCESSFUL
 from sequantd.model.options import Flags
+from sequantd.model.statuses import SUCCESSFUL
 
 
 @takes_run_flags

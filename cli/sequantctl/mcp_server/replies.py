@@ -9,7 +9,7 @@ from sequantctl.render.issue_status import next_action
 from sequantctl.render.timeline import elapsed_seconds
 from sequantd import protocol as p
 from sequantd.model import codec
-from sequantd.model.events import LIVE, SUCCESSFUL
+from sequantd.model.statuses import LIVE, SUCCESSFUL
 from sequantd.text import clip, one_line
 
 MAX_BYTES = 64 << 10

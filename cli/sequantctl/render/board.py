@@ -17,7 +17,7 @@ from sequantctl.render.issue_status import (
     status_text,
 )
 from sequantctl.render.layout import GAP, cells, columns, hanging, pad, truncate, wrap, wrap_advice
-from sequantd.model.events import Status
+from sequantd.model.statuses import Status
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
 

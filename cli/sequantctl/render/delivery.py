@@ -2,7 +2,7 @@
 
 from sequantctl.render.issue_status import status_text
 from sequantd.agents.capabilities import CAPABILITIES
-from sequantd.model.events import LIVE
+from sequantd.model.statuses import LIVE
 from sequantd.protocol import PromptedReply
 
 

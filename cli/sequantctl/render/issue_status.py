@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sequantctl.render.console import format_time
-from sequantd.model.events import Status
+from sequantd.model.statuses import Status
 from sequantd.protocol import IssueView, PhaseView
 
 PHASE_SIGNS = {"pending": "·", "in_progress": "●", "completed": "✓", "failed": "✗", "skipped": "-"}

@@ -3,6 +3,7 @@
 from sequantctl.render.console import counted, format_duration, format_time, short_path
 from sequantctl.render.issue_status import status_text
 from sequantd.model import events as ev
+from sequantd.model.statuses import Cause
 
 CAUSES = {"enqueue": "queued", "retry": "retried", "import": "imported", "ready": "queued for the ready gate"}
 
@@ -17,7 +18,7 @@ def sentence(event: ev.Event) -> str:
     return ""
 
 
-def cause_text(cause: ev.Cause, reactions: tuple[str, ...]) -> str:
+def cause_text(cause: Cause, reactions: tuple[str, ...]) -> str:
     """Return why a run was opened, as in `retried` or `queued for ci`."""
     if reactions:
         return f"queued for {', '.join(reactions)}"

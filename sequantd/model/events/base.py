@@ -1,26 +1,13 @@
 """What all events share."""
 
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
 from sequantd.model.value import Value
 
-Success = Literal["ready_for_merge", "awaiting_verification", "waiting_for_human_merge", "planned", "merged"]
-Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
-Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction", "prompt"]
 PromptKind = Literal["directive", "query", "change"]
 Interruption = Literal["stopped", "limit", "budget", "session_lost", "mcp"]
 CommentKind = Literal["plan", "verdict", "gate", "stopped", "reply", "merge-check"]
-PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
-PlanSource = Literal["flag", "default", "labels", "spec", "posted"]
-GateReason = Literal[
-    "READY_FOR_MERGE", "AC_MET", "NO_VERDICT", "NO_IMPLEMENTATION", "UNCOMMITTED_ONLY", "MAX_ITERATIONS",
-    "TOKEN_BUDGET", "LOOP_FAILED", "LOOP_NO_DIFF", "NEEDS_HUMAN", "STOPPED",
-]  # fmt: skip
-
-LIVE: tuple[Status, ...] = ("not_started", "in_progress", "waiting")
-SUCCESSFUL: tuple[Status, ...] = get_args(Success)
 
 
 class Event(Value):

@@ -5,12 +5,13 @@ from typing import Literal
 from msgspec import field
 
 from sequantd.model.artifacts import Artifact
-from sequantd.model.events.base import CommentKind, Event, GateReason
+from sequantd.model.events.base import CommentKind, Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Policy
 from sequantd.model.refs import PullNumber
 from sequantd.model.reports import Finding, Verdict
 from sequantd.model.results import CheckEdit, CommandResult, Tip
+from sequantd.model.statuses import GateReason
 from sequantd.model.value import Identifier
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from sequantd.model.events.base import Cause, Event, Outcome, PhaseStatus, PlanSource, PromptKind, Status
+from sequantd.model.events.base import Event, PromptKind
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
@@ -13,6 +13,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.reports import Finding, SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
+from sequantd.model.statuses import Cause, Outcome, PhaseStatus, PlanSource, Status
 from sequantd.model.value import Identifier
 
 

@@ -5,13 +5,14 @@ from sequantd.model.failures import Failure
 from sequantd.model.options import ReadyGate
 from sequantd.model.phases import LOOP, QA
 from sequantd.model.reports import Finding
+from sequantd.model.statuses import GateReason
 from sequantd.workflow.state import GateProgress, State
 
 ACCEPTED_VERDICTS = {
     "ac": ("READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS"),
     "a-plus": ("READY_FOR_MERGE",),
 }
-REASON_BY_CATEGORY: dict[str, ev.GateReason] = {
+REASON_BY_CATEGORY: dict[str, GateReason] = {
     "no_changes": "NO_IMPLEMENTATION",
     "max_iterations": "MAX_ITERATIONS",
     "no_progress": "LOOP_NO_DIFF",
@@ -58,7 +59,7 @@ def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.Gate
         verdict = review.verdict
         remaining = review.findings + suggestions_to_fix(state, review)
 
-    reason: ev.GateReason = "AC_MET"
+    reason: GateReason = "AC_MET"
     if failure:
         reason = _reason_for(failure, state, gate)
     elif verdict == "READY_FOR_MERGE":
@@ -75,7 +76,7 @@ def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.Gate
     )
 
 
-def _reason_for(failure: Failure, state: State, gate: GateProgress) -> ev.GateReason:
+def _reason_for(failure: Failure, state: State, gate: GateProgress) -> GateReason:
     if gate.empty_reason:
         return gate.empty_reason
     if failure == out_of_tokens(state):

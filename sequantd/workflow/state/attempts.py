@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sequantd.model import events as ev
 from sequantd.model.phases import LOOP, QA, SPEC
 from sequantd.model.results import Usage
+from sequantd.model.statuses import PhaseStatus
 from sequantd.model.value import Value
 from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state.run import CarryOver
@@ -50,7 +51,7 @@ class Attempts(Value):
     unfinished: Attempt | None = None  # the latest, unless its phase has completed
 
     session: str | None = None  # of the latest agent that planned or wrote
-    statuses: tuple[tuple[str, ev.PhaseStatus], ...] = ()  # by phase, for display
+    statuses: tuple[tuple[str, PhaseStatus], ...] = ()  # by phase, for display
     cost_usd: float = 0.0
     unknown_costs: int = 0  # attempts that reported none
     limit_hits: int = 0  # usage limits in a row
@@ -181,6 +182,6 @@ class Attempts(Value):
                 after = after._with_status(phase, "pending")
         return after
 
-    def _with_status(self, phase: str, status: ev.PhaseStatus) -> Self:
+    def _with_status(self, phase: str, status: PhaseStatus) -> Self:
         statuses = dict(self.statuses) | {phase: status}
         return replace(self, statuses=tuple(statuses.items()))

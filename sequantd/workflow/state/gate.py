@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sequantd.model import events as ev
 from sequantd.model.options import FROM_GATE
 from sequantd.model.reports import Finding
+from sequantd.model.statuses import GateReason
 from sequantd.model.value import Value
 from sequantd.workflow.review.findings import findings_to_fix
 from sequantd.workflow.state.run import CarryOver
@@ -21,7 +22,7 @@ class GateProgress(Value):
     open_findings: tuple[Finding, ...] = ()  # given to loop, and not yet seen to be fixed
     fixed: tuple[Finding, ...] = ()
     standalone: bool = False  # `sequantctl ready` opened it, and not a run that had passed its phases
-    empty_reason: ev.GateReason | None = None  # the branch had no commits to review
+    empty_reason: GateReason | None = None  # the branch had no commits to review
     report: ev.GateClosed | None = None
 
     def apply(self, event: ev.Event) -> Self:

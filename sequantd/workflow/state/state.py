@@ -8,6 +8,7 @@ from sequantd.model.phases import EXEC, QA
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
 from sequantd.model.results import TAKEN, CheckEdit, CommandResult, Tip, Wait
+from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.workflow.state.attempts import Attempts
 from sequantd.workflow.state.base import Base
@@ -45,7 +46,7 @@ class State(Value):
     # Where the issue stands
 
     @property
-    def status(self) -> ev.Status:
+    def status(self) -> Status:
         result = self.scheduling.result
         closed = self.publication.closed
         if self.wait:
