@@ -62,11 +62,12 @@ def test_the_launcher_needs_no_privilege():
     python = shutil.which("python3", path=os.defpath) or pytest.skip("no Python that another user may run")
     with tempfile.TemporaryDirectory() as name:
         os.chown(name, NOBODY, NOBODY)
+        shutil.copytree(Path(LAUNCHER[-1]).parent, f"{name}/sequantd/process")
         command = [
             python,
             "-I",
             "-S",
-            shutil.copy(LAUNCHER[-1], name),
+            f"{name}/sequantd/process/launcher.py",
             str(os.getpid()),
             "*",
             "sh",
