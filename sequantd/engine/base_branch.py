@@ -1,20 +1,24 @@
 """Finds the commit that an issue's branch belongs on: its base branch's, or in a chain its parent's."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from sequantd.engine.context import Context
 from sequantd.errors import AwaitingPoll, StepError
+from sequantd.git.branch import Fetched
 from sequantd.model.relations import StackParent
 from sequantd.workflow import branch_policy
 
 
-async def fetch_base(ctx: Context) -> tuple[str, str]:
-    """Return the name of this run's base branch, and the commit that the branch belongs on today."""
-    return await _fetch(ctx, branch_policy.base_branch_name(ctx.state))
+async def fetch_base(ctx: Context, name: str | None, pushed: Sequence[str] = ()) -> Fetched:
+    """Fetch the base branch `name`, and with it the branches `pushed` of the push remote.
 
-
-async def fetch_latest_base(ctx: Context) -> str:
-    """Return the commit that the branch belongs on today, by the base branch that it was prepared with."""
-    _, commit = await _fetch(ctx, ctx.state.base.branch)
-    return commit
+    The `base` that it returns is the commit that the issue's branch belongs on today.
+    """
+    fetched = await ctx.branch.fetch(name, pushed)
+    if ctx.state.base.parent:
+        return replace(fetched, base=await _fetch_parent(ctx, ctx.state.base.parent))
+    return fetched
 
 
 async def fork_point(ctx: Context, head: str, base: str, base_branch: str, *, shared: bool) -> str:
@@ -59,13 +63,6 @@ async def base_under(ctx: Context, head: str) -> str:
     if merge_base and await branch.history.contains(merge_base, base):
         return merge_base
     return base
-
-
-async def _fetch(ctx: Context, name: str | None) -> tuple[str, str]:
-    name, commit = await ctx.branch.fetch_base(name)
-    if ctx.state.base.parent:
-        commit = await _fetch_parent(ctx, ctx.state.base.parent)
-    return name, commit
 
 
 async def _fetch_parent(ctx: Context, parent: StackParent) -> str:

@@ -2,9 +2,10 @@
 
 from typing import assert_never
 
+from sequantd.engine.base_branch import fetch_base
 from sequantd.engine.context import Context
 from sequantd.errors import StepError
-from sequantd.git.branch import Branch
+from sequantd.git.branch import Branch, Fetched
 from sequantd.git.remote import ShallowPushError
 from sequantd.workflow import branch_policy
 from sequantd.workflow.state import State
@@ -13,6 +14,17 @@ from sequantd.workflow.state import State
 async def fetch_remote_tip(ctx: Context) -> str | None:
     """Fetch the branch and return its commit. Return None if the remote lacks it, or it does not matter."""
     return await _fetch_remote_tip(ctx.state, ctx.branch)
+
+
+async def fetch_base_and_remote_tip(ctx: Context, base_branch: str | None) -> tuple[Fetched, str | None]:
+    """Fetch the base and the branch together. Return what `fetch_base` and `fetch_remote_tip` would."""
+    branch = ctx.branch
+    if not branch_policy.reads_remote_branch(ctx.state):
+        return await fetch_base(ctx, base_branch), None
+    fetched = await fetch_base(ctx, base_branch, [branch.name])
+    remote_tip = fetched.pushed.get(branch.name)
+    await _forget_if_deleted(ctx.state, branch, remote_tip)
+    return fetched, remote_tip
 
 
 async def head_to_merge(ctx: Context) -> str | None:
@@ -85,6 +97,10 @@ async def _fetch_remote_tip(state: State, branch: Branch) -> str | None:
     if not branch_policy.reads_remote_branch(state):
         return None
     remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+    await _forget_if_deleted(state, branch, remote_tip)
+    return remote_tip
+
+
+async def _forget_if_deleted(state: State, branch: Branch, remote_tip: str | None) -> None:
     if remote_tip is None and branch_policy.was_on_remote(state):
         await branch.push_remote.forget(branch.name)
-    return remote_tip

@@ -3,8 +3,9 @@
 Nothing here knows the workflow. The engine's steps choose what to do, by the rules in `workflow/branch_policy.py`.
 """
 
-from collections.abc import AsyncIterator, Collection, Container
+from collections.abc import AsyncIterator, Collection, Container, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from sequantd.errors import StepError
@@ -20,7 +21,7 @@ from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
 from sequantd.git.pre_push import Unpushed, Version
 from sequantd.git.rebase import Rebaser
-from sequantd.git.remote import Remote
+from sequantd.git.remote import Remote, Tips
 from sequantd.git.secret_scan import SecretScan
 from sequantd.git.signing import Signer
 from sequantd.git.staging import Staged
@@ -32,6 +33,15 @@ from sequantd.model.options import Options
 from sequantd.model.results import Tip
 from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.process.environment import Environment
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """The branches that were fetched together."""
+
+    base_branch: str
+    base: str  # its commit
+    pushed: dict[str, str]  # the commit of each branch that was asked for on the push remote, and is there
 
 
 class Branch:
@@ -83,23 +93,49 @@ class Branch:
         """Return the commit of a local branch, or None if there is no such branch."""
         return await self._checkout.branch_tip(name)
 
-    async def fetch_base(self, name: str | None) -> tuple[str, str]:
-        """Fetch a base branch, or for None the remote's default branch. Return its name and its commit.
+    async def fetch(self, base_branch: str | None, pushed: Sequence[str] = ()) -> Fetched:
+        """Fetch a base branch, or for None the default one, and those of `pushed` that the push remote has.
 
-        Without a pull request, a branch that is only local will do.
+        Each remote is asked once where its branches are.
         """
         await self.remove_half_made()
+        names = list(pushed)
+        if base_branch:
+            names.append(base_branch)
+        tips = Tips(default=None, branches={})
         if self._target.remote:
-            found = await self.base_remote.fetch_named_or_default(name)
-            if found:
-                return found
+            tips = await self.base_remote.tips(*names)
+        base_branch, base = await self._fetch_listed_base(base_branch, tips)
+
+        same_remote = self._target.push_remote == self._target.remote and not self._target.has_push_url
+        if pushed and not same_remote:
+            tips = await self.push_remote.tips(*pushed)
+        found = {}
+        for name in pushed:
+            commit = await self.push_remote.fetch_listed(name, tips)
+            if commit:
+                found[name] = commit
+        return Fetched(base_branch, base, found)
+
+    async def fetch_base(self, name: str | None) -> tuple[str, str]:
+        """Fetch only a base branch. Return its name and its commit."""
+        fetched = await self.fetch(name)
+        return fetched.base_branch, fetched.base
+
+    async def _fetch_listed_base(self, name: str | None, tips: Tips) -> tuple[str, str]:
+        """Return the base's name and commit. Without a pull request, a branch that is only local will do."""
+        if not name and tips.default in tips.branches:
+            name = tips.default
         if not name:
             raise StepError("environment", "The remote has no default branch.", "Choose a branch with --base")
-        if not self._options.pr:
+        commit = None
+        if name in tips.branches:
+            commit = await self.base_remote.fetch_listed(name, tips)
+        elif not self._options.pr:
             commit = await self.local_tip(name)
-            if commit:
-                return name, commit
-        raise StepError("environment", f"The base branch {name} does not exist.", "Choose a branch with --base")
+        if not commit:
+            raise StepError("environment", f"The base branch {name} does not exist.", "Choose a branch with --base")
+        return name, commit
 
     # Making worktrees
 
@@ -152,7 +188,7 @@ class Branch:
         if edited:
             cause = f"Files in the submodule {edited[0]} were changed, which this repository's branch cannot hold."
             raise StepError("environment", cause, f"Publish or undo that in {self.worktree.path}")
-        if self.worktree.operation() or staged.tree != await self.history.tree(staged.head):
+        if self.worktree.operation() or await self.worktree.index_differs_from(staged.head):
             sign_off = self._options.conventions.sign_off
             async with self.unsaved.recording_output():
                 await commit_with_hooks(self.worktree, staged, message, sign_off=sign_off, issue=self._issue)
@@ -179,12 +215,13 @@ class Branch:
 
     # The commits that are about to be pushed, whoever made them
 
-    async def unpushed_artifacts(self, tip: Tip) -> list[Artifact]:
-        return await self._unpushed(tip).artifacts()
+    async def unpushed_artifacts(self, tip: Tip, commits: list[str]) -> list[Artifact]:
+        return await self._unpushed(tip).artifacts(commits)
 
-    async def unpushed_secrets(self, tip: Tip, tokens: Collection[str], secrets: Collection[str]) -> list[str]:
+    async def unpushed_secrets(
+        self, tip: Tip, commits: list[str], tokens: Collection[str], secrets: Collection[str]
+    ) -> list[str]:
         """Return a line for each secret in them. `SecretScan` explains `tokens` and `secrets`."""
-        commits = await self.signer.unpublished(tip.head, tip.base)
         scan = self._secret_scan(tip, tokens, secrets)
         return [finding async for finding in scan.in_commits(commits)]
 

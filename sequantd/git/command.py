@@ -27,13 +27,15 @@ from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
 # How a git command is launched depends on which of these sets hold its subcommand.
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
 # The others here fetch what a partial clone or LFS lacks.
-NEEDS_CREDENTIALS = NETWORK | {"cat-file", "diff", "merge", "merge-tree", "rebase", "restore", "worktree"}
+NEEDS_CREDENTIALS = NETWORK | {"cat-file", "diff", "diff-tree", "merge", "merge-tree", "rebase", "restore", "worktree"}
 # These run hooks, or depend on who commits.
 NEEDS_WRAPPER = {"commit", "commit-tree", "merge", "push", "rebase", "var"}
 READ_ONLY = {
+    "cat-file",
     "check-attr",
     "config",
     "diff-index",
+    "diff-tree",
     "for-each-ref",
     "hash-object",
     "hook",
@@ -232,6 +234,14 @@ class Git:
             return {"SEQUANTD_TOKEN": await self._token(self.target.https.host)}
         return self._gh_variables
 
+    def _only_reads(self, subcommand: str) -> bool:
+        """Return whether a subcommand changes nothing. In a partial clone, one that reads files may start a fetch."""
+        if subcommand not in READ_ONLY:
+            return False
+        if subcommand not in NEEDS_CREDENTIALS:
+            return True
+        return self.target is not None and not any(Path(self.target.git_dir).glob("objects/pack/*.promisor"))
+
     async def _launch(
         self,
         cwd: Path,
@@ -246,7 +256,7 @@ class Git:
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
                 done = await runner.capture(
-                    command, cwd, environment, stdin=stdin, truncate=truncate, read_only=subcommand in READ_ONLY
+                    command, cwd, environment, stdin=stdin, truncate=truncate, read_only=self._only_reads(subcommand)
                 )
             except OSError as error:
                 message = f"git could not be started: {error.strerror}."

@@ -51,7 +51,7 @@ async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options:
     """
     hooks = Hooks(worktree.git, worktree.path)
     is_merge = worktree.operation() is not None
-    tree = staged.tree
+    tree = await worktree.write_tree()
     for _ in range(MAX_ATTEMPTS):
         result = await hooks.commit(tree, message, options)
         tried = tree

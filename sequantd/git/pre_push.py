@@ -34,10 +34,10 @@ class Unpushed:
     head: str
     base: str
 
-    async def artifacts(self) -> list[Artifact]:
+    async def artifacts(self, commits: list[str]) -> list[Artifact]:
         """Return the artifacts that any of the commits adds."""
         found: dict[Artifact, None] = {}
-        for commit in await self.signer.unpublished(self.head, self.base):
+        for commit in commits:
             _, change = await self._change(commit)
             found |= dict.fromkeys(await trio.to_thread.run_sync(find_artifacts, change, self.limits))
         return list(found)

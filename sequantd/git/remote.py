@@ -80,23 +80,14 @@ class Remote:
 
     async def fetch_if_present(self, branch: str) -> str | None:
         """Fetch a branch and return its commit, or return None if the remote has no such branch."""
-        if await self.tip(branch) is None:
-            return None
-        return await self.fetch(branch)
+        return await self.fetch_listed(branch, await self.tips(branch))
 
-    async def fetch_named_or_default(self, branch: str | None) -> tuple[str, str] | None:
-        """Fetch a branch, or for None the default one, if it has moved. Return its name and commit, if it exists."""
-        if branch:
-            tips = await self.tips(branch)
-        else:
-            tips = await self.tips()
-            branch = tips.default
-        if branch is None or branch not in tips.branches:
-            return None
-        commit = tips.branches[branch]
-        if await self.last_fetched(branch) != commit:
-            commit = await self.fetch(branch)
-        return branch, commit
+    async def fetch_listed(self, branch: str, tips: Tips) -> str | None:
+        """Fetch a branch if `tips` shows that it has moved. Return its commit, or None if `tips` lacks it."""
+        commit = tips.branches.get(branch)
+        if commit and await self.last_fetched(branch) != commit:
+            return await self.fetch(branch)
+        return commit
 
     async def fetch_pull(self, ref: str) -> None:
         """Fetch the commits under the forge's ref for a pull request, which outlasts its branch. No ref is written."""

@@ -24,7 +24,6 @@ class Staged:
     """What is ready to be committed on top of `head`."""
 
     head: str
-    tree: str  # empty while there are conflicts
     artifacts: tuple[Artifact, ...] = ()  # what stands in the way of a commit. Its files stay in the worktree
 
 
@@ -88,9 +87,7 @@ async def stage(
     artifacts += [Artifact("name", os.fsdecode(path)) for path in sorted(refused)]
     artifacts += [Artifact("conflict", os.fsdecode(path)) for path in sorted(conflicts)]
     artifacts += found
-    if conflicts:
-        return Staged(head, "", tuple(artifacts))
-    return Staged(head, await worktree.write_tree(), tuple(artifacts))
+    return Staged(head, tuple(artifacts))
 
 
 async def _reveal_hidden_edits(worktree: Worktree, flagged: set[bytes]) -> None:
@@ -120,13 +117,12 @@ async def _earlier_versions(
     worktree: Worktree, *, head: str, since: str, base: str, rejected_tree: str | None
 ) -> list[str]:
     """Return the agent's own commits and the tree that a hook rejected: what it may have withdrawn a file from."""
-    git = worktree.git
     versions = []
     if head != since:
-        listing = await git.output(worktree.path, "rev-list", head, "--not", since, base, "--")
+        listing = await worktree.git.output(worktree.path, "rev-list", head, "--not", since, base, "--")
         versions = listing.split()
     # After `git reset`, everything is unstaged, and nothing was singled out.
-    if rejected_tree and await git.output_bytes(worktree.path, "diff-index", "--cached", "--name-only", "HEAD", "--"):
+    if rejected_tree and await worktree.index_differs_from("HEAD"):
         versions.append(rejected_tree)
     return versions
 

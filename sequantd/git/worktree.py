@@ -146,7 +146,7 @@ class Worktree:
     async def diff(self, base: str, head: str, changed: list[str]) -> str:
         """Return a list of all changed files, then the patch without those that a tool generates."""
         excluded = [f":(exclude,glob)**/{pattern}" for pattern in GENERATED]
-        command = ["diff", "-M", "--stat=160", "-p", *PLAIN_DIFF, base, head, "--", *excluded]
+        command = ["diff-tree", "-r", "-M", "--stat=160", "-p", *PLAIN_DIFF, base, head, "--", *excluded]
         patch = await self.git.output_bytes(self.path, *command)
         generated = [path for path in changed if any(map(PurePosixPath(path).match, GENERATED))]
         not_shown = "".join(f" {path!r} | not shown\n" for path in generated)

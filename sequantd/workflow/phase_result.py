@@ -32,18 +32,20 @@ class Resolution(Value):
 class StagedWork(Value, kw_only=True):
     """What any other writing phase left in the worktree."""
 
-    tree: str  # of the staged files
+    differs: bool  # the staged files are not those of the version that `must_differ_from` names
     head: str
     has_artifacts: bool  # files that are too large or too many to stage
-    starting_tree: str  # of the commit that `must_differ_from` names
 
 
 def must_differ_from(state: State, phase: str) -> str:
-    """Return the commit that a phase's work is compared with.
+    """Return the commit or the tree that a phase's work is compared with.
 
     exec may find its work done by an earlier run, but not by testgen. loop has to add something of its own.
     """
     implementation = state.implementation
+    hook_failure = implementation.hook_failure
+    if hook_failure and hook_failure.action == "commit":
+        return hook_failure.sha  # the refused change is still staged, and does not count again
     if phase == EXEC and not implementation.only_preparation:
         return state.tip.base
     if phase != EXEC and implementation.pending:
@@ -58,11 +60,9 @@ def changed_anything(state: State, work: Resolution | StagedWork) -> bool:
     if work.has_artifacts or state.implementation.artifacts:
         return True  # the commit step reports any that remain, and finds out whether there is anything else
     hook_failure = state.implementation.hook_failure
-    if hook_failure and hook_failure.action == "commit":
-        return work.tree != hook_failure.sha  # the refused change is still staged, and does not count again
-    if hook_failure and work.head != hook_failure.sha:
+    if hook_failure and hook_failure.action == "push" and work.head != hook_failure.sha:
         return True  # it reworded a commit for the pre-push hook
-    return work.tree != work.starting_tree
+    return work.differs
 
 
 def conclude(

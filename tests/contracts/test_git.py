@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import pytest
+import trio
 
 from sequantd.errors import HookFailed, StepError
 from sequantd.git.branch import Branch
@@ -11,6 +12,7 @@ from sequantd.git.rebase import Conflict
 from sequantd.model import events as ev
 from sequantd.model.issue import Target
 from sequantd.process.environment import Environment
+from sequantd.process.runner import LAUNCHER
 from tests.simulation import fake_git
 from tests.simulation.sim import Sim
 from tests.support.repos import write_files
@@ -69,9 +71,9 @@ def git(request, tmp_path):
 
 
 async def latest_base(git):
-    name, commit = await git.branch.fetch_base(None)
-    assert name == "main"
-    return commit
+    fetched = await git.branch.fetch(None)
+    assert fetched.base_branch == "main"
+    return fetched.base
 
 
 async def commit(git, base, name="app.txt"):
@@ -187,3 +189,42 @@ async def test_the_simulation_notices_a_push_that_is_forced_over_a_persons(tmp_p
 
     with pytest.raises(AssertionError, match="forced over a person's push"):
         await remote.push(None, ours, NAME, await remote.tip(NAME), force=True)
+
+
+async def test_one_fetch_brings_the_base_and_the_pushed_branches_that_exist(git):
+    base, head = await one_commit(git)
+    await push(git, head, None)
+    git.someone_pushes()
+
+    fetched = await git.branch.fetch("main", [NAME, "feature/2-b"])
+    assert (fetched.base, list(fetched.pushed)) == (base, [NAME])
+    assert fetched.pushed[NAME] != head
+    assert await git.branch.history.contains(fetched.pushed[NAME], head)
+
+
+async def test_the_index_differs_from_a_commit_once_a_change_is_staged(git):
+    base, head = await one_commit(git)
+    worktree = git.branch.worktree
+    assert (await worktree.index_differs_from(base), await worktree.index_differs_from(head)) == (True, False)
+    git.write("more.txt")
+    await git.branch.stage(head=head, since=head, base=base, rejected_tree=None)
+    assert await worktree.index_differs_from(head)
+
+
+@pytest.mark.parametrize(("clone_options", "launched"), [((), False), (("--filter=blob:none",), True)])
+async def test_reading_a_file_needs_the_launcher_only_where_it_may_fetch(project, monkeypatch, clone_options, launched):
+    clone = project.root / "another-clone"
+    project.git("config", "uploadpack.allowFilter", "true", cwd=project.remote)
+    project.git("clone", "-q", "--no-checkout", *clone_options, f"file://{project.remote}", str(clone))
+    target = Target(str(clone), str(clone / ".git"), NAME, "origin", "origin")
+    git = Git(project.environ, project.root / "ssh-agent", token=None).within(target, Environment())
+    programs = []
+    run_process = trio.run_process
+
+    async def recording(command, **options):
+        programs.append(command[0])
+        return await run_process(command, **options)
+
+    monkeypatch.setattr(trio, "run_process", recording)
+    assert await git.output(clone, "cat-file", "blob", "HEAD:app.txt")
+    assert programs == [LAUNCHER[0] if launched else "git"]

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import trio
 
 from sequantd.errors import HookFailed, Outage, StepError
+from sequantd.git.branch import Fetched
 from sequantd.git.rebase import Conflict
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
@@ -167,6 +168,12 @@ class Worktree(Part):
     async def uncommitted(self):
         return self.state.dirty
 
+    async def index_differs_from(self, version):
+        files = self.repo.files(self.number)
+        if version in self.repo.commits:
+            return files != self.repo.content(version, self.number)
+        return str(sorted(files)) != version  # the tree that a hook rejected
+
     async def return_to_branch(self, status):
         return status.head
 
@@ -296,6 +303,7 @@ class Signer:
         return head
 
     probe = require_signed = returns(None)
+    unpublished = returns([])
 
 
 class Branch(Part):
@@ -316,9 +324,16 @@ class Branch(Part):
         number = number_of(name)
         return self.repo.worktrees[number].head if number in self.repo.worktrees else self.repo.branches.get(number)
 
-    async def fetch_base(self, name):
+    async def fetch(self, base_branch, pushed=()):
         await trio.sleep(1)
-        return name or "main", await self.base_remote.fetch_if_present(name or "main")
+        name = base_branch or "main"
+        base = await self.base_remote.fetch_if_present(name)
+        tips = {each: await self.push_remote.fetch_if_present(each) for each in pushed}
+        return Fetched(name, base, {each: tip for each, tip in tips.items() if tip})
+
+    async def fetch_base(self, name):
+        fetched = await self.fetch(name)
+        return fetched.base_branch, fetched.base
 
     async def ensure_worktree(self, start):
         async with self.effect(ev.WorktreeRequested):
@@ -335,8 +350,8 @@ class Branch(Part):
     async def stage(self, *, head, since, base, rejected_tree):
         files = self.repo.files(self.number)
         if self.state.dirty and len(files) <= self.sim.artifacts.get(self.number, 0):
-            return Staged(head, files, (Artifact("large", "dump.bin"),))
-        return Staged(head, files)
+            return Staged(head, (Artifact("large", "dump.bin"),))
+        return Staged(head)
 
     async def commit(self, staged, message):
         async with self.effect(ev.CommitRequested, seconds=1):

@@ -37,26 +37,26 @@ COMMENTED = [
 ]
 
 
-def staged(tree, head="head", has_artifacts=False):
-    return StagedWork(tree=tree, head=head, has_artifacts=has_artifacts, starting_tree="old tree")
+def staged(differs, head="head", has_artifacts=False):
+    return StagedWork(differs=differs, head=head, has_artifacts=has_artifacts)
 
 
 @pytest.mark.parametrize(
     ("events", "work", "changed"),
     [
-        (opening(), staged("new tree"), True),
-        (opening(), staged("old tree"), False),
-        (opening(), staged("old tree", head="an empty commit"), False),
+        (opening(), staged(differs=True), True),
+        (opening(), staged(differs=False), False),
+        (opening(), staged(differs=False, head="an empty commit"), False),
         (CONFLICT, Resolution(complete=True), True),
         (CONFLICT, Resolution(complete=False), False),
-        (opening(), staged("old tree", has_artifacts=True), True),
-        (ARTIFACTS_FOUND, staged("old tree"), True),
-        (COMMIT_REFUSED, staged("refused tree"), False),
-        (COMMIT_REFUSED, staged("new tree"), True),
-        (COMMIT_REFUSED, staged("old tree"), True),
-        (PUSH_REFUSED, staged("old tree"), False),
-        (PUSH_REFUSED, staged("old tree", head="reworded"), True),
-        (PUSH_REFUSED, staged("new tree"), True),
+        (opening(), staged(differs=False, has_artifacts=True), True),
+        (ARTIFACTS_FOUND, staged(differs=False), True),
+        (COMMIT_REFUSED, staged(differs=False), False),
+        (COMMIT_REFUSED, staged(differs=True), True),
+        (COMMIT_REFUSED, staged(differs=False, head="an empty commit"), False),
+        (PUSH_REFUSED, staged(differs=False), False),
+        (PUSH_REFUSED, staged(differs=False, head="reworded"), True),
+        (PUSH_REFUSED, staged(differs=True), True),
     ],
 )
 def test_whether_a_phase_changed_anything(events, work, changed):
@@ -69,6 +69,8 @@ def test_whether_a_phase_changed_anything(events, work, changed):
         (opening(tip=HEAD), "exec", "base"),
         (opening(phases=("testgen", "exec")) + written("testgen") + committed(), "exec", "head"),
         (implemented(), "loop", "head"),
+        (COMMIT_REFUSED, "loop", "refused tree"),
+        (PUSH_REFUSED, "loop", "head"),
         (opening() + started("loop") + [ev.WorktreeReady("/w", "main", HEAD, False, False)], "loop", "base"),
     ],
 )

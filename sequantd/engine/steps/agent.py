@@ -152,10 +152,9 @@ async def _collect_work(ctx: Context, step: RunPhase) -> Resolution | StagedWork
     staged = await stage(ctx)
     await keep_displaced_files(ctx)
     return StagedWork(
-        tree=staged.tree,
-        head=await ctx.branch.worktree.head(),
+        differs=await ctx.branch.worktree.index_differs_from(must_differ_from(ctx.state, step.phase)),
+        head=staged.head,
         has_artifacts=bool(staged.artifacts),
-        starting_tree=await ctx.branch.history.tree(must_differ_from(ctx.state, step.phase)),
     )
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from sequantd.engine import keep_work
-from sequantd.engine.base_branch import base_under, fetch_latest_base
+from sequantd.engine.base_branch import base_under, fetch_base
 from sequantd.engine.context import Context
 from sequantd.engine.restore import require_no_operation, restore
 from sequantd.engine.steps.prepare import dependencies_changed
@@ -31,7 +31,7 @@ async def commit(ctx: Context, step: Commit) -> None:
     if status.head != state.tip.head:
         # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
         with suppress(Outage):
-            await fetch_latest_base(ctx)
+            await fetch_base(ctx, state.base.branch)
         status = await branch.worktree.status()
     staged = await _stage(ctx, status)
     if staged.artifacts:

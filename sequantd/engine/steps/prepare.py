@@ -1,9 +1,9 @@
 """The step that creates the worktree, or takes it up again, at the start of a run."""
 
 from sequantd.engine import keep_work
-from sequantd.engine.base_branch import fetch_base, fork_point
+from sequantd.engine.base_branch import fork_point
 from sequantd.engine.context import Context
-from sequantd.engine.remote_branch import fetch_remote_tip, take_in_others_commits
+from sequantd.engine.remote_branch import fetch_base_and_remote_tip, take_in_others_commits
 from sequantd.engine.restore import require_idle
 from sequantd.errors import StepError
 from sequantd.model import events as ev
@@ -23,8 +23,9 @@ async def prepare(ctx: Context) -> None:
         require_room_for_worktree(ctx.worktree, ctx.runtime.settings.min_free_disk_mb)
     await ctx.append(ev.WorktreeRequested(str(ctx.worktree), is_new))
 
-    base_branch, base = await fetch_base(ctx)
-    remote_tip = await fetch_remote_tip(ctx)
+    fetched, remote_tip = await fetch_base_and_remote_tip(ctx, branch_policy.base_branch_name(state))
+    base_branch = fetched.base_branch
+    base = fetched.base
     await _require_publishable(ctx, base)
     start = branch_policy.start_commit(state, base, remote_tip)
     created = await branch.ensure_worktree(start)

@@ -28,9 +28,10 @@ async def push(ctx: Context) -> None:
     """Push the branch, unless its commits hold something that must not be published."""
     if await _pull_was_closed(ctx):
         return
-    await _require_no_artifact(ctx)
-    await _require_no_secret(ctx)
     head = ctx.state.tip.head
+    commits = await ctx.branch.signer.unpublished(head, ctx.state.tip.base)
+    await _require_no_artifact(ctx, commits)
+    await _require_no_secret(ctx, commits)
     await ctx.append(ev.PushRequested(head))
     try:
         async with unchanged(ctx):  # a hook checks the files, and may change them
@@ -110,18 +111,18 @@ async def _pull_was_closed(ctx: Context) -> bool:
     return is_orphaned or ctx.now.publication.closed is not None
 
 
-async def _require_no_artifact(ctx: Context) -> None:
+async def _require_no_artifact(ctx: Context, commits: list[str]) -> None:
     """Check the commits again, since a person's have not been through the daemon's staging."""
-    artifacts = await ctx.branch.unpushed_artifacts(ctx.state.tip)
+    artifacts = await ctx.branch.unpushed_artifacts(ctx.state.tip, commits)
     if artifacts:
         heading = "Nothing was pushed, since the commits hold what does not belong in one"
         failure = artifact_failure(heading, artifacts, ctx.state.run.options.commit)
         raise StepError(failure.category, failure.message, failure.remedy)
 
 
-async def _require_no_secret(ctx: Context) -> None:
+async def _require_no_secret(ctx: Context, commits: list[str]) -> None:
     secrets = ctx.runtime.log.secrets
-    leaks = await ctx.branch.unpushed_secrets(ctx.state.tip, secrets.of(None), secrets.of(ctx.state.ref))
+    leaks = await ctx.branch.unpushed_secrets(ctx.state.tip, commits, secrets.of(None), secrets.of(ctx.state.ref))
     if leaks:
         heading = "Nothing was pushed, since the commits may hold a secret"
         remedy = "Remove it, with `prompt` or with `take` and `release`, or list the file under secrets.allow"

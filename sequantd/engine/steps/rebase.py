@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sequantd.engine import keep_work
-from sequantd.engine.base_branch import fetch_latest_base
 from sequantd.engine.context import Context
-from sequantd.engine.remote_branch import fetch_remote_tip, take_in_others_commits
+from sequantd.engine.remote_branch import fetch_base_and_remote_tip, fetch_remote_tip, take_in_others_commits
 from sequantd.engine.restore import require_untouched, restore
 from sequantd.engine.steps.prepare import dependencies_changed
 from sequantd.errors import Outage, StepError
@@ -37,11 +36,13 @@ async def update_branch(ctx: Context) -> None:
     state = ctx.state
     branch = ctx.branch
     await ctx.append(ev.UpdateRequested())
-    await branch.remove_half_made()
-    remote_tip = await fetch_remote_tip(ctx)
-    latest_base = state.tip.base
     if state.rebases:
-        latest_base = await fetch_latest_base(ctx)
+        fetched, remote_tip = await fetch_base_and_remote_tip(ctx, state.base.branch)
+        latest_base = fetched.base
+    else:
+        await branch.remove_half_made()
+        remote_tip = await fetch_remote_tip(ctx)
+        latest_base = state.tip.base
     require_untouched(ctx, await branch.worktree.status())
 
     head, rewritten = await _rewrite_corrected_commits(ctx)
