@@ -149,12 +149,10 @@ class World:
     def boot(self, **variables):
         """Builds the parts anew, with more variables in the daemon's environment."""
         environ = self.environ = self.environ | variables
-        tokens, environments = (
-            Tokens(environ, self.log.secrets.add),
-            Environments(self.paths, environ, self.log.secrets.add),
-        )
-        self.git = Git(environ, self.paths.ssh_agent, tokens.get)
+        tokens = Tokens(environ, self.log.secrets.add)
+        environments = Environments(self.paths, environ, self.log.secrets.add)
         self.hosts = Hosts([GitHub(environ, tokens, write_spacing=0)])
+        self.git = Git(environ, self.paths.ssh_agent, self.hosts.token)
         self.runtime = Runtime(
             log=self.log,
             clock=self.now,
