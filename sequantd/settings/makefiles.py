@@ -52,7 +52,7 @@ class Makefile:
             self._recipes.setdefault(target, []).append(_without_comment(line.lstrip(RECIPE_PREFIXES)))
 
     def needed_by(self, target: str, skipped: Collection[str] = ()) -> set[str]:
-        """Returns the target, and all that make builds before it. `skipped` holds the targets that are given to `-o`."""
+        """Returns the target, and all that make builds before it. `skipped` holds the targets given to `-o`."""
         needed = set()
         waiting = [target]
         while waiting:
