@@ -220,7 +220,7 @@ async def test_a_session_is_not_resumed_in_another_directory(world):
         world.project.git("worktree", "repair", elsewhere.worktree)
         view = await elsewhere.finish()
     finally:
-        await elsewhere.forge.aclose()
+        await elsewhere.hosts.aclose()
         elsewhere.log.close()
 
     before, after = world.agent.jobs[-1], elsewhere.agent.jobs[0]

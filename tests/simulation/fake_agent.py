@@ -92,9 +92,10 @@ class Agent:
             observer.usage_windows((UsageWindow("five_hour", *self.window),))
         self.sessions[job.session] += REPLY_COST
         self.billed[number] += REPLY_COST
-        if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # exec writes one file, and each loop one more
+        if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # each writes one more file
             committed = len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])
-            name = f"{'fix' if job.env['SEQUANT_PHASE'] == 'loop' else 'file'}-{number}-{committed}"
+            kind = {"loop": "fix", "testgen": "test"}.get(job.env["SEQUANT_PHASE"], "file")
+            name = f"{kind}-{number}-{committed}"
             assert number not in self.sim.in_hand, "an agent wrote in a worktree that a person holds"
             self.sim.repo.worktrees[number].dirty.add(name)
             self.sim.repo.written[number].add(name)
