@@ -95,6 +95,8 @@ class Agent:
         if job.phase.writes and job.env["SEQUANT_PHASE"] != "merger":  # each writes one more file
             committed = len(self.sim.repo.commits[self.sim.repo.worktrees[number].head])
             kind = {"loop": "fix", "testgen": "test"}.get(job.env["SEQUANT_PHASE"], "file")
+            if "None of it is committed yet" in job.prompt or "cannot be committed" in job.prompt:
+                kind = "fix"  # exec may be the one that has to fix a commit
             name = f"{kind}-{number}-{committed}"
             assert number not in self.sim.in_hand, "an agent wrote in a worktree that a person holds"
             self.sim.repo.worktrees[number].dirty.add(name)

@@ -138,7 +138,8 @@ async def chaos(sim):
     await sim.settle(within=200 * HOUR)
     invariants.check(sim)
 
-    # Whatever stopped on the way, nothing about it is beyond a retry.
+    # Whatever stopped on the way, nothing about it is beyond a retry. Only a person may remove a person's artifact.
+    sim.artifacts = {number: files for number, files in sim.artifacts.items() if "mine" not in sim.repo.written[number]}
     if stopped := [number for number, status in sim.statuses().items() if status not in DONE]:
         await sim.ask(p.RetryRequest, *stopped, flags=Flags(max_cost=1000, max_iterations=9, approve=()))
     if missing := set(ISSUES) - set(sim.statuses()):
