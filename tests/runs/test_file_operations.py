@@ -106,6 +106,8 @@ class Script:
         self.committed |= set(self.in_index.items())
 
     def stash_and_pop(self):
+        if self.staged - self.present - set(BASE):
+            return  # git would bring back a new file that was staged and then deleted
         if not self.untracked and self.staged >= self.present & set(BASE):  # git itself cannot pop over those
             self.lines.append('if test -n "$(git stash create)"; then git stash -q; git stash pop -q --index; fi')
 
@@ -135,17 +137,19 @@ async def test_each_file_is_pushed_or_ignored_or_reported_and_none_is_lost(world
     asked = b"".join(os.fsencode(f"./{path}\0") for path in script.written)
     listed = git(world, "check-ignore", "-z", "--no-index", "--stdin", cwd=world.worktree, stdin=asked)
     ignored = {path.removeprefix("./") for path in listed.split("\0")}
+    left_out = {path for path in script.written if path in ignored and path not in script.staged}
+    withdrawn = {path for path, _ in script.committed & script.written.items()} - script.staged - left_out - set(BASE)
     if script.nested - ignored:
         assert (view.status, view.error.category) == ("blocked", "artifact")
         assert "tool/: a git repository" in view.error.message
         assert "tool/: a git repository" in world.agent.prompts("loop")[0]
-        assert {path: (world.worktree / path).read_text() for path in script.written} == script.written
+        for path, text in script.written.items():
+            place = view.backups[0] if path in withdrawn else world.worktree
+            assert Path(place, path).read_text() == text
         return
 
     assert view.status == "ready_for_merge", view.error
     pushed = set(git(world, "ls-tree", "-rz", "--name-only", BRANCH, cwd=project.remote).split("\0")[:-1])
-    left_out = {path for path in script.written if path in ignored and path not in script.staged}
-    withdrawn = {path for path, _ in script.committed & script.written.items()} - script.staged - left_out - set(BASE)
     assert pushed - {"README.md", "app.txt", ".gitignore"} == script.present - left_out - script.untracked - withdrawn
     for path in withdrawn:
         assert Path(view.backups[0], path).read_text() == script.written[path]
