@@ -23,11 +23,13 @@ lint: .venv/.dev
 quick: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/adapters tests/simulation tests/stored tests/test_docs.py
 
-# What `make test` leaves out: the slowest tests, the further cases of sweeps, a real SIGKILL at every crash point,
-# 1,300 seeds of the simulation, and 300 of random file operations.
+# What `make test` leaves out: 1,300 seeds of the simulation, the slowest tests, the further cases of sweeps,
+# a real SIGKILL at every crash point, and 300 seeds of random file operations.
+SOAK := $(BIN)/pytest -q -n auto --dist worksteal --soak
 soak: .venv/.dev $(TOOLS)
-	$(BIN)/pytest -q -n auto --soak -m 'soak or sweep'
-	$(BIN)/pytest -q -n auto --soak tests/runs/test_file_operations.py
+	$(SOAK) -m 'soak or sweep' tests/simulation
+	$(SOAK) -m 'soak or sweep' --ignore tests/simulation
+	$(SOAK) tests/runs/test_file_operations.py
 
 # Each figure of docs/performance.md, beside its floor and its target.
 bench: .venv/.dev

@@ -3,7 +3,8 @@
 import random
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial, reduce
+from itertools import islice
 
 import trio
 import trio.testing
@@ -23,6 +24,7 @@ from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
+from sequantd.workflow.fold import apply
 from tests.simulation import fake_agent, fake_forge, fake_git, fake_projects, fake_shell, invariants
 from tests.support.github import Forge
 from tests.support.world import ref
@@ -35,11 +37,34 @@ class Dead(BaseException):
     """Whatever a killed daemon tries to do next."""
 
 
+class FixedPaths(Paths):
+    """Resolves each worktree's path once, since no link changes in a simulation."""
+
+    worktree = lru_cache(Paths.worktree)
+
+
 class MortalLog(Log):
     def __init__(self, sim):
-        self.sim = sim
+        self.sim, self.queue_seq = sim, None
         super().__init__(sim.path, sim.now, Secrets({}))
         self._db.execute("PRAGMA synchronous = OFF")  # no simulated crash loses the page cache
+
+    # A seed looks at the log thousands of times. The next two methods read only what an append may have changed.
+
+    def state(self, ref):
+        if ref in self._active:
+            return self._active[ref]
+        [(stored,)] = self._rows("SELECT count(*) FROM events WHERE stream = ?", ref)
+        folded, state = self.sim.folds.get(ref, (0, None))
+        if folded < stored:
+            state = reduce(apply, islice(self.records(ref), folded, None), state)
+            self.sim.folds[ref] = (stored, state)
+        return state
+
+    def queue(self):
+        if self.queue_seq != self.seq:
+            self.queue_seq, self.entries = self.seq, super().queue()
+        return list(self.entries)
 
     def append_all(self, batch):
         self.sim.require_life()
@@ -89,7 +114,7 @@ def story(test):
 
 class Sim:
     def __init__(self, path, seed):
-        self.path, self.random, self.paths = path, random.Random(seed), Paths(path.parent, path.parent)
+        self.path, self.random, self.paths = path, random.Random(seed), FixedPaths(path.parent, path.parent)
         self.settings = DaemonSettings(min_free_disk_mb=0, sandbox="off")
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = fake_git.Repository(), fake_agent.Agent(self), fake_shell.Shell(self)
@@ -101,6 +126,7 @@ class Sim:
         self.faults, self.slept = {}, timedelta()
         self.points, self.dies_at = [], lambda name: False
         self.intents, self.acknowledged, self.in_hand = {}, set(), set()
+        self.folds = {}  # by ref: how many of its stored events have been folded, and the state after them
         self.alive, self.gone = False, trio.Event()
         self.gone.set()
 
