@@ -6,7 +6,6 @@ object ids, and a pack whose objects git checks.
 
 import hashlib
 import os
-import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -16,11 +15,11 @@ from typing import IO
 import msgspec
 import trio
 
-from sequantd.errors import StepError
 from sequantd.git.entries import is_submodule, parse_index
 from sequantd.git.errors import output_of
 from sequantd.git.left_out import replace_file
-from sequantd.git.sandboxed import GitSandbox, with_private_git
+from sequantd.git.private_listing import LIST, Listing
+from sequantd.git.sandboxed import GitSandbox, create_private_git, with_view
 from sequantd.git.worktree import Worktree
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
@@ -30,14 +29,6 @@ from sequantd.text import one_line
 NAME = "agent"
 START = "sequantd-agent-start"  # the listing of the directory as the agent got it. While it exists, there is work to do
 STASH = "sequantd-agent-stash"  # for the next attempt at the same change
-OBJECT_ID = "[0-9a-f]{40,64}"
-LIST = r"""git ls-files --stage -z >/tmp/index || exit
-git rev-parse -q --verify HEAD | sed 's/^/head /'
-git symbolic-ref -q HEAD | sed 's/^/on /'
-git rev-parse -q --verify MERGE_HEAD | sed 's/^/merging /'
-git for-each-ref --format='branch %(objectname) %(refname)' refs/heads
-git stash list --no-show-signature --no-color --format='stash %H %gs'
-printf '\0'; cat /tmp/index"""
 # Half a rebase cannot be carried over, and its files are not the change. They are put on a branch, which is then kept.
 ABORT_OPERATION = r"""own=$(git rev-parse --git-dir) || exit
 if test -e "$own/rebase-apply/applying"; then operation=am
@@ -66,49 +57,6 @@ class UnreadableError(Exception):
 
 
 @dataclass(frozen=True)
-class Listing:
-    """What a private git directory holds."""
-
-    head: str | None  # None on a branch that has no commit yet
-    current_branch: str | None
-    merging: str | None
-    branches: dict[str, str]
-    stash: list[tuple[str, str]]  # each entry's commit and message, oldest first
-    index: bytes
-
-    @classmethod
-    def parse(cls, output: bytes) -> "Listing":
-        """Parse the output of `LIST`."""
-        header, _, index = output.partition(b"\0")
-        text = os.fsdecode(header)
-
-        def first(pattern: str) -> str | None:
-            found = re.search(f"^{pattern}$", text, re.M)
-            if found is None:
-                return None
-            return found[1]
-
-        branches = re.findall(f"^branch ({OBJECT_ID}) (.*)$", text, re.M)
-        stash = re.findall(f"^stash ({OBJECT_ID}) (.*)$", header.decode(errors="replace"), re.M)
-        return cls(
-            head=first(f"head ({OBJECT_ID})"),
-            current_branch=first("on (.*)"),
-            merging=first(f"merging ({OBJECT_ID})"),
-            branches={name: commit for commit, name in branches},
-            stash=[(commit, one_line(message)) for commit, message in reversed(stash)],
-            index=index,
-        )
-
-    @property
-    def commits(self) -> set[str]:
-        """Every commit that it names."""
-        named = {self.head, self.merging}
-        named.update(self.branches.values())
-        named.update(commit for commit, _ in self.stash)
-        return {commit for commit in named if commit}
-
-
-@dataclass(frozen=True)
 class AgentGit:
     """The private git directory of a worktree's writing agent."""
 
@@ -130,13 +78,12 @@ class AgentGit:
         stash = []
         if stash_file.exists():
             stash = msgspec.json.decode(stash_file.read_bytes(), type=list[tuple[str, str]])
-        environment = await with_private_git(self.worktree.git, environment, NAME, stash)
-        assert environment.sandbox and environment.sandbox.git
-        try:
-            replace_file(self.worktree.git_dir / START, await self._list(environment.sandbox.git, LIST))
-        except UnreadableError as error:
-            raise StepError("environment", "git does not work in the sandbox.", f"Fix this: {error}") from error
-        return environment
+        git = self.worktree.git
+        view, contents = await create_private_git(git, self.worktree.path, NAME, stash)
+        index = await git.output_bytes(self.worktree.path, "ls-files", "--stage", "-z")
+        start = Listing.of_new(contents, merging=self._merging(), index=index)
+        replace_file(self.worktree.git_dir / START, start.encode())
+        return with_view(environment, view)
 
     async def take_over(self) -> list[str]:
         """Repeat the agent's changes in the real repository. Return refs to what it left stashed or on other branches.
@@ -145,7 +92,7 @@ class AgentGit:
         """
         start = Listing.parse((self.worktree.git_dir / START).read_bytes())
         view = await self._sandbox().private_git(self.worktree.path, NAME)
-        end = Listing.parse(await self._list(view, ABORT_OPERATION + LIST))
+        end = await self._list(view)
         if end == start:
             return []
         await self._copy_objects(view, start, end)
@@ -182,10 +129,17 @@ class AgentGit:
             raise UnreadableError("the sandbox was turned off, or the directory is gone")
         return sandbox
 
-    async def _list(self, view: GitView, script: str) -> bytes:
+    def _merging(self) -> str | None:
+        """Return the commit that is being merged in the worktree, if a merge is under way."""
+        merge_head = self.worktree.git_dir / "MERGE_HEAD"
+        if not merge_head.exists():
+            return None
+        return merge_head.read_text().partition("\n")[0]
+
+    async def _list(self, view: GitView) -> Listing:
         with tempfile.TemporaryFile(dir=self.worktree.git_dir) as output:
-            await self._run(view, script, b"", output)
-            return output.read()
+            await self._run(view, ABORT_OPERATION + LIST, b"", output)
+            return Listing.parse(output.read())
 
     async def _run(self, view: GitView, script: str, stdin: bytes, output: IO[bytes]) -> None:
         done = await self._sandbox().run_in_private_git(self.worktree.path, view, script, stdin, output)

@@ -190,8 +190,7 @@ class Branch:
             raise StepError("environment", cause, f"Publish or undo that in {self.worktree.path}")
         if self.worktree.operation() or await self.worktree.index_differs_from(staged.head):
             sign_off = self._options.conventions.sign_off
-            async with self.unsaved.recording_output():
-                await commit_with_hooks(self.worktree, staged, message, sign_off=sign_off, issue=self._issue)
+            await commit_with_hooks(self.worktree, self.unsaved, staged, message, sign_off=sign_off, issue=self._issue)
         return await self.worktree.head()
 
     # Describing the change

@@ -8,6 +8,7 @@ from sequantd.errors import HookFailed
 from sequantd.git.errors import commit_error
 from sequantd.git.hooks import COMMIT_EVENTS, Hooks
 from sequantd.git.staging import Staged
+from sequantd.git.unsaved import Unsaved
 from sequantd.git.worktree import Worktree
 from sequantd.markdown.escape import strip_closing_keywords
 
@@ -18,7 +19,7 @@ MAX_ATTEMPTS = 3  # a hook that stamps the time into a file changes it every tim
 
 
 async def commit_with_hooks(
-    worktree: Worktree, staged: Staged, message: str, *, sign_off: bool, issue: int | None
+    worktree: Worktree, unsaved: Unsaved, staged: Staged, message: str, *, sign_off: bool, issue: int | None
 ) -> None:
     """Commit what is staged. Raises `HookFailed` if a hook rejects it.
 
@@ -30,7 +31,8 @@ async def commit_with_hooks(
         options.append("--signoff")
     try:
         if await Hooks(worktree.git, worktree.path).exist(*COMMIT_EVENTS):
-            from_hooks = await _pass_hooks(worktree, staged, message, options)
+            async with unsaved.recording_output():
+                from_hooks = await _pass_hooks(worktree, staged, message, options)
             if await worktree.head() != staged.head:
                 return
             if from_hooks != message:

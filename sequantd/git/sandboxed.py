@@ -89,7 +89,7 @@ class GitSandbox:
         self, worktree: Path, view: GitView, script: str, stdin: bytes, output: IO[bytes]
     ) -> CompletedProcess[bytes]:
         """Run a script of ours on a private git directory as it was left. That is only safe in a sandbox."""
-        environment = _with_view(self._bare.in_worktree(worktree), replace(view, fresh=False))
+        environment = with_view(self._bare.in_worktree(worktree), replace(view, fresh=False))
         with trio.move_on_after(TIMEOUT_SECONDS):
             return await _capture(["/bin/sh", "-c", script], worktree, environment, stdin, output)
         raise StepError("timeout", f"git did not finish in the sandbox in {TIMEOUT_SECONDS // 60} minutes.")
@@ -113,22 +113,34 @@ class GitSandbox:
         raise StepError("timeout", f"A git hook did not finish in {TIMEOUT_SECONDS // 60} minutes.")
 
 
-async def with_private_git(
-    git: "Git", environment: Environment, name: str, stash: Sequence[tuple[str, str]] = ()
-) -> Environment:
-    """Give the environment's sandbox, if it has one, a git directory that starts as the worktree's is now.
+async def with_private_git(git: "Git", environment: Environment, name: str) -> Environment:
+    """Give the environment's sandbox, if it has one, a new private git directory."""
+    if environment.sandbox is None:
+        return environment
+    view, _ = await create_private_git(git, environment.sandbox.worktree, name)
+    return with_view(environment, view)
+
+
+async def create_private_git(
+    git: "Git", worktree: Path, name: str, stash: Sequence[tuple[str, str]] = ()
+) -> tuple[GitView, Contents]:
+    """Write a git directory that starts as the worktree's is now. Return it, and what it holds.
 
     It replaces any earlier one of that name. git is asked for the contents, so it does not matter how they are stored.
     """
-    if environment.sandbox is None:
-        return environment
-    worktree = environment.sandbox.worktree
     head, refs = await _read_refs(git, worktree)
     config = await _read_config(git, worktree)
     view = _view(git, worktree, name, config)
     settings = [setting for scope, setting in config if scope in (b"local", b"worktree")]
-    await trio.to_thread.run_sync(view.create, Contents(head, refs, settings, stash))
-    return _with_view(environment, view)
+    contents = Contents(head, refs, settings, stash)
+    await trio.to_thread.run_sync(view.create, contents)
+    return view, contents
+
+
+def with_view(environment: Environment, view: GitView) -> Environment:
+    """Return the environment with this private git directory in its sandbox."""
+    assert environment.sandbox
+    return replace(environment, sandbox=replace(environment.sandbox, git=view))
 
 
 def _view(git: "Git", worktree: Path, name: str, config: list[tuple[bytes, Setting]]) -> GitView:
@@ -136,11 +148,6 @@ def _view(git: "Git", worktree: Path, name: str, config: list[tuple[bytes, Setti
     own_dir = git.own_dir(worktree)
     user_config = [setting for scope, setting in config if scope == b"global"]
     return GitView(Path(git.target.git_dir), own_dir, own_dir / VIEWS / name, user_config)
-
-
-def _with_view(environment: Environment, view: GitView) -> Environment:
-    assert environment.sandbox
-    return replace(environment, sandbox=replace(environment.sandbox, git=view))
 
 
 async def _read_refs(git: "Git", worktree: Path) -> tuple[bytes, dict[bytes, bytes]]:

@@ -7,6 +7,9 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.engine.context import Context
+from sequantd.errors import StepError, TransientError
+from sequantd.git.agent_git import START
+from sequantd.git.private_listing import LIST, Listing
 from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.tools import lend_new_git
@@ -38,6 +41,43 @@ async def test_stash_hides_the_change_and_pop_brings_it_back_without_the_users_s
     assert (await world.run()).status == READY
     assert project.git("diff", "--name-only", "origin/main", BRANCH).split() == ["app.txt", "feature.txt"]
     assert project.git("show", "stash:app.txt") == "the user's"
+
+
+async def test_the_record_of_what_an_agent_starts_with_is_what_git_shows_in_its_sandbox(world):
+    world.project.git("branch", "größer")
+    world.project.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
+    listings = []
+
+    async def compares(job):
+        recorded = job.environment.sandbox.git.own_dir / START
+        shown = await world.shell(job, LIST)
+        listings.append((Listing.parse(recorded.read_bytes()), Listing.parse(shown.encode())))
+
+    async def leaves_a_mess(job):
+        await compares(job)
+        script = """
+            for name in first "second ✓"; do echo "$name" > app.txt; git stash push -qm "$name"; done
+            git switch -q --detach; git commit -q --allow-empty -m Theirs; theirs=$(git rev-parse HEAD)
+            git switch -q --detach HEAD~; git merge -q --no-ff --no-commit "$theirs"
+            echo new > feature.txt; git add feature.txt
+        """
+        await world.shell(job, script)
+        raise TransientError("api_error", "Overloaded")
+
+    async def gives_up(job):
+        await compares(job)
+        raise StepError("api_error", "No such model")
+
+    world.agent.does(exec=[leaves_a_mess, gives_up])
+    await world.run()
+
+    [(recorded_first, shown_first), (recorded_second, shown_second)] = listings
+    assert (recorded_first, recorded_second) == (shown_first, shown_second)
+    assert shown_first.current_branch == f"refs/heads/{BRANCH}"
+    assert {"refs/heads/alias", "refs/heads/größer"} <= shown_first.branches.keys()
+    assert (shown_second.current_branch, len(shown_second.stash)) == (None, 2)
+    assert shown_second.merging
+    assert b"feature.txt" in shown_second.index
 
 
 async def test_a_check_and_a_reviewer_can_use_git_and_change_nothing_by_it(world):

@@ -60,6 +60,12 @@ class Contents:
     config: Sequence[Setting]
     stash: Sequence[tuple[str, str]] = ()  # each entry's commit and message, oldest first
 
+    def commit_of(self, value: bytes) -> bytes | None:
+        """Return the commit that the value of HEAD or of a ref stands for, or None if it names a ref that is absent."""
+        while value.startswith(b"ref: "):
+            value = self.refs.get(value.removeprefix(b"ref: "), b"")
+        return value or None
+
 
 @dataclass(frozen=True)
 class GitView:
