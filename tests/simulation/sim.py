@@ -74,13 +74,15 @@ class MortalLog(Log):
             raise LogUnwritable("the disk is full")
         super().append_all(batch)
         for stream, events in batch.items():
-            if not isinstance(last := events[-1] if events else None, NO_INTENT):
-                self.sim.intents[stream] = type(last)
+            if events and not isinstance(events[-1], NO_INTENT):
+                self.sim.intents[stream] = type(events[-1])
         self.sim.point(" and ".join(ev.type_name(event) for events in batch.values() for event in events))
 
 
+# These may arrive in the middle of a step, from a person or the poller.
 NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken, ev.IssueWithdrawn, ev.PrClosed, ev.PrOrphaned)
 NO_INTENT += (ev.PrSeen, ev.ReviewReceived, ev.CiReported, ev.PushNoticed, ev.BaseMoved, ev.PromptSent)
+NO_INTENT += (ev.DependencyClosed, ev.ParentMerged, ev.PrReopened)
 
 
 def simulate(story, path, seed=0):
