@@ -65,9 +65,10 @@ async def _stage(ctx: Context, status: WorktreeStatus) -> Staged:
     since = state.tip.head
     if state.implementation.pending:
         since = state.implementation.pending.since
+    base = state.tip.base
     if state.workspace.conflict:
         base = state.workspace.conflict.base
-    else:
+    elif head != state.tip.head:  # the agent may have pulled in more of the base
         base = await base_under(ctx, head)
     rejected_tree = None
     hook_failure = state.implementation.hook_failure
