@@ -1,6 +1,6 @@
 """The `status` table, which has a row for each issue: its view, and what the scheduler needs to know of it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -104,22 +104,19 @@ def listing(db: Database, cutoffs: Mapping[str, datetime | None], limit: int | N
         query = "SELECT position, status, ref FROM status WHERE checkout = ? AND resolved >= ?"
         rows += db.execute(query, [checkout, earliest])
 
-    refs = []
-    listed = Counter[Status]()
-    over_limit = Counter[Status]()
+    by_status = defaultdict(list)
     for _, status, ref in sorted(rows):
-        if limit is None or listed[status] < limit:
-            listed[status] += 1
-            refs.append(ref)
-        else:
-            over_limit[status] += 1
+        by_status[status].append(ref)
+    refs = []
+    over_limit = {}
+    for status, members in by_status.items():
+        listed = members[:limit]
+        refs += listed
+        if len(listed) < len(members):
+            over_limit[status] = len(members) - len(listed)
 
     (total,) = db.execute("SELECT count(*) FROM status").fetchone()
-    return Listing(
-        views=read(db, refs, full_refs=full_refs),
-        over_limit={status: over_limit[status] for status in listed if status in over_limit},
-        hidden=total - len(rows),
-    )
+    return Listing(read(db, refs, full_refs=full_refs), over_limit, hidden=total - len(rows))
 
 
 def all_refs(db: Database) -> list[IssueRef]:

@@ -12,7 +12,7 @@ from functools import partial
 
 from tests.bench.histories import put_history
 from tests.bench.measure import alternated, amount, ratio, scratch_machine, started, timed
-from tests.support.machine import BIN
+from tests.support.machine import BIN, eventually
 
 FOLLOWERS, EVENTS = 50, 200
 ONE_COMMAND = """
@@ -33,10 +33,12 @@ def run():
     with scratch_machine() as machine:
         put_history(machine.paths, 1000, live=1000)
         started(machine)
+        # Its first poll asks for each of the 1,000 issues, which keeps the daemon and GitHub's stand-in busy.
+        eventually(lambda: json.loads(machine.ctl("status", "--json").stdout)["daemon"]["last_poll"])
         (floor := machine.root / "floor.py").write_text(ONE_COMMAND.format(address=str(machine.paths.socket)))
         process = partial(timed, subprocess.run, env=machine.env, capture_output=True, check=True)
         took = alternated(
-            21, floor=partial(process, [BIN / "python", floor]), ours=partial(process, [BIN / "sequantctl", "status"])
+            61, floor=partial(process, [BIN / "python", floor]), ours=partial(process, [BIN / "sequantctl", "status"])
         )
         ratio("`status` of 1,000 issues, against a one-command typer", took["ours"], took["floor"], "ms", 1.4)
     with scratch_machine() as machine:

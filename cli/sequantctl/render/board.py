@@ -16,7 +16,7 @@ from sequantctl.render.issue_status import (
     phases_text,
     status_text,
 )
-from sequantctl.render.layout import GAP, cells, columns, hanging, pad, truncate, wrap, wrap_advice
+from sequantctl.render.layout import GAP, cells, column_widths, columns, hanging, pad, truncate, wrap, wrap_advice
 from sequantd.model.statuses import Status
 from sequantd.protocol import IssueView
 from sequantd.text import one_line
@@ -119,8 +119,8 @@ class _Board:
             [self._name(view), "", self._status(view), phases(view), _elapsed(view), cost_if_started(view)]
             for view in views
         ]
-        width_without_titles = cells(columns([headings, *rows])[0]) - len("TITLE")
-        room = self._width - width_without_titles - len(GAP)
+        width_without_titles = sum(column_widths([headings, *rows])) - len("TITLE")
+        room = self._width - width_without_titles - len(GAP) * len(HEADINGS)
         if room < MIN_TITLE_WIDTH + MIN_NEXT_WIDTH:
             return None
         title_width = min(max(room * 2 // 5, MIN_TITLE_WIDTH), MAX_TITLE_WIDTH)

@@ -95,9 +95,14 @@ def hanging(prefix: str, lines: Iterable[str]) -> list[str]:
     return result
 
 
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Return the width of each column's widest text."""
+    return [max(map(cells, set(column))) for column in zip(*rows, strict=True)]
+
+
 def columns(rows: Sequence[Sequence[str]], align_right: Container[int] = ()) -> list[str]:
     """Return a line for each row, with the columns aligned. `align_right` holds the indexes of columns."""
-    widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
+    widths = column_widths(rows)
     lines = []
     for row in rows:
         padded = [pad(cell, widths[index], align_right=index in align_right) for index, cell in enumerate(row)]
