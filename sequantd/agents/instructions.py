@@ -1,4 +1,4 @@
-"""Collects a repository's instructions for agents: `DEFAULT_AGENT.md`, `AGENTS.md` and the files that they import.
+"""Collects a repository's instructions for agents: `CLAUDE.md`, `AGENTS.md` and the files that they import.
 
 The caller reads them from the base commit, where no agent can change them.
 """
