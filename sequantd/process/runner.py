@@ -191,12 +191,13 @@ async def capture(
         variables[TRUNCATE_VARIABLE] = truncate.value
     if not read_only or env.sandbox or truncate is not Truncate.NOTHING:  # the launcher has a part in both
         line = _under_launcher(line)
+    source = stdin or subprocess.DEVNULL
     if stdout is None:
         return await trio.run_process(
-            line, cwd=cwd, env=variables, stdin=stdin, capture_stdout=True, capture_stderr=True, check=False
+            line, cwd=cwd, env=variables, stdin=source, capture_stdout=True, capture_stderr=True, check=False
         )
     return await trio.run_process(
-        line, cwd=cwd, env=variables, stdin=stdin, stdout=stdout, capture_stderr=True, check=False
+        line, cwd=cwd, env=variables, stdin=source, stdout=stdout, capture_stderr=True, check=False
     )
 
 

@@ -91,8 +91,9 @@ class Sandbox:
                 mounts[path] = read_only(path)
 
         shown = {*mounts, self.worktree}
-        for path in sorted(set(host_paths.installed(variables)), key=lambda path: (_depth(path), path)):
-            if not os.path.exists(path) or _within(path, shown):  # noqa: PTH110 (False on any error)
+        present = set(filter(os.path.exists, host_paths.installed(variables)))  # which is False on any error
+        for path in sorted(present, key=lambda path: (_depth(path), path)):
+            if _within(path, shown):
                 continue
             if not home.is_relative_to(path):  # an entry of PATH must not bring in the whole home
                 mounts[path] = read_only(path)
@@ -131,7 +132,7 @@ class Sandbox:
         secrets = [home / name for name in host_paths.SECRETS]
         covers = {}
         for path in (*self.hidden, *secrets):
-            if path in mounts or not _within(path, shown_as_they_are) or not os.path.lexists(path):
+            if not os.path.lexists(path) or path in mounts or not _within(path, shown_as_they_are):
                 continue
             if path.is_dir():
                 covers[path] = EMPTY_DIRECTORY
