@@ -24,7 +24,7 @@ from sequantd.log.store import Log
 from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Options
-from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, PHASES
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PHASES, PHASES
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
@@ -35,7 +35,7 @@ from sequantd.text import one_line
 from sequantd.workflow import command_rules, run_policy
 from sequantd.workflow.command_rules import Command, Condition, Skip
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
-from sequantd.workflow.plan import Plan
+from sequantd.workflow.phase_list import PhaseList
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import PostComment
 
@@ -134,7 +134,7 @@ class Gatherer:
         project: Project,
         flags: Flags,
         relations: Relations,
-        gate_phases: Plan | None = None,
+        gate_phases: PhaseList | None = None,
     ) -> NewRun:
         """Read all that one run needs. `gate_phases` replaces the flags' phases in this run, and in no later one."""
         tracker = self._runtime.hosts.tracker(ref)
@@ -251,7 +251,7 @@ class Gatherer:
             return None, [f"{unused} names the unknown phase {one_line(unknown[0], 40)!r}"]
 
         note = f"using the plan posted on {ref.short_name}"
-        left_out = [name for name in posted.phases if name not in (*DEFAULT_PLAN, *AS_NEEDED, *options.phases)]
+        left_out = [name for name in posted.phases if name not in (*DEFAULT_PHASES, *AS_NEEDED, *options.phases)]
         if left_out and options.phases_given:
             note += f"; it recommends {', '.join(left_out)}, which --phases leaves out"
         return posted, [note]

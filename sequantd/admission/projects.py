@@ -191,7 +191,7 @@ class Projects:
                 refs[IssueRef.of_issue(repo, issue.number)] = repo
         return refs
 
-    async def known(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
+    async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
         """Return the refs that the arguments name, which must be in the log.
 
         Broken settings must not keep anyone from seeing or cancelling an issue, so they are ignored.
@@ -206,7 +206,7 @@ class Projects:
 
     async def one(self, argument: str, cwd: str) -> IssueRef:
         """Return the one issue in the log that the argument names."""
-        refs = await self.known([argument], Path(cwd))
+        refs = await self.logged_refs([argument], Path(cwd))
         if len(refs) > 1:
             raise UserError(f"{argument} names several issues", "Give one.")
         return refs[0]

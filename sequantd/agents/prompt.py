@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from sequantd.markdown.markers import without_markers
 from sequantd.model.events import PromptSent, TestsTried
-from sequantd.model.phases import DEFAULT_PLAN, EXEC, LOOP, QA, SPEC, TESTGEN, named
+from sequantd.model.phases import DEFAULT_PHASES, EXEC, LOOP, QA, SPEC, TESTGEN, named
 from sequantd.model.reports import Finding
 from sequantd.text import clip
 from sequantd.workflow.messages import for_the_agent
@@ -144,8 +144,8 @@ def _optional_phases(state: State) -> str:
         return ""
     lines = []
     for name in options.order:
-        labels = options.setup_of(name).labels
-        if name in options.phases and name not in DEFAULT_PLAN:
+        labels = options.config_of(name).labels
+        if name in options.phases and name not in DEFAULT_PHASES:
             lines.append(f"{name}: already planned")
         elif named(name).worth_it:
             lines.append(f"{name}: if {named(name).worth_it}")

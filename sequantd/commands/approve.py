@@ -12,7 +12,7 @@ from sequantd.scheduler.admission_facts import RunRequest
 
 async def approve(request: p.ApproveRequest, daemon: Daemon, send: Send) -> None:
     gatherer = daemon.gatherer(RunRequest("approve"))
-    for ref in await daemon.projects.known(request.issues, Path(request.cwd)):
+    for ref in await daemon.projects.logged_refs(request.issues, Path(request.cwd)):
         state = daemon.log.known(ref)
         if gatherer.is_legal("approve", state):
             await gatherer.read_for_next_run(state, Flags())

@@ -31,7 +31,7 @@ OUTPUTS_KEPT_FOR = timedelta(days=7)
 async def clean(request: p.CleanRequest, daemon: Daemon, send: Send) -> None:
     log = daemon.log
     cleaner = _Cleaner(daemon.runtime, dry_run=request.dry_run)
-    refs = await daemon.projects.known(request.discard, Path(request.cwd))
+    refs = await daemon.projects.logged_refs(request.discard, Path(request.cwd))
     if refs:
         items = await cleaner.discard_worktrees(refs)
     else:

@@ -19,7 +19,7 @@ from sequantd.text import one_line
 async def release(request: p.ReleaseRequest, daemon: Daemon, send: Send) -> None:
     """Let each issue go on in the run that it has, or in a new one if that has ended."""
     gatherer = daemon.gatherer(RunRequest("release", subject=one_line(request.subject)))
-    for ref in await daemon.projects.known(request.issues, Path(request.cwd)):
+    for ref in await daemon.projects.logged_refs(request.issues, Path(request.cwd)):
         await until_handed_over(daemon.log, ref)
         state = daemon.log.known(ref)
         if not gatherer.is_legal("release", state):
@@ -29,7 +29,7 @@ async def release(request: p.ReleaseRequest, daemon: Daemon, send: Send) -> None
         ctx = Context(daemon.runtime, state)
         if ctx.bare_branch.worktree.exists():
             await _accept_edits(ctx)
-            if state.run.stops_early and await _has_changes(ctx):
+            if state.run.ends_before_exec and await _has_changes(ctx):
                 flags = Flags(phases=(QA,))  # the person has carried the plan out
 
         if state.live:

@@ -19,7 +19,7 @@ from sequantd.workflow.state import State
 async def resume(request: p.ResumeRequest, daemon: Daemon, send: Send) -> None:
     log = daemon.log
     now = daemon.runtime.clock()
-    named = await daemon.projects.known(request.issues, Path(request.cwd))
+    named = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
     before = log.daemon_state
     gatherer = daemon.gatherer(RunRequest("resume"))
     for ref in named or log.blocked():

@@ -12,7 +12,7 @@ from sequantd.scheduler.admission_facts import RunRequest
 
 async def retry(request: p.RetryRequest, daemon: Daemon, send: Send) -> None:
     gatherer = daemon.gatherer(RunRequest("retry", start=request.start))
-    for ref in await daemon.projects.known(request.issues, Path(request.cwd)):
+    for ref in await daemon.projects.logged_refs(request.issues, Path(request.cwd)):
         await catch_up(daemon.runtime, ref)
         state = daemon.log.known(ref)
         if gatherer.is_legal("retry", state):

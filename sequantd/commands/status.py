@@ -18,7 +18,7 @@ from sequantd.settings.schema import Settings
 async def status(request: p.StatusRequest, daemon: Daemon, send: Send) -> None:
     """Reply with the named issues, or all, or else all but those that were resolved long ago."""
     log = daemon.log
-    refs = await daemon.projects.known(request.issues, Path(request.cwd))
+    refs = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
     if refs:
         await send(issues_reply(daemon, log.views(refs)))
     elif request.all:

@@ -85,7 +85,7 @@ async def _take_step(ctx: Context) -> None:
                 await _clean_up(ctx)
             case steps.StopServices():
                 await services.stop(ctx, ctx.state.services.started_count)
-            case steps.Note():
+            case steps.RecordDecision():
                 await ctx.append(step.event)
             case steps.StandBy():
                 await ctx.append(ev.WaitStarted(TAKEN.reason, TAKEN.until, TAKEN.detail))
@@ -140,7 +140,7 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await cleanup.discard(ctx, with_branch=True)
         case steps.StartService():
             await services.start(ctx, step.service)
-        case steps.Prepare():
+        case steps.PrepareWorktree():
             await prepare.prepare(ctx)
         case steps.Recover():
             await recover.recover(ctx)
@@ -155,7 +155,7 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         case steps.RunChecksOnBase():
             await baseline.checks_on_base(ctx)
         case steps.RunTestsOnOldSource():
-            await baseline.try_tests(ctx)
+            await baseline.tests_on_old_source(ctx)
         case steps.UndoMerge():
             await rebase.undo_merge(ctx)
         case steps.OpenGate():

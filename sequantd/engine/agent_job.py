@@ -58,7 +58,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         guard_scope=_guard_scope(ctx, environment),
         command_timeout=options.timeout,
         max_turns=options.max_turns,
-        model=options.setup_of(step.phase).model,
+        model=options.config_of(step.phase).model,
         effort=effort,
         mcp=run_files.mcp if state.run.mcp else {},
         agent_settings=options.agent_settings,
@@ -77,7 +77,7 @@ async def mutations(ctx: Context) -> list[ClassifiedMutation]:
 def _run_files(ctx: Context, step: RunPhase) -> RunFiles:
     """Load the repository's prompts and MCP servers if the phase has any, and have the servers' secrets masked."""
     run = ctx.state.run
-    if not (run.options.setup_of(step.phase).own_prompt or run.mcp):
+    if not (run.options.config_of(step.phase).own_prompt or run.mcp):
         return RunFiles()
     run_files = load_run_files(ctx.runtime.paths, ctx.state.ref)
     for secret in secrets_of(run_files.mcp):

@@ -18,7 +18,7 @@ import trio
 from sequantd.git.entries import is_submodule, parse_index
 from sequantd.git.errors import output_of
 from sequantd.git.left_out import replace_file
-from sequantd.git.private_listing import LIST, Listing
+from sequantd.git.private_snapshot import LIST, GitSnapshot
 from sequantd.git.sandboxed import GitSandbox, create_private_git, with_view
 from sequantd.git.worktree import Worktree
 from sequantd.process.disk import require_room
@@ -27,7 +27,7 @@ from sequantd.process.sandbox.git_view import VIEWS, GitView
 from sequantd.text import one_line
 
 NAME = "agent"
-START = "sequantd-agent-start"  # the listing of the directory as the agent got it. While it exists, there is work to do
+START = "sequantd-agent-start"  # a snapshot of the directory as the agent got it. While it exists, there is work to do
 STASH = "sequantd-agent-stash"  # for the next attempt at the same change
 # Half a rebase cannot be carried over, and its files are not the change. They are put on a branch, which is then kept.
 ABORT_OPERATION = r"""own=$(git rev-parse --git-dir) || exit
@@ -81,7 +81,7 @@ class AgentGit:
         git = self.worktree.git
         view, contents = await create_private_git(git, self.worktree.path, NAME, stash)
         index = await git.output_bytes(self.worktree.path, "ls-files", "--stage", "-z")
-        start = Listing.of_new(contents, merging=self._merging(), index=index)
+        start = GitSnapshot.of_new(contents, merging=self._merging(), index=index)
         replace_file(self.worktree.git_dir / START, start.encode())
         return with_view(environment, view)
 
@@ -90,7 +90,7 @@ class AgentGit:
 
         Only the differences from its start are applied, so this can be repeated, and undoes nothing that a person did.
         """
-        start = Listing.parse((self.worktree.git_dir / START).read_bytes())
+        start = GitSnapshot.parse((self.worktree.git_dir / START).read_bytes())
         view = await self._sandbox().private_git(self.worktree.path, NAME)
         end = await self._list(view)
         if end == start:
@@ -136,10 +136,10 @@ class AgentGit:
             return None
         return merge_head.read_text().partition("\n")[0]
 
-    async def _list(self, view: GitView) -> Listing:
+    async def _list(self, view: GitView) -> GitSnapshot:
         with tempfile.TemporaryFile(dir=self.worktree.git_dir) as output:
             await self._run(view, ABORT_OPERATION + LIST, b"", output)
-            return Listing.parse(output.read())
+            return GitSnapshot.parse(output.read())
 
     async def _run(self, view: GitView, script: str, stdin: bytes, output: IO[bytes]) -> None:
         done = await self._sandbox().run_in_private_git(self.worktree.path, view, script, stdin, output)
@@ -148,7 +148,7 @@ class AgentGit:
             raise UnreadableError(one_line(output_of(done)))
         output.seek(0)
 
-    async def _copy_objects(self, view: GitView, start: Listing, end: Listing) -> None:
+    async def _copy_objects(self, view: GitView, start: GitSnapshot, end: GitSnapshot) -> None:
         revisions = list(end.commits - start.commits)
         revisions.append(f"^{start.head}")
         with tempfile.TemporaryFile(dir=self.worktree.git_dir) as pack:
@@ -172,7 +172,7 @@ class AgentGit:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.rename(target)
 
-    async def _apply_index(self, start: Listing, end: Listing) -> None:
+    async def _apply_index(self, start: GitSnapshot, end: GitSnapshot) -> None:
         try:
             before = parse_index(start.index)
             after = parse_index(end.index)
@@ -185,7 +185,7 @@ class AgentGit:
                 changes[path] = []  # as a submodule, git would obey its config
         await self.worktree.set_entries(changes)
 
-    async def _apply_head(self, start: Listing, end: Listing) -> None:
+    async def _apply_head(self, start: GitSnapshot, end: GitSnapshot) -> None:
         git = self.worktree.git
         cwd = self.worktree.path
         branch = f"refs/heads/{self.worktree.branch}"
@@ -200,14 +200,14 @@ class AgentGit:
         elif end.head and (end.head != start.head or end.current_branch != start.current_branch):
             await git.run(cwd, "update-ref", "--no-deref", "-m", "the agent left its branch", "HEAD", end.head)
 
-    async def _apply_merge(self, start: Listing, end: Listing) -> None:
+    async def _apply_merge(self, start: GitSnapshot, end: GitSnapshot) -> None:
         if end.merging == start.merging:
             return
         await self.worktree.git.run(self.worktree.path, "merge", "--quit")
         if end.merging:
             (self.worktree.git_dir / "MERGE_HEAD").write_text(f"{end.merging}\n")
 
-    async def _keep_unreachable_commits(self, start: Listing, end: Listing) -> list[str]:
+    async def _keep_unreachable_commits(self, start: GitSnapshot, end: GitSnapshot) -> list[str]:
         kept = []
         for commit in sorted(end.commits - start.commits):
             command = ("rev-list", "-1", commit, "--not", "HEAD", "--branches", "--remotes", "--tags", "--")

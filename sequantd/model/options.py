@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, LOOP, PHASES
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PHASES, LOOP, PHASES
 from sequantd.model.value import Identifier, Value
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
@@ -71,7 +71,7 @@ class Grouping(Value, omit_defaults=True, forbid_unknown_fields=True):
         return self.chain or self.stacked
 
 
-class PhaseSetup(Value, omit_defaults=True):
+class PhaseConfig(Value, omit_defaults=True):
     """A phase's settings in one run."""
 
     name: Identifier
@@ -81,7 +81,7 @@ class PhaseSetup(Value, omit_defaults=True):
     requested_model: Identifier | None = None  # perhaps a role
     model: Identifier | None = None
     effort: Effort | None = None
-    fault: str | None = None  # why it could not run
+    why_unusable: str | None = field(default=None, name="fault")
 
 
 class ReadyGate(Value):
@@ -138,7 +138,7 @@ class CommitLimits(Value):
 class Options(Value):
     """What a run's flags and settings resolved to when it opened. It is stored flat, in `run_enqueued`."""
 
-    phases: tuple[Identifier, ...] = DEFAULT_PLAN  # unless `--phases` gave them, spec may add to them
+    phases: tuple[Identifier, ...] = DEFAULT_PHASES  # unless `--phases` gave them, spec may add to them
     quality_loop: bool = True
     max_iterations: int = 3
     base: Identifier | None = None  # None: the remote's default branch
@@ -163,10 +163,10 @@ class Options(Value):
     services: tuple[Service, ...] = ()  # in the order that they start
     conventions: Conventions = Conventions()
     phases_given: bool = field(default=False, name="given")  # by `--phases`
-    detect_phases: bool = field(default=True, name="detect")  # labels and spec have a say in the plan
+    detect_phases: bool = field(default=True, name="detect")  # labels and spec may add phases
     flagged: tuple[Identifier, ...] = ()  # by `--testgen` and `--security-review`
-    # Every phase that the repository has, planned or not.
-    catalogue: tuple[PhaseSetup, ...] = tuple(PhaseSetup(name, phase.labels) for name, phase in PHASES.items())
+    # Every phase that the repository has, whether or not the run uses it.
+    catalogue: tuple[PhaseConfig, ...] = tuple(PhaseConfig(name, phase.labels) for name, phase in PHASES.items())
     agent: Agent = DEFAULT_AGENT
     agent_settings: Aider | None = field(default=None, name="aider")  # those that only this agent has
     escalate_effort: bool = False
@@ -174,7 +174,7 @@ class Options(Value):
     smart_tests: bool = True
     ready_gate: ReadyGate | None = None
     test_paths: tuple[Identifier, ...] = ()
-    try_tests: bool = True  # run the new tests on the old source
+    tests_on_old_source: bool = field(default=True, name="try_tests")  # run the new tests there
     reactions: dict[Reaction, int] = field(default_factory=dict)  # the limit of each that is on
     sandbox: Confinement = Confinement()
     allowed_secrets: tuple[Identifier, ...] = ()  # patterns of the files that are not searched for keys
@@ -190,18 +190,18 @@ class Options(Value):
 
     @property
     def order(self) -> tuple[str, ...]:
-        """Every phase that a plan can hold, in the order that they run."""
-        return tuple(setup.name for setup in self.catalogue if setup.name not in AS_NEEDED)
+        """Every phase that a run can have, in the order that they run."""
+        return tuple(config.name for config in self.catalogue if config.name not in AS_NEEDED)
 
-    def setup_of(self, phase: str) -> PhaseSetup:
+    def config_of(self, phase: str) -> PhaseConfig:
         """Return a phase's settings in this run."""
-        for setup in self.catalogue:
-            if setup.name == phase:
-                return setup
-        return PhaseSetup(phase)
+        for config in self.catalogue:
+            if config.name == phase:
+                return config
+        return PhaseConfig(phase)
 
     def may_run(self, phase: str) -> bool:
-        """Return whether the options allow a phase, whether or not the plan has it."""
+        """Return whether the options allow a phase, whether or not the run has it."""
         if phase == LOOP:
             return self.quality_loop or self.ready_gate is not None
         if phase in AS_NEEDED:

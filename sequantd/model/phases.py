@@ -1,6 +1,6 @@
-"""The agent phases, in the order that a plan has them. Each has a prompt of its name in `agents/prompts/`.
+"""The agent phases, in the order that they run. Each has a prompt of its name in `agents/prompts/`.
 
-What a phase returns decides its part in the workflow: see `workflow/plan.py`.
+What a phase returns decides its part in the workflow: see `workflow/phase_list.py`.
 """
 
 from sequantd.model.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
@@ -15,8 +15,8 @@ QA = "qa"  # reviews the change
 LOOP = "loop"  # fixes what the checks and the reviews have found
 MERGER = "merger"  # resolves conflicts with the base
 
-DEFAULT_PLAN = (SPEC, EXEC, QA)
-AS_NEEDED = (LOOP, MERGER)  # in no plan
+DEFAULT_PHASES = (SPEC, EXEC, QA)
+AS_NEEDED = (LOOP, MERGER)  # in no list of phases
 
 READING = ("Bash", "Read", "Grep", "Glob")
 WRITING = (*READING, "Edit", "Write")
@@ -28,7 +28,7 @@ class Phase(Value):
     report: type[Report]
     tools: tuple[str, ...]
     worth_it: str = ""  # when spec should recommend it
-    labels: tuple[str, ...] = ()  # any of which adds it to the plan
+    labels: tuple[str, ...] = ()  # any of which adds it to a run
     needs_shell: bool = False  # it is pointless for an agent that cannot run commands
 
     @property

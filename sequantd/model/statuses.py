@@ -7,7 +7,7 @@ Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
 Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction", "prompt"]
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
-PlanSource = Literal["flag", "default", "labels", "spec", "posted"]
+PhaseListSource = Literal["flag", "default", "labels", "spec", "posted"]
 GateReason = Literal[
     "READY_FOR_MERGE", "AC_MET", "NO_VERDICT", "NO_IMPLEMENTATION", "UNCOMMITTED_ONLY", "MAX_ITERATIONS",
     "TOKEN_BUDGET", "LOOP_FAILED", "LOOP_NO_DIFF", "NEEDS_HUMAN", "STOPPED",

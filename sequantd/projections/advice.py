@@ -7,7 +7,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN, Wait
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
-from sequantd.workflow.plan import detect_plan
+from sequantd.workflow.phase_list import detect_phase_list
 from sequantd.workflow.state import State
 
 GIVEN_UP = ("cancelled", "abandoned")
@@ -103,7 +103,7 @@ def _after_resolution(state: State) -> str:
 def _remaining_phases(state: State) -> list[str]:
     """Return the phases that a whole run would have had besides those of this one."""
     run = state.run
-    all_phases = detect_plan(run.options, run.issue.labels, state.implementation.spec).phases
+    all_phases = detect_phase_list(run.options, run.issue.labels, state.implementation.spec).phases
     return [phase for phase in all_phases if phase != SPEC and phase not in run.phases]
 
 

@@ -210,7 +210,7 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             yield "you", "passed", event.text
         case ev.PromptAnswered():
             yield "answer", "passed", event.text
-        case ev.Approved(gate="plan"):
+        case ev.Approved(point="plan"):
             yield "you", "passed", "approved the plan"
         case ev.Approved():
             yield "you", "passed", "approved publishing"

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from sequantd.model.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.model.reports import Assessment
 from sequantd.model.results import CHANGED_FILES
-from sequantd.model.statuses import PhaseStatus, PlanSource, Status
+from sequantd.model.statuses import PhaseListSource, PhaseStatus, Status
 from sequantd.projections.advice import advise
 from sequantd.protocol import CheckView, CriterionView, GateView, IssueView, ModelView, PhaseView
 from sequantd.workflow.state import State
@@ -90,9 +90,9 @@ def _reservations(state: State) -> tuple[str, ...]:
     return result.reservations
 
 
-def _plan_source(state: State) -> PlanSource | None:
-    if state.run.plan:
-        return state.run.plan.source
+def _plan_source(state: State) -> PhaseListSource | None:
+    if state.run.chosen:
+        return state.run.chosen.source
     if state.run.options.phases_given:
         return "flag"
     return None
@@ -122,7 +122,7 @@ def _skipped_phases(state: State) -> set[str]:
     """Return the phases whose work is already done. A review is never among them, since each commit needs its own."""
     implementation = state.implementation
     skipped = set(implementation.phases_done)
-    if implementation.past_spec:
+    if implementation.spec_not_needed:
         skipped.add(SPEC)
     if implementation.implemented:
         skipped.add(EXEC)
@@ -133,9 +133,9 @@ def _models(state: State) -> tuple[ModelView, ...]:
     """Return the model and effort of each phase that may run and does not use the agent's defaults."""
     may_run = {*state.run.phases, *AS_NEEDED}
     return tuple(
-        ModelView(setup.name, setup.requested_model, setup.model, setup.effort)
-        for setup in state.run.options.catalogue
-        if setup.name in may_run and (setup.model or setup.effort)
+        ModelView(config.name, config.requested_model, config.model, config.effort)
+        for config in state.run.options.catalogue
+        if config.name in may_run and (config.model or config.effort)
     )
 
 

@@ -9,7 +9,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
 from sequantd.model.reports import CriterionStatus, Finding, Verdict
 from sequantd.model.results import CiOutcome, PullRequest, UsageWindow, Wait
-from sequantd.model.statuses import GateReason, PhaseStatus, PlanSource, Status
+from sequantd.model.statuses import GateReason, PhaseListSource, PhaseStatus, Status
 from sequantd.model.value import Value
 
 
@@ -88,7 +88,7 @@ class IssueView(Value):
     error: Failure | None
     next: str  # advice on what to do
     agent: str = "claude-code"
-    plan_source: PlanSource | None = None
+    plan_source: PhaseListSource | None = None
     models: tuple[ModelView, ...] = ()
     mcp: tuple[str, ...] = ()
     gate: GateView | None = None

@@ -20,7 +20,7 @@ from sequantd.scheduler.daemon_state import intake_name
 from sequantd.scheduler.groups import ExistingLink, Graph, NewLink
 from sequantd.workflow import run_policy
 from sequantd.workflow.command_rules import Refusal
-from sequantd.workflow.plan import stops_early
+from sequantd.workflow.phase_list import ends_before_exec
 from sequantd.workflow.state import State
 
 RelationsByRef = Mapping[IssueRef, Relations]
@@ -228,7 +228,7 @@ def _existing_link(state: State) -> ExistingLink:
 
 
 def _publishes(options: Options) -> bool:
-    return options.pr and not stops_early(options.phases, options)
+    return options.pr and not ends_before_exec(options.phases, options)
 
 
 # The events

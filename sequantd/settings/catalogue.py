@@ -1,7 +1,7 @@
 """Work out a run's phases from the settings.
 
 The catalogue is every phase that the run could have: the built-in ones as the repository has changed them, and those
-that it adds. The plan is the part of the catalogue that will run.
+that it adds. A run's phases are chosen from it.
 """
 
 import os
@@ -15,14 +15,14 @@ from msgspec.structs import replace
 from sequantd.errors import UserError
 from sequantd.markdown.front_matter import split_front_matter
 from sequantd.model.capabilities import Capabilities
-from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseSetup
-from sequantd.model.phases import AS_NEEDED, DEFAULT_PLAN, EXEC, LOOP, MERGER, PHASES, QA, named
+from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseConfig
+from sequantd.model.phases import AS_NEEDED, DEFAULT_PHASES, EXEC, LOOP, MERGER, PHASES, QA, named
 from sequantd.settings.layers import Layers, aider_settings
 from sequantd.settings.models import resolve_model
 from sequantd.settings.run_files import CustomPrompt
 from sequantd.settings.schema import PhaseSettings
 from sequantd.userfile import read_user_file
-from sequantd.workflow.plan import detect_plan, order_problem, stops_early, with_flagged
+from sequantd.workflow.phase_list import detect_phase_list, ends_before_exec, order_problem, with_flagged
 from sequantd.workflow.state import BY_HAND
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Catalogue:
 
     options: Options  # with their `catalogue` filled in
     prompts: dict[str, CustomPrompt]  # the repository's, by phase
-    errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is planned
+    errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is chosen
 
 
 def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path, agent: Capabilities) -> Catalogue:
@@ -49,36 +49,36 @@ def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Pa
     own_settings = aider_settings(settings, options.agent)
     default_model = own_settings.model if own_settings else None
 
-    setups = []
+    configs = []
     prompts = {}
     errors = {}
     for name in order:
         if named(name).needs_shell and not agent.shell:
             continue
         given = configured.get(name, PhaseSettings())
-        setup = _phase_setup(name, given, flags, default_model)
+        config = _phase_config(name, given, flags, default_model)
         try:
             prompt = _own_prompt(given, checkout)
             if prompt:
                 prompts[name] = prompt
             model = None
-            if setup.requested_model:
-                model = resolve_model(setup.requested_model.strip(), options.agent, settings)
-            setups.append(replace(setup, own_prompt=prompt is not None, model=model))
+            if config.requested_model:
+                model = resolve_model(config.requested_model.strip(), options.agent, settings)
+            configs.append(replace(config, own_prompt=prompt is not None, model=model))
         except UserError as error:
             errors[name] = error
-            setups.append(replace(setup, fault=error.message))  # in case spec asks for it
-    return Catalogue(replace(options, catalogue=tuple(setups)), prompts, errors)
+            configs.append(replace(config, why_unusable=error.message))  # in case spec asks for it
+    return Catalogue(replace(options, catalogue=tuple(configs)), prompts, errors)
 
 
 def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
-    """Return the options with the plan as far as it is known before spec. `given` is `--phases`.
+    """Return the options with the phases as far as they are known before spec. `given` is `--phases`.
 
-    Raises `UserError` if the plan could not be carried out.
+    Raises `UserError` if those could not run.
     """
     options = catalogue.options
     if given is None:
-        options = replace(options, phases=detect_plan(options, labels).phases)
+        options = replace(options, phases=detect_phase_list(options, labels).phases)
     else:
         _require_valid_plan(given, options)
         options = replace(options, phases=with_flagged(given, options), phases_given=True)
@@ -96,7 +96,7 @@ def left_out(options: Options, labels: tuple[str, ...]) -> list[str]:
     with_every_phase = replace(options, catalogue=Options().catalogue)
     return [
         f"{name} is left out despite the {reason}: {options.agent} cannot run commands"
-        for name, reason in detect_plan(with_every_phase, labels).why.items()
+        for name, reason in detect_phase_list(with_every_phase, labels).why.items()
         if name not in options.order
     ]
 
@@ -121,8 +121,8 @@ def _require_valid_plan(given: tuple[str, ...], options: Options) -> None:
 
 
 def _unplanned_phases(options: Options) -> list[str]:
-    """List the phases that may run without being in the plan."""
-    if stops_early(options.phases, options):
+    """List the phases that may run without having been chosen."""
+    if ends_before_exec(options.phases, options):
         return []
     phases = []
     if options.ready_gate:
@@ -167,16 +167,16 @@ def _require_valid_phase(name: str, settings: PhaseSettings, where: str) -> None
         remedy = "A built-in phase has its place. Remove the key."
         if settings.after:
             raise UserError(f"{where}.{name} cannot have `after`", remedy)
-        if settings.labels is not None and name in (*DEFAULT_PLAN, *AS_NEEDED):
+        if settings.labels is not None and name in (*DEFAULT_PHASES, *AS_NEEDED):
             raise UserError(f"{where}.{name} cannot have `labels`", remedy)
     elif name in RESERVED_NAMES or not (settings.prompt or settings.skill):
         remedy = f"Choose from {', '.join(PHASES)}, or add a phase with a `prompt` or `skill` and a name of its own."
         raise UserError(f"{where} names {name!r}, which is no phase", remedy)
 
 
-def _phase_setup(name: str, given: PhaseSettings, flags: Flags, default_model: str | None) -> PhaseSetup:
+def _phase_config(name: str, given: PhaseSettings, flags: Flags, default_model: str | None) -> PhaseConfig:
     requested_models = (_flag_for(name, flags.models), given.model, default_model)
-    return PhaseSetup(
+    return PhaseConfig(
         name,
         labels=named(name).labels if given.labels is None else given.labels,
         always=name not in PHASES and given.labels is None,

@@ -32,7 +32,7 @@ from sequantd.settings.schema import (
     ServiceSettings,
     Settings,
 )
-from sequantd.workflow.plan import stops_early
+from sequantd.workflow.phase_list import ends_before_exec
 
 T = TypeVar("T")
 REPOSITORY_FILE = ".sequant/settings.json"
@@ -128,7 +128,7 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         smart_tests=_flag_or(flags.smart_tests, run.smart_tests),
         ready_gate=ready_gate,
         test_paths=settings.tests.paths,
-        try_tests=settings.tests.on_old_source,
+        tests_on_old_source=settings.tests.on_old_source,
         reactions=reactions,
         sandbox=Confinement(sandbox.mode, sandbox.read + sandbox.sockets, sandbox.write, sandbox.services),
         allowed_secrets=settings.secrets.allow,
@@ -147,7 +147,7 @@ def aider_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
 def setting_warnings(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
     """Return a note for each thing that makes this run less thorough than the user may think, and what decided it."""
     notes = list(layers.warnings)
-    if stops_early(options.phases, options):
+    if ends_before_exec(options.phases, options):
         return notes
 
     if not options.checks:

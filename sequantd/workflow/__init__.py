@@ -9,7 +9,7 @@ An issue's actor repeats three things:
 A run is one go at an issue. It begins with `run_enqueued` and ends with `run_completed`. The commits, the worktree
 and the pull request outlive it; `carry_over.py` says what else the next run keeps.
 
-A run is counted in iterations. The first has the planned phases. Each later one is a turn of the loop phase, which
+A run is counted in iterations. The first has the chosen phases. Each later one is a turn of the loop phase, which
 fixes findings, followed by the checks and the reviews.
 
 The other files are rules that the engine, the commands and the poller ask about. `retry_policy.py`, for one, says

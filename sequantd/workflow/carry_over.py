@@ -47,7 +47,7 @@ def carry_over(before: State, event: ev.RunEnqueued) -> CarryOver:
         dropped=frozenset(dropped),
         commits_as_is=commits_as_is,
         implemented=implemented,
-        past_spec=before.implementation.past_spec and not writes_again,
+        spec_not_needed=before.implementation.spec_not_needed and not writes_again,
         phases_done=phases_done,
         inspections=inspected,
         keeps_position=event.cause == "reaction",  # finishing comes before starting
@@ -141,7 +141,7 @@ def _kept_inspections(before: State, event: ev.RunEnqueued) -> tuple[Inspection,
         return inspections
     # Only an inspection of the plan is kept, and only if the plan is.
     phases = event.options.phases
-    if SPEC in phases or not before.run.stops_early:
+    if SPEC in phases or not before.run.ends_before_exec:
         return ()
     return tuple(each for each in inspections if not each.worked_on_since and each.phase not in phases)
 
@@ -179,7 +179,7 @@ def _from_start(carried: CarryOver, before: State, event: ev.RunEnqueued) -> Car
         dropped=frozenset(dropped),
         commits_as_is=True,
         implemented=EXEC not in again,
-        past_spec=SPEC not in again,
+        spec_not_needed=SPEC not in again,
         phases_done=(*carried.phases_done, *before.run.phases),
     )
     return _repeating(carried, (*again, LOOP))

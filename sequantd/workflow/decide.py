@@ -11,8 +11,11 @@ Nothing here remembers where it was. Each stage asks whether something holds for
 None if it does. So after a new commit, a rebase, a restart or a retry, the run finds its own way back to the first
 thing that does not hold.
 
+Loop is the phase in which an agent fixes findings. An artifact is a file that does not belong in a commit, such as a
+build's output. A reservation is something that nobody has verified, so that a person has to.
+
 A judge is a phase that inspects the finished change before qa does, such as test or verify. The ready gate is an
-optional, stricter round of qa and loop after the planned phases have passed.
+optional, stricter round of qa and loop after the other phases have passed.
 
 The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
@@ -25,7 +28,7 @@ from sequantd.model.reports import Finding
 from sequantd.model.results import CheckEdit, CommandResult
 from sequantd.workflow import messages, reactions, steps
 from sequantd.workflow.conventions import commit_subject
-from sequantd.workflow.plan import choose_plan
+from sequantd.workflow.phase_list import choose_phase_list
 from sequantd.workflow.review import ready_gate
 from sequantd.workflow.review.findings import findings_to_fix, questions_for_human
 from sequantd.workflow.review.verdicts import fixable, reservations
@@ -56,7 +59,7 @@ def advance(state: State) -> Step:
         prepare_worktree,
         commit_pending_change,
         run_spec,
-        run_writing_phases,
+        run_phases_before_checks,
         address_feedback,
         run_checks,
         run_judges,
@@ -122,16 +125,16 @@ def choose_phases(state: State) -> Step | None:
     run = state.run
     options = run.options
     spec = state.implementation.spec
-    if run.plan is None:
+    if run.chosen is None:
         spec_will_advise = spec_to_come(state) or (spec is not None and bool(spec.questions))
         if spec_will_advise and options.detect_phases and not options.phases_given:
             return None  # wait for spec, which may add phases
-        plan = choose_plan(options, run.issue.labels, spec, spec_was_posted=state.implementation.spec_was_posted)
-        return steps.Note(plan)
+        posted = state.implementation.spec_was_posted
+        return steps.RecordDecision(choose_phase_list(options, run.issue.labels, spec, spec_was_posted=posted))
     for name in run.phases:
-        fault = options.setup_of(name).fault
-        if fault:
-            return stop(Failure("environment", f"The plan has {name}, which cannot run.", f"Fix this: {fault}"))
+        why_unusable = options.config_of(name).why_unusable
+        if why_unusable:
+            return stop(Failure("environment", f"The plan has {name}, which cannot run.", f"Fix this: {why_unusable}"))
     return None
 
 
@@ -149,7 +152,7 @@ def prepare_worktree(state: State) -> Step | None:
     if has_abandoned_merge(state):
         return steps.UndoMerge()
     if not workspace.prepared:
-        return steps.Prepare()
+        return steps.PrepareWorktree()
     if not workspace.set_up:
         return steps.Setup()
     return None
@@ -205,14 +208,14 @@ def run_spec(state: State) -> Step | None:
     spec = state.implementation.spec
     if spec is None:
         return None
-    if spec.questions and SPEC in state.run.phases and not state.implementation.past_spec:
+    if spec.questions and SPEC in state.run.phases and not state.implementation.spec_not_needed:
         return ask_user("The issue cannot be planned without answers", spec.questions)
     if state.next_approval == "plan":
         return stop(Failure("approval", "The plan waits for approval.", "Read the plan", spec.plan))
     return None
 
 
-def run_writing_phases(state: State) -> Step | None:
+def run_phases_before_checks(state: State) -> Step | None:
     """Run exec, and the phases that prepare for it or add to it. Each runs once."""
     run = state.run
     for name in run.phases:
@@ -225,7 +228,7 @@ def run_writing_phases(state: State) -> Step | None:
             step = after_inspection(state, inspection)
             if step is not None:
                 return step
-    if run.stops_early:
+    if run.ends_before_exec:
         return Finish("planned")
     if state.tip.files == 0:
         return stop(Failure("no_changes", "The branch does not differ from its base."))
@@ -233,7 +236,7 @@ def run_writing_phases(state: State) -> Step | None:
 
 
 def address_feedback(state: State) -> Step | None:
-    """Give loop the failed CI jobs, the review comments, and the changes that the user has asked for.
+    """Give the loop phase the failed CI jobs, the review comments, and the changes that the user has asked for.
 
     These have settings and limits of their own, so loop gets them even if the quality loop is off.
     """
@@ -296,7 +299,7 @@ def after_inspection(state: State, inspection: Inspection) -> Step | None:
     questions = questions_for_human(inspection.findings)
     if questions:
         return ask_user(f"{inspection.phase} needs a decision", questions)
-    if state.exec_to_come or state.run.stops_early:
+    if state.exec_to_come or state.run.ends_before_exec:
         return None  # exec will be given the findings
     findings = findings_to_fix(inspection.findings)
     if not findings:
@@ -307,7 +310,7 @@ def after_inspection(state: State, inspection: Inspection) -> Step | None:
 
 def run_tests_on_old_source(state: State) -> Step | None:
     """Find out whether the change's tests fail without the change."""
-    if not state.run.options.try_tests or state.current_old_source_tests:
+    if not state.run.options.tests_on_old_source or state.current_old_source_tests:
         return None
     changes_tests_and_source = state.tip.tests > 0 and state.tip.sources > 0
     a_check_passes = any(result.passed for result in state.current_checks or ())
@@ -345,7 +348,7 @@ def pass_ready_gate(state: State) -> Step | None:
     if gate is None and state.run.options.ready_gate:
         return steps.OpenGate()
     if gate and gate.report is None:
-        return steps.Note(ready_gate.report(state, gate, failure=None))
+        return steps.RecordDecision(ready_gate.report(state, gate, failure=None))
     return None
 
 
@@ -414,7 +417,7 @@ def report_stop_to_gate(state: State, step: Step) -> Step:
     if gate is None or not isinstance(step, Finish) or step.error is None:
         return step
     if gate.report is None:
-        return steps.Note(ready_gate.report(state, gate, step.error))
+        return steps.RecordDecision(ready_gate.report(state, gate, step.error))
     if gate.report.ready:
         return step  # the gate had passed, and something after it failed
     return Finish("blocked", step.error)
@@ -422,7 +425,7 @@ def report_stop_to_gate(state: State, step: Step) -> Step:
 
 def post_comments_first(state: State, step: Step) -> Step:
     """Post the comments that are due on the issue before going on."""
-    if not state.run.options.comments or isinstance(step, steps.Note):
+    if not state.run.options.comments or isinstance(step, steps.RecordDecision):
         return step
     comments = state.comments
     for kind in comments.due:
@@ -451,11 +454,11 @@ def start_or_stop_services_first(state: State, step: Step) -> Step:
     """Start the services just before the first step that can use them, and stop them before the slot is given up."""
     services = state.services
     gives_up_slot = isinstance(step, Finish | steps.StandBy) or not state.scheduling.has_slot
-    if services.started_count and (gives_up_slot or services.must_restart or isinstance(step, steps.OnTheBase)):
+    if services.started_count and (gives_up_slot or services.must_restart or isinstance(step, steps.RunsOnBase)):
         return steps.StopServices()
 
     not_started = state.run.options.services[services.ready_count :]
-    if not_started and isinstance(step, steps.RunsTheProject):
+    if not_started and isinstance(step, steps.NeedsServices):
         service = not_started[0]
         if state.workspace.set_up or not service.after_setup:
             return steps.StartService(service)
@@ -496,7 +499,7 @@ def request_fix(state: State, failure: Failure, findings: tuple[Finding, ...]) -
     if state.exec_to_come:
         return run_phase(state, EXEC, findings_for_exec(state) + findings)
     loop_is_on = state.run.options.quality_loop or state.gate.is_open
-    if not loop_is_on or state.run.stops_early:
+    if not loop_is_on or state.run.ends_before_exec:
         return stop(failure)
     if out_of_iterations(state):
         return stop_at_iteration_limit(state, failure)
@@ -539,7 +542,7 @@ def spec_to_come(state: State) -> bool:
     implementation = state.implementation
     if SPEC not in state.run.phases or implementation.spec:
         return False
-    return state.run.stops_early or not implementation.past_spec
+    return state.run.ends_before_exec or not implementation.spec_not_needed
 
 
 def is_done(state: State, phase: str) -> bool:

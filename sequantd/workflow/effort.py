@@ -20,7 +20,7 @@ class ChosenEffort(NamedTuple):
 def effort_for(state: State, phase: str, iteration: int) -> ChosenEffort:
     """Return the phase's effort. With `--escalate-effort`, it is one level higher after the first iteration."""
     options = state.run.options
-    configured = options.setup_of(phase).effort
+    configured = options.config_of(phase).effort
     is_repeat = iteration - state.attempts.uncounted > 1
     if not options.escalate_effort or not is_repeat or configured == LEVELS[-1]:
         return ChosenEffort(configured)

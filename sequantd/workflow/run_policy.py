@@ -12,7 +12,7 @@ from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.model.statuses import Cause
 from sequantd.workflow.command_rules import Refusal
-from sequantd.workflow.plan import Plan
+from sequantd.workflow.phase_list import PhaseList
 from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state import State
 
@@ -33,10 +33,10 @@ def flags_kept(state: State, cause: Cause, given: Flags) -> Flags:
     return replace(kept, **changes)
 
 
-def gate_phases(state: State, cause: Cause, given: Flags, start: str | None) -> Plan | None:
+def gate_phases(state: State, cause: Cause, given: Flags, start: str | None) -> PhaseList | None:
     """Return the phases of a run that only goes through the ready gate, or None for any other run.
 
-    They are the planned reviews that have not completed or have open findings, and then qa.
+    They are the run's reviews that have not completed or have open findings, and then qa.
     """
     if cause != "ready" and not _stays_at_the_gate(state, given, start):
         return None
@@ -130,7 +130,7 @@ def wants_posted_plan(state: State | None, cause: Cause, options: Options) -> bo
         return SPEC not in options.phases
     spec = state.implementation.spec
     if spec is None:
-        return SPEC not in options.phases or state.implementation.past_spec
+        return SPEC not in options.phases or state.implementation.spec_not_needed
     if spec.questions and SPEC in options.phases:
         return False
     return not _is_written(state)

@@ -13,7 +13,7 @@ from sequantd.model.statuses import Outcome
 from sequantd.model.value import Value
 
 
-class Prepare(Value):
+class PrepareWorktree(Value):
     """Fetch, and make the worktree or take it up again."""
 
     stored_name: ClassVar[str] = "prepare"
@@ -107,7 +107,7 @@ class OpenGate(Value):
     stored_name: ClassVar[str] = "open_gate"
 
 
-class Note(Value):
+class RecordDecision(Value):
     """Log a decision that needs no action."""
 
     stored_name: ClassVar[str] = "note"
@@ -158,10 +158,10 @@ class CleanUp(Value):
     stored_name: ClassVar[str] = "clean_up"
 
 
-RunsTheProject = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
-OnTheBase = RunChecksOnBase | RunTestsOnOldSource  # with services of its own
-MayTakeLong = StartService | Setup | RunPhase | RunChecks | OnTheBase
-OnTheWorktree = Discard | Prepare | Recover | UpdateBranch | UndoMerge | OpenGate
+NeedsServices = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
+RunsOnBase = RunChecksOnBase | RunTestsOnOldSource  # with services of its own
+MayTakeLong = StartService | Setup | RunPhase | RunChecks | RunsOnBase
+ManagesWorktree = Discard | PrepareWorktree | Recover | UpdateBranch | UndoMerge | OpenGate
 # The steps that can fail, and that a cancel interrupts.
-Action = OnTheWorktree | OnTheBase | StartService | RunsTheProject | OpenPr | PostComment
-Step = Action | Note | StopServices | StandBy | Finish | CleanUp
+Action = ManagesWorktree | RunsOnBase | StartService | NeedsServices | OpenPr | PostComment
+Step = Action | RecordDecision | StopServices | StandBy | Finish | CleanUp

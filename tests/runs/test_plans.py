@@ -45,7 +45,7 @@ async def test_the_plan(world, labels, settings, flags, phases):
     world.agent.does(spec=SpecReport("Plan.", phases=("Verify",)))
     await world.run(**flags)
 
-    assert world.agent.phases == phases.split() == list(world.events(ev.PlanFixed)[0].phases)
+    assert world.agent.phases == phases.split() == list(world.events(ev.PhasesChosen)[0].phases)
 
 
 async def test_a_plan_that_stops_before_exec_publishes_nothing_and_exec_gets_its_findings_later(world):

@@ -9,7 +9,7 @@ from sequantd import protocol as p
 from sequantd.engine.context import Context
 from sequantd.errors import StepError, TransientError
 from sequantd.git.agent_git import START
-from sequantd.git.private_listing import LIST, Listing
+from sequantd.git.private_snapshot import LIST, GitSnapshot
 from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.tools import lend_new_git
@@ -46,12 +46,12 @@ async def test_stash_hides_the_change_and_pop_brings_it_back_without_the_users_s
 async def test_the_record_of_what_an_agent_starts_with_is_what_git_shows_in_its_sandbox(world):
     world.project.git("branch", "größer")
     world.project.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
-    listings = []
+    snapshots = []
 
     async def compares(job):
         recorded = job.environment.sandbox.git.own_dir / START
         shown = await world.shell(job, LIST)
-        listings.append((Listing.parse(recorded.read_bytes()), Listing.parse(shown.encode())))
+        snapshots.append((GitSnapshot.parse(recorded.read_bytes()), GitSnapshot.parse(shown.encode())))
 
     async def leaves_a_mess(job):
         await compares(job)
@@ -71,7 +71,7 @@ async def test_the_record_of_what_an_agent_starts_with_is_what_git_shows_in_its_
     world.agent.does(exec=[leaves_a_mess, gives_up])
     await world.run()
 
-    [(recorded_first, shown_first), (recorded_second, shown_second)] = listings
+    [(recorded_first, shown_first), (recorded_second, shown_second)] = snapshots
     assert (recorded_first, recorded_second) == (shown_first, shown_second)
     assert shown_first.current_branch == f"refs/heads/{BRANCH}"
     assert {"refs/heads/alias", "refs/heads/größer"} <= shown_first.branches.keys()

@@ -32,8 +32,8 @@ class Projects:
     async def identify(self, arguments, cwd):
         return {ref(name.rpartition("#")[2]): REPO for name in arguments}
 
-    async def known(self, arguments, cwd):
+    async def logged_refs(self, arguments, cwd):
         return tuple(await self.identify(arguments, cwd))
 
     async def one(self, argument, cwd):
-        return (await self.known([argument], cwd))[0]
+        return (await self.logged_refs([argument], cwd))[0]

@@ -36,7 +36,7 @@ def describe(state):
             inputs += [f"session={step.resume}", f"findings=[{categories}]"]
         case steps.StartService():
             inputs = [step.service.name]
-        case steps.Note():
+        case steps.RecordDecision():
             noted = codec.to_builtins(step.event)
             inputs = [noted["type"], *noted.get("phases", ()), noted.get("source"), noted.get("reason")]
         case steps.PostComment():

@@ -42,7 +42,7 @@ QUESTION = Finding("risk_gap", "Which one?", "", "pause_for_human")
 def opening(cause="enqueue", tip=BASE, **options):
     """A run up to its first phase. It has one check, and posts no comments, unless the options say otherwise."""
     event = enqueued(cause, **{"checks": ("test",), "comments": False, "phases_given": True} | options)
-    plan = ev.PlanFixed(event.options.phases, "flag", {})
+    plan = ev.PhasesChosen(event.options.phases, "flag", {})
     return [event, ev.RunStarted(), plan, ev.WorktreeReady("/w", "main", tip, False, False), ev.SetupCompleted(0)]
 
 

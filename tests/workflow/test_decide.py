@@ -229,7 +229,7 @@ def in_words(step):
             words.append(step.status)
             if step.error:
                 words.append(step.error.category)
-        case steps.Note():
+        case steps.RecordDecision():
             words.append(ev.type_name(step.event))
         case steps.Commit():
             words.append(step.subject)

@@ -51,9 +51,9 @@ class Outside:
     def answer(self, state, step):
         tip = state.tip
         match step:
-            case steps.Prepare():
+            case steps.PrepareWorktree():
                 return [ev.WorktreeReady("/w", "main", tip if tip.head else Tip("base", "base", 0), False, False)]
-            case steps.Note():
+            case steps.RecordDecision():
                 return [step.event]
             case steps.Recover():
                 return [ev.WorktreeRecovered()]

@@ -37,7 +37,7 @@ def _about_runs(event: ev.Event) -> str | None:
             return f"going on in slot {event.slot}"
         case ev.RunInterrupted():
             return f"interrupted by the daemon's {event.cause}"
-        case ev.PlanFixed():
+        case ev.PhasesChosen():
             return _chosen_phases(event)
         case ev.WaitStarted():
             if event.until:
@@ -62,7 +62,7 @@ def _about_runs(event: ev.Event) -> str | None:
     return None
 
 
-def _chosen_phases(event: ev.PlanFixed) -> str:
+def _chosen_phases(event: ev.PhasesChosen) -> str:
     names = []
     for name in event.phases:
         why = event.why.get(name, "default")
@@ -81,7 +81,7 @@ def _about_users(event: ev.Event) -> str | None:
             return f"you took it over, with slot {event.slot}"
         case ev.IssueReleased():
             return "you gave it back"
-        case ev.Approved(gate="plan"):
+        case ev.Approved(point="plan"):
             return "you approved the plan"
         case ev.Approved():
             return f"you approved publishing {event.commit:.7}"

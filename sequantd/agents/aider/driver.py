@@ -69,7 +69,7 @@ class AiderDriver:
         await self._start_check.require(options.agent_settings.command, checkout, Environment(env, options.wrapper))
         has_config = any(Path(directory, CONFIG_FILE).exists() for directory in (checkout, env.get("HOME", "/")))
         has_variable = any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
-        every_phase_has_model = all(setup.model for setup in options.catalogue)
+        every_phase_has_model = all(config.model for config in options.catalogue)
         if not (has_config or has_variable or every_phase_has_model):
             raise UserError("aider has no model, and no API key to choose one by", "Set run.aider.model.")
 

@@ -44,7 +44,7 @@ async def choose_issues(
     They are all for one base, and the first knows which that is if any does.
     """
     cwd = Path(request.cwd)
-    refs = await projects.known(request.issues, cwd)
+    refs = await projects.logged_refs(request.issues, cwd)
     if not refs:
         refs = tuple(view.ref for view in runtime.log.views() if view.status in PUBLISHED)
     states = []

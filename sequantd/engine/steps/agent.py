@@ -100,7 +100,7 @@ def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> 
         driver=state.run.options.agent,
         directory=str(job.worktree),
         writes=job.phase.writes,
-        requested_model=state.run.options.setup_of(step.phase).requested_model,
+        requested_model=state.run.options.config_of(step.phase).requested_model,
         model=job.model,
         effort=job.effort,
         escalated_from=escalated_from,

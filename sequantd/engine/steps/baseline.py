@@ -29,7 +29,7 @@ async def checks_on_base(ctx: Context) -> tuple[CommandResult, ...]:
     return checked.results
 
 
-async def try_tests(ctx: Context) -> None:
+async def tests_on_old_source(ctx: Context) -> None:
     """Find out whether the branch's tests fail on the old source, as they should if they test the change.
 
     A check that fails there proves little if it fails without the new tests too. So this step may include the whole

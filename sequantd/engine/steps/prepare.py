@@ -59,7 +59,7 @@ async def dependencies_changed(ctx: Context, tip: Tip) -> bool:
 
 async def _require_publishable(ctx: Context, base: str) -> None:
     """Fail now if signing or pushing would fail later, before any work is paid for."""
-    if ctx.state.run.stops_early:
+    if ctx.state.run.ends_before_exec:
         return
     await ctx.branch.signer.probe(base)
     if ctx.state.run.options.pr:

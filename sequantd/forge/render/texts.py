@@ -23,7 +23,7 @@ from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.events import QaVerdict
 from sequantd.workflow.conventions import title
-from sequantd.workflow.plan import detect_plan
+from sequantd.workflow.phase_list import detect_phase_list
 from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
@@ -207,8 +207,8 @@ def _plan_comment(state: State) -> str:
     if run.issue.criteria:
         criteria_heading = "Acceptance criteria"
     phases = run.phases
-    if run.stops_early:  # the marker is for the run that goes on from the plan
-        phases = detect_plan(run.options, run.issue.labels, spec).phases
+    if run.ends_before_exec:  # the marker is for the run that goes on from the plan
+        phases = detect_phase_list(run.options, run.issue.labels, spec).phases
     return document(
         [section("Plan", block(spec.plan, 50_000)), section(criteria_heading, criteria)],
         marker(SPEC_MARKER, {"phases": phases, "qualityLoop": run.options.quality_loop}),

@@ -13,7 +13,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.reports import Finding, SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
-from sequantd.model.statuses import Cause, Outcome, PhaseStatus, PlanSource, Status
+from sequantd.model.statuses import Cause, Outcome, PhaseListSource, PhaseStatus, Status
 from sequantd.model.value import Identifier
 
 
@@ -41,11 +41,11 @@ class WorkImported(Event, tag="work_imported"):
     unfinished: bool = False  # the worktree holds what its exec was writing
 
 
-class PlanFixed(Event, tag="plan_fixed"):
+class PhasesChosen(Event, tag="plan_fixed"):
     """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
 
     phases: tuple[Identifier, ...]
-    source: PlanSource
+    source: PhaseListSource
     why: dict[str, str]
 
 
@@ -99,7 +99,7 @@ class IssueReleased(Event, tag="issue_released"):
 class Approved(Event, tag="approved"):
     """A person approved the plan, or the publishing of this commit."""
 
-    gate: ApprovalPoint
+    point: ApprovalPoint = msgspec.field(name="gate")
     commit: Identifier
 
 

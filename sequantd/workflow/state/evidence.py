@@ -70,7 +70,7 @@ class Evidence(Value):
                 return self._with_change(event.phase, change)
             case ev.QaVerdict():
                 return self._with_review(event)
-            case ev.Approved(gate="publish"):
+            case ev.Approved(point="publish"):
                 return replace(self, approved_commit=event.commit)
             case ev.WorktreeReady():
                 return self._with_worktree(event, before)

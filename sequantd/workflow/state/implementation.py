@@ -74,7 +74,7 @@ class Implementation(Value):
     spec: SpecReport | None = None
     spec_was_posted: bool = False  # it was found on the issue, and spec did not write it
     plan_approved: bool = False
-    past_spec: bool = False  # a person, an import or `retry --from` has made spec unnecessary
+    spec_not_needed: bool = False  # a person, an import or `retry --from` has made spec unnecessary
 
     implemented: bool = False  # exec has finished, or a person has done its job
     only_preparation: bool = False  # the branch holds only what the phases before exec wrote
@@ -93,7 +93,7 @@ class Implementation(Value):
         after = replace(
             self,
             implemented=carried.implemented,
-            past_spec=carried.past_spec,
+            spec_not_needed=carried.spec_not_needed,
             phases_done=carried.phases_done,
             imported=False,
             artifact_rounds=0,
@@ -118,7 +118,7 @@ class Implementation(Value):
         match event:
             case ev.PhaseCompleted(spec=SpecReport()):
                 return replace(self, spec=event.spec, spec_was_posted=False, plan_approved=False)
-            case ev.Approved(gate="plan"):
+            case ev.Approved(point="plan"):
                 return replace(self, plan_approved=True)
             case ev.PhaseStarted(writes=True) if pending is None or pending.report:
                 return self._with_new_change(event, before)
@@ -210,7 +210,7 @@ class Implementation(Value):
         return replace(
             self,
             implemented=True,
-            past_spec=True,
+            spec_not_needed=True,
             phases_done=(*self.phases_done, *before.run.phases),
             edited_by_hand=self.edited_by_hand or event.tip.head != pending.since,
         )
@@ -248,7 +248,7 @@ class Implementation(Value):
         return replace(
             self,
             imported=True,
-            past_spec=SPEC in completed or EXEC in completed,
+            spec_not_needed=SPEC in completed or EXEC in completed,
             implemented=EXEC in completed,
             phases_done=completed,
             pending=pending,

@@ -10,7 +10,7 @@ from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Options, Reaction
 from sequantd.model.relations import Dependency, Relations
 from sequantd.model.value import Value
-from sequantd.workflow.plan import Plan, judges, stops_early
+from sequantd.workflow.phase_list import PhaseList, ends_before_exec, judges
 
 Droppable = Literal[
     "approval",  # of publishing a commit
@@ -36,7 +36,7 @@ class CarryOver(Value):
     dropped: frozenset[Droppable] = frozenset()
     commits_as_is: bool = False  # an unfinished change is committed, and its phase is not resumed
     implemented: bool = False
-    past_spec: bool = False
+    spec_not_needed: bool = False
     phases_done: tuple[str, ...] = ()
     inspections: tuple[str, ...] = ()  # the phases whose inspections still hold
     repeated: tuple[str, ...] = ()  # the phases that have to run again
@@ -48,7 +48,7 @@ class CarryOver(Value):
 
 
 class Run(Value):
-    """The issue's text, the options and the plan of the present run."""
+    """The issue's text, the options and the phases of the present run."""
 
     number: int
     position: int  # in the queue
@@ -59,7 +59,7 @@ class Run(Value):
     relations: Relations = Relations()  # with the dependencies that still block it
     reactions: tuple[Reaction, ...] = ()  # the news that opened it
     opened: datetime | None = None
-    plan: ev.PlanFixed | None = None
+    chosen: ev.PhasesChosen | None = None
     without_mcp: bool = False
 
     @classmethod
@@ -77,10 +77,10 @@ class Run(Value):
         )
 
     @property
-    def phases(self) -> Plan:
-        """The planned phases, or until the plan is fixed those of the options."""
-        if self.plan:
-            return self.plan.phases
+    def phases(self) -> PhaseList:
+        """The chosen phases, or until they are chosen those of the options."""
+        if self.chosen:
+            return self.chosen.phases
         return self.options.phases
 
     @property
@@ -91,20 +91,20 @@ class Run(Value):
         return self.options.mcp
 
     @property
-    def judges(self) -> Plan:
-        """The planned phases that inspect the finished change before qa does."""
+    def judges(self) -> PhaseList:
+        """The phases that inspect the finished change before qa does."""
         return judges(self.phases, self.options)
 
     @property
-    def stops_early(self) -> bool:
-        """Whether the plan ends before exec, so that there is nothing to check or publish."""
-        return stops_early(self.phases, self.options)
+    def ends_before_exec(self) -> bool:
+        """Whether the run ends before exec, so that there is nothing to check or publish."""
+        return ends_before_exec(self.phases, self.options)
 
     def apply(self, event: ev.Event) -> Self:
         dependencies = self.relations.dependencies
         match event:
-            case ev.PlanFixed():
-                return replace(self, plan=event)
+            case ev.PhasesChosen():
+                return replace(self, chosen=event)
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
             case ev.RunStarted():

@@ -8,7 +8,7 @@ from sequantd.process.sandbox.git_view import Contents
 from sequantd.text import one_line
 
 OBJECT_ID = "[0-9a-f]{40,64}"
-# Prints a listing from inside a sandbox. A line with no value says that there is no such thing.
+# Prints a snapshot from inside a sandbox. A line with no value says that there is no such thing.
 LIST = r"""echo "head $(git rev-parse -q --verify HEAD)"
 printf 'on %s\n' "$(git symbolic-ref -q HEAD)"
 echo "merging $(git rev-parse -q --verify MERGE_HEAD)"
@@ -19,7 +19,7 @@ exec git ls-files --stage -z"""
 
 
 @dataclass(frozen=True)
-class Listing:
+class GitSnapshot:
     """What a private git directory holds."""
 
     head: str | None  # None on a branch that has no commit yet
@@ -30,8 +30,8 @@ class Listing:
     index: bytes
 
     @classmethod
-    def of_new(cls, contents: Contents, *, merging: str | None, index: bytes) -> "Listing":
-        """Return the listing of a directory that has just been written with these contents."""
+    def of_new(cls, contents: Contents, *, merging: str | None, index: bytes) -> "GitSnapshot":
+        """Return the snapshot of a directory that has just been written with these contents."""
         branches = {}
         for name, value in contents.refs.items():
             commit = contents.commit_of(value)
@@ -44,7 +44,7 @@ class Listing:
         return cls(head.decode() if head else None, current_branch, merging, branches, list(contents.stash), index)
 
     @classmethod
-    def parse(cls, output: bytes) -> "Listing":
+    def parse(cls, output: bytes) -> "GitSnapshot":
         """Parse the output of `LIST`, or of `encode`."""
         header, _, index = output.partition(b"\0")
         text = os.fsdecode(header)
@@ -67,7 +67,7 @@ class Listing:
         )
 
     def encode(self) -> bytes:
-        """Return the listing as `LIST` prints it."""
+        """Return the snapshot as `LIST` prints it."""
         lines = [f"head {self.head or ''}", f"on {self.current_branch or ''}", f"merging {self.merging or ''}"]
         lines += [f"branch {commit} {name}" for name, commit in self.branches.items()]
         refs = "".join(f"{line}\n" for line in lines)

@@ -1,33 +1,33 @@
 """Which phases a run has, and what part each plays.
 
-A plan is spec, then phases that run once each, then the judges, then qa. The judges are the phases that come after exec
+A run has spec, then phases that run once each, then the judges, then qa. The judges are the phases that come after exec
 and do not write. Like the checks and qa, they run again whenever the change does.
 """
 
 from collections.abc import Iterable
 
-from sequantd.model.events import PlanFixed
+from sequantd.model.events import PhasesChosen
 from sequantd.model.options import Options
-from sequantd.model.phases import DEFAULT_PLAN, EXEC, QA, SPEC, TEST, named
+from sequantd.model.phases import DEFAULT_PHASES, EXEC, QA, SPEC, TEST, named
 from sequantd.model.reports import SpecReport
-from sequantd.model.statuses import PlanSource
+from sequantd.model.statuses import PhaseListSource
 
 NO_BROWSER_TEST = "no-browser-test"
-Plan = tuple[str, ...]
+PhaseList = tuple[str, ...]
 
 
-def choose_plan(
+def choose_phase_list(
     options: Options, labels: Iterable[str], spec: SpecReport | None = None, *, spec_was_posted: bool = False
-) -> PlanFixed:
-    """Return the phases of `--phases`, or else those that `detect_plan` finds."""
+) -> PhasesChosen:
+    """Return the phases of `--phases`, or else those that `detect_phase_list` finds."""
     if options.phases_given:
-        return PlanFixed(options.phases, "flag", dict.fromkeys(options.phases, "flag"))
-    return detect_plan(options, labels, spec, spec_was_posted=spec_was_posted)
+        return PhasesChosen(options.phases, "flag", dict.fromkeys(options.phases, "flag"))
+    return detect_phase_list(options, labels, spec, spec_was_posted=spec_was_posted)
 
 
-def detect_plan(
+def detect_phase_list(
     options: Options, labels: Iterable[str], spec: SpecReport | None = None, *, spec_was_posted: bool = False
-) -> PlanFixed:
+) -> PhasesChosen:
     """Return the default phases, with those that the settings, the flags, the labels and spec add."""
     issue_labels: set[str] = set()
     recommended: tuple[str, ...] = ()
@@ -40,11 +40,11 @@ def detect_plan(
     added_by_label = False
     added_by_spec = False
     for name in options.order:
-        setup = options.setup_of(name)
-        matching = [label for label in setup.labels if label.lower() in issue_labels]
-        if name in DEFAULT_PLAN:
+        config = options.config_of(name)
+        matching = [label for label in config.labels if label.lower() in issue_labels]
+        if name in DEFAULT_PHASES:
             why[name] = "default"
-        elif setup.always:
+        elif config.always:
             why[name] = "settings"
         elif name in options.flagged:
             why[name] = "flag"
@@ -57,54 +57,54 @@ def detect_plan(
             why[name] = "spec"
             added_by_spec = True
 
-    source: PlanSource = "default"
+    source: PhaseListSource = "default"
     if added_by_spec and spec_was_posted:
         source = "posted"
     elif added_by_spec:
         source = "spec"
     elif added_by_label:
         source = "labels"
-    return PlanFixed(tuple(why), source, why)
+    return PhasesChosen(tuple(why), source, why)
 
 
-def with_flagged(given: Plan, options: Options) -> Plan:
+def with_flagged(given: PhaseList, options: Options) -> PhaseList:
     """Add the phases of `--testgen` and `--security-review` to those of `--phases`, each in its usual place."""
-    plan = list(given)
+    phases = list(given)
     for name in options.flagged:
-        if name in plan:
+        if name in phases:
             continue
         later_phases = options.order[options.order.index(name) :]
-        later_places = [place for place, other in enumerate(plan) if other in later_phases]
-        plan.insert(min(later_places, default=len(plan)), name)
-    return tuple(plan)
+        later_places = [place for place, other in enumerate(phases) if other in later_phases]
+        phases.insert(min(later_places, default=len(phases)), name)
+    return tuple(phases)
 
 
-def stops_early(plan: Plan, options: Options) -> bool:
-    """Return whether the plan only prepares for exec, so that there is nothing to check or publish."""
+def ends_before_exec(phases: PhaseList, options: Options) -> bool:
+    """Return whether the phases only prepare for exec, so that there is nothing to check or publish."""
     before_exec = options.order[: options.order.index(EXEC)]
-    return all(name in before_exec for name in plan)
+    return all(name in before_exec for name in phases)
 
 
-def judges(plan: Plan, options: Options) -> Plan:
+def judges(phases: PhaseList, options: Options) -> PhaseList:
     """Return the phases that inspect the finished change before qa does."""
-    if stops_early(plan, options):
+    if ends_before_exec(phases, options):
         return ()
-    if EXEC in plan:
-        plan = plan[plan.index(EXEC) :]
-    return tuple(name for name in plan if name not in (SPEC, QA) and not named(name).writes)
+    if EXEC in phases:
+        phases = phases[phases.index(EXEC) :]
+    return tuple(name for name in phases if name not in (SPEC, QA) and not named(name).writes)
 
 
-def order_problem(plan: Plan, options: Options) -> str | None:
+def order_problem(phases: PhaseList, options: Options) -> str | None:
     """Return why the phases cannot run in this order, or None if they can."""
-    for name in plan:
-        if plan.count(name) > 1:
+    for name in phases:
+        if phases.count(name) > 1:
             return f"{name} is there twice"
-    if SPEC in plan[1:] or QA in plan[:-1]:
+    if SPEC in phases[1:] or QA in phases[:-1]:
         return "spec has to be first, and qa last"
-    judging = judges(plan, options)
-    if not judging or EXEC not in plan:
+    judging = judges(phases, options)
+    if not judging or EXEC not in phases:
         return None
-    for name in plan[plan.index(judging[0]) :]:
+    for name in phases[phases.index(judging[0]) :]:
         if named(name).writes:
             return f"{name} changes files, so it has to come before {judging[0]}, which judges them"
     return None
