@@ -3,6 +3,7 @@ from pathlib import Path
 import msgspec.inspect as types
 import pytest
 
+from sequantd.agents.registry import create_drivers
 from sequantd.log.secret_masking import Secrets
 from sequantd.model.options import Options
 from sequantd.model.phases import PHASES
@@ -32,6 +33,29 @@ class New(Value):
 def test_a_new_field_is_masked_unless_it_is_marked_as_an_identifier():
     value = New(SECRET, (SECRET,), SECRET, {SECRET: (SECRET,)})
     assert knowing(SECRET).masked(value, "ref") == New(SECRET, (SECRET,), "***", {"***": ("***",)})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ANTHROPIC_API_KEY",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "OPENAI_API_KEY",
+        "OPENROUTER_API_KEY",
+        "GEMINI_API_KEY",
+        "DEEPSEEK_API_KEY",
+        "OLLAMA_API_KEY",
+        "AIDER_OPENAI_API_KEY",
+    ],
+)
+def test_every_key_that_an_agent_is_given_is_masked_and_its_server_is_not(tmp_path, name):
+    environ = {name: SECRET, "OPENAI_API_BASE": "http://127.0.0.1:4000"}
+    secrets = Secrets(environ)
+    create_drivers(environ, tmp_path, secrets.add)
+
+    masked = secrets.mask(f"http://127.0.0.1:4000 refused {SECRET}")
+    assert SECRET not in masked
+    assert masked.startswith("http://127.0.0.1:4000 refused ")
 
 
 def test_a_secret_that_is_part_of_a_fixed_word_leaves_that_word_alone():

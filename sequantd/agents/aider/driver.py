@@ -20,7 +20,7 @@ from sequantd.process.environment import Environment
 from sequantd.process.sandbox.host_paths import installation
 from sequantd.protocol import Diagnosis
 from sequantd.text import clip
-from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, select
+from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, secrets_in, select
 
 SIGN_IN_VARIABLES = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
 REDO_EDITS_PROMPT = "Your edits to {edited} were not applied, so make them again. You had named: {named}"
@@ -56,10 +56,12 @@ FIXED_VARIABLES = {
 
 
 class AiderDriver:
-    """The `Driver` for aider. Its keys are all in the daemon's environment, so it finds no secret to add."""
+    """The `Driver` for aider. Its keys come from the daemon's environment."""
 
     def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
         self._env = select(environ, EVERY_CHILD, SIGN_IN_VARIABLES)
+        for _, key in secrets_in(select(environ, SIGN_IN_VARIABLES)):
+            add_secret(key)
         self._state = state
         self._start_check = StartCheck("aider", "Install it with `pipx install aider-chat`, or set run.aider.command.")
 
