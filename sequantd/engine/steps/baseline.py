@@ -14,7 +14,7 @@ from sequantd.git.worktree import Worktree
 from sequantd.model import events as ev
 from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room_for_worktree
-from sequantd.workflow.review.tests_on_base import failing_anyway
+from sequantd.workflow.review.tests_on_base import failing_anyway, needs_base_results
 
 MAX_NAMED_TESTS = 50
 
@@ -40,11 +40,12 @@ async def tests_on_old_source(ctx: Context) -> None:
     tests = await ctx.branch.tests(tip.head, tip.base, deleted_too=True)
     with_new_tests = await _checks_with_new_tests(ctx, tests)
 
+    logged = ctx.state.current_base_checks
     without_new_tests: tuple[CommandResult, ...] = ()
-    if ctx.state.current_base_checks:
-        without_new_tests = ctx.state.current_base_checks.results
-    elif not all(result.passed for result in with_new_tests):
+    if needs_base_results(with_new_tests, logged):
         without_new_tests = await checks_on_base(ctx)
+    elif logged:
+        without_new_tests = logged.results
 
     anyway = failing_anyway(with_new_tests, without_new_tests)
     await ctx.append(ev.TestsTried(tip.head, tuple(tests[:MAX_NAMED_TESTS]), with_new_tests, anyway))

@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
+from sequantd.model.events import ChecksCompleted
 from sequantd.model.results import CommandResult
+
+
+def needs_base_results(with_new_tests: Sequence[CommandResult], without_new_tests: ChecksCompleted | None) -> bool:
+    """Return whether the checks have still to run on the base as it is, to tell what a failure there shows."""
+    return without_new_tests is None and not all(result.passed for result in with_new_tests)
 
 
 def failing_anyway(
