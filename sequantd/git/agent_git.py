@@ -15,6 +15,7 @@ from typing import IO
 import msgspec
 import trio
 
+from sequantd.errors import StepError
 from sequantd.git.entries import is_submodule, parse_index
 from sequantd.git.errors import output_of
 from sequantd.git.left_out import replace_file
@@ -92,7 +93,11 @@ class AgentGit:
         """
         start = GitSnapshot.parse((self.worktree.git_dir / START).read_bytes())
         view = await self._sandbox().private_git(self.worktree.path, NAME)
-        end = await self._list(view)
+        try:
+            end = await self._list(view, ABORT_OPERATION + LIST)
+        except UnreadableError:
+            await self._require_working_git()
+            raise
         if end == start:
             return []
         await self._copy_objects(view, start, end)
@@ -136,9 +141,17 @@ class AgentGit:
             return None
         return merge_head.read_text().partition("\n")[0]
 
-    async def _list(self, view: GitView) -> GitSnapshot:
+    async def _require_working_git(self) -> None:
+        """Fail if not even a new directory can be read. Then the sandbox is at fault, and not the agent."""
+        view, _ = await create_private_git(self.worktree.git, self.worktree.path, "probe")
+        try:
+            await self._list(view, LIST)
+        except UnreadableError as error:
+            raise StepError("environment", "git does not work in the sandbox.", f"Fix this: {error}") from error
+
+    async def _list(self, view: GitView, script: str) -> GitSnapshot:
         with tempfile.TemporaryFile(dir=self.worktree.git_dir) as output:
-            await self._run(view, ABORT_OPERATION + LIST, b"", output)
+            await self._run(view, script, b"", output)
             return GitSnapshot.parse(output.read())
 
     async def _run(self, view: GitView, script: str, stdin: bytes, output: IO[bytes]) -> None:

@@ -31,7 +31,10 @@ class GitSnapshot:
 
     @classmethod
     def of_new(cls, contents: Contents, *, merging: str | None, index: bytes) -> "GitSnapshot":
-        """Return the snapshot of a directory that has just been written with these contents."""
+        """Return the snapshot of a directory that has just been written with these contents.
+
+        It equals what `LIST` would print there, and needs no sandbox, since nobody else has written to it yet.
+        """
         branches = {}
         for name, value in contents.refs.items():
             commit = contents.commit_of(value)

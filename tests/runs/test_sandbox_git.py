@@ -1,5 +1,6 @@
 """git works in the sandbox, on a private git directory."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from sequantd.engine.context import Context
 from sequantd.errors import StepError, TransientError
 from sequantd.git.agent_git import START
 from sequantd.git.private_snapshot import LIST, GitSnapshot
+from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
 from tests.support.tools import lend_new_git
@@ -78,6 +80,34 @@ async def test_the_record_of_what_an_agent_starts_with_is_what_git_shows_in_its_
     assert (shown_second.current_branch, len(shown_second.stash)) == (None, 2)
     assert shown_second.merging
     assert b"feature.txt" in shown_second.index
+
+
+@pytest.mark.parametrize(("branch_line", "branch"), [(b"on refs/heads/work\n", "refs/heads/work"), (b"", None)])
+def test_a_record_that_leaves_out_its_empty_lines_is_read_too(branch_line, branch):
+    commit = "a" * 40
+    record = b"head %b\n%bbranch %b refs/heads/work\n\0index" % (commit.encode(), branch_line, commit.encode())
+    assert GitSnapshot.parse(record) == GitSnapshot(commit, branch, None, {"refs/heads/work": commit}, [], b"index")
+
+
+async def test_a_git_that_does_not_work_in_the_sandbox_is_named_and_a_retry_keeps_the_work(world, tmp_path):
+    # It fails wherever it cannot see a file that is outside the sandbox.
+    outside = tmp_path / "outside"
+    outside.touch()
+    git = tmp_path / "tools/git"
+    git.parent.mkdir()
+    runs_git = f'exec {shutil.which("git")} "$@"'
+    git.write_text(f"#!/bin/sh\ntest -e {outside} || {{ echo no licence >&2; exit 1; }}\n{runs_git}\n")
+    git.chmod(0o755)
+    world.boot(PATH=f"{git.parent}:{world.project.environ['PATH']}")
+
+    error = (await world.run()).error
+    assert (error.category, error.message) == ("environment", "git does not work in the sandbox.")
+    assert "no licence" in error.remedy
+
+    git.write_text(f"#!/bin/sh\n{runs_git}\n")
+    assert (await world.retry()).status == READY
+    assert world.project.git("show", f"{BRANCH}:feature.txt") == "new"
+    assert not world.events(ev.WorkKept)
 
 
 async def test_a_check_and_a_reviewer_can_use_git_and_change_nothing_by_it(world):
