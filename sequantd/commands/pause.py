@@ -1,4 +1,4 @@
-"""`pause`: let no more runs start."""
+"""`pause`: let no more phases start."""
 
 from sequantd import protocol as p
 from sequantd.commands.context import Daemon

@@ -1,4 +1,4 @@
-"""Where a repository's programs run, and the environment that they get there.
+"""Where a repository's programs run, and for what purpose. `environment.py` builds their environment from that.
 
 Each program runs for a `purpose`: an agent's phase, one of the constants below, or `BY_HAND` for the shell that
 `sequantctl take` opens. The purpose decides a few variables and what the sandbox shows. The program sees it as

@@ -43,7 +43,7 @@ async def commit_with_hooks(
             raise commit_error(done)
     finally:
         with trio.move_on_after(RECORD_SECONDS, shield=True):
-            await worktree.record_untracked()  # what a hook left lying about is nobody's work
+            await worktree.record_untracked()  # so that no later commit takes in what a hook left
 
 
 async def _pass_hooks(worktree: Worktree, staged: Staged, message: str, options: Sequence[str]) -> str:

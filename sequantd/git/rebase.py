@@ -1,4 +1,7 @@
-"""Rebases and merges in a worktree, such that a conflict, a cancel or a crash leaves nothing half done."""
+"""Rebases and merges in a worktree, such that a conflict, a cancel or a crash leaves nothing half done.
+
+`workflow/branch_policy.py` says when to do which.
+"""
 
 import os
 import re

@@ -117,7 +117,7 @@ class Worktree:
         return await trio.to_thread.run_sync(entries.parse_tree, listing)
 
     async def trees(self, *commits: str) -> list[Tree]:
-        """Return each commit's tree. A commit that is named twice is listed once."""
+        """Return each commit's tree. A commit that is named twice is read once."""
         by_commit = {commit: await self.tree(commit) for commit in dict.fromkeys(commits)}
         return [by_commit[commit] for commit in commits]
 

@@ -18,7 +18,7 @@ class AlreadyRunning(UserError):
 class Lock:
     """The daemon's lock, which is held until the process ends, however that happens.
 
-    Its file holds the daemon's pid until that stops in good order. So `previous` is the pid of one that was killed.
+    Its file holds the daemon's pid until that stops in good order. So `killed_pid` is that of one that was killed.
     """
 
     def __init__(self, paths: Paths) -> None:

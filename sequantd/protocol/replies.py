@@ -165,7 +165,7 @@ class IntakesReply(Reply, tag="intakes"):
 class DiskUsage(Value):
     """A directory that takes up disk space, and whether `clean` freed it."""
 
-    ref: IssueRef | None  # None for outputs that are no issue's
+    ref: IssueRef | None  # None for a scratch worktree, and for outputs that are no issue's
     kind: Literal["worktree", "dependencies", "outputs"]
     path: str
     bytes: int

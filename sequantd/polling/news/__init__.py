@@ -5,5 +5,5 @@
 - `branches.py` notices someone else's push, a conflict with the base, and a parent that has moved.
 - `answers.py` notices an answer to a question.
 
-These only log what they find. `workflow/reactions.py` decides the reaction, and `polling/react.py` opens its run.
+These only report what they find. `workflow/reactions.py` decides the reaction, and `polling/react.py` opens its run.
 """

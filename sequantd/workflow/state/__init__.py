@@ -3,6 +3,7 @@
 `State` is made of sub-states, one in each file. A sub-state has two methods: `apply` takes in one event, and
 `in_new_run` gives the value that it has when a run opens. Both only record facts. Where they need another sub-state,
 they read it from `before`, the whole state as it was before the event, so the order of applying does not matter.
+`Run` has no `in_new_run`, since `opened_by` makes it anew.
 """
 
 from sequantd.workflow.state.attempts import Attempt, Attempts
