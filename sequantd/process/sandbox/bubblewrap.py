@@ -91,7 +91,8 @@ class Sandbox:
                 mounts[path] = read_only(path)
 
         shown = {*mounts, self.worktree}
-        present = set(filter(os.path.exists, host_paths.installed(variables)))  # which is False on any error
+        # `Path.exists` would raise for an entry of PATH that the user may not enter.
+        present = set(filter(os.path.exists, host_paths.installed(variables)))
         for path in sorted(present, key=lambda path: (_depth(path), path)):
             if _within(path, shown):
                 continue
