@@ -1,5 +1,7 @@
-"""Guesses a repository's `setup` and `checks` from the files in its root, for `sequantctl init`."""
+"""Guesses a repository's `setup`, `checks` and `tests.reports` from the files in its root, for `sequantctl init`."""
 
+import glob
+import os
 import re
 import shlex
 import tomllib
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sequantd.errors import UserError
+from sequantd.settings import junit_options
 from sequantd.settings.files import parse
 from sequantd.settings.linters import RUFF_ONLY_CHECKS, PackageScripts
 from sequantd.settings.lockfiles import JAVASCRIPT, PYTHON, install_command
@@ -16,6 +19,7 @@ from sequantd.userfile import read_user_file
 
 CHECK_SCRIPTS = ("lint", "typecheck", "type-check", "build", "test")  # of a package.json, in the order to run them
 MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
+GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 FIXING_CHECK = "`{}` may fix files, and a check that changes files has not passed. Use a form of it that only checks."
 FIXING_LINT_TARGET = "`make lint` changes files, so it was left out. Add a form of it that only checks."
 
@@ -29,10 +33,21 @@ class Detected:
     checks: list[str] = field(default_factory=list)
     linters: list[str] = field(default_factory=list)  # among the checks; they stand in for a `make lint` that fixes
     notes: list[str] = field(default_factory=list)  # for the user
+    reports: list[str] = field(default_factory=list)  # patterns for `tests.reports`
+    report_setup: list[str] = field(default_factory=list)  # among the setup; the checks need it for their reports
+    report_advice: list[str] = field(default_factory=list)  # how to get reports if a Makefile runs the tests
 
     def add_linter(self, command: str) -> None:
         self.checks.append(command)
         self.linters.append(command)
+
+    def add_tests(self, suggestion: junit_options.Suggestion) -> None:
+        self.setup += suggestion.setup
+        self.checks += suggestion.checks
+        self.notes += suggestion.notes
+        self.reports += suggestion.reports
+        self.report_setup += suggestion.setup
+        self.report_advice += suggestion.advice
 
 
 def detect(root: Path) -> Detected:
@@ -42,6 +57,7 @@ def detect(root: Path) -> Detected:
     _detect_python(root, found)
     _detect_rust(root, found)
     _detect_go(root, found)
+    _detect_java(root, found)
     # Last, because a Makefile's targets are what the project itself calls its checks, and replace the guesses above.
     _detect_make(root, found)
     return found
@@ -65,10 +81,13 @@ def _detect_javascript(root: Path, found: Detected) -> None:
             found.checks.append(f"{tool} run build")
             if scripts.fixes(name):
                 found.notes.append(FIXING_CHECK.format(f"{tool} run build"))
+        elif name == "test":
+            dependencies = _table(package, "dependencies") | _table(package, "devDependencies")
+            found.add_tests(junit_options.javascript_tests(root, scripts, dependencies))
         else:
             found.checks.append(scripts.checking_command(name))
     if tool == "pnpm" and "test" not in usable and (root / "pnpm-workspace.yaml").is_file():
-        found.checks.append("pnpm -r --if-present run test")
+        found.add_tests(junit_options.unchanged("pnpm -r --if-present run test", [junit_options.GENERAL_ADVICE]))
 
 
 def _javascript_tool(package: dict[str, Any], locked_install: str | None) -> str:
@@ -168,7 +187,44 @@ def _detect_rust(root: Path, found: Detected) -> None:
         options = " --locked"
     found.tools.append("cargo")
     found.setup.append(f"cargo fetch{options}")
-    found.checks.append(f"cargo test --workspace{options}")
+    if not (root / ".config/nextest.toml").is_file():
+        found.checks.append(f"cargo test --workspace{options}")
+        return
+    found.add_tests(junit_options.nextest_tests(f"--workspace{options}", _nextest_report(root)))
+    # nextest does not run doctests, and `--doc` is an error where there is no library.
+    if _has_rust_library(root):
+        found.checks.append(f"cargo test --workspace{options} --doc")
+
+
+def _nextest_report(root: Path) -> str | None:
+    """A pattern for the report that the project has configured for nextest's default profile, if it has."""
+    _, config = _read_toml(root / ".config/nextest.toml")
+    name = _table(_table(_table(config, "profile"), "default"), "junit").get("path")
+    if not name:
+        return None
+    store = _table(config, "store").get("dir", "target/nextest")
+    path = os.path.relpath(root / str(store) / "default" / str(name), root)
+    if path.startswith("../"):  # `tests.reports` takes only paths inside the repository
+        return None
+    return glob.escape(path)
+
+
+def _has_rust_library(root: Path) -> bool:
+    """Whether the package at `root`, or a member of its workspace, has a library that can have doctests."""
+    _, manifest = _read_toml(root / "Cargo.toml")
+    directories = [root]
+    for member in _table(manifest, "workspace").get("members", []):
+        # Unlike Path.glob, this takes any pattern, such as `.` or an absolute one.
+        directories += [root / name for name in glob.glob(str(member), root_dir=root)]  # noqa: PTH207
+    return any(_is_rust_library(directory) for directory in directories)
+
+
+def _is_rust_library(directory: Path) -> bool:
+    _, manifest = _read_toml(directory / "Cargo.toml")
+    library = _table(manifest, "lib")
+    has_source = "path" in library or (directory / "src/lib.rs").is_file()
+    crate_types = library.get("crate-type", ["lib"])
+    return has_source and any(kind in crate_types for kind in ("lib", "rlib", "proc-macro"))
 
 
 def _detect_go(root: Path, found: Detected) -> None:
@@ -177,7 +233,30 @@ def _detect_go(root: Path, found: Detected) -> None:
     found.tools.append("go")
     found.setup.append("go mod download")
     found.add_linter("go vet ./...")
-    found.checks.append("go test ./...")
+    found.add_tests(junit_options.go_tests(root))
+
+
+def _detect_java(root: Path, found: Detected) -> None:
+    """Adds Maven or Gradle. Neither needs setup, as both download what they need when they run."""
+    has_maven = (root / "pom.xml").is_file()
+    has_gradle = any((root / name).is_file() for name in GRADLE_FILES)
+    # A project with both would run the same tests twice. Its wrapper tells which one it uses.
+    prefers_gradle = (root / "gradlew").is_file() and not (root / "mvnw").is_file()
+    if has_gradle and (prefers_gradle or not has_maven):
+        found.tools.append("gradle")
+        found.add_tests(junit_options.gradle_tests(_wrapper_or(root / "gradlew", "gradle")))
+    elif has_maven:
+        found.tools.append("maven")
+        found.add_tests(junit_options.maven_tests(_wrapper_or(root / "mvnw", "mvn")))
+
+
+def _wrapper_or(wrapper: Path, program: str) -> str:
+    """The command that runs the project's wrapper script, or the installed program if there is none."""
+    if not wrapper.is_file():
+        return program
+    if os.access(wrapper, os.X_OK):
+        return f"./{wrapper.name}"
+    return f"bash {wrapper.name}"  # as when it was committed on Windows
 
 
 def _detect_make(root: Path, found: Detected) -> None:
@@ -192,12 +271,15 @@ def _detect_make(root: Path, found: Detected) -> None:
         return
     found.tools.append("make")
     found.notes.clear()  # they are about checks that are replaced here
+    found.setup = [command for command in found.setup if command not in found.report_setup]
+    found.report_setup.clear()
 
     skipped = makefile.fixers_before(test_target)
     skip_options = [f"-o {shlex.quote(name)}" for name in skipped]  # `-o` keeps make from running a prerequisite
     tests = " ".join(["make", *skip_options, test_target])
     if makefile.fixes(test_target, skipped=skipped):
         found.notes.append(FIXING_CHECK.format(tests))
+    found.notes += [junit_options.NO_REPORT.format(tests, advice) for advice in found.report_advice]
 
     if makefile.fixes("lint"):
         checking_target = makefile.checking_variant("lint")
@@ -249,8 +331,11 @@ def _needed_by_checks(dependency_sets: dict[str, Any]) -> list[str]:
 
 
 def _read_pyproject(root: Path) -> tuple[str, dict[str, Any]]:
-    """The text of pyproject.toml and its parsed content, both empty if there is none."""
-    path = root / "pyproject.toml"
+    return _read_toml(root / "pyproject.toml")
+
+
+def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
+    """The text of a TOML file and its parsed content, both empty if there is none."""
     if not path.exists():
         return "", {}
     text = read_user_file(path)

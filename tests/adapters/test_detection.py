@@ -8,7 +8,11 @@ from tests.support.machine import BIN
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend, lend_pnpm
 
-SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint .", "dev": "vite"}})
+SCRIPTS = json.dumps({"scripts": {"test": "mocha", "lint": "eslint .", "dev": "vite"}})
+GO_TESTS = (
+    "if command -v gotestsum >/dev/null; then GODEBUG=gotestjsonbuildtext=1,$GODEBUG"
+    ' gotestsum --junitfile "$SEQUANT_REPORTS/go.xml" -- ./...; else go test ./...; fi'
+)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,7 @@ SCRIPTS = json.dumps({"scripts": {"test": "vitest run", "lint": "eslint .", "dev
             "uv run python -m pytest -q",
         ),
         ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch --locked", "cargo test --workspace --locked"),
-        ({"go.mod": ""}, "go mod download", "go vet ./...; go test ./..."),
+        ({"go.mod": ""}, "go mod download", f"go vet ./...; {GO_TESTS}"),
         ({"go.mod": "", "Makefile": "test := 1\nlint check: build\n"}, "go mod download", "make lint; make check"),
     ],
 )

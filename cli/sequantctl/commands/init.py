@@ -16,16 +16,20 @@ TEMPLATE = """\
 
   // Must pass before a review and before a push.
   {checks},
-
+{tests}
   // "run": {{"maxCostUsd": 20}},
 }}
+"""
+TESTS_TEMPLATE = """
+  // The JUnit XML files that the checks write, for per-test results.
+  {},
 """
 
 
 def init(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
     """Suggest setup and checks for this repository. It writes .sequant/settings.json, or prints what to add."""
     from sequantd.settings.detection import detect  # imported here so that `--help` does not wait for it
-    from sequantd.settings.files import read_settings
+    from sequantd.settings.files import parse, read_settings
     from sequantd.settings.layers import REPOSITORY_FILE
 
     root = _repository_root()
@@ -33,10 +37,10 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
     found = detect(root)
     exists = path.exists()
     present = read_settings(path, users_own=False).main.values
-    values = {"setup": found.setup, "checks": found.checks}
+    values = {"setup": found.setup, "checks": found.checks, "tests.reports": found.reports}
     missing = {key: commands for key, commands in values.items() if commands and key not in present}
     if not exists:
-        _write(path, TEMPLATE.format(**{key: _entry(key, commands) for key, commands in values.items()}))
+        _write(path, _settings_text(found.setup, found.checks, found.reports))
 
     if found.tools:
         print_stderr(f"Found {', '.join(found.tools)}.")
@@ -44,13 +48,29 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         print_stderr("Found no tool that is known here.")
     for note in found.notes:
         print_stderr(note)
+    if "checks" in missing and "setup" in present:
+        for command in found.report_setup:
+            if command not in present["setup"]:
+                print_stderr(f'The suggested checks also need this at the end of "setup": {json.dumps(command)}')
     if as_json:
-        print_json({"path": str(path), "written": not exists, "tools": found.tools, **values, "missing": list(missing)})
+        print_json(
+            {
+                "path": str(path),
+                "written": not exists,
+                "tools": found.tools,
+                "setup": found.setup,
+                "checks": found.checks,
+                "reports": found.reports,
+                "missing": list(missing),
+            }
+        )
     elif not exists:
         print_stdout(f"Wrote {short_path(path)}.")
     elif missing:
         print_stderr(f"{short_path(path)} exists, and was left as it is. Add this after its first {{:")
         print_stdout("\n".join(f"  {_entry(key, commands)}," for key, commands in missing.items()))
+        if "tests.reports" in missing and "tests" in parse(path):  # a key that appears twice is an error
+            print_stderr('It has "tests" already, so put "reports" in that.')
     else:
         print_stderr(f"{short_path(path)} exists, and there is nothing to add to it.")
     if found.checks or present.get("checks"):
@@ -59,8 +79,17 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         print_stderr('Put your tests in "checks".')
 
 
+def _settings_text(setup: list[str], checks: list[str], reports: list[str]) -> str:
+    tests = ""
+    if reports:
+        tests = TESTS_TEMPLATE.format(_entry("tests.reports", reports))
+    return TEMPLATE.format(setup=_entry("setup", setup), checks=_entry("checks", checks), tests=tests)
+
+
 def _entry(key: str, commands: list[str]) -> str:
     """Return a line of the settings file."""
+    if key == "tests.reports":
+        return f'"tests": {json.dumps({"reports": commands})}'
     entry = f'"{key}": {json.dumps(commands)}'
     if not commands:
         return f"// {entry}"  # an empty `setup` would turn off the default, which goes by the lockfile
