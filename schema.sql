@@ -120,6 +120,7 @@ CREATE TABLE IF NOT EXISTS runs (
     category      TEXT,              -- of its error
     first_verdict TEXT,              -- the issue's first ever, if this run had it
     merges        INTEGER NOT NULL DEFAULT 0,  -- of the issue's pull request, while this was its latest run
+    unedited      INTEGER NOT NULL DEFAULT 0,  -- those of the merges in which no commit was a person's
     PRIMARY KEY (ref, run)
 ) STRICT;
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from sequantd.home import Home
 from sequantd.model.names import directory_name
 
-BASE_WORKTREE_SUFFIX = ".base"  # ends the name of a worktree that no agent works in
+CLEAN_SUFFIX = ".clean"  # ends the name of a worktree that no agent works in
+SCRATCH_SUFFIXES = (CLEAN_SUFFIX, ".base")  # an older daemon that was killed may have left one with the second
 
 
 class Paths(Home):
@@ -15,7 +16,7 @@ class Paths(Home):
     def worktrees(self) -> Path:
         return (self.state / "worktrees").resolve()  # git reports real paths
 
-    # In the next four, `name` is an issue's ref, or the name of a repository's `sequantctl check`.
+    # In the next seven, `name` is an issue's ref, or the name of a repository's `sequantctl check`.
 
     def worktree(self, name: str) -> Path:
         return self.worktrees / directory_name(name)
@@ -23,6 +24,17 @@ class Paths(Home):
     def outputs(self, name: str) -> Path:
         """Return the directory for transcripts and the full output of commands."""
         return self.state / "outputs" / directory_name(name)
+
+    def clean_checkout(self, name: str) -> Path:
+        return Path(f"{self.worktree(name)}{CLEAN_SUFFIX}")
+
+    def reports(self, name: str) -> Path:
+        """Return the directory for the JUnit reports of the check that is running: `SEQUANT_REPORTS`."""
+        return self.outputs(name) / "reports"
+
+    def logs_for_agents(self, name: str) -> Path:
+        """Return the directory for the copies of outputs that an agent may read."""
+        return self.outputs(name) / "logs"
 
     def run_files(self, name: str) -> Path:
         """Return the file that holds the latest run's `RunFiles`."""
@@ -32,9 +44,18 @@ class Paths(Home):
         """Return the directory for the temporary files of services: `SEQUANT_TMP`."""
         return self.state / "scratch" / directory_name(name)
 
-    def caches(self, project: str) -> Path:
-        """Return the directory for the caches that a project's sandboxed programs share."""
+    def caches(self, project: str, *, clean: bool = False) -> Path:
+        """Return the directory for the caches that a project's sandboxed programs share.
+
+        Its clean checkouts have their own, since an agent could edit a package in the cache.
+        """
+        if clean:
+            return self.state / "caches" / f"{directory_name(project)}{CLEAN_SUFFIX}"
         return self.state / "caches" / directory_name(project)
+
+    def base_results(self, git_dir: str) -> Path:
+        """Return the directory for the results of the checks on a clone's base commits."""
+        return self.state / "base-results" / directory_name(git_dir)
 
     @property
     def ssh_agent(self) -> Path:

@@ -1,30 +1,29 @@
 """Build a phase's prompt: its task from `prompts/`, and then the material that it works from, each part in a tag."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
+from pathlib import Path
 
+from sequantd.agents import prompt_evidence
+from sequantd.agents.prompt_tags import tag
 from sequantd.markdown.markers import without_markers
-from sequantd.model.events import PromptSent, TestsTried
+from sequantd.model.events import PromptSent
 from sequantd.model.phases import DEFAULT_PHASES, EXEC, LOOP, QA, SPEC, TESTGEN, named
 from sequantd.model.reports import Finding
 from sequantd.text import clip
+from sequantd.workflow.evidence.commands import proposed_command
+from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.reactions import open_feedback
-from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
 DIFF_CHARACTERS = 60_000
 INSTRUCTION_CHARACTERS = 60_000
-PASSING_OUTPUT_CHARACTERS = 600
-OLD_SOURCE_OUTPUT_CHARACTERS = 3000
 REVIEW_COMMENT_CHARACTERS = 2000
 MAX_REVIEW_COMMENTS = 30
-OUR_TAGS = (
-    "issue|comment|criteria|non-goals|plan|phases|findings|conflicts|checks|check|output|output-on-base"
-    "|tests-on-old-source|mutations|report|diff|instructions|note|review|messages"
-)
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue's number
 
 
@@ -37,6 +36,9 @@ class PromptInputs:
     mutations: list[ClassifiedMutation]
     own_task: str | None = None  # the repository's, in place of the built-in one
     appended: str = ""  # by the repository, to the task
+    setup: Sequence[str] = ()  # the commands that have run in the worktree
+    check_seconds: Mapping[str, float] = field(default_factory=dict)  # by command, where it is known
+    logs: Mapping[str, Path] = field(default_factory=dict)  # whole outputs that the agent may read
 
 
 def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
@@ -45,17 +47,19 @@ def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
         *_task(state, step, inputs),
         *_instructions(inputs),
         *_issue_and_plan(state, step),
-        _tag("findings", "\n\n".join(map(_finding, step.findings))),
-        _tag("review", _answered_review_comments(state)),
+        tag("findings", "\n\n".join(map(_finding, step.findings))),
+        tag("review", _answered_review_comments(state)),
         *_messages(state, step),
-        _tag("conflicts", _conflicts(state)),
+        tag("conflicts", _conflicts(state)),
+        prompt_evidence.setup(state, inputs.setup),
     ]
     if step.phase == QA:
-        parts += [_check_results(state), *_evidence(state, inputs.mutations)]
+        parts += [*prompt_evidence.for_review(state, inputs.mutations), *_inspections(state)]
     else:
-        parts.append(_tag("checks", "\n".join(state.run.options.checks)))
-    parts.append(_tag("diff", _clipped_diff(inputs.diff, state)))
-    parts += [_tag("note", note) for note in _notes(state, step)]
+        parts.append(prompt_evidence.commands_to_come(state, inputs.check_seconds))
+    parts.append(prompt_evidence.whole_logs(inputs.logs))
+    parts.append(tag("diff", _clipped_diff(inputs.diff, state)))
+    parts += [tag("note", note) for note in _notes(state, step)]
     return "\n\n".join(part for part in parts if part)
 
 
@@ -76,17 +80,6 @@ def text_of(name: str) -> str:
     return files(__package__).joinpath(f"prompts/{name}.md").read_text(encoding="utf-8").strip()
 
 
-def _tag(name: str, text: str, source: str = "") -> str:
-    """Wrap a text in a tag, or return nothing if it is blank."""
-    if not text.strip():
-        return ""
-    # Text that closed one of our tags could pass for the daemon's own words.
-    text = re.sub(rf"<(?=/(?:{OUR_TAGS})\s*>)", r"<\\", text.strip("\n"), flags=re.IGNORECASE)
-    if source:
-        return f"<{name} from={source!r}>\n{text}\n</{name}>"
-    return f"<{name}>\n{text}\n</{name}>"
-
-
 def _task(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     def with_issue(text: str) -> str:
         return ARGUMENTS.sub(lambda _: state.ref.bare_name, text)
@@ -104,9 +97,7 @@ def _header(state: State, step: RunPhase) -> str:
 
 
 def _instructions(inputs: PromptInputs) -> list[str]:
-    return [
-        _tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in inputs.instructions.items()
-    ]
+    return [tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in inputs.instructions.items()]
 
 
 def _issue_and_plan(state: State, step: RunPhase) -> list[str]:
@@ -115,15 +106,15 @@ def _issue_and_plan(state: State, step: RunPhase) -> list[str]:
     if state.implementation.spec and step.phase != SPEC:
         plan = state.implementation.spec.plan
 
-    parts = [_tag("issue", f"# {issue.title}\n\n{issue.body}")]
+    parts = [tag("issue", f"# {issue.title}\n\n{issue.body}")]
     for comment in issue.comments:
         if without_markers(comment.body) != plan:  # a posted plan is not shown twice
-            parts.append(_tag("comment", comment.body, comment.author))
-    parts.append(_tag("criteria", _criteria(state)))
-    parts.append(_tag("non-goals", "\n".join(issue.non_goals)))
-    parts.append(_tag("plan", plan))
+            parts.append(tag("comment", comment.body, comment.author))
+    parts.append(tag("criteria", _criteria(state)))
+    parts.append(tag("non-goals", "\n".join(issue.non_goals)))
+    parts.append(tag("plan", plan))
     if step.phase == SPEC:
-        parts.append(_tag("phases", _optional_phases(state)))
+        parts.append(tag("phases", _optional_phases(state)))
     return parts
 
 
@@ -133,7 +124,12 @@ def _criteria(state: State) -> str:
         line = f"{criterion.id}: {criterion.description}"
         if criterion.evidence:
             line += f" (evidence asked for: {criterion.evidence})"
+        proposed = proposed_command(state, criterion)
+        if proposed:
+            line += f" (evidence that spec proposed: `{proposed}`)"
         lines.append(line)
+    if lines and state.criteria_are_proposed:
+        lines.append("spec proposed these, since the issue states none. Where they differ, the issue counts.")
     return "\n".join(lines)
 
 
@@ -178,10 +174,10 @@ def _messages(state: State, step: RunPhase) -> list[str]:
     parts = []
     earlier = [sent.text for sent in state.inbox.standing if sent.as_finding() not in step.findings]
     if earlier:
-        parts.append(_tag("messages", "\n\n".join([text_of("messages/earlier"), *earlier])))
+        parts.append(tag("messages", "\n\n".join([text_of("messages/earlier"), *earlier])))
     for sent in (*state.inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes)):
         if sent.kind == "query" or sent.as_finding() not in step.findings:  # a question is never a finding
-            parts.append(_tag("messages", user_message(sent)))
+            parts.append(tag("messages", user_message(sent)))
     return parts
 
 
@@ -192,50 +188,12 @@ def _conflicts(state: State) -> str:
     return "\n".join([f"With {state.base.built_on} at {conflict.base}, in:", *conflict.paths])
 
 
-def _check_results(state: State) -> str:
-    if not state.current_checks:
-        return _tag("checks", "None are configured, so nothing has been run on this commit.")
-    failed_on_base = state.failed_on_base or {}
+def _inspections(state: State) -> list[str]:
     parts = []
-    for result in state.current_checks:
-        parts.append(_tag("check", f"{result.command}\n{result.outcome}"))
-        if result.passed:
-            parts.append(_tag("output", result.output[-PASSING_OUTPUT_CHARACTERS:]))
-            continue
-        parts.append(_tag("output", result.output))
-        on_base = failed_on_base.get(result.command)
-        if on_base:
-            parts.append(_tag("output-on-base", f"{on_base.outcome}\n{on_base.output}"))
-    return "\n".join(part for part in parts if part)
-
-
-def _evidence(state: State, mutations: list[ClassifiedMutation]) -> list[str]:
-    """Return what qa is shown beside the checks: tests on the old source, mutations and inspections."""
-    parts = []
-    if state.current_old_source_tests:
-        parts.append(_tag("tests-on-old-source", _old_source_tests(state.current_old_source_tests)))
-    claims = [f"{claim.ac} ({kind}): {claim.mutation} -> {claim.failed_test}" for claim, kind in mutations]
-    parts.append(_tag("mutations", "\n".join(claims)))
     for inspection in state.current_inspections:
         text = "\n\n".join([inspection.summary, *map(_finding, inspection.findings)])
-        parts.append(_tag("report", text, inspection.phase))
+        parts.append(tag("report", text, inspection.phase))
     return parts
-
-
-def _old_source_tests(tried: TestsTried) -> str:
-    if not tried.results:
-        return "They could not be run there: setup failed."
-    lines = [f"With these from the branch: {', '.join(tried.tests)}"]
-    if not tried.red:
-        lines.append("test_gap: every check still passes, so these tests do not need the change.")
-    for result in tried.red:
-        line = f"$ {result.command}: {result.outcome}"
-        if tried.red_anyway is None:
-            line += ", and could not be tried without them"
-        elif result.command in tried.red_anyway:
-            line += ", and fails there without them too"
-        lines += [line, result.output[-OLD_SOURCE_OUTPUT_CHARACTERS:]]
-    return "\n".join(lines)
 
 
 def _clipped_diff(diff: str, state: State) -> str:

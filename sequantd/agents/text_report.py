@@ -9,9 +9,11 @@ from typing import Any, cast, get_args
 import msgspec
 
 from sequantd.markdown import markers
+from sequantd.markdown.criteria import split_evidence
 from sequantd.model.reports import (
     Assessment,
     BareVerdict,
+    ChangedTest,
     ChangeReport,
     CriterionStatus,
     Finding,
@@ -57,6 +59,9 @@ EMPTY_ITEM = re.compile(
     re.I,
 )
 PROPOSED_CRITERION = re.compile(r"[*_]*(AC-\d+)[*_:\s]+(.+)")
+CHANGED_TEST = re.compile(
+    r"(?P<name>.+?)[*_]*:[\s*_]*(?P<negation>NOT[_ ]|UN)?INTENDED[*_]*[\s.,:;\u2013\u2014-]*(?P<reason>.*)", re.I
+)
 RECOMMENDED_WORKFLOW = re.compile(r"^#+ Recommended Workflow\s+\*\*Phases:?\*\*:?(.*)", re.I | re.M)
 PHASE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)*")
 COMMIT_SUBJECT = re.compile(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", re.I | re.M)
@@ -122,9 +127,19 @@ def _qa_report(text: str) -> QaReport | None:
     criteria = _assessments(text)
     findings = _findings(text) or ()
     suggestions = _items_under(text, "suggestions?") or ()
+    changed_tests = _changed_tests(text)
     if not criteria:
-        return BareVerdict(verdict, _summary(text), criteria, findings, suggestions)
-    return QaReport(verdict, _summary(text), criteria, findings, suggestions)
+        return BareVerdict(verdict, _summary(text), criteria, findings, suggestions, changed_tests)
+    return QaReport(verdict, _summary(text), criteria, findings, suggestions, changed_tests)
+
+
+def _changed_tests(text: str) -> tuple[ChangedTest, ...]:
+    changed = []
+    for item in _items_under(text, "changed tests?") or ():
+        found = CHANGED_TEST.fullmatch(item)
+        if found:
+            changed.append(ChangedTest(found["name"].strip("`* "), not found["negation"], found["reason"]))
+    return tuple(changed)
 
 
 def _inspection_report(text: str) -> InspectionReport | None:
@@ -139,7 +154,8 @@ def _spec_report(text: str) -> SpecReport:
     for item in _items_under(text, "(acceptance )?criteria") or ():
         found = PROPOSED_CRITERION.match(item)
         if found:
-            criteria.append(ProposedCriterion(found[1], found[2]))
+            description, evidence = split_evidence(found[2])
+            criteria.append(ProposedCriterion(found[1], description, evidence))
     questions = _items_under(text, "blocking questions?") or ()
     phases = markers.recommended_phases(text) or _phases_in_prose(text)
     return SpecReport(markers.without_markers(text), tuple(criteria), questions, phases)

@@ -28,7 +28,7 @@ async def check(request: CheckRequest, daemon: Daemon, send: Send) -> None:
 
     project = await daemon.projects.open(Path(request.cwd))
     async with project_trial(daemon.runtime, project, request.base, progress) as trial:
-        await trial.run_commands()
+        await trial.check_base(cached=request.cached)
     await send(CheckReply(more=False, base=trial.base, commit=trial.commit, results=tuple(trial.results)))
 
 

@@ -1,7 +1,7 @@
 """`clean`: show what the issues hold on disk, and free what can be made again."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,14 @@ from sequantd.admission.refusals import raise_if_refused
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.context import Context
+from sequantd.engine.reports import TESTS_SUFFIX
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps.cleanup import discard
 from sequantd.errors import StepError, UserError
 from sequantd.git.worktree_admin import set_aside
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
-from sequantd.paths import BASE_WORKTREE_SUFFIX
+from sequantd.paths import SCRATCH_SUFFIXES
 from sequantd.process.disk import free_bytes, size
 from sequantd.protocol import DiskUsage
 from sequantd.workflow import command_rules
@@ -89,10 +90,14 @@ class _Cleaner:
         live = {entry.ref for entry in queue}
         owners = {paths.outputs(view.ref): view.ref for view in views}
         shown_by_status = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
+        unresolved = {view.ref for view in views if view.resolved is None}
         for directory in sorted((paths.state / "outputs").glob("*")):
             ref = owners.get(directory)
             if ref not in live:
-                items += self._remove_old_outputs(ref, directory, keep=shown_by_status)
+                files = [file for file in directory.glob("*.log") if str(file) not in shown_by_status]
+                if ref not in unresolved:  # whose next run may build on the results of each test
+                    files += directory.glob(f"*{TESTS_SUFFIX}")
+                items += self._remove_old_outputs(ref, directory, files)
             for kept in sorted(directory.glob("*-kept")):
                 items.append(
                     DiskUsage(ref, "outputs", str(kept), await _size(kept), freed=False, note="may be the only copy")
@@ -127,8 +132,8 @@ class _Cleaner:
         return items
 
     async def _remove_scratch_worktrees(self) -> list[DiskUsage]:
-        """Remove those that a daemon left when it was killed."""
-        paths = sorted(self._runtime.paths.worktrees.glob(f"*{BASE_WORKTREE_SUFFIX}"))
+        """Remove the clean checkouts of issues that are waiting, and those that a killed daemon has left."""
+        paths = sorted(path for path in self._runtime.paths.worktrees.glob("*") if path.suffix in SCRATCH_SUFFIXES)
         if not self._dry_run:
             paths = [set_aside(path) for path in paths]  # all at once, since a step may start meanwhile
         items = []
@@ -138,12 +143,10 @@ class _Cleaner:
                 await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
         return items
 
-    def _remove_old_outputs(
-        self, ref: IssueRef | None, directory: Path, keep: Collection[str | None]
-    ) -> list[DiskUsage]:
+    def _remove_old_outputs(self, ref: IssueRef | None, directory: Path, files: Sequence[Path]) -> list[DiskUsage]:
         """Remove old outputs and transcripts. The patches and files beside them may be the one copy of something."""
         cutoff = (self._runtime.clock() - OUTPUTS_KEPT_FOR).timestamp()
-        old = [file for file in directory.glob("*.log") if file.stat().st_mtime < cutoff and str(file) not in keep]
+        old = [file for file in files if file.stat().st_mtime < cutoff]
         if not old:
             return []
         item = DiskUsage(ref, "outputs", str(directory), sum(map(size, old)), freed=True)

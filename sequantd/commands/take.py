@@ -8,6 +8,7 @@ from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
+from sequantd.engine.reports import with_reports_directory
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.log.store import Log
@@ -41,6 +42,8 @@ async def take(request: p.TakeRequest, daemon: Daemon, send: Send) -> None:
         await ctx.leave_worktree()
 
     environment = ctx.environment(BY_HAND)
+    if state.run.options.checks:
+        environment = with_reports_directory(environment, runtime.paths.reports(ref))
     variables = {**runtime.environments.base, **environment.variables}
     agent_command: list[str] = []
     session = _session(state)

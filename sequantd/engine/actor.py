@@ -10,20 +10,24 @@ from typing import Literal, assert_never
 import trio
 
 from sequantd.background import background_task
-from sequantd.engine import keep_work
+from sequantd.engine import clean_checkout, keep_work
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import (
     agent,
-    baseline,
+    base_checks,
+    base_tests,
     checks,
     cleanup,
     commit,
+    evidence_commands,
+    old_source,
     open_gate,
     prepare,
     publish,
     rebase,
     recover,
+    reverts,
     services,
 )
 from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
@@ -77,6 +81,7 @@ async def _take_step(ctx: Context) -> None:
         step = next_step(ctx.state)
         match step:
             case steps.Finish():
+                await clean_checkout.remove(ctx)
                 await ctx.leave_worktree()
                 # That may have taken a while, and a message that came meanwhile must not be left unread.
                 if ctx.now.inbox == ctx.state.inbox:
@@ -153,9 +158,19 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         case steps.RunChecks():
             await checks.checks(ctx)
         case steps.RunChecksOnBase():
-            await baseline.checks_on_base(ctx)
+            await base_checks.checks_on_base(ctx)
+        case steps.CompareFailures():
+            await checks.compare_failures(ctx)
+        case steps.RunEvidenceCommands():
+            await evidence_commands.on_head(ctx)
+        case steps.RunEvidenceCommandsOnBase():
+            await evidence_commands.on_base(ctx)
+        case steps.RunBaseTests():
+            await base_tests.base_tests(ctx)
         case steps.RunTestsOnOldSource():
-            await baseline.tests_on_old_source(ctx)
+            await old_source.tests_on_old_source(ctx)
+        case steps.RevertHunks():
+            await reverts.revert_hunks(ctx)
         case steps.UndoMerge():
             await rebase.undo_merge(ctx)
         case steps.OpenGate():

@@ -9,8 +9,12 @@ from sequantd.agents import prompt
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import GuardScope, Job
 from sequantd.agents.instructions import read_instructions
+from sequantd.engine.agent_logs import share_logs
+from sequantd.engine.base_results import BaseResults
 from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
+from sequantd.engine.issue_commands import branch_sequencer
+from sequantd.engine.reports import by_command, with_reports_directory
 from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import Options
@@ -21,7 +25,7 @@ from sequantd.settings.mcp import secrets_of
 from sequantd.settings.run_files import CustomPrompt, RunFiles, load_run_files
 from sequantd.text import excerpt
 from sequantd.workflow.effort import effort_for
-from sequantd.workflow.review.mutations import ClassifiedMutation, classify_mutations
+from sequantd.workflow.evidence.mutations import ClassifiedMutation, classify_mutations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
@@ -36,17 +40,20 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     run_files = _run_files(ctx, step)
     await _require_unchanged_settings_files(ctx, agent)
 
+    logs = share_logs(ctx) if agent.shell else {}
     session = _session_to_resume(ctx, step, agent)
     if session:
         text = prompt.resume_prompt(state, step)
     else:
         own_prompt = run_files.prompts.get(step.phase, CustomPrompt())
-        text = prompt.phase_prompt(state, step, await _prompt_inputs(ctx, step, own_prompt, agent))
+        text = prompt.phase_prompt(state, step, await _prompt_inputs(ctx, step, own_prompt, agent, logs))
 
     files = []
     if not agent.shell:
         files = sorted(map(os.fsdecode, await ctx.branch.worktree.tracked()))
     environment = await _environment(ctx, step)
+    if logs:
+        environment = environment.showing(read=[ctx.runtime.paths.logs_for_agents(state.ref)])
     effort, _ = effort_for(state, step.phase, step.iteration)
     return Job(
         phase=named(step.phase),
@@ -55,7 +62,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         environment=environment,
         session=session or str(uuid.uuid4()),
         resume=bool(session),
-        guard_scope=_guard_scope(ctx, environment),
+        guard_scope=guard_scope(ctx, environment),
         command_timeout=options.timeout,
         max_turns=options.max_turns,
         model=options.config_of(step.phase).model,
@@ -71,7 +78,14 @@ async def mutations(ctx: Context) -> list[ClassifiedMutation]:
     claimed = ctx.state.evidence.mutations
     if not claimed:
         return []
-    return classify_mutations(claimed, await ctx.branch.tests(ctx.state.tip.head, ctx.state.tip.base))
+    tip = ctx.state.tip
+    test_files = {}
+    for path in await ctx.branch.tests(tip.head, tip.base):
+        file = await ctx.branch.history.file(tip.head, path)
+        if file:
+            test_files[path] = file[1]
+    reported = [test for run in by_command(ctx.state.current_checks).values() for test in run.tests]
+    return classify_mutations(claimed, test_files, reported)
 
 
 def _run_files(ctx: Context, step: RunPhase) -> RunFiles:
@@ -112,7 +126,9 @@ def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str
     return step.resume
 
 
-async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities) -> prompt.PromptInputs:
+async def _prompt_inputs(
+    ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities, logs: dict[str, Path]
+) -> prompt.PromptInputs:
     tip = ctx.state.tip
     reviews = step.phase == QA or named(step.phase).report is InspectionReport
     diff = ""
@@ -128,12 +144,25 @@ async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent:
         mutations=claimed_mutations,
         own_task=own.instead,
         appended=own.more,
+        setup=branch_sequencer(ctx).setup_commands() if agent.shell else (),
+        check_seconds=_check_seconds(ctx),
+        logs=logs,
     )
+
+
+def _check_seconds(ctx: Context) -> dict[str, float]:
+    """Return how long each check took when it last ran to its end: for this issue, or else on any base."""
+    results = BaseResults(ctx.runtime.paths, ctx.workplace).latest()
+    if ctx.state.evidence.checks:
+        results += ctx.state.evidence.checks.results
+    return {result.command: result.duration for result in results if result.exit_code is not None}
 
 
 async def _environment(ctx: Context, step: RunPhase) -> Environment:
     """Return the agent's environment. Only a writing agent's private git directory is taken over afterwards."""
     environment = ctx.environment(step.phase).plus(_phase_variables(ctx.state, step))
+    if ctx.state.run.options.checks:
+        environment = with_reports_directory(environment, ctx.runtime.paths.reports(ctx.state.ref))
     if named(step.phase).writes:
         return await ctx.bare_branch.with_agent_git(environment)
     return await ctx.bare_branch.with_private_git(environment, "reader")
@@ -152,7 +181,9 @@ def _phase_variables(state: State, step: RunPhase) -> dict[str, str]:
     return variables
 
 
-def _guard_scope(ctx: Context, environment: Environment) -> GuardScope:
+def guard_scope(ctx: Context, environment: Environment) -> GuardScope:
+    """Return what the guard needs to know of a program that runs for the issue."""
+
     async def is_tracked(path: str) -> bool:
         return await ctx.branch.history.file(ctx.state.tip.base, path) is not None
 
@@ -163,8 +194,12 @@ def _guard_scope(ctx: Context, environment: Environment) -> GuardScope:
         is_tracked,
         checkout=Path(run.target.checkout),
         private=(paths.state, paths.config),
-        readable=expand_home(run.options.sandbox.read, home),
-        writable=(*expand_home(run.options.sandbox.write, home), paths.scratch(ctx.state.ref)),
+        readable=(*expand_home(run.options.sandbox.read, home), paths.logs_for_agents(ctx.state.ref)),
+        writable=(
+            *expand_home(run.options.sandbox.write, home),
+            paths.scratch(ctx.state.ref),
+            paths.reports(ctx.state.ref),
+        ),
         git_dir=Path(run.target.git_dir),
         branch=run.target.branch,
         sandboxed=environment.sandbox is not None,

@@ -57,7 +57,7 @@ def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, va
     return Sandbox(
         bwrap,
         workplace.worktree,
-        caches=paths.caches(target.project or target.git_dir),
+        caches=paths.caches(target.project or target.git_dir, clean=workplace.clean),
         hidden=(paths.state, paths.config, Path(target.checkout)),
         read=tuple(read),
         write=tuple(write),

@@ -7,7 +7,8 @@ from pathlib import Path
 from sequantd.engine.context import Context
 from sequantd.engine.project_commands import RunCommand, ScratchWorktree, Sequencer
 from sequantd.engine.restore import unchanged
-from sequantd.git.worktree import Edits, Worktree
+from sequantd.engine.workplace import SETUP
+from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.model.results import CheckEdit, CommandResult
@@ -17,15 +18,16 @@ from sequantd.process.environment import Environment
 
 def branch_sequencer(ctx: Context) -> Sequencer:
     """Return a sequencer that runs commands in the issue's own worktree."""
-    reporter = _LogReporter(ctx, ctx.worktree, on_base=False)
+    reporter = _LogReporter(ctx, ctx.worktree, clean=False)
     return Sequencer(ctx.runtime, ctx.workplace, _IssueWorktree(ctx), reporter, ctx.running)
 
 
-def base_sequencer(ctx: Context, scratch: Worktree) -> Sequencer:
-    """Return a sequencer that runs commands for the issue in a scratch worktree of its base."""
-    workplace = replace(ctx.workplace, worktree=scratch.path)
-    reporter = _LogReporter(ctx, scratch.path, on_base=True)
-    return Sequencer(ctx.runtime, workplace, ScratchWorktree(scratch, ctx.bare_branch), reporter, ctx.running)
+def clean_sequencer(ctx: Context, where: str) -> Sequencer:
+    """Return a sequencer that runs commands in the issue's clean checkout. `where` names what that holds."""
+    worktree = ctx.branch.clean_checkout.worktree
+    workplace = replace(ctx.workplace, worktree=worktree.path, clean=True)
+    reporter = _LogReporter(ctx, worktree.path, clean=True, where=where)
+    return Sequencer(ctx.runtime, workplace, ScratchWorktree(worktree, ctx.bare_branch), reporter, ctx.running)
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,14 @@ class _LogReporter:
 
     ctx: Context
     worktree: Path
-    on_base: bool
+    clean: bool  # the worktree is the clean checkout
+    where: str = ""  # such as "on the base"
 
     def output_file(self, name: str) -> Path:
         return self.ctx.output_file(name)
 
     async def service_starting(self, service: Service) -> None:
-        await self.ctx.append(ev.ServiceStarted(service.name, service.after_setup))
+        await self.ctx.append(ev.ServiceStarted(service.name, service.after_setup, self.clean))
         self.ctx.progress(f"service: {service.up}")
 
     async def service_ready(self, service: Service, result: CommandResult) -> None:
@@ -71,8 +74,10 @@ class _LogReporter:
         self.ctx.progress(f"service: {service.down}")
 
     async def command_starting(self, purpose: str, command: str) -> None:
-        if self.on_base:
-            self.ctx.progress(f"{purpose} on the old source: {command}")
+        if self.clean and purpose == SETUP:
+            self.ctx.progress(f"{purpose} in the clean checkout: {command}")
+        elif self.where:
+            self.ctx.progress(f"{purpose} {self.where}: {command}")
         else:
             self.ctx.progress(f"{purpose}: {command}")
 

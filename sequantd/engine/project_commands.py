@@ -3,12 +3,14 @@
 It knows no issue and writes no event. Three callers use it:
 
 - the steps that work in an issue's worktree, which ask for one part at a time (`steps/services.py`, `steps/checks.py`)
-- the steps that run everything in a scratch worktree of the base (`steps/baseline.py`)
+- the steps that run everything in the clean checkout (`clean_checkout.py`)
 - `sequantctl check` and `merge-check` (`trial.py`)
 
 They differ in how the worktree is kept clean, which is a `CommandWorktree`, and in who is told, which is a `Reporter`.
 """
 
+import math
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -18,6 +20,7 @@ from typing import Protocol
 import trio
 
 from sequantd.engine.environment import environment_for
+from sequantd.engine.reports import ALL_TESTS, Reports, Selection
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.workplace import CHECKS, SERVICE, SETUP, Workplace
 from sequantd.errors import Outage, StepError
@@ -35,6 +38,7 @@ POLL_SECONDS = 0.2
 CONFIRM_SECONDS = 1
 LONG_CONFIRM_SECONDS = 20  # if `ready` passed even before `up` was started
 CANNOT_RUN = 127  # a shell's exit code for a command that it cannot start
+PROJECT_PROGRAMS = (".venv/bin", "node_modules/.bin")  # a person who writes `pytest` or `jest` means the project's own
 
 RunCommand = Callable[[], Awaitable[CommandResult]]
 
@@ -96,6 +100,7 @@ class Checked:
 
     results: tuple[CommandResult, ...] = ()
     edits: tuple[CheckEdit, ...] = ()
+    setup_failure: CommandResult | None = None  # the service or the setup command that kept them from running
 
 
 @dataclass
@@ -106,7 +111,11 @@ class Preparation:
 
     @property
     def passed(self) -> bool:
-        return all(result.passed for _, result in self.results)
+        return self.failure is None
+
+    @property
+    def failure(self) -> CommandResult | None:
+        return next((result for _, result in self.results if not result.passed), None)
 
 
 @dataclass(frozen=True)
@@ -119,13 +128,13 @@ class Sequencer:
     reporter: Reporter
     running: list[Background]  # the services that are up, in the order of the options. They may outlast the sequencer
 
-    async def prepare(self) -> Preparation:
+    async def prepare(self, setup: Sequence[str]) -> Preparation:
         """Start the services, run the setup, and start the services that need it. The first failure ends this."""
         services = self.workplace.options.services
         preparation = Preparation()
         await self._start_services([each for each in services if not each.after_setup], preparation)
         if preparation.passed:
-            for result in await self.run_setup(self.setup_commands()):
+            for result in await self.run_setup(setup):
                 preparation.results.append((SETUP, result))
         if preparation.passed:
             await self._start_services([each for each in services if each.after_setup], preparation)
@@ -143,6 +152,12 @@ class Sequencer:
             return ("true",)  # so that a broken wrapper is found here, and not taken for the agent's failure
         return commands
 
+    def first_setup_commands(self) -> tuple[str, ...]:
+        """Return what a new clean checkout needs: the setup, and then whatever else `evidence.rebuild` names."""
+        setup = self.setup_commands()
+        rebuild = self.workplace.options.evidence.rebuild or ()
+        return (*setup, *(command for command in rebuild if command not in setup))
+
     async def run_setup(self, commands: Sequence[str]) -> list[CommandResult]:
         """Run setup commands, up to the first that fails."""
         env = self._environment(SETUP)
@@ -154,25 +169,56 @@ class Sequencer:
                 break
         return results
 
-    async def run_checks(self, commands: Sequence[str]) -> Checked:
-        """Run every one of the checks, whether or not an earlier one failed."""
-        env = self._environment(CHECKS)
+    async def run_checks(
+        self, commands: Sequence[str], selection: Selection = ALL_TESTS, timeout: float | None = None
+    ) -> Checked:
+        """Run every one of the checks, whether or not an earlier one failed. `timeout` may shorten that of each."""
+        env = self._reports.environment(self._environment(CHECKS), selection)
         results = []
         check_edits = []
         for command in commands:
-            result, edits = await self._run_and_undo(CHECKS, command, env)
+            result, edits = await self._run_with_reports(CHECKS, command, env, timeout)
             results.append(result)
             if edits:
                 check_edits.append(self._check_edit(command, edits))
                 await self.reporter.check_edited(check_edits[-1])
         return Checked(tuple(results), tuple(check_edits))
 
-    async def _run_and_undo(self, purpose: str, command: str, env: Environment) -> tuple[CommandResult, Edits | None]:
+    async def run_evidence(self, commands: Sequence[str]) -> list[CommandResult]:
+        """Run criteria's evidence commands as checks are run, with the project's own programs first on the PATH."""
+        env = self._reports.environment(self._environment(CHECKS), ALL_TESTS)
+        path = env.with_defaults(self.runtime.environments.base).variables.get("PATH", os.defpath)
+        own = [str(self.workplace.worktree / directory) for directory in PROJECT_PROGRAMS]
+        env = env.plus({"PATH": ":".join([*own, path])})
+        results = []
+        for command in commands:
+            result, _ = await self._run_with_reports("evidence", command, env, timeout=None)
+            results.append(result)
+        return results
+
+    @property
+    def _reports(self) -> Reports:
+        workplace = self.workplace
+        return Reports(self.runtime.paths.reports(workplace.name), workplace.worktree, workplace.options.test_reports)
+
+    async def _run_with_reports(
+        self, purpose: str, command: str, env: Environment, timeout: float | None
+    ) -> tuple[CommandResult, Edits | None]:
+        reports = self._reports
+        await self.runtime.runner.empty(reports.directory)
+        earlier = await reports.existing()
+        result, edits = await self._run_and_undo(purpose, command, env, timeout)
+        return await reports.add_to(result, earlier), edits
+
+    async def _run_and_undo(
+        self, purpose: str, command: str, env: Environment, timeout: float | None = None
+    ) -> tuple[CommandResult, Edits | None]:
         """Run a command, and undo its edits. Otherwise a check that fixes files would let the next one pass."""
+        seconds = min(timeout or math.inf, self.workplace.options.timeout)
 
         async def run() -> CommandResult:
             await self.reporter.command_starting(purpose, command)
-            return await self._run(command, env, self.workplace.options.timeout, f"{purpose}.log")
+            return await self._run(command, env, seconds, f"{purpose}.log")
 
         return await self.worktree.run_and_undo(run)
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import msgspec
 import trio
 
+from sequantd.engine.base_results import BaseResults
 from sequantd.engine.environment import bare_environment, environment_for
-from sequantd.engine.project_commands import ScratchWorktree, Sequencer
+from sequantd.engine.project_commands import Checked, ScratchWorktree, Sequencer
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps.services import STOP_SERVICES_SECONDS
 from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, Workplace
@@ -23,11 +24,12 @@ from sequantd.model import events as ev
 from sequantd.model.issue import Target
 from sequantd.model.options import Options, Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
-from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.protocol import CommandView
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
+
+REMOVE_SECONDS = 20
 
 SendProgress = Callable[[str], Awaitable[None]]  # sends a line to the waiting client
 
@@ -81,17 +83,30 @@ class Trial:
     _reporter: _ClientReporter
     results: list[CommandView] = field(default_factory=list)
 
-    async def run_commands(self) -> tuple[CheckEdit, ...]:
-        """Run the services, the setup and the checks. Return what the checks changed in tracked files."""
-        preparation = await self._sequencer.prepare()
+    async def run_commands(self) -> Checked:
+        """Run the services, the setup and the checks."""
+        preparation = await self._sequencer.prepare(self._sequencer.first_setup_commands())
         for purpose, result in preparation.results:
             self._add_result(purpose, result)
         if not preparation.passed:
-            return ()
+            return Checked(setup_failure=preparation.failure)
         checked = await self._sequencer.run_checks(self._sequencer.workplace.options.checks)
         for result in checked.results:
             self._add_result(CHECKS, result)
-        return checked.edits
+        return checked
+
+    async def check_base(self, *, cached: bool) -> None:
+        """Run the commands on the base, and keep the results for the issues. With `cached`, kept ones will do."""
+        runtime = self._sequencer.runtime
+        kept = BaseResults(runtime.paths, self._sequencer.workplace)
+        stored = kept.load(self.commit) if cached else None
+        if stored is None:
+            checked = await self.run_commands()
+            kept.save(self.commit, checked, runtime.clock())
+            return
+        await self._reporter.progress(f"note: nothing ran; these results are from {stored.time:%Y-%m-%d %H:%M} UTC")
+        for result in stored.results:
+            self._add_result(CHECKS, result)
 
     async def fail_checks_with_new_edits(self, edits: tuple[CheckEdit, ...]) -> None:
         """Count the checks that made these edits as failed, except those that change the same files on the base.
@@ -122,6 +137,8 @@ class Trial:
             duration=result.duration,
             output=secrets.mask(result.output, self._sequencer.workplace.name),
             output_file=result.output_file,
+            tests=result.tests,
+            report_error=result.report_error,
         )
         self.results.append(view)
 
@@ -136,8 +153,8 @@ async def open_trial(
     """
     require_room_for_worktree(runtime.paths.worktrees, runtime.settings.min_free_disk_mb)
     lease = Lease(target.project, free_slot(slots_in_use(runtime.log.queue(), runtime.leases)))
-    path = Path(f"{runtime.paths.worktree(name)}{BASE_WORKTREE_SUFFIX}")
-    workplace = Workplace(name, issue=None, slot=lease.slot, worktree=path, target=target, options=options)
+    path = runtime.paths.clean_checkout(name)
+    workplace = Workplace(name, issue=None, slot=lease.slot, worktree=path, target=target, options=options, clean=True)
 
     runtime.log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
     # The lease counts against the repository's limit from the start, so that no queued issue slips in ahead.
@@ -172,14 +189,17 @@ async def _in_scratch_worktree(runtime: Runtime, workplace: Workplace, progress:
     bare_branch = runtime.branch(workplace, bare_environment(runtime, workplace))
     base, commit = await branch.fetch_base(workplace.options.base)
     await progress(f"on {base} at {commit[:7]}, in slot {workplace.slot}")
-    async with branch.base_worktree(commit) as worktree:
-        reporter = _ClientReporter(runtime, workplace.name, progress)
-        sequencer = Sequencer(runtime, workplace, ScratchWorktree(worktree, bare_branch), reporter, running=[])
-        trial = Trial(base, commit, worktree, branch.history, sequencer, reporter)
-        try:
-            yield trial
-        finally:
-            await trial.stop_services()
+    worktree = branch.clean_checkout.worktree
+    reporter = _ClientReporter(runtime, workplace.name, progress)
+    sequencer = Sequencer(runtime, workplace, ScratchWorktree(worktree, bare_branch), reporter, running=[])
+    trial = Trial(base, commit, worktree, branch.history, sequencer, reporter)
+    try:
+        await branch.clean_checkout.create(commit, base=commit)
+        yield trial
+    finally:
+        await trial.stop_services()
+        with trio.move_on_after(REMOVE_SECONDS, shield=True):
+            await branch.clean_checkout.remove()
 
 
 def _failed_for(edit: CheckEdit, result: CommandView) -> CommandView:

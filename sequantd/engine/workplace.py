@@ -28,6 +28,7 @@ class Workplace:
     worktree: Path
     target: Target
     options: Options
+    clean: bool = False  # no agent works there
 
     @property
     def issue_number(self) -> int | None:

@@ -70,7 +70,13 @@ def read_task(path: Path) -> Issue:
         title, body = _split_heading(body)
     if not title:
         title = path.stem.replace("-", " ")
-    return Issue(one_line(title, 256), body.strip(), criteria, non_goals=parse_non_goals(body))
+    return Issue(
+        title=one_line(title, 256),
+        body=body.strip(),
+        criteria=criteria,
+        non_goals=parse_non_goals(body),
+        evidence_is_trusted=any(criterion.evidence for criterion in criteria),
+    )
 
 
 def _front_matter_title(fields: list[str]) -> str:

@@ -3,8 +3,8 @@
 Nothing here knows the workflow. The engine's steps choose what to do, by the rules in `workflow/branch_policy.py`.
 """
 
-from collections.abc import AsyncIterator, Collection, Container, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Collection, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from sequantd.errors import StepError
 from sequantd.git import file_types, sandboxed, staging, submodules, worktree_admin
 from sequantd.git.agent_git import AgentGit
 from sequantd.git.backup import Backup
+from sequantd.git.change import SCRIPT_LISTS, Change, classify
 from sequantd.git.checkout import Checkout
+from sequantd.git.clean_checkout import CleanCheckout
 from sequantd.git.command import Git
 from sequantd.git.commit import commit_with_hooks
 from sequantd.git.displaced import Displaced
@@ -22,17 +24,29 @@ from sequantd.git.hooks import Hooks
 from sequantd.git.pre_push import Unpushed, Version
 from sequantd.git.rebase import Rebaser
 from sequantd.git.remote import Remote, Tips
+from sequantd.git.review_diff import review_diff
 from sequantd.git.secret_scan import SecretScan
 from sequantd.git.signing import Signer
 from sequantd.git.staging import Staged
 from sequantd.git.unsaved import Unsaved
-from sequantd.git.worktree import Worktree
+from sequantd.git.worktree import PLAIN_DIFF, Worktree
 from sequantd.model.artifacts import Artifact
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.model.results import Tip
-from sequantd.paths import BASE_WORKTREE_SUFFIX
+from sequantd.paths import CLEAN_SUFFIX
 from sequantd.process.environment import Environment
+
+LINES_WITHIN_A_HUNK = 2  # changes with no more unchanged lines than this between them are one hunk
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A file on the base and on the head, and the patch between them."""
+
+    old: bytes  # empty if the file is new
+    new: bytes
+    patch: bytes
 
 
 @dataclass(frozen=True)
@@ -54,10 +68,10 @@ class Branch:
         self._options = options
         self._issue = issue
         self._checkout = Checkout(git, Path(target.checkout), Path(target.git_dir))
-        self._scratch = Path(f"{home}{BASE_WORKTREE_SUFFIX}")
 
         self.name = target.branch
         self.worktree = Worktree(git, Path(target.worktree or home), self.name)
+        self.clean_checkout = CleanCheckout(self._checkout, Path(f"{home}{CLEAN_SUFFIX}"), options.copy)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self.rebaser = Rebaser(self.worktree)
         self.edit_guard = ExternalEditGuard(self.worktree)
@@ -157,15 +171,6 @@ class Branch:
         """Copy the untracked hooks again. After a `git clean`, git would skip them. And the user may have fixed one."""
         await self._copy_in(self._hook_directories(), base, overwrite=self.worktree.left_out.copied)
 
-    @asynccontextmanager
-    async def base_worktree(self, commit: str) -> AsyncIterator[Worktree]:
-        """Provide a scratch worktree at a commit, and remove it afterwards."""
-        path = self._scratch
-        async with worktree_admin.scratch_worktree(self._checkout, path, commit):
-            await submodules.update_submodules(self._git, path, commit)
-            await worktree_admin.copy_in(self._checkout, path, self._options.copy)
-            yield Worktree(self._git, path, branch="")
-
     async def with_private_git(self, environment: Environment, name: str) -> Environment:
         """Return the environment with a throwaway git directory for its sandbox, if it has a sandbox."""
         return await sandboxed.with_private_git(self._git, environment, name)
@@ -197,20 +202,40 @@ class Branch:
 
     async def tip(self, head: str, base: str) -> Tip:
         """Return the two commits, with the counts of the files that differ between them."""
-        changed = await self.history.changed_paths(base, head)
-        sources = file_types.sources(changed, self._options.test_paths)
+        change = await self.change(head, base)
+        files = sum(len(paths) for paths in change.in_reading_order)
         tests = await self.tests(head, base)
-        return Tip(head, base, files=len(changed), tests=len(tests), sources=len(sources))
+        return Tip(head, base, files, tests=len(tests), sources=len(change.sources), documents=len(change.documents))
 
-    async def tests(self, head: str, base: str, *, deleted_too: bool = False) -> list[str]:
+    async def change(self, head: str, base: str) -> Change:
+        """Return the paths that differ between two commits, by their part in the change."""
+        changed = await self.history.changed_paths(base, head)
+        commands = list(self._options.checks)
+        if commands and changed:
+            for name in set(SCRIPT_LISTS).intersection(await self.history.names(base, "")):
+                file = await self.history.file(base, name)
+                if file:
+                    commands.append(file[1])
+        return classify(changed, self._options.test_paths, "\n".join(commands))
+
+    async def tests(self, head: str, base: str) -> list[str]:
         """Return the test files that the change adds or alters."""
-        changed = await self.history.changed_paths(base, head, deleted_too=deleted_too)
+        changed = await self.history.changed_paths(base, head, deleted_too=False)
         return file_types.matching(changed, self._options.test_paths)
 
     async def patch(self, tip: Tip) -> str:
         """Return the change as a reviewer is shown it."""
-        changed = await self.history.changed_paths(tip.base, tip.head)
-        return await self.worktree.diff(tip.base, tip.head, changed)
+        return await review_diff(self.worktree, tip.base, tip.head, await self.change(tip.head, tip.base))
+
+    async def file_change(self, tip: Tip, path: str, max_bytes: int) -> FileChange | None:
+        """Return the change to one file, or None if the head has no regular file of at most that size there."""
+        new = await self.history.regular_file(tip.head, path)
+        old = await self.history.regular_file(tip.base, path) or b""
+        if new is None or max(len(old), len(new)) > max_bytes:
+            return None
+        options = ("-r", "--unified=0", f"--inter-hunk-context={LINES_WITHIN_A_HUNK}", *PLAIN_DIFF)
+        command = ("diff-tree", *options, tip.base, tip.head, "--", f":(literal){path}")
+        return FileChange(old, new, await self._git.output_bytes(self.worktree.path, *command))
 
     # The commits that are about to be pushed, whoever made them
 
@@ -235,7 +260,7 @@ class Branch:
     # Recovering from a killed git
 
     async def remove_half_made(self) -> None:
-        await worktree_admin.remove_half_made(self._checkout, self._scratch.parent)
+        await worktree_admin.remove_half_made(self._checkout, self.clean_checkout.path.parent)
 
     def remove_locks(self) -> None:
         """Remove the lock files that a killed git leaves. All of this issue's processes must have ended."""

@@ -1,4 +1,4 @@
-"""Classifies files: tests, source, configuration of CI or of an agent, and installed dependencies."""
+"""Classifies files: documents, manifests, configuration of CI or of an agent, and installed dependencies."""
 
 import os
 from collections.abc import Iterable
@@ -7,6 +7,17 @@ from pathlib import Path, PurePosixPath
 from dulwich.ignore import IgnoreFilter
 
 DOCUMENTS = ("*.md", "*.mdx", "*.rst", "*.adoc", "/docs/", "/doc/", "CHANGELOG*", "LICENSE*")
+GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
+# The files that say which dependencies and tools are installed.
+MANIFESTS = (
+    *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "*.lockfile"),
+    *("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc*", ".nvmrc", ".node-version", "/patches/"),
+    *("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", ".python-version", "environment.y*ml"),
+    *("*requirements*.txt", "*requirements*.in", "constraints*.txt", "**/requirements/*.txt"),
+    *("Cargo.toml", "rust-toolchain*", "go.mod", "go.sum", "go.work*", "Gemfile", "*.gemspec", "composer.json"),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "libs.versions.toml", "*.csproj", "mix.exs"),
+    *(".tool-versions", "mise.toml", ".mise.toml", "flake.nix", "shell.nix"),
+)
 CI_AND_AGENT_CONFIG = (
     "/.github/workflows/",
     "/.github/actions/",
@@ -60,9 +71,3 @@ def matching(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
         return False
 
     return [path for path in paths if matches(path)]
-
-
-def sources(paths: list[str], test_patterns: Iterable[str]) -> list[str]:
-    """Return the paths that are neither tests nor documents."""
-    others = set(matching(paths, test_patterns) + matching(paths, DOCUMENTS))
-    return [path for path in paths if path not in others]

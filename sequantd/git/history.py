@@ -143,17 +143,17 @@ class History:
             return await self._ask(lambda repo: repo[_id(blob)].as_raw_string())
         return await self._fetch(blob)
 
+    async def regular_file(self, commit: str, path: str) -> bytes | None:
+        """Return a file's bytes, or None if the commit has no regular file there."""
+        found = await self._entry(commit, path)
+        if found is None or not stat.S_ISREG(found[0]):
+            return None
+        return await self.content(found[1].decode())
+
     async def file(self, commit: str, path: str) -> tuple[str, str] | None:
         """Return a file's own path and its text, following symbolic links that stay inside the commit."""
-
-        def question(repo: Repo) -> tuple[int, ObjectID] | None:
-            try:
-                return tree_lookup_path(repo.__getitem__, _tree(repo, commit), os.fsencode(path))
-            except (KeyError, NotTreeError, ValueError):
-                return None
-
         for _ in range(MAX_LINKS):
-            found = await self._ask(question)
+            found = await self._entry(commit, path)
             if found is None:
                 return None
             mode, blob = found
@@ -165,6 +165,17 @@ class History:
                 return path, text
             path = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
         return None
+
+    async def _entry(self, commit: str, path: str) -> tuple[int, ObjectID] | None:
+        """Return the mode and the object of a path in a commit."""
+
+        def question(repo: Repo) -> tuple[int, ObjectID] | None:
+            try:
+                return tree_lookup_path(repo.__getitem__, _tree(repo, commit), os.fsencode(path))
+            except (KeyError, NotTreeError, ValueError):
+                return None
+
+        return await self._ask(question)
 
 
 def _id(sha: str) -> ObjectID:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mappi
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import trio
 
@@ -20,7 +20,6 @@ from sequantd.git.status import OPTIONS as STATUS_OPTIONS
 from sequantd.git.status import WorktreeStatus
 from sequantd.git.status import parse as parse_status
 
-GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
 # By the name in the git directory that shows it to be under way.
 OPERATIONS = {
@@ -143,15 +142,6 @@ class Worktree:
                 found.add(path)
         return found
 
-    async def diff(self, base: str, head: str, changed: list[str]) -> str:
-        """Return a list of all changed files, then the patch without those that a tool generates."""
-        excluded = [f":(exclude,glob)**/{pattern}" for pattern in GENERATED]
-        command = ["diff-tree", "-r", "-M", "--stat=160", "-p", *PLAIN_DIFF, base, head, "--", *excluded]
-        patch = await self.git.output_bytes(self.path, *command)
-        generated = [path for path in changed if any(map(PurePosixPath(path).match, GENERATED))]
-        not_shown = "".join(f" {path!r} | not shown\n" for path in generated)
-        return (not_shown + patch.decode(errors="replace")).rstrip()
-
     # Telling an agent's files from others
 
     async def record_untracked(self, status: WorktreeStatus | None = None) -> None:
@@ -219,7 +209,7 @@ class Worktree:
 
     # Writing the index
 
-    async def take_from(self, commit: str, paths: list[str]) -> None:
+    async def take_from(self, commit: str, paths: Iterable[str]) -> None:
         """Make these paths, in the index too, what they are in the commit, or remove them if it lacks them."""
         options = ("-q", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul")
         pathspecs = b"\0".join(os.fsencode(f":(literal){path}") for path in paths)

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Container, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +13,6 @@ from sequantd.errors import StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.errors import FATAL, raise_for_failure
 from sequantd.git.left_out import split_paths
-
-REMOVE_SECONDS = 20
 
 
 async def remove_half_made(checkout: Checkout, worktrees_dir: Path) -> None:
@@ -83,20 +81,17 @@ async def delete_branch(checkout: Checkout, branch: str) -> None:
         await checkout.git.run(checkout.root, "update-ref", "-d", f"refs/heads/{branch}")
 
 
-@asynccontextmanager
-async def scratch_worktree(checkout: Checkout, path: Path, commit: str) -> AsyncIterator[None]:
-    """Provide a worktree that no agent works in, and throw it away afterwards."""
-    lock = checkout.git.lock(checkout.common_dir)
-    async with lock:
-        if path in await _list(checkout):
-            await _remove(checkout, path)
+async def add_scratch_worktree(checkout: Checkout, path: Path, commit: str) -> None:
+    """Make a worktree that holds nobody's work, in place of whatever is at its path."""
+    await remove_scratch_worktree(checkout, path)
+    async with checkout.git.lock(checkout.common_dir):
         await _add(checkout, path, commit, "--detach")
-    try:
-        yield
-    finally:
-        with trio.move_on_after(REMOVE_SECONDS, shield=True):
-            async with lock:
-                await _remove(checkout, path)
+
+
+async def remove_scratch_worktree(checkout: Checkout, path: Path) -> None:
+    # Its files go first, and without the lock, since other issues need not wait for a `node_modules` to be deleted.
+    await trio.to_thread.run_sync(lambda: shutil.rmtree(path, ignore_errors=True))
+    await remove_worktree(checkout, path)
 
 
 def set_aside(scratch: Path) -> Path:

@@ -70,7 +70,7 @@ def parse_criteria(body: str) -> tuple[Criterion, ...]:
         if id in criteria and not item.has_ac_id:  # `S3: upload` and `S3: download` are not one criterion
             text = f"{id}: {text}"
             id = next(unused_ids)
-        description, evidence = _split_evidence(text)
+        description, evidence = split_evidence(text)
         criteria.setdefault(id, Criterion(id, description, evidence))
     return tuple(criteria.values())
 
@@ -254,7 +254,7 @@ def _is_section_label(line: str) -> bool:
     )
 
 
-def _split_evidence(text: str) -> tuple[str, str]:
+def split_evidence(text: str) -> tuple[str, str]:
     """Splits a criterion into description and evidence, at the last `Evidence:` that has text on both sides."""
     for label in reversed(list(EVIDENCE_LABEL.finditer(text))):
         description = text[: label.start()].rstrip(" ;,-\u2013\u2014")

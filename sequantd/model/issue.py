@@ -32,6 +32,7 @@ class Issue(Value):
     url: Identifier | None = None
     non_goals: tuple[str, ...] = ()
     blocked_by: tuple[IssueRef, ...] = ()  # from the tracker's own links
+    evidence_is_trusted: bool = False  # a criterion has evidence, and no outsider can have written it
 
     @property
     def folded_labels(self) -> list[str]:

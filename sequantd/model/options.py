@@ -135,6 +135,17 @@ class CommitLimits(Value):
     allow: tuple[Identifier, ...] = ()  # patterns of the files that no limit applies to
 
 
+class EvidenceOptions(Value):
+    """How the change is put to the test. All of it is off for a stored run that has no such settings."""
+
+    clean_checkout: bool = False
+    base_tests: bool = False
+    commands: bool = False
+    revert_seconds: float = 0
+    reruns: int = 0
+    rebuild: tuple[Identifier, ...] | None = None  # None: the setup commands that look like a build
+
+
 class Options(Value):
     """What a run's flags and settings resolved to when it opened. It is stored flat, in `run_enqueued`."""
 
@@ -179,11 +190,13 @@ class Options(Value):
     sandbox: Confinement = Confinement()
     allowed_secrets: tuple[Identifier, ...] = ()  # patterns of the files that are not searched for keys
     commit: CommitLimits = CommitLimits()
+    test_reports: tuple[Identifier, ...] = ()  # patterns of JUnit files
+    evidence: EvidenceOptions = EvidenceOptions()
 
     @property
     def commands(self) -> tuple[str, ...]:
         """Every shell command that the user has configured."""
-        commands = [self.wrapper, *(self.setup or ()), *self.checks]
+        commands = [self.wrapper, *(self.setup or ()), *(self.evidence.rebuild or ()), *self.checks]
         for service in self.services:
             commands += [service.up, service.ready, service.down]
         return tuple(command for command in commands if command)

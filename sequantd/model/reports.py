@@ -15,10 +15,11 @@ GapCategory = Literal["requirement_gap", "dependency_gap", "test_gap", "reposito
 GapAction = Literal["fix_now", "document", "pause_for_human"]
 
 
-# An acceptance criterion that spec draws up for an issue that states none.
+# An acceptance criterion that spec draws up, or one of the issue's for which it proposes a command as evidence.
 class ProposedCriterion(Value):
     id: str
     description: str
+    evidence: str = ""
 
 
 # spec's plan, or the questions that keep it from making one.
@@ -72,6 +73,13 @@ class InspectionReport(Value):
     findings: tuple[Finding, ...] = ()
 
 
+# qa's answer to whether the issue calls for breaking a test of the base.
+class ChangedTest(Value):
+    name: str
+    intended: bool
+    reason: str = ""
+
+
 # qa's review, as the agent gave it. `verdicts.judge` says what it amounts to.
 class QaReport(Value):
     stored_name: ClassVar[str] = "qa"
@@ -81,6 +89,7 @@ class QaReport(Value):
     criteria: tuple[Assessment, ...] = ()
     findings: tuple[Finding, ...] = ()
     suggestions: tuple[str, ...] = ()
+    changed_tests: tuple[ChangedTest, ...] = ()
 
 
 class BareVerdict(QaReport):

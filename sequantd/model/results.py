@@ -16,7 +16,17 @@ class Tip(Value):
     base: Identifier  # the base branch's commit that `head` is built on
     files: int  # how many differ between the two
     tests: int = 0  # of those, the tests that were added or altered
-    sources: int = 0  # and what is neither a test nor a document
+    sources: int = 0  # the source code
+    documents: int = 0
+
+
+class ReportSummary(Value):
+    """The totals of the JUnit reports that a command wrote."""
+
+    passed: int
+    failed: int
+    skipped: int
+    file: Identifier  # holds the result of each test
 
 
 class CommandResult(Value):
@@ -27,9 +37,14 @@ class CommandResult(Value):
     duration: float
     output: str = ""  # an excerpt
     output_file: Identifier = ""
+    tests: ReportSummary | None = None
+    report_error: str = ""  # why a report could not be read
 
     @property
     def passed(self) -> bool:
+        """Whether it exited 0, and reported no failed test."""
+        if self.tests and self.tests.failed:
+            return False
         return self.exit_code == 0
 
     @property
@@ -39,6 +54,8 @@ class CommandResult(Value):
             return "timed out"
         if self.passed:
             return "passed"
+        if self.exit_code == 0:
+            return "failed by its test report, though it exited 0"
         return f"failed (exit {self.exit_code})"
 
 

@@ -27,11 +27,12 @@ def span_kind(state: State | None) -> str | None:
 
 def write(db: Database, record: ev.Record, before: State | None, state: State) -> None:
     """Update both tables for one event, given the issue's state before and after it."""
-    _write_run(db, record, state.run.number)
+    _write_run(db, record, state)
     _write_span(db, record, before, state)
 
 
-def _write_run(db: Database, record: ev.Record, run: int) -> None:
+def _write_run(db: Database, record: ev.Record, state: State) -> None:
+    run = state.run.number
     event = record.event
     time = ev.timestamp(record.time)
     match event:
@@ -48,7 +49,10 @@ def _write_run(db: Database, record: ev.Record, run: int) -> None:
                 (record.ref, run, event.verdict),
             )
         case ev.PrClosed(merged=True):
-            db.execute("UPDATE runs SET merges = merges + 1 WHERE ref = ? AND run = ?", (record.ref, run))
+            db.execute(
+                "UPDATE runs SET merges = merges + 1, unedited = unedited + ? WHERE ref = ? AND run = ?",
+                (not state.publication.edited_by_person, record.ref, run),
+            )
         case ev.RunCompleted():
             category = None
             if event.error:

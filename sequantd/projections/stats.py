@@ -22,7 +22,7 @@ MONDAY = "date(closed, 'weekday 0', '-6 days')"
 
 COUNTS = f"""
 SELECT count(*), count(first_verdict), count(*) FILTER (WHERE first_verdict = 'READY_FOR_MERGE'),
-    coalesce(sum(merges), 0)
+    coalesce(sum(merges), 0), coalesce(sum(unedited), 0)
 FROM runs WHERE {SELECTED}
 """
 LOOPS = f"SELECT count(*) FROM runs JOIN metrics USING (ref, run) WHERE {SELECTED} AND phase = 'loop' AND attempt = 1"
@@ -61,7 +61,7 @@ class Selection:
 
     def stats(self) -> Stats:
         """Return the totals over the selected runs."""
-        ((runs, reviewed, first_pass, merged),) = self._rows(COUNTS)
+        ((runs, reviewed, first_pass, merged, unedited),) = self._rows(COUNTS)
         ((loops,),) = self._rows(LOOPS)
         outcomes = dict(self._rows(OUTCOMES))
         waiting = dict(self._rows(TIMES))
@@ -71,7 +71,9 @@ class Selection:
         if reviewed:
             first_pass_rate = first_pass / reviewed
         cost_per_merged = None
+        unedited_rate = None
         if merged:
+            unedited_rate = unedited / merged
             cost_per_merged = round(total.cost_usd / merged, 8)
         return Stats(
             since=self._since,
@@ -94,6 +96,8 @@ class Selection:
             merged=merged,
             cost_per_merged_usd=cost_per_merged,
             failures=dict(self._rows(FAILURES)),
+            merged_unedited=unedited,
+            merged_unedited_rate=unedited_rate,
         )
 
     def runs(self) -> tuple[RunRow, ...]:

@@ -7,15 +7,24 @@ from typing import Any
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
+from sequantd.model.evidence import EvidenceKind
 from sequantd.model.reports import InspectionReport
 from sequantd.model.results import CHANGED_FILES
 from sequantd.projections.runs import QUEUED, WORKING, is_crash, span_kind
 from sequantd.protocol import RunView, StepOutcome, StepView
+from sequantd.workflow.evidence.summary import evidence_lines
 from sequantd.workflow.fold import apply
 from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state import State
 
 SHORTEST_QUEUE_SECONDS = 1  # every run is queued for an instant
+EXPERIMENTS: dict[ev.Experiment, str] = {
+    "failures": "red checks",
+    "commands": "evidence",
+    "commands_on_base": "base evidence",
+    "base_tests": "base tests",
+    "hunks": "hunks",
+}
 
 
 def timelines(records: Iterable[ev.Record]) -> list[RunView]:
@@ -65,6 +74,7 @@ class _Timeline:
         self._follow_waits(event, time, before, state)
         self._follow_phases(event, time)
         self._follow_commands(event, time)
+        self._follow_experiments(event, time, state)
         for name, outcome, summary in _notes(event):
             self._steps.append(StepView("note", name, started=time, ended=time, outcome=outcome, summary=summary))
         if isinstance(event, ev.RunStarted):
@@ -139,10 +149,6 @@ class _Timeline:
                 self._begin(StepView("command", "checks", time))
             case ev.ChecksCompleted():
                 self._end_checks(time, event)
-            case ev.TestsOnBaseStarted():
-                self._begin(StepView("command", "old source", time))
-            case ev.TestsTried():
-                self._end(time, "passed", summary=_old_source_summary(event))
             case ev.PushRequested():
                 self._begin(StepView("command", "push", time, summary=event.commit[:7]))
             case ev.BranchPushed():
@@ -155,6 +161,41 @@ class _Timeline:
             case ev.StepFailed():
                 self._fail(event.step.replace("_", " "), time, event.error.message, event.error.output)
 
+    def _follow_experiments(self, event: ev.Event, time: datetime, state: State) -> None:
+        match event:
+            case ev.ExperimentStarted():
+                self._begin(StepView("command", EXPERIMENTS[event.name], time))
+            case ev.TestsOnBaseStarted():
+                self._begin(StepView("command", "old source", time))
+            case ev.FailuresCompared():
+                self._end_comparison(time, event)
+            case ev.EvidenceCommandsRun():
+                self._end_evidence_commands(time, event)
+            case ev.BaseTestsTried():
+                self._end(time, _outcome(not event.broken.count), summary=_found(state, "base_tests"))
+            case ev.TestsTried():
+                self._end(time, "passed", summary=_found(state, "new_tests"))
+            case ev.HunksReverted():
+                self._end(time, "passed", summary=_found(state, "hunks"))
+
+    def _end_comparison(self, time: datetime, event: ev.FailuresCompared) -> None:
+        parts = [f"{flake.command}: flaky" for flake in event.flaky]
+        for failure in event.failures:
+            parts.append(f"{failure.command}: {'new failures' if failure.is_new else 'fails on the base too'}")
+        details = tuple(test.name for failure in event.failures for test in failure.new_tests.items)
+        passed = not any(failure.is_new for failure in event.failures)
+        self._end(time, _outcome(passed), summary="; ".join(parts), details=details)
+
+    def _end_evidence_commands(self, time: datetime, event: ev.EvidenceCommandsRun) -> None:
+        summary = "; ".join(f"{run.criterion}: {run.outcome}" for run in event.runs) or "setup failed there"
+        failed = [run.result for run in event.runs if run.failed and run.result]
+        if event.setup_failure:
+            failed.append(event.setup_failure)
+        if failed and not event.on_base:  # on the base they are meant to fail
+            self._end(time, "failed", summary=summary, output=failed[0].output, file=failed[0].output_file)
+        else:
+            self._end(time, "passed", summary=summary)
+
     def _end_checks(self, time: datetime, event: ev.ChecksCompleted) -> None:
         failed = [result for result in event.results if not result.passed]
         if failed:
@@ -165,6 +206,9 @@ class _Timeline:
             self._end(time, "failed", summary=summary, output=event.edits[0].patch)
         elif event.results:
             self._end(time, "passed", summary="; ".join(result.command for result in event.results))
+        elif event.setup_failure:
+            setup = event.setup_failure
+            self._end(time, "failed", summary="setup failed there", output=setup.output, file=setup.output_file)
         else:
             self._end(time, "failed", summary="setup failed there")
 
@@ -195,12 +239,9 @@ def _outcome(passed: bool) -> StepOutcome:
     return "failed"
 
 
-def _old_source_summary(event: ev.TestsTried) -> str:
-    if event.red:
-        return "the new tests fail without the change"
-    if event.results:
-        return "the new tests pass even without the change"
-    return "the new tests could not be run without the change"
+def _found(state: State, kind: EvidenceKind) -> str:
+    """Return what the experiment that has just ended has shown."""
+    return " ".join(line.text for line in evidence_lines(state) if line.kind == kind)
 
 
 def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:

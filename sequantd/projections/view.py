@@ -2,15 +2,19 @@
 
 from datetime import UTC, datetime
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from sequantd.model.evidence import EvidenceLine
 from sequantd.model.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.model.reports import Assessment
 from sequantd.model.results import CHANGED_FILES
 from sequantd.model.statuses import PhaseListSource, PhaseStatus, Status
 from sequantd.projections.advice import advise
 from sequantd.protocol import CheckView, CriterionView, GateView, IssueView, ModelView, PhaseView
+from sequantd.workflow.evidence.summary import all_but_warnings, evidence_lines, read_first
 from sequantd.workflow.state import State
+
+MAX_ITEMS = 5  # of each line of evidence. The events have more
 
 
 def view(state: State, blocker_status: Status | None = None) -> IssueView:
@@ -18,6 +22,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
     run = state.run
     scheduling = state.scheduling
     review = state.evidence.review
+    evidence = _evidence(state)
     return IssueView(
         ref=state.ref,
         issue=state.ref.number,
@@ -59,6 +64,8 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         url=run.issue.url,
         checkout=run.target.checkout,
         unread=tuple(message.text for message in state.inbox.unread),
+        read_first=tuple(read_first(evidence)),
+        evidence=tuple(all_but_warnings(evidence)),
     )
 
 
@@ -69,6 +76,10 @@ def resolved_at(state: State) -> datetime | None:
     if state.publication.closed:
         return state.publication.closed.at.astimezone(UTC)
     return state.scheduling.ended
+
+
+def _evidence(state: State) -> list[EvidenceLine]:
+    return [replace(line, about=line.about.first(MAX_ITEMS)) for line in evidence_lines(state)]
 
 
 def _current_phase(state: State) -> str | None:
@@ -153,7 +164,10 @@ def _criteria(state: State) -> tuple[CriterionView, ...]:
     views = []
     for criterion in state.criteria:
         assessment = assessments.get(criterion.id, Assessment(criterion.id, "pending"))
-        views.append(CriterionView(criterion.id, criterion.description, assessment.status, assessment.evidence))
+        proposed = state.criteria_are_proposed
+        views.append(
+            CriterionView(criterion.id, criterion.description, assessment.status, assessment.evidence, proposed)
+        )
     return tuple(views)
 
 

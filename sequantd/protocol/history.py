@@ -85,6 +85,8 @@ class Stats(Value):
     merged: int
     cost_per_merged_usd: float | None
     failures: dict[Category, int]
+    merged_unedited: int = 0
+    merged_unedited_rate: float | None = None
 
 
 class RunRow(Value):

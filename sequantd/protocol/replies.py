@@ -8,7 +8,7 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
-from sequantd.model.results import CiOutcome, PullRequest
+from sequantd.model.results import CiOutcome, PullRequest, ReportSummary
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.protocol.history import RunRow, RunView, Stats
@@ -88,6 +88,8 @@ class CommandView(Value):
     duration: float
     output: str
     output_file: str
+    tests: ReportSummary | None = None
+    report_error: str = ""
 
 
 class CheckReply(Reply, tag="check"):

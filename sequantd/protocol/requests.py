@@ -100,6 +100,7 @@ class CheckRequest(Request, tag="check"):
 
     cwd: Directory
     base: Name | None = None
+    cached: bool = False
 
 
 class MergeCheckRequest(Request, tag="merge_check"):

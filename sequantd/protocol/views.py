@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
 from sequantd.model.options import Effort, Policy, Reaction, SandboxMode
 from sequantd.model.refs import IssueRef
@@ -36,6 +37,7 @@ class CriterionView(Value):
     description: str
     status: CriterionStatus
     evidence: str
+    proposed: bool = False  # by spec, since the issue states none
 
 
 class CheckView(Value):
@@ -102,6 +104,8 @@ class IssueView(Value):
     url: str | None = None
     checkout: str = ""
     unread: tuple[str, ...] = ()  # messages from `sequantctl prompt` that no agent has read
+    read_first: tuple[EvidenceLine, ...] = ()  # the warnings among the evidence
+    evidence: tuple[EvidenceLine, ...] = ()  # the rest of it
 
 
 class EventView(Value, omit_defaults=True):

@@ -15,6 +15,7 @@ from sequantd.model.options import (
     CommitLimits,
     Confinement,
     Conventions,
+    EvidenceOptions,
     Flags,
     Options,
     Reaction,
@@ -133,6 +134,8 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         sandbox=Confinement(sandbox.mode, sandbox.read + sandbox.sockets, sandbox.write, sandbox.services),
         allowed_secrets=settings.secrets.allow,
         commit=CommitLimits(settings.commit.max_file_mb, settings.commit.max_files, settings.commit.allow),
+        test_reports=settings.tests.reports,
+        evidence=EvidenceOptions(**msgspec.structs.asdict(settings.evidence)),
     )
 
 

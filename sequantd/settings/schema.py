@@ -20,6 +20,10 @@ DAY = 86_400
 Command = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Dollars = Annotated[float, Meta(gt=0, le=10**9)]
 RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]+$")]
+# `**` has to be a whole part of the path, and not the last.
+ReportPattern = Annotated[
+    str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))(?!.*([^/]\*\*|\*\*(?!/.)))(?![./]*$)[^\x00]+$")
+]
 RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 VariablePattern = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
@@ -135,7 +139,7 @@ class ReadySettings(Section):
 
 
 class TestSettings(Section):
-    """`tests`: which files are tests, and whether they are tried on the old source."""
+    """`tests`: which files are tests, where their reports are, and whether they are tried on the old source."""
 
     paths: Annotated[
         tuple[Command, ...], Meta(title="a list of patterns, as in .gitignore", description="Which files are tests.")
@@ -164,6 +168,48 @@ class TestSettings(Section):
     on_old_source: Annotated[
         bool, Meta(title=BOOLEAN, description="Run the checks with a change's tests on the old source.")
     ] = True
+    reports: Annotated[
+        tuple[ReportPattern, ...],
+        Meta(
+            title='a list of paths inside the repository, with * and **, such as ["**/test-results/*.xml"]',
+            description="JUnit XML files that the checks write, besides those in `$SEQUANT_REPORTS`.",
+        ),
+    ] = ()
+
+
+class EvidenceSettings(Section):
+    """`evidence`: what the daemon runs to find out whether a change is what it claims to be."""
+
+    clean_checkout: Annotated[
+        bool, Meta(title=BOOLEAN, description="Run the checks in a checkout that no agent has touched.")
+    ] = True
+    base_tests: Annotated[bool, Meta(title=BOOLEAN, description="Run the base's tests on the new source.")] = True
+    commands: Annotated[bool, Meta(title=BOOLEAN, description="Run the criteria's `Evidence:` commands.")] = True
+    revert_seconds: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=DAY,
+            title="a number of seconds from 0 to a day",
+            description="The time for reverting the change's hunks one by one. 0 turns that off.",
+        ),
+    ] = 120
+    reruns: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=10,
+            title="a whole number from 0 to 10",
+            description="How often a red check runs again, to tell a flaky one.",
+        ),
+    ] = 1
+    rebuild: Annotated[
+        tuple[Command, ...] | None,
+        Meta(
+            title=COMMANDS,
+            description="Run in the clean checkout for each version of the source. Unset: the `setup` that builds.",
+        ),
+    ] = None
 
 
 def _run_limit(description: str) -> Meta:
@@ -422,6 +468,7 @@ class Settings(Section):
         ),
     ] = ()
     tests: TestSettings = TestSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
     ready: ReadySettings = ReadySettings()
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()

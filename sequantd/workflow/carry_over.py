@@ -16,7 +16,7 @@ from sequantd.workflow.review.findings import needs_action, questions_for_human
 from sequantd.workflow.state import CarryOver, Droppable, Inspection, State
 
 DROPPED_BY_ENQUEUE: frozenset[Droppable] = frozenset(
-    {"approval", "checks", "gate", "messages", "notes", "old_source_tests", "open_feedback", "phase_statuses", "review"}
+    {"approval", "checks", "experiments", "gate", "messages", "notes", "open_feedback", "phase_statuses", "review"}
 )
 DROPPED_BY_FRESH: frozenset[Droppable] = frozenset({"branch", "messages", "notes", "open_feedback"})
 
@@ -85,8 +85,8 @@ def _outdated(before: State, event: ev.RunEnqueued) -> set[Droppable]:
         dropped.add("spec")
     if event.issue != before.run.issue or _review_is_a_dead_end(before, event.options):
         dropped.add("review")
-    if _old_source_tests_are_outdated(before, event.options):
-        dropped.add("old_source_tests")
+    if _experiments_are_outdated(before, event.options):
+        dropped.add("experiments")
     if _checks_failed(before):
         dropped.add("checks")  # the user may have fixed the machine, and not the code
     if event.env_changed or _setup_inputs(event.options) != _setup_inputs(before.run.options):
@@ -114,21 +114,30 @@ def _review_is_a_dead_end(before: State, options: Options) -> bool:
     return review.verdict == "AC_NOT_MET" and not options.may_run(LOOP)
 
 
-def _old_source_tests_are_outdated(before: State, options: Options) -> bool:
-    tests = before.evidence.old_source_tests
-    if tests is None:
+def _experiments_are_outdated(before: State, options: Options) -> bool:
+    evidence = before.evidence
+    if not (evidence.base_tests or evidence.old_source_tests or evidence.reverts):
         return False
-    if not tests.results:
+    if evidence.old_source_tests and not evidence.old_source_tests.results:
         return True  # setup failed there, and may work now
-    earlier = before.run.options
-    return options.checks != earlier.checks or options.test_paths != earlier.test_paths
+    return _experiment_inputs(options) != _experiment_inputs(before.run.options)
+
+
+def _experiment_inputs(options: Options) -> tuple[object, ...]:
+    return options.checks, options.test_paths, options.test_reports, options.evidence
 
 
 def _checks_failed(before: State) -> bool:
+    commands = before.evidence.commands
+    if commands and (commands.setup_failure or any(run.failed for run in commands.runs)):
+        return True
+    comparison = before.evidence.comparison
+    if comparison and any(flake.new_tests.count for flake in comparison.flaky):
+        return True
     checks = before.evidence.checks
     if checks is None:
         return False
-    return bool(checks.edits) or not all(result.passed for result in checks.results)
+    return bool(checks.edits or checks.setup_failure) or not all(result.passed for result in checks.results)
 
 
 def _setup_inputs(options: Options) -> tuple[object, ...]:
@@ -171,7 +180,7 @@ def _from_start(carried: CarryOver, before: State, event: ev.RunEnqueued) -> Car
     if SPEC in again:
         dropped.add("spec")
     if start not in (QA, *before.run.judges):
-        dropped |= {"checks", "old_source_tests"}
+        dropped |= {"checks", "experiments"}
     if start == FRESH:
         dropped |= DROPPED_BY_FRESH
     carried = replace(

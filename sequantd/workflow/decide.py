@@ -1,7 +1,11 @@
 """The workflow: from an issue's state to its next step. What is in brackets is not in every run.
 
     worktree → setup → spec → [security-review] → [testgen] → exec
-    → checks → [test] → [verify] → [new tests on the old source] → qa → [ready gate] → rebase → push → pull request
+    → checks → [evidence commands] → [test] → [verify] → [experiments] → qa → [ready gate]
+    → rebase → push → pull request
+
+The experiments run the base's tests on the new source, run the new tests on the old source, and revert each hunk in
+turn. They send nothing to loop themselves: what they show goes to qa, and into the pull request.
 
 A failed check, an artifact, a hook's rejection and a finding go to the loop phase, and a conflict with the base goes
 to the merger phase. Both lead back to the checks. So do failed CI, a review of the pull request, and a change that the
@@ -25,9 +29,11 @@ from sequantd.model.artifacts import Artifact, artifact_failure, artifact_findin
 from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
 from sequantd.model.phases import EXEC, LOOP, QA, SPEC
 from sequantd.model.reports import Finding
-from sequantd.model.results import CheckEdit, CommandResult
+from sequantd.model.results import CommandResult
 from sequantd.workflow import messages, reactions, steps
 from sequantd.workflow.conventions import commit_subject
+from sequantd.workflow.evidence import checks, commands
+from sequantd.workflow.evidence.command_kinds import checks_with_tests
 from sequantd.workflow.phase_list import choose_phase_list
 from sequantd.workflow.review import ready_gate
 from sequantd.workflow.review.findings import findings_to_fix, questions_for_human
@@ -61,9 +67,13 @@ def advance(state: State) -> Step:
         run_spec,
         run_phases_before_checks,
         address_feedback,
+        fix_failed_setup,
         run_checks,
+        run_evidence_commands,
         run_judges,
+        run_base_tests,
         run_tests_on_old_source,
+        revert_hunks,
         run_qa,
         pass_ready_gate,
     )
@@ -252,34 +262,49 @@ def address_feedback(state: State) -> Step | None:
 # Judging the change
 
 
-def run_checks(state: State) -> Step | None:
-    """Run the checks, and have loop fix those that the change broke."""
-    if state.current_checks is None:
-        return steps.RunChecks()
-    if not state.failed_checks and not state.check_edits:
+def fix_failed_setup(state: State) -> Step | None:
+    """Have loop fix a setup that works on the base, and fails in a clean checkout of the head."""
+    failed = state.current_setup_failure
+    if failed is None:
         return None
-    failed_on_base = state.failed_on_base
-    if failed_on_base is None:
+    on_base = state.current_base_checks
+    if on_base is None:
         return steps.RunChecksOnBase()
-
-    findings = [failed_check_finding(each) for each in state.failed_checks if each.command not in failed_on_base]
-    findings += [check_edit_finding(edit) for edit in state.check_edits]
-    if not findings:
-        return None  # they fail on the base too, and qa compares the outputs
-    message = " ".join(finding.description for finding in findings)
-    return request_fix(state, Failure("checks", message, output=findings[0].evidence), tuple(findings))
+    if on_base.setup_failure:
+        return stop(clean_setup_failure(on_base.setup_failure))
+    return fix_failed_commands(state, (checks.setup_finding(failed),))
 
 
-def failed_check_finding(result: CommandResult) -> Finding:
-    return Finding("execution_gap", f"The check `{result.command}` {result.outcome}.", result.output, "fix_now")
+def clean_setup_failure(result: CommandResult) -> Failure:
+    message = f"`{result.command}` {result.outcome} in the clean checkout, even on the base."
+    remedy = "Fix it and try that with `sequantctl check`, or set evidence.cleanCheckout to false"
+    return Failure("environment", message, remedy, result.output)
 
 
-def check_edit_finding(edit: CheckEdit) -> Finding:
-    description = (
-        f"The check `{edit.command}` changes tracked files, so it has not passed on the commit. "
-        "Its changes were undone: make them part of the change."
-    )
-    return Finding("execution_gap", description, edit.patch, "fix_now")
+def run_checks(state: State) -> Step | None:
+    """Run the checks, and have loop fix what the change broke. qa compares what fails on the base too."""
+    base_is_checked = state.current_base_checks is not None
+    if state.current_checks is None:
+        if base_tests_to_come(state) and not base_is_checked:
+            return steps.RunChecksOnBase()  # first, since going back to it may take another setup
+        return steps.RunChecks()
+    if (state.failed_checks or state.check_edits) and not base_is_checked:
+        return steps.RunChecksOnBase()
+    if checks.needs_comparison(state):
+        return steps.CompareFailures()
+    return fix_failed_commands(state, checks.check_findings(state))
+
+
+def run_evidence_commands(state: State) -> Step | None:
+    """Run the commands that the criteria give as evidence, and have loop fix what makes one fail."""
+    if not commands.evidence_commands(state):
+        return None
+    if state.current_commands is None:
+        return steps.RunEvidenceCommands()
+    findings = commands.command_findings(state.current_commands)
+    if not findings and commands.needs_base_results(state):
+        return steps.RunEvidenceCommandsOnBase()
+    return fix_failed_commands(state, findings)
 
 
 def run_judges(state: State) -> Step | None:
@@ -308,14 +333,33 @@ def after_inspection(state: State, inspection: Inspection) -> Step | None:
     return request_fix(state, Failure("ac_not_met", message), findings)
 
 
+def run_base_tests(state: State) -> Step | None:
+    """Find out whether the change breaks a test of the base, which it may have edited or dropped."""
+    if not base_tests_to_come(state):
+        return None
+    if state.current_base_checks is None:
+        return steps.RunChecksOnBase()
+    return steps.RunBaseTests()
+
+
 def run_tests_on_old_source(state: State) -> Step | None:
     """Find out whether the change's tests fail without the change."""
     if not state.run.options.tests_on_old_source or state.current_old_source_tests:
         return None
     changes_tests_and_source = state.tip.tests > 0 and state.tip.sources > 0
-    a_check_passes = any(result.passed for result in state.current_checks or ())
-    if changes_tests_and_source and a_check_passes:
-        return steps.RunTestsOnOldSource()
+    if not changes_tests_and_source or not checks_with_tests(state.current_checks or ()):
+        return None
+    if state.current_base_checks is None:
+        return steps.RunChecksOnBase()
+    return steps.RunTestsOnOldSource()
+
+
+def revert_hunks(state: State) -> Step | None:
+    """Find the parts of the change that no test needs."""
+    if not state.run.options.evidence.revert_seconds or state.current_reverts:
+        return None
+    if state.tip.sources > 0 and checks_with_tests(state.current_checks or ()):
+        return steps.RevertHunks()
     return None
 
 
@@ -454,11 +498,12 @@ def start_or_stop_services_first(state: State, step: Step) -> Step:
     """Start the services just before the first step that can use them, and stop them before the slot is given up."""
     services = state.services
     gives_up_slot = isinstance(step, Finish | steps.StandBy) or not state.scheduling.has_slot
-    if services.started_count and (gives_up_slot or services.must_restart or isinstance(step, steps.RunsOnBase)):
+    has_own_services = runs_in_clean_checkout(state, step)
+    if services.started_count and (gives_up_slot or services.must_restart or has_own_services):
         return steps.StopServices()
 
     not_started = state.run.options.services[services.ready_count :]
-    if not_started and isinstance(step, steps.NeedsServices):
+    if not_started and isinstance(step, steps.NeedsServices) and not has_own_services:
         service = not_started[0]
         if state.workspace.set_up or not service.after_setup:
             return steps.StartService(service)
@@ -504,6 +549,14 @@ def request_fix(state: State, failure: Failure, findings: tuple[Finding, ...]) -
     if out_of_iterations(state):
         return stop_at_iteration_limit(state, failure)
     return run_loop(state, findings)
+
+
+def fix_failed_commands(state: State, findings: tuple[Finding, ...]) -> Step | None:
+    """Have what the daemon's own commands have found fixed, if there is anything."""
+    if not findings:
+        return None
+    message = " ".join(finding.description for finding in findings)
+    return request_fix(state, Failure("checks", message, output=findings[0].evidence), findings)
 
 
 def after_hook_failure(state: State, hook_failure: ev.HookRejected, hint: str) -> Step:
@@ -572,6 +625,20 @@ def current_inspection(state: State, phase: str) -> Inspection | None:
 def has_abandoned_merge(state: State) -> bool:
     """Return whether the worktree is in the middle of a merge that no phase is going to finish."""
     return state.workspace.conflict is not None and state.implementation.pending is None
+
+
+def base_tests_to_come(state: State) -> bool:
+    options = state.run.options
+    changes_more_than_documents = state.tip.files > state.tip.documents
+    if not (options.evidence.base_tests and options.checks and changes_more_than_documents):
+        return False
+    return state.current_base_tests is None
+
+
+def runs_in_clean_checkout(state: State, step: Step) -> bool:
+    if isinstance(step, steps.RunsOnHead):
+        return state.run.options.evidence.clean_checkout
+    return isinstance(step, steps.RunsInCleanCheckout)
 
 
 def out_of_iterations(state: State) -> bool:

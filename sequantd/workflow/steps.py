@@ -84,15 +84,45 @@ class RunChecks(Value):
 
 
 class RunChecksOnBase(Value):
-    """Run the checks on the base, to tell whether a failure is the branch's doing."""
+    """Run the checks on the base, or take up the results that are kept for it."""
 
     stored_name: ClassVar[str] = "check_base"
+
+
+class CompareFailures(Value):
+    """Compare the red checks with the base's, and run again those that have new failures."""
+
+    stored_name: ClassVar[str] = "compare_failures"
+
+
+class RunEvidenceCommands(Value):
+    """Run the criteria's evidence commands on the branch."""
+
+    stored_name: ClassVar[str] = "run_evidence"
+
+
+class RunEvidenceCommandsOnBase(Value):
+    """Run the evidence commands that pass on the branch on the base."""
+
+    stored_name: ClassVar[str] = "run_evidence_on_base"
+
+
+class RunBaseTests(Value):
+    """Run the checks with the base's tests on the new source."""
+
+    stored_name: ClassVar[str] = "try_base_tests"
 
 
 class RunTestsOnOldSource(Value):
     """Run the checks with the branch's tests on the old source."""
 
     stored_name: ClassVar[str] = "try_tests"
+
+
+class RevertHunks(Value):
+    """Revert each hunk of source in turn, and see whether a test notices."""
+
+    stored_name: ClassVar[str] = "revert_hunks"
 
 
 class UndoMerge(Value):
@@ -158,10 +188,12 @@ class CleanUp(Value):
     stored_name: ClassVar[str] = "clean_up"
 
 
-NeedsServices = Setup | RunPhase | Commit | RunChecks | Push  # the last through its hooks
-RunsOnBase = RunChecksOnBase | RunTestsOnOldSource  # with services of its own
-MayTakeLong = StartService | Setup | RunPhase | RunChecks | RunsOnBase
+# The clean checkout has services of its own, since the worktree's would serve the worktree's code and data.
+RunsInCleanCheckout = RunChecksOnBase | RunEvidenceCommandsOnBase | RunBaseTests | RunTestsOnOldSource | RevertHunks
+RunsOnHead = RunChecks | CompareFailures | RunEvidenceCommands  # there too, unless the settings say otherwise
+NeedsServices = Setup | RunPhase | Commit | RunsOnHead | Push  # the last through its hooks
+MayTakeLong = StartService | Setup | RunPhase | RunsOnHead | RunsInCleanCheckout
 ManagesWorktree = Discard | PrepareWorktree | Recover | UpdateBranch | UndoMerge | OpenGate
 # The steps that can fail, and that a cancel interrupts.
-Action = ManagesWorktree | RunsOnBase | StartService | NeedsServices | OpenPr | PostComment
+Action = ManagesWorktree | RunsInCleanCheckout | StartService | NeedsServices | OpenPr | PostComment
 Step = Action | RecordDecision | StopServices | StandBy | Finish | CleanUp

@@ -14,12 +14,14 @@ from sequantd.text import one_line
 
 def check(
     base: Annotated[str | None, Option(metavar="BRANCH", help="Try this branch. Default: the run's base.")] = None,
+    cached: Annotated[bool, Option("--cached", help="Show the results that are kept for the base, if any.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
     """Try the services, setup and checks on the base. It uses no agent, and exits 1 if one fails."""
     client = lifecycle.started_client()
-    for reply in client.replies(p.CheckRequest(arguments.cwd(), base, protocol=p.PROTOCOL), p.CheckReply):
+    request = p.CheckRequest(arguments.cwd(), base, cached, protocol=p.PROTOCOL)
+    for reply in client.replies(request, p.CheckReply):
         if not reply.more:
             break
         print_stderr(one_line(reply.doing))

@@ -27,6 +27,7 @@ BOOKKEEPING = {
     "service_started",
     "services_stop_requested",
     "tests_trial_started",
+    "experiment_started",
     "pr_seen",
     "tidying_started",
 }
@@ -120,6 +121,12 @@ def _colour(event: ev.Event) -> str | None:
             if event.edits:
                 return "yellow"
             return "green"
+        case ev.FailuresCompared():
+            return "red" if any(failure.is_new for failure in event.failures) else "yellow"
+        case ev.EvidenceCommandsRun(on_base=False) if any(run.failed for run in event.runs):
+            return "red"
+        case ev.BaseTestsTried() if event.broken.count or event.dropped.count:
+            return "yellow"
         case ev.RunCompleted():
             if event.success:
                 return "green"

@@ -11,6 +11,10 @@ from sequantd.text import one_line
 def print_result(result: p.CommandView) -> None:
     """Print a line for the command and, if it failed, the end of its output."""
     summary = f"{result.kind:8}{one_line(result.command)}: {result.outcome} in {format_duration(result.duration)}"
+    if result.tests:
+        summary += f" ({result.tests.passed} passed, {result.tests.failed} failed, {result.tests.skipped} skipped)"
+    if result.report_error:
+        summary += f" (no test results: {one_line(result.report_error)})"
     if result.passed:
         print_stdout(f"✓ {summary}")
         return

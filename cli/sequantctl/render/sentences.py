@@ -6,11 +6,27 @@ from sequantd.model import events as ev
 from sequantd.model.statuses import Cause
 
 CAUSES = {"enqueue": "queued", "retry": "retried", "import": "imported", "ready": "queued for the ready gate"}
+EXPERIMENTS: dict[ev.Experiment, str] = {
+    "failures": "comparing the red checks with the base's",
+    "commands": "running the criteria's evidence commands",
+    "commands_on_base": "running the evidence commands on the base",
+    "base_tests": "trying the base's tests on the new source",
+    "hunks": "reverting each hunk in turn",
+}
 
 
 def sentence(event: ev.Event) -> str:
     """Return what the event says, in words."""
-    subjects = (_about_runs, _about_users, _about_agents, _about_commands, _about_git, _about_forge, _about_queue)
+    subjects = (
+        _about_runs,
+        _about_users,
+        _about_agents,
+        _about_commands,
+        _about_experiments,
+        _about_git,
+        _about_forge,
+        _about_queue,
+    )
     for describe in subjects:
         text = describe(event)
         if text is not None:
@@ -177,14 +193,6 @@ def _about_commands(event: ev.Event) -> str | None:
             return f"running the checks on {event.commit:.7}"
         case ev.ChecksCompleted():
             return _checks_completed(event)
-        case ev.TestsOnBaseStarted():
-            return "trying the new tests on the old source"
-        case ev.TestsTried():
-            if event.red:
-                return f"red without the change: {'; '.join(result.command for result in event.red)}"
-            if event.results:
-                return "the checks pass without the change"
-            return "setup failed on the old source"
         case ev.TrialStarted():
             return f"trying the commands of {short_path(event.checkout)}"
         case ev.TrialEnded(success=True):
@@ -203,7 +211,45 @@ def _checks_completed(event: ev.ChecksCompleted) -> str:
         return f"checks changed tracked files{where}: {'; '.join(edit.command for edit in event.edits)}"
     if not event.results:
         return f"setup failed{where}"
+    if event.reused:
+        where += ", when they last ran there"
     return f"{counted(len(event.results), 'check')} passed{where}"
+
+
+def _about_experiments(event: ev.Event) -> str | None:
+    match event:
+        case ev.ExperimentStarted():
+            return EXPERIMENTS[event.name]
+        case ev.FailuresCompared():
+            parts = [f"flaky: {flake.command}" for flake in event.flaky]
+            parts += [f"new failures: {each.command}" for each in event.failures if each.is_new]
+            parts += [f"red on the base too: {each.command}" for each in event.failures if not each.is_new]
+            return "; ".join(parts)
+        case ev.EvidenceCommandsRun():
+            where = " on the base" if event.on_base else ""
+            outcomes = "; ".join(f"{run.criterion} {run.outcome}" for run in event.runs)
+            return f"evidence commands{where}: {outcomes or 'setup failed'}"
+        case ev.BaseTestsTried():
+            return f"of the base's tests, the change breaks {event.broken.count} and drops {event.dropped.count}"
+        case ev.TestsOnBaseStarted():
+            return "trying the new tests on the old source"
+        case ev.TestsTried():
+            return _tests_tried(event)
+        case ev.HunksReverted():
+            hunks = counted(event.total, "hunk")
+            return f"of {hunks}, reverting {event.noticed} was noticed, and {event.unnoticed.count} not"
+    return None
+
+
+def _tests_tried(event: ev.TestsTried) -> str:
+    if not event.results:
+        return "setup failed on the old source"
+    if event.by_test:
+        return f"{counted(event.by_test.failing.count, 'test')} failed an assertion without the change"
+    red = [result.command for result in event.results if not result.passed]
+    if red:
+        return f"red without the change: {'; '.join(red)}"
+    return "the checks pass without the change"
 
 
 def _about_git(event: ev.Event) -> str | None:

@@ -81,6 +81,7 @@ def _totals(stats: Stats) -> dict[str, str]:
         "waiting": _waiting(stats),
         "cost": _total_cost(stats.total),
         "per merge": _cost_per_merge(stats),
+        "unedited": _unedited(stats),
         "failures": failures or "none",
     }
 
@@ -110,6 +111,13 @@ def _cost_per_merge(stats: Stats) -> str:
     if stats.cost_per_merged_usd is None:
         return "none is merged"
     return f"${stats.cost_per_merged_usd:,.2f} ({counted(stats.merged, 'pull request')})"
+
+
+def _unedited(stats: Stats) -> str:
+    if stats.merged_unedited_rate is None:
+        return "none is merged"
+    share = f"{stats.merged_unedited} of {stats.merged}"
+    return f"{stats.merged_unedited_rate:.0%} ({share} merged without a person's edit)"
 
 
 def _tables(tables: Mapping[str, Sequence[Spending]]) -> list[str]:

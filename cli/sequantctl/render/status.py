@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from sequantctl.render.console import counted, draw, format_time, print_json, print_stdout, short_path, styled
 from sequantctl.render.issue_status import cost_if_started, group_of, next_action, phases_text, status_text
 from sequantctl.render.layout import hanging, width_of, wrap, wrap_advice
+from sequantd.model.evidence import EvidenceLine
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
 from sequantd.text import one_line
 
 OUTPUT_LINES = 15  # from the end of a failed command's output
 LABEL_WIDTH = 11
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
+EVIDENCE_SIGNS = {"passed": "✓", "failed": "✗", "warning": "!", "note": "·"}
+EXPECTATION_LINES = 3  # of a base's test that fails on the new source
 
 
 def print_issues_json(reply: IssuesReply) -> None:
@@ -35,6 +38,8 @@ def details(view: IssueView) -> list[str]:
         *field("phases", phases_text(view)),
         *field("models", _models(view)),
         *field("criteria", "\n".join(map(_criterion, view.criteria))),
+        *field("look at", "\n".join(map(_warning, view.read_first))),
+        *field("evidence", "\n".join(map(_evidence, view.evidence))),
         *field("checks", "\n".join(map(_check, view.checks))),
         *field("verdict", view.verdict or ""),
         *field("findings", _bullets(finding.description for finding in view.findings)),
@@ -175,6 +180,22 @@ def _ready_gate(view: IssueView) -> str:
     return "\n".join(lines)
 
 
+def _evidence(line: EvidenceLine) -> str:
+    return f"{EVIDENCE_SIGNS[line.outcome]} {one_line(line.text)}"
+
+
+def _warning(line: EvidenceLine) -> str:
+    """Return a line of evidence with what it is about, and for a test of the base with what that expected."""
+    lines = [_evidence(line)]
+    for item in line.about.items:
+        lines.append(f"    {one_line(item.name)}  {one_line(item.note)}".rstrip())
+        if line.kind == "base_tests":
+            lines += [f"      {one_line(text)}" for text in item.detail.splitlines()[:EXPECTATION_LINES]]
+    if line.about.count > len(line.about.items):
+        lines.append(f"    and {line.about.count - len(line.about.items):,} more")
+    return "\n".join(lines)
+
+
 def _check(check: CheckView) -> str:
     text = f"{one_line(check.command)}: {check.outcome}"
     if check.output_file and check.outcome != "passed":
@@ -184,6 +205,8 @@ def _check(check: CheckView) -> str:
 
 def _criterion(criterion: CriterionView) -> str:
     text = f"{CRITERION_SIGNS[criterion.status]} {criterion.id} {one_line(criterion.description)}"
+    if criterion.proposed:
+        text += " (proposed)"
     if criterion.evidence:
         text += f"\n    {one_line(criterion.evidence)}"
     return text

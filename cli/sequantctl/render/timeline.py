@@ -129,7 +129,7 @@ def last_unfixed_failure(steps: Sequence[StepView]) -> StepView | None:
     """Return the last phase or command that failed with output, and that has not run again since."""
     ran_later = set()
     for step in reversed(steps):
-        if step.kind not in ("phase", "command") or step.name == "base checks":
+        if step.kind not in ("phase", "command") or step.name in ("base checks", "base evidence"):
             continue
         if step.output and step.name not in ran_later:
             return step

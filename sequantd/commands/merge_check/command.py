@@ -32,8 +32,8 @@ async def merge_check(request: MergeCheckRequest, daemon: Daemon, send: Send) ->
     async with project_trial(runtime, project, base, progress) as trial:
         overlaps = await Combination(runtime, trial, progress).merge(candidates)
         if any(candidate.merged for candidate in candidates):
-            edits = await trial.run_commands()
-            await trial.fail_checks_with_new_edits(edits)
+            checked = await trial.run_commands()
+            await trial.fail_checks_with_new_edits(checked.edits)
 
     report = build_report(candidates, overlaps, trial)
     if request.post:

@@ -11,6 +11,7 @@ from sequantd.agents.text_report import parse_report
 from sequantd.engine.agent_job import job_for
 from sequantd.engine.attempt_observer import AttemptObserver
 from sequantd.engine.context import Context
+from sequantd.engine.issue_commands import branch_sequencer
 from sequantd.engine.keep_work import keep_displaced_files, take_over_agents_git
 from sequantd.engine.restore import unchanged
 from sequantd.engine.steps.commit import stage
@@ -42,7 +43,7 @@ from sequantd.workflow.steps import RunPhase
 
 async def run_phase(ctx: Context, step: RunPhase) -> None:
     """Run one attempt, or start a wait if no agent may start now."""
-    if await service_has_died(ctx):
+    if await service_has_died(ctx, branch_sequencer(ctx)):
         return
     job = await job_for(ctx, step)
     if job.phase.writes and not ctx.state.implementation.pending:

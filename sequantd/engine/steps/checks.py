@@ -1,12 +1,18 @@
-"""The steps that run `setup` and `checks` in the issue's worktree."""
+"""The steps that run `setup` in the issue's worktree, and the `checks` on the branch's head."""
 
+from sequantd.engine import clean_checkout
+from sequantd.engine.clean_checkout import SetupFailedError
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
+from sequantd.engine.reports import by_command
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.services import service_has_died
 from sequantd.errors import StepError
 from sequantd.model import events as ev
+from sequantd.model.reported_tests import CheckRun
 from sequantd.model.results import CommandResult
+from sequantd.workflow.evidence.checks import compare, flake
+from sequantd.workflow.evidence.command_kinds import with_prerequisites
 
 
 async def setup(ctx: Context) -> None:
@@ -27,12 +33,63 @@ async def setup(ctx: Context) -> None:
 async def checks(ctx: Context) -> None:
     """Run the checks on the branch's head. Their results are dropped if they failed and a service has died."""
     commit = ctx.state.tip.head
+    options = ctx.state.run.options
+    clean = options.evidence.clean_checkout
     await ctx.append(ev.ChecksStarted(commit, on_base=False))
-    checked = await branch_sequencer(ctx).run_checks(ctx.state.run.options.checks)
-    all_passed = all(result.passed for result in checked.results)
-    if not all_passed and await service_has_died(ctx):
-        return
-    await ctx.append(ev.ChecksCompleted(commit, on_base=False, results=checked.results, edits=checked.edits))
+    try:
+        async with clean_checkout.on_head(ctx) as sequencer:
+            checked = await sequencer.run_checks(options.checks)
+            all_passed = all(result.passed for result in checked.results)
+            if not all_passed and await service_has_died(ctx, sequencer):
+                return
+    except SetupFailedError as failed:
+        await ctx.append(
+            ev.ChecksCompleted(commit, on_base=False, results=(), setup_failure=failed.result, clean=clean)
+        )
+    else:
+        await ctx.append(ev.ChecksCompleted(commit, False, checked.results, checked.edits, clean=clean))
+
+
+async def compare_failures(ctx: Context) -> None:
+    """Compare each red check with the base's, and run it again for as long as it has new failures."""
+    state = ctx.state
+    assert state.current_base_checks
+    await ctx.append(ev.ExperimentStarted("failures", state.tip.head))
+    on_base = by_command(state.current_base_checks.results)
+    first = by_command(state.failed_checks)
+
+    def has_new_failures(run: CheckRun) -> bool:
+        return compare(run, on_base.get(run.result.command)).is_new
+
+    latest = dict(first)
+    reruns: dict[str, CheckRun] = {}
+    for _ in range(state.run.options.evidence.reruns):
+        red = [command for command, run in latest.items() if has_new_failures(run)]
+        if red:
+            reruns |= await _run_again(ctx, red)
+            latest |= reruns
+
+    failures = [compare(run, on_base.get(command)) for command, run in latest.items() if not run.result.passed]
+    flaky = [
+        flake(first[command], on_base.get(command)) for command, run in reruns.items() if not has_new_failures(run)
+    ]
+    results = tuple(run.result for run in reruns.values())
+    await ctx.append(ev.FailuresCompared(state.tip.head, tuple(failures), tuple(flaky), results))
+
+
+async def _run_again(ctx: Context, commands: list[str]) -> dict[str, CheckRun]:
+    """Run checks again, without what their first run left behind. A run that changes tracked files does not count."""
+    ctx.progress(f"running again, in case it is flaky: {'; '.join(commands)}")
+    try:
+        async with clean_checkout.on_head(ctx) as sequencer:
+            checked = await sequencer.run_checks(with_prerequisites(commands, ctx.state.current_checks or ()))
+    except SetupFailedError:
+        return {}
+    assert ctx.state.evidence.checks
+    newly_editing = {edit.command for edit in checked.edits if edit.beyond(ctx.state.evidence.checks.edits)}
+    return by_command(
+        [each for each in checked.results if each.command in commands and each.command not in newly_editing]
+    )
 
 
 def _setup_error(result: CommandResult, wrapper: str | None) -> StepError:

@@ -32,6 +32,7 @@ async def prepare(ctx: Context) -> None:
     if state.run.options.pr and remote_tip is None:
         await branch.push_remote.forget(branch.name)
 
+    by_hand = not created and await _has_commits_by_hand(ctx)
     head, fork = await _position_branch(ctx, base_branch, base, remote_tip)
     if created or branch_policy.may_move_branch(state):
         await branch.update_submodules(fork)
@@ -46,7 +47,7 @@ async def prepare(ctx: Context) -> None:
     if start == remote_tip:  # the work is built on a published branch, which may have a pull request
         mutations = await ctx.forge.mutations(state.run.target)
     shared = branch_policy.is_shared(state, remote_tip)
-    await ctx.append(ev.WorktreeReady(str(ctx.worktree), base_branch, tip, needs_setup, shared, mutations))
+    await ctx.append(ev.WorktreeReady(str(ctx.worktree), base_branch, tip, needs_setup, shared, mutations, by_hand))
 
 
 async def dependencies_changed(ctx: Context, tip: Tip) -> bool:
@@ -55,6 +56,13 @@ async def dependencies_changed(ctx: Context, tip: Tip) -> bool:
     if before in ("", tip.head):
         return False
     return touches_dependencies(await ctx.branch.history.changed_paths(before, tip.head))
+
+
+async def _has_commits_by_hand(ctx: Context) -> bool:
+    """Return whether the worktree's HEAD was moved between runs, by neither an agent nor the daemon."""
+    if not ctx.state.tip.head or ctx.state.implementation.pending:
+        return False
+    return await ctx.branch.worktree.head() != ctx.state.tip.head and not await ctx.branch.rebaser.we_moved_head()
 
 
 async def _require_publishable(ctx: Context, base: str) -> None:

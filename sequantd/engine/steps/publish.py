@@ -16,7 +16,6 @@ from sequantd.git.history import History
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.failures import bullet_list
-from sequantd.paths import BASE_WORKTREE_SUFFIX
 from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
@@ -139,8 +138,16 @@ async def _sensitive_paths(ctx: Context) -> list[str]:
 
 def _private_paths(ctx: Context) -> dict[str, str]:
     """Return the paths of this machine that a check's output may hold, each with what to show in its place."""
-    worktree = ctx.runtime.paths.worktree(ctx.state.ref)
-    paths = {f"{worktree}{BASE_WORKTREE_SUFFIX}": ".", ctx.state.run.target.checkout: "."}
+    own = ctx.runtime.paths
+    ref = ctx.state.ref
+    paths = {
+        str(own.clean_checkout(ref)): ".",
+        f"{own.worktree(ref)}.base": ".",  # where an older daemon ran the new tests on the old source
+        str(ctx.worktree): ".",
+        ctx.state.run.target.checkout: ".",
+        str(own.reports(ref)): "$SEQUANT_REPORTS",
+        str(own.state): "$SEQUANTD_HOME",
+    }
     home = ctx.runtime.environments.base.get("HOME", "/")
     if home != "/":
         paths[home] = "~"

@@ -35,9 +35,9 @@ async def stop_with(ctx: Context, sequencer: Sequencer, count: int) -> None:
     await ctx.append(ev.ServicesStopped(tuple(result for result in results if not result.passed)))
 
 
-async def service_has_died(ctx: Context) -> bool:
+async def service_has_died(ctx: Context, sequencer: Sequencer) -> bool:
     """Return whether a service has died, and log it if so. What fails for want of it is not the agent's to fix."""
-    dead = await branch_sequencer(ctx).dead_service()
+    dead = await sequencer.dead_service()
     if dead is None:
         return False
     service, output = dead

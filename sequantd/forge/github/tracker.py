@@ -15,7 +15,7 @@ from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.markdown.sanitize import without_hidden_text, without_invisible
-from sequantd.model.issue import Comment, Issue
+from sequantd.model.issue import Comment, Criterion, Issue
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.reports import ProposedCriterion, SpecReport
 from sequantd.text import ESCAPES, printable
@@ -41,18 +41,22 @@ class GitHubTracker(Tracker):
                 raise UserError(f"{ref} was edited just now", "It is looked at again.")
             comments = await self._trusted_comments(await self._comments(ref))
             blocked_by = await self._blocked_by(reply)
+            body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
+            criteria = parse_criteria(body)
+            has_evidence = any(criterion.evidence for criterion in criteria)
+            evidence_is_trusted = has_evidence and await self._trust().is_trusted(reply)
         except HttpError as error:
             raise _unreadable(ref, error) from error
-        body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
         return Issue(
             title=without_invisible(printable(reply.title)),
             body=body,
-            criteria=parse_criteria(body),
+            criteria=criteria,
             labels=reply.label_names,
             comments=comments,
             url=reply.html_url,
             non_goals=parse_non_goals(body),
             blocked_by=blocked_by,
+            evidence_is_trusted=evidence_is_trusted,
         )
 
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
@@ -83,7 +87,7 @@ class GitHubTracker(Tracker):
             body = (comment.body or "").replace("\r\n", "\n")
             if markers.payloads(body, markers.SPEC_MARKER) and await trust.is_trusted(comment):
                 plan = plan_in(body)
-                criteria = tuple(ProposedCriterion(each.id, each.description) for each in parse_criteria(plan))
+                criteria = tuple(map(_as_proposed, parse_criteria(plan)))
                 return SpecReport(plan, criteria, phases=markers.recommended_phases(body) or ())
         return None
 
@@ -194,6 +198,13 @@ class GitHubTracker(Tracker):
 
     def _trust(self) -> Trust:
         return Trust(self._rest, self._path)
+
+
+def _as_proposed(criterion: Criterion) -> ProposedCriterion:
+    """Return a posted plan's criterion. Its evidence is kept if that may be a command, which is in backticks there."""
+    if "`" in criterion.evidence:
+        return ProposedCriterion(criterion.id, criterion.description, criterion.evidence)
+    return ProposedCriterion(criterion.id, criterion.description)
 
 
 def _number(ref: IssueRef) -> int:

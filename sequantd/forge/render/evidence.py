@@ -1,18 +1,16 @@
-"""The sections of a pull request or a comment that say what was found, and how."""
+"""The sections of a pull request or a comment that give the checks, the criteria and what the reviews have found."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from sequantd.forge.render.markup import block, code, code_list, line, marker, output, section
+from sequantd.forge.render.markup import block, code, line, marker, section
 from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMarker, MutationMarker
-from sequantd.model.events import GateClosed, QaVerdict, TestsTried
+from sequantd.model.events import GateClosed, QaVerdict
 from sequantd.model.reports import Finding
 from sequantd.text import clip
-from sequantd.workflow.review.mutations import ClassifiedMutation
+from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.state import Inspection, State
 
 STATUS_ICONS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
-OUTPUT_CHARACTERS = 3000
-MAX_LISTED_TESTS = 10
 MAX_MARKED_FINDINGS = 20  # a marker is never clipped, so it must be short
 
 
@@ -46,6 +44,18 @@ def criteria(state: State, review: QaVerdict | None) -> str:
     return "\n".join(rows)
 
 
+def criteria_heading(state: State) -> str:
+    if state.criteria_are_proposed:
+        return "Proposed acceptance criteria"
+    return "Acceptance criteria"
+
+
+def coverage(review: QaVerdict) -> str:
+    """Return the line with which `sequant` counts the criteria that are met."""
+    met = sum(assessment.status == "met" for assessment in review.criteria)
+    return f"AC coverage: {met}/{len(review.criteria)} met"
+
+
 def findings(found: Iterable[Finding]) -> str:
     """List findings, each with its category, its recommended action and its evidence."""
     rows = []
@@ -55,32 +65,6 @@ def findings(found: Iterable[Finding]) -> str:
             tags.append(code("non-goal"))
         rows.append(f"- {line(finding.description)} ({', '.join(tags)}){_evidence(finding.evidence)}")
     return "\n".join(rows)
-
-
-def tests_on_old_source(tried: TestsTried | None, private_paths: Mapping[str, str]) -> str:
-    """Say whether the branch's tests fail without its change. Each private path is replaced in their output."""
-    if tried is None:
-        return ""
-    if not tried.results:
-        return "The new tests could not be tried on the old source: setup failed there."
-    tests = code_list(tried.tests, MAX_LISTED_TESTS)
-    parts = [f"The checks were also run on the old source, with this branch's {tests}."]
-    if not tried.red:
-        parts.append(
-            f"⚠️ They passed there too ({code('test_gap')}): these tests do not show that the change is needed."
-        )
-    for result in tried.red:
-        if tried.red_anyway is None:
-            parts.append(f"⚠️ {code(result.command)} {result.outcome} there, and could not be tried without them:")
-        elif result.command in tried.red_anyway:
-            parts.append(f"⚠️ {code(result.command)} {result.outcome} there, but also fails without them:")
-        else:
-            parts.append(f"✅ {code(result.command)} {result.outcome} there, and passes with the change:")
-        text = result.output
-        for path, replacement in private_paths.items():
-            text = text.replace(path, replacement)
-        parts.append(output(text or "(no output)", OUTPUT_CHARACTERS))
-    return "\n\n".join(parts)
 
 
 def mutations(classified: Sequence[ClassifiedMutation]) -> str:

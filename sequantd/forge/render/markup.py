@@ -70,6 +70,13 @@ def section(heading: str, text: str) -> str:
     return f"## {heading}\n\n{text}"
 
 
+def folded(summary: str, text: str) -> str:
+    """Return Markdown that is hidden until its summary is clicked, or "" if there is none."""
+    if not text.strip():
+        return ""
+    return f"<details><summary>{summary}</summary>\n\n{text.strip()}\n\n</details>"
+
+
 def subject(text: str, limit: int = 200, own: int | None = None) -> str:
     """Return text as a title or a commit subject, which may close only the issue numbered `own`."""
     return strip_closing_keywords(one_line(text, limit), own)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from sequantd.forge.forge import PullRequestDraft
-from sequantd.forge.render import evidence
+from sequantd.forge.render import evidence, execution
 from sequantd.forge.render.markup import (
     BEGIN,
     END,
@@ -22,9 +22,11 @@ from sequantd.forge.render.markup import (
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.events import QaVerdict
+from sequantd.model.issue import Criterion
 from sequantd.workflow.conventions import title
+from sequantd.workflow.evidence.commands import proposed_command
+from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.phase_list import detect_phase_list
-from sequantd.workflow.review.mutations import ClassifiedMutation
 from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
@@ -57,21 +59,20 @@ def pull_request(
     base = state.base.branch
     if state.base.parent and state.base.parent.stacked:
         base = state.base.parent.branch
-    old_source_tests = evidence.tests_on_old_source(state.current_old_source_tests, private_paths)
     parts = [
         f"{BEGIN}\n{closing_line}",
         _place_in_stack(state),
         _built_on(state),
         _sensitive_paths_caution(sensitive_paths),
         _reservations_warning(state),
+        execution.sections(state, private_paths),
         section("Summary", _summary(state)),
-        section("Checks", evidence.checks(state)),
-        section("Acceptance criteria", evidence.criteria(state, state.current_review)),
+        section("Checks", evidence.checks(state) if state.current_checks else ""),
+        section(evidence.criteria_heading(state), evidence.criteria(state, state.current_review)),
         *_review_sections(state.current_review),
         section("Noted by an earlier review", _earlier_findings(state)),
         _gate_section(state),
         *map(evidence.inspection, state.current_inspections),
-        section("Do the tests need the change?", old_source_tests),
         section("Mutations", evidence.mutations(mutations)),
     ]
     return PullRequestDraft(
@@ -202,18 +203,24 @@ def _plan_comment(state: State) -> str:
     run = state.run
     spec = state.implementation.spec
     assert spec is not None
-    criteria = "\n".join(f"- **{line(each.id)}** {line(each.description)}" for each in state.criteria)
-    criteria_heading = "Proposed acceptance criteria"
-    if run.issue.criteria:
-        criteria_heading = "Acceptance criteria"
+    criteria = "\n".join(_planned_criterion(state, each) for each in state.criteria)
     phases = run.phases
     if run.ends_before_exec:  # the marker is for the run that goes on from the plan
         phases = detect_phase_list(run.options, run.issue.labels, spec).phases
     return document(
-        [section("Plan", block(spec.plan, 50_000)), section(criteria_heading, criteria)],
+        [section("Plan", block(spec.plan, 50_000)), section(evidence.criteria_heading(state), criteria)],
         marker(SPEC_MARKER, {"phases": phases, "qualityLoop": run.options.quality_loop}),
         signature("plan"),
     )
+
+
+def _planned_criterion(state: State, criterion: Criterion) -> str:
+    """Return a criterion with the command that spec proposed. A posted plan is read back, so none is shown in part."""
+    text = f"- **{line(criterion.id)}** {line(criterion.description)}"
+    command = proposed_command(state, criterion)
+    if command and code(command) == f"`{command}`":
+        text += f" Evidence: {code(command)}"
+    return text
 
 
 def _verdict_comment(state: State) -> str:
@@ -223,8 +230,9 @@ def _verdict_comment(state: State) -> str:
     if review.claimed != review.verdict:
         parts.append(f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out.")
     parts += [
+        evidence.coverage(review),
         block(review.summary, SUMMARY_CHARACTERS),
-        section("Acceptance criteria", evidence.criteria(state, review)),
+        section(evidence.criteria_heading(state), evidence.criteria(state, review)),
         section("Findings", evidence.findings(review.findings)),
         _suggestions(review),
     ]

@@ -8,6 +8,7 @@ from sequantd.model.events.base import *
 from sequantd.model.events.base import Event as Event
 from sequantd.model.events.base import type_name as type_name
 from sequantd.model.events.daemon import *
+from sequantd.model.events.evidence import *
 from sequantd.model.events.news import *
 from sequantd.model.events.phases import *
 from sequantd.model.events.publishing import *

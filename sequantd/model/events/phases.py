@@ -7,7 +7,7 @@ from msgspec import field
 from sequantd.model.events.base import Event, Interruption
 from sequantd.model.failures import Category
 from sequantd.model.options import Effort
-from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, SpecReport, Verdict
+from sequantd.model.reports import Assessment, ChangedTest, ChangeReport, Finding, InspectionReport, SpecReport, Verdict
 from sequantd.model.results import Usage
 from sequantd.model.value import Identifier
 
@@ -117,3 +117,4 @@ class QaVerdict(Event, tag="qa_verdict"):
     findings: tuple[Finding, ...] = ()
     suggestions: tuple[str, ...] = ()
     red_checks: tuple[Identifier, ...] = ()  # those that the reviewer saw failing, on the base too
+    changed_tests: tuple[ChangedTest, ...] = ()

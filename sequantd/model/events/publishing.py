@@ -1,4 +1,4 @@
-"""From a commit, through the checks and the gate, to the pull request and the comments."""
+"""From a commit, through the gate, to the pull request and the comments."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ from sequantd.model.failures import Failure
 from sequantd.model.options import Policy
 from sequantd.model.refs import PullNumber
 from sequantd.model.reports import Finding, Verdict
-from sequantd.model.results import CheckEdit, CommandResult, Tip
+from sequantd.model.results import Tip
 from sequantd.model.statuses import GateReason
 from sequantd.model.value import Identifier
 
@@ -40,41 +40,6 @@ class HookRejected(Event, tag="hook_rejected"):
     action: Literal["commit", "push"]
     sha: Identifier = field(name="what")
     output: str
-
-
-class ChecksStarted(Event, tag="checks_started"):
-    """The `checks` are about to run, on the branch or, to judge a failure, on its base."""
-
-    commit: Identifier
-    on_base: bool
-
-
-class ChecksCompleted(Event, tag="checks_completed"):
-    """The checks' results. On the base there are none if its setup failed. `edits` are to tracked files."""
-
-    commit: Identifier
-    on_base: bool
-    results: tuple[CommandResult, ...]
-    edits: tuple[CheckEdit, ...] = ()
-
-
-class TestsOnBaseStarted(Event, tag="tests_trial_started"):
-    """The checks are about to run with the commit's tests on the old source."""
-
-    commit: Identifier
-
-
-class TestsTried(Event, tag="tests_tried"):
-    """Their results, or none if setup failed. `red_anyway`: the commands that fail there without those tests too."""
-
-    commit: Identifier
-    tests: tuple[str, ...]
-    results: tuple[CommandResult, ...]
-    red_anyway: tuple[Identifier, ...] | None = ()  # None if that could not be tried
-
-    @property
-    def red(self) -> tuple[CommandResult, ...]:
-        return tuple(result for result in self.results if not result.passed)
 
 
 class GateOpened(Event, tag="gate_opened"):

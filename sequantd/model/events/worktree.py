@@ -25,7 +25,8 @@ class WorktreeRequested(Event, tag="worktree_requested"):
 
 
 class WorktreeReady(Event, tag="worktree_ready"):
-    """The worktree is on the branch. `shared`: the remote branch holds commits that we did not push."""
+    """The worktree is on the branch. `shared`: the remote branch holds commits that we did not push.
+    `by_hand`: a person has committed in the worktree since the last run."""
 
     path: Identifier
     base_branch: Identifier
@@ -33,6 +34,7 @@ class WorktreeReady(Event, tag="worktree_ready"):
     needs_setup: bool
     shared: bool
     mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
+    by_hand: bool = False
 
 
 class WorktreeRecovered(Event, tag="worktree_recovered"):
@@ -68,10 +70,11 @@ class DependenciesDropped(Event, tag="dependencies_dropped"):
 
 
 class ServiceStarted(Event, tag="service_started"):
-    """A service's `up` command is about to run."""
+    """A service's `up` command is about to run. `clean`: in the clean checkout, and not in the worktree."""
 
     name: str
     after_setup: bool = False
+    clean: bool = False
 
 
 class ServiceReady(Event, tag="service_ready"):

@@ -2,6 +2,8 @@
 
 from sequantd.model.events import QaVerdict
 from sequantd.model.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
+from sequantd.workflow.evidence.base_tests import unintended_findings
+from sequantd.workflow.evidence.wording import counted
 from sequantd.workflow.review.findings import criterion_key, findings_to_fix, needs_action
 from sequantd.workflow.state import State
 
@@ -11,7 +13,7 @@ WORST_FIRST: tuple[CriterionStatus, ...] = ("not_met", "pending", "met")
 def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
     """Return the verdict that counts for a report: an unmet criterion or a finding to fix fails it."""
     criteria = _assess(report, state)
-    findings = report.findings
+    findings = report.findings + unintended_findings(state.current_base_tests, report.changed_tests)
     statuses = {assessment.status for assessment in criteria}
     verdict: Verdict = report.verdict
     if "not_met" in statuses or any(map(needs_action, findings)):
@@ -29,6 +31,7 @@ def judge(report: QaReport, state: State, iteration: int) -> QaVerdict:
         findings=findings + _findings_for_unmet(criteria, findings, state),
         suggestions=report.suggestions,
         red_checks=tuple(result.command for result in state.failed_checks),
+        changed_tests=report.changed_tests,
     )
 
 
@@ -41,7 +44,12 @@ def fixable(review: QaVerdict) -> tuple[Finding, ...]:
 
 def reservations(state: State) -> tuple[str, ...]:
     """Return why finished work cannot be called ready for merge."""
-    doubts = [f"The check `{result.command}` fails, as it does on the base." for result in state.failed_checks]
+    doubts = []
+    base_tests = state.current_base_tests
+    if base_tests and base_tests.broken.count:
+        broken = counted(base_tests.broken.count, "test")
+        doubts.append(f"The change breaks {broken} of the base, which the commit has edited or no longer runs.")
+    doubts += [f"The check `{result.command}` fails, as it does on the base." for result in state.failed_checks]
     if state.current_review is None:
         doubts.append("No qa phase reviewed this code.")
     elif state.current_review.verdict == "NEEDS_VERIFICATION":

@@ -30,24 +30,40 @@ class Evidence(Value):
 
     checks: ev.ChecksCompleted | None = None
     base_checks: ev.ChecksCompleted | None = None
-    old_source_tests: ev.TestsTried | None = None  # the checks, run with the branch's tests on the base's source
+    comparison: ev.FailuresCompared | None = None  # of `checks` with `base_checks`
+    flaky: tuple[ev.Flake, ...] = ()  # on any commit of the change, unless the test was its own
+    commands: ev.EvidenceCommandsRun | None = None
+    base_commands: ev.EvidenceCommandsRun | None = None
+
+    # The experiments
+    base_tests: ev.BaseTestsTried | None = None
+    old_source_tests: ev.TestsTried | None = None
+    reverts: ev.HunksReverted | None = None
+
     mutations: tuple[Mutation, ...] = ()  # oldest first
     inspections: tuple[Inspection, ...] = ()
     review: ev.QaVerdict | None = None
     notes: tuple[Finding, ...] = ()  # the findings of every review that are only for the reader
     approved_commit: str | None = None  # a person has approved publishing it
 
+    @property
+    def flaky_tests(self) -> set[str]:
+        """The names of the tests that are known to fail now and then."""
+        return {test.name for flake in self.flaky for test in flake.tests.items}
+
     def in_new_run(self, carried: CarryOver) -> Self:
         inspections = tuple(each for each in self.inspections if each.phase in carried.inspections)
         after = replace(self, inspections=inspections, base_checks=None)
         if "checks" in carried.dropped:
-            after = replace(after, checks=None)
-        if "old_source_tests" in carried.dropped:
-            after = replace(after, old_source_tests=None)
+            after = replace(after, checks=None, comparison=None)
+        if carried.dropped & {"checks", "review", "spec"}:  # with the last two, the criteria may have changed
+            after = replace(after, commands=None, base_commands=None)
+        if "experiments" in carried.dropped:
+            after = replace(after, base_tests=None, old_source_tests=None, reverts=None)
         if "review" in carried.dropped:
             after = replace(after, review=None)
         if "notes" in carried.dropped:
-            after = replace(after, notes=())
+            after = replace(after, notes=(), flaky=())
         if "approval" in carried.dropped:
             after = replace(after, approved_commit=None)
         if "branch" in carried.dropped:
@@ -59,9 +75,19 @@ class Evidence(Value):
             case ev.ChecksCompleted(on_base=True):
                 return replace(self, base_checks=event)
             case ev.ChecksCompleted():
-                return replace(self, checks=event)
+                return replace(self, checks=event, comparison=None)
+            case ev.FailuresCompared():
+                return self._with_comparison(event)
+            case ev.EvidenceCommandsRun(on_base=True):
+                return replace(self, base_commands=event)
+            case ev.EvidenceCommandsRun():
+                return replace(self, commands=event)
+            case ev.BaseTestsTried():
+                return replace(self, base_tests=event)
             case ev.TestsTried():
                 return replace(self, old_source_tests=event)
+            case ev.HunksReverted():
+                return replace(self, reverts=event)
             case ev.PhaseCompleted(inspection=InspectionReport() as report):
                 others = tuple(each for each in self.inspections if each.phase != event.phase)
                 inspection = Inspection(event.phase, before.tip.head, report.summary, report.findings)
@@ -79,8 +105,16 @@ class Evidence(Value):
             case ev.GateOpened() if before.gate.progress is None:
                 return replace(self, review=None)  # the gate begins with a review of its own
             case ev.IssueReleased():
-                return replace(self, checks=None, base_checks=None)
+                return replace(self, checks=None, base_checks=None, comparison=None, commands=None)
         return self
+
+    def _with_comparison(self, event: ev.FailuresCompared) -> Self:
+        checks = self.checks
+        if checks:
+            reruns = {result.command: result for result in event.reruns}
+            checks = replace(checks, results=tuple(reruns.get(each.command, each) for each in checks.results))
+        flaky = {each.command: each for each in (*self.flaky, *event.flaky) if not each.new_tests.count}
+        return replace(self, checks=checks, comparison=event, flaky=tuple(flaky.values()))
 
     def _with_change(self, phase: str, change: ChangeReport) -> Self:
         inspections = self.inspections
@@ -103,7 +137,7 @@ class Evidence(Value):
         return after
 
     def _rebased(self, old: str, new: str) -> Self:
-        """What was reviewed or approved still holds after a rebase without conflicts. The checks do not."""
+        """The review, the experiments and an approval hold after a rebase without conflicts. The checks do not."""
         inspections = []
         for inspection in self.inspections:
             if inspection.commit == old:
@@ -115,6 +149,10 @@ class Evidence(Value):
             after = replace(after, review=replace(self.review, commit=new))
         if self.old_source_tests and self.old_source_tests.commit == old:
             after = replace(after, old_source_tests=replace(self.old_source_tests, commit=new))
+        if self.base_tests and self.base_tests.commit == old:
+            after = replace(after, base_tests=replace(self.base_tests, commit=new))
+        if self.reverts and self.reverts.commit == old:
+            after = replace(after, reverts=replace(self.reverts, commit=new))
         if self.approved_commit == old:
             after = replace(after, approved_commit=new)
         return after

@@ -28,6 +28,7 @@ class Publication(Value):
     stacked_on: StackParent | None = None  # the parent, if `target` is the parent's branch
     orphaned: PullNumber | None = None  # an earlier pull request, which is no longer the issue's
     closed: ev.PrClosed | None = None
+    edited_by_person: bool = False  # the branch has commits that are neither an agent's nor the daemon's
 
     cleanup: Literal["due", "begun"] | None = None  # of the worktree and the branch, once it is closed
     kept_because: str = ""  # why clean-up left the worktree
@@ -39,7 +40,23 @@ class Publication(Value):
         return replace(self, pushed_this_run=None, described_this_run=None)
 
     def apply(self, event: ev.Event, before: "State") -> Self:
-        return self._apply_publishing(event, before)._apply_closing(event, before)
+        after = self._apply_publishing(event, before)._apply_closing(event, before)
+        return after._apply_edits(event, before)
+
+    def _apply_edits(self, event: ev.Event, before: "State") -> Self:
+        pending = before.implementation.pending
+        match event:
+            case ev.WorktreeReady() if event.by_hand or event.shared:
+                return replace(self, edited_by_person=True)
+            case ev.ChangesCommitted() if pending and pending.by_hand and event.tip.head != pending.since:
+                return replace(self, edited_by_person=True)
+            case ev.PushNoticed() | ev.BranchUpdated(took_commits=True):
+                return replace(self, edited_by_person=True)
+            case ev.PrClosed() if event.head not in self.our_pushes:
+                return replace(self, edited_by_person=True)
+            case ev.WorktreeRemoved(with_branch=True) if not self.closed:
+                return replace(self, edited_by_person=False)  # the work starts over
+        return self
 
     def _apply_publishing(self, event: ev.Event, before: "State") -> Self:
         match event:

@@ -17,10 +17,10 @@ Droppable = Literal[
     "branch",  # with its worktree and all that agents said about it; a backup is made first
     "checks",
     "commit_failure",  # a hook's rejection, or artifacts
+    "experiments",  # the base's tests on the new source, the new tests on the old source, and the reverted hunks
     "gate",
     "messages",  # the user's, once an agent has read them
-    "notes",  # findings that are only for the reader
-    "old_source_tests",
+    "notes",  # findings that are only for the reader, and flaky checks
     "open_feedback",  # review comments and CI failures that loop has not answered
     "phase_statuses",
     "rate_limit_waits",

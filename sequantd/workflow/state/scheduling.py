@@ -17,8 +17,7 @@ StepCompleted = (
     | ev.SetupCompleted
     | ev.PhaseCompleted
     | ev.ChangesCommitted
-    | ev.ChecksCompleted
-    | ev.TestsTried
+    | ev.EvidenceGathered
     | ev.BranchUpdated
     | ev.BranchPushed
     | ev.PrEvent
@@ -27,8 +26,7 @@ StepCompleted = (
 # After one of these, the last progress line is out of date.
 ActivityEnded = (
     ev.SetupCompleted
-    | ev.ChecksCompleted
-    | ev.TestsTried
+    | ev.EvidenceGathered
     | ev.PhaseCompleted
     | ev.HookRejected
     | ev.ConflictFound

@@ -1,5 +1,7 @@
 """The whole state of an issue, and the questions that need several sub-states to answer."""
 
+from typing import TypeVar
+
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion
@@ -23,6 +25,10 @@ from sequantd.workflow.state.run import Run
 from sequantd.workflow.state.scheduling import Scheduling
 from sequantd.workflow.state.services import Services
 from sequantd.workflow.state.workspace import Workspace
+
+Result = TypeVar(
+    "Result", ev.ChecksCompleted, ev.EvidenceCommandsRun, ev.BaseTestsTried, ev.TestsTried, ev.HunksReverted
+)
 
 
 class State(Value):
@@ -130,6 +136,11 @@ class State(Value):
         return tuple(Criterion(each.id, each.description) for each in spec.criteria)
 
     @property
+    def criteria_are_proposed(self) -> bool:
+        """Whether the criteria are spec's, since the issue states none."""
+        return not self.run.issue.criteria
+
+    @property
     def exec_to_come(self) -> bool:
         return EXEC in self.run.phases and not self.implementation.implemented
 
@@ -178,7 +189,17 @@ class State(Value):
             return None
         if tuple(result.command for result in checks.results) != commands:
             return None
+        if self.run.options.evidence.clean_checkout and not checks.clean:
+            return None
         return checks.results
+
+    @property
+    def current_setup_failure(self) -> CommandResult | None:
+        """The setup command or the service that kept the checks, or the evidence commands, from running on the head."""
+        for event in (self.evidence.checks, self.evidence.commands):
+            if event and event.commit == self.tip.head and event.setup_failure:
+                return event.setup_failure
+        return None
 
     @property
     def failed_checks(self) -> tuple[CommandResult, ...]:
@@ -187,10 +208,7 @@ class State(Value):
     @property
     def current_base_checks(self) -> ev.ChecksCompleted | None:
         """The checks on the base's commit. None if they have not run there."""
-        checks = self.evidence.base_checks
-        if checks and checks.commit == self.tip.base:
-            return checks
-        return None
+        return _if_of(self.tip.base, self.evidence.base_checks)
 
     @property
     def failed_on_base(self) -> dict[str, CommandResult] | None:
@@ -212,12 +230,34 @@ class State(Value):
         return tuple(edit for edit in checks.edits if edit.beyond(on_base))
 
     @property
+    def current_comparison(self) -> ev.FailuresCompared | None:
+        """How the checks that were red on the head compare with the base's, and which of them are flaky."""
+        if self.current_checks:
+            return self.evidence.comparison
+        return None
+
+    @property
+    def current_commands(self) -> ev.EvidenceCommandsRun | None:
+        """What the criteria's evidence commands gave on the head."""
+        return _if_of(self.tip.head, self.evidence.commands)
+
+    @property
+    def current_base_commands(self) -> ev.EvidenceCommandsRun | None:
+        return _if_of(self.tip.base, self.evidence.base_commands)
+
+    @property
+    def current_base_tests(self) -> ev.BaseTestsTried | None:
+        """What the base's tests gave on the head's source."""
+        return _if_of(self.tip.head, self.evidence.base_tests)
+
+    @property
+    def current_reverts(self) -> ev.HunksReverted | None:
+        return _if_of(self.tip.head, self.evidence.reverts)
+
+    @property
     def current_old_source_tests(self) -> ev.TestsTried | None:
         """What the head's tests gave on the base's source."""
-        tests = self.evidence.old_source_tests
-        if tests and tests.commit == self.tip.head:
-            return tests
-        return None
+        return _if_of(self.tip.head, self.evidence.old_source_tests)
 
     @property
     def current_inspections(self) -> tuple[Inspection, ...]:
@@ -243,3 +283,10 @@ class State(Value):
         if ci and ci.commit == self.publication.last_pushed:
             return ci
         return None
+
+
+def _if_of(commit: str, result: Result | None) -> Result | None:
+    """Return a result if it is of this commit."""
+    if result and result.commit == commit:
+        return result
+    return None

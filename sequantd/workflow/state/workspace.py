@@ -18,8 +18,7 @@ Effect = Literal["read", "write", "prepare", "update"]
 EffectEnded = (
     ev.WorktreeReady
     | ev.SetupCompleted
-    | ev.ChecksCompleted
-    | ev.TestsTried
+    | ev.EvidenceGathered
     | ev.PhaseCompleted
     | ev.HookRejected
     | ev.ArtifactsFound
@@ -89,7 +88,9 @@ class Workspace(Value):
                 return replace(self, effect="prepare")
             case ev.PhaseStarted(writes=True) | ev.CommitRequested():
                 return replace(self, effect="write")
-            case ev.PhaseStarted() | ev.SetupStarted() | ev.ChecksStarted() | ev.TestsOnBaseStarted():
+            case ev.PhaseStarted() | ev.SetupStarted():
+                return replace(self, effect="read")
+            case ev.ChecksStarted() | ev.TestsOnBaseStarted() | ev.ExperimentStarted():
                 return replace(self, effect="read")
             case ev.UpdateRequested():
                 return replace(self, effect="update")
@@ -151,6 +152,6 @@ class Workspace(Value):
                 return replace(self, set_up=self.set_up and not event.needs_setup)
             case ev.RunStarted() | ev.RunResumed() if has_own_setup and event.slot != self.set_up_slot:
                 return replace(self, set_up=False)  # the user's commands may have written the slot into a file
-            case ev.ServiceStarted(after_setup=False) if has_own_setup:
+            case ev.ServiceStarted(after_setup=False, clean=False) if has_own_setup:
                 return replace(self, set_up=False)  # they may have filled the service with data
         return self

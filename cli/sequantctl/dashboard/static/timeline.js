@@ -5,6 +5,7 @@ import { colourOf } from "./issues.js";
 import { between, cost, dollars, duration, moment, next, spaced } from "./words.js";
 
 const CRITERIA = { met: ["✓", "green"], not_met: ["✗", "red"], pending: ["·", "dim"] };
+const EVIDENCE = { passed: ["✓", "green"], failed: ["✗", "red"], warning: ["!", "yellow"], note: ["·", "dim"] };
 const OUTCOMES = { running: "cyan", passed: "green", failed: "red", interrupted: "dim" };
 
 export function heading(issue, status) {
@@ -28,8 +29,10 @@ export function heading(issue, status) {
 }
 
 export const issueBody = (issue, runs) => [
+  h("div", issue.read_first.length > 0 && [h("h3", "Read first"), h("ul.criteria", issue.read_first.map(evidence))]),
   h("div", issue.criteria.length > 0 && [h("h3", "Criteria"), h("ul.criteria", issue.criteria.map(criterion))]),
   h("div", issue.checks.length > 0 && [h("h3", "Checks"), h("ul.criteria", issue.checks.map(check))]),
+  h("div", issue.evidence.length > 0 && [h("h3", "Evidence"), h("ul.criteria", issue.evidence.map(evidence))]),
   h("div", issue.findings.length > 0 && [h("h3", "Findings"), h("ul.criteria", issue.findings.map(finding))]),
   h("div.runs", runs.map(timeline)),
 ];
@@ -38,7 +41,8 @@ function item([sign, colour], text, evidence) {
   return h("li", h(`b.${colour}`, sign), h("div", h("p", text), evidence && h("p.dim.evidence", evidence)));
 }
 
-const criterion = (each) => item(CRITERIA[each.status], [h("b", each.id), " ", each.description], each.evidence);
+const criterion = (each) => item(CRITERIA[each.status], [h("b", each.id), " ", each.description, each.proposed && " (proposed)"], each.evidence);
+const evidence = (line) => item(EVIDENCE[line.outcome], line.text, line.about.items.map((each) => each.name).join(", "));
 const finding = (each) => item(["!", "yellow"], each.description, each.evidence);
 const check = ({ command, outcome }) =>
   item(CRITERIA[{ passed: "met", pending: "pending" }[outcome] ?? "not_met"], [h("code", command), ` ${outcome}`]);

@@ -1,0 +1,69 @@
+"""The step that runs the base's tests, with the base's scripts and test settings, on the new source."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sequantd.engine import clean_checkout
+from sequantd.engine.context import Context
+from sequantd.engine.reports import by_command
+from sequantd.git.change import Change, with_old_harness
+from sequantd.git.clean_checkout import Version
+from sequantd.model import events as ev
+from sequantd.model.evidence import Item, Listed
+from sequantd.model.reported_tests import CheckRun
+from sequantd.model.results import CommandResult
+from sequantd.workflow.evidence.base_tests import Runs, judge_base_tests
+from sequantd.workflow.evidence.command_kinds import is_linter
+
+
+async def base_tests(ctx: Context) -> None:
+    """Find the tests that passed on the base and that the new source breaks, whatever the commit has done to them.
+
+    If the commit has the base's tests anyway, nothing has to run: the checks on the head were that very experiment.
+    """
+    state = ctx.state
+    tip = state.tip
+    assert state.current_base_checks
+    assert state.current_checks
+    await ctx.append(ev.ExperimentStarted("base_tests", tip.head))
+    change = await ctx.branch.change(tip.head, tip.base)
+    manifests = await _manifests_with_old_harness(ctx, change)
+    version = Version(tip.head, from_base=change.tests + change.harness, contents=manifests)
+    restored = [Item(path) for path in (*version.from_base, *manifests)]
+
+    on_base = by_command(state.current_base_checks.results)
+    on_head = by_command(state.current_checks)
+    if not restored:
+        checks = [Runs(on_base.get(command), run, run) for command, run in on_head.items()]
+        await ctx.append(judge_base_tests(tip.head, checks, state.evidence.flaky_tests))
+        return
+
+    commands = _checks_to_run(state.current_checks, harness_changed=bool(change.harness or manifests))
+    checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests")
+    checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in by_command(checked.results).items()]
+    event = judge_base_tests(tip.head, checks, state.evidence.flaky_tests)
+    if checked.setup_failure:
+        failure = CheckRun(checked.setup_failure).as_item("It fails with the base's tests, so none of them could run.")
+        event = replace(event, broken=Listed.of([failure]))
+    await ctx.append(replace(event, restored=Listed.of(restored), results=checked.results))
+
+
+async def _manifests_with_old_harness(ctx: Context, change: Change) -> dict[str, bytes]:
+    """Return the manifests whose scripts or test settings have changed, each with those put back."""
+    history = ctx.branch.history
+    contents = {}
+    for path in change.manifests:
+        old = await history.file(ctx.state.tip.base, path)
+        new = await history.file(ctx.state.tip.head, path)
+        if old is None or new is None:
+            continue
+        text = with_old_harness(path, old[1], new[1])
+        if text is not None:
+            contents[path] = text.encode()
+    return contents
+
+
+def _checks_to_run(on_head: Sequence[CommandResult], *, harness_changed: bool) -> list[str]:
+    """Return the checks, without the linters unless their scripts may have been silenced."""
+    return [each.command for each in on_head if harness_changed or each.tests or not is_linter(each.command)]

@@ -1,0 +1,55 @@
+"""Lays a change out for a reviewer, whose prompt may have room for only the start of it."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sequantd.git.change import Change
+from sequantd.git.file_types import GENERATED, matching
+from sequantd.git.worktree import PLAIN_DIFF, Worktree
+
+MAX_LISTED_FILES = 100
+FILE_HEADER = re.compile(rb"^diff --git .*\n", re.M)
+# One file of `--numstat -z`. A renamed one has an empty path, and then its old and its new path.
+NUMSTAT = re.compile(rb"([\d-]+)\t([\d-]+)\t(?:\0[^\0]*\0)?([^\0]+)\0")
+
+
+class FilePatch(NamedTuple):
+    """The change to one file."""
+
+    path: str
+    counts: str  # of the lines added and deleted
+    patch: str
+
+
+async def review_diff(worktree: Worktree, base: str, head: str, change: Change) -> str:
+    """Return a list of the changed files, and then their patches, except those of files that a tool generates.
+
+    Source comes first. Within each kind, small patches come before large ones, which are more often data.
+    """
+    command = ("diff-tree", "-r", "-M", "--numstat", "-z", "-p", *PLAIN_DIFF, base, head)
+    files = list(_file_patches(await worktree.git.output_bytes(worktree.path, *command)))
+    rank = {path: number for number, paths in enumerate(change.in_reading_order) for path in paths}
+    files.sort(key=lambda file: (rank.get(file.path, 0), len(file.patch)))
+    generated = set(matching([file.path for file in files], GENERATED))
+
+    lines = []
+    for file in files[:MAX_LISTED_FILES]:
+        counts = "not shown" if file.path in generated else file.counts
+        lines.append(f" {file.path!r} | {counts}")
+    if len(files) > MAX_LISTED_FILES:
+        lines.append(f" and {len(files) - MAX_LISTED_FILES} more")
+    patches = "".join(file.patch for file in files if file.path not in generated)
+    return "\n".join([*lines, "", patches]).rstrip()
+
+
+def _file_patches(output: bytes) -> Iterator[FilePatch]:
+    listing, _, patch = output.partition(b"\0\0")
+    # git gives the patches in the order of the list. A file that became a link has two, with the same header.
+    by_header: dict[bytes, bytes] = {}
+    for header, body in zip(FILE_HEADER.findall(patch), FILE_HEADER.split(patch)[1:], strict=True):
+        by_header[header] = by_header.get(header, b"") + header + body
+    for (added, deleted, path), text in zip(NUMSTAT.findall(listing + b"\0"), by_header.values(), strict=True):
+        counts = "binary" if added == b"-" else f"+{int(added)} -{int(deleted)}"
+        yield FilePatch(os.fsdecode(path), counts, text.decode(errors="replace"))

@@ -1,0 +1,128 @@
+"""Reads the JUnit XML that test runners write. There is no standard, so this knows the habits of the common ones."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import junitparser
+from msgspec.structs import replace
+
+from sequantd.model.reported_tests import ReportedOutcome, ReportedTest
+from sequantd.text import clip, printable
+
+MAX_BYTES = 100_000_000
+NAME_CHARACTERS = 300
+MESSAGE_CHARACTERS = 600
+NOT_A_GROUP = ("", "test", "pytest")  # node gives every test the class `test`, and pytest's one suite is `pytest`
+
+# How the type or the first line of a failure begins if an assertion has failed.
+ASSERTION = re.compile(
+    r"[\w.:\\]*(Assertion|ComparisonFailure|Expectation(NotMet|Failed))"
+    r"|assert\b|(Error: )?expect[.(]"
+    r"|Failed: (?!Timeout)"  # pytest.fail, and a pytest.raises that saw nothing raised
+)
+RUST_ASSERTION = re.compile(r"^assertion\b.* failed", re.M)
+GO_FAILURE = re.compile(r"^\s*--- FAIL", re.M)
+GO_PANIC = re.compile(r"^panic: ", re.M)
+NOT_LOADED = re.compile(
+    r"collection failure|Test suite failed to run|\[(build|setup) failed\]|'test failed'"
+    r"|ImportError|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND|NoClassDefFoundError"
+    r"|module '[\w.]+' has no attribute|is not a (function|constructor)"
+)
+NODE_CAUSE = re.compile(r"\bcause: ")  # node wraps every failure in an error of its own
+PYTEST_LINE = re.compile(r"^(?:>|E) {3,}\S.*", re.M)  # the statement that failed, and the error
+STACK_FRAME = re.compile(r"\s+(at|\u276f) |goroutine \d+ ")
+
+
+class UnreadableReportError(Exception):
+    """A file is not a JUnit report."""
+
+
+def read_reports(files: Iterable[Path], worktree: Path) -> list[ReportedTest]:
+    """Return the tests in these reports, each with a name of its own, which is the same in every worktree."""
+    tests: list[ReportedTest] = []
+    for file in files:
+        tests += _tests_in(_parse(file), suites=(), worktree=worktree)
+    return _numbered(tests)
+
+
+def _parse(file: Path) -> junitparser.JUnitXml:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise UnreadableReportError(f"{file.name} is larger than {MAX_BYTES // 1_000_000} MB.")
+        # Left to itself, junitparser would use lxml if that is installed, which may load what an entity names.
+        return junitparser.JUnitXml.fromfile(str(file), parse_func=ElementTree.parse)
+    except OSError as error:
+        raise UnreadableReportError(f"{file.name}: {error.strerror}.") from error
+    except (ElementTree.ParseError, junitparser.JUnitXmlError, LookupError, ValueError) as error:
+        raise UnreadableReportError(f"{file.name} is not JUnit XML: {error}") from error
+
+
+def _tests_in(
+    parent: junitparser.JUnitXml | junitparser.TestSuite, suites: tuple[str, ...], worktree: Path
+) -> Iterator[ReportedTest]:
+    """Yield the tests at any depth. node nests its suites, and has tests outside of any."""
+    for case in parent.iterchildren(junitparser.TestCase):  # type: ignore[no-untyped-call]
+        yield _test(case, suites, worktree)
+    for suite in parent.iterchildren(junitparser.TestSuite):  # type: ignore[no-untyped-call]
+        yield from _tests_in(suite, (*suites, suite.name or ""), worktree)
+
+
+def _test(case: junitparser.TestCase, suites: tuple[str, ...], worktree: Path) -> ReportedTest:
+    def portable(text: str) -> str:
+        return printable(text).replace(f"{worktree}/", "").strip()
+
+    title = portable(case.name or "")
+    group = portable(case.classname or "")
+    if group in NOT_A_GROUP:
+        group = " > ".join(portable(name) for name in suites if name not in NOT_A_GROUP)
+    if group == title:  # as with jest-junit's defaults
+        group = ""
+    test = ReportedTest(clip(group, NAME_CHARACTERS), clip(title, NAME_CHARACTERS))
+
+    for result in case.result:
+        if not isinstance(result, junitparser.Skipped):
+            text = portable(NODE_CAUSE.split(result.text or "", maxsplit=1)[-1])
+            message = portable(result.message or "")
+            outcome = _outcome(result.type or "", message, text)
+            return replace(test, outcome=outcome, message=clip(_gist(text) or message, MESSAGE_CHARACTERS))
+    if case.result:
+        return replace(test, outcome="skipped")
+    return test
+
+
+def _outcome(kind: str, message: str, text: str) -> ReportedOutcome:
+    """Classify a failure. Runners use `<failure>` for any error too, so only a known form counts as an assertion."""
+    headlines = [kind, message.partition("\n")[0]]
+    if not PYTEST_LINE.search(text):  # pytest's text begins with the test's source
+        headlines.append(text.partition("\n")[0])
+    if any(ASSERTION.match(headline) for headline in headlines) or RUST_ASSERTION.search(text):
+        return "assertion"
+    if any(NOT_LOADED.search(headline) for headline in headlines):
+        return "not_loaded"
+    if GO_FAILURE.search(text) and not GO_PANIC.search(text):
+        return "assertion"
+    return "error"
+
+
+def _gist(text: str) -> str:
+    """Return what a failure expected and got, without its stack."""
+    lines = PYTEST_LINE.findall(text)
+    if not lines:
+        lines = list(takewhile(lambda line: not STACK_FRAME.match(line), text.splitlines()))
+    return "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def _numbered(tests: list[ReportedTest]) -> list[ReportedTest]:
+    """Add a number to the title of each test whose name an earlier one has."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for test in tests:
+        seen[test.name] += 1
+        if seen[test.name] > 1:
+            test = replace(test, title=f"{test.title} ({seen[test.name]})")
+        numbered.append(test)
+    return numbered

@@ -1,0 +1,158 @@
+"""Judges the base's tests on the new source.
+
+A change can hide a regression by deleting, skipping, loosening or deselecting the test that shows it. The base's
+version of that test still fails. A test that was only renamed or moved still passes, and so raises no doubt.
+"""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from sequantd.model import events as ev
+from sequantd.model.evidence import Item, Listed
+from sequantd.model.reported_tests import CheckRun, ReportedTest
+from sequantd.model.reports import ChangedTest, Finding
+from sequantd.workflow.evidence.wording import counted
+
+
+class Runs(NamedTuple):
+    """Three runs of one check."""
+
+    on_base: CheckRun | None  # None if setup failed there
+    with_base_tests: CheckRun  # on the new source
+    on_head: CheckRun
+
+
+def judge_base_tests(commit: str, checks: Sequence[Runs], flaky: Container[str]) -> ev.BaseTestsTried:
+    """Return what the runs show. `flaky` names the tests that are known to fail now and then."""
+    broken: list[Item] = []
+    dropped: list[Item] = []
+    passing = 0
+    added = 0
+    for runs in checks:
+        broken += _broken(runs, flaky)
+        if runs.on_base and runs.on_base.has_report:
+            dropped += _dropped(runs.on_base, runs.on_head)
+            added += len(new_tests(runs.on_base, runs.on_head))
+            passing += len(_passed_names(runs.on_base) & _passed_names(runs.with_base_tests))
+    return ev.BaseTestsTried(commit, passing=passing, broken=Listed.of(broken), dropped=Listed.of(dropped), added=added)
+
+
+def new_tests(on_base: CheckRun, on_head: CheckRun) -> list[ReportedTest]:
+    """Return the head's tests that the base lacks, except those that were only moved."""
+    base_tests = on_base.by_name
+    moved = {test.title for test in _missing(on_base.tests, on_head)}
+    return [test for test in on_head.tests if test.name not in base_tests and test.title not in moved]
+
+
+def judgement_of(broken: Item, judged: Sequence[ChangedTest]) -> ChangedTest | None:
+    """Return what qa said about a broken test. It may have left out the test's group, or its parameters."""
+    by_name = {each.name.strip("` "): each for each in judged}
+    if broken.name in by_name:
+        return by_name[broken.name]
+    without_parameters = broken.name.partition("[")[0]
+    for name, judgement in by_name.items():
+        if name == without_parameters or without_parameters.endswith(f" > {name}"):
+            return judgement
+        if broken.name.endswith(f" > {name}"):
+            return judgement
+    return None
+
+
+def unintended_findings(tried: ev.BaseTestsTried | None, judged: Sequence[ChangedTest]) -> tuple[Finding, ...]:
+    """Return a finding for each test whose breaking, by qa's account, the issue does not call for."""
+    broken = tried.broken.items if tried else ()
+    findings = []
+    for judgement in judged:
+        if judgement.intended:
+            continue
+        description = (
+            f"The change breaks the base's test `{judgement.name}`, and the issue does not call for that. "
+            "Restore the test, and the behaviour that it checks."
+        )
+        failures = [item.detail for item in broken if judgement_of(item, [judgement])]
+        evidence = "\n".join([judgement.reason, *failures[:1]]).strip()
+        findings.append(Finding("requirement_gap", description, evidence, "fix_now"))
+    return tuple(findings)
+
+
+def _broken(runs: Runs, flaky: Container[str]) -> list[Item]:
+    """Return the tests that the new source breaks. If none can be named, the whole check stands for them."""
+    on_base, run, on_head = runs
+    if on_base and on_base.has_report and (run.has_report or run.result.passed):
+        broken = _broken_tests(on_base, run)
+        if broken:
+            return [item for item in broken if item.name not in flaky]
+        if not on_base.result.passed:
+            return []
+    if run.result.passed:
+        return []
+    if not on_head.result.passed and not on_head.has_report:
+        return []  # it is red on the base and on the head, which a person is told anyway
+    if on_base is None:
+        return [run.as_item("It could not be run on the base, so it may fail there too.")]
+    if not on_base.result.passed and not on_base.has_report:
+        return [run.as_item("It fails on the base too. Without a test report, the two cannot be compared.")]
+    return [run.as_item("No test report says which of its tests fail.")]
+
+
+def _broken_tests(on_base: CheckRun, run: CheckRun) -> list[Item]:
+    passed = [test for test in on_base.tests if test.passed]
+    now = run.by_name
+    broken = []
+    for test in passed:
+        if test.name not in now:
+            continue
+        if now[test.name].failed:
+            broken.append(now[test.name].as_item())
+        elif not now[test.name].passed:
+            broken.append(now[test.name].as_item("It is skipped on the new source."))
+
+    missing = _missing(passed, run)
+    base_tests = on_base.by_name
+    load_errors = [test for test in run.failures if test.name not in base_tests]
+    if missing and load_errors:
+        note = f"It cannot be loaded on the new source. In all, {counted(len(missing), 'test')} did not run."
+        return broken + [test.as_item(note) for test in load_errors]
+    vanished = _without_successor(missing, on_base, run)
+    return broken + [Item(test.name, note="It does not run on the new source.") for test in vanished]
+
+
+def _without_successor(missing: list[ReportedTest], on_base: CheckRun, run: CheckRun) -> list[ReportedTest]:
+    """Return the missing tests that did not just get another name.
+
+    A name can hold a random value, or one from the source. And a test that lives in a source file cannot be restored.
+    """
+    moved = _titles_of_new(on_base, run)
+    count_before = Counter(test.group for test in on_base.tests if test.passed)
+    count_now = Counter(test.group for test in run.tests if test.passed)
+    return [test for test in missing if test.title not in moved and count_now[test.group] < count_before[test.group]]
+
+
+def _dropped(on_base: CheckRun, on_head: CheckRun) -> list[Item]:
+    """Return the tests that passed on the base, and that the head does not run."""
+    now = on_head.by_name
+    moved = _titles_of_new(on_base, on_head)
+    dropped = []
+    for test in on_base.tests:
+        if not test.passed:
+            continue
+        if test.name not in now and test.title not in moved:
+            dropped.append(Item(test.name, note="Removed, renamed or deselected."))
+        elif test.name in now and now[test.name].outcome == "skipped":
+            dropped.append(Item(test.name, note="Skipped."))
+    return dropped
+
+
+def _missing(tests: Sequence[ReportedTest], run: CheckRun) -> list[ReportedTest]:
+    names = run.by_name
+    return [test for test in tests if test.name not in names]
+
+
+def _titles_of_new(on_base: CheckRun, run: CheckRun) -> set[str]:
+    """Return the titles of the tests that pass under a name which the base does not have."""
+    return {test.title for test in _missing(run.tests, on_base) if test.passed}
+
+
+def _passed_names(run: CheckRun) -> set[str]:
+    return {test.name for test in run.tests if test.passed}
