@@ -7,6 +7,7 @@ import trio
 
 from sequantd.errors import HookFailed, StepError
 from sequantd.git.branch import Branch
+from sequantd.git.clean_checkout import SetupRecord, Version
 from sequantd.git.command import Git
 from sequantd.git.rebase import Conflict
 from sequantd.model import events as ev
@@ -105,6 +106,24 @@ async def test_a_commit_moves_the_branch_which_outlasts_its_worktree(git):
     assert (branch.worktree.exists(), await branch.local_tip(NAME)) == (False, head)
     assert await branch.ensure_worktree(base)
     assert await branch.worktree.head() == head
+
+
+async def test_the_clean_checkout_remembers_its_setup_until_it_is_made_again_or_removed(git):
+    checkout = git.branch.clean_checkout
+    base, head = await one_commit(git)
+    assert checkout.recorded_setup() is None
+    await checkout.create(base, base)
+    await checkout.record_setup(base, "settings")
+    await checkout.switch(Version(head), base, keep=())
+    assert checkout.recorded_setup() == SetupRecord(base, "settings", outputs=())
+
+    await checkout.create(head, base)
+    assert checkout.recorded_setup() is None
+    await checkout.record_setup(head, "settings")
+    await checkout.remove()
+    assert checkout.recorded_setup() is None
+    await checkout.remove()
+    assert await git.branch.worktree.head() == head
 
 
 async def test_a_rejected_commit_leaves_the_change_uncommitted(git):

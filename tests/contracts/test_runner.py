@@ -77,8 +77,8 @@ class InMemory(Subject):
         sim = SimpleNamespace(
             begin=lambda number, intent, seconds: trio.sleep(seconds),
             point=self.effects.append,
-            repo=SimpleNamespace(files=lambda number: ()),
-            red_passes={},
+            repo=SimpleNamespace(worktrees={1: SimpleNamespace(head="head")}, content=lambda commit, number: {"app"}),
+            red_passes={1: 1},
         )
         self.runner = fake_shell.Shell(sim)
         self.env = Environment({"SEQUANT_ISSUE": "1", "SEQUANT_SLOT": "1"})

@@ -14,7 +14,9 @@ from types import SimpleNamespace
 import trio
 
 from sequantd.errors import HookFailed, Outage, StepError
-from sequantd.git.branch import Fetched
+from sequantd.git.branch import Fetched, FileChange
+from sequantd.git.change import Change
+from sequantd.git.clean_checkout import SetupRecord, Version
 from sequantd.git.rebase import Conflict
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
@@ -22,6 +24,10 @@ from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.results import Tip
 from tests.support.world import ref
+
+# What the log has last said when something is done in the clean checkout. An experiment may restart its services.
+IN_CLEAN_CHECKOUT = (ev.ChecksStarted, ev.TestsOnBaseStarted, ev.ExperimentStarted, ev.ServiceReady, ev.ServicesStopped)
+CLEAN = Path("clean")
 
 
 def number_of(branch):
@@ -36,6 +42,12 @@ class WorktreeState:
     merge_start: str | None = None  # where that began, until it is marked as finished
 
 
+@dataclass
+class CleanState:
+    version: Version
+    setup: SetupRecord | None = None
+
+
 class Repository:
     """A graph of commits. A commit's content is the set of files that its issue has added."""
 
@@ -45,6 +57,7 @@ class Repository:
         self.remote = {"main": self.add(frozenset(), parents=())}
         self.fetched = {}  # the tracking refs
         self.worktrees, self.branches = {}, {}  # by issue; the second holds the heads of those without a worktree
+        self.clean_checkouts = {}  # by issue
         self.backups = defaultdict(set)
         self.written = defaultdict(set)  # every file that an agent ever wrote, by issue
         self.conflicting, self.theirs = set(), set()  # issues; and the commits that people pushed
@@ -144,12 +157,13 @@ class History(Part):
     async def tree(self, commit):
         return self.repo.content(commit, self.number)
 
+    has = returns(True)
     changed_paths = names = returns([])
     file = returns(None)
 
 
 class Worktree(Part):
-    path = Path("base")
+    path = CLEAN
     left_out = SimpleNamespace(paths=frozenset())
     recording_service = nullcontext
 
@@ -187,8 +201,37 @@ class Worktree(Part):
     def move_new_files(self, status, directory):
         return False
 
-    record_untracked = discard_unstaged = take_from = returns(None)
+    record_untracked = discard_unstaged = returns(None)
     unmerged = returns([])
+
+
+class CleanCheckout(Part):
+    @property
+    def worktree(self):
+        return Worktree(self.sim, self.number)
+
+    async def create(self, commit, base):
+        await self.sim.begin(self.number, IN_CLEAN_CHECKOUT, seconds=1)
+        self.repo.clean_checkouts[self.number] = CleanState(Version(commit))
+        self.sim.point("the effect of making the clean checkout")
+
+    async def switch(self, version, base, keep):
+        await self.sim.begin(self.number, IN_CLEAN_CHECKOUT, seconds=0)
+        self.repo.clean_checkouts[self.number].version = version
+        self.sim.point("the effect of switching the clean checkout")
+
+    async def record_setup(self, commit, settings):
+        self.sim.require_life()
+        self.repo.clean_checkouts[self.number].setup = SetupRecord(commit, settings, ())
+
+    def recorded_setup(self):
+        state = self.repo.clean_checkouts.get(self.number)
+        return state and state.setup
+
+    async def remove(self):
+        self.sim.require_life()
+        if self.repo.clean_checkouts.pop(self.number, None):
+            self.sim.point("the effect of removing the clean checkout")
 
 
 class Rebaser(Part):
@@ -318,6 +361,7 @@ class Branch(Part):
         self.name = name
         self.worktree, self.history = Worktree(sim, number), History(sim, number)
         self.rebaser, self.backup = Rebaser(sim, number), Backup(sim, number)
+        self.clean_checkout = CleanCheckout(sim, number)
         self.base_remote = self.push_remote = Remote(sim, number)
 
     async def local_tip(self, name):
@@ -343,10 +387,6 @@ class Branch(Part):
             self.sim.paths.worktree(ref(self.number)).mkdir(parents=True, exist_ok=True)
         return created
 
-    @asynccontextmanager
-    async def base_worktree(self, commit):
-        yield self.worktree
-
     async def stage(self, *, head, since, base, rejected_tree):
         files = self.repo.files(self.number)
         if self.state.dirty and len(files) <= self.sim.artifacts.get(self.number, 0):
@@ -369,6 +409,14 @@ class Branch(Part):
     async def tip(self, head, base):
         files = len(self.repo.content(head, self.number))
         return Tip(head, base, files, tests=int(self.number in self.sim.tested), sources=files)
+
+    async def change(self, head, base):
+        """One source file stands for all, so that there is one hunk to revert."""
+        tests = ["tests/a"] if self.number in self.sim.tested else []
+        return Change(tests, harness=[], manifests=[], documents=[], other=[], sources=["app"])
+
+    async def file_change(self, tip, path, max_bytes):
+        return FileChange(b"old\n", b"new\n", b"@@ -1 +1 @@\n")
 
     async def with_private_git(self, environment, name):
         return environment

@@ -1,4 +1,4 @@
-"""The `Runner` in memory. It knows the commands `install`, `test`, `up`, `ready` and `down`."""
+"""The `Runner` in memory. It knows the commands `install`, `test`, `verify`, `up`, `ready` and `down`."""
 
 import shutil
 import signal
@@ -7,10 +7,12 @@ from pathlib import Path
 
 import trio
 
+from sequantd.git.clean_checkout import Version
 from sequantd.model import events as ev
 from sequantd.model.results import CommandResult
+from tests.simulation.fake_git import CLEAN, IN_CLEAN_CHECKOUT
 
-ON_BASE = (ev.ChecksStarted, ev.TestsOnBaseStarted, ev.ServiceReady)
+IN_WORKTREE = (ev.ChecksStarted, ev.ExperimentStarted)
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Shell:
     def __init__(self, sim):
         self.sim = sim
         self.green = set()  # the commits on which `test` has passed
+        self.flaked = set()  # the commits on which it has failed by chance
         self.ports = {}  # by slot, the issue whose service has it. Like a container, one outlives a killed daemon
         self.broken = set()  # the issues whose service has stopped answering
 
@@ -73,14 +76,33 @@ class Shell:
             return 0, ""
 
         self.require_service(variables)
-        on_base = cwd == Path("base")
-        intent = ev.SetupStarted if command == "install" else ev.ChecksStarted
-        await self.sim.begin(number, ON_BASE if on_base else intent, seconds=20)
-        tests_the_branch = command == "test" and not on_base
-        failed = tests_the_branch and len(self.sim.repo.files(number)) <= self.sim.red_passes.get(number, 0)
-        if tests_the_branch and not failed:
-            self.green.add(self.sim.repo.worktrees[number].head)
+        if cwd == CLEAN:
+            await self.sim.begin(number, IN_CLEAN_CHECKOUT, seconds=20)
+            version = self.sim.repo.clean_checkouts[number].version
+        else:
+            await self.sim.begin(number, ev.SetupStarted if command == "install" else IN_WORKTREE, seconds=20)
+            version = Version(self.sim.repo.worktrees[number].head)
+        passed = self._passes(command, number, version)
         self.sim.point(f"the effect of `{command}`")
-        if failed:
-            return 1, "it failed"
-        return 0, ""
+        if passed:
+            return 0, ""
+        return 1, "it failed"
+
+    def _passes(self, command, number, version):
+        repo = self.sim.repo
+        files = repo.content(version.commit, number)
+        if command == "verify":
+            return bool(files)
+        if command != "test" or not files:
+            return True
+        if version.contents or "app" in version.from_base:
+            return number not in self.sim.tested  # a test notices that the source is old
+        if version.from_base:
+            return True
+        if len(files) <= self.sim.red_passes.get(number, 0):
+            return False
+        if number in self.sim.flaky and version.commit not in self.flaked:
+            self.flaked.add(version.commit)
+            return False
+        self.green.add(version.commit)
+        return True

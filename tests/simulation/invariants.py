@@ -15,12 +15,13 @@ from tests.support.world import ref
 def check_stream(events):
     """Runs open and close in turn, and no step that completed runs again."""
     is_open = started = False
-    done, session, origin = set(), None, None
+    done, evidence, session, origin = set(), set(), None, None
+    under_way = None
     for event in events:
         match event:
             case ev.RunEnqueued():
                 assert not is_open
-                is_open, started, done, session = True, False, set(), None
+                is_open, started, done, evidence, session = True, False, set(), set(), None
             case ev.RunStarted():
                 assert (is_open, started) == (True, False)
                 started = True
@@ -35,15 +36,16 @@ def check_stream(events):
                     assert (event.resumed, event.session) == (True, session), "an interrupted session was not resumed"
                 session, origin = event.session, home
             case ev.IssueReleased():
-                done, session = {key for key in done if not isinstance(key[1], bool)}, None  # the checks run again
+                evidence, session = set(), None  # the checks run again
             case ev.PhaseInterrupted(cause="session_lost"):
                 session = None
             case ev.PhaseCompleted():
                 done.add((event.phase, event.iteration))
-            case ev.ChecksStarted():
-                assert (event.commit, event.on_base) not in done, "checks ran again"
-            case ev.ChecksCompleted():
-                done.add((event.commit, event.on_base))
+            case ev.ChecksStarted() | ev.TestsOnBaseStarted() | ev.ExperimentStarted():
+                assert event not in evidence, f"{event} ran again"
+                under_way = event
+            case _ if isinstance(event, ev.EvidenceGathered):
+                evidence.add(under_way)
 
 
 def check_messages(events):
@@ -83,6 +85,7 @@ def check(sim):
         assert sim.repo.written[number] <= sim.repo.kept(number), "work was lost"
         if view.status in ("ready_for_merge", "waiting_for_human_merge"):
             assert number not in sim.shell.ports.values(), "a service outlived its slot"
+            assert number not in sim.repo.clean_checkouts, "the clean checkout outlived its run"
             published = sim.log.state(view.ref).publication.last_pushed
             assert sim.repo.tip(view.branch) in (published, None, *sim.repo.theirs)
             assert published in sim.shell.green

@@ -31,6 +31,7 @@ from tests.support.world import ref
 
 START = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
 HOUR = 3600
+WITH_EVIDENCE = "## Acceptance criteria\n- It works. Evidence: `verify`"
 
 
 class Dead(BaseException):
@@ -124,6 +125,7 @@ class Sim:
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
         self.artifacts = {}  # by issue, up to how many files a commit meets one
         self.tested = set()  # the issues whose changes have tests
+        self.flaky = set()  # those whose check fails the first time on each commit
         self.unclear, self.polls = set(), False  # those that spec asks about; whether the daemon has its poller
         self.faults, self.slept = {}, timedelta()
         self.points, self.dies_at = [], lambda name: False

@@ -11,7 +11,7 @@ from sequantd.forge.github.forge import GitHubForge
 from sequantd.model.options import Flags
 from sequantd.settings.schema import ServiceSettings
 from tests.simulation import invariants
-from tests.simulation.sim import HOUR, simulate
+from tests.simulation.sim import HOUR, WITH_EVIDENCE, simulate
 from tests.support.github import Fault
 
 pytestmark = pytest.mark.long
@@ -116,6 +116,10 @@ async def chaos(sim):
     sim.tested = set(random.sample(ISSUES, 15))
     sim.artifacts = dict.fromkeys(random.sample(ISSUES, 10), 1)
     sim.run_settings |= {"slots": random.choice([None, 2]), "services": random.choice([(), SERVICE, SERVICE])}
+    sim.flaky = set(random.sample(ISSUES, 5))
+    sim.run_settings["evidence.cleanCheckout"] = random.random() < 0.8
+    for number in random.sample(ISSUES, 5):
+        sim.forge.add_issue(number, body=WITH_EVIDENCE)
     batches = [ISSUES[start : start + 10] for start in range(0, 50, 10)]
 
     for step in range(FAULTS):

@@ -128,6 +128,15 @@ TABLE = {
     ),
     "new tests and source": (
         opening() + planned() + written() + committed(replace(HEAD, tests=1, sources=1)) + checked(),
+        "check_base",
+    ),
+    "new tests and source, and the base's results": (
+        opening()
+        + planned()
+        + written()
+        + committed(replace(HEAD, tests=1, sources=1))
+        + checked()
+        + checked(0, "base"),
         "try_tests",
     ),
     # Reviews

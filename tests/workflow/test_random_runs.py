@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from sequantd.forge.render import texts
 from sequantd.model import events as ev
-from sequantd.model.options import ReadyGate
+from sequantd.model.evidence import Item, Listed
+from sequantd.model.options import EvidenceOptions, ReadyGate
 from sequantd.model.phases import named
 from sequantd.model.reports import Assessment, ChangeReport, Finding, InspectionReport, QaReport, SpecReport, Verdict
 from sequantd.model.results import CommandResult, Tip, Usage
@@ -33,6 +34,7 @@ OPTIONS = st.fixed_dictionaries(
         "pr": st.booleans(),
         "phases_given": st.booleans(),
         "comments": st.booleans(),
+        "evidence": st.sampled_from([EvidenceOptions(), EvidenceOptions(True, True, True, 120, 1)]),
     }
 )
 
@@ -43,6 +45,7 @@ class Outside:
     def __init__(self, random):
         self.random, self.names = random, (f"commit-{n}" for n in itertools.count())
         self.green, self.approved, self.completed = set(), set(), []
+        self.bent = set()  # the commits that break a test of the base
         self.pushed = self.described = None
 
     def sometimes(self):
@@ -68,7 +71,15 @@ class Outside:
                 commit = tip.base if on_base else tip.head
                 results = tuple(CommandResult(c, int(self.sometimes()), 0) for c in state.run.options.checks)
                 (self.green.add if all(result.passed for result in results) else self.green.discard)(commit)
-                return [ev.ChecksCompleted(commit, on_base, results)]
+                return [ev.ChecksCompleted(commit, on_base, results, clean=state.run.options.evidence.clean_checkout)]
+            case steps.CompareFailures():
+                return [self.comparison(state)]
+            case steps.RunBaseTests():
+                broken = Listed.of([Item("test_old")] if self.sometimes() else [])
+                (self.bent.add if broken.count else self.bent.discard)(tip.head)
+                return [ev.BaseTestsTried(tip.head, broken=broken)]
+            case steps.RevertHunks():
+                return [ev.HunksReverted(tip.head, total=1, unnoticed=Listed.of([Item("app:1")]))]
             case steps.RunTestsOnOldSource():
                 return [ev.TestsTried(tip.head, ("tests/a",), (CommandResult("test", int(self.sometimes()), 0),))]
             case steps.UndoMerge():
@@ -81,6 +92,8 @@ class Outside:
                 new, foreign = Tip(next(self.names), next(self.names), 1), self.sometimes()
                 if tip.head in self.approved and not foreign:
                     self.approved.add(new.head)
+                if tip.head in self.bent and not foreign:
+                    self.bent.add(new.head)
                 return [ev.BranchUpdated(new, "rebase", took_commits=foreign)]
             case steps.UpdateBranch():
                 return [ev.BranchUpdated(tip, "none")]
@@ -94,6 +107,15 @@ class Outside:
             case steps.PostComment():
                 assert texts.comment(state, step)
                 return [ev.CommentFailed(step.kind, "no") if self.sometimes() else ev.CommentPosted(step.kind, "url")]
+
+    def comparison(self, state):
+        commands = [result.command for result in state.failed_checks]
+        if self.sometimes():
+            self.green.add(state.tip.head)
+            reruns = tuple(CommandResult(command, 0, 0) for command in commands)
+            return ev.FailuresCompared(state.tip.head, flaky=tuple(map(ev.Flake, commands)), reruns=reruns)
+        failures = tuple(ev.CheckFailure(command, command not in state.failed_on_base) for command in commands)
+        return ev.FailuresCompared(state.tip.head, failures)
 
     def phase(self, state, step):
         started = ev.PhaseStarted(
@@ -147,6 +169,9 @@ def test_every_run_ends_within_its_limits_and_ready_is_earned(runs, seed):
             )
             assert head in outside.approved
             assert head in outside.green or not options["checks"]
+            if options["evidence"].base_tests and options["checks"]:
+                assert state.current_base_tests
+                assert head not in outside.bent
             assert outside.described == head or not options["pr"]
         if state.status in ("blocked", "failed"):
             assert state.scheduling.result.error.message
