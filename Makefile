@@ -32,6 +32,7 @@ soak: .venv/.dev $(TOOLS)
 	$(SOAK) tests/runs/test_file_operations.py
 
 # Each figure of docs/performance.md, beside its floor and its target.
+# `ONLY=evidence REPOS="DIR…"` replays the history of local clones. tests/bench/evidence/__init__.py has its variables.
 bench: .venv/.dev
 	$(BIN)/python -m tests.bench $(ONLY)
 
