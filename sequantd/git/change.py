@@ -23,11 +23,18 @@ HARNESS = (
 SCRIPT_LISTS = ("package.json", "Makefile", "makefile", "GNUmakefile", "justfile", "tox.ini")  # they call scripts too
 NOT_RUN_BY_TESTS = (*CI_AND_AGENT_CONFIG, *GENERATED, ".*", "*.pyi", "*.d.ts", "*.d.[cm]ts")
 # What comes before a script's path where a shell runs it.
-BEFORE_A_SCRIPT = r"""(^|[;&|(]|\t@?|": "|\b(sh|bash|zsh|python[\d.]*|node|tsx|ruby|perl)( -\w+)* ) *(\./)?"""
+BEFORE_A_SCRIPT = r"(^|[;&|(]|\b\w+=\S* |\b(sh|bash|zsh|python[\d.]*|node|tsx|ruby|perl|run)( -\w+)* )[ \t@]*(\./)?"
+JSON_ENTRY = re.compile(r'"([^"\n]+)": *"((?:[^"\\\n]|\\.)*)"')
+# A rule of a Makefile or a justfile, or a variable there or in tox.ini, with the indented lines under it.
+BLOCK = re.compile(r"^(\S[^:=\n]*)[:=].*((?:\n[ \t].*)+)", re.M)
+CHECKING_TASK = re.compile(r"(?<![a-z])((pre|post)?test|check|lint|verify|cover|spec|unit|e2e|ci\b|commands)", re.I)
+SCRIPT_DIRECTORIES = ("script/", "scripts/", "tools/", "ci/")
+SOURCE_DIRECTORIES = ("src/", "lib/")
 
 # The parts of a manifest that belong to the harness. The rest, such as the dependencies, belongs to the source.
 PACKAGE_JSON_HARNESS = ("scripts", "jest", "mocha", "ava", "tap", "c8", "nyc")
-PYPROJECT_HARNESS = ("pytest", "tox", "nox", "coverage", "poe", "taskipy", "hatch", "pdm")  # tables under `tool`
+PYPROJECT_HARNESS = ("pytest", "tox", "nox", "coverage", "poe", "taskipy")  # tables under `tool`
+PYPROJECT_PARTLY_HARNESS = {"hatch": "envs", "pdm": "scripts"}  # their other tables are about building and installing
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ def with_old_harness(path: str, old: str, new: str) -> str | None:
     name = PurePosixPath(path).name
     try:
         if name == "package.json":
-            return _package_json_with_old_harness(old, new)
+            return _package_json_with_old_harness(old.removeprefix("\ufeff"), new.removeprefix("\ufeff"))
         if name == "pyproject.toml":
             return _pyproject_with_old_harness(old, new)
     except (ValueError, AttributeError, TypeError):
@@ -87,7 +94,12 @@ def _package_json_with_old_harness(old: str, new: str) -> str | None:
 def _pyproject_with_old_harness(old: str, new: str) -> str | None:
     pyproject = tomllib.loads(new)
     old_tools = tomllib.loads(old).get("tool", {})
-    if not _copy_keys(PYPROJECT_HARNESS, source=old_tools, target=pyproject.setdefault("tool", {})):
+    tools = pyproject.setdefault("tool", {})
+    changed = _copy_keys(PYPROJECT_HARNESS, source=old_tools, target=tools)
+    for tool, key in PYPROJECT_PARTLY_HARNESS.items():
+        if old_tools.get(tool, {}).get(key) != tools.get(tool, {}).get(key):
+            changed = _copy_keys([key], source=old_tools.get(tool, {}), target=tools.setdefault(tool, {}))
+    if not changed:
         return None
     return tomlkit.dumps(pyproject)
 
@@ -104,6 +116,16 @@ def _copy_keys(keys: Iterable[str], *, source: dict[str, Any], target: dict[str,
 
 
 def _is_run_by(commands: str, path: str) -> bool:
-    if path not in commands:
+    """Return whether a file is a script that checks the project.
+
+    The project's own program is not, though `main`, `start` or `make run` names it. If it counted as one, the base's
+    tests would run on the base's version of it, and show no regression there.
+    """
+    if path not in commands or path.startswith(SOURCE_DIRECTORIES):
         return False
-    return bool(re.search(rf"{BEFORE_A_SCRIPT}{re.escape(path)}(?![\w./:-])", commands, re.M))
+    tasks = JSON_ENTRY.findall(commands)
+    rest = JSON_ENTRY.sub("", commands)
+    tasks += BLOCK.findall(rest)
+    scripts = [BLOCK.sub(lambda block: block[0].removesuffix(block[2]), rest)]  # which leaves the checks themselves
+    scripts += [script for name, script in tasks if CHECKING_TASK.search(name) or path.startswith(SCRIPT_DIRECTORIES)]
+    return bool(re.search(rf"{BEFORE_A_SCRIPT}{re.escape(path)}(?![\w./:-])", "\n".join(scripts), re.M))

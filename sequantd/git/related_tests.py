@@ -7,7 +7,10 @@ from pathlib import PurePosixPath
 from sequantd.git.change import Change
 
 # A file that holds tests, unlike a helper, a fixture or a snapshot.
-TEST_FILE = re.compile(r"(test_.*\.\w+|.*[._-](test|spec)\.\w+|.*Tests?\.(java|kt|cs|php))")
+TEST_FILE = re.compile(
+    r"(test_(?!helper\.).*|.*[._-](test|spec))\.(py|[cm]?[jt]sx?|go|rs|rb|exs|php|dart|lua|sh|c|cc|cpp)"
+    r"|.*Tests?\.(java|kt|cs|php)"
+)
 SAFE_IN_A_SHELL = re.compile(r"\w[\w./@+-]*", re.A)  # a check uses `$SEQUANT_TESTS` without quotes
 MAX_FILES = 200
 

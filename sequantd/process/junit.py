@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,7 +21,7 @@ NOT_A_GROUP = ("", "test", "pytest")  # node gives every test the class `test`, 
 # How the type or the first line of a failure begins if an assertion has failed.
 ASSERTION = re.compile(
     r"[\w.:\\]*(Assertion|ComparisonFailure|Expectation(NotMet|Failed))"
-    r"|assert\b|(Error: )?expect[.(]"
+    r"|assert\b|Assert\.|(Error: )?expect[.(]|Snapshot .* mismatched"
     r"|Failed: (?!Timeout)"  # pytest.fail, and a pytest.raises that saw nothing raised
 )
 RUST_ASSERTION = re.compile(r"^assertion\b.* failed", re.M)
@@ -30,9 +30,10 @@ GO_PANIC = re.compile(r"^panic: ", re.M)
 NOT_LOADED = re.compile(
     r"collection failure|Test suite failed to run|\[(build|setup) failed\]|'test failed'"
     r"|ImportError|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND|NoClassDefFoundError"
-    r"|module '[\w.]+' has no attribute|is not a (function|constructor)"
+    r"|module '[\w.]+' has no attribute|is not a (function|constructor)|does not provide an export"
 )
-NODE_CAUSE = re.compile(r"\bcause: ")  # node wraps every failure in an error of its own
+NODE_CAUSE = re.compile(r"\bfailureType: '\w+',\s+cause: ")  # node wraps every failure in an error of its own
+JEST_LOAD_ERROR = "Test suite failed to run"  # jest-junit reports it twice for each file
 PYTEST_LINE = re.compile(r"^(?:>|E) {3,}\S.*", re.M)  # the statement that failed, and the error
 STACK_FRAME = re.compile(r"\s+(at|\u276f) |goroutine \d+ ")
 
@@ -46,7 +47,7 @@ def read_reports(files: Iterable[Path], worktree: Path) -> list[ReportedTest]:
     tests: list[ReportedTest] = []
     for file in files:
         tests += _tests_in(_parse(file), suites=(), worktree=worktree)
-    return _numbered(tests)
+    return _numbered(_without_repeated_load_errors(tests))
 
 
 def _parse(file: Path) -> junitparser.JUnitXml:
@@ -83,6 +84,9 @@ def _test(case: junitparser.TestCase, suites: tuple[str, ...], worktree: Path) -
         group = ""
     test = ReportedTest(clip(group, NAME_CHARACTERS), clip(title, NAME_CHARACTERS))
 
+    # node reports the failure of a test that is marked as still to do, and does not count it.
+    if any(isinstance(result, junitparser.Skipped) and result.type == "todo" for result in case.result):
+        return replace(test, outcome="skipped")
     for result in case.result:
         if not isinstance(result, junitparser.Skipped):
             text = portable(NODE_CAUSE.split(result.text or "", maxsplit=1)[-1])
@@ -111,9 +115,20 @@ def _outcome(kind: str, message: str, text: str) -> ReportedOutcome:
 def _gist(text: str) -> str:
     """Return what a failure expected and got, without its stack."""
     lines = PYTEST_LINE.findall(text)
+    if not lines and text.startswith("Traceback "):  # Python's own, in which the stack comes first
+        lines = list(dropwhile(lambda line: line.startswith(" "), text.splitlines()[1:]))
     if not lines:
         lines = list(takewhile(lambda line: not STACK_FRAME.match(line), text.splitlines()))
     return "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def _without_repeated_load_errors(tests: list[ReportedTest]) -> list[ReportedTest]:
+    kept: list[ReportedTest] = []
+    for test in tests:
+        is_repeated = test.group == JEST_LOAD_ERROR and bool(kept) and kept[-1].name == test.name
+        if not is_repeated:
+            kept.append(test)
+    return kept
 
 
 def _numbered(tests: list[ReportedTest]) -> list[ReportedTest]:
@@ -121,8 +136,9 @@ def _numbered(tests: list[ReportedTest]) -> list[ReportedTest]:
     seen: Counter[str] = Counter()
     numbered = []
     for test in tests:
-        seen[test.name] += 1
-        if seen[test.name] > 1:
+        while seen[test.name]:  # the numbered name may be taken too
+            seen[test.name] += 1
             test = replace(test, title=f"{test.title} ({seen[test.name]})")
+        seen[test.name] = 1
         numbered.append(test)
     return numbered

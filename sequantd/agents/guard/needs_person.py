@@ -1,17 +1,20 @@
 """Tells the evidence commands that only a person should run, since they would reach for real credentials or servers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from sequantd.agents.guard.shell.commands import Command, UnreadableScriptError, commands_in
 from sequantd.model.events import NotRun
 
 HOSTING_PROGRAMS = {"vercel", "supabase", "netlify", "fly", "flyctl", "heroku", "wrangler", "railway"}
-HOSTING_PROGRAMS |= {"aws", "gcloud", "az"}
+HOSTING_PROGRAMS |= {"aws", "gcloud", "az", "netlify-cli"}
 PACKAGE_MANAGERS = ("pnpm", "yarn", "bun")  # which run a package's program by its name
+BEFORE_THE_PROGRAM = ("run", "x", "exec", "dlx")
+TAKE_A_VALUE = ("--filter", "-F", "--dir", "-C", "--cwd", "workspace")
 SEARCH_PROGRAMS = ("grep", "egrep", "fgrep", "rg", "ag", "ack")
-ENV_FILE = re.compile(r"^--env-file|(^|[/=])\.env(?!\.(example|sample|template)$)(\.[\w.-]+)?$")
-URL_HOST = re.compile(r"\b[a-z][a-z0-9+.-]*://(?:[^/@\s]*@)?(\[[^\]]*\]|[^/:\s?#]+)", re.I)
+ENV_FILE = re.compile(r"""^--env-file|(^|[/='"])\.env(?!\.(example|sample|template)\b)(\.[\w.-]+)?($|['"])""")
+URL_HOST = re.compile(r"""\b[a-z][a-z0-9+.-]*://(?:[^/@\s?#]*@)?(\[[^\]]*\]|[^/:\s?#'",)]+)""", re.I)
 LOOPBACK = re.compile(r"([\w.-]+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\]", re.I)
 
 
@@ -36,7 +39,7 @@ def _reason(command: Command, inherited: Mapping[str, str]) -> NotRun | None:
 
     programs = {command.program}
     if command.program in PACKAGE_MANAGERS:
-        programs.update(command.arguments[:1])
+        programs.add(_program_run_by(command.arguments))
     if programs & HOSTING_PROGRAMS:
         return "production_cli"
 
@@ -45,3 +48,11 @@ def _reason(command: Command, inherited: Mapping[str, str]) -> NotRun | None:
     if not is_search and not all(map(LOOPBACK.fullmatch, hosts)):
         return "live_url"
     return None
+
+
+def _program_run_by(arguments: Sequence[str]) -> str:
+    """Return `vercel` for a package manager's arguments such as `--filter web run vercel@latest deploy`."""
+    for before, word in pairwise(["", *arguments]):
+        if not word.startswith("-") and word not in (*BEFORE_THE_PROGRAM, *TAKE_A_VALUE) and before not in TAKE_A_VALUE:
+            return word.partition("@")[0]
+    return ""

@@ -4,6 +4,7 @@ A change can hide a regression by deleting, skipping, loosening or deselecting t
 version of that test still fails. A test that was only renamed or moved still passes, and so raises no doubt.
 """
 
+import re
 from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
@@ -13,6 +14,10 @@ from sequantd.model.evidence import Item, Listed
 from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.reports import ChangedTest, Finding
 from sequantd.workflow.evidence.wording import counted
+
+PARAMETERS = re.compile(r"\[.*\]$")
+# What may differ in a test's title from run to run: its parameters, and any word with a digit in it.
+VARYING = re.compile(r"\[.*\]$|[^\W_]*\d[^\W_]*")
 
 
 class Runs(NamedTuple):
@@ -32,17 +37,35 @@ def judge_base_tests(commit: str, checks: Sequence[Runs], flaky: Container[str])
     for runs in checks:
         broken += _broken(runs, flaky)
         if runs.on_base and runs.on_base.has_report:
-            dropped += _dropped(runs.on_base, runs.on_head)
+            dropped += _dropped(runs.on_base, runs.with_base_tests, runs.on_head)
             added += len(new_tests(runs.on_base, runs.on_head))
             passing += len(_passed_names(runs.on_base) & _passed_names(runs.with_base_tests))
     return ev.BaseTestsTried(commit, passing=passing, broken=Listed.of(broken), dropped=Listed.of(dropped), added=added)
 
 
 def new_tests(on_base: CheckRun, on_head: CheckRun) -> list[ReportedTest]:
-    """Return the head's tests that the base lacks, except those that were only moved."""
-    base_tests = on_base.by_name
-    moved = {test.title for test in _missing(on_base.tests, on_head)}
-    return [test for test in on_head.tests if test.name not in base_tests and test.title not in moved]
+    """Return the head's tests that the base lacks, except those that were only moved, or whose names vary."""
+    return without_counterpart(_missing(on_head.tests, on_base), _missing(on_base.tests, on_head))
+
+
+def without_counterpart(tests: Sequence[ReportedTest], others: Sequence[ReportedTest]) -> list[ReportedTest]:
+    """Return the tests that are not one of `others` in another group, or with other values in its title.
+
+    Each of `others` stands for one test at most.
+    """
+    unmatched = list(tests)
+    for key in (_title, _shape):
+        available = Counter(map(key, others))
+        rest = []
+        for test in unmatched:
+            if available[key(test)]:
+                available[key(test)] -= 1
+            else:
+                rest.append(test)
+        used = {key(test) for test in unmatched}
+        others = [test for test in others if key(test) not in used]
+        unmatched = rest
+    return unmatched
 
 
 def judgement_of(broken: Item, judged: Sequence[ChangedTest]) -> ChangedTest | None:
@@ -50,12 +73,11 @@ def judgement_of(broken: Item, judged: Sequence[ChangedTest]) -> ChangedTest | N
     by_name = {each.name.strip("` "): each for each in judged}
     if broken.name in by_name:
         return by_name[broken.name]
-    without_parameters = broken.name.partition("[")[0]
+    own_names = (broken.name, PARAMETERS.sub("", broken.name))
     for name, judgement in by_name.items():
-        if name == without_parameters or without_parameters.endswith(f" > {name}"):
-            return judgement
-        if broken.name.endswith(f" > {name}"):
-            return judgement
+        for given in (name, _as_reported_by_pytest(name)):
+            if any(own == given or own.endswith(f" > {given}") for own in own_names):
+                return judgement
     return None
 
 
@@ -110,34 +132,43 @@ def _broken_tests(on_base: CheckRun, run: CheckRun) -> list[Item]:
 
     missing = _missing(passed, run)
     base_tests = on_base.by_name
-    load_errors = [test for test in run.failures if test.name not in base_tests]
+    unknown = [test for test in run.failures if test.name not in base_tests]
+    load_errors = without_counterpart(unknown, missing)
+    broken += [test.as_item() for test in unknown if test not in load_errors]  # the same test, under another name
+    missing = without_counterpart(missing, unknown)
     if missing and load_errors:
         note = f"It cannot be loaded on the new source. In all, {counted(len(missing), 'test')} did not run."
         return broken + [test.as_item(note) for test in load_errors]
-    vanished = _without_successor(missing, on_base, run)
+    vanished = _without_successor(missing, _passing_under_new_names(on_base, run))
     return broken + [Item(test.name, note="It does not run on the new source.") for test in vanished]
 
 
-def _without_successor(missing: list[ReportedTest], on_base: CheckRun, run: CheckRun) -> list[ReportedTest]:
+def _without_successor(missing: list[ReportedTest], successors: list[ReportedTest]) -> list[ReportedTest]:
     """Return the missing tests that did not just get another name.
 
     A name can hold a random value, or one from the source. And a test that lives in a source file cannot be restored.
     """
-    moved = _titles_of_new(on_base, run)
-    count_before = Counter(test.group for test in on_base.tests if test.passed)
-    count_now = Counter(test.group for test in run.tests if test.passed)
-    return [test for test in missing if test.title not in moved and count_now[test.group] < count_before[test.group]]
+    gone = without_counterpart(missing, successors)
+    lost = Counter(test.group for test in gone)
+    gained = Counter(test.group for test in without_counterpart(successors, missing))
+    return [test for test in gone if gained[test.group] < lost[test.group]]
 
 
-def _dropped(on_base: CheckRun, on_head: CheckRun) -> list[Item]:
+def _dropped(on_base: CheckRun, with_base_tests: CheckRun, on_head: CheckRun) -> list[Item]:
     """Return the tests that passed on the base, and that the head does not run."""
+    passed = [test for test in on_base.tests if test.passed]
+    missing = _missing(passed, on_head)
+    successors = _passing_under_new_names(on_base, on_head)
+    # Other values in a title make another test, unless the base's own version gets other values too.
+    varying = {test.name for test in _missing(passed, with_base_tests)}
+    moved = {test.title for test in successors}
+    removed = {test.name for test in missing if test.name not in varying and test.title not in moved}
+    removed.update(test.name for test in without_counterpart(missing, successors))
+
     now = on_head.by_name
-    moved = _titles_of_new(on_base, on_head)
     dropped = []
-    for test in on_base.tests:
-        if not test.passed:
-            continue
-        if test.name not in now and test.title not in moved:
+    for test in passed:
+        if test.name in removed:
             dropped.append(Item(test.name, note="Removed, renamed or deselected."))
         elif test.name in now and now[test.name].outcome == "skipped":
             dropped.append(Item(test.name, note="Skipped."))
@@ -149,9 +180,26 @@ def _missing(tests: Sequence[ReportedTest], run: CheckRun) -> list[ReportedTest]
     return [test for test in tests if test.name not in names]
 
 
-def _titles_of_new(on_base: CheckRun, run: CheckRun) -> set[str]:
-    """Return the titles of the tests that pass under a name which the base does not have."""
-    return {test.title for test in _missing(run.tests, on_base) if test.passed}
+def _passing_under_new_names(on_base: CheckRun, run: CheckRun) -> list[ReportedTest]:
+    return [test for test in _missing(run.tests, on_base) if test.passed]
+
+
+def _title(test: ReportedTest) -> str:
+    return test.title
+
+
+def _shape(test: ReportedTest) -> str:
+    """Return a test's name without what may vary from run to run."""
+    return f"{test.group} > {VARYING.sub('*', test.title)}"
+
+
+def _as_reported_by_pytest(name: str) -> str:
+    """Return `tests.test_a.Suite > test_b` for `tests/test_a.py::Suite::test_b`."""
+    file, separator, rest = name.partition(".py::")
+    if not separator:
+        return name
+    *classes, title = rest.split("::")
+    return f"{'.'.join([*file.split('/'), *classes])} > {title}"
 
 
 def _passed_names(run: CheckRun) -> set[str]:

@@ -5,6 +5,7 @@ from sequantd.model.evidence import Listed
 from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.reports import Finding
 from sequantd.model.results import CheckEdit, CommandResult
+from sequantd.workflow.evidence.base_tests import new_tests, without_counterpart
 from sequantd.workflow.evidence.wording import counted, itemised
 from sequantd.workflow.state import State
 
@@ -22,7 +23,11 @@ def compare(run: CheckRun, on_base: CheckRun | None) -> ev.CheckFailure:
         return ev.CheckFailure(command, is_new=True)  # it no longer gets as far as its tests
 
     failing_on_base = {test.name for test in on_base.failures}
-    new = [test for test in run.failures if test.name not in failing_on_base]
+    on_head = run.by_name
+    renamed = [test for test in on_base.failures if test.name not in on_head]
+    base_tests = on_base.by_name
+    new = [test for test in run.failures if test.name in base_tests and test.name not in failing_on_base]
+    new += without_counterpart([test for test in run.failures if test.name not in base_tests], renamed)
     old_count = len(run.failures) - len(new)
     return ev.CheckFailure(command, is_new=bool(new), new_tests=_listed(new), old_count=old_count)
 
@@ -33,7 +38,8 @@ def flake(first: CheckRun, on_base: CheckRun | None) -> ev.Flake:
     new = []
     if on_base and on_base.has_report:
         base_tests = on_base.by_name
-        new = [test for test in failed if test.name not in base_tests]
+        # A file that could not be loaded has a name that the base lacks, however old its tests are.
+        new = [test for test in new_tests(on_base, first) if test.failed and test.outcome != "not_loaded"]
         failed = [test for test in failed if test.name not in base_tests or not base_tests[test.name].failed]
     return ev.Flake(first.result.command, _listed(failed), _listed(new), first.result.output_file)
 

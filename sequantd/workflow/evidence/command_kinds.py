@@ -2,35 +2,49 @@
 
 import re
 from collections.abc import Container, Iterable, Sequence
+from itertools import pairwise
 
 from sequantd.model.results import CommandResult
 
+SEPARATOR = re.compile(r"(?<!>)[;&|\n]+")  # but not the `&` of `2>&1`
+OPTION_WITH_VALUE = re.compile(r" (--(group|extra|with|package|filter|prefix|workspace|dir)|-C) (?!-)\S+")
+# What comes before the program that does the work.
+LAUNCHERS = re.compile(
+    r"(\w+=\S*\s+|-\S+\s+|(\S*/)?(env|sudo|npx|bunx|uvx|bash|sh|python[\d.]*( -m)?"
+    r"|(uv|poetry|pipenv|pdm|hatch) run|(npm|pnpm|yarn|bundle) exec)\s+)*"
+)
+RUN_ONE_TASK = ("npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "composer", "dotnet", "mix")
+RUN_MANY_TASKS = ("make", "just", "task", "rake", "turbo", "tox", "nox")
+
 LINTER = re.compile(
-    r"(?<![a-z])((es|py|style|ox)?lint|ruff|flake8|mypy|pyright|black|isort|prettier|biome|rubocop|shellcheck|clippy"
-    r"|vet|(go)?fmt|format|type-?check|noemit|pre-commit)(?![a-z])",
+    r"(?<![a-z])((es|py|style|ox|yaml|markdown)?lint|ruff|flake8|mypy|pyright|black|isort|prettier|biome|rubocop"
+    r"|shellcheck|clippy|vet|(go)?fmt|format|type-?check|pre-commit)(?![a-z])",
     re.I,
 )
-TESTS = re.compile(r"test|jest|mocha|spec|tox|nox", re.I)
-BUILD = re.compile(r"(?<![\w./-])(build(_ext)?|compile|generate|codegen|tsc|cmake|maturin)(?![\w./])|--no-editable")
-# `pip install .` copies the source, unlike `pip install -e .`.
-COPYING_INSTALL = re.compile(
-    r"""pip3? install\b[^;&|]*(?<! -e)(?<!--editable) ['"]?\.(?=[\s\['"]|/\S*(?<!\.txt)(\s|$)|$)"""
+MORE_THAN_LINTING = re.compile(r"test|jest|mocha|spec|build", re.I)
+BUILD = re.compile(
+    r"(?<![\w./-])(build(_ext)?|compile|generate|codegen|tsc|cmake|maturin|webpack|rollup|tsup)(?![\w./])"
+    r"|^build[\w-]*\.\w+|^make( -\S+)*( all| install)?$|^setup\.py install|^(go|cargo) install( --path)? \."
+    r"|^mvnw? .*\b(package|install)\b|^gradlew? .*\b(assemble|installDist)\b"
 )
 INSTALL = re.compile(
-    r"\s*(\S*/)?((npm|pnpm|bun|poetry|pipenv|pdm|bundle|composer|pip3?|uv pip) (ci|install)\b.*|yarn( install\b.*)?"
-    r"|uv (sync|venv)\b.*|python[\d.]* -m (venv|pip install)\b.*|cargo fetch\b.*|go mod download\b.*|corepack .*)\s*"
+    r"(npm|pnpm|bun|poetry|pipenv|pdm|bundle|composer|pip3?|uv pip) (ci|i|install)\b|yarn( install\b| -\S+$|$)"
+    r"|uv (sync|venv)\b|venv |cargo fetch\b|go mod download\b|corepack |(apt(-get)?|apk|dnf|brew) "
 )
+LOCAL_PACKAGE = re.compile(r"\.\.?(/.*|\[.*)?")
+NOT_A_COPY = re.compile(r"-[a-z]*[ercft]|--(editable|requirement|constraint|find-links|target|python|cache-dir)")
 BUILD_OUTPUT = re.compile(r"(^|/)(build|dist|out|target)/$|\.(so|node|wasm)$")
 
 
 def is_linter(command: str) -> bool:
     """Return whether a check only reads the code, so that it neither runs tests nor makes anything that they need."""
-    return bool(LINTER.search(command)) and not TESTS.search(command) and not re.search(r"build|[;&|]", command)
+    calls = _calls(command)
+    return bool(calls) and all(map(_lints, calls))
 
 
 def is_build(command: str) -> bool:
     """Return whether a command makes something from the source, which is out of date once that changes."""
-    return bool(BUILD.search(command) or COPYING_INSTALL.search(command)) and not is_linter(command)
+    return any(map(_builds, _calls(command)))
 
 
 def setup_to_repeat(
@@ -72,5 +86,46 @@ def checks_with_tests(results: Iterable[CommandResult]) -> tuple[str, ...]:
     return tuple(each.command for each in results if each.tests or (each.passed and not is_linter(each.command)))
 
 
+def _calls(command: str) -> list[str]:
+    """Return the parts of a command line that do something, each beginning with its program's bare name."""
+    calls = []
+    for part in SEPARATOR.split(command):
+        part = OPTION_WITH_VALUE.sub("", part.strip("() \t"))
+        words = LAUNCHERS.sub("", part, count=1).split()
+        if words and words[0] not in ("cd", "echo", "mkdir", "rm", "true"):
+            calls.append(" ".join([words[0].rpartition("/")[2], *words[1:]]))
+    return calls
+
+
+def _lints(call: str) -> bool:
+    """Judge by the program or its tasks. Other words say nothing, as in `mypy tests` and `behave --format plain`."""
+    program, *arguments = call.split()
+    if program.endswith("tsc") or "tsc" in arguments[:2]:
+        return "--noemit" in call.lower()
+    tasks = [task for word in arguments if not word.startswith("-") and word != "run" for task in word.split(",")]
+    names = [program.removesuffix("@latest")]
+    if program in RUN_ONE_TASK:
+        names = tasks[:1]
+    elif program in RUN_MANY_TASKS:
+        names = tasks
+    return bool(names) and all(LINTER.search(name) and not MORE_THAN_LINTING.search(name) for name in names)
+
+
+def _builds(call: str) -> bool:
+    if INSTALL.match(call):  # whose packages may have any name, such as `build` or `cmake`
+        return _installs_a_copy(call)
+    return bool(BUILD.search(call)) and not _lints(call)
+
+
+def _installs_a_copy(call: str) -> bool:
+    """Return whether an install copies the source, as `pip install .` does and `pip install -e .` does not."""
+    if "--no-editable" in call:
+        return True
+    if not call.startswith(("pip ", "pip3 ", "uv pip ")):
+        return False
+    words = [word.strip("'\"") for word in call.split()]
+    return any(LOCAL_PACKAGE.fullmatch(word) and not NOT_A_COPY.fullmatch(before) for before, word in pairwise(words))
+
+
 def _only_installs(command: str) -> bool:
-    return all(INSTALL.fullmatch(part) for part in re.split(r"&&|;", command))
+    return all(INSTALL.match(call) for call in _calls(command))

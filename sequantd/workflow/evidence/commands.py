@@ -16,6 +16,11 @@ ONLY_A_COMMAND = re.compile(
     r"(?: (?:passes|pass|succeeds|is green|exits(?: with)?(?: code)? 0))?\.?",
     re.I,
 )
+QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+# A call such as `parse(text)`, and a command with a gap to fill in, such as `app export <file>`.
+NOT_FOR_A_SHELL = re.compile(r"^[\w.]+\(|<[\w-]+>|(^|\s)(\.\.\.|\u2026)(\s|$)")
+# A sentence can begin with a program's name, as "make sure that it works" does.
+PROSE = re.compile(r"\s(the|an?|that|is|are|should|passes)(\s|$)|[a-z]\.$|^(none|n/a|manual(ly)?)\b(?![./-])", re.I)
 CANNOT_RUN = (126, 127)  # a shell's exit codes for something that is not a program
 WHY_NOT_RUN: dict[ev.NotRun, str] = {
     "env_file": "It needs a person, since it reads a .env file.",
@@ -37,7 +42,7 @@ class EvidenceCommand(NamedTuple):
 def command_in(evidence: str) -> str | None:
     """Return the command that a criterion's `Evidence:` text consists of, or None if it is anything else."""
     match = ONLY_A_COMMAND.fullmatch(evidence.strip())
-    if match is None:
+    if match is None or NOT_FOR_A_SHELL.search(QUOTED.sub("''", match["command"])):
         return None
     return match["command"]
 
@@ -65,6 +70,9 @@ def proposed_command(state: State, criterion: Criterion) -> str | None:
             text = proposed.evidence.replace("\0", "").strip()
             if "`" in text:
                 return command_in(text)
+            unquoted = QUOTED.sub("''", text)
+            if PROSE.search(unquoted) or NOT_FOR_A_SHELL.search(unquoted):
+                return None
             return text or None
     return None
 

@@ -1,7 +1,9 @@
 """Splits the change to a file into hunks that can be reverted one by one, and tells whether a check noticed one."""
 
 import re
+import tokenize
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sequantd.model.evidence import Item
@@ -11,14 +13,15 @@ from sequantd.model.reported_tests import DETAIL_LINES, CheckRun
 HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.M)
 LINE = re.compile(rb"[^\n]*\n|[^\n]+")  # git ends a line only at a line feed
 HASH_COMMENT = re.compile(rb"\s*#(?!!)")
-SLASH_COMMENT = re.compile(rb"\s*(//(?!go:)|/\*((?!\*/).)*(\*/)?\s*$|\*(\s|/\s*$|$))")
+SLASH_COMMENT = re.compile(rb"\s*//(?!go:)")
+# Only one that starts a line: elsewhere, `/*` may be part of a string or a regular expression.
+BLOCK_COMMENT = re.compile(rb"^[ \t]*/\*.*?\*/", re.M | re.S)
 COMMENTS = {
     **dict.fromkeys(("py", "rb", "sh", "bash", "pl", "r", "ex", "exs", "yml", "yaml", "toml"), HASH_COMMENT),
     **dict.fromkeys(("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts", "go", "rs", "php"), SLASH_COMMENT),
     **dict.fromkeys(("java", "kt", "scala", "swift", "cs", "c", "h", "cc", "cpp", "hpp"), SLASH_COMMENT),
 }
-# A Python string that starts a file, or follows a line that ends in a colon.
-DOCSTRING = re.compile(rb"""(?:\A|:[ \t\r]*\n)\s*(?P<string>[rRuU]?(\"\"\"|''').*?\2)""", re.S)
+BEFORE_A_STATEMENT = (tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT)
 MAX_LINE_BYTES = 300
 
 
@@ -102,8 +105,11 @@ def _code_lines(path: str, content: bytes) -> list[bytes]:
     """Return a file's lines, with an empty one in place of each that is blank, a comment or part of a docstring."""
     extension = path.rpartition(".")[2].lower()
     if extension == "py":
-        content = DOCSTRING.sub(_without_docstring, content)
+        with suppress(tokenize.TokenError, SyntaxError):
+            return _python_code_lines(content)
     comment = COMMENTS.get(extension)
+    if comment is SLASH_COMMENT:
+        content = BLOCK_COMMENT.sub(lambda match: b"\n" * match[0].count(b"\n"), content)
     lines = []
     for line in LINE.findall(content):
         is_comment = comment is not None and comment.match(line)
@@ -113,6 +119,25 @@ def _code_lines(path: str, content: bytes) -> list[bytes]:
     return lines
 
 
-def _without_docstring(match: re.Match[bytes]) -> bytes:
-    """Return the match with only the line breaks of its string, so that the other lines keep their numbers."""
-    return match[0].removesuffix(match["string"]) + b"\n" * match["string"].count(b"\n")
+def _python_code_lines(content: bytes) -> list[bytes]:
+    """Do the same by Python's tokens, since only those tell a docstring or a comment from a part of a string."""
+    lines = [line.decode("utf-8-sig", errors="backslashreplace") for line in LINE.findall(content)]
+    code = [line.rstrip() for line in lines]
+    tokens = []
+    for token in tokenize.generate_tokens(iter(lines).__next__):
+        row, column = token.start
+        if token.type == tokenize.COMMENT and not token.string.startswith("#!"):
+            code[row - 1] = code[row - 1][:column].rstrip()
+        elif token.type not in (tokenize.COMMENT, tokenize.NL):
+            tokens.append(token)
+
+    for index, token in enumerate(tokens):
+        if token.type != tokenize.STRING:
+            continue
+        first, last = token.start[0] - 1, token.end[0] - 1
+        starts_statement = index == 0 or tokens[index - 1].type in BEFORE_A_STATEMENT
+        if starts_statement and tokens[index + 1].type == tokenize.NEWLINE:
+            code[first : last + 1] = [""] * (last + 1 - first)
+        else:
+            code[first:last] = lines[first:last]  # in a string, even a blank line counts
+    return [f"{line}\n".encode() if line else b"" for line in code]

@@ -59,7 +59,7 @@ def _outcomes(runs: Runs) -> list[tuple[str, Item]]:
     there = run.by_name
     head_tests = on_head.by_name
     load_errors = [test.as_item() for test in run.failures if test.name not in head_tests]
-    if not run.has_report:
+    if not run.has_report and not run.result.passed:
         load_errors = [run.as_item()]
 
     outcomes: list[tuple[str, Item]] = []

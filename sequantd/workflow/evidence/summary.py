@@ -147,10 +147,11 @@ def _on_base(state: State, run: ev.CriterionRun) -> str:
 def _untrusted_commands(state: State) -> list[Item]:
     if state.run.issue.evidence_is_trusted or not state.run.options.evidence.commands:
         return []
+    proposed = {each.command for each in evidence_commands(state)}  # these run, and have lines of their own
     items = []
     for criterion in state.run.issue.criteria:
         command = command_in(criterion.evidence)
-        if command:
+        if command and command not in proposed:
             items.append(Item(command, note=f"For {criterion.id}. The issue's author has no write access."))
     return items
 
