@@ -60,7 +60,10 @@ EMPTY_ITEM = re.compile(
 )
 PROPOSED_CRITERION = re.compile(r"[*_]*(AC-\d+)[*_:\s]+(.+)")
 CHANGED_TEST = re.compile(
-    r"(?P<name>.+?)[*_]*:[\s*_]*(?P<negation>NOT[_ ]|UN)?INTENDED[*_]*[\s.,:;\u2013\u2014-]*(?P<reason>.*)", re.I
+    r"(?P<name>.+?)[:\s]\W{0,8}?_{0,2}(?P<negation>NOT[_ -]|UN)?"
+    r"((?-i:INTENDED)|intended(?! \w))"  # in small letters and with more words, it may be part of the name
+    r"_{0,2}\W*(?P<reason>.*)",
+    re.I,
 )
 RECOMMENDED_WORKFLOW = re.compile(r"^#+ Recommended Workflow\s+\*\*Phases:?\*\*:?(.*)", re.I | re.M)
 PHASE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)*")
@@ -138,7 +141,7 @@ def _changed_tests(text: str) -> tuple[ChangedTest, ...]:
     for item in _items_under(text, "changed tests?") or ():
         found = CHANGED_TEST.fullmatch(item)
         if found:
-            changed.append(ChangedTest(found["name"].strip("`* "), not found["negation"], found["reason"]))
+            changed.append(ChangedTest(found["name"].strip("`*: "), not found["negation"], found["reason"]))
     return tuple(changed)
 
 

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from sequantd.engine.project_commands import Checked
 from sequantd.engine.workplace import Workplace
 from sequantd.model import codec
+from sequantd.model.options import Options
 from sequantd.model.results import CheckEdit, CommandResult
 from sequantd.model.value import Value
 from sequantd.paths import Paths
@@ -81,7 +82,7 @@ class BaseResults:
 
 def settings_digest(paths: Paths, workplace: Workplace) -> str:
     """Return a digest of everything besides the commit that the setup and the checks depend on."""
-    options = workplace.options
+    options = codec.decode(codec.encode(workplace.options), Options)  # as a logged run has them: 60.0, and not 60
     variables = {}
     if options.env:
         variables = load_run_files(paths, workplace.name).env

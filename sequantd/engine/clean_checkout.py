@@ -20,7 +20,6 @@ from sequantd.engine.project_commands import Checked, Sequencer
 from sequantd.engine.reports import ALL_TESTS, Selection
 from sequantd.engine.steps import services
 from sequantd.errors import Outage, StepError
-from sequantd.git import file_types, related_tests
 from sequantd.git.clean_checkout import SetupRecord, Version
 from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room_for_worktree
@@ -101,13 +100,6 @@ async def remove(ctx: Context) -> None:
         await ctx.bare_branch.clean_checkout.remove()
 
 
-async def all_test_files(ctx: Context) -> list[str]:
-    """Return the head's files that hold tests."""
-    names = map(os.fsdecode, await ctx.branch.worktree.tree(ctx.state.tip.head))
-    candidates = [name for name in names if related_tests.is_test_file(name)]
-    return file_types.matching(candidates, ctx.state.run.options.test_paths)
-
-
 def selecting(files: Sequence[str], test_files: Sequence[str]) -> Selection:
     """Return the selection of some of the test files, or of all if none is given."""
     if not files:
@@ -142,23 +134,24 @@ def _commands_to_repeat(ctx: Context, sequencer: Sequencer, record: SetupRecord)
 async def _usable_setup(ctx: Context, commit: str) -> SetupRecord | None:
     """Return the setup that the checkout has had, if it is the one that a commit would get."""
     record = ctx.branch.clean_checkout.recorded_setup()
-    history = ctx.branch.history
     if record is None or record.settings != _setup_settings(ctx):
         return None
     if record.commit == commit:
         return record
-    if not await history.has(record.commit):
+    if not await ctx.branch.history.has(record.commit):
         return None
-    changed = await history.changed_paths(record.commit, commit)
-    options = ctx.state.run.options
-    if options.setup != () and file_types.matching(changed, file_types.MANIFESTS):
+    setup = ctx.state.run.options.setup
+    if setup != () and await ctx.branch.changes_setup_inputs(record.commit, commit, _paths_named_by(setup or ())):
         return None
-    words = set(re.findall(r"[\w./-]+", " ".join(options.setup or ())))
+    return record
+
+
+def _paths_named_by(commands: Sequence[str]) -> set[str]:
+    """Return the words of the commands that may be paths, such as that of a script which they run."""
+    words = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", " ".join(commands))}
     if "make" in words:
         words.add("Makefile")
-    if any(path in words or f"./{path}" in words for path in changed):
-        return None  # such as the script that setup runs
-    return record
+    return words
 
 
 def _setup_settings(ctx: Context) -> str:

@@ -3,10 +3,13 @@
 Nothing here knows the workflow. The engine's steps choose what to do, by the rules in `workflow/branch_policy.py`.
 """
 
+import os
 from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import trio
 
 from sequantd.errors import StepError
 from sequantd.git import file_types, sandboxed, staging, submodules, worktree_admin
@@ -23,6 +26,7 @@ from sequantd.git.history import History
 from sequantd.git.hooks import Hooks
 from sequantd.git.pre_push import Unpushed, Version
 from sequantd.git.rebase import Rebaser
+from sequantd.git.related_tests import is_test_file
 from sequantd.git.remote import Remote, Tips
 from sequantd.git.review_diff import review_diff
 from sequantd.git.secret_scan import SecretScan
@@ -216,7 +220,22 @@ class Branch:
                 file = await self.history.file(base, name)
                 if file:
                     commands.append(file[1])
-        return classify(changed, self._options.test_paths, "\n".join(commands))
+        return await trio.to_thread.run_sync(classify, changed, self._options.test_paths, "\n".join(commands))
+
+    async def changes_setup_inputs(self, old: str, new: str, named: Collection[str]) -> bool:
+        """Return whether two commits differ in a manifest, or in one of the `named` paths."""
+        changed = await self.history.changed_paths(old, new)
+        manifests = await trio.to_thread.run_sync(file_types.matching, changed, file_types.MANIFESTS)
+        return bool(manifests) or any(path in named for path in changed)
+
+    async def test_files(self, commit: str) -> list[str]:
+        """Return a commit's files that hold tests."""
+        tree = await self.worktree.tree(commit)
+
+        def find() -> list[str]:
+            return file_types.matching(filter(is_test_file, map(os.fsdecode, tree)), self._options.test_paths)
+
+        return await trio.to_thread.run_sync(find)
 
     async def tests(self, head: str, base: str) -> list[str]:
         """Return the test files that the change adds or alters."""

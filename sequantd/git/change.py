@@ -18,7 +18,15 @@ HARNESS = (
     *("jest.config.*", "jest.setup.*", "vitest.*.*", "setupTests.*", ".mocharc*", "ava.config.*", "karma.conf.*"),
     *("playwright.config.*", "cypress.config.*", "nextest.toml", "phpunit.xml*", ".rspec", "junit-platform.properties"),
     *("Makefile", "makefile", "GNUmakefile", "justfile", "Justfile", "Taskfile.y*ml", "Rakefile"),
-    *("check*.sh", "test*.sh", "lint*.sh", "ci.sh", "run[-_]test*", "runtests*", "/script*/test*", "/script*/check*"),
+    *("check.sh", "checks.sh", "check[-_]*.sh", "test*.sh", "lint*.sh", "ci.sh"),
+    *(
+        "/run[-_]test*",
+        "/runtests*",
+        "/script*/test*",
+        "/script*/check",
+        "/script*/check[-_.]*",
+        "/script*/run[-_]test*",
+    ),
 )
 SCRIPT_LISTS = ("package.json", "Makefile", "makefile", "GNUmakefile", "justfile", "tox.ini")  # they call scripts too
 NOT_RUN_BY_TESTS = (*CI_AND_AGENT_CONFIG, *GENERATED, ".*", "*.pyi", "*.d.ts", "*.d.[cm]ts")

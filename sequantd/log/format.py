@@ -13,7 +13,7 @@ from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, UserError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -46,6 +46,12 @@ def format_3(db: Database) -> None:
 def format_4(db: Database) -> None:
     """Raise only the version, since there are new types of event that an older daemon could not read."""
     db.execute("PRAGMA user_version = 4")
+
+
+@migrations()
+def format_5(db: Database) -> None:
+    """Raise only the version, for the events of the experiments."""
+    db.execute("PRAGMA user_version = 5")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:

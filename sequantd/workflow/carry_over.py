@@ -120,6 +120,8 @@ def _experiments_are_outdated(before: State, options: Options) -> bool:
         return False
     if evidence.old_source_tests and not evidence.old_source_tests.results:
         return True  # setup failed there, and may work now
+    if evidence.base_tests and evidence.base_tests.setup_failed:
+        return True
     return _experiment_inputs(options) != _experiment_inputs(before.run.options)
 
 

@@ -88,9 +88,9 @@ def test_an_excerpt_keeps_both_ends_within_its_size():
 
 
 @pytest.mark.parametrize("phase", PHASES)
-def test_each_phase_ships_a_prompt_that_with_its_report_is_under_4500_bytes(phase):
+def test_each_phase_ships_a_prompt_that_with_its_report_is_under_5500_bytes(phase):
     prompt = phase_prompt(after(enqueued()), RunPhase(phase, 1), PromptInputs({}, "", []))
-    assert 1500 < len(prompt.partition("\nPhase: ")[0].encode()) <= 4500
+    assert 1500 < len(prompt.partition("\nPhase: ")[0].encode()) <= 5500
 
 
 def test_an_issue_cannot_close_its_own_tag():

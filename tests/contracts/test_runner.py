@@ -75,7 +75,7 @@ class InMemory(Subject):
         super().__init__(directory)
         self.effects = []
         sim = SimpleNamespace(
-            begin=lambda number, intent, seconds: trio.sleep(seconds),
+            begin=lambda number, intent, seconds: trio.sleep(seconds / 20),  # a command then takes a second
             point=self.effects.append,
             repo=SimpleNamespace(worktrees={1: SimpleNamespace(head="head")}, content=lambda commit, number: {"app"}),
             red_passes={1: 1},
@@ -108,15 +108,7 @@ def kind(request):
 
 
 @pytest.fixture
-def clock(kind):
-    """Real processes take real time. The simulation's take none."""
-    if kind == "in memory":
-        return trio.testing.MockClock(autojump_threshold=0)
-    return trio.testing.MockClock(rate=1)
-
-
-@pytest.fixture
-async def subject(kind, clock, tmp_path, environ):
+async def subject(kind, tmp_path, environ):
     if kind == "in memory":
         return InMemory(tmp_path)
     return await real_subject(kind, tmp_path, environ)

@@ -1,4 +1,4 @@
-"""A real SIGKILL in a run with one loop and a rebase, on real git and the real binary."""
+"""A real SIGKILL in a run with one loop, every experiment and a rebase, on real git and the real binary."""
 
 import contextlib
 import os
@@ -19,6 +19,8 @@ from tests.support.repos import executable
 
 POINTS = 2 * 46  # before and after each append. The test of the point after the last keeps this true.
 BRANCH = "feature/1-add-a-feature"
+# It needs the change once that has a test, and fails once by chance after loop's fix.
+FLAKY_CHECK = "(test ! -f fix.test.txt || test -f feature.txt) && (test ! -f fix.test.txt || ! mkdir {failed})"
 
 
 def pytest_generate_tests(metafunc):
@@ -44,11 +46,12 @@ def scene(machine):
         return turns
 
     machine.configure()
-    machine.project.settings(setup=["true"], checks=["test -f feature.txt"])
+    machine.project.settings(setup=["true"], checks=[FLAKY_CHECK.format(failed=machine.shared / "failed")])
+    machine.github.add_issue(1, body="## Acceptance criteria\n- It works. Evidence: `test -f feature.txt`")
     machine.scenes |= {
         "exec": first_then_reports("feature.txt", "Add it"),
         ("#1", "qa", 1): [verdict("AC_NOT_MET", "not_met")],
-        "loop": first_then_reports("fix.txt", "Fix it"),
+        "loop": first_then_reports("fix.test.txt", "Fix it"),
         ("#1", "qa", 2): moves_the_base,
     }
 
@@ -69,7 +72,7 @@ def keeps_the_contract(machine, before):
     assert (issue["status"], issue["run"], completed) == ("ready_for_merge", 1, ["spec", "exec", "qa", "loop", "qa"])
     assert (len(machine.github.pulls), len(machine.github.comments)) == (1, 2)
     assert machine.project.subjects(BRANCH) == ["Fix it", "Add it", "Meanwhile", "Start"]
-    assert {"feature.txt", "fix.txt", "other.txt"} <= machine.project.files(BRANCH)
+    assert {"feature.txt", "fix.test.txt", "other.txt"} <= machine.project.files(BRANCH)
     assert machine.project.fingerprint() == before
 
     counted = sum(event["data"]["usage"]["input_tokens"] for event in events if event["data"].get("usage"))
@@ -94,6 +97,8 @@ def test_a_sigkill_at_any_append_keeps_the_contract(machine, point):
 def test_the_sweep_covers_every_append_of_the_run(machine):
     daemon = doomed(machine, POINTS)
     machine.ctl("run", 1)
+    ends = {"failures_compared", "evidence_commands_run", "base_tests_tried", "tests_tried", "hunks_reverted"}
+    assert ends <= {event["type"] for event in machine.events()}
     machine.ctl("pause", code=3)
     assert daemon.wait() == -signal.SIGKILL
 

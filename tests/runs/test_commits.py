@@ -6,7 +6,7 @@ import pytest
 
 from sequantd.model.reports import ChangeReport
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, FAIL, PASS, first, writes
+from tests.support.world import BRANCH, FAIL, IN_WORKTREE, PASS, first, writes
 
 READY = "ready_for_merge"
 
@@ -124,7 +124,9 @@ async def test_an_edit_that_git_was_told_to_overlook_is_committed(world, either_
 
 @pytest.mark.parametrize("script", ["echo approved > snapshot.txt", "git add snapshot.txt"])
 async def test_a_file_that_a_check_created_is_committed_once_the_agent_edits_or_stages_it(world, script):
-    world.project.settings(checks=["test -f snapshot.txt || echo draft > snapshot.txt; touch report.xml"])
+    world.project.settings(
+        checks=["test -f snapshot.txt || echo draft > snapshot.txt; touch report.xml"], evidence=IN_WORKTREE
+    )
     world.agent.does(qa=[FAIL, PASS], loop=world.runs(f"touch report.xml; {script}"))
 
     assert (await world.run()).status == READY

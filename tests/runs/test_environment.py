@@ -9,7 +9,7 @@ from sequantd.errors import UserError
 from sequantd.model import events as ev
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend
-from tests.support.world import ref
+from tests.support.world import NO_EXPERIMENTS, ref
 
 SHOW = 'echo "$SEQUANT_PHASE $APP $PASSED $WRAPPED ${WITHHELD-none}" >> $HOME/shared/seen'
 
@@ -26,13 +26,15 @@ async def test_setup_services_checks_and_hooks_get_the_same(world, either_way):
     world.boot(PASSED="passed", WITHHELD="withheld")
     world.project.settings(
         env={"APP": "app"}, passEnv=["PASS*"], wrapper="env WRAPPED=wrapped",
-        setup=[SHOW], checks=[SHOW], services={"up": SHOW},
+        setup=[SHOW], checks=[SHOW], services={"up": SHOW}, evidence=NO_EXPERIMENTS,
     )  # fmt: skip
     for hook in ("pre-commit", "pre-push"):
         world.project.hook(hook, SHOW)
 
     assert (await world.run()).status == "ready_for_merge"
-    assert seen(world) == [f"{who} app passed wrapped none" for who in ("service", "setup", "hooks", "checks", "hooks")]
+    in_clean_checkout = ("service", "setup", "checks")
+    order = ("service", "setup", "hooks", *in_clean_checkout, "service", "setup", "hooks")
+    assert seen(world) == [f"{who} app passed wrapped none" for who in order]
     job = world.agent.jobs[0]
     assert (job.env["APP"], job.env["PASSED"], job.environment.wrapper) == ("app", "passed", "env WRAPPED=wrapped")
 
@@ -48,7 +50,7 @@ async def test_one_projects_variables_never_reach_anothers(world):
     second = await world.admission.enqueue(p.EnqueueRequest(("task.md",), str(other), protocol=1))
     await world.finish(*first.refs, *second.refs)
 
-    assert seen(world) == ["hooks    none", "checks    none"]
+    assert set(seen(world)) == {"hooks    none", "checks    none"}
     assert {("APP" in job.env, job.env["SEQUANT_ISSUE"] == "1") for job in world.agent.jobs} == {
         (True, True),
         (False, False),
@@ -62,7 +64,7 @@ async def test_the_users_entry_sets_any_key_and_adds_to_the_repositorys_variable
     before = world.project.fingerprint()
 
     assert (await world.run()).branch == "me/1"
-    assert (seen(world), world.project.fingerprint()) == (["checks theirs 5432 true none"], before)
+    assert (set(seen(world)), world.project.fingerprint()) == ({"checks theirs 5432 true none"}, before)
 
 
 async def test_only_a_known_name_in_braces_is_replaced_and_nothing_is_run(world):
@@ -131,7 +133,7 @@ async def test_direnv_gives_the_checkouts_allowed_variables(world):
     world.project.settings(wrapper='direnv exec "$SEQUANT_CHECKOUT"', checks=[SHOW])
     await world.run()
 
-    assert seen(world) == ["checks   direnv none"]
+    assert set(seen(world)) == {"checks   direnv none"}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from sequantd import protocol as p
 from tests.support.repos import write_files
-from tests.support.world import ref, writes
+from tests.support.world import IN_WORKTREE, ref, writes
 
 
 def kept(world):
@@ -71,7 +71,8 @@ async def test_a_persons_file_that_no_commit_took_outlives_the_merge(world):
 
 async def test_a_file_that_a_check_reformats_is_kept_and_one_that_it_builds_again_is_not(world):
     world.project.push({".gitignore": "scratch/\ndist/\n"})
-    world.project.settings(checks=["sed -i 's/ *$//' scratch/*.py; echo again > dist/app.js; echo x > notes.txt"])
+    check = "sed -i 's/ *$//' scratch/*.py; echo again > dist/app.js; echo x > notes.txt"
+    world.project.settings(checks=[check], evidence=IN_WORKTREE)
     world.agent.does(exec=writes({"feature.txt": "x", "scratch/analysis.py": "mine  ", "dist/app.js": "built"}))
     await world.run()
     await merge(world)

@@ -109,8 +109,11 @@ async def test_tests_are_tried_when_both_they_and_the_source_change(world, files
     world.agent.does(exec=writes(files))
     assert (await world.run()).status == READY
 
-    found = [(event.tests, len(event.red), event.red_anyway) for event in world.events(ev.TestsTried)]
-    assert found == ([(tried, 1, ())] if tried else [])
+    found = [
+        (event.tests, [result.passed for result in event.results], event.red_anyway)
+        for event in world.events(ev.TestsTried)
+    ]
+    assert found == ([(tried, [True, False], ())] if tried else [])
 
 
 async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world):
@@ -118,8 +121,8 @@ async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world)
     world.agent.does(exec=writes({"feature.txt": "x", "tests/a": "x"}))
     await world.run()
 
-    assert "there, but also fails without them" in world.github.pulls[0]["body"]
-    assert "and fails there without them too" in world.agent.prompts("qa")[0]
+    assert "It fails without the new tests too." in world.github.pulls[0]["body"]
+    assert "It fails without the new tests too." in world.agent.prompts("qa")[0]
 
 
 async def test_a_new_built_in_phase_takes_only_an_entry_and_a_prompt(world, monkeypatch, request):
@@ -169,13 +172,13 @@ async def test_what_any_pass_noted_for_the_reader_is_in_the_pull_request(world):
 
 async def test_red_is_no_evidence_if_the_base_cannot_be_tried_and_its_output_holds_no_copied_secret(world):
     write_files(world.project.checkout, {".env.local": 'export STRIPE_KEY="sk_live_0123456789"\r\nMODE=development\n'})
-    setup = 'test -f tests/a || test "${PWD%.base}" = "$PWD"'
+    setup = 'test -f tests/a || test "${PWD%.clean}" = "$PWD"'
     world.project.settings(setup=[setup], checks=["cat .env.local; test -f feature.txt"])
     world.agent.does(exec=writes({"feature.txt": "x", "tests/a": "x"}))
     await world.run()
 
     body = world.github.pulls[0]["body"]
-    assert [word in body for word in ("could not be tried without them", "MODE=development", "sk_live")] == [
+    assert [word in body for word in ("could not be tried without the new tests", "MODE=development", "sk_live")] == [
         True,
         True,
         False,

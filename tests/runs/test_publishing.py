@@ -19,7 +19,7 @@ async def test_when_the_base_moved_the_checks_run_again_on_the_rebased_commit(wo
 
     assert (await world.run()).status == "ready_for_merge"
     assert world.project.subjects(BRANCH) == ["Add the feature", "Meanwhile", "Start"]
-    before, after = (event.commit for event in world.events(ev.ChecksCompleted))
+    before, after = (event.commit for event in world.events(ev.ChecksCompleted) if not event.on_base)
     assert before != after == world.project.tip(BRANCH)
     assert world.agent.phases == ["spec", "exec", "qa"]
 

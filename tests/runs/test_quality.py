@@ -34,7 +34,7 @@ async def test_red_checks_go_to_loop_with_their_output_and_not_to_qa(world):
     assert (await world.run()).status == "ready_for_merge"
     assert world.agent.phases == ["spec", "exec", "loop", "qa"]
     assert "feature.txt:1:a BUG" in world.agent.prompts("loop")[0]
-    assert world.project.git("worktree", "list").count("\n") == 1  # the base's scratch worktree is gone
+    assert world.project.git("worktree", "list").count("\n") == 1  # the clean checkout is gone
 
 
 async def test_the_latest_verdict_counts_and_replaces_the_comment(world):
@@ -119,7 +119,6 @@ async def test_a_check_that_is_red_on_the_base_too_goes_to_qa_with_both_outputs(
 async def test_a_change_that_mends_a_red_base_is_ready(world):
     world.project.settings(checks=["test -f feature.txt"])
     assert (await world.run()).status == "ready_for_merge"
-    assert not any(event.on_base for event in world.events(ev.ChecksStarted))
 
 
 async def test_a_check_that_fixes_files_cannot_make_the_next_one_pass(world):

@@ -163,7 +163,7 @@ async def test_submodules_are_checked_out_and_follow_a_rebase(world, library, in
     before = project.fingerprint()
 
     assert (await world.run()).status == READY
-    assert [event.results[0].output for event in world.events(ev.ChecksCompleted)] == ["11", "21"]
+    assert [event.results[0].output for event in world.events(ev.ChecksCompleted)] == ["11", "11", "21"]
     assert project.git("diff", "--name-only", "main", BRANCH, cwd=project.remote) == "feature.txt"
     assert project.fingerprint() == before
 

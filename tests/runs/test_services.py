@@ -12,7 +12,7 @@ from sequantd.model.reports import SpecReport
 from sequantd.scheduler.schedule import Lease
 from tests.support.github import Fault
 from tests.support.machine import alive
-from tests.support.world import first, hangs, ref, writes
+from tests.support.world import IN_WORKTREE, NO_EXPERIMENTS, first, hangs, ref, writes
 
 PID = "$HOME/shared/pid-$SEQUANT_SLOT"
 DETACHES = f"setsid sleep 600 & echo $! > {PID}"
@@ -35,7 +35,8 @@ def pid(world):
 @pytest.mark.parametrize("service", [{"up": DETACHES}, {"up": DETACHES, "ready": RUNS}, {"up": STAYS, "ready": RUNS}])
 async def test_a_service_lives_from_before_setup_to_the_end_of_the_run(world, service):
     world.without_sandbox()  # setup and the checks look for the service by its pid
-    world.project.settings(services=service | {"down": f"{RUNS} && {note('down')}"}, setup=[RUNS], checks=[RUNS])
+    service = service | {"down": f"{RUNS} && {note('down')}"}
+    world.project.settings(services=service, setup=[RUNS], checks=[RUNS], evidence=IN_WORKTREE)
 
     assert (await world.run()).status == "ready_for_merge"
     assert (seen(world), alive(pid(world)), len(world.events(ev.ServiceStarted))) == (["down"], False, 1)
@@ -106,7 +107,8 @@ async def test_a_wait_stops_them_and_they_stay_stopped_if_nothing_needs_them(wor
 
 async def test_a_service_that_died_is_started_again_and_its_red_check_is_not_the_agents(world):
     flag = world.shared / "flag"
-    world.project.settings(services={"up": f"touch {flag}", "ready": f"test -f {flag}"}, checks=[f"test -f {flag}"])
+    service = {"up": f"touch {flag}", "ready": f"test -f {flag}"}
+    world.project.settings(services=service, checks=[f"test -f {flag}"], evidence=IN_WORKTREE)
     world.agent.does(exec=first(lambda job: flag.unlink(), writes({"feature.txt": "x"})))
 
     assert (await world.run()).status == "ready_for_merge"
@@ -167,13 +169,15 @@ async def test_check_waits_its_turn_under_the_cap_and_ahead_of_the_queue(world):
     assert seen(world) == ["up-1", "down-1", "up-0", "down-0", "up-2", "down-2"]
 
 
-async def test_the_base_is_checked_against_services_of_its_own(world):
+async def test_each_version_is_checked_against_services_of_its_own(world):
     serves = {"up": "ln -s $PWD $SEQUANT_TMP/served", "down": note("down")}
-    world.project.settings(services=serves, checks=["grep one $SEQUANT_TMP/served/app.txt"])
+    world.project.settings(services=serves, checks=["grep one $SEQUANT_TMP/served/app.txt"], evidence=NO_EXPERIMENTS)
     world.agent.does(exec=writes({"app.txt": "broken"}), loop=writes({"app.txt": "one more"}))
 
     assert ((await world.run()).status, world.agent.phases) == ("ready_for_merge", ["spec", "exec", "loop", "qa"])
-    assert seen(world) == ["down"] * 3
+    # The head, the base, the head again in case it is flaky, and the second pass, between the agents' three turns.
+    assert [event.clean for event in world.events(ev.ServiceStarted)] == [False, True, True, True, False, True, False]
+    assert seen(world) == ["down"] * 7
 
 
 async def test_setup_fills_a_restarted_service_again_and_follows_the_slot_and_the_variables(world):

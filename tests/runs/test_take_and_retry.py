@@ -13,7 +13,7 @@ from sequantd.model.options import Flags
 from sequantd.model.reports import ChangeReport, SpecReport
 from sequantd.scheduler.admission_facts import RunRequest
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, FAIL, PASS, first, half_done, hangs, ref, writes
+from tests.support.world import BRANCH, FAIL, IN_WORKTREE, PASS, first, half_done, hangs, ref, writes
 
 READY = "ready_for_merge"
 
@@ -216,7 +216,9 @@ async def test_approving_a_plan_needs_one(world):
 )
 @pytest.mark.sweep
 async def test_retry_from_does_that_step_and_those_after_it_again(world, start, phases, commands):
-    world.project.settings(setup=["echo setup >> $HOME/shared/seen"], checks=["echo check >> $HOME/shared/seen"])
+    world.project.settings(
+        setup=["echo setup >> $HOME/shared/seen"], checks=["echo check >> $HOME/shared/seen"], evidence=IN_WORKTREE
+    )
     await world.run()
 
     assert ((await world.retry(start=start)).status, world.agent.phases[3:]) == (READY, phases)

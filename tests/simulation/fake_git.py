@@ -430,6 +430,7 @@ class Branch(Part):
     remove_half_made = update_submodules = run_post_checkout = copy_from_checkout = refresh_hooks = returns(None)
     tests = unpushed_artifacts = unpushed_secrets = corrected_versions = returns([])
     patch = returns("")
+    changes_setup_inputs = returns(False)
 
 
 class RemoteProbe:

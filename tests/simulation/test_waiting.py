@@ -367,7 +367,7 @@ async def test_crashes_between_which_steps_complete_block_nothing(sim):
     sim.dies_at = lambda name: name in ("phase_completed", "changes_committed", "checks_completed", "branch_pushed")
     await sim.enqueue(1)
     await sim.settle()
-    assert (sim.statuses(), len(sim.events(1, ev.RunInterrupted))) == ({1: READY}, 5)
+    assert (sim.statuses(), len(sim.events(1, ev.RunInterrupted))) == ({1: READY}, 6)
 
 
 @story

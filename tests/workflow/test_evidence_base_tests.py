@@ -128,6 +128,10 @@ def test_a_broken_test_is_never_ready_for_merge(broken, answers, verdict, has_re
         ("**a**: not intended", [("a", False, "")]),
         ("**a:** Unintended.", [("a", False, "")]),
         ("a: NOT_INTENDED, though b: INTENDED", [("a", False, "though b: INTENDED")]),
+        ("`a` \u2014 NOT_INTENDED", [("a", False, "")]),
+        ("a: `NOT-INTENDED`", [("a", False, "")]),
+        ("a: ❌ NOT_INTENDED", [("a", False, "")]),
+        ("parser: intended use works: NOT_INTENDED", [("parser: intended use works", False, "")]),
         ("None", []),
     ],
 )

@@ -36,13 +36,13 @@ async def base_tests(ctx: Context) -> None:
     on_head = by_command(state.current_checks)
     if not restored:
         checks = [Runs(on_base.get(command), run, run) for command, run in on_head.items()]
-        await ctx.append(judge_base_tests(tip.head, checks, state.evidence.flaky_tests))
+        await ctx.append(judge_base_tests(tip.head, checks, state.flaky_tests))
         return
 
     commands = _checks_to_run(state.current_checks, harness_changed=bool(change.harness or manifests))
     checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests")
     checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in by_command(checked.results).items()]
-    event = judge_base_tests(tip.head, checks, state.evidence.flaky_tests)
+    event = judge_base_tests(tip.head, checks, state.flaky_tests)
     if checked.setup_failure:
         failure = CheckRun(checked.setup_failure).as_item("It fails with the base's tests, so none of them could run.")
         event = replace(event, broken=Listed.of([failure]))

@@ -23,7 +23,7 @@ async def tests_on_old_source(ctx: Context) -> None:
 
     selection = ALL_TESTS
     if any(result.tests for result in state.current_checks):  # without a report, nothing would show what has run
-        test_files = await clean_checkout.all_test_files(ctx)
+        test_files = await ctx.branch.test_files(tip.head)
         selection = clean_checkout.selecting(changed_test_files(change, test_files), test_files)
     commands = with_prerequisites(checks_with_tests(state.current_checks), state.current_checks)
     version = Version(tip.head, from_base=change.sources + change.other)
@@ -37,6 +37,6 @@ async def tests_on_old_source(ctx: Context) -> None:
         tests=tuple(change.tests[:MAX_NAMED_TESTS]),
         results=checked.results,
         red_anyway=red_anyway(checked.results, state.current_base_checks.results),
-        by_test=judge_old_source(checks, state.evidence.flaky_tests),
+        by_test=judge_old_source(checks, state.flaky_tests),
     )
     await ctx.append(event)

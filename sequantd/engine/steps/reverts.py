@@ -94,7 +94,7 @@ async def _control(ctx: Context, change: Change) -> Control:
     """Return the control run: of the related tests if they can run by themselves, and otherwise of all."""
     on_head = ctx.state.current_checks or ()
     if any(result.tests for result in on_head):  # without a report, nothing would show that any test has run
-        test_files = await clean_checkout.all_test_files(ctx)
+        test_files = await ctx.branch.test_files(ctx.state.tip.head)
         selection = clean_checkout.selecting(related_test_files(change, test_files), test_files)
         if selection.files:
             runs = await _run_unchanged(ctx, selection)
@@ -125,7 +125,7 @@ async def _is_noticed(ctx: Context, hunk: Hunk, control: Control) -> bool:
         version = Version(state.tip.head, from_base=[hunk.path])
     results = [run.result for run in control.runs.values()]
     # The first failure is the answer, unless it may be one that has nothing to do with the hunk.
-    only_the_hunk_can_fail = all(result.passed for result in results) and not state.evidence.flaky
+    only_the_hunk_can_fail = all(result.passed for result in results) and not state.flaky_tests
     selection = dataclasses.replace(control.selection, stop_at_failure=only_the_hunk_can_fail)
     timeout = max(result.duration for result in results) * HANG_FACTOR + HANG_SECONDS
 
@@ -134,4 +134,4 @@ async def _is_noticed(ctx: Context, hunk: Hunk, control: Control) -> bool:
     if checked.setup_failure:
         return True  # the source no longer builds, or a service no longer starts
     runs = by_command(checked.results)
-    return any(notices(runs[command], run, state.evidence.flaky_tests) for command, run in control.runs.items())
+    return any(notices(runs[command], run, state.flaky_tests) for command, run in control.runs.items())

@@ -114,6 +114,10 @@ class BaseTestsTried(Event, tag="base_tests_tried"):
     dropped: Listed = Listed()
     added: int = 0
 
+    @property
+    def setup_failed(self) -> bool:
+        return bool(self.broken.count and self.restored.count and not self.results)
+
 
 class TestsOnBaseStarted(Event, tag="tests_trial_started"):
     """The checks are about to run with the commit's tests on the old source."""

@@ -72,6 +72,10 @@ class Sandbox:
             mounts[path] = read_only(path)
         for path in map(_mountable, self.write):
             mounts[path] = writable(path)
+        shown = {*self.read, *self.write}
+        for path in list(mounts):
+            if _within(path.parent, shown) and os.path.islink(path):  # noqa: PTH114 (False on any error)
+                del mounts[path]  # it is shown as the link that it is, such as a venv's `lib64`
         mounts[self.worktree] = ("--bind", str(self.worktree))
         mounts[self.worktree / ".git"] = read_only(self.worktree / ".git")
         if self.git:

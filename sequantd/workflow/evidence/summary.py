@@ -103,7 +103,8 @@ def _flaky(state: State) -> Iterator[EvidenceLine]:
         items += [Item(run.command) for run in state.current_commands.runs if run.flaky]
     if items:
         text = "Flaky: this failed, and then passed when it ran again on the same commit."
-        yield EvidenceLine("flaky", "warning", text, Listed.of(items))
+        once_each = {item.name: item for item in items}
+        yield EvidenceLine("flaky", "warning", text, Listed.of(list(once_each.values())))
 
 
 # The criteria's commands

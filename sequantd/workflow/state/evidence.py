@@ -46,11 +46,6 @@ class Evidence(Value):
     notes: tuple[Finding, ...] = ()  # the findings of every review that are only for the reader
     approved_commit: str | None = None  # a person has approved publishing it
 
-    @property
-    def flaky_tests(self) -> set[str]:
-        """The names of the tests that are known to fail now and then."""
-        return {test.name for flake in self.flaky for test in flake.tests.items}
-
     def in_new_run(self, carried: CarryOver) -> Self:
         inspections = tuple(each for each in self.inspections if each.phase in carried.inspections)
         after = replace(self, inspections=inspections, base_checks=None)
@@ -113,8 +108,8 @@ class Evidence(Value):
         if checks:
             reruns = {result.command: result for result in event.reruns}
             checks = replace(checks, results=tuple(reruns.get(each.command, each) for each in checks.results))
-        flaky = {each.command: each for each in (*self.flaky, *event.flaky) if not each.new_tests.count}
-        return replace(self, checks=checks, comparison=event, flaky=tuple(flaky.values()))
+        flaky = [each for each in event.flaky if not each.new_tests.count]
+        return replace(self, checks=checks, comparison=event, flaky=(*self.flaky, *flaky))
 
     def _with_change(self, phase: str, change: ChangeReport) -> Self:
         inspections = self.inspections

@@ -237,6 +237,13 @@ class State(Value):
         return None
 
     @property
+    def flaky_tests(self) -> set[str]:
+        """The names of the tests that have both failed and passed on the head."""
+        if self.current_comparison is None:
+            return set()
+        return {test.name for flake in self.current_comparison.flaky for test in flake.tests.items}
+
+    @property
     def current_commands(self) -> ev.EvidenceCommandsRun | None:
         """What the criteria's evidence commands gave on the head."""
         return _if_of(self.tip.head, self.evidence.commands)
