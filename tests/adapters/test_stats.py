@@ -120,6 +120,18 @@ def costs(spendings):
     return [(each.name, each.cost_usd) for each in spendings]
 
 
+def test_a_merge_is_unedited_if_its_last_commit_is_the_one_that_the_daemon_pushed(diary):
+    assert diary.stats()[0].merged_unedited_rate == 0  # the daemon never pushed the diary's one merged commit
+    diary.opens(7)
+    diary.after(0, ev.RunStarted(), ev.BranchPushed("ours"))
+    diary.ends("ready_for_merge")
+    diary.after(1, ev.PrClosed(8, "url", True, "ours", "main", diary.now))
+
+    stats, _ = diary.stats()
+    assert (stats.merged, stats.merged_unedited, stats.merged_unedited_rate) == (2, 1, 0.5)
+    assert "50% (1 of 2 merged without a person's edit)" in "\n".join(summary(stats))
+
+
 def test_a_merge_still_counts_when_the_issue_is_worked_on_again(diary):
     diary.opens(1)
     stats, _ = diary.stats()

@@ -77,7 +77,7 @@ def calc(machine):
 
 
 def test_a_test_that_is_red_on_the_old_source_is_shown_with_its_output_and_mutations_are_classified(machine, calc):
-    marker = '<!-- SEQUANT_MUTATION: {{"ac":"{}","mutation":"{}","failedTest":"{} > it"}} -->'.format
+    marker = '<!-- SEQUANT_MUTATION: {{"ac":"{}","mutation":"{}","failedTest":"{} > test_it"}} -->'.format
     branch = "feature/1-add-a-feature"
     machine.project.push({"begun.txt": "x"}, branch=branch)
     body = "\n".join([marker("AC-1", "Outdated", "gone.py"), marker("AC-3", "Removed the guard", "test_old.py")])
@@ -92,16 +92,17 @@ def test_a_test_that_is_red_on_the_old_source_is_shown_with_its_output_and_mutat
     machine.ctl("run", 1)
 
     body = machine.github.pulls[0]["body"].partition("sequantd:begin")[2]
-    assert "✅ `python3 -B -m unittest` failed (exit 1) there, and passes with the change" in body
+    assert "1 check failed on the old source. Without a test report, there is no telling whether" in body
+    assert "`python3 -B -m unittest` failed (exit 1) on the old source" in body.partition("<details>")[2]
     assert ('File "./tests/test_calc.py"' in body, "AssertionError: 5 != 6" in body) == (True, True)
     assert str(machine.root) not in body
     assert "AssertionError: 5 != 6" in machine.prompt("qa")
     assert sorted(re.search(r"<mutations>\n(.*)\n</mutations>", machine.prompt("qa"), re.S)[1].splitlines()) == [
-        "AC-2 (valid): Added one -> test_calc.py > it",
-        "AC-3 (test_not_in_diff): Removed the guard -> test_old.py > it",
+        "AC-2 (valid): Added one -> test_calc.py > test_it",
+        "AC-3 (test_not_in_diff): Removed the guard -> test_old.py > test_it",
         "ac1 (valid): Tripled it -> tests/test_calc.py > test_it",
     ]
-    assert "Removed the guard, caught by `test_old.py > it` (`test_not_in_diff`)" in body
+    assert "Removed the guard, caught by `test_old.py > test_it` (`test_not_in_diff`)" in body
     assert {each.mutation for each in markers.mutations(body)} == {"Added one", "Removed the guard", "Tripled it"}
 
 
@@ -113,6 +114,10 @@ def test_a_test_that_is_green_on_the_old_source_is_a_gap_that_qa_is_told_of(mach
     ]
     machine.ctl("run", 1)
 
-    assert "tests/test_calc.py\ntest_gap: every check still passes" in machine.prompt("qa")
-    assert "They passed there too (`test_gap`)" in machine.github.pulls[0]["body"]
-    assert machine.status()["status"] == "ready_for_merge"
+    gap = "The changed tests pass on the old source too, so they do not show that the change is needed (test_gap)."
+    assert (gap in machine.prompt("qa"), gap in machine.github.pulls[0]["body"]) == (True, True)
+    status = machine.status()
+    assert (status["status"], status["read_first"][0]["text"]) == ("ready_for_merge", gap)
+    shown = machine.ctl("status", 1).stdout
+    assert "look at  ! The changed tests pass on the old source too" in shown
+    assert "evidence ✓ 1 of 1 check passed in a clean checkout." in shown

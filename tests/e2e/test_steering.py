@@ -196,8 +196,8 @@ def test_logs_tells_the_story_and_ends_with_why(machine):
     steps = [(step["name"], step["outcome"]) for step in runs[1]["steps"] if step["kind"] != "wait"]
     assert steps == [
         ("you", "passed"),
-        *(("worktree", "passed"), ("spec", "passed"), ("exec", "passed"), ("checks", "passed"), ("qa", "failed")),
-        *(("loop", "passed"), ("checks", "failed"), ("base checks", "passed")),
+        *((name, "passed") for name in ("worktree", "spec", "exec", "base checks", "checks", "base tests", "hunks")),
+        *(("qa", "failed"), ("loop", "passed"), ("checks", "failed"), ("red checks", "failed")),
     ]
     assert sum(run["cost_usd"] for run in runs) == pytest.approx(machine.status()["cost_usd"])
     told, ending = machine.ctl("logs", 1).stdout.split("#1 blocked: ")
