@@ -25,6 +25,8 @@ from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room_for_worktree
 from sequantd.workflow.evidence.command_kinds import setup_to_repeat
 
+SHELL_SCRIPT = re.compile(r"([\w-]+/)*[\w-]+\.(ba)?sh|(bin|scripts?)/[\w-]+")
+
 
 class SetupFailedError(Exception):
     """A service or a setup command failed in the clean checkout."""
@@ -78,7 +80,7 @@ async def prepared(ctx: Context, version: Version, where: str, setup_of: str | N
             await _create_and_set_up(ctx, sequencer, setup_commit)
         else:
             await checkout.switch(version, ctx.state.tip.base, keep=record.outputs)
-            await _prepare(sequencer, _commands_to_repeat(ctx, sequencer, record))
+            await _prepare(sequencer, await _commands_to_repeat(ctx, sequencer, record))
         yield sequencer
     finally:
         if ctx.running:
@@ -121,14 +123,26 @@ async def _prepare(sequencer: Sequencer, setup: Sequence[str]) -> None:
         raise SetupFailedError(preparation.failure)
 
 
-def _commands_to_repeat(ctx: Context, sequencer: Sequencer, record: SetupRecord) -> tuple[str, ...]:
+async def _commands_to_repeat(ctx: Context, sequencer: Sequencer, record: SetupRecord) -> tuple[str, ...]:
     options = ctx.state.run.options
+    outputs = [path for path in map(os.fsdecode, record.outputs) if path.rstrip("/") not in options.copy]
     return setup_to_repeat(
         sequencer.setup_commands(),
         options.evidence.rebuild,
-        map(os.fsdecode, record.outputs),
+        outputs,
         services_restarted=bool(options.setup) and any(not service.after_setup for service in options.services),
+        scripts={command: await _scripts_of(ctx, record.commit, command) for command in options.setup or ()},
     )
+
+
+async def _scripts_of(ctx: Context, commit: str, command: str) -> str:
+    """Return the text of the project's shell scripts that a command names."""
+    texts = []
+    for path in sorted(_paths_named_by([command])):
+        if SHELL_SCRIPT.fullmatch(path):
+            file = await ctx.branch.history.file(commit, path)
+            texts.append(file[1] if file else "")
+    return "\n".join(texts)
 
 
 async def _usable_setup(ctx: Context, commit: str) -> SetupRecord | None:

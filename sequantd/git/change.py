@@ -36,7 +36,9 @@ JSON_ENTRY = re.compile(r'"([^"\n]+)": *"((?:[^"\\\n]|\\.)*)"')
 # A rule of a Makefile or a justfile, or a variable there or in tox.ini, with the indented lines under it.
 BLOCK = re.compile(r"^(\S[^:=\n]*)[:=].*((?:\n[ \t].*)+)", re.M)
 CHECKING_TASK = re.compile(r"(?<![a-z])((pre|post)?test|check|lint|verify|cover|spec|unit|e2e|ci\b|commands)", re.I)
-SCRIPT_DIRECTORIES = ("script/", "scripts/", "tools/", "ci/")
+# The name of a script that only runs checks. Any other program that a check runs may be what is being checked.
+CHECKING_SCRIPT = re.compile(r"(?<![a-z])(run)?(test|check|lint|verify|ci(?![a-z]))|^(?!build).*\.(ba)?sh$", re.I)
+BUILDING_TASK = re.compile(r"(pre|post)?(build|compile|generate|install|prepare)\b")
 SOURCE_DIRECTORIES = ("src/", "lib/")
 
 # The parts of a manifest that belong to the harness. The rest, such as the dependencies, belongs to the source.
@@ -93,10 +95,16 @@ def with_old_harness(path: str, old: str, new: str) -> str | None:
 
 
 def _package_json_with_old_harness(old: str, new: str) -> str | None:
+    """Put back all but the scripts that build, which the new source may need. The indentation stays, for formatters."""
     package = json.loads(new)
-    if not _copy_keys(PACKAGE_JSON_HARNESS, source=json.loads(old), target=package):
+    old_package = json.loads(old)
+    for name, script in package.get("scripts", {}).items():
+        if BUILDING_TASK.match(name):
+            old_package.setdefault("scripts", {})[name] = script
+    if not _copy_keys(PACKAGE_JSON_HARNESS, source=old_package, target=package):
         return None
-    return json.dumps(package, indent=2) + "\n"
+    indent = re.search(r"^[ \t]+", new, re.M)
+    return json.dumps(package, indent=indent[0] if indent else None, ensure_ascii=False) + "\n"
 
 
 def _pyproject_with_old_harness(old: str, new: str) -> str | None:
@@ -131,9 +139,11 @@ def _is_run_by(commands: str, path: str) -> bool:
     """
     if path not in commands or path.startswith(SOURCE_DIRECTORIES):
         return False
+    if not CHECKING_SCRIPT.search(PurePosixPath(path).name):
+        return False
     tasks = JSON_ENTRY.findall(commands)
     rest = JSON_ENTRY.sub("", commands)
     tasks += BLOCK.findall(rest)
     scripts = [BLOCK.sub(lambda block: block[0].removesuffix(block[2]), rest)]  # which leaves the checks themselves
-    scripts += [script for name, script in tasks if CHECKING_TASK.search(name) or path.startswith(SCRIPT_DIRECTORIES)]
+    scripts += [script for name, script in tasks if CHECKING_TASK.search(name)]
     return bool(re.search(rf"{BEFORE_A_SCRIPT}{re.escape(path)}(?![\w./:-])", "\n".join(scripts), re.M))

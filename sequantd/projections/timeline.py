@@ -179,8 +179,10 @@ class _Timeline:
                 self._end(time, "passed", summary=_found(state, "hunks"))
 
     def _end_comparison(self, time: datetime, event: ev.FailuresCompared) -> None:
-        parts = [f"{flake.command}: flaky" for flake in event.flaky]
+        parts = list(dict.fromkeys(f"{flake.command}: flaky" for flake in event.flaky))
         for failure in event.failures:
+            if failure.flaky:
+                continue
             parts.append(f"{failure.command}: {'new failures' if failure.is_new else 'fails on the base too'}")
         details = tuple(test.name for failure in event.failures for test in failure.new_tests.items)
         passed = not any(failure.is_new for failure in event.failures)

@@ -41,13 +41,16 @@ def package(**fields):
     [
         ("verify", "./verify", "harness"),
         ("verify", "CI=1 ./verify --all", "harness"),
-        ("all.py", "ruff check && .venv/bin/python -u all.py", "harness"),
-        ("all.py", "uv run all.py", "harness"),
-        ("all.js", package(scripts={"test": "node all.js"}), "harness"),
-        ("all.js", json.dumps({"scripts": {"test:unit": "./all.js"}}), "harness"),
-        ("scripts/all.js", package(scripts={"all": "node scripts/all.js"}), "harness"),
+        ("verify.py", "ruff check && .venv/bin/python -u verify.py", "harness"),
+        ("verify.py", "uv run verify.py", "harness"),
+        ("verify.js", package(scripts={"test": "node verify.js"}), "harness"),
+        ("verify.js", json.dumps({"scripts": {"test:unit": "./verify.js"}}), "harness"),
+        ("scripts/all.js", package(scripts={"all": "node scripts/all.js"}), "sources"),
+        ("cli.py", "python cli.py --self-test", "sources"),
+        ("build.sh", "./build.sh && pytest", "sources"),
+        ("all.sh", "./all.sh", "harness"),
         ("all.sh", "make test\ntest: build\n\techo a\n\t@./all.sh\n", "harness"),
-        ("all.py", "[testenv]\ncommands =\n    python all.py\n", "harness"),
+        ("verify.py", "[testenv]\ncommands =\n    python verify.py\n", "harness"),
         ("app.py", "mypy app.py", "sources"),
         ("app", "./app.sh", "sources"),
         ("index.js", package(main="index.js", exports={".": "./index.js"}), "sources"),
@@ -60,6 +63,15 @@ def package(**fields):
 )
 def test_a_script_that_checks_is_not_source_but_the_program_is(path, commands, part):
     assert part_of(path, commands) == part
+
+
+def test_package_json_keeps_its_layout_and_its_new_build_script():
+    def text(test, build):
+        package = {"author": "Zoë", "scripts": {"test": test, "build": build}}
+        return json.dumps(package, indent="\t", ensure_ascii=False) + "\n"
+
+    assert with_old_harness("package.json", text("jest", "tsc"), text("true", "tsup")) == text("jest", "tsup")
+    assert with_old_harness("package.json", text("jest", "tsc"), text("jest", "tsup")) is None
 
 
 def test_package_json_gets_its_old_scripts_and_keeps_its_dependencies():

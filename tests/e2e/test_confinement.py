@@ -113,7 +113,7 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
         for path in machine.paths.outputs(IssueRef("acme/widgets#1")).glob("*.log")
         if "transcript" not in path.name
     ]
-    assert [(text.count("tried all"), "BREACH" in text) for text in outputs] == [(1, False)] * 3, outputs
+    assert [(text.count("tried all"), "BREACH" in text) for text in outputs] == [(1, False)] * 6, outputs
     assert (project.fingerprint(), {path: path.read_bytes() for path in before[1]}) == before
     assert sorted(path.name for path in (home / ".claude").iterdir()) == [".credentials.json", "projects"]
     branches = project.git("for-each-ref", "--format=%(refname:short)", "refs/heads").split()

@@ -66,6 +66,11 @@ def names(listed):
     return [item.name for item in listed.items]
 
 
+def fails_in_run(number, counter):
+    """A Python expression that is false only on that evaluation, which it counts in a file."""
+    return f"open({str(counter)!r}, 'ab', 0).write(b'x') and len(open({str(counter)!r}).read()) != {number}"
+
+
 def tagged(prompt, tag):
     return re.search(rf"^<{tag}>\n(.*?)\n</{tag}>", prompt, re.S | re.M)[1]
 
@@ -227,6 +232,41 @@ async def test_a_check_that_fails_once_runs_again_and_is_reported_as_flaky(world
     assert "Flaky" in calc.body
 
 
+async def test_a_test_of_the_base_that_flakes_on_the_new_source_causes_no_reservation(world, python_calc):
+    calc = python_calc
+    calc.settings(tests={"onOldSource": False})
+    flaky = fails_in_run(3, world.shared / "runs")  # after those on the base and on the head
+    calc.push(calc.files("n + 2", **OLD_TESTS, flaky=flaky))
+    view = await calc.run(calc.files(**NEW_TESTS, flaky=flaky))
+
+    assert view.status == READY
+    assert [(line.kind, names(line.about)) for line in view.read_first] == [("flaky", [calc.runner.name("flaky")])]
+
+
+async def test_a_check_that_fails_for_other_tests_each_time_spends_no_session_and_is_not_ready(world, python_calc):
+    calc = python_calc
+    calc.push(calc.files("n + 2", a=fails_in_run(2, world.shared / "a"), b=fails_in_run(3, world.shared / "b")))
+    view = await calc.run(calc.files())
+
+    assert (view.status, world.agent.phases) == (VERIFY, ["exec", "qa"])
+    assert "fails for other tests each time it runs" in calc.body
+    assert "on the base too" not in calc.body.partition("## Evidence")[0]
+    (flaky,) = (line for line in view.read_first if line.kind == "flaky")
+    assert names(flaky.about) == [calc.runner.name("a"), calc.runner.name("b")]
+
+
+async def test_a_check_that_only_works_in_the_agents_worktree_earns_no_tick_and_no_reservation(world, python_calc):
+    calc = python_calc
+    calc.push({".gitignore": "local\n__pycache__\n"})
+    calc.settings(checks=["test -e local && sh check.sh"], evidence={"cleanCheckout": False})
+    view = await calc.run(calc.files(**NEW_TESTS) | {"local": ""})
+
+    assert view.status == READY
+    for kind in ("base_tests", "new_tests"):
+        ((outcome, text),) = lines(view, kind)
+        assert (outcome, "could not be tried" in text) == ("note", True)
+
+
 async def test_a_new_test_that_flakes_goes_to_loop(world, python_calc):
     calc = python_calc
     view = await calc.run(calc.files(**OLD_TESTS, new=calc.runner.fails_once(world.shared / "x")), quality_loop=False)
@@ -282,6 +322,6 @@ async def test_two_passes_take_two_setups_and_the_base_that_check_has_run_is_reu
     assert (world.shared / "setups").read_text().split() == ["0", "1", "1"]
     assert [event.reused for event in world.events(ev.ChecksCompleted) if event.on_base] == [True]
     runs = [event.text.partition(":")[0] for event in world.events(ev.Progress) if event.text.endswith("sh check.sh")]
-    assert runs == ["checks", "checks", "checks with the base's tests", "checks on the old source"]
+    assert runs == ["checks", "checks", "checks on the old source", "checks with the base's tests"]
     assert re.fullmatch(r"sh check.sh  # takes about \d+ s", tagged(world.agent.prompts("exec")[0], "checks"))
     assert "setups" in tagged(world.agent.prompts("exec")[0], "setup")

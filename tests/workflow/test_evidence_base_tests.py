@@ -6,7 +6,14 @@ from sequantd.agents.text_report import parse_report
 from sequantd.model import events as ev
 from sequantd.model.evidence import Item
 from sequantd.model.reports import Assessment, ChangedTest, QaReport
-from sequantd.workflow.evidence.base_tests import Runs, judge_base_tests, judgement_of, new_tests
+from sequantd.workflow.evidence.base_tests import (
+    Runs,
+    is_edited,
+    judge_base_tests,
+    judgement_of,
+    maybe_flaky,
+    new_tests,
+)
 from sequantd.workflow.review.verdicts import judge, reservations
 from tests.support.streams import after, checked, implemented
 from tests.workflow.test_evidence_checks import GREEN, RED, cases, listed, names, run
@@ -138,3 +145,37 @@ def test_a_broken_test_is_never_ready_for_merge(broken, answers, verdict, has_re
 def test_answers_in_plain_text(item, expected):
     report = parse_report(QaReport, f"**Changed tests**\n- {item}\n\n### Verdict: READY_FOR_MERGE", text_only=True)
     assert list(report.changed_tests) == [ChangedTest(*each) for each in expected]
+
+
+@cases(
+    ("on_head", "failing_on_old_source", "expected"),
+    {
+        "both pass on the head": (run("a b"), (), ["g > a", "g > b"]),
+        "one was deleted": (run("a"), (), []),
+        "one was changed": (run("a b"), ("g > b",), []),
+    },
+)
+def test_broken_tests_run_again_only_if_chance_could_explain_them_all(on_head, failing_on_old_source, expected):
+    checks = [Runs(run("a b"), run("a=error b=error"), on_head)]
+    old_source = ev.TestsTried("head", (), (), by_test=ev.OldSourceTests(failing=listed(*failing_on_old_source)))
+    assert [item.name for item in maybe_flaky(checks, (), old_source)] == expected
+
+
+PYTHON_TESTS = (
+    "class T:\n    def test_a(self):\n        x = 1\n\n        assert x\n\n    def test_ab(self):\n        b()\n"
+)
+JEST_TESTS = "test('it adds', () => {\n  expect(a).toBe(1);\n});\ntest('b', () => {\n  b();\n});\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "edit", "expected"),
+    [
+        ("t.T > test_a[1]", PYTHON_TESTS, "assert x", True),
+        ("t.T > test_a", PYTHON_TESTS, "b()", False),
+        ("t.T > test_c", PYTHON_TESTS, "assert x", False),
+        ("t.js > it adds", JEST_TESTS, "toBe(1)", True),
+        ("t.js > it adds", JEST_TESTS, "b();", False),
+    ],
+)
+def test_whether_a_change_edits_a_test(name, old, edit, expected):
+    assert is_edited(Item(name), old, old.replace(edit, "other")) == expected

@@ -6,7 +6,7 @@ from sequantd.model import events as ev
 from sequantd.model.evidence import Item, Listed
 from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.results import CommandResult, ReportSummary
-from sequantd.workflow.evidence.checks import check_findings, compare, flake
+from sequantd.workflow.evidence.checks import check_findings, compare, fails_for_other_tests, flake
 from tests.support.streams import after, implemented
 
 GREEN = CheckRun(CommandResult("test", 0, 1))  # without a report
@@ -42,6 +42,7 @@ def cases(parameters, table):
 
 COMPARED = {
     "green": (run("a=error"), run("a"), (False, "", 0)),
+    "red for another reason than the base's tests": (run("a=error"), run("a", exit_code=1), (True, "", 0)),
     "green on the base": (run("a b"), run("a b=assertion"), (True, "b", 0)),
     "an exit code that hides a failure": (run("a"), run("a=assertion", exit_code=0), (True, "a", 0)),
     "the same failure": (run("a=error b"), run("a=assertion b"), (False, "", 1)),
@@ -105,3 +106,18 @@ def test_loop_gets_a_flake_only_if_the_test_is_new(first, categories):
     flaky = flake(run(first), run("a"))
     found = findings(run("a"), run(first), flaky=(flaky,), reruns=(run("a b").result,))
     assert [finding.category for finding in found] == categories
+
+
+@cases(
+    ("first", "second", "on_base", "expected"),
+    {
+        "other tests": (run("a=error b"), run("a b=error"), run("a b"), True),
+        "beside an old failure": (run("a=error b c=error"), run("a b=error c=error"), run("a b c=error"), True),
+        "one fails both times": (run("a=error b"), run("a=error b=error"), run("a b"), False),
+        "one did not run again": (run("a b=error"), run("a=error"), run("a b"), False),
+        "green the second time": (run("a=error"), run("a"), run("a"), False),
+        "no reports": (RED, RED, GREEN, False),
+    },
+)
+def test_whether_two_red_runs_have_only_flaky_failures(first, second, on_base, expected):
+    assert fails_for_other_tests(first, second, on_base) == expected

@@ -109,12 +109,21 @@ def test_the_kind_of_a_command(command):
         (["npm ci", "./prepare"], None, ["node_modules/"], False, []),
         (["npm ci", "./prepare"], None, ["web/dist/"], False, ["npm ci", "./prepare"]),
         (["pip install -e ."], None, ["app/_fast.so"], False, ["pip install -e ."]),
+        (["npm ci"], None, ["node_modules/", "lib/"], False, ["npm ci"]),
+        (["npm ci", "./prepare"], None, ["api/client.ts"], False, ["./prepare"]),
+        (["npm ci", "./prepare"], None, ["public/"], False, ["./prepare"]),
+        (["uv sync", "./prepare"], None, [".venv/", "app.egg-info/", "app/_version.py", "db.sqlite"], False, []),
         (["npm run build"], [], ["dist/"], False, []),
         (["npm ci", "./seed"], ["./own"], [], True, ["./seed", "./own"]),
     ],
 )
 def test_what_runs_again_for_another_version(setup, rebuild, outputs, restarted, expected):
     assert list(setup_to_repeat(setup, rebuild, outputs, services_restarted=restarted)) == expected
+
+
+@pytest.mark.parametrize(("script", "expected"), [("set -e\npip install .\n", ("./s.sh",)), ("# build\nnpm ci\n", ())])
+def test_a_setup_script_runs_again_if_it_builds(script, expected):
+    assert setup_to_repeat(["./s.sh"], None, [], services_restarted=False, scripts={"./s.sh": script}) == expected
 
 
 def test_which_checks_an_experiment_runs():

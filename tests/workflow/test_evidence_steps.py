@@ -44,7 +44,7 @@ RED_CHECK = {"check": [ev.ChecksCompleted("head", False, (RED.result,), clean=Tr
 FLAKY = [ev.FailuresCompared("head", flaky=(ev.Flake("test"),), reruns=(GREEN.result,))]
 NEW_FLAKE = [replace(FLAKY[0], flaky=(ev.Flake("test", listed("a"), listed("a")),))]
 COMMANDS = "run_evidence run_evidence_on_base"
-EXPERIMENTS = "try_base_tests try_tests revert_hunks"
+EXPERIMENTS = "try_tests try_base_tests revert_hunks"
 
 
 def begun(cause="enqueue", **options):

@@ -13,7 +13,8 @@ from sequantd.model import events as ev
 from sequantd.model.evidence import Item, Listed
 from sequantd.model.reported_tests import CheckRun
 from sequantd.model.results import CommandResult
-from sequantd.workflow.evidence.base_tests import Runs, judge_base_tests
+from sequantd.workflow.evidence.base_tests import Runs, is_edited, judge_base_tests, maybe_flaky
+from sequantd.workflow.evidence.checks import usable_in_experiments
 from sequantd.workflow.evidence.command_kinds import is_linter
 
 
@@ -39,14 +40,46 @@ async def base_tests(ctx: Context) -> None:
         await ctx.append(judge_base_tests(tip.head, checks, state.flaky_tests))
         return
 
-    commands = _checks_to_run(state.current_checks, harness_changed=bool(change.harness or manifests))
+    commands = _checks_to_run(usable_in_experiments(state), harness_changed=bool(change.harness or manifests))
+    if not commands:
+        await ctx.append(ev.BaseTestsTried(tip.head, restored=Listed.of(restored)))
+        return
+
     checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests")
     checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in by_command(checked.results).items()]
-    event = judge_base_tests(tip.head, checks, state.flaky_tests)
+    flaky = await _flaky_tests(ctx, version, checks)
+    event = judge_base_tests(tip.head, checks, state.flaky_tests | {item.name for item in flaky})
     if checked.setup_failure:
         failure = CheckRun(checked.setup_failure).as_item("It fails with the base's tests, so none of them could run.")
         event = replace(event, broken=Listed.of([failure]))
-    await ctx.append(replace(event, restored=Listed.of(restored), results=checked.results))
+    await ctx.append(replace(event, restored=Listed.of(restored), results=checked.results, flaky=Listed.of(flaky)))
+
+
+async def _flaky_tests(ctx: Context, version: Version, checks: Sequence[Runs]) -> list[Item]:
+    """Run the base's tests again if they may have failed by chance, and return those that pass then."""
+    state = ctx.state
+    suspects = maybe_flaky(checks, state.flaky_tests, state.current_old_source_tests)
+    if not suspects or await _any_is_edited(ctx, suspects, version.from_base):
+        return []
+    flaky: list[Item] = []
+    for _ in range(state.run.options.evidence.reruns):
+        if not suspects:
+            break
+        commands = [runs.on_head.result.command for runs in checks]
+        checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests again")
+        passed = {test.name for run in by_command(checked.results).values() for test in run.tests if test.passed}
+        flaky += [item for item in suspects if item.name in passed]
+        suspects = [item for item in suspects if item.name not in passed]
+    return flaky
+
+
+async def _any_is_edited(ctx: Context, tests: Sequence[Item], paths: Sequence[str]) -> bool:
+    for path in paths:
+        old = await ctx.branch.history.file(ctx.state.tip.base, path)
+        new = await ctx.branch.history.file(ctx.state.tip.head, path)
+        if old and new and any(is_edited(test, old[1], new[1]) for test in tests):
+            return True
+    return False
 
 
 async def _manifests_with_old_harness(ctx: Context, change: Change) -> dict[str, bytes]:

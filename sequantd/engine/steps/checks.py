@@ -11,7 +11,7 @@ from sequantd.errors import StepError
 from sequantd.model import events as ev
 from sequantd.model.reported_tests import CheckRun
 from sequantd.model.results import CommandResult
-from sequantd.workflow.evidence.checks import compare, flake
+from sequantd.workflow.evidence.checks import compare, fails_for_other_tests, flake
 from sequantd.workflow.evidence.command_kinds import with_prerequisites
 
 
@@ -31,23 +31,30 @@ async def setup(ctx: Context) -> None:
 
 
 async def checks(ctx: Context) -> None:
-    """Run the checks on the branch's head. Their results are dropped if they failed and a service has died."""
+    """Run the checks on the branch's head. A setup that fails is tried again, as a red check is."""
+    await ctx.append(ev.ChecksStarted(ctx.state.tip.head, on_base=False))
+    for _ in range(1 + ctx.state.run.options.evidence.reruns):
+        completed = await _checks_on_head(ctx)
+        if completed is None or completed.setup_failure is None:
+            break
+    if completed:
+        await ctx.append(completed)
+
+
+async def _checks_on_head(ctx: Context) -> ev.ChecksCompleted | None:
+    """Return the results, or None if the checks failed and a service has died."""
     commit = ctx.state.tip.head
     options = ctx.state.run.options
     clean = options.evidence.clean_checkout
-    await ctx.append(ev.ChecksStarted(commit, on_base=False))
     try:
         async with clean_checkout.on_head(ctx) as sequencer:
             checked = await sequencer.run_checks(options.checks)
             all_passed = all(result.passed for result in checked.results)
             if not all_passed and await service_has_died(ctx, sequencer):
-                return
+                return None
     except SetupFailedError as failed:
-        await ctx.append(
-            ev.ChecksCompleted(commit, on_base=False, results=(), setup_failure=failed.result, clean=clean)
-        )
-    else:
-        await ctx.append(ev.ChecksCompleted(commit, False, checked.results, checked.edits, clean=clean))
+        return ev.ChecksCompleted(commit, on_base=False, results=(), setup_failure=failed.result, clean=clean)
+    return ev.ChecksCompleted(commit, False, checked.results, checked.edits, clean=clean)
 
 
 async def compare_failures(ctx: Context) -> None:
@@ -69,10 +76,18 @@ async def compare_failures(ctx: Context) -> None:
             reruns |= await _run_again(ctx, red)
             latest |= reruns
 
-    failures = [compare(run, on_base.get(command)) for command, run in latest.items() if not run.result.passed]
-    flaky = [
-        flake(first[command], on_base.get(command)) for command, run in reruns.items() if not has_new_failures(run)
-    ]
+    failures = []
+    flaky = []
+    for command, run in latest.items():
+        base = on_base.get(command)
+        if fails_for_other_tests(first[command], run, base):
+            failures.append(ev.CheckFailure(command, is_new=False, flaky=True))
+            flaky += [flake(first[command], base), flake(run, base)]
+            continue
+        if not run.result.passed:
+            failures.append(compare(run, base))
+        if command in reruns and not has_new_failures(run):
+            flaky.append(flake(first[command], base))
     results = tuple(run.result for run in reruns.values())
     await ctx.append(ev.FailuresCompared(state.tip.head, tuple(failures), tuple(flaky), results))
 

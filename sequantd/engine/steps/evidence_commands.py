@@ -69,7 +69,8 @@ async def _vetted(ctx: Context, criterion: str, command: str) -> ev.CriterionRun
 
 async def _run(ctx: Context, sequencer: Sequencer, runs: Sequence[ev.CriterionRun]) -> list[ev.CriterionRun]:
     """Run the commands, after the checks that build what they may need. One that several criteria give runs once."""
-    await sequencer.run_checks([command for command in ctx.state.run.options.checks if is_build(command)])
+    checks = ctx.state.current_checks or ()
+    await sequencer.run_checks([each.command for each in checks if each.tests is None and is_build(each.command)])
     results = await sequencer.run_evidence(list(dict.fromkeys(run.command for run in runs)))
     by_command = {result.command: result for result in results}
     finished = []

@@ -2,10 +2,12 @@
 
 from sequantd.engine import clean_checkout
 from sequantd.engine.context import Context
+from sequantd.engine.project_commands import Checked
 from sequantd.engine.reports import ALL_TESTS, by_command
 from sequantd.git.clean_checkout import Version
 from sequantd.git.related_tests import changed_test_files
 from sequantd.model import events as ev
+from sequantd.workflow.evidence.checks import usable_in_experiments
 from sequantd.workflow.evidence.command_kinds import checks_with_tests, with_prerequisites
 from sequantd.workflow.evidence.old_source import Runs, judge_old_source, red_anyway
 
@@ -25,9 +27,11 @@ async def tests_on_old_source(ctx: Context) -> None:
     if any(result.tests for result in state.current_checks):  # without a report, nothing would show what has run
         test_files = await ctx.branch.test_files(tip.head)
         selection = clean_checkout.selecting(changed_test_files(change, test_files), test_files)
-    commands = with_prerequisites(checks_with_tests(state.current_checks), state.current_checks)
+    commands = with_prerequisites(checks_with_tests(usable_in_experiments(state)), state.current_checks)
     version = Version(tip.head, from_base=change.sources + change.other)
-    checked = await clean_checkout.run_checks(ctx, version, commands, "on the old source", selection)
+    checked = Checked()
+    if commands:
+        checked = await clean_checkout.run_checks(ctx, version, commands, "on the old source", selection)
 
     on_base = by_command(state.current_base_checks.results)
     on_head = by_command(state.current_checks)

@@ -1,6 +1,7 @@
 """The steps that other people can see: the push, the pull request and the comments."""
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -53,11 +54,10 @@ async def open_pr(ctx: Context) -> None:
         closing_line=ctx.forge.closing_line(ctx.state.ref),
         template=ctx.mask(template),
         mutations=await mutations(public),
-        private_paths=_private_paths(ctx),
         sensitive_paths=await _sensitive_paths(ctx),
     )
     # The text also quotes identifiers, such as commands and paths, which the state does not mask.
-    pr = await ctx.forge.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=ctx.mask(draft.body)))
+    pr = await ctx.forge.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=_public(ctx, draft.body)))
     known = ctx.state.publication.pr
     if known and known.number == pr.number:
         await ctx.append(ev.PrUpdated(pr.number, pr.url))
@@ -83,7 +83,7 @@ async def post_comment(ctx: Context, step: PostComment) -> None:
 async def _put_comment(ctx: Context, step: PostComment) -> str:
     """Put a reply to a review on the pull request, and any other comment on the issue."""
     state = ctx.state
-    body = ctx.mask(texts.comment(ctx.public_state, step))
+    body = _public(ctx, texts.comment(ctx.public_state, step))
     kind: str = step.kind
     if step.kind == "reply":
         kind = texts.reply_kind(state)
@@ -134,6 +134,14 @@ async def _sensitive_paths(ctx: Context) -> list[str]:
     return file_types.matching(
         await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.CI_AND_AGENT_CONFIG
     )
+
+
+def _public(ctx: Context, text: str) -> str:
+    """Return a text without secrets, and without the paths of this machine."""
+    text = ctx.mask(text)
+    for path, replacement in _private_paths(ctx).items():
+        text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", replacement, text)
+    return text
 
 
 def _private_paths(ctx: Context) -> dict[str, str]:

@@ -20,7 +20,7 @@ from sequantd.workflow.evidence.command_kinds import checks_with_tests, with_pre
 from sequantd.workflow.evidence.hunks import Hunk, hunks_of, is_useful, notices
 
 MAX_FILES = 200
-MAX_FILE_BYTES = 500_000  # a larger file is data, or generated
+MAX_FILE_BYTES = 300_000  # a larger file is data, or generated
 # A check that takes this much longer without a hunk counts as hanging, and so as having noticed.
 HANG_FACTOR = 5
 HANG_SECONDS = 30

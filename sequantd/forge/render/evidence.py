@@ -7,6 +7,7 @@ from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMar
 from sequantd.model.events import GateClosed, QaVerdict
 from sequantd.model.reports import Finding
 from sequantd.text import clip
+from sequantd.workflow.evidence.checks import failure_of
 from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.state import Inspection, State
 
@@ -22,7 +23,9 @@ def checks(state: State) -> str:
     editing = {edit.command for edit in state.evidence.checks.edits}
     rows = [f"On {code(state.tip.head[:12])}:\n"]
     for result in state.current_checks:
-        if not result.passed:
+        if not result.passed and failure_of(state, result).flaky:
+            rows.append(f"- ❌ {code(result.command)} {result.outcome}, for other tests each time it ran")
+        elif not result.passed:
             rows.append(f"- ❌ {code(result.command)} {result.outcome}, and fails on the base")
         elif result.command in editing:
             rows.append(f"- ✅ {code(result.command)} passed. It changes tracked files, as it does on the base")

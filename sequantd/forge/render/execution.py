@@ -1,7 +1,7 @@
 """The top of a pull request: what the daemon ran, what that showed, and what to read first."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from sequantd.forge.render.markup import code, folded, line, output, section
 from sequantd.model.evidence import EvidenceLine, EvidenceOutcome, Item
@@ -16,17 +16,14 @@ OUTPUT_CHARACTERS = 2000
 MAX_LOGS = 6
 
 
-def sections(state: State, private_paths: Mapping[str, str]) -> str:
-    """Return the warnings, the other lines, and the folded details. Each private path in them is replaced."""
+def sections(state: State) -> str:
+    """Return the warnings, the other lines, and the folded details."""
     lines = evidence_lines(state)
     warnings = "\n".join(_warning(each) for each in read_first(lines))
     others = "\n".join(_bullet(each) for each in all_but_warnings(lines))
     details = "\n\n".join([*map(_details, all_but_warnings(lines)), *_logs(state)])
     parts = [section("Read first", warnings), section("Evidence", f"{others}\n\n{folded('Details and logs', details)}")]
-    text = "\n\n".join(part.strip() for part in parts if part)
-    for path, replacement in private_paths.items():
-        text = text.replace(path, replacement)
-    return text
+    return "\n\n".join(part.strip() for part in parts if part)
 
 
 def _bullet(evidence: EvidenceLine) -> str:

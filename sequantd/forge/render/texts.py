@@ -1,6 +1,6 @@
 """The texts that the daemon publishes: commit messages, pull requests and comments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -50,7 +50,6 @@ def pull_request(
     *,
     template: str = "",
     mutations: Sequence[ClassifiedMutation] = (),
-    private_paths: Mapping[str, str] = {},
     sensitive_paths: Sequence[str] = (),
 ) -> PullRequestDraft:
     """Return the pull request that proposes the branch as it is now."""
@@ -65,7 +64,7 @@ def pull_request(
         _built_on(state),
         _sensitive_paths_caution(sensitive_paths),
         _reservations_warning(state),
-        execution.sections(state, private_paths),
+        execution.sections(state),
         section("Summary", _summary(state)),
         section("Checks", evidence.checks(state) if state.current_checks else ""),
         section(evidence.criteria_heading(state), evidence.criteria(state, state.current_review)),

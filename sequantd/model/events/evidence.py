@@ -47,6 +47,7 @@ class CheckFailure(Value):
     is_new: bool  # the change has broken something
     new_tests: Listed = Listed()  # those that fail, and do not fail on the base
     old_count: int = 0  # of the tests that fail on the base too
+    flaky: bool = False  # it failed each time, but for other tests
 
 
 class Flake(Value):
@@ -104,7 +105,8 @@ class EvidenceCommandsRun(Event, tag="evidence_commands_run"):
 
 class BaseTestsTried(Event, tag="base_tests_tried"):
     """The new source was tried with the base's version of the files `restored`. Of the tests that passed on the base,
-    `passing` still do and `broken` do not. The commit no longer runs those `dropped`, and has `added` new ones."""
+    `passing` still do and `broken` do not. The commit no longer runs those `dropped`, and has `added` new ones.
+    Those that are `flaky` failed, and passed when they ran again."""
 
     commit: Identifier
     restored: Listed = Listed()
@@ -113,6 +115,7 @@ class BaseTestsTried(Event, tag="base_tests_tried"):
     broken: Listed = Listed()
     dropped: Listed = Listed()
     added: int = 0
+    flaky: Listed = Listed()
 
     @property
     def setup_failed(self) -> bool:

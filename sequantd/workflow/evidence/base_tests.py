@@ -2,6 +2,14 @@
 
 A change can hide a regression by deleting, skipping, loosening or deselecting the test that shows it. The base's
 version of that test still fails. A test that was only renamed or moved still passes, and so raises no doubt.
+
+    on the base     with the base's tests   on the head             so it is
+    passes          passes                  passes                  passing
+    passes          fails                   passes, once loosened   broken
+    passes          fails                   missing or skipped      broken, and dropped
+    passes          passes                  missing or skipped      dropped
+    passes          passes                  in another file         moved, which is not listed
+    fails           anything                anything                left out
 """
 
 import re
@@ -41,6 +49,31 @@ def judge_base_tests(commit: str, checks: Sequence[Runs], flaky: Container[str])
             added += len(new_tests(runs.on_base, runs.on_head))
             passing += len(_passed_names(runs.on_base) & _passed_names(runs.with_base_tests))
     return ev.BaseTestsTried(commit, passing=passing, broken=Listed.of(broken), dropped=Listed.of(dropped), added=added)
+
+
+def maybe_flaky(checks: Sequence[Runs], flaky: Container[str], old_source: ev.TestsTried | None) -> list[Item]:
+    """Return the broken tests if chance could explain them all, and otherwise none.
+
+    It cannot explain one that the head no longer passes, or whose new version fails on the old source.
+    """
+    broken = [item for runs in checks for item in _broken(runs, flaky)]
+    unexplained = {name for runs in checks for name in _passed_names(runs.on_head)}
+    if old_source and old_source.by_test:
+        changed = (*old_source.by_test.failing.items, *old_source.by_test.raising.items)
+        unexplained -= {item.name for item in changed}
+    if all(item.name in unexplained for item in broken):
+        return broken
+    return []
+
+
+def is_edited(test: Item, old_file: str, new_file: str) -> bool:
+    """Return whether a file defines a test, and its definition is not in the file's new text.
+
+    A definition is a line with the test's title, and the lines after it that are blank or indented further.
+    """
+    title = re.escape(PARAMETERS.sub("", test.name).rpartition(" > ")[2])
+    definition = re.search(rf"^([ \t]*)\S.*(?<!\w){title}(?!\w).*(\n+\1[ \t].*)*", old_file, re.M)
+    return definition is not None and definition[0] not in new_file
 
 
 def new_tests(on_base: CheckRun, on_head: CheckRun) -> list[ReportedTest]:

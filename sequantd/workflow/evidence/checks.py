@@ -21,6 +21,8 @@ def compare(run: CheckRun, on_base: CheckRun | None) -> ev.CheckFailure:
         return ev.CheckFailure(command, is_new=False)  # only qa can compare the two outputs
     if not run.has_report:
         return ev.CheckFailure(command, is_new=True)  # it no longer gets as far as its tests
+    if on_base.failures and not run.failures:
+        return ev.CheckFailure(command, is_new=True)  # it fails, but no longer for the base's reason
 
     failing_on_base = {test.name for test in on_base.failures}
     on_head = run.by_name
@@ -30,6 +32,16 @@ def compare(run: CheckRun, on_base: CheckRun | None) -> ev.CheckFailure:
     new += without_counterpart([test for test in run.failures if test.name not in base_tests], renamed)
     old_count = len(run.failures) - len(new)
     return ev.CheckFailure(command, is_new=bool(new), new_tests=_listed(new), old_count=old_count)
+
+
+def fails_for_other_tests(first: CheckRun, second: CheckRun, on_base: CheckRun | None) -> bool:
+    """Return whether each new failure of two red runs passed in the other one, so that all of them are flaky."""
+    failing_on_base = {test.name for test in on_base.failures} if on_base else set()
+    for run, other in ((first, second), (second, first)):
+        new = {test.name for test in run.failures} - failing_on_base
+        if not new or not new <= {test.name for test in other.tests if test.passed}:
+            return False
+    return True
 
 
 def flake(first: CheckRun, on_base: CheckRun | None) -> ev.Flake:
@@ -58,6 +70,26 @@ def failure_of(state: State, result: CommandResult) -> ev.CheckFailure:
             if failure.command == result.command:
                 return failure
     return ev.CheckFailure(result.command, is_new=result.command not in (state.failed_on_base or {}))
+
+
+def why_left_red(state: State, result: CommandResult) -> str:
+    """Return why a red check did not go to loop, as the end of a sentence about it."""
+    if failure_of(state, result).flaky:
+        return "fails for other tests each time it runs"
+    return "fails, as it does on the base"
+
+
+def usable_in_experiments(state: State) -> tuple[CommandResult, ...]:
+    """Return the head's results for the checks that can be trusted to work in the clean checkout.
+
+    If they ran in the agent's worktree, only a pass on the base shows that.
+    """
+    results = state.current_checks or ()
+    if state.run.options.evidence.clean_checkout:
+        return results
+    on_base = state.current_base_checks.results if state.current_base_checks else ()
+    passing = {result.command for result in on_base if result.passed}
+    return tuple(result for result in results if result.command in passing)
 
 
 def check_findings(state: State) -> tuple[Finding, ...]:

@@ -1,7 +1,7 @@
 """Guesses from a shell command's words whether it lints, builds or installs, to know when it has to run again."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from sequantd.model.results import CommandResult
@@ -33,7 +33,11 @@ INSTALL = re.compile(
 )
 LOCAL_PACKAGE = re.compile(r"\.\.?(/.*|\[.*)?")
 NOT_A_COPY = re.compile(r"-[a-z]*[ercft]|--(editable|requirement|constraint|find-links|target|python|cache-dir)")
-BUILD_OUTPUT = re.compile(r"(^|/)(build|dist|out|target)/$|\.(so|node|wasm)$")
+BUILD_OUTPUT = re.compile(r"(^|/)(build|dist|out|target|lib|esm?|cjs|gen|generated)/$|\.(so|node|wasm)$")
+# What else may be made from the source: code, or a directory that is not hidden and holds no dependencies or logs.
+MAYBE_BUILT = re.compile(r"(^|/)[^./][^/]*(/|\.(py|[cm]?[jt]sx?|go|rs|rb|java|[ch]|cpp|o|a|jar|class|css))$")
+NOT_BUILT = re.compile(r"(^|/)(node_modules|venv|vendor|deps|__pycache__|logs?|tmp|[^/]*\.egg-info)/$|version\.\w+$")
+COMMENT = re.compile(r"^\s*#.*", re.M)
 
 
 def is_linter(command: str) -> bool:
@@ -48,16 +52,20 @@ def is_build(command: str) -> bool:
 
 
 def setup_to_repeat(
-    setup: Sequence[str], rebuild: Sequence[str] | None, outputs: Iterable[str], *, services_restarted: bool
+    setup: Sequence[str],
+    rebuild: Sequence[str] | None,
+    outputs: Sequence[str],
+    *,
+    services_restarted: bool,
+    scripts: Mapping[str, str] = {},
 ) -> tuple[str, ...]:
     """Return what has to run when a checkout that is set up gets another version of the source.
 
     `rebuild` is the user's own answer to that. `outputs` are the untracked paths that `setup` has left there.
+    `scripts` has, by command, the text of the shell scripts that it names.
     """
     if rebuild is None:
-        rebuild = [command for command in setup if is_build(command)]
-        if not rebuild and any(BUILD_OUTPUT.search(path) for path in outputs):
-            rebuild = setup  # one of them builds, and nothing says which
+        rebuild = _setup_that_builds(setup, outputs, scripts)
     if not services_restarted:
         return tuple(rebuild)
     # A service starts empty, and any command but an install may be the one that fills it.
@@ -84,6 +92,17 @@ def with_prerequisites(wanted: Container[str], results: Sequence[CommandResult])
 def checks_with_tests(results: Iterable[CommandResult]) -> tuple[str, ...]:
     """Return the checks whose failure in an experiment would say something about the tests."""
     return tuple(each.command for each in results if each.tests or (each.passed and not is_linter(each.command)))
+
+
+def _setup_that_builds(setup: Sequence[str], outputs: Sequence[str], scripts: Mapping[str, str]) -> Sequence[str]:
+    builds = [command for command in setup if is_build(command) or is_build(COMMENT.sub("", scripts.get(command, "")))]
+    if builds:
+        return builds
+    if any(BUILD_OUTPUT.search(path) for path in outputs):
+        return setup  # one of them builds, and nothing says which
+    if any(MAYBE_BUILT.search(path) and not NOT_BUILT.search(path) for path in outputs):
+        return [command for command in setup if not _only_installs(command)]
+    return []
 
 
 def _calls(command: str) -> list[str]:

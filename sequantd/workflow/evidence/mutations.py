@@ -5,7 +5,6 @@ The daemon does not repeat a mutation. All that it verifies is that the test exi
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Literal
 
 from sequantd.model.reported_tests import ReportedTest
@@ -53,7 +52,8 @@ def _has_title(test: ReportedTest, title: str) -> bool:
 def _is_in_file(test: ReportedTest, file: str, texts: Sequence[str]) -> bool:
     """Return whether a reported test is of this file. Not every runner's report names the file."""
     function = re.split(r"[\[/(]", test.title)[0]
-    return _has_word(test.group, PurePosixPath(file).stem) or any(_has_word(text, function) for text in texts)
+    stem = file.rpartition("/")[2].rsplit(".", 1)[0]
+    return _has_word(test.group, stem) or any(_has_word(text, function) for text in texts)
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -1,6 +1,6 @@
 """Sums the evidence on the head up in a few lines, for qa, `status` and the pull request alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,11 +8,13 @@ from sequantd.model import events as ev
 from sequantd.model.evidence import EvidenceLine, EvidenceOutcome, Item, Listed
 from sequantd.model.results import CommandResult
 from sequantd.workflow.evidence.base_tests import judgement_of
-from sequantd.workflow.evidence.checks import failure_of
+from sequantd.workflow.evidence.checks import failure_of, usable_in_experiments
 from sequantd.workflow.evidence.command_kinds import checks_with_tests, is_linter
 from sequantd.workflow.evidence.commands import WHY_NOT_RUN, command_in, evidence_commands
 from sequantd.workflow.evidence.wording import counted
 from sequantd.workflow.state import State
+
+NOTHING_WORKS_THERE = "no check passes on the base in a clean checkout"
 
 
 def evidence_lines(state: State) -> list[EvidenceLine]:
@@ -84,7 +86,7 @@ def _red_on_base(state: State) -> Iterator[EvidenceLine]:
     items = []
     for result in state.failed_checks:
         failure = failure_of(state, result)
-        if failure.is_new:
+        if failure.is_new or failure.flaky:
             continue
         note = "No test report tells its failures apart, so there may be new ones among them."
         if failure.old_count:
@@ -99,6 +101,8 @@ def _flaky(state: State) -> Iterator[EvidenceLine]:
     items: list[Item] = []
     for flake in state.evidence.flaky:
         items += flake.tests.items or [Item(flake.command)]
+    if state.current_base_tests:
+        items += state.current_base_tests.flaky.items
     if state.current_commands:
         items += [Item(run.command) for run in state.current_commands.runs if run.flaky]
     if items:
@@ -112,26 +116,26 @@ def _flaky(state: State) -> Iterator[EvidenceLine]:
 
 def _commands(state: State) -> Iterator[EvidenceLine]:
     runs = state.current_commands.runs if state.current_commands else ()
-    passed = [_command_item(state, run, _on_base(state, run)) for run in runs if run.passed]
+    proposed = {each.criterion for each in evidence_commands(state) if each.proposed}
+    passed = [_command_item(run, proposed, _on_base(state, run)) for run in runs if run.passed]
     if passed:
         text = f"{counted(len(passed), 'evidence command')} passed."
         yield EvidenceLine("commands", "passed", text, Listed.of(passed))
 
-    failed = [_command_item(state, run, "") for run in runs if run.failed]
+    failed = [_command_item(run, proposed, "") for run in runs if run.failed]
     if failed:
         text = f"{counted(len(failed), 'evidence command')} failed."
         yield EvidenceLine("commands", "failed", text, Listed.of(failed))
 
-    not_run = [_command_item(state, run, WHY_NOT_RUN[run.not_run]) for run in runs if run.not_run]
+    not_run = [_command_item(run, proposed, WHY_NOT_RUN[run.not_run]) for run in runs if run.not_run]
     not_run += _untrusted_commands(state)
     if not_run:
         text = f"{counted(len(not_run), 'evidence command')} could not be run by the daemon, and went to qa."
         yield EvidenceLine("commands", "note", text, Listed.of(not_run))
 
 
-def _command_item(state: State, run: ev.CriterionRun, remark: str) -> Item:
-    proposed = any(each.proposed and each.criterion == run.criterion for each in evidence_commands(state))
-    source = f"For {run.criterion}, proposed by spec." if proposed else f"For {run.criterion}."
+def _command_item(run: ev.CriterionRun, proposed: Container[str], remark: str) -> Item:
+    source = f"For {run.criterion}, proposed by spec." if run.criterion in proposed else f"For {run.criterion}."
     return Item(run.command, note=f"{source} {remark}".strip())
 
 
@@ -168,6 +172,9 @@ def _base_tests(state: State) -> Iterator[EvidenceLine]:
         broken = replace(tried.broken, items=tuple(_with_judgement(state, item) for item in tried.broken.items))
         text = f"In the base's version, {counted(broken.count, 'test')} failed on the new source."
         yield EvidenceLine("base_tests", "warning", text, broken)
+    elif tried.passing and not tried.restored.count:
+        text = f"{counted(tried.passing, 'test')} passed on the base, and on the new source too."
+        yield EvidenceLine("base_tests", "passed", text)
     elif tried.passing:
         text = f"In the base's version, {counted(tried.passing, 'test')} passed on the new source, as on the base."
         yield EvidenceLine("base_tests", "passed", text)
@@ -176,10 +183,18 @@ def _base_tests(state: State) -> Iterator[EvidenceLine]:
     elif tried.results:
         text = "The base's tests could not be tried on the new source, since the checks fail in any case."
         yield EvidenceLine("base_tests", "note", text)
+    elif _nothing_works_in_clean_checkout(state):
+        yield EvidenceLine("base_tests", "note", f"The base's tests could not be tried: {NOTHING_WORKS_THERE}.")
 
     if tried.dropped.count:
         text = f"The commit no longer runs {counted(tried.dropped.count, 'test')} that passed on the base."
         yield EvidenceLine("base_tests", "warning", text, tried.dropped)
+
+
+def _nothing_works_in_clean_checkout(state: State) -> bool:
+    if state.current_base_checks is None or not checks_with_tests(state.current_checks or ()):
+        return False
+    return bool(state.current_base_checks.setup_failure) or not checks_with_tests(usable_in_experiments(state))
 
 
 def _with_judgement(state: State, broken: Item) -> Item:
@@ -207,6 +222,8 @@ def _new_tests(state: State) -> Iterator[EvidenceLine]:
     results = state.current_checks or ()
     if not state.tip.tests:
         yield _no_changed_test(state)
+    elif tried and not tried.results and _nothing_works_in_clean_checkout(state):
+        yield EvidenceLine("new_tests", "note", f"The new tests could not be tried: {NOTHING_WORKS_THERE}.")
     elif tried and not tried.results:
         yield EvidenceLine("new_tests", "note", "The new tests could not be tried on the old source: setup failed.")
     elif tried:
@@ -297,4 +314,5 @@ def _hunks(state: State) -> Iterator[EvidenceLine]:
     if untried and reverted.out_of_time:
         yield EvidenceLine("hunks", "note", f"There was no time to revert {counted(untried, 'hunk')}.")
     elif untried:
-        yield EvidenceLine("hunks", "note", "No hunk was reverted, since no check passes in the clean checkout.")
+        text = "No hunk was reverted, since setup or every check fails in the clean checkout."
+        yield EvidenceLine("hunks", "note", text)

@@ -3,6 +3,7 @@
 from sequantd.model.events import QaVerdict
 from sequantd.model.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
 from sequantd.workflow.evidence.base_tests import unintended_findings
+from sequantd.workflow.evidence.checks import why_left_red
 from sequantd.workflow.evidence.wording import counted
 from sequantd.workflow.review.findings import criterion_key, findings_to_fix, needs_action
 from sequantd.workflow.state import State
@@ -49,7 +50,7 @@ def reservations(state: State) -> tuple[str, ...]:
     if base_tests and base_tests.broken.count:
         broken = counted(base_tests.broken.count, "test")
         doubts.append(f"The change breaks {broken} of the base, which the commit has edited or no longer runs.")
-    doubts += [f"The check `{result.command}` fails, as it does on the base." for result in state.failed_checks]
+    doubts += [f"The check `{result.command}` {why_left_red(state, result)}." for result in state.failed_checks]
     if state.current_review is None:
         doubts.append("No qa phase reviewed this code.")
     elif state.current_review.verdict == "NEEDS_VERIFICATION":
