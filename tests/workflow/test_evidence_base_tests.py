@@ -172,6 +172,7 @@ JEST_TESTS = "test('it adds', () => {\n  expect(a).toBe(1);\n});\ntest('b', () =
     [
         ("t.T > test_a[1]", PYTHON_TESTS, "assert x", True),
         ("t.T > test_a", PYTHON_TESTS, "b()", False),
+        ("t > test_a", "def test_a(\n    x,\n) -> None:\n    assert x\n", "assert x", True),
         ("t.T > test_c", PYTHON_TESTS, "assert x", False),
         ("t.js > it adds", JEST_TESTS, "toBe(1)", True),
         ("t.js > it adds", JEST_TESTS, "b();", False),

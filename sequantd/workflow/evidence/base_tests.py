@@ -69,10 +69,10 @@ def maybe_flaky(checks: Sequence[Runs], flaky: Container[str], old_source: ev.Te
 def is_edited(test: Item, old_file: str, new_file: str) -> bool:
     """Return whether a file defines a test, and its definition is not in the file's new text.
 
-    A definition is a line with the test's title, and the lines after it that are blank or indented further.
+    A definition is a line with the test's title, and the lines after it that are indented further or close its `(`.
     """
     title = re.escape(PARAMETERS.sub("", test.name).rpartition(" > ")[2])
-    definition = re.search(rf"^([ \t]*)\S.*(?<!\w){title}(?!\w).*(\n+\1[ \t].*)*", old_file, re.M)
+    definition = re.search(rf"^([ \t]*)\S.*(?<!\w){title}(?!\w).*(\n+\1[ \t)].*)*", old_file, re.M)
     return definition is not None and definition[0] not in new_file
 
 
