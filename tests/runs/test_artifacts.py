@@ -18,6 +18,7 @@ def ever_pushed(world):
     return set(world.project.git("log", "--all", "--format=", "--name-only", cwd=world.project.remote).split())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("then", ["true", "git add -A", "git add -A; git commit -qm All"])
 async def test_loop_is_told_of_a_dependency_directory_and_ignoring_it_is_enough(world, then):
     world.agent.does(exec=world.runs(f"{INSTALL}; {then}"), loop=writes({".gitignore": "node_modules\n"}))
@@ -61,6 +62,7 @@ async def test_an_artifact_that_remains_blocks_with_its_files_kept(world, flags)
     assert (world.worktree / "dump.bin").exists()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("remedy", ["allow", "delete", "ignore", "enqueue"])
 async def test_each_remedy_for_a_block_works(world, remedy):
     world.agent.does(exec=world.runs("echo new > feature.txt; truncate -s 11M dump.bin"), loop=INSISTS)

@@ -122,6 +122,7 @@ async def test_an_edit_that_git_was_told_to_overlook_is_committed(world, either_
     assert pushed(world, "app.txt") == "two"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("script", ["echo approved > snapshot.txt", "git add snapshot.txt"])
 async def test_a_file_that_a_check_created_is_committed_once_the_agent_edits_or_stages_it(world, script):
     world.project.settings(
@@ -148,6 +149,7 @@ async def test_a_name_that_git_refuses_goes_to_loop(world):
     assert ".GIT/notes: a name that git refuses" in world.agent.prompts("loop")[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("ignored", [True, False])
 @pytest.mark.parametrize("made_by", ["copy", "setup"])
 async def test_a_left_out_path_that_the_base_starts_to_track_stays(world, made_by, ignored):

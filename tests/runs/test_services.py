@@ -32,6 +32,7 @@ def pid(world):
     return int((world.shared / "pid-1").read_text())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("service", [{"up": DETACHES}, {"up": DETACHES, "ready": RUNS}, {"up": STAYS, "ready": RUNS}])
 async def test_a_service_lives_from_before_setup_to_the_end_of_the_run(world, service):
     world.without_sandbox()  # setup and the checks look for the service by its pid
@@ -126,6 +127,7 @@ async def test_a_service_that_keeps_dying_blocks(world):
     assert "has stopped 3 times" in view.error.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("cap", [1, 2])
 async def test_the_cap_holds_and_busy_worktrees_have_different_numbers(world, cap):
     full, inside = trio.Event(), set()
