@@ -236,11 +236,13 @@ async def test_a_test_of_the_base_that_flakes_on_the_new_source_causes_no_reserv
     calc = python_calc
     calc.settings(tests={"onOldSource": False})
     flaky = fails_in_run(3, world.shared / "runs")  # after those on the base and on the head
-    calc.push(calc.files("n + 2", **OLD_TESTS, flaky=flaky))
-    view = await calc.run(calc.files(**NEW_TESTS, flaky=flaky))
+    calc.push({"tests/test_other.py": calc.runner.tests(flaky=flaky)})
+    view = await calc.run(calc.files(**NEW_TESTS))
 
     assert view.status == READY
-    assert [(line.kind, names(line.about)) for line in view.read_first] == [("flaky", [calc.runner.name("flaky")])]
+    assert [(line.kind, names(line.about)) for line in view.read_first] == [
+        ("flaky", ["tests.test_other > test_flaky"])
+    ]
 
 
 async def test_a_check_that_fails_for_other_tests_each_time_spends_no_session_and_is_not_ready(world, python_calc):

@@ -8,7 +8,6 @@ from sequantd.model.evidence import Item
 from sequantd.model.reports import Assessment, ChangedTest, QaReport
 from sequantd.workflow.evidence.base_tests import (
     Runs,
-    is_edited,
     judge_base_tests,
     judgement_of,
     maybe_flaky,
@@ -158,25 +157,18 @@ def test_answers_in_plain_text(item, expected):
 def test_broken_tests_run_again_only_if_chance_could_explain_them_all(on_head, failing_on_old_source, expected):
     checks = [Runs(run("a b"), run("a=error b=error"), on_head)]
     old_source = ev.TestsTried("head", (), (), by_test=ev.OldSourceTests(failing=listed(*failing_on_old_source)))
-    assert [item.name for item in maybe_flaky(checks, (), old_source)] == expected
-
-
-PYTHON_TESTS = (
-    "class T:\n    def test_a(self):\n        x = 1\n\n        assert x\n\n    def test_ab(self):\n        b()\n"
-)
-JEST_TESTS = "test('it adds', () => {\n  expect(a).toBe(1);\n});\ntest('b', () => {\n  b();\n});\n"
+    assert [item.name for item in maybe_flaky(checks, (), old_source, [])] == expected
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "edit", "expected"),
+    ("group", "changed_file", "runs_again"),
     [
-        ("t.T > test_a[1]", PYTHON_TESTS, "assert x", True),
-        ("t.T > test_a", PYTHON_TESTS, "b()", False),
-        ("t > test_a", "def test_a(\n    x,\n) -> None:\n    assert x\n", "assert x", True),
-        ("t.T > test_c", PYTHON_TESTS, "assert x", False),
-        ("t.js > it adds", JEST_TESTS, "toBe(1)", True),
-        ("t.js > it adds", JEST_TESTS, "b();", False),
+        ("tests.test_a.Suite", "tests/test_a.py", False),
+        ("tests.test_ab", "tests/test_a.py", True),
+        ("tests/a.b.test.js", "tests/a.b.test.js", False),
+        ("tests/a.test.js", "tests/b.test.js", True),
     ],
 )
-def test_whether_a_change_edits_a_test(name, old, edit, expected):
-    assert is_edited(Item(name), old, old.replace(edit, "other")) == expected
+def test_a_broken_test_in_a_changed_file_does_not_run_again(group, changed_file, runs_again):
+    checks = [Runs(run(f"{group}/a"), run(f"{group}/a=error"), run(f"{group}/a"))]
+    assert bool(maybe_flaky(checks, (), None, [changed_file])) == runs_again

@@ -13,7 +13,7 @@ from sequantd.model import events as ev
 from sequantd.model.evidence import Item, Listed
 from sequantd.model.reported_tests import CheckRun
 from sequantd.model.results import CommandResult
-from sequantd.workflow.evidence.base_tests import Runs, is_edited, judge_base_tests, maybe_flaky
+from sequantd.workflow.evidence.base_tests import Runs, judge_base_tests, maybe_flaky
 from sequantd.workflow.evidence.checks import usable_in_experiments
 from sequantd.workflow.evidence.command_kinds import is_linter
 
@@ -58,9 +58,7 @@ async def base_tests(ctx: Context) -> None:
 async def _flaky_tests(ctx: Context, version: Version, checks: Sequence[Runs]) -> list[Item]:
     """Run the base's tests again if they may have failed by chance, and return those that pass then."""
     state = ctx.state
-    suspects = maybe_flaky(checks, state.flaky_tests, state.current_old_source_tests)
-    if not suspects or await _any_is_edited(ctx, suspects, version.from_base):
-        return []
+    suspects = maybe_flaky(checks, state.flaky_tests, state.current_old_source_tests, version.from_base)
     flaky: list[Item] = []
     for _ in range(state.run.options.evidence.reruns):
         if not suspects:
@@ -71,15 +69,6 @@ async def _flaky_tests(ctx: Context, version: Version, checks: Sequence[Runs]) -
         flaky += [item for item in suspects if item.name in passed]
         suspects = [item for item in suspects if item.name not in passed]
     return flaky
-
-
-async def _any_is_edited(ctx: Context, tests: Sequence[Item], paths: Sequence[str]) -> bool:
-    for path in paths:
-        old = await ctx.branch.history.file(ctx.state.tip.base, path)
-        new = await ctx.branch.history.file(ctx.state.tip.head, path)
-        if old and new and any(is_edited(test, old[1], new[1]) for test in tests):
-            return True
-    return False
 
 
 async def _manifests_with_old_harness(ctx: Context, change: Change) -> dict[str, bytes]:

@@ -51,29 +51,22 @@ def judge_base_tests(commit: str, checks: Sequence[Runs], flaky: Container[str])
     return ev.BaseTestsTried(commit, passing=passing, broken=Listed.of(broken), dropped=Listed.of(dropped), added=added)
 
 
-def maybe_flaky(checks: Sequence[Runs], flaky: Container[str], old_source: ev.TestsTried | None) -> list[Item]:
+def maybe_flaky(
+    checks: Sequence[Runs], flaky: Container[str], old_source: ev.TestsTried | None, changed_files: Sequence[str]
+) -> list[Item]:
     """Return the broken tests if chance could explain them all, and otherwise none.
 
-    It cannot explain one that the head no longer passes, or whose new version fails on the old source.
+    The change explains one that the head no longer passes, that is in a changed file, or that fails on the old source.
     """
     broken = [item for runs in checks for item in _broken(runs, flaky)]
     unexplained = {name for runs in checks for name in _passed_names(runs.on_head)}
     if old_source and old_source.by_test:
         changed = (*old_source.by_test.failing.items, *old_source.by_test.raising.items)
         unexplained -= {item.name for item in changed}
-    if all(item.name in unexplained for item in broken):
-        return broken
-    return []
-
-
-def is_edited(test: Item, old_file: str, new_file: str) -> bool:
-    """Return whether a file defines a test, and its definition is not in the file's new text.
-
-    A definition is a line with the test's title, and the lines after it that are indented further or close its `(`.
-    """
-    title = re.escape(PARAMETERS.sub("", test.name).rpartition(" > ")[2])
-    definition = re.search(rf"^([ \t]*)\S.*(?<!\w){title}(?!\w).*(\n+\1[ \t)].*)*", old_file, re.M)
-    return definition is not None and definition[0] not in new_file
+    for item in broken:
+        if item.name not in unexplained or any(_is_in_file(item, path) for path in changed_files):
+            return []
+    return broken
 
 
 def new_tests(on_base: CheckRun, on_head: CheckRun) -> list[ReportedTest]:
@@ -215,6 +208,13 @@ def _missing(tests: Sequence[ReportedTest], run: CheckRun) -> list[ReportedTest]
 
 def _passing_under_new_names(on_base: CheckRun, run: CheckRun) -> list[ReportedTest]:
     return [test for test in _missing(run.tests, on_base) if test.passed]
+
+
+def _is_in_file(test: Item, path: str) -> bool:
+    """Return whether a test's group has a file's name in it, as `tests.test_a.Suite` has that of `tests/test_a.py`."""
+    stem = path.rpartition("/")[2].rsplit(".", 1)[0]
+    group = test.name.partition(" > ")[0]
+    return bool(stem and re.search(rf"(^|[./]){re.escape(stem)}($|\.)", group))
 
 
 def _title(test: ReportedTest) -> str:
