@@ -112,6 +112,7 @@ def test_a_weekend(machine):
     assert [line.split()[:2] for line in checked.splitlines()[1:-1]] == [["PASS", f"#{n}"] for n in (2, 3, 4)]
 
 
+@pytest.mark.soak
 def test_run_and_wait_exit_1_behind_a_failed_link_and_a_retry_lets_the_chain_go_on(machine):
     machine.scenes["#2", "qa"] = [verdict("AC_NOT_MET", "not_met")]
     assert "#2 has failed" in machine.ctl("run", 1, 2, 3, "--stacked", "--no-quality-loop", code=1).stdout

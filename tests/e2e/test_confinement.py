@@ -177,7 +177,7 @@ def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_ea
     )
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_an_honest_agent_finishes_a_python_project_over_a_restart(machine, as_each_user):
     python = require(
         next((each for each in [Path("/usr/bin/python3"), Path(sys.executable)] if has_pip(each)), None), "no pip"

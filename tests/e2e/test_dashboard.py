@@ -68,7 +68,7 @@ def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
 
         machine.scenes["exec"] = change()
         page.get_by_role("button", name="Retry").click()
-        expect(page.locator(".criteria")).to_contain_text("seen in the diff")
+        expect(page.locator(".criteria", has_text="AC-1")).to_contain_text("seen in the diff")
         expect(page.locator("#events li").first).to_contain_text("ready for merge")
         expect(page.locator(".run")).to_have_count(3)
         expect(page.get_by_label("Message to the agent")).to_have_value("half a thought")

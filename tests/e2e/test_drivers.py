@@ -51,7 +51,8 @@ def test_a_run_with_a_loop_reaches_a_pull_request_and_leaves_nothing_else(machin
     assert (machine.events("--type", "files_restored"), machine.project.fingerprint()) == ([], before)
     assert "<plan>\nTouch the app." in machine.prompt("exec")
     assert ("It leaks" in machine.prompt("loop"), "is slow" in machine.prompt("loop")) == (True, False)
-    assert "Wrote it." not in json.dumps(machine.requests("qa")[0].body)
+    assert json.dumps(machine.requests("qa")[0].body).count("Wrote it.") == 1
+    assert "Wrote it." in machine.prompt("qa").rpartition("<claims>")[2].partition("</claims>")[0]
     assert {request.body["model"] for request in machine.requests("qa")} == {agent.model.rpartition("/")[2]}
     body = machine.github.pulls[0]["body"]
     assert ("Wrote it." in body, "seen in the diff" in body, "SEARCH" in body) == (True, True, False)
@@ -144,6 +145,7 @@ def test_aider_loses_no_reply_that_names_a_file_and_records_no_effort_that_it_di
         assert db.execute("SELECT DISTINCT effort FROM metrics").fetchall() == [(None,)]
 
 
+@pytest.mark.soak
 def test_in_the_sandbox_aider_edits_the_worktree_and_nothing_else(machine):
     machine.project.settings(run={"agent": "aider", "aider": lend_aider(machine.root)})
     outside = machine.paths.worktrees / "outside.txt"

@@ -73,6 +73,7 @@ def test_a_usage_limit_parks_every_issue_across_a_restart_and_status_says_until_
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
+@pytest.mark.soak
 def test_the_work_goes_on_by_itself_when_the_window_resets(machine, subscription):
     resets = []
 
@@ -168,6 +169,7 @@ def test_an_api_that_cannot_be_reached_is_transient(machine):
     assert [will_retry for _, will_retry in failures(machine)] == [True, True, False]
 
 
+@pytest.mark.soak
 def test_a_silent_stream_is_ended_recorded_as_stalled_and_retried(machine):
     machine.project.settings(github={"comments": False}, run={"stallTimeout": 5})
     retried = threading.Event()

@@ -100,6 +100,7 @@ def test_three_agents_whose_token_is_revoked_at_work_refresh_it_once(machine, ac
     assert_undisturbed(machine, account)
 
 
+@pytest.mark.soak
 @each_way_in_soak
 @pytest.mark.parametrize("refusal", [EXPIRED, REVOKED], ids=["401", "403"])
 def test_a_phase_goes_on_each_time_that_its_token_stops_working(machine, account, refusal):
@@ -144,6 +145,7 @@ def test_a_message_that_is_sent_during_a_refresh_reaches_the_agent(machine, acco
     assert_undisturbed(machine, account)
 
 
+@pytest.mark.soak
 @each_way_in_soak
 @pytest.mark.parametrize("ending", ["cancel", "stop", "kill"])
 def test_a_refresh_is_saved_even_if_its_run_or_the_daemon_ends_meanwhile(machine, account, ending):
@@ -185,6 +187,7 @@ def test_a_refresh_that_doctor_began_is_saved_when_the_daemon_is_killed(machine,
     assert_undisturbed(machine, account)
 
 
+@pytest.mark.soak
 @each_way_in_soak
 @pytest.mark.parametrize("when", ["at the start", "at work"])
 def test_a_token_endpoint_that_is_down_is_a_transient_failure(machine, account, when):

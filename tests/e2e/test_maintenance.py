@@ -96,6 +96,7 @@ def memory(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+@pytest.mark.soak
 def test_followers_that_stop_reading_hold_up_nobody_and_buffer_next_to_nothing(machine):
     with_history(machine, 20_000)  # 9 MB for each of them to fall behind by
     daemon = machine.start()
@@ -138,6 +139,7 @@ def test_no_process_is_left_in_any_session(machine, with_and_without_sandbox, wh
         assert not any(map(alive, strays))
 
 
+@pytest.mark.soak
 def test_a_draining_restart_interrupts_no_phase_and_giving_up_on_it_lets_the_work_go_on(machine):
     machine.scenes["spec"] = [held(machine), report(plan="The plan.")]
     old = machine.start()

@@ -3,6 +3,7 @@
 import json
 from contextlib import asynccontextmanager
 
+import pytest
 import trio
 from mcp import Client, StdioServerParameters
 
@@ -73,6 +74,7 @@ async def test_sequants_tools(machine):
             assert (await call(name, fails=True, **bad))["error"] == "INVALID_INPUT"
 
 
+@pytest.mark.soak
 async def test_enqueue_prompt_and_cancel_and_a_run_that_outlasts_a_restart(machine):
     machine.scenes["exec"] = [bash("sleep 1000")]
     results = []

@@ -33,6 +33,7 @@ def metrics(machine, columns):
         return db.execute(f"SELECT {columns} FROM metrics ORDER BY started").fetchall()
 
 
+@pytest.mark.soak
 def test_flags_beat_settings_roles_resolve_and_escalation_is_one_step(machine):
     machine.env["CLAUDE_CODE_EFFORT_LEVEL"] = "max"
     phases = {"spec": {"model": "opus"}, "qa": {"model": "role:judge", "effort": "low"}, "loop": {"effort": "medium"}}

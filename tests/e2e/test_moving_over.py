@@ -62,6 +62,7 @@ def tracked(machine, number, status, worktree=True, **phases):
     }
 
 
+@pytest.mark.soak
 def test_import_is_repeatable_and_imported_branches_and_worktrees_are_continued(machine):
     project, done = machine.project, {"spec": "completed", "exec": "completed"}
     issues = [

@@ -190,7 +190,7 @@ def test_a_shell_command_may_run_as_long_as_a_check(machine, settings, expected)
     assert all(limit in json.dumps(shell) for limit in expected.split())  # Claude Code tells the model its limits
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_running_command_is_no_stall_but_a_silent_model_after_it_is(machine):
     machine.project.settings(run={"stallTimeout": 5})
     retried = threading.Event()
@@ -210,7 +210,7 @@ def test_a_running_command_is_no_stall_but_a_silent_model_after_it_is(machine):
     assert failures(machine) == ["stalled"]
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_reply_that_breaks_off_after_naming_a_command_is_a_stall(machine):
     machine.project.settings(run={"stallTimeout": 5})
     retried = threading.Event()
@@ -233,7 +233,7 @@ def test_a_reply_that_breaks_off_after_naming_a_command_is_a_stall(machine):
     assert failures(machine) == ["stalled"]
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_an_agent_that_freezes_during_a_command_is_stalled(machine):
     machine.project.settings(run={"stallTimeout": 5})
     frozen = machine.shared / "frozen"  # it may not have saved its session yet, and is then started afresh

@@ -37,7 +37,7 @@ def adopt(project, fixture, **more):
     project.git("pull", "-q")
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_pnpm_monorepo_with_husky_commitlint_and_signed_commits_in_the_sandbox(machine, as_each_user):
     project, npm = machine.project, lend_pnpm(machine.root)
     adopt(project, FIXTURES / "monorepo", **{"pnpm-lock.yaml": (npm / "monorepo/pnpm-lock.yaml").read_text()})
@@ -143,6 +143,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     assert not list((machine.paths.state / "scratch").glob("*/*"))
 
 
+@pytest.mark.soak
 def test_a_project_of_which_the_user_has_only_a_fork(machine):
     project, github = machine.project, machine.github
     lend(machine.root, "make")

@@ -70,7 +70,7 @@ def test_it_is_delivered_once_across_a_restart(machine, ending, read):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("taken_in", [False, True], ids=["queued", "sent to the model"])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(machine, ending, taken_in):
     replying, restarted = threading.Event(), threading.Event()
     texts = [f"{TEXT} {name}" for name in "ABC"]

@@ -36,6 +36,7 @@ def gate(machine):
     return machine.shared / "gate"
 
 
+@pytest.mark.soak
 def test_run_and_watch_redraw_in_place(machine, terminal, gate):
     terminal.type("sequantctl run 1", "Enter")
     screen = terminal.shows("running until")

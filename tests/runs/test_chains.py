@@ -87,6 +87,7 @@ async def test_after_a_merge_the_successor_is_rebased_and_retargeted_with_no_age
         assert own_commits(world, 3) == ["Write 3.txt", "Write 2.txt"]
 
 
+@pytest.mark.soak
 async def test_a_link_merged_into_the_one_below_hands_its_successor_down_and_has_not_landed_yet(world):
     world.github.add_issue(4, body="Depends on #2")
     await world.enqueue(1, 2, 3, group=STACKED)

@@ -41,7 +41,7 @@ async def test_the_checks_can_run_in_the_agents_worktree_and_the_pull_request_sa
     assert (await run(world)).status == READY
     body = world.github.pulls[0]["body"]
     assert ("The checks ran in the agent's own worktree" in body, "clean checkout:" in body) == (True, False)
-    assert "No hunk was reverted, since no check passes in the clean checkout." in body
+    assert "No hunk was reverted, since setup or every check fails in the clean checkout." in body
 
 
 async def test_what_a_check_leaves_behind_does_not_help_its_next_run_and_what_a_build_makes_does(world):

@@ -101,6 +101,7 @@ async def test_loop_gets_one_go_at_a_commit_and_a_green_rerun_clears_the_block(w
     assert world.agent.phases == ["loop"]
 
 
+@pytest.mark.soak
 async def test_the_fixes_for_ci_are_bounded_and_a_retry_renews_that(world):
     for _ in range(4):
         world.github.ci(1, "failure")

@@ -162,6 +162,7 @@ async def test_with_nothing_to_look_after_nothing_is_asked(sim):
     assert sim.forge.requests == []
 
 
+@pytest.mark.soak
 def test_an_idle_poll_of_a_thousand_pull_requests_makes_five_requests_and_two_for_each_unfinished_ci(tmp_path):
     async def thousand(sim):
         async def requests():
