@@ -1,11 +1,12 @@
 """The checkout in which the checks count, the base's kept results, and the criteria's commands."""
 
 import pytest
+from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, ProposedCriterion, SpecReport
-from tests.support.world import NO_EXPERIMENTS, writes
+from tests.support.world import NO_EXPERIMENTS, PASS, writes
 
 READY = "ready_for_merge"
 FAILING_REPORT = "<testsuite><testcase name='it'><failure/></testcase></testsuite>"
@@ -193,3 +194,22 @@ async def test_criteria_that_spec_proposed_are_marked_and_their_commands_outlast
     assert "## Proposed acceptance criteria" in world.github.pulls[0]["body"]
     posted = await world.hosts.tracker(view.ref).posted_plan(view.ref)
     assert posted.criteria == (ProposedCriterion("AC-1", "It is there.", "`test -f feature.txt`"),)
+
+
+async def test_a_setup_that_fails_once_on_the_commit_is_tried_again_and_spends_no_session(world):
+    marker = world.shared / "failed"
+    fails_once = f"test ! -e feature.txt || test -e {marker} || ! touch {marker}"
+    world.project.settings(setup=[fails_once], checks=["true"], evidence={"revertSeconds": 0})
+    world.agent.does(exec=writes({"feature.txt": "x"}))
+
+    assert (await world.run(phases=("exec", "qa"))).status == READY
+    assert (marker.exists(), world.agent.phases) == (True, ["exec", "qa"])
+
+
+async def test_no_path_of_this_machine_is_published_whoever_wrote_it(world):
+    checkout = world.project.checkout
+    world.agent.does(qa=replace(PASS, summary=f"See {checkout}/app.py."))
+    await world.run(phases=("exec", "qa"))
+
+    for text in (world.github.pulls[0]["body"], "\n".join(world.github.bodies(1))):
+        assert ("See ./app.py." in text, str(checkout) in text) == (True, False)
