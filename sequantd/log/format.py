@@ -13,7 +13,7 @@ from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, UserError
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -52,6 +52,12 @@ def format_4(db: Database) -> None:
 def format_5(db: Database) -> None:
     """Raise only the version, for the events of the experiments."""
     db.execute("PRAGMA user_version = 5")
+
+
+@migrations()
+def format_6(db: Database) -> None:
+    """Raise only the version, for new types of event."""
+    db.execute("PRAGMA user_version = 6")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:
