@@ -27,9 +27,53 @@ CERTIFICATES = (
     "NODE_EXTRA_CA_CERTS",
     "GIT_SSL_CAINFO",
 )
-EVERY_CHILD = (*BASIC, *PROXIES, *CERTIFICATES, "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
+EVERY_CHILD = (*BASIC, *PROXIES, *CERTIFICATES, "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "DO_NOT_TRACK")
 
 AGENT_SIGN_IN = ("ANTHROPIC_*", "CLAUDE_*")
+# A cloud's variables may open much more than a model, so the agent gets them only if it signs in through that cloud.
+AWS_SIGN_IN = ("AWS_*",)
+GOOGLE_SIGN_IN = (
+    "CLOUD_ML_REGION",
+    "VERTEX_REGION_*",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_*",
+    "GOOGLE_EXTERNAL_ACCOUNT_*",
+    "GCLOUD_PROJECT",
+    "GCE_METADATA_*",
+    "CLOUDSDK_*",
+)
+AZURE_SIGN_IN = (
+    "AZURE_CLIENT_*",
+    "AZURE_TENANT_ID",
+    "AZURE_AUTHORITY_HOST",
+    "AZURE_FEDERATED_TOKEN_FILE",
+    "AZURE_TOKEN_CREDENTIALS",
+)
+CLOUD_SIGN_IN = (*AWS_SIGN_IN, *GOOGLE_SIGN_IN, *AZURE_SIGN_IN)
+AGENT_TELEMETRY = (
+    "DO_NOT_TRACK",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "DISABLE_GROWTHBOOK",
+    "DISABLE_BUG_COMMAND",
+    "DISABLE_FEEDBACK_COMMAND",
+    "DISABLE_NON_ESSENTIAL_MODEL_CALLS",
+    "OTEL_*",
+)
+# Timeouts and limits, and the features that a gateway or a cloud may need to have turned off.
+AGENT_TUNING = (
+    "API_TIMEOUT_MS",
+    "API_FORCE_IDLE_TIMEOUT",
+    "MCP_TIMEOUT",
+    "MCP_TOOL_TIMEOUT",
+    "MAX_MCP_OUTPUT_TOKENS",
+    "MAX_THINKING_TOKENS",
+    "DISABLE_PROMPT_CACHING*",
+    "ENABLE_PROMPT_CACHING_*",
+    "DISABLE_INTERLEAVED_THINKING",
+    "ENABLE_TOOL_SEARCH",
+)
+AGENT_PREFERENCES = (*AGENT_TELEMETRY, *AGENT_TUNING)
 GIT = (
     "GIT_AUTHOR_*",
     "GIT_COMMITTER_*",
@@ -79,7 +123,12 @@ AGENT_ACCOUNT = (
     "CLAUDE_CODE_USE_FOUNDRY",
 )
 
-SECRET_NAME = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|SECRET", re.I)
+SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|KEY|SECRET|PASS|PASSWD|CREDENTIALS)$|PASSWORD$|PASSPHRASE$|SECRET|BEARER_TOKEN", re.I
+)
+HEADER_LISTS = ("ANTHROPIC_CUSTOM_HEADERS", "OTEL_*_HEADERS")  # as `Name: value` lines, or as `name=value,…`
+HEADER = re.compile(r"([\w-]+)\s*[:=]\s*(?:(?:Bearer|Basic)(?: |%20))?([^,\n]+)", re.I)
+SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.I)
 LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{10}")  # a run of letters and digits, with a digit in it
 MIN_SECRET_LENGTH = 8  # masking a shorter value would mangle ordinary text
 PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}")  # so would masking a plain word, such as a test database's `password`
@@ -95,8 +144,8 @@ def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]
 def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[tuple[str, str]]:
     """Yields each secret in the variables, as the variable's name and the secret.
 
-    A secret is the value of a variable that is named like one, or the password in a URL. With `suspect`, so is any
-    value that looks like a key.
+    A secret is the value of a variable that is named like one, the password in a URL, or a key in a list of HTTP
+    headers. With `suspect`, so is any value that looks like a key.
     """
     for name, value in variables.items():
         candidates = []
@@ -104,9 +153,15 @@ def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterat
         if looks_secret and not value.startswith("/"):  # the path of a key is no secret
             candidates.append(value)
         candidates += URL_PASSWORD.findall(value)
+        if any(fnmatchcase(name, pattern) for pattern in HEADER_LISTS):
+            candidates += _secrets_in_headers(value)
         for secret in candidates:
             if len(secret.strip()) >= MIN_SECRET_LENGTH and not PLAIN_WORD.fullmatch(secret):
                 yield name, secret
+
+
+def _secrets_in_headers(headers: str) -> list[str]:
+    return [value for name, value in HEADER.findall(headers) if SECRET_HEADER.search(name) or LIKE_A_KEY.search(value)]
 
 
 def credential_files(directory: Path) -> list[Path]:

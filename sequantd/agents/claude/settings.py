@@ -1,0 +1,124 @@
+"""Read what Claude Code's own settings say about signing in. The client imports this file, so it must stay light.
+
+An agent does not load the user's settings, which also hold hooks, plugins and permissions that are meant for a person.
+So the daemon passes on the part that is read here. An employer's managed settings are always loaded by Claude Code
+itself, and are read here only to know what it will need.
+"""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sequantd.agents.claude.clouds import cloud_in
+from sequantd.errors import UserError
+from sequantd.userfile import read_user_file
+from sequantd.variables import AGENT_PREFERENCES, AGENT_SIGN_IN, CERTIFICATES, PROXIES, select
+
+MANAGED_DIRECTORY = Path("/etc/claude-code")
+KEY_HELPER = "apiKeyHelper"
+# The settings whose value is a shell command that gets credentials.
+HELPERS = (KEY_HELPER, "awsCredentialExport", "awsAuthRefresh", "gcpAuthRefresh", "otelHeadersHelper")
+
+
+@dataclass(frozen=True)
+class ClaudeSettings:
+    """The part of a settings file that concerns the account."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    helpers: Mapping[str, str] = field(default_factory=dict)  # the commands, by the name of their setting
+    model_overrides: Mapping[str, str] = field(default_factory=dict)  # a cloud's own name for each model
+
+
+def config_directory(environ: Mapping[str, str]) -> Path:
+    """Return the directory in which Claude Code keeps its settings, its login and its sessions."""
+    configured = environ.get("CLAUDE_CONFIG_DIR")
+    if configured:
+        return Path(configured)
+    return Path(environ.get("HOME", "/"), ".claude")
+
+
+def user_settings(environ: Mapping[str, str]) -> ClaudeSettings:
+    """Return the user's settings. Raises `UserError` if they cannot be read, since they may name another account."""
+    return _read(config_directory(environ) / "settings.json")
+
+
+def managed_settings() -> ClaudeSettings:
+    """Return the managed settings and their drop-in files, merged. Claude Code reports those that are invalid."""
+    env: dict[str, str] = {}
+    helpers: dict[str, str] = {}
+    drop_ins = sorted(MANAGED_DIRECTORY.glob("managed-settings.d/[!.]*.json"))
+    for file in (MANAGED_DIRECTORY / "managed-settings.json", *drop_ins):
+        with suppress(UserError):
+            settings = _read(file)
+            env.update(settings.env)
+            helpers.update(settings.helpers)
+    return ClaudeSettings(env, helpers)
+
+
+def has_managed_mcp() -> bool:
+    """Tell whether an employer fixes the MCP servers. Claude Code then refuses to start with any others."""
+    return (MANAGED_DIRECTORY / "managed-mcp.json").exists()
+
+
+def agent_variables(environ: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSettings) -> dict[str, str]:
+    """Return the variables that are for Claude Code alone. As for `claude`, settings win over the environment."""
+    merged = {**environ, **user.env, **managed.env}
+    variables = select(merged, AGENT_SIGN_IN, AGENT_PREFERENCES)
+    variables |= select({**user.env, **managed.env}, PROXIES, CERTIFICATES)
+    cloud = cloud_in(merged)
+    if cloud:
+        variables |= select(merged, cloud.variables)
+    return variables
+
+
+def inherited_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables of `environ` that a daemon needs for Claude Code to sign in and behave as it does there."""
+    needed = agent_variables(environ, user_settings(environ), managed_settings())
+    return {name: value for name, value in environ.items() if name in needed}
+
+
+def _read(file: Path) -> ClaudeSettings:
+    if not file.exists():
+        return ClaudeSettings()
+    text = read_user_file(file)
+    try:
+        settings = msgspec.convert(json.loads(text.strip() or "{}"), _File)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        message = f"Claude Code's settings in {file} are not valid: {error}"
+        raise UserError(message, "Correct the file: it may say which account to use.") from error
+
+    env = {name: _as_text(value) for name, value in (settings.env or {}).items() if value is not None}
+    env = {name: value for name, value in env.items() if _is_variable(name, value)}
+    env.pop("CLAUDE_CONFIG_DIR", None)  # which has already chosen this file
+    commands = msgspec.to_builtins(settings)
+    helpers = {name: commands[name] for name in HELPERS if commands[name]}
+    return ClaudeSettings(env, helpers, settings.model_overrides or {})
+
+
+class _File(msgspec.Struct, rename="camel"):
+    """The keys of a settings file that are read."""
+
+    env: dict[str, Any] | None = None
+    model_overrides: dict[str, str] | None = None
+    api_key_helper: str | None = None
+    aws_credential_export: str | None = None
+    aws_auth_refresh: str | None = None
+    gcp_auth_refresh: str | None = None
+    otel_headers_helper: str | None = None
+
+
+def _as_text(value: object) -> str:
+    """Spell a number or a boolean as JSON does."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value)
+
+
+def _is_variable(name: str, value: str) -> bool:
+    """Tell whether a shell could hold this variable."""
+    return name.isascii() and name.isidentifier() and "\0" not in value
