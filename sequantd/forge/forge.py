@@ -45,6 +45,26 @@ class Pull:
         return self.branch == target.branch and self.head_owner.lower() == (target.head_owner or "").lower()
 
 
+@dataclass(frozen=True)
+class PlannedPush:
+    """What is known of a push before the work is done. An empty text is not known, and is not judged."""
+
+    branch: str
+    signed: bool
+    author_email: str = ""
+    committer_email: str = ""
+    message_start: str = ""  # how the message of one of the commits is sure to begin
+    uses_token: bool = False  # git pushes with the daemon's token, and so not with a deploy key
+
+
+@dataclass(frozen=True)
+class RefusingRule:
+    """A rule of the repository that will refuse a push. Neither text ends in a full stop."""
+
+    text: str  # quotes the rule, and starts in lower case
+    remedy: str
+
+
 class BaseFiles(Protocol):
     """The files of the commit that a branch is built on."""
 
@@ -70,6 +90,9 @@ class Forge(Protocol):
         """Check that the daemon's token has the access that it needs, and report that under `name`."""
 
     async def has_branch(self, branch: str) -> bool: ...
+
+    async def refusing_rules(self, push: PlannedPush) -> list[RefusingRule]:
+        """Return the rules that are sure to refuse a push to this repository. Raises no `HttpError`."""
 
     def pull_ref(self, number: PullNumber) -> str:
         """Return the git ref that holds a pull request's commits, even after its branch is deleted."""

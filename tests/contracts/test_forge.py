@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from sequantd.errors import StepError
-from sequantd.forge.forge import PullRequestDraft
+from sequantd.forge.forge import PlannedPush, PullRequestDraft
 from sequantd.forge.render.markup import BEGIN, END
 from sequantd.model.refs import IssueRef
 from tests.contracts.platforms import PLATFORMS, REPO, platform
@@ -137,3 +137,12 @@ async def test_its_own_conventions(forge):
 async def test_the_diagnosis_follows_the_tokens_access(forge, server, permission, status):
     server.permissions["owner"] = permission
     assert (await forge.diagnose("forge")).status == status
+
+
+async def test_a_rule_that_will_refuse_a_push_is_quoted(forge, server):
+    push = PlannedPush(BRANCH, signed=False)
+    assert await forge.refusing_rules(push) == []
+    server.add_rule("required_signatures")
+    [rule] = await forge.refusing_rules(push)
+    assert "Require signed commits" in rule.text
+    assert "commit.gpgsign" in rule.remedy

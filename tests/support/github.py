@@ -84,7 +84,7 @@ class Forge(People):
         inside = re.fullmatch(rf"(?:/repos/{self.name}|/repositories/7)(.*)", path, re.I)
         match method, inside[1].split("/")[1:] if inside else None:
             case "GET", []:
-                return 200, {"html_url": f"https://github.com/{self.name}"}
+                return 200, {"html_url": f"https://github.com/{self.name}", "default_branch": self.default_branch}
             case "GET", ["issues", number, "comments"]:
                 return 200, [comment for comment in self.comments if comment["issue"] == int(number)]
             case "POST", ["issues", number, "comments"]:
@@ -142,6 +142,10 @@ class Forge(People):
             return 401, {"message": "Bad credentials"}, {}
         if self.old_name and path.startswith(old := f"/repos/{self.old_name}"):
             location = f"{self.url}/repositories/7{path.removeprefix(old)}{'?' * bool(query)}{url.query}"
+            return 301, {"message": "Moved Permanently"}, {"Location": location}
+        repo, _, branch = path.partition("/branches/")
+        if branch in self.renamed_branches and not repo.endswith("/rules") and not self.project.tip(branch):
+            location = f"{self.url}{repo}/branches/{self.renamed_branches[branch]}"
             return 301, {"message": "Moved Permanently"}, {"Location": location}
         for fault in self.faults:
             if fault.times and fault.method == method and re.search(fault.path, path):

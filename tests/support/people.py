@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from fnmatch import fnmatchcase
 
 PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks")
 
@@ -9,6 +10,37 @@ PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks")
 class People:
     def __init__(self):
         self.check_runs, self.statuses, self.logs = defaultdict(list), defaultdict(list), {}
+        self.default_branch, self.renamed_branches = "main", {}
+        self.rulesets = {}
+
+    def add_rule(self, type, parameters=None, *, branches="*", **ruleset):
+        """A ruleset with one rule. Only the API knows of it: git's remote takes any push."""
+        id = next(self.ids)
+        rule = {"type": type}
+        if parameters:
+            rule["parameters"] = parameters
+        fields = {"id": id, "name": "Branches", "enforcement": "active", "current_user_can_bypass": "never"} | ruleset
+        self.rulesets[id] = branches, {key: value for key, value in fields.items() if value} | {"rules": [rule]}
+
+    def rules_for(self, branch):
+        return [
+            rule | {"ruleset_id": id}
+            for id, (branches, ruleset) in self.rulesets.items()
+            if ruleset["enforcement"] == "active" and fnmatchcase(branch, branches)
+            for rule in ruleset["rules"]
+        ]
+
+    def rename_branch(self, old, new):
+        """Pull requests into it are retargeted, and those from it closed. Its old name redirects in the API only."""
+        for pull in self.pulls:
+            if pull["state"] == "open" and pull["base"]["ref"] == old:
+                pull["base"] = {"ref": new}
+            elif pull["state"] == "open" and pull["head"].partition(":")[2] == old:
+                self.close_pull(pull)
+        self.project.git("branch", "--move", old, new, cwd=self.project.remote)  # HEAD follows
+        self.renamed_branches[old] = new
+        if self.default_branch == old:
+            self.default_branch = new
 
     def label(self, number, name="sequant", by="owner", event="labeled"):
         issue = self.issues[number]
@@ -37,7 +69,7 @@ class People:
         branch, base = pull["head"].partition(":")[2], pull["base"]["ref"]
         self.project.merge(self.head_of(pull), base, how)
         self.close_pull(pull, merged_at=self.stamp())
-        if base == "main":
+        if base == self.default_branch:
             self.close_issue(issue)
         if then != "keep":
             for other in (p for p in self.pulls if p["base"]["ref"] == branch and p["state"] == "open"):
@@ -130,6 +162,10 @@ class People:
                 return {"workflow_runs": [{"check_suite_id": id, "workflow_id": id // 10} for id in suites]}
             case ["check-runs", id, "annotations"]:
                 return self.logs[int(id)][1]
+            case ["rules", "branches", *name]:
+                return self.rules_for("/".join(name))
+            case ["rulesets", id] if int(id) in self.rulesets:
+                return self.rulesets[int(id)][1]
             case ["branches", *name] if self.project.tip("/".join(name)):
                 return {"name": "/".join(name)}
         return None

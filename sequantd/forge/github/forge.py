@@ -7,13 +7,14 @@ from typing import Any
 from urllib.parse import quote
 
 from sequantd.errors import HttpError, Outage, StepError
-from sequantd.forge.forge import BaseFiles, Forge, Pull, PullRequestDraft
+from sequantd.forge.forge import BaseFiles, Forge, PlannedPush, Pull, PullRequestDraft, RefusingRule
 from sequantd.forge.github import access
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.comments import put_comment
 from sequantd.forge.github.replies import PullReply
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
 from sequantd.forge.github.reviews import read_review_comments
+from sequantd.forge.github.rulesets import refusing_rules
 from sequantd.forge.github.trust import Trust
 from sequantd.forge.render.markup import splice, with_template
 from sequantd.markdown import markers
@@ -42,6 +43,9 @@ class GitHubForge(Forge):
 
     async def has_branch(self, branch: str) -> bool:
         return await self._rest.get_if_shown(f"{self._path}/branches/{quote(branch)}", dict[str, Any]) is not None
+
+    async def refusing_rules(self, push: PlannedPush) -> list[RefusingRule]:
+        return await refusing_rules(self._rest, self._path, push)
 
     def pull_ref(self, number: PullNumber) -> str:
         return f"refs/pull/{number}/head"

@@ -160,3 +160,29 @@ class Annotation(Struct):
     start_line: int | None = None
     annotation_level: str | None = None
     message: str | None = None
+
+
+class RuleParameters(Struct, frozen=True):
+    operator: str = ""
+    pattern: str = ""
+    negate: bool = False
+    do_not_enforce_on_create: bool | None = None
+    required_status_checks: tuple[object, ...] = ()
+    workflows: tuple[object, ...] = ()
+
+
+class RuleReply(Struct):
+    type: str
+    ruleset_id: int = 0
+    parameters: RuleParameters = RuleParameters()
+
+
+class BypassActor(Struct):
+    actor_type: str = ""
+
+
+class RulesetReply(Struct):
+    name: str
+    enforcement: str
+    current_user_can_bypass: str | None = None
+    bypass_actors: list[BypassActor] = []  # shown only to those who may edit the ruleset
