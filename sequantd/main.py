@@ -46,7 +46,7 @@ from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.protocol import DoctorRequest
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
-from sequantd.server.sd_notify import notify, watchdog
+from sequantd.server.sd_notify import notify, notify_error, watchdog
 from sequantd.settings.layers import daemon_settings
 from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
@@ -188,4 +188,5 @@ def _exit_if_expected(error: BaseException) -> None:
 def _exit(code: int, message: str, remedy: str) -> NoReturn:
     with suppress(OSError):  # the journal may be on the disk that is full
         print(f"error: {message}\n{remedy}", file=sys.stderr, flush=True)
+    notify_error(os.environ, message, remedy)
     os._exit(code)  # an orderly exit would close the log, and closing one writes to it
