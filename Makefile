@@ -6,7 +6,8 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
-TOOLS := .venv/aider/bin/aider
+OPENAPI := .venv/openapi/node_modules/@octokit/openapi/generated/api.github.com.json
+TOOLS := $(OPENAPI) .venv/aider/bin/aider
 TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
 TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
 
@@ -20,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 # The layers that start no agent and make no worktree, without their long sweeps.
-quick: .venv/.dev
+quick: .venv/.dev $(OPENAPI)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not long' tests/workflow tests/adapters tests/simulation tests/stored tests/test_docs.py
 
 # What `make test` leaves out: 1,300 seeds of the simulation, the slowest tests, the further cases of sweeps,
@@ -33,7 +34,7 @@ soak: .venv/.dev $(TOOLS)
 
 # Each figure of docs/performance.md, beside its floor and its target.
 # `ONLY=evidence REPOS="DIR…"` replays the history of local clones. tests/bench/evidence/__init__.py has its variables.
-bench: .venv/.dev
+bench: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.bench $(ONLY)
 
 # The references that are generated from the code.
@@ -41,11 +42,11 @@ docs: .venv/.dev
 	$(BIN)/python -m tests.reference
 
 # The pinned names and recorded replays. tests/stored/record.py says when they may change.
-recordings: .venv/.dev
+recordings: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.stored.record
 
 # The screenshots in the docs. It needs chromium.
-pictures: .venv/.dev
+pictures: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.pictures
 
 .venv/.installed: pyproject.toml
@@ -55,6 +56,12 @@ pictures: .venv/.dev
 
 .venv/.dev: .venv/.installed
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+# GitHub's description of its API, to which the tests hold their stand-in. The package's other files take 380 MB.
+$(OPENAPI): | .venv/.installed
+	npm install --silent --ignore-scripts --prefix .venv/openapi @octokit/openapi@24.0.0
+	find $(@D) -type f ! -name $(@F) -delete
 	touch $@
 
 # pnpm, and a store that lets the monorepo's test install husky and commitlint offline.
