@@ -91,6 +91,9 @@ class Forge(Protocol):
 
     async def has_branch(self, branch: str) -> bool: ...
 
+    async def renamed_branch(self, branch: str) -> str | None:
+        """Return the branch's new name, if it was renamed on the forge."""
+
     async def refusing_rules(self, push: PlannedPush) -> list[RefusingRule]:
         """Return the rules that are sure to refuse a push to this repository. Raises no `HttpError`."""
 

@@ -165,3 +165,11 @@ async def test_each_host_gets_only_its_own_token(environ, tmp_path):
     assert await token("ghe.example", GH_ENTERPRISE_TOKEN="theirs") == "theirs"
     assert await token("ghe.example", GH_ENTERPRISE_TOKEN="theirs", GH_HOST="other") == "from-gh-for-ghe.example"
     assert "from-gh-for-github.com" in secrets
+
+
+async def test_a_renamed_branch_is_known_by_its_new_name_until_the_old_one_is_used_again(github, forge):
+    assert (await forge.renamed_branch("main"), await forge.renamed_branch("other")) == (None, None)
+    github.rename_branch("main", "trunk")
+    assert (await forge.renamed_branch("main"), await forge.has_branch("main")) == ("trunk", False)
+    github.project.git("branch", "main", "trunk", cwd=github.project.remote)
+    assert (await forge.renamed_branch("main"), await forge.has_branch("main")) == (None, True)

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Container
-from typing import Any
 from urllib.parse import quote
 
 from sequantd.errors import HttpError, Outage, StepError
@@ -11,7 +10,7 @@ from sequantd.forge.forge import BaseFiles, Forge, PlannedPush, Pull, PullReques
 from sequantd.forge.github import access
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.comments import put_comment
-from sequantd.forge.github.replies import PullReply
+from sequantd.forge.github.replies import NamedBranch, PullReply
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
 from sequantd.forge.github.reviews import read_review_comments
 from sequantd.forge.github.rulesets import refusing_rules
@@ -42,10 +41,16 @@ class GitHubForge(Forge):
         return await access.diagnose(self._rest, self._repo, name)
 
     async def has_branch(self, branch: str) -> bool:
-        return await self._rest.get_if_shown(f"{self._path}/branches/{quote(branch)}", dict[str, Any]) is not None
+        return await self._present_name(branch) == branch
+
+    async def renamed_branch(self, branch: str) -> str | None:
+        name = await self._present_name(branch)
+        if name == branch:
+            return None
+        return name
 
     async def refusing_rules(self, push: PlannedPush) -> list[RefusingRule]:
-        return await refusing_rules(self._rest, self._path, push)
+        return await refusing_rules(self._rest, self._path, push, self.has_branch)
 
     def pull_ref(self, number: PullNumber) -> str:
         return f"refs/pull/{number}/head"
@@ -112,6 +117,13 @@ class GitHubForge(Forge):
 
     async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
         return await self._ci.explain(commit, jobs)
+
+    async def _present_name(self, branch: str) -> str | None:
+        """Return the name that a branch has now, or None if there is none. An old name redirects to the new one."""
+        reply = await self._rest.get_if_shown(f"{self._path}/branches/{quote(branch)}", NamedBranch)
+        if reply is None:
+            return None
+        return reply.name
 
     async def _pulls_from(self, owner: str | None, branch: str, *, state: str) -> list[PullReply]:
         return await self._rest.get_all(f"{self._path}/pulls", list[PullReply], head=f"{owner}:{branch}", state=state)

@@ -94,6 +94,10 @@ class BranchReply(Struct):
     label: str | None = None  # `owner:branch`
 
 
+class NamedBranch(Struct):
+    name: str
+
+
 class PullReply(Struct):
     number: PullNumber
     html_url: str

@@ -197,7 +197,11 @@ class Rest:
             if not response.has_redirect_location or (response.status_code == 302 and not follow):
                 return self._checked(response)
             target = url.join(response.headers["Location"])
-            if response.status_code in (301, 308):
+            if (
+                response.status_code in (301, 308)
+                and "/repositories/" not in url.path
+                and "/repositories/" in target.path
+            ):
                 self._moved[url] = target
             url = target
         raise StepError("api_error", "GitHub redirects in a circle.")

@@ -4,6 +4,7 @@ A rule is reported only if it is sure to refuse. Whatever is in doubt is left to
 """
 
 import re
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -32,18 +33,19 @@ READ_DIFFERENTLY = re.compile(r"\[[^\]]*(&&|--|~~|\[(?!:))|\\[<>]")
 OTHER_BRANCH = "Set conventions.branch to a name that the rule allows, or have the ruleset changed"
 SIGN = "Have git sign, with `git config commit.gpgsign true` and a key that GitHub knows"
 OTHER_EMAIL = "Set git's user.email to an address that the rule allows"
-OTHER_MESSAGE = "Set conventions.commit to a message that the rule allows"
+OTHER_MESSAGE = "Set conventions.commitSubject to a message that the rule allows"
 
 
-async def refusing_rules(rest: Rest, repo_path: str, push: PlannedPush) -> list[RefusingRule]:
+async def refusing_rules(
+    rest: Rest, repo_path: str, push: PlannedPush, has_branch: Callable[[str], Awaitable[bool]]
+) -> list[RefusingRule]:
     """Return the rules that will refuse the push. GitHub lists only active rules, not those that are evaluated."""
-    branch = quote(push.branch)
     found = []
     try:
-        rules = await rest.get_all(f"{repo_path}/rules/branches/{branch}", list[RuleReply])
+        rules = await rest.get_all(f"{repo_path}/rules/branches/{quote(push.branch)}", list[RuleReply])
         if not rules:
             return []
-        exists = await rest.get_if_shown(f"{repo_path}/branches/{branch}", dict[str, object]) is not None
+        exists = await has_branch(push.branch)
         for rule in rules:
             broken = _broken(rule, push, branch_exists=exists)
             if broken is None:
