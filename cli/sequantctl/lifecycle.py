@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from sequantctl import systemd
+from sequantctl import systemctl, systemd
 from sequantctl.connection import Client, NoDaemon
 from sequantctl.render.console import print_stderr, short_path
 from sequantd import protocol as p
@@ -25,7 +25,7 @@ def ensure_running(client: Client) -> bool:
     if client.ping():
         return False
     if systemd.manages(client.paths):
-        systemd.systemctl("start", systemd.UNIT)
+        systemctl.start()
         print_stderr("Started the daemon through systemd.")
     else:
         spawn(client, dict(os.environ), detached=True)
@@ -75,7 +75,7 @@ def stop(client: Client) -> bool:
     """Stop the daemon, and wait until it has gone. Return whether one was running."""
     was_running = _is_locked(client.paths)
     if systemd.manages(client.paths):
-        systemd.systemctl("stop", systemd.UNIT)
+        systemctl.run("stop", systemctl.UNIT)
     deadline = time.monotonic() + STOP_SECONDS
     while _is_locked(client.paths):
         if time.monotonic() > deadline:

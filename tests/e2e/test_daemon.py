@@ -1,4 +1,4 @@
-"""Starting and stopping, the socket, and systemd."""
+"""Starting and stopping, the socket, and what systemd is told. test_systemd.py has a real manager."""
 
 import contextlib
 import os
@@ -14,9 +14,10 @@ from pathlib import Path
 
 import pytest
 
+from sequantctl import systemd
 from sequantd.commands.tail import PAGE_SIZE
 from tests.support.github import TOKEN
-from tests.support.machine import BIN, PATIENCE, eventually
+from tests.support.machine import PATIENCE, eventually
 from tests.support.repos import executable, write_files
 from tests.support.tools import require
 
@@ -150,30 +151,12 @@ def test_the_shipped_unit_is_valid_and_a_broken_one_would_be_noticed(machine):
     assert verify(machine, machine.root / "sequantd.service")[0] != 0
 
 
-def test_install_writes_and_enables_a_valid_unit_which_then_runs_the_daemon(machine):
-    calls = machine.root / "systemctl.log"
-    executable(machine.root / "bin/systemctl", f'echo "$@" >> {calls}')
+def test_the_installed_unit_is_valid(machine):
     machine.env["PATH"] += ':/opt/my "tools"/100%'
     write_files(machine.paths.config, {"credentials/GH_TOKEN": TOKEN})
-    by_hand = machine.start()
-    said = machine.ctl("service", "install").stderr
+    write_files(machine.root, {"sequantd.service": systemd.render(machine.paths, machine.env)})
 
-    unit = machine.root / "home/.config/systemd/user/sequantd.service"
-    text = unit.read_text()
-    assert f'\nExecStart="{BIN}/sequantd"\n' in text
-    assert f'\nEnvironment="PATH={machine.root}/bin:{os.defpath}:/opt/my \\"tools\\"/100%%"\n' in text
-    assert f"\nLoadCredential=GH_TOKEN:{machine.paths.config}/credentials/GH_TOKEN\n" in text
-    assert TOKEN not in text
-    assert "not passed on: ANTHROPIC_API_KEY" in said
-    assert by_hand.wait() == 0
-    assert {"--user enable sequantd.service", "--user start sequantd.service"} <= set(calls.read_text().splitlines())
-    assert verify(machine, unit) == (0, [])
-
-    calls.unlink()
-    machine.ctl("service", "restart")
-    machine.ctl("service", "uninstall")
-    assert [line.split()[1] for line in calls.read_text().splitlines()] == ["stop", "start", "disable", "daemon-reload"]
-    assert not unit.exists()
+    assert verify(machine, machine.root / "sequantd.service") == (0, [])
 
 
 def test_install_without_a_running_systemd_says_so_and_writes_nothing(machine):

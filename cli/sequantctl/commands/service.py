@@ -2,51 +2,63 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sequantctl import lifecycle, systemd
+from sequantctl import install_report, lifecycle, systemctl, systemd
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.render.console import print_stderr, short_path
 from sequantd.errors import UserError
-from sequantd.home import Home
-from sequantd.variables import CREDENTIALS
 
 app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
 
 
 @app.command(epilog=epilog("service install"))
 def install() -> None:
-    """Write, enable and start the systemd user unit. It gets this shell's PATH."""
+    """Write, enable and start the systemd user unit. It gets this shell's PATH and settings, but no secret."""
     client = Client()
     unit = systemd.unit_path()
-    if unit.exists() and not systemd.manages(client.paths):
+    if unit.exists() and not systemd.is_for(client.paths, unit):
         message = f"{short_path(unit)} exists, and is not this daemon's"
         raise UserError(message, "Remove it, or set SEQUANTD_HOME as it was when that was installed.")
-    systemd.systemctl("daemon-reload")  # so that nothing is written where no systemd runs
-    unit.parent.mkdir(parents=True, exist_ok=True)
-    unit.write_text(systemd.render(client.paths, os.environ))
-    systemd.systemctl("daemon-reload")
-    systemd.systemctl("enable", systemd.UNIT)
+    systemctl.run("daemon-reload")  # so that nothing is written where no systemd runs
+    earlier_units = systemd.written_units(client.paths)
+    report = install_report.lines(client.paths, os.environ, earlier_units)  # bad settings end it here
+
+    _write(unit, systemd.render(client.paths, os.environ))
+    for earlier in earlier_units:
+        if earlier != unit:
+            _remove(earlier)
+    systemctl.run("daemon-reload")
+    systemctl.run("enable", "--force", systemctl.UNIT)  # the link may lead to an earlier unit
+    print_stderr("\n".join(report))  # before the start, which may fail for what it reports
+
     lifecycle.stop(client)
-    systemd.systemctl("start", systemd.UNIT)
+    systemctl.start()
+    client.ping()  # which lends the daemon this shell's ssh agent
     print_stderr(f"Installed, enabled and started {short_path(unit)}.")
-    print_stderr(_about_credentials(client.paths))
     print_stderr("To keep it running while you are logged out: loginctl enable-linger")
 
 
 @app.command(epilog=epilog("service uninstall"))
 def uninstall() -> None:
     """Stop the daemon and remove its unit. The log and the worktrees stay."""
-    if not systemd.manages(Client().paths):
+    paths = Client().paths
+    units = systemd.written_units(paths)
+    if not units:
         print_stderr("No unit is installed for this daemon.")
         return
-    systemd.systemctl("disable", "--now", systemd.UNIT)
-    systemd.unit_path().unlink()
-    systemd.systemctl("daemon-reload")
-    print_stderr(f"Removed {short_path(systemd.unit_path())}.")
+    if systemd.manages(paths):
+        systemctl.run("stop", systemctl.UNIT)
+        with contextlib.suppress(UserError):  # the manager may have forgotten the unit already
+            systemctl.run("reset-failed", systemctl.UNIT)  # or one that has failed stays in its list
+        systemctl.run("disable", systemctl.UNIT)
+    for unit in units:
+        _remove(unit)
+    systemctl.run("daemon-reload")
 
 
 @app.command(epilog=epilog("service start"))
@@ -79,16 +91,22 @@ def restart(
     lifecycle.ensure_running(client)
 
 
-def _about_credentials(paths: Home) -> str:
-    loaded = [file.name for file in systemd.credentials(paths)]
-    not_passed_on = [name for name in CREDENTIALS if os.environ.get(name) and name not in loaded]
-    lines = [
-        "The service uses your stored logins (`gh auth login`, `claude`), and sees no token from this shell.",
-        f"To give it one, save it with mode 600 in {short_path(systemd.credentials_directory(paths))}/,",
-        "in a file named like the variable (GH_TOKEN, ANTHROPIC_API_KEY), and install again.",
-    ]
-    if loaded:
-        lines.append(f"Loaded as systemd credentials: {', '.join(loaded)}.")
-    if not_passed_on:
-        lines.append(f"Set in this shell, but not passed on: {', '.join(not_passed_on)}.")
-    return "\n".join(lines)
+def _write(unit: Path, text: str) -> None:
+    """Replace the unit in one step. Half of one would no longer be recognised as ours."""
+    draft = unit.with_name(f".{unit.name}.new")
+    try:
+        unit.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(unit)
+    except OSError as error:
+        message = f"cannot write {short_path(unit)}: {error.strerror}"
+        raise UserError(message, "Check its directory's owner, and the room on its disk.", "failed") from error
+
+
+def _remove(unit: Path) -> None:
+    try:
+        unit.unlink(missing_ok=True)  # `disable` has removed it, if it was a link
+    except OSError as error:
+        message = f"cannot remove {short_path(unit)}: {error.strerror}"
+        raise UserError(message, "Check its directory's owner.", "failed") from error
+    print_stderr(f"Removed {short_path(unit)}.")
