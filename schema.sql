@@ -70,7 +70,8 @@ CREATE TABLE IF NOT EXISTS waits (
     reason TEXT NOT NULL,
     until  TEXT,
     detail TEXT NOT NULL,
-    behind TEXT  -- an issue that has stopped, and that this one cannot go on without
+    behind TEXT,  -- an issue that has stopped, and that this one cannot go on without
+    since  TEXT
 ) STRICT;
 
 -- A row per issue that is watched on the forge.

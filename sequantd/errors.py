@@ -37,6 +37,22 @@ class TransientError(StepError):
     """An agent failed for a passing reason, so another attempt may succeed."""
 
 
+class CredentialsLockedError(StepError):
+    """An ssh agent, a keyring or a signing key gives git nothing. If it has worked before, the step waits for it."""
+
+    def __init__(self, message: str, remedy: str, output: str, *, for_signing: bool = False) -> None:
+        super().__init__("auth", message, remedy, output)
+        self.for_signing = for_signing
+
+
+class MissingBaseError(StepError):
+    """The remote has no branch with the base's name. It may have been renamed."""
+
+    def __init__(self, branch: str) -> None:
+        super().__init__("environment", f"The base branch {branch} does not exist.", "Choose a branch with --base")
+        self.branch = branch
+
+
 class Outage(Exception):
     """GitHub or the git remote does not answer for now. A write may have happened all the same."""
 
@@ -55,6 +71,10 @@ class HttpError(Exception):
 
 class ServerError(Outage):
     """GitHub answers, but fails at this request."""
+
+
+class NoAnswer(ServerError):
+    """GitHub took a request, and did not answer it in time."""
 
 
 class AwaitingPoll(Outage):
@@ -82,8 +102,8 @@ class LogUnwritable(Exception):
 
 
 class LogDamaged(UserError):
-    """The log is corrupt, or is no log of ours. The daemon neither repairs it nor writes to it."""
+    """The log is corrupt, or is no log of ours. The daemon does not write to it."""
 
     def __init__(self, path: object, why: object) -> None:
-        remedy = "It was left as it is; restore a copy, or move it away to start an empty log."
+        remedy = "Run `sequantctl repair`, which keeps this file and saves every event that can be read."
         super().__init__(f"the log {path} is damaged: {why}", remedy, "failed")

@@ -12,14 +12,18 @@ import trio
 from msgspec.structs import replace
 
 from sequantd.admission.base_branch import checked_base
+from sequantd.admission.branch_name import BranchChooser
+from sequantd.admission.clones import clone_for_next_run, require_same_clone
 from sequantd.admission.dependencies import read_dependencies
 from sequantd.admission.preflight import preflight
 from sequantd.admission.projects import Project, Projects
 from sequantd.admission.refusals import raise_if_refused
+from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.addresses import owner_in_issue_url
 from sequantd.forge.render import texts
+from sequantd.git.remote import Remote
 from sequantd.log.store import Log
 from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue, Target
@@ -69,6 +73,7 @@ class Gatherer:
         self._prefetched: dict[IssueRef, Issue | Exception] = {}
         self._bases: dict[tuple[str, str | None, bool], str | None] = {}
         self._write_access: dict[Repo | None, bool] = {}
+        self._branches = BranchChooser(runtime)
 
     # What a command calls
 
@@ -89,16 +94,19 @@ class Gatherer:
         """Read the facts for a run that is planned afresh, with only these flags."""
         relations = Relations()
         if previous:
-            _require_same_clone(previous, project)
+            require_same_clone(previous, project)
             if not self.request.group.chained:
                 relations = run_policy.relations_after_enqueue(previous, flags)
         self.add(await self._read_run(ref, project.target(repo), previous, project, flags, relations))
 
-    async def read_for_next_run(self, previous: State, given: Flags) -> None:
-        """Read the facts for a run that goes on from the last one, in its checkout and with its flags."""
+    async def read_for_next_run(self, previous: State, given: Flags, cwd: Path | None = None) -> None:
+        """Read the facts for a run that goes on from the last one, in its checkout and with its flags.
+
+        If that checkout was moved or replaced, the one at `cwd` may take its place.
+        """
         cause = self.request.cause
         start = self.request.start
-        project = await self._projects.open(Path(previous.run.target.checkout))
+        project = await clone_for_next_run(self._projects, previous, cwd)
         run = await self._read_run(
             ref=previous.ref,
             target=project.target(previous.run.target.repo),
@@ -168,8 +176,10 @@ class Gatherer:
         if tracker.has_comments and settings.github.comments is None:
             lacks_write_access = not await self._may_write(ref)
 
-        target = replace(target, branch=self._branch_name(ref, issue, project))
         target = _with_present_owner(target, issue)
+        conventional = self._branch_name(ref, issue, project)
+        branch = await self._branches.choose(state, project, replace(target, branch=conventional), options)
+        target = replace(target, branch=branch)
         base = await self._read_base(project, target, options, state)
 
         self._run_files[ref] = resolved.run_files
@@ -183,6 +193,7 @@ class Gatherer:
             base=base,
             relations=relations,
             posted=posted,
+            conventional_branch=conventional,
             has_branch_template=bool(settings.conventions.branch),
             lacks_write_access=lacks_write_access,
             notes=tuple(notes),
@@ -275,27 +286,29 @@ class Gatherer:
 
     async def _read_base(self, project: Project, target: Target, options: Options, state: State | None) -> str | None:
         """Return the base that the options name, or else the one that the branch has. It must exist."""
-        if state and not options.base:
+        if state and (not options.base or options.base in state.base.old_names):
             options = replace(options, base=state.base.branch)
         key = (target.checkout, options.base, options.pr)
         if key not in self._bases:
-            self._bases[key] = await checked_base(project.checkout, target, options)
+            try:
+                self._bases[key] = await checked_base(project.checkout, target, options)
+            except UserError:
+                if not await self._was_renamed(project, target, options, state):
+                    raise
+                return options.base  # the run logs the new name
         return self._bases[key]
+
+    async def _was_renamed(self, project: Project, target: Target, options: Options, state: State | None) -> bool:
+        """Return whether the base is the one that the issue is built on, and now has another name."""
+        if state is None or target.remote is None or options.base is None or options.base != state.base.branch:
+            return False
+        remote = Remote(project.checkout.within(target), target.remote)
+        return await new_name_of_base(self._runtime, state, remote, options.base) is not None
 
 
 def queue_graph(log: Log) -> Graph:
     """Return what each live run waits for."""
     return {entry.ref: [each.ref for each in entry.relations.dependencies] for entry in log.queue()}
-
-
-def _require_same_clone(state: State, project: Project) -> None:
-    """Refuse to enqueue from one clone an issue whose worktree belongs to another."""
-    if not state.workspace.path or not Path(state.workspace.path).exists():
-        return
-    before = state.run.target
-    if Path(before.git_dir).exists() and before.git_dir != str(project.checkout.common_dir):
-        message = f"the work on {state.ref.short_name} is in another clone, {before.checkout}"
-        raise UserError(message, "Enqueue it from there.")
 
 
 def _with_present_owner(target: Target, issue: Issue) -> Target:

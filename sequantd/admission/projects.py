@@ -33,6 +33,11 @@ class Project:
     layers: Layers
     remotes: dict[str, Repo]  # those whose URL names a repository
     pushed_to: dict[str, Repo] = field(default_factory=dict)  # the same, by `pushurl`
+    settings_error: UserError | None = None  # why `layers` is empty
+
+    def require_valid_settings(self) -> None:
+        if self.settings_error:
+            raise self.settings_error
 
     @property
     def repo(self) -> Repo:
@@ -41,6 +46,8 @@ class Project:
         if configured:
             return parse_repo(configured)
         remote = self.checkout.main_remote
+        if remote not in self.remotes:
+            self.require_valid_settings()  # which may name the repository
         if remote is None:
             raise self._no_remote()
         if remote not in self.remotes:
@@ -73,7 +80,7 @@ class Project:
 
         remote = self._remote_for(repo)
         push_remote = checkout.push_remote(otherwise=remote)
-        head = self._head_repo(repo, push_remote)
+        head = self.head_repo(repo, push_remote)
         target = replace(
             target,
             remote=remote,
@@ -110,7 +117,7 @@ class Project:
             raise UserError(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
         return main
 
-    def _head_repo(self, repo: Repo, push_remote: str) -> Repo:
+    def head_repo(self, repo: Repo, push_remote: str) -> Repo:
         """Return the repository that a pull request's branch is in."""
         for candidate in (self.pushed_to.get(push_remote), self.remotes.get(push_remote)):
             if candidate and candidate.host == repo.host:
@@ -163,10 +170,10 @@ class Projects:
             repo_names.append(str(remotes[checkout.main_remote]))  # last, so that its settings win
         try:
             layers = read_layers(self._paths.settings, checkout.root, repo_names)
-        except UserError:
+        except UserError as error:
             if strict:
                 raise
-            layers = Layers([], [])
+            return Project(checkout, Layers([], []), remotes, pushed_to, settings_error=error)
         return Project(checkout, layers, remotes, pushed_to)
 
     async def identify(
@@ -194,12 +201,14 @@ class Projects:
     async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
         """Return the refs that the arguments name, which must be in the log.
 
-        Broken settings must not keep anyone from seeing or cancelling an issue, so they are ignored.
+        Broken settings must not keep anyone from seeing or cancelling an issue, so they are ignored. They are
+        reported if the issue cannot be found without them.
         """
         refs = tuple(await self.identify(arguments, cwd, strict=False))
         present = self._log.statuses(refs)
         for ref in refs:
             if ref not in present:
+                await self.identify(arguments, cwd)  # the settings may name another repository
                 remedy = "`sequantctl status` lists the issues that have been enqueued."
                 raise UserError(f"{ref.full_name} is not in the log", remedy, "not_found")
         return refs

@@ -1,5 +1,6 @@
 """`resume`: release the queue, and reopen the issues that stopped for a usage limit, a sign-in or billing."""
 
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from sequantd.commands.reply import Send, issues_reply
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
+from sequantd.model.refs import IssueRef
 from sequantd.scheduler.admission_facts import RunRequest, Skipped
 from sequantd.scheduler.daemon_state import DaemonState
 from sequantd.workflow.state import State
@@ -37,7 +39,16 @@ async def resume(request: p.ResumeRequest, daemon: Daemon, send: Send) -> None:
         events.append(ev.UsageLimitWaived())
 
     admitted = open_runs(daemon.runtime, gathered, events)
+    if request.now:
+        _end_backoffs(daemon, named)
     await send(issues_reply(daemon, log.views(admitted.changed), admitted.changed, admitted.notes + notes))
+
+
+def _end_backoffs(daemon: Daemon, named: Collection[IssueRef]) -> None:
+    """Have the named issues, or else all, try at once the steps that they are waiting to try again."""
+    now = daemon.runtime.clock()
+    refs = [entry.ref for entry in daemon.log.queue() if entry.backs_off(now)]
+    daemon.log.append_all({ref: [ev.WaitEnded()] for ref in refs if ref in named or not named})
 
 
 async def _gather(gatherer: Gatherer, request: p.ResumeRequest, state: State, now: datetime) -> None:

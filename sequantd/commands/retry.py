@@ -16,6 +16,6 @@ async def retry(request: p.RetryRequest, daemon: Daemon, send: Send) -> None:
         await catch_up(daemon.runtime, ref)
         state = daemon.log.known(ref)
         if gatherer.is_legal("retry", state):
-            await gatherer.read_for_next_run(state, request.flags)
+            await gatherer.read_for_next_run(state, request.flags, Path(request.cwd))
     admitted = open_runs(daemon.runtime, await gatherer.finish())
     await send(admitted_reply(daemon, admitted))

@@ -3,15 +3,16 @@
 import errno
 import logging
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from typing import Literal, assert_never
 
 import trio
 
 from sequantd.background import background_task
-from sequantd.engine import clean_checkout, keep_work
+from sequantd.engine import clean_checkout, keep_work, locked_credentials, reattach
 from sequantd.engine.context import Context
+from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import (
     agent,
@@ -30,7 +31,7 @@ from sequantd.engine.steps import (
     reverts,
     services,
 )
-from sequantd.errors import DiskFull, LogDamaged, Outage, StepError
+from sequantd.errors import CredentialsLockedError, DiskFull, LogDamaged, MissingBaseError, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.refs import IssueRef
@@ -114,15 +115,41 @@ async def _perform_until_interrupted(ctx: Context, step: steps.Action) -> None:
 async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
     try:
         with _translating_os_errors():
-            await _perform(ctx, step)
+            await _perform_in_changing_world(ctx, step)
     except StepError as error:
-        await ctx.append(ev.StepFailed(step.stored_name, error.failure))
+        failure = await _failure_from_damage(ctx) or error.failure
+        await ctx.append(ev.StepFailed(step.stored_name, failure))
     except Outage as outage:
         reason: Literal["disk", "forge"] = "forge"
         if isinstance(outage, DiskFull):
             reason = "disk"
         timing = ctx.runtime.timing()
         await ctx.append(after_outage(ctx.state, step.stored_name, reason, str(outage), outage.retry_after, timing))
+
+
+async def _perform_in_changing_world(ctx: Context, step: steps.Action) -> None:
+    """Perform a step, unless the worktree needs a repair first. After a repair or a rename, the step is chosen anew."""
+    try:
+        if isinstance(step, steps.PostComment) or not await reattach.reattach(ctx):
+            await _perform(ctx, step)
+    except MissingBaseError as error:
+        new_name = None
+        if ctx.state.run.target.remote:
+            new_name = await new_name_of_base(ctx.runtime, ctx.state, ctx.bare_branch.base_remote, error.branch)
+        if new_name is None:
+            raise
+        await ctx.append(ev.BaseRenamed(error.branch, new_name))
+    except CredentialsLockedError as error:
+        outage = locked_credentials.as_outage(ctx, error)
+        if outage is None:
+            raise
+        raise outage from error
+
+
+async def _failure_from_damage(ctx: Context) -> Failure | None:
+    with suppress(OSError, Outage, StepError):
+        return await reattach.failure_from_damage(ctx)
+    return None
 
 
 @contextmanager
@@ -201,7 +228,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
     if not ctx.state.scheduling.has_failed:
-        await ctx.append(ev.StepFailed("internal", failure))
+        await ctx.append(ev.StepFailed("internal", await _failure_from_damage(ctx) or failure))
         return
     # The run was already stopping, so the bug is in the usual way of doing that.
     await services.end_processes(ctx.running)

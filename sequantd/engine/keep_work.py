@@ -54,6 +54,15 @@ async def keep_unsaved_files(ctx: "Context", backup: str | None = None) -> None:
         await _move(ctx, "untracked", await branch.unsaved.find(backup), branch.worktree.path)
 
 
+async def keep_detached_submodules(ctx: "Context") -> None:
+    """Move away the submodules that a moved or replaced clone has left broken, so that they are checked out again."""
+    branch = ctx.bare_branch
+    names = await branch.attachment.detached_submodules()
+    await _move(ctx, "submodules", names, branch.worktree.path)
+    for name in names:
+        (branch.worktree.path / name).mkdir()  # as git leaves a submodule that is not checked out
+
+
 async def _move(ctx: "Context", why: ev.KeptBecause, names: Sequence[str], source: Path) -> None:
     if names:
         directory = ctx.output_file("kept")

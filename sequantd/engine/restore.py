@@ -15,8 +15,6 @@ from sequantd.git.worktree import Edits
 from sequantd.model import events as ev
 from sequantd.workflow import branch_policy
 
-RESTORE_SECONDS = 20
-
 
 def require_no_operation(ctx: Context) -> None:
     """Fail if a person has left a rebase, a merge or the like unfinished in the worktree."""
@@ -69,21 +67,16 @@ async def unchanged(ctx: Context, *, may_add_files: bool = True) -> AsyncIterato
     if not may_add_files:
         await branch.worktree.record_untracked(status)
 
-    async def undo() -> None:
-        branch.remove_locks()
-        undone.edits = await restore(ctx, head, move_new_files=not may_add_files)
-
     async with AsyncExitStack() as stack:
         if may_add_files:
             await stack.enter_async_context(branch.unsaved.recording_output())
         try:
             yield undone
-        except BaseException:
-            with trio.move_on_after(RESTORE_SECONDS, shield=True):
-                await undo()
-            raise
-        with trio.CancelScope(shield=True):  # with no time limit, since an edit that went unseen would count as a pass
-            await undo()
+        finally:
+            # With no time limit. An edit that went unseen would count as a pass, and one that stayed as the user's.
+            with trio.CancelScope(shield=True):
+                branch.remove_locks()
+                undone.edits = await restore(ctx, head, move_new_files=not may_add_files)
 
 
 async def restore(ctx: Context, head: str | None, *, move_new_files: bool = False) -> Edits | None:

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import trio
 
-from sequantd.errors import StepError
+from sequantd.errors import MissingBaseError, StepError
 from sequantd.git import file_types, sandboxed, staging, submodules, worktree_admin
 from sequantd.git.agent_git import AgentGit
+from sequantd.git.attachment import Attachment
 from sequantd.git.backup import Backup
+from sequantd.git.branch_names import branch_names
 from sequantd.git.change import SCRIPT_LISTS, Change, classify
 from sequantd.git.checkout import Checkout
 from sequantd.git.clean_checkout import CleanCheckout
@@ -76,6 +78,7 @@ class Branch:
         self.name = target.branch
         self.worktree = Worktree(git, Path(target.worktree or home), self.name)
         self.clean_checkout = CleanCheckout(self._checkout, Path(f"{home}{CLEAN_SUFFIX}"), options.copy)
+        self.attachment = Attachment(self._checkout, self.worktree, scratch=self.clean_checkout.path)
         self.history = History(self._checkout.common_dir, self._checkout.blob)
         self.rebaser = Rebaser(self.worktree)
         self.edit_guard = ExternalEditGuard(self.worktree)
@@ -110,6 +113,10 @@ class Branch:
     async def local_tip(self, name: str) -> str | None:
         """Return the commit of a local branch, or None if there is no such branch."""
         return await self._checkout.branch_tip(name)
+
+    async def names_in_use(self) -> set[str]:
+        """Return the names of the branches that this one has to coexist with."""
+        return await branch_names(self._checkout, self._target, ask_remote=self._options.pr)
 
     async def fetch(self, base_branch: str | None, pushed: Sequence[str] = ()) -> Fetched:
         """Fetch a base branch, or for None the default one, and those of `pushed` that the push remote has.
@@ -152,7 +159,7 @@ class Branch:
         elif not self._options.pr:
             commit = await self.local_tip(name)
         if not commit:
-            raise StepError("environment", f"The base branch {name} does not exist.", "Choose a branch with --base")
+            raise MissingBaseError(name)
         return name, commit
 
     # Making worktrees
@@ -170,6 +177,12 @@ class Branch:
     async def copy_from_checkout(self, base: str) -> None:
         """Copy the `copy` files and the untracked hooks into the worktree, where it lacks them."""
         await self._copy_in(self._options.copy + self._hook_directories(), base)
+
+    async def record_copies(self) -> None:
+        """Have commits leave out the copies that the worktree holds, when the list of them was lost with the clone."""
+        paths = [f":(literal){path}" for path in self._options.copy + self._hook_directories()]
+        if paths:
+            self.worktree.left_out.add_copied(await self.worktree.list_files("--others", "--", *paths))
 
     async def refresh_hooks(self, base: str) -> None:
         """Copy the untracked hooks again. After a `git clean`, git would skip them. And the user may have fixed one."""

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from sequantd.errors import UserError
 from sequantd.git.command import Git
@@ -141,6 +142,11 @@ class Checkout:
 
     async def blob(self, sha: str) -> bytes:
         return await self.git.output_bytes(self.root, "cat-file", "blob", sha)
+
+    async def email(self, role: Literal["AUTHOR", "COMMITTER"]) -> str:
+        """Return the address that git would put into a commit, or "" if it knows none."""
+        identity = await self.git.output_or_none(self.root, "var", f"GIT_{role}_IDENT") or ""
+        return identity.partition("<")[2].partition(">")[0]
 
     async def require_identity(self) -> None:
         if await self.git.output_or_none(self.root, "var", "GIT_COMMITTER_IDENT") is None:

@@ -14,7 +14,7 @@ from typing import IO
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
-from sequantd.git.errors import FATAL, error_line, output_of
+from sequantd.git.errors import FATAL, clone_gone_error, error_line, output_of, raise_if_locked
 from sequantd.git.sandboxed import GitSandbox
 from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.model.issue import Target
@@ -53,6 +53,7 @@ READ_ONLY = {
 RUNS_NO_HOOK = READ_ONLY | {"commit-tree", "interpret-trailers", "ls-remote"}
 PRINTS_HOOK_OUTPUT = {"commit", "push"}
 
+SSH_AGENT_SECONDS = 5
 TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$SEQUANTD_TOKEN"; }; f'
 NO_ROOM = re.compile(rb"^(?!remote:).*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 
@@ -145,6 +146,7 @@ class Git:
         environment = await self._environment(subcommand, env, use_wrapper=use_wrapper)
         done = await self._launch(cwd, subcommand, [*options, *args], environment, stdin=stdin, truncate=truncate)
         if check and done.returncode:
+            raise_if_locked(done)
             raise StepError(
                 "environment", f"git {subcommand} failed.", f"Fix this: {error_line(done)}", output_of(done)
             )
@@ -201,6 +203,16 @@ class Git:
             if socket.is_socket() and self._ssh_agent.resolve() != socket.resolve():
                 self._ssh_agent.unlink(missing_ok=True)
                 self._ssh_agent.symlink_to(socket)
+
+    async def ssh_agent_is_locked(self) -> bool:
+        """Return whether git has been given an ssh agent that is gone or has no key, as after a reboot."""
+        environment = await self._environment("ssh-add", {}, use_wrapper=False)
+        if not self._ssh_agent.is_symlink() and "SSH_AUTH_SOCK" not in environment.variables:
+            return False
+        with trio.move_on_after(SSH_AGENT_SECONDS), suppress(OSError):
+            done = await runner.capture(["ssh-add", "-l"], Path("/"), environment)
+            return done.returncode != 0
+        return False
 
     def lock(self, common_dir: Path) -> trio.Lock:
         """Return the lock for a clone's fetches and worktree changes, which fail on each other's lock files."""
@@ -259,6 +271,8 @@ class Git:
                     command, cwd, environment, stdin=stdin, truncate=truncate, read_only=self._only_reads(subcommand)
                 )
             except OSError as error:
+                if self.target and not Path(self.target.checkout).is_dir():
+                    raise clone_gone_error() from error
                 message = f"git could not be started: {error.strerror}."
                 raise StepError("environment", message, f"Check that {error.filename} exists") from error
             if done.returncode and NO_ROOM.search(done.stderr):

@@ -3,8 +3,8 @@
 import re
 from subprocess import CompletedProcess
 
-from sequantd.errors import Outage, StepError
-from sequantd.model.failures import Category
+from sequantd.errors import CredentialsLockedError, Outage, StepError
+from sequantd.model.failures import Category, bullet_list
 from sequantd.text import excerpt, one_line
 
 FATAL = 128  # the exit code of git's own failures. With any other, the output may be a hook's, and could say anything
@@ -12,6 +12,7 @@ FATAL = 128  # the exit code of git's own failures. With any other, the output m
 ACCESS_REMEDY = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
 FORK_REMEDY = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
 UNLOCK_REMEDY = "Unlock it, with `ssh-add` for an ssh key or by signing anything for a gpg one"
+RULES_REMEDY = 'Follow the rules, with the setting "conventions" or `commit.gpgSign`, or ask an admin for a bypass'
 
 NO_REPOSITORY = "does not appear to be a git repository"
 READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
@@ -31,6 +32,15 @@ UNREACHABLE = re.compile(
 TRANSFER_FAILED = re.compile(
     r"^error: RPC failed; (?!HTTP 4)|^ ?! \[remote (rejected|failure)\].*\((Internal Server|remote fail)", re.M
 )
+LOCK_HELD = re.compile(r"^(?!remote:).*Unable to create '(.*\.lock)': File exists", re.M)
+# Another git has moved the ref while this one was about to. With reftable, one lock covers all refs.
+LOCK_LOST = re.compile(r"^(?!remote:).*(cannot lock ref '.*': is at \w+ but expected|cannot lock references)", re.M)
+NOTHING_FROM_KEYRING = re.compile(r"could not read (username|password)", re.I)
+AGENT_WILL_NOT_SIGN = re.compile(r"sign_and_send_pubkey: signing failed|agent refused operation")
+IN_MERGE_QUEUE = re.compile(r"^remote:.*(merge queue|queued for merging)", re.I | re.M)
+BREAKS_RULES = re.compile(r"^remote: error: GH0(06|13)\b", re.M)
+RULE = re.compile(r"^remote: +(?:- |error: (?!GH0))(.*\S)", re.M)
+NAME_COLLIDES = re.compile(r"directory file conflict|refname conflict|^remote:.* exists; cannot create", re.M)
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
 
 
@@ -59,11 +69,15 @@ def raise_for_failure(done: CompletedProcess[bytes], failed: str, category: Cate
     if done.returncode == 0:
         return
     output = output_of(done)
+    raise_if_locked(done)
     if no_hook or done.returncode == FATAL:
         if READ_ONLY.search(output):
             raise StepError("auth", f"{failed}: the account may not write there.", FORK_REMEDY, output)
         if REFUSED.search(output):
-            raise StepError("auth", f"{failed}: {_what_was_refused(output)}.", ACCESS_REMEDY, output)
+            message = f"{failed}: {_what_was_refused(output)}."
+            if NOTHING_FROM_KEYRING.search(output) or AGENT_WILL_NOT_SIGN.search(output):
+                raise CredentialsLockedError(message, ACCESS_REMEDY, output)
+            raise StepError("auth", message, ACCESS_REMEDY, output)
         if UNREACHABLE.search(output) and NO_REPOSITORY not in output:
             raise Outage(f"{failed}: {error_line(done)}")
     if TRANSFER_FAILED.search(output):
@@ -71,17 +85,49 @@ def raise_for_failure(done: CompletedProcess[bytes], failed: str, category: Cate
     raise StepError(category, f"{failed}.", f"Fix this: {error_line(done)}", output)
 
 
+def raise_if_locked(done: CompletedProcess[bytes]) -> None:
+    """Raise `Outage` if a command has failed on a lock of another git, such as the user's or their editor's."""
+    output = output_of(done)
+    held = LOCK_HELD.search(output)
+    if held:
+        raise Outage(f"another git holds the lock {held[1]}; if none is running, remove that file")
+    if LOCK_LOST.search(output):
+        raise Outage("another git was changing the same refs")
+
+
+def raise_for_refused_push(done: CompletedProcess[bytes], branch: str) -> None:
+    """Raise if the remote has refused a push because of a merge queue, a rule or the branch's name."""
+    if done.returncode == 0:
+        return
+    output = output_of(done)
+    if BREAKS_RULES.search(output):
+        if IN_MERGE_QUEUE.search(output):
+            raise Outage(f"{branch} cannot be pushed while its pull request is in the merge queue")
+        rules = [one_line(rule) for rule in RULE.findall(output)]
+        message = bullet_list(f"The repository's rules refuse the push of {branch}", rules)
+        raise StepError("environment", message, RULES_REMEDY, output)
+    if NAME_COLLIDES.search(output):
+        message = f"The name {branch} collides with another branch of the remote. A retry chooses another name."
+        raise StepError("environment", message, output=output)
+
+
 def commit_error(done: CompletedProcess[bytes]) -> StepError:
-    """Return the error for a commit that git itself could not make."""
+    """Return the error for a commit that git itself could not make. Raises `Outage` if it met a lock."""
+    raise_if_locked(done)
     output = output_of(done)
     if CANNOT_SIGN.search(output):
         return locked_key_error(output)
     return StepError("environment", "git could not commit.", f"Fix this: {error_line(done)}", output)
 
 
+def clone_gone_error() -> StepError:
+    message = "The clone that this was enqueued from is no longer in its place. The worktree's files are kept."
+    return StepError("environment", message, "Move it back, or retry from its new place or from a new clone")
+
+
 def locked_key_error(output: str) -> StepError:
     message = "The signing key is locked or missing, so git cannot sign unattended."
-    return StepError("auth", message, UNLOCK_REMEDY, output)
+    return CredentialsLockedError(message, UNLOCK_REMEDY, output, for_signing=True)
 
 
 def _what_was_refused(output: str) -> str:

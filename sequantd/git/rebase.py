@@ -19,7 +19,6 @@ from sequantd.git.errors import CANNOT_SIGN, locked_key_error, output_of, raise_
 from sequantd.git.unattended import REFLOG_ACTION
 from sequantd.git.worktree import OPERATIONS, Worktree
 
-ABORT_SECONDS = 20
 NAMED_CONFLICTS = 20
 PLAIN_REBASE = ("--no-autosquash", "--no-autostash", "--no-rerere-autoupdate")  # whatever the user's config says
 # This file holds the commit to go back to. It also tells a rebase of ours from one that a person has begun.
@@ -170,7 +169,7 @@ class Rebaser:
         raise Conflict(paths, message, f"{subcommand.capitalize()} by hand in {worktree.path}", output)
 
     async def _abort(self, start: str) -> None:
-        with trio.move_on_after(ABORT_SECONDS, shield=True):
+        with trio.CancelScope(shield=True):
             operation = self.worktree.operation()
             if operation:
                 await self.worktree.git.run(self.worktree.path, operation, "--abort", check=False)

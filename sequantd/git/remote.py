@@ -7,10 +7,10 @@ from subprocess import CompletedProcess
 
 import trio
 
-from sequantd.errors import Outage, StepError
+from sequantd.errors import CredentialsLockedError, Outage, StepError
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
-from sequantd.git.errors import output_of, raise_for_failure
+from sequantd.git.errors import ACCESS_REMEDY, output_of, raise_for_failure, raise_for_refused_push
 from sequantd.git.hooks import Hooks
 from sequantd.model.failures import Category
 
@@ -46,7 +46,7 @@ class Remote:
             done = await self._git.run(self.checkout.root, *command, check=False)
         if scope.cancelled_caught:
             raise Outage(f"the remote {self.name} does not answer")
-        self._check(done, "read", "environment")
+        await self._check(done, "read", "environment")
 
         default = None
         found = {}
@@ -64,6 +64,13 @@ class Remote:
         """Ask the remote where a branch is. Return None if it has no such branch."""
         tips = await self.tips(branch)
         return tips.branches.get(branch)
+
+    async def branch_names(self) -> set[str]:
+        """Ask the remote for the names of all its branches."""
+        command = ["ls-remote", "--heads", "--", await self._address()]
+        done = await self._git.run(self.checkout.root, *command, check=False)
+        await self._check(done, "read", "environment")
+        return {line.partition("\trefs/heads/")[2] for line in done.stdout.decode(errors="replace").splitlines()}
 
     async def last_fetched(self, branch: str) -> str | None:
         """Return the commit of a branch's tracking ref, without asking the remote."""
@@ -114,7 +121,7 @@ class Remote:
         with trio.move_on_after(ANSWER_SECONDS):
             done = await self._git.run(self.checkout.root, *command, check=False, use_wrapper=False)
             if not _rejects_branch(done, branch):  # then we are signed in, and the branch is only elsewhere
-                self._check(done, "push to", "environment")
+                await self._check(done, "push to", "environment")
             return
         raise Outage(f"the remote {self.name} does not answer")
 
@@ -144,11 +151,12 @@ class Remote:
             cwd = self.checkout.root  # where a helper with a relative path is the user's own, and not the agent's
         if uploads_lfs:
             done = await self._git.run(cwd, "lfs", "push", self.name, commit, check=False)
-            self._check(done, "push large files to", "pr_creation", no_hook=True)
+            await self._check(done, "push large files to", "pr_creation", no_hook=True)
         done = await self._git.run(cwd, "push", *options, "--", self.name, f"{commit}:{ref}", check=False)
         if done.returncode and "(shallow update not allowed)" in output_of(done):
             raise ShallowPushError("environment", "The remote lacks history that this shallow clone lacks too.")
-        self._check(done, "push to", "pr_creation")
+        raise_for_refused_push(done, branch)
+        await self._check(done, "push to", "pr_creation")
 
     @property
     def _git(self) -> Git:
@@ -167,10 +175,17 @@ class Remote:
 
     async def _fetch(self, *args: str) -> None:
         done = await self._git.run(self.checkout.root, *FETCH, *args, check=False)
-        self._check(done, "fetch from", "environment")
+        await self._check(done, "fetch from", "environment")
 
-    def _check(self, done: CompletedProcess[bytes], verb: str, category: Category, *, no_hook: bool = False) -> None:
-        raise_for_failure(done, f"git could not {verb} the remote {self.name}", category, no_hook=no_hook)
+    async def _check(
+        self, done: CompletedProcess[bytes], verb: str, category: Category, *, no_hook: bool = False
+    ) -> None:
+        """Raise if a command has failed."""
+        failed = f"git could not {verb} the remote {self.name}"
+        output = output_of(done)
+        if done.returncode and "Permission denied (publickey" in output and await self._git.ssh_agent_is_locked():
+            raise CredentialsLockedError(f"{failed}: the ssh agent is gone or has no key.", ACCESS_REMEDY, output)
+        raise_for_failure(done, failed, category, no_hook=no_hook)
 
 
 def _rejects_branch(done: CompletedProcess[bytes], branch: str) -> bool:

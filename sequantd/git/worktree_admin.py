@@ -68,6 +68,13 @@ async def worktree_of(checkout: Checkout, branch: str) -> Path | None:
     return next((path for path, checked_out in worktrees.items() if checked_out == branch), None)
 
 
+async def require_unused(checkout: Checkout, branch: str, except_in: Path) -> None:
+    """Fail if a branch is checked out in any worktree but one."""
+    worktrees = await _list(checkout)
+    worktrees.pop(except_in, None)
+    _require_unused(branch, worktrees)
+
+
 async def remove_worktree(checkout: Checkout, path: Path) -> None:
     async with checkout.git.lock(checkout.common_dir):
         if path in await _list(checkout):

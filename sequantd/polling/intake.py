@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sequantd.admission.pipeline import Admission
-from sequantd.errors import HttpError, LogDamaged, StepError, UserError
+from sequantd.errors import HttpError, LogDamaged, NoAnswer, ServerError, StepError, UserError
 from sequantd.forge.tracker import IssueSummary
+from sequantd.model.delay import Delay
 from sequantd.model.events import IntakeAdded
 from sequantd.model.refs import IssueRef
 from sequantd.polling.list_cache import IssueCache
@@ -22,13 +23,13 @@ class Skipped:
 
     why: str
     updated: datetime | None  # it is tried again when the issue has another time than this
-    retry_at: datetime | None = None  # or then, if the cause may be on this machine
+    delay: Delay | None = None  # or after this, if the cause may be elsewhere than in the issue
 
     def is_due(self, issue: IssueSummary, now: datetime) -> bool:
         """Return whether to try the issue again."""
         if self.updated != issue.updated:
             return True
-        return self.retry_at is not None and self.retry_at <= now
+        return self.delay is not None and self.delay.is_over(now)
 
 
 class Intake:
@@ -94,6 +95,10 @@ class Intake:
                 await self._admission.enqueue_from_intake(ref, self.added, issue.digest)
         except LogDamaged:
             raise
+        except NoAnswer as error:
+            return Skipped(str(error), issue.updated, Delay.of(RETRY_AFTER, poll.began))
+        except ServerError as error:
+            return Skipped(str(error), updated=None)
         except (UserError, StepError, HttpError) as error:
-            return Skipped(with_remedy(error), updated, retry_at=poll.began + RETRY_AFTER)
+            return Skipped(with_remedy(error), updated, Delay.of(RETRY_AFTER, poll.began))
         return None

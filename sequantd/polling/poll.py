@@ -18,7 +18,7 @@ from sequantd.workflow.watch import Watch
 
 logger = logging.getLogger(__name__)
 
-RETRY_AFTER = timedelta(minutes=15)  # for a run that could not be opened
+RETRY_AFTER = timedelta(minutes=15)  # for a run that could not be opened, and a request that got no answer
 TIMESTAMP_MARGIN = timedelta(seconds=3)
 MAX_ERRORS = 5
 
@@ -30,7 +30,8 @@ class Poll:
     runtime: Runtime
     repo: Repo
     began: datetime
-    unfollowed: set[IssueRef]  # the issues, of any repository, whose pull request's status has still to be logged
+    # The issues, of any repository, whose pull request's status this poll has not logged.
+    unfollowed: set[IssueRef] = field(default_factory=set)
     watches: list[Watch] = field(default_factory=list)  # the repository's own issues
     dependents: dict[IssueRef, list[Watch]] = field(default_factory=dict)  # who waits for each of its issues
     errors: list[str] = field(default_factory=list)

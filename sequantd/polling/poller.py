@@ -24,51 +24,67 @@ REOPENS_WITHIN = timedelta(days=14)  # for how long a closed pull request alone 
 
 
 class Poller:
-    """Polls all repositories at the same time. They are keyed by name, which ignores case."""
+    """Polls each repository by itself, so that a slow one delays no other. Their names ignore case."""
 
     def __init__(self, runtime: Runtime, admission: Admission, probes: RemoteProbes) -> None:
         self._runtime = runtime
         self._admission = admission
         self._probes = probes
         self._repositories: dict[str, RepositoryPoller] = {}
+        self._under_way: set[str] = set()
 
     async def run(self) -> None:
         """Poll for ever. It sets no timer while there is nothing to watch, and polls at once for a new intake."""
         log = self._runtime.log
-        while True:
-            intakes = log.daemon_state.intakes
-            seq = log.seq
-            if not await self.poll() and log.seq == seq:
-                await log.next_append(lambda record: isinstance(record.event, ev.RunEnqueued | ev.IntakeAdded))
-            with trio.move_on_after(self._runtime.settings.poll_seconds):
-                while log.daemon_state.intakes is intakes:
-                    await log.next_append(lambda record: record.ref == DAEMON)
+        async with trio.open_nursery() as nursery:
+            while True:
+                intakes = log.daemon_state.intakes
+                if not self._start_polls(nursery):
+                    await log.next_append(lambda record: isinstance(record.event, ev.RunEnqueued | ev.IntakeAdded))
+                with trio.move_on_after(self._runtime.settings.poll_seconds):
+                    while log.daemon_state.intakes is intakes:
+                        await log.next_append(lambda record: record.ref == DAEMON)
 
     async def poll(self) -> bool:
         """Poll each repository once. Return False if there was none to poll."""
-        unfollowed: set[IssueRef] = set()
-        polls = self._begin_polls(unfollowed)
-        self._repositories = {name: self._repository_poller(poll.repo) for name, poll in polls.items()}
         async with trio.open_nursery() as nursery:
-            for name, poll in polls.items():
-                nursery.start_soon(self._repositories[name].poll, poll)
-        # Again, for issues that wait across repositories, or whose own could not be polled.
-        with suppress(LogUnwritable):
-            follow_merges(self._runtime.log, unfollowed)
-        self._record_results(polls)
+            return self._start_polls(nursery)
+
+    def _start_polls(self, nursery: trio.Nursery) -> bool:
+        """Start a poll of each repository whose last one has ended. Return False if there is no repository to poll."""
+        polls = self._begin_polls()
+        self._repositories = {name: self._repository_poller(poll.repo) for name, poll in polls.items()}
+        poll_errors = self._runtime.health.poll_errors
+        for name in poll_errors.keys() - polls.keys():
+            del poll_errors[name]
+
+        for name, poll in polls.items():
+            if name not in self._under_way:
+                self._under_way.add(name)
+                nursery.start_soon(self._poll_one, self._repositories[name], poll)
+        if not polls:
+            self._follow_merges(unfollowed=set())
         return bool(polls)
 
-    def _begin_polls(self, unfollowed: set[IssueRef]) -> dict[str, Poll]:
-        """Return a poll for each repository that has an intake, an issue to watch, or an issue that is waited for.
+    async def _poll_one(self, repository: RepositoryPoller, poll: Poll) -> None:
+        try:
+            await repository.poll(poll)
+        finally:
+            self._under_way.remove(str(poll.repo))
+        self._follow_merges(poll.unfollowed)  # even if the repository could not be polled
+        self._record_result(poll)
 
-        The polls share `unfollowed`. An issue with a pull request is in it until its own poll takes it out.
-        """
+    def _follow_merges(self, unfollowed: set[IssueRef]) -> None:
+        with suppress(LogUnwritable):
+            follow_merges(self._runtime.log, unfollowed)
+
+    def _begin_polls(self) -> dict[str, Poll]:
+        """Return a poll for each repository that has an intake, an issue to watch, or an issue that is waited for."""
         watches = self._runtime.log.watches()
         polls: dict[str, Poll] = {}
 
         def poll_of(repo: Repo) -> Poll:
-            poll = Poll(self._runtime, repo, began=self._runtime.clock(), unfollowed=unfollowed)
-            return polls.setdefault(str(repo), poll)
+            return polls.setdefault(str(repo), Poll(self._runtime, repo, began=self._runtime.clock()))
 
         for intake in self._runtime.log.daemon_state.intakes:
             poll_of(intake.repo)
@@ -78,11 +94,15 @@ class Poller:
             for ref in watch.depends_on:
                 assert ref.repo
                 poll_of(ref.repo).dependents.setdefault(ref, []).append(watch)
+
+        with_pull = set()
         for watch in watches:
             if watch.target.repo and str(watch.target.repo) in polls:
                 poll_of(watch.target.repo).watches.append(watch)
                 if watch.pull.number:
-                    unfollowed.add(watch.ref)
+                    with_pull.add(watch.ref)
+        for poll in polls.values():
+            poll.unfollowed.update(with_pull)
         return polls
 
     def _needs_poll(self, watch: Watch) -> bool:
@@ -95,14 +115,13 @@ class Poller:
             return self._repositories[str(repo)]
         return RepositoryPoller(self._runtime, repo, self._admission, self._probes)
 
-    def _record_results(self, polls: dict[str, Poll]) -> None:
-        """Keep the results for `sequantctl status`, and write each new error to the journal."""
-        runtime = self._runtime
-        for name, poll in polls.items():
-            for error in poll.errors:
-                if error not in runtime.health.poll_errors.get(name, ()):
-                    logger.warning("%s", error)
-            if not poll.errors:
-                runtime.health.last_good_polls[name] = poll.began
-        runtime.health.poll_errors.clear()
-        runtime.health.poll_errors.update({name: poll.errors for name, poll in polls.items()})
+    def _record_result(self, poll: Poll) -> None:
+        """Keep the result for `sequantctl status`, and write each new error to the journal."""
+        health = self._runtime.health
+        name = str(poll.repo)
+        for error in poll.errors:
+            if error not in health.poll_errors.get(name, ()):
+                logger.warning("%s", error)
+        health.poll_errors[name] = poll.errors
+        if not poll.errors:
+            health.last_good_polls[name] = poll.began

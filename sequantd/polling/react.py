@@ -1,11 +1,11 @@
 """Opening the runs that react to news."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 from sequantd.admission.pipeline import Admission
 from sequantd.forge.forge import Pull
 from sequantd.forge.tracker import IssueSummary
+from sequantd.model.delay import Delay
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.polling.news.answers import AnswerReader
@@ -16,10 +16,10 @@ from sequantd.workflow.watch import Watch
 
 @dataclass(frozen=True)
 class NotOpened:
-    """A reaction that could not be opened. It is tried again at `retry_at`, or when the issue's watch changes."""
+    """A reaction that could not be opened. It is tried again after `delay`, or when the issue's watch changes."""
 
     watch: Watch
-    retry_at: datetime
+    delay: Delay
     errors: list[str]
 
 
@@ -34,7 +34,7 @@ class RunOpener:
     async def react(self, poll: Poll, watch: Watch, issue: IssueSummary | None, pull: Pull | None) -> None:
         """Open a run if the issue has news that calls for one."""
         last_try = self._not_opened.get(watch.ref)
-        if last_try and last_try.watch == watch and poll.began < last_try.retry_at:
+        if last_try and last_try.watch == watch and not last_try.delay.is_over(poll.began):
             for error in last_try.errors:
                 poll.report(error)
             return
@@ -43,7 +43,8 @@ class RunOpener:
         with poll.isolate_errors(f"no run could be opened for {watch.ref}"):
             if await self._open(poll, watch, issue, pull):
                 return
-        self._not_opened[watch.ref] = NotOpened(watch, poll.began + RETRY_AFTER, poll.errors[earlier_errors:])
+        delay = Delay.of(RETRY_AFTER, poll.began)
+        self._not_opened[watch.ref] = NotOpened(watch, delay, poll.errors[earlier_errors:])
 
     async def _open(self, poll: Poll, watch: Watch, issue: IssueSummary | None, pull: Pull | None) -> bool:
         """Open the run that is due, if any. Return False if the settings have since turned its reactions off."""

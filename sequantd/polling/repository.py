@@ -1,11 +1,15 @@
 """The steps of one repository's poll, in their order."""
 
+from functools import partial
+
 from sequantd.admission.pipeline import Admission
 from sequantd.engine.pull_status import record_pull
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Pull
 from sequantd.model.refs import Repo
+from sequantd.polling.comments import CommentPoster
 from sequantd.polling.intake import Intake
+from sequantd.polling.isolation import Isolation
 from sequantd.polling.issues import follow_merges, release_dependents, withdraw_if_unwanted
 from sequantd.polling.list_cache import IssueCache, PullCache
 from sequantd.polling.news.branches import BranchReader, RemoteProbes
@@ -30,6 +34,8 @@ class RepositoryPoller:
         self._ci = CiReader()
         self._branches = BranchReader(probes)
         self._run_opener = RunOpener(admission)
+        self._comments = CommentPoster()
+        self._isolation = Isolation()
         self._intakes: dict[str, Intake] = {}
 
     async def poll(self, poll: Poll) -> None:
@@ -37,10 +43,11 @@ class RepositoryPoller:
             await self._refresh_lists(poll)
             await self._record_pull_statuses(poll)
             await self._record_closed_issues(poll)
+            await self._run_intakes(poll)  # before anything that asks a git remote, which may hang for minutes
+            await self._post_delayed_comments(poll)
             await self._read_open_pulls(poll)
             follow_merges(self._log, poll.unfollowed)
             await self._open_reactions(poll)
-            await self._run_intakes(poll)
 
     async def _refresh_lists(self, poll: Poll) -> None:
         active = [watch for watch in poll.watches if not watch.dormant]
@@ -62,11 +69,17 @@ class RepositoryPoller:
 
     async def _record_closed_issues(self, poll: Poll) -> None:
         for watch in poll.watches:
-            with poll.isolate_errors(f"{watch.ref} could not be read"):
-                await withdraw_if_unwanted(poll, watch, self._issues)
+            withdraw = partial(withdraw_if_unwanted, poll, watch, self._issues)
+            await self._isolation.run(poll, f"{watch.ref} could not be read", withdraw)
         for ref, dependents in poll.dependents.items():
-            with poll.isolate_errors(f"{ref} could not be read"):
-                await release_dependents(poll, ref, dependents, self._issues)
+            release = partial(release_dependents, poll, ref, dependents, self._issues)
+            await self._isolation.run(poll, f"{ref} could not be read", release)
+
+    async def _post_delayed_comments(self, poll: Poll) -> None:
+        for watch in poll.watches:
+            if watch.has_delayed_comments:
+                with poll.isolate_errors(f"the comments of {watch.ref} could not be posted"):
+                    await self._comments.post(poll, watch)
 
     async def _read_open_pulls(self, poll: Poll) -> None:
         """Log the reviews, CI results and pushes of the open pull requests."""
@@ -80,12 +93,12 @@ class RepositoryPoller:
                 open_pulls.append((watch, pull))
 
         for watch, pull in open_pulls:
-            with poll.isolate_errors(f"the reviews of {watch.ref} could not be read"):
-                await read_reviews(poll, watch, pull)
+            read = partial(read_reviews, poll, watch, pull)
+            await self._isolation.run(poll, f"the reviews of {watch.ref} could not be read", read)
         at_our_commit = [watch for watch, pull in open_pulls if pull.head == watch.branch.published]
         for watch in self._ci.due(poll, at_our_commit):
-            with poll.isolate_errors(f"the CI of {poll.repo} could not be read"):
-                await self._ci.read(poll, watch)
+            read = partial(self._ci.read, poll, watch)
+            await self._isolation.run(poll, f"the CI of {watch.ref} could not be read", read)
         await self._branches.read(poll, open_pulls)
 
     async def _open_reactions(self, poll: Poll) -> None:

@@ -149,7 +149,7 @@ def queue(db: Database) -> list[Entry]:
     """Return what the scheduler needs to know of each issue that has an open run or is taken."""
     rows = db.query("""
         SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,
-            reason, until, detail, behind
+            reason, until, detail, behind, since
         FROM status LEFT JOIN waits USING (ref) WHERE live
     """)
     return [_entry(row) for row in rows]
@@ -162,6 +162,7 @@ def _entry(row: Mapping[str, Any]) -> Entry:
         active=bool(row["active"]),
         started=bool(row["started"]),
         wait=waits.from_row(row),
+        waiting_since=waits.since(row),
         crashes=row["crashes"],
         begun=bool(row["begun"]),
         project=row["project"],

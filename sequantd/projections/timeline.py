@@ -291,6 +291,8 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             yield "PR", "passed", "closed without a merge"
         case ev.IssueWithdrawn():
             yield "issue", "interrupted", event.why
+        case ev.EventsLost():
+            yield "repair", "interrupted", "the log was damaged, so steps may be missing above"
         case ev.WorkImported():
             yield "import", "passed", ", ".join(f"{name} {status}" for name, status in event.phases.items())
 

@@ -35,12 +35,13 @@ class NewRun(Value, kw_only=True):
     ref: IssueRef
     previous: State | None  # when the command was found to be legal
     issue: Issue
-    target: Target  # with the branch that the conventions give
+    target: Target
     flags: Flags
     options: Options  # as the flags and the settings give them
     base: str | None  # known to exist; None stands for the remote's default branch
     relations: Relations = Relations()  # those that it keeps of the previous run
     posted: SpecReport | None = None
+    conventional_branch: str = ""  # the name that the conventions give, which the target may not have
     has_branch_template: bool = False
     lacks_write_access: bool = False  # and no setting says whether to post comments
     notes: tuple[str, ...] = ()

@@ -111,9 +111,21 @@ def _notes_on_run(run: NewRun, state: State | None) -> list[str]:
     if run.lacks_write_access:
         repo = run.target.repo
         notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')
-    if state and run.has_branch_template and state.run.target.branch != run.target.branch:
-        notes.append(f"{name} keeps its branch, {state.run.target.branch}, whatever conventions.branch says")
-    return notes
+    return notes + _notes_on_branch(run, state)
+
+
+def _notes_on_branch(run: NewRun, state: State | None) -> list[str]:
+    name = run.ref.short_name
+    branch = run.target.branch
+    if state and state.run.target.branch != branch:
+        return [f"the branch of {name} is now {branch}, since {state.run.target.branch} cannot be used"]
+    if run.conventional_branch in ("", branch):
+        return []
+    if state is None:
+        return [f"the branch of {name} is {branch}, since {run.conventional_branch} collides with another branch"]
+    if run.has_branch_template:
+        return [f"{name} keeps its branch, {branch}, whatever conventions.branch says"]
+    return []
 
 
 # What each run waits for
@@ -247,6 +259,7 @@ def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations
         posted=run.posted,
         relations=relations,
         reactions=tuple(kind for kind in request.reactions if kind in options.reactions),
+        old_branch=_old_branch(run, facts.states.get(run.ref)),
     )
 
     before: tuple[ev.Event, ...] = ()
@@ -267,7 +280,13 @@ def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations
 
 
 def _target(run: NewRun, state: State | None) -> Target:
-    """Return where the run works. An issue keeps the branch and the worktree of its first run."""
+    """Return where the run works. An issue keeps the worktree of its first run."""
     if state is None:
         return run.target
-    return replace(run.target, branch=state.run.target.branch, worktree=state.run.target.worktree)
+    return replace(run.target, worktree=state.run.target.worktree)
+
+
+def _old_branch(run: NewRun, state: State | None) -> str | None:
+    if state is None or state.run.target.branch == run.target.branch:
+        return None
+    return state.run.target.branch

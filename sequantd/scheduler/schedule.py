@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from msgspec import field
 
+from sequantd.model.delay import Delay
 from sequantd.model.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
@@ -39,6 +40,14 @@ class Entry(Value):
     agent: str = ""
     priority: int = 0
     relations: Relations = Relations()
+    waiting_since: datetime | None = None
+
+    def backs_off(self, now: datetime) -> bool:
+        """Return whether it is waiting to try a step again."""
+        wait = self.wait
+        if wait is None or wait.reason not in BACKOFF_WAITS or wait.until is None:
+            return False
+        return not Delay(self.waiting_since or now, wait.until).is_over(now)
 
     @property
     def taken(self) -> bool:
@@ -154,9 +163,8 @@ def free_slot(in_use: Collection[int], last: int = 0) -> int:
 
 def _queued_wait(entry: Entry, working: Sequence[Entry], conditions: Conditions) -> Wait | None:
     """Return what an issue without a slot waits for, apart from its dependencies and a free slot."""
-    wait = entry.wait
-    if wait and wait.reason in BACKOFF_WAITS and wait.until and conditions.now < wait.until:
-        return wait
+    if entry.backs_off(conditions.now):
+        return entry.wait
     if not _needs_agent(entry):
         return None
     others = (conditions.contender(other.agent, Stage.HAS_SLOT) for other in working)

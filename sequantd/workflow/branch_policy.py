@@ -1,4 +1,4 @@
-"""The rules for an issue's branch: where it starts, when it is rebased or merged, and when a push may force.
+"""The rules for an issue's branch: its name, where it starts, when it is rebased or merged, and when a push may force.
 
 Each rule is a function of the state and of facts that the engine has read from git. These words recur:
 
@@ -9,9 +9,36 @@ Each rule is a function of the state and of facts that the engine has read from 
 - A branch is shared once someone else has pushed to it. A shared branch is never rewritten.
 """
 
+import itertools
+from collections.abc import Collection
 from typing import Literal
 
 from sequantd.workflow.state import State
+
+# The name
+
+
+def colliding_branch(name: str, others: Collection[str]) -> str | None:
+    """Return a branch beside which git cannot have one of this name, as `feature` is for `feature/1-login`."""
+    colliding = [other for other in others if name.startswith(f"{other}/") or other.startswith(f"{name}/")]
+    return min(colliding, default=None)
+
+
+def usable_name(wanted: str, others: Collection[str]) -> str:
+    """Return the wanted name or, if that collides, one like it that no branch has or collides with."""
+    if colliding_branch(wanted, others) is None:
+        return wanted
+    flat = wanted.replace("/", "-")
+    candidates = itertools.chain([flat], (f"{flat}-{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if name not in others and colliding_branch(name, others) is None)
+
+
+def may_rename(state: State) -> bool:
+    """Return whether the branch may get another name. It may not once the remote has had it, nor if it was imported."""
+    publication = state.publication
+    published = publication.last_pushed or publication.pr or publication.shared
+    return not (published or state.run.target.worktree or state.implementation.imported)
+
 
 # The base
 

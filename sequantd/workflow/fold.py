@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
+from sequantd.workflow.after_loss import after_loss
 from sequantd.workflow.carry_over import carry_over
 from sequantd.workflow.state import CarryOver, Run, State
 
@@ -23,6 +24,8 @@ def apply(before: State | None, record: ev.Record) -> State:
         return _open_run(before, record, event)
     if before is None:
         raise ValueError(f"{record.ref} starts with {ev.type_name(event)}, not with run_enqueued")
+    if isinstance(event, ev.EventsLost):
+        return after_loss(before, event)
     return State(
         ref=before.ref,
         run=before.run.apply(event),
@@ -56,7 +59,7 @@ def _open_run(before: State | None, record: ev.Record, event: ev.RunEnqueued) ->
         ref=before.ref,
         run=run,
         scheduling=before.scheduling.in_new_run(),
-        workspace=before.workspace.in_new_run(carried, before),
+        workspace=before.workspace.in_new_run(event, carried, before),
         base=before.base.in_new_run(event),
         services=before.services.in_new_run(event),
         attempts=before.attempts.in_new_run(event, carried),

@@ -12,6 +12,7 @@ from sequantd.model.relations import StackParent
 from sequantd.model.results import CiOutcome
 from sequantd.model.value import Value
 from sequantd.workflow import reactions
+from sequantd.workflow.delayed_comments import delayed_comments
 from sequantd.workflow.state import State
 
 
@@ -52,6 +53,7 @@ class Watch(Value):
     depends_on: tuple[IssueRef, ...]  # the issues that must be merged before the run can go on
     enabled_reactions: tuple[Reaction, ...]
     pending_reactions: tuple[Reaction, ...]
+    has_delayed_comments: bool
     pull: WatchedPull
     branch: WatchedBranch
 
@@ -79,6 +81,7 @@ def watch_of(state: State) -> Watch | None:
         depends_on=_awaited_merges(state),
         enabled_reactions=reactions.enabled_reactions(state),
         pending_reactions=reactions.pending_reactions(state),
+        has_delayed_comments=bool(delayed_comments(state)),
         pull=_watched_pull(state),
         branch=_watched_branch(state),
     )
@@ -89,6 +92,8 @@ def _expects_news(state: State) -> bool:
         return False
     if state.status == "merged" or (state.status == "abandoned" and state.implementation.imported):
         return False
+    if delayed_comments(state):
+        return True
     return bool(state.live or state.publication.pr or state.workspace.path or reactions.enabled_reactions(state))
 
 

@@ -355,6 +355,7 @@ class Branch(Part):
     displaced = SimpleNamespace(directory=Path("/nonexistent"), put_back=lambda: None)
     unsaved = SimpleNamespace(recording_output=nullcontext, find=returns([]))
     signer = Signer()
+    attachment = SimpleNamespace(damage=returns())
 
     def __init__(self, sim, name, number):
         super().__init__(sim, number)
@@ -428,6 +429,7 @@ class Branch(Part):
         pass
 
     remove_half_made = update_submodules = run_post_checkout = copy_from_checkout = refresh_hooks = returns(None)
+    names_in_use = returns(set())
     tests = unpushed_artifacts = unpushed_secrets = corrected_versions = returns([])
     patch = returns("")
     changes_setup_inputs = returns(False)

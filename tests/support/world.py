@@ -110,6 +110,15 @@ class Agent:
     async def check(self, *args):
         pass
 
+    def sign_in_paths(self):
+        return []
+
+    def session_files(self, worktree, sessions):
+        return []
+
+    def remove_sessions(self, worktree, sessions):
+        pass
+
     async def run(self, job, observer):
         self.jobs.append(job)
         observer.progress("thinking")

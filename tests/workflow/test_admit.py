@@ -131,7 +131,9 @@ def test_the_notes_follow_the_issues_and_the_run_is_as_they_say():
         1,
         previous=FAILED,
         issue=replace(ISSUE, criteria=()),
+        target=FAILED.run.target,
         base="next",
+        conventional_branch="new/1",
         has_branch_template=True,
         lacks_write_access=True,
         notes=("from the preflight",),
@@ -147,6 +149,16 @@ def test_the_notes_follow_the_issues_and_the_run_is_as_they_say():
     opened = decision.runs[ref(1)]
     assert (opened.options.comments, opened.options.base, opened.target.branch) == (False, "next", "feature/1")
     assert decision.refs == (ref(2), ref(1), ref(3))
+    assert opened.old_branch is None
+
+
+def test_a_branch_that_gets_another_name_is_noted_and_logged():
+    first = admit(ENQUEUE, facts(new_run(1, conventional_branch="feature/1")))
+    later = admit(ENQUEUE, facts(new_run(1, previous=FAILED), states={ref(1): FAILED}))
+
+    assert first.notes == ("the branch of #1 is new/1, since feature/1 collides with another branch",)
+    assert later.notes == ("the branch of #1 is now new/1, since feature/1 cannot be used",)
+    assert (first.runs[ref(1)].old_branch, later.runs[ref(1)].old_branch) == (None, "feature/1")
 
 
 @pytest.mark.parametrize(

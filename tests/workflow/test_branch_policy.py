@@ -211,3 +211,18 @@ def test_merger_has_one_turn(changes, gets_one):
 )
 def test_a_push_forces_only_over_our_own(changes, remote_tip, fast_forward, method):
     assert policy.how_to_push(state(changes), remote_tip, head_has_remote_tip=fast_forward) == method
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others", "name"),
+    [
+        ("feature/1-a", {"main", "feature/2-b", "features", "feature/1-ab"}, "feature/1-a"),
+        ("feature/1-a", {"feature/1-a"}, "feature/1-a"),  # work that is there is built on
+        ("feature/1-a", {"feature"}, "feature-1-a"),
+        ("feature/1-a", {"feature/1-a/old"}, "feature-1-a"),
+        ("me/fix/1", {"me/fix", "me-fix-1", "me-fix-1-2/x"}, "me-fix-1-3"),
+        ("fix-1", {"fix-1/try"}, "fix-1-2"),
+    ],
+)
+def test_a_name_that_collides_is_replaced_by_one_like_it(wanted, others, name):
+    assert policy.usable_name(wanted, others) == name

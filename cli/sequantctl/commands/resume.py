@@ -15,7 +15,9 @@ from sequantd.text import one_line
 
 def resume(
     issues: arguments.AnyIssues = None,
-    now: Annotated[bool, Option("--now", help="Try at once, before a usage limit's reset.")] = False,
+    now: Annotated[
+        bool, Option("--now", help="Try at once, before a usage limit's reset or the end of a backoff.")
+    ] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:

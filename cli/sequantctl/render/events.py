@@ -58,6 +58,7 @@ BY_A_PERSON = (
     ev.CancelRequested,
     ev.IssueTaken,
     ev.IssueReleased,
+    ev.EventsLost,
     ev.Approved,
     ev.ReviewReceived,
     ev.PushNoticed,

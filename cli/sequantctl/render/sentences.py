@@ -43,6 +43,10 @@ def cause_text(cause: Cause, reactions: tuple[str, ...]) -> str:
 
 def _about_runs(event: ev.Event) -> str | None:
     match event:
+        case ev.EventsLost(count=0):
+            return "its last events may have been lost with the damaged log"
+        case ev.EventsLost():
+            return f"lost {counted(event.count, 'event')} with the damaged log"
         case ev.RunEnqueued():
             return f"{cause_text(event.cause, event.reactions)}: {event.issue.title}"
         case ev.WorkImported():
@@ -193,6 +197,8 @@ def _about_commands(event: ev.Event) -> str | None:
             return f"running the checks on {event.commit:.7}"
         case ev.ChecksCompleted():
             return _checks_completed(event)
+        case ev.LogRepaired():
+            return f"the log was repaired, and the damaged one is in {short_path(event.kept)}"
         case ev.TrialStarted():
             return f"trying the commands of {short_path(event.checkout)}"
         case ev.TrialEnded(success=True):
@@ -260,6 +266,12 @@ def _about_git(event: ev.Event) -> str | None:
             return f"the worktree is ready, from {event.base_branch} at {event.tip.base:.7}: {short_path(event.path)}"
         case ev.WorktreeRecovered():
             return "cleared away what an interrupted step had left"
+        case ev.WorktreeReattached(lost_commits=True):
+            return f"attached the worktree to a new clone at {event.tip.head:.7}; its files will be committed anew"
+        case ev.WorktreeReattached():
+            return f"attached the worktree to its clone and its branch again, at {event.tip.head:.7}"
+        case ev.BranchRenamed():
+            return f"renamed the branch {event.old} to {event.new}"
         case ev.CleanupStarted():
             return "removing the worktree and the branch"
         case ev.WorktreeRemoved(with_branch=True):
@@ -320,6 +332,8 @@ def _about_forge(event: ev.Event) -> str | None:
             return f"posting the {event.kind} comment"
         case ev.CommentPosted():
             return f"posted the {event.kind} comment"
+        case ev.CommentFailed(will_retry=True):
+            return f"the {event.kind} comment will be posted later: {event.error}"
         case ev.CommentFailed():
             return f"could not post the {event.kind} comment: {event.error}"
         case ev.CiReported():
@@ -337,6 +351,8 @@ def _about_forge(event: ev.Event) -> str | None:
             return f"someone pushed {event.commit:.7} to the branch"
         case ev.BaseMoved():
             return f"the base moved to {event.commit:.7}" + "".join(f", conflict in {path}" for path in event.conflicts)
+        case ev.BaseRenamed():
+            return f"the base {event.old} is now {event.new}"
         case ev.PrClosed(merged=True):
             return f"merged into {event.base}: {event.url}"
         case ev.PrClosed():

@@ -7,7 +7,7 @@ from sequantd.engine.base_branch import base_under, fetch_base
 from sequantd.engine.context import Context
 from sequantd.engine.restore import require_no_operation, restore
 from sequantd.engine.steps.prepare import dependencies_changed
-from sequantd.errors import HookFailed, Outage, StepError
+from sequantd.errors import HookFailed, MissingBaseError, Outage, StepError
 from sequantd.forge.render.texts import commit_message
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
@@ -30,7 +30,7 @@ async def commit(ctx: Context, step: Commit) -> None:
     status = await branch.worktree.status()
     if status.head != state.tip.head:
         # A sandboxed agent's `git pull` moves only its own copy of the remote's branches.
-        with suppress(Outage):
+        with suppress(Outage, MissingBaseError):
             await fetch_base(ctx, state.base.branch)
         status = await branch.worktree.status()
     staged = await _stage(ctx, status)

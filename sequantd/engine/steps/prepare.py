@@ -26,6 +26,8 @@ async def prepare(ctx: Context) -> None:
     fetched, remote_tip = await fetch_base_and_remote_tip(ctx, branch_policy.base_branch_name(state))
     base_branch = fetched.base_branch
     base = fetched.base
+    if remote_tip is None:
+        await _require_usable_name(ctx)
     await _require_publishable(ctx, base)
     start = branch_policy.start_commit(state, base, remote_tip)
     created = await branch.ensure_worktree(start)
@@ -63,6 +65,17 @@ async def _has_commits_by_hand(ctx: Context) -> bool:
     if not ctx.state.tip.head or ctx.state.implementation.pending:
         return False
     return await ctx.branch.worktree.head() != ctx.state.tip.head and not await ctx.branch.rebaser.we_moved_head()
+
+
+async def _require_usable_name(ctx: Context) -> None:
+    """Fail if a branch has appeared since the enqueue beside which this one cannot be created or pushed."""
+    name = ctx.branch.name
+    other = branch_policy.colliding_branch(name, await ctx.branch.names_in_use())
+    if other:
+        message = f"git cannot have a branch {name} beside the branch {other}."
+        if branch_policy.may_rename(ctx.state):
+            raise StepError("environment", f"{message} A retry chooses another name.")
+        raise StepError("environment", message, f"Rename or delete {other}, and run `git fetch --prune`")
 
 
 async def _require_publishable(ctx: Context, base: str) -> None:

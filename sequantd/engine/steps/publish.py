@@ -10,13 +10,14 @@ from sequantd.engine.context import Context
 from sequantd.engine.pull_status import leave_merged_parents, refresh_pull
 from sequantd.engine.remote_branch import push_branch
 from sequantd.engine.restore import unchanged
-from sequantd.errors import DiskFull, HookFailed, HttpError, LogUnwritable, Outage, StepError
+from sequantd.errors import DiskFull, HookFailed, HttpError, LogUnwritable, MissingBaseError, Outage, StepError
 from sequantd.forge.render import texts
 from sequantd.git import file_types
 from sequantd.git.history import History
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.failures import bullet_list
+from sequantd.workflow.delayed_comments import may_try_again
 from sequantd.workflow.steps import PostComment
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,13 @@ async def open_pr(ctx: Context) -> None:
         sensitive_paths=await _sensitive_paths(ctx),
     )
     # The text also quotes identifiers, such as commands and paths, which the state does not mask.
-    pr = await ctx.forge.put_pull_request(replace(draft, title=ctx.mask(draft.title), body=_public(ctx, draft.body)))
+    draft = replace(draft, title=ctx.mask(draft.title), body=_public(ctx, draft.body))
+    try:
+        pr = await ctx.forge.put_pull_request(draft)
+    except StepError as error:
+        if draft.base == ctx.state.base.branch and not await ctx.branch.base_remote.tip(draft.base):
+            raise MissingBaseError(draft.base) from error
+        raise
     known = ctx.state.publication.pr
     if known and known.number == pr.number:
         await ctx.append(ev.PrUpdated(pr.number, pr.url))
@@ -65,19 +72,20 @@ async def open_pr(ctx: Context) -> None:
         await ctx.append(ev.PrOpened(pr.number, pr.url))
 
 
-async def post_comment(ctx: Context, step: PostComment) -> None:
-    """Post a comment. Whatever goes wrong with it, the run does not fail."""
+async def post_comment(ctx: Context, step: PostComment, *, late: bool = False) -> None:
+    """Post a comment. Whatever goes wrong with it, the run does not fail. After an outage, a poll posts it `late`."""
     await ctx.append(ev.CommentRequested(step.kind))
     try:
         url = await _put_comment(ctx, step)
     except Exception as error:
         if step.kind == "reply" and isinstance(error, Outage):
-            raise  # someone is waiting for it, and nothing later would try again
+            raise  # a reviewer is waiting for it, so the run does too
         if not isinstance(error, Outage | StepError):
             logger.exception("the %s comment on %s could not be posted", step.kind, ctx.state.ref)
-        await ctx.append(ev.CommentFailed(step.kind, str(error)))
+        will_retry = isinstance(error, Outage) and may_try_again(ctx.state)
+        await ctx.append(ev.CommentFailed(step.kind, str(error), will_retry=will_retry, late=late))
     else:
-        await ctx.append(ev.CommentPosted(step.kind, url))
+        await ctx.append(ev.CommentPosted(step.kind, url, late=late))
 
 
 async def _put_comment(ctx: Context, step: PostComment) -> str:

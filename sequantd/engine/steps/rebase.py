@@ -13,7 +13,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.remote_branch import fetch_base_and_remote_tip, fetch_remote_tip, take_in_others_commits
 from sequantd.engine.restore import require_untouched, restore
 from sequantd.engine.steps.prepare import dependencies_changed
-from sequantd.errors import Outage, StepError
+from sequantd.errors import CredentialsLockedError, Outage, StepError
 from sequantd.git.rebase import Conflict
 from sequantd.model import events as ev
 from sequantd.model.artifacts import LISTED
@@ -48,8 +48,9 @@ async def update_branch(ctx: Context) -> None:
     head, rewritten = await _rewrite_corrected_commits(ctx)
     try:
         update = await _combine(ctx, head, remote_tip, latest_base)
-    except (Outage, StepError):
-        if rewritten:
+    except (Outage, StepError) as error:
+        may_be_repeated = isinstance(error, Outage | CredentialsLockedError)
+        if rewritten or may_be_repeated:
             await branch.rebaser.undo(state.tip.head)  # the log knows only that commit
         raise
     await _update_submodules(ctx, update, latest_base)

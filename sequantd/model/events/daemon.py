@@ -69,6 +69,13 @@ class UsageReported(Event, tag="usage_reported", omit_defaults=True):
     provider: Identifier = ANTHROPIC
 
 
+class LogRepaired(Event, tag="log_repaired"):
+    """`repair` made this log from a damaged one, which is in `kept`. `lost` has the first and last seq of each gap."""
+
+    kept: Identifier
+    lost: tuple[tuple[int, int], ...] = ()
+
+
 class TrialStarted(Event, tag="trial_started"):
     """`sequantctl check` or `merge-check` is about to run a repository's commands."""
 

@@ -66,6 +66,13 @@ class BaseMoved(Event, tag="base_moved"):
     conflicts: tuple[str, ...] = ()
 
 
+class BaseRenamed(Event, tag="base_renamed"):
+    """The base branch `old` is gone from the remote, and `new` has taken its place."""
+
+    old: Identifier
+    new: Identifier
+
+
 class PrClosed(Event, tag="pr_closed"):
     """The pull request was closed, or `merged` into `base`, with `head` as its last commit."""
 

@@ -127,17 +127,22 @@ class CommentRequested(Event, tag="comment_requested"):
 
 
 class CommentPosted(Event, tag="comment_posted"):
-    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request."""
+    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request.
+    `late`: a poll posted it, after an outage."""
 
     kind: CommentKind
     url: Identifier
+    late: bool = False
 
 
 class CommentFailed(Event, tag="comment_failed"):
-    """The comment could not be posted. The run goes on."""
+    """The comment could not be posted. The run goes on. `will_retry`: a poll posts it once the forge is back.
+    `late`: this was such a try."""
 
     kind: CommentKind
     error: str
+    will_retry: bool = False
+    late: bool = False
 
 
 class StepFailed(Event, tag="step_failed"):

@@ -30,6 +30,7 @@ class RunEnqueued(Event, tag="run_enqueued"):
     posted: SpecReport | None = None  # a plan that was found on the issue, for want of one of our own
     relations: Relations = msgspec.field(default=Relations(), name="ties")
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
+    old_branch: Identifier | None = None  # the name that the branch had so far, which cannot be pushed
 
 
 class WorkImported(Event, tag="work_imported"):
@@ -133,6 +134,15 @@ class PromptAnswered(Event, tag="prompt_answered"):
 
     id: Identifier
     text: str
+
+
+class EventsLost(Event, tag="events_lost"):
+    """`repair` could not read `count` of the issue's events, or at 0 cannot tell. No earlier check or review counts.
+    The `run_enqueued` of each of the `rebuilt_runs` was lost, and a stand-in has taken its place."""
+
+    count: int
+    worktree: Identifier | None = None  # if it is still there
+    rebuilt_runs: tuple[int, ...] = ()
 
 
 class RunCompleted(Event, tag="run_completed"):

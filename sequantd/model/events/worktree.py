@@ -7,13 +7,15 @@ from sequantd.model.reports import Mutation
 from sequantd.model.results import CommandResult, Tip
 from sequantd.model.value import Identifier
 
-KeptBecause = Literal["stashed", "unreadable", "displaced", "rewritten", "untracked"]
+KeptBecause = Literal["stashed", "unreadable", "displaced", "rewritten", "untracked", "replaced", "submodules"]
 KEPT: dict[KeptBecause, str] = {
     "stashed": "what the agent left in its stash, on another branch or in an unfinished rebase",
     "unreadable": "the agent's git directory, which could not be read",
     "displaced": "untracked files that were moved out of the worktree",
     "rewritten": "commits that were rewritten without an artifact or a secret",
     "untracked": "files of the worktree that git did not hold",
+    "replaced": "the commits of a branch of the same name in the clone",
+    "submodules": "submodules that belonged to the clone in its old place",
 }
 
 
@@ -41,6 +43,21 @@ class WorktreeRecovered(Event, tag="worktree_recovered"):
     """What an interrupted step left half done was cleared away. `needs_setup`: the worktree may be new."""
 
     needs_setup: bool = False
+
+
+class WorktreeReattached(Event, tag="worktree_reattached"):
+    """The clone was moved or replaced, or the branch deleted, and the worktree is about to be attached again at `tip`.
+    `lost_commits`: the clone lacks the last commits, so the files that they held are committed anew."""
+
+    tip: Tip
+    lost_commits: bool = False
+
+
+class BranchRenamed(Event, tag="branch_renamed"):
+    """The local branch has its `new` name."""
+
+    old: Identifier
+    new: Identifier
 
 
 class WorkSaved(Event, tag="work_saved"):

@@ -1,4 +1,4 @@
-"""The news that comes from git: someone else's push, a parent that has moved, and a conflict with the base."""
+"""The news that comes from git: someone else's push, a parent that has moved, a renamed base, and a conflict."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +24,7 @@ class Lookup:
     watch: Watch
     branch: str
     on_push_remote: bool
+    successor: str | None = None  # the branch that takes its place if it is gone
 
 
 class BranchReader:
@@ -47,12 +48,17 @@ class BranchReader:
 
     async def _read_remote(self, poll: Poll, lookups: list[Lookup]) -> None:
         probe = self._probes(lookups[0].watch.target, lookups[0].on_push_remote)
-        tips = await probe.tips({lookup.branch for lookup in lookups})
+        successors = {lookup.successor for lookup in lookups if lookup.successor}
+        tips = await probe.tips({lookup.branch for lookup in lookups} | successors)
         for lookup in lookups:
-            if lookup.branch not in tips:
+            branch = lookup.branch
+            if branch not in tips and lookup.successor and lookup.successor in tips:
+                poll.append(lookup.watch, ev.BaseRenamed(branch, lookup.successor))
+                branch = lookup.successor
+            if branch not in tips:
                 continue
-            with poll.isolate_errors(f"{lookup.watch.ref} could not be tried against {lookup.branch}"):
-                event = await self._news(probe, lookup.watch, lookup.branch, tips[lookup.branch])
+            with poll.isolate_errors(f"{lookup.watch.ref} could not be tried against {branch}"):
+                event = await self._news(probe, lookup.watch, branch, tips[branch])
                 if event:
                     poll.append(lookup.watch, event)
 
@@ -67,6 +73,8 @@ class BranchReader:
             return None
         if watch.branch.parent:
             return ev.BaseMoved(tip)
+        if "conflicts" not in watch.enabled_reactions:
+            return None
         conflicts = await probe.conflicts(head, branch, tip)
         if conflicts:
             return ev.BaseMoved(tip, conflicts[:MAX_LOGGED_CONFLICTS])
@@ -83,6 +91,9 @@ def _lookups(watch: Watch, pull: Pull) -> Iterator[Lookup]:
     if watch.branch.parent:
         if "restacks" in watch.enabled_reactions:
             yield Lookup(watch, watch.branch.parent.branch, on_push_remote=pushes_elsewhere)
+    elif watch.branch.base and pull.base != watch.branch.base and not watch.pull.stacked_on:
+        # The forge points a pull request at its base's new name.
+        yield Lookup(watch, watch.branch.base, on_push_remote=False, successor=pull.base)
     elif watch.branch.base and "conflicts" in watch.enabled_reactions:
         yield Lookup(watch, watch.branch.base, on_push_remote=False)
 

@@ -16,6 +16,8 @@ class Base(Value):
     """The base branch and, in a chain, the parent whose branch takes its place."""
 
     branch: Identifier | None = None
+    is_default: bool = False  # nobody chose it: it was the remote's default branch
+    old_names: tuple[Identifier, ...] = ()  # which flags and settings may still have
     parent: StackParent | None = None
     left_parent: bool = False  # but is still built on that parent's commits
     dependency_merged: bool = False  # since the branch was cut
@@ -35,8 +37,16 @@ class Base(Value):
 
     def apply(self, event: ev.Event, before: "State") -> Self:
         match event:
+            case ev.WorktreeReady() if event.base_branch == self.branch:
+                return replace(self, dependency_merged=False)
             case ev.WorktreeReady():
-                return replace(self, branch=event.base_branch, dependency_merged=False)
+                is_default = before.run.options.base is None
+                return replace(self, branch=event.base_branch, is_default=is_default, dependency_merged=False)
+            case ev.BaseRenamed():
+                old_names = tuple(name for name in (*self.old_names, event.old) if name != event.new)
+                if self.branch == event.old:
+                    return replace(self, branch=event.new, old_names=old_names)
+                return replace(self, old_names=old_names)
             case ev.DependencyClosed():
                 return replace(self, dependency_merged=True)
             case ev.ParentMerged():

@@ -13,14 +13,36 @@ class Comments(Value):
 
     due: tuple[ev.CommentKind, ...] = ()
     failed: tuple[ev.CommentKind, ...] = ()  # the forge did not take them
+    delayed: tuple[ev.CommentKind, ...] = ()  # they met an outage, and a poll is to post them
+    late_failures: int = 0  # of a poll's tries, since a comment was last posted
     stop_posted: bool = False  # the issue has a comment about a run that stopped, which later runs keep current
     ending_reported: bool = False  # this run has posted that comment, or tried to
 
     def in_new_run(self) -> Self:
-        return replace(self, ending_reported=False)
+        # The new run reports its own ending.
+        return replace(self, ending_reported=False, delayed=_except(self.delayed, "stopped"), late_failures=0)
 
     def apply(self, event: ev.Event) -> Self:
+        return self._apply_due(event)._apply_delayed(event)
+
+    def _apply_delayed(self, event: ev.Event) -> Self:
         match event:
+            case ev.CommentPosted():
+                return replace(self, delayed=_except(self.delayed, event.kind), late_failures=0)
+            case ev.CommentFailed(will_retry=False):
+                return replace(self, delayed=_except(self.delayed, event.kind))
+            case ev.CommentFailed(late=True):
+                return replace(self, late_failures=self.late_failures + 1)
+            case ev.CommentFailed():
+                return replace(self, delayed=(*_except(self.delayed, event.kind), event.kind))
+        return self
+
+    def _apply_due(self, event: ev.Event) -> Self:
+        match event:
+            case ev.CommentPosted(kind="stopped", late=True):
+                return replace(self, stop_posted=True)  # another run may have opened, whose ending is still to come
+            case ev.CommentFailed(late=True):
+                return self
             case ev.PhaseCompleted() if event.spec and not event.spec.questions:
                 return replace(self, due=(*self.due, "plan"))
             case ev.QaVerdict():
@@ -42,8 +64,8 @@ class Comments(Value):
         return self
 
     def _without(self, kind: ev.CommentKind) -> Self:
-        return replace(
-            self,
-            due=tuple(each for each in self.due if each != kind),
-            failed=tuple(each for each in self.failed if each != kind),
-        )
+        return replace(self, due=_except(self.due, kind), failed=_except(self.failed, kind))
+
+
+def _except(kinds: tuple[ev.CommentKind, ...], kind: ev.CommentKind) -> tuple[ev.CommentKind, ...]:
+    return tuple(each for each in kinds if each != kind)

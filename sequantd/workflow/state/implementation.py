@@ -57,6 +57,12 @@ class PendingChange(Value):
         """Whether its phase may go on. loop finishes what the user asked of it, whatever the options say."""
         return self.has_message or options.may_run(self.phase)
 
+    def built_on(self, commit: str) -> "PendingChange":
+        """Return the same change, counted from another commit."""
+        if self.rejected:
+            return replace(self, since=commit, rejected=self.rejected.built_on(commit))
+        return replace(self, since=commit)
+
     def as_it_stands(self) -> "PendingChange | None":
         """Return the change to commit if its phase is not resumed. Half a merge is never committed."""
         if self.report:
@@ -153,6 +159,8 @@ class Implementation(Value):
                 return self._committed(event, before)
             case ev.ConflictFound():
                 return replace(self, pending=PendingChange(MERGER, event.tip.head))
+            case ev.WorktreeReattached(lost_commits=True):
+                return self._with_lost_commits(event)
             case ev.IssueReleased():
                 return self._released(event, before)
             case ev.WorktreeRemoved(with_branch=True):
@@ -224,6 +232,13 @@ class Implementation(Value):
         if pending.only_directives and pending.default_subject != "unfinished":
             summaries = summaries[:-1]
         return replace(self, summaries=summaries)
+
+    def _with_lost_commits(self, event: ev.WorktreeReattached) -> Self:
+        """What the lost commits held is uncommitted again, together with any change that was."""
+        pending = self.pending
+        if pending is None or pending.phase == MERGER:
+            pending = PendingChange(EXEC, event.tip.head, report=ChangeReport(summary=""))
+        return replace(self, pending=pending.built_on(event.tip.head))
 
     def _released(self, event: ev.IssueReleased, before: "State") -> Self:
         """Whatever is uncommitted in the worktree is now the person's change."""

@@ -74,6 +74,8 @@ class Publication(Value):
                 if parent and parent.stacked:
                     return replace(after, stacked_on=parent, target=parent.branch)
                 return replace(after, stacked_on=None, target=before.base.branch)
+            case ev.BaseRenamed() if self.target == event.old:
+                return replace(self, target=event.new)  # the forge has pointed the pull request there
             case ev.ParentMerged():
                 return replace(self, described_this_run=None)
             case ev.IssueReleased() if before.live:

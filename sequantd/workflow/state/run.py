@@ -107,6 +107,8 @@ class Run(Value):
                 return replace(self, chosen=event)
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
+            case ev.BaseRenamed() if self.options.base == event.old:
+                return replace(self, options=replace(self.options, base=event.new))
             case ev.RunStarted():
                 return self._blocked_by(())
             case ev.DependencyClosed(completed=True):

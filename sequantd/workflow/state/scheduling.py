@@ -48,6 +48,7 @@ class Scheduling(Value):
     slot: int = 0  # the number that it has, or had last
     taken: bool = False  # a person has the worktree
     wait: Wait | None = None
+    waiting_since: datetime | None = None  # when the last wait began
     activity: str = ""  # the last progress line
     outages: int = 0  # since a step last completed
     crashes: int = 0  # of the daemon, since a step last completed
@@ -86,7 +87,7 @@ class Scheduling(Value):
                 if event.reason in ("forge", "disk"):
                     outages += 1
                 wait = Wait(event.reason, event.until, event.detail, event.behind)
-                return replace(self, has_slot=False, wait=wait, outages=outages)
+                return replace(self, has_slot=False, wait=wait, waiting_since=time, outages=outages)
             case ev.WaitEnded():
                 return replace(self, wait=None)
             case ev.IssueTaken():

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.results import Tip
-from sequantd.model.value import Value
+from sequantd.model.value import Identifier, Value
 from sequantd.workflow.state.run import CarryOver
 
 if TYPE_CHECKING:
@@ -48,9 +48,10 @@ class Workspace(Value):
     backups: tuple[str, ...] = ()  # the refs and directories that hold saved work
     conflict: ev.ConflictFound | None = None  # the worktree is in the middle of this merge
     merger_used: bool = False  # in this run
+    old_branch: Identifier | None = None  # the local branch has still to be renamed from this
 
-    def in_new_run(self, carried: CarryOver, before: "State") -> Self:
-        after = replace(self._handed_over(), merger_used=False)
+    def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver, before: "State") -> Self:
+        after = replace(self._handed_over(), merger_used=False, old_branch=self.old_branch or event.old_branch)
         if "setup" in carried.dropped:
             after = replace(after, set_up=False)
         if "branch" in carried.dropped:
@@ -118,6 +119,10 @@ class Workspace(Value):
                 return replace(self, tip=event.tip, conflict=None)
             case ev.BranchUpdated():
                 return replace(self, tip=event.tip)
+            case ev.WorktreeReattached(lost_commits=True):
+                return replace(self, tip=event.tip, conflict=None)
+            case ev.BranchRenamed():
+                return replace(self, old_branch=None)
             case ev.ConflictFound():
                 return replace(self, tip=event.tip, conflict=event, merger_used=True)
             case ev.MergeUndone():

@@ -1,0 +1,63 @@
+"""What a failed git command's output is taken for."""
+
+from subprocess import CompletedProcess
+
+import pytest
+
+from sequantd.errors import CredentialsLockedError, Outage, StepError
+from sequantd.git.errors import raise_for_failure, raise_for_refused_push
+
+MERGE_QUEUE = """\
+remote: error: GH006: Protected branch update failed for refs/heads/fix.
+remote:
+remote: - A pull request for this branch has been added to a merge queue. Branches that
+remote:   are queued for merging cannot be updated. To modify this branch, dequeue the
+remote:   associated pull request.
+"""
+RULES = """\
+remote: error: GH013: Repository rule violations found for refs/heads/fix.
+remote: Review all repository rules at https://github.com/acme/widgets/rules?ref=refs%2Fheads%2Ffix
+remote:
+remote: - Commits must have verified signatures.
+remote:   Found 1 violation:
+remote:
+remote: - Cannot create ref due to creations being restricted.
+"""
+
+
+def failed(output, code=128):
+    return CompletedProcess((), code, b"", output.encode())
+
+
+@pytest.mark.parametrize(
+    ("output", "kind"),
+    [
+        ("error: cannot lock ref 'refs/x': Unable to create '/r/.git/refs/x.lock': File exists.", Outage),
+        ("fatal: Unable to create '/r/.git/index.lock': File exists.", Outage),
+        ("error: cannot lock ref 'refs/remotes/origin/main': is at 1a2b but expected 3c4d", Outage),
+        ("fatal: Unable to create '/r/.git/index.lock': Permission denied", StepError),
+        ("error: cannot lock ref 'refs/a/b': 'refs/a' exists; cannot create 'refs/a/b'", StepError),
+        ("fatal: could not read Username for 'https://example.com': terminal prompts disabled", CredentialsLockedError),
+        ("sign_and_send_pubkey: signing failed\ngit@host: Permission denied (publickey).", CredentialsLockedError),
+        ("fatal: Authentication failed for 'https://example.com/'", StepError),
+    ],
+)
+def test_only_what_can_pass_by_itself_is_waited_for(output, kind):
+    with pytest.raises((Outage, StepError)) as raised:
+        raise_for_failure(failed(output), "git failed", "environment")
+    assert raised.type is kind
+
+
+def test_a_merge_queue_is_waited_for():
+    with pytest.raises(Outage, match="merge queue"):
+        raise_for_refused_push(failed(MERGE_QUEUE, code=1), "fix")
+
+
+def test_the_rules_that_refuse_a_push_are_quoted():
+    with pytest.raises(StepError) as raised:
+        raise_for_refused_push(failed(RULES, code=1), "fix")
+    assert raised.value.failure.message.splitlines() == [
+        "The repository's rules refuse the push of fix:",
+        "- Commits must have verified signatures.",
+        "- Cannot create ref due to creations being restricted.",
+    ]
