@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from typing import Literal, assert_never
 
@@ -117,7 +117,7 @@ async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
         with _translating_os_errors():
             await _perform_in_changing_world(ctx, step)
     except StepError as error:
-        failure = await _failure_from_damage(ctx) or error.failure
+        failure = await reattach.failure_from_damage(ctx) or error.failure
         await ctx.append(ev.StepFailed(step.stored_name, failure))
     except Outage as outage:
         reason: Literal["disk", "forge"] = "forge"
@@ -144,12 +144,6 @@ async def _perform_in_changing_world(ctx: Context, step: steps.Action) -> None:
         if outage is None:
             raise
         raise outage from error
-
-
-async def _failure_from_damage(ctx: Context) -> Failure | None:
-    with suppress(OSError, Outage, StepError):
-        return await reattach.failure_from_damage(ctx)
-    return None
 
 
 @contextmanager
@@ -228,7 +222,7 @@ async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
     failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
     if not ctx.state.scheduling.has_failed:
-        await ctx.append(ev.StepFailed("internal", await _failure_from_damage(ctx) or failure))
+        await ctx.append(ev.StepFailed("internal", await reattach.failure_from_damage(ctx) or failure))
         return
     # The run was already stopping, so the bug is in the usual way of doing that.
     await services.end_processes(ctx.running)

@@ -1,9 +1,11 @@
 """Attaches the worktree again at the start of a run, after its clone or its branch has changed. Its files stay."""
 
+from contextlib import suppress
+
 from sequantd.engine import keep_work
 from sequantd.engine.context import Context
 from sequantd.engine.remote_branch import fetch_remote_tip
-from sequantd.errors import StepError
+from sequantd.errors import Outage, StepError
 from sequantd.git.attachment import Damage
 from sequantd.git.errors import clone_gone_error
 from sequantd.model import events as ev
@@ -21,10 +23,11 @@ FAILURES: dict[Damage, Failure] = {
 
 async def failure_from_damage(ctx: Context) -> Failure | None:
     """Return what has happened to the clone or the branch, if anything. It explains any other error of a step."""
-    damage = await ctx.bare_branch.attachment.damage()
-    if damage is None:
-        return None
-    return FAILURES[damage]
+    with suppress(OSError, Outage, StepError):
+        damage = await ctx.bare_branch.attachment.damage()
+        if damage and ctx.now.workspace.prepared:  # until then, the error is that of a repair
+            return FAILURES[damage]
+    return None
 
 
 async def reattach(ctx: Context) -> bool:
@@ -41,7 +44,7 @@ async def reattach(ctx: Context) -> bool:
     if damage == "clone_moved":
         await ctx.append(ev.WorktreeReattached(ctx.state.tip))
         attachment.follow_moved_clone()
-        await keep_work.keep_detached_submodules(ctx)
+        await _replace_submodules(ctx)
     elif damage == "clone_replaced":
         await _attach_to_new_clone(ctx)
     elif old_branch:
@@ -57,11 +60,22 @@ async def reattach(ctx: Context) -> bool:
 async def _attach_to_new_clone(ctx: Context) -> None:
     branch = ctx.bare_branch
     commit = await _restore_branch(ctx)
-    await branch.attachment.attach_to_new_clone(commit)
-    await branch.record_copies()
-    await keep_work.keep_detached_submodules(ctx)
+    await branch.attachment.attach_to_new_clone(commit, copied={*_ever_copied(ctx), *branch.hook_directories()})
+    await _replace_submodules(ctx)
     if ctx.now.implementation.pending is None:
         await branch.worktree.record_untracked()
+
+
+def _ever_copied(ctx: Context) -> set[str]:
+    """Return the paths in any run's `copy` setting. The new clone may lack the settings file that had them."""
+    events = (record.event for record in ctx.runtime.log.records(ctx.state.ref))
+    return {path for event in events if isinstance(event, ev.RunEnqueued) for path in event.options.copy}
+
+
+async def _replace_submodules(ctx: Context) -> None:
+    await keep_work.keep_detached_submodules(ctx)
+    if ctx.now.tip.base:
+        await ctx.branch.update_submodules(ctx.now.tip.base)
 
 
 async def _restore_branch(ctx: Context) -> str:

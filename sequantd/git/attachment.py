@@ -5,6 +5,7 @@ the first link. Cloning it again loses the record, with the index and the commit
 """
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -48,12 +49,20 @@ class Attachment:
         assert record
         replace_file(self.worktree.path / ".git", b"gitdir: %b\n" % os.fsencode(record))
 
-    async def attach_to_new_clone(self, commit: str) -> None:
-        """Give the worktree a new record, whose index holds `commit`. The branch must be there already."""
+    async def attach_to_new_clone(self, commit: str, copied: Collection[str]) -> None:
+        """Give the worktree a new record, whose index holds `commit`. The branch must be there already.
+
+        The untracked files under the paths `copied` came from the user's checkout, and commits go on leaving them out.
+        """
         git = self.checkout.git
         await worktree_admin.add_scratch_worktree(self.checkout, self.scratch, commit)
         await git.run(self.scratch, "symbolic-ref", "HEAD", f"refs/heads/{self.worktree.branch}")
-        replace_file(git.own_dir(self.scratch) / "gitdir", b"%b\n" % os.fsencode(self.worktree.path / ".git"))
+        scratch = Worktree(git, self.scratch, self.worktree.branch)
+        if copied:
+            paths = [f":(literal){path}" for path in copied]
+            our_files = {"GIT_WORK_TREE": str(self.worktree.path)}
+            scratch.left_out.add_copied(await scratch.list_files("--others", "--", *paths, env=our_files))
+        replace_file(scratch.git_dir / "gitdir", b"%b\n" % os.fsencode(self.worktree.path / ".git"))
         self.follow_moved_clone()
         await worktree_admin.remove_scratch_worktree(self.checkout, self.scratch)
         await git.run(self.worktree.path, "update-index", "-q", "--ignore-submodules", "--refresh", check=False)

@@ -176,17 +176,11 @@ class Branch:
 
     async def copy_from_checkout(self, base: str) -> None:
         """Copy the `copy` files and the untracked hooks into the worktree, where it lacks them."""
-        await self._copy_in(self._options.copy + self._hook_directories(), base)
-
-    async def record_copies(self) -> None:
-        """Have commits leave out the copies that the worktree holds, when the list of them was lost with the clone."""
-        paths = [f":(literal){path}" for path in self._options.copy + self._hook_directories()]
-        if paths:
-            self.worktree.left_out.add_copied(await self.worktree.list_files("--others", "--", *paths))
+        await self._copy_in(self._options.copy + self.hook_directories(), base)
 
     async def refresh_hooks(self, base: str) -> None:
         """Copy the untracked hooks again. After a `git clean`, git would skip them. And the user may have fixed one."""
-        await self._copy_in(self._hook_directories(), base, overwrite=self.worktree.left_out.copied)
+        await self._copy_in(self.hook_directories(), base, overwrite=self.worktree.left_out.copied)
 
     async def with_private_git(self, environment: Environment, name: str) -> Environment:
         """Return the environment with a throwaway git directory for its sandbox, if it has a sandbox."""
@@ -314,7 +308,7 @@ class Branch:
         allowed = self._options.allowed_secrets
         return SecretScan(self.worktree, self.history, tip.base, tokens=tokens, secrets=secrets, allowed=allowed)
 
-    def _hook_directories(self) -> tuple[str, ...]:
+    def hook_directories(self) -> tuple[str, ...]:
         """Return what to copy for a relative `core.hooksPath`. git looks for it in each worktree."""
         path = self._target.hooks
         if not path or path == "." or path.startswith(("/", "~")):

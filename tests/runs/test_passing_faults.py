@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from sequantd import protocol as p
 from sequantd.model import events as ev
 from tests.support.repos import executable
 from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
@@ -32,11 +33,12 @@ async def test_a_fetch_waits_for_the_lock_of_the_users_own(world):
 
 
 @pytest.mark.soak
-async def test_a_commit_waits_for_the_lock_of_an_editor(world):
-    world.without_sandbox()
+async def test_a_rebase_waits_for_the_lock_of_an_editor(world):
+    await world.run()
+    world.project.push({"newer.txt": "x"})
     lock = world.project.checkout / ".git/worktrees" / world.worktree.name / "index.lock"
-    world.agent.does(exec=first(lambda job: lock.touch(), writes({"feature.txt": "new\n"})))
-    await world.enqueue()
+    lock.touch()
+    await world.ask(p.RetryRequest, ("1",))
 
     assert f"another git holds the lock {lock}" in await first_wait(world)
     lock.unlink()

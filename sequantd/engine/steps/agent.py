@@ -13,6 +13,7 @@ from sequantd.engine.attempt_observer import AttemptObserver
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
 from sequantd.engine.keep_work import keep_displaced_files, take_over_agents_git
+from sequantd.engine.reattach import failure_from_damage
 from sequantd.engine.restore import unchanged
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.rebase import is_resolved
@@ -162,7 +163,7 @@ async def _collect_work(ctx: Context, step: RunPhase) -> Resolution | StagedWork
 async def _log_failure(ctx: Context, error: StepError, observer: AttemptObserver) -> None:
     attempt = FailedAttempt(
         end=observer.ended(),
-        failure=error.failure,
+        failure=await failure_from_damage(ctx) or error.failure,
         transient=isinstance(error, TransientError),
         model_answered=observer.model_answered,
         rate_limit=observer.rate_limit,
