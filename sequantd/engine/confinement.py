@@ -24,7 +24,7 @@ def program_for(options: Options, settings: DaemonSettings, bubblewrap: Bubblewr
     if mode == "off":
         return None
     if mode == "required" and not bubblewrap.program:
-        raise StepError("environment", f"The sandbox is required, but {bubblewrap.problem}.", REMEDY)
+        raise StepError("environment", f"The sandbox is required, but {bubblewrap.problem}.", remedy(bubblewrap))
     return bubblewrap.program
 
 
@@ -35,7 +35,12 @@ def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
     consequence = "agents run with all of your rights"
     if settings.sandbox == "required":
         consequence = "no run can start"
-    return f"there is no sandbox, since {bubblewrap.problem}, so {consequence}. {REMEDY}"
+    return f"there is no sandbox, since {bubblewrap.problem}, so {consequence}. {remedy(bubblewrap)}"
+
+
+def remedy(bubblewrap: Bubblewrap) -> str:
+    """Return what to do about a machine that has no sandbox."""
+    return f'{bubblewrap.remedy}, or set daemon.sandbox to "off"'
 
 
 def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, variables: Mapping[str, str]) -> Sandbox:
