@@ -25,6 +25,8 @@ COPIED = ("gitdir", "index", "sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "MERGE_
 # The sections of git's config that work needs.
 SECTIONS = {
     b"core",
+    b"index",
+    b"sparse",
     b"extensions",
     b"user",
     b"author",
@@ -137,6 +139,9 @@ def own_git_dir(worktree: Path, common_dir: Path) -> Path:
     link = worktree / ".git"
     try:
         own = (worktree / link.read_text().removeprefix("gitdir: ").strip()).resolve()
+        if not common_dir.is_dir() or not own.exists():
+            message = "The worktree's clone was moved or replaced. The worktree's files are kept."
+            raise StepError("environment", message, "Run `sequantctl retry` in the clone, which attaches it again")
         its_worktree = (own / (own / "gitdir").read_text().strip()).parent
         if own.parent.samefile(common_dir / "worktrees") and its_worktree.samefile(worktree):
             return common_dir / "worktrees" / own.name
