@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Protocol
 
 import trio
+from msgspec.structs import replace
 
 from sequantd.engine.environment import environment_for
 from sequantd.engine.reports import ALL_TESTS, Reports, Selection
@@ -29,6 +30,7 @@ from sequantd.git.worktree import Edits, Worktree
 from sequantd.model.options import Service
 from sequantd.model.results import MAX_EDITED_PATHS, CheckEdit, CommandResult
 from sequantd.process.environment import Environment
+from sequantd.process.mirrors.withheld import REFUSAL
 from sequantd.process.runner import Background
 from sequantd.settings.lockfiles import default_setup
 from sequantd.text import excerpt
@@ -218,9 +220,25 @@ class Sequencer:
 
         async def run() -> CommandResult:
             await self.reporter.command_starting(purpose, command)
-            return await self._run(command, env, seconds, f"{purpose}.log")
+            result = await self._run(command, env, seconds, f"{purpose}.log")
+            if not result.passed and (purpose == SETUP or REFUSAL.search(result.output)):
+                return self._with_what_was_withheld(result, env)
+            return result
 
         return await self.worktree.run_and_undo(run)
+
+    def _with_what_was_withheld(self, result: CommandResult, env: Environment) -> CommandResult:
+        """Return a failed command's result, with a note on any package manager's credentials that it did not get."""
+        target = self.workplace.target
+        options = self.workplace.options
+        sandboxed = env.sandbox is not None
+        withheld = self.runtime.environments.withheld(
+            options, env.variables, Path(target.checkout), sandboxed=sandboxed
+        )
+        if not withheld:
+            return result
+        note = f"Under sequantd, {withheld.summary}. {withheld.remedy(options, target)}"
+        return replace(result, output=f"{result.output}\n\n{note}")
 
     def _check_edit(self, command: str, edits: Edits) -> CheckEdit:
         patch = self.runtime.log.secrets.mask(edits.patch.decode(errors="replace"), self.workplace.name)

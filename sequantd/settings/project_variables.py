@@ -12,6 +12,8 @@ from dotenv.parser import parse_stream
 from sequantd.errors import UserError
 from sequantd.model.options import Options
 from sequantd.paths import Paths
+from sequantd.process.mirrors.variables import passed_on
+from sequantd.process.mirrors.withheld import Withheld, find_withheld, passed_secrets
 from sequantd.settings.run_files import load_run_files
 from sequantd.settings.schema import Settings
 from sequantd.userfile import MAX_BYTES
@@ -42,6 +44,7 @@ class Environments:
         self._on_secret = on_secret
         self._passable = {name: value for name, value in environ.items() if name not in NEVER_PASSED}
         self.base = select(environ, EVERY_CHILD)  # what every program gets
+        self._mirrors = passed_on(self._passable)  # what every repository's programs get besides
 
     def read(self, owner: str, settings: Settings, options: Options) -> dict[str, str]:
         """Return `env` as text, with its references still in it. Refuses settings that have a secret in a command."""
@@ -63,7 +66,7 @@ class Environments:
             elif not select(self._passable, [name]):
                 notes.append(f"passEnv names {name}, which the daemon's environment does not have")
 
-        known = {*self.base, *select(self._passable, settings.pass_env), *ALWAYS_SET}
+        known = {*self.base, *self._mirrors, *select(self._passable, settings.pass_env), *ALWAYS_SET}
         if settings.services:
             known.add("SEQUANT_TMP")
         for name, value in _env_as_text(settings).items():
@@ -90,15 +93,24 @@ class Environments:
                     self._note_secrets(owner, written={name: value}, passed={})
 
     def expand(self, owner: str, options: Options, env: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
-        """Return the variables of `passEnv`, `env` and `ours`. In `env`, `${NAME}` stands for an earlier one."""
+        """Return the package managers' variables, and those of `passEnv`, `env` and `ours`.
+
+        In `env`, `${NAME}` stands for an earlier one.
+        """
         passed = select(self._passable, options.pass_env)
-        known = {**self.base, **passed, **ours}
+        known = {**self.base, **self._mirrors, **passed, **ours}
         expanded = {}
         for name, value in env.items():
             expanded[name] = REFERENCE.sub(lambda reference: known.get(reference[1], reference[0]), value)
             known[name] = expanded[name]
         self._note_secrets(owner, expanded, passed)
-        return {**passed, **expanded, **ours}
+        for secret in passed_secrets(known, options):
+            self._note_secrets(owner, written={"TOKEN": secret}, passed={})
+        return {**self._mirrors, **passed, **expanded, **ours}
+
+    def withheld(self, options: Options, variables: Mapping[str, str], checkout: Path, *, sandboxed: bool) -> Withheld:
+        """Return the package managers' credentials that programs with these variables do not get."""
+        return find_withheld(self._passable, {**self.base, **variables}, options, checkout, sandboxed=sandboxed)
 
     def _note_secrets(self, owner: str, written: Mapping[str, str], passed: Mapping[str, str]) -> None:
         for _, secret in secrets_in(written):

@@ -5,13 +5,18 @@ It starts empty, and is shown only what is listed, since no list of what to hide
 
 import os
 import re
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, locate
 from sequantd.process.sandbox import host_paths
 from sequantd.process.sandbox.git_view import GitView
+from sequantd.process.sandbox.host_paths import within
+from sequantd.process.sandbox.installed import Installed
 from sequantd.process.sandbox.mounts import EMPTY_DIRECTORY, EMPTY_FILE, Mount, generated, read_only, writable
+from sequantd.process.sandbox.toolchains import ON_DEMAND, Toolchain
 
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
 OWN_PIDS = ("--unshare-pid", "--proc", "/proc")
@@ -58,6 +63,11 @@ class Sandbox:
             arguments += [*mounts[path], str(path)]
 
         set_inside = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / host_paths.PNPM_STORE)}
+        # mise trusts a config by its path, and each worktree has a new one.
+        set_inside["MISE_TRUSTED_CONFIG_PATHS"] = variables.get("MISE_TRUSTED_CONFIG_PATHS", str(self.worktree))
+        for toolchain, users in self._toolchains(home, variables):
+            if toolchain.moved and toolchain.variable:
+                set_inside[toolchain.variable] = str(toolchain.place_in_sandbox(users))
         set_inside |= {name: value for name, value in variables.items() if name.startswith("LD_")}
         for name, value in set_inside.items():
             arguments += ["--setenv", name, value]
@@ -65,85 +75,109 @@ class Sandbox:
 
     def _mounts(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
         """Return what is mounted at each path. Of two mounts for one path, the later one here wins."""
+        mirror_files = MirrorFiles.find(variables, untrusted=self._writable)
+        private = self._caches(home, variables) | self._package_manager_configs(home, variables, mirror_files)
+        for toolchain, users in self._toolchains(home, variables):
+            private |= toolchain.mounts(users, self.caches)
+        asked_for = self._asked_for(home, variables)
+
         mounts = self._machine(home, variables)
-        mounts |= self._caches(home, variables)
-        mounts |= self._package_manager_configs(home)
-        for path in map(_mountable, self.read):
-            mounts[path] = read_only(path)
-        for path in map(_mountable, self.write):
-            mounts[path] = writable(path)
+        plain = {directory for path in (*private, *asked_for) for directory in (path, *path.parents)}
+        installed = Installed(plain, self._writable)
+        installed.add_programs(variables)
+        for path in (*mirror_files.named, *self._toolchain_directories(home, variables)):
+            installed.add(path)
+        _add_installed(mounts, installed, home, instead={**private, **asked_for})
+
+        for path in sorted(private, key=_depth):
+            if _has_room(path, ChainMap(asked_for, mounts)):
+                mounts[_mountable(path, mounts)] = private[path]
+        mounts |= asked_for
         shown = {*self.read, *self.write}
         for path in list(mounts):
-            if _within(path.parent, shown) and os.path.islink(path):  # noqa: PTH114 (False on any error)
+            if within(path.parent, shown) and os.path.islink(path):  # noqa: PTH114 (False on any error)
                 del mounts[path]  # it is shown as the link that it is, such as a venv's `lib64`
+        return mounts | self._covers(home, mounts)
+
+    def _asked_for(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+        """Return the mounts for `read` and `write`, the worktree, and git."""
+        system = _system()
+        mounts = {}
+        for path in (_mountable(path, system) for path in self.read):
+            mounts[path] = read_only(path)
+        for path in (_mountable(path, system) for path in self.write):
+            mounts[path] = writable(path)
         mounts[self.worktree] = ("--bind", str(self.worktree))
         mounts[self.worktree / ".git"] = read_only(self.worktree / ".git")
         if self.git:
             config_home = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
             mounts |= self.git.mounts(home, config_home, self._generated_files)
-        return mounts | self._covers(home, mounts)
+        return mounts
 
     def _machine(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
-        """Return the mounts for the system and the toolchains, and for an empty home and temporary directories."""
-        mounts: dict[Path, Mount] = {}
-        for path in map(Path, host_paths.SYSTEM):
-            if not path.exists():
-                continue
-            if path.is_symlink():
-                mounts[path] = ("--symlink", str(path.readlink()))
-            else:
-                mounts[path] = read_only(path)
-
-        shown = {*mounts, self.worktree}
-        # `Path.exists` would raise for an entry of PATH that the user may not enter.
-        present = set(filter(os.path.exists, host_paths.installed(variables)))
-        for path in sorted(present, key=lambda path: (_depth(path), path)):
-            if _within(path, shown):
-                continue
-            if not home.is_relative_to(path):  # an entry of PATH must not bring in the whole home
-                mounts[path] = read_only(path)
-                shown.add(path)
-
+        """Return the mounts for the system, and for an empty home and temporary directories."""
+        mounts = _system()
         for path in {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}:
             mounts[path] = EMPTY_DIRECTORY
+        for path in _located(host_paths.EMPTIED, variables):
+            if not within(path, self._writable) and _has_room(path, mounts):
+                mounts[_mountable(path, mounts)] = EMPTY_DIRECTORY
         return mounts
 
     def _caches(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
         """Return the mounts that put the repository's own caches in place of the user's."""
-        places = {name: home / name for name in host_paths.CACHES}
-        if variables.get("XDG_CACHE_HOME"):
-            places[".cache"] = Path(variables["XDG_CACHE_HOME"])
-        toolchains = {home / name for name in host_paths.TOOLCHAINS}
         mounts: dict[Path, Mount] = {}
-        for name, place in places.items():
-            # A toolchain is shown as it is, so there would be nowhere to put a cache that it does not have.
-            if place.exists() or not _within(place, toolchains):
+        for name, movable in host_paths.CACHES.items():
+            place = locate(movable or name, variables)
+            if place and not within(place, {self.worktree}):
                 own = self.caches / name.strip(".").replace("/", "-")
                 own.mkdir(parents=True, exist_ok=True)
                 mounts[place] = ("--bind", str(own))
         return mounts
 
-    def _package_manager_configs(self, home: Path) -> dict[Path, Mount]:
-        # pnpm would otherwise make its store in the worktree, to be able to link from it.
-        texts = {".config/pnpm/rc": f"store-dir={home / host_paths.PNPM_STORE}\n"}
-        for name in host_paths.REGISTRIES:
-            if (home / name).is_file():
-                texts[name] = host_paths.without_credentials((home / name).read_text(errors="replace"))
-        return {home / name: generated(self._generated_files, text) for name, text in texts.items()}
+    def _toolchains(self, home: Path, variables: Mapping[str, str]) -> Iterator[tuple[Toolchain, Path]]:
+        """Yield each toolchain that gets a place, with the user's directory. The settings can make other plans."""
+        spoken_for = {*self.read, *self.write, *self.hidden, home, *_secrets(home)}
+        above_those = {directory for path in spoken_for for directory in (path, *path.parents)}
+        for toolchain in ON_DEMAND:
+            users = toolchain.users_directory(variables)
+            if users not in above_those and not within(users, {*self._writable, *_secrets(home)}):
+                yield toolchain, users
+
+    def _toolchain_directories(self, home: Path, variables: Mapping[str, str]) -> Iterator[Path]:
+        """Yield the toolchains that a variable has moved. They are read-only where they get no place."""
+        yield from _located(["$CARGO_HOME/bin"], variables)
+        for toolchain in ON_DEMAND:
+            users = toolchain.users_directory(variables)
+            if not toolchain.moved and not within(users, _secrets(home)):
+                yield users
+
+    def _package_manager_configs(
+        self, home: Path, variables: Mapping[str, str], files: MirrorFiles
+    ) -> dict[Path, Mount]:
+        """Return the mounts for the user's config files, without their credentials unless the settings show them."""
+        texts = {path: cleaned.text for path, cleaned in files.configs.items()}
+        for path in _located([PNPM_CONFIG], variables):
+            # pnpm would otherwise make its store in the worktree, to be able to link from it.
+            texts[path] = texts.get(path, "") + f"store-dir={home / host_paths.PNPM_STORE}\n"
+        shown = {*self.read, *self._writable}
+        return {path: generated(self._generated_files, text) for path, text in texts.items() if not within(path, shown)}
 
     def _covers(self, home: Path, mounts: Mapping[Path, Mount]) -> dict[Path, Mount]:
         """Return empty mounts over the hidden paths and the user's secrets, where a mount above would show them."""
-        shown_as_they_are = {path for path, mount in mounts.items() if mount[-1] == str(path)}
-        secrets = [home / name for name in host_paths.SECRETS]
         covers = {}
-        for path in (*self.hidden, *secrets):
-            if not os.path.lexists(path) or path in mounts or not _within(path, shown_as_they_are):
-                continue
-            if path.is_dir():
-                covers[path] = EMPTY_DIRECTORY
-            else:
-                covers[path] = EMPTY_FILE
+        for name in (*self.hidden, *_secrets(home)):
+            for path in {name, Path(os.path.realpath(name))}:
+                if not os.path.exists(path) or os.path.islink(path):  # noqa: PTH110, PTH114 (False on any error)
+                    continue
+                if path not in mounts and _is_shown(path, mounts):
+                    covers[path] = EMPTY_DIRECTORY if path.is_dir() else EMPTY_FILE
         return covers
+
+    @property
+    def _writable(self) -> set[Path]:
+        """The directories of the machine in which an agent may have left anything."""
+        return {self.worktree, *self.write}
 
     @property
     def _generated_files(self) -> Path:
@@ -154,18 +188,66 @@ def _depth(path: Path) -> int:
     return len(path.parts)
 
 
-def _within(path: Path, directories: set[Path]) -> bool:
-    """Return whether a path is one of the directories, or is inside one."""
-    # `is_relative_to` for each pair would hold up the event loop at every start.
-    return not directories.isdisjoint((path, *path.parents))
+def _system() -> dict[Path, Mount]:
+    mounts: dict[Path, Mount] = {}
+    for path in filter(Path.exists, map(Path, host_paths.SYSTEM)):
+        if path.is_symlink():
+            mounts[path] = ("--symlink", str(path.readlink()))
+        else:
+            mounts[path] = read_only(path)
+    return mounts
 
 
-def _mountable(path: Path) -> Path:
+def _secrets(home: Path) -> set[Path]:
+    return {home / name for name in host_paths.SECRETS}
+
+
+def _located(names: Iterable[str], variables: Mapping[str, str]) -> Iterator[Path]:
+    return filter(None, (locate(name, variables) for name in names))
+
+
+def _add_installed(mounts: dict[Path, Mount], installed: Installed, home: Path, instead: dict[Path, Mount]) -> None:
+    """Add the mounts for what is installed, where there is nothing yet and nothing is to be mounted `instead`."""
+    real_home = home.resolve()
+    every_mount = ChainMap(instead, mounts)
+
+    def is_vacant(path: Path) -> bool:
+        above = _nearest_mount(path, every_mount)
+        return above is None or (above != path and every_mount[above] == EMPTY_DIRECTORY)
+
+    for path in sorted(installed.paths, key=lambda path: (_depth(path), path)):
+        # An entry of PATH must not bring in the whole home.
+        if is_vacant(path) and not home.is_relative_to(path) and not real_home.is_relative_to(path.resolve()):
+            mounts[path] = read_only(path)
+    for path, target in installed.links.items():
+        if is_vacant(path):
+            mounts[path] = ("--symlink", target)
+
+
+def _nearest_mount(path: Path, mounts: Mapping[Path, Mount]) -> Path | None:
+    """Return the mount that decides what is at a path."""
+    return next((each for each in (path, *path.parents) if each in mounts), None)
+
+
+def _is_shown(path: Path, mounts: Mapping[Path, Mount]) -> bool:
+    """Return whether a path is in a directory of the machine that is shown as it is."""
+    above = _nearest_mount(path.parent, mounts)
+    return above is not None and mounts[above][-1] == str(above)
+
+
+def _has_room(path: Path, mounts: Mapping[Path, Mount]) -> bool:
+    """Return whether something can be mounted at a path: bubblewrap can make the place, or it exists."""
+    above = _nearest_mount(path.parent, mounts)
+    if above is None or mounts[above] == EMPTY_DIRECTORY:
+        return True
+    return _is_shown(path, mounts) and os.path.exists(path)  # noqa: PTH110 (False on any error)
+
+
+def _mountable(path: Path, mounts: Mapping[Path, Mount]) -> Path:
     """Return the path, or where it leads if it is a link that is shown anyway, since that cannot be mounted on.
 
     `lib64` in a venv under /opt is such a link.
     """
-    is_link = os.path.islink(path)  # noqa: PTH114 (False on any error)
-    if is_link and any(path.is_relative_to(directory) for directory in host_paths.SYSTEM):
+    if os.path.islink(path) and _is_shown(path, mounts):  # noqa: PTH114 (False on any error)
         return path.resolve()
     return path

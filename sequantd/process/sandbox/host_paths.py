@@ -2,13 +2,9 @@
 
 import os
 import re
-import shutil
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-from sequantd.variables import CERTIFICATES
 
 # Shown read-only.
 SYSTEM = (
@@ -61,20 +57,23 @@ TOOLCHAINS = (
     ".tool-versions",
 )
 
-# Each repository has its own of these, so that what an agent leaves in one is never run outside the sandbox.
-CACHES = (
-    ".cache",
-    ".npm",
-    ".yarn/berry",
-    ".bun/install/cache",
-    ".cargo/registry",
-    ".cargo/git",
-    "go/pkg",
-    ".m2/repository",
-    ".gradle",
-    ".nuget/packages",
-    PNPM_STORE,
-)
+# Each repository has its own of these, so that what an agent leaves in one is never run outside the sandbox. Each is
+# listed with its usual place, and with its place as `locate` takes it if a variable can move it.
+CACHES = {
+    ".cache": "$XDG_CACHE_HOME",
+    ".npm": None,
+    ".yarn/berry": None,
+    ".bun/install/cache": None,
+    ".cargo/registry": "$CARGO_HOME/registry",
+    ".cargo/git": "$CARGO_HOME/git",
+    "go/pkg": None,
+    ".m2/repository": None,
+    ".gradle/caches": "$GRADLE_USER_HOME/caches",
+    ".nuget/packages": None,
+    PNPM_STORE: None,
+}
+# These hold credentials beside their caches. A sandbox gets empty ones, with only the parts that are listed elsewhere.
+EMPTIED = ("$CARGO_HOME", "$GRADLE_USER_HOME")
 
 # Hidden even if a directory above them is shown.
 SECRETS = (
@@ -96,45 +95,14 @@ SECRETS = (
     ".local/share/keyrings",
 )
 
-# These say where packages come from. They are shown without their credentials.
-REGISTRIES = (
-    ".npmrc",
-    ".yarnrc.yml",
-    ".config/pip/pip.conf",
-    ".pip/pip.conf",
-    ".config/uv/uv.toml",
-    ".cargo/config.toml",
-)
-
-CREDENTIAL_LINE = re.compile(
-    r"^(?!.*\$\{)[^=\n]*(_auth|auth-?ident|token|password|secret|\bkey(file)?)\s*[=:].*$", re.I | re.M
-)
-USER_INFO = re.compile(r"(?<=://)[^/\s$]*@")
 BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")  # what the programs in a `bin` need
 VENV_HOME = re.compile(r"^home *= *(/.*)", re.M)  # in pyvenv.cfg: the `bin` of the Python that the venv was made from
 
 
-def installed(variables: Mapping[str, str]) -> Iterator[Path]:
-    """Yield the paths outside `SYSTEM` that programs with these variables need. Some may not exist."""
-    home = Path(variables.get("HOME", "/"))
-    for name in TOOLCHAINS:
-        yield home / name
-    yield Path("/etc/resolv.conf").resolve()
-    for name in CERTIFICATES:
-        if variables.get(name, "").startswith("/"):
-            yield Path(variables[name])
-    yield from installation(Path(sys.executable))
-    git = shutil.which("git")  # by the daemon's own PATH. It may be a link to somewhere that PATH does not name
-    if git:
-        yield from installation(Path(git).absolute())
-    personal = (home / "bin", home / ".local/bin")  # where people link their own tools
-    for entry in variables.get("PATH", "").split(":"):
-        if not entry.startswith("/"):
-            continue
-        directory = Path(entry)
-        yield from _with_its_libraries(directory)
-        if directory in personal:
-            yield from linked_from(directory)
+def within(path: Path, directories: set[Path]) -> bool:
+    """Return whether a path is one of the directories, or is inside one."""
+    # `is_relative_to` for each pair would hold up the event loop at every start.
+    return not directories.isdisjoint((path, *path.parents))
 
 
 def linked_from(directory: Path) -> Iterator[Path]:
@@ -144,28 +112,20 @@ def linked_from(directory: Path) -> Iterator[Path]:
             continue
         program = path.resolve()
         if program.parent.name == "bin":
-            yield from _with_its_libraries(program.parent)
+            yield from with_its_libraries(program.parent)
         else:
             yield program
 
 
 def installation(program: Path) -> Iterator[Path]:
     """Yield the paths that a program needs, both where it is and, if it is a link, where that leads."""
-    yield from _with_its_libraries(program.parent)
+    yield from with_its_libraries(program.parent)
     real = program.resolve()
     if real != program:
-        yield from _with_its_libraries(real.parent)
+        yield from with_its_libraries(real.parent)
 
 
-def without_credentials(text: str) -> str:
-    """Return a package manager's config without its credentials.
-
-    A line that takes its secret from a variable stays, since `passEnv` decides about that.
-    """
-    return USER_INFO.sub("", CREDENTIAL_LINE.sub("", text))
-
-
-def _with_its_libraries(directory: Path) -> Iterator[Path]:
+def with_its_libraries(directory: Path) -> Iterator[Path]:
     """Yield a directory of programs, and what they need. That is not all that is beside it, which may be a home."""
     yield directory
     prefix = directory.parent

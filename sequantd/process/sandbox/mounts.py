@@ -25,9 +25,10 @@ def generated(directory: Path, text: str) -> Mount:
 
     The file is named by its content, so that none changes under a sandbox that is showing it.
     """
-    path = directory / hashlib.sha256(text.encode()).hexdigest()[:16]
+    data = text.encode(errors="surrogateescape")
+    path = directory / hashlib.sha256(data).hexdigest()[:16]
     if not path.exists():
         directory.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".new").write_text(text)
+        path.with_suffix(".new").write_bytes(data)
         path.with_suffix(".new").replace(path)
     return "--ro-bind", str(path)

@@ -1,0 +1,176 @@
+"""Package managers' settings: what is passed on, and what is withheld."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from sequantd.model.options import Options
+from sequantd.process.mirrors import credentials
+from sequantd.process.mirrors.files import MirrorFiles
+from sequantd.process.mirrors.variables import passed_on
+from sequantd.process.mirrors.withheld import find_withheld
+from tests.support.repos import write_files
+
+INDEX = "https://mirror.example/simple"
+SECRET = "s3cr3tV4lue9zQ8x"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PIP_INDEX_URL", INDEX),
+        ("PIP_CERT", "/certs/ca.pem"),
+        ("PIP_NO_CACHE_DIR", "1"),
+        ("PIP_KEYRING_PROVIDER", "subprocess"),
+        ("UV_DEFAULT_INDEX", "https://mirror.example/PythonPackages2024/0a1b2c3d-1a2b-3c4d-5e6f-0a1b2c3d4e5f/simple"),
+        ("UV_INDEX_CORP_USERNAME", "me"),
+        ("NPM_CONFIG_REGISTRY", INDEX),
+        ("npm_config_registry", "https://mirror.example/@scope/"),
+        ("npm_config_always_auth", "true"),
+        ("YARN_NPM_REGISTRY_SERVER", INDEX),
+        ("COREPACK_NPM_REGISTRY", INDEX),
+        ("COREPACK_INTEGRITY_KEYS", '{"npm": [{"keyid": "SHA256:abc", "key": "MFkwEwYHKoZIzj0CAQ"}]}'),
+        ("POETRY_REPOSITORIES_CORP_URL", INDEX),
+        ("CARGO_REGISTRIES_CORP_INDEX", f"sparse+{INDEX}"),
+        ("CARGO_REGISTRIES_CORP_CREDENTIAL_PROVIDER", "cargo:token"),
+        ("RUSTUP_UPDATE_ROOT", INDEX),
+        ("GOPROXY", f"{INDEX},direct"),
+        ("MAVEN_OPTS", "-Xmx1g -Djavax.net.ssl.trustStore=/certs/trust.jks"),
+    ],
+)
+def test_a_variable_without_a_secret_is_passed_on(name, value):
+    assert passed_on({name: value}) == {name: value}
+
+
+@pytest.mark.parametrize(
+    "name", ["UV_PROJECT_ENVIRONMENT", "PIP_CACHE_DIR", "npm_config_local_prefix", "UV_PUBLISH_TOKEN", "GOOGLE_KEY"]
+)
+def test_a_variable_for_something_else_is_neither_passed_on_nor_named(name):
+    assert passed_on({name: "some-value"}) == {}
+    assert not find_withheld({name: "some-value"}, {}, Options(), Path("/nonexistent"), sandboxed=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "passed"),
+    [
+        ("PIP_INDEX_URL", f"https://me:{SECRET}@mirror.example/simple", INDEX),
+        ("PIP_INDEX_URL", f"https://me@corp.example:p,{SECRET}@mirror.example/simple", INDEX),
+        ("PIP_EXTRA_INDEX_URL", f"{INDEX} https://{SECRET}@mirror.example/simple", f"{INDEX} {INDEX}"),
+        ("UV_INDEX", f"corp=https://mirror.example/{SECRET}/simple", "corp=https://mirror.example/withheld/simple"),
+        ("UV_INDEX_URL", f"{INDEX}?token=abc-def", f"{INDEX}?"),
+        ("GOPROXY", f"{INDEX},https://me:{SECRET}@mirror.example/simple", f"{INDEX},{INDEX}"),
+        ("MAVEN_OPTS", f"-Xmx1g -Dhttps.proxyPassword={SECRET}", "-Xmx1g "),
+        ("UV_INDEX_CORP_PASSWORD", f"/{SECRET}", None),
+        ("UV_INDEX_CORP_PASSWORD", "1234", None),
+        ("NPM_CONFIG__AUTH", SECRET, None),
+        ("npm_config_//mirror.example/:_authToken", SECRET, None),
+        ("YARN_NPM_AUTH_IDENT", f"me:{SECRET}", None),
+        ("COREPACK_NPM_TOKEN", SECRET, None),
+        ("POETRY_HTTP_BASIC_CORP_PASSWORD", SECRET, None),
+        ("CARGO_REGISTRIES_CORP_TOKEN", SECRET, None),
+        ("MVNW_PASSWORD", SECRET, None),
+        ("NVM_AUTH_HEADER", f"Bearer {SECRET}", None),
+    ],
+)
+def test_a_variables_secret_is_withheld_and_named(name, value, passed):
+    given = passed_on({name: value})
+    assert given.get(name) == passed
+    assert find_withheld({name: value}, given, Options(), Path("/nonexistent"), sandboxed=False).variables == [name]
+
+
+FILES = [
+    (".config/pip/pip.conf", f"[global]\nindex-url = https://me:{SECRET}@mirror.example/simple\n"),
+    (".pip/pip.conf", f"[global]\nextra-index-url =\n    https://{SECRET}@mirror.example/simple\n"),
+    (".npmrc", f"registry={INDEX}\n//mirror.example/:_authToken={SECRET}\n"),
+    (".npmrc", f"_auth = {SECRET}==\nregistry={INDEX}\n"),
+    (".config/pnpm/rc", f"//mirror.example/:_password={SECRET}\nregistry={INDEX}"),
+    (".yarnrc", f'registry "{INDEX}"\n"//mirror.example/:_authToken" "{SECRET}"\n'),
+    (".yarnrc.yml", f"npmScopes:\n  corp:\n    npmAuthToken: >-\n      {SECRET}\n    npmRegistryServer: {INDEX}\n"),
+    (".bunfig.toml", f'[install]\nregistry = {{ url = "{INDEX}", token = "{SECRET}" }}\n'),
+    (".config/uv/uv.toml", f'[[index]]\nurl = "https://me:{SECRET}@mirror.example/simple"\n'),
+    (".cargo/config.toml", f'[registries.corp]\ntoken = """\n{SECRET}\n"""\nindex = "{INDEX}"\n'),
+    (".config/go/env", f"GOPROXY=https://me:{SECRET}@mirror.example/simple,direct\n"),
+    (".gradle/gradle.properties", f"anyName=a\\\n  {SECRET}\ncorpUrl={INDEX}\n"),
+    (".gradle/init.d/corp.gradle", f"maven {{ url '{INDEX}'; credentials {{ password '{SECRET}' }} }}\n"),
+    (
+        ".m2/settings.xml",
+        f'<settings xmlns="urn:example"><!-- {SECRET} --><mirror><url>{INDEX}</url></mirror>\n'
+        f"<server><password>\n<![CDATA[{SECRET}]]></password><httpHeaders><property><name>Job</name>"
+        f"<value>{SECRET}</value></property></httpHeaders></server></settings>",
+    ),
+]
+AS_SAVED = {
+    "plain": str.encode,
+    "Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("saved", AS_SAVED)
+@pytest.mark.parametrize(("name", "text"), FILES, ids=[name for name, _ in FILES])
+def test_a_file_keeps_its_mirror_and_loses_its_secret(tmp_path, name, text, saved):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_bytes(AS_SAVED[saved](text))
+    given = {"HOME": str(tmp_path)}
+
+    shown = MirrorFiles.find(given).configs[tmp_path / name].text
+    assert (INDEX in shown, SECRET in shown) == (True, False)
+    if name.endswith(".toml"):
+        assert tomllib.loads(shown)
+    assert find_withheld(given, given, Options(), tmp_path / "clone", sandboxed=True).files == [f"~/{name}"]
+    assert not find_withheld(given, given, Options(), tmp_path / "clone", sandboxed=False)
+
+
+def test_settings_that_only_sound_secret_stay_and_comments_go():
+    kept = "always-auth=true\n//mirror.example/:_authToken=${NPM_TOKEN}\nkeyfile=/keys/me.pem\nauth-type=legacy\n"
+    cleaned = credentials.clean_settings(f"; _authToken={SECRET}\n{kept}")
+    assert (cleaned.text, cleaned.is_complete) == (f"\n{kept}", True)
+
+
+def test_a_file_that_cannot_be_understood_is_withheld_whole(tmp_path):
+    write_files(tmp_path, {".m2/settings.xml": f"<settings><password>{SECRET}", ".npmrc": "#" * 200_000})
+    configs = MirrorFiles.find({"HOME": str(tmp_path)}).configs
+    assert [(each.text, each.is_complete) for each in configs.values()] == [("", False)] * 2
+
+
+def test_a_variable_that_a_config_file_uses_is_named_until_it_is_passed(tmp_path):
+    files = {
+        ".m2/settings.xml": "<settings><password>${env.REPO_PASSWORD}</password><x>${user.home}</x></settings>",
+        "clone/.npmrc": "//mirror.example/:_authToken=${NPM_TOKEN}\ncache=${HOME}/x\ntag=${TAG:-latest}\n",
+    }
+    write_files(tmp_path, files)
+    given = {"HOME": str(tmp_path)}
+
+    def named(**options):
+        return find_withheld(given, given, Options(**options), tmp_path / "clone", sandboxed=True).variables
+
+    assert named() == ["NPM_TOKEN", "REPO_PASSWORD"]
+    assert named(pass_env=("NPM_TOKEN",)) == ["REPO_PASSWORD"]
+
+
+def test_certificates_and_mirrors_on_disk_are_found_but_no_key_and_no_cache(tmp_path):
+    shown = ["my certs/ca.pem", "npm-ca.pem", "wheels", "index", "trust.jks", "pins.txt"]
+    write_files(tmp_path, dict.fromkeys([*shown, "cache", ".ssh/config"], ""))
+    pip = f"[global]\ncache-dir = {tmp_path}/cache\nfind-links =\n    ~/wheels\nclient-cert = {tmp_path}/me.pem\n"
+    files = {
+        "me.pem": "-----BEGIN PRIVATE KEY-----",
+        "elsewhere/pip.ini": f"{pip}index-url = {INDEX}\nconstraint = ~/.ssh/config\n",
+        ".npmrc": "cafile=${HOME}/npm-ca.pem\n",
+        ".netrc": "machine mirror.example login me password x\n",
+        ".cargo/credentials.toml": '[registry]\ntoken = "for publishing"\n',
+    }
+    write_files(tmp_path, files)
+    variables = {
+        "HOME": str(tmp_path),
+        "PIP_CONFIG_FILE": f"{tmp_path}/elsewhere/pip.ini",
+        "PIP_CERT": f"{tmp_path}/my certs/ca.pem",
+        "PIP_CONSTRAINT": f"{tmp_path}/pins.txt {tmp_path}/absent.txt",
+        "UV_DEFAULT_INDEX": f"file://{tmp_path}/index",
+        "MAVEN_OPTS": f"-Djavax.net.ssl.trustStore={tmp_path}/trust.jks -Dother={tmp_path}/cache",
+    }
+
+    found = MirrorFiles.find(variables)
+    assert set(found.named) == {tmp_path / name for name in shown}
+    assert set(found.logins) == {tmp_path / name for name in (".netrc", "me.pem", ".ssh/config")}
+    assert tmp_path / "wheels" not in MirrorFiles.find(variables, untrusted=[tmp_path / "elsewhere"]).named

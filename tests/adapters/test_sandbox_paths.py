@@ -1,0 +1,132 @@
+"""What a real sandbox shows of the machine, and what is said when there can be none."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from sequantd.engine import confinement
+from sequantd.process.sandbox import probe
+from sequantd.process.sandbox.bubblewrap import Sandbox
+from sequantd.settings.schema import DaemonSettings
+from tests.support.repos import executable, write_files
+from tests.support.tools import require_sandbox
+
+
+def in_sandbox(root, script, variables, caches="caches", **shown):
+    """Returns what a script prints in a sandbox whose home and worktree are under `root`."""
+    require_sandbox()
+    for name in ("home", "worktree"):
+        (root / name).mkdir(exist_ok=True)
+    variables = {"HOME": str(root / "home"), "PATH": os.defpath} | variables
+    sandbox = Sandbox(shutil.which("bwrap"), root / "worktree", root / caches, **shown)
+    command = [*sandbox.around(variables), "/bin/sh", "-ec", script]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
+
+
+@pytest.mark.parametrize(
+    ("entry", "links"),
+    [
+        ("home/bin", {"home/bin": "../data/v1/bin"}),
+        ("run/shell/bin", {"run/shell": "../home/default", "home/default": "../data/v1"}),  # as fnm has it
+        ("home/.pyenv/current/bin", {"home/.pyenv/current": "{root}/data/v1"}),  # in a directory that is shown
+        ("tools", {"tools/tool": "{root}/current/bin/tool", "current": "data/v1"}),
+        ("home/.local/bin", {"home/.local/bin/tool": "../../current/bin/tool", "home/current": "../data/v1"}),
+    ],
+)
+def test_a_program_is_found_through_linked_directories_with_its_libraries(tmp_path, entry, links):
+    executable(tmp_path / "data/v1/libexec/tool", 'cat "$(dirname "$(readlink -f "$0")")/../lib/greeting"')
+    link(tmp_path / "data/v1/bin/tool", "../libexec/tool")
+    write_files(tmp_path, {"data/v1/lib/greeting": "hello\n", "data/private": ""})
+    for name, target in links.items():
+        link(tmp_path / name, target.format(root=tmp_path))
+
+    script = f"tool; test ! -e {tmp_path}/data/private"
+    assert in_sandbox(tmp_path, script, {"PATH": f"{tmp_path / entry}:{os.defpath}"}) == "hello\n"
+
+
+def test_a_home_behind_a_link_keeps_its_programs_and_its_secrets(tmp_path):
+    executable(tmp_path / "disk/me/dotfiles/bin/tool", "echo hello")
+    write_files(tmp_path, {"disk/me/.ssh/id": "", "disk/me/notes": ""})
+    link(tmp_path / "home", "disk/me")
+    link(tmp_path / "home/bin", "dotfiles/bin")
+    path = f"{tmp_path}/home/bin:{tmp_path}/disk/me:{os.defpath}"
+
+    assert in_sandbox(tmp_path, f"tool; find {tmp_path} -name id -o -name notes", {"PATH": path}) == "hello\n"
+
+
+def test_nothing_in_the_worktree_can_have_more_shown(tmp_path):
+    write_files(tmp_path, {"private/bin/secret": "", "private/lib/secret": ""})
+    worktree = tmp_path / "worktree"
+    link(worktree / "node_modules/.bin", tmp_path / "private/bin")
+    link(worktree / ".venv/bin/python", tmp_path / "private/bin/secret")
+    link(tmp_path / "home/bin", worktree / "node_modules/.bin")
+    files = {".venv/pyvenv.cfg": f"home = {tmp_path}/private/bin\n", "pip.conf": f"cert = {tmp_path}/private/lib\n"}
+    write_files(worktree, files)
+    variables = {
+        "PATH": f"{worktree}/node_modules/.bin:{worktree}/.venv/bin:{tmp_path}/home/bin:{os.defpath}",
+        "PIP_CONFIG_FILE": f"{worktree}/pip.conf",
+        "NVM_DIR": f"{worktree}/node_modules/.bin",
+    }
+
+    assert in_sandbox(tmp_path, f"find {tmp_path} /run -name secret 2>/dev/null || true", variables) == ""
+
+
+@pytest.mark.parametrize("shown", [".m2", ".m2/settings.xml"])
+def test_a_config_file_is_whole_where_the_settings_show_it(tmp_path, shown):
+    text = "<settings><password>in-plain-sight</password></settings>"
+    write_files(tmp_path / "home", {".m2/settings.xml": text})
+
+    assert "in-plain-sight" not in in_sandbox(tmp_path, "cat ~/.m2/settings.xml", {})
+    assert in_sandbox(tmp_path, "cat ~/.m2/settings.xml", {}, read=(tmp_path / "home" / shown,)) == text
+
+
+def test_pnpm_keeps_the_users_registry_beside_its_store(tmp_path):
+    write_files(tmp_path / "home", {".config/pnpm/rc": "registry=https://mirror.example"})
+    lines = in_sandbox(tmp_path, "cat ~/.config/pnpm/rc", {}).splitlines()
+    assert lines == ["registry=https://mirror.example", f"store-dir={tmp_path}/home/.local/share/pnpm/store"]
+
+
+def test_a_moved_cargo_home_has_its_programs_its_config_and_caches_but_no_login(tmp_path):
+    files = {"bin/cargo": "", "config.toml": "[net]\n", "credentials.toml": "", "registry/users": ""}
+    write_files(tmp_path / "cargo", files)
+    variables = {"CARGO_HOME": str(tmp_path / "cargo")}
+
+    in_sandbox(tmp_path, "touch $CARGO_HOME/registry/own", variables)
+    found = in_sandbox(tmp_path, "cd $CARGO_HOME; find . -type f | sort", variables)
+    assert found.split() == ["./bin/cargo", "./config.toml", "./registry/own"]
+
+
+@pytest.mark.parametrize(
+    ("restriction", "error", "applies"),
+    [
+        ("1\n", "setting up uid map: Permission denied", True),
+        ("1\n", None, True),
+        ("1\n", "Creating new namespace failed: Operation not permitted", False),
+        ("0\n", "setting up uid map: Permission denied", False),
+        (None, "setting up uid map: Permission denied", False),
+        (None, None, False),
+    ],
+)
+async def test_the_apparmor_remedy_is_given_only_where_it_applies(tmp_path, monkeypatch, restriction, error, applies):
+    if restriction:
+        (tmp_path / "restriction").write_text(restriction)
+    if error:
+        executable(tmp_path / "bwrap", f"echo 'bwrap: {error}' >&2; exit 1")
+    monkeypatch.setattr(probe, "APPARMOR_RESTRICTION", tmp_path / "restriction")
+    monkeypatch.setattr(probe, "APPARMOR_PROFILE", tmp_path / "profile")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    bubblewrap = probe.Bubblewrap({"PATH": str(tmp_path)})
+
+    await bubblewrap.probe()
+    warning = confinement.warning(DaemonSettings(), bubblewrap)
+    assert ("sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict" in warning) == applies
+    assert ("AppArmor" in warning) == applies
