@@ -136,10 +136,10 @@ class Forge(Protocol):
         """
 
     async def ci_jobs(self, commit: str) -> list[CiJob]:
-        """Return a commit's CI jobs, without their logs."""
+        """Return a commit's CI jobs that count, without their logs. What was due and never ran is one too."""
 
     async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
-        """Return the jobs that still count, with the output of those that failed.
+        """Return the jobs, with the output of those that failed.
 
         A failed job becomes `not_run` if its output shows that it never started.
         """

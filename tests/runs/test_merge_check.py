@@ -143,3 +143,14 @@ async def test_a_check_that_changes_merged_files_fails_unless_it_changes_the_bas
     world.project.settings(checks=["echo >> app.txt" if base_too else "test ! -f 1.txt || echo >> 1.txt"])
 
     assert (await check(world)).verdict == verdict
+
+
+@pytest.mark.soak
+async def test_a_workflow_that_awaits_approval_is_not_ready_beside_a_green_check(world):
+    await world.run(1)
+    world.github.other_app(1, "success")
+    world.github.workflow(1, "action_required")
+    await world.poll()
+    assert (await check(world, 1)).issues[0].reasons == ("CI had not run at the last poll",)
+    report = await check(world, 1, watch=True, interval=1)
+    assert (report.verdict, report.issues[0].reasons) == ("BLOCKED", ("CI did not run: CI (awaits approval)",))

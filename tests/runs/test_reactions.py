@@ -51,6 +51,17 @@ async def test_red_ci_goes_to_loop_with_its_output_once_all_jobs_have_finished(w
     assert (world.view().ci, world.view().run, len(world.github.pulls)) == ("passed", 2, 1)
 
 
+@pytest.mark.soak
+@pytest.mark.parametrize("token_kind", ["fine-grained", "app"])
+async def test_red_ci_is_fixed_with_any_kind_of_token(world, token_kind):
+    world.github.token_kind = token_kind
+    world.boot()
+    world.github.add_comment(1, "stranger", "Me too.")
+    world.github.ci(1, "failure", log="1 != 2")
+    assert await world.poll() == READY
+    assert "1 != 2" in world.agent.prompts("loop")[0]
+
+
 async def test_a_commit_status_counts_as_much(world):
     status = {"context": "jenkins", "state": "failure", "description": "3 tests failed"}
     world.github.statuses[world.project.tip(BRANCH)].append(status)
@@ -60,7 +71,7 @@ async def test_a_commit_status_counts_as_much(world):
 
 @pytest.mark.parametrize(
     ("conclusion", "annotation"),
-    [("cancelled", None), ("failure", NO_RUNNER), ("startup_failure", None), ("action_required", None)],
+    [("cancelled", None), ("failure", NO_RUNNER), ("action_required", None)],
 )
 async def test_a_job_that_never_started_or_was_cancelled_is_not_the_codes_fault(world, conclusion, annotation):
     world.github.ci(1, conclusion, annotation=annotation)

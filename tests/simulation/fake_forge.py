@@ -11,9 +11,20 @@ from sequantd.forge.hosts import Hosts
 def hosts(sim, latency=0.2, write_spacing=1):
     environ = sim.forge.environment
     tokens = Tokens(environ, lambda _: None)
-    return Hosts(
-        [GitHub(environ, tokens, write_spacing, transport=transport(sim, latency), clock=lambda: sim.now().timestamp())]
+    platform = GitHub(
+        environ,
+        tokens,
+        write_spacing,
+        transport=transport(sim, latency),
+        clock=lambda: sim.now().timestamp(),
+        offload=without_a_thread,
     )
+    return Hosts([platform])
+
+
+async def without_a_thread(function):
+    """The virtual clock would jump ahead while a thread works."""
+    return function()
 
 
 def transport(sim, latency):

@@ -1,4 +1,7 @@
-"""A stand-in for GitHub's REST API on loopback, with its pages, ETags, redirects and refusals."""
+"""A stand-in for GitHub's REST API on loopback, with its pages, ETags, redirects and refusals.
+
+Every request and every answer is held to GitHub's own description of the API.
+"""
 
 import hashlib
 import itertools
@@ -8,14 +11,18 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from tests.support.people import People
+from tests.support import github_description as description
+from tests.support.people import People, public
 
 TOKEN = "ghp_token_of_the_tests"
 ME = "owner"
+APP = "daemon[bot]"
+NOT_FOUND = {"message": "Not Found"}
+LISTS_IN_OBJECTS = ("check_runs", "statuses", "workflow_runs", "jobs")
 
 
 @dataclass
@@ -27,6 +34,7 @@ class Fault:
     headers: dict = field(default_factory=dict)
     after_doing_it: bool = False
     times: int = 1
+    content: bytes | None = None  # sent as it is, like that of something between us and GitHub
 
 
 def invalid(**error):
@@ -42,12 +50,19 @@ class Forge(People):
         self.name, self.old_name = "acme/widgets", None
         self.issues, self.comments, self.pulls = {}, [], []
         self.permissions = {ME: "admin"}
+        self.token, self.token_kind = TOKEN, "classic"  # or "fine-grained", or "app"
+        self.api_version_ended = False
+        self.list_lag = timedelta()  # for how long a new pull request is in no list
         self.faults, self.requests, self.headers = [], [], {}
         self.ids, self.lock = itertools.count(1000), threading.Lock()
 
     @property
     def environment(self):
         return {"GITHUB_API_URL": self.url, "GH_TOKEN": TOKEN}
+
+    @property
+    def login(self):
+        return APP if self.token_kind == "app" else ME
 
     def add_issue(self, number, title="Add a feature", body="## Acceptance Criteria\n- [ ] It works", **more):
         url = f"https://github.com/{self.name}/issues/{number}"
@@ -65,6 +80,7 @@ class Forge(People):
         number = 100 + len(self.pulls)
         self.pulls.append(
             {"number": number, "html_url": f"https://github.com/{self.name}/pull/{number}", "state": "open"}
+            | {"created_at": self.stamp()}
             | fields
             | {"head": head if ":" in head else f"{self.name.split('/')[0]}:{head}", "base": {"ref": fields["base"]}}
         )
@@ -79,20 +95,35 @@ class Forge(People):
     def answer(self, method, path, query, body):
         if len(body.get("body", "")) > 65_536:
             return invalid(field="body", code="custom", message="Body is too long (maximum is 65536 characters)")
+        if path == "/user" and self.token_kind == "app":
+            return 403, {"message": "Resource not accessible by integration"}
         if path == "/user":
             return 200, {"login": ME}
+        if path == "/graphql":
+            assert body == {"query": "query { viewer { login } }"}
+            return 200, {"data": {"viewer": {"login": self.login}}}
+        if path == "/rate_limit":
+            return 200, {"resources": {}}
+        if path.endswith(("/check-runs", "/annotations")) and self.token_kind == "fine-grained":
+            return 403, {"message": "Resource not accessible by personal access token"}
+        for old_number, (name, number) in self.transferred.items():  # it is held under its old number
+            if path == f"/repos/{name}/issues/{number}":
+                url = f"https://github.com/{name}/issues/{number}"
+                return 200, self.shown_issue(self.issues[old_number]) | {"number": number, "html_url": url}
+            if path.startswith(f"/repos/{name}/issues/"):
+                path = path.replace(name, self.name).replace(f"/issues/{number}/", f"/issues/{old_number}/")
         inside = re.fullmatch(rf"(?:/repos/{self.name}|/repositories/7)(.*)", path, re.I)
         match method, inside[1].split("/")[1:] if inside else None:
             case "GET", []:
                 return 200, {"html_url": f"https://github.com/{self.name}", "default_branch": self.default_branch}
             case "GET", ["issues", number, "comments"]:
-                return 200, [comment for comment in self.comments if comment["issue"] == int(number)]
+                return 200, [public(comment) for comment in self.comments if comment["issue"] == int(number)]
             case "POST", ["issues", number, "comments"]:
-                return 201, self.add_comment(int(number), ME, body["body"])
+                return 201, public(self.add_comment(int(number), self.login, body["body"]))
             case "PATCH", ["issues", "comments", id]:
                 comment = next(comment for comment in self.comments if comment["id"] == int(id))
                 comment.update(body)
-                return 200, comment
+                return 200, public(comment)
             case "GET", ["collaborators", _, "permission"] if self.permissions[ME] == "read":
                 return 403, {"message": "Must have push access to view collaborator permission."}
             case "GET", ["collaborators", login, "permission"] if "[bot]" not in login:
@@ -103,9 +134,12 @@ class Forge(People):
                 return self.open_pull(body)
             case "PATCH", ["pulls", number]:
                 pull = self.pulls[int(number) - 100]
+                if "base" in body and "stack" in pull:
+                    message = "Cannot change the base branch because the pull request is part of a stack."
+                    return invalid(field="base", code="invalid", message=message)
                 pull.update(body, base={"ref": body.get("base", pull["base"]["ref"])})
                 return 200, self.shown_pulls([pull])[0]
-        return 404, {"message": "Not Found"}
+        return 404, NOT_FOUND
 
     def open_pull(self, body):
         if not self.project.tip(body["base"]):
@@ -124,43 +158,83 @@ class Forge(People):
         if url.path.startswith("/storage/"):  # another host, which refuses what is not meant for it
             log = self.logs[int(url.path.rpartition("/")[2])][0]
             return (403, {}, b"") if "Authorization" in headers else (200, {}, log.encode())
+        path, query = unquote(url.path), dict(parse_qsl(url.query))
+        body = json.loads(content) if content else None
+        is_rest = path != "/graphql"
         with self.lock:
-            status, data, reply = self.decide(method, url, headers, json.loads(content or "{}"))
-            payload = json.dumps(data).encode()
+            if is_rest:
+                description.check_request(method, path, query, body)
+            status, data, reply = self.decide(method, path, query, headers, body or {})
+            if isinstance(data, bytes):
+                payload = data
+            else:
+                if is_rest:
+                    description.check_answer(method, path, status, data)
+                payload = json.dumps(data).encode()
         if status == 200 and method == "GET":
-            reply["ETag"] = f'"{hashlib.sha256(payload + repr(reply).encode()).hexdigest()}"'
+            # It covers the body alone, and a 304 has no `Link`.
+            reply.setdefault("ETag", f'"{hashlib.sha256(payload).hexdigest()}"')
             if headers.get("If-None-Match") == reply["ETag"]:
                 status, payload, reply = 304, b"", {}
         self.requests.append((method, url.path, status))
         return status, reply, payload
 
-    def decide(self, method, url, headers, body):
-        path, query = url.path, dict(parse_qsl(url.query))
+    def decide(self, method, path, query, headers, body):
         if "sequantd" not in headers.get("User-Agent", "") or not headers.get("X-GitHub-Api-Version"):
             return 403, {"message": "Request forbidden by administrative rules."}, {}
-        if headers.get("Authorization") != f"Bearer {TOKEN}":
+        if headers.get("Authorization") != f"Bearer {self.token}":
             return 401, {"message": "Bad credentials"}, {}
-        if self.old_name and path.startswith(old := f"/repos/{self.old_name}"):
-            location = f"{self.url}/repositories/7{path.removeprefix(old)}{'?' * bool(query)}{url.query}"
-            return 301, {"message": "Moved Permanently"}, {"Location": location}
-        repo, _, branch = path.partition("/branches/")
-        if branch in self.renamed_branches and not repo.endswith("/rules") and not self.project.tip(branch):
-            location = f"{self.url}{repo}/branches/{self.renamed_branches[branch]}"
+        if self.api_version_ended:
+            return 410, {"message": "Gone"}, {}
+        location = self.moved_to(method, path)
+        if location:
+            location = f"{self.url}{location}{'?' * bool(query)}{urlencode(query)}"
             return 301, {"message": "Moved Permanently"}, {"Location": location}
         for fault in self.faults:
             if fault.times and fault.method == method and re.search(fault.path, path):
                 fault.times -= 1
                 if fault.after_doing_it:
                     self.answer(method, path, query, body)
-                return fault.status, {"message": fault.message}, dict(fault.headers)
+                return fault.status, fault.content or {"message": fault.message}, dict(fault.headers)
+        issue = self.issue_in(path)
+        if issue in self.deleted:
+            return 410, {"message": "This issue was deleted"}, {}
+        if issue in self.transferred:
+            return 404, NOT_FOUND, {}
         if job := re.search(r"/actions/jobs/(\d+)/logs$", path):
             return 302, {}, {"Location": f"{self.url}/storage/{job[1]}"}
         status, data = self.answer(method, path, query, body)
-        if not isinstance(data, list):
-            return status, data, dict(self.headers)
-        size, start = min(int(query.get("per_page", 30)), 100), int(query.get("cursor", 0))
-        link = f'<{self.url}{path}?{urlencode(query | {"cursor": start + size})}>; rel="next"'
-        return status, data[start : start + size], {"Link": link} if start + size < len(data) else {}
+        if isinstance(data, list):
+            return status, *self.page_of(data, path, query)
+        for key in data.keys() & LISTS_IN_OBJECTS:
+            items, link = self.page_of(data[key], path, query)
+            return status, data | {key: items, "total_count": len(data[key])}, link
+        return status, data, dict(self.headers)
+
+    def issue_in(self, path):
+        found = re.match(rf"(?:/repos/{self.name}|/repositories/7)/issues/(\d+)", path, re.I)
+        return found and int(found[1])
+
+    def moved_to(self, method, path):
+        if self.old_name and path.startswith(old := f"/repos/{self.old_name}"):
+            return f"/repositories/7{path.removeprefix(old)}"
+        repo, _, branch = path.partition("/branches/")
+        if branch in self.renamed_branches and not repo.endswith("/rules") and not self.project.tip(branch):
+            return f"{repo}/branches/{self.renamed_branches[branch]}"
+        # The description promises a redirect only for reading the issue itself.
+        issue = self.issue_in(path)
+        if issue in self.transferred and method == "GET" and path.endswith(f"/issues/{issue}"):
+            name, number = self.transferred[issue]
+            if name:
+                return f"/repos/{name}/issues/{number}"
+        return None
+
+    def page_of(self, items, path, query):
+        size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        headers = {}
+        if page * size < len(items):
+            headers["Link"] = f'<{self.url}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return items[(page - 1) * size : page * size], headers
 
 
 class GitHubStandIn(Forge, ThreadingHTTPServer):

@@ -3,6 +3,7 @@
 import httpx
 
 from sequantd.forge.github.platform import GitHub
+from sequantd.forge.github.rest import HEADERS
 from sequantd.forge.github.tokens import Tokens
 from sequantd.model.refs import Repo
 from tests.simulation.fake_git import Repository
@@ -12,12 +13,15 @@ REPO = Repo("github.com", "acme", "widgets")
 
 
 class InMemory:
-    def __init__(self):
+    def __init__(self, environ=None, **token_options):
+        """With `environ`, the token is looked for there."""
         self.repo = Repository()
         self.server = Forge(self.repo, "http://127.0.0.1")
-        environ = self.server.environment
+        self.headers = HEADERS | {"Authorization": f"Bearer {self.server.token}"}
+        environ = {"GITHUB_API_URL": self.server.url} | (environ or self.server.environment)
+        tokens = Tokens(environ, lambda _: None, **token_options)
         transport = httpx.MockTransport(self._handle)
-        self.platform = GitHub(environ, Tokens(environ, lambda _: None), write_spacing=0, transport=transport)
+        self.platform = GitHub(environ, tokens, write_spacing=0, transport=transport)
         self.forge = self.platform.forge(REPO)
         self.tracker = self.platform.tracker(REPO)
 

@@ -2,16 +2,43 @@
 
 import json
 from collections import defaultdict
+from datetime import datetime
 from fnmatch import fnmatchcase
 
-PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks")
+PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks", "issue", "sha", "head_repo", "maintainer_can_modify")
+
+
+def public(item):
+    """Without the fields that the stand-in keeps for itself."""
+    return {key: value for key, value in item.items() if key not in PRIVATE}
+
+
+def workflow_run(suite, conclusion, name):
+    """Each ten suites are of one workflow."""
+    status = "completed" if conclusion else "in_progress"
+    return {
+        "name": name,
+        "check_suite_id": suite,
+        "workflow_id": suite // 10,
+        "status": status,
+        "conclusion": conclusion,
+    }
 
 
 class People:
     def __init__(self):
         self.check_runs, self.statuses, self.logs = defaultdict(list), defaultdict(list), {}
         self.default_branch, self.renamed_branches = "main", {}
-        self.rulesets = {}
+        self.rulesets, self.workflow_runs, self.run_ids = {}, defaultdict(list), {}
+        self.deleted, self.transferred = set(), {}
+
+    def delete_issue(self, number):
+        """It leaves every list, and no list says so."""
+        self.deleted.add(number)
+
+    def transfer_issue(self, number, to="acme/tracker", new_number=55):
+        """It stays in `issues` under its old number. With `to=None`, it goes where the token cannot see it."""
+        self.transferred[number] = to, new_number
 
     def add_rule(self, type, parameters=None, *, branches="*", **ruleset):
         """A ruleset with one rule. Only the API knows of it: git's remote takes any push."""
@@ -95,6 +122,45 @@ class People:
         self.check_runs[head] = [*others, run | {"check_suite": {"id": suite}}]
         self.logs[id] = log, [{"path": ".github", "start_line": 1, "message": annotation}] * bool(annotation)
 
+    def workflow(self, issue, conclusion, name="CI", suite=1):
+        """Says how a suite's run stands, whatever its jobs do. One that awaits approval or is invalid has none."""
+        runs = self.workflow_runs[self.head_of(self.pull_of(issue))]
+        runs[:] = [*(run for run in runs if run["check_suite_id"] != suite), workflow_run(suite, conclusion, name)]
+
+    def other_app(self, issue, conclusion, name="preview"):
+        run = {"id": next(self.ids), "name": name, "status": "completed", "conclusion": conclusion}
+        run |= {"app": {"slug": "other"}, "check_suite": {"id": next(self.ids)}}
+        self.check_runs[self.head_of(self.pull_of(issue))].append(run)
+
+    def runs_on(self, commit):
+        suites = defaultdict(set)
+        for check in self.check_runs[commit]:
+            if check["app"]["slug"] == "github-actions":
+                suites[check["check_suite"]["id"]].add(check["conclusion"])
+        runs = {}
+        for suite, conclusions in suites.items():
+            if "timed_out" in conclusions:
+                conclusions.add("failure")
+            worst_first = (None, "failure", "cancelled", "action_required", "success", "neutral", "skipped")
+            runs[suite] = workflow_run(suite, min(conclusions & set(worst_first), key=worst_first.index), "CI")
+        runs |= {run["check_suite_id"]: run for run in self.workflow_runs[commit]}
+        return [run | {"id": self.run_id(commit, suite)} for suite, run in runs.items()]
+
+    def run_id(self, commit, suite):
+        return self.run_ids.setdefault((commit, suite), 5000 + len(self.run_ids))
+
+    def jobs_of(self, run_id):
+        commit, suite = next(key for key, id in self.run_ids.items() if id == run_id)
+        jobs = []
+        for check in self.check_runs[commit]:
+            if check["check_suite"]["id"] == suite:
+                job = {key: check[key] for key in ("id", "name", "status", "conclusion")}
+                if "not started" in str(self.logs[check["id"]][1]):
+                    jobs.append(job | {"steps": [], "runner_id": 0, "runner_name": ""})
+                else:
+                    jobs.append(job | {"steps": [{"name": "Run", "conclusion": check["conclusion"]}], "runner_id": 1})
+        return jobs
+
     def stamp(self):
         return f"{self.clock():%Y-%m-%dT%H:%M:%SZ}"
 
@@ -104,9 +170,7 @@ class People:
         content = json.dumps([{key: value for key, value in item.items() if key != "stamp"}, more, comments])
         if item.get("stamp", [None])[0] != content:
             item["stamp"] = content, self.stamp()
-        return (
-            {key: value for key, value in item.items() if key not in PRIVATE} | more | {"updated_at": item["stamp"][1]}
-        )
+        return public(item) | more | {"updated_at": item["stamp"][1]}
 
     def shown_issue(self, issue):
         return self.shown(issue, issue_dependencies_summary={"total_blocked_by": len(issue.get("blocked_by", []))})
@@ -130,13 +194,20 @@ class People:
             return sorted(items, key=lambda each: (each[order], each["number"]), reverse=True)
 
         pulls = {str(pull["number"]): pull for pull in self.pulls}
+        gone = self.deleted | self.transferred.keys()
+        issues = [issue for number, issue in self.issues.items() if number not in gone]
+        listed_pulls = self.pulls
+        if self.list_lag:
+            made_by = self.clock() - self.list_lag
+            listed_pulls = [pull for pull in self.pulls if datetime.fromisoformat(pull["created_at"]) <= made_by]
         match path:
             case ["issues"] if "labels" in query:
                 carries = lambda issue: query["labels"].lower() in [x["name"].lower() for x in issue.get("labels", [])]  # noqa: E731
-                return listed(map(self.shown_issue, filter(carries, self.issues.values())))
+                return listed(map(self.shown_issue, filter(carries, issues)))
             case ["issues"]:
-                issues = map(self.shown_issue, self.issues.values())
-                return listed([*issues, *map(self.pull_as_issue, self.shown_pulls(self.pulls))])
+                return listed(
+                    [*map(self.shown_issue, issues), *map(self.pull_as_issue, self.shown_pulls(listed_pulls))]
+                )
             case ["issues", number] if int(number) in self.issues:
                 return self.shown_issue(self.issues[int(number)])
             case ["issues", number] if number in pulls:
@@ -146,7 +217,7 @@ class People:
             case ["issues", number, "dependencies", "blocked_by"]:
                 return [self.shown_issue(self.issues[other]) for other in self.issues[int(number)]["blocked_by"]]
             case ["pulls"]:
-                return listed(self.shown_pulls([p for p in self.pulls if query.get("head") in (None, p["head"])]))
+                return listed(self.shown_pulls([p for p in listed_pulls if query.get("head") in (None, p["head"])]))
             case ["pulls", number] if number in pulls:
                 return self.shown_pulls([pulls[number]])[0]
             case ["pulls", number, "reviews" | "comments" as kind]:
@@ -157,9 +228,10 @@ class People:
                 states = {status["state"] for status in self.statuses[commit]} or {"pending"}
                 state = "failure" if states & {"failure", "error"} else "pending" if "pending" in states else "success"
                 return {"state": state, "total_count": len(self.statuses[commit]), "statuses": self.statuses[commit]}
-            case ["actions", "runs"]:  # each ten suites are of one workflow
-                suites = {run["check_suite"]["id"] for run in self.check_runs[query["head_sha"]]}
-                return {"workflow_runs": [{"check_suite_id": id, "workflow_id": id // 10} for id in suites]}
+            case ["actions", "runs"]:
+                return {"workflow_runs": self.runs_on(query.get("head_sha"))}
+            case ["actions", "runs", id, "jobs"]:
+                return {"jobs": self.jobs_of(int(id))}
             case ["check-runs", id, "annotations"]:
                 return self.logs[int(id)][1]
             case ["rules", "branches", *name]:

@@ -11,13 +11,15 @@ from sequantd.errors import Outage, UserError
 from sequantd.protocol import MergeCheckRequest
 from sequantd.workflow.reactions import ci_outcome
 
+WARNINGS = {"failed": "CI was red at the last poll", "not_run": "CI had not run at the last poll"}
+
 
 def note_last_poll(candidates: list[Candidate]) -> None:
-    """Warn of the candidates whose CI had failed when the poller last looked."""
+    """Warn of the candidates whose CI had failed or not run when the poller last looked."""
     for candidate in candidates:
         ci = candidate.state.feedback.ci
-        if ci and ci.commit == candidate.commit and ci.outcome == "failed":
-            candidate.warnings.append("CI was red at the last poll")
+        if ci and ci.commit == candidate.commit and ci.outcome in WARNINGS:
+            candidate.warnings.append(WARNINGS[ci.outcome])
 
 
 async def watch(

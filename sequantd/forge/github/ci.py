@@ -1,21 +1,19 @@
-"""Reading a commit's CI from both of GitHub's APIs: check runs and commit statuses."""
+"""Reading a commit's CI from GitHub's three APIs: check runs, commit statuses and workflow runs."""
 
 import re
-from collections import Counter
 
 from msgspec.structs import replace
 
 from sequantd.errors import HttpError, ServerError
-from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply
+from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply, WorkflowJob, WorkflowRun
 from sequantd.forge.github.rest import Rest
 from sequantd.model.results import CiJob, CiOutcome
 from sequantd.text import clip, excerpt, one_line, printable
 
-# Any other conclusion counts as `not_run`.
+# Any other conclusion counts as `not_run`, except `skipped` beside a job that ran.
 OUTCOMES: dict[str | None, CiOutcome] = {
     "success": "passed",
     "neutral": "passed",
-    "skipped": "passed",
     "failure": "failed",
     "timed_out": "failed",
     "error": "failed",
@@ -25,6 +23,7 @@ OUTCOMES: dict[str | None, CiOutcome] = {
 NO_RUNNER = re.compile(r"job was not (started|acquired)|runner.{0,100} lost communication with the server", re.I)
 CANCELLED = re.compile(r"\bcancell?ed\b|\baborted\b", re.I)
 TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
+SKIPPED = "skipped"  # a skipped job's output
 MAX_DETAILED_FAILURES = 3  # a matrix tends to fail in the same way everywhere
 LOG_CHARACTERS = 4000
 MAX_ANNOTATIONS = 20
@@ -33,7 +32,8 @@ MAX_ANNOTATIONS = 20
 class Ci:
     """The CI of one repository.
 
-    A job's id is its source and GitHub's number for it: `actions-1`, `check-1` for another app's, or `status-1`.
+    A job's id is its source and GitHub's number for it: `actions-1`, `check-1` for another app's, `status-1`, or
+    `workflow-1` for a workflow run that its jobs do not account for.
     """
 
     def __init__(self, rest: Rest, repo_path: str) -> None:
@@ -41,25 +41,59 @@ class Ci:
         self._path = repo_path
 
     async def jobs(self, commit: str) -> list[CiJob]:
-        """Return every check run and status. The combined status is ignored: it is `pending` if there are none."""
-        jobs: list[CiJob] = []
-        for api in ("check-runs", "status"):
-            try:
-                pages = await self._rest.get_pages(f"{self._path}/commits/{commit}/{api}", CiReply)
-            except HttpError as error:
-                name = one_line(f"{api}, which GitHub will not show: {error}")
-                jobs.append(CiJob(f"status-{api}", name, "not_run"))
-                continue
-            for page in pages:
-                jobs += map(_job_of_check_run, page.check_runs)
+        """Return every job that counts. What GitHub will not show is a job that did not run."""
+        jobs = []
+        runs: list[WorkflowRun] = []
+        shows_runs = False
+        try:
+            # These come first, so that a run that has ended is not compared with jobs from before its end.
+            pages = await self._rest.get_pages(f"{self._path}/actions/runs", CiReply, head_sha=commit)
+            runs = [run for page in pages for run in page.workflow_runs]
+            shows_runs = True
+        except HttpError as error:
+            if error.status != 404:  # an Enterprise server without Actions
+                jobs.append(_hidden("workflow-runs", error))
+        current = _latest_of_each_workflow(runs)
+        superseded = {run.check_suite_id for run in runs} - {run.check_suite_id for run in current} - {None}
+
+        try:
+            checks = await self._check_runs(commit, current, may_use_runs=shows_runs)
+            jobs += [job for job in checks if job.suite not in superseded]
+        except HttpError as error:
+            jobs.append(_hidden("check-runs", error))
+        for run in current:
+            whole = _job_of_workflow_run(run)
+            if not _accounts_for(whole, [job for job in jobs if job.suite == run.check_suite_id]):
+                jobs.append(whole)
+
+        try:
+            # The combined status is ignored: it is `pending` if there are none.
+            for page in await self._rest.get_pages(f"{self._path}/commits/{commit}/status", CiReply):
                 jobs += map(_job_of_status, page.statuses)
+        except HttpError as error:
+            jobs.append(_hidden("status", error))
+        return _with_skipped_settled(jobs)
+
+    async def _check_runs(self, commit: str, runs: list[WorkflowRun], *, may_use_runs: bool) -> list[CiJob]:
+        """Return the check runs. A fine-grained token is refused those, and gets the jobs of the runs instead."""
+        try:
+            pages = await self._rest.get_pages(f"{self._path}/commits/{commit}/check-runs", CiReply)
+            return [_job_of_check_run(check) for page in pages for check in page.check_runs]
+        except HttpError as error:
+            if error.status != 403 or not may_use_runs:
+                raise
+        jobs = []
+        for run in runs:
+            if run.conclusion != "success":  # one that has passed speaks for its jobs
+                for page in await self._rest.get_pages(f"{self._path}/actions/runs/{run.id}/jobs", CiReply):
+                    jobs += [_job_of_workflow_job(job, run) for job in page.jobs]
         return jobs
 
-    async def explain(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
-        """Return the jobs that still count. The first few that failed get their annotations and logs."""
+    async def explain(self, jobs: list[CiJob]) -> list[CiJob]:
+        """Return the jobs with their output. The first few that failed get their annotations and logs."""
         explained = []
         failures = 0
-        for job in await self._without_superseded(commit, jobs):
+        for job in jobs:
             in_detail = failures < MAX_DETAILED_FAILURES
             if job.outcome == "failed":
                 job = await self._explain_failure(job, with_log=in_detail)
@@ -82,20 +116,6 @@ class Ci:
             parts.append(await self._log(number))
         return replace(job, output="\n".join(part for part in parts if part))
 
-    async def _without_superseded(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
-        """Drop the jobs that a workflow left on the commit before it ran again, as on an edit of the pull request."""
-        names = Counter(job.name for job in jobs)
-        if not any(job.outcome != "passed" and names[job.name] > 1 for job in jobs):
-            return jobs
-        try:
-            pages = await self._rest.get_pages(f"{self._path}/actions/runs", CiReply, head_sha=commit)
-        except HttpError:
-            return jobs
-        runs = sorted((run for page in pages for run in page.workflow_runs), key=lambda run: run.check_suite_id)
-        latest = {(run.workflow_id, run.event): run.check_suite_id for run in runs}
-        superseded = {run.check_suite_id for run in runs} - set(latest.values())
-        return [job for job in jobs if job.suite not in superseded]
-
     async def _annotations(self, number: str) -> str:
         try:
             found, _ = await self._rest.get_page(f"{self._path}/check-runs/{number}/annotations", list[Annotation])
@@ -117,6 +137,68 @@ class Ci:
         return printable(log)[-LOG_CHARACTERS:]
 
 
+def _hidden(api: str, error: HttpError) -> CiJob:
+    return CiJob(f"status-{api}", one_line(f"{api}, which GitHub will not show: {error}"), "not_run")
+
+
+def _latest_of_each_workflow(runs: list[WorkflowRun]) -> list[WorkflowRun]:
+    """Drop the runs that a workflow left on the commit before it ran again, as on an edit of the pull request."""
+    oldest_first = sorted(runs, key=lambda run: run.check_suite_id or 0)
+    return list({(run.workflow_id, run.event): run for run in oldest_first}.values())
+
+
+def _accounts_for(run: CiJob, its_jobs: list[CiJob]) -> bool:
+    """Return whether a workflow run's jobs show how it stands. It may have none, or not yet all."""
+    outcomes = {job.outcome for job in its_jobs if not _is_skipped(job)}
+    if run.outcome == "pending":
+        return "pending" in outcomes
+    if run.outcome == "passed" or _is_skipped(run):
+        return bool(its_jobs)
+    return "failed" in outcomes or "not_run" in outcomes
+
+
+def _is_skipped(job: CiJob) -> bool:
+    return job.outcome == "not_run" and job.output == SKIPPED
+
+
+def _with_skipped_settled(jobs: list[CiJob]) -> list[CiJob]:
+    """Count the jobs that a condition has skipped as passed, as GitHub does, unless nothing at all has run."""
+    if all(map(_is_skipped, jobs)):
+        return jobs
+    return [replace(job, outcome="passed") if _is_skipped(job) else job for job in jobs]
+
+
+def _job_of_workflow_run(run: WorkflowRun) -> CiJob:
+    """Return a run as one job. It never fails: without a job that has failed, there is nothing for an agent to fix."""
+    name = one_line(run.name or run.path or "a workflow")
+    job = CiJob(f"workflow-{run.id}", name, "not_run", url=run.html_url or "", suite=run.check_suite_id)
+    if "action_required" in (run.status, run.conclusion):
+        return replace(job, name=f"{name} (awaits approval)")
+    if run.status != "completed":
+        return replace(job, outcome="pending")
+    if run.conclusion in ("success", "neutral"):
+        return replace(job, outcome="passed")
+    if run.conclusion == "skipped":
+        return replace(job, output=SKIPPED)
+    if run.conclusion in ("failure", "startup_failure"):
+        return replace(job, name=f"{name} (could not start)")
+    return job
+
+
+def _job_of_workflow_job(reply: WorkflowJob, run: WorkflowRun) -> CiJob:
+    url = reply.html_url or ""
+    job = CiJob(f"actions-{reply.id}", one_line(reply.name), "pending", url=url, suite=run.check_suite_id)
+    if reply.status != "completed":
+        return job
+    if reply.conclusion == "skipped":
+        return replace(job, outcome="not_run", output=SKIPPED)
+    outcome = OUTCOMES.get(reply.conclusion, "not_run")
+    if outcome == "failed" and not reply.steps and (reply.runner_id == 0 or reply.runner_name == ""):
+        return replace(job, outcome="not_run", output="It never got a runner.")
+    failed_steps = [f"The step `{one_line(step.name)}` failed." for step in reply.steps if step.conclusion == "failure"]
+    return replace(job, outcome=outcome, output="\n".join(failed_steps))
+
+
 def _job_of_check_run(run: CheckRunReply) -> CiJob:
     source = "check"
     if run.app and run.app.slug == "github-actions":
@@ -127,6 +209,8 @@ def _job_of_check_run(run: CheckRunReply) -> CiJob:
     if run.output:
         texts = (run.output.title, run.output.summary, run.output.text)
         job = replace(job, output=excerpt("\n".join(text for text in texts if text)))
+    if run.conclusion == "skipped":
+        job = replace(job, output=SKIPPED)
     if run.check_suite:
         job = replace(job, suite=run.check_suite.id)
     return job

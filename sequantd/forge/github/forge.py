@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Container
+from functools import partial
 from urllib.parse import quote
 
 from sequantd.errors import HttpError, Outage, StepError
@@ -10,6 +11,7 @@ from sequantd.forge.forge import BaseFiles, Forge, PlannedPush, Pull, PullReques
 from sequantd.forge.github import access
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.comments import put_comment
+from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.replies import NamedBranch, PullReply
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
 from sequantd.forge.github.reviews import read_review_comments
@@ -31,7 +33,8 @@ TEMPLATE_NAME = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
 class GitHubForge(Forge):
     """The `Forge` of a GitHub repository."""
 
-    def __init__(self, rest: Rest, repo: Repo) -> None:
+    def __init__(self, rest: Rest, repo: Repo, offload: Offload) -> None:
+        self._offload = offload
         self._rest = rest
         self._repo = repo
         self._path = repo_path(repo)
@@ -56,6 +59,8 @@ class GitHubForge(Forge):
         return f"refs/pull/{number}/head"
 
     def closing_line(self, ref: IssueRef) -> str:
+        if ref.repo and str(ref.repo) != str(self._repo):
+            return f"Fixes {ref.repo.owner}/{ref.repo.name}#{ref.number}"
         return f"Fixes #{ref.number}"
 
     async def pull_template(self, files: BaseFiles) -> str:
@@ -107,16 +112,16 @@ class GitHubForge(Forge):
             return ()
         if pull.user and not await Trust(self._rest, self._path).is_trusted(pull):
             return ()
-        return markers.mutations(pull.body or "")
+        return await self._offload(partial(markers.mutations, pull.body or ""))
 
     async def review_comments(self, number: PullNumber, known: Container[str]) -> list[ReviewComment]:
-        return await read_review_comments(self._rest, self._path, number, known)
+        return await read_review_comments(self._rest, self._path, number, known, self._offload)
 
     async def ci_jobs(self, commit: str) -> list[CiJob]:
         return await self._ci.jobs(commit)
 
     async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
-        return await self._ci.explain(commit, jobs)
+        return await self._ci.explain(jobs)
 
     async def _present_name(self, branch: str) -> str | None:
         """Return the name that a branch has now, or None if there is none. An old name redirects to the new one."""
@@ -153,18 +158,31 @@ class GitHubForge(Forge):
                 existing = await self._find_open_pull(draft.head_owner, draft.branch)
                 if existing:
                     return existing
+                raise Outage(f"GitHub has a pull request for {draft.branch}, and does not list it yet") from error
             # A fork that an organisation owns cannot grant that.
             if maintainer_can_modify and re.search("fork.collab", str(error), re.I):
                 return await self._create_pull(draft, maintainer_can_modify=False)
             raise
 
     async def _update_pull(self, pull: PullReply, draft: PullRequestDraft) -> None:
-        current = {"body": pull.body, "base": pull.base.ref}
-        wanted = {**current, "body": splice(pull.body or "", draft.body)}
-        if draft.retargets:
-            wanted["base"] = draft.base
-        if wanted != current:
-            await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", wanted, PullReply)
+        """Send only what has changed. In one of GitHub's own stacks, even the base that it has is refused."""
+        changes = {}
+        body = splice(pull.body or "", draft.body)
+        if body != pull.body:
+            changes["body"] = body
+        if draft.retargets and draft.base != pull.base.ref:
+            changes["base"] = draft.base
+        if not changes:
+            return
+        try:
+            await self._rest.write("PATCH", f"{self._path}/pulls/{pull.number}", changes, PullReply)
+        except HttpError as error:
+            if error.status == 422 and "stack" in str(error):
+                message = (
+                    f"PR #{pull.number} belongs on {draft.base}, but its stack on GitHub keeps it on {pull.base.ref}."
+                )
+                raise StepError("pr_creation", message, "Unstack the pull request on GitHub") from error
+            raise
 
 
 def _pull(reply: PullReply) -> Pull:

@@ -4,8 +4,11 @@ import time
 from collections.abc import Callable, Mapping
 
 import httpx
+import trio
 
 from sequantd.forge.github.forge import GitHubForge
+from sequantd.forge.github.network import Network
+from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.github.tracker import GitHubTracker
@@ -23,13 +26,16 @@ class GitHub:
         *,
         transport: httpx.AsyncBaseTransport | None = None,
         clock: Callable[[], float] = time.time,
+        offload: Offload = trio.to_thread.run_sync,
     ) -> None:
+        self._environ = environ
+        self._offload = offload
         self._api = environ.get("GITHUB_API_URL")
         self._tokens = tokens
         self._write_spacing = write_spacing
         self._transport = transport
         self._clock = clock
-        self._http: httpx.AsyncClient | None = None  # made late: loading certificates is slow, and task files need none
+        self._clients: list[httpx.AsyncClient] = []
         self._hosts: dict[str, Rest] = {}
 
     def serves(self, host: str) -> bool:
@@ -40,21 +46,22 @@ class GitHub:
         return await self._tokens.get(host)
 
     def tracker(self, repo: Repo) -> GitHubTracker:
-        return GitHubTracker(self._rest(repo.host), repo)
+        return GitHubTracker(self._rest(repo.host), repo, self._offload)
 
     def forge(self, repo: Repo) -> GitHubForge:
-        return GitHubForge(self._rest(repo.host), repo)
+        return GitHubForge(self._rest(repo.host), repo, self._offload)
 
     async def aclose(self) -> None:
-        if self._http:
-            await self._http.aclose()
+        for client in self._clients:
+            await client.aclose()
 
     def _rest(self, host: str) -> Rest:
-        if self._http is None:
-            self._http = httpx.AsyncClient(timeout=30, transport=self._transport)
         if host not in self._hosts:
+            transport = self._transport or Network(self._environ, host)
+            client = httpx.AsyncClient(timeout=30, transport=transport, trust_env=False)
+            self._clients.append(client)
             self._hosts[host] = Rest(
-                self._http,
+                client,
                 self._tokens,
                 host=host,
                 api=self._api or api_address(host),

@@ -127,9 +127,33 @@ class Suite(Struct):
 
 
 class WorkflowRun(Struct):
-    check_suite_id: int = 0
+    id: int = 0
+    name: str | None = None
+    path: str = ""
+    status: str | None = "completed"
+    conclusion: str | None = None
+    html_url: str | None = None
+    check_suite_id: int | None = None
     workflow_id: int = 0
     event: str = ""
+
+
+class WorkflowStep(Struct):
+    name: str = ""
+    conclusion: str | None = None
+
+
+class WorkflowJob(Struct):
+    """A job of a workflow run. Its id is that of its check run."""
+
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    html_url: str | None = None
+    steps: list[WorkflowStep] = []
+    runner_id: int | None = None
+    runner_name: str | None = None
 
 
 class CheckRunReply(Struct):
@@ -152,11 +176,12 @@ class StatusReply(Struct):
 
 
 class CiReply(Struct):
-    """A page of check runs, of statuses or of workflow runs."""
+    """A page of check runs, of statuses, of workflow runs or of their jobs."""
 
     check_runs: list[CheckRunReply] = []
     statuses: list[StatusReply] = []
     workflow_runs: list[WorkflowRun] = []
+    jobs: list[WorkflowJob] = []
 
 
 class Annotation(Struct):

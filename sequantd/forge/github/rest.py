@@ -1,7 +1,11 @@
-"""GitHub's REST conventions: ETags, pages, redirects and rate limits. It never sends a request again."""
+"""GitHub's REST conventions: ETags, pages, redirects and rate limits.
 
-from collections.abc import Callable
-from contextlib import nullcontext
+It repeats no request that may have had an effect.
+"""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,21 +15,22 @@ import trio
 from cachetools import LRUCache
 
 from sequantd import __version__
-from sequantd.errors import HttpError, Outage, ServerError, StepError
-from sequantd.forge.github.replies import User
+from sequantd.errors import HttpError, NoAnswer, Outage, ServerError, StepError
 from sequantd.forge.github.tokens import Tokens
 from sequantd.model.refs import Repo
 from sequantd.text import one_line
 
 T = TypeVar("T")
+API_VERSION = "2022-11-28"
 HEADERS = {
     "Accept": "application/vnd.github+json",
-    "X-GitHub-Api-Version": "2022-11-28",
+    "X-GitHub-Api-Version": API_VERSION,
     "User-Agent": f"sequantd/{__version__}",
 }
 LATEST_FIRST = {"state": "all", "sort": "updated", "direction": "desc"}
 MAX_REDIRECTS = 5
 MAX_PAGES = 100
+PAGE_SIZE = 100
 CACHED_BYTES = 32 << 20  # of pages kept for their ETags; the least recently used go first
 DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
@@ -79,14 +84,16 @@ class Rest:
         self._write_spacing = write_spacing
         self._clock = clock
         self._pages: LRUCache[str, Page] = LRUCache(CACHED_BYTES, Page.size)
-        self._moved: dict[httpx.URL, httpx.URL] = {}  # the permanent redirects
+        self._moved: dict[httpx.URL, httpx.URL] = {}  # the redirects of renamed repositories
         self._writing = trio.Lock()
         self._next_write = float("-inf")
         self._limited_until = 0.0
-        self._logins: dict[str, str] = {}  # by token
+        self._limited_until_monotonic = float("-inf")
+        self._token_answers: tuple[str, dict[object, Any]] = ("", {})
 
     async def get(self, path: str, kind: type[T]) -> T:
-        return self._decode((await self._page(self._api + path)).body, kind)
+        value, _ = await self._page(self._api + path, kind)
+        return value
 
     async def get_if_shown(self, path: str, kind: type[T]) -> T | None:
         """Return None for a 404, which is also how GitHub hides what the token may not see."""
@@ -106,28 +113,39 @@ class Rest:
         pages = []
         url = self._list_url(path, query)
         for _ in range(MAX_PAGES):
-            page = await self._page(url)
-            pages.append(self._decode(page.body, kind))
-            if page.next is None:
+            page, next_url = await self._page(url, kind)
+            pages.append(page)
+            if next_url is None:
+                # An ETag covers only the body, so a 304 would hide that a full last page is no longer the last.
+                if isinstance(page, list) and len(page) >= PAGE_SIZE:
+                    self._pages.pop(url, None)
                 return pages
-            url = page.next
+            url = next_url
         raise StepError("api_error", f"GitHub's list {path} has more than {MAX_PAGES} pages.")
 
     async def get_page(self, path: str, kind: type[T], url: str | None = None, **query: str) -> tuple[T, str | None]:
         """Return the first page, or the later one at `url`, and the address of the next. A later one is not cached."""
-        if url:
-            page = await self._page(url)
-            self._pages.pop(url, None)
-        else:
-            page = await self._page(self._list_url(path, query))
-        return self._decode(page.body, kind), page.next
+        if url is None:
+            return await self._page(self._list_url(path, query), kind)
+        page = await self._page(url, kind)
+        self._pages.pop(url, None)
+        return page
 
-    async def login(self) -> str:
-        """Return the name of the token's user."""
+    async def query(self, query: str, kind: type[T]) -> T:
+        """Return the answer to a GraphQL query."""
+        response = await self._send("POST", f"{self._api.removesuffix('/v3')}/graphql", {}, {"query": query})
+        return self._decode(response.content, kind)
+
+    async def once_per_token(self, ask: Callable[["Rest"], Awaitable[T]]) -> T:
+        """Return `ask`'s answer, which is kept until the token changes."""
         token = await self._tokens.get(self._host)
-        if token not in self._logins:
-            self._logins[token] = (await self.get("/user", User)).login
-        return self._logins[token]
+        if self._token_answers[0] != token:
+            self._token_answers = (token, {})
+        answers = self._token_answers[1]
+        if ask not in answers:
+            answers[ask] = await ask(self)
+        answer: T = answers[ask]
+        return answer
 
     async def scopes(self) -> set[str] | None:
         """Return the token's scopes. None for a fine-grained token or an app's, which has permissions instead."""
@@ -148,63 +166,112 @@ class Rest:
                     raise HttpError(file.status_code, file.reason_phrase)
                 async for chunk in file.aiter_bytes():
                     end = (end + chunk)[-DOWNLOAD_BYTES:]
-        except httpx.RequestError as error:  # a firewall may well let only the API through
+        except (httpx.RequestError, httpx.InvalidURL) as error:  # a firewall may well let only the API through
             raise HttpError(response.status_code, str(error) or type(error).__name__) from error
         return end.decode(errors="replace")
 
     async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
         """Send a write once. Writes are spaced out, since GitHub limits how fast content may be created."""
-        async with self._writing if self._write_spacing else nullcontext():
+        async with self._writing:  # only the wait, or a write that hangs would hold up all others
             await trio.sleep_until(self._next_write)
-            try:
-                response = await self._send(method, self._api + path, {}, body)
-            finally:
-                self._next_write = trio.current_time() + self._write_spacing
+            self._next_write = trio.current_time() + self._write_spacing
+        response = await self._send(method, self._api + path, {}, body)
         return self._decode(response.content, kind)
 
     def _list_url(self, path: str, query: dict[str, str]) -> str:
-        return str(httpx.URL(self._api + path, params={**query, "per_page": "100"}))
+        return str(httpx.URL(self._api + path, params={**query, "per_page": PAGE_SIZE}))
 
-    async def _page(self, url: str) -> Page:
+    async def _page(self, url: str, kind: type[T]) -> tuple[T, str | None]:
+        """Return an answer and the address of its next page. Only an answer that has decoded is kept."""
         page = self._pages.get(url)
         headers = {}
         if page and page.etag:
             headers["If-None-Match"] = page.etag
         response = await self._send("GET", url, headers)
+        self._pages.pop(url, None)
         if page is None or response.status_code != 304:
             page = Page(response.content, response.headers.get("ETag"), response.links.get("next", {}).get("url"))
+        try:
+            value = self._decode(page.body, kind)
+        except Outage:
+            self._moved.pop(httpx.URL(url), None)
+            raise
         self._pages[url] = page
-        return page
+        return value, page.next
 
     async def _send(
         self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True
     ) -> httpx.Response:
-        seconds_left = self._limited_until - self._clock()
+        """Return a successful response. After any other, what was kept of the address is dropped."""
+        # The wall clock may be set back, and trio's stops while a laptop sleeps.
+        seconds_left = min(self._limited_until - self._clock(), self._limited_until_monotonic - trio.current_time())
         if seconds_left > 0:
             raise Outage("GitHub's rate limit is reached", seconds_left)
-        headers = {**HEADERS, **headers, "Authorization": f"Bearer {await self._tokens.get(self._host)}"}
-        url = httpx.URL(address)
+        try:
+            response = await self._send_with_token(method, address, headers, body, follow=follow)
+            await self._require_api_version(response)
+            return self._checked(response)
+        except (HttpError, ServerError, StepError):
+            self._pages.pop(address, None)
+            self._moved.pop(httpx.URL(address), None)
+            raise
+
+    async def _send_with_token(
+        self, method: str, address: str, headers: dict[str, str], body: Any = None, *, follow: bool = True
+    ) -> httpx.Response:
+        """Send the request. If the token is refused and has been replaced, send it once more with the new one."""
+
+        async def send(token: str) -> httpx.Response:
+            all_headers = {**HEADERS, **headers, "Authorization": f"Bearer {token}"}
+            return await self._follow_redirects(method, httpx.URL(address), all_headers, body, follow=follow)
+
+        token = await self._tokens.get(self._host)
+        response = await send(token)
+        if response.status_code == 401:
+            self._tokens.forget(self._host)
+            new_token = await self._tokens.get(self._host)
+            if new_token != token:
+                return await send(new_token)
+        return response
+
+    async def _follow_redirects(
+        self, method: str, url: httpx.URL, headers: dict[str, str], body: Any, *, follow: bool
+    ) -> httpx.Response:
+        """httpx would follow a 301 by turning a POST into a GET, and report that as success."""
         api = httpx.URL(self._api)
-        # httpx would follow a 301 by turning a POST into a GET, and report that as success.
+        first_url = url
+        url = self._moved.get(url, url)
         for _ in range(MAX_REDIRECTS):
-            url = self._moved.get(url, url)
             if (url.scheme, url.netloc) != (api.scheme, api.netloc):
                 raise StepError("api_error", f"GitHub pointed to {url.host}, where the token must not go.")
             try:
                 response = await self._http.request(method, url, headers=headers, json=body)
+            except httpx.ReadTimeout as error:
+                raise NoAnswer("GitHub did not answer in time") from error
             except httpx.RequestError as error:
                 raise Outage(f"GitHub cannot be reached: {str(error) or type(error).__name__}") from error
             if not response.has_redirect_location or (response.status_code == 302 and not follow):
-                return self._checked(response)
+                return response
             target = url.join(response.headers["Location"])
-            if (
-                response.status_code in (301, 308)
-                and "/repositories/" not in url.path
-                and "/repositories/" in target.path
-            ):
+            if response.status_code in (301, 308) and url == first_url and _is_same_in_renamed_repo(url, target):
                 self._moved[url] = target
             url = target
         raise StepError("api_error", "GitHub redirects in a circle.")
+
+    async def _require_api_version(self, response: httpx.Response) -> None:
+        """Raise if the response refuses our version of the API. A deleted issue is a 410 too, but not all else then."""
+        ended = False
+        if response.status_code in (400, 410):
+            ended = "version" in _error_message(response).lower()
+        if response.status_code == 410 and not ended:
+            probe = await self._send_with_token("GET", f"{self._api}/rate_limit", {})
+            ended = probe.status_code == 410
+            if not ended:
+                with suppress(HttpError):  # an Enterprise server may have no rate limit
+                    self._checked(probe)
+        if ended:
+            message = f"{self._host} does not serve version {API_VERSION} of its API, which this sequantd uses."
+            raise StepError("environment", message, "Upgrade sequantd, and restart the daemon")
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
         """Return the response, or raise the error that its status calls for."""
@@ -215,6 +282,7 @@ class Rest:
         pause = _rate_limit_seconds(response, message, self._clock())
         if pause is not None:
             self._limited_until = self._clock() + pause
+            self._limited_until_monotonic = trio.current_time() + pause
             raise Outage("GitHub's rate limit is reached", pause)
         if status >= 500:
             raise ServerError(f"GitHub answered {status}", _integer_header(response, "Retry-After") or 0)
@@ -232,6 +300,13 @@ class Rest:
             return msgspec.json.decode(body, type=kind)
         except msgspec.DecodeError as error:  # a captive portal, say
             raise Outage(f"the answer from {self._api} is not GitHub's: {error}") from error
+
+
+def _is_same_in_renamed_repo(url: httpx.URL, target: httpx.URL) -> bool:
+    """Return whether a redirect only puts a repository's id for its name. A branch's old name may be used again."""
+    by_name = re.search(r"/repos/[^/]+/[^/]+(.*)", url.path)
+    by_id = re.search(r"/repositories/\d+(.*)", target.path)
+    return by_name is not None and by_id is not None and by_name[1] == by_id[1]
 
 
 def _error_message(response: httpx.Response) -> str:

@@ -1,7 +1,9 @@
 """Reading the reviews of a pull request."""
 
 from collections.abc import Container
+from functools import partial
 
+from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.replies import ReviewCommentReply, ReviewReply
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.trust import Trust
@@ -15,7 +17,7 @@ HUNK_LINES = 8  # a hunk ends at the line that the comment is on
 
 
 async def read_review_comments(
-    rest: Rest, repo_path: str, number: PullNumber, known: Container[str]
+    rest: Rest, repo_path: str, number: PullNumber, known: Container[str], offload: Offload
 ) -> list[ReviewComment]:
     """Return trusted people's new reviews, and then their new comments on files."""
     # The comments are read first, so that the review of each is known. GitHub shows a user their own unsent drafts.
@@ -27,10 +29,12 @@ async def read_review_comments(
 
     for review in reviews:
         id = f"review-{review.id}"
-        if review.id in ignored or id in known or not _asks_for_something(review):
+        if review.id in ignored or id in known or not _may_ask_for_something(review):
             continue
         if review.user and await trust.is_by_trusted_person(review):
-            found.append(ReviewComment(id, review.user.login, _text(review.body) or "Changes are requested."))
+            text = await offload(partial(_text, review.body))
+            if text or review.state == "CHANGES_REQUESTED":
+                found.append(ReviewComment(id, review.user.login, text or "Changes are requested."))
 
     by_id: dict[int | None, ReviewCommentReply] = {comment.id: comment for comment in comments}
     for comment in comments:
@@ -38,22 +42,23 @@ async def read_review_comments(
         if comment.pull_request_review_id in ignored or id in known:
             continue
         if comment.user and await trust.is_by_trusted_person(comment):
+            context = await _context(comment, by_id.get(comment.in_reply_to_id), trust)
             found.append(
                 ReviewComment(
                     id=id,
                     author=comment.user.login,
-                    body=_text(comment.body),
+                    body=await offload(partial(_text, comment.body)),
                     path=comment.path,
                     line=comment.line or comment.original_line,
-                    context=await _context(comment, by_id.get(comment.in_reply_to_id), trust),
+                    context=await offload(partial(_text, context)),
                 )
             )
     return found
 
 
-def _asks_for_something(review: ReviewReply) -> bool:
+def _may_ask_for_something(review: ReviewReply) -> bool:
     if review.state == "COMMENTED":
-        return bool(_text(review.body))
+        return bool(review.body)
     return review.state == "CHANGES_REQUESTED"
 
 
@@ -76,7 +81,7 @@ async def _context(comment: ReviewCommentReply, replied_to: ReviewCommentReply |
     context = "\n".join(comment.diff_hunk.splitlines()[-HUNK_LINES:])
     if replied_to and await trust.is_trusted(replied_to):
         context += f"\nIn reply to: {replied_to.body}"
-    return _text(context)
+    return context
 
 
 def _text(body: str | None) -> str:

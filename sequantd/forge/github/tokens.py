@@ -1,67 +1,104 @@
 """Finding the token for a GitHub host."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import trio
 
-from sequantd.errors import StepError
+from sequantd.errors import Outage, StepError
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.variables import EVERY_CHILD, select
 
 GH_SECONDS = 10  # a locked keyring can make it wait for a person
 GH_VARIABLES = ("GH_CONFIG_DIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+NOT_INSTALLED = 127  # the launcher's exit code
+PUBLIC_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
+ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+APP_TOKEN_PREFIX = "ghs_"
+APP_TOKEN_SECONDS = 60  # an App's token ends after an hour, so `gh` is soon asked for the next
+
+
+class KeyringLocked(Outage):
+    """`gh` gives no token for a host that the daemon has read from, as after a reboot until the user logs in."""
+
+    def __init__(self, host: str, otherwise: str) -> None:
+        self.cause = f"`gh` gives no token for {host} now"
+        self.remedy = f"Unlock your keyring, or {otherwise}"
+        super().__init__(f"{self.cause}; unlock your keyring, or {otherwise}")
 
 
 class Tokens:
-    """Each host's token, from the daemon's environment or else from `gh`. `on_secret` is told of each, to mask it."""
+    """Each host's token, from the daemon's environment or else from `gh`.
 
-    def __init__(self, environ: Mapping[str, str], on_secret: Callable[[str], None]) -> None:
+    `on_secret` is told of each, to mask it. `was_read` says whether an earlier daemon has read from a host.
+    """
+
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        on_secret: Callable[[str], None],
+        was_read: Callable[[str], bool] = lambda host: False,
+    ) -> None:
         self._environ = environ
         self._on_secret = on_secret
-        self._known: dict[str, str] = {}
-        self._finding = trio.Lock()  # so that a keyring is asked once
+        self._was_read = was_read
+        self._known: dict[str, str] = {}  # the last that was found
+        self._good_until: dict[str, float] = {}
+        self._finding: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)  # so that a keyring is asked once
 
     async def get(self, host: str) -> str:
-        """Return the host's token. Raises `StepError` if there is none."""
-        if host in self._known:
-            return self._known[host]
-        async with self._finding:
-            if host not in self._known:
-                self._known[host] = await self._find(host)
+        """Return the host's token. Raises `KeyringLocked` if it may come back, and `StepError` if there is none."""
+        async with self._finding[host]:
+            if trio.current_time() >= self._good_until.get(host, -math.inf):
+                token = await self._find(host)
+                self._known[host] = token
+                self._good_until[host] = math.inf
+                if token.startswith(APP_TOKEN_PREFIX):
+                    self._good_until[host] = trio.current_time() + APP_TOKEN_SECONDS
             return self._known[host]
 
     def forget(self, host: str) -> None:
         """Look for the token again next time, so that a new `gh auth login` is noticed."""
-        self._known.pop(host, None)
+        self._good_until.pop(host, None)
 
     async def _find(self, host: str) -> str:
         names = self._variable_names(host)
+        log_in = f"`gh auth login --hostname {host}`"
+        if names:
+            log_in += f", or restart the daemon with {names[0]} set"
+
         values = (self._environ.get(name, "").strip() for name in names)
         token = next((value for value in values if value), None)
         if token is None:
             token = await self._ask_gh(host)
+            if token == "" and (host in self._known or self._was_read(host)):
+                raise KeyringLocked(host, f"run {log_in}")
         if not (token and token.isascii() and token.isprintable()):
-            remedy = f"Run `gh auth login --hostname {host}`"
-            if names:
-                remedy += f", or restart the daemon with {names[0]} set"
-            raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", remedy)
+            raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", f"Run {log_in}")
         self._on_secret(token)
         return token
 
     def _variable_names(self, host: str) -> tuple[str, ...]:
-        """Return the variables that may hold this host's token. One host's token must never go to another."""
+        """Return the variables that may hold this host's token, as for `gh`. No other server gets GitHub's."""
         if host == "github.com":
-            return ("GH_TOKEN", "GITHUB_TOKEN")
+            return PUBLIC_VARIABLES
+        names: tuple[str, ...] = ()
+        if host.endswith(".ghe.com"):
+            names += PUBLIC_VARIABLES
         if self._environ.get("GH_HOST", host).lower() == host:
-            return ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-        return ()
+            names += ENTERPRISE_VARIABLES
+        return names
 
     async def _ask_gh(self, host: str) -> str | None:
+        """Return `gh`'s token, "" if it gives none, or None if it is not installed."""
         environment = Environment(select(self._environ, EVERY_CHILD, GH_VARIABLES))
         with trio.move_on_after(GH_SECONDS):
             done = await runner.capture(["gh", "auth", "token", "--hostname", host], Path("/"), environment)
+            if done.returncode == NOT_INSTALLED:
+                return None
             if done.returncode == 0:
                 return done.stdout.decode(errors="replace").strip()
-        return None
+        return ""

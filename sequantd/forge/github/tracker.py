@@ -1,10 +1,14 @@
 """GitHub as a tracker: one repository's issues, comments, labels and permissions."""
 
 import re
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from sequantd.errors import HttpError, IssueClosedError, UserError
 from sequantd.forge.github.comments import put_comment, read_comments
+from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.replies import LONG_AGO, CommentReply, IssueEventReply, IssueReply
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
 from sequantd.forge.github.trust import Trust
@@ -28,7 +32,8 @@ class GitHubTracker(Tracker):
 
     has_comments = True
 
-    def __init__(self, rest: Rest, repo: Repo) -> None:
+    def __init__(self, rest: Rest, repo: Repo, offload: Offload) -> None:
+        self._offload = offload
         self._rest = rest
         self._repo = repo
         self._path = repo_path(repo)
@@ -41,23 +46,12 @@ class GitHubTracker(Tracker):
                 raise UserError(f"{ref} was edited just now", "It is looked at again.")
             comments = await self._trusted_comments(await self._comments(ref))
             blocked_by = await self._blocked_by(reply)
-            body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
-            criteria = parse_criteria(body)
-            has_evidence = any(criterion.evidence for criterion in criteria)
+            issue = await self._offload(partial(_parse_issue, reply))
+            has_evidence = any(criterion.evidence for criterion in issue.criteria)
             evidence_is_trusted = has_evidence and await self._trust().is_trusted(reply)
         except HttpError as error:
             raise _unreadable(ref, error) from error
-        return Issue(
-            title=without_invisible(printable(reply.title)),
-            body=body,
-            criteria=criteria,
-            labels=reply.label_names,
-            comments=comments,
-            url=reply.html_url,
-            non_goals=parse_non_goals(body),
-            blocked_by=blocked_by,
-            evidence_is_trusted=evidence_is_trusted,
-        )
+        return replace(issue, comments=comments, blocked_by=blocked_by, evidence_is_trusted=evidence_is_trusted)
 
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         reply = await self._issue_if_shown(ref)
@@ -79,16 +73,16 @@ class GitHubTracker(Tracker):
         if reply.state != "open" or reply.pull_request:
             return DependencyStatus(_state(reply))
         issue = Issue("", reply.body or "", labels=reply.label_names, blocked_by=await self._blocked_by(reply))
-        return DependencyStatus("open", self.dependencies(ref, issue))
+        return DependencyStatus("open", await self._offload(partial(depends_on, issue, self._repo)))
 
     async def posted_plan(self, ref: IssueRef) -> SpecReport | None:
         trust = self._trust()
         for comment in reversed(await self._comments(ref)):
             body = (comment.body or "").replace("\r\n", "\n")
-            if markers.payloads(body, markers.SPEC_MARKER) and await trust.is_trusted(comment):
-                plan = plan_in(body)
-                criteria = tuple(map(_as_proposed, parse_criteria(plan)))
-                return SpecReport(plan, criteria, phases=markers.recommended_phases(body) or ())
+            if markers.SPEC_MARKER in body and await trust.is_trusted(comment):
+                plan = await self._offload(partial(_plan_in_comment, body))
+                if plan:
+                    return plan
         return None
 
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
@@ -110,7 +104,7 @@ class GitHubTracker(Tracker):
 
     async def may_write(self) -> bool:
         try:
-            return await self._trust().can_write(await self._rest.login())
+            return await self._trust().we_can_write()
         except HttpError:
             return False
 
@@ -180,7 +174,8 @@ class GitHubTracker(Tracker):
                 continue
             if await trust.is_by_trusted_person(comment):
                 budget -= len(comment.body)
-                kept.append(Comment(comment.user.login, without_hidden_text(comment.body).strip()))
+                text = await self._offload(partial(without_hidden_text, comment.body))
+                kept.append(Comment(comment.user.login, text.strip()))
         return tuple(reversed(kept))
 
     def _summary(self, reply: IssueReply) -> IssueSummary:
@@ -198,6 +193,27 @@ class GitHubTracker(Tracker):
 
     def _trust(self) -> Trust:
         return Trust(self._rest, self._path)
+
+
+def _parse_issue(reply: IssueReply) -> Issue:
+    """Return what an issue's own text gives."""
+    body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
+    return Issue(
+        title=without_invisible(printable(reply.title)),
+        body=body,
+        criteria=parse_criteria(body),
+        labels=reply.label_names,
+        url=reply.html_url,
+        non_goals=parse_non_goals(body),
+    )
+
+
+def _plan_in_comment(body: str) -> SpecReport | None:
+    if not markers.payloads(body, markers.SPEC_MARKER):
+        return None
+    plan = plan_in(body)
+    criteria = tuple(map(_as_proposed, parse_criteria(plan)))
+    return SpecReport(plan, criteria, phases=markers.recommended_phases(body) or ())
 
 
 def _as_proposed(criterion: Criterion) -> ProposedCriterion:

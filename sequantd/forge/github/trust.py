@@ -1,9 +1,10 @@
 """Deciding whose text may reach an agent: that of people with write access, and the daemon's own user's."""
 
 from sequantd.errors import HttpError
+from sequantd.forge.github.identity import BOT_SUFFIX, identify
 from sequantd.forge.github.replies import CommentReply, IssueReply, Permission, PullReply
 from sequantd.forge.github.rest import Rest
-from sequantd.forge.render.markup import kind_of
+from sequantd.forge.render.markup import BEGIN, kind_of
 
 Authored = CommentReply | IssueReply | PullReply
 
@@ -28,14 +29,26 @@ class Trust:
     async def is_trusted(self, item: Authored) -> bool:
         """Return whether the author has write access, or is the daemon's user.
 
-        That user is trusted without write access, or else could not answer the daemon's questions.
+        That user is trusted without write access, or else could not answer the daemon's questions. Other programs
+        may post under an App's name, and quote anyone, so of that only what has the daemon's signature is trusted.
         """
         if item.user is None:
             return False
         login = item.user.login
         if login not in self._trusted:
-            self._trusted[login] = await self.can_write(login, item.author_association) or await self.is_ours(item)
-        return self._trusted[login]
+            self._trusted[login] = await self.can_write(login, item.author_association)
+        if self._trusted[login]:
+            return True
+        identity = await identify(self._rest)
+        is_signed = kind_of(item.body) is not None or (isinstance(item, PullReply) and BEGIN in (item.body or ""))
+        return login == identity.login and (is_signed or not identity.is_app)
+
+    async def we_can_write(self) -> bool:
+        """Return whether the daemon's user has write access. An App is no collaborator, and is taken to have it."""
+        identity = await identify(self._rest)
+        if identity.is_app or identity.login is None:
+            return True
+        return await self.can_write(identity.login)
 
     async def can_write(self, login: str, association: str = "") -> bool:
         """Return whether the user has write access to the repository."""
@@ -47,5 +60,10 @@ class Trust:
         return reply.permission in ("admin", "maintain", "write")
 
     async def is_ours(self, item: Authored) -> bool:
-        """Return whether the author is the daemon's user."""
-        return item.user is not None and item.user.login == await self._rest.login()
+        """Return whether the daemon may have posted it. For an App whose name is unknown, any App's post may be."""
+        if item.user is None:
+            return False
+        identity = await identify(self._rest)
+        if identity.login is None:
+            return item.user.login.endswith(BOT_SUFFIX)
+        return item.user.login == identity.login
