@@ -12,12 +12,13 @@ from pathlib import Path
 
 from sequantd import variables as groups
 from sequantd.agents.claude.settings import inherited_variables
+from sequantd.process.mirrors.variables import mirror_variables
 from sequantd.secret_patterns import KEY
 from sequantd.variables import SECRET_NAME, secrets_in, select
 
 PLACES = ("SEQUANTD_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME")  # these say where the socket and the settings are
 GITHUB = ("GITHUB_API_URL", "GH_HOST", "GH_CONFIG_DIR")
-# Beside Claude Code's, which depend on the cloud that it signs in through.
+# Beside Claude Code's and the package managers', which functions of their own choose.
 USED_BY_THE_DAEMON = (
     *PLACES,
     *GITHUB,
@@ -37,7 +38,7 @@ OF_A_CLAUDE_SESSION = (
 )
 
 # A false alarm only makes a variable a credential, so these are broader than the rules for masking.
-MAY_BE_SECRET = ("*_HEADERS", "*_KEY_ID", "*__auth*", "*__AUTH*")
+MAY_BE_SECRET = ("*_HEADERS", "*_KEY_ID")
 SECRET_IN_A_VALUE = re.compile(
     r"""
     https?://[^/\s]*@                   # a token as the user of a URL
@@ -70,7 +71,9 @@ def choose(environ: Mapping[str, str], credentials: Collection[str], pass_env: I
 
     `pass_env` are the patterns in the user's `passEnv` settings. Any of those variables may be a secret.
     """
+    mirrors = mirror_variables(environ)
     used = select(environ, USED_BY_THE_DAEMON) | inherited_variables(environ)
+    used |= {name: environ[name] for name in mirrors}
     secrets = [secret for _, secret in secrets_in(environ)]
     not_needed = select(environ, OF_THE_LOGIN_SESSION, OF_A_CLAUDE_SESSION)
     chosen = UnitVariables()
@@ -81,6 +84,12 @@ def choose(environ: Mapping[str, str], credentials: Collection[str], pass_env: I
             chosen.notes.append(f"{name} is left out, since systemd takes no such name. Set it in its tool's own file.")
         elif NOT_UTF8.search(value):
             chosen.notes.append(f"{name} is left out, since its value is not valid UTF-8.")
+        elif name in mirrors and not mirrors[name].is_complete:
+            chosen.need_credentials.append(name)
+            without_secret = mirrors[name].text
+            if without_secret and not _may_be_secret(name, without_secret, secrets):
+                chosen.kept[name] = without_secret  # or packages would come from a public registry meanwhile
+                chosen.notes.append(f"{name} is in the unit without its secret.")
         elif name not in used or _may_be_secret(name, value, secrets):
             chosen.need_credentials.append(name)
         else:

@@ -44,6 +44,8 @@ def report(paths, environ, earlier=()):
             "GIT_CONFIG_VALUE_0": "x:",
         },
         {"HTTPS_PROXY": "http://proxy.example.com:3128", "no_proxy": "fd00::/8", "SSL_CERT_FILE": "/srv/ca.pem"},
+        {"PIP_INDEX_URL": "https://mirror.example.com/simple", "npm_config_registry": "https://mirror.example.com"},
+        {"GOPROXY": "https://mirror.example.com,direct", "JAVA_HOME": "/opt/jdk", "MAVEN_OPTS": "-Xmx2g -Da=b"},
         {"SSH_AUTH_SOCK": "/run/user/1000/gnupg/S.gpg-agent.ssh"},
         {"XDG_CACHE_HOME": "/srv/cache", "LANG": "de_DE.UTF-8", "TZ": "Europe/Berlin", "TMPDIR": "/var/tmp"},
         {"ANTHROPIC_API_KEY": ""},
@@ -100,6 +102,12 @@ def test_the_sessions_variables_and_those_that_the_daemon_does_not_use_are_not_k
         ("ANTHROPIC_BASE_URL", "https://hunter@gateway.example.com"),
         ("ANTHROPIC_BASE_URL", "https://gateway.example.com/?key=hunter"),
         ("GIT_CONFIG_VALUE_0", "Authorization: Basic hunter"),
+        ("PIP_INDEX_URL", "https://me:hunter@mirror.example.com/simple"),
+        ("UV_DEFAULT_INDEX", "https://mirror.example.com/hunter0123456789abcdef/simple"),
+        ("UV_INDEX_CORP_PASSWORD", "hunter"),
+        ("npm_config__auth", "hunter"),
+        ("npm_config_proxy", "me:hunter@proxy.example.com:3128"),
+        ("MAVEN_OPTS", "-Xmx2g -Dhttp.proxyPassword=hunter"),
         ("GIT_SSH_COMMAND", "sshpass -p hunter ssh"),
         ("ANTHROPIC_SPARE", "sk-hunter-A1" + "b" * 40),
         ("ANTHROPIC_BASE_URL", "https://gateway.example.com/hunter-of-the-shell/"),
@@ -117,6 +125,12 @@ def test_a_secret_is_in_neither_the_unit_nor_the_report_which_says_how_to_give_i
     assert f"\nLoadCredential={name}:{paths.config}/credentials/{name}\n" in unit
     assert "hunter" not in unit
     assert "printenv" not in report(paths, environ)
+
+
+def test_a_mirror_keeps_its_host_until_it_has_a_credential():
+    environ = {"PIP_INDEX_URL": "https://me:hunter@mirror.example.com/simple"}
+    assert unit_variables.choose(environ, ()).kept["PIP_INDEX_URL"] == "https://mirror.example.com/simple"
+    assert "PIP_INDEX_URL" not in unit_variables.choose(environ, ["PIP_INDEX_URL"]).kept  # it would win
 
 
 def test_a_variable_in_the_users_pass_env_is_named_but_never_written(paths):
@@ -147,7 +161,7 @@ def test_git_is_not_told_to_count_a_value_that_it_lacks():
         ("TMPDIR", "/tmp/nix-shell.abc", False, "a reboot removes"),
         ("GNUPGHOME", "/run/user/1000/keys", True, "a reboot removes"),
         ("ANTHROPIC_MODEL", os.fsdecode(b"caf\xe9"), False, "not valid UTF-8"),
-        ("CLAUDE_a.b", "1", False, "no such name"),
+        ("npm_config_@acme:registry", "https://mirror.example.com", False, "no such name"),
     ],
 )
 def test_a_variable_that_cannot_last_or_be_written_is_named(paths, name, value, is_kept, note):
