@@ -4,7 +4,9 @@ import argparse
 import logging
 import os
 import signal
+import sqlite3
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import aclosing, closing, suppress
 from datetime import UTC, datetime
@@ -33,6 +35,8 @@ from sequantd.forge.hosts import Hosts
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
+from sequantd.log.files import LogGone
+from sequantd.log.repair import repair
 from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
@@ -43,7 +47,8 @@ from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.runner import ProcessRunner, outlast_launchers
 from sequantd.process.sandbox.probe import Bubblewrap
-from sequantd.protocol import DoctorRequest
+from sequantd.protocol import DoctorRequest, ErrorReply
+from sequantd.protocol.repair import RepairedReply
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.sd_notify import notify, notify_error, watchdog
@@ -54,6 +59,10 @@ from sequantd.variables import with_credentials
 
 logger = logging.getLogger("sequantd")
 
+CHECK_FILES_SECONDS = 60  # at most, between two looks at whether the log is still there
+SAVE_SECONDS = 600
+SAVE_RETRY_SECONDS = 5
+
 
 def main() -> None:
     """Run the daemon in the foreground. An error at the start is printed with its remedy."""
@@ -62,6 +71,7 @@ def main() -> None:
     )
     parser.add_argument("--version", action="version", version=f"sequantd {__version__}")
     parser.add_argument("--doctor", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--repair", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logger.setLevel(logging.INFO)
@@ -71,6 +81,9 @@ def main() -> None:
     if arguments.doctor:
         trio.run(_answer_doctor, environ, paths)
         return
+    if arguments.repair:
+        sys.stdout.buffer.write(codec.encode(_repair(paths)))
+        return
     try:
         paths.create()
         lock = Lock(paths)
@@ -78,7 +91,10 @@ def main() -> None:
         for warning in warnings:
             logger.warning("%s", warning)
         log = Log(paths.log, _now, Secrets(environ), after_crash=lock.killed_pid is not None)
-        trio.run(_run, environ, paths, settings, log, lock)
+        try:
+            trio.run(_run, environ, paths, settings, log, lock)
+        finally:
+            _exit_if_gone(paths, log)
     except Exception as error:
         _exit_if_expected(error)
         raise
@@ -114,6 +130,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
             logger.info("sequantd %s is listening on %s", __version__, paths.socket)
             notify(environ, "READY=1")
             nursery.start_soon(watchdog, environ)
+            nursery.start_soon(_watch_files, log, min(settings.poll_seconds, CHECK_FILES_SECONDS))
             nursery.start_soon(poller.run)
             nursery.start_soon(notifier.run)
             await anext(signals)
@@ -122,6 +139,13 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
         with trio.move_on_after(0.001):
             async for _ in signals:
                 pass
+
+
+async def _watch_files(log: Log, seconds: float) -> None:
+    """Notice that the log's file is gone even while nothing uses the log. Only a running daemon can still save it."""
+    while True:
+        await trio.sleep(seconds)
+        log.check_files()
 
 
 def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
@@ -162,6 +186,22 @@ async def _answer_doctor(environ: Mapping[str, str], paths: Paths) -> None:
     sys.stdout.buffer.write(codec.encode(reply))
 
 
+def _repair(paths: Paths) -> RepairedReply | ErrorReply:
+    """Repair the log for `sequantctl repair`. The lock keeps a daemon from starting meanwhile."""
+    no_room = "Check its disk, which needs room for three copies of the log, and try again."
+    try:
+        paths.create()
+        Lock(paths)
+        return RepairedReply(repair(paths, _now))
+    except AlreadyRunning:
+        remedy = "Stop it with `sequantctl service stop`, and try again."
+        return ErrorReply("invalid", "the log cannot be repaired while the daemon runs", remedy)
+    except UserError as error:
+        return ErrorReply(error.code, error.message, error.remedy)
+    except (LogUnwritable, OSError) as error:
+        return ErrorReply("failed", f"the log could not be repaired: {error}", no_room)
+
+
 def _stop_signals() -> list[signal.Signals]:
     signals = [signal.SIGTERM, signal.SIGINT]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
@@ -171,6 +211,35 @@ def _stop_signals() -> list[signal.Signals]:
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def _exit_if_gone(paths: Paths, log: Log) -> None:
+    """Save the log and exit, if its file was deleted or replaced. Closing the log would lose it."""
+    try:
+        log.check_files()
+    except LogGone as gone:
+        saved = _save(log, gone)
+        if saved == paths.log:
+            remedy = "Start the daemon again. To remove the log for good, stop the daemon first."
+            _exit(os.EX_TEMPFAIL, f"{gone.message}; it has been written back, with every event", remedy)
+        remedy = f"Start the daemon to go on with the new file, or first move {saved.name} over it."
+        _exit(os.EX_CONFIG, f"{gone.message}; the daemon's events are in {saved}", remedy)
+
+
+def _save(log: Log, gone: LogGone) -> Path:
+    """Save a log that exists only for as long as this process does. If that fails, give the user time to make room."""
+    give_up = time.monotonic() + SAVE_SECONDS
+    while True:
+        try:
+            return log.save_files()
+        except (OSError, sqlite3.Error) as error:
+            message = f"{gone.message}, and cannot be saved: {error}"
+        seconds_left = give_up - time.monotonic()
+        if seconds_left <= 0:
+            _exit(os.EX_CONFIG, message, "Restore a copy, or run `sequantctl repair` to save what is left.")
+        logger.warning("%s; make room on its disk within %d seconds", message, seconds_left)
+        notify(os.environ, "WATCHDOG=1")
+        time.sleep(SAVE_RETRY_SECONDS)
 
 
 def _exit_if_expected(error: BaseException) -> None:

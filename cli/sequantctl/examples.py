@@ -28,6 +28,7 @@ EXAMPLES = {
     "merge-check": ("123 124",),
     "clean": ("--dry-run",),
     "rebuild": ("",),
+    "repair": ("",),
     "demo": ("",),
     "intake": ("list",),
     "intake add": ("--label sequant --max-cost 5",),

@@ -14,7 +14,7 @@ from sequantctl.examples import epilog
 NAMES = (
     "enqueue", "run", "status", "tail", "logs", "prompt", "wait", "cancel", "abort", "retry", "ready", "pause",
     "resume", "approve", "take", "release", "path", "diff", "stats", "dashboard", "serve", "doctor", "init",
-    "import", "check", "merge-check", "clean", "rebuild", "demo", "intake", "service",
+    "import", "check", "merge-check", "clean", "rebuild", "repair", "demo", "intake", "service",
 )  # fmt: skip
 ALIASES = {"abort": "cancel"}
 

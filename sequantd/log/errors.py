@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from sequantd.errors import LogDamaged, LogUnwritable
+from sequantd.log.files import OpenFiles
 
 TRANSIENT_CODES = {
     sqlite3.SQLITE_BUSY,
@@ -18,12 +19,14 @@ DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 class ErrorTranslator:
     """A context manager that translates SQLite's errors. It goes around every use of the database.
 
-    Once it has seen damage, entering it raises `LogDamaged`, so that nothing more is written to the file.
+    Once it has seen damage, entering it raises `LogDamaged`, so that nothing more is written to the file. It does
+    the same once the open `files` are no longer where they were.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._damage: object = None
+        self.files: OpenFiles | None = None
 
     def damaged(self, why: object) -> LogDamaged:
         """Mark the log as damaged, and return the error to raise."""
@@ -33,6 +36,8 @@ class ErrorTranslator:
     def __enter__(self) -> None:
         if self._damage:
             raise self.damaged(self._damage)
+        if self.files:
+            self.files.check()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the higher bits say which kind of I/O error it is

@@ -12,6 +12,8 @@ from pathlib import Path
 from sqlite_utils import Database, Migrations
 
 from sequantd.errors import LogDamaged, UserError
+from sequantd.log.files import wal_of
+from sequantd.log.salvage import last_acknowledged_seq
 
 FORMAT_VERSION = 6
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
@@ -62,8 +64,12 @@ def format_6(db: Database) -> None:
 
 def open_database(path: Path, *, after_crash: bool) -> Database:
     """Open or create the log for writing. An older format is backed up, and then migrated."""
+    if _is_empty(path) and not _is_empty(wal_of(path)):  # SQLite would delete the WAL, which holds the newest events
+        raise LogDamaged(path, "only its WAL is left")
     if path.exists():
         version = _validate(path, after_crash=after_crash)
+        if version and not _is_empty(wal_of(path)):
+            _require_whole_wal(path)
         if 0 < version < FORMAT_VERSION:
             _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
     db = Database(path, execute_plugins=False)
@@ -73,20 +79,28 @@ def open_database(path: Path, *, after_crash: bool) -> Database:
     return db
 
 
+def _is_empty(path: Path) -> bool:
+    return not path.exists() or path.stat().st_size == 0
+
+
 def open_read_only(path: Path) -> closing[sqlite3.Connection]:
     """Open a connection that cannot change the file. A writable one would checkpoint it merely by closing."""
     return closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True))
+
+
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"the log {path} has format {version}, and this sequantd reads up to {FORMAT_VERSION}",
+            "Upgrade sequantd; the log was not touched.",
+        )
 
 
 def _validate(path: Path, *, after_crash: bool) -> int:
     """Return the log's format version. Raise if the log is too new, damaged, or another program's."""
     with open_read_only(path) as connection:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"the log {path} has format {version}, and this sequantd reads up to {FORMAT_VERSION}",
-                "Upgrade sequantd; the log was not touched.",
-            )
+        require_known_format(path, version)
         schema = connection.execute("SELECT tbl_name, name FROM sqlite_master").fetchall()
         if after_crash or path.stat().st_size < ALWAYS_CHECK_BYTES:
             (result,) = connection.execute("PRAGMA quick_check(1)").fetchone()
@@ -100,6 +114,15 @@ def _validate(path: Path, *, after_crash: bool) -> int:
     if version > 0 and missing_triggers:
         raise LogDamaged(path, f"it lacks the trigger {min(missing_triggers)}")
     return version
+
+
+def _require_whole_wal(path: Path) -> None:
+    """Raise if the WAL is damaged. SQLite takes its first bad frame for its end, and would write over the rest."""
+    acknowledged = last_acknowledged_seq(wal_of(path))
+    with open_read_only(path) as connection:
+        (last,) = connection.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()
+    if last < acknowledged:
+        raise LogDamaged(path, f"its WAL is broken after event {last}")
 
 
 def integrity_error(path: Path) -> str | None:

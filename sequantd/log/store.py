@@ -17,6 +17,7 @@ import trio
 from sequantd import projections
 from sequantd.errors import LogUnwritable
 from sequantd.log.errors import ErrorTranslator
+from sequantd.log.files import OpenFiles
 from sequantd.log.format import SCHEMA, open_database
 from sequantd.log.queries import Clock, Queries
 from sequantd.log.secret_masking import Secrets
@@ -67,6 +68,8 @@ class Log(Queries):
         self._write_error: str | None = None
         self._last_write = clock()
         self.seq: int = self._rows("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        self._files = OpenFiles(path)  # after the first read, which makes the WAL
+        translate_errors.files = self._files
 
         if self._needs_rebuild():
             self.rebuild()
@@ -80,6 +83,14 @@ class Log(Queries):
 
     def close(self) -> None:
         self._db.close()
+
+    def check_files(self) -> None:
+        """Raise `LogGone` if the log was deleted or replaced. Every read and append does this too."""
+        self._files.check()
+
+    def save_files(self) -> Path:
+        """After `LogGone`, write the log to its place again, or beside the file that has taken that. Return where."""
+        return self._files.save(self._db.conn, self._clock())
 
     # Appending
 

@@ -5,7 +5,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from sequantd.errors import UserError
+from sequantd.errors import LogDamaged, UserError
+from sequantd.log.files import LogGone
 from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
@@ -163,3 +164,29 @@ def test_text_that_only_looks_like_a_command_is_not_rewritten(path):
         log.append(REF, enqueued(), ev.WaitStarted("forge", None, "a proxy said: enqueue 503"))
 
         assert log.views([REF])[0].next == "a proxy said: enqueue 503"
+
+
+@pytest.mark.parametrize("gone", ["events.db", "events.db-wal", "events.db-shm", "."])
+def test_a_log_whose_file_is_gone_takes_no_event_and_can_still_be_saved(tmp_path, gone):
+    path = tmp_path / "state/events.db"
+    path.parent.mkdir()
+    with opened(path) as log:
+        log.append(REF, enqueued())
+        (path.parent / gone).rename(tmp_path / "elsewhere")
+
+        with pytest.raises(LogGone):
+            log.append(REF, ev.RunStarted())
+
+        assert log.save_files() == path
+        assert sql(path, "SELECT type FROM events") == [("run_enqueued",), ("issue_status_changed",)]
+
+
+def test_a_log_that_is_overwritten_with_a_shorter_one_takes_no_event(path):
+    opened(path).thing.close()
+    older = path.read_bytes()
+    with opened(path) as log:
+        log.append(REF, enqueued(), *[ev.Progress("x" * 300)] * 100)
+    with opened(path) as log:
+        path.write_bytes(older)
+        with pytest.raises(LogDamaged, match="cut short or overwritten"):
+            log.append(REF, ev.RunStarted())
