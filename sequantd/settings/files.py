@@ -8,17 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-import json5
 import msgspec
 
 from sequantd.errors import UserError
+from sequantd.settings.json5_text import InvalidJsonError, UnknownEscapeError, parse_values
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Section, Settings
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 
-COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
-ESCAPES = "\"'\\/bfnrtu"  # the characters that may follow a backslash
 AN_OBJECT = "an object, in { }"
+MAX_WARNINGS = 50  # of one file. Each takes a search for the key that was meant
 USER_ONLY_SECTIONS = ("daemon", "repos")
 NEVER_SHOWN_KEYS = ("env", "services", "run.phases")  # their values are long, and may hold a secret
 
@@ -79,6 +78,8 @@ def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
     elif data.pop("sandbox", None) is not None:
         file.warnings.append(f"{path}: `sandbox` is read only in the user's settings, under `repos`; ignored")
     _collect(data, file.main, file.warnings, is_user_top_level=users_own)
+    if len(file.warnings) > MAX_WARNINGS:
+        file.warnings[MAX_WARNINGS:] = [f"{path}: more keys have no effect; only the first {MAX_WARNINGS} are named"]
     return file
 
 
@@ -94,14 +95,13 @@ def repo_key(name: str) -> str:
 
 def parse(path: Path) -> dict[str, Any]:
     """Return the object in a JSON file that may have comments and trailing commas, or may be empty."""
-    text = read_user_file(path)
-    _reject_unknown_escapes(path, text)
     try:
-        # Going through JSON also joins the two surrogates that json5 leaves of an escaped emoji.
-        documents = json.loads(_as_json_list(text))
-    except (ValueError, RecursionError) as error:
+        documents = parse_values(read_user_file(path))
+    except UnknownEscapeError as error:
+        raise UserError(f"{path}, {error}", "Write the backslash twice.") from error
+    except InvalidJsonError as error:
         raise UserError(
-            f"{path} is not valid JSON: {_syntax_error(text) or error}",
+            f"{path} is not valid JSON: {error}",
             "Comments with // and trailing commas are allowed; quotes must be straight ones.",
         ) from error
     if not documents:
@@ -109,43 +109,6 @@ def parse(path: Path) -> dict[str, Any]:
     if len(documents) > 1:
         raise _bad_value(str(path), "the file", documents, AN_OBJECT)
     return _require_object(documents[0], "the file", str(path))
-
-
-def _reject_unknown_escapes(path: Path, text: str) -> None:
-    r"""Raise for an escape such as `\d` in a string, which JSON5 would silently read as `d`."""
-    for token in COMMENT_OR_STRING.finditer(text):
-        if token[0].startswith("/"):
-            continue
-        for escaped in re.findall(r"\\(.)", token[0]):
-            if escaped not in ESCAPES:
-                line = text.count("\n", 0, token.start()) + 1
-                raise UserError(
-                    f"{path}, line {line}: \\{escaped} is no escape of JSON's", "Write the backslash twice."
-                )
-
-
-def _as_json_list(text: str) -> str:
-    """Return the file's values as a plain JSON list. As a list, a file can be empty or all comments."""
-    return json.dumps(json5.loads(f"[\n{text}\n]", allow_duplicate_keys=False, parse_float=_number))
-
-
-def _number(text: str) -> float:
-    """Parse a number, so that `3.0` is valid where a whole number is needed."""
-    number = float(text)
-    if number.is_integer():
-        return int(number)
-    return number
-
-
-def _syntax_error(text: str) -> str | None:
-    """Return the parser's complaint about the text as it was written, so that its line and column are right."""
-    try:
-        json5.loads(text, allow_duplicate_keys=False)
-    except ValueError as error:
-        return str(error).replace("<string>:", "line ")
-    except RecursionError:
-        return "it is nested too deeply"
-    return None
 
 
 def _require_object(value: object, key: str, source: str) -> dict[str, Any]:
@@ -167,7 +130,7 @@ def _collect(
             _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
         elif key in KEYS:
             layer.values[key] = _validate(value, key, layer.source)
-        elif key not in IGNORED_SEQUANT_KEYS:
+        elif key not in IGNORED_SEQUANT_KEYS and len(warnings) <= MAX_WARNINGS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 
 

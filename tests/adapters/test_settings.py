@@ -119,3 +119,10 @@ def test_an_mcp_servers_secrets_and_missing_variables_are_found_wherever_they_ar
 
     assert set(secrets_of(servers)) == {"pw-0123456", "key-0123456", "url-0123456", "abcdef0123456"}
     assert [note[:32] for note in unset_variables(servers, {"HOME"})] == ["the MCP server db wants ${TOKEN}"]
+
+
+def test_only_the_first_fifty_unknown_keys_are_named(tmp_path):
+    *named, last = layers(tmp_path, json.dumps({f"key{number}": 1 for number in range(60)})).warnings
+
+    assert len(named) == 50
+    assert "more keys have no effect" in last
