@@ -59,14 +59,16 @@ def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, va
     if options.services:
         write.append(paths.scratch(workplace.name))
 
+    project = target.project or target.git_dir
     return Sandbox(
         bwrap,
         workplace.worktree,
-        caches=paths.caches(target.project or target.git_dir, clean=workplace.clean),
+        caches=paths.caches(project, clean=workplace.clean),
         hidden=(paths.state, paths.config, Path(target.checkout)),
         read=tuple(read),
         write=tuple(write),
         own_pids=purpose != SERVICE,
+        clean_caches=paths.caches(project, clean=True),
     )
 
 

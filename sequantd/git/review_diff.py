@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sequantd.git import git_crypt
 from sequantd.git.change import Change
 from sequantd.git.file_types import GENERATED, matching
 from sequantd.git.worktree import PLAIN_DIFF, Worktree
@@ -12,7 +13,7 @@ from sequantd.git.worktree import PLAIN_DIFF, Worktree
 MAX_LISTED_FILES = 100
 FILE_HEADER = re.compile(rb"^diff --git .*\n", re.M)
 # One file of `--numstat -z`. A renamed one has an empty path, and then its old and its new path.
-NUMSTAT = re.compile(rb"([\d-]+)\t([\d-]+)\t(?:\0[^\0]*\0)?([^\0]+)\0")
+NUMSTAT = re.compile(rb"([\d-]+)\t([\d-]+)\t(?:\0([^\0]*)\0)?([^\0]+)\0")
 
 
 class FilePatch(NamedTuple):
@@ -21,6 +22,7 @@ class FilePatch(NamedTuple):
     path: str
     counts: str  # of the lines added and deleted
     patch: str
+    old_path: str
 
 
 async def review_diff(worktree: Worktree, base: str, head: str, change: Change) -> str:
@@ -30,6 +32,8 @@ async def review_diff(worktree: Worktree, base: str, head: str, change: Change) 
     """
     command = ("diff-tree", "-r", "-M", "--numstat", "-z", "-p", *PLAIN_DIFF, base, head)
     files = list(_file_patches(await worktree.git.output_bytes(worktree.path, *command)))
+    encrypted = await git_crypt.encrypted(worktree, [file.path for file in files])
+    files = [await _decrypted(worktree, file, base, head) if file.path in encrypted else file for file in files]
     rank = {path: number for number, paths in enumerate(change.in_reading_order) for path in paths}
     files.sort(key=lambda file: (rank.get(file.path, 0), len(file.patch)))
     generated = set(matching([file.path for file in files], GENERATED))
@@ -44,12 +48,23 @@ async def review_diff(worktree: Worktree, base: str, head: str, change: Change) 
     return "\n".join([*lines, "", patches]).rstrip()
 
 
+async def _decrypted(worktree: Worktree, file: FilePatch, base: str, head: str) -> FilePatch:
+    """Return the change to a file of git-crypt's as the worktree has it, where git sees only a binary file."""
+    hunks = await git_crypt.decrypted_hunks(worktree, f"{base}:{file.old_path}", f"{head}:{file.path}")
+    if not hunks:
+        return file
+    header, _, _ = file.patch.partition("\n")
+    return file._replace(counts="encrypted in the repository: do not quote it", patch=f"{header}\n{hunks}")
+
+
 def _file_patches(output: bytes) -> Iterator[FilePatch]:
     listing, _, patch = output.partition(b"\0\0")
     # git gives the patches in the order of the list. A file that became a link has two, with the same header.
     by_header: dict[bytes, bytes] = {}
     for header, body in zip(FILE_HEADER.findall(patch), FILE_HEADER.split(patch)[1:], strict=True):
         by_header[header] = by_header.get(header, b"") + header + body
-    for (added, deleted, path), text in zip(NUMSTAT.findall(listing + b"\0"), by_header.values(), strict=True):
+    for (added, deleted, old_path, path), text in zip(
+        NUMSTAT.findall(listing + b"\0"), by_header.values(), strict=True
+    ):
         counts = "binary" if added == b"-" else f"+{int(added)} -{int(deleted)}"
-        yield FilePatch(os.fsdecode(path), counts, text.decode(errors="replace"))
+        yield FilePatch(os.fsdecode(path), counts, text.decode(errors="replace"), os.fsdecode(old_path or path))

@@ -17,7 +17,7 @@ from sequantd.git.errors import error_line
 from sequantd.git.unattended import TIMEOUT_SECONDS, UNATTENDED
 from sequantd.process import runner
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.git_view import VIEWS, Contents, GitView, Setting
+from sequantd.process.sandbox.git_view import REAL, VIEWS, Contents, FilterView, GitView, Setting
 from sequantd.variables import EVERY_CHILD, select
 
 if TYPE_CHECKING:
@@ -101,7 +101,9 @@ class GitSandbox:
         """
         if not self._target.git_drivers:
             return []
-        shell = runner.nested_command_line(["/bin/sh", "-c"], self._bare.in_worktree(worktree))
+        environment = with_view(self._bare.in_worktree(worktree), FilterView(Path(self._target.git_dir)))
+        environment = environment.plus({"GIT_DIR": str(REAL), "GIT_WORK_TREE": str(worktree)})
+        shell = runner.nested_command_line(["/bin/sh", "-c"], environment)
         return [f"{key}={_through_shell(shell, key, command)}" for key, command in self._target.git_drivers]
 
     async def _run_in_project(
@@ -137,7 +139,7 @@ async def create_private_git(
     return view, contents
 
 
-def with_view(environment: Environment, view: GitView) -> Environment:
+def with_view(environment: Environment, view: GitView | FilterView) -> Environment:
     """Return the environment with this private git directory in its sandbox."""
     assert environment.sandbox
     return replace(environment, sandbox=replace(environment.sandbox, git=view))

@@ -40,10 +40,11 @@ class Environment:
         return replace(self, sandbox=sandbox)
 
     def in_worktree(self, worktree: Path) -> Self:
-        """Return a copy for a program that works in another worktree."""
-        if self.sandbox is None:
+        """Return a copy for a program that works in this worktree. Any other than its own gets no agent's caches."""
+        sandbox = self.sandbox
+        if sandbox is None or sandbox.worktree == worktree:
             return self
-        return replace(self, sandbox=replace(self.sandbox, worktree=worktree))
+        return replace(self, sandbox=replace(sandbox, worktree=worktree, caches=sandbox.clean_caches or sandbox.caches))
 
     def with_sandbox_hint(self, output: str) -> str:
         """Return the output of a program that failed, with a hint at the end if the sandbox may be the cause."""

@@ -275,3 +275,21 @@ async def test_a_rejection_by_a_hook_in_gits_config_goes_to_loop(world, new_git,
 
     assert (await world.run()).status == READY
     assert "fix.txt is missing" in world.agent.prompts("loop")[0]
+
+
+async def test_git_in_the_sandbox_has_included_settings_and_knows_that_the_checkout_is_sparse(world):
+    project, home = world.project, world.project.root / "home"
+    project.push({"web/page.txt": "x", "api/server.txt": "x"})
+    project.git("pull", "-q")
+    project.git("sparse-checkout", "set", "--sparse-index", "web")
+    write_files(home, {"work.inc": "[user]\nemail = me@work.example\n", "branch.inc": "[core]\nabbrev = 17\n"})
+    project.git("config", "--global", f"includeIf.gitdir:{project.checkout}/.path", "~/work.inc")
+    project.git("config", "includeIf.onbranch:feature/**.path", home / "branch.inc")
+    script = f"""for key in user.email core.abbrev index.sparse; do git config $key; done > {world.shared}/seen
+    git sparse-checkout list >> {world.shared}/seen
+    git reset -q --hard; test ! -e api; echo y > web/page.txt; git commit -qam 'Edit the page'"""
+    world.agent.does(exec=world.runs(script))
+
+    assert (await world.run()).status == READY
+    assert (world.shared / "seen").read_text().split() == ["me@work.example", "17", "true", "web"]
+    assert "api/server.txt" in project.files(BRANCH)

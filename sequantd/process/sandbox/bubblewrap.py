@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, locate
 from sequantd.process.sandbox import host_paths
-from sequantd.process.sandbox.git_view import GitView
+from sequantd.process.sandbox.git_view import FilterView, GitView
 from sequantd.process.sandbox.host_paths import within
 from sequantd.process.sandbox.installed import Installed
 from sequantd.process.sandbox.mounts import EMPTY_DIRECTORY, EMPTY_FILE, Mount, generated, read_only, writable
@@ -46,8 +46,9 @@ class Sandbox:
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     scratch: tuple[Path, ...] = ()  # empty, and gone with the command
-    git: GitView | None = None  # without one, git finds no repository there
+    git: GitView | FilterView | None = None  # without one, git finds no repository there
     own_pids: bool = True  # not for a service, which `down` has to be able to signal
+    clean_caches: Path | None = None  # for a program that is moved to the clean checkout
 
     def around(self, variables: Mapping[str, str]) -> list[str]:
         """Return the bwrap command line that goes in front of a command which has these variables."""

@@ -14,11 +14,12 @@ from pathlib import Path
 from dulwich.config import ConfigFile
 
 from sequantd.errors import StepError
-from sequantd.process.sandbox.mounts import Mount, generated, read_only
+from sequantd.process.sandbox.mounts import EMPTY_DIRECTORY, Mount, generated, read_only
 
 Setting = tuple[bytes, bytes]  # a key of git's config, and its value
 
 REAL = Path("/run/sequantd/git")  # where a sandbox sees the real objects
+GIT_CRYPT = "git-crypt"  # the directory of its keys, without which git can neither compare nor add an encrypted file
 VIEWS = "sequantd-sandbox"  # holds the private directories, in the worktree's real one so that they go with it
 # What a private directory takes from the worktree's real one.
 COPIED = ("gitdir", "index", "sharedindex.*", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "info/sparse-checkout")
@@ -104,6 +105,9 @@ class GitView:
                 _copy(source, own / source.relative_to(self.own_dir))
         if (self.common_dir / "shallow").exists():
             _copy(self.common_dir / "shallow", self.directory / "shallow")
+        if (self.common_dir / GIT_CRYPT).exists():
+            for directory in (self.directory, own):
+                (directory / GIT_CRYPT).symlink_to(REAL / GIT_CRYPT)
 
     def mounts(self, home: Path, config_home: Path, generated_in: Path) -> dict[Path, Mount]:
         """Return the mounts that put this directory in the real one's place, with the user's config.
@@ -111,12 +115,8 @@ class GitView:
         Only directories are mounted from the real repository, since git replaces its files by renaming.
         """
         common = self.common_dir
-        mounts: dict[Path, Mount] = {
-            common: ("--bind", str(self.directory)),
-            REAL / "objects": read_only(common / "objects"),
-            REAL / "lfs/objects": read_only(common / "lfs/objects"),
-        }
-        mounts |= {path: read_only(path) for path in _alternates(common / "objects")}
+        mounts = _borrowed(common)
+        mounts[common] = ("--bind", str(self.directory))
         if self.fresh:
             modules = self.own_dir / "modules"
             mounts |= {path: read_only(path) for path in (common / "info", common / "hooks", modules)}
@@ -129,6 +129,23 @@ class GitView:
             if key in (b"core.excludesfile", b"core.attributesfile") and value.startswith((b"/", b"~/")):
                 pattern_files.append(home / os.fsdecode(value).removeprefix("~/"))
         return mounts | {path: read_only(path) for path in pattern_files}
+
+
+@dataclass(frozen=True)
+class FilterView:
+    """The least git directory, for a filter or a merge driver: objects, config and keys, but no refs and no index.
+
+    It is made of mounts alone, so it can be had while git is still making the worktree. `GIT_DIR` must name `REAL`.
+    """
+
+    common_dir: Path
+
+    def mounts(self, home: Path, config_home: Path, generated_in: Path) -> dict[Path, Mount]:
+        return _borrowed(self.common_dir) | {
+            REAL / "HEAD": generated(generated_in, "ref: refs/heads/checkout\n"),
+            REAL / "refs": EMPTY_DIRECTORY,
+            REAL / "config": generated(generated_in, _config_text(_read_config(self.common_dir / "config"))),
+        }
 
 
 def own_git_dir(worktree: Path, common_dir: Path) -> Path:
@@ -150,6 +167,12 @@ def own_git_dir(worktree: Path, common_dir: Path) -> Path:
             raise StepError("environment", "The worktree is gone, or no longer a worktree.") from error
     message = "The worktree's .git file was replaced, so no git is run there."
     raise StepError("environment", message, f"Remove {link}, and run `git worktree repair` in your checkout")
+
+
+def _borrowed(common_dir: Path) -> dict[Path, Mount]:
+    """Return the mounts for what a sandbox reads of the real git directory."""
+    mounts = {REAL / name: read_only(common_dir / name) for name in ("objects", "lfs/objects", GIT_CRYPT)}
+    return mounts | {path: read_only(path) for path in _alternates(common_dir / "objects")}
 
 
 def _with_final_newline(text: bytes) -> bytes:
