@@ -75,7 +75,7 @@ HOST = re.compile(r"https?://(?:[^/\s]*@)?([\w.-]+)")
 # The settings whose values are files that a package manager reads. A cache or a prefix is not among them.
 NAMES_A_PATH = re.compile(
     r"""(cert\w{0,12}|ca_?file\w{0,5}|cainfo|ca[_-]bundle|key_?file\w{0,5}|(trust|key)store|privatekey|jdkhome
-    |find[_-]links|constraints?|overrides?|directory|local-registry)["']?[\s=:>]
+    |find[_-]links|constraints?|overrides?|directory|local-registry|json_url)["']?[\s=:>]
     (?P<value>.*(\n[ \t]+[/~].*)*)""",
     re.I | re.X,
 )
@@ -98,7 +98,7 @@ class MirrorFiles:
         home = Path(variables.get("HOME", "/nonexistent"))
 
         def is_trusted(path: Path) -> bool:
-            return not within(path, set(untrusted))
+            return not within(path, untrusted)
 
         configs = {}
         for config, cleaner in _configs(variables):

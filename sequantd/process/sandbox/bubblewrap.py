@@ -8,6 +8,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, locate
@@ -59,14 +60,15 @@ class Sandbox:
         else:
             arguments += SHARED_PIDS
 
-        mounts = self._mounts(home, variables)
+        toolchains = list(self._toolchains(home, variables))
+        mounts = self._mounts(home, variables, toolchains)
         for path in sorted(mounts, key=_depth):  # or a directory would cover what was mounted inside it
             arguments += [*mounts[path], str(path)]
 
         set_inside = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / host_paths.PNPM_STORE)}
         # mise trusts a config by its path, and each worktree has a new one.
         set_inside["MISE_TRUSTED_CONFIG_PATHS"] = variables.get("MISE_TRUSTED_CONFIG_PATHS", str(self.worktree))
-        for toolchain, users in self._toolchains(home, variables):
+        for toolchain, users in toolchains:
             if toolchain.moved and toolchain.variable:
                 set_inside[toolchain.variable] = str(toolchain.place_in_sandbox(users))
         set_inside |= {name: value for name, value in variables.items() if name.startswith("LD_")}
@@ -74,17 +76,18 @@ class Sandbox:
             arguments += ["--setenv", name, value]
         return [*arguments, "--remount-ro", "/", "--chdir", str(self.worktree), "--"]
 
-    def _mounts(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+    def _mounts(
+        self, home: Path, variables: Mapping[str, str], toolchains: Iterable[tuple[Toolchain, Path]]
+    ) -> dict[Path, Mount]:
         """Return what is mounted at each path. Of two mounts for one path, the later one here wins."""
         mirror_files = MirrorFiles.find(variables, untrusted=self._writable)
         private = self._caches(home, variables) | self._package_manager_configs(home, variables, mirror_files)
-        for toolchain, users in self._toolchains(home, variables):
+        for toolchain, users in toolchains:
             private |= toolchain.mounts(users, self.caches)
         asked_for = self._asked_for(home, variables)
 
         mounts = self._machine(home, variables)
-        plain = {directory for path in (*private, *asked_for) for directory in (path, *path.parents)}
-        installed = Installed(plain, self._writable)
+        installed = Installed([*private, *asked_for], self._writable)
         installed.add_programs(variables)
         for path in (*mirror_files.named, *self._toolchain_directories(home, variables)):
             installed.add(path)
@@ -96,7 +99,7 @@ class Sandbox:
         mounts |= asked_for
         shown = {*self.read, *self.write}
         for path in list(mounts):
-            if within(path.parent, shown) and os.path.islink(path):  # noqa: PTH114 (False on any error)
+            if os.path.islink(path) and within(path.parent, shown):  # noqa: PTH114 (False on any error)
                 del mounts[path]  # it is shown as the link that it is, such as a venv's `lib64`
         return mounts | self._covers(home, mounts)
 
@@ -138,19 +141,21 @@ class Sandbox:
 
     def _toolchains(self, home: Path, variables: Mapping[str, str]) -> Iterator[tuple[Toolchain, Path]]:
         """Yield each toolchain that gets a place, with the user's directory. The settings can make other plans."""
-        spoken_for = {*self.read, *self.write, *self.hidden, home, *_secrets(home)}
-        above_those = {directory for path in spoken_for for directory in (path, *path.parents)}
+        secrets = _secrets(home)
+        spoken_for = (*self.read, *self.write, *self.hidden, home, *secrets)
         for toolchain in ON_DEMAND:
             users = toolchain.users_directory(variables)
-            if users not in above_those and not within(users, {*self._writable, *_secrets(home)}):
+            holds_other_paths = any(within(path, [users]) for path in spoken_for)
+            if not holds_other_paths and not within(users, (*self._writable, *secrets)):
                 yield toolchain, users
 
     def _toolchain_directories(self, home: Path, variables: Mapping[str, str]) -> Iterator[Path]:
         """Yield the toolchains that a variable has moved. They are read-only where they get no place."""
         yield from _located(["$CARGO_HOME/bin"], variables)
+        secrets = _secrets(home)
         for toolchain in ON_DEMAND:
             users = toolchain.users_directory(variables)
-            if not toolchain.moved and not within(users, _secrets(home)):
+            if not toolchain.moved and not within(users, secrets):
                 yield users
 
     def _package_manager_configs(
@@ -167,9 +172,9 @@ class Sandbox:
     def _covers(self, home: Path, mounts: Mapping[Path, Mount]) -> dict[Path, Mount]:
         """Return empty mounts over the hidden paths and the user's secrets, where a mount above would show them."""
         covers = {}
-        for name in (*self.hidden, *_secrets(home)):
-            for path in {name, Path(os.path.realpath(name))}:
-                if not os.path.exists(path) or os.path.islink(path):  # noqa: PTH110, PTH114 (False on any error)
+        for name in filter(os.path.exists, (*self.hidden, *_secrets(home))):
+            for path in {name, name.resolve()}:
+                if path.is_symlink():
                     continue
                 if path not in mounts and _is_shown(path, mounts):
                     covers[path] = EMPTY_DIRECTORY if path.is_dir() else EMPTY_FILE
@@ -199,8 +204,8 @@ def _system() -> dict[Path, Mount]:
     return mounts
 
 
-def _secrets(home: Path) -> set[Path]:
-    return {home / name for name in host_paths.SECRETS}
+def _secrets(home: Path) -> list[Path]:
+    return [home / name for name in host_paths.SECRETS]
 
 
 def _located(names: Iterable[str], variables: Mapping[str, str]) -> Iterator[Path]:
@@ -218,7 +223,7 @@ def _add_installed(mounts: dict[Path, Mount], installed: Installed, home: Path, 
 
     for path in sorted(installed.paths, key=lambda path: (_depth(path), path)):
         # An entry of PATH must not bring in the whole home.
-        if is_vacant(path) and not home.is_relative_to(path) and not real_home.is_relative_to(path.resolve()):
+        if is_vacant(path) and not within(home, [path]) and not within(real_home, [path.resolve()]):
             mounts[path] = read_only(path)
     for path, target in installed.links.items():
         if is_vacant(path):
@@ -227,7 +232,7 @@ def _add_installed(mounts: dict[Path, Mount], installed: Installed, home: Path, 
 
 def _nearest_mount(path: Path, mounts: Mapping[Path, Mount]) -> Path | None:
     """Return the mount that decides what is at a path."""
-    return next((each for each in (path, *path.parents) if each in mounts), None)
+    return next((each for each in chain([path], path.parents) if each in mounts), None)
 
 
 def _is_shown(path: Path, mounts: Mapping[Path, Mount]) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -99,10 +99,10 @@ BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")  # what the pr
 VENV_HOME = re.compile(r"^home *= *(/.*)", re.M)  # in pyvenv.cfg: the `bin` of the Python that the venv was made from
 
 
-def within(path: Path, directories: set[Path]) -> bool:
+def within(path: Path | str, directories: Iterable[Path]) -> bool:
     """Return whether a path is one of the directories, or is inside one."""
     # `is_relative_to` for each pair would hold up the event loop at every start.
-    return not directories.isdisjoint((path, *path.parents))
+    return f"{path}/".startswith(tuple(str(directory).rstrip("/") + "/" for directory in directories))
 
 
 def linked_from(directory: Path) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from sequantd.process.sandbox.host_paths import TOOLCHAINS, with_its_libraries, 
 from sequantd.variables import CERTIFICATES
 
 MAX_LINKS = 40  # in one path, as for the kernel
-# Their many links lead only to the system's own files.
+# All that the programs in these need is shown with the system.
 PACKAGED = re.compile(r"(/usr)?/s?bin$|/(nix|gnu)/store/|/home/linuxbrew/")
 
 
@@ -21,7 +21,7 @@ PACKAGED = re.compile(r"(/usr)?/s?bin$|/(nix|gnu)/store/|/home/linuxbrew/")
 class Installed:
     """The paths to show, and the links to make again, so that each name leads where it does outside."""
 
-    plain: Collection[Path]  # directories in the sandbox, since there are mounts in them, even if they are links here
+    mounted: Collection[Path]  # these and all above them are directories in the sandbox, even if they are links here
     writable: set[Path]  # an agent may have made the links in these, so they are never followed
     paths: set[Path] = field(default_factory=set)
     links: dict[Path, str] = field(default_factory=dict)
@@ -56,29 +56,34 @@ class Installed:
         """Return where a path leads, and note the links on the way."""
         if not path.is_absolute() or not os.path.exists(path):  # noqa: PTH110 (False on any error)
             return None
-        reached = Path("/")
-        remaining = list(reversed(path.parts))
+        reached = "/"
+        remaining = str(path).split("/")[::-1]
         followed = 0
         while remaining:
-            reached = Path(os.path.normpath(reached / remaining.pop()))
-            if reached in self.writable or followed > MAX_LINKS:
+            reached = os.path.normpath(f"{reached.rstrip('/')}/{remaining.pop()}")
+            if not os.path.islink(reached):  # noqa: PTH114 (False on any error)
+                continue
+            if within(reached, self.writable) or followed > MAX_LINKS:
                 return None
-            if reached not in self.plain and os.path.islink(reached):  # noqa: PTH114 (False on any error)
-                target = reached.readlink()
-                self.links[reached] = str(target)
-                remaining += reversed(target.parts)
-                reached = reached.parent
+            link = Path(reached)
+            if not any(within(mount, [link]) for mount in self.mounted):
+                target = self.links[link] = str(link.readlink())
+                remaining += target.split("/")[::-1]
+                reached = "/" if target.startswith("/") else str(link.parent)
                 followed += 1
-        if within(reached.resolve(), self.writable):
+        if within(reached, self.writable) or within(os.path.realpath(reached), self.writable):
             return None
-        return reached
+        return Path(reached)
 
     def _add_directory(self, directory: Path) -> Path | None:
         """Add a directory of programs, with the libraries beside it and beside the one that it leads to."""
         reached = self.add(directory)
-        if reached:
-            for path in {*with_its_libraries(directory), *with_its_libraries(reached)}:
-                self.add(path)
+        if reached is None:
+            return None
+        for each in {directory, reached}:
+            if not PACKAGED.match(str(each)):
+                for path in with_its_libraries(each):
+                    self.add(path)
         return reached
 
     def _add_program(self, program: Path) -> None:
