@@ -1,34 +1,68 @@
-"""Chooses the default `setup` by a project's lockfiles: a frozen install, which leaves them as they are."""
+"""Chooses the default `setup`: a frozen install with the package manager that a project declares or has locked."""
 
+import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
-# Per ecosystem, the first lockfile that exists decides.
+from sequantd.errors import UserError
+from sequantd.userfile import read_user_file
+
+# Where a project declares no package manager, the first lockfile that exists decides.
 JAVASCRIPT = {
     "bun.lock": "bun install --frozen-lockfile",
     "bun.lockb": "bun install --frozen-lockfile",
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
     "yarn.lock": "yarn install --immutable",
     "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
 }
 PYTHON = {"uv.lock": "uv sync --frozen", "poetry.lock": "poetry install"}
+PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 
 
 def default_setup(worktree: Path) -> tuple[str, ...]:
     """Returns the install command for each ecosystem that has a lockfile."""
-    commands = [install_command(worktree, JAVASCRIPT), install_command(worktree, PYTHON)]
-    return tuple(command for command in commands if command)
+    commands = []
+    if find_lockfile(worktree, JAVASCRIPT):
+        commands.append(javascript_install(worktree, declared_package_manager(worktree)))
+    python_lockfile = find_lockfile(worktree, PYTHON)
+    if python_lockfile:
+        commands.append(PYTHON[python_lockfile])
+    return tuple(commands)
 
 
-def install_command(root: Path, ecosystem: dict[str, str]) -> str | None:
-    """Returns the install command for the ecosystem's first lockfile in `root`, or None if it has none."""
+def declared_package_manager(root: Path) -> str | None:
+    """Returns the package manager that package.json names in `packageManager`, or else in `devEngines`."""
+    try:
+        package = json.loads(read_user_file(root / "package.json"))
+    except (UserError, ValueError, RecursionError):
+        return None  # the install says what is wrong with the file
+    match package:
+        case {"packageManager": str(declared)}:
+            name = re.sub(r"^\^|@.*", "", declared.strip())
+        case {"devEngines": {"packageManager": {"name": str(name)} | [{"name": str(name)}, *_]}}:
+            pass
+        case _:
+            return None
+    return name if name in PACKAGE_MANAGERS else None
+
+
+def javascript_install(root: Path, tool: str | None) -> str:
+    """Returns the command that installs with `tool`. Without one, the lockfile chooses it, or else it is npm."""
+    lockfile = find_lockfile(root, JAVASCRIPT, tool)
+    if lockfile is None:
+        return f"{tool or 'npm'} install"
+    if lockfile == "yarn.lock" and b"yarn lockfile v1" in (root / lockfile).read_bytes()[:200]:
+        return "yarn install --frozen-lockfile"  # Yarn 1 has no `--immutable`
+    return JAVASCRIPT[lockfile]
+
+
+def find_lockfile(root: Path, ecosystem: dict[str, str], tool: str | None = None) -> str | None:
+    """Returns the name of the ecosystem's first lockfile in `root`. With `tool`, only that one's lockfiles count."""
     for name, command in ecosystem.items():
-        lockfile = root / name
-        if not lockfile.is_file():
-            continue
-        if name == "yarn.lock" and b"yarn lockfile v1" in lockfile.read_bytes()[:200]:
-            return "yarn install --frozen-lockfile"  # Yarn 1 has no `--immutable`
-        return command
+        if tool in (None, command.split()[0]) and (root / name).is_file():
+            return name
     return None
 
 

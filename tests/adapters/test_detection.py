@@ -1,13 +1,24 @@
 import json
+import re
 import subprocess
 
 import pytest
 
+from sequantd.errors import UserError
 from sequantd.settings.detection import detect
+from sequantd.settings.lockfiles import default_setup
 from tests.support.machine import BIN
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend, lend_pnpm
 
+IN_VENV = 'PATH="$PWD/.venv/bin:$PATH"'
+MAKE_VENV = "python3 -m venv .venv"
+PIP = ".venv/bin/pip install -q"
+PASS_TO_TOX = "TOX_OVERRIDE=testenv.pass_env+=PYTEST_ADDOPTS"
+PNPM_SCRIPTS = json.dumps({"packageManager": "pnpm@10.1.0+sha512.abc", "scripts": {"test": "ava"}})
+TOX_LINT = "[testenv:lint]\ncommands = flake8"
+HOOKS = "repos:\n- repo: local\n  hooks:\n  - {id: types, entry: %s}\n"
+PRE_COMMIT = "pre-commit run --all-files --show-diff-on-failure"
 SCRIPTS = json.dumps({"scripts": {"test": "mocha", "lint": "eslint .", "dev": "vite"}})
 GO_TESTS = (
     "if command -v gotestsum >/dev/null; then GODEBUG=gotestjsonbuildtext=1,$GODEBUG"
@@ -37,11 +48,15 @@ GO_TESTS = (
             "uv sync --frozen --extra dev",
             "uv run ruff check --no-fix --no-fix-only; uv run python -m pytest -q",
         ),
-        ({"pyproject.toml": "[tool.poetry]\npytest = '*'"}, "poetry install", "poetry run python -m pytest -q"),
+        (
+            {"pyproject.toml": "[tool.poetry.group.dev.dependencies]\npytest = '*'"},
+            "poetry install",
+            "poetry run python -m pytest -q",
+        ),
         (
             {"requirements.txt": "flask", "tests/test_a.py": ""},
             "python3 -m venv .venv; .venv/bin/pip install -q -r requirements.txt",
-            ".venv/bin/python -m unittest discover -s tests",
+            f"{IN_VENV} python -m unittest discover -s tests",
         ),
         (
             {"pyproject.toml": '[dependency-groups]\nqa = ["pytest"]\ndocs = ["sphinx"]', "uv.lock": ""},
@@ -51,12 +66,148 @@ GO_TESTS = (
         ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch --locked", "cargo test --workspace --locked"),
         ({"go.mod": ""}, "go mod download", f"go vet ./...; {GO_TESTS}"),
         ({"go.mod": "", "Makefile": "test := 1\nlint check: build\n"}, "go mod download", "make lint; make check"),
+        (
+            {"package.json": PNPM_SCRIPTS, "bun.lock": "", "pnpm-lock.yaml": ""},
+            "pnpm install --frozen-lockfile",
+            "pnpm run test",
+        ),
+        ({"package.json": PNPM_SCRIPTS, "bun.lock": ""}, "pnpm install", "pnpm run test"),
+        ({"package.json": '{"workspaces": ["a"]}'}, "npm install", "npm run test --workspaces --if-present"),
+        (
+            {"package.json": '{"workspaces": [], "scripts": {"types": "tsc", "build": "x", "test": "ava"}}'},
+            "npm install",
+            "npm run build; npm run types; npm run test",
+        ),
+        (
+            {"pyproject.toml": "[project]\n[tool.pytest.ini_options]"},
+            f"{MAKE_VENV}; {PIP} -e .; {PIP} pytest",
+            f"{IN_VENV} python -m pytest -q",
+        ),
+        (
+            {"setup.py": "setup(extras_require={'dev': ['pytest', 'a[b]'], 'docs': ['sphinx']})"},
+            f"{MAKE_VENV}; {PIP} -e '.[dev]'",
+            f"{IN_VENV} python -m pytest -q",
+        ),
+        (
+            {"requirements/test.txt": "pytest-cov  # and no ruff", "Makefile": "test:\n\tflake8\n\tpython -m pytest"},
+            f"{MAKE_VENV}; {PIP} -r requirements/test.txt; {PIP} flake8",
+            f"{IN_VENV} make test",
+        ),
+        (
+            {"uv.lock": "", "Makefile": "mypy:\n\tmypy .\ntest:\n\tpython -m unittest"},
+            "uv sync --frozen",
+            "uv run --with mypy make mypy; uv run make test",
+        ),
+        (
+            {"pyproject.toml": "[tool.poetry.group.qa]\noptional = true\ndependencies = {pytest = '*'}"},
+            "poetry install --with qa",
+            "poetry run python -m pytest -q",
+        ),
+        (
+            {
+                "tox.ini": "[tox]\nenvlist = clean, lint, py{39,312}-dj{42,main}\n[testenv]\ncommands = pytest\n"
+                + TOX_LINT
+            },
+            f"{MAKE_VENV}; {PIP} tox",
+            f"{IN_VENV} tox -e lint; {PASS_TO_TOX} {IN_VENV} tox -e py-dj42",
+        ),
+        (
+            {"uv.lock": "", "tox.toml": "[env_run_base]\nrunner = 'uv-venv-runner'\ncommands = [['pytest']]"},
+            "uv sync --frozen",
+            "TOX_OVERRIDE=env_run_base.pass_env+=PYTEST_ADDOPTS uv run --with tox --with tox-uv tox -e py",
+        ),
+        ({"tox.ini": "[flake8]\nmax-line-length = 100"}, "", ""),
     ],
 )
 def test_what_is_suggested(tmp_path, files, setup, checks):
     write_files(tmp_path, files)
     found = detect(tmp_path)
     assert ("; ".join(found.setup), "; ".join(found.checks)) == (setup, checks)
+
+
+def typescript(**package):
+    return {"package.json": json.dumps({"devDependencies": {"typescript": "5"}} | package), "tsconfig.json": "{} // x"}
+
+
+@pytest.mark.parametrize(
+    ("files", "checks"),
+    [
+        ({"mypy.ini": "[mypy]\nfiles = a"}, ["mypy"]),
+        ({"setup.cfg": "[mypy]", "app/__init__.py": "", "tests/__init__.py": ""}, ["python -m unittest", "mypy app"]),
+        ({"pyproject.toml": "[tool.mypy]\n[tool.ty]", "src/a.py": ""}, ["mypy src", "ty check"]),
+        ({"pyrightconfig.json": '{"strict": ["a"]}'}, ["pyright"]),
+        ({"pyrightconfig.json": '{"venv": ".venv"}'}, []),
+        ({"pyproject.toml": "[dependency-groups]\ndev = ['basedpyright']\n[tool.pyright]"}, ["basedpyright"]),
+        ({".pre-commit-config.yaml": HOOKS % "true", "mypy.ini": ""}, [PRE_COMMIT, "mypy ."]),
+        ({".pre-commit-config.yaml": HOOKS % "python -m mypy", "mypy.ini": ""}, [PRE_COMMIT]),
+        ({"Makefile": "lint:\n\tmypy a\ntest:", "mypy.ini": ""}, ["make lint", "make test"]),
+    ],
+)
+def test_configured_checkers_are_suggested_unless_a_check_runs_them(tmp_path, files, checks):
+    write_files(tmp_path, {"uv.lock": "", **files})
+    commands = [re.sub(r"^uv run (--with \S+ )*| discover .*", "", check) for check in detect(tmp_path).checks]
+    assert commands == checks
+
+
+@pytest.mark.parametrize(
+    ("files", "checks"),
+    [
+        (typescript(), ["npm exec -- tsc --noEmit"]),
+        (typescript() | {"tsconfig.json": '{"references": []}', "yarn.lock": ""}, ["yarn run tsc --build"]),
+        (typescript(devDependencies={"typescript": "5", "vue-tsc": "2"}), ["npm exec -- vue-tsc --noEmit"]),
+        (typescript(scripts={"build": "npm run compile", "compile": "tsc -b"}), ["npm run build"]),
+        (typescript(devDependencies={}), []),
+        ({"package.json": '{"devDependencies": {"flow-bin": "1"}}', ".flowconfig": ""}, ["npm exec -- flow check"]),
+    ],
+)
+def test_a_packages_types_are_checked_once(tmp_path, files, checks):
+    write_files(tmp_path, files)
+    assert detect(tmp_path).checks == checks
+
+
+def test_a_checker_that_the_project_does_not_depend_on_is_installed(tmp_path):
+    write_files(tmp_path, {"requirements.txt": "mypy-extensions", "mypy.ini": "", ".pre-commit-config.yaml": HOOKS % 1})
+    assert detect(tmp_path).setup == [MAKE_VENV, f"{PIP} -r requirements.txt", f"{PIP} pre-commit", f"{PIP} mypy"]
+
+
+def test_a_makefile_that_calls_bare_python_gets_the_one_that_the_setup_filled(tmp_path, environ):
+    lend(tmp_path, "make")
+    root = tmp_path / "app"
+    write_files(root, {"requirements.txt": "pytest", "Makefile": "test:\n\t@cd tests && python -m pytest"})
+    (root / "tests").mkdir()
+    executable(tmp_path / "bin/python", "echo No module named pytest; exit 1")
+    executable(root / ".venv/bin/python", 'echo own "$@"')
+    (check,) = detect(root).checks
+    assert run(check, root, environ).stdout == "own -m pytest\n"
+
+
+@pytest.mark.parametrize(
+    ("package", "lockfiles", "command"),
+    [
+        ({"packageManager": "pnpm@10"}, ["bun.lock", "pnpm-lock.yaml"], "pnpm install --frozen-lockfile"),
+        ({"packageManager": "pnpm@10"}, ["bun.lock"], "pnpm install"),
+        ({"devEngines": {"packageManager": [{"name": "npm"}]}}, ["yarn.lock", "npm-shrinkwrap.json"], "npm ci"),
+        ({"packageManager": "rm -rf"}, ["package-lock.json"], "npm ci"),
+        (["not an object"], ["package-lock.json"], "npm ci"),
+    ],
+)
+def test_the_default_setup_uses_the_declared_package_manager(tmp_path, package, lockfiles, command):
+    write_files(tmp_path, {"package.json": json.dumps(package)} | dict.fromkeys(lockfiles, ""))
+    assert default_setup(tmp_path) == (command,)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        ("tox.ini", "envlist = py", "is not a valid INI file"),
+        (".pre-commit-config.yaml", "repos:\n\t- a", "is not valid YAML: line 2"),
+        ("pyproject.toml", "[project", "is not valid TOML"),
+    ],
+)
+def test_a_broken_file_is_named(tmp_path, name, text, problem):
+    write_files(tmp_path, {name: text})
+    with pytest.raises(UserError, match=f"{name} {problem}"):
+        detect(tmp_path)
 
 
 def checks_for(root, scripts, **files):
@@ -190,7 +341,7 @@ RUFF = ".venv/bin/ruff check --no-fix --no-fix-only"
 def test_a_makefiles_lint_target_is_used_only_if_it_does_not_fix(tmp_path, rules, files, checks):
     write_files(tmp_path, {"Makefile": f"{rules}\ntest:\n\tpytest\n", "requirements.txt": "ruff", **files})
     found = detect(tmp_path)
-    assert found.checks == [checks, "make test"]
+    assert [check.removeprefix(f"{IN_VENV} ") for check in found.checks] == [checks, "make test"]
     assert bool(found.notes) == (checks == RUFF)
 
 

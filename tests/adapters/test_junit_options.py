@@ -181,7 +181,8 @@ def test_a_programs_own_test_option_is_not_taken_for_nodes(tmp_path):
 )
 def test_a_makefiles_target_is_left_with_a_note_if_its_runner_needs_options(tmp_path, files, advice, reports):
     found = detected(tmp_path, {"Makefile": "test:\n\ttrue", **files})
-    assert (found.checks, found.reports) == (["make test"], reports)
+    (check,) = found.checks
+    assert (check.endswith("make test"), found.reports) == (True, reports)
     for note, ending in zip(found.notes, advice, strict=True):
         assert note.startswith("`make test` was left as it is.")
         assert note.endswith(ending)

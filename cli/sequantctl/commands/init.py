@@ -1,12 +1,21 @@
 """`sequantctl init`: suggest a repository's settings."""
 
 import json
+import re
+import shutil
 import subprocess
+from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sequantctl import arguments
 from sequantctl.render.console import print_json, print_stderr, print_stdout, short_path
 from sequantd.errors import UserError
+from sequantd.text import one_line
+
+if TYPE_CHECKING:
+    from sequantd.settings.detection.detected import Detected
 
 TEMPLATE = """\
 // Settings for sequantd. Try them with `sequantctl check`, which costs no tokens.
@@ -24,6 +33,11 @@ TESTS_TEMPLATE = """
   // The JUnit XML files that the checks write, for per-test results.
   {},
 """
+# Programs that no setup installs.
+TOOLCHAINS = (
+    *("npm", "pnpm", "yarn", "bun", "deno", "uv", "uvx", "poetry", "pipx", "pdm", "cargo", "go", "golangci-lint"),
+    *("mvn", "gradle", "make", "just", "task"),
+)
 
 
 def init(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
@@ -40,14 +54,9 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
     values = {"setup": found.setup, "checks": found.checks, "tests.reports": found.reports}
     missing = {key: commands for key, commands in values.items() if commands and key not in present}
     if not exists:
-        _write(path, _settings_text(found.setup, found.checks, found.reports))
+        _write(path, _settings_text(found))
 
-    if found.tools:
-        print_stderr(f"Found {', '.join(found.tools)}.")
-    else:
-        print_stderr("Found no tool that is known here.")
-    for note in found.notes:
-        print_stderr(note)
+    _explain(found)
     if "checks" in missing and "setup" in present:
         for command in found.report_setup:
             if command not in present["setup"]:
@@ -61,6 +70,8 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
                 "setup": found.setup,
                 "checks": found.checks,
                 "reports": found.reports,
+                "sources": {command: found.sources[command] for command in (*found.setup, *found.checks)},
+                "left_out": [asdict(entry) for entry in found.left_out],
                 "missing": list(missing),
             }
         )
@@ -79,11 +90,54 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
         print_stderr('Put your tests in "checks".')
 
 
-def _settings_text(setup: list[str], checks: list[str], reports: list[str]) -> str:
+def _explain(found: "Detected") -> None:
+    """Say where each command came from, what was left out and why, and what the user has to see to."""
+    if found.tools:
+        print_stderr(f"Found {', '.join(found.tools)}.")
+    else:
+        print_stderr("Found no tool that is known here.")
+    by_source: dict[str, list[str]] = {}
+    for kind, commands in (("setup", found.setup), ("check", found.checks)):
+        for command in commands:
+            by_source.setdefault(found.sources[command], []).append(f"{kind}     {one_line(command, 110)}")
+    for entry in found.left_out:
+        by_source.setdefault(entry.source, []).append(f"left out  {one_line(entry.what, 70)}: {one_line(entry.reason)}")
+    for source, lines in by_source.items():
+        print_stderr(f"From {one_line(source)}:")
+        for line in dict.fromkeys(lines):
+            print_stderr(f"  {line}")
+
+    for note in found.notes:
+        print_stderr(note)
+    for program in _missing_programs([*found.setup, *found.checks]):
+        print_stderr(f"`{program}` is not on your PATH. Install it, or the commands that run it will fail.")
+
+
+def _missing_programs(commands: list[str]) -> list[str]:
+    """Return the toolchains that begin one of the commands, and that are not installed."""
+    starts = [re.findall(r"(?:^|[;&] )(?:\w+=\S+ )*([\w-]+)(?= |$)", command) for command in commands]
+    programs = dict.fromkeys(program for start in starts for program in start)
+    return [program for program in programs if program in TOOLCHAINS and not shutil.which(program)]
+
+
+def _settings_text(found: "Detected") -> str:
     tests = ""
-    if reports:
-        tests = TESTS_TEMPLATE.format(_entry("tests.reports", reports))
-    return TEMPLATE.format(setup=_entry("setup", setup), checks=_entry("checks", checks), tests=tests)
+    if found.reports:
+        tests = TESTS_TEMPLATE.format(_entry("tests.reports", found.reports))
+    setup = _entry_with_sources("setup", found.setup, found.sources)
+    checks = _entry_with_sources("checks", found.checks, found.sources)
+    return TEMPLATE.format(setup=setup, checks=checks, tests=tests)
+
+
+def _entry_with_sources(key: str, commands: list[str], sources: dict[str, str]) -> str:
+    """Return a list of the settings file, with one command on each line, under a comment that names its source."""
+    if not commands:
+        return _entry(key, commands)
+    lines = [f'"{key}": [']
+    for source, group in groupby(commands, key=sources.__getitem__):
+        lines.append(f"    // From {one_line(source)}")
+        lines += [f"    {json.dumps(command)}," for command in group]
+    return "\n".join([*lines, "  ]"])
 
 
 def _entry(key: str, commands: list[str]) -> str:

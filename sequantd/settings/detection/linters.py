@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
+from sequantd.settings.lockfiles import PACKAGE_MANAGERS
+
+FIXING_CHECK = "`{}` may fix files, and a check that changes files has not passed. Use a form of it that only checks."
 # `fix-only` in ruff's configuration turns fixing on by itself, so `--no-fix` is not enough.
 RUFF_ONLY_CHECKS = "--no-fix --no-fix-only"
 # A script that watches or is interactive, or the placeholder that `npm init` writes.
@@ -20,7 +23,6 @@ QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 WORD = re.compile(rf"(?:{QUOTED}|\S)+")
 COMMAND_PIECE = rf"(?:{QUOTED}|[<>]&|[^\s;&|()])"  # anything but a space or an operator between commands
 SIMPLE_COMMAND = re.compile(rf"{COMMAND_PIECE}(?:[ \t]*{COMMAND_PIECE})*")
-PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 # Programs that run several of a package's scripts.
 SCRIPT_RUNNERS = ("npm-run-all", "npm-run-all2", "run-s", "run-p")
 # What goes before a line of shell, so that it finds the project's programs as one of its scripts would.
@@ -154,7 +156,19 @@ class PackageScripts:
         """Returns a command that does what the script does, without fixing anything."""
         if not self.fixes(name):
             return f"{self.tool} run {name}"
-        line = self._checking_call(name, arguments=[], callers=())
+        return self._with_project_programs(self._checking_call(name, arguments=[], callers=()))
+
+    def checking_form(self, line: str) -> str:
+        """Returns a line of shell that may run scripts, changed so that it fixes nothing."""
+        if not self.line_fixes(line):
+            return line
+        checking = self._checking_line(line, callers=())
+        if any(self.scripts_called(WORD.findall(command)) for command in SIMPLE_COMMAND.findall(line)):
+            return self._with_project_programs(checking)
+        return checking
+
+    def _with_project_programs(self, line: str) -> str:
+        """A command that runs a line which was copied from a script, with the PATH that the script would have."""
         if all(command.split()[0] in PACKAGE_MANAGERS for command in SIMPLE_COMMAND.findall(line)):
             return line
         if self.tool == "npm":
@@ -168,22 +182,22 @@ class PackageScripts:
             words = WORD.findall(command)
             if without_fixing(words) != words:
                 return True
-            for name, arguments in self._scripts_called(words):
+            for name, arguments in self.scripts_called(words):
                 if self._script_fixes(name, callers):
                     return True
                 with_arguments = " ".join([self.scripts[name], *arguments])
                 if arguments and name not in callers and self.line_fixes(with_arguments, (*callers, name)):
                     return True
-            if any(self.line_fixes(inner, callers) for inner in _concurrent_lines(words)):
+            if any(self.line_fixes(inner, callers) for inner in concurrent_lines(words)):
                 return True
         return False
 
     def _script_fixes(self, name: str, callers: tuple[str, ...]) -> bool:
         if name in callers:
             return False
-        return any(self.line_fixes(self.scripts[each], (*callers, name)) for each in self._with_hooks(name))
+        return any(self.line_fixes(self.scripts[each], (*callers, name)) for each in self.with_hooks(name))
 
-    def _with_hooks(self, name: str) -> list[str]:
+    def with_hooks(self, name: str) -> list[str]:
         """The script with its `pre` and `post` scripts, in the order that they run."""
         return [each for each in (f"pre{name}", name, f"post{name}") if each in self.scripts]
 
@@ -197,7 +211,7 @@ class PackageScripts:
             if not arguments and self.is_usable(variant) and not self._script_fixes(variant, ()):
                 return f"{self.tool} run {variant}"
         lines = []
-        for each in self._with_hooks(name):
+        for each in self.with_hooks(name):
             line = self.scripts[each]
             if each == name:  # its hooks do not get the arguments
                 line = " ".join([line, *arguments])
@@ -224,8 +238,8 @@ class PackageScripts:
             if not self.line_fixes(command[0]):
                 return command[0]
             words = WORD.findall(command[0])
-            lines = [self._checking_call(name, arguments, callers) for name, arguments in self._scripts_called(words)]
-            lines += [self._checking_line(inner, callers) for inner in _concurrent_lines(words)]
+            lines = [self._checking_call(name, arguments, callers) for name, arguments in self.scripts_called(words)]
+            lines += [self._checking_line(inner, callers) for inner in concurrent_lines(words)]
             if not lines:
                 return " ".join(without_fixing(words))
             replacement = _in_sequence(lines)
@@ -238,7 +252,7 @@ class PackageScripts:
 
         return SIMPLE_COMMAND.sub(checking, line)
 
-    def _scripts_called(self, words: list[str]) -> list[tuple[str, list[str]]]:
+    def scripts_called(self, words: list[str]) -> list[tuple[str, list[str]]]:
         """The scripts of this package that a simple command runs, each with its arguments."""
         calls = []
         for task in _tasks(words):
@@ -306,7 +320,7 @@ def _name_matches(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(expression, name))
 
 
-def _concurrent_lines(words: list[str]) -> list[str]:
+def concurrent_lines(words: list[str]) -> list[str]:
     """The quoted commands that are given to `concurrently`."""
     if "concurrently" not in words[:2]:
         return []

@@ -7,12 +7,13 @@ Where a command cannot safely be changed, it is left as it is, and a note says w
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-from sequantd.settings.linters import SHELL_PREFIXES, SIMPLE_COMMAND, WORD, PackageScripts
+from sequantd.settings.detection.linters import SHELL_PREFIXES, SIMPLE_COMMAND, WORD, PackageScripts
+from sequantd.settings.detection.project_files import read_text
 
 VITEST_JUNIT = '--reporter=junit --outputFile.junit="$SEQUANT_REPORTS/vitest.xml"'
 # Node pairs reporters with destinations in order.
@@ -35,12 +36,13 @@ INSTALL_JEST_JUNIT = (
 INSTALLED_JEST_JUNIT = "./.jest-junit/node_modules/jest-junit"
 # Since 1.24, Go gives compiler errors as JSON events, which an older gotestsum drops. This keeps them as text.
 GO_TEXT_ERRORS = "GODEBUG=gotestjsonbuildtext=1,$GODEBUG"
-GOTESTSUM = 'gotestsum --junitfile "$SEQUANT_REPORTS/go.xml" -- ./...'
+GOTESTSUM = 'gotestsum --junitfile "$SEQUANT_REPORTS/go.xml" --'
 # nextest takes the report's path only from a configuration file.
 WRITE_NEXTEST_CONFIG = (
     """echo "profile.default.junit.path = '$SEQUANT_REPORTS/nextest.xml'" > "$SEQUANT_REPORTS/nextest.toml\""""
 )
 USE_NEXTEST_CONFIG = '--tool-config-file "sequant:$SEQUANT_REPORTS/nextest.toml"'
+MAVEN_OPTIONS = {"-B": "--batch-mode", "-ntp": "--no-transfer-progress", "-fae": "--fail-at-end"}
 
 # What to do for a runner whose command cannot be changed. Each completes "For per-test results, ".
 ADVICE = {
@@ -104,28 +106,58 @@ class RunnerCall:
         return _paths(self.arguments)
 
 
-def javascript_tests(root: Path, scripts: PackageScripts, dependencies: Collection[str]) -> Suggestion:
-    """Suggests how to run the `test` script of a package.json."""
-    check = scripts.checking_command("test")
-    call = _runner_call(scripts.scripts["test"])
+def javascript_tests(
+    root: Path,
+    scripts: PackageScripts,
+    dependencies: Collection[str],
+    name: str = "test",
+    arguments: Sequence[str] = (),
+) -> Suggestion:
+    """Suggests how to run a script of a package.json that runs tests, with these arguments."""
+    start = f"{scripts.tool} run {name}"
+    if scripts.tool == "npm":  # the others pass on all that follows the name, and pnpm would pass on a `--` too
+        start += " --"
+    start = " ".join([start, *arguments])
+    check = scripts.checking_form(start) if arguments else scripts.checking_command(name)
+    call = _runner_call(" ".join([scripts.scripts[name], *arguments]))
     if call is None:
         return unchanged(check, _advice_for_hidden_runners(scripts, dependencies))
     advice = [ADVICE[call.runner]]
-    if scripts.fixes("test") or _has_conflicting_options(call):
+    if scripts.fixes(name) or _has_conflicting_options(call):
         return unchanged(check, advice)
+    if call.runner != "node":
+        return _vitest_or_jest(root, scripts.tool, dependencies, start, call) or unchanged(check, advice)
+    node_check = _node_check(scripts, name, start, call)
+    if node_check is None:
+        return unchanged(check, advice)
+    return Suggestion([node_check], advice=advice)
 
-    if call.runner == "vitest":
-        return Suggestion([_vitest_check(scripts.tool, call)], advice=advice)
+
+def direct_javascript_tests(root: Path, tool: str, dependencies: Collection[str], command: str) -> Suggestion | None:
+    """Suggests how to run a command such as `npx vitest run`, or returns None if it calls no known runner itself."""
+    call = _runner_call(re.sub(r"^(pnpm|yarn|bunx?)( exec| run)? ", "", command))
+    if call is None:
+        return None
+    advice = [ADVICE[call.runner]]
+    if _has_conflicting_options(call):
+        return unchanged(command, advice)
     if call.runner == "node":
-        node_check = _node_check(scripts, call)
-        if node_check:
-            return Suggestion([node_check], advice=advice)
-    elif "jest-junit" in dependencies:
-        return Suggestion([_jest_check(scripts.tool, call, "jest-junit")], advice=advice)
-    elif _can_install_jest_junit(root, scripts.tool):
-        jest_check = _jest_check(scripts.tool, call, INSTALLED_JEST_JUNIT)
-        return Suggestion([jest_check], setup=[INSTALL_JEST_JUNIT], advice=advice)
-    return unchanged(check, advice)
+        return Suggestion([command.replace(" --test", f" --test {NODE_REPORTERS}", 1)], advice=advice)
+    return _vitest_or_jest(root, tool, dependencies, command, call) or unchanged(command, advice)
+
+
+def _vitest_or_jest(
+    root: Path, tool: str, dependencies: Collection[str], start: str, call: RunnerCall
+) -> Suggestion | None:
+    """`start` is a command that passes further arguments on to the runner."""
+    advice = [ADVICE[call.runner]]
+    if call.runner == "vitest":
+        return Suggestion([_vitest_check(start, call)], advice=advice)
+    if "jest-junit" in dependencies:
+        return Suggestion([_jest_check(start, call, "jest-junit")], advice=advice)
+    if _can_install_jest_junit(root, tool):
+        return Suggestion([_jest_check(start, call, INSTALLED_JEST_JUNIT)], setup=[INSTALL_JEST_JUNIT], advice=advice)
+    return None
 
 
 def unchanged(check: str, advice: list[str]) -> Suggestion:
@@ -193,20 +225,20 @@ def _has_conflicting_options(call: RunnerCall) -> bool:
     return any("junit" in word for word in call.arguments)
 
 
-def _vitest_check(tool: str, call: RunnerCall) -> str:
+def _vitest_check(start: str, call: RunnerCall) -> str:
     options = [VITEST_JUNIT]
     if not call.has_option("--reporter"):
         options.insert(0, "--reporter=default")
-    return _run_test_script(tool, [*options, *_selection(call, options=[])])
+    return " ".join([start, *options, *_selection(call, options=[])])
 
 
-def _jest_check(tool: str, call: RunnerCall, reporter: str) -> str:
+def _jest_check(start: str, call: RunnerCall, reporter: str) -> str:
     options = [f"--reporters={reporter}"]
     if not call.has_option("--reporters"):
         options.insert(0, "--reporters=default")
     # Without an option in between, `--reporters` would take the paths for more reporters.
     selection = _selection(call, options=["--runTestsByPath"])
-    return f"{JEST_VARIABLES} {_run_test_script(tool, [*options, *selection])}"
+    return " ".join([JEST_VARIABLES, start, *options, *selection])
 
 
 def _selection(call: RunnerCall, options: list[str]) -> list[str]:
@@ -226,30 +258,30 @@ def _can_install_jest_junit(root: Path, tool: str) -> bool:
     if tool == "yarn" and _may_use_plug_n_play(root):
         return False
     # With `--prefix`, npm does not read the project's configuration, and the public registry may be out of reach.
-    configuration = "\n".join(_text(root / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
+    configuration = "\n".join(read_text(root / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
     return not re.search(r"^(registry|npmRegistryServer)\b", configuration, re.M)
 
 
 def _may_use_plug_n_play(root: Path) -> bool:
     """Whether Yarn may forbid loading a package that the project does not declare, as it does by default since 2."""
-    is_classic = "yarn lockfile v1" in _text(root / "yarn.lock")[:200]
-    has_node_modules = re.search(r"^nodeLinker:\W*(node-modules|pnpm)", _text(root / ".yarnrc.yml"), re.M)
+    is_classic = "yarn lockfile v1" in read_text(root / "yarn.lock")[:200]
+    has_node_modules = re.search(r"^nodeLinker:\W*(node-modules|pnpm)", read_text(root / ".yarnrc.yml"), re.M)
     return not is_classic and not has_node_modules
 
 
-def _node_check(scripts: PackageScripts, call: RunnerCall) -> str | None:
+def _node_check(scripts: PackageScripts, name: str, start: str, call: RunnerCall) -> str | None:
     """The check for a script that runs `node --test`, or None if there is no safe one."""
     paths = call.paths()
     # Tests that are compiled first do not run from the files that `$SEQUANT_TESTS` names.
-    may_be_compiled = bool(call.before) or "pretest" in scripts.scripts or any(map(BUILD_DIRECTORY.search, paths))
+    may_be_compiled = bool(call.before) or f"pre{name}" in scripts.scripts or any(map(BUILD_DIRECTORY.search, paths))
     if not paths:
         if may_be_compiled:
-            return _run_test_script(scripts.tool, [NODE_REPORTERS])
-        return _run_test_script(scripts.tool, [NODE_REPORTERS, "$SEQUANT_TESTS"])
+            return f"{start} {NODE_REPORTERS}"
+        return f"{start} {NODE_REPORTERS} $SEQUANT_TESTS"
 
     # Node reads no options after a path, so the check has to be a copy of the script, with the options in it.
-    has_hooks = "pretest" in scripts.scripts or "posttest" in scripts.scripts
-    if has_hooks or "npm_" in scripts.scripts["test"]:  # a copy gets neither hooks nor the package's variables
+    has_hooks = f"pre{name}" in scripts.scripts or f"post{name}" in scripts.scripts
+    if has_hooks or "npm_" in scripts.scripts[name]:  # a copy gets neither hooks nor the package's variables
         return None
     arguments = call.arguments
     ends_with_paths = arguments[-len(paths) :] == paths
@@ -261,22 +293,16 @@ def _node_check(scripts: PackageScripts, call: RunnerCall) -> str | None:
     return f"{SHELL_PREFIXES[scripts.tool]} {shlex.quote(line)}"
 
 
-def _run_test_script(tool: str, arguments: list[str]) -> str:
-    if tool == "npm":  # the others pass on all that follows the script's name, and pnpm would pass on a `--` too
-        arguments = ["--", *arguments]
-    return " ".join([tool, "run", "test", *arguments])
-
-
-def go_tests(root: Path) -> Suggestion:
+def go_tests(root: Path, arguments: str = "./...") -> Suggestion:
     """Suggests gotestsum, since `go test` writes no JUnit XML. Go runs whole packages, so it is given no files."""
-    if _is_go_tool("gotest.tools/gotestsum", _text(root / "go.mod")):
-        check = f"{GO_TEXT_ERRORS} go tool {GOTESTSUM}"
+    if _is_go_tool("gotest.tools/gotestsum", read_text(root / "go.mod")):
+        check = f"{GO_TEXT_ERRORS} go tool {GOTESTSUM} {arguments}"
         return Suggestion([check], advice=[f"run this in place of `go test`: {check}"])
     # The settings are shared between machines, so the check itself looks for it.
     # `go run gotest.tools/gotestsum@VERSION` would need the network for every check.
-    command = f"{GO_TEXT_ERRORS} {GOTESTSUM}"
+    command = f"{GO_TEXT_ERRORS} {GOTESTSUM} {arguments}"
     return Suggestion(
-        [f"if command -v gotestsum >/dev/null; then {command}; else go test ./...; fi"],
+        [f"if command -v gotestsum >/dev/null; then {command}; else go test {arguments}; fi"],
         notes=[NEEDS_GOTESTSUM],
         advice=[f"install gotestsum, and run this in place of `go test`: {command}"],
     )
@@ -290,30 +316,34 @@ def _is_go_tool(package: str, go_mod: str) -> bool:
 
 def nextest_tests(options: str, configured_report: str | None) -> Suggestion:
     """Suggests cargo-nextest. `configured_report` is where the project's own configuration has it write, if it does."""
-    command = f"cargo nextest run {options} --no-fail-fast"
+    command = f"cargo nextest run {options}".strip()
+    if "fail-fast" not in options:
+        command = _with_cargo_option(command, "--no-fail-fast")
     if configured_report:  # the project's configuration wins over a tool's
         return Suggestion([command], reports=[configured_report], notes=[NEEDS_NEXTEST])
-    check = f"{WRITE_NEXTEST_CONFIG} && {command} {USE_NEXTEST_CONFIG}"
+    check = f"{WRITE_NEXTEST_CONFIG} && {_with_cargo_option(command, USE_NEXTEST_CONFIG)}"
     return Suggestion([check], notes=[NEEDS_NEXTEST], advice=[f"run the Rust tests like this: {check}"])
 
 
-def maven_tests(program: str) -> Suggestion:
-    """Suggests Maven's `test` phase, going on to the other modules after one has failed."""
-    return Suggestion([f"{program} -B -ntp -fae test"], reports=["**/target/surefire-reports/TEST-*.xml"])
+def _with_cargo_option(command: str, option: str) -> str:
+    """The command with one more option. What follows a `--` is for the tests themselves."""
+    own, separator, for_tests = command.partition(" -- ")
+    return f"{own} {option}{separator}{for_tests}"
 
 
-def gradle_tests(program: str) -> Suggestion:
-    """Suggests Gradle's `test` task, going on to the other projects after one has failed."""
+def maven_tests(program: str, arguments: Sequence[str] = ("test",)) -> Suggestion:
+    """Suggests running Maven, going on to the other modules after one has failed."""
+    options = [short for short, long in MAVEN_OPTIONS.items() if short not in arguments and long not in arguments]
+    reports = ["**/target/surefire-reports/TEST-*.xml"]
+    if {"verify", "install", "integration-test"}.intersection(arguments):
+        reports.append("**/target/failsafe-reports/TEST-*.xml")
+    return Suggestion([" ".join([program, *options, *arguments])], reports=reports)
+
+
+def gradle_tests(program: str, arguments: Sequence[str] = ("test",)) -> Suggestion:
+    """Suggests running Gradle's tasks, going on to the other projects after one has failed."""
     # Gradle skips tests that are up to date or in its cache, and a skipped task writes no report.
     # Its daemon would outlive the check.
-    return Suggestion(
-        [f"{program} --no-daemon --no-build-cache --continue cleanTest test"],
-        reports=["**/build/test-results/**/TEST-*.xml"],
-    )
-
-
-def _text(path: Path) -> str:
-    """The text of a file, or nothing if there is no such file."""
-    if not path.is_file():
-        return ""
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    added = ("--no-daemon", "--no-build-cache", "--continue", "cleanTest")
+    own = [word for word in arguments if word not in (*added, "--daemon", "--build-cache")]
+    return Suggestion([" ".join([program, *added, *own])], reports=["**/build/test-results/**/TEST-*.xml"])

@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Collection
+from pathlib import Path
 
-from sequantd.settings.linters import PACKAGE_MANAGERS, SIMPLE_COMMAND, WORD, PackageScripts, checking_variant_names
+from sequantd.settings.detection.javascript import package_scripts
+from sequantd.settings.detection.linters import SIMPLE_COMMAND, WORD, PackageScripts, checking_variant_names
+from sequantd.settings.detection.project_files import read_text, read_toml, table
+from sequantd.settings.lockfiles import PACKAGE_MANAGERS
 
+MAKEFILE_NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 LINTER_NAME = re.compile(r"(.*[/_.-])?(lint|fmt|format|fix|style)([/_.-].*)?")
 ASSIGNMENT = re.compile(r"(?:export\s+)?(?P<name>\w+)\s*[:?+]*=\s*(?P<value>[^#]*)")
 RULE = re.compile(r"(?P<targets>[^:=#]+)::?(?![:=])(?P<prerequisites>[^;#]*)(?:;(?P<recipe>.*))?")
@@ -65,7 +70,7 @@ class Makefile:
     def fixes(self, target: str, callers: frozenset[str] = frozenset(), skipped: Collection[str] = ()) -> bool:
         """Whether making the target fixes files. `callers` holds the targets already seen, which ends a cycle."""
         needed = self.needed_by(target, skipped) - callers
-        commands = [command for name in needed for command in self._commands_of(name)]
+        commands = [command for name in needed for command in self.commands_of(name)]
         return any(self._command_fixes(command, callers | needed) for command in commands)
 
     def fixers_before(self, target: str) -> list[str]:
@@ -86,7 +91,7 @@ class Makefile:
         """Whether the target fixes files and builds nothing, going by its name or else by its commands."""
         if LINTER_NAME.fullmatch(target):
             return self.fixes(target)
-        commands = self._commands_of(target)
+        commands = self.commands_of(target)
         if not commands or self._prerequisites_of(target):  # `-o` would skip its prerequisites too
             return False
         # A script or another make may build as well as fix.
@@ -96,7 +101,12 @@ class Makefile:
     def _prerequisites_of(self, target: str) -> list[str]:
         return self._expanded(" ".join(self.prerequisites.get(target, []))).split()
 
-    def _commands_of(self, target: str) -> list[str]:
+    def default_target(self) -> str:
+        """Returns what a plain `make` builds."""
+        return next((name for name in self.prerequisites if not name.startswith(".") and "%" not in name), "")
+
+    def commands_of(self, target: str) -> list[str]:
+        """Returns the simple commands of the target's own recipe."""
         lines = [self._expanded(line).lstrip(RECIPE_PREFIXES) for line in self._recipes.get(target, [])]
         return [command for line in lines for command in SIMPLE_COMMAND.findall(line)]
 
@@ -112,6 +122,26 @@ class Makefile:
         for _ in range(3):  # a variable's value can name another
             text = VARIABLE_REFERENCE.sub(lambda reference: self._variables.get(reference[1], ""), text)
         return text
+
+
+def makefile_name(root: Path) -> str | None:
+    return next((name for name in MAKEFILE_NAMES if (root / name).is_file()), None)
+
+
+def read_makefile(root: Path) -> Makefile:
+    """Returns the Makefile in a directory, which has no targets if there is none."""
+    name = makefile_name(root)
+    text = read_text(root / name) if name else ""
+    return Makefile(text, package_scripts(root), ruff_fixes(root))
+
+
+def ruff_fixes(root: Path) -> bool:
+    """Whether ruff's configuration makes a plain `ruff check` fix files."""
+    config = table(read_toml(root / "pyproject.toml"), "tool", "ruff")
+    for name in ("ruff.toml", ".ruff.toml"):
+        if (root / name).is_file():
+            config = read_toml(root / name)
+    return bool(config.get("fix") or config.get("fix-only"))
 
 
 def _without_comment(line: str) -> str:

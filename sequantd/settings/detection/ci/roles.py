@@ -1,0 +1,166 @@
+"""Tells what a workflow's command is for: installing, checking, or something that `init` leaves out."""
+
+import re
+from enum import Enum, auto
+from pathlib import Path
+
+from sequantd.settings.detection.calls import Call, calls_of
+from sequantd.settings.detection.ci.actions import PUBLISHES_REASON
+from sequantd.settings.detection.ci.expressions import BRANCH, SECRET, UNKNOWN
+from sequantd.settings.detection.ci.scripts import Command
+from sequantd.settings.detection.makefiles import read_makefile
+from sequantd.settings.lockfiles import PACKAGE_MANAGERS
+
+
+class Role(Enum):
+    NOTHING = auto()  # it prints, or does what the suggested setup does in its own way
+    INSTALL = auto()  # of the project's dependencies
+    FILES = auto()  # it makes or moves files for the commands after it
+    CHECK = auto()
+
+
+# Each of these patterns is matched against a call's text, which begins with its program's bare name.
+NO_EFFECT = re.compile(
+    r"(echo|printf|set|shopt|ls|pwd|cat|env|printenv|which|command|type|tree|head|tail|true|exit|sleep|test|\[|:"
+    r"|df|du|free|nproc|uname|date|whoami|tee|corepack|venv|virtualenv|deactivate)( |$)"
+    r"|\S+( \S+)? (--version|-version|-V|-vV|version|--help)( -\S+)*$|(node|npm|pnpm|yarn|bun) -v$"
+    r"|(source|\.) (\S*activate\S*|\S*VENV\S*)$|(uv )?pip3? (list|freeze|show|cache|config)\b|go env\b|rustup show\b"
+    r"|uv (venv|python|cache|tree)\b|poetry (config|env|show|debug)\b|(npm|pnpm|yarn) (config|cache|store|ls|list)\b"
+    r"|git (config|log|show|fetch|branch|rev-parse|submodule|status$)|chmod \+x (\./)?(gradlew|mvnw)$"
+    r"|(pre-commit|prek) (install|gc)\b|tox\b.* --notest\b"
+    r"|(pip3?|pipx|uv tool|npm) (install|i)( -\S+)* ['\"]?(uv|poetry|pnpm|yarn|npm|corepack)([@=<>~]\S*)?( -\S+)*$"
+)
+INSTALL = re.compile(
+    r"(npm|pnpm|bun|yarn)( -\S+( [^-\s]\S*)?)* (ci|i|install|clean-install)( |$)|yarn( --\S+)*$"
+    r"|(uv )?pip3? (install|sync|uninstall)\b|pip-sync\b|(pipx|uv tool) (install|inject)\b|uv sync\b"
+    r"|(poetry|pdm|pipenv|bundle|composer|flit) (install|sync)\b|setup\.py (develop|install)\b"
+    r"|go (mod download|get)\b|cargo fetch\b|playwright install\b"
+)
+INSTALLING_TASK = re.compile(
+    r"(ci[-_:])?(install|deps|dependencies|requirements|setup|bootstrap|init|venv|dev)([-_:]\w+)?"
+)
+FILES = re.compile(r"(cp|mv|mkdir|touch|ln|rm|chmod|tar|unzip)\b")
+PUBLISHES = re.compile(
+    r"(npm|pnpm|yarn( npm)?|bun|uv|poetry|flit|hatch|pdm|cargo|lerna|changeset|jsr|deno|vsce|maturin)( -\S+)* publish\b"
+    r"|(twine|maturin|gem|helm|docker|git) (upload|push)\b|mkdocs gh-deploy|mike deploy|(mvnw?) .*\b(deploy|release:)"
+    r"|gradlew? (.* )?(\S*:)?(publish(?!\w*ToMavenLocal)|release|githubRelease|closeAndRelease)"
+    r"|(semantic-release|release-it|goreleaser|pkg-pr-new|gh-pages|vercel|netlify|flyctl|heroku|kubectl|chromatic)\b"
+    r"|(firebase|wrangler|serverless|sls|cdk|sam|terraform|pulumi) (deploy|publish|apply|up)\b|(aws|gcloud|az|ssh|scp) "
+)
+PUBLISHING_TASK = re.compile(r"(^|[-_:])(publish|deploy|upload)|^(ci[-_:])?release")
+# Why a call is left out, by its pattern.
+REASONS = {
+    r"(codecov|codecovcli|coveralls|goveralls|sonar-scanner|codacy\S*)\b|mvnw? .*\b(sonar:sonar|coveralls:report)": (
+        "it only uploads"
+    ),
+    r"coverage (xml|html|json|lcov|combine|erase)\b|cover -": "it only writes a report",
+    r"(sudo|apt|apt-get|brew|choco|apk|dnf|yum|snap|rustup|conda|mamba|micromamba) |(go|cargo) b?install (?!\.|--path)"
+    r"|(npm|pnpm|yarn) (.* )?(-g|--global|global)( |$)|playwright install(-deps|.* --with-deps)": (
+        "it installs on CI's machine. Install that yourself, if the checks need it"
+    ),
+    r"(docker|docker-compose|podman) ": "it needs containers. See `services` for those that the tests use",
+    r"(source|\.) ": "it sets up CI's shell. See `wrapper` for that",
+    r"(gh|curl|wget) ": "it talks to a server",
+    r"git (diff|status|add|commit)\b": "a check that changes files has not passed anyway",
+    r"(npm|pnpm|yarn( npm)?|cargo) audit\b|(pip-audit|govulncheck)\b": "its result changes without the code",
+    r"cargo (update|generate-lockfile)\b|(npm|pnpm|yarn|poetry) (update|upgrade|up|add|remove)\b"
+    r"|uv (lock|sync) .*--upgrade": "it tries other versions",
+}
+# Programs in the patterns above that a package manager can run by name.
+PACKAGED_PROGRAMS = (
+    *("playwright", "changeset", "lerna", "jsr", "vsce", "semantic-release", "release-it", "pkg-pr-new"),
+    *("vercel", "netlify", "wrangler", "codecov"),
+)
+# They look at text or at git for the commands around them.
+UTILITIES = ("git", "jq", "yq", "grep", "sed", "awk", "find", "cut", "tr", "sort", "wc", "xargs", "dirname", "basename")
+EDITS_PROJECT = re.compile(r"sed (-\S+ )*-i|patch |git (apply|checkout|switch|reset|merge)\b")
+FOR_GITHUB = re.compile(r"""(>>|\| *tee( -a)?) *"?\$\{?GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)""")
+OUTSIDE = re.compile(r"""(^|\s)["']?(~|/(?!tmp/|dev/null)|\.\./|\$\{?HOME\b)""")
+CANNOT_FAIL = re.compile(r"\|\|\s*(true|:|exit 0|echo [^;&|]*)\s*$|--exit-zero\b")
+RUNNER_VARIABLE = re.compile(r"\$\{?(GITHUB|RUNNER)_|/home/runner\b")
+
+
+def role_of(command: Command, root: Path) -> Role:
+    calls = [call for call in map(Call.parse, command.parts) if _has_effect(call)]
+    if any(call.runs_tests for call in calls):
+        return Role.CHECK
+    if FOR_GITHUB.search(command.text):
+        return Role.NOTHING
+    if not calls:
+        writes_a_file = re.search(r"(?<![2&])>\s*(?!&|/dev/|\"?\$)[\w.]", command.text) and not command.is_simple
+        return Role.FILES if writes_a_file else Role.NOTHING
+    if any(_installs(call, root / command.directory) for call in calls):
+        return Role.INSTALL
+    if all(FILES.match(call.text) for call in calls):
+        return Role.FILES
+    return Role.CHECK
+
+
+def _has_effect(call: Call) -> bool:
+    is_own_script = "/" in call.path and "bin/" not in call.path  # which may have any name, such as `scripts/test`
+    return is_own_script or not NO_EFFECT.match(_unwrapped(call))
+
+
+def _installs(call: Call, directory: Path) -> bool:
+    if INSTALL.match(_unwrapped(call)):
+        return True
+    tasks = call.tasks
+    if call.program == "make" and not tasks:
+        tasks = [read_makefile(directory).default_target()]
+    if call.program in PACKAGE_MANAGERS and tasks in (["deps"], ["dependencies"], ["dev"]):
+        return False  # a package's scripts run once it is installed, so these are a linter and a server
+    return bool(tasks) and all(INSTALLING_TASK.fullmatch(task) for task in tasks)
+
+
+def edits_project(command: Command) -> bool:
+    """Whether a command changes tracked files, so that the commands after it check another version of the project."""
+    return any(EDITS_PROJECT.match(Call.parse(part).text) for part in command.parts)
+
+
+def reason_to_leave_out(command: Command, root: Path) -> str | None:
+    """Returns why a command should not, or cannot, run on the user's machine."""
+    for call in calls_of(command.text, root / command.directory):
+        if PUBLISHES.match(_unwrapped(call)) or any(PUBLISHING_TASK.search(task) for task in call.tasks):
+            return PUBLISHES_REASON
+    for call in map(Call.parse, command.parts):
+        for pattern, reason in REASONS.items():
+            if re.match(pattern, _unwrapped(call)):
+                return reason
+
+    if re.search(r"--resolution[ =]lowest", command.text):
+        return "it tries other versions"
+
+    used = " ".join([command.text, command.directory, *used_variables(command).values()])
+    if command.secrets:
+        return f"it needs the secret {command.secrets[0]}. `passEnv` can pass one on"
+    if SECRET in used:
+        return "it needs a secret"
+    if UNKNOWN in used or BRANCH in used or RUNNER_VARIABLE.search(used):
+        return "it needs a value that only GitHub has"
+    if command.directory.startswith(("..", "/", "~", "$")):
+        return "it runs outside the repository"
+    if command.in_background:
+        return "it runs in the background. See `services` for that"
+    if CANNOT_FAIL.search(command.text):
+        return "it is allowed to fail"
+    role = role_of(command, root)
+    if role is Role.FILES and OUTSIDE.search(used.replace("=", " ")):
+        return "it changes files outside the repository"
+    programs = [call.program for call in map(Call.parse, command.parts) if _has_effect(call)]
+    if role is Role.CHECK and all(program in UTILITIES or "$" in program for program in programs):
+        return "it was not recognised as a check"
+    return None
+
+
+def used_variables(command: Command) -> dict[str, str]:
+    """Returns those of a command's variables that its text names, itself or through another."""
+    names = set(re.findall(r"\$\{?(\w+)", command.text))
+    for name, value in reversed(command.variables.items()):
+        if name in names:
+            names.update(re.findall(r"\$\{?(\w+)", value))
+    return {name: value for name, value in command.variables.items() if name in names}
+
+
+def _unwrapped(call: Call) -> str:
+    """A call's text, without the package manager in `pnpm playwright install`."""
+    return re.sub(rf"^(pnpm|yarn|bun) (?=({'|'.join(PACKAGED_PROGRAMS)})\b)", "", call.text)
