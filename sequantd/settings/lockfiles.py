@@ -1,12 +1,11 @@
 """Chooses the default `setup`: a frozen install with the package manager that a project declares or has locked."""
 
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from sequantd.errors import UserError
-from sequantd.userfile import read_user_file
+from sequantd.settings.files import parse
 
 # Where a project declares no package manager, the first lockfile that exists decides.
 JAVASCRIPT = {
@@ -35,8 +34,8 @@ def default_setup(worktree: Path) -> tuple[str, ...]:
 def declared_package_manager(root: Path) -> str | None:
     """Returns the package manager that package.json names in `packageManager`, or else in `devEngines`."""
     try:
-        package = json.loads(read_user_file(root / "package.json"))
-    except (UserError, ValueError, RecursionError):
+        package = parse(root / "package.json")
+    except UserError:
         return None  # the install says what is wrong with the file
     match package:
         case {"packageManager": str(declared)}:

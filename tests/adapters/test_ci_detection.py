@@ -82,6 +82,7 @@ def run(command, root, environ):
             ["uv sync --all-extras"],
             ["uv run pytest", f"{IN_VENV} make lint"],
         ),
+        (["make test"], {"Makefile": "test:\n\tpip install . && pytest"}, [MAKE_VENV], [f"{IN_VENV} make test"]),
         (["uv run pytest"], {"uv.lock": ""}, ["uv sync --frozen"], ["uv run pytest"]),
         (
             ["pipx install poetry\npoetry config virtualenvs.create false\npoetry install\npytest"],

@@ -71,7 +71,7 @@ GO_TESTS = (
             "pnpm install --frozen-lockfile",
             "pnpm run test",
         ),
-        ({"package.json": PNPM_SCRIPTS, "bun.lock": ""}, "pnpm install", "pnpm run test"),
+        ({"package.json": f"{PNPM_SCRIPTS} // edited", "bun.lock": ""}, "pnpm install", "pnpm run test"),
         ({"package.json": '{"workspaces": ["a"]}'}, "npm install", "npm run test --workspaces --if-present"),
         (
             {"package.json": '{"workspaces": [], "scripts": {"types": "tsc", "build": "x", "test": "ava"}}'},

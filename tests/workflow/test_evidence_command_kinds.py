@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sequantd.model.results import CommandResult, ReportSummary
-from sequantd.settings import junit_options
+from sequantd.settings.detection import junit_options
 from sequantd.workflow.evidence.command_kinds import (
     checks_with_tests,
     is_build,

@@ -48,7 +48,12 @@ def init(as_json: arguments.Json = False, directory: arguments.Directory = None)
 
     root = _repository_root()
     path = root / REPOSITORY_FILE
-    found = detect(root)
+    try:
+        found = detect(root)
+    except OSError as error:
+        raise UserError(
+            f"cannot read {error.filename}: {error.strerror}", "Check the path and its permissions."
+        ) from error
     exists = path.exists()
     present = read_settings(path, users_own=False).main.values
     values = {"setup": found.setup, "checks": found.checks, "tests.reports": found.reports}

@@ -69,7 +69,9 @@ def package_manager(root: Path) -> str:
 def package_scripts(root: Path, tool: str | None = None) -> PackageScripts:
     """Returns the scripts of the package in `root`, to be run with `tool` or else with the project's own."""
     scripts = table(read_json(root / MANIFEST), "scripts")
-    return PackageScripts({name: str(script) for name, script in scripts.items()}, tool or package_manager(root))
+    return PackageScripts(
+        {name: script for name, script in scripts.items() if isinstance(script, str)}, tool or package_manager(root)
+    )
 
 
 def dependencies(root: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def detect(root: Path, found: Detected) -> None:
     """Replaces the checks with the Makefile's, if it has a `test` or `check` target."""
     source = makefile_name(root)
     makefile = read_makefile(root)
-    test_target = next((name for name in ("test", "check") if name in makefile.prerequisites), None)
+    test_target = makefile.test_target()
     if source is None or test_target is None:
         return
     found.tools.append("make")

@@ -101,6 +101,9 @@ class Makefile:
     def _prerequisites_of(self, target: str) -> list[str]:
         return self._expanded(" ".join(self.prerequisites.get(target, []))).split()
 
+    def test_target(self) -> str | None:
+        return next((name for name in ("test", "check") if name in self.prerequisites), None)
+
     def default_target(self) -> str:
         """Returns what a plain `make` builds."""
         return next((name for name in self.prerequisites if not name.startswith(".") and "%" not in name), "")

@@ -9,6 +9,7 @@ from typing import Any
 from sequantd.settings.detection import tox
 from sequantd.settings.detection.detected import Detected
 from sequantd.settings.detection.linters import RUFF_ONLY_CHECKS
+from sequantd.settings.detection.makefiles import read_makefile
 from sequantd.settings.detection.project_files import read_ini, read_text, read_toml, table
 from sequantd.settings.lockfiles import PYTHON, find_lockfile
 
@@ -82,7 +83,7 @@ def detect(root: Path, found: Detected) -> None:
             found.add_setup(each, source)
         found.add_check(command, source)
 
-    if tox_config and tox_config.has_tests:
+    if tox_config and tox_config.has_tests and not read_makefile(root).test_target():
         found.tools.append("tox")
         needs = ["tox", "tox-uv"] if tox_config.needs_uv else ["tox"]
         for environment in tox_config.default_environments():

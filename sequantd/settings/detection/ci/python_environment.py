@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequantd.settings.detection.calls import Call
+from sequantd.settings.detection.calls import Call, calls_of
 from sequantd.settings.detection.ci.scripts import Command
 from sequantd.settings.detection.linters import WORD
 from sequantd.settings.detection.python import CHECK_TOOLS, VENV
@@ -52,7 +52,9 @@ def environment_of(root: Path, commands: list[Command], actions: list[str], pip_
     if uses_pip or programs & {"python", "python3", *CHECK_TOOLS}:
         return PythonEnvironment("pip", pip_venv)
     # A Makefile or a script may use it.
-    if any("setup-python" in action for action in actions) and not programs & {"uv", "uvx", "poetry"}:
+    sets_up_python = any("setup-python" in action for action in actions)
+    inner_calls = [call for command in commands for call in calls_of(command.text, root / command.directory)]
+    if (sets_up_python or any(PIP.match(call.text) for call in inner_calls)) and not programs & {"uv", "uvx", "poetry"}:
         return PythonEnvironment("pip", pip_venv)
     return None
 
