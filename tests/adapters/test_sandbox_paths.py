@@ -1,35 +1,14 @@
 """What a real sandbox shows of the machine, and what is said when there can be none."""
 
 import os
-import shutil
-import subprocess
 
 import pytest
 
 from sequantd.engine import confinement
 from sequantd.process.sandbox import probe
-from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.settings.schema import DaemonSettings
 from tests.support.repos import executable, write_files
-from tests.support.tools import require_sandbox
-
-
-def in_sandbox(root, script, variables, caches="caches", **shown):
-    """Returns what a script prints in a sandbox whose home and worktree are under `root`."""
-    require_sandbox()
-    for name in ("home", "worktree"):
-        (root / name).mkdir(exist_ok=True)
-    variables = {"HOME": str(root / "home"), "PATH": os.defpath} | variables
-    sandbox = Sandbox(shutil.which("bwrap"), root / "worktree", root / caches, **shown)
-    command = [*sandbox.around(variables), "/bin/sh", "-ec", script]
-    done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def link(path, target):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(target)
+from tests.support.sandbox import in_sandbox, link
 
 
 @pytest.mark.parametrize(
@@ -51,6 +30,14 @@ def test_a_program_is_found_through_linked_directories_with_its_libraries(tmp_pa
 
     script = f"tool; test ! -e {tmp_path}/data/private"
     assert in_sandbox(tmp_path, script, {"PATH": f"{tmp_path / entry}:{os.defpath}"}) == "hello\n"
+
+
+def test_a_linked_npm_program_has_the_packages_beside_it(tmp_path):
+    executable(tmp_path / "tools/node_modules/tool/cli", f"cat {tmp_path}/tools/node_modules/other/greeting")
+    write_files(tmp_path, {"tools/node_modules/other/greeting": "hello\n"})
+    link(tmp_path / "home/bin/tool", tmp_path / "tools/node_modules/tool/cli")
+
+    assert in_sandbox(tmp_path, "tool", {"PATH": f"{tmp_path}/home/bin:{os.defpath}"}) == "hello\n"
 
 
 def test_a_home_behind_a_link_keeps_its_programs_and_its_secrets(tmp_path):
@@ -85,7 +72,7 @@ def test_a_config_file_is_whole_where_the_settings_show_it(tmp_path, shown):
     text = "<settings><password>in-plain-sight</password></settings>"
     write_files(tmp_path / "home", {".m2/settings.xml": text})
 
-    assert "in-plain-sight" not in in_sandbox(tmp_path, "cat ~/.m2/settings.xml", {})
+    assert "in-plain-sight" not in in_sandbox(tmp_path, "cat ~/.m2/settings.xml", {}, read=(tmp_path / "home",))
     assert in_sandbox(tmp_path, "cat ~/.m2/settings.xml", {}, read=(tmp_path / "home" / shown,)) == text
 
 

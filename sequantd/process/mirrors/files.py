@@ -140,6 +140,11 @@ def locate(name: str, variables: Mapping[str, str]) -> Path | None:
     return None
 
 
+def is_passed(path: Path, shown: Collection[Path], home: Path) -> bool:
+    """Return whether the settings show a file with its credentials: they name it, or its tool's own directory."""
+    return path in shown or (path.parent in shown and path.parent not in (home, home / ".config"))
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Return the start of a file, or nothing if it cannot be read."""
     if not _is_file(path):

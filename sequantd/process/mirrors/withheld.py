@@ -9,9 +9,8 @@ from pathlib import Path
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.process.mirrors.credentials import REFERENCE, clean_settings
-from sequantd.process.mirrors.files import MirrorFiles, read_text
+from sequantd.process.mirrors.files import MirrorFiles, is_passed, read_text
 from sequantd.process.mirrors.variables import mirror_variables
-from sequantd.process.sandbox.host_paths import within
 from sequantd.variables import NEVER_PASSED
 
 PROJECT_CONFIGS = (".npmrc", ".yarnrc.yml")  # in the checkout. They often take a token from a variable
@@ -67,7 +66,7 @@ def find_withheld(
         shown = _shown(options, home)
         incomplete = [path for path, cleaned in found.configs.items() if not cleaned.is_complete]
         for path in (*incomplete, *found.logins):
-            if not within(path, shown):
+            if not is_passed(path, shown, home):
                 files.append(_with_tilde(path, home))
     return Withheld(sorted(variables), files)
 
@@ -76,10 +75,11 @@ def passed_secrets(given: Mapping[str, str], options: Options) -> Iterator[str]:
     """Yield the credentials that the settings pass: in the variables `given`, and in the files that they show."""
     for cleaned in mirror_variables(given).values():
         yield from cleaned.secrets
-    shown = _shown(options, Path(given.get("HOME", "/nonexistent")))
+    home = Path(given.get("HOME", "/nonexistent"))
+    shown = _shown(options, home)
     if shown:
         for path, cleaned in MirrorFiles.find(given).configs.items():
-            if within(path, shown):
+            if is_passed(path, shown, home):
                 yield from cleaned.secrets
 
 

@@ -6,12 +6,12 @@ It starts empty, and is shown only what is listed, since no list of what to hide
 import os
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, locate
+from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, is_passed, locate
 from sequantd.process.sandbox import host_paths
 from sequantd.process.sandbox.git_view import FilterView, GitView
 from sequantd.process.sandbox.host_paths import within
@@ -77,14 +77,15 @@ class Sandbox:
         return [*arguments, "--remount-ro", "/", "--chdir", str(self.worktree), "--"]
 
     def _mounts(
-        self, home: Path, variables: Mapping[str, str], toolchains: Iterable[tuple[Toolchain, Path]]
+        self, home: Path, variables: Mapping[str, str], toolchains: Sequence[tuple[Toolchain, Path]]
     ) -> dict[Path, Mount]:
         """Return what is mounted at each path. Of two mounts for one path, the later one here wins."""
         mirror_files = MirrorFiles.find(variables, untrusted=self._writable)
         private = self._caches(home, variables) | self._package_manager_configs(home, variables, mirror_files)
         for toolchain, users in toolchains:
             private |= toolchain.mounts(users, self.caches)
-        asked_for = self._asked_for(home, variables)
+        places = [toolchain.place_in_sandbox(users) for toolchain, users in toolchains]
+        asked_for = self._asked_for(home, variables, places)
 
         mounts = self._machine(home, variables)
         installed = Installed([*private, *asked_for], self._writable)
@@ -103,12 +104,13 @@ class Sandbox:
                 del mounts[path]  # it is shown as the link that it is, such as a venv's `lib64`
         return mounts | self._covers(home, mounts)
 
-    def _asked_for(self, home: Path, variables: Mapping[str, str]) -> dict[Path, Mount]:
+    def _asked_for(self, home: Path, variables: Mapping[str, str], toolchains: list[Path]) -> dict[Path, Mount]:
         """Return the mounts for `read` and `write`, the worktree, and git."""
         system = _system()
         mounts = {}
         for path in (_mountable(path, system) for path in self.read):
-            mounts[path] = read_only(path)
+            if not within(path, toolchains):  # where all that the user has can be read already
+                mounts[path] = read_only(path)
         for path in (_mountable(path, system) for path in self.write):
             mounts[path] = writable(path)
         mounts[self.worktree] = ("--bind", str(self.worktree))
@@ -124,7 +126,7 @@ class Sandbox:
         for path in {home, Path("/tmp"), Path("/var/tmp"), *self.scratch} - {Path("/")}:
             mounts[path] = EMPTY_DIRECTORY
         for path in _located(host_paths.EMPTIED, variables):
-            if not within(path, self._writable) and _has_room(path, mounts):
+            if os.path.isdir(path) and not within(path, self._writable):  # noqa: PTH112 (False on any error)
                 mounts[_mountable(path, mounts)] = EMPTY_DIRECTORY
         return mounts
 
@@ -140,9 +142,9 @@ class Sandbox:
         return mounts
 
     def _toolchains(self, home: Path, variables: Mapping[str, str]) -> Iterator[tuple[Toolchain, Path]]:
-        """Yield each toolchain that gets a place, with the user's directory. The settings can make other plans."""
+        """Yield each toolchain that gets a place, with the user's directory. One that `write` names gets none."""
         secrets = _secrets(home)
-        spoken_for = (*self.read, *self.write, *self.hidden, home, *secrets)
+        spoken_for = (*self.write, *self.hidden, home, *secrets)
         for toolchain in ON_DEMAND:
             users = toolchain.users_directory(variables)
             holds_other_paths = any(within(path, [users]) for path in spoken_for)
@@ -166,8 +168,11 @@ class Sandbox:
         for path in _located([PNPM_CONFIG], variables):
             # pnpm would otherwise make its store in the worktree, to be able to link from it.
             texts[path] = texts.get(path, "") + f"store-dir={home / host_paths.PNPM_STORE}\n"
-        shown = {*self.read, *self._writable}
-        return {path: generated(self._generated_files, text) for path, text in texts.items() if not within(path, shown)}
+        mounts = {}
+        for path, text in texts.items():
+            if not is_passed(path, {*self.read, *self.write}, home) and not within(path, self._writable):
+                mounts[path] = generated(self._generated_files, text)
+        return mounts
 
     def _covers(self, home: Path, mounts: Mapping[Path, Mount]) -> dict[Path, Mount]:
         """Return empty mounts over the hidden paths and the user's secrets, where a mount above would show them."""

@@ -94,6 +94,8 @@ class Installed:
                 return
             if directory.name == "bin" and directory not in self.paths:
                 self._add_directory(directory)
+            if "node_modules" in directory.parts:  # a package needs the rest of itself, and the packages beside it
+                self.add(Path(*directory.parts[: directory.parts.index("node_modules") + 1]))
             if not program.is_symlink():
                 return
             program = directory / program.readlink()

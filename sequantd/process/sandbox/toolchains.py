@@ -8,10 +8,11 @@ install more beside that, and changes nothing that is run outside the sandbox.
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from sequantd.process.mirrors.files import locate
 from sequantd.process.sandbox.mounts import Mount, read_only
@@ -52,54 +53,11 @@ class Toolchain:
         """Bring the repository's directory up to date with the user's, and return the mounts for both."""
         own = caches / "toolchains" / self.name
         own.mkdir(parents=True, exist_ok=True)
-        self._share(users, own)
+        _update(self, users, own)
         mounts: dict[Path, Mount] = {self.place_in_sandbox(users): ("--bind", str(own))}
         if os.path.isdir(users):  # noqa: PTH112 (False on any error)
             mounts[USERS_OWN / self.name] = read_only(users)
         return mounts
-
-    def _share(self, users: Path, own: Path) -> None:
-        """Link what the user has into `own`, and unlink what they have removed. What a sandbox has put there stays."""
-        record = own.with_suffix(".json")  # out of a sandbox's reach
-        earlier = []
-        with suppress(OSError, ValueError):
-            earlier = json.loads(record.read_text())
-        shared = list(self._entries(users, PurePath()))
-        for name in sorted(set(map(PurePath, earlier)).difference(shared), reverse=True):  # a directory after its own
-            with suppress(OSError), _parent_of(name, own) as parent:
-                _unshare(name.name, parent)
-        for name in shared:
-            with suppress(OSError), _parent_of(name, own) as parent:
-                self._share_entry(users, name, parent)
-        names = list(map(str, shared))
-        if names != earlier:
-            record.write_text(json.dumps(names))
-
-    def _entries(self, users: Path, directory: PurePath) -> Iterator[PurePath]:
-        """Yield what is to be shared, each directory before its entries."""
-        with suppress(OSError):
-            for path in sorted((users / directory).iterdir()):
-                name = directory / path.name
-                if _matches(name, self.ignored):
-                    continue
-                yield name
-                if self._is_opened(users, name):
-                    yield from self._entries(users, name)
-
-    def _is_opened(self, users: Path, name: PurePath) -> bool:
-        return _matches(name, self.opened) and (users / name).is_dir() and not (users / name).is_symlink()
-
-    def _share_entry(self, users: Path, name: PurePath, parent: int) -> None:
-        """Raises `FileExistsError` if the repository has the entry already."""
-        source = users / name
-        if self._is_opened(users, name):
-            os.mkdir(name.name, dir_fd=parent)
-        elif source.is_symlink():  # an alias, such as `20` for `20.1.0`
-            os.symlink(source.readlink(), name.name, dir_fd=parent)
-        elif _matches(name, self.copied) and source.is_file():
-            _copy_if_newer(source, parent, self.edits.get(str(name), bytes))
-        else:
-            os.symlink(USERS_OWN / self.name / name, name.name, dir_fd=parent)
 
 
 ON_DEMAND = (
@@ -107,8 +65,9 @@ ON_DEMAND = (
         "uv-python",
         "$XDG_DATA_HOME/uv/python",
         "UV_PYTHON_INSTALL_DIR",
-        opened=("*",),
-        copied=("*/BUILD",),
+        opened=("*", "*/lib", "*/lib/python*"),
+        # `uv python install` writes these even if the version is there already.
+        copied=("*/BUILD", "*/lib/python*/EXTERNALLY-MANAGED", "*/lib/python*/_sysconfigdata*"),
         ignored=(".*",),
     ),
     Toolchain("uv-tools", "$XDG_DATA_HOME/uv/tools", ignored=(".*",)),
@@ -125,7 +84,7 @@ ON_DEMAND = (
         "mise",
         "$XDG_DATA_HOME/mise",
         "MISE_DATA_DIR",
-        opened=("*", "installs/*"),
+        opened=("*", "installs/*", "installs/*/*"),
         copied=("migrations/*", "installs/.*", "installs/*/.*", "shims/.*"),
         ignored=("downloads",),
     ),
@@ -158,25 +117,79 @@ ON_DEMAND = (
 )
 
 
-def _matches(name: PurePath, patterns: tuple[str, ...]) -> bool:
-    return any(PurePath("/", name).match(f"/{pattern}") for pattern in patterns)
+@dataclass
+class _Sharing:
+    """Links what the user has of a toolchain into a repository's directory. What a sandbox has put there stays.
+
+    A sandbox writes in that directory, so it is reached only through descriptors, and no link in it is followed.
+    """
+
+    toolchain: Toolchain
+    earlier: set[str]  # the entries that were made for the user's, by relative path
+    shared: set[str] = field(default_factory=set)  # the same, from now on
+
+    def share_directory(self, users: str, own: int, prefix: str = "") -> None:
+        with suppress(OSError), os.scandir(users) as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if not _matches(name, self.toolchain.ignored):
+                    with suppress(OSError):  # a sandbox has put something in its way, which harms only itself
+                        self._share(entry, own, name)
+
+    def _share(self, entry: os.DirEntry[str], own: int, name: str) -> None:
+        toolchain = self.toolchain
+        is_opened = entry.is_dir(follow_symlinks=False) and _matches(name, toolchain.opened)
+        if name in self.earlier:
+            self.shared.add(name)
+        with suppress(FileExistsError):
+            if is_opened:
+                os.mkdir(entry.name, dir_fd=own)
+            elif entry.is_symlink():  # an alias, such as `20` for `20.1.0`
+                os.symlink(os.readlink(entry), entry.name, dir_fd=own)  # noqa: PTH115
+            elif entry.is_file() and _matches(name, toolchain.copied):
+                _copy_if_newer(Path(entry), own, toolchain.edits.get(name, bytes))
+            else:
+                os.symlink(f"{USERS_OWN}/{toolchain.name}/{name}", entry.name, dir_fd=own)
+            self.shared.add(name)
+        if is_opened:
+            with _opened([entry.name], own) as inner:
+                self.share_directory(entry.path, inner, f"{name}/")
+
+
+def _update(toolchain: Toolchain, users: Path, own: Path) -> None:
+    """Share what the user has, and take away what they have removed."""
+    record = own.with_suffix(".json")  # out of a sandbox's reach
+    earlier = set()
+    with suppress(OSError, ValueError):
+        earlier = set(json.loads(record.read_text()))
+    sharing = _Sharing(toolchain, earlier)
+    with _opened([str(own)], None) as root:
+        sharing.share_directory(str(users), root)
+        for name in sorted(earlier - sharing.shared, reverse=True):  # a directory after its entries
+            *directories, last = name.split("/")
+            with suppress(OSError), _opened(directories, root) as parent:
+                _remove(last, parent)
+    if sharing.shared != earlier:
+        record.write_text(json.dumps(sorted(sharing.shared)))
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    depth = name.count("/")
+    return any(pattern.count("/") == depth and fnmatchcase(name, pattern) for pattern in patterns)
 
 
 @contextmanager
-def _parent_of(name: PurePath, root: Path) -> Iterator[int]:
-    """Open the directory under `root` that holds `name`. It follows no link, since a sandbox writes there."""
-    descriptor = os.open(root, os.O_DIRECTORY)
-    try:
-        for part in name.parent.parts:
-            inner = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-            os.close(descriptor)
-            descriptor = inner
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _opened(directories: Sequence[str], start: int | None) -> Iterator[int]:
+    """Open each directory inside the one before it, and provide the last. None of them may be a link."""
+    with ExitStack() as stack:
+        for directory in directories:
+            start = os.open(directory, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=start)
+            stack.callback(os.close, start)
+        assert start is not None
+        yield start
 
 
-def _unshare(name: str, parent: int) -> None:
+def _remove(name: str, parent: int) -> None:
     """Remove a link, a copy, or a directory that is empty."""
     try:
         os.unlink(name, dir_fd=parent)
@@ -185,9 +198,10 @@ def _unshare(name: str, parent: int) -> None:
 
 
 def _copy_if_newer(source: Path, parent: int, edit: Callable[[bytes], bytes]) -> None:
+    """Raises `FileExistsError` if the file that is there already is as new."""
     with suppress(FileNotFoundError):
         if os.lstat(source.name, dir_fd=parent).st_mtime >= source.stat().st_mtime:
-            return
+            raise FileExistsError
     unfinished = f".{source.name}.new"
     with suppress(FileNotFoundError):
         os.unlink(unfinished, dir_fd=parent)
