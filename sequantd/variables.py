@@ -74,6 +74,21 @@ AGENT_TUNING = (
     "ENABLE_TOOL_SEARCH",
 )
 AGENT_PREFERENCES = (*AGENT_TELEMETRY, *AGENT_TUNING)
+# What a Claude Code sets for the programs that it starts. These describe that session, and not the user's choices.
+SURROUNDING_SESSION = (
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_SESSION_*",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_MESSAGING_*",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_AGENT_SDK_*",
+    "CLAUDE_PROJECT_DIR",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_EFFORT",
+    "CLAUDE_PID",
+)
+AIDER_SIGN_IN = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
 GIT = (
     "GIT_AUTHOR_*",
     "GIT_COMMITTER_*",
@@ -115,12 +130,17 @@ NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
 # A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
 AGENT_ACCOUNT = (
     *CREDENTIALS,
-    "ANTHROPIC_BASE_URL",
-    "ANTHROPIC_MODEL",
-    "CLAUDE_CONFIG_DIR",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
+    "ANTHROPIC_*",
+    "CLAUDE_*CONFIG_DIR",
+    "CLAUDE_CODE_USE_*",
+    "CLAUDE_CODE_*AUTH*",
+    "CLAUDE_CODE_API_*",
+    "CLAUDE_CODE_CLIENT_*",
+    "CLAUDE_CODE_HOST_*",
+    "CLAUDE_CODE_GATEWAY_*",
+    "CLAUDE_CODE_MANAGED_*",
+    "CLAUDE_CODE_PROVIDER_*",
+    "CLAUDE_CODE_ENABLE_TELEMETRY",
 )
 
 SECRET_NAME = re.compile(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -50,7 +51,6 @@ async def preflight(
 ) -> Resolved:
     """Resolve all that a run needs, with its phases and MCP servers, and check that its agent can start."""
     root = project.checkout.root
-    settings = project.layers.settings.run
     environments = runtime.environments
 
     basic = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
@@ -59,10 +59,7 @@ async def preflight(
     options = with_plan(catalogue, flags.phases, labels)
     notes = setting_warnings(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
 
-    servers = {}
-    wants_mcp = settings.mcp if flags.mcp is None else flags.mcp
-    if wants_mcp and agent.mcp:
-        servers = mcp_servers(root, _config_home(environments.base), settings.mcp_allowlist, notes)
+    servers = mcp_servers_for(runtime, project, flags, options, notes)
     our_variables = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}
     env = environments.expand(ref, options, basic.run_files.env, our_variables)
     if not options.wrapper:  # which could set them
@@ -71,6 +68,18 @@ async def preflight(
     await runtime.drivers[options.agent].check(options, env, root)
     run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)
     return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
+
+
+def mcp_servers_for(
+    runtime: Runtime, project: Project, flags: Flags, options: Options, notes: list[str]
+) -> dict[str, dict[str, Any]]:
+    """Return the MCP servers that a run's agent gets, and add to `notes` what the user should know of them."""
+    settings = project.layers.settings.run
+    wants_mcp = settings.mcp if flags.mcp is None else flags.mcp
+    if not (wants_mcp and CAPABILITIES[options.agent].mcp):
+        return {}
+    config_home = _config_home(runtime.environments.base)
+    return mcp_servers(project.checkout.root, config_home, settings.mcp_allowlist, notes)
 
 
 def _config_home(environ: Mapping[str, str]) -> Path:

@@ -3,7 +3,7 @@
 The daemon gives a `Driver` a `Job`. The driver reports to an `Observer` while the agent works, and returns an `Answer`.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -126,11 +126,23 @@ class Driver(Protocol):
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         """Raise `UserError` unless the agent can start. This costs no tokens."""
 
-    async def diagnose(self, name: str) -> Diagnosis:
-        """Report to `doctor` whether the agent is signed in. This costs no tokens."""
+    async def diagnose(self, name: str, job: Job) -> Diagnosis:
+        """Start the agent as `run` would, and report to `doctor` whether it is signed in. This costs no tokens.
+
+        It may raise `StepError` or `UserError` instead.
+        """
+
+    def sign_in_paths(self) -> list[Path]:
+        """Return the files and directories that hold the agent's credentials. No other sandbox may show them."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Run the job, or raise `StepError` or `SessionLost`. However it ends, no process of the job is left."""
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
         """Return the command and the variables with which a person continues a session."""
+
+    def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
+        """Return the files and directories that hold these sessions, which began in `worktree`. This may block."""
+
+    def remove_sessions(self, worktree: Path, sessions: Collection[str]) -> None:
+        """Remove what `session_files` returns, and nothing of any other session. This may block."""

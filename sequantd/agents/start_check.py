@@ -32,5 +32,5 @@ class StartCheck:
                 self._worked.add(key)
                 return
             output = (result.stdout + result.stderr).decode(errors="replace")
-            cause = output.strip().split("\n")[-1]
-        raise UserError(f"{self._name} does not start: {one_line(cause)}", self._remedy)
+            cause = environment.with_sandbox_hint(output.strip().split("\n")[-1])
+        raise UserError(f"{self._name} does not start: {one_line(cause, 600)}", self._remedy)

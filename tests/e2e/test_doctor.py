@@ -5,10 +5,9 @@ import socket
 import sqlite3
 import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sequantctl import systemd
-from sequantctl.demo.model import serving
+from tests.support.accounts import Gate
 from tests.support.github import Fault
 from tests.support.repos import executable
 
@@ -51,6 +50,8 @@ def test_it_sees_the_daemons_path_and_not_the_shells(machine):
     assert (failed(found), "own-tool" in found["PATH"], "service install" in found["PATH"]) == ({"PATH"}, True, True)
 
     machine.project.settings(checks=["own-tool"], wrapper=f"env PATH={machine.root}/tools:/bin")
+    assert f'Add "{machine.root}/tools" to sandbox.read' in examined(machine, 1)["PATH"]
+    machine.confine(sandbox={"read": [f"{machine.root}/tools"]})
     assert examined(machine, 0)["PATH"].startswith("ok")
 
 
@@ -92,17 +93,13 @@ def test_without_a_daemon_it_still_finds_why_none_would_work(machine):
 
 
 def test_outside_a_clone_on_a_full_disk_with_a_key_that_is_refused(machine):
-    class Api(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(401 if (self.path, self.headers["x-api-key"]) == ("/v1/models", "revoked-key") else 404)
+    Gate(machine.model)
+    machine.configure(minFreeDiskMb=10**12, notify=["no-such-tool x"])
+    machine.start()
+    machine.configure()
+    found = examined(machine, 1, cwd=machine.root)
 
-    with serving(api := ThreadingHTTPServer(("127.0.0.1", 0), Api)):
-        machine.env |= {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}", "ANTHROPIC_API_KEY": "revoked-key"}
-        machine.configure(minFreeDiskMb=10**12, notify=["no-such-tool x"])
-        machine.start()
-        machine.configure()
-        found = examined(machine, 1, cwd=machine.root)
-
+    assert "Restart the daemon with a valid ANTHROPIC_API_KEY" in found["agent"]
     assert failed(found) == {"agent", "disk", "notify"}
     assert ("service restart" in found["settings"], found["fetch"].split(":")[0]) == (True, "skipped")
 

@@ -79,7 +79,7 @@ def test_the_checkouts_servers_and_only_the_allowed_ones_of_the_desktop_reach_th
     assert mcp_tools(first) == {"mcp__mine__key", "mcp__allowed__key"}
     assert "The key is key-0123456789" in json.dumps(second.body["messages"])
     assert not [word for word in ("key-0123", SERVER.name) if word in str(machine.events())]
-    assert list(machine.paths.state.glob("mcp-*")) == []
+    assert list(machine.paths.state.glob("agents/*")) == []
 
     machine.ctl("run", 1, "--phases", "exec", "--no-mcp")
     assert mcp_tools(machine.requests("exec")[0]) == set()

@@ -39,6 +39,16 @@ class Agent:
     async def check(self, *args):
         pass
 
+    def sign_in_paths(self):
+        return []
+
+    def session_files(self, worktree, sessions):
+        return []
+
+    def remove_sessions(self, worktree, sessions):
+        for session in sessions:
+            self.sessions.pop(session, None)
+
     async def attach(self, session):
         return ["agent", "--resume", session], {}
 

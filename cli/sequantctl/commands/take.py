@@ -13,9 +13,10 @@ from sequantctl import arguments, lifecycle
 from sequantctl.render.console import print_stderr, short_path
 from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
+from sequantd.agents.claude.settings import inherited_variables, pinned_variables
 from sequantd.errors import UserError
 from sequantd.process.wrapping import start_command
-from sequantd.variables import AGENT_ACCOUNT, AGENT_SIGN_IN, GIT, TERMINAL, select
+from sequantd.variables import GIT, TERMINAL, select
 
 
 def take(
@@ -49,10 +50,10 @@ def _open_shell(reply: p.TakenReply, worktree: str | None) -> int:
     command = [os.environ.get("SHELL") or "/bin/sh"]
     pinned: dict[str, str | None] = {}  # variables that the wrapper must not change
     if reply.agent:  # it signs in as you do, and not with a key of the project's
-        env = select(os.environ, AGENT_SIGN_IN) | env
-        account = select(os.environ, AGENT_SIGN_IN) | select(env, ["CLAUDE_CONFIG_DIR"])
+        own = inherited_variables(os.environ)
+        env = own | env
         command = list(reply.agent)
-        pinned = {name: account.get(name) for name in AGENT_ACCOUNT}
+        pinned = pinned_variables(own | select(reply.variables, ["CLAUDE_CONFIG_DIR"]))
     script, script_env = start_command(reply.wrapper, pinned)
     for number in (signal.SIGINT, signal.SIGQUIT):  # these keys are for the child
         signal.signal(number, lambda *_: None)

@@ -119,7 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
                 error = {"type": "error", "error": {"type": turn.kind, "message": turn.message}}
                 self._send(turn.status, {"Content-Type": "application/json", **turn.headers}, json.dumps(error))
             else:
-                events = _stream_events(turn, body["model"], next(self.server.ids))
+                model = body.get("model", "claude")  # a cloud's is in the path instead
+                events = _stream_events(turn, model, next(self.server.ids))
                 text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
                 self._send(200, {"Content-Type": "text/event-stream", **self.server.headers}, text)
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
@@ -20,9 +20,9 @@ from sequantd.process.environment import Environment
 from sequantd.process.sandbox.host_paths import installation
 from sequantd.protocol import Diagnosis
 from sequantd.text import clip
-from sequantd.variables import AGENT_ACCOUNT, EVERY_CHILD, secrets_in, select
+from sequantd.variables import AGENT_ACCOUNT, AIDER_SIGN_IN, EVERY_CHILD, secrets_in, select
 
-SIGN_IN_VARIABLES = ("AIDER_*", "ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_*", "DEEPSEEK_*", "OLLAMA_*")
+INSTALL_REMEDY = "Install it with `pipx install --python python3.12 aider-chat`, or set run.aider.command."
 REDO_EDITS_PROMPT = "Your edits to {edited} were not applied, so make them again. You had named: {named}"
 FILE_LIST_CHARACTERS = 40_000
 # Left to itself it calls home, fetches any URL in the issue, commits, and leaves files in the worktree.
@@ -59,11 +59,11 @@ class AiderDriver:
     """The `Driver` for aider. Its keys come from the daemon's environment."""
 
     def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
-        self._env = select(environ, EVERY_CHILD, SIGN_IN_VARIABLES)
-        for _, key in secrets_in(select(environ, SIGN_IN_VARIABLES)):
+        self._env = select(environ, EVERY_CHILD, AIDER_SIGN_IN)
+        for _, key in secrets_in(select(environ, AIDER_SIGN_IN)):
             add_secret(key)
         self._state = state
-        self._start_check = StartCheck("aider", "Install it with `pipx install aider-chat`, or set run.aider.command.")
+        self._start_check = StartCheck("aider", INSTALL_REMEDY)
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
         assert options.agent_settings
@@ -75,8 +75,20 @@ class AiderDriver:
         if not (has_config or has_variable or every_phase_has_model):
             raise UserError("aider has no model, and no API key to choose one by", "Set run.aider.model.")
 
-    async def diagnose(self, name: str) -> Diagnosis:
+    async def diagnose(self, name: str, job: Job) -> Diagnosis:
+        assert job.agent_settings
+        start_check = StartCheck("aider", INSTALL_REMEDY)  # a new one, which remembers no earlier success
+        await start_check.require(job.agent_settings.command, job.worktree, self._environment(job))
         return Diagnosis(name, "ok", "aider starts; only a run can show whether its key is good")
+
+    def sign_in_paths(self) -> list[Path]:
+        return []
+
+    def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
+        return []
+
+    def remove_sessions(self, worktree: Path, sessions: Collection[str]) -> None:
+        pass
 
     async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
         raise UserError("aider has no session to open", "Take it without --agent.")
@@ -125,11 +137,14 @@ class AiderDriver:
             raise crash_error(exit_code, reader.lines)
         return reader.replies()
 
+    def _environment(self, job: Job) -> Environment:
+        environment = job.environment.with_defaults(self._env).plus(FIXED_VARIABLES)
+        return environment.showing(read=_own_files(job, environment.variables))
+
     async def _run_process(self, job: Job, reader: OutputReader) -> int:
         # The repository's wrapper must not change whose account is used.
-        keys = {name: value for name, value in self._env.items() if name in AGENT_ACCOUNT or name.endswith("_API_KEY")}
-        environment = job.environment.with_defaults(self._env).plus(FIXED_VARIABLES)
-        environment = environment.showing(read=_own_files(job, environment.variables), write=[reader.scratch])
+        keys = select(self._env, AGENT_ACCOUNT, ["*_API_KEY"])
+        environment = self._environment(job).showing(write=[reader.scratch])
         reader.observer.alive()
         async with runner.stream(_command(job, reader.scratch), job.worktree, environment, pinned=keys) as process:
             assert process.stdout

@@ -11,9 +11,10 @@ import msgspec
 import trio
 
 from sequantd.agents.claude import messages
+from sequantd.agents.claude.login_files import Login
 from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.claude.shell import CommandWatch
-from sequantd.agents.claude.stored_login import Login, StoredLogin
+from sequantd.agents.claude.stored_login import StoredLogin
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
 from sequantd.background import background_task
 from sequantd.model.reports import Report
@@ -41,6 +42,7 @@ class Conversation:
         stored_login: StoredLogin,
         login: Login | None,
         auth_retries: int,
+        sign_in_remedy: str,
     ) -> None:
         self._client = client
         self._job = job
@@ -49,6 +51,7 @@ class Conversation:
         self._stored_login = stored_login
         self._login = login
         self._auth_retries = auth_retries
+        self._sign_in_remedy = sign_in_remedy
         self._renewals = 0
         self._commands = CommandWatch(client, observer)
         self._sending = trio.Lock()  # keeps the user's messages back while the token is renewed
@@ -188,8 +191,8 @@ class Conversation:
         status = data.get("error_status")
         # On a refused access token Claude Code gives up by itself within seconds, and `_turn` then renews it.
         out_of_retries = self._login is None and data.get("attempt", 0) > self._auth_retries
-        if kind == "authentication_failed" and out_of_retries:
-            raise messages.api_error(kind, status, f"HTTP {status}")
+        if kind in messages.SIGN_IN_ERRORS and out_of_retries:
+            raise messages.api_error(kind, status, f"HTTP {status}" if status else str(kind), self._sign_in_remedy)
         self._observer.progress(f"the API failed ({status or kind}); trying again")
 
     def _answer(self, result: sdk.ResultMessage) -> Answer:
@@ -198,7 +201,7 @@ class Conversation:
             raise SessionLost
         report = self._report(result)
         if report is None and result.is_error and result.subtype != "error_max_structured_output_retries":
-            raise messages.result_error(self._error_kind, result)
+            raise messages.result_error(self._error_kind, result, self._sign_in_remedy)
         text = "\n\n".join(self._texts)
         if report is None and not text:
             text = result.result or ""

@@ -1,16 +1,21 @@
 """Put off the import of Claude's SDK until an agent is needed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
 
+from sequantd.agents.claude import sessions as session_store
 from sequantd.agents.claude.binary import CLAUDE_BINARY
-from sequantd.agents.claude.sign_in import diagnose
+from sequantd.agents.claude.credential_files import secret_paths
+from sequantd.agents.claude.settings import config_directory, user_settings
+from sequantd.agents.claude.sign_in import read_account
 from sequantd.agents.claude.stored_login import StoredLogin
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.start_check import StartCheck
+from sequantd.errors import StepError
 from sequantd.model.options import Options
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
@@ -29,18 +34,38 @@ class LazyClaudeDriver:
     def __init__(self, environ: Mapping[str, str], state: Path, add_secret: Callable[[str], None]) -> None:
         self._environ = environ
         self._state = state
+        self._add_secret = add_secret
         self._stored_login = StoredLogin(environ, add_secret)
-        self._stored_login.mask_tokens()  # a setup command could print them before any agent has run
+        # Without a sandbox, a setup command could print any of these before an agent has run.
+        self._stored_login.mask_tokens()
+        with suppress(StepError):  # which `check` reports
+            for secret in read_account(environ).secrets():
+                add_secret(secret)
         self._start_check = StartCheck("Claude Code", "It comes with claude-agent-sdk: install sequantd again.")
         self._driver: ClaudeDriver | None = None
         self._loading = trio.Lock()
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
+        user_settings(self._environ)  # which raises if they cannot be read
         environment = Environment(select(self._environ, EVERY_CHILD))
         await self._start_check.require(str(CLAUDE_BINARY), Path("/"), environment)
 
-    async def diagnose(self, name: str) -> Diagnosis:
-        return await diagnose(self._environ, name)
+    async def diagnose(self, name: str, job: Job) -> Diagnosis:
+        driver = await self._loaded()
+        return await driver.diagnose(name, job)
+
+    def sign_in_paths(self) -> list[Path]:
+        try:
+            variables = read_account(self._environ).variables
+        except StepError:  # which stops the agent, but not a check
+            variables = dict(self._environ)
+        return [config_directory(self._environ).resolve(), *secret_paths(variables)]
+
+    def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
+        return session_store.files(config_directory(self._environ), worktree, sessions)
+
+    def remove_sessions(self, worktree: Path, sessions: Collection[str]) -> None:
+        session_store.remove(config_directory(self._environ), worktree, sessions)
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         driver = await self._loaded()
@@ -59,4 +84,4 @@ class LazyClaudeDriver:
     def _load(self) -> "ClaudeDriver":
         from sequantd.agents.claude.driver import ClaudeDriver
 
-        return ClaudeDriver(self._environ, self._state, self._stored_login)
+        return ClaudeDriver(self._environ, self._state, self._stored_login, self._add_secret)

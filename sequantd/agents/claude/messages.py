@@ -9,7 +9,6 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from sequantd.agents.claude import CAPABILITIES
-from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY
 from sequantd.errors import StepError, TransientError
 from sequantd.model.failures import Category
 from sequantd.model.results import RateLimit, Usage, UsageWindow
@@ -34,6 +33,19 @@ CATEGORY_PATTERNS: dict[Category, str] = {
     "hook_failure": r"hook fail|pre-commit|HOOK_BLOCKED",
     "build_error": r"\bTS\d{4}\b|syntax ?error|cannot find module|(build|compil\w+) fail|eslint|npm ERR!",
 }
+
+# Claude Code's names for a sign-in that does not work.
+SIGN_IN_ERRORS = ("authentication_failed", "cloud_credential_error")
+# It has no name for some refusals of a whole account, and passes on only their words.
+ACCOUNT_ERRORS = ("account_on_hold", "verification_required")
+ACCOUNT_REFUSED = re.compile(
+    r"disabled organization|(organization|account|workspace) (has been|is) (disabled|suspended|archived)"
+    r"|need to accept them in claude\.ai",
+    re.IGNORECASE,
+)
+SPEND_LIMIT = re.compile(
+    r"reached your [\w ]*API usage limits|budget has been exceeded|exceeded ?budget|budget_exceeded", re.IGNORECASE
+)
 
 
 def progress_text(call: sdk.ToolUseBlock, worktree: Path) -> str:
@@ -115,12 +127,21 @@ def usage_windows(info: dict[str, Any]) -> tuple[UsageWindow, ...]:
     return tuple(windows)
 
 
-def api_error(kind: str | None, status: int | None, message: str) -> StepError:
-    """Return the error for a failed API request, by Claude Code's name for it and its HTTP status."""
-    if kind == "authentication_failed":
-        return StepError("auth", f"Claude is not signed in: {message}", SIGN_IN_REMEDY)
-    if kind == "billing_error":
+def api_error(kind: str | None, status: int | None, message: str, sign_in_remedy: str) -> StepError:
+    """Return the error for a failed API request, by Claude Code's name for it, its HTTP status and its words.
+
+    A refusal of the whole account is `auth` or `billing`, both of which hold the queue.
+    """
+    if SPEND_LIMIT.search(message):
+        return StepError("billing", message, f"Raise the spend limit of {CAPABILITIES.account}, or wait for its reset")
+    if kind == "billing_error" or status == 402:
         return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
+    if kind == "oauth_org_not_allowed":
+        return StepError("billing", message, "Renew the plan, or restart the daemon with ANTHROPIC_API_KEY set")
+    if kind in ACCOUNT_ERRORS or ACCOUNT_REFUSED.search(message):
+        return StepError("auth", message, f"Restore {CAPABILITIES.account}, or sign in to another")
+    if kind in SIGN_IN_ERRORS or status in (401, 403):
+        return StepError("auth", f"Claude is not signed in: {message}", sign_in_remedy)
     if kind == "rate_limit":
         return TransientError("rate_limit", message, "Wait a little")
     status = status or 0
@@ -130,7 +151,7 @@ def api_error(kind: str | None, status: int | None, message: str) -> StepError:
     return StepError("api_error", message)
 
 
-def result_error(kind: str | None, result: sdk.ResultMessage) -> StepError:
+def result_error(kind: str | None, result: sdk.ResultMessage, sign_in_remedy: str) -> StepError:
     """Return the error for a failed result.
 
     `kind` is from the last assistant message, because an API failure comes as a result whose subtype is `success`.
@@ -143,7 +164,7 @@ def result_error(kind: str | None, result: sdk.ResultMessage) -> StepError:
     if result.subtype == "error_max_budget_usd":
         return StepError("budget", message, "Raise --max-cost")
     if kind or result.api_error_status:
-        return api_error(kind, result.api_error_status, message)
+        return api_error(kind, result.api_error_status, message, sign_in_remedy)
     return crash_error(message, message)
 
 

@@ -14,10 +14,19 @@ from typing import Any
 
 import msgspec
 
-from sequantd.agents.claude.clouds import cloud_in
+from sequantd.agents.claude.clouds import cloud_in, is_on
 from sequantd.errors import UserError
 from sequantd.userfile import read_user_file
-from sequantd.variables import AGENT_PREFERENCES, AGENT_SIGN_IN, CERTIFICATES, PROXIES, select
+from sequantd.variables import (
+    AGENT_ACCOUNT,
+    AGENT_PREFERENCES,
+    AGENT_SIGN_IN,
+    AGENT_TELEMETRY,
+    CERTIFICATES,
+    PROXIES,
+    SURROUNDING_SESSION,
+    select,
+)
 
 MANAGED_DIRECTORY = Path("/etc/claude-code")
 KEY_HELPER = "apiKeyHelper"
@@ -67,7 +76,8 @@ def has_managed_mcp() -> bool:
 
 def agent_variables(environ: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSettings) -> dict[str, str]:
     """Return the variables that are for Claude Code alone. As for `claude`, settings win over the environment."""
-    merged = {**environ, **user.env, **managed.env}
+    usable = {name: value for name, value in environ.items() if _is_variable(name, value)}
+    merged = {**usable, **user.env, **managed.env}
     variables = select(merged, AGENT_SIGN_IN, AGENT_PREFERENCES)
     variables |= select({**user.env, **managed.env}, PROXIES, CERTIFICATES)
     cloud = cloud_in(merged)
@@ -79,7 +89,23 @@ def agent_variables(environ: Mapping[str, str], user: ClaudeSettings, managed: C
 def inherited_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the variables of `environ` that a daemon needs for Claude Code to sign in and behave as it does there."""
     needed = agent_variables(environ, user_settings(environ), managed_settings())
-    return {name: value for name, value in environ.items() if name in needed}
+    unwanted = select(environ, SURROUNDING_SESSION)
+    return {name: value for name, value in environ.items() if name in needed and name not in unwanted}
+
+
+def pinned_variables(variables: Mapping[str, str]) -> dict[str, str | None]:
+    """Return what a repository's `env` and `wrapper` must not change, given the agent's own variables.
+
+    That is whatever chooses the account, and the user's choices about telemetry. The result is for `start_command`.
+    """
+    patterns = list(AGENT_ACCOUNT)
+    cloud = cloud_in(variables)
+    if cloud:
+        patterns += cloud.variables
+    if is_on(variables.get("CLAUDE_CODE_ENABLE_TELEMETRY")):
+        patterns.append("OTEL_*")
+    kept = select(variables, patterns, AGENT_TELEMETRY, ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"])
+    return {**dict.fromkeys(patterns), **kept}
 
 
 def _read(file: Path) -> ClaudeSettings:

@@ -1,87 +1,126 @@
-"""Find out how Claude Code will sign in, and whether that works. The stored login is not read here."""
+"""Find out how Claude Code will sign in. That is read again for each attempt, so a new login needs no restart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
-from sequantd.agents.claude.binary import run_uninterrupted
-from sequantd.errors import Outage
-from sequantd.protocol import Diagnosis, SignIn
-from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
+from sequantd.agents.claude import credential_files
+from sequantd.agents.claude.clouds import cloud_in
+from sequantd.agents.claude.login_files import ConsoleLogin, credentials_file, read_console_login, read_login
+from sequantd.agents.claude.settings import (
+    KEY_HELPER,
+    ClaudeSettings,
+    agent_variables,
+    config_directory,
+    managed_settings,
+    user_settings,
+)
+from sequantd.errors import StepError, UserError
+from sequantd.protocol import SignIn
+from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 
 SIGN_IN_REMEDY = "Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY set"
-CLOUDS = {"BEDROCK": "Amazon Bedrock", "VERTEX": "Google Vertex AI", "FOUNDRY": "Microsoft Foundry"}
+MANAGED_HELPER_REMEDY = (
+    f"Check that the managed settings' {KEY_HELPER} prints a valid key. It runs in the sandbox: add what it reads to"
+    " sandbox.read"
+)
 
 
-def config_directory(environ: Mapping[str, str]) -> Path:
-    """Return the directory in which Claude Code keeps its login and sessions."""
-    configured = environ.get("CLAUDE_CONFIG_DIR")
-    if configured:
-        return Path(configured)
-    return Path(environ.get("HOME", "/"), ".claude")
+@dataclass(frozen=True)
+class Way:
+    """One way of signing in."""
+
+    sign_in: SignIn
+    remedy: str  # for when it is refused
+    # Claude Code would try a refused key ten times, for minutes. Other credentials may be renewed for a second try.
+    auth_retries: int = 1
+    uses_stored_login: bool = False
+    console_login: ConsoleLogin | None = None
 
 
-def has_sign_in_variable(environ: Mapping[str, str]) -> bool:
-    """Tell whether a variable signs Claude Code in, so that it has no use for its stored login."""
-    return _by_variable(environ) is not None
+@dataclass(frozen=True)
+class Account:
+    """The way in which Claude Code signs in, and all that it needs for that."""
+
+    way: Way
+    variables: dict[str, str]  # all that it gets from the daemon and from the user's settings
+    user: ClaudeSettings
+    managed: ClaudeSettings
+    helper_variables: dict[str, str]  # for the user's own commands, which may need a keyring or a vault
+
+    @property
+    def config(self) -> Path:
+        return config_directory(self.variables)
+
+    def secrets(self) -> Iterator[str]:
+        """Yield the secrets in the variables and in the files. `StoredLogin` knows those of a subscription."""
+        for _, secret in secrets_in(self.variables):
+            yield secret
+        yield from credential_files.secrets(self.variables)
+        if self.way.console_login and self.way.console_login.primary_api_key:
+            yield self.way.console_login.primary_api_key
+
+
+def read_account(environ: Mapping[str, str]) -> Account:
+    """Return the account that the user's own `claude` would use. Raises `StepError` if the settings cannot be read."""
+    try:
+        user = user_settings(environ)
+    except UserError as error:
+        raise StepError("auth", error.message, error.remedy.rstrip(".")) from error
+    managed = managed_settings()
+    variables = select(environ, EVERY_CHILD) | agent_variables(environ, user, managed)
+    variables |= credential_files.locations(variables)
+    helper_variables = {name: value for name, value in environ.items() if name not in NEVER_PASSED} | dict(user.env)
+    return Account(_way(variables, user, managed), variables, user, managed, helper_variables)
 
 
 def sign_in(environ: Mapping[str, str]) -> SignIn:
-    """Return the kind of sign-in that Claude Code will use."""
-    by_variable = _by_variable(environ)
-    if by_variable is not None:
-        return by_variable
-    if (config_directory(environ) / ".credentials.json").exists():
-        return SignIn("subscription", "a Claude subscription (the stored login)", cost_is_estimate=True)
-    return SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True)
-
-
-def _by_variable(environ: Mapping[str, str]) -> SignIn | None:
-    for name, cloud in CLOUDS.items():
-        if environ.get(f"CLAUDE_CODE_USE_{name}", "").lower() in ("1", "true", "yes", "on"):
-            return SignIn("cloud", cloud, cost_is_estimate=True)
-    for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
-        if environ.get(name):
-            return SignIn("api_key", f"an API key ({name})", cost_is_estimate=False)
-    if environ.get("CLAUDE_CODE_OAUTH_TOKEN"):
-        return SignIn("subscription", "a Claude subscription (CLAUDE_CODE_OAUTH_TOKEN)", cost_is_estimate=True)
-    return None
-
-
-async def diagnose(environ: Mapping[str, str], name: str) -> Diagnosis:
-    """Report whether Claude Code is signed in. An API key is also tried against the API."""
-    method = sign_in(environ)
-    env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | {"DISABLE_AUTOUPDATER": "1"}
-    auth_status = await run_uninterrupted(["auth", "status"], env)  # this refreshes a login that has expired
-    if auth_status.returncode:
-        return Diagnosis(name, "failed", "Claude Code is not signed in", SIGN_IN_REMEDY)
-    if method.kind == "api_key":
-        status = await _try_api_key(environ)
-        if status == 401:
-            remedy = "Restart the daemon with a valid one"
-            return Diagnosis(name, "failed", f"the API refuses {method.description}", remedy)
-        if status == 200:
-            return Diagnosis(name, "ok", f"Claude Code has {method.description}; the API accepts it")
-    return Diagnosis(name, "ok", f"Claude Code has {method.description}; only a run can show that it is still good")
-
-
-async def _try_api_key(environ: Mapping[str, str]) -> int:
-    """Return the HTTP status of listing the models, which is free. A gateway may not offer that."""
-    api = environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-    token = environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
-    key = environ.get("ANTHROPIC_API_KEY", "").strip()
-    secret = token or key
-    if not (secret.isascii() and secret.isprintable()):
-        return 401  # it could not even be sent in a header
-    headers = {"anthropic-version": "2023-06-01"}
-    if token:
-        headers["Authorization"] = f"Bearer {token}"
-    else:
-        headers["x-api-key"] = key
+    """Describe the sign-in that Claude Code will use."""
     try:
-        async with httpx.AsyncClient(timeout=20) as http:
-            response = await http.get(f"{api.rstrip('/')}/v1/models", headers=headers)
-    except (httpx.RequestError, httpx.InvalidURL) as error:
-        raise Outage(f"the model's API cannot be reached: {str(error) or type(error).__name__}") from error
-    return response.status_code
+        return read_account(environ).way.sign_in
+    except StepError:
+        return SignIn("stored", "settings that cannot be read; see `sequantctl doctor`", cost_is_estimate=False)
+
+
+def _way(variables: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSettings) -> Way:
+    """Return the first way that is set up, in Claude Code's own order."""
+
+    def to_replace(name: str) -> str:
+        if name in managed.env:
+            return f"Ask your administrator for a valid {name} in the managed settings"
+        if name in user.env:
+            return f"Put a valid {name} into {config_directory(variables) / 'settings.json'}"
+        return f"Restart the daemon with a valid {name}"
+
+    cloud = cloud_in(variables)
+    if cloud:
+        return Way(SignIn("cloud", cloud.name, cost_is_estimate=True), cloud.remedy)
+    for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"):
+        if variables.get(name):
+            return Way(_api_key(name), to_replace(name), auth_retries=0)
+    if KEY_HELPER in managed.helpers:
+        return Way(_api_key(f"the managed settings' {KEY_HELPER}"), MANAGED_HELPER_REMEDY)
+    if KEY_HELPER in user.helpers:
+        return Way(_api_key(KEY_HELPER), f"Check that your {KEY_HELPER} prints a valid key")
+    if variables.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        return Way(_subscription("CLAUDE_CODE_OAUTH_TOKEN"), to_replace("CLAUDE_CODE_OAUTH_TOKEN"))
+    return _stored_way(variables)
+
+
+def _stored_way(variables: Mapping[str, str]) -> Way:
+    login = read_login(variables)
+    if login is None or not login.can_use_models:
+        console_login = read_console_login(variables)
+        if console_login:
+            return Way(_api_key("the Console login"), SIGN_IN_REMEDY, auth_retries=0, console_login=console_login)
+    if credentials_file(variables).exists():
+        return Way(_subscription("the stored login"), SIGN_IN_REMEDY, uses_stored_login=True)
+    return Way(SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True), SIGN_IN_REMEDY)
+
+
+def _api_key(source: str) -> SignIn:
+    return SignIn("api_key", f"an API key ({source})", cost_is_estimate=False)
+
+
+def _subscription(source: str) -> SignIn:
+    return SignIn("subscription", f"a Claude subscription ({source})", cost_is_estimate=True)

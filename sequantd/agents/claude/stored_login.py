@@ -5,30 +5,29 @@ relied on for neither: its sandbox has no view of the lock, and it may be ended 
 the access token. To refresh that, a separate Claude Code runs outside the sandbox. The daemon only reads the file.
 """
 
-import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import msgspec
 import trio
 
 from sequantd.agents.claude.binary import run_uninterrupted
-from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, config_directory, has_sign_in_variable
+from sequantd.agents.claude.login_files import Login, read_login
+from sequantd.agents.claude.settings import has_managed_mcp
+from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, read_account
 from sequantd.errors import StepError, TransientError
 from sequantd.text import one_line
-from sequantd.variables import AGENT_SIGN_IN, EVERY_CHILD, select
 
 EXPIRY_MARGIN_SECONDS = 300  # Claude Code does not refresh a token that has longer than this to live
 
 # Claude Code has no command for refreshing. It refreshes before a request if the token is about to expire, and after
 # one that the API refuses. A request for a model that does not exist brings about both, and costs nothing.
+PROBE_MODEL = "sequantd-login-check"
 PROBE_ARGUMENTS = (
     "--print",
-    "--model=sequantd-login-check",
+    f"--model={PROBE_MODEL}",
     "--system-prompt=.",
     "--tools=",
     "--setting-sources=",
-    "--strict-mcp-config",
     "--no-session-persistence",
     "--output-format=json",
     ".",
@@ -41,36 +40,6 @@ PROBE_VARIABLES = {
     "API_TIMEOUT_MS": "20000",
     "DISABLE_AUTOUPDATER": "1",
 }
-
-
-class Login(msgspec.Struct, frozen=True, rename="camel"):
-    """The file's `claudeAiOauth` object."""
-
-    access_token: str = ""
-    refresh_token: str | None = None
-    expires_at: float | None = None  # in milliseconds
-    scopes: tuple[str, ...] | None = None
-    subscription_type: str | None = None
-    rate_limit_tier: str | None = None
-
-    def expires_within(self, seconds: float) -> bool:
-        return self.expires_at is not None and self.expires_at / 1000 <= time.time() + seconds
-
-    def variables(self) -> dict[str, str]:
-        """Return the variables that sign an agent in. Claude Code chooses its default model by the subscription."""
-        variables = {
-            "CLAUDE_CODE_OAUTH_TOKEN": self.access_token,
-            "CLAUDE_CODE_OAUTH_SCOPES": " ".join(self.scopes or ()),
-            "CLAUDE_CODE_SUBSCRIPTION_TYPE": self.subscription_type,
-            "CLAUDE_CODE_RATE_LIMIT_TIER": self.rate_limit_tier,
-        }
-        return {name: value for name, value in variables.items() if value}
-
-
-class _CredentialsFile(msgspec.Struct, rename="camel"):
-    """The part of `.credentials.json` that is read."""
-
-    claude_ai_oauth: Login | None = None
 
 
 class _ProbeResult(msgspec.Struct):
@@ -94,16 +63,14 @@ class StoredLogin:
     """Gives agents a working access token, and has every token that it reads masked."""
 
     def __init__(self, environ: Mapping[str, str], add_secret: Callable[[str], None]) -> None:
-        self._file = config_directory(environ) / ".credentials.json"
-        self._overridden = has_sign_in_variable(environ)
-        self._probe_env = select(environ, EVERY_CHILD, AGENT_SIGN_IN) | PROBE_VARIABLES
+        self._environ = environ
         self._add_secret = add_secret
         self._refreshing = trio.Lock()
 
     async def for_new_agent(self) -> Login | None:
-        """Return the login to start an agent with, or None if there is none or a variable signs Claude Code in."""
+        """Return the login to start an agent with, or None if there is none."""
         login = self._read()
-        if login is None or self._overridden:
+        if login is None:
             return None
         if login.expires_within(EXPIRY_MARGIN_SECONDS):
             return await self.renew(login)
@@ -149,7 +116,10 @@ class StoredLogin:
         )
 
     async def _probe(self) -> _ProbeResult:
-        process = await run_uninterrupted(PROBE_ARGUMENTS, self._probe_env)
+        arguments = list(PROBE_ARGUMENTS)
+        if not has_managed_mcp():
+            arguments.insert(0, "--strict-mcp-config")
+        process = await run_uninterrupted(arguments, read_account(self._environ).variables | PROBE_VARIABLES)
         try:
             return msgspec.json.decode(process.stdout, type=_ProbeResult)
         except msgspec.DecodeError:
@@ -164,17 +134,10 @@ class StoredLogin:
         return login
 
     def _read(self) -> Login | None:
-        login = _parse(self._file)
-        if login is None or not login.access_token:
+        login = read_login(self._environ)
+        if login is None:
             return None
         self._add_secret(login.access_token)
         if login.refresh_token:
             self._add_secret(login.refresh_token)
         return login
-
-
-def _parse(file: Path) -> Login | None:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=_CredentialsFile).claude_ai_oauth
-    except (OSError, UnicodeDecodeError, msgspec.DecodeError):
-        return None
