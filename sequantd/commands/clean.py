@@ -10,7 +10,9 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.admission.refusals import raise_if_refused
+from sequantd.commands.clean_sessions import clean_sessions
 from sequantd.commands.context import Daemon
+from sequantd.commands.doctor import rehearsal
 from sequantd.commands.reply import Send
 from sequantd.engine.context import Context
 from sequantd.engine.reports import TESTS_SUFFIX
@@ -75,7 +77,7 @@ class _Cleaner:
             return DiskUsage(ref, "worktree", str(path), used, freed=True, note=note)
 
     async def clean_all(self) -> list[DiskUsage]:
-        """Free the installed dependencies of idle issues, scratch worktrees and old outputs."""
+        """Free the installed dependencies of idle issues, old sessions, scratch worktrees and old outputs."""
         paths = self._runtime.paths
         views = self._log.views()
         items = []
@@ -83,8 +85,12 @@ class _Cleaner:
             if view.worktree and Path(view.worktree).is_dir():
                 items += await self._clean_worktree(view.ref, Path(view.worktree))
 
+        for view in views:
+            items += await self._clean_sessions(view.ref)
+
         queue = self._log.queue()
-        if not self._runtime.leases and not any(entry.active for entry in queue):
+        in_use = self._runtime.leases or self._runtime.lock(rehearsal.LOCK).locked()
+        if not in_use and not any(entry.active for entry in queue):
             items += await self._remove_scratch_worktrees()
 
         live = {entry.ref for entry in queue}
@@ -130,6 +136,18 @@ class _Cleaner:
             for path in paths:
                 await trio.to_thread.run_sync(shutil.rmtree, path)
         return items
+
+    async def _clean_sessions(self, ref: IssueRef) -> list[DiskUsage]:
+        """Free an issue's sessions that nothing needs. Those of a live or taken issue are not looked at."""
+        cutoff = self._runtime.clock() - OUTPUTS_KEPT_FOR
+        try:
+            self._require_idle(ref)
+            async with self._runtime.lock(ref):
+                return await clean_sessions(self._runtime, self._require_idle(ref), cutoff, dry_run=self._dry_run)
+        except UserError:
+            return []
+        except OSError as error:
+            return [DiskUsage(ref, "sessions", str(error.filename), bytes=0, freed=False, note=error.strerror or "")]
 
     async def _remove_scratch_worktrees(self) -> list[DiskUsage]:
         """Remove the clean checkouts of issues that are waiting, and those that a killed daemon has left."""

@@ -168,7 +168,7 @@ class DiskUsage(Value):
     """A directory that takes up disk space, and whether `clean` freed it."""
 
     ref: IssueRef | None  # None for a scratch worktree, and for outputs that are no issue's
-    kind: Literal["worktree", "dependencies", "outputs"]
+    kind: Literal["worktree", "dependencies", "outputs", "sessions"]
     path: str
     bytes: int
     freed: bool  # or, in a dry run, would be

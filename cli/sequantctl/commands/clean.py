@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from sequantctl import arguments, lifecycle
-from sequantctl.render.console import print_json, print_stdout
+from sequantctl.render.console import print_json, print_stdout, short_path
 from sequantd import protocol as p
 
 
@@ -21,7 +21,7 @@ def clean(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show what is on disk, and free what can be made again. That is idle worktrees' dependencies, and old outputs."""
+    """Show what is on disk, and free what is not needed. That is idle dependencies, and old outputs and sessions."""
     client = lifecycle.started_client()
     request = p.CleanRequest(tuple(discard or ()), arguments.cwd(), dry_run, protocol=p.PROTOCOL)
     reply = client.ask(request, p.CleanedReply)
@@ -42,6 +42,8 @@ def _print_items(items: tuple[p.DiskUsage, ...], verb: str) -> None:
         what = Path(item.path).name
         if item.kind == "dependencies":  # which are listed after their worktree
             what = str(Path(item.path).relative_to(worktree))
+        if item.kind == "sessions":  # which are outside our own directory
+            what = short_path(item.path)
         if item.note:
             what += f" ({item.note})"
         owner = item.ref.short_name if item.ref else "check"
