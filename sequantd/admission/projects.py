@@ -169,7 +169,7 @@ class Projects:
         if checkout.main_remote in remotes:
             repo_names.append(str(remotes[checkout.main_remote]))  # last, so that its settings win
         try:
-            layers = read_layers(self._paths.settings, checkout.root, repo_names)
+            layers = await trio.to_thread.run_sync(read_layers, self._paths.settings, checkout.root, repo_names)
         except UserError as error:
             if strict:
                 raise

@@ -114,6 +114,7 @@ class Git:
         *args: str,
         check: bool = True,
         stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
         env: Mapping[str, str] = {},
         config: Sequence[str] = (),
         use_wrapper: bool = True,
@@ -121,7 +122,7 @@ class Git:
         """Run a git command. With `check`, raise `StepError` if it fails.
 
         `config` holds settings as `key=value`. Turn `use_wrapper` off in the user's checkout, for a command that runs
-        before the wrapper is known to work.
+        before the wrapper is known to work. With `stdout`, the output goes to that file.
         """
         subcommand = args[0]
         if args[:2] == ("worktree", "list"):
@@ -144,7 +145,9 @@ class Git:
         if subcommand in PRINTS_HOOK_OUTPUT:
             truncate = runner.Truncate.BOTH
         environment = await self._environment(subcommand, env, use_wrapper=use_wrapper)
-        done = await self._launch(cwd, subcommand, [*options, *args], environment, stdin=stdin, truncate=truncate)
+        done = await self._launch(
+            cwd, subcommand, [*options, *args], environment, stdin=stdin, stdout=stdout, truncate=truncate
+        )
         if check and done.returncode:
             raise_if_locked(done)
             raise StepError(
@@ -262,13 +265,20 @@ class Git:
         environment: Environment,
         *,
         stdin: bytes | IO[bytes],
+        stdout: IO[bytes] | None = None,
         truncate: runner.Truncate,
     ) -> CompletedProcess[bytes]:
         command = ["git", *_as_options(self._config), *arguments]
         with trio.move_on_after(TIMEOUT_SECONDS):
             try:
                 done = await runner.capture(
-                    command, cwd, environment, stdin=stdin, truncate=truncate, read_only=self._only_reads(subcommand)
+                    command,
+                    cwd,
+                    environment,
+                    stdin=stdin,
+                    stdout=stdout,
+                    truncate=truncate,
+                    read_only=self._only_reads(subcommand),
                 )
             except OSError as error:
                 if self.target and not Path(self.target.checkout).is_dir():
