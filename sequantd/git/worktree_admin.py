@@ -10,6 +10,7 @@ from pathlib import Path
 import trio
 
 from sequantd.errors import StepError
+from sequantd.git import git_crypt
 from sequantd.git.checkout import Checkout
 from sequantd.git.errors import FATAL, raise_for_failure
 from sequantd.git.left_out import split_paths
@@ -148,10 +149,12 @@ def _require_unused(branch: str, worktrees: dict[Path, str | None]) -> None:
 
 async def _add(checkout: Checkout, path: Path, commit: str, *options: str) -> None:
     """Add a worktree. It is no failure if only its post-checkout hook fails, as one may before setup."""
-    done = await checkout.git.run(checkout.root, "worktree", "add", "-q", *options, str(path), commit, check=False)
+    command = ("worktree", "add", "-q", *options, str(path), commit)
+    done = await checkout.git.run(checkout.root, *command, check=False, config=git_crypt.checkout_config(checkout.git))
     was_killed = done.returncode < 0 or done.returncode > FATAL
     if was_killed or not (path / ".git").is_file():
         raise_for_failure(done, "git could not make the worktree", "environment")
+    git_crypt.link_keys(checkout.git, path)
 
 
 async def _list(checkout: Checkout) -> dict[Path, str | None]:
