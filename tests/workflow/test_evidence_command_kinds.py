@@ -15,6 +15,10 @@ from sequantd.workflow.evidence.command_kinds import (
 )
 
 LINTERS = [
+    'export PATH="$PWD/.venv/bin:$PATH"; cd api && mypy .',
+    'PATH="$PWD/.venv/bin:$PATH" prek run --all-files',
+    "uv run --locked tox run -e typing",
+    "pnpm run types",
     ".venv/bin/ruff check --no-fix --no-fix-only",
     "uv run --group dev ruff check src tests",
     "poetry run mypy src tests 2>&1",

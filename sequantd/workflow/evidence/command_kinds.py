@@ -18,7 +18,7 @@ RUN_MANY_TASKS = ("make", "just", "task", "rake", "turbo", "tox", "nox")
 
 LINTER = re.compile(
     r"(?<![a-z])((es|py|style|ox|yaml|markdown)?lint|ruff|flake8|mypy|pyright|black|isort|prettier|biome|rubocop"
-    r"|shellcheck|clippy|vet|(go)?fmt|format|type-?check|pre-commit)(?![a-z])",
+    r"|shellcheck|clippy|vet|(go)?fmt|format|type-?check|typing|types|pre-commit|prek)(?![a-z])",
     re.I,
 )
 MORE_THAN_LINTING = re.compile(r"test|jest|mocha|spec|build", re.I)
@@ -111,7 +111,7 @@ def _calls(command: str) -> list[str]:
     for part in SEPARATOR.split(command):
         part = OPTION_WITH_VALUE.sub("", part.strip("() \t"))
         words = LAUNCHERS.sub("", part, count=1).split()
-        if words and words[0] not in ("cd", "echo", "mkdir", "rm", "true"):
+        if words and words[0] not in ("cd", "echo", "export", "mkdir", "rm", "true"):
             calls.append(" ".join([words[0].rpartition("/")[2], *words[1:]]))
     return calls
 
