@@ -25,6 +25,7 @@ from sequantd.agents.claude.sign_in import sign_in
 from sequantd.agents.registry import create_drivers
 from sequantd.commands.doctor import Doctor
 from sequantd.engine import confinement
+from sequantd.engine.known_hosts import was_read
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.engine.workplace import Workplace
@@ -149,7 +150,7 @@ async def _watch_files(log: Log, seconds: float) -> None:
 
 
 def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
-    tokens = Tokens(environ, log.secrets.add)
+    tokens = Tokens(environ, log.secrets.add, partial(was_read, log))
     hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
     git = Git(environ, paths.ssh_agent, hosts.token)
 

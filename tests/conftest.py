@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sequantctl.demo.model import serving
+from tests.support import github_description
 from tests.support.github import GitHubStandIn
 from tests.support.repos import Project, scratch_environment
 
@@ -24,6 +25,14 @@ def pytest_collection_modifyitems(items):
             if item.function in seen:
                 item.add_marker("soak")
             seen.add(item.function)
+
+
+@pytest.fixture(autouse=True)
+def held_to_githubs_description():
+    """Fail the test if a request or an answer broke the description, even though the daemon went on."""
+    github_description.violations.clear()
+    yield
+    assert github_description.violations == []
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ class _Reader:
         """Return the status of each issue that the run's text names, except those that its branch is built on."""
         if run.flags.ignore_dependencies:
             return {}
-        named = self._runtime.hosts.tracker(run.ref).dependencies(run.ref, run.issue)
+        named = await self._runtime.hosts.tracker(run.ref).dependencies(run.ref, run.issue)
         if len(named) > MAX_DEPENDENCIES:
             raise UserError(f"{run.ref} depends on more than {MAX_DEPENDENCIES} issues", REMEDY)
         below = self._runtime.log.stack_ancestors(run.relations.parent)

@@ -149,7 +149,12 @@ class Gatherer:
         settings = project.layers.settings
         notes = []
 
-        issue = await self._read_issue(ref)
+        if previous and not self.request.intake:
+            issue = await tracker.read_again(ref, previous.run.issue)
+        else:
+            issue = await self._read_issue(ref)
+        if issue.deleted:
+            notes.append(f"{ref.short_name} is no longer on GitHub, so the run has the text that was last read")
         state = self._log.state(ref)
         if state and await self._has_untrusted_edit(state, issue):
             notes.append(

@@ -33,7 +33,7 @@ class TaskFiles(Tracker):
     async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         return [], None
 
-    def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
+    async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
         return ()
 
     async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:

@@ -22,6 +22,7 @@ class IssueSummary:
     labels: tuple[str, ...] = ()
     is_pull: bool = False
     digest: str = ""  # of its title and body
+    deleted: bool = False
 
     def has_label(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
@@ -61,13 +62,24 @@ class Tracker(Protocol):
         Raises `UserError` unless it is an open issue. With a summary's `digest`, also if the text has changed since.
         """
 
+    async def read_again(self, ref: IssueRef, earlier: Issue) -> Issue:
+        """Return the text of an issue that has been worked on, as `read_issue` does.
+
+        One that was transferred is followed. One that was deleted is returned as it was `earlier`, and says so.
+        """
+        return await self.read_issue(ref)
+
+    async def locate(self, ref: IssueRef) -> IssueRef:
+        """Return where the issue is now, which is elsewhere if it was transferred. Raises no `HttpError`."""
+        return ref
+
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
-        """Return an issue's state and labels."""
+        """Return an issue's state and labels, even if it was transferred or deleted. No list shows those."""
 
     async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         """Return a page of issues, the latest updated first, and the address of the next page."""
 
-    def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
+    async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
         """Return the issues that this one says it depends on."""
 
     async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:

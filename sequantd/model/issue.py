@@ -33,6 +33,7 @@ class Issue(Value):
     non_goals: tuple[str, ...] = ()
     blocked_by: tuple[IssueRef, ...] = ()  # from the tracker's own links
     evidence_is_trusted: bool = False  # a criterion has evidence, and no outsider can have written it
+    deleted: bool = False  # the tracker no longer has it, so this is an earlier run's text
 
     @property
     def folded_labels(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""News of issues: one of ours was closed or lost its label, or one that others wait for was closed or merged."""
+"""News of issues: one of ours was closed, deleted or lost its label, or one that others wait for was closed."""
 
 from collections.abc import Container, Sequence
 from functools import cache
@@ -14,6 +14,48 @@ from sequantd.workflow import stacks
 from sequantd.workflow.pull_status import is_ours
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
+
+
+class IssueRotation:
+    """Chooses the issues to ask for one by one, since no list shows that an issue was deleted or transferred."""
+
+    def __init__(self) -> None:
+        self._last_in_turn = ""  # a ref
+
+    def due(self, poll: Poll) -> list[IssueRef]:
+        """Return the issues that are being worked on, and one other. The others take turns."""
+        watches = [watch for watch in poll.watches if not (watch.withdrawn or watch.issue_deleted or watch.dormant)]
+        at_work = {watch.ref for watch in watches if watch.busy and not watch.ended}
+        others = sorted(({watch.ref for watch in watches} | poll.dependents.keys()) - at_work)
+        if not others:
+            return sorted(at_work)
+        next_in_turn = next((ref for ref in others if ref > self._last_in_turn), others[0])
+        self._last_in_turn = next_in_turn
+        return [*sorted(at_work), next_in_turn]
+
+
+async def check_issue(poll: Poll, ref: IssueRef, issues: IssueCache) -> None:
+    """Ask for the issue itself, and withdraw it if it is ours and is gone. A transferred issue is followed."""
+    issue = await issues.reread(ref)
+    watch = next((watch for watch in poll.watches if watch.ref == ref), None)
+    if watch is None or watch.withdrawn or watch.issue_deleted or (issue and not issue.deleted):
+        return
+    why = "the issue was deleted"
+    if issue is None:
+        await poll.tracker.list_issues(None)  # raises if all issues are hidden from the token
+        if await issues.reread(ref):
+            return
+        why += ", or transferred to where the daemon's token cannot see it"
+    _withdraw_deleted(poll, watch, why)
+
+
+def _withdraw_deleted(poll: Poll, watch: Watch, why: str) -> None:
+    now = poll.current(watch)
+    if now is None or now.withdrawn or now.pull.closed:
+        return
+    if now.ended and now.pull.number:
+        why += f", so reviews and CI get no reaction until `sequantctl retry {watch.ref.argument}`"
+    poll.append(watch, ev.IssueWithdrawn(why))
 
 
 async def withdraw_if_unwanted(poll: Poll, watch: Watch, issues: IssueCache) -> None:
@@ -35,7 +77,7 @@ async def withdraw_if_unwanted(poll: Poll, watch: Watch, issues: IssueCache) -> 
 
 
 def _why_withdrawn(watch: Watch, issue: IssueSummary | None) -> str | None:
-    if issue is None:
+    if issue is None or issue.deleted:  # those are for `check_issue`
         return None
     if issue.state != "open":
         return "the issue was closed"

@@ -57,7 +57,9 @@ class ListCache(Generic[Key, Item]):
         item = await self.read_item(key)
         if item is None:
             self._not_shown.add(key)
+            self.items.pop(key, None)
         else:
+            self._not_shown.discard(key)
             self.items[key] = item
         return item
 

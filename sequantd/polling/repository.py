@@ -6,11 +6,11 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.pull_status import record_pull
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Pull
-from sequantd.model.refs import Repo
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.polling.comments import CommentPoster
 from sequantd.polling.intake import Intake
 from sequantd.polling.isolation import Isolation
-from sequantd.polling.issues import follow_merges, release_dependents, withdraw_if_unwanted
+from sequantd.polling.issues import IssueRotation, check_issue, follow_merges, release_dependents, withdraw_if_unwanted
 from sequantd.polling.list_cache import IssueCache, PullCache
 from sequantd.polling.news.branches import BranchReader, RemoteProbes
 from sequantd.polling.news.ci import CiReader
@@ -31,6 +31,7 @@ class RepositoryPoller:
         self._admission = admission
         self._issues = IssueCache(tracker.list_issues, tracker.summary, key_of=lambda issue: issue.ref)
         self._pulls = PullCache(forge.list_pulls, forge.pull, key_of=lambda pull: pull.number)
+        self._issue_rotation = IssueRotation()
         self._ci = CiReader()
         self._branches = BranchReader(probes)
         self._run_opener = RunOpener(admission)
@@ -67,7 +68,12 @@ class RepositoryPoller:
                     await record_pull(poll.runtime, watch, pull)
                 poll.unfollowed.discard(watch.ref)
 
+    async def _check_issue(self, poll: Poll, ref: IssueRef) -> None:
+        await self._isolation.run(poll, f"{ref} could not be looked for", partial(check_issue, poll, ref, self._issues))
+
     async def _record_closed_issues(self, poll: Poll) -> None:
+        for ref in self._issue_rotation.due(poll):
+            await self._check_issue(poll, ref)
         for watch in poll.watches:
             withdraw = partial(withdraw_if_unwanted, poll, watch, self._issues)
             await self._isolation.run(poll, f"{watch.ref} could not be read", withdraw)
@@ -109,6 +115,10 @@ class RepositoryPoller:
                 return
             if (watch.ref, watch.run, watch.ended) not in runs or watch.ref in poll.unfollowed:
                 continue
+            if watch.pending_reactions:
+                await self._check_issue(poll, watch.ref)
+                if poll.current(watch) != watch:
+                    continue
             if watch.pending_reactions or "answers" in watch.enabled_reactions:
                 await self._run_opener.react(poll, watch, self._issues.items.get(watch.ref), self._own_pull(watch))
 

@@ -56,6 +56,7 @@ class Watch(Value):
     has_delayed_comments: bool
     pull: WatchedPull
     branch: WatchedBranch
+    issue_deleted: bool = False  # and a person has had the run go on all the same
 
     @property
     def dormant(self) -> bool:
@@ -77,6 +78,7 @@ def watch_of(state: State) -> Watch | None:
         target=state.run.target,
         busy=state.needs_actor or state.scheduling.taken,
         withdrawn=bool(state.feedback.withdrawn),
+        issue_deleted=state.run.issue.deleted,
         label=state.run.relations.label,
         depends_on=_awaited_merges(state),
         enabled_reactions=reactions.enabled_reactions(state),

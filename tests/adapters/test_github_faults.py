@@ -125,7 +125,7 @@ async def test_markdown_is_parsed_away_from_the_event_loop(it, monkeypatch):
     it.server.review(1, text, ("a.py", 1, text))
     monkeypatch.setattr(parser.MarkdownIt, "parse", noting_the_thread)
 
-    await it.tracker.read_issue(ref(1))
+    await it.tracker.dependencies(ref(1), await it.tracker.read_issue(ref(1)))
     await it.tracker.read_dependency(ref(1))
     await it.tracker.posted_plan(ref(1))
     await it.forge.review_comments(100, ())

@@ -71,7 +71,7 @@ async def test_a_missing_issue_is_refused_and_has_no_state(place):
 async def test_a_new_issue_of_ones_own_has_no_plan_dependency_label_or_outside_author(place):
     ref, tracker = place.write(1), place.tracker
     assert await tracker.posted_plan(ref) is None
-    assert tracker.dependencies(ref, await tracker.read_issue(ref)) == ()
+    assert await tracker.dependencies(ref, await tracker.read_issue(ref)) == ()
     assert await tracker.labelled("sequant") == []
     assert await tracker.last_labelling(ref, "sequant") is None
     assert not await tracker.outsider_can_edit(ref)
@@ -124,7 +124,7 @@ async def test_a_closed_issue_is_refused_and_says_whether_it_was_done(place, rea
 async def test_dependencies_come_from_the_text_and_from_the_trackers_links(place):
     needed = {place.write(2), place.write(3)}
     ref = place.write(1, body="Depends on #2", blocked_by=[3])
-    assert set(place.tracker.dependencies(ref, await place.tracker.read_issue(ref))) == needed
+    assert set(await place.tracker.dependencies(ref, await place.tracker.read_issue(ref))) == needed
     status = await place.tracker.read_dependency(ref)
     assert (status.state, set(status.depends_on)) == ("open", needed)
 
@@ -161,3 +161,38 @@ async def test_the_pages_of_the_list_hold_every_issue_the_latest_updated_first(p
         issues += more
     assert sorted(issue.ref for issue in issues) == sorted(refs)
     assert [issue.updated for issue in issues] == sorted((issue.updated for issue in issues), reverse=True)
+
+
+async def test_an_issue_that_has_not_moved_is_read_again_where_it_is(place):
+    ref = place.write(1)
+    earlier = await place.tracker.read_issue(ref)
+    place.write(1, title="Sort columns")
+    assert (await place.tracker.read_again(ref, earlier)).title == "Sort columns"
+    assert await place.tracker.locate(ref) == ref
+
+
+@hosted
+@pytest.mark.parametrize("number", [1, 55])
+async def test_a_transferred_issue_is_followed_once_it_has_been_worked_on(place, number):
+    ref, tracker = place.write(1), place.tracker
+    earlier = await tracker.read_issue(ref)
+    place.server.transfer_issue(1, "acme/tracker", number)
+    place.server.add_comment(1, "owner", "Moved.")
+    await tracker.put_comment(ref, "plan", SIGNED.format(PLAN, "plan"))
+
+    assert await tracker.locate(ref) == f"acme/tracker#{number}"
+    assert (await tracker.read_again(ref, earlier)).comments == (Comment("owner", "Moved."),)
+    assert (await tracker.posted_plan(ref)).plan == "The plan."
+    assert ((await tracker.summary(ref)).ref, await tracker.list_issues(None)) == (ref, ([], None))
+    with pytest.raises(UserError, match="was transferred"):
+        await tracker.read_issue(ref)
+
+
+@hosted
+async def test_a_deleted_issue_keeps_its_earlier_text(place):
+    ref, tracker = place.write(1), place.tracker
+    earlier = await tracker.read_issue(ref)
+    place.server.delete_issue(1)
+    again = await tracker.read_again(ref, earlier)
+    assert (again.body, again.deleted, (await tracker.summary(ref)).deleted) == (BODY, True, True)
+    assert (await tracker.locate(ref), await tracker.posted_plan(ref)) == (ref, None)

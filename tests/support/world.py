@@ -15,6 +15,7 @@ from sequantd import protocol as p
 from sequantd.admission.pipeline import Admission
 from sequantd.admission.projects import Projects
 from sequantd.agents.driver import Answer
+from sequantd.engine.known_hosts import was_read
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.forge.github.platform import GitHub
@@ -161,7 +162,7 @@ class World:
     def boot(self, **variables):
         """Builds the parts anew, with more variables in the daemon's environment."""
         environ = self.environ = self.environ | variables
-        tokens = Tokens(environ, self.log.secrets.add)
+        tokens = Tokens(environ, self.log.secrets.add, partial(was_read, self.log))
         environments = Environments(self.paths, environ, self.log.secrets.add)
         self.hosts = Hosts([GitHub(environ, tokens, write_spacing=0)])
         self.git = Git(environ, self.paths.ssh_agent, self.hosts.token)

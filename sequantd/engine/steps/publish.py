@@ -52,7 +52,7 @@ async def open_pr(ctx: Context) -> None:
     template = await ctx.forge.pull_template(_CommitFiles(ctx.branch.history, ctx.state.tip.base))
     draft = texts.pull_request(
         public.state,
-        closing_line=ctx.forge.closing_line(ctx.state.ref),
+        closing_line=ctx.forge.closing_line(await ctx.runtime.hosts.tracker(ctx.state.ref).locate(ctx.state.ref)),
         template=ctx.mask(template),
         mutations=await mutations(public),
         sensitive_paths=await _sensitive_paths(ctx),

@@ -1,5 +1,6 @@
 """GitHub as a tracker: one repository's issues, comments, labels and permissions."""
 
+import dataclasses
 import re
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from sequantd.model.reports import ProposedCriterion, SpecReport
 from sequantd.text import ESCAPES, printable
 
 COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
+DELETED = IssueReply(0, "", "closed", state_reason="not_planned", updated_at=LONG_AGO)
 
 
 class GitHubTracker(Tracker):
@@ -40,31 +42,44 @@ class GitHubTracker(Tracker):
 
     async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
         try:
-            reply = await self._rest.get(self._issue_path(ref), IssueReply)
-            await self._require_open_issue(ref, reply)
+            reply = await self._rest.get(_issue_path(ref), IssueReply)
+            if await self._place_of(ref, reply) != ref:
+                raise UserError(f"{ref} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
+            _require_open(ref, reply)
             if digest not in (None, reply.digest):
                 raise UserError(f"{ref} was edited just now", "It is looked at again.")
-            comments = await self._trusted_comments(await self._comments(ref))
-            blocked_by = await self._blocked_by(reply)
-            issue = await self._offload(partial(_parse_issue, reply))
-            has_evidence = any(criterion.evidence for criterion in issue.criteria)
-            evidence_is_trusted = has_evidence and await self._trust().is_trusted(reply)
+            return await self._with_comments(ref, reply)
         except HttpError as error:
             raise _unreadable(ref, error) from error
-        return replace(issue, comments=comments, blocked_by=blocked_by, evidence_is_trusted=evidence_is_trusted)
+
+    async def read_again(self, ref: IssueRef, earlier: Issue) -> Issue:
+        try:
+            reply = await self._reply_unless_gone(ref)
+            if reply is None:
+                return replace(earlier, deleted=True)
+            _require_open(ref, reply)
+            return await self._with_comments(await self._place_of(ref, reply), reply)
+        except HttpError as error:
+            raise _unreadable(ref, error) from error
+
+    async def locate(self, ref: IssueRef) -> IssueRef:
+        try:
+            return await self._place_of(ref, await self._rest.get(_issue_path(ref), IssueReply))
+        except HttpError:
+            return ref
 
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         reply = await self._issue_if_shown(ref)
         if reply is None:
             return None
-        return self._summary(reply)
+        return dataclasses.replace(self._summary(reply), ref=ref, deleted=reply is DELETED)
 
     async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         replies, next_page = await self._rest.get_page(f"{self._path}/issues", list[IssueReply], page, **LATEST_FIRST)
         return [self._summary(reply) for reply in replies], next_page
 
-    def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
-        return depends_on(issue, self._repo)
+    async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
+        return await self._offload(partial(depends_on, issue, self._repo))
 
     async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:
         reply = await self._issue_if_shown(ref)
@@ -72,12 +87,16 @@ class GitHubTracker(Tracker):
             return None
         if reply.state != "open" or reply.pull_request:
             return DependencyStatus(_state(reply))
-        issue = Issue("", reply.body or "", labels=reply.label_names, blocked_by=await self._blocked_by(reply))
-        return DependencyStatus("open", await self._offload(partial(depends_on, issue, self._repo)))
+        blocked_by = await self._blocked_by(await self._place_of(ref, reply), reply)
+        issue = Issue("", reply.body or "", labels=reply.label_names, blocked_by=blocked_by)
+        return DependencyStatus("open", await self.dependencies(ref, issue))
 
     async def posted_plan(self, ref: IssueRef) -> SpecReport | None:
+        reply = await self._issue_if_shown(ref)
+        if reply is None or reply is DELETED:
+            return None
         trust = self._trust()
-        for comment in reversed(await self._comments(ref)):
+        for comment in reversed(await self._comments(await self._place_of(ref, reply))):
             body = (comment.body or "").replace("\r\n", "\n")
             if markers.SPEC_MARKER in body and await trust.is_trusted(comment):
                 plan = await self._offload(partial(_plan_in_comment, body))
@@ -86,14 +105,15 @@ class GitHubTracker(Tracker):
         return None
 
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
-        return await put_comment(self._rest, self._path, _number(ref), kind, body)
+        place = await self.locate(ref)
+        return await put_comment(self._rest, _repo_path(place), _number(place), kind, body)
 
     async def labelled(self, label: str) -> list[IssueSummary]:
         replies = await self._rest.get_all(f"{self._path}/issues", list[IssueReply], labels=label)
         return [self._summary(reply) for reply in replies]
 
     async def last_labelling(self, ref: IssueRef, label: str) -> Labelling | None:
-        events = await self._rest.get_all(f"{self._issue_path(ref)}/events", list[IssueEventReply])
+        events = await self._rest.get_all(f"{_issue_path(ref)}/events", list[IssueEventReply])
         for event in reversed(events):
             if event.label and event.label.name.casefold() == label.casefold():
                 if event.event != "labeled" or event.actor is None:
@@ -115,55 +135,64 @@ class GitHubTracker(Tracker):
             return True
         return reply.user is not None and not await self._trust().is_trusted(reply)
 
-    async def _require_open_issue(self, ref: IssueRef, reply: IssueReply) -> None:
-        if reply.pull_request is not None:
-            raise UserError(f"{ref} is a pull request, not an issue", "Give the number of an issue.")
-        if await self._was_transferred(ref, reply):
-            raise UserError(f"{ref} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
-        if reply.state != "open":
-            raise IssueClosedError(f"{ref} is closed", "Reopen it first.")
+    async def _with_comments(self, ref: IssueRef, reply: IssueReply) -> Issue:
+        """Return the whole issue. Whoever may write to this repository is trusted, wherever the issue is now."""
+        comments = await self._trusted_comments(await self._comments(ref))
+        blocked_by = await self._blocked_by(ref, reply)
+        issue = await self._offload(partial(_parse_issue, reply))
+        has_evidence = any(criterion.evidence for criterion in issue.criteria)
+        evidence_is_trusted = has_evidence and await self._trust().is_trusted(reply)
+        return replace(issue, comments=comments, blocked_by=blocked_by, evidence_is_trusted=evidence_is_trusted)
 
-    async def _was_transferred(self, ref: IssueRef, reply: IssueReply) -> bool:
-        """Tell a transferred issue from a renamed repository. Both redirect, but only the second still holds it."""
-        if reply.number != ref.number:
-            return True
-        repo_url = (reply.html_url or "").partition("/issues/")[0].lower()
-        if not repo_url or repo_url.endswith(f"/{self._repo.owner}/{self._repo.name}".lower()):
-            return False
+    async def _place_of(self, ref: IssueRef, reply: IssueReply) -> IssueRef:
+        """Return where the issue is now. A renamed repository redirects too, but still holds it."""
+        shown = self._ref_of(reply)
+        if shown == ref or reply.number != ref.number:
+            return shown
         repository = await self._rest.get(self._path, dict[str, Any])
-        return str(repository.get("html_url")).lower() != repo_url
+        if str(reply.html_url).lower().startswith(f"{repository.get('html_url')}/".lower()):
+            return ref
+        return shown
+
+    async def _reply_unless_gone(self, ref: IssueRef) -> IssueReply | None:
+        reply = await self._issue_if_shown(ref)
+        if reply is None:
+            await self.list_issues(None)  # raises if all issues are hidden from the token
+            reply = await self._issue_if_shown(ref)
+        if reply is DELETED:
+            return None
+        return reply
 
     async def _issue_if_shown(self, ref: IssueRef) -> IssueReply | None:
         try:
-            return await self._rest.get_if_shown(self._issue_path(ref), IssueReply)
+            return await self._rest.get_if_shown(_issue_path(ref), IssueReply)
         except HttpError as error:
-            if error.status == 410:  # deleted
-                return IssueReply(_number(ref), "", "closed", state_reason="not_planned", updated_at=LONG_AGO)
+            if error.status == 410 and "disabled" not in str(error):  # a repository may turn its issues off
+                return DELETED
             raise
 
-    async def _blocked_by(self, issue: IssueReply) -> tuple[IssueRef, ...]:
+    async def _blocked_by(self, ref: IssueRef, issue: IssueReply) -> tuple[IssueRef, ...]:
         counts = issue.issue_dependencies_summary
         if counts and not counts.total_blocked_by:
             return ()
-        path = f"{self._path}/issues/{issue.number}/dependencies/blocked_by"
         try:
-            blockers = await self._rest.get_all(path, list[IssueReply])
+            blockers = await self._rest.get_all(f"{_issue_path(ref)}/dependencies/blocked_by", list[IssueReply])
         except HttpError as error:
             if error.status == 404:  # an Enterprise Server without issue dependencies
                 return ()
             raise
-        return tuple(self._blocker_ref(blocker) for blocker in blockers)
+        return tuple(self._ref_of(blocker) for blocker in blockers)
 
-    def _blocker_ref(self, blocker: IssueReply) -> IssueRef:
-        """Return the ref of a blocking issue, which may be in another repository."""
+    def _ref_of(self, issue: IssueReply) -> IssueRef:
+        """Return an issue's ref by its URL, which may be in another repository."""
         repo = self._repo
-        in_url = re.search(r"/([\w-]+)/([\w.-]+)/issues/\d+$", blocker.html_url or "")
+        in_url = re.search(r"/([\w-]+)/([\w.-]+)/issues/\d+$", issue.html_url or "")
         if in_url:
             repo = Repo(repo.host, owner=in_url[1], name=in_url[2])
-        return IssueRef.of_issue(repo, blocker.number)
+        return IssueRef.of_issue(repo, issue.number)
 
     async def _comments(self, ref: IssueRef) -> list[CommentReply]:
-        return await read_comments(self._rest, self._path, _number(ref))
+        return await read_comments(self._rest, _repo_path(ref), _number(ref))
 
     async def _trusted_comments(self, comments: list[CommentReply]) -> tuple[Comment, ...]:
         kept: list[Comment] = []
@@ -187,9 +216,6 @@ class GitHubTracker(Tracker):
             is_pull=reply.pull_request is not None,
             digest=reply.digest,
         )
-
-    def _issue_path(self, ref: IssueRef) -> str:
-        return f"{self._path}/issues/{_number(ref)}"
 
     def _trust(self) -> Trust:
         return Trust(self._rest, self._path)
@@ -223,6 +249,22 @@ def _as_proposed(criterion: Criterion) -> ProposedCriterion:
     return ProposedCriterion(criterion.id, criterion.description)
 
 
+def _require_open(ref: IssueRef, reply: IssueReply) -> None:
+    if reply.pull_request is not None:
+        raise UserError(f"{ref} is a pull request, not an issue", "Give the number of an issue.")
+    if reply.state != "open":
+        raise IssueClosedError(f"{ref} is closed", "Reopen it first.")
+
+
+def _repo_path(ref: IssueRef) -> str:
+    assert ref.repo is not None
+    return repo_path(ref.repo)
+
+
+def _issue_path(ref: IssueRef) -> str:
+    return f"{_repo_path(ref)}/issues/{_number(ref)}"
+
+
 def _number(ref: IssueRef) -> int:
     assert ref.number is not None
     return ref.number
@@ -241,6 +283,8 @@ def _state(reply: IssueReply) -> IssueState:
 
 
 def _unreadable(ref: IssueRef, error: HttpError) -> UserError:
+    if error.status == 410 and "disabled" in str(error):
+        return UserError(f"{ref.repo} has turned its issues off", "Turn them on in its settings on GitHub.")
     if error.status in (404, 410):
         remedy = "Check the number and the daemon's token; in a fork, name the original as the remote `upstream`."
         return UserError(f"there is no issue {ref} on GitHub", remedy, "not_found")

@@ -24,9 +24,10 @@ class AnswerReader:
         if "answers" not in watch.enabled_reactions or self._unanswered.get(watch.ref) == version:
             return False
         log = poll.runtime.log
-        comments = (await poll.tracker.read_issue(issue.ref)).comments
+        earlier = log.known(watch.ref).run.issue
+        comments = (await poll.tracker.read_again(watch.ref, earlier)).comments
         present = Counter(log.secrets.mask(comment.body, watch.ref) for comment in comments)
-        seen = Counter(comment.body for comment in log.known(watch.ref).run.issue.comments)
+        seen = Counter(comment.body for comment in earlier.comments)
         if present - seen:
             return True
         if poll.is_final(issue.updated):
