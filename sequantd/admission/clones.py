@@ -11,15 +11,19 @@ from sequantd.workflow.state import State
 async def clone_for_next_run(projects: Projects, state: State, cwd: Path | None) -> Project:
     """Return the clone of the issue's last run, unless the one at `cwd` has taken its place."""
     target = state.run.target
-    is_there = Path(target.checkout, ".git").exists()
-    if is_there and not _has_lost_worktree(state, Path(target.git_dir)):
-        return await projects.open(Path(target.checkout))
+    same_place = await _open(projects, Path(target.checkout))
+    if same_place and str(same_place.checkout.root) != target.checkout:
+        same_place = None  # what is left there is inside some other repository
+    if same_place and not _has_lost_worktree(state, same_place):
+        return same_place
 
-    here = await _clone_at(projects, state, cwd)
-    if here and (not is_there or not _has_lost_worktree(state, here.checkout.common_dir)):
+    here = None
+    if cwd:
+        here = await _open(projects, cwd)
+    if here and _is_clone_for(state, here) and (same_place is None or not _has_lost_worktree(state, here)):
         return here
-    if is_there:
-        return await projects.open(Path(target.checkout))
+    if same_place:
+        return same_place
     name = state.ref.short_name
     remedy = f"Move it back, or run `sequantctl retry {state.ref.argument}` in its new place or in a new clone."
     raise UserError(f"the clone that {name} was enqueued from is no longer at {target.checkout}", remedy)
@@ -36,26 +40,30 @@ def require_same_clone(state: State, project: Project) -> None:
         raise UserError(message, "Enqueue it from there.")
 
 
-def _has_lost_worktree(state: State, git_dir: Path) -> bool:
-    """Return whether the issue has a worktree that this clone does not know."""
-    path = state.workspace.path
-    return path is not None and Path(path).exists() and find_record(git_dir, Path(path)) is None
-
-
-async def _clone_at(projects: Projects, state: State, cwd: Path | None) -> Project | None:
-    """Return the project at `cwd`, if it is a clone of the issue's repository."""
-    if cwd is None:
-        return None
-    before = state.run.target
+async def _open(projects: Projects, directory: Path) -> Project | None:
+    """Return the project that a directory is in, or None if it is in none. Broken settings are an error."""
     try:
-        project = await projects.open(cwd, strict=False)
+        project = await projects.open(directory, strict=False)
     except UserError:
         return None
     project.require_valid_settings()
-    if before.repo:
-        project.target(before.repo)  # refuses a clone of another repository
-        return project
-    knows_worktree = state.workspace.path and find_record(project.checkout.common_dir, Path(state.workspace.path))
-    if knows_worktree or project.target(None).project == before.project:
-        return project
-    return None
+    return project
+
+
+def _has_lost_worktree(state: State, project: Project) -> bool:
+    """Return whether the issue has a worktree that this clone does not know."""
+    path = state.workspace.path
+    if path is None or not Path(path, ".git").exists():
+        return False
+    return find_record(project.checkout.common_dir, Path(path)) is None
+
+
+def _is_clone_for(state: State, project: Project) -> bool:
+    """Return whether a clone knows the issue's worktree, or is of the issue's repository."""
+    path = state.workspace.path
+    if path and find_record(project.checkout.common_dir, Path(path)):
+        return True
+    try:
+        return project.target(state.run.target.repo).project == state.run.target.project
+    except UserError:
+        return False

@@ -9,7 +9,7 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
-import json5
+import pyjson5
 import pytest
 
 from sequantctl.demo.model import bash, report, write
@@ -28,7 +28,7 @@ def recipe(heading, **replacements):
     for old, new in replacements.items():
         assert old in text
         text = text.replace(old, str(new))
-    return json5.loads(text)
+    return pyjson5.loads(text)
 
 
 def adopt(project, fixture, **more):
