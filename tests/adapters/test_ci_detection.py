@@ -367,6 +367,16 @@ def test_what_is_configured_counts_only_if_ci_runs_it(tmp_path, service, is_sugg
     assert set(reasons(found)) == ({"mypy"} if is_suggested else {"mypy", "pre-commit"})
 
 
+def test_what_follows_an_edit_of_the_project_is_left_out(tmp_path):
+    found = detected(tmp_path, test=job("cargo test", "sed -i s/a/b/ Cargo.toml", "cargo test --release"))
+    assert found.checks == ["cargo test"]
+    assert "changed project" in reasons(found)["`cargo test --release`"]
+
+
+def test_a_command_keeps_its_condition(tmp_path):
+    assert detected(tmp_path, test=job("[ -d a ] && ./test a")).checks == ["[ -d a ] && ./test a"]
+
+
 def test_services_are_pointed_out(tmp_path):
     found = detected(tmp_path, test=job("cargo test", services={"postgres": {"image": "postgres"}}))
     assert "with these services: postgres" in found.notes[0]

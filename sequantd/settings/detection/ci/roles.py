@@ -31,7 +31,8 @@ NO_EFFECT = re.compile(
     r"|(pip3?|pipx|uv tool|npm) (install|i)( -\S+)* ['\"]?(uv|poetry|pnpm|yarn|npm|corepack)([@=<>~]\S*)?( -\S+)*$"
 )
 INSTALL = re.compile(
-    r"(npm|pnpm|bun|yarn)( -\S+( [^-\s]\S*)?)* (ci|i|install|clean-install)( |$)|yarn( --\S+)*$"
+    r"(npm|pnpm|bun|yarn)( -\S+( [^-\s]\S*)?)* (i|install|clean-install)( |$)|(npm|bun)( -\S+( [^-\s]\S*)?)* ci( |$)"
+    r"|yarn( --\S+)*$"
     r"|(uv )?pip3? (install|sync|uninstall)\b|pip-sync\b|(pipx|uv tool) (install|inject)\b|uv sync\b"
     r"|(poetry|pdm|pipenv|bundle|composer|flit) (install|sync)\b|setup\.py (develop|install)\b"
     r"|go (mod download|get)\b|cargo fetch\b|playwright install\b"

@@ -76,6 +76,8 @@ def _without_ands(node: Node) -> list[Node]:
     """The statements of `a && b && c`. Checks run in turn, and all have to pass."""
     if node.type != "list" or node.children[1].type != "&&":
         return [node]
+    if re.match(r"\[|test ", _text(node)):  # a condition for what follows
+        return [node]
     return [each for child in node.named_children if child.type != "comment" for each in _without_ands(child)]
 
 
