@@ -63,7 +63,9 @@ def _is_clone_for(state: State, project: Project) -> bool:
     path = state.workspace.path
     if path and find_record(project.checkout.common_dir, Path(path)):
         return True
+    before = state.run.target
     try:
-        return project.target(state.run.target.repo).project == state.run.target.project
+        target = project.target(before.repo)  # refuses a clone of another repository
     except UserError:
         return False
+    return before.repo is not None or target.project == before.project
