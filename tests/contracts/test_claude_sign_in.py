@@ -54,7 +54,7 @@ class Claude(Subject):
 
     def diagnose(self):
         found = self._call("diagnose", "agent", self._confined_job({}, None))
-        return f"{found.status}: {found.detail}"
+        return f"{found.status}: {found.detail} → {found.remedy}"
 
     def failure(self):
         with pytest.raises(StepError) as raised:
@@ -129,11 +129,10 @@ def test_doctor_and_a_run_are_refused_alike(claude, way):
     way(claude)
     claude.gate.valid.clear()
 
-    with pytest.raises(StepError) as raised:
-        claude.diagnose()
+    found = claude.diagnose()
     failure = claude.failure()
 
-    assert (failure.category, failure.remedy) == ("auth", raised.value.failure.remedy)
+    assert (failure.category, found.startswith("failed"), found.endswith(failure.remedy)) == ("auth", True, True)
 
 
 @pytest.mark.soak
@@ -207,10 +206,9 @@ def test_a_refusal_of_the_whole_account_is_told_from_one_of_a_request(claude, wa
     claude.gate.valid.clear()
     claude.gate.refusal = refusal
 
-    assert claude.failure().category == category
-    with pytest.raises(StepError) as raised:
-        claude.diagnose()
-    assert raised.value.failure.category == category
+    failure = claude.failure()
+
+    assert (failure.category, claude.diagnose()) == (category, f"failed: {failure.message} → {failure.remedy}")
 
 
 @pytest.mark.soak

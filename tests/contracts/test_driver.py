@@ -290,6 +290,20 @@ def test_a_resumed_session_adds_to_its_total_and_a_person_can_open_it(agent):
     assert job.session in command
 
 
+@agents(having="sessions", always=())
+def test_a_session_that_was_removed_is_lost_and_another_is_not(agent):
+    removed, kept = agent.job("qa"), agent.job("qa")
+    agent.run(removed)
+    agent.run(kept)
+
+    agent.driver.remove_sessions(agent.worktree, [removed.session])
+
+    assert agent.driver.session_files(agent.worktree, [removed.session]) == []
+    assert agent.run(agent.job("qa", kept.session, resume=True)).report
+    with pytest.raises(SessionLost):
+        agent.run(agent.job("qa", removed.session, resume=True))
+
+
 @agents(having="sessions")
 def test_resuming_an_unknown_session_says_that_it_is_lost(agent):
     with pytest.raises(SessionLost):

@@ -128,3 +128,18 @@ def test_a_refused_account_holds_the_queue_until_it_is_resumed(machine, refusal)
     gate.valid.add(KEY)
     machine.ctl("resume")
     machine.ctl("wait", 1, 2)
+
+
+@pytest.mark.soak
+@pytest.mark.usefixtures("with_and_without_sandbox")
+def test_clean_leaves_nothing_of_a_merged_issues_sessions(machine):
+    config = machine.root / "home/.claude"
+    machine.configure(pollSeconds=1)
+    machine.ctl("run", 1)
+    sessions = {request.session for request in machine.model.requests}
+    machine.github.merge(1)
+    eventually(lambda: (issue := machine.status())["status"] == "merged" and not issue["worktree"])
+
+    assert "freed       sessions      ~/.claude/projects/" in machine.ctl("clean").stdout
+    assert list(config.glob("projects/*")) == []
+    assert [path for path in config.rglob("*") if any(session in path.name for session in sessions)] == []

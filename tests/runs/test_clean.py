@@ -1,11 +1,14 @@
 """`clean`, and a disk that is nearly full."""
 
 import os
+from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
 from sequantd import protocol as p
+from sequantd.agents.claude import sessions
+from sequantd.agents.claude.lazy import LazyClaudeDriver
 from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.process import disk
@@ -110,3 +113,46 @@ async def test_a_scratch_worktree_that_a_crash_left_is_freed(world):
 
     assert [item.note for item in (await world.ask(p.CleanRequest)).items if item.freed] == ["a scratch one"]
     assert (list(left.parent.iterdir()), len(world.project.git("worktree", "list").splitlines())) == ([], 1)
+
+
+async def test_sessions_go_once_nothing_would_open_them_and_a_persons_own_stay(world):
+    claude = LazyClaudeDriver(world.environ, world.paths.state, world.log.secrets.add)
+    world.agent.session_files = claude.session_files
+    world.agent.remove_sessions = claude.remove_sessions
+    world.project.settings()
+    await world.run()
+    directory = sessions.directory(world.project.root / "home/.claude", world.worktree)
+    phases = {job.session: job.env["SEQUANT_PHASE"] for job in world.agent.jobs}
+    write_files(directory, {f"{session}.jsonl": "x" for session in [*phases, "my-own"]})
+
+    async def left_by_clean(**fields):
+        items = (await world.ask(p.CleanRequest, **fields)).items
+        listed = [item.freed for item in items if (item.kind, item.path) == ("sessions", str(directory)) and item.bytes]
+        return {phases.get(file.stem, file.stem) for file in directory.iterdir()}, listed
+
+    everything = {"spec", "exec", "qa", "my-own"}
+    assert await left_by_clean() == (everything, [False])
+    world.later += timedelta(days=8)
+    assert await left_by_clean(dry_run=True) == (everything, [True, False])
+    assert await left_by_clean() == ({"exec", "my-own"}, [True, False])  # `take --agent` opens exec's
+    world.github.merge(1)
+    await world.poll()
+    assert await left_by_clean() == ({"my-own"}, [True])
+
+
+@pytest.mark.soak
+async def test_the_sessions_of_a_live_issue_and_of_an_unfinished_attempt_stay(world):
+    removed = []
+    world.agent.remove_sessions = lambda worktree, sessions: removed.extend(sessions)
+    world.agent.does(qa=half_done)
+    await world.enqueue()
+    async with world.running():
+        await world.until_the_agent_works("qa")
+        world.later += timedelta(days=8)
+        await world.ask(p.CleanRequest)
+        assert removed == []
+        await world.ask(p.CancelRequest, ("1",))
+        await world.log.until(ref(1), lambda state: not state.live)
+        await world.ask(p.CleanRequest)
+
+    assert removed == [world.agent.jobs[0].session]  # spec's

@@ -15,7 +15,8 @@ from sequantd.agents.claude.settings import MANAGED_DIRECTORY, has_managed_mcp
 from sequantd.agents.claude.sign_in import Account
 from sequantd.agents.claude.stored_login import PROBE_MODEL, PROBE_VARIABLES
 from sequantd.agents.driver import Answer, Job, Message, Observer
-from sequantd.errors import StepError, TransientError
+from sequantd.errors import StepError
+from sequantd.model.failures import Failure
 from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.protocol import Diagnosis
 
@@ -25,23 +26,14 @@ AUTH_RETRIES = 10  # more than Claude Code makes with `PROBE_VARIABLES`
 async def diagnose(
     name: str, job: Job, account: Account, run: Callable[[Job, Observer], Awaitable[Answer]]
 ) -> Diagnosis:
-    """Return the diagnosis, or raise the `StepError` that a run would have met."""
+    """Run the probe with `run`, and say what a run would meet."""
     has = f"Claude Code has {account.way.sign_in.description}"
     try:
         await _probe(job, run)
     except StepError as error:
-        failure = error.failure
-        names_the_model = PROBE_MODEL in failure.message
-        if failure.category == "rate_limit":
-            return Diagnosis(name, "warning", f"{has}, which is at a limit: {failure.message}", "Runs will wait for it")
-        if failure.category == "auth" and names_the_model:
-            detail = f"{has}, which may use only some models; only a run can show whether yours is among them"
-            return Diagnosis(name, "warning", detail, "Try a run")
-        if failure.category == "billing" or not names_the_model:
-            if isinstance(error, TransientError) and not failure.remedy:
-                remedy = "Check the network, the proxy variables, and the address of any gateway"
-                return Diagnosis(name, "failed", failure.message, remedy)
-            raise
+        found = _judge(name, has, error.failure)
+        if found:
+            return found
 
     # A wrong path on the right server is answered with 404 too, so the probe cannot tell.
     if urlsplit(account.variables.get("ANTHROPIC_BASE_URL", "")).path.rstrip("/").endswith(("/v1", "/v1/messages")):
@@ -50,6 +42,23 @@ async def diagnose(
     if job.mcp and has_managed_mcp():
         return Diagnosis(name, "warning", f"{has}. {managed_mcp_note(job)}", "Set run.mcp to false")
     return Diagnosis(name, "ok", f"{has}; the API accepts it")
+
+
+def _judge(name: str, has: str, failure: Failure) -> Diagnosis | None:
+    """Return what the probe's failure means, or None if it is only that the model does not exist."""
+    names_the_model = PROBE_MODEL in failure.message
+    if failure.category == "api_error" and names_the_model:
+        return None
+    if failure.category == "auth" and names_the_model:
+        detail = f"{has}, which may use only some models; only a run can show whether yours is among them"
+        return Diagnosis(name, "warning", detail, "Try a run")
+    if failure.category == "rate_limit":
+        return Diagnosis(name, "warning", f"{has}, which is at a limit: {failure.message}", "Runs will wait for it")
+    if failure.remedy:
+        return Diagnosis(name, "failed", failure.message, failure.remedy)
+    if failure.category == "api_error":
+        return Diagnosis(name, "failed", failure.message, "Check the network, any proxy, and any gateway's address")
+    return Diagnosis(name, "failed", failure.message, 'Check "wrapper", "env" and "sandbox" in the settings')
 
 
 def managed_mcp_note(job: Job) -> str:

@@ -6,6 +6,7 @@ itself, and are read here only to know what it will need.
 """
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -71,7 +72,7 @@ def managed_settings() -> ClaudeSettings:
 
 def has_managed_mcp() -> bool:
     """Tell whether an employer fixes the MCP servers. Claude Code then refuses to start with any others."""
-    return (MANAGED_DIRECTORY / "managed-mcp.json").exists()
+    return os.path.exists(MANAGED_DIRECTORY / "managed-mcp.json")  # noqa: PTH110 (False on any error)
 
 
 def agent_variables(environ: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSettings) -> dict[str, str]:
@@ -109,7 +110,7 @@ def pinned_variables(variables: Mapping[str, str]) -> dict[str, str | None]:
 
 
 def _read(file: Path) -> ClaudeSettings:
-    if not file.exists():
+    if not os.path.exists(file):  # noqa: PTH110 (False on any error)
         return ClaudeSettings()
     text = read_user_file(file)
     try:

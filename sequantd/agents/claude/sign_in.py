@@ -1,5 +1,6 @@
 """Find out how Claude Code will sign in. That is read again for each attempt, so a new login needs no restart."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,7 +114,7 @@ def _stored_way(variables: Mapping[str, str]) -> Way:
         console_login = read_console_login(variables)
         if console_login:
             return Way(_api_key("the Console login"), SIGN_IN_REMEDY, auth_retries=0, console_login=console_login)
-    if credentials_file(variables).exists():
+    if os.path.exists(credentials_file(variables)):  # noqa: PTH110 (False on any error)
         return Way(_subscription("the stored login"), SIGN_IN_REMEDY, uses_stored_login=True)
     return Way(SignIn("stored", "Claude Code's stored login, if there is one", cost_is_estimate=True), SIGN_IN_REMEDY)
 
