@@ -25,17 +25,10 @@ USED_BY_THE_DAEMON = (
     *groups.EVERY_CHILD,
     *groups.GIT,
     *groups.CREDENTIALS,
+    *groups.AIDER_SIGN_IN,
 )
 # The manager has its own of these, which stay right after the next login.
 OF_THE_LOGIN_SESSION = groups.DESKTOP
-# Claude Code sets these for the commands that it runs, of which `service install` may be one.
-OF_A_CLAUDE_SESSION = (
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_SSE_PORT",
-    "CLAUDE_ENV_FILE",
-    "CLAUDE_PROJECT_DIR",
-)
 
 # A false alarm only makes a variable a credential, so these are broader than the rules for masking.
 MAY_BE_SECRET = ("*_HEADERS", "*_KEY_ID")
@@ -75,7 +68,7 @@ def choose(environ: Mapping[str, str], credentials: Collection[str], pass_env: I
     used = select(environ, USED_BY_THE_DAEMON) | inherited_variables(environ)
     used |= {name: environ[name] for name in mirrors}
     secrets = [secret for _, secret in secrets_in(environ)]
-    not_needed = select(environ, OF_THE_LOGIN_SESSION, OF_A_CLAUDE_SESSION)
+    not_needed = select(environ, OF_THE_LOGIN_SESSION, groups.SURROUNDING_SESSION)
     chosen = UnitVariables()
     for name, value in sorted((used | select(environ, pass_env)).items()):
         if name == "PATH" or name in credentials or name in not_needed:

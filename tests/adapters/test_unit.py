@@ -46,6 +46,7 @@ def report(paths, environ, earlier=()):
         {"HTTPS_PROXY": "http://proxy.example.com:3128", "no_proxy": "fd00::/8", "SSL_CERT_FILE": "/srv/ca.pem"},
         {"PIP_INDEX_URL": "https://mirror.example.com/simple", "npm_config_registry": "https://mirror.example.com"},
         {"GOPROXY": "https://mirror.example.com,direct", "JAVA_HOME": "/opt/jdk", "MAVEN_OPTS": "-Xmx2g -Da=b"},
+        {"AIDER_MODEL": "ollama/coder", "OLLAMA_API_BASE": "http://127.0.0.1:11434"},
         {"SSH_AUTH_SOCK": "/run/user/1000/gnupg/S.gpg-agent.ssh"},
         {"XDG_CACHE_HOME": "/srv/cache", "LANG": "de_DE.UTF-8", "TZ": "Europe/Berlin", "TMPDIR": "/var/tmp"},
         {"ANTHROPIC_API_KEY": ""},
@@ -57,11 +58,12 @@ def test_what_chooses_an_account_or_changes_behaviour_is_kept(environ):
 
 def test_every_group_of_variables_reaches_the_service_or_is_known_not_to():
     """After adding a group, add it to `USED_BY_THE_DAEMON`, or here if the service has no use for it."""
-    not_for_the_service = {*variables.TERMINAL, *variables.DESKTOP, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET"}
+    not_for_the_service = {*variables.TERMINAL, *variables.DESKTOP, *variables.SURROUNDING_SESSION}
+    not_for_the_service |= {"CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET"}
     groups = [value for name, value in vars(variables).items() if name.isupper() and isinstance(value, tuple)]
     patterns = {pattern for group in groups for pattern in group} - not_for_the_service
     names = {pattern.replace("*", "X") for pattern in patterns}
-    clouds = {name for name in names if name.startswith("CLAUDE_CODE_USE_")}
+    clouds = {f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
 
     reached = set()
     for cloud in clouds:
@@ -90,6 +92,8 @@ def test_the_sessions_variables_and_those_that_the_daemon_does_not_use_are_not_k
         *((name, "hunter") for name in variables.CREDENTIALS),
         ("AWS_SECRET_ACCESS_KEY", "/hunter/begins+with/a/slash"),
         ("AWS_ACCESS_KEY_ID", "hunter"),
+        ("OPENAI_API_KEY", "hunter"),
+        ("AIDER_SET_ENV", "GROQ_API_KEY=hunter"),
         ("AWS_SESSION_TOKEN", "hunter"),
         ("AWS_BEARER_TOKEN_BEDROCK", "hunter"),
         ("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "hunter"),

@@ -3,17 +3,20 @@
 import json
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import pytest
 
 from sequantctl import systemd
+from tests.support.accounts import Gate
 from tests.support.github import TOKEN
 from tests.support.machine import BIN, alive
 from tests.support.repos import executable, write_files
 from tests.support.user_manager import RUNTIME_DIR, user_manager
 
 UNIT = "sequantd.service"
+KEY = "made-up-key-1"
 PING = b'{"protocol": 1, "type": "ping"}\n'
 AWKWARD = """two  "words" it's 100% %h $HOME ${HOME} $$ a\\nb \\ ; # é\n[Service]\nExecStartPre=/bin/false\r\t\x1b\\"""
 
@@ -105,6 +108,7 @@ def test_install_starts_the_service_with_the_shells_variables_and_uninstall_remo
 
 def test_a_whole_issue_runs_in_the_sandbox_with_its_keys_from_credentials(machine, manager):
     key = machine.env["ANTHROPIC_API_KEY"]
+    gate = Gate(machine.model, key)
     sees_no_secret = f'test -z "$ANTHROPIC_API_KEY$GH_TOKEN" && test ! -e {RUNTIME_DIR}/credentials'
     machine.confine(checks=[sees_no_secret])
     said = machine.ctl("service", "install").stderr
@@ -120,10 +124,73 @@ def test_a_whole_issue_runs_in_the_sandbox_with_its_keys_from_credentials(machin
     machine.ctl("run", 1)
 
     assert machine.status()["status"] == "ready_for_merge"
-    assert len(machine.github.pulls) == 1
+    assert (len(machine.github.pulls), set(gate.keys)) == (1, {key})
     public = [said, said_again, (manager.units / UNIT).read_text(), manager.systemctl("show", UNIT)]
     public += [json.dumps(daemon_environment(manager)), machine.journal.read_text()]
     assert [text for text in public if key in text or TOKEN in text] == []
+
+
+def subscription_token(machine, claude):
+    machine.env["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+
+
+def stored_subscription(machine, claude):
+    next_week = int(time.time() + 7 * 86400) * 1000
+    login = {"accessToken": KEY, "refreshToken": "unused", "expiresAt": next_week, "scopes": ["user:inference"]}
+    write_files(claude, {".credentials.json": json.dumps({"claudeAiOauth": login})})
+
+
+def console_login(machine, claude):
+    write_files(claude, {".claude.json": json.dumps({"primaryApiKey": KEY})})
+
+
+def key_helper(machine, claude):
+    write_files(claude, {"settings.json": json.dumps({"apiKeyHelper": f"echo {KEY}"})})
+
+
+def gateway(machine, claude):
+    machine.env["ANTHROPIC_AUTH_TOKEN"] = KEY
+
+
+def vertex_through_a_gateway(machine, claude):
+    machine.env |= {
+        "CLAUDE_CODE_USE_VERTEX": "1",
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",  # so that it looks for no credentials of Google's
+        "ANTHROPIC_VERTEX_BASE_URL": machine.env.pop("ANTHROPIC_BASE_URL"),
+        "ANTHROPIC_VERTEX_PROJECT_ID": "acme",
+        "CLOUD_ML_REGION": "global",
+        "ANTHROPIC_CUSTOM_HEADERS": f"X-Team: tools\nAuthorization: Bearer {KEY}",
+    }
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    "sign_in", [subscription_token, stored_subscription, console_login, key_helper, gateway, vertex_through_a_gateway]
+)
+def test_the_service_signs_in_as_the_shell_does(machine, manager, sign_in):
+    gate = Gate(machine.model, KEY)
+    del machine.env["ANTHROPIC_API_KEY"]
+    machine.env["CLAUDE_CONFIG_DIR"] = str(machine.root / "claude")
+    sign_in(machine, machine.root / "claude")
+    follow_remedy(machine, machine.ctl("service", "install").stderr)
+
+    machine.ctl("doctor")
+    machine.ctl("run", 1, "--phases", "spec")
+
+    assert set(gate.keys) == {KEY}
+    assert KEY not in (manager.units / UNIT).read_text()
+
+
+@pytest.mark.soak
+def test_bedrocks_variables_reach_the_service(machine, manager):
+    """No agent starts here, since the stand-in does not speak Bedrock's protocol."""
+    bedrock = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_PROFILE": "work"}
+    machine.env |= bedrock | {"AWS_BEARER_TOKEN_BEDROCK": KEY}
+
+    follow_remedy(machine, machine.ctl("service", "install").stderr)
+
+    assert bedrock.items() <= daemon_environment(manager).items()
+    assert manager.inside(f"{RUNTIME_DIR}/credentials/{UNIT}/AWS_BEARER_TOKEN_BEDROCK").read_text() == f"{KEY}\n"
 
 
 def test_a_daemon_that_is_killed_or_hangs_is_started_again(machine, manager):
