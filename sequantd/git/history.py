@@ -143,6 +143,11 @@ class History:
             return await self._ask(lambda repo: repo[_id(blob)].as_raw_string())
         return await self._fetch(blob)
 
+    async def has_file(self, commit: str, path: str) -> bool:
+        """Return whether a commit has a file or a symbolic link there, without reading it."""
+        found = await self._entry(commit, path)
+        return found is not None and (stat.S_ISREG(found[0]) or stat.S_ISLNK(found[0]))
+
     async def regular_file(self, commit: str, path: str) -> bytes | None:
         """Return a file's bytes, or None if the commit has no regular file there."""
         found = await self._entry(commit, path)
