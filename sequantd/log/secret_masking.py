@@ -3,8 +3,9 @@
 Finding unknown secrets by their form, so that they are not committed, is the job of `git/secret_scan.py`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -48,6 +49,10 @@ class Secrets:
     def mask(self, text: str, ref: str | None = None) -> str:
         """Return the text with secrets masked."""
         return _mask_text(text, self._needles(ref))
+
+    def masker(self, ref: str) -> Callable[[str], str]:
+        """Return a function that masks the secrets that are known now. Unlike `mask`, a thread may call it."""
+        return partial(_mask_text, needles=self._needles(ref))
 
     def masked(self, value: V, ref: str) -> V:
         """Return a copy of an event or a state, with secrets masked in every string that is not an `Identifier`."""
@@ -107,19 +112,35 @@ def _mask_text(text: str, needles: list[str]) -> str:
     for needle in needles:
         text = text.replace(needle, MASK)
     if ELLIPSIS in text:
-        for needle in needles:
-            text = _mask_cut_secret(text, needle)
+        text = _mask_cut_secrets(text, needles)
     return text
 
 
-def _mask_cut_secret(text: str, needle: str) -> str:
+def _mask_cut_secrets(text: str, needles: list[str]) -> str:
     """Mask the start or the end of a secret, where `clip` or `excerpt` has cut through it."""
-    if needle[:MIN_SECRET_LENGTH] not in text and needle[-MIN_SECRET_LENGTH:] not in text:
+    started = [needle for needle in needles if needle[:MIN_SECRET_LENGTH] in text]
+    text = _mask_starts_before(ELLIPSIS, text, started)
+    text = _mask_starts_before(CUT, text, started)
+    if CUT not in text:
         return text
-    for length in range(len(needle) - 1, MIN_SECRET_LENGTH - 1, -1):
-        start = needle[:length]
-        end = needle[-length:]
-        text = text.replace(start + ELLIPSIS, MASK + ELLIPSIS)
-        text = text.replace(start + CUT, MASK + CUT)
-        text = text.replace(CUT + end, CUT + MASK)
-    return text
+    # Read backwards, the end of a secret after a cut is its start before one.
+    return _mask_starts_before(CUT[::-1], text[::-1], [needle[::-1] for needle in needles])[::-1]
+
+
+def _mask_starts_before(cut: str, text: str, needles: list[str]) -> str:
+    """Mask the longest start of a secret that comes just before each `cut`."""
+    if not needles:
+        return text
+    # A text may have very many cuts, so each is first looked up by the few characters before it.
+    starts = defaultdict(list)
+    for needle in needles:
+        for length in range(MIN_SECRET_LENGTH, len(needle)):
+            starts[needle[length - MIN_SECRET_LENGTH : length]].append((needle, length))
+
+    pieces = text.split(cut)
+    for index, piece in enumerate(pieces[:-1]):
+        candidates = starts.get(piece[-MIN_SECRET_LENGTH:], ())
+        longest = max((length for needle, length in candidates if piece.endswith(needle[:length])), default=0)
+        if longest:
+            pieces[index] = piece[:-longest] + MASK
+    return cut.join(pieces)
