@@ -76,10 +76,7 @@ class Reports:
             return replace(result, report_error=str(error))
 
         file = Path(result.output_file).with_suffix(TESTS_SUFFIX)
-        file.write_bytes(codec.encode(tests))
-        passed = sum(test.passed for test in tests)
-        failed = sum(test.failed for test in tests)
-        return replace(result, tests=ReportSummary(passed, failed, len(tests) - passed - failed, str(file)))
+        return replace(result, tests=await trio.to_thread.run_sync(_store, tests, file))
 
     def _pytest_options(self, selection: Selection) -> list[str]:
         options = [
@@ -92,6 +89,13 @@ class Reports:
         if len(os.fsencode(shlex.join(ignored))) > MAX_VARIABLE_BYTES:
             return options
         return options + ignored
+
+
+def _store(tests: Sequence[ReportedTest], file: Path) -> ReportSummary:
+    file.write_bytes(codec.encode(tests))
+    passed = sum(test.passed for test in tests)
+    failed = sum(test.failed for test in tests)
+    return ReportSummary(passed, failed, len(tests) - passed - failed, str(file))
 
 
 def with_tests(result: CommandResult) -> CheckRun:
@@ -107,6 +111,11 @@ def with_tests(result: CommandResult) -> CheckRun:
 
 def by_command(results: Sequence[CommandResult] | None) -> dict[str, CheckRun]:
     return {result.command: with_tests(result) for result in results or ()}
+
+
+async def read_tests(results: Sequence[CommandResult] | None) -> dict[str, CheckRun]:
+    """Call `by_command` in a thread. There may be very many tests, so whatever goes through them needs one too."""
+    return await trio.to_thread.run_sync(by_command, results)
 
 
 def _is_file_in(directory: Path, path: Path) -> bool:

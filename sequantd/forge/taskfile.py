@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import trio
 import yaml
 
 from sequantd.errors import StepError, UserError
@@ -25,7 +26,7 @@ class TaskFiles(Tracker):
 
     async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
         assert ref.path and digest is None  # only a summary has a digest, and a task file has no summary
-        return read_task(Path(ref.path))
+        return await trio.to_thread.run_sync(read_task, Path(ref.path), abandon_on_cancel=True)  # 1 MiB takes seconds
 
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         return None

@@ -17,6 +17,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
+import trio
+
 from sequantd.agents.driver import GuardScope
 from sequantd.agents.guard.git_calls import (
     BRANCH_SETTINGS,
@@ -127,7 +129,7 @@ class GitRules:
             subcommand = command.program.removeprefix("git-")
             command = replace(command, program="git", arguments=(subcommand, *command.arguments))
         if command.program in ("cp", "rsync", "rm"):
-            self._record_copy(command)
+            await trio.to_thread.run_sync(self._record_copy, command)  # it may name thousands of files
         if installs_hooks(command) and not self.scope.sandboxed:
             kind = self._kind_of(parse_git_call(replace(command, arguments=())))
             return {RepositoryKind.WORKTREE: "shared-config", RepositoryKind.OTHER: "other-checkout"}.get(kind)

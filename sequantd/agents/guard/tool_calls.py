@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
+
+import trio
 
 from sequantd.agents.driver import GuardScope
 from sequantd.agents.guard.file_access import (
+    FileAccess,
     changed_by_tool,
     file_access,
     real_paths,
@@ -57,6 +60,7 @@ EXPLANATIONS = {
 }
 MAY_RUN_ELSEWHERE = "If a `cd` before it fails or is skipped, it runs in {}. Join the two with `&&`."
 ROOT_IF_EMPTY = re.compile(rf"{UNKNOWN}+/+[.*]*")  # as in `rm -rf $(tool --cache-dir)/*`
+T = TypeVar("T")
 # For each file tool, the field of its input that holds the path.
 PATH_FIELDS = {"Read": "file_path", "Grep": "path", "Glob": "path", "Edit": "file_path", "Write": "file_path"}
 
@@ -76,6 +80,22 @@ class ToolCallDenied:
         if self.elsewhere:
             why = f"{MAY_RUN_ELSEWHERE.format(self.elsewhere)} {why}"
         return f"sequantd refused `{one_line(self.text, 200)}`. {why} Do not try to get round this."
+
+
+@dataclass(frozen=True)
+class _InThread(Generic[T]):
+    """Takes each item of an iterator in a thread. A long script can take seconds to go through."""
+
+    items: Iterator[T]
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        item = await trio.to_thread.run_sync(lambda: next(self.items, None))
+        if item is None:
+            raise StopAsyncIteration
+        return item
 
 
 class Guard:
@@ -117,8 +137,9 @@ class Guard:
         shared_git_dir = None
         if not self.scope.sandboxed:
             shared_git_dir = self._paths.git_dir
+        commands = commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir)
         try:
-            for command in commands_in(script, self.variables, resolve(cwd, "."), shared_git_dir):
+            async for command in _InThread(commands):
                 refused = await self._check_command(command, git)
                 if refused:
                     return refused
@@ -153,10 +174,13 @@ class Guard:
         return None
 
     async def _files_rule(self, command: Command) -> str | None:
-        files = file_access(command)
-        for path in real_paths(files.read, command.directory):
+        files = await trio.to_thread.run_sync(file_access, command)
+        async for path in _InThread(real_paths(files.read, command.directory)):
             if await self._paths.is_secret(path):
                 return "secret-file"
+        return await trio.to_thread.run_sync(self._changes_rule, command, files)
+
+    def _changes_rule(self, command: Command, files: FileAccess) -> str | None:
         for path in real_paths(files.written, command.directory):
             if not self._paths.may_write(path):
                 return "outside-worktree"
