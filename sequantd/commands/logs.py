@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import trio
+
 from sequantd import protocol as p
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
@@ -17,7 +19,10 @@ async def logs(request: p.LogsRequest, daemon: Daemon, send: Send) -> None:
         latest = log.latest_runs(request.last, request.run_id)
         refs = tuple(dict.fromkeys(ref for ref, _ in latest))
 
-    runs = [run for ref in refs for run in timelines(log.records(ref)) if run.id.startswith(request.run_id)]
+    runs = []
+    for ref in refs:
+        await trio.lowlevel.checkpoint()  # there may be a thousand
+        runs += [run for run in timelines(log.history(ref)) if run.id.startswith(request.run_id)]
     if latest is not None:
         runs = [run for run in runs if (run.ref, run.run) in latest]
     runs.sort(key=lambda run: run.opened)

@@ -6,4 +6,5 @@ from sequantd.commands.reply import Send
 
 
 async def rebuild(request: p.RebuildRequest, daemon: Daemon, send: Send) -> None:
-    await send(p.RebuiltReply(events=daemon.log.seq, issues=daemon.log.rebuild()))
+    issues = await daemon.log.rebuild_in_steps()
+    await send(p.RebuiltReply(events=daemon.log.seq, issues=issues))

@@ -1,9 +1,9 @@
 """`status`: show how issues stand."""
 
 from datetime import datetime, timedelta
-from functools import partial
 from pathlib import Path
 
+import trio
 from msgspec.structs import replace
 
 from sequantd import protocol as p
@@ -24,14 +24,18 @@ async def status(request: p.StatusRequest, daemon: Daemon, send: Send) -> None:
     elif request.all:
         await send(issues_reply(daemon, log.views()))
     else:
-        listing = log.current_views(partial(_listed_since, daemon.runtime), request.each)
+        cutoffs = {}
+        for checkout, project in log.resolved_checkouts():
+            cutoffs[checkout] = await _listed_since(daemon.runtime, checkout, project)
+        listing = log.current_views(cutoffs, request.each)
         await send(replace(issues_reply(daemon, listing.views), hidden=listing.hidden, unsent=listing.over_limit))
 
 
-def _listed_since(runtime: Runtime, checkout: str, project: str) -> datetime | None:
+async def _listed_since(runtime: Runtime, checkout: str, project: str) -> datetime | None:
     """Return how recently an issue must have been resolved to be listed, by today's settings. None lists all."""
     try:
-        settings = read_layers(runtime.paths.settings, Path(checkout), [project]).settings
+        layers = await trio.to_thread.run_sync(read_layers, runtime.paths.settings, Path(checkout), [project])
+        settings = layers.settings
     except UserError:
         settings = Settings()  # broken settings must not keep anyone from seeing the issues
     days = settings.run.resolved_issue_ttl

@@ -1,6 +1,6 @@
 """The reading half of `Log`: queries of the events and of their projections."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,21 @@ class Queries:
     def records(self, ref: str) -> Iterator[ev.Record]:
         """Yield the events of one stream, oldest first."""
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
+        return self._decoded(ref, rows)
+
+    def history(self, ref: str) -> Iterator[ev.Record]:
+        """Yield the events of one stream that its state, its projections and its timeline depend on.
+
+        Most of a long stream is `progress` lines, and one that is followed by another has no effect on any of them.
+        """
+        query = """
+            SELECT seq, time, type, data FROM events AS event WHERE stream = ?1 AND (type != ?2 OR ?2 IS NOT (
+                SELECT type FROM events WHERE stream = ?1 AND version = event.version + 1
+            )) ORDER BY version
+        """
+        return self._decoded(ref, self._rows(query, ref, ev.type_name(ev.Progress)))
+
+    def _decoded(self, ref: str, rows: list[Any]) -> Iterator[ev.Record]:
         for seq, time, type_name, data in rows:
             try:
                 event = codec.decode(data, ev.EVENT_TYPES[type_name])
@@ -105,14 +120,17 @@ class Queries:
             return view(state, self.statuses([blocker]).get(blocker))
         return view(state)
 
-    def current_views(self, cutoff_of: Callable[[str, str], datetime | None], limit: int | None) -> status.Listing:
+    def resolved_checkouts(self) -> list[tuple[str, str]]:
+        """Return each checkout that has resolved issues, with its project."""
+        with self._translate_errors:
+            return status.resolved_checkouts(self._db)
+
+    def current_views(self, cutoffs: Mapping[str, datetime | None], limit: int | None) -> status.Listing:
         """List the open and the recently resolved issues, up to `limit` of each status.
 
-        `cutoff_of` takes a checkout and its project. Issues there that were resolved before its result are left out.
+        `cutoffs` may have a time for a checkout. Issues there that were resolved before it are left out.
         """
-        with self._translate_errors:
-            checkouts = status.resolved_checkouts(self._db)
-        cutoffs = {checkout: cutoff_of(checkout, project) for checkout, project in checkouts}
+        cutoffs = {checkout: cutoffs.get(checkout) for checkout, _ in self.resolved_checkouts()}
         with self._translate_errors:
             return status.listing(self._db, cutoffs, limit, full_refs=self._numbers_are_ambiguous)
 

@@ -5,10 +5,12 @@ the event loop, and nothing can come between.
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +36,12 @@ logger = logging.getLogger(__name__)
 
 WRITE_RETRY_SECONDS = 2  # between tries at an append that failed
 WRITE_ERROR_EXPIRY_SECONDS = 5 * WRITE_RETRY_SECONDS
+EVENTS_PER_TURN = 1000  # of the event loop
 VERSION_TABLE = "projection_version"
 # Daemons that predate `VERSION_TABLE` ignore it. They rebuild when this table is missing, and create it as they do.
 # So its absence stops them from misreading our projections, and its presence shows that they wrote theirs.
 RETIRED_TABLE = "sums"
+ISSUE_TABLES = [table for table in projections.TABLES if table != "account"]
 
 EventsByStream = Mapping[Any, Sequence[ev.Event]]  # by `IssueRef`, or `DAEMON`
 RecordFilter = Callable[[ev.Record], bool]
@@ -64,6 +68,8 @@ class Log(Queries):
         super().__init__(path, db, translate_errors, clock)
         self.secrets = secrets
         self._active: dict[str, State] = {}  # of the issues that need an actor
+        self._kept: dict[str, State] = {}  # of any issue, while there are `_keepers`
+        self._keepers = 0
         self._waiters: dict[trio.Event, RecordFilter] = {}
         self._write_error: str | None = None
         self._last_write = clock()
@@ -191,6 +197,8 @@ class Log(Queries):
         for ref, state in transaction.states.items():
             if state.ref.repo:
                 self._repositories.add(state.ref.repo)
+            if self._keepers:
+                self._kept[ref] = state
             if state.needs_actor:
                 self._active[ref] = state
             else:
@@ -229,18 +237,58 @@ class Log(Queries):
             self._db.executescript(SCHEMA)
             self._db.execute(f"INSERT INTO {VERSION_TABLE} VALUES (?)", [projections.VERSION])
 
-            daemon_records = list(self.records(DAEMON))
-            if daemon_records:
-                daemon_state.write(self._db, reduce(apply_to_daemon_state, daemon_records, DaemonState()))
-
-            refs = [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
+            self._project_daemon_stream()
+            refs = self._issue_streams()
             for ref in refs:
-                state = None
-                for record in self.records(ref):
-                    state = self._project_event(state, record)
-                assert state is not None
-                self._project_state(state)
+                self._project_stream(ref)
         return len(refs)
+
+    async def rebuild_in_steps(self) -> int:
+        """Do as `rebuild` does, but let other tasks run, since a long log takes minutes.
+
+        Each issue's rows are replaced in one transaction, so the projections hold at every moment.
+        """
+        with self._translate_errors, self._db.atomic():
+            self._db.executescript(SCHEMA)
+            for table in ISSUE_TABLES:
+                self._db.execute(f"DELETE FROM {table} WHERE NOT EXISTS (SELECT 1 FROM events WHERE stream = ref)")
+        await self._rebuild_daemon_state()
+        refs = self._issue_streams()
+        for ref in refs:
+            await trio.lowlevel.checkpoint()
+            with self._translate_errors, self._db.atomic():
+                for table in ISSUE_TABLES:
+                    self._db.execute(f"DELETE FROM {table} WHERE ref = ?", [ref])
+                self._project_stream(ref)
+        return len(refs)
+
+    async def _rebuild_daemon_state(self) -> None:
+        state = DaemonState()
+        query = "SELECT seq, time, type, data FROM events WHERE stream = ? AND version > ? ORDER BY version LIMIT ?"
+        for version in count(0, EVENTS_PER_TURN):
+            await trio.lowlevel.checkpoint()
+            rows = self._rows(query, DAEMON, version, EVENTS_PER_TURN)
+            state = reduce(apply_to_daemon_state, self._decoded(DAEMON, rows), state)
+            if len(rows) < EVENTS_PER_TURN:
+                break
+        if rows or version:
+            with self._translate_errors, self._db.atomic():
+                daemon_state.write(self._db, state)
+
+    def _issue_streams(self) -> list[str]:
+        return [ref for (ref,) in self._rows("SELECT DISTINCT stream FROM events WHERE stream != ?", DAEMON)]
+
+    def _project_daemon_stream(self) -> None:
+        daemon_records = list(self.records(DAEMON))
+        if daemon_records:
+            daemon_state.write(self._db, reduce(apply_to_daemon_state, daemon_records, DaemonState()))
+
+    def _project_stream(self, ref: str) -> None:
+        state = None
+        for record in self.history(ref):
+            state = self._project_event(state, record)
+        assert state is not None
+        self._project_state(state)
 
     # States
 
@@ -248,7 +296,34 @@ class Log(Queries):
         """Return an issue's state, or None if it is not in the log."""
         if ref in self._active:
             return self._active[ref]
-        return fold(self.records(ref))
+        if ref in self._kept:
+            return self._kept[ref]
+        state = fold(self.history(ref))
+        if state and self._keepers:
+            self._kept[ref] = state
+        return state
+
+    @contextmanager
+    def keeping_states(self) -> Iterator[None]:
+        """Keep each state that is folded, until the block ends.
+
+        A request decides on all its issues in one turn of the event loop. Folding a thousand then would take seconds.
+        """
+        self._keepers += 1
+        try:
+            yield
+        finally:
+            self._keepers -= 1
+            if not self._keepers:
+                self._kept.clear()
+
+    async def fold_ahead(self, refs: Iterable[str]) -> None:
+        """Fold these issues' states, if they are being kept, and let other tasks run in between."""
+        if not self._keepers:
+            return
+        for ref in refs:
+            await trio.lowlevel.checkpoint()
+            self.state(ref)
 
     def known(self, ref: str) -> State:
         """Return the state of an issue that the caller knows to be in the log."""

@@ -1,6 +1,7 @@
 """Passing each request to its function in `commands/`."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import assert_never
 
 from sequantd import protocol as p
@@ -35,6 +36,7 @@ from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 
 # The requests that ask the forge about a pull request, and may then open a run on its work.
 MayReopen = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.PromptRequest
+ChangesManyIssues = p.EnqueueRequest | p.RetryRequest | p.ResumeRequest | p.ReleaseRequest | p.CancelRequest
 
 
 class Handlers:
@@ -50,10 +52,11 @@ class Handlers:
         if request.ssh_auth_sock:
             self._daemon.projects.use_ssh_agent(request.ssh_auth_sock)
         try:
-            if isinstance(request, MayReopen):
-                with self._daemon.runtime.cleanups.postponed():
-                    await _dispatch(request, self._daemon, send)
-            else:
+            with ExitStack() as stack:
+                if isinstance(request, MayReopen):
+                    stack.enter_context(self._daemon.runtime.cleanups.postponed())
+                if isinstance(request, ChangesManyIssues):
+                    stack.enter_context(self._daemon.log.keeping_states())
                 await _dispatch(request, self._daemon, send)
         except StepError as error:
             raise error.as_user_error() from error

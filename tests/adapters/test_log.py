@@ -3,15 +3,22 @@ from contextlib import closing
 
 import msgspec
 import pytest
+import trio
 from msgspec.structs import replace
 
+from sequantd import projections
 from sequantd.errors import LogDamaged, UserError
+from sequantd.log import store
 from sequantd.log.files import LogGone
+from sequantd.log.format import FORMAT_VERSION
 from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency, Relations
+from sequantd.projections.timeline import timelines
+from sequantd.workflow.fold import fold
+from tests.adapters.test_formats import stored
 from tests.support.streams import NOW, REF, enqueued
 
 
@@ -190,3 +197,47 @@ def test_a_log_that_is_overwritten_with_a_shorter_one_takes_no_event(path):
         path.write_bytes(older)
         with pytest.raises(LogDamaged, match="cut short or overwritten"):
             log.append(REF, ev.RunStarted())
+
+
+def test_progress_lines_that_are_skipped_change_no_state_and_no_timeline(tmp_path):
+    with opened(stored(tmp_path, FORMAT_VERSION)) as log:
+        lines = [ev.Progress(f"line {number}") for number in range(3)]
+        log.append("a/b#1", enqueued(), ev.RunStarted(), *lines, ev.PhaseStarted("spec", 1, 1, "s"), *lines)
+
+        assert len(list(log.history("a/b#1"))) == len(list(log.records("a/b#1"))) - 4
+        for view in log.views():
+            assert fold(log.history(view.ref)) == fold(log.records(view.ref))
+            assert timelines(log.history(view.ref)) == timelines(log.records(view.ref))
+
+
+async def test_a_rebuild_in_steps_gives_the_same_tables_though_events_arrive_meanwhile(tmp_path, monkeypatch):
+    def tables():
+        return {table: sorted(sql(path, f"SELECT * FROM {table}"), key=repr) for table in projections.TABLES}
+
+    monkeypatch.setattr(store, "EVENTS_PER_TURN", 2)
+    path = stored(tmp_path, FORMAT_VERSION)
+    with opened(path) as log:
+        for spoiling in ("DELETE FROM metrics", "UPDATE status SET view = ''", "UPDATE account SET state = '{}'"):
+            sql(path, spoiling)
+        sql(path, "INSERT INTO watches VALUES ('no/such#1', '')")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(log.rebuild_in_steps)
+            for _ in range(10):
+                await trio.lowlevel.checkpoint()
+                log.append(REF, enqueued("retry"), ev.RunCompleted(0, False, "cancelled"))
+        in_steps = tables()
+
+        log.rebuild()
+
+        assert in_steps == tables()
+
+
+async def test_a_kept_state_follows_the_appends(path):
+    with opened(path) as log:
+        log.append(REF, enqueued())
+        with log.keeping_states():
+            await log.fold_ahead([REF, "no/such#1"])
+            assert log.state(REF) is log.state(REF)
+            log.append(REF, ev.RunCompleted(0, False, "cancelled"))
+            assert log.state(REF).status == "cancelled"
+        assert log.state(REF) is not log.state(REF)
