@@ -10,7 +10,7 @@ from types import ModuleType
 
 import tomlkit
 
-from sequantd.settings.junit_options import JEST_VARIABLES, NODE_REPORTERS
+from sequantd.settings.detection.junit_options import JEST_VARIABLES, NODE_REPORTERS
 from tests.bench.evidence import javascript, python
 
 # What this interpreter needs in order to run pytest.
