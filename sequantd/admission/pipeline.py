@@ -3,15 +3,18 @@
 1. Gather (`gather.py`): read the issues, the settings, git and the log, and return frozen facts. All the waiting for
    the outside world happens here. It stops at the first issue that could not run.
 2. Decide (`scheduler/admit.py`): one pure function turns the request and the facts into events and notes, or refuses.
-3. Append (`append` below): check that the facts still hold, and log all events in one transaction.
+3. Append (`append` below): check that the facts still hold, and log the events, in one transaction for
+   each `BATCH_SIZE` issues.
 
 So all that can be found wrong is found before a run is logged or a token is spent.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import trio
 from msgspec.structs import replace
 
 from sequantd.admission.cancel import cancel
@@ -20,7 +23,7 @@ from sequantd.admission.projects import Project, Projects
 from sequantd.admission.refresh import catch_up
 from sequantd.admission.refusals import as_error, raise_if_refused
 from sequantd.engine.runtime import Runtime
-from sequantd.errors import IssueClosedError, UserError
+from sequantd.errors import IssueClosedError, LogUnwritable, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping, Reaction
 from sequantd.model.refs import IssueRef, Repo
@@ -33,6 +36,8 @@ from sequantd.settings.run_files import save_run_files
 from sequantd.settings.schema import RunSettings
 from sequantd.workflow import run_policy
 from sequantd.workflow.command_rules import Command
+
+BATCH_SIZE = 100  # issues in one transaction. Each takes a millisecond or two, and may sync a file
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,7 @@ class Admission:
         await gatherer.prefetch(repos)
         closed = 0
         for ref, repo in repos.items():
+            await trio.lowlevel.checkpoint()  # there may be a thousand, and all that they need may be read already
             state = runtime.log.state(ref) if dry_run else await catch_up(runtime, ref)
             command: Command = "enqueue"
             if force or (state and run_policy.continues_plan(state, flags)):
@@ -135,13 +141,20 @@ class Admission:
 
         # 3. Append. The runs that `--force` replaces have to stop first, which others must not take for their end.
         replaced = tuple(decision.runs) if force else ()
-        runtime.reopening.extend(replaced)
-        try:
+        with _reopening(runtime, replaced):
             await cancel(runtime.log, replaced)
-            return append(runtime, gathered, decision)
-        finally:
-            for ref in replaced:
-                runtime.reopening.remove(ref)
+            return await append_in_batches(runtime, gathered, decision)
+
+
+@contextmanager
+def _reopening(runtime: Runtime, refs: Sequence[IssueRef]) -> Iterator[None]:
+    """Have the scheduler count these issues as queued, whatever the log says of them."""
+    runtime.reopening.extend(refs)
+    try:
+        yield
+    finally:
+        for ref in refs:
+            runtime.reopening.remove(ref)
 
 
 def _with_defaults(group: Grouping, settings: RunSettings) -> Grouping:
@@ -158,12 +171,43 @@ def open_runs(runtime: Runtime, gathered: Gathered, daemon_events: Sequence[ev.E
     return append(runtime, gathered, decide(gathered), daemon_events)
 
 
+async def open_many_runs(runtime: Runtime, gathered: Gathered, daemon_events: Sequence[ev.Event] = ()) -> Admitted:
+    """Do as `open_runs` does, for a request that may name a thousand issues."""
+    return await append_in_batches(runtime, gathered, decide(gathered), daemon_events)
+
+
 def decide(gathered: Gathered) -> Decision:
     """Ask the pure function, and raise its refusal."""
     decision = admit(gathered.request, gathered.facts)
     if not isinstance(decision, Decision):
         raise as_error(decision)
     return decision
+
+
+async def append_in_batches(
+    runtime: Runtime, gathered: Gathered, decision: Decision, daemon_events: Sequence[ev.Event] = ()
+) -> Admitted:
+    """Log a decision, and let other tasks run after each `BATCH_SIZE` issues. Up to that many, it never pauses."""
+    refs = list(decision.events)
+    runs: dict[IssueRef, ev.RunEnqueued] = {}
+    changed: list[IssueRef] = []
+    for start in range(0, max(len(refs), 1), BATCH_SIZE):
+        if start:
+            daemon_events = ()
+            # A run that waits for one of a later batch must not go by how that one's last run ended.
+            with _reopening(runtime, refs[start:]):
+                await trio.lowlevel.checkpoint()
+        batch = replace(decision, events={ref: decision.events[ref] for ref in refs[start : start + BATCH_SIZE]})
+        try:
+            admitted = append(runtime, gathered, batch, daemon_events)
+        except (LogUnwritable, OSError) as error:
+            if not start:
+                raise
+            message = f"only the first {start} issues were queued: {error}"
+            raise UserError(message, "Make room, and give the same command again.", "failed") from error
+        runs |= admitted.runs
+        changed += admitted.changed
+    return Admitted(decision.refs, runs, tuple(changed), list(decision.notes))
 
 
 def append(

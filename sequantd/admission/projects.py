@@ -196,6 +196,7 @@ class Projects:
                 repo = issue.repo or repo_here
                 assert repo is not None
                 refs[IssueRef.of_issue(repo, issue.number)] = repo
+        await self._log.fold_ahead(refs)
         return refs
 
     async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:

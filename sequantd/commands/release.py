@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.admission.pipeline import open_runs
+from sequantd.admission.pipeline import open_many_runs
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply
 from sequantd.commands.take import until_handed_over
@@ -36,7 +36,7 @@ async def release(request: p.ReleaseRequest, daemon: Daemon, send: Send) -> None
             gatherer.add(StillLive(ref))
         else:
             await gatherer.read_for_next_run(state, flags)
-    admitted = open_runs(daemon.runtime, await gatherer.finish())
+    admitted = await open_many_runs(daemon.runtime, await gatherer.finish())
     await send(admitted_reply(daemon, admitted))
 
 

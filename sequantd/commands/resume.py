@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sequantd import protocol as p
 from sequantd.admission.gather import Gatherer
-from sequantd.admission.pipeline import open_runs
+from sequantd.admission.pipeline import open_many_runs
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.errors import Outage, StepError, UserError
@@ -24,7 +24,9 @@ async def resume(request: p.ResumeRequest, daemon: Daemon, send: Send) -> None:
     named = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
     before = log.daemon_state
     gatherer = daemon.gatherer(RunRequest("resume"))
-    for ref in named or log.blocked():
+    refs = named or log.blocked()
+    await log.fold_ahead(refs)
+    for ref in refs:
         await _gather(gatherer, request, log.known(ref), now)
     gathered = await gatherer.finish()
 
@@ -38,7 +40,7 @@ async def resume(request: p.ResumeRequest, daemon: Daemon, send: Send) -> None:
     if request.now and (queue.wake_at or queue.windows):
         events.append(ev.UsageLimitWaived())
 
-    admitted = open_runs(daemon.runtime, gathered, events)
+    admitted = await open_many_runs(daemon.runtime, gathered, events)
     if request.now:
         _end_backoffs(daemon, named)
     await send(issues_reply(daemon, log.views(admitted.changed), admitted.changed, admitted.notes + notes))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sequantd import protocol as p
-from sequantd.admission.pipeline import open_runs
+from sequantd.admission.pipeline import open_many_runs
 from sequantd.admission.refresh import catch_up
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, admitted_reply
@@ -17,5 +17,5 @@ async def retry(request: p.RetryRequest, daemon: Daemon, send: Send) -> None:
         state = daemon.log.known(ref)
         if gatherer.is_legal("retry", state):
             await gatherer.read_for_next_run(state, request.flags, Path(request.cwd))
-    admitted = open_runs(daemon.runtime, await gatherer.finish())
+    admitted = await open_many_runs(daemon.runtime, await gatherer.finish())
     await send(admitted_reply(daemon, admitted))

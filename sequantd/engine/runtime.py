@@ -62,7 +62,7 @@ class Runtime:
     drain: Drain = field(default_factory=Drain)
     health: Health = field(default_factory=Health)
     leases: list[Lease] = field(default_factory=list)
-    reopening: list[IssueRef] = field(default_factory=list)  # cancelled only for `--force` to plan them afresh
+    reopening: list[IssueRef] = field(default_factory=list)  # a request is about to open a run for each
     cleanups: CleanupTurns = field(default_factory=CleanupTurns)
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 import trio
@@ -15,6 +16,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import schedule
 
+ISSUES_PER_TURN = 50  # of the event loop. A pause or a cancel may concern a thousand, and each has to be folded
 CLOCK_SECONDS = 30  # trio's clock stops while a laptop sleeps, so a deadline is checked against the wall clock
 
 # After one of these, another issue may be able to start, or one may need an actor.
@@ -68,10 +70,12 @@ async def _run_actors(runtime: Runtime, nursery: trio.Nursery) -> None:
         queue = log.queue()
         crashed = {entry.ref for entry in queue if entry.crashes}
         active = [entry.ref for entry in queue if entry.active]
-        for ref in active + log.cleanups_due():
-            if ref not in acting:
-                acting.add(ref)
-                nursery.start_soon(run_actor, ref, name=ref)
+        without_actor = [ref for ref in dict.fromkeys(active + log.cleanups_due()) if ref not in acting]
+        for ref in without_actor[:ISSUES_PER_TURN]:
+            acting.add(ref)
+            nursery.start_soon(run_actor, ref, name=ref)
+        if len(without_actor) > ISSUES_PER_TURN:
+            seconds_to_deadline = 0
         with trio.move_on_after(seconds_to_deadline):
             await log.next_append(changes_the_queue)
 
@@ -85,9 +89,11 @@ def _hand_out_slots(runtime: Runtime) -> float:
     statuses |= dict.fromkeys(runtime.reopening, "not_started")
     decision = schedule(queue, conditions, statuses)
     try:
-        runtime.log.append_all({ref: [event] for ref, event in decision.events.items()})
+        runtime.log.append_all({ref: [event] for ref, event in islice(decision.events.items(), ISSUES_PER_TURN)})
     except LogUnwritable:
         return WRITE_RETRY_SECONDS
+    if len(decision.events) > ISSUES_PER_TURN:
+        return 0  # the rest is decided again, once other tasks have had a turn
     if decision.wake_at is None:
         return math.inf
     return min((decision.wake_at - conditions.now).total_seconds(), CLOCK_SECONDS)

@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial, reduce
 from itertools import islice
+from unittest import mock
 
 import trio
 import trio.testing
@@ -97,8 +98,14 @@ def simulate(story, path, seed=0):
             await story(sim)
             await sim.stop()
 
-    trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    with mock.patch("trio.to_thread.run_sync", without_a_thread):
+        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
     return sim
+
+
+async def without_a_thread(function, *args, **options):
+    """The virtual clock would jump ahead while a thread worked."""
+    return function(*args)
 
 
 def story(test):

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import trio
 from msgspec.structs import replace
 
 from sequantd.engine import clean_checkout
 from sequantd.engine.context import Context
-from sequantd.engine.reports import by_command
+from sequantd.engine.reports import read_tests
 from sequantd.git.change import Change, with_old_harness
 from sequantd.git.clean_checkout import Version
 from sequantd.model import events as ev
@@ -33,11 +34,11 @@ async def base_tests(ctx: Context) -> None:
     version = Version(tip.head, from_base=change.tests + change.harness, contents=manifests)
     restored = [Item(path) for path in (*version.from_base, *manifests)]
 
-    on_base = by_command(state.current_base_checks.results)
-    on_head = by_command(state.current_checks)
+    on_base = await read_tests(state.current_base_checks.results)
+    on_head = await read_tests(state.current_checks)
     if not restored:
         checks = [Runs(on_base.get(command), run, run) for command, run in on_head.items()]
-        await ctx.append(judge_base_tests(tip.head, checks, state.flaky_tests))
+        await ctx.append(await trio.to_thread.run_sync(judge_base_tests, tip.head, checks, state.flaky_tests))
         return
 
     commands = _checks_to_run(usable_in_experiments(state), harness_changed=bool(change.harness or manifests))
@@ -46,9 +47,11 @@ async def base_tests(ctx: Context) -> None:
         return
 
     checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests")
-    checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in by_command(checked.results).items()]
+    tried = await read_tests(checked.results)
+    checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in tried.items()]
     flaky = await _flaky_tests(ctx, version, checks)
-    event = judge_base_tests(tip.head, checks, state.flaky_tests | {item.name for item in flaky})
+    flaky_names = state.flaky_tests | {item.name for item in flaky}
+    event = await trio.to_thread.run_sync(judge_base_tests, tip.head, checks, flaky_names)
     if checked.setup_failure:
         failure = CheckRun(checked.setup_failure).as_item("It fails with the base's tests, so none of them could run.")
         event = replace(event, broken=Listed.of([failure]))
@@ -58,14 +61,17 @@ async def base_tests(ctx: Context) -> None:
 async def _flaky_tests(ctx: Context, version: Version, checks: Sequence[Runs]) -> list[Item]:
     """Run the base's tests again if they may have failed by chance, and return those that pass then."""
     state = ctx.state
-    suspects = maybe_flaky(checks, state.flaky_tests, state.current_old_source_tests, version.from_base)
+    suspects = await trio.to_thread.run_sync(
+        maybe_flaky, checks, state.flaky_tests, state.current_old_source_tests, version.from_base
+    )
     flaky: list[Item] = []
     for _ in range(state.run.options.evidence.reruns):
         if not suspects:
             break
-        commands = [runs.on_head.result.command for runs in checks]
+        commands = [check.on_head.result.command for check in checks]
         checked = await clean_checkout.run_checks(ctx, version, commands, "with the base's tests again")
-        passed = {test.name for run in by_command(checked.results).values() for test in run.tests if test.passed}
+        runs = await read_tests(checked.results)
+        passed = {test.name for run in runs.values() for test in run.tests if test.passed}
         flaky += [item for item in suspects if item.name in passed]
         suspects = [item for item in suspects if item.name not in passed]
     return flaky

@@ -1,10 +1,12 @@
 """The steps that run `setup` in the issue's worktree, and the `checks` on the branch's head."""
 
+import trio
+
 from sequantd.engine import clean_checkout
 from sequantd.engine.clean_checkout import SetupFailedError
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
-from sequantd.engine.reports import by_command
+from sequantd.engine.reports import read_tests
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.services import service_has_died
 from sequantd.errors import StepError
@@ -62,23 +64,31 @@ async def compare_failures(ctx: Context) -> None:
     state = ctx.state
     assert state.current_base_checks
     await ctx.append(ev.ExperimentStarted("failures", state.tip.head))
-    on_base = by_command(state.current_base_checks.results)
-    first = by_command(state.failed_checks)
-
-    def has_new_failures(run: CheckRun) -> bool:
-        return compare(run, on_base.get(run.result.command)).is_new
+    on_base = await read_tests(state.current_base_checks.results)
+    first = await read_tests(state.failed_checks)
 
     latest = dict(first)
     reruns: dict[str, CheckRun] = {}
     for _ in range(state.run.options.evidence.reruns):
-        red = [command for command, run in latest.items() if has_new_failures(run)]
+        red = await trio.to_thread.run_sync(_with_new_failures, latest, on_base)
         if red:
             reruns |= await _run_again(ctx, red)
             latest |= reruns
 
+    event = await trio.to_thread.run_sync(_comparison, state.tip.head, on_base, first, reruns)
+    await ctx.append(event)
+
+
+def _with_new_failures(runs: dict[str, CheckRun], on_base: dict[str, CheckRun]) -> list[str]:
+    return [command for command, run in runs.items() if compare(run, on_base.get(command)).is_new]
+
+
+def _comparison(
+    head: str, on_base: dict[str, CheckRun], first: dict[str, CheckRun], reruns: dict[str, CheckRun]
+) -> ev.FailuresCompared:
     failures = []
     flaky = []
-    for command, run in latest.items():
+    for command, run in (first | reruns).items():
         base = on_base.get(command)
         if fails_for_other_tests(first[command], run, base):
             failures.append(ev.CheckFailure(command, is_new=False, flaky=True))
@@ -86,10 +96,10 @@ async def compare_failures(ctx: Context) -> None:
             continue
         if not run.result.passed:
             failures.append(compare(run, base))
-        if command in reruns and not has_new_failures(run):
+        if command in reruns and not compare(run, base).is_new:
             flaky.append(flake(first[command], base))
     results = tuple(run.result for run in reruns.values())
-    await ctx.append(ev.FailuresCompared(state.tip.head, tuple(failures), tuple(flaky), results))
+    return ev.FailuresCompared(head, tuple(failures), tuple(flaky), results)
 
 
 async def _run_again(ctx: Context, commands: list[str]) -> dict[str, CheckRun]:
@@ -102,7 +112,7 @@ async def _run_again(ctx: Context, commands: list[str]) -> dict[str, CheckRun]:
         return {}
     assert ctx.state.evidence.checks
     newly_editing = {edit.command for edit in checked.edits if edit.beyond(ctx.state.evidence.checks.edits)}
-    return by_command(
+    return await read_tests(
         [each for each in checked.results if each.command in commands and each.command not in newly_editing]
     )
 

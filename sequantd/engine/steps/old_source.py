@@ -1,9 +1,11 @@
 """The step that runs the commit's tests on the old source, where they should fail if they test the change."""
 
+import trio
+
 from sequantd.engine import clean_checkout
 from sequantd.engine.context import Context
 from sequantd.engine.project_commands import Checked
-from sequantd.engine.reports import ALL_TESTS, by_command
+from sequantd.engine.reports import ALL_TESTS, read_tests
 from sequantd.git.clean_checkout import Version
 from sequantd.git.related_tests import changed_test_files
 from sequantd.model import events as ev
@@ -33,14 +35,15 @@ async def tests_on_old_source(ctx: Context) -> None:
     if commands:
         checked = await clean_checkout.run_checks(ctx, version, commands, "on the old source", selection)
 
-    on_base = by_command(state.current_base_checks.results)
-    on_head = by_command(state.current_checks)
-    checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in by_command(checked.results).items()]
+    on_base = await read_tests(state.current_base_checks.results)
+    on_head = await read_tests(state.current_checks)
+    tried = await read_tests(checked.results)
+    checks = [Runs(on_base.get(name), run, on_head[name]) for name, run in tried.items()]
     event = ev.TestsTried(
         tip.head,
         tests=tuple(change.tests[:MAX_NAMED_TESTS]),
         results=checked.results,
         red_anyway=red_anyway(checked.results, state.current_base_checks.results),
-        by_test=judge_old_source(checks, state.flaky_tests),
+        by_test=await trio.to_thread.run_sync(judge_old_source, checks, state.flaky_tests),
     )
     await ctx.append(event)

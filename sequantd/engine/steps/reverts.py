@@ -9,7 +9,7 @@ import trio
 from sequantd.engine import clean_checkout
 from sequantd.engine.clean_checkout import SetupFailedError
 from sequantd.engine.context import Context
-from sequantd.engine.reports import ALL_TESTS, Selection, by_command
+from sequantd.engine.reports import ALL_TESTS, Selection, read_tests
 from sequantd.git.change import Change
 from sequantd.git.clean_checkout import Version
 from sequantd.git.related_tests import related_test_files
@@ -81,7 +81,7 @@ async def _try_hunks(ctx: Context, change: Change, hunks: list[Hunk], outcome: O
     control = await _control(ctx, change)
     if not control.runs:
         return
-    on_head = by_command(ctx.state.current_checks)
+    on_head = await read_tests(ctx.state.current_checks)
     outcome.related_only = any(len(run.tests) < len(on_head[name].tests) for name, run in control.runs.items())
     for hunk in hunks:
         if await _is_noticed(ctx, hunk, control):
@@ -102,7 +102,7 @@ async def _control(ctx: Context, change: Change) -> Control:
                 return Control(runs, selection)
 
     if ctx.state.run.options.evidence.clean_checkout:
-        return Control(_useful(ctx, by_command(on_head)), ALL_TESTS)
+        return Control(_useful(ctx, await read_tests(on_head)), ALL_TESTS)
     return Control(await _run_unchanged(ctx, ALL_TESTS), ALL_TESTS)  # they have only run in the agent's worktree
 
 
@@ -110,7 +110,7 @@ async def _run_unchanged(ctx: Context, selection: Selection) -> dict[str, CheckR
     on_head = ctx.state.current_checks or ()
     commands = with_prerequisites(checks_with_tests(on_head), on_head)
     checked = await clean_checkout.run_checks(ctx, Version(ctx.state.tip.head), commands, "with every hunk", selection)
-    return _useful(ctx, by_command(checked.results))
+    return _useful(ctx, await read_tests(checked.results))
 
 
 def _useful(ctx: Context, runs: dict[str, CheckRun]) -> dict[str, CheckRun]:
@@ -133,5 +133,8 @@ async def _is_noticed(ctx: Context, hunk: Hunk, control: Control) -> bool:
     checked = await clean_checkout.run_checks(ctx, version, commands, f"without {hunk.name}", selection, timeout)
     if checked.setup_failure:
         return True  # the source no longer builds, or a service no longer starts
-    runs = by_command(checked.results)
-    return any(notices(runs[command], run, state.flaky_tests) for command, run in control.runs.items())
+    runs = await read_tests(checked.results)
+    for command, run in control.runs.items():
+        if await trio.to_thread.run_sync(notices, runs[command], run, state.flaky_tests):
+            return True
+    return False
