@@ -180,9 +180,11 @@ class Projects:
         self, arguments: Sequence[str], cwd: Path, *, strict: bool = True
     ) -> dict[IssueRef, Repo | None]:
         """Return the refs that the arguments name, each once and in order, with the repository if they have one."""
+        # Counted before they are parsed, since each name may take a look at the disk.
+        count = sum(1 for argument in arguments for part in argument.split(",") if part.strip())
+        if count > MAX_ISSUES:
+            raise UserError(f"{count} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
-        if len(named) > MAX_ISSUES:
-            raise UserError(f"{len(named)} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
         repo_here = None
         if any(isinstance(issue, Numbered) and issue.repo is None for issue in named):
             project = await self.open(cwd, strict=strict)
