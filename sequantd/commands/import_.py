@@ -1,17 +1,20 @@
 """`import`: bring the issues of `sequant`'s `state.json` into the log, as runs that have ended."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+import trio
 from msgspec.structs import replace
 
 from sequantd import protocol as p
+from sequantd.admission.pipeline import BATCH_SIZE
 from sequantd.admission.projects import Project
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
-from sequantd.errors import UserError
+from sequantd.errors import LogUnwritable, UserError
 from sequantd.git.adoption import adopt, local_tip
 from sequantd.git.worktree_admin import is_worktree_of
 from sequantd.log.store import Log
@@ -41,7 +44,8 @@ async def import_(request: p.ImportRequest, daemon: Daemon, send: Send) -> None:
     refs = []
     notes: list[str] = []
     streams = {}
-    for tracked in read_state(path):
+    for tracked in await trio.to_thread.run_sync(read_state, path):
+        await trio.lowlevel.checkpoint()  # the file may have thousands
         ref = IssueRef.of_issue(project.repo, tracked.number)
         refs.append(ref)
         state = log.state(ref)
@@ -53,10 +57,27 @@ async def import_(request: p.ImportRequest, daemon: Daemon, send: Send) -> None:
         if state is None or _last_import(log, ref) != events[1:]:
             streams[ref] = events
 
-    # Another request may have opened a run meanwhile.
-    streams = {ref: events for ref, events in streams.items() if not _has_own_run(log, ref)}
-    log.append_all(streams)
-    await send(issues_reply(daemon, log.views(refs), streams, notes))
+    imported = await _append(log, streams)
+    await send(issues_reply(daemon, log.views(refs), imported, notes))
+
+
+async def _append(log: Log, streams: Mapping[IssueRef, list[ev.Event]]) -> list[IssueRef]:
+    """Log the imported runs, a batch at a time. Return the issues that got one."""
+    refs = list(streams)
+    imported: list[IssueRef] = []
+    for start in range(0, len(refs), BATCH_SIZE):
+        await trio.lowlevel.checkpoint()
+        # Another request may have opened a run meanwhile.
+        batch = {ref: streams[ref] for ref in refs[start : start + BATCH_SIZE] if not _has_own_run(log, ref)}
+        try:
+            log.append_all(batch)
+        except LogUnwritable as error:
+            if not imported:
+                raise
+            message = f"only the first {len(imported)} issues were imported: {error}"
+            raise UserError(message, "Make room, and give the same command again.", "failed") from error
+        imported += batch
+    return imported
 
 
 async def _as_run(
