@@ -6,10 +6,13 @@ import sqlite3
 import threading
 from contextlib import closing
 
+import pytest
+
 from sequantctl import systemd
 from tests.support.accounts import Gate
 from tests.support.github import Fault
 from tests.support.repos import executable
+from tests.support.tools import lend_aider
 
 
 def examined(machine, code, **options):
@@ -122,3 +125,16 @@ def test_a_daemon_that_is_older_than_the_client(machine):
         True,
         True,
     )
+
+
+@pytest.mark.soak
+def test_aider_is_started_in_the_sandbox(machine):
+    settings = lend_aider(machine.root)
+    machine.project.settings(run={"agent": "aider", "aider": settings})
+    machine.start()
+    assert examined(machine, 0)["agent"].startswith("ok: aider starts")
+
+    executable(machine.root / "home/hidden/aider", "true")
+    executable(machine.root / "bin/shim", f"exec {machine.root}/home/hidden/aider")
+    machine.project.settings(run={"agent": "aider", "aider": settings | {"command": "shim"}})
+    assert "sandbox.read" in examined(machine, 1)["agent"]

@@ -8,6 +8,7 @@ import pytest
 
 from sequantctl.demo.model import ApiError, bash, report, serving
 from sequantd.model.refs import IssueRef
+from tests.support.accounts import employ
 from tests.support.login import EXPIRED, REVOKED, Account, only_loopback
 from tests.support.machine import PATIENCE, change, eventually
 from tests.support.repos import write_files
@@ -341,3 +342,13 @@ def test_an_api_key_leaves_the_stored_login_alone(machine, account):
     machine.ctl("run", 1, "--phases", "spec")
 
     assert (account.sent, account.file.read_bytes()) == ([], before)
+
+
+@pytest.mark.soak
+def test_the_login_is_refreshed_for_doctor_under_an_employers_mcp_servers(machine, account):
+    account.sign_in(expires_in=-60)
+    employ(machine, {"managed-mcp.json": {"mcpServers": {}}})
+    machine.start()
+
+    assert "(the stored login); the API accepts it" in machine.ctl("doctor", "--json").stdout
+    assert_undisturbed(machine, account)
