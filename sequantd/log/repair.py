@@ -6,6 +6,7 @@ The new log is built beside the old one, and takes its place only when it is com
 import os
 import sqlite3
 from contextlib import closing
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -45,7 +46,7 @@ def repair(paths: Paths, clock: Clock) -> RepairReport:
         remains = read_remains(copy)
         require_known_format(paths.log, remains.format)
         builder = LogBuilder(paths, clock, found, remains)
-        damage = _damage(copy, builder, clock)
+        damage = _damage(copy, found, clock)
         if damage is None:
             return RepairReport(damage=None, events=builder.found_count)
 
@@ -75,7 +76,7 @@ def _copy(log: Path, directory: Path) -> Path:
     return directory / log.name
 
 
-def _damage(copy: Path, builder: LogBuilder, clock: Clock) -> str | None:
+def _damage(copy: Path, found: sqlite3.Connection, clock: Clock) -> str | None:
     """Return what is wrong with the log, or None if the daemon can read all of it."""
     if not copy.stat().st_size:
         return "only its WAL is left"
@@ -84,11 +85,12 @@ def _damage(copy: Path, builder: LogBuilder, clock: Clock) -> str | None:
         if damage:
             return damage
         with closing(sqlite3.connect(copy)) as db:
-            (stored,) = db.execute("SELECT count(*) FROM events").fetchone()
-        if stored > builder.found_count:
-            return "some of its events cannot be read"
-        if stored < builder.found_count:
-            return "SQLite does not read all the events in its WAL"
+            stored_rows = db.execute("SELECT * FROM events ORDER BY seq")
+            for stored, salvaged in zip_longest(stored_rows, found.execute("SELECT * FROM found ORDER BY seq")):
+                if stored is None:
+                    return "SQLite does not read all the events in its WAL"
+                if stored != salvaged:
+                    return f"event {stored[0]} cannot be read"
         with closing(Log(copy, clock, Secrets({}))) as log:
             log.views()
             log.watches()

@@ -107,6 +107,7 @@ def test_a_sound_log_is_left_as_it_is(paths, version):
 
 
 @pytest.mark.parametrize("version", FORMATS)
+@pytest.mark.sweep
 def test_a_log_of_any_format_is_repaired_and_the_damaged_file_kept(paths, version):
     events = rows(stored(paths.state, version), EVERY_EVENT)
     statuses = dict(rows(paths.log, "SELECT ref, status FROM status"))
@@ -125,6 +126,7 @@ def test_a_log_of_any_format_is_repaired_and_the_damaged_file_kept(paths, versio
 
 
 @pytest.mark.parametrize("root", ["events", "sqlite_autoindex_events_1", "status", "the file"])
+@pytest.mark.sweep
 def test_events_are_found_without_the_pages_that_lead_to_them(paths, root):
     long_text = ev.PromptAnswered("a", "é" * 10_000)  # on overflow pages
     write(paths, *s.passed(), long_text, *[ev.Progress("x" * 200)] * 150, *s.published(), *s.ended())
@@ -197,6 +199,19 @@ def test_events_that_are_only_in_the_wal_are_saved(paths, where):
     report = repaired(paths)
 
     assert (paths.state / report.kept / "events.db-wal").read_bytes() == damaged
+    assert rows(paths.log, EVERY_EVENT) == events
+
+
+def test_an_event_that_is_spoilt_is_taken_from_an_older_version_of_its_page(paths):
+    write(paths, *s.opening())
+    events = killed(paths, [ev.Progress("the first")], [ev.Progress("the second")])
+    with closing(sqlite3.connect(paths.log)) as db:
+        frames = wal(paths).read_bytes()
+        db.execute("PRAGMA wal_checkpoint")
+    zero(paths.log, paths.log.read_bytes().index(b"the first"), 3)
+    wal(paths).write_bytes(bytes(32) + frames[32:])  # SQLite ignores these, as it does those that it is done with
+
+    assert repaired(paths).damage.endswith("cannot be read")
     assert rows(paths.log, EVERY_EVENT) == events
 
 
@@ -318,6 +333,7 @@ def test_no_removal_of_a_worktree_goes_on_after_a_loss(paths, lost):
 
 
 @pytest.mark.parametrize("lost_runs", [(1,), (2,), (1, 2), (1, 2, 3)])
+@pytest.mark.sweep
 def test_a_run_whose_first_event_is_lost_keeps_its_number(paths, lost_runs):
     run = [*s.planned(), *s.ended("failed")]
     write(paths, *s.opening(), *run, *s.opening("retry"), *run, *s.opening("retry"), *run)
