@@ -328,6 +328,12 @@ def test_a_check_gets_its_directory_and_variables_as_they_were(tmp_path, environ
     assert done.stdout == "a b|it's $(touch made) `x`|so on|/w/src||unit|"
 
 
+def test_a_script_that_names_no_interpreter_runs_in_bash_as_on_github(tmp_path, environ):
+    (check,) = detected(tmp_path, {"ci/test.sh": "echo a{.mo,.po}"}, test=job("ci/test.sh")).checks
+    (tmp_path / "ci/test.sh").chmod(0o755)
+    assert run(check, tmp_path, environ).stdout == "a.mo a.po\n"
+
+
 def test_a_loop_fails_at_its_first_failure_as_on_github(tmp_path, environ):
     executable(tmp_path / "test.sh", 'echo "$1"; [ "$1" = b ]')
     (check,) = detected(tmp_path, test=job("for each in a b; do ./test.sh $each; done")).checks

@@ -15,6 +15,7 @@ from sequantd.settings.detection.ci.scripts import Command, commands_of
 from sequantd.settings.detection.ci.workflows import Job
 from sequantd.settings.detection.detected import Detected
 from sequantd.settings.detection.linters import WORD
+from sequantd.settings.detection.project_files import read_text
 from sequantd.workflow.evidence.command_kinds import is_linter
 
 OTHER_TOOLCHAIN = re.compile(r"toolchain@(nightly|beta|miri)")
@@ -44,7 +45,7 @@ def suggest(job: Job, root: Path, pip_venv: str) -> Detected:
             found.leave_out(f"`{command.text}`", job.source, reason)
         else:
             usable.append(command)
-    _add_commands(job, root, _for_this_machine(usable), pip_venv, found)
+    _add_commands(job, root, _for_this_machine(root, usable), pip_venv, found)
     if found.checks and job.services:
         found.notes.append(NEEDS_SERVICES.format(job.source, ", ".join(job.services)))
     return found
@@ -84,7 +85,7 @@ def _add_commands(job: Job, root: Path, commands: list[Command], pip_venv: str, 
             builder.add_check(command)
 
 
-def _for_this_machine(commands: list[Command]) -> list[Command]:
+def _for_this_machine(root: Path, commands: list[Command]) -> list[Command]:
     """The commands, changed so that they take any Python and install nothing in the user's home."""
     changed = []
     uv_tools: dict[str, str] = {}  # by program, how `uvx` runs what `uv tool install` would have installed
@@ -92,7 +93,7 @@ def _for_this_machine(commands: list[Command]) -> list[Command]:
         if command.text.startswith("uv tool install "):
             uv_tools |= _uv_tool(command.text.removeprefix("uv tool install "))
         elif command.is_simple:
-            changed.append(_simple_for_this_machine(command, uv_tools))
+            changed.append(_simple_for_this_machine(root, command, uv_tools))
         else:
             changed.append(command)
     return changed
@@ -106,7 +107,7 @@ def _without_tee(command: Command) -> Command:
     return replace(command, text=text, parts=command.parts[:-1])
 
 
-def _simple_for_this_machine(command: Command, uv_tools: dict[str, str]) -> Command:
+def _simple_for_this_machine(root: Path, command: Command, uv_tools: dict[str, str]) -> Command:
     """A simple command whose leading assignments have moved to its variables, and that takes any Python."""
     assignments = VARIABLES.match(command.text)
     text = command.text[assignments.end() :] if assignments else command.text
@@ -115,12 +116,20 @@ def _simple_for_this_machine(command: Command, uv_tools: dict[str, str]) -> Comm
     program, _, arguments = text.partition(" ")
     if program in uv_tools:
         text = f"{uv_tools[program]} {arguments}".strip()
+    if _is_script_without_interpreter(root / command.directory, program):
+        text = f"bash {text}"
     call = Call.parse(text)
     environment = variables.get("TOXENV") or variables.get("TOX_ENV")
     if call.program == "tox" and not call.tox_environments and environment and is_known(environment):
         text += f" -e {environment}"
     text = for_local_python(text)
     return replace(command, text=text, parts=(text,), variables=variables)
+
+
+def _is_script_without_interpreter(directory: Path, program: str) -> bool:
+    """Whether a program is a text file with no `#!` line. On GitHub bash runs it, and here `sh` would."""
+    text = read_text(directory / program) if "/" in program else ""
+    return bool(text) and not text.startswith("#!") and "\0" not in text
 
 
 def _uv_tool(arguments: str) -> dict[str, str]:
