@@ -60,7 +60,15 @@ def test_settings_that_say_nothing_change_nothing(tmp_path, text):
     assert read_account({"HOME": str(tmp_path)}).variables == {"HOME": str(tmp_path)}
 
 
-@pytest.mark.parametrize(("text", "cause"), [('{"env": {', "line 1"), ('{"env": []}', "$.env"), ("{\0}", "UTF-8")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"env": {', "line 1"),
+        ('{"env": []}', "$.env"),
+        ("{\0}", "UTF-8"),
+        ('{"apiKeyHelper": "\\u0000"}', "$.apiKeyHelper"),
+    ],
+)
 def test_broken_settings_are_not_passed_over_for_another_account(tmp_path, text, cause):
     write_files(tmp_path, {SETTINGS: text})
     with pytest.raises(StepError) as raised:

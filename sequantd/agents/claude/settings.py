@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -33,6 +33,8 @@ MANAGED_DIRECTORY = Path("/etc/claude-code")
 KEY_HELPER = "apiKeyHelper"
 # The settings whose value is a shell command that gets credentials.
 HELPERS = (KEY_HELPER, "awsCredentialExport", "awsAuthRefresh", "gcpAuthRefresh", "otelHeadersHelper")
+
+Command = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
 
 
 @dataclass(frozen=True)
@@ -132,11 +134,11 @@ class _File(msgspec.Struct, rename="camel"):
 
     env: dict[str, Any] | None = None
     model_overrides: dict[str, str] | None = None
-    api_key_helper: str | None = None
-    aws_credential_export: str | None = None
-    aws_auth_refresh: str | None = None
-    gcp_auth_refresh: str | None = None
-    otel_headers_helper: str | None = None
+    api_key_helper: Command | None = None
+    aws_credential_export: Command | None = None
+    aws_auth_refresh: Command | None = None
+    gcp_auth_refresh: Command | None = None
+    otel_headers_helper: Command | None = None
 
 
 def _as_text(value: object) -> str:
