@@ -5,6 +5,8 @@ import uuid
 from functools import partial
 from pathlib import Path
 
+import trio
+
 from sequantd.agents import prompt
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import GuardScope, Job
@@ -14,7 +16,7 @@ from sequantd.engine.base_results import BaseResults
 from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
-from sequantd.engine.reports import by_command, with_reports_directory
+from sequantd.engine.reports import read_tests, with_reports_directory
 from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import Options
@@ -40,7 +42,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     run_files = _run_files(ctx, step)
     await _require_unchanged_settings_files(ctx, agent)
 
-    logs = share_logs(ctx) if agent.shell else {}
+    logs = await share_logs(ctx) if agent.shell else {}
     session = _session_to_resume(ctx, step, agent)
     if session:
         text = prompt.resume_prompt(state, step)
@@ -84,8 +86,9 @@ async def mutations(ctx: Context) -> list[ClassifiedMutation]:
         file = await ctx.branch.history.file(tip.head, path)
         if file:
             test_files[path] = file[1]
-    reported = [test for run in by_command(ctx.state.current_checks).values() for test in run.tests]
-    return classify_mutations(claimed, test_files, reported)
+    runs = await read_tests(ctx.state.current_checks)
+    reported = [test for run in runs.values() for test in run.tests]
+    return await trio.to_thread.run_sync(classify_mutations, claimed, test_files, reported)
 
 
 def _run_files(ctx: Context, step: RunPhase) -> RunFiles:

@@ -1,27 +1,34 @@
 """Gives an agent the whole output of the commands whose results its prompt holds, in a directory that it may read."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import trio
 
 from sequantd.engine.context import Context
 from sequantd.model.results import CommandResult
 from sequantd.workflow.state import State
 
 
-def share_logs(ctx: Context) -> dict[str, Path]:
+async def share_logs(ctx: Context) -> dict[str, Path]:
     """Copy the outputs, with their secrets masked. Return the path of each copy, by what it is the output of."""
     directory = ctx.runtime.paths.logs_for_agents(ctx.state.ref)
     shutil.rmtree(directory, ignore_errors=True)
+    mask = ctx.runtime.log.secrets.masker(ctx.state.ref)
     copies = {}
     for title, output_file in _outputs(ctx.state):
         original = Path(output_file)
         if original.is_file():
             copy = directory / original.name
             directory.mkdir(parents=True, exist_ok=True)
-            copy.write_text(ctx.mask(original.read_text(errors="replace")))
+            await trio.to_thread.run_sync(_copy_masked, original, copy, mask)
             copies[title] = copy
     return copies
+
+
+def _copy_masked(original: Path, copy: Path, mask: Callable[[str], str]) -> None:
+    copy.write_text(mask(original.read_text(errors="replace")))
 
 
 def _outputs(state: State) -> Iterator[tuple[str, str]]:
