@@ -64,7 +64,7 @@ def test_a_variable_for_something_else_is_neither_passed_on_nor_named(name):
         ("UV_INDEX_CORP_PASSWORD", f"/{SECRET}", None),
         ("UV_INDEX_CORP_PASSWORD", "1234", None),
         ("NPM_CONFIG__AUTH", SECRET, None),
-        ("npm_config_//mirror.example/:_authToken", SECRET, None),
+        ("POETRY_HTTP_BASIC_CORP_USERNAME", SECRET, None),
         ("YARN_NPM_AUTH_IDENT", f"me:{SECRET}", None),
         ("COREPACK_NPM_TOKEN", SECRET, None),
         ("POETRY_HTTP_BASIC_CORP_PASSWORD", SECRET, None),
@@ -77,6 +77,15 @@ def test_a_variables_secret_is_withheld_and_named(name, value, passed):
     given = passed_on({name: value})
     assert given.get(name) == passed
     assert find_withheld({name: value}, given, Options(), Path("/nonexistent"), sandboxed=False).variables == [name]
+
+
+def test_a_variable_that_no_shell_passes_on_is_named_with_another_remedy():
+    environ = {"npm_config_//mirror.example/:_authToken": SECRET, "npm_config_@acme:registry": INDEX}
+    withheld = find_withheld(environ, passed_on(environ), Options(), Path("/nonexistent"), sandboxed=False)
+
+    assert SECRET not in passed_on(environ).values()
+    assert (withheld.variables, withheld.misnamed) == ([], sorted(environ))
+    assert withheld.remedy(Options(), target=None).endswith("such as ~/.npmrc")
 
 
 FILES = [
@@ -124,8 +133,22 @@ def test_a_file_keeps_its_mirror_and_loses_its_secret(tmp_path, name, text, save
 
 def test_settings_that_only_sound_secret_stay_and_comments_go():
     kept = "always-auth=true\n//mirror.example/:_authToken=${NPM_TOKEN}\nkeyfile=/keys/me.pem\nauth-type=legacy\n"
+    kept += f"@secret:registry={INDEX}\n"
     cleaned = credentials.clean_settings(f"; _authToken={SECRET}\n{kept}")
     assert (cleaned.text, cleaned.is_complete) == (f"\n{kept}", True)
+
+
+@pytest.mark.parametrize(
+    ("clean", "text"),
+    [
+        (credentials.clean_xml, "<settings><localRepository>/data/maven</localRepository></settings>"),
+        (credentials.clean_settings, "GOMODCACHE=/data/go\n"),
+        (credentials.clean_settings, 'cache-dir = "/data/poetry"\n'),
+    ],
+)
+def test_a_setting_that_moves_a_cache_out_of_reach_is_dropped_in_silence(clean, text):
+    cleaned = clean(text)
+    assert ("/data" in cleaned.text, cleaned.is_complete) == (False, True)
 
 
 def test_a_file_that_cannot_be_understood_is_withheld_whole(tmp_path):

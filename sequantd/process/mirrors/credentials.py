@@ -21,14 +21,17 @@ NEXT_URL = re.compile(r"(?=[,|]https?://)")  # in a list, such as GOPROXY
 # A path's segment or a query's value that is long, and mixes letters and digits as no name does.
 TOKEN_IN_PATH = re.compile(r"(?<=[/=])(?=[A-Za-z0-9]{0,200}\d[A-Za-z])[A-Za-z0-9]{16,}(?=[/&]|$)")
 PARAMETER = re.compile(r"(?<=[?&])(?P<name>[\w.-]+)=(?P<value>[^&]*)")
-JAVA_PROPERTY = re.compile(r"""-D(?P<name>[\w.-]+)=(?P<value>"[^"]*"|'[^']*'|\S*)""")
+JAVA_PROPERTY = re.compile(r"""(?<![\w.-])-D(?P<name>[\w.-]+)=(?P<value>"[^"]*"|'[^']*'|\S*)""")
 
+LINE_END = re.compile(r"\r\n|\r|\n")
 # One setting of an INI, TOML, YAML or properties file. An .npmrc's names have colons in them.
 SETTING = re.compile(r"""\s*(?P<name>[^\s=]+?)["']?(\s*=\s*|:\s+|:$|\s+)(?P<value>.*)""")
 # A quoted value anywhere in a line: in an inline table, or in a script.
 QUOTED_SETTING = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[\s=:(]+(?=(?P<quote>["'])(?P<value>.{0,4000}?)(?P=quote))"""
 )
+# Settings that move a cache. They are dropped, so that a tool finds the repository's own in the usual place.
+CACHE_PLACE = re.compile(r"localRepository|GO(MODCACHE|CACHE|PATH)|(cache|store|global)[_-]?(dir|folder)|cache", re.I)
 # What gradle.properties may say. Its other names are the user's own, and people keep any secret there.
 GRADLES_OWN = re.compile(r"(systemProp|org\.gradle|kotlin|android)\.")
 
@@ -54,6 +57,9 @@ def is_secret(name: str, value: str) -> bool:
 
     A reference to a variable is none, since `passEnv` decides about that. Nor is the path of a key.
     """
+    name = name.rpartition(":")[2]  # without an .npmrc's scope or address
+    if name.lower().endswith("username"):
+        return bool(TOKEN_IN_PATH.search(f"/{value}"))  # some registries take their token as the user's name
     if not SECRET_NAME.search(name):
         return False
     return not (SWITCH.fullmatch(value) or ONLY_A_REFERENCE.fullmatch(value) or _is_path(name, value))
@@ -97,6 +103,7 @@ def clean_xml(text: str) -> Cleaned:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]  # Maven needs no namespace, and cannot read a prefixed one
         element.attrib.clear()
+    root[:] = [element for element in root if not CACHE_PLACE.fullmatch(element.tag)]
     header_values = root.findall(".//httpHeaders/property/value")
     for element in root.iter():
         value = (element.text or "").strip()
@@ -113,7 +120,7 @@ def clean_xml(text: str) -> Cleaned:
 def _clean_lines(text: str, is_allowed: Callable[[str, str], bool]) -> Cleaned:
     cleaned = Cleaned()
     kept = []
-    lines = text.removeprefix("\ufeff").splitlines()[::-1]  # the next one is last
+    lines = LINE_END.split(text.removeprefix("\ufeff").rstrip("\r\n"))[::-1]  # the next one is last
     while lines:
         kept.append(_clean_next_setting(lines, is_allowed, cleaned))
     cleaned.text = "".join(f"{line}\n" for line in kept)
@@ -126,6 +133,8 @@ def _clean_next_setting(lines: list[str], is_allowed: Callable[[str, str], bool]
     if line.lstrip().startswith(("#", ";", "!")):
         return ""  # a comment may hold an old password
     setting = SETTING.match(line)
+    if setting and CACHE_PLACE.fullmatch(setting["name"]) and "/" in setting["value"]:
+        return ""
     if setting and (SECRET_NAME.search(setting["name"]) or not is_allowed(setting["name"], setting["value"].strip())):
         more = _take_continuation(line, lines)
         value = _unquoted(" ".join([setting["value"], *map(str.strip, more)]))
@@ -141,17 +150,15 @@ def _clean_next_setting(lines: list[str], is_allowed: Callable[[str, str], bool]
 
 def _take_continuation(first: str, lines: list[str]) -> list[str]:
     """Remove and return the further lines of the value that starts in `first`. The next of `lines` is the last."""
-    taken: list[str] = []
-
-    def goes_on() -> bool:
-        so_far = [first, *taken]
-        in_long_string = any(sum(line.count(quotes) for line in so_far) % 2 for quotes in ('"""', "'''"))
-        is_block = first.rstrip().endswith((":", "=", "|", ">", "|-", ">-")) and _indent(lines[-1]) > _indent(first)
-        return in_long_string or is_block or so_far[-1].endswith("\\")
-
-    while lines and goes_on():
+    opens_block = first.rstrip().endswith((":", "=", "|", ">", "|-", ">-"))
+    open_quotes = next((quotes for quotes in ('"""', "'''") if first.count(quotes) % 2), None)
+    depth = _indent(first)
+    taken = [first]
+    while lines and (open_quotes or taken[-1].endswith("\\") or (opens_block and _indent(lines[-1]) > depth)):
         taken.append(lines.pop())
-    return taken
+        if open_quotes and open_quotes in taken[-1]:
+            open_quotes = None
+    return taken[1:]
 
 
 def _without_quoted_secrets(text: str, cleaned: Cleaned) -> str:

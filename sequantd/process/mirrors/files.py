@@ -75,7 +75,8 @@ HOST = re.compile(r"https?://(?:[^/\s]*@)?([\w.-]+)")
 # The settings whose values are files that a package manager reads. A cache or a prefix is not among them.
 NAMES_A_PATH = re.compile(
     r"""(cert\w{0,12}|ca_?file\w{0,5}|cainfo|ca[_-]bundle|key_?file\w{0,5}|(trust|key)store|privatekey|jdkhome
-    |find[_-]links|constraints?|overrides?|directory|local-registry|json_url)["']?[\s=:>]
+    |find[_-]links|constraints?|overrides?|directory|local-registry|json_url
+    |java\.home|installations\.paths)["']?[\s=:>]
     (?P<value>.*(\n[ \t]+[/~].*)*)""",
     re.I | re.X,
 )

@@ -24,26 +24,39 @@ class Withheld:
 
     variables: Sequence[str]
     files: Sequence[str]  # as `sandbox.read` would name them
+    misnamed: Sequence[str] = ()  # variables whose names a shell drops, such as `npm_config_@acme:registry`
 
     def __bool__(self) -> bool:
-        return bool(self.variables or self.files)
+        return bool(self.variables or self.files or self.misnamed)
 
     @property
     def summary(self) -> str:
-        return f"package managers do not get the credentials in {', '.join([*self.variables, *self.files])}"
+        lacking = []
+        if self.variables or self.files:
+            lacking.append(f"the credentials in {', '.join([*self.variables, *self.files])}")
+        if self.misnamed:
+            lacking.append(f"{', '.join(self.misnamed)}, since a shell drops such a name")
+        return f"package managers do not get {', nor '.join(lacking)}"
 
     def remedy(self, options: Options, target: Target) -> str:
         """Return the setting that passes them. Its lists replace the present ones, so they repeat those."""
+        steps = []
+        if self.misnamed:
+            steps.append(f"Set {', '.join(self.misnamed)} in the tool's own file instead, such as ~/.npmrc")
         entry: dict[str, object] = {}
         if self.variables:
             entry["passEnv"] = [*options.pass_env, *self.variables]
         if self.files:
             entry["sandbox"] = {"read": [*options.sandbox.read, *self.files]}
-        repository = target.project
-        if not repository or repository.startswith("/"):  # it is on no forge
-            repository = target.checkout
-        setting = json.dumps({repository: entry}, ensure_ascii=False)
-        return f'If they are needed, put this in your own settings, and the agent sees them too: "repos": {setting}'
+        if entry:
+            repository = target.project
+            if not repository or repository.startswith("/"):  # it is on no forge
+                repository = target.checkout
+            setting = json.dumps({repository: entry}, ensure_ascii=False)
+            steps.append(
+                f'If they are needed, add this to your own settings. The agent gets them too: "repos": {setting}'
+            )
+        return ". ".join(steps)
 
 
 def find_withheld(
@@ -52,8 +65,11 @@ def find_withheld(
     """Return what is withheld from programs that have the variables `given`, when the daemon has `environ`."""
     found = MirrorFiles.find(given)
     variables = set()
+    misnamed = []
     for name, cleaned in mirror_variables(environ).items():
-        if not cleaned.is_complete and given.get(name, cleaned.text) == cleaned.text:
+        if not name.isidentifier():
+            misnamed.append(name)
+        elif not cleaned.is_complete and given.get(name, cleaned.text) == cleaned.text:
             variables.add(name)
     texts = [cleaned.text for cleaned in found.configs.values()]
     texts += [clean_settings(read_text(checkout / name)).text for name in PROJECT_CONFIGS]
@@ -68,7 +84,7 @@ def find_withheld(
         for path in (*incomplete, *found.logins):
             if not is_passed(path, shown, home):
                 files.append(_with_tilde(path, home))
-    return Withheld(sorted(variables), files)
+    return Withheld(sorted(variables), files, sorted(misnamed))
 
 
 def passed_secrets(given: Mapping[str, str], options: Options) -> Iterator[str]:
