@@ -97,7 +97,8 @@ def test_a_clouds_credentials_reach_the_agent_and_nothing_else(machine):
     machine.project.push({"look.sh": f"env; cat {key.parent}/*; true"})
     look = f"sh look.sh >> {machine.shared}/$SEQUANT_PHASE"
     executable(machine.project.checkout / ".git/hooks/pre-commit", look)
-    machine.confine(sandbox={"read": [str(key.parent)]}, setup=[look], checks=[look], services={"up": look})
+    sandbox = {"read": [str(key.parent)], "services": True}
+    machine.confine(sandbox=sandbox, setup=[look], checks=[look], services={"up": look})
     machine.scenes["exec"] = [bash("sh look.sh"), *change()]
 
     assert "Google Vertex AI" in machine.ctl("run", 1, "--phases", "exec").stderr
