@@ -1,5 +1,7 @@
 """Builds the `Environment` of a program from its workplace and its purpose: variables, wrapper and sandbox."""
 
+from dataclasses import replace
+
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.workplace import CHECKS, HOOKS, SERVICE, SETUP, Workplace
@@ -57,4 +59,7 @@ def _sandbox(runtime: Runtime, workplace: Workplace, purpose: str, variables: di
         return None
     if purpose == SERVICE and not workplace.options.sandbox.services:
         return None
-    return confinement.sandbox_for(bwrap, runtime.paths, workplace, purpose, runtime.environments.base | variables)
+    sandbox = confinement.sandbox_for(bwrap, runtime.paths, workplace, purpose, runtime.environments.base | variables)
+    # An agent's credentials may lie in a directory that is shown. Its own driver shows them to it again.
+    credentials = [path for driver in runtime.drivers.values() for path in driver.sign_in_paths()]
+    return replace(sandbox, hidden=(*sandbox.hidden, *credentials))
