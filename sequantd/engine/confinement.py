@@ -14,7 +14,6 @@ from sequantd.process.sandbox.host_paths import installation, linked_from
 from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.settings.schema import DaemonSettings
 
-REMEDY = 'Install bubblewrap and allow user namespaces, or set daemon.sandbox to "off"'
 PRE_COMMITS_PYTHON = re.compile(r"^INSTALL_PYTHON='?(/[^'\n]*)", re.M)  # in a hook that pre-commit installed
 
 

@@ -277,6 +277,7 @@ async def test_a_rejection_by_a_hook_in_gits_config_goes_to_loop(world, new_git,
     assert "fix.txt is missing" in world.agent.prompts("loop")[0]
 
 
+@pytest.mark.soak
 async def test_git_in_the_sandbox_has_included_settings_and_knows_that_the_checkout_is_sparse(world):
     project, home = world.project, world.project.root / "home"
     project.push({"web/page.txt": "x", "api/server.txt": "x"})

@@ -178,6 +178,8 @@ class Sandbox:
         """Return empty mounts over the hidden paths and the user's secrets, where a mount above would show them."""
         covers = {}
         for name in filter(os.path.exists, (*self.hidden, *_secrets(home))):
+            if name in self.read or name in self.write:
+                continue
             for path in {name, name.resolve()}:
                 if path.is_symlink():
                     continue
