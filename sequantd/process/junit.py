@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -46,30 +47,63 @@ def read_reports(files: Iterable[Path], worktree: Path) -> list[ReportedTest]:
     """Return the tests in these reports, each with a name of its own, which is the same in every worktree."""
     tests: list[ReportedTest] = []
     for file in files:
-        tests += _tests_in(_parse(file), suites=(), worktree=worktree)
+        tests += _read(file, worktree)
     return _numbered(_without_repeated_load_errors(tests))
 
 
-def _parse(file: Path) -> junitparser.JUnitXml:
+def _read(file: Path, worktree: Path) -> list[ReportedTest]:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise UnreadableReportError(f"{file.name} is larger than {MAX_BYTES // 1_000_000} MB.")
-        # Left to itself, junitparser would use lxml if that is installed, which may load what an entity names.
-        return junitparser.JUnitXml.fromfile(str(file), parse_func=ElementTree.parse)
+        with file.open("rb") as source:
+            return _tests_in(ElementTree.iterparse(source, events=("start", "end")), worktree)
     except OSError as error:
         raise UnreadableReportError(f"{file.name}: {error.strerror}.") from error
-    except (ElementTree.ParseError, junitparser.JUnitXmlError, LookupError, ValueError) as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise UnreadableReportError(f"{file.name} is not JUnit XML: {error}") from error
 
 
-def _tests_in(
-    parent: junitparser.JUnitXml | junitparser.TestSuite, suites: tuple[str, ...], worktree: Path
-) -> Iterator[ReportedTest]:
-    """Yield the tests at any depth. node nests its suites, and has tests outside of any."""
-    for case in parent.iterchildren(junitparser.TestCase):  # type: ignore[no-untyped-call]
-        yield _test(case, suites, worktree)
-    for suite in parent.iterchildren(junitparser.TestSuite):  # type: ignore[no-untyped-call]
-        yield from _tests_in(suite, (*suites, suite.name or ""), worktree)
+@dataclass
+class _Suite:
+    """A suite that is being read. Its own tests come before those of the suites in it."""
+
+    element: ElementTree.Element
+    names: tuple[str, ...]  # of the suites around it, and its own
+    own: list[ReportedTest] = field(default_factory=list)
+    nested: list[ReportedTest] = field(default_factory=list)
+
+
+def _tests_in(events: Iterator[tuple[str, ElementTree.Element]], worktree: Path) -> list[ReportedTest]:
+    """Return the tests at any depth. node nests its suites, and has tests outside of any.
+
+    Each element is dropped once it is read. With a million in memory, one garbage collection stalls the daemon.
+    """
+    _, root = next(events)
+    if root.tag not in ("testsuites", "testsuite"):
+        raise ValueError("Invalid format.")
+    outermost = _Suite(root, ())
+    if root.tag == "testsuite":
+        outermost.names = (root.get("name", ""),)
+
+    suites = [outermost]
+    depth = 0  # below the innermost suite
+    for event, element in events:
+        suite = suites[-1]
+        if event == "start" and depth == 0 and element.tag == "testsuite":
+            suites.append(_Suite(element, (*suite.names, element.get("name", ""))))
+        elif event == "start":
+            depth += 1
+        elif depth > 0:
+            depth -= 1
+            if depth == 0 and element.tag == "testcase":
+                case = junitparser.TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+                suite.own.append(_test(case, suite.names, worktree))
+                suite.element.clear()
+        elif suite is not outermost:
+            suites.pop()
+            suites[-1].nested += suite.own + suite.nested
+            suites[-1].element.clear()
+    return outermost.own + outermost.nested
 
 
 def _test(case: junitparser.TestCase, suites: tuple[str, ...], worktree: Path) -> ReportedTest:
