@@ -181,6 +181,7 @@ def test_a_file_that_is_no_log_gives_an_empty_one(paths):
 
 
 @pytest.mark.parametrize("where", ["the file", "the WAL's header", "the WAL's first frame"])
+@pytest.mark.sweep
 def test_events_that_are_only_in_the_wal_are_saved(paths, where):
     write(paths, *s.opening())
     ((unused_page,),) = rows(paths.log, "SELECT rootpage FROM sqlite_master WHERE name = 'cursors'")

@@ -48,6 +48,7 @@ def test_the_report_as_json(machine):
     assert "The log is sound" in machine.ctl("repair").stdout
 
 
+@pytest.mark.soak
 def test_a_deleted_log_acknowledges_nothing_and_is_written_back(machine):
     with_history(machine, 1)
     daemon = machine.start()

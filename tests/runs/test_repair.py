@@ -35,7 +35,7 @@ def lose(world, condition):
         "true",
     ],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 async def test_a_retry_checks_and_reviews_again_and_ends_with_the_same_pull_request(world, condition):
     world.project.settings(checks=["test -f feature.txt"])
     world.agent.does(exec=writes({"feature.txt": "new"}))
