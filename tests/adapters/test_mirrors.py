@@ -7,7 +7,7 @@ import pytest
 
 from sequantd.model.options import Options
 from sequantd.process.mirrors import credentials
-from sequantd.process.mirrors.files import MirrorFiles
+from sequantd.process.mirrors.files import MirrorFiles, with_caches_in_reach
 from sequantd.process.mirrors.variables import passed_on
 from sequantd.process.mirrors.withheld import find_withheld
 from tests.support.repos import write_files
@@ -139,16 +139,19 @@ def test_settings_that_only_sound_secret_stay_and_comments_go():
 
 
 @pytest.mark.parametrize(
-    ("clean", "text"),
+    "setting",
     [
-        (credentials.clean_xml, "<settings><localRepository>/data/maven</localRepository></settings>"),
-        (credentials.clean_settings, "GOMODCACHE=/data/go\n"),
-        (credentials.clean_settings, 'cache-dir = "/data/poetry"\n'),
+        "<localRepository>${user.home}/data/maven</localRepository>",
+        "GOMODCACHE=/home/me/data/go",
+        'cache-dir = "~/data/poetry"',
+        "store-dir=/home/me/data",
     ],
 )
-def test_a_setting_that_moves_a_cache_out_of_reach_is_dropped_in_silence(clean, text):
-    cleaned = clean(text)
-    assert ("/data" in cleaned.text, cleaned.is_complete) == (False, True)
+def test_a_cache_is_moved_only_to_where_the_sandbox_can_write(setting):
+    home = Path("/home/me")
+    text = f"no-cache-dir = true\n{setting}\n"
+    assert with_caches_in_reach(text, [home / "data"], home) == text
+    assert with_caches_in_reach(text, [home / "other"], home) == "no-cache-dir = true\n\n"
 
 
 def test_a_file_that_cannot_be_understood_is_withheld_whole(tmp_path):

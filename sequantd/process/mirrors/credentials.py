@@ -30,8 +30,6 @@ SETTING = re.compile(r"""\s*(?P<name>[^\s=]+?)["']?(\s*=\s*|:\s+|:$|\s+)(?P<valu
 QUOTED_SETTING = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[\s=:(]+(?=(?P<quote>["'])(?P<value>.{0,4000}?)(?P=quote))"""
 )
-# Settings that move a cache. They are dropped, so that a tool finds the repository's own in the usual place.
-CACHE_PLACE = re.compile(r"localRepository|GO(MODCACHE|CACHE|PATH)|(cache|store|global)[_-]?(dir|folder)|cache", re.I)
 # What gradle.properties may say. Its other names are the user's own, and people keep any secret there.
 GRADLES_OWN = re.compile(r"(systemProp|org\.gradle|kotlin|android)\.")
 
@@ -103,7 +101,6 @@ def clean_xml(text: str) -> Cleaned:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]  # Maven needs no namespace, and cannot read a prefixed one
         element.attrib.clear()
-    root[:] = [element for element in root if not CACHE_PLACE.fullmatch(element.tag)]
     header_values = root.findall(".//httpHeaders/property/value")
     for element in root.iter():
         value = (element.text or "").strip()
@@ -133,8 +130,6 @@ def _clean_next_setting(lines: list[str], is_allowed: Callable[[str, str], bool]
     if line.lstrip().startswith(("#", ";", "!")):
         return ""  # a comment may hold an old password
     setting = SETTING.match(line)
-    if setting and CACHE_PLACE.fullmatch(setting["name"]) and "/" in setting["value"]:
-        return ""
     if setting and (SECRET_NAME.search(setting["name"]) or not is_allowed(setting["name"], setting["value"].strip())):
         more = _take_continuation(line, lines)
         value = _unquoted(" ".join([setting["value"], *map(str.strip, more)]))

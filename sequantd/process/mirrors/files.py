@@ -83,6 +83,12 @@ NAMES_A_PATH = re.compile(
 PATH = re.compile(r"""(?<![^\s"'=>\[,])(~?/[^\s"'<>,\]]+)""")
 QUOTED_PATH = re.compile(r"""["'](~?/[^"']+)["']""")
 FILE_URL = re.compile(r"""file://(?:localhost)?(/[^\s"'<>,|\]]+)""")
+MOVES_A_CACHE = re.compile(
+    r"""^[ \t]*(GO(MODCACHE|CACHE|PATH)|(cache|store|global)[_-]?(dir|folder)|cache)[ \t=:"']+(?P<path>[/~$][^"'\n]*).*
+    |<localRepository>(?P<element>[^<]*)</localRepository>""",
+    re.I | re.M | re.X,
+)
+HOME_REFERENCE = re.compile(r"\$\{(user\.home|env\.HOME|HOME)\}")
 
 
 @dataclass(frozen=True)
@@ -146,6 +152,16 @@ def is_passed(path: Path, shown: Collection[Path], home: Path) -> bool:
     return path in shown or (path.parent in shown and path.parent not in (home, home / ".config"))
 
 
+def with_caches_in_reach(text: str, writable: Collection[Path], home: Path) -> str:
+    """Return a config without the settings that move a cache out of `writable`. Its tool then uses the usual place."""
+
+    def unless_out_of_reach(setting: re.Match[str]) -> str:
+        name = HOME_REFERENCE.sub("~", setting["path"] or setting["element"]).strip()
+        return setting[0] if within(home / name.removeprefix("~/"), writable) else ""
+
+    return MOVES_A_CACHE.sub(unless_out_of_reach, text)
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """Return the start of a file, or nothing if it cannot be read."""
     if not _is_file(path):
@@ -182,7 +198,7 @@ def _named_paths(texts: Iterable[str], home: Path) -> list[Path]:
     """Return the existing files and directories that settings name."""
     names: list[str] = []
     for text in texts:
-        text = re.sub(r"\$\{(user\.home|env\.HOME|HOME)\}", lambda _: str(home), text)
+        text = HOME_REFERENCE.sub(lambda _: str(home), text)
         names += map(unquote, FILE_URL.findall(text))
         for setting in NAMES_A_PATH.finditer(text):
             value = setting["value"].lstrip("= \t").rstrip()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, is_passed, locate
+from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, is_passed, locate, with_caches_in_reach
 from sequantd.process.sandbox import host_paths
 from sequantd.process.sandbox.git_view import FilterView, GitView
 from sequantd.process.sandbox.host_paths import within
@@ -164,7 +164,7 @@ class Sandbox:
         self, home: Path, variables: Mapping[str, str], files: MirrorFiles
     ) -> dict[Path, Mount]:
         """Return the mounts for the user's config files, without their credentials unless the settings show them."""
-        texts = {path: cleaned.text for path, cleaned in files.configs.items()}
+        texts = {path: with_caches_in_reach(each.text, self.write, home) for path, each in files.configs.items()}
         for path in _located([PNPM_CONFIG], variables):
             # pnpm would otherwise make its store in the worktree, to be able to link from it.
             texts[path] = texts.get(path, "") + f"store-dir={home / host_paths.PNPM_STORE}\n"
