@@ -26,7 +26,7 @@ class BranchChooser:
         """Return the name that the issue's branch has, if that works, or else one after `target.branch`."""
         if state and not branch_policy.may_rename(state):
             name = state.run.target.branch
-            _refuse_for(await self._refusing_rules(project, target, name, options))
+            _refuse_for(await self._refusing_rules(project, target, name, options), name_is_fixed=True)
             return name
 
         others = await self._names_in_use(project, target, options)
@@ -37,11 +37,12 @@ class BranchChooser:
             if not (colliding or rules or _rules_have_refused(state)):
                 return name
             if self._is_built_on(state.ref):
-                _refuse_for(rules)
+                _refuse_for(rules, name_is_fixed=True)
                 _refuse_collision(colliding, name)
                 return name
-
-        name = branch_policy.usable_name(target.branch, others)
+            name = branch_policy.unused_name(target.branch, others - {name})
+        else:
+            name = branch_policy.usable_name(target.branch, others)
         _refuse_for(await self._refusing_rules(project, target, name, options))
         return name
 
@@ -76,10 +77,17 @@ def _rules_have_refused(state: State) -> bool:
     return bool(state.publication.our_pushes) and state.error is not None and state.error.category == "environment"
 
 
-def _refuse_for(rules: list[RefusingRule]) -> None:
-    if rules:
-        message = f"the push would be refused: {'; '.join(rule.text for rule in rules)}"
-        raise UserError(message, " ".join(dict.fromkeys(f"{rule.remedy}." for rule in rules)))
+def _refuse_for(rules: list[RefusingRule], *, name_is_fixed: bool = False) -> None:
+    if not rules:
+        return
+    remedies = []
+    for rule in rules:
+        if rule.depends_on_name and name_is_fixed:
+            remedies.append("Have the rule changed, or ask an admin for a bypass.")
+        else:
+            remedies.append(f"{rule.remedy}.")
+    message = f"the push would be refused: {'; '.join(rule.text for rule in rules)}"
+    raise UserError(message, " ".join(dict.fromkeys(remedies)))
 
 
 def _refuse_collision(colliding: str | None, name: str) -> None:

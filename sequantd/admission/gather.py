@@ -5,6 +5,7 @@ reports the same error however fast each read is, and reads no more than it must
 """
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -291,7 +292,7 @@ class Gatherer:
 
     async def _read_base(self, project: Project, target: Target, options: Options, state: State | None) -> str | None:
         """Return the base that the options name, or else the one that the branch has. It must exist."""
-        if state and (not options.base or options.base in state.base.old_names):
+        if state and (not options.base or await _is_old_name(project, target, options.base, state)):
             options = replace(options, base=state.base.branch)
         key = (target.checkout, options.base, options.pr)
         if key not in self._bases:
@@ -314,6 +315,15 @@ class Gatherer:
 def queue_graph(log: Log) -> Graph:
     """Return what each live run waits for."""
     return {entry.ref: [each.ref for each in entry.relations.dependencies] for entry in log.queue()}
+
+
+async def _is_old_name(project: Project, target: Target, base: str, state: State) -> bool:
+    """Return whether the issue's base had this name before a rename, and no branch of the remote has taken it since."""
+    if base not in state.base.old_names or target.remote is None:
+        return False
+    with suppress(Outage, StepError):
+        return await Remote(project.checkout.within(target), target.remote).tip(base) is None
+    return True
 
 
 def _with_present_owner(target: Target, issue: Issue) -> Target:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sequantd.engine.context import Context
-from sequantd.errors import AwaitingPoll, StepError
+from sequantd.engine.renamed_base import new_name_of_base
+from sequantd.errors import AwaitingPoll, MissingBaseError, StepError
 from sequantd.git.branch import Fetched
 from sequantd.model.relations import StackParent
 from sequantd.workflow import branch_policy
@@ -16,6 +17,9 @@ async def fetch_base(ctx: Context, name: str | None, pushed: Sequence[str] = ())
     The `base` that it returns is the commit that the issue's branch belongs on today.
     """
     fetched = await ctx.branch.fetch(name, pushed)
+    may_be_stale = fetched.base_is_local and ctx.state.run.target.remote and name == ctx.state.base.branch
+    if may_be_stale and await new_name_of_base(ctx.runtime, ctx.state, ctx.branch.base_remote, fetched.base_branch):
+        raise MissingBaseError(fetched.base_branch)  # the local branch is only left over from before the rename
     if ctx.state.base.parent:
         return replace(fetched, base=await _fetch_parent(ctx, ctx.state.base.parent))
     return fetched

@@ -60,10 +60,9 @@ async def reattach(ctx: Context) -> bool:
 async def _attach_to_new_clone(ctx: Context) -> None:
     branch = ctx.bare_branch
     commit = await _restore_branch(ctx)
-    await branch.attachment.attach_to_new_clone(commit, copied={*_ever_copied(ctx), *branch.hook_directories()})
+    copied = {*_ever_copied(ctx), *branch.hook_directories()}
+    await branch.attachment.attach_to_new_clone(commit, copied, mid_phase=ctx.now.implementation.pending is not None)
     await _replace_submodules(ctx)
-    if ctx.now.implementation.pending is None:
-        await branch.worktree.record_untracked()
 
 
 def _ever_copied(ctx: Context) -> set[str]:

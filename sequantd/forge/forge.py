@@ -63,6 +63,7 @@ class RefusingRule:
 
     text: str  # quotes the rule, and starts in lower case
     remedy: str
+    depends_on_name: bool = False  # the remedy is to name the branch otherwise
 
 
 class BaseFiles(Protocol):

@@ -18,6 +18,8 @@ from sequantd.model.reports import SpecReport
 from sequantd.text import one_line, printable
 from sequantd.userfile import read_user_file
 
+MAX_CRITERIA = 15_000  # they are logged as one event, which holds the event loop
+
 
 class TaskFiles(Tracker):
     """The tracker of task files. They have only their text: no comments, labels, dependencies or other authors."""
@@ -66,6 +68,9 @@ def read_task(path: Path) -> Issue:
         raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     fields, body = split_front_matter(text)
     criteria = parse_criteria(body)
+    if len(criteria) > MAX_CRITERIA:
+        message = f"the task file {path} has {len(criteria):,} criteria, and the most is {MAX_CRITERIA:,}"
+        raise UserError(message, "Split it, or end its list of criteria with another heading.")
     title = _front_matter_title(fields)
     if not title:
         title, body = _split_heading(body)

@@ -23,6 +23,7 @@ class IssueSummary:
     is_pull: bool = False
     digest: str = ""  # of its title and body
     deleted: bool = False
+    transferred: bool = False  # to another repository, which may lack its labels
 
     def has_label(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from sequantd.errors import StepError
 from sequantd.git import worktree_admin
 from sequantd.git.checkout import Checkout
+from sequantd.git.edit_guard import ExternalEditGuard
 from sequantd.git.entries import GITLINK
 from sequantd.git.left_out import replace_file
 from sequantd.git.submodules import is_ours
@@ -49,10 +51,11 @@ class Attachment:
         assert record
         replace_file(self.worktree.path / ".git", b"gitdir: %b\n" % os.fsencode(record))
 
-    async def attach_to_new_clone(self, commit: str, copied: Collection[str]) -> None:
+    async def attach_to_new_clone(self, commit: str, copied: Collection[str], *, mid_phase: bool) -> None:
         """Give the worktree a new record, whose index holds `commit`. The branch must be there already.
 
         The untracked files under the paths `copied` came from the user's checkout, and commits go on leaving them out.
+        Unless `mid_phase`, every other difference counts as a person's, since it may come from a commit of theirs.
         """
         git = self.checkout.git
         await worktree_admin.add_scratch_worktree(self.checkout, self.scratch, commit)
@@ -62,6 +65,8 @@ class Attachment:
             paths = [f":(literal){path}" for path in copied]
             our_files = {"GIT_WORK_TREE": str(self.worktree.path)}
             scratch.left_out.add_copied(await scratch.list_files("--others", "--", *paths, env=our_files))
+        if not mid_phase:
+            await ExternalEditGuard(scratch).accept_nothing()
         replace_file(scratch.git_dir / "gitdir", b"%b\n" % os.fsencode(self.worktree.path / ".git"))
         self.follow_moved_clone()
         await worktree_admin.remove_scratch_worktree(self.checkout, self.scratch)
@@ -84,6 +89,9 @@ class Attachment:
         commit = await self.checkout.branch_tip(old)
         if commit is None:
             return
+        if await self.checkout.branch_tip(self.worktree.branch) not in (None, commit):
+            message = f"{old} cannot be renamed, since there is a branch {self.worktree.branch} by now."
+            raise StepError("environment", message, f"Rename or delete {self.worktree.branch}")
         await self._set_branch(commit)
         if await worktree_admin.worktree_of(self.checkout, old) == self.worktree.path and self.worktree.exists():
             await self.checkout.git.run(

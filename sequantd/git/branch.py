@@ -62,6 +62,7 @@ class Fetched:
     base_branch: str
     base: str  # its commit
     pushed: dict[str, str]  # the commit of each branch that was asked for on the push remote, and is there
+    base_is_local: bool = False  # the remote has no such branch
 
 
 class Branch:
@@ -131,6 +132,7 @@ class Branch:
         if self._target.remote:
             tips = await self.base_remote.tips(*names)
         base_branch, base = await self._fetch_listed_base(base_branch, tips)
+        base_is_local = base_branch not in tips.branches
 
         same_remote = self._target.push_remote == self._target.remote and not self._target.has_push_url
         if pushed and not same_remote:
@@ -140,7 +142,7 @@ class Branch:
             commit = await self.push_remote.fetch_listed(name, tips)
             if commit:
                 found[name] = commit
-        return Fetched(base_branch, base, found)
+        return Fetched(base_branch, base, found, base_is_local)
 
     async def fetch_base(self, name: str | None) -> tuple[str, str]:
         """Fetch only a base branch. Return its name and its commit."""

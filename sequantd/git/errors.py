@@ -12,7 +12,10 @@ FATAL = 128  # the exit code of git's own failures. With any other, the output m
 ACCESS_REMEDY = 'Give git access that works without a prompt, such as by `ssh-add` or the setting "github.useHttps"'
 FORK_REMEDY = "Push to a fork of your own, by making it `origin` or `remote.pushDefault`"
 UNLOCK_REMEDY = "Unlock it, with `ssh-add` for an ssh key or by signing anything for a gpg one"
-RULES_REMEDY = 'Follow the rules, with the setting "conventions" or `commit.gpgSign`, or ask an admin for a bypass'
+RULES_REMEDY = (
+    "Get a bypass, or follow the rules: set conventions.branch or `commit.gpgSign`,"
+    " or `take` the issue to reword its commits and `release` it"
+)
 
 NO_REPOSITORY = "does not appear to be a git repository"
 READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
@@ -37,7 +40,7 @@ LOCK_HELD = re.compile(r"^(?!remote:).*Unable to create '(.*\.lock)': File exist
 LOCK_LOST = re.compile(r"^(?!remote:).*(cannot lock ref '.*': is at \w+ but expected|cannot lock references)", re.M)
 NOTHING_FROM_KEYRING = re.compile(r"could not read (username|password)", re.I)
 AGENT_WILL_NOT_SIGN = re.compile(r"sign_and_send_pubkey: signing failed|agent refused operation")
-IN_MERGE_QUEUE = re.compile(r"^remote:.*(merge queue|queued for merging)", re.I | re.M)
+IN_MERGE_QUEUE = re.compile(r"^remote:.*(added to a merge queue|queued for merging)", re.I | re.M)
 BREAKS_RULES = re.compile(r"^remote: error: GH0(06|13)\b", re.M)
 RULE = re.compile(r"^remote: +(?:- |error: (?!GH0))(.*\S)", re.M)
 NAME_COLLIDES = re.compile(r"directory file conflict|refname conflict|^remote:.* exists; cannot create", re.M)

@@ -149,6 +149,7 @@ class CiJob(Value):
     url: str = ""
     output: str = ""
     suite: int | None = None
+    unseen: bool = False  # it stands for the checks, if there are any, that the token may not read
 
 
 WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk"]

@@ -22,7 +22,7 @@ class Isolation:
     def __init__(self) -> None:
         self._unanswered: dict[str, Unanswered] = {}
 
-    async def run(self, poll: Poll, failure: str, part: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, poll: Poll, failure: str, part: Callable[[], Awaitable[object]]) -> None:
         """Run a part, and report its error after the words `failure`, which also identify the part."""
         unanswered = self._unanswered.get(failure)
         if unanswered and not unanswered.delay.is_over(poll.began):

@@ -81,7 +81,7 @@ def _why_withdrawn(watch: Watch, issue: IssueSummary | None) -> str | None:
         return None
     if issue.state != "open":
         return "the issue was closed"
-    if watch.label and not issue.has_label(watch.label):
+    if watch.label and not issue.has_label(watch.label) and not issue.transferred:
         return f"the label {watch.label} was removed"
     return None
 

@@ -28,10 +28,10 @@ class ListCache(Generic[Key, Item]):
     _read_up_to: datetime | None = None  # by the forge's clock
     _not_shown: set[Key] = field(default_factory=set)
 
-    async def refresh(self, wanted: Collection[Key]) -> None:
-        """Read what has changed since the last refresh, and whichever `wanted` items are not yet known.
+    async def refresh(self, wanted: Collection[Key]) -> list[Key]:
+        """Read what has changed since the last refresh. Return the `wanted` items that are still to be asked for.
 
-        For those it reads further pages, as long as that may take fewer requests than asking for each.
+        For those that are not known it reads further pages, as long as that may take fewer requests than asking.
         """
         first_page, next_page = await self.read_page(None)
         unchanged = first_page == self._first_page
@@ -49,8 +49,11 @@ class ListCache(Generic[Key, Item]):
         self._first_page = first_page
         if first_page:
             self._read_up_to = first_page[0].updated
-        for key in sorted(missing):
-            await self.reread(key)
+        return sorted(missing)
+
+    def knows(self, key: Key) -> bool:
+        """Return whether the item has been read, or is known not to be shown."""
+        return key in self.items or key in self._not_shown
 
     async def reread(self, key: Key) -> Item | None:
         """Ask for one item, which is more up to date than a list may be."""

@@ -53,12 +53,18 @@ class RepositoryPoller:
     async def _refresh_lists(self, poll: Poll) -> None:
         active = [watch for watch in poll.watches if not watch.dormant]
         # The issues come first, so that the merge that has closed one is in the list of pull requests.
-        await self._issues.refresh({watch.ref for watch in active} | poll.dependents.keys())
-        if poll.watches:
-            await self._pulls.refresh({watch.pull.number for watch in active if watch.pull.number})
+        for ref in await self._issues.refresh({watch.ref for watch in active} | poll.dependents.keys()):
+            await self._isolation.run(poll, f"{ref} could not be looked for", partial(self._issues.reread, ref))
+        if not poll.watches:
+            return
+        for number in await self._pulls.refresh({watch.pull.number for watch in active if watch.pull.number}):
+            failure = f"the pull request {number} of {poll.repo} could not be read"
+            await self._isolation.run(poll, failure, partial(self._pulls.reread, number))
 
     async def _record_pull_statuses(self, poll: Poll) -> None:
         for watch in poll.watches:
+            if watch.pull.number and not watch.dormant and not self._pulls.knows(watch.pull.number):
+                continue  # its request has failed
             pull = self._own_pull(watch)
             if watch.pull.number is None:
                 pull = self._last_pull_from_branch(watch)

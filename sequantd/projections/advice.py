@@ -79,6 +79,8 @@ def _merge_warnings(state: State) -> str:
     ci = state.current_ci
     if ci and ci.outcome in CI_WARNINGS:
         warnings.append(CI_WARNINGS[ci.outcome])
+    if ci and ci.partial:
+        warnings.append("the token cannot see other apps' checks")
     if "pushes" in state.feedback.noticed:
         warnings.append("someone has pushed since")
     if "conflicts" in state.feedback.noticed:

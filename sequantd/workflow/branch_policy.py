@@ -25,11 +25,16 @@ def colliding_branch(name: str, others: Collection[str]) -> str | None:
 
 
 def usable_name(wanted: str, others: Collection[str]) -> str:
-    """Return the wanted name or, if that collides, one like it that no branch has or collides with."""
+    """Return the wanted name unless it collides. A branch that has that very name is built on."""
     if colliding_branch(wanted, others) is None:
         return wanted
+    return unused_name(wanted, others)
+
+
+def unused_name(wanted: str, others: Collection[str]) -> str:
+    """Return the wanted name, or one like it, that no branch has or collides with."""
     flat = wanted.replace("/", "-")
-    candidates = itertools.chain([flat], (f"{flat}-{number}" for number in itertools.count(2)))
+    candidates = itertools.chain([wanted, flat], (f"{flat}-{number}" for number in itertools.count(2)))
     return next(name for name in candidates if name not in others and colliding_branch(name, others) is None)
 
 

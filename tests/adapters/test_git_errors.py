@@ -53,6 +53,11 @@ def test_a_merge_queue_is_waited_for():
         raise_for_refused_push(failed(MERGE_QUEUE, code=1), "fix")
 
 
+def test_a_rule_that_requires_a_merge_queue_is_not_waited_for():
+    with pytest.raises(StepError, match="through the merge queue"):
+        raise_for_refused_push(failed(f"{RULES}remote: - Changes must be made through the merge queue", code=1), "fix")
+
+
 def test_the_rules_that_refuse_a_push_are_quoted():
     with pytest.raises(StepError) as raised:
         raise_for_refused_push(failed(RULES, code=1), "fix")

@@ -64,11 +64,26 @@ async def test_a_job_without_a_runner_did_not_run(it):
 
 
 async def test_skipped_jobs_pass_only_beside_one_that_ran(it):
-    assert await read(it) == ("none", {})
     it.server.ci(1, "skipped", "deploy")
+    assert (await read(it))[0] == "not_run"
+    it.server.other_app(1, "success")
     assert (await read(it))[0] == "not_run"
     it.server.ci(1, "success", suite=10)
     assert await read(it) == ("passed", {})
+
+
+async def test_a_skipped_run_does_not_replace_one_that_failed(it):
+    it.server.other_app(1, "success")
+    it.server.ci(1, "failure", "test")
+    it.server.ci(1, "skipped", "test", suite=2)
+    assert (await read(it))[0] == "failed"
+
+
+async def test_checks_that_the_token_may_not_read_are_not_taken_for_no_ci(it):
+    is_hidden = it.server.token_kind == "fine-grained"
+    assert (await read(it))[0] == ("not_run" if is_hidden else "none")
+    it.server.ci(1, "success")
+    assert any(job.unseen for job in await it.forge.ci_jobs(it.commit)) == is_hidden
 
 
 async def test_a_later_run_replaces_one_that_was_never_approved(it):

@@ -9,7 +9,7 @@ from sequantd import protocol as p
 from sequantd.errors import UserError
 from sequantd.model import events as ev
 from tests.support.repos import executable, write_files
-from tests.support.world import BRANCH, NO_EXPERIMENTS, PASS, first, writes
+from tests.support.world import BRANCH, NO_EXPERIMENTS, PASS, first, own_file, writes
 
 READY = "ready_for_merge"
 OTHER_NAME = "feature-1-add-a-feature"
@@ -90,6 +90,27 @@ async def test_a_chosen_base_that_is_deleted_stops_the_run_until_another_is_chos
     assert world.project.files(BRANCH) == {"README.md", "app.txt", "feature.txt"}
 
 
+@pytest.mark.soak
+async def test_without_a_pull_request_the_stale_local_branch_is_not_taken_for_the_base(world):
+    project = world.project
+    await world.run(pr=False)
+    project.commit(project.checkout, {"private.txt": "x"}, "Not pushed")
+    world.github.rename_branch("main", "trunk")
+
+    assert (await world.retry()).status == READY
+    assert project.git("log", "--format=%s", BRANCH).splitlines() == ["Add the feature", "Start"]
+
+
+@pytest.mark.soak
+async def test_a_new_branch_with_the_bases_old_name_can_be_chosen(world):
+    during(world, "qa", lambda: world.github.rename_branch("main", "trunk"))
+    await world.run()
+    world.project.git("branch", "main", "trunk", cwd=world.project.remote)
+
+    assert (await world.retry(base="main")).status == READY
+    assert world.github.pulls[0]["base"]["ref"] == "main"
+
+
 # A changed clone
 
 CHANGES = [
@@ -151,6 +172,44 @@ async def test_a_poll_says_that_the_clone_is_gone_and_a_retry_from_its_new_place
     assert "no longer in its place" in fault and "retry from its new place" in fault
     assert (await world.retry()).status == READY
     assert await world.poll() == {1: READY}
+
+
+@pytest.mark.soak
+async def test_a_clone_that_is_moved_back_lets_the_run_go_on(world):
+    place = world.project.checkout
+    during(world, "qa", lambda: move_clone(world.project))
+    assert (await world.run()).next.startswith("Move it back")
+
+    world.project.checkout = world.project.checkout.rename(place)
+    assert (await world.retry()).status == READY
+
+
+@pytest.mark.soak
+async def test_the_files_of_a_persons_lost_commit_are_named_and_can_be_handed_over(world):
+    await world.run()
+    world.project.commit(world.worktree, {"hand.txt": "mine"}, "By hand")
+    clone_again(world.project)
+    view = await world.retry()
+
+    assert (view.status, view.error.output, "`take` and `release`" in view.next) == ("blocked", "hand.txt", True)
+    await world.ask(p.TakeRequest, "1")
+    await world.ask(p.ReleaseRequest, ("1",))
+    assert (await world.finish()).status == READY
+    assert "hand.txt" in world.project.files(BRANCH)
+
+
+@pytest.mark.soak
+async def test_a_merged_issues_worktree_that_has_lost_its_clone_is_left_to_be_removed_by_hand(world):
+    await world.run()
+    clone_again(world.project)
+    world.github.merge(1)
+    assert await world.poll() == {1: "merged"}
+    with pytest.raises(UserError) as refusal:
+        await world.ask(p.CleanRequest, discard=("1",))
+
+    assert f"remove {world.worktree} by hand" in refusal.value.remedy
+    shutil.rmtree(world.worktree)
+    assert [item for item in (await world.ask(p.CleanRequest)).items if item.kind == "worktree"] == []
 
 
 @pytest.mark.soak
@@ -273,6 +332,60 @@ async def test_a_collision_that_comes_during_the_work_renames_the_branch_with_it
     assert world.project.subjects(OTHER_NAME) == ["Add the feature", "Start"]
     assert world.project.git("branch", "--list", "--format=%(refname:short)", "feature*") == OTHER_NAME
     assert world.agent.phases == ["spec", "exec", "qa"]
+
+
+@pytest.mark.soak
+async def test_a_rename_leaves_the_users_branch_of_the_wanted_name_alone(world):
+    project = world.project
+    during(world, "qa", lambda: project.push({"x": "x"}, branch="feature"))
+    await world.run()
+    project.git("checkout", "-q", "-b", "work/1")
+    mine = project.commit(project.checkout, {"mine.txt": "x"}, "My own work")
+    project.settings(conventions={"branch": "work/{issue}"})
+
+    assert (await world.retry()).status == READY
+    assert (project.git("rev-parse", "work/1"), project.subjects("work-1")) == (mine, ["Add the feature", "Start"])
+
+
+@pytest.mark.soak
+async def test_a_name_that_a_chain_is_built_on_stays_and_the_other_branch_has_to_go(world):
+    world.agent.does(exec=own_file)
+    world.github.add_issue(2)
+    await world.enqueue(1, 2, group={"chain": True})
+    world.project.git("branch", "feature")
+    assert (await world.finish()).status == "blocked"
+    with pytest.raises(UserError, match="a chain is built on that name") as refusal:
+        await world.retry()
+
+    assert refusal.value.remedy.startswith("Rename or delete feature")
+    world.project.git("branch", "-m", "feature", "mine")
+    await world.retry()
+    assert await world.settle() == {1: READY, 2: READY}
+
+
+@pytest.mark.soak
+async def test_a_rule_against_a_published_branch_has_to_be_changed(world):
+    await world.run()
+    world.github.add_rule("update", branches="feature/*")
+    with pytest.raises(UserError, match="Restrict updates") as refusal:
+        await world.retry()
+
+    assert refusal.value.remedy == "Have the rule changed, or ask an admin for a bypass."
+    world.github.rulesets.clear()
+    assert (await world.retry()).status == READY
+
+
+@pytest.mark.soak
+async def test_a_commit_message_that_a_rule_refuses_can_be_reworded_by_hand(world):
+    rule = "error: GH013: Repository rule violations found.\n\n- Commit message must start with feat:"
+    check = "read old new ref; git log -1 --format=%s $new | grep -q ^feat:"
+    executable(world.project.remote / "hooks/pre-receive", f"{check} || {{ echo '{rule}'; exit 1; }}")
+    assert "`take` the issue to reword its commits and `release` it" in (await world.run()).next
+
+    await world.ask(p.TakeRequest, "1")
+    world.project.git("commit", "-q", "--amend", "-m", "feat: add it", cwd=world.worktree)
+    await world.ask(p.ReleaseRequest, ("1",))
+    assert (await world.finish()).status == READY
 
 
 async def test_a_ruleset_that_would_refuse_the_push_refuses_the_enqueue(world):

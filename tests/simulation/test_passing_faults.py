@@ -75,6 +75,55 @@ async def test_an_issue_whose_events_fail_keeps_no_later_one_from_being_taken_in
     assert sim.statuses() == {1: READY, 2: READY}
 
 
+@story
+async def test_an_issue_whose_answer_is_garbled_keeps_no_later_one_from_being_taken_in(sim):
+    sim.forge.faults.append(Fault("GET", "/issues/1/events", 200, content=b'[{"eve', times=1000))
+    await labelled(sim, 1, 2)
+    await sim.advance(600)
+    assert sim.statuses() == {2: READY}
+
+
+@story
+async def test_an_issue_that_cannot_be_read_keeps_no_other_from_its_reaction(sim):
+    sim.polls = True
+    await sim.enqueue(1, 2)
+    await sim.settle()
+    sim.kill()
+    sim.forge.transfer_issue(1)
+    sim.forge.faults.append(Fault("GET", "/tracker/issues/55$", 403, "Protected by SAML", times=1000))
+    sim.forge.review(2, "Rename it.")
+    await sim.advance(600)
+    assert len(sim.events(2, ev.RunEnqueued)) == 2
+
+
+@story
+async def test_an_intakes_issue_is_followed_to_a_repository_that_lacks_the_label(sim):
+    await labelled(sim, 1)
+    await sim.advance(600)
+    sim.forge.label(1, event="unlabeled")
+    sim.forge.transfer_issue(1)
+    await sim.advance(600)
+    assert (sim.statuses(), sim.events(1, ev.IssueWithdrawn)) == ({1: READY}, [])
+
+
+@story
+async def test_rules_that_cannot_be_read_are_left_to_the_push(sim):
+    sim.forge.faults.append(Fault("GET", "/rules/", 502, times=1000))
+    await sim.enqueue(1)
+    await sim.settle()
+    assert sim.statuses() == {1: READY}
+
+
+@story
+async def test_ci_that_the_token_sees_only_in_part_is_called_so(sim):
+    sim.polls, sim.forge.token_kind = True, "fine-grained"
+    await sim.enqueue(1)
+    await sim.settle()
+    sim.forge.ci(1, "success")
+    await sim.advance(600)
+    assert sim.view(1).next == "review PR #100 (the token cannot see other apps' checks)"
+
+
 def test_a_request_that_hangs_holds_up_one_poll_and_not_each(tmp_path, monkeypatch):
     asked = []
 

@@ -226,3 +226,8 @@ def test_a_push_forces_only_over_our_own(changes, remote_tip, fast_forward, meth
 )
 def test_a_name_that_collides_is_replaced_by_one_like_it(wanted, others, name):
     assert policy.usable_name(wanted, others) == name
+
+
+def test_a_branch_is_never_renamed_to_a_name_that_is_in_use():
+    assert policy.unused_name("work/1", {"work/1"}) == "work-1"
+    assert policy.unused_name("work/1", {"work/2"}) == "work/1"

@@ -12,6 +12,7 @@ from sequantd.protocol import MergeCheckRequest
 from sequantd.workflow.reactions import ci_outcome
 
 WARNINGS = {"failed": "CI was red at the last poll", "not_run": "CI had not run at the last poll"}
+PARTIAL = "the token cannot see other apps' checks"
 
 
 def note_last_poll(candidates: list[Candidate]) -> None:
@@ -20,6 +21,8 @@ def note_last_poll(candidates: list[Candidate]) -> None:
         ci = candidate.state.feedback.ci
         if ci and ci.commit == candidate.commit and ci.outcome in WARNINGS:
             candidate.warnings.append(WARNINGS[ci.outcome])
+        if ci and ci.commit == candidate.commit and ci.partial:
+            candidate.warnings.append(PARTIAL)
 
 
 async def watch(
@@ -73,7 +76,7 @@ async def _read_result(runtime: Runtime, candidate: Candidate, start_seconds: fl
         forge = runtime.hosts.forge(repo)
         jobs = await forge.ci_jobs(candidate.commit)
         just_pushed = ended is not None and (runtime.clock() - ended).total_seconds() < start_seconds
-        if ci_outcome(jobs) == "pending" or (just_pushed and not jobs):
+        if ci_outcome(jobs) == "pending" or (just_pushed and all(job.unseen for job in jobs)):
             return False
         jobs = await forge.explain_jobs(candidate.commit, jobs)
     except Outage as outage:
@@ -81,6 +84,8 @@ async def _read_result(runtime: Runtime, candidate: Candidate, start_seconds: fl
         return False
 
     candidate.ci = ci_outcome(jobs)
+    if any(job.unseen for job in jobs) and PARTIAL not in candidate.warnings:
+        candidate.warnings.append(PARTIAL)
     names = ", ".join(job.name for job in jobs if job.outcome == candidate.ci)
     if names and candidate.ci == "failed":
         candidate.failures.append(f"CI is red: {names}")

@@ -24,6 +24,7 @@ NO_RUNNER = re.compile(r"job was not (started|acquired)|runner.{0,100} lost comm
 CANCELLED = re.compile(r"\bcancell?ed\b|\baborted\b", re.I)
 TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 SKIPPED = "skipped"  # a skipped job's output
+UNSEEN = CiJob("status-check-runs", "other apps' checks, which the token may not read", "not_run", unseen=True)
 MAX_DETAILED_FAILURES = 3  # a matrix tends to fail in the same way everywhere
 LOG_CHARACTERS = 4000
 MAX_ANNOTATIONS = 20
@@ -72,7 +73,7 @@ class Ci:
                 jobs += map(_job_of_status, page.statuses)
         except HttpError as error:
             jobs.append(_hidden("status", error))
-        return _with_skipped_settled(jobs)
+        return _with_unseen_settled(_with_skipped_settled(jobs))
 
     async def _check_runs(self, commit: str, runs: list[WorkflowRun], *, may_use_runs: bool) -> list[CiJob]:
         """Return the check runs. A fine-grained token is refused those, and gets the jobs of the runs instead."""
@@ -82,7 +83,7 @@ class Ci:
         except HttpError as error:
             if error.status != 403 or not may_use_runs:
                 raise
-        jobs = []
+        jobs = [UNSEEN]
         for run in runs:
             if run.conclusion != "success":  # one that has passed speaks for its jobs
                 for page in await self._rest.get_pages(f"{self._path}/actions/runs/{run.id}/jobs", CiReply):
@@ -142,9 +143,12 @@ def _hidden(api: str, error: HttpError) -> CiJob:
 
 
 def _latest_of_each_workflow(runs: list[WorkflowRun]) -> list[WorkflowRun]:
-    """Drop the runs that a workflow left on the commit before it ran again, as on an edit of the pull request."""
-    oldest_first = sorted(runs, key=lambda run: run.check_suite_id or 0)
-    return list({(run.workflow_id, run.event): run for run in oldest_first}.values())
+    """Drop the runs that a workflow left on the commit before it ran again, as on an edit of the pull request.
+
+    A run that was skipped as a whole replaces none that was not.
+    """
+    weakest_first = sorted(runs, key=lambda run: (run.conclusion != "skipped", run.check_suite_id or 0))
+    return list({(run.workflow_id, run.event): run for run in weakest_first}.values())
 
 
 def _accounts_for(run: CiJob, its_jobs: list[CiJob]) -> bool:
@@ -162,10 +166,29 @@ def _is_skipped(job: CiJob) -> bool:
 
 
 def _with_skipped_settled(jobs: list[CiJob]) -> list[CiJob]:
-    """Count the jobs that a condition has skipped as passed, as GitHub does, unless nothing at all has run."""
-    if all(map(_is_skipped, jobs)):
+    """Count the jobs that a condition has skipped as passed, as GitHub does, beside one that ran.
+
+    For those of Actions, that has to be one of Actions too. Another app's green check says nothing of the tests.
+    """
+    ran = [job for job in jobs if not (_is_skipped(job) or job.unseen)]
+    actions_ran = any(map(_is_of_actions, ran))
+    settled = []
+    for job in jobs:
+        if _is_skipped(job) and ran and (actions_ran or not _is_of_actions(job)):
+            job = replace(job, outcome="passed")
+        settled.append(job)
+    return settled
+
+
+def _is_of_actions(job: CiJob) -> bool:
+    return job.id.startswith(("actions-", "workflow-"))
+
+
+def _with_unseen_settled(jobs: list[CiJob]) -> list[CiJob]:
+    """Let the jobs that the token can see decide, if there are any. Otherwise all of CI may be hidden."""
+    if jobs == [UNSEEN]:
         return jobs
-    return [replace(job, outcome="passed") if _is_skipped(job) else job for job in jobs]
+    return [replace(job, outcome="passed") if job.unseen else job for job in jobs]
 
 
 def _job_of_workflow_run(run: WorkflowRun) -> CiJob:

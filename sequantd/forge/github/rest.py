@@ -248,6 +248,8 @@ class Rest:
                 response = await self._http.request(method, url, headers=headers, json=body)
             except httpx.ReadTimeout as error:
                 raise NoAnswer("GitHub did not answer in time") from error
+            except (httpx.ReadError, httpx.RemoteProtocolError, httpx.DecodingError) as error:
+                raise ServerError(f"GitHub's answer broke off: {str(error) or type(error).__name__}") from error
             except httpx.RequestError as error:
                 raise Outage(f"GitHub cannot be reached: {str(error) or type(error).__name__}") from error
             if not response.has_redirect_location or (response.status_code == 302 and not follow):
@@ -299,7 +301,7 @@ class Rest:
         try:
             return msgspec.json.decode(body, type=kind)
         except msgspec.DecodeError as error:  # a captive portal, say
-            raise Outage(f"the answer from {self._api} is not GitHub's: {error}") from error
+            raise ServerError(f"the answer from {self._api} is not GitHub's: {error}") from error
 
 
 def _is_same_in_renamed_repo(url: httpx.URL, target: httpx.URL) -> bool:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from sequantd.errors import HttpError
+from sequantd.errors import HttpError, ServerError
 from sequantd.forge.forge import PlannedPush, RefusingRule
 from sequantd.forge.github.replies import RuleParameters, RuleReply, RulesetReply
 from sequantd.forge.github.rest import Rest
@@ -52,9 +52,10 @@ async def refusing_rules(
                 continue
             ruleset = await rest.get_if_shown(f"{repo_path}/rulesets/{rule.ruleset_id}", RulesetReply)
             if ruleset and _binds_us(ruleset, push):
-                found.append(RefusingRule(f'the ruleset "{ruleset.name}" {broken.text}', broken.remedy))
-    except HttpError:
-        pass  # a plan or a server without rulesets
+                text = f'the ruleset "{ruleset.name}" {broken.text}'
+                found.append(RefusingRule(text, broken.remedy, depends_on_name=broken.remedy == OTHER_BRANCH))
+    except (HttpError, ServerError):
+        pass  # a plan or a server without rulesets, or one that cannot say now
     return found
 
 

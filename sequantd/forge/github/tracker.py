@@ -72,7 +72,10 @@ class GitHubTracker(Tracker):
         reply = await self._issue_if_shown(ref)
         if reply is None:
             return None
-        return dataclasses.replace(self._summary(reply), ref=ref, deleted=reply is DELETED)
+        summary = dataclasses.replace(self._summary(reply), ref=ref)
+        if reply is DELETED:
+            return dataclasses.replace(summary, deleted=True)
+        return dataclasses.replace(summary, transferred=await self._place_of(ref, reply) != ref)
 
     async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
         replies, next_page = await self._rest.get_page(f"{self._path}/issues", list[IssueReply], page, **LATEST_FIRST)

@@ -45,12 +45,14 @@ class ReviewReceived(Event, tag="review_received"):
 
 
 class CiReported(Event, tag="ci_reported"):
-    """How CI stands on the published commit. `jobs` are those that have finished and not passed."""
+    """How CI stands on the published commit. `jobs` are those that have finished and not passed.
+    `partial`: the token may not read other apps' checks."""
 
     commit: Identifier
     outcome: CiOutcome
     jobs: tuple[CiJob, ...] = ()
     digest: Identifier = ""  # of all jobs and how each had ended
+    partial: bool = False
 
 
 class PushNoticed(Event, tag="push_noticed"):

@@ -52,7 +52,9 @@ class CiReader:
         jobs = await poll.forge.explain_jobs(commit, jobs)
         not_passed = [job for job in jobs if job.outcome != "passed"]
         failed_first = sorted(not_passed, key=lambda job: job.outcome != "failed")
-        poll.append(watch, ev.CiReported(commit, ci_outcome(jobs), tuple(failed_first[:MAX_LOGGED_JOBS]), jobs_digest))
+        logged = tuple(failed_first[:MAX_LOGGED_JOBS])
+        partial = any(job.unseen for job in jobs)
+        poll.append(watch, ev.CiReported(commit, ci_outcome(jobs), logged, jobs_digest, partial))
 
 
 def _may_be_unfinished(poll: Poll, watch: Watch) -> bool:

@@ -158,7 +158,8 @@ def own_git_dir(worktree: Path, common_dir: Path) -> Path:
         own = (worktree / link.read_text().removeprefix("gitdir: ").strip()).resolve()
         if not common_dir.is_dir() or not own.exists():
             message = "The worktree's clone was moved or replaced. The worktree's files are kept."
-            raise StepError("environment", message, "Run `sequantctl retry` in the clone, which attaches it again")
+            remedy = f"Run `sequantctl retry` in the clone or, if the issue is merged, remove {worktree} by hand"
+            raise StepError("environment", message, remedy)
         its_worktree = (own / (own / "gitdir").read_text().strip()).parent
         if own.parent.samefile(common_dir / "worktrees") and its_worktree.samefile(worktree):
             return common_dir / "worktrees" / own.name
