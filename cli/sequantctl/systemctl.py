@@ -15,14 +15,18 @@ INSTALL_AGAIN = "Run `sequantctl service install` again."
 # The statuses with which systemd reports that it could not run a program, from systemd.exec(5).
 EXIT_EXEC = 203
 EXIT_CREDENTIALS = 243
+ANSWER_SECONDS = 5
 LIST_ITEM = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')  # in a list that `systemctl show` prints
 
 
-def run(*args: str) -> str:
+def run(*args: str, timeout: float | None = None) -> str:
     """Run `systemctl --user`, and return its output. Raise a `UserError` if it fails."""
     if not shutil.which("systemctl"):
         raise UserError("systemctl is not installed", WITHOUT_SYSTEMD, "failed")
-    result = subprocess.run(["systemctl", "--user", *args], capture_output=True)
+    try:
+        result = subprocess.run(["systemctl", "--user", *args], capture_output=True, timeout=timeout)
+    except subprocess.TimeoutExpired as error:
+        raise UserError("systemd does not answer", WITHOUT_SYSTEMD, "failed") from error
     if result.returncode == 0:
         return os.fsdecode(result.stdout)
     why = result.stderr.decode(errors="replace").strip().partition("\n")[0]
@@ -38,7 +42,7 @@ def unit_directory() -> Path | None:
     That depends on the `XDG_CONFIG_HOME` with which the manager started, and not on this shell's.
     """
     try:
-        search_path = run("show", "--property=UnitPath", "--value")
+        search_path = run("show", "--property=UnitPath", "--value", timeout=ANSWER_SECONDS)
     except UserError:
         return None
     for quoted, bare in LIST_ITEM.findall(search_path):

@@ -145,3 +145,10 @@ def test_the_title_in_front_matter_that_may_not_be_yaml(tmp_path, fields, title)
 def test_text_between_horizontal_rules_is_not_front_matter(tmp_path, text):
     issue = task(tmp_path, text)
     assert (issue.title, issue.body) == ("the name", text)
+
+
+def test_a_task_with_too_many_criteria_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("sequantd.forge.taskfile.MAX_CRITERIA", 2)
+    assert len(task(tmp_path, "## Acceptance criteria\n- One\n- Two").criteria) == 2
+    with pytest.raises(UserError, match="has 3 criteria, and the most is 2"):
+        task(tmp_path, "## Acceptance criteria\n- One\n- Two\n- Three")
