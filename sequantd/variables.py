@@ -130,7 +130,15 @@ NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
 # A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
 AGENT_ACCOUNT = (
     *CREDENTIALS,
-    "ANTHROPIC_*",
+    "ANTHROPIC_*KEY",
+    "ANTHROPIC_*TOKEN*",
+    "ANTHROPIC_*BASE_URL",
+    "ANTHROPIC_CONFIG_DIR",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_FOUNDRY_RESOURCE",
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_PROFILE",
+    "ANTHROPIC_UNIX_SOCKET",
     "CLAUDE_*CONFIG_DIR",
     "CLAUDE_CODE_USE_*",
     "CLAUDE_CODE_*AUTH*",

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sequantd import variables as groups
-from sequantd.agents.claude.settings import inherited_variables
+from sequantd.agents.claude.settings import inherited_variables, user_settings
 from sequantd.process.mirrors.variables import mirror_variables
 from sequantd.secret_patterns import KEY
 from sequantd.variables import SECRET_NAME, secrets_in, select
@@ -89,6 +89,11 @@ def choose(environ: Mapping[str, str], credentials: Collection[str], pass_env: I
             chosen.kept[name] = value
     _leave_out_incomplete_git_config(chosen)
     _note_temporary_paths(chosen, environ)
+    for setting in user_settings(environ).helpers:
+        chosen.notes.append(
+            f"Claude Code's {setting} gets only the unit's variables. "
+            "If it needs more, such as VAULT_ADDR, put them into the `env` block of the same settings file."
+        )
     chosen.kept["PATH"] = _lasting_path(environ, chosen.notes)
     return chosen
 

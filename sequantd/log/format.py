@@ -64,19 +64,26 @@ def format_6(db: Database) -> None:
 
 def open_database(path: Path, *, after_crash: bool) -> Database:
     """Open or create the log for writing. An older format is backed up, and then migrated."""
-    if _is_empty(path) and not _is_empty(wal_of(path)):  # SQLite would delete the WAL, which holds the newest events
-        raise LogDamaged(path, "only its WAL is left")
-    if path.exists():
-        version = _validate(path, after_crash=after_crash)
-        if version and not _is_empty(wal_of(path)):
-            _require_whole_wal(path)
-        if 0 < version < FORMAT_VERSION:
-            _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
+    version = require_usable(path, after_crash=after_crash)
+    if 0 < version < FORMAT_VERSION:
+        _back_up(path, path.with_name(f"{path.name}.format-{version}.bak"))
     db = Database(path, execute_plugins=False)
     db.enable_wal()
     db.execute("PRAGMA synchronous = FULL")
     migrations.apply(db)
     return db
+
+
+def require_usable(path: Path, *, after_crash: bool = False) -> int:
+    """Return the log's format version, or 0 if there is no log. Raise if a daemon could not start on it."""
+    if _is_empty(path) and not _is_empty(wal_of(path)):  # SQLite would delete the WAL, which holds the newest events
+        raise LogDamaged(path, "only its WAL is left")
+    if not path.exists():
+        return 0
+    version = _validate(path, after_crash=after_crash)
+    if version and not _is_empty(wal_of(path)):
+        _require_whole_wal(path)
+    return version
 
 
 def _is_empty(path: Path) -> bool:

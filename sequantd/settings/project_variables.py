@@ -22,6 +22,13 @@ from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 REFERENCE = re.compile(r"\$\{(\w+)\}")
 REFERENCE_WITHOUT_BRACES = re.compile(r"\$(\w+)")
 QUOTED = re.compile(r"""\s*(?P<quote>["'])(?P<text>(\\.|[^\\])*?)(?P=quote)""", re.S)
+# A quoted value may go on over several lines.
+ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?(?P<name>[^=#\s]+)[ \t]*=[ \t]*"""
+    r"""(?P<value>(?:"(?:\\[\s\S]|[^"\\])*+"|'(?:\\[\s\S]|[^'\\])*+')(?=[ \t]*(?:#|$))|.*)""",
+    re.M,
+)
+MAY_NAME_A_SECRET = re.compile(r"token|key|secret|pass|credentials|headers", re.I)
 NOT_SEARCHED = {".git", ".venv", "node_modules"}  # directories that are too large to look for `.env` files in
 ALWAYS_SET = (
     "SEQUANT_ORCHESTRATOR",
@@ -140,9 +147,10 @@ def _env_files(path: Path) -> Iterator[Path]:
 
 
 def _assignments(path: Path) -> Iterator[tuple[str, str]]:
-    """Yield each name and value of a `.env` file, as python-dotenv parses it.
+    """Yield the name and value of each assignment in a `.env` file that may hold a secret, as python-dotenv reads it.
 
-    `dotenv_values` would drop a value that a later line replaces, which is a secret all the same.
+    That takes seconds for a whole file of 1 MiB, so it is given only these assignments. `dotenv_values` would also
+    drop a value that a later line replaces, which is a secret all the same.
     """
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
@@ -150,7 +158,10 @@ def _assignments(path: Path) -> Iterator[tuple[str, str]]:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return  # then it cannot be copied either, which is reported
-    for binding in parse_stream(io.StringIO(text)):
+    for line in ASSIGNMENT.finditer(text):
+        if not (MAY_NAME_A_SECRET.search(line["name"]) or "://" in line["value"]):
+            continue
+        binding = next(parse_stream(io.StringIO(line[0])))
         if binding.key and binding.value:
             yield binding.key, binding.value
             # A program that prints the file shows a quoted value with its escapes, which python-dotenv has decoded.

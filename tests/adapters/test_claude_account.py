@@ -7,11 +7,12 @@ import pytest
 
 from sequantd.agents.claude import settings
 from sequantd.agents.claude.credential_files import secrets_in_text
+from sequantd.agents.claude.lazy import LazyClaudeDriver
 from sequantd.agents.claude.messages import api_error
 from sequantd.agents.claude.sign_in import read_account, sign_in
 from sequantd.errors import StepError
 from sequantd.process.wrapping import start_command
-from sequantd.variables import secrets_in
+from sequantd.variables import secrets_in, select
 from tests.support.repos import write_files
 
 SETTINGS = ".claude/settings.json"
@@ -36,17 +37,76 @@ def login(*scopes):
         ({}, CONSOLE | {".claude/.credentials.json": {"mcpOAuth": {}}}, "the Console login"),
         ({}, CONSOLE | login("user:inference"), "(the stored login)"),
         ({"CLAUDE_CODE_OAUTH_TOKEN": "x"}, CONSOLE, "CLAUDE_CODE_OAUTH_TOKEN"),
-        ({"CLAUDE_CODE_OAUTH_TOKEN": "x"}, HELPER, "(apiKeyHelper)"),
+        ({"CLAUDE_CODE_OAUTH_TOKEN": "x"}, HELPER, "CLAUDE_CODE_OAUTH_TOKEN"),
+        ({}, HELPER | CONSOLE, "(apiKeyHelper)"),
         ({}, HELPER | {"managed/managed-settings.json": {"apiKeyHelper": "true"}}, "managed settings' apiKeyHelper"),
         ({"ANTHROPIC_API_KEY": "x"}, HELPER, "ANTHROPIC_API_KEY"),
-        ({"ANTHROPIC_API_KEY": "x"}, {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}}, "Bedrock"),
-        ({"CLAUDE_CODE_USE_BEDROCK": "1"}, CONSOLE | {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": "0"}}}, "Console"),
+        ({"ANTHROPIC_API_KEY": "x"}, {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}}, "ANTHROPIC_API_KEY"),
+        ({}, CONSOLE | {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}}, "Bedrock"),
+        ({"CLAUDE_CODE_USE_BEDROCK": "1"}, CONSOLE | {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": "0"}}}, "Bedrock"),
         ({}, {"managed/managed-settings.d/1.json": {"env": {"CLAUDE_CODE_USE_VERTEX": True}}}, "Vertex"),
     ],
 )
-def test_the_ways_count_in_claude_codes_order(tmp_path, variables, files, expected):
+def test_the_daemons_own_way_comes_first_and_then_claude_codes_order(tmp_path, variables, files, expected):
     write_files(tmp_path, {name: json.dumps(content) for name, content in files.items()})
     assert expected in sign_in({"HOME": str(tmp_path)} | variables).description
+
+
+def account_with(tmp_path, variables, **settings):
+    write_files(tmp_path, {SETTINGS: json.dumps(settings)})
+    return read_account({"HOME": str(tmp_path)} | variables)
+
+
+def test_the_daemons_key_goes_to_a_gateway_of_the_users_only_if_that_has_none(tmp_path):
+    key, gateway = {"ANTHROPIC_API_KEY": "x"}, {"ANTHROPIC_BASE_URL": "https://gateway.example"}
+    assert gateway.items() <= account_with(tmp_path, key, env=gateway).variables.items()
+    personal = account_with(tmp_path, key, env=gateway | {"ANTHROPIC_AUTH_TOKEN": "y"})
+    assert personal.variables == {"HOME": str(tmp_path)} | key
+
+
+@pytest.mark.parametrize(
+    ("variables", "helpers"),
+    [
+        ({}, ["apiKeyHelper"]),
+        ({"ANTHROPIC_API_KEY": "x"}, []),
+        ({"CLAUDE_CODE_USE_BEDROCK": "1"}, ["awsCredentialExport"]),
+        ({"CLAUDE_CODE_USE_VERTEX": "1"}, ["gcpAuthRefresh"]),
+    ],
+)
+def test_only_the_helpers_of_the_way_in_use_are_run(tmp_path, variables, helpers):
+    commands = dict.fromkeys(["apiKeyHelper", "awsCredentialExport", "gcpAuthRefresh"], "true")
+    assert list(account_with(tmp_path, variables, **commands).helpers) == helpers
+
+
+def test_what_a_person_has_set_for_their_own_sessions_stays_theirs(tmp_path):
+    wanted = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "4096", "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1"}
+    account = account_with(tmp_path, {}, env=wanted | {"CLAUDE_CODE_SHELL_PREFIX": "~/.claude/log.sh"})
+    assert account.variables == {"HOME": str(tmp_path)} | wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "has", "may_set"),
+    [
+        ("AWS_REGION", {}, True),
+        ("AWS_REGION", {"AWS_REGION": "x"}, False),
+        ("AWS_PROFILE", {"AWS_REGION": "x"}, True),
+        ("AWS_ACCESS_KEY_ID", {"AWS_PROFILE": "x"}, False),
+        ("AWS_ENDPOINT_URL_S3", {"AWS_PROFILE": "x"}, True),
+        ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", {}, False),
+        ("ANTHROPIC_BEDROCK_BASE_URL", {}, False),
+        ("ANTHROPIC_DEFAULT_SONNET_MODEL", {}, True),
+    ],
+)
+def test_a_repository_may_add_what_the_user_has_left_open_but_no_server(name, has, may_set):
+    pinned = settings.pinned_variables({"CLAUDE_CODE_USE_BEDROCK": "1"} | has)
+    assert (not select({name: "other"}, pinned)) == may_set
+
+
+def test_linked_settings_are_hidden_where_the_link_leads(tmp_path):
+    write_files(tmp_path, {"dotfiles/claude.json": "{}", ".claude/other": ""})
+    (tmp_path / SETTINGS).symlink_to(tmp_path / "dotfiles/claude.json")
+    driver = LazyClaudeDriver({"HOME": str(tmp_path)}, tmp_path, lambda secret: None)
+    assert tmp_path / "dotfiles/claude.json" in driver.sign_in_paths()
 
 
 def test_another_configuration_directory_holds_the_console_login_too(tmp_path):

@@ -101,3 +101,23 @@ def test_a_copied_env_file_is_read_as_dotenv_reads_it(tmp_path, content, found):
     environments = Environments(Paths(Path(), Path()), {}, secrets.add)
     environments.variables("ref", Options(copy=(".env", "absent")), {"SEQUANT_CHECKOUT": str(tmp_path)})
     assert secrets.of("ref") == found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A_TOKEN=made-up-1\r\nOTHER=x\r\n",
+        "export A_TOKEN = 'made-up-1' # a note\n",
+        'NOTE="it\'s\n# here"\nA_TOKEN=made-up-1 # a note\n',
+        'A_KEY="first-line\nmade-up-1"\n',
+        'URLS="one\nhttps://me:made-up-1@example.com"\n',
+        'BROKEN="open\nA_TOKEN=made-up-1\n',
+        'BROKEN="open\nA_TOKEN="made-up-1"\n',
+        "A_TOKEN=made-up-1\nA_TOKEN=later\n",
+    ],
+)
+def test_the_secrets_of_a_copied_env_file_are_found_however_it_is_written(tmp_path, text):
+    (tmp_path / ".env").write_bytes(text.encode())
+    secrets = Secrets({})
+    Environments(None, {}, secrets.add).note_copied_secrets("owner", Options(copy=(".env",)), tmp_path)
+    assert secrets.mask("made-up-1", "owner") == "***"

@@ -1,7 +1,7 @@
 """The longest stall of the event loop, with each input at its limit, or at ten times its usual size if it has none.
 
 The daemon's parts run in this process, beside a task that wakes every 2 ms. A stall is the longest gap between two
-wakings, so it includes any wait for a thread that holds the interpreter's lock. `CASES=junit,scan` runs only some.
+wakings, so it includes any wait for a thread that holds the interpreter's lock. `CASES=reports,scan` runs only some.
 """
 
 import base64
@@ -78,6 +78,15 @@ async def task(world):
     (world.project.checkout / "task.md").write_text("## Acceptance criteria\n" + repeated(item, MAX_BYTES - 30))
     async with measured("A task file of 1 MiB, with 14,000 criteria"):
         await world.enqueue("task.md")
+
+
+async def env_file(world):
+    lines = [f"NAME{number}=value" for number in range(58_000)]
+    lines += [f"APP{number}_TOKEN=made-up-{number:06}" for number in range(2000)]
+    (world.project.checkout / ".env").write_text("\n".join(lines))
+    world.project.settings(copy=[".env"])
+    async with measured("A run with a copied `.env` of 1 MiB, with 2,000 secrets"):
+        await world.run()
 
 
 async def scan(world):
@@ -177,7 +186,7 @@ async def many(world):
         await trio.testing.wait_all_tasks_blocked()
 
 
-CASES = (settings, task, scan, reports, outputs, guard, stream, history, many)
+CASES = (settings, task, env_file, scan, reports, outputs, guard, stream, history, many)
 
 
 async def _run(case, root):

@@ -241,11 +241,13 @@ def test_doctor_sends_little_to_a_gateway_that_answers_for_any_model(claude):
 
 
 @pytest.mark.soak
-def test_doctor_notes_a_gateways_address_that_has_the_apis_path(claude):
+@pytest.mark.parametrize(("path", "words"), [("/v1/", "has /v1 already"), ("/antropic", "Check the path /antropic")])
+def test_doctor_warns_of_a_gateways_path_that_may_be_wrong(claude, path, words):
     api_key(claude)
-    claude.environ["ANTHROPIC_BASE_URL"] += "/v1/"
+    claude.environ["ANTHROPIC_BASE_URL"] += path
+    found = claude.diagnose()
 
-    assert "has /v1 already" in claude.diagnose()
+    assert (found.startswith("warning"), words in found) == (True, True)
 
 
 # What arrives

@@ -93,3 +93,11 @@ def test_a_replaced_log_is_saved_beside_the_new_one_which_stays_as_it_is(machine
     assert types(saved)[-1] == "queue_paused"
     assert machine.paths.log.read_bytes() == before
     assert "queue_paused" not in types(machine.paths.log)
+
+
+@pytest.mark.soak
+def test_doctor_fails_a_log_that_the_daemon_would_refuse_and_repair_names_an_empty_one(machine):
+    machine.paths.create()
+    assert "The log is empty or missing" in machine.ctl("repair").stdout
+    machine.paths.log.with_name("events.db-wal").write_bytes(b"x" * 4096)
+    assert "only its WAL is left" in machine.ctl("doctor", code=1).stdout

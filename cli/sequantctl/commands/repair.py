@@ -40,6 +40,10 @@ def _run_repair() -> RepairReport:
 
 
 def _lines(report: RepairReport) -> Iterator[str]:
+    if report.kept is None and report.events == 0:
+        yield "The log is empty or missing, so there is nothing to save."
+        yield "If it held events, look beside it for a copy: events.db.saved-*, or events.db.format-*.bak."
+        return
     if report.kept is None:
         yield f"The log is sound, with {counted(report.events, 'event')}. Nothing was changed."
         return

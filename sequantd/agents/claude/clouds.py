@@ -13,10 +13,19 @@ class Cloud(NamedTuple):
     variables: tuple[str, ...]  # those of the cloud's own SDK
     remedy: str  # for credentials that are missing or refused
 
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The settings whose commands get its credentials."""
+        return HELPERS.get(self.variables, ())
+
 
 AWS_REMEDY = "Renew your AWS credentials, as with `aws sso login`, and check that they may invoke the model"
 GOOGLE_REMEDY = "Run `gcloud auth application-default login`, and check that the account may use the project"
 AZURE_REMEDY = "Restart the daemon with a valid ANTHROPIC_FOUNDRY_API_KEY, or a service principal's variables"
+HELPERS: dict[tuple[str, ...], tuple[str, ...]] = {
+    AWS_SIGN_IN: ("awsCredentialExport", "awsAuthRefresh"),
+    GOOGLE_SIGN_IN: ("gcpAuthRefresh",),
+}
 
 # By the variable that turns each on.
 CLOUDS = {

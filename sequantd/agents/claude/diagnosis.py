@@ -28,17 +28,23 @@ async def diagnose(
 ) -> Diagnosis:
     """Run the probe with `run`, and say what a run would meet."""
     has = f"Claude Code has {account.way.sign_in.description}"
+    answered = True
     try:
         await _probe(job, run)
     except StepError as error:
+        answered = False
         found = _judge(name, has, error.failure)
         if found:
             return found
 
     # A wrong path on the right server is answered with 404 too, so the probe cannot tell.
-    if urlsplit(account.variables.get("ANTHROPIC_BASE_URL", "")).path.rstrip("/").endswith(("/v1", "/v1/messages")):
+    path = urlsplit(account.variables.get("ANTHROPIC_BASE_URL", "")).path.rstrip("/")
+    if path.endswith(("/v1", "/v1/messages")):
         detail = f"{has}, but it adds /v1/messages to ANTHROPIC_BASE_URL, which has /v1 already"
         return Diagnosis(name, "warning", detail, "Remove /v1 and what follows from ANTHROPIC_BASE_URL")
+    if path and not answered:
+        detail = f"{has}. The gateway knows no such model as doctor asks for, which a wrong path would look like too"
+        return Diagnosis(name, "warning", detail, f"Check the path {path} in ANTHROPIC_BASE_URL, or try a run")
     if job.mcp and has_managed_mcp():
         return Diagnosis(name, "warning", f"{has}. {managed_mcp_note(job)}", "Set run.mcp to false")
     return Diagnosis(name, "ok", f"{has}; the API accepts it")

@@ -55,7 +55,7 @@ async def prepared(
         settings: dict[str, object] = {}
         if account.user.model_overrides:
             settings["modelOverrides"] = account.user.model_overrides
-        for setting, command in account.user.helpers.items():
+        for setting, command in account.helpers.items():
             helper = Helper(setting, command, shown, account.helper_variables, add_secret)
             settings[setting] = helper.stand_in
             await stack.enter_async_context(background_task(helper.serve))

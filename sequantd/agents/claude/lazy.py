@@ -10,6 +10,7 @@ import trio
 from sequantd.agents.claude import sessions as session_store
 from sequantd.agents.claude.binary import CLAUDE_BINARY
 from sequantd.agents.claude.credential_files import secret_paths
+from sequantd.agents.claude.login_files import CONSOLE_FILE, credentials_file
 from sequantd.agents.claude.settings import config_directory, user_settings
 from sequantd.agents.claude.sign_in import read_account
 from sequantd.agents.claude.stored_login import StoredLogin
@@ -59,7 +60,11 @@ class LazyClaudeDriver:
             variables = read_account(self._environ).variables
         except StepError:  # which stops the agent, but not a check
             variables = dict(self._environ)
-        return [config_directory(self._environ).resolve(), *secret_paths(variables)]
+        config = config_directory(self._environ)
+        home = Path(self._environ.get("HOME", "/"))
+        files = (config / "settings.json", credentials_file(self._environ), config / CONSOLE_FILE, home / CONSOLE_FILE)
+        linked = [file.resolve() for file in files if file.is_symlink() and file.is_file()]  # as from a dotfiles clone
+        return [config.resolve(), *linked, *secret_paths(variables)]
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return session_store.files(config_directory(self._environ), worktree, sessions)

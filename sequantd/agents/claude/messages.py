@@ -140,6 +140,8 @@ def api_error(kind: str | None, status: int | None, message: str, sign_in_remedy
         return StepError("billing", message, "Renew the plan, or restart the daemon with ANTHROPIC_API_KEY set")
     if kind in ACCOUNT_ERRORS or ACCOUNT_REFUSED.search(message):
         return StepError("auth", message, f"Restore {CAPABILITIES.account}, or sign in to another")
+    if status == 403 and re.search(r"\bmodel\b", message, re.IGNORECASE):
+        return StepError("auth", message, "Choose a model that the account may use, or get access to this one")
     if kind in SIGN_IN_ERRORS or status in (401, 403):
         return StepError("auth", f"Claude is not signed in: {message}", sign_in_remedy)
     if kind == "rate_limit":

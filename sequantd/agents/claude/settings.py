@@ -7,9 +7,9 @@ itself, and are read here only to know what it will need.
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +24,7 @@ from sequantd.variables import (
     AGENT_SIGN_IN,
     AGENT_TELEMETRY,
     CERTIFICATES,
+    CLOUD_SIGN_IN,
     PROXIES,
     SURROUNDING_SESSION,
     select,
@@ -33,6 +34,36 @@ MANAGED_DIRECTORY = Path("/etc/claude-code")
 KEY_HELPER = "apiKeyHelper"
 # The settings whose value is a shell command that gets credentials.
 HELPERS = (KEY_HELPER, "awsCredentialExport", "awsAuthRefresh", "gcpAuthRefresh", "otelHeadersHelper")
+# What a gateway or a cloud may need. Any other `CLAUDE_*` in the settings is for a person, such as a shell's prefix.
+CLAUDE_TUNING = (
+    "CLAUDE_CODE_ATTRIBUTION_HEADER",
+    "CLAUDE_CODE_CERT_STORE",
+    "CLAUDE_CODE_DISABLE_*",
+    "CLAUDE_CODE_EXTRA_BODY",
+    "CLAUDE_CODE_MAX_*",
+    "CLAUDE_CODE_OTEL_*",
+    "CLAUDE_CODE_PROXY_*",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+# These say where a cloud's credentials are sent.
+CLOUD_ENDPOINTS = (
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_BEDROCK*",
+    "AWS_ENDPOINT_URL_SSO*",
+    "AWS_ENDPOINT_URL_STS",
+    "AZURE_AUTHORITY_HOST",
+    "GCE_METADATA_*",
+)
+# One of these takes the place of another, so they count as one.
+AWS_IDENTITY = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_PROFILE",
+    "AWS_ROLE_ARN",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+)
 
 Command = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
 
@@ -55,8 +86,36 @@ def config_directory(environ: Mapping[str, str]) -> Path:
 
 
 def user_settings(environ: Mapping[str, str]) -> ClaudeSettings:
-    """Return the user's settings. Raises `UserError` if they cannot be read, since they may name another account."""
-    return _read(config_directory(environ) / "settings.json")
+    """Return the user's settings, without their sign-in if the daemon was given another.
+
+    Raises `UserError` if they cannot be read, since they may name another account.
+    """
+    user = _read(config_directory(environ) / "settings.json")
+    personal = select(user.env, ["CLAUDE_*"]).keys() - select(user.env, AGENT_ACCOUNT, CLAUDE_TUNING).keys()
+    user = replace(user, env=_without(user.env, personal))
+
+    own = _credential_in(environ)
+    if own is None:
+        return user
+    if _credential_in({**environ, **user.env}) != own:
+        of_the_account = select(user.env, ["ANTHROPIC_*"], AGENT_ACCOUNT, CLOUD_SIGN_IN)
+        user = replace(user, env=_without(user.env, of_the_account), model_overrides={})
+    return replace(user, helpers=_without(user.helpers, [KEY_HELPER]))
+
+
+def _credential_in(variables: Mapping[str, str]) -> str | None:
+    """Return the name of the cloud that these variables turn on, or else the key or token that they give."""
+    cloud = cloud_in(variables)
+    if cloud:
+        return cloud.name
+    for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"):
+        if variables.get(name):
+            return variables[name]
+    return None
+
+
+def _without(values: Mapping[str, str], names: Container[str]) -> dict[str, str]:
+    return {name: value for name, value in values.items() if name not in names}
 
 
 def managed_settings() -> ClaudeSettings:
@@ -99,15 +158,20 @@ def inherited_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def pinned_variables(variables: Mapping[str, str]) -> dict[str, str | None]:
     """Return what a repository's `env` and `wrapper` must not change, given the agent's own variables.
 
-    That is whatever chooses the account, and the user's choices about telemetry. The result is for `start_command`.
+    That is whatever chooses the account or a server, and the user's choices about telemetry. A repository may add what
+    the user has left open, such as a cloud's region or profile. The result is for `start_command`.
     """
     patterns = list(AGENT_ACCOUNT)
     cloud = cloud_in(variables)
+    chosen = ["ANTHROPIC_*", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", *AGENT_TELEMETRY]
     if cloud:
-        patterns += cloud.variables
+        chosen += cloud.variables
+        patterns += CLOUD_ENDPOINTS
+    if select(variables, AWS_IDENTITY):
+        patterns += AWS_IDENTITY
     if is_on(variables.get("CLAUDE_CODE_ENABLE_TELEMETRY")):
         patterns.append("OTEL_*")
-    kept = select(variables, patterns, AGENT_TELEMETRY, ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"])
+    kept = select(variables, patterns, chosen)
     return {**dict.fromkeys(patterns), **kept}
 
 

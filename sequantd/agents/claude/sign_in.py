@@ -36,6 +36,7 @@ class Way:
     # Claude Code would try a refused key ten times, for minutes. Other credentials may be renewed for a second try.
     auth_retries: int = 1
     uses_stored_login: bool = False
+    uses_key_helper: bool = False  # the user's
     console_login: ConsoleLogin | None = None
 
 
@@ -52,6 +53,17 @@ class Account:
     @property
     def config(self) -> Path:
         return config_directory(self.variables)
+
+    @property
+    def helpers(self) -> dict[str, str]:
+        """The user's commands that this way of signing in needs, by the name of their setting."""
+        needed = ["otelHeadersHelper"]
+        cloud = cloud_in(self.variables)
+        if cloud:
+            needed += [KEY_HELPER, *cloud.helpers]  # a gateway in front of a cloud may ask for a key
+        if self.way.uses_key_helper:
+            needed.append(KEY_HELPER)
+        return {setting: command for setting, command in self.user.helpers.items() if setting in needed}
 
     def secrets(self) -> Iterator[str]:
         """Yield the secrets in the variables and in the files. `StoredLogin` knows those of a subscription."""
@@ -102,7 +114,7 @@ def _way(variables: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSett
     if KEY_HELPER in managed.helpers:
         return Way(_api_key(f"the managed settings' {KEY_HELPER}"), MANAGED_HELPER_REMEDY)
     if KEY_HELPER in user.helpers:
-        return Way(_api_key(KEY_HELPER), f"Check that your {KEY_HELPER} prints a valid key")
+        return Way(_api_key(KEY_HELPER), f"Check that your {KEY_HELPER} prints a valid key", uses_key_helper=True)
     if variables.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return Way(_subscription("CLAUDE_CODE_OAUTH_TOKEN"), to_replace("CLAUDE_CODE_OAUTH_TOKEN"))
     return _stored_way(variables)

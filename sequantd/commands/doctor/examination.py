@@ -20,7 +20,7 @@ from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.git.remote import Remote
-from sequantd.log.format import integrity_error
+from sequantd.log.format import integrity_error, require_usable
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
@@ -249,12 +249,14 @@ class Doctor:
 
     async def _log(self, name: str) -> Diagnosis:
         path = self._runtime.paths.log
-        if not path.exists():
-            return Diagnosis(name, "ok", "there is none yet")
-        damage = await trio.to_thread.run_sync(integrity_error, path, abandon_on_cancel=True)
+        damage = None
+        if path.exists():
+            damage = await trio.to_thread.run_sync(integrity_error, path, abandon_on_cancel=True)
         if damage:
             remedy = "Run `sequantctl service stop`, and then `sequantctl repair`"
             return Diagnosis(name, "failed", f"{path} is damaged: {damage}", remedy)
+        if not await trio.to_thread.run_sync(require_usable, path, abandon_on_cancel=True):
+            return Diagnosis(name, "ok", "there is none yet")
         return Diagnosis(name, "ok", "it passes SQLite's integrity check")
 
     async def _notify(self, name: str) -> Diagnosis:
