@@ -100,4 +100,4 @@ def test_doctor_fails_a_log_that_the_daemon_would_refuse_and_repair_names_an_emp
     machine.paths.create()
     assert "The log is empty or missing" in machine.ctl("repair").stdout
     machine.paths.log.with_name("events.db-wal").write_bytes(b"x" * 4096)
-    assert "only its WAL is left" in machine.ctl("doctor", code=1).stdout
+    assert "only its WAL is left" in machine.ctl("doctor", code=3).stdout
