@@ -59,6 +59,7 @@ class Installed:
         reached = "/"
         remaining = str(path).split("/")[::-1]
         followed = 0
+        is_real = True  # no link is left in `reached`
         while remaining:
             reached = os.path.normpath(f"{reached.rstrip('/')}/{remaining.pop()}")
             if not os.path.islink(reached):  # noqa: PTH114 (False on any error)
@@ -66,12 +67,14 @@ class Installed:
             if within(reached, self.writable) or followed > MAX_LINKS:
                 return None
             link = Path(reached)
-            if not any(within(mount, [link]) for mount in self.mounted):
+            if any(f"{mount}/".startswith(f"{reached}/") for mount in self.mounted):
+                is_real = False
+            else:
                 target = self.links[link] = str(link.readlink())
                 remaining += target.split("/")[::-1]
                 reached = "/" if target.startswith("/") else str(link.parent)
                 followed += 1
-        if within(reached, self.writable) or within(os.path.realpath(reached), self.writable):
+        if within(reached, self.writable) or (not is_real and within(os.path.realpath(reached), self.writable)):
             return None
         return Path(reached)
 
