@@ -1,5 +1,7 @@
 """Package managers' settings: what is passed on, and what is withheld."""
 
+import random
+import re
 import tomllib
 from pathlib import Path
 
@@ -21,7 +23,6 @@ SECRET = "s3cr3tV4lue9zQ8x"
     [
         ("PIP_INDEX_URL", INDEX),
         ("PIP_CERT", "/certs/ca.pem"),
-        ("PIP_NO_CACHE_DIR", "1"),
         ("PIP_KEYRING_PROVIDER", "subprocess"),
         ("UV_DEFAULT_INDEX", "https://mirror.example/PythonPackages2024/0a1b2c3d-1a2b-3c4d-5e6f-0a1b2c3d4e5f/simple"),
         ("UV_INDEX_CORP_USERNAME", "me"),
@@ -36,7 +37,17 @@ SECRET = "s3cr3tV4lue9zQ8x"
         ("CARGO_REGISTRIES_CORP_CREDENTIAL_PROVIDER", "cargo:token"),
         ("RUSTUP_UPDATE_ROOT", INDEX),
         ("GOPROXY", f"{INDEX},direct"),
-        ("MAVEN_OPTS", "-Xmx1g -Djavax.net.ssl.trustStore=/certs/trust.jks"),
+        ("MAVEN_OPTS", "-Djavax.net.ssl.trustStore=/certs/trust.jks -Djavax.net.ssl.trustStorePassword=changeit"),
+        ("CARGO_REGISTRIES_CORP_INDEX", "ssh://git@git.example/index"),
+        ("npm_config_registry", "https://mirror.example:8443/feed@Local/"),
+        ("npm_config_registry", "http://[::1]:4873/@scope/"),
+        ("npm_config_https_proxy", "proxy.example:3128"),
+        ("PIP_FIND_LINKS", "file:///wheels/0a1b2c3d4e5f6a7b8c9d"),
+        ("PIP_EXTRA_INDEX_URL", ""),
+        ("PDM_PYPI_VERIFY_SSL", "false"),
+        ("POETRY_REQUESTS_TIMEOUT", "60"),
+        ("YARN_HTTPS_CA_FILE_PATH", "/certs/ca.pem"),
+        ("BUN_CONFIG_REGISTRY", INDEX),
     ],
 )
 def test_a_variable_without_a_secret_is_passed_on(name, value):
@@ -44,7 +55,36 @@ def test_a_variable_without_a_secret_is_passed_on(name, value):
 
 
 @pytest.mark.parametrize(
-    "name", ["UV_PROJECT_ENVIRONMENT", "PIP_CACHE_DIR", "npm_config_local_prefix", "UV_PUBLISH_TOKEN", "GOOGLE_KEY"]
+    "name",
+    [
+        "UV_PROJECT_ENVIRONMENT",
+        "PIP_CACHE_DIR",
+        "npm_config_local_prefix",
+        "UV_PUBLISH_TOKEN",
+        "GOOGLE_KEY",
+        "PIP_USER",
+        "PIP_TARGET",
+        "PIP_REQUIRE_VIRTUALENV",
+        "PIP_REQUIRE_HASHES",
+        "UV_OFFLINE",
+        "UV_FROZEN",
+        "UV_NO_DEV",
+        "POETRY_VIRTUALENVS_CREATE",
+        "PDM_USE_VENV",
+        "npm_config_prefix",
+        "npm_config_omit",
+        "npm_config_call",
+        "npm_config_ignore_scripts",
+        "NPM_CONFIG_TMP",
+        "YARN_PRODUCTION",
+        "YARN_YARN_OFFLINE_MIRROR",
+        "BUN_CONFIG_SKIP_INSTALL_PACKAGES",
+        "COREPACK_ENABLE_NETWORK",
+        "CARGO_NET_OFFLINE",
+        "CARGO_REGISTRY_TOKEN",
+        "GOFLAGS",
+        "GOTOOLCHAIN",
+    ],
 )
 def test_a_variable_for_something_else_is_neither_passed_on_nor_named(name):
     assert passed_on({name: "some-value"}) == {}
@@ -60,7 +100,19 @@ def test_a_variable_for_something_else_is_neither_passed_on_nor_named(name):
         ("UV_INDEX", f"corp=https://mirror.example/{SECRET}/simple", "corp=https://mirror.example/withheld/simple"),
         ("UV_INDEX_URL", f"{INDEX}?token=abc-def", f"{INDEX}?"),
         ("GOPROXY", f"{INDEX},https://me:{SECRET}@mirror.example/simple", f"{INDEX},{INDEX}"),
-        ("MAVEN_OPTS", f"-Xmx1g -Dhttps.proxyPassword={SECRET}", "-Xmx1g "),
+        (
+            "MAVEN_OPTS",
+            f"-Dhttps.proxyPort=1 -Dhttps.proxyUser=me -Dhttps.proxyPassword={SECRET}",
+            "-Dhttps.proxyPort=1",
+        ),
+        ("MAVEN_ARGS", f"--define corp.password={SECRET}", None),
+        ("JAVA_TOOL_OPTIONS", "-Djavax.net.ssl.keyStore=/keys/me.p12", None),
+        ("PIP_PROXY", "socks5://me:hunter@proxy.example:1080", "socks5://proxy.example:1080"),
+        ("npm_config_proxy", "socks5h://me:hun/ter@proxy.example", "socks5h://proxy.example"),
+        ("npm_config_proxy", "me:1234@proxy.example:3128", "proxy.example:3128"),
+        ("GOPROXY", "a.example:80,me:hunter@b.example|direct", "a.example:80,b.example|direct"),
+        ("GOPROXY", "me:hunter@a.example,me:hunter@b.example", "a.example,b.example"),
+        ("CARGO_REGISTRIES_CORP_INDEX", "ssh://git:hunter@git.example/index", "ssh://git.example/index"),
         ("UV_INDEX_CORP_PASSWORD", f"/{SECRET}", None),
         ("UV_INDEX_CORP_PASSWORD", "1234", None),
         ("NPM_CONFIG__AUTH", SECRET, None),
@@ -77,6 +129,33 @@ def test_a_variables_secret_is_withheld_and_named(name, value, passed):
     given = passed_on({name: value})
     assert given.get(name) == passed
     assert find_withheld({name: value}, given, Options(), Path("/nonexistent"), sandboxed=False).variables == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "passed"),
+    [
+        ("JAVA_TOOL_OPTIONS", "-XX:Flags=/home/me/flags -javaagent:/home/me/a.jar", None),
+        (
+            "MAVEN_OPTS",
+            "-Dmaven.repo.local=/data/m2 -Dhttps.proxyHost=proxy.example",
+            "-Dhttps.proxyHost=proxy.example",
+        ),
+        ("GRADLE_OPTS", '-Xmx1g -Dhttp.nonProxyHosts="a|b c" -Dgradle.user.home=/g', '-Dhttp.nonProxyHosts="a|b c"'),
+        ("MAVEN_ARGS", "-o -DskipTests -s /corp/settings.xml", "-s /corp/settings.xml"),
+    ],
+)
+def test_of_javas_options_only_those_for_the_network_are_passed_on(name, value, passed):
+    assert passed_on({name: value}).get(name) == passed
+
+
+def test_a_users_name_is_withheld_and_named_with_its_password():
+    environ = {"UV_INDEX_A_USERNAME": "me", "UV_INDEX_A_PASSWORD": SECRET, "UV_INDEX_B_USERNAME": "me"}
+    given = passed_on(environ)
+    withheld = find_withheld(environ, given, Options(), Path("/nonexistent"), sandboxed=True)
+    assert (list(given), withheld.variables) == (
+        ["UV_INDEX_B_USERNAME"],
+        ["UV_INDEX_A_PASSWORD", "UV_INDEX_A_USERNAME"],
+    )
 
 
 def test_a_variable_that_no_shell_passes_on_is_named_with_another_remedy():
@@ -101,7 +180,7 @@ FILES = [
     (".cargo/config.toml", f'[registries.corp]\ntoken = """\n{SECRET}\n"""\nindex = "{INDEX}"\n'),
     (".config/go/env", f"GOPROXY=https://me:{SECRET}@mirror.example/simple,direct\n"),
     (".gradle/gradle.properties", f"anyName=a\\\n  {SECRET}\ncorpUrl={INDEX}\n"),
-    (".gradle/init.d/corp.gradle", f"maven {{ url '{INDEX}'; credentials {{ password '{SECRET}' }} }}\n"),
+    (".gradle/init.d/corp.gradle", f"maven {{ url 'https://me:{SECRET}@mirror.example/simple' }}\n"),
     (
         ".m2/settings.xml",
         f'<settings xmlns="urn:example"><!-- {SECRET} --><mirror><url>{INDEX}</url></mirror>\n'
@@ -129,6 +208,111 @@ def test_a_file_keeps_its_mirror_and_loses_its_secret(tmp_path, name, text, save
         assert tomllib.loads(shown)
     assert find_withheld(given, given, Options(), tmp_path / "clone", sandboxed=True).files == [f"~/{name}"]
     assert not find_withheld(given, given, Options(), tmp_path / "clone", sandboxed=False)
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("proxy = socks5://me:hunter@proxy.example:1080", "proxy = socks5://proxy.example:1080"),
+        ('proxy = "me:hunter@proxy.example:3128"', 'proxy = "proxy.example:3128"'),
+        ("proxy = me@corp.example:hunter@proxy.example", "proxy = proxy.example"),
+        ("index-url = https://me:hun'ter@mirror.example/a@b", "index-url = https://mirror.example/a@b"),
+        ("npmScopes: {a: {npmAuthToken: hunter, b: c}}", "npmScopes: {a: {npmAuthToken: withheld, b: c}}"),
+        ('npmAuthToken: "${TOKEN:-hunter}"', 'npmAuthToken: "${TOKEN:-withheld}"'),
+        ('a = { token = """hunter""" }', 'a = { token = """withheld""" }'),
+        ('a = { username = "me", password = "hun\\"ter" }', 'a = { username = "withheld", password = "withheld" }'),
+        ("//a/:username=me\n//a/:_password=$HUNTER\n//b/:username=me", "\n//b/:username=me"),
+    ],
+)
+def test_a_secret_is_withheld_wherever_it_stands_in_a_line(line, shown):
+    cleaned = credentials.clean_settings(line)
+    assert (cleaned.text, cleaned.is_complete) == (f"{shown}\n", False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'npmAuthToken: "${TOKEN:-}"',
+        "npmScopes: {secrets: {npmAuthToken: '${TOKEN}', npmAlwaysAuth: true}}",
+        "registry=https://${USER}:${TOKEN}@tokens.example:8443/",
+        "//tokens.example:8443/:_authToken=${TOKEN}",
+        "  npmAuthToken: '${TOKEN}',",
+        'classpath "corp:plugin:1@jar"',
+        "email=me@corp.example",
+        'global-credential-providers = ["cargo:token", "cargo:libsecret"]',
+    ],
+)
+def test_a_line_without_a_secret_loses_only_its_comment(line):
+    assert credentials.clean_settings(f"{line} # token: hunter") == credentials.Cleaned(f"{line}\n")
+
+
+def test_all_that_the_first_cleaner_removed_is_still_removed():
+    """It dropped each line with a secret's name in front of its first `=`, and the user and password of any URL."""
+    secret_line = re.compile(r"(?i)^(?!.*\$\{)[^=\n]*(_auth|auth-?ident|token|password|secret|\bkey(file)?)\s*[=:].*$")
+    user_info = re.compile(r"(?<=://)[^/\s$]*@")
+    choose = random.Random(1).choice
+    starts = ["", "  ", "- ", "# ", "//h/:", "//h:80/a/:", "a.", "a b ", "a: {", "a: {b: {c: d, ", "a: [", "a: b # "]
+    names = ["_auth", "_authToken", "npmAuthIdent", "auth-ident", "PASSWORD", "client_secret", "key", "keyfile"]
+    schemes = ["http", "HTTPS", "socks5", "socks5h", "ssh", "git+ssh", "sparse+https", "ftp", "file"]
+    removed = 0
+    for _ in range(1500):
+        secret = choose(["", "", "1", "$", "a=", "a:", "a@", "a#", "%40"]) + "hunter" + choose(["", "==", "!", "'x"])
+        quote = choose(["", "", '"', "'"])
+        setting = choose(starts) + choose(names) + choose(["=", " = ", ":", ": ", " : ", "\t=\t"])
+        address = choose(["a=", "a: ", "  ", "a = b ", "a=https://b,"])
+        url = f"{choose(schemes)}://{choose(['', ':', 'me:', 'git:', 'git@corp:'])}{secret}@h{choose(['', ':1', '/a'])}"
+        for line in (f"{setting}{quote}{secret}{quote}{choose(['', '}', ' # a'])}", f"{address}{quote}{url}{quote}"):
+            if "hunter" not in user_info.sub("", secret_line.sub("", line)):
+                removed += 1
+                cleaned = credentials.clean_settings(line)
+                assert "hunter" not in cleaned.text, line
+                assert not cleaned.is_complete or "# " in line, line
+    assert removed > 2000
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'System.setProperty("http.proxyPassword", "hunter")',
+        'password = findProperty("p") ?: "hunter"',
+        'credentials(HttpHeaderCredentials) { value = "hunter" }',
+        "// password: hunter",
+        'password = """hunter"""',
+    ],
+)
+def test_a_script_that_speaks_of_secrets_is_withheld_whole(script):
+    cleaned = credentials.clean_script(f"maven {{ url '{INDEX}' }}\n{script}")
+    assert (cleaned.text, cleaned.is_complete) == ("", False)
+
+
+def test_maven_gets_no_login_that_has_lost_its_secret():
+    login = "<username>me</username><password>hunter</password>"
+    kept = "<server><username>ci</username><password>${env.PASSWORD}</password></server>"
+    settings = "<settings><servers>{}</servers><proxies><proxy><host>a</host>{}</proxy></proxies></settings>"
+    cleaned = credentials.clean_xml(settings.format(f"<server><id>a</id>{login}</server>{kept}", login))
+    assert (cleaned.text, cleaned.is_complete) == (settings.format(kept, ""), False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        (".config/pypoetry/config.toml", "[virtualenvs]\ncreate = false\n[requests]\na = 1\n", "[requests]\na = 1\n"),
+        (".config/pdm/config.toml", "python.use_venv = false\nrequest_timeout = 9\n", "request_timeout = 9\n"),
+        (".config/go/env", "GOFLAGS=-mod=vendor\nGOTMPDIR=/data\nGOPRIVATE=a\n", "GOPRIVATE=a\n"),
+        (".gradle/gradle.properties", "org.gradle.jvmargs=-XX:Flags=/a -Xmx1g\n", "org.gradle.jvmargs= -Xmx1g\n"),
+    ],
+)
+def test_a_files_settings_that_would_break_a_run_are_left_out(tmp_path, name, text, shown):
+    write_files(tmp_path, {name: text})
+    assert MirrorFiles.find({"HOME": str(tmp_path)}).configs[tmp_path / name] == credentials.Cleaned(shown)
+
+
+def test_buns_reference_stays_and_its_variable_is_named(tmp_path):
+    text = '[install.scopes]\ncorp = { token = "$npm_token" }\n'
+    write_files(tmp_path, {".bunfig.toml": text})
+    given = {"HOME": str(tmp_path)}
+    assert MirrorFiles.find(given).configs[tmp_path / ".bunfig.toml"] == credentials.Cleaned(text)
+    assert find_withheld({"npm_token": SECRET}, given, Options(), tmp_path, sandboxed=True).variables == ["npm_token"]
 
 
 def test_settings_that_only_sound_secret_stay_and_comments_go():

@@ -8,7 +8,7 @@ TOOL = "$HOME/.local/share/uv/python/3.99/tool"
 
 
 @pytest.mark.soak
-async def test_it_is_fetched_once_for_agents_and_once_for_the_checks_which_no_agent_can_change(world):
+async def test_agents_and_checks_each_fetch_it_once_and_an_agents_shell_changes_only_its_own(world):
     fetch = f"mkdir -p $(dirname {TOOL}); echo genuine > {TOOL}; echo $SEQUANT_ISSUE >> {world.shared}/fetched"
     checks = [f"grep genuine {TOOL}"]
     world.project.settings(setup=[f"test -e {TOOL} || {{ {fetch}; }}"], checks=checks, evidence=NO_EXPERIMENTS)

@@ -10,10 +10,15 @@ from urllib.parse import unquote
 from sequantd.process.mirrors.credentials import (
     Cleaned,
     Cleaner,
-    clean_gradle_properties,
+    clean_bunfig,
     clean_script,
     clean_settings,
     clean_xml,
+)
+from sequantd.process.mirrors.local_settings import (
+    clean_go_settings,
+    clean_gradle_settings,
+    clean_python_project_settings,
 )
 from sequantd.process.mirrors.variables import mirror_variables
 from sequantd.process.sandbox.host_paths import SECRETS, within
@@ -36,8 +41,8 @@ CONFIGS: dict[str, Cleaner] = {
     "$PIP_CONFIG_FILE": clean_settings,
     "$XDG_CONFIG_HOME/uv/uv.toml": clean_settings,
     "$UV_CONFIG_FILE": clean_settings,
-    "$XDG_CONFIG_HOME/pypoetry/config.toml": clean_settings,
-    "$XDG_CONFIG_HOME/pdm/config.toml": clean_settings,
+    "$XDG_CONFIG_HOME/pypoetry/config.toml": clean_python_project_settings,
+    "$XDG_CONFIG_HOME/pdm/config.toml": clean_python_project_settings,
     ".npmrc": clean_settings,
     "$NPM_CONFIG_USERCONFIG": clean_settings,
     "$NPM_CONFIG_GLOBALCONFIG": clean_settings,
@@ -45,15 +50,15 @@ CONFIGS: dict[str, Cleaner] = {
     "$XDG_CONFIG_HOME/pnpm/config.yaml": clean_settings,
     ".yarnrc": clean_settings,
     ".yarnrc.yml": clean_settings,
-    ".bunfig.toml": clean_settings,
-    "$XDG_CONFIG_HOME/.bunfig.toml": clean_settings,
+    ".bunfig.toml": clean_bunfig,
+    "$XDG_CONFIG_HOME/.bunfig.toml": clean_bunfig,
     "$CARGO_HOME/config.toml": clean_settings,
     "$CARGO_HOME/config": clean_settings,
-    "$XDG_CONFIG_HOME/go/env": clean_settings,
-    "$GOENV": clean_settings,
+    "$XDG_CONFIG_HOME/go/env": clean_go_settings,
+    "$GOENV": clean_go_settings,
     ".m2/settings.xml": clean_xml,
     ".m2/toolchains.xml": clean_xml,
-    "$GRADLE_USER_HOME/gradle.properties": clean_gradle_properties,
+    "$GRADLE_USER_HOME/gradle.properties": clean_gradle_settings,
     "$GRADLE_USER_HOME/init.gradle": clean_script,
     "$GRADLE_USER_HOME/init.gradle.kts": clean_script,
 }
@@ -72,6 +77,8 @@ LOGINS = {
 NETRC = ".netrc"
 HOST = re.compile(r"https?://(?:[^/\s]*@)?([\w.-]+)")
 
+# Variables that name a file of versions. A repository's programs have one only if its settings say so.
+PINS = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "UV_OVERRIDE")
 # The settings whose values are files that a package manager reads. A cache or a prefix is not among them.
 NAMES_A_PATH = re.compile(
     r"""(cert\w{0,12}|ca_?file\w{0,5}|cainfo|ca[_-]bundle|key_?file\w{0,5}|(trust|key)store|privatekey|jdkhome
@@ -111,7 +118,8 @@ class MirrorFiles:
         for config, cleaner in _configs(variables):
             if _is_file(config) and is_trusted(config):
                 configs[config] = _clean(config, cleaner)
-        texts = [f"{name}={cleaned.text}" for name, cleaned in mirror_variables(variables).items()]
+        names = [*mirror_variables(variables), *PINS]
+        texts = [f"{name}={variables[name]}" for name in names if name in variables]
         texts += [cleaned.text for cleaned in configs.values()]
 
         logins = []

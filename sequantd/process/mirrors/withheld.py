@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
-from sequantd.process.mirrors.credentials import REFERENCE, clean_settings
+from sequantd.process.mirrors.credentials import BUNS_REFERENCE, REFERENCE, clean_settings
 from sequantd.process.mirrors.files import MirrorFiles, is_passed, read_text
 from sequantd.process.mirrors.variables import mirror_variables
 from sequantd.variables import NEVER_PASSED
@@ -106,6 +106,7 @@ def _referred_to(texts: Iterable[str], environ: Mapping[str, str]) -> Iterator[s
             name = reference["name"]
             if name in environ or (name.isupper() and not reference["default"]):
                 yield name
+        yield from (name for name in BUNS_REFERENCE.findall(text) if name in environ)
 
 
 def _shown(options: Options, home: Path) -> set[Path]:
