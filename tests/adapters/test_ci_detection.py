@@ -9,6 +9,7 @@ import yaml
 from sequantd.settings.detection import detect
 from sequantd.settings.detection.ci.expressions import SECRET, UNKNOWN, Partial, evaluate
 from sequantd.settings.detection.ci.matrix import combinations
+from sequantd.settings.detection.ci.roles import NOT_RECOGNISED
 from sequantd.settings.files import read_settings
 from tests.support.machine import BIN
 from tests.support.repos import executable, write_files
@@ -259,7 +260,7 @@ def test_a_workflow_for_the_main_branch_is_read_if_none_checks_pull_requests(tmp
     ("matrix", "steps", "checks"),
     [
         ({"v": ["1.9", "1.10", "nightly"]}, ["./test ${{ matrix.v }}"], ["./test 1.10"]),
-        ({"v": ["1", "2"]}, ["./test ${{ matrix.v }}", {"run": "./x", "if": "matrix.v == 1"}], ["./test 1", "./x"]),
+        ({"v": ["1", "2"]}, ["./test ${{ matrix.v }}", {"run": "./qa", "if": "matrix.v == 1"}], ["./test 1", "./qa"]),
         ({"v": ["1", "2"], "part": ["a", "b"]}, ["./test ${{ matrix.part }}"], ["./test a", "./test b"]),
         ({"shard": [1, 2]}, ["./test ${{ matrix.shard }}/2"], ["./test 1/2", "./test 2/2"]),
         ({"os": ["windows-11", "ubuntu-24.04"]}, ["./test ${{ matrix.os }}"], ["./test ubuntu-24.04"]),
@@ -381,6 +382,153 @@ def test_what_follows_an_edit_of_the_project_is_left_out(tmp_path):
 
 def test_a_command_keeps_its_condition(tmp_path):
     assert detected(tmp_path, test=job("[ -d a ] && ./test a")).checks == ["[ -d a ] && ./test a"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *("npx wrangler pages deploy dist", "fly deploy", "npx surge", "helm upgrade --install a .", "ghp-import -p a"),
+        *("rsync -a dist/ me@host:", "npm -w tests publish", "yarn workspace tests npm publish", "make docker-push"),
+        *("cargo release --execute", "dotnet nuget push a", "./gradlew build uploadArchives", "./gradlew jib"),
+        *("mvn -B jib:build", "make gh-pages", "python setup.py sdist upload", "npm run docs"),
+    ],
+)
+def test_what_publishes_is_left_out(tmp_path, step):
+    found = detected(tmp_path, package(docs="typedoc && surge"), test=job(step, "cargo test"))
+    assert (found.setup, found.checks, reasons(found)) == ([], ["cargo test"], {f"`{step}`": PUBLISHES})
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("npx unheard-of --prod", NOT_RECOGNISED),
+        ("man -l a.1", NOT_RECOGNISED),
+        ("python ./a.pyz install black", NOT_RECOGNISED),
+        ("make test ghp", NOT_RECOGNISED),
+        ("npm run build:pages", NOT_RECOGNISED),
+        ("./scripts/docs.py sync", NOT_RECOGNISED),
+        ("./gradlew bootBuildImage", NOT_RECOGNISED),
+        ("mvn verify site:stage", NOT_RECOGNISED),
+        ("sh -c 'mypy && unheard-of'", NOT_RECOGNISED),
+        ("if [ -d a ]; then pip install a; unheard-of; fi", NOT_RECOGNISED),
+        ("test ! -s out", NOT_RECOGNISED),
+        ('if [ -n "$out" ]; then exit 1; fi', NOT_RECOGNISED),
+        ("out=$(gofmt -l .)", "it only prints its result"),
+        ("gofmt -l . > out", "it only prints its result"),
+        ("black --diff .", "it only prints its result"),
+        ("mypy || failed=1", "it is allowed to fail"),
+        ("mypy || { echo a; echo b; }", "it is allowed to fail"),
+        ("if ! mypy; then failed=1; fi", "it is allowed to fail"),
+        ("rm -rf mypkg", "it removes or moves files"),
+        ("mv mypkg elsewhere", "it removes or moves files"),
+        ("git clean -fdx", "it removes or moves files"),
+        ("if [ -d a ]; then rm -r a; mypy; fi", "it removes or moves files"),
+        ({"run": "mypy", "working-directory": "packages/*"}, "its directory is only known when it runs"),
+    ],
+)
+def test_what_is_no_sound_check_is_left_out(tmp_path, step, reason):
+    found = detected(tmp_path, test=job(step, "cargo test"))
+    (entry,) = found.left_out
+    assert (found.setup, found.checks, entry.reason[: len(reason)]) == ([], ["cargo test"], reason)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *("npm -w a test", "yarn workspace a lint", "pnpm eslint .", "make -j 4 check-docs", "node scripts/build.js"),
+        *("cargo +stable clippy", "dotnet build", "cmake --build out", 'test -z "$(gofmt -l .)"', "sh -c 'ruff check'"),
+    ],
+)
+def test_what_builds_lints_or_tests_is_suggested(tmp_path, step):
+    assert detected(tmp_path, test=job(step, "cargo test")).checks == [step, "cargo test"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("github.ref_name == 'main'", False),
+        ("github.ref_name == github.event.repository.default_branch", False),
+        ("github.ref == format('refs/heads/{0}', github.event.repository.default_branch)", False),
+        ("startsWith(github.head_ref, 'release')", False),
+        ("github.head_ref != 'main'", True),
+    ],
+)
+def test_a_step_for_a_certain_branch_is_not_suggested(tmp_path, condition, holds):
+    found = detected(tmp_path, test=job("cargo test", {"run": "cargo doc", "if": condition}))
+    assert ("cargo doc" in found.checks) == holds
+
+
+def test_a_secret_of_the_whole_workflow_counts_for_each_job(tmp_path):
+    write_files(tmp_path, {CI: workflow(test=job("cargo test")) + "env: {KEY: '${{ secrets.KEY }}'}"})
+    assert reasons(detect(tmp_path))["the job test"].startswith("it needs the secret KEY")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "./test.sh | tail -50",
+        "set -o pipefail\n./test.sh | sort",
+        "./test.sh 2>&1 | tee -a $GITHUB_STEP_SUMMARY",
+        "./test.sh || failed=1\nexit ${failed:-0}",
+        "./test.sh || { echo no; exit 1; }",
+        "go fmt ./...\ngit diff --exit-code",
+        "gofmt -s -w .",
+    ],
+)
+def test_a_check_fails_exactly_when_its_step_would(tmp_path, environ, script):
+    executable(tmp_path / "test.sh", '[ -z "$FAULT" ]')
+    executable(tmp_path / "bin/gofmt", 'case "$*" in *-w*) exit 2;; "-l "*.) printf %s "$FAULT";; esac')
+    (check,) = detected(tmp_path, test=job(script)).checks
+    environ = environ | {"PATH": f"{tmp_path}/bin:{environ['PATH']}"}
+    assert [run(check, tmp_path, environ | {"FAULT": fault}).returncode for fault in ("", "a.go")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["pip install dist/*.whl", "pip install --find-links=dist a", "cd dist/a*/\npip install .", "npm i a-1.0.tgz"],
+)
+def test_the_source_is_tested_in_place_of_a_built_package(tmp_path, step):
+    files = {"uv.lock": "", "pyproject.toml": "[dependency-groups]\ndev = ['pytest']"}
+    found = detected(tmp_path, files, test=job("uv build", step, "pytest"))
+    assert (found.setup, found.checks) == (["uv sync --frozen"], ["uv run python -m pytest -q"])
+    assert reasons(found)["the job test"].startswith("it works on a package that the job builds")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pushd web; cargo test; popd; cargo doc",
+        "pushd web > /dev/null\npushd a\npopd\ncargo test\npopd >/dev/null\ncargo doc",
+        "cd web || exit 1\ncargo test\ncd -\ncargo doc",
+    ],
+)
+def test_a_script_returns_to_an_earlier_directory(tmp_path, script):
+    assert detected(tmp_path, test=job(script)).checks == ["cd web && cargo test", "cargo doc"]
+
+
+def test_tests_in_a_pipeline_are_not_suggested_twice(tmp_path):
+    found = detected(tmp_path, {"go.mod": "module a"}, test=job("go test -json ./... | tparse"))
+    assert found.checks == ["bash -eo pipefail -c 'go test -json ./... | tparse'"]
+
+
+def test_setup_py_is_judged_by_its_command(tmp_path):
+    found = detected(tmp_path, test=job("python setup.py develop", "python setup.py test"))
+    assert found.setup == [MAKE_VENV, f"{IN_VENV} python setup.py develop"]
+    assert found.checks == [f"{IN_VENV} python setup.py test"]
+
+
+def test_tox_adds_the_tests_and_nothing_that_the_workflows_run(tmp_path):
+    config = "[tox]\nenv_list = lint-{a,b}, 3.1{0-5}-tests, 3.1{0-5}-mypy\n[testenv]\ncommands = pytest\n"
+    files = {"uv.lock": "", "tox.ini": config + "[testenv:lint-{a,b}]\ncommands = flake8"}
+    found = detected(tmp_path, files, lint=job("uvx tox -f lint"))
+    assert [check.partition(" tox -")[2] for check in found.checks] == ["f lint", "e py-mypy", "e py-tests"]
+
+
+@pytest.mark.parametrize(("line", "runs_tests"), [("coverage report", False), ("coverage run -m unittest", True)])
+def test_advice_on_reports_is_only_for_a_script_that_runs_tests(tmp_path, line, runs_tests):
+    files = {"scripts/coverage": f"#!/bin/sh\n${{PREFIX}}{line}", "scripts/test": "#!/bin/sh\npytest"}
+    found = detected(tmp_path, files, test=job("scripts/test", "scripts/coverage"))
+    assert [note.split("`")[1] for note in found.notes] == (["scripts/coverage"] if runs_tests else [])
 
 
 def test_services_are_pointed_out(tmp_path):

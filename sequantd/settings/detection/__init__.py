@@ -13,7 +13,7 @@ pre-commit's hooks and the type checkers are added to the last two. `linters` ke
 from pathlib import Path
 
 from sequantd.settings.detection import go, java, javascript, make, pre_commit, python, rust, type_checkers
-from sequantd.settings.detection.calls import programs_of, tests_are_run
+from sequantd.settings.detection.calls import calls_of, programs_of, tests_are_run
 from sequantd.settings.detection.ci import read_ci
 from sequantd.settings.detection.detected import Detected
 
@@ -54,7 +54,20 @@ def _add_what_ci_lacks(root: Path, found: Detected, from_files: Detected) -> Non
         for check in from_files.checks
         if check not in from_files.linters or not programs_of([check], root) <= in_ci
     ]
+    in_ci_tox = _tox_environments(root, found.checks)
+    from_files.checks = [check for check in from_files.checks if not _is_among(root, check, in_ci_tox)]
     found.extend(from_files)
+
+
+def _tox_environments(root: Path, checks: list[str]) -> set[str]:
+    """The environments and factors that these checks give to tox."""
+    calls = [call for check in checks for call in calls_of(check, root) if call.program == "tox"]
+    return {name for call in calls for name in call.tox_environments}
+
+
+def _is_among(root: Path, check: str, tox_environments: set[str]) -> bool:
+    """Whether a check runs one of these environments of tox's, or one with such a factor."""
+    return any(tox_environments & {name, *name.split("-")} for name in _tox_environments(root, [check]))
 
 
 def _add_configured_tools(root: Path, found: Detected, ci_runs_tests: bool) -> None:

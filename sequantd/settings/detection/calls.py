@@ -21,7 +21,7 @@ LAUNCHER = re.compile(
 )
 LAUNCHER_OPTION = re.compile(
     r"((--(with(-requirements|-editable)?|from|spec|(only-|no-)?group|extra|python|package|directory|project"
-    r"|resolution|source|include|omit|rcfile)|-[WX]|-p(?= [\dp]))\s+\S+|-\S*)(\s+|$)"
+    r"|resolution|source|include|omit|rcfile)|-[WX]|-[eux]*o(?= pipefail)|-p(?= [\dp]))\s+\S+|-\S*)(\s+|$)"
 )
 VARIABLES = re.compile(r"""(\w+=("[^"]*"|'[^']*'|\S)*(\s+|$))*""")
 TASK_RUNNERS = (*PACKAGE_MANAGERS, "make", "just", "task", "turbo", "nx", "lerna", "hatch", "poe", "invoke", "rake")
@@ -34,6 +34,7 @@ OTHER_TASK = re.compile(r"typing|types|typecheck|mypy|pyright|lint|style|docs?")
 MAVEN_TEST_PHASES = ("test", "package", "integration-test", "verify", "install")
 # Options of task runners whose value is no task.
 VALUE_OPTIONS = ("-C", "-f", "-o", "-x", "-F", "--file", "--filter", "--prefix", "--dir", "--cwd", "--workspace")
+WORKSPACE_OPTIONS = (("npm", "-w"), ("yarn", "workspace"))
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class Call:
         for previous, word in zip(("", *self.arguments), self.arguments, strict=False):
             if word == "--":
                 break
-            if not re.match(r"[-+]|\w+=", word) and previous not in VALUE_OPTIONS and word != "run":
+            is_value = previous in VALUE_OPTIONS or (self.program, previous) in WORKSPACE_OPTIONS
+            if not re.match(r"[-+]|\w+=", word) and not is_value and word not in ("run", "run-script"):
                 found.append(word.strip("'\""))
         return found
 
@@ -81,8 +83,8 @@ class Call:
     def tasks(self) -> list[str]:
         """The names of the project's own tasks or scripts that it runs."""
         if self.program in PACKAGE_MANAGERS:
-            return [word for word in self.operands if word not in ("workspaces", "foreach")][:1]
-        if self.program in TASK_RUNNERS:
+            return [word for word in self.operands if word not in ("workspace", "workspaces", "foreach")][:1]
+        if self.program in (*TASK_RUNNERS, "setup.py"):
             return self.operands
         if self.program == "tox":
             return self.tox_environments
@@ -142,9 +144,18 @@ def tests_are_run(line: str, directory: Path) -> bool:
     """Whether a line of shell runs the project's tests. A task such as `typing` does not, even if it uses pytest."""
     for command in SIMPLE_COMMAND.findall(line):
         tasks = Call.parse(command).tasks
-        if tasks and all(OTHER_TASK.fullmatch(task) for task in tasks):
+        if (tasks and all(OTHER_TASK.fullmatch(task) for task in tasks)) or _only_reports_coverage(command, directory):
             line = line.replace(command, "true")
     return any(call.runs_tests for call in calls_of(line, directory))
+
+
+def _only_reports_coverage(command: str, directory: Path) -> bool:
+    """Whether a script or task with a name such as `coverage` reports on tests that have run before it."""
+    if not any(re.fullmatch(r"cov(erage)?", task) for task in Call.parse(command).tasks):
+        return False
+    inner = calls_of(command, directory)[1:]
+    reports = any(re.match(r"coverage (report|xml|html)\b", call.text) for call in inner)
+    return reports and not any(call.runs_tests for call in inner)
 
 
 def programs_of(lines: Iterable[str], directory: Path) -> set[str]:

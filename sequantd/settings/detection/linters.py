@@ -42,18 +42,19 @@ class Fixer:
 FIXERS = {
     **dict.fromkeys(("biome", "rome"), Fixer("--write --apply --apply-unsafe --unsafe")),
     **dict.fromkeys(("black", "ruff format", "cargo fmt", "deno fmt", "oxfmt"), Fixer(checking="--check --diff")),
-    **dict.fromkeys(("gofmt", "gofumpt", "goimports", "shfmt"), Fixer("-w", "-d")),
-    "go fmt": Fixer(checking="-n"),
     "isort": Fixer(checking="--check --check-only -c --diff"),
     "markdownlint": Fixer("-f"),
     "oxlint": Fixer("--fix-suggestions --fix-dangerously"),
     "prettier": Fixer("--write -w", "--check -c --list-different -l"),
     "rubocop": Fixer("-a -A --autocorrect --autocorrect-all --auto-correct"),
     "ruff": Fixer("--fix-only"),
+    "shfmt": Fixer("-w", "-d"),
     "sort-package-json": Fixer(checking="--check -c"),
     "terraform fmt": Fixer(checking="-check"),
     "vue-cli-service lint": Fixer(checking="--no-fix"),
 }
+# They pass whatever they find, so their checking form looks at what they print.
+GO_FORMATTERS = ("gofmt", "gofumpt", "goimports")
 # Subcommands that fix, each with the one that checks.
 CHECKING_SUBCOMMANDS = {"dprint fmt": "check", "gts fix": "lint", "ultracite fix": "check"}
 # Words that can stand before the program that a command runs.
@@ -75,6 +76,12 @@ def without_fixing(words: list[str]) -> list[str]:
         after_program = index + 1
         after_subcommand = index + 2
         with_subcommand = " ".join([program, *words[after_program:after_subcommand]])
+        if with_subcommand == "go fmt":
+            paths = [word.removesuffix("/...") for word in words[after_subcommand:] if not word.startswith("-")]
+            return _failing_on_output([*words[:index], "gofmt", "-l", *(paths or ["."])])
+        if program in GO_FORMATTERS and "-w" in words[after_program:]:
+            arguments = [word for word in words[after_program:] if word not in ("-w", "-l")]
+            return _failing_on_output([*words[:after_program], "-l", *arguments])
         if with_subcommand in CHECKING_SUBCOMMANDS:
             return [*words[:after_program], CHECKING_SUBCOMMANDS[with_subcommand], *words[after_subcommand:]]
         if with_subcommand in FIXERS:
@@ -82,6 +89,11 @@ def without_fixing(words: list[str]) -> list[str]:
         if program in FIXERS:
             return words[:after_program] + _checking_arguments(FIXERS[program], words[after_program:])
     return words
+
+
+def _failing_on_output(words: list[str]) -> list[str]:
+    """The words of a command that shows what this one prints, and fails unless that is nothing."""
+    return ["sh", "-c", shlex.quote(f'out=$({" ".join(words)}) && echo "$out" && test -z "$out"')]
 
 
 def _without_fix_options(words: list[str]) -> list[str]:

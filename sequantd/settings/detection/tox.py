@@ -12,6 +12,7 @@ PYTHON_FACTOR = re.compile(r"(py|pypy|cpython|graalpy)[\d.]*t?|3\.\d+t?")
 CHECKING_NAME = re.compile(
     r"lint|style|flake8|ruff|pep8|typ(e|ing)|mypy|pyright|pre-?commit|check|manifest|^qa$|^docs?$|^(unit|tests?)$"
 )
+LINTING_FACTOR = re.compile(r"lint|style|flake8|ruff|pep8|typ(e|es|ing|echeck)|mypy|pyright|docs?")
 # The factor, such as `py312`, of the Python that runs a check. The settings are shared between machines.
 LOCAL_PYTHON_FACTOR = """$(python3 -c 'import sys; print("py%d%d" % sys.version_info[:2])')"""
 
@@ -48,8 +49,11 @@ class ToxConfig:
         with_python = [name for name in names if _has_python(name)]
         # Lists run from old to new, and often end with a dependency's unreleased version.
         stable = [name for name in with_python if not re.search(r"main|master|dev|nightly|pypy|min|old", name)]
-        if with_python:
-            plainest = min(reversed(stable or with_python), key=lambda name: name.count("-"))
+        linting = [name for name in stable if any(map(LINTING_FACTOR.fullmatch, name.split("-")))]
+        chosen += map(self.for_local_python, linting)
+        testing = [name for name in stable or with_python if name not in linting]
+        if testing:
+            plainest = min(reversed(testing), key=lambda name: name.count("-"))
             chosen.append(self.for_local_python(plainest))
         return list(dict.fromkeys(chosen or ["py"]))
 

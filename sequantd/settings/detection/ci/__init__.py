@@ -1,8 +1,8 @@
 """Suggests what a project's GitHub workflows run on a pull request.
 
 `workflows` reads the files into jobs, with the help of `expressions`, `matrix` and `actions`. `scripts` splits a job
-into commands, and `roles` says what each is for. `jobs` chooses among them, and `builder` makes them run on the
-user's machine, with `python_environment` and `checks`.
+into commands, and `roles` says what each is for, with `recognition`. `jobs` chooses among them, and `builder` makes
+them run on the user's machine, with `python_environment` and `checks`.
 """
 
 import re

@@ -134,6 +134,8 @@ def _matters(name: str, value: str, job: Job) -> bool:
         return False
     if name in job.named_variables and not TOOL_VARIABLE.fullmatch(name):  # it is there for the workflow's scripts
         return False
+    if roles.runs_a_program(value):
+        return False
     return bool(value) and is_known(value) and BRANCH not in value and not roles.RUNNER_VARIABLE.search(value)
 
 

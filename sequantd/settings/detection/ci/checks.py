@@ -66,7 +66,7 @@ def _with_advice(check: str, directory: Path) -> Suggestion:
     calls = calls_of(check, directory)
     programs = {call.program for call in calls}
     # pytest needs no options, and `cargo test` has none.
-    if not any(call.runs_tests for call in calls) or programs & {"pytest", "cargo"}:
+    if not tests_are_run(check, directory) or programs & {"pytest", "cargo"}:
         return Suggestion([check])
     if programs & {"mvn", "mvnw"}:
         return Suggestion([check], reports=junit_options.maven_tests("mvn", ["verify"]).reports)

@@ -19,15 +19,20 @@ from sequantd.settings.detection.project_files import read_text
 from sequantd.workflow.evidence.command_kinds import is_linter
 
 OTHER_TOOLCHAIN = re.compile(r"toolchain@(nightly|beta|miri)")
+ON_BUILT_PACKAGE = "it works on a package that the job builds, and not on the source"
 NEEDS_SERVICES = "{} runs with these services: {}. Add what the tests need to `services`."
 
 
 def suggest(job: Job, root: Path, pip_venv: str) -> Detected:
     """Returns the job's setup and checks. `pip_venv` is the virtual environment for what it installs with pip."""
     found = Detected()
-    commands = [_without_tee(command) for command in commands_of(job)]
+    commands = [_without_log_filter(command) for command in commands_of(job)]
     commands = [command for command in commands if roles.role_of(command, root) is not Role.NOTHING]
     reasons = [roles.reason_to_leave_out(command, root) for command in commands]
+    for index, command in enumerate(commands):
+        if roles.needs_a_built_package(command, root):
+            reasons[index:] = [ON_BUILT_PACKAGE] * len(commands[index:])
+            break
     job_reason = _reason_to_leave_out(job, root, commands, reasons)
     if job_reason:
         path, _, name = job.source.rpartition(", ")
@@ -99,10 +104,10 @@ def _for_this_machine(root: Path, commands: list[Command]) -> list[Command]:
     return changed
 
 
-def _without_tee(command: Command) -> Command:
-    """The command without a `| tee` at its end, which would hide its failure from `sh`."""
-    text = re.sub(r"( 2>&1)? \|&? *tee [^|;&]*$", "", command.text)
-    if text == command.text or roles.FOR_GITHUB.search(command.text):
+def _without_log_filter(command: Command) -> Command:
+    """The command without a `| tee`, `| head` or `| tail` at its end, which would hide its failure from `sh`."""
+    text = re.sub(r"( 2>&1)? \|&? *(tee|head|tail)( [^|;&>)\n]*)?$", "", command.text)
+    if text == command.text or re.search(r"GITHUB_(OUTPUT|ENV|PATH)", command.text):
         return command
     return replace(command, text=text, parts=command.parts[:-1])
 

@@ -1,13 +1,16 @@
 """Tells what a workflow's command is for: installing, checking, or something that `init` leaves out."""
 
+import os
 import re
 from enum import Enum, auto
 from pathlib import Path
 
 from sequantd.settings.detection.calls import Call, calls_of
+from sequantd.settings.detection.ci import recognition
 from sequantd.settings.detection.ci.actions import PUBLISHES_REASON
 from sequantd.settings.detection.ci.expressions import BRANCH, SECRET, UNKNOWN
 from sequantd.settings.detection.ci.scripts import Command
+from sequantd.settings.detection.linters import GO_FORMATTERS, QUOTED, SIMPLE_COMMAND, WORD
 from sequantd.settings.detection.makefiles import read_makefile
 from sequantd.settings.lockfiles import PACKAGE_MANAGERS
 
@@ -47,8 +50,12 @@ PUBLISHES = re.compile(
     r"|gradlew? (.* )?(\S*:)?(publish(?!\w*ToMavenLocal)|release|githubRelease|closeAndRelease)"
     r"|(semantic-release|release-it|goreleaser|pkg-pr-new|gh-pages|vercel|netlify|flyctl|heroku|kubectl|chromatic)\b"
     r"|(firebase|wrangler|serverless|sls|cdk|sam|terraform|pulumi) (deploy|publish|apply|up)\b|(aws|gcloud|az|ssh|scp) "
+    r"|(surge|ghp-import|ansible-playbook|netlify-cli|np)\b|(fly|wrangler pages) deploy\b|helm (upgrade|install)\b"
+    r"|rsync .*\S:|cargo release\b|dotnet nuget push\b|git -C \S+ push\b|docker .*--push\b"
+    r"|(mvnw?|gradlew?) (.* )?(jib(:build)?|\w*[uU]pload\w*)( |$)"
+    r"|(npm|pnpm|yarn|bun) (?!(i|install|add) ).* publish( |$)"
 )
-PUBLISHING_TASK = re.compile(r"(^|[-_:])(publish|deploy|upload)|^(ci[-_:])?release")
+PUBLISHING_TASK = re.compile(r"(^|[-_:])(publish|deploy|upload|gh-pages)|^(ci[-_:])?release|(^|docker[-_:])push$")
 # Why a call is left out, by its pattern.
 REASONS = {
     r"(codecov|codecovcli|coveralls|goveralls|sonar-scanner|codacy\S*)\b|mvnw? .*\b(sonar:sonar|coveralls:report)": (
@@ -72,12 +79,21 @@ PACKAGED_PROGRAMS = (
     *("playwright", "changeset", "lerna", "jsr", "vsce", "semantic-release", "release-it", "pkg-pr-new"),
     *("vercel", "netlify", "wrangler", "codecov"),
 )
-# They look at text or at git for the commands around them.
-UTILITIES = ("git", "jq", "yq", "grep", "sed", "awk", "find", "cut", "tr", "sort", "wc", "xargs", "dirname", "basename")
+# They change nothing, and only serve the commands around them.
+UTILITY = re.compile(
+    r"(jq|yq|grep|sed|awk|cut|tr|sort|uniq|wc|diff|seq|dirname|basename|realpath|tparse|cd|pushd|popd|false|break)( |$)"
+    r"|git (ls-files|diff|describe)\b|go list\b|find (?!.*-(exec|delete))"
+)
+REMOVES = re.compile(
+    r"(rm|rmdir|mv|unlink|rimraf|git (rm|mv|clean|stash|restore))( |$)|find .*-(delete|exec (rm|mv))\b"
+)
+BUILT_PACKAGE = re.compile(r"(\./)?(dist|wheelhouse)(/.*)?|(\./)?(build|target|out)/.*|[^:]*\.(whl|tgz|tar\.gz)(\[.*)?")
 EDITS_PROJECT = re.compile(r"sed (-\S+ )*-i|patch |git (apply|checkout|switch|reset|merge)\b")
 FOR_GITHUB = re.compile(r"""(>>|\| *tee( -a)?) *"?\$\{?GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)""")
 OUTSIDE = re.compile(r"""(^|\s)["']?(~|/(?!tmp/|dev/null)|\.\./|\$\{?HOME\b)""")
-CANNOT_FAIL = re.compile(r"\|\|\s*(true|:|exit 0|echo [^;&|]*)\s*$|--exit-zero\b")
+FAILS = re.compile(r"\b(exit(?! 0)|false)\b")
+ASSERTION = re.compile(r"(! )?(test|\[\[?) (?!.*(&&|\|\|))")
+NOT_RECOGNISED = "it was not recognised as installing, building, linting or testing"
 RUNNER_VARIABLE = re.compile(r"\$\{?(GITHUB|RUNNER)_|/home/runner\b")
 
 
@@ -88,6 +104,8 @@ def role_of(command: Command, root: Path) -> Role:
     if FOR_GITHUB.search(command.text):
         return Role.NOTHING
     if not calls:
+        if re.search(r"\bexit [1-9]", command.text) or ASSERTION.match(command.text):
+            return Role.CHECK
         writes_a_file = re.search(r"(?<![2&])>\s*(?!&|/dev/|\"?\$)[\w.]", command.text) and not command.is_simple
         return Role.FILES if writes_a_file else Role.NOTHING
     if any(_installs(call, root / command.directory) for call in calls):
@@ -140,17 +158,90 @@ def reason_to_leave_out(command: Command, root: Path) -> str | None:
         return "it needs a value that only GitHub has"
     if command.directory.startswith(("..", "/", "~", "$")):
         return "it runs outside the repository"
+    if re.search(r"[*?$`]", command.directory):
+        return "its directory is only known when it runs"
     if command.in_background:
         return "it runs in the background. See `services` for that"
-    if CANNOT_FAIL.search(command.text):
+    if _ignores_failure(command):
         return "it is allowed to fail"
     role = role_of(command, root)
     if role is Role.FILES and OUTSIDE.search(used.replace("=", " ")):
         return "it changes files outside the repository"
-    programs = [call.program for call in map(Call.parse, command.parts) if _has_effect(call)]
-    if role is Role.CHECK and all(program in UTILITIES or "$" in program for program in programs):
-        return "it was not recognised as a check"
+    calls = [call for call in map(Call.parse, command.parts) if _has_effect(call)]
+    if any(REMOVES.match(call.text) for call in calls):
+        return "it removes or moves files, which may be the project's own"
+    if command.is_assignment or _only_prints_problems(command, calls):
+        return "it only prints its result, for another command to judge"
+    if any(map(runs_a_program, used_variables(command).values())):
+        return "it needs the output of another command"
+    working = [call for call in calls if not UTILITY.match(call.text)]
+    if not all(_is_recognised(call, root / command.directory) for call in working):
+        return NOT_RECOGNISED
+    if role is Role.CHECK and all(FILES.match(call.text) for call in working):
+        return NOT_RECOGNISED
     return None
+
+
+def _is_recognised(call: Call, directory: Path) -> bool:
+    if call.path[:1] in ("'", '"') and " " in call.path:  # what `sh -c` is given
+        inner = map(Call.parse, SIMPLE_COMMAND.findall(call.path[1:-1]))
+        return all(_is_recognised(each, directory) for each in inner if _does_work(each))
+    if call.program == "xargs":
+        return recognition.is_check(Call.parse(" ".join(call.operands)), directory)
+    if REMOVES.match(call.text):
+        return False
+    return bool(FILES.match(call.text)) or _installs(call, directory) or recognition.is_check(call, directory)
+
+
+def _does_work(call: Call) -> bool:
+    return bool(call.path) and _has_effect(call) and not UTILITY.match(call.text)
+
+
+def runs_a_program(value: str) -> bool:
+    """Whether a variable's value is the output of more than a utility such as `pwd`."""
+    expanded = re.sub(QUOTED, lambda quoted: quoted[0] if quoted[0].startswith('"') else "''", value)
+    substitutions = re.findall(r"(?:\$\((?!\()|`)(.*)[)`]", expanded, re.S)
+    return any(_does_work(Call.parse(part)) for text in substitutions for part in SIMPLE_COMMAND.findall(text))
+
+
+def _ignores_failure(command: Command) -> bool:
+    """Whether a command passes though a program in it fails, as `a || failed=1` and `if a; then echo; fi` do."""
+    if "--exit-zero" in command.text:
+        return True
+    for rest in re.findall(r"\|\|(?=(.*))", command.text, re.S):
+        fallback = next(iter(SIMPLE_COMMAND.findall(rest.lstrip(" \n{("))), "")
+        if not FAILS.search(rest) and not ASSERTION.match(fallback) and not _does_work(Call.parse(fallback)):
+            return True
+    conditions = re.findall(r"\b(?:if|elif|until) ([^;\n]+)[;\n]\s*(?:then|do)\b", command.text)
+    return any(_does_work(Call.parse(each)) for each in conditions) and not FAILS.search(command.text)
+
+
+def _only_prints_problems(command: Command, calls: list[Call]) -> bool:
+    """Whether a formatter in a command passes whatever it finds, and nothing in the command looks at its output."""
+    if re.search(r"\b(test|diff|grep|exit) |\[ ", command.text.replace("--diff", "")):
+        return False
+    for call in calls:
+        options = set(call.arguments)
+        if call.program in GO_FORMATTERS and "-w" not in options:
+            return True
+        if (
+            call.program in ("black", "isort")
+            and "--diff" in options
+            and not options & {"--check", "--check-only", "-c"}
+        ):
+            return True
+    return False
+
+
+def needs_a_built_package(command: Command, root: Path) -> bool:
+    """Whether a command installs, unpacks or enters what the job has built. `setup` runs before any build."""
+    if re.match(r"(dist|wheelhouse)(/|$)", command.directory):
+        return True
+    if role_of(command, root) is not Role.INSTALL and not re.match(r"(tar -?x|unzip )", command.text):
+        return False
+    paths = [word.rpartition("=")[2].strip("'\"") for word in WORD.findall(command.text)[1:]]
+    directory = root / command.directory
+    return any(BUILT_PACKAGE.fullmatch(path) and not os.path.isfile(directory / path) for path in paths)  # noqa: PTH113
 
 
 def used_variables(command: Command) -> dict[str, str]:

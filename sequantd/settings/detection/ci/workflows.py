@@ -33,7 +33,7 @@ class Step:
     script: str
     directory: str  # from the repository's root, or empty
     variables: dict[str, str]  # from the workflow, the job and the step
-    secrets: tuple[str, ...]  # the variables with a secret that the job or the step sets for it
+    secrets: tuple[str, ...]  # the variables with a secret that the workflow, the job or the step sets for it
 
 
 @dataclass
@@ -124,10 +124,15 @@ def _event_for_a_branch(workflow: dict[str, Any]) -> str | None:
 def _contexts(event: str) -> Contexts:
     """What expressions can know of a run for a person's ordinary branch."""
     pull_request = Partial(draft=False, merged=False, labels=[], user=Partial(login="someone"))
+    pull_request["head"] = Partial(ref=BRANCH)
+    repository = Partial(default_branch=f"default-{BRANCH}")
     github = Partial(
         event_name=event,
-        event=Partial(action="synchronize", pull_request=pull_request, inputs={}),
+        event=Partial(action="synchronize", pull_request=pull_request, repository=repository, inputs={}),
         ref=f"refs/heads/{BRANCH}",
+        ref_name=BRANCH,
+        head_ref=BRANCH if event == "pull_request" else "",
+        ref_protected=False,
         ref_type="branch",
         actor="someone",
         token=SECRET,
@@ -189,7 +194,7 @@ class _Reader:
         run.named_variables = frozenset(re.findall(r"(?:\$\{?|\benv\.)(\w+)", read_text(self.root / path)))
         contexts = _with_variables(contexts, job)
         defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
-        secrets = _secrets(job, contexts)
+        secrets = (*_secrets(workflow, contexts), *_secrets(job, contexts))
         run.steps += self._steps(run, tables(job.get("steps")), defaults, secrets, contexts, depth=0)
         return run
 
