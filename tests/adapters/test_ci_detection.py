@@ -511,6 +511,10 @@ def test_tests_in_a_pipeline_are_not_suggested_twice(tmp_path):
     assert found.checks == ["bash -eo pipefail -c 'go test -json ./... | tparse'"]
 
 
+def test_a_directory_can_be_made_again(tmp_path):
+    assert detected(tmp_path, test=job("mkdir coverage", "cargo test")).setup == ["mkdir -p coverage"]
+
+
 def test_setup_py_is_judged_by_its_command(tmp_path):
     found = detected(tmp_path, test=job("python setup.py develop", "python setup.py test"))
     assert found.setup == [MAKE_VENV, f"{IN_VENV} python setup.py develop"]

@@ -127,6 +127,7 @@ def _simple_for_this_machine(root: Path, command: Command, uv_tools: dict[str, s
     environment = variables.get("TOXENV") or variables.get("TOX_ENV")
     if call.program == "tox" and not call.tox_environments and environment and is_known(environment):
         text += f" -e {environment}"
+    text = re.sub(r"^mkdir (?!-)", "mkdir -p ", text)  # it may run again in the same worktree
     text = for_local_python(text)
     return replace(command, text=text, parts=(text,), variables=variables)
 
