@@ -211,9 +211,14 @@ class Projects:
         present = self._log.statuses(refs)
         for ref in refs:
             if ref not in present:
-                await self.identify(arguments, cwd)  # the settings may name another repository
                 remedy = "`sequantctl status` lists the issues that have been enqueued."
-                raise UserError(f"{ref.full_name} is not in the log", remedy, "not_found")
+                message = f"{ref.full_name} is not in the log"
+                try:
+                    await self.identify(arguments, cwd)
+                except UserError as error:
+                    message += f", and the settings, which may name another repository, are invalid: {error.message}"
+                    remedy = error.remedy
+                raise UserError(message, remedy, "not_found")
         return refs
 
     async def one(self, argument: str, cwd: str) -> IssueRef:

@@ -3,7 +3,7 @@ from subprocess import CompletedProcess
 import pytest
 
 from sequantd.errors import Outage, StepError
-from sequantd.git.remote import Remote
+from sequantd.git.errors import raise_for_failure
 
 HTTPS = "fatal: unable to access 'https://github.com/acme/widgets.git/': "
 SSH = "\nfatal: Could not read from remote repository."
@@ -31,5 +31,5 @@ SSH = "\nfatal: Could not read from remote repository."
 )
 def test_what_git_says_tells_an_outage_from_a_refusal(code, said, outcome):
     with pytest.raises((Outage, StepError)) as raised:
-        Remote(None, "origin")._check(CompletedProcess([], code, b"", said.encode()), "push to", "pr_creation")
+        raise_for_failure(CompletedProcess([], code, b"", said.encode()), "git could not push", "pr_creation")
     assert ("outage" if raised.type is Outage else raised.value.failure.category) == outcome

@@ -6,6 +6,7 @@ import pytest
 
 from sequantd.engine import confinement
 from sequantd.process.sandbox import probe
+from sequantd.process.sandbox.host_paths import linked_from
 from sequantd.settings.schema import DaemonSettings
 from tests.support.repos import executable, write_files
 from tests.support.sandbox import in_sandbox, link
@@ -117,3 +118,10 @@ async def test_the_apparmor_remedy_is_given_only_where_it_applies(tmp_path, monk
     warning = confinement.warning(DaemonSettings(), bubblewrap)
     assert ("sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict" in warning) == applies
     assert ("AppArmor" in warning) == applies
+
+
+def test_a_link_to_a_shim_brings_its_version_manager(tmp_path):
+    executable(shim := tmp_path / "pyenv/shims/python3", "exit 0")
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/python3").symlink_to(shim)
+    assert tmp_path / "pyenv" in linked_from(tmp_path / "links")

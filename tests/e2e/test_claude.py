@@ -130,6 +130,7 @@ def test_a_huge_tool_result_does_not_end_the_phase_and_the_log_keeps_a_clipped_l
     assert (len(texts[2]), texts[2][:18]) == (300, "running echo *** x")
 
 
+@pytest.mark.sweep
 def test_a_server_that_the_agent_leaves_running_ends_with_the_phase(machine, with_and_without_sandbox):
     pid = machine.shared / "pid"
     start = f"setsid nohup sh -c 'echo $$ > {pid}; exec sleep 600' >/dev/null 2>&1 & until test -s {pid}; do :; done"

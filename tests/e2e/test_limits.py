@@ -124,7 +124,7 @@ def test_the_usage_ceiling_leaves_the_user_some_of_the_window(machine, subscript
     ("error", "category", "remedy"),
     [
         (ApiError(400, "invalid_request_error", "Your credit balance is too low"), "billing", "Add credit"),
-        (ApiError(401, "authentication_error", "invalid x-api-key"), "auth", "Sign in"),
+        (ApiError(401, "authentication_error", "invalid x-api-key"), "auth", "a valid ANTHROPIC_API_KEY"),
     ],
 )
 def test_billing_and_sign_in_block_one_issue_and_hold_the_queue_until_resume(machine, error, category, remedy):

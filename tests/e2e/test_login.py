@@ -70,6 +70,7 @@ def transcripts(machine):
 
 
 @each_way
+@pytest.mark.sweep
 def test_three_agents_that_start_on_an_expired_login_refresh_it_once(machine, account):
     account.sign_in(expires_in=-60)
     machine.github.add_issue(2)
@@ -118,6 +119,7 @@ def test_a_phase_goes_on_each_time_that_its_token_stops_working(machine, account
 
 
 @each_way
+@pytest.mark.sweep
 def test_an_agent_takes_up_the_token_that_the_users_own_claude_got(machine, account):
     def user_refreshes():
         account.expire()
@@ -222,6 +224,7 @@ def test_a_token_that_is_about_to_expire_is_used_if_it_cannot_be_refreshed(machi
 
 @each_way_in_soak
 @pytest.mark.parametrize("when", ["at the start", "at work"])
+@pytest.mark.sweep
 def test_a_dead_login_blocks_until_the_user_signs_in_and_resumes(machine, account, when):
     if when == "at the start":
         account.sign_in(expires_in=-60)
@@ -242,6 +245,7 @@ def test_a_dead_login_blocks_until_the_user_signs_in_and_resumes(machine, accoun
 
 
 @pytest.mark.parametrize("fault", ["no refresh token", "new tokens are refused", "the file is damaged"])
+@pytest.mark.sweep
 def test_a_login_that_no_refresh_can_help_blocks(machine, account, fault):
     account.sign_in(expires_in=-60)
     if fault == "no refresh token":

@@ -65,6 +65,7 @@ def with_policy(machine, **permissions):
 
 
 @pytest.mark.parametrize("how", ["tools", "shell"])
+@pytest.mark.sweep
 def test_the_projects_own_configuration_can_be_written(machine, how):
     turns = []
     for name in CONFIGURATION:
@@ -83,6 +84,7 @@ def test_the_projects_own_configuration_can_be_written(machine, how):
         assert machine.project.git("show", f"{branch}:{name}", cwd=machine.project.remote) == "# new"
 
 
+@pytest.mark.sweep
 def test_hooks_and_servers_that_an_agent_writes_do_not_run(machine):
     worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))
     hook = [{"hooks": [{"type": "command", "command": f"touch {worktree}/ran"}]}]
@@ -100,6 +102,7 @@ def test_hooks_and_servers_that_an_agent_writes_do_not_run(machine):
     assert "No such file" in results(machine, "qa")[0]["content"]
 
 
+@pytest.mark.sweep
 def test_a_scratch_file_can_be_written_in_tmp(machine):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         script = f"{scratch}/repro.py"
@@ -110,6 +113,7 @@ def test_a_scratch_file_can_be_written_in_tmp(machine):
     assert "reproduced" in results(machine)[1]["content"]
 
 
+@pytest.mark.sweep
 def test_claude_code_does_not_deny_a_command_that_the_guard_allows(machine):
     clean = bash("mkdir build && touch build/old && ls build && cd build && rm -rf * && cd ..")
     machine.scenes["exec"] = [clean, *change()]
@@ -179,6 +183,7 @@ def test_a_denial_is_an_event_even_if_the_agent_then_crashes(machine):
         ({"run": {"timeout": 10**7}}, "2147483647 2147483647"),
     ],
 )
+@pytest.mark.sweep
 def test_a_shell_command_may_run_as_long_as_a_check(machine, settings, expected):
     machine.project.settings(**settings)
     machine.scenes["exec"] = [bash("sleep 0.1; echo $BASH_DEFAULT_TIMEOUT_MS $BASH_MAX_TIMEOUT_MS"), *change()]

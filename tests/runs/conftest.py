@@ -11,7 +11,7 @@ async def world(project, github):
     world.log.close()
 
 
-@pytest.fixture(params=["unconfined", "in the sandbox"])
+@pytest.fixture(params=["in the sandbox", "unconfined"])
 def either_way(request, world):
     if request.param == "unconfined":
         world.without_sandbox()

@@ -30,6 +30,7 @@ async def test_loop_is_told_of_a_dependency_directory_and_ignoring_it_is_enough(
 
 
 @pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm All"])
+@pytest.mark.sweep
 async def test_a_large_file_that_loop_deletes_is_never_sent_to_the_remote(world, either_way, then):
     refuses = "read old new ref; ! git rev-list --objects $new | grep dump.bin"
     executable(world.project.remote / "hooks/pre-receive", refuses)

@@ -134,6 +134,7 @@ async def test_a_stacked_pull_request_that_a_person_closes_is_abandoned(world):
 
 
 @pytest.mark.parametrize("way", ["retry", "the same command"])
+@pytest.mark.sweep
 async def test_a_failed_link_leaves_the_rest_waiting_until_it_passes(world, way):
     world.agent.does(qa=[PASS, FAIL, PASS])
     await world.enqueue(1, 2, 3, group=CHAIN, quality_loop=False)
@@ -269,6 +270,7 @@ async def test_a_retry_does_not_make_a_link_wait_for_the_merge_of_the_one_below(
 
 
 @pytest.mark.parametrize(("again", "group"), [((3, 2), CHAIN), ((2,), None)])
+@pytest.mark.sweep
 async def test_force_takes_links_that_have_not_begun_out_from_behind_a_stopped_one(world, again, group):
     world.agent.does(exec=[ChangeReport("Nothing."), own_file])
     await world.enqueue(1, 2, 3, group=CHAIN)
@@ -288,6 +290,7 @@ async def test_a_link_says_when_it_holds_the_commits_of_an_abandoned_one(world):
 
 
 @pytest.mark.parametrize("parent_merged", [True, False])
+@pytest.mark.sweep
 async def test_a_stacked_pull_request_that_is_closed_during_a_run_needs_no_poll(world, parent_merged):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()

@@ -170,6 +170,7 @@ async def test_an_issue_that_is_worked_on_again_after_a_squash_starts_from_the_b
 
 
 @pytest.mark.parametrize(("ttl", "shown"), [(None, [1, 0]), (30, [1, 1]), (0, [1, 1]), (-1, [0, 0])])
+@pytest.mark.sweep
 async def test_status_hides_what_was_resolved_long_ago_and_the_log_keeps_it(world, ttl, shown):
     await world.run(1)
     world.github.merge(1)

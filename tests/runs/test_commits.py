@@ -30,6 +30,7 @@ async def test_an_ignored_file_that_the_agent_adds_by_force_is_committed(world, 
 
 
 @pytest.mark.parametrize("then", ["echo dist.js > .gitignore", "true", "git commit -qm Untrack"])
+@pytest.mark.sweep
 async def test_a_file_that_the_agent_untracks_leaves_the_branch_and_stays_on_disk(world, either_way, then):
     world.project.push({"dist.js": "built\n"})
     untracks = world.runs(f"git rm -q --cached dist.js; {then}")
@@ -115,6 +116,7 @@ async def test_a_file_that_is_written_anew_after_a_move_is_committed(world):
 
 
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+@pytest.mark.sweep
 async def test_an_edit_that_git_was_told_to_overlook_is_committed(world, either_way, flag):
     world.agent.does(exec=world.runs(f"git update-index {flag} app.txt; echo two > app.txt"))
     await world.run()

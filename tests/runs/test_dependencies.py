@@ -57,6 +57,7 @@ async def test_dependencies_outside_the_queue_count_once_they_are_closed_as_comp
 
 @pytest.mark.parametrize("reason", ["not_planned", "duplicate"])
 @pytest.mark.parametrize("before", [True, False])
+@pytest.mark.sweep
 async def test_a_dependency_that_will_never_be_done_blocks_and_can_be_ignored(world, reason, before):
     world.github.add_issue(5)
     world.github.add_issue(1, body="Blocked by #5")

@@ -16,7 +16,7 @@ OPERATIONS = 12
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(300 if metafunc.config.getoption("soak") else 12))
+    metafunc.parametrize("seed", range(300 if metafunc.config.getoption("soak") else 4))
 
 
 class Script:

@@ -7,6 +7,7 @@ import pytest
 from sequantd import protocol as p
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport
+from tests.runs.test_passing_faults import first_wait
 from tests.support.repos import executable, write_files
 from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
 from tests.support.tools import lend
@@ -60,6 +61,7 @@ async def test_a_hook_that_is_never_content_blocks_and_a_retry_asks_it_again(wor
 
 
 @pytest.mark.parametrize("then", ["exit 1", "exit 0", "git add feature.txt"])
+@pytest.mark.sweep
 async def test_what_a_hook_reformats_is_committed_with_no_agent(world, either_way, then):
     world.project.hook("pre-commit", f"grep -q NEW feature.txt && exit 0; echo NEW > feature.txt; touch cache; {then}")
 
@@ -76,6 +78,7 @@ async def test_a_hook_that_changes_a_file_every_time_does_not_run_for_ever(world
 
 
 @pytest.mark.parametrize("path", [".hooks", "./.hooks/", "../hooks", "{root}/hooks", "~/hooks"])
+@pytest.mark.sweep
 async def test_hooks_that_git_does_not_track_run_from_any_hooks_path_and_are_not_committed(world, path):
     project = world.project
     project.git("config", "core.hooksPath", path.format(root=project.root))
@@ -164,7 +167,7 @@ async def test_a_locked_key_blocks_before_any_token_until_a_client_brings_an_age
 
 
 @pytest.mark.parametrize("phase", ["exec", "qa"])
-async def test_a_key_that_locks_during_the_run_blocks_and_nothing_is_pushed(world, phase):
+async def test_a_key_that_locks_during_the_run_is_waited_for_and_nothing_is_pushed(world, phase):
     key = sign_with_ssh(world.project)
 
     def locks(job):
@@ -172,11 +175,11 @@ async def test_a_key_that_locks_during_the_run_blocks_and_nothing_is_pushed(worl
         key.rename(key.with_name("away"))
 
     world.agent.does(**{phase: first(locks, PASS if phase == "qa" else writes({"feature.txt": "x"}))})
-    view = await world.run()
-    assert (view.status, view.error.category, world.project.tip(BRANCH)) == ("blocked", "auth", None)
+    await world.enqueue()
+    assert ("The signing key is locked" in await first_wait(world), world.project.tip(BRANCH)) == (True, None)
 
     key.with_name("away").rename(key)
-    assert ((await world.retry()).status, world.agent.phases) == ("ready_for_merge", ["spec", "exec", "qa"])
+    assert ((await world.finish()).status, world.agent.phases) == ("ready_for_merge", ["spec", "exec", "qa"])
     assert signatures(world.project, BRANCH) == ["G"]
 
 

@@ -71,6 +71,7 @@ def passing(report):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sweep
 async def test_a_secret_in_every_string_of_every_report_is_in_no_event_and_no_request(world, sent, seed):
     rng = random.Random(seed)
     halves = ["".join(rng.choices(string.ascii_letters + string.digits, k=12)) for _ in range(2)]

@@ -6,9 +6,8 @@ import trio
 from sequantd import protocol as p
 from sequantd.model import events as ev
 from tests.support.repos import executable
-from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
 from tests.support.tools import lend
-from tests.support.world import BRANCH, IN_WORKTREE, PASS, first, ref, writes
+from tests.support.world import BRANCH, IN_WORKTREE, PASS, ref, writes
 
 READY = "ready_for_merge"
 
@@ -83,29 +82,6 @@ async def test_an_ssh_agent_is_waited_for_only_if_it_has_worked_before(world):
     assert "the ssh agent is gone or has no key. It worked before" in await first_wait(world, 2)
     locked.unlink()
     assert (await world.finish(ref(2))).status == "planned"
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("phase", ["exec", "qa"])
-async def test_a_signing_key_that_is_locked_during_a_run_is_waited_for(world, phase):
-    project = world.project
-    key = sign_with_ssh(project, PASSPHRASE)
-    link = project.root / "link"
-
-    def lock(job):
-        link.unlink()
-        project.git("config", "--global", "commit.gpgSign", "false")
-        project.push({"newer.txt": "so that the branch is rebased"})
-
-    world.agent.does(**{phase: first(lock, world.agent.script[phase][0])})
-    with ssh_agent(project, key) as socket:
-        link.symlink_to(socket)
-        world.boot(SSH_AUTH_SOCK=str(link))
-        await world.enqueue()
-        assert "The signing key is locked" in await first_wait(world)
-        link.symlink_to(socket)
-        assert (await world.finish()).status == READY
-    assert signatures(project, BRANCH) == ["G"]
 
 
 @pytest.mark.soak

@@ -47,6 +47,7 @@ async def ready(world, **flags):
     ],
 )
 @pytest.mark.parametrize("how", ["ready", "--ready-gate"])
+@pytest.mark.sweep
 async def test_each_reason(world, how, script, flags, reason, phases):
     world.github.add_issue(1, body="- [ ] AC-1: It works\n\n**Out of scope:**\n- Dark mode")
     later = script["qa"] if isinstance(script["qa"], list) else [script["qa"]]

@@ -70,6 +70,7 @@ async def test_that_we_cannot_push_is_known_before_spec_runs(world, says, catego
 @pytest.mark.parametrize(
     "url", ["git@github.com:acme/widgets.git", "ssh://git@ssh.github.com:443/acme/widgets.git", URL]
 )
+@pytest.mark.sweep
 async def test_a_setting_fetches_and_pushes_over_https_with_the_token(world, url):
     project, server = world.project, GitOverHttps(world.project)
     project.git("config", "--remove-section", f"url.{project.remote}")
@@ -87,6 +88,7 @@ async def test_a_setting_fetches_and_pushes_over_https_with_the_token(world, url
 
 
 @pytest.mark.parametrize("option", ["--depth=1", "--filter=blob:none", "--filter=tree:0", "--sparse"])
+@pytest.mark.sweep
 async def test_a_clone_that_lacks_something_works_through_a_rebase(world, option):
     project = world.project
     for setting in ("uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"):

@@ -268,6 +268,7 @@ async def test_hooks_in_gits_config_run_in_the_sandbox_and_only_there(world, new
 
 
 @pytest.mark.parametrize("event", ["pre-commit", "pre-push"])
+@pytest.mark.sweep
 async def test_a_rejection_by_a_hook_in_gits_config_goes_to_loop(world, new_git, either_way, event):
     world.project.git("config", "hook.lint.command", "sh -c 'test -f fix.txt || { echo fix.txt is missing; false; }'")
     world.project.git("config", "hook.lint.event", event)

@@ -54,6 +54,7 @@ async def test_a_secret_that_loop_removes_is_in_no_pushed_commit(world):
 
 
 @pytest.mark.parametrize("how", ["prompt", "release", "commit"])
+@pytest.mark.sweep
 async def test_each_way_of_removing_a_secret_after_the_block_works(world, how):
     sign_with_ssh(world.project)
     world.project.settings(checks=["test -f app.py"])
