@@ -1,10 +1,14 @@
 """Choosing a run's branch: a name that git can create, and that the repository's rules let us push."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
+
+import trio
 
 from sequantd.admission.projects import Project
 from sequantd.engine.runtime import Runtime
-from sequantd.errors import UserError
+from sequantd.errors import Outage, StepError, UserError
 from sequantd.forge.forge import PlannedPush, RefusingRule
 from sequantd.git.branch_names import branch_names
 from sequantd.model.issue import Target
@@ -14,6 +18,8 @@ from sequantd.workflow import branch_policy
 from sequantd.workflow.phase_list import ends_before_exec
 from sequantd.workflow.state import State
 
+PARALLEL_REQUESTS = 10
+
 
 class BranchChooser:
     """Chooses the branches of one request. It lists each clone's branches once, however many issues there are."""
@@ -21,9 +27,13 @@ class BranchChooser:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._names: dict[tuple[str, str | None, bool], set[str]] = {}
+        self._unchecked: list[Callable[[], Awaitable[list[RefusingRule]]]] = []
 
     async def choose(self, state: State | None, project: Project, target: Target, options: Options) -> str:
-        """Return the name that the issue's branch has, if that works, or else one after `target.branch`."""
+        """Return the name that the issue's branch has, if that works, or else one after `target.branch`.
+
+        The name for an issue's first run has still to pass `require_allowed`.
+        """
         if state and not branch_policy.may_rename(state):
             name = state.run.target.branch
             _refuse_for(await self._refusing_rules(project, target, name, options), name_is_fixed=True)
@@ -41,10 +51,35 @@ class BranchChooser:
                 _refuse_collision(colliding, name)
                 return name
             name = branch_policy.unused_name(target.branch, others - {name})
-        else:
-            name = branch_policy.usable_name(target.branch, others)
-        _refuse_for(await self._refusing_rules(project, target, name, options))
+            _refuse_for(await self._refusing_rules(project, target, name, options))
+            return name
+
+        name = branch_policy.usable_name(target.branch, others)
+        self._unchecked.append(partial(self._refusing_rules, project, target, name, options))
         return name
+
+    async def require_allowed(self) -> None:
+        """Refuse the first name that a rule forbids. Each takes a trip to the forge, so several are asked at once."""
+        answers: dict[int, list[RefusingRule] | Exception] = {}
+        remaining = enumerate(self._unchecked)
+
+        async def ask_remaining() -> None:
+            for index, ask in remaining:
+                try:
+                    answers[index] = await ask()
+                except (StepError, Outage) as error:
+                    answers[index] = error
+                if answers[index]:
+                    return
+
+        async with trio.open_nursery() as nursery:
+            for _ in self._unchecked[:PARALLEL_REQUESTS]:
+                nursery.start_soon(ask_remaining)
+        for index in sorted(answers):
+            answer = answers[index]
+            if isinstance(answer, Exception):
+                raise answer
+            _refuse_for(answer)
 
     async def _names_in_use(self, project: Project, target: Target, options: Options) -> set[str]:
         key = (target.git_dir, target.push_remote, options.pr)

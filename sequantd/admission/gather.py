@@ -121,7 +121,8 @@ class Gatherer:
         self.add(run)
 
     async def finish(self) -> Gathered:
-        """Read the new runs' dependencies and then the log, and return all facts."""
+        """Read the rules for the new branches, the runs' dependencies and then the log, and return all facts."""
+        await self._branches.require_allowed()
         log = self._log
         dependencies = None
         if self.request.cause in CAUSES_THAT_READ_DEPENDENCIES:

@@ -197,7 +197,9 @@ class Doctor:
         if not VALID_BRANCH.fullmatch(sample):
             return Diagnosis(name, "failed", f"conventions.branch gives {sample!r}", "Make it a name that git allows")
         target = replace(_target(project), branch=sample)
-        branch = await BranchChooser(self._runtime).choose(None, project, target, self._options)
+        chooser = BranchChooser(self._runtime)
+        branch = await chooser.choose(None, project, target, self._options)
+        await chooser.require_allowed()
         return Diagnosis(name, "ok", f"no rule that GitHub shows will refuse a push to {branch}")
 
     async def _mirrors(self, project: Project, name: str) -> Diagnosis:
