@@ -6,7 +6,6 @@ import pytest
 
 from sequantd.engine import confinement
 from sequantd.process.sandbox import probe
-from sequantd.process.sandbox.host_paths import linked_from
 from sequantd.settings.schema import DaemonSettings
 from tests.support.repos import executable, write_files
 from tests.support.sandbox import in_sandbox, link
@@ -121,7 +120,8 @@ async def test_the_apparmor_remedy_is_given_only_where_it_applies(tmp_path, monk
 
 
 def test_a_link_to_a_shim_brings_its_version_manager(tmp_path):
-    executable(shim := tmp_path / "pyenv/shims/python3", "exit 0")
-    (tmp_path / "links").mkdir()
-    (tmp_path / "links/python3").symlink_to(shim)
-    assert tmp_path / "pyenv" in linked_from(tmp_path / "links")
+    executable(tmp_path / "pyenv/libexec/pyenv", "echo hello")
+    executable(tmp_path / "pyenv/shims/tool", f"exec {tmp_path}/pyenv/libexec/pyenv")
+    link(tmp_path / "tools/tool", tmp_path / "pyenv/shims/tool")
+
+    assert in_sandbox(tmp_path, "tool", {"PATH": f"{tmp_path}/tools:{os.defpath}"}) == "hello\n"

@@ -111,7 +111,7 @@ def linked_from(directory: Path) -> Iterator[Path]:
         if not path.is_symlink() or not os.path.isfile(path):  # noqa: PTH113 (False on any error)
             continue
         program = path.resolve()
-        if program.parent.name in ("bin", "shims"):
+        if program.parent.name == "bin":
             yield from with_its_libraries(program.parent)
         else:
             yield program

@@ -90,12 +90,12 @@ class Installed:
         return reached
 
     def _add_program(self, program: Path) -> None:
-        """Add a program, and the libraries of each `bin` that its links lead through."""
+        """Add a program, and the libraries of each `bin` or `shims` that its links lead through."""
         while self.add(program):
             directory = self._follow(program.parent)
             if directory is None:
                 return
-            if directory.name == "bin" and directory not in self.paths:
+            if directory.name in ("bin", "shims") and directory not in self.paths:
                 self._add_directory(directory)
             if "node_modules" in directory.parts:  # a package needs the rest of itself, and the packages beside it
                 self.add(Path(*directory.parts[: directory.parts.index("node_modules") + 1]))
