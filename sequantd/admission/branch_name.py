@@ -44,7 +44,7 @@ class BranchChooser:
             name = state.run.target.branch
             colliding = branch_policy.colliding_branch(name, others)
             rules = await self._refusing_rules(project, target, name, options)
-            if not (colliding or rules or _rules_have_refused(state)):
+            if not branch_policy.needs_new_name(state, collides=colliding is not None, breaks_rules=bool(rules)):
                 return name
             if self._is_built_on(state.ref):
                 _refuse_for(rules, name_is_fixed=True)
@@ -105,11 +105,6 @@ class BranchChooser:
     def _is_built_on(self, ref: IssueRef) -> bool:
         """Return whether another issue of a chain knows this one's branch by its name."""
         return any(watch.branch.parent and watch.branch.parent.ref == ref for watch in self._runtime.log.watches())
-
-
-def _rules_have_refused(state: State) -> bool:
-    """Return whether a push was tried and none arrived. A rule that the forge does not show may have refused it."""
-    return bool(state.publication.our_pushes) and state.error is not None and state.error.category == "environment"
 
 
 def _refuse_for(rules: list[RefusingRule], *, name_is_fixed: bool = False) -> None:

@@ -45,6 +45,17 @@ def may_rename(state: State) -> bool:
     return not (published or state.run.target.worktree or state.implementation.imported)
 
 
+def needs_new_name(state: State, *, collides: bool, breaks_rules: bool) -> bool:
+    """Return whether a branch that may be renamed is named afresh.
+
+    It also is if the last run was blocked after trying a push, which a rule that the forge hides may have refused.
+    """
+    if collides or breaks_rules:
+        return True
+    tried_to_push = bool(state.publication.our_pushes)
+    return tried_to_push and state.error is not None and state.error.category == "environment"
+
+
 # The base
 
 

@@ -364,6 +364,35 @@ async def test_a_name_that_a_chain_is_built_on_stays_and_the_other_branch_has_to
 
 
 @pytest.mark.soak
+async def test_a_published_branch_keeps_its_name_and_the_branch_that_took_its_place_has_to_go(world):
+    project = world.project
+    await world.run()
+    project.delete(BRANCH)
+    project.push({"x": "x"}, branch="feature")
+    view = await world.retry()
+
+    assert view.next == "Rename or delete feature, and run `git fetch --prune`, then: sequantctl retry 1"
+    project.delete("feature")
+    project.git("fetch", "-q", "--prune")
+    assert (await world.retry()).status == READY
+    assert "feature.txt" in project.files(BRANCH)
+
+
+@pytest.mark.soak
+async def test_a_branch_that_takes_the_new_name_before_the_rename_has_to_go(world):
+    project = world.project
+    during(world, "qa", lambda: project.push({"x": "x"}, branch="feature"))
+    await world.run()
+    await world.ask(p.RetryRequest, ("1",))
+    project.git("branch", OTHER_NAME)
+
+    assert (await world.finish()).next == f"Rename or delete {OTHER_NAME}, then: sequantctl retry 1"
+    project.git("branch", "-m", OTHER_NAME, "mine")
+    assert (await world.retry()).status == READY
+    assert project.subjects(OTHER_NAME) == ["Add the feature", "Start"]
+
+
+@pytest.mark.soak
 async def test_a_rule_against_a_published_branch_has_to_be_changed(world):
     await world.run()
     world.github.add_rule("update", branches="feature/*")

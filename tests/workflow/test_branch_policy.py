@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
+from sequantd.model.failures import Failure
 from sequantd.model.relations import StackParent
 from sequantd.model.results import Tip
 from sequantd.workflow import branch_policy as policy
@@ -226,6 +227,24 @@ def test_a_push_forces_only_over_our_own(changes, remote_tip, fast_forward, meth
 )
 def test_a_name_that_collides_is_replaced_by_one_like_it(wanted, others, name):
     assert policy.usable_name(wanted, others) == name
+
+
+@pytest.mark.parametrize(
+    ("pushed", "category", "collides", "breaks_rules", "expected"),
+    [
+        (False, "environment", False, False, False),
+        (False, "checks", True, False, True),
+        (False, "checks", False, True, True),
+        (True, "environment", False, False, True),
+        (True, "hook_failure", False, False, False),
+    ],
+)
+def test_a_branch_keeps_its_name_unless_that_may_be_why_it_cannot_be_pushed(
+    pushed, category, collides, breaks_rules, expected
+):
+    push = [ev.PushRequested("head")] if pushed else []
+    state = after(enqueued(), *push, ev.RunCompleted(0, False, "blocked", Failure(category, "It stopped.")))
+    assert policy.needs_new_name(state, collides=collides, breaks_rules=breaks_rules) == expected
 
 
 def test_a_branch_is_never_renamed_to_a_name_that_is_in_use():
