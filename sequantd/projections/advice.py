@@ -8,6 +8,7 @@ from sequantd.model.results import TAKEN, Wait
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import detect_phase_list
+from sequantd.workflow.reactions import PARTIAL_CI
 from sequantd.workflow.state import State
 
 GIVEN_UP = ("cancelled", "abandoned")
@@ -80,7 +81,7 @@ def _merge_warnings(state: State) -> str:
     if ci and ci.outcome in CI_WARNINGS:
         warnings.append(CI_WARNINGS[ci.outcome])
     if ci and ci.partial:
-        warnings.append("the token cannot see other apps' checks")
+        warnings.append(PARTIAL_CI)
     if "pushes" in state.feedback.noticed:
         warnings.append("someone has pushed since")
     if "conflicts" in state.feedback.noticed:

@@ -12,6 +12,8 @@ from sequantd.model.reports import Finding
 from sequantd.model.results import CiJob, CiOutcome
 from sequantd.workflow.state import State
 
+PARTIAL_CI = "the token cannot see other apps' checks"
+
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")
 HAPPENED_AGAIN: dict[Reaction, str] = {
     "ci": "CI is red again",

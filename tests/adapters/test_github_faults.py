@@ -132,8 +132,8 @@ async def test_markdown_is_parsed_away_from_the_event_loop(it, monkeypatch):
     assert threads and threading.current_thread() not in threads
 
 
-def forge_behind(handle, **options):
-    environ = {"GH_TOKEN": "token", "GITHUB_API_URL": "http://127.0.0.1"}
+def forge_behind(it, handle, **options):
+    environ = it.server.environment
     return GitHub(environ, Tokens(environ, lambda _: None), transport=httpx.MockTransport(handle), **options).forge(
         REPO
     )
@@ -144,13 +144,14 @@ async def test_a_write_that_hangs_delays_no_other_and_is_no_outage_of_the_host(i
         if request.method == "POST" and "/issues/1/" in request.url.path:
             await trio.sleep(30)
             raise httpx.ReadTimeout("")
-        return httpx.Response(200, json=[] if request.method == "GET" else {"id": 1})
+        return it.handle(request)
 
     async def hang():
         with pytest.raises(NoAnswer):
             await forge.put_comment(1, "plan", PLAN)
 
-    forge = forge_behind(handle, write_spacing=1)
+    it.server.add_issue(2)
+    forge = forge_behind(it, handle, write_spacing=1)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(hang)
         await trio.sleep(0.5)
@@ -158,10 +159,10 @@ async def test_a_write_that_hangs_delays_no_other_and_is_no_outage_of_the_host(i
         assert trio.current_time() == 1
 
 
-async def test_a_rate_limit_ends_on_time_though_the_clock_is_set_back(autojump_clock):
-    answers = [httpx.Response(429, headers={"Retry-After": "5"}), httpx.Response(200, json={"name": "main"})]
+async def test_a_rate_limit_ends_on_time_though_the_clock_is_set_back(it, autojump_clock):
+    it.server.faults.append(Fault("GET", "/branches/", 429, headers={"Retry-After": "5"}))
     now = 100_000
-    forge = forge_behind(lambda request: answers.pop(0), write_spacing=0, clock=lambda: now)
+    forge = forge_behind(it, it.handle, write_spacing=0, clock=lambda: now)
     with pytest.raises(Outage):
         await forge.has_branch("main")
     now -= 8 * 3600

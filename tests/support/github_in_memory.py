@@ -20,7 +20,7 @@ class InMemory:
         self.headers = HEADERS | {"Authorization": f"Bearer {self.server.token}"}
         environ = {"GITHUB_API_URL": self.server.url} | (environ or self.server.environment)
         tokens = Tokens(environ, lambda _: None, **token_options)
-        transport = httpx.MockTransport(self._handle)
+        transport = httpx.MockTransport(self.handle)
         self.platform = GitHub(environ, tokens, write_spacing=0, transport=transport)
         self.forge = self.platform.forge(REPO)
         self.tracker = self.platform.tracker(REPO)
@@ -29,7 +29,7 @@ class InMemory:
         self.repo.remote[branch] = self.repo.add(frozenset({branch}))
         return self.repo.remote[branch]
 
-    def _handle(self, request):
+    def handle(self, request):
         target = request.url.raw_path.decode()
         status, headers, content = self.server.respond(request.method, target, request.headers, request.content)
         return httpx.Response(status, headers=headers, content=content)

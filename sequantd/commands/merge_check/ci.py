@@ -9,10 +9,9 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import Outage, UserError
 from sequantd.protocol import MergeCheckRequest
-from sequantd.workflow.reactions import ci_outcome
+from sequantd.workflow.reactions import PARTIAL_CI, ci_outcome
 
 WARNINGS = {"failed": "CI was red at the last poll", "not_run": "CI had not run at the last poll"}
-PARTIAL = "the token cannot see other apps' checks"
 
 
 def note_last_poll(candidates: list[Candidate]) -> None:
@@ -22,7 +21,7 @@ def note_last_poll(candidates: list[Candidate]) -> None:
         if ci and ci.commit == candidate.commit and ci.outcome in WARNINGS:
             candidate.warnings.append(WARNINGS[ci.outcome])
         if ci and ci.commit == candidate.commit and ci.partial:
-            candidate.warnings.append(PARTIAL)
+            candidate.warnings.append(PARTIAL_CI)
 
 
 async def watch(
@@ -84,8 +83,8 @@ async def _read_result(runtime: Runtime, candidate: Candidate, start_seconds: fl
         return False
 
     candidate.ci = ci_outcome(jobs)
-    if any(job.unseen for job in jobs) and PARTIAL not in candidate.warnings:
-        candidate.warnings.append(PARTIAL)
+    if any(job.unseen for job in jobs) and PARTIAL_CI not in candidate.warnings:
+        candidate.warnings.append(PARTIAL_CI)
     names = ", ".join(job.name for job in jobs if job.outcome == candidate.ci)
     if names and candidate.ci == "failed":
         candidate.failures.append(f"CI is red: {names}")
