@@ -55,11 +55,29 @@ class _Item:
         return bool(self.id and re.match(r"AC-?\d", self.id))
 
 
-def parse_criteria(body: str) -> tuple[Criterion, ...]:
-    """Returns the criteria in an issue's body, in order. One without an ID gets the first unused `AC-n`."""
+@dataclass(frozen=True)
+class CriteriaReading:
+    """The criteria of an issue, and whether they may be only a part of what it asks for."""
+
+    criteria: tuple[Criterion, ...]
+    is_partial: bool
+
+
+def read_criteria(body: str) -> CriteriaReading:
+    """Reads an issue's criteria. The reading is partial if a criteria section also holds code or a quotation."""
     collector = _Collector()
     collector.read(plain_spaces(body))
-    items = [item for item in collector.items if item.text]
+    criteria = _with_unique_ids([item for item in collector.items if item.text])
+    return CriteriaReading(criteria, is_partial=bool(criteria) and collector.has_unread_text)
+
+
+def parse_criteria(body: str) -> tuple[Criterion, ...]:
+    """Returns the criteria in an issue's body, in order."""
+    return read_criteria(body).criteria
+
+
+def _with_unique_ids(items: list[_Item]) -> tuple[Criterion, ...]:
+    """Makes criteria of the items. One without an ID gets the first unused `AC-n`."""
     used_ids = {item.id for item in items}
     unused_ids = (f"AC-{n}" for n in itertools.count(1) if used_ids.isdisjoint({f"AC-{n}", f"AC{n}"}))
 
@@ -83,6 +101,7 @@ class _Collector:
         self._section_level: int | None = None  # of the heading that opened the criteria section
         self._excluded_level: int | None = None  # of a heading such as "Out of scope" within it
         self._items_before_section = 0
+        self.has_unread_text = False
 
     @property
     def _in_section(self) -> bool:
@@ -102,6 +121,8 @@ class _Collector:
                 self._read_table(node)
             elif node.type == "code_block" and self._in_section and INDENTED_CHECKLIST.match(node.content):
                 self.read(node.content)  # a checklist that was pasted with its indentation
+            elif node.type in ("fence", "code_block", "blockquote") and self._in_section:
+                self.has_unread_text = True
 
     def _close_section(self) -> None:
         self._section_level = None
