@@ -36,6 +36,7 @@ class Job:
 
     phase: Phase
     prompt: str
+    parts: frozenset[str] = frozenset()  # the names of the prompt's parts, for a driver that adds text of its own
     worktree: Path
     environment: Environment
     session: str

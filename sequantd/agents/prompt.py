@@ -1,13 +1,16 @@
-"""Build a phase's prompt: its task from `prompts/`, and then the material that it works from, each part in a tag."""
+"""Build a phase's prompt: its task from `prompts/`, and then the material that it works from, each part in a tag.
+
+`prompt_tags.py` says how to add a part, and how a task explains only the parts that are there.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
 from sequantd.agents import prompt_evidence
-from sequantd.agents.prompt_tags import tag
+from sequantd.agents.prompt_tags import fitted, names_of, tag
 from sequantd.markdown.markers import without_markers
 from sequantd.model.events import PromptSent
 from sequantd.model.phases import DEFAULT_PHASES, EXEC, LOOP, QA, SPEC, TESTGEN, named
@@ -43,8 +46,19 @@ class PromptInputs:
 
 def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
     """Return the prompt that begins a new session. Parts that are empty are left out."""
+    present = part_names(state, step, inputs)
+    parts = [*_task(state, step, inputs, present), *_material(state, step, inputs)]
+    parts += [tag("note", note) for note in _notes(state, step, present)]
+    return "\n\n".join(part for part in parts if part)
+
+
+def part_names(state: State, step: RunPhase, inputs: PromptInputs) -> frozenset[str]:
+    """Return the names of the parts that the agent is given."""
+    return names_of(_material(state, step, inputs))
+
+
+def _material(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     parts = [
-        *_task(state, step, inputs),
         *_instructions(inputs),
         *_issue_and_plan(state, step),
         tag("findings", "\n\n".join(map(_finding, step.findings))),
@@ -59,8 +73,7 @@ def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
         parts.append(prompt_evidence.commands_to_come(state, inputs.check_seconds))
     parts.append(prompt_evidence.whole_logs(inputs.logs))
     parts.append(tag("diff", _clipped_diff(inputs.diff, state)))
-    parts += [tag("note", note) for note in _notes(state, step)]
-    return "\n\n".join(part for part in parts if part)
+    return parts
 
 
 def resume_prompt(state: State, step: RunPhase) -> str:
@@ -80,14 +93,14 @@ def text_of(name: str) -> str:
     return files(__package__).joinpath(f"prompts/{name}.md").read_text(encoding="utf-8").strip()
 
 
-def _task(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
+def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str]) -> list[str]:
     def with_issue(text: str) -> str:
         return ARGUMENTS.sub(lambda _: state.ref.bare_name, text)
 
     return [
-        with_issue(inputs.own_task or text_of(step.phase)),
+        with_issue(inputs.own_task or fitted(text_of(step.phase), present)),
         with_issue(inputs.appended),
-        text_of(f"reports/{named(step.phase).report.stored_name}"),
+        fitted(text_of(f"reports/{named(step.phase).report.stored_name}"), present),
         _header(state, step),
     ]
 
@@ -203,10 +216,10 @@ def _clipped_diff(diff: str, state: State) -> str:
     return f"{whole_lines}\n[Cut here. Read the rest with: git diff {state.tip.base} HEAD -- PATH]"
 
 
-def _notes(state: State, step: RunPhase) -> list[str]:
+def _notes(state: State, step: RunPhase, present: Set[str]) -> list[str]:
     notes = [_earlier_work_note(state, step)]
     if step.phase == LOOP and set(step.findings) & set(open_feedback(state)):
-        notes.append(text_of("respond"))
+        notes.append(fitted(text_of("respond"), present))
     notes.append(_services_note(state))
     if named(step.phase).writes:
         notes.append(_subject_note(state))

@@ -1,20 +1,87 @@
-"""Wraps each part of a prompt in a tag, which no text inside it can close."""
+"""Wraps each part of a prompt in a tag, and fits the built-in texts to the parts that a prompt has.
+
+To add a part, put its name in `TAGS`, and add `tag(name, text)` to the list in `prompt.py`. Then explain it in a file
+in `prompts/`, in a passage between double brackets. A passage is kept only if the prompt has every part that it names:
+
+    Read the code.[[ A <plan> was written from reading alone.]]
+    Run [[the <checks>||the tests]].
+
+What follows `||` is used otherwise. A passage may span lines and hold other passages.
+"""
 
 import re
+from collections.abc import Iterable, Set
 
-OUR_TAGS = (
-    "issue|comment|criteria|non-goals|plan|phases|findings|conflicts|setup|checks|check|output|output-on-base|claims"
-    "|evidence-commands|base-tests|tests-on-old-source|hunks|mutations|logs|report|diff|instructions|note|review"
-    "|messages"
+TAGS = (
+    "base-tests",
+    "check",
+    "checks",
+    "claims",
+    "comment",
+    "conflicts",
+    "criteria",
+    "diff",
+    "evidence-commands",
+    "findings",
+    "guides",
+    "hunks",
+    "instructions",
+    "issue",
+    "logs",
+    "messages",
+    "more-instructions",
+    "mutations",
+    "non-goals",
+    "note",
+    "output",
+    "output-on-base",
+    "phases",
+    "plan",
+    "report",
+    "review",
+    "setup",
+    "tests-on-old-source",
 )
+CLOSING_TAG = re.compile(rf"<(?=/(?:{'|'.join(TAGS)})\s*>)", re.IGNORECASE)
+OPENING_TAG = re.compile(r"<([a-z-]+)[ >]")
+INNERMOST_PASSAGE = re.compile(r"\[\[((?:(?!\[\[).)*?)\]\]", re.DOTALL)
+DROPPED = "\0"  # marks where a passage was, until the lines that held nothing else are removed
 
 
-def tag(name: str, text: str, source: str = "") -> str:
+def tag(name: str, text: str, source: str = "", *, applies_to: str = "") -> str:
     """Wrap a text in a tag, or return nothing if it is blank."""
+    assert name in TAGS, f"<{name}> has to be in TAGS, or a text could close it"
     if not text.strip():
         return ""
-    # Text that closed one of our tags could pass for the daemon's own words.
-    text = re.sub(rf"<(?=/(?:{OUR_TAGS})\s*>)", r"<\\", text.strip("\n"), flags=re.IGNORECASE)
+    opening = name
     if source:
-        return f"<{name} from={source!r}>\n{text}\n</{name}>"
-    return f"<{name}>\n{text}\n</{name}>"
+        opening += f" from={source!r}"
+    if applies_to:
+        opening += f" applies-to={applies_to!r}"
+    return f"<{_defused(opening)}>\n{_defused(text)}\n</{name}>"
+
+
+def _defused(text: str) -> str:
+    """Break the closing tags in a text, since what followed one could pass for the daemon's own words."""
+    return CLOSING_TAG.sub(r"<\\", text.strip("\n"))
+
+
+def names_of(parts: Iterable[str]) -> frozenset[str]:
+    """Return the names of the parts that `tag` made. Whatever tags their texts hold do not count."""
+    openings = (OPENING_TAG.match(part) for part in parts)
+    return frozenset(opening[1] for opening in openings if opening)
+
+
+def fitted(text: str, present: Set[str]) -> str:
+    """Return a built-in text without the passages that name a part which is not present."""
+
+    def choose(passage: re.Match[str]) -> str:
+        wanted, _, otherwise = passage[1].partition("||")
+        if set(OPENING_TAG.findall(wanted)) <= present:
+            return wanted
+        return otherwise or DROPPED
+
+    while INNERMOST_PASSAGE.search(text):
+        text = INNERMOST_PASSAGE.sub(choose, text)
+    text = re.sub(rf"^ *{DROPPED}+\n", "", text, flags=re.MULTILINE).replace(DROPPED, "")
+    return re.sub(r"\n{3,}", "\n\n", text).strip()

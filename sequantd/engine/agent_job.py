@@ -44,11 +44,14 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 
     logs = await share_logs(ctx) if agent.shell else {}
     session = _session_to_resume(ctx, step, agent)
+    parts: frozenset[str] = frozenset()
     if session:
         text = prompt.resume_prompt(state, step)
     else:
         own_prompt = run_files.prompts.get(step.phase, CustomPrompt())
-        text = prompt.phase_prompt(state, step, await _prompt_inputs(ctx, step, own_prompt, agent, logs))
+        inputs = await _prompt_inputs(ctx, step, own_prompt, agent, logs)
+        text = prompt.phase_prompt(state, step, inputs)
+        parts = prompt.part_names(state, step, inputs)
 
     files = []
     if not agent.shell:
@@ -60,6 +63,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     return Job(
         phase=named(step.phase),
         prompt=text,
+        parts=parts,
         worktree=ctx.worktree,
         environment=environment,
         session=session or str(uuid.uuid4()),

@@ -10,6 +10,7 @@ from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
 from sequantd.agents.aider.output import OutputReader, crash_error, without_edits
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prompt import text_of
+from sequantd.agents.prompt_tags import fitted
 from sequantd.agents.start_check import StartCheck
 from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
@@ -182,7 +183,7 @@ def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> 
 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
     """Write the message and the list of the repository's files, which `_command` names."""
-    report_format = text_of(f"text/{job.phase.report.stored_name}")
+    report_format = fitted(text_of(f"text/{job.phase.report.stored_name}"), job.parts)
     message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, extra_prompt])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each of these names for a file to be sent whole.
