@@ -79,7 +79,8 @@ def without_code(markdown: str) -> str:
     closed, rest = _split_after_last_comment(without_code_blocks(markdown))
     # Break up the comments that are never closed, or a search would read on from each of them to the end.
     rest = rest.replace("<!--", "<! --")
-    return COMMENT_OR_CODE_SPAN.sub(r"\1", closed + rest)
+    # A span leaves a space, or the text on its two sides could join up as a marker.
+    return COMMENT_OR_CODE_SPAN.sub(lambda found: found[1] or " ", closed + rest)
 
 
 def without_comments(markdown: str) -> str:

@@ -11,6 +11,8 @@ from markdown_it.tree import SyntaxTreeNode
 
 # Callers read the source text of each block, so inline markup is left unparsed.
 MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
+# The same for text whose HTML is going to be shown as text.
+WITHOUT_HTML = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 
 # A code span (group 1), or an HTML comment. A comment that is never closed runs to the end of the text.
 CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--.*?(?:-->|\Z)", re.S)

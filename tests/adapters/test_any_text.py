@@ -67,6 +67,10 @@ def _opening(state):
     return state.run.issue, state.run.target, state.run.flags, state.run.options
 
 
+def count_comments(markdown):
+    return GITHUB.render(markdown).count("<!--")
+
+
 def outside_code(markdown):
     spans = (span for token in GITHUB.parse(markdown) for span in token.children or ())
     return " ".join(span.content for span in spans if span.type == "text")
@@ -95,7 +99,7 @@ def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_mark
     proposal = texts.pull_request(state, "Fixes #1", sensitive_paths=[text])
 
     assert [markup.kind_of(each) for each in comments] == ["plan", "verdict", "reply-review-1", "stopped"]
-    assert [each.count("<!--") for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]
+    assert [count_comments(each) for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]
     for body in (*comments, proposal.body.replace("Fixes #1\n", "", 1)):
         assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
         assert not (CLOSING_KEYWORD.search(shown) or MOVES_THE_CURSOR.search(body))
@@ -142,7 +146,7 @@ def test_the_reports_of_the_gate_and_of_merge_check_stay_text_too(text):
     branch = BranchView(REF, 1, text, "b", None, "FAIL", (text,), (), None)
     merge = merge_comment(MergeReport("BLOCKED", text, "a", (branch,), (), ()))
 
-    assert (gate.count("<!--"), merge.count("<!--"), markup.kind_of(merge)) == (0, 1, "merge-check")
+    assert (count_comments(gate), count_comments(merge), markup.kind_of(merge)) == (0, 1, "merge-check")
     for body in (gate, merge):
         assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
         assert not (CLOSING_KEYWORD.search(shown) or MOVES_THE_CURSOR.search(body))
