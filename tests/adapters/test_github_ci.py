@@ -58,6 +58,14 @@ async def test_a_red_job_comes_once_with_its_log(it):
     assert jobs["test"].output.endswith("1 != 2")
 
 
+async def test_a_red_job_comes_with_its_first_failure_and_its_last(it):
+    failed = "##[error]Process completed with exit code 1.\n"
+    noise = "downloading\n" * 1000
+    it.server.ci(1, "failure", "test", log=f"--- FAIL: TestTotal\n{noise}{failed}{noise}no report\n{failed}")
+    output = (await read(it))[1]["test"].output
+    assert ("TestTotal" in output, "no report" in output) == (True, True)
+
+
 async def test_a_job_without_a_runner_did_not_run(it):
     it.server.ci(1, "failure", annotation=NO_RUNNER)
     assert (await read(it))[0] == "not_run"

@@ -5,10 +5,11 @@ import re
 from msgspec.structs import replace
 
 from sequantd.errors import HttpError, ServerError
+from sequantd.forge.github.ci_log import LogExcerpt
 from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply, WorkflowJob, WorkflowRun
 from sequantd.forge.github.rest import Rest
 from sequantd.model.results import CiJob, CiOutcome
-from sequantd.text import clip, excerpt, one_line, printable
+from sequantd.text import clip, excerpt, one_line
 
 # Any other conclusion counts as `not_run`, except `skipped` beside a job that ran.
 OUTCOMES: dict[str | None, CiOutcome] = {
@@ -22,11 +23,9 @@ OUTCOMES: dict[str | None, CiOutcome] = {
 # Actions reports these as failures like any other, and only an annotation says what happened.
 NO_RUNNER = re.compile(r"job was not (started|acquired)|runner.{0,100} lost communication with the server", re.I)
 CANCELLED = re.compile(r"\bcancell?ed\b|\baborted\b", re.I)
-TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 SKIPPED = "skipped"  # a skipped job's output
 UNSEEN = CiJob("status-check-runs", "other apps' checks, which the token may not read", "not_run", unseen=True)
 MAX_DETAILED_FAILURES = 3  # a matrix tends to fail in the same way everywhere
-LOG_CHARACTERS = 4000
 MAX_ANNOTATIONS = 20
 
 
@@ -126,16 +125,14 @@ class Ci:
         return "\n".join(f"{each.path}:{each.start_line}: {each.message}" for each in errors[:MAX_ANNOTATIONS])
 
     async def _log(self, number: str) -> str:
-        """Return the end of a job's log, up to its last error. What follows that is the runner's clean-up."""
+        """Return what a job's log says of its failures."""
         try:
             log = await self._rest.download_end(f"{self._path}/actions/jobs/{number}/logs")
         except (HttpError, ServerError) as error:
             return f"Its log could not be read: {error}."
-        log = TIMESTAMP.sub("", log)
-        before, error_mark, after = log.rpartition("##[error]")
-        if error_mark:
-            log = before + error_mark + after.partition("\n")[0]
-        return printable(log)[-LOG_CHARACTERS:]
+        reader = LogExcerpt()
+        await reader.read(log.encode())
+        return reader.finish()
 
 
 def _hidden(api: str, error: HttpError) -> CiJob:
