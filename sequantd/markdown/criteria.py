@@ -1,58 +1,29 @@
 """Reads an issue's acceptance criteria from Markdown as people write it.
 
-Inside a criteria section, every list item is a criterion. Outside, only an item with an ID is. Code, quotations and
-HTML comments are never read, since that is where issue templates keep their examples.
+Inside a criteria section, every list item, table row and scenario is a criterion. Outside, an item needs an ID, and a
+scenario counts only if the issue has nothing better. Quotations, HTML comments and code other than Gherkin are never
+read, since that is where issue templates keep their examples.
 
-A *label* is a line of a paragraph that acts as a heading, such as `**Acceptance criteria**` or `Done when:`.
+`blocks` flattens the Markdown, `sections` divides it, and `gherkin` joins each scenario's steps. This module makes
+criteria of the result, and `completeness` judges what is left over.
 """
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from markdown_it.tree import SyntaxTreeNode
-
-from sequantd.markdown.parser import CODE_OR_COMMENT, LABEL_LEVEL, MARKDOWN, heading_level, plain_spaces
+from sequantd.markdown import gherkin
+from sequantd.markdown.blocks import BOLD_LINE, CHECKBOX, COLONS, Block, Kind
+from sequantd.markdown.completeness import is_stock_list, is_substantive
+from sequantd.markdown.criterion_ids import is_ac_id, split_entry, split_row, split_title
+from sequantd.markdown.names import CRITERIA_HEADING, SCENARIO, is_blank, plain_name
+from sequantd.markdown.sections import Section, Topic, read_sections
 from sequantd.model.issue import Criterion
 
-CRITERIA_HEADING = re.compile(
-    r"[\W\d_]*(?::\w+:\W*)?"  # numbering, markup, or an emoji such as `:dart:`
-    r"(acceptance[\s-]+criteri(a|on)|success criteria|definition of done|done when|acs?\W*$)",
-    re.I,
-)
-# The heading of a part that holds no criteria, even if it is within their section.
-EXCLUDED_HEADING = re.compile(r"[\W\d_]*(out[\s-]+of[\s-]+scope|non[\s-]?goals?|not in scope|notes?\W*$)", re.I)
-BOLD_LINE = re.compile(r"[^\w*]*(\*\*|__)[^*]+\1:?")
-CHECKBOX = re.compile(r"\[[ xX]?\](?:\s+|$)")
-INDENTED_CHECKLIST = re.compile(r" {0,12}[-*+] \[.\]")
-ID_FORMS = (
-    # **AC-1:** text
-    re.compile(r"(?:\*\*|__)(?P<id>[A-Za-z]+-?\d+)[:.]?(?:\*\*|__)\s*[:\u2013\u2014-]?\s*(?P<text>.*)"),
-    # **AC-1: title** text
-    re.compile(r"(?:\*\*|__)(?P<id>[A-Za-z]+-?\d+):\s*(?P<title>.+?)(?:\*\*|__)(?P<text>.*)"),
-    # B2: text
-    re.compile(r"(?P<id>[A-Za-z]+-?\d+):\s+(?P<text>.*)"),
-    # [AC-1.2] text
-    re.compile(r"[\[(]?(?P<id>AC-?\d+(?:\.\d+)*)[\])]?(?::|\.?\s)[\s\u2013\u2014-]*(?P<text>.*)", re.I),
-)
-# A table's first cell, if it holds only an ID (group 1), a row number, or nothing.
-ID_CELL = re.compile(r"[*_]*([A-Za-z]+-?\d+)?[\d.:]*[*_]*")
-EVIDENCE_LABEL = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}:[*_]{0,2}", re.I)
-DETAILS_SUMMARY = re.compile(r"<summary>(.{0,200}?)</summary>", re.S)
-HTML_TAG = re.compile(r"<[^<>]*>")
+__all__ = ["CRITERIA_HEADING", "CriteriaReading", "parse_criteria", "read_criteria", "split_evidence"]
 
-
-@dataclass
-class _Item:
-    """A criterion as it was written, before it has a unique ID."""
-
-    id: str | None
-    text: str
-
-    @property
-    def has_ac_id(self) -> bool:
-        """Whether its ID is like `AC-1`. Any other, such as `S3`, may be just a word."""
-        return bool(self.id and re.match(r"AC-?\d", self.id))
+EVIDENCE_LABEL = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}[:\uff1a][*_]{0,2}", re.I)
+LONGEST_TITLE = 120
 
 
 @dataclass(frozen=True)
@@ -63,17 +34,64 @@ class CriteriaReading:
     is_partial: bool
 
 
+@dataclass
+class _Item:
+    """A criterion as it was written, before it has a unique ID."""
+
+    id: str | None
+    parts: list[str]  # of its text
+    topic: Topic
+    is_loose: bool = False  # a scenario outside the criteria sections
+    is_titled: bool = False  # as a scenario
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts).strip()
+
+    def add(self, detail: str) -> None:
+        """Adds a step or a detail."""
+        self.parts.append(gherkin.separator_after(self.parts[-1]) + detail)
+
+    def add_scenario(self, steps: str) -> None:
+        """Adds steps to the description, which ends where the evidence starts."""
+        description, evidence = split_evidence(self.parts[-1])
+        self.parts[-1] = description
+        self.add(steps)
+        if evidence:
+            self.parts[-1] += f" Evidence: {evidence}"
+
+
 def read_criteria(body: str) -> CriteriaReading:
-    """Reads an issue's criteria. The reading is partial if a criteria section also holds code or a quotation."""
-    collector = _Collector()
-    collector.read(plain_spaces(body))
-    criteria = _with_unique_ids([item for item in collector.items if item.text])
-    return CriteriaReading(criteria, is_partial=bool(criteria) and collector.has_unread_text)
+    """Reads the criteria in an issue's body.
+
+    The reading is partial if it found some, and yet a criteria section says more, or they would fit any issue.
+    """
+    readers = [_SectionReader(section) for section in read_sections(body) if section.blocks]
+    for reader in readers:
+        reader.read()
+    items = _chosen([item for reader in readers for item in reader.items if not is_blank(item.text)])
+    if not items:
+        return CriteriaReading((), is_partial=False)
+
+    is_definition_of_done = all(item.topic is Topic.DONE for item in items)
+    is_stock = is_stock_list([item.text for item in items], is_definition_of_done=is_definition_of_done)
+    has_unread_text = any(reader.has_unread_text for reader in readers)
+    return CriteriaReading(_with_unique_ids(items), is_partial=is_stock or has_unread_text)
 
 
 def parse_criteria(body: str) -> tuple[Criterion, ...]:
     """Returns the criteria in an issue's body, in order."""
     return read_criteria(body).criteria
+
+
+def _chosen(items: list[_Item]) -> list[_Item]:
+    """Leaves out the scenarios from outside the criteria sections, unless they are what the issue asks for."""
+    stated = [item for item in items if not item.is_loose]
+    if any(item.topic is not Topic.DONE for item in stated):
+        return stated
+    if stated:
+        return items
+    return [item for item in items if item.is_titled]  # bare steps may just as well tell of a bug
 
 
 def _with_unique_ids(items: list[_Item]) -> tuple[Criterion, ...]:
@@ -85,7 +103,7 @@ def _with_unique_ids(items: list[_Item]) -> tuple[Criterion, ...]:
     for item in items:
         id = item.id or next(unused_ids)
         text = item.text
-        if id in criteria and not item.has_ac_id:  # `S3: upload` and `S3: download` are not one criterion
+        if id in criteria and not is_ac_id(id):  # `S3: upload` and `S3: download` are not one criterion
             text = f"{id}: {text}"
             id = next(unused_ids)
         description, evidence = split_evidence(text)
@@ -93,186 +111,228 @@ def _with_unique_ids(items: list[_Item]) -> tuple[Criterion, ...]:
     return tuple(criteria.values())
 
 
-class _Collector:
-    """Walks a document's blocks, keeps track of which section it is in, and collects the criteria."""
+@dataclass
+class _SectionReader:
+    """Makes items of one section's blocks."""
 
-    def __init__(self) -> None:
-        self.items: list[_Item] = []
-        self._section_level: int | None = None  # of the heading that opened the criteria section
-        self._excluded_level: int | None = None  # of a heading such as "Out of scope" within it
-        self._items_before_section = 0
-        self.has_unread_text = False
+    section: Section
+    items: list[_Item] = field(default_factory=list)
+    has_unread_text: bool = False
+    _blocks: list[Block] = field(default_factory=list)
+    _parents: list[_Item | None] = field(default_factory=list)  # what each enclosing list entry became
+    _titled: _Item | None = None  # the item that a title started, which takes the steps that follow
+    _takes_details: bool = False  # whether it takes other paragraphs and bullets too
+    _heading: str = ""
+
+    def read(self) -> None:
+        self._blocks = _with_paragraphs(gherkin.join_scenarios(self.section.blocks))
+        is_footer = False
+        for index, block in enumerate(self._blocks):
+            del self._parents[block.depth :]
+            self._parents += [None] * (block.depth - len(self._parents))  # entries that are outside the section
+            if block.kind in (Kind.HEADING, Kind.RULE):
+                self._titled = None
+                is_footer = block.kind is Kind.RULE
+            if block.kind is Kind.HEADING:
+                self._heading = block.text
+            if not self.section.holds_criteria:
+                self._read_outside(index)
+            elif not self._read_inside(index) and not (is_footer and self._next(index) is None):
+                self._leave_unread(index)
+
+    def _next(self, index: int) -> Block | None:
+        return self._blocks[index + 1] if index + 1 < len(self._blocks) else None
 
     @property
-    def _in_section(self) -> bool:
-        return self._section_level is not None and self._excluded_level is None
+    def _parent(self) -> _Item | None:
+        return self._parents[-1] if self._parents else None
 
-    def read(self, markdown: str) -> None:
-        for node in SyntaxTreeNode(MARKDOWN.parse(markdown)).children:
-            if node.type == "heading":
-                self._read_heading(" ".join(_lines(node)), heading_level(node))
-            elif node.type == "paragraph":
-                self._read_paragraph(_lines(node))
-            elif node.type.endswith("_list"):
-                self._read_list(node, parent=None)
-            elif node.type == "html_block":
-                self._read_html(node.content)
-            elif node.type == "table" and self._in_section:
-                self._read_table(node)
-            elif node.type == "code_block" and self._in_section and INDENTED_CHECKLIST.match(node.content):
-                self.read(node.content)  # a checklist that was pasted with its indentation
-            elif node.type in ("fence", "code_block", "blockquote") and self._in_section:
+    def _new_item(self, id: str | None, text: str) -> _Item:
+        self.items.append(_Item(id, [text], self.section.topic))
+        return self.items[-1]
+
+    def _leave_unread(self, index: int) -> None:
+        following = self._next(index)
+        introduces = following is not None and (
+            following.kind in (Kind.ENTRY, Kind.TABLE, Kind.HEADING) or _starts_criterion(following)
+        )
+        if not self.has_unread_text:
+            self.has_unread_text = is_substantive(self._blocks[index], introduces=introduces)
+
+    def _read_outside(self, index: int) -> None:
+        """Reads the entries that have an ID, and the scenarios."""
+        block = self._blocks[index]
+        item = None
+        if block.kind is Kind.ENTRY:
+            id, text = split_entry(block.text)
+            if is_ac_id(id) or (id and CHECKBOX.match(block.text)):
+                item = self._new_item(id, text)
+            elif self._parent:
+                item = self._parent
+                item.add(block.text)
+            elif self.section.topic is Topic.DOUBTFUL and not CHECKBOX.match(block.text):
                 self.has_unread_text = True
+            self._parents.append(item)
+        if block.steps and not item and self.section.topic is not Topic.UNWANTED:
+            self._read_loose_scenario(index)
 
-    def _close_section(self) -> None:
-        self._section_level = None
-        self._excluded_level = None
+    def _read_loose_scenario(self, index: int) -> None:
+        block = self._blocks[index]
+        previous = self._blocks[index - 1].text if index else ""
+        id, title = split_title(previous)
+        has_title = id is not None or gherkin.is_scenario_title(previous)
+        if not has_title and block.steps == 1:
+            return  # a sentence that happens to have "when" and "then" in it
+        item = self._new_item(id, _without_bold(title) if has_title else "")
+        item.add_scenario(block.text)
+        item.is_loose = True
+        item.is_titled = has_title or SCENARIO.starts(plain_name(self._heading))
 
-    def _read_heading(self, text: str, level: int) -> None:
-        follows_opening_label = self._section_level == LABEL_LEVEL and len(self.items) == self._items_before_section
-        if level == LABEL_LEVEL and follows_opening_label and not EXCLUDED_HEADING.match(text):
-            # This label only introduces the list. In bold it names the first of several groups, so the section
-            # is raised by a level: otherwise the next group's label would close it.
-            if BOLD_LINE.fullmatch(text):
-                self._section_level = LABEL_LEVEL - 1
-            return
+    def _read_inside(self, index: int) -> bool:
+        """Reads a block of a criteria section. Returns whether nothing of it is left over."""
+        block = self._blocks[index]
+        if block.steps:
+            self._read_scenario(block)
+        elif block.kind is Kind.ENTRY:
+            self._parents.append(self._read_entry(index))
+        elif block.kind is Kind.TABLE:
+            self._read_table(block)
+        elif block.kind in (Kind.HEADING, Kind.LINE):
+            return self._read_title(index) or block.kind is Kind.HEADING or self._read_prose(block)
+        else:
+            return block.kind not in (Kind.CODE, Kind.OTHER)
+        return True
 
-        if self._section_level is not None and level <= self._section_level:
-            self._close_section()
-        if self._excluded_level is not None and level <= self._excluded_level:
-            self._excluded_level = None
+    def _read_scenario(self, block: Block) -> None:
+        item = self._parent or self._titled or self._new_item(None, "")
+        item.add_scenario(block.text)
+        # What follows the steps is not one of them, so only a title with an ID still has a claim to it.
+        self._takes_details = self._takes_details and item.id is not None
+        if self._titled and self._titled.id is None and not self._titled.is_titled:
+            self._titled = None
+        if block.kind is Kind.ENTRY:
+            self._parents.append(item)
 
-        if self._section_level is None and CRITERIA_HEADING.match(text):
-            self._section_level = level
-            self._items_before_section = len(self.items)
-        elif self._in_section and EXCLUDED_HEADING.match(text):
-            self._excluded_level = level
+    def _read_title(self, index: int) -> bool:
+        """Starts an item if a heading or a paragraph is the title of one."""
+        block = self._blocks[index]
+        following = self._next(index)
+        id, text = split_title(block.text)
+        is_scenario = gherkin.is_scenario_title(text)
+        has_steps = following is not None and following.steps > 1
+        if not id and not is_scenario:
+            is_name = block.kind is Kind.HEADING or (following is not None and following.continues)
+            if self._titled or not (has_steps and is_name and len(text) <= LONGEST_TITLE):
+                return False
 
-    def _read_html(self, html: str) -> None:
-        """Treats a `<details>` element as a section, with its summary as the label."""
-        summary = DETAILS_SUMMARY.search(html)
-        if summary:
-            self._read_heading(HTML_TAG.sub("", summary[1]), LABEL_LEVEL)
-        elif "</details>" in html and self._section_level == LABEL_LEVEL:
-            self._close_section()
+        is_real_heading = block.kind is Kind.HEADING and not BOLD_LINE.fullmatch(block.text)
+        has_list = following is not None and following.kind is Kind.ENTRY and not following.steps
+        if following is not None and has_list and not _is_whole_scenario(following):
+            is_checklist = CHECKBOX.match(following.text) or split_entry(following.text)[0]
+            if not id or (is_checklist and (is_real_heading or not is_ac_id(split_entry(block.text)[0]))):
+                self._titled = None
+                return True  # it only names a group of criteria
+        if is_scenario and not id and self._titled and self._titled.id:
+            self._titled.add(_without_bold(text))
+            return True
 
-    def _read_paragraph(self, lines: list[str]) -> None:
-        """Reads labels, and criteria that are written a line each without being a Markdown list."""
-        current = None
-        for line in lines:
-            item = _parse_item(line)
-            starts_item = item.has_ac_id or CHECKBOX.match(line) or line.startswith("•")
-            if self._in_section and item.text and starts_item:
-                self.items.append(item)
-                current = item
-            elif _is_label(line):
-                self._read_heading(line, LABEL_LEVEL)
-                current = None
-            elif current:
-                current.text += f" {line}"
+        self._titled = self._new_item(id, _without_bold(text))
+        self._titled.is_titled = is_scenario
+        self._takes_details = is_real_heading or not text or (not has_list and block.kind is Kind.HEADING)
+        self._takes_details |= is_scenario
+        return True
 
-    def _read_list(self, node: SyntaxTreeNode, parent: _Item | None) -> None:
-        for entry in node.children:
-            own_lines, following_lines = _split_at_section_label(_paragraph_lines(entry))
-            nested = [child for child in entry.children if child.type.endswith("_list")]
-            criterion = self._read_list_entry(" ".join(own_lines), nested, parent)
-            for child in nested:
-                self._read_list(child, parent=criterion)
-            self._read_paragraph(following_lines)
+    def _read_prose(self, block: Block) -> bool:
+        """Adds a paragraph to the item that it belongs to, if there is one."""
+        if self._titled and (self._takes_details or block.continues):
+            self._titled.add(block.text)
+        elif self.items and EVIDENCE_LABEL.match(block.text):
+            self.items[-1].add(block.text)
+        else:
+            self._titled = None
+            return False
+        return True
 
-    def _read_list_entry(self, text: str, nested: list[SyntaxTreeNode], parent: _Item | None) -> _Item | None:
-        """Makes the entry a criterion or a detail of its parent. Returns the criterion that nested entries add to."""
-        item = _parse_item(text)
-        if item.has_ac_id or (CHECKBOX.match(text) and (item.id or self._in_section)):
-            self.items.append(item)
-            return item
-        if parent:
-            if not parent.text.endswith(":"):
-                parent.text += ";"
-            parent.text += f" {text}"
-            return parent
-        if not self._in_section or _is_group_title(text, nested):
-            return None
-        item = _Item(None, text)
-        self.items.append(item)
+    def _read_entry(self, index: int) -> _Item | None:
+        """Makes the entry a criterion or a detail of another. Returns the criterion that nested entries add to."""
+        block = self._blocks[index]
+        id, text = split_entry(block.text)
+        is_checkbox = CHECKBOX.match(block.text)
+        owner = self._parent
+        if not owner and self._titled and (self._takes_details or _is_whole_scenario(block)):
+            owner = self._titled
+        if not owner and self.items and EVIDENCE_LABEL.match(text):
+            owner = self.items[-1]
+        if owner and not is_checkbox and not is_ac_id(id):
+            owner.add(block.text)
+            return owner
+
+        self._titled = None
+        if not is_checkbox and not is_ac_id(id):
+            if self._is_group_title(index):
+                return None
+            id, text = None, block.text
+        item = self._new_item(id, text)
+        if gherkin.is_scenario_title(text):  # its steps may be the entries beside it
+            self._titled = item
+            self._takes_details = False
         return item
 
-    def _read_table(self, node: SyntaxTreeNode) -> None:
-        for part in node.children:
-            if part.type == "tbody":
-                self.items += [_parse_row(row) for row in part.children]
+    def _is_group_title(self, index: int) -> bool:
+        """Whether a list entry only names the criteria in the list nested under it."""
+        entry = self._blocks[index]
+        nested = []
+        for position in range(index + 1, len(self._blocks)):
+            block = self._blocks[position]
+            if block.depth <= entry.depth:
+                break
+            if block.depth == entry.depth + 1 and (block.kind is Kind.ENTRY or block.steps):
+                nested.append(block)
+        if not nested or (len(nested) == 1 and nested[0].steps):
+            return False
+        return bool(BOLD_LINE.fullmatch(entry.text)) or any(CHECKBOX.match(block.text) for block in nested)
+
+    def _read_table(self, table: Block) -> None:
+        owner = self._parent
+        if not owner and self._titled and self._takes_details:
+            owner = self._titled
+        if owner:
+            owner.add(table.text)
+            return
+        for row in table.rows[1:]:
+            self._new_item(*split_row(row))
 
 
-def _lines(node: SyntaxTreeNode) -> list[str]:
-    """The lines of a block that are not blank, without HTML comments and with single spaces."""
-    source = "".join(child.content for child in node.children)
-    text = CODE_OR_COMMENT.sub(r"\1", source)
-    return [" ".join(line.split()) for line in text.split("\n") if line.strip()]
+def _with_paragraphs(blocks: list[Block]) -> list[Block]:
+    """Joins the lines of each paragraph, up to the next that starts a criterion."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        previous = groups[-1][0] if groups else None
+        is_more = block.kind is Kind.LINE and block.continues and not _starts_criterion(block)
+        if is_more and previous and previous.kind is Kind.LINE:
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    return [
+        replace(group[0], text=" ".join(block.text for block in group)) if len(group) > 1 else group[0]
+        for group in groups
+    ]
 
 
-def _paragraph_lines(entry: SyntaxTreeNode) -> list[str]:
-    """The lines of a list entry's own paragraphs."""
-    return [line for child in entry.children if child.type == "paragraph" for line in _lines(child)]
+def _starts_criterion(block: Block) -> bool:
+    return bool(block.steps or split_title(block.text)[0] or gherkin.is_scenario_title(block.text))
 
 
-def _split_at_section_label(lines: list[str]) -> tuple[list[str], list[str]]:
-    """Splits a list entry at a label, which Markdown takes for more of the entry if no blank line comes first."""
-    for index in range(1, len(lines)):
-        if _is_section_label(lines[index]):
-            return lines[:index], lines[index:]
-    return lines, []
+def _is_whole_scenario(entry: Block) -> bool:
+    """Whether a plain bullet is a scenario on one line."""
+    as_paragraph = gherkin.join_scenarios([Block(Kind.LINE, entry.text)])
+    return not CHECKBOX.match(entry.text) and any(block.steps for block in as_paragraph)
 
 
-def _is_group_title(text: str, nested: list[SyntaxTreeNode]) -> bool:
-    """Whether a list entry only names the criteria in the lists nested under it."""
-    if not nested:
-        return False
-    if BOLD_LINE.fullmatch(text):
-        return True
-    entries = [entry for node in nested for entry in node.children]
-    return any(CHECKBOX.match(" ".join(_paragraph_lines(entry))) for entry in entries)
-
-
-def _parse_item(text: str) -> _Item:
-    """Drops a bullet and a checkbox, and splits off the ID if there is one."""
-    text = text.removeprefix("•").strip()
-    checkbox = CHECKBOX.match(text)
-    if checkbox:
-        text = text[checkbox.end() :]
-    for form in ID_FORMS:
-        match = form.fullmatch(text)
-        if match:
-            title = match.groupdict().get("title", "")
-            return _Item(match["id"].upper(), f"{title}{match['text']}".strip())
-    return _Item(None, text)
-
-
-def _parse_row(row: SyntaxTreeNode) -> _Item:
-    cells = [" ".join(_lines(cell)) for cell in row.children]
-    id = None
-    id_cell = len(cells) > 1 and ID_CELL.fullmatch(cells[0])
-    if id_cell:
-        cells = cells[1:]
-        if id_cell[1]:
-            id = id_cell[1].upper()
-    return _Item(id, " — ".join(cell for cell in cells if cell))
-
-
-def _is_label(line: str) -> bool:
-    """Whether a line acts as a heading: a known section name alone, all in bold, or a few words and a colon."""
-    known_name = CRITERIA_HEADING.match(line) or EXCLUDED_HEADING.match(line)
-    if known_name and not line[known_name.end() :].strip(" *_:"):
-        return True
-    if BOLD_LINE.fullmatch(line):
-        return True
-    return line.endswith(":") and len(line.split()) <= 3
-
-
-def _is_section_label(line: str) -> bool:
-    """Whether a line is a label even inside a list entry, where a few words and a colon are not enough."""
-    return _is_label(line) and bool(
-        CRITERIA_HEADING.match(line) or EXCLUDED_HEADING.match(line) or BOLD_LINE.fullmatch(line)
-    )
+def _without_bold(title: str) -> str:
+    if BOLD_LINE.fullmatch(title):
+        return title.replace("**", "").strip("_").rstrip("".join(COLONS))
+    return title
 
 
 def split_evidence(text: str) -> tuple[str, str]:

@@ -1,42 +1,33 @@
 """Reads an issue's non-goals: the list items under a heading such as "Non-goals" or "Out of scope"."""
 
-import re
+from sequantd.markdown.blocks import COLONS, Block, Kind, read_blocks
+from sequantd.markdown.names import NON_GOALS_HEADING, is_blank
+from sequantd.markdown.parser import LABEL_LEVEL
 
-from markdown_it.tree import SyntaxTreeNode
-
-from sequantd.markdown.parser import LABEL_LEVEL, MARKDOWN, heading_level, plain_spaces
-
-NON_GOALS_HEADING = re.compile(r"[\W\d_]*(non[\s-]?goals?|out[\s-]+of[\s-]+scope|not in scope)", re.I)
-# A line that acts as a heading: it is in bold, or is short and ends with a colon.
-LABEL = re.compile(r"\W*(\*\*|__).*\1:?|.{0,40}:")
+LONGEST_LABEL = 41
 
 
 def parse_non_goals(body: str) -> tuple[str, ...]:
     """Returns the non-goals in an issue's body, each on one line."""
     non_goals: list[str] = []
     section_level: int | None = None  # of the heading that opened the non-goals section
-    for node in SyntaxTreeNode(MARKDOWN.parse(plain_spaces(body))).children:
-        texts = [each.content for each in node.walk() if each.type == "inline"]
-        if node.type.endswith("_list"):
-            if section_level is not None:
-                non_goals += [" ".join(text.split()) for text in texts]
-            continue
-
-        title = _last_line(texts)  # a label can end a paragraph of other text
-        if node.type == "heading":
-            level = heading_level(node)
-        elif LABEL.fullmatch(title):
-            level = LABEL_LEVEL
-        else:
+    for block in read_blocks(body):
+        if block.kind is Kind.ENTRY and section_level is not None and not is_blank(block.text):
+            non_goals.append(block.text)
+        level = _level(block)
+        if level is None:
             continue
         if section_level is not None and level <= section_level:
             section_level = None
-        if section_level is None and NON_GOALS_HEADING.match(title):
+        if section_level is None and NON_GOALS_HEADING.match(block.text):
             section_level = level
     return tuple(non_goals)
 
 
-def _last_line(texts: list[str]) -> str:
-    if not texts or not texts[-1]:
-        return ""
-    return texts[-1].splitlines()[-1]
+def _level(block: Block) -> int | None:
+    """The level of a heading, or of a short line that ends with a colon."""
+    if block.kind is Kind.HEADING:
+        return block.level
+    if block.kind is Kind.LINE and block.text.endswith(COLONS) and len(block.text) <= LONGEST_LABEL:
+        return LABEL_LEVEL
+    return None
