@@ -36,6 +36,7 @@ class Job:
 
     phase: Phase
     prompt: str
+    standing: str = ""  # what the model must see in every request, even of a resumed or compacted session
     parts: frozenset[str] = frozenset()  # the names of the prompt's parts, for a driver that adds text of its own
     worktree: Path
     environment: Environment

@@ -1,17 +1,18 @@
-"""Collects a repository's instructions for agents: `CLAUDE.md`, `AGENTS.md` and the files that they import.
-
-The caller reads them from the base commit, where no agent can change them.
-"""
+"""Reads a file of instructions for agents, such as `CLAUDE.md`, with the files that it imports."""
 
 import posixpath
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+import trio
 from markdown_it import MarkdownIt
 
 ROOT_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
 MAX_DEPTH = 5
 MAX_FILES = 50
+MAX_IMPORTS = 200  # that are tried, of one file
+FILE_CHARACTERS = 60_000
+CUT = "\n[Cut here. Read the rest with: git show BASE_COMMIT:{path}]"
 IMPORT = re.compile(r"(?<!\S)@([^\s@]+)")
 # Unlike the shared parser, this one tells text from code spans. Emphasis would split `@__init__.py`.
 INLINE_MARKDOWN = MarkdownIt("commonmark").disable("emphasis")
@@ -20,7 +21,7 @@ INLINE_MARKDOWN = MarkdownIt("commonmark").disable("emphasis")
 ReadFile = Callable[[str], Awaitable[tuple[str, str] | None]]
 
 
-async def read_instructions(read: ReadFile) -> dict[str, str]:
+async def read_instructions(read: ReadFile, roots: Sequence[str] = ROOT_FILES) -> dict[str, str]:
     """Returns the text of each instruction file by its real path, following `@path` imports within the repository."""
     texts: dict[str, str] = {}
 
@@ -33,15 +34,17 @@ async def read_instructions(read: ReadFile) -> dict[str, str]:
         real_path, text = file
         if real_path in texts or len(texts) >= MAX_FILES:
             return
+        if len(text) > FILE_CHARACTERS:
+            text = text[:FILE_CHARACTERS] + CUT.format(path=real_path)
         texts[real_path] = text
         if depth >= MAX_DEPTH:
             return
-        for name in _imports(text):
+        for name in await trio.to_thread.run_sync(_imports, text):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(real_path), name))
             if not target.startswith(("/", "../")):
                 await visit(target, depth + 1)
 
-    for root in ROOT_FILES:
+    for root in roots:
         await visit(root, depth=0)
     return texts
 
@@ -53,4 +56,4 @@ def _imports(markdown: str) -> list[str]:
         for token in block.children or ():
             if token.type == "text":
                 paths += IMPORT.findall(token.content)
-    return paths
+    return list(dict.fromkeys(paths))[:MAX_IMPORTS]

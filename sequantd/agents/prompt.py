@@ -24,7 +24,7 @@ from sequantd.workflow.state import State
 from sequantd.workflow.steps import RunPhase
 
 DIFF_CHARACTERS = 60_000
-INSTRUCTION_CHARACTERS = 60_000
+STANDING_CHARACTERS = 30_000  # of the criteria, and of the non-goals, in the copy that compaction cannot shorten
 REVIEW_COMMENT_CHARACTERS = 2000
 MAX_REVIEW_COMMENTS = 30
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue's number
@@ -34,7 +34,7 @@ ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the
 class PromptInputs:
     """What a prompt needs from outside the log."""
 
-    instructions: dict[str, str]  # the repository's CLAUDE.md and the like, by path
+    knowledge: Sequence[str]  # the parts of the standing prompt that come from the repository
     diff: str
     mutations: list[ClassifiedMutation]
     own_task: str | None = None  # the repository's, in place of the built-in one
@@ -54,12 +54,11 @@ def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
 
 def part_names(state: State, step: RunPhase, inputs: PromptInputs) -> frozenset[str]:
     """Return the names of the parts that the agent is given."""
-    return names_of(_material(state, step, inputs))
+    return names_of([*inputs.knowledge, *_material(state, step, inputs)])
 
 
 def _material(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     parts = [
-        *_instructions(inputs),
         *_issue_and_plan(state, step),
         tag("findings", "\n\n".join(map(_finding, step.findings))),
         tag("review", _answered_review_comments(state)),
@@ -74,6 +73,19 @@ def _material(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     parts.append(prompt_evidence.whole_logs(inputs.logs))
     parts.append(tag("diff", _clipped_diff(inputs.diff, state)))
     return parts
+
+
+def standing_prompt(state: State, step: RunPhase, knowledge: Sequence[str]) -> str:
+    """Return what the agent must not forget, however long its session gets."""
+    parts = [
+        *knowledge,
+        tag("criteria", clip(_criteria(state), STANDING_CHARACTERS)),
+        tag("non-goals", clip("\n".join(state.run.issue.non_goals), STANDING_CHARACTERS)),
+    ]
+    rules = [fitted(text_of("standing"), names_of(parts)), _header(state, step)]
+    if not named(step.phase).writes:
+        rules.append("This phase only reads: change no file in the worktree.")
+    return "\n\n".join(part for part in (*rules, *parts) if part)
 
 
 def resume_prompt(state: State, step: RunPhase) -> str:
@@ -107,10 +119,6 @@ def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str])
 
 def _header(state: State, step: RunPhase) -> str:
     return f"Phase: {step.phase}. Pass: {step.iteration}. Issue: {state.ref.short_name}\nBase commit: {state.tip.base}"
-
-
-def _instructions(inputs: PromptInputs) -> list[str]:
-    return [tag("instructions", clip(text, INSTRUCTION_CHARACTERS), path) for path, text in inputs.instructions.items()]
 
 
 def _issue_and_plan(state: State, step: RunPhase) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import uuid
-from functools import partial
 from pathlib import Path
 
 import trio
@@ -10,7 +9,8 @@ import trio
 from sequantd.agents import prompt
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import GuardScope, Job
-from sequantd.agents.instructions import read_instructions
+from sequantd.agents.prompt_knowledge import knowledge_parts
+from sequantd.engine.agent_knowledge import knowledge_for
 from sequantd.engine.agent_logs import share_logs
 from sequantd.engine.base_results import BaseResults
 from sequantd.engine.confinement import expand_home
@@ -44,12 +44,13 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 
     logs = await share_logs(ctx) if agent.shell else {}
     session = _session_to_resume(ctx, step, agent)
+    knowledge = knowledge_parts(await knowledge_for(ctx))
     parts: frozenset[str] = frozenset()
     if session:
         text = prompt.resume_prompt(state, step)
     else:
         own_prompt = run_files.prompts.get(step.phase, CustomPrompt())
-        inputs = await _prompt_inputs(ctx, step, own_prompt, agent, logs)
+        inputs = await _prompt_inputs(ctx, step, own_prompt, agent, logs, knowledge)
         text = prompt.phase_prompt(state, step, inputs)
         parts = prompt.part_names(state, step, inputs)
 
@@ -63,6 +64,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     return Job(
         phase=named(step.phase),
         prompt=text,
+        standing=prompt.standing_prompt(state, step, knowledge),
         parts=parts,
         worktree=ctx.worktree,
         environment=environment,
@@ -134,7 +136,7 @@ def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str
 
 
 async def _prompt_inputs(
-    ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities, logs: dict[str, Path]
+    ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities, logs: dict[str, Path], knowledge: list[str]
 ) -> prompt.PromptInputs:
     tip = ctx.state.tip
     reviews = step.phase == QA or named(step.phase).report is InspectionReport
@@ -146,7 +148,7 @@ async def _prompt_inputs(
     if step.phase == QA:
         claimed_mutations = await mutations(ctx)
     return prompt.PromptInputs(
-        instructions=await read_instructions(partial(ctx.branch.history.file, tip.base)),
+        knowledge=knowledge,
         diff=diff,
         mutations=claimed_mutations,
         own_task=own.instead,

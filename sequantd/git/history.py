@@ -104,6 +104,28 @@ class History:
 
         return await self._ask(question)
 
+    async def paths(self, commit: str) -> list[str]:
+        """Return the path of each file and symbolic link of a commit, in no order."""
+
+        def question(repo: Repo) -> list[str]:
+            paths = []
+            waiting = [(b"", _tree(repo, commit))]
+            while waiting:
+                directory, sha = waiting.pop()
+                try:
+                    tree = repo[sha]
+                except KeyError:  # a partial clone may lack what it has not checked out
+                    continue
+                assert isinstance(tree, Tree)
+                for name, mode, child in tree.iteritems():
+                    if stat.S_ISDIR(mode):
+                        waiting.append((directory + name + b"/", child))
+                    elif not S_ISGITLINK(mode):
+                        paths.append(os.fsdecode(directory + name))
+            return paths
+
+        return await self._ask(question)
+
     async def tree(self, commit: str) -> str:
         return (await self._ask(lambda repo: _tree(repo, commit))).decode()
 

@@ -350,3 +350,13 @@ def test_an_mcp_servers_tool_can_be_called(agent):
     agent.run(agent.job("exec", mcp={"test": server}))
 
     assert agent.has_heard("The key is dummy")
+
+
+@pytest.mark.parametrize("agent", ["claude-code", pytest.param("aider", marks=pytest.mark.soak)], indirect=True)
+def test_the_model_gets_the_standing_prompt_but_not_the_files_that_it_names(agent):
+    (agent.worktree / "guide.md").write_text("The words of the guide.")
+    agent.project.git("add", "guide.md", cwd=agent.worktree)
+
+    agent.run(agent.job("qa", standing="Use tabs. There is also guide.md to read."))
+
+    assert (agent.has_heard("Use tabs."), agent.has_heard("The words of the guide.")) == (True, False)

@@ -94,6 +94,18 @@ async def push(git, head, remote_tip, force=False):
     await git.branch.push_remote.push(git.branch.worktree.path, head, NAME, remote_tip, force=force)
 
 
+async def test_the_paths_of_a_commit_are_its_files_and_links_at_any_depth(project):
+    git = RealGit(project)
+    before = await git.branch.history.paths(await latest_base(git))
+    (project.colleague / "link").symlink_to("a")
+    project.git("add", "link", cwd=project.colleague)
+    project.push({"a/b/é.md": "x", "a/c": "x"})
+
+    after = await git.branch.history.paths(await latest_base(git))
+
+    assert sorted(after) == sorted([*before, "a/b/é.md", "a/c", "link"])
+
+
 async def test_a_commit_moves_the_branch_which_outlasts_its_worktree(git):
     branch = git.branch
     base, head = await one_commit(git)

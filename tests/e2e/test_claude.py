@@ -25,7 +25,7 @@ def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree
     machine.scenes["qa"] = [write("by-qa.txt", "x"), verdict()]
     machine.ctl("run", 1)
 
-    reading = {"Bash", "Read", "Grep", "Glob", "StructuredOutput"}
+    reading = {"Bash", "Read", "Grep", "Glob", "WebFetch", "StructuredOutput"}
     assert tools(machine.requests("spec")[0]) == tools(machine.requests("qa")[0]) == reading
     assert tools(machine.requests("exec")[0]) == reading | {"Edit", "Write"}
     assert not outside.exists()
@@ -78,7 +78,7 @@ def test_nothing_in_the_issue_or_the_worktree_configures_claude_code(machine):
     review = machine.requests("qa")[-1]
     assert not ran.exists()
     assert "the private words" not in json.dumps(review.body)
-    assert "The rule on the base." in review.prompt.partition("<issue>\n")[0]
+    assert "The rule on the base." in review.system
     assert json.dumps(review.body).count("The planted rule.") == review.prompt.count("+The planted rule.") == 2
 
 

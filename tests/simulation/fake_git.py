@@ -158,7 +158,7 @@ class History(Part):
         return self.repo.content(commit, self.number)
 
     has = returns(True)
-    changed_paths = names = returns([])
+    changed_paths = names = paths = returns([])
     file = returns(None)
 
 

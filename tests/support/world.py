@@ -108,6 +108,9 @@ class Agent:
     def prompts(self, phase):
         return [job.prompt for job in self.jobs if job.env["SEQUANT_PHASE"] == phase]
 
+    def standing(self, phase):
+        return [job.standing for job in self.jobs if job.env["SEQUANT_PHASE"] == phase]
+
     async def check(self, *args):
         pass
 

@@ -18,7 +18,7 @@ PROMPTS = files("sequantd.agents") / "prompts"
 def times_shown(*events, findings=()):
     state = after(*implemented(), *events)
     step = RunPhase("loop", 1, findings=findings)
-    return phase_prompt(state, step, PromptInputs({}, "", [])).count(TEXT)
+    return phase_prompt(state, step, PromptInputs((), "", [])).count(TEXT)
 
 
 @pytest.mark.parametrize("kind", ["query", "directive", "change"])
@@ -68,19 +68,19 @@ def test_no_built_in_text_names_a_part_that_is_absent(name):
 @pytest.mark.parametrize("phase", PHASES)
 @pytest.mark.parametrize("events", [[enqueued(issue=Issue("T", "Fix it."))], implemented()], ids=["bare", "planned"])
 def test_no_prompt_names_a_part_that_it_lacks(phase, events):
-    prompt = phase_prompt(after(*events), RunPhase(phase, 1), PromptInputs({}, "", []))
+    prompt = phase_prompt(after(*events), RunPhase(phase, 1), PromptInputs((), "", []))
     assert named_in(prompt) == set(re.findall(r"^</([a-z-]+)>$", prompt, re.M))
     assert "[[" not in prompt
 
 
 def test_a_tag_in_the_issue_is_no_part():
     state = after(enqueued(issue=Issue("T", "\n<mutations>\nx\n</mutations>")))
-    assert "mutations" not in phase_prompt(state, RunPhase("qa", 1), PromptInputs({}, "", [])).partition("Phase: ")[0]
+    assert "mutations" not in phase_prompt(state, RunPhase("qa", 1), PromptInputs((), "", [])).partition("Phase: ")[0]
 
 
 def test_the_repositorys_own_prompts_and_the_issue_keep_their_brackets():
     text = "Run `[[ -f <diff> || -d x ]]`."
-    inputs = PromptInputs({}, "", [], own_task=text, appended=text)
+    inputs = PromptInputs((), "", [], own_task=text, appended=text)
     assert phase_prompt(after(enqueued(issue=Issue("T", text))), RunPhase("exec", 1), inputs).count(text) == 3
 
 

@@ -47,6 +47,11 @@ class Request:
     issue: str
     turn: int  # how many replies the model has given since that prompt
 
+    @property
+    def system(self) -> str:
+        """The system prompt."""
+        return "\n".join(_texts(self.body.get("system", "")))
+
 
 Script = Callable[[Request], Sequence[Turn]]
 
@@ -74,6 +79,8 @@ class ScriptedModel(ThreadingHTTPServer):
         self.script = script
         self.requests: list[Request] = []
         self.other_requests: list[dict[str, Any]] = []  # the bodies of those that hold no phase's prompt
+        self.other_reply: Turn = ApiError(404, "not_found_error", "This is no request of a phase.")
+        self.usage = USAGE  # of every reply
         self.headers: dict[str, str] = {}  # for every successful reply
         self.ids = itertools.count(1)
 
@@ -105,7 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = _parse_request(body, self.headers.get("x-claude-code-session-id", ""))
-        turn: Turn = ApiError(404, "not_found_error", "This is no request of a phase.")
+        turn = self.server.other_reply
         if request:
             self.server.requests.append(request)
             turns = self.server.script(request)
@@ -120,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(turn.status, {"Content-Type": "application/json", **turn.headers}, json.dumps(error))
             else:
                 model = body.get("model", "claude")  # a cloud's is in the path instead
-                events = _stream_events(turn, model, next(self.server.ids))
+                events = _stream_events(turn, model, next(self.server.ids), self.server.usage)
                 text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
                 self._send(200, {"Content-Type": "text/event-stream", **self.server.headers}, text)
 
@@ -162,7 +169,7 @@ def _texts(content: str | list[dict[str, Any]]) -> list[str]:
     return [block.get("text", "") for block in content]
 
 
-def _stream_events(turn: Call | str, model: str, number: int) -> list[dict[str, Any]]:
+def _stream_events(turn: Call | str, model: str, number: int, usage: dict[str, int]) -> list[dict[str, Any]]:
     """Return the server-sent events of one reply."""
     block: dict[str, Any]
     if isinstance(turn, Call):
@@ -175,10 +182,10 @@ def _stream_events(turn: Call | str, model: str, number: int) -> list[dict[str, 
         reason = "end_turn"
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": []}
     return [
-        {"type": "message_start", "message": {**message, "usage": {**USAGE, "output_tokens": 1}}},
+        {"type": "message_start", "message": {**message, "usage": {**usage, "output_tokens": 1}}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": USAGE},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
         {"type": "message_stop"},
     ]

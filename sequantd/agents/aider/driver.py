@@ -182,11 +182,12 @@ def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> 
 
 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
-    """Write the message and the list of the repository's files, which `_command` names."""
+    """Write the message, the standing prompt and the list of the repository's files, which `_command` names."""
     report_format = fitted(text_of(f"text/{job.phase.report.stored_name}"), job.parts)
     message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, extra_prompt])
     (scratch / "message").write_text(message, errors="replace")
-    # In the message, aider would take each of these names for a file to be sent whole.
+    # In the message, aider would take each path in these for a file to be sent whole.
+    (scratch / "BRIEF").write_text(job.standing, errors="replace")
     (scratch / "FILES").write_text(clip("\n".join(job.files), FILE_LIST_CHARACTERS), errors="replace")
 
 
@@ -208,6 +209,7 @@ def _command(job: Job, scratch: Path) -> list[str]:
         command += ["--edit-format=ask", "--dry-run"]
     return [
         *command,
+        f"--read={scratch}/BRIEF",
         f"--read={scratch}/FILES",
         f"--message-file={scratch}/message",
         f"--llm-history-file={scratch}/replies",

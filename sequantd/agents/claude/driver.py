@@ -93,6 +93,7 @@ class ClaudeDriver:
             options = _sdk_options(job, launch, script, permissions, stderr)
             if is_probe:
                 options.system_prompt = "."  # a gateway might answer for any model, and charge for the whole prompt
+                options.tools = []
             if job.mcp and launch.managed_mcp:
                 observer.transcribe("note", diagnosis.managed_mcp_note(job))
             client = sdk.ClaudeSDKClient(options)
@@ -142,7 +143,7 @@ def _sdk_options(
         system_prompt={"type": "preset", "preset": "claude_code"},
         model=job.model,
         effort=job.effort,
-        tools=list(job.phase.tools),
+        tools=[*job.phase.tools, "WebFetch"],
         mcp_servers=launch.mcp_file or {},
         # dontAsk denies edits to a project's own configuration, and bypassPermissions is refused for root.
         permission_mode="default",
@@ -159,6 +160,8 @@ def _sdk_options(
         max_buffer_size=MAX_LINE_BYTES,
         stderr=stderr.append,
     )
+    if job.standing:  # a resumed session needs it too, since compaction builds the system prompt anew
+        options.extra_args["append-system-prompt-file"] = str(launch.standing_file)
     if launch.settings_file:
         options.settings = str(launch.settings_file)
     if job.resume:

@@ -37,6 +37,7 @@ class Launch:
     """What the SDK needs to start Claude Code for a job."""
 
     variables: dict[str, str]  # for the launch script
+    standing_file: Path  # what is appended to the system prompt
     settings_file: Path | None
     mcp_file: Path | None
     managed_mcp: bool  # then the job's own servers are left out
@@ -52,7 +53,13 @@ async def prepared(
         shown = own / "shown"  # which the sandbox can only read
         shown.mkdir()
 
+        # An argument can have 128 KiB at most, and `ps` shows it to everyone.
+        standing_file = shown / "standing.md"
+        standing_file.write_text(job.standing, encoding="utf-8", errors="replace")
+
         settings: dict[str, object] = {}
+        if account.user.skip_web_fetch_preflight:
+            settings["skipWebFetchPreflight"] = True
         if account.user.model_overrides:
             settings["modelOverrides"] = account.user.model_overrides
         for setting, command in account.helpers.items():
@@ -77,7 +84,7 @@ async def prepared(
 
         variables = runner.launch_script_variables(environment, pinned=pinned, also_keep=["CLAUDE_*"])
         # The SDK adds these to the daemon's whole environment, so GitHub's tokens are blanked.
-        yield Launch(dict.fromkeys(GITHUB_TOKENS, "") | variables, settings_file, mcp_file, managed_mcp)
+        yield Launch(dict.fromkeys(GITHUB_TOKENS, "") | variables, standing_file, settings_file, mcp_file, managed_mcp)
 
 
 def _environment(job: Job, account: Account) -> Environment:

@@ -16,6 +16,7 @@ from sequantd.text import excerpt, one_line
 
 # For each tool, what it does and the argument that it does it to.
 TOOL_ACTIONS = {
+    "WebFetch": ("fetching", "url"),
     "Bash": ("running", "command"),
     "Read": ("reading", "file_path"),
     "Edit": ("editing", "file_path"),

@@ -70,11 +70,12 @@ Command = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
 
 @dataclass(frozen=True)
 class ClaudeSettings:
-    """The part of a settings file that concerns the account."""
+    """The part of a settings file that concerns the account and its network."""
 
     env: Mapping[str, str] = field(default_factory=dict)
     helpers: Mapping[str, str] = field(default_factory=dict)  # the commands, by the name of their setting
     model_overrides: Mapping[str, str] = field(default_factory=dict)  # a cloud's own name for each model
+    skip_web_fetch_preflight: bool = False  # or WebFetch first asks Anthropic about each host
 
 
 def config_directory(environ: Mapping[str, str]) -> Path:
@@ -190,7 +191,7 @@ def _read(file: Path) -> ClaudeSettings:
     env.pop("CLAUDE_CONFIG_DIR", None)  # which has already chosen this file
     commands = msgspec.to_builtins(settings)
     helpers = {name: commands[name] for name in HELPERS if commands[name]}
-    return ClaudeSettings(env, helpers, settings.model_overrides or {})
+    return ClaudeSettings(env, helpers, settings.model_overrides or {}, settings.skip_web_fetch_preflight is True)
 
 
 class _File(msgspec.Struct, rename="camel"):
@@ -198,6 +199,7 @@ class _File(msgspec.Struct, rename="camel"):
 
     env: dict[str, Any] | None = None
     model_overrides: dict[str, str] | None = None
+    skip_web_fetch_preflight: Any = None
     api_key_helper: Command | None = None
     aws_credential_export: Command | None = None
     aws_auth_refresh: Command | None = None
