@@ -36,6 +36,7 @@ NOT_LOADED = re.compile(
 NODE_CAUSE = re.compile(r"\bfailureType: '\w+',\s+cause: ")  # node wraps every failure in an error of its own
 JEST_LOAD_ERROR = "Test suite failed to run"  # jest-junit reports it twice for each file
 PYTEST_LINE = re.compile(r"^(?:>|E) {3,}\S.*", re.M)  # the statement that failed, and the error
+PYTEST_ESCAPE = "#x1B["  # how pytest starts a colour in XML, which cannot hold that character
 STACK_FRAME = re.compile(r"\s+(at|\u276f) |goroutine \d+ ")
 
 
@@ -108,6 +109,7 @@ def _tests_in(events: Iterator[tuple[str, ElementTree.Element]], worktree: Path)
 
 def _test(case: junitparser.TestCase, suites: tuple[str, ...], worktree: Path) -> ReportedTest:
     def portable(text: str) -> str:
+        text = text.replace(PYTEST_ESCAPE, "\x1b[")  # which `printable` removes with the rest of the colour
         return printable(text).replace(f"{worktree}/", "").strip()
 
     title = portable(case.name or "")

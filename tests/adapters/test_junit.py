@@ -166,3 +166,8 @@ def test_results_that_are_not_what_they_seem(read, children, outcome):
 def test_kinds_of_failure(read, message, text, outcome, shown):
     [test] = read(f'<testcase name="a"><failure message={quoteattr(message)}>{escape(text)}</failure></testcase>')
     assert (test.outcome, test.message) == (outcome, shown)
+
+
+def test_pytests_colours_are_removed(read):
+    (test,) = read('<testcase name="a"><failure>E     #x1B[0m#x1B[91m- 1.0#x1B[39;49;00m</failure></testcase>')
+    assert test.message == "E     - 1.0"

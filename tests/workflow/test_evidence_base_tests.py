@@ -40,6 +40,15 @@ TRIED = {
     "random parameters beside a failure": (run("a[x] b"), run("a[y] b=error"), run("a[z] b"), "b", ""),
     "random parameters that fail": (run("a[x]"), run("a[y]=assertion"), run("a[z]"), "a[y]", ""),
     "an edited parameter": (run("a[1]"), run("a[1]=assertion"), run("a[2]"), "a[1]", "a[1]"),
+    "a row is inserted": (
+        run("a[in0-x] a[in1-y]"),
+        run("a[in0-x] a[in1-y]"),
+        run("a[in0-z] a[in1-x] a[in2-y]"),
+        "",
+        "",
+    ),
+    "a row is deleted": (run("a[in0-x] a[in1-y]"), run("a[in0-x] a[in1-y]"), run("a[in0-y]"), "", "a[in0-x]"),
+    "a row without a value is deleted": (run("a[in0] a[in1]"), run("a[in0] a[in1]"), run("a[in0]"), "", "a[in1]"),
     "a load error": (run("a b h/c"), run("file=not_loaded h/c"), run("a b h/c"), "file", ""),
     "a load error of the base": (run("a file=not_loaded"), run("a file=not_loaded"), run("a"), "", ""),
     "a red base": (run("a=error b"), run("a=error b"), run("a=error b"), "", ""),
@@ -172,3 +181,8 @@ def test_broken_tests_run_again_only_if_chance_could_explain_them_all(on_head, f
 def test_a_broken_test_in_a_changed_file_does_not_run_again(group, changed_file, runs_again):
     checks = [Runs(run(f"{group}/a"), run(f"{group}/a=error"), run(f"{group}/a"))]
     assert bool(maybe_flaky(checks, (), None, [changed_file])) == runs_again
+
+
+def test_of_renumbered_rows_only_the_inserted_one_is_new():
+    added = new_tests(run("a[in0-x] a[in1-y]"), run("a[in0-z] a[in1-x] a[in2-y]"))
+    assert [test.title for test in added] == ["a[in0-z]"]

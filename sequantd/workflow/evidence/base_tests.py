@@ -26,6 +26,8 @@ from sequantd.workflow.evidence.wording import counted
 PARAMETERS = re.compile(r"\[.*\]$")
 # What may differ in a test's title from run to run: its parameters, and any word with a digit in it.
 VARYING = re.compile(r"\[.*\]$|[^\W_]*\d[^\W_]*")
+# pytest names a parameter such as a list by its row, as in `test_a[args18-None]`. A row above it changes that name.
+ROW_NUMBER = re.compile(r"(?<=[\[-])([A-Za-z_]{1,100})\d+(?=[\]-])")
 
 
 class Runs(NamedTuple):
@@ -187,8 +189,8 @@ def _dropped(on_base: CheckRun, with_base_tests: CheckRun, on_head: CheckRun) ->
     successors = _passing_under_new_names(on_base, on_head)
     # Other values in a title make another test, unless the base's own version gets other values too.
     varying = {test.name for test in _missing(passed, with_base_tests)}
-    moved = {test.title for test in successors}
-    removed = {test.name for test in missing if test.name not in varying and test.title not in moved}
+    moved = {_title(test) for test in successors}
+    removed = {test.name for test in missing if test.name not in varying and _title(test) not in moved}
     removed.update(test.name for test in without_counterpart(missing, successors))
 
     now = on_head.by_name
@@ -218,7 +220,8 @@ def _is_in_file(test: Item, path: str) -> bool:
 
 
 def _title(test: ReportedTest) -> str:
-    return test.title
+    """Return a test's title without the number of its row."""
+    return ROW_NUMBER.sub(r"\1", test.title)
 
 
 def _shape(test: ReportedTest) -> str:
