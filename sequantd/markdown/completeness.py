@@ -27,6 +27,11 @@ def is_substantive(block: Block, *, introduces: bool) -> bool:
     return not (text.rstrip("*_").endswith(COLONS) or LEAD_IN.occurs_in(plain_name(text)))
 
 
+def is_signature(block: Block) -> bool:
+    """Whether a last line under a rule is too slight to ask for anything, as "Sent from my phone" is."""
+    return count_words(block.text) <= 8 and not block.text.rstrip().endswith((".", "。"))
+
+
 def is_stock_list(texts: list[str], *, is_definition_of_done: bool) -> bool:
     """Whether a list would fit any issue, as "Tests pass, the code is reviewed" does.
 

@@ -9,20 +9,18 @@ criteria of the result, and `completeness` judges what is left over.
 """
 
 import itertools
-import re
 from dataclasses import dataclass, field, replace
 
 from sequantd.markdown import gherkin
 from sequantd.markdown.blocks import BOLD_LINE, CHECKBOX, COLONS, Block, Kind
-from sequantd.markdown.completeness import is_stock_list, is_substantive
+from sequantd.markdown.completeness import is_signature, is_stock_list, is_substantive
 from sequantd.markdown.criterion_ids import is_ac_id, split_entry, split_row, split_title
-from sequantd.markdown.names import CRITERIA_HEADING, SCENARIO, is_blank, plain_name
-from sequantd.markdown.sections import Section, Topic, read_sections
+from sequantd.markdown.names import CRITERIA_HEADING, EVIDENCE_LABEL, SCENARIO, is_blank, plain_name
+from sequantd.markdown.sections import CONFIRMATION, Section, Topic, read_sections
 from sequantd.model.issue import Criterion
 
 __all__ = ["CRITERIA_HEADING", "CriteriaReading", "parse_criteria", "read_criteria", "split_evidence"]
 
-EVIDENCE_LABEL = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}[:\uff1a][*_]{0,2}", re.I)
 LONGEST_TITLE = 120
 
 
@@ -76,7 +74,9 @@ def read_criteria(body: str) -> CriteriaReading:
     is_definition_of_done = all(item.topic is Topic.DONE for item in items)
     is_stock = is_stock_list([item.text for item in items], is_definition_of_done=is_definition_of_done)
     has_unread_text = any(reader.has_unread_text for reader in readers)
-    return CriteriaReading(_with_unique_ids(items), is_partial=is_stock or has_unread_text)
+    criteria = _with_unique_ids(items)
+    lost_to_same_id = len({item.text for item in items}) > len(criteria)
+    return CriteriaReading(criteria, is_partial=is_stock or has_unread_text or lost_to_same_id)
 
 
 def parse_criteria(body: str) -> tuple[Criterion, ...]:
@@ -137,8 +137,10 @@ class _SectionReader:
                 self._heading = block.text
             if not self.section.holds_criteria:
                 self._read_outside(index)
-            elif not self._read_inside(index) and not (is_footer and self._next(index) is None):
-                self._leave_unread(index)
+            elif not self._read_inside(index):
+                ends_issue = is_footer and self._next(index) is None
+                if not (ends_issue and is_signature(block)):
+                    self._leave_unread(index)
 
     def _next(self, index: int) -> Block | None:
         return self._blocks[index + 1] if index + 1 < len(self._blocks) else None
@@ -170,7 +172,7 @@ class _SectionReader:
             elif self._parent:
                 item = self._parent
                 item.add(block.text)
-            elif self.section.topic is Topic.DOUBTFUL and not CHECKBOX.match(block.text):
+            elif self.section.topic is Topic.DOUBTFUL and not CONFIRMATION.match(block.text):
                 self.has_unread_text = True
             self._parents.append(item)
         if block.steps and not item and self.section.topic is not Topic.UNWANTED:

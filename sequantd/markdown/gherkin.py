@@ -11,6 +11,7 @@ from enum import Enum, auto
 from sequantd.markdown.blocks import CHECKBOX, COLONS, Block, Kind
 from sequantd.markdown.criterion_ids import split_title
 from sequantd.markdown.languages import ENGLISH, LANGUAGES, UNSPACED, Language
+from sequantd.markdown.names import EVIDENCE_LABEL
 
 GHERKIN_FENCES = ("gherkin", "cucumber", "feature")
 PLAIN_FENCES = (None, "", "text", "txt", "plain", "plaintext")
@@ -189,6 +190,8 @@ def _run(blocks: list[Block], start: int, dialect: _Dialect) -> _Run:
             goes_on = _belongs_to(step, block)
         elif role is Role.EXAMPLES:
             goes_on = _has_table(blocks, index)
+        elif EVIDENCE_LABEL.search(step.text):
+            goes_on = False  # a criterion has one command, so this one is complete
         else:
             goes_on = block.depth >= blocks[start].depth and _may_follow(role, stage, first_role, is_whole)
         if index > start and not goes_on:

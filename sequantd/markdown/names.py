@@ -15,6 +15,7 @@ UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 LIST_SUFFIX = re.compile(r"の?(?:チェックリスト|リスト|一覧|检查清单|檢查清單|清单|清單|列表)$")
 # Numbering that is made of letters, once its punctuation has gone.
 LETTER_NUMBER = re.compile(r"\A(?:[一二三四五六七八九十]{1,3}|[ivx]{1,4}) ")
+EVIDENCE_LABEL = re.compile(r"[*_]{0,2}\bevidence[*_]{0,2}[:\uff1a][*_]{0,2}", re.I)
 
 
 def plain_name(text: str) -> str:

@@ -30,7 +30,7 @@ CONFIRMATION = re.compile(r"\[.\] I(?:'ve|'m| have| am| agree| confirm| searched
 class Topic(Enum):
     CRITERIA = auto()
     DONE = auto()  # a Definition of Done
-    DOUBTFUL = auto()  # follows groups of criteria, and may be one more
+    DOUBTFUL = auto()  # follows the criteria, and may be one more group of them
     UNWANTED = auto()  # non-goals, notes, or how a bug shows itself
     OTHER = auto()
 
@@ -117,7 +117,10 @@ class _Divider:
 
     def _read_heading(self, heading: Block, following: list[Block]) -> None:
         if self._level is not None and heading.level <= self._level and not self._keeps(heading, following):
-            is_doubtful = self._has_flat_groups and not _is_other_section(heading.text)
+            may_be_group = (
+                self._has_flat_groups or heading.level == LABEL_LEVEL or GROUP.starts(plain_name(heading.text))
+            )
+            is_doubtful = may_be_group and not _is_other_section(heading.text)
             self._close(Topic.DOUBTFUL if is_doubtful else Topic.OTHER)
         if self._level is None:
             self._read_outer_heading(heading)

@@ -245,3 +245,22 @@ def test_any_text_gives_distinct_criteria_of_one_line_each(body):
     assert all(len(criterion.description.splitlines()) == 1 for criterion in reading.criteria)
     assert reading.criteria or not reading.is_partial
     assert read_criteria(body.replace("\n", "\r\n")) == reading
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{FORM}- [ ] A header row\n### Non-functional\n- [ ] Under 2 s",
+        f"{FORM}#### Functional\n- [ ] A header row\n### Edge cases\n- [ ] No rows",
+        "**Acceptance criteria:**\n- A header row\n\n**Error handling:**\n- A bad path exits 2",
+        f"{FORM}- A header row\n\n---\nThe export must also quote each cell.",
+        "### Export\n- AC-1: A header row\n### Import\n- AC-1: The header is skipped",
+    ],
+)
+def test_what_may_be_more_criteria_makes_the_reading_partial(body):
+    assert (texts(body), read_criteria(body).is_partial) == (["A header row"], True)
+
+
+def test_steps_that_each_have_a_command_stay_apart():
+    body = f"{FORM}- When it is empty it exits 2. Evidence: `pytest a`\n- Then it prints usage. Evidence: `pytest b`"
+    assert [criterion.evidence for criterion in parse_criteria(body)] == ["`pytest a`", "`pytest b`"]
