@@ -49,6 +49,9 @@ CREATE TABLE IF NOT EXISTS status (
     checkout       TEXT NOT NULL,
     resolved       TEXT,              -- when it was merged or abandoned
     needs_cleanup  INTEGER NOT NULL,  -- its pull request is closed, and its worktree has still to be dealt with
+    unreviewed     INTEGER NOT NULL,  -- its pull request waits for a first review
+    review_limit   INTEGER,           -- it does not start while this many of its project's do
+    label_due      INTEGER NOT NULL,  -- its status label has to be changed
     advice         TEXT NOT NULL,     -- JSON: what to do next, with issues named by their numbers
     advice_in_full TEXT NOT NULL,     -- the same with their refs, for a log that holds several repositories
     view           TEXT NOT NULL      -- the object that `sequantctl status --json` prints, once `next` is set from those
@@ -57,11 +60,13 @@ CREATE TABLE IF NOT EXISTS status (
 CREATE INDEX IF NOT EXISTS status_live ON status (position) WHERE live;
 CREATE INDEX IF NOT EXISTS status_resolved ON status (checkout, resolved) WHERE resolved IS NOT NULL;
 CREATE INDEX IF NOT EXISTS status_open ON status (position, status, ref) WHERE resolved IS NULL;
+CREATE INDEX IF NOT EXISTS status_unreviewed ON status (project) WHERE unreviewed;
+CREATE INDEX IF NOT EXISTS status_label_due ON status (position) WHERE label_due;
 
 -- One row: the fold of the daemon's own stream.
 CREATE TABLE IF NOT EXISTS account (
     one   INTEGER PRIMARY KEY CHECK (one = 1),
-    state TEXT NOT NULL  -- JSON: a pause or hold, usage windows, and intakes
+    state TEXT NOT NULL  -- JSON: a pause or hold, usage windows, intakes, and the recent commands in comments
 ) STRICT;
 
 -- A row per issue that is waiting.

@@ -69,6 +69,10 @@ class HttpError(Exception):
         self.status = status
 
 
+class DownloadError(Exception):
+    """An attachment cannot be had. The message says why, and starts in lower case."""
+
+
 class ServerError(Outage):
     """GitHub answers, but fails at this request."""
 

@@ -16,7 +16,7 @@ class Paths(Home):
     def worktrees(self) -> Path:
         return (self.state / "worktrees").resolve()  # git reports real paths
 
-    # In the next seven, `name` is an issue's ref, or the name of a repository's `sequantctl check`.
+    # In the next eight, `name` is an issue's ref, or the name of a repository's `sequantctl check`.
 
     def worktree(self, name: str) -> Path:
         return self.worktrees / directory_name(name)
@@ -35,6 +35,10 @@ class Paths(Home):
     def logs_for_agents(self, name: str) -> Path:
         """Return the directory for the copies of outputs that an agent may read."""
         return self.outputs(name) / "logs"
+
+    def attachments(self, name: str) -> Path:
+        """Return the directory for the issue's attachments, which an agent may read."""
+        return self.outputs(name) / "attachments"
 
     def run_files(self, name: str) -> Path:
         """Return the file that holds the latest run's `RunFiles`."""

@@ -11,6 +11,7 @@ EXAMPLES = {
     "cancel": ("123",),
     "retry": ("123", "123 --from qa"),
     "ready": ("123 --policy a-plus",),
+    "adopt": ("456", "456 --max-cost 5 --wait"),
     "pause": ("",),
     "resume": ("--now",),
     "approve": ("123",),

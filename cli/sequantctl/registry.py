@@ -12,9 +12,9 @@ from sequantctl.examples import epilog
 
 # In the order of `--help`. Each has a module in `commands/`, with a function of its name or a typer `app`.
 NAMES = (
-    "enqueue", "run", "status", "tail", "logs", "prompt", "wait", "cancel", "abort", "retry", "ready", "pause",
-    "resume", "approve", "take", "release", "path", "diff", "stats", "dashboard", "serve", "doctor", "init",
-    "import", "check", "merge-check", "clean", "rebuild", "repair", "demo", "intake", "service",
+    "enqueue", "run", "status", "tail", "logs", "prompt", "wait", "cancel", "abort", "retry", "ready", "adopt",
+    "pause", "resume", "approve", "take", "release", "path", "diff", "stats", "dashboard", "serve", "doctor",
+    "init", "import", "check", "merge-check", "clean", "rebuild", "repair", "demo", "intake", "service",
 )  # fmt: skip
 ALIASES = {"abort": "cancel"}
 

@@ -17,7 +17,7 @@ from sequantctl.wait import detach, fetch_status, report_outcomes, wait_for_issu
 from sequantd import protocol as p
 from sequantd.agents.capabilities import CAPABILITIES
 
-RunRequest = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest
+RunRequest = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest | p.AdoptRequest
 EventsShown = Literal["none", "main", "all"]  # "main" leaves out the bookkeeping
 SIGN_IN_PROVIDER = "anthropic"  # whose sign-in the daemon reports
 

@@ -7,11 +7,14 @@ reports the same error however fast each read is, and reads no more than it must
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
+from sequantd.admission.adoption import Adoption, require_not_adopted, require_pushable, with_adoption_kept
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.branch_name import BranchChooser
 from sequantd.admission.clones import clone_for_next_run, require_same_clone
@@ -23,7 +26,8 @@ from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
 from sequantd.forge.addresses import owner_in_issue_url
-from sequantd.forge.render import texts
+from sequantd.forge.render import comments
+from sequantd.forge.tracker import Tracker
 from sequantd.git.remote import Remote
 from sequantd.log.store import Log
 from sequantd.markdown.sanitize import without_hidden_text
@@ -35,6 +39,7 @@ from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.scheduler.admission_facts import Facts, IssueFacts, NewRun, RunRequest, Skipped
 from sequantd.scheduler.groups import Graph
+from sequantd.settings.layers import trust_options
 from sequantd.settings.run_files import RunFiles
 from sequantd.text import one_line
 from sequantd.workflow import command_rules, run_policy
@@ -43,6 +48,7 @@ from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.phase_list import PhaseList
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import PostComment
+from sequantd.workflow.watch import Watch
 
 PARALLEL_READS = 10
 CAUSES_THAT_READ_DEPENDENCIES = ("enqueue", "retry", "prompt", "reaction")
@@ -100,6 +106,16 @@ class Gatherer:
                 relations = run_policy.relations_after_enqueue(previous, flags)
         self.add(await self._read_run(ref, project.target(repo), previous, project, flags, relations))
 
+    async def read_for_adoption(self, ref: IssueRef, previous: State | None, project: Project, flags: Flags) -> None:
+        """Read the facts for a run that takes up a person's pull request."""
+        if previous:
+            require_same_clone(previous, project)
+        adoption = await Adoption.of(self._runtime, project, ref, previous)
+        flags = run_policy.flags_for_adoption(flags, adoption.base)
+        run = await self._read_run(ref, adoption.target, previous, project, flags, Relations())
+        await require_pushable(self._runtime, project, run.target)
+        self.add(run)
+
     async def read_for_next_run(self, previous: State, given: Flags, cwd: Path | None = None) -> None:
         """Read the facts for a run that goes on from the last one, in its checkout and with its flags.
 
@@ -108,9 +124,11 @@ class Gatherer:
         cause = self.request.cause
         start = self.request.start
         project = await clone_for_next_run(self._projects, previous, cwd)
+        if previous.run.target.adopted and given.base and self.request.cause != "reaction":
+            raise UserError("an adopted pull request takes no --base, since it has one", "Change it on GitHub.")
         run = await self._read_run(
             ref=previous.ref,
-            target=project.target(previous.run.target.repo),
+            target=with_adoption_kept(project, previous.run.target),
             previous=previous,
             project=project,
             flags=run_policy.flags_kept(previous, cause, given),
@@ -147,22 +165,24 @@ class Gatherer:
         gate_phases: PhaseList | None = None,
     ) -> NewRun:
         """Read all that one run needs. `gate_phases` replaces the flags' phases in this run, and in no later one."""
-        tracker = self._runtime.hosts.tracker(ref)
+        tracker = self._tracker(ref, project)
         settings = project.layers.settings
         notes = []
 
         if previous and not self.request.intake:
-            issue = await tracker.read_again(ref, previous.run.issue)
+            issue = await tracker.read_again(ref, previous.run.issue, self._queued_at)
+        elif target.adopted:
+            issue = await tracker.read_pull(ref)
         else:
-            issue = await self._read_issue(ref)
+            issue = await self._read_issue(ref, project)
         if issue.deleted:
             notes.append(f"{ref.short_name} is no longer on GitHub, so the run has the text that was last read")
         state = self._log.state(ref)
-        if state and await self._has_untrusted_edit(state, issue):
+        if state and await self._has_untrusted_edit(tracker, state, issue):
             notes.append(
                 f"{ref.short_name} was edited, and its author has no write access; `enqueue --force` takes the new text"
             )
-            issue = replace(state.run.issue, labels=issue.labels, comments=issue.comments, blocked_by=issue.blocked_by)
+            issue = await tracker.read_again(ref, state.run.issue, self._queued_at, keep_text=True)
 
         effective = flags
         if gate_phases:
@@ -171,10 +191,12 @@ class Gatherer:
         resolved = await preflight(self._runtime, ref, project, effective, issue.labels, has_forge=has_forge)
         options = resolved.options
         notes += resolved.notes
+        if target.adopted:
+            raise_if_refused(run_policy.check_adopted(options, self.request.start))
 
         posted = None
         if run_policy.wants_posted_plan(state, self.request.cause, options):
-            posted, plan_notes = await self._read_posted_plan(ref, state, options)
+            posted, plan_notes = await self._read_posted_plan(tracker, ref, state, options)
             notes += plan_notes
         if not gate_phases:
             raise_if_refused(run_policy.check_plan_approval(state, options, posted))
@@ -183,10 +205,13 @@ class Gatherer:
         if tracker.has_comments and settings.github.comments is None:
             lacks_write_access = not await self._may_write(ref)
 
-        target = _with_present_owner(target, issue)
-        conventional = self._branch_name(ref, issue, project)
-        branch = await self._branches.choose(state, project, replace(target, branch=conventional), options)
-        target = replace(target, branch=branch)
+        conventional = ""
+        if not target.adopted:
+            target = _with_present_owner(target, issue)
+            conventional = self._branch_name(ref, issue, project)
+            branch = await self._branches.choose(state, project, replace(target, branch=conventional), options)
+            target = replace(target, branch=branch)
+            require_not_adopted(self._adopted, target)
         base = await self._read_base(project, target, options, state)
 
         self._run_files[ref] = resolved.run_files
@@ -206,9 +231,13 @@ class Gatherer:
             notes=tuple(notes),
         )
 
+    @cached_property
+    def _adopted(self) -> list[Watch]:
+        return [watch for watch in self._log.watches() if watch.target.adopted]
+
     # The issue's text
 
-    async def prefetch(self, refs: Collection[IssueRef]) -> None:
+    async def prefetch(self, refs: Collection[IssueRef], project: Project) -> None:
         """Read the issues that are new to the log, several at once, since each takes a few trips to the forge.
 
         An error is kept until its issue's turn, so the first that is reported is the first in the user's order.
@@ -220,7 +249,7 @@ class Gatherer:
         async def read_remaining() -> None:
             for ref in remaining:
                 try:
-                    self._prefetched[ref] = await self._read_issue(ref)
+                    self._prefetched[ref] = await self._read_issue(ref, project)
                 except IssueClosedError as error:
                     self._prefetched[ref] = error
                 except (UserError, StepError, Outage, OSError) as error:
@@ -231,33 +260,41 @@ class Gatherer:
             for _ in wanted[:PARALLEL_READS]:
                 nursery.start_soon(read_remaining)
 
-    async def _read_issue(self, ref: IssueRef) -> Issue:
+    def _tracker(self, ref: IssueRef, project: Project) -> Tracker:
+        return self._runtime.hosts.tracker(ref, trust_options(project.layers.settings))
+
+    @property
+    def _queued_at(self) -> datetime | None:
+        request = self.request
+        return run_policy.queued_at(request.cause, request.comment, request.labelled_at)
+
+    async def _read_issue(self, ref: IssueRef, project: Project) -> Issue:
         prefetched = self._prefetched.pop(ref, None)
         if isinstance(prefetched, Exception):
             raise prefetched
         if prefetched:
             return prefetched
-        return await self._runtime.hosts.tracker(ref).read_issue(ref, self._digest)
+        return await self._tracker(ref, project).read_issue(ref, self._digest, self._queued_at)
 
-    async def _has_untrusted_edit(self, state: State, now: Issue) -> bool:
+    async def _has_untrusted_edit(self, tracker: Tracker, state: State, now: Issue) -> bool:
         """Return whether an outsider may have edited the issue, and nobody has asked for the new text."""
-        if run_policy.accepts_edited_text(state, self.request.cause):
+        if run_policy.accepts_edited_text(state, self.request.cause, by_comment=self.request.comment is not None):
             return False
         before = state.run.issue
         title = self._log.secrets.mask(now.title, state.ref)
         body = self._log.secrets.mask(now.body, state.ref)
         if title == before.title and body in (before.body, without_hidden_text(before.body)):
             return False
-        return await self._runtime.hosts.tracker(state.ref).outsider_can_edit(state.ref)
+        return await tracker.outsider_can_edit(state.ref)
 
     async def _read_posted_plan(
-        self, ref: IssueRef, state: State | None, options: Options
+        self, tracker: Tracker, ref: IssueRef, state: State | None, options: Options
     ) -> tuple[SpecReport | None, list[str]]:
         """Return the plan on the issue, if it is to be used, and what the user should know about it.
 
         It is someone else's plan, or ours as a person has edited it.
         """
-        posted = await self._runtime.hosts.tracker(ref).posted_plan(ref)
+        posted = await tracker.posted_plan(ref)
         if posted is None or (state and not _replaces_our_plan(posted, state)):
             return None, []
 
@@ -341,4 +378,4 @@ def _replaces_our_plan(posted: SpecReport, state: State) -> bool:
         return True
     if spec.questions or "plan" in state.comments.due or "plan" in state.comments.failed:
         return False  # ours is not on the issue
-    return posted.plan != texts.plan_in(texts.comment(state, PostComment("plan")))
+    return posted.plan != comments.plan_in(comments.comment(state, PostComment("plan")))

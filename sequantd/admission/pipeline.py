@@ -12,6 +12,7 @@ So all that can be found wrong is found before a run is logged or a token is spe
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import trio
@@ -25,13 +26,14 @@ from sequantd.admission.refusals import as_error, raise_if_refused
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, LogUnwritable, UserError
 from sequantd.model import events as ev
-from sequantd.model.options import Flags, Grouping, Reaction
+from sequantd.model.options import Flags, Grouping, Reaction, TrustOptions
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.protocol import EnqueueRequest
 from sequantd.scheduler.admission_facts import Closed, RunRequest
 from sequantd.scheduler.admit import Decision, admit, check_for_cycle
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.groups import check_batches
+from sequantd.settings.layers import trust_options
 from sequantd.settings.run_files import save_run_files
 from sequantd.settings.schema import RunSettings
 from sequantd.workflow import run_policy
@@ -74,12 +76,29 @@ class Admission:
             gatherer, project, repos, request.flags, force=request.force, dry_run=request.dry_run
         )
 
-    async def enqueue_from_intake(self, ref: IssueRef, intake: ev.IntakeAdded, digest: str | None) -> None:
-        """Queue an issue that carries an intake's label. It is refused unless its text still has that digest."""
+    def gatherer(self, request: RunRequest) -> Gatherer:
+        return Gatherer(self._runtime, self._projects, request)
+
+    async def trust_in(self, checkout: str) -> TrustOptions:
+        """Return whom a checkout's settings trust now."""
+        project = await self._projects.open(Path(checkout))
+        return trust_options(project.layers.settings)
+
+    async def enqueue_from_intake(
+        self,
+        ref: IssueRef,
+        intake: ev.IntakeAdded,
+        digest: str | None,
+        *,
+        labelled_at: datetime | None = None,
+        comment: ev.CommandReceived | None = None,
+    ) -> Admitted:
+        """Queue an issue for its label or for a comment. It is refused unless its text still has that digest."""
         project = await self._projects.open(Path(intake.checkout))
-        request = RunRequest("enqueue", Grouping(concurrency=intake.concurrency), intake=intake)
+        group = Grouping(concurrency=intake.concurrency)
+        request = RunRequest("enqueue", group, intake=intake, labelled_at=labelled_at, comment=comment)
         gatherer = Gatherer(self._runtime, self._projects, request, digest)
-        await self._enqueue(gatherer, project, {ref: ref.repo}, intake.flags)
+        return await self._enqueue(gatherer, project, {ref: ref.repo}, intake.flags)
 
     async def open_reaction(
         self, ref: IssueRef, kinds: tuple[Reaction, ...], flags: Flags, is_current: Callable[[], bool]
@@ -113,7 +132,7 @@ class Admission:
         runtime = self._runtime
 
         # 1. Gather.
-        await gatherer.prefetch(repos)
+        await gatherer.prefetch(repos, project)
         closed = 0
         for ref, repo in repos.items():
             await trio.lowlevel.checkpoint()  # there may be a thousand, and all that they need may be read already
@@ -236,5 +255,7 @@ def append(
             streams[ref] = (*events.before, runs[ref], *events.after)
         elif cause == "release" and state and state.live and state.scheduling.taken:
             streams[ref] = events.before  # it goes on in the run that it has
+    if gathered.request.comment and streams:
+        daemon_events = (*daemon_events, gathered.request.comment)
     log.append_all({DAEMON: daemon_events, **streams})
     return Admitted(decision.refs, runs, tuple(streams), list(decision.notes))

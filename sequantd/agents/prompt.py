@@ -9,24 +9,25 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
-from sequantd.agents import prompt_evidence
+from sequantd.agents import prompt_evidence, prompt_issue
 from sequantd.agents.prompt_tags import fitted, names_of, tag
-from sequantd.markdown.markers import without_markers
 from sequantd.model.events import PromptSent
-from sequantd.model.phases import DEFAULT_PHASES, EXEC, LOOP, QA, SPEC, TESTGEN, named
+from sequantd.model.phases import DEFAULT_PHASES, EXEC, QA, SPEC, TESTGEN, named
 from sequantd.model.reports import Finding
+from sequantd.model.review_comments import ReviewComment
 from sequantd.text import clip
-from sequantd.workflow.evidence.commands import proposed_command
 from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.messages import for_the_agent
-from sequantd.workflow.reactions import open_feedback
+from sequantd.workflow.reactions import ci_findings
 from sequantd.workflow.state import State
+from sequantd.workflow.state.inbox import is_request
 from sequantd.workflow.steps import RunPhase
 
 DIFF_CHARACTERS = 60_000
 STANDING_CHARACTERS = 30_000  # of the criteria, and of the non-goals, in the copy that compaction cannot shorten
 REVIEW_COMMENT_CHARACTERS = 2000
 MAX_REVIEW_COMMENTS = 30
+TEMPLATE_CHARACTERS = 8000
 ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the issue's number
 
 
@@ -34,14 +35,16 @@ ARGUMENTS = re.compile(r"\$ARGUMENTS\b")  # in a skill, which is called with the
 class PromptInputs:
     """What a prompt needs from outside the log."""
 
-    knowledge: Sequence[str]  # the parts of the standing prompt that come from the repository
     diff: str
     mutations: list[ClassifiedMutation]
+    knowledge: Sequence[str] = ()  # the parts of the standing prompt that come from the repository
     own_task: str | None = None  # the repository's, in place of the built-in one
     appended: str = ""  # by the repository, to the task
     setup: Sequence[str] = ()  # the commands that have run in the worktree
     check_seconds: Mapping[str, float] = field(default_factory=dict)  # by command, where it is known
     logs: Mapping[str, Path] = field(default_factory=dict)  # whole outputs that the agent may read
+    attachments: Sequence[tuple[str, Path]] = ()  # each with the name that the issue gives it
+    pr_template: str = ""
 
 
 def phase_prompt(state: State, step: RunPhase, inputs: PromptInputs) -> str:
@@ -59,7 +62,8 @@ def part_names(state: State, step: RunPhase, inputs: PromptInputs) -> frozenset[
 
 def _material(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     parts = [
-        *_issue_and_plan(state, step),
+        *_issue_and_plan(state, step, inputs),
+        *_pull_request(state, step, inputs),
         tag("findings", "\n\n".join(map(_finding, step.findings))),
         tag("review", _answered_review_comments(state)),
         *_messages(state, step),
@@ -79,7 +83,7 @@ def standing_prompt(state: State, step: RunPhase, knowledge: Sequence[str]) -> s
     """Return what the agent must not forget, however long its session gets."""
     parts = [
         *knowledge,
-        tag("criteria", clip(_criteria(state), STANDING_CHARACTERS)),
+        tag("criteria", clip(prompt_issue.criteria(state), STANDING_CHARACTERS)),
         tag("non-goals", clip("\n".join(state.run.issue.non_goals), STANDING_CHARACTERS)),
     ]
     rules = [fitted(text_of("standing"), names_of(parts)), _header(state, step)]
@@ -112,6 +116,7 @@ def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str])
     return [
         with_issue(inputs.own_task or fitted(text_of(step.phase), present)),
         with_issue(inputs.appended),
+        fitted(text_of("background"), present),
         fitted(text_of(f"reports/{named(step.phase).report.stored_name}"), present),
         _header(state, step),
     ]
@@ -121,37 +126,25 @@ def _header(state: State, step: RunPhase) -> str:
     return f"Phase: {step.phase}. Pass: {step.iteration}. Issue: {state.ref.short_name}\nBase commit: {state.tip.base}"
 
 
-def _issue_and_plan(state: State, step: RunPhase) -> list[str]:
-    issue = state.run.issue
+def _issue_and_plan(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     plan = ""
     if state.implementation.spec and step.phase != SPEC:
         plan = state.implementation.spec.plan
-
-    parts = [tag("issue", f"# {issue.title}\n\n{issue.body}")]
-    for comment in issue.comments:
-        if without_markers(comment.body) != plan:  # a posted plan is not shown twice
-            parts.append(tag("comment", comment.body, comment.author))
-    parts.append(tag("criteria", _criteria(state)))
-    parts.append(tag("non-goals", "\n".join(issue.non_goals)))
-    parts.append(tag("plan", plan))
+    parts = [*prompt_issue.issue_parts(state, inputs.attachments, plan), tag("plan", plan)]
     if step.phase == SPEC:
         parts.append(tag("phases", _optional_phases(state)))
     return parts
 
 
-def _criteria(state: State) -> str:
-    lines = []
-    for criterion in state.criteria:
-        line = f"{criterion.id}: {criterion.description}"
-        if criterion.evidence:
-            line += f" (evidence asked for: {criterion.evidence})"
-        proposed = proposed_command(state, criterion)
-        if proposed:
-            line += f" (evidence that spec proposed: `{proposed}`)"
-        lines.append(line)
-    if lines and state.criteria_are_proposed:
-        lines.append("spec proposed these, since the issue states none. Where they differ, the issue counts.")
-    return "\n".join(lines)
+def _pull_request(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
+    """Return what a writing phase needs to describe the whole change. An adopted pull request is its author's."""
+    if not named(step.phase).writes or state.run.target.adopted:
+        return []
+    implementation = state.implementation
+    text = "It has no title or description yet."
+    if implementation.summaries:
+        text = "\n\n".join([f"Title: {implementation.pr_title}", *implementation.summaries])
+    return [tag("pull-request", text), tag("pr-template", clip(inputs.pr_template, TEMPLATE_CHARACTERS))]
 
 
 def _optional_phases(state: State) -> str:
@@ -184,10 +177,19 @@ def _answered_review_comments(state: State) -> str:
     comments = feedback.review_comments[: feedback.answered_count][-MAX_REVIEW_COMMENTS:]
     if not comments:
         return ""
-    parts = ["Maintainers asked for these on the pull request. They are in scope, and count before the plan."]
-    parts += [f"{comment.heading}: {clip(comment.body, REVIEW_COMMENT_CHARACTERS)}" for comment in comments]
+    parts = ["Reviewers asked for these on the pull request. They are in scope, and count before the plan."]
+    parts += map(_review_comment, comments)
     parts += [f"The answer: {answer}" for answer in feedback.answers]
+    parts += [f"The answer in thread {answer.thread}: {answer.text}" for answer in feedback.thread_answers]
     return "\n\n".join(parts)
+
+
+def _review_comment(comment: ReviewComment) -> str:
+    heading = comment.heading
+    if comment.thread:
+        heading += f", in thread {comment.thread.id}"
+    body = clip(comment.body, REVIEW_COMMENT_CHARACTERS)
+    return f"{heading}: {body}\n{clip(comment.earlier_comments, REVIEW_COMMENT_CHARACTERS)}".strip()
 
 
 def _messages(state: State, step: RunPhase) -> list[str]:
@@ -226,14 +228,29 @@ def _clipped_diff(diff: str, state: State) -> str:
 
 def _notes(state: State, step: RunPhase, present: Set[str]) -> list[str]:
     notes = [_earlier_work_note(state, step)]
-    if step.phase == LOOP and set(step.findings) & set(open_feedback(state)):
-        notes.append(fitted(text_of("respond"), present))
+    notes += [fitted(text_of(f"notes/{name}"), present) for name in _situations(state, step)]
     notes.append(_services_note(state))
     if named(step.phase).writes:
         notes.append(_subject_note(state))
     if step.phase == QA and state.active_gate:
         notes.append(text_of("gate"))
     return notes
+
+
+def _situations(state: State, step: RunPhase) -> list[str]:
+    """Return the names of the files in `prompts/notes/` that apply to this step."""
+    findings = set(step.findings)
+    review_comments = [each for each in state.feedback.open_comments if each.as_finding() in findings]
+    requests = [*state.inbox.requests_to_answer, *filter(is_request, state.inbox.unread)]
+    applies = {
+        "adopted": state.run.target.adopted is not None,
+        "partial-criteria": step.phase == SPEC and state.run.issue.criteria_are_partial,
+        "ci": not findings.isdisjoint(ci_findings(state)),
+        "review": bool(review_comments),
+        "threads": any(comment.thread for comment in review_comments),
+        "request": named(step.phase).writes and bool(requests),
+    }
+    return [name for name, is_so in applies.items() if is_so]
 
 
 def _earlier_work_note(state: State, step: RunPhase) -> str:

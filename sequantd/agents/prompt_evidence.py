@@ -45,7 +45,7 @@ def for_review(state: State, mutations: Sequence[ClassifiedMutation]) -> list[st
     claimed = [f"{claim.ac} ({kind}): {claim.mutation} -> {claim.failed_test}" for claim, kind in mutations]
     old_source = [_text(lines, "new_tests"), *_old_source_outputs(state)]
     return [
-        tag("claims", "\n\n".join(state.implementation.summaries)),
+        tag("claims", _claims(state)),
         tag("mutations", "\n".join(claimed)),
         tag("checks", _text(lines, "checks", "flaky")),
         *_check_results(state),
@@ -54,6 +54,14 @@ def for_review(state: State, mutations: Sequence[ClassifiedMutation]) -> list[st
         tag("tests-on-old-source", "\n".join(old_source)),
         tag("hunks", _text(lines, "hunks")),
     ]
+
+
+def _claims(state: State) -> str:
+    """Return the pull request's title and description, or what agents have said of their commits to an adopted one."""
+    implementation = state.implementation
+    if state.run.target.adopted or not implementation.pr_title:
+        return "\n\n".join(implementation.summaries)
+    return "\n\n".join([f"Title: {implementation.pr_title}", *implementation.summaries])
 
 
 def _text(lines: Sequence[EvidenceLine], *kinds: EvidenceKind) -> str:

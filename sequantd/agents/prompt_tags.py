@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterable, Set
 
 TAGS = (
+    "attachments",
     "base-tests",
     "check",
     "checks",
@@ -27,6 +28,8 @@ TAGS = (
     "hunks",
     "instructions",
     "issue",
+    "left-out",
+    "linked",
     "logs",
     "messages",
     "more-instructions",
@@ -37,6 +40,8 @@ TAGS = (
     "output-on-base",
     "phases",
     "plan",
+    "pr-template",
+    "pull-request",
     "report",
     "review",
     "setup",

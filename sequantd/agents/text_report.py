@@ -68,9 +68,14 @@ CHANGED_TEST = re.compile(
 RECOMMENDED_WORKFLOW = re.compile(r"^#+ Recommended Workflow\s+\*\*Phases:?\*\*:?(.*)", re.I | re.M)
 PHASE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)*")
 COMMIT_SUBJECT = re.compile(r"^[^\w\n]*commit subject\W*:[\s*_]*(.+)", re.I | re.M)
+PR_TITLE = re.compile(r"^[^\w\n]*pull request title\W*:[\s*_]*(.+)", re.I | re.M)
+# The heading or bold label of a longer part of a change's report.
+CHANGE_LABEL = re.compile(r"^(?:#+ |\*\*)(commit body|reply|pull request description)[*:]*[ \t]*$", re.I | re.M)
 
-# A line that is a table row, or gives the verdict or the commit subject.
-NOT_PROSE = re.compile(rf"^[ \t]*+(\||.*\bverdict\W*({VERDICTS})|[^\w\n]*commit subject\W*:).*", re.I | re.M)
+# A line that is a table row, or gives the verdict, the commit subject or the title.
+NOT_PROSE = re.compile(
+    rf"^[ \t]*+(\||.*\bverdict\W*({VERDICTS})|[^\w\n]*(commit subject|pull request title)\W*:).*", re.I | re.M
+)
 SUMMARY_SECTION = re.compile(
     r"^(?:#+ |\*\*)Summary[*:]*\s*(.+?)"
     r"(?=^#|^\*\*[\w ]+[*:]{2,3}\s*$|\Z)",  # up to the next heading or bold label
@@ -120,7 +125,22 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
         if plan.phases or (text_only and text.strip()):
             return plan
         return None
-    return ChangeReport(_summary(text), _commit_subject(text), markers.mutations(text))
+    return _change_report(text)
+
+
+def _change_report(text: str) -> ChangeReport:
+    without_lines = PR_TITLE.sub("", COMMIT_SUBJECT.sub("", text))
+    start, *labelled = CHANGE_LABEL.split(without_lines)
+    parts = {label.lower(): part.strip() for label, part in zip(labelled[::2], labelled[1::2], strict=True)}
+    return ChangeReport(
+        summary=_summary(start),
+        commit_subject=_last_line(COMMIT_SUBJECT, text),
+        mutations=markers.mutations(text),
+        commit_body=_prose(parts.get("commit body", "")).strip(),
+        pr_title=_last_line(PR_TITLE, text),
+        pr_description=markers.without_markers(parts.get("pull request description", "")),
+        reply=markers.without_markers(parts.get("reply", "")),
+    )
 
 
 def _qa_report(text: str) -> QaReport | None:
@@ -250,11 +270,12 @@ def _phases_in_prose(text: str) -> tuple[str, ...]:
     return tuple(PHASE_NAME.findall(lines[-1].lower()))
 
 
-def _commit_subject(text: str) -> str:
-    subjects: list[str] = COMMIT_SUBJECT.findall(markers.without_code_blocks(text))
-    if not subjects:
+def _last_line(label: re.Pattern[str], text: str) -> str:
+    """What follows the label on the last line that has it."""
+    found: list[str] = label.findall(markers.without_code_blocks(text))
+    if not found:
         return ""
-    return subjects[-1].strip("` *")
+    return found[-1].strip("` *")
 
 
 def _items_under(text: str, title_pattern: str) -> tuple[str, ...] | None:

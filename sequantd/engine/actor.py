@@ -16,10 +16,12 @@ from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import (
     agent,
+    attachments,
     base_checks,
     base_tests,
     checks,
     cleanup,
+    comments,
     commit,
     evidence_commands,
     old_source,
@@ -130,7 +132,7 @@ async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
 async def _perform_in_changing_world(ctx: Context, step: steps.Action) -> None:
     """Perform a step, unless the worktree needs a repair first. After a repair or a rename, the step is chosen anew."""
     try:
-        if isinstance(step, steps.PostComment) or not await reattach.reattach(ctx):
+        if isinstance(step, steps.PostComment | steps.FetchAttachments) or not await reattach.reattach(ctx):
             await _perform(ctx, step)
     except MissingBaseError as error:
         new_name = None
@@ -158,7 +160,7 @@ def _translating_os_errors() -> Iterator[None]:
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
-    if not isinstance(step, steps.Discard | steps.OpenGate | steps.OpenPr | steps.PostComment):
+    if not isinstance(step, steps.Discard | steps.OpenGate | steps.OnlyUsesForge):
         await ctx.branch.edit_guard.open()
         await keep_work.take_over_agents_git(ctx)
     match step:
@@ -172,6 +174,8 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await recover.recover(ctx)
         case steps.Setup():
             await checks.setup(ctx)
+        case steps.FetchAttachments():
+            await attachments.fetch_attachments(ctx)
         case steps.RunPhase():
             await agent.run_phase(ctx, step)
         case steps.Commit():
@@ -203,7 +207,7 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
         case steps.OpenPr():
             await publish.open_pr(ctx)
         case steps.PostComment():
-            await publish.post_comment(ctx, step)
+            await comments.post_comment(ctx, step)
         case _:
             assert_never(step)
 

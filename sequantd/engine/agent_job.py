@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -16,6 +17,7 @@ from sequantd.engine.base_results import BaseResults
 from sequantd.engine.confinement import expand_home
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
+from sequantd.engine.pull_template import pull_template
 from sequantd.engine.reports import read_tests, with_reports_directory
 from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
@@ -44,13 +46,15 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
 
     logs = await share_logs(ctx) if agent.shell else {}
     session = _session_to_resume(ctx, step, agent)
-    knowledge = knowledge_parts(await knowledge_for(ctx))
+    template = await pull_template(ctx)
+    knowledge = knowledge_parts(await knowledge_for(ctx, template))
     parts: frozenset[str] = frozenset()
     if session:
         text = prompt.resume_prompt(state, step)
     else:
         own_prompt = run_files.prompts.get(step.phase, CustomPrompt())
-        inputs = await _prompt_inputs(ctx, step, own_prompt, agent, logs, knowledge)
+        inputs = await _prompt_inputs(ctx, step, own_prompt, agent)
+        inputs = replace(inputs, knowledge=knowledge, logs=logs, pr_template=template.text)
         text = prompt.phase_prompt(state, step, inputs)
         parts = prompt.part_names(state, step, inputs)
 
@@ -60,6 +64,8 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     environment = await _environment(ctx, step)
     if logs:
         environment = environment.showing(read=[ctx.runtime.paths.logs_for_agents(state.ref)])
+    if _attachments(ctx):
+        environment = environment.showing(read=[ctx.runtime.paths.attachments(state.ref)])
     effort, _ = effort_for(state, step.phase, step.iteration)
     return Job(
         phase=named(step.phase),
@@ -135,9 +141,7 @@ def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str
     return step.resume
 
 
-async def _prompt_inputs(
-    ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities, logs: dict[str, Path], knowledge: list[str]
-) -> prompt.PromptInputs:
+async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities) -> prompt.PromptInputs:
     tip = ctx.state.tip
     reviews = step.phase == QA or named(step.phase).report is InspectionReport
     diff = ""
@@ -148,15 +152,20 @@ async def _prompt_inputs(
     if step.phase == QA:
         claimed_mutations = await mutations(ctx)
     return prompt.PromptInputs(
-        knowledge=knowledge,
         diff=diff,
         mutations=claimed_mutations,
         own_task=own.instead,
         appended=own.more,
         setup=branch_sequencer(ctx).setup_commands() if agent.shell else (),
         check_seconds=_check_seconds(ctx),
-        logs=logs,
+        attachments=_attachments(ctx),
     )
+
+
+def _attachments(ctx: Context) -> list[tuple[str, Path]]:
+    """Return the name and the file of each attachment that was downloaded."""
+    directory = ctx.runtime.paths.attachments(ctx.state.ref)
+    return [(each.attachment.name, directory / each.file) for each in ctx.state.run.downloads if each.file]
 
 
 def _check_seconds(ctx: Context) -> dict[str, float]:
@@ -203,7 +212,11 @@ def guard_scope(ctx: Context, environment: Environment) -> GuardScope:
         is_tracked,
         checkout=Path(run.target.checkout),
         private=(paths.state, paths.config),
-        readable=(*expand_home(run.options.sandbox.read, home), paths.logs_for_agents(ctx.state.ref)),
+        readable=(
+            *expand_home(run.options.sandbox.read, home),
+            paths.logs_for_agents(ctx.state.ref),
+            paths.attachments(ctx.state.ref),
+        ),
         writable=(
             *expand_home(run.options.sandbox.write, home),
             paths.scratch(ctx.state.ref),

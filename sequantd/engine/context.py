@@ -121,4 +121,4 @@ class Context:
     def forge(self) -> Forge:
         """The forge that the branch is published to. A run that has none has no step that asks for it."""
         assert self.state.run.target.repo is not None
-        return self.runtime.hosts.forge(self.state.run.target.repo)
+        return self.runtime.hosts.forge(self.state.run.target.repo, self.state.run.options.trust)

@@ -21,8 +21,8 @@ async def fetch_base_and_remote_tip(ctx: Context, base_branch: str | None) -> tu
     branch = ctx.branch
     if not branch_policy.reads_remote_branch(ctx.state):
         return await fetch_base(ctx, base_branch), None
-    fetched = await fetch_base(ctx, base_branch, [branch.name])
-    remote_tip = fetched.pushed.get(branch.name)
+    fetched = await fetch_base(ctx, base_branch, [branch.remote_name])
+    remote_tip = fetched.pushed.get(branch.remote_name)
     await _forget_if_deleted(ctx.state, branch, remote_tip)
     return fetched, remote_tip
 
@@ -49,7 +49,7 @@ async def take_in_others_commits(ctx: Context, head: str, remote_tip: str | None
         head_has_last_push=last_push is not None and await branch.history.contains(head, last_push),
         head_has_remote_tip=await branch.history.contains(head, remote_tip),
     )
-    description = f"the commits on the remote {branch.name}"
+    description = f"the commits on the remote {branch.remote_name}"
     match method:
         case "nothing":
             return head
@@ -61,9 +61,16 @@ async def take_in_others_commits(ctx: Context, head: str, remote_tip: str | None
             return await branch.rebaser.merge(remote_tip, description)
         case "refuse":
             remedy = "`take` it and bring the two together, or start from theirs with --fresh"
-            raise StepError("conflict", f"Someone rewrote {branch.name} while the daemon did so too.", remedy)
+            raise StepError("conflict", f"Someone rewrote {branch.remote_name} while the daemon did so too.", remedy)
         case _:
             assert_never(method)
+
+
+async def adopted_tip(ctx: Context, head: str, remote_tip: str | None) -> str | None:
+    """Return the head of an adopted pull request, if the local branch holds it."""
+    if ctx.state.run.target.adopted and remote_tip and await ctx.branch.history.contains(head, remote_tip):
+        return remote_tip
+    return None
 
 
 async def push_branch(ctx: Context) -> None:
@@ -83,24 +90,25 @@ async def push_branch(ctx: Context) -> None:
 async def _push(ctx: Context) -> None:
     branch = ctx.branch
     head = ctx.state.tip.head
-    remote_tip = await branch.push_remote.tip(branch.name)
+    remote_tip = await branch.push_remote.tip(branch.remote_name)
     fast_forward = remote_tip is not None and await branch.history.contains(head, remote_tip)
     method = branch_policy.how_to_push(ctx.state, remote_tip, head_has_remote_tip=fast_forward)
     if method == "refuse":
-        message = f"Someone else pushed to {branch.name} during the run. A retry builds on their commits."
+        message = f"Someone else pushed to {branch.remote_name} during the run. A retry builds on their commits."
         raise StepError("conflict", message)
     if method != "nothing":
-        await branch.push_remote.push(branch.worktree.path, head, branch.name, remote_tip, force=method == "force")
+        force = method == "force"
+        await branch.push_remote.push(branch.worktree.path, head, branch.remote_name, remote_tip, force=force)
 
 
 async def _fetch_remote_tip(state: State, branch: Branch) -> str | None:
     if not branch_policy.reads_remote_branch(state):
         return None
-    remote_tip = await branch.push_remote.fetch_if_present(branch.name)
+    remote_tip = await branch.push_remote.fetch_if_present(branch.remote_name)
     await _forget_if_deleted(state, branch, remote_tip)
     return remote_tip
 
 
 async def _forget_if_deleted(state: State, branch: Branch, remote_tip: str | None) -> None:
     if remote_tip is None and branch_policy.was_on_remote(state):
-        await branch.push_remote.forget(branch.name)
+        await branch.push_remote.forget(branch.remote_name)

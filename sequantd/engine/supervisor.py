@@ -35,6 +35,10 @@ ChangesTheQueue = (
     | ev.ParentMerged
     | ev.PrClosed
     | ev.PrReopened
+    | ev.PrOpened
+    | ev.PrOrphaned
+    | ev.PrSeen
+    | ev.ReviewReceived
 )
 
 
@@ -87,7 +91,7 @@ def _hand_out_slots(runtime: Runtime) -> float:
     dependencies = {dependency.ref for entry in queue for dependency in entry.relations.dependencies}
     statuses = runtime.log.statuses(dependencies)
     statuses |= dict.fromkeys(runtime.reopening, "not_started")
-    decision = schedule(queue, conditions, statuses)
+    decision = schedule(queue, conditions, statuses, runtime.log.unreviewed())
     try:
         runtime.log.append_all({ref: [event] for ref, event in islice(decision.events.items(), ISSUES_PER_TURN)})
     except LogUnwritable:

@@ -1,15 +1,17 @@
 """The interface to the place where branches, pull requests, reviews and CI are."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from sequantd.forge.render.pull_text import PullText
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
-from sequantd.model.refs import IssueRef, PullNumber
+from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.model.reports import Mutation
-from sequantd.model.results import CiJob, PullRequest, ReviewComment
+from sequantd.model.results import CiJob, PullRequest
+from sequantd.model.review_comments import ReviewComment
 from sequantd.protocol import Diagnosis
 
 
@@ -20,10 +22,8 @@ class PullRequestDraft:
     head_owner: str
     branch: str
     base: str
-    title: str
-    body: str
+    text: PullText
     draft: bool
-    template: str = ""  # the repository's, which is added only to a new pull request
     head_repo: str | None = None
     retargets: bool = True  # if False, an existing pull request keeps the base that a person chose
 
@@ -42,7 +42,29 @@ class Pull:
 
     def is_from(self, target: Target) -> bool:
         """Return whether it proposes the target's branch."""
-        return self.branch == target.branch and self.head_owner.lower() == (target.head_owner or "").lower()
+        return self.branch == target.remote_branch and self.head_owner.lower() == (target.head_owner or "").lower()
+
+
+@dataclass(frozen=True)
+class PullToAdopt:
+    """What decides whether an open pull request can be adopted."""
+
+    pr: PullRequest
+    author: str
+    author_is_trusted: bool
+    base: str
+    branch: str
+    head_repo: Repo | None  # None if it was deleted
+    is_default_branch: bool  # its branch is that of the repository itself
+    may_push: bool  # by the token's permissions
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """What is new in a pull request's reviews."""
+
+    comments: list[ReviewComment]
+    reviewed: bool  # a trusted person has submitted a review, now or earlier
 
 
 @dataclass(frozen=True)
@@ -108,7 +130,7 @@ class Forge(Protocol):
         """Return the repository's pull request template, or "" if it has none."""
 
     async def put_pull_request(self, draft: PullRequestDraft) -> PullRequest:
-        """Open the branch's pull request, or update our part of the one that is open.
+        """Open the branch's pull request, or update the one that is open. What people have edited there stays.
 
         It is safe to repeat. Raises `StepError` if the pull request is refused.
         """
@@ -118,6 +140,18 @@ class Forge(Protocol):
 
         It is safe to repeat. Raises `StepError` if the comment is refused.
         """
+
+    async def reply_in_thread(self, number: PullNumber, thread: str, kind: str, body: str) -> str:
+        """Reply in a review's thread, unless it has our reply of this kind. Return the reply's URL."""
+
+    async def add_labels(self, number: PullNumber, labels: Sequence[str]) -> None:
+        """Put labels on a pull request. It is safe to repeat."""
+
+    async def request_review(self, number: PullNumber, reviewer: str) -> None:
+        """Ask a person, or a team such as `acme/backend`, for a review. It is safe to repeat."""
+
+    async def pull_to_adopt(self, number: PullNumber) -> PullToAdopt:
+        """Raise `UserError` unless there is such a pull request, and it is open."""
 
     async def pull(self, number: PullNumber) -> Pull | None: ...
 
@@ -130,11 +164,14 @@ class Forge(Protocol):
     async def mutations(self, target: Target) -> tuple[Mutation, ...]:
         """Return the mutations that are recorded in the body of the branch's open pull request."""
 
-    async def review_comments(self, number: PullNumber, known: Container[str]) -> list[ReviewComment]:
-        """Return the review comments of trusted people, except those whose ids are `known`.
+    async def reviews(self, number: PullNumber, known: Container[str]) -> Reviews:
+        """Return the reviews and the threads that ask for something, except those whose ids are `known`.
 
-        Reviews that are unsent, dismissed or superseded by an approval are left out.
+        Reviews that are unsent, dismissed or superseded by an approval are left out, and so are resolved threads.
         """
+
+    async def resolved_threads(self, number: PullNumber) -> set[str]:
+        """Return the ids of the pull request's threads that are resolved."""
 
     async def ci_jobs(self, commit: str) -> list[CiJob]:
         """Return a commit's CI jobs that count, without their logs. What was due and never ran is one too."""

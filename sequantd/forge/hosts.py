@@ -6,6 +6,7 @@ from typing import Protocol
 from sequantd.forge.forge import Forge
 from sequantd.forge.taskfile import TaskFiles
 from sequantd.forge.tracker import Tracker
+from sequantd.model.options import WRITE_ACCESS_ONLY, TrustOptions
 from sequantd.model.refs import IssueRef, Repo
 
 
@@ -18,31 +19,34 @@ class Platform(Protocol):
     async def token(self, host: str) -> str:
         """Return the password for git to use with the host over HTTPS. Raises `StepError` if there is none."""
 
-    def tracker(self, repo: Repo) -> Tracker: ...
+    def tracker(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> Tracker: ...
 
-    def forge(self, repo: Repo) -> Forge: ...
+    def forge(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> Forge: ...
 
     async def aclose(self) -> None: ...
 
 
 class Hosts:
-    """The platforms that the daemon can talk to. A host belongs to the first one that serves it."""
+    """The platforms that the daemon can talk to. A host belongs to the first one that serves it.
+
+    Whoever reads people's text passes `trust`, which says whose counts.
+    """
 
     def __init__(self, platforms: Sequence[Platform]) -> None:
         self._platforms = platforms
 
-    def tracker(self, ref: IssueRef) -> Tracker:
+    def tracker(self, ref: IssueRef, trust: TrustOptions = WRITE_ACCESS_ONLY) -> Tracker:
         """Return the tracker that holds the issue."""
         if ref.repo is None:
             return TaskFiles()
-        return self.tracker_of(ref.repo)
+        return self.tracker_of(ref.repo, trust)
 
-    def tracker_of(self, repo: Repo) -> Tracker:
+    def tracker_of(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> Tracker:
         """Return the tracker that holds a repository's issues."""
-        return self._platform(repo.host).tracker(repo)
+        return self._platform(repo.host).tracker(repo, trust)
 
-    def forge(self, repo: Repo) -> Forge:
-        return self._platform(repo.host).forge(repo)
+    def forge(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> Forge:
+        return self._platform(repo.host).forge(repo, trust)
 
     async def token(self, host: str) -> str:
         """Return the host's token, from the platform that serves it."""

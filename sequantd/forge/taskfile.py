@@ -1,20 +1,23 @@
 """Task files: Markdown files that stand for issues."""
 
+from datetime import datetime
 from pathlib import Path
 
 import trio
 import yaml
 
-from sequantd.errors import StepError, UserError
-from sequantd.forge.tracker import DependencyStatus, IssueSummary, Labelling, Tracker
-from sequantd.markdown.criteria import CRITERIA_HEADING, parse_criteria
+from sequantd.errors import DownloadError, StepError, UserError
+from sequantd.forge.tracker import CommandListing, DependencyStatus, IssueSummary, Labelling, Tracker
+from sequantd.markdown.criteria import CRITERIA_HEADING, read_criteria
 from sequantd.markdown.front_matter import split_front_matter
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.markdown.parser import MARKDOWN, plain_spaces
 from sequantd.markdown.sanitize import without_hidden_text
-from sequantd.model.issue import Issue
+from sequantd.model.comment_commands import CommandComment
+from sequantd.model.issue import Attachment, Issue
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
+from sequantd.model.status_labels import StatusLabel
 from sequantd.text import one_line, printable
 from sequantd.userfile import read_user_file
 
@@ -26,9 +29,15 @@ class TaskFiles(Tracker):
 
     has_comments = False
 
-    async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
+    async def read_issue(self, ref: IssueRef, digest: str | None = None, queued_at: datetime | None = None) -> Issue:
         assert ref.path and digest is None  # only a summary has a digest, and a task file has no summary
         return await trio.to_thread.run_sync(read_task, Path(ref.path), abandon_on_cancel=True)  # 1 MiB takes seconds
+
+    async def read_pull(self, ref: IssueRef) -> Issue:
+        raise UserError(f"{ref.full_name} is a task file, not a pull request", "Give the number of a pull request.")
+
+    async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
+        raise DownloadError("a task file has no attachments")
 
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         return None
@@ -45,8 +54,23 @@ class TaskFiles(Tracker):
     async def posted_plan(self, ref: IssueRef) -> SpecReport | None:
         return None
 
+    async def plan_was_edited(self, ref: IssueRef, since: datetime) -> bool:
+        return False
+
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
         raise StepError("api_error", "A task file cannot be commented on.")
+
+    async def list_commands(self, since: datetime) -> CommandListing:
+        return CommandListing([], None)
+
+    async def is_by_trusted_person(self, comment: CommandComment) -> bool:
+        return False
+
+    async def react(self, comment: CommandComment, *, accepted: bool) -> None:
+        raise StepError("api_error", "A task file has no comments.")
+
+    async def put_status_label(self, ref: IssueRef, label: StatusLabel | None) -> None:
+        raise StepError("api_error", "A task file has no labels.")
 
     async def labelled(self, label: str) -> list[IssueSummary]:
         return []
@@ -67,7 +91,8 @@ def read_task(path: Path) -> Issue:
     if not text.strip():
         raise UserError(f"the task file {path} is empty", "Write a # title, and what is to be done.")
     fields, body = split_front_matter(text)
-    criteria = parse_criteria(body)
+    reading = read_criteria(body)
+    criteria = reading.criteria
     if len(criteria) > MAX_CRITERIA:
         message = f"the task file {path} has {len(criteria):,} criteria, and the most is {MAX_CRITERIA:,}"
         raise UserError(message, "Split it, or end its list of criteria with another heading.")
@@ -82,6 +107,7 @@ def read_task(path: Path) -> Issue:
         criteria=criteria,
         non_goals=parse_non_goals(body),
         evidence_is_trusted=any(criterion.evidence for criterion in criteria),
+        criteria_are_partial=reading.is_partial,
     )
 
 

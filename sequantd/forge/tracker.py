@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
-from sequantd.model.issue import Issue
+from sequantd.model.comment_commands import Command, CommandComment
+from sequantd.model.issue import Attachment, Issue
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import SpecReport
+from sequantd.model.status_labels import StatusLabel
 
 # An issue is `dropped` if it was closed without being done, or deleted.
 IssueState = Literal["open", "completed", "dropped"]
@@ -42,8 +44,25 @@ class Labelling:
     """Who put a label on an issue, and when."""
 
     by: str
-    trusted: bool  # that person has write access
+    trusted: bool
     at: datetime
+
+
+@dataclass(frozen=True)
+class FoundCommand:
+    """A command in a comment. Its author may or may not be trusted."""
+
+    comment: CommandComment
+    command: Command
+    local_time: datetime  # when it was written, by this machine's clock
+
+
+@dataclass(frozen=True)
+class CommandListing:
+    """The commands in the comments that were written or edited since some time, oldest first."""
+
+    commands: list[FoundCommand]
+    read_up_to: datetime | None  # when the latest of all comments was written or edited
 
 
 class Tracker(Protocol):
@@ -57,18 +76,28 @@ class Tracker(Protocol):
 
     has_comments: bool  # whether an issue can be commented on at all
 
-    async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
-        """Return an issue's text, with the comments of trusted people.
+    async def read_issue(self, ref: IssueRef, digest: str | None = None, queued_at: datetime | None = None) -> Issue:
+        """Return an issue's text, with the comments that count and its background.
 
+        Those of trusted people count, and those that its author wrote before a trusted person queued it.
         Raises `UserError` unless it is an open issue. With a summary's `digest`, also if the text has changed since.
         """
 
-    async def read_again(self, ref: IssueRef, earlier: Issue) -> Issue:
+    async def read_pull(self, ref: IssueRef) -> Issue:
+        """Return the text of a pull request that is to be adopted, as `read_issue` does for an issue."""
+
+    async def read_again(
+        self, ref: IssueRef, earlier: Issue, queued_at: datetime | None = None, *, keep_text: bool = False
+    ) -> Issue:
         """Return the text of an issue that has been worked on, as `read_issue` does.
 
+        With `keep_text`, an outsider has edited it, and nothing is taken from its present title and body.
         One that was transferred is followed. One that was deleted is returned as it was `earlier`, and says so.
         """
         return await self.read_issue(ref)
+
+    async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
+        """Return one of the issue's attachments, or raise `DownloadError`. The token goes only to the tracker."""
 
     async def locate(self, ref: IssueRef) -> IssueRef:
         """Return where the issue is now, which is elsewhere if it was transferred. Raises no `HttpError`."""
@@ -92,11 +121,25 @@ class Tracker(Protocol):
         The plan has no `phases` if the marker cannot be read.
         """
 
+    async def plan_was_edited(self, ref: IssueRef, since: datetime) -> bool:
+        """Return whether a comment with a plan was written or edited after that time."""
+
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
         """Create or update our comment of this kind, and return its URL.
 
         It is safe to repeat. Raises `StepError` if the comment is refused.
         """
+
+    async def list_commands(self, since: datetime) -> CommandListing:
+        """Return the recent commands on all issues and pull requests. Those of bots and daemons are left out."""
+
+    async def is_by_trusted_person(self, comment: CommandComment) -> bool: ...
+
+    async def react(self, comment: CommandComment, *, accepted: bool) -> None:
+        """Show on a comment whether its command was carried out. It is safe to repeat."""
+
+    async def put_status_label(self, ref: IssueRef, label: StatusLabel | None) -> None:
+        """Give the issue this status label, and no other. It is safe to repeat."""
 
     async def labelled(self, label: str) -> list[IssueSummary]:
         """Return the open issues that have the label."""
@@ -108,4 +151,4 @@ class Tracker(Protocol):
         """Return whether the daemon's user has write access."""
 
     async def outsider_can_edit(self, ref: IssueRef) -> bool:
-        """Return whether someone without write access can edit the issue's text."""
+        """Return whether someone who is not trusted can edit the issue's text."""

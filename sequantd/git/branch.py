@@ -77,6 +77,7 @@ class Branch:
         self._checkout = Checkout(git, Path(target.checkout), Path(target.git_dir))
 
         self.name = target.branch
+        self.remote_name = target.remote_branch
         self.worktree = Worktree(git, Path(target.worktree or home), self.name)
         self.clean_checkout = CleanCheckout(self._checkout, Path(f"{home}{CLEAN_SUFFIX}"), options.copy)
         self.attachment = Attachment(self._checkout, self.worktree, scratch=self.clean_checkout.path)

@@ -53,6 +53,13 @@ class Queries:
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
         return self._decoded(ref, rows)
 
+    def first_logged(self, ref: str) -> datetime | None:
+        """Return when the stream's first event was logged, or None if it has none."""
+        rows = self._rows("SELECT time FROM events WHERE stream = ? ORDER BY seq LIMIT 1", ref)
+        if not rows:
+            return None
+        return datetime.fromisoformat(rows[0][0])
+
     def history(self, ref: str) -> Iterator[ev.Record]:
         """Yield the events of one stream that its state, its projections and its timeline depend on.
 
@@ -163,6 +170,16 @@ class Queries:
         """Return the issues whose state `needs_cleanup`, in queue order."""
         with self._translate_errors:
             return status.cleanups_due(self._db)
+
+    def status_labels_due(self) -> list[IssueRef]:
+        """Return the issues whose status label has to be changed, in queue order."""
+        with self._translate_errors:
+            return status.status_labels_due(self._db)
+
+    def unreviewed(self) -> dict[str, int]:
+        """Return how many pull requests of each project wait for a first review."""
+        with self._translate_errors:
+            return status.unreviewed(self._db)
 
     # Runs and their cost
 

@@ -146,6 +146,27 @@ class EvidenceOptions(Value):
     rebuild: tuple[Identifier, ...] | None = None  # None: the setup commands that look like a build
 
 
+class TrustOptions(Value):
+    """Whose text counts, besides that of people with write access."""
+
+    users: tuple[Identifier, ...] = ()
+    bots: tuple[Identifier, ...] = ()  # only in reviews
+    author_comments: bool = False  # those of the issue's author, whenever they were written
+
+
+WRITE_ACCESS_ONLY = TrustOptions()
+
+
+class PullRequestOptions(Value):
+    """How a pull request is brought to people's attention."""
+
+    labels: tuple[Identifier, ...] = ()
+    reviewers: tuple[Identifier, ...] = ()
+    ignore_checks: tuple[Identifier, ...] = ()  # patterns of the names of CI jobs
+    max_unreviewed: int | None = None
+    status_labels: bool = False
+
+
 class Options(Value):
     """What a run's flags and settings resolved to when it opened. It is stored flat, in `run_enqueued`."""
 
@@ -192,6 +213,8 @@ class Options(Value):
     commit: CommitLimits = CommitLimits()
     test_reports: tuple[Identifier, ...] = ()  # patterns of JUnit files
     evidence: EvidenceOptions = EvidenceOptions()
+    trust: TrustOptions = WRITE_ACCESS_ONLY
+    pull_request: PullRequestOptions = PullRequestOptions()
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -52,6 +52,18 @@ class IssueRef(str):
         return cls(f"{repo}#{number}")
 
     @classmethod
+    def of_pull(cls, repo: Repo, number: PullNumber) -> Self:
+        """Return the ref of an adopted pull request. GitHub gives no issue the same number."""
+        return cls(f"{repo}#{number}")
+
+    @property
+    def as_pull_number(self) -> PullNumber | None:
+        """The number of the pull request that it names, if it names one at all."""
+        if self.number is None:
+            return None
+        return PullNumber(self.number)
+
+    @classmethod
     def of_task(cls, path: str) -> Self:
         return cls(f"{TASK_PREFIX}{path}")
 

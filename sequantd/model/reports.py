@@ -11,7 +11,9 @@ from sequantd.model.value import Value
 
 Verdict = Literal["READY_FOR_MERGE", "AC_MET_BUT_NOT_A_PLUS", "NEEDS_VERIFICATION", "AC_NOT_MET"]
 CriterionStatus = Literal["met", "not_met", "pending"]
-GapCategory = Literal["requirement_gap", "dependency_gap", "test_gap", "repository_gap", "risk_gap", "execution_gap"]
+GapCategory = Literal[
+    "requirement_gap", "dependency_gap", "test_gap", "repository_gap", "risk_gap", "execution_gap", "description_gap"
+]  # fmt: skip
 GapAction = Literal["fix_now", "document", "pause_for_human"]
 
 
@@ -39,13 +41,24 @@ class Mutation(Value):
     failed_test: str
 
 
-# What a phase that writes says of its change.
+# loop's answer in one thread of a review.
+class ThreadReply(Value):
+    thread: str
+    text: str
+
+
+# What a phase that writes says of its change. The pull request's title and description are of the whole change so far.
 class ChangeReport(Value):
     stored_name: ClassVar[str] = "change"
 
     summary: str
     commit_subject: str = ""
     mutations: tuple[Mutation, ...] = ()
+    commit_body: str = ""
+    pr_title: str = ""
+    pr_description: str = ""
+    reply: str = ""
+    thread_replies: tuple[ThreadReply, ...] = ()
 
 
 # qa's judgement of one acceptance criterion.

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Literal
 
 from sequantd.model.refs import IssueRef, PullNumber
-from sequantd.model.reports import Finding
 from sequantd.model.value import Identifier, Value
 
 
@@ -109,34 +108,6 @@ class PullRequest(Value):
     url: Identifier
 
 
-class ReviewComment(Value):
-    """What a reviewer wrote on the pull request: a review's own text, or a comment on a file."""
-
-    id: Identifier
-    author: str
-    body: str
-    path: str | None = None
-    line: int | None = None
-    context: str = ""  # the lines that it is about, and the comment that it replies to
-
-    @property
-    def heading(self) -> str:
-        """Who wrote it, and about which line."""
-        text = f"Review by {self.author}"
-        if self.path:
-            text += f" on {self.path}"
-        if self.path and self.line:
-            text += f":{self.line}"
-        return text
-
-    def as_finding(self) -> Finding:
-        """Return the comment in the form that loop is given its work in.
-
-        A stored `phase_started` is known to pass the comment on by holding an equal finding, so the wording must stay.
-        """
-        return Finding("requirement_gap", f"{self.heading}: {self.body}", self.context, "fix_now")
-
-
 CiOutcome = Literal["none", "pending", "passed", "failed", "not_run"]
 
 
@@ -152,7 +123,7 @@ class CiJob(Value):
     unseen: bool = False  # it stands for the checks, if there are any, that the token may not read
 
 
-WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk"]
+WaitReason = Literal["rate_limit", "retry", "dependency", "budget", "paused", "taken", "forge", "disk", "review_queue"]
 
 
 class Wait(Value):

@@ -1,7 +1,7 @@
 """Posting the comments that met an outage, now that the forge answers again."""
 
 from sequantd.engine.context import Context
-from sequantd.engine.steps.publish import post_comment
+from sequantd.engine.steps.comments import post_comment
 from sequantd.model.delay import Delay
 from sequantd.model.refs import IssueRef
 from sequantd.polling.poll import Poll

@@ -11,9 +11,9 @@ from sequantd.model.events import IntakeAdded
 from sequantd.model.refs import IssueRef
 from sequantd.polling.list_cache import IssueCache
 from sequantd.polling.poll import RETRY_AFTER, Poll, with_remedy
+from sequantd.polling.text_history import TextHistory
 from sequantd.scheduler.daemon_state import intake_name
 
-SAME_CHANGE = timedelta(seconds=1)  # a label and the update that it causes may be stamped this far apart
 LABEL_EVENT_LAG = timedelta(minutes=2)  # how long the tracker may take to show who added a label
 
 
@@ -33,14 +33,14 @@ class Skipped:
 
 
 class Intake:
-    """Queues the issues of one repository that someone with write access has given one label."""
+    """Queues the issues of one repository that a trusted person has given one label."""
 
-    def __init__(self, added: IntakeAdded, admission: Admission) -> None:
+    def __init__(self, added: IntakeAdded, admission: Admission, texts: TextHistory) -> None:
         self.added = added
         self._admission = admission
         self._has_listed = False
         self._skipped: dict[IssueRef, Skipped] = {}
-        self._text_first_seen: dict[IssueRef, IssueSummary] = {}  # each issue, when first seen with its present text
+        self._texts = texts
 
     async def enqueue_labelled(self, poll: Poll, issues: IssueCache) -> None:
         """Queue each labelled issue that is not in the log, and record why any was skipped."""
@@ -48,7 +48,8 @@ class Intake:
         if not self._has_listed:  # from then on, the cache sees every label that is added
             issues.add(await poll.tracker.labelled(self.added.label))
             self._has_listed = True
-        self._note_edits(issues)
+        for issue in issues.items.values():
+            self._texts.note(issue)
 
         labelled = {ref: issue for ref, issue in issues.items.items() if self._is_wanted(issue)}
         in_log = log.statuses(labelled)
@@ -70,29 +71,23 @@ class Intake:
     def _is_wanted(self, issue: IssueSummary) -> bool:
         return issue.state == "open" and issue.has_label(self.added.label) and not issue.is_pull
 
-    def _note_edits(self, issues: IssueCache) -> None:
-        for ref, issue in issues.items.items():
-            if ref not in self._text_first_seen or self._text_first_seen[ref].digest != issue.digest:
-                self._text_first_seen[ref] = issue
-
     async def _enqueue(self, poll: Poll, ref: IssueRef, issue: IssueSummary) -> Skipped | None:
         updated = None
         if poll.is_final(issue.updated):
             updated = issue.updated
         try:
-            labelling = await poll.tracker.last_labelling(ref, self.added.label)
+            tracker = poll.runtime.hosts.tracker(ref, await self._admission.trust_in(self.added.checkout))
+            labelling = await tracker.last_labelling(ref, self.added.label)
             if labelling is None:
                 if abs(poll.began - issue.updated) < LABEL_EVENT_LAG:
                     updated = None
                 return Skipped("GitHub does not say who put the label there", updated)
             if not labelling.trusted:
                 return Skipped(f"the label was put there by {labelling.by}, who has no write access", updated)
-            # The tracker does not say when a text was edited, only when anything at all last changed.
-            text_predates_label = self._text_first_seen[ref].updated <= labelling.at + SAME_CHANGE
-            if not text_predates_label and await poll.tracker.outsider_can_edit(ref):
+            if not self._texts.is_older_than(issue, labelling.at) and await tracker.outsider_can_edit(ref):
                 return Skipped("its author may have edited it since it was labelled; label it again", updated)
             if not poll.runtime.log.statuses([ref]):  # a person may have queued it meanwhile
-                await self._admission.enqueue_from_intake(ref, self.added, issue.digest)
+                await self._admission.enqueue_from_intake(ref, self.added, issue.digest, labelled_at=labelling.at)
         except LogDamaged:
             raise
         except NoAnswer as error:

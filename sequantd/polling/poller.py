@@ -15,6 +15,7 @@ from sequantd.polling.issues import follow_merges
 from sequantd.polling.news.branches import RemoteProbes
 from sequantd.polling.poll import Poll
 from sequantd.polling.repository import RepositoryPoller
+from sequantd.polling.status_labels import keep_status_labels
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.workflow.watch import Watch
 
@@ -37,6 +38,7 @@ class Poller:
         """Poll for ever. It sets no timer while there is nothing to watch, and polls at once for a new intake."""
         log = self._runtime.log
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_status_labels, self._runtime)
             while True:
                 intakes = log.daemon_state.intakes
                 if not self._start_polls(nursery):

@@ -9,6 +9,7 @@ from sequantd.model.delay import Delay
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.polling.news.answers import AnswerReader
+from sequantd.polling.news.reviews import drop_resolved_threads
 from sequantd.polling.poll import RETRY_AFTER, Poll
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
@@ -49,6 +50,13 @@ class RunOpener:
     async def _open(self, poll: Poll, watch: Watch, issue: IssueSummary | None, pull: Pull | None) -> bool:
         """Open the run that is due, if any. Return False if the settings have since turned its reactions off."""
         kinds = watch.pending_reactions
+        if "reviews" in kinds:
+            await drop_resolved_threads(poll, watch)
+            now = poll.current(watch)
+            if now is None:
+                return True
+            watch = now
+            kinds = watch.pending_reactions
         if issue and await self._answers.is_answered(poll, watch, issue):
             kinds = (*kinds, "answers")
         if not kinds:

@@ -7,6 +7,7 @@ from sequantd.engine.pull_status import record_pull
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Pull
 from sequantd.model.refs import IssueRef, Repo
+from sequantd.polling.comment_commands import CommandReader
 from sequantd.polling.comments import CommentPoster
 from sequantd.polling.intake import Intake
 from sequantd.polling.isolation import Isolation
@@ -17,6 +18,7 @@ from sequantd.polling.news.ci import CiReader
 from sequantd.polling.news.reviews import read_reviews
 from sequantd.polling.poll import Poll
 from sequantd.polling.react import RunOpener
+from sequantd.polling.text_history import TextHistory
 from sequantd.scheduler.daemon_state import intake_name
 from sequantd.workflow.watch import Watch
 
@@ -36,6 +38,8 @@ class RepositoryPoller:
         self._branches = BranchReader(probes)
         self._run_opener = RunOpener(admission)
         self._comments = CommentPoster()
+        self._texts = TextHistory()
+        self._commands = CommandReader(admission, self._texts)
         self._isolation = Isolation()
         self._intakes: dict[str, Intake] = {}
 
@@ -45,6 +49,7 @@ class RepositoryPoller:
             await self._record_pull_statuses(poll)
             await self._record_closed_issues(poll)
             await self._run_intakes(poll)  # before anything that asks a git remote, which may hang for minutes
+            await self._read_commands(poll)
             await self._post_delayed_comments(poll)
             await self._read_open_pulls(poll)
             follow_merges(self._log, poll.unfollowed)
@@ -86,6 +91,10 @@ class RepositoryPoller:
         for ref, dependents in poll.dependents.items():
             release = partial(release_dependents, poll, ref, dependents, self._issues)
             await self._isolation.run(poll, f"{ref} could not be read", release)
+
+    async def _read_commands(self, poll: Poll) -> None:
+        failure = f"the comments of {poll.repo} could not be read"
+        await self._isolation.run(poll, failure, partial(self._commands.read, poll))
 
     async def _post_delayed_comments(self, poll: Poll) -> None:
         for watch in poll.watches:
@@ -136,7 +145,7 @@ class RepositoryPoller:
                 continue
             intake = previous.get(intake_name(added))
             if intake is None or intake.added is not added:  # one that is added again starts afresh
-                intake = Intake(added, self._admission)
+                intake = Intake(added, self._admission, self._texts)
             self._intakes[intake_name(added)] = intake
         for intake in self._intakes.values():
             with poll.isolate_errors(f"the label {intake.added.label} of {poll.repo} could not be taken in"):

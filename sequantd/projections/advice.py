@@ -8,7 +8,7 @@ from sequantd.model.results import TAKEN, Wait
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import detect_phase_list
-from sequantd.workflow.reactions import PARTIAL_CI
+from sequantd.workflow.reactions import PARTIAL_CI, bots_wait_for_a_person
 from sequantd.workflow.state import State
 
 GIVEN_UP = ("cancelled", "abandoned")
@@ -86,6 +86,8 @@ def _merge_warnings(state: State) -> str:
         warnings.append("someone has pushed since")
     if "conflicts" in state.feedback.noticed:
         warnings.append("it has conflicts")
+    if bots_wait_for_a_person(state):
+        warnings.append("a bot's new comments wait for a person's review")
     if state.base.parent:
         warnings.append(f"after {state.base.parent.ref.short_name}")
     if state.feedback.withdrawn:

@@ -18,6 +18,7 @@ from sequantd.projections.advice import Advice, advise
 from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
 from sequantd.scheduler.schedule import Entry
+from sequantd.workflow import visibility
 from sequantd.workflow.state import State
 
 
@@ -50,6 +51,9 @@ def write(db: Database, state: State) -> None:
         "checkout": run.target.checkout,
         "resolved": None,
         "needs_cleanup": state.needs_cleanup,
+        "unreviewed": visibility.awaits_first_review(state),
+        "review_limit": visibility.unreviewed_limit(state),
+        "label_due": visibility.status_label_is_due(state),
         "advice": _json(advise(state)),
         "advice_in_full": _json(advise(state, full_refs=True)),
         "view": _json(view(state)),
@@ -131,6 +135,15 @@ def cleanups_due(db: Database) -> list[IssueRef]:
     return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE needs_cleanup ORDER BY position")]
 
 
+def status_labels_due(db: Database) -> list[IssueRef]:
+    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE label_due ORDER BY position")]
+
+
+def unreviewed(db: Database) -> dict[str, int]:
+    """Return how many pull requests of each project wait for a first review."""
+    return dict(db.execute("SELECT project, count(*) FROM status WHERE unreviewed GROUP BY project"))
+
+
 def ref_at(db: Database, worktree: str) -> IssueRef | None:
     """Return the ref of the issue that has this worktree."""
     row = db.execute("SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ?", [worktree]).fetchone()
@@ -149,7 +162,7 @@ def queue(db: Database) -> list[Entry]:
     """Return what the scheduler needs to know of each issue that has an open run or is taken."""
     rows = db.query("""
         SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,
-            reason, until, detail, behind, since
+            review_limit, reason, until, detail, behind, since
         FROM status LEFT JOIN waits USING (ref) WHERE live
     """)
     return [_entry(row) for row in rows]
@@ -171,6 +184,7 @@ def _entry(row: Mapping[str, Any]) -> Entry:
         agent=row["agent"],
         priority=row["priority"],
         relations=codec.decode(row["ties"], Relations),
+        unreviewed_limit=row["review_limit"],
     )
 
 

@@ -249,6 +249,8 @@ def _found(state: State, kind: EvidenceKind) -> str:
 def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
     """Yield the name, outcome and summary of each note that the event adds to the timeline."""
     match event:
+        case ev.PromptSent() if event.commenter:
+            yield "comment", "passed", f"{event.commenter}: {event.text}"
         case ev.PromptSent():
             yield "you", "passed", event.text
         case ev.PromptAnswered():

@@ -36,7 +36,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         findings=review.findings if review else (),
         checks=_checks(state),
         reservations=_reservations(state),
-        branch=run.target.branch,
+        branch=run.target.remote_branch,
         base=run.options.base or state.base.branch,
         worktree=state.workspace.path,
         slot=_slot(state),
@@ -66,6 +66,9 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         unread=tuple(message.text for message in state.inbox.unread),
         read_first=tuple(read_first(evidence)),
         evidence=tuple(all_but_warnings(evidence)),
+        adopted=run.target.adopted is not None,
+        left_out=run.left_out,
+        forge_refusals=_forge_refusals(state),
     )
 
 
@@ -80,6 +83,13 @@ def resolved_at(state: State) -> datetime | None:
 
 def _evidence(state: State) -> list[EvidenceLine]:
     return [replace(line, about=line.about.first(MAX_ITEMS)) for line in evidence_lines(state)]
+
+
+def _forge_refusals(state: State) -> tuple[str, ...]:
+    visibility = state.visibility
+    if visibility.status_label_error:
+        return (*visibility.refused, f"the status label: {visibility.status_label_error}")
+    return visibility.refused
 
 
 def _current_phase(state: State) -> str | None:
@@ -161,10 +171,11 @@ def _criteria(state: State) -> tuple[CriterionView, ...]:
     assessments = {}
     if state.evidence.review:
         assessments = {assessment.id: assessment for assessment in state.evidence.review.criteria}
+    proposed_ids = {criterion.id for criterion in state.proposed_criteria}
     views = []
     for criterion in state.criteria:
         assessment = assessments.get(criterion.id, Assessment(criterion.id, "pending"))
-        proposed = state.criteria_are_proposed
+        proposed = criterion.id in proposed_ids
         views.append(
             CriterionView(criterion.id, criterion.description, assessment.status, assessment.evidence, proposed)
         )

@@ -57,6 +57,14 @@ class ReadyRequest(Request, tag="ready"):
     flags: Flags = Flags()
 
 
+class AdoptRequest(Request, tag="adopt"):
+    """Look after a pull request that a person opened."""
+
+    pull: Name
+    cwd: Directory = "/"
+    flags: Flags = Flags()
+
+
 class ImportRequest(Request, tag="import"):
     """Import the issues of sequant's state file."""
 
@@ -232,6 +240,7 @@ AnyRequest = (
     | EnqueueRequest
     | RetryRequest
     | ReadyRequest
+    | AdoptRequest
     | ImportRequest
     | ApproveRequest
     | TakeRequest

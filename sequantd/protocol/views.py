@@ -37,7 +37,7 @@ class CriterionView(Value):
     description: str
     status: CriterionStatus
     evidence: str
-    proposed: bool = False  # by spec, since the issue states none
+    proposed: bool = False  # by spec, since the issue states none or only some could be read
 
 
 class CheckView(Value):
@@ -106,6 +106,9 @@ class IssueView(Value):
     unread: tuple[str, ...] = ()  # messages from `sequantctl prompt` that no agent has read
     read_first: tuple[EvidenceLine, ...] = ()  # the warnings among the evidence
     evidence: tuple[EvidenceLine, ...] = ()  # the rest of it
+    adopted: bool = False  # it is a person's pull request, and `issue` is the number of that
+    left_out: tuple[str, ...] = ()  # what belongs to the issue and is not given to the agent
+    forge_refusals: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take
 
 
 class EventView(Value, omit_defaults=True):

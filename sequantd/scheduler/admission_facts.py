@@ -1,5 +1,6 @@
 """What `admit.py` decides from: a request to open runs, and all that was read for it."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import field
@@ -23,9 +24,11 @@ class RunRequest(Value):
     group: Grouping = Grouping()  # enqueue
     batches: Batches = ()  # enqueue
     intake: ev.IntakeAdded | None = None  # enqueue, by the poller
+    labelled_at: datetime | None = None  # enqueue, for an intake's label
+    comment: ev.CommandReceived | None = None  # any cause that a comment can have. It is logged with the run
     start: str | None = None  # retry: its `--from`
     subject: str = ""  # release: of the commit
-    message: ev.PromptSent | None = None  # prompt
+    message: ev.PromptSent | None = None  # prompt, or a retry in a comment that says more
     reactions: tuple[Reaction, ...] = ()  # reaction
 
 

@@ -108,6 +108,12 @@ def _notes_on_run(run: NewRun, state: State | None) -> list[str]:
             notes.append(f"{name} states no acceptance criteria; spec will propose some")
         else:
             notes.append(f"{name} states no acceptance criteria; qa will go by its text")
+    elif run.issue.criteria_are_partial:
+        if SPEC in run.options.phases:
+            notes.append(f"only some of the acceptance criteria of {name} could be read; spec will complete them")
+        else:
+            notes.append(f"only some of the acceptance criteria of {name} could be read; qa will go by its text too")
+    notes += [f"left out of {name}: {what}" for what in run.issue.background.left_out]
     if run.lacks_write_access:
         repo = run.target.repo
         notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')
@@ -139,7 +145,7 @@ def _own_relations(request: RunRequest, facts: Facts, run: NewRun) -> Relations:
             dependencies.append(Dependency(other, "merged"))
     relations = replace(run.relations, dependencies=tuple(dependencies))
 
-    if request.intake:
+    if request.intake and not request.comment:
         relations = replace(relations, label=request.intake.label)
     if request.group.concurrency:
         relations = replace(relations, group=_group_name(request, facts), limit=request.group.concurrency)
@@ -261,6 +267,8 @@ def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations
         reactions=tuple(kind for kind in request.reactions if kind in options.reactions),
         old_branch=_old_branch(run, facts.states.get(run.ref)),
     )
+    if request.comment:
+        enqueued = replace(enqueued, commenter=request.comment.comment.author)
 
     before: tuple[ev.Event, ...] = ()
     if request.cause == "approve" and previous:

@@ -9,6 +9,7 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.results import UsageWindow
 from sequantd.model.value import Value
+from sequantd.scheduler.command_ledger import CommandLedger
 from sequantd.scheduler.quota import Quota
 
 DAEMON = "daemon"  # the stream's name, which no ref can be
@@ -20,6 +21,8 @@ class DaemonState(Value):
     paused: bool = False
     quotas: dict[str, Quota] = field(default_factory=dict)  # by provider
     intakes: tuple[ev.IntakeAdded, ...] = ()
+    intakes_since: dict[str, datetime] = field(default_factory=dict)  # by repository, since when it has had one
+    commands: CommandLedger = field(default_factory=CommandLedger)
 
     def quota(self, provider: str | None) -> Quota:
         """Return a provider's quota. An agent with no known provider shares no limit and no hold."""
@@ -59,9 +62,11 @@ def apply_to_daemon_state(state: DaemonState, record: ev.Record) -> DaemonState:
         case ev.UsageLimitWaived():
             return replace(state, quotas=_apply_to_every_quota(state, record))
         case ev.IntakeAdded():
-            return replace(state, intakes=(*_other_intakes(state, event), event))
+            return _with_intakes(state, (*_other_intakes(state, event), event), record.time)
         case ev.IntakeRemoved():
-            return replace(state, intakes=_other_intakes(state, event))
+            return _with_intakes(state, _other_intakes(state, event), record.time)
+        case ev.CommandReceived() | ev.CommandAcknowledged() | ev.LogRepaired():
+            return replace(state, commands=state.commands.apply(record))
     return state
 
 
@@ -73,6 +78,11 @@ def intake_name(intake: ev.IntakeAdded | ev.IntakeRemoved) -> str:
 def _apply_to_every_quota(state: DaemonState, record: ev.Record) -> dict[str, Quota]:
     """Apply an event of `sequantctl resume`, which names no provider."""
     return {provider: quota.apply(record) for provider, quota in state.quotas.items()}
+
+
+def _with_intakes(state: DaemonState, intakes: tuple[ev.IntakeAdded, ...], now: datetime) -> DaemonState:
+    since = {str(intake.repo): state.intakes_since.get(str(intake.repo), now) for intake in intakes}
+    return replace(state, intakes=intakes, intakes_since=since)
 
 
 def _other_intakes(state: DaemonState, event: ev.IntakeAdded | ev.IntakeRemoved) -> tuple[ev.IntakeAdded, ...]:

@@ -41,6 +41,7 @@ class Entry(Value):
     priority: int = 0
     relations: Relations = Relations()
     waiting_since: datetime | None = None
+    unreviewed_limit: int | None = None  # it waits while this many of its project's pull requests have no review
 
     def backs_off(self, now: datetime) -> bool:
         """Return whether it is waiting to try a step again."""
@@ -91,8 +92,16 @@ class Schedule(Value):
     wake_at: datetime | None
 
 
-def schedule(entries: Iterable[Entry], conditions: Conditions, statuses: Mapping[IssueRef, Status] = {}) -> Schedule:
-    """Give out the free slots by priority and then in queue order. `statuses` are those of the dependencies."""
+def schedule(
+    entries: Iterable[Entry],
+    conditions: Conditions,
+    statuses: Mapping[IssueRef, Status] = {},
+    unreviewed: Mapping[str, int] = {},
+) -> Schedule:
+    """Give out the free slots by priority and then in queue order.
+
+    `statuses` are those of the dependencies. `unreviewed` counts each project's pull requests that have no review.
+    """
     queue = sorted(entries, key=lambda entry: (-entry.priority, entry.position))
     blocked = blocked_by({entry.ref: entry.relations.dependencies for entry in queue}, statuses)
     working = [entry for entry in queue if entry.active]
@@ -105,6 +114,8 @@ def schedule(entries: Iterable[Entry], conditions: Conditions, statuses: Mapping
         if entry.active or entry.taken:
             continue
         wait = blocked.get(entry.ref)
+        if wait is None:
+            wait = _review_queue_wait(entry, unreviewed.get(entry.project, 0))
         if wait is None:
             wait = _queued_wait(entry, working, conditions)
 
@@ -159,6 +170,13 @@ def free_slot(in_use: Collection[int], last: int = 0) -> int:
     while slot in in_use:
         slot += 1
     return slot
+
+
+def _review_queue_wait(entry: Entry, unreviewed: int) -> Wait | None:
+    limit = entry.unreviewed_limit
+    if limit is None or unreviewed < limit:
+        return None
+    return Wait("review_queue", None, f"waits until a pull request is reviewed; pullRequest.maxUnreviewed is {limit}")
 
 
 def _queued_wait(entry: Entry, working: Sequence[Entry], conditions: Conditions) -> Wait | None:

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from sequantd import protocol as p
 from sequantd.admission.projects import Projects
+from sequantd.commands.adopt import adopt
 from sequantd.commands.approve import approve
 from sequantd.commands.cancel import cancel
 from sequantd.commands.check import check
@@ -35,7 +36,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 
 # The requests that ask the forge about a pull request, and may then open a run on its work.
-MayReopen = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.PromptRequest
+MayReopen = p.AdoptRequest | p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.PromptRequest
 ChangesManyIssues = p.EnqueueRequest | p.RetryRequest | p.ResumeRequest | p.ReleaseRequest | p.CancelRequest
 
 
@@ -71,6 +72,8 @@ class Handlers:
 
 async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
     match request:
+        case p.AdoptRequest():
+            await adopt(request, daemon, send)
         case p.ApproveRequest():
             await approve(request, daemon, send)
         case p.CancelRequest():

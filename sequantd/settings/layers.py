@@ -18,9 +18,11 @@ from sequantd.model.options import (
     EvidenceOptions,
     Flags,
     Options,
+    PullRequestOptions,
     Reaction,
     ReadyGate,
     Service,
+    TrustOptions,
 )
 from sequantd.model.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.settings.files import Layer, read_settings, repo_key
@@ -28,6 +30,7 @@ from sequantd.settings.schema import (
     AiderSettings,
     DaemonSettings,
     PhaseSettings,
+    PullRequestSettings,
     ReactionSettings,
     RunSettings,
     ServiceSettings,
@@ -136,7 +139,15 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         commit=CommitLimits(settings.commit.max_file_mb, settings.commit.max_files, settings.commit.allow),
         test_reports=settings.tests.reports,
         evidence=EvidenceOptions(**msgspec.structs.asdict(settings.evidence)),
+        trust=trust_options(settings),
+        pull_request=_pull_request_options(settings.pull_request),
     )
+
+
+def trust_options(settings: Settings) -> TrustOptions:
+    """Return whom the settings trust."""
+    trust = settings.trust
+    return TrustOptions(_logins(trust.users), _logins(trust.bots), trust.author_comments)
 
 
 def aider_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
@@ -197,6 +208,21 @@ def _flag_or(flag: T | None, setting: T) -> T:
     if flag is None:
         return setting
     return flag
+
+
+def _logins(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return logins without the `@` that people write before them."""
+    return tuple(name.removeprefix("@") for name in names)
+
+
+def _pull_request_options(settings: PullRequestSettings) -> PullRequestOptions:
+    return PullRequestOptions(
+        labels=tuple(label.strip() for label in settings.labels),
+        reviewers=_logins(settings.reviewers),
+        ignore_checks=tuple(name.strip() for name in settings.ignore_checks),
+        max_unreviewed=settings.max_unreviewed,
+        status_labels=settings.status_labels,
+    )
 
 
 def _flagged_phases(flags: Flags) -> tuple[str, ...]:

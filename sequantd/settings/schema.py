@@ -84,13 +84,65 @@ class ConventionSettings(Section):
         ),
     ] = "{subject}"
     pr_title: Annotated[
-        Annotated[str, _template("title", "issue", "slug", "type")] | None,
+        Annotated[str, _template("subject|title", "issue", "slug", "type")] | None,
         Meta(
-            title="text with {title}, and perhaps {issue}, {slug} and {type}",
-            description="The pull request's title. Unset: `{type}(#{issue}): {title}`.",
+            title="text with {subject} or {title}, and perhaps {issue}, {slug} and {type}",
+            description="The pull request's title. `{subject}` is the agent's. Unset: `{type}(#{issue}): {subject}`.",
         ),
     ] = None
     sign_off: Annotated[bool, Meta(title=BOOLEAN, description="Add your `Signed-off-by` to every commit.")] = False
+
+
+Login = Annotated[str, Meta(pattern=r"^@?\w[\w.-]*\Z")]
+BotLogin = Annotated[str, Meta(pattern=r"^@?\w[\w.-]*(\[bot\])?\Z")]
+LoginOrTeam = Annotated[str, Meta(pattern=r"^@?\w[\w.-]*(\[bot\]|/\w[\w.-]*)?\Z")]
+
+
+class TrustSettings(Section):
+    """`trust`: whose text counts, besides that of people with write access."""
+
+    users: Annotated[
+        tuple[Login, ...],
+        Meta(
+            title="a list of people's logins",
+            description="Their comments, reviews, labels and commands count as if they had write access.",
+        ),
+    ] = ()
+    bots: Annotated[
+        tuple[BotLogin, ...],
+        Meta(title='a list of bots\' logins, such as ["coderabbitai[bot]"]', description="Their reviews count."),
+    ] = ()
+    author_comments: Annotated[
+        bool,
+        Meta(title=BOOLEAN, description="The comments of an issue's author count, also after it was queued."),
+    ] = False
+
+
+class PullRequestSettings(Section):
+    """`pullRequest`: getting the pull requests reviewed."""
+
+    labels: Annotated[
+        tuple[Command, ...], Meta(title="a list of labels' names", description="Put on each pull request.")
+    ] = ()
+    reviewers: Annotated[
+        tuple[LoginOrTeam, ...],
+        Meta(title='a list of logins, or of teams such as "acme/backend"', description="Asked for a review."),
+    ] = ()
+    ignore_checks: Annotated[
+        tuple[Command, ...],
+        Meta(title="a list of CI jobs' names, in which * stands for any text", description="These do not count."),
+    ] = ()
+    max_unreviewed: Annotated[
+        Annotated[int, Meta(ge=1, le=10**9)] | None,
+        Meta(
+            title=COUNT,
+            description="No new issue starts while this many pull requests wait for a first review. Unset: no limit.",
+        ),
+    ] = None
+    status_labels: Annotated[
+        bool,
+        Meta(title=BOOLEAN, description="Keep `sequant:solving`, `sequant:done` or `sequant:failed` on the issue."),
+    ] = False
 
 
 class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
@@ -229,7 +281,7 @@ class ReactionSettings(Section):
     """`reactions`: how many runs each kind of activity on the forge may open."""
 
     ci: Annotated[RunLimit, _run_limit("For red CI on a pull request.")] = 3
-    reviews: Annotated[RunLimit, _run_limit("For reviews by people with write access.")] = 5
+    reviews: Annotated[RunLimit, _run_limit("For reviews by trusted people and bots.")] = 5
     conflicts: Annotated[RunLimit, _run_limit("For conflicts with the base.")] = 5
     pushes: Annotated[RunLimit, _run_limit("For checking and reviewing what someone else pushed.")] = 10
     restacks: Annotated[RunLimit, _run_limit("For following a predecessor that has changed or was merged.")] = 50
@@ -477,6 +529,8 @@ class Settings(Section):
     ready: ReadySettings = ReadySettings()
     conventions: ConventionSettings = ConventionSettings()
     github: GitHubSettings = GitHubSettings()
+    trust: TrustSettings = TrustSettings()
+    pull_request: PullRequestSettings = PullRequestSettings()
     sandbox: SandboxSettings = SandboxSettings()
     commit: CommitSettings = CommitSettings()
     secrets: SecretSettings = SecretSettings()

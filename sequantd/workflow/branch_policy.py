@@ -154,7 +154,7 @@ def refuses_local_commits(state: State, head: str, remote_tip: str | None) -> bo
 
 def rebases_before_work(state: State, base_branch: str, *, head: str, fork: str, base: str, shared: bool) -> bool:
     """Return whether the branch is rebased before any phase runs, and not only before it is published."""
-    if fork == base or not may_move_branch(state):
+    if fork == base or state.run.target.adopted or not may_move_branch(state):
         return False
     if head == fork:
         return True  # it has no commits of its own yet

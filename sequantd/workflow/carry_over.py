@@ -52,7 +52,7 @@ def carry_over(before: State, event: ev.RunEnqueued) -> CarryOver:
         inspections=inspected,
         keeps_position=event.cause == "reaction",  # finishing comes before starting
         keeps_iterations=event.cause == "resume",
-        keeps_attempt=event.cause == "resume" and event.issue == before.run.issue,
+        keeps_attempt=event.cause == "resume" and event.issue.asks_the_same_as(before.run.issue),
         keeps_gate_open=event.cause in ("resume", "approve") and event.options.ready_gate is not None,
         keeps_reaction_counts=event.cause in ("reaction", "resume", "approve"),
     )
@@ -83,7 +83,7 @@ def _outdated(before: State, event: ev.RunEnqueued) -> set[Droppable]:
         dropped.add("gate")
     if _spec_runs_again(before, event):
         dropped.add("spec")
-    if event.issue != before.run.issue or _review_is_a_dead_end(before, event.options):
+    if not event.issue.asks_the_same_as(before.run.issue) or _review_is_a_dead_end(before, event.options):
         dropped.add("review")
     if _experiments_are_outdated(before, event.options):
         dropped.add("experiments")

@@ -25,6 +25,7 @@ class Skip(Value):
 
 
 Command = Literal[
+    "adopt",
     "approve",
     "cancel",
     "clean",
@@ -45,6 +46,7 @@ Condition = Literal[
     # `_conditions` reads these from the state.
     "about_to_start_afresh",
     "abandoned",
+    "adopted",
     "has_no_error",
     "has_no_work",
     "live",
@@ -67,16 +69,23 @@ Condition = Literal[
 _TAKEN = Skip("{name} is taken, and was left alone; `sequantctl release` gives it back")
 _ALREADY = Skip("{name} is already {status}, and was left alone; --force plans it afresh")
 _NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it, or release or cancel it.")
-_ENQUEUE_AGAIN = "To work on it again, use `enqueue --force`."
+_ADOPTED = Refusal("{name} is an adopted pull request", "Use `sequantctl retry` or `sequantctl prompt`.")
+_ENQUEUE_AGAIN = "To work on it again, {start_again}."
 
 # For each command, the first condition that holds gives the answer. If none holds, the command is legal.
 RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
+    "adopt": {
+        "taken": _TAKEN,
+        "live": Skip("{name} is already {status}, and was left alone"),
+    },
     "enqueue": {
+        "adopted": _ADOPTED,
         "taken": _TAKEN,
         "live": _ALREADY,
         "succeeded": _ALREADY,
     },
     "enqueue --force": {
+        "adopted": _ADOPTED,
         "taken": _TAKEN,
     },
     "retry": {
@@ -153,6 +162,7 @@ def _conditions(state: State) -> dict[Condition, bool]:
     return {
         "about_to_start_afresh": bool(state.workspace.to_discard),
         "abandoned": state.status == "abandoned",
+        "adopted": state.run.target.adopted is not None,
         "has_no_error": error is None,
         "has_no_work": not state.tip.head and not imported,
         "live": state.live,
@@ -176,7 +186,10 @@ def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
         "status": state.status.replace("_", " "),
         "agent": state.run.options.agent,
         "worktree": state.workspace.path,
+        "start_again": "use `enqueue --force`",
     }
+    if state.run.target.adopted:
+        values["start_again"] = "reopen it, or adopt a new pull request"
     if state.status == "not_started":
         values["status"] = "queued"
     if isinstance(answer, Skip):

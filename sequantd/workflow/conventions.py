@@ -10,6 +10,10 @@ from sequantd.workflow.state import PendingChange, State
 
 # The rules of `git check-ref-format --branch`.
 VALID_BRANCH = re.compile(r"(?![-/.])(?!.*(\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$))[^\s\x00-\x1f\x7f~^:?*\[\\]+")
+# The start of a conventional commit's subject, such as `fix(parser)!: `.
+CONVENTIONAL_TYPE = re.compile(
+    r"(?P<type>feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert)(\([^()]*\))?(?P<breaking>!)?:\s+", re.I
+)
 DEFAULT_SUBJECTS = {"unfinished": "keep unfinished work", "by_hand": "add changes made by hand"}
 
 
@@ -27,7 +31,7 @@ def commit_subject(state: State, change: PendingChange) -> str:
     # A template that puts something before the subject takes the place of the conventional type.
     subject = proposed_subject(change, with_type=template.startswith("{subject}"))
     if state.workspace.conflict and (change.phase == MERGER or not subject):
-        return f"Merge {state.base.built_on} into {state.run.target.branch}"
+        return f"Merge {state.base.built_on} into {state.run.target.remote_branch}"
     if not subject and template == "{subject}":
         return title(state)
     first_line = subject.partition("\n")[0]
@@ -45,28 +49,64 @@ def proposed_subject(change: PendingChange, *, with_type: bool = True) -> str:
     return subject.removeprefix("chore: ")
 
 
-def title(state: State) -> str:
-    """Return the pull request's title."""
-    template = state.run.options.conventions.pr_title
-    if template:
-        return _fill(template, state.ref, state.run.issue)
+def commit_body(change: PendingChange) -> str:
+    """Return the text under the commit's subject. An agent that gives none has its summary there."""
+    report = change.report
+    if report and report.commit_body.strip():
+        return report.commit_body
+    if change.rejected:
+        return commit_body(change.rejected)  # that is what most of the commit holds
+    if report:
+        return report.summary
+    return ""
+
+
+def title_template(state: State) -> str:
+    if state.run.options.conventions.pr_title:
+        return state.run.options.conventions.pr_title
     if state.ref.is_task:
-        return _fill("{type}: {title}", state.ref, state.run.issue)
-    return _fill("{type}(#{issue}): {title}", state.ref, state.run.issue)
+        return "{type}: {subject}"
+    return "{type}(#{issue}): {subject}"
 
 
-def _fill(template: str, ref: IssueRef, issue: Issue, subject: str = "") -> str:
+def title(state: State) -> str:
+    """Return the pull request's title. A conventional type that the agent put before its own becomes `{type}`."""
+    template = title_template(state)
+    issue = state.run.issue
+    subject = state.implementation.pr_title.partition("\n")[0] or issue.title
+    typed = CONVENTIONAL_TYPE.match(subject)
+    if typed is None or "{type}" not in template:
+        return _fill(template, state.ref, issue, subject, _earlier_type(state))
+    if typed["breaking"] and template.startswith("{type}"):
+        template = template.replace(": ", "!: ", 1)
+    return _fill(template, state.ref, issue, subject[typed.end() :], typed["type"].lower())
+
+
+def _earlier_type(state: State) -> str:
+    """Return the conventional type of the latest title that had one, or else of exec's commit."""
+    for earlier in reversed(state.implementation.titles):
+        typed = CONVENTIONAL_TYPE.match(earlier)
+        if typed:
+            return typed["type"].lower()
+    return ""
+
+
+def _fill(template: str, ref: IssueRef, issue: Issue, subject: str = "", type: str = "") -> str:
     """Replace the template's placeholders, all at once, so that braces in a title stay as they are."""
     values = {
         "issue": str(ref.number),
         "slug": slug(issue.title) or "issue",
         "title": issue.title,
-        "type": "feat",
+        "type": type or _type_by_labels(issue),
         "subject": subject,
     }
     if ref.is_task:
         values["issue"] = digest(ref)
         values["slug"] = slug(issue.title) or "task"
-    if any(label.lower().startswith("bug") for label in issue.labels):
-        values["type"] = "fix"
     return re.sub(r"\{(\w+)\}", lambda placeholder: values[placeholder[1]], template)
+
+
+def _type_by_labels(issue: Issue) -> str:
+    if any(label.lower().startswith("bug") for label in issue.labels):
+        return "fix"
+    return "feat"

@@ -31,7 +31,7 @@ from sequantd.model.phases import EXEC, LOOP, QA, SPEC
 from sequantd.model.reports import Finding
 from sequantd.model.results import CommandResult
 from sequantd.workflow import messages, reactions, steps
-from sequantd.workflow.conventions import commit_subject
+from sequantd.workflow.conventions import commit_body, commit_subject
 from sequantd.workflow.evidence import checks, commands
 from sequantd.workflow.evidence.command_kinds import checks_with_tests
 from sequantd.workflow.phase_list import choose_phase_list
@@ -52,6 +52,7 @@ def next_step(state: State) -> Step:
     if step is None:
         step = advance(state)
         step = enforce_budgets(state, step)
+        step = fetch_attachments_first(state, step)
         step = report_stop_to_gate(state, step)
         step = post_comments_first(state, step)
     return start_or_stop_services_first(state, step)
@@ -196,7 +197,7 @@ def commit_pending_change(state: State) -> Step | None:
     if hook_failure and hook_failure.action == "commit":
         hint = f"Its subject was `{subject}`. None of it is committed yet, so give a subject for the whole change."
         return after_hook_failure(state, hook_failure, hint)
-    return steps.Commit(subject)
+    return steps.Commit(subject, commit_body(pending))
 
 
 def after_artifacts(state: State, pending: PendingChange, artifacts: tuple[Artifact, ...]) -> Step:
@@ -423,7 +424,7 @@ def publish(state: State) -> Step:
 
 
 def update_pull_request(state: State) -> Step | None:
-    """Push the head, describe it in the pull request, and reply to the review comments that it answers."""
+    """Push the head, describe it in the pull request, and reply to the comments that it answers."""
     head = state.tip.head
     if state.publication.pushed_this_run != head:
         hook_failure = state.implementation.hook_failure
@@ -433,8 +434,10 @@ def update_pull_request(state: State) -> Step | None:
         return steps.Push()
     if state.publication.described_this_run != head:
         return steps.OpenPr()
-    if state.feedback.answered_count > state.feedback.replied_count:
+    if state.feedback.replies_are_due:
         return steps.PostComment("reply")
+    if state.inbox.answers_to_post:
+        return steps.PostComment("answer")
     return None
 
 
@@ -455,6 +458,13 @@ def enforce_budgets(state: State, step: Step) -> Step:
     return step
 
 
+def fetch_attachments_first(state: State, step: Step) -> Step:
+    """Download the issue's attachments before the run's first agent starts."""
+    if isinstance(step, steps.RunPhase) and state.run.issue.background.attachments and not state.run.downloads:
+        return steps.FetchAttachments()
+    return step
+
+
 def report_stop_to_gate(state: State, step: Step) -> Step:
     """Put whatever stops a run at the ready gate into the gate's report, and block the run for a person to look."""
     gate = state.active_gate
@@ -468,7 +478,7 @@ def report_stop_to_gate(state: State, step: Step) -> Step:
 
 
 def post_comments_first(state: State, step: Step) -> Step:
-    """Post the comments that are due on the issue before going on."""
+    """Post the comments that are due before going on."""
     if not state.run.options.comments or isinstance(step, steps.RecordDecision):
         return step
     comments = state.comments
@@ -488,7 +498,8 @@ def has_content(state: State, kind: ev.CommentKind) -> bool:
     if kind == "plan":
         return state.implementation.spec is not None
     if kind == "verdict":
-        return state.evidence.review is not None
+        # The report on an adopted pull request holds the verdict.
+        return state.evidence.review is not None and not state.run.target.adopted
     assert kind == "gate"
     progress = state.gate.progress
     return progress is not None and progress.report is not None

@@ -41,6 +41,7 @@ def apply(before: State | None, record: ev.Record) -> State:
         feedback=before.feedback.apply(event, before),
         comments=before.comments.apply(event),
         inbox=before.inbox.apply(event),
+        visibility=before.visibility.apply(event, before),
     )
 
 
@@ -66,8 +67,9 @@ def _open_run(before: State | None, record: ev.Record, event: ev.RunEnqueued) ->
         implementation=before.implementation.in_new_run(event, carried),
         evidence=before.evidence.in_new_run(carried),
         gate=before.gate.in_new_run(event, carried),
-        publication=before.publication.in_new_run(),
+        publication=before.publication.in_new_run(event),
         feedback=before.feedback.in_new_run(event, carried, before),
         comments=before.comments.in_new_run(),
         inbox=before.inbox.in_new_run(carried),
+        visibility=before.visibility,
     )

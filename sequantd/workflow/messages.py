@@ -10,9 +10,14 @@ from sequantd.workflow.reactions import PUBLISHED
 from sequantd.workflow.state import State
 
 
-def kind_of_directive(state: State) -> ev.PromptKind:
-    """Return the kind that a new directive is logged as. Once the work has passed, it can only ask for a change."""
+def kind_of_directive(state: State, *, by_comment: bool = False) -> ev.PromptKind:
+    """Return the kind that a new directive is logged as. Once the work has passed, it can only ask for a change.
+
+    So does a comment about work that is in a pull request, since it needs an answer, which only a writing phase gives.
+    """
     if state.status in PUBLISHED:
+        return "change"
+    if by_comment and state.publication.pr and not state.exec_to_come:
         return "change"
     if state.error and state.error.category == "approval" and state.next_approval == "publish":
         return "change"

@@ -10,8 +10,8 @@ from sequantd.model.failures import Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
 from sequantd.model.value import Value
-from sequantd.workflow.conventions import proposed_subject
-from sequantd.workflow.reactions import ci_findings
+from sequantd.workflow.conventions import commit_body, proposed_subject
+from sequantd.workflow.reactions import ci_findings, review_findings
 from sequantd.workflow.review.verdicts import judge
 from sequantd.workflow.state import State
 from sequantd.workflow.state.implementation import PendingChange
@@ -123,7 +123,9 @@ def _conclude_writing(
         message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
         return failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))
 
-    if changed or _has_new_subject(state, change) or not _must_change_files(state, end.phase, findings):
+    if changed or not _must_change_files(state, end.phase, findings):
+        return PhaseCompleted(**asdict(end), change=change)
+    if _has_new_message(state, change) or _is_settled_by_words(state, change, findings):
         return PhaseCompleted(**asdict(end), change=change)
 
     message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
@@ -146,13 +148,29 @@ def _must_change_files(state: State, phase: str, findings: tuple[Finding, ...]) 
     return not state.feedback.open_comments  # a reviewer may only have asked a question
 
 
-def _has_new_subject(state: State, change: ChangeReport) -> bool:
-    """Tell whether a refused commit has been given another subject, which may satisfy a commit-msg hook."""
+def _is_settled_by_words(state: State, change: ChangeReport, findings: tuple[Finding, ...]) -> bool:
+    """Tell whether each finding can be met by the report alone: by another title or description, or by a reply.
+
+    A fault in the code cannot, or a new description would buy the same code another review.
+    """
+    has_new_description = state.implementation.is_new_description(change)
+    may_be_met = set(review_findings(state))
+    if has_new_description:
+        may_be_met |= {each for each in findings if each.category == "description_gap" or state.inbox.kind_of(each)}
+    if change.reply.strip():
+        may_be_met |= {request.as_finding() for request in state.inbox.requests_from_comments(findings)}
+    return bool(findings) and may_be_met.issuperset(findings)
+
+
+def _has_new_message(state: State, change: ChangeReport) -> bool:
+    """Tell whether a refused commit has been given another subject or body, which may satisfy a commit-msg hook."""
     refused = _refused_change(state)
-    subject = change.commit_subject.strip()
-    if refused is None or not subject:
+    if refused is None:
         return False
-    return subject != proposed_subject(refused)
+    subject = change.commit_subject.strip()
+    if subject and subject != proposed_subject(refused):
+        return True
+    return bool(change.commit_body.strip()) and change.commit_body != commit_body(refused)
 
 
 def _refused_change(state: State) -> PendingChange | None:

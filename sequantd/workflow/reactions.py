@@ -5,6 +5,7 @@ answer, the reaction is simply a run, since every run fetches, brings the branch
 """
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from sequantd.model.failures import Failure
 from sequantd.model.options import Reaction
@@ -13,6 +14,7 @@ from sequantd.model.results import CiJob, CiOutcome
 from sequantd.workflow.state import State
 
 PARTIAL_CI = "the token cannot see other apps' checks"
+MAX_BOT_ROUNDS = 2  # a bot reviews each push, so without a person the two would go on for ever
 
 PUBLISHED = ("ready_for_merge", "awaiting_verification", "waiting_for_human_merge")
 HAPPENED_AGAIN: dict[Reaction, str] = {
@@ -57,7 +59,8 @@ def _reactions_when_stopped(state: State, *, has_pr: bool) -> list[Reaction]:
         kinds += ["reviews", "pushes"]
     if has_pr and state.feedback.ci_to_fix == state.tip.head:
         kinds.append("ci")
-    if state.status == "blocked" and state.run.target.repo:
+    # In a pull request's conversation, only a comment that addresses the daemon is an answer.
+    if state.status == "blocked" and state.run.target.repo and not state.run.target.adopted:
         kinds.append("answers")
     return kinds
 
@@ -66,11 +69,19 @@ def pending_reactions(state: State) -> tuple[Reaction, ...]:
     """Return the enabled reactions for which there is news."""
     feedback = state.feedback
     news = set(feedback.noticed) - {"ci"}
-    if len(feedback.review_comments) > feedback.assigned_count:
+    if feedback.new_comments and not bots_wait_for_a_person(state):
         news.add("reviews")
     if _has_ci_news(state):
         news.add("ci")
     return tuple(kind for kind in enabled_reactions(state) if kind in news)
+
+
+def bots_wait_for_a_person(state: State) -> bool:
+    """Return whether there are new review comments that open no run, since only bots wrote them."""
+    new = state.feedback.new_comments
+    if not new or not all(comment.by_bot for comment in new):
+        return False
+    return state.status not in PUBLISHED or state.feedback.bot_rounds >= MAX_BOT_ROUNDS
 
 
 def _has_ci_news(state: State) -> bool:
@@ -113,12 +124,19 @@ def ci_findings(state: State) -> tuple[Finding, ...]:
         return ()
     if ci.commit != state.tip.head or ci.commit != state.feedback.ci_to_fix:
         return ()
-    failed = [job for job in ci.jobs if job.outcome == "failed"]
+    jobs = jobs_that_count(ci.jobs, state.run.options.pull_request.ignore_checks)  # the settings may be newer
+    failed = [job for job in jobs if job.outcome == "failed"]
     return tuple(Finding("execution_gap", f"The CI job `{job.name}` failed.", job.output, "fix_now") for job in failed)
 
 
 def review_findings(state: State) -> tuple[Finding, ...]:
     return tuple(comment.as_finding() for comment in state.feedback.open_comments)
+
+
+def jobs_that_count(jobs: Iterable[CiJob], ignored: Iterable[str]) -> list[CiJob]:
+    """Return the jobs that `pullRequest.ignoreChecks` does not name. Only `*` is special there, and case is ignored."""
+    patterns = [name.casefold().replace("[", "[[]").replace("?", "[?]") for name in ignored]
+    return [job for job in jobs if not any(fnmatchcase(job.name.casefold(), pattern) for pattern in patterns)]
 
 
 def ci_outcome(jobs: Iterable[CiJob]) -> CiOutcome:

@@ -3,6 +3,8 @@
 `command_rules.py` says whether a command may open a run at all, and `carry_over.py` what the run keeps of the work.
 """
 
+from datetime import UTC, datetime
+
 from msgspec.structs import asdict, replace
 
 from sequantd.model import events as ev
@@ -15,6 +17,8 @@ from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.phase_list import PhaseList
 from sequantd.workflow.review.findings import needs_action
 from sequantd.workflow.state import State
+
+NOW = datetime.max.replace(tzinfo=UTC)  # later than all that has been written, whatever the forge's clock says
 
 # Flags and phases
 
@@ -31,6 +35,11 @@ def flags_kept(state: State, cause: Cause, given: Flags) -> Flags:
         kept = replace(kept, policy=None, budget=None)
     changes = {name: value for name, value in asdict(given).items() if value is not None}
     return replace(kept, **changes)
+
+
+def flags_for_adoption(given: Flags, base: str) -> Flags:
+    """Return the flags of an adopted pull request's runs. Its change is written, and its base is chosen."""
+    return replace(given, phases=given.phases or (QA,), base=base, ignore_dependencies=True)
 
 
 def gate_phases(state: State, cause: Cause, given: Flags, start: str | None) -> PhaseList | None:
@@ -114,14 +123,24 @@ def _is_written(state: State) -> bool:
 # The issue's text and its plan
 
 
-def accepts_edited_text(state: State, cause: Cause) -> bool:
+def accepts_edited_text(state: State, cause: Cause, *, by_comment: bool = False) -> bool:
     """Return whether the run takes the issue's text as it is now, whoever has edited it.
 
-    That is what a person asks for by enqueueing an issue, or by retrying one that no intake had queued.
+    That is what a person asks for by enqueueing an issue, or by retrying one that no intake had queued. A retry in a
+    comment does not, since the text may have changed between the comment and the poll.
     """
     if cause == "enqueue" or state.implementation.imported:
         return True
-    return cause == "retry" and not state.feedback.from_intake
+    return cause == "retry" and not (state.feedback.from_intake or by_comment)
+
+
+def queued_at(cause: Cause, command: ev.CommandReceived | None, labelled_at: datetime | None) -> datetime | None:
+    """Return when a trusted person queued the issue for this run, if one did. The reporter's earlier comments count."""
+    if cause not in ("enqueue", "retry"):
+        return None
+    if command:
+        return command.comment.written
+    return labelled_at or NOW
 
 
 def wants_posted_plan(state: State | None, cause: Cause, options: Options) -> bool:
@@ -156,6 +175,18 @@ def check_start(state: State, options: Options, start: str | None) -> Refusal | 
     if start in (None, FRESH, *choices):
         return None
     return Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
+
+
+def check_adopted(options: Options, start: str | None) -> Refusal | None:
+    """Refuse a run that would do more to a person's pull request than add commits to it."""
+    if start == FRESH:
+        return Refusal("an adopted pull request cannot be started afresh", "Leave out --fresh.")
+    if not options.pr:
+        return Refusal("an adopted pull request cannot be worked on without pushing", "Leave out --no-pr.")
+    for name in options.phases:
+        if name == SPEC or named(name).writes:
+            return Refusal(f"{name} cannot run on an adopted pull request", "Give --phases only phases that review.")
+    return None
 
 
 def may_still_open(now: State | None, cause: Cause, closed_before: ev.PrClosed | None) -> bool:

@@ -57,6 +57,12 @@ class Setup(Value):
     stored_name: ClassVar[str] = "setup"
 
 
+class FetchAttachments(Value):
+    """Download the images and files that the issue has."""
+
+    stored_name: ClassVar[str] = "fetch_attachments"
+
+
 class RunPhase(Value):
     """Run an agent for one attempt at a phase."""
 
@@ -75,6 +81,7 @@ class Commit(Value):
     stored_name: ClassVar[str] = "commit"
 
     subject: str
+    body: str = ""
 
 
 class RunChecks(Value):
@@ -192,8 +199,9 @@ class CleanUp(Value):
 RunsInCleanCheckout = RunChecksOnBase | RunEvidenceCommandsOnBase | RunBaseTests | RunTestsOnOldSource | RevertHunks
 RunsOnHead = RunChecks | CompareFailures | RunEvidenceCommands  # there too, unless the settings say otherwise
 NeedsServices = Setup | RunPhase | Commit | RunsOnHead | Push  # the last through its hooks
-MayTakeLong = StartService | Setup | RunPhase | RunsOnHead | RunsInCleanCheckout
+MayTakeLong = FetchAttachments | StartService | Setup | RunPhase | RunsOnHead | RunsInCleanCheckout
 ManagesWorktree = Discard | PrepareWorktree | Recover | UpdateBranch | UndoMerge | OpenGate
+OnlyUsesForge = FetchAttachments | OpenPr | PostComment
 # The steps that can fail, and that a cancel interrupts.
-Action = ManagesWorktree | RunsInCleanCheckout | StartService | NeedsServices | OpenPr | PostComment
+Action = ManagesWorktree | RunsInCleanCheckout | StartService | NeedsServices | OnlyUsesForge
 Step = Action | RecordDecision | StopServices | StandBy | Finish | CleanUp

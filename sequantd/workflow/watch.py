@@ -11,7 +11,7 @@ from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.relations import StackParent
 from sequantd.model.results import CiOutcome
 from sequantd.model.value import Value
-from sequantd.workflow import reactions
+from sequantd.workflow import reactions, visibility
 from sequantd.workflow.delayed_comments import delayed_comments
 from sequantd.workflow.state import State
 
@@ -26,6 +26,8 @@ class WatchedPull(Value):
     reviews_read_at: datetime | None
     ci: CiOutcome | None  # of the published commit
     ci_digest: str
+    ignored_checks: tuple[str, ...] = ()
+    awaits_first_review: bool = False
 
 
 class WatchedBranch(Value):
@@ -123,6 +125,8 @@ def _watched_pull(state: State) -> WatchedPull:
         reviews_read_at=state.feedback.reviews_read_at,
         ci=ci_outcome,
         ci_digest=ci_digest,
+        ignored_checks=state.run.options.pull_request.ignore_checks,
+        awaits_first_review=visibility.awaits_first_review(state),
     )
 
 

@@ -16,7 +16,8 @@ from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
 from sequantd.agents.guard.shell.commands import UnreadableScriptError, commands_in
-from sequantd.forge.render import evidence, markup, texts
+from sequantd.forge.render import evidence, markup
+from sequantd.forge.render.commit_message import commit_message
 from sequantd.forge.render.merge_report import merge_comment
 from sequantd.markdown.escape import CLOSING_KEYWORD
 from sequantd.markdown.sanitize import without_hidden_text
@@ -24,13 +25,15 @@ from sequantd.model import events as ev
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion, Issue
 from sequantd.model.reports import Assessment, ChangeReport, Finding, SpecReport
-from sequantd.model.results import ReviewComment, Tip
+from sequantd.model.results import Tip
+from sequantd.model.review_comments import ReviewComment
 from sequantd.projections.view import view
 from sequantd.protocol import BranchView, EventView, MergeReport
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 from sequantd.workflow.reactions import review_findings
 from sequantd.workflow.steps import Finish, PostComment
 from tests.bench.texts import LARGEST, PATTERNS, READERS
+from tests.support import posts
 from tests.support.streams import REF, after, enqueued
 
 PIECES = (
@@ -57,7 +60,7 @@ def state_of(text):
     state = after(ev.RunEnqueued("reaction", *_opening(before), reactions=("reviews",)), state=before)
     return after(
         ev.PhaseStarted("loop", 1, 1, "", findings=review_findings(state), writes=True),
-        ev.PhaseCompleted("loop", 1, **end, change=ChangeReport(text, text)),
+        ev.PhaseCompleted("loop", 1, **end, change=ChangeReport(text, text, (), text, text, text, text)),
         replace(review, findings=(finding,), suggestions=(text,)),
         state=state,
     )
@@ -95,15 +98,15 @@ def test_a_reader_finishes_on_the_worst_texts_at_ten_times_githubs_limit(reader)
 def test_what_is_posted_mentions_nobody_closes_only_its_issue_and_forges_no_marker(text):
     state = state_of(text)
     stopped = PostComment("stopped", Finish("blocked", Failure("question", text)))
-    comments = [texts.comment(state, step) for step in (*map(PostComment, ("plan", "verdict", "reply")), stopped)]
-    proposal = texts.pull_request(state, "Fixes #1", sensitive_paths=[text])
+    comments = [posts.comment(state, step) for step in (*map(PostComment, ("plan", "verdict", "reply")), stopped)]
+    pull = posts.body(state, sensitive_paths=[text])
 
     assert [markup.kind_of(each) for each in comments] == ["plan", "verdict", "reply-review-1", "stopped"]
-    assert [count_comments(each) for each in (*comments, proposal.body)] == [2, 2, 1, 1, 2]
-    for body in (*comments, proposal.body.replace("Fixes #1\n", "", 1)):
+    assert [count_comments(each) for each in (*comments, pull)] == [2, 2, 1, 1, 6]
+    for body in (*comments, pull.replace("Fixes #1\n", "", 1)):
         assert not re.search(r"(?<![A-Za-z0-9])@\w", shown := outside_code(body))
         assert not (CLOSING_KEYWORD.search(shown) or MOVES_THE_CURSOR.search(body))
-    for line in (proposal.title, texts.commit_message(text, 1).rstrip("\n")):
+    for line in (posts.title(state), commit_message(text).rstrip("\n")):
         assert not re.search(r"(?<![A-Za-z0-9])@\w|\n|\b(fixes|closes):? (acme/gears)?#[78]", line, re.I)
     assert VALID_BRANCH.fullmatch(branch_name(REF, state.run.issue))
 

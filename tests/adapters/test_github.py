@@ -4,19 +4,18 @@ from contextlib import aclosing
 import pytest
 
 from sequantd.errors import Outage, StepError, UserError
-from sequantd.forge.forge import PullRequestDraft
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
-from sequantd.forge.render.markup import BEGIN, END
 from sequantd.model.issue import Comment
 from sequantd.model.refs import Repo
+from tests.support import posts
 from tests.support.github import ME, Fault
 from tests.support.repos import executable
 from tests.support.world import ref
 
 REPO = Repo("github.com", "acme", "widgets")
 PLAN = "The plan.\n\n<!-- sequantd:plan -->"
-PROPOSAL = PullRequestDraft("acme", "main", "main", "Title", f"{BEGIN}\nBody\n\n{END}", draft=False)
+PROPOSAL = posts.draft("main")
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ async def test_a_red_job_comes_once_with_its_log(it):
 
 async def test_a_red_job_comes_with_its_first_failure_and_its_last(it):
     failed = "##[error]Process completed with exit code 1.\n"
-    noise = "downloading\n" * 1000
+    noise = "downloading the next of many packages\n" * 8000
     it.server.ci(1, "failure", "test", log=f"--- FAIL: TestTotal\n{noise}{failed}{noise}no report\n{failed}")
     output = (await read(it))[1]["test"].output
     assert ("TestTotal" in output, "no report" in output) == (True, True)

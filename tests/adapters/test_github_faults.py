@@ -9,18 +9,16 @@ import pytest
 import trio
 
 from sequantd.errors import NoAnswer, Outage, StepError
-from sequantd.forge.forge import PullRequestDraft
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
-from sequantd.forge.render.markup import BEGIN, END
 from sequantd.markdown import parser
 from sequantd.model.issue import Comment
-from tests.support import github_description
+from tests.support import github_description, posts
 from tests.support.github import APP, ME, Fault
 from tests.support.github_in_memory import REPO, InMemory
 from tests.support.world import ref
 
-DRAFT = PullRequestDraft("acme", "feature/1-x", "main", "Title", f"{BEGIN}\nFirst.\n\n{END}", draft=False)
+DRAFT = posts.draft("feature/1-x")
 PLAN = 'The plan.\n\n<!-- SEQUANT_SPEC: {"phases":["exec","qa"]} -->\n\n<!-- sequantd:plan -->'
 
 
@@ -82,7 +80,7 @@ async def test_in_a_native_stack_the_body_is_updated_and_another_base_has_a_reme
     await it.forge.put_pull_request(DRAFT)
     [pull] = it.server.pulls
     pull["stack"] = {"number": 1, "size": 2, "position": 2}
-    await it.forge.put_pull_request(replace(DRAFT, body=DRAFT.body.replace("First", "Second")))
+    await it.forge.put_pull_request(replace(DRAFT, text=replace(DRAFT.text, description="Second.")))
     assert "Second" in pull["body"]
 
     with pytest.raises(StepError, match="belongs on release") as error:
@@ -128,7 +126,7 @@ async def test_markdown_is_parsed_away_from_the_event_loop(it, monkeypatch):
     await it.tracker.dependencies(ref(1), await it.tracker.read_issue(ref(1)))
     await it.tracker.read_dependency(ref(1))
     await it.tracker.posted_plan(ref(1))
-    await it.forge.review_comments(100, ())
+    await it.forge.reviews(100, ())
     assert threads and threading.current_thread() not in threads
 
 

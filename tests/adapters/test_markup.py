@@ -173,7 +173,7 @@ def check_seed(seed):
         assert page.tags <= MARKDOWN_TAGS | tags, body
         assert page.comments == [" sequantd:begin ", " sequantd:pr "], body
         assert not CLOSING_KEYWORD.search(body) and KEY not in body, body
-        assert markup.splice(f"{body} theirs", "ours") == "ours theirs"
+        assert (body.count(markup.BEGIN), body.count(markup.END)) == (1, 1)
         assert (markup.kind_of(text), markers.payloads(body, markers.SPEC_MARKER)) == (None, []), body
         last = "Clipped to fit." if "*Clipped to fit.*" in body else "Last "
         assert page.folds[page.prose.index(last)] == 0, body

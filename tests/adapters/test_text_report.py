@@ -138,3 +138,19 @@ def test_a_slip_in_a_marker_loses_no_finding_and_an_unreadable_one_is_no_report(
 )
 def test_a_list_of_issues(listed, found):
     assert [each.description for each in read(InspectionReport, f"### Issues\n{listed}").findings] == found
+
+
+def test_a_change_in_text_gives_the_pull_requests_title_and_description_and_a_reply():
+    text = (
+        "**Summary**\nRenamed it.\n\nCommit subject: Rename f\n**Pull request title:** `fix: round in g`\n\n"
+        "**Commit body**\nThe name was unclear.\n\n## Reply\nIt is `g` now.\n\n"
+        "**Pull request description:**\n## Why\n\n`g` rounds.\n\n- [x] Tests"
+    )
+    assert read(ChangeReport, text) == ChangeReport(
+        summary="Renamed it.",
+        commit_subject="Rename f",
+        commit_body="The name was unclear.",
+        pr_title="fix: round in g",
+        pr_description="## Why\n\n`g` rounds.\n\n- [x] Tests",
+        reply="It is `g` now.",
+    )

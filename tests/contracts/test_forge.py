@@ -6,15 +6,15 @@ import msgspec
 import pytest
 
 from sequantd.errors import StepError
-from sequantd.forge.forge import PlannedPush, PullRequestDraft
-from sequantd.forge.render.markup import BEGIN, END
+from sequantd.forge.forge import PlannedPush
+from sequantd.forge.render.pull_text import first_body
 from sequantd.model.refs import IssueRef
 from tests.contracts.platforms import PLATFORMS, REPO, platform
-from tests.support import streams
+from tests.support import posts, streams
 
 BRANCH = "feature/1-x"
 TARGET = msgspec.structs.replace(streams.TARGET, branch=BRANCH)
-DRAFT = PullRequestDraft("acme", BRANCH, "main", "Title", f"{BEGIN}\nFirst.\n\n{END}", draft=False)
+DRAFT = posts.draft(BRANCH)
 MUTATION = '<!-- SEQUANT_MUTATION: {"ac":"AC-1","mutation":"Removed it","failedTest":"test_it"} -->'
 
 
@@ -51,11 +51,12 @@ async def test_a_pull_request_is_found_by_number_by_branch_and_in_the_list(forge
 
 
 async def test_putting_it_again_updates_our_part_and_keeps_what_people_wrote(forge, server):
-    first = await forge.put_pull_request(replace(DRAFT, template="Checklist"))
-    server.pulls[0]["body"] = f"Mine.\n\n{server.pulls[0]['body']}"
-    second = replace(DRAFT, body=DRAFT.body.replace("First", "Second"), template="Another")
-    assert await forge.put_pull_request(second) == first
-    assert [pull["body"] for pull in server.pulls] == [f"Mine.\n\n{second.body}\n\nChecklist"]
+    first = await forge.put_pull_request(DRAFT)
+    server.pulls[0]["body"] = f"Mine.\n\n{server.pulls[0]['body']}\n\nMine too."
+    second = replace(posts.TEXT, title="Better", description="Second.")
+    assert await forge.put_pull_request(replace(DRAFT, text=second)) == first
+    [pull] = server.pulls
+    assert (pull["title"], pull["body"]) == ("Better", f"Mine.\n\n{first_body(second)}\n\nMine too.")
 
 
 @pytest.mark.parametrize(("retargets", "base"), [(True, "main"), (False, "release")])
@@ -90,7 +91,7 @@ async def test_there_is_one_comment_of_each_kind(forge, server):
 
 
 async def test_mutations_are_read_back_from_the_body(forge):
-    await forge.put_pull_request(replace(DRAFT, body=f"{BEGIN}\n{MUTATION}\n\n{END}"))
+    await forge.put_pull_request(replace(DRAFT, text=replace(posts.TEXT, details=MUTATION)))
     assert [(each.ac, each.failed_test) for each in await forge.mutations(TARGET)] == [("AC-1", "test_it")]
 
 
@@ -101,9 +102,9 @@ async def test_review_comments_are_the_new_ones_of_trusted_people_in_reviews_tha
     server.review(1, "Not sent.", ("a.py", 4, "Nor this."), state="PENDING")
     server.review(1, "Superseded.", state="CHANGES_REQUESTED")
     server.review(1, state="APPROVED")
-    review, on_file = await forge.review_comments(number, known=())
+    review, on_file = (await forge.reviews(number, known=())).comments
     assert (review.body, on_file.body, on_file.path, on_file.line) == ("Looks odd.", "Rename it.", "a.py", 3)
-    assert await forge.review_comments(number, known={review.id}) == [on_file]
+    assert (await forge.reviews(number, known={review.id})).comments == [on_file]
 
 
 async def test_ci_jobs_have_outcomes_and_a_failure_is_explained(forge, server):

@@ -96,10 +96,9 @@ def test_a_weekend(machine):
     ours = sorted(
         (each["issue"], kind.partition("-")[0]) for each in github.comments if (kind := kind_of(each["body"]))
     )
-    assert ours == [
-        *((n, kind) for n in (1, 2, 3, 4) for kind in ("plan", "verdict")),
-        (now[3]["pr"]["number"], "reply"),
-    ]
+    on_issues = [(number, kind) for number in (1, 2, 3, 4) for kind in ("plan", "verdict")]
+    fixed, revised = (now[number]["pr"]["number"] for number in (2, 3))
+    assert ours == sorted([*on_issues, (fixed, "verdict"), (revised, "verdict"), (revised, "reply")])
     check_forge(github)
     for number in now:
         check_stream([codec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])

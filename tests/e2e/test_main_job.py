@@ -44,9 +44,9 @@ def test_three_issues_at_once_reach_pull_requests_and_the_checkout_is_untouched(
     machine.ctl("wait", 1, 2, 3)
 
     assert {pull["head"]: pull["title"] for pull in github.pulls} == {
-        "acme:feature/1-straight-through": "feat(#1): Straight through",
-        "acme:feature/2-red-checks": "fix(#2): Red checks",
-        "acme:feature/3-failed-review": "feat(#3): Failed review",
+        "acme:feature/1-straight-through": "feat(#1): Add the feature",
+        "acme:feature/2-red-checks": "fix(#2): Add the feature",
+        "acme:feature/3-failed-review": "feat(#3): Add the feature",
     }
     assert project.subjects("feature/2-red-checks") == ["Fix the check", "Add the feature", "Start"]
     assert project.files("feature/3-failed-review") == {"README.md", "app.txt", "feature.txt", "test.txt"}

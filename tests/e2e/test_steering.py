@@ -40,7 +40,8 @@ def test_the_agent_at_work_reads_it_with_its_next_tool_result(machine):
     assert [event["data"]["phase"] for event in machine.events("--type", "prompt_delivered")] == ["exec"]
     transcript = machine.ctl("logs", 1, "--transcript", "exec").stdout
     headings = [line for line in transcript.splitlines()[1:] if line[:1].strip()]
-    assert headings == ["prompt", "Bash", "result", "user", "Write", "result", "StructuredOutput", "result"]
+    assert headings[:2] == ["standing prompt", "prompt"]
+    assert headings[2:] == ["Bash", "result", "user", "Write", "result", "StructuredOutput", "result"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

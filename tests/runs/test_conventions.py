@@ -1,5 +1,7 @@
 """Names, subjects and titles from the settings, and the pull request template."""
 
+import re
+
 import pytest
 
 from sequantd.errors import UserError
@@ -55,11 +57,11 @@ async def test_a_template_that_cannot_work_is_refused_by_name(world, conventions
     "path", [".github/pull_request_template.md", "PULL_REQUEST_TEMPLATE.md", "docs/Pull_Request_Template"]
 )
 @pytest.mark.sweep
-async def test_the_repositorys_template_is_kept_in_the_body_with_what_people_fill_in(world, path):
+async def test_a_template_that_the_agent_has_not_used_is_kept_in_the_body_with_what_people_fill_in(world, path):
     world.project.push({path: TEMPLATE})
     await world.run()
     (pull,) = world.github.pulls
-    assert pull["body"].endswith(TEMPLATE)
+    assert re.search(r"## Checklist\s+- \[ \] I have read CONTRIBUTING", pull["body"])
     assert "Fixes #1" in pull["body"]
 
     pull["body"] = pull["body"].replace("[ ] I have", "[x] I have")

@@ -306,7 +306,7 @@ async def test_qa_gets_the_claims_beside_the_facts_and_a_mutation_needs_a_test_t
     await world.run(phases=("exec", "qa"))
 
     prompt = world.agent.prompts("qa")[0]
-    assert tagged(prompt, "claims") == claim
+    assert tagged(prompt, "claims") == f"Title: Fix it\n\n{claim}"
     assert f"no longer runs 1 test that passed on the base.\n- {calc.runner.name('two')}" in prompt
     assert re.findall(r"\((\w+)\)", tagged(prompt, "mutations")) == ["valid", "test_not_found"]
 

@@ -93,7 +93,7 @@ async def test_commits_that_are_published_anew_are_signed_and_signed_off_by_who_
     project.push({"other.txt": "x"})
     await world.retry()
     shown = project.git("log", "-1", "--format=%ce %(trailers)", BRANCH, cwd=project.remote)
-    assert shown == "work@example.invalid Signed-off-by: Test <work@example.invalid>"
+    assert shown == "work@example.invalid Refs: #1\nSigned-off-by: Test <work@example.invalid>"
 
 
 async def test_with_only_read_access_the_maintainers_comments_are_still_read(world):

@@ -210,7 +210,8 @@ async def test_sign_off_is_on_every_commit_once(world):
     await world.run()
 
     trailers = world.project.git("log", "--format=%(trailers:separator=|)", f"origin/main..{BRANCH}")
-    assert trailers.splitlines() == ["Signed-off-by: Test <test@example.invalid>"] * 2
+    signed_off = "Signed-off-by: Test <test@example.invalid>"
+    assert trailers.splitlines() == [f"Refs: #1|{signed_off}", signed_off]
 
 
 async def test_a_commit_that_pre_push_makes_is_not_published(world, either_way):

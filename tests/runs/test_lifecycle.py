@@ -180,7 +180,7 @@ async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch):
 
 @pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: os.stat("/no/such/certificate")])  # noqa: PTH116
 async def test_no_fault_in_a_comment_fails_a_run_or_is_tried_without_end(world, monkeypatch, fault):
-    monkeypatch.setattr("sequantd.forge.render.texts.comment", fault)
+    monkeypatch.setattr("sequantd.forge.render.comments.comment", fault)
     assert (await world.run()).status == "ready_for_merge"
     assert len(world.events(ev.CommentFailed)) == 4
 

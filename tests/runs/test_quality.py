@@ -17,7 +17,7 @@ async def test_a_plain_run_gives_a_pull_request_and_two_comments(world):
     assert (view.status, view.verdict, view.cost_usd) == ("ready_for_merge", "READY_FOR_MERGE", 0.75)
     assert world.project.subjects(BRANCH) == ["Add the feature", "Start"]
     (pull,) = world.github.pulls
-    assert (pull["title"], pull["base"]["ref"], pull["draft"]) == ("feat(#1): Add a feature", "main", False)
+    assert (pull["title"], pull["base"]["ref"], pull["draft"]) == ("feat(#1): Add the feature", "main", False)
     for text in ("Fixes #1", "Did it.", "**AC-1** It works", "a test shows it", "`test -f feature.txt` passed"):
         assert text in pull["body"]
     plan, verdict = world.github.bodies(1)

@@ -119,7 +119,7 @@ async def test_the_fixes_for_ci_are_bounded_and_a_retry_renews_that(world):
         await world.poll()
     assert world.agent.phases == ["loop", "qa"] * 3
     assert world.view().error.message == "CI is red again, after 3 runs for that, the limit."
-    assert "CI is red again" in world.github.bodies(1)[-1]
+    assert "CI is red again" in world.github.bodies(100)[-1]
     assert await world.poll() == {1: "blocked"}
 
     assert (await world.retry()).status == "ready_for_merge"
@@ -159,16 +159,17 @@ async def test_nothing_is_reacted_to_while_the_queue_is_paused(world):
     assert len(replies(world)) == 1
 
 
-async def test_reviews_go_to_loop_together_with_file_and_line_and_get_one_reply(world):
+async def test_reviews_go_to_loop_together_with_file_and_line_and_each_gets_a_reply(world):
     world.github.review(1, "Two things.", ("1.txt", 1, "Rename this."), by="colleague", state="CHANGES_REQUESTED")
     world.github.review(1, "", ("app.txt", 7, "And this, @everyone."))  # by the token's own user
     assert await world.poll() == READY
 
     assert world.agent.phases == ["loop", "qa"]
     (prompt,), (reply,) = world.agent.prompts("loop"), replies(world)
-    for text in ("colleague: Two things.", "colleague on 1.txt:1: Rename this.", "owner on app.txt:7: And this"):
-        assert all(text in where for where in (prompt, reply, world.agent.prompts("qa")[0]))
-    assert (world.project.tip(BRANCH)[:12] in reply, "@everyone" in reply) == (True, False)
+    for text in ("colleague: Two things.", "colleague on 1.txt:1", "Rename this.", "owner on app.txt:7", "And this"):
+        assert all(text in where for where in (prompt, world.agent.prompts("qa")[0]))
+    assert ("colleague: Two things." in reply, world.project.tip(BRANCH)[:12] in reply) == (True, True)
+    assert [len(world.github.replies(first)) for first in world.github.pulls[0]["remarks"][:2]] == [1, 1]
 
     world.boot()
     await world.poll()
@@ -198,10 +199,10 @@ async def test_strangers_drafts_approvals_and_our_own_words_are_no_review(world)
 async def test_a_question_is_answered_with_no_commit_and_no_second_review(world):
     world.agent.does(loop=ChangeReport("Because the format needs it."))
     head, body = world.project.tip(BRANCH), world.github.pulls[0]["body"]
-    world.github.review(1, "", ("1.txt", 1, "Why?"))
+    thread = world.github.thread(1, "Why?")
     assert await world.poll() == READY
     assert (world.agent.phases, world.project.tip(BRANCH), world.github.pulls[0]["body"]) == (["loop"], head, body)
-    assert "Because the format needs it." in replies(world)[0]
+    assert "Because the format needs it." in world.github.replies(thread)[0]
 
 
 async def test_a_reply_whose_answer_was_lost_is_not_posted_again(world):

@@ -100,7 +100,7 @@ async def test_a_clone_that_lacks_something_works_through_a_rebase(world, option
 
     assert (await world.run()).status == READY
     assert project.git("rev-parse", f"{BRANCH}~", cwd=project.remote) == project.tip("main")
-    assert "House rules." in world.agent.prompts("qa")[0]
+    assert "House rules." in world.agent.standing("qa")[0]
 
 
 async def test_a_shallow_clone_can_push_to_a_fork_that_is_behind(world):

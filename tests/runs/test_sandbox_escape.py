@@ -124,7 +124,7 @@ async def test_hooks_in_the_tree_run_inside_and_the_commit_is_signed_and_pushed_
 
     ran = [line.rpartition("/")[2] for line in (world.worktree / "ran.log").read_text().split()]
     assert ran == ["pre-commit", "commit-msg", "post-commit", "pre-push"]
-    assert world.project.git("log", "-1", "--format=%b", BRANCH) == "Change-Id: 1\nrefs #7"
+    assert world.project.git("log", "-1", "--format=%b", BRANCH) == "Did it.\n\nRefs: #1\n\nChange-Id: 1\nrefs #7"
     assert (signatures(world.project, BRANCH), world.project.fingerprint()) == (["G"], before)
     assert "This changes what CI" not in world.github.pulls[0]["body"]
 

@@ -359,7 +359,7 @@ class Branch(Part):
 
     def __init__(self, sim, name, number):
         super().__init__(sim, number)
-        self.name = name
+        self.name = self.remote_name = name
         self.worktree, self.history = Worktree(sim, number), History(sim, number)
         self.rebaser, self.backup = Rebaser(sim, number), Backup(sim, number)
         self.clean_checkout = CleanCheckout(sim, number)

@@ -68,6 +68,8 @@ def check_forge(forge):
     assert not [path for _, path in forge.writes() if "merge" in path], "it tried to merge"
     kinds = Counter((each["issue"], kind) for each in forge.comments if (kind := kind_of(each["body"])))
     assert set(kinds.values()) <= {1}, "a comment was posted twice"
+    replies = Counter(kind_of(each["body"]) for pull in forge.pulls for each in pull.get("remarks", ()))
+    assert {count for kind, count in replies.items() if kind} <= {1}, "a thread was replied to twice"
 
 
 def check(sim):
@@ -116,7 +118,8 @@ def check_wait(sim, view):
     if view.wait.reason == "dependency":
         assert view.waits_for, "it waits for no issue"
     else:
-        assert view.wait.reason in ("taken", "paused", "rate_limit"), f"a wait for {view.wait.reason} has no end"
+        ended_by_a_person = ("taken", "paused", "rate_limit", "review_queue")
+        assert view.wait.reason in ended_by_a_person, f"a wait for {view.wait.reason} has no end"
 
 
 def check_relations(records):

@@ -84,7 +84,7 @@ class MortalLog(Log):
 # These may arrive in the middle of a step, from a person or the poller.
 NO_INTENT = (ev.Progress, ev.CancelRequested, ev.IssueTaken, ev.IssueWithdrawn, ev.PrClosed, ev.PrOrphaned)
 NO_INTENT += (ev.PrSeen, ev.ReviewReceived, ev.CiReported, ev.PushNoticed, ev.BaseMoved, ev.PromptSent)
-NO_INTENT += (ev.DependencyClosed, ev.ParentMerged, ev.PrReopened)
+NO_INTENT += (ev.DependencyClosed, ev.ParentMerged, ev.PrReopened, ev.StatusLabelSet, ev.ThreadsResolved)
 
 
 def simulate(story, path, seed=0):

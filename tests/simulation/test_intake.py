@@ -163,7 +163,7 @@ async def test_with_nothing_to_look_after_nothing_is_asked(sim):
 
 
 @pytest.mark.soak
-def test_an_idle_poll_of_a_thousand_pull_requests_makes_seven_requests_and_three_for_each_unfinished_ci(tmp_path):
+def test_an_idle_poll_of_a_thousand_pull_requests_makes_eight_requests_and_three_for_each_unfinished_ci(tmp_path):
     async def thousand(sim):
         async def requests():
             await sim.advance(60)
@@ -190,18 +190,18 @@ def test_an_idle_poll_of_a_thousand_pull_requests_makes_seven_requests_and_three
         await sim.advance(HOUR)
         await requests()
 
-        assert len(await requests()) == 7 + 3 * 7
+        assert len(await requests()) == 8 + 3 * 7
         for number in range(2000, 2007):
             sim.forge.ci(number, "success")
         await requests()
-        assert len(idle := await requests()) == 7
-        assert [status for _, path, status in idle if path.endswith(("/issues", "/pulls"))] == [304, 304]
+        assert len(idle := await requests()) == 8
+        assert [status for _, path, status in idle if path.endswith(("/issues", "/pulls", "/comments"))] == [304] * 3
 
         sim.repo.remote["main"] = sim.repo.add(frozenset())
-        assert len(await requests()) == 7
+        assert len(await requests()) == 8
         sim.kill()
         assert len(await requests()) < 40  # the lists are read again, and no review or finished CI
-        assert len(await requests()) == 7
+        assert len(await requests()) == 8
 
     simulate(thousand, tmp_path / "events.db")
 

@@ -134,7 +134,7 @@ def test_a_request_that_hangs_holds_up_one_poll_and_not_each(tmp_path, monkeypat
 
     async def play(sim):
         sim.polls = True
-        monkeypatch.setattr(GitHubForge, "review_comments", hang)
+        monkeypatch.setattr(GitHubForge, "reviews", hang)
         await sim.enqueue(1)
         await sim.advance(HOUR)
         assert len(asked) == 4

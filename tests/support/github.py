@@ -16,7 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from tests.support import github_description as description
-from tests.support.people import People, public
+from tests.support.people import People, public, user
+from tests.support.uploads import Uploads
 
 TOKEN = "ghp_token_of_the_tests"
 ME = "owner"
@@ -41,11 +42,12 @@ def invalid(**error):
     return 422, {"message": "Validation Failed", "errors": [error]}
 
 
-class Forge(People):
+class Forge(People, Uploads):
     """What it holds and how it answers, apart from any socket."""
 
     def __init__(self, project, url, clock=lambda: datetime.now(UTC)):
         People.__init__(self)
+        Uploads.__init__(self)
         self.project, self.url, self.clock = project, url, clock
         self.name, self.old_name = "acme/widgets", None
         self.issues, self.comments, self.pulls = {}, [], []
@@ -71,10 +73,14 @@ class Forge(People):
 
     def add_comment(self, number, login, body):
         id = next(self.ids)
-        url = f"https://github.com/{self.name}/issues/{number}#issuecomment-{id}"
-        user = login and {"login": login}
-        self.comments.append({"id": id, "issue": number, "user": user, "body": body, "html_url": url})
+        kind = "pull" if any(pull["number"] == number for pull in self.pulls) else "issues"
+        url = f"https://github.com/{self.name}/{kind}/{number}#issuecomment-{id}"
+        comment = {"id": id, "issue": number, "user": login and user(login), "body": body, "html_url": url}
+        self.comments.append(comment | {"created_at": self.stamp(), "updated_at": self.stamp(), "emojis": []})
         return self.comments[-1]
+
+    def edit_comment(self, comment, body):
+        comment.update(body=body, updated_at=self.stamp())
 
     def add_pull(self, head, **fields):
         number = 100 + len(self.pulls)
@@ -92,6 +98,13 @@ class Forge(People):
     def writes(self):
         return [(method, path) for method, path, _ in self.requests if method != "GET"]
 
+    def labels_of(self, number):
+        return [label["name"] for label in self.item(number).get("labels", [])]
+
+    def item(self, number):
+        """An issue, or a pull request."""
+        return self.issues.get(int(number)) or self.pulls[int(number) - 100]
+
     def answer(self, method, path, query, body):
         if len(body.get("body", "")) > 65_536:
             return invalid(field="body", code="custom", message="Body is too long (maximum is 65536 characters)")
@@ -99,6 +112,8 @@ class Forge(People):
             return 403, {"message": "Resource not accessible by integration"}
         if path == "/user":
             return 200, {"login": ME}
+        if path == "/graphql" and "reviewThreads" in body["query"]:
+            return 200, self.review_threads(body["variables"]["number"], body["variables"]["after"])
         if path == "/graphql":
             assert body == {"query": "query { viewer { login } }"}
             return 200, {"data": {"viewer": {"login": self.login}}}
@@ -112,18 +127,32 @@ class Forge(People):
                 return 200, self.shown_issue(self.issues[old_number]) | {"number": number, "html_url": url}
             if path.startswith(f"/repos/{name}/issues/"):
                 path = path.replace(name, self.name).replace(f"/issues/{number}/", f"/issues/{old_number}/")
+        if path.startswith("/repos/") and path.removeprefix("/repos/") in self.forks:
+            return 200, {"permissions": {"push": self.forks[path.removeprefix("/repos/")]}}
         inside = re.fullmatch(rf"(?:/repos/{self.name}|/repositories/7)(.*)", path, re.I)
         match method, inside[1].split("/")[1:] if inside else None:
             case "GET", []:
-                return 200, {"html_url": f"https://github.com/{self.name}", "default_branch": self.default_branch}
+                return 200, self.shown_repository(self.name) | {"html_url": f"https://github.com/{self.name}"}
+            case "GET", ["issues", "comments"]:
+                assert (query["sort"], query["direction"]) == ("updated", "desc")
+                latest_first = sorted(self.comments, key=lambda each: (each["updated_at"], each["id"]), reverse=True)
+                return 200, [public(comment) for comment in latest_first]
+            case _, ["issues", "comments", id, *rest]:
+                return self.answer_about_comment(method, int(id), rest, body)
+            case "POST", ["issues", number, "labels"]:
+                return self.put_labels(number, {*self.labels_of(number), *body["labels"]})
+            case "DELETE", ["issues", number, "labels", name] if name in self.labels_of(number):
+                return self.put_labels(number, set(self.labels_of(number)) - {name})
+            case "POST", ["pulls", number, "requested_reviewers"]:
+                return self.request_reviewers(self.item(number), body)
+            case "POST", ["pulls", number, "comments", id, "replies"]:
+                remarks = self.item(number).get("remarks", [])
+                first = next((each for each in remarks if each["id"] == int(id) and "in_reply_to_id" not in each), None)
+                return (201, self.reply(first, body["body"], by=self.login)) if first else (404, NOT_FOUND)
             case "GET", ["issues", number, "comments"]:
                 return 200, [public(comment) for comment in self.comments if comment["issue"] == int(number)]
             case "POST", ["issues", number, "comments"]:
                 return 201, public(self.add_comment(int(number), self.login, body["body"]))
-            case "PATCH", ["issues", "comments", id]:
-                comment = next(comment for comment in self.comments if comment["id"] == int(id))
-                comment.update(body)
-                return 200, public(comment)
             case "GET", ["collaborators", _, "permission"] if self.permissions[ME] == "read":
                 return 403, {"message": "Must have push access to view collaborator permission."}
             case "GET", ["collaborators", login, "permission"] if "[bot]" not in login:
@@ -141,6 +170,32 @@ class Forge(People):
                 return 200, self.shown_pulls([pull])[0]
         return 404, NOT_FOUND
 
+    def answer_about_comment(self, method, id, rest, body):
+        comment = next((comment for comment in self.comments if comment["id"] == id), None)
+        if comment is None:
+            return 404, NOT_FOUND
+        if rest == ["reactions"]:
+            is_new = body["content"] not in comment["emojis"]
+            if is_new:
+                comment["emojis"].append(body["content"])
+            return 201 if is_new else 200, {"content": body["content"]}
+        if method == "PATCH":
+            self.edit_comment(comment, body["body"])
+        return 200, public(comment)
+
+    def put_labels(self, number, names):
+        self.item(number)["labels"] = [{"name": name} for name in sorted(names)]
+        return 200, self.item(number)["labels"]
+
+    def request_reviewers(self, pull, body):
+        for login in body.get("reviewers", ()):
+            if login == self.login:
+                return 422, {"message": "Review cannot be requested from pull request author."}
+            if login not in self.permissions:
+                return 422, {"message": "Reviews may only be requested from collaborators."}
+        pull.setdefault("asked", []).extend([*body.get("reviewers", ()), *body.get("team_reviewers", ())])
+        return 201, {"number": pull["number"]}
+
     def open_pull(self, body):
         if not self.project.tip(body["base"]):
             return invalid(field="base", code="invalid")
@@ -151,10 +206,13 @@ class Forge(People):
             p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls
         ):
             return invalid(code="custom", message=f"A pull request already exists for acme:{body['head']}.")
-        return 201, self.shown_pulls([self.add_pull(**body)])[0]
+        return 201, self.shown_pulls([self.add_pull(**body, user=user(self.login))])[0]
 
     def respond(self, method, target, headers, content):
         url = urlsplit(target)
+        upload = self.serve_upload(url, headers)
+        if upload:
+            return upload
         if url.path.startswith("/storage/"):  # another host, which refuses what is not meant for it
             log = self.logs[int(url.path.rpartition("/")[2])][0]
             return (403, {}, b"") if "Authorization" in headers else (200, {}, log.encode())
@@ -204,6 +262,8 @@ class Forge(People):
         if job := re.search(r"/actions/jobs/(\d+)/logs$", path):
             return 302, {}, {"Location": f"{self.url}/storage/{job[1]}"}
         status, data = self.answer(method, path, query, body)
+        if "full+json" in headers.get("Accept", "") and status == 200:
+            data |= {"body_html": self.rendered(data.get("body"))}
         if isinstance(data, list):
             return status, *self.page_of(data, path, query)
         for key in data.keys() & LISTS_IN_OBJECTS:
@@ -257,7 +317,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(payload)
 
-    do_GET = do_POST = do_PATCH = handle_any
+    do_GET = do_POST = do_PATCH = do_DELETE = handle_any
 
     def log_message(self, *args):
         pass

@@ -5,12 +5,20 @@ from collections import defaultdict
 from datetime import datetime
 from fnmatch import fnmatchcase
 
-PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks", "issue", "sha", "head_repo", "maintainer_can_modify")
+PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks", "issue", "sha", "head_repo", "emojis", "asked")
+THREADS_PER_PAGE = 100
 
 
 def public(item):
     """Without the fields that the stand-in keeps for itself."""
     return {key: value for key, value in item.items() if key not in PRIVATE}
+
+
+def user(login):
+    """Copilot's comments are a bot's, though its login does not say so."""
+    if login.endswith("[bot]") or login == "Copilot":
+        return {"login": login, "type": "Bot"}
+    return {"login": login}
 
 
 def workflow_run(suite, conclusion, name):
@@ -31,6 +39,8 @@ class People:
         self.default_branch, self.renamed_branches = "main", {}
         self.rulesets, self.workflow_runs, self.run_ids = {}, defaultdict(list), {}
         self.deleted, self.transferred = set(), {}
+        self.resolved = set()  # the threads, by the id of the first comment
+        self.forks = {}  # by name, whether the token may push there
 
     def delete_issue(self, number):
         """It leaves every list, and no list says so."""
@@ -81,7 +91,9 @@ class People:
         self.issues[number] |= {"state": "closed", "state_reason": reason}
 
     def pull_of(self, issue):
-        return [pull for pull in self.pulls if f"/{issue}-" in pull["head"]][-1]
+        """An adopted pull request goes by its own number."""
+        ours = [pull for pull in self.pulls if f"/{issue}-" in pull["head"]]
+        return (ours or [pull for pull in self.pulls if pull["number"] == issue])[-1]
 
     def head_of(self, pull):
         return pull.get("sha") or self.project.tip(pull["head"].partition(":")[2])
@@ -96,7 +108,7 @@ class People:
         branch, base = pull["head"].partition(":")[2], pull["base"]["ref"]
         self.project.merge(self.head_of(pull), base, how)
         self.close_pull(pull, merged_at=self.stamp())
-        if base == self.default_branch:
+        if base == self.default_branch and issue in self.issues:
             self.close_issue(issue)
         if then != "keep":
             for other in (p for p in self.pulls if p["base"]["ref"] == branch and p["state"] == "open"):
@@ -105,13 +117,52 @@ class People:
 
     def review(self, issue, body="", *remarks, by="owner", state="COMMENTED"):
         """A remark is a path, a line and a text."""
-        pull, user = self.pull_of(issue), {"user": {"login": by}}
-        pull.setdefault("reviews", []).append(review := {"id": next(self.ids), "body": body, "state": state} | user)
+        pull = self.pull_of(issue)
+        review = self._add_review(pull, body, by, state)
         for path, line, text in remarks:
-            where = {"path": path, "line": line, "diff_hunk": "@@ -0,0 +1 @@\n+new"}
-            remark = {"id": next(self.ids), "body": text, "pull_request_review_id": review["id"]}
-            pull.setdefault("remarks", []).append(remark | where | user)
+            self._add_remark(pull, review, text, path=path, line=line)
         return review
+
+    def thread(self, issue, text, by="owner", **where):
+        """Return the first comment of a new thread."""
+        pull = self.pull_of(issue)
+        return self._add_remark(pull, self._add_review(pull, "", by), text, **{"path": "app.txt", "line": 1} | where)
+
+    def reply(self, first, text, by="owner"):
+        """GitHub wraps a reply in an empty review."""
+        pull = self._pull_with(first)
+        where = {key: first[key] for key in ("path", "line", "diff_hunk") if key in first}
+        return self._add_remark(pull, self._add_review(pull, "", by), text, in_reply_to_id=first["id"], **where)
+
+    def replies(self, first):
+        return [each["body"] for each in self._pull_with(first)["remarks"] if each.get("in_reply_to_id") == first["id"]]
+
+    def _pull_with(self, remark):
+        return next(pull for pull in self.pulls if remark in pull.get("remarks", ()))
+
+    def _add_review(self, pull, body, by, state="COMMENTED"):
+        pull.setdefault("reviews", []).append({"id": next(self.ids), "body": body, "state": state, "user": user(by)})
+        return pull["reviews"][-1]
+
+    def _add_remark(self, pull, review, text, **fields):
+        id = next(self.ids)
+        remark = {"id": id, "body": text, "pull_request_review_id": review["id"], "user": review["user"]}
+        remark |= {"created_at": self.stamp(), "updated_at": self.stamp(), "diff_hunk": "@@ -0,0 +1 @@\n+new"}
+        remark |= {"html_url": f"{pull['html_url']}#discussion_r{id}"} | fields
+        pull.setdefault("remarks", []).append({key: value for key, value in remark.items() if value is not None})
+        return pull["remarks"][-1]
+
+    def review_threads(self, number, after):
+        """The answer of the GraphQL API."""
+        firsts = [each["id"] for each in self.item(number).get("remarks", ()) if "in_reply_to_id" not in each]
+        start = int(after or 0)
+        end = start + THREADS_PER_PAGE
+        nodes = [
+            {"isResolved": id in self.resolved, "comments": {"nodes": [{"fullDatabaseId": str(id)}]}}
+            for id in firsts[start:end]
+        ]
+        page = {"nodes": nodes, "pageInfo": {"hasNextPage": end < len(firsts), "endCursor": str(end)}}
+        return {"data": {"repository": {"pullRequest": {"reviewThreads": page}}}}
 
     def ci(self, issue, conclusion, name="build", log="", annotation=None, suite=1):
         """A job of Actions on the pull request's head, in place of its suite's of that name. None: it still runs."""
@@ -175,17 +226,33 @@ class People:
     def shown_issue(self, issue):
         return self.shown(issue, issue_dependencies_summary={"total_blocked_by": len(issue.get("blocked_by", []))})
 
+    def shown_repository(self, name):
+        return {"full_name": name, "private": self.private, "default_branch": self.default_branch}
+
+    def shown_pull(self, pull):
+        """With the fields that a list of them leaves out, or that would only slow a list down."""
+        (shown,) = self.shown_pulls([pull])
+        head_repo = f"{pull['head'].partition(':')[0]}/{self.name.partition('/')[2]}"
+        shown["head"] |= {"repo": self.shown_repository(head_repo)}
+        shown["base"] = shown["base"] | {"repo": self.shown_repository(self.name)}
+        return shown | {"maintainer_can_modify": pull.get("maintainer_can_modify", False)}
+
     def shown_pulls(self, pulls):
         tips, shown = self.project.tips() if pulls else {}, []
         for pull in pulls:
             owner, _, branch = pull["head"].partition(":")
             sha = pull.get("sha") or (self.project.tip_in_fork(branch) if owner == "me" else tips.get(branch)) or ""
             shown.append(self.shown(pull, head={"ref": branch, "label": pull["head"], "sha": sha}))
+            shown[-1].pop("maintainer_can_modify", None)
         return shown
 
     def pull_as_issue(self, shown):
-        fields = {key: shown[key] for key in ("number", "state", "updated_at")}
-        return fields | {"title": "", "pull_request": {"merged_at": shown.get("merged_at")}}
+        keys = ("number", "state", "updated_at", "title", "body", "user", "html_url", "labels")
+        return (
+            {"title": ""}
+            | {key: shown[key] for key in keys if key in shown}
+            | {"pull_request": {"merged_at": shown.get("merged_at")}}
+        )
 
     def read(self, path, query):
         def listed(items):
@@ -219,7 +286,7 @@ class People:
             case ["pulls"]:
                 return listed(self.shown_pulls([p for p in listed_pulls if query.get("head") in (None, p["head"])]))
             case ["pulls", number] if number in pulls:
-                return self.shown_pulls([pulls[number]])[0]
+                return self.shown_pull(pulls[number])
             case ["pulls", number, "reviews" | "comments" as kind]:
                 return pulls[number].get("reviews" if kind == "reviews" else "remarks", [])
             case ["commits", commit, "check-runs"]:

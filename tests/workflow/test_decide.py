@@ -8,7 +8,8 @@ from sequantd.model.artifacts import Artifact
 from sequantd.model.failures import Failure
 from sequantd.model.options import ReadyGate, Service
 from sequantd.model.refs import IssueRef
-from sequantd.model.results import CheckEdit, CiJob, CommandResult, ReviewComment, Tip, Usage
+from sequantd.model.results import CheckEdit, CiJob, CommandResult, Tip, Usage
+from sequantd.model.review_comments import ReviewComment
 from sequantd.workflow import steps
 from sequantd.workflow.decide import interrupts, next_step
 from tests.support.streams import (

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact
 from sequantd.model.reports import ChangeReport, InspectionReport, Mutation, QaReport, SpecReport
-from sequantd.model.results import ReviewComment
+from sequantd.model.review_comments import ReviewComment
 from sequantd.workflow.phase_result import Resolution, StagedWork, changed_anything, conclude, must_differ_from
 from tests.support.streams import (
     FIX,

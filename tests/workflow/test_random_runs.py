@@ -7,7 +7,6 @@ from typing import get_args
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sequantd.forge.render import texts
 from sequantd.model import events as ev
 from sequantd.model.evidence import Item, Listed
 from sequantd.model.options import EvidenceOptions, ReadyGate
@@ -19,6 +18,7 @@ from sequantd.workflow import steps
 from sequantd.workflow.decide import next_step
 from sequantd.workflow.phase_result import conclude
 from sequantd.workflow.review.findings import findings_to_fix
+from tests.support import posts
 from tests.support.streams import after, enqueued
 
 FULL = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")
@@ -101,11 +101,11 @@ class Outside:
                 self.pushed = tip.head
                 return [ev.BranchPushed(tip.head)]
             case steps.OpenPr():
-                assert "Done." in texts.pull_request(state, "Fixes #1").body or not state.implementation.summaries
+                assert "Done." in posts.body(state) or not state.implementation.summaries
                 self.described = self.pushed
                 return [ev.PrOpened(7, "url")]
             case steps.PostComment():
-                assert texts.comment(state, step)
+                assert posts.comment(state, step)
                 return [ev.CommentFailed(step.kind, "no") if self.sometimes() else ev.CommentPosted(step.kind, "url")]
 
     def comparison(self, state):

@@ -74,6 +74,8 @@ EMPTY_FIX = """\
     if not ordered:
         raise ValueError("no values to take the median of")
 """
+EVEN_DESCRIPTION = "`median` took the upper of the middle two values of an even count. It now gives their mean."
+EMPTY_DESCRIPTION = "`median([])` now raises a `ValueError`. A caller that catches its `IndexError` has to change."
 EVEN_IS_MET = {"id": "AC-1", "status": "met", "evidence": "test_even asserts 2.5"}
 
 TURNS: dict[tuple[str, int], list[Turn]] = {
@@ -87,7 +89,13 @@ TURNS: dict[tuple[str, int], list[Turn]] = {
         _read("stats.py"),
         _insert("stats.py", "    return ordered[middle]", EVEN_FIX),
         bash(TEST),
-        report(summary="An even count now gives the mean.", commit_subject="Average the middle two values"),
+        report(
+            summary="An even count now gives the mean.",
+            commit_subject="Average the middle two values",
+            commit_body="An even count gave the upper of the two.",
+            pr_title="fix: average the middle two of an even number of values",
+            pr_description=EVEN_DESCRIPTION,
+        ),
     ],
     ("qa", 1): [
         bash("python -B -c 'from stats import median; median([])'"),
@@ -102,7 +110,13 @@ TURNS: dict[tuple[str, int], list[Turn]] = {
         _insert("test_stats.py", "    def test_odd", EMPTY_TEST),
         _read("stats.py"),
         _insert("stats.py", "    middle = len", EMPTY_FIX),
-        report(summary="No values now raise a ValueError.", commit_subject="Refuse an empty list"),
+        report(
+            summary="No values now raise a ValueError.",
+            commit_subject="Refuse an empty list",
+            commit_body="It raised an IndexError, which did not say what was wrong.",
+            pr_title="fix: give the true median of an even count, and refuse no values",
+            pr_description=f"{EVEN_DESCRIPTION}\n\n{EMPTY_DESCRIPTION}",
+        ),
     ],
     ("qa", 2): [
         _read("stats.py"),

@@ -29,6 +29,7 @@ BOOKKEEPING = {
     "tests_trial_started",
     "experiment_started",
     "pr_seen",
+    "command_acknowledged",
     "tidying_started",
 }
 FAILURES = (
@@ -52,6 +53,7 @@ WARNINGS = (
     ev.McpDropped,
 )
 BY_A_PERSON = (
+    ev.CommandReceived,
     ev.PromptSent,
     ev.PromptDelivered,
     ev.PromptAnswered,

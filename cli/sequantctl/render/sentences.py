@@ -5,7 +5,13 @@ from sequantctl.render.issue_status import status_text
 from sequantd.model import events as ev
 from sequantd.model.statuses import Cause
 
-CAUSES = {"enqueue": "queued", "retry": "retried", "import": "imported", "ready": "queued for the ready gate"}
+CAUSES = {
+    "enqueue": "queued",
+    "retry": "retried",
+    "import": "imported",
+    "ready": "queued for the ready gate",
+    "adopt": "adopted",
+}
 EXPERIMENTS: dict[ev.Experiment, str] = {
     "failures": "comparing the red checks with the base's",
     "commands": "running the criteria's evidence commands",
@@ -47,8 +53,12 @@ def _about_runs(event: ev.Event) -> str | None:
             return "its last events may have been lost with the damaged log"
         case ev.EventsLost():
             return f"lost {counted(event.count, 'event')} with the damaged log"
+        case ev.RunEnqueued() if event.commenter:
+            return f"{cause_text(event.cause, event.reactions)}, in a comment by {event.commenter}: {event.issue.title}"
         case ev.RunEnqueued():
             return f"{cause_text(event.cause, event.reactions)}: {event.issue.title}"
+        case ev.AttachmentsFetched():
+            return _attachments_fetched(event)
         case ev.WorkImported():
             return "took over sequant's account of the work"
         case ev.RunStarted():
@@ -82,6 +92,11 @@ def _about_runs(event: ev.Event) -> str | None:
     return None
 
 
+def _attachments_fetched(event: ev.AttachmentsFetched) -> str:
+    left_out = [f"; left out {each.attachment.name}: {each.error}" for each in event.downloads if each.error]
+    return f"downloaded {counted(len(event.downloads) - len(left_out), 'attachment')}{''.join(left_out)}"
+
+
 def _chosen_phases(event: ev.PhasesChosen) -> str:
     names = []
     for name in event.phases:
@@ -107,6 +122,8 @@ def _about_users(event: ev.Event) -> str | None:
             return f"you approved publishing {event.commit:.7}"
         case ev.PromptSent(kind="query"):
             return f"you ask: {event.text}"
+        case ev.PromptSent() if event.commenter:
+            return f"{event.commenter} says: {event.text}"
         case ev.PromptSent():
             return f"you say: {event.text}"
         case ev.PromptDelivered():
@@ -325,9 +342,17 @@ def _about_forge(event: ev.Event) -> str | None:
         case ev.PrRequested():
             return "writing the pull request"
         case ev.PrOpened():
-            return f"opened {event.url}"
+            return "; GitHub refused ".join([f"opened {event.url}", *event.refused])
         case ev.PrUpdated():
-            return f"updated {event.url}"
+            return "; GitHub refused ".join([f"updated {event.url}", *event.refused])
+        case ev.ThreadsResolved():
+            return f"dropped the comments of {counted(len(event.threads), 'resolved thread')}"
+        case ev.StatusLabelSet() if event.error:
+            return f"could not change the status label: {event.error}"
+        case ev.StatusLabelSet(label=None):
+            return "removed the status label"
+        case ev.StatusLabelSet():
+            return f"labelled it {event.label}"
         case ev.CommentRequested():
             return f"posting the {event.kind} comment"
         case ev.CommentPosted():
@@ -378,6 +403,12 @@ def _about_queue(event: ev.Event) -> str | None:
             return f"taking in the issues of {event.repo} with the label {event.label}"
         case ev.IntakeRemoved():
             return f"no longer taking in the issues of {event.repo} with the label {event.label}"
+        case ev.CommandReceived():
+            return _command_received(event)
+        case ev.CommandAcknowledged() if event.error:
+            return f"could not acknowledge a command in {event.repo}: {event.error}"
+        case ev.CommandAcknowledged():
+            return f"acknowledged a command in {event.repo}"
         case ev.QueuePaused():
             return "you paused the queue"
         case ev.QueueHeld():
@@ -389,3 +420,15 @@ def _about_queue(event: ev.Event) -> str | None:
         case ev.UsageLimitLifted():
             return "the usage limit is lifted"
     return None
+
+
+def _command_received(event: ev.CommandReceived) -> str:
+    comment = event.comment
+    text = (
+        f"{comment.author} commented a command ({event.command}) on {comment.issue or f'{event.repo}#{comment.pull}'}"
+    )
+    if event.outcome == "ignored":
+        return f"{text}, and is not trusted"
+    if event.outcome == "refused":
+        return f"{text}, which was refused: {event.note}"
+    return text

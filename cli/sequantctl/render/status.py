@@ -51,6 +51,8 @@ def details(view: IssueView) -> list[str]:
         *field("backups", "\n".join(view.backups)),
         *pr_field(view),
         *field("CI", (view.ci or "").replace("_", " ")),
+        *field("refused", _bullets(view.forge_refusals)),
+        *field("left out", _bullets(view.left_out)),
         *field("cost", cost_if_started(view)),
         *next_field(view),
     ]

@@ -9,7 +9,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import Outage, UserError
 from sequantd.protocol import MergeCheckRequest
-from sequantd.workflow.reactions import PARTIAL_CI, ci_outcome
+from sequantd.workflow.reactions import PARTIAL_CI, ci_outcome, jobs_that_count
 
 WARNINGS = {"failed": "CI was red at the last poll", "not_run": "CI had not run at the last poll"}
 
@@ -73,7 +73,8 @@ async def _read_result(runtime: Runtime, candidate: Candidate, start_seconds: fl
     candidate.ci_error = ""
     try:
         forge = runtime.hosts.forge(repo)
-        jobs = await forge.ci_jobs(candidate.commit)
+        ignored = candidate.state.run.options.pull_request.ignore_checks
+        jobs = jobs_that_count(await forge.ci_jobs(candidate.commit), ignored)
         just_pushed = ended is not None and (runtime.clock() - ended).total_seconds() < start_seconds
         if ci_outcome(jobs) == "pending" or (just_pushed and all(job.unseen for job in jobs)):
             return False

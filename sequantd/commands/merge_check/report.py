@@ -57,7 +57,7 @@ def _branch_view(candidate: Candidate, failed_with_all_merged: list[str]) -> Bra
     return BranchView(
         ref=state.ref,
         issue=state.ref.number,
-        branch=state.run.target.branch,
+        branch=state.run.target.remote_branch,
         commit=candidate.commit,
         pr=state.publication.pr,
         verdict=_grade(failures, candidate.warnings),

@@ -62,6 +62,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     transcript = Transcript(ctx.output_file(f"{step.phase}-transcript.log"), ctx.mask)
     await ctx.append(_started(ctx.state, step, job, transcript))
 
+    transcript.add("standing prompt", job.standing)
     transcript.add("prompt", job.prompt)
     observer = AttemptObserver(ctx, step, job.resume, transcript)
     try:

@@ -5,10 +5,11 @@ from contextlib import suppress
 from sequantd.engine import keep_work
 from sequantd.engine.base_branch import base_under, fetch_base
 from sequantd.engine.context import Context
+from sequantd.engine.public_text import public
 from sequantd.engine.restore import require_no_operation, restore
 from sequantd.engine.steps.prepare import dependencies_changed
 from sequantd.errors import HookFailed, MissingBaseError, Outage, StepError
-from sequantd.forge.render.texts import commit_message
+from sequantd.forge.render.commit_message import commit_message
 from sequantd.git.staging import Staged
 from sequantd.git.status import WorktreeStatus
 from sequantd.model import events as ev
@@ -22,9 +23,9 @@ async def commit(ctx: Context, step: Commit) -> None:
     """Stage and commit the change, or log the artifacts or the hook that stand in the way."""
     state = ctx.state
     branch = ctx.branch
-    message = commit_message(step.subject, state.ref.number)
+    message = commit_message(step.subject, public(ctx, step.body), state.ref.number)
     await _require_no_markers(ctx)
-    await ctx.append(ev.CommitRequested(message.strip()))
+    await ctx.append(ev.CommitRequested(message.partition("\n")[0]))
 
     await branch.refresh_hooks(state.tip.base)
     status = await branch.worktree.status()

@@ -3,7 +3,7 @@
 from sequantd.engine import keep_work
 from sequantd.engine.base_branch import fork_point
 from sequantd.engine.context import Context
-from sequantd.engine.remote_branch import fetch_base_and_remote_tip, take_in_others_commits
+from sequantd.engine.remote_branch import adopted_tip, fetch_base_and_remote_tip, take_in_others_commits
 from sequantd.engine.restore import require_idle
 from sequantd.errors import StepError
 from sequantd.model import events as ev
@@ -26,13 +26,15 @@ async def prepare(ctx: Context) -> None:
     fetched, remote_tip = await fetch_base_and_remote_tip(ctx, branch_policy.base_branch_name(state))
     base_branch = fetched.base_branch
     base = fetched.base
+    if remote_tip is None and state.run.target.adopted:
+        raise StepError("environment", f"The pull request's branch {branch.remote_name} is gone.", "Restore it")
     if remote_tip is None:
         await _require_usable_name(ctx)
     await _require_publishable(ctx, base)
     start = branch_policy.start_commit(state, base, remote_tip)
     created = await branch.ensure_worktree(start)
     if state.run.options.pr and remote_tip is None:
-        await branch.push_remote.forget(branch.name)
+        await branch.push_remote.forget(branch.remote_name)
 
     by_hand = not created and await _has_commits_by_hand(ctx)
     head, fork = await _position_branch(ctx, base_branch, base, remote_tip)
@@ -49,7 +51,17 @@ async def prepare(ctx: Context) -> None:
     if start == remote_tip:  # the work is built on a published branch, which may have a pull request
         mutations = await ctx.forge.mutations(state.run.target)
     shared = branch_policy.is_shared(state, remote_tip)
-    await ctx.append(ev.WorktreeReady(str(ctx.worktree), base_branch, tip, needs_setup, shared, mutations, by_hand))
+    ready = ev.WorktreeReady(
+        path=str(ctx.worktree),
+        base_branch=base_branch,
+        tip=tip,
+        needs_setup=needs_setup,
+        shared=shared,
+        mutations=mutations,
+        by_hand=by_hand,
+        adopted_tip=await adopted_tip(ctx, head, remote_tip),
+    )
+    await ctx.append(ready)
 
 
 async def dependencies_changed(ctx: Context, tip: Tip) -> bool:
@@ -84,7 +96,7 @@ async def _require_publishable(ctx: Context, base: str) -> None:
         return
     await ctx.branch.signer.probe(base)
     if ctx.state.run.options.pr:
-        await ctx.branch.push_remote.probe(base, ctx.branch.name)
+        await ctx.branch.push_remote.probe(base, ctx.branch.remote_name)
 
 
 async def _position_branch(ctx: Context, base_branch: str, base: str, remote_tip: str | None) -> tuple[str, str]:

@@ -1,26 +1,26 @@
-"""The steps that other people can see: the push, the pull request and the comments."""
+"""The steps that publish the work: the push, and the pull request."""
 
-import logging
-import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import structs
 
 from sequantd.engine.agent_job import mutations
 from sequantd.engine.context import Context
+from sequantd.engine.public_text import public
 from sequantd.engine.pull_status import leave_merged_parents, refresh_pull
+from sequantd.engine.pull_template import pull_template
 from sequantd.engine.remote_branch import push_branch
 from sequantd.engine.restore import unchanged
-from sequantd.errors import DiskFull, HookFailed, HttpError, LogUnwritable, MissingBaseError, Outage, StepError
-from sequantd.forge.render import texts
+from sequantd.errors import DiskFull, HookFailed, HttpError, LogUnwritable, MissingBaseError, StepError
+from sequantd.forge.forge import PullRequestDraft
+from sequantd.forge.render.pull_request import REPORT, adoption_report, pull_request
 from sequantd.git import file_types
-from sequantd.git.history import History
 from sequantd.model import events as ev
 from sequantd.model.artifacts import artifact_failure
 from sequantd.model.failures import bullet_list
-from sequantd.workflow.delayed_comments import may_try_again
-from sequantd.workflow.steps import PostComment
-
-logger = logging.getLogger(__name__)
+from sequantd.model.results import PullRequest
+from sequantd.workflow import visibility
 
 MAX_LISTED_SECRETS = 10
 
@@ -48,56 +48,75 @@ async def open_pr(ctx: Context) -> None:
     if await _pull_was_closed(ctx):
         return
     await ctx.append(ev.PrRequested())
-    public = replace(ctx, state=ctx.public_state)
-    template = await ctx.forge.pull_template(_CommitFiles(ctx.branch.history, ctx.state.tip.base))
-    draft = texts.pull_request(
-        public.state,
-        closing_line=ctx.forge.closing_line(await ctx.runtime.hosts.tracker(ctx.state.ref).locate(ctx.state.ref)),
-        template=ctx.mask(template),
-        mutations=await mutations(public),
-        sensitive_paths=await _sensitive_paths(ctx),
-    )
-    # The text also quotes identifiers, such as commands and paths, which the state does not mask.
-    draft = replace(draft, title=ctx.mask(draft.title), body=_public(ctx, draft.body))
+    adopted = ctx.state.run.target.adopted
+    if adopted:
+        await _report_on_adopted(ctx, adopted.pr)
+        return
+    draft = await _draft(ctx)
     try:
         pr = await ctx.forge.put_pull_request(draft)
     except StepError as error:
         if draft.base == ctx.state.base.branch and not await ctx.branch.base_remote.tip(draft.base):
             raise MissingBaseError(draft.base) from error
         raise
+    event = await _label_and_request_reviews(ctx, pr)
+    await ctx.append(structs.replace(event, title=draft.text.title))
+
+
+async def _draft(ctx: Context) -> PullRequestDraft:
+    masked = replace(ctx, state=ctx.public_state)
+    issue = await ctx.runtime.hosts.tracker(ctx.state.ref).locate(ctx.state.ref)
+    template = await pull_template(ctx)
+    draft = pull_request(
+        masked.state,
+        closing_line=ctx.forge.closing_line(issue),
+        template=ctx.mask(template.text),
+        mutations=await mutations(masked),
+        sensitive_paths=await _sensitive_paths(ctx),
+    )
+    # The text also quotes identifiers, such as commands and paths, which the state does not mask.
+    text = replace(
+        draft.text,
+        title=public(ctx, draft.text.title),
+        evidence=public(ctx, draft.text.evidence),
+        description=public(ctx, draft.text.description),
+        details=public(ctx, draft.text.details),
+    )
+    return replace(draft, text=text)
+
+
+async def _report_on_adopted(ctx: Context, pr: PullRequest) -> None:
+    masked = replace(ctx, state=ctx.public_state)
+    body = adoption_report(masked.state, mutations=await mutations(masked), sensitive_paths=await _sensitive_paths(ctx))
+    await ctx.forge.put_comment(pr.number, REPORT, public(ctx, body))
+    await ctx.append(ev.PrUpdated(pr.number, pr.url))
+
+
+async def _label_and_request_reviews(ctx: Context, pr: PullRequest) -> ev.PrEvent:
+    """Return the event that says which were taken. One that is refused fails nothing, and the next run tries again."""
     known = ctx.state.publication.pr
-    if known and known.number == pr.number:
-        await ctx.append(ev.PrUpdated(pr.number, pr.url))
-    else:
-        await ctx.append(ev.PrOpened(pr.number, pr.url))
+    is_new = known is None or known.number != pr.number
+    refused = []
 
-
-async def post_comment(ctx: Context, step: PostComment, *, late: bool = False) -> None:
-    """Post a comment. Whatever goes wrong with it, the run does not fail. After an outage, a poll posts it `late`."""
-    await ctx.append(ev.CommentRequested(step.kind))
+    labels = visibility.labels_to_add(ctx.state, is_new_pull=is_new)
     try:
-        url = await _put_comment(ctx, step)
-    except Exception as error:
-        if step.kind == "reply" and isinstance(error, Outage):
-            raise  # a reviewer is waiting for it, so the run does too
-        if not isinstance(error, Outage | StepError):
-            logger.exception("the %s comment on %s could not be posted", step.kind, ctx.state.ref)
-        will_retry = isinstance(error, Outage) and may_try_again(ctx.state)
-        await ctx.append(ev.CommentFailed(step.kind, str(error), will_retry=will_retry, late=late))
-    else:
-        await ctx.append(ev.CommentPosted(step.kind, url, late=late))
+        if labels:
+            await ctx.forge.add_labels(pr.number, labels)
+    except HttpError as error:
+        refused.append(f"the labels {', '.join(labels)}: {error}")
+        labels = ()
 
+    reviewers = []
+    for reviewer in visibility.reviewers_to_ask(ctx.state, is_new_pull=is_new):
+        try:
+            await ctx.forge.request_review(pr.number, reviewer)
+            reviewers.append(reviewer)
+        except HttpError as error:
+            refused.append(f"the reviewer {reviewer}: {error}")
 
-async def _put_comment(ctx: Context, step: PostComment) -> str:
-    """Put a reply to a review on the pull request, and any other comment on the issue."""
-    state = ctx.state
-    body = _public(ctx, texts.comment(ctx.public_state, step))
-    kind: str = step.kind
-    if step.kind == "reply":
-        kind = texts.reply_kind(state)
-        if state.publication.pr:
-            return await ctx.forge.put_comment(state.publication.pr.number, kind, body)
-    return await ctx.runtime.hosts.tracker(state.ref).put_comment(state.ref, kind, body)
+    if is_new:
+        return ev.PrOpened(pr.number, pr.url, labels, tuple(reviewers), tuple(refused))
+    return ev.PrUpdated(pr.number, pr.url, labels, tuple(reviewers), tuple(refused))
 
 
 async def _pull_was_closed(ctx: Context) -> bool:
@@ -142,47 +161,3 @@ async def _sensitive_paths(ctx: Context) -> list[str]:
     return file_types.matching(
         await ctx.branch.history.changed_paths(tip.base, tip.head), file_types.CI_AND_AGENT_CONFIG
     )
-
-
-def _public(ctx: Context, text: str) -> str:
-    """Return a text without secrets, and without the paths of this machine."""
-    text = ctx.mask(text)
-    for path, replacement in _private_paths(ctx).items():
-        text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", replacement, text)
-    return text
-
-
-def _private_paths(ctx: Context) -> dict[str, str]:
-    """Return the paths of this machine that a check's output may hold, each with what to show in its place."""
-    own = ctx.runtime.paths
-    ref = ctx.state.ref
-    paths = {
-        str(own.clean_checkout(ref)): ".",
-        f"{own.worktree(ref)}.base": ".",  # where an older daemon ran the new tests on the old source
-        str(ctx.worktree): ".",
-        ctx.state.run.target.checkout: ".",
-        str(own.reports(ref)): "$SEQUANT_REPORTS",
-        str(own.state): "$SEQUANTD_HOME",
-    }
-    home = ctx.runtime.environments.base.get("HOME", "/")
-    if home != "/":
-        paths[home] = "~"
-    return paths
-
-
-@dataclass(frozen=True)
-class _CommitFiles:
-    """The files of one commit, for the forge to find its template in."""
-
-    history: History
-    commit: str
-
-    async def names(self, directory: str) -> list[str]:
-        return await self.history.names(self.commit, directory)
-
-    async def text(self, path: str) -> str | None:
-        file = await self.history.file(self.commit, path)
-        if file is None:
-            return None
-        _, text = file
-        return text

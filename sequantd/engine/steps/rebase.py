@@ -9,8 +9,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sequantd.engine import keep_work
+from sequantd.engine.base_branch import base_under
 from sequantd.engine.context import Context
-from sequantd.engine.remote_branch import fetch_base_and_remote_tip, fetch_remote_tip, take_in_others_commits
+from sequantd.engine.remote_branch import (
+    adopted_tip,
+    fetch_base_and_remote_tip,
+    fetch_remote_tip,
+    take_in_others_commits,
+)
 from sequantd.engine.restore import require_untouched, restore
 from sequantd.engine.steps.prepare import dependencies_changed
 from sequantd.errors import CredentialsLockedError, Outage, StepError
@@ -39,6 +45,9 @@ async def update_branch(ctx: Context) -> None:
     if state.rebases:
         fetched, remote_tip = await fetch_base_and_remote_tip(ctx, state.base.branch)
         latest_base = fetched.base
+    elif state.run.target.adopted:
+        _, remote_tip = await fetch_base_and_remote_tip(ctx, state.base.branch)  # its author may have rebased it
+        latest_base = state.tip.base
     else:
         await branch.remove_half_made()
         remote_tip = await fetch_remote_tip(ctx)
@@ -66,7 +75,8 @@ async def update_branch(ctx: Context) -> None:
         branch.rebaser.mark_finished()
     else:
         needs_setup = await dependencies_changed(ctx, update.tip)
-        await ctx.append(ev.BranchUpdated(update.tip, update.method, needs_setup, shared, update.took_commits))
+        theirs = await adopted_tip(ctx, update.tip.head, remote_tip)
+        await ctx.append(ev.BranchUpdated(update.tip, update.method, needs_setup, shared, update.took_commits, theirs))
 
 
 async def is_resolved(ctx: Context, conflict: ev.ConflictFound) -> bool:
@@ -119,6 +129,8 @@ async def _combine(ctx: Context, our_head: str, remote_tip: str | None, latest_b
     description = state.base.built_on or ""
     head = await take_in_others_commits(ctx, our_head, remote_tip)
     took_commits = head != our_head
+    if state.run.target.adopted and not state.rebases:
+        return Update(await branch.tip(head, await base_under(ctx, head)), "none", took_commits)
 
     method = branch_policy.how_to_update(
         base_moved=latest_base != base,

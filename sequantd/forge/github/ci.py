@@ -126,12 +126,11 @@ class Ci:
 
     async def _log(self, number: str) -> str:
         """Return what a job's log says of its failures."""
+        reader = LogExcerpt()
         try:
-            log = await self._rest.download_end(f"{self._path}/actions/jobs/{number}/logs")
+            await self._rest.stream_file(f"{self._path}/actions/jobs/{number}/logs", reader.read)
         except (HttpError, ServerError) as error:
             return f"Its log could not be read: {error}."
-        reader = LogExcerpt()
-        await reader.read(log.encode())
         return reader.finish()
 
 

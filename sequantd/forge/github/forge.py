@@ -2,28 +2,42 @@
 
 import posixpath
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
-from sequantd.errors import HttpError, Outage, StepError
-from sequantd.forge.forge import BaseFiles, Forge, PlannedPush, Pull, PullRequestDraft, RefusingRule
+from sequantd.errors import HttpError, IssueClosedError, Outage, StepError, UserError
+from sequantd.forge.forge import (
+    BaseFiles,
+    Forge,
+    PlannedPush,
+    Pull,
+    PullRequestDraft,
+    PullToAdopt,
+    RefusingRule,
+    Reviews,
+)
 from sequantd.forge.github import access
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.comments import put_comment
+from sequantd.forge.github.identity import identify
 from sequantd.forge.github.offload import Offload
-from sequantd.forge.github.replies import NamedBranch, PullReply
+from sequantd.forge.github.replies import CommentReply, NamedBranch, PullReply, RepositoryReply, ReviewCommentReply
+from sequantd.forge.github.resolved_threads import resolved_threads
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
-from sequantd.forge.github.reviews import read_review_comments
+from sequantd.forge.github.reviews import ReviewReader
 from sequantd.forge.github.rulesets import refusing_rules
 from sequantd.forge.github.trust import Trust
-from sequantd.forge.render.markup import splice, with_template
+from sequantd.forge.render.markup import kind_of
+from sequantd.forge.render.pull_text import first_body, updated_text
 from sequantd.markdown import markers
 from sequantd.model.events import PrClosed
 from sequantd.model.issue import Target
+from sequantd.model.options import TrustOptions
 from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.model.reports import Mutation
-from sequantd.model.results import CiJob, PullRequest, ReviewComment
+from sequantd.model.results import CiJob, PullRequest
 from sequantd.protocol import Diagnosis
 
 TEMPLATE_DIRECTORIES = (".github", "", "docs")  # in the order that GitHub looks
@@ -33,7 +47,8 @@ TEMPLATE_NAME = re.compile(r"pull_request_template(\.md|\.txt)?", re.I)
 class GitHubForge(Forge):
     """The `Forge` of a GitHub repository."""
 
-    def __init__(self, rest: Rest, repo: Repo, offload: Offload) -> None:
+    def __init__(self, rest: Rest, repo: Repo, trust: TrustOptions, offload: Offload) -> None:
+        self._trust_options = trust
         self._offload = offload
         self._rest = rest
         self._repo = repo
@@ -89,6 +104,39 @@ class GitHubForge(Forge):
     async def put_comment(self, number: PullNumber, kind: str, body: str) -> str:
         return await put_comment(self._rest, self._path, number, kind, body)
 
+    async def reply_in_thread(self, number: PullNumber, thread: str, kind: str, body: str) -> str:
+        path = f"{self._path}/pulls/{number}/comments"
+        for comment in await self._rest.get_all(path, list[ReviewCommentReply]):
+            if kind_of(comment.body) == kind and await self._trust().is_ours(comment):
+                return comment.html_url
+        created = await self._rest.write("POST", f"{path}/{thread}/replies", {"body": body}, CommentReply)
+        return created.html_url
+
+    async def add_labels(self, number: PullNumber, labels: Sequence[str]) -> None:
+        await self._rest.write("POST", f"{self._path}/issues/{number}/labels", {"labels": list(labels)}, list[Any])
+
+    async def request_review(self, number: PullNumber, reviewer: str) -> None:
+        organisation, _, team = reviewer.rpartition("/")
+        fields = {"reviewers": [reviewer]}
+        if organisation:
+            fields = {"team_reviewers": [team]}
+        elif reviewer.casefold() == ((await identify(self._rest)).login or "").casefold():
+            return  # nobody can be asked to review their own pull request, and a team's settings may name them all
+        await self._rest.write("POST", f"{self._path}/pulls/{number}/requested_reviewers", fields, dict[str, Any])
+
+    async def pull_to_adopt(self, number: PullNumber) -> PullToAdopt:
+        name = f"{self._repo}#{number}"
+        try:
+            reply = await self._rest.get_if_shown(f"{self._path}/pulls/{number}", PullReply)
+            if reply is None:
+                remedy = "Check the number and the daemon's token. For an issue, use `enqueue`."
+                raise UserError(f"there is no pull request {name} on GitHub", remedy, "not_found")
+            if reply.state != "open":
+                raise IssueClosedError(f"{name} is closed", "Reopen it first.")
+            return await self._as_pull_to_adopt(reply)
+        except HttpError as error:
+            raise UserError(f"GitHub will not show {name}: {error}", "Check the daemon's token.") from error
+
     async def pull(self, number: PullNumber) -> Pull | None:
         reply = await self._rest.get_if_shown(f"{self._path}/pulls/{number}", PullReply)
         if reply is None:
@@ -96,7 +144,7 @@ class GitHubForge(Forge):
         return _pull(reply)
 
     async def last_pull(self, target: Target) -> Pull | None:
-        replies = await self._pulls_from(target.head_owner, target.branch, state="all")
+        replies = await self._pulls_from(target.head_owner, target.remote_branch, state="all")
         return max(map(_pull, replies), key=lambda pull: pull.number, default=None)
 
     async def list_pulls(self, page: str | None) -> tuple[list[Pull], str | None]:
@@ -105,23 +153,55 @@ class GitHubForge(Forge):
 
     async def mutations(self, target: Target) -> tuple[Mutation, ...]:
         try:
-            pull = await self._find_open_pull(target.head_owner, target.branch)
+            pull = await self._find_open_pull(target.head_owner, target.remote_branch)
         except HttpError:
             return ()  # what is wrong with the token is reported when a pull request is due
         if pull is None:
             return ()
-        if pull.user and not await Trust(self._rest, self._path).is_trusted(pull):
+        if pull.user and not await self._trust().is_trusted(pull):
             return ()
         return await self._offload(partial(markers.mutations, pull.body or ""))
 
-    async def review_comments(self, number: PullNumber, known: Container[str]) -> list[ReviewComment]:
-        return await read_review_comments(self._rest, self._path, number, known, self._offload)
+    async def reviews(self, number: PullNumber, known: Container[str]) -> Reviews:
+        return await ReviewReader(self._rest, self._repo, number, self._trust(), self._offload).read(known)
+
+    async def resolved_threads(self, number: PullNumber) -> set[str]:
+        return {str(id) for id in await resolved_threads(self._rest, self._repo, number)}
 
     async def ci_jobs(self, commit: str) -> list[CiJob]:
         return await self._ci.jobs(commit)
 
     async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
         return await self._ci.explain(jobs)
+
+    def _trust(self) -> Trust:
+        return Trust(self._rest, self._path, self._trust_options)
+
+    async def _as_pull_to_adopt(self, reply: PullReply) -> PullToAdopt:
+        head = reply.head.repo
+        head_repo = None
+        is_own_repo = False
+        if head:
+            is_own_repo = reply.base.repo is not None and head.full_name == reply.base.repo.full_name
+            head_repo = self._repo if is_own_repo else Repo(self._repo.host, *head.full_name.split("/"))
+        return PullToAdopt(
+            pr=PullRequest(reply.number, reply.html_url),
+            author=reply.user.login if reply.user else "ghost",
+            author_is_trusted=await self._trust().is_trusted(reply),
+            base=reply.base.ref,
+            branch=reply.head.ref,
+            head_repo=head_repo,
+            is_default_branch=is_own_repo and head is not None and head.default_branch == reply.head.ref,
+            may_push=head_repo is not None and await self._may_push(reply, head_repo),
+        )
+
+    async def _may_push(self, reply: PullReply, head_repo: Repo) -> bool:
+        """A fork's owner may let those with write access to this repository push to the pull request's branch."""
+        is_open_to_us = head_repo == self._repo or reply.maintainer_can_modify
+        if is_open_to_us and await self._trust().we_can_write():
+            return True
+        fork = await self._rest.get_if_shown(repo_path(head_repo), RepositoryReply)
+        return fork is not None and fork.permissions is not None and fork.permissions.push
 
     async def _present_name(self, branch: str) -> str | None:
         """Return the name that a branch has now, or None if there is none. An old name redirects to the new one."""
@@ -138,8 +218,8 @@ class GitHubForge(Forge):
 
     async def _create_pull(self, draft: PullRequestDraft, *, maintainer_can_modify: bool = True) -> PullReply:
         fields = {
-            "title": draft.title,
-            "body": with_template(draft.body, draft.template),
+            "title": draft.text.title,
+            "body": await self._offload(partial(first_body, draft.text)),
             "head": draft.branch,
             "base": draft.base,
             "draft": draft.draft,
@@ -167,7 +247,9 @@ class GitHubForge(Forge):
     async def _update_pull(self, pull: PullReply, draft: PullRequestDraft) -> None:
         """Send only what has changed. In one of GitHub's own stacks, even the base that it has is refused."""
         changes = {}
-        body = splice(pull.body or "", draft.body)
+        title, body = await self._offload(partial(updated_text, pull.title, pull.body or "", draft.text))
+        if title != pull.title:
+            changes["title"] = title
         if body != pull.body:
             changes["body"] = body
         if draft.retargets and draft.base != pull.base.ref:

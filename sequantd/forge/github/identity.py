@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from sequantd.errors import HttpError
-from sequantd.forge.github.replies import User
+from sequantd.forge.github.replies import BOT_SUFFIX, User
 from sequantd.forge.github.rest import Rest
-
-BOT_SUFFIX = "[bot]"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.github.tracker import GitHubTracker
+from sequantd.model.options import WRITE_ACCESS_ONLY, TrustOptions
 from sequantd.model.refs import Repo
 
 
@@ -45,11 +46,11 @@ class GitHub:
     async def token(self, host: str) -> str:
         return await self._tokens.get(host)
 
-    def tracker(self, repo: Repo) -> GitHubTracker:
-        return GitHubTracker(self._rest(repo.host), repo, self._offload)
+    def tracker(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> GitHubTracker:
+        return GitHubTracker(self._rest(repo.host), repo, trust, self._offload)
 
-    def forge(self, repo: Repo) -> GitHubForge:
-        return GitHubForge(self._rest(repo.host), repo, self._offload)
+    def forge(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> GitHubForge:
+        return GitHubForge(self._rest(repo.host), repo, trust, self._offload)
 
     async def aclose(self) -> None:
         for client in self._clients:

@@ -8,10 +8,16 @@ from msgspec import Struct
 from sequantd.model.refs import PullNumber
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+BOT_SUFFIX = "[bot]"
 
 
 class User(Struct, frozen=True):
     login: str
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith(BOT_SUFFIX)
 
 
 class Label(Struct):
@@ -67,6 +73,14 @@ class CommentReply(Struct):
     body: str | None = None
     user: User | None = None
     author_association: str = ""
+    created_at: datetime = LONG_AGO
+    updated_at: datetime = LONG_AGO
+
+
+class Rendered(Struct):
+    """An issue or a comment as HTML."""
+
+    body_html: str | None = None
 
 
 class ReviewReply(CommentReply):
@@ -78,7 +92,11 @@ class ReviewCommentReply(CommentReply):
 
     path: str = ""
     line: int | None = None
-    original_line: int | None = None
+    original_line: int | None = None  # where it was when it was written
+    start_line: int | None = None
+    original_start_line: int | None = None
+    side: str | None = None
+    subject_type: str = "line"
     diff_hunk: str = ""
     in_reply_to_id: int | None = None
     pull_request_review_id: int | None = None
@@ -88,9 +106,21 @@ class Permission(Struct):
     permission: str
 
 
+class RepositoryPermissions(Struct):
+    push: bool = False
+
+
+class RepositoryReply(Struct):
+    full_name: str = ""
+    private: bool = True
+    default_branch: str = ""
+    permissions: RepositoryPermissions | None = None
+
+
 class BranchReply(Struct):
     ref: str
     sha: str = ""
+    repo: RepositoryReply | None = None
     label: str | None = None  # `owner:branch`
 
 
@@ -104,6 +134,8 @@ class PullReply(Struct):
     base: BranchReply
     head: BranchReply
     state: str = "open"
+    title: str = ""
+    maintainer_can_modify: bool = False
     user: User | None = None
     author_association: str = ""
     body: str | None = None

@@ -5,8 +5,10 @@ It repeats no request that may have had an effect.
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
@@ -32,8 +34,8 @@ MAX_REDIRECTS = 5
 MAX_PAGES = 100
 PAGE_SIZE = 100
 CACHED_BYTES = 32 << 20  # of pages kept for their ETags; the least recently used go first
-DOWNLOAD_BYTES = 1 << 18
 SECONDARY_LIMIT_SECONDS = 60
+SAME_TIME_SECONDS = 3  # a `Date` header counts whole seconds, and takes a moment to arrive
 
 
 def repo_path(repo: Repo) -> str:
@@ -90,10 +92,24 @@ class Rest:
         self._limited_until = 0.0
         self._limited_until_monotonic = float("-inf")
         self._token_answers: tuple[str, dict[object, Any]] = ("", {})
+        self._clock_lead = timedelta()  # by how much GitHub's clock is ahead of ours
+
+    @property
+    def api_url(self) -> httpx.URL:
+        return httpx.URL(self._api)
+
+    def local_time(self, time: datetime) -> datetime:
+        """Return what this machine's clock showed when GitHub's showed `time`."""
+        return time - self._clock_lead
 
     async def get(self, path: str, kind: type[T]) -> T:
         value, _ = await self._page(self._api + path, kind)
         return value
+
+    async def get_as_html(self, path: str, kind: type[T]) -> T:
+        """Return an issue or a comment with its `body_html`. That is not cached, since its addresses expire."""
+        response = await self._send("GET", self._api + path, {"Accept": "application/vnd.github.full+json"})
+        return self._decode(response.content, kind)
 
     async def get_if_shown(self, path: str, kind: type[T]) -> T | None:
         """Return None for a 404, which is also how GitHub hides what the token may not see."""
@@ -131,9 +147,12 @@ class Rest:
         self._pages.pop(url, None)
         return page
 
-    async def query(self, query: str, kind: type[T]) -> T:
+    async def query(self, query: str, kind: type[T], **variables: object) -> T:
         """Return the answer to a GraphQL query."""
-        response = await self._send("POST", f"{self._api.removesuffix('/v3')}/graphql", {}, {"query": query})
+        body: dict[str, object] = {"query": query}
+        if variables:
+            body["variables"] = variables
+        response = await self._send("POST", f"{self._api.removesuffix('/v3')}/graphql", {}, body)
         return self._decode(response.content, kind)
 
     async def once_per_token(self, ask: Callable[["Rest"], Awaitable[T]]) -> T:
@@ -154,23 +173,30 @@ class Rest:
             return None
         return {scope.strip() for scope in listed.split(",")}
 
-    async def download_end(self, path: str) -> str:
-        """Return the end of a file that GitHub keeps on another host. Its signed address is sent no token."""
+    async def stream_file(self, path: str, read: Callable[[bytes], Awaitable[None]]) -> None:
+        """Give `read` each part of a file that GitHub keeps on another host. Its signed address is sent no token."""
         response = await self._send("GET", self._api + path, {}, follow=False)
         if not response.has_redirect_location:
-            return response.text
-        end = b""
+            await read(response.content)
+            return
         try:
             async with self._http.stream("GET", response.url.join(response.headers["Location"])) as file:
                 if file.status_code != 200:
                     raise HttpError(file.status_code, file.reason_phrase)
                 async for chunk in file.aiter_bytes():
-                    end = (end + chunk)[-DOWNLOAD_BYTES:]
+                    await read(chunk)
         except (httpx.RequestError, httpx.InvalidURL) as error:  # a firewall may well let only the API through
             raise HttpError(response.status_code, str(error) or type(error).__name__) from error
-        return end.decode(errors="replace")
 
-    async def write(self, method: str, path: str, body: dict[str, Any], kind: type[T]) -> T:
+    async def open_file(self, url: httpx.URL, *, with_token: bool) -> AbstractAsyncContextManager[httpx.Response]:
+        """Request a file from outside the API, and follow no redirect. Only GitHub's own two hosts get the token."""
+        headers = {"User-Agent": HEADERS["User-Agent"], "Accept-Encoding": "identity"}
+        own_origins = [(self.api_url.scheme, self.api_url.netloc), ("https", self._host.encode())]
+        if with_token and (url.scheme, url.netloc) in own_origins:
+            headers["Authorization"] = f"Bearer {await self._tokens.get(self._host)}"
+        return self._http.stream("GET", url, headers=headers)
+
+    async def write(self, method: str, path: str, body: dict[str, Any] | None, kind: type[T]) -> T:
         """Send a write once. Writes are spaced out, since GitHub limits how fast content may be created."""
         async with self._writing:  # only the wait, or a write that hangs would hold up all others
             await trio.sleep_until(self._next_write)
@@ -209,6 +235,7 @@ class Rest:
             raise Outage("GitHub's rate limit is reached", seconds_left)
         try:
             response = await self._send_with_token(method, address, headers, body, follow=follow)
+            self._compare_clocks(response)
             await self._require_api_version(response)
             return self._checked(response)
         except (HttpError, ServerError, StepError):
@@ -259,6 +286,13 @@ class Rest:
                 self._moved[url] = target
             url = target
         raise StepError("api_error", "GitHub redirects in a circle.")
+
+    def _compare_clocks(self, response: httpx.Response) -> None:
+        with suppress(KeyError, ValueError):
+            seconds = parsedate_to_datetime(response.headers["Date"]).timestamp() - self._clock()
+            self._clock_lead = timedelta()
+            if abs(seconds) > SAME_TIME_SECONDS:
+                self._clock_lead = timedelta(seconds=seconds)
 
     async def _require_api_version(self, response: httpx.Response) -> None:
         """Raise if the response refuses our version of the API. A deleted issue is a 410 too, but not all else then."""

@@ -1,88 +1,221 @@
-"""Reading the reviews of a pull request."""
+"""Reading the reviews of a pull request: what they ask for, and the threads in which they do.
 
+A trusted person's comment counts, and endorses what was said before it in its thread. A trusted bot's counts only if
+it opens a thread, so that a reply of ours never leads to another.
+"""
+
+from collections import defaultdict
 from collections.abc import Container
 from functools import partial
 
+from sequantd.forge.forge import Reviews
 from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.replies import ReviewCommentReply, ReviewReply
-from sequantd.forge.github.rest import Rest
+from sequantd.forge.github.resolved_threads import resolved_threads
+from sequantd.forge.github.rest import Rest, repo_path
 from sequantd.forge.github.trust import Trust
+from sequantd.forge.render.markup import kind_of
+from sequantd.markdown.comment_commands import parse_command
 from sequantd.markdown.sanitize import without_hidden_text
-from sequantd.model.refs import PullNumber
-from sequantd.model.results import ReviewComment
+from sequantd.model.refs import PullNumber, Repo
+from sequantd.model.review_comments import ReviewComment, Speaker, Thread, ThreadComment
 from sequantd.text import clip
 
 COMMENT_CHARACTERS = 8000
-HUNK_LINES = 8  # a hunk ends at the line that the comment is on
+MAX_EARLIER_COMMENTS = 20  # of a thread. Its first is always among them
+EARLIER_CHARACTERS = 24_000  # of those together
+CONTEXT_LINES = 7  # of the diff, before the first line that a thread is about
+MAX_HUNK_LINES = 100
+EDITED_SINCE = "[left out, since it was edited after the reply to it]"
 
 
-async def read_review_comments(
-    rest: Rest, repo_path: str, number: PullNumber, known: Container[str], offload: Offload
-) -> list[ReviewComment]:
-    """Return trusted people's new reviews, and then their new comments on files."""
-    # The comments are read first, so that the review of each is known. GitHub shows a user their own unsent drafts.
-    comments = await rest.get_all(f"{repo_path}/pulls/{number}/comments", list[ReviewCommentReply])
-    reviews = await rest.get_all(f"{repo_path}/pulls/{number}/reviews", list[ReviewReply])
-    ignored = _ignored_reviews(reviews)
-    trust = Trust(rest, repo_path)
-    found = []
+class ReviewReader:
+    """Reads one pull request's reviews, once."""
 
-    for review in reviews:
-        id = f"review-{review.id}"
-        if review.id in ignored or id in known or not _may_ask_for_something(review):
-            continue
-        if review.user and await trust.is_by_trusted_person(review):
-            text = await offload(partial(_text, review.body))
-            if text or review.state == "CHANGES_REQUESTED":
-                found.append(ReviewComment(id, review.user.login, text or "Changes are requested."))
+    def __init__(self, rest: Rest, repo: Repo, number: PullNumber, trust: Trust, offload: Offload) -> None:
+        self._rest = rest
+        self._repo = repo
+        self._number = number
+        self._trust = trust
+        self._offload = offload
+        self._reviews: dict[int | None, ReviewReply] = {}
+        self._withdrawn: set[int] = set()
 
-    by_id: dict[int | None, ReviewCommentReply] = {comment.id: comment for comment in comments}
-    for comment in comments:
-        id = f"comment-{comment.id}"
-        if comment.pull_request_review_id in ignored or id in known:
-            continue
-        if comment.user and await trust.is_by_trusted_person(comment):
-            context = await _context(comment, by_id.get(comment.in_reply_to_id), trust)
-            found.append(
-                ReviewComment(
-                    id=id,
-                    author=comment.user.login,
-                    body=await offload(partial(_text, comment.body)),
-                    path=comment.path,
-                    line=comment.line or comment.original_line,
-                    context=await offload(partial(_text, context)),
-                )
-            )
-    return found
+    async def read(self, known: Container[str]) -> Reviews:
+        """Return the new reviews, and then the threads that have a new comment."""
+        path = f"{repo_path(self._repo)}/pulls/{self._number}"
+        # The comments are read first, so that the review of each is known. GitHub shows a user their own unsent drafts.
+        comments = await self._rest.get_all(f"{path}/comments", list[ReviewCommentReply])
+        reviews = await self._rest.get_all(f"{path}/reviews", list[ReviewReply])
+        self._reviews = {review.id: review for review in reviews}
+        self._withdrawn = _withdrawn_reviews(reviews)
+        sent = [comment for comment in comments if not self._is_unsent(comment)]
+
+        found = [*await self._new_reviews(reviews, known), *await self._new_threads(sent, known)]
+        return Reviews(found, await self._has_review_by_person(reviews, sent))
+
+    # Whole reviews
+
+    async def _new_reviews(self, reviews: list[ReviewReply], known: Container[str]) -> list[ReviewComment]:
+        found = []
+        for review in reviews:
+            id = f"review-{review.id}"
+            if review.user is None or review.id in self._withdrawn or id in known or kind_of(review.body):
+                continue
+            if not await self._offload(partial(_may_ask_for_something, review)):
+                continue
+            by_bot = self._trust.trusts_bot(review.user)
+            if by_bot or await self._trust.is_trusted(review):
+                text = await self._offload(partial(_text, review.body))
+                if text or review.state == "CHANGES_REQUESTED":
+                    found.append(ReviewComment(id, review.user.login, text or "Changes are requested.", by_bot=by_bot))
+        return found
+
+    async def _has_review_by_person(self, reviews: list[ReviewReply], comments: list[ReviewCommentReply]) -> bool:
+        """GitHub wraps each reply of ours in an empty review, which is none."""
+        for review in reviews:
+            says_something = review.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED") or bool(review.body)
+            if review.state != "PENDING" and says_something and await self._trust.is_by_trusted_person(review):
+                return True
+        for comment in comments:
+            if await self._speaker(comment) == "trusted":
+                return True
+        return False
+
+    # Threads
+
+    async def _new_threads(self, comments: list[ReviewCommentReply], known: Container[str]) -> list[ReviewComment]:
+        threads = defaultdict(list)
+        for comment in comments:
+            threads[comment.in_reply_to_id or comment.id].append(comment)
+
+        with_news = {}
+        for id, thread in threads.items():
+            counted = await self._up_to_last_that_counts(thread)
+            # A later comment may have been passed on before its review was withdrawn, and this one with it.
+            if counted and not any(f"comment-{each.id}" in known for each in thread[len(counted) - 1 :]):
+                with_news[id] = counted
+        if not with_news:
+            return []
+        resolved = await resolved_threads(self._rest, self._repo, self._number)
+        return [
+            await self._as_review_comment(thread)
+            for id, thread in with_news.items()
+            if not {id, thread[0].id} & resolved
+        ]
+
+    async def _up_to_last_that_counts(self, thread: list[ReviewCommentReply]) -> list[ReviewCommentReply]:
+        for index, comment in reversed(list(enumerate(thread))):
+            if comment.pull_request_review_id in self._withdrawn:
+                continue
+            speaker = await self._speaker(comment)
+            opens_thread = comment.in_reply_to_id is None
+            if speaker == "trusted" or (speaker == "bot" and opens_thread and self._is_by_trusted_bot(comment)):
+                return thread[: index + 1]
+        return []
+
+    async def _as_review_comment(self, thread: list[ReviewCommentReply]) -> ReviewComment:
+        first = thread[0]
+        last = thread[-1]
+        assert last.user
+        first_line, last_line = _lines(first)
+        earlier = thread[:-1]
+        if len(earlier) > MAX_EARLIER_COMMENTS:
+            earlier = [first, *earlier[1 - MAX_EARLIER_COMMENTS :]]
+        limit = min(COMMENT_CHARACTERS, EARLIER_CHARACTERS // max(len(earlier), 1))
+        return ReviewComment(
+            id=f"comment-{last.id}",
+            author=last.user.login,
+            body=await self._offload(partial(_text, last.body)),
+            path=first.path,
+            line=last_line,
+            context=await self._offload(partial(_text, _diff_lines(first))),
+            thread=Thread(
+                id=str(first.id),
+                first_line=first_line,
+                on_old_side=first.side == "LEFT",
+                outdated=last_line is not None and first.line is None,
+                earlier=tuple([await self._endorsed(comment, last, limit) for comment in earlier]),
+            ),
+            by_bot=last.user.is_bot,
+        )
+
+    async def _endorsed(self, comment: ReviewCommentReply, reply: ReviewCommentReply, limit: int) -> ThreadComment:
+        """Return an earlier comment as the trusted person who replied to it saw it."""
+        author = comment.user.login if comment.user else "ghost"
+        speaker = await self._speaker(comment)
+        is_trusted = speaker == "trusted" or self._is_by_trusted_bot(comment) or await self._trust.is_ours(comment)
+        if not is_trusted and comment.updated_at > reply.created_at:
+            return ThreadComment(author, speaker, EDITED_SINCE)
+        return ThreadComment(author, speaker, await self._offload(partial(_text, comment.body, limit)))
+
+    async def _speaker(self, comment: ReviewCommentReply) -> Speaker:
+        """A signature marks a daemon's reply, whoever runs that daemon, so two of them never answer each other."""
+        if await self._trust.is_trusted(comment):
+            return "daemon" if kind_of(comment.body) else "trusted"
+        if comment.user and comment.user.is_bot:
+            return "bot"
+        return "outsider"
+
+    def _is_by_trusted_bot(self, comment: ReviewCommentReply) -> bool:
+        """Copilot's reviews have another login than their comments, and the settings may name either."""
+        review = self._reviews.get(comment.pull_request_review_id)
+        if kind_of(comment.body):
+            return False
+        return self._trust.trusts_bot(comment.user) or (review is not None and self._trust.trusts_bot(review.user))
+
+    def _is_unsent(self, comment: ReviewCommentReply) -> bool:
+        review = self._reviews.get(comment.pull_request_review_id)
+        return review is not None and review.state == "PENDING"
 
 
 def _may_ask_for_something(review: ReviewReply) -> bool:
     if review.state == "COMMENTED":
         return bool(review.body)
+    if review.state == "APPROVED":
+        command = parse_command(review.body or "")
+        return command is not None and command.name == "request"
     return review.state == "CHANGES_REQUESTED"
 
 
-def _ignored_reviews(reviews: list[ReviewReply]) -> set[int]:
+def _withdrawn_reviews(reviews: list[ReviewReply]) -> set[int]:
     """Return the ids of the reviews that are unsent, dismissed, or superseded by their author's approval."""
-    ignored = set()
+    withdrawn = set()
     approved_later = set()
     for review in reversed(reviews):
-        if review.state in ("PENDING", "DISMISSED") or (
-            review.state == "CHANGES_REQUESTED" and review.user in approved_later
-        ):
-            ignored.add(review.id)
+        is_superseded = review.state == "CHANGES_REQUESTED" and review.user in approved_later
+        if review.state in ("PENDING", "DISMISSED") or is_superseded:
+            withdrawn.add(review.id)
         elif review.state == "APPROVED":
             approved_later.add(review.user)
-    return ignored
+    return withdrawn
 
 
-async def _context(comment: ReviewCommentReply, replied_to: ReviewCommentReply | None, trust: Trust) -> str:
-    """Return the lines that a comment is about, and the comment that it replies to."""
-    context = "\n".join(comment.diff_hunk.splitlines()[-HUNK_LINES:])
-    if replied_to and await trust.is_trusted(replied_to):
-        context += f"\nIn reply to: {replied_to.body}"
-    return context
+def _lines(comment: ReviewCommentReply) -> tuple[int | None, int | None]:
+    """Return the first line that a comment is about, if it is about several, and the last."""
+    if comment.subject_type == "file":
+        return None, None
+    if comment.line is None:
+        return comment.original_start_line, comment.original_line
+    return comment.start_line, comment.line
 
 
-def _text(body: str | None) -> str:
-    return clip(without_hidden_text(body or "").strip(), COMMENT_CHARACTERS)
+def _diff_lines(comment: ReviewCommentReply) -> str:
+    """Return the lines of the diff that a comment is about, and a few before them. Its hunk ends at the last."""
+    first_line, last_line = _lines(comment)
+    wanted = CONTEXT_LINES + 1
+    if first_line and last_line:
+        wanted += max(last_line - first_line, 0)
+    other_side = "+" if comment.side == "LEFT" else "-"
+    kept = []
+    for line in reversed(comment.diff_hunk.splitlines()[-MAX_HUNK_LINES:]):
+        if wanted == 0:
+            break
+        kept.append(line)
+        if not line.startswith(other_side):
+            wanted -= 1
+    return "\n".join(reversed(kept))
+
+
+def _text(body: str | None, limit: int = COMMENT_CHARACTERS) -> str:
+    return clip(without_hidden_text(body or "").strip(), limit)

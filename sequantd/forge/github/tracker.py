@@ -2,30 +2,34 @@
 
 import dataclasses
 import re
+from datetime import datetime
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
 from sequantd.errors import HttpError, IssueClosedError, UserError
+from sequantd.forge.github.attachments import Attachments
+from sequantd.forge.github.commands import list_commands
 from sequantd.forge.github.comments import put_comment, read_comments
 from sequantd.forge.github.offload import Offload
 from sequantd.forge.github.replies import LONG_AGO, CommentReply, IssueEventReply, IssueReply
 from sequantd.forge.github.rest import LATEST_FIRST, Rest, repo_path
 from sequantd.forge.github.trust import Trust
-from sequantd.forge.render.texts import plan_in
-from sequantd.forge.tracker import DependencyStatus, IssueState, IssueSummary, Labelling, Tracker
+from sequantd.forge.github.whole_issue import IssueReader
+from sequantd.forge.render.comments import plan_in
+from sequantd.forge.tracker import CommandListing, DependencyStatus, IssueState, IssueSummary, Labelling, Tracker
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
-from sequantd.markdown.non_goals import parse_non_goals
-from sequantd.markdown.sanitize import without_hidden_text, without_invisible
-from sequantd.model.issue import Comment, Criterion, Issue
+from sequantd.model.comment_commands import CommandComment
+from sequantd.model.issue import Attachment, Background, Criterion, Issue
+from sequantd.model.options import TrustOptions
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.reports import ProposedCriterion, SpecReport
-from sequantd.text import ESCAPES, printable
+from sequantd.model.status_labels import STATUS_LABELS, StatusLabel
 
-COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
 DELETED = IssueReply(0, "", "closed", state_reason="not_planned", updated_at=LONG_AGO)
 
 
@@ -34,13 +38,14 @@ class GitHubTracker(Tracker):
 
     has_comments = True
 
-    def __init__(self, rest: Rest, repo: Repo, offload: Offload) -> None:
+    def __init__(self, rest: Rest, repo: Repo, trust: TrustOptions, offload: Offload) -> None:
+        self._trust_options = trust
         self._offload = offload
         self._rest = rest
         self._repo = repo
         self._path = repo_path(repo)
 
-    async def read_issue(self, ref: IssueRef, digest: str | None = None) -> Issue:
+    async def read_issue(self, ref: IssueRef, digest: str | None = None, queued_at: datetime | None = None) -> Issue:
         try:
             reply = await self._rest.get(_issue_path(ref), IssueReply)
             if await self._place_of(ref, reply) != ref:
@@ -48,19 +53,35 @@ class GitHubTracker(Tracker):
             _require_open(ref, reply)
             if digest not in (None, reply.digest):
                 raise UserError(f"{ref} was edited just now", "It is looked at again.")
-            return await self._with_comments(ref, reply)
+            return await self._whole(ref, reply, Background(), queued_at)
         except HttpError as error:
             raise _unreadable(ref, error) from error
 
-    async def read_again(self, ref: IssueRef, earlier: Issue) -> Issue:
+    async def read_pull(self, ref: IssueRef) -> Issue:
+        try:
+            reply = await self._rest.get(_issue_path(ref), IssueReply)
+            _require_open(ref, reply, is_pull=True)
+            return await self._whole(ref, reply, Background(), queued_at=None)
+        except HttpError as error:
+            raise _unreadable(ref, error) from error
+
+    async def read_again(
+        self, ref: IssueRef, earlier: Issue, queued_at: datetime | None = None, *, keep_text: bool = False
+    ) -> Issue:
         try:
             reply = await self._reply_unless_gone(ref)
             if reply is None:
                 return replace(earlier, deleted=True)
-            _require_open(ref, reply)
-            return await self._with_comments(await self._place_of(ref, reply), reply)
+            _require_open(ref, reply, is_pull=earlier.is_pull)
+            place = await self._place_of(ref, reply)
+            return await self._whole(place, reply, earlier.background, queued_at, earlier if keep_text else None)
         except HttpError as error:
             raise _unreadable(ref, error) from error
+
+    async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
+        place = await self.locate(ref)
+        assert place.repo
+        return await Attachments(self._rest, place.repo).download(_issue_path(place), attachment, max_bytes)
 
     async def locate(self, ref: IssueRef) -> IssueRef:
         try:
@@ -107,9 +128,39 @@ class GitHubTracker(Tracker):
                     return plan
         return None
 
+    async def plan_was_edited(self, ref: IssueRef, since: datetime) -> bool:
+        trust = self._trust()
+        for comment in await self._comments(await self.locate(ref)):
+            is_plan = markers.SPEC_MARKER in (comment.body or "")
+            if is_plan and comment.updated_at > since and await trust.is_trusted(comment):
+                return True
+        return False
+
     async def put_comment(self, ref: IssueRef, kind: str, body: str) -> str:
         place = await self.locate(ref)
         return await put_comment(self._rest, _repo_path(place), _number(place), kind, body)
+
+    async def list_commands(self, since: datetime) -> CommandListing:
+        return await list_commands(self._rest, self._repo, since, self._offload)
+
+    async def is_by_trusted_person(self, comment: CommandComment) -> bool:
+        reply = await self._rest.get_if_shown(f"{self._path}/issues/comments/{comment.id}", CommentReply)
+        return reply is not None and await self._trust().is_by_trusted_person(reply)
+
+    async def react(self, comment: CommandComment, *, accepted: bool) -> None:
+        content = "+1" if accepted else "confused"
+        path = f"{self._path}/issues/comments/{comment.id}/reactions"
+        await self._rest.write("POST", path, {"content": content}, dict[str, Any])
+
+    async def put_status_label(self, ref: IssueRef, label: StatusLabel | None) -> None:
+        reply = await self._rest.get(_issue_path(ref), IssueReply)
+        path = f"{_issue_path(await self._place_of(ref, reply))}/labels"
+        present = [name for name in reply.label_names if name.lower() in STATUS_LABELS]
+        if label and label not in map(str.lower, present):
+            await self._rest.write("POST", path, {"labels": [label]}, list[Any])
+        for name in present:
+            if name.lower() != label:
+                await self._rest.write("DELETE", f"{path}/{quote(name)}", None, list[Any])
 
     async def labelled(self, label: str) -> list[IssueSummary]:
         replies = await self._rest.get_all(f"{self._path}/issues", list[IssueReply], labels=label)
@@ -121,7 +172,7 @@ class GitHubTracker(Tracker):
             if event.label and event.label.name.casefold() == label.casefold():
                 if event.event != "labeled" or event.actor is None:
                     return None
-                trusted = await self._trust().can_write(event.actor.login)
+                trusted = await self._trust().trusts(event.actor)
                 return Labelling(event.actor.login, trusted, event.created_at)
         return None
 
@@ -132,20 +183,23 @@ class GitHubTracker(Tracker):
             return False
 
     async def outsider_can_edit(self, ref: IssueRef) -> bool:
-        """Return whether the issue's author lacks write access. The REST API does not say who edited it, or when."""
+        """Return whether the issue's author is not trusted. The REST API does not say who edited it, or when."""
         reply = await self._issue_if_shown(ref)
         if reply is None:
             return True
         return reply.user is not None and not await self._trust().is_trusted(reply)
 
-    async def _with_comments(self, ref: IssueRef, reply: IssueReply) -> Issue:
+    async def _whole(
+        self,
+        ref: IssueRef,
+        reply: IssueReply,
+        earlier: Background,
+        queued_at: datetime | None,
+        kept: Issue | None = None,
+    ) -> Issue:
         """Return the whole issue. Whoever may write to this repository is trusted, wherever the issue is now."""
-        comments = await self._trusted_comments(await self._comments(ref))
-        blocked_by = await self._blocked_by(ref, reply)
-        issue = await self._offload(partial(_parse_issue, reply))
-        has_evidence = any(criterion.evidence for criterion in issue.criteria)
-        evidence_is_trusted = has_evidence and await self._trust().is_trusted(reply)
-        return replace(issue, comments=comments, blocked_by=blocked_by, evidence_is_trusted=evidence_is_trusted)
+        reader = IssueReader(self._rest, self._trust(), self._offload, ref, reply, earlier)
+        return await reader.read(queued_at, await self._blocked_by(ref, reply), kept)
 
     async def _place_of(self, ref: IssueRef, reply: IssueReply) -> IssueRef:
         """Return where the issue is now. A renamed repository redirects too, but still holds it."""
@@ -176,7 +230,7 @@ class GitHubTracker(Tracker):
 
     async def _blocked_by(self, ref: IssueRef, issue: IssueReply) -> tuple[IssueRef, ...]:
         counts = issue.issue_dependencies_summary
-        if counts and not counts.total_blocked_by:
+        if issue.pull_request or (counts and not counts.total_blocked_by):
             return ()
         try:
             blockers = await self._rest.get_all(f"{_issue_path(ref)}/dependencies/blocked_by", list[IssueReply])
@@ -197,19 +251,6 @@ class GitHubTracker(Tracker):
     async def _comments(self, ref: IssueRef) -> list[CommentReply]:
         return await read_comments(self._rest, _repo_path(ref), _number(ref))
 
-    async def _trusted_comments(self, comments: list[CommentReply]) -> tuple[Comment, ...]:
-        kept: list[Comment] = []
-        budget = COMMENT_BUDGET
-        trust = self._trust()
-        for comment in reversed(comments):
-            if not (comment.user and comment.body) or len(comment.body) > budget:
-                continue
-            if await trust.is_by_trusted_person(comment):
-                budget -= len(comment.body)
-                text = await self._offload(partial(without_hidden_text, comment.body))
-                kept.append(Comment(comment.user.login, text.strip()))
-        return tuple(reversed(kept))
-
     def _summary(self, reply: IssueReply) -> IssueSummary:
         return IssueSummary(
             ref=IssueRef.of_issue(self._repo, reply.number),
@@ -221,20 +262,7 @@ class GitHubTracker(Tracker):
         )
 
     def _trust(self) -> Trust:
-        return Trust(self._rest, self._path)
-
-
-def _parse_issue(reply: IssueReply) -> Issue:
-    """Return what an issue's own text gives."""
-    body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
-    return Issue(
-        title=without_invisible(printable(reply.title)),
-        body=body,
-        criteria=parse_criteria(body),
-        labels=reply.label_names,
-        url=reply.html_url,
-        non_goals=parse_non_goals(body),
-    )
+        return Trust(self._rest, self._path, self._trust_options)
 
 
 def _plan_in_comment(body: str) -> SpecReport | None:
@@ -252,9 +280,11 @@ def _as_proposed(criterion: Criterion) -> ProposedCriterion:
     return ProposedCriterion(criterion.id, criterion.description)
 
 
-def _require_open(ref: IssueRef, reply: IssueReply) -> None:
-    if reply.pull_request is not None:
-        raise UserError(f"{ref} is a pull request, not an issue", "Give the number of an issue.")
+def _require_open(ref: IssueRef, reply: IssueReply, *, is_pull: bool = False) -> None:
+    if reply.pull_request and not is_pull:
+        raise UserError(f"{ref} is a pull request, not an issue", "Give the number of an issue, or use `adopt`.")
+    if is_pull and not reply.pull_request:
+        raise UserError(f"{ref} is an issue, not a pull request", "Use `enqueue`.")
     if reply.state != "open":
         raise IssueClosedError(f"{ref} is closed", "Reopen it first.")
 

@@ -1,10 +1,14 @@
-"""Deciding whose text may reach an agent: that of people with write access, and the daemon's own user's."""
+"""Deciding whose text may reach an agent.
+
+That is the text of people with write access, of those whom the settings name, and of the daemon's own user.
+"""
 
 from sequantd.errors import HttpError
-from sequantd.forge.github.identity import BOT_SUFFIX, identify
-from sequantd.forge.github.replies import CommentReply, IssueReply, Permission, PullReply
+from sequantd.forge.github.identity import identify
+from sequantd.forge.github.replies import BOT_SUFFIX, CommentReply, IssueReply, Permission, PullReply, User
 from sequantd.forge.github.rest import Rest
 from sequantd.forge.render.markup import BEGIN, kind_of
+from sequantd.model.options import WRITE_ACCESS_ONLY, TrustOptions
 
 Authored = CommentReply | IssueReply | PullReply
 
@@ -12,7 +16,8 @@ Authored = CommentReply | IssueReply | PullReply
 class Trust:
     """Asks GitHub about each person once. Make a new one for each read, since permissions change."""
 
-    def __init__(self, rest: Rest, repo_path: str) -> None:
+    def __init__(self, rest: Rest, repo_path: str, options: TrustOptions = WRITE_ACCESS_ONLY) -> None:
+        self.options = options
         self._rest = rest
         self._path = repo_path
         self._trusted: dict[str, bool] = {}  # by login
@@ -27,7 +32,7 @@ class Trust:
         return await self.is_trusted(comment)
 
     async def is_trusted(self, item: Authored) -> bool:
-        """Return whether the author has write access, or is the daemon's user.
+        """Return whether the author is a trusted person, or is the daemon's user.
 
         That user is trusted without write access, or else could not answer the daemon's questions. Other programs
         may post under an App's name, and quote anyone, so of that only what has the daemon's signature is trusted.
@@ -36,12 +41,26 @@ class Trust:
             return False
         login = item.user.login
         if login not in self._trusted:
-            self._trusted[login] = await self.can_write(login, item.author_association)
+            self._trusted[login] = await self.trusts(item.user, item.author_association)
         if self._trusted[login]:
             return True
         identity = await identify(self._rest)
         is_signed = kind_of(item.body) is not None or (isinstance(item, PullReply) and BEGIN in (item.body or ""))
         return login == identity.login and (is_signed or not identity.is_app)
+
+    async def trusts(self, user: User, association: str = "") -> bool:
+        """Return whether the user is a person who has write access, or whom the settings name."""
+        if user.is_bot:
+            return False
+        if user.login.casefold() in map(str.casefold, self.options.users):
+            return True
+        return await self.can_write(user.login, association)
+
+    def trusts_bot(self, user: User | None) -> bool:
+        """Return whether the user is a bot that the settings name. A person may have the same name, without `[bot]`."""
+        if user is None or not user.is_bot:
+            return False
+        return _bot_name(user.login) in map(_bot_name, self.options.bots)
 
     async def we_can_write(self) -> bool:
         """Return whether the daemon's user has write access. An App is no collaborator, and is taken to have it."""
@@ -67,3 +86,7 @@ class Trust:
         if identity.login is None:
             return item.user.login.endswith(BOT_SUFFIX)
         return item.user.login == identity.login
+
+
+def _bot_name(login: str) -> str:
+    return login.casefold().removesuffix(BOT_SUFFIX)

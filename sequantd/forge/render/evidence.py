@@ -12,6 +12,7 @@ from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.state import Inspection, State
 
 STATUS_ICONS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
+SUMMARY_CHARACTERS = 8000
 MAX_MARKED_FINDINGS = 20  # a marker is never clipped, so it must be short
 
 
@@ -37,6 +38,8 @@ def checks(state: State) -> str:
 def criteria(state: State, review: QaVerdict | None) -> str:
     """List the acceptance criteria, with the review's verdict on each."""
     descriptions = {criterion.id: criterion.description for criterion in state.criteria}
+    if not state.criteria_are_proposed:  # or else the heading says so
+        descriptions |= {each.id: f"(proposed) {each.description}" for each in state.proposed_criteria}
     if review is None:
         return "\n".join(f"- ⏳ **{line(id)}** {line(text)} (not reviewed)" for id, text in descriptions.items())
     rows = []
@@ -68,6 +71,15 @@ def findings(found: Iterable[Finding]) -> str:
             tags.append(code("non-goal"))
         rows.append(f"- {line(finding.description)} ({', '.join(tags)}){_evidence(finding.evidence)}")
     return "\n".join(rows)
+
+
+def suggestions(review: QaVerdict) -> str:
+    return section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions))
+
+
+def left_out(state: State) -> str:
+    """Return the section that lists what the agent was not given of the issue."""
+    return section("Not shown to the agent", "\n".join(f"- {line(what)}" for what in state.run.left_out))
 
 
 def mutations(classified: Sequence[ClassifiedMutation]) -> str:
@@ -112,7 +124,7 @@ def gaps_marker(found: tuple[Finding, ...]) -> str:
     """Return the marker that holds findings for other tools to read."""
     gaps = (
         Gap(
-            finding.category,
+            "repository_gap" if finding.category == "description_gap" else finding.category,  # `sequant` has no such
             description=clip(finding.description, 200),
             evidence=clip(finding.evidence, 200) or "None given.",
             recommended_action=finding.recommended_action,

@@ -1,4 +1,4 @@
-"""The top of a pull request: what the daemon ran, what that showed, and what to read first."""
+"""The evidence in a pull request: what the daemon ran, what that showed, and what to read first."""
 
 import textwrap
 from collections.abc import Iterator
@@ -16,14 +16,19 @@ OUTPUT_CHARACTERS = 2000
 MAX_LOGS = 6
 
 
-def sections(state: State) -> str:
-    """Return the warnings, the other lines, and the folded details."""
+def sections(state: State, *more_lines: str) -> str:
+    """Return the warnings, and then the other lines."""
     lines = evidence_lines(state)
     warnings = "\n".join(_warning(each) for each in read_first(lines))
-    others = "\n".join(_bullet(each) for each in all_but_warnings(lines))
-    details = "\n\n".join([*map(_details, all_but_warnings(lines)), *_logs(state)])
-    parts = [section("Read first", warnings), section("Evidence", f"{others}\n\n{folded('Details and logs', details)}")]
+    others = "\n".join([*map(_bullet, all_but_warnings(lines)), *more_lines])
+    parts = [section("Read first", warnings), section("Evidence", others)]
     return "\n\n".join(part.strip() for part in parts if part)
+
+
+def details(state: State) -> str:
+    """Return what each line of the evidence is about, and the logs."""
+    parts = [*map(_details, all_but_warnings(evidence_lines(state))), *_logs(state)]
+    return "\n\n".join(part for part in parts if part)
 
 
 def _bullet(evidence: EvidenceLine) -> str:

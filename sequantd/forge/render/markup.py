@@ -1,4 +1,4 @@
-"""The building blocks of what is posted: escaped text, hidden markers, and our part of a pull request's body.
+"""The building blocks of what is posted: escaped text and hidden markers.
 
 Text from agents, issues and commands is untrusted, and must not mention anyone, close an issue or forge a marker.
 Code in it stays as it is, but for keys and for what `break_everywhere` breaks.
@@ -21,9 +21,7 @@ from sequantd.secret_patterns import KEY
 from sequantd.text import clip, fenced, one_line, printable
 
 BODY_LIMIT = 65_536
-TEMPLATE_LIMIT = 20_000
 COMMIT_BODY_LIMIT = 4000
-MIN_ROOM = 1000  # if people's text leaves less of a body than this, our part is not written
 
 # Our part of a pull request's body is between these.
 BEGIN = "<!-- sequantd:begin -->"
@@ -141,31 +139,6 @@ def kind_of(body: str | None) -> str | None:
     if match is None:
         return None
     return match[1]
-
-
-def with_template(ours: str, template: str) -> str:
-    """Return a new pull request's body: our part, and then the repository's template.
-
-    The template comes last, where a comment or a fence that it leaves open hides nothing of ours.
-    """
-    if not template.strip():
-        return ours
-    return splice(f"{BEGIN}{END}\n\n{clip(template.strip(), TEMPLATE_LIMIT)}", ours)
-
-
-def splice(existing: str, ours: str) -> str:
-    """Return a pull request's body with our part replaced. What people wrote around that stays."""
-    before, _, rest = existing.partition(BEGIN)
-    after = rest.partition(END)[2]
-    before = before.rstrip()
-    if before:
-        before += "\n\n"
-    room = BODY_LIMIT - len(before) - len(after)
-    if room < MIN_ROOM:
-        return existing
-    if len(ours) > room:
-        ours = document([ours.removesuffix(END)], END, limit=room)
-    return before + ours + after
 
 
 def _masked(text: str) -> str:

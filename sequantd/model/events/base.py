@@ -7,7 +7,7 @@ from sequantd.model.value import Value
 
 PromptKind = Literal["directive", "query", "change"]
 Interruption = Literal["stopped", "limit", "budget", "session_lost", "mcp"]
-CommentKind = Literal["plan", "verdict", "gate", "stopped", "reply", "merge-check"]
+CommentKind = Literal["plan", "verdict", "gate", "stopped", "reply", "answer", "merge-check"]
 
 
 class Event(Value):

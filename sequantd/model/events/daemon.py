@@ -1,8 +1,10 @@
 """The events of the daemon's own stream, which concern every issue. `provider` is left out when it is `anthropic`."""
 
 from datetime import datetime
+from typing import Literal
 
 from sequantd.model.capabilities import ANTHROPIC
+from sequantd.model.comment_commands import CommandComment, CommandName
 from sequantd.model.events.base import Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Flags
@@ -26,6 +28,25 @@ class IntakeRemoved(Event, tag="intake_removed"):
 
     repo: Repo
     label: Identifier
+
+
+class CommandReceived(Event, tag="command_received"):
+    """A command in a comment was `done`, was `refused`, or was `ignored` since its author is not trusted.
+    It is logged together with its effect. `note` is for the comment's author."""
+
+    repo: Repo
+    comment: CommandComment
+    command: CommandName
+    outcome: Literal["done", "refused", "ignored"] = "done"
+    note: str = ""
+
+
+class CommandAcknowledged(Event, tag="command_acknowledged"):
+    """The comment has its reaction and any reply, unless `error` says why the forge did not take those."""
+
+    repo: Repo
+    comment_id: Identifier
+    error: str = ""
 
 
 class QueuePaused(Event, tag="queue_paused"):

@@ -8,7 +8,9 @@ from msgspec import field
 from sequantd.model.events.base import Event
 from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.relations import StackParent
-from sequantd.model.results import CiJob, CiOutcome, ReviewComment
+from sequantd.model.results import CiJob, CiOutcome
+from sequantd.model.review_comments import ReviewComment
+from sequantd.model.status_labels import StatusLabel
 from sequantd.model.value import Identifier
 
 
@@ -33,13 +35,21 @@ class IssueWithdrawn(Event, tag="issue_withdrawn"):
 
 
 class PrSeen(Event, tag="pr_seen"):
-    """The pull request's reviews have been read, as they were when it was last `updated`."""
+    """The pull request's reviews have been read, as they were when it was last `updated`.
+    `reviewed`: a trusted person has submitted one. An older daemon did not look for that."""
 
     updated: datetime
+    reviewed: bool | None = None
+
+
+class ThreadsResolved(Event, tag="threads_resolved"):
+    """These threads were resolved before a run was opened for their comments, which are dropped."""
+
+    threads: tuple[Identifier, ...]
 
 
 class ReviewReceived(Event, tag="review_received"):
-    """People with write access have made these review comments, each with `author`, `body`, `path` and `line`."""
+    """Reviewers have made these comments, each with `author`, `body`, `path`, `line` and `thread`."""
 
     comments: tuple[ReviewComment, ...] = field(name="remarks")
 
@@ -99,6 +109,13 @@ class PrReopened(Event, tag="pr_reopened"):
 
 class PrOrphaned(Event, tag="pr_orphaned"):
     """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
+
+
+class StatusLabelSet(Event, tag="status_label_set"):
+    """The issue has this status label, or none, unless `error` says why the forge did not take that."""
+
+    label: StatusLabel | None
+    error: str = ""
 
 
 class CleanupStarted(Event, tag="tidying_started"):

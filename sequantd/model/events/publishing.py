@@ -73,6 +73,7 @@ class BranchUpdated(Event, tag="branch_updated"):
     needs_setup: bool = False
     shared: bool = False
     took_commits: bool = False
+    adopted_tip: Identifier | None = None  # the head of an adopted pull request, which the branch holds
 
 
 class ConflictFound(Event, tag="conflict_found"):
@@ -110,6 +111,10 @@ class PrEvent(Event):
 
     number: PullNumber
     url: Identifier
+    labels: tuple[Identifier, ...] = ()  # those that it has been given now
+    reviewers: tuple[Identifier, ...] = ()  # those who have been asked now
+    refused: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take, with why
+    title: str = ""  # ours, which it has unless a person has chosen another
 
 
 class PrOpened(PrEvent, tag="pr_opened"):
@@ -127,22 +132,23 @@ class CommentRequested(Event, tag="comment_requested"):
 
 
 class CommentPosted(Event, tag="comment_posted"):
-    """The comment is on the issue or, if it is a `reply` or a `merge-check`, on the pull request.
-    `late`: a poll posted it, after an outage."""
+    """The comment is at `url`. `late`: a poll posted it, after an outage. `on_pull`: it is on the pull request."""
 
     kind: CommentKind
     url: Identifier
     late: bool = False
+    on_pull: bool = False
 
 
 class CommentFailed(Event, tag="comment_failed"):
     """The comment could not be posted. The run goes on. `will_retry`: a poll posts it once the forge is back.
-    `late`: this was such a try."""
+    `late`: this was such a try. `on_pull`: it was for the pull request."""
 
     kind: CommentKind
     error: str
     will_retry: bool = False
     late: bool = False
+    on_pull: bool = False
 
 
 class StepFailed(Event, tag="step_failed"):

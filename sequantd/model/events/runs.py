@@ -7,7 +7,7 @@ import msgspec
 
 from sequantd.model.events.base import Event, PromptKind
 from sequantd.model.failures import Failure
-from sequantd.model.issue import Issue, Target
+from sequantd.model.issue import Download, Issue, Target
 from sequantd.model.options import ApprovalPoint, Flags, Options, Reaction
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
@@ -31,6 +31,13 @@ class RunEnqueued(Event, tag="run_enqueued"):
     relations: Relations = msgspec.field(default=Relations(), name="ties")
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
     old_branch: Identifier | None = None  # the name that the branch had so far, which cannot be pushed
+    commenter: str = ""  # who asked for it, if that was in a comment
+
+
+class AttachmentsFetched(Event, tag="attachments_fetched"):
+    """The issue's attachments were downloaded. Each has its `file`, or the `error` for which it is left out."""
+
+    downloads: tuple[Download, ...]
 
 
 class WorkImported(Event, tag="work_imported"):
@@ -110,6 +117,7 @@ class PromptSent(Event, tag="prompt_sent"):
     id: Identifier
     kind: PromptKind
     text: str
+    commenter: str = ""  # who wrote it, if it is from a comment
 
     def as_finding(self) -> Finding:
         """Return the message in the form that loop is given its work in.

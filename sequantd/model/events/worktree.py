@@ -37,6 +37,7 @@ class WorktreeReady(Event, tag="worktree_ready"):
     shared: bool
     mutations: tuple[Mutation, ...] = ()  # in the body of its pull request
     by_hand: bool = False
+    adopted_tip: Identifier | None = None  # the head of an adopted pull request, which the branch holds
 
 
 class WorktreeRecovered(Event, tag="worktree_recovered"):

@@ -16,7 +16,7 @@ class AnswerReader:
         self._unanswered: dict[IssueRef, tuple[int, datetime]] = {}  # the run, and when the issue was last updated
 
     async def is_answered(self, poll: Poll, watch: Watch, issue: IssueSummary) -> bool:
-        """Return whether the issue has a trusted comment that the run has not seen.
+        """Return whether the issue has a comment that counts, that is no command, and that the run has not seen.
 
         It may be older than the question, since a comment made while the run worked can already hold the answer.
         """
@@ -24,10 +24,11 @@ class AnswerReader:
         if "answers" not in watch.enabled_reactions or self._unanswered.get(watch.ref) == version:
             return False
         log = poll.runtime.log
-        earlier = log.known(watch.ref).run.issue
-        comments = (await poll.tracker.read_again(watch.ref, earlier)).comments
-        present = Counter(log.secrets.mask(comment.body, watch.ref) for comment in comments)
-        seen = Counter(comment.body for comment in earlier.comments)
+        run = log.known(watch.ref).run
+        now = await poll.runtime.hosts.tracker(watch.ref, run.options.trust).read_again(watch.ref, run.issue)
+        answers = [comment for comment in now.comments if not comment.is_command]
+        present = Counter(log.secrets.mask(comment.body, watch.ref) for comment in answers)
+        seen = Counter(comment.body for comment in run.issue.comments)
         if present - seen:
             return True
         if poll.is_final(issue.updated):

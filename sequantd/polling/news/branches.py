@@ -63,7 +63,7 @@ class BranchReader:
                     poll.append(lookup.watch, event)
 
     async def _news(self, probe: RemoteProbe, watch: Watch, branch: str, tip: str) -> ev.Event | None:
-        if branch == watch.target.branch:
+        if branch == watch.target.remote_branch:
             if _is_known_head(watch, tip):
                 return None
             return ev.PushNoticed(tip)
@@ -87,7 +87,7 @@ def _lookups(watch: Watch, pull: Pull) -> Iterator[Lookup]:
     pushes_elsewhere = target.push_remote != target.remote or target.has_push_url
     # The head that the forge shows lags behind a push, so it is only a reason to ask git.
     if watch.branch.published and not _is_known_head(watch, pull.head):
-        yield Lookup(watch, target.branch, on_push_remote=pushes_elsewhere)
+        yield Lookup(watch, target.remote_branch, on_push_remote=pushes_elsewhere)
     if watch.branch.parent:
         if "restacks" in watch.enabled_reactions:
             yield Lookup(watch, watch.branch.parent.branch, on_push_remote=pushes_elsewhere)

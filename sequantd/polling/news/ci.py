@@ -9,7 +9,7 @@ from sequantd.model import events as ev
 from sequantd.model.names import digest
 from sequantd.model.results import CiJob
 from sequantd.polling.poll import Poll
-from sequantd.workflow.reactions import ci_outcome
+from sequantd.workflow.reactions import ci_outcome, jobs_that_count
 from sequantd.workflow.watch import Watch
 
 EARLY_POLLS = 3  # a job takes a moment to show up after a push
@@ -41,7 +41,8 @@ class CiReader:
         """Log how CI stands on the published commit, if that has changed."""
         commit = watch.branch.published
         assert commit and watch.ended
-        jobs = _give_up_on_late_jobs(await poll.forge.ci_jobs(commit), waited=poll.began - watch.ended)
+        jobs = jobs_that_count(await poll.forge.ci_jobs(commit), watch.pull.ignored_checks)
+        jobs = _give_up_on_late_jobs(jobs, waited=poll.began - watch.ended)
         if ci_outcome(jobs) == "pending":
             if watch.pull.ci_digest != "pending":
                 poll.append(watch, ev.CiReported(commit, "pending", digest="pending"))

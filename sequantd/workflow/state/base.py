@@ -22,6 +22,7 @@ class Base(Value):
     left_parent: bool = False  # but is still built on that parent's commits
     dependency_merged: bool = False  # since the branch was cut
     up_to_date: bool = False  # this run has rebased or merged since the last commit
+    has_conflicts: bool = False  # a poll has found some, and the base has not been merged since
 
     @property
     def built_on(self) -> str | None:
@@ -51,10 +52,14 @@ class Base(Value):
                 return replace(self, dependency_merged=True)
             case ev.ParentMerged():
                 return replace(self, parent=event.parent, left_parent=bool(before.tip.head), up_to_date=False)
+            case ev.BaseMoved() if event.conflicts:
+                return replace(self, has_conflicts=True)
+            case ev.ChangesCommitted() if before.workspace.conflict:
+                return replace(self, up_to_date=False, has_conflicts=False)
             case ev.ChangesCommitted():
                 return replace(self, up_to_date=False)
             case ev.IssueReleased() if before.live:
                 return replace(self, up_to_date=False)
             case ev.BranchUpdated():
-                return replace(self, up_to_date=True, left_parent=False)
+                return replace(self, up_to_date=True, left_parent=False, has_conflicts=False)
         return self

@@ -1,4 +1,4 @@
-"""The comments that the daemon has still to post on the issue."""
+"""The comments that the daemon has still to post."""
 
 from typing import Self
 
@@ -13,9 +13,11 @@ class Comments(Value):
 
     due: tuple[ev.CommentKind, ...] = ()
     failed: tuple[ev.CommentKind, ...] = ()  # the forge did not take them
+    failed_on_issue: tuple[ev.CommentKind, ...] = ()  # they may be there all the same, if only the answer was lost
     delayed: tuple[ev.CommentKind, ...] = ()  # they met an outage, and a poll is to post them
     late_failures: int = 0  # of a poll's tries, since a comment was last posted
-    stop_posted: bool = False  # the issue has a comment about a run that stopped, which later runs keep current
+    stop_posted: bool = False  # there is a comment about a run that stopped, which later runs keep current
+    stop_is_on_issue: bool = False  # the last one is there, and not on the pull request
     ending_reported: bool = False  # this run has posted that comment, or tried to
 
     def in_new_run(self) -> Self:
@@ -23,7 +25,15 @@ class Comments(Value):
         return replace(self, ending_reported=False, delayed=_except(self.delayed, "stopped"), late_failures=0)
 
     def apply(self, event: ev.Event) -> Self:
-        return self._apply_due(event)._apply_delayed(event)
+        return self._apply_due(event)._apply_delayed(event)._apply_place(event)
+
+    def _apply_place(self, event: ev.Event) -> Self:
+        match event:
+            case ev.CommentFailed(kind="verdict" | "gate", on_pull=False):
+                return replace(self, failed_on_issue=(*_except(self.failed_on_issue, event.kind), event.kind))
+            case ev.CommentPosted():
+                return replace(self, failed_on_issue=_except(self.failed_on_issue, event.kind))
+        return self
 
     def _apply_delayed(self, event: ev.Event) -> Self:
         match event:
@@ -40,7 +50,8 @@ class Comments(Value):
     def _apply_due(self, event: ev.Event) -> Self:
         match event:
             case ev.CommentPosted(kind="stopped", late=True):
-                return replace(self, stop_posted=True)  # another run may have opened, whose ending is still to come
+                # Another run may have opened, whose ending is still to come.
+                return replace(self, stop_posted=True, stop_is_on_issue=not event.on_pull)
             case ev.CommentFailed(late=True):
                 return self
             case ev.PhaseCompleted() if event.spec and not event.spec.questions:
@@ -53,7 +64,7 @@ class Comments(Value):
                 # The forge answers again, so the comments that failed get one more try.
                 return replace(self, due=(*self.due, *self.failed))
             case ev.CommentPosted(kind="stopped"):
-                return replace(self, stop_posted=True, ending_reported=True)
+                return replace(self, stop_posted=True, stop_is_on_issue=not event.on_pull, ending_reported=True)
             case ev.CommentFailed(kind="stopped"):
                 return replace(self, ending_reported=True)
             case ev.CommentPosted(kind="plan" | "verdict" | "gate"):

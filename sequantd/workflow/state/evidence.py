@@ -89,6 +89,8 @@ class Evidence(Value):
                 return replace(self, inspections=(*others, inspection))
             case ev.PhaseCompleted(change=ChangeReport() as change) if before.implementation.pending:
                 return self._with_change(event.phase, change)
+            case ev.ChangesCommitted() if before.implementation.has_new_description and event.tip == before.tip:
+                return replace(self, review=None)  # it was of another title or description
             case ev.QaVerdict():
                 return self._with_review(event)
             case ev.Approved(point="publish"):

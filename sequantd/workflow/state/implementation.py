@@ -29,6 +29,7 @@ class PendingChange(Value):
     has_message: bool = False  # one of those is a message from the user
     only_directives: bool = False  # all of those are, and none need lead to a change
     report: ChangeReport | None = None  # None until the phase has finished
+    has_new_description: bool = False  # the report changes the pull request's title or description
     default_subject: DefaultSubject | None = None
     rejected: "PendingChange | None" = None  # the change that this one fixes, which could not be committed
 
@@ -92,8 +93,29 @@ class Implementation(Value):
     artifacts: ev.ArtifactsFound | None = None  # they keep `pending` from being committed
     artifact_rounds: int = 0  # how many commits in a row have met artifacts, in this run
 
-    summaries: tuple[str, ...] = ()  # of each phase's change, for the pull request
+    # For the pull request: the latest description or, while no phase has given one, the summary of each.
+    summaries: tuple[str, ...] = ()
+    has_description: bool = False
+    titles: tuple[str, ...] = ()  # exec's commit subject, and each title that an agent has given since
     edited_by_hand: bool = False  # a person's changes were committed
+
+    @property
+    def pr_title(self) -> str:
+        """The latest title, as an agent gave it."""
+        return self.titles[-1] if self.titles else ""
+
+    @property
+    def has_new_description(self) -> bool:
+        """Whether the pending change came with another title or description for the pull request."""
+        return self.pending is not None and self.pending.has_new_description
+
+    def is_new_description(self, report: ChangeReport) -> bool:
+        """Return whether a report would change the pull request's title or description."""
+        title = report.pr_title.strip()
+        description = report.pr_description.strip()
+        if title and title != self.pr_title:
+            return True
+        return bool(description) and (description,) != self.summaries
 
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver) -> Self:
         after = replace(
@@ -109,7 +131,7 @@ class Implementation(Value):
         if "commit_failure" in carried.dropped:
             after = replace(after, hook_failure=None, artifacts=None)
         if "branch" in carried.dropped:
-            after = replace(after, summaries=(), edited_by_hand=False)
+            after = replace(after, summaries=(), has_description=False, titles=(), edited_by_hand=False)
         if "spec" in carried.dropped:
             after = replace(after, spec=None)
         if event.posted:
@@ -190,14 +212,29 @@ class Implementation(Value):
     def _with_finished_change(self, phase: str, pending: PendingChange, report: ChangeReport) -> Self:
         after = replace(
             self,
-            pending=replace(pending, report=report, default_subject=None),
+            pending=replace(
+                pending, report=report, has_new_description=self.is_new_description(report), default_subject=None
+            ),
             hook_failure=None,
             artifacts=None,
             phases_done=(*self.phases_done, phase),
         )
         if phase == EXEC:
-            return replace(after, implemented=True, summaries=(report.summary,), edited_by_hand=False)
-        return replace(after, summaries=(*self.summaries, report.summary))
+            after = replace(after, implemented=True, edited_by_hand=False)
+        if phase == EXEC and not self.has_description:
+            after = replace(after, summaries=(), titles=(report.commit_subject.strip(),))
+        return after._described_by(report)
+
+    def _described_by(self, report: ChangeReport) -> Self:
+        titles = self.titles
+        if report.pr_title.strip():
+            titles += (report.pr_title.strip(),)
+        description = report.pr_description.strip()
+        if description:
+            return replace(self, titles=titles, summaries=(description,), has_description=True)
+        if self.has_description:
+            return replace(self, titles=titles)  # qa checks that it still holds
+        return replace(self, titles=titles, summaries=(*self.summaries, report.summary))
 
     def _committed(self, event: ev.ChangesCommitted, before: "State") -> Self:
         after = self
@@ -225,13 +262,12 @@ class Implementation(Value):
 
     def _without_summary_of(self, pending: PendingChange, before: "State") -> Self:
         """A phase that only answered a reviewer or the user, and changed nothing, has no part in the summary."""
-        summaries = self.summaries
-        answers = before.feedback.answers
-        if pending.phase == LOOP and answers:
-            summaries = tuple(each for each in summaries if each != answers[-1])
-        if pending.only_directives and pending.default_subject != "unfinished":
-            summaries = summaries[:-1]
-        return replace(self, summaries=summaries)
+        if pending.report is None or self.has_description or pending.default_subject == "unfinished":
+            return self
+        only_answered = before.feedback.replies_are_due or pending.has_message or pending.has_new_description
+        if pending.only_directives or (pending.phase == LOOP and only_answered):
+            return replace(self, summaries=self.summaries[:-1])
+        return self
 
     def _with_lost_commits(self, event: ev.WorktreeReattached) -> Self:
         """What the lost commits held is uncommitted again, together with any change that was."""

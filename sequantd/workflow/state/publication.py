@@ -19,7 +19,7 @@ class Publication(Value):
 
     our_pushes: tuple[str, ...] = ()  # the last push, and any since whose result is unknown
     shared: bool = False  # the remote branch holds commits that we did not push
-    last_pushed: str | None = None  # for this pull request, by any run
+    last_pushed: str | None = None  # for this pull request, by any run, or by the author of an adopted one
     pushed_this_run: str | None = None
     described_this_run: str | None = None  # the commit that the pull request's text was written for
 
@@ -34,10 +34,13 @@ class Publication(Value):
     kept_because: str = ""  # why clean-up left the worktree
     closed_while_taken: bool = False  # a person had the worktree, so there was no clean-up
 
-    def in_new_run(self) -> "Publication":
+    def in_new_run(self, event: ev.RunEnqueued) -> "Publication":
+        after = replace(self, pushed_this_run=None, described_this_run=None)
         if self.closed:
-            return Publication(our_pushes=self.our_pushes, shared=self.shared)
-        return replace(self, pushed_this_run=None, described_this_run=None)
+            after = Publication(our_pushes=self.our_pushes, shared=self.shared)
+        if event.target.adopted:
+            after = replace(after, pr=event.target.adopted.pr, shared=True)
+        return after
 
     def apply(self, event: ev.Event, before: "State") -> Self:
         after = self._apply_publishing(event, before)._apply_closing(event, before)
@@ -62,8 +65,13 @@ class Publication(Value):
         match event:
             case ev.WorkImported():
                 return replace(self, pr=event.pr)
+            case ev.WorktreeReady() | ev.BranchUpdated() if event.adopted_tip:
+                # If its author rewrites the branch, only the commits after this one are ours to carry over.
+                return replace(self, last_pushed=event.adopted_tip)
             case ev.WorktreeReady() | ev.ConflictFound() | ev.BranchUpdated():
                 return replace(self, shared=event.shared)
+            case ev.ChangesCommitted() if before.implementation.has_new_description:
+                return replace(self, described_this_run=None)
             case ev.PushRequested():
                 return replace(self, our_pushes=(*self.our_pushes, event.commit))
             case ev.BranchPushed():

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
-from sequantd.model.issue import Issue, Target
+from sequantd.model.issue import Download, Issue, Target
 from sequantd.model.options import Flags, Options, Reaction
 from sequantd.model.relations import Dependency, Relations
 from sequantd.model.value import Value
@@ -61,6 +61,7 @@ class Run(Value):
     opened: datetime | None = None
     chosen: ev.PhasesChosen | None = None
     without_mcp: bool = False
+    downloads: tuple[Download, ...] = ()  # of the issue's attachments
 
     @classmethod
     def opened_by(cls, event: ev.RunEnqueued, time: datetime, *, number: int, position: int) -> Self:
@@ -91,6 +92,12 @@ class Run(Value):
         return self.options.mcp
 
     @property
+    def left_out(self) -> tuple[str, ...]:
+        """What belongs to the issue and is not given to the agent, each with why."""
+        failed = [f"the attachment {each.attachment.name}: {each.error}" for each in self.downloads if each.error]
+        return (*self.issue.background.left_out, *failed)
+
+    @property
     def judges(self) -> PhaseList:
         """The phases that inspect the finished change before qa does."""
         return judges(self.phases, self.options)
@@ -105,6 +112,8 @@ class Run(Value):
         match event:
             case ev.PhasesChosen():
                 return replace(self, chosen=event)
+            case ev.AttachmentsFetched():
+                return replace(self, downloads=event.downloads)
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
             case ev.BaseRenamed() if self.options.base == event.old:

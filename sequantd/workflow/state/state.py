@@ -12,6 +12,7 @@ from sequantd.model.relations import StackParent
 from sequantd.model.results import TAKEN, CheckEdit, CommandResult, Tip, Wait
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
+from sequantd.workflow.review.findings import criterion_key
 from sequantd.workflow.state.attempts import Attempts
 from sequantd.workflow.state.base import Base
 from sequantd.workflow.state.comments import Comments
@@ -24,6 +25,7 @@ from sequantd.workflow.state.publication import Publication
 from sequantd.workflow.state.run import Run
 from sequantd.workflow.state.scheduling import Scheduling
 from sequantd.workflow.state.services import Services
+from sequantd.workflow.state.visibility import Visibility
 from sequantd.workflow.state.workspace import Workspace
 
 Result = TypeVar(
@@ -48,6 +50,7 @@ class State(Value):
     feedback: Feedback = Feedback()
     comments: Comments = Comments()
     inbox: Inbox = Inbox()
+    visibility: Visibility = Visibility()
 
     # Where the issue stands
 
@@ -113,7 +116,12 @@ class State(Value):
 
     @property
     def rebases(self) -> bool:
-        """Whether the branch is brought up to date with its base before it is published."""
+        """Whether the branch is brought up to date with its base before it is published.
+
+        A person's own pull request gets a merge of the base only if it cannot be merged without one.
+        """
+        if self.run.target.adopted:
+            return self.run.options.rebase and self.base.has_conflicts
         return self.run.options.rebase or self.base.left_parent
 
     @property
@@ -129,15 +137,23 @@ class State(Value):
 
     @property
     def criteria(self) -> tuple[Criterion, ...]:
-        """The issue's acceptance criteria, or else those that spec proposed."""
+        """The issue's acceptance criteria, and those that spec proposed."""
+        return (*self.run.issue.criteria, *self.proposed_criteria)
+
+    @property
+    def proposed_criteria(self) -> tuple[Criterion, ...]:
+        """spec's criteria, if the issue states none, or if only some of them could be read."""
+        issue = self.run.issue
         spec = self.implementation.spec
-        if self.run.issue.criteria or spec is None:
-            return self.run.issue.criteria
-        return tuple(Criterion(each.id, each.description) for each in spec.criteria)
+        if spec is None or (issue.criteria and not issue.criteria_are_partial):
+            return ()
+        stated = {criterion_key(each.id) for each in issue.criteria}
+        added = [each for each in spec.criteria if criterion_key(each.id) not in stated]
+        return tuple(Criterion(each.id, each.description) for each in added)
 
     @property
     def criteria_are_proposed(self) -> bool:
-        """Whether the criteria are spec's, since the issue states none."""
+        """Whether all the criteria are spec's, since the issue states none."""
         return not self.run.issue.criteria
 
     @property

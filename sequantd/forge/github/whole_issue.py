@@ -1,0 +1,280 @@
+"""Reading all that belongs to an issue: the comments that count, its attachments, and the issues that it links to."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from sequantd.errors import HttpError
+from sequantd.forge.github.attachments import Attachments
+from sequantd.forge.github.comments import read_comments
+from sequantd.forge.github.offload import Offload
+from sequantd.forge.github.replies import LONG_AGO, CommentReply, IssueReply, User
+from sequantd.forge.github.rest import Rest, repo_path
+from sequantd.forge.github.trust import Trust
+from sequantd.forge.render.markup import kind_of
+from sequantd.markdown.comment_commands import parse_command, says_more
+from sequantd.markdown.criteria import read_criteria
+from sequantd.markdown.links import Link, issues_elsewhere_in, issues_named_in, links_in
+from sequantd.markdown.non_goals import parse_non_goals
+from sequantd.markdown.sanitize import without_hidden_text, without_invisible
+from sequantd.model.issue import Attachment, Background, Comment, Issue, LinkedIssue
+from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.status_labels import STATUS_LABELS
+from sequantd.text import ESCAPES, clip, one_line, printable
+from sequantd.workflow.evidence.wording import counted
+
+COMMENT_BUDGET = 65_536  # characters of an issue's comments that are kept, newest first
+MAX_ATTACHMENTS = 10
+MAX_LINKED = 5
+MAX_LINKS_TRIED = 15  # since `#333` may as well be a colour
+LINKED_BODY_CHARACTERS = 2000
+MAX_LINKED_COMMENTS = 3
+LINKED_COMMENT_CHARACTERS = 700
+MAX_NAMED = 5  # of the people or things in one line about what is left out
+
+
+class IssueReader:
+    """Reads one issue, once. The reporter is its author, whose text counts as far as a trusted person has seen it."""
+
+    def __init__(
+        self, rest: Rest, trust: Trust, offload: Offload, ref: IssueRef, reply: IssueReply, earlier: Background
+    ) -> None:
+        """`ref` is where the issue is now, and `earlier` is what came with it in its last run."""
+        assert ref.repo
+        self._rest = rest
+        self._trust = trust
+        self._offload = offload
+        self._ref = ref
+        self._repo: Repo = ref.repo
+        self._reply = reply
+        self._earlier = earlier
+        self._left_out: list[str] = []
+
+    async def read(self, queued_at: datetime | None, blocked_by: tuple[IssueRef, ...], kept: Issue | None) -> Issue:
+        """Return the whole issue.
+
+        `queued_at` is when a trusted person queued it, if one has done so for this run. `kept` is an earlier text,
+        which takes the place of the present one.
+        """
+        seen_until = max(queued_at or LONG_AGO, self._earlier.reporter_trusted_until or LONG_AGO)
+        issue = await self._offload(partial(_parse_issue, self._reply))
+        if kept:
+            issue = replace(kept, labels=issue.labels, deleted=False)
+            self._left_out.append("an edit of its text, by an author without write access")
+        comments = await self._comments_that_count(seen_until)
+
+        texts: dict[str | None, str] = {None: issue.body}  # by the comment's id
+        texts |= {str(reply.id): comment.body for reply, comment in comments}
+        attachments = await self._offload(partial(self._attachments, texts))
+        named = await self._offload(partial(self._named_issues, list(texts.values()), blocked_by))
+        linked = await self._linked_issues(named, seen_until)
+
+        background = Background(
+            linked=linked,
+            attachments=attachments,
+            left_out=tuple(self._left_out),
+            reporter_trusted_until=self._last_trusted_time(comments, seen_until),
+        )
+        has_evidence = any(criterion.evidence for criterion in issue.criteria)
+        return replace(
+            issue,
+            comments=tuple(comment for _, comment in comments),
+            blocked_by=blocked_by,
+            evidence_is_trusted=has_evidence and await self._trust.is_trusted(self._reply),
+            background=background,
+        )
+
+    # Comments
+
+    async def _comments_that_count(self, seen_until: datetime) -> list[tuple[CommentReply, Comment]]:
+        """Return them oldest first, and note those that do not count."""
+        kept = []
+        budget = COMMENT_BUDGET
+        too_long = 0
+        too_late = 0
+        outsiders = []
+        for reply in reversed(await read_comments(self._rest, repo_path(self._repo), self._reply.number)):
+            if not (reply.user and reply.body) or (kind_of(reply.body) and await self._trust.is_ours(reply)):
+                continue
+            is_trusted = await self._trust.is_trusted(reply)
+            if not is_trusted and not self._is_reporter(reply.user):
+                outsiders.append(reply.user.login)
+            elif not is_trusted and not self._reporter_counts(reply.updated_at, seen_until):
+                too_late += 1
+            elif len(reply.body) > budget:
+                too_long += 1
+            else:
+                budget -= len(reply.body)
+                comment = await self._offload(partial(_parse_comment, reply, by_reporter=not is_trusted))
+                if comment:
+                    kept.append((reply, comment))
+        self._note_comments_left_out(outsiders[::-1], too_late=too_late, too_long=too_long)
+        return kept[::-1]
+
+    def _note_comments_left_out(self, outsiders: list[str], *, too_late: int, too_long: int) -> None:
+        if too_late:
+            self._left_out.append(
+                f"{counted(too_late, 'comment')} that the issue's author wrote or edited after it was queued; "
+                "see `retry` and trust.authorComments"
+            )
+        if outsiders:
+            comments = counted(len(outsiders), "comment")
+            self._left_out.append(f"{comments} by people or bots without write access: {_some(outsiders)}")
+        if too_long:
+            comments = counted(too_long, "comment")
+            self._left_out.append(f"{comments} beyond the newest {COMMENT_BUDGET:,} characters of comments")
+
+    def _is_reporter(self, user: User | None) -> bool:
+        return user is not None and not user.is_bot and user == self._reply.user
+
+    def _reporter_counts(self, last_edited: datetime, seen_until: datetime) -> bool:
+        return self._trust.options.author_comments or LONG_AGO < last_edited <= seen_until
+
+    def _last_trusted_time(self, comments: list[tuple[CommentReply, Comment]], seen_until: datetime) -> datetime | None:
+        """Return up to when the reporter's comments count in later runs, by GitHub's clock."""
+        times = [reply.updated_at for reply, comment in comments if comment.by_reporter]
+        return max((time for time in times if time <= seen_until), default=None)
+
+    # Attachments
+
+    def _attachments(self, texts: dict[str | None, str]) -> tuple[Attachment, ...]:
+        uploads = Attachments(self._rest, self._repo)
+        found: dict[str, Attachment] = {}
+        elsewhere = []
+        for comment_id, text in texts.items():
+            for link in links_in(text):
+                if uploads.is_upload(link.url):
+                    found.setdefault(link.url, Attachment(link.url, _name_of(link), comment_id))
+                elif link.is_image:
+                    elsewhere.append(one_line(link.url, 100))
+        if elsewhere:
+            images = counted(len(set(elsewhere)), "image")
+            self._left_out.append(f"{images} not uploaded to GitHub: {_some(elsewhere)}")
+        if len(found) > MAX_ATTACHMENTS:
+            attachments = counted(len(found) - MAX_ATTACHMENTS, "attachment")
+            self._left_out.append(f"{attachments} after the first {MAX_ATTACHMENTS}")
+        return tuple(found.values())[:MAX_ATTACHMENTS]
+
+    # Linked issues
+
+    def _named_issues(self, texts: list[str], blocked_by: tuple[IssueRef, ...]) -> list[IssueRef]:
+        named = [ref for text in texts for ref in issues_named_in(text, self._repo)]
+        named += [ref for ref in blocked_by if str(ref.repo) == str(self._repo)]
+        elsewhere = [name for text in texts for name in issues_elsewhere_in(text, self._repo)]
+        if elsewhere:
+            self._left_out.append(f"the linked issues in other repositories: {_some(elsewhere)}")
+        return [ref for ref in dict.fromkeys(named) if ref != self._ref]
+
+    async def _linked_issues(self, named: list[IssueRef], seen_until: datetime) -> tuple[LinkedIssue, ...]:
+        found: list[LinkedIssue] = []
+        for tried, ref in enumerate(named):
+            if len(found) == MAX_LINKED or tried == MAX_LINKS_TRIED:
+                names = _some([each.short_name for each in named[tried:]])
+                self._left_out.append(f"the linked issues after the first {tried}: {names}")
+                break
+            linked = await self._linked_issue(ref, seen_until)
+            if linked:
+                found.append(linked)
+        return tuple(found)
+
+    async def _linked_issue(self, ref: IssueRef, seen_until: datetime) -> LinkedIssue | None:
+        path = repo_path(self._repo)
+        try:
+            reply = await self._rest.get(f"{path}/issues/{ref.number}", IssueReply)
+            if reply.number != ref.number:
+                self._left_out.append(f"the linked {ref.short_name}, which is now in another repository")
+                return None
+            if not await self._linked_text_counts(reply, seen_until):
+                return self._as_read_earlier(ref)
+            replies = await read_comments(self._rest, path, reply.number)
+        except HttpError:
+            self._left_out.append(f"the linked {ref.short_name}, which GitHub does not show")
+            return None
+        return LinkedIssue(
+            ref=ref,
+            is_pull=reply.pull_request is not None,
+            state=_state(reply),
+            title=_title(reply),
+            body=await self._offload(partial(_brief, reply.body, LINKED_BODY_CHARACTERS)),
+            comments=await self._last_trusted_comments(replies),
+        )
+
+    async def _linked_text_counts(self, reply: IssueReply, seen_until: datetime) -> bool:
+        if await self._trust.is_trusted(reply):
+            return True
+        return self._is_reporter(reply.user) and self._reporter_counts(reply.updated_at, seen_until)
+
+    def _as_read_earlier(self, ref: IssueRef) -> LinkedIssue | None:
+        """Return a linked issue whose present text does not count, if an earlier text did."""
+        for linked in self._earlier.linked:
+            if linked.ref == ref:
+                return linked
+        self._left_out.append(f"the linked {ref.short_name}, whose author has no write access")
+        return None
+
+    async def _last_trusted_comments(self, replies: list[CommentReply]) -> tuple[Comment, ...]:
+        kept: list[Comment] = []
+        for reply in reversed(replies):
+            if len(kept) == MAX_LINKED_COMMENTS:
+                break
+            if reply.user and reply.body and await self._trust.is_by_trusted_person(reply):
+                text = await self._offload(partial(_brief, reply.body, LINKED_COMMENT_CHARACTERS))
+                kept.append(Comment(reply.user.login, text))
+        return tuple(reversed(kept))
+
+
+def _parse_issue(reply: IssueReply) -> Issue:
+    """Return what an issue's own text gives."""
+    body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
+    reading = read_criteria(body)
+    return Issue(
+        title=_title(reply),
+        body=body,
+        criteria=reading.criteria,
+        criteria_are_partial=reading.is_partial,
+        labels=tuple(label for label in reply.label_names if label.lower() not in STATUS_LABELS),
+        url=reply.html_url,
+        non_goals=parse_non_goals(body),
+        is_pull=reply.pull_request is not None,
+    )
+
+
+def _parse_comment(reply: CommentReply, *, by_reporter: bool) -> Comment | None:
+    """Return None for a comment that is only a command, which says nothing about the issue."""
+    assert reply.user and reply.body
+    command = parse_command(reply.body)
+    if command and not says_more(command):
+        return None
+    text = without_hidden_text(reply.body).strip()
+    return Comment(reply.user.login, text, by_reporter=by_reporter, is_command=command is not None)
+
+
+def _title(reply: IssueReply) -> str:
+    return without_invisible(printable(reply.title))
+
+
+def _brief(body: str | None, limit: int) -> str:
+    return clip(without_hidden_text(ESCAPES.sub("", body or "")).strip(), limit)
+
+
+def _state(reply: IssueReply) -> str:
+    if reply.pull_request and reply.pull_request.merged_at:
+        return "merged"
+    return reply.state
+
+
+def _name_of(link: Link) -> str:
+    file_name = unquote(link.url.partition("?")[0].rpartition("/")[2])
+    return one_line(without_invisible(link.label.strip() or file_name), 80)
+
+
+def _some(names: Sequence[str]) -> str:
+    """Return the first few different names."""
+    different = list(dict.fromkeys(names))
+    listed = ", ".join(different[:MAX_NAMED])
+    if len(different) > MAX_NAMED:
+        return f"{listed} and more"
+    return listed
