@@ -7,7 +7,9 @@ from sequantd.agents.text_report import parse_report
 from sequantd.errors import UserError
 from sequantd.forge.addresses import parse_issues
 from sequantd.forge.render import markup
-from sequantd.markdown import markers
+from sequantd.forge.render.pull_text import first_body, updated_text
+from sequantd.markdown import links, markers
+from sequantd.markdown.comment_commands import parse_command
 from sequantd.markdown.criteria import parse_criteria
 from sequantd.markdown.depends_on import depends_on
 from sequantd.markdown.escape import strip_closing_keywords
@@ -19,7 +21,9 @@ from sequantd.model.reports import QaReport
 from sequantd.secret_patterns import KEY
 from sequantd.server.listener import _decode
 from sequantd.text import excerpt, one_line
+from tests.support.posts import TEXT
 
+REPO = Repo("github.com", "a", "b")
 LARGEST = 10 * markup.BODY_LIMIT
 PATTERNS = (
     *("a", " ", "\n", "`", "`a``b", "<!--", "<!-- SEQUANT_SPEC: ", "*", "[", "{", "#1,", "\x1b]", "fix ", "a/", "sk-"),
@@ -46,7 +50,14 @@ def refusing(read):
 READERS = {
     "issue references": refusing(lambda text: parse_issues(text, Path("/nonexistent"))),
     "criteria": lambda text: (parse_criteria(f"## AC\n- {text}"), parse_non_goals(f"Non-goals:\n{text}")),
-    "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), Repo("github.com", "a", "b")),
+    "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), REPO),
+    "links": lambda text: (
+        links.links_in(text),
+        links.issues_named_in(text, REPO),
+        links.issues_elsewhere_in(text, REPO),
+    ),
+    "commands": lambda text: parse_command(f"/sequant {text}"),
+    "edits of a body": lambda text: updated_text("", first_body(TEXT).replace("First.", text), TEXT),
     "markers": lambda text: (markers.recommended_phases(f"SEQUANT_SPEC {text}"), markers.without_markers(text)),
     "verdicts": lambda text: parse_report(QaReport, f"{text}\nVerdict: AC_NOT_MET", text_only=True),
     "socket requests": refusing(lambda text: _decode(text.encode(errors="replace"))),
