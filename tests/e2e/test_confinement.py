@@ -123,6 +123,7 @@ def test_neither_an_agent_nor_its_setup_checks_or_hooks_reach_anything(machine, 
     assert not any(DECOY in json.dumps(results(request)) for request in machine.model.requests)
 
 
+@pytest.mark.soak
 def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine, decoys):
     machine.without_sandbox()
     lines = [

@@ -94,6 +94,7 @@ def test_a_sigkill_at_any_append_keeps_the_contract(machine, point):
     keeps_the_contract(machine, before)
 
 
+@pytest.mark.soak
 def test_the_sweep_covers_every_append_of_the_run(machine):
     daemon = doomed(machine, POINTS)
     machine.ctl("run", 1)

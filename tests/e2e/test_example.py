@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
+
 from sequantctl.demo import scenario
 from tests.reference import DOCS
 from tests.support.repos import write_files
 
 
+@pytest.mark.soak
 def test_the_example_pull_request(machine):
     project = machine.project
     project.push({name: text for name, text in scenario.FILES.items() if name.endswith(".py")})

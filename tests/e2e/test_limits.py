@@ -127,6 +127,7 @@ def test_the_usage_ceiling_leaves_the_user_some_of_the_window(machine, subscript
         (ApiError(401, "authentication_error", "invalid x-api-key"), "auth", "a valid ANTHROPIC_API_KEY"),
     ],
 )
+@pytest.mark.sweep
 def test_billing_and_sign_in_block_one_issue_and_hold_the_queue_until_resume(machine, error, category, remedy):
     del machine.env["CLAUDE_CODE_MAX_RETRIES"]  # Claude Code's own would go on for minutes
     machine.scenes["spec"] = [error]

@@ -124,6 +124,7 @@ def test_claude_code_does_not_deny_a_command_that_the_guard_allows(machine):
     assert not (machine.paths.worktree(IssueRef("acme/widgets#1")) / "build/old").exists()
 
 
+@pytest.mark.sweep
 def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(machine):
     machine.scenes["spec"] = [write("notes.txt", "x"), bash("ls notes.txt"), report(plan="The plan.")]
 
@@ -135,6 +136,7 @@ def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(mach
     assert refusals(machine) == [("claude-code", "Write notes.txt")]
 
 
+@pytest.mark.sweep
 def test_each_denial_is_one_event_whoever_made_it(machine):
     with_policy(machine, deny=["Bash(touch:*)", "Edit(./frozen.txt)"], ask=["Bash(mkdir:*)", "Edit(./asked.txt)"])
     worktree = machine.paths.worktree(IssueRef("acme/widgets#1"))

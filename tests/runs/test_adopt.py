@@ -72,6 +72,7 @@ async def test_fixes_for_qa_ci_and_a_conflict_only_add_commits_and_leave_the_tex
     assert world.project.tip(THEIRS)[:12] in report_on(world)
 
 
+@pytest.mark.soak
 async def test_a_branch_that_its_author_rewrites_is_taken_as_it_is(world, pull):
     await adopt(world)
     world.project.delete(THEIRS)
@@ -90,6 +91,7 @@ async def test_after_the_merge_only_our_own_worktree_and_branch_are_removed(worl
     assert (world.view(PULL).worktree, bool(world.project.tip(THEIRS))) == (None, True)
 
 
+@pytest.mark.soak
 async def test_a_branch_in_a_fork_that_lets_maintainers_push_is_pushed_there(world, pull):
     fork = world.project.fork("theirs")
     world.project.delete(THEIRS)

@@ -314,6 +314,7 @@ async def test_qa_gets_the_claims_beside_the_facts_and_a_mutation_needs_a_test_t
 # What it costs
 
 
+@pytest.mark.sweep
 async def test_two_passes_take_two_setups_and_the_base_that_check_has_run_is_reused(world, calc):
     calc.settings(setup=[f"echo $SEQUANT_ISSUE >> {world.shared}/setups"], evidence={"reruns": 0})
     await world.ask(p.CheckRequest)

@@ -44,6 +44,7 @@ async def test_keeping_our_side_is_a_resolution_too(world):
 
 
 @pytest.mark.parametrize("command", ["merge --abort", "reset --hard", "commit -am 'With markers'"])
+@pytest.mark.sweep
 async def test_a_merger_that_gives_up_or_cheats_blocks_with_the_branch_as_it_was(world, command):
     world.agent.does(merger=[world.runs(f"git {command}", ChangeReport("No luck.")), RESOLVES])
     view = await world.run()

@@ -39,6 +39,7 @@ def world(world):
         (["cli"], {"phases": {"test": {"labels": ["cli"]}}}, {}, "spec exec test verify qa"),
     ],
 )
+@pytest.mark.sweep
 async def test_the_plan(world, labels, settings, flags, phases):
     world.github.add_issue(1, labels=labels)
     world.project.settings(run=settings)

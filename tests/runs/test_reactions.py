@@ -134,6 +134,7 @@ async def test_a_reaction_stays_within_the_budget(world):
 
 
 @pytest.mark.parametrize("how", ["setting", "setting since", "flag"])
+@pytest.mark.sweep
 async def test_each_reaction_can_be_turned_off(world, how):
     if how != "flag":
         world.project.settings(checks=["true"], reactions={"ci": False, "reviews": 0, "conflicts": 0, "pushes": 0})
@@ -323,6 +324,7 @@ async def test_a_comment_is_no_approval(world):
 
 
 @pytest.mark.parametrize("when", ["idle", "during a revision"])
+@pytest.mark.sweep
 async def test_a_commit_that_a_person_dropped_does_not_come_back(world, when):
     kept = world.project.tip(BRANCH)
     world.agent.does(loop=writes({"leak.txt": "x"}))
@@ -347,6 +349,7 @@ async def test_a_reaction_does_not_publish_what_a_person_committed_in_the_worktr
 
 
 @pytest.mark.parametrize(("suite", "phases"), [(2, []), (12, ["loop", "qa"])])
+@pytest.mark.sweep
 async def test_a_later_run_of_the_same_workflow_takes_the_place_of_a_red_one(world, suite, phases):
     world.github.ci(1, "failure")
     world.github.ci(1, "success", suite=suite)

@@ -17,6 +17,7 @@ READY = "ready_for_merge"
 
 
 @pytest.mark.parametrize("layout", ["upstream", "pushDefault", "pushurl"])
+@pytest.mark.sweep
 async def test_from_a_fork_the_branch_goes_there_and_the_pull_request_upstream(world, layout):
     project = world.project
     fork = project.fork("origin" if layout == "upstream" else "mine")

@@ -259,6 +259,7 @@ async def test_fresh_starts_from_the_base_in_the_same_pull_request_and_keeps_the
 
 
 @pytest.mark.parametrize("how", ["edited", "staged", "committed", None])
+@pytest.mark.sweep
 async def test_a_file_that_setup_made_is_published_only_if_the_person_touched_it(world, how):
     project = world.project
     project.settings(setup=["test -f made.lock || echo 1 > made.lock"])

@@ -309,6 +309,7 @@ def steered(path, dies_at):
 
 
 @pytest.mark.long
+@pytest.mark.soak
 def test_a_kill_around_a_command_neither_repeats_it_nor_loses_its_reaction(tmp_path):
     points = steered(tmp_path / "whole", dies_at=None)
     around = [at for at, name in enumerate(points, start=1) if "command_" in name or "/comments" in name]
