@@ -34,7 +34,7 @@ def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree
     review = machine.requests("qa")[0]
     assert review.session != machine.requests("exec")[0].session
     assert json.dumps(review.body).count("Changed it.") == 1
-    assert "Changed it.\n</claims>" in review.prompt
+    assert "<claims>\nTitle: Add the feature\n\nChanged it.\n</claims>" in review.prompt
     assert "AC-1: It works" in review.prompt
     assert "+++ b/feature.txt" in review.prompt
     schema = next(tool for tool in review.body["tools"] if tool["name"] == "StructuredOutput")["input_schema"]

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -161,14 +162,18 @@ async def test_nothing_is_reacted_to_while_the_queue_is_paused(world):
 
 
 async def test_reviews_go_to_loop_together_with_file_and_line_and_each_gets_a_reply(world):
-    world.github.review(1, "Two things.", ("1.txt", 1, "Rename this."), by="colleague", state="CHANGES_REQUESTED")
+    world.github.review(
+        1, "Two things. @everyone", ("1.txt", 1, "Rename this."), by="colleague", state="CHANGES_REQUESTED"
+    )
     world.github.review(1, "", ("app.txt", 7, "And this, @everyone."))  # by the token's own user
     assert await world.poll() == READY
 
     assert world.agent.phases == ["loop", "qa"]
     (prompt,), (reply,) = world.agent.prompts("loop"), replies(world)
-    for text in ("colleague: Two things.", "colleague on 1.txt:1", "Rename this.", "owner on app.txt:7", "And this"):
-        assert all(text in where for where in (prompt, world.agent.prompts("qa")[0]))
+    for text in ("colleague: Two things.", "colleague on 1.txt:1: Rename this.", "owner on app.txt:7: And this"):
+        assert text in prompt
+        assert text in re.sub(r", in thread \d+", "", world.agent.prompts("qa")[0])
+    assert ("everyone" in reply, "@everyone" in reply) == (True, False)
     assert ("colleague: Two things." in reply, world.project.tip(BRANCH)[:12] in reply) == (True, True)
     assert [len(world.github.replies(first)) for first in world.github.pulls[0]["remarks"][:2]] == [1, 1]
 
