@@ -124,8 +124,7 @@ class Gatherer:
         cause = self.request.cause
         start = self.request.start
         project = await clone_for_next_run(self._projects, previous, cwd)
-        if previous.run.target.adopted and given.base and self.request.cause != "reaction":
-            raise UserError("an adopted pull request takes no --base, since it has one", "Change it on GitHub.")
+        raise_if_refused(run_policy.check_new_base(previous, self.request.cause, given))
         run = await self._read_run(
             ref=previous.ref,
             target=with_adoption_kept(project, previous.run.target),

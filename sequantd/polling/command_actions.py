@@ -21,12 +21,11 @@ from sequantd.polling.text_history import TextHistory
 from sequantd.scheduler.admission_facts import RunRequest
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.workflow import command_rules, run_policy
-from sequantd.workflow.comment_commands import NEWER_PLAN, check_approval
+from sequantd.workflow.comment_commands import NEWER_PLAN, check_approval, note_on_request
 from sequantd.workflow.fold import fold
 from sequantd.workflow.state import State
 
 USAGE = "Write `/sequant run`, `retry`, `cancel` or `approve`, or `/sequant` and what you want, one to a comment."
-KEPT = "the work has stopped, so your message is kept for the next run."
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,8 @@ class CommandActions:
         intake = self._intake(issue)
         if intake is None:
             raise UserError("the repository has no intake", "Use `sequantctl intake add`, or `/sequant retry`.")
-        flags = state.run.flags if state else intake.flags  # so no comment gets past --approve or --max-cost
-        intake = replace(intake, flags=replace(flags, phases=self.found.command.phases or intake.flags.phases))
+        flags = run_policy.flags_for_run_command(state, intake.flags, self.found.command.phases)
+        intake = replace(intake, flags=flags)
         if state and not run_policy.continues_plan(state, intake.flags):
             _require_legal("enqueue", state)
         is_older = self.texts.is_older_than(issue, self.found.comment.written)
@@ -99,11 +98,7 @@ class CommandActions:
         await self._open_next_run("approve", state)
 
     async def _request(self, state: State) -> None:
-        received = replace(self.received, command="request")
-        if state.status == "planned":
-            received = replace(received, note=f"{KEPT} Comment `/sequant run` to go on.")
-        elif state.status in ("failed", "cancelled"):
-            received = replace(received, note=f"{KEPT} Comment `/sequant retry` to go on.")
+        received = replace(self.received, command="request", note=note_on_request(state))
         text = checked_message(self.found.command.text)
         await send_directive(self.poll.runtime, self.admission.gatherer, self.ref, text, received)
 

@@ -20,3 +20,13 @@ def check_approval(when_written: State | None, now: State) -> Refusal | None:
     if point == "plan":
         return NEWER_PLAN
     return Refusal("the commit that waits for approval is newer than your comment", "Look at it, and approve again.")
+
+
+def note_on_request(state: State) -> str:
+    """Return what to tell the author of a request that no run will read by itself, or "" if one will."""
+    kept = "the work has stopped, so your message is kept for the next run."
+    if state.status == "planned":
+        return f"{kept} Comment `/sequant run` to go on."
+    if state.status in ("failed", "cancelled"):
+        return f"{kept} Comment `/sequant retry` to go on."
+    return ""

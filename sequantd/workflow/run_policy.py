@@ -42,6 +42,17 @@ def flags_for_adoption(given: Flags, base: str) -> Flags:
     return replace(given, phases=given.phases or (QA,), base=base, ignore_dependencies=True)
 
 
+def flags_for_run_command(state: State | None, intake: Flags, phases: PhaseList) -> Flags:
+    """Return the flags for the comment `/sequant run`, which may name phases.
+
+    An issue that has run before keeps its own, so that no comment gets past `--approve` or `--max-cost`.
+    """
+    flags = intake
+    if state:
+        flags = state.run.flags
+    return replace(flags, phases=phases or intake.phases)
+
+
 def gate_phases(state: State, cause: Cause, given: Flags, start: str | None) -> PhaseList | None:
     """Return the phases of a run that only goes through the ready gate, or None for any other run.
 
@@ -175,6 +186,13 @@ def check_start(state: State, options: Options, start: str | None) -> Refusal | 
     if start in (None, FRESH, *choices):
         return None
     return Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
+
+
+def check_new_base(state: State, cause: Cause, given: Flags) -> Refusal | None:
+    """Refuse another base for an adopted pull request. A reaction gives one only to follow the pull request."""
+    if state.run.target.adopted and given.base and cause != "reaction":
+        return Refusal("an adopted pull request takes no --base, since it has one", "Change it on GitHub.")
+    return None
 
 
 def check_adopted(options: Options, start: str | None) -> Refusal | None:

@@ -4,12 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
+from sequantd.model.issue import AdoptedPull
 from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency, Relations, StackParent
-from sequantd.model.results import Tip
+from sequantd.model.results import PullRequest, Tip
 from sequantd.workflow import run_policy
-from tests.support.streams import NOW, after, enqueued
+from tests.support.streams import NOW, TARGET, after, enqueued
 
 ENDED = ev.RunCompleted(0, False, "failed")
 MERGE = ev.PrClosed(5, "url", True, "head", "main", NOW)
@@ -70,3 +71,31 @@ def test_a_retry_starts_only_at_a_step_that_the_run_has(start, refused):
 )
 def test_no_run_is_opened_if_the_issue_has_changed_meanwhile(events, cause, closed_before, may):
     assert run_policy.may_still_open(after(*events), cause, closed_before) == may
+
+
+@pytest.mark.parametrize(
+    ("earlier", "phases", "expected"),
+    [
+        (None, (), Flags(draft=True)),
+        (None, ("spec",), Flags(draft=True, phases=("spec",))),
+        (Flags(approve=("plan",), phases=("spec",)), (), Flags(approve=("plan",))),
+    ],
+)
+def test_the_flags_of_a_run_command(earlier, phases, expected):
+    state = earlier and after(replace(enqueued(), flags=earlier), ENDED)
+    assert run_policy.flags_for_run_command(state, Flags(draft=True), phases) == expected
+
+
+@pytest.mark.parametrize(
+    ("is_adopted", "cause", "base", "refused"),
+    [
+        (True, "retry", "next", True),
+        (True, "retry", None, False),
+        (True, "reaction", "next", False),
+        (False, "retry", "next", False),
+    ],
+)
+def test_only_a_reaction_gives_an_adopted_pull_request_another_base(is_adopted, cause, base, refused):
+    adopted = AdoptedPull(PullRequest(5, "url"), "theirs") if is_adopted else None
+    state = after(replace(enqueued(), target=replace(TARGET, adopted=adopted)), ENDED)
+    assert bool(run_policy.check_new_base(state, cause, Flags(base=base))) == refused
