@@ -32,7 +32,7 @@ soak: .venv/.dev $(TOOLS)
 	$(SOAK) -m 'soak or sweep' --ignore tests/simulation
 	$(SOAK) tests/runs/test_file_operations.py
 
-# Each figure of docs/performance.md, beside its floor and its target.
+# Each figure of docs/development/performance.md.
 # `ONLY=evidence REPOS="DIR…"` replays the history of local clones. tests/bench/evidence/__init__.py has its variables.
 bench: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.bench $(ONLY)
@@ -45,9 +45,9 @@ docs: .venv/.dev
 recordings: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.stored.record
 
-# The screenshots in the docs. It needs chromium.
+# The screenshots in the docs. It needs chromium and an emoji font. `VIEWS=DIR` also saves every view of the dashboard.
 pictures: .venv/.dev $(OPENAPI)
-	$(BIN)/python -m tests.pictures
+	$(BIN)/python -m tests.pictures $(VIEWS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

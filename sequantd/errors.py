@@ -49,7 +49,7 @@ class MissingBaseError(StepError):
     """The remote has no branch with the base's name. It may have been renamed."""
 
     def __init__(self, branch: str) -> None:
-        super().__init__("environment", f"The base branch {branch} does not exist.", "Choose a branch with --base")
+        super().__init__("environment", f"The base branch {branch} does not exist.", "Add --base BRANCH to the retry")
         self.branch = branch
 
 

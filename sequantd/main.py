@@ -223,7 +223,7 @@ def _exit_if_gone(paths: Paths, log: Log) -> None:
         if saved == paths.log:
             remedy = "Start the daemon again. To remove the log for good, stop the daemon first."
             _exit(os.EX_TEMPFAIL, f"{gone.message}; it has been written back, with every event", remedy)
-        remedy = f"Start the daemon to go on with the new file, or first move {saved.name} over it."
+        remedy = f"Start the daemon to use the new file, or first move {saved.name} over it."
         _exit(os.EX_CONFIG, f"{gone.message}; the daemon's events are in {saved}", remedy)
 
 
@@ -238,7 +238,7 @@ def _save(log: Log, gone: LogGone) -> Path:
         seconds_left = give_up - time.monotonic()
         if seconds_left <= 0:
             _exit(os.EX_CONFIG, message, "Restore a copy, or run `sequantctl repair` to save what is left.")
-        logger.warning("%s; make room on its disk within %d seconds", message, seconds_left)
+        logger.warning("%s; free some space on its disk within %d seconds", message, seconds_left)
         notify(os.environ, "WATCHDOG=1")
         time.sleep(SAVE_RETRY_SECONDS)
 
@@ -252,7 +252,7 @@ def _exit_if_expected(error: BaseException) -> None:
     if isinstance(error, UserError):
         _exit(os.EX_CONFIG, error.message, error.remedy)
     if isinstance(error, LogUnwritable):
-        _exit(os.EX_TEMPFAIL, str(error), "Make room on its disk.")
+        _exit(os.EX_TEMPFAIL, str(error), "Free some space on its disk.")
 
 
 def _exit(code: int, message: str, remedy: str) -> NoReturn:

@@ -4,41 +4,17 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from sequantctl import arguments
-from sequantctl.registry import LazyGroup
+from sequantctl.registry import RootGroup
 from sequantctl.render.console import print_stderr
 from sequantd import __version__
 from sequantd.errors import Code, UserError
 
 EXIT_CODES: dict[Code, int] = {"failed": 1, "invalid": 2, "no_daemon": 3, "not_found": 4, "timeout": 124}
-
-
-class RootGroup(LazyGroup):
-    """The root command. It reports a value outside an option's range or choices like any other `UserError`."""
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except typer.BadParameter as error:
-            remedy = _accepted_values(error.param)
-            if remedy is None:
-                raise
-            raise UserError(error.format_message().rstrip("."), remedy) from error
-
-
-def _accepted_values(option: Any) -> str | None:
-    """Return a sentence that says what an option takes, or None if it has neither choices nor a range."""
-    if option is None:
-        return None
-    if hasattr(option.type, "choices"):
-        return f"Choose from {', '.join(option.type.choices)}."
-    if hasattr(option.type, "min"):
-        return f"Give {option.metavar} as a whole number, from {option.type.min} to {option.type.max}."
-    return None
 
 
 app = typer.Typer(
@@ -61,9 +37,10 @@ def root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     no_color: Annotated[bool, typer.Option("--no-color", hidden=True)] = False,
 ) -> None:
-    """Take GitHub issues to reviewed pull requests. With no command, shows the status.
+    """Turn GitHub issues into reviewed pull requests with a coding agent.
 
-    ISSUE is 123, #123, owner/repo#123, an issue's URL, a comma list, or the path of a Markdown task file.
+    With no command, shows the status of all issues. New here? Run `sequantctl init` in your repository, then
+    `sequantctl run 123`. Each command has its own --help.
     """
     if no_color:
         os.environ["NO_COLOR"] = "1"

@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sequantctl import completion
+from sequantctl.help_format import OUTPUT
 from sequantd.errors import UserError
+from sequantd.model.approvals import Approval
 
 MAX_NUMBER = 10**9  # for options that take a whole number, as in the daemon
 
@@ -17,7 +19,7 @@ def cwd() -> str:
     try:
         return str(Path.cwd())
     except FileNotFoundError as error:
-        raise UserError("the current directory no longer exists", "Change to one that does.") from error
+        raise UserError("the current directory no longer exists", "Change to another directory.") from error
 
 
 def split_list(text: str) -> tuple[str, ...]:
@@ -30,7 +32,7 @@ def _change_directory(directory: str | None) -> None:
         try:
             os.chdir(directory)
         except OSError as error:
-            raise UserError(f"cannot use {directory}: {error.strerror}", "Give -C a directory.") from error
+            raise UserError(f"cannot use {directory}: {error.strerror}", "Pass -C a directory that exists.") from error
 
 
 def _logged_issue(help: str) -> object:
@@ -38,14 +40,37 @@ def _logged_issue(help: str) -> object:
     return Argument(metavar="ISSUE", help=help, show_default=False, autocompletion=completion.issues)
 
 
-ISSUE_HELP = "123, #123, owner/repo#123, an issue's URL, a comma list, or a Markdown task file."
+ONE_ISSUE_HELP = "An issue's number or URL, owner/repo#123, or the path of a Markdown task file."
+ISSUE_HELP = f"{ONE_ISSUE_HELP} Separate several with spaces or commas."
 Issues = Annotated[list[str], _logged_issue(ISSUE_HELP)]
-Issue = Annotated[str, _logged_issue("One issue.")]
-AnyIssues = Annotated[list[str] | None, _logged_issue("Only these issues.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Directory = Annotated[str | None, Option("-C", metavar="DIR", help="Act as if run in DIR.", callback=_change_directory)]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="While waiting, show every event.")]
-Quiet = Annotated[bool, Option("--quiet", "-s", help="While waiting, show no events.")]
-Wait = Annotated[
-    bool, Option("--wait", help="Wait until each has finished or stopped, and exit 1 unless all succeeded.")
+Issue = Annotated[str, _logged_issue(ONE_ISSUE_HELP)]
+AnyIssues = Annotated[list[str] | None, _logged_issue("Only these issues. Default: all.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.", rich_help_panel=OUTPUT)]
+Directory = Annotated[
+    str | None,
+    Option("-C", metavar="DIR", help="Run as if started in DIR.", callback=_change_directory, rich_help_panel=OUTPUT),
 ]
+# For a command that works the same in any directory. Scripts may pass it all the same.
+UnusedDirectory = Annotated[str | None, Option("-C", hidden=True, callback=_change_directory)]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="While waiting, show every event.", rich_help_panel=OUTPUT)]
+Quiet = Annotated[bool, Option("--quiet", "-s", help="While waiting, show no events.", rich_help_panel=OUTPUT)]
+Wait = Annotated[bool, Option("--wait", help="Wait for the result. Exit 1 unless every issue succeeded.")]
+Message = Annotated[str | None, Option("--message", "-m", metavar="TEXT", help="Also send the agent this message.")]
+ShownPlan = Annotated[
+    str | None,
+    Option("--plan", metavar="ID", help="Refuse unless this is the plan that waits. `status ISSUE` shows its id."),
+]
+ShownCommit = Annotated[
+    str | None, Option("--commit", metavar="SHA", help="Refuse unless this is the commit that waits.")
+]
+
+
+def shown(plan: str | None, commit: str | None) -> Approval | None:
+    """Return what `--plan` or `--commit` names."""
+    if plan is not None and commit is not None:
+        raise UserError("--plan and --commit cannot be combined", "Pass the one that `sequantctl status` shows.")
+    if plan is not None:
+        return Approval("plan", plan.strip().lower())
+    if commit is not None:
+        return Approval("publish", commit.strip().lower())
+    return None

@@ -144,7 +144,9 @@ def _encode(request: p.Request) -> bytes:
         request = replace(request, ssh_auth_sock=ssh_agent)
     count = len(getattr(request, "issues", ()))
     if count > p.MAX_ISSUES:
-        raise UserError(f"{count} issues were given, and the most in one call is {p.MAX_ISSUES}", "Give fewer.")
+        raise UserError(
+            f"{count} issues were given, but the limit is {p.MAX_ISSUES}", "Split them over several commands."
+        )
     try:
         return codec.encode(request) + b"\n"
     except UnicodeEncodeError as error:

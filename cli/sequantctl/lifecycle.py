@@ -64,7 +64,9 @@ def spawn(client: Client, environ: Mapping[str, str], *, detached: bool) -> subp
 
 def _start_error(paths: Home, exit_code: int | None, output: str) -> UserError:
     if exit_code == os.EX_TEMPFAIL:  # its own message may not have fitted on the disk either
-        return UserError(f"the daemon cannot write to {short_path(paths.state)}", "Make room on its disk.", "no_daemon")
+        return UserError(
+            f"the daemon cannot write to {short_path(paths.state)}", "Free some space on its disk.", "no_daemon"
+        )
     if exit_code == os.EX_CONFIG:  # it has no socket yet, so its error can only come from its output
         message, _, remedy = output.rpartition("error: ")[2].partition("\n")
         return UserError(f"the daemon cannot start: {message}", remedy)

@@ -1,15 +1,15 @@
-"""The flags that shape a run, declared once for `enqueue`, `run`, `retry`, `ready` and `intake add`."""
+"""The flags that shape a run, declared once for `enqueue`, `run`, `retry`, `ready`, `adopt` and `intake add`."""
 
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, cast, get_args
 
-import typer
 from typer import Option
 
 from sequantctl.arguments import MAX_NUMBER, split_list
+from sequantctl.help_format import AGENT, BRANCH, LIMITS, ORDER, PHASES
 from sequantctl.render.console import print_stderr
 from sequantctl.shared_options import with_shared_options
 from sequantd.errors import UserError
@@ -30,34 +30,53 @@ NO_EFFECT = (
 )
 
 
-def _parse_dollars(text: str) -> float:
+def parse_dollars(text: str, name: str = "--max-cost") -> float:
+    """Parse a cost limit. `name` is what an error calls it."""
     amount = text.removeprefix("$")
     if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", amount) or not 0 < float(amount) <= MAX_NUMBER:
-        raise UserError(f"--max-cost cannot be {text!r}", "Give US dollars above 0, such as 5 or 2.50.")
+        raise UserError(f"{name} must be a number above 0, not {text!r}", "Use US dollars, such as 5 or 2.50.")
     return float(amount)
 
 
 def _build_flags(
-    phases: Annotated[
-        str | None,
-        Option(metavar="LIST", help="Run exactly these. Default: spec,exec,qa, and what labels and spec add."),
-    ] = None,
-    testgen: Annotated[
-        bool | None, Option(envvar="SEQUANT_TESTGEN", help="Add testgen: tests are written first.")
-    ] = None,
-    security_review: Annotated[
-        bool | None, Option(envvar="SEQUANT_SECURITY_REVIEW", help="Add security-review, before exec.")
-    ] = None,
-    quality_loop: Annotated[
-        bool | None,
+    max_cost: Annotated[
+        float | None,
         Option(
-            "--quality-loop/--no-quality-loop",
-            "-Q",
-            envvar="SEQUANT_QUALITY_LOOP",
-            help="Send red checks and failed reviews back to the agent. Default: on.",
+            metavar="USD",
+            parser=parse_dollars,
+            help="Stop the issue once it has cost this many US dollars. Default: no limit.",
         ),
     ] = None,
-    loop_alias: Annotated[bool, Option("-q", hidden=True)] = False,
+    approve: Annotated[
+        list[str] | None,
+        Option(
+            metavar="plan|publish",
+            help="Wait for your approval of the plan, or before publishing. Also `plan,publish` or `none`.",
+        ),
+    ] = None,
+    base: Annotated[
+        str | None,
+        Option(
+            metavar="BRANCH",
+            help="Branch to start from and merge into. Default: the remote's default branch.",
+            rich_help_panel=BRANCH,
+        ),
+    ] = None,
+    draft: Annotated[
+        bool | None, Option(help="Open the pull request as a draft. Default: off.", rich_help_panel=BRANCH)
+    ] = None,
+    pr: Annotated[
+        bool | None, Option(help="Push the branch and open a pull request. Default: on.", rich_help_panel=BRANCH)
+    ] = None,
+    rebase: Annotated[
+        bool | None, Option(help="Rebase onto the base branch before pushing. Default: on.", rich_help_panel=BRANCH)
+    ] = None,
+    reactions: Annotated[
+        bool | None,
+        Option(
+            help="Respond to failed CI, reviews, conflicts, pushes and answers. Default: on.", rich_help_panel=BRANCH
+        ),
+    ] = None,
     max_iterations: Annotated[
         int | None,
         Option(
@@ -65,49 +84,25 @@ def _build_flags(
             envvar="SEQUANT_MAX_ITERATIONS",
             min=1,
             max=MAX_NUMBER,
-            help="Iterations of checks and qa, the first included. Default: 3.",
+            help="Most rounds of checks and review, including the first. Default: 3.",
+            rich_help_panel=LIMITS,
         ),
     ] = None,
-    ready_gate: Annotated[bool | None, Option(help="Once the phases have passed, run the ready gate.")] = None,
-    policy: Annotated[
-        Policy | None,
-        Option(metavar="ac|a-plus", case_sensitive=False, help="What the ready gate accepts. Default: ac."),
-    ] = None,
-    budget: Annotated[
-        int | None,
-        Option(metavar="TOKENS", min=1, max=MAX_NUMBER, help="For the ready gate. Default: no limit."),
-    ] = None,
-    agent: Annotated[
-        Agent | None, Option(metavar="|".join(get_args(Agent)), case_sensitive=False, help="Who does the work.")
-    ] = None,
-    models: Annotated[
-        str | None,
-        Option(metavar="SPEC", help="One model or role:NAME for all, or a list such as qa=opus,exec=sonnet."),
-    ] = None,
-    efforts: Annotated[
-        str | None, Option(metavar="SPEC", help="The same, with low, medium, high, xhigh or max.")
-    ] = None,
-    escalate_effort: Annotated[
-        bool | None, Option(help="Think one step harder in every iteration after the first.")
-    ] = None,
-    mcp: Annotated[bool | None, Option(help="Give the agent MCP servers. Default: on.")] = None,
-    base: Annotated[
-        str | None, Option(metavar="BRANCH", help="Start from this branch. Default: the remote's default.")
-    ] = None,
-    rebase: Annotated[bool | None, Option(help="Rebase onto the base at the end. Default: on.")] = None,
-    pr: Annotated[bool | None, Option(help="Push, and open a pull request. Default: on.")] = None,
-    draft: Annotated[bool | None, Option(help="Open the pull request as a draft. Default: off.")] = None,
     timeout: Annotated[
         int | None,
         Option(
             metavar="SECONDS",
             min=1,
             max=MAX_NUMBER,
-            help="For each attempt at a phase, and each setup or check command. Default: 1800.",
+            help="Time limit for each agent attempt, setup command and check. Default: 1800.",
+            rich_help_panel=LIMITS,
         ),
     ] = None,
     retry: Annotated[
-        bool | None, Option(help="Retry transient failures, and wait out usage limits. Default: on.")
+        bool | None,
+        Option(
+            help="Retry temporary failures, and wait for usage limits to reset. Default: on.", rich_help_panel=LIMITS
+        ),
     ] = None,
     auto_wait: Annotated[
         int | None,
@@ -116,16 +111,9 @@ def _build_flags(
             envvar="SEQUANT_AUTO_WAIT_MINUTES",
             min=0,
             max=MAX_NUMBER,
-            help="How long in all to wait for usage limits. Default: no limit.",
+            help="Longest total wait for usage limits to reset. Default: no limit.",
+            rich_help_panel=LIMITS,
         ),
-    ] = None,
-    max_cost: Annotated[
-        float | None,
-        Option(metavar="USD", parser=_parse_dollars, help="Block the issue once it has cost this. Default: no limit."),
-    ] = None,
-    approve: Annotated[
-        list[str] | None,
-        Option(metavar="plan|publish", help="Stop there until `sequantctl approve`. Give both, or `none`."),
     ] = None,
     priority: Annotated[
         int | None,
@@ -133,12 +121,100 @@ def _build_flags(
             metavar="N",
             min=-MAX_NUMBER,
             max=MAX_NUMBER,
-            help="A higher one gets a slot first. Default: 0.",
+            help="Issues with a higher priority start first. Default: 0.",
+            rich_help_panel=ORDER,
         ),
     ] = None,
-    ignore_dependencies: Annotated[bool | None, Option(help="Start without waiting for what it depends on.")] = None,
-    reactions: Annotated[
-        bool | None, Option(help="React to CI, reviews, conflicts, pushes and answers. Default: on.")
+    ignore_dependencies: Annotated[
+        bool | None,
+        Option(help="Start without waiting for the issues that it depends on. Default: off.", rich_help_panel=ORDER),
+    ] = None,
+    phases: Annotated[
+        str | None,
+        Option(
+            metavar="LIST",
+            help="Run exactly these phases. Default: spec,exec,qa, plus any that labels or the plan add.",
+            rich_help_panel=PHASES,
+        ),
+    ] = None,
+    testgen: Annotated[
+        bool | None,
+        Option(
+            envvar="SEQUANT_TESTGEN", help="Write the tests before the change. Default: off.", rich_help_panel=PHASES
+        ),
+    ] = None,
+    security_review: Annotated[
+        bool | None,
+        Option(
+            envvar="SEQUANT_SECURITY_REVIEW",
+            help="Review the plan for security problems. Default: off.",
+            rich_help_panel=PHASES,
+        ),
+    ] = None,
+    quality_loop: Annotated[
+        bool | None,
+        Option(
+            "--quality-loop/--no-quality-loop",
+            "-Q",
+            envvar="SEQUANT_QUALITY_LOOP",
+            help="Send failed checks and reviews back to the agent to fix. Default: on.",
+            rich_help_panel=PHASES,
+        ),
+    ] = None,
+    loop_alias: Annotated[bool, Option("-q", hidden=True)] = False,
+    ready_gate: Annotated[
+        bool | None, Option(help="Add the ready gate, a stricter final review. Default: off.", rich_help_panel=PHASES)
+    ] = None,
+    policy: Annotated[
+        Policy | None,
+        Option(
+            metavar="ac|a-plus",
+            case_sensitive=False,
+            help="What the ready gate requires: all criteria met (ac), or also no suggestions (a-plus). Default: ac.",
+            rich_help_panel=PHASES,
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None,
+        Option(
+            metavar="TOKENS",
+            min=1,
+            max=MAX_NUMBER,
+            help="Token limit for the ready gate. For a cost limit, see --max-cost.",
+            rich_help_panel=PHASES,
+        ),
+    ] = None,
+    agent: Annotated[
+        Agent | None,
+        Option(
+            metavar="|".join(get_args(Agent)),
+            case_sensitive=False,
+            help="Coding agent to use. Default: claude-code.",
+            rich_help_panel=AGENT,
+        ),
+    ] = None,
+    models: Annotated[
+        str | None,
+        Option(
+            metavar="MODELS",
+            help="Model for all phases (opus, role:fast), or for some (qa=opus,exec=sonnet).",
+            rich_help_panel=AGENT,
+        ),
+    ] = None,
+    efforts: Annotated[
+        str | None,
+        Option(
+            metavar="EFFORTS",
+            help="Reasoning effort for all phases (high), or for some (qa=high): low, medium, high, xhigh or max.",
+            rich_help_panel=AGENT,
+        ),
+    ] = None,
+    escalate_effort: Annotated[
+        bool | None,
+        Option(help="Use the next higher effort after the first iteration. Default: off.", rich_help_panel=AGENT),
+    ] = None,
+    mcp: Annotated[
+        bool | None, Option(help="Give the agent your MCP servers. Default: on.", rich_help_panel=AGENT)
     ] = None,
     smart_tests: Annotated[bool | None, Option(envvar="SEQUANT_SMART_TESTS", hidden=True)] = None,
     no_color: Annotated[bool, Option("--no-color", hidden=True)] = False,
@@ -146,12 +222,14 @@ def _build_flags(
     ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
 ) -> Flags:
     typed = {argument.partition("=")[0] for argument in sys.argv}
-    for flag in sorted(typed & {*NO_EFFECT, "--log-path", "--smart-tests", "--no-smart-tests"}):
+    for flag in sorted(typed & {*NO_EFFECT, "--log-path"}):
         print_stderr(f"note: {flag} is a flag of sequant's, and has no effect here")
+    for flag in sorted(typed & {"--smart-tests", "--no-smart-tests"}):
+        print_stderr(f"note: {flag} is a flag of sequant's, and only sets CLAUDE_HOOKS_SMART_TESTS here")
     if no_color:
         os.environ["NO_COLOR"] = "1"
     if base is not None and not base.strip():
-        raise typer.BadParameter("it needs a branch's name", param_hint="--base")
+        raise UserError("--base is empty", "Pass the name of a branch.")
     if loop_alias:
         quality_loop = True
     return Flags(
@@ -202,8 +280,8 @@ def _parse_by_phase(flag: str, text: str | None) -> dict[str, str] | None:
         phase = phase.strip().lower()
         value = value.strip()
         if not phase or not value or phase in values:
-            remedy = "Give one value for all phases, or phase=value for each of some, with commas between."
-            raise UserError(f"{flag} cannot be {text!r}", remedy)
+            remedy = "Pass one value for all phases, or a list such as qa=VALUE,exec=VALUE that names each phase once."
+            raise UserError(f"{flag} must be a value or a list of phase=value, not {text!r}", remedy)
         values[phase] = value
     return values
 
@@ -215,7 +293,9 @@ def _parse_efforts(text: str | None) -> dict[str, Effort] | None:
     efforts = {}
     for phase, value in values.items():
         if value.lower() not in get_args(Effort):
-            raise UserError(f"--efforts cannot be {value!r}", f"Choose from {', '.join(get_args(Effort))}.")
+            raise UserError(
+                f"--efforts has the unknown effort {value!r}", f"Choose from {', '.join(get_args(Effort))}."
+            )
         efforts[phase] = cast(Effort, value.lower())
     return efforts
 
@@ -229,10 +309,13 @@ def _parse_approval_points(given: list[str] | None) -> tuple[ApprovalPoint, ...]
         return ()
     points = get_args(ApprovalPoint)
     if not names or any(name not in points for name in names):
-        raise UserError(f"--approve cannot be {text!r}", "Give plan, publish, both, or none.")
+        raise UserError(f"--approve must be plan, publish or none, not {text!r}", "For both, pass plan,publish.")
     return tuple(point for point in points if point in names)
 
 
-def takes_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these flags, which it gets as its parameter `flags`."""
-    return with_shared_options("flags", _build_flags, command)
+def takes_run_flags(command: Callable[..., None], hidden: Collection[str] = ()) -> Callable[..., None]:
+    """Give a command these flags, which it gets as its parameter `flags`.
+
+    `hidden` names those that do not apply to it. They are still parsed, so that scripts which pass them keep working.
+    """
+    return with_shared_options("flags", _build_flags, command, hidden)

@@ -1,19 +1,23 @@
 """Giving several commands the same flags."""
 
+import copy
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, get_args
 
 
 def with_shared_options(
-    placeholder: str, build: Callable[..., object], command: Callable[..., None]
+    placeholder: str, build: Callable[..., object], command: Callable[..., None], hidden: Collection[str] = ()
 ) -> Callable[..., None]:
     """Return the command with the parameters of `build` in the place of its parameter `placeholder`.
 
     typer reads the new signature. When the command runs, `placeholder` is what `build` returns for those parameters.
+    Those that are `hidden` are left out of `--help`, and are still parsed.
     """
-    shared = inspect.signature(build).parameters
+    shared = dict(inspect.signature(build).parameters)
+    for name in hidden:
+        shared[name] = _hide(shared[name])
     parameters: list[inspect.Parameter] = []
     for name, own in inspect.signature(command).parameters.items():
         if name == placeholder:
@@ -31,3 +35,10 @@ def with_shared_options(
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
+
+
+def _hide(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, option = get_args(parameter.annotation)
+    option = copy.copy(option)
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[kind, option])

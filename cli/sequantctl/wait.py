@@ -68,7 +68,7 @@ def report_outcomes(reply: p.IssuesReply, as_json: bool) -> None:
 
 def detach() -> typer.Exit:
     """Say that Ctrl-C has not stopped the work, and return the exit to raise."""
-    print_stderr("Detached; the work goes on. Follow it with `sequantctl tail`.")
+    print_stderr("Detached; the work continues. Follow it with `sequantctl tail`.")
     return typer.Exit(130)
 
 

@@ -1,7 +1,7 @@
 """Taking a person's message for an issue's agent, from `sequantctl prompt` or from a comment."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sequantd.admission.gather import Gatherer
 from sequantd.admission.pipeline import Admitted, open_runs
@@ -51,6 +51,25 @@ def new_directive(state: State, text: str, comment: ev.CommandReceived | None) -
     kind = kind_of_directive(state, by_comment=comment is not None)
     commenter = comment.comment.author if comment else ""
     return ev.PromptSent(str(uuid.uuid4()), kind, text, commenter)
+
+
+def note_for_one(refs: Sequence[IssueRef], text: str | None) -> ev.PromptSent | None:
+    """Return the message that comes with an approval or a retry, if any.
+
+    It is a directive and never a change request, so the run goes on even if the agent finds nothing to change.
+    """
+    if text is None:
+        return None
+    if len(refs) > 1:
+        raise UserError("a message can only go to one issue", "Run the command once for each issue.")
+    return ev.PromptSent(str(uuid.uuid4()), "directive", checked_message(text))
+
+
+def require_delivered(message: ev.PromptSent | None, admitted: Admitted) -> None:
+    """Raise if the request opened no run, since its message was then not logged."""
+    if message and not admitted.changed:
+        cause = "; ".join(admitted.notes) or "the issue has changed meanwhile"
+        raise UserError(f"your message was not sent: {cause}", "Send it with `sequantctl prompt`.", "failed")
 
 
 def checked_message(text: str) -> str:

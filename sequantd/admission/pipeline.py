@@ -179,7 +179,7 @@ def _reopening(runtime: Runtime, refs: Sequence[IssueRef]) -> Iterator[None]:
 def _with_defaults(group: Grouping, settings: RunSettings) -> Grouping:
     """Return the group's flags, with the settings' values for those that are not given."""
     if group.batches and group.chained:
-        raise UserError("--batch cannot be combined with --chain or --stacked", "Give one of them.")
+        raise UserError("--batch cannot be combined with --chain or --stacked", "Use one of them.")
     if group.sequential is None:
         group = replace(group, sequential=settings.sequential)
     return replace(group, concurrency=group.concurrency or settings.concurrency)
@@ -223,7 +223,7 @@ async def append_in_batches(
             if not start:
                 raise
             message = f"only the first {start} issues were queued: {error}"
-            raise UserError(message, "Make room, and give the same command again.", "failed") from error
+            raise UserError(message, "Free some disk space, and run the same command again.", "failed") from error
         runs |= admitted.runs
         changed += admitted.changed
     return Admitted(decision.refs, runs, tuple(changed), list(decision.notes))

@@ -183,7 +183,9 @@ class Projects:
         # Counted before they are parsed, since each name may take a look at the disk.
         count = sum(1 for argument in arguments for part in argument.split(",") if part.strip())
         if count > MAX_ISSUES:
-            raise UserError(f"{count} issues were given, and the most in one call is {MAX_ISSUES}", "Give fewer.")
+            raise UserError(
+                f"{count} issues were given, but the limit is {MAX_ISSUES}", "Split them over several commands."
+            )
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
         repo_here = None
         if any(isinstance(issue, Numbered) and issue.repo is None for issue in named):
@@ -211,8 +213,8 @@ class Projects:
         present = self._log.statuses(refs)
         for ref in refs:
             if ref not in present:
-                remedy = "`sequantctl status` lists the issues that have been enqueued."
-                message = f"{ref.full_name} is not in the log"
+                remedy = "`sequantctl status` lists the known issues, and `sequantctl enqueue` queues one."
+                message = f"{ref.full_name} has never been queued"
                 try:
                     await self.identify(arguments, cwd)
                 except UserError as error:
@@ -225,7 +227,7 @@ class Projects:
         """Return the one issue in the log that the argument names."""
         refs = await self.logged_refs([argument], Path(cwd))
         if len(refs) > 1:
-            raise UserError(f"{argument} names several issues", "Give one.")
+            raise UserError(f"{argument} names several issues", "Name one issue.")
         return refs[0]
 
     async def git_version(self) -> str:
@@ -242,7 +244,7 @@ class Projects:
             return Path(self._log.known(ref).run.target.checkout)
         if worktree.parent != self._paths.worktrees:
             return None
-        raise UserError(f"{worktree} is a worktree of the daemon's", "Run this in your own checkout.")
+        raise UserError(f"{worktree} is one of the daemon's worktrees", "Run this in your own checkout.")
 
     async def _repos_of(self, checkout: Checkout, remotes: Sequence[str], *, pushing: bool) -> dict[str, Repo]:
         """Return the repository of each of these remotes that names one."""

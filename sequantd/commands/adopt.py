@@ -17,7 +17,7 @@ async def adopt(request: p.AdoptRequest, daemon: Daemon, send: Send) -> None:
     cwd = Path(request.cwd)
     ref, *others = await daemon.projects.identify([request.pull], cwd)
     if others:
-        raise UserError(f"{request.pull} names several pull requests", "Give one.")
+        raise UserError(f"{request.pull} names several pull requests", "Name one pull request.")
     project = await daemon.projects.open(cwd)
     state = await catch_up(daemon.runtime, ref)
 

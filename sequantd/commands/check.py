@@ -57,6 +57,6 @@ async def project_trial(
         except StepError as error:
             raise error.as_user_error("failed") from error
         except Outage as outage:
-            raise UserError(str(outage), "Nothing was checked.", "failed") from outage
+            raise UserError(str(outage), "Nothing was checked. Check the network, and try again.", "failed") from outage
         finally:
             save_run_files(runtime.paths, name, RunFiles())  # which removes the file, and the secrets in it

@@ -8,19 +8,23 @@ from sequantd.commands.reply import Send
 from sequantd.commands.take import no_worktree
 from sequantd.engine.base_branch import base_under
 from sequantd.engine.context import Context
+from sequantd.errors import UserError
 from sequantd.git.worktree import PLAIN_DIFF
 
 
 async def diff(request: p.DiffRequest, daemon: Daemon, send: Send) -> None:
-    """Reply with the diff from the base to the files as they are: what would be published if all were committed."""
+    """Reply with the diff from the base to the request's commit, or else to the files as they are."""
     state = daemon.log.known(await daemon.projects.one(request.issue, request.cwd))
     if not state.tip.head:
         raise no_worktree(state)
+    if request.commit not in (None, state.tip.head):
+        message = f"the branch of {state.ref.short_name} is at {state.tip.head[:12]}, not at {request.commit:.12}"
+        raise UserError(message, "Ask for the diff again.", "failed")
     ctx = Context(daemon.runtime, state)
     worktree = ctx.bare_branch.worktree
     old = state.tip.base
     new = state.tip.head
-    if worktree.exists():
+    if request.commit is None and worktree.exists():
         left_out = worktree.left_out.paths
         if state.scheduling.taken:
             left_out -= await ctx.bare_branch.edit_guard.claimed()
@@ -31,5 +35,6 @@ async def diff(request: p.DiffRequest, daemon: Daemon, send: Send) -> None:
 
     form = "--stat" if request.stat else "--binary"
     checkout = Path(state.run.target.checkout)
-    patch = await worktree.git.output_bytes(checkout, "diff", "-M", form, *PLAIN_DIFF, "--no-relative", old, new)
+    options = ("-M", form, *PLAIN_DIFF, "--no-relative", "--submodule=short", "--ignore-submodules=none")
+    patch = await worktree.git.output_bytes(checkout, "diff", *options, old, new)
     await send(p.DiffReply(patch))

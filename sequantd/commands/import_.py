@@ -75,7 +75,7 @@ async def _append(log: Log, streams: Mapping[IssueRef, list[ev.Event]]) -> list[
             if not imported:
                 raise
             message = f"only the first {len(imported)} issues were imported: {error}"
-            raise UserError(message, "Make room, and give the same command again.", "failed") from error
+            raise UserError(message, "Free some disk space, and run the same command again.", "failed") from error
         imported += batch
     return imported
 

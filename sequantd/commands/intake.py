@@ -31,7 +31,7 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
     await checked_base(project.checkout, project.target(repo), resolved.options)
     if not await tracker.may_write():
         message = f"the daemon's token has no write access to {repo}, so GitHub will not say who else has"
-        raise UserError(message, "Enqueue its issues by hand.")
+        raise UserError(message, "Get write access, or queue its issues with `sequantctl enqueue`.")
     try:
         labelled = [each for each in await tracker.labelled(label) if not each.is_pull]
     except HttpError as error:
@@ -56,7 +56,7 @@ async def intake_remove(request: p.IntakeRemoveRequest, daemon: Daemon, send: Se
     if intake_name(removed) not in map(intake_name, daemon.log.daemon_state.intakes):
         raise UserError(f"{repo} has no intake for the label {request.label!r}", "See `sequantctl intake list`.")
     daemon.log.append(DAEMON, removed)
-    await send(_listing(daemon.runtime, "the issues that it has queued go on"))
+    await send(_listing(daemon.runtime, "the issues that it has queued will continue"))
 
 
 async def intake_list(request: p.IntakeListRequest, daemon: Daemon, send: Send) -> None:

@@ -155,8 +155,8 @@ def _translating_os_errors() -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull from error
-        message = f"A file could not be used: {error.strerror}."
-        raise StepError("environment", message, f"Fix this: {error}") from error
+        message = f"A file could not be used: {error}."
+        raise StepError("environment", message, "Check that it exists, and that you may read and write it") from error
 
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
@@ -224,7 +224,7 @@ async def _finish(ctx: Context, step: steps.Finish) -> None:
 
 async def _fail_on_bug(ctx: Context, error: Exception) -> None:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
-    failure = Failure("internal", "The daemon ran into a fault of its own.", remedy)
+    failure = Failure("internal", "sequantd hit an internal error.", remedy)
     if not ctx.state.scheduling.has_failed:
         await ctx.append(ev.StepFailed("internal", await reattach.failure_from_damage(ctx) or failure))
         return
@@ -277,4 +277,4 @@ async def _clean_up(ctx: Context) -> None:
         raise CleanupFailedError(str(error)) from error
     except Exception as error:
         logger.exception("the clean-up of %s failed on a bug in sequantd", ctx.state.ref)
-        raise CleanupFailedError(f"the daemon ran into a fault of its own, {error!r}") from error
+        raise CleanupFailedError(f"sequantd hit an internal error, {error!r}") from error

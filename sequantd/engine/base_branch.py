@@ -45,7 +45,7 @@ async def fork_point(ctx: Context, head: str, base: str, base_branch: str, *, sh
             return old_base
     if merge_base is None:
         message = f"{branch.name} and {base_branch} have no history in common."
-        raise StepError("environment", message, "Choose another branch with --base")
+        raise StepError("environment", message, "Add --base BRANCH to the retry")
     return merge_base
 
 
@@ -84,4 +84,4 @@ async def _fetch_parent(ctx: Context, parent: StackParent) -> str:
         return local
     if state.tip.base:
         return state.tip.base
-    raise StepError("environment", f"{gone.capitalize()}.", "Leave the chain with --base")
+    raise StepError("environment", f"{gone.capitalize()}.", "To leave the chain, add --base BRANCH to the retry")

@@ -15,8 +15,8 @@ from sequantd.workflow import branch_policy
 
 FAILURES: dict[Damage, Failure] = {
     "clone_gone": clone_gone_error().failure,
-    "clone_moved": Failure("environment", "The clone was moved. A retry goes on with the worktree's files."),
-    "clone_replaced": Failure("environment", "The clone was replaced. A retry goes on with the worktree's files."),
+    "clone_moved": Failure("environment", "The clone was moved. A retry continues with the worktree's files."),
+    "clone_replaced": Failure("environment", "The clone was replaced. A retry continues with the worktree's files."),
     "branch_deleted": Failure("environment", "The branch was deleted. A retry restores it, with the worktree's files."),
 }
 
@@ -108,4 +108,6 @@ async def _last_surviving_tip(ctx: Context) -> Tip:
         if commit and await history.has(commit) and await history.contains(commit, state.tip.base):
             return await branch.tip(commit, state.tip.base)
     message = "The clone lacks the commit that the worktree's files are built on."
-    raise StepError("environment", message, f"Move {ctx.worktree} away, to keep its files, and add --fresh")
+    raise StepError(
+        "environment", message, f"Move {ctx.worktree} away, to keep its files, and add --fresh to the retry"
+    )

@@ -106,7 +106,7 @@ def with_tests(result: CommandResult) -> CheckRun:
         return CheckRun(result, codec.decode(Path(result.tests.file).read_bytes(), tuple[ReportedTest, ...]))
     except FileNotFoundError as error:
         message = f"The test results of `{result.command}` were deleted."
-        raise StepError("environment", message, "Have them run again, by adding `--from checks`") from error
+        raise StepError("environment", message, "Add `--from checks` to the retry") from error
 
 
 def by_command(results: Sequence[CommandResult] | None) -> dict[str, CheckRun]:

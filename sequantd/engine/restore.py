@@ -21,7 +21,7 @@ def require_no_operation(ctx: Context) -> None:
     worktree = ctx.bare_branch.worktree
     operation = worktree.operation()
     if operation and not branch_policy.allows_operation(ctx.state, operation):
-        message = f"A {operation} is under way in the worktree."
+        message = f"A {operation} is in progress in the worktree."
         raise StepError("conflict", message, f"Finish or abort it in {worktree.path}")
 
 

@@ -147,7 +147,8 @@ class AgentGit:
         try:
             await self._list(view, LIST)
         except UnreadableError as error:
-            raise StepError("environment", "git does not work in the sandbox.", f"Fix this: {error}") from error
+            message = f"git does not work in the sandbox: {error}"
+            raise StepError("environment", message, "Run `sequantctl doctor`, and fix what it reports") from error
 
     async def _list(self, view: GitView, script: str) -> GitSnapshot:
         with tempfile.TemporaryFile(dir=self.worktree.git_dir) as output:

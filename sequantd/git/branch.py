@@ -155,7 +155,7 @@ class Branch:
         if not name and tips.default in tips.branches:
             name = tips.default
         if not name:
-            raise StepError("environment", "The remote has no default branch.", "Choose a branch with --base")
+            raise StepError("environment", "The remote has no default branch.", "Add --base BRANCH to the retry")
         commit = None
         if name in tips.branches:
             commit = await self.base_remote.fetch_listed(name, tips)

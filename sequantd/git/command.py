@@ -14,7 +14,7 @@ from typing import IO
 import trio
 
 from sequantd.errors import DiskFull, Outage, StepError
-from sequantd.git.errors import FATAL, clone_gone_error, error_line, output_of, raise_if_locked
+from sequantd.git.errors import FATAL, clone_gone_error, error_line, how_to_reproduce, output_of, raise_if_locked
 from sequantd.git.sandboxed import GitSandbox
 from sequantd.git.unattended import CONFIG, FALSE, TIMEOUT_SECONDS, UNATTENDED, UNATTENDED_GPG
 from sequantd.model.issue import Target
@@ -150,9 +150,8 @@ class Git:
         )
         if check and done.returncode:
             raise_if_locked(done)
-            raise StepError(
-                "environment", f"git {subcommand} failed.", f"Fix this: {error_line(done)}", output_of(done)
-            )
+            message = f"git {subcommand} failed: {error_line(done)}"
+            raise StepError("environment", message, how_to_reproduce(cwd), output_of(done))
         return done
 
     async def output_bytes(self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:

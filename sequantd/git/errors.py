@@ -1,6 +1,7 @@
 """Tells from a failed git command's output whether it met an outage, a refusal or something else."""
 
 import re
+from pathlib import Path
 from subprocess import CompletedProcess
 
 from sequantd.errors import CredentialsLockedError, Outage, StepError
@@ -64,10 +65,13 @@ def error_line(done: CompletedProcess[bytes]) -> str:
     return f"exit code {done.returncode}"
 
 
-def raise_for_failure(done: CompletedProcess[bytes], failed: str, category: Category, *, no_hook: bool = False) -> None:
+def raise_for_failure(
+    done: CompletedProcess[bytes], failed: str, category: Category, cwd: Path, *, no_hook: bool = False
+) -> None:
     """Raise `Outage` or `StepError` if a command that may have used the network has failed.
 
-    `failed` begins the message. `no_hook` says that the output is git's own, whatever the exit code.
+    `failed` begins the message, and `cwd` is where the command ran.
+    `no_hook` says that the output is git's own, whatever the exit code.
     """
     if done.returncode == 0:
         return
@@ -85,7 +89,12 @@ def raise_for_failure(done: CompletedProcess[bytes], failed: str, category: Cate
             raise Outage(f"{failed}: {error_line(done)}")
     if TRANSFER_FAILED.search(output):
         raise Outage(f"{failed}: {error_line(done)}")
-    raise StepError(category, f"{failed}.", f"Fix this: {error_line(done)}", output)
+    raise StepError(category, f"{failed}: {error_line(done)}", how_to_reproduce(cwd), output)
+
+
+def how_to_reproduce(cwd: Path) -> str:
+    """Return the remedy for a git command that has failed for no known reason."""
+    return f"Run the same git command in {cwd} to reproduce it, and fix the cause"
 
 
 def raise_if_locked(done: CompletedProcess[bytes]) -> None:
@@ -120,7 +129,9 @@ def commit_error(done: CompletedProcess[bytes]) -> StepError:
     output = output_of(done)
     if CANNOT_SIGN.search(output):
         return locked_key_error(output)
-    return StepError("environment", "git could not commit.", f"Fix this: {error_line(done)}", output)
+    return StepError(
+        "environment", f"git commit failed: {error_line(done)}", "Fix the cause in your git config", output
+    )
 
 
 def clone_gone_error() -> StepError:

@@ -163,7 +163,7 @@ class Rebaser:
         if not paths:
             if CANNOT_SIGN.search(output):
                 raise locked_key_error(output)
-            raise_for_failure(done, f"git {subcommand} failed", "environment")
+            raise_for_failure(done, f"git {subcommand} failed", "environment", worktree.path)
         named = ", ".join(paths[:NAMED_CONFLICTS])
         message = f"The branch conflicts with {description} in {named}. The {subcommand} was aborted."
         raise Conflict(paths, message, f"{subcommand.capitalize()} by hand in {worktree.path}", output)

@@ -185,7 +185,7 @@ class Remote:
         output = output_of(done)
         if done.returncode and "Permission denied (publickey" in output and await self._git.ssh_agent_is_locked():
             raise CredentialsLockedError(f"{failed}: the ssh agent is gone or has no key.", ACCESS_REMEDY, output)
-        raise_for_failure(done, failed, category, no_hook=no_hook)
+        raise_for_failure(done, failed, category, self.checkout.root, no_hook=no_hook)
 
 
 def _rejects_branch(done: CompletedProcess[bytes], branch: str) -> bool:

@@ -39,7 +39,7 @@ class RemoteProbe:
         if b"usage:" in done.stderr or "unknown rev --write-tree" in error_line(done):
             raise StepError("environment", "Finding conflicts needs git 2.38 or later.")
         if not (done.returncode == 1 and done.stdout):
-            raise_for_failure(done, f"git could not try a merge with {branch}", "environment")
+            raise_for_failure(done, f"git could not try a merge with {branch}", "environment", checkout.root)
             return ()
         paths = tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path)
         if not paths:

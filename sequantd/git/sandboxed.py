@@ -204,5 +204,6 @@ async def _capture(
         command, worktree, environment.plus(UNATTENDED), stdin=stdin, stdout=output, truncate=runner.Truncate.STDERR
     )
     if done.returncode and done.stderr.startswith(b"bwrap: "):
-        raise StepError("environment", "The sandbox could not be set up.", f"Fix this: {error_line(done)}")
+        message = f"The sandbox could not be set up: {error_line(done)}"
+        raise StepError("environment", message, "Run `sequantctl doctor`, and fix what it reports")
     return done

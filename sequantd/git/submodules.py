@@ -25,10 +25,10 @@ async def update_submodules(git: Git, worktree: Path, base: str) -> None:
 
     failed = "git could not fetch a submodule"
     done = await git.run(worktree, "submodule", "update", "-q", config=config, check=False)
-    raise_for_failure(done, failed, "environment", no_hook=True)
+    raise_for_failure(done, failed, "environment", worktree, no_hook=True)
     update_nested = ("submodule", "foreach", "-q", "git submodule update -q --init --recursive")
     done = await git.run(worktree, *update_nested, config=config, check=False)
-    raise_for_failure(done, failed, "environment")
+    raise_for_failure(done, failed, "environment", worktree)
 
 
 async def edited(git: Git, worktree: Path, *, new_commits_too: bool = False) -> list[str]:

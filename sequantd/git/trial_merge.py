@@ -28,7 +28,7 @@ class TrialMerge:
             return []
         paths = await worktree.unmerged()
         if not paths:
-            raise_for_failure(done, "git merge failed", "environment")
+            raise_for_failure(done, "git merge failed", "environment", worktree.path)
         await worktree.git.run(worktree.path, "reset", "-q", "--hard")
         return paths
 

@@ -153,7 +153,7 @@ async def _add(checkout: Checkout, path: Path, commit: str, *options: str) -> No
     done = await checkout.git.run(checkout.root, *command, check=False, config=git_crypt.checkout_config(checkout.git))
     was_killed = done.returncode < 0 or done.returncode > FATAL
     if was_killed or not (path / ".git").is_file():
-        raise_for_failure(done, "git could not make the worktree", "environment")
+        raise_for_failure(done, "git could not make the worktree", "environment", checkout.root)
     git_crypt.link_keys(checkout.git, path)
 
 

@@ -202,7 +202,7 @@ class LogBuilder:
         named |= {Path(view.worktree) for view in log.views() if view.worktree}
         for path in sorted(self._paths.worktrees.glob("*")):
             if path not in named and path.suffix not in SCRATCH_SUFFIXES:
-                yield f"no issue in the log has the worktree {path}; enqueue its issue again to go on with it"
+                yield f"no issue in the log has the worktree {path}; enqueue its issue again to continue it"
 
 
 def _stop(state: State, flags_lost: bool) -> list[ev.Event]:

@@ -84,7 +84,7 @@ class Poll:
             self.report(f"{what}: {with_remedy(error)}")
         except Exception as error:
             logger.exception("%s, for a bug in sequantd", what)
-            self.report(f"{what}: the daemon ran into a fault of its own, {error!r}")
+            self.report(f"{what}: sequantd hit an internal error, {error!r}")
 
 
 def with_remedy(error: Exception) -> str:

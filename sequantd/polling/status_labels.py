@@ -58,6 +58,6 @@ async def _put_label(runtime: Runtime, ref: IssueRef) -> ev.StatusLabelSet:
             raise
         except Exception as error:
             logger.exception("the status label of %s could not be set, for a bug in sequantd", ref)
-            return ev.StatusLabelSet(label, f"the daemon ran into a fault of its own, {error!r}")
+            return ev.StatusLabelSet(label, f"sequantd hit an internal error, {error!r}")
         else:
             return ev.StatusLabelSet(label)

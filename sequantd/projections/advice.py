@@ -9,6 +9,7 @@ from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import detect_phase_list
 from sequantd.workflow.reactions import PARTIAL_CI, bots_wait_for_a_person
+from sequantd.workflow.remedies import command_to_continue
 from sequantd.workflow.state import State
 
 GIVEN_UP = ("cancelled", "abandoned")
@@ -76,7 +77,7 @@ def _merge_warnings(state: State) -> str:
     """Return what someone who is about to merge should know, in parentheses, or nothing."""
     warnings = []
     if state.implementation.imported:
-        warnings.append("by sequant's account")
+        warnings.append("as recorded by sequant")
     ci = state.current_ci
     if ci and ci.outcome in CI_WARNINGS:
         warnings.append(CI_WARNINGS[ci.outcome])
@@ -115,12 +116,9 @@ def _remaining_phases(state: State) -> list[str]:
 def _how_to_go_on(state: State, argument: str) -> str:
     """Return the advice for a run that has stopped short."""
     error = state.error
-    command = f"sequantctl retry {argument}"
-    if error:
-        command = error.command(argument)
-
+    command = command_to_continue(state, argument)
     if state.feedback.withdrawn:
-        return f"{state.feedback.withdrawn}; to go on: {command}"
+        return f"{state.feedback.withdrawn}; to continue: {command}"
     if error and error.category == "question" and state.scheduling.started:
         if state.inbox.unread:
             return f"no agent has read your message yet: {command}"
@@ -138,5 +136,5 @@ def _while_waiting(state: State, wait: Wait, full_refs: bool) -> Advice:
         command += " --ignore-dependencies"
     return Advice(
         f"{wait.detail}; sequantctl status {_argument(wait.behind, full_refs)}",
-        if_blocker_given_up=f", or go on without it: {command}",
+        if_blocker_given_up=f", or continue without it: {command}",
     )

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from sequantd.model import events as ev
 from sequantd.model.evidence import EvidenceKind
 from sequantd.model.reports import InspectionReport
-from sequantd.model.results import CHANGED_FILES
+from sequantd.model.results import CHANGED_FILES, CommandResult
 from sequantd.projections.runs import QUEUED, WORKING, is_crash, span_kind
-from sequantd.protocol import RunView, StepOutcome, StepView
+from sequantd.protocol import CommandOutput, RunView, StepOutcome, StepView
 from sequantd.workflow.evidence.summary import evidence_lines
 from sequantd.workflow.fold import apply
 from sequantd.workflow.review.findings import needs_action
@@ -194,15 +194,19 @@ class _Timeline:
         if event.setup_failure:
             failed.append(event.setup_failure)
         if failed and not event.on_base:  # on the base they are meant to fail
-            self._end(time, "failed", summary=summary, output=failed[0].output, file=failed[0].output_file)
+            self._end_failed_commands(time, summary, failed)
         else:
             self._end(time, "passed", summary=summary)
+
+    def _end_failed_commands(self, time: datetime, summary: str, failed: list[CommandResult]) -> None:
+        failures = tuple(CommandOutput(each.command, each.outcome, each.output, each.output_file) for each in failed)
+        self._end(time, "failed", summary=summary, output=failures[0].output, file=failures[0].file, failures=failures)
 
     def _end_checks(self, time: datetime, event: ev.ChecksCompleted) -> None:
         failed = [result for result in event.results if not result.passed]
         if failed:
             summary = "; ".join(f"{result.command}: {result.outcome}" for result in failed)
-            self._end(time, "failed", summary=summary, output=failed[0].output, file=failed[0].output_file)
+            self._end_failed_commands(time, summary, failed)
         elif event.edits and not event.on_base:
             summary = "; ".join(f"{edit.command}: {CHANGED_FILES}" for edit in event.edits)
             self._end(time, "failed", summary=summary, output=event.edits[0].patch)
@@ -259,6 +263,10 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             yield "you", "passed", "approved the plan"
         case ev.Approved():
             yield "you", "passed", "approved publishing"
+        case ev.CancelRequested(rejects="plan"):
+            yield "you", "passed", "rejected the plan"
+        case ev.CancelRequested(rejects="publish"):
+            yield "you", "passed", "rejected the change"
         case ev.CancelRequested():
             yield "you", "passed", "cancelled it"
         case ev.IssueTaken():

@@ -7,10 +7,11 @@ from msgspec.structs import asdict, replace
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.phases import AS_NEEDED, EXEC, QA, SPEC
 from sequantd.model.reports import Assessment
-from sequantd.model.results import CHANGED_FILES
+from sequantd.model.results import CHANGED_FILES, CommandResult
 from sequantd.model.statuses import PhaseListSource, PhaseStatus, Status
 from sequantd.projections.advice import advise
 from sequantd.protocol import CheckView, CriterionView, GateView, IssueView, ModelView, PhaseView
+from sequantd.workflow.approvals import awaited
 from sequantd.workflow.evidence.summary import all_but_warnings, evidence_lines, read_first
 from sequantd.workflow.state import State
 
@@ -69,6 +70,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         adopted=run.target.adopted is not None,
         left_out=run.left_out,
         forge_refusals=_forge_refusals(state),
+        approval=awaited(state),
     )
 
 
@@ -183,18 +185,22 @@ def _criteria(state: State) -> tuple[CriterionView, ...]:
 
 
 def _checks(state: State) -> tuple[CheckView, ...]:
-    results = state.current_checks
-    # After clean-up there is no commit for results to be current for, so the last ones are shown.
-    if state.publication.closed and state.evidence.checks and not state.tip.head:
-        results = state.evidence.checks.results
+    results = shown_checks(state)
     if results is None:
         return tuple(CheckView(command, "pending", None) for command in state.run.options.checks)
+    return tuple(CheckView(result.command, check_outcome(state, result), result.output_file) for result in results)
 
-    changed_files = {edit.command for edit in state.check_edits}
-    views = []
-    for result in results:
-        outcome = result.outcome
-        if result.passed and result.command in changed_files:
-            outcome = CHANGED_FILES
-        views.append(CheckView(result.command, outcome, result.output_file))
-    return tuple(views)
+
+def shown_checks(state: State) -> tuple[CommandResult, ...] | None:
+    """Return the results of the checks on the head, or None if they have still to run."""
+    # After clean-up there is no commit for results to be current for, so the last ones are shown.
+    if state.publication.closed and state.evidence.checks and not state.tip.head:
+        return state.evidence.checks.results
+    return state.current_checks
+
+
+def check_outcome(state: State, result: CommandResult) -> str:
+    """Return how a check ended, in words. One that changed tracked files has not passed."""
+    if result.passed and any(edit.command == result.command for edit in state.check_edits):
+        return CHANGED_FILES
+    return result.outcome

@@ -13,6 +13,15 @@ from sequantd.model.value import Value
 StepOutcome = Literal["running", "passed", "failed", "interrupted"]
 
 
+class CommandOutput(Value):
+    """What one command printed."""
+
+    command: str
+    outcome: str
+    output: str
+    file: str  # holds all of it
+
+
 class StepView(Value):
     """One line of a run's timeline."""
 
@@ -29,6 +38,7 @@ class StepView(Value):
     attempt: int | None = None
     model: str | None = None
     cost_usd: float | None = None
+    failures: tuple[CommandOutput, ...] = ()  # each check that failed. `output` and `file` are the first one's
 
 
 class RunView(Value):
@@ -63,7 +73,7 @@ class Spending(Value):
 
 
 class Stats(Value):
-    """Totals over the selected runs. `docs/stats.md` defines each."""
+    """Totals over the selected runs. `docs/reference/stats.md` defines each."""
 
     since: date | None
     label: str | None

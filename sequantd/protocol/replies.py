@@ -8,10 +8,10 @@ from sequantd import __version__
 from sequantd.errors import Code
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
-from sequantd.model.results import CiOutcome, PullRequest, ReportSummary
+from sequantd.model.results import CiJob, CiOutcome, PullRequest, ReportSummary
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
-from sequantd.protocol.history import RunRow, RunView, Stats
+from sequantd.protocol.history import CommandOutput, RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, IssueView
 
 
@@ -76,6 +76,19 @@ class DiffReply(Reply, tag="diff"):
     """An issue's changes against its base."""
 
     patch: bytes
+
+
+class DetailsReply(Reply, tag="details"):
+    """An issue's work, as it was at one moment."""
+
+    issue: IssueView
+    plan: str  # in Markdown
+    commit: str | None  # the branch's head
+    title: str  # as the agent proposes it for the pull request, and likewise `description`
+    description: str
+    review: str  # qa's summary
+    checks: tuple[CommandOutput, ...]  # on the head, and then the criteria's commands
+    ci_jobs: tuple[CiJob, ...]  # those that have finished and not passed
 
 
 class CommandView(Value):
@@ -226,6 +239,7 @@ AnyReply = (
     | RebuiltReply
     | TakenReply
     | DiffReply
+    | DetailsReply
     | CheckReply
     | MergeCheckReply
     | IntakesReply

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from sequantd.model.approvals import Approval
 from sequantd.model.options import Count, Flags, Grouping, Name
 from sequantd.model.value import Value
 
@@ -47,6 +48,7 @@ class RetryRequest(Request, tag="retry"):
     cwd: Directory = "/"
     flags: Flags = Flags()
     start: Name | None = None
+    message: str | None = None  # for the agent
 
 
 class ReadyRequest(Request, tag="ready"):
@@ -77,6 +79,17 @@ class ApproveRequest(Request, tag="approve"):
 
     issues: SomeIssues
     cwd: Directory = "/"
+    shown: Approval | None = None  # the request is refused if anything else waits
+    message: str | None = None  # for the agent
+
+
+class RejectRequest(Request, tag="reject"):
+    """Cancel an issue that waits for approval."""
+
+    issue: Name
+    cwd: Directory = "/"
+    shown: Approval | None = None
+    message: str | None = None  # for the agent, if the issue is retried
 
 
 class TakeRequest(Request, tag="take"):
@@ -101,6 +114,14 @@ class DiffRequest(Request, tag="diff"):
     issue: Name
     cwd: Directory = "/"
     stat: bool = False
+    commit: Name | None = None  # the branch's head, to get its diff without what is uncommitted
+
+
+class DetailsRequest(Request, tag="details"):
+    """Get what a person needs to review an issue's work."""
+
+    issue: Name
+    cwd: Directory = "/"
 
 
 class CheckRequest(Request, tag="check"):
@@ -243,9 +264,11 @@ AnyRequest = (
     | AdoptRequest
     | ImportRequest
     | ApproveRequest
+    | RejectRequest
     | TakeRequest
     | ReleaseRequest
     | DiffRequest
+    | DetailsRequest
     | CheckRequest
     | MergeCheckRequest
     | IntakeAddRequest

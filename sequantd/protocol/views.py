@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from sequantd.model.approvals import Approval
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
 from sequantd.model.options import Effort, Policy, Reaction, SandboxMode
@@ -109,6 +110,7 @@ class IssueView(Value):
     adopted: bool = False  # it is a person's pull request, and `issue` is the number of that
     left_out: tuple[str, ...] = ()  # what belongs to the issue and is not given to the agent
     forge_refusals: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take
+    approval: Approval | None = None  # the plan or the commit that waits for approval
 
 
 class EventView(Value, omit_defaults=True):

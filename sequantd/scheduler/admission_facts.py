@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import field
 
 from sequantd.model import events as ev
+from sequantd.model.approvals import Approval
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Grouping, Options, Reaction
 from sequantd.model.refs import IssueRef
@@ -28,7 +29,8 @@ class RunRequest(Value):
     comment: ev.CommandReceived | None = None  # any cause that a comment can have. It is logged with the run
     start: str | None = None  # retry: its `--from`
     subject: str = ""  # release: of the commit
-    message: ev.PromptSent | None = None  # prompt, or a retry in a comment that says more
+    message: ev.PromptSent | None = None  # prompt, and a retry or an approval that comes with a message
+    shown: Approval | None = None  # approve
     reactions: tuple[Reaction, ...] = ()  # reaction
 
 

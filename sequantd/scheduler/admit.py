@@ -18,7 +18,7 @@ from sequantd.scheduler import groups
 from sequantd.scheduler.admission_facts import Closed, Facts, NewRun, RunRequest, Skipped, StillLive
 from sequantd.scheduler.daemon_state import intake_name
 from sequantd.scheduler.groups import ExistingLink, Graph, NewLink
-from sequantd.workflow import run_policy
+from sequantd.workflow import approvals, run_policy
 from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.phase_list import ends_before_exec
 from sequantd.workflow.state import State
@@ -53,6 +53,10 @@ def admit(request: RunRequest, facts: Facts) -> Decision | Refusal:
     runs = {each.ref: each for each in facts.issues if isinstance(each, NewRun)}
     notes = _notes(facts)
 
+    refusal = _check_approvals(request, facts, runs)
+    if refusal:
+        return refusal
+
     relations: RelationsByRef = {ref: _own_relations(request, facts, run) for ref, run in runs.items()}
     refusal = check_for_cycle(facts, relations)
     if refusal:
@@ -85,6 +89,17 @@ def admit(request: RunRequest, facts: Facts) -> Decision | Refusal:
         # The settings may have turned off all that the run would react to.
         events = {ref: each for ref, each in events.items() if each.run and each.run.reactions}
     return Decision(refs, events, tuple(notes))
+
+
+def _check_approvals(request: RunRequest, facts: Facts, runs: Mapping[IssueRef, NewRun]) -> Refusal | None:
+    """Refuse an approval of what no longer waits. It may have changed while the facts were being read."""
+    if request.shown is None:
+        return None
+    for ref, run in runs.items():
+        refusal = approvals.check_shown(facts.states[ref], request.shown, run.posted)
+        if refusal:
+            return refusal
+    return None
 
 
 # Notes

@@ -12,6 +12,7 @@ from sequantd.commands.cancel import cancel
 from sequantd.commands.check import check
 from sequantd.commands.clean import clean
 from sequantd.commands.context import Daemon
+from sequantd.commands.details import details
 from sequantd.commands.diff import diff
 from sequantd.commands.doctor import doctor
 from sequantd.commands.enqueue import enqueue
@@ -23,6 +24,7 @@ from sequantd.commands.pause import pause
 from sequantd.commands.prompt import prompt
 from sequantd.commands.ready import ready
 from sequantd.commands.rebuild import rebuild
+from sequantd.commands.reject import reject
 from sequantd.commands.release import release
 from sequantd.commands.reply import Send
 from sequantd.commands.resume import resume
@@ -65,9 +67,13 @@ class Handlers:
             when = f"in {outage.retry_after:.0f} seconds" if outage.retry_after else "later"
             raise UserError(str(outage), f"Nothing was queued; try again {when}.", "failed") from outage
         except OSError as error:
-            raise UserError(f"the daemon could not use a file: {error}", "Check its environment.", "failed") from error
+            raise UserError(
+                f"the daemon could not use a file: {error}",
+                "Check that it exists, and that you may read and write it.",
+                "failed",
+            ) from error
         except LogUnwritable as error:
-            raise UserError(str(error), "Nothing was changed; make room and try again.", "failed") from error
+            raise UserError(str(error), "Nothing was changed; free some disk space and try again.", "failed") from error
 
 
 async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
@@ -82,6 +88,8 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
             await check(request, daemon, send)
         case p.CleanRequest():
             await clean(request, daemon, send)
+        case p.DetailsRequest():
+            await details(request, daemon, send)
         case p.DiffRequest():
             await diff(request, daemon, send)
         case p.DoctorRequest():
@@ -112,6 +120,8 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
             await ready(request, daemon, send)
         case p.RebuildRequest():
             await rebuild(request, daemon, send)
+        case p.RejectRequest():
+            await reject(request, daemon, send)
         case p.ReleaseRequest():
             await release(request, daemon, send)
         case p.ResumeRequest():

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 Handler = Callable[[AnyRequest, Send], Awaitable[None]]
 IN_EVERY_PROTOCOL = ("ping", "drain", "stop")  # so that a client of any version can replace this daemon
 OVER_THE_LIMIT = MAX_REQUEST_BYTES + 1
-MALFORMED_REMEDY = "Send one JSON object a line, as in docs/protocol.md."
+MALFORMED_REMEDY = "Send one JSON object a line, as in docs/reference/protocol.md."
 
 
 class Header(msgspec.Struct):
@@ -99,7 +99,7 @@ async def _serve_client(stream: trio.SocketStream, handle: Handler) -> None:
                 raise  # nothing more may be written to it
         except Exception as error:
             logger.exception("a request failed on a bug in sequantd")
-            message = f"the daemon ran into a fault of its own: {error!r}"
+            message = f"sequantd hit an internal error: {error!r}"
             await send(ErrorReply("failed", message, "Report it with the traceback in the daemon's journal."))
 
 

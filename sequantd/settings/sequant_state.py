@@ -102,6 +102,9 @@ def read_state(path: Path) -> list[SequantIssue]:
     try:
         issues = msgspec.convert(parse(path), StateFile).issues
     except msgspec.ValidationError as error:
-        raise UserError(f"{path} is not a state file of sequant's: {error}", "Nothing was imported.") from error
+        raise UserError(
+            f"{path} is not a state file of sequant's: {error}",
+            "Nothing was imported. Pass the path of its state.json.",
+        ) from error
     by_number = {issue.number: issue for issue in issues.values()}
     return [by_number[number] for number in sorted(by_number)]

@@ -36,6 +36,7 @@ Command = Literal[
     "prompt --type query",
     "reaction",  # the poller's
     "ready",
+    "reject",
     "release",
     "resume",
     "retry",
@@ -66,9 +67,9 @@ Condition = Literal[
     "wants_unsupported_session",
 ]
 
-_TAKEN = Skip("{name} is taken, and was left alone; `sequantctl release` gives it back")
-_ALREADY = Skip("{name} is already {status}, and was left alone; --force plans it afresh")
-_NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it, or release or cancel it.")
+_TAKEN = Skip("{name} is taken, so nothing was done; `sequantctl release` gives it back")
+_ALREADY = Skip("{name} is already {status}, so nothing was done; --force plans it again")
+_NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it to stop, or use `sequantctl cancel`.")
 _ADOPTED = Refusal("{name} is an adopted pull request", "Use `sequantctl retry` or `sequantctl prompt`.")
 _ENQUEUE_AGAIN = "To work on it again, {start_again}."
 
@@ -76,7 +77,7 @@ _ENQUEUE_AGAIN = "To work on it again, {start_again}."
 RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
     "adopt": {
         "taken": _TAKEN,
-        "live": Skip("{name} is already {status}, and was left alone"),
+        "live": Skip("{name} is already {status}, so nothing was done"),
     },
     "enqueue": {
         "adopted": _ADOPTED,
@@ -90,8 +91,8 @@ RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
     },
     "retry": {
         "taken": _TAKEN,
-        "merged_here": Skip("{name} is merged, and was left alone"),
-        "live": Skip("{name} has not stopped, and was left alone"),
+        "merged_here": Skip("{name} is merged, so nothing was done"),
+        "live": Skip("{name} has not stopped, so nothing was done"),
     },
     "ready": {
         "taken": _NOT_STOPPED,
@@ -105,16 +106,21 @@ RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
         "needs_retry": Skip("{name} needs `sequantctl retry`, not `resume`"),
     },
     "approve": {
-        "not_awaiting_approval": Refusal("{name} is not waiting for approval", "See `sequantctl status`."),
+        "not_awaiting_approval": Refusal("{name} is not waiting for approval", "See `sequantctl status {argument}`."),
+    },
+    "reject": {
+        "not_awaiting_approval": Refusal(
+            "{name} is not waiting for approval", "To stop a running issue, use `sequantctl cancel`."
+        ),
     },
     "take": {
-        "about_to_start_afresh": Refusal("{name} is about to start afresh", "Cancel it first, to keep the worktree."),
+        "about_to_start_afresh": Refusal("{name} is about to start over", "Cancel it first, to keep the worktree."),
         "wants_unsupported_session": Refusal("{agent} has no session to open", "Take it without --agent."),
         "wants_missing_session": Refusal("no agent has worked on {name} yet", "Take it without --agent."),
         "merged": Refusal("{name} is merged", "What is left of its work is in {worktree}."),
     },
     "release": {
-        "not_taken": Skip("{name} is not taken, and was left alone"),
+        "not_taken": Skip("{name} is not taken, so nothing was done"),
     },
     "prompt": {
         "merged": Refusal("{name} is merged", _ENQUEUE_AGAIN, "failed"),
@@ -135,7 +141,7 @@ RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
         "live": Refusal("{name} has not stopped", "Cancel it first."),
     },
     "import": {
-        "worked_on_here": Skip("{name} has been worked on here, and was left alone"),
+        "worked_on_here": Skip("{name} has been worked on here, so nothing was done"),
     },
     "reaction": {
         "merged_here": Refusal("{name} is merged", _ENQUEUE_AGAIN),
@@ -183,10 +189,11 @@ def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
     """Fill in the placeholders of an answer from the table."""
     values = {
         "name": state.ref.short_name,
+        "argument": state.ref.argument,
         "status": state.status.replace("_", " "),
         "agent": state.run.options.agent,
         "worktree": state.workspace.path,
-        "start_again": "use `enqueue --force`",
+        "start_again": "use `sequantctl enqueue --force`",
     }
     if state.run.target.adopted:
         values["start_again"] = "reopen it, or adopt a new pull request"

@@ -26,7 +26,7 @@ def note_on_request(state: State) -> str:
     """Return what to tell the author of a request that no run will read by itself, or "" if one will."""
     kept = "the work has stopped, so your message is kept for the next run."
     if state.status == "planned":
-        return f"{kept} Comment `/sequant run` to go on."
+        return f"{kept} Comment `/sequant run` to continue."
     if state.status in ("failed", "cancelled"):
-        return f"{kept} Comment `/sequant retry` to go on."
+        return f"{kept} Comment `/sequant retry` to continue."
     return ""

@@ -24,6 +24,8 @@ optional, stricter round of qa and loop after the other phases have passed.
 The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
 
+import shlex
+
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact, artifact_failure, artifact_finding
 from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
@@ -99,7 +101,10 @@ def stop_at_once(state: State) -> Step | None:
         return steps.StandBy()
     if scheduling.crashes >= MAX_CRASHES:
         message = f"The daemon crashed {scheduling.crashes} times in the same step of this issue."
-        return Finish("blocked", Failure("internal", message, "Find the cause in the daemon's journal"))
+        return Finish(
+            "blocked",
+            Failure("internal", message, "Find the cause with `journalctl --user -u sequantd`, or in daemon.log"),
+        )
     failed_on_conflict = scheduling.failure is not None and scheduling.failure.category == "conflict"
     if failed_on_conflict and has_abandoned_merge(state):
         return steps.UndoMerge()
@@ -121,7 +126,9 @@ def stop_on_failure(state: State) -> Step | None:
     dependency = state.scheduling.dropped_dependency
     if dependency:
         message = f"This depends on {dependency.name_beside(state.ref)}, which was closed without being done."
-        return stop(Failure("question", message, "Reopen it, remove the dependency, or add --ignore-dependencies"))
+        return stop(
+            Failure("question", message, "Reopen it, remove the dependency, or add --ignore-dependencies to the retry")
+        )
     failure = reactions.over_the_limit(state)
     if failure:
         return stop(failure)
@@ -145,7 +152,8 @@ def choose_phases(state: State) -> Step | None:
     for name in run.phases:
         why_unusable = options.config_of(name).why_unusable
         if why_unusable:
-            return stop(Failure("environment", f"The plan has {name}, which cannot run.", f"Fix this: {why_unusable}"))
+            message = f"The phase {name} cannot run: {why_unusable}"
+            return stop(Failure("environment", message, f"Fix run.phases.{name} in the settings"))
     return None
 
 
@@ -278,7 +286,7 @@ def fix_failed_setup(state: State) -> Step | None:
 
 def clean_setup_failure(result: CommandResult) -> Failure:
     message = f"`{result.command}` {result.outcome} in the clean checkout, even on the base."
-    remedy = "Fix it and try that with `sequantctl check`, or set evidence.cleanCheckout to false"
+    remedy = "Fix it and test that with `sequantctl check`, or set evidence.cleanCheckout to false"
     return Failure("environment", message, remedy, result.output)
 
 
@@ -409,7 +417,13 @@ def publish(state: State) -> Step:
     if directives:
         return run_loop(state, directives)  # no other agent is left to read them
     if "publish" in options.approve and state.evidence.approved_commit != state.tip.head:
-        return stop(Failure("approval", "The change waits for approval to be published.", "Read `sequantctl diff`"))
+        return stop(
+            Failure(
+                "approval",
+                "The change waits for approval to be published.",
+                f"Read `sequantctl diff {shlex.quote(state.ref.argument)}`",
+            )
+        )
     if options.pr:
         step = update_pull_request(state)
         if step is not None:
@@ -451,7 +465,7 @@ def enforce_budgets(state: State, step: Step) -> Step:
     if state.budget_left is not None and state.budget_left <= 0:
         budget = state.run.options.max_cost_usd
         message = f"The issue has cost ${state.attempts.cost_usd:.2f}, and its budget is ${budget:.2f}."
-        return stop(Failure("budget", message, "Raise --max-cost"))
+        return stop(Failure("budget", message, "Choose a higher limit"))
     failure = ready_gate.out_of_tokens(state)
     if failure:
         return stop(failure)

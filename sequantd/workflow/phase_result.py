@@ -121,7 +121,7 @@ def _conclude_writing(
     if end.phase == MERGER and conflict and not changed:
         paths = ", ".join(conflict.paths[:MAX_NAMED_CONFLICTS])
         message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
-        return failed(end, Failure("conflict", message, "`take` it, and merge or rebase by hand"))
+        return failed(end, Failure("conflict", message, "Merge or rebase by hand after `sequantctl take`"))
 
     if changed or not _must_change_files(state, end.phase, findings):
         return PhaseCompleted(**asdict(end), change=change)

@@ -98,10 +98,17 @@ def after_outage(
     """Back off while the forge is down or the disk is full. `retry_after` is the least wait that a server asked for."""
     outages = state.scheduling.outages
     if outages >= MAX_OUTAGES:
-        message = f"Gave up after {MAX_OUTAGES} tries: {detail}."
-        return ev.StepFailed(step, Failure("environment", message, "Fix that"))
+        return ev.StepFailed(step, _lasting_outage(reason, detail))
     until = max(timing.backoff(outages), timing.now + timedelta(seconds=retry_after))
     return ev.WaitStarted(reason, until, detail)
+
+
+def _lasting_outage(reason: Literal["forge", "disk"], detail: str) -> Failure:
+    if reason == "disk":
+        message = f"The disk was full for {MAX_OUTAGES} attempts: {detail}."
+        return Failure("environment", message, "Free some space, for example with `sequantctl clean`")
+    message = f"GitHub or git was unavailable for {MAX_OUTAGES} attempts: {detail}."
+    return Failure("environment", message, "Check the network and your credentials with `sequantctl doctor`")
 
 
 def after_service_loss(state: State, service: Service, output: str) -> tuple[ev.Event, ...]:
@@ -173,7 +180,7 @@ def _why_not_to_wait(state: State, resets_at: datetime, seconds: float) -> Failu
     reached = f"The usage limit is reached, and resets at {resets_at:%Y-%m-%d %H:%M} UTC."
     if state.attempts.limit_hits >= MAX_LIMIT_WAITS:
         message = f"{reached} It was hit again after each of {MAX_LIMIT_WAITS} waits, with no phase completed."
-        return Failure("rate_limit", message, "Split the issue or raise the allowance")
+        return Failure("rate_limit", message, "Split the issue, or raise your plan's usage limit")
 
     allowed_minutes = state.run.options.auto_wait_minutes
     if not state.run.options.retry:

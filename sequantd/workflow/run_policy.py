@@ -185,7 +185,7 @@ def check_start(state: State, options: Options, start: str | None) -> Refusal | 
     choices = (FROM_SETUP, FROM_CHECKS, *phases)
     if start in (None, FRESH, *choices):
         return None
-    return Refusal(f"--from cannot be {start!r}, which the run does not have", f"Choose from {', '.join(choices)}.")
+    return Refusal(f"--from cannot be {start!r}, since the run has no such step", f"Choose from {', '.join(choices)}.")
 
 
 def check_new_base(state: State, cause: Cause, given: Flags) -> Refusal | None:
@@ -198,12 +198,12 @@ def check_new_base(state: State, cause: Cause, given: Flags) -> Refusal | None:
 def check_adopted(options: Options, start: str | None) -> Refusal | None:
     """Refuse a run that would do more to a person's pull request than add commits to it."""
     if start == FRESH:
-        return Refusal("an adopted pull request cannot be started afresh", "Leave out --fresh.")
+        return Refusal("an adopted pull request cannot be started over", "Leave out --fresh.")
     if not options.pr:
         return Refusal("an adopted pull request cannot be worked on without pushing", "Leave out --no-pr.")
     for name in options.phases:
         if name == SPEC or named(name).writes:
-            return Refusal(f"{name} cannot run on an adopted pull request", "Give --phases only phases that review.")
+            return Refusal(f"{name} cannot run on an adopted pull request", "Pass only reviewing phases to --phases.")
     return None
 
 

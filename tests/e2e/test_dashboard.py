@@ -47,12 +47,14 @@ def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
         expect(page.locator(".callout")).to_contain_text(HOSTILE)
 
         page.get_by_label("Message to the agent").fill("Blue")
-        page.get_by_role("button", name="Send").click()
+        page.get_by_role("button", name="Answer").click()
         expect(page.locator(".issue .why")).to_contain_text("running sleep 1000")
         page.get_by_label("Message to the agent").fill("half a thought")
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Cancel run").click()
         expect(page.locator(".issue .status")).to_have_text("cancelled")
 
+        page.get_by_role("link", name="All issues").click()
         page.evaluate(VISIBILITY, True)
         machine.ctl("pause")
         machine.ctl("resume")
@@ -67,15 +69,35 @@ def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
         expect(page.locator("#link")).to_have_text("live")
 
         machine.scenes["exec"] = change()
+        page.click(".issue")
+        expect(page.get_by_label("Message to the agent")).to_have_value("half a thought")
         page.get_by_role("button", name="Retry").click()
-        expect(page.locator(".criteria", has_text="AC-1")).to_contain_text("seen in the diff")
+        expect(page.get_by_role("region", name="Criteria")).to_contain_text("seen in the diff")
         expect(page.locator("#events li").first).to_contain_text("ready for merge")
         expect(page.locator(".run")).to_have_count(3)
-        expect(page.get_by_label("Message to the agent")).to_have_value("half a thought")
+        assert "half a thought" in machine.prompt("exec")
         assert page.locator("#events li", has_text="you say: Blue").count() == 1
         assert page.locator("img, #injected, a[href^=javascript]").count() == 0
         assert page.title() == "sequantd"
         assert {each.split("/")[2] for each in requested} == {url.split("/")[2]}
+
+
+def test_it_says_when_the_daemon_hangs(machine):
+    daemon = machine.start()
+    machine.ctl("pause")
+    machine.ctl("enqueue", 1)
+    with browser(machine.env) as page:
+        page.goto(f"{dashboard(machine)[1]}#acme%2Fwidgets%231")
+        expect(page.get_by_role("button", name="Send")).to_be_enabled()
+        daemon.send_signal(signal.SIGSTOP)
+        try:
+            expect(page.locator("#link")).to_have_text("not responding")
+            expect(page.locator("#notes")).to_contain_text("The daemon has not answered")
+            expect(page.get_by_role("button", name="Send")).to_be_disabled()
+        finally:
+            daemon.send_signal(signal.SIGCONT)
+        expect(page.locator("#link")).to_have_text("live")
+        expect(page.locator("#notes")).not_to_contain_text("has not answered")
 
 
 def test_it_draws_thirty_issues_in_light_and_dark_and_on_a_phone(machine):
@@ -115,12 +137,25 @@ def test_other_users_and_other_sites_are_kept_out(machine):
         def cancel(token=token, **headers):
             return http.post("/api/cancel", params={"token": token}, headers=headers, json={"ref": "acme/widgets#1"})
 
-        for path in ("/", "/api/status", "/api/events", "/api/stats", "/api/story", "/static/%2e%2e/server.py"):
+        for path in (
+            "/",
+            "/api/status",
+            "/api/events",
+            "/api/stats",
+            "/api/story",
+            "/api/issue",
+            "/api/diff",
+            "/api/visit",
+            "/static/%2e%2e/server.py",
+        ):
             assert http.get(path).status_code in (403, 404)
         refused = [cancel("é"), cancel(""), cancel(Host="rebound.example"), cancel(Host="localhost.example")]
         refused += [cancel(Origin=origin) for origin in ("null", "http://127.0.0.1:1", "https://example.invalid")]
         assert ({each.status_code for each in refused}, machine.status()["status"]) == ({403}, "waiting")
         assert http.post("/api/cancel", params={"token": token}, content=b"\xff").status_code == 400
+
+        story = http.get("/api/story", params={"token": token, "ref": "acme/widgets#1"}).json()
+        assert [run["id"] for run in story["runs"]] == ["acme/widgets#1@1"]
 
         through_a_tunnel = cancel(Host="localhost:9999", Origin="http://localhost:9999")
         assert (through_a_tunnel.status_code, machine.status()["status"]) == (200, "cancelled")

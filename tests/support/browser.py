@@ -11,16 +11,28 @@ CLOSED = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE loc
 
 
 @contextmanager
-def browser(environ, **options):
-    """Yields a page. A script's error, or anything that the page's policy blocks, fails the test."""
-    chromium = require(shutil.which("chromium"), "Debian's chromium package is not installed")
-    own, faults = {name: environ[name] for name in ("HOME", "PATH", "LANG")}, []
+def chromium(environ):
+    program = require(shutil.which("chromium"), "Debian's chromium package is not installed")
+    own = {name: environ[name] for name in ("HOME", "PATH", "LANG")}
     with sync_playwright() as playwright:
-        running = playwright.chromium.launch(executable_path=chromium, args=CLOSED, env=own)
-        page = running.new_page(**{"viewport": {"width": 1400, "height": 900}, "locale": "en-GB"} | options)
+        running = playwright.chromium.launch(executable_path=program, args=CLOSED, env=own)
+        yield running
+        running.close()
+
+
+@contextmanager
+def new_page(running, **options):
+    """Yields a page with storage of its own. A script's error, or anything that its policy blocks, fails the test."""
+    faults = []
+    with running.new_page(**{"viewport": {"width": 1400, "height": 900}, "locale": "en-GB"} | options) as page:
         page.set_default_timeout(60_000)  # only so that a broken test ends
         page.on("pageerror", faults.append)
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         yield page
-        running.close()
     assert faults == []
+
+
+@contextmanager
+def browser(environ, **options):
+    with chromium(environ) as running, new_page(running, **options) as page:
+        yield page

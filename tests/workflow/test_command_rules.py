@@ -46,30 +46,30 @@ STATES = {
 }
 
 COMMANDS = ("enqueue", "enqueue --force", "retry", "ready", "resume", "approve", "take", "release")
-COMMANDS += ("prompt", "prompt --type query", "cancel", "clean", "import", "reaction", "adopt")
+COMMANDS += ("prompt", "prompt --type query", "cancel", "clean", "import", "reaction", "adopt", "reject")
 
 # ok: legal. skip: the issue is left alone. no: the request is refused.
 TABLE = """
-                         enq   force retry ready resum appro take  relea promp query cance clean impor react adopt
-not_started              skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip
-in_progress              skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip
-waiting                  skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip
-taken while live         skip  skip  skip  no    skip  no    ok    ok    ok    ok    ok    no    skip  ok    skip
-taken after failing      skip  skip  skip  no    skip  no    ok    ok    ok    no    ok    no    skip  ok    skip
-ready_for_merge          skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-awaiting_verification    skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-waiting_for_human_merge  skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-planned                  skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-merged                   skip  ok    skip  no    skip  no    no    skip  no    no    skip  ok    skip  no    ok
-abandoned                ok    ok    ok    ok    skip  no    ok    skip  no    no    skip  ok    skip  ok    ok
-blocked on approval      ok    ok    ok    ok    skip  ok    ok    skip  ok    no    skip  ok    skip  ok    ok
-blocked on a question    ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-blocked on a limit       ok    ok    ok    ok    ok    no    ok    skip  ok    no    skip  ok    skip  ok    ok
-failed                   ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-cancelled                ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-cancelled in the queue   ok    ok    ok    no    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok
-imported as merged       skip  ok    ok    ok    skip  no    no    skip  no    no    skip  ok    ok    ok    ok
-imported as failed       ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    ok    ok    ok
+                         enq   force retry ready resum appro take  relea promp query cance clean impor react adopt rejec
+not_started              skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip  no
+in_progress              skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip  no
+waiting                  skip  ok    skip  no    skip  no    ok    skip  ok    ok    ok    no    skip  ok    skip  no
+taken while live         skip  skip  skip  no    skip  no    ok    ok    ok    ok    ok    no    skip  ok    skip  no
+taken after failing      skip  skip  skip  no    skip  no    ok    ok    ok    no    ok    no    skip  ok    skip  no
+ready_for_merge          skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+awaiting_verification    skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+waiting_for_human_merge  skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+planned                  skip  ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+merged                   skip  ok    skip  no    skip  no    no    skip  no    no    skip  ok    skip  no    ok    no
+abandoned                ok    ok    ok    ok    skip  no    ok    skip  no    no    skip  ok    skip  ok    ok    no
+blocked on approval      ok    ok    ok    ok    skip  ok    ok    skip  ok    no    skip  ok    skip  ok    ok    ok
+blocked on a question    ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+blocked on a limit       ok    ok    ok    ok    ok    no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+failed                   ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+cancelled                ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+cancelled in the queue   ok    ok    ok    no    skip  no    ok    skip  ok    no    skip  ok    skip  ok    ok    no
+imported as merged       skip  ok    ok    ok    skip  no    no    skip  no    no    skip  ok    ok    ok    ok    no
+imported as failed       ok    ok    ok    ok    skip  no    ok    skip  ok    no    skip  ok    ok    ok    ok    no
 """
 ROWS = {line[:25].strip(): line[25:].split() for line in TABLE.splitlines()[2:]}
 KINDS = {type(None): "ok", Skip: "skip", Refusal: "no"}

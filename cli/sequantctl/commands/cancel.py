@@ -9,7 +9,10 @@ from sequantd import protocol as p
 
 
 def cancel(issues: arguments.Issues, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Stop the agent and keep its work. Also spelled `abort`."""
+    """Stop work on issues, and keep their files.
+
+    `abort` is another name for this command.
+    """
     reply = Client().ask(p.CancelRequest(tuple(issues), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply)
     print_notes(reply.notes)
     if as_json:

@@ -13,12 +13,19 @@ from sequantd.text import one_line
 
 
 def check(
-    base: Annotated[str | None, Option(metavar="BRANCH", help="Try this branch. Default: the run's base.")] = None,
-    cached: Annotated[bool, Option("--cached", help="Show the results that are kept for the base, if any.")] = False,
+    base: Annotated[
+        str | None, Option(metavar="BRANCH", help="Branch to try. Default: the one that runs start from.")
+    ] = None,
+    cached: Annotated[
+        bool, Option("--cached", help="Show the saved results for that branch, if there are any.")
+    ] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Try the services, setup and checks on the base. It uses no agent, and exits 1 if one fails."""
+    """Try the setup and checks, without an agent.
+
+    Runs the services, setup and checks on the base branch, as a real run would. Exits 1 if one fails.
+    """
     client = lifecycle.started_client()
     request = p.CheckRequest(arguments.cwd(), base, cached, protocol=p.PROTOCOL)
     for reply in client.replies(request, p.CheckReply):

@@ -13,15 +13,16 @@ from sequantd import protocol as p
 def clean(
     discard: Annotated[
         list[str] | None,
-        Option(
-            metavar="ISSUE", help="Instead, remove this issue's worktree, after saving its work under a backup ref."
-        ),
+        Option(metavar="ISSUE", help="Remove this issue's worktree instead. Its work is saved under a git ref."),
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", "-d", help="Show what would be freed, and free nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", "-d", help="Only show what would be freed.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show what is on disk, and free what is not needed. That is idle dependencies, and old outputs and sessions."""
+    """Free disk space.
+
+    Removes the installed dependencies of stopped issues, and old outputs and agent sessions.
+    """
     client = lifecycle.started_client()
     request = p.CleanRequest(tuple(discard or ()), arguments.cwd(), dry_run, protocol=p.PROTOCOL)
     reply = client.ask(request, p.CleanedReply)

@@ -20,7 +20,10 @@ def dashboard(
     no_open: Annotated[bool, Option("--no-open", hidden=True)] = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Serve a live page on 127.0.0.1, until Ctrl-C. Whoever has the address that it prints can steer your issues."""
+    """Review and steer issues in a browser.
+
+    Serves a page on 127.0.0.1 until Ctrl-C. Anyone who has the printed address can steer your issues.
+    """
     Client().ask(p.PingRequest(protocol=p.PROTOCOL), p.DaemonReply)  # fail now if no daemon is running
     from sequantctl.dashboard.server import serve
 
@@ -28,7 +31,7 @@ def dashboard(
         listening = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise UserError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", "Give another --port."
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}", "Choose another with --port."
         ) from error
     port = listening.getsockname()[1]
     token = secrets.token_urlsafe(24)

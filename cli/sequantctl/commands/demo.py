@@ -4,7 +4,10 @@ import typer
 
 
 def demo() -> None:
-    """Watch a whole run against a scripted model. It needs no account, and works in a scratch directory."""
+    """Watch a sample run. No account needed.
+
+    Uses a scripted model and a scratch directory.
+    """
     from sequantctl.demo.run import run_demo
 
     if not run_demo():

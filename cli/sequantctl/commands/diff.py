@@ -16,11 +16,14 @@ COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 def diff(
     issue: arguments.Issue,
-    stat: Annotated[bool, Option("--stat", help="Only list the files.")] = False,
+    stat: Annotated[bool, Option("--stat", help="List only the changed files.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show an issue's change against its base. It includes what is not committed yet."""
+    """Show an issue's changes.
+
+    The diff is against the base branch, and includes what is not committed yet.
+    """
     patch = Client().ask(p.DiffRequest(issue, arguments.cwd(), stat, protocol=p.PROTOCOL), p.DiffReply).patch
     text = patch.decode(errors="replace")
     if as_json:

@@ -13,8 +13,10 @@ from sequantd.errors import UserError
 from sequantd.model.options import Flags, Grouping
 
 Issues = Annotated[list[str] | None, Argument(metavar="ISSUE", help=arguments.ISSUE_HELP, show_default=False)]
-Force = Annotated[bool, Option("--force", "-f", help="Cancel a live run, and plan afresh on the same branch.")]
-DryRun = Annotated[bool, Option("--dry-run", "-d", help="Show what would be queued, and queue nothing.")]
+Force = Annotated[
+    bool, Option("--force", "-f", help="Plan again on the same branch, even if the issue is running or done.")
+]
+DryRun = Annotated[bool, Option("--dry-run", "-d", help="Only show what would be queued.")]
 
 
 @takes_run_flags
@@ -31,7 +33,10 @@ def enqueue(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Queue issues and return. Starts the daemon if none runs."""
+    """Queue issues, and return at once.
+
+    Starts the daemon if it is not running.
+    """
     request = enqueue_request(issues, flags, group, force=force, dry_run=dry_run)
     submit(request, wait=wait, events=events_to_show("none", verbose=verbose, quiet=quiet), as_json=as_json)
 

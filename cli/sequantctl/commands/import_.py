@@ -13,11 +13,16 @@ from sequantd.text import one_line
 
 
 def import_(
-    file: Annotated[str | None, typer.Argument(metavar="FILE", help="Default: .sequant/state.json.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="The file to import. Default: .sequant/state.json.")
+    ] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Bring the issues of sequant's state.json into the log. It starts no work, and is safe to repeat."""
+    """Import issues from the sequant tool.
+
+    Reads its state.json. Starts no work, and is safe to repeat.
+    """
     client = lifecycle.started_client()
     reply = client.ask(p.ImportRequest(arguments.cwd(), file or None, protocol=p.PROTOCOL), p.IssuesReply)
     print_notes(reply.notes)

@@ -41,7 +41,11 @@ TOOLCHAINS = (
 
 
 def init(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Suggest setup and checks for this repository. It writes .sequant/settings.json, or prints what to add."""
+    """Write settings for this repository.
+
+    Finds the setup and check commands in its CI and tools, and writes them to .sequant/settings.json. If that file
+    exists, prints what to add.
+    """
     from sequantd.settings.detection import detect  # imported here so that `--help` does not wait for it
     from sequantd.settings.files import parse, read_settings
     from sequantd.settings.layers import REPOSITORY_FILE

@@ -10,19 +10,21 @@ from sequantctl import arguments, lifecycle
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
 from sequantctl.group_flags import Concurrency
+from sequantctl.help_format import Command
 from sequantctl.render.console import print_json, print_notes, print_stderr, print_stdout, short_path
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
+from sequantd.errors import UserError
 from sequantd.model import codec
 from sequantd.model.options import Flags
 from sequantd.text import one_line
 
-app = typer.Typer(help="Have labelled issues queued without asking.", no_args_is_help=True)
-Label = Annotated[str, Option(metavar="NAME", help="The label.")]
+app = typer.Typer(help="Queue issues automatically by label.", no_args_is_help=True)
+Label = Annotated[str, Option(metavar="NAME", help="The GitHub label. Default: sequant.")]
 DEFAULT_LABEL = "sequant"
 
 
-@app.command(epilog=epilog("intake add"))
+@app.command(cls=Command, epilog=epilog("intake add"))
 @takes_run_flags
 def add(
     flags: Flags,
@@ -31,32 +33,38 @@ def add(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Queue this repository's issues by a label. Each is queued once, if someone with write access labelled it."""
+    """Queue this repository's issues that have a label.
+
+    Each issue is queued once, and only if a trusted person added the label. The flags apply to every such issue.
+    """
     _check_label(label)
     _send(p.IntakeAddRequest(arguments.cwd(), label, flags, concurrency, protocol=p.PROTOCOL), as_json)
 
 
-@app.command("list", epilog=epilog("intake list"))
+@app.command("list", cls=Command, epilog=epilog("intake list"))
 def list_(as_json: arguments.Json = False) -> None:
-    """Show each intake, and the issues that it has passed over."""
+    """List the labels being watched, and any skipped issues."""
     _print(Client().ask(p.IntakeListRequest(protocol=p.PROTOCOL), p.IntakesReply), as_json)
 
 
-@app.command(epilog=epilog("intake remove"))
+@app.command(cls=Command, epilog=epilog("intake remove"))
 def remove(
     label: Label = DEFAULT_LABEL,
-    repo: Annotated[str | None, Option(metavar="OWNER/REPO", help="Default: that of this directory.")] = None,
+    repo: Annotated[str | None, Option(metavar="OWNER/REPO", help="The repository. Default: this directory's.")] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Queue no more issues by this label. Those that are queued go on."""
+    """Stop watching a label.
+
+    Issues that are already queued continue.
+    """
     _check_label(label)
     _send(p.IntakeRemoveRequest(arguments.cwd(), label, repo or None, protocol=p.PROTOCOL), as_json)
 
 
 def _check_label(label: str) -> None:
     if not label.strip():
-        raise typer.BadParameter("it needs a label's name", param_hint="--label")
+        raise UserError("--label is empty", "Pass the name of a label.")
 
 
 def _send(request: p.Request, as_json: bool) -> None:
@@ -78,4 +86,4 @@ def _print(reply: p.IntakesReply, as_json: bool) -> None:
         flags = "".join(f", {name}={codec.encode(value).decode()}" for name, value in given.items())
         print_stdout(f"{intake.repo}: the label {intake.label}, from {short_path(intake.checkout)}{flags}")
         for ref, why in intake.passed_over.items():
-            print_stdout(f"  {ref.short_name} is passed over: {one_line(why, 500)}")
+            print_stdout(f"  {ref.short_name} is skipped: {one_line(why, 500)}")

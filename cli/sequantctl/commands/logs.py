@@ -17,19 +17,21 @@ from sequantd.text import printable
 
 def logs(
     issue: arguments.Issue,
-    failed: Annotated[bool, Option("--failed", help="Only the steps that failed, with their output.")] = False,
+    failed: Annotated[bool, Option("--failed", help="Show only the failed steps, with their output.")] = False,
     transcript: Annotated[
-        str | None, Option(metavar="PHASE", help="All that the agent was told, said and did in this phase.")
+        str | None, Option(metavar="PHASE", help="Show the agent's whole conversation in this phase.")
     ] = None,
-    run: Annotated[int | None, Option(metavar="N", min=1, max=arguments.MAX_NUMBER, help="Only this run.")] = None,
+    run: Annotated[
+        int | None, Option(metavar="N", min=1, max=arguments.MAX_NUMBER, help="Show only run number N.")
+    ] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show an issue's timeline, and why it has its status."""
+    """Show an issue's runs and steps."""
     reply = Client().ask(p.LogsRequest((issue,), arguments.cwd(), last=1000, protocol=p.PROTOCOL), p.LogsReply)
     view, *others = reply.issues
     if others:
-        raise UserError(f"{issue} names several issues", "Give one.")
+        raise UserError(f"{issue} names several issues", "Name one issue.")
     runs = [each for each in reply.runs if run is None or each.run == run]
     if not runs:
         raise UserError(f"there is no run {run}", f"The latest is {view.run}.")

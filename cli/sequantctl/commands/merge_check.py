@@ -15,10 +15,15 @@ from sequantd.text import one_line
 
 def merge_check(
     issues: arguments.AnyIssues = None,
-    watch: Annotated[bool, Option("--watch", help="First wait for each pull request's CI, and count it.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Wait for each pull request's CI, and include its result.")] = False,
     interval: Annotated[
         int,
-        Option(metavar="SECONDS", min=1, max=arguments.MAX_NUMBER, help="Between polls of CI."),
+        Option(
+            metavar="SECONDS",
+            min=1,
+            max=arguments.MAX_NUMBER,
+            help="How often --watch asks for CI results. Default: 30.",
+        ),
     ] = 30,
     timeout: Annotated[
         int,
@@ -26,14 +31,17 @@ def merge_check(
             metavar="SECONDS",
             min=1,
             max=arguments.MAX_NUMBER,
-            help="Give up waiting for CI, with exit code 124.",
+            help="Stop waiting for CI after this long, and exit 124. Default: 1800.",
         ),
     ] = 1800,
-    post: Annotated[bool, Option("--post", help="Put the result on each pull request.")] = False,
+    post: Annotated[bool, Option("--post", help="Post the result as a comment on each pull request.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Try branches together in a scratch worktree. The default is all that are finished. Exits 1 unless READY."""
+    """Test whether branches can be merged together.
+
+    Merges them in a scratch worktree, and runs the checks there. Exits 1 unless the verdict is READY.
+    """
     client = lifecycle.started_client()
     request = p.MergeCheckRequest(
         arguments.cwd(),

@@ -11,7 +11,7 @@ from sequantd.errors import UserError
 
 
 def path(issue: arguments.Issue, as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
-    """Print where an issue's worktree is."""
+    """Print the path of an issue's worktree."""
     reply = Client().ask(p.StatusRequest((issue,), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply)
     for view in reply.issues:
         if not (view.worktree and Path(view.worktree).is_dir()):

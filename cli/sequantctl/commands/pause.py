@@ -8,13 +8,16 @@ from sequantd import protocol as p
 
 
 def pause(as_json: arguments.Json = False) -> None:
-    """Let running phases finish, and start no more. It lasts across restarts, until `resume`."""
+    """Pause the queue.
+
+    Running phases finish, and no new ones start until `resume`. The pause survives a restart.
+    """
     reply = Client().ask(p.PauseRequest(protocol=p.PROTOCOL), p.IssuesReply)
     if as_json:
         print_issues_json(reply)
         return
     working = ", ".join(view.ref.short_name for view in reply.issues)
     if working:
-        print_stdout(f"Paused. Going on up to the next phase: {working}.")
+        print_stdout(f"Paused. These finish their current phase first: {working}.")
     else:
         print_stdout("Paused.")

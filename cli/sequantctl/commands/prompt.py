@@ -24,7 +24,10 @@ def prompt(
     kind: Annotated[
         Literal["directive", "query", "abort"],
         Option(
-            "--type", metavar="directive|query", case_sensitive=False, help="Something to do, or something to answer."
+            "--type",
+            metavar="directive|query",
+            case_sensitive=False,
+            help="An instruction (the default), or a question for the running agent.",
         ),
     ] = "directive",
     wait: Annotated[
@@ -33,13 +36,16 @@ def prompt(
             metavar="SECONDS",
             min=1,
             max=arguments.MAX_NUMBER,
-            help="Wait for the answer, or until a directive has been read.",
+            help="Wait until the agent has read the message, or answered the question.",
         ),
     ] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Speak to an issue's agent. To a blocked issue it is the answer, and to a ready one a change request."""
+    """Send the agent a message.
+
+    For a blocked issue, this answers its question and continues the run. For a finished issue, it requests a change.
+    """
     if kind == "abort":
         cancel([issue], as_json)
         return
@@ -78,7 +84,7 @@ def _wait(reply: p.PromptedReply, seconds: int, *, for_answer: bool) -> str | No
             if event.type == "run_completed" or (was_read and event.type == "phase_completed"):
                 break
     except TimeoutError:
-        remedy = "The message still stands; `sequantctl logs` will show what comes of it."
+        remedy = "The message is still queued. `sequantctl logs` will show the result."
         what = "answered" if was_read else "read it"
         raise UserError(f"the agent has not {what} after {seconds} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:

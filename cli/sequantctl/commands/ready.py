@@ -1,5 +1,7 @@
 """`sequantctl ready`: put an issue's work through the ready gate."""
 
+from functools import partial
+
 import typer
 
 from sequantctl import arguments
@@ -11,8 +13,11 @@ from sequantd import protocol as p
 from sequantd.model.options import Flags
 from sequantd.model.statuses import SUCCESSFUL
 
+# The gate has its own phases and always loops, and the change is written already.
+NOT_FOR_READY = ("phases", "testgen", "security_review", "ready_gate", "quality_loop", "ignore_dependencies")
 
-@takes_run_flags
+
+@partial(takes_run_flags, hidden=NOT_FOR_READY)
 def ready(
     issue: arguments.Issue,
     flags: Flags,
@@ -21,7 +26,10 @@ def ready(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Put an issue's work through the ready gate. It is published if it passes, and else this exits 1."""
+    """Run a stricter review of finished work.
+
+    This is the ready gate. Work that passes is published. Otherwise the command exits 1.
+    """
     reply = send(p.ReadyRequest(issue, arguments.cwd(), flags, protocol=p.PROTOCOL))
     reply = follow(reply, events_to_show("main", verbose=verbose, quiet=quiet))
     (view,) = reply.issues

@@ -7,7 +7,7 @@ from sequantd import protocol as p
 
 
 def rebuild(as_json: arguments.Json = False) -> None:
-    """Recompute every derived table from the log's events."""
+    """Rebuild the status tables from the event log."""
     reply = Client().ask(p.RebuildRequest(protocol=p.PROTOCOL), p.RebuiltReply)
     if as_json:
         print_json({"events": reply.events, "issues": reply.issues})

@@ -16,7 +16,10 @@ from sequantd.text import one_line
 
 
 def repair(as_json: arguments.Json = False) -> None:
-    """Save what can be read of a damaged log, keep the old file, and say what was lost. The daemon must be stopped."""
+    """Recover a damaged event log.
+
+    Saves every readable event, keeps the old file, and says what was lost. Stop the daemon first.
+    """
     report = _run_repair()
     if as_json:
         print_json(report)

@@ -1,4 +1,4 @@
-"""`sequantctl resume`: release a paused or held queue."""
+"""`sequantctl resume`: resume a paused or held queue."""
 
 from typing import Annotated
 
@@ -16,12 +16,15 @@ from sequantd.text import one_line
 def resume(
     issues: arguments.AnyIssues = None,
     now: Annotated[
-        bool, Option("--now", help="Try at once, before a usage limit's reset or the end of a backoff.")
+        bool, Option("--now", help="Try now, without waiting for a usage limit to reset or a delay to end.")
     ] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Release the queue. Re-enters the issues that were halted on a usage limit, billing or a sign-in."""
+    """Resume the queue.
+
+    Also continues the issues that stopped on a usage limit, a billing problem or a failed sign-in.
+    """
     request = p.ResumeRequest(tuple(issues or ()), arguments.cwd(), now, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.IssuesReply)
     print_notes((*reply.notes, *obstacles(reply.daemon)))
@@ -29,6 +32,6 @@ def resume(
         print_issues_json(reply)
         return
     if not reply.daemon.paused:
-        print_stdout("The queue is released.")
+        print_stdout("The queue is running.")
     for view in reply.issues:
         print_stdout(f"{view.ref.short_name} queued: {one_line(view.title)}")

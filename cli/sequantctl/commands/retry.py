@@ -18,22 +18,27 @@ def retry(
     flags: Flags,
     step: Annotated[
         str | None,
-        Option("--from", metavar="PHASE", help="Go back to a phase, `setup` or `checks`, keeping the files."),
+        Option("--from", metavar="STEP", help="Redo this step and those after it: a phase, `setup` or `checks`."),
     ] = None,
     fresh: Annotated[
-        bool, Option("--fresh", help="Start over from the base, keeping the old work under a backup ref.")
+        bool, Option("--fresh", help="Start over from the base branch. The old work is saved under a git ref.")
     ] = False,
+    message: arguments.Message = None,
     wait: arguments.Wait = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Go on from the step that stopped. It has fresh limits, and the present settings and issue text."""
+    """Retry from the failed step.
+
+    Resets the iteration limit, and reloads the settings and the issue. Flags from the last run are kept, unless you
+    pass new ones.
+    """
     start = None
     if step is not None:
         start = step.strip().lower()
         if fresh or start in (FRESH, ""):
-            raise UserError("--from takes a step and keeps the work, and --fresh does neither", "Give one of them.")
+            raise UserError("--from needs a step, and cannot be combined with --fresh", "Use --from STEP or --fresh.")
     elif fresh:
         start = FRESH
-    request = p.RetryRequest(tuple(issues), arguments.cwd(), flags, start, protocol=p.PROTOCOL)
+    request = p.RetryRequest(tuple(issues), arguments.cwd(), flags, start, message, protocol=p.PROTOCOL)
     submit(request, wait=wait, events="none", as_json=as_json)

@@ -21,6 +21,9 @@ def run(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Queue issues and show the work until it finishes or stops. Ctrl-C detaches; the work goes on."""
+    """Work on issues, and show the progress.
+
+    Ctrl-C only detaches: the work continues in the daemon. Exits 1 unless every issue succeeded.
+    """
     request = enqueue_request(issues, flags, group, force=force, dry_run=dry_run)
     submit(request, wait=True, events=events_to_show("main", verbose=verbose, quiet=quiet), as_json=as_json)

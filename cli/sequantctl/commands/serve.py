@@ -12,7 +12,10 @@ def serve(
     transport: Annotated[Literal["stdio"], Option(hidden=True, case_sensitive=False)] = "stdio",
     directory: arguments.Directory = None,
 ) -> None:
-    """Be an MCP server on stdin and stdout. Another agent can then run, watch and steer issues."""
+    """Run an MCP server for other agents.
+
+    It speaks over stdin and stdout, and lets another agent run, watch and steer issues.
+    """
     from sequantctl.mcp_server.tools import server
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the thread that reads stdin would outlast an exception

@@ -10,15 +10,19 @@ import typer
 from sequantctl import install_report, lifecycle, systemctl, systemd
 from sequantctl.connection import Client
 from sequantctl.examples import epilog
+from sequantctl.help_format import Command
 from sequantctl.render.console import print_stderr, short_path
 from sequantd.errors import UserError
 
-app = typer.Typer(help="Run the daemon, through systemd where its unit is installed.", no_args_is_help=True)
+app = typer.Typer(help="Start, stop or install the daemon.", no_args_is_help=True)
 
 
-@app.command(epilog=epilog("service install"))
+@app.command(cls=Command, epilog=epilog("service install"))
 def install() -> None:
-    """Write, enable and start the systemd user unit. It gets this shell's PATH and settings, but no secret."""
+    """Install and start the systemd user service.
+
+    The service gets this shell's PATH and variables, but no secrets. Run it again after those change.
+    """
     client = Client()
     unit = systemd.unit_path()
     if unit.exists() and not systemd.is_for(client.paths, unit):
@@ -43,9 +47,12 @@ def install() -> None:
     print_stderr("To keep it running while you are logged out: loginctl enable-linger")
 
 
-@app.command(epilog=epilog("service uninstall"))
+@app.command(cls=Command, epilog=epilog("service uninstall"))
 def uninstall() -> None:
-    """Stop the daemon and remove its unit. The log and the worktrees stay."""
+    """Stop the daemon, and remove the service.
+
+    The event log and the worktrees stay.
+    """
     paths = Client().paths
     units = systemd.written_units(paths)
     if not units:
@@ -61,31 +68,34 @@ def uninstall() -> None:
     systemctl.run("daemon-reload")
 
 
-@app.command(epilog=epilog("service start"))
+@app.command(cls=Command, epilog=epilog("service start"))
 def start() -> None:
     """Start the daemon."""
     if not lifecycle.ensure_running(Client()):
         print_stderr("The daemon is already running.")
 
 
-@app.command(epilog=epilog("service stop"))
+@app.command(cls=Command, epilog=epilog("service stop"))
 def stop() -> None:
-    """Stop the daemon. Its agents are interrupted, and go on after the next start."""
+    """Stop the daemon.
+
+    Running agents are interrupted, and continue after the next start.
+    """
     if lifecycle.stop(Client()):
         print_stderr("Stopped the daemon.")
     else:
         print_stderr("No daemon was running.")
 
 
-@app.command(epilog=epilog("service restart"))
+@app.command(cls=Command, epilog=epilog("service restart"))
 def restart(
-    drain: Annotated[bool, typer.Option("--drain", help="First let the phases and checks under way finish.")] = False,
+    drain: Annotated[bool, typer.Option("--drain", help="Let running phases and checks finish first.")] = False,
 ) -> None:
-    """Stop the daemon and start it again."""
+    """Restart the daemon."""
     client = Client()
     with contextlib.ExitStack() as stack:
         if drain and client.ping():
-            print_stderr("Waiting for the steps under way to finish. Ctrl-C lets the daemon go on instead.")
+            print_stderr("Waiting for running steps to finish. Ctrl-C cancels the restart.")
             stack.enter_context(client.drained())
         lifecycle.stop(client)
     lifecycle.ensure_running(client)
@@ -100,7 +110,7 @@ def _write(unit: Path, text: str) -> None:
         draft.replace(unit)
     except OSError as error:
         message = f"cannot write {short_path(unit)}: {error.strerror}"
-        raise UserError(message, "Check its directory's owner, and the room on its disk.", "failed") from error
+        raise UserError(message, "Check its directory's owner, and the free space on its disk.", "failed") from error
 
 
 def _remove(unit: Path) -> None:

@@ -19,20 +19,23 @@ DAYS = {"d": 1, "w": 7}
 
 def stats(
     since: Annotated[
-        str | None, Option(metavar="WHEN", help="Only runs opened since a day in UTC: a date, or 7d or 4w ago.")
+        str | None, Option(metavar="WHEN", help="Only runs since this day (UTC): 2026-01-05, 7d or 4w.")
     ] = None,
     label: Annotated[str | None, Option(metavar="NAME", help="Only runs of issues with this label.")] = None,
     as_json: arguments.Json = False,
-    as_csv: Annotated[bool, Option("--csv", help="Print a row for each run.")] = False,
-    directory: arguments.Directory = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, with a row for each run.")] = False,
+    directory: arguments.UnusedDirectory = None,
 ) -> None:
-    """Show outcomes, time, tokens and cost, over all repositories."""
+    """Show outcomes, time, tokens and cost.
+
+    Covers all repositories.
+    """
     if as_json and as_csv:
-        raise UserError("--json and --csv cannot both be printed", "Give one of them.")
+        raise UserError("--json and --csv cannot be combined", "Use one of them.")
     if label is not None:
         label = label.strip()
         if not label:
-            raise UserError("--label is empty", "Give a label's name.")
+            raise UserError("--label is empty", "Pass the name of a label.")
     request = p.StatsRequest(since=_parse_day(since), label=label, rows=as_csv, protocol=p.PROTOCOL)
     reply = Client().ask(request, p.StatsReply)
     if as_csv:
@@ -53,5 +56,5 @@ def _parse_day(text: str | None) -> date | None:
             return datetime.now(UTC).date() - timedelta(days=int(ago[1]) * DAYS[ago[2]])
         return date.fromisoformat(text.strip())
     except (ValueError, OverflowError) as error:
-        remedy = "Give a date such as 2026-01-05, or a number of days or weeks such as 7d."
-        raise UserError(f"--since cannot be {text!r}", remedy) from error
+        remedy = "Pass a date such as 2026-01-05, or a number of days or weeks such as 7d."
+        raise UserError(f"--since must be a date or an age, not {text!r}", remedy) from error

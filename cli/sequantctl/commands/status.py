@@ -24,12 +24,15 @@ NOTHING_YET = "No issues yet. Queue one with `sequantctl enqueue 123`."
 
 def status(
     issues: arguments.AnyIssues = None,
-    everything: Annotated[bool, Option("--all", help="List every issue, however long ago it was merged.")] = False,
-    watch: Annotated[bool, Option("--watch", help="Redraw it as it changes; in a pipe, a line a change.")] = False,
+    everything: Annotated[bool, Option("--all", help="List every issue, including those closed long ago.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Keep the status up to date on screen.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show where each issue stands and what to do next. Given issues are shown in detail."""
+    """Show each issue's status, and what to do next.
+
+    Name an issue to see its criteria, checks, findings and error.
+    """
     request = p.StatusRequest(tuple(issues or ()), arguments.cwd(), all=everything, protocol=p.PROTOCOL)
     prints_every_change = watch and not is_terminal(sys.stdout)
     if not as_json and not prints_every_change:  # then a screenful of each status is enough

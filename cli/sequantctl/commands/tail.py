@@ -19,17 +19,20 @@ MAX_SEQ = 2**62
 def tail(
     issues: arguments.AnyIssues = None,
     last: Annotated[
-        int, Option("-n", metavar="N", min=0, max=arguments.MAX_NUMBER, help="Start with the last N events.")
+        int,
+        Option("-n", metavar="N", min=0, max=arguments.MAX_NUMBER, help="Start with the last N events. Default: 20."),
     ] = 20,
     after: Annotated[
-        int | None, Option(metavar="SEQ", min=0, max=MAX_SEQ, help="Start after this event instead.")
+        int | None, Option(metavar="SEQ", min=0, max=MAX_SEQ, help="Start after the event with this sequence number.")
     ] = None,
-    types: Annotated[list[str] | None, Option("--type", metavar="T", help="Only these types of event.")] = None,
-    follow: Annotated[bool, Option(help="Go on with new events, across restarts of the daemon.")] = True,
+    types: Annotated[
+        list[str] | None, Option("--type", metavar="TYPE", help="Only events of this type. Can be repeated.")
+    ] = None,
+    follow: Annotated[bool, Option(help="Keep showing new events. Default: on.")] = True,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Show the latest events, then follow."""
+    """Show events as they happen."""
     wanted = arguments.split_list(",".join(types or ()))
     request = p.TailRequest(
         tuple(issues or ()), arguments.cwd(), last=last, after=after, types=wanted, follow=follow, protocol=p.PROTOCOL

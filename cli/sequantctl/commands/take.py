@@ -22,16 +22,19 @@ from sequantd.variables import GIT, TERMINAL, select
 def take(
     issue: arguments.Issue,
     agent: Annotated[bool, Option("--agent", help="Open the agent's own session instead of a shell.")] = False,
-    no_shell: Annotated[bool, Option("--no-shell", help="Only hold the issue, as for work in an editor.")] = False,
+    no_shell: Annotated[bool, Option("--no-shell", help="Open no shell, for example to use an editor.")] = False,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Stop the agent, and open a shell in its worktree. The issue is held, and the shell has the run's environment."""
+    """Stop the agent, and open a shell in its worktree.
+
+    The shell has the run's environment. The daemon leaves the issue alone until you run `release`.
+    """
     client = lifecycle.started_client()
     reply = client.ask(p.TakeRequest(issue, arguments.cwd(), agent, protocol=p.PROTOCOL), p.TakenReply)
     (view,) = reply.taken.issues
     name = shlex.quote(view.ref.path or issue)
-    how_to_release = f"`sequantctl release {name}` commits what you leave, and goes on from the checks."
+    how_to_release = f"`sequantctl release {name}` commits what you leave, and continues with the checks."
     print_stderr(f"{view.ref.short_name} is yours, in {short_path(view.worktree or '')}.\n{how_to_release}")
     if as_json:
         print_issues_json(reply.taken)
@@ -40,7 +43,7 @@ def take(
     if reply.services:
         print_stderr("\n  ".join(["Its services are stopped. To start them:", *reply.services]))
     code = _open_shell(reply, view.worktree)
-    print_stderr(f"{view.ref.short_name} is held until it is released.")
+    print_stderr(f"{view.ref.short_name} stays yours until you release it.")
     raise typer.Exit(code)
 
 
@@ -60,7 +63,7 @@ def _open_shell(reply: p.TakenReply, worktree: str | None) -> int:
     try:
         code = subprocess.call(["/bin/sh", "-c", script, "sh", *command], cwd=worktree, env=env | script_env)
     except OSError as error:
-        raise UserError(f"cannot enter {worktree}: {error.strerror}", "The issue is still held.", "failed") from error
+        raise UserError(f"cannot enter {worktree}: {error.strerror}", "The issue is still taken.", "failed") from error
     if code < 0:  # it was killed by a signal, which is reported as a shell would
         return 128 - code
     return code

@@ -20,13 +20,16 @@ def wait(
             metavar="SECONDS",
             min=0,
             max=arguments.MAX_NUMBER,
-            help="Give up with exit code 124.",
+            help="Stop waiting after this long, and exit 124.",
         ),
     ] = None,
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Block until each issue has finished or stopped. Exits 1 unless all succeeded."""
+    """Wait until issues finish or stop.
+
+    Exits 1 unless every issue succeeded.
+    """
     client = Client()
     started = time.monotonic()
     reply = client.ask(p.StatusRequest(tuple(issues), arguments.cwd(), protocol=p.PROTOCOL), p.IssuesReply)
@@ -35,7 +38,7 @@ def wait(
     try:
         report_outcomes(wait_for_issues(client, reply), as_json)
     except TimeoutError:
-        remedy = "The work goes on; see `sequantctl status`."
+        remedy = "The work continues; see `sequantctl status`."
         raise UserError(f"not finished after {timeout} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:
         raise detach() from None

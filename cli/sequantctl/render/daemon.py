@@ -32,12 +32,12 @@ def obstacles(daemon: DaemonView) -> list[str]:
     if daemon.sandbox_fault:
         found.append(daemon.sandbox_fault)
     if daemon.storage_fault:
-        found.append(f"{daemon.storage_fault}; all work waits until there is room")
+        found.append(f"{daemon.storage_fault}; all work waits until there is free space")
     hold = daemon.hold
     if hold:
         found.append(f"the queue is held ({hold.category}): {hold.message}. {hold.remedy}, then: sequantctl resume")
     elif daemon.paused:
-        found.append("the queue is paused; `sequantctl resume` releases it")
+        found.append("the queue is paused; run `sequantctl resume` to continue")
     if daemon.limited_until:
-        found.append(f"the usage limit is reached; work goes on at {format_time(daemon.limited_until)}")
+        found.append(f"the usage limit is reached; work continues at {format_time(daemon.limited_until)}")
     return found

@@ -19,5 +19,5 @@ def print_result(result: p.CommandView) -> None:
         print_stdout(f"✓ {summary}")
         return
     print_stdout(f"✗ {summary}")
-    lines = [*result.output.splitlines()[-OUTPUT_LINES:], f"All of it: {short_path(result.output_file)}"]
+    lines = [*result.output.splitlines()[-OUTPUT_LINES:], f"Full output: {short_path(result.output_file)}"]
     print_stdout(textwrap.indent("\n".join(lines), " " * 10))

@@ -60,7 +60,7 @@ def _about_runs(event: ev.Event) -> str | None:
         case ev.AttachmentsFetched():
             return _attachments_fetched(event)
         case ev.WorkImported():
-            return "took over sequant's account of the work"
+            return "imported the work that sequant had recorded"
         case ev.RunStarted():
             return f"started in slot {event.slot}"
         case ev.RunResumed():
@@ -110,6 +110,10 @@ def _chosen_phases(event: ev.PhasesChosen) -> str:
 
 def _about_users(event: ev.Event) -> str | None:
     match event:
+        case ev.CancelRequested(rejects="plan"):
+            return "you rejected the plan"
+        case ev.CancelRequested(rejects="publish"):
+            return "you rejected the change"
         case ev.CancelRequested():
             return "you cancelled it"
         case ev.IssueTaken():
@@ -414,7 +418,7 @@ def _about_queue(event: ev.Event) -> str | None:
         case ev.QueueHeld():
             return f"the queue is held: {event.error.message}"
         case ev.QueueResumed():
-            return "you released the queue"
+            return "you resumed the queue"
         case ev.UsageLimitWaived():
             return "you asked to try before the usage limit's reset"
         case ev.UsageLimitLifted():

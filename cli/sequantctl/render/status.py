@@ -127,6 +127,8 @@ def problem_fields(view: IssueView) -> list[str]:
         lines += field("why", f"{error.message} ({error.category})")
     if error.resume_at:
         lines += field("resets", format_time(error.resume_at))
+    if view.approval:
+        lines += field("approve", f"{view.approval.subject} {view.approval.id[:12]}")
     if error.category == "approval":
         return lines + field("plan", error.output)
     return lines + output_field(error.output)

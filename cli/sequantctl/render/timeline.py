@@ -76,12 +76,26 @@ def _step_lines(steps: list[StepView], *, with_output: bool) -> list[str]:
 
 def _output_lines(step: StepView) -> list[str]:
     margin = f"       {styled('│', 'dim')} "
+    width = width_of() - cells(margin)
     lines = []
-    if step.output:
-        lines += wrap(step.output, width_of() - cells(margin))
-    if step.file and step.kind != "phase":  # a phase's file is its transcript
-        lines.append(f"All of it: {one_line(short_path(step.file), 4000)}")
+    if len(step.failures) > 1:
+        for failure in step.failures:
+            lines += wrap(f"$ {one_line(failure.command)}", width)
+            lines += _output_and_file(failure.output, failure.file, width)
+    elif step.kind == "phase":  # its file is its transcript
+        lines = _output_and_file(step.output, None, width)
+    else:
+        lines = _output_and_file(step.output, step.file, width)
     return [margin + line for line in lines]
+
+
+def _output_and_file(output: str, file: str | None, width: int) -> list[str]:
+    lines = []
+    if output:
+        lines += wrap(output, width)
+    if file:
+        lines.append(f"Full output: {one_line(short_path(file), 4000)}")
+    return lines
 
 
 def _step_row(step: StepView) -> list[str]:

@@ -154,7 +154,7 @@ def api_error(kind: str, message: str) -> StepError:
     if re.search(r"credit balance|insufficient.(quota|credits)", message, re.IGNORECASE):
         return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
     if kind == "RateLimitError":
-        return TransientError("rate_limit", message, "Wait a little")
+        return TransientError("rate_limit", message, "Wait a few minutes")
     if kind in TRANSIENT_ERRORS:
         return TransientError("api_error", message)
     return StepError("api_error", message)

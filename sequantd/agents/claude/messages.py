@@ -146,7 +146,7 @@ def api_error(kind: str | None, status: int | None, message: str, sign_in_remedy
     if kind in SIGN_IN_ERRORS or status in (401, 403):
         return StepError("auth", f"Claude is not signed in: {message}", sign_in_remedy)
     if kind == "rate_limit":
-        return TransientError("rate_limit", message, "Wait a little")
+        return TransientError("rate_limit", message, "Wait a few minutes")
     status = status or 0
     garbled = kind == "unknown" and status < 400  # a captive portal's page, say
     if kind in ("server_error", "overloaded") or status >= 500 or status == 408 or garbled:
@@ -163,9 +163,9 @@ def result_error(kind: str | None, result: sdk.ResultMessage, sign_in_remedy: st
     if result.terminal_reason == "prompt_too_long":
         return StepError("context_overflow", message, "Split the issue")
     if result.subtype == "error_max_turns":
-        return StepError("turn_cap", message, "Raise run.maxTurns")
+        return StepError("turn_cap", message, "Raise run.maxTurns in the settings")
     if result.subtype == "error_max_budget_usd":
-        return StepError("budget", message, "Raise --max-cost")
+        return StepError("budget", message, "Choose a higher limit")
     if kind or result.api_error_status:
         return api_error(kind, result.api_error_status, message, sign_in_remedy)
     return crash_error(message, message)

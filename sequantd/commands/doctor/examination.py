@@ -131,7 +131,7 @@ class Doctor:
             return Diagnosis(name, "failed", f"{version_text} is too old", "Install git 2.38 or later")
         if version < OLDEST_GIT_THAT_FINDS_CONFLICTS:
             return Diagnosis(
-                name, "warning", f"{version_text} cannot look out for conflicts", "Install git 2.38 or later"
+                name, "warning", f"{version_text} cannot detect conflicts with the base", "Install git 2.38 or later"
             )
         return Diagnosis(name, "ok", version_text)
 
@@ -234,14 +234,16 @@ class Doctor:
         if program:
             return Diagnosis(name, "ok", f"{program} works")
         if (self._options.sandbox.mode or runtime.settings.sandbox) == "off":
-            return Diagnosis(name, "warning", "it is off, so agents have all of your rights", 'Set it to "auto"')
-        detail = f"{runtime.bubblewrap.problem}, so agents have all of your rights"
+            return Diagnosis(
+                name, "warning", "it is off, so agents can do whatever you can", 'Set daemon.sandbox to "auto"'
+            )
+        detail = f"{runtime.bubblewrap.problem}, so agents can do whatever you can"
         return Diagnosis(name, "warning", detail, confinement.remedy(runtime.bubblewrap))
 
     async def _disk(self, name: str) -> Diagnosis:
         free_mb = free_bytes(self._runtime.paths.worktrees) / 1e6
         needed_mb = self._runtime.settings.min_free_disk_mb
-        remedy = "Make room; `sequantctl clean` frees what can be made again"
+        remedy = "Free some space, for example with `sequantctl clean`"
         write_error = self._runtime.log.write_error
         if write_error:
             return Diagnosis(name, "failed", write_error, remedy)

@@ -72,7 +72,7 @@ async def diagnose_path(name: str, rehearsal: Rehearsal, shells_path: str) -> Di
     wanted = programs_in([options.wrapper or "", *(script for commands in scripts.values() for script in commands)])
     if wanted:
         return Diagnosis(name, "ok", f"has {', '.join(wanted)}")
-    return Diagnosis(name, "ok", "no command needs anything of it")
+    return Diagnosis(name, "ok", "no command needs another program")
 
 
 def programs_in(scripts: Iterable[str]) -> list[str]:

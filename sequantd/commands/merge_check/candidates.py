@@ -59,7 +59,7 @@ async def choose_issues(
         project = await projects.open(cwd)
     in_clone = [state for state in states if state.run.target.git_dir == str(project.checkout.common_dir)]
     if request.issues and len(in_clone) < len(states):
-        raise UserError("these issues are not all from one clone", "Check each repository's apart.")
+        raise UserError("these issues are not all from one clone", "Run merge-check once for each repository.")
 
     unmerged = []
     for state in in_clone:
@@ -72,7 +72,9 @@ async def choose_issues(
 
     bases = sorted({state.base.branch for state in unmerged if state.base.branch})
     if len(bases) > 1:
-        raise UserError(f"these issues are for different bases, {' and '.join(bases)}", "Name those of one base.")
+        raise UserError(
+            f"these issues are for different bases, {' and '.join(bases)}", "Run merge-check once for each base."
+        )
     return project, sorted(unmerged, key=lambda state: state.base.branch is None)
 
 

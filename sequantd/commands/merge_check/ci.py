@@ -58,7 +58,7 @@ async def _wait_for_results(
     remedy = "Raise --timeout."
     errors = [candidate.ci_error for candidate in waiting if candidate.ci_error]
     if errors:
-        remedy = f"It could not be read: {errors[0]}."
+        remedy = f"Check the network and the token. The last error was: {errors[0]}."
     raise UserError(f"the CI of {_names(waiting)} has not finished in {request.timeout} seconds", remedy, "timeout")
 
 

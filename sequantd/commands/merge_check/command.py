@@ -26,7 +26,7 @@ async def merge_check(request: MergeCheckRequest, daemon: Daemon, send: Send) ->
         else:
             ci.note_last_poll(candidates)
     except (Outage, StepError, HttpError) as error:
-        raise UserError(str(error).rstrip("."), "Nothing was checked.", "failed") from error
+        raise UserError(str(error).rstrip("."), "Nothing was checked. Fix that, and try again.", "failed") from error
 
     base = states[0].base.branch or states[0].run.options.base
     async with project_trial(runtime, project, base, progress) as trial:

@@ -143,7 +143,7 @@ async def _run_agent(ctx: Context, step: RunPhase, job: Job, observer: AttemptOb
     if observer.stall_scope.cancelled_caught:
         raise TransientError("stalled", f"{step.phase} was silent for {options.stall_timeout:g} seconds.")
     message = f"{step.phase} did not finish in {options.timeout:g} seconds."
-    raise StepError("timeout", message, "Raise --timeout or split the issue")
+    raise StepError("timeout", message, "Split the issue, or add a longer --timeout SECONDS to the retry")
 
 
 async def _collect_work(ctx: Context, step: RunPhase) -> Resolution | StagedWork:

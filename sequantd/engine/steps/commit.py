@@ -96,7 +96,9 @@ async def _require_no_markers(ctx: Context) -> None:
         return
     marked = await ctx.branch.rebaser.with_markers(conflict.paths, conflict.tip.head, conflict.base)
     if marked:
-        raise StepError("conflict", f"{marked[0]} still holds conflict markers.", "`take` it, and resolve them")
+        raise StepError(
+            "conflict", f"{marked[0]} still holds conflict markers.", "Resolve them after `sequantctl take`"
+        )
 
 
 async def _sign(ctx: Context, head: str, *, head_before: str) -> Tip:

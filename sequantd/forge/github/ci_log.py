@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import trio
 
+from sequantd.failure_lines import FAILURE, HINT
 from sequantd.text import CUT, clip, printable
 
 LOG_CHARACTERS = 8000  # shared by the steps that are shown
@@ -27,23 +28,6 @@ GROUP_END = "##[endgroup]"
 # A script may open a group called "Run …" too. The runner's own goes on with the script in colour, or with settings.
 STEP_SETTINGS = ("\x1b[36;1m", "shell: ", "with:", "env:", GROUP_END)
 CLEAN_UP = ("Post job cleanup.", "Cleaning up orphan processes")
-
-# Where a tool starts to describe a failure. Tools such as turbo and docker put a prefix on each line.
-FAILURE = re.compile(
-    r"##\[error\](?!Process completed with exit code)"
-    r"|= (?:FAILURES|ERRORS) ="  # pytest
-    r"|(?:FAIL|ERROR): \w+ \("  # unittest
-    r"|● (?!Console)|⎯ Failed (?:Tests|Suites)"  # jest, vitest
-    r"|^\s*(?:\d+ failing$|not ok \d|Failures:$)"  # mocha, TAP, rspec
-    r"|--- FAIL: |^panic: |\.go:\d+:\d+: "  # go
-    r"|---- \S+ stdout ----|error\[E\d+\]"  # cargo
-    r"|error [A-Z]{2,3}\d+:"  # tsc, dotnet
-    r"|^\s+\d+:\d+\s+error\s"  # eslint
-    r"|:\d+: (?:fatal )?error\b"  # compilers, mypy
-    r"|<<< (?:FAILURE|ERROR)!"  # maven
-)
-# Tests that pass print these too, so they count only in a step that has no `FAILURE`.
-HINT = re.compile(r"Traceback \(most|\bFAIL(?:ED)?\b|(?:Error|error|ERROR|Exception|fatal)[:\]]|panicked at")
 
 
 class Line(NamedTuple):

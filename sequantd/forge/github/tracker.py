@@ -49,10 +49,12 @@ class GitHubTracker(Tracker):
         try:
             reply = await self._rest.get(_issue_path(ref), IssueReply)
             if await self._place_of(ref, reply) != ref:
-                raise UserError(f"{ref} was transferred to {reply.html_url}", "Enqueue it from a clone of that.")
+                raise UserError(
+                    f"{ref} was transferred to {reply.html_url}", "Enqueue it from a clone of that repository."
+                )
             _require_open(ref, reply)
             if digest not in (None, reply.digest):
-                raise UserError(f"{ref} was edited just now", "It is looked at again.")
+                raise UserError(f"{ref} was edited just now", "The next poll will read it again.")
             return await self._whole(ref, reply, Background(), queued_at)
         except HttpError as error:
             raise _unreadable(ref, error) from error

@@ -8,6 +8,7 @@ from sequantd.model.failures import Failure
 from sequantd.model.issue import Criterion
 from sequantd.workflow.evidence.commands import proposed_command
 from sequantd.workflow.phase_list import detect_phase_list
+from sequantd.workflow.remedies import command_to_continue
 from sequantd.workflow.state import State
 from sequantd.workflow.steps import Finish, PostComment
 
@@ -94,19 +95,19 @@ def _stopped_comment(state: State, ending: Finish) -> str:
 
 
 def _how_to_go_on(state: State, error: Failure) -> str:
-    command = code(error.command(str(state.ref.number)))
-    if error.resumable:
-        return f"The work so far is kept; {command} goes on."
+    command = code(command_to_continue(state, str(state.ref.number)))
+    if error.resumable or error.category == "budget":
+        return f"The work so far is kept. To continue, run {command}."
     if error.category == "approval" and state.next_approval == "publish":
         return f"To publish {code(state.tip.head[:12])}, comment `/sequant approve`, or run {command}."
     if error.category == "approval":
         return f"To have the plan carried out, comment `/sequant approve`, or run {command}."
     if error.category != "question":
-        return f"The work so far is kept; {command} goes on, and so does the comment `/sequant retry`."
+        return f"The work so far is kept. To continue, comment `/sequant retry`, or run {command}."
     if state.publication.pr:
         return "Answer in a comment that begins with `/sequant`."
     if "answers" not in state.run.options.reactions:
         return f"Answer in a comment, then run {command}."
     if state.run.options.trust.author_comments:
-        return "Answer in a comment; the work goes on once the issue's author or someone with write access has."
-    return "Answer in a comment; the work goes on once someone with write access has."
+        return "Answer in a comment; the work continues once the issue's author or someone with write access has."
+    return "Answer in a comment; the work continues once someone with write access has."

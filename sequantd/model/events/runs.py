@@ -50,7 +50,7 @@ class WorkImported(Event, tag="work_imported"):
 
 
 class PhasesChosen(Event, tag="plan_fixed"):
-    """The run's phases, each with `why` it is there. `source` is the strongest thing that had a say."""
+    """The run's phases, each with `why` it is there. `source` says what chose them."""
 
     phases: tuple[Identifier, ...]
     source: PhaseListSource
@@ -89,7 +89,9 @@ class RunResumed(Event, tag="run_resumed"):
 
 
 class CancelRequested(Event, tag="cancel_requested"):
-    """The user asked for the run to stop."""
+    """The user asked for the run to stop. If it had stopped for approval, `rejects` is `plan` or `publish`."""
+
+    rejects: ApprovalPoint | None = None
 
 
 class IssueTaken(Event, tag="issue_taken"):

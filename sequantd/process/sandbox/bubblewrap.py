@@ -1,4 +1,4 @@
-"""The bubblewrap sandbox around an agent, and around whatever runs its code. See `docs/security.md`.
+"""The bubblewrap sandbox around an agent, and around whatever runs its code. See `docs/reference/sandbox.md`.
 
 It starts empty, and is shown only what is listed, since no list of what to hide is ever complete.
 """

@@ -47,7 +47,11 @@ def out_of_tokens(state: State) -> Failure | None:
     used = gate.tokens - gate.uncounted_tokens
     if not budget or used < budget:
         return None
-    return Failure("budget", f"The ready gate has used {used} tokens, and its budget is {budget}.", "Raise --budget")
+    return Failure(
+        "budget",
+        f"The ready gate has used {used} tokens, and its budget is {budget}.",
+        "To allow it more at a time, add --budget TOKENS to the retry",
+    )
 
 
 def report(state: State, gate: GateProgress, failure: Failure | None) -> ev.GateClosed:

@@ -148,6 +148,8 @@ class Implementation(Value):
                 return replace(self, spec=event.spec, spec_was_posted=False, plan_approved=False)
             case ev.Approved(point="plan"):
                 return replace(self, plan_approved=True)
+            case ev.CancelRequested(rejects="plan"):
+                return replace(self, spec=None, spec_was_posted=False, spec_not_needed=False)
             case ev.PhaseStarted(writes=True) if pending is None or pending.report:
                 return self._with_new_change(event, before)
             case ev.PhaseCompleted(change=ChangeReport() as report) if pending:

@@ -108,6 +108,8 @@ class Scheduling(Value):
                 return replace(self, failure=event.error, dropped_dependency=None)
             case ev.DependencyClosed(completed=False):
                 return replace(self, failure=None, dropped_dependency=event.ref)
+            case ev.CancelRequested() if event.rejects and self.result:
+                return replace(self, result=replace(self.result, status="cancelled", error=None))
             case ev.CancelRequested():
                 return replace(self, cancelled=True, taken=False)
             case ev.IssueWithdrawn() if self.result is None:

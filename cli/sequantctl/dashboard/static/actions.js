@@ -1,49 +1,150 @@
-// The form that prompts, approves, retries and cancels.
+// The form that acts on the open issue. Each issue has its own draft, and its own result of the last action.
 
 import { post } from "./api.js";
-import { $ } from "./dom.js";
+import { $, h, show } from "./dom.js";
 
-const LIVE = ["not_started", "in_progress", "waiting"];
-const PUBLISHED = ["ready_for_merge", "awaiting_verification", "waiting_for_human_merge"];
+// For this long after the buttons or their subject have changed, they do nothing.
+// So the second half of a double click cannot hit what has just appeared.
+const SETTLE_MS = 700;
+const CONFIRMATIONS = {
+  cancel: "Cancel this run? The agent is stopped, and its files are kept.",
+  reject: "Reject this, and stop the work? The files are kept.",
+};
+const DONE = { approve: "Approved.", reject: "Rejected.", retry: "Retrying.", resume: "Resumed.", cancel: "Cancelled." };
+
 const form = $("actions");
-const { text, result, prompt, approve, retry, cancel } = form.elements;
-const drafts = new Map();
-let ref = null;
+const { text, cost, result } = form.elements;
+const results = new Map(); // by ref: {text, error, state}
+const busy = new Set(); // the refs with a request in flight
+let current = null; // {ref, offer, approval, obstacle, since}
+let onChange = () => {};
 
-export function showActions(issue) {
-  if (issue.ref !== ref) {
-    drafts.set(ref, text.value);
-    [ref, text.value, result.value] = [issue.ref, drafts.get(issue.ref) ?? "", ""];
-  }
-  text.hidden = prompt.hidden = ["merged", "abandoned"].includes(issue.status);
-  approve.hidden = issue.error?.category !== "approval";
-  retry.hidden = !approve.hidden || !["blocked", "failed", "cancelled", "abandoned"].includes(issue.status);
-  cancel.hidden = !LIVE.includes(issue.status);
-  text.placeholder = PUBLISHED.includes(issue.status)
-    ? "Ask for a change…"
-    : issue.status === "blocked"
-      ? "Answer, and the run goes on…"
-      : "Tell the agent…";
+const draftKey = (ref) => `draft ${ref}`;
+const draftOf = (ref) => sessionStorage.getItem(draftKey(ref)) ?? "";
+const stateOf = (issue) => `${issue.run} ${issue.status} ${issue.approval?.id}`;
+
+export function onActionChange(listener) {
+  onChange = listener;
 }
 
-async function act(button) {
-  const request = { ref, text: text.value };
-  button.disabled = true;
+export function errorOf(ref) {
+  const last = results.get(ref);
+  return last?.error && last.text;
+}
+
+// Forgets the results whose cause has gone: an outage that is over, or an issue that has moved on.
+// `askedAt` is when these issues were requested. The first state that is read after an action is the one it belongs to.
+export function expireResults(issues, askedAt) {
+  for (const issue of issues) {
+    const last = results.get(issue.ref);
+    if (!last || askedAt < last.at) continue;
+    last.state ??= stateOf(issue);
+    if (last.error?.isOutage || last.state !== stateOf(issue)) results.delete(issue.ref);
+  }
+}
+
+// `obstacles` says why a button cannot be used now: {all, approve}.
+export function showActions(details, obstacles) {
+  form.hidden = !details || Object.keys(details.actions.buttons).length === 0;
+  if (!details) {
+    current = null;
+    return;
+  }
+  const { issue, actions: offer } = details;
+  if (issue.ref !== current?.ref) {
+    text.value = draftOf(issue.ref);
+    cost.value = "";
+  }
+  const subject = JSON.stringify([issue.ref, offer.buttons, issue.approval]);
+  let since = current?.since ?? -Infinity;
+  if (current?.ref === issue.ref && current.subject !== subject) {
+    since = performance.now();
+    setTimeout(onChange, SETTLE_MS + 10);
+  }
+  current = { ref: issue.ref, offer, approval: issue.approval, obstacles, subject, since };
+
+  text.hidden = !offer.takes_text;
+  text.placeholder = placeholder(offer.buttons);
+  $("cost-limit").hidden = !offer.takes_cost;
+  show($("buttons"), Object.entries(offer.buttons).map(button));
+  show($("hint"), obstacles.all || (issue.approval && obstacles.approve) || offer.hint);
+  const last = results.get(issue.ref);
+  result.value = last?.text ?? "";
+  result.className = last?.error ? "red" : "dim";
+}
+
+function placeholder(buttons) {
+  if (buttons.approve) return "Message to the agent. It goes with your decision.";
+  if (buttons.prompt) return "Message to the agent";
+  return "Message to the agent (optional)";
+}
+
+// A disabled button would lose the focus, so it is only marked as such.
+function button([name, label], index) {
+  const look = { 0: "primary" }[index] ?? { reject: "danger", cancel: "danger" }[name] ?? "";
+  return h(`button.${look}`, { key: `action ${name}`, name, type: "button", "aria-disabled": String(!canUse(name)) }, label);
+}
+
+function canUse(name) {
+  const { ref, offer, obstacles, since } = current;
+  if (!offer.buttons[name] || busy.has(ref) || obstacles.all || obstacles[name]) return false;
+  return performance.now() - since >= SETTLE_MS;
+}
+
+async function act(name) {
+  if (!current || !canUse(name)) return;
+  const { ref, offer, approval } = current; // what is on the screen at the click
+  const sendsText = offer.takes_text && name !== "cancel";
+  const body = { ref, text: sendsText ? text.value : "", shown: approval, max_cost: offer.takes_cost ? cost.value : "" };
+  const missing = missingField(name, offer, body);
+  if (missing) {
+    missing.field.setCustomValidity(missing.message);
+    missing.field.reportValidity();
+    return;
+  }
+  if (CONFIRMATIONS[name] && !confirm(CONFIRMATIONS[name])) return;
+
+  busy.add(ref);
+  results.delete(ref);
+  onChange();
   try {
-    const { notes } = await post(button.name, request);
-    if (button === prompt) ref === request.ref ? (text.value = "") : drafts.delete(request.ref);
-    [result.value, result.className] = [notes.join("\n"), "dim"];
+    const { notes } = await post(name, body);
+    removeFromDraft(ref, body.text);
+    results.set(ref, { text: [DONE[name], ...notes].filter(Boolean).join("\n"), at: performance.now() });
   } catch (error) {
-    [result.value, result.className] = [error.message, "red"];
+    results.set(ref, { text: error.message, error, at: performance.now() });
   }
-  button.disabled = false;
+  busy.delete(ref);
+  if (current?.ref === ref) current.since = performance.now();
+  setTimeout(onChange, SETTLE_MS + 10);
+  onChange({ reload: true });
 }
 
-form.onsubmit = (event) => {
-  event.preventDefault();
-  if (!prompt.disabled) act(prompt);
+function missingField(name, offer, body) {
+  if (name === "prompt" && !body.text.trim()) return { field: text, message: "Type a message for the agent first." };
+  if (offer.takes_cost && !body.max_cost.trim()) return { field: cost, message: "Type a higher cost limit first." };
+  return null;
+}
+
+// Removes what was sent, and keeps whatever was typed meanwhile.
+function removeFromDraft(ref, sent) {
+  const draft = draftOf(ref);
+  if (!sent || !draft.startsWith(sent)) return;
+  const rest = draft.slice(sent.length).trimStart();
+  sessionStorage.setItem(draftKey(ref), rest);
+  if (current?.ref === ref) text.value = rest;
+}
+
+form.onsubmit = (event) => event.preventDefault();
+form.oninput = (event) => {
+  event.target.setCustomValidity("");
+  if (event.target === text) sessionStorage.setItem(draftKey(current.ref), text.value);
 };
+$("buttons").onclick = (event) => {
+  if (event.target.name) act(event.target.name);
+};
+// Ctrl+Enter presses the main button. At an approval, the three decisions are too different for a default.
 text.onkeydown = (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || current.approval) return;
+  act(Object.keys(current.offer.buttons)[0]);
 };
-for (const button of [approve, retry, cancel]) button.onclick = () => act(button);

@@ -1,48 +1,73 @@
-// The issues by status.
+// The list of issues, grouped by status, and their counts in the header.
 
 import { h } from "./dom.js";
-import { between, cost, duration, next, spaced } from "./words.js";
+import * as words from "./words.js";
 
 const SIGNS = { pending: "·", in_progress: "●", completed: "✓", failed: "✗", skipped: "–" };
+const NO_ADVICE = ["queued", "nothing"];
 
-export const colourOf = (status, groups) => groups.find((group) => group.statuses.includes(status)).colour ?? "";
-export const linkTo = (ref) => `#${encodeURIComponent(ref)}`;
+// Returns the groups that have issues. A pull request with red CI needs attention, so it is not among the green ones.
+export function grouped({ groups, issues, hidden }) {
+  const withRedCi = issues.filter(words.hasRedCi);
+  const others = issues.filter((issue) => !words.hasRedCi(issue));
+  const [stopped, ...rest] = groups.map((group) => ({
+    ...group,
+    members: others.filter((issue) => group.statuses.includes(issue.status)),
+    unlisted: group.statuses.includes("merged") ? hidden : 0,
+  }));
+  return [stopped, { name: "with failed CI", colour: "red", members: withRedCi, unlisted: 0 }, ...rest]
+    .map((group) => ({ ...group, count: group.members.length + group.unlisted }))
+    .filter((group) => group.count > 0);
+}
 
-const grouped = ({ groups, issues }) =>
-  groups
-    .map((group) => ({ ...group, members: issues.filter((issue) => group.statuses.includes(issue.status)) }))
-    .filter((group) => group.members.length);
+export function tally(status) {
+  return grouped(status).map((group) => h(`span.pill.${group.colour ?? ""}`, `${group.count} ${group.name}`));
+}
 
-export const tally = (status) =>
-  grouped(status).map((group) => h(`span.pill.${group.colour ?? ""}`, `${group.members.length} ${group.name}`));
-
-export function list(status, chosen) {
+// `errorOf` gives the error of the last action on an issue, if there is one.
+export function list(status, chosen, errorOf) {
+  const withRepo = words.hasSeveralRepos(status.issues);
   const sections = grouped(status).map((group) =>
     h(
       "section.card",
+      { key: group.name },
       h("h2", group.name),
-      group.members.map((issue) => row(issue, status.names[issue.ref], group.colour ?? "", issue.ref === chosen)),
+      group.members.map((issue) => row(issue, status.groups, issue.ref === chosen, withRepo, errorOf(issue.ref))),
+      group.unlisted > 0 && h("p.dim.empty", `${group.unlisted} closed earlier, and not listed.`),
     ),
   );
-  if (status.hidden) sections.push(h("p.dim", `${status.hidden} more were merged or abandoned earlier.`));
-  return sections.length ? sections : h("p.card.empty", "No issues yet. Queue one: ", h("code", "sequantctl enqueue 123"));
+  if (sections.length === 0) return h("p.card.empty", "No issues yet. Queue one above.");
+  return sections;
 }
 
-function row(issue, name, colour, chosen) {
-  const begun = issue.started || issue.cost_usd > 0;
-  const why = issue.error?.message.replace(":\n- ", ": ") ?? issue.reservations[0] ?? next(issue);
-  const idle = ["queued", "nothing"].includes(why);
+function row(issue, groups, isChosen, withRepo, error) {
+  const { repo, name } = words.splitRef(issue.ref);
+  const why = reason(issue);
+  const isIdle = NO_ADVICE.includes(why);
   return h(
-    "a.issue",
-    { href: linkTo(issue.ref), ariaCurrent: String(chosen) },
-    h("b.name", name),
-    h("span.title", { title: issue.title }, issue.title),
-    h(`span.status.${colour}`, spaced(issue.status)),
-    !idle && [
-      h("span.why", roadmap(issue), h("span", { title: why }, why)),
-      h("span.figures", issue.started && `${duration(issue.duration ?? between(issue.started))} · `, begun && cost(issue)),
-    ],
+    `a.issue.${words.hasRedCi(issue) ? "alarm" : ""}`,
+    { key: `row ${issue.ref}`, href: words.linkTo(issue.ref), "aria-current": String(isChosen) },
+    h("span.headline", h("b.name", name), " ", h("bdi.title", issue.title)),
+    h(
+      "span.facts",
+      words.statusPill(issue, groups),
+      withRepo && repo && h("span.repo", { title: repo }, repo),
+      !isIdle && roadmap(issue),
+      h("span.figures", figures(issue)),
+    ),
+    !isIdle && h("span.why", why),
+    error && h("span.why.red", error),
   );
+}
+
+function reason(issue) {
+  if (issue.error) return issue.error.message.replace(":\n- ", ": ");
+  return issue.reservations[0] ?? words.nextAction(issue);
+}
+
+function figures(issue) {
+  if (!issue.started) return issue.cost_usd > 0 && words.cost(issue);
+  return `${words.duration(issue.duration ?? words.between(issue.started))} · ${words.cost(issue)}`;
 }
 
 function roadmap(issue) {

@@ -1,9 +1,24 @@
-// Numbers, times and statuses as a person reads them.
+// Numbers, times, names and statuses as a person reads them.
+
+import { h } from "./dom.js";
 
 export const dollars = (amount) => `$${amount.toFixed(2)}`;
-export const cost = (issue) => dollars(issue.cost_usd) + (issue.unknown_cost_attempts ? "+" : "");
-export const spaced = (name) => (name === "not_started" ? "queued" : name.replaceAll("_", " "));
-export const between = (start, end) => Math.max(((end ? Date.parse(end) : Date.now()) - Date.parse(start)) / 1000, 0);
+
+// A "+" says that an attempt ended before it reported its cost.
+export const cost = (item) => dollars(item.cost_usd) + (item.unknown_cost_attempts ? "+" : "");
+
+export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+export function spaced(name) {
+  if (name === "not_started") return "queued";
+  return name.replaceAll("_", " ");
+}
+
+// The seconds from `start` to `end`, or to now.
+export function between(start, end) {
+  const until = end ? Date.parse(end) : Date.now();
+  return Math.max((until - Date.parse(start)) / 1000, 0);
+}
 
 export function duration(seconds) {
   const minutes = Math.floor(seconds / 60);
@@ -13,11 +28,43 @@ export function duration(seconds) {
   return `${Math.floor(minutes / 1440)}d ${Math.floor((minutes % 1440) / 60)}h`;
 }
 
+// The local time, with the day unless it is today.
 export function moment(text, { seconds = false } = {}) {
   const time = new Date(text);
-  const day = time.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
-  const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23", ...(seconds && { second: "2-digit" }) };
-  return time.toLocaleString([], { ...day, ...clock });
+  const format = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+  if (seconds) format.second = "2-digit";
+  if (time.toDateString() !== new Date().toDateString()) Object.assign(format, { day: "numeric", month: "short" });
+  return time.toLocaleString([], format);
 }
 
-export const next = (issue) => issue.next + (issue.wait?.until ? `, resumes ${moment(issue.wait.until)}` : "");
+export function nextAction(issue) {
+  if (issue.wait?.until) return `${issue.next}, resumes ${moment(issue.wait.until)}`;
+  return issue.next;
+}
+
+// Splits "acme/widgets#12" into its repository and "#12". A task file has no repository, and is named by its file.
+export function splitRef(ref) {
+  if (ref.startsWith("file:")) return { repo: "", name: ref.slice(ref.lastIndexOf("/") + 1) };
+  const at = ref.lastIndexOf("#");
+  return { repo: ref.slice(0, at), name: ref.slice(at) };
+}
+
+export const hasSeveralRepos = (issues) => new Set(issues.map(({ ref }) => splitRef(ref).repo).filter(Boolean)).size > 1;
+
+// An issue's name within a line. Where room is short, the repository is cut and the number is not.
+export function issueName(ref, withRepo) {
+  const { repo, name } = splitRef(ref);
+  return h("span.issue-name", { title: ref }, withRepo && repo && h("span.repo", repo.split("/").at(-1)), h("b", name));
+}
+
+export const linkTo = (ref) => `#${encodeURIComponent(ref)}`;
+
+export const groupOf = (status, groups) => groups.find((group) => group.statuses.includes(status));
+
+const AWAITS_MERGE = ["ready_for_merge", "awaiting_verification", "waiting_for_human_merge"];
+export const hasRedCi = (issue) => issue.ci === "failed" && AWAITS_MERGE.includes(issue.status);
+
+export function statusPill(issue, groups) {
+  if (hasRedCi(issue)) return h("span.pill.status.red", "CI failed");
+  return h(`span.pill.status.${groupOf(issue.status, groups).colour ?? "dim"}`, spaced(issue.status));
+}
