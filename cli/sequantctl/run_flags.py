@@ -38,7 +38,7 @@ def parse_dollars(text: str, name: str = "--max-cost") -> float:
     return float(amount)
 
 
-def _build_flags(
+def build_flags(
     max_cost: Annotated[
         float | None,
         Option(
@@ -318,4 +318,4 @@ def takes_run_flags(command: Callable[..., None], hidden: Collection[str] = ()) 
 
     `hidden` names those that do not apply to it. They are still parsed, so that scripts which pass them keep working.
     """
-    return with_shared_options("flags", _build_flags, command, hidden)
+    return with_shared_options("flags", build_flags, command, hidden)

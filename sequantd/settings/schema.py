@@ -105,12 +105,12 @@ class TrustSettings(Section):
         tuple[Login, ...],
         Meta(
             title="a list of people's logins",
-            description="Their comments, reviews, labels and commands count as if they had write access.",
+            description="People to trust as if they had write access.",
         ),
     ] = ()
     bots: Annotated[
         tuple[BotLogin, ...],
-        Meta(title='a list of bots\' logins, such as ["coderabbitai[bot]"]', description="Their reviews count."),
+        Meta(title='a list of bots\' logins, such as ["coderabbitai[bot]"]', description="Bots whose reviews count."),
     ] = ()
     author_comments: Annotated[
         bool,
@@ -122,15 +122,18 @@ class PullRequestSettings(Section):
     """`pullRequest`: getting the pull requests reviewed."""
 
     labels: Annotated[
-        tuple[Command, ...], Meta(title="a list of labels' names", description="Put on each pull request.")
+        tuple[Command, ...], Meta(title="a list of labels' names", description="Labels to add to each pull request.")
     ] = ()
     reviewers: Annotated[
         tuple[LoginOrTeam, ...],
-        Meta(title='a list of logins, or of teams such as "acme/backend"', description="Asked for a review."),
+        Meta(
+            title='a list of logins, or of teams such as "acme/backend"',
+            description="People and teams to ask for a review.",
+        ),
     ] = ()
     ignore_checks: Annotated[
         tuple[Command, ...],
-        Meta(title="a list of CI jobs' names, in which * stands for any text", description="These do not count."),
+        Meta(title="a list of CI jobs' names, in which * stands for any text", description="CI jobs to ignore."),
     ] = ()
     max_unreviewed: Annotated[
         Annotated[int, Meta(ge=1, le=10**9)] | None,
@@ -173,14 +176,16 @@ class AiderSettings(Section):
 
     command: Annotated[Command, Meta(title="a program's name or path", description="aider's executable.")] = "aider"
     model: Annotated[
-        Command | None, Meta(title="a model's name", description="For the phases that are given no other.")
+        Command | None, Meta(title="a model's name", description="aider's model, for phases that set none.")
     ] = None
     edit_format: Annotated[
         Command | None,
-        Meta(title='one of aider\'s, such as "diff"', description="Unset: aider's choice for the model."),
+        Meta(
+            title='one of aider\'s, such as "diff"', description="aider's edit format. Unset: its choice for the model."
+        ),
     ] = None
     extra_args: Annotated[
-        tuple[Text, ...], Meta(title="a list of arguments", description="Added to aider's command line.")
+        tuple[Text, ...], Meta(title="a list of arguments", description="Arguments to add to aider's command line.")
     ] = ()
 
 
@@ -264,7 +269,7 @@ class EvidenceSettings(Section):
         tuple[Command, ...] | None,
         Meta(
             title=COMMANDS,
-            description="Run in the clean checkout for each version of the source. Unset: the `setup` that builds.",
+            description="Build commands for the clean checkout. Unset: the `setup` commands that build.",
         ),
     ] = None
 
@@ -280,12 +285,12 @@ RunLimit = Annotated[int, Meta(ge=0, le=10**9)] | bool
 class ReactionSettings(Section):
     """`reactions`: how many runs each kind of activity on the forge may open."""
 
-    ci: Annotated[RunLimit, _run_limit("For red CI on a pull request.")] = 3
-    reviews: Annotated[RunLimit, _run_limit("For reviews by trusted people and bots.")] = 5
-    conflicts: Annotated[RunLimit, _run_limit("For conflicts with the base.")] = 5
-    pushes: Annotated[RunLimit, _run_limit("For checking and reviewing what someone else pushed.")] = 10
-    restacks: Annotated[RunLimit, _run_limit("For following a predecessor that has changed or was merged.")] = 50
-    answers: Annotated[RunLimit, _run_limit("For comments on a blocked issue.")] = 5
+    ci: Annotated[RunLimit, _run_limit("The most runs that fix failed CI.")] = 3
+    reviews: Annotated[RunLimit, _run_limit("The most runs that respond to reviews.")] = 5
+    conflicts: Annotated[RunLimit, _run_limit("The most runs that resolve conflicts with the base.")] = 5
+    pushes: Annotated[RunLimit, _run_limit("The most runs that review what someone else pushed.")] = 10
+    restacks: Annotated[RunLimit, _run_limit("The most runs that rebase onto a chain's previous link.")] = 50
+    answers: Annotated[RunLimit, _run_limit("The most runs that follow a comment on a blocked issue.")] = 5
 
 
 MODES = '"auto", "required" or "off"'
@@ -298,11 +303,11 @@ class SandboxSettings(Section):
 
     mode: Annotated[
         SandboxMode | None,
-        Meta(title=MODES, description="In place of `daemon.sandbox`. Your own file only, as are the next four."),
+        Meta(title=MODES, description="Overrides `daemon.sandbox` for one repository."),
     ] = None
-    read: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="What else the sandbox shows.")] = ()
-    write: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="What else can be written there.")] = ()
-    sockets: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="Sockets that can be reached there.")] = ()
+    read: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="More paths that the sandbox can read.")] = ()
+    write: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="More paths that the sandbox can write.")] = ()
+    sockets: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="Sockets that the sandbox can reach.")] = ()
     services: Annotated[bool, Meta(title=BOOLEAN, description="Run the `services` in the sandbox too.")] = False
 
 
@@ -320,11 +325,11 @@ class CommitSettings(Section):
 
     max_file_mb: Annotated[
         float,
-        Meta(gt=0, le=10**9, title="a number of megabytes above 0", description="A larger file is not committed."),
+        Meta(
+            gt=0, le=10**9, title="a number of megabytes above 0", description="The largest file that may be committed."
+        ),
     ] = 10
-    max_files: Annotated[
-        int, Meta(ge=1, le=10**9, title=COUNT, description="A commit with more new files is not made.")
-    ] = 1000
+    max_files: Annotated[int, Meta(ge=1, le=10**9, title=COUNT, description="The most new files in one commit.")] = 1000
     allow: Annotated[
         tuple[Command, ...],
         Meta(
@@ -338,10 +343,10 @@ class RunSettings(Section):
     """`run`: the agent, its phases, and the limits of a run."""
 
     quality_loop: Annotated[
-        bool, Meta(title=BOOLEAN, description="Send red checks and failed reviews back to the agent.")
+        bool, Meta(title=BOOLEAN, description="Send failed checks and reviews back to the agent.")
     ] = True
     max_iterations: Annotated[
-        int, Meta(ge=1, le=10**9, title=COUNT, description="Iterations of checks and qa, the first included.")
+        int, Meta(ge=1, le=10**9, title=COUNT, description="The most rounds of checks and review, including the first.")
     ] = 3
     timeout: Annotated[
         float,
@@ -349,12 +354,12 @@ class RunSettings(Section):
             gt=0,
             le=10**9,
             title=SECONDS,
-            description="For each attempt at a phase, and for each `setup` or `checks` command.",
+            description="The time limit for each agent attempt, setup command and check.",
         ),
     ] = 1800
     stall_timeout: Annotated[
         float,
-        Meta(gt=0, le=10**9, title=SECONDS, description="Of silence from the agent, before its attempt is ended."),
+        Meta(gt=0, le=10**9, title=SECONDS, description="How long an agent may be silent before its attempt is ended."),
     ] = 600
     retry: Annotated[
         bool, Meta(title=BOOLEAN, description="Try a phase again after a transient failure, and wait out usage limits.")
@@ -367,18 +372,18 @@ class RunSettings(Section):
         ),
     ] = None
     max_cost_usd: Annotated[
-        Dollars | None, Meta(title=DOLLARS, description="An issue that has cost this, over all its runs, is blocked.")
+        Dollars | None, Meta(title=DOLLARS, description="The cost limit for one issue, over all its runs.")
     ] = None
     max_turns: Annotated[
         Annotated[int, Meta(ge=1, le=10**9)] | None,
-        Meta(title=COUNT, description="The model's replies in one attempt. Unset: no limit."),
+        Meta(title=COUNT, description="The most replies of the model in one attempt. Unset: no limit."),
     ] = None
     default_base: Annotated[
         Command | None,
         Meta(title="a branch name", description="The branch to start from. Unset: the remote's default."),
     ] = None
     auto_detect_phases: Annotated[
-        bool, Meta(title=BOOLEAN, description="Let labels and spec's recommendation add phases.")
+        bool, Meta(title=BOOLEAN, description="Let labels and the `spec` phase add phases.")
     ] = True
     phases: Annotated[
         dict[PhaseName, PhaseSettings] | None,
@@ -396,14 +401,16 @@ class RunSettings(Section):
         ),
     ] = None
     effort_escalation: Annotated[
-        bool, Meta(title=BOOLEAN, description="Think one step harder on every iteration after the first.")
+        bool, Meta(title=BOOLEAN, description="Use the next higher effort after the first iteration.")
     ] = False
-    agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="Who does the work.")] = "claude-code"
+    agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="The coding agent to use.")] = (
+        "claude-code"
+    )
     aider: AiderSettings = AiderSettings()
     mcp: Annotated[bool, Meta(title=BOOLEAN, description="Give the agent the MCP servers of `.mcp.json`.")] = True
     mcp_allowlist: Annotated[
         tuple[Command, ...],
-        Meta(title="a list of servers' names", description="Claude Desktop's servers to give it too."),
+        Meta(title="a list of servers' names", description="Claude Desktop's MCP servers to give the agent too."),
     ] = ()
     smart_tests: Annotated[bool, Meta(title=BOOLEAN, description="Only sets `CLAUDE_HOOKS_SMART_TESTS`.")] = True
     sequential: Annotated[bool, Meta(title=BOOLEAN, description="As if `--sequential` were given.")] = False
@@ -431,7 +438,12 @@ class DaemonSettings(Section):
     ] = "auto"
     poll_seconds: Annotated[
         float,
-        Meta(gt=0, le=DAY, title="a number of seconds above 0, up to a day", description="Between polls of GitHub."),
+        Meta(
+            gt=0,
+            le=DAY,
+            title="a number of seconds above 0, up to a day",
+            description="How often to ask GitHub for news.",
+        ),
     ] = 60
     retry_base_seconds: Annotated[
         float,
@@ -444,7 +456,12 @@ class DaemonSettings(Section):
     ] = 5
     wake_buffer_seconds: Annotated[
         float,
-        Meta(ge=0, le=DAY, title="a number of seconds from 0 to a day", description="Added to a usage window's reset."),
+        Meta(
+            ge=0,
+            le=DAY,
+            title="a number of seconds from 0 to a day",
+            description="How long to wait after a usage limit has reset.",
+        ),
     ] = 60
     usage_ceiling: Annotated[
         Annotated[float, Meta(gt=0, le=1)] | None,
@@ -455,21 +472,28 @@ class DaemonSettings(Section):
     ] = None
     daily_budget_usd: Annotated[
         Dollars | None,
-        Meta(title=DOLLARS, description="Once a day's work has cost this, all wait for the next."),
+        Meta(title=DOLLARS, description="The cost limit for all issues together, each day."),
     ] = None
     write_spacing_seconds: Annotated[
         float,
-        Meta(ge=0, le=60, title="a number of seconds from 0 to 60", description="Between writes to GitHub."),
+        Meta(
+            ge=0,
+            le=60,
+            title="a number of seconds from 0 to 60",
+            description="The shortest time between two writes to GitHub.",
+        ),
     ] = 1
     min_free_disk_mb: Annotated[
         float,
-        Meta(ge=0, title="a number of megabytes, 0 or more", description="With less free, no new worktree is made."),
+        Meta(
+            ge=0, title="a number of megabytes, 0 or more", description="The free disk space that a new worktree needs."
+        ),
     ] = 500
     notify: Annotated[
         tuple[Command, ...],
         Meta(
             title='a list of shell commands, such as ["notify-send -- \\"$SEQUANT_SUMMARY\\""]',
-            description="Each is run when an issue is ready, blocked or failed, or the queue is held.",
+            description="Commands to run when an issue is ready, blocked or failed, or the queue is held.",
         ),
     ] = ()
 
@@ -479,10 +503,10 @@ class Settings(Section):
 
     setup: Annotated[
         tuple[Command, ...] | None,
-        Meta(title=COMMANDS, description="Run once in each worktree. Unset: chosen by lockfile."),
+        Meta(title=COMMANDS, description="Commands that prepare each worktree. Unset: chosen by lockfile."),
     ] = None
     checks: Annotated[
-        tuple[Command, ...], Meta(title=COMMANDS, description="Must pass before qa and before a push.")
+        tuple[Command, ...], Meta(title=COMMANDS, description="Commands that must pass before a review and a push.")
     ] = ()
     copy: Annotated[
         tuple[RelativePath, ...],
@@ -495,7 +519,7 @@ class Settings(Section):
         dict[Variable, Text | int | bool] | None,
         Meta(
             title='variables and their values, such as {"APP_ENV": "test"}',
-            description="For setup, services, checks, hooks and the agent. The files' variables are merged.",
+            description="Variables for setup, services, checks, hooks and the agent.",
         ),
     ] = None
     pass_env: Annotated[
@@ -509,7 +533,7 @@ class Settings(Section):
         Command | None,
         Meta(
             title='the start of a shell command, such as "mise exec --"',
-            description="Put in front of setup, services, checks, hooks and the agent.",
+            description="A command to put in front of setup, services, checks, hooks and the agent.",
         ),
     ] = None
     slots: Annotated[
@@ -521,7 +545,7 @@ class Settings(Section):
         Meta(
             title="one or a list of objects with the command `up`, and perhaps `ready`, `down`, `name`, `timeout` "
             "and `afterSetup`",
-            description="What runs for as long as an issue holds its slot.",
+            description="Programs, such as a database, that run while an issue works.",
         ),
     ] = ()
     tests: TestSettings = TestSettings()

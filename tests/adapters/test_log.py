@@ -133,9 +133,9 @@ def put_behind(log, blocker, blocker_status, until):
     [
         ("failed", "merged", ""),
         ("blocked", "ready", ""),
-        ("cancelled", "ready", ", or go on without it: enqueue 1 --force"),
-        ("abandoned", "passed", ", or go on without it: enqueue 1 --force"),
-        ("cancelled", "merged", ", or go on without it: enqueue 1 --force --ignore-dependencies"),
+        ("cancelled", "ready", ", or continue without it: enqueue 1 --force"),
+        ("abandoned", "passed", ", or continue without it: enqueue 1 --force"),
+        ("cancelled", "merged", ", or continue without it: enqueue 1 --force --ignore-dependencies"),
     ],
 )
 def test_going_on_without_a_blocker_is_advised_only_if_it_was_given_up(path, blocker_status, until, way_around):
@@ -161,7 +161,7 @@ def test_a_blocker_in_another_repository_is_named_by_its_own_ref(path):
         put_behind(log, "acme/gadgets#2", "cancelled", "ready")
 
         assert log.views([REF])[0].next == (
-            f"it has stopped; sequantctl status acme/gadgets#2, or go on without it: enqueue {REF} --force"
+            f"it has stopped; sequantctl status acme/gadgets#2, or continue without it: enqueue {REF} --force"
         )
 
 

@@ -178,7 +178,7 @@ def test_the_csv_has_a_row_for_each_run_and_no_formula(diary):
 
 def test_the_queries_in_the_docs_find_something(diary):
     diary.after(0, ev.RunStarted(), ev.ChecksCompleted("c", False, (ev.CommandResult("make test", 1, 2),)))
-    queries = re.findall(r"```sql\n(.*?)```", (DOCS / "stats.md").read_text(), re.S)
+    queries = re.findall(r"```sql\n(.*?)```", (DOCS / "reference/stats.md").read_text(), re.S)
     with closing(sqlite3.connect(diary.path)) as db:
         assert [db.execute(query).fetchall()[0] for query in queries] == [
             ("acme/widgets#2", "A title", "ready_for_merge", 3.13),

@@ -55,7 +55,7 @@ def test_a_weekend(machine):
     assert "6 open issues carry" in machine.ctl("intake", "add", "--label", "sequant").stderr
     state = {1: (READY, 1), 2: (READY, 1), 3: (READY, 1), 4: ("waiting", 1), 5: ("waiting", 1)}
     reaches(machine, state)
-    assert "#6 is passed over: the label was put there by stranger" in machine.ctl("intake", "list").stdout
+    assert "#6 is skipped: the label was put there by stranger" in machine.ctl("intake", "list").stdout
 
     # Saturday: CI goes red, and a stranger has opinions.
     with github.lock:

@@ -40,24 +40,27 @@ def test_bad_input_is_refused_with_its_exit_code_and_the_daemon_goes_on(machine)
         (["enqueue", "utf16.md"], 2, "is not UTF-8"),
         (["enqueue", 1, "-C", machine.root / "home"], 2, "is not a git repository"),
         (["-C", "nowhere", "enqueue", 1], 2, "cannot use nowhere"),
-        (["enqueue", 1, "--timeout", "30m"], 2, "'--timeout': '30m' is not"),
-        (["enqueue", 1, "--max-iterations", "0"], 2, "as a whole number, from 1 to"),
+        (["enqueue", 1, "--timeout", "30m"], 2, "--timeout must be an integer number of seconds, not '30m'"),
+        (["enqueue", 1, "--max-iterations", "0"], 2, "--max-iterations must be at least 1, not 0"),
         (["enqueue", 1, "--max-cost", "1,50"], 2, "such as 5 or 2.50"),
         (["enqueue", 1, "--max-cost", "0"], 2, "above 0"),
-        (["enqueue", 1, "--auto-wait", "6h"], 2, "MINUTES as a whole number"),
-        (["enqueue", 1, "--json", "--policy", "b"], 2, "Choose from ac, a-plus"),
-        (["intake", "add", "--concurrency", "0"], 2, "'--concurrency': 0 is not in the range"),
+        (["enqueue", 1, "--auto-wait", "6h"], 2, "must be an integer number of minutes"),
+        (["enqueue", 1, "--json", "--policy", "b"], 2, "--policy must be one of ac, a-plus, not 'b'"),
+        (["intake", "add", "--concurrency", "0"], 2, "--concurrency must be at least 1"),
         (["enqueue", 1, "--phases", "spec,deploy"], 2, "Choose from spec,"),
         (["enqueue", 1, "--base", "nope"], 2, "has no branch 'nope'"),
         (["enqueue", 1, "--base=--upload-pack=x"], 2, "has no branch"),
         (["tail", "--type", "nope"], 2, "run_enqueued"),
-        *(([command, 1], 4, "not in the log") for command in ("status", "wait", "cancel", "retry", "resume", "tail")),
+        *(
+            ([command, 1], 4, "has never been queued")
+            for command in ("status", "wait", "cancel", "retry", "resume", "tail")
+        ),
     ]:
         refused(machine, *args, code=code, says=says)
 
     write_files(project.checkout, {".sequant/settings.json": '{"run": {"timeout": "30m"}}'})
     refused(machine, "enqueue", 1, code=2, says='.sequant/settings.json: run.timeout cannot be "30m"')
-    refused(machine, "cancel", 1, code=4, says="acme/widgets#1 is not in the log")
+    refused(machine, "cancel", 1, code=4, says="acme/widgets#1 has never been queued")
     project.settings(checks=[f"curl -u {machine.env['GH_TOKEN']}"])
     refused(machine, "enqueue", 1, code=2, says="holds a secret")
     project.settings()
@@ -122,7 +125,7 @@ def test_ctrl_c_detaches_and_wait_times_out_while_the_work_goes_on(machine):
     run = machine.spawn("sequantctl", "run", 1, stderr=subprocess.PIPE, preexec_fn=as_on_a_terminal)
     eventually(go.with_suffix(".asked").exists)
     run.send_signal(signal.SIGINT)
-    assert "the work goes on" in run.communicate()[1]
+    assert "the work continues" in run.communicate()[1]
     assert run.returncode == 130
 
     refused(machine, "wait", 1, "--timeout", 1, code=124, says="not finished")

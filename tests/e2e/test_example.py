@@ -25,4 +25,4 @@ def test_the_example_pull_request(machine):
     (pull,) = machine.github.pulls
     shown = re.sub(r"<!--.*?-->\n?", "", pull["body"])
     shown = re.sub(r"<details><summary>(.*?)</summary>.*?</details>", r"▸ \1", shown, flags=re.S)
-    assert f"{pull['title']}\n\n{shown.strip()}\n```" in (DOCS / "pull-request-text.md").read_text(), shown
+    assert f"{pull['title']}\n\n{shown.strip()}\n```" in (DOCS / "reference/pull-requests.md").read_text(), shown

@@ -81,7 +81,9 @@ def test_the_commands_in_the_docs_work(machine):
     (machine.root / "home/.config/sequantd").mkdir(parents=True)
     (machine.root / "home/.config/sequantd/webhook").write_text(f"http://127.0.0.1:{chat.server_port}/\n")
     machine.configure(
-        **pyjson5.loads(re.search(r"```jsonc\n(.*?)```", (DOCS / "notifications.md").read_text(), re.S)[1])["daemon"]
+        **pyjson5.loads(re.search(r"```jsonc\n(.*?)```", (DOCS / "guide/running-unattended.md").read_text(), re.S)[1])[
+            "daemon"
+        ]
     )
     machine.github.add_issue(1, 'Tell <!channel> "now" & then')
 

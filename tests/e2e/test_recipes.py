@@ -1,4 +1,4 @@
-"""Three kinds of real project, with their real tools, and with the settings that `docs/recipes.md` gives."""
+"""Three kinds of real project, with their real tools and the settings that `docs/guide/project-setup.md` gives."""
 
 import json
 import re
@@ -24,7 +24,9 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def recipe(heading, **replacements):
-    text = re.search(rf"^## [^\n]*{heading}.*?```json5\n(.*?)```", (DOCS / "recipes.md").read_text(), re.S | re.M)[1]
+    text = re.search(
+        rf"^## [^\n]*{heading}.*?```json5\n(.*?)```", (DOCS / "guide/project-setup.md").read_text(), re.S | re.M
+    )[1]
     for old, new in replacements.items():
         assert old in text
         text = text.replace(old, str(new))

@@ -189,7 +189,7 @@ def test_logs_tells_the_story_and_ends_with_why(machine):
     assert "Which helper?" in machine.ctl("run", 1, "--max-iterations", 2, code=1).stdout
     (machine.root / "answer").write_text(f"{TEXT}\r\n", encoding="utf-8-sig")
     with (machine.root / "answer").open() as answer:
-        assert machine.ctl("prompt", 1, "-", stdin=answer).stdout == "#1 goes on with your message.\n"
+        assert machine.ctl("prompt", 1, "-", stdin=answer).stdout == "#1 continues with your message.\n"
     assert machine.events("--type", "prompt_sent")[0]["data"]["text"] == TEXT
     machine.ctl("wait", 1, code=1)
 

@@ -138,7 +138,7 @@ async def test_a_failed_issue_whose_branch_a_person_got_merged_is_merged_and_is_
         await world.poll()
     assert "already merged" in (await world.enqueue(1)).notes[0]
     assert (world.view().status, world.view().run) == ("merged", 1)
-    assert (await world.ask(p.RetryRequest, ("1",))).notes == ("#1 is merged, and was left alone",)
+    assert (await world.ask(p.RetryRequest, ("1",))).notes == ("#1 is merged, so nothing was done",)
 
 
 async def test_neither_an_empty_branch_nor_an_old_pull_request_is_evidence_of_a_merge(world):

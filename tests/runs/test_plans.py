@@ -127,7 +127,7 @@ async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world)
 
 
 async def test_a_new_built_in_phase_takes_only_an_entry_and_a_prompt(world, monkeypatch, request):
-    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.S)
+    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "development/architecture.md").read_text(), re.S)
     entries = list(registry.PHASES.items())
     entries[-3:-3] = eval(f"{{{example}}}", vars(registry)).items()
     request.addfinalizer(lambda: registry.PHASES.pop("perf"))

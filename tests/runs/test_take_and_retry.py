@@ -116,7 +116,7 @@ async def test_what_cannot_be_taken_or_released_says_why(world):
     await world.enqueue()
     with pytest.raises(UserError, match="has no worktree"):
         await world.ask(p.TakeRequest, "1")
-    assert (await world.ask(p.ReleaseRequest, ("1",))).notes == ("#1 is not taken, and was left alone",)
+    assert (await world.ask(p.ReleaseRequest, ("1",))).notes == ("#1 is not taken, so nothing was done",)
 
     await world.finish()
     await world.ask(p.TakeRequest, "1")

@@ -25,7 +25,7 @@ async def test_an_issue_that_is_deleted_under_a_run_stops_it_and_retry_finishes_
             why = "the issue was deleted, or transferred to where the daemon's token cannot see it"
         await world.poller.poll()
         await world.log.until(ref(1), lambda state: not state.live)
-    assert (world.view().status, world.view().next) == ("cancelled", f"{why}; to go on: sequantctl retry 1")
+    assert (world.view().status, world.view().next) == ("cancelled", f"{why}; to continue: sequantctl retry 1")
 
     await world.retry()
     assert await world.poll() == READY

@@ -71,7 +71,7 @@ def test_removing_the_label_or_closing_the_issue_stops_its_run(tmp_path, withdra
         withdraw(sim.forge)
         await sim.advance(70)
         assert (sim.statuses(), sim.agent.working, sim.forge.pulls) == ({1: "cancelled"}, set(), [])
-        assert sim.view(1).next == f"{why}; to go on: sequantctl retry 1"
+        assert sim.view(1).next == f"{why}; to continue: sequantctl retry 1"
 
         sim.forge.issues[1]["state"] = "open"
         await sim.ask(p.RetryRequest, 1)

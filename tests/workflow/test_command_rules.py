@@ -91,14 +91,14 @@ def test_what_each_command_does(name):
 @pytest.mark.parametrize(
     ("command", "name", "also", "text"),
     [
-        ("enqueue", "not_started", (), "#1 is already queued, and was left alone; --force plans it afresh"),
+        ("enqueue", "not_started", (), "#1 is already queued, so nothing was done; --force plans it again"),
         (
             "enqueue",
             "ready_for_merge",
             (),
-            "#1 is already ready for merge, and was left alone; --force plans it afresh",
+            "#1 is already ready for merge, so nothing was done; --force plans it again",
         ),
-        ("retry", "taken while live", (), "#1 is taken, and was left alone; `sequantctl release` gives it back"),
+        ("retry", "taken while live", (), "#1 is taken, so nothing was done; `sequantctl release` gives it back"),
         ("resume", "failed", (), "#1 needs `sequantctl retry`, not `resume`"),
         ("resume", "cancelled", (), ""),
         ("ready", "in_progress", ["phases_given"], "#1 has not stopped"),

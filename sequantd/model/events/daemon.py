@@ -50,7 +50,7 @@ class CommandAcknowledged(Event, tag="command_acknowledged"):
 
 
 class QueuePaused(Event, tag="queue_paused"):
-    """No more phases start, by the user's wish."""
+    """No more phases start, since the user has paused the queue."""
 
 
 class QueueHeld(Event, tag="queue_held", omit_defaults=True):

@@ -60,7 +60,7 @@ class Flake(Value):
 
 
 class FailuresCompared(Event, tag="failures_compared"):
-    """The red checks were compared with the base's, and run again if they had new `failures`. Those that then passed
+    """The failed checks were compared with the base's, and run again if they had new `failures`. Those that then passed
     are `flaky`. Each of `reruns` takes the place of that check's first result."""
 
     commit: Identifier

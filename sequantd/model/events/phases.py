@@ -50,7 +50,7 @@ class Progress(Event, tag="progress"):
 
 
 class GuardRefused(Event, tag="guard_refused"):
-    """The guard's `rule`, or Claude Code itself, did not let the agent do `text`. It was told why, and goes on."""
+    """The guard's `rule`, or Claude Code itself, did not let the agent do `text`. It was told why, and continues."""
 
     phase: Identifier
     iteration: int
@@ -69,7 +69,7 @@ class PhaseEnded(PhaseEvent):
 
 
 class PhaseCompleted(PhaseEnded, tag="phase_completed"):
-    """The agent finished. Its report is `spec`, `change` or `inspection`; qa's is in `qa_verdict`."""
+    """The agent finished. Its report is `spec`, `change` or `inspection`; that of `qa` is in `qa_verdict`."""
 
     spec: SpecReport | None = None
     change: ChangeReport | None = None

@@ -43,7 +43,7 @@ class HookRejected(Event, tag="hook_rejected"):
 
 
 class GateOpened(Event, tag="gate_opened"):
-    """The ready gate begins, or goes on with its iterations and tokens counted anew."""
+    """The ready gate begins, or continues with its iteration and token limits reset."""
 
     empty: Literal["NO_IMPLEMENTATION", "UNCOMMITTED_ONLY"] | None = None  # the branch has no commits
 
@@ -66,7 +66,7 @@ class UpdateRequested(Event, tag="update_requested"):
 
 
 class BranchUpdated(Event, tag="branch_updated"):
-    """The branch is up to date. `took_commits`: it gained someone else's, which qa has not seen."""
+    """The branch is up to date. `took_commits`: it gained someone else's, which `qa` has not seen."""
 
     tip: Tip
     method: Literal["none", "rebase", "merge"]
@@ -77,7 +77,7 @@ class BranchUpdated(Event, tag="branch_updated"):
 
 
 class ConflictFound(Event, tag="conflict_found"):
-    """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for merger."""
+    """The worktree is in the middle of merging the base's commit `base`, with conflicts in `paths` for `merger`."""
 
     tip: Tip
     base: Identifier
@@ -87,7 +87,7 @@ class ConflictFound(Event, tag="conflict_found"):
 
 
 class MergeUndone(Event, tag="merge_undone"):
-    """The merge that merger did not resolve is gone from the worktree."""
+    """The merge that `merger` did not resolve is gone from the worktree."""
 
 
 class PushRequested(Event, tag="push_requested"):
@@ -141,7 +141,7 @@ class CommentPosted(Event, tag="comment_posted"):
 
 
 class CommentFailed(Event, tag="comment_failed"):
-    """The comment could not be posted. The run goes on. `will_retry`: a poll posts it once the forge is back.
+    """The comment could not be posted. The run continues. `will_retry`: a poll posts it once the forge is back.
     `late`: this was such a try. `on_pull`: it was for the pull request."""
 
     kind: CommentKind

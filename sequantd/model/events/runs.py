@@ -41,7 +41,7 @@ class AttachmentsFetched(Event, tag="attachments_fetched"):
 
 
 class WorkImported(Event, tag="work_imported"):
-    """What `sequant` had done on the issue, by its own account."""
+    """What `sequant` had done on the issue, as it recorded that."""
 
     phases: dict[Identifier, PhaseStatus]
     pr: PullRequest | None = None
@@ -64,7 +64,7 @@ class RunStarted(Event, tag="run_started"):
 
 
 class RunInterrupted(Event, tag="run_interrupted"):
-    """The daemon stopped while the run held a slot. It goes on after the next start."""
+    """The daemon stopped while the run held a slot. It continues after the next start."""
 
     cause: Literal["shutdown", "crash"]
 
@@ -114,7 +114,7 @@ class Approved(Event, tag="approved"):
 
 
 class PromptSent(Event, tag="prompt_sent"):
-    """The user has a message for the agent: a `directive`, a `query`, or a `change` that loop is to make."""
+    """The user has a message for the agent: a `directive`, a `query`, or a `change` that `loop` is to make."""
 
     id: Identifier
     kind: PromptKind
@@ -122,7 +122,7 @@ class PromptSent(Event, tag="prompt_sent"):
     commenter: str = ""  # who wrote it, if it is from a comment
 
     def as_finding(self) -> Finding:
-        """Return the message in the form that loop is given its work in.
+        """Return the message in the form that `loop` is given its work in.
 
         A stored `phase_started` is known to pass the message on by holding an equal finding, so the wording must stay.
         """

@@ -48,7 +48,7 @@ class WorktreeRecovered(Event, tag="worktree_recovered"):
 
 class WorktreeReattached(Event, tag="worktree_reattached"):
     """The clone was moved or replaced, or the branch deleted, and the worktree is about to be attached again at `tip`.
-    `lost_commits`: the clone lacks the last commits, so the files that they held are committed anew."""
+    `lost_commits`: the clone lacks the last commits, so the files that they held are committed again."""
 
     tip: Tip
     lost_commits: bool = False
