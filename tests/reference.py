@@ -74,8 +74,7 @@ def command_section(name):
     shared = [*COMMON_OPTIONS, *(RUN_OPTIONS if takes_run_options else ())]
     own = [option for option in options if option.name not in shared]
     if name == "run":
-        text += "It takes the options of [`enqueue`](#enqueue), except `--wait`.\n"
-        return text
+        return text + "It takes the options of [`enqueue`](#enqueue), except `--wait`.\n"
     if own:
         text += f"{option_table(own)}\n"
     return (text + shared_options(options, takes_run_options)).rstrip() + "\n"
@@ -88,7 +87,9 @@ def shared_options(options, takes_run_options):
         shown = {option.name for option in options}
         missing = [f"`{max(each.opts, key=len)}`" for each in run_options() if each.name not in shown]
         names.append("the [run options](#run-options)" + (f" except {', '.join(missing)}" if missing else ""))
-    return f"It takes {', '.join(names)}." if names else ""
+    if len(names) > 1:
+        return f"It takes {', '.join(names[:-1])} and {names[-1]}."
+    return "".join(f"It takes {name}." for name in names)
 
 
 def run_options():

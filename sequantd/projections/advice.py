@@ -116,7 +116,7 @@ def _remaining_phases(state: State) -> list[str]:
 def _how_to_go_on(state: State, argument: str) -> str:
     """Return the advice for a run that has stopped short."""
     error = state.error
-    command = command_to_continue(state, argument)
+    command = command_to_continue(state, error, argument)
     if state.feedback.withdrawn:
         return f"{state.feedback.withdrawn}; to continue: {command}"
     if error and error.category == "question" and state.scheduling.started:

@@ -2,13 +2,13 @@
 
 import math
 
+from sequantd.model.failures import Failure
 from sequantd.workflow.review import ready_gate
 from sequantd.workflow.state import State
 
 
-def command_to_continue(state: State, argument: str) -> str:
-    """Return the command for a blocked, failed or cancelled issue. `argument` names the issue on a command line."""
-    error = state.error
+def command_to_continue(state: State, error: Failure | None, argument: str) -> str:
+    """Return the command for a run that stops with this error. `argument` names the issue on a command line."""
     if error is None:
         return f"sequantctl retry {argument}"
     if error.category == "budget":

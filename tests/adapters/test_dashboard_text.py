@@ -14,7 +14,8 @@ from tests.support.repos import write_files
 
 def staged_diff(project):
     project.git("add", "-A")
-    return parse_diff(project.git("diff", "--cached", "-M", "--binary", *PLAIN_DIFF) + "\n")
+    project.git("diff", "--cached", "-M", "--binary", *PLAIN_DIFF, f"--output={project.root}/patch")
+    return parse_diff((project.root / "patch").read_bytes().decode())
 
 
 @pytest.mark.parametrize("quote_paths", ["true", "false"])
@@ -89,5 +90,6 @@ def test_any_markdown_gives_only_known_elements(pieces):
     def tags(nodes):
         return {tag for node in nodes if not isinstance(node, str) for tag in (node.tag, *tags(node.children))}
 
-    known = {*["p", "ul", "ol", "li", "blockquote", "strong", "em", "code", "pre", "br", "hr", "a", "table", "thead", "tbody", "tr", "th", "td"]}
+    blocks = {"p", "ul", "ol", "li", "blockquote", "pre", "hr", "table", "thead", "tbody", "tr", "th", "td"}
+    known = blocks | {"strong", "em", "code", "br", "a"}
     assert tags(markdown_tree("".join(pieces))) <= known | {f"h{level}" for level in range(1, 7)}

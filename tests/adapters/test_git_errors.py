@@ -1,5 +1,6 @@
 """What a failed git command's output is taken for."""
 
+from pathlib import Path
 from subprocess import CompletedProcess
 
 import pytest
@@ -44,8 +45,15 @@ def failed(output, code=128):
 )
 def test_only_what_can_pass_by_itself_is_waited_for(output, kind):
     with pytest.raises((Outage, StepError)) as raised:
-        raise_for_failure(failed(output), "git failed", "environment")
+        raise_for_failure(failed(output), "git failed", "environment", Path("/clone"))
     assert raised.type is kind
+
+
+def test_an_unknown_failure_has_gits_words_as_its_cause_and_says_where_to_reproduce_it():
+    with pytest.raises(StepError) as raised:
+        raise_for_failure(failed("hint: x\nfatal: bad object 1a2b"), "git fetch failed", "environment", Path("/clone"))
+    assert raised.value.failure.message == "git fetch failed: fatal: bad object 1a2b"
+    assert "in /clone to reproduce it" in raised.value.failure.remedy
 
 
 def test_a_merge_queue_is_waited_for():

@@ -1,3 +1,4 @@
+from pathlib import Path
 from subprocess import CompletedProcess
 
 import pytest
@@ -31,5 +32,7 @@ SSH = "\nfatal: Could not read from remote repository."
 )
 def test_what_git_says_tells_an_outage_from_a_refusal(code, said, outcome):
     with pytest.raises((Outage, StepError)) as raised:
-        raise_for_failure(CompletedProcess([], code, b"", said.encode()), "git could not push", "pr_creation")
+        raise_for_failure(
+            CompletedProcess([], code, b"", said.encode()), "git could not push", "pr_creation", Path("/clone")
+        )
     assert ("outage" if raised.type is Outage else raised.value.failure.category) == outcome

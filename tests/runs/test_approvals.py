@@ -88,5 +88,5 @@ async def test_the_command_that_is_printed_for_a_spent_budget_continues_the_run(
 
 async def test_the_diff_of_a_commit_is_refused_once_the_branch_has_moved(world):
     await world.run()
-    with pytest.raises(UserError, match="is at .*, not at 0123456"):
+    with pytest.raises(UserError, match=r"is at .*, not at 0123456"):
         await world.ask(p.DiffRequest, "1", commit="0123456")

@@ -106,7 +106,7 @@ def test_a_transient_error_gets_three_attempts(earlier_failures, transient, retr
     ("options", "earlier_waits", "expected"),
     [
         ({}, [3600], ("rate_limit", 3660)),
-        ({}, [1, 1], ("blocked", "Split the issue or raise the allowance")),
+        ({}, [1, 1], ("blocked", "Split the issue, or raise your plan's usage limit")),
         ({"auto_wait_minutes": 61}, [], ("rate_limit", 3660)),
         ({"auto_wait_minutes": 60}, [], ("blocked", "Wait for the reset")),
         ({"auto_wait_minutes": 61}, [1], ("blocked", "Wait for the reset")),
@@ -166,7 +166,7 @@ def test_outages_back_off_obey_the_server_and_have_a_limit():
 
     assert [(event(n).until - NOW) / SECOND for n in (0, 1, 2, MAX_OUTAGES - 1)] == [5, 10, 20, 900]
     assert event(0, retry_after=3000).until == NOW + 3000 * SECOND
-    assert "Gave up" in event(MAX_OUTAGES).error.message
+    assert event(MAX_OUTAGES).error.message == "GitHub or git was unavailable for 700 attempts: down."
 
 
 @pytest.mark.parametrize(
