@@ -41,4 +41,5 @@ def check(
         if not reply.results:
             print_stdout("There is nothing to run.")
     if not passed:
+        print_stderr("What fails here would fail for every issue. Fix it, or remove it from the settings.")
         raise typer.Exit(1)
