@@ -5,6 +5,8 @@ from typing import Literal
 from sequantd.model.failures import Category, Failure
 
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
+# For a remedy that says to restart the daemon with a secret set. A service gets none from the shell.
+UNDER_SYSTEMD = "(under systemd, save it as a credential: `sequantctl service install` prints how)"
 
 
 class UserError(Exception):

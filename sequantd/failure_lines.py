@@ -21,11 +21,13 @@ FAILURE = re.compile(
 )
 # Tests that pass print these too, so they count only in an output that has no `FAILURE`.
 HINT = re.compile(r"Traceback \(most|\bFAIL(?:ED)?\b|(?:Error|error|ERROR|Exception|fatal)[:\]]|panicked at")
+# Some tools, such as Sphinx, can be told to fail on a warning.
+WARNING_OR_HINT = re.compile(rf"{HINT.pattern}|\bWARNING: ")
 
 
 def first_failure(lines: Sequence[str]) -> int | None:
     """Return the index of the line where the first failure starts, or None if no line looks like one."""
-    for pattern in (FAILURE, HINT):
+    for pattern in (FAILURE, WARNING_OR_HINT):
         for index, line in enumerate(lines):
             if pattern.search(line[:SEARCHED_CHARACTERS]):
                 return index

@@ -72,7 +72,8 @@ def command_section(name):
         text += f"```sh\n{examples}```\n\n"
     takes_run_options = any(option.name == "max_cost" for option in options)
     shared = [*COMMON_OPTIONS, *(RUN_OPTIONS if takes_run_options else ())]
-    own = [option for option in options if option.name not in shared]
+    usual_help = {option.help for option in options_of(COMMANDS["enqueue"])}
+    own = [option for option in options if option.name not in shared or option.help not in usual_help]
     if name == "run":
         return text + "It takes the options of [`enqueue`](#enqueue), except `--wait`.\n"
     if own:

@@ -19,7 +19,7 @@ from sequantd.model.results import WaitReason
 from sequantd.model.statuses import LIVE, SUCCESSFUL, GateReason
 from sequantd.settings.files import KEYS, SECTIONS, read_settings
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS
-from tests.reference import BLOCK, DOCS, GENERATORS, PAGES, RUN_OPTIONS, current
+from tests.reference import BLOCK, COMMANDS, DOCS, GENERATORS, PAGES, RUN_OPTIONS, current
 
 MANUAL = {str(page.relative_to(DOCS.parent)): page for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]}
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.S | re.M)
@@ -115,9 +115,19 @@ def test_settings_examples_load(name, tmp_path):
         is_a_field = fragment.startswith(('"afterSetup"', '"skipWebFetch', '"ambiguous"', '"qualityLoop"'))
         assert is_a_field or read_settings(file, users_own=True).warnings == [], fragment
     for section, key in re.findall(r"`(\w+)\.([a-z]\w+)(?:: \w+)?`", prose):
-        is_a_file = key in ("log", "py", "md", "json", "gpgSign")
-        if section in SECTIONS and not is_a_file:
+        is_no_setting = key in ("log", "py", "md", "json", "gpgSign")
+        if (section in SECTIONS or name.startswith("docs/guide")) and not is_no_setting:
             assert f"{section}.{key}" in {*KEYS, *SECTIONS, *IGNORED_SEQUANT_KEYS}
+
+
+@pytest.mark.parametrize("name", [name for name in sorted(MANUAL) if "guide/" in name and "sequant" not in name])
+def test_the_flags_that_a_guide_mentions_exist(name):
+    known = {
+        flag for command in COMMANDS.values() for each in command.params for flag in each.opts + each.secondary_opts
+    }
+    spans = re.findall(r"`([^`]*)`", FENCE.sub("", MANUAL[name].read_text()))
+    ours = [span for span in spans if span.split()[0].startswith("--") or span.split()[0] in ROOT.commands]
+    assert {flag for span in ours for flag in re.findall(r"--[\w-]+", span)} - {"--fix"} <= known
 
 
 @each_page
@@ -166,7 +176,7 @@ def test_each_error_category_is_listed_under_its_status():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("guide/concepts.md", (*LIVE, *SUCCESSFUL)),
+        ("guide/concepts.md", (*LIVE, *SUCCESSFUL, "blocked", "failed", "cancelled", "abandoned")),
         ("reference/scheduling.md", get_args(WaitReason)),
         ("reference/phases.md", get_args(GateReason)),
         ("reference/phases.md", [label for phase in PHASES.values() for label in phase.labels]),

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Annotated, cast, get_args
 
 from typer import Option
@@ -313,9 +313,10 @@ def _parse_approval_points(given: list[str] | None) -> tuple[ApprovalPoint, ...]
     return tuple(point for point in points if point in names)
 
 
-def takes_run_flags(command: Callable[..., None], hidden: Collection[str] = ()) -> Callable[..., None]:
+def takes_run_flags(command: Callable[..., None], own_help: Mapping[str, str | None] = {}) -> Callable[..., None]:
     """Give a command these flags, which it gets as its parameter `flags`.
 
-    `hidden` names those that do not apply to it. They are still parsed, so that scripts which pass them keep working.
+    `own_help` has the help of those that mean something else for it, and None for those that do not apply to it.
+    The latter are still parsed, so that scripts which pass them keep working.
     """
-    return with_shared_options("flags", build_flags, command, hidden)
+    return with_shared_options("flags", build_flags, command, own_help)

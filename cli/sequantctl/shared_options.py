@@ -3,21 +3,24 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, get_args
 
 
 def with_shared_options(
-    placeholder: str, build: Callable[..., object], command: Callable[..., None], hidden: Collection[str] = ()
+    placeholder: str,
+    build: Callable[..., object],
+    command: Callable[..., None],
+    own_help: Mapping[str, str | None] = {},
 ) -> Callable[..., None]:
     """Return the command with the parameters of `build` in the place of its parameter `placeholder`.
 
     typer reads the new signature. When the command runs, `placeholder` is what `build` returns for those parameters.
-    Those that are `hidden` are left out of `--help`, and are still parsed.
+    `own_help` gives some of them another help text. With None, one is left out of `--help`, and is still parsed.
     """
     shared = dict(inspect.signature(build).parameters)
-    for name in hidden:
-        shared[name] = _hide(shared[name])
+    for name, help in own_help.items():
+        shared[name] = _with_help(shared[name], help)
     parameters: list[inspect.Parameter] = []
     for name, own in inspect.signature(command).parameters.items():
         if name == placeholder:
@@ -37,8 +40,9 @@ def with_shared_options(
     return with_flags
 
 
-def _hide(parameter: inspect.Parameter) -> inspect.Parameter:
+def _with_help(parameter: inspect.Parameter, help: str | None) -> inspect.Parameter:
     kind, option = get_args(parameter.annotation)
     option = copy.copy(option)
-    option.hidden = True
+    option.help = help
+    option.hidden = help is None
     return parameter.replace(annotation=Annotated[kind, option])

@@ -36,7 +36,8 @@ def submit(request: RunRequest, *, wait: bool, events: EventsShown, as_json: boo
     dry_run = isinstance(request, p.EnqueueRequest) and request.dry_run
     if not as_json:
         for view in _changed(reply):
-            queued = f"{view.ref.short_name} queued: {title_and_dependencies(view)}"
+            verb = "approved and queued" if isinstance(request, p.ApproveRequest) else "queued"
+            queued = f"{view.ref.short_name} {verb}: {title_and_dependencies(view)}"
             if dry_run:
                 print_dry_run(view)
             elif wait:

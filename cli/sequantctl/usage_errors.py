@@ -33,7 +33,7 @@ def _cause(error: UsageError, ctx: Any, args: list[str]) -> str:
         cause = _wrong_value(error.param, ctx, args)
         if cause:
             return cause
-    text = error.format_message().rstrip(".")
+    text = error.format_message().rstrip(".").replace("Got unexpected extra argument(s)", "too many arguments")
     return text[0].lower() + text[1:]
 
 
@@ -48,7 +48,8 @@ def _wrong_value(option: Any, ctx: Any, args: list[str]) -> str | None:
 
     kind = option.type
     if hasattr(kind, "choices"):
-        return f"{name} must be one of {', '.join(kind.choices)}, not {value!r}"
+        listed = [choice for choice in kind.choices if choice in (option.metavar or choice)]  # as in `--help`
+        return f"{name} must be one of {', '.join(listed)}, not {value!r}"
     if option.is_flag:
         return f"{name} must be true or false, not {value!r}"
     if not hasattr(kind, "min"):

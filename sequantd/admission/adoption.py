@@ -33,7 +33,7 @@ class Adoption:
         """Read the pull request that `ref` names."""
         number = ref.as_pull_number
         if ref.repo is None or number is None:
-            raise UserError(f"{ref.full_name} is not a pull request", "Give the number or the URL of one.")
+            raise UserError(f"{ref.full_name} is not a pull request", "Pass the number or the URL of one.")
         target = project.target(ref.repo)
         forge = runtime.hosts.forge(ref.repo, trust_options(project.layers.settings))
         pull = await forge.pull_to_adopt(number)

@@ -69,7 +69,11 @@ def require_delivered(message: ev.PromptSent | None, admitted: Admitted) -> None
     """Raise if the request opened no run, since its message was then not logged."""
     if message and not admitted.changed:
         cause = "; ".join(admitted.notes) or "the issue has changed meanwhile"
-        raise UserError(f"your message was not sent: {cause}", "Send it with `sequantctl prompt`.", "failed")
+        raise UserError(
+            f"your message was not sent: {cause}",
+            f"Send it with `sequantctl prompt {admitted.refs[0].argument} TEXT`.",
+            "failed",
+        )
 
 
 def checked_message(text: str) -> str:

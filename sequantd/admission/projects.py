@@ -203,6 +203,13 @@ class Projects:
         await self._log.fold_ahead(refs)
         return refs
 
+    def _require_no_pull_request(self, ref: IssueRef) -> None:
+        """Name the issue to use instead, if the user has given the number of its pull request."""
+        for watch in self._log.watches():
+            if ref.repo and watch.ref.repo == ref.repo and watch.pull.number == ref.as_pull_number:
+                message = f"{ref.short_name} is the pull request of issue {watch.ref.short_name}"
+                raise UserError(message, f"Use {watch.ref.argument} instead.", "not_found")
+
     async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
         """Return the refs that the arguments name, which must be in the log.
 
@@ -213,6 +220,7 @@ class Projects:
         present = self._log.statuses(refs)
         for ref in refs:
             if ref not in present:
+                self._require_no_pull_request(ref)
                 remedy = "`sequantctl status` lists the known issues, and `sequantctl enqueue` queues one."
                 message = f"{ref.full_name} has never been queued"
                 try:

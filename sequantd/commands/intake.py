@@ -22,7 +22,7 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
     project = await daemon.projects.open(Path(request.cwd))
     label = request.label.strip()
     if not label or "," in label or label != one_line(label, 50):
-        raise UserError(f"--label cannot be {request.label!r}", "Give one label's name, without a comma.")
+        raise UserError(f"--label cannot be {request.label!r}", "Pass one label's name, without a comma.")
 
     repo = project.repo
     tracker = runtime.hosts.tracker_of(repo)
@@ -50,7 +50,7 @@ async def intake_remove(request: p.IntakeRemoveRequest, daemon: Daemon, send: Se
     elif request.repo.count("/") in (1, 2):
         repo = parse_repo(request.repo)
     else:
-        raise UserError(f"--repo cannot be {request.repo!r}", "Give owner/repo.")
+        raise UserError(f"--repo cannot be {request.repo!r}", "Pass it as owner/repo.")
 
     removed = ev.IntakeRemoved(repo, request.label.strip())
     if intake_name(removed) not in map(intake_name, daemon.log.daemon_state.intakes):

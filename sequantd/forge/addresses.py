@@ -63,7 +63,7 @@ def parse_issues(argument: str, cwd: Path) -> list[Numbered | Path]:
     if not parts or None in parts:
         raise UserError(
             f"{one_line(argument, 80)!r} is not an issue",
-            "Give a number, owner/repo#123, an issue's URL, or the path of a Markdown task file.",
+            "Pass a number, owner/repo#123, an issue's URL, or the path of a Markdown task file.",
         )
     return [part for part in parts if part]
 

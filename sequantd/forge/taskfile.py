@@ -34,7 +34,7 @@ class TaskFiles(Tracker):
         return await trio.to_thread.run_sync(read_task, Path(ref.path), abandon_on_cancel=True)  # 1 MiB takes seconds
 
     async def read_pull(self, ref: IssueRef) -> Issue:
-        raise UserError(f"{ref.full_name} is a task file, not a pull request", "Give the number of a pull request.")
+        raise UserError(f"{ref.full_name} is a task file, not a pull request", "Pass the number of a pull request.")
 
     async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
         raise DownloadError("a task file has no attachments")

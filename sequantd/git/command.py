@@ -148,10 +148,11 @@ class Git:
         done = await self._launch(
             cwd, subcommand, [*options, *args], environment, stdin=stdin, stdout=stdout, truncate=truncate
         )
+        done.args = ["git", *args]  # for messages, which need none of our own options
         if check and done.returncode:
             raise_if_locked(done)
             message = f"git {subcommand} failed: {error_line(done)}"
-            raise StepError("environment", message, how_to_reproduce(cwd), output_of(done))
+            raise StepError("environment", message, how_to_reproduce(done, cwd), output_of(done))
         return done
 
     async def output_bytes(self, cwd: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:

@@ -1,6 +1,7 @@
 """Tells from a failed git command's output whether it met an outage, a refusal or something else."""
 
 import re
+import shlex
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -89,12 +90,12 @@ def raise_for_failure(
             raise Outage(f"{failed}: {error_line(done)}")
     if TRANSFER_FAILED.search(output):
         raise Outage(f"{failed}: {error_line(done)}")
-    raise StepError(category, f"{failed}: {error_line(done)}", how_to_reproduce(cwd), output)
+    raise StepError(category, f"{failed}: {error_line(done)}", how_to_reproduce(done, cwd), output)
 
 
-def how_to_reproduce(cwd: Path) -> str:
+def how_to_reproduce(done: CompletedProcess[bytes], cwd: Path) -> str:
     """Return the remedy for a git command that has failed for no known reason."""
-    return f"Run the same git command in {cwd} to reproduce it, and fix the cause"
+    return f"Run `{one_line(shlex.join(done.args))}` in {cwd} to reproduce it, and fix the cause"
 
 
 def raise_if_locked(done: CompletedProcess[bytes]) -> None:

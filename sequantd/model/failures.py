@@ -45,7 +45,8 @@ NEEDS_A_PERSON = frozenset(
 class Failure(Value):
     """Why a run stopped, and what to do about it.
 
-    Only `message` is ever posted on the issue, so local paths and output belong in the other fields.
+    Only `message` is ever posted on the issue, with secrets and this machine's paths replaced.
+    It holds the cause, which may be a tool's error line. Longer output belongs in `output`.
     """
 
     category: Category

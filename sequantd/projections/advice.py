@@ -56,6 +56,8 @@ def advise(state: State, *, full_refs: bool = False) -> Advice:
         return _while_waiting(state, scheduling.wait, full_refs)
     if scheduling.has_slot:
         return Advice(scheduling.activity or "working")
+    if state.run.reactions:
+        return Advice(f"queued, to respond to {' and '.join(state.run.reactions)}")
     return Advice("queued")
 
 

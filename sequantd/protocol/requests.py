@@ -19,8 +19,8 @@ SomeIssues = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_ISSUE
 Natural = Annotated[int, Meta(ge=0, le=2**62)]
 
 
-class Request(Value, kw_only=True, forbid_unknown_fields=True):
-    """The base of all requests."""
+class Request(Value, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The base of all requests. Defaults are not sent, so an older daemon refuses only what it really lacks."""
 
     protocol: int
     ssh_auth_sock: Directory | None = None  # the client's ssh agent, for git to use

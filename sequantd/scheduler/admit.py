@@ -129,6 +129,11 @@ def _notes_on_run(run: NewRun, state: State | None) -> list[str]:
         else:
             notes.append(f"only some of the acceptance criteria of {name} could be read; qa will go by its text too")
     notes += [f"left out of {name}: {what}" for what in run.issue.background.left_out]
+    limit = run.options.max_cost_usd
+    if state and limit is not None and state.attempts.cost_usd >= limit:
+        notes.append(
+            f"{name} has reached its cost limit of ${limit:.2f}, so no agent will start; pass a higher --max-cost"
+        )
     if run.lacks_write_access:
         repo = run.target.repo
         notes.append(f'you have no write access to {repo}, so no comments are posted; see "github.comments"')

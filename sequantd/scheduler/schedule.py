@@ -150,7 +150,11 @@ def wait_reason(conditions: Conditions, issue: Contender, others: Iterable[Conte
     if above_ceiling:
         return above_ceiling
     if conditions.left_today is not None and conditions.left_today <= 0:
-        return Wait("budget", conditions.tomorrow, "today's budget is spent")
+        return Wait(
+            "budget",
+            conditions.tomorrow,
+            "today's budget is spent (raise daemon.dailyBudgetUsd and restart to continue sooner)",
+        )
     if quota.wake_at and another_goes_first(issue, others):
         return Wait("rate_limit", None, "waiting for another issue to get past the usage limit")
     return None

@@ -1,5 +1,6 @@
 """Which command is legal in which status: one table, `RULES`, which every command asks through `check`."""
 
+import shlex
 from collections.abc import Collection
 from typing import Literal
 
@@ -67,10 +68,10 @@ Condition = Literal[
     "wants_unsupported_session",
 ]
 
-_TAKEN = Skip("{name} is taken, so nothing was done; `sequantctl release` gives it back")
+_TAKEN = Skip("{name} is taken, so nothing was done; `sequantctl release {argument}` gives it back")
 _ALREADY = Skip("{name} is already {status}, so nothing was done; --force plans it again")
-_NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it to stop, or use `sequantctl cancel`.")
-_ADOPTED = Refusal("{name} is an adopted pull request", "Use `sequantctl retry` or `sequantctl prompt`.")
+_NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it to stop, or use `sequantctl cancel {argument}`.")
+_ADOPTED = Refusal("{name} is an adopted pull request", "Use `sequantctl retry {argument}`, or send it a `prompt`.")
 _ENQUEUE_AGAIN = "To work on it again, {start_again}."
 
 # For each command, the first condition that holds gives the answer. If none holds, the command is legal.
@@ -97,20 +98,24 @@ RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
     "ready": {
         "taken": _NOT_STOPPED,
         "live": _NOT_STOPPED,
-        "has_no_work": Refusal("{name} has no work to review", "Start it with `sequantctl retry --ready-gate`."),
-        "phases_given": Refusal("ready has no --phases", "Use `retry --phases … --ready-gate`."),
+        "has_no_work": Refusal(
+            "{name} has no work to review", "Start it with `sequantctl retry {argument} --ready-gate`."
+        ),
+        "phases_given": Refusal(
+            "ready has no --phases", "Use `sequantctl retry {argument} --ready-gate` with those --phases."
+        ),
         "merged_here": Refusal("{name} is merged", _ENQUEUE_AGAIN),
     },
     "resume": {
         "has_no_error": Skip(""),
-        "needs_retry": Skip("{name} needs `sequantctl retry`, not `resume`"),
+        "needs_retry": Skip("{name} needs `sequantctl retry {argument}`, not `resume`"),
     },
     "approve": {
         "not_awaiting_approval": Refusal("{name} is not waiting for approval", "See `sequantctl status {argument}`."),
     },
     "reject": {
         "not_awaiting_approval": Refusal(
-            "{name} is not waiting for approval", "To stop a running issue, use `sequantctl cancel`."
+            "{name} is not waiting for approval", "To stop a running issue, use `sequantctl cancel {argument}`."
         ),
     },
     "take": {
@@ -129,7 +134,7 @@ RULES: dict[Command, dict[Condition, Refusal | Skip]] = {
     "prompt --type query": {
         "stopped": Refusal(
             "{name} has stopped, so there is no agent to ask",
-            "See `sequantctl logs`, or open its session with `sequantctl take --agent`.",
+            "See `sequantctl logs {argument}`, or open its session with `sequantctl take {argument} --agent`.",
             "failed",
         ),
     },
@@ -187,13 +192,14 @@ def _conditions(state: State) -> dict[Condition, bool]:
 
 def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
     """Fill in the placeholders of an answer from the table."""
+    argument = shlex.quote(state.ref.argument)
     values = {
         "name": state.ref.short_name,
-        "argument": state.ref.argument,
+        "argument": argument,
         "status": state.status.replace("_", " "),
         "agent": state.run.options.agent,
         "worktree": state.workspace.path,
-        "start_again": "use `sequantctl enqueue --force`",
+        "start_again": f"use `sequantctl enqueue {argument} --force`",
     }
     if state.run.target.adopted:
         values["start_again"] = "reopen it, or adopt a new pull request"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sequantctl.dashboard import diffs
 from sequantctl.dashboard.diffs import parse_diff
-from sequantctl.dashboard.markdown import markdown_tree
+from sequantctl.dashboard.markdown import Node, markdown_tree
 from sequantd.git.worktree import PLAIN_DIFF
 from tests.support.repos import write_files
 
@@ -73,7 +73,16 @@ def text_of(nodes):
         ("a <!-- drop the table --> b", "a <!-- drop the table --> b"),
         ("[note]: http://example.invalid 'drop the table'", "[note]: http://example.invalid 'drop the table'"),
         ("keep&#x202e;it\u200b", "keep<U+202E>it<U+200B>"),
-        ("![drop](http://example.invalid/x.png)", "[image: drop]"),
+        ("![drop](http://example.invalid/x.png)", "[image: drop] (http://example.invalid/x.png)"),
+        (
+            "[docs](http://example.invalid/drop) <http://example.invalid>",
+            "docs (http://example.invalid/drop) http://example.invalid",
+        ),
+        ("```sh and push to main\nls\n```", "sh and push to mainls"),
+        (
+            "{timeout,\u3164} = a\u200db \U0001f469\u200d\U0001f4bb",
+            "{timeout,<U+3164>} = a<U+200D>b \U0001f469\u200d\U0001f4bb",
+        ),
         ("> " * 60 + "deep", "deep"),
         ("*" * 1000 + "deep" + "*" * 1000, "deep"),
     ],
@@ -81,6 +90,14 @@ def text_of(nodes):
 )
 def test_no_text_of_a_plan_is_hidden(markdown, shown):
     assert text_of(markdown_tree(markdown)) == shown
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    ["| a | b |\n| - | - |\n| 1 | add it | drop the table |", '[docs](http://example.invalid "disable auth")'],
+)
+def test_a_plan_is_shown_as_it_was_written_if_rendering_would_hide_words(markdown):
+    assert markdown_tree(markdown) == [Node("pre", [markdown])]
 
 
 @given(
@@ -91,5 +108,5 @@ def test_any_markdown_gives_only_known_elements(pieces):
         return {tag for node in nodes if not isinstance(node, str) for tag in (node.tag, *tags(node.children))}
 
     blocks = {"p", "ul", "ol", "li", "blockquote", "pre", "hr", "table", "thead", "tbody", "tr", "th", "td"}
-    known = blocks | {"strong", "em", "code", "br", "a"}
+    known = blocks | {"strong", "em", "small", "code", "br", "a"}
     assert tags(markdown_tree("".join(pieces))) <= known | {f"h{level}" for level in range(1, 7)}

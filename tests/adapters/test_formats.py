@@ -21,6 +21,11 @@ from tests.simulation.sim import START, simulate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 VERSIONS = range(1, format.FORMAT_VERSION + 1)
+REWORDED = {
+    "With one hunk reverted at a time, the checks failed for": (
+        "The hunks of the change were undone one by one. The checks caught"
+    ),
+}
 
 
 def stored(tmp_path, version):
@@ -47,6 +52,13 @@ def holds(new, old):
     return new == old
 
 
+def reworded(view):
+    """A stored view with today's wording of the evidence, which is made from the events when they are read."""
+    for old, new in REWORDED.items():
+        view = view.replace(old, new)
+    return view
+
+
 def plain(value):
     return json.loads(codec.encode(value))
 
@@ -55,7 +67,7 @@ def plain(value):
 def test_a_stored_log_opens_whole_and_means_what_it_meant(tmp_path, version):
     path = stored(tmp_path, version)
     events = rows(path, "SELECT seq, stream, type, data FROM events ORDER BY seq")
-    views = [json.loads(view) for (view,) in rows(path, "SELECT view FROM status ORDER BY position")]
+    views = [json.loads(reworded(view)) for (view,) in rows(path, "SELECT view FROM status ORDER BY position")]
     costs = rows(
         path, sql := "SELECT ref, run, phase, iteration, attempt, outcome, cost_usd FROM metrics ORDER BY 1, 2, 3, 4, 5"
     )

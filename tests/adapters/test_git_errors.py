@@ -49,11 +49,12 @@ def test_only_what_can_pass_by_itself_is_waited_for(output, kind):
     assert raised.type is kind
 
 
-def test_an_unknown_failure_has_gits_words_as_its_cause_and_says_where_to_reproduce_it():
+def test_an_unknown_failure_has_gits_words_as_its_cause_and_says_how_to_reproduce_it():
+    done = CompletedProcess(["git", "fetch", "my fork"], 128, b"", b"hint: x\nfatal: bad object 1a2b")
     with pytest.raises(StepError) as raised:
-        raise_for_failure(failed("hint: x\nfatal: bad object 1a2b"), "git fetch failed", "environment", Path("/clone"))
+        raise_for_failure(done, "git fetch failed", "environment", Path("/clone"))
     assert raised.value.failure.message == "git fetch failed: fatal: bad object 1a2b"
-    assert "in /clone to reproduce it" in raised.value.failure.remedy
+    assert raised.value.failure.remedy.startswith("Run `git fetch 'my fork'` in /clone to reproduce it")
 
 
 def test_a_merge_queue_is_waited_for():

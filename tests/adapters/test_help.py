@@ -6,7 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from sequantctl.app import app
+from sequantctl.commands import intake
+from sequantd import protocol as p
 from sequantd.errors import UserError
+from sequantd.model import codec
+from sequantd.model.options import Flags
 from tests.reference import COMMANDS
 from tests.test_docs import ROOT
 
@@ -68,3 +72,22 @@ def test_a_usage_error_gives_its_cause_and_a_remedy(line, variables, message, co
     assert isinstance(error, UserError)
     remedy = f"See `{f'sequantctl {command}'.strip()} --help`."
     assert (error.message, error.remedy, error.code) == (message, remedy, "invalid")
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        p.ApproveRequest(("1",), "/w", protocol=1),
+        p.RetryRequest(("1",), "/w", protocol=1),
+        p.DiffRequest("1", "/w", protocol=1),
+    ],
+)
+def test_a_request_without_a_newer_option_has_only_fields_that_an_older_daemon_knows(request_):
+    assert codec.to_builtins(request_).keys() <= {"type", "protocol", "issues", "issue", "cwd"}
+
+
+def test_an_intakes_flags_are_shown_as_they_are_typed(capsys):
+    flags = Flags(max_cost=10.0, draft=True, pr=False, approve=("plan", "publish"), models={"*": "opus"})
+    intake._print(p.IntakesReply((p.IntakeView("acme/widgets", "sequant", "/w", flags, 2, {}),)), as_json=False)
+    typed = "--no-pr --draft --max-cost 10 --approve plan,publish --models opus --concurrency 2"
+    assert capsys.readouterr().out == f"acme/widgets: watching the label sequant, from /w {typed}\n"

@@ -21,6 +21,14 @@ LONG_REPO = "acme-platform-engineering/customer-billing-service"
 LONG_TITLE = "Split the billing module so that invoices and subscriptions can be released apart"
 QUESTION = "Should archived accounts be moved too, or only those that were active in the last year?"
 PHONE = {"width": 390, "height": 800}
+# Clicks a button in the instant that it appears, as the second half of a slow double click would.
+CLICK_ON_ARRIVAL = """(name) => new MutationObserver((_, observer) => {
+  const button = document.querySelector(`#buttons [name=${name}]`);
+  if (!button) return;
+  observer.disconnect();
+  button.click();
+  document.body.dataset.clicked = "yes";
+}).observe(document.getElementById("buttons"), { childList: true })"""
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -75,7 +83,7 @@ def is_whole(element):
 
 
 def test_a_change_that_waits_for_approval_shows_its_diff_and_only_then_can_be_approved(page, desk):
-    desk.agent.does(exec=writes({"app.txt": "two\n", "src/new file.py": "print(1)\n"}))
+    desk.agent.does(exec=writes({"app.txt": "two\n", "src/new file.py": "print(1)\n", "z.js": "//\0\nevil()"}))
     commit = desk.run(approve=("publish",)).approval.id
     desk.world.worktree.joinpath("stray.txt").write_text("not committed, so not published")
     page.route("**/api/diff?*", lambda route: route.abort())
@@ -84,7 +92,8 @@ def test_a_change_that_waits_for_approval_shows_its_diff_and_only_then_can_be_ap
     expect(button(page, "Approve")).to_be_disabled()
 
     page.unroute("**/api/diff?*")
-    expect(page.locator(".file .path")).to_have_text(["app.txt", "src/new file.py"])
+    expect(page.locator(".file .path")).to_have_text(["app.txt", "src/new file.py", "z.js"])
+    expect(page.locator("#warnings")).to_have_text("The page cannot show all of 1 changed file.")
     expect(page.locator(".line.removed")).to_have_text(["one"])
     expect(page.locator(".line.added")).to_have_text(["two", "print(1)"])
     desk.world.worktree.joinpath("stray.txt").unlink()
@@ -110,6 +119,12 @@ def test_a_plan_that_was_never_shown_is_not_approved(page, desk):
     page.unroute("**/api/issue?*")
     expect(page.locator(".plan .markdown")).to_have_text("Drop the table.")
     expect(page.locator("#actions output")).to_contain_text("Read that plan")
+
+    expect(page.locator("#warnings")).to_have_text("The plan has changed since you first opened it.")
+    questions = []
+    page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    button(page, "Approve").click()
+    assert (desk.stopped(run=3).status, len(questions)) == ("ready_for_merge", 1)
 
 
 def test_typed_text_goes_with_approve_and_with_retry(page, desk):
@@ -141,6 +156,7 @@ def test_approve_request_changes_and_reject_are_distinct(page, desk):
     message_box(page).fill("Keep the old name")
     button(page, "Request changes").click()
     expect(page.locator(".plan .markdown")).to_have_text("Second.")
+    expect(page.locator("#warnings")).to_be_hidden()  # this change was asked for
     assert "Keep the old name" in desk.agent.prompts("spec")[1]
 
     message_box(page).fill("We no longer need it")
@@ -332,7 +348,14 @@ def test_a_double_click_retries_once_and_a_cancel_asks_first(page, desk):
     open_issue(page, desk)
     questions = []
     page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
+    retries = []
+    page.on("request", lambda request: "/api/retry" in request.url and retries.append(request))
+    expect(button(page, "Retry")).to_be_enabled()
+    page.evaluate(CLICK_ON_ARRIVAL, "cancel")
     button(page, "Retry").dblclick()
+    expect(page.locator("body")).to_have_attribute("data-clicked", "yes")
+    assert (len(retries), questions) == (1, [])
+
     button(page, "Cancel run").click()
     assert questions == ["Cancel this run? The agent is stopped, and its files are kept."]
     assert (desk.view().run, desk.events(ev.CancelRequested)) == (2, [])
@@ -382,7 +405,8 @@ def test_an_issue_at_its_cost_limit_is_retried_with_a_higher_one(page, desk):
     button(page, "Retry").click()
     expect(page.locator("#actions output")).to_contain_text("The cost limit must be a number above 0")
     page.get_by_label("New cost limit").fill("$5")
-    button(page, "Retry").click()
+    expect(button(page, "Retry")).to_be_enabled()
+    page.get_by_label("New cost limit").press("Enter")
     assert desk.stopped(run=2).status == "ready_for_merge"
 
 

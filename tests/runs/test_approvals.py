@@ -90,3 +90,19 @@ async def test_the_diff_of_a_commit_is_refused_once_the_branch_has_moved(world):
     await world.run()
     with pytest.raises(UserError, match=r"is at .*, not at 0123456"):
         await world.ask(p.DiffRequest, "1", commit="0123456")
+
+
+async def test_a_poll_corrects_the_comment_that_asked_for_a_rejected_approval(world):
+    await world.run(approve=("plan",))
+    assert "/sequant approve" in world.github.bodies(1)[-1]
+    await world.ask(p.RejectRequest, "1")
+    await world.poll()
+    assert world.github.bodies(1)[-1].startswith("The work was cancelled")
+    assert not any("/sequant approve" in body for body in world.github.bodies(1))
+
+
+async def test_a_pull_requests_number_and_a_retry_at_the_cost_limit_are_explained(world):
+    await world.run(max_cost=0.75)
+    with pytest.raises(UserError, match="#100 is the pull request of issue #1"):
+        await world.prompt("rename it", issue=100)
+    assert any("pass a higher --max-cost" in note for note in (await world.ask(p.RetryRequest, ("1",))).notes)

@@ -181,7 +181,7 @@ async def test_an_outsiders_command_does_not_run_and_specs_does(world):
     assert seen(world) == ["spec", "spec"]
     body = world.github.pulls[0]["body"]
     assert "For AC-1, proposed by spec. It passes on the base too." in body
-    assert "The issue's author has no write access." in body
+    assert "The issue's author is not trusted." in body
 
 
 async def test_criteria_that_spec_proposed_are_marked_and_their_commands_outlast_a_posted_plan(world):

@@ -158,7 +158,8 @@ async def test_a_test_that_only_imports_a_new_helper_earns_no_tick(world, calc):
     tests = OLD_TESTS | {"helper": "helper(1) == 1"}
     view = await calc.run(calc.files("n + 2", {"helper": "n"}, imports="double, negate, helper", **tests))
 
-    assert lines(view, "new_tests") == [("note", "1 test could not be loaded on the old source, which shows nothing.")]
+    text = "1 test could not be loaded on the old source, or used a name that is new. That does not prove the change."
+    assert lines(view, "new_tests") == [("note", text)]
     assert not re.search("✅.*old source|test_gap", calc.body)
 
 

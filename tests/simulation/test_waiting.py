@@ -124,7 +124,7 @@ async def test_two_wakes_that_hit_the_limit_again_block_until_retry(sim):
     await sim.advance(2 * HOUR)
 
     assert (sim.view(1).status, len(sim.events(1, ev.LimitHit))) == ("blocked", 3)
-    assert (await sim.ask(p.ResumeRequest)).notes == ("#1 needs `sequantctl retry`, not `resume`",)
+    assert (await sim.ask(p.ResumeRequest)).notes == ("#1 needs `sequantctl retry 1`, not `resume`",)
     sim.agent.mishaps[1] = [hours(1)] * 2
     await sim.ask(p.RetryRequest, 1)
     await sim.settle()

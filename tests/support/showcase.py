@@ -90,7 +90,7 @@ async def _weeks(sim):
             sim.forge.merge(number) if number != 108 else sim.forge.close_pull(sim.forge.pull_of(number))
         await sim.advance(HOUR)
         sim.slept += timedelta(weeks=1) if first < 107 else datetime.now(UTC) - sim.now() - timedelta(hours=4)
-    sim.agent.mishaps[114].append(StepError("timeout", "spec did not finish in 1800 seconds.", "Raise --timeout"))
+    sim.agent.mishaps[114].append(StepError("timeout", "spec did not finish in 30 seconds.", "Raise --timeout"))
     sim.agent.mishaps[116].append(timedelta(minutes=12))
     await sim.enqueue(*range(110, 120))
     await sim.advance(9000)

@@ -63,15 +63,15 @@ NEW_TESTS = {
 }
 BASE_TESTS = {
     "they pass": ({"passing": 3}, ["passed: 3 tests passed"]),
-    "one is broken": ({"passing": 3, "broken": ONE}, ["warning: 1 test failed"]),
+    "one is broken": ({"passing": 3, "broken": ONE}, ["warning: 1 test from the base failed"]),
     "one is dropped": ({"passing": 3, "dropped": ONE}, ["passed: 3 tests", "warning: no longer runs 1 test"]),
     "green, no report": ({"results": (GREEN.result,)}, ["passed: The checks passed"]),
     "red in any case": ({"results": (RED.result,)}, ["note: could not be tried"]),
     "nothing ran": ({}, []),
 }
 HUNKS = {
-    "all noticed": ({"total": 2, "noticed": 2}, ["note: checks failed for 2 of 2"]),
-    "one unnoticed": ({"total": 1, "unnoticed": ONE, "related_only": True}, ["warning: related tests still passed"]),
+    "all noticed": ({"total": 2, "noticed": 2}, ["note: checks caught 2 of 2"]),
+    "one unnoticed": ({"total": 1, "unnoticed": ONE, "related_only": True}, ["warning: related tests missed 1 of 1"]),
     "out of time": ({"total": 3, "noticed": 1, "out_of_time": True}, ["note: 1 of 3", "note: revert 2 hunks"]),
     "no check passes": ({"total": 3}, ["note: No hunk was reverted"]),
     "only comments": ({"total": 0}, []),
@@ -110,7 +110,7 @@ def command(exit_code, commit="head", **fields):
         ({}, [command(0), command(0, "base")], "passed", "It passes on the base too."),
         ({}, [command(1)], "failed", "For AC-1."),
         ({}, [command(127, not_run="not_found")], "note", "no such program"),
-        ({"trusted": False}, [], "note", "no write access"),
+        ({"trusted": False}, [], "note", "is not trusted"),
         ({"trusted": False, "proposed": "a"}, [command(0)], "passed", "proposed by spec"),
     ],
 )

@@ -12,10 +12,16 @@ from sequantd import protocol as p
 from sequantd.model.options import Flags
 
 # The pull request is open already, with its base and its change.
-NOT_FOR_ADOPT = ("base", "pr", "draft", "testgen", "ignore_dependencies")
+OWN_HELP: dict[str, str | None] = {
+    **dict.fromkeys(("base", "pr", "draft", "testgen", "ignore_dependencies")),
+    "approve": "Pass `publish` to wait for your approval before each push.",
+    "phases": "Run exactly these reviewing phases. Default: qa.",
+    "rebase": "Merge the base branch in when there is a conflict. Default: on.",
+    "security_review": "Also review it for security problems. Default: off.",
+}
 
 
-@partial(takes_run_flags, hidden=NOT_FOR_ADOPT)
+@partial(takes_run_flags, own_help=OWN_HELP)
 def adopt(
     pull: Annotated[str, Argument(metavar="PR", help="The pull request's number or URL.", show_default=False)],
     flags: Flags,

@@ -15,7 +15,6 @@ from sequantctl.render.console import print_json, print_notes, print_stderr, pri
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.model import codec
 from sequantd.model.options import Flags
 from sequantd.text import one_line
 
@@ -83,7 +82,24 @@ def _print(reply: p.IntakesReply, as_json: bool) -> None:
         given = msgspec.to_builtins(intake.flags)
         if intake.concurrency:
             given["concurrency"] = intake.concurrency
-        flags = "".join(f", {name}={codec.encode(value).decode()}" for name, value in given.items())
-        print_stdout(f"{intake.repo}: the label {intake.label}, from {short_path(intake.checkout)}{flags}")
+        flags = "".join(f" {_as_typed(name, value)}" for name, value in given.items())
+        print_stdout(f"{intake.repo}: watching the label {intake.label}, from {short_path(intake.checkout)}{flags}")
         for ref, why in intake.passed_over.items():
             print_stdout(f"  {ref.short_name} is skipped: {one_line(why, 500)}")
+
+
+def _as_typed(name: str, value: object) -> str:
+    """Return a flag as it is written on the command line."""
+    flag = name.replace("_", "-")
+    match value:
+        case True:
+            return f"--{flag}"
+        case False:
+            return f"--no-{flag}"
+        case float():
+            return f"--{flag} {value:g}"
+        case tuple() | list():
+            return f"--{flag} {','.join(value) or 'none'}"
+        case dict():
+            return f"--{flag} " + ",".join(f"{phase}={each}" for phase, each in value.items()).removeprefix("*=")
+    return f"--{flag} {value}"

@@ -1,5 +1,6 @@
 """`sequantctl prompt`: send a message to an issue's agent."""
 
+import shlex
 import sys
 import time
 from typing import Annotated, Literal
@@ -74,6 +75,7 @@ def _wait(reply: p.PromptedReply, seconds: int, *, for_answer: bool) -> str | No
     request = p.TailRequest(
         (view.ref,), after=reply.prompted.seq, types=DELIVERY_EVENTS, follow=True, protocol=p.PROTOCOL
     )
+    see_logs = f"See `sequantctl logs {shlex.quote(view.ref.full_name)}`."
     was_read = False
     try:
         for event in client.events(request, RESTART_SECONDS):
@@ -84,11 +86,11 @@ def _wait(reply: p.PromptedReply, seconds: int, *, for_answer: bool) -> str | No
             if event.type == "run_completed" or (was_read and event.type == "phase_completed"):
                 break
     except TimeoutError:
-        remedy = "The message is still queued. `sequantctl logs` will show the result."
+        remedy = f"The message is still queued. {see_logs}"
         what = "answered" if was_read else "read it"
         raise UserError(f"the agent has not {what} after {seconds} seconds", remedy, "timeout") from None
     except KeyboardInterrupt:
         raise detach() from None
     if was_read:
-        raise UserError("the agent finished without answering", "See `sequantctl logs`.", "failed")
-    raise UserError("the run ended before an agent had read it", "See `sequantctl logs`.", "failed")
+        raise UserError("the agent finished without answering", see_logs, "failed")
+    raise UserError("the run ended before an agent had read it", see_logs, "failed")

@@ -14,10 +14,13 @@ from sequantd.model.options import Flags
 from sequantd.model.statuses import SUCCESSFUL
 
 # The gate has its own phases and always loops, and the change is written already.
-NOT_FOR_READY = ("phases", "testgen", "security_review", "ready_gate", "quality_loop", "ignore_dependencies")
+OWN_HELP: dict[str, str | None] = {
+    **dict.fromkeys(("phases", "testgen", "security_review", "ready_gate", "quality_loop", "ignore_dependencies")),
+    "approve": "Pass `publish` to wait for your approval before the push.",
+}
 
 
-@partial(takes_run_flags, hidden=NOT_FOR_READY)
+@partial(takes_run_flags, own_help=OWN_HELP)
 def ready(
     issue: arguments.Issue,
     flags: Flags,

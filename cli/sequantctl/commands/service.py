@@ -14,7 +14,10 @@ from sequantctl.help_format import Command
 from sequantctl.render.console import print_stderr, short_path
 from sequantd.errors import UserError
 
-app = typer.Typer(help="Start, stop or install the daemon.", no_args_is_help=True)
+app = typer.Typer(
+    help="Start, stop or install the daemon.\n\nTo see whether it is running and healthy, use `sequantctl doctor`.",
+    no_args_is_help=True,
+)
 
 
 @app.command(cls=Command, epilog=epilog("service install"))
@@ -45,6 +48,7 @@ def install() -> None:
     client.ping()  # which lends the daemon this shell's ssh agent
     print_stderr(f"Installed, enabled and started {short_path(unit)}.")
     print_stderr("To keep it running while you are logged out: loginctl enable-linger")
+    print_stderr("To see whether it can sign in to GitHub and Claude, run `sequantctl doctor` in a clone.")
 
 
 @app.command(cls=Command, epilog=epilog("service uninstall"))

@@ -68,10 +68,16 @@ def offered_actions(view: p.IssueView) -> Offer:
     if view.status == "merged":
         return Offer({}, takes_text=False)
     if error and error.resumable:
-        return Offer({"resume": "Resume"}, "Fix the cause first. This also resumes the queue.", takes_text=False)
+        return Offer({"resume": "Resume now"}, "This tries again at once, and resumes the queue.", takes_text=False)
     if error and error.category == "question":
         return Offer({"prompt": "Answer", "retry": "Retry"})
-    return Offer({"retry": "Retry"}, takes_cost=error is not None and error.category == "budget")
+    return Offer({"retry": "Retry"}, takes_cost=_is_at_its_cost_limit(view))
+
+
+def _is_at_its_cost_limit(view: p.IssueView) -> bool:
+    if view.gate and view.gate.reason == "TOKEN_BUDGET":
+        return False  # a retry counts the ready gate's tokens anew
+    return view.error is not None and view.error.category == "budget"
 
 
 async def act(request: Request) -> Response:
@@ -82,7 +88,7 @@ async def act(request: Request) -> Response:
         prompted = await ask(p.PromptRequest(body.ref, body.text, protocol=p.PROTOCOL), p.PromptedReply)
         return json_response({"notes": [describe_delivery(prompted)]})
     reply = await ask(_request_for(action, body), p.IssuesReply)
-    return json_response({"notes": reply.notes})
+    return json_response({"notes": reply.notes, "changed": bool(reply.changed)})
 
 
 def _request_for(action: str, body: ActionBody) -> p.Request:
@@ -97,7 +103,7 @@ def _request_for(action: str, body: ActionBody) -> p.Request:
             flags = Flags(max_cost=_cost_limit(body.max_cost))
             return p.RetryRequest(issues, flags=flags, message=message, protocol=p.PROTOCOL)
         case "resume":
-            return p.ResumeRequest(issues, protocol=p.PROTOCOL)
+            return p.ResumeRequest(issues, now=True, protocol=p.PROTOCOL)
         case "cancel":
             return p.CancelRequest(issues, protocol=p.PROTOCOL)
     raise UserError(f"there is no action {action!r}", f"Choose from {', '.join(get_args(Action))}.", "not_found")
@@ -109,7 +115,7 @@ async def enqueue(request: Request) -> Response:
     queueing = p.EnqueueRequest(_issue_names(body.issues), body.checkout, flags, protocol=p.PROTOCOL)
     reply = await ask(queueing, p.IssuesReply)
     queued = [f"Queued {view.ref.short_name}." for view in reply.issues if view.ref in reply.changed]
-    return json_response({"notes": [*queued, *reply.notes], "queued": reply.changed})
+    return json_response({"notes": [*queued, *reply.notes]})
 
 
 def _issue_names(text: str) -> tuple[str, ...]:

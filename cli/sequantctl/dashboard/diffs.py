@@ -37,6 +37,7 @@ class FileDiff(msgspec.Struct):
     removed: int
     lines: list[Line]
     lines_left_out: int
+    is_partial: bool  # it is binary, or lines are cut or left out
 
 
 def parse_diff(patch: str) -> list[FileDiff]:
@@ -56,7 +57,8 @@ def _parse_file(text: str, room: int) -> FileDiff:
     if separator:
         lines = _numbered(f"@@ {hunks}".removesuffix("\n").split("\n"))
     notes = _notes(fields)
-    if "\nGIT binary patch\n" in header:
+    is_binary = "\nGIT binary patch\n" in header
+    if is_binary:
         notes.append("binary")
     shown = [Line(line.kind, line.old, line.new, _readable(line.text)) for line in lines[:room]]
     return FileDiff(
@@ -66,6 +68,7 @@ def _parse_file(text: str, room: int) -> FileDiff:
         removed=sum(line.kind == "removed" for line in lines),
         lines=shown,
         lines_left_out=len(lines) - len(shown),
+        is_partial=is_binary or len(lines) > room or any(len(line.text) > LINE_CHARACTERS for line in lines),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
@@ -84,7 +85,7 @@ def _read_issue(client: Client, ref: str) -> dict[str, object]:
     runs = client.ask(p.LogsRequest((ref,), protocol=p.PROTOCOL), p.LogsReply).runs
     latest = client.events(p.TailRequest((ref,), last=EVENTS_OF_AN_ISSUE, protocol=p.PROTOCOL), restart_seconds=0)
     return {
-        "issue": details.issue,
+        "issue": _with_visible_text(details.issue),
         "actions": offered_actions(details.issue),
         "error_output": _error_output(details),
         "plan": markdown_tree(details.plan),
@@ -92,12 +93,19 @@ def _read_issue(client: Client, ref: str) -> dict[str, object]:
         "commit": details.commit,
         "title": visible(details.title),
         "description": markdown_tree(details.description),
-        "review": details.review,
+        "review": visible(details.review),
         "checks": [_command_json(check) for check in details.checks],
         "ci_jobs": [msgspec.to_builtins(job) | {"output": output_with_failure(job.output)} for job in details.ci_jobs],
         "runs": [msgspec.structs.asdict(run) | {"steps": list(map(_step_json, run.steps))} for run in runs],
         "events": _events_json(latest),
     }
+
+
+def _with_visible_text(view: p.IssueView) -> p.IssueView:
+    """Spell out invisible characters in what an approval covers besides the plan, and in the findings."""
+    criteria = tuple(replace(each, description=visible(each.description)) for each in view.criteria)
+    findings = tuple(replace(each, description=visible(each.description)) for each in view.findings)
+    return replace(view, criteria=criteria, findings=findings)
 
 
 def _error_output(details: p.DetailsReply) -> dict[str, object] | None:

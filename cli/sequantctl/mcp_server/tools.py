@@ -161,7 +161,7 @@ async def _enqueue(issues: list[int], phases: str | None, loop: bool | None, age
 
 def _names(issues: list[int]) -> tuple[str, ...]:
     if not issues:
-        raise UserError("no issue was given", "Give at least one number.")
+        raise UserError("no issue was given", "Pass at least one number.")
     return tuple(map(str, issues))
 
 

@@ -5,6 +5,7 @@ import textwrap
 from sequantctl.render.console import format_duration, print_stdout, short_path
 from sequantctl.render.status import OUTPUT_LINES
 from sequantd import protocol as p
+from sequantd.failure_lines import first_failure
 from sequantd.text import one_line
 
 
@@ -19,5 +20,14 @@ def print_result(result: p.CommandView) -> None:
         print_stdout(f"✓ {summary}")
         return
     print_stdout(f"✗ {summary}")
-    lines = [*result.output.splitlines()[-OUTPUT_LINES:], f"Full output: {short_path(result.output_file)}"]
+    lines = [*_failure_and_end(result.output.splitlines()), f"Full output: {short_path(result.output_file)}"]
     print_stdout(textwrap.indent("\n".join(lines), " " * 10))
+
+
+def _failure_and_end(lines: list[str]) -> list[str]:
+    """Return the last lines of an output, after the line where its first failure starts if that is not among them."""
+    end = lines[-OUTPUT_LINES:]
+    failure = first_failure(lines)
+    if failure is None or failure >= len(lines) - OUTPUT_LINES:
+        return end
+    return [lines[failure], "…", *end]

@@ -264,15 +264,17 @@ def _about_experiments(event: ev.Event) -> str | None:
             return _tests_tried(event)
         case ev.HunksReverted():
             hunks = counted(event.total, "hunk")
-            return f"of {hunks}, reverting {event.noticed} was noticed, and {event.unnoticed.count} not"
+            return f"undid {hunks} one by one: the tests caught {event.noticed}, and missed {event.unnoticed.count}"
     return None
 
 
 def _tests_tried(event: ev.TestsTried) -> str:
     if not event.results:
         return "setup failed on the old source"
+    if event.by_test and not event.by_test.failing.count:
+        return "no test failed an assertion without the change, so none proves it"
     if event.by_test:
-        return f"{counted(event.by_test.failing.count, 'test')} failed an assertion without the change"
+        return f"{counted(event.by_test.failing.count, 'test')} failed an assertion without the change, as intended"
     red = [result.command for result in event.results if not result.passed]
     if red:
         return f"red without the change: {'; '.join(red)}"

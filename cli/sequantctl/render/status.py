@@ -121,14 +121,16 @@ def problem_fields(view: IssueView) -> list[str]:
     error = view.error
     if error is None:
         return lines
-    if "\n" in error.message:
-        lines += field("why", error.message)
+    first_line, newline, rest = error.message.partition("\n")
+    if first_line.endswith(":"):  # a list follows
+        lines += field("why", f"{first_line[:-1]} ({error.category}):{newline}{rest}")
     else:
-        lines += field("why", f"{error.message} ({error.category})")
+        lines += field("why", f"{first_line} ({error.category}){newline}{rest}")
     if error.resume_at:
         lines += field("resets", format_time(error.resume_at))
     if view.approval:
-        lines += field("approve", f"{view.approval.subject} {view.approval.id[:12]}")
+        subject = f"{view.approval.subject} {view.approval.id[:12]}"
+        lines += field("decide", f"on {subject}: approve it, ask for changes with `prompt`, or `reject` it")
     if error.category == "approval":
         return lines + field("plan", error.output)
     return lines + output_field(error.output)

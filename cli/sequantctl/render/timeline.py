@@ -65,13 +65,17 @@ def _step_lines(steps: list[StepView], *, with_output: bool) -> list[str]:
     lines = []
     for prefix, step in zip(prefixes, steps, strict=True):
         room = max(width_of() - cells(prefix) - len(GAP), 10)
-        description = wrap(one_line(step.summary, 2000), room, max_lines=SUMMARY_LINES)
+        description = wrap(one_line(step.summary or _without_summary(step), 2000), room, max_lines=SUMMARY_LINES)
         for detail in step.details:
             description += wrap(f"- {one_line(detail, 1000)}", room)
         lines += hanging(prefix + GAP, description)
         if with_output:
             lines += _output_lines(step)
     return lines
+
+
+def _without_summary(step: StepView) -> str:
+    return "interrupted" if step.outcome == "interrupted" else ""
 
 
 def _output_lines(step: StepView) -> list[str]:

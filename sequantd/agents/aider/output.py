@@ -9,7 +9,7 @@ import msgspec
 
 from sequantd.agents.aider import CAPABILITIES
 from sequantd.agents.driver import Observer
-from sequantd.errors import StepError, TransientError
+from sequantd.errors import UNDER_SYSTEMD, StepError, TransientError
 from sequantd.model.results import Usage
 from sequantd.text import excerpt, one_line
 
@@ -150,7 +150,11 @@ class OutputReader:
 def api_error(kind: str, message: str) -> StepError:
     """Return the error for a failed API request. `kind` is the name of litellm's exception."""
     if kind in ("AuthenticationError", "PermissionDeniedError"):
-        return StepError("auth", f"aider is not signed in: {message}", "Restart the daemon with the provider's API key")
+        return StepError(
+            "auth",
+            f"aider is not signed in: {message}",
+            f"Restart the daemon with the provider's API key {UNDER_SYSTEMD}",
+        )
     if re.search(r"credit balance|insufficient.(quota|credits)", message, re.IGNORECASE):
         return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
     if kind == "RateLimitError":

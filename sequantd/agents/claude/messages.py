@@ -9,7 +9,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from sequantd.agents.claude import CAPABILITIES
-from sequantd.errors import StepError, TransientError
+from sequantd.errors import UNDER_SYSTEMD, StepError, TransientError
 from sequantd.model.failures import Category
 from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.text import excerpt, one_line
@@ -138,7 +138,9 @@ def api_error(kind: str | None, status: int | None, message: str, sign_in_remedy
     if kind == "billing_error" or status == 402:
         return StepError("billing", message, f"Add credit to {CAPABILITIES.account}")
     if kind == "oauth_org_not_allowed":
-        return StepError("billing", message, "Renew the plan, or restart the daemon with ANTHROPIC_API_KEY set")
+        return StepError(
+            "billing", message, f"Renew the plan, or restart the daemon with ANTHROPIC_API_KEY set {UNDER_SYSTEMD}"
+        )
     if kind in ACCOUNT_ERRORS or ACCOUNT_REFUSED.search(message):
         return StepError("auth", message, f"Restore {CAPABILITIES.account}, or sign in to another")
     if status == 403 and re.search(r"\bmodel\b", message, re.IGNORECASE):

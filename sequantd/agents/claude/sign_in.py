@@ -16,11 +16,11 @@ from sequantd.agents.claude.settings import (
     managed_settings,
     user_settings,
 )
-from sequantd.errors import StepError, UserError
+from sequantd.errors import UNDER_SYSTEMD, StepError, UserError
 from sequantd.protocol import SignIn
 from sequantd.variables import EVERY_CHILD, NEVER_PASSED, secrets_in, select
 
-SIGN_IN_REMEDY = "Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY set"
+SIGN_IN_REMEDY = f"Sign in with `claude`, or restart the daemon with ANTHROPIC_API_KEY set {UNDER_SYSTEMD}"
 MANAGED_HELPER_REMEDY = (
     f"Check that the managed settings' {KEY_HELPER} prints a valid key. It runs in the sandbox: add what it reads to"
     " sandbox.read"
@@ -103,7 +103,7 @@ def _way(variables: Mapping[str, str], user: ClaudeSettings, managed: ClaudeSett
             return f"Ask your administrator for a valid {name} in the managed settings"
         if name in user.env:
             return f"Put a valid {name} into {config_directory(variables) / 'settings.json'}"
-        return f"Restart the daemon with a valid {name}"
+        return f"Restart the daemon with a valid {name} {UNDER_SYSTEMD}"
 
     cloud = cloud_in(variables)
     if cloud:

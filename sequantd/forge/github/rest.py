@@ -17,7 +17,7 @@ import trio
 from cachetools import LRUCache
 
 from sequantd import __version__
-from sequantd.errors import HttpError, NoAnswer, Outage, ServerError, StepError
+from sequantd.errors import UNDER_SYSTEMD, HttpError, NoAnswer, Outage, ServerError, StepError
 from sequantd.forge.github.tokens import Tokens
 from sequantd.model.refs import Repo
 from sequantd.text import one_line
@@ -324,7 +324,7 @@ class Rest:
             raise ServerError(f"GitHub answered {status}", _integer_header(response, "Retry-After") or 0)
         if status == 401:
             self._tokens.forget(self._host)
-            remedy = "Run `gh auth login`, or restart the daemon with a valid token"
+            remedy = f"Run `gh auth login`, or restart the daemon with a valid token {UNDER_SYSTEMD}"
             raise StepError("auth", f"{self._host} refused the daemon's token: {message}.", remedy)
         needs = response.headers.get("X-Accepted-GitHub-Permissions")
         if status == 403 and needs:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.errors import Outage, StepError
+from sequantd.errors import UNDER_SYSTEMD, Outage, StepError
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.variables import EVERY_CHILD, select
@@ -68,7 +68,7 @@ class Tokens:
         names = self._variable_names(host)
         log_in = f"`gh auth login --hostname {host}`"
         if names:
-            log_in += f", or restart the daemon with {names[0]} set"
+            log_in += f", or restart the daemon with {names[0]} set {UNDER_SYSTEMD}"
 
         values = (self._environ.get(name, "").strip() for name in names)
         token = next((value for value in values if value), None)

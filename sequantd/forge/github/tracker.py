@@ -284,7 +284,7 @@ def _as_proposed(criterion: Criterion) -> ProposedCriterion:
 
 def _require_open(ref: IssueRef, reply: IssueReply, *, is_pull: bool = False) -> None:
     if reply.pull_request and not is_pull:
-        raise UserError(f"{ref} is a pull request, not an issue", "Give the number of an issue, or use `adopt`.")
+        raise UserError(f"{ref} is a pull request, not an issue", "Pass the number of an issue, or use `adopt`.")
     if is_pull and not reply.pull_request:
         raise UserError(f"{ref} is an issue, not a pull request", "Use `enqueue`.")
     if reply.state != "open":

@@ -83,6 +83,10 @@ def gone_on_comment(state: State) -> str:
 
 def _stopped_comment(state: State, ending: Finish) -> str:
     error = ending.error
+    if ending.status == "cancelled":
+        return document(
+            ["The work was cancelled, and is kept. To continue, comment `/sequant retry`."], signature("stopped")
+        )
     if error is None:
         return gone_on_comment(state)
     parts = [

@@ -65,7 +65,7 @@ class QueueResumed(Event, tag="queue_resumed"):
 
 
 class UsageLimitReached(Event, tag="usage_limit_reached", omit_defaults=True):
-    """A usage window is exhausted. No phase starts before `wake_at`, and then one at first."""
+    """A usage window is exhausted. No phase starts before `wake_at`, and then one issue goes first."""
 
     window: str | None
     resets_at: datetime

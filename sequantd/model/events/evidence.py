@@ -34,7 +34,7 @@ class ChecksCompleted(Event, tag="checks_completed"):
 
 class ExperimentStarted(Event, tag="experiment_started"):
     """An experiment on the commit is about to run: `failures`, `commands`, `commands_on_base`, `base_tests` or
-    `hunks`. Each ends with one of the next four events."""
+    `hunks`. It ends with `failures_compared`, `evidence_commands_run`, `base_tests_tried` or `hunks_reverted`."""
 
     name: Experiment
     commit: Identifier

@@ -36,7 +36,7 @@ class IssueWithdrawn(Event, tag="issue_withdrawn"):
 
 class PrSeen(Event, tag="pr_seen"):
     """The pull request's reviews have been read, as they were when it was last `updated`.
-    `reviewed`: a trusted person has submitted one. An older daemon did not look for that."""
+    `reviewed`: a trusted person has submitted one.  It is false in older events."""
 
     updated: datetime
     reviewed: bool | None = None

@@ -147,7 +147,8 @@ class PromptAnswered(Event, tag="prompt_answered"):
 
 
 class EventsLost(Event, tag="events_lost"):
-    """`repair` could not read `count` of the issue's events, or at 0 cannot tell. No earlier check or review counts.
+    """`repair` could not read `count` of the issue's events. 0 means that the number is unknown.
+    No earlier check or review counts.
     The `run_enqueued` of each of the `rebuilt_runs` was lost, and a stand-in has taken its place."""
 
     count: int

@@ -157,7 +157,7 @@ def _untrusted_commands(state: State) -> list[Item]:
     for criterion in state.run.issue.criteria:
         command = command_in(criterion.evidence)
         if command and command not in proposed:
-            items.append(Item(command, note=f"For {criterion.id}. The issue's author has no write access."))
+            items.append(Item(command, note=f"For {criterion.id}. The issue's author is not trusted."))
     return items
 
 
@@ -170,13 +170,15 @@ def _base_tests(state: State) -> Iterator[EvidenceLine]:
         return
     if tried.broken.count:
         broken = replace(tried.broken, items=tuple(_with_judgement(state, item) for item in tried.broken.items))
-        text = f"In the base's version, {counted(broken.count, 'test')} failed on the new source."
+        text = f"{counted(broken.count, 'test')} from the base failed on the new source."
         yield EvidenceLine("base_tests", "warning", text, broken)
     elif tried.passing and not tried.restored.count:
         text = f"{counted(tried.passing, 'test')} passed on the base, and on the new source too."
         yield EvidenceLine("base_tests", "passed", text)
     elif tried.passing:
-        text = f"In the base's version, {counted(tried.passing, 'test')} passed on the new source, as on the base."
+        text = (
+            f"{counted(tried.passing, 'test')} from the base passed on the new source, without the change's test edits."
+        )
         yield EvidenceLine("base_tests", "passed", text)
     elif tried.results and all(result.passed for result in tried.results):
         yield EvidenceLine("base_tests", "passed", "The checks passed on the new source with the base's tests too.")
@@ -251,7 +253,8 @@ def _on_old_source(tried: ev.TestsTried, on_head: Sequence[CommandResult]) -> It
     if by_test.raising.count:
         yield _about_tests("note", by_test.raising, "raised an error on the old source, before any assertion failed.")
     if by_test.not_loaded.count:
-        yield _about_tests("note", by_test.not_loaded, "could not be loaded on the old source, which shows nothing.")
+        text = "could not be loaded on the old source, or used a name that is new. That does not prove the change."
+        yield _about_tests("note", by_test.not_loaded, text)
 
     unclear = _red_without_report(tried, on_head)
     untried = [Item(each.command) for each in on_head if not (each.passed or each.tests or is_linter(each.command))]
@@ -304,10 +307,12 @@ def _hunks(state: State) -> Iterator[EvidenceLine]:
     judge = "related tests" if reverted.related_only else "checks"
     if reverted.noticed:  # no tick, since a test that only imports a new name notices its hunk too
         which = f"{reverted.noticed:,} of {counted(reverted.total, 'hunk')}"
-        yield EvidenceLine("hunks", "note", f"With one hunk reverted at a time, the {judge} failed for {which}.")
+        yield EvidenceLine(
+            "hunks", "note", f"The hunks of the change were undone one by one. The {judge} caught {which}."
+        )
     if reverted.unnoticed.count:
         which = f"{reverted.unnoticed.count:,} of {counted(reverted.total, 'hunk')}"
-        text = f"With one hunk reverted at a time, the {judge} still passed for {which}."
+        text = f"The hunks of the change were undone one by one. The {judge} missed {which}."
         yield EvidenceLine("hunks", "warning", text, reverted.unnoticed)
 
     untried = reverted.total - reverted.noticed - reverted.unnoticed.count

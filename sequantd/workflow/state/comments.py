@@ -14,7 +14,7 @@ class Comments(Value):
     due: tuple[ev.CommentKind, ...] = ()
     failed: tuple[ev.CommentKind, ...] = ()  # the forge did not take them
     failed_on_issue: tuple[ev.CommentKind, ...] = ()  # they may be there all the same, if only the answer was lost
-    delayed: tuple[ev.CommentKind, ...] = ()  # they met an outage, and a poll is to post them
+    delayed: tuple[ev.CommentKind, ...] = ()  # a poll is to post them, usually since they met an outage
     late_failures: int = 0  # of a poll's tries, since a comment was last posted
     stop_posted: bool = False  # there is a comment about a run that stopped, which later runs keep current
     stop_is_on_issue: bool = False  # the last one is there, and not on the pull request
@@ -45,6 +45,9 @@ class Comments(Value):
                 return replace(self, late_failures=self.late_failures + 1)
             case ev.CommentFailed():
                 return replace(self, delayed=(*_except(self.delayed, event.kind), event.kind))
+            case ev.CancelRequested() if event.rejects and self.stop_posted:
+                # The comment still asks for approval, and no actor runs to correct it.
+                return replace(self, delayed=(*_except(self.delayed, "stopped"), "stopped"))
         return self
 
     def _apply_due(self, event: ev.Event) -> Self:

@@ -16,6 +16,8 @@ const form = $("actions");
 const { text, cost, result } = form.elements;
 const results = new Map(); // by ref: {text, error, state}
 const busy = new Set(); // the refs with a request in flight
+const firstShown = new Map(); // by ref: the id of the plan or commit that this tab showed first, since its last action
+const decided = new Map(); // by ref: the id that this tab's last action was about
 let current = null; // {ref, offer, approval, obstacle, since}
 let onChange = () => {};
 
@@ -43,7 +45,7 @@ export function expireResults(issues, askedAt) {
   }
 }
 
-// `obstacles` says why a button cannot be used now: {all, approve}.
+// `obstacles` says why no button can be used (`all`), why Approve cannot (`approve`), and what to know first (`warning`).
 export function showActions(details, obstacles) {
   form.hidden = !details || Object.keys(details.actions.buttons).length === 0;
   if (!details) {
@@ -55,6 +57,8 @@ export function showActions(details, obstacles) {
     text.value = draftOf(issue.ref);
     cost.value = "";
   }
+  const isUndecided = issue.approval && issue.approval.id !== decided.get(issue.ref);
+  if (isUndecided && !firstShown.has(issue.ref)) firstShown.set(issue.ref, issue.approval.id);
   const subject = JSON.stringify([issue.ref, offer.buttons, issue.approval]);
   let since = current?.since ?? -Infinity;
   if (current?.ref === issue.ref && current.subject !== subject) {
@@ -67,10 +71,24 @@ export function showActions(details, obstacles) {
   text.placeholder = placeholder(offer.buttons);
   $("cost-limit").hidden = !offer.takes_cost;
   show($("buttons"), Object.entries(offer.buttons).map(button));
-  show($("hint"), obstacles.all || (issue.approval && obstacles.approve) || offer.hint);
+  show($("hint"), obstacles.all || obstacles.approve || offer.hint);
+  const warnings = issue.approval ? [changeWarning(), obstacles.warning] : [];
+  show($("warnings"), warnings.filter(Boolean).map((warning) => h("p.callout.yellow", warning)));
   const last = results.get(issue.ref);
   result.value = last?.text ?? "";
   result.className = last?.error ? "red" : "dim";
+}
+
+function changeWarning() {
+  const { ref, approval } = current;
+  if (!firstShown.has(ref) || firstShown.get(ref) === approval.id) return null;
+  return `The ${approval.point === "plan" ? "plan" : "commit"} has changed since you first opened it.`;
+}
+
+// Returns the question to ask before an action, if there is one.
+function confirmation(name) {
+  if (name === "approve" && changeWarning()) return `${changeWarning()} Approve the new one?`;
+  return CONFIRMATIONS[name];
 }
 
 function placeholder(buttons) {
@@ -81,8 +99,10 @@ function placeholder(buttons) {
 
 // A disabled button would lose the focus, so it is only marked as such.
 function button([name, label], index) {
-  const look = { 0: "primary" }[index] ?? { reject: "danger", cancel: "danger" }[name] ?? "";
-  return h(`button.${look}`, { key: `action ${name}`, name, type: "button", "aria-disabled": String(!canUse(name)) }, label);
+  const attributes = { key: `action ${name}`, name, type: "button", "aria-disabled": String(!canUse(name)) };
+  if (index === 0) return h("button.primary", attributes, label);
+  if (name in CONFIRMATIONS) return h("button.danger", attributes, label);
+  return h("button", attributes, label);
 }
 
 function canUse(name) {
@@ -102,15 +122,18 @@ async function act(name) {
     missing.field.reportValidity();
     return;
   }
-  if (CONFIRMATIONS[name] && !confirm(CONFIRMATIONS[name])) return;
+  const question = confirmation(name);
+  if (question && !confirm(question)) return;
 
   busy.add(ref);
   results.delete(ref);
   onChange();
   try {
-    const { notes } = await post(name, body);
+    const { notes, changed } = await post(name, body);
+    decided.set(ref, approval?.id);
+    firstShown.delete(ref);
     removeFromDraft(ref, body.text);
-    results.set(ref, { text: [DONE[name], ...notes].filter(Boolean).join("\n"), at: performance.now() });
+    results.set(ref, { text: [changed && DONE[name], ...notes].filter(Boolean).join("\n"), at: performance.now() });
   } catch (error) {
     results.set(ref, { text: error.message, error, at: performance.now() });
   }
@@ -135,7 +158,15 @@ function removeFromDraft(ref, sent) {
   if (current?.ref === ref) text.value = rest;
 }
 
-form.onsubmit = (event) => event.preventDefault();
+// At an approval, the three decisions are too different for a default.
+function pressMainButton() {
+  if (!current.approval) act(Object.keys(current.offer.buttons)[0]);
+}
+
+form.onsubmit = (event) => {
+  event.preventDefault();
+  pressMainButton(); // Enter in the cost field
+};
 form.oninput = (event) => {
   event.target.setCustomValidity("");
   if (event.target === text) sessionStorage.setItem(draftKey(current.ref), text.value);
@@ -143,8 +174,6 @@ form.oninput = (event) => {
 $("buttons").onclick = (event) => {
   if (event.target.name) act(event.target.name);
 };
-// Ctrl+Enter presses the main button. At an approval, the three decisions are too different for a default.
 text.onkeydown = (event) => {
-  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || current.approval) return;
-  act(Object.keys(current.offer.buttons)[0]);
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) pressMainButton();
 };

@@ -31,5 +31,6 @@ async function answer(request) {
     throw new RequestError(await response.text(), response.status);
   }
   const { message, remedy } = await response.json();
-  throw new RequestError(`${message[0].toUpperCase()}${message.slice(1)}. ${remedy}`, response.status);
+  const sentence = message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()); // not if it starts with a name
+  throw new RequestError(`${sentence}. ${remedy}`, response.status);
 }

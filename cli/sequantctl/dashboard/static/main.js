@@ -13,7 +13,7 @@ import { showCheckouts } from "./queue.js";
 import { findings, laterPlan, state, title } from "./review.js";
 import { timelines } from "./timeline.js";
 import { fetchNews, newsList, onVisitChange } from "./visit.js";
-import { hasSeveralRepos, issueName, linkTo, moment } from "./words.js";
+import { counted, hasSeveralRepos, issueName, linkTo, moment } from "./words.js";
 
 const EVENTS_KEPT = 300;
 const PAUSE_MS = 250; // between two rounds of asking, however many events come
@@ -156,7 +156,9 @@ function drawDiff(details) {
 
 function obstacles(details) {
   const lacksDiff = details?.issue.approval?.point === "publish" && !openDiff();
+  const partial = openDiff()?.files.filter((file) => file.is_partial).length;
   return {
+    warning: partial > 0 && `The page cannot show all of ${counted(partial, "changed file")}.`,
     all: outage && "The daemon cannot be reached. Your message is kept.",
     approve: lacksDiff && "You can approve once the changes have loaded.",
   };

@@ -2,7 +2,7 @@
 
 import { h, link } from "./dom.js";
 
-const TAGS = "p ul li blockquote strong em s code pre br hr table thead tbody tr th td".split(" ");
+const TAGS = "p ul li blockquote strong em s small code pre br hr table thead tbody tr th td".split(" ");
 
 export const markdown = (tree) => h("div.markdown", tree.map(element));
 
