@@ -44,7 +44,7 @@ def build_flags(
         Option(
             metavar="USD",
             parser=parse_dollars,
-            help="Stop the issue once it has cost this many US dollars. Default: no limit.",
+            help="Stop the issue once it has cost this many US dollars. Default: run.maxCostUsd, or no limit.",
         ),
     ] = None,
     approve: Annotated[

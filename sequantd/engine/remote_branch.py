@@ -60,7 +60,7 @@ async def take_in_others_commits(ctx: Context, head: str, remote_tip: str | None
         case "merge":
             return await branch.rebaser.merge(remote_tip, description)
         case "refuse":
-            remedy = "Merge the two after `sequantctl take`, or add --fresh to the retry to start from theirs"
+            remedy = "Merge the two with `take` and `release`, or add --fresh to the retry to start from theirs"
             raise StepError("conflict", f"Someone rewrote {branch.remote_name} while the daemon did so too.", remedy)
         case _:
             assert_never(method)

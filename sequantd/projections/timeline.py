@@ -19,7 +19,7 @@ from sequantd.workflow.state import State
 
 SHORTEST_QUEUE_SECONDS = 1  # every run is queued for an instant
 EXPERIMENTS: dict[ev.Experiment, str] = {
-    "failures": "red checks",
+    "failures": "rerun",
     "commands": "evidence",
     "commands_on_base": "base evidence",
     "base_tests": "base tests",

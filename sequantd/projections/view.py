@@ -71,6 +71,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         left_out=run.left_out,
         forge_refusals=_forge_refusals(state),
         approval=awaited(state),
+        max_cost_usd=run.options.max_cost_usd,
     )
 
 

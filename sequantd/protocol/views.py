@@ -111,6 +111,7 @@ class IssueView(Value):
     left_out: tuple[str, ...] = ()  # what belongs to the issue and is not given to the agent
     forge_refusals: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take
     approval: Approval | None = None  # the plan or the commit that waits for approval
+    max_cost_usd: float | None = None  # the limit on `cost_usd`
 
 
 class EventView(Value, omit_defaults=True):

@@ -610,7 +610,8 @@ def stop_at_iteration_limit(state: State, last_failure: Failure) -> Finish:
     if limit == 1:
         unit = "iteration"
     message = f"Stopped after {limit} {unit}, the limit. {last_failure.message}"
-    return stop(Failure("max_iterations", message, "Clarify the issue or commit a fix", last_failure.output))
+    remedy = "Commit a fix in its worktree, or add -m HINT to the retry"
+    return stop(Failure("max_iterations", message, remedy, last_failure.output))
 
 
 # Questions about the state

@@ -121,7 +121,7 @@ def _conclude_writing(
     if end.phase == MERGER and conflict and not changed:
         paths = ", ".join(conflict.paths[:MAX_NAMED_CONFLICTS])
         message = f"merger did not resolve the conflicts with the base in {paths}. It said: {change.summary}"
-        return failed(end, Failure("conflict", message, "Merge or rebase by hand after `sequantctl take`"))
+        return failed(end, Failure("conflict", message, "Merge or rebase by hand, with `take` and `release`"))
 
     if changed or not _must_change_files(state, end.phase, findings):
         return PhaseCompleted(**asdict(end), change=change)
@@ -129,7 +129,7 @@ def _conclude_writing(
         return PhaseCompleted(**asdict(end), change=change)
 
     message = f"{end.phase} changed nothing. It said: {change.summary or 'nothing'}"
-    remedy = "Clarify the issue or commit a fix"
+    remedy = "Commit a fix in its worktree, or add -m HINT to the retry"
     if end.phase == LOOP:
         return failed(end, Failure("no_progress", message, remedy))
     return failed(end, Failure("no_changes", message, remedy))

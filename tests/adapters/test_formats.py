@@ -22,8 +22,8 @@ from tests.simulation.sim import START, simulate
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 VERSIONS = range(1, format.FORMAT_VERSION + 1)
 REWORDED = {
-    "With one hunk reverted at a time, the checks failed for": (
-        "The hunks of the change were undone one by one. The checks caught"
+    "With one hunk reverted at a time, the checks failed for 1 of 1 hunk.": (
+        "The checks noticed the removal of 1 of 1 hunk, tried one at a time."
     ),
 }
 

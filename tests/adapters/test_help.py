@@ -90,4 +90,4 @@ def test_an_intakes_flags_are_shown_as_they_are_typed(capsys):
     flags = Flags(max_cost=10.0, draft=True, pr=False, approve=("plan", "publish"), models={"*": "opus"})
     intake._print(p.IntakesReply((p.IntakeView("acme/widgets", "sequant", "/w", flags, 2, {}),)), as_json=False)
     typed = "--no-pr --draft --max-cost 10 --approve plan,publish --models opus --concurrency 2"
-    assert capsys.readouterr().out == f"acme/widgets: watching the label sequant, from /w {typed}\n"
+    assert capsys.readouterr().out == f"acme/widgets: watching the label sequant, from /w, with {typed}\n"

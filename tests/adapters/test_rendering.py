@@ -111,6 +111,21 @@ def test_a_merged_issue_keeps_its_checks_and_a_fixed_failure_explains_nothing(ct
     )
 
 
+@pytest.mark.parametrize(
+    ("number", "line"),
+    [
+        (110, r"checks +✓ test: passed"),
+        (113, r"checks +· test: pending"),
+        (113, r"cost +\$[\d.]+"),
+        (121, r"cost +\$[\d.]+ of \$10\.00"),
+        (121, r"next +sequantctl retry 121"),
+        (122, r"now +editing src/auth.py"),
+    ],
+)
+def test_the_lines_of_one_issues_status(ctl, number, line):
+    assert re.search(rf"^  {line}$", ctl("status", str(number)), re.M)
+
+
 def test_the_csv_header_stays_as_it_is(ctl):
     assert ctl("stats", "--csv").splitlines()[0] == (
         "ref,title,labels,run,cause,opened,ended,status,category,first_verdict,working_seconds,waiting_seconds,loops,"

@@ -142,6 +142,7 @@ def test_the_flags_of_groups_and_their_exit_codes(machine):
     assert views(machine) == {}
 
 
+@pytest.mark.soak
 def test_merge_check_exits_1_unless_ready(machine):
     machine.scenes["exec"] = lambda request: [bash(f"echo {request.issue[1:]} > app.txt"), report(summary="Done.")]
     machine.ctl("run", 1, 2)

@@ -115,6 +115,7 @@ def test_a_review_without_a_valid_report_has_no_verdict(machine, turns):
     assert (machine.status()["error"]["category"], machine.github.pulls) == ("no_verdict", [])
 
 
+@pytest.mark.soak
 def test_a_huge_tool_result_does_not_end_the_phase_and_the_log_keeps_a_clipped_line(machine):
     machine.project.push({"big.txt": "needle\n" + "a line of filler\n" * 100_000})
     machine.scenes["exec"] = [
@@ -215,6 +216,7 @@ def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(mac
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
+@pytest.mark.soak
 def test_a_message_of_an_unknown_type_is_skipped(machine):
     machine.ctl("run", 1, "--phases", "spec")
     wrapper, ran = machine.paths.state / "launch-claude", machine.root / "ran"

@@ -22,6 +22,7 @@ def configured(machine):
     machine.configure()
 
 
+@pytest.mark.soak
 def test_the_gate_under_a_plus_has_the_suggestions_fixed_and_reports(machine):
     machine.project.settings(ready={"policy": "a-plus"}, run={"qualityLoop": False})
     good = verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Name it better"], findings=[finding("Slow", "document")])
@@ -59,7 +60,7 @@ def test_ready_blocks_without_a_pull_request_and_then_passes_with_one(machine):
     machine.scenes["qa"] = [verdict("AC_MET_BUT_NOT_A_PLUS", suggestions=["Polish"])]
     assert "AC_MET under ac; 1 review" in machine.ctl("ready", 1).stdout
     assert (len(machine.github.pulls), machine.phases()) == (1, ["spec", "exec", "qa", "qa", "qa"])
-    assert "left alone" in machine.ctl("enqueue", 1).stderr
+    assert "nothing was done" in machine.ctl("enqueue", 1).stderr
     machine.ctl("ready", 2, code=4)
 
 

@@ -133,6 +133,7 @@ def test_an_agent_takes_up_the_token_that_the_users_own_claude_got(machine, acco
     assert_undisturbed(machine, account)
 
 
+@pytest.mark.soak
 def test_a_message_that_is_sent_during_a_refresh_reaches_the_agent(machine, account):
     account.sign_in()
     account.may_answer.clear()
@@ -174,6 +175,7 @@ def test_a_refresh_is_saved_even_if_its_run_or_the_daemon_ends_meanwhile(machine
     assert account.is_signed_in()
 
 
+@pytest.mark.soak
 def test_a_refresh_that_doctor_began_is_saved_when_the_daemon_is_killed(machine, account):
     account.sign_in(expires_in=-60)
     account.may_answer.clear()
@@ -260,6 +262,7 @@ def test_a_login_that_no_refresh_can_help_blocks(machine, account, fault):
     assert (machine.status()["status"], failures(machine)) == ("blocked", [("auth", False)])
 
 
+@pytest.mark.soak
 def test_renewing_stops_when_the_model_refuses_every_token(machine, account):
     account.sign_in()
     machine.scenes["spec"] = [ApiError(*EXPIRED)]

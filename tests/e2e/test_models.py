@@ -85,6 +85,7 @@ def test_the_checkouts_servers_and_only_the_allowed_ones_of_the_desktop_reach_th
     assert mcp_tools(machine.requests("exec")[0]) == set()
 
 
+@pytest.mark.soak
 def test_a_server_that_keeps_the_agent_from_starting_is_dropped_once_for_the_run(machine):
     write_files(machine.project.checkout, {".mcp.json": json.dumps({"mcpServers": {"broken": server()}})})
     refused = [ApiError(400, "invalid_request_error", "tools.5.input_schema is not valid")]

@@ -83,7 +83,7 @@ def test_import_is_repeatable_and_imported_branches_and_worktrees_are_continued(
     events = machine.events()
     assert "0 imported, 5 in the log already" in machine.ctl("import").stderr
     assert (machine.events(), machine.github.requests) == (events, [])
-    assert "left alone" in machine.ctl("enqueue", 4).stderr
+    assert "nothing was done" in machine.ctl("enqueue", 4).stderr
     assert "by-sequant-1.txt" in machine.ctl("diff", 1, "--stat").stdout
 
     machine.scenes["exec"] = [report(summary="It was nearly done.")]

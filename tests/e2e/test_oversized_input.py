@@ -14,7 +14,7 @@ def test_each_limit_is_refused_with_its_cause(machine):
     (checkout / "big.md").write_text("x" * (2**20 + 1))
     assert "larger than 1 MiB" in machine.ctl("enqueue", "big.md", code=2).stderr
     for given in (numbers, [",".join(numbers)]):
-        assert "the most in one call is 1000" in machine.ctl("enqueue", *given, code=2).stderr
+        assert "the limit is 1000" in machine.ctl("enqueue", *given, code=2).stderr
 
     machine.project.settings()
     for text, why in (

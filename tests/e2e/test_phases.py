@@ -138,7 +138,7 @@ def test_preflight_refuses_before_any_worktree_or_token_and_a_phase_that_spec_ad
     for run, flags, says in [
         ({}, ["--phases", "exec,deploy"], "Choose from spec, security-review, testgen, exec, test, verify, qa;"),
         ({}, ["--phases", "qa,exec"], "spec has to be first, and qa last"),
-        ({}, ["--agent", "codex"], "Choose from claude-code, aider"),
+        ({}, ["--agent", "codex"], "must be one of claude-code, aider"),
         ({}, ["--agent", "aider"], "aider does not start"),
         ({}, ["--models", "qa=role:cheap"], "Choose from fast, strong, frontier"),
         ({}, ["--models", "qaa=opus"], "which is no phase"),
@@ -201,6 +201,7 @@ def test_loop_gets_only_what_it_may_fix_and_a_decision_blocks(machine):
     assert "Query results need caching (`risk_gap`, `fix_now`, `non-goal`)" in body
 
 
+@pytest.mark.soak
 def test_a_conflict_goes_to_merger_and_then_to_the_checks_and_qa(machine):
     project = machine.project
     project.settings(checks=["cat app.txt"])

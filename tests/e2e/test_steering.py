@@ -198,7 +198,7 @@ def test_logs_tells_the_story_and_ends_with_why(machine):
     assert steps == [
         ("you", "passed"),
         *((name, "passed") for name in ("worktree", "spec", "exec", "base checks", "checks", "base tests", "hunks")),
-        *(("qa", "failed"), ("loop", "passed"), ("checks", "failed"), ("red checks", "failed")),
+        *(("qa", "failed"), ("loop", "passed"), ("checks", "failed"), ("rerun", "failed")),
     ]
     assert sum(run["cost_usd"] for run in runs) == pytest.approx(machine.status()["cost_usd"])
     told, ending = machine.ctl("logs", 1).stdout.split("#1 blocked: ")

@@ -76,6 +76,7 @@ def test_take_with_agent_shows_the_agents_own_session(machine):
     assert machine.status()["wait"]["reason"] == "taken"
 
 
+@pytest.mark.soak
 def test_clean_frees_dependencies_and_discard_keeps_the_work_for_a_retry(machine):
     machine.scenes["qa"] = [verdict("AC_NOT_MET", "not_met")]
     machine.ctl("run", 1, "--no-quality-loop", code=1)

@@ -104,6 +104,7 @@ async def test_a_link_merged_into_the_one_below_hands_its_successor_down_and_has
     assert own_commits(world, 3) == ["Write 3.txt"]
 
 
+@pytest.mark.soak
 async def test_a_successor_follows_when_its_predecessor_is_revised(world):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()
@@ -115,6 +116,7 @@ async def test_a_successor_follows_when_its_predecessor_is_revised(world):
     assert own_commits(world, 2, branch(1)) == ["Write 2.txt"]
 
 
+@pytest.mark.soak
 async def test_a_predecessor_that_is_merged_while_its_successor_works_is_waited_for_and_left(world):
     world.agent.does(exec=[own_file, first(lambda job: world.github.merge(1, then="gh"), own_file)])
     await world.enqueue(1, 2, group=STACKED)
@@ -147,6 +149,7 @@ async def test_a_failed_link_leaves_the_rest_waiting_until_it_passes(world, way)
     assert world.view(1).run == 1
 
 
+@pytest.mark.soak
 async def test_a_chain_that_is_given_again_goes_on_from_the_base_after_a_merged_link(world):
     await world.run(1)
     world.github.merge(1)
@@ -239,6 +242,7 @@ async def test_an_empty_link_stops_the_chain(world):
     assert await world.settle() == {1: "failed", 2: "waiting"}
 
 
+@pytest.mark.soak
 async def test_a_link_merged_into_a_branch_that_was_merged_before_gets_a_new_pull_request(world):
     await world.enqueue(1, 2, 3, group=STACKED)
     await world.settle()
@@ -269,8 +273,8 @@ async def test_a_retry_does_not_make_a_link_wait_for_the_merge_of_the_one_below(
     assert await world.settle() == {1: READY, 2: READY}
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(("again", "group"), [((3, 2), CHAIN), ((2,), None)])
-@pytest.mark.sweep
 async def test_force_takes_links_that_have_not_begun_out_from_behind_a_stopped_one(world, again, group):
     world.agent.does(exec=[ChangeReport("Nothing."), own_file])
     await world.enqueue(1, 2, 3, group=CHAIN)
@@ -281,6 +285,7 @@ async def test_force_takes_links_that_have_not_begun_out_from_behind_a_stopped_o
     assert own_commits(world, again[0]) == [f"Write {again[0]}.txt"]
 
 
+@pytest.mark.soak
 async def test_a_link_says_when_it_holds_the_commits_of_an_abandoned_one(world):
     await world.enqueue(1, 2, group=CHAIN)
     await world.settle()
@@ -289,8 +294,8 @@ async def test_a_link_says_when_it_holds_the_commits_of_an_abandoned_one(world):
     assert "it holds the commits of #1, which was abandoned" in world.view(2).next
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("parent_merged", [True, False])
-@pytest.mark.sweep
 async def test_a_stacked_pull_request_that_is_closed_during_a_run_needs_no_poll(world, parent_merged):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()
@@ -316,6 +321,7 @@ async def test_a_stacked_pull_request_that_is_closed_during_a_run_needs_no_poll(
         assert len(world.github.pulls) == 2
 
 
+@pytest.mark.soak
 async def test_a_retry_learns_without_a_poll_that_its_pull_request_was_orphaned(world):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()
@@ -342,6 +348,7 @@ async def poll_while_failing(world, part_of_path):
     return await world.settle()
 
 
+@pytest.mark.soak
 async def test_a_stack_that_is_merged_from_the_top_needs_no_answer_about_branches(world):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()
@@ -354,6 +361,7 @@ async def test_a_stack_that_is_merged_from_the_top_needs_no_answer_about_branche
     assert len(world.events(ev.RunEnqueued, 2)) == 1
 
 
+@pytest.mark.soak
 async def test_a_link_whose_pull_request_could_not_be_followed_is_left_for_the_next_poll(world):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()

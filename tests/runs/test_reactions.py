@@ -371,6 +371,7 @@ async def test_a_job_that_fails_after_it_was_given_up_still_counts(world):
     assert world.agent.phases == ["loop", "qa"]
 
 
+@pytest.mark.soak
 async def test_what_github_cannot_show_of_ci_holds_nothing_else_up_and_its_output_is_bounded(world):
     world.github.faults += [Fault("GET", "/logs", 500), Fault("GET", "/status", 403, "No", times=99)]
     for number in range(30):

@@ -55,7 +55,7 @@ async def test_without_write_access_comments_are_posted_only_if_the_settings_say
     [
         ("ERROR: Permission to acme/widgets.git denied to me.", "auth", "fork"),
         ("git@github.com: Permission denied (publickey).", "auth", "github.useHttps"),
-        ("fatal: 'x' does not appear to be a git repository", "environment", "Fix"),
+        ("fatal: 'x' does not appear to be a git repository", "environment", "to reproduce it"),
     ],
 )
 async def test_that_we_cannot_push_is_known_before_spec_runs(world, says, category, remedy):

@@ -182,6 +182,7 @@ async def test_each_version_is_checked_against_services_of_its_own(world):
     assert seen(world) == ["down"] * 7
 
 
+@pytest.mark.soak
 async def test_setup_fills_a_restarted_service_again_and_follows_the_slot_and_the_variables(world):
     world.project.settings(services={"up": "true"}, setup=["touch $SEQUANT_TMP/db"], checks=["test -f $SEQUANT_TMP/db"])
     await world.run(approve=("plan",))

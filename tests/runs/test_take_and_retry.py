@@ -122,7 +122,7 @@ async def test_what_cannot_be_taken_or_released_says_why(world):
     await world.ask(p.TakeRequest, "1")
     with pytest.raises(StepError):
         await world.git.output(world.worktree, "rebase", "--exec", "false", "HEAD~")
-    with pytest.raises(UserError, match="A rebase is under way"):
+    with pytest.raises(UserError, match="is in progress"):
         await world.ask(p.ReleaseRequest, ("1",))
     await cancel(world.log, (ref(1),))
     assert world.view().status == READY
@@ -230,7 +230,7 @@ async def test_retry_from_qa_judges_an_unfinished_exec_as_it_stands(world):
     await interrupted(world, "exec", p.CancelRequest, ("1",))
 
     assert ((await world.retry(start="qa")).status, world.agent.phases) == (READY, ["spec", "exec", "qa"])
-    with pytest.raises(UserError, match="does not have"):
+    with pytest.raises(UserError, match="has no such step"):
         await world.retry(start="spec", phases=("exec", "qa"))
 
 

@@ -95,7 +95,7 @@ async def _weeks(sim):
     await sim.enqueue(*range(110, 120))
     await sim.advance(9000)
     await sim.enqueue(120, approve=("plan",))
-    await sim.enqueue(121)
+    await sim.enqueue(121, max_cost=10)
     await sim.advance(400)
     await sim.ask(p.CancelRequest, 121)
     sim.slept += datetime.now(UTC) - sim.now() - timedelta(seconds=330)

@@ -70,8 +70,11 @@ BASE_TESTS = {
     "nothing ran": ({}, []),
 }
 HUNKS = {
-    "all noticed": ({"total": 2, "noticed": 2}, ["note: checks caught 2 of 2"]),
-    "one unnoticed": ({"total": 1, "unnoticed": ONE, "related_only": True}, ["warning: related tests missed 1 of 1"]),
+    "all noticed": ({"total": 2, "noticed": 2}, ["note: checks noticed the removal of 2 of 2"]),
+    "one unnoticed": (
+        {"total": 1, "unnoticed": ONE, "related_only": True},
+        ["warning: related tests did not notice the removal of 1 of 1"],
+    ),
     "out of time": ({"total": 3, "noticed": 1, "out_of_time": True}, ["note: 1 of 3", "note: revert 2 hunks"]),
     "no check passes": ({"total": 3}, ["note: No hunk was reverted"]),
     "only comments": ({"total": 0}, []),

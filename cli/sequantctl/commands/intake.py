@@ -82,8 +82,10 @@ def _print(reply: p.IntakesReply, as_json: bool) -> None:
         given = msgspec.to_builtins(intake.flags)
         if intake.concurrency:
             given["concurrency"] = intake.concurrency
-        flags = "".join(f" {_as_typed(name, value)}" for name, value in given.items())
-        print_stdout(f"{intake.repo}: watching the label {intake.label}, from {short_path(intake.checkout)}{flags}")
+        line = f"{intake.repo}: watching the label {intake.label}, from {short_path(intake.checkout)}"
+        if given:
+            line += ", with " + " ".join(_as_typed(name, value) for name, value in given.items())
+        print_stdout(line)
         for ref, why in intake.passed_over.items():
             print_stdout(f"  {ref.short_name} is skipped: {one_line(why, 500)}")
 

@@ -13,7 +13,7 @@ CAUSES = {
     "adopt": "adopted",
 }
 EXPERIMENTS: dict[ev.Experiment, str] = {
-    "failures": "comparing the red checks with the base's",
+    "failures": "comparing the failed checks with the base's",
     "commands": "running the criteria's evidence commands",
     "commands_on_base": "running the evidence commands on the base",
     "base_tests": "trying the base's tests on the new source",

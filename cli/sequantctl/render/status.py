@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sequantctl.render.console import counted, draw, format_time, print_json, print_stdout, short_path, styled
-from sequantctl.render.issue_status import cost_if_started, group_of, next_action, phases_text, status_text
+from sequantctl.render.issue_status import cost_if_started, cost_text, group_of, next_action, phases_text, status_text
 from sequantctl.render.layout import hanging, width_of, wrap, wrap_advice
 from sequantd.model.evidence import EvidenceLine
 from sequantd.protocol import CheckView, CriterionView, IssuesReply, IssueView
@@ -12,6 +12,7 @@ from sequantd.text import one_line
 OUTPUT_LINES = 15  # from the end of a failed command's output
 LABEL_WIDTH = 11
 CRITERION_SIGNS = {"met": "✓", "not_met": "✗", "pending": "·"}
+CHECK_SIGNS = {"passed": "✓", "pending": "·"}  # every other outcome is a failure
 EVIDENCE_SIGNS = {"passed": "✓", "failed": "✗", "warning": "!", "note": "·"}
 EXPECTATION_LINES = 3  # of a base's test that fails on the new source
 
@@ -53,7 +54,7 @@ def details(view: IssueView) -> list[str]:
         *field("CI", (view.ci or "").replace("_", " ")),
         *field("refused", _bullets(view.forge_refusals)),
         *field("left out", _bullets(view.left_out)),
-        *field("cost", cost_if_started(view)),
+        *field("cost", _cost(view)),
         *next_field(view),
     ]
 
@@ -106,7 +107,8 @@ def field(label: str, text: str) -> list[str]:
 
 
 def next_field(view: IssueView) -> list[str]:
-    return _beside_label("next", wrap_advice(next_action(view), width_of() - LABEL_WIDTH))
+    label = "now" if view.status == "in_progress" else "next"
+    return _beside_label(label, wrap_advice(next_action(view), width_of() - LABEL_WIDTH))
 
 
 def pr_field(view: IssueView) -> list[str]:
@@ -163,6 +165,12 @@ def _worktree(view: IssueView) -> str:
     return short_path(view.worktree)
 
 
+def _cost(view: IssueView) -> str:
+    if view.max_cost_usd is None:
+        return cost_if_started(view)
+    return f"{cost_text(view)} of ${view.max_cost_usd:,.2f}"
+
+
 def _models(view: IssueView) -> str:
     """Return a line for each choice of model and effort, with the phases that use it."""
     phases_by_choice: dict[str, list[str]] = {}
@@ -203,7 +211,8 @@ def _warning(line: EvidenceLine) -> str:
 
 
 def _check(check: CheckView) -> str:
-    text = f"{one_line(check.command)}: {check.outcome}"
+    sign = CHECK_SIGNS.get(check.outcome, "✗")
+    text = f"{sign} {one_line(check.command)}: {check.outcome}"
     if check.output_file and check.outcome != "passed":
         text += f", see {short_path(check.output_file)}"
     return text

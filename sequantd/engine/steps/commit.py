@@ -97,7 +97,7 @@ async def _require_no_markers(ctx: Context) -> None:
     marked = await ctx.branch.rebaser.with_markers(conflict.paths, conflict.tip.head, conflict.base)
     if marked:
         raise StepError(
-            "conflict", f"{marked[0]} still holds conflict markers.", "Resolve them after `sequantctl take`"
+            "conflict", f"{marked[0]} still holds conflict markers.", "Resolve them by hand, with `take` and `release`"
         )
 
 

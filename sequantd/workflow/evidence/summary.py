@@ -307,12 +307,10 @@ def _hunks(state: State) -> Iterator[EvidenceLine]:
     judge = "related tests" if reverted.related_only else "checks"
     if reverted.noticed:  # no tick, since a test that only imports a new name notices its hunk too
         which = f"{reverted.noticed:,} of {counted(reverted.total, 'hunk')}"
-        yield EvidenceLine(
-            "hunks", "note", f"The hunks of the change were undone one by one. The {judge} caught {which}."
-        )
+        yield EvidenceLine("hunks", "note", f"The {judge} noticed the removal of {which}, tried one at a time.")
     if reverted.unnoticed.count:
         which = f"{reverted.unnoticed.count:,} of {counted(reverted.total, 'hunk')}"
-        text = f"The hunks of the change were undone one by one. The {judge} missed {which}."
+        text = f"The {judge} did not notice the removal of {which}, tried one at a time."
         yield EvidenceLine("hunks", "warning", text, reverted.unnoticed)
 
     untried = reverted.total - reverted.noticed - reverted.unnoticed.count
