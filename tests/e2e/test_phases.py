@@ -142,7 +142,7 @@ def test_preflight_refuses_before_any_worktree_or_token_and_a_phase_that_spec_ad
         ({}, ["--agent", "aider"], "aider does not start"),
         ({}, ["--models", "qa=role:cheap"], "Choose from fast, strong, frontier"),
         ({}, ["--models", "qaa=opus"], "which is no phase"),
-        ({}, ["--models", "opus,qa=sonnet"], "Give one value for all phases"),
+        ({}, ["--models", "opus,qa=sonnet"], "Pass one value for all phases"),
         ({}, ["--efforts", "qa=extreme"], "Choose from low, medium, high, xhigh, max"),
         ({"phases": {"loop": {"skill": "absent"}}}, [], "loop cannot run: "),
         ({"phases": {"merger": {"prompt": "absent.md"}}}, [], "absent.md is not a file"),
