@@ -149,7 +149,7 @@ def test_a_draining_restart_interrupts_no_phase_and_giving_up_on_it_lets_the_wor
         machine.spawn("sequantctl", "service", "restart", "--drain", stderr=subprocess.PIPE) for _ in range(2)
     )
     for waiting in (abandoned, restart):
-        assert "Waiting for the steps" in waiting.stderr.readline()
+        assert "Waiting for running steps" in waiting.stderr.readline()
     abandoned.terminate()
     assert machine.status()["phase"] == "spec"
     (machine.shared / "go").touch()

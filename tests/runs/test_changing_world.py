@@ -85,7 +85,7 @@ async def test_a_chosen_base_that_is_deleted_stops_the_run_until_another_is_chos
     view = await world.run(base="next")
 
     assert (view.status, view.error.message) == ("blocked", "The base branch next does not exist.")
-    assert view.next == "Choose a branch with --base, then: sequantctl retry 1"
+    assert view.next == "Add --base BRANCH to the retry, then: sequantctl retry 1"
     assert (await world.retry(base="main")).status == READY
     assert world.project.files(BRANCH) == {"README.md", "app.txt", "feature.txt"}
 
@@ -272,7 +272,8 @@ async def test_files_whose_base_is_gone_too_are_left_for_the_user_to_move(world)
     project.clone_again()
     view = await world.retry(pr=True)
 
-    assert view.next == f"Move {world.worktree} away, to keep its files, and add --fresh, then: sequantctl retry 1"
+    remedy = f"Move {world.worktree} away, to keep its files, and add --fresh to the retry"
+    assert view.next == f"{remedy}, then: sequantctl retry 1"
     assert (world.worktree.rename(project.root / "kept") / "feature.txt").exists()
     assert (await world.retry(start="fresh")).status == READY
 
