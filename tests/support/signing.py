@@ -1,5 +1,7 @@
 """ssh keys that a test makes, and an agent of its own to hold one."""
 
+import os
+import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -32,11 +34,12 @@ def ssh_agent(project, key, as_user=()):
     socket, ask = project.root / "agent", project.root / "bin/askpass"
     ask.write_text(f"#!/bin/sh\necho {PASSPHRASE}\n")
     ask.chmod(0o755)
-    with subprocess.Popen([*as_user, "ssh-agent", "-Da", socket], env=project.environ, stdout=subprocess.PIPE) as agent:
+    command = [*as_user, "ssh-agent", "-Da", socket]
+    with subprocess.Popen(command, env=project.environ, stdout=subprocess.PIPE, start_new_session=True) as agent:
         try:
             agent.stdout.readline()
             unlocking = {"SSH_AUTH_SOCK": str(socket), "SSH_ASKPASS": str(ask), "SSH_ASKPASS_REQUIRE": "force"}
             subprocess.run(["ssh-add", "-q", key], env=project.environ | unlocking, check=True)
             yield socket
         finally:
-            agent.terminate()
+            os.killpg(agent.pid, signal.SIGTERM)  # the wrapper in `as_user` passes no signal on
