@@ -70,7 +70,7 @@ def require_not_adopted(adopted: Iterable[Watch], target: Target) -> None:
         theirs = watch.target
         if (str(theirs.repo), theirs.remote_branch) == (str(target.repo), target.branch) and not watch.pull.closed:
             message = f"{target.branch} is the branch of the adopted pull request {watch.ref.short_name}"
-            raise UserError(message, f"Ask for changes there, with `sequantctl prompt {watch.ref.argument}`.")
+            raise UserError(message, f"Ask for changes there, with `sequantctl prompt {watch.ref.shell_argument}`.")
 
 
 async def require_pushable(runtime: Runtime, project: Project, target: Target) -> None:
@@ -117,7 +117,7 @@ def _require_not_ours(runtime: Runtime, ref: IssueRef, pull: PullToAdopt) -> Non
         is_same_owner = (watch.target.head_owner or "").lower() == pull.head_repo.owner.lower()
         if watch.pull.number == pull.pr.number or (is_same_owner and watch.target.remote_branch == pull.branch):
             message = f"the daemon already looks after the branch of {ref.short_name}, for {watch.ref.short_name}"
-            raise UserError(message, f"See `sequantctl status {watch.ref.argument}`.")
+            raise UserError(message, f"See `sequantctl status {watch.ref.shell_argument}`.")
 
 
 def _pushing_to(project: Project, target: Target, head_repo: Repo) -> Target:

@@ -25,7 +25,7 @@ async def clone_for_next_run(projects: Projects, state: State, cwd: Path | None)
     if same_place:
         return same_place
     name = state.ref.short_name
-    remedy = f"Move it back, or run `sequantctl retry {state.ref.argument}` in its new place or in a new clone."
+    remedy = f"Move it back, or run `sequantctl retry {state.ref.shell_argument}` in its new place or in a new clone."
     raise UserError(f"the clone that {name} was enqueued from is no longer at {target.checkout}", remedy)
 
 

@@ -71,7 +71,7 @@ def require_delivered(message: ev.PromptSent | None, admitted: Admitted) -> None
         cause = "; ".join(admitted.notes) or "the issue has changed meanwhile"
         raise UserError(
             f"your message was not sent: {cause}",
-            f"Send it with `sequantctl prompt {admitted.refs[0].argument} TEXT`.",
+            f"Send it with `sequantctl prompt {admitted.refs[0].shell_argument} TEXT`.",
             "failed",
         )
 

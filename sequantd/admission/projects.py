@@ -208,7 +208,7 @@ class Projects:
         for watch in self._log.watches():
             if ref.repo and watch.ref.repo == ref.repo and watch.pull.number == ref.as_pull_number:
                 message = f"{ref.short_name} is the pull request of issue {watch.ref.short_name}"
-                raise UserError(message, f"Use {watch.ref.argument} instead.", "not_found")
+                raise UserError(message, f"Use {watch.ref.shell_argument} instead.", "not_found")
 
     async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
         """Return the refs that the arguments name, which must be in the log.

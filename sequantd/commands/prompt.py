@@ -32,7 +32,7 @@ def _send_query(daemon: Daemon, ref: IssueRef, text: str) -> ev.PromptSent:
     state = daemon.log.known(ref)
     agent = state.run.options.agent
     if not CAPABILITIES[agent].live_messages:
-        raise UserError(f"{agent} takes no queries", f"See `sequantctl logs {ref.argument}`.", "failed")
+        raise UserError(f"{agent} takes no queries", f"See `sequantctl logs {ref.shell_argument}`.", "failed")
     raise_if_refused(command_rules.check("prompt --type query", state))
     message = ev.PromptSent(str(uuid.uuid4()), "query", text)
     daemon.log.append(ref, message)

@@ -61,7 +61,9 @@ async def until_handed_over(log: Log, ref: IssueRef) -> None:
 
 
 def no_worktree(state: State) -> UserError:
-    remedy = "It gets one when it starts." if state.live else f"`sequantctl retry {state.ref.argument}` makes it again."
+    remedy = f"`sequantctl retry {state.ref.shell_argument}` makes it again."
+    if state.live:
+        remedy = "It gets one when it starts."
     return UserError(f"{state.ref.short_name} has no worktree", remedy, "failed")
 
 

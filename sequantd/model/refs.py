@@ -1,5 +1,6 @@
 """How an issue and a repository are named."""
 
+import shlex
 from typing import NewType, Self
 
 from sequantd.model.value import Identifier, Value
@@ -84,6 +85,11 @@ class IssueRef(str):
     def argument(self) -> str:
         """What a user types for it in its own checkout: the number, or the task file's path."""
         return self.path or str(self.number)
+
+    @property
+    def shell_argument(self) -> str:
+        """The `argument`, quoted for a command that a message tells the user to run."""
+        return shlex.quote(self.argument)
 
     @property
     def full_name(self) -> str:

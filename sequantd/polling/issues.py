@@ -54,7 +54,7 @@ def _withdraw_deleted(poll: Poll, watch: Watch, why: str) -> None:
     if now is None or now.withdrawn or now.pull.closed:
         return
     if now.ended and now.pull.number:
-        why += f", so reviews and CI get no reaction until `sequantctl retry {watch.ref.argument}`"
+        why += f", so reviews and CI get no reaction until `sequantctl retry {watch.ref.shell_argument}`"
     poll.append(watch, ev.IssueWithdrawn(why))
 
 

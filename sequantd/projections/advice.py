@@ -1,7 +1,5 @@
 """What the user should do next about an issue: the `next` field of its view."""
 
-import shlex
-
 from sequantd.model.phases import SPEC
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN, Wait
@@ -65,7 +63,7 @@ def _argument(ref: IssueRef, full_refs: bool) -> str:
     """Return what names the issue on a command line."""
     if full_refs and ref.repo:
         return ref
-    return shlex.quote(ref.argument)
+    return ref.shell_argument
 
 
 def _result(state: State) -> str:

@@ -35,7 +35,7 @@ def check_shown(state: State, shown: Approval | None, posted: SpecReport | None 
     if shown is None:
         return None
     name = state.ref.short_name
-    argument = state.ref.argument
+    argument = state.ref.shell_argument
     waiting = awaited(state)
     if waiting is None:
         return Refusal(f"{name} is no longer waiting for approval", f"See `sequantctl status {argument}`.", "failed")

@@ -1,6 +1,5 @@
 """Which command is legal in which status: one table, `RULES`, which every command asks through `check`."""
 
-import shlex
 from collections.abc import Collection
 from typing import Literal
 
@@ -192,7 +191,7 @@ def _conditions(state: State) -> dict[Condition, bool]:
 
 def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
     """Fill in the placeholders of an answer from the table."""
-    argument = shlex.quote(state.ref.argument)
+    argument = state.ref.shell_argument
     values = {
         "name": state.ref.short_name,
         "argument": argument,

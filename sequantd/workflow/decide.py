@@ -24,8 +24,6 @@ optional, stricter round of qa and loop after the other phases have passed.
 The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
 
-import shlex
-
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact, artifact_failure, artifact_finding
 from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
@@ -417,13 +415,8 @@ def publish(state: State) -> Step:
     if directives:
         return run_loop(state, directives)  # no other agent is left to read them
     if "publish" in options.approve and state.evidence.approved_commit != state.tip.head:
-        return stop(
-            Failure(
-                "approval",
-                "The change waits for approval to be published.",
-                f"Read `sequantctl diff {shlex.quote(state.ref.argument)}`",
-            )
-        )
+        remedy = f"Read `sequantctl diff {state.ref.shell_argument}`"
+        return stop(Failure("approval", "The change waits for approval to be published.", remedy))
     if options.pr:
         step = update_pull_request(state)
         if step is not None:

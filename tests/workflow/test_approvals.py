@@ -5,8 +5,10 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.approvals import Approval
+from sequantd.model.refs import IssueRef
 from sequantd.model.reports import ProposedCriterion, SpecReport
 from sequantd.model.results import Tip
+from sequantd.workflow import command_rules
 from sequantd.workflow.approvals import awaited, check_shown, plan_id
 from tests.support.streams import after, committed, ended, opening, planned, written
 
@@ -81,3 +83,9 @@ def test_a_rejection_cancels_the_issue_and_drops_only_a_rejected_plan(events, po
 
 def test_ending_a_take_by_cancel_rejects_nothing():
     assert awaited(after(*AT_PLAN, ev.IssueTaken(1), ev.CancelRequested())) == THE_PLAN
+
+
+def test_a_remedy_quotes_a_task_files_path():
+    state = replace(after(*AT_PLAN[:-1]), ref=IssueRef.of_task("/tasks/fix it.md"))
+    assert check_shown(state, THE_PLAN).remedy == "See `sequantctl status '/tasks/fix it.md'`."
+    assert command_rules.check("approve", state).remedy == "See `sequantctl status '/tasks/fix it.md'`."
