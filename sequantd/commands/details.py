@@ -12,6 +12,7 @@ from sequantd.failure_lines import first_failure
 from sequantd.model.results import CommandResult
 from sequantd.projections.view import check_outcome, shown_checks
 from sequantd.text import clip, printable
+from sequantd.workflow.remedies import needs_higher_cost_limit
 from sequantd.workflow.state import State
 
 # How much of a failed command's output is sent.
@@ -44,6 +45,7 @@ async def details(request: p.DetailsRequest, daemon: Daemon, send: Send) -> None
         review=review.summary if review else "",
         checks=tuple(checks),
         ci_jobs=state.current_ci.jobs if state.current_ci else (),
+        needs_higher_cost_limit=needs_higher_cost_limit(state, state.error),
     )
     await send(reply)
 

@@ -89,6 +89,7 @@ class DetailsReply(Reply, tag="details"):
     review: str  # qa's summary
     checks: tuple[CommandOutput, ...]  # on the head, and then the criteria's commands
     ci_jobs: tuple[CiJob, ...]  # those that have finished and not passed
+    needs_higher_cost_limit: bool  # for a retry to get any further
 
 
 class CommandView(Value):

@@ -9,7 +9,7 @@ from sequantd.admission.gather import Gatherer
 from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
-from tests.support.world import BRANCH, own_file
+from tests.support.world import BRANCH, FAIL, own_file
 
 
 async def test_a_plan_that_is_replaced_while_the_approval_is_being_read_is_not_approved(world, monkeypatch):
@@ -84,6 +84,22 @@ async def test_the_command_that_is_printed_for_a_spent_budget_continues_the_run(
     command = view.next.partition(", then: ")[2]
     assert (command, command in world.github.bodies(1)[-1]) == ("sequantctl retry 1 --max-cost 1", True)
     assert (await world.retry(max_cost=float(shlex.split(command)[-1]))).status == "ready_for_merge"
+
+
+@pytest.mark.parametrize(
+    ("flags", "needed"),
+    [
+        ({"max_cost": 0.25}, True),
+        ({"ready_gate": True, "budget": 1}, False),
+        ({"ready_gate": True, "budget": 1, "max_cost": 100}, False),
+    ],
+)
+async def test_only_a_spent_cost_limit_has_to_be_raised_for_a_retry(world, flags, needed):
+    world.agent.does(qa=FAIL)
+    view = await world.run(**flags)
+    assert view.error.category == "budget"
+    assert (await world.ask(p.DetailsRequest, "1")).needs_higher_cost_limit is needed
+    assert ("--max-cost" in view.next) is needed
 
 
 async def test_the_diff_of_a_commit_is_refused_once_the_branch_has_moved(world):

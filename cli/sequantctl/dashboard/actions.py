@@ -48,9 +48,10 @@ class EnqueueBody(msgspec.Struct):
     max_cost: str = ""
 
 
-def offered_actions(view: p.IssueView) -> Offer:
+def offered_actions(details: p.DetailsReply) -> Offer:
     """Return the form for an issue in its present state."""
     decisions: dict[Action, str] = {"approve": "Approve", "prompt": "Request changes", "reject": "Reject"}
+    view = details.issue
     error = view.error
     if view.approval and view.approval.point == "plan":
         return Offer(
@@ -71,13 +72,7 @@ def offered_actions(view: p.IssueView) -> Offer:
         return Offer({"resume": "Resume now"}, "This tries again at once, and resumes the queue.", takes_text=False)
     if error and error.category == "question":
         return Offer({"prompt": "Answer", "retry": "Retry"})
-    return Offer({"retry": "Retry"}, takes_cost=_is_at_its_cost_limit(view))
-
-
-def _is_at_its_cost_limit(view: p.IssueView) -> bool:
-    if view.gate and view.gate.reason == "TOKEN_BUDGET":
-        return False  # a retry counts the ready gate's tokens anew
-    return view.error is not None and view.error.category == "budget"
+    return Offer({"retry": "Retry"}, takes_cost=details.needs_higher_cost_limit)
 
 
 async def act(request: Request) -> Response:

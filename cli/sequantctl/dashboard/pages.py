@@ -86,7 +86,7 @@ def _read_issue(client: Client, ref: str) -> dict[str, object]:
     latest = client.events(p.TailRequest((ref,), last=EVENTS_OF_AN_ISSUE, protocol=p.PROTOCOL), restart_seconds=0)
     return {
         "issue": _with_visible_text(details.issue),
-        "actions": offered_actions(details.issue),
+        "actions": offered_actions(details),
         "error_output": _error_output(details),
         "plan": markdown_tree(details.plan),
         "plan_source": visible(details.plan),
