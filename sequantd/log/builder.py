@@ -156,7 +156,8 @@ class LogBuilder:
             opening = self._any_opening(ref)
             if opening is None:
                 worktree = _if_present(self._paths.worktree(ref))
-                return IssueLoss(ref, stream.lost, None, worktree, True, f"sequantctl enqueue {ref.full_name}")
+                name = ref.shell_argument if ref.path else ref
+                return IssueLoss(ref, stream.lost, None, worktree, True, f"sequantctl enqueue {name}")
             log.append(ref, opening)
             stream.rebuilt_runs.append(1)
             state = log.known(ref)
