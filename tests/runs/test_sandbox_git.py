@@ -101,9 +101,7 @@ async def test_a_git_that_does_not_work_in_the_sandbox_is_named_and_a_retry_keep
     world.boot(PATH=f"{git.parent}:{world.project.environ['PATH']}")
 
     error = (await world.run()).error
-    assert error.category == "environment"
-    assert error.message.startswith("git does not work in the sandbox")
-    assert "no licence" in error.message
+    assert (error.category, error.message) == ("environment", "git does not work in the sandbox: no licence")
     assert "sequantctl doctor" in error.remedy
 
     git.write_text(f"#!/bin/sh\n{runs_git}\n")

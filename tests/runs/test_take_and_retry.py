@@ -122,7 +122,7 @@ async def test_what_cannot_be_taken_or_released_says_why(world):
     await world.ask(p.TakeRequest, "1")
     with pytest.raises(StepError):
         await world.git.output(world.worktree, "rebase", "--exec", "false", "HEAD~")
-    with pytest.raises(UserError, match="is in progress"):
+    with pytest.raises(UserError, match="A rebase is in progress"):
         await world.ask(p.ReleaseRequest, ("1",))
     await cancel(world.log, (ref(1),))
     assert world.view().status == READY
