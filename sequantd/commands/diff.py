@@ -17,8 +17,8 @@ async def diff(request: p.DiffRequest, daemon: Daemon, send: Send) -> None:
     state = daemon.log.known(await daemon.projects.one(request.issue, request.cwd))
     if not state.tip.head:
         raise no_worktree(state)
-    if request.commit not in (None, state.tip.head):
-        message = f"the branch of {state.ref.short_name} is at {state.tip.head[:12]}, not at {request.commit:.12}"
+    if request.commit is not None and request.commit != state.tip.head:
+        message = f"the branch of {state.ref.short_name} is at {state.tip.head[:12]}, not at {request.commit[:12]}"
         raise UserError(message, "Ask for the diff again.", "failed")
     ctx = Context(daemon.runtime, state)
     worktree = ctx.bare_branch.worktree

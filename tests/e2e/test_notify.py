@@ -80,11 +80,9 @@ def test_the_commands_in_the_docs_work(machine):
     executable(machine.root / "bin/notify-send", 'printf "%s\\n" "$@" >> ~/told')
     (machine.root / "home/.config/sequantd").mkdir(parents=True)
     (machine.root / "home/.config/sequantd/webhook").write_text(f"http://127.0.0.1:{chat.server_port}/\n")
-    machine.configure(
-        **pyjson5.loads(re.search(r"```jsonc\n(.*?)```", (DOCS / "guide/running-unattended.md").read_text(), re.S)[1])[
-            "daemon"
-        ]
-    )
+    guide = (DOCS / "guide/running-unattended.md").read_text()
+    example = re.search(r"```jsonc\n(.*?)```", guide, re.S)[1]
+    machine.configure(**pyjson5.loads(example)["daemon"])
     machine.github.add_issue(1, 'Tell <!channel> "now" & then')
 
     with serving(chat):

@@ -24,9 +24,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def recipe(heading, **replacements):
-    text = re.search(
-        rf"^## [^\n]*{heading}.*?```json5\n(.*?)```", (DOCS / "guide/project-setup.md").read_text(), re.S | re.M
-    )[1]
+    guide = (DOCS / "guide/project-setup.md").read_text()
+    text = re.search(rf"^## [^\n]*{heading}.*?```json5\n(.*?)```", guide, re.S | re.M)[1]
     for old, new in replacements.items():
         assert old in text
         text = text.replace(old, str(new))

@@ -59,7 +59,7 @@ async def news(request: Request) -> Response:
 
 
 def _read_news(client: Client, after: int) -> dict[str, object]:
-    costs: defaultdict[str, float] = defaultdict(float)
+    costs: defaultdict[str, float] = defaultdict(float)  # of every issue with news, even if it cost nothing
     unknown_costs = 0
     for event in client.events(p.TailRequest(after=after, types=NEWS, protocol=p.PROTOCOL), restart_seconds=0):
         if event.type == "ci_reported" and event.data["outcome"] != "failed":
