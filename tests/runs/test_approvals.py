@@ -9,7 +9,7 @@ from sequantd.admission.gather import Gatherer
 from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
-from tests.support.world import BRANCH, FAIL, own_file
+from tests.support.world import BRANCH, FAIL, PASS, own_file
 
 
 async def test_a_plan_that_is_replaced_while_the_approval_is_being_read_is_not_approved(world, monkeypatch):
@@ -95,7 +95,7 @@ async def test_the_command_that_is_printed_for_a_spent_budget_continues_the_run(
     ],
 )
 async def test_only_a_spent_cost_limit_has_to_be_raised_for_a_retry(world, flags, needed):
-    world.agent.does(qa=FAIL)
+    world.agent.does(qa=[PASS, FAIL])
     view = await world.run(**flags)
     assert view.error.category == "budget"
     assert (await world.ask(p.DetailsRequest, "1")).needs_higher_cost_limit is needed
