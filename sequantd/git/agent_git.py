@@ -159,7 +159,7 @@ class AgentGit:
         done = await self._sandbox().run_in_private_git(self.worktree.path, view, script, stdin, output)
         if done.returncode:
             require_room(self.directory)
-            raise UnreadableError(one_line(output_of(done)))
+            raise UnreadableError(_without_repeats(output_of(done)))
         output.seek(0)
 
     async def _copy_objects(self, view: GitView, start: GitSnapshot, end: GitSnapshot) -> None:
@@ -170,7 +170,7 @@ class AgentGit:
             command = ("unpack-objects", "-q", "--strict")
             done = await self.worktree.git.run(self.worktree.path, *command, stdin=pack, check=False)
         if done.returncode:
-            raise UnreadableError(one_line(output_of(done)))
+            raise UnreadableError(_without_repeats(output_of(done)))
 
     def _copy_lfs_objects(self) -> None:
         """Move the agent's LFS objects to the real store. Each is named by its content's hash, which is checked."""
@@ -228,3 +228,8 @@ class AgentGit:
             if await self.worktree.git.output(self.worktree.path, *command):
                 kept.append(await self.worktree.keep(commit))
         return kept
+
+
+def _without_repeats(output: str) -> str:
+    """Return a script's output as one line. Its git commands often all fail with the same words."""
+    return one_line(" ".join(dict.fromkeys(output.splitlines())))
