@@ -1,4 +1,4 @@
-"""Runs a trio task in the background for as long as an `async with` block lasts."""
+"""Runs trio tasks in the background for as long as an `async with` block lasts."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,8 +10,7 @@ import trio
 async def background_task(helper: Callable[[], Awaitable[object]], *, ends_block: bool = False) -> AsyncIterator[None]:
     """Runs `helper` alongside the block, and cancels it when the block ends.
 
-    With `ends_block`, the block is also cancelled when the helper returns. A single error from either is raised as
-    itself, not in an exception group, so that callers can catch it with a plain `except`.
+    With `ends_block`, the block is also cancelled when the helper returns.
     """
 
     async def run() -> None:
@@ -19,10 +18,21 @@ async def background_task(helper: Callable[[], Awaitable[object]], *, ends_block
         if ends_block:
             nursery.cancel_scope.cancel()
 
+    async with background_nursery() as nursery:
+        nursery.start_soon(run)
+        yield
+
+
+@asynccontextmanager
+async def background_nursery() -> AsyncIterator[trio.Nursery]:
+    """Yields a nursery whose tasks are cancelled when the block ends.
+
+    A single error from the block or a task is raised as itself, not in an exception group, so that callers can catch
+    it with a plain `except`.
+    """
     try:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(run)
-            yield
+            yield nursery
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         _, errors = group.split(trio.Cancelled)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from sequantd.model.failures import Category, Failure
+from sequantd.model.limits import LimitReached
 
 Code = Literal["failed", "invalid", "no_daemon", "not_found", "timeout"]
 # For a remedy that says to restart the daemon with a secret set. A service gets none from the shell.
@@ -45,6 +46,13 @@ class CredentialsLockedError(StepError):
     def __init__(self, message: str, remedy: str, output: str, *, for_signing: bool = False) -> None:
         super().__init__("auth", message, remedy, output)
         self.for_signing = for_signing
+
+
+class LimitError(StepError):
+    """A program failed at one of the sandbox's limits. That says nothing about the code, so a person has to decide."""
+
+    def __init__(self, program: str, reached: LimitReached, output: str) -> None:
+        super().__init__("environment", f"{program} reached {reached}.", reached.remedy, output)
 
 
 class MissingBaseError(StepError):

@@ -41,6 +41,7 @@ from sequantd.log.repair import repair
 from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
+from sequantd.network.registries import Registries
 from sequantd.notifier import Notifier
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
@@ -48,6 +49,7 @@ from sequantd.process.environment import Environment
 from sequantd.process.lock import AlreadyRunning, Lock
 from sequantd.process.runner import ProcessRunner, outlast_launchers
 from sequantd.process.sandbox.probe import Bubblewrap
+from sequantd.process.sandbox.scope import Limiter
 from sequantd.protocol import DoctorRequest, ErrorReply
 from sequantd.protocol.repair import RepairedReply
 from sequantd.server.dispatch import Handlers
@@ -170,6 +172,8 @@ def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSet
         branch=branch,
         environments=Environments(paths, environ, log.secrets.add),
         bubblewrap=Bubblewrap(environ),
+        limiter=Limiter(environ),
+        registries=Registries(environ),
     )
     return runtime, git
 

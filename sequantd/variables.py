@@ -3,6 +3,7 @@
 Each group lists names or glob patterns. A variable that is in none of a child's groups stays with the daemon.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -167,6 +168,12 @@ def select(environ: Mapping[str, str], *groups: Iterable[str]) -> dict[str, str]
     """Returns the variables whose names match any pattern of the groups."""
     patterns = [pattern for group in groups for pattern in group]
     return {name: value for name, value in environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+
+
+def absolute_path(environ: Mapping[str, str]) -> str:
+    """Returns PATH without its relative entries, which would be looked up in a worktree."""
+    entries = environ.get("PATH", os.defpath).split(":")
+    return ":".join(entry for entry in entries if entry.startswith("/"))
 
 
 def secrets_in(variables: Mapping[str, str], *, suspect: bool = False) -> Iterator[tuple[str, str]]:

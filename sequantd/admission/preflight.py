@@ -14,10 +14,12 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.model.options import Flags, Options
 from sequantd.model.refs import IssueRef
+from sequantd.network.namespace import open_namespace
 from sequantd.settings.catalogue import build_catalogue, left_out, with_plan
 from sequantd.settings.layers import resolve, setting_warnings
 from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.settings.run_files import RunFiles
+from sequantd.variables import AGENT_SIGN_IN, AIDER_SIGN_IN, secrets_in, select
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ async def without_agent(runtime: Runtime, name: str, project: Project, flags: Fl
     sandboxed = confinement.program_for(options, runtime.settings, runtime.bubblewrap)
     if sandboxed and options.services and not options.sandbox.services:
         notes.append('the services run outside the sandbox; see "sandbox.services"')
+    if options.sandbox.has_limits and not sandboxed:
+        notes.append("sandbox.memoryMb and sandbox.processes have no effect, since there is no sandbox")
+    if sandboxed and options.sandbox.has_allow_list:
+        async with open_namespace(sandboxed, runtime.environments.base):
+            pass  # a run that could not have one is refused now
     return Resolved(options, RunFiles(env), notes)
 
 
@@ -66,8 +73,21 @@ async def preflight(
         notes += unset_variables(servers, environments.base | env)
 
     await runtime.drivers[options.agent].check(options, env, root)
+    if options.sandbox.has_allow_list:
+        notes += why_key_is_readable(runtime, options, env)
     run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)
     return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
+
+
+def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, str]) -> list[str]:
+    """Return a note for each way in which the agent can read a model's key in spite of the allow-list."""
+    notes = []
+    why = runtime.drivers[options.agent].why_key_is_inside()
+    if why:
+        notes.append(f"the agent can read its own sign-in: {why}")
+    for name, _ in secrets_in(select(select(env, options.pass_env), AGENT_SIGN_IN + AIDER_SIGN_IN)):
+        notes.append(f"the agent can read {name}, since passEnv passes it")
+    return notes
 
 
 def mcp_servers_for(

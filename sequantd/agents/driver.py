@@ -12,6 +12,7 @@ from sequantd.model.options import Aider, Effort, Options
 from sequantd.model.phases import Phase
 from sequantd.model.reports import Report
 from sequantd.model.results import RateLimit, Usage, UsageWindow
+from sequantd.network.private_network import PrivateNetwork
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
 
@@ -40,6 +41,7 @@ class Job:
     parts: frozenset[str] = frozenset()  # the names of the prompt's parts, for a driver that adds text of its own
     worktree: Path
     environment: Environment
+    network: PrivateNetwork | None = None  # the sandbox's, if it has the allow-list. The driver opens the model's way
     session: str
     resume: bool  # whether `session` exists already
     guard_scope: GuardScope
@@ -136,6 +138,9 @@ class Driver(Protocol):
 
     def sign_in_paths(self) -> list[Path]:
         """Return the files and directories that hold the agent's credentials. No other sandbox may show them."""
+
+    def why_key_is_inside(self) -> str | None:
+        """Return why the agent can read its own sign-in even with the allow-list, or None if that stays outside."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Run the job, or raise `StepError` or `SessionLost`. However it ends, no process of the job is left."""

@@ -27,16 +27,24 @@ async def check(request: CheckRequest, daemon: Daemon, send: Send) -> None:
         await send(CheckReply(doing=doing))
 
     project = await daemon.projects.open(Path(request.cwd))
-    async with project_trial(daemon.runtime, project, request.base, progress) as trial:
-        await trial.check_base(cached=request.cached)
-    await send(CheckReply(more=False, base=trial.base, commit=trial.commit, results=tuple(trial.results)))
+    daemon.runtime.registries.forget()  # the user may just have installed a package manager
+    async with project_trial(daemon.runtime, project, request.base, progress, find_hosts=request.find_hosts) as trial:
+        if request.find_hosts:
+            await trial.run_commands()  # its results are not kept, since a run may not reach those hosts
+        else:
+            await trial.check_base(cached=request.cached)
+        hosts = tuple(await trial.hosts())
+    await send(CheckReply(more=False, base=trial.base, commit=trial.commit, results=tuple(trial.results), hosts=hosts))
 
 
 @asynccontextmanager
 async def project_trial(
-    runtime: Runtime, project: Project, base: str | None, progress: SendProgress
+    runtime: Runtime, project: Project, base: str | None, progress: SendProgress, *, find_hosts: bool = False
 ) -> AsyncIterator[Trial]:
-    """Open a trial with the settings that a run in this project would get. A checkout has one trial at a time."""
+    """Open a trial with the settings that a run in this project would get. A checkout has one trial at a time.
+
+    With `find_hosts` it has a private network whatever the settings say, and that lets every public host through.
+    """
     root = project.checkout.root
     name = f"{root}/check#0"  # users see this in the names of its directories, as check-0-<digest>
     flags = Flags(base=base)
@@ -44,6 +52,8 @@ async def project_trial(
     notes = setting_warnings(project.layers, flags, preflight.options, root) + preflight.notes
     target = project.target(None)
     options = replace(preflight.options, base=await checked_base(project.checkout, target, preflight.options))
+    if find_hosts:
+        options = replace(options, sandbox=replace(options.sandbox, network="allowlist"))
     for note in notes:
         await progress(f"note: {note}")
 
@@ -52,7 +62,7 @@ async def project_trial(
     async with runtime.lock(name):
         save_run_files(runtime.paths, name, preflight.run_files)
         try:
-            async with open_trial(runtime, name, target, options, progress) as trial:
+            async with open_trial(runtime, name, target, options, progress, any_public_host=find_hosts) as trial:
                 yield trial
         except StepError as error:
             raise error.as_user_error("failed") from error

@@ -7,6 +7,7 @@ from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import preflight
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
+from sequantd.engine.confinement import OPEN_TO_STRANGERS, USE_ALLOW_LIST
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
 from sequantd.forge.addresses import parse_repo
@@ -36,11 +37,14 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
         labelled = [each for each in await tracker.labelled(label) if not each.is_pull]
     except HttpError as error:
         raise UserError(f"GitHub will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
+    notes = list(resolved.notes)
+    if not resolved.options.sandbox.has_allow_list and await runtime.hosts.forge(repo).is_public():
+        notes.append(f"{repo} {OPEN_TO_STRANGERS}. {USE_ALLOW_LIST}")
 
     runtime.log.append(
         DAEMON, ev.IntakeAdded(repo, label, str(project.checkout.root), request.flags, request.concurrency)
     )
-    await send(_listing(runtime, *resolved.notes, _count_note(len(labelled), label)))
+    await send(_listing(runtime, *notes, _count_note(len(labelled), label)))
 
 
 async def intake_remove(request: p.IntakeRemoveRequest, daemon: Daemon, send: Send) -> None:

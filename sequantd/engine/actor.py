@@ -12,6 +12,7 @@ import trio
 from sequantd.background import background_task
 from sequantd.engine import clean_checkout, keep_work, locked_credentials, reattach
 from sequantd.engine.context import Context
+from sequantd.engine.isolation import isolated
 from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps import (
@@ -33,12 +34,15 @@ from sequantd.engine.steps import (
     reverts,
     services,
 )
+from sequantd.engine.workplace import Isolation
 from sequantd.errors import CredentialsLockedError, DiskFull, LogDamaged, MissingBaseError, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.failures import Failure
+from sequantd.model.hosts import Refusal
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
 from sequantd.model.statuses import SUCCESSFUL
+from sequantd.network.private_network import MAX_HOSTS
 from sequantd.process.runner import Background
 from sequantd.text import one_line
 from sequantd.workflow import steps
@@ -65,17 +69,38 @@ async def act(runtime: Runtime, ref: IssueRef) -> None:
 
 
 async def _take_steps(runtime: Runtime, ref: IssueRef) -> None:
+    """Perform the steps of the present run, until it ends or has to wait."""
     running: list[Background] = []  # the issue's services, which outlast a step
-    async with runtime.lock(ref):
+    async with runtime.lock(ref), AsyncExitStack() as stack:
         state = runtime.log.known(ref)
+        run = state.run.number  # the next one may have other settings, and so needs its own isolation
+        isolation = Isolation()
         try:
-            while state.needs_actor:
-                await _take_step(Context(runtime, state, running))
+            isolation = await _isolate(Context(runtime, state), stack)
+            state = runtime.log.known(ref)
+            while state.needs_actor and state.run.number == run:
+                await _take_step(Context(runtime, state, running, isolation))
                 state = runtime.log.known(ref)
         finally:
             state = runtime.log.known(ref)
-            if state.needs_actor:
-                await _shut_down(Context(runtime, state, running))
+            if state.needs_actor and state.run.number == run:
+                await _shut_down(Context(runtime, state, running, isolation))
+
+
+async def _isolate(ctx: Context, stack: AsyncExitStack) -> Isolation:
+    """Set up the run's network and limits. If that fails, the first step that needs them fails, and the run can end."""
+
+    def log_refusal(refusal: Refusal) -> None:
+        refused = ctx.now.workspace.refused_hosts
+        if refusal not in refused and len(refused) < MAX_HOSTS:
+            ctx.append_best_effort(ev.NetworkRefused(refusal.host.name, refusal.host.port, refusal.address))
+
+    if not ctx.state.scheduling.has_slot and not ctx.state.services.started_count:
+        return Isolation()  # it only has to end, as a queued issue does that is cancelled
+    try:
+        return await stack.enter_async_context(isolated(ctx.runtime, ctx.state.run.options, log_refusal))
+    except StepError as error:
+        return Isolation(error=error)
 
 
 async def _take_step(ctx: Context) -> None:
@@ -161,6 +186,8 @@ def _translating_os_errors() -> Iterator[None]:
 
 async def _perform(ctx: Context, step: steps.Action) -> None:
     if not isinstance(step, steps.Discard | steps.OpenGate | steps.OnlyUsesForge):
+        if ctx.isolation.error:
+            raise ctx.isolation.error
         await ctx.branch.edit_guard.open()
         await keep_work.take_over_agents_git(ctx)
     match step:

@@ -74,6 +74,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         parts=parts,
         worktree=ctx.worktree,
         environment=environment,
+        network=ctx.isolation.network,
         session=session or str(uuid.uuid4()),
         resume=bool(session),
         guard_scope=guard_scope(ctx, environment),

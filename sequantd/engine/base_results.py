@@ -56,11 +56,11 @@ class BaseResults:
     def save(self, commit: str, checked: Checked, now: datetime) -> None:
         """Store results with their outputs, in place of any earlier ones.
 
-        A failed setup or a timeout may be the machine's fault, so nothing is stored then.
+        A failed setup, a timeout or a reached limit may be the machine's fault, so nothing is stored then.
         """
         place = self.place_of(commit)
         shutil.rmtree(place, ignore_errors=True)
-        if not checked.results or any(result.exit_code is None for result in checked.results):
+        if not checked.results or any(result.exit_code is None or result.limit for result in checked.results):
             return
         results = tuple(copy_files(result, lambda name: place / name) for result in checked.results)
         (place / RESULTS).write_bytes(codec.encode(StoredResults(now, results, checked.edits)))  # last, so all is there

@@ -7,7 +7,8 @@ from pathlib import Path
 from sequantd.engine.workplace import CHECKS, SERVICE, SETUP, Workplace
 from sequantd.errors import StepError
 from sequantd.model.issue import Target
-from sequantd.model.options import Options
+from sequantd.model.options import Options, SandboxMode
+from sequantd.network.namespace import OR_OPEN
 from sequantd.paths import Paths
 from sequantd.process.sandbox.bubblewrap import Sandbox
 from sequantd.process.sandbox.host_paths import installation, linked_from
@@ -15,16 +16,28 @@ from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.settings.schema import DaemonSettings
 
 PRE_COMMITS_PYTHON = re.compile(r"^INSTALL_PYTHON='?(/[^'\n]*)", re.M)  # in a hook that pre-commit installed
+OPEN_TO_STRANGERS = "is public and the sandbox's network is open, so a stranger's issue could send out code and keys"
+USE_ALLOW_LIST = 'Set sandbox.network to "allowlist", under "repos" in your own settings'
 
 
 def program_for(options: Options, settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
     """Return the path of bwrap, or None if the run has no sandbox. Raises if it requires one and cannot have it."""
     mode = options.sandbox.mode or settings.sandbox
+    if options.sandbox.has_allow_list:
+        _require_sandbox_for_allow_list(mode, bubblewrap)
     if mode == "off":
         return None
     if mode == "required" and not bubblewrap.program:
         raise StepError("environment", f"The sandbox is required, but {bubblewrap.problem}.", remedy(bubblewrap))
     return bubblewrap.program
+
+
+def _require_sandbox_for_allow_list(mode: SandboxMode, bubblewrap: Bubblewrap) -> None:
+    needs = "The network allow-list needs the sandbox"
+    if mode == "off":
+        raise StepError("environment", f"{needs}, which is off.", f'Set sandbox.mode to "required", {OR_OPEN}')
+    if not bubblewrap.program:
+        raise StepError("environment", f"{needs}, but {bubblewrap.problem}.", f"{bubblewrap.remedy}, {OR_OPEN}")
 
 
 def warning(settings: DaemonSettings, bubblewrap: Bubblewrap) -> str | None:
@@ -68,6 +81,9 @@ def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, va
         write=tuple(write),
         own_pids=purpose != SERVICE,
         clean_caches=paths.caches(project, clean=True),
+        open_network=not options.sandbox.has_allow_list,
+        network=workplace.isolation.network,
+        limits=workplace.isolation.limits,
     )
 
 

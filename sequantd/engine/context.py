@@ -11,7 +11,7 @@ import trio
 from sequantd.engine import keep_work
 from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.workplace import HOOKS, Workplace
+from sequantd.engine.workplace import HOOKS, Isolation, Workplace
 from sequantd.errors import LogUnwritable, Outage, StepError
 from sequantd.forge.forge import Forge
 from sequantd.git.branch import Branch
@@ -32,6 +32,7 @@ class Context:
     runtime: Runtime
     state: State  # as it was when the step was chosen
     running: list[Background] = field(default_factory=list)  # the services, which outlast a step
+    isolation: Isolation = field(default_factory=Isolation)
 
     # The log
 
@@ -89,6 +90,7 @@ class Context:
             worktree=self.worktree,
             target=self.state.run.target,
             options=self.state.run.options,
+            isolation=self.isolation,
         )
 
     def environment(self, purpose: str) -> Environment:

@@ -21,7 +21,11 @@ def environment_for(runtime: Runtime, workplace: Workplace, purpose: str) -> Env
 
 
 def bare_environment(runtime: Runtime, workplace: Workplace) -> Environment:
-    """Return an environment without the repository's variables and wrapper, for git commands that run no hook."""
+    """Return an environment without the repository's variables and wrapper, for git commands that run no hook.
+
+    It has no limits, since those must not keep the daemon from saving an agent's work.
+    """
+    workplace = replace(workplace, isolation=replace(workplace.isolation, limits=None))
     return Environment(sandbox=_sandbox(runtime, workplace, HOOKS, {}))
 
 

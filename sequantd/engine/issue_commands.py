@@ -83,3 +83,6 @@ class _LogReporter:
 
     async def check_edited(self, edit: CheckEdit) -> None:
         pass  # the step logs the edits with the results
+
+    async def note(self, text: str) -> None:
+        self.ctx.progress(f"note: {text}")

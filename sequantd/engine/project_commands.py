@@ -23,8 +23,9 @@ from msgspec.structs import replace
 from sequantd.engine.environment import environment_for
 from sequantd.engine.reports import ALL_TESTS, Reports, Selection
 from sequantd.engine.runtime import Runtime
+from sequantd.engine.service_ports import ServicePorts
 from sequantd.engine.workplace import CHECKS, SERVICE, SETUP, Workplace
-from sequantd.errors import Outage, StepError
+from sequantd.errors import LimitError, Outage, StepError
 from sequantd.git.branch import Branch
 from sequantd.git.worktree import Edits, Worktree
 from sequantd.model.options import Service
@@ -76,6 +77,8 @@ class Reporter(Protocol):
         """A setup command or a check is about to start."""
 
     async def check_edited(self, edit: CheckEdit) -> None: ...
+
+    async def note(self, text: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -277,6 +280,8 @@ class Sequencer:
                     results.append(await self._run_down(service.down, service.timeout))
         finally:
             await end_processes(self.running)
+        if self.workplace.isolation.network:
+            await self.workplace.isolation.network.update_forwards()
         with suppress(OSError):
             await self._empty_temporary_directory()
         return results
@@ -299,9 +304,13 @@ class Sequencer:
 
         up_env = await self.worktree.with_git(env, f"service-{len(self.running)}")
         output_file = self.reporter.output_file("service.log")
+        ports = await ServicePorts.before_start(self.workplace, service, env)
         background = await self.runtime.runner.start(service.up, self.workplace.worktree, up_env, output_file)
         self.running.append(background)
         exit_code, last_probe = await self._wait_until_ready(service, background, env, ready_beforehand)
+        if ports and exit_code == 0:
+            for note in await ports.forward(background):
+                await self.reporter.note(note)
 
         output = background.output
         if exit_code and ready_beforehand:
@@ -311,7 +320,8 @@ class Sequencer:
         elif exit_code is None:
             output += "\nOne that stays in the foreground needs `ready`."
         duration = round(trio.current_time() - began, 3)
-        return CommandResult(service.up, exit_code, duration, excerpt(output), str(background.file))
+        limit = None if exit_code == 0 else background.limit_reached
+        return CommandResult(service.up, exit_code, duration, excerpt(output), str(background.file), limit=limit)
 
     async def _wait_until_ready(
         self, service: Service, background: Background, env: Environment, ready_beforehand: bool
@@ -365,6 +375,13 @@ class Sequencer:
         env = await self.worktree.with_git(env, "command")
         output_file = self.reporter.output_file(output_name)
         return await self.runtime.runner.run(command, self.workplace.worktree, env, timeout, output_file)
+
+
+def require_within_limits(*results: CommandResult | None) -> None:
+    """Fail the step if a command failed at a limit. A check would otherwise be excused for doing so on the base too."""
+    for result in results:
+        if result and result.limit:
+            raise LimitError(f"`{result.command}`", result.limit, result.output)
 
 
 async def end_processes(running: list[Background]) -> None:

@@ -19,10 +19,12 @@ from sequantd.git.branch import Branch
 from sequantd.log.queries import Clock
 from sequantd.log.store import Log
 from sequantd.model.refs import IssueRef
+from sequantd.network.registries import Registries
 from sequantd.paths import Paths
 from sequantd.process.environment import Environment
 from sequantd.process.runner import Runner
 from sequantd.process.sandbox.probe import Bubblewrap
+from sequantd.process.sandbox.scope import Limiter
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Conditions, Lease
 from sequantd.settings.mcp import secrets_of
@@ -58,6 +60,8 @@ class Runtime:
     branch: Callable[[Workplace, Environment], Branch]
     environments: Environments
     bubblewrap: Bubblewrap
+    limiter: Limiter
+    registries: Registries
 
     drain: Drain = field(default_factory=Drain)
     health: Health = field(default_factory=Health)

@@ -14,6 +14,7 @@ import trio
 
 from sequantd.engine.base_results import BaseResults
 from sequantd.engine.environment import bare_environment, environment_for
+from sequantd.engine.isolation import isolated
 from sequantd.engine.project_commands import Checked, ScratchWorktree, Sequencer
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.steps.services import STOP_SERVICES_SECONDS
@@ -25,7 +26,7 @@ from sequantd.model.issue import Target
 from sequantd.model.options import Options, Service
 from sequantd.model.results import CHANGED_FILES, CheckEdit, CommandResult
 from sequantd.process.disk import require_room_for_worktree
-from sequantd.protocol import CommandView
+from sequantd.protocol import CommandView, HostView
 from sequantd.scheduler.daemon_state import DAEMON
 from sequantd.scheduler.schedule import Lease, free_slot, slots_in_use
 
@@ -65,6 +66,9 @@ class _ClientReporter:
             await self.progress(f"{purpose} on the base: {command}")
         else:
             await self.progress(f"{purpose}: {command}")
+
+    async def note(self, text: str) -> None:
+        await self.progress(f"note: {text}")
 
     async def check_edited(self, edit: CheckEdit) -> None:
         if not self.on_base:
@@ -122,6 +126,20 @@ class Trial:
             if edit.beyond(on_base.edits):
                 self.results = [_failed_for(edit, result) for result in self.results]
 
+    async def hosts(self) -> list[HostView]:
+        """Return the hosts that were asked for, if there is an allow-list."""
+        network = self._sequencer.workplace.isolation.network
+        if network is None:
+            return []
+        registries = await self._sequencer.runtime.registries.hosts()
+        views = []
+        for host in sorted(network.reached):
+            allowed_by = registries.get(host)
+            if allowed_by is None and network.allow_list.lists_name(host):
+                allowed_by = "sandbox.allowHosts"
+            views.append(HostView(host.name, host.port, host.entry, allowed_by))
+        return views + [HostView.refused(refusal) for refusal in network.refused_since(0)]
+
     async def stop_services(self) -> None:
         with trio.move_on_after(STOP_SERVICES_SECONDS, shield=True):
             for result in await self._sequencer.stop_services(len(self._sequencer.running)):
@@ -145,7 +163,13 @@ class Trial:
 
 @asynccontextmanager
 async def open_trial(
-    runtime: Runtime, name: str, target: Target, options: Options, progress: SendProgress
+    runtime: Runtime,
+    name: str,
+    target: Target,
+    options: Options,
+    progress: SendProgress,
+    *,
+    any_public_host: bool = False,
 ) -> AsyncIterator[Trial]:
     """Wait for a slot, and make a scratch worktree of the base. Leaving the block stops the services and removes it.
 
@@ -162,7 +186,11 @@ async def open_trial(
     success = False
     try:
         await _wait_for_slot(runtime, target, options.slots, progress)
-        async with runtime.drain.step(), _in_scratch_worktree(runtime, workplace, progress) as trial:
+        async with (
+            runtime.drain.step(),
+            isolated(runtime, options, any_public_host=any_public_host) as isolation,
+            _in_scratch_worktree(runtime, replace(workplace, isolation=isolation), progress) as trial,
+        ):
             yield trial
         success = all(result.passed for result in trial.results)
     finally:

@@ -8,14 +8,29 @@ Each program runs for a `purpose`: an agent's phase, one of the constants below,
 from dataclasses import dataclass
 from pathlib import Path
 
+from sequantd.errors import StepError
 from sequantd.model.issue import Target
 from sequantd.model.options import Options
 from sequantd.model.refs import IssueRef
+from sequantd.network.private_network import PrivateNetwork
+from sequantd.process.sandbox.limits import Limits
 
 SETUP = "setup"
 CHECKS = "checks"
 SERVICE = "service"
 HOOKS = "hooks"
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """What a workplace's sandboxes share while it is at work. `isolation.py` sets it up.
+
+    At other times a sandbox that should have the allow-list has no network at all.
+    """
+
+    network: PrivateNetwork | None = None
+    limits: Limits | None = None
+    error: StepError | None = None  # why it could not be set up
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,7 @@ class Workplace:
     target: Target
     options: Options
     clean: bool = False  # no agent works there
+    isolation: Isolation = Isolation()
 
     @property
     def issue_number(self) -> int | None:

@@ -112,6 +112,9 @@ class Forge(Protocol):
     async def diagnose(self, name: str) -> Diagnosis:
         """Check that the daemon's token has the access that it needs, and report that under `name`."""
 
+    async def is_public(self) -> bool:
+        """Return whether anyone can read the repository, and so write an issue. Raises no `HttpError`."""
+
     async def has_branch(self, branch: str) -> bool: ...
 
     async def renamed_branch(self, branch: str) -> str | None:

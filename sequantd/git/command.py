@@ -22,7 +22,7 @@ from sequantd.process import runner
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
 from sequantd.process.sandbox.git_view import own_git_dir
-from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, select
+from sequantd.variables import EVERY_CHILD, GIT, GITHUB_TOKENS, absolute_path, select
 
 # How a git command is launched depends on which of these sets hold its subcommand.
 NETWORK = {"fetch", "lfs", "ls-remote", "push", "submodule"}
@@ -69,9 +69,7 @@ class Git:
         self.sandbox: GitSandbox | None = None
 
         self._variables = select(environ, EVERY_CHILD, GIT)
-        # A relative entry would be looked up in a worktree.
-        path = environ.get("PATH", os.defpath).split(":")
-        self._variables["PATH"] = ":".join(entry for entry in path if entry.startswith("/"))
+        self._variables["PATH"] = absolute_path(environ)
         self._gh_variables = select(environ, GITHUB_TOKENS, ["GH_CONFIG_DIR"])  # for gh as a credential helper
         self._ssh_agent = ssh_agent
         self._token = token

@@ -12,8 +12,8 @@ from typing import IO, TYPE_CHECKING
 
 import trio
 
-from sequantd.errors import StepError
-from sequantd.git.errors import error_line
+from sequantd.errors import LimitError, StepError
+from sequantd.git.errors import error_line, output_of
 from sequantd.git.unattended import TIMEOUT_SECONDS, UNATTENDED
 from sequantd.process import runner
 from sequantd.process.environment import Environment
@@ -200,10 +200,18 @@ def _through_shell(shell: Sequence[str], key: str, command: str) -> str:
 async def _capture(
     command: Sequence[str], worktree: Path, environment: Environment, stdin: bytes, output: IO[bytes] | None = None
 ) -> CompletedProcess[bytes]:
+    watch = environment.watch()
     done = await runner.capture(
         command, worktree, environment.plus(UNATTENDED), stdin=stdin, stdout=output, truncate=runner.Truncate.STDERR
     )
-    if done.returncode and done.stderr.startswith(b"bwrap: "):
+    if done.returncode == 0:
+        return done
+    if done.stderr.startswith((b"bwrap: ", b"nsenter: ")):
         message = f"The sandbox could not be set up: {error_line(done)}"
         raise StepError("environment", message, "Run `sequantctl doctor`, and fix what it reports")
+    printed = output_of(done)
+    reached = watch.limit_reached(printed)
+    if reached:
+        raise LimitError("A git hook", reached, printed)
+    done.stderr += watch.notes(printed).encode()
     return done

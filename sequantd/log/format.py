@@ -15,7 +15,7 @@ from sequantd.errors import LogDamaged, UserError
 from sequantd.log.files import wal_of
 from sequantd.log.salvage import last_acknowledged_seq
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -66,6 +66,12 @@ def format_6(db: Database) -> None:
 def format_7(db: Database) -> None:
     """Raise only the version, for the events of attachments, status labels and commands in comments."""
     db.execute("PRAGMA user_version = 7")
+
+
+@migrations()
+def format_8(db: Database) -> None:
+    """Raise only the version. An older daemon would resume a run that has the allow-list with an open network."""
+    db.execute("PRAGMA user_version = 8")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:

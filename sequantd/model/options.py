@@ -14,6 +14,7 @@ Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Agent = Literal["claude-code", "aider"]
 SandboxMode = Literal["auto", "required", "off"]
+NetworkMode = Literal["open", "allowlist"]
 Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"]
 
 DEFAULT_AGENT: Agent = "claude-code"
@@ -125,6 +126,18 @@ class Confinement(Value, omit_defaults=True):
     read: tuple[Identifier, ...] = ()
     write: tuple[Identifier, ...] = ()
     services: bool = False
+    network: NetworkMode = "open"
+    allow_hosts: tuple[Identifier, ...] = ()
+    memory_mb: int | None = None
+    processes: int | None = None
+
+    @property
+    def has_allow_list(self) -> bool:
+        return self.network == "allowlist"
+
+    @property
+    def has_limits(self) -> bool:
+        return self.memory_mb is not None or self.processes is not None
 
 
 class CommitLimits(Value):

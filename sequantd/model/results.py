@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from sequantd.model.limits import LimitReached
 from sequantd.model.refs import IssueRef, PullNumber
 from sequantd.model.value import Identifier, Value
 
@@ -38,6 +39,7 @@ class CommandResult(Value):
     output_file: Identifier = ""
     tests: ReportSummary | None = None
     report_error: str = ""  # why a report could not be read
+    limit: LimitReached | None = None  # the one of the sandbox's that made it fail
 
     @property
     def passed(self) -> bool:
@@ -49,6 +51,8 @@ class CommandResult(Value):
     @property
     def outcome(self) -> str:
         """How it ended, in words."""
+        if self.limit:
+            return f"reached {self.limit}"
         if self.exit_code is None:
             return "timed out"
         if self.passed:

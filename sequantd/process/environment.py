@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from sequantd.process.sandbox.bubblewrap import DENIAL, HINT, Sandbox
+from sequantd.process.sandbox.watch import Watch
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Environment:
         if sandbox is None or sandbox.worktree == worktree:
             return self
         return replace(self, sandbox=replace(sandbox, worktree=worktree, caches=sandbox.clean_caches or sandbox.caches))
+
+    def watch(self) -> Watch:
+        """Start to watch for refused hosts and reached limits, for a program that is about to start."""
+        return Watch(self.sandbox)
 
     def with_sandbox_hint(self, output: str) -> str:
         """Return the output of a program that failed, with a hint at the end if the sandbox may be the cause."""

@@ -2,7 +2,9 @@
 
 A caller says what to run, where, and in which `Environment`. This module builds the launch, from the outside in:
 
-    launcher -> sandbox, if there is one -> the repository's wrapper, if there is one -> the command
+    launcher -> sandbox, with its network and limits -> the repository's wrapper -> the command
+
+The sandbox and the wrapper may be absent.
 
 The launcher ends everything that the command started when the command ends, is cancelled, or loses the daemon.
 
@@ -24,9 +26,12 @@ from typing import IO, Protocol
 
 import trio
 
+from sequantd.model.limits import LimitReached
 from sequantd.model.results import CommandResult
 from sequantd.process.disk import require_room
 from sequantd.process.environment import Environment
+from sequantd.process.sandbox.bubblewrap import SANDBOX_VARIABLE
+from sequantd.process.sandbox.watch import Watch
 from sequantd.process.wrapping import start_command, wrapped
 from sequantd.text import EXCERPT_BYTES, excerpt
 from sequantd.variables import EVERY_CHILD, select
@@ -35,8 +40,7 @@ LAUNCHER_SCRIPT = Path(__file__).with_name("launcher.py")
 LAUNCHER = (sys.executable, "-I", "-S", str(LAUNCHER_SCRIPT))
 ORPHAN_SECONDS = 10
 
-# The launcher reads these two, and its docstring explains them.
-SANDBOX_VARIABLE = "SEQUANTD_SANDBOX"
+# The launcher reads this and `SANDBOX_VARIABLE`, and its docstring explains them.
 TRUNCATE_VARIABLE = "SEQUANTD_BOUNDED"
 # The script that `write_launch_script` writes reads these two.
 KEEP_VARIABLE = "SEQUANTD_KEEP"
@@ -68,6 +72,14 @@ class Background(Protocol):
     @property
     def output(self) -> str:
         """An excerpt of what it has printed so far."""
+
+    @property
+    def limit_reached(self) -> LimitReached | None:
+        """The limit of the sandbox's at which it has failed, if any."""
+
+    @property
+    def pid(self) -> int:
+        """The process from which all of its own descend."""
 
     @property
     def file(self) -> Path:
@@ -104,6 +116,7 @@ class ProcessRunner:
         output.parent.mkdir(parents=True, exist_ok=True)
         line, variables = _in_environment(["/bin/sh", "-c", command], env.with_defaults(self._defaults))
         exit_code = None
+        watch = env.watch()
         with output.open("wb") as file, trio.move_on_after(timeout):
             process = await trio.run_process(
                 _under_launcher(line),
@@ -118,13 +131,18 @@ class ProcessRunner:
             require_room(cwd)
         duration = round(trio.current_time() - started, 3)
         printed = _excerpt_of(output)
+        if exit_code == 0:
+            return CommandResult(command, exit_code, duration, printed, str(output))
+        limit = watch.limit_reached(printed)
+        notes = watch.notes(printed)
         if exit_code:
             printed = env.with_sandbox_hint(printed)
-        return CommandResult(command, exit_code, duration, printed, str(output))
+        return CommandResult(command, exit_code, duration, printed + notes, str(output), limit=limit)
 
     async def start(self, command: str, cwd: Path, env: Environment, output: Path) -> Background:
         output.parent.mkdir(parents=True, exist_ok=True)
         line, variables = _in_environment(["/bin/sh", "-c", command], env.with_defaults(self._defaults))
+        watch = env.watch()
         with output.open("wb") as file:
             process = await trio.lowlevel.open_process(
                 _under_launcher(["/bin/sh", "-c", KEEP_ALIVE, "sh", *line]),
@@ -134,7 +152,7 @@ class ProcessRunner:
                 stdout=subprocess.PIPE,
                 stderr=file,
             )
-        return _BackgroundProcess(process, output, env)
+        return _BackgroundProcess(process, output, env, watch)
 
     async def empty(self, directory: Path) -> None:
         await trio.to_thread.run_sync(lambda: shutil.rmtree(directory, ignore_errors=True))
@@ -148,6 +166,7 @@ class _BackgroundProcess:
     process: trio.Process
     file: Path
     env: Environment
+    watch: Watch
 
     @property
     def failure(self) -> int | None:
@@ -155,7 +174,16 @@ class _BackgroundProcess:
 
     @property
     def output(self) -> str:
-        return self.env.with_sandbox_hint(_excerpt_of(self.file))
+        printed = _excerpt_of(self.file)
+        return self.env.with_sandbox_hint(printed) + self.watch.notes(printed)
+
+    @property
+    def limit_reached(self) -> LimitReached | None:
+        return self.watch.limit_reached(_excerpt_of(self.file))
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
 
     async def returned(self) -> None:
         assert self.process.stdout
@@ -314,9 +342,7 @@ def _sandbox_prefix(env: Environment) -> tuple[list[str], dict[str, str]]:
     """Return the arguments that enter the sandbox, if there is one, and the variables to start them with."""
     if env.sandbox is None:
         return [], dict(env.variables)
-    # The dynamic loader's variables could name the agent's files, so they are set only inside the sandbox.
-    outside = {name: value for name, value in env.variables.items() if not name.startswith("LD_")}
-    return env.sandbox.around(env.variables), outside | {SANDBOX_VARIABLE: "1"}
+    return env.sandbox.around(env.variables), env.sandbox.outside_variables(env.variables)
 
 
 def _excerpt_of(path: Path) -> str:

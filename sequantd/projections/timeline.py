@@ -275,6 +275,8 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             yield "you", "passed", "gave it back"
         case ev.GuardRefused():
             yield "guard", "interrupted", f"refused {event.text} ({event.rule})"
+        case ev.NetworkRefused():
+            yield "network", "interrupted", f"refused {event.refusal}"
         case ev.BranchUpdated() if event.method != "none":
             yield event.method, "passed", f"up to date with {event.tip.base[:7]}"
         case ev.WorkKept():

@@ -10,7 +10,7 @@ from sequantd.model.reports import Assessment
 from sequantd.model.results import CHANGED_FILES, CommandResult
 from sequantd.model.statuses import PhaseListSource, PhaseStatus, Status
 from sequantd.projections.advice import advise
-from sequantd.protocol import CheckView, CriterionView, GateView, IssueView, ModelView, PhaseView
+from sequantd.protocol import CheckView, CriterionView, GateView, HostView, IssueView, ModelView, PhaseView
 from sequantd.workflow.approvals import awaited
 from sequantd.workflow.evidence.summary import all_but_warnings, evidence_lines, read_first
 from sequantd.workflow.state import State
@@ -72,6 +72,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         forge_refusals=_forge_refusals(state),
         approval=awaited(state),
         max_cost_usd=run.options.max_cost_usd,
+        refused_hosts=tuple(map(HostView.refused, state.workspace.refused_hosts)),
     )
 
 

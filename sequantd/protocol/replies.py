@@ -12,7 +12,7 @@ from sequantd.model.results import CiJob, CiOutcome, PullRequest, ReportSummary
 from sequantd.model.statuses import Status
 from sequantd.model.value import Value
 from sequantd.protocol.history import CommandOutput, RunRow, RunView, Stats
-from sequantd.protocol.views import DaemonView, EventView, IssueView
+from sequantd.protocol.views import DaemonView, EventView, HostView, IssueView
 
 
 class Reply(Value, kw_only=True):
@@ -114,6 +114,7 @@ class CheckReply(Reply, tag="check"):
     base: str = ""
     commit: str = ""
     results: tuple[CommandView, ...] = ()
+    hosts: tuple[HostView, ...] = ()  # that were asked for, if there is an allow-list
 
 
 Grade = Literal["PASS", "WARN", "FAIL"]

@@ -130,6 +130,7 @@ class CheckRequest(Request, tag="check"):
     cwd: Directory
     base: Name | None = None
     cached: bool = False
+    find_hosts: bool = False  # let every public host through, to list them all
 
 
 class MergeCheckRequest(Request, tag="merge_check"):

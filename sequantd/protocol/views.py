@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sequantd.model.approvals import Approval
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
+from sequantd.model.hosts import Refusal
 from sequantd.model.options import Effort, Policy, Reaction, SandboxMode
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Dependency
@@ -47,6 +48,20 @@ class CheckView(Value):
     command: str
     outcome: str
     output_file: str | None
+
+
+class HostView(Value):
+    """A host that a sandbox asked for. `entry` is what `sandbox.allowHosts` needs to allow it."""
+
+    host: str
+    port: int
+    entry: str
+    allowed_by: str | None = None  # `sandbox.allowHosts`, or the package manager whose registry it is
+    address: str | None = None  # the one that was refused, if the name itself is allowed
+
+    @classmethod
+    def refused(cls, refusal: Refusal) -> "HostView":
+        return cls(refusal.host.name, refusal.host.port, refusal.entry, address=refusal.address)
 
 
 class GateView(Value, tag="gate_closed"):
@@ -112,6 +127,7 @@ class IssueView(Value):
     forge_refusals: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take
     approval: Approval | None = None  # the plan or the commit that waits for approval
     max_cost_usd: float | None = None  # the limit on `cost_usd`
+    refused_hosts: tuple[HostView, ...] = ()  # by the network allow-list, in this run
 
 
 class EventView(Value, omit_defaults=True):

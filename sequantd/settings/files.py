@@ -11,6 +11,7 @@ from typing import Any, get_args
 import msgspec
 
 from sequantd.errors import UserError
+from sequantd.model.hosts import Rule
 from sequantd.settings.json5_text import InvalidJsonError, UnknownEscapeError, parse_values
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Section, Settings
 from sequantd.text import one_line
@@ -130,6 +131,8 @@ def _collect(
             _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
         elif key in KEYS:
             layer.values[key] = _validate(value, key, layer.source)
+            if key == "sandbox.allowHosts":
+                _validate_hosts(layer.values[key], key, layer.source)
         elif key not in IGNORED_SEQUANT_KEYS and len(warnings) <= MAX_WARNINGS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 
@@ -153,6 +156,17 @@ def _validate(value: object, key: str, source: str) -> Any:
             reason = str(error).replace("`$", f"`{key}")  # msgspec calls the root `$`
             raise UserError(f"{source}: {key} is not valid: {reason}", f"It must be {allowed}.") from error
         raise _bad_value(source, key, value, allowed) from error
+
+
+def _validate_hosts(entries: tuple[str, ...], key: str, source: str) -> None:
+    for entry in entries:
+        try:
+            Rule.parse(entry)
+        except ValueError as error:
+            shown = one_line(json.dumps(entry, ensure_ascii=False), 100)
+            raise UserError(
+                f"{source}: {key} cannot have {shown}: {error}", f"It must be {meta(KEYS[key]).title}."
+            ) from error
 
 
 def _suggestion(key: str) -> str:

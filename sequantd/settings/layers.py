@@ -33,6 +33,7 @@ from sequantd.settings.schema import (
     PullRequestSettings,
     ReactionSettings,
     RunSettings,
+    SandboxSettings,
     ServiceSettings,
     Settings,
 )
@@ -86,7 +87,6 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
     """Return a run's options, apart from its phases, which `catalogue.py` adds."""
     settings = layers.settings
     run = settings.run
-    sandbox = settings.sandbox
     conventions = settings.conventions
     agent = _flag_or(flags.agent, run.agent)
 
@@ -134,7 +134,7 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         test_paths=settings.tests.paths,
         tests_on_old_source=settings.tests.on_old_source,
         reactions=reactions,
-        sandbox=Confinement(sandbox.mode, sandbox.read + sandbox.sockets, sandbox.write, sandbox.services),
+        sandbox=_confinement(settings.sandbox),
         allowed_secrets=settings.secrets.allow,
         commit=CommitLimits(settings.commit.max_file_mb, settings.commit.max_files, settings.commit.allow),
         test_reports=settings.tests.reports,
@@ -213,6 +213,19 @@ def _flag_or(flag: T | None, setting: T) -> T:
 def _logins(names: tuple[str, ...]) -> tuple[str, ...]:
     """Return logins without the `@` that people write before them."""
     return tuple(name.removeprefix("@") for name in names)
+
+
+def _confinement(settings: SandboxSettings) -> Confinement:
+    return Confinement(
+        mode=settings.mode,
+        read=settings.read + settings.sockets,
+        write=settings.write,
+        services=settings.services,
+        network=settings.network,
+        allow_hosts=tuple(entry.strip() for entry in settings.allow_hosts),
+        memory_mb=settings.memory_mb,
+        processes=settings.processes,
+    )
 
 
 def _pull_request_options(settings: PullRequestSettings) -> PullRequestOptions:

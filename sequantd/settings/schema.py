@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from sequantd.model.options import Agent, Effort, Policy, SandboxMode
+from sequantd.model.options import Agent, Effort, NetworkMode, Policy, SandboxMode
 from sequantd.model.value import Value
 
 COMMANDS = 'a list of shell commands, such as ["make test"]'
@@ -309,6 +309,34 @@ class SandboxSettings(Section):
     write: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="More paths that the sandbox can write.")] = ()
     sockets: Annotated[tuple[HostPath, ...], Meta(title=PATHS, description="Sockets that the sandbox can reach.")] = ()
     services: Annotated[bool, Meta(title=BOOLEAN, description="Run the `services` in the sandbox too.")] = False
+    network: Annotated[
+        NetworkMode,
+        Meta(
+            title='"open" or "allowlist"',
+            description="allowlist: only your package registries and `sandbox.allowHosts` can be reached.",
+        ),
+    ] = "open"
+    allow_hosts: Annotated[
+        tuple[str, ...],
+        Meta(
+            title='a list of hosts, such as ["example.com", "*.example.org", "localhost:5432", "10.0.0.0/8"]',
+            description="More hosts that the allow-list allows. Without a port, on 80 and 443.",
+        ),
+    ] = ()
+    memory_mb: Annotated[
+        Annotated[int, Meta(ge=64, le=10**9)] | None,
+        Meta(
+            title="a whole number of megabytes, 64 or more",
+            description="The most memory that one issue may use. Unset: no limit.",
+        ),
+    ] = None
+    processes: Annotated[
+        Annotated[int, Meta(ge=16, le=4_000_000)] | None,
+        Meta(
+            title="a whole number from 16 to 4,000,000",
+            description="The most processes and threads that one issue may have. Unset: no limit.",
+        ),
+    ] = None
 
 
 class SecretSettings(Section):

@@ -12,9 +12,10 @@ import pytest
 
 from sequantctl.demo.model import serving
 from sequantd.errors import Outage, StepError
-from sequantd.forge.github.network import Setting, proxy_url, route_to
+from sequantd.forge.github.network import route_to
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.network.user_proxy import Setting, proxy_url
 from tests.simulation.fake_git import Repository
 from tests.support.github import Forge, Handler
 from tests.support.github_in_memory import REPO

@@ -22,6 +22,7 @@ class Background:
     file: Path
     failure: int | None = None
     output: str = ""
+    limit_reached = None
 
     async def returned(self):
         pass

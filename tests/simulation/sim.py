@@ -19,9 +19,11 @@ from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import events as ev
 from sequantd.model.options import Flags, Grouping
+from sequantd.network.registries import Registries
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.sandbox.probe import Bubblewrap
+from sequantd.process.sandbox.scope import Limiter
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
@@ -195,6 +197,8 @@ class Sim:
                 branch=lambda workplace, env: fake_git.Branch(self, workplace.target.branch, workplace.issue_number),
                 environments=Environments(self.paths, {}, self.log.secrets.add),
                 bubblewrap=Bubblewrap({"PATH": ""}),
+                limiter=Limiter({"PATH": ""}),
+                registries=Registries({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
             projects = fake_projects.Projects(self.run_settings)

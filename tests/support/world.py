@@ -31,11 +31,13 @@ from sequantd.model.options import Flags, Grouping
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import Assessment, ChangeReport, QaReport, SpecReport
 from sequantd.model.results import Usage
+from sequantd.network.registries import Registries
 from sequantd.paths import Paths
 from sequantd.polling.poller import Poller
 from sequantd.process.environment import Environment
 from sequantd.process.runner import ProcessRunner, capture
 from sequantd.process.sandbox.probe import Bubblewrap
+from sequantd.process.sandbox.scope import Limiter
 from sequantd.server.dispatch import Handlers
 from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
@@ -117,6 +119,9 @@ class Agent:
     def sign_in_paths(self):
         return []
 
+    def why_key_is_inside(self):
+        return None
+
     def session_files(self, worktree, sessions):
         return []
 
@@ -180,6 +185,8 @@ class World:
             branch=self.branch,
             environments=environments,
             bubblewrap=self.bubblewrap,
+            limiter=Limiter(environ),
+            registries=Registries(environ),
         )
         projects = Projects(self.git, self.log, self.paths, environ)
         self.admission = Admission(self.runtime, projects)

@@ -50,6 +50,7 @@ WARNINGS = (
     ev.LimitHit,
     ev.UsageLimitReached,
     ev.GuardRefused,
+    ev.NetworkRefused,
     ev.McpDropped,
 )
 BY_A_PERSON = (

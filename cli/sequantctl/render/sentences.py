@@ -159,6 +159,8 @@ def _about_agents(event: ev.Event) -> str | None:
             return f"qa says {event.verdict}, {met} of {len(event.criteria)} criteria met: {event.summary}"
         case ev.GuardRefused():
             return f"{event.phase}: the guard refused {event.text} ({event.rule})"
+        case ev.NetworkRefused():
+            return f"the network allow-list refused {event.refusal}"
         case ev.McpDropped():
             return f"going on without the MCP servers: {event.error}"
         case ev.LimitHit() | ev.UsageLimitReached():

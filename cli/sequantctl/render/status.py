@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sequantctl.render.console import counted, draw, format_time, print_json, print_stdout, short_path, styled
+from sequantctl.render.hosts import refused_hosts
 from sequantctl.render.issue_status import cost_if_started, cost_text, group_of, next_action, phases_text, status_text
 from sequantctl.render.layout import hanging, width_of, wrap, wrap_advice
 from sequantd.model.evidence import EvidenceLine
@@ -46,6 +47,7 @@ def details(view: IssueView) -> list[str]:
         *field("findings", _bullets(finding.description for finding in view.findings)),
         *field("gate", _ready_gate(view)),
         *problem_fields(view),
+        *field("network", refused_hosts(view.refused_hosts)),
         *field("unread", _bullets(view.unread)),
         *field("branch", _branch(view)),
         *field("worktree", _worktree(view)),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
 from sequantd.agents.aider.output import OutputReader, crash_error, without_edits
+from sequantd.agents.aider.private_network import reaching_the_models, why_key_is_inside
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prompt import text_of
 from sequantd.agents.prompt_tags import fitted
@@ -85,6 +86,9 @@ class AiderDriver:
     def sign_in_paths(self) -> list[Path]:
         return []
 
+    def why_key_is_inside(self) -> str | None:
+        return why_key_is_inside(self._env)
+
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return []
 
@@ -130,7 +134,8 @@ class AiderDriver:
         """Run aider once, and return all of the model's replies in this attempt."""
         _write_inputs(job, reader.scratch, extra_prompt)
         try:
-            exit_code = await self._run_process(job, reader)
+            async with reaching_the_models(job.network, self._env) as placeholders:
+                exit_code = await self._run_process(job, reader, placeholders)
         finally:
             reader.report_usage()
         if exit_code or not reader.usage:
@@ -142,10 +147,10 @@ class AiderDriver:
         environment = job.environment.with_defaults(self._env).plus(FIXED_VARIABLES)
         return environment.showing(read=_own_files(job, environment.variables))
 
-    async def _run_process(self, job: Job, reader: OutputReader) -> int:
+    async def _run_process(self, job: Job, reader: OutputReader, placeholders: Mapping[str, str]) -> int:
         # The repository's wrapper must not change whose account is used.
-        keys = select(self._env, AGENT_ACCOUNT, ["*_API_KEY"])
-        environment = self._environment(job).showing(write=[reader.scratch])
+        keys = {**select(self._env, AGENT_ACCOUNT, ["*_API_KEY"]), **placeholders}
+        environment = self._environment(job).plus(placeholders).showing(write=[reader.scratch])
         reader.observer.alive()
         async with runner.stream(_command(job, reader.scratch), job.worktree, environment, pinned=keys) as process:
             assert process.stdout

@@ -20,6 +20,7 @@ from sequantd.agents.claude.conversation import NO_SESSION, Conversation
 from sequantd.agents.claude.launch import Launch, prepared
 from sequantd.agents.claude.messages import crash_error
 from sequantd.agents.claude.permissions import Permissions
+from sequantd.agents.claude.private_network import reaching_the_model
 from sequantd.agents.claude.settings import config_directory
 from sequantd.agents.claude.sign_in import Account, read_account
 from sequantd.agents.claude.stored_login import StoredLogin
@@ -86,7 +87,10 @@ class ClaudeDriver:
         if account.way.uses_stored_login:
             login = await self._stored_login.for_new_agent()
 
-        async with prepared(job, account, login, self._state, self._add_secret) as launch:
+        async with (
+            reaching_the_model(job, account) as account,
+            prepared(job, account, login, self._state, self._add_secret) as launch,
+        ):
             stderr: deque[str] = deque(maxlen=50)
             guard = Guard(job.worktree.resolve(), {**account.variables, **job.env}, job.guard_scope)
             permissions = Permissions(guard, observer)

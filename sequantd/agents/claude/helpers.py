@@ -39,12 +39,14 @@ class Helper:
         directory: Path,
         variables: Mapping[str, str],
         add_secret: Callable[[str], None],
+        hide_key: Callable[[str], str] | None = None,
     ) -> None:
         self.setting = setting
         self._command = command
         self._pipe = directory / setting
         self._variables = variables
         self._add_secret = add_secret
+        self._hide_key = hide_key
         self._last_output = b""
         os.mkfifo(self._pipe, 0o600)
 
@@ -99,6 +101,8 @@ class Helper:
                 cause = f"exit status {result.returncode}: {one_line(result.stderr.decode(errors='replace'))}"
             elif self.setting in ESSENTIAL and not output:
                 cause = "it printed nothing"
+            elif self.setting == KEY_HELPER and self._hide_key:
+                return self._hide_key(output).encode()
             else:
                 return result.stdout
         message = f"The {self.setting} of your Claude Code settings failed: {cause}"

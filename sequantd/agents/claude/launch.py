@@ -63,7 +63,7 @@ async def prepared(
         if account.user.model_overrides:
             settings["modelOverrides"] = account.user.model_overrides
         for setting, command in account.helpers.items():
-            helper = Helper(setting, command, shown, account.helper_variables, add_secret)
+            helper = Helper(setting, command, shown, account.helper_variables, add_secret, account.hide_key)
             settings[setting] = helper.stand_in
             await stack.enter_async_context(background_task(helper.serve))
         settings_file = None

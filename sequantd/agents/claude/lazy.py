@@ -11,6 +11,7 @@ from sequantd.agents.claude import sessions as session_store
 from sequantd.agents.claude.binary import CLAUDE_BINARY
 from sequantd.agents.claude.credential_files import secret_paths
 from sequantd.agents.claude.login_files import CONSOLE_FILE, credentials_file
+from sequantd.agents.claude.private_network import why_key_is_inside
 from sequantd.agents.claude.settings import config_directory, user_settings
 from sequantd.agents.claude.sign_in import read_account
 from sequantd.agents.claude.stored_login import StoredLogin
@@ -65,6 +66,9 @@ class LazyClaudeDriver:
         files = (config / "settings.json", credentials_file(self._environ), config / CONSOLE_FILE, home / CONSOLE_FILE)
         linked = [file.resolve() for file in files if file.is_symlink() and file.is_file()]  # as from a dotfiles clone
         return [config.resolve(), *linked, *secret_paths(variables)]
+
+    def why_key_is_inside(self) -> str | None:
+        return why_key_is_inside(read_account(self._environ))
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return session_store.files(config_directory(self._environ), worktree, sessions)

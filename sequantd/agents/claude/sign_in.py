@@ -1,7 +1,7 @@
 """Find out how Claude Code will sign in. That is read again for each attempt, so a new login needs no restart."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +49,7 @@ class Account:
     user: ClaudeSettings
     managed: ClaudeSettings
     helper_variables: dict[str, str]  # for the user's own commands, which may need a keyring or a vault
+    hide_key: Callable[[str], str] | None = None  # returns a placeholder for the key that a helper prints
 
     @property
     def config(self) -> Path:

@@ -15,9 +15,12 @@ from sequantd.admission.preflight import mcp_servers_for
 from sequantd.admission.projects import Project, Projects
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.commands.doctor import programs, rehearsal
+from sequantd.commands.doctor.isolation import diagnose_allow_list, diagnose_limits, diagnose_open_network
 from sequantd.commands.doctor.rehearsal import Rehearsal
 from sequantd.engine import confinement
+from sequantd.engine.isolation import isolated
 from sequantd.engine.runtime import Runtime
+from sequantd.engine.workplace import Isolation
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.git.remote import Remote
 from sequantd.log.format import integrity_error, require_usable
@@ -33,6 +36,7 @@ from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 
 CHECK_SECONDS = 30
 SLOW_CHECK_SECONDS = 300  # for those that check out the repository, or run its wrapper
+AS_A_RUN = ("mirrors", "worktree", "PATH", "agent")  # the checks that need what a run has
 OLDEST_GIT = (2, 31)
 OLDEST_GIT_THAT_FINDS_CONFLICTS = (2, 38)
 
@@ -50,6 +54,7 @@ class Doctor:
         self._project: Project | None = None
         self._options = Options()
         self._fetched_commit: str | None = None
+        self._isolation = Isolation()
         self._rehearsal: Rehearsal | None = None
 
     async def examine(self) -> DoctorReply:
@@ -70,10 +75,10 @@ class Doctor:
 
         await self._check("sandbox", self._sandbox)
         if self._diagnoses[-1].status == "failed":
-            for name in ("mirrors", "worktree", "PATH", "agent"):
+            for name in ("network", "limits", *AS_A_RUN):
                 self._skip(name, "this needs the sandbox")
         else:
-            await self._check_as_a_run(project if has_settings else None)
+            await self._check_isolated(project if has_settings else None)
 
         await self._check("disk", self._disk)
         await self._check("log", self._log, timeout=float("inf"))
@@ -85,6 +90,22 @@ class Doctor:
             self._skip("rules", "this needs a repository on GitHub, and the checks above to pass")
         else:
             await self._check("rules", partial(self._rules, project))
+
+    async def _check_isolated(self, project: Project | None) -> None:
+        """Set up the network and the limits that a run gets, and make the checks that run in them."""
+        self._runtime.registries.forget()  # the user may just have installed a package manager
+        async with AsyncExitStack() as stack:
+            try:
+                self._isolation = await stack.enter_async_context(isolated(self._runtime, self._options))
+            except StepError as error:
+                failure = error.failure
+                self._diagnoses.append(Diagnosis("network", "failed", failure.message.rstrip("."), failure.remedy))
+                for name in ("limits", *AS_A_RUN):
+                    self._skip(name, "this needs the sandbox's network and limits")
+                return
+            await self._check("network", partial(self._network, project))
+            await self._check("limits", partial(diagnose_limits, options=self._options, isolation=self._isolation))
+            await self._check_as_a_run(project)
 
     async def _check_as_a_run(self, project: Project | None) -> None:
         """Make a worktree, and try the user's programs and the agent in it."""
@@ -213,7 +234,7 @@ class Doctor:
 
     async def _worktree(self, project: Project, stack: AsyncExitStack, name: str) -> Diagnosis:
         commit = self._fetched_commit or "HEAD"
-        made = rehearsal.in_worktree(self._runtime, project, self._options, commit)
+        made = rehearsal.in_worktree(self._runtime, project, self._options, self._isolation, commit)
         self._rehearsal = await stack.enter_async_context(made)
         return Diagnosis(name, "ok", f"one can be made at {commit[:7]}")
 
@@ -224,7 +245,7 @@ class Doctor:
             servers = mcp_servers_for(self._runtime, self._project, Flags(), self._options, notes=[])
             return await driver.diagnose(name, await self._rehearsal.job(servers))
         await driver.check(self._options, {}, Path("/"))
-        async with rehearsal.in_empty_directory(self._runtime, self._options) as empty:
+        async with rehearsal.in_empty_directory(self._runtime, self._options, self._isolation) as empty:
             return await driver.diagnose(name, await empty.job({}))
 
     async def _sandbox(self, name: str) -> Diagnosis:
@@ -239,6 +260,15 @@ class Doctor:
             )
         detail = f"{runtime.bubblewrap.problem}, so agents can do whatever you can"
         return Diagnosis(name, "warning", detail, confinement.remedy(runtime.bubblewrap))
+
+    async def _network(self, project: Project | None, name: str) -> Diagnosis:
+        if self._isolation.network:
+            variables = self._variables(project) if project else {}
+            return await diagnose_allow_list(name, self._runtime, self._options, variables)
+        repo = None
+        if project and any(found.name == "github" and found.status != "failed" for found in self._diagnoses):
+            repo = _target(project).repo
+        return await diagnose_open_network(name, self._runtime, repo)
 
     async def _disk(self, name: str) -> Diagnosis:
         free_mb = free_bytes(self._runtime.paths.worktrees) / 1e6

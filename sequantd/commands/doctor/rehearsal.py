@@ -16,7 +16,7 @@ from sequantd.agents.driver import GuardScope, Job
 from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import REMOVE_SECONDS
-from sequantd.engine.workplace import HOOKS, Workplace
+from sequantd.engine.workplace import HOOKS, Isolation, Workplace
 from sequantd.git.branch import Branch
 from sequantd.model.issue import Target
 from sequantd.model.options import Flags, Options
@@ -56,6 +56,7 @@ class Rehearsal:
             prompt="",
             worktree=self.workplace.worktree,
             environment=await self.environment(EXEC, clean=False),
+            network=self.workplace.isolation.network,
             session=str(uuid.uuid4()),
             resume=False,
             guard_scope=GuardScope(is_tracked, Path(self.workplace.target.checkout), (paths.state, paths.config)),
@@ -67,12 +68,14 @@ class Rehearsal:
 
 
 @asynccontextmanager
-async def in_worktree(runtime: Runtime, project: Project, options: Options, commit: str) -> AsyncIterator[Rehearsal]:
+async def in_worktree(
+    runtime: Runtime, project: Project, options: Options, isolation: Isolation, commit: str
+) -> AsyncIterator[Rehearsal]:
     """Make a worktree of the project at a commit, and remove it on leaving the block."""
     name = f"{project.checkout.root}/doctor#0"
     resolved = await without_agent(runtime, name, project, Flags(), has_forge=True)
     async with runtime.lock(LOCK):
-        workplace = _workplace(runtime, name, project.target(None), options)
+        workplace = _workplace(runtime, name, project.target(None), options, isolation)
         save_run_files(runtime.paths, name, resolved.run_files)
         try:
             checkout = runtime.branch(workplace, environment_for(runtime, workplace, HOOKS)).clean_checkout
@@ -87,14 +90,14 @@ async def in_worktree(runtime: Runtime, project: Project, options: Options, comm
 
 
 @asynccontextmanager
-async def in_empty_directory(runtime: Runtime, options: Options) -> AsyncIterator[Rehearsal]:
+async def in_empty_directory(runtime: Runtime, options: Options, isolation: Isolation) -> AsyncIterator[Rehearsal]:
     """Stand in for a worktree where there can be none. Of the options, only the agent and the sandbox count."""
     name = "doctor#0"
     nowhere = str(runtime.paths.state / "no-checkout")
     target = Target(checkout=nowhere, git_dir=nowhere, branch="")
     bare_options = Options(agent=options.agent, agent_settings=options.agent_settings, sandbox=options.sandbox)
     async with runtime.lock(LOCK):
-        workplace = _workplace(runtime, name, target, bare_options)
+        workplace = _workplace(runtime, name, target, bare_options, isolation)
         workplace.worktree.mkdir(parents=True, exist_ok=True)
         try:
             yield Rehearsal(runtime, workplace)
@@ -102,8 +105,10 @@ async def in_empty_directory(runtime: Runtime, options: Options) -> AsyncIterato
             shutil.rmtree(workplace.worktree, ignore_errors=True)
 
 
-def _workplace(runtime: Runtime, name: str, target: Target, options: Options) -> Workplace:
+def _workplace(runtime: Runtime, name: str, target: Target, options: Options, isolation: Isolation) -> Workplace:
     runtime.paths.create()  # no daemon may have run yet
     slot = free_slot(slots_in_use(runtime.log.queue(), runtime.leases))
     path = runtime.paths.clean_checkout(name)
-    return Workplace(name, issue=None, slot=slot, worktree=path, target=target, options=options, clean=True)
+    return Workplace(
+        name, issue=None, slot=slot, worktree=path, target=target, options=options, clean=True, isolation=isolation
+    )

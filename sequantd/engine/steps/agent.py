@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import msgspec
 import trio
 
 from sequantd.agents.capabilities import CAPABILITIES
@@ -19,7 +20,7 @@ from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.rebase import is_resolved
 from sequantd.engine.steps.services import service_has_died
 from sequantd.engine.transcript import Transcript
-from sequantd.errors import DiskFull, StepError, TransientError
+from sequantd.errors import DiskFull, LimitError, StepError, TransientError
 from sequantd.model import events as ev
 from sequantd.model.phases import MERGER
 from sequantd.model.results import Usage, Wait
@@ -136,7 +137,7 @@ async def _run_agent(ctx: Context, step: RunPhase, job: Job, observer: AttemptOb
     """Run the driver under the phase's timeout and the stall timeout."""
     options = ctx.state.run.options
     with trio.move_on_after(options.timeout), observer.stall_scope:
-        answer = await ctx.runtime.drivers[options.agent].run(job, observer)
+        answer = await _run_driver(ctx, job, observer)
         if answer.report is None and observer.rate_limit:  # its turn ended with the limit's own message
             raise TransientError("rate_limit", one_line(answer.text) or "The API refused a request.")
         return answer
@@ -144,6 +145,25 @@ async def _run_agent(ctx: Context, step: RunPhase, job: Job, observer: AttemptOb
         raise TransientError("stalled", f"{step.phase} was silent for {options.stall_timeout:g} seconds.")
     message = f"{step.phase} did not finish in {options.timeout:g} seconds."
     raise StepError("timeout", message, "Split the issue, or add a longer --timeout SECONDS to the retry")
+
+
+async def _run_driver(ctx: Context, job: Job, observer: AttemptObserver) -> Answer:
+    """Run the driver. If it fails at a limit, or after a host was refused, its error says so."""
+    watch = job.environment.watch()
+    try:
+        answer = await ctx.runtime.drivers[ctx.state.run.options.agent].run(job, observer)
+    except StepError as error:
+        failure = error.failure
+        said = f"{failure.message}\n{failure.output}"
+        reached = watch.limit_reached(said)
+        if reached:
+            raise LimitError("The agent", reached, said) from error
+        error.failure = msgspec.structs.replace(failure, output=(failure.output + watch.notes(said)).strip())
+        raise
+    reached = watch.limit_reached("")
+    if reached:  # the agent saw its command fail and went on, and its answer is paid for
+        ctx.progress(f"note: one of the agent's commands reached {reached}")
+    return answer
 
 
 async def _collect_work(ctx: Context, step: RunPhase) -> Resolution | StagedWork:

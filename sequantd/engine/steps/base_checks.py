@@ -3,6 +3,7 @@
 from sequantd.engine import clean_checkout
 from sequantd.engine.base_results import BaseResults, StoredResults, copy_files
 from sequantd.engine.context import Context
+from sequantd.engine.project_commands import require_within_limits
 from sequantd.git.clean_checkout import Version
 from sequantd.model import events as ev
 from sequantd.workflow.state import Run
@@ -20,6 +21,7 @@ async def checks_on_base(ctx: Context) -> None:
             event = ev.ChecksCompleted(commit, True, results, stored.edits, clean=True, reused=True)
         else:
             checked = await clean_checkout.run_checks(ctx, Version(commit), ctx.state.run.options.checks, "on the base")
+            require_within_limits(*checked.results, checked.setup_failure)
             kept.save(commit, checked, ctx.runtime.clock())
             event = ev.ChecksCompleted(commit, True, checked.results, checked.edits, checked.setup_failure, clean=True)
     await ctx.append(event)

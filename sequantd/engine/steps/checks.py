@@ -6,6 +6,7 @@ from sequantd.engine import clean_checkout
 from sequantd.engine.clean_checkout import SetupFailedError
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
+from sequantd.engine.project_commands import require_within_limits
 from sequantd.engine.reports import read_tests
 from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.services import service_has_died
@@ -26,6 +27,7 @@ async def setup(ctx: Context) -> None:
     await ctx.append(ev.SetupStarted(commands))
     results = await sequencer.run_setup(commands)
     for result in results:
+        require_within_limits(result)
         if not result.passed:
             raise _setup_error(result, ctx.state.run.options.wrapper)
     duration = sum((result.duration for result in results), start=0.0)
@@ -51,10 +53,12 @@ async def _checks_on_head(ctx: Context) -> ev.ChecksCompleted | None:
     try:
         async with clean_checkout.on_head(ctx) as sequencer:
             checked = await sequencer.run_checks(options.checks)
+            require_within_limits(*checked.results)
             all_passed = all(result.passed for result in checked.results)
             if not all_passed and await service_has_died(ctx, sequencer):
                 return None
     except SetupFailedError as failed:
+        require_within_limits(failed.result)
         return ev.ChecksCompleted(commit, on_base=False, results=(), setup_failure=failed.result, clean=clean)
     return ev.ChecksCompleted(commit, False, checked.results, checked.edits, clean=clean)
 

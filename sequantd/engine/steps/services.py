@@ -2,7 +2,7 @@
 
 from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
-from sequantd.engine.project_commands import Sequencer
+from sequantd.engine.project_commands import Sequencer, require_within_limits
 from sequantd.engine.project_commands import end_processes as end_processes
 from sequantd.errors import StepError
 from sequantd.model import events as ev
@@ -17,6 +17,7 @@ async def start(ctx: Context, service: Service) -> None:
     result = await branch_sequencer(ctx).start_service(service)
     if result.passed:
         return
+    require_within_limits(result)
     outcome = result.outcome
     if result.exit_code is None:
         outcome = f"was not ready in {service.timeout:g} seconds"

@@ -58,6 +58,12 @@ class GitHubForge(Forge):
     async def diagnose(self, name: str) -> Diagnosis:
         return await access.diagnose(self._rest, self._repo, name)
 
+    async def is_public(self) -> bool:
+        try:
+            return not (await self._rest.get(self._path, RepositoryReply)).private
+        except HttpError:
+            return False  # GitHub hides only a private one
+
     async def has_branch(self, branch: str) -> bool:
         return await self._present_name(branch) == branch
 

@@ -3,8 +3,6 @@
 httpx's own reading of the environment differs from git's, and fails on an IPv6 network in `NO_PROXY`.
 """
 
-import ipaddress
-import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,22 +14,12 @@ import trio
 import truststore
 
 from sequantd.errors import StepError
+from sequantd.network.user_proxy import THEN_RESTART, Setting, proxy_for, proxy_url
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.variables import EVERY_CHILD, GIT, select
 
-PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
-DEFAULT_PROXY_PORT = 1080  # curl's, for every scheme but https
 SECONDS_TO_ANSWER = 90  # httpx has no timeout for a SOCKS handshake
-THEN_RESTART = "and restart the daemon if it is a variable"
-
-
-@dataclass(frozen=True)
-class Setting:
-    """A value, and the variable or the key of git's config that gave it."""
-
-    name: str
-    value: str
 
 
 @dataclass(frozen=True)
@@ -97,35 +85,14 @@ def route_to(url: httpx.URL, environ: Mapping[str, str], config: Mapping[str, st
                 return Setting(name, value.strip())
         return None
 
-    proxy = first("http.proxy", f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-    exceptions = first("no_proxy", "NO_PROXY")
-    turned_off = config.get("http.proxy") == ""
-    if turned_off or (exceptions and _is_listed(url, exceptions.value)):
+    proxy = proxy_for(url.scheme, url.host, url.port, environ, preferred=first("http.proxy"))
+    if config.get("http.proxy") == "":  # which turns it off
         proxy = None
     return Route(
         proxy=proxy,
         ca_file=first("GIT_SSL_CAINFO", "http.sslCAInfo", "SSL_CERT_FILE", "CURL_CA_BUNDLE"),
         ca_directory=first("GIT_SSL_CAPATH", "http.sslCAPath", "SSL_CERT_DIR"),
     )
-
-
-def _is_listed(url: httpx.URL, no_proxy: str) -> bool:
-    """Return whether `NO_PROXY` names the host, a domain above it, or a network that holds its address."""
-    host = url.host.rstrip(".")
-    for entry in re.split(r"[,\s]+", no_proxy.lower()):
-        domain = entry.removeprefix("*.").strip(".")
-        if entry == "*" or domain in (host, f"{host}:{url.port}") or _is_in_network(host, entry):
-            return True
-        if domain and host.endswith(f".{domain}"):
-            return True
-    return False
-
-
-def _is_in_network(host: str, network: str) -> bool:
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(re.sub(r"[\[\]]", "", network), strict=False)
-    except ValueError:  # one of them is a name
-        return False
 
 
 def _transport(route: Route, home: str) -> httpx.AsyncHTTPTransport:
@@ -148,28 +115,6 @@ def _transport(route: Route, home: str) -> httpx.AsyncHTTPTransport:
         url = proxy_url(route.proxy)
         proxy = httpx.Proxy(url, ssl_context=context if url.scheme == "https" else None)
     return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, trust_env=False)
-
-
-def proxy_url(proxy: Setting) -> httpx.URL:
-    """Return a proxy's address, with the scheme and the port that git assumes. No error quotes it, for its password."""
-    address = proxy.value
-    if "://" not in address:
-        address = f"http://{address}"
-    unusable = StepError(
-        "environment",
-        f"{proxy.name} is not the address of an HTTP, HTTPS or SOCKS5 proxy.",
-        f"Set it to one such as http://proxy.example:3128, {THEN_RESTART}",
-    )
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        raise unusable from None
-    if url.scheme not in PROXY_SCHEMES or not url.host or (url.port or 0) > 65535:
-        raise unusable
-    has_port = url.port is not None or re.search(r":\d+/?$", address)  # httpx drops a scheme's usual port
-    if has_port or url.scheme == "https":
-        return url
-    return url.copy_with(port=DEFAULT_PROXY_PORT)
 
 
 def _why_not_connected(error: Exception, route: Route) -> str:

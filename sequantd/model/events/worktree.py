@@ -3,6 +3,7 @@
 from typing import Literal
 
 from sequantd.model.events.base import Event
+from sequantd.model.hosts import Host, Refusal
 from sequantd.model.reports import Mutation
 from sequantd.model.results import CommandResult, Tip
 from sequantd.model.value import Identifier
@@ -116,6 +117,19 @@ class ServicesStopped(Event, tag="services_stopped"):
     """No service of the issue's runs any more. `failed` holds the `down` commands that did not succeed."""
 
     failed: tuple[CommandResult, ...] = ()
+
+
+class NetworkRefused(Event, tag="network_refused"):
+    """The allow-list refused a connection. Each host is logged once in a run. With an `address`, the name was
+    allowed, but resolved to that address, which is not public."""
+
+    host: str
+    port: int
+    address: str | None = None
+
+    @property
+    def refusal(self) -> Refusal:
+        return Refusal(Host(self.host, self.port), self.address)
 
 
 class FilesRestored(Event, tag="files_restored"):

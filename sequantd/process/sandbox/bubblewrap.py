@@ -13,15 +13,18 @@ from pathlib import Path
 
 from sequantd.process.mirrors.files import PNPM_CONFIG, MirrorFiles, is_passed, locate, with_caches_in_reach
 from sequantd.process.sandbox import host_paths
+from sequantd.process.sandbox.closed_network import SharedNetwork, proxy_variables, without_own_proxy
 from sequantd.process.sandbox.git_view import FilterView, GitView
 from sequantd.process.sandbox.host_paths import within
 from sequantd.process.sandbox.installed import Installed
+from sequantd.process.sandbox.limits import Limits
 from sequantd.process.sandbox.mounts import EMPTY_DIRECTORY, EMPTY_FILE, Mount, generated, read_only, writable
 from sequantd.process.sandbox.toolchains import ON_DEMAND, Toolchain
 
 ISOLATION = ("--unshare-user-try", "--unshare-ipc", "--cap-drop", "ALL", "--dev", "/dev")  # or root could unmount
 OWN_PIDS = ("--unshare-pid", "--proc", "/proc")
 SHARED_PIDS = ("--unshare-user", "--ro-bind", "/proc", "/proc")
+SANDBOX_VARIABLE = "SEQUANTD_SANDBOX"  # tells programs that they are in one. The launcher reads it too
 
 # What a program prints when it may have needed something that the sandbox does not show.
 DENIAL = re.compile(
@@ -50,22 +53,45 @@ class Sandbox:
     git: GitView | FilterView | None = None  # without one, git finds no repository there
     own_pids: bool = True  # not for a service, which `down` has to be able to signal
     clean_caches: Path | None = None  # for a program that is moved to the clean checkout
+    open_network: bool = True  # it has this machine's. Otherwise it has `network`, or without that only a loopback
+    network: SharedNetwork | None = None
+    limits: Limits | None = None
+
+    def outside_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables to start `around`'s command line with. A program inside can read them all."""
+        # The dynamic loader's variables could name the agent's files, so they are set only inside the sandbox.
+        outside = {name: value for name, value in variables.items() if not name.startswith("LD_")}
+        if self.network:
+            # The launcher's Landlock rule would forbid joining the network, which has its own abstract sockets anyway.
+            return outside | proxy_variables(self.network.proxy_port, variables)
+        return outside | {SANDBOX_VARIABLE: "1"}
 
     def around(self, variables: Mapping[str, str]) -> list[str]:
-        """Return the bwrap command line that goes in front of a command which has these variables."""
+        """Return the command line that goes in front of a command which has these variables."""
+        arguments = self._bwrap_command(variables)
+        if self.network:
+            arguments = [*self.network.enter, *arguments]
+        if self.limits:
+            arguments = [*self.limits.before_sandbox(), *arguments, *self.limits.inside_sandbox()]
+        return arguments
+
+    def _bwrap_command(self, variables: Mapping[str, str]) -> list[str]:
         home = Path(variables.get("HOME", "/nonexistent"))
         arguments = [self.bwrap, *ISOLATION]
         if self.own_pids:
             arguments += OWN_PIDS
         else:
             arguments += SHARED_PIDS
+        if not self.open_network and self.network is None:
+            arguments.append("--unshare-net")
 
         toolchains = list(self._toolchains(home, variables))
         mounts = self._mounts(home, variables, toolchains)
-        for path in sorted(mounts, key=_depth):  # or a directory would cover what was mounted inside it
-            arguments += [*mounts[path], str(path)]
+        arguments += self._mount_arguments(mounts)
 
         set_inside = {"TMPDIR": "/tmp", "pnpm_config_store_dir": str(home / host_paths.PNPM_STORE)}
+        if self.network:
+            set_inside[SANDBOX_VARIABLE] = "1"
         # mise trusts a config by its path, and each worktree has a new one.
         set_inside["MISE_TRUSTED_CONFIG_PATHS"] = variables.get("MISE_TRUSTED_CONFIG_PATHS", str(self.worktree))
         for toolchain, users in toolchains:
@@ -75,6 +101,19 @@ class Sandbox:
         for name, value in set_inside.items():
             arguments += ["--setenv", name, value]
         return [*arguments, "--remount-ro", "/", "--chdir", str(self.worktree), "--"]
+
+    def _mount_arguments(self, mounts: Mapping[Path, Mount]) -> list[str]:
+        size = self.limits.tmpfs_bytes if self.limits else None
+        if size:
+            mounts = {Path("/dev/shm"): EMPTY_DIRECTORY, **mounts}
+        arguments = []
+        for path in sorted(mounts, key=_depth):  # or a directory would cover what was mounted inside it
+            if size and mounts[path] == EMPTY_DIRECTORY:
+                arguments += ["--size", str(size)]
+            arguments += [*mounts[path], str(path)]
+        if size:
+            arguments += ["--remount-ro", "/dev"]  # a tmpfs too, whose size cannot be set
+        return arguments
 
     def _mounts(
         self, home: Path, variables: Mapping[str, str], toolchains: Sequence[tuple[Toolchain, Path]]
@@ -168,6 +207,8 @@ class Sandbox:
         for path in _located([PNPM_CONFIG], variables):
             # pnpm would otherwise make its store in the worktree, to be able to link from it.
             texts[path] = texts.get(path, "") + f"store-dir={home / host_paths.PNPM_STORE}\n"
+        if not self.open_network:
+            texts = {path: without_own_proxy(text) for path, text in texts.items()}
         mounts = {}
         for path, text in texts.items():
             if not is_passed(path, {*self.read, *self.write}, home) and not within(path, self._writable):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from sequantd.process import runner
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.bubblewrap import ISOLATION, OWN_PIDS
+from sequantd.process.sandbox.bubblewrap import ISOLATION, OWN_PIDS, SANDBOX_VARIABLE
 from sequantd.text import one_line
+from sequantd.variables import absolute_path
 
 APPARMOR_RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")  # on from Ubuntu 24.04
 APPARMOR_PROFILE = Path("/etc/apparmor.d/bwrap-userns-restrict")
@@ -25,8 +26,7 @@ class Bubblewrap:
     """This machine's bubblewrap. After `probe`, `program` is its path, or `problem` says why it cannot be used."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        entries = environ.get("PATH", os.defpath).split(":")
-        self._path = ":".join(entry for entry in entries if entry.startswith("/"))
+        self._path = absolute_path(environ)
         self.program: str | None = None
         self.problem: str | None = "it has not been tried"
         self.remedy = INSTALL  # for the problem
@@ -43,7 +43,7 @@ class Bubblewrap:
                 self.remedy = LOAD_PROFILE
             return
         command = [program, "--ro-bind", "/", "/", *ISOLATION, *OWN_PIDS, "--", "/bin/sh", "-c", ":"]
-        done = await runner.capture(command, Path("/"), Environment({runner.SANDBOX_VARIABLE: "1"}))
+        done = await runner.capture(command, Path("/"), Environment({SANDBOX_VARIABLE: "1"}))
         if done.returncode:
             error = one_line(done.stderr.decode(errors="replace"), 200)
             self.program = None

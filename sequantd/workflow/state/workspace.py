@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
+from sequantd.model.hosts import Refusal
 from sequantd.model.results import Tip
 from sequantd.model.value import Identifier, Value
 from sequantd.workflow.state.run import CarryOver
@@ -49,9 +50,11 @@ class Workspace(Value):
     conflict: ev.ConflictFound | None = None  # the worktree is in the middle of this merge
     merger_used: bool = False  # in this run
     old_branch: Identifier | None = None  # the local branch has still to be renamed from this
+    refused_hosts: tuple[Refusal, ...] = ()  # that its programs have asked for in this run
 
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver, before: "State") -> Self:
         after = replace(self._handed_over(), merger_used=False, old_branch=self.old_branch or event.old_branch)
+        after = replace(after, refused_hosts=())
         if "setup" in carried.dropped:
             after = replace(after, set_up=False)
         if "branch" in carried.dropped:
@@ -79,6 +82,8 @@ class Workspace(Value):
     def apply(self, event: ev.Event, before: "State") -> Self:
         if isinstance(event, ev.IssueReleased) and before.live:
             return self._handed_over()
+        if isinstance(event, ev.NetworkRefused):
+            return replace(self, refused_hosts=(*self.refused_hosts, event.refusal))
         return self._apply_effect(event)._apply_branch(event, before)._apply_setup(event, before)
 
     def _apply_effect(self, event: ev.Event) -> Self:

@@ -1,0 +1,24 @@
+"""The hosts that a sandbox asked for, and the setting that allows those which it did not get."""
+
+import json
+from collections.abc import Sequence
+
+from sequantd.model.hosts import Host, Refusal
+from sequantd.protocol import HostView
+
+
+def host_text(view: HostView) -> str:
+    return str(Refusal(Host(view.host, view.port), view.address))
+
+
+def refused_hosts(views: Sequence[HostView]) -> str:
+    """Return a line for each refused host, and one that says how to allow them."""
+    if not views:
+        return ""
+    lines = [f"refused {text}" for text in dict.fromkeys(map(host_text, views))]
+    return "\n".join([*lines, how_to_allow(views)])
+
+
+def how_to_allow(views: Sequence[HostView]) -> str:
+    entries = ", ".join(json.dumps(entry) for entry in dict.fromkeys(view.entry for view in views))
+    return f'If that is needed, add {entries} to sandbox.allowHosts, under "repos" in your own settings.'
