@@ -47,6 +47,18 @@ class Environment:
             return self
         return replace(self, sandbox=replace(sandbox, worktree=worktree, caches=sandbox.clean_caches or sandbox.caches))
 
+    def leaving_memory_limit(self) -> tuple[Self, str | None]:
+        """Return a copy without prlimit's limit on memory, and the shell command that sets it, if it has one.
+
+        prlimit counts the memory that a process reserves. This is for a program that reserves far more than it uses.
+        """
+        sandbox = self.sandbox
+        limits = sandbox.limits if sandbox else None
+        if not (sandbox and limits and limits.prlimit and limits.memory_mb):
+            return self, None
+        sandbox = replace(sandbox, limits=replace(limits, memory_left_to_program=True))
+        return replace(self, sandbox=sandbox), f"ulimit -d {limits.memory_mb * 1024}"
+
     def watch(self) -> Watch:
         """Start to watch for refused hosts and reached limits, for a program that is about to start."""
         return Watch(self.sandbox)

@@ -44,6 +44,21 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     assert layers(tmp_path, text).settings == layers(tmp_path, CLEAN).settings
 
 
+@pytest.mark.parametrize(
+    ("sandbox", "message"),
+    [
+        ({"allowHosts": ["a.test", "https://b.test/"]}, 'cannot have "https://b.test/": it is a URL'),
+        ({"allowHosts": "a.test"}, "allowHosts cannot be"),
+        ({"network": "allow-list"}, "network cannot be"),
+        ({"memoryMb": "4G"}, "memoryMb cannot be"),
+        ({"processes": 0}, "processes cannot be"),
+    ],
+)
+def test_a_mistake_in_the_network_or_the_limits_is_an_error(tmp_path, sandbox, message):
+    with pytest.raises(UserError, match=message):
+        layers(tmp_path, user=json.dumps({"repos": {"acme/widgets": {"sandbox": sandbox}}}))
+
+
 @pytest.mark.parametrize("text", ["", " \n", "// nothing yet", "{}"])
 def test_an_empty_file_gives_the_defaults(tmp_path, text):
     assert resolve(layers(tmp_path, text), Flags(), has_forge=True).max_iterations == 3

@@ -147,3 +147,9 @@ async def test_a_rule_that_will_refuse_a_push_is_quoted(forge, server):
     [rule] = await forge.refusing_rules(push)
     assert "Require signed commits" in rule.text
     assert "commit.gpgsign" in rule.remedy
+
+
+@pytest.mark.parametrize("private", [True, False])
+async def test_it_says_whether_the_repository_is_public(forge, server, private):
+    server.private = private
+    assert await forge.is_public() is not private

@@ -35,7 +35,7 @@ def test_a_sound_machine_passes_and_nothing_is_spent_or_written(machine):
 
     found = examined(machine, 0)
 
-    assert {name for name, text in found.items() if not text.startswith("ok")} == {"notify"}
+    assert {name for name, text in found.items() if not text.startswith("ok")} == {"notify", "limits"}
     assert found["PATH"] == "ok: has cat, cd, sort → "
     assert (machine.model.requests, machine.github.writes(), machine.project.tips()) == ([], [], tips)
     executable(machine.root / "bin/loginctl", "echo Linger=no")

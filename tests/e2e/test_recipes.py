@@ -1,6 +1,7 @@
 """Three kinds of real project, with their real tools and the settings that `docs/guide/project-setup.md` gives."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -18,7 +19,8 @@ from tests.support.github import ME
 from tests.support.machine import PATIENCE, change
 from tests.support.repos import executable
 from tests.support.signing import PASSPHRASE, sign_with_ssh, signatures, ssh_agent
-from tests.support.tools import lend, lend_pnpm, lend_postgres
+from tests.support.tools import lend, lend_pnpm, lend_postgres, postgres_programs
+from tests.support.world import IN_WORKTREE
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -142,6 +144,38 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     for slot in (1, 2, 3):
         socket.create_server(("127.0.0.1", database * 10 + slot)).close()  # no server has it any longer
     assert not list((machine.paths.state / "scratch").glob("*/*"))
+
+
+def test_postgresql_in_the_sandbox_has_the_same_port_for_three_issues_at_once(machine):
+    project, programs = machine.project, postgres_programs()
+    adopt(project, FIXTURES / "service")
+    fixed_ports = {"610${SEQUANT_SLOT}": 5432, "620${SEQUANT_SLOT}": 8000}
+    ours = {"/usr/lib/postgresql/15/bin": programs, "uv run pytest -q": "python3 -B check.py"}
+    project.settings(**recipe("PostgreSQL", **fixed_ports, **ours), evidence=IN_WORKTREE)
+    machine.confine(sandbox={"network": "allowlist", "services": True})
+    if os.geteuid() == 0:
+        machine.become_ordinary()  # PostgreSQL refuses to be root
+    three = threading.Barrier(3, timeout=PATIENCE)
+
+    def works(request):
+        if request.turn < 2:
+            three.wait()  # so all three servers are up before any is written to, and until all have been
+        psql = 'psql -Atqc "{}" postgres'.format
+        return [
+            bash(psql("create table mine as select $SEQUANT_ISSUE as issue")),
+            bash(psql("select current_setting('port'), issue from mine") + f" > {machine.shared}/$SEQUANT_ISSUE.seen"),
+            *change("migrations/2.sql", "create table orders (id int);"),
+        ]
+
+    for number in (1, 2, 3):
+        machine.github.add_issue(number, f"Table {number}")
+    machine.scenes["exec"] = works
+
+    machine.ctl("run", 1, 2, 3, "--phases", "exec")
+
+    assert [(machine.shared / f"{n}.seen").read_text() for n in (1, 2, 3)] == ["5432|1\n", "5432|2\n", "5432|3\n"]
+    assert [machine.status(n)["checks"][0]["outcome"] for n in (1, 2, 3)] == ["passed"] * 3
+    assert not any(event["data"]["failed"] for event in machine.events("--type", "services_stopped"))
 
 
 @pytest.mark.soak

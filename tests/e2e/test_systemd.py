@@ -11,7 +11,7 @@ import pytest
 from sequantctl import systemd
 from tests.support.accounts import Gate
 from tests.support.github import TOKEN
-from tests.support.machine import BIN, alive
+from tests.support.machine import BIN, alive, eventually
 from tests.support.repos import executable, write_files
 from tests.support.user_manager import RUNTIME_DIR, user_manager
 
@@ -337,3 +337,20 @@ def test_a_program_starts_whatever_its_path_holds(manager, tmp_path, directory):
     manager.systemctl("start", "probe.service")
 
     assert (tmp_path / "argument").read_bytes().decode() == AWKWARD
+
+
+@pytest.mark.soak
+def test_limits_get_a_scope_only_if_that_enforces_them(machine, manager):
+    """The manager has the controllers only on a machine with nothing but cgroup v2, and even then may not."""
+    machine.confine(sandbox={"memoryMb": 512})
+    machine.ctl("service", "install")
+    controllers = manager.inside("/sys/fs/cgroup/cgroup.controllers").read_text().split()
+
+    checks = json.loads(machine.ctl("doctor", "--json").stdout)["checks"]
+
+    (detail,) = [check["detail"] for check in checks if check["name"] == "limits"]
+    if "memory" in controllers:
+        assert detail == "a systemd scope allows each issue 512 MB"
+    else:
+        assert detail.endswith("since your systemd does not control the cgroup's memory controller")
+    eventually(lambda: "sequantd-" not in manager.systemctl("list-units", "--type=scope", "--all"))

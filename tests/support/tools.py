@@ -44,10 +44,14 @@ def lend_pnpm(root):
     return NPM
 
 
+def postgres_programs():
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return require(found, "Debian's postgresql package is not installed")[-1].parent
+
+
 def lend_postgres(root):
     """PostgreSQL refuses to be root, so there it runs as nobody, though one who can enter root's directories."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    programs = require(found, "Debian's postgresql package is not installed")[-1].parent
+    programs = postgres_programs()
     for name in ("initdb", "postgres", "pg_ctl") if os.geteuid() == 0 else ():
         rights = "--reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_override --ambient-caps=+dac_override"
         executable(root / "bin" / name, f'exec setpriv {rights} {programs / name} "$@"')

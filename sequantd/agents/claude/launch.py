@@ -77,6 +77,12 @@ async def prepared(
 
         environment = _environment(job, account).showing(read=[shown])
         pinned = _pinned(job, account, login)
+        # Claude Code reserves over 6 GB, and under a lower prlimit crashes by chance. So only its commands get that.
+        environment, ulimit = environment.leaving_memory_limit()
+        if ulimit:
+            before_each_command = shown / "limits.sh"
+            before_each_command.write_text(f"{ulimit}\n")
+            pinned["CLAUDE_ENV_FILE"] = str(before_each_command)
         if account.way.console_login and environment.sandbox:
             config = _config_with_console_login(own / "config", account.way.console_login, account.config)
             environment = environment.showing(write=[config])

@@ -24,8 +24,8 @@ SYMPTOMS: dict[Limit, re.Pattern[str]] = {
         re.I | re.M,
     ),
     "processes": re.compile(
-        r"can(not|'t) fork|fork: (retry|resource)|\[Errno 11\]|spawn\S* (\S+ )?EAGAIN|can't start new thread"
-        r"|(create|spawn) (a |new |native |OS )*thread|pthread_create|uv_thread_create",
+        r"can(not|'t) fork|fork: (retry|resource)|\[Errno 11\]|spawn\S* (\S+ )?EAGAIN"
+        r"|(create|spawn|start) (a |new |native |OS )*thread|pthread_create|uv_thread_create",
         re.I,
     ),
     "tmp": re.compile(r"no space left on device|\bENOSPC\b", re.I),
@@ -44,6 +44,7 @@ class Limits:
     prlimit: str | None = None
     why_no_cgroup: str = ""
     sizes_tmpfs: bool = True  # bubblewrap can, from version 0.7
+    memory_left_to_program: bool = False  # see `Environment.leaving_memory_limit`
 
     @property
     def tmpfs_bytes(self) -> int | None:
@@ -63,7 +64,7 @@ class Limits:
         if self.prlimit is None:
             return []
         arguments = [self.prlimit]
-        if self.memory_mb:
+        if self.memory_mb and not self.memory_left_to_program:
             arguments.append(f"--data={self.memory_mb * MEGABYTE}")  # with --as, Node cannot run WebAssembly at all
         if self.processes:
             arguments.append(f"--nproc={self.processes}")
