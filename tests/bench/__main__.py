@@ -6,5 +6,5 @@ from importlib import import_module
 from tests.bench.measure import heading
 
 heading()
-for name in sys.argv[1:] or ("pipeline", "clients", "scale", "footprint", "ending", "texts", "stalls"):
+for name in sys.argv[1:] or ("pipeline", "network", "clients", "scale", "footprint", "ending", "texts", "stalls"):
     import_module(f"tests.bench.{name}").run()
