@@ -52,7 +52,7 @@ class LimitError(StepError):
     """A program failed at one of the sandbox's limits. That says nothing about the code, so a person has to decide."""
 
     def __init__(self, program: str, reached: LimitReached, output: str) -> None:
-        super().__init__("environment", f"{program} reached {reached}.", reached.remedy, output)
+        super().__init__("environment", f"{program} {reached.outcome}.", reached.remedy, output)
 
 
 class MissingBaseError(StepError):

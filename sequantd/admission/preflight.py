@@ -74,15 +74,15 @@ async def preflight(
 
     await runtime.drivers[options.agent].check(options, env, root)
     if options.sandbox.has_allow_list:
-        notes += why_key_is_readable(runtime, options, env)
+        notes += why_key_is_readable(runtime, options, env, root)
     run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)
     return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
 
 
-def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, str]) -> list[str]:
+def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, str], checkout: Path) -> list[str]:
     """Return a note for each way in which the agent can read a model's key in spite of the allow-list."""
     notes = []
-    why = runtime.drivers[options.agent].why_key_is_inside()
+    why = runtime.drivers[options.agent].why_key_is_inside(options, checkout)
     if why:
         notes.append(f"the agent can read its own sign-in: {why}")
     for name, _ in secrets_in(select(select(env, options.pass_env), AGENT_SIGN_IN + AIDER_SIGN_IN)):

@@ -139,7 +139,7 @@ class Driver(Protocol):
     def sign_in_paths(self) -> list[Path]:
         """Return the files and directories that hold the agent's credentials. No other sandbox may show them."""
 
-    def why_key_is_inside(self) -> str | None:
+    def why_key_is_inside(self, options: Options, checkout: Path) -> str | None:
         """Return why the agent can read its own sign-in even with the allow-list, or None if that stays outside."""
 
     async def run(self, job: Job, observer: Observer) -> Answer:

@@ -249,6 +249,7 @@ def _situations(state: State, step: RunPhase) -> list[str]:
         "review": bool(review_comments),
         "threads": any(comment.thread for comment in review_comments),
         "request": named(step.phase).writes and bool(requests),
+        "network": state.run.options.sandbox.has_allow_list,
     }
     return [name for name, is_so in applies.items() if is_so]
 

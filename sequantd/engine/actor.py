@@ -101,6 +101,10 @@ async def _isolate(ctx: Context, stack: AsyncExitStack) -> Isolation:
         return await stack.enter_async_context(isolated(ctx.runtime, ctx.state.run.options, log_refusal))
     except StepError as error:
         return Isolation(error=error)
+    except Exception as error:
+        logger.exception("%s could not be isolated, for a bug in sequantd", ctx.state.ref)
+        failure = _internal_failure(error)
+        return Isolation(error=StepError(failure.category, failure.message, failure.remedy))
 
 
 async def _take_step(ctx: Context) -> None:
@@ -249,9 +253,13 @@ async def _finish(ctx: Context, step: steps.Finish) -> None:
     await ctx.runtime.log.append_with_retry({ctx.state.ref: [completed]})
 
 
-async def _fail_on_bug(ctx: Context, error: Exception) -> None:
+def _internal_failure(error: Exception) -> Failure:
     remedy = f"Report {one_line(repr(error), 200)} with the traceback in the daemon's journal"
-    failure = Failure("internal", "sequantd hit an internal error.", remedy)
+    return Failure("internal", "sequantd hit an internal error.", remedy)
+
+
+async def _fail_on_bug(ctx: Context, error: Exception) -> None:
+    failure = _internal_failure(error)
     if not ctx.state.scheduling.has_failed:
         await ctx.append(ev.StepFailed("internal", await reattach.failure_from_damage(ctx) or failure))
         return

@@ -260,11 +260,11 @@ class Sequencer:
             await self.reporter.service_failed(service)
         return result
 
-    async def dead_service(self) -> tuple[Service, str] | None:
-        """Return the first service that has exited or is no longer ready, with its output."""
+    async def dead_service(self) -> tuple[Service, Background] | None:
+        """Return the first service that has exited or is no longer ready, with its processes."""
         for service, background in zip(self.workplace.options.services, self.running, strict=False):
             if background.failure is not None or not await self._is_still_ready(service):
-                return service, background.output
+                return service, background
         return None
 
     async def stop_services(self, count: int) -> list[CommandResult]:

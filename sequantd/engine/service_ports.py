@@ -41,15 +41,15 @@ class ServicePorts:
         return cls(network, named, await trio.to_thread.run_sync(listeners))
 
     async def forward(self, process: Background) -> list[str]:
-        """Forward the ports of the service, which is ready. Return a note if it may have others."""
+        """Forward the ports of the service, which is ready. If it seems to have none, return notes on the candidates."""
         new = await trio.to_thread.run_sync(listeners) - self.earlier
         own = await trio.to_thread.run_sync(listeners_below, process.pid)
         published = {listener for listener in new - own if listener.port in self.named}
         await self.network.add_service(OutsideService(process, published))
 
-        unclaimed = sorted({listener.port for listener in new} - self.network.allow_list.loopback_ports().keys())
         if own or published:
             return []
+        unclaimed = sorted({listener.port for listener in new} - self.network.allow_list.loopback_ports().keys())
         return [
             f'port {port} opened while the service started. If it is the service\'s, add "localhost:{port}" to'
             " sandbox.allowHosts"

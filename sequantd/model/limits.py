@@ -12,6 +12,7 @@ class LimitReached(Value):
 
     limit: Limit
     value: int
+    by_output: bool = False  # only the program's output says so, and that can mislead
 
     @property
     def setting(self) -> str:
@@ -19,14 +20,20 @@ class LimitReached(Value):
             return "sandbox.processes"
         return "sandbox.memoryMb"
 
-    def __str__(self) -> str:
+    @property
+    def outcome(self) -> str:
+        """What the program did, to follow its name in a sentence."""
         descriptions = {
             "memory": f"{self.value} MB of memory",
             "processes": f"{self.value} processes and threads",
             "tmp": f"{self.value} MB of temporary files",
         }
-        return f"the limit of {descriptions[self.limit]} ({self.setting})"
+        verb = "seems to have reached" if self.by_output else "reached"
+        return f"{verb} the limit of {descriptions[self.limit]} ({self.setting})"
 
     @property
     def remedy(self) -> str:
-        return f"If it needs more, raise {self.setting} in your own settings"
+        remedy = f"If it needs more, raise {self.setting} in your own settings"
+        if self.by_output:
+            remedy += ". If its output only quotes such an error, unset that"
+        return remedy

@@ -52,7 +52,7 @@ class CommandResult(Value):
     def outcome(self) -> str:
         """How it ended, in words."""
         if self.limit:
-            return f"reached {self.limit}"
+            return self.limit.outcome
         if self.exit_code is None:
             return "timed out"
         if self.passed:

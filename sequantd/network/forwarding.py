@@ -20,7 +20,7 @@ class Forwarder:
         self._namespace = namespace
         self._outbound = outbound
         self._nursery = nursery
-        self._ports: Ports = {}
+        self._ports: Ports = {}  # those that have been dealt with, also if they could not be opened
         self._open: dict[int, tuple[trio.SocketListener, trio.CancelScope]] = {}
         self._places = trio.Semaphore(MAX_CONNECTIONS)
 
@@ -47,7 +47,7 @@ class Forwarder:
         self._nursery.start_soon(self._serve, listener, port, scope)
 
     async def _serve(self, listener: trio.SocketListener, port: int, scope: trio.CancelScope) -> None:
-        with scope, suppress(trio.ClosedResourceError):
+        with scope:
             await serve(listener, partial(self._handle, port), self._places)
 
     async def _handle(self, port: int, client: trio.SocketStream) -> None:

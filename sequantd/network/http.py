@@ -116,10 +116,15 @@ async def relay(
     idle = IdleTimer(IDLE_SECONDS)
     failure: RequestError | None = RequestError(504, f"The server was silent for {IDLE_SECONDS} seconds")
 
+    try:
+        request = h11.Request(method=method, target=target, headers=[*headers, CLOSE])
+    except h11.LocalProtocolError:  # whose text would quote the header, and so perhaps a key
+        raise RequestError(400, "The URL or a header has a character that HTTP does not allow") from None
+
     async def send_request() -> None:
         nonlocal failure
         try:
-            await server.send(h11.Request(method=method, target=target, headers=[*headers, CLOSE]))
+            await server.send(request)
         except DISCONNECTED:
             return  # `return_response` finds out why
         try:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import h11
@@ -46,7 +46,7 @@ class ModelApi:
     paths: Collection[str]  # below that, to which the agent may POST. A key often opens more, such as a file store
     variables: Mapping[str, str]  # the agent's own, for their proxies and certificates
     keys: Keys
-    headers: Sequence[Header] = field(default=())  # added to each request. They may be secret too
+    headers: Sequence[Header] = ()  # added to each request. They may be secret too
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ import ipaddress
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import h11
@@ -21,6 +23,7 @@ from sequantd.network.streams import DISCONNECTED
 from sequantd.network.user_proxy import Setting, proxy_for, proxy_url
 
 CONNECT_SECONDS = 60
+MAX_LOOKUPS = 16  # at once, for one issue
 NEXT_ADDRESS_SECONDS = 0.25  # before the next address is tried too. A host's IPv6 address often leads nowhere
 CERTIFICATE_FILES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -34,10 +37,11 @@ class UnreachableError(Exception):
 
 async def resolve(host: Host) -> list[Address]:
     """Return a name's addresses, the best first. There are none if it is unknown."""
-    try:
-        found = await trio.socket.getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
-    except socket.gaierror:
-        return []
+    look_up = partial(socket.getaddrinfo, host.name, host.port, type=socket.SOCK_STREAM)
+    own_thread = trio.CapacityLimiter(1)  # slow look-ups must not take the threads that the whole daemon shares
+    found = []
+    with trio.move_on_after(CONNECT_SECONDS), suppress(OSError):
+        found = await trio.to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=own_thread)
     return list(dict.fromkeys(ipaddress.ip_address(address[0]) for *_, address in found))
 
 
@@ -61,11 +65,15 @@ class Outbound:
     variables: Mapping[str, str]
     resolve: Resolve = resolve
     connect: Connect = connect
+    lookups: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(MAX_LOOKUPS))
 
     async def addresses_of(self, host: Host) -> list[Address]:
         if host.address:
             return [host.address]
-        return list(host.loopback_addresses) or await self.resolve(host)
+        if host.loopback_addresses:
+            return list(host.loopback_addresses)
+        async with self.lookups:
+            return await self.resolve(host)
 
     def may_use_proxy(self, host: Host) -> bool:
         return any(self._proxy_setting(scheme, host) for scheme in SCHEME_PORTS)

@@ -65,7 +65,7 @@ class Proxy:
         return RequestError(403, f"{refusal} is not allowed. It needs {refusal.entry} in sandbox.allowHosts")
 
     async def _tunnel(self, client: HttpConnection, host: Host, addresses: list[Address]) -> None:
-        if not isinstance(await client.receive(), h11.EndOfMessage):
+        if not isinstance(client.protocol.next_event(), h11.EndOfMessage):
             raise RequestError(400, "CONNECT takes no body")
         async with await self.outbound.open_tunnel(host, addresses) as server:
             await client.send(h11.Response(status_code=200, reason="Connected", headers=[]))

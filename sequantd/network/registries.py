@@ -5,6 +5,7 @@ add a host. None of these commands uses the network.
 """
 
 import json
+import logging
 import re
 import shutil
 import tomllib
@@ -23,6 +24,8 @@ from sequantd.process.environment import Environment
 from sequantd.process.mirrors.files import MirrorFiles, locate, read_text
 from sequantd.process.mirrors.variables import passed_on
 from sequantd.variables import EVERY_CHILD, select
+
+logger = logging.getLogger(__name__)
 
 ASK_SECONDS = 20
 REMEMBER_SECONDS = 3600
@@ -64,11 +67,13 @@ class Registries:
             configs = tuple(config.text for config in MirrorFiles.find(self._variables).configs.values())
             found = self._answers.get(configs)
             if found is None:
-                found = await self._ask_all()
-                self._answers[configs] = found
+                found, is_complete = await self._ask_all()
+                if is_complete:
+                    self._answers[configs] = found
             return found
 
-    async def _ask_all(self) -> Found:
+    async def _ask_all(self) -> tuple[Found, bool]:
+        """Return the hosts, and whether every tool has answered."""
         tools: dict[str, Callable[[], Awaitable[list[str]]]] = {
             "pip": self._pip,
             "uv": self._uv,
@@ -83,7 +88,11 @@ class Registries:
         urls: dict[str, list[str]] = {}
 
         async def ask(tool: str) -> None:
-            urls[tool] = await tools[tool]()
+            try:
+                with trio.fail_after(ASK_SECONDS):
+                    urls[tool] = await tools[tool]()
+            except (OSError, trio.TooSlowError) as error:
+                logger.warning("%s's registries are not on the allow-list, since asking it failed: %r", tool, error)
 
         async with trio.open_nursery() as nursery:
             for tool in tools:
@@ -91,22 +100,23 @@ class Registries:
 
         found: Found = {}
         for tool in tools:
-            for host in _hosts(urls[tool]):
+            for host in _hosts(urls.get(tool, [])):
                 found.setdefault(host, tool)
-        public_index = _hosts(URL.findall(await self._output("python3", "-c", PYPI_HOSTS)))
+        public_index = []
+        with trio.move_on_after(ASK_SECONDS):
+            public_index = _hosts(URL.findall(await self._output("python3", "-c", PYPI_HOSTS)))
         if public_index and public_index[0] in found:
             found = dict.fromkeys(public_index, found[public_index[0]]) | found
-        return found
+        return found, urls.keys() == tools.keys()
 
     async def _output(self, program: str, *arguments: str) -> str:
         """Return what a program prints, or nothing if it is not installed or fails."""
         if shutil.which(program, path=self._variables.get("PATH")) is None:
             return ""
-        with trio.move_on_after(ASK_SECONDS):
-            done = await runner.capture([program, *arguments], Path("/"), Environment(self._variables))
-            if done.returncode == 0:
-                return done.stdout.decode(errors="replace")
-        return ""
+        done = await runner.capture([program, *arguments], Path("/"), Environment(self._variables))
+        if done.returncode:
+            return ""
+        return done.stdout.decode(errors="replace")
 
     async def _pip(self) -> list[str]:
         settings = list(PIP_SETTING.finditer(await self._output("python3", "-m", "pip", "config", "list")))
@@ -162,8 +172,8 @@ class Registries:
         settings = locate(".m2/settings.xml", self._variables)
         assert settings
         try:
-            root = ElementTree.fromstring(read_text(settings).encode(errors="surrogateescape"))
-        except ElementTree.ParseError:
+            root = ElementTree.fromstring(settings.read_text(errors="replace"))
+        except (FileNotFoundError, ElementTree.ParseError):
             return []  # there is no such file, or Maven reports it
         kinds = ("mirror", "repository", "pluginRepository")
         return [(url.text or "").strip() for kind in kinds for url in root.iterfind(f".//{{*}}{kind}/{{*}}url")]

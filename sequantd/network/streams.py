@@ -1,6 +1,5 @@
 """Serving connections, and copying bytes between them, with a bound on their number and on their idle time."""
 
-import errno
 import logging
 import ssl
 from collections.abc import Awaitable, Callable
@@ -13,8 +12,7 @@ logger = logging.getLogger(__name__)
 CHUNK_BYTES = 256 << 10
 MAX_CONNECTIONS = 256  # of one listener. Further ones wait their turn
 IDLE_SECONDS = 900  # a model may think for ten minutes before it answers
-OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
-ACCEPT_RETRY_SECONDS = 0.1
+ACCEPT_RETRY_SECONDS = 1
 DISCONNECTED = (trio.BrokenResourceError, trio.ClosedResourceError, ssl.SSLError)
 
 
@@ -23,7 +21,7 @@ async def serve(
     handle: Callable[[trio.SocketStream], Awaitable[None]],
     places: trio.Semaphore | None = None,
 ) -> None:
-    """Handle each connection until cancelled, and then close them all. Listeners can share their `places`."""
+    """Handle each connection until cancelled, or until the listener is closed. Listeners can share their `places`."""
     free = places or trio.Semaphore(MAX_CONNECTIONS)
 
     async def run(client: trio.SocketStream) -> None:
@@ -39,7 +37,10 @@ async def serve(
 
     async with listener, trio.open_nursery() as nursery:
         while True:
-            client = await _accept(listener)
+            try:
+                client = await _accept(listener)
+            except trio.ClosedResourceError:
+                return
             try:
                 await free.acquire()
             except trio.Cancelled:
@@ -52,9 +53,8 @@ async def _accept(listener: trio.abc.Listener[trio.SocketStream]) -> trio.Socket
     while True:
         try:
             return await listener.accept()
-        except OSError as error:
-            if error.errno not in OUT_OF_DESCRIPTORS:
-                raise
+        except OSError as error:  # such as too many open files
+            logger.warning("a sandbox's connection cannot be accepted for now: %s", error)
         await trio.sleep(ACCEPT_RETRY_SECONDS)
 
 

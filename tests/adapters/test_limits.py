@@ -1,5 +1,6 @@
 """The systemd scope for an issue's limits, with a stand-in for systemd-run and a directory for the cgroup."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -123,10 +124,20 @@ async def test_limits_that_nothing_can_enforce_are_an_error(tmp_path, cgroup):
         ("head: error writing 'standard output': No space left on device", "tmp"),
         ("    except MemoryError:", None),
         ("AssertionError: 1 != 2", None),
+        ("ok can create a thread\nok cannot fork a private repository", None),
+        ("FAIL reports out of memory when allocation failed", None),
+        ("ok handles ENOSPC, and says no space left on device", None),
     ],
 )
-def test_with_prlimit_the_output_says_which_limit_was_reached_if_that_is_set(output, limit):
+def test_with_prlimit_the_output_says_which_limit_was_reached_if_that_is_set(monkeypatch, output, limit):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
     reached = Limits(1024, 100, prlimit="prlimit").reached({}, f"Running\n{output}\n")
 
     assert (reached and reached.limit) == limit
     assert Limits(None, None, prlimit="prlimit").reached({}, output) is None
+
+
+def test_root_is_not_said_to_have_reached_a_limit_that_does_not_bind_it(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+
+    assert Limits(None, 100, prlimit="prlimit").reached({}, "sh: 1: Cannot fork") is None

@@ -203,6 +203,7 @@ async def test_a_plain_request_reaches_only_the_site_that_was_checked(autojump_c
         (get("http://a.test@b.test/"), 400),
         (get("http://a.test\\.b.test/"), 400),
         (connect("a.test"), 400),
+        (b"CONNECT a.test:443 HTTP/1.1\r\nHost: a.test\r\nContent-Length: 4\r\n\r\n", 400),
         (connect("2130706433:443"), 400),
         (connect("[fe80::1%eth0]:443"), 400),
         (b"\x16\x03\x01\x02\x00", 400),
@@ -435,6 +436,15 @@ async def test_the_endpoint_passes_on_nothing_else(autojump_clock, method, path,
         answer = await net.ask(endpoint, post(path, f"x-api-key: {key or placeholder}", method=method))
 
     assert (status(answer), net.connected) == (403, [])
+
+
+async def test_a_key_that_cannot_be_sent_is_not_quoted(autojump_clock):
+    async with internet() as net:
+        endpoint, _ = endpoint_on(net)
+        placeholder = endpoint.api.keys.placeholder_for("a-key\nand a second line")
+        answer = await net.ask(endpoint, post("/v1/messages", f"x-api-key: {placeholder}"))
+
+    assert (status(answer), b"a-key" in answer, net.received) == (400, False, b"")
 
 
 async def test_an_answer_is_streamed_and_ends_when_the_agent_leaves(autojump_clock):

@@ -91,6 +91,19 @@ async def test_cargos_and_mavens_files_are_read(tmp_path, only_lent):
     assert await hosts(only_lent) == cargo | {"maven.test:443": "maven"}
 
 
+async def test_a_tool_that_cannot_be_asked_costs_only_its_own_hosts_and_only_for_now(tmp_path, only_lent, caplog):
+    executable(tmp_path / "bin/gem", "echo https://gems.test")
+    settings = tmp_path / "home/.m2/settings.xml"
+    settings.mkdir(parents=True)
+    registries = Registries(only_lent)
+
+    assert list((await registries.hosts()).values()) == ["gem"]
+    assert "maven's registries are not on the allow-list" in caplog.text
+    settings.rmdir()
+    settings.write_bytes(f'<?xml version="1.0" encoding="GBK"?><!-- 镜像 -->{MAVEN}'.encode("gbk"))
+    assert list((await registries.hosts()).values()) == ["gem", "maven"]
+
+
 async def test_the_tools_are_asked_again_only_when_a_config_has_changed(tmp_path, only_lent):
     executable(tmp_path / "bin/gem", f"echo >> {tmp_path}/asked")
     registries = Registries(only_lent)
@@ -110,11 +123,13 @@ def test_a_tools_own_proxy_is_replaced_in_the_sandbox():
         "npm_config_noproxy": "x",
         "MAVEN_OPTS": "-X",
     }
-    config = "proxy=x\nhttps-proxy = x\nhttpsProxy: x\nsystemProp.http.proxyHost=x\nGOPROXY=kept\nproxy-ca=kept\n"
+    config = (
+        "noproxy=x\nproxy=x\nhttps-proxy = x\nhttpsProxy: x\nsystemProp.http.proxyHost=x\nGOPROXY=kept\nproxy-ca=kept\n"
+    )
 
     chosen = proxy_variables(1, given)
 
-    assert chosen.keys() & given.keys() == {"PIP_PROXY", "npm_config_https_proxy", "MAVEN_OPTS"}
+    assert chosen.keys() & given.keys() == {"PIP_PROXY", "npm_config_https_proxy", "npm_config_noproxy", "MAVEN_OPTS"}
     assert (chosen["PIP_PROXY"], chosen["MAVEN_OPTS"][:5]) == ("http://127.0.0.1:1", "-X -D")
     assert without_own_proxy(config).split() == ["GOPROXY=kept", "proxy-ca=kept"]
     assert "proxy" not in without_own_proxy(MAVEN)

@@ -87,7 +87,7 @@ def test_real_tools_reach_what_is_allowed_and_nothing_else_and_the_key_stays_out
     index.pages |= {"/by-name": unlisted.url, "/by-address": f"http://127.0.0.1:{unlisted.server_port}/"}
     # The user's own settings name a proxy that does not exist in the sandbox.
     pip_config = f"[global]\nindex-url = {index.url}/simple\ntrusted-host = pip.test\nproxy = http://127.0.0.1:9\n"
-    npm_config = f"registry={registry.url}/\ncafile={certificate}\nhttps-proxy=http://127.0.0.1:9\naudit=false\n"
+    npm_config = f"registry={registry.url}/\ncafile={certificate}\nhttps-proxy=http://127.0.0.1:9\naudit=false\nnoproxy=npm.test\n"
     write_files(
         machine.root / "home", {".config/pip/pip.conf": pip_config, ".npmrc": f"{npm_config}update-notifier=false"}
     )
@@ -182,6 +182,20 @@ def test_aiders_key_stays_outside(machine):
     machine.ctl("run", 1, "--phases", "exec")
 
     assert (KEY in what_it_saw(machine), set(gate.keys), refused(machine)) == (False, {KEY}, [])
+
+
+@pytest.mark.soak
+def test_a_key_in_aiders_own_config_works_and_is_said_to_be_readable(machine):
+    gate = use_key(machine)
+    machine.env["ANTHROPIC_API_KEY"] = "which-the-config-overrides"
+    write_files(machine.root / "home", {".aider.conf.yml": f"anthropic-api-key: {KEY}\n"})
+    machine.scenes["exec"] = AiderReplies().writes("feature.txt", "it")
+    close_network(machine, run={"agent": "aider", "aider": lend_aider(machine.root)})
+
+    said = machine.ctl("run", 1, "--phases", "exec").stderr
+
+    assert ("the agent can read its own sign-in: aider's config" in said, set(gate.keys)) == (True, {KEY})
+    assert examined(machine, 0)["network"].startswith("warning")
 
 
 @pytest.mark.soak

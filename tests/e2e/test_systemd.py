@@ -346,7 +346,7 @@ def test_limits_get_a_scope_only_if_that_enforces_them(machine, manager):
     machine.ctl("service", "install")
     controllers = manager.inside("/sys/fs/cgroup/cgroup.controllers").read_text().split()
 
-    checks = json.loads(machine.ctl("doctor", "--json").stdout)["checks"]
+    checks = json.loads(machine.ctl("doctor", "--json", code=1).stdout)["checks"]  # the service has no keys
 
     (detail,) = [check["detail"] for check in checks if check["name"] == "limits"]
     if "memory" in controllers:

@@ -3,8 +3,7 @@
 import os
 import socket
 import subprocess
-import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 import trio
@@ -49,6 +48,19 @@ def is_closed(port):
     return f"{{ curl -s localhost:{port}; test $? = 7; }}"
 
 
+@contextmanager
+def serving_once(world, condition, port):
+    """Listen on this machine once a shell condition holds, from outside any service's processes, as Docker does."""
+    script = f"until {condition}; do sleep 0.02; done; {SERVE} {port}"
+    with subprocess.Popen(
+        ["sh", "-c", script], env=world.environ, cwd=world.shared, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            yield
+        finally:
+            server.kill()
+
+
 async def test_setup_hooks_the_agent_and_the_checks_share_a_network_with_a_sandboxed_service(world):
     with socket.create_server(("127.0.0.1", 0)) as taken:  # on this machine, so the service could not have it there
         port = taken.getsockname()[1]
@@ -56,22 +68,41 @@ async def test_setup_hooks_the_agent_and_the_checks_share_a_network_with_a_sandb
         hook = f"{answers(port)} && echo hook >> {world.shared}/seen"
         executable(world.project.checkout / ".git/hooks/pre-commit", hook)
         service = {"up": f"{SERVE} {port}", "ready": answers(port)}
-        world.project.settings(services=service, setup=[answers(port)], checks=[answers(port)], evidence=NO_EXPERIMENTS)
+        world.project.settings(
+            services=service, setup=[f"curl -fs 0.0.0.0:{port}"], checks=[answers(port)], evidence=NO_EXPERIMENTS
+        )
         world.agent.does(exec=world.runs(f"{answers(port)} && echo new > feature.txt"))
 
         view = await world.run()
 
     assert (view.status, (world.shared / "seen").read_text()) == ("ready_for_merge", "hook\n")
+    assert "Your network is limited" in world.agent.prompts("exec")[0]
+
+
+async def test_a_sandboxed_service_sees_the_daemons_process_but_not_its_environment_or_its_network(world):
+    daemon = f"/proc/{os.getpid()}"
+    attempts = [f"cat {daemon}/environ", f"ls {daemon}/root/", f"nsenter --net={daemon}/ns/net true"]
+    service = {"up": " && ".join([f"test -d {daemon}", *(f"! {attempt} >/dev/null" for attempt in attempts)])}
+    world.project.settings(services=service)
+    close_network(world, services=True)
+
+    assert (await world.run(phases=("spec",))).status == "planned"
+
+
+async def test_a_bug_in_setting_the_network_up_fails_only_that_issue(world, monkeypatch):
+    async def hosts():
+        raise KeyError("a bug")
+
+    monkeypatch.setattr(world.runtime.registries, "hosts", hosts)
+    close_network(world)
+
+    view = await world.run()
+
+    assert (view.status, view.error.category, world.agent.jobs) == ("failed", "internal", [])
 
 
 async def test_a_service_outside_is_reached_on_its_own_ports_and_no_other_port_is(world):
     own, late, published, bystander, listed = free_ports(5)
-    # It stands for Docker, which opens a container's port from outside the service's processes.
-    docker = f"until test -e {world.shared}/start; do sleep 0.02; done"
-    servers = [
-        subprocess.Popen(["sh", "-c", f"{wait}; {SERVE} {port}"], env=world.environ, stderr=subprocess.DEVNULL)
-        for wait, port in [(docker, published), (docker, bystander), (":", listed)]
-    ]
     later = f"(until test -e {world.shared}/later; do sleep 0.02; done; {SERVE} $(cat {world.shared}/later)) &"
     services = [
         {"up": f"{later} {SERVE} {own}", "ready": answers(own)},
@@ -85,12 +116,14 @@ async def test_a_service_outside_is_reached_on_its_own_ports_and_no_other_port_i
     checks.append(f"echo {late} > {world.shared}/later; until {answers(late)}; do sleep 0.05; done")
     world.project.settings(services=services, env={"DB_PORT": published}, checks=checks, evidence=IN_WORKTREE)
     close_network(world, allowHosts=[f"localhost:{listed}"])
-    try:
+    started = f"test -e {world.shared}/start"
+
+    with (
+        serving_once(world, started, published),
+        serving_once(world, started, bystander),
+        serving_once(world, ":", listed),
+    ):
         view = await world.run()
-    finally:
-        for server in servers:
-            server.kill()
-            server.wait()
 
     assert [check.outcome for check in view.checks] == ["passed"] * 5
 
@@ -113,6 +146,7 @@ async def test_whoever_takes_the_issue_can_start_its_server_and_reach_it(world):
     await world.enqueue()
     async with world.running():
         await world.until_the_agent_works("exec")
+        await trio.run_process(["sh", "-c", is_closed(port)], env=world.environ)  # the agent's own is private
         taken = await world.ask(p.TakeRequest, "1")
 
     command = ["sh", "-c", taken.services[0]]
@@ -145,13 +179,9 @@ async def test_a_refusal_is_logged_once_and_named_by_the_failure_and_its_remedy_
     assert "optional.test" not in view.error.output
 
     close_network(world, allowHosts=[f"127.0.0.1:{port}"])
-    command = [sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(port)]
-    with subprocess.Popen(command, env=world.environ, cwd=world.shared, stderr=subprocess.DEVNULL) as server:
-        try:
-            await trio.run_process(["sh", "-c", f"until {answers(port)}; do sleep 0.05; done"], env=world.environ)
-            view = await world.retry()
-        finally:
-            server.kill()
+    with serving_once(world, ":", port):
+        await trio.run_process(["sh", "-c", f"until {answers(port)}; do sleep 0.05; done"], env=world.environ)
+        view = await world.retry()
     assert (view.status, [host.entry for host in view.refused_hosts]) == ("ready_for_merge", ["optional.test"])
 
 
@@ -216,3 +246,17 @@ async def test_a_key_that_the_settings_pass_gets_a_note(world):
     close_network(world)
 
     assert "the agent can read ANTHROPIC_API_KEY, since passEnv passes it" in (await world.enqueue()).notes
+
+
+async def test_a_port_that_may_be_a_containers_gets_a_note_instead_of_being_forwarded(world):
+    (port,) = free_ports(1)
+    (world.shared / "address").write_text(f"localhost:{port}")
+    service = {"up": f"touch {world.shared}/start", "ready": f"curl -fs $(cat {world.shared}/address)"}
+    world.project.settings(services=service, setup=[is_closed(port)])
+    close_network(world)
+
+    with serving_once(world, f"test -e {world.shared}/start", port):
+        view = await world.run(phases=("spec",))
+
+    assert view.status == "planned"
+    assert any(f'add "localhost:{port}"' in event.text for event in world.events(ev.Progress))

@@ -4,12 +4,13 @@ import pytest
 
 from sequantd.errors import TransientError
 from sequantd.model import events as ev
+from sequantd.model.reports import SpecReport
 from tests.support.repos import executable
 from tests.support.world import first, own_file
 
 HOG = "/usr/bin/python3 -c 'bytearray(300 << 20)'"
-MEMORY = "the limit of 128 MB of memory (sandbox.memoryMb)"
-FILES = "the limit of 128 MB of temporary files (sandbox.memoryMb)"
+MEMORY = "seems to have reached the limit of 128 MB of memory (sandbox.memoryMb)"
+FILES = "seems to have reached the limit of 128 MB of temporary files (sandbox.memoryMb)"
 
 
 def limit(world, **more):
@@ -38,7 +39,7 @@ async def test_a_command_that_reaches_a_limit_blocks_its_issue_and_names_the_lim
 
     view = await world.run()
 
-    assert (view.status, view.error.message) == ("blocked", f"`{command}` reached {reached}.")
+    assert (view.status, view.error.message) == ("blocked", f"`{command}` {reached}.")
     assert "raise sandbox.memoryMb" in view.error.remedy
 
 
@@ -62,20 +63,44 @@ async def test_a_hook_that_reaches_a_limit_blocks_the_issue_and_the_work_is_kept
 
     view = await world.run()
 
-    assert view.error.message == f"A git hook reached {MEMORY}."
+    assert view.error.message == f"A git hook {MEMORY}."
     assert (world.worktree / "feature.txt").exists()
 
 
 async def test_an_agent_that_dies_at_a_limit_is_not_tried_again(world):
     def dies(job):
-        raise TransientError("unknown", "Claude Code stopped without a result", output="Out of memory")
+        raise TransientError(
+            "unknown", "Claude Code stopped without a result", output="oh no: Bun has run out of memory."
+        )
 
     limit(world)
     world.agent.does(spec=first(dies, None))
 
     view = await world.run()
 
-    assert (view.error.message, len(world.events(ev.PhaseStarted))) == (f"The agent reached {MEMORY}.", 1)
+    assert (view.error.message, len(world.events(ev.PhaseStarted))) == (f"The agent {MEMORY}.", 1)
+
+
+async def test_an_error_of_the_api_is_tried_again_whatever_the_output_says(world):
+    def overloaded(job):
+        raise TransientError("api_error", "Overloaded", output="MemoryError")
+
+    limit(world)
+    world.agent.does(spec=[overloaded, SpecReport("The plan.")])
+
+    assert (await world.run(phases=("spec",))).status == "planned"
+
+
+async def test_a_service_that_dies_at_a_limit_later_is_not_started_again(world):
+    wait = f"until test -e {world.shared}/go; do sleep 0.02; done"
+    up = f"touch $SEQUANT_TMP/up; {wait}; {HOG}; rm $SEQUANT_TMP/up; exit 1"
+    setup = f"touch {world.shared}/go; while test -e $SEQUANT_TMP/up; do sleep 0.02; done"
+    limit(world, services=True)
+    world.project.settings(services={"up": up, "ready": "test -e $SEQUANT_TMP/up"}, setup=[setup])
+
+    view = await world.run()
+
+    assert (view.error.message, len(world.events(ev.ServiceStarted))) == (f"`{up}` {MEMORY}.", 1)
 
 
 async def test_without_a_sandbox_the_limits_get_a_note(world):

@@ -119,7 +119,7 @@ class Agent:
     def sign_in_paths(self):
         return []
 
-    def why_key_is_inside(self):
+    def why_key_is_inside(self, options, checkout):
         return None
 
     def session_files(self, worktree, sessions):

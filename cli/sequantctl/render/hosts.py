@@ -12,11 +12,11 @@ def host_text(view: HostView) -> str:
 
 
 def refused_hosts(views: Sequence[HostView]) -> str:
-    """Return a line for each refused host, and one that says how to allow them."""
+    """Return a line for each refused host, and say how to allow them."""
     if not views:
         return ""
     lines = [f"refused {text}" for text in dict.fromkeys(map(host_text, views))]
-    return "\n".join([*lines, how_to_allow(views)])
+    return "\n".join([*lines, how_to_allow(views), "Add only hosts that you know: an issue's text can name any."])
 
 
 def how_to_allow(views: Sequence[HostView]) -> str:

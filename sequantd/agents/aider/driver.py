@@ -8,14 +8,14 @@ from pathlib import Path
 
 from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
 from sequantd.agents.aider.output import OutputReader, crash_error, without_edits
-from sequantd.agents.aider.private_network import reaching_the_models, why_key_is_inside
+from sequantd.agents.aider.private_network import SignIns, reaching_the_models
 from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.prompt import text_of
 from sequantd.agents.prompt_tags import fitted
 from sequantd.agents.start_check import StartCheck
 from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
-from sequantd.model.options import Options
+from sequantd.model.options import Aider, Options
 from sequantd.model.reports import Report
 from sequantd.process import runner
 from sequantd.process.environment import Environment
@@ -86,8 +86,12 @@ class AiderDriver:
     def sign_in_paths(self) -> list[Path]:
         return []
 
-    def why_key_is_inside(self) -> str | None:
-        return why_key_is_inside(self._env)
+    def why_key_is_inside(self, options: Options, checkout: Path) -> str | None:
+        assert options.agent_settings
+        return self._sign_ins(options.agent_settings, checkout).why_key_is_inside()
+
+    def _sign_ins(self, settings: Aider, checkout: Path) -> SignIns:
+        return SignIns.read(self._env, settings.extra_args, _settings_files(settings, self._env, checkout))
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return []
@@ -133,8 +137,10 @@ class AiderDriver:
     async def _ask(self, job: Job, reader: OutputReader, extra_prompt: str = "") -> list[str]:
         """Run aider once, and return all of the model's replies in this attempt."""
         _write_inputs(job, reader.scratch, extra_prompt)
+        assert job.agent_settings
+        sign_ins = self._sign_ins(job.agent_settings, Path(job.env["SEQUANT_CHECKOUT"]))
         try:
-            async with reaching_the_models(job.network, self._env) as placeholders:
+            async with reaching_the_models(job.network, sign_ins) as placeholders:
                 exit_code = await self._run_process(job, reader, placeholders)
         finally:
             reader.report_usage()
@@ -166,14 +172,18 @@ class AiderDriver:
 def _own_files(job: Job, env: Mapping[str, str]) -> list[Path]:
     """List what aider needs in a sandbox: the files that its arguments name, the user's settings, and itself."""
     assert job.agent_settings
-    candidates = [Path(argument.rpartition("=")[2]) for argument in job.agent_settings.extra_args]
-    for directory in (env.get("HOME", "/"), job.env["SEQUANT_CHECKOUT"]):
-        candidates += [Path(directory, name) for name in SETTINGS_FILES]
-    paths = [path for path in candidates if path.is_absolute() and path.is_file()]
+    paths = _settings_files(job.agent_settings, env, Path(job.env["SEQUANT_CHECKOUT"]))
     program = shutil.which(job.agent_settings.command, path=env.get("PATH"))
     if program and program.startswith("/"):
         paths += installation(Path(program))
     return paths
+
+
+def _settings_files(settings: Aider, env: Mapping[str, str], checkout: Path) -> list[Path]:
+    candidates = [Path(argument.rpartition("=")[2]) for argument in settings.extra_args]
+    for directory in (env.get("HOME", "/"), checkout):
+        candidates += [Path(directory, name) for name in SETTINGS_FILES]
+    return [path for path in candidates if path.is_absolute() and path.is_file()]
 
 
 def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> Answer:

@@ -67,7 +67,7 @@ class LazyClaudeDriver:
         linked = [file.resolve() for file in files if file.is_symlink() and file.is_file()]  # as from a dotfiles clone
         return [config.resolve(), *linked, *secret_paths(variables)]
 
-    def why_key_is_inside(self) -> str | None:
+    def why_key_is_inside(self, options: Options, checkout: Path) -> str | None:
         return why_key_is_inside(read_account(self._environ))
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:

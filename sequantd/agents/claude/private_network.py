@@ -56,7 +56,7 @@ async def reaching_the_model(job: Job, account: Account) -> AsyncIterator[Accoun
     user = replace(account.user, skip_web_fetch_preflight=True)
     account = replace(account, variables=account.variables | QUIET, user=user)
     if why_key_is_inside(account):
-        async with job.network.allowing(_own_hosts(account.variables, job.env)):
+        async with job.network.allowing(own_hosts(account.variables, job.env)):
             yield account
         return
 
@@ -93,7 +93,7 @@ def _custom_headers(variables: Mapping[str, str]) -> list[Header]:
     return [(name.encode(), value.strip().encode()) for name, value in lines]
 
 
-def _own_hosts(variables: Mapping[str, str], project: Mapping[str, str]) -> list[Host]:
+def own_hosts(variables: Mapping[str, str], project: Mapping[str, str]) -> list[Host]:
     """Return the hosts that a sign-in is sure to need. A repository's variables may choose a cloud's region."""
     urls = {name: url for name, url in select(variables, ["ANTHROPIC_*BASE_URL", "AWS_ENDPOINT_URL*"]).items() if url}
     if cloud_in(variables) is None:

@@ -18,7 +18,7 @@ from sequantd.commands.doctor import programs, rehearsal
 from sequantd.commands.doctor.isolation import diagnose_allow_list, diagnose_limits, diagnose_open_network
 from sequantd.commands.doctor.rehearsal import Rehearsal
 from sequantd.engine import confinement
-from sequantd.engine.isolation import isolated
+from sequantd.engine.isolation import limits_for, network_for
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.workplace import Isolation
 from sequantd.errors import Outage, StepError, UserError
@@ -36,7 +36,7 @@ from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 
 CHECK_SECONDS = 30
 SLOW_CHECK_SECONDS = 300  # for those that check out the repository, or run its wrapper
-AS_A_RUN = ("mirrors", "worktree", "PATH", "agent")  # the checks that need what a run has
+NEED_THE_SANDBOX = ("network", "limits", "mirrors", "worktree", "PATH", "agent")  # in the order that they run
 OLDEST_GIT = (2, 31)
 OLDEST_GIT_THAT_FINDS_CONFLICTS = (2, 38)
 
@@ -75,7 +75,7 @@ class Doctor:
 
         await self._check("sandbox", self._sandbox)
         if self._diagnoses[-1].status == "failed":
-            for name in ("network", "limits", *AS_A_RUN):
+            for name in NEED_THE_SANDBOX:
                 self._skip(name, "this needs the sandbox")
         else:
             await self._check_isolated(project if has_settings else None)
@@ -95,16 +95,21 @@ class Doctor:
         """Set up the network and the limits that a run gets, and make the checks that run in them."""
         self._runtime.registries.forget()  # the user may just have installed a package manager
         async with AsyncExitStack() as stack:
+            # These start background tasks, and so cannot be entered inside a check's timeout.
+            checking = "network"
             try:
-                self._isolation = await stack.enter_async_context(isolated(self._runtime, self._options))
+                network = await stack.enter_async_context(network_for(self._runtime, self._options))
+                await self._check("network", partial(self._network, project))
+                checking = "limits"
+                limits = await stack.enter_async_context(limits_for(self._runtime, self._options))
+                await self._check("limits", partial(diagnose_limits, options=self._options, limits=limits))
             except StepError as error:
                 failure = error.failure
-                self._diagnoses.append(Diagnosis("network", "failed", failure.message.rstrip("."), failure.remedy))
-                for name in ("limits", *AS_A_RUN):
-                    self._skip(name, "this needs the sandbox's network and limits")
+                self._diagnoses.append(Diagnosis(checking, "failed", failure.message.rstrip("."), failure.remedy))
+                for name in NEED_THE_SANDBOX[NEED_THE_SANDBOX.index(checking) + 1 :]:
+                    self._skip(name, f"this needs the sandbox's {checking}")
                 return
-            await self._check("network", partial(self._network, project))
-            await self._check("limits", partial(diagnose_limits, options=self._options, isolation=self._isolation))
+            self._isolation = Isolation(network, limits)
             await self._check_as_a_run(project)
 
     async def _check_as_a_run(self, project: Project | None) -> None:
@@ -262,12 +267,14 @@ class Doctor:
         return Diagnosis(name, "warning", detail, confinement.remedy(runtime.bubblewrap))
 
     async def _network(self, project: Project | None, name: str) -> Diagnosis:
-        if self._isolation.network:
-            variables = self._variables(project) if project else {}
-            return await diagnose_allow_list(name, self._runtime, self._options, variables)
-        repo = None
-        if project and any(found.name == "github" and found.status != "failed" for found in self._diagnoses):
-            repo = _target(project).repo
+        if project and self._options.sandbox.has_allow_list:
+            variables = self._variables(project)
+            return await diagnose_allow_list(name, self._runtime, self._options, variables, project.checkout.root)
+        if project is None:
+            return Diagnosis(name, "skipped", "this needs a repository, and settings that can be read")
+        repo = _target(project).repo
+        if any(found.name == "github" and found.status == "failed" for found in self._diagnoses):
+            repo = None  # asking would only fail again
         return await diagnose_open_network(name, self._runtime, repo)
 
     async def _disk(self, name: str) -> Diagnosis:

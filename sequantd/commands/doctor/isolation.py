@@ -1,11 +1,11 @@
 """What `doctor` says of the sandbox's network, and of its limits."""
 
 import os
+from pathlib import Path
 
 from sequantd.admission.preflight import why_key_is_readable
 from sequantd.engine.confinement import OPEN_TO_STRANGERS, USE_ALLOW_LIST
 from sequantd.engine.runtime import Runtime
-from sequantd.engine.workplace import Isolation
 from sequantd.model.options import Options
 from sequantd.model.refs import Repo
 from sequantd.process.sandbox.limits import Limits
@@ -18,19 +18,20 @@ async def diagnose_open_network(name: str, runtime: Runtime, repo: Repo | None) 
     return Diagnosis(name, "ok", "it is open")
 
 
-async def diagnose_allow_list(name: str, runtime: Runtime, options: Options, env: dict[str, str]) -> Diagnosis:
+async def diagnose_allow_list(
+    name: str, runtime: Runtime, options: Options, env: dict[str, str], checkout: Path
+) -> Diagnosis:
     registries = await runtime.registries.hosts()
     allowed = [*(f"{host.entry} ({tool})" for host, tool in registries.items()), *options.sandbox.allow_hosts]
     detail = f"the allow-list has {', '.join(allowed) or 'no hosts'}"
-    exposed = why_key_is_readable(runtime, options, env)
+    exposed = why_key_is_readable(runtime, options, env, checkout)
     if exposed:
         remedy = "Give the daemon an API key in a variable, and do not name that in passEnv"
         return Diagnosis(name, "warning", "; ".join([detail, *exposed]), remedy)
     return Diagnosis(name, "ok", f"{detail}; the model's key stays outside")
 
 
-async def diagnose_limits(name: str, options: Options, isolation: Isolation) -> Diagnosis:
-    limits = isolation.limits
+async def diagnose_limits(name: str, options: Options, limits: Limits | None) -> Diagnosis:
     if not options.sandbox.has_limits:
         return Diagnosis(name, "skipped", "sandbox.memoryMb and sandbox.processes are not set")
     if limits is None:

@@ -149,6 +149,8 @@ async def _run_agent(ctx: Context, step: RunPhase, job: Job, observer: AttemptOb
 
 async def _run_driver(ctx: Context, job: Job, observer: AttemptObserver) -> Answer:
     """Run the driver. If it fails at a limit, or after a host was refused, its error says so."""
+    # Without a network, a driver gives the agent the real key.
+    assert job.network or not ctx.state.run.options.sandbox.has_allow_list
     watch = job.environment.watch()
     try:
         answer = await ctx.runtime.drivers[ctx.state.run.options.agent].run(job, observer)
@@ -156,13 +158,13 @@ async def _run_driver(ctx: Context, job: Job, observer: AttemptObserver) -> Answ
         failure = error.failure
         said = f"{failure.message}\n{failure.output}"
         reached = watch.limit_reached(said)
-        if reached:
+        if reached and failure.category == "unknown":  # an error of the API's keeps its own retry or wait
             raise LimitError("The agent", reached, said) from error
         error.failure = msgspec.structs.replace(failure, output=(failure.output + watch.notes(said)).strip())
         raise
     reached = watch.limit_reached("")
     if reached:  # the agent saw its command fail and went on, and its answer is paid for
-        ctx.progress(f"note: one of the agent's commands reached {reached}")
+        ctx.progress(f"note: one of the agent's commands {reached.outcome}")
     return answer
 
 

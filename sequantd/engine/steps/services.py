@@ -4,7 +4,7 @@ from sequantd.engine.context import Context
 from sequantd.engine.issue_commands import branch_sequencer
 from sequantd.engine.project_commands import Sequencer, require_within_limits
 from sequantd.engine.project_commands import end_processes as end_processes
-from sequantd.errors import StepError
+from sequantd.errors import LimitError, StepError
 from sequantd.model import events as ev
 from sequantd.model.options import Service
 from sequantd.workflow.retry_policy import FIX_THE_SERVICE, after_service_loss
@@ -41,6 +41,9 @@ async def service_has_died(ctx: Context, sequencer: Sequencer) -> bool:
     dead = await sequencer.dead_service()
     if dead is None:
         return False
-    service, output = dead
-    await ctx.append(*after_service_loss(ctx.state, service, output))
+    service, process = dead
+    reached = process.limit_reached
+    if reached:  # as it would again after a restart
+        raise LimitError(f"`{service.up}`", reached, process.output)
+    await ctx.append(*after_service_loss(ctx.state, service, process.output))
     return True

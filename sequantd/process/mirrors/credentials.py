@@ -141,6 +141,7 @@ def clean_script(text: str) -> Cleaned:
 
 def clean_xml(text: str) -> Cleaned:
     """Clean Maven's settings. Comments are dropped, and a file that does not parse is withheld whole."""
+    text = text.encode(errors="replace").decode()  # the parser takes no bytes of another encoding, as in a comment
     try:
         root = ElementTree.fromstring(text.removeprefix("\ufeff").lstrip())
     except ElementTree.ParseError:

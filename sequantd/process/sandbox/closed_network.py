@@ -6,15 +6,19 @@ from typing import Protocol
 
 from sequantd.model.hosts import Refusal
 
-NO_PROXY = "localhost,127.0.0.1,::1"
+NO_PROXY = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
 YARN_PROXY_VARIABLES = ("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")  # from version 2, it reads no others
 JAVA_VARIABLES = ("MAVEN_OPTS", "GRADLE_OPTS")  # JAVA_TOOL_OPTIONS would make every JVM print a line
 # A package manager's own proxy setting comes before the usual variables, and cannot be reached from inside.
 OWN_PROXY_VARIABLE = re.compile(r"(PIP|P?NPM_CONFIG|YARN|CARGO)_(HTTPS?_)?PROXY", re.I)
+OWN_NO_PROXY_VARIABLE = re.compile(r"(P?NPM_CONFIG|YARN)_NO_?PROXY", re.I)
 OWN_PROXY_SETTING = re.compile(
-    r"""^[ \t]*["']?(systemProp\.)?(https?[-_.]?)?proxy(Host|Port)?["']?[ \t]*[=: ].*|<proxies>[\s\S]*?</proxies>""",
-    re.I | re.M,
+    r"""^[ \t]*["']?(systemProp\.)?(https?[-_.]?)?
+        (proxy(Host|Port)? | no[-_]?proxy(\[\])? | nonProxyHosts)
+        ["']?[ \t]*[=: ].*
+    |<proxies>[\s\S]*?</proxies>""",
+    re.I | re.M | re.X,
 )
 # What a program prints that tried to connect without the proxy.
 NO_ROUTE = re.compile(
@@ -39,9 +43,11 @@ def proxy_variables(port: int, variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that make a program with `variables` use the proxy."""
     own = [name for name in variables if OWN_PROXY_VARIABLE.fullmatch(name)]
     chosen = dict.fromkeys([*PROXY_VARIABLES, *YARN_PROXY_VARIABLES, *own], f"http://127.0.0.1:{port}")
-    chosen |= {"NO_PROXY": NO_PROXY, "no_proxy": NO_PROXY}
+    own_exceptions = [name for name in variables if OWN_NO_PROXY_VARIABLE.fullmatch(name)]
+    chosen |= dict.fromkeys(["NO_PROXY", "no_proxy", *own_exceptions], NO_PROXY)
     chosen["NODE_USE_ENV_PROXY"] = variables.get("NODE_USE_ENV_PROXY", "1")
     java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
+    java.append("-Dhttp.nonProxyHosts=localhost")  # Java adds the loopback addresses
     java.append("-Daether.connector.http.useSystemProperties=true")  # or Maven ignores those, from version 3.9
     for name in JAVA_VARIABLES:
         chosen[name] = " ".join([variables.get(name, ""), *java]).strip()

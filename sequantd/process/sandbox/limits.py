@@ -4,6 +4,7 @@ Only a cgroup can bound a whole tree of processes, so a systemd scope is used wh
 bounds each process's memory, and each command's processes.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,19 +17,29 @@ MEGABYTE = 1 << 20
 JOIN_CGROUP = 'echo 0 > "$0" && exec "$@"'
 # The file and the line in which the kernel counts how often a cgroup's limit was enforced.
 COUNTERS: dict[Limit, tuple[str, str]] = {"memory": ("memory.events", "oom_kill"), "processes": ("pids.events", "max")}
-# Nothing counts how often prlimit's limits or a tmpfs's size are reached. This is what programs print then.
-SYMPTOMS: dict[Limit, re.Pattern[str]] = {
-    "memory": re.compile(
-        r"^(E +)?\S*MemoryError|cannot allocate memory|out of memory|memory exhausted|bad_alloc|\bENOMEM\b"
-        r"|memory allocation of \d+ bytes failed|allocation failed|insufficient memory|could not reserve enough space",
-        re.I | re.M,
+# Nothing counts how often prlimit's limits or a tmpfs's size are reached, so the output has to show it. These are
+# errors as the C library and the runtimes word them, and not what a test might be called.
+SYMPTOMS: dict[Limit, tuple[str, ...]] = {
+    "memory": (
+        r"[:\]] Cannot allocate memory",
+        r": cannot allocate (memory|\d+ bytes)|: memory exhausted",  # shells and GNU tools
+        r"^(E +)?MemoryError\b",  # Python, also in pytest's report
+        r"instance of 'std::bad_alloc'",
+        r"^memory allocation of \d+ bytes failed",  # Rust
+        r"^fatal error: (runtime: )?out of memory",  # Go
+        r"JavaScript heap out of memory|^RangeError: Array buffer allocation failed|Bun has run out of memory",
+        r"insufficient memory for the Java Runtime|^Could not reserve enough space",
     ),
-    "processes": re.compile(
-        r"can(not|'t) fork|fork: (retry|resource)|\[Errno 11\]|spawn\S* (\S+ )?EAGAIN"
-        r"|(create|spawn|start) (a |new |native |OS )*thread|pthread_create|uv_thread_create",
-        re.I,
+    "processes": (
+        r": Cannot fork|: can't fork|fork[^:\n]{0,300}: (retry: )?[Rr]esource temporarily unavailable",
+        r"pthread_create.*(failed|Resource temporarily)",
+        r"^(E +)?BlockingIOError: \[Errno 11\]|RuntimeError: can't start new thread",  # Python
+        r"Error: spawn\S* \S+ EAGAIN",  # Node
+        r": unable to create native thread",  # Java
+        r"failed to create new OS thread",  # Go
+        r"[Ff]ailed to (spawn|start a) thread",  # Rust and Bun
     ),
-    "tmp": re.compile(r"no space left on device|\bENOSPC\b", re.I),
+    "tmp": (r"[:\]] [Nn]o space left on device",),
 }
 
 Counts = Mapping[Limit, int]
@@ -93,14 +104,16 @@ class Limits:
         counted = self.counted_since(before)
         if counted:
             return counted
-        for limit, symptom in SYMPTOMS.items():
+        for limit, symptoms in SYMPTOMS.items():
             is_counted = self.cgroup is not None and limit in COUNTERS
-            if self._value(limit) and not is_counted and symptom.search(output):
-                return LimitReached(limit, self._value(limit))
+            if self._value(limit) and not is_counted and re.search("|".join(symptoms), output, re.M):
+                return LimitReached(limit, self._value(limit), by_output=True)
         return None
 
     def _value(self, limit: Limit) -> int:
         """Return a limit's value in the settings, or 0 if it is not in force."""
+        if limit == "processes" and self.prlimit and os.geteuid() == 0:
+            return 0  # prlimit does not bound root
         if limit == "processes":
             return self.processes or 0
         if limit == "tmp" and not self.sizes_tmpfs:

@@ -96,7 +96,10 @@ async def _cgroup_of(process: trio.Process) -> str:
             found = re.search(r"^cgroup /?(.*)\n", output, re.M)
             if found:
                 return found[1]
-    raise NoScopeError(f"systemd-run does not work here ({one_line(output, 200) or 'it gave no answer'})")
+    cause = "systemd-run could not start one"
+    if output.strip():
+        cause += f" ({one_line(output, 200)})"
+    raise NoScopeError(cause)
 
 
 async def _require_enforced(limits: Limits) -> None:

@@ -31,5 +31,5 @@ class Watch:
                 notes += f"\n\n{hint}"
         reached = self.limit_reached(output)
         if reached:
-            notes += f"\n\nThis reached {reached}. {reached.remedy}."
+            notes += f"\n\nThis {reached.outcome}. {reached.remedy}."
         return notes
