@@ -85,7 +85,8 @@ def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, st
     why = runtime.drivers[options.agent].why_key_is_inside(options, checkout)
     if why:
         notes.append(f"the agent can read its own sign-in: {why}")
-    for name, _ in secrets_in(select(select(env, options.pass_env), AGENT_SIGN_IN + AIDER_SIGN_IN)):
+    passed = select(env, options.pass_env)
+    for name, _ in secrets_in(select(passed, AGENT_SIGN_IN, AIDER_SIGN_IN)):
         notes.append(f"the agent can read {name}, since passEnv passes it")
     return notes
 

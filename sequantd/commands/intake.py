@@ -39,7 +39,7 @@ async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) ->
         raise UserError(f"GitHub will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
     notes = list(resolved.notes)
     if not resolved.options.sandbox.has_allow_list and await runtime.hosts.forge(repo).is_public():
-        notes.append(f"{repo} {OPEN_TO_STRANGERS}. {USE_ALLOW_LIST}")
+        notes.append(f"{OPEN_TO_STRANGERS.format(repo=repo)}. {USE_ALLOW_LIST}")
 
     runtime.log.append(
         DAEMON, ev.IntakeAdded(repo, label, str(project.checkout.root), request.flags, request.concurrency)

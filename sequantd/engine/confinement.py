@@ -16,7 +16,7 @@ from sequantd.process.sandbox.probe import Bubblewrap
 from sequantd.settings.schema import DaemonSettings
 
 PRE_COMMITS_PYTHON = re.compile(r"^INSTALL_PYTHON='?(/[^'\n]*)", re.M)  # in a hook that pre-commit installed
-OPEN_TO_STRANGERS = "is public and the sandbox's network is open, so a stranger's issue could send out code and keys"
+OPEN_TO_STRANGERS = "{repo} is public and the network is open, so a stranger's issue could send out code and keys"
 USE_ALLOW_LIST = 'Set sandbox.network to "allowlist", under "repos" in your own settings'
 
 

@@ -11,7 +11,8 @@ from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.workplace import Isolation
 from sequantd.errors import StepError
-from sequantd.model.hosts import AllowList, Refusal
+from sequantd.model.allow_list import AllowList
+from sequantd.model.hosts import Refusal
 from sequantd.model.options import Options
 from sequantd.network.private_network import PrivateNetwork, open_private_network
 from sequantd.process.sandbox.limits import Limits
@@ -27,7 +28,7 @@ def _ignore(refusal: Refusal) -> None:
 async def isolated(
     runtime: Runtime, options: Options, on_refused: OnRefused = _ignore, *, any_public_host: bool = False
 ) -> AsyncIterator[Isolation]:
-    """Yield both. With `any_public_host`, the network refuses only private hosts."""
+    """Yield the limits and the network. With `any_public_host`, the network refuses only private hosts."""
     async with (
         limits_for(runtime, options) as limits,
         network_for(runtime, options, on_refused, any_public_host=any_public_host) as network,

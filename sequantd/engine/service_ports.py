@@ -41,7 +41,7 @@ class ServicePorts:
         return cls(network, named, await trio.to_thread.run_sync(listeners))
 
     async def forward(self, process: Background) -> list[str]:
-        """Forward the ports of the service, which is ready. If it seems to have none, return notes on the candidates."""
+        """Forward the ready service's ports. If it seems to have none, return a note on each candidate."""
         new = await trio.to_thread.run_sync(listeners) - self.earlier
         own = await trio.to_thread.run_sync(listeners_below, process.pid)
         published = {listener for listener in new - own if listener.port in self.named}

@@ -1,16 +1,13 @@
-"""Hosts on the network, and the allow-list's rules for which of them a sandbox may reach."""
+"""Hosts on the network: how they are written, and which addresses are public."""
 
 import ipaddress
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from ipaddress import IPv4Address, IPv6Address, IPv6Network
 from urllib.parse import urlsplit
 
 from sequantd.model.value import Value
 
 Address = IPv4Address | IPv6Address
-AddressRange = IPv4Network | IPv6Network
 
 SCHEME_PORTS = {"http": 80, "https": 443}
 WEB_PORTS = tuple(SCHEME_PORTS.values())  # what an entry without a port allows
@@ -81,11 +78,11 @@ class Refusal(Value):
 
 def parse_host(text: str, default_port: int | None = None) -> Host:
     """Parse `name:port`, where an IPv6 address is in brackets. Raises `ValueError`."""
-    name, port = _split_port(text)
+    name, port = split_port(text)
     port = port or default_port
     if port is None:
         raise ValueError("it has no port")
-    return Host(_normal_name(name), port)
+    return Host(normal_name(name), port)
 
 
 def host_of(url: str) -> Host:
@@ -98,103 +95,13 @@ def host_of(url: str) -> Host:
 
 def is_public(address: Address) -> bool:
     """Return whether an address is one of the internet's, and not loopback, private, link-local or reserved."""
-    address = _as_ipv4(address)
+    address = as_ipv4(address)
     if isinstance(address, IPv6Address) and address.is_site_local:
         return False
     return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
-@dataclass(frozen=True)
-class Rule:
-    """One entry of `sandbox.allowHosts`."""
-
-    target: str | AddressRange  # a name, which may start with `*.`, or addresses
-    ports: tuple[int, ...]
-
-    @classmethod
-    def parse(cls, entry: str) -> "Rule":
-        """Parse an entry. Raises `ValueError`, whose text says what is wrong with it."""
-        entry = entry.strip()
-        if "://" in entry:
-            raise ValueError("it is a URL, so write only its host")
-        target, port = _split_port(entry)
-        ports: tuple[int, ...] = WEB_PORTS
-        if port:
-            ports = (port,)
-        if target.startswith("*."):
-            return cls("*." + _normal_name(target.removeprefix("*.")), ports)
-        try:
-            return cls(ipaddress.ip_network(target, strict=False), ports)
-        except ValueError:
-            return cls(_normal_name(target), ports)
-
-    def names(self, host: Host) -> bool:
-        """Return whether this matches the host as it was asked for."""
-        if host.port not in self.ports:
-            return False
-        if host.address:
-            return self.lists(host.address, host.port)
-        if not isinstance(self.target, str):
-            return host.name == LOCALHOST and any(self.lists(each, host.port) for each in LOCALHOST_ADDRESSES)
-        if self.target.startswith("*."):
-            return host.name.endswith(self.target.removeprefix("*"))
-        return host.name == self.target
-
-    def lists(self, address: Address, port: int) -> bool:
-        """Return whether this lists the address itself."""
-        if port not in self.ports:
-            return False
-        if isinstance(self.target, str):
-            return self.target == LOCALHOST and address in LOCALHOST_ADDRESSES
-        return address in self.target
-
-
-@dataclass(frozen=True)
-class AllowList:
-    """What a sandbox may reach.
-
-    A host must be allowed twice: by its name, and then by the address that the name resolves to. Otherwise whoever
-    controls a name under an allowed pattern could point it at this machine, or at its network.
-    """
-
-    rules: tuple[Rule, ...] = ()
-    # The hosts that the user's own tools are configured for. A company's mirror is often at a private address.
-    configured: frozenset[Host] = frozenset()
-    any_public_host: bool = False
-
-    @classmethod
-    def of(cls, entries: Iterable[str], configured: Iterable[Host] = ()) -> "AllowList":
-        return cls(tuple(map(Rule.parse, entries)), frozenset(configured))
-
-    def lists_name(self, host: Host) -> bool:
-        return host in self.configured or any(rule.names(host) for rule in self.rules)
-
-    def allows_name(self, host: Host) -> bool:
-        """Return whether the host may be looked up. Even a look-up sends its name out."""
-        return self.any_public_host or self.lists_name(host)
-
-    def allows_address(self, host: Host, address: Address) -> bool:
-        """Return whether an allowed name may be reached at this address."""
-        if is_public(address) or any(rule.lists(address, host.port) for rule in self.rules):
-            return True
-        return host in self.configured and not _as_ipv4(address).is_link_local  # where a cloud's metadata service is
-
-    def loopback_ports(self) -> dict[int, tuple[Address, ...]]:
-        """Return the allowed ports of this machine, each with its addresses. No client uses a proxy for those."""
-        hosts = list(self.configured)
-        for rule in self.rules:
-            name = rule.target
-            if not isinstance(name, str):
-                name = str(next(iter(name.hosts())))
-            hosts += [Host(name, port) for port in rule.ports]
-        ports: dict[int, tuple[Address, ...]] = {}
-        for host in hosts:
-            if host.loopback_addresses:
-                ports[host.port] = ports.get(host.port, ()) + host.loopback_addresses
-        return ports
-
-
-def _split_port(text: str) -> tuple[str, int | None]:
+def split_port(text: str) -> tuple[str, int | None]:
     """Split a port off, if there is one, and remove the brackets around an IPv6 address."""
     found = WITH_PORT.fullmatch(text)
     if found is None and text.count(":") > 1:
@@ -207,7 +114,7 @@ def _split_port(text: str) -> tuple[str, int | None]:
     return name, None
 
 
-def _normal_name(name: str) -> str:
+def normal_name(name: str) -> str:
     """Return the one spelling of a name or an address. Raises `ValueError` if it is neither."""
     if not name.isascii():
         raise ValueError("it is not ASCII, so write an international name in its xn-- form")
@@ -228,7 +135,7 @@ def _normal_name(name: str) -> str:
     return name
 
 
-def _as_ipv4(address: Address) -> Address:
+def as_ipv4(address: Address) -> Address:
     """Return the IPv4 address that an IPv6 address leads to, if there is one, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address

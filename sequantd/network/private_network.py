@@ -11,7 +11,8 @@ import trio
 
 from sequantd.background import background_nursery, background_task
 from sequantd.errors import StepError
-from sequantd.model.hosts import AllowList, Host, Refusal
+from sequantd.model.allow_list import AllowList
+from sequantd.model.hosts import Host, Refusal
 from sequantd.network.forwarding import Forwarder
 from sequantd.network.listening_ports import Listener, listeners_below, ports_of
 from sequantd.network.model_endpoint import ModelApi, ModelEndpoint

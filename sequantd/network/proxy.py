@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import h11
 import trio
 
-from sequantd.model.hosts import SCHEME_PORTS, Address, AllowList, Host, Refusal, parse_host
+from sequantd.model.allow_list import AllowList
+from sequantd.model.hosts import SCHEME_PORTS, Address, Host, Refusal, parse_host
 from sequantd.network.http import HttpConnection, RequestError, answer, passed_on, relay
 from sequantd.network.outbound import Outbound, UnreachableError
 from sequantd.network.streams import splice

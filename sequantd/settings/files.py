@@ -11,7 +11,7 @@ from typing import Any, get_args
 import msgspec
 
 from sequantd.errors import UserError
-from sequantd.model.hosts import Rule
+from sequantd.model.allow_list import Rule
 from sequantd.settings.json5_text import InvalidJsonError, UnknownEscapeError, parse_values
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Section, Settings
 from sequantd.text import one_line

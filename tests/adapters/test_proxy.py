@@ -12,7 +12,8 @@ import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sequantd.model.hosts import AllowList, Host
+from sequantd.model.allow_list import AllowList
+from sequantd.model.hosts import Host
 from sequantd.network import streams
 from sequantd.network.model_endpoint import Keys, ModelApi, ModelEndpoint
 from sequantd.network.outbound import Outbound

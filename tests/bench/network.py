@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from sequantd.model.hosts import AllowList
+from sequantd.model.allow_list import AllowList
 from sequantd.network.private_network import open_private_network
 from sequantd.network.registries import Registries
 from tests.bench.measure import alternated, amount, scratch_machine, started, timed

@@ -4,7 +4,8 @@ from ipaddress import ip_address
 
 import pytest
 
-from sequantd.model.hosts import AllowList, Host, Refusal, Rule, host_of, is_public, parse_host
+from sequantd.model.allow_list import AllowList, Rule
+from sequantd.model.hosts import Host, Refusal, host_of, is_public, parse_host
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from sequantd.protocol import Diagnosis
 
 async def diagnose_open_network(name: str, runtime: Runtime, repo: Repo | None) -> Diagnosis:
     if repo and await runtime.hosts.forge(repo).is_public():
-        return Diagnosis(name, "warning", f"{repo} {OPEN_TO_STRANGERS}", USE_ALLOW_LIST)
+        return Diagnosis(name, "warning", OPEN_TO_STRANGERS.format(repo=repo), USE_ALLOW_LIST)
     return Diagnosis(name, "ok", "it is open")
 
 
