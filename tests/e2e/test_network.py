@@ -13,11 +13,12 @@ import pytest
 from sequantctl.demo.model import Call, bash, report, serving
 from tests.e2e.test_doctor import examined
 from tests.support.accounts import Gate, claude_settings
+from tests.support.https import GitOverHttps, certificate_for
 from tests.support.login import Account, only_loopback
 from tests.support.machine import PATIENCE, alive, change, eventually
 from tests.support.replies import AiderReplies
 from tests.support.repos import executable, write_files
-from tests.support.sites import Site, certificate_for, name_on_loopback
+from tests.support.sites import Site, name_on_loopback
 from tests.support.tools import lend, lend_aider
 
 KEY = "made-up-key-7d41c0"
@@ -169,6 +170,37 @@ def test_each_kind_of_api_key_stays_outside_and_reaches_the_api_over_tls(machine
     assert (KEY in what_it_saw(machine), set(gate.keys), refused(machine)) == (False, {KEY}, [])
     if sign_in is with_gateway_token:
         assert {headers["X-Team"] for headers in gate.headers} == {f"team-{KEY}"}
+
+
+@pytest.mark.sweep
+def test_claude_code_reaches_its_model_through_the_proxy_when_its_token_stays_inside(machine, as_each_user):
+    gate = Gate(machine.model, KEY)
+    certificate, tls = certificate_for(machine.project, ["model.test"])
+    machine.model.socket = tls.wrap_socket(machine.model.socket, server_side=True)
+    del machine.env["ANTHROPIC_API_KEY"]
+    machine.env["ANTHROPIC_BASE_URL"] = (
+        f"https://model.test:{machine.model.server_port}"  # a port that is not forwarded
+    )
+    machine.env |= {"CLAUDE_CODE_OAUTH_TOKEN": KEY, "NODE_EXTRA_CA_CERTS": str(certificate)}
+    machine.confine(sandbox={"network": "allowlist", "read": [str(certificate)]})
+    as_each_user()
+    name_on_loopback(machine, NAMES)
+
+    machine.ctl("run", 1, "--phases", "exec")
+
+    assert (set(gate.keys), refused(machine), len(machine.github.pulls)) == ({KEY}, [], 1)
+
+
+def test_a_name_that_only_the_users_own_proxy_knows_is_reached_through_that(machine):
+    users_proxy = GitOverHttps(machine.project)
+    machine.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{users_proxy.server_port}", "NO_PROXY": "127.0.0.1"}
+    fetch = f"curl -sk -o /dev/null -w %{{http_code}} https://github.com/ > {machine.shared}/status"
+    close_network(machine, "github.com", setup=[fetch])
+
+    with serving(users_proxy):
+        machine.ctl("check")
+
+    assert (machine.shared / "status").read_text() == "401"  # the answer of the server behind that proxy
 
 
 @pytest.mark.soak

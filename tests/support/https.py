@@ -1,26 +1,33 @@
 """git over HTTPS on loopback: a proxy that answers for github.com itself, and wants the token."""
 
 import base64
+import shutil
 import ssl
 import subprocess
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.github import TOKEN
-from tests.support.tools import lend
+from tests.support.tools import require
+
+
+def certificate_for(project, names):
+    """Return the file of a self-signed certificate for these names, and a server's TLS context that has it."""
+    require(shutil.which("openssl", path=project.environ["PATH"]), "openssl is not installed")
+    certificate, key = project.root / "cert.pem", project.root / "key.pem"
+    alternatives = ",".join(f"DNS:{name}" for name in names)
+    command = ["openssl", "req", "-x509", "-subj", "/CN=stand-in", "-addext", f"subjectAltName={alternatives}"]
+    command += ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    subprocess.run(command, env=project.environ, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return certificate, tls
 
 
 class GitOverHttps(ThreadingHTTPServer):
     def __init__(self, project):
         super().__init__(("127.0.0.1", 0), Tunnel)
-        lend(project.root, "openssl")
-        self.project, self.certificate, key = project, project.root / "cert.pem", project.root / "key.pem"
-        subject = ("-subj", "/CN=github.com", "-addext", "subjectAltName=DNS:github.com")
-        made = ("-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", self.certificate)
-        subprocess.run(
-            ["openssl", "req", "-x509", *subject, *made], env=project.environ, check=True, capture_output=True
-        )
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.tls.load_cert_chain(self.certificate, key)
+        self.project = project
+        self.certificate, self.tls = certificate_for(project, ["github.com"])
 
     def trust(self):
         proxy = f"http://127.0.0.1:{self.server_port}"

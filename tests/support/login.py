@@ -4,7 +4,6 @@ import ctypes
 import fcntl
 import json
 import socket
-import ssl
 import struct
 import subprocess
 import threading
@@ -14,9 +13,9 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 from sequantd.agents.claude.binary import CLAUDE_BINARY
-from tests.support.https import Quiet
+from tests.support.https import Quiet, certificate_for
 from tests.support.machine import PATIENCE
-from tests.support.tools import lend, require
+from tests.support.tools import require
 
 CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 HOSTS = ("platform.claude.com", "api.anthropic.com")
@@ -58,7 +57,7 @@ class Account(ThreadingHTTPServer):
         self.may_answer.set()
         self._lock = threading.Lock()
 
-        certificate = self._make_certificate()
+        certificate, self.tls = certificate_for(machine.project, HOSTS)
         machine.model.RequestHandlerClass = self._checking_tokens(machine.model.RequestHandlerClass)
         del machine.env["ANTHROPIC_API_KEY"]
         machine.env["HTTPS_PROXY"] = f"http://127.0.0.1:{self.server_port}"
@@ -125,18 +124,6 @@ class Account(ThreadingHTTPServer):
         self.may_answer.wait(PATIENCE)
         scope = " ".join(SCOPES)
         return 200, {"access_token": access, "refresh_token": refresh, "expires_in": LIFETIME, "scope": scope}
-
-    def _make_certificate(self):
-        root = self.machine.root
-        lend(root, "openssl")
-        certificate, key = root / "account-cert.pem", root / "account-key.pem"
-        names = ",".join(f"DNS:{host}" for host in HOSTS)
-        command = ["openssl", "req", "-x509", "-subj", "/CN=stand-in", "-addext", f"subjectAltName={names}"]
-        command += ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
-        subprocess.run(command, env=self.machine.env, check=True, capture_output=True)
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.tls.load_cert_chain(certificate, key)
-        return certificate
 
     def _checking_tokens(self, scripted):
         """The scripted model's handler, behind a check of the access token."""

@@ -2,8 +2,6 @@
 
 import io
 import json
-import ssl
-import subprocess
 import tarfile
 import zipfile
 from contextlib import suppress
@@ -78,18 +76,6 @@ class _Page(Quiet):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
-
-
-def certificate_for(project, names):
-    """Return the file of a self-signed certificate for these names, and a server's TLS context that has it."""
-    certificate, key = project.root / "home/sites.pem", project.root / "sites-key.pem"
-    alternatives = ",".join(f"DNS:{name}" for name in names)
-    command = ["openssl", "req", "-x509", "-subj", "/CN=stand-in", "-addext", f"subjectAltName={alternatives}"]
-    command += ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
-    subprocess.run(command, env=project.environ, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    return certificate, tls
 
 
 def name_on_loopback(machine, names):
