@@ -42,7 +42,6 @@ from sequantd.model.hosts import Refusal
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import TAKEN
 from sequantd.model.statuses import SUCCESSFUL
-from sequantd.network.private_network import MAX_HOSTS
 from sequantd.process.runner import Background
 from sequantd.text import one_line
 from sequantd.workflow import steps
@@ -91,12 +90,11 @@ async def _isolate(ctx: Context, stack: AsyncExitStack) -> Isolation:
     """Set up the run's network and limits. If that fails, the first step that needs them fails, and the run can end."""
 
     def log_refusal(refusal: Refusal) -> None:
-        refused = ctx.now.workspace.refused_hosts
-        if refusal not in refused and len(refused) < MAX_HOSTS:
+        if ctx.now.workspace.is_worth_logging(refusal):
             ctx.append_best_effort(ev.NetworkRefused(refusal.host.name, refusal.host.port, refusal.address))
 
-    if not ctx.state.scheduling.has_slot and not ctx.state.services.started_count:
-        return Isolation()  # it only has to end, as a queued issue does that is cancelled
+    if not ctx.state.may_run_programs:
+        return Isolation()
     try:
         return await stack.enter_async_context(isolated(ctx.runtime, ctx.state.run.options, log_refusal))
     except StepError as error:

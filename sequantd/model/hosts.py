@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, IPv6Network
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ SCHEME_PORTS = {"http": 80, "https": 443}
 WEB_PORTS = tuple(SCHEME_PORTS.values())  # what an entry without a port allows
 LOCALHOST = "localhost"
 LOCALHOST_ADDRESSES = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
+MAX_HOSTS = 100  # that are remembered as refused, and as many as allowed. An agent can make up any number
 MAX_NAME_LENGTH = 253
 NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 NUMBER = re.compile(r"\d+|0x[0-9a-f]*")  # as the last part of a name, a resolver reads it as an address: 127.1
@@ -74,6 +76,12 @@ class Refusal(Value):
         if self.address:
             return Host(self.address, self.host.port).entry
         return self.host.entry
+
+
+def how_to_allow(entries: Iterable[str]) -> str:
+    """Return the sentence that tells a user to add these entries to the allow-list."""
+    quoted = ", ".join(f'"{entry}"' for entry in dict.fromkeys(entries))
+    return f'If that is needed, add {quoted} to sandbox.allowHosts, under "repos" in your own settings.'
 
 
 def parse_host(text: str, default_port: int | None = None) -> Host:

@@ -12,7 +12,7 @@ import trio
 from sequantd.background import background_nursery, background_task
 from sequantd.errors import StepError
 from sequantd.model.allow_list import AllowList
-from sequantd.model.hosts import Host, Refusal
+from sequantd.model.hosts import MAX_HOSTS, Host, Refusal
 from sequantd.network.forwarding import Forwarder
 from sequantd.network.listening_ports import Listener, listeners_below, ports_of
 from sequantd.network.model_endpoint import ModelApi, ModelEndpoint
@@ -25,7 +25,6 @@ from sequantd.process.runner import Background
 logger = logging.getLogger(__name__)
 
 PROXY_PORT = 63128  # above the ports that the kernel hands out, and none that a project is likely to want
-MAX_HOSTS = 100  # that are remembered as allowed, and as many as refused. An agent can make up any number
 SERVICE_POLL_SECONDS = 0.5
 OPEN_FILES = 65536  # each connection takes two, and systemd allows a service 1,024 unless it asks for more
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from sequantd.network.registries import PYPI_HOSTS, Registries
-from sequantd.process.sandbox.closed_network import proxy_variables, without_own_proxy
+from sequantd.process.sandbox.closed_network import network_hint, proxy_variables, without_own_proxy
 from tests.support.repos import executable, write_files
 from tests.support.tools import lend, lend_pnpm
 
@@ -133,3 +133,15 @@ def test_a_tools_own_proxy_is_replaced_in_the_sandbox():
     assert (chosen["PIP_PROXY"], chosen["MAVEN_OPTS"][:5]) == ("http://127.0.0.1:1", "-X -D")
     assert without_own_proxy(config).split() == ["GOPROXY=kept", "proxy-ca=kept"]
     assert "proxy" not in without_own_proxy(MAVEN)
+
+
+@pytest.mark.parametrize(
+    ("output", "hint"),
+    [
+        ("getaddrinfo EAI_AGAIN a.test", "only through $HTTPS_PROXY"),
+        ("port 5432 failed: Connection refused", 'add "localhost:PORT" to sandbox.allowHosts'),
+    ],
+)
+def test_a_connection_that_the_proxy_never_saw_gets_a_hint(output, hint):
+    assert hint in network_hint([], output)
+    assert network_hint([], "AssertionError") is None

@@ -5,7 +5,8 @@ from ipaddress import ip_address
 import pytest
 
 from sequantd.model.allow_list import AllowList, Rule
-from sequantd.model.hosts import Host, Refusal, host_of, is_public, parse_host
+from sequantd.model.hosts import MAX_HOSTS, Host, Refusal, host_of, is_public, parse_host
+from sequantd.workflow.state.workspace import Workspace
 
 
 @pytest.mark.parametrize(
@@ -112,3 +113,12 @@ def test_the_entry_that_a_refusal_names_allows_it(refusal):
 def test_a_url_gives_its_host_without_its_login():
     assert host_of("https://me:p@ss@Mirror.test/simple") == Host("mirror.test", 443)
     assert host_of("http://[::1]:3141/") == Host("::1", 3141)
+
+
+def test_a_run_logs_each_refused_host_once_and_only_so_many():
+    refusals = tuple(Refusal(Host("a.test", port)) for port in range(1, MAX_HOSTS + 1))
+    another = Refusal(Host("b.test", 443))
+
+    assert Workspace(refused_hosts=refusals[:-1]).is_worth_logging(another)
+    assert not Workspace(refused_hosts=refusals[:-1]).is_worth_logging(refusals[0])
+    assert not Workspace(refused_hosts=refusals).is_worth_logging(another)

@@ -7,10 +7,11 @@ from typer import Option
 
 from sequantctl import arguments, lifecycle
 from sequantctl.render.console import print_json, print_stderr, print_stdout
-from sequantctl.render.hosts import host_text, how_to_allow
+from sequantctl.render.hosts import host_text
 from sequantctl.render.results import print_result
 from sequantd import protocol as p
 from sequantd.errors import UserError
+from sequantd.model.hosts import how_to_allow
 from sequantd.text import one_line
 
 
@@ -62,7 +63,7 @@ def _print_hosts(hosts: tuple[p.HostView, ...], *, find_hosts: bool) -> None:
             print_stdout(f"✗ host    {host_text(host)}: not on the allow-list")
     missing = [host for host in hosts if not host.allowed_by]
     if missing:
-        print_stdout(how_to_allow(missing))
+        print_stdout(how_to_allow(host.entry for host in missing))
     if missing and not find_hosts:
         print_stdout("A refusal may have hidden further hosts. `sequantctl check --find-hosts` lists them all.")
     if find_hosts and not hosts:

@@ -1,9 +1,8 @@
 """The hosts that a sandbox asked for, and the setting that allows those which it did not get."""
 
-import json
 from collections.abc import Sequence
 
-from sequantd.model.hosts import Host, Refusal
+from sequantd.model.hosts import Host, Refusal, how_to_allow
 from sequantd.protocol import HostView
 
 
@@ -16,9 +15,10 @@ def refused_hosts(views: Sequence[HostView]) -> str:
     if not views:
         return ""
     lines = [f"refused {text}" for text in dict.fromkeys(map(host_text, views))]
-    return "\n".join([*lines, how_to_allow(views), "Add only hosts that you know: an issue's text can name any."])
-
-
-def how_to_allow(views: Sequence[HostView]) -> str:
-    entries = ", ".join(json.dumps(entry) for entry in dict.fromkeys(view.entry for view in views))
-    return f'If that is needed, add {entries} to sandbox.allowHosts, under "repos" in your own settings.'
+    return "\n".join(
+        [
+            *lines,
+            how_to_allow(view.entry for view in views),
+            "Add only hosts that you know: an issue's text can name any.",
+        ]
+    )

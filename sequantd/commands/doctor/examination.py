@@ -75,8 +75,7 @@ class Doctor:
 
         await self._check("sandbox", self._sandbox)
         if self._diagnoses[-1].status == "failed":
-            for name in NEED_THE_SANDBOX:
-                self._skip(name, "this needs the sandbox")
+            self._skip_the_rest("this needs the sandbox")
         else:
             await self._check_isolated(project if has_settings else None)
 
@@ -106,8 +105,7 @@ class Doctor:
             except StepError as error:
                 failure = error.failure
                 self._diagnoses.append(Diagnosis(checking, "failed", failure.message.rstrip("."), failure.remedy))
-                for name in NEED_THE_SANDBOX[NEED_THE_SANDBOX.index(checking) + 1 :]:
-                    self._skip(name, f"this needs the sandbox's {checking}")
+                self._skip_the_rest(f"this needs the sandbox's {checking}")
                 return
             self._isolation = Isolation(network, limits)
             await self._check_as_a_run(project)
@@ -130,6 +128,13 @@ class Doctor:
 
     def _skip(self, name: str, why: str) -> None:
         self._diagnoses.append(Diagnosis(name, "skipped", why))
+
+    def _skip_the_rest(self, why: str) -> None:
+        """Skip each check that needs the sandbox, and has not been made yet."""
+        made = {found.name for found in self._diagnoses}
+        for name in NEED_THE_SANDBOX:
+            if name not in made:
+                self._skip(name, why)
 
     async def _check(self, name: str, check: Check, timeout: float = CHECK_SECONDS) -> None:
         """Run one check, and record its result or its error, with secrets masked."""

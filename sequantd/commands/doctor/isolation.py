@@ -38,10 +38,9 @@ async def diagnose_limits(name: str, options: Options, limits: Limits | None) ->
         return Diagnosis(name, "warning", "there is no sandbox to limit", "Turn the sandbox on")
 
     if limits.cgroup:
-        detail = f"a systemd scope allows each issue {_amounts(limits, '', '')}"
+        detail = f"a systemd scope allows each issue {_amounts(limits)}"
     else:
-        amounts = _amounts(limits, " for each process", " for each command")
-        detail = f"prlimit allows {amounts}. There is no systemd scope, since {limits.why_no_cgroup}"
+        detail = f"prlimit allows {_amounts(limits)}. There is no systemd scope, since {limits.why_no_cgroup}"
     if limits.prlimit and limits.processes and os.geteuid() == 0:
         remedy = "Run the daemon as an ordinary user"
         return Diagnosis(name, "warning", f"{detail}. prlimit cannot limit root's processes", remedy)
@@ -51,7 +50,10 @@ async def diagnose_limits(name: str, options: Options, limits: Limits | None) ->
     return Diagnosis(name, "ok", detail)
 
 
-def _amounts(limits: Limits, memory_unit: str, processes_unit: str) -> str:
+def _amounts(limits: Limits) -> str:
+    """Return the limits in words. prlimit's are not for the whole issue, so they say what they are for."""
+    memory_unit = " for each process" if limits.prlimit else ""
+    processes_unit = " for each command" if limits.prlimit else ""
     amounts = []
     if limits.memory_mb:
         amounts.append(f"{limits.memory_mb} MB{memory_unit}")

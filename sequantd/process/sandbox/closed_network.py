@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from sequantd.model.hosts import Refusal
+from sequantd.model.hosts import Refusal, how_to_allow
 
 NO_PROXY = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
@@ -27,7 +27,6 @@ NO_ROUTE = re.compile(
     re.I,
 )
 NO_LOCAL_PORT = re.compile(r"ECONNREFUSED|connection refused|couldn't connect to server", re.I)
-IN_YOUR_SETTINGS = 'sandbox.allowHosts, under "repos" in your own settings'
 
 
 class SharedNetwork(Protocol):
@@ -63,15 +62,10 @@ def network_hint(refusals: Sequence[Refusal], output: str) -> str | None:
     """Return what to add to a failed program's output, if the allow-list may be the cause."""
     if refusals:
         hosts = ", ".join(dict.fromkeys(map(str, refusals)))
-        entries = ", ".join(dict.fromkeys(f'"{refusal.entry}"' for refusal in refusals))
-        return (
-            f"While this ran, sequantd's proxy refused {hosts}. If that is needed, add {entries} to {IN_YOUR_SETTINGS}."
-        )
+        return f"While this ran, sequantd's proxy refused {hosts}. {how_to_allow(each.entry for each in refusals)}"
     if NO_ROUTE.search(output):
         return "This ran with sequantd's network allow-list, so it can reach other hosts only through $HTTPS_PROXY."
     if NO_LOCAL_PORT.search(output):
-        return (
-            "This ran with sequantd's network allow-list, so it has a localhost of its own. If it needs a server on"
-            f' this machine, add "localhost:PORT" to {IN_YOUR_SETTINGS}.'
-        )
+        cause = "This ran with sequantd's network allow-list, so it cannot reach a server on this machine."
+        return f"{cause} {how_to_allow(['localhost:PORT'])}"
     return None

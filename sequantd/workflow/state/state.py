@@ -92,7 +92,12 @@ class State(Value):
         """Whether the run has a step to perform now."""
         if not self.live:
             return False
-        return self.scheduling.has_slot or self.must_stop or self.services.started_count > 0
+        return self.may_run_programs or self.must_stop
+
+    @property
+    def may_run_programs(self) -> bool:
+        """Whether a step may start the repository's programs. A queued run that is cancelled only has to end."""
+        return self.scheduling.has_slot or self.services.started_count > 0
 
     @property
     def needs_cleanup(self) -> bool:

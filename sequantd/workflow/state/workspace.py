@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from msgspec.structs import replace
 
 from sequantd.model import events as ev
-from sequantd.model.hosts import Refusal
+from sequantd.model.hosts import MAX_HOSTS, Refusal
 from sequantd.model.results import Tip
 from sequantd.model.value import Identifier, Value
 from sequantd.workflow.state.run import CarryOver
@@ -52,9 +52,13 @@ class Workspace(Value):
     old_branch: Identifier | None = None  # the local branch has still to be renamed from this
     refused_hosts: tuple[Refusal, ...] = ()  # that its programs have asked for in this run
 
+    def is_worth_logging(self, refusal: Refusal) -> bool:
+        """Return whether a refused host is new to this run, and the run has room for one more."""
+        return refusal not in self.refused_hosts and len(self.refused_hosts) < MAX_HOSTS
+
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver, before: "State") -> Self:
-        after = replace(self._handed_over(), merger_used=False, old_branch=self.old_branch or event.old_branch)
-        after = replace(after, refused_hosts=())
+        after = replace(self._handed_over(), merger_used=False, refused_hosts=())
+        after = replace(after, old_branch=self.old_branch or event.old_branch)
         if "setup" in carried.dropped:
             after = replace(after, set_up=False)
         if "branch" in carried.dropped:
