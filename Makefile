@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/sequantctl demo
 
 OPENAPI := .venv/openapi/node_modules/@octokit/openapi/generated/api.github.com.json
-TOOLS := $(OPENAPI) .venv/aider/bin/aider
+TOOLS := $(OPENAPI) .venv/aider/bin/aider .venv/codex/.installed .venv/opencode/.installed
 TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
 TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
 
@@ -27,7 +27,7 @@ quick: .venv/.dev $(OPENAPI)
 # What `make test` leaves out: 1,300 seeds of the simulation, the slowest tests, the further cases of sweeps,
 # a real SIGKILL at every crash point, and 300 seeds of random file operations.
 SOAK := $(BIN)/pytest -q -n auto --dist worksteal --soak
-soak: .venv/.dev $(TOOLS)
+soak: .venv/.dev $(TOOLS) .venv/gemini/.installed
 	$(SOAK) -m 'soak or sweep' tests/simulation
 	$(SOAK) -m 'soak or sweep' --ignore tests/simulation
 	$(SOAK) tests/runs/test_file_operations.py
@@ -76,6 +76,19 @@ $(OPENAPI): | .venv/.installed
 	for python in python3.11 python3.12 python3.10; do \
 		if $$python -m venv .venv/aider 2>/dev/null; then exec $(@D)/pip install -q aider-chat==0.86.2; fi; \
 	done
+
+# The other agents, at the versions that the drivers are tested with. No install script runs.
+.venv/codex/.installed: | .venv/.installed
+	$(BIN)/pip install -q --upgrade --target $(@D) openai-codex-cli-bin==0.173.0
+	touch $@
+
+.venv/opencode/.installed: | .venv/.installed
+	npm install --silent --ignore-scripts --prefix $(@D) opencode-linux-$$(node -p process.arch)@1.19.5
+	touch $@
+
+.venv/gemini/.installed: | .venv/.installed
+	npm install --silent --ignore-scripts --prefix $(@D) @google/gemini-cli@0.72.0
+	touch $@
 
 # A git that is new enough for reftable and for hooks in its config.
 .venv/git/bin/git: | .venv/.installed

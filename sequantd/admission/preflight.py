@@ -61,10 +61,9 @@ async def preflight(
     environments = runtime.environments
 
     basic = await without_agent(runtime, ref, project, flags, has_forge=has_forge)
-    agent = CAPABILITIES[basic.options.agent]
-    catalogue = build_catalogue(basic.options, project.layers, flags, root, agent)
+    catalogue = build_catalogue(basic.options, project.layers, flags, root, CAPABILITIES)
     options = with_plan(catalogue, flags.phases, labels)
-    notes = setting_warnings(project.layers, flags, options, root) + basic.notes + left_out(options, labels)
+    notes = setting_warnings(project.layers, flags, options, root) + basic.notes + left_out(catalogue, options, labels)
 
     servers = mcp_servers_for(runtime, project, flags, options, notes)
     our_variables = {"SEQUANT_CHECKOUT": str(root), "SEQUANT_WORKTREE": str(root)}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from sequantd.model.options import Aider, Effort, Options
+from sequantd.model.options import AgentSettings, Effort, Options
 from sequantd.model.phases import Phase
 from sequantd.model.reports import Report
 from sequantd.model.results import RateLimit, Usage, UsageWindow
@@ -42,7 +42,7 @@ class Job:
     worktree: Path
     environment: Environment
     network: PrivateNetwork | None = None  # the sandbox's, if it has the allow-list. The driver opens the model's way
-    session: str
+    session: str  # our name for it. A driver whose agent chooses its own keeps that with the session's files
     resume: bool  # whether `session` exists already
     guard_scope: GuardScope
     command_timeout: float | None = None  # in seconds, for each shell command
@@ -51,7 +51,7 @@ class Job:
     model: str | None = None
     effort: Effort | None = None
     mcp: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the servers, by name
-    agent_settings: Aider | None = None  # those that only this agent has
+    agent_settings: AgentSettings | None = None  # those that only this agent has
     files: Sequence[str] = ()  # the repository's, for an agent that has no shell to list them with
 
     @property
@@ -145,8 +145,8 @@ class Driver(Protocol):
     async def run(self, job: Job, observer: Observer) -> Answer:
         """Run the job, or raise `StepError` or `SessionLost`. However it ends, no process of the job is left."""
 
-    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
-        """Return the command and the variables with which a person continues a session."""
+    async def attach(self, session: str, worktree: Path, options: Options) -> tuple[list[str], dict[str, str]]:
+        """Return the command and the variables with which a person continues a session, or raise `UserError`."""
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         """Return the files and directories that hold these sessions, which began in `worktree`. This may block."""

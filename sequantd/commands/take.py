@@ -48,7 +48,9 @@ async def take(request: p.TakeRequest, daemon: Daemon, send: Send) -> None:
     agent_command: list[str] = []
     session = _session(state)
     if request.agent and session:
-        agent_command, agent_variables = await runtime.drivers[state.run.options.agent].attach(session)
+        agent_command, agent_variables = await runtime.drivers[state.run.options.agent].attach(
+            session, ctx.worktree, state.run.options
+        )
         variables.update(agent_variables)
     service_commands = tuple(service.up for service in state.run.options.services)
     issues = issues_reply(daemon, log.views([ref]), [ref])

@@ -83,7 +83,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         model=options.config_of(step.phase).model,
         effort=effort,
         mcp=run_files.mcp if state.run.mcp else {},
-        agent_settings=options.agent_settings,
+        agent_settings=options.settings_of(options.agent),
         files=files,
     )
 

@@ -12,7 +12,7 @@ Name = Annotated[Identifier, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 ApprovalPoint = Literal["plan", "publish"]
 Policy = Literal["ac", "a-plus"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-Agent = Literal["claude-code", "aider"]
+Agent = Literal["claude-code", "aider", "codex", "opencode", "gemini", "acp"]
 SandboxMode = Literal["auto", "required", "off"]
 NetworkMode = Literal["open", "allowlist"]
 Reaction = Literal["ci", "reviews", "conflicts", "pushes", "restacks", "answers"]
@@ -47,6 +47,7 @@ class Flags(Value, omit_defaults=True, forbid_unknown_fields=True):
     policy: Policy | None = None
     budget: Count | None = None
     agent: Agent | None = None
+    phase_agents: dict[Identifier, Agent] | None = None  # in place of `agent`, by phase
     models: dict[Identifier, Name] | None = None
     efforts: dict[Identifier, Effort] | None = None
     escalate_effort: bool | None = None
@@ -72,6 +73,14 @@ class Grouping(Value, omit_defaults=True, forbid_unknown_fields=True):
         return self.chain or self.stacked
 
 
+class Assignment(Value, omit_defaults=True):
+    """An agent, and the model that it uses for a phase."""
+
+    agent: Agent
+    requested_model: Identifier | None = None  # perhaps a role
+    model: Identifier | None = None  # None leaves it to the agent
+
+
 class PhaseConfig(Value, omit_defaults=True):
     """A phase's settings in one run."""
 
@@ -83,6 +92,8 @@ class PhaseConfig(Value, omit_defaults=True):
     model: Identifier | None = None
     effort: Effort | None = None
     why_unusable: str | None = field(default=None, name="fault")
+    agent: Agent | None = None  # None: the run's
+    fallback: Assignment | None = None  # starts the phase while the agent's provider is at its usage limit
 
 
 class ReadyGate(Value):
@@ -92,12 +103,23 @@ class ReadyGate(Value):
     budget: int | None = None  # of input and output tokens
 
 
-class Aider(Value):
-    """aider's own settings."""
+class Price(Value):
+    """What a model costs, in US dollars for a million tokens."""
 
-    command: Identifier = "aider"
+    input: float
+    cached_input: float
+    output: float
+
+
+class AgentSettings(Value):
+    """The settings of an agent that the user has installed. Each driver reads those that it has a use for."""
+
+    command: Identifier = "aider"  # the first logs with these settings knew no other agent
     edit_format: Identifier | None = None
     extra_args: tuple[Identifier, ...] = ()
+    prices: dict[Identifier, Price] = field(default_factory=dict)  # by model
+    pass_env: tuple[Identifier, ...] = ()  # the daemon's variables that only this agent gets
+    read: tuple[Identifier, ...] = ()  # the paths that only this agent is shown
 
 
 class Service(Value):
@@ -213,7 +235,13 @@ class Options(Value):
     # Every phase that the repository has, whether or not the run uses it.
     catalogue: tuple[PhaseConfig, ...] = tuple(PhaseConfig(name, phase.labels) for name, phase in PHASES.items())
     agent: Agent = DEFAULT_AGENT
-    agent_settings: Aider | None = field(default=None, name="aider")  # those that only this agent has
+    fallback_agent: Agent | None = None
+    # The settings of each agent that the run may use, under the agent's name.
+    aider: AgentSettings | None = None
+    codex: AgentSettings | None = None
+    opencode: AgentSettings | None = None
+    gemini: AgentSettings | None = None
+    acp: AgentSettings | None = None
     escalate_effort: bool = False
     mcp: tuple[Identifier, ...] = ()  # only the names, as with `env`
     smart_tests: bool = True
@@ -248,6 +276,34 @@ class Options(Value):
             if config.name == phase:
                 return config
         return PhaseConfig(phase)
+
+    def assignment_of(self, phase: str) -> Assignment:
+        """Return a phase's own agent and model."""
+        config = self.config_of(phase)
+        return Assignment(config.agent or self.agent, config.requested_model, config.model)
+
+    def assignments_of(self, phase: str) -> tuple[Assignment, ...]:
+        """Return a phase's own agent and model, and then those of its fallback if it has one."""
+        fallback = self.config_of(phase).fallback
+        if fallback:
+            return self.assignment_of(phase), fallback
+        return (self.assignment_of(phase),)
+
+    @property
+    def assignments(self) -> tuple[Assignment, ...]:
+        """Every agent and model that may get a phase of this run."""
+        phases = [config.name for config in self.catalogue if self.may_run(config.name)]
+        return tuple(dict.fromkeys(each for phase in phases for each in self.assignments_of(phase)))
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        """Every agent that may get a phase of this run."""
+        return tuple(dict.fromkeys(each.agent for each in self.assignments))
+
+    def settings_of(self, agent: str) -> AgentSettings | None:
+        """Return an agent's own settings, if it has any."""
+        settings: AgentSettings | None = getattr(self, agent, None)
+        return settings
 
     def may_run(self, phase: str) -> bool:
         """Return whether the options allow a phase, whether or not the run has it."""

@@ -89,19 +89,33 @@ class Usage(Value):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    cost_usd: float = 0.0
+    cost_usd: float | None = 0.0  # None: the agent reports none, and the settings have no price
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing is known to have been used, as when the model never answered."""
+        if self.cost_usd is None:
+            return not (self.input_tokens or self.output_tokens)
+        return not self.cost_usd
 
     def since(self, earlier: "Usage") -> "Usage":
         """Return an attempt's share of its session's running total. A total that fell was started again."""
-        if self.cost_usd < earlier.cost_usd:
+        cost = self.cost_usd
+        if cost is None or earlier.cost_usd is None:
+            if self.output_tokens < earlier.output_tokens:
+                return self
+            cost = None
+        elif cost < earlier.cost_usd:
             return self
+        else:
+            cost = round(cost - earlier.cost_usd, 8)
         return Usage(
             model=self.model,
             input_tokens=self.input_tokens - earlier.input_tokens,
             output_tokens=self.output_tokens - earlier.output_tokens,
             cache_read_tokens=self.cache_read_tokens - earlier.cache_read_tokens,
             cache_write_tokens=self.cache_write_tokens - earlier.cache_write_tokens,
-            cost_usd=round(self.cost_usd - earlier.cost_usd, 8),
+            cost_usd=cost,
         )
 
 

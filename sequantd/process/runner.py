@@ -237,24 +237,41 @@ async def stream(
 
     Whatever the wrapper exports, each `pinned` variable arrives with the value given, or for None not at all.
     """
+    async with _running(command, cwd, env, pinned, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as process:
+        yield process
+
+
+@asynccontextmanager
+async def dialogue(
+    command: Sequence[str], cwd: Path, env: Environment, *, pinned: Mapping[str, str | None]
+) -> AsyncIterator[trio.Process]:
+    """Start a program as `stream` does, but with a pipe for each of stdin, stdout and stderr."""
+    async with _running(command, cwd, env, pinned, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        yield process
+
+
+@asynccontextmanager
+async def _running(
+    command: Sequence[str], cwd: Path, env: Environment, pinned: Mapping[str, str | None], *, stdin: int, stderr: int
+) -> AsyncIterator[trio.Process]:
     script, carriers = start_command(env.wrapper, pinned)
     prefix, variables = _sandbox_prefix(env.plus(carriers))
     process = await trio.lowlevel.open_process(
         _under_launcher([*prefix, "/bin/sh", "-c", script, "sh", *command]),
         cwd=cwd,
         env=variables,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=stderr,
     )
-    assert process.stdout
     try:
         yield process
     finally:
         process.terminate()
         with trio.CancelScope(shield=True):
             await process.wait()
-            await process.stdout.aclose()
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                await pipe.aclose()
 
 
 async def start_detached(command: Sequence[str], variables: Mapping[str, str], stdout: IO[bytes]) -> trio.Process:

@@ -15,10 +15,20 @@ from msgspec.structs import replace
 from sequantd.errors import UserError
 from sequantd.markdown.front_matter import split_front_matter
 from sequantd.model.capabilities import Capabilities
-from sequantd.model.options import EVERY_PHASE, FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options, PhaseConfig
+from sequantd.model.options import (
+    EVERY_PHASE,
+    FRESH,
+    FROM_CHECKS,
+    FROM_GATE,
+    FROM_SETUP,
+    Agent,
+    Flags,
+    Options,
+    PhaseConfig,
+)
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PHASES, EXEC, LOOP, MERGER, PHASES, QA, named
-from sequantd.settings.layers import Layers, aider_settings
-from sequantd.settings.models import resolve_model
+from sequantd.settings.assignments import agent_for, assigned, fallback_for, requested_model, with_agent_settings
+from sequantd.settings.layers import Layers
 from sequantd.settings.run_files import CustomPrompt
 from sequantd.settings.schema import PhaseSettings
 from sequantd.userfile import read_user_file
@@ -37,38 +47,49 @@ class Catalogue:
     options: Options  # with their `catalogue` filled in
     prompts: dict[str, CustomPrompt]  # the repository's, by phase
     errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is chosen
+    without_shell: dict[str, Agent]  # the phases that are left out, each with its agent, which cannot run commands
 
 
-def build_catalogue(options: Options, layers: Layers, flags: Flags, checkout: Path, agent: Capabilities) -> Catalogue:
-    """Give each phase that the agent can do its labels, model, effort and prompt."""
+def build_catalogue(
+    options: Options, layers: Layers, flags: Flags, checkout: Path, capabilities: Mapping[str, Capabilities]
+) -> Catalogue:
+    """Give each phase its labels, agent, model, effort and prompt. One that its agent cannot do is left out."""
     settings = layers.settings.run
     configured = settings.phases or {}
     order = _phase_order(configured, f"{layers.source('run.phases')}: run.phases")
     _require_known_phases("--models", flags.models, order)
     _require_known_phases("--efforts", flags.efforts, order)
-    own_settings = aider_settings(settings, options.agent)
-    default_model = own_settings.model if own_settings else None
+    _require_known_phases("--agent", flags.phase_agents, order)
 
     configs = []
     prompts = {}
     errors = {}
+    without_shell = {}
     for name in order:
-        if named(name).needs_shell and not agent.shell:
+        agent = agent_for(name, flags, settings)
+        if not _can_do(capabilities[agent], name):
+            without_shell[name] = agent
             continue
         given = configured.get(name, PhaseSettings())
-        config = _phase_config(name, given, flags, default_model)
+        config = _phase_config(name, given, flags, requested_model(name, flags, settings))
+        if agent != options.agent:
+            config = replace(config, agent=agent)
         try:
             prompt = _own_prompt(given, checkout)
             if prompt:
                 prompts[name] = prompt
-            model = None
-            if config.requested_model:
-                model = resolve_model(config.requested_model.strip(), options.agent, settings)
-            configs.append(replace(config, own_prompt=prompt is not None, model=model))
+            own = assigned(agent, config.requested_model, settings)
+            fallback = fallback_for(own, settings)
+            # Only an agent that reports its usage limits ever waits for one.
+            if fallback and capabilities[agent].usage_limits and _can_do(capabilities[fallback.agent], name):
+                config = replace(config, fallback=fallback)
+            configs.append(replace(config, own_prompt=prompt is not None, model=own.model))
         except UserError as error:
             errors[name] = error
             configs.append(replace(config, why_unusable=error.message))  # in case spec asks for it
-    return Catalogue(replace(options, catalogue=tuple(configs)), prompts, errors)
+    options = replace(options, catalogue=tuple(configs))
+    agents = {each.agent for config in configs for each in options.assignments_of(config.name)}
+    return Catalogue(with_agent_settings(options, agents, settings), prompts, errors, without_shell)
 
 
 def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:
@@ -80,7 +101,7 @@ def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple
     if given is None:
         options = replace(options, phases=detect_phase_list(options, labels).phases)
     else:
-        _require_valid_plan(given, options)
+        _require_valid_plan(given, catalogue)
         options = replace(options, phases=with_flagged(given, options), phases_given=True)
     for name in (*options.phases, *_unplanned_phases(options)):
         error = catalogue.errors.get(name)
@@ -89,16 +110,20 @@ def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple
     return options
 
 
-def left_out(options: Options, labels: tuple[str, ...]) -> list[str]:
-    """Return a note for each phase that the issue calls for, but that the agent cannot do."""
+def left_out(catalogue: Catalogue, options: Options, labels: tuple[str, ...]) -> list[str]:
+    """Return a note for each phase that the issue calls for, but that its agent cannot do."""
     if options.phases_given:
         return []
     with_every_phase = replace(options, catalogue=Options().catalogue)
     return [
-        f"{name} is left out despite the {reason}: {options.agent} cannot run commands"
+        f"{name} is left out despite the {reason}: {catalogue.without_shell[name]} cannot run commands"
         for name, reason in detect_phase_list(with_every_phase, labels).why.items()
-        if name not in options.order
+        if name in catalogue.without_shell
     ]
+
+
+def _can_do(agent: Capabilities, phase: str) -> bool:
+    return agent.shell or not named(phase).needs_shell
 
 
 def _require_known_phases(flag: str, by_phase: Mapping[str, object] | None, order: list[str]) -> None:
@@ -107,13 +132,15 @@ def _require_known_phases(flag: str, by_phase: Mapping[str, object] | None, orde
             raise UserError(f"{flag} names {name!r}, which is no phase", f"Choose from {', '.join(order)}.")
 
 
-def _require_valid_plan(given: tuple[str, ...], options: Options) -> None:
+def _require_valid_plan(given: tuple[str, ...], catalogue: Catalogue) -> None:
+    options = catalogue.options
     remedy = f"Choose from {', '.join(options.order)}; {' and '.join(AS_NEEDED)} run by themselves when needed."
     for name in given:
         if name in options.order:
             continue
-        if named(name).needs_shell:
-            raise UserError(f"--phases cannot hold {name!r}, since {options.agent} cannot run commands", remedy)
+        if name in catalogue.without_shell:
+            agent = catalogue.without_shell[name]
+            raise UserError(f"--phases cannot hold {name!r}, since {agent} cannot run commands", remedy)
         raise UserError(f"--phases cannot hold {name!r}", remedy)
     problem = order_problem(given, options) if given else "it is empty"
     if problem:
@@ -174,19 +201,18 @@ def _require_valid_phase(name: str, settings: PhaseSettings, where: str) -> None
         raise UserError(f"{where} names {name!r}, which is no phase", remedy)
 
 
-def _phase_config(name: str, given: PhaseSettings, flags: Flags, default_model: str | None) -> PhaseConfig:
-    requested_models = (_flag_for(name, flags.models), given.model, default_model)
+def _phase_config(name: str, given: PhaseSettings, flags: Flags, model: str | None) -> PhaseConfig:
     return PhaseConfig(
         name,
         labels=named(name).labels if given.labels is None else given.labels,
         always=name not in PHASES and given.labels is None,
-        requested_model=next((model for model in requested_models if model), None),
+        requested_model=model,
         effort=_flag_for(name, flags.efforts) or given.effort,
     )
 
 
 def _flag_for(phase: str, by_phase: Mapping[str, T] | None) -> T | None:
-    """Return what `--models` or `--efforts` gives a phase."""
+    """Return what `--efforts` gives a phase."""
     if not by_phase:
         return None
     return by_phase.get(phase, by_phase.get(EVERY_PHASE))

@@ -13,7 +13,8 @@ import msgspec
 from sequantd.errors import UserError
 from sequantd.model.allow_list import Rule
 from sequantd.settings.json5_text import InvalidJsonError, UnknownEscapeError, parse_values
-from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Section, Settings
+from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Settings
+from sequantd.settings.schema_types import Section
 from sequantd.text import one_line
 from sequantd.userfile import read_user_file
 

@@ -10,8 +10,6 @@ from typing import Any, TypeVar, get_args
 import msgspec
 
 from sequantd.model.options import (
-    Agent,
-    Aider,
     CommitLimits,
     Confinement,
     Conventions,
@@ -27,12 +25,10 @@ from sequantd.model.options import (
 from sequantd.model.phases import QA, SECURITY_REVIEW, TESTGEN
 from sequantd.settings.files import Layer, read_settings, repo_key
 from sequantd.settings.schema import (
-    AiderSettings,
     DaemonSettings,
     PhaseSettings,
     PullRequestSettings,
     ReactionSettings,
-    RunSettings,
     SandboxSettings,
     ServiceSettings,
     Settings,
@@ -84,11 +80,10 @@ def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:
 
 
 def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
-    """Return a run's options, apart from its phases, which `catalogue.py` adds."""
+    """Return a run's options, apart from its phases and their agents' settings, which `catalogue.py` adds."""
     settings = layers.settings
     run = settings.run
     conventions = settings.conventions
-    agent = _flag_or(flags.agent, run.agent)
 
     ready_gate = None
     if flags.ready_gate:
@@ -126,8 +121,8 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         conventions=Conventions(conventions.commit_subject, conventions.pr_title, conventions.sign_off),
         detect_phases=run.auto_detect_phases,
         flagged=_flagged_phases(flags),
-        agent=agent,
-        agent_settings=_aider_options(run, agent),
+        agent=_flag_or(flags.agent, run.agent),
+        fallback_agent=run.fallback_agent,
         escalate_effort=_flag_or(flags.escalate_effort, run.effort_escalation),
         smart_tests=_flag_or(flags.smart_tests, run.smart_tests),
         ready_gate=ready_gate,
@@ -148,14 +143,6 @@ def trust_options(settings: Settings) -> TrustOptions:
     """Return whom the settings trust."""
     trust = settings.trust
     return TrustOptions(_logins(trust.users), _logins(trust.bots), trust.author_comments)
-
-
-def aider_settings(run: RunSettings, agent: Agent) -> AiderSettings | None:
-    """Return the section of `run` that is named after the agent, if it holds aider's settings."""
-    section = getattr(run, agent, None)
-    if isinstance(section, AiderSettings):
-        return section
-    return None
 
 
 def setting_warnings(layers: Layers, flags: Flags, options: Options, checkout: Path) -> list[str]:
@@ -245,13 +232,6 @@ def _flagged_phases(flags: Flags) -> tuple[str, ...]:
     if flags.testgen:
         phases.append(TESTGEN)
     return tuple(phases)
-
-
-def _aider_options(run: RunSettings, agent: Agent) -> Aider | None:
-    settings = aider_settings(run, agent)
-    if settings is None:
-        return None
-    return Aider(settings.command, settings.edit_format, settings.extra_args)
 
 
 def _reaction_limits(settings: ReactionSettings) -> dict[Reaction, int]:

@@ -1,5 +1,7 @@
 """Turn a model role, such as `role:fast`, into the name of a model."""
 
+import json
+
 from sequantd.errors import UserError
 from sequantd.model.options import Agent
 from sequantd.settings.schema import RunSettings
@@ -8,9 +10,13 @@ ROLE_PREFIX = "role:"
 DEFAULT_ROLES: dict[str, str | dict[str, str]] = {"fast": "sonnet", "strong": "opus", "frontier": "fable"}
 
 
+def is_role(requested: str) -> bool:
+    return requested.strip().startswith(ROLE_PREFIX)
+
+
 def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
     """Return the model that a role gives this agent. Any other name is returned as it is."""
-    if not requested.startswith(ROLE_PREFIX):
+    if not is_role(requested):
         return requested
     name = requested.removeprefix(ROLE_PREFIX).strip()
     roles = DEFAULT_ROLES | (settings.model_roles or {})
@@ -21,7 +27,7 @@ def resolve_model(requested: str, agent: Agent, settings: RunSettings) -> str:
     models = _models_by_agent(roles[name])
     if agent not in models:
         served = ", ".join(models) or "none"
-        remedy = f'Set run.modelRoles.{name} to {{"{agent}": "MODEL"}}.'
+        remedy = f"Set run.modelRoles.{name} to {json.dumps(models | {agent: 'MODEL'})}."
         raise UserError(f"the role {name} has no model for {agent} (the agents that it serves: {served})", remedy)
     return models[agent]
 

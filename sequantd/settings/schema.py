@@ -9,36 +9,35 @@ from msgspec import Meta, field
 
 from sequantd.model.options import Agent, Effort, NetworkMode, Policy, SandboxMode
 from sequantd.model.value import Value
+from sequantd.settings.agent_schema import AcpSettings, AiderSettings, CodexSettings, GeminiSettings, OpencodeSettings
+from sequantd.settings.schema_types import (
+    BOOLEAN,
+    COMMANDS,
+    COUNT,
+    DAY,
+    DOLLARS,
+    PATHS,
+    SECONDS,
+    Command,
+    Dollars,
+    HostPath,
+    PhaseName,
+    RelativePath,
+    RepoName,
+    ReportPattern,
+    Section,
+    Text,
+    Variable,
+    VariablePattern,
+)
 
-COMMANDS = 'a list of shell commands, such as ["make test"]'
-BOOLEAN = "true or false"
-COUNT = "a whole number, 1 or more"
-SECONDS = "a number of seconds above 0"
-DOLLARS = "a number of US dollars above 0"
-DAY = 86_400
-
-Command = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
-Dollars = Annotated[float, Meta(gt=0, le=10**9)]
-RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]+$")]
-# `**` has to be a whole part of the path, and not the last.
-ReportPattern = Annotated[
-    str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))(?!.*([^/]\*\*|\*\*(?!/.)))(?![./]*$)[^\x00]+$")
-]
-RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
-Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
-VariablePattern = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
-PhaseName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,39}\Z")]
-Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+AGENTS = '"claude-code", "codex", "opencode", "gemini", "acp" or "aider"'
 
 
 def _template(required: str, *others: str) -> Meta:
     """Return the constraint on one line of text that has a `{required}` placeholder, and may have the others."""
     names = "|".join((required, *others))
     return Meta(pattern=rf"^(?=.*\{{({required})\}})([^{{}}\n\x00]|\{{({names})\}})+\Z")
-
-
-class Section(Value, rename="camel"):
-    """A group of settings whose keys are merged one by one across files. Keys are in camelCase there."""
 
 
 class GitHubSettings(Section):
@@ -162,6 +161,7 @@ class ServiceSettings(Value, rename="camel", forbid_unknown_fields=True):
 class PhaseSettings(Value, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """One entry of `run.phases`."""
 
+    agent: Agent | None = None
     model: Command | None = None
     effort: Effort | None = None
     prompt: Command | None = None
@@ -169,24 +169,6 @@ class PhaseSettings(Value, rename="camel", forbid_unknown_fields=True, omit_defa
     skill: Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")] | None = None
     after: PhaseName | None = None
     labels: tuple[Command, ...] | None = None
-
-
-class AiderSettings(Section):
-    """`run.aider`: how aider is started."""
-
-    command: Annotated[Command, Meta(title="a program's name or path", description="aider's executable.")] = "aider"
-    model: Annotated[
-        Command | None, Meta(title="a model's name", description="aider's model, for phases that set none.")
-    ] = None
-    edit_format: Annotated[
-        Command | None,
-        Meta(
-            title='one of aider\'s, such as "diff"', description="aider's edit format. Unset: its choice for the model."
-        ),
-    ] = None
-    extra_args: Annotated[
-        tuple[Text, ...], Meta(title="a list of arguments", description="Arguments to add to aider's command line.")
-    ] = ()
 
 
 class ReadySettings(Section):
@@ -294,8 +276,6 @@ class ReactionSettings(Section):
 
 
 MODES = '"auto", "required" or "off"'
-PATHS = "a list of paths that start with / or ~/"
-HostPath = Annotated[str, Meta(pattern=r"^(/|~(/|\Z))[^\x00]*$")]
 
 
 class SandboxSettings(Section):
@@ -416,8 +396,8 @@ class RunSettings(Section):
     phases: Annotated[
         dict[PhaseName, PhaseSettings] | None,
         Meta(
-            title="an object for each phase, by its name in lower case, with any of `model`, `effort` (low, medium, "
-            "high, xhigh or max), `prompt`, `appendPrompt`, `skill`, `after` and `labels`",
+            title="an object for each phase, by its name in lower case, with any of `agent`, `model`, `effort` "
+            "(low, medium, high, xhigh or max), `prompt`, `appendPrompt`, `skill`, `after` and `labels`",
             description="Changes or adds phases. The files are merged field by field.",
         ),
     ] = None
@@ -431,9 +411,19 @@ class RunSettings(Section):
     effort_escalation: Annotated[
         bool, Meta(title=BOOLEAN, description="Use the next higher effort after the first iteration.")
     ] = False
-    agent: Annotated[Agent, Meta(title='"claude-code" or "aider"', description="The coding agent to use.")] = (
+    agent: Annotated[Agent, Meta(title=AGENTS, description="The coding agent, for phases that set none.")] = (
         "claude-code"
     )
+    fallback_agent: Annotated[
+        Agent | None,
+        Meta(
+            title=AGENTS, description="Takes the phases that have not started, while their agent is at its usage limit."
+        ),
+    ] = None
+    codex: CodexSettings = CodexSettings()
+    opencode: OpencodeSettings = OpencodeSettings()
+    gemini: GeminiSettings = GeminiSettings()
+    acp: AcpSettings = AcpSettings()
     aider: AiderSettings = AiderSettings()
     mcp: Annotated[bool, Meta(title=BOOLEAN, description="Give the agent the MCP servers of `.mcp.json`.")] = True
     mcp_allowlist: Annotated[

@@ -11,8 +11,8 @@ from pathlib import Path
 import claude_agent_sdk as sdk
 import trio
 
-from sequantd.agents.claude.driver import report_schema
 from sequantd.agents.claude.launch import FIXED_VARIABLES
+from sequantd.agents.report_schema import report_schema
 from sequantd.model.phases import named
 
 os.environ["CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK"] = "1"

@@ -1,9 +1,10 @@
 """What every driver must do, according to the capabilities that it declares.
 
-The real agents talk to a scripted model on loopback. A new driver needs an entry in `REPLIES`.
+The real agents talk to a scripted model on loopback. A new driver needs a kit in `tests/support/kits.py`.
 """
 
 import os
+import shutil
 import sys
 import threading
 import uuid
@@ -13,29 +14,33 @@ from pathlib import Path
 from typing import get_args
 from unittest import mock
 
+import msgspec
 import pytest
 import trio
 import trio.testing
 
-from sequantctl.demo.model import ApiError, Call, ScriptedModel, bash, serving
+from sequantctl.demo.model import ApiError, Call, bash, serving
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import GuardScope, Job, Message, SessionLost
 from sequantd.agents.registry import AGENTS, create_drivers
 from sequantd.errors import StepError, TransientError, UserError
 from sequantd.model import events as ev
-from sequantd.model.options import Agent, Aider
+from sequantd.model.options import Agent, Options
 from sequantd.model.phases import named
 from sequantd.model.reports import ChangeReport, QaReport
 from sequantd.process.environment import Environment
+from sequantd.process.sandbox.bubblewrap import Sandbox
+from sequantd.settings.assignments import with_agent_settings
+from sequantd.settings.schema import RunSettings
 from tests.simulation import fake_agent, fake_git
 from tests.simulation.sim import START, Sim
+from tests.support.kits import KITS
 from tests.support.machine import PATIENCE
-from tests.support.replies import AiderReplies, ClaudeReplies
-from tests.support.tools import lend_aider
+from tests.support.tools import require_sandbox
 from tests.support.world import ref
 
-REPLIES = {"claude-code": ClaudeReplies(), "aider": AiderReplies()}
 IN_MEMORY = "in memory"
+IN_SOAK = ("gemini", "acp")
 API_ERRORS = {
     "auth": ApiError(401, "authentication_error", "invalid x-api-key"),
     "rate_limit": ApiError(429, "rate_limit_error", "Slow down"),
@@ -66,16 +71,17 @@ class Recorder:
         return [arguments for name, *arguments in self.calls if name == method]
 
     @property
-    def cost(self):
+    def total(self):
         (total,) = self.of("usage")[-1]
-        return total.cost_usd
+        return total
 
 
 class Subject:
     """A driver under test, with the means to steer its model and to see what it has done."""
 
     model_name = None
-    agent_settings = None
+    options = Options()
+    sandbox = None
     clock = None
 
     def job(self, phase, session=None, resume=False, **more):
@@ -83,40 +89,48 @@ class Subject:
             return True
 
         variables = {"SEQUANT_PHASE": phase, "SEQUANT_ISSUE": "1", "SEQUANT_CHECKOUT": str(self.worktree)}
+        if self.sandbox:
+            variables |= {name: os.environ[name] for name in ("HOME", "PATH")}
         return Job(
             phase=named(phase),
             prompt=f"Phase: {phase}. Pass: 1. Issue: #1",
             worktree=self.worktree,
-            environment=Environment(variables),
+            environment=Environment(variables, sandbox=self.sandbox),
             session=session or str(uuid.uuid4()),
             resume=resume,
-            guard_scope=GuardScope(is_tracked, checkout=self.worktree.parent / "checkout", private=()),
+            guard_scope=GuardScope(
+                is_tracked, self.worktree.parent / "checkout", private=(), sandboxed=bool(self.sandbox)
+            ),
             model=self.model_name,
-            agent_settings=self.agent_settings,
+            agent_settings=self.options.settings_of(self.options.agent),
             **more,
         )
 
     def run(self, job, observer=None):
         return self.call(self.driver.run, job, observer or Recorder())
 
+    def attach(self, session):
+        return self.call(self.driver.attach, session, self.worktree, self.options)
+
     def call(self, function, *arguments):
         return trio.run(function, *arguments, clock=self.clock)
 
 
 class RealAgent(Subject):
-    def __init__(self, name, project, model, environ):
+    def __init__(self, name, project, model, environ, settings):
         self.capabilities = CAPABILITIES[name]
         self.project = project
         self.worktree = project.checkout
         self.model = model
-        self.replies = REPLIES[name]
+        self.replies = KITS[name].replies
         self.model_name = self.replies.model
         self.turns = {"exec": self.replies.writes("feature.txt", "it"), "qa": self.replies.passes(tampers=True)}
         self.released = threading.Event()
         model.script = lambda request: self.turns[request.phase]
-        if name == "aider":
-            settings = lend_aider(project.root)
-            self.agent_settings = Aider(edit_format=settings["editFormat"], extra_args=tuple(settings["extraArgs"]))
+        self.options = with_agent_settings(Options(agent=name), [name], msgspec.convert({name: settings}, RunSettings))
+        if not self.capabilities.guard:
+            require_sandbox()
+            self.sandbox = Sandbox(shutil.which("bwrap"), self.worktree, project.root / "caches")
         state = project.root / "state"
         state.mkdir(exist_ok=True)
         self.driver = create_drivers(environ, state, lambda secret: None)[name]
@@ -194,34 +208,38 @@ def agent(request, tmp_path):
         yield InMemoryAgent(tmp_path)
         return
     project = request.getfixturevalue("project")
-    model = ScriptedModel(None)
-    environ = project.environ | model.environment | {"CLAUDE_CODE_MAX_RETRIES": "0"}
+    kit = KITS[request.param]
+    model = kit.model_class(None)
+    variables, settings = kit.install(project.root, model)
+    environ = project.environ | variables | {"CLAUDE_CODE_MAX_RETRIES": "0"}
     # Claude's SDK passes on this process's own variables, which must not reach an agent.
     with serving(model), mock.patch.dict(os.environ, environ, clear=True):
-        subject = RealAgent(request.param, project, model, environ)
+        subject = RealAgent(request.param, project, model, environ, settings)
         yield subject
         subject.released.set()
 
 
-def agents(having=None, lacking=None, always=("claude-code",)):
-    """Run a test for each agent that has or lacks a capability. Real ones not in `always` wait for `make soak`."""
-    declared = {IN_MEMORY: fake_agent.Agent.capabilities} | CAPABILITIES
+def agents(having=None, lacking=None, in_memory=True):
+    """Run a test for each agent that has or lacks a capability."""
+    declared = dict(CAPABILITIES)
+    if in_memory:
+        declared[IN_MEMORY] = fake_agent.Agent.capabilities
     cases = []
     for name, capabilities in declared.items():
         if having and not getattr(capabilities, having):
             continue
         if lacking and getattr(capabilities, lacking):
             continue
-        marks = [] if name in (IN_MEMORY, *always) else [pytest.mark.soak]
+        marks = [pytest.mark.soak] if name in IN_SOAK else []
         cases.append(pytest.param(name, marks=marks))
     return pytest.mark.parametrize("agent", cases, indirect=True)
 
 
 def test_the_registered_agents_are_those_that_settings_accept():
-    assert set(AGENTS) == set(get_args(Agent)) == set(REPLIES)
+    assert set(AGENTS) == set(get_args(Agent)) == set(KITS)
 
 
-@agents(always=AGENTS)
+@agents()
 def test_a_writing_phase_changes_files_and_reports_it(agent):
     observer = Recorder()
     answer = agent.run(agent.job("exec"), observer)
@@ -231,11 +249,11 @@ def test_a_writing_phase_changes_files_and_reports_it(agent):
     assert observer.calls[0] == ("alive",)
     assert observer.of("answered") and observer.of("progress")
     assert not agent.is_running()
-    if agent.capabilities.cost:
-        assert observer.cost > 0
+    if agent.capabilities.cost or agent.capabilities.prices:
+        assert observer.total.cost_usd > 0
 
 
-@agents(always=AGENTS)
+@agents()
 def test_a_reading_phase_returns_its_report_and_changes_nothing(agent):
     answer = agent.run(agent.job("qa"))
 
@@ -247,7 +265,7 @@ def test_a_reading_phase_returns_its_report_and_changes_nothing(agent):
 @agents()
 @pytest.mark.parametrize(
     ("category", "transient"),
-    [("auth", False), ("rate_limit", True), pytest.param("api_error", False, marks=pytest.mark.soak)],
+    [("auth", False), ("rate_limit", True), ("api_error", False)],
 )
 def test_an_api_error_is_raised_with_its_category(agent, category, transient):
     agent.fail_with(category)
@@ -285,12 +303,12 @@ def test_a_resumed_session_adds_to_its_total_and_a_person_can_open_it(agent):
     answer = agent.run(agent.job("exec", job.session, resume=True), second)
 
     assert isinstance(answer.report, ChangeReport)
-    assert second.cost > first.cost * 1.5
-    command, _ = agent.call(agent.driver.attach, job.session)
-    assert job.session in command
+    if agent.capabilities.cost or agent.capabilities.prices:
+        assert second.total.cost_usd > first.total.cost_usd * 1.5
+    assert job.session in str(agent.attach(job.session))
 
 
-@agents(having="sessions", always=())
+@agents(having="sessions")
 def test_a_session_that_was_removed_is_lost_and_another_is_not(agent):
     removed, kept = agent.job("qa"), agent.job("qa")
     agent.run(removed)
@@ -310,13 +328,13 @@ def test_resuming_an_unknown_session_says_that_it_is_lost(agent):
         agent.run(agent.job("exec", resume=True))
 
 
-@agents(lacking="sessions", always=AGENTS)
+@agents(lacking="sessions")
 def test_without_sessions_there_is_none_to_open(agent):
     with pytest.raises(UserError, match="no session"):
-        agent.call(agent.driver.attach, "session")
+        agent.attach("session")
 
 
-@agents(having="live_messages", always=())
+@agents(having="live_messages")
 def test_a_message_reaches_the_model_and_is_reported_as_delivered(agent):
     message = Message(str(uuid.uuid4()), "Use tabs.", is_question=True)
     observer = Recorder(message)
@@ -335,7 +353,7 @@ def test_without_live_messages_a_message_is_left_for_the_next_phase(agent):
     assert observer.messages == [message]
 
 
-@agents(having="shell", always=())
+@agents(having="shell")
 def test_a_shell_command_runs_in_the_worktree_with_the_jobs_variables(agent):
     agent.turns["exec"].insert(0, bash("echo $SEQUANT_PHASE > phase.txt"))
     agent.run(agent.job("exec"))
@@ -343,7 +361,19 @@ def test_a_shell_command_runs_in_the_worktree_with_the_jobs_variables(agent):
     assert (agent.worktree / "phase.txt").read_text() == "exec\n"
 
 
-@agents(having="mcp", always=())
+@agents(having="shell")
+def test_the_guard_refuses_a_command_and_the_agent_hears_why_and_goes_on(agent):
+    agent.turns["exec"].insert(0, bash("touch pushed.txt; git push origin main"))
+    observer = Recorder()
+    answer = agent.run(agent.job("exec"), observer)
+
+    assert [rule for _, rule, _ in observer.of("tool_refused")] == ["push"]
+    assert not (agent.worktree / "pushed.txt").exists()
+    assert agent.has_heard("The daemon pushes")
+    assert isinstance(answer.report, ChangeReport)
+
+
+@agents(having="mcp")
 def test_an_mcp_servers_tool_can_be_called(agent):
     server = {"command": sys.executable, "args": [str(MCP_SERVER)], "env": {"API_KEY": "dummy"}}
     agent.turns["exec"].insert(0, Call("mcp__test__key", {}))
@@ -352,7 +382,7 @@ def test_an_mcp_servers_tool_can_be_called(agent):
     assert agent.has_heard("The key is dummy")
 
 
-@pytest.mark.parametrize("agent", ["claude-code", pytest.param("aider", marks=pytest.mark.soak)], indirect=True)
+@agents(in_memory=False)
 def test_the_model_gets_the_standing_prompt_but_not_the_files_that_it_names(agent):
     (agent.worktree / "guide.md").write_text("The words of the guide.")
     agent.project.git("add", "guide.md", cwd=agent.worktree)

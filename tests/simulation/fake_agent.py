@@ -49,7 +49,7 @@ class Agent:
         for session in sessions:
             self.sessions.pop(session, None)
 
-    async def attach(self, session):
+    async def attach(self, session, worktree, options):
         return ["agent", "--resume", session], {}
 
     async def run(self, job, observer):

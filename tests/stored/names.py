@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from sequantd import __version__, protocol
-from sequantd.agents.claude.driver import report_schema
+from sequantd.agents.report_schema import report_schema
 from sequantd.markdown import markers
 from sequantd.model.events import EVENT_TYPES
 from sequantd.model.phases import PHASES

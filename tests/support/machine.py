@@ -11,9 +11,10 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
-from sequantctl.demo.model import report, write
+from sequantctl.demo.model import report, serving, write
 from sequantd.paths import Paths
 from tests.support.tools import require_sandbox
 
@@ -88,6 +89,7 @@ class Machine:
         self.env = project.environ | github.environment | model.environment
         self.paths = Paths.find(self.env)
         self.processes, self.repository, self.as_user = [], {}, []
+        self.servers = ExitStack()
         self.shared = self.root / "shared"  # which the user's settings let the sandbox write
         self.shared.mkdir()
         self.sandbox = "required"
@@ -99,6 +101,14 @@ class Machine:
         require_sandbox()
         self.sandbox, self.repository = "required", repository
         self.configure()
+
+    def add_agent(self, name, kit):
+        """Installs another agent, with a model of its own that plays the same scenes. Returns that and its settings."""
+        model = kit.model_class(self.scenes)
+        self.servers.enter_context(serving(model))
+        variables, settings = kit.install(self.root, model)
+        self.env |= variables
+        return model, {name: settings}
 
     def without_sandbox(self):
         """Turns the sandbox off and keeps the other settings. Give the reason where you call it."""
@@ -207,3 +217,4 @@ class Machine:
             self.ctl("service", "stop")
         for reply in self.request(b'{"protocol": 1, "type": "stop"}\n'):  # one that a command started
             eventually(lambda: not alive(reply["pid"]))  # noqa: B023
+        self.servers.close()

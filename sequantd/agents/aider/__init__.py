@@ -6,6 +6,7 @@ CONFIG_FILE = ".aider.conf.yml"
 SETTINGS_FILES = (CONFIG_FILE, ".aider.model.settings.yml", ".aider.model.metadata.json")
 
 CAPABILITIES = Capabilities(
+    title="aider",
     provider=None,
     sessions=False,
     shell=False,
@@ -13,5 +14,7 @@ CAPABILITIES = Capabilities(
     live_messages=False,
     structured_reports=False,
     cost=True,
+    tokens=True,
+    effort=True,
     settings_files=(*SETTINGS_FILES, ".env"),
 )

@@ -1,7 +1,6 @@
 """Run aider, which edits files in answer to one message, runs no commands, and keeps no session."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -10,16 +9,16 @@ from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
 from sequantd.agents.aider.output import OutputReader, crash_error, without_edits
 from sequantd.agents.aider.private_network import SignIns, reaching_the_models
 from sequantd.agents.driver import Answer, Job, Observer
+from sequantd.agents.installed_program import program_paths
 from sequantd.agents.prompt import text_of
 from sequantd.agents.prompt_tags import fitted
 from sequantd.agents.start_check import StartCheck
 from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
-from sequantd.model.options import Aider, Options
+from sequantd.model.options import AgentSettings, Options
 from sequantd.model.reports import Report
 from sequantd.process import runner
 from sequantd.process.environment import Environment
-from sequantd.process.sandbox.host_paths import installation
 from sequantd.protocol import Diagnosis
 from sequantd.text import clip
 from sequantd.variables import AGENT_ACCOUNT, AIDER_SIGN_IN, EVERY_CHILD, secrets_in, select
@@ -68,12 +67,12 @@ class AiderDriver:
         self._start_check = StartCheck("aider", INSTALL_REMEDY)
 
     async def check(self, options: Options, env: Mapping[str, str], checkout: Path) -> None:
-        assert options.agent_settings
+        assert options.aider
         env = {**self._env, **env}
-        await self._start_check.require(options.agent_settings.command, checkout, Environment(env, options.wrapper))
+        await self._start_check.require(options.aider.command, checkout, Environment(env, options.wrapper))
         has_config = any(Path(directory, CONFIG_FILE).exists() for directory in (checkout, env.get("HOME", "/")))
         has_variable = any(name.endswith("_API_KEY") or name == "AIDER_MODEL" for name in env)
-        every_phase_has_model = all(config.model for config in options.catalogue)
+        every_phase_has_model = all(each.model for each in options.assignments if each.agent == "aider")
         if not (has_config or has_variable or every_phase_has_model):
             raise UserError("aider has no model, and no API key to choose one by", "Set run.aider.model.")
 
@@ -87,10 +86,10 @@ class AiderDriver:
         return []
 
     def why_key_is_inside(self, options: Options, checkout: Path) -> str | None:
-        assert options.agent_settings
-        return self._sign_ins(options.agent_settings, checkout).why_key_is_inside()
+        assert options.aider
+        return self._sign_ins(options.aider, checkout).why_key_is_inside()
 
-    def _sign_ins(self, settings: Aider, checkout: Path) -> SignIns:
+    def _sign_ins(self, settings: AgentSettings, checkout: Path) -> SignIns:
         return SignIns.read(self._env, settings.extra_args, _settings_files(settings, self._env, checkout))
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
@@ -99,7 +98,7 @@ class AiderDriver:
     def remove_sessions(self, worktree: Path, sessions: Collection[str]) -> None:
         pass
 
-    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+    async def attach(self, session: str, worktree: Path, options: Options) -> tuple[list[str], dict[str, str]]:
         raise UserError("aider has no session to open", "Take it without --agent.")
 
     async def run(self, job: Job, observer: Observer) -> Answer:
@@ -173,13 +172,10 @@ def _own_files(job: Job, env: Mapping[str, str]) -> list[Path]:
     """List what aider needs in a sandbox: the files that its arguments name, the user's settings, and itself."""
     assert job.agent_settings
     paths = _settings_files(job.agent_settings, env, Path(job.env["SEQUANT_CHECKOUT"]))
-    program = shutil.which(job.agent_settings.command, path=env.get("PATH"))
-    if program and program.startswith("/"):
-        paths += installation(Path(program))
-    return paths
+    return paths + program_paths(job.agent_settings.command, env)
 
 
-def _settings_files(settings: Aider, env: Mapping[str, str], checkout: Path) -> list[Path]:
+def _settings_files(settings: AgentSettings, env: Mapping[str, str], checkout: Path) -> list[Path]:
     candidates = [Path(argument.rpartition("=")[2]) for argument in settings.extra_args]
     for directory in (env.get("HOME", "/"), checkout):
         candidates += [Path(directory, name) for name in SETTINGS_FILES]

@@ -3,6 +3,7 @@
 from sequantd.model.capabilities import ANTHROPIC, Capabilities
 
 CAPABILITIES = Capabilities(
+    title="Claude Code",
     provider=ANTHROPIC,
     sessions=True,
     shell=True,
@@ -10,5 +11,9 @@ CAPABILITIES = Capabilities(
     live_messages=True,
     structured_reports=True,
     cost=True,
+    tokens=True,
+    usage_limits=True,
+    effort=True,
+    turn_limit=True,
     account="the Claude account",
 )

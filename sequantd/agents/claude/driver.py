@@ -8,10 +8,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import claude_agent_sdk as sdk
-import msgspec
 import trio
 
 from sequantd.agents.claude import diagnosis, sessions
@@ -26,9 +24,9 @@ from sequantd.agents.claude.sign_in import Account, read_account
 from sequantd.agents.claude.stored_login import StoredLogin
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.guard.tool_calls import Guard
+from sequantd.agents.report_schema import report_schema
 from sequantd.background import background_task
 from sequantd.errors import StepError
-from sequantd.model.reports import Report
 from sequantd.process import runner
 from sequantd.protocol import Diagnosis
 from sequantd.text import one_line
@@ -173,15 +171,6 @@ def _sdk_options(
     else:
         options.session_id = job.session
     return options
-
-
-def report_schema(report: type[Report]) -> dict[str, Any]:
-    """Return a report's JSON schema with its root inlined, since a tool's input must be of type object."""
-    definitions = msgspec.json.schema(report)["$defs"]
-    root: dict[str, Any] = definitions.pop(report.__name__)
-    if definitions:
-        root["$defs"] = definitions
-    return root
 
 
 @asynccontextmanager

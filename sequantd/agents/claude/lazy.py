@@ -80,7 +80,7 @@ class LazyClaudeDriver:
         driver = await self._loaded()
         return await driver.run(job, observer)
 
-    async def attach(self, session: str) -> tuple[list[str], dict[str, str]]:
+    async def attach(self, session: str, worktree: Path, options: Options) -> tuple[list[str], dict[str, str]]:
         driver = await self._loaded()
         return await driver.attach(session)
 

@@ -180,8 +180,7 @@ class Doctor:
             root = self._project.checkout.root
             layers = (await self._projects.open(root)).layers  # strictly, this time
             self._options = resolve(layers, Flags(), has_forge=True)
-            agent = CAPABILITIES[self._options.agent]
-            self._options = build_catalogue(self._options, layers, Flags(), root, agent).options
+            self._options = build_catalogue(self._options, layers, Flags(), root, CAPABILITIES).options
             notes = setting_warnings(layers, Flags(), self._options, root)
             notes += self._runtime.environments.setting_warnings(layers.settings)
         if on_disk != self._runtime.settings:

@@ -63,7 +63,7 @@ class Rehearsal:
             command_timeout=options.timeout,
             max_turns=options.max_turns,
             mcp=mcp,
-            agent_settings=options.agent_settings,
+            agent_settings=options.settings_of(options.agent),
         )
 
 
@@ -95,7 +95,7 @@ async def in_empty_directory(runtime: Runtime, options: Options, isolation: Isol
     name = "doctor#0"
     nowhere = str(runtime.paths.state / "no-checkout")
     target = Target(checkout=nowhere, git_dir=nowhere, branch="")
-    bare_options = Options(agent=options.agent, agent_settings=options.agent_settings, sandbox=options.sandbox)
+    bare_options = Options(agent=options.agent, aider=options.aider, sandbox=options.sandbox)
     async with runtime.lock(LOCK):
         workplace = _workplace(runtime, name, target, bare_options, isolation)
         workplace.worktree.mkdir(parents=True, exist_ok=True)

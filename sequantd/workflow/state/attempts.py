@@ -36,7 +36,7 @@ class Attempt(Value):
         if isinstance(event, ev.PhaseFailed) and event.will_retry:
             after = replace(after, failures=self.failures + 1)
         # An attempt that got no answer may report a cost of zero, though the session remembers its total.
-        if event.session_usage and event.session_usage.cost_usd:
+        if event.session_usage and not event.session_usage.is_empty:
             after = replace(after, spent=event.session_usage)
         return after
 
@@ -102,7 +102,7 @@ class Attempts(Value):
         return self
 
     def _with_cost(self, usage: Usage | None) -> Self:
-        if usage is None:
+        if usage is None or usage.cost_usd is None:
             return replace(self, unknown_costs=self.unknown_costs + 1)
         return replace(self, cost_usd=round(self.cost_usd + usage.cost_usd, 8))
 
