@@ -26,6 +26,9 @@ USED_BY_THE_DAEMON = (
     *groups.GIT,
     *groups.CREDENTIALS,
     *groups.AIDER_SIGN_IN,
+    *groups.CODEX_SIGN_IN,
+    *groups.CODEX_SETTINGS,
+    "CODEX_HOME",
 )
 # The manager has its own of these, which stay right after the next login.
 OF_THE_LOGIN_SESSION = groups.DESKTOP

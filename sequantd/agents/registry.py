@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sequantd.agents import aider, claude
+from sequantd.agents import aider, claude, codex
 from sequantd.model.capabilities import Capabilities
 
 
@@ -18,6 +18,7 @@ class Registration(NamedTuple):
 
 AGENTS = {
     "claude-code": Registration(claude.CAPABILITIES, "sequantd.agents.claude.lazy:LazyClaudeDriver"),
+    "codex": Registration(codex.CAPABILITIES, "sequantd.agents.codex.driver:CodexDriver"),
     "aider": Registration(aider.CAPABILITIES, "sequantd.agents.aider.driver:AiderDriver"),
 }
 

@@ -14,6 +14,7 @@ from sequantd.agents.claude.binary import run_uninterrupted
 from sequantd.agents.claude.login_files import Login, read_login
 from sequantd.agents.claude.settings import has_managed_mcp
 from sequantd.agents.claude.sign_in import SIGN_IN_REMEDY, read_account
+from sequantd.agents.probe import PROBE_MODEL
 from sequantd.errors import StepError, TransientError
 from sequantd.text import one_line
 
@@ -21,7 +22,6 @@ EXPIRY_MARGIN_SECONDS = 300  # Claude Code does not refresh a token that has lon
 
 # Claude Code has no command for refreshing. It refreshes before a request if the token is about to expire, and after
 # one that the API refuses. A request for a model that does not exist brings about both, and costs nothing.
-PROBE_MODEL = "sequantd-login-check"
 PROBE_ARGUMENTS = (
     "--print",
     f"--model={PROBE_MODEL}",

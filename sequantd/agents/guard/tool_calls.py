@@ -55,6 +55,7 @@ EXPLANATIONS = {
         " changes as they are: the daemon commits whatever is left uncommitted."
     ),
     "secret-file": "That file may hold secrets. The project's own commands can still use it.",
+    "read-only": "This phase only reads. Report what should change.",
     "unreadable": "That is not valid bash, or is too involved to check. Write it more simply, or put it in a file.",
     "fault": "It could not be checked. Try another way.",
 }
