@@ -44,6 +44,7 @@ CREATE TABLE IF NOT EXISTS status (
     slots          INTEGER,           -- that setting
     slot           INTEGER NOT NULL,  -- the number that it has, or had last
     agent          TEXT NOT NULL,
+    next_agents    TEXT NOT NULL,     -- JSON: that of the next phase, and then any fallback
     priority       INTEGER NOT NULL,
     ties           TEXT NOT NULL,     -- JSON: its group, and the issues that it waits for
     checkout       TEXT NOT NULL,
@@ -98,6 +99,7 @@ CREATE TABLE IF NOT EXISTS metrics (
     category           TEXT,           -- of a failure
     duration           REAL,           -- seconds
     agent              TEXT NOT NULL,
+    writes             INTEGER NOT NULL,  -- whether the phase changes files
     requested_model    TEXT,           -- as the user wrote it; NULL is the agent's default
     effort             TEXT,
     escalated_from     TEXT,           -- the effort that this attempt would otherwise have had

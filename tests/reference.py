@@ -14,11 +14,13 @@ from sequantctl import help_format, run_flags
 from sequantctl.app import app
 from sequantctl.examples import EXAMPLES
 from sequantctl.registry import COMMAND_GROUPS
+from sequantd.agents.capabilities import CAPABILITIES
+from sequantd.agents.limitations import ABILITIES
 from sequantd.model.events import EVENT_TYPES
 from sequantd.settings.files import KEYS, meta
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = ("reference/commands.md", "reference/settings.md", "reference/events.md")
+PAGES = ("guide/agents.md", "reference/commands.md", "reference/settings.md", "reference/events.md")
 SUBJECTS = ("runs", "worktree", "phases", "evidence", "publishing", "news", "daemon")
 BLOCK = re.compile(r"<!-- generated: (.*?) -->\n.*?<!-- end -->", re.S)
 RUN_OPTIONS = inspect.signature(run_flags.build_flags).parameters.keys()
@@ -123,12 +125,25 @@ def events():
     return "\n".join(map(section, sorted(subjects, key=SUBJECTS.index)))
 
 
+def agents():
+    def cell(agent, ability):
+        if ability == "cost" and agent.prices:
+            return "With prices"
+        return "Yes" if getattr(agent, ability) else "No"
+
+    declared = CAPABILITIES.values()
+    rows = [["`--agent`", *(f"`{name}`" for name in CAPABILITIES)]]
+    rows += [[f"It can {words}", *(cell(agent, ability) for agent in declared)] for ability, words in ABILITIES.items()]
+    return table(["", *(agent.title for agent in declared)], rows)
+
+
 GENERATORS = {name: partial(command_section, name) for name in COMMANDS} | {
     "index": index,
     "common options": common_options,
     "run options": lambda: option_table(run_options()),
     "settings": settings,
     "events": events,
+    "agents": agents,
 }
 
 

@@ -44,7 +44,8 @@ def _pass_env(paths: Home) -> list[str]:
 
     settings = read_settings(paths.settings, users_own=True)
     layers = [settings.main, *settings.repos.values()]
-    return [pattern for layer in layers for pattern in layer.values.get("passEnv") or ()]
+    lists = [layer.values.get(key) or () for layer in layers for key in ("passEnv", "run.acp.passEnv")]
+    return [pattern for patterns in lists for pattern in patterns]
 
 
 def _about_credential_files(directory: Path, loaded: Mapping[str, Path], environ: Mapping[str, str]) -> Iterator[str]:

@@ -185,11 +185,12 @@ def build_flags(
         ),
     ] = None,
     agent: Annotated[
-        Agent | None,
+        list[str] | None,
         Option(
-            metavar="|".join(get_args(Agent)),
-            case_sensitive=False,
-            help="Coding agent to use. Default: claude-code.",
+            metavar="AGENTS",
+            autocompletion=lambda: list(get_args(Agent)),
+            help=f"Coding agent for all phases (codex), or for some (qa=codex): {', '.join(get_args(Agent))}."
+            " Default: claude-code.",
             rich_help_panel=AGENT,
         ),
     ] = None,
@@ -232,6 +233,7 @@ def build_flags(
         raise UserError("--base is empty", "Pass the name of a branch.")
     if loop_alias:
         quality_loop = True
+    agents = _parse_agents(agent or [])
     return Flags(
         phases=parse_phases(phases),
         quality_loop=quality_loop,
@@ -250,7 +252,8 @@ def build_flags(
         ready_gate=ready_gate,
         policy=policy,
         budget=budget,
-        agent=agent,
+        agent=agents.pop(EVERY_PHASE, None),
+        phase_agents=agents or None,
         models=_parse_by_phase("--models", models),
         efforts=_parse_efforts(efforts),
         escalate_effort=escalate_effort,
@@ -266,6 +269,28 @@ def parse_phases(text: str | None) -> tuple[str, ...] | None:
     if text is None:
         return None
     return split_list(text.lower())
+
+
+def _parse_agents(given: list[str]) -> dict[str, Agent]:
+    """Parse each `--agent`, which is a list of `phase=agent` and perhaps an agent for all other phases."""
+    agents = {}
+    for text in given:
+        named = set()
+        for item in text.lower().split(","):
+            phase, equals, agent = (part.strip() for part in item.rpartition("="))
+            if not equals:
+                phase = EVERY_PHASE
+            if not phase or phase in named:
+                remedy = "Pass one agent for all phases, or a list such as codex,qa=gemini that names each phase once."
+                raise UserError(f"--agent must be an agent or a list of phase=agent, not {text!r}", remedy)
+            if agent not in get_args(Agent):
+                raise UserError(
+                    f"--agent must be one of {', '.join(get_args(Agent))}, not {agent!r}",
+                    "For one phase, pass qa=AGENT.",
+                )
+            named.add(phase)
+            agents[phase] = cast(Agent, agent)
+    return agents
 
 
 def _parse_by_phase(flag: str, text: str | None) -> dict[str, str] | None:

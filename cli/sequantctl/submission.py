@@ -9,17 +9,15 @@ from sequantctl.connection import Client
 from sequantctl.render import orchestrator
 from sequantctl.render.board import board_within
 from sequantctl.render.console import is_terminal, print_notes, print_stderr, print_stdout
-from sequantctl.render.daemon import obstacles, sign_in
+from sequantctl.render.daemon import obstacles, sign_in, uses_claudes_sign_in
 from sequantctl.render.events import BOOKKEEPING, event_line, print_event
 from sequantctl.render.layout import width_of
 from sequantctl.render.status import print_dry_run, print_issues_json, title_and_dependencies
 from sequantctl.wait import detach, fetch_status, report_outcomes, wait_for_issues
 from sequantd import protocol as p
-from sequantd.agents.capabilities import CAPABILITIES
 
 RunRequest = p.EnqueueRequest | p.RetryRequest | p.ReadyRequest | p.ApproveRequest | p.ReleaseRequest | p.AdoptRequest
 EventsShown = Literal["none", "main", "all"]  # "main" leaves out the bookkeeping
-SIGN_IN_PROVIDER = "anthropic"  # whose sign-in the daemon reports
 
 
 def events_to_show(default: EventsShown, *, verbose: bool, quiet: bool) -> EventsShown:
@@ -64,8 +62,7 @@ def _changed(reply: p.IssuesReply) -> list[p.IssueView]:
 
 
 def _uses_sign_in(view: p.IssueView) -> bool:
-    agent = CAPABILITIES.get(view.agent)  # a newer daemon may have other agents
-    return agent is not None and agent.provider == SIGN_IN_PROVIDER
+    return any(map(uses_claudes_sign_in, (view.agent, *view.phase_agents.values(), view.fallback_agent or "")))
 
 
 def follow(reply: p.IssuesReply, events: EventsShown) -> p.IssuesReply:

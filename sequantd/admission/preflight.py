@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from sequantd.admission.projects import Project
 from sequantd.agents.capabilities import CAPABILITIES
+from sequantd.agents.limitations import limitation_notes, require_usable
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
-from sequantd.model.options import Flags, Options
+from sequantd.model.options import Assignment, Flags, Options
 from sequantd.model.refs import IssueRef
 from sequantd.network.namespace import open_namespace
 from sequantd.settings.catalogue import build_catalogue, left_out, with_plan
 from sequantd.settings.layers import resolve, setting_warnings
 from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.settings.run_files import RunFiles
-from sequantd.variables import AGENT_SIGN_IN, AIDER_SIGN_IN, secrets_in, select
+from sequantd.variables import AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN, secrets_in, select
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ async def without_agent(runtime: Runtime, name: str, project: Project, flags: Fl
 async def preflight(
     runtime: Runtime, ref: IssueRef, project: Project, flags: Flags, labels: tuple[str, ...], *, has_forge: bool
 ) -> Resolved:
-    """Resolve all that a run needs, with its phases and MCP servers, and check that its agent can start."""
+    """Resolve all that a run needs, with its phases and MCP servers, and check that its agents can start."""
     root = project.checkout.root
     environments = runtime.environments
 
@@ -71,21 +72,33 @@ async def preflight(
     if not options.wrapper:  # which could set them
         notes += unset_variables(servers, environments.base | env)
 
-    await runtime.drivers[options.agent].check(options, env, root)
+    for assignment in options.assignments:
+        require_agent_usable(runtime, options, assignment)
+    for agent in options.agents:
+        await runtime.drivers[agent].check(options, env, root)
+    notes += limitation_notes(options)
     if options.sandbox.has_allow_list:
         notes += why_key_is_readable(runtime, options, env, root)
     run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)
     return Resolved(replace(options, mcp=tuple(servers)), run_files, notes)
 
 
+def require_agent_usable(runtime: Runtime, options: Options, assignment: Assignment) -> None:
+    """Raise `UserError` if an agent cannot work with this machine's sandbox, or with the budgets."""
+    sandboxed = confinement.program_for(options, runtime.settings, runtime.bubblewrap) is not None
+    has_daily_budget = runtime.settings.daily_budget_usd is not None
+    require_usable(assignment, options, sandboxed=sandboxed, has_daily_budget=has_daily_budget)
+
+
 def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, str], checkout: Path) -> list[str]:
     """Return a note for each way in which the agent can read a model's key in spite of the allow-list."""
     notes = []
-    why = runtime.drivers[options.agent].why_key_is_inside(options, checkout)
-    if why:
-        notes.append(f"the agent can read its own sign-in: {why}")
+    for agent in options.agents:
+        why = runtime.drivers[agent].why_key_is_inside(options, checkout)
+        if why:
+            notes.append(f"the agent can read its own sign-in: {why}")
     passed = select(env, options.pass_env)
-    for name, _ in secrets_in(select(passed, AGENT_SIGN_IN, AIDER_SIGN_IN)):
+    for name, _ in secrets_in(select(passed, AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN)):
         notes.append(f"the agent can read {name}, since passEnv passes it")
     return notes
 
@@ -93,10 +106,10 @@ def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, st
 def mcp_servers_for(
     runtime: Runtime, project: Project, flags: Flags, options: Options, notes: list[str]
 ) -> dict[str, dict[str, Any]]:
-    """Return the MCP servers that a run's agent gets, and add to `notes` what the user should know of them."""
+    """Return the MCP servers that a run's agents get, and add to `notes` what the user should know of them."""
     settings = project.layers.settings.run
     wants_mcp = settings.mcp if flags.mcp is None else flags.mcp
-    if not (wants_mcp and CAPABILITIES[options.agent].mcp):
+    if not (wants_mcp and any(CAPABILITIES[agent].mcp for agent in options.agents)):
         return {}
     config_home = _config_home(runtime.environments.base)
     return mcp_servers(project.checkout.root, config_home, settings.mcp_allowlist, notes)

@@ -10,7 +10,7 @@ from sequantd.agents.report_schema import report_schema
 from sequantd.model.reports import Report
 
 MAX_REMINDERS = 2  # in one attempt, after a last message that is no valid report
-CODE_BLOCK = re.compile(r"^ {0,3}(`{3,})(?:json)?[ \t]*\r?\n(?P<code>.*?)^ {0,3}\1[ \t]*\r?$", re.M | re.S | re.I)
+CODE_BLOCK = re.compile(r"^ {0,3}(`{3,})[^`\n]*\n(?P<code>.*?)^ {0,3}\1[ \t]*\r?$", re.M | re.S)
 OBJECT_START = re.compile(r"^\{", re.M)
 
 

@@ -12,6 +12,7 @@ from sequantd.errors import UserError
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.workflow import command_rules
+from sequantd.workflow.agent_choice import next_agents
 
 
 async def prompt(request: p.PromptRequest, daemon: Daemon, send: Send) -> None:
@@ -30,7 +31,7 @@ async def prompt(request: p.PromptRequest, daemon: Daemon, send: Send) -> None:
 
 def _send_query(daemon: Daemon, ref: IssueRef, text: str) -> ev.PromptSent:
     state = daemon.log.known(ref)
-    agent = state.run.options.agent
+    agent = next_agents(state)[0]
     if not CAPABILITIES[agent].live_messages:
         raise UserError(f"{agent} takes no queries", f"See `sequantctl logs {ref.shell_argument}`.", "failed")
     raise_if_refused(command_rules.check("prompt --type query", state))

@@ -16,6 +16,7 @@ from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.scheduler.schedule import free_slot, slots_in_use
 from sequantd.workflow import command_rules
+from sequantd.workflow.agent_choice import agent_of_session, session_to_open
 from sequantd.workflow.state import BY_HAND, State
 
 
@@ -46,15 +47,25 @@ async def take(request: p.TakeRequest, daemon: Daemon, send: Send) -> None:
         environment = with_reports_directory(environment, runtime.paths.reports(ref))
     variables = {**runtime.environments.base, **environment.variables}
     agent_command: list[str] = []
-    session = _session(state)
+    agent_variables: dict[str, str] = {}
+    session = session_to_open(state)
     if request.agent and session:
-        agent_command, agent_variables = await runtime.drivers[state.run.options.agent].attach(
-            session, ctx.worktree, state.run.options
-        )
+        driver = runtime.drivers[session.agent]
+        agent_command, agent_variables = await driver.attach(session.id, ctx.worktree, state.run.options)
         variables.update(agent_variables)
     service_commands = tuple(service.up for service in state.run.options.services)
     issues = issues_reply(daemon, log.views([ref]), [ref])
-    await send(p.TakenReply(issues, variables, environment.wrapper, service_commands, tuple(agent_command)))
+    await send(
+        p.TakenReply(
+            issues,
+            variables,
+            environment.wrapper,
+            service_commands,
+            agent=tuple(agent_command),
+            agent_name=agent_of_session(state),
+            agent_variables=tuple(agent_variables),
+        )
+    )
 
 
 async def until_handed_over(log: Log, ref: IssueRef) -> None:
@@ -81,19 +92,11 @@ def _with_worktree(log: Log, ref: IssueRef) -> State:
 def _session_conditions(request: p.TakeRequest, state: State) -> list[command_rules.Condition]:
     if not request.agent:
         return []
-    if not CAPABILITIES[state.run.options.agent].sessions:
+    if not CAPABILITIES[agent_of_session(state)].sessions:
         return ["wants_unsupported_session"]
-    if not _session(state):
+    if not session_to_open(state):
         return ["wants_missing_session"]
     return []
-
-
-def _session(state: State) -> str | None:
-    """Return the session of the unfinished attempt, or else the last one."""
-    unfinished = state.attempts.unfinished
-    if unfinished and unfinished.session:
-        return unfinished.session
-    return state.attempts.session
 
 
 def _slot_for(runtime: Runtime, state: State) -> int:

@@ -21,7 +21,7 @@ from sequantd.engine.pull_template import pull_template
 from sequantd.engine.reports import read_tests, with_reports_directory
 from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
-from sequantd.model.options import Options
+from sequantd.model.options import Assignment, Options
 from sequantd.model.phases import LOOP, QA, named
 from sequantd.model.reports import InspectionReport
 from sequantd.process.environment import Environment
@@ -36,16 +36,16 @@ from sequantd.workflow.steps import RunPhase
 DOCS_LABELS = {"docs", "documentation", "readme"}
 
 
-async def job_for(ctx: Context, step: RunPhase) -> Job:
+async def job_for(ctx: Context, step: RunPhase, assignment: Assignment) -> Job:
     """Return the job for a step, apart from its cost limit, which is set at the moment that it starts."""
     state = ctx.state
     options = state.run.options
-    agent = CAPABILITIES[options.agent]
+    agent = CAPABILITIES[assignment.agent]
     run_files = _run_files(ctx, step)
-    await _require_unchanged_settings_files(ctx, agent)
+    await _require_unchanged_settings_files(ctx, assignment.agent)
 
     logs = await share_logs(ctx) if agent.shell else {}
-    session = _session_to_resume(ctx, step, agent)
+    session = _session_to_resume(ctx, step, assignment.agent)
     template = await pull_template(ctx)
     knowledge = knowledge_parts(await knowledge_for(ctx, template))
     parts: frozenset[str] = frozenset()
@@ -64,7 +64,7 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
     environment = await _environment(ctx, step)
     if logs:
         environment = environment.showing(read=[ctx.runtime.paths.logs_for_agents(state.ref)])
-    if _attachments(ctx):
+    if agent.shell and _attachments(ctx):
         environment = environment.showing(read=[ctx.runtime.paths.attachments(state.ref)])
     effort, _ = effort_for(state, step.phase, step.iteration)
     return Job(
@@ -80,10 +80,10 @@ async def job_for(ctx: Context, step: RunPhase) -> Job:
         guard_scope=guard_scope(ctx, environment),
         command_timeout=options.timeout,
         max_turns=options.max_turns,
-        model=options.config_of(step.phase).model,
+        model=assignment.model,
         effort=effort,
-        mcp=run_files.mcp if state.run.mcp else {},
-        agent_settings=options.settings_of(options.agent),
+        mcp=run_files.mcp if state.run.mcp and agent.mcp else {},
+        agent_settings=options.settings_of(assignment.agent),
         files=files,
     )
 
@@ -115,29 +115,28 @@ def _run_files(ctx: Context, step: RunPhase) -> RunFiles:
     return run_files
 
 
-async def _require_unchanged_settings_files(ctx: Context, agent: Capabilities) -> None:
+async def _require_unchanged_settings_files(ctx: Context, agent: str) -> None:
     """Fail if the branch has changed the agent's settings, which could run commands or send its key elsewhere."""
-    if not agent.settings_files:
+    settings_files = CAPABILITIES[agent].settings_files
+    if not settings_files:
         return
     worktree = ctx.branch.worktree
     tip = ctx.state.tip
     committed = await ctx.branch.history.changed_paths(tip.base, tip.head, deleted_too=False)
     uncommitted = await worktree.uncommitted() - worktree.left_out.paths
-    changed = {*committed, *map(os.fsdecode, uncommitted)}.intersection(agent.settings_files)
+    changed = {*committed, *map(os.fsdecode, uncommitted)}.intersection(settings_files)
     if changed:
-        message = (
-            f"The branch has changed {min(changed)}, which {ctx.state.run.options.agent} would take its settings from."
-        )
+        message = f"The branch has changed {min(changed)}, which {agent} would take its settings from."
         default_agent = Options().agent
         raise StepError("environment", message, f"Undo that in the worktree, or use --agent {default_agent}")
 
 
-def _session_to_resume(ctx: Context, step: RunPhase, agent: Capabilities) -> str | None:
+def _session_to_resume(ctx: Context, step: RunPhase, agent: str) -> str | None:
     """Return the step's session, if this agent began it in this directory."""
     last = ctx.state.attempts.unfinished
-    if last is None or not agent.sessions:
+    if last is None or not CAPABILITIES[agent].sessions:
         return None
-    if last.agent != ctx.state.run.options.agent or last.directory != str(ctx.worktree):
+    if last.agent != agent or last.directory != str(ctx.worktree):
         return None
     return step.resume
 
@@ -159,7 +158,7 @@ async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent:
         appended=own.more,
         setup=branch_sequencer(ctx).setup_commands() if agent.shell else (),
         check_seconds=_check_seconds(ctx),
-        attachments=_attachments(ctx),
+        attachments=_attachments(ctx) if agent.shell else [],
     )
 
 

@@ -21,7 +21,8 @@ from sequantd.workflow.steps import RunPhase
 class AttemptObserver:
     """The daemon's `Observer`, which writes to the log and the transcript."""
 
-    def __init__(self, ctx: Context, step: RunPhase, resumed: bool, transcript: Transcript) -> None:
+    def __init__(self, ctx: Context, step: RunPhase, agent: str, resumed: bool, transcript: Transcript) -> None:
+        self.agent = agent
         self.model_answered = False
         self.rate_limit: RateLimit | None = None  # unless the model has answered since
         self.stall_scope = trio.CancelScope()  # expires when the agent has been silent for too long
@@ -30,7 +31,7 @@ class AttemptObserver:
         self._step = step
         self._transcript = transcript
         self._log = ctx.runtime.log
-        self._provider = PROVIDERS[ctx.state.run.options.agent]
+        self._provider = PROVIDERS[agent]
         self._started = trio.current_time()
         self._handed_over: set[str] = set()  # the ids of messages
         self._effort_ignored = False

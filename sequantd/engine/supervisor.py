@@ -26,6 +26,7 @@ ChangesTheQueue = (
     | ev.WaitStarted
     | ev.WaitEnded
     | ev.CancelRequested
+    | ev.PhaseStarted  # perhaps with another provider than a queued issue was waiting for it to try
     | ev.PhaseEnded
     | ev.ServicesStopped
     | ev.IssueTaken

@@ -188,6 +188,11 @@ class Queries:
         with self._translate_errors:
             return metrics.spent_since(self._db, time)
 
+    def unknown_costs_since(self, time: datetime) -> int:
+        """Return how many of the attempts that have ended since then reported no cost."""
+        with self._translate_errors:
+            return metrics.unknown_costs_since(self._db, time)
+
     def latest_runs(self, count: int, id_prefix: str) -> list[tuple[IssueRef, int]]:
         """Return the ref and number of the latest runs whose id starts with the prefix, oldest first."""
         with self._translate_errors:

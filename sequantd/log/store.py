@@ -333,7 +333,7 @@ class Log(Queries):
 
     def running_agents(self) -> set[str]:
         """Return the names of the agents that have an attempt under way."""
-        return {state.run.options.agent for state in self._active.values() if state.attempts.running}
+        return {state.attempts.agents.latest for state in self._active.values() if state.attempts.running}
 
     def stack_ancestors(self, parent: StackParent | None) -> list[IssueRef]:
         """Return the parent, its own parent and so on, down to the bottom of the stack."""

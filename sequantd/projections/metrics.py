@@ -6,6 +6,8 @@ from msgspec.structs import asdict
 from sqlite_utils import Database
 
 from sequantd.model import events as ev
+from sequantd.model.options import DEFAULT_AGENT
+from sequantd.model.phases import named
 
 OUTCOMES: dict[type[ev.Event], str] = {
     ev.PhaseCompleted: "completed",
@@ -38,7 +40,8 @@ def _insert_attempt(db: Database, ref: str, run: int, event: ev.PhaseStarted, ti
         "attempt": event.attempt,
         "started": time,
         "outcome": "running",
-        "agent": event.driver,
+        "agent": event.driver or DEFAULT_AGENT,  # the oldest events name none
+        "writes": named(event.phase).writes,
         "requested_model": event.requested_model,
         "effort": event.effort,
         "escalated_from": event.escalated_from,
@@ -76,3 +79,10 @@ def spent_since(db: Database, time: datetime) -> float:
     since = ev.timestamp(time.astimezone(UTC))
     (cost,) = db.execute("SELECT total(cost_usd) FROM metrics WHERE ended >= ?", (since,)).fetchone()
     return float(cost)
+
+
+def unknown_costs_since(db: Database, time: datetime) -> int:
+    """Return how many of the attempts that have ended since then reported no cost."""
+    since = ev.timestamp(time.astimezone(UTC))
+    (count,) = db.execute("SELECT count(*) FROM metrics WHERE ended >= ? AND cost_usd IS NULL", (since,)).fetchone()
+    return int(count)

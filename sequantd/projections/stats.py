@@ -1,6 +1,7 @@
 """The figures of `sequantctl stats`, added up from the `runs`, `spans` and `metrics` tables."""
 
 import sqlite3
+from collections import defaultdict
 from datetime import date, datetime
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 from sequantd.model.events import timestamp
 from sequantd.model.refs import IssueRef
 from sequantd.projections.runs import WORKING
-from sequantd.protocol import RunRow, Spending, Stats
+from sequantd.protocol import Pairing, RunRow, Spending, Stats
 
 SELECTED = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
 TOKENS_AND_COST = """
@@ -41,11 +42,18 @@ SELECT kind, {SECONDS} AS seconds FROM runs JOIN spans AS s USING (ref, run) WHE
 GROUP BY kind HAVING seconds > 0 ORDER BY seconds DESC, count(s.ended) DESC, kind
 """
 SECONDS_OF_RUN = f"SELECT {SECONDS} FROM spans AS s WHERE (s.ref, s.run) = (r.ref, r.run)"
+PAIRINGS = f"""
+SELECT first_verdict,
+    json_group_array(DISTINCT agent) FILTER (WHERE outcome = 'completed' AND writes),
+    json_group_array(DISTINCT agent) FILTER (WHERE outcome = 'completed' AND phase = 'qa')
+FROM runs JOIN metrics USING (ref, run) WHERE {SELECTED} GROUP BY seq
+"""
 # The columns are in the order of the fields of `RunRow`.
 RUNS = f"""
 SELECT ref, json_extract(view, '$.title'), labels, run, cause, opened, r.ended, r.status, r.category, first_verdict,
     ({SECONDS_OF_RUN} AND kind = 'working'), ({SECONDS_OF_RUN} AND kind != 'working'),
-    count(*) FILTER (WHERE phase = 'loop' AND attempt = 1), {TOKENS_AND_COST}
+    count(*) FILTER (WHERE phase = 'loop' AND attempt = 1), {TOKENS_AND_COST},
+    count(*) FILTER (WHERE outcome != 'running' AND cost_usd IS NULL)
 FROM runs AS r JOIN status USING (ref) LEFT JOIN metrics USING (ref, run) WHERE {SELECTED} GROUP BY seq ORDER BY seq
 """
 
@@ -98,6 +106,8 @@ class Selection:
             failures=dict(self._rows(FAILURES)),
             merged_unedited=unedited,
             merged_unedited_rate=unedited_rate,
+            by_agent=self._spending("agent"),
+            pairings=self._pairings(),
         )
 
     def runs(self) -> tuple[RunRow, ...]:
@@ -107,6 +117,18 @@ class Selection:
             RunRow(IssueRef(ref), title, tuple(msgspec.json.decode(labels)), *rest)
             for ref, title, labels, *rest in rows
         )
+
+    def _pairings(self) -> tuple[Pairing, ...]:
+        """Group the runs by who wrote and who reviewed in them, the commonest first."""
+        verdicts = defaultdict(list)
+        for first_verdict, authors, reviewers in self._rows(PAIRINGS):
+            verdicts[_names(authors), _names(reviewers)].append(first_verdict)
+        pairings = [
+            Pairing(authors, reviewers, len(found), len(found) - found.count(None), found.count("READY_FOR_MERGE"))
+            for (authors, reviewers), found in sorted(verdicts.items())
+            if authors or reviewers
+        ]
+        return tuple(sorted(pairings, key=lambda pairing: -pairing.runs))
 
     def _total_spending(self) -> Spending:
         groups = self._spending("'total'")
@@ -127,3 +149,7 @@ class Selection:
 
     def _rows(self, query: str) -> list[Any]:
         return self._connection.execute(query, self._values).fetchall()
+
+
+def _names(json_array: str) -> tuple[str, ...]:
+    return tuple(sorted(msgspec.json.decode(json_array)))

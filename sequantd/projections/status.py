@@ -19,6 +19,7 @@ from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
 from sequantd.scheduler.schedule import Entry
 from sequantd.workflow import visibility
+from sequantd.workflow.agent_choice import next_agents
 from sequantd.workflow.state import State
 
 
@@ -46,6 +47,7 @@ def write(db: Database, state: State) -> None:
         "slots": run.options.slots,
         "slot": scheduling.slot,
         "agent": run.options.agent,
+        "next_agents": _json(next_agents(state)),
         "priority": run.flags.priority or 0,
         "ties": _json(Relations(run.relations.dependencies, run.relations.group, run.relations.limit)),
         "checkout": run.target.checkout,
@@ -161,7 +163,7 @@ def statuses(db: Database, refs: Iterable[str]) -> dict[IssueRef, Status]:
 def queue(db: Database) -> list[Entry]:
     """Return what the scheduler needs to know of each issue that has an open run or is taken."""
     rows = db.query("""
-        SELECT ref, position, active, started, crashes, begun, project, slots, slot, agent, priority, ties,
+        SELECT ref, position, active, started, crashes, begun, project, slots, slot, next_agents, priority, ties,
             review_limit, reason, until, detail, behind, since
         FROM status LEFT JOIN waits USING (ref) WHERE live
     """)
@@ -181,7 +183,7 @@ def _entry(row: Mapping[str, Any]) -> Entry:
         project=row["project"],
         slots=row["slots"],
         slot=row["slot"],
-        agent=row["agent"],
+        agents=codec.decode(row["next_agents"], tuple[str, ...]),
         priority=row["priority"],
         relations=codec.decode(row["ties"], Relations),
         unreviewed_limit=row["review_limit"],

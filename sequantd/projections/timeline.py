@@ -61,7 +61,8 @@ class _Timeline:
     def view(self) -> RunView:
         cost = round(sum(step.cost_usd or 0 for step in self._steps), 8)
         steps = tuple(step for step in self._steps if not _is_instant_queueing(step))
-        return replace(self._run, cost_usd=cost, steps=steps)
+        unknown = sum(step.kind == "phase" and bool(step.ended) and step.cost_usd is None for step in self._steps)
+        return replace(self._run, cost_usd=cost, steps=steps, unknown_cost_attempts=unknown)
 
     def add(self, record: ev.Record, before: State | None, state: State) -> None:
         """Take in one event, given the issue's state before and after it."""
@@ -105,7 +106,9 @@ class _Timeline:
             self._update(model=event.usage.model, cost_usd=event.usage.cost_usd)
         match event:
             case ev.PhaseStarted():
-                step = StepView("phase", event.phase, time, file=event.transcript, model=event.model)
+                step = StepView(
+                    "phase", event.phase, time, file=event.transcript, model=event.model, agent=event.driver or None
+                )
                 self._begin(replace(step, iteration=event.iteration, attempt=event.attempt))
             case ev.PhaseCompleted(spec=spec) if spec:
                 self._end(time, "passed", summary=spec.plan, details=spec.questions)

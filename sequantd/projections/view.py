@@ -10,7 +10,7 @@ from sequantd.model.reports import Assessment
 from sequantd.model.results import CHANGED_FILES, CommandResult
 from sequantd.model.statuses import PhaseListSource, PhaseStatus, Status
 from sequantd.projections.advice import advise
-from sequantd.protocol import CheckView, CriterionView, GateView, HostView, IssueView, ModelView, PhaseView
+from sequantd.protocol import CheckView, CriterionView, GateView, HostView, IssueView, ModelView, PhaseView, SwitchView
 from sequantd.workflow.approvals import awaited
 from sequantd.workflow.evidence.summary import all_but_warnings, evidence_lines, read_first
 from sequantd.workflow.state import State
@@ -24,6 +24,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
     scheduling = state.scheduling
     review = state.evidence.review
     evidence = _evidence(state)
+    agents = state.attempts.agents
     return IssueView(
         ref=state.ref,
         issue=state.ref.number,
@@ -73,6 +74,12 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         approval=awaited(state),
         max_cost_usd=run.options.max_cost_usd,
         refused_hosts=tuple(map(HostView.refused, state.workspace.refused_hosts)),
+        phase_agents=_phase_agents(state),
+        fallback_agent=run.options.fallback_agent,
+        phase_agent=agents.latest if _current_phase(state) else None,
+        switches=tuple(SwitchView(**asdict(switch)) for switch in agents.switches),
+        written_by=agents.authors,
+        reviewed_by=agents.reviewer if review else None,
     )
 
 
@@ -152,6 +159,12 @@ def _skipped_phases(state: State) -> set[str]:
     if implementation.implemented:
         skipped.add(EXEC)
     return skipped - {QA, *state.run.judges}
+
+
+def _phase_agents(state: State) -> dict[str, str]:
+    """Return the agent of each phase that may run and has another than the run's."""
+    options = state.run.options
+    return {config.name: config.agent for config in options.catalogue if config.agent and options.may_run(config.name)}
 
 
 def _models(state: State) -> tuple[ModelView, ...]:

@@ -39,6 +39,7 @@ class StepView(Value):
     model: str | None = None
     cost_usd: float | None = None
     failures: tuple[CommandOutput, ...] = ()  # each check that failed. `output` and `file` are the first one's
+    agent: str | None = None  # of a phase
 
 
 class RunView(Value):
@@ -56,6 +57,7 @@ class RunView(Value):
     error: Failure | None = None
     cost_usd: float = 0.0
     steps: tuple[StepView, ...] = ()
+    unknown_cost_attempts: int = 0
 
 
 class Spending(Value):
@@ -70,6 +72,16 @@ class Spending(Value):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float = 0.0
+
+
+class Pairing(Value):
+    """The runs that the same agents wrote and reviewed."""
+
+    written_by: tuple[str, ...]
+    reviewed_by: tuple[str, ...]
+    runs: int
+    reviewed: int  # of those, the runs that had an issue's first review
+    first_pass: int
 
 
 class Stats(Value):
@@ -97,6 +109,8 @@ class Stats(Value):
     failures: dict[Category, int]
     merged_unedited: int = 0
     merged_unedited_rate: float | None = None
+    by_agent: tuple[Spending, ...] = ()
+    pairings: tuple[Pairing, ...] = ()
 
 
 class RunRow(Value):
@@ -120,3 +134,4 @@ class RunRow(Value):
     cache_read_tokens: int
     cache_write_tokens: int
     cost_usd: float
+    unknown_cost_attempts: int = 0

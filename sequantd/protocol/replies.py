@@ -70,6 +70,8 @@ class TakenReply(Reply, tag="taken"):
     wrapper: str | None
     services: tuple[str, ...]  # the `up` commands, which are not running
     agent: tuple[str, ...] = ()  # the command that opens its session, if that was asked for
+    agent_name: str = "claude-code"  # whose session that is
+    agent_variables: tuple[str, ...] = ()  # the names of those in `variables` that lead to the session
 
 
 class DiffReply(Reply, tag="diff"):

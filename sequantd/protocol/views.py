@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from msgspec import field
+
 from sequantd.model.approvals import Approval
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
@@ -30,6 +32,16 @@ class ModelView(Value):
     requested: str | None
     model: str | None
     effort: Effort | None
+
+
+class SwitchView(Value):
+    """A phase that `fallback` took, since `agent` was at its usage limit until `until`."""
+
+    phase: str
+    iteration: int
+    agent: str
+    fallback: str
+    until: datetime
 
 
 class CriterionView(Value):
@@ -128,6 +140,12 @@ class IssueView(Value):
     approval: Approval | None = None  # the plan or the commit that waits for approval
     max_cost_usd: float | None = None  # the limit on `cost_usd`
     refused_hosts: tuple[HostView, ...] = ()  # by the network allow-list, in this run
+    phase_agents: dict[str, str] = field(default_factory=dict)  # of the phases that do not have `agent`
+    fallback_agent: str | None = None
+    phase_agent: str | None = None  # that of `phase`
+    switches: tuple[SwitchView, ...] = ()  # to the fallback, in this run
+    written_by: tuple[str, ...] = ()  # the agents whose work is on the branch
+    reviewed_by: str | None = None  # the agent that gave `verdict`
 
 
 class EventView(Value, omit_defaults=True):
@@ -160,14 +178,22 @@ class SignIn(Value):
     cost_is_estimate: bool
 
 
+class ProviderView(Value):
+    """What is known of the usage limits of one provider, which all of its agents share."""
+
+    name: str
+    limited_until: datetime | None
+    windows: tuple[UsageWindow, ...]
+
+
 class DaemonView(Value):
     """The present state of the daemon, and any problems that it has."""
 
     sign_in: SignIn
     paused: bool  # by the user, or held
     hold: Failure | None  # the failure that stopped the whole queue
-    limited_until: datetime | None  # when work goes on after a usage limit
-    windows: tuple[UsageWindow, ...]
+    limited_until: datetime | None  # when all work goes on after a usage limit
+    windows: tuple[UsageWindow, ...]  # Anthropic's
     spent_today_usd: float
     daily_budget_usd: float | None
     storage_fault: str | None
@@ -176,3 +202,5 @@ class DaemonView(Value):
     poll_faults: tuple[str, ...] = ()
     last_poll: datetime | None = None
     notify_faults: tuple[str, ...] = ()
+    providers: tuple[ProviderView, ...] = ()
+    unknown_cost_attempts: int = 0  # today's, which `spent_today_usd` leaves out

@@ -37,7 +37,7 @@ class Entry(Value):
     project: str = ""
     slots: int | None = None  # how many slots its project may use at once
     slot: int = 0  # the number that it has, or had last
-    agent: str = ""
+    agents: tuple[str, ...] = ("",)  # that of its next phase, and then any fallback
     priority: int = 0
     relations: Relations = Relations()
     waiting_since: datetime | None = None
@@ -83,6 +83,14 @@ class Conditions(Value):
 
     def contender(self, agent: str, stage: Stage) -> Contender:
         return Contender(self.providers.get(agent), stage)
+
+
+class Choice(Value):
+    """Who starts a phase, or what the phase waits for."""
+
+    agent: str
+    wait: Wait | None = None
+    limited_until: datetime | None = None  # if `agent` is the fallback: when the phase's own agent can work again
 
 
 class Schedule(Value):
@@ -134,11 +142,26 @@ def schedule(
     return Schedule(events, min(deadlines, default=None))
 
 
-def wait_reason(conditions: Conditions, issue: Contender, others: Iterable[Contender]) -> Wait | None:
-    """Return why an issue's agent may not start now, or None if it may.
+def choose_agent(conditions: Conditions, agents: Sequence[str], stage: Stage, others: Sequence[Contender]) -> Choice:
+    """Return the phase's own agent, or its fallback while the first is at a usage limit.
 
-    This is asked before an issue gets a slot, and again before each attempt.
+    `agents` are those two, or only the first. This is asked before an issue gets a slot, and again before each attempt.
     """
+    own, *fallbacks = agents
+    wait = wait_reason(conditions, conditions.contender(own, stage), others)
+    # A limit's wait without an end lasts only until another issue's agent is answered.
+    if wait is None or wait.reason != "rate_limit" or wait.until is None or not fallbacks:
+        return Choice(own, wait)
+    fallbacks_wait = wait_reason(conditions, conditions.contender(fallbacks[0], stage), others)
+    if fallbacks_wait is None:
+        return Choice(fallbacks[0], limited_until=wait.until)
+    if fallbacks_wait.until and fallbacks_wait.until < wait.until:
+        return Choice(own, fallbacks_wait)
+    return Choice(own, wait)
+
+
+def wait_reason(conditions: Conditions, issue: Contender, others: Iterable[Contender]) -> Wait | None:
+    """Return why an issue's agent may not start now, or None if it may."""
     quota = conditions.daemon.quota(issue.provider)
     if quota.hold:
         return Wait("paused", None, f"the queue is held ({quota.hold.category}); sequantctl resume")
@@ -189,8 +212,8 @@ def _queued_wait(entry: Entry, working: Sequence[Entry], conditions: Conditions)
         return entry.wait
     if not _needs_agent(entry):
         return None
-    others = (conditions.contender(other.agent, Stage.HAS_SLOT) for other in working)
-    return wait_reason(conditions, conditions.contender(entry.agent, Stage.QUEUED), others)
+    others = [conditions.contender(other.agents[0], Stage.HAS_SLOT) for other in working]
+    return choose_agent(conditions, entry.agents, Stage.QUEUED, others).wait
 
 
 def _needs_agent(entry: Entry) -> bool:

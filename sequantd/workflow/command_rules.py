@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sequantd.model.statuses import SUCCESSFUL
 from sequantd.model.value import Value
+from sequantd.workflow.agent_choice import agent_of_session
 from sequantd.workflow.state import State
 
 
@@ -196,7 +197,7 @@ def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
         "name": state.ref.short_name,
         "argument": argument,
         "status": state.status.replace("_", " "),
-        "agent": state.run.options.agent,
+        "agent": agent_of_session(state),
         "worktree": state.workspace.path,
         "start_again": f"use `sequantctl enqueue {argument} --force`",
     }

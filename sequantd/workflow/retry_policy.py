@@ -71,7 +71,7 @@ def after_failed_attempt(state: State, attempt: FailedAttempt, agent: Capabiliti
     failure = attempt.failure
     rate_limit = attempt.rate_limit
 
-    if _mcp_may_be_the_cause(state, attempt):
+    if agent.mcp and _mcp_may_be_the_cause(state, attempt):
         return EventsToAppend((interrupted(end, "mcp"), ev.McpDropped(failure.message)))
 
     if failure.category == "budget" and end.usage and end.usage.cost_usd:

@@ -33,6 +33,10 @@ def flags_kept(state: State, cause: Cause, given: Flags) -> Flags:
     kept = state.run.flags
     if cause == "ready":
         kept = replace(kept, policy=None, budget=None)
+    if given.agent:
+        kept = replace(kept, phase_agents=None)  # one agent for the whole run
+    elif given.phase_agents:
+        given = replace(given, phase_agents=(kept.phase_agents or {}) | given.phase_agents)
     changes = {name: value for name, value in asdict(given).items() if value is not None}
     return replace(kept, **changes)
 

@@ -59,7 +59,7 @@ def test_an_option_that_does_not_apply_is_not_shown_and_is_still_parsed(name, fl
         ("wait 1 --timeout=1h", {}, "--timeout must be an integer number of seconds, not '1h'", "wait"),
         ("dashboard --port 70000", {}, "--port must be at most 65535, not 70000", "dashboard"),
         ("tail -n -1", {}, "-n must be at least 0, not -1", "tail"),
-        ("intake add --agent cursor", {}, "--agent must be one of claude-code, aider, not 'cursor'", "intake add"),
+        ("intake add --policy b", {}, "--policy must be one of ac, a-plus, not 'b'", "intake add"),
         ("run 1", {"SEQUANT_MAX_ITERATIONS": "3.5"}, "SEQUANT_MAX_ITERATIONS must be an integer, not '3.5'", "run"),
         ("run 1", {"SEQUANT_TESTGEN": "maybe"}, "SEQUANT_TESTGEN must be true or false, not 'maybe'", "run"),
         ("retry", {}, "no ISSUE was given", "retry"),

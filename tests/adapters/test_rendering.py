@@ -136,10 +136,11 @@ def test_the_csv_header_stays_as_it_is(ctl):
 def test_a_choice_may_have_capitals_and_spaces_around_it():
     root = get_command(app)
     with root.make_context("sequantctl", ["enqueue"]) as parent:
-        context = root.commands["enqueue"].make_context("enqueue", ["--policy", " A-Plus ", "--agent", "Aider"], parent)
-    assert (context.params["policy"], context.params["agent"]) == ("a-plus", "aider")
+        context = root.commands["enqueue"].make_context("enqueue", ["--policy", " A-Plus "], parent)
+    assert context.params["policy"] == "a-plus"
 
 
-def test_the_shell_completes_choices():
-    env = {"_SEQUANTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "sequantctl run --policy a", "COMP_CWORD": "3"}
-    assert CliRunner().invoke(app, env=env).stdout.split() == ["ac", "a-plus"]
+@pytest.mark.parametrize(("flag", "choices"), [("--policy", ["ac", "a-plus"]), ("--agent", ["aider", "acp"])])
+def test_the_shell_completes_choices(flag, choices):
+    env = {"_SEQUANTCTL_COMPLETE": "complete_bash", "COMP_WORDS": f"sequantctl run {flag} a", "COMP_CWORD": "3"}
+    assert CliRunner().invoke(app, env=env).stdout.split() == choices

@@ -1,11 +1,13 @@
 import os
+import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from sequantctl.demo.model import ScriptedModel, serving
-from tests.support.machine import Machine, Scenes
-from tests.support.tools import require_sandbox
+from tests.support.machine import BIN, Machine, Scenes, eventually
+from tests.support.tools import require, require_sandbox
 
 
 @pytest.fixture
@@ -29,3 +31,24 @@ def as_each_user(request, machine):
     if request.param == "root" and os.geteuid():
         pytest.skip("the tests do not run as root")
     return machine.become_ordinary if request.param != "root" and not os.geteuid() else lambda: None
+
+
+@pytest.fixture
+def terminal(machine):
+    """A shell in tmux, in the checkout."""
+
+    def tmux(*args):
+        command = [require(shutil.which("tmux"), "tmux is not installed"), "-u", "-S", "tmux.sock", "-f", "/dev/null"]
+        env = machine.env | {"PATH": f"{BIN}:{machine.env['PATH']}", "PS1": "$ "}
+        return subprocess.run([*command, *args], cwd=machine.root, env=env, capture_output=True, text=True).stdout
+
+    class Terminal:
+        def type(self, *keys):
+            tmux("send-keys", *keys)
+
+        def shows(self, text):
+            return eventually(lambda: text in (screen := tmux("capture-pane", "-p", "-S", "-")) and screen)
+
+    tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", machine.project.checkout, "bash --norc")
+    yield Terminal()
+    tmux("kill-server")

@@ -1,33 +1,12 @@
 """On a terminal, which is tmux's, and in a shell."""
 
-import shutil
 import subprocess
 
 import pytest
 
 from sequantctl.demo.model import bash
-from tests.support.machine import BIN, change, eventually
+from tests.support.machine import change
 from tests.support.showcase import showcase
-from tests.support.tools import require
-
-
-@pytest.fixture
-def terminal(machine):
-    def tmux(*args):
-        command = [require(shutil.which("tmux"), "tmux is not installed"), "-u", "-S", "tmux.sock", "-f", "/dev/null"]
-        env = machine.env | {"PATH": f"{BIN}:{machine.env['PATH']}", "PS1": "$ "}
-        return subprocess.run([*command, *args], cwd=machine.root, env=env, capture_output=True, text=True).stdout
-
-    class Terminal:
-        def type(self, *keys):
-            tmux("send-keys", *keys)
-
-        def shows(self, text):
-            return eventually(lambda: text in (screen := tmux("capture-pane", "-p", "-S", "-")) and screen)
-
-    tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", machine.project.checkout, "bash --norc")
-    yield Terminal()
-    tmux("kill-server")
 
 
 @pytest.fixture

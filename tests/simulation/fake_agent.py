@@ -1,5 +1,6 @@
 """An agent in memory."""
 
+import copy
 import re
 from collections import Counter, defaultdict
 from datetime import timedelta
@@ -35,6 +36,12 @@ class Agent:
         self.limited_until = self.window = None
         self.heard = Counter()  # the messages that came in the middle of an attempt
         self.mishaps = defaultdict(list)  # by issue, or None for whoever comes next
+
+    def with_another_account(self):
+        """Return an agent with its own sessions and limits, whose work is counted with this one's."""
+        other = copy.copy(self)
+        other.sessions, other.mishaps = {}, defaultdict(list)
+        return other
 
     async def check(self, *args):
         pass

@@ -4,6 +4,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
+from sequantd.agents.capabilities import PROVIDERS
 from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.model.statuses import LIVE, SUCCESSFUL
@@ -148,7 +149,7 @@ def check_relations(records):
 
 def check_queue(records, concurrency):
     """Slots are bounded, and no agent starts against a pause, a hold or a limit."""
-    daemon, slots, agents = DaemonState(), set(), set()
+    daemon, slots, agents = DaemonState(), set(), {}
     for record in records:
         daemon = apply_to_daemon_state(daemon, record)
         match record.event:
@@ -157,14 +158,17 @@ def check_queue(records, concurrency):
                 assert len(slots) <= concurrency
             case ev.WaitStarted() | ev.RunInterrupted() | ev.RunCompleted():
                 slots.discard(record.ref)
-                agents.discard(record.ref)
+                agents.pop(record.ref, None)
             case ev.PhaseStarted():
                 assert record.ref in slots
-                assert not (daemon.paused or daemon.hold)
-                assert not daemon.wake_at or (not agents and (daemon.wake_at - record.time).total_seconds() < 0.001)
-                agents.add(record.ref)
+                provider = PROVIDERS[record.event.driver or "claude-code"]
+                quota = daemon.quota(provider)
+                assert not (daemon.paused or quota.hold)
+                if quota.wake_at:
+                    assert provider not in agents.values() and (quota.wake_at - record.time).total_seconds() < 0.001
+                agents[record.ref] = provider
             case ev.PhaseEnded():
-                agents.discard(record.ref)
+                agents.pop(record.ref, None)
 
 
 def check_rebuild(sim):

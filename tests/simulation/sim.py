@@ -130,6 +130,7 @@ class Sim:
         self.settings = DaemonSettings(min_free_disk_mb=0, sandbox="off")
         self.run_settings = {"setup": ("install",), "checks": ("test",)}
         self.repo, self.agent, self.shell = fake_git.Repository(), fake_agent.Agent(self), fake_shell.Shell(self)
+        self.second_agent = self.agent.with_another_account()
         self.forge = Forge(self.repo, "http://127.0.0.1", self.now)
         self.red_passes, self.failing_passes, self.hook_refuses = {}, {}, {}
         self.artifacts = {}  # by issue, up to how many files a commit meets one
@@ -191,7 +192,7 @@ class Sim:
                 clock=self.now,
                 paths=self.paths,
                 settings=self.settings,
-                drivers={"claude-code": self.agent},
+                drivers={"claude-code": self.agent, "codex": self.second_agent},
                 runner=self.shell,
                 hosts=fake_forge.hosts(self),
                 branch=lambda workplace, env: fake_git.Branch(self, workplace.target.branch, workplace.issue_number),

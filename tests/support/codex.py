@@ -1,8 +1,12 @@
 """Codex in a scratch environment, and a scripted stand-in for OpenAI's Responses API."""
 
+import base64
 import json
+import time
+from datetime import UTC, datetime
 
 from sequantctl.demo.model import Call
+from tests.support.https import certificate_for
 from tests.support.replies import ClaudeReplies
 from tests.support.scripted_api import ScriptedApi
 from tests.support.tools import NPM, require
@@ -96,3 +100,64 @@ class CodexKit:
             stream_max_retries = 0
         """)
         return {"SCRIPTED_OPENAI_KEY": KEY}, {"model": MODEL, "prices": {MODEL: PRICE}}
+
+
+class ChatGpt(ResponsesModel):
+    """The servers behind a ChatGPT login, over TLS, which Codex insists on. A refresh token works once."""
+
+    def __init__(self, script, project):
+        super().__init__(script)
+        self.certificate, tls = certificate_for(project, ["localhost"], is_authority=False)
+        self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.file = project.root / "home/.codex/auth.json"
+        self.issued = 0
+        self.refuses_refresh = False
+        self.refreshes = []
+
+    @property
+    def url(self):
+        return f"https://localhost:{self.server_port}"
+
+    def install(self, root):
+        """Log the user in, and return the daemon's variables."""
+        lend_codex(root)
+        (root / "home/.codex/config.toml").write_text(f"""
+            chatgpt_base_url = "{self.url}/backend-api/"
+            openai_base_url = "{self.url}/backend-api/codex"
+        """)
+        login = {"tokens": self.issue() | {"account_id": "acct"}, "last_refresh": datetime.now(UTC).isoformat()}
+        self.file.write_text(json.dumps(login))
+        return {"CODEX_CA_CERTIFICATE": str(self.certificate), "CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{self.url}/token"}
+
+    def issue(self):
+        self.issued += 1
+        account = {"chatgpt_account_id": "acct", "chatgpt_plan_type": "plus", "chatgpt_user_id": "user"}
+        claims = {"exp": int(time.time()) + 3600, "email": "a@example.invalid", "https://api.openai.com/auth": account}
+        payload = base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+        self.access_token = f"e30.{payload}.access{self.issued}"
+        self.refresh_token = f"made-up-refresh-token-{self.issued}"
+        return {"id_token": f"e30.{payload}.id", "access_token": self.access_token, "refresh_token": self.refresh_token}
+
+    def answer(self, path, headers, body):
+        if path == "/token":
+            self.refreshes.append(body["refresh_token"])
+            if self.refuses_refresh or body["refresh_token"] != self.refresh_token:
+                return _json(401, {"error": {"code": "refresh_token_reused", "message": "Used already."}})
+            return _json(200, self.issue())
+        if headers["Authorization"] != f"Bearer {self.access_token}":
+            return _json(401, {"error": {"code": "token_expired", "message": "Expired."}})
+        return super().answer(path, headers, body)
+
+    def answer_get(self, path, headers):
+        if headers["Upgrade"]:
+            return 426, {}, ""  # so it falls back from WebSockets at once
+        if headers["Authorization"] != f"Bearer {self.access_token}":
+            return _json(401, {"error": {"code": "token_expired", "message": "Expired."}})
+        if path.endswith("/accounts/check"):
+            routing = {"workspace_backend_origin": self.url, "account_routing_override": "NO_CONSTRAINT"}
+            return _json(200, {"accounts": [{"id": "acct", **routing}]})
+        return 404, {}, ""
+
+
+def _json(status, body):
+    return status, {"Content-Type": "application/json"}, json.dumps(body)

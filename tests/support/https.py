@@ -10,12 +10,14 @@ from tests.support.github import TOKEN
 from tests.support.tools import require
 
 
-def certificate_for(project, names):
+def certificate_for(project, names, is_authority=True):
     """Return the file of a self-signed certificate for these names, and a server's TLS context that has it."""
     require(shutil.which("openssl", path=project.environ["PATH"]), "openssl is not installed")
     certificate, key = project.root / "cert.pem", project.root / "key.pem"
     alternatives = ",".join(f"DNS:{name}" for name in names)
     command = ["openssl", "req", "-x509", "-subj", "/CN=stand-in", "-addext", f"subjectAltName={alternatives}"]
+    if not is_authority:  # rustls takes no authority's certificate for a server's
+        command += ["-addext", "basicConstraints=critical,CA:FALSE"]
     command += ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
     subprocess.run(command, env=project.environ, check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -81,15 +81,15 @@ def test_who_goes_first(issue, other, waits):
 def test_after_a_usage_limit_an_issue_waits_only_for_another_of_the_same_provider(at_work, starts):
     limited = Wait("rate_limit", NOW, "usage limit")
     entries = [
-        Entry("working", 1, active=True, started=True, slot=1, agent=at_work),
-        Entry("limited", 2, active=False, started=True, wait=limited, agent="claude"),
+        Entry("working", 1, active=True, started=True, slot=1, agents=(at_work,)),
+        Entry("limited", 2, active=False, started=True, wait=limited, agents=("claude",)),
     ]
     answers = schedule(entries, conditions(limit(wake_at=NOW))).events
     assert (answers["limited"] == ev.RunResumed(2)) == starts
 
 
 def test_one_providers_usage_limit_does_not_hold_back_other_agents():
-    entries = [Entry(agent, n, active=False, started=False, agent=agent) for n, agent in enumerate(PROVIDERS)]
+    entries = [Entry(agent, n, active=False, started=False, agents=(agent,)) for n, agent in enumerate(PROVIDERS)]
     answers = schedule(entries, conditions(limit())).events
     assert [ref for ref, event in answers.items() if isinstance(event, ev.RunStarted)] == ["other", "unknown"]
 

@@ -11,6 +11,7 @@ from typer import Option
 
 from sequantctl import arguments, lifecycle
 from sequantctl.render.console import print_stderr, short_path
+from sequantctl.render.daemon import uses_claudes_sign_in
 from sequantctl.render.status import print_issues_json
 from sequantd import protocol as p
 from sequantd.agents.claude.settings import inherited_variables, pinned_variables
@@ -52,10 +53,12 @@ def _open_shell(reply: p.TakenReply, worktree: str | None) -> int:
     env = reply.variables | select(os.environ, TERMINAL, GIT)
     command = [os.environ.get("SHELL") or "/bin/sh"]
     pinned: dict[str, str | None] = {}  # variables that the wrapper must not change
-    if reply.agent:  # it signs in as you do, and not with a key of the project's
+    if reply.agent:
+        command = list(reply.agent)
+        pinned = {name: reply.variables[name] for name in reply.agent_variables}
+    if reply.agent and uses_claudes_sign_in(reply.agent_name):  # it signs in as you do, and not with the project's key
         own = inherited_variables(os.environ)
         env = own | env
-        command = list(reply.agent)
         pinned = pinned_variables(own | select(reply.variables, ["CLAUDE_CONFIG_DIR"]))
     script, script_env = start_command(reply.wrapper, pinned)
     for number in (signal.SIGINT, signal.SIGQUIT):  # these keys are for the child

@@ -64,9 +64,9 @@ def _read_news(client: Client, after: int) -> dict[str, object]:
     for event in client.events(p.TailRequest(after=after, types=NEWS, protocol=p.PROTOCOL), restart_seconds=0):
         if event.type == "ci_reported" and event.data["outcome"] != "failed":
             continue
-        usage = event.data.get("usage")
-        costs[str(event.ref)] += usage["cost_usd"] if usage else 0
-        if event.type in ATTEMPT_ENDS and usage is None:
+        cost = (event.data.get("usage") or {}).get("cost_usd")
+        costs[str(event.ref)] += cost or 0
+        if event.type in ATTEMPT_ENDS and cost is None:
             unknown_costs += 1
 
     views: tuple[p.IssueView, ...] = ()

@@ -136,6 +136,7 @@ def issue_status(view: p.IssueView, daemon_view: p.DaemonView, last_activity: st
         ],
         "error": error,
         "costUsd": view.cost_usd,
+        "unknownCostAttempts": view.unknown_cost_attempts,
     }
 
 
@@ -161,6 +162,7 @@ def _log(run: p.RunView, view: p.IssueView) -> Json:
         "status": run.status or view.status,
         "error": error,
         "costUsd": run.cost_usd,
+        "unknownCostAttempts": run.unknown_cost_attempts,
         "phases": _phases(run),
         "steps": [_step(step) for step in run.steps[-MAX_STEPS:]],
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TextIO
 
+from sequantctl.render.agents import stand_in
 from sequantctl.render.console import format_duration, format_time, styled
 from sequantctl.render.issue_status import (
     STATUS_GROUPS,
@@ -177,7 +178,10 @@ def _phases_and_advice(view: IssueView, phases: str, width: int) -> list[str]:
 
 
 def _reasons(view: IssueView) -> list[str]:
-    """Return why the issue has stopped or needs verifying: one text, or none."""
+    """Return why the issue has stopped or needs verifying, or who stands in: one text, or none."""
+    standing_in = stand_in(view)
+    if standing_in:
+        return [standing_in]
     if view.error is None:
         return [one_line(text) for text in view.reservations[:1]]
     if view.error.resume_at:

@@ -1,7 +1,15 @@
 """The state of the daemon as a whole: its sign-in, its usage and its problems."""
 
 from sequantctl.render.console import format_time
+from sequantctl.render.cost import dollars
+from sequantd.agents.capabilities import PROVIDERS
+from sequantd.model.capabilities import ANTHROPIC
+from sequantd.model.results import UsageWindow
 from sequantd.protocol import DaemonView
+
+
+def uses_claudes_sign_in(agent: str) -> bool:
+    return PROVIDERS.get(agent) == ANTHROPIC  # a newer daemon may have other agents
 
 
 def sign_in(daemon: DaemonView) -> str:
@@ -13,12 +21,19 @@ def sign_in(daemon: DaemonView) -> str:
 
 def usage(daemon: DaemonView) -> str:
     """Return today's cost, and how full each usage window is."""
-    text = f"Today: ${daemon.spent_today_usd:.2f}"
+    text = f"Today: {dollars(daemon.spent_today_usd, daemon.unknown_cost_attempts)}"
     if daemon.daily_budget_usd is not None:
         text += f" of ${daemon.daily_budget_usd:.2f}"
     for window in daemon.windows:
-        text += f", {window.name.replace('_', ' ')} window {window.utilization:.0%} full"
+        text += f", {_how_full(window)}"
+    for provider in daemon.providers:
+        if provider.name != ANTHROPIC:
+            text += "".join(f", {provider.name}'s {_how_full(window)}" for window in provider.windows)
     return f"{text}."
+
+
+def _how_full(window: UsageWindow) -> str:
+    return f"{window.name.replace('_', ' ')} window {window.utilization:.0%} full"
 
 
 def notes(daemon: DaemonView) -> list[str]:
@@ -38,6 +53,10 @@ def obstacles(daemon: DaemonView) -> list[str]:
         found.append(f"the queue is held ({hold.category}): {hold.message}. {hold.remedy}, then: sequantctl resume")
     elif daemon.paused:
         found.append("the queue is paused; run `sequantctl resume` to continue")
-    if daemon.limited_until:
+    for provider in daemon.providers:
+        if provider.limited_until:
+            until = format_time(provider.limited_until)
+            found.append(f"the usage limit is reached; work continues at {until} for {provider.name}'s agents")
+    if daemon.limited_until and not daemon.providers:  # an older daemon names none
         found.append(f"the usage limit is reached; work continues at {format_time(daemon.limited_until)}")
     return found

@@ -14,7 +14,7 @@ def describe_delivery(reply: PromptedReply) -> str:
         return f"{name} continues with your message."
     if view.status not in LIVE:
         return f"{name} is {status_text(view.status)}, so your message is kept for its next run: {view.next}"
-    agent = CAPABILITIES.get(view.agent)  # a newer daemon may have other agents
+    agent = CAPABILITIES.get(view.phase_agent or view.agent)  # a newer daemon may have other agents
     if view.status == "in_progress" and view.phase and agent and agent.live_messages:
         return f"{name}: sent to {view.phase}, which reads it after its current step."
     return f"{name}: kept for the next phase."

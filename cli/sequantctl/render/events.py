@@ -49,6 +49,7 @@ WARNINGS = (
     ev.WaitStarted,
     ev.LimitHit,
     ev.UsageLimitReached,
+    ev.AgentSwitched,
     ev.GuardRefused,
     ev.NetworkRefused,
     ev.McpDropped,

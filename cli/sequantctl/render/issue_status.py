@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from sequantctl.render.console import format_time
+from sequantctl.render.cost import dollars
 from sequantd.model.statuses import Status
 from sequantd.protocol import IssueView, PhaseView
 
@@ -81,10 +82,7 @@ def next_action(view: IssueView) -> str:
 
 
 def cost_text(view: IssueView) -> str:
-    """Return the issue's cost. A `+` says that an attempt ended before it reported its cost."""
-    if view.unknown_cost_attempts:
-        return f"${view.cost_usd:.2f}+"
-    return f"${view.cost_usd:.2f}"
+    return dollars(view.cost_usd, view.unknown_cost_attempts)
 
 
 def cost_if_started(view: IssueView) -> str:

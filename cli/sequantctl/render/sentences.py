@@ -3,6 +3,7 @@
 from sequantctl.render.console import counted, format_duration, format_time, short_path
 from sequantctl.render.issue_status import status_text
 from sequantd.model import events as ev
+from sequantd.model.options import DEFAULT_AGENT
 from sequantd.model.statuses import Cause
 
 CAUSES = {
@@ -141,6 +142,9 @@ def _about_agents(event: ev.Event) -> str | None:
     match event:
         case ev.PhaseStarted():
             return _phase_started(event)
+        case ev.AgentSwitched():
+            until = format_time(event.until)
+            return f"{event.fallback} takes {event.phase}, since {event.agent} is at its usage limit until {until}"
         case ev.Progress():
             if event.phase:
                 return f"{event.phase}: {event.text}"
@@ -173,6 +177,8 @@ def _about_agents(event: ev.Event) -> str | None:
 def _phase_started(event: ev.PhaseStarted) -> str:
     verb = "resumed" if event.resumed else "started"
     text = f"{_attempt(event)} {verb}"
+    if event.driver not in ("", DEFAULT_AGENT):
+        text += f" with {event.driver}"
     if event.model:
         text += f", {event.model}"
     if event.effort:
@@ -193,7 +199,7 @@ def _attempt(event: ev.PhaseEvent) -> str:
 
 
 def _time_and_cost(event: ev.PhaseEnded) -> str:
-    if event.usage is None:
+    if event.usage is None or event.usage.cost_usd is None:
         return f"{format_duration(event.duration)}, cost unknown"
     return f"{format_duration(event.duration)}, ${event.usage.cost_usd:.2f}"
 

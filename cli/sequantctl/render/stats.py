@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TextIO
 
 from sequantctl.render.console import counted, format_duration, styled
+from sequantctl.render.cost import dollars
 from sequantctl.render.issue_status import status_text
 from sequantctl.render.layout import cells, columns, hanging, truncate, width_of, wrap
-from sequantd.protocol import RunRow, Spending, Stats
+from sequantd.protocol import Pairing, RunRow, Spending, Stats
 from sequantd.text import one_line
 
 HEADINGS = ("TRIES", "TIME", "INPUT", "OUTPUT", "CACHE R", "CACHE W", "COST")
@@ -33,10 +34,17 @@ CSV_COLUMNS: dict[str, Callable[[RunRow], object]] = {
     "output_tokens": lambda row: row.output_tokens,
     "cache_read_tokens": lambda row: row.cache_read_tokens,
     "cache_write_tokens": lambda row: row.cache_write_tokens,
-    "cost_usd": lambda row: row.cost_usd,
+    "cost_usd": lambda row: _cost_unless_unknown(row),
 }
 # Where a spreadsheet would see a formula start. If its list separator is `;`, a cell also begins after that.
 FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def _cost_unless_unknown(row: RunRow) -> float | None:
+    """Return a run's cost, or None if it used tokens for which there is no price."""
+    if row.unknown_cost_attempts and row.output_tokens and not row.cost_usd:
+        return None
+    return row.cost_usd
 
 
 def summary(stats: Stats) -> list[str]:
@@ -46,7 +54,17 @@ def summary(stats: Stats) -> list[str]:
         return lines
     for label, text in _totals(stats).items():
         lines += hanging(styled(f"  {label}".ljust(LABEL_WIDTH), "dim"), _wrap_at_commas(text))
-    tables = {"PHASE": stats.by_phase, "MODEL": stats.by_model, "LABEL": stats.by_label, "WEEK OF": stats.by_week}
+    pairings = [line for pairing in stats.pairings for line in _wrap_at_commas(_pairing(pairing))]
+    if pairings:
+        lines += hanging(styled("  agents".ljust(LABEL_WIDTH), "dim"), pairings)
+    by_agent = stats.by_agent if len(stats.by_agent) > 1 else ()  # one agent's figures are the totals
+    tables = {
+        "PHASE": stats.by_phase,
+        "AGENT": by_agent,
+        "MODEL": stats.by_model,
+        "LABEL": stats.by_label,
+        "WEEK OF": stats.by_week,
+    }
     return lines + _tables(tables)
 
 
@@ -92,6 +110,15 @@ def _first_pass(stats: Stats) -> str:
     return f"{stats.first_pass_rate:.0%} ({stats.first_pass} of {stats.reviewed} reviewed)"
 
 
+def _pairing(pairing: Pairing) -> str:
+    wrote = " and ".join(pairing.written_by) or "nobody"
+    reviewed = " and ".join(pairing.reviewed_by) or "nobody"
+    text = f"{wrote} wrote, {reviewed} reviewed: {counted(pairing.runs, 'run')}"
+    if pairing.reviewed:
+        text += f", first pass {pairing.first_pass} of {pairing.reviewed}"
+    return text
+
+
 def _waiting(stats: Stats) -> str:
     text = format_duration(stats.waiting_seconds)
     waits = [f"{status_text(why)} {format_duration(seconds)}" for why, seconds in stats.waiting.items() if seconds >= 1]
@@ -101,7 +128,9 @@ def _waiting(stats: Stats) -> str:
 
 
 def _total_cost(total: Spending) -> str:
-    text = f"${total.cost_usd:,.2f}"
+    if total.unknown_cost_attempts and not total.cost_usd:
+        return f"unknown, for {counted(total.unknown_cost_attempts, 'attempt')}"
+    text = dollars(total.cost_usd)
     if total.unknown_cost_attempts:
         text += f", and {counted(total.unknown_cost_attempts, 'attempt')} of unknown cost"
     return text
@@ -110,7 +139,8 @@ def _total_cost(total: Spending) -> str:
 def _cost_per_merge(stats: Stats) -> str:
     if stats.cost_per_merged_usd is None:
         return "none is merged"
-    return f"${stats.cost_per_merged_usd:,.2f} ({counted(stats.merged, 'pull request')})"
+    cost = dollars(stats.cost_per_merged_usd, stats.total.unknown_cost_attempts)
+    return f"{cost} ({counted(stats.merged, 'pull request')})"
 
 
 def _unedited(stats: Stats) -> str:
@@ -143,9 +173,6 @@ def _tables(tables: Mapping[str, Sequence[Spending]]) -> list[str]:
 
 
 def _row(spending: Spending) -> list[str]:
-    cost = f"${spending.cost_usd:,.2f}"
-    if spending.unknown_cost_attempts:
-        cost += "+"
     return [
         one_line(spending.name),
         str(spending.attempts),
@@ -154,7 +181,7 @@ def _row(spending: Spending) -> list[str]:
         _abbreviate(spending.output_tokens),
         _abbreviate(spending.cache_read_tokens),
         _abbreviate(spending.cache_write_tokens),
-        cost,
+        dollars(spending.cost_usd, spending.unknown_cost_attempts),
     ]
 
 

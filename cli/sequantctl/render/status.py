@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sequantctl.render.agents import agents_text, assigned
 from sequantctl.render.console import counted, draw, format_time, print_json, print_stdout, short_path, styled
 from sequantctl.render.hosts import refused_hosts
 from sequantctl.render.issue_status import cost_if_started, cost_text, group_of, next_action, phases_text, status_text
@@ -38,6 +39,7 @@ def details(view: IssueView) -> list[str]:
     return [
         *headline(view),
         *field("phases", phases_text(view)),
+        *field("agents", agents_text(view)),
         *field("models", _models(view)),
         *field("criteria", "\n".join(map(_criterion, view.criteria))),
         *field("look at", "\n".join(map(_warning, view.read_first))),
@@ -66,7 +68,7 @@ def print_dry_run(view: IssueView) -> None:
     phases = ", ".join(phase.name for phase in view.phases)
     if not view.plan_source:
         phases += ", and what spec adds"
-    agent = view.agent
+    agent = assigned(view)
     if view.mcp:
         agent += f", with the MCP servers {', '.join(view.mcp)}"
     lines = [

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sequantctl.render.console import format_duration, short_path, styled
+from sequantctl.render.cost import UNKNOWN, dollars
 from sequantctl.render.issue_status import WAIT_SIGN, cost_text, status_text
 from sequantctl.render.layout import GAP, cells, columns, hanging, width_of, wrap
 from sequantctl.render.sentences import cause_text
@@ -54,7 +55,10 @@ def _title(run: RunView) -> str:
     if run.started is None:
         return f"{title}: {status_text(run.status or 'waiting')}, and not started"
     # As in `status`, the time in the queue does not count.
-    time_and_cost = f"{format_duration(elapsed_seconds(run.started, run.ended))}, ${run.cost_usd:.2f}"
+    cost = dollars(run.cost_usd, run.unknown_cost_attempts)
+    if cost == UNKNOWN:
+        cost = "cost unknown"
+    time_and_cost = f"{format_duration(elapsed_seconds(run.started, run.ended))}, {cost}"
     if run.status:
         return f"{title}: {status_text(run.status)} after {time_and_cost}"
     return f"{title}: under way for {time_and_cost}"

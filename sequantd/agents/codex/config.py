@@ -37,6 +37,7 @@ FIXED: Table = {
     "agents.enabled": False,  # the daemon follows one thread, and counts only its tokens
     "features.multi_agent": False,
     "features.goals": False,  # a goal starts turns by itself
+    "features.instant_interrupt": False,  # a message would throw away the reply that is being paid for
     "features.memories": False,
     "features.hooks": False,
     "features.plugins": False,
@@ -50,6 +51,7 @@ FIXED: Table = {
     "feedback.enabled": False,
     "check_for_update_on_startup": False,
 }
+BY_HAND: Table = {"features.daemon_auto_start": False}  # for a person's session, which must leave no server behind
 DEFAULTS: Table = {"web_search": "disabled"}  # it runs at OpenAI, where the allow-list does not reach
 OVERRIDE = re.compile(r"(--config=|-c=?)(?P<setting>.+)", re.S)
 

@@ -96,6 +96,7 @@ class Conversation:
             "modelProvider": provider,
             "approvalPolicy": POLICIES["approvalPolicy"],
             "developerInstructions": self._job.standing or None,
+            "config": {"skills.config": await self._skills_turned_off()},
         }
         if self._job.resume:
             resumed = {"threadId": self._session.agents_id(), "excludeTurns": True}
@@ -111,6 +112,11 @@ class Conversation:
         self._thread = opened["thread"]["id"]
         self._model = opened["model"]
         self._observer.usage(self._meter.total)
+
+    async def _skills_turned_off(self) -> list[Json]:
+        """Return a setting for each skill. A `$name` in a prompt would load the worktree's, trusted or not."""
+        listed = await self._codex.request("skills/list", {"cwds": [str(self._job.worktree)]})
+        return [{"path": skill["path"], "enabled": False} for place in listed["data"] for skill in place["skills"]]
 
     async def _supported_effort(self) -> str | None:
         """Return the job's effort, or the next lower one if the model is known not to have it."""

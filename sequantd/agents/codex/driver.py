@@ -9,7 +9,7 @@ from pathlib import Path
 from sequantd.agents import probe
 from sequantd.agents.codex import errors, launch
 from sequantd.agents.codex.app_server import app_server
-from sequantd.agents.codex.config import Config, as_arguments, as_file, distrusting, read_config, users_home
+from sequantd.agents.codex.config import BY_HAND, Config, as_arguments, as_file, distrusting, read_config, users_home
 from sequantd.agents.codex.conversation import Conversation
 from sequantd.agents.codex.home import keep_only_threads
 from sequantd.agents.codex.sign_in import LOGIN_FILE, Account, ApiAccount, ChatGptAccount, read_account, read_login
@@ -100,7 +100,7 @@ class CodexDriver:
         (directory.home / "config.toml").write_text(as_file(values), encoding="utf-8")
         if isinstance(account, ChatGptAccount):  # a link, so that a refreshed login is saved for the user
             (directory.home / LOGIN_FILE).symlink_to(self._home.absolute() / LOGIN_FILE)
-        command = [options.codex.command, "resume", thread, *as_arguments(distrusting(worktree))]
+        command = [options.codex.command, "resume", thread, *as_arguments(BY_HAND | distrusting(worktree))]
         return command, variables | {"CODEX_HOME": str(directory.home)}
 
     async def run(self, job: Job, observer: Observer) -> Answer:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.branch_name import BranchChooser
-from sequantd.admission.preflight import mcp_servers_for
+from sequantd.admission.preflight import mcp_servers_for, require_agent_usable
 from sequantd.admission.projects import Project, Projects
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.commands.doctor import programs, rehearsal
@@ -124,7 +124,9 @@ class Doctor:
                 await self._check("PATH", path, SLOW_CHECK_SECONDS)
             else:
                 self._skip("PATH", "this needs a worktree")
-            await self._check("agent", self._agent, SLOW_CHECK_SECONDS)
+            for number, agent in enumerate(self._options.agents):
+                name = f"agent {agent}" if number else "agent"
+                await self._check(name, partial(self._agent, agent), SLOW_CHECK_SECONDS)
 
     def _skip(self, name: str, why: str) -> None:
         self._diagnoses.append(Diagnosis(name, "skipped", why))
@@ -247,15 +249,19 @@ class Doctor:
         self._rehearsal = await stack.enter_async_context(made)
         return Diagnosis(name, "ok", f"one can be made at {commit[:7]}")
 
-    async def _agent(self, name: str) -> Diagnosis:
-        driver = self._runtime.drivers[self._options.agent]
+    async def _agent(self, agent: str, name: str) -> Diagnosis:
+        driver = self._runtime.drivers[agent]
+        settings = self._options.settings_of(agent)
+        assignments = [each for each in self._options.assignments if each.agent == agent]
+        for assignment in assignments:
+            require_agent_usable(self._runtime, self._options, assignment)
         if self._project and self._rehearsal:
             await driver.check(self._options, self._variables(self._project), self._project.checkout.root)
             servers = mcp_servers_for(self._runtime, self._project, Flags(), self._options, notes=[])
-            return await driver.diagnose(name, await self._rehearsal.job(servers))
+            return await driver.diagnose(name, await self._rehearsal.job(assignments[0], settings, servers))
         await driver.check(self._options, {}, Path("/"))
         async with rehearsal.in_empty_directory(self._runtime, self._options, self._isolation) as empty:
-            return await driver.diagnose(name, await empty.job({}))
+            return await driver.diagnose(name, await empty.job(assignments[0], settings, {}))
 
     async def _sandbox(self, name: str) -> Diagnosis:
         runtime = self._runtime

@@ -19,7 +19,7 @@ from sequantd.engine.trial import REMOVE_SECONDS
 from sequantd.engine.workplace import HOOKS, Isolation, Workplace
 from sequantd.git.branch import Branch
 from sequantd.model.issue import Target
-from sequantd.model.options import Flags, Options
+from sequantd.model.options import AgentSettings, Assignment, Flags, Options
 from sequantd.model.phases import EXEC, named
 from sequantd.process.environment import Environment
 from sequantd.scheduler.schedule import free_slot, slots_in_use
@@ -43,7 +43,9 @@ class Rehearsal:
             return environment
         return await self.branch.with_private_git(environment, "reader")
 
-    async def job(self, mcp: Mapping[str, Mapping[str, Any]]) -> Job:
+    async def job(
+        self, assignment: Assignment, settings: AgentSettings | None, mcp: Mapping[str, Mapping[str, Any]]
+    ) -> Job:
         """Return the job of an exec phase, with no prompt."""
 
         async def is_tracked(path: str) -> bool:
@@ -63,7 +65,8 @@ class Rehearsal:
             command_timeout=options.timeout,
             max_turns=options.max_turns,
             mcp=mcp,
-            agent_settings=options.settings_of(options.agent),
+            model=assignment.model,
+            agent_settings=settings,
         )
 
 
@@ -91,11 +94,11 @@ async def in_worktree(
 
 @asynccontextmanager
 async def in_empty_directory(runtime: Runtime, options: Options, isolation: Isolation) -> AsyncIterator[Rehearsal]:
-    """Stand in for a worktree where there can be none. Of the options, only the agent and the sandbox count."""
+    """Stand in for a worktree where there can be none. Of the options, only the sandbox counts."""
     name = "doctor#0"
     nowhere = str(runtime.paths.state / "no-checkout")
     target = Target(checkout=nowhere, git_dir=nowhere, branch="")
-    bare_options = Options(agent=options.agent, aider=options.aider, sandbox=options.sandbox)
+    bare_options = Options(sandbox=options.sandbox)
     async with runtime.lock(LOCK):
         workplace = _workplace(runtime, name, target, bare_options, isolation)
         workplace.worktree.mkdir(parents=True, exist_ok=True)

@@ -22,12 +22,14 @@ from sequantd.engine.steps.services import service_has_died
 from sequantd.engine.transcript import Transcript
 from sequantd.errors import DiskFull, LimitError, StepError, TransientError
 from sequantd.model import events as ev
+from sequantd.model.options import Assignment
 from sequantd.model.phases import MERGER
-from sequantd.model.results import Usage, Wait
+from sequantd.model.results import Usage
 from sequantd.process.disk import require_room
 from sequantd.scheduler.quota import Stage
-from sequantd.scheduler.schedule import Conditions, wait_reason
+from sequantd.scheduler.schedule import Choice, choose_agent
 from sequantd.text import excerpt, one_line
+from sequantd.workflow.agent_choice import candidates
 from sequantd.workflow.effort import effort_for
 from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.phase_result import (
@@ -47,25 +49,28 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     """Run one attempt, or start a wait if no agent may start now."""
     if await service_has_died(ctx, branch_sequencer(ctx)):
         return
-    job = await job_for(ctx, step)
+    assignments: dict[str, Assignment] = {each.agent: each for each in candidates(ctx.state, step.phase)}
+    assignment = assignments[_choose(ctx, list(assignments)).agent]
+    job = await job_for(ctx, step, assignment)
     if job.phase.writes and not ctx.state.implementation.pending:
         await ctx.branch.worktree.record_untracked()
     require_room(ctx.worktree)
 
     # Nothing yields from here until `PhaseStarted` is appended, so two issues cannot both find that they go first.
-    conditions = ctx.runtime.conditions()
-    wait = _wait_reason(ctx, conditions)
-    if wait:
-        await ctx.append(ev.WaitStarted(wait.reason, wait.until, wait.detail))
+    choice = _choose(ctx, list(assignments))
+    if choice.wait:
+        await ctx.append(ev.WaitStarted(choice.wait.reason, choice.wait.until, choice.wait.detail, phase=step.phase))
         return
-    budgets = [left for left in (ctx.state.budget_left, conditions.left_today) if left is not None]
+    if choice.agent != assignment.agent:
+        return  # a limit began or ended while the job was built, so the step is taken again
+    budgets = [left for left in (ctx.state.budget_left, ctx.runtime.conditions().left_today) if left is not None]
     job = replace(job, max_cost=min(budgets, default=None))
     transcript = Transcript(ctx.output_file(f"{step.phase}-transcript.log"), ctx.mask)
-    await ctx.append(_started(ctx.state, step, job, transcript))
+    await ctx.append(*_switch(ctx.state, step, choice), _started(ctx.state, step, assignment, job, transcript))
 
     transcript.add("standing prompt", job.standing)
     transcript.add("prompt", job.prompt)
-    observer = AttemptObserver(ctx, step, job.resume, transcript)
+    observer = AttemptObserver(ctx, step, assignment.agent, job.resume, transcript)
     try:
         answer, changed = await _attempt(ctx, step, job, observer)
     except StepError as error:
@@ -84,13 +89,21 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         await ctx.append(*events)
 
 
-def _wait_reason(ctx: Context, conditions: Conditions) -> Wait | None:
-    issue = conditions.contender(ctx.state.run.options.agent, Stage.HAS_SLOT)
+def _choose(ctx: Context, agents: list[str]) -> Choice:
+    conditions = ctx.runtime.conditions()
     running = [conditions.contender(agent, Stage.AGENT_RUNNING) for agent in ctx.runtime.log.running_agents()]
-    return wait_reason(conditions, issue, running)
+    return choose_agent(conditions, agents, Stage.HAS_SLOT, running)
 
 
-def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> ev.PhaseStarted:
+def _switch(state: State, step: RunPhase, choice: Choice) -> list[ev.Event]:
+    """Return the event that says so, if the fallback takes the phase."""
+    if choice.limited_until is None:
+        return []
+    own = state.run.options.assignment_of(step.phase).agent
+    return [ev.AgentSwitched(step.phase, step.iteration, own, choice.agent, choice.limited_until)]
+
+
+def _started(state: State, step: RunPhase, assignment: Assignment, job: Job, transcript: Transcript) -> ev.PhaseStarted:
     # A resumed session gets the user's messages one by one instead, since it may have had some already.
     messages_in_prompt = () if job.resume else for_the_agent(state, writes=job.phase.writes)
     _, escalated_from = effort_for(state, step.phase, step.iteration)
@@ -101,10 +114,10 @@ def _started(state: State, step: RunPhase, job: Job, transcript: Transcript) -> 
         session=job.session,
         resumed=job.resume,
         findings=step.findings,
-        driver=state.run.options.agent,
+        driver=assignment.agent,
         directory=str(job.worktree),
         writes=job.phase.writes,
-        requested_model=state.run.options.config_of(step.phase).requested_model,
+        requested_model=assignment.requested_model,
         model=job.model,
         effort=job.effort,
         escalated_from=escalated_from,
@@ -153,7 +166,7 @@ async def _run_driver(ctx: Context, job: Job, observer: AttemptObserver) -> Answ
     assert job.network or not ctx.state.run.options.sandbox.has_allow_list
     watch = job.environment.watch()
     try:
-        answer = await ctx.runtime.drivers[ctx.state.run.options.agent].run(job, observer)
+        answer = await ctx.runtime.drivers[observer.agent].run(job, observer)
     except StepError as error:
         failure = error.failure
         said = f"{failure.message}\n{failure.output}"
@@ -191,6 +204,6 @@ async def _log_failure(ctx: Context, error: StepError, observer: AttemptObserver
         model_answered=observer.model_answered,
         rate_limit=observer.rate_limit,
     )
-    agent = CAPABILITIES[ctx.state.run.options.agent]
+    agent = CAPABILITIES[observer.agent]
     events = after_failed_attempt(ctx.state, attempt, agent, ctx.runtime.timing())
     await ctx.append(*events.own, shared=events.shared)

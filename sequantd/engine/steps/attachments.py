@@ -32,8 +32,9 @@ async def fetch_attachments(ctx: Context) -> None:
 async def _download(ctx: Context, attachment: Attachment) -> str:
     """Return the name of its file. That is ours, so no upload can pass for instructions or settings."""
     state = ctx.state
-    if not CAPABILITIES[state.run.options.agent].shell:
-        raise DownloadError(f"{state.run.options.agent} has no tool to open it with")
+    agents = state.run.options.agents
+    if not any(CAPABILITIES[agent].shell for agent in agents):
+        raise DownloadError(f"{agents[0]} has no tool to open it with")
     directory = ctx.runtime.paths.attachments(state.ref)
     stem = f"{slug(ctx.mask(attachment.name)) or 'attachment'}-{digest(attachment.url)}"
     for present in directory.glob(f"{stem}.*"):

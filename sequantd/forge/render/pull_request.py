@@ -183,7 +183,14 @@ def _summaries(summaries: Sequence[str]) -> str:
 
 
 def _authorship(state: State) -> str:
-    text = f"An AI agent ({state.run.options.agent}) wrote this change and its description, run by sequantd."
+    agents = state.attempts.agents
+    authors = agents.authors or (state.run.options.agent,)  # none is logged for imported work
+    who = "An AI agent" if len(authors) == 1 else "AI agents"
+    text = f"{who} ({', '.join(authors)}) wrote this change and its description, run by sequantd."
+    if state.evidence.review and agents.reviewer in authors:
+        text += f" A new session of {agents.reviewer} reviewed it."
+    elif state.evidence.review and agents.reviewer:
+        text += f" Another agent ({agents.reviewer}) reviewed it."
     if state.implementation.edited_by_hand:
         text += " A person took this branch over for a while, so not all of it may be the agent's work."
     return f"---\n\n{text} To ask for a change, review it, or comment `/sequant` and what you want."

@@ -41,6 +41,16 @@ class PhaseStarted(PhaseEvent, tag="phase_started"):
     transcript: Identifier | None = None
 
 
+class AgentSwitched(Event, tag="agent_switched"):
+    """`fallback` takes the phase that starts next, since `agent` is at its provider's usage limit until `until`."""
+
+    phase: Identifier
+    iteration: int
+    agent: Identifier
+    fallback: Identifier
+    until: datetime
+
+
 class Progress(Event, tag="progress"):
     """A tool call of the agent, or a command of the daemon's."""
 

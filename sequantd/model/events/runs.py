@@ -70,12 +70,14 @@ class RunInterrupted(Event, tag="run_interrupted"):
 
 
 class WaitStarted(Event, tag="wait_started"):
-    """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait."""
+    """The run holds no slot, and waits until a time or for what `detail` says. It replaces any earlier wait.
+    `phase` is the one that was about to start, if any."""
 
     reason: WaitReason
     until: datetime | None
     detail: str
     behind: IssueRef | None = None
+    phase: Identifier | None = None
 
 
 class WaitEnded(Event, tag="wait_ended"):

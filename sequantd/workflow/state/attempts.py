@@ -10,6 +10,7 @@ from sequantd.model.results import Usage
 from sequantd.model.statuses import PhaseStatus
 from sequantd.model.value import Value
 from sequantd.workflow.review.findings import needs_action
+from sequantd.workflow.state.agents import Agents
 from sequantd.workflow.state.run import CarryOver
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Attempts(Value):
     unknown_costs: int = 0  # attempts that reported none
     limit_hits: int = 0  # usage limits in a row
     limit_waited: float = 0.0  # seconds
+    agents: Agents = Agents()
 
     @property
     def running(self) -> bool:
@@ -68,7 +70,7 @@ class Attempts(Value):
 
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver) -> Self:
         statuses = tuple((name, status) for name, status in self.statuses if name not in carried.repeated)
-        after = replace(self, completed_in=(), statuses=statuses)
+        after = replace(self, completed_in=(), statuses=statuses, agents=self.agents.in_new_run(carried))
         if carried.keeps_iterations:
             after = replace(after, iteration=min(self.iteration, self.uncounted + event.options.max_iterations))
         else:
@@ -84,7 +86,8 @@ class Attempts(Value):
         return after
 
     def apply(self, event: ev.Event, before: "State") -> Self:
-        after = self._apply_cost(event)
+        after = replace(self, agents=self.agents.apply(event, before))
+        after = after._apply_cost(event)
         after = after._apply_iterations(event, before)
         after = after._apply_attempt(event, before)
         return after._apply_statuses(event, before)

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { grouped } from "./issues.js";
-import { counted, dollars, duration, spaced } from "./words.js";
+import { cost, counted, duration, spaced } from "./words.js";
 
 const WEEKS = 8;
 
@@ -10,13 +10,13 @@ export function charts(stats, status) {
   // The same counts as in the header.
   const outcomes = grouped(status).map((group) => bar(group.name, group.count, String(group.count), group.colour));
   const failures = Object.entries(stats.failures).map(([name, count]) => bar(spaced(name), count, String(count), "red"));
-  const costs = (spendings) => spendings.map((each) => bar(each.name, each.cost_usd, dollars(each.cost_usd), "cyan"));
+  const costs = (spendings) => spendings.map((each) => bar(each.name, each.cost_usd, cost(each), "cyan"));
   const rate = stats.first_pass_rate;
   return [
     h(
       "div.card.tiles",
-      tile(dollars(stats.total.cost_usd), `spent on ${counted(stats.issues, "issue")}`),
-      tile(stats.merged ? dollars(stats.cost_per_merged_usd) : "–", "per merged pull request"),
+      tile(cost(stats.total), `spent on ${counted(stats.issues, "issue")}`),
+      tile(stats.merged ? cost({ ...stats.total, cost_usd: stats.cost_per_merged_usd }) : "–", "per merged pull request"),
       tile(rate === null ? "–" : `${Math.round(100 * rate)}%`, "passed their first review"),
       tile(duration(stats.working_seconds), `working, ${duration(stats.waiting_seconds)} waiting`),
     ),

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { output } from "./output.js";
 import { commandResult } from "./review.js";
-import { between, dollars, duration, moment, spaced } from "./words.js";
+import { between, cost, dollars, duration, moment, spaced } from "./words.js";
 
 const OUTCOMES = { running: "cyan", passed: "green", failed: "red", interrupted: "dim" };
 
@@ -12,7 +12,7 @@ export const timelines = (runs) => h("div.runs", runs.toReversed().map(timeline)
 function timeline(run) {
   const whole = between(run.opened, run.ended);
   const cause = run.reactions.length ? `for ${run.reactions.join(", ")}` : `by ${run.cause}`;
-  const facts = [`${moment(run.opened)} ${cause}`, spaced(run.status ?? "running"), duration(whole), dollars(run.cost_usd)];
+  const facts = [`${moment(run.opened)} ${cause}`, spaced(run.status ?? "running"), duration(whole), cost(run)];
   return h(
     "div.run",
     { key: run.id },

@@ -4,8 +4,11 @@ import { h } from "./dom.js";
 
 export const dollars = (amount) => `$${amount.toFixed(2)}`;
 
-// A "+" says that an attempt ended before it reported its cost.
-export const cost = (item) => dollars(item.cost_usd) + (item.unknown_cost_attempts ? "+" : "");
+// A "+" says that some attempts reported no cost.
+export function cost(item) {
+  if (!item.unknown_cost_attempts) return dollars(item.cost_usd);
+  return item.cost_usd ? `${dollars(item.cost_usd)}+` : "unknown cost";
+}
 
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
