@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sequantd.agents import aider, claude, codex
+from sequantd.agents import acp, aider, claude, codex
 from sequantd.model.capabilities import Capabilities
 
 
@@ -19,6 +19,9 @@ class Registration(NamedTuple):
 AGENTS = {
     "claude-code": Registration(claude.CAPABILITIES, "sequantd.agents.claude.lazy:LazyClaudeDriver"),
     "codex": Registration(codex.CAPABILITIES, "sequantd.agents.codex.driver:CodexDriver"),
+    "opencode": Registration(acp.OPENCODE, "sequantd.agents.acp.driver:OpencodeDriver"),
+    "gemini": Registration(acp.GEMINI, "sequantd.agents.acp.driver:GeminiDriver"),
+    "acp": Registration(acp.ANY_OTHER, "sequantd.agents.acp.driver:OtherAcpDriver"),
     "aider": Registration(aider.CAPABILITIES, "sequantd.agents.aider.driver:AiderDriver"),
 }
 

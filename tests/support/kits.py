@@ -1,6 +1,7 @@
 """What it takes to run each real agent against a scripted model. A new driver needs a kit here."""
 
 from sequantctl.demo.model import ScriptedModel
+from tests.support.acp import GeminiKit, OpencodeKit, OtherAcpKit
 from tests.support.codex import CodexKit
 from tests.support.replies import AiderReplies, ClaudeReplies
 from tests.support.tools import lend_aider
@@ -25,4 +26,11 @@ class AiderKit:
         return model.environment, lend_aider(root)
 
 
-KITS = {"claude-code": ClaudeKit(), "codex": CodexKit(), "aider": AiderKit()}
+KITS = {
+    "claude-code": ClaudeKit(),
+    "codex": CodexKit(),
+    "aider": AiderKit(),
+    "opencode": OpencodeKit(),
+    "gemini": GeminiKit(),
+    "acp": OtherAcpKit(),
+}
