@@ -1,9 +1,10 @@
 """The local endpoint that adds the model's key to an agent's requests, so that the sandbox never holds the key."""
 
+import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import h11
 import trio
@@ -12,7 +13,8 @@ from sequantd.model.hosts import host_of
 from sequantd.network.http import Header, HttpConnection, RequestError, answer, passed_on, relay
 from sequantd.network.outbound import Outbound, UnreachableError
 
-KEY_HEADERS = (b"authorization", b"x-api-key")
+KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key")
+NAME = r"[\w.-]+"  # what a `*` in a path stands for
 
 
 class Keys:
@@ -48,6 +50,10 @@ class ModelApi:
     keys: Keys
     headers: Sequence[Header] = ()  # added to each request. They may be secret too
 
+    def has_path(self, path: str) -> bool:
+        """Return whether a path is one of `paths`, in which a `*` stands for a model's name."""
+        return any(re.fullmatch(re.escape(each).replace(r"\*", NAME), path) for each in self.paths)
+
 
 @dataclass(frozen=True)
 class ModelEndpoint:
@@ -60,9 +66,11 @@ class ModelEndpoint:
         await answer(stream, self._handle_request)
 
     async def _handle_request(self, client: HttpConnection, request: h11.Request) -> None:
-        path = request.target.partition(b"?")[0].decode("ascii")
-        if request.method != b"POST" or path not in self.api.paths:
+        path, _, query = request.target.decode("ascii").partition("?")
+        if request.method != b"POST" or not self.api.has_path(path):
             raise RequestError(403, f"Only POST to {' or '.join(self.api.paths)} is passed on to the model")
+        if "key" in parse_qs(query):  # Google's API takes one there, which could be another account's
+            raise RequestError(403, "A key in the address is not passed on to the model")
         base = urlsplit(self.api.base_url)
         host = host_of(self.api.base_url)
         headers = [(b"Host", base.netloc.rpartition("@")[2].encode()), *self._headers_with_key(request)]

@@ -393,7 +393,7 @@ def post(path, *headers, method="POST"):
 
 def endpoint_on(net):
     keys = Keys()
-    api = ModelApi("http://a.test/gateway/", ["/v1/messages"], {}, keys, [(b"X-Team", b"ours")])
+    api = ModelApi("http://a.test/gateway/", ["/v1/messages", "/models/*:generate"], {}, keys, [(b"X-Team", b"ours")])
     return ModelEndpoint(api, net.outbound), keys.placeholder_for("the-real-key\n")
 
 
@@ -424,6 +424,8 @@ async def test_the_endpoint_puts_the_key_in_and_drops_any_other(autojump_clock):
         ("POST", "/v1/messages/batches", None),
         ("POST", "/v1/messages/../files", None),
         ("POST", "http://evil.test/v1/messages", None),
+        ("POST", "/models/../files/x:generate", None),
+        ("POST", "/models/large:generate?alt=sse&key=a-strangers", None),
         ("GET", "/v1/messages", None),
         ("CONNECT", "evil.test:443", None),
         ("POST", "/v1/messages", "a-strangers"),
@@ -437,6 +439,15 @@ async def test_the_endpoint_passes_on_nothing_else(autojump_clock, method, path,
         answer = await net.ask(endpoint, post(path, f"x-api-key: {key or placeholder}", method=method))
 
     assert (status(answer), net.connected) == (403, [])
+
+
+async def test_the_endpoint_takes_googles_header_and_a_models_name_in_the_path(autojump_clock):
+    async with internet() as net:
+        endpoint, placeholder = endpoint_on(net)
+        await net.ask(endpoint, post("/models/large-2.5:generate?alt=sse", f"x-goog-api-key: {placeholder}"))
+
+    assert net.received.startswith(b"POST /gateway/models/large-2.5:generate?alt=sse ")
+    assert b"x-goog-api-key: the-real-key\r\n" in net.received
 
 
 async def test_a_key_that_cannot_be_sent_is_not_quoted(autojump_clock):
