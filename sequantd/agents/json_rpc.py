@@ -80,6 +80,8 @@ class Connection:
         finally:
             self._waiting.pop(request_id, None)
         error = answer.get("error")
+        if error and not isinstance(error, dict):
+            raise RpcError(0, str(error))
         if error:
             raise RpcError(error.get("code", 0), str(error.get("message", "")), error.get("data"))
         return answer.get("result") or {}
