@@ -130,7 +130,8 @@ class RealAgent(Subject):
         self.options = with_agent_settings(Options(agent=name), [name], msgspec.convert({name: settings}, RunSettings))
         if not self.capabilities.guard:
             require_sandbox()
-            self.sandbox = Sandbox(shutil.which("bwrap"), self.worktree, project.root / "caches")
+            for_mcp = (MCP_SERVER, Path(sys.prefix), Path(sys.base_prefix))
+            self.sandbox = Sandbox(shutil.which("bwrap"), self.worktree, project.root / "caches", read=for_mcp)
         state = project.root / "state"
         state.mkdir(exist_ok=True)
         self.driver = create_drivers(environ, state, lambda secret: None)[name]
