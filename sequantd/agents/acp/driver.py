@@ -87,7 +87,8 @@ class AcpDriver:
         try:
             async with self._conversation(job, observer) as conversation:
                 await conversation.open(agents_id)
-                session.save_agents_id(conversation.session_id)
+                if agents_id is None:  # until the model answers, the session may lack the phase's prompt
+                    conversation.listener.on_first_answer = lambda: session.save_agents_id(conversation.session_id)
                 return await conversation.work()
         finally:
             if not self._preset.capabilities.sessions:

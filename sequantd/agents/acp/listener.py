@@ -41,6 +41,7 @@ class Listener:
         self.texts: list[str] = []  # the model's messages
         self.cost: float | None = None  # of the whole session
         self.has_plugin = False
+        self.on_first_answer: Callable[[], None] | None = None
         self._preset = preset
         self._job = job
         self._observer = observer
@@ -108,6 +109,9 @@ class Listener:
     def _note_answer(self, turn: Turn) -> None:
         turn.failed_status = None
         turn.was_retried = False
+        if self.on_first_answer:
+            self.on_first_answer()
+            self.on_first_answer = None
         self._observer.answered()
 
     def _on_text(self, chunk: messages.Chunk) -> None:

@@ -34,9 +34,15 @@ async function dropInstructions(call, result) {
   if (start >= 0) result.output = result.output.slice(0, start);
 }
 
+// It also tells the model of the `references` in the project's config.
+async function dropReferences(_, request) {
+  const references = /Project references provide [^\n]*\n<available_references>[^]*<\/available_references>/;
+  request.system.forEach((text, index) => (request.system[index] = text.replace(references, "")));
+}
+
 export default async (_, options) => {
   importOnlyFrom(options.trusted);
   reportFailedRequests();
   notify("plugin_loaded", {});
-  return { "tool.execute.after": dropInstructions };
+  return { "tool.execute.after": dropInstructions, "experimental.chat.system.transform": dropReferences };
 };

@@ -85,15 +85,17 @@ class OpencodePreset(Preset):
 
         # opencode reserves over 6 GB, so only its commands get prlimit's limit.
         environment, ulimit = job.environment.with_defaults(self.basic_variables).leaving_memory_limit()
+        environment = _without_proxy_for_itself(environment)
         user = self._user
         config = self._config(users_config, model)
-        shown = [Path(name) for name in (*config["instructions"], *config["plugin"]) if name.startswith("/")]
+        plugins = [name for name, _ in config["plugin"]]
+        shown = [Path(name) for name in (*config["instructions"], *plugins) if name.startswith("/")]
         shown += [files, *sign_in.paths, *self._users_code(), *program_paths(program, environment.variables)]
         # The cache would otherwise be the repository's, where one attempt could leave code for the next.
         scratch = [user.data, user.cache, self.home / ".local/state/opencode"]
         environment = environment.showing(read=filter(Path.exists, shown), write=[session.home], scratch=scratch)
 
-        trusted = self._trusted_code(files, config["plugin"], sign_in)
+        trusted = self._trusted_code(files, plugins, sign_in)
         config["plugin"].append([str(attempt_files.write_plugin(files)), {"trusted": trusted}])
         config["instructions"].append(str(attempt_files.write_standing(files, job.standing)))
         config["shell"] = str(attempt_files.write_shell(files, environment.variables, ulimit))
@@ -137,18 +139,12 @@ class OpencodePreset(Preset):
             "default_agent": AGENT,
             "agent": {AGENT: {"mode": "primary", "permission": permission}, "title": {"disable": True}},
             "instructions": [str(self._user.path(name)) for name in instructions],
-            "plugin": [self._plugin(name) for name in _texts(users.get("plugin"))],
+            "plugin": self._user.plugins(users),
             "compaction": section(users, "compaction"),
             "share": "disabled",
             "autoupdate": False,
             **NO_PROJECT_PROGRAMS,
         }
-
-    def _plugin(self, name: str) -> str:
-        """Return a plugin's package, or its whole path: a relative one would be looked up in the worktree."""
-        if name.startswith((".", "~/", "file://")):
-            return str(self._user.path(name))
-        return name
 
     def tidy(self, session: SessionDirectory, worktree: Path) -> Usage | None:
         return database.tidy(session.home, worktree)
@@ -160,7 +156,8 @@ class OpencodePreset(Preset):
         if plugins:
             message = f"opencode would run the plugins of the worktree's {plugins.relative_to(worktree)}."
             raise StepError("environment", message, "Take it without --agent, or move that away first")
-        variables = select(self.environ, KEY_VARIABLES, ["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"]) | NO_PROJECT_CONFIG
+        names = [*KEY_VARIABLES, *self._user.named_variables(), "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"]
+        variables = select(self.environ, names) | NO_PROJECT_CONFIG
         variables["OPENCODE_DB"] = str(session.home / database.DATABASE)
         # The session's messages name this agent.
         config = {"agent": {AGENT: {"mode": "primary"}}, **NO_PROJECT_PROGRAMS}
@@ -181,6 +178,15 @@ def _variables(job: Job, session: SessionDirectory, sign_in: SignIn) -> dict[str
         milliseconds = math.ceil(min(job.command_timeout * 1000, LONGEST_TIMER_MS // 2))
         variables["OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"] = str(milliseconds)
     return variables
+
+
+def _without_proxy_for_itself(environment: Environment) -> Environment:
+    """Return an environment in which opencode reaches its own server, whatever proxy the user has."""
+    variables = environment.variables
+    if not select(variables, ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]):
+        return environment
+    exceptions = [variables.get("no_proxy") or variables.get("NO_PROXY"), "127.0.0.1"]
+    return environment.plus(dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(filter(None, exceptions))))
 
 
 def _provider_settings(sign_in: SignIn, api_key: ApiKey | None) -> dict[str, Any]:

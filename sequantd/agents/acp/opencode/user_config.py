@@ -1,5 +1,7 @@
 """Reads the user's own settings for opencode. The sandbox gets only the parts that an attempt needs."""
 
+import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -79,7 +81,31 @@ class UserFiles:
         """Return the file that the config means by a name."""
         if name.startswith("~/"):
             return self.home / name.removeprefix("~/")
-        return self.config / name.removeprefix("file://")
+        return Path(os.path.normpath(self.config / name.removeprefix("file://")))
+
+    def named_variables(self) -> list[str]:
+        """Return the variables to which the providers' settings refer."""
+        providers = json.dumps(section(self.read_config(), "provider"))
+        return [found["name"] for found in REFERENCE.finditer(providers) if found["kind"] == "env"]
+
+    def plugins(self, config: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        """Return each plugin that the config names, with its options."""
+        entries = config.get("plugin")
+        if not isinstance(entries, list):
+            return []
+        plugins: list[tuple[str, Any]] = []
+        for entry in self.resolved(entries):
+            match entry:
+                case str(name):
+                    plugins.append((self._package_or_path(name), {}))
+                case [str(name), dict(options)]:
+                    plugins.append((self._package_or_path(name), options))
+        return plugins
+
+    def _package_or_path(self, name: str) -> str:
+        if name.startswith((".", "~/", "file://")):  # opencode would look for a relative path in the worktree
+            return str(self.path(name))
+        return name
 
     def default_model(self, config: Mapping[str, Any]) -> str:
         """Return the model that the config names, or else the one that the user chose last."""
