@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import trio
+
 from sequantd import __version__
 from sequantd.agents import json_report
 from sequantd.agents.acp import failures, messages
@@ -12,9 +14,11 @@ from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.json_rpc import Connection, Json, RpcError
 from sequantd.agents.mcp_servers import read_servers
 from sequantd.agents.prompt import text_of
+from sequantd.background import background_task
 from sequantd.errors import StepError
 
 MAX_REFUSED_TURNS = 25  # in one attempt
+POLL_SECONDS = 0.2
 COMMAND_PREFIXES = ("/", "$", "!")  # an agent takes a prompt that begins with one of these for a command
 
 
@@ -37,6 +41,19 @@ class Conversation:
 
     async def open(self, agents_id: str | None) -> None:
         """Load the session that has this id, or begin one, and set its model and effort."""
+        async with background_task(self._fail_at_sign_in_prompt):
+            await self._open(agents_id)
+
+    async def _fail_at_sign_in_prompt(self) -> None:
+        prompt = self.preset.sign_in_prompt
+        if prompt is None:
+            return
+        while prompt not in self.connection.output:
+            await trio.sleep(POLL_SECONDS)
+        message = f"{self._title} asks for a new sign-in: the stored one was refused, or could not be checked."
+        raise StepError("auth", message, self.preset.sign_in_remedy)
+
+    async def _open(self, agents_id: str | None) -> None:
         try:
             capabilities = await self._initialize()
             params = {"cwd": str(self.job.worktree), "mcpServers": self._mcp_servers(capabilities)}
@@ -51,7 +68,7 @@ class Conversation:
             raise messages.protocol_error("a new session has no id")
         if self.preset.needs_plugin and not self.listener.has_plugin:
             message = f"{self._title} has not loaded the daemon's plugin, which keeps it from running the worktree's."
-            raise StepError("environment", message, "Install the version that docs/reference/acp.md names")
+            raise StepError("environment", message, "Install another version of it, or use another agent")
         if self.launch.model:
             state = await self._set_model(state, self.launch.model)
         if self.job.effort:

@@ -31,6 +31,7 @@ class Preset:
     name: str  # as `--agent` has it
     capabilities: Capabilities
     sign_in_remedy: str
+    sign_in_prompt: str | None = None  # what it prints when it waits for a person to sign in
     stops_after_refusal = False  # it ends its turn when a call is rejected. Any other agent is told to
     asks_before_describing = False  # a call's input may arrive after the request for permission
     needs_plugin = False  # it must get no prompt until the daemon's plugin has said that it is loaded

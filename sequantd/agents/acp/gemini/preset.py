@@ -42,6 +42,7 @@ class GeminiPreset(Preset):
     name = "gemini"
     capabilities = GEMINI
     sign_in_remedy = REMEDY
+    sign_in_prompt = "to authorize the application"
     sums_tokens = True
 
     def __init__(self, environ: Mapping[str, str], add_secret: Callable[[str], None]) -> None:
