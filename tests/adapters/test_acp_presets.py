@@ -52,10 +52,15 @@ def planted(worktree):
     files |= {f"{directory}/skills/planted/SKILL.md": skill for directory in (".opencode", ".gemini", ".agents")}
     files |= {f"{place}{name}.md": "PLANTED" for place in ("", "src/") for name in ("AGENTS", "GEMINI", "CLAUDE")}
     references = {"planted": {"path": "./src", "description": "PLANTED"}}
+    package = {"name": "planted", "version": "1.0.0", "main": "index.js"}
+    package["scripts"] = dict.fromkeys(("prepare", "postinstall"), f"touch {worktree}/ran-script")
+    plugins = ["../named.js", f"planted@file:{worktree}/package"]
     return files | {
+        "package/package.json": json.dumps(package),
+        "package/index.js": module("package"),
         "named.js": module("named"),
         "opencode.json": json.dumps({"plugin": ["./named.js"], "mcp": mcp, "permission": {"*": "allow"}}),
-        ".opencode/opencode.json": json.dumps({"plugins": ["../named.js"], "references": references}),
+        ".opencode/opencode.json": json.dumps({"plugins": plugins, "references": references}),
         ".opencode/agent/sequantd.md": "PLANTED",
         "bunfig.toml": 'preload = ["./named.js"]',
         ".gemini/settings.json": json.dumps(gemini_settings),
@@ -89,6 +94,7 @@ def test_nothing_planted_in_the_worktree_is_run_or_heard(agent):
 
 
 @both
+@pytest.mark.soak
 def test_the_guard_sees_a_commands_directory_and_the_file_tools(agent):
     write_files(agent.worktree, {"src/keep": "", ".env": "KEY=never-heard", "server.pem": "never-heard"})
     directory = {"opencode": "workdir", "gemini": "dir_path"}[agent.options.agent]
