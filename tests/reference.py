@@ -134,7 +134,7 @@ def agents():
     declared = CAPABILITIES.values()
     rows = [["`--agent`", *(f"`{name}`" for name in CAPABILITIES)]]
     rows += [[f"It can {words}", *(cell(agent, ability) for agent in declared)] for ability, words in ABILITIES.items()]
-    return table(["", *(agent.title for agent in declared)], rows)
+    return table(["", *(agent.title.replace("the ACP agent", "Any other ACP agent") for agent in declared)], rows)
 
 
 GENERATORS = {name: partial(command_section, name) for name in COMMANDS} | {

@@ -26,6 +26,7 @@ USED_BY_THE_DAEMON = (
     *groups.GIT,
     *groups.CREDENTIALS,
     *groups.AIDER_SIGN_IN,
+    *groups.ACP_SIGN_IN,
     *groups.CODEX_SIGN_IN,
     *groups.CODEX_SETTINGS,
     "CODEX_HOME",

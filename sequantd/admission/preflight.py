@@ -20,7 +20,7 @@ from sequantd.settings.catalogue import build_catalogue, left_out, with_plan
 from sequantd.settings.layers import resolve, setting_warnings
 from sequantd.settings.mcp import mcp_servers, unset_variables
 from sequantd.settings.run_files import RunFiles
-from sequantd.variables import AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN, secrets_in, select
+from sequantd.variables import ACP_SIGN_IN, AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN, secrets_in, select
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def why_key_is_readable(runtime: Runtime, options: Options, env: Mapping[str, st
         if why:
             notes.append(f"the agent can read its own sign-in: {why}")
     passed = select(env, options.pass_env)
-    for name, _ in secrets_in(select(passed, AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN)):
+    for name, _ in secrets_in(select(passed, AGENT_SIGN_IN, AIDER_SIGN_IN, CODEX_SIGN_IN, ACP_SIGN_IN)):
         notes.append(f"the agent can read {name}, since passEnv passes it")
     return notes
 

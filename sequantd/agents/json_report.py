@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 import msgspec
 
@@ -34,6 +35,11 @@ def read_report(kind: type[Report], message: str) -> Report:
         return msgspec.json.decode(_json_in(message).encode(errors="replace"), type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidReportError(str(error)) from error
+
+
+def prose(messages: Iterable[str]) -> str:
+    """Join the messages that hold no JSON object. A broken report must not pass by its verdict alone."""
+    return "\n\n".join(message for message in messages if not OBJECT_START.search(message.strip()))
 
 
 def _json_in(message: str) -> str:

@@ -45,19 +45,14 @@ def judge(name: str, has: str, failure: Failure) -> Diagnosis | None:
     return Diagnosis(name, "failed", failure.message, 'Check "wrapper", "env" and "sandbox" in the settings')
 
 
-class _StopAtAnswer:
-    """The `Observer` of a probe. It keeps nothing, and ends the probe if a model answers."""
-
-    def __init__(self, scope: trio.CancelScope) -> None:
-        self._scope = scope
-
-    def answered(self) -> None:
-        self._scope.cancel()
+class SilentObserver:
+    """An `Observer` that keeps nothing, and has no messages."""
 
     async def next_message(self) -> Message:
         await trio.sleep_forever()
 
     def alive(self) -> None: ...
+    def answered(self) -> None: ...
     def ignores_effort(self) -> None: ...
     def rate_limited(self, rate_limit: RateLimit) -> None: ...
     def usage_windows(self, windows: tuple[UsageWindow, ...]) -> None: ...
@@ -67,3 +62,13 @@ class _StopAtAnswer:
     def delivered(self, message: Message) -> None: ...
     def tool_refused(self, tool: str, rule: str, text: str) -> None: ...
     def usage(self, total: Usage) -> None: ...
+
+
+class _StopAtAnswer(SilentObserver):
+    """Ends the probe if a model answers."""
+
+    def __init__(self, scope: trio.CancelScope) -> None:
+        self._scope = scope
+
+    def answered(self) -> None:
+        self._scope.cancel()

@@ -3,12 +3,17 @@
 No session can read another, so a reviewer never sees what the author thought. `clean` frees one by its directory.
 """
 
+import os
 import shutil
-from collections.abc import Collection
+import stat
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from sequantd.model.names import directory_name
+from sequantd.model.results import Usage
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,16 @@ class SessionDirectory:
     def save_agents_id(self, agents_id: str) -> None:
         (self.path / "id").write_text(agents_id)
 
+    def usage(self) -> Usage:
+        """Return the session's running total, for a driver that has to keep it itself."""
+        try:
+            return msgspec.json.decode((self.path / "usage.json").read_bytes(), type=Usage)
+        except (FileNotFoundError, msgspec.DecodeError):  # a power cut may have emptied it
+            return Usage()
+
+    def save_usage(self, total: Usage) -> None:
+        (self.path / "usage.json").write_bytes(msgspec.json.encode(total))
+
 
 @dataclass(frozen=True)
 class SessionDirectories:
@@ -53,10 +68,30 @@ class SessionDirectories:
 
     def remove(self, worktree: Path, sessions: Collection[str]) -> None:
         for path in self.files(worktree, sessions):
-            shutil.rmtree(path, ignore_errors=True)
+            remove_directory(path)
         parent = self._parent(worktree)
         if parent.is_dir() and not any(parent.iterdir()):
             parent.rmdir()
 
     def _parent(self, worktree: Path) -> Path:
         return self.state.resolve() / "sessions" / self.agent / directory_name(str(worktree))
+
+
+def keep_only(directory: Path, is_kept: Callable[[Path], bool]) -> None:
+    """Remove everything below a directory but the regular files that `is_kept` accepts. No link is followed."""
+    directory.chmod(0o700)
+    for path in directory.iterdir():
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            keep_only(path, is_kept)
+            if not any(path.iterdir()):
+                path.rmdir()
+        elif not (stat.S_ISREG(mode) and is_kept(path)):
+            path.unlink()
+
+
+def remove_directory(directory: Path) -> None:
+    """Remove a directory if it exists, even if an agent has made a part of it read-only."""
+    if os.path.lexists(directory):
+        keep_only(directory, lambda path: False)
+        shutil.rmtree(directory)

@@ -19,10 +19,11 @@ import pytest
 import trio
 import trio.testing
 
-from sequantctl.demo.model import ApiError, Call, bash, serving
+from sequantctl.demo.model import ApiError, Call, bash, report, serving
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.driver import GuardScope, Job, Message, SessionLost
 from sequantd.agents.registry import AGENTS, create_drivers
+from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, TransientError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Agent, Options
@@ -372,6 +373,15 @@ def test_the_guard_refuses_a_command_and_the_agent_hears_why_and_goes_on(agent):
     assert not (agent.worktree / "pushed.txt").exists()
     assert agent.has_heard("The daemon pushes")
     assert isinstance(answer.report, ChangeReport)
+
+
+@agents(having="shell")
+def test_a_review_whose_findings_cannot_be_read_is_no_pass(agent):
+    broken = report(verdict="READY_FOR_MERGE", summary="Verdict: READY_FOR_MERGE", findings=["It leaks"])
+    agent.turns["qa"] = [broken] * 9
+    answer = agent.run(agent.job("qa"))
+
+    assert (answer.report, parse_report(QaReport, answer.text, text_only=False)) == (None, None)
 
 
 @agents(having="mcp")

@@ -201,8 +201,6 @@ def _attempt(event: ev.PhaseEvent) -> str:
 def _time_and_cost(event: ev.PhaseEnded) -> str:
     if event.usage is None or event.usage.cost_usd is None:
         return f"{format_duration(event.duration)}, cost unknown"
-    if event.usage.cost_usd is None:
-        return format_duration(event.duration)
     return f"{format_duration(event.duration)}, ${event.usage.cost_usd:.2f}"
 
 

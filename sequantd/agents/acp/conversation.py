@@ -156,11 +156,11 @@ class Conversation:
                 report = json_report.read_report(kind, turn.last_message)
             except json_report.InvalidReportError as error:
                 if reminders == json_report.MAX_REMINDERS:
-                    return Answer(None, "\n\n".join(self.listener.texts))
+                    return Answer(None, json_report.prose(self.listener.texts))
                 reminders += 1
                 prompt = json_report.reminder(error)
             else:
-                return Answer(report, "\n\n".join(self.listener.texts[:-1]))
+                return Answer(report, json_report.prose(self.listener.texts))
 
     async def _prompt(self, text: str) -> Turn:
         if text.startswith(COMMAND_PREFIXES):

@@ -10,17 +10,16 @@ from msgspec.structs import replace
 from sequantd.agents import json_rpc
 from sequantd.agents.acp import failures
 from sequantd.agents.acp.conversation import Conversation
-from sequantd.agents.acp.files import remove_directory
 from sequantd.agents.acp.gemini.preset import GeminiPreset
 from sequantd.agents.acp.listener import Listener
 from sequantd.agents.acp.opencode.preset import OpencodePreset
 from sequantd.agents.acp.other import OtherPreset
 from sequantd.agents.acp.preset import Preset
-from sequantd.agents.acp.silent_observer import SILENT_OBSERVER
 from sequantd.agents.acp.usage import add_to_total
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.guard.tool_calls import Guard
-from sequantd.agents.session_directories import SessionDirectories, SessionDirectory
+from sequantd.agents.probe import SilentObserver
+from sequantd.agents.session_directories import SessionDirectories, SessionDirectory, remove_directory
 from sequantd.background import background_task
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import AgentSettings, Options
@@ -68,13 +67,13 @@ class AcpDriver:
         self._require_possible(job)
         try:
             with trio.move_on_after(DIAGNOSIS_SECONDS):
-                async with self._conversation(job, SILENT_OBSERVER) as conversation:
+                async with self._conversation(job, SilentObserver()) as conversation:
                     await conversation.open(None)
                 return Diagnosis(name, "ok", f"{self._title} opens a session; only a run shows whether its key is good")
         finally:
             self._sessions.remove(job.worktree, [job.session])
         detail = f"{self._title} did not open a session in {DIAGNOSIS_SECONDS} seconds"
-        return Diagnosis(name, "failed", detail, "Start it yourself, and see whether it waits for a sign-in.")
+        return Diagnosis(name, "failed", detail, "Start it yourself, and see whether it waits for a sign-in")
 
     async def run(self, job: Job, observer: Observer) -> Answer:
         self._require_possible(job)

@@ -1,9 +1,6 @@
-"""Reads the user's files for an agent, and clears out the files that an agent has left."""
+"""Reads the user's files for an agent."""
 
-import os
-import shutil
-import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,23 +64,3 @@ def google_credentials(variables: Mapping[str, str], home: Path) -> Path:
         return Path(variables[GOOGLE_CREDENTIALS]).absolute()
     gcloud = variables.get("CLOUDSDK_CONFIG") or home / ".config/gcloud"
     return Path(gcloud, "application_default_credentials.json")
-
-
-def keep_only(directory: Path, is_kept: Callable[[Path], bool]) -> None:
-    """Remove everything below a directory but the regular files that `is_kept` accepts. No link is followed."""
-    directory.chmod(0o700)
-    for path in directory.iterdir():
-        mode = path.lstat().st_mode
-        if stat.S_ISDIR(mode):
-            keep_only(path, is_kept)
-            if not any(path.iterdir()):
-                path.rmdir()
-        elif not (stat.S_ISREG(mode) and is_kept(path)):
-            path.unlink()
-
-
-def remove_directory(directory: Path) -> None:
-    """Remove a directory if it exists, even if an agent has made a part of it read-only."""
-    if os.path.lexists(directory):
-        keep_only(directory, lambda path: False)
-        shutil.rmtree(directory)

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from sequantd.agents.acp import ANY_OTHER
-from sequantd.agents.acp.model_access import reaching_the_model
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
 from sequantd.agents.installed_program import program_paths
+from sequantd.agents.model_access import reaching_the_model
 from sequantd.agents.model_hosts import model_host
 from sequantd.agents.session_directories import SessionDirectory
 from sequantd.errors import UNDER_SYSTEMD, StepError, UserError

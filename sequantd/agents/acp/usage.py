@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from sequantd.agents.acp.messages import Tokens
 from sequantd.agents.session_directories import SessionDirectory
 from sequantd.model.results import Usage
@@ -11,11 +9,7 @@ from sequantd.model.results import Usage
 
 def add_to_total(session: SessionDirectory, turns: Iterable[Tokens]) -> Usage:
     """Add the tokens of these turns to the session's total, and return that."""
-    file = session.path / "usage.json"
-    try:
-        total = msgspec.json.decode(file.read_bytes(), type=Usage)
-    except (FileNotFoundError, msgspec.DecodeError):
-        total = Usage(cost_usd=None)
+    total = session.usage()
     for tokens in turns:
         cached = tokens.cached_read_tokens or 0  # which are among the input's
         total = Usage(
@@ -24,5 +18,5 @@ def add_to_total(session: SessionDirectory, turns: Iterable[Tokens]) -> Usage:
             cache_read_tokens=total.cache_read_tokens + cached,
             cost_usd=None,
         )
-    file.write_bytes(msgspec.json.encode(total))
+    session.save_usage(total)
     return total

@@ -1,6 +1,5 @@
 """Decide which of Claude Code's tool calls may run, and report each one that may not."""
 
-import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +9,7 @@ import claude_agent_sdk as sdk
 
 from sequantd.agents.claude.messages import call_summary, result_text
 from sequantd.agents.driver import Observer
-from sequantd.agents.guard.tool_calls import Guard, ToolCallDenied
-
-logger = logging.getLogger(__name__)
+from sequantd.agents.guard.tool_calls import Guard
 
 OWN_DENIAL = "claude-code"  # the rule of a call that Claude Code, and not the guard, denied
 # How the result of such a call begins. That of a command which ran and failed begins with its exit code.
@@ -40,11 +37,8 @@ class Permissions:
     async def before_tool(self, call: Any, call_id: str | None, _: object) -> sdk.HookJSONOutput:
         """Return the guard's decision on a call. This is the PreToolUse hook."""
         tool = str(call.get("tool_name"))
-        try:
-            refused = await self._guard.check(tool, call["tool_input"], Path(call.get("cwd") or self._guard.worktree))
-        except Exception:  # Claude Code would take an error for consent
-            logger.exception("the guard could not judge a call of %s", tool)
-            refused = ToolCallDenied("fault", tool)
+        cwd = Path(call.get("cwd") or self._guard.worktree)
+        refused = await self._guard.check_or_refuse(tool, call.get("tool_input"), cwd)
         if refused is None:
             self._allowed.add(call_id)
             return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}

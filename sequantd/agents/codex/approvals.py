@@ -1,12 +1,9 @@
 """Puts each command and each patch that Codex asks about to the guard."""
 
-import logging
 from pathlib import Path
 
 from sequantd.agents.guard.tool_calls import Guard, ToolCallDenied
 from sequantd.agents.json_rpc import Json
-
-logger = logging.getLogger(__name__)
 
 
 async def check_command(guard: Guard, request: Json) -> ToolCallDenied | None:
@@ -14,7 +11,7 @@ async def check_command(guard: Guard, request: Json) -> ToolCallDenied | None:
     command = request.get("command")
     if not command:
         return ToolCallDenied("fault", "a command that Codex does not name")
-    return await _check(guard, "Bash", {"command": command}, request.get("cwd"))
+    return await guard.check_or_refuse("Bash", {"command": command}, Path(request.get("cwd") or guard.worktree))
 
 
 async def check_patch(guard: Guard, item: Json | None, *, may_write: bool) -> ToolCallDenied | None:
@@ -25,10 +22,10 @@ async def check_patch(guard: Guard, item: Json | None, *, may_write: bool) -> To
         if not may_write:
             return ToolCallDenied("read-only", f"Edit {change['path']}")
         tool = "Write" if change["kind"]["type"] == "add" else "Edit"
-        refused = await _check(guard, tool, {"file_path": change["path"]})
+        refused = await guard.check_or_refuse(tool, {"file_path": change["path"]}, guard.worktree)
         moved_to = change["kind"].get("move_path")
         if refused is None and moved_to:
-            refused = await _check(guard, "Write", {"file_path": moved_to})
+            refused = await guard.check_or_refuse("Write", {"file_path": moved_to}, guard.worktree)
         if refused:
             return refused
     return None
@@ -39,11 +36,3 @@ def answer_to_elicitation(request: Json) -> Json:
     if (request.get("_meta") or {}).get("codex_approval_kind") == "mcp_tool_call":
         return {"action": "accept"}
     return {"action": "decline"}
-
-
-async def _check(guard: Guard, tool: str, arguments: Json, cwd: str | None = None) -> ToolCallDenied | None:
-    try:
-        return await guard.check(tool, arguments, Path(cwd or guard.worktree))
-    except Exception:  # one call that cannot be judged must not end the attempt
-        logger.exception("the guard could not judge a call of %s", tool)
-        return ToolCallDenied("fault", tool)

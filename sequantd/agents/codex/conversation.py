@@ -53,7 +53,7 @@ class Conversation:
         self._account = account
         self._renew = renew
         self._tokens = account.tokens if isinstance(account, ChatGptAccount) else None
-        self._meter = Meter(session.path / "usage.json")
+        self._meter = Meter(session)
         self._replies = Replies(job.phase.report, observer)
         self._codex: Connection
         self._thread = ""

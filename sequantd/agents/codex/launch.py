@@ -12,9 +12,9 @@ from sequantd.agents.codex.sign_in import Account, ApiAccount, ChatGptAccount
 from sequantd.agents.driver import Job
 from sequantd.agents.installed_program import program_paths
 from sequantd.agents.mcp_servers import McpServer, read_servers
+from sequantd.agents.model_access import ApiKey, with_placeholder
 from sequantd.agents.model_hosts import model_host
 from sequantd.model.hosts import Host
-from sequantd.network.model_endpoint import Keys, ModelApi
 from sequantd.process.environment import Environment
 from sequantd.variables import CODEX_SETTINGS, EVERY_CHILD, PROXIES, select
 
@@ -105,14 +105,11 @@ async def _reaching_the_model(
             yield account
     else:
         model_host("Codex's base URL", account.base_url)  # which raises if it is not valid
-        keys = Keys()
-        headers = [(name.encode(), value.encode()) for name, value in account.headers.items()]
-        api = ModelApi(account.base_url, MODEL_PATHS, select(environ, EVERY_CHILD), keys, headers)
         # The endpoint takes no request without a placeholder, even for a server that wants no key.
-        placeholder = keys.placeholder_for(account.key or "none")
+        real = ApiKey(account.key or "none", account.base_url, MODEL_PATHS, account.headers)
         settings = account.settings | {"supports_websockets": False}
-        async with job.network.model_endpoint(api) as endpoint:
-            yield replace(account, base_url=endpoint, key=placeholder, headers={}, settings=settings)
+        async with with_placeholder(job.network, real, select(environ, EVERY_CHILD)) as given:
+            yield replace(account, base_url=given.base_url, key=given.key, headers={}, settings=settings)
 
 
 def _chatgpt_hosts(values: Table, account: ChatGptAccount) -> list[Host]:

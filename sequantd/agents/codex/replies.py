@@ -1,7 +1,7 @@
 """Tells the report from the rest of what Codex's model writes."""
 
 from sequantd.agents.driver import Answer, Message, Observer
-from sequantd.agents.json_report import InvalidReportError, read_report
+from sequantd.agents.json_report import InvalidReportError, prose, read_report
 from sequantd.model.reports import Report, SpecReport
 
 NO_REPORT = InvalidReportError("the turn ended without one")
@@ -24,7 +24,7 @@ class Replies:
 
     @property
     def answer(self) -> Answer:
-        return Answer(self.report, "\n\n".join(self._texts))
+        return Answer(self.report, prose(self._texts))
 
     def on_more_work(self) -> None:
         """Note a tool call, after which an earlier report is out of date."""
@@ -45,8 +45,7 @@ class Replies:
         except InvalidReportError as error:
             self.why_no_report = error
             self._observer.model_text(text)
-            if not text.lstrip().startswith("{"):  # the verdict of a broken report must not count without its findings
-                self._texts.append(text)
+            self._texts.append(text)
             return
 
         self._observer.transcribe("report", text)

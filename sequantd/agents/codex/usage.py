@@ -1,27 +1,22 @@
 """Counts a session's tokens, and works out their cost, of which Codex reports nothing."""
 
-from pathlib import Path
-
-import msgspec
-
 from sequantd.agents.json_rpc import Json
+from sequantd.agents.session_directories import SessionDirectory
 from sequantd.model.options import Price
 from sequantd.model.results import Usage
 
 
 class Meter:
-    """The running total of a session, which it keeps in a file.
+    """The running total of a session, which it keeps with the session.
 
     Codex's own total starts again when the context window overflows, and a retry may use another model.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, session: SessionDirectory) -> None:
         self.replies = 0  # in this attempt
         self.cost_usd = 0.0  # of this attempt, as far as there is a price
-        self.total = Usage()
-        if file.exists():
-            self.total = msgspec.json.decode(file.read_bytes(), type=Usage)
-        self._file = file
+        self.total = session.usage()
+        self._session = session
         self._reported = 0  # the output and input tokens in Codex's last total
 
     def is_new(self, token_usage: Json) -> bool:
@@ -50,6 +45,4 @@ class Meter:
             cache_write_tokens=self.total.cache_write_tokens + cache_written,
             cost_usd=total_cost,
         )
-        new_file = self._file.with_suffix(".new")
-        new_file.write_bytes(msgspec.json.encode(self.total))
-        new_file.replace(self._file)
+        self._session.save_usage(self.total)

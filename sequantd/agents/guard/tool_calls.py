@@ -1,5 +1,6 @@
 """Checks an agent's tool calls against the guard's rules, and explains each refusal to the agent."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,8 @@ from sequantd.agents.guard.path_rules import PathRules
 from sequantd.agents.guard.program_rules import program_rule
 from sequantd.agents.guard.shell.commands import UNKNOWN, Command, UnreadableScriptError, commands_in, resolve
 from sequantd.text import one_line
+
+logger = logging.getLogger(__name__)
 
 SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME`."
 # What the agent is told, by rule. The names of the rules are stored in `guard_refused` events.
@@ -108,6 +111,14 @@ class Guard:
         self.scope = scope
         self._paths = PathRules(worktree, variables, scope)
         self._git = GitRules(self._paths, variables, scope)
+
+    async def check_or_refuse(self, tool: str, given: Mapping[str, Any], cwd: Path) -> ToolCallDenied | None:
+        """Like `check`, but refuses a call that it fails to judge. An agent may take an error for consent."""
+        try:
+            return await self.check(tool, given, cwd)
+        except Exception:
+            logger.exception("the guard could not judge a call of %s", tool)
+            return ToolCallDenied("fault", tool)
 
     async def check(self, tool: str, given: Mapping[str, Any], cwd: Path) -> ToolCallDenied | None:
         """Returns the refusal, or None if the call may go ahead."""

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sequantd.agents.acp.files import invalid_file, keep_only, merged, read_text, section
+from sequantd.agents.acp.files import invalid_file, merged, read_text, section
+from sequantd.agents.session_directories import keep_only
 
 CONVERSATION = re.compile(r"[^/]+/chats/session-[^/]+\.jsonl?")
 IMPORT = re.compile(r"(?<!\S)@")  # in GEMINI.md, `@path` inlines a file

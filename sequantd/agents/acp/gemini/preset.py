@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sequantd.agents.acp import GEMINI
-from sequantd.agents.acp.files import merged, read_object, remove_directory
+from sequantd.agents.acp.files import merged, read_object
 from sequantd.agents.acp.gemini import home
 from sequantd.agents.acp.gemini.sign_in import (
     ACCOUNT_VARIABLES,
@@ -19,11 +19,11 @@ from sequantd.agents.acp.gemini.sign_in import (
     read_sign_in,
     users_variables,
 )
-from sequantd.agents.acp.model_access import ApiKey, reaching_the_model
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
 from sequantd.agents.installed_program import program_paths
-from sequantd.agents.session_directories import SessionDirectory
+from sequantd.agents.model_access import ApiKey, reaching_the_model
+from sequantd.agents.session_directories import SessionDirectory, remove_directory
 from sequantd.agents.start_check import StartCheck
 from sequantd.model.options import AgentSettings
 from sequantd.model.results import Usage
@@ -31,7 +31,7 @@ from sequantd.process.environment import Environment
 from sequantd.variables import secrets_in, select
 
 OLDEST = "0.72.0"
-INSTALL_REMEDY = "Install it with `npm install --global @google/gemini-cli`, or set run.gemini.command."
+INSTALL_REMEDY = "Install it with `npm install -g @google/gemini-cli`, or set run.gemini.command."
 UNTRUSTED = {"GEMINI_CLI_TRUST_WORKSPACE": "false"}  # so it loads no settings, hooks or GEMINI.md from the worktree
 ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}
 READ_ONLY = ("settings.json", "policies", "GEMINI.md")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sequantd.agents.acp.files import GOOGLE_CREDENTIALS, google_credentials, read_object, read_text, section
-from sequantd.agents.acp.model_access import GEMINI_PATHS, ApiKey, https_hosts, vertex_hosts
+from sequantd.agents.model_access import GEMINI_PATHS, ApiKey, https_hosts, vertex_hosts
 from sequantd.agents.model_hosts import model_host
 from sequantd.errors import UNDER_SYSTEMD, StepError
 from sequantd.model.hosts import Host

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from sequantd.agents.acp.files import keep_only
+from sequantd.agents.session_directories import keep_only
 from sequantd.model.results import Usage
 
 DATABASE = "opencode.db"

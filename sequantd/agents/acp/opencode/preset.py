@@ -10,13 +10,13 @@ from typing import Any
 
 from sequantd.agents.acp import OPENCODE
 from sequantd.agents.acp.files import merged, read_text, section
-from sequantd.agents.acp.model_access import ApiKey, reaching_the_model
 from sequantd.agents.acp.opencode import attempt_files, database
 from sequantd.agents.acp.opencode.sign_in import KEY_VARIABLES, SignIn, read_sign_in
 from sequantd.agents.acp.opencode.user_config import SHOWN, UserFiles, denials
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
 from sequantd.agents.installed_program import program_paths
+from sequantd.agents.model_access import ApiKey, reaching_the_model
 from sequantd.agents.session_directories import SessionDirectory
 from sequantd.agents.start_check import StartCheck
 from sequantd.errors import StepError
@@ -26,7 +26,7 @@ from sequantd.process.environment import Environment
 from sequantd.variables import secrets_in, select
 
 OLDEST = "1.19.5"
-INSTALL_REMEDY = "Install it with `npm install --global opencode-ai`, or set run.opencode.command."
+INSTALL_REMEDY = "Install it with `npm install -g opencode-ai`, or set run.opencode.command."
 LONGEST_TIMER_MS = 2**31 - 1  # a JavaScript timer that is set for longer fires at once
 AGENT = "sequantd"  # an agent's own permissions come after all others
 # Nobody is there to answer a question, and a subagent's requests for permission never reach the client.

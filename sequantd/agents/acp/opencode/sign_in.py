@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from sequantd.agents.acp.files import GOOGLE_CREDENTIALS, google_credentials, read_object, read_text, section
-from sequantd.agents.acp.model_access import GEMINI_PATHS, ApiKey, https_hosts, vertex_hosts
 from sequantd.agents.acp.opencode.user_config import UserFiles
+from sequantd.agents.model_access import GEMINI_PATHS, ApiKey, https_hosts, vertex_hosts
 from sequantd.agents.model_hosts import model_host
 from sequantd.errors import UNDER_SYSTEMD, StepError
 from sequantd.model.hosts import Host

@@ -35,10 +35,19 @@ async def reaching_the_model(
         async with network.allowing(hosts):
             yield None
     else:
-        keys = Keys()
-        headers = [(name.encode(), value.encode()) for name, value in api_key.headers.items()]
-        async with network.model_endpoint(ModelApi(api_key.base_url, api_key.paths, variables, keys, headers)) as url:
-            yield replace(api_key, key=keys.placeholder_for(api_key.key), base_url=url, headers={})
+        async with with_placeholder(network, api_key, variables) as given:
+            yield given
+
+
+@asynccontextmanager
+async def with_placeholder(
+    network: PrivateNetwork, api_key: ApiKey, variables: Mapping[str, str]
+) -> AsyncIterator[ApiKey]:
+    """Serve an endpoint that adds the key, and yield its address with a placeholder. `variables` name any proxy."""
+    keys = Keys()
+    headers = [(name.encode(), value.encode()) for name, value in api_key.headers.items()]
+    async with network.model_endpoint(ModelApi(api_key.base_url, api_key.paths, variables, keys, headers)) as url:
+        yield replace(api_key, key=keys.placeholder_for(api_key.key), base_url=url, headers={})
 
 
 def https_hosts(*names: str) -> list[Host]:
