@@ -125,7 +125,7 @@ def refusal(options, sandboxed=True, has_daily_budget=False):
         ({"fallbackAgent": "codex", "maxCostUsd": 5}, {}, {}, "run.maxCostUsd cannot be kept"),
         ({"agent": "codex"}, {}, {"has_daily_budget": True}, "daemon.dailyBudgetUsd cannot be kept"),
         ({"agent": "opencode"}, {"max_cost": 5}, {}, "opencode does not report its cost"),
-        ({"agent": "opencode"}, {"ready_gate": True, "budget": 5}, {}, "--budget cannot be kept"),
+        ({"agent": "gemini"}, {"ready_gate": True, "budget": 5}, {}, "--budget cannot be kept"),
         ({"fallbackAgent": "gemini"}, {}, {"sandboxed": False}, "gemini needs the sandbox"),
     ],
 )

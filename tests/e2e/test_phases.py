@@ -138,7 +138,7 @@ def test_preflight_refuses_before_any_worktree_or_token_and_a_phase_that_spec_ad
     for run, flags, says in [
         ({}, ["--phases", "exec,deploy"], "Choose from spec, security-review, testgen, exec, test, verify, qa;"),
         ({}, ["--phases", "qa,exec"], "spec has to be first, and qa last"),
-        ({}, ["--agent", "codex"], "must be one of claude-code, aider"),
+        ({}, ["--agent", "cursor"], "must be one of claude-code, aider, codex"),
         ({}, ["--agent", "aider"], "aider does not start"),
         ({}, ["--models", "qa=role:cheap"], "Choose from fast, strong, frontier"),
         ({}, ["--models", "qaa=opus"], "which is no phase"),
