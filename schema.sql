@@ -99,7 +99,6 @@ CREATE TABLE IF NOT EXISTS metrics (
     category           TEXT,           -- of a failure
     duration           REAL,           -- seconds
     agent              TEXT NOT NULL,
-    writes             INTEGER NOT NULL,  -- whether the phase changes files
     requested_model    TEXT,           -- as the user wrote it; NULL is the agent's default
     effort             TEXT,
     escalated_from     TEXT,           -- the effort that this attempt would otherwise have had
@@ -129,6 +128,8 @@ CREATE TABLE IF NOT EXISTS runs (
     first_verdict TEXT,              -- the issue's first ever, if this run had it
     merges        INTEGER NOT NULL DEFAULT 0,  -- of the issue's pull request, while this was its latest run
     unedited      INTEGER NOT NULL DEFAULT 0,  -- those of the merges in which no commit was a person's
+    written_by    TEXT,              -- JSON: the branch's agents at this run's first review, or else at its end
+    reviewed_by   TEXT,              -- the agent of that review
     PRIMARY KEY (ref, run)
 ) STRICT;
 

@@ -22,6 +22,7 @@ from sequantd.admission.dependencies import read_dependencies
 from sequantd.admission.preflight import preflight
 from sequantd.admission.projects import Project, Projects
 from sequantd.admission.refusals import raise_if_refused
+from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
@@ -39,6 +40,7 @@ from sequantd.model.relations import Relations
 from sequantd.model.reports import SpecReport
 from sequantd.scheduler.admission_facts import Facts, IssueFacts, NewRun, RunRequest, Skipped
 from sequantd.scheduler.groups import Graph
+from sequantd.settings.assignments import without_others_models
 from sequantd.settings.layers import trust_options
 from sequantd.settings.run_files import RunFiles
 from sequantd.text import one_line
@@ -125,12 +127,13 @@ class Gatherer:
         start = self.request.start
         project = await clone_for_next_run(self._projects, previous, cwd)
         raise_if_refused(run_policy.check_new_base(previous, self.request.cause, given))
+        flags = run_policy.flags_kept(previous, cause, given)
         run = await self._read_run(
             ref=previous.ref,
             target=with_adoption_kept(project, previous.run.target),
             previous=previous,
             project=project,
-            flags=run_policy.flags_kept(previous, cause, given),
+            flags=without_others_models(flags, previous.run.options, given, CAPABILITIES),
             relations=run_policy.relations_kept(previous, given),
             gate_phases=run_policy.gate_phases(previous, cause, given, start),
         )

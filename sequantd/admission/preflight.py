@@ -76,7 +76,7 @@ async def preflight(
         require_agent_usable(runtime, options, assignment)
     for agent in options.agents:
         await runtime.drivers[agent].check(options, env, root)
-    notes += limitation_notes(options)
+    notes += catalogue.notes + limitation_notes(options)
     if options.sandbox.has_allow_list:
         notes += why_key_is_readable(runtime, options, env, root)
     run_files = RunFiles(env=basic.run_files.env, prompts=catalogue.prompts, mcp=servers)

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from sequantd.agents.prompt import text_of
 from sequantd.agents.report_schema import report_schema
-from sequantd.model.reports import Report
+from sequantd.model.reports import InspectionReport, QaReport, Report
 
 MAX_REMINDERS = 2  # in one attempt, after a last message that is no valid report
 CODE_BLOCK = re.compile(r"^ {0,3}(`{3,})[^`\n]*\n(?P<code>.*?)^ {0,3}\1[ \t]*\r?$", re.M | re.S)
+LIKE_JSON = re.compile(r"""\{\s*["']""")
 OBJECT_START = re.compile(r"^\{", re.M)
 
 
@@ -32,14 +33,38 @@ def reminder(error: InvalidReportError) -> str:
 def read_report(kind: type[Report], message: str) -> Report:
     """Return the report that a message ends with, or raise `InvalidReportError`."""
     try:
-        return msgspec.json.decode(_json_in(message).encode(errors="replace"), type=kind)
+        written = msgspec.json.decode(_json_in(message).encode(errors="replace"))
+        report = msgspec.convert(written, kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidReportError(str(error)) from error
+    if isinstance(report, QaReport | InspectionReport):  # findings under another key would be lost
+        for key in _unknown_keys(written, msgspec.to_builtins(report)):
+            raise InvalidReportError(f"the schema has no key `{key}`")
+    return report
 
 
 def prose(messages: Iterable[str]) -> str:
-    """Join the messages that hold no JSON object. A broken report must not pass by its verdict alone."""
-    return "\n\n".join(message for message in messages if not OBJECT_START.search(message.strip()))
+    """Join the messages, to be read as a report in plain text. There is nothing if any was an attempt at JSON.
+
+    A broken report may hold findings, or take back a verdict, and must not be passed over.
+    """
+    text = "\n\n".join(messages)
+    if LIKE_JSON.search(text):
+        return ""
+    return text
+
+
+def _unknown_keys(written: object, read: object) -> Iterator[str]:
+    """Yield the keys of the model's JSON that are not in the report which was read from it."""
+    if isinstance(written, dict) and isinstance(read, dict):
+        for key, value in written.items():
+            if key in read:
+                yield from _unknown_keys(value, read[key])
+            else:
+                yield key
+    elif isinstance(written, list) and isinstance(read, tuple):
+        for written_item, read_item in zip(written, read, strict=True):
+            yield from _unknown_keys(written_item, read_item)
 
 
 def _json_in(message: str) -> str:

@@ -40,7 +40,7 @@ def limitation_notes(options: Options) -> list[str]:
         if CAPABILITIES[assignment.agent].prices and not _has_price(assignment, options):
             notes.append(f"{assignment.agent}'s cost may be shown as unknown: {_why_no_price(assignment)}")
     if options.fallback_agent and not any(config.fallback for config in options.catalogue):
-        notes.append(f"run.fallbackAgent has no effect: {options.fallback_agent} has no usage limit to stand in for")
+        notes.append("run.fallbackAgent has no effect, since no other agent of this run reports a usage limit")
     return list(dict.fromkeys(notes))
 
 

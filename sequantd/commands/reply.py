@@ -56,4 +56,5 @@ def _provider_view(name: str, quota: Quota, now: datetime) -> ProviderView:
     limited_until = None
     if quota.wake_at and quota.wake_at > now:
         limited_until = quota.wake_at
-    return ProviderView(name, limited_until, tuple(window for window in quota.windows if window.resets_at > now))
+    windows = tuple(window for window in quota.windows if window.resets_at > now)
+    return ProviderView(name, limited_until, windows, quota.hold)

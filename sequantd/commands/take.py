@@ -13,10 +13,11 @@ from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.log.store import Log
 from sequantd.model import events as ev
+from sequantd.model.options import Options
 from sequantd.model.refs import IssueRef
 from sequantd.scheduler.schedule import free_slot, slots_in_use
 from sequantd.workflow import command_rules
-from sequantd.workflow.agent_choice import agent_of_session, session_to_open
+from sequantd.workflow.agent_choice import Session, agent_of_session, sessions_to_open
 from sequantd.workflow.state import BY_HAND, State
 
 
@@ -48,10 +49,14 @@ async def take(request: p.TakeRequest, daemon: Daemon, send: Send) -> None:
     variables = {**runtime.environments.base, **environment.variables}
     agent_command: list[str] = []
     agent_variables: dict[str, str] = {}
-    session = session_to_open(state)
+    agent_name = agent_of_session(state)
+    session = _session(state)
     if request.agent and session:
-        driver = runtime.drivers[session.agent]
-        agent_command, agent_variables = await driver.attach(session.id, ctx.worktree, state.run.options)
+        agent_name = session.agent
+        driver = runtime.drivers[agent_name]
+        agent_command, agent_variables = await driver.attach(
+            session.id, ctx.worktree, _options_with(log, ref, agent_name)
+        )
         variables.update(agent_variables)
     service_commands = tuple(service.up for service in state.run.options.services)
     issues = issues_reply(daemon, log.views([ref]), [ref])
@@ -62,7 +67,7 @@ async def take(request: p.TakeRequest, daemon: Daemon, send: Send) -> None:
             environment.wrapper,
             service_commands,
             agent=tuple(agent_command),
-            agent_name=agent_of_session(state),
+            agent_name=agent_name,
             agent_variables=tuple(agent_variables),
         )
     )
@@ -90,13 +95,21 @@ def _with_worktree(log: Log, ref: IssueRef) -> State:
 
 
 def _session_conditions(request: p.TakeRequest, state: State) -> list[command_rules.Condition]:
-    if not request.agent:
+    if not request.agent or _session(state):
         return []
     if not CAPABILITIES[agent_of_session(state)].sessions:
         return ["wants_unsupported_session"]
-    if not session_to_open(state):
-        return ["wants_missing_session"]
-    return []
+    return ["wants_missing_session"]
+
+
+def _session(state: State) -> Session | None:
+    return next((each for each in sessions_to_open(state) if CAPABILITIES[each.agent].sessions), None)
+
+
+def _options_with(log: Log, ref: IssueRef, agent: str) -> Options:
+    """Return the options of the latest run that had an agent. A later one may have replaced it."""
+    runs = [record.event.options for record in log.records(ref) if isinstance(record.event, ev.RunEnqueued)]
+    return next((options for options in reversed(runs) if agent in options.agents), runs[-1])
 
 
 def _slot_for(runtime: Runtime, state: State) -> int:

@@ -114,4 +114,5 @@ class AttemptObserver:
             usage=usage,
             session_usage=self._session_usage,
             effort_ignored=self._effort_ignored,
+            answered=self.model_answered,
         )

@@ -7,7 +7,6 @@ from sqlite_utils import Database
 
 from sequantd.model import events as ev
 from sequantd.model.options import DEFAULT_AGENT
-from sequantd.model.phases import named
 
 OUTCOMES: dict[type[ev.Event], str] = {
     ev.PhaseCompleted: "completed",
@@ -41,7 +40,6 @@ def _insert_attempt(db: Database, ref: str, run: int, event: ev.PhaseStarted, ti
         "started": time,
         "outcome": "running",
         "agent": event.driver or DEFAULT_AGENT,  # the oldest events name none
-        "writes": named(event.phase).writes,
         "requested_model": event.requested_model,
         "effort": event.effort,
         "escalated_from": event.escalated_from,

@@ -48,6 +48,7 @@ def _write_run(db: Database, record: ev.Record, state: State) -> None:
                 " AND NOT EXISTS (SELECT 1 FROM runs WHERE ref = ?1 AND first_verdict IS NOT NULL)",
                 (record.ref, run, event.verdict),
             )
+            _write_agents(db, state, state.attempts.agents.reviewer)
         case ev.PrClosed(merged=True):
             db.execute(
                 "UPDATE runs SET merges = merges + 1, unedited = unedited + ? WHERE ref = ? AND run = ?",
@@ -61,6 +62,16 @@ def _write_run(db: Database, record: ev.Record, state: State) -> None:
                 "UPDATE runs SET ended = ?, status = ?, category = ? WHERE ref = ? AND run = ?",
                 (time, event.status, category, record.ref, run),
             )
+            _write_agents(db, state, reviewer=None)
+
+
+def _write_agents(db: Database, state: State, reviewer: str | None) -> None:
+    """Record who wrote and who reviewed, unless an earlier review of the run has."""
+    authors = codec.encode(sorted(state.attempts.agents.authors)).decode()
+    db.execute(
+        "UPDATE runs SET written_by = ?, reviewed_by = ? WHERE ref = ? AND run = ? AND written_by IS NULL",
+        (authors, reviewer, state.ref, state.run.number),
+    )
 
 
 def _write_span(db: Database, record: ev.Record, before: State | None, state: State) -> None:

@@ -1,7 +1,6 @@
 """The figures of `sequantctl stats`, added up from the `runs`, `spans` and `metrics` tables."""
 
 import sqlite3
-from collections import defaultdict
 from datetime import date, datetime
 from typing import Any
 
@@ -43,10 +42,10 @@ GROUP BY kind HAVING seconds > 0 ORDER BY seconds DESC, count(s.ended) DESC, kin
 """
 SECONDS_OF_RUN = f"SELECT {SECONDS} FROM spans AS s WHERE (s.ref, s.run) = (r.ref, r.run)"
 PAIRINGS = f"""
-SELECT first_verdict,
-    json_group_array(DISTINCT agent) FILTER (WHERE outcome = 'completed' AND writes),
-    json_group_array(DISTINCT agent) FILTER (WHERE outcome = 'completed' AND phase = 'qa')
-FROM runs JOIN metrics USING (ref, run) WHERE {SELECTED} GROUP BY seq
+SELECT written_by, reviewed_by, count(*), count(first_verdict),
+    count(*) FILTER (WHERE first_verdict = 'READY_FOR_MERGE')
+FROM runs WHERE {SELECTED} AND (written_by != '[]' OR reviewed_by IS NOT NULL)
+GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2
 """
 # The columns are in the order of the fields of `RunRow`.
 RUNS = f"""
@@ -119,16 +118,8 @@ class Selection:
         )
 
     def _pairings(self) -> tuple[Pairing, ...]:
-        """Group the runs by who wrote and who reviewed in them, the commonest first."""
-        verdicts = defaultdict(list)
-        for first_verdict, authors, reviewers in self._rows(PAIRINGS):
-            verdicts[_names(authors), _names(reviewers)].append(first_verdict)
-        pairings = [
-            Pairing(authors, reviewers, len(found), len(found) - found.count(None), found.count("READY_FOR_MERGE"))
-            for (authors, reviewers), found in sorted(verdicts.items())
-            if authors or reviewers
-        ]
-        return tuple(sorted(pairings, key=lambda pairing: -pairing.runs))
+        """Group the runs by who wrote and who reviewed, the commonest first."""
+        return tuple(Pairing(tuple(msgspec.json.decode(authors)), *rest) for authors, *rest in self._rows(PAIRINGS))
 
     def _total_spending(self) -> Spending:
         groups = self._spending("'total'")
@@ -149,7 +140,3 @@ class Selection:
 
     def _rows(self, query: str) -> list[Any]:
         return self._connection.execute(query, self._values).fetchall()
-
-
-def _names(json_array: str) -> tuple[str, ...]:
-    return tuple(sorted(msgspec.json.decode(json_array)))

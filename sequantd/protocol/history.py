@@ -78,7 +78,7 @@ class Pairing(Value):
     """The runs that the same agents wrote and reviewed."""
 
     written_by: tuple[str, ...]
-    reviewed_by: tuple[str, ...]
+    reviewed_by: str | None
     runs: int
     reviewed: int  # of those, the runs that had an issue's first review
     first_pass: int

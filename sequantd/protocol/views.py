@@ -179,11 +179,12 @@ class SignIn(Value):
 
 
 class ProviderView(Value):
-    """What is known of the usage limits of one provider, which all of its agents share."""
+    """What is known of one provider's account, which all of its agents share."""
 
     name: str
     limited_until: datetime | None
     windows: tuple[UsageWindow, ...]
+    hold: Failure | None = None
 
 
 class DaemonView(Value):

@@ -4,11 +4,12 @@ A role such as `role:strong` is resolved for whichever agent gets the phase. A p
 to one agent only, so it goes no further than the agent that it was written for.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
+from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import EVERY_PHASE, Agent, Assignment, Flags, Options
 from sequantd.settings.agent_schema import AgentSection
 from sequantd.settings.models import is_role, resolve_model
@@ -21,19 +22,44 @@ def agent_for(phase: str, flags: Flags, settings: RunSettings) -> Agent:
     return flagged or flags.agent or _settings_of(phase, settings).agent or settings.agent
 
 
-def requested_model(phase: str, flags: Flags, settings: RunSettings) -> str | None:
-    """Return the model or the role that is asked of a phase's own agent."""
+def requested_model(phase: str, flags: Flags, settings: RunSettings, capabilities: Capabilities) -> str | None:
+    """Return the model or the role that is asked of a phase's own agent, which has these capabilities."""
     agent = agent_for(phase, flags, settings)
-    runs_agent = flags.agent or settings.agent
     flagged = flags.models or {}
     if phase in flagged:
         return flagged[phase]
-    given = _settings_of(phase, settings)
-    written_for = [(flagged.get(EVERY_PHASE), runs_agent), (given.model, given.agent or runs_agent)]
-    for model, its_agent in written_for:
-        if model and (is_role(model) or its_agent == agent):
-            return model
+    for_every_phase = flagged.get(EVERY_PHASE)
+    if for_every_phase and (is_role(for_every_phase) or agent == (flags.agent or settings.agent)):
+        return for_every_phase
+    model = _settings_of(phase, settings).model
+    if model and not is_for_another_agent(phase, flags, settings, capabilities):
+        return model
     return _default_model(agent, settings)
+
+
+def is_for_another_agent(phase: str, flags: Flags, settings: RunSettings, capabilities: Capabilities) -> bool:
+    """Return whether a flag has taken a phase from the agent for which the settings name its model."""
+    given = _settings_of(phase, settings)
+    agent = agent_for(phase, flags, settings)
+    if given.model is None or is_role(given.model) or agent == (given.agent or settings.agent):
+        return False
+    # Settings that name no agent may be meant for `--agent`, if that one can use any provider's models.
+    return not (given.agent is None and agent == flags.agent and capabilities.provider is None)
+
+
+def without_others_models(
+    flags: Flags, before: Options, given: Flags, capabilities: Mapping[str, Capabilities]
+) -> Flags:
+    """Return a retry's flags without the last run's `--models` for an agent that `given` replaces."""
+    if given.models or not flags.models:
+        return flags
+    kept = {}
+    for phase, model in flags.models.items():
+        agent = (given.phase_agents or {}).get(phase, given.agent)
+        old_agent = before.assignment_of(phase).agent
+        if agent is None or agent == old_agent or is_role(model) or capabilities[agent].provider is None:
+            kept[phase] = model
+    return replace(flags, models=kept or None)
 
 
 def assigned(agent: Agent, requested: str | None, settings: RunSettings) -> Assignment:

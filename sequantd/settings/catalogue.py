@@ -27,7 +27,14 @@ from sequantd.model.options import (
     PhaseConfig,
 )
 from sequantd.model.phases import AS_NEEDED, DEFAULT_PHASES, EXEC, LOOP, MERGER, PHASES, QA, named
-from sequantd.settings.assignments import agent_for, assigned, fallback_for, requested_model, with_agent_settings
+from sequantd.settings.assignments import (
+    agent_for,
+    assigned,
+    fallback_for,
+    is_for_another_agent,
+    requested_model,
+    with_agent_settings,
+)
 from sequantd.settings.layers import Layers
 from sequantd.settings.run_files import CustomPrompt
 from sequantd.settings.schema import PhaseSettings
@@ -48,6 +55,7 @@ class Catalogue:
     prompts: dict[str, CustomPrompt]  # the repository's, by phase
     errors: dict[str, UserError]  # why a phase cannot run, which matters only if it is chosen
     without_shell: dict[str, Agent]  # the phases that are left out, each with its agent, which cannot run commands
+    notes: list[str]  # what the user should know
 
 
 def build_catalogue(
@@ -65,13 +73,16 @@ def build_catalogue(
     prompts = {}
     errors = {}
     without_shell = {}
+    notes = []
     for name in order:
         agent = agent_for(name, flags, settings)
         if not _can_do(capabilities[agent], name):
             without_shell[name] = agent
             continue
         given = configured.get(name, PhaseSettings())
-        config = _phase_config(name, given, flags, requested_model(name, flags, settings))
+        config = _phase_config(name, given, flags, requested_model(name, flags, settings, capabilities[agent]))
+        if is_for_another_agent(name, flags, settings, capabilities[agent]):
+            notes.append(f"run.phases.{name}.model is not used, since it is for another agent than {agent}")
         if agent != options.agent:
             config = replace(config, agent=agent)
         try:
@@ -89,7 +100,7 @@ def build_catalogue(
             configs.append(replace(config, why_unusable=error.message))  # in case spec asks for it
     options = replace(options, catalogue=tuple(configs))
     agents = {each.agent for config in configs for each in options.assignments_of(config.name)}
-    return Catalogue(with_agent_settings(options, agents, settings), prompts, errors, without_shell)
+    return Catalogue(with_agent_settings(options, agents, settings), prompts, errors, without_shell, notes)
 
 
 def with_plan(catalogue: Catalogue, given: tuple[str, ...] | None, labels: tuple[str, ...]) -> Options:

@@ -15,10 +15,13 @@ class Session(NamedTuple):
 
 
 def candidates(state: State, phase: str) -> tuple[Assignment, ...]:
-    """Return the phase's own agent and then its fallback. An interrupted session has only the agent that began it."""
+    """Return the phase's own agent and then its fallback. An interrupted session has only the agent that began it.
+
+    A session in which the model never answered holds no work, so its phase has not really started.
+    """
     assignments = state.run.options.assignments_of(phase)
     last = state.attempts.unfinished
-    if last and last.session and last.phase == phase:
+    if last and last.session and last.answered and last.phase == phase:
         for assignment in assignments:
             if assignment.agent == last.agent:
                 return (assignment,)
@@ -35,21 +38,22 @@ def next_agents(state: State) -> tuple[str, ...]:
     return tuple(assignment.agent for assignment in candidates(state, _next_phase(state)))
 
 
-def session_to_open(state: State) -> Session | None:
-    """Return the session of the unfinished attempt, or else the last one that planned or wrote."""
+def sessions_to_open(state: State) -> list[Session]:
+    """Return the session of the unfinished attempt, and then the last one that planned or wrote."""
     attempts = state.attempts
+    sessions = []
     if attempts.unfinished and attempts.unfinished.session:
-        return Session(attempts.agents.latest, attempts.unfinished.session)
+        sessions.append(Session(attempts.agents.latest, attempts.unfinished.session))
     if attempts.session:
-        return Session(attempts.agents.of_session, attempts.session)
-    return None
+        sessions.append(Session(attempts.agents.of_session, attempts.session))
+    return sessions
 
 
 def agent_of_session(state: State) -> str:
     """Return the agent whose session a person would get, or that will begin the first one."""
-    session = session_to_open(state)
-    if session:
-        return session.agent
+    sessions = sessions_to_open(state)
+    if sessions:
+        return sessions[0].agent
     return next_agents(state)[0]
 
 

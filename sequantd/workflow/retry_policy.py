@@ -5,7 +5,8 @@ For a failed attempt at a phase, the first of these that applies decides:
 1. The agent may have failed to start because of an MCP server: try again at once without MCP servers.
 2. The budget ran out: record an interruption, and let the next step say whose budget it was.
 3. A usage limit is reached: wait for its reset, as do all issues of the same provider. This is not counted as a
-   failed attempt, but `MAX_LIMIT_WAITS` and `--auto-wait` limit it.
+   failed attempt, but `MAX_LIMIT_WAITS` and `--auto-wait` limit it. The scheduler may end the wait at once, by
+   giving the phase to the fallback.
 4. Sign-in or billing failed: stop, and hold the provider's other issues until `sequantctl resume`.
 5. The error is transient: back off and try again, up to `MAX_ATTEMPTS` in all.
 6. Otherwise the phase has failed.
@@ -163,6 +164,8 @@ def _after_usage_limit(
     assert resets_at is not None
     wake_at = resets_at + timedelta(seconds=timing.wake_buffer)
     seconds = round(max((wake_at - timing.now).total_seconds(), 0), 3)
+    if _fallback_may_take_over(state, end):
+        seconds = 0
 
     own: list[ev.Event] = [interrupted(end, "limit")]
     failure = _why_not_to_wait(state, resets_at, seconds)
@@ -173,6 +176,13 @@ def _after_usage_limit(
     if provider is None:
         return EventsToAppend(tuple(own))
     return EventsToAppend(tuple(own), (ev.UsageLimitReached(rate_limit.window, resets_at, wake_at, provider),))
+
+
+def _fallback_may_take_over(state: State, end: ev.PhaseEnded) -> bool:
+    """Tell whether the phase has another agent, and no work in its session that would keep it from going there."""
+    last = state.attempts.unfinished
+    has_work = end.answered or (last is not None and last.answered)
+    return not has_work and state.run.options.config_of(end.phase).fallback is not None
 
 
 def _why_not_to_wait(state: State, resets_at: datetime, seconds: float) -> Failure | None:

@@ -70,6 +70,7 @@ QA_BY_CODEX = {"phases": {"qa": {"agent": "codex"}}}
         (QA_BY_CODEX, {"models": {"*": "opus"}}, "claude-code opus", "codex -"),
         (QA_BY_CODEX, {"models": {"qa": "gpt"}}, "claude-code -", "codex gpt"),
         ({"phases": {"qa": {"model": "opus"}}}, {"phase_agents": {"qa": "codex"}}, "claude-code -", "codex -"),
+        ({"phases": {"qa": {"model": "opus"}}, "codex": PRICED}, {"agent": "codex"}, "codex gpt", "codex gpt"),
         ({"phases": {"qa": {"model": "opus"}}}, {"agent": "aider"}, "aider -", "aider opus"),
         ({"phases": {"qa": {"agent": "codex", "model": "gpt"}}}, {"agent": "claude-code"}, *["claude-code -"] * 2),
         (QA_BY_CODEX | {"fallbackAgent": "codex"}, {}, "claude-code -, then codex -", "codex -"),

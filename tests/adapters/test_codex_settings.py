@@ -9,8 +9,12 @@ import pytest
 from sequantd.agents.codex import errors
 from sequantd.agents.codex.config import as_file, read_config
 from sequantd.agents.codex.home import keep_only_threads
-from sequantd.agents.codex.sign_in import read_account
+from sequantd.agents.codex.replies import Replies
+from sequantd.agents.codex.sign_in import OPENAI_API, read_account
+from sequantd.agents.driver import Message
+from sequantd.agents.probe import SilentObserver
 from sequantd.errors import StepError, TransientError
+from sequantd.model.reports import QaReport
 from sequantd.model.results import RateLimit, UsageWindow
 from tests.support.repos import write_files
 from tests.support.streams import NOW
@@ -148,3 +152,43 @@ def test_nothing_that_an_agent_left_in_its_home_is_kept_but_the_threads(tmp_path
 
     files = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")}
     assert files == {"home", "home/sessions", "home/sessions/a", "mine", "mine/a"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "login", "server"),
+    [
+        ({}, {}, "https://gateway.test"),
+        ({}, {"OPENAI_API_KEY": "s"}, OPENAI_API),
+        ({"CODEX_API_KEY": "c"}, {}, OPENAI_API),
+    ],
+)
+def test_only_openai_api_key_goes_to_openai_base_url(tmp_path, variables, login, server):
+    (tmp_path / "auth.json").write_text(json.dumps(login))
+    of_another_program = {"OPENAI_API_KEY": "o", "OPENAI_BASE_URL": "https://gateway.test"}
+    assert read_account(variables | of_another_program | {"CODEX_HOME": str(tmp_path)}, {}).base_url == server
+
+
+PASSES = '{"verdict": "READY_FOR_MERGE", "summary": "Fine."}'
+QUESTION = Message("1", "How far are you?", is_question=True)
+
+
+@pytest.mark.parametrize(
+    ("heard", "has_report"),
+    [
+        ([PASSES], True),
+        ([PASSES, '{"verdict": "AC_NOT_MET", "findings": ["It leaks"]}'], False),
+        ([PASSES, "No, wait: it leaks."], False),
+        ([QUESTION, PASSES], False),
+        ([QUESTION, "Halfway.", PASSES], True),
+        ([PASSES, QUESTION, "Done."], True),
+        ([PASSES, Message("2", "Look again.", is_question=False)], False),
+    ],
+)
+def test_the_report_is_the_last_message_that_answers_no_question(heard, has_report):
+    replies = Replies(QaReport, SilentObserver())
+    for each in heard:
+        if isinstance(each, Message):
+            replies.on_users_message(each)
+        else:
+            replies.on_text(each, is_commentary=False)
+    assert (replies.report is not None) == has_report

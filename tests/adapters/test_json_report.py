@@ -42,6 +42,11 @@ def test_a_code_block_inside_a_report_stays_text():
         ('{"verdict": "FINE", "summary": ""}', "verdict"),
         ('{"verdict": "READY_FOR_MERGE", "summary": "", "findings": ["It leaks"]}', "findings"),
         ('{"verdict": "READY_FOR_MERGE", "summary": ""', "truncated"),
+        ('{"verdict": "READY_FOR_MERGE", "summary": "", "issues": []}', "no key `issues`"),
+        (
+            '{"verdict": "AC_NOT_MET", "summary": "", "criteria": [{"id": "1", "status": "met", "but": ""}]}',
+            "key `but`",
+        ),
     ],
 )
 def test_an_invalid_report_says_why(message, why):

@@ -9,6 +9,7 @@ import sys
 import threading
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import get_args
@@ -37,6 +38,7 @@ from tests.simulation import fake_agent, fake_git
 from tests.simulation.sim import START, Sim
 from tests.support.kits import KITS
 from tests.support.machine import PATIENCE
+from tests.support.repos import executable
 from tests.support.tools import require_sandbox
 from tests.support.world import ref
 
@@ -379,6 +381,8 @@ def test_the_guard_refuses_a_command_and_the_agent_hears_why_and_goes_on(agent):
 def test_a_review_whose_findings_cannot_be_read_is_no_pass(agent):
     broken = report(verdict="READY_FOR_MERGE", summary="Verdict: READY_FOR_MERGE", findings=["It leaks"])
     agent.turns["qa"] = [broken] * 9
+    if agent.options.agent != "claude-code":  # whose report is a tool call, which it checks itself
+        agent.turns["qa"].insert(0, "Verdict: READY_FOR_MERGE")
     answer = agent.run(agent.job("qa"))
 
     assert (answer.report, parse_report(QaReport, answer.text, text_only=False)) == (None, None)
@@ -401,3 +405,15 @@ def test_the_model_gets_the_standing_prompt_but_not_the_files_that_it_names(agen
     agent.run(agent.job("qa", standing="Use tabs. There is also guide.md to read."))
 
     assert (agent.has_heard("Use tabs."), agent.has_heard("The words of the guide.")) == (True, False)
+
+
+@agents(in_memory=False)
+def test_no_program_of_the_worktrees_is_started_as_the_agent(agent):
+    planted = agent.worktree / ".venv/bin"
+    for name in ("claude", "codex", "opencode", "gemini", "aider", "node"):
+        executable(planted / name, f"touch {agent.worktree}/ran")
+    job = agent.job("qa")
+    path = f"{planted}:.venv/bin:{os.environ['PATH']}"
+
+    assert agent.run(replace(job, environment=job.environment.plus({"PATH": path}))).report
+    assert not (agent.worktree / "ran").exists()

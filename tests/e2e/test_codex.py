@@ -218,6 +218,7 @@ def test_a_message_reaches_codex_while_it_works_and_take_opens_its_thread(machin
     assert "Use tabs." in str(codex.requests[-1].body)
     assert [e["data"]["phase"] for e in machine.events("--type", "prompt_delivered")] == ["exec"]
 
+    machine.ctl("retry", 1, "--from", "qa", "--agent", "claude-code", "--wait")  # a run that has no Codex
     terminal.type("sequantctl take 1 --agent", "Enter")
     terminal.shows("Open restricted")
     terminal.type("Enter")
@@ -238,6 +239,7 @@ def test_under_the_allow_list_codex_sees_no_key_and_claude_sees_nothing_of_codex
     assert ({headers["Authorization"] for headers in codex.seen_headers}, refused(machine)) == ({f"Bearer {KEY}"}, [])
 
 
+@pytest.mark.soak
 def test_on_an_open_network_each_agent_sees_only_its_own_key(machine, codex):
     machine.scenes["exec"].insert(0, looks_everywhere(machine))
     machine.github.add_issue(2)
@@ -245,6 +247,16 @@ def test_on_an_open_network_each_agent_sees_only_its_own_key(machine, codex):
     for issue, agent, others in ((1, "codex", machine.env["ANTHROPIC_API_KEY"]), (2, "claude-code", KEY)):
         machine.ctl("run", issue, "--agent", agent, "--phases", "exec")
         assert others not in what_it_saw(machine)
+
+
+def test_a_reply_that_is_cut_off_before_codex_counts_it_has_an_unknown_cost(machine, codex):
+    machine.scenes["exec"] = [bash(f"touch half.txt; {machine.tell_pid('command')}; sleep 99")]
+    machine.ctl("enqueue", 1, "--agent", "codex", "--phases", "exec")
+    machine.pid("command")
+    machine.ctl("cancel", 1)
+
+    status = machine.status()
+    assert (status["unknown_cost_attempts"], status["written_by"]) == (1, ["codex"])
 
 
 def test_codex_works_under_a_memory_limit(machine, codex):
@@ -267,7 +279,8 @@ def chatgpt(machine):
         yield server
 
 
-@pytest.mark.parametrize("expired", ["before the phase", "during the phase"])
+@pytest.mark.sweep
+@pytest.mark.parametrize("expired", ["during the phase", "before the phase"])
 def test_a_chatgpt_login_is_refreshed_outside_the_sandbox_which_never_sees_the_refresh_token(machine, chatgpt, expired):
     look = looks_everywhere(machine)
 
@@ -296,4 +309,5 @@ def test_a_chatgpt_login_that_cannot_be_refreshed_holds_only_openais_agents(mach
 
     error = machine.status()["error"]
     assert (error["category"], error["remedy"]) == ("auth", "Run `codex login`")
-    machine.ctl("run", 2, "--phases", "exec", "--agent", "claude-code")
+    said = machine.ctl("run", 2, "--phases", "exec", "--agent", "claude-code").stderr
+    assert "the queue is held (auth) for openai's agents" in said

@@ -5,7 +5,10 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from sequantd import protocol as p
+from sequantd.errors import StepError
 from sequantd.model import events as ev
+from sequantd.model.options import Flags
 from tests.simulation import invariants
 from tests.simulation.sim import HOUR, START, simulate, story
 
@@ -21,7 +24,7 @@ def drivers(sim, number):
 async def test_the_queue_moves_to_the_fallback_and_back_and_the_interrupted_session_waits(sim):
     sim.settings = replace(sim.settings, concurrency=1)
     sim.run_settings["run.fallbackAgent"] = "codex"
-    sim.agent.limited_until = START + timedelta(hours=3)
+    sim.agent.mishaps[1] += [None, timedelta(hours=3)]  # after its first reply
     await sim.enqueue(1, 2)
     await sim.advance(HOUR)
 
@@ -37,11 +40,37 @@ async def test_the_queue_moves_to_the_fallback_and_back_and_the_interrupted_sess
 
 
 @story
+async def test_a_phase_that_the_model_never_answered_goes_to_whichever_agent_is_free_first(sim):
+    sim.run_settings["run.fallbackAgent"] = "codex"
+    sim.agent.limited_until = START + timedelta(hours=3)
+    sim.second_agent.limited_until = START + timedelta(days=6)
+    await sim.enqueue(1, phases=("exec",), auto_wait=0)
+    await sim.advance(4 * HOUR)
+
+    assert drivers(sim, 1) == [("exec", CLAUDE), ("exec", "codex"), ("exec", CLAUDE)]
+    assert sim.view(1).written_by == (CLAUDE,)
+
+
+@story
+async def test_a_retry_with_another_agent_keeps_the_author_and_only_the_roles(sim):
+    sim.run_settings["run.modelRoles"] = {"strong": {CLAUDE: "opus", "codex": "big"}}
+    sim.second_agent.mishaps[1] += [None, None, StepError("api_error", "No such model.")]
+    await sim.enqueue(1, agent="codex", phases=("exec", "qa"), models={"qa": "gpt", "loop": "role:strong"})
+    await sim.settle()
+    await sim.ask(p.RetryRequest, 1, flags=Flags(agent=CLAUDE))
+    await sim.settle()
+
+    assert [(each.phase, each.model) for each in sim.view(1).models] == [("loop", "opus")]
+    stats = (await sim.ask(p.StatsRequest)).stats
+    assert set(stats.pairings) == {p.Pairing(("codex",), None, 1, 0, 0), p.Pairing(("codex",), CLAUDE, 1, 1, 1)}
+
+
+@story
 async def test_a_session_that_the_fallback_began_stays_with_it_after_a_crash_and_the_reset(sim):
     sim.settings = replace(sim.settings, concurrency=1)
     sim.run_settings["run.fallbackAgent"] = "codex"
-    sim.agent.limited_until = START + timedelta(hours=3)
-    sim.second_agent.mishaps[2].append("stall")
+    sim.agent.mishaps[1] += [None, timedelta(hours=3)]  # after its first reply
+    sim.second_agent.mishaps[2] += [None, "stall"]
     await sim.enqueue(1, 2)
     await sim.advance(300)
     sim.kill()
@@ -88,8 +117,13 @@ def test_with_random_limits_and_crashes_every_issue_ends_and_no_session_changes_
         for number in range(1, 7):
             view = sim.view(number)
             assert view.status == READY or view.error.category == "rate_limit"
-            started = sim.events(number, ev.PhaseStarted)
-            assert len({(event.phase, event.driver) for event in started}) == len({event.phase for event in started})
+            owners = {}  # of the phases in which a model has answered
+            for event in sim.events(number, ev.PhaseStarted | ev.PhaseEnded):
+                if isinstance(event, ev.PhaseStarted):
+                    driver = event.driver
+                    assert owners.get(event.phase, driver) == driver
+                elif event.answered:
+                    owners[event.phase] = driver
             assert len(sim.events(number, ev.WaitStarted)) < 40  # it never spins between a slot and a wait
         invariants.check(sim)
         invariants.check_rebuild(sim)

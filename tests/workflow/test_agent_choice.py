@@ -12,7 +12,7 @@ from sequantd.model.reports import ChangeReport
 from sequantd.model.results import Usage, Wait
 from sequantd.scheduler.quota import Contender, Stage
 from sequantd.scheduler.schedule import Choice, Entry, choose_agent, schedule
-from sequantd.workflow.agent_choice import next_agents, session_to_open
+from sequantd.workflow.agent_choice import next_agents, sessions_to_open
 from sequantd.workflow.run_policy import flags_kept
 from tests.support.streams import NOW, after, ended, enqueued, opening
 from tests.workflow.test_quota import FULL, LATER, SIGNED_OUT, conditions, limit
@@ -37,8 +37,9 @@ def done(phase, agent):
     return [start(phase, agent), ev.PhaseCompleted(phase, 1, 1, 1, None, change=change)]
 
 
-def cut_short(phase, agent, cause="limit", usage=None):
-    return [start(phase, agent), ev.PhaseInterrupted(phase, 1, 1, 1, usage, cause=cause)]
+def cut_short(phase, agent, cause="limit", answered=True, resumed=False):
+    started = replace(start(phase, agent), resumed=resumed)
+    return [started, ev.PhaseInterrupted(phase, 1, 1, 1, None, answered=answered, cause=cause)]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,9 @@ def test_during_a_limit_only_the_issues_with_a_fallback_get_a_slot():
         (cut_short("spec", "claude-code"), ("claude-code",)),
         (cut_short("spec", "codex"), ("codex",)),
         ([start("spec", "codex"), ev.RunInterrupted("crash")], ("codex",)),
+        (cut_short("spec", "claude-code", answered=False), ("claude-code", "codex")),
+        (cut_short("spec", "codex", answered=False), ("claude-code", "codex")),
+        (cut_short("spec", "codex") + cut_short("spec", "codex", answered=False, resumed=True), ("codex",)),
         (cut_short("spec", "codex", "session_lost"), ("claude-code", "codex")),
         (done("spec", "codex"), ("claude-code", "codex")),
         (done("spec", "codex") + done("exec", "codex"), ("opencode",)),
@@ -110,16 +114,16 @@ def test_a_session_of_an_agent_that_the_run_no_longer_has_is_not_waited_for():
 
 
 @pytest.mark.parametrize(
-    ("events", "session"),
+    ("events", "sessions"),
     [
-        ([], None),
-        (done("exec", "codex") + done("qa", "opencode"), ("codex", "exec-session")),
-        (done("exec", "codex") + cut_short("qa", "opencode"), ("opencode", "qa-session")),
-        (done("exec", ""), ("claude-code", "exec-session")),
+        ([], []),
+        (done("exec", "codex") + done("qa", "opencode"), [("codex", "exec-session")]),
+        (done("exec", "codex") + cut_short("qa", "acp"), [("acp", "qa-session"), ("codex", "exec-session")]),
+        (done("exec", ""), [("claude-code", "exec-session")]),
     ],
 )
-def test_a_person_gets_a_session_with_the_agent_that_had_it(events, session):
-    assert session_to_open(after(*OPENED, *events)) == session
+def test_a_person_gets_a_session_with_the_agent_that_had_it(events, sessions):
+    assert sessions_to_open(after(*OPENED, *events)) == sessions
 
 
 @pytest.mark.parametrize(
@@ -127,8 +131,8 @@ def test_a_person_gets_a_session_with_the_agent_that_had_it(events, session):
     [
         (done("spec", "codex") + done("exec", "claude-code") + done("qa", "opencode"), ("claude-code",), "opencode"),
         (done("exec", "claude-code") + done("loop", "codex") + done("merger", "codex"), ("claude-code", "codex"), None),
-        (cut_short("exec", "codex", usage=Usage(cost_usd=None)) + done("exec", "aider"), ("aider",), None),
-        (cut_short("exec", "codex", usage=Usage(output_tokens=5, cost_usd=None)), ("codex",), None),
+        (cut_short("exec", "codex", answered=False) + done("exec", "aider"), ("aider",), None),
+        (cut_short("exec", "codex"), ("codex",), None),
         (done("qa", "codex") + cut_short("qa", "opencode"), (), "codex"),
         ([*done("exec", "codex"), *ended(), enqueued("retry")], ("codex",), None),
     ],

@@ -4,6 +4,7 @@ from sequantctl.render.console import format_time
 from sequantctl.render.cost import dollars
 from sequantd.agents.capabilities import PROVIDERS
 from sequantd.model.capabilities import ANTHROPIC
+from sequantd.model.failures import Failure
 from sequantd.model.results import UsageWindow
 from sequantd.protocol import DaemonView
 
@@ -41,6 +42,13 @@ def notes(daemon: DaemonView) -> list[str]:
     return [*daemon.poll_faults, *daemon.notify_faults, *obstacles(daemon)]
 
 
+def _held(provider: str, hold: Failure) -> str:
+    text = f"the queue is held ({hold.category})"
+    if provider != ANTHROPIC:
+        text += f" for {provider}'s agents"
+    return f"{text}: {hold.message.rstrip('.')}. {hold.remedy}, then: sequantctl resume"
+
+
 def obstacles(daemon: DaemonView) -> list[str]:
     """Return the problems that keep every issue from working, or from working safely."""
     found = []
@@ -48,10 +56,11 @@ def obstacles(daemon: DaemonView) -> list[str]:
         found.append(daemon.sandbox_fault)
     if daemon.storage_fault:
         found.append(f"{daemon.storage_fault}; all work waits until there is free space")
-    hold = daemon.hold
-    if hold:
-        found.append(f"the queue is held ({hold.category}): {hold.message}. {hold.remedy}, then: sequantctl resume")
-    elif daemon.paused:
+    holds = {provider.name: provider.hold for provider in daemon.providers if provider.hold}
+    if daemon.hold and not holds:  # an older daemon names no provider
+        holds[ANTHROPIC] = daemon.hold
+    found += [_held(provider, hold) for provider, hold in holds.items()]
+    if daemon.paused and not holds:
         found.append("the queue is paused; run `sequantctl resume` to continue")
     for provider in daemon.providers:
         if provider.limited_until:

@@ -41,8 +41,8 @@ FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff2
 
 
 def _cost_unless_unknown(row: RunRow) -> float | None:
-    """Return a run's cost, or None if it used tokens for which there is no price."""
-    if row.unknown_cost_attempts and row.output_tokens and not row.cost_usd:
+    """Return a run's cost, or None if none of it is known."""
+    if row.unknown_cost_attempts and not row.cost_usd:
         return None
     return row.cost_usd
 
@@ -111,8 +111,8 @@ def _first_pass(stats: Stats) -> str:
 
 
 def _pairing(pairing: Pairing) -> str:
-    wrote = " and ".join(pairing.written_by) or "nobody"
-    reviewed = " and ".join(pairing.reviewed_by) or "nobody"
+    wrote = " and ".join(pairing.written_by) or "a person"
+    reviewed = pairing.reviewed_by or "nobody"
     text = f"{wrote} wrote, {reviewed} reviewed: {counted(pairing.runs, 'run')}"
     if pairing.reviewed:
         text += f", first pass {pairing.first_pass} of {pairing.reviewed}"

@@ -160,7 +160,7 @@ class Conversation:
                 reminders += 1
                 prompt = json_report.reminder(error)
             else:
-                return Answer(report, json_report.prose(self.listener.texts))
+                return Answer(report, "\n\n".join(self.listener.texts[:-1]))
 
     async def _prompt(self, text: str) -> Turn:
         if text.startswith(COMMAND_PREFIXES):

@@ -7,7 +7,7 @@ from pathlib import Path
 from sequantd.agents.acp import ANY_OTHER
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
-from sequantd.agents.installed_program import program_paths
+from sequantd.agents.installed_program import find_program
 from sequantd.agents.model_access import reaching_the_model
 from sequantd.agents.model_hosts import model_host
 from sequantd.agents.session_directories import SessionDirectory
@@ -60,11 +60,12 @@ class OtherPreset(Preset):
         }
         pinned |= own
         environment = job.environment.with_defaults(self.basic_variables)
-        shown = [*map(self._expanded, settings.read), *program_paths(settings.command, environment.variables)]
+        program = find_program(job, environment.variables)
+        shown = [*map(self._expanded, settings.read), *program.paths]
         addresses = select(own, API_ADDRESSES)
         hosts = [model_host(name, url) for name, url in addresses.items() if url.startswith(("http://", "https://"))]
         async with reaching_the_model(job.network, None, hosts, self.basic_variables):
-            command = [settings.command, *settings.extra_args]
+            command = [*program.command, *settings.extra_args]
             yield Launch(command, environment.showing(read=shown), pinned, model=job.model, preface=job.standing)
 
     def _expanded(self, path: str) -> Path:

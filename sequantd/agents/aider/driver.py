@@ -9,7 +9,7 @@ from sequantd.agents.aider import CONFIG_FILE, SETTINGS_FILES
 from sequantd.agents.aider.output import OutputReader, crash_error, without_edits
 from sequantd.agents.aider.private_network import SignIns, reaching_the_models
 from sequantd.agents.driver import Answer, Job, Observer
-from sequantd.agents.installed_program import program_paths
+from sequantd.agents.installed_program import find_program
 from sequantd.agents.prompt import text_of
 from sequantd.agents.prompt_tags import fitted
 from sequantd.agents.start_check import StartCheck
@@ -79,7 +79,8 @@ class AiderDriver:
     async def diagnose(self, name: str, job: Job) -> Diagnosis:
         assert job.agent_settings
         start_check = StartCheck("aider", INSTALL_REMEDY)  # a new one, which remembers no earlier success
-        await start_check.require(job.agent_settings.command, job.worktree, self._environment(job))
+        environment = self._environment(job)
+        await start_check.require(find_program(job, environment.variables).command[-1], job.worktree, environment)
         return Diagnosis(name, "ok", "aider starts; only a run can show whether its key is good")
 
     def sign_in_paths(self) -> list[Path]:
@@ -156,8 +157,9 @@ class AiderDriver:
         # The repository's wrapper must not change whose account is used.
         keys = {**select(self._env, AGENT_ACCOUNT, ["*_API_KEY"]), **placeholders}
         environment = self._environment(job).plus(placeholders).showing(write=[reader.scratch])
+        command = _command(job, find_program(job, environment.variables).command, reader.scratch)
         reader.observer.alive()
-        async with runner.stream(_command(job, reader.scratch), job.worktree, environment, pinned=keys) as process:
+        async with runner.stream(command, job.worktree, environment, pinned=keys) as process:
             assert process.stdout
             partial_line = b""
             async for chunk in process.stdout:
@@ -172,7 +174,7 @@ def _own_files(job: Job, env: Mapping[str, str]) -> list[Path]:
     """List what aider needs in a sandbox: the files that its arguments name, the user's settings, and itself."""
     assert job.agent_settings
     paths = _settings_files(job.agent_settings, env, Path(job.env["SEQUANT_CHECKOUT"]))
-    return paths + program_paths(job.agent_settings.command, env)
+    return paths + find_program(job, env).paths
 
 
 def _settings_files(settings: AgentSettings, env: Mapping[str, str], checkout: Path) -> list[Path]:
@@ -202,10 +204,10 @@ def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
     (scratch / "FILES").write_text(clip("\n".join(job.files), FILE_LIST_CHARACTERS), errors="replace")
 
 
-def _command(job: Job, scratch: Path) -> list[str]:
+def _command(job: Job, program: list[str], scratch: Path) -> list[str]:
     settings = job.agent_settings
     assert settings
-    command = [settings.command, *FIXED_ARGUMENTS]
+    command = [*program, *FIXED_ARGUMENTS]
     config = Path(job.env["SEQUANT_CHECKOUT"], CONFIG_FILE)  # git seldom tracks it, so the worktree may lack it
     if config.is_file():
         command.append(f"--config={config}")

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import get_args
 
 import trio
 
@@ -11,23 +10,22 @@ from sequantd.agents import json_report
 from sequantd.agents.codex import approvals, errors, items
 from sequantd.agents.codex.replies import Replies
 from sequantd.agents.codex.sign_in import Account, ChatGptAccount, Tokens
+from sequantd.agents.codex.thread import ASK_ABOUT_EVERYTHING, Thread, open_thread
 from sequantd.agents.codex.usage import Meter
-from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.agents.driver import Answer, Job, Message, Observer
 from sequantd.agents.guard.tool_calls import Guard, ToolCallDenied
 from sequantd.agents.json_rpc import METHOD_NOT_FOUND, Connection, Json, RpcError
 from sequantd.agents.report_schema import strict_report_schema
 from sequantd.agents.session_directories import SessionDirectory
 from sequantd.background import background_task
 from sequantd.errors import StepError, TransientError
-from sequantd.model.options import Effort, Price
 from sequantd.model.results import UsageWindow
 from sequantd.text import one_line
 
-NO_THREAD = "no rollout found"
 PING_SECONDS = 1
-# Codex's own sandbox cannot start inside ours for root, and the guard needs to be asked about everything.
+# Codex's own sandbox is off, since for root it cannot start inside ours.
 POLICIES = {
-    "approvalPolicy": "untrusted",
+    "approvalPolicy": ASK_ABOUT_EVERYTHING,
     "approvalsReviewer": "user",
     "sandboxPolicy": {"type": "externalSandbox", "networkAccess": "enabled"},
 }
@@ -55,101 +53,50 @@ class Conversation:
         self._tokens = account.tokens if isinstance(account, ChatGptAccount) else None
         self._meter = Meter(session)
         self._replies = Replies(job.phase.report, observer)
-        self._codex: Connection
-        self._thread = ""
-        self._model = ""
-        self._effort: str | None = None
+        self._codex: Connection  # these two are set by `run`
+        self._thread: Thread
         self._turn_id: str | None = None  # of the turn that is under way
         self._ended_turns, self._turn_ends = trio.open_memory_channel[Json](1)
         self._running: dict[str, Json] = {}  # the tool calls that have no result yet, by id
         self._undelivered: dict[str, Message] = {}  # the user's, by id
         self._windows: tuple[UsageWindow, ...] = ()
+        self._has_answered = False
+        self._reminders = 0  # since the user's last message
 
     async def run(self, codex: Connection, provider: str) -> Answer:
         """Send the prompt, and return the answer once no message of the user's is outstanding."""
         self._codex = codex
         if self._tokens:
             await codex.request("account/login/start", {"type": "chatgptAuthTokens", **_login(self._tokens)})
-        await self._open_thread(provider)
-        self._effort = await self._supported_effort()
-        if self._job.max_cost is not None and self._price is None:
-            message = f"The budget cannot be kept, since Codex reports no cost and {self._model} has no price."
-            raise StepError("environment", message, f'Add "{self._model}" to run.codex.prices')
+        self._thread = await open_thread(codex, self._job, self._session, provider, self._observer)
+        try:
+            return await self._work()
+        finally:
+            if not self._has_answered:  # or else a reply that was cut off before its count would look free
+                self._observer.usage(self._meter.total)
 
+    async def _work(self) -> Answer:
         await self._turn(json_report.with_report_format(self._job.prompt, self._job.phase.report))
-        reminders = 0
         while not self._limit_reached():
             if self._undelivered:  # it came too late for the turn
                 first = next(iter(self._undelivered.values()))
                 await self._turn(first.text, first.id)
-            elif self._replies.report is None and reminders < json_report.MAX_REMINDERS:
-                reminders += 1
+            elif self._replies.report is None and self._reminders < json_report.MAX_REMINDERS:
+                self._reminders += 1
                 await self._turn(json_report.reminder(self._replies.why_no_report))
             else:
                 break
         return self._replies.answer
-
-    async def _open_thread(self, provider: str) -> None:
-        settings = {
-            "cwd": str(self._job.worktree),
-            "model": self._job.model,
-            "modelProvider": provider,
-            "approvalPolicy": POLICIES["approvalPolicy"],
-            "developerInstructions": self._job.standing or None,
-            "config": {"skills.config": await self._skills_turned_off()},
-        }
-        if self._job.resume:
-            resumed = {"threadId": self._session.agents_id(), "excludeTurns": True}
-            try:
-                opened = await self._codex.request("thread/resume", settings | resumed)
-            except RpcError as error:
-                if NO_THREAD in error.message:
-                    raise SessionLost from error
-                raise
-        else:
-            opened = await self._codex.request("thread/start", settings)
-            self._session.save_agents_id(opened["thread"]["id"])
-        self._thread = opened["thread"]["id"]
-        self._model = opened["model"]
-        self._observer.usage(self._meter.total)
-
-    async def _skills_turned_off(self) -> list[Json]:
-        """Return a setting for each skill. A `$name` in a prompt would load the worktree's, trusted or not."""
-        listed = await self._codex.request("skills/list", {"cwds": [str(self._job.worktree)]})
-        return [{"path": skill["path"], "enabled": False} for place in listed["data"] for skill in place["skills"]]
-
-    async def _supported_effort(self) -> str | None:
-        """Return the job's effort, or the next lower one if the model is known not to have it."""
-        wanted = self._job.effort
-        if wanted is None:
-            return None
-        listed = await self._codex.request("model/list", {"includeHidden": True})
-        for model in listed["data"]:
-            if model["model"] == self._model:
-                supported = {each["reasoningEffort"] for each in model["supportedReasoningEfforts"]}
-                levels = get_args(Effort)
-                effort = next((level for level in levels[levels.index(wanted) :: -1] if level in supported), None)
-                if effort is None:
-                    self._observer.ignores_effort()
-                elif effort != wanted:
-                    self._observer.progress(f"{self._model} has no effort {wanted}, and gets {effort}")
-                return effort
-        return wanted
-
-    @property
-    def _price(self) -> Price | None:
-        assert self._job.agent_settings
-        return self._job.agent_settings.prices.get(self._model)
 
     # A turn
 
     async def _turn(self, text: str, message_id: str | None = None) -> None:
         """Run a turn to its end, and raise its error if it has failed."""
         request = {
-            "threadId": self._thread,
+            "threadId": self._thread.id,
             "input": _input(text),
             "clientUserMessageId": message_id,
-            "effort": self._effort,
+            "effort": self._thread.effort,
             "outputSchema": strict_report_schema(self._job.phase.report),
             **POLICIES,  # with every turn, since a resumed thread falls back to read-only
         }
@@ -197,7 +144,7 @@ class Conversation:
     async def _steer(self, turn_id: str, text: str, message_id: str | None = None) -> None:
         """Add a message to the model's next request."""
         request = {
-            "threadId": self._thread,
+            "threadId": self._thread.id,
             "expectedTurnId": turn_id,
             "input": _input(text),
             "clientUserMessageId": message_id,
@@ -241,6 +188,7 @@ class Conversation:
     def _on_item_started(self, item: Json) -> None:
         call = items.tool_call(item)
         if call or item["type"] in ("agentMessage", "reasoning"):
+            self._has_answered = True
             self._observer.answered()
         if call:
             self._running[item["id"]] = item
@@ -255,13 +203,14 @@ class Conversation:
             self._replies.on_text(item["text"], is_commentary=item.get("phase") == "commentary")
         elif item["type"] == "userMessage" and item.get("clientId") in self._undelivered:
             message = self._undelivered.pop(item["clientId"])
+            self._reminders = 0
             self._replies.on_users_message(message)
             self._observer.delivered(message)
 
     def _on_tokens(self, token_usage: Json, turn_id: str) -> None:
         # A resumed thread begins with the figures of its last turn.
         if self._meter.is_new(token_usage) and turn_id == self._turn_id:
-            self._meter.add(token_usage["last"], self._model, self._price)
+            self._meter.add(token_usage["last"], self._thread.model, self._thread.price)
             self._observer.usage(self._meter.total)
             self._limit_reached()
 

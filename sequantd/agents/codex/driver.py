@@ -16,6 +16,7 @@ from sequantd.agents.codex.sign_in import LOGIN_FILE, Account, ApiAccount, ChatG
 from sequantd.agents.codex.stored_login import StoredLogin
 from sequantd.agents.driver import Answer, Job, Observer, SessionLost
 from sequantd.agents.guard.tool_calls import Guard
+from sequantd.agents.installed_program import for_a_person
 from sequantd.agents.json_rpc import ProgramEndedError, RpcError
 from sequantd.agents.session_directories import SessionDirectories
 from sequantd.agents.start_check import StartCheck
@@ -100,7 +101,8 @@ class CodexDriver:
         (directory.home / "config.toml").write_text(as_file(values), encoding="utf-8")
         if isinstance(account, ChatGptAccount):  # a link, so that a refreshed login is saved for the user
             (directory.home / LOGIN_FILE).symlink_to(self._home.absolute() / LOGIN_FILE)
-        command = [options.codex.command, "resume", thread, *as_arguments(BY_HAND | distrusting(worktree))]
+        program = for_a_person(options.codex.command, self._environ)
+        command = [program, "resume", thread, *as_arguments(BY_HAND | distrusting(worktree))]
         return command, variables | {"CODEX_HOME": str(directory.home)}
 
     async def run(self, job: Job, observer: Observer) -> Answer:

@@ -10,7 +10,7 @@ from sequantd.agents.codex.config import FIXED, Config, Table, as_arguments, as_
 from sequantd.agents.codex.home import keep_only_threads
 from sequantd.agents.codex.sign_in import Account, ApiAccount, ChatGptAccount
 from sequantd.agents.driver import Job
-from sequantd.agents.installed_program import program_paths
+from sequantd.agents.installed_program import find_program
 from sequantd.agents.mcp_servers import McpServer, read_servers
 from sequantd.agents.model_access import ApiKey, with_placeholder
 from sequantd.agents.model_hosts import model_host
@@ -42,11 +42,10 @@ async def prepared(
     job: Job, environ: Mapping[str, str], config: Config, account: Account, home: Path
 ) -> AsyncIterator[Launch]:
     """Yield the launch for a job. Its settings and its way to the model last until the block is left."""
-    assert job.agent_settings
-    program = job.agent_settings.command
     own_variables = select(environ, CODEX_SETTINGS)
     environment = job.environment.with_defaults(select(environ, EVERY_CHILD))
-    readable = _installation(program, environment.variables)
+    program = find_program(job, environment.variables)
+    readable = [*program.paths, *_helpers(program.paths)]
     if "CODEX_CA_CERTIFICATE" in own_variables:
         readable.append(Path(own_variables["CODEX_CA_CERTIFICATE"]))
     servers, notes = _mcp_servers(job, environment.variables)
@@ -66,7 +65,7 @@ async def prepared(
             # On a command line, anyone could read the secrets of an MCP server or of a header.
             (home / "config.toml").write_text(as_file(values), encoding="utf-8", errors="replace")
             yield Launch(
-                command=[program, "app-server", *config.arguments, *as_arguments(fixed)],
+                command=[*program.command, "app-server", *config.arguments, *as_arguments(fixed)],
                 environment=environment.showing(read=readable, write=[home]),
                 pinned=pinned,
                 provider=values["model_provider"],
@@ -84,13 +83,10 @@ def settings_by_hand(config: Config, account: Account) -> tuple[Table, dict[str,
     return config.values | _provider_settings(account), variables
 
 
-def _installation(program: str, variables: Mapping[str, str]) -> list[Path]:
-    """Return the program, and the helpers such as ripgrep that a release has beside its `bin`."""
-    paths = program_paths(program, variables)
-    releases = [path.parent for path in paths if path.name == "bin"]
-    return paths + [
-        release / name for release in releases for name in ("codex-path", "codex-resources", "codex-package.json")
-    ]
+def _helpers(program_paths: list[Path]) -> list[Path]:
+    """Return what a release of Codex has beside its `bin`, such as ripgrep."""
+    releases = [path.parent for path in program_paths if path.name == "bin"]
+    return [release / name for release in releases for name in ("codex-path", "codex-resources", "codex-package.json")]
 
 
 @asynccontextmanager

@@ -5,13 +5,14 @@ from sequantd.agents.json_report import InvalidReportError, prose, read_report
 from sequantd.model.reports import Report, SpecReport
 
 NO_REPORT = InvalidReportError("the turn ended without one")
+ONLY_AN_ANSWER = InvalidReportError("it was your answer to a question")
 
 
 class Replies:
     """The model's messages in one attempt.
 
     The schema holds for every message of a turn, so a remark on the way or the answer to a question may look like a
-    report too. The report is the last one that no further work follows.
+    report too. The report is the last message that is neither, unless more work follows it.
     """
 
     def __init__(self, kind: type[Report], observer: Observer) -> None:
@@ -24,7 +25,9 @@ class Replies:
 
     @property
     def answer(self) -> Answer:
-        return Answer(self.report, prose(self._texts))
+        if self.report is None:
+            return Answer(None, prose(self._texts))
+        return Answer(self.report, "\n\n".join(self._texts))
 
     def on_more_work(self) -> None:
         """Note a tool call, after which an earlier report is out of date."""
@@ -38,22 +41,24 @@ class Replies:
             self.on_more_work()
 
     def on_text(self, text: str, *, is_commentary: bool) -> None:
-        answers_question = self._question_is_open
-        self._question_is_open = False
+        report = None
+        why_no_report = NO_REPORT
         try:
             report = read_report(self._kind, text)
+            self._observer.transcribe("report", text)
         except InvalidReportError as error:
-            self.why_no_report = error
+            why_no_report = error
+
+        if self._question_is_open:
+            self._question_is_open = False
+            self._observer.model_text(_words_of(report) if report else text)
+            self.why_no_report = ONLY_AN_ANSWER
+            return
+        if report is None:
             self._observer.model_text(text)
             self._texts.append(text)
-            return
-
-        self._observer.transcribe("report", text)
-        if answers_question:
-            self._observer.model_text(_words_of(report))
-        only_an_answer = answers_question and self.report is not None
-        if not (is_commentary or only_an_answer):
-            self.report = report
+        self.report = None if is_commentary else report
+        self.why_no_report = why_no_report
 
 
 def _words_of(report: Report) -> str:

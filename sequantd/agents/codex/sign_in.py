@@ -5,7 +5,7 @@ A provider in the user's config has its own key. For OpenAI, the first of these 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -46,7 +46,7 @@ class LoginFile(msgspec.Struct):
 class Provider(msgspec.Struct):
     """The fields of an entry of `model_providers` that concern signing in."""
 
-    base_url: str = OPENAI_API
+    base_url: str | None = None
     env_key: str | None = None
     experimental_bearer_token: str | None = None
     requires_openai_auth: bool = False
@@ -92,8 +92,7 @@ def read_account(environ: Mapping[str, str], config: Table) -> Account:
     """Return the account that the daemon's variables and Codex's settings choose, or raise `StepError`."""
     name = config.get("model_provider", "openai")
     if name == "openai":
-        base_url = config.get("openai_base_url") or environ.get("OPENAI_BASE_URL") or OPENAI_API
-        provider = Provider(base_url, env_http_headers=OPENAI_HEADERS)
+        provider = Provider(config.get("openai_base_url"), env_http_headers=OPENAI_HEADERS)
         return _openai_account(environ, provider, {"name": "OpenAI"}, entry=None)
 
     provider, entry = _configured_provider(config, name)
@@ -137,7 +136,9 @@ def _openai_account(environ: Mapping[str, str], provider: Provider, settings: Ta
     if login.api_key:
         return _api_account(environ, provider, settings, login.api_key, "the key that `codex login` stored", LOG_IN)
     if environ.get("OPENAI_API_KEY"):
-        return from_variable("OPENAI_API_KEY")
+        # That variable says where this key is from. No other key may go there.
+        base_url = provider.base_url or environ.get("OPENAI_BASE_URL") or OPENAI_API
+        return replace(from_variable("OPENAI_API_KEY"), base_url=base_url)
     raise StepError(
         "auth",
         f"Codex is not signed in: there is no login in {users_home(environ) / LOGIN_FILE}, and no OPENAI_API_KEY.",
@@ -153,7 +154,7 @@ def _api_account(
     return ApiAccount(
         description=description,
         remedy=remedy,
-        base_url=provider.base_url,
+        base_url=provider.base_url or OPENAI_API,
         key=key,
         headers=provider.http_headers | from_variables,
         settings=settings,

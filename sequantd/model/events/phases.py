@@ -76,6 +76,7 @@ class PhaseEnded(PhaseEvent):
     usage: Usage | None  # this attempt's alone; None if the agent never reported it
     session_usage: Usage | None = None  # the session's running total, against which the next attempt is reckoned
     effort_ignored: bool = False  # the model has no effort setting
+    answered: bool = True  # False if the model gave this attempt no reply
 
 
 class PhaseCompleted(PhaseEnded, tag="phase_completed"):

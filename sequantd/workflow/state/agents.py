@@ -49,7 +49,5 @@ class Agents(Value):
 
 
 def _has_worked(end: ev.PhaseEnded) -> bool:
-    """Return whether the agent may have changed files. One whose model never answered has not."""
-    if isinstance(end, ev.PhaseCompleted):
-        return True
-    return end.usage is not None and not end.usage.is_empty
+    """Return whether the agent may have changed files."""
+    return end.answered or isinstance(end, ev.PhaseCompleted)

@@ -29,9 +29,10 @@ class Attempt(Value):
     running: bool = True
     failures: int = 0  # of earlier attempts at the same phase and iteration
     spent: Usage = Usage()  # by the session so far
+    answered: bool = False  # the model has replied in the session, or may have
 
     def ended_by(self, event: ev.PhaseEnded) -> Self:
-        after = replace(self, running=False)
+        after = replace(self, running=False, answered=self.answered or event.answered)
         if isinstance(event, ev.PhaseInterrupted) and event.cause in ("session_lost", "mcp"):
             after = replace(after, session=None)
         if isinstance(event, ev.PhaseFailed) and event.will_retry:
@@ -141,7 +142,7 @@ class Attempts(Value):
             case ev.PhaseEnded():
                 return replace(self, unfinished=last.ended_by(event))
             case ev.RunInterrupted() | ev.RunCompleted():
-                return replace(self, unfinished=replace(last, running=False))
+                return replace(self, unfinished=replace(last, running=False, answered=last.answered or last.running))
             case ev.IssueReleased() if before.live:
                 return replace(self, unfinished=replace(last, session=None))
         return self
@@ -152,7 +153,7 @@ class Attempts(Value):
         if last and last.phase == event.phase and last.iteration == event.iteration:
             attempt = replace(attempt, failures=last.failures)
             if event.resumed:
-                attempt = replace(attempt, spent=last.spent)
+                attempt = replace(attempt, spent=last.spent, answered=last.answered)
         if event.writes or event.phase == SPEC:
             return replace(self, unfinished=attempt, session=event.session)
         return replace(self, unfinished=attempt)

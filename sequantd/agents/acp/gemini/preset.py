@@ -21,7 +21,7 @@ from sequantd.agents.acp.gemini.sign_in import (
 )
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
-from sequantd.agents.installed_program import program_paths
+from sequantd.agents.installed_program import find_program, for_a_person
 from sequantd.agents.model_access import ApiKey, reaching_the_model
 from sequantd.agents.session_directories import SessionDirectory, remove_directory
 from sequantd.agents.start_check import StartCheck
@@ -75,7 +75,6 @@ class GeminiPreset(Preset):
 
     @asynccontextmanager
     async def launch(self, job: Job, session: SessionDirectory, files: Path) -> AsyncIterator[Launch]:
-        assert job.agent_settings
         users_settings = self._users_settings()
         sign_in = self._sign_in(users_settings)
         settings = home.attempt_settings(users_settings, sign_in.method, job.command_timeout)
@@ -85,12 +84,13 @@ class GeminiPreset(Preset):
         if sign_in.login:  # a copy will do, since renewing a Google token leaves the user's valid
             (directory / LOGIN_FILE).write_text(json.dumps(sign_in.login))
 
-        command = [job.agent_settings.command, "--acp"]
+        environment = job.environment.with_defaults(self.basic_variables)
+        program = find_program(job, environment.variables)
+        command = [*program.command, "--acp"]
         if job.model:
             command.append(f"--model={job.model}")
-        environment = job.environment.with_defaults(self.basic_variables)
         shown = [directory / name for name in READ_ONLY]
-        shown += [*sign_in.paths, *program_paths(command[0], environment.variables)]
+        shown += [*sign_in.paths, *program.paths]
         environment = environment.showing(read=shown, write=[files, session.home])
         async with reaching_the_model(job.network, sign_in.api_key, sign_in.hosts, self.basic_variables) as api_key:
             pinned: dict[str, str | None] = dict.fromkeys(ACCOUNT_VARIABLES)
@@ -112,7 +112,8 @@ class GeminiPreset(Preset):
             if (self._users_directory / name).exists():
                 (directory / name).symlink_to(self._users_directory / name)
         variables = users_variables(self.environ, self._users_directory) | UNTRUSTED
-        return [settings.command, f"--resume={agents_id}"], variables | {"GEMINI_CLI_HOME": str(persons_home)}
+        command = [for_a_person(settings.command, self.environ), f"--resume={agents_id}"]
+        return command, variables | {"GEMINI_CLI_HOME": str(persons_home)}
 
 
 def _key_variables(api_key: ApiKey | None) -> dict[str, str]:

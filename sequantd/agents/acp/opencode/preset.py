@@ -15,7 +15,7 @@ from sequantd.agents.acp.opencode.sign_in import KEY_VARIABLES, SignIn, read_sig
 from sequantd.agents.acp.opencode.user_config import SHOWN, UserFiles, denials
 from sequantd.agents.acp.preset import Launch, Preset
 from sequantd.agents.driver import Job
-from sequantd.agents.installed_program import program_paths
+from sequantd.agents.installed_program import find_program, for_a_person
 from sequantd.agents.model_access import ApiKey, reaching_the_model
 from sequantd.agents.session_directories import SessionDirectory
 from sequantd.agents.start_check import StartCheck
@@ -77,8 +77,6 @@ class OpencodePreset(Preset):
 
     @asynccontextmanager
     async def launch(self, job: Job, session: SessionDirectory, files: Path) -> AsyncIterator[Launch]:
-        assert job.agent_settings
-        program = job.agent_settings.command
         users_config = self._user.read_config()
         model = job.model or self._user.default_model(users_config)
         sign_in = self._sign_in(users_config, model)
@@ -86,11 +84,12 @@ class OpencodePreset(Preset):
         # opencode reserves over 6 GB, so only its commands get prlimit's limit.
         environment, ulimit = job.environment.with_defaults(self.basic_variables).leaving_memory_limit()
         environment = _without_proxy_for_itself(environment)
+        program = find_program(job, environment.variables)
         user = self._user
         config = self._config(users_config, model)
         plugins = [name for name, _ in config["plugin"]]
         shown = [Path(name) for name in (*config["instructions"], *plugins) if name.startswith("/")]
-        shown += [files, *sign_in.paths, *self._users_code(), *program_paths(program, environment.variables)]
+        shown += [files, *sign_in.paths, *self._users_code(), *program.paths]
         # The cache would otherwise be the repository's, where one attempt could leave code for the next.
         scratch = [user.data, user.cache, self.home / ".local/state/opencode"]
         environment = environment.showing(read=filter(Path.exists, shown), write=[session.home], scratch=scratch)
@@ -107,7 +106,7 @@ class OpencodePreset(Preset):
         async with reaching_the_model(job.network, sign_in.api_key, sign_in.hosts, self.basic_variables) as api_key:
             config["provider"] = {sign_in.provider: _provider_settings(sign_in, api_key)}
             pinned["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-            yield Launch([program, "acp"], environment, pinned, model=model)
+            yield Launch([*program.command, "acp"], environment, pinned, model=model)
 
     def _users_code(self) -> list[Path]:
         """Return the user's plugins, tools and instructions, and what opencode has downloaded for them."""
@@ -162,7 +161,7 @@ class OpencodePreset(Preset):
         # The session's messages name this agent.
         config = {"agent": {AGENT: {"mode": "primary"}}, **NO_PROJECT_PROGRAMS}
         variables["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-        return [settings.command, f"--session={agents_id}"], variables
+        return [for_a_person(settings.command, self.environ), f"--session={agents_id}"], variables
 
 
 def _variables(job: Job, session: SessionDirectory, sign_in: SignIn) -> dict[str, str]:
