@@ -1,5 +1,6 @@
 """Gives a running Codex its prompt and the user's messages, and follows its thread until there is a report."""
 
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -56,7 +57,7 @@ class Conversation:
         self._codex: Connection  # these two are set by `run`
         self._thread: Thread
         self._turn_id: str | None = None  # of the turn that is under way
-        self._ended_turns, self._turn_ends = trio.open_memory_channel[Json](1)
+        self._ended_turns, self._turn_ends = trio.open_memory_channel[Json](math.inf)
         self._running: dict[str, Json] = {}  # the tool calls that have no result yet, by id
         self._undelivered: dict[str, Message] = {}  # the user's, by id
         self._windows: tuple[UsageWindow, ...] = ()
