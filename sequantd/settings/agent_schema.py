@@ -1,4 +1,7 @@
-"""The sections of `run` that say how an agent is started. Each has its agent's name."""
+"""The sections of `run` that say how an agent is started. Each has its agent's name.
+
+A section's `resolved` returns it as a run stores it.
+"""
 
 from typing import Annotated
 
@@ -15,19 +18,6 @@ ARGUMENTS = "a list of arguments"
 DollarsPerMillion = Annotated[float, Meta(ge=0, le=10**6)]
 
 
-class AgentSection(Section):
-    """What the sections share."""
-
-    @property
-    def default_model(self) -> str | None:
-        """The model for phases that set none."""
-        return getattr(self, "model", None)
-
-    def resolved(self) -> AgentSettings:
-        """Return the settings as a run stores them."""
-        raise NotImplementedError
-
-
 class PriceSettings(Value, rename="camel", forbid_unknown_fields=True):
     """One entry of `run.codex.prices`."""
 
@@ -41,7 +31,7 @@ class PriceSettings(Value, rename="camel", forbid_unknown_fields=True):
         return Price(self.input, self.cached_input, self.output)
 
 
-class CodexSettings(AgentSection):
+class CodexSettings(Section):
     """`run.codex`: how Codex is started, and what its models cost."""
 
     command: Annotated[Command, Meta(title=PROGRAM, description="Codex's executable.")] = "codex"
@@ -63,7 +53,7 @@ class CodexSettings(AgentSection):
         return AgentSettings(self.command, extra_args=self.extra_args, prices=prices)
 
 
-class OpencodeSettings(AgentSection):
+class OpencodeSettings(Section):
     """`run.opencode`: how opencode is started."""
 
     command: Annotated[Command, Meta(title=PROGRAM, description="opencode's executable.")] = "opencode"
@@ -75,7 +65,7 @@ class OpencodeSettings(AgentSection):
         return AgentSettings(self.command)
 
 
-class GeminiSettings(AgentSection):
+class GeminiSettings(Section):
     """`run.gemini`: how Gemini CLI is started."""
 
     command: Annotated[Command, Meta(title=PROGRAM, description="Gemini CLI's executable.")] = "gemini"
@@ -87,13 +77,16 @@ class GeminiSettings(AgentSection):
         return AgentSettings(self.command)
 
 
-class AcpSettings(AgentSection):
+class AcpSettings(Section):
     """`run.acp`: how any other agent is started that speaks the Agent Client Protocol."""
 
     command: Annotated[
         tuple[Text, ...],
         Meta(title='a program and its arguments, such as ["qwen", "--acp"]', description="Starts the agent."),
     ] = ()
+    model: Annotated[
+        Command | None, Meta(title=MODEL, description="Its model, for phases that set none, if it offers a choice.")
+    ] = None
     pass_env: Annotated[
         tuple[VariablePattern, ...],
         Meta(
@@ -110,7 +103,7 @@ class AcpSettings(AgentSection):
         return AgentSettings(program, extra_args=tuple(arguments), pass_env=self.pass_env, read=self.read)
 
 
-class AiderSettings(AgentSection):
+class AiderSettings(Section):
     """`run.aider`: how aider is started."""
 
     command: Annotated[Command, Meta(title=PROGRAM, description="aider's executable.")] = "aider"
@@ -127,3 +120,6 @@ class AiderSettings(AgentSection):
 
     def resolved(self) -> AgentSettings:
         return AgentSettings(self.command, self.edit_format, self.extra_args)
+
+
+AgentSection = CodexSettings | OpencodeSettings | GeminiSettings | AcpSettings | AiderSettings

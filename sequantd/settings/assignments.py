@@ -102,4 +102,4 @@ def _default_model(agent: Agent, settings: RunSettings) -> str | None:
     section = _section_of(agent, settings)
     if section is None:
         return None
-    return section.default_model
+    return section.model

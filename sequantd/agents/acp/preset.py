@@ -1,5 +1,6 @@
 """What the driver needs to know about one agent, beyond the protocol."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from sequantd.agents.driver import Job
 from sequantd.agents.session_directories import SessionDirectory
+from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import AgentSettings
 from sequantd.model.results import Usage
@@ -25,7 +27,7 @@ class Launch:
     preface: str = ""  # for the first prompt, if the agent has no other place for the standing prompt
 
 
-class Preset:
+class Preset(ABC):
     """The base of the presets. Its methods raise `StepError` unless they say otherwise."""
 
     name: str  # as `--agent` has it
@@ -43,21 +45,21 @@ class Preset:
         self.basic_variables = select(environ, EVERY_CHILD)
         self.home = Path(environ.get("HOME", "/nonexistent"))
 
+    @abstractmethod
     async def require_program(self, settings: AgentSettings, cwd: Path, environment: Environment) -> None:
         """Raise `UserError` unless the agent is installed, and new enough."""
-        raise NotImplementedError
 
+    @abstractmethod
     def why_key_is_inside(self, settings: AgentSettings, model: str | None) -> str | None:
         """Read the sign-in for a model, and return why the allow-list cannot keep it outside, if it cannot."""
-        raise NotImplementedError
 
     def sign_in_paths(self) -> list[Path]:
         """Return where the user's sign-in is stored. This never raises."""
         return []
 
+    @abstractmethod
     def launch(self, job: Job, session: SessionDirectory, files: Path) -> AbstractAsyncContextManager[Launch]:
         """Open the way to the model and yield the launch. `files` is an empty directory that lasts for the attempt."""
-        raise NotImplementedError
 
     def tidy(self, session: SessionDirectory, worktree: Path) -> Usage | None:
         """Remove all but the conversation from a session's home. Return its usage, if that is stored there.
@@ -70,4 +72,4 @@ class Preset:
         self, settings: AgentSettings, session: SessionDirectory, agents_id: str, worktree: Path
     ) -> tuple[list[str], dict[str, str]]:
         """Return the command and the variables that open a tidied session for a person."""
-        raise NotImplementedError
+        raise StepError("environment", f"{self.name} has no session to open.", "Take it without --agent")
