@@ -192,6 +192,7 @@ def test_a_missing_or_old_codex_is_refused_before_any_work_even_as_the_fallback(
     assert (words in said, "npm install -g @openai/codex" in said, machine.events()) == (True, True, [])
 
 
+@pytest.mark.soak
 def test_doctor_tries_each_agents_sign_in_and_spends_nothing(machine, codex):
     machine.project.settings(run=codex.run | {"phases": {"qa": {"agent": "codex"}}})
     machine.start()
@@ -249,6 +250,7 @@ def test_on_an_open_network_each_agent_sees_only_its_own_key(machine, codex):
         assert others not in what_it_saw(machine)
 
 
+@pytest.mark.soak
 def test_a_reply_that_is_cut_off_before_codex_counts_it_has_an_unknown_cost(machine, codex):
     machine.scenes["exec"] = [bash(f"touch half.txt; {machine.tell_pid('command')}; sleep 99")]
     machine.ctl("enqueue", 1, "--agent", "codex", "--phases", "exec")
@@ -259,6 +261,7 @@ def test_a_reply_that_is_cut_off_before_codex_counts_it_has_an_unknown_cost(mach
     assert (status["unknown_cost_attempts"], status["written_by"]) == (1, ["codex"])
 
 
+@pytest.mark.soak
 def test_codex_works_under_a_memory_limit(machine, codex):
     machine.confine(sandbox={"memoryMb": 1024, "processes": 256})
     machine.scenes["exec"] = [script('await tools.exec_command({cmd: "touch made"})'), report(summary="Done.")]
@@ -295,12 +298,13 @@ def test_a_chatgpt_login_is_refreshed_outside_the_sandbox_which_never_sees_the_r
     close_network(machine)
     said = machine.ctl("run", 1, "--phases", "exec").stderr
 
-    assert (chatgpt.refreshes[0], len(machine.phases())) == ("made-up-refresh-token-1", 1)
+    assert (chatgpt.refreshes, len(machine.phases())) == (["made-up-refresh-token-1"], 1)
     assert json.loads(chatgpt.file.read_text())["tokens"]["refresh_token"] == chatgpt.refresh_token
     assert ("made-up-refresh-token" in what_it_saw(machine), "made-up-key" in what_it_saw(machine)) == (False, False)
     assert "the agent can read its own sign-in: Codex holds the access token" in said
 
 
+@pytest.mark.soak
 def test_a_chatgpt_login_that_cannot_be_refreshed_holds_only_openais_agents(machine, chatgpt):
     chatgpt.access_token = "expired"
     chatgpt.refuses_refresh = True

@@ -5,6 +5,7 @@ token. To refresh that, a separate Codex runs outside the sandbox. The daemon on
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -20,6 +21,9 @@ from sequantd.text import one_line
 from sequantd.variables import CODEX_SETTINGS, EVERY_CHILD, select
 
 REFRESH_SECONDS = 30
+# Codex asks its API several things as it starts, and each refusal starts another refresh. Two at once could use up the
+# refresh token without saving the new one. So this Codex gets an API that cannot exist, and refreshes just once.
+NO_API = dict.fromkeys(("chatgpt_base_url", "openai_base_url"), "https://refresh-only.invalid")
 
 
 class StoredLogin:
@@ -53,7 +57,7 @@ class StoredLogin:
     async def _refresh(self, job: Job) -> str:
         """Have the user's Codex refresh its login, and return what it said if that failed."""
         assert job.agent_settings
-        command = [job.agent_settings.command, "app-server", *as_arguments(FIXED)]
+        command = [job.agent_settings.command, "app-server", *as_arguments(FIXED | NO_API)]
         # Nothing here may lead into the worktree, as the repository's PATH could.
         checkout = job.guard_scope.checkout
         if not checkout.is_dir():
@@ -70,8 +74,9 @@ class StoredLogin:
         with trio.move_on_after(REFRESH_SECONDS, shield=True):
             try:
                 async with app_server(command, checkout, environment, _Deaf(), pinned=pinned) as codex:
-                    await codex.request("account/read", {"refreshToken": True})
-                    return codex.output.rpartition("\n")[2]
+                    with suppress(RpcError):  # after the refresh, it fails to reach the API
+                        await codex.request("account/read", {"refreshToken": True})
+                    return "\n".join(line for line in codex.output.splitlines() if "refresh token" in line)
             except (RpcError, ProgramEndedError) as error:
                 return str(error)
         return f"There was no answer in {REFRESH_SECONDS} seconds."
