@@ -71,6 +71,8 @@ class ScriptedApi(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # or Codex would take the refusal of a WebSocket for a fault, and retry it
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen_headers.append(self.headers)
@@ -82,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status, headers, text):
         with contextlib.suppress(ConnectionError):  # the agent was interrupted
             self.send_response(status)
-            for name, value in {**headers, "Content-Length": str(len(text.encode()))}.items():
+            for name, value in {**headers, "Connection": "close", "Content-Length": str(len(text.encode()))}.items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(text.encode())
