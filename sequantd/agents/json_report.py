@@ -38,8 +38,9 @@ def read_report(kind: type[Report], message: str) -> Report:
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidReportError(str(error)) from error
     if isinstance(report, QaReport | InspectionReport):  # findings under another key would be lost
-        for key in _unknown_keys(written, msgspec.to_builtins(report)):
-            raise InvalidReportError(f"the schema has no key `{key}`")
+        unknown = list(_unknown_keys(written, msgspec.to_builtins(report)))
+        if unknown:
+            raise InvalidReportError(f"the schema has no key `{unknown[0]}`")
     return report
 
 

@@ -31,7 +31,8 @@ def agents_text(view: IssueView) -> str:
 def stand_in(view: IssueView) -> str | None:
     """Return who stands in, if the fallback is at work."""
     own = view.phase_agents.get(view.phase or "", view.agent)
-    if view.status == "in_progress" and view.phase_agent and view.phase_agent == view.fallback_agent != own:
+    fallback_has_phase = view.fallback_agent is not None and view.phase_agent == view.fallback_agent
+    if view.status == "in_progress" and fallback_has_phase and view.fallback_agent != own:
         return f"{view.phase_agent} stands in for {own}, which reached its usage limit"
     return None
 
