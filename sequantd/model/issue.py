@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import field
 from msgspec.structs import replace
 
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.results import PullRequest
 from sequantd.model.value import Identifier, Value
@@ -64,7 +65,7 @@ class Background(Value):
 
 
 class Issue(Value):
-    """The text of a GitHub issue or a task file, as it was when a run opened."""
+    """The text of an issue or a task file, as it was when a run opened."""
 
     title: str
     body: str
@@ -86,7 +87,7 @@ class Issue(Value):
 
     @property
     def folded_labels(self) -> list[str]:
-        """The labels in lower case and in order, since GitHub's labels ignore case."""
+        """The labels in lower case and in order, since their case is ignored."""
         return sorted({label.lower() for label in self.labels if label})
 
 
@@ -95,6 +96,7 @@ class Https(Value):
 
     host: Identifier
     instead_of: tuple[tuple[Identifier, Identifier], ...]  # an address's start, and what takes its place
+    url: Identifier | None = None  # the server's address, unless that is `https://` and the host
 
 
 class AdoptedPull(Value):
@@ -125,6 +127,7 @@ class Target(Value):
     git_drivers: tuple[tuple[Identifier, Identifier], ...] = field(default=(), name="drivers")
     worktree: Identifier | None = None  # one that was imported, and stays where it is
     adopted: AdoptedPull | None = None
+    forge: ForgeWords = ForgeWords()  # those of `repo`'s forge
 
     @property
     def remote_branch(self) -> str:

@@ -1,11 +1,14 @@
 """How an issue and a repository are named."""
 
+import re
 import shlex
 from typing import NewType, Self
 
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.value import Identifier, Value
 
 TASK_PREFIX = "file:"
+NUMBERED = re.compile(r"(?P<repo>.*)(?P<sign>[#!])(?P<number>\d+)")
 
 # Some forges number pull requests apart from issues, so the two must not be mixed up.
 PullNumber = NewType("PullNumber", int)
@@ -14,8 +17,8 @@ PullNumber = NewType("PullNumber", int)
 class Repo(Value):
     """A repository on a forge."""
 
-    host: Identifier
-    owner: Identifier
+    host: Identifier  # it may have a port
+    owner: Identifier  # a user or a group. Nested groups have slashes between them
     name: Identifier
 
     def __str__(self) -> str:
@@ -27,13 +30,16 @@ class Repo(Value):
 class IssueRef(str):
     """The name of an issue, and of its stream in the log.
 
-    It is `owner/name#123`, with the host in front unless that is github.com, or `file:/path/to/task.md`. The text is
-    parsed once, here. As a string it stays that text, so it can be stored, sent and compared like one.
+    It is `owner/name#123`, with the host in front unless that is github.com, or `file:/path/to/task.md`. On a forge
+    that numbers pull requests apart from issues, that of a pull request is `host/owner/name!123`.
+
+    The text is parsed once, here. As a string it stays that text, so it can be stored, sent and compared like one.
     """
 
     repo: Repo | None  # None for a task file, as is `number`
     number: int | None
     path: str | None  # the task file's
+    is_numbered_apart: bool  # it names a pull request, and an issue may have the same number
 
     def __new__(cls, text: str) -> Self:
         ref = super().__new__(cls, text)
@@ -41,11 +47,15 @@ class IssueRef(str):
             ref.repo = None
             ref.number = None
             ref.path = text.removeprefix(TASK_PREFIX)
+            ref.is_numbered_apart = False
         else:
-            repo, _, number = text.rpartition("#")
-            ref.repo = _parse_repo(repo)
-            ref.number = int(number)
+            match = NUMBERED.fullmatch(text)
+            if match is None:
+                raise ValueError(f"{text!r} names no issue")
+            ref.repo = _parse_repo(match["repo"])
+            ref.number = int(match["number"])
             ref.path = None
+            ref.is_numbered_apart = match["sign"] == "!"
         return ref
 
     @classmethod
@@ -53,9 +63,9 @@ class IssueRef(str):
         return cls(f"{repo}#{number}")
 
     @classmethod
-    def of_pull(cls, repo: Repo, number: PullNumber) -> Self:
-        """Return the ref of an adopted pull request. GitHub gives no issue the same number."""
-        return cls(f"{repo}#{number}")
+    def of_pull(cls, repo: Repo, number: PullNumber, forge: ForgeWords) -> Self:
+        """Return the ref of a pull request."""
+        return cls(f"{repo}{forge.pull_sign}{number}")
 
     @property
     def as_pull_number(self) -> PullNumber | None:
@@ -70,9 +80,11 @@ class IssueRef(str):
 
     @property
     def short_name(self) -> str:
-        """`#123`, or the task file's name."""
+        """`#123`, `!123`, or the task file's name."""
         if self.path:
             return self.path.rpartition("/")[2]
+        if self.is_numbered_apart:
+            return f"!{self.number}"
         return f"#{self.number}"
 
     def name_beside(self, other: "IssueRef") -> str:
@@ -83,7 +95,9 @@ class IssueRef(str):
 
     @property
     def argument(self) -> str:
-        """What a user types for it in its own checkout: the number, or the task file's path."""
+        """What a user types for it in its own checkout: the number, `!123`, or the task file's path."""
+        if self.is_numbered_apart:
+            return self.short_name
         return self.path or str(self.number)
 
     @property
@@ -107,7 +121,7 @@ class IssueRef(str):
 
 
 def _parse_repo(text: str) -> Repo:
-    *host, owner, name = text.split("/")
-    if host:
-        return Repo(host[0], owner, name)
-    return Repo("github.com", owner, name)
+    first, *groups, name = text.split("/")
+    if groups:
+        return Repo(first, "/".join(groups), name)
+    return Repo("github.com", first, name)
