@@ -30,9 +30,8 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.supervisor import supervise
 from sequantd.engine.workplace import Workplace
 from sequantd.errors import LogUnwritable, UserError
-from sequantd.forge.github.platform import GitHub
-from sequantd.forge.github.tokens import Tokens
-from sequantd.forge.hosts import Hosts
+from sequantd.forge.platforms import create_hosts
+from sequantd.forge.servers import Servers
 from sequantd.git.branch import Branch
 from sequantd.git.command import Git
 from sequantd.git.remote_probe import RemoteProbe
@@ -55,10 +54,10 @@ from sequantd.protocol.repair import RepairedReply
 from sequantd.server.dispatch import Handlers
 from sequantd.server.listener import serve
 from sequantd.server.sd_notify import notify, notify_error, watchdog
-from sequantd.settings.layers import daemon_settings
+from sequantd.settings.layers import configured_servers, daemon_settings
 from sequantd.settings.project_variables import Environments
 from sequantd.settings.schema import DaemonSettings
-from sequantd.variables import with_credentials
+from sequantd.variables import OTHER_FORGE_TOKENS, with_credentials
 
 logger = logging.getLogger("sequantd")
 
@@ -119,7 +118,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
     if sandbox_warning:
         logger.warning("%s", sandbox_warning)
     notifier = Notifier(runtime, environ)
-    projects = Projects(git, log, paths, environ)
+    projects = Projects(git, log, paths, environ, runtime.hosts)
     handlers = Handlers(runtime, projects, partial(sign_in, environ), stop)
     poller = Poller(runtime, Admission(runtime, projects), partial(RemoteProbe, git))
 
@@ -152,8 +151,18 @@ async def _watch_files(log: Log, seconds: float) -> None:
 
 
 def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSettings, log: Log) -> tuple[Runtime, Git]:
-    tokens = Tokens(environ, log.secrets.add, partial(was_read, log))
-    hosts = Hosts([GitHub(environ, tokens, settings.write_spacing_seconds)])
+    servers = Servers(partial(configured_servers, paths.settings), paths.known_forges)
+    with suppress(UserError):  # which the doctor reports, and which has kept a daemon from starting
+        servers.reload()
+    hosts = create_hosts(
+        environ,
+        servers,
+        on_secret=log.secrets.add,
+        was_read=partial(was_read, log),
+        write_spacing=settings.write_spacing_seconds,
+    )
+    forge_tokens = {*OTHER_FORGE_TOKENS, *servers.token_variables()}
+    for_agents = {name: value for name, value in environ.items() if name not in forge_tokens}
     git = Git(environ, paths.ssh_agent, hosts.token)
 
     def branch(workplace: Workplace, environment: Environment) -> Branch:
@@ -166,11 +175,11 @@ def _build_runtime(environ: Mapping[str, str], paths: Paths, settings: DaemonSet
         clock=_now,
         paths=paths,
         settings=settings,
-        drivers=create_drivers(environ, paths.state, log.secrets.add),
+        drivers=create_drivers(for_agents, paths.state, log.secrets.add),
         runner=ProcessRunner(environ),
         hosts=hosts,
         branch=branch,
-        environments=Environments(paths, environ, log.secrets.add),
+        environments=Environments(paths, environ, log.secrets.add, servers.token_variables),
         bubblewrap=Bubblewrap(environ),
         limiter=Limiter(environ),
         registries=Registries(environ),
@@ -187,7 +196,7 @@ async def _answer_doctor(environ: Mapping[str, str], paths: Paths) -> None:
     with TemporaryDirectory() as scratch, closing(Log(Path(scratch, "log"), _now, Secrets(environ))) as log:
         runtime, git = _build_runtime(environ, paths, settings, log)
         async with aclosing(runtime.hosts):
-            reply = await Doctor(runtime, Projects(git, log, paths, environ), request).examine()
+            reply = await Doctor(runtime, Projects(git, log, paths, environ, runtime.hosts), request).examine()
     sys.stdout.buffer.write(codec.encode(reply))
 
 

@@ -62,6 +62,11 @@ class Paths(Home):
         return self.state / "base-results" / directory_name(git_dir)
 
     @property
+    def known_forges(self) -> Path:
+        """The servers that the daemon has recognised, and which of them each token is for."""
+        return self.state / "known-forges.json"
+
+    @property
     def ssh_agent(self) -> Path:
         """A link to the socket of the latest client's ssh agent."""
         return self.state / "ssh-agent"

@@ -141,12 +141,15 @@ TERMINAL = (
     "XDG_STATE_HOME",
 )
 GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-CREDENTIALS = (*GITHUB_TOKENS, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# A project may use these for a registry. So each is withheld only once it is the token of a forge in use.
+OTHER_FORGE_TOKENS = ("GITEA_TOKEN", "GITLAB_TOKEN")
+FORGE_TOKENS = (*GITHUB_TOKENS, *OTHER_FORGE_TOKENS)
+CREDENTIALS = (*FORGE_TOKENS, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # A project's commands and agents do not get these, whatever the settings say.
 NEVER_PASSED = (*GITHUB_TOKENS, "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET")
 # A project may use these itself. For the agent they are the daemon's alone, or its bill would go elsewhere.
 AGENT_ACCOUNT = (
-    *CREDENTIALS,
+    *GITHUB_TOKENS,
     "ANTHROPIC_*KEY",
     "ANTHROPIC_*TOKEN*",
     "ANTHROPIC_*BASE_URL",

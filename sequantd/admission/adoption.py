@@ -12,6 +12,7 @@ from sequantd.errors import UserError
 from sequantd.forge.forge import PlannedPush, PullToAdopt
 from sequantd.git.branch_names import branch_names
 from sequantd.git.remote import Remote
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.issue import AdoptedPull, Target
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.settings.layers import trust_options
@@ -37,7 +38,7 @@ class Adoption:
         target = project.target(ref.repo)
         forge = runtime.hosts.forge(ref.repo, trust_options(project.layers.settings))
         pull = await forge.pull_to_adopt(number)
-        head_repo = _require_adoptable(ref, pull)
+        head_repo = _require_adoptable(ref, pull, target.forge)
         _require_not_ours(runtime, ref, pull)
 
         if previous:
@@ -69,7 +70,7 @@ def require_not_adopted(adopted: Iterable[Watch], target: Target) -> None:
     for watch in adopted:
         theirs = watch.target
         if (str(theirs.repo), theirs.remote_branch) == (str(target.repo), target.branch) and not watch.pull.closed:
-            message = f"{target.branch} is the branch of the adopted pull request {watch.ref.short_name}"
+            message = f"{target.branch} is the branch of the adopted {theirs.forge.pull} {watch.ref.short_name}"
             raise UserError(message, f"Ask for changes there, with `sequantctl prompt {watch.ref.shell_argument}`.")
 
 
@@ -89,22 +90,22 @@ async def require_pushable(runtime: Runtime, project: Project, target: Target) -
     await remote.probe(tip, branch)
 
 
-def _require_adoptable(ref: IssueRef, pull: PullToAdopt) -> Repo:
+def _require_adoptable(ref: IssueRef, pull: PullToAdopt, words: ForgeWords) -> Repo:
     """Return the repository that has the branch."""
     name = ref.short_name
     if not pull.author_is_trusted:
         message = f"{name} is by {pull.author}, who is not trusted, and adopting it would run its code"
         raise UserError(message, "Read it first. To trust its author, add them to trust.users.")
     if pull.head_repo is None:
-        raise UserError(f"the fork that {name} came from was deleted", "Open a new pull request from a copy of it.")
+        raise UserError(f"the fork that {name} came from was deleted", f"Open a new {words.pull} from a copy of it.")
     if pull.is_default_branch:
         message = f"{name} is from the default branch, {pull.branch}, to which the daemon never pushes"
-        raise UserError(message, "Open a pull request from another branch.")
+        raise UserError(message, f"Open a {words.pull} from another branch.")
     if not VALID_BRANCH.fullmatch(pull.branch):
         raise UserError(f"the branch of {name} cannot be used: {pull.branch!r}", "Rename it.")
     if not pull.may_push:
         message = f"the daemon's token may not push to {pull.branch} in {pull.head_repo}"
-        raise UserError(message, 'Get write access, or ask its author to tick "Allow edits by maintainers".')
+        raise UserError(message, "Get write access, or ask its author to allow edits by maintainers.")
     return pull.head_repo
 
 
@@ -127,6 +128,7 @@ def _pushing_to(project: Project, target: Target, head_repo: Repo) -> Target:
         if str(project.head_repo(target.repo, remote)) == str(head_repo):
             has_push_url = project.checkout.push_url(remote) is not None
             return replace(target, push_remote=remote, has_push_url=has_push_url, head_owner=head_repo.owner)
-    address = f"https://{head_repo.host}/{head_repo.owner}/{head_repo.name}.git"
+    address = f"{project.hosts.servers.web_url(head_repo)}.git"
     message = f"the branch is in {head_repo}, which is no remote of {project.checkout.root}"
-    raise UserError(message, f"Run `git remote add {head_repo.owner} {address}`.")
+    remote = head_repo.owner.replace("/", "-")
+    raise UserError(message, f"Run `git remote add {remote} {address}`.")

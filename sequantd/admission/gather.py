@@ -26,8 +26,9 @@ from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.engine.renamed_base import new_name_of_base
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import IssueClosedError, Outage, StepError, UserError
-from sequantd.forge.addresses import owner_in_issue_url
+from sequantd.forge.addresses import parse_issue_url
 from sequantd.forge.render import comments
+from sequantd.forge.servers import Servers
 from sequantd.forge.tracker import Tracker
 from sequantd.git.remote import Remote
 from sequantd.log.store import Log
@@ -82,6 +83,7 @@ class Gatherer:
         self._prefetched: dict[IssueRef, Issue | Exception] = {}
         self._bases: dict[tuple[str, str | None, bool], str | None] = {}
         self._write_access: dict[Repo | None, bool] = {}
+        self._told_limitations: set[Repo | None] = set()
         self._branches = BranchChooser(runtime)
 
     # What a command calls
@@ -178,7 +180,9 @@ class Gatherer:
         else:
             issue = await self._read_issue(ref, project)
         if issue.deleted:
-            notes.append(f"{ref.short_name} is no longer on GitHub, so the run has the text that was last read")
+            notes.append(
+                f"{ref.short_name} is no longer on {target.forge.name}, so the run has the text that was last read"
+            )
         state = self._log.state(ref)
         if state and await self._has_untrusted_edit(tracker, state, issue):
             notes.append(
@@ -203,13 +207,16 @@ class Gatherer:
         if not gate_phases:
             raise_if_refused(run_policy.check_plan_approval(state, options, posted))
 
+        if self.request.cause in ("enqueue", "adopt") and ref.repo not in self._told_limitations:
+            self._told_limitations.add(ref.repo)
+            notes += await tracker.limitations()
         lacks_write_access = False
         if tracker.has_comments and settings.github.comments is None:
             lacks_write_access = not await self._may_write(ref)
 
         conventional = ""
         if not target.adopted:
-            target = _with_present_owner(target, issue)
+            target = _with_present_owner(target, issue, self._runtime.hosts.servers)
             conventional = self._branch_name(ref, issue, project)
             branch = await self._branches.choose(state, project, replace(target, branch=conventional), options)
             target = replace(target, branch=branch)
@@ -366,11 +373,13 @@ async def _is_old_name(project: Project, target: Target, base: str, state: State
     return True
 
 
-def _with_present_owner(target: Target, issue: Issue) -> Target:
+def _with_present_owner(target: Target, issue: Issue, servers: Servers) -> Target:
     """Take the owner's name from the issue's URL, since the remote's may be from before a rename."""
-    if target.repo and issue.url and target.head_owner == target.repo.owner:
-        return replace(target, head_owner=owner_in_issue_url(issue.url) or target.repo.owner)
-    return target
+    in_url = parse_issue_url(issue.url or "")
+    if not (target.repo and in_url and in_url.address) or target.head_owner != target.repo.owner:
+        return target
+    present = servers.repo_at(in_url.address) or target.repo
+    return replace(target, head_owner=present.owner)
 
 
 def _replaces_our_plan(posted: SpecReport, state: State) -> bool:

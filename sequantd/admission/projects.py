@@ -1,7 +1,9 @@
 """Finding the checkout and the settings that a directory belongs to, and the refs that `ISSUE` arguments name."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,12 +11,13 @@ import trio
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
-from sequantd.forge.addresses import Numbered, canonical_host, parse_issues, parse_remote, parse_repo, uses_ssh
+from sequantd.forge.addresses import Address, Numbered, canonical_host, parse_issues, parse_remote, parse_repo
+from sequantd.forge.hosts import Hosts
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
 from sequantd.model.issue import Https, Target
-from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.paths import Paths
 from sequantd.process import runner
 from sequantd.process.environment import Environment
@@ -29,6 +32,7 @@ SSH_TIMEOUT_SECONDS = 5
 class Project:
     """A user's checkout, with its settings and the repositories that its remotes name."""
 
+    hosts: Hosts
     checkout: Checkout
     layers: Layers
     remotes: dict[str, Repo]  # those whose URL names a repository
@@ -44,7 +48,7 @@ class Project:
         """The repository that a bare issue number belongs to."""
         configured = self.layers.settings.github.repo
         if configured:
-            return parse_repo(configured)
+            return named_repo(self.hosts, configured)
         remote = self.checkout.main_remote
         if remote not in self.remotes:
             self.require_valid_settings()  # which may name the repository
@@ -52,8 +56,9 @@ class Project:
             raise self._no_remote()
         if remote not in self.remotes:
             raise UserError(
-                f"the remote {remote} of {self.checkout.root} is not a GitHub repository",
-                f'Set "github": {{"repo": "owner/repo"}} in {REPOSITORY_FILE}, or enqueue a task file.',
+                f"the remote {remote} of {self.checkout.root} is not a repository on a known forge",
+                f'Set "github": {{"repo": "owner/repo"}} in {REPOSITORY_FILE}, name its server in "forges" in your own '
+                "settings, or enqueue a task file.",
             )
         return self.remotes[remote]
 
@@ -88,6 +93,7 @@ class Project:
             has_push_url=checkout.push_url(push_remote) is not None,
             repo=repo,
             head_owner=head.owner,
+            forge=self.hosts.words(repo),
         )
         if head.owner.lower() == repo.owner.lower() and str(head) != str(repo):
             return replace(target, head_repo=head.name)
@@ -114,7 +120,7 @@ class Project:
         # Only the settings name the repository. The main remote will do if it is a mirror, but not if it is a fork.
         if self._main_repo and self._main_repo.host == repo.host:
             message = f"no remote of {root} is {repo}, so the base would come from {self._main_repo}"
-            raise UserError(message, f"Run `git remote add upstream https://{repo.host}/{repo.owner}/{repo.name}.git`.")
+            raise UserError(message, f"Run `git remote add upstream {self.hosts.servers.web_url(repo)}.git`.")
         return main
 
     def head_repo(self, repo: Repo, push_remote: str) -> Repo:
@@ -129,38 +135,57 @@ class Project:
         main = self._main_repo
         if main is None or not self.layers.settings.github.use_https:
             return None
-        home = f"https://{main.host}/"
-        instead_of = {f"git@{main.host}:": home, f"ssh://git@{main.host}/": home}  # these cover the submodules
+        server = self.hosts.servers.named(main.host)
+        home = f"{server.url}/"
+        hostname = main.host.partition(":")[0]
+        instead_of = {f"git@{hostname}:": home, f"ssh://git@{hostname}/": home}  # these cover the submodules
         addresses = [(self.checkout.remotes[name], repo) for name, repo in self.remotes.items()]
         addresses += [(self.checkout.push_url(name) or "", repo) for name, repo in self.pushed_to.items()]
         for url, repo in addresses:
             may_hold_password = re.match(r"https?://[^/]*@", url)
             if repo.host == main.host and not may_hold_password:
                 instead_of[url.rstrip("/").removesuffix(".git")] = f"{home}{repo.owner}/{repo.name}"
-        return Https(main.host, tuple(instead_of.items()))
+        if server.url == f"https://{main.host}":
+            return Https(main.host, tuple(instead_of.items()))
+        return Https(main.host, tuple(instead_of.items()), server.url)
 
     def _no_remote(self) -> UserError:
-        remedy = "Add the GitHub repository with `git remote add origin URL`, or enqueue a task file."
+        remedy = "Add the forge's repository with `git remote add origin URL`, or enqueue a task file."
         return UserError(f"{self.checkout.root} has no remote", remedy)
+
+
+def named_repo(hosts: Hosts, text: str) -> Repo:
+    """Return the repository that `owner/name` or `host/owner/name` names."""
+    address = parse_repo(text)
+    if address is None:
+        raise UserError(f"{text!r} is not a repository", "Name it as owner/repo, or as host/owner/repo.")
+    return _repo_at(hosts, address)
+
+
+def _repo_at(hosts: Hosts, address: Address) -> Repo:
+    repo = hosts.servers.repo_at(address)
+    if repo is None:
+        name = "/".join((address.host, *address.path))
+        remedy = 'Run this in a clone of it, or name its server in "forges" in your own settings.'
+        raise UserError(f"{name} is not a repository on a known forge", remedy)
+    return repo
 
 
 class Projects:
     """Resolves the directory and the `ISSUE` arguments of a request."""
 
-    def __init__(self, git: Git, log: Log, paths: Paths, environ: Mapping[str, str]) -> None:
+    def __init__(self, git: Git, log: Log, paths: Paths, environ: Mapping[str, str], hosts: Hosts) -> None:
         self._git = git
+        self._hosts = hosts
         self._log = log
         self._paths = paths
         self._environment = Environment(select(environ, EVERY_CHILD))
 
     async def open(self, directory: Path, *, strict: bool = True) -> Project:
         """Return the project that a directory is in. Without `strict`, broken settings count as none."""
-        checkout = await Checkout.find(self._git, directory)
-        if (checkout.root / ".git").is_file():
-            origin = self._origin_of(checkout.root)
-            if origin:  # an agent could have written our worktree's settings
-                checkout = await Checkout.find(self._git, origin)
-
+        with suppress(UserError):  # which reading the layers raises again
+            await trio.to_thread.run_sync(self._hosts.servers.reload)
+        checkout = await self._checkout(directory)
         remotes = await self._repos_of(checkout, list(checkout.remotes), pushing=False)
         with_push_url = [name for name in checkout.remotes if checkout.push_url(name)]
         pushed_to = await self._repos_of(checkout, with_push_url, pushing=True)
@@ -173,13 +198,34 @@ class Projects:
         except UserError as error:
             if strict:
                 raise
-            return Project(checkout, Layers([], []), remotes, pushed_to, settings_error=error)
-        return Project(checkout, layers, remotes, pushed_to)
+            return Project(self._hosts, checkout, Layers([], []), remotes, pushed_to, settings_error=error)
+        return Project(self._hosts, checkout, layers, remotes, pushed_to)
+
+    async def open_with_forge(self, directory: Path) -> Project:
+        """Return the project, after finding out what kind of server its issues are on, if that is not known.
+
+        That may take a request, so `open` serves whatever does not start work on the forge.
+        """
+        project = await self.open(directory)
+        configured = project.layers.settings.github.repo
+        if configured:
+            address = parse_repo(configured)
+        elif project.checkout.main_remote:
+            address = await self._address_of(project.checkout, project.checkout.main_remote, pushing=False)
+        else:
+            address = None
+        if address is None or self._hosts.servers.at(address):
+            return project
+        await self._hosts.recognise(address)
+        return await self.open(directory)
 
     async def identify(
-        self, arguments: Sequence[str], cwd: Path, *, strict: bool = True
+        self, arguments: Sequence[str], cwd: Path, *, strict: bool = True, as_pulls: bool = False
     ) -> dict[IssueRef, Repo | None]:
-        """Return the refs that the arguments name, each once and in order, with the repository if they have one."""
+        """Return the refs that the arguments name, each once and in order, with the repository if they have one.
+
+        With `as_pulls`, a number is that of a pull request.
+        """
         # Counted before they are parsed, since each name may take a look at the disk.
         count = sum(1 for argument in arguments for part in argument.split(",") if part.strip())
         if count > MAX_ISSUES:
@@ -187,27 +233,59 @@ class Projects:
                 f"{count} issues were given, but the limit is {MAX_ISSUES}", "Split them over several commands."
             )
         named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
-        repo_here = None
-        if any(isinstance(issue, Numbered) and issue.repo is None for issue in named):
-            project = await self.open(cwd, strict=strict)
-            repo_here = project.repo
+        numbered = [issue for issue in named if isinstance(issue, Numbered)]
+        project = None
+        if numbered and strict:
+            project = await self.open_with_forge(cwd)
+        elif any(issue.address is None for issue in numbered):
+            project = await self.open(cwd, strict=False)
+        elif not all(map(self._is_in_log, numbered)):
+            with suppress(UserError):  # a full name needs no project
+                project = await self.open(cwd, strict=False)
 
         refs: dict[IssueRef, Repo | None] = {}
         for issue in named:
             if isinstance(issue, Path):
                 refs[IssueRef.of_task(str(issue))] = None
-            else:
-                repo = issue.repo or repo_here
-                assert repo is not None
-                refs[IssueRef.of_issue(repo, issue.number)] = repo
+                continue
+            repo = self._repo_named(issue.address, project)
+            refs[self._ref(repo, issue.number, is_pull=issue.is_pull or as_pulls)] = repo
         await self._log.fold_ahead(refs)
         return refs
+
+    def _ref(self, repo: Repo, number: int, *, is_pull: bool) -> IssueRef:
+        if is_pull:
+            return IssueRef.of_pull(repo, PullNumber(number), self._hosts.words(repo))
+        return IssueRef.of_issue(repo, number)
+
+    def _is_in_log(self, issue: Numbered) -> bool:
+        assert issue.address
+        repo = self._hosts.servers.repo_at(issue.address)
+        return repo is not None and bool(self._log.statuses([self._ref(repo, issue.number, is_pull=issue.is_pull)]))
+
+    def _repo_named(self, address: Address | None, project: Project | None) -> Repo:
+        """Return the repository of an argument. `owner/name` with no host may be the project's own, on any forge."""
+        if address is None:
+            assert project
+            return project.repo
+        if project and address.scheme == "name":
+            repo = self._hosts.servers.repo_at(address)
+            spelled = "/".join((address.host, *address.path)).removeprefix("github.com/").lower()
+            own = [each for each in project.remotes.values() if f"{each.owner}/{each.name}".lower() == spelled]
+            is_named_in_full = str(repo) in [*map(str, own), (project.layers.settings.github.repo or "").lower()]
+            if own and not is_named_in_full:
+                return own[0]
+        return _repo_at(self._hosts, address)
 
     def _require_no_pull_request(self, ref: IssueRef) -> None:
         """Name the issue to use instead, if the user has given the number of its pull request."""
         for watch in self._log.watches():
             if ref.repo and watch.ref.repo == ref.repo and watch.pull.number == ref.as_pull_number:
-                message = f"{ref.short_name} is the pull request of issue {watch.ref.short_name}"
+                words = watch.target.forge
+                name = f"{words.pull_sign}{ref.number}"
+                message = f"{name} is the {words.pull} of issue {watch.ref.short_name}"
+                if watch.target.adopted:
+                    message = f"{ref.short_name} has never been queued, but the {words.pull} {name} is adopted"
                 raise UserError(message, f"Use {watch.ref.shell_argument} instead.", "not_found")
 
     async def logged_refs(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
@@ -223,9 +301,8 @@ class Projects:
                 self._require_no_pull_request(ref)
                 remedy = "`sequantctl status` lists the known issues, and `sequantctl enqueue` queues one."
                 message = f"{ref.full_name} has never been queued"
-                try:
-                    await self.identify(arguments, cwd)
-                except UserError as error:
+                error = await self._settings_error(arguments, cwd)
+                if error:
                     message += f", and the settings, which may name another repository, are invalid: {error.message}"
                     remedy = error.remedy
                 raise UserError(message, remedy, "not_found")
@@ -245,6 +322,21 @@ class Projects:
         """Let git use the SSH agent of the client that last sent a request."""
         self._git.use_ssh_agent(Path(socket))
 
+    async def _settings_error(self, arguments: Sequence[str], cwd: Path) -> UserError | None:
+        """Return what is wrong with the settings, if an argument is a bare number and so depends on them."""
+        named = [issue for argument in arguments for issue in parse_issues(argument, cwd)]
+        if any(isinstance(issue, Numbered) and issue.address is None for issue in named):
+            return (await self.open(cwd, strict=False)).settings_error
+        return None
+
+    async def _checkout(self, directory: Path) -> Checkout:
+        checkout = await Checkout.find(self._git, directory)
+        if (checkout.root / ".git").is_file():
+            origin = self._origin_of(checkout.root)
+            if origin:  # an agent could have written our worktree's settings
+                return await Checkout.find(self._git, origin)
+        return checkout
+
     def _origin_of(self, worktree: Path) -> Path | None:
         """Return the user's checkout, if this is a worktree of ours."""
         ref = self._log.ref_at(worktree)
@@ -258,27 +350,28 @@ class Projects:
         """Return the repository of each of these remotes that names one."""
         repos = {}
         for remote in remotes:
-            repo = await self._repo_of(checkout, remote, pushing=pushing)
+            address = await self._address_of(checkout, remote, pushing=pushing)
+            if address is None:
+                continue
+            repo = self._hosts.servers.repo_at(address)
             if repo:
                 repos[remote] = repo
         return repos
 
-    async def _repo_of(self, checkout: Checkout, remote: str, *, pushing: bool) -> Repo | None:
+    async def _address_of(self, checkout: Checkout, remote: str, *, pushing: bool) -> Address | None:
         url = checkout.remotes[remote]
         if pushing:
             url = checkout.push_url(remote) or url
-        repo = parse_remote(url)
-        if repo and repo.host == "github.com":
-            return repo
+        address = parse_remote(url)
+        if address and self._hosts.servers.at(address):
+            return address
 
         # `gh:acme/widgets` may be short for something else, by git's `insteadOf` or by a Host in ssh's config.
         rewritten = await checkout.rewritten_url(remote, pushing=pushing)
-        if parse_remote(rewritten):
-            url = rewritten
-            repo = parse_remote(rewritten)
-        if repo and repo.host != "github.com" and uses_ssh(url):
-            return replace(repo, host=await self._ssh_hostname(repo.host))
-        return repo
+        address = parse_remote(rewritten) or address
+        if address and address.scheme == "ssh" and not self._hosts.servers.at(address):
+            return dataclasses.replace(address, hostname=await self._ssh_hostname(address.hostname))
+        return address
 
     async def _ssh_hostname(self, alias: str) -> str:
         """Return the host that ssh's config gives for a name."""

@@ -13,9 +13,9 @@ from sequantd.scheduler.admission_facts import RunRequest
 
 async def adopt(request: p.AdoptRequest, daemon: Daemon, send: Send) -> None:
     if request.flags.base:
-        raise UserError("adopt has no --base, since the pull request has one", "Change it on GitHub.")
+        raise UserError("adopt has no --base, since the pull request has one", "Change it on the forge.")
     cwd = Path(request.cwd)
-    ref, *others = await daemon.projects.identify([request.pull], cwd)
+    ref, *others = await daemon.projects.identify([request.pull], cwd, as_pulls=True)
     if others:
         raise UserError(f"{request.pull} names several pull requests", "Name one pull request.")
     project = await daemon.projects.open(cwd)

@@ -5,39 +5,41 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import preflight
+from sequantd.admission.projects import named_repo
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.confinement import OPEN_TO_STRANGERS, USE_ALLOW_LIST
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import HttpError, UserError
-from sequantd.forge.addresses import parse_repo
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON, intake_name
+from sequantd.settings.layers import trust_options
 from sequantd.text import one_line
 
 
 async def intake_add(request: p.IntakeAddRequest, daemon: Daemon, send: Send) -> None:
     """Add an intake. Whatever would have every issue refused is found now, while someone is there to hear of it."""
     runtime = daemon.runtime
-    project = await daemon.projects.open(Path(request.cwd))
+    project = await daemon.projects.open_with_forge(Path(request.cwd))
     label = request.label.strip()
     if not label or "," in label or label != one_line(label, 50):
         raise UserError(f"--label cannot be {request.label!r}", "Pass one label's name, without a comma.")
 
     repo = project.repo
-    tracker = runtime.hosts.tracker_of(repo)
+    tracker = runtime.hosts.tracker_of(repo, trust_options(project.layers.settings))
+    forge = runtime.hosts.words(repo).name
     any_issue = IssueRef.of_issue(repo, 0)
     resolved = await preflight(runtime, any_issue, project, request.flags, labels=(), has_forge=True)
     await checked_base(project.checkout, project.target(repo), resolved.options)
     if not await tracker.may_write():
-        message = f"the daemon's token has no write access to {repo}, so GitHub will not say who else has"
+        message = f"the daemon's token has no write access to {repo}, so {forge} will not say who else has"
         raise UserError(message, "Get write access, or queue its issues with `sequantctl enqueue`.")
     try:
         labelled = [each for each in await tracker.labelled(label) if not each.is_pull]
     except HttpError as error:
-        raise UserError(f"GitHub will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
-    notes = list(resolved.notes)
+        raise UserError(f"{forge} will not list the issues of {repo}: {error}", "Check the daemon's token.") from error
+    notes = [*resolved.notes, *await tracker.limitations()]
     if not resolved.options.sandbox.has_allow_list and await runtime.hosts.forge(repo).is_public():
         notes.append(f"{OPEN_TO_STRANGERS.format(repo=repo)}. {USE_ALLOW_LIST}")
 
@@ -51,8 +53,8 @@ async def intake_remove(request: p.IntakeRemoveRequest, daemon: Daemon, send: Se
     if not request.repo:
         project = await daemon.projects.open(Path(request.cwd), strict=False)
         repo = project.repo
-    elif request.repo.count("/") in (1, 2):
-        repo = parse_repo(request.repo)
+    elif "/" in request.repo:
+        repo = named_repo(daemon.runtime.hosts, request.repo)
     else:
         raise UserError(f"--repo cannot be {request.repo!r}", "Pass it as owner/repo.")
 

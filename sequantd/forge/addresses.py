@@ -1,55 +1,116 @@
-"""Parsing the ways that people and git spell a repository or an issue."""
+"""Parsing the ways that people and git spell a repository or an issue.
+
+A long path may begin with a server's sub-path, or with a repository's groups. `servers.py` decides which.
+"""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from sequantd.errors import UserError
-from sequantd.model.refs import TASK_PREFIX, Repo
+from sequantd.model.refs import TASK_PREFIX
 from sequantd.text import one_line
 
-OWNER_AND_NAME = r"(?P<owner>[\w-]+)/(?P<name>(?!\.+\W)[\w.-]+?)"
+HOST = r"(?P<hostname>\w[\w.-]*)(:(?P<port>\d{1,5}))?"
+PART = r"(?!\.+(?![\w-])|-/)[\w.-]+"  # of a path. It is not `.` or `..`, nor GitLab's `-`
+PATH = rf"(?P<path>{PART}(/{PART})+?)"
 NUMBER = r"(?P<number>0*[1-9]\d{0,9})"
 REMOTE_FORMS = (
     # https://host/owner/name.git, or another scheme
-    rf"(https?|git|(git\+)?ssh)://([^/]*@)?(?P<host>[\w.-]+)(:\d+)?/{OWNER_AND_NAME}(\.git)?/?",
+    rf"(?P<scheme>https?|git|(git\+)?ssh)://([^/]*@)?{HOST}/{PATH}/?",
     # git@host:owner/name.git
-    rf"([^/@]*@)?(?P<host>\w[\w.-]*):/?{OWNER_AND_NAME}(\.git)?/?",
+    rf"([^/@]*@)?(?P<hostname>\w[\w.-]*):/?{PATH}/?",
 )
+# owner/name, or host/owner/name
+REPO_FORM = rf"({HOST}/)?{PATH}"
 ISSUE_FORMS = (
-    # owner/name#123, or host/owner/name#123
-    rf"((?P<host>[\w.-]+)/)?{OWNER_AND_NAME}#{NUMBER}",
+    rf"{REPO_FORM}(?P<sign>[#!]){NUMBER}",
     # https://host/owner/name/issues/123
-    rf"(https?://)?(?P<host>[\w.-]+)(:\d+)?/{OWNER_AND_NAME}/(issues|pull)/{NUMBER}(/\w*)?([?#].*)?",
+    rf"((?P<scheme>https?)://)?{HOST}/{PATH}(/-)?/(?P<page>issues|work_items|pulls?|merge_requests)/{NUMBER}"
+    r"(/\w*)?([?#].*)?",
 )
-HOST_ALIASES = {"www.github.com": "github.com", "ssh.github.com": "github.com"}
+DEFAULT_HOST = "github.com"
+HOST_ALIASES = {
+    "www.github.com": "github.com",
+    "ssh.github.com": "github.com",
+    "www.gitlab.com": "gitlab.com",
+    "altssh.gitlab.com": "gitlab.com",
+}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 MAX_PATH_BYTES = 4000
 
 
 @dataclass(frozen=True)
+class Address:
+    """Where a repository or a server is, as someone spelled it."""
+
+    scheme: str  # http, https, ssh or git; or `name` if it is spelled as in a ref, which has no sub-path
+    hostname: str
+    port: int | None  # None for the scheme's own
+    path: tuple[str, ...]
+
+    @property
+    def host(self) -> str:
+        """The host's name, with the port if there is one."""
+        if self.port:
+            return f"{self.hostname}:{self.port}"
+        return self.hostname
+
+    @property
+    def is_web(self) -> bool:
+        return self.scheme in DEFAULT_PORTS
+
+    @property
+    def origin(self) -> str:
+        """Where the server's web pages most likely are, without any sub-path."""
+        if self.is_web:
+            return f"{self.scheme}://{self.host}"
+        if self.scheme == "name":
+            return f"https://{self.host}"
+        return f"https://{self.hostname}"
+
+    def is_below(self, server: "Address") -> bool:
+        """Return whether this is a web address on the server, and under its sub-path."""
+        return self.is_web and self.host == server.host and self.path[: len(server.path)] == server.path
+
+
+@dataclass(frozen=True)
 class Numbered:
-    """An issue that was given by its number, as opposed to a task file."""
+    """An issue or a pull request that was given by its number, as opposed to a task file."""
 
     number: int
-    repo: Repo | None = None  # None: that of the current directory
+    address: Address | None = None  # of its repository. None: that of the current directory
+    is_pull: bool = False  # it is spelled as only a pull request is
 
 
-def parse_remote(url: str) -> Repo | None:
-    """Return the repository that a remote's URL names. None for any other URL, such as a local path."""
+def parse_remote(url: str) -> Address | None:
+    """Return the address in a remote's URL. None for any other URL, such as a local path."""
     match = _first_match(REMOTE_FORMS, url.strip())
     if match is None:
         return None
-    return _repo(match)
+    scheme = match.groupdict().get("scheme") or "ssh"
+    return _address(match, scheme.removeprefix("git+"))
 
 
-def uses_ssh(url: str) -> bool:
-    return not url.startswith(("http://", "https://", "git://"))
+def parse_repo(text: str) -> Address | None:
+    """Return the address in `owner/name` or `host/owner/name`."""
+    match = _first_match((REPO_FORM,), text)
+    if match is None:
+        return None
+    return _address(match, "name")
 
 
-def parse_repo(text: str) -> Repo:
-    """Parse `owner/name` or `host/owner/name`."""
-    *host, owner, name = text.split("/")
-    return Repo(canonical_host(next(iter(host), None)), owner, name.removesuffix(".git"))
+def parse_issue_url(url: str) -> Numbered | None:
+    """Return the issue that a URL or a full ref names."""
+    match = _first_match(ISSUE_FORMS, url)
+    if match is None:
+        return None
+    groups = match.groupdict()
+    if "page" in groups:
+        address = _address(match, groups["scheme"] or "https")
+        return Numbered(int(groups["number"]), address, is_pull=groups["page"] not in ("issues", "work_items"))
+    return Numbered(int(groups["number"]), _address(match, "name"), is_pull=groups["sign"] == "!")
 
 
 def parse_issues(argument: str, cwd: Path) -> list[Numbered | Path]:
@@ -68,28 +129,24 @@ def parse_issues(argument: str, cwd: Path) -> list[Numbered | Path]:
     return [part for part in parts if part]
 
 
-def owner_in_issue_url(url: str) -> str | None:
-    """Return the repository's owner, as an issue's URL spells it. After a rename, that is the new name."""
-    match = re.search(r"/([\w-]+)/[\w.-]+/issues/\d+$", url)
-    if match is None:
-        return None
-    return match[1]
+def server_address(url: str) -> Address:
+    """Return the address in a server's URL, which is known to be valid."""
+    parts = urlsplit(url)
+    path = tuple(filter(None, parts.path.split("/")))
+    return _normalised(parts.scheme, parts.hostname, parts.port, path)
 
 
-def canonical_host(host: str | None) -> str:
-    """Return the one spelling of a host that refs use. Without a host, that is github.com."""
-    host = (host or "github.com").lower()
-    return HOST_ALIASES.get(host, host)
+def canonical_host(hostname: str | None) -> str:
+    """Return the one spelling of a host's name that refs use. Without one, that is github.com."""
+    hostname = (hostname or DEFAULT_HOST).lower()
+    return HOST_ALIASES.get(hostname, hostname)
 
 
 def _parse_issue(text: str, cwd: Path) -> Numbered | Path | None:
-    bare_number = re.fullmatch(rf"#?{NUMBER}", text, re.ASCII)
+    bare_number = re.fullmatch(rf"(?P<sign>[#!]?){NUMBER}", text, re.ASCII)
     if bare_number:
-        return Numbered(int(bare_number["number"]))
-    with_repo = _first_match(ISSUE_FORMS, text)
-    if with_repo:
-        return Numbered(int(with_repo["number"]), _repo(with_repo))
-    return _task_path(text, cwd)
+        return Numbered(int(bare_number["number"]), is_pull=bare_number["sign"] == "!")
+    return parse_issue_url(text) or _task_path(text, cwd)
 
 
 def _task_path(text: str, cwd: Path) -> Path | None:
@@ -114,5 +171,13 @@ def _first_match(forms: tuple[str, ...], text: str) -> re.Match[str] | None:
     return None
 
 
-def _repo(match: re.Match[str]) -> Repo:
-    return Repo(canonical_host(match["host"]), match["owner"], match["name"])
+def _address(match: re.Match[str], scheme: str) -> Address:
+    port = match.groupdict().get("port")
+    path = tuple(match["path"].removesuffix(".git").split("/"))
+    return _normalised(scheme, match["hostname"], int(port or 0), path)
+
+
+def _normalised(scheme: str, hostname: str | None, port: int | None, path: tuple[str, ...]) -> Address:
+    if not port or port == DEFAULT_PORTS.get(scheme):
+        port = None
+    return Address(scheme, canonical_host(hostname), port, path)

@@ -42,7 +42,11 @@ class Pull:
 
     def is_from(self, target: Target) -> bool:
         """Return whether it proposes the target's branch."""
-        return self.branch == target.remote_branch and self.head_owner.lower() == (target.head_owner or "").lower()
+        return self.proposes(target.head_owner or "", target.remote_branch)
+
+    def proposes(self, owner: str, branch: str) -> bool:
+        """Return whether it proposes this branch of that owner's repository."""
+        return self.branch == branch and self.head_owner.lower() == owner.lower()
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,10 @@ class Forge(Protocol):
     async def pull(self, number: PullNumber) -> Pull | None: ...
 
     async def last_pull(self, target: Target) -> Pull | None:
-        """Return the newest pull request from the target's branch, whoever opened it, and even if it is closed."""
+        """Return the newest pull request from the target's branch, even if it is closed.
+
+        One that an outsider opened counts only if it was merged.
+        """
 
     async def list_pulls(self, page: str | None) -> tuple[list[Pull], str | None]:
         """Return a page of pull requests, the latest updated first, and the address of the next page."""

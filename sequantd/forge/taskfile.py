@@ -42,7 +42,9 @@ class TaskFiles(Tracker):
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         return None
 
-    async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
+    async def list_issues(
+        self, page: str | None, since: datetime | None = None
+    ) -> tuple[list[IssueSummary], str | None]:
         return [], None
 
     async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:

@@ -106,8 +106,14 @@ class Tracker(Protocol):
     async def summary(self, ref: IssueRef) -> IssueSummary | None:
         """Return an issue's state and labels, even if it was transferred or deleted. No list shows those."""
 
-    async def list_issues(self, page: str | None) -> tuple[list[IssueSummary], str | None]:
-        """Return a page of issues, the latest updated first, and the address of the next page."""
+    async def list_issues(
+        self, page: str | None, since: datetime | None = None
+    ) -> tuple[list[IssueSummary], str | None]:
+        """Return a page of issues, and the address of the next page.
+
+        With `since`, the latest updated come first, and those that were last updated before then may be left out.
+        Without it, they may be in any order.
+        """
 
     async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
         """Return the issues that this one says it depends on."""
@@ -149,6 +155,10 @@ class Tracker(Protocol):
 
     async def may_write(self) -> bool:
         """Return whether the daemon's user has write access."""
+
+    async def limitations(self) -> list[str]:
+        """Return a note on each thing that the tracker, or the token, lacks and that a user would count on."""
+        return []
 
     async def outsider_can_edit(self, ref: IssueRef) -> bool:
         """Return whether someone who is not trusted can edit the issue's text."""

@@ -96,7 +96,8 @@ class Git:
             config.append(f"gpg.openpgp.program={UNATTENDED_GPG}")
             project = project.plus({"SEQUANTD_GPG": target.gpg})
         if target.https:
-            helper = f"credential.https://{target.https.host}.helper"
+            url = target.https.url or f"https://{target.https.host}"
+            helper = f"credential.{url}.helper"
             config.append(f"{helper}=")  # keeps the token out of the user's helpers
             config.append(f"{helper}={TOKEN_HELPER}")
             for old, new in target.https.instead_of:

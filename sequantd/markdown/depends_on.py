@@ -7,22 +7,16 @@ import re
 from collections.abc import Iterator
 
 from sequantd.markdown.parser import CODE_OR_COMMENT, MARKDOWN, plain_spaces
+from sequantd.markdown.references import reference_pattern, references_in
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.servers import Site
 
 CODE_PLACEHOLDER = "…"  # takes the place of a code span, so that what follows one does not start its sentence
 KEYWORD = re.compile(
     rf"[^\w{CODE_PLACEHOLDER}]{{0,12}}(?:x\] )?[*_]{{0,3}}"  # punctuation, a ticked checkbox, emphasis
     r"(?:depends[ -]on|blocked[ -]by)(?![^\W_])",
     re.I,
-)
-REPO_NAME = r"[\w-]{1,39}/(?!\.+[/#])[\w.-]{1,100}"  # `owner/name`, where the name is not `.` or `..`
-REFERENCE = re.compile(
-    r"(?<![\w.&-])(?:"
-    rf"(?P<repo>{REPO_NAME})?#"  # `#1` or `owner/name#1`
-    rf"|https?://(?:www\.)?(?P<host>[\w.-]{{1,200}})/(?P<url_repo>{REPO_NAME})/(?:issues|pull)/"
-    r")(?P<number>[1-9]\d{0,9})(?![^\W_])",
-    re.I | re.ASCII,
 )
 LABEL = re.compile(r"depends-on[-/]#?([1-9]\d{0,9})\b", re.I | re.ASCII)
 
@@ -43,37 +37,25 @@ SEPARATOR = re.compile(r"[\W_]|\band\b")
 ITEM_TEXT_DEPTH = 3  # a list holds an item, which holds a paragraph, which holds the text
 
 
-def depends_on(issue: Issue, repo: Repo) -> tuple[IssueRef, ...]:
-    """Returns the issues that this one depends on, each once: from its body, its labels and its "blocked by" links.
-
-    A URL on another host is ignored, because an issue's text must not be able to send the daemon there.
-    """
+def depends_on(issue: Issue, repo: Repo, site: Site) -> tuple[IssueRef, ...]:
+    """Returns the issues that this one depends on, each once: from its body, its labels and its "blocked by" links."""
     refs: list[IssueRef] = []
-    for statement in _dependency_statements(issue.body):
-        refs += _references_in(statement, repo)
+    for statement in _dependency_statements(issue.body, site):
+        refs += _dependencies_in(statement, repo, site)
     for label in issue.labels:
         refs += [IssueRef.of_issue(repo, int(number)) for number in LABEL.findall(label)]
     refs += issue.blocked_by
     return tuple(dict.fromkeys(refs))
 
 
-def _references_in(statement: str, repo: Repo) -> Iterator[IssueRef]:
+def _dependencies_in(statement: str, repo: Repo, site: Site) -> Iterator[IssueRef]:
     text = LINK_TEXT.sub("", statement)
     text = PARENTHESIS_AFTER_REFERENCE.sub("", text)
     text = CHANGE_OF_SUBJECT.split(text, maxsplit=1)[0]
-    for reference in REFERENCE.finditer(text):
-        host = reference["host"] or repo.host
-        if host.lower() != repo.host:
-            continue
-        target = repo
-        repo_name = reference["repo"] or reference["url_repo"]
-        if repo_name:
-            owner, name = repo_name.split("/")
-            target = Repo(repo.host, owner, name)
-        yield IssueRef.of_issue(target, int(reference["number"]))
+    return references_in(text, repo, site)
 
 
-def _dependency_statements(body: str) -> Iterator[str]:
+def _dependency_statements(body: str, site: Site) -> Iterator[str]:
     """Yields each piece of text whose references are dependencies.
 
     Those are the rest of a sentence that starts with the keyword, further lines that hold only references, and the
@@ -102,7 +84,7 @@ def _dependency_statements(body: str) -> Iterator[str]:
                 yield rest
                 expects_list = bool(INTRODUCES_LIST.fullmatch(rest[:200]))
                 expects_references = expects_list or rest.endswith((",", " and"))
-            elif starts_item or (expects_references and _has_only_references(sentence)):
+            elif starts_item or (expects_references and _has_only_references(sentence, site)):
                 yield sentence
             else:
                 expects_list = False
@@ -122,5 +104,5 @@ def _sentences(markdown: str) -> list[str]:
     return [sentence.strip() for sentence in SENTENCE_BREAK.split(text) if sentence.strip()]
 
 
-def _has_only_references(text: str) -> bool:
-    return not SEPARATOR.sub("", REFERENCE.sub("", text))
+def _has_only_references(text: str, site: Site) -> bool:
+    return not SEPARATOR.sub("", reference_pattern(site).sub("", text))

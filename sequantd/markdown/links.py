@@ -5,16 +5,19 @@ import re
 from dataclasses import dataclass
 
 from sequantd.markdown.parser import CODE_OR_COMMENT, MARKDOWN
+from sequantd.markdown.references import references_in
 from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.servers import Site
 
 URL = r"https?://[^\s<>\"'()\[\]]{1,2000}"
+# Some servers link to an upload by its path alone.
+URL_OR_PATH = r"(?:https?://|/|attachments/|uploads/)[^\s<>\"'()\[\]]{1,2000}"
 LINK = re.compile(
-    rf"(?P<bang>!?)\[(?P<label>[^\[\]]{{0,200}})\]\(\s{{0,9}}<?(?P<target>{URL})"  # [label](URL) or ![label](URL)
-    rf"|<img\b[^<>]{{0,500}}?\ssrc\s{{0,9}}=\s{{0,9}}[\"']?(?P<source>{URL})"
+    rf"(?P<bang>!?)\[(?P<label>[^\[\]]{{0,200}})\]\(\s{{0,9}}<?(?P<target>{URL_OR_PATH})"  # [a](URL) or ![a](URL)
+    rf"|<img\b[^<>]{{0,500}}?\ssrc\s{{0,9}}=\s{{0,9}}[\"']?(?P<source>{URL_OR_PATH})"
     rf"|(?P<bare>{URL})",
     re.I,
 )
-NUMBER = r"(?P<number>[1-9]\d{0,9})\b"
 
 
 @dataclass(frozen=True)
@@ -39,21 +42,9 @@ def links_in(markdown: str) -> list[Link]:
     return links
 
 
-def issues_named_in(markdown: str, repo: Repo) -> list[IssueRef]:
-    """Return the repository's issues and pull requests that the text names, each once and in order."""
-    name = re.escape(f"{repo.owner}/{repo.name}")
-    starts = rf"#|GH-|{name}#|https?://(?:www\.)?{re.escape(repo.host)}/{name}/(?:issues|pull)/"
-    found = re.finditer(rf"(?<![\w/&.-])(?:{starts}){NUMBER}", _outside_code(markdown), re.I | re.A)
-    return list(dict.fromkeys(IssueRef.of_issue(repo, int(match["number"])) for match in found))
-
-
-def issues_elsewhere_in(markdown: str, repo: Repo) -> list[str]:
-    """Return the issues and pull requests of the host's other repositories that the text names, as `owner/name#1`."""
-    address = rf"https?://(?:www\.)?{re.escape(repo.host)}/"
-    pattern = rf"(?<![\w/&.-])(?:{address})?(?P<name>[\w-]{{1,39}}/[\w.-]{{1,100}})(?:#|/issues/|/pull/){NUMBER}"
-    found = re.finditer(pattern, _outside_code(markdown), re.I | re.A)
-    own = f"{repo.owner}/{repo.name}".lower()
-    return [f"{match['name']}#{match['number']}" for match in found if match["name"].lower() != own]
+def issues_named_in(markdown: str, repo: Repo, site: Site) -> list[IssueRef]:
+    """Return the issues and pull requests, of any repository on the site, that the text names: each once, in order."""
+    return list(dict.fromkeys(references_in(_outside_code(markdown), repo, site)))
 
 
 def _outside_code(markdown: str) -> str:

@@ -67,6 +67,10 @@ class IssueRef(str):
         """Return the ref of a pull request."""
         return cls(f"{repo}{forge.pull_sign}{number}")
 
+    def moved_to(self, repo: Repo) -> Self:
+        """Return the ref with the same number in another repository."""
+        return type(self)(f"{repo}{self.short_name}")
+
     @property
     def as_pull_number(self) -> PullNumber | None:
         """The number of the pull request that it names, if it names one at all."""

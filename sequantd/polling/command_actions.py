@@ -72,7 +72,7 @@ class CommandActions:
         tracker = await self._tracker()
         issue = await tracker.summary(self.ref)
         if issue is None:
-            raise UserError(f"GitHub does not show {name}", "Check the daemon's token.")
+            raise UserError(f"{self.poll.words.name} does not show {name}", "Check the daemon's token.")
         intake = self._intake(issue)
         if intake is None:
             raise UserError("the repository has no intake", "Use `sequantctl intake add`, or `/sequant retry`.")

@@ -81,9 +81,10 @@ class Intake:
             if labelling is None:
                 if abs(poll.began - issue.updated) < LABEL_EVENT_LAG:
                     updated = None
-                return Skipped("GitHub does not say who put the label there", updated)
+                return Skipped(f"{poll.words.name} does not say who put the label there", updated)
             if not labelling.trusted:
-                return Skipped(f"the label was put there by {labelling.by}, who has no write access", updated)
+                why = "; ".join(["who has no write access", *await tracker.limitations()])
+                return Skipped(f"the label was put there by {labelling.by}, {why}", updated)
             if not self._texts.is_older_than(issue, labelling.at) and await tracker.outsider_can_edit(ref):
                 return Skipped("its author may have edited it since it was labelled; label it again", updated)
             if not poll.runtime.log.statuses([ref]):  # a person may have queued it meanwhile

@@ -90,7 +90,7 @@ async def release_dependents(poll: Poll, ref: IssueRef, dependents: Sequence[Wat
     """If the issue is closed, log that for each issue that waits for it."""
     listed = issues.items.get(ref)
     if listed is None:
-        poll.report(f"{dependents[0].ref} waits for {ref}, which GitHub does not show")
+        poll.report(f"{dependents[0].ref} waits for {ref}, which {poll.words.name} does not show")
         return
     if listed.state == "open":
         return

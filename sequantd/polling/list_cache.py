@@ -1,4 +1,4 @@
-"""A repository's issues or pull requests as they were last seen, kept current with one conditional request."""
+"""A repository's issues or pull requests as they were last seen, kept current with one request."""
 
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
@@ -15,12 +15,12 @@ Item = TypeVar("Item", bound=IssueSummary | Pull)
 
 @dataclass
 class ListCache(Generic[Key, Item]):
-    """A copy, in memory, of a list that has the latest updated item first.
+    """A copy, in memory, of a list that can be read from the latest updated item back to some time.
 
     Every poll compares it with the log, so nothing is missed by losing it.
     """
 
-    read_page: Callable[[str | None], Awaitable[tuple[list[Item], str | None]]]
+    read_page: Callable[[str | None, datetime | None], Awaitable[tuple[list[Item], str | None]]]
     read_item: Callable[[Key], Awaitable[Item | None]]
     key_of: Callable[[Item], Key]
     items: dict[Key, Item] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class ListCache(Generic[Key, Item]):
 
         For those that are not known it reads further pages, as long as that may take fewer requests than asking.
         """
-        first_page, next_page = await self.read_page(None)
+        first_page, next_page = await self.read_page(None, self._read_up_to)
         unchanged = first_page == self._first_page
         missing = set(wanted) - self._not_shown
         page = first_page
@@ -44,11 +44,11 @@ class ListCache(Generic[Key, Item]):
             caught_up = unchanged or self._reaches_last_refresh(page)
             if next_page is None or (caught_up and len(missing) <= pages_read):
                 break
-            page, next_page = await self.read_page(next_page)
+            page, next_page = await self.read_page(next_page, self._read_up_to)
             pages_read += 1
         self._first_page = first_page
         if first_page:
-            self._read_up_to = first_page[0].updated
+            self._read_up_to = max(item.updated for item in first_page)
         return sorted(missing)
 
     def knows(self, key: Key) -> bool:

@@ -12,6 +12,7 @@ from sequantd.errors import HttpError, LogDamaged, LogUnwritable, Outage, Server
 from sequantd.forge.forge import Forge
 from sequantd.forge.tracker import Tracker
 from sequantd.model.events import Event
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.text import one_line
 from sequantd.workflow.watch import Watch
@@ -43,6 +44,10 @@ class Poll:
     @property
     def forge(self) -> Forge:
         return self.runtime.hosts.forge(self.repo)
+
+    @property
+    def words(self) -> ForgeWords:
+        return self.runtime.hosts.words(self.repo)
 
     def current(self, watch: Watch) -> Watch | None:
         """Return the watch as it is now. None once another run has opened, to which this poll's news may not apply."""

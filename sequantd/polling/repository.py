@@ -6,7 +6,7 @@ from sequantd.admission.pipeline import Admission
 from sequantd.engine.pull_status import record_pull
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Pull
-from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.polling.comment_commands import CommandReader
 from sequantd.polling.comments import CommentPoster
 from sequantd.polling.intake import Intake
@@ -20,6 +20,7 @@ from sequantd.polling.poll import Poll
 from sequantd.polling.react import RunOpener
 from sequantd.polling.text_history import TextHistory
 from sequantd.scheduler.daemon_state import intake_name
+from sequantd.workflow.pull_status import is_ours
 from sequantd.workflow.watch import Watch
 
 
@@ -32,7 +33,8 @@ class RepositoryPoller:
         self._log = runtime.log
         self._admission = admission
         self._issues = IssueCache(tracker.list_issues, tracker.summary, key_of=lambda issue: issue.ref)
-        self._pulls = PullCache(forge.list_pulls, forge.pull, key_of=lambda pull: pull.number)
+        self._pulls = PullCache(lambda page, since: forge.list_pulls(page), forge.pull, key_of=lambda pull: pull.number)
+        self._by_outsiders: set[PullNumber] = set()
         self._issue_rotation = IssueRotation()
         self._ci = CiReader()
         self._branches = BranchReader(probes)
@@ -63,7 +65,7 @@ class RepositoryPoller:
         if not poll.watches:
             return
         for number in await self._pulls.refresh({watch.pull.number for watch in active if watch.pull.number}):
-            failure = f"the pull request {number} of {poll.repo} could not be read"
+            failure = f"the {poll.words.pull} {number} of {poll.repo} could not be read"
             await self._isolation.run(poll, failure, partial(self._pulls.reread, number))
 
     async def _record_pull_statuses(self, poll: Poll) -> None:
@@ -71,9 +73,9 @@ class RepositoryPoller:
             if watch.pull.number and not watch.dormant and not self._pulls.knows(watch.pull.number):
                 continue  # its request has failed
             pull = self._own_pull(watch)
-            if watch.pull.number is None:
-                pull = self._last_pull_from_branch(watch)
-            with poll.isolate_errors(f"the pull request of {watch.ref} could not be followed"):
+            with poll.isolate_errors(f"the {poll.words.pull} of {watch.ref} could not be followed"):
+                if watch.pull.number is None:
+                    pull = await self._last_pull_from_branch(poll, watch)
                 if pull:
                     poll.unfollowed.add(watch.ref)  # it may be one that a person opened
                     await record_pull(poll.runtime, watch, pull)
@@ -156,6 +158,19 @@ class RepositoryPoller:
             return None
         return self._pulls.items.get(watch.pull.number)
 
-    def _last_pull_from_branch(self, watch: Watch) -> Pull | None:
+    async def _last_pull_from_branch(self, poll: Poll, watch: Watch) -> Pull | None:
+        """Return the pull request that a person has opened from the branch, if any.
+
+        The list does not say who opened one, so the forge is asked before a closed one ends the issue.
+        """
         from_branch = (pull for pull in self._pulls.items.values() if pull.is_from(watch.target))
-        return max(from_branch, key=lambda pull: pull.number, default=None)
+        pull = max(from_branch, key=lambda pull: pull.number, default=None)
+        if pull is None or pull.closed is None or pull.closed.merged or not is_ours(watch, pull.closed):
+            return pull
+        if pull.number in self._by_outsiders:
+            return None
+        trust = self._log.known(watch.ref).run.options.trust
+        counted = await poll.runtime.hosts.forge(poll.repo, trust).last_pull(watch.target)
+        if counted is None or counted.number < pull.number:
+            self._by_outsiders.add(pull.number)
+        return counted

@@ -12,6 +12,7 @@ import msgspec
 
 from sequantd.errors import UserError
 from sequantd.model.allow_list import Rule
+from sequantd.settings.forges import servers_in
 from sequantd.settings.json5_text import InvalidJsonError, UnknownEscapeError, parse_values
 from sequantd.settings.schema import IGNORED_SEQUANT_KEYS, Settings
 from sequantd.settings.schema_types import Section
@@ -20,8 +21,8 @@ from sequantd.userfile import read_user_file
 
 AN_OBJECT = "an object, in { }"
 MAX_WARNINGS = 50  # of one file. Each takes a search for the key that was meant
-USER_ONLY_SECTIONS = ("daemon", "repos")
-NEVER_SHOWN_KEYS = ("env", "services", "run.phases")  # their values are long, and may hold a secret
+USER_ONLY_SECTIONS = ("daemon", "repos", "forges")
+NEVER_SHOWN_KEYS = ("env", "services", "run.phases", "forges")  # their values are long, and may hold a secret
 
 
 @dataclass
@@ -64,7 +65,7 @@ SECTIONS = {key.rpartition(".")[0] for key in KEYS if "." in key}
 def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
     """Read and validate a settings file, which need not exist.
 
-    Only the user's own file may set `daemon`, `repos` and `sandbox`: a repository's is written by others.
+    Only the user's own file may set `daemon`, `repos`, `forges` and `sandbox`: a repository's is written by others.
     """
     data = {}
     if path.exists():
@@ -134,6 +135,8 @@ def _collect(
             layer.values[key] = _validate(value, key, layer.source)
             if key == "sandbox.allowHosts":
                 _validate_hosts(layer.values[key], key, layer.source)
+            if key == "forges":
+                servers_in(layer.values[key], layer.source)
         elif key not in IGNORED_SEQUANT_KEYS and len(warnings) <= MAX_WARNINGS:
             warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 

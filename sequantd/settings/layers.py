@@ -23,7 +23,9 @@ from sequantd.model.options import (
     TrustOptions,
 )
 from sequantd.model.phases import QA, SECURITY_REVIEW, TESTGEN
+from sequantd.model.servers import Server
 from sequantd.settings.files import Layer, read_settings, repo_key
+from sequantd.settings.forges import servers_in
 from sequantd.settings.schema import (
     DaemonSettings,
     PhaseSettings,
@@ -67,6 +69,12 @@ def daemon_settings(user_file: Path) -> tuple[DaemonSettings, list[str]]:
     """Return the daemon's own settings, and the warnings about the user's file."""
     user = read_settings(user_file, users_own=True)
     return Layers([user.main], []).settings.daemon, user.warnings
+
+
+def configured_servers(user_file: Path) -> list[Server]:
+    """Return the servers that the user's `forges` names."""
+    user = read_settings(user_file, users_own=True)
+    return servers_in(user.main.values.get("forges", {}), user.main.source)
 
 
 def read_layers(user_file: Path, checkout: Path, remotes: list[str]) -> Layers:

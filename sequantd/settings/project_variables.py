@@ -46,12 +46,29 @@ class Environments:
     Every secret that it comes across goes to `on_secret`, with the `owner`: an issue's ref, or a trial's name.
     """
 
-    def __init__(self, paths: Paths, environ: Mapping[str, str], on_secret: Callable[[str, str], None]) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        environ: Mapping[str, str],
+        on_secret: Callable[[str, str], None],
+        forge_tokens: Callable[[], set[str]] = set,
+    ) -> None:
+        """`forge_tokens` returns the variables that hold the token of a forge in use."""
         self._paths = paths
+        self._environ = environ
         self._on_secret = on_secret
-        self._passable = {name: value for name, value in environ.items() if name not in NEVER_PASSED}
+        self._forge_tokens = forge_tokens
         self.base = select(environ, EVERY_CHILD)  # what every program gets
         self._mirrors = passed_on(self._passable)  # what every repository's programs get besides
+
+    @property
+    def _never_passed(self) -> set[str]:
+        return {*NEVER_PASSED, *self._forge_tokens()}
+
+    @property
+    def _passable(self) -> dict[str, str]:
+        withheld = self._never_passed
+        return {name: value for name, value in self._environ.items() if name not in withheld}
 
     def read(self, owner: str, settings: Settings, options: Options) -> dict[str, str]:
         """Return `env` as text, with its references still in it. Refuses settings that have a secret in a command."""
@@ -68,7 +85,7 @@ class Environments:
         """Return a note on each entry of `passEnv` and `env` that will not do what the user seems to expect."""
         notes = []
         for name in settings.pass_env:
-            if name in NEVER_PASSED:
+            if name in self._never_passed:
                 notes.append(f"passEnv names {name}, which is never passed on")
             elif not select(self._passable, [name]):
                 notes.append(f"passEnv names {name}, which the daemon's environment does not have")

@@ -3,7 +3,7 @@
 A `title` says what is allowed. It appears in error messages, and with the `description` in the settings reference.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -40,8 +40,16 @@ def _template(required: str, *others: str) -> Meta:
     return Meta(pattern=rf"^(?=.*\{{({required})\}})([^{{}}\n\x00]|\{{({names})\}})+\Z")
 
 
+class ForgeSettings(Section, forbid_unknown_fields=True):
+    """One entry of `forges`."""
+
+    kind: Literal["github", "gitea", "forgejo", "gitlab"]
+    url: str | None = None
+    token_env: Variable | None = None
+
+
 class GitHubSettings(Section):
-    """`github`: where the issues are, and how to reach them."""
+    """`github`: where the issues are, and how to reach them. It holds for any forge."""
 
     repo: Annotated[
         RepoName | None,
@@ -460,7 +468,7 @@ class DaemonSettings(Section):
             gt=0,
             le=DAY,
             title="a number of seconds above 0, up to a day",
-            description="How often to ask GitHub for news.",
+            description="How often to ask the forge for news.",
         ),
     ] = 60
     retry_base_seconds: Annotated[
@@ -498,7 +506,7 @@ class DaemonSettings(Section):
             ge=0,
             le=60,
             title="a number of seconds from 0 to 60",
-            description="The shortest time between two writes to GitHub.",
+            description="The shortest time between two writes to a forge.",
         ),
     ] = 1
     min_free_disk_mb: Annotated[
@@ -566,6 +574,13 @@ class Settings(Section):
             description="Programs, such as a database, that run while an issue works.",
         ),
     ] = ()
+    forges: Annotated[
+        dict[str, ForgeSettings],
+        Meta(
+            title="hosts, each with a `kind` (github, gitea, forgejo or gitlab), and perhaps `url` and `tokenEnv`",
+            description="The servers that repositories are on. Only at the top of your own file.",
+        ),
+    ] = field(default_factory=dict)
     tests: TestSettings = TestSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     ready: ReadySettings = ReadySettings()

@@ -21,7 +21,7 @@ RelativePath = Annotated[str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))[^\x00]
 ReportPattern = Annotated[
     str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$))(?!.*([^/]\*\*|\*\*(?!/.)))(?![./]*$)[^\x00]+$")
 ]
-RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+/)?[\w-]+/(?!\.+$)[\w.-]+$")]
+RepoName = Annotated[str, Meta(pattern=r"^([\w.-]+(:\d+)?/)?([\w-][\w.-]*/)+(?!\.+$)[\w.-]+$")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 VariablePattern = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\*?\Z")]
 PhaseName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,39}\Z")]

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 import trio
 
-from sequantd.forge.github.ci_log import LOG_CHARACTERS, LogExcerpt
+from sequantd.forge.hosted.ci_log import LOG_CHARACTERS, LogExcerpt
 
 NOISE = [f"INFO request {number} was served from the cache" for number in range(400)]
 EXIT = "##[error]Process completed with exit code 1."

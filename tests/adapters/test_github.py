@@ -6,6 +6,7 @@ import pytest
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosts import Hosts
 from sequantd.model.issue import Comment
 from sequantd.model.refs import Repo
 from tests.support import posts
@@ -20,20 +21,20 @@ PROPOSAL = posts.draft("main")
 
 @pytest.fixture
 def small_cache(monkeypatch):
-    monkeypatch.setattr("sequantd.forge.github.rest.CACHED_BYTES", 10_000)
+    monkeypatch.setattr("sequantd.forge.hosted.rest.CACHED_BYTES", 10_000)
 
 
 @pytest.fixture
 async def platform(github, environ):
     environ |= github.environment
     github.add_issue(1)
-    async with aclosing(GitHub(environ, Tokens(environ, lambda _: None), write_spacing=0)) as platform:
+    async with aclosing(Hosts([GitHub(environ, Tokens(environ, lambda _: None), write_spacing=0)])) as platform:
         yield platform
 
 
 @pytest.fixture
 def tracker(platform):
-    return platform.tracker(REPO)
+    return platform.tracker_of(REPO)
 
 
 @pytest.fixture

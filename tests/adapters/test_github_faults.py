@@ -11,6 +11,7 @@ import trio
 from sequantd.errors import NoAnswer, Outage, StepError
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosts import Hosts
 from sequantd.markdown import parser
 from sequantd.model.issue import Comment
 from tests.support import github_description, posts
@@ -132,9 +133,8 @@ async def test_markdown_is_parsed_away_from_the_event_loop(it, monkeypatch):
 
 def forge_behind(it, handle, **options):
     environ = it.server.environment
-    return GitHub(environ, Tokens(environ, lambda _: None), transport=httpx.MockTransport(handle), **options).forge(
-        REPO
-    )
+    platform = GitHub(environ, Tokens(environ, lambda _: None), transport=httpx.MockTransport(handle), **options)
+    return Hosts([platform]).forge(REPO)
 
 
 async def test_a_write_that_hangs_delays_no_other_and_is_no_outage_of_the_host(it, autojump_clock):

@@ -12,9 +12,10 @@ import pytest
 
 from sequantctl.demo.model import serving
 from sequantd.errors import Outage, StepError
-from sequantd.forge.github.network import route_to
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.hosted.network import route_to
+from sequantd.forge.hosts import Hosts
 from sequantd.network.user_proxy import Setting, proxy_url
 from tests.simulation.fake_git import Repository
 from tests.support.github import Forge, Handler
@@ -113,7 +114,7 @@ def company(tmp_path, environ):
 
     def connect(**variables):
         variables = environ | proxy.environment | variables
-        return aclosing(GitHub(variables, Tokens(variables, lambda _: None), write_spacing=0))
+        return aclosing(Hosts([GitHub(variables, Tokens(variables, lambda _: None), write_spacing=0)]))
 
     def configure(key, value):
         subprocess.run(["git", "config", "--global", key, value], env=environ, check=True)

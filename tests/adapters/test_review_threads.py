@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sequantd.forge.github.reviews import EDITED_SINCE
+from sequantd.forge.hosted.reviews import EDITED_SINCE
 from sequantd.model.options import TrustOptions
 from tests.support.github import Fault
 from tests.support.github_in_memory import REPO, InMemory

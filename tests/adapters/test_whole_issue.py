@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sequantd.errors import DownloadError
-from sequantd.forge.github import whole_issue
+from sequantd.forge.hosted import whole_issue
 from sequantd.markdown.links import issues_named_in
 from sequantd.model.issue import Attachment
 from sequantd.model.options import TrustOptions
+from sequantd.model.servers import Site
 from tests.support.github import ME
 from tests.support.github_in_memory import REPO, InMemory
 from tests.support.uploads import png
@@ -79,7 +80,7 @@ async def test_it_goes_on_counting_in_later_runs_until_it_is_edited(it, conversa
     ],
 )
 async def test_the_settings_say_who_else_counts(it, conversation, trust, counted):
-    issue = await it.platform.tracker(REPO, trust).read_issue(ref(1))
+    issue = await it.platform.tracker_of(REPO, trust).read_issue(ref(1))
     assert comments(issue) == ["Which version?", *counted]
 
 
@@ -105,7 +106,9 @@ async def test_comments_beyond_the_limit_are_said_to_be_left_out(it):
     ],
 )
 def test_which_issues_a_text_names(text, numbers):
-    assert [each.number for each in issues_named_in(text, REPO)] == numbers
+    assert [
+        each.number for each in issues_named_in(text, REPO, Site("https://github.com")) if each.repo == REPO
+    ] == numbers
 
 
 async def test_linked_issues_and_pull_requests_come_along_in_brief_under_the_same_trust(it):

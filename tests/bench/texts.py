@@ -18,6 +18,7 @@ from sequantd.markdown.sanitize import without_hidden_text
 from sequantd.model.issue import Issue
 from sequantd.model.refs import Repo
 from sequantd.model.reports import QaReport
+from sequantd.model.servers import Site
 from sequantd.secret_patterns import KEY
 from sequantd.server.listener import _decode
 from sequantd.text import excerpt, one_line
@@ -47,14 +48,14 @@ def refusing(read):
     return reader
 
 
+SITE = Site("https://gitlab.com", has_nested_groups=True, has_pull_sign=True)
 READERS = {
     "issue references": refusing(lambda text: parse_issues(text, Path("/nonexistent"))),
     "criteria": lambda text: (parse_criteria(f"## AC\n- {text}"), parse_non_goals(f"Non-goals:\n{text}")),
-    "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), REPO),
+    "dependencies": lambda text: depends_on(Issue("", f"Depends on {text}"), REPO, SITE),
     "links": lambda text: (
         links.links_in(text),
-        links.issues_named_in(text, REPO),
-        links.issues_elsewhere_in(text, REPO),
+        links.issues_named_in(text, REPO, SITE),
     ),
     "commands": lambda text: parse_command(f"/sequant {text}"),
     "edits of a body": lambda text: updated_text("", first_body(TEXT).replace("First.", text), TEXT),

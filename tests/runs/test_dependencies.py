@@ -169,7 +169,7 @@ async def test_a_merge_into_another_base_is_not_enough(world):
 async def test_a_cycle_that_another_request_closes_after_the_decision_is_refused(world):
     world.github.add_issue(1, body="Depends on #2")
     world.github.add_issue(2)
-    projects = Projects(world.git, world.log, world.paths, {})
+    projects = Projects(world.git, world.log, world.paths, {}, world.hosts)
     project = await projects.open(world.project.checkout)
     gatherer = Gatherer(world.runtime, projects, RunRequest("enqueue"))
     await gatherer.read_for_enqueue(ref(1), project.repo, None, project, Flags())

@@ -321,7 +321,9 @@ async def test_diff_leaves_out_what_a_rebase_by_hand_brought_in(world):
 
 async def test_a_merge_that_is_seen_while_a_retry_is_being_read_is_not_lost(world):
     await world.run(1)
-    gatherer = Gatherer(world.runtime, Projects(world.git, world.log, world.paths, {}), RunRequest("retry"))
+    gatherer = Gatherer(
+        world.runtime, Projects(world.git, world.log, world.paths, {}, world.hosts), RunRequest("retry")
+    )
     await gatherer.read_for_next_run(world.log.state(ref(1)), Flags())
     world.github.merge(1)
     await world.poll()

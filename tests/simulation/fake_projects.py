@@ -15,7 +15,7 @@ REPO = Repo("github.com", "acme", "widgets")
 
 
 class Projects:
-    def __init__(self, settings):
+    def __init__(self, settings, hosts):
         async def run(cwd, *args, **keywords):
             return CompletedProcess(args, 0, b"tip\trefs/heads/main\n", b"")
 
@@ -24,12 +24,14 @@ class Projects:
 
         git = SimpleNamespace(run=run, output_or_none=output_or_none, within=lambda *args: git)
         checkout = Checkout(git, Path("/widgets"), Path("/widgets/.git"), {"origin": ""})
-        self.project = Project(checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
+        self.project = Project(hosts, checkout, Layers([Layer("settings", settings)], []), {"origin": REPO})
 
     async def open(self, directory, strict=True):
         return self.project
 
-    async def identify(self, arguments, cwd):
+    open_with_forge = open
+
+    async def identify(self, arguments, cwd, as_pulls=False):
         return {ref(name.rpartition("#")[2]): REPO for name in arguments}
 
     async def logged_refs(self, arguments, cwd):

@@ -202,7 +202,7 @@ class Sim:
                 registries=Registries({"PATH": ""}),
             )
             signed_in = lambda: p.SignIn("api_key", "a key", False)  # noqa: E731
-            projects = fake_projects.Projects(self.run_settings)
+            projects = fake_projects.Projects(self.run_settings, runtime.hosts)
             self.runtime, self.handlers = runtime, Handlers(runtime, projects, signed_in, self.life.cancel)
             self.poller = Poller(runtime, Admission(runtime, projects), partial(fake_git.RemoteProbe, self))
             task_status.started()

@@ -114,7 +114,9 @@ def showcase(paths):
             runtime = replace(sim.runtime, log=log, clock=now)
             signed_in = lambda: p.SignIn("api_key", "an API key", False)  # noqa: E731
             async with trio.open_nursery() as nursery:
-                await nursery.start(serve, paths, Handlers(runtime, fake_projects.Projects({}), signed_in, None).handle)
+                await nursery.start(
+                    serve, paths, Handlers(runtime, fake_projects.Projects({}, runtime.hosts), signed_in, None).handle
+                )
                 ready.set()
                 await trio.to_thread.run_sync(done.wait)
                 nursery.cancel_scope.cancel()

@@ -188,7 +188,7 @@ class World:
             limiter=Limiter(environ),
             registries=Registries(environ),
         )
-        projects = Projects(self.git, self.log, self.paths, environ)
+        projects = Projects(self.git, self.log, self.paths, environ, self.hosts)
         self.admission = Admission(self.runtime, projects)
         self.poller = Poller(self.runtime, self.admission, partial(RemoteProbe, self.git))
         self.handlers = Handlers(self.runtime, projects, lambda: p.SignIn("api_key", "a key", False), None)

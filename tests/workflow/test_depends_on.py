@@ -8,14 +8,16 @@ from sequantd.markdown.depends_on import depends_on
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.relations import Dependency
+from sequantd.model.servers import Site
 from sequantd.scheduler.blocking import blocked_by
 from sequantd.scheduler.groups import cycle_in, in_order
 
+SITE = Site("https://github.com")
 REPO = Repo("github.com", "acme", "widgets")
 
 
 def numbers(body="", **fields):
-    return [ref.removeprefix("acme/widgets#") for ref in depends_on(Issue("", body, **fields), REPO)]
+    return [ref.removeprefix("acme/widgets#") for ref in depends_on(Issue("", body, **fields), REPO, SITE)]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ def test_labels_links_and_other_repositories_count():
 
 @given(st.lists(st.sampled_from(["Depends on", "#", "5", " ", "\n", "`", "<!--", "[", "](", "/", "a", "*", ","])))
 def test_any_text_gives_only_refs(pieces):
-    assert all(ref.rpartition("#")[2].isdigit() for ref in depends_on(Issue("", "".join(pieces)), REPO))
+    assert all(ref.rpartition("#")[2].isdigit() for ref in depends_on(Issue("", "".join(pieces)), REPO, SITE))
 
 
 @given(st.permutations("abcdef"), st.sets(st.tuples(st.sampled_from("abcdef"), st.sampled_from("abcdef"))))

@@ -22,7 +22,7 @@ from sequantd.background import background_task
 from sequantd.model.names import directory_name
 from sequantd.process import runner
 from sequantd.process.environment import Environment
-from sequantd.variables import GITHUB_TOKENS, select
+from sequantd.variables import FORGE_TOKENS, select
 
 FIXED_VARIABLES = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # one would start a second turn after the result
@@ -89,8 +89,8 @@ async def prepared(
             pinned["CLAUDE_CONFIG_DIR"] = str(config)
 
         variables = runner.launch_script_variables(environment, pinned=pinned, also_keep=["CLAUDE_*"])
-        # The SDK adds these to the daemon's whole environment, so GitHub's tokens are blanked.
-        yield Launch(dict.fromkeys(GITHUB_TOKENS, "") | variables, standing_file, settings_file, mcp_file, managed_mcp)
+        # The SDK adds these to the daemon's whole environment, so the forges' tokens are blanked.
+        yield Launch(dict.fromkeys(FORGE_TOKENS, "") | variables, standing_file, settings_file, mcp_file, managed_mcp)
 
 
 def _environment(job: Job, account: Account) -> Environment:

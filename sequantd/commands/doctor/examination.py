@@ -31,7 +31,7 @@ from sequantd.process.disk import free_bytes
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis, DoctorReply, DoctorRequest
 from sequantd.settings.catalogue import build_catalogue
-from sequantd.settings.layers import daemon_settings, resolve, setting_warnings
+from sequantd.settings.layers import daemon_settings, resolve, setting_warnings, trust_options
 from sequantd.workflow.conventions import VALID_BRANCH, branch_name
 
 CHECK_SECONDS = 30
@@ -52,6 +52,7 @@ class Doctor:
         self._request = request
         self._diagnoses: list[Diagnosis] = []
         self._project: Project | None = None
+        self._unrecognised: Exception | None = None
         self._options = Options()
         self._fetched_commit: str | None = None
         self._isolation = Isolation()
@@ -63,11 +64,13 @@ class Doctor:
         await self._check("settings", self._settings)
         has_settings = self._diagnoses[-1].status != "failed"
 
+        if self._project and has_settings:
+            await self._recognise_forge(self._project)
         project = self._project
         if project:
             await self._check("fetch", partial(self._fetch, project))
             await self._check("push", partial(self._push, project))
-            await self._check("github", partial(self._github, project))
+            await self._check(_forge_check(project), partial(self._forge, project))
             await self._check_rules(project)
         else:
             for name in ("fetch", "push", "github", "rules"):
@@ -84,9 +87,16 @@ class Doctor:
         await self._check("notify", self._notify)
         return DoctorReply(tuple(self._diagnoses))
 
+    async def _recognise_forge(self, project: Project) -> None:
+        """Find out what an unknown host is. If that fails, the forge's check says why."""
+        try:
+            self._project = await self._projects.open_with_forge(project.checkout.root)
+        except (UserError, StepError) as error:
+            self._unrecognised = error
+
     async def _check_rules(self, project: Project) -> None:
         if any(found.status == "failed" for found in self._diagnoses) or _target(project).repo is None:
-            self._skip("rules", "this needs a repository on GitHub, and the checks above to pass")
+            self._skip("rules", "this needs a repository on a forge, and the checks above to pass")
         else:
             await self._check("rules", partial(self._rules, project))
 
@@ -215,12 +225,14 @@ class Doctor:
         await remote.probe(self._fetched_commit, "sequantd-doctor")
         return Diagnosis(name, "ok", f"a dry run to {target.push_remote} was accepted")
 
-    async def _github(self, project: Project, name: str) -> Diagnosis:
+    async def _forge(self, project: Project, name: str) -> Diagnosis:
+        if self._unrecognised:
+            raise self._unrecognised
         try:
             repo = project.repo
         except UserError as refusal:
             return Diagnosis(name, "warning", f"{refusal.message}, so only task files will work", refusal.remedy)
-        return await self._runtime.hosts.forge(repo).diagnose(name)
+        return await self._runtime.hosts.forge(repo, trust_options(project.layers.settings)).diagnose(name)
 
     async def _rules(self, project: Project, name: str) -> Diagnosis:
         """Choose a branch as `enqueue` does, which asks whether the repository's rules will refuse the push."""
@@ -232,7 +244,7 @@ class Doctor:
         chooser = BranchChooser(self._runtime)
         branch = await chooser.choose(None, project, target, self._options)
         await chooser.require_allowed()
-        return Diagnosis(name, "ok", f"no rule that GitHub shows will refuse a push to {branch}")
+        return Diagnosis(name, "ok", f"no rule that {target.forge.name} shows will refuse a push to {branch}")
 
     async def _mirrors(self, project: Project, name: str) -> Diagnosis:
         runtime = self._runtime
@@ -283,7 +295,7 @@ class Doctor:
         if project is None:
             return Diagnosis(name, "skipped", "this needs a repository, and settings that can be read")
         repo = _target(project).repo
-        if any(found.name == "github" and found.status == "failed" for found in self._diagnoses):
+        if any(found.name == _forge_check(project) and found.status == "failed" for found in self._diagnoses):
             repo = None  # asking would only fail again
         return await diagnose_open_network(name, self._runtime, repo)
 
@@ -330,8 +342,16 @@ class Doctor:
         return environments.expand(root, self._options, env, {"SEQUANT_CHECKOUT": root, "SEQUANT_WORKTREE": root})
 
 
+def _forge_check(project: Project) -> str:
+    """Return the name of the check of the project's forge, such as `github`."""
+    try:
+        return project.hosts.words(project.repo).name.lower()
+    except UserError:
+        return "github"
+
+
 def _target(project: Project) -> Target:
-    """Return the target of an issue of this project, or of a task file if it is not on GitHub."""
+    """Return the target of an issue of this project, or of a task file if it is on no forge."""
     remote = project.checkout.main_remote
     if remote and (project.layers.settings.github.repo or remote in project.remotes):
         return project.target(project.repo)

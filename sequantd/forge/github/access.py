@@ -4,11 +4,9 @@ from typing import Any
 from urllib.parse import quote
 
 from sequantd.errors import HttpError
-from sequantd.forge.github.identity import identify
-from sequantd.forge.github.rest import Rest, repo_path
+from sequantd.forge.github.api import GitHubApi
 from sequantd.forge.github.tokens import KeyringLocked
-from sequantd.forge.github.trust import Trust
-from sequantd.model.refs import Repo
+from sequantd.forge.hosted.rest import Rest
 from sequantd.protocol import Diagnosis
 
 GRANT_ACCESS = (
@@ -16,12 +14,14 @@ GRANT_ACCESS = (
 )
 
 
-async def diagnose(rest: Rest, repo: Repo, name: str) -> Diagnosis:
+async def diagnose(api: GitHubApi, name: str) -> Diagnosis:
     """Return the first problem with the token's access to the repository, or else that there is none."""
-    path = repo_path(repo)
+    rest = api.rest
+    repo = api.repo
+    path = api.path
     refresh = f"Run `gh auth refresh --hostname {repo.host} --scopes repo,workflow`"
     try:
-        identity = await identify(rest)
+        identity = await api.identity()
         scopes = None
         if not identity.is_app:
             scopes = await rest.scopes()
@@ -43,7 +43,7 @@ async def diagnose(rest: Rest, repo: Repo, name: str) -> Diagnosis:
     if refusal:
         detail = f"the token cannot read the CI of {repo}, so that never counts as passed: {refusal}"
         return Diagnosis(name, "failed", detail, GRANT_ACCESS)
-    if not await Trust(rest, path).we_can_write():
+    if not await api.we_can_write():
         detail = f"{login} has no write access to {repo}, so no comments are posted"
         return Diagnosis(name, "warning", detail, "Ask for access, or push to a fork by making it `origin`")
     if scopes is not None and "workflow" not in scopes:

@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 
 import httpx
-import trio
 
 from sequantd.errors import DownloadError, HttpError
 from sequantd.forge.github.replies import Rendered, RepositoryReply
-from sequantd.forge.github.rest import MAX_REDIRECTS, Rest, repo_path
+from sequantd.forge.github.rest import GitHubRest, repo_path
+from sequantd.forge.hosted.downloads import download, parse_url
 from sequantd.model.issue import Attachment
 from sequantd.model.refs import Repo
 
@@ -23,19 +23,18 @@ UPLOAD_PATH = re.compile(
     re.I,
 )
 QUOTED_ADDRESS = re.compile(r'(?<==")https?://[^"\s]+(?=")')
-DOWNLOAD_SECONDS = 60
 
 
 class Attachments:
     """The uploads of one repository."""
 
-    def __init__(self, rest: Rest, repo: Repo) -> None:
+    def __init__(self, rest: GitHubRest, repo: Repo) -> None:
         self._rest = rest
         self._repo = repo
 
     def is_upload(self, address: str) -> bool:
         """Return whether the address is that of a file which was uploaded to GitHub's own hosts."""
-        url = _parsed(address)
+        url = parse_url(address)
         if url is None or not self._is_own_host(url):
             return False
         path = url.raw_path.decode().partition("?")[0]
@@ -53,12 +52,7 @@ class Attachments:
         if url is None:
             url = httpx.URL(attachment.url)
             with_token = await self._is_private()
-        try:
-            with trio.move_on_after(DOWNLOAD_SECONDS):
-                return await self._fetch(url, max_bytes, with_token=with_token)
-        except (httpx.RequestError, httpx.InvalidURL) as error:  # a firewall may let only the API through
-            raise DownloadError(f"it could not be downloaded: {str(error) or type(error).__name__}") from error
-        raise DownloadError(f"it did not arrive in {DOWNLOAD_SECONDS} seconds")
+        return await download(self._rest, url, max_bytes, with_token=with_token)
 
     def _is_own_host(self, url: httpx.URL) -> bool:
         api = self._rest.api_url
@@ -89,46 +83,9 @@ class Attachments:
         # The text may have been edited since the issue was read, so only this very upload will do.
         file_name = re.compile(rf".*/(\d+-)?{re.escape(id)}(\.\w+)?")
         for address in QUOTED_ADDRESS.findall(rendered.body_html or ""):
-            url = _parsed(html.unescape(address))
+            url = parse_url(html.unescape(address))
             if url is None or not (self._is_own_host(url) and file_name.fullmatch(url.path)):
                 continue
             if "jwt" in url.params or "token" in url.params:
                 return url
-        return None
-
-    async def _fetch(self, url: httpx.URL, max_bytes: int, *, with_token: bool) -> bytes:
-        """GitHub redirects to its storage, at a signed address that is sent no token."""
-        for _ in range(MAX_REDIRECTS):
-            async with await self._rest.open_file(url, with_token=with_token) as response:
-                if not response.has_redirect_location:
-                    return await _content(response, max_bytes)
-                url = url.join(response.headers["Location"])
-            if url.scheme not in ("https", self._rest.api_url.scheme):
-                raise DownloadError("GitHub pointed to an address without HTTPS")
-            with_token = False
-        raise DownloadError("GitHub redirects in a circle")
-
-
-async def _content(response: httpx.Response, max_bytes: int) -> bytes:
-    status = response.status_code
-    is_page = "text/html" in response.headers.get("Content-Type", "") and "Content-Disposition" not in response.headers
-    if status in (401, 403, 404) or (status == 200 and is_page):
-        raise DownloadError("it is gone, or GitHub does not give it to this kind of token")
-    if status != 200:
-        raise DownloadError(f"GitHub answered {status}")
-    too_large = DownloadError(f"it is larger than {max_bytes / 1_000_000:g} MB")
-    if int(response.headers.get("Content-Length", 0)) > max_bytes:
-        raise too_large
-    content = bytearray()
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > max_bytes:  # a server need not give the length
-            raise too_large
-    return bytes(content)
-
-
-def _parsed(address: str) -> httpx.URL | None:
-    try:
-        return httpx.URL(address)
-    except (httpx.InvalidURL, UnicodeError):
         return None

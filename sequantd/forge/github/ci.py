@@ -5,9 +5,9 @@ import re
 from msgspec.structs import replace
 
 from sequantd.errors import HttpError, ServerError
-from sequantd.forge.github.ci_log import LogExcerpt
 from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply, WorkflowJob, WorkflowRun
-from sequantd.forge.github.rest import Rest
+from sequantd.forge.hosted.ci_log import LogExcerpt
+from sequantd.forge.hosted.rest import Rest
 from sequantd.model.results import CiJob, CiOutcome
 from sequantd.text import clip, excerpt, one_line
 

@@ -1,38 +1,30 @@
 """Finding out whose token the daemon has."""
 
-from dataclasses import dataclass
-
 from msgspec import Struct
 
 from sequantd.errors import HttpError
-from sequantd.forge.github.replies import BOT_SUFFIX, User
-from sequantd.forge.github.rest import Rest
-
-
-@dataclass(frozen=True)
-class Identity:
-    """A person, or an App's installation. The token of Actions is one of those."""
-
-    login: str | None  # None for an App whose name GitHub does not tell
-    is_app: bool = False
+from sequantd.forge.github.replies import UserReply
+from sequantd.forge.github.rest import GitHubRest
+from sequantd.forge.hosted.records import Identity
+from sequantd.forge.hosted.trust import BOT_SUFFIX
 
 
 class _Viewer(Struct):
-    viewer: User | None = None
+    viewer: UserReply | None = None
 
 
 class _ViewerReply(Struct):
     data: _Viewer | None = None
 
 
-async def identify(rest: Rest) -> Identity:
+async def identify(rest: GitHubRest) -> Identity:
     """Return whose the token is. GitHub is asked once for each token."""
     return await rest.once_per_token(_ask)
 
 
-async def _ask(rest: Rest) -> Identity:
+async def _ask(rest: GitHubRest) -> Identity:
     try:
-        return Identity((await rest.get("/user", User)).login)
+        return Identity((await rest.get("/user", UserReply)).login)
     except HttpError as error:
         if error.status != 403 or "integration" not in str(error):
             raise

@@ -1,79 +1,84 @@
-"""GitHub as a platform: the connections to github.com and to Enterprise servers."""
+"""GitHub as a platform: github.com and Enterprise servers."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
-import httpx
-import trio
-
+from sequantd.errors import UNDER_SYSTEMD, StepError
+from sequantd.forge.github.api import GitHubApi
 from sequantd.forge.github.forge import GitHubForge
-from sequantd.forge.github.network import Network
-from sequantd.forge.github.offload import Offload
-from sequantd.forge.github.rest import Rest
+from sequantd.forge.github.rest import GitHubRest
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.github.tracker import GitHubTracker
-from sequantd.model.options import WRITE_ACCESS_ONLY, TrustOptions
+from sequantd.forge.hosted.platform import HostedPlatform
+from sequantd.forge.platform import Probe
+from sequantd.forge.servers import GITHUB
+from sequantd.model.forge_words import ForgeWords
+from sequantd.model.options import TrustOptions
 from sequantd.model.refs import Repo
+from sequantd.model.servers import Server, Site
+
+OTHER_FORGES_APIS = ("/api/v1", "/api/v4")
 
 
-class GitHub:
-    """Makes the trackers and forges of GitHub repositories. Those on one host share its rate limit and ETags."""
+class GitHub(HostedPlatform[GitHubRest]):
+    """Makes the trackers and forges of GitHub repositories."""
 
-    def __init__(
-        self,
-        environ: Mapping[str, str],
-        tokens: Tokens,
-        write_spacing: float,
-        *,
-        transport: httpx.AsyncBaseTransport | None = None,
-        clock: Callable[[], float] = time.time,
-        offload: Offload = trio.to_thread.run_sync,
-    ) -> None:
-        self._environ = environ
-        self._offload = offload
-        self._api = environ.get("GITHUB_API_URL")
+    kinds = (GITHUB,)
+    rest_class = GitHubRest
+
+    def __init__(self, environ: Mapping[str, str], tokens: Tokens, write_spacing: float, **options: Any) -> None:
+        super().__init__(environ, write_spacing, **options)
         self._tokens = tokens
-        self._write_spacing = write_spacing
-        self._transport = transport
-        self._clock = clock
-        self._clients: list[httpx.AsyncClient] = []
-        self._hosts: dict[str, Rest] = {}
 
-    def serves(self, host: str) -> bool:
-        """Return True, since an Enterprise server can have any name. So GitHub comes last among the platforms."""
-        return True
+    def words(self, server: Server) -> ForgeWords:
+        return ForgeWords()
 
-    async def token(self, host: str) -> str:
-        return await self._tokens.get(host)
+    async def recognise(self, probe: Probe) -> str | None:
+        """A server in private mode refuses the request, and has these headers all the same."""
+        response = await probe("/api/v3/meta")
+        if any(name.startswith("x-github-") for name in response.headers):
+            return GITHUB
+        return None
 
-    def tracker(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> GitHubTracker:
-        return GitHubTracker(self._rest(repo.host), repo, trust, self._offload)
+    def tracker(self, server: Server, repo: Repo, trust: TrustOptions) -> GitHubTracker:
+        return GitHubTracker(self._api(server, repo), trust, self._offload)
 
-    def forge(self, repo: Repo, trust: TrustOptions = WRITE_ACCESS_ONLY) -> GitHubForge:
-        return GitHubForge(self._rest(repo.host), repo, trust, self._offload)
+    def forge(self, server: Server, repo: Repo, trust: TrustOptions) -> GitHubForge:
+        return GitHubForge(self._api(server, repo), trust, self._offload)
 
-    async def aclose(self) -> None:
-        for client in self._clients:
-            await client.aclose()
+    def _api(self, server: Server, repo: Repo) -> GitHubApi:
+        return GitHubApi(self._rest(server), repo, Site(server.url))
 
-    def _rest(self, host: str) -> Rest:
-        if host not in self._hosts:
-            transport = self._transport or Network(self._environ, host)
-            client = httpx.AsyncClient(timeout=30, transport=transport, trust_env=False)
-            self._clients.append(client)
-            self._hosts[host] = Rest(
-                client,
-                self._tokens,
-                host=host,
-                api=self._api or api_address(host),
-                write_spacing=self._write_spacing,
-                clock=self._clock,
-            )
-        return self._hosts[host]
+    def _token_for(self, server: Server) -> "GitHubToken":
+        return GitHubToken(self._tokens, server, self._api_address(server))
+
+    def _api_address(self, server: Server) -> str:
+        return self._environ.get("GITHUB_API_URL") or api_address(server)
 
 
-def api_address(host: str) -> str:
-    """Return where a host's REST API is."""
-    if host == "github.com" or host.endswith(".ghe.com"):
-        return f"https://api.{host}"
-    return f"https://{host}/api/v3"
+class GitHubToken:
+    """The token for one GitHub server."""
+
+    remedy = f"Run `gh auth login`, or restart the daemon with a valid token {UNDER_SYSTEMD}"
+
+    def __init__(self, tokens: Tokens, server: Server, api: str) -> None:
+        self._tokens = tokens
+        self._server = server
+        self._api = api
+
+    async def get(self) -> str:
+        if self._api.rstrip("/").endswith(OTHER_FORGES_APIS):
+            message = f"GITHUB_API_URL is {self._api}, which is the API of Gitea or GitLab, and not GitHub's."
+            remedy = "Restart the daemon without it. Other forges are recognised, or named by the setting `forges`"
+            raise StepError("environment", message, remedy)
+        return await self._tokens.get(self._server.host, self._server.token_variable)
+
+    def forget(self) -> None:
+        self._tokens.forget(self._server.host)
+
+
+def api_address(server: Server) -> str:
+    """Return where a server's REST API is."""
+    if server.host == "github.com" or server.host.endswith(".ghe.com"):
+        return f"https://api.{server.host}"
+    return f"{server.url}/api/v3"

@@ -1,23 +1,16 @@
 """The parts of GitHub's replies that are read. The fields have the names that its REST API gives them."""
 
-import hashlib
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Struct
 
+from sequantd.forge.hosted.records import LONG_AGO
 from sequantd.model.refs import PullNumber
 
-LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
-BOT_SUFFIX = "[bot]"
 
-
-class User(Struct, frozen=True):
+class UserReply(Struct, frozen=True):
     login: str
     type: str = "User"
-
-    @property
-    def is_bot(self) -> bool:
-        return self.type == "Bot" or self.login.endswith(BOT_SUFFIX)
 
 
 class Label(Struct):
@@ -43,27 +36,18 @@ class IssueReply(Struct):
     state_reason: str | None = None
     html_url: str | None = None
     body: str | None = None
-    user: User | None = None
+    user: UserReply | None = None
     author_association: str = ""
     labels: list[Label | str] = []
     pull_request: PullOfIssue | None = None
     updated_at: datetime = LONG_AGO
     issue_dependencies_summary: DependencyCounts | None = None
 
-    @property
-    def digest(self) -> str:
-        """A hash of the title and the body, which tells whether they were edited."""
-        return hashlib.sha256(repr((self.title, self.body)).encode()).hexdigest()
-
-    @property
-    def label_names(self) -> tuple[str, ...]:
-        return tuple(label if isinstance(label, str) else label.name for label in self.labels)
-
 
 class IssueEventReply(Struct):
     event: str
     created_at: datetime = LONG_AGO
-    actor: User | None = None
+    actor: UserReply | None = None
     label: Label | None = None
 
 
@@ -71,7 +55,7 @@ class CommentReply(Struct):
     id: int
     html_url: str = ""
     body: str | None = None
-    user: User | None = None
+    user: UserReply | None = None
     author_association: str = ""
     created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
@@ -136,7 +120,7 @@ class PullReply(Struct):
     state: str = "open"
     title: str = ""
     maintainer_can_modify: bool = False
-    user: User | None = None
+    user: UserReply | None = None
     author_association: str = ""
     body: str | None = None
     updated_at: datetime = LONG_AGO

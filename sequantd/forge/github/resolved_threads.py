@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from sequantd.errors import HttpError, ServerError
-from sequantd.forge.github.rest import MAX_PAGES, Rest
+from sequantd.forge.github.rest import GitHubRest
+from sequantd.forge.hosted.rest import MAX_PAGES
 from sequantd.model.refs import PullNumber, Repo
 
 logger = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ class _Answer(_Node):
     errors: tuple[_Error, ...] = ()
 
 
-async def resolved_threads(rest: Rest, repo: Repo, number: PullNumber) -> set[int]:
+async def resolved_threads(rest: GitHubRest, repo: Repo, number: PullNumber) -> set[int]:
     """Return the id of the first comment of each resolved thread. If GitHub refuses to say, none counts as resolved."""
     resolved = set()
     after = None
@@ -90,7 +91,7 @@ async def resolved_threads(rest: Rest, repo: Repo, number: PullNumber) -> set[in
     return resolved
 
 
-async def _read_page(rest: Rest, repo: Repo, number: PullNumber, after: str | None) -> _Page[_Thread]:
+async def _read_page(rest: GitHubRest, repo: Repo, number: PullNumber, after: str | None) -> _Page[_Thread]:
     answer = await rest.query(QUERY, _Answer, owner=repo.owner, name=repo.name, number=number, after=after)
     if answer.data and answer.data.repository and answer.data.repository.pull_request:
         return answer.data.repository.pull_request.review_threads

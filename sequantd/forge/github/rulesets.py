@@ -12,7 +12,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from sequantd.errors import HttpError, ServerError
 from sequantd.forge.forge import PlannedPush, RefusingRule
 from sequantd.forge.github.replies import RuleParameters, RuleReply, RulesetReply
-from sequantd.forge.github.rest import Rest
+from sequantd.forge.hosted.rest import Rest
 
 # The rules that no new commit can meet, by the names that GitHub's settings give them.
 REFUSE_UPDATES = {

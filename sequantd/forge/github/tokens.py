@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import trio
@@ -30,10 +30,15 @@ class KeyringLocked(Outage):
         super().__init__(f"{self.cause}; unlock your keyring, or {otherwise}")
 
 
+async def _any_host(host: str) -> bool:
+    return True
+
+
 class Tokens:
     """Each host's token, from the daemon's environment or else from `gh`.
 
     `on_secret` is told of each, to mask it. `was_read` says whether an earlier daemon has read from a host.
+    `is_github` says whether a host runs GitHub, and so may get the token in a variable that names no host.
     """
 
     def __init__(
@@ -41,7 +46,9 @@ class Tokens:
         environ: Mapping[str, str],
         on_secret: Callable[[str], None],
         was_read: Callable[[str], bool] = lambda host: False,
+        is_github: Callable[[str], Awaitable[bool]] = _any_host,
     ) -> None:
+        self._is_github = is_github
         self._environ = environ
         self._on_secret = on_secret
         self._was_read = was_read
@@ -49,11 +56,14 @@ class Tokens:
         self._good_until: dict[str, float] = {}
         self._finding: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)  # so that a keyring is asked once
 
-    async def get(self, host: str) -> str:
-        """Return the host's token. Raises `KeyringLocked` if it may come back, and `StepError` if there is none."""
+    async def get(self, host: str, variable: str | None = None) -> str:
+        """Return the host's token, which is in `variable` if the settings name one.
+
+        Raises `KeyringLocked` if it may come back, and `StepError` if there is none.
+        """
         async with self._finding[host]:
             if trio.current_time() >= self._good_until.get(host, -math.inf):
-                token = await self._find(host)
+                token = await self._find(host, variable)
                 self._known[host] = token
                 self._good_until[host] = math.inf
                 if token.startswith(APP_TOKEN_PREFIX):
@@ -64,14 +74,17 @@ class Tokens:
         """Look for the token again next time, so that a new `gh auth login` is noticed."""
         self._good_until.pop(host, None)
 
-    async def _find(self, host: str) -> str:
-        names = self._variable_names(host)
+    async def _find(self, host: str, variable: str | None) -> str:
+        names = (variable,) if variable else self._variable_names(host)
         log_in = f"`gh auth login --hostname {host}`"
         if names:
             log_in += f", or restart the daemon with {names[0]} set {UNDER_SYSTEMD}"
 
         values = (self._environ.get(name, "").strip() for name in names)
         token = next((value for value in values if value), None)
+        if token and not (variable or self._is_named(host) or await self._is_github(host)):
+            token = None
+            log_in = f"`gh auth login --hostname {host}`, or name its kind with the setting `forges`"
         if token is None:
             token = await self._ask_gh(host)
             if token == "" and (host in self._known or self._was_read(host)):
@@ -80,6 +93,10 @@ class Tokens:
             raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", f"Run {log_in}")
         self._on_secret(token)
         return token
+
+    def _is_named(self, host: str) -> bool:
+        """Return whether the host is GitHub's own, or the user has said that it runs GitHub."""
+        return host in ("github.com", self._environ.get("GH_HOST", "").lower()) or host.endswith(".ghe.com")
 
     def _variable_names(self, host: str) -> tuple[str, ...]:
         """Return the variables that may hold this host's token, as for `gh`. No other server gets GitHub's."""

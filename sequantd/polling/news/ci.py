@@ -14,7 +14,7 @@ from sequantd.workflow.watch import Watch
 
 EARLY_POLLS = 3  # a job takes a moment to show up after a push
 WAIT_AFTER_A_FAILURE = timedelta(hours=2)  # for the other jobs
-WAIT_FOR_A_RUNNER = timedelta(hours=24)  # by when GitHub Actions gives up on a queued job
+WAIT_FOR_A_RUNNER = timedelta(hours=24)  # by when a forge gives up on a queued job
 MAX_LOGGED_JOBS = 20
 
 

@@ -1,6 +1,6 @@
 """Reading all that belongs to an issue: the comments that count, its attachments, and the issues that it links to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from urllib.parse import unquote
@@ -8,16 +8,14 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from sequantd.errors import HttpError
-from sequantd.forge.github.attachments import Attachments
-from sequantd.forge.github.comments import read_comments
-from sequantd.forge.github.offload import Offload
-from sequantd.forge.github.replies import LONG_AGO, CommentReply, IssueReply, User
-from sequantd.forge.github.rest import Rest, repo_path
-from sequantd.forge.github.trust import Trust
+from sequantd.forge.hosted.api import Api
+from sequantd.forge.hosted.offload import Offload
+from sequantd.forge.hosted.records import LONG_AGO, AttachedFile, CommentRecord, IssueRecord, Post, User
+from sequantd.forge.hosted.trust import Trust
 from sequantd.forge.render.markup import kind_of
 from sequantd.markdown.comment_commands import parse_command, says_more
 from sequantd.markdown.criteria import read_criteria
-from sequantd.markdown.links import Link, issues_elsewhere_in, issues_named_in, links_in
+from sequantd.markdown.links import Link, issues_named_in, links_in
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.markdown.sanitize import without_hidden_text, without_invisible
 from sequantd.model.issue import Attachment, Background, Comment, Issue, LinkedIssue
@@ -40,16 +38,29 @@ class IssueReader:
     """Reads one issue, once. The reporter is its author, whose text counts as far as a trusted person has seen it."""
 
     def __init__(
-        self, rest: Rest, trust: Trust, offload: Offload, ref: IssueRef, reply: IssueReply, earlier: Background
+        self,
+        api: Api,
+        trust: Trust,
+        offload: Offload,
+        *,
+        upload_url: Callable[[str], str | None],
+        ref: IssueRef,
+        record: IssueRecord,
+        earlier: Background,
     ) -> None:
-        """`ref` is where the issue is now, and `earlier` is what came with it in its last run."""
+        """`ref` is where the issue is now, and `earlier` is what came with it in its last run.
+
+        `upload_url` returns the full address of a link that leads to an upload, and None for any other.
+        """
         assert ref.repo
-        self._rest = rest
+        self._api = api
+        self._forge = api.site.words.name
+        self._upload_url = upload_url
         self._trust = trust
         self._offload = offload
         self._ref = ref
         self._repo: Repo = ref.repo
-        self._reply = reply
+        self._record = record
         self._earlier = earlier
         self._left_out: list[str] = []
 
@@ -60,15 +71,17 @@ class IssueReader:
         which takes the place of the present one.
         """
         seen_until = max(queued_at or LONG_AGO, self._earlier.reporter_trusted_until or LONG_AGO)
-        issue = await self._offload(partial(_parse_issue, self._reply))
+        issue = await self._offload(partial(_parse_issue, self._record))
         if kept:
             issue = replace(kept, labels=issue.labels, deleted=False)
             self._left_out.append("an edit of its text, by an author without write access")
         comments = await self._comments_that_count(seen_until)
 
         texts: dict[str | None, str] = {None: issue.body}  # by the comment's id
-        texts |= {str(reply.id): comment.body for reply, comment in comments}
-        attachments = await self._offload(partial(self._attachments, texts))
+        texts |= {str(record.id): comment.body for record, comment in comments}
+        posts: dict[str | None, Post] = {None: self._record}
+        posts |= {str(record.id): record for record, _ in comments}
+        attachments = await self._attachments(texts, posts, seen_until)
         named = await self._offload(partial(self._named_issues, list(texts.values()), blocked_by))
         linked = await self._linked_issues(named, seen_until)
 
@@ -83,34 +96,34 @@ class IssueReader:
             issue,
             comments=tuple(comment for _, comment in comments),
             blocked_by=blocked_by,
-            evidence_is_trusted=has_evidence and await self._trust.is_trusted(self._reply),
+            evidence_is_trusted=has_evidence and await self._trust.is_trusted(self._record),
             background=background,
         )
 
     # Comments
 
-    async def _comments_that_count(self, seen_until: datetime) -> list[tuple[CommentReply, Comment]]:
+    async def _comments_that_count(self, seen_until: datetime) -> list[tuple[CommentRecord, Comment]]:
         """Return them oldest first, and note those that do not count."""
         kept = []
         budget = COMMENT_BUDGET
         too_long = 0
         too_late = 0
         outsiders = []
-        for reply in reversed(await read_comments(self._rest, repo_path(self._repo), self._reply.number)):
-            if not (reply.user and reply.body) or (kind_of(reply.body) and await self._trust.is_ours(reply)):
+        for record in reversed(await self._api.comments(self._ref)):
+            if not (record.author and record.body) or (kind_of(record.body) and await self._trust.is_ours(record)):
                 continue
-            is_trusted = await self._trust.is_trusted(reply)
-            if not is_trusted and not self._is_reporter(reply.user):
-                outsiders.append(reply.user.login)
-            elif not is_trusted and not self._reporter_counts(reply.updated_at, seen_until):
+            is_trusted = await self._trust.is_trusted(record)
+            if not is_trusted and not self._is_reporter(record.author):
+                outsiders.append(record.author.login)
+            elif not is_trusted and not self._reporter_counts(record.updated, seen_until):
                 too_late += 1
-            elif len(reply.body) > budget:
+            elif len(record.body) > budget:
                 too_long += 1
             else:
-                budget -= len(reply.body)
-                comment = await self._offload(partial(_parse_comment, reply, by_reporter=not is_trusted))
+                budget -= len(record.body)
+                comment = await self._offload(partial(_parse_comment, record, by_reporter=not is_trusted))
                 if comment:
-                    kept.append((reply, comment))
+                    kept.append((record, comment))
         self._note_comments_left_out(outsiders[::-1], too_late=too_late, too_long=too_long)
         return kept[::-1]
 
@@ -128,42 +141,60 @@ class IssueReader:
             self._left_out.append(f"{comments} beyond the newest {COMMENT_BUDGET:,} characters of comments")
 
     def _is_reporter(self, user: User | None) -> bool:
-        return user is not None and not user.is_bot and user == self._reply.user
+        return user is not None and not user.is_bot and user == self._record.author
 
     def _reporter_counts(self, last_edited: datetime, seen_until: datetime) -> bool:
         return self._trust.options.author_comments or LONG_AGO < last_edited <= seen_until
 
-    def _last_trusted_time(self, comments: list[tuple[CommentReply, Comment]], seen_until: datetime) -> datetime | None:
-        """Return up to when the reporter's comments count in later runs, by GitHub's clock."""
-        times = [reply.updated_at for reply, comment in comments if comment.by_reporter]
+    def _last_trusted_time(
+        self, comments: list[tuple[CommentRecord, Comment]], seen_until: datetime
+    ) -> datetime | None:
+        """Return up to when the reporter's comments count in later runs, by the server's clock."""
+        times = [record.updated for record, comment in comments if comment.by_reporter]
         return max((time for time in times if time <= seen_until), default=None)
 
     # Attachments
 
-    def _attachments(self, texts: dict[str | None, str]) -> tuple[Attachment, ...]:
-        uploads = Attachments(self._rest, self._repo)
+    async def _attachments(
+        self, texts: dict[str | None, str], posts: dict[str | None, Post], seen_until: datetime
+    ) -> tuple[Attachment, ...]:
+        """Return the uploads that the texts link to, and the files that the server lists with them."""
         found: dict[str, Attachment] = {}
         elsewhere = []
-        for comment_id, text in texts.items():
-            for link in links_in(text):
-                if uploads.is_upload(link.url):
-                    found.setdefault(link.url, Attachment(link.url, _name_of(link), comment_id))
+        for comment_id, post in posts.items():
+            for link in await self._offload(partial(links_in, texts[comment_id])):
+                url = self._upload_url(link.url)
+                if url:
+                    found.setdefault(url, Attachment(url, _name_of(link), comment_id))
                 elif link.is_image:
                     elsewhere.append(one_line(link.url, 100))
+            for file in await self._files_that_count(post, seen_until):
+                found.setdefault(file.url, Attachment(file.url, _name_of(Link(file.url, file.name)), comment_id))
         if elsewhere:
             images = counted(len(set(elsewhere)), "image")
-            self._left_out.append(f"{images} not uploaded to GitHub: {_some(elsewhere)}")
+            self._left_out.append(f"{images} not uploaded to {self._forge}: {_some(elsewhere)}")
         if len(found) > MAX_ATTACHMENTS:
             attachments = counted(len(found) - MAX_ATTACHMENTS, "attachment")
             self._left_out.append(f"{attachments} after the first {MAX_ATTACHMENTS}")
         return tuple(found.values())[:MAX_ATTACHMENTS]
 
+    async def _files_that_count(self, post: Post, seen_until: datetime) -> Sequence[AttachedFile]:
+        """Leave out what the reporter has attached since the issue was queued, which changes no text."""
+        if not post.files or await self._trust.is_trusted(post):
+            return post.files
+        earlier = {attachment.url for attachment in self._earlier.attachments}
+        files = [file for file in post.files if file.url in earlier or self._reporter_counts(file.added, seen_until)]
+        if len(files) < len(post.files):
+            too_late = counted(len(post.files) - len(files), "file")
+            self._left_out.append(f"{too_late} that the issue's author attached after it was queued")
+        return files
+
     # Linked issues
 
     def _named_issues(self, texts: list[str], blocked_by: tuple[IssueRef, ...]) -> list[IssueRef]:
-        named = [ref for text in texts for ref in issues_named_in(text, self._repo)]
-        named += [ref for ref in blocked_by if str(ref.repo) == str(self._repo)]
-        elsewhere = [name for text in texts for name in issues_elsewhere_in(text, self._repo)]
+        in_texts = [ref for text in texts for ref in issues_named_in(text, self._repo, self._api.site)]
+        named = [ref for ref in (*in_texts, *blocked_by) if str(ref.repo) == str(self._repo)]
+        elsewhere = [ref for ref in in_texts if str(ref.repo) != str(self._repo)]
         if elsewhere:
             self._left_out.append(f"the linked issues in other repositories: {_some(elsewhere)}")
         return [ref for ref in dict.fromkeys(named) if ref != self._ref]
@@ -181,31 +212,30 @@ class IssueReader:
         return tuple(found)
 
     async def _linked_issue(self, ref: IssueRef, seen_until: datetime) -> LinkedIssue | None:
-        path = repo_path(self._repo)
         try:
-            reply = await self._rest.get(f"{path}/issues/{ref.number}", IssueReply)
-            if reply.number != ref.number:
+            record = await self._api.issue(ref)
+            if record.ref.number != ref.number:
                 self._left_out.append(f"the linked {ref.short_name}, which is now in another repository")
                 return None
-            if not await self._linked_text_counts(reply, seen_until):
+            if not await self._linked_text_counts(record, seen_until):
                 return self._as_read_earlier(ref)
-            replies = await read_comments(self._rest, path, reply.number)
+            records = await self._api.comments(ref)
         except HttpError:
-            self._left_out.append(f"the linked {ref.short_name}, which GitHub does not show")
+            self._left_out.append(f"the linked {ref.short_name}, which {self._forge} does not show")
             return None
         return LinkedIssue(
             ref=ref,
-            is_pull=reply.pull_request is not None,
-            state=_state(reply),
-            title=_title(reply),
-            body=await self._offload(partial(_brief, reply.body, LINKED_BODY_CHARACTERS)),
-            comments=await self._last_trusted_comments(replies),
+            is_pull=record.is_pull,
+            state=_state(record),
+            title=_title(record),
+            body=await self._offload(partial(_brief, record.body, LINKED_BODY_CHARACTERS)),
+            comments=await self._last_trusted_comments(records),
         )
 
-    async def _linked_text_counts(self, reply: IssueReply, seen_until: datetime) -> bool:
-        if await self._trust.is_trusted(reply):
+    async def _linked_text_counts(self, record: IssueRecord, seen_until: datetime) -> bool:
+        if await self._trust.is_trusted(record):
             return True
-        return self._is_reporter(reply.user) and self._reporter_counts(reply.updated_at, seen_until)
+        return self._is_reporter(record.author) and self._reporter_counts(record.updated, seen_until)
 
     def _as_read_earlier(self, ref: IssueRef) -> LinkedIssue | None:
         """Return a linked issue whose present text does not count, if an earlier text did."""
@@ -215,55 +245,57 @@ class IssueReader:
         self._left_out.append(f"the linked {ref.short_name}, whose author has no write access")
         return None
 
-    async def _last_trusted_comments(self, replies: list[CommentReply]) -> tuple[Comment, ...]:
+    async def _last_trusted_comments(self, records: list[CommentRecord]) -> tuple[Comment, ...]:
         kept: list[Comment] = []
-        for reply in reversed(replies):
+        for record in reversed(records):
             if len(kept) == MAX_LINKED_COMMENTS:
                 break
-            if reply.user and reply.body and await self._trust.is_by_trusted_person(reply):
-                text = await self._offload(partial(_brief, reply.body, LINKED_COMMENT_CHARACTERS))
-                kept.append(Comment(reply.user.login, text))
+            if record.author and record.body and await self._trust.is_by_trusted_person(record):
+                text = await self._offload(partial(_brief, record.body, LINKED_COMMENT_CHARACTERS))
+                kept.append(Comment(record.author.login, text))
         return tuple(reversed(kept))
 
 
-def _parse_issue(reply: IssueReply) -> Issue:
+def _parse_issue(record: IssueRecord) -> Issue:
     """Return what an issue's own text gives."""
-    body = without_hidden_text(ESCAPES.sub("", reply.body or ""))
+    body = without_hidden_text(ESCAPES.sub("", record.body))
     reading = read_criteria(body)
     return Issue(
-        title=_title(reply),
+        title=_title(record),
         body=body,
         criteria=reading.criteria,
         criteria_are_partial=reading.is_partial,
-        labels=tuple(label for label in reply.label_names if label.lower() not in STATUS_LABELS),
-        url=reply.html_url,
+        labels=tuple(label for label in record.labels if label.lower() not in STATUS_LABELS),
+        url=record.url or None,
         non_goals=parse_non_goals(body),
-        is_pull=reply.pull_request is not None,
+        is_pull=record.is_pull,
     )
 
 
-def _parse_comment(reply: CommentReply, *, by_reporter: bool) -> Comment | None:
+def _parse_comment(record: CommentRecord, *, by_reporter: bool) -> Comment | None:
     """Return None for a comment that is only a command, which says nothing about the issue."""
-    assert reply.user and reply.body
-    command = parse_command(reply.body)
+    assert record.author and record.body
+    command = parse_command(record.body)
     if command and not says_more(command):
         return None
-    text = without_hidden_text(reply.body).strip()
-    return Comment(reply.user.login, text, by_reporter=by_reporter, is_command=command is not None)
+    text = without_hidden_text(record.body).strip()
+    return Comment(record.author.login, text, by_reporter=by_reporter, is_command=command is not None)
 
 
-def _title(reply: IssueReply) -> str:
-    return without_invisible(printable(reply.title))
+def _title(record: IssueRecord) -> str:
+    return without_invisible(printable(record.title))
 
 
-def _brief(body: str | None, limit: int) -> str:
-    return clip(without_hidden_text(ESCAPES.sub("", body or "")).strip(), limit)
+def _brief(body: str, limit: int) -> str:
+    return clip(without_hidden_text(ESCAPES.sub("", body)).strip(), limit)
 
 
-def _state(reply: IssueReply) -> str:
-    if reply.pull_request and reply.pull_request.merged_at:
+def _state(record: IssueRecord) -> str:
+    if record.state == "open":
+        return "open"
+    if record.is_pull and record.state == "completed":
         return "merged"
-    return reply.state
+    return "closed"
 
 
 def _name_of(link: Link) -> str:

@@ -1,5 +1,6 @@
-"""Picks from the log of a job of Actions what shows why it failed.
+"""Picks from a CI job's log what shows why it failed.
 
+A log of GitHub Actions is split into its steps. Any other counts as one step.
 The log is read once, a piece at a time, and only a few lines are kept, so it may have any size.
 """
 

@@ -32,11 +32,11 @@ class Route:
 
 
 class Network(httpx.AsyncBaseTransport):
-    """The connections for one host's API and downloads."""
+    """The connections for the API and the downloads of the server at `url`."""
 
-    def __init__(self, environ: Mapping[str, str], host: str) -> None:
+    def __init__(self, environ: Mapping[str, str], url: str) -> None:
         self._environ = environ
-        self._host = host
+        self._url = url
         self._config: dict[str, str] | None = None
         self._transports: dict[Route, httpx.AsyncHTTPTransport] = {}
 
@@ -67,8 +67,8 @@ class Network(httpx.AsyncBaseTransport):
         raise httpx.ConnectTimeout(_why_not_connected(TimeoutError("no answer"), route))
 
     async def _read_git_config(self) -> dict[str, str]:
-        """Return the user's and the system's `http.*` settings for the host. The keys are in lower case."""
-        command = ["git", "config", "--null", "--get-urlmatch", "http", f"https://{self._host}/"]
+        """Return the user's and the system's `http.*` settings for the server. The keys are in lower case."""
+        command = ["git", "config", "--null", "--get-urlmatch", "http", f"{self._url}/"]
         environment = Environment(select(self._environ, EVERY_CHILD, GIT))
         done = await runner.capture(command, Path("/"), environment, read_only=True)
         entries = (entry.partition("\n") for entry in done.stdout.decode(errors="surrogateescape").split("\0"))

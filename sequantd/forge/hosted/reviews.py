@@ -5,19 +5,16 @@ it opens a thread, so that a reply of ours never leads to another.
 """
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
 from functools import partial
 
 from sequantd.forge.forge import Reviews
-from sequantd.forge.github.offload import Offload
-from sequantd.forge.github.replies import ReviewCommentReply, ReviewReply
-from sequantd.forge.github.resolved_threads import resolved_threads
-from sequantd.forge.github.rest import Rest, repo_path
-from sequantd.forge.github.trust import Trust
+from sequantd.forge.hosted.offload import Offload
+from sequantd.forge.hosted.records import ReviewRecord, ThreadRecord
+from sequantd.forge.hosted.trust import Trust
 from sequantd.forge.render.markup import kind_of
 from sequantd.markdown.comment_commands import parse_command
 from sequantd.markdown.sanitize import without_hidden_text
-from sequantd.model.refs import PullNumber, Repo
 from sequantd.model.review_comments import ReviewComment, Speaker, Thread, ThreadComment
 from sequantd.text import clip
 
@@ -32,21 +29,16 @@ EDITED_SINCE = "[left out, since it was edited after the reply to it]"
 class ReviewReader:
     """Reads one pull request's reviews, once."""
 
-    def __init__(self, rest: Rest, repo: Repo, number: PullNumber, trust: Trust, offload: Offload) -> None:
-        self._rest = rest
-        self._repo = repo
-        self._number = number
+    def __init__(self, trust: Trust, offload: Offload, resolved_threads: Callable[[], Awaitable[set[str]]]) -> None:
+        """`resolved_threads` is called only if a thread has something new."""
         self._trust = trust
         self._offload = offload
-        self._reviews: dict[int | None, ReviewReply] = {}
+        self._resolved_threads = resolved_threads
+        self._reviews: dict[int | None, ReviewRecord] = {}
         self._withdrawn: set[int] = set()
 
-    async def read(self, known: Container[str]) -> Reviews:
-        """Return the new reviews, and then the threads that have a new comment."""
-        path = f"{repo_path(self._repo)}/pulls/{self._number}"
-        # The comments are read first, so that the review of each is known. GitHub shows a user their own unsent drafts.
-        comments = await self._rest.get_all(f"{path}/comments", list[ReviewCommentReply])
-        reviews = await self._rest.get_all(f"{path}/reviews", list[ReviewReply])
+    async def read(self, reviews: list[ReviewRecord], comments: list[ThreadRecord], known: Container[str]) -> Reviews:
+        """Return the new reviews, and then the threads that have a new comment. Both lists have the oldest first."""
         self._reviews = {review.id: review for review in reviews}
         self._withdrawn = _withdrawn_reviews(reviews)
         sent = [comment for comment in comments if not self._is_unsent(comment)]
@@ -56,26 +48,28 @@ class ReviewReader:
 
     # Whole reviews
 
-    async def _new_reviews(self, reviews: list[ReviewReply], known: Container[str]) -> list[ReviewComment]:
+    async def _new_reviews(self, reviews: list[ReviewRecord], known: Container[str]) -> list[ReviewComment]:
         found = []
         for review in reviews:
             id = f"review-{review.id}"
-            if review.user is None or review.id in self._withdrawn or id in known or kind_of(review.body):
+            if review.author is None or review.id in self._withdrawn or id in known or kind_of(review.body):
                 continue
             if not await self._offload(partial(_may_ask_for_something, review)):
                 continue
-            by_bot = self._trust.trusts_bot(review.user)
+            by_bot = self._trust.trusts_bot(review.author)
             if by_bot or await self._trust.is_trusted(review):
                 text = await self._offload(partial(_text, review.body))
-                if text or review.state == "CHANGES_REQUESTED":
-                    found.append(ReviewComment(id, review.user.login, text or "Changes are requested.", by_bot=by_bot))
+                if text or review.state == "changes_requested":
+                    found.append(
+                        ReviewComment(id, review.author.login, text or "Changes are requested.", by_bot=by_bot)
+                    )
         return found
 
-    async def _has_review_by_person(self, reviews: list[ReviewReply], comments: list[ReviewCommentReply]) -> bool:
-        """GitHub wraps each reply of ours in an empty review, which is none."""
+    async def _has_review_by_person(self, reviews: list[ReviewRecord], comments: list[ThreadRecord]) -> bool:
+        """Each reply of ours may be wrapped in an empty review, which is none."""
         for review in reviews:
-            says_something = review.state in ("APPROVED", "CHANGES_REQUESTED", "DISMISSED") or bool(review.body)
-            if review.state != "PENDING" and says_something and await self._trust.is_by_trusted_person(review):
+            says_something = review.state in ("approved", "changes_requested", "dismissed") or bool(review.body)
+            if review.state != "pending" and says_something and await self._trust.is_by_trusted_person(review):
                 return True
         for comment in comments:
             if await self._speaker(comment) == "trusted":
@@ -84,10 +78,10 @@ class ReviewReader:
 
     # Threads
 
-    async def _new_threads(self, comments: list[ReviewCommentReply], known: Container[str]) -> list[ReviewComment]:
+    async def _new_threads(self, comments: list[ThreadRecord], known: Container[str]) -> list[ReviewComment]:
         threads = defaultdict(list)
         for comment in comments:
-            threads[comment.in_reply_to_id or comment.id].append(comment)
+            threads[comment.thread].append(comment)
 
         with_news = {}
         for id, thread in threads.items():
@@ -97,116 +91,105 @@ class ReviewReader:
                 with_news[id] = counted
         if not with_news:
             return []
-        resolved = await resolved_threads(self._rest, self._repo, self._number)
+        resolved = await self._resolved_threads()
         return [
             await self._as_review_comment(thread)
             for id, thread in with_news.items()
-            if not {id, thread[0].id} & resolved
+            if not {str(id), str(thread[0].id)} & resolved
         ]
 
-    async def _up_to_last_that_counts(self, thread: list[ReviewCommentReply]) -> list[ReviewCommentReply]:
+    async def _up_to_last_that_counts(self, thread: list[ThreadRecord]) -> list[ThreadRecord]:
         for index, comment in reversed(list(enumerate(thread))):
-            if comment.pull_request_review_id in self._withdrawn:
+            if comment.review in self._withdrawn:
                 continue
             speaker = await self._speaker(comment)
-            opens_thread = comment.in_reply_to_id is None
+            opens_thread = comment.thread == comment.id
             if speaker == "trusted" or (speaker == "bot" and opens_thread and self._is_by_trusted_bot(comment)):
                 return thread[: index + 1]
         return []
 
-    async def _as_review_comment(self, thread: list[ReviewCommentReply]) -> ReviewComment:
+    async def _as_review_comment(self, thread: list[ThreadRecord]) -> ReviewComment:
         first = thread[0]
         last = thread[-1]
-        assert last.user
-        first_line, last_line = _lines(first)
+        assert last.author
         earlier = thread[:-1]
         if len(earlier) > MAX_EARLIER_COMMENTS:
             earlier = [first, *earlier[1 - MAX_EARLIER_COMMENTS :]]
         limit = min(COMMENT_CHARACTERS, EARLIER_CHARACTERS // max(len(earlier), 1))
         return ReviewComment(
             id=f"comment-{last.id}",
-            author=last.user.login,
+            author=last.author.login,
             body=await self._offload(partial(_text, last.body)),
-            path=first.path,
-            line=last_line,
+            path=first.path or None,
+            line=first.line,
             context=await self._offload(partial(_text, _diff_lines(first))),
             thread=Thread(
                 id=str(first.id),
-                first_line=first_line,
-                on_old_side=first.side == "LEFT",
-                outdated=last_line is not None and first.line is None,
+                first_line=first.first_line,
+                on_old_side=first.on_old_side,
+                outdated=first.outdated,
                 earlier=tuple([await self._endorsed(comment, last, limit) for comment in earlier]),
             ),
-            by_bot=last.user.is_bot,
+            by_bot=last.author.is_bot,
         )
 
-    async def _endorsed(self, comment: ReviewCommentReply, reply: ReviewCommentReply, limit: int) -> ThreadComment:
+    async def _endorsed(self, comment: ThreadRecord, reply: ThreadRecord, limit: int) -> ThreadComment:
         """Return an earlier comment as the trusted person who replied to it saw it."""
-        author = comment.user.login if comment.user else "ghost"
+        author = comment.author.login if comment.author else "ghost"
         speaker = await self._speaker(comment)
         is_trusted = speaker == "trusted" or self._is_by_trusted_bot(comment) or await self._trust.is_ours(comment)
-        if not is_trusted and comment.updated_at > reply.created_at:
+        if not is_trusted and comment.updated > reply.created:
             return ThreadComment(author, speaker, EDITED_SINCE)
         return ThreadComment(author, speaker, await self._offload(partial(_text, comment.body, limit)))
 
-    async def _speaker(self, comment: ReviewCommentReply) -> Speaker:
+    async def _speaker(self, comment: ThreadRecord) -> Speaker:
         """A signature marks a daemon's reply, whoever runs that daemon, so two of them never answer each other."""
         if await self._trust.is_trusted(comment):
             return "daemon" if kind_of(comment.body) else "trusted"
-        if comment.user and comment.user.is_bot:
+        if comment.author and comment.author.is_bot:
             return "bot"
         return "outsider"
 
-    def _is_by_trusted_bot(self, comment: ReviewCommentReply) -> bool:
+    def _is_by_trusted_bot(self, comment: ThreadRecord) -> bool:
         """Copilot's reviews have another login than their comments, and the settings may name either."""
-        review = self._reviews.get(comment.pull_request_review_id)
+        review = self._reviews.get(comment.review)
         if kind_of(comment.body):
             return False
-        return self._trust.trusts_bot(comment.user) or (review is not None and self._trust.trusts_bot(review.user))
+        return self._trust.trusts_bot(comment.author) or (review is not None and self._trust.trusts_bot(review.author))
 
-    def _is_unsent(self, comment: ReviewCommentReply) -> bool:
-        review = self._reviews.get(comment.pull_request_review_id)
-        return review is not None and review.state == "PENDING"
+    def _is_unsent(self, comment: ThreadRecord) -> bool:
+        review = self._reviews.get(comment.review)
+        return review is not None and review.state == "pending"
 
 
-def _may_ask_for_something(review: ReviewReply) -> bool:
-    if review.state == "COMMENTED":
+def _may_ask_for_something(review: ReviewRecord) -> bool:
+    if review.state == "commented":
         return bool(review.body)
-    if review.state == "APPROVED":
-        command = parse_command(review.body or "")
+    if review.state == "approved":
+        command = parse_command(review.body)
         return command is not None and command.name == "request"
-    return review.state == "CHANGES_REQUESTED"
+    return review.state == "changes_requested"
 
 
-def _withdrawn_reviews(reviews: list[ReviewReply]) -> set[int]:
+def _withdrawn_reviews(reviews: list[ReviewRecord]) -> set[int]:
     """Return the ids of the reviews that are unsent, dismissed, or superseded by their author's approval."""
     withdrawn = set()
     approved_later = set()
     for review in reversed(reviews):
-        is_superseded = review.state == "CHANGES_REQUESTED" and review.user in approved_later
-        if review.state in ("PENDING", "DISMISSED") or is_superseded:
+        is_superseded = review.state == "changes_requested" and review.author in approved_later
+        if review.state in ("pending", "dismissed") or is_superseded:
             withdrawn.add(review.id)
-        elif review.state == "APPROVED":
-            approved_later.add(review.user)
+        elif review.state == "approved":
+            approved_later.add(review.author)
     return withdrawn
 
 
-def _lines(comment: ReviewCommentReply) -> tuple[int | None, int | None]:
-    """Return the first line that a comment is about, if it is about several, and the last."""
-    if comment.subject_type == "file":
-        return None, None
-    if comment.line is None:
-        return comment.original_start_line, comment.original_line
-    return comment.start_line, comment.line
-
-
-def _diff_lines(comment: ReviewCommentReply) -> str:
+def _diff_lines(comment: ThreadRecord) -> str:
     """Return the lines of the diff that a comment is about, and a few before them. Its hunk ends at the last."""
-    first_line, last_line = _lines(comment)
     wanted = CONTEXT_LINES + 1
-    if first_line and last_line:
-        wanted += max(last_line - first_line, 0)
-    other_side = "+" if comment.side == "LEFT" else "-"
+    if comment.first_line and comment.line:
+        wanted += max(comment.line - comment.first_line, 0)
+    other_side = "+" if comment.on_old_side else "-"
     kept = []
     for line in reversed(comment.diff_hunk.splitlines()[-MAX_HUNK_LINES:]):
         if wanted == 0:
@@ -217,5 +200,5 @@ def _diff_lines(comment: ReviewCommentReply) -> str:
     return "\n".join(reversed(kept))
 
 
-def _text(body: str | None, limit: int = COMMENT_CHARACTERS) -> str:
-    return clip(without_hidden_text(body or "").strip(), limit)
+def _text(body: str, limit: int = COMMENT_CHARACTERS) -> str:
+    return clip(without_hidden_text(body).strip(), limit)
