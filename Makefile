@@ -9,7 +9,7 @@ demo: .venv/.installed
 OPENAPI := .venv/openapi/node_modules/@octokit/openapi/generated/api.github.com.json
 TOOLS := $(OPENAPI) .venv/aider/bin/aider .venv/codex/.installed .venv/opencode/.installed
 TOOLS += $(if $(shell command -v npm),.venv/npm/.filled)
-TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git)
+TOOLS += $(if $(shell command -v micromamba),.venv/git/bin/git .venv/gitea/bin/gitea)
 
 test: lint $(TOOLS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not soak'
@@ -93,3 +93,7 @@ $(OPENAPI): | .venv/.installed
 # A git that is new enough for reftable and for hooks in its config.
 .venv/git/bin/git: | .venv/.installed
 	micromamba create -q -y -p $(CURDIR)/.venv/git -c conda-forge 'git>=2.54'
+
+# A real forge, for the contract suites and the backlog story.
+.venv/gitea/bin/gitea: | .venv/.installed
+	micromamba create -q -y -p $(CURDIR)/.venv/gitea -c conda-forge gitea=1.25.5

@@ -1,8 +1,12 @@
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from sequantctl.demo.model import serving
-from tests.support import github_description
+from tests.support import gitea_server, github_description
 from tests.support.github import GitHubStandIn
 from tests.support.repos import Project, scratch_environment
 
@@ -11,9 +15,24 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+GITEA_HOME = pytest.StashKey[Path]()
+
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="Every real crash point, and every seed.")
+
+
+def pytest_configure(config):
+    """Give all workers one directory for Gitea. It is not under pytest's own, which only this user can enter."""
+    if hasattr(config, "workerinput"):
+        config.stash[GITEA_HOME] = Path(config.workerinput["gitea_home"])
+    else:
+        config.stash[GITEA_HOME] = home = Path(tempfile.mkdtemp(prefix="gitea-"))
+        config.add_cleanup(lambda: gitea_server.stop(home))
+
+
+def pytest_configure_node(node):
+    node.workerinput["gitea_home"] = str(node.config.stash[GITEA_HOME])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -49,4 +68,11 @@ def project(tmp_path, environ):
 def github(project):
     server = GitHubStandIn(project)
     with serving(server):
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea(pytestconfig):
+    server = gitea_server.GiteaServer.shared(pytestconfig.stash[GITEA_HOME])
+    with closing(server.http):
         yield server

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
+from sequantd.forge.gitea.platform import Gitea
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
 from sequantd.forge.hosted.token import Variables
 from sequantd.forge.hosts import Hosts
+from sequantd.forge.platform import Platform
 from sequantd.forge.recognition import Recogniser
 from sequantd.forge.servers import Servers
 
@@ -26,9 +28,10 @@ def create_hosts(
     async def is_github(host: str) -> bool:
         return await recogniser.is_github(host)
 
-    variables = Variables(environ, servers, on_secret)  # noqa: F841
-    platforms = [
+    variables = Variables(environ, servers, on_secret)
+    platforms: list[Platform] = [
         GitHub(environ, Tokens(environ, on_secret, was_read, is_github), write_spacing),
+        Gitea(variables, write_spacing),
     ]
     recogniser = Recogniser(environ, platforms, servers)
     return Hosts(platforms, servers, recogniser)

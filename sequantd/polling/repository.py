@@ -76,6 +76,8 @@ class RepositoryPoller:
             with poll.isolate_errors(f"the {poll.words.pull} of {watch.ref} could not be followed"):
                 if watch.pull.number is None:
                     pull = await self._last_pull_from_branch(poll, watch)
+                elif pull and pull.closed and not watch.pull.closed:
+                    pull = await self._pulls.reread(pull.number)  # a list may not show which commit was its last
                 if pull:
                     poll.unfollowed.add(watch.ref)  # it may be one that a person opened
                     await record_pull(poll.runtime, watch, pull)
@@ -165,7 +167,13 @@ class RepositoryPoller:
         """
         from_branch = (pull for pull in self._pulls.items.values() if pull.is_from(watch.target))
         pull = max(from_branch, key=lambda pull: pull.number, default=None)
-        if pull is None or pull.closed is None or pull.closed.merged or not is_ours(watch, pull.closed):
+        if (
+            pull is None
+            or pull.closed is None
+            or pull.closed.merged
+            or watch.pull.closed
+            or not is_ours(watch, pull.closed)
+        ):
             return pull
         if pull.number in self._by_outsiders:
             return None

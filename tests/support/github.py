@@ -202,9 +202,8 @@ class Forge(People, Uploads):
         owner, _, branch = body["head"].rpartition(":")
         if not (self.project.tip_in_fork(branch) if owner == "me" or "head_repo" in body else self.project.tip(branch)):
             return invalid(field="head", code="invalid")
-        if any(
-            p["state"] == "open" and p["head"].partition(":")[2] == body["head"].rpartition(":")[2] for p in self.pulls
-        ):
+        head = body["head"] if owner else f"{self.name.split('/')[0]}:{branch}"
+        if any(pull["state"] == "open" and pull["head"].lower() == head.lower() for pull in self.pulls):
             return invalid(code="custom", message=f"A pull request already exists for acme:{body['head']}.")
         return 201, self.shown_pulls([self.add_pull(**body, user=user(self.login))])[0]
 

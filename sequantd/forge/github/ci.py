@@ -8,6 +8,7 @@ from sequantd.errors import HttpError, ServerError
 from sequantd.forge.github.replies import Annotation, CheckRunReply, CiReply, StatusReply, WorkflowJob, WorkflowRun
 from sequantd.forge.hosted.ci_log import LogExcerpt
 from sequantd.forge.hosted.rest import Rest
+from sequantd.forge.hosted.statuses import job_of_status
 from sequantd.model.results import CiJob, CiOutcome
 from sequantd.text import clip, excerpt, one_line
 
@@ -17,12 +18,9 @@ OUTCOMES: dict[str | None, CiOutcome] = {
     "neutral": "passed",
     "failure": "failed",
     "timed_out": "failed",
-    "error": "failed",
-    "pending": "pending",
 }
 # Actions reports these as failures like any other, and only an annotation says what happened.
 NO_RUNNER = re.compile(r"job was not (started|acquired)|runner.{0,100} lost communication with the server", re.I)
-CANCELLED = re.compile(r"\bcancell?ed\b|\baborted\b", re.I)
 SKIPPED = "skipped"  # a skipped job's output
 UNSEEN = CiJob("status-check-runs", "other apps' checks, which the token may not read", "not_run", unseen=True)
 MAX_DETAILED_FAILURES = 3  # a matrix tends to fail in the same way everywhere
@@ -236,9 +234,5 @@ def _job_of_check_run(run: CheckRunReply) -> CiJob:
 
 
 def _job_of_status(status: StatusReply) -> CiJob:
-    outcome = OUTCOMES.get(status.state, "not_run")
-    description = one_line(status.description or "")
-    if outcome == "failed" and CANCELLED.search(description):
-        outcome = "not_run"
-    name = one_line(status.context)
-    return CiJob(f"status-{status.id}", name, outcome, url=status.target_url or "", output=description)
+    description = status.description or ""
+    return job_of_status(status.id, status.context, status.state, description=description, url=status.target_url or "")

@@ -1,0 +1,75 @@
+"""Checking what the daemon's token may do in a repository, as far as Gitea tells without a write."""
+
+from typing import Any
+
+from sequantd.errors import HttpError
+from sequantd.forge.gitea import labels
+from sequantd.forge.gitea.api import GiteaApi
+from sequantd.forge.gitea.replies import RepositoryReply
+from sequantd.model.options import TrustOptions
+from sequantd.protocol import Diagnosis
+
+GRANT_ACCESS = "Give the token the scopes write:repository, write:issue, read:user and read:organization"
+
+
+async def trust_limitations(api: GiteaApi) -> list[str]:
+    """Return a note if the token cannot find out who has write access."""
+    if (await api.repository()).permissions.admin:
+        return []
+    login = (await api.identity()).login
+    reason = f"{api.rest.name} tells only the admins of {api.repo} who has write access"
+    return [f"{reason}, so only {login} and those in trust.users are trusted"]
+
+
+async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
+    """Return the first failure of the token's access to the repository, or else all that it lacks."""
+    repo = api.repo
+    try:
+        login = (await api.identity()).login
+        repository = await api.repository()
+        unusable = _why_unusable(repository)
+        if unusable:
+            return Diagnosis(name, "failed", f"{repo} {unusable}", "Change that in the repository's settings")
+        for listing in ("issues", "pulls"):
+            await api.rest.get_page(f"{api.path}/{listing}", list[Any])
+        await labels.labels_named(api, "sequant")
+        about_trust = await trust_limitations(api)
+        lists_runs = not repository.has_actions or await _lists_runs(api)
+    except HttpError as error:
+        return Diagnosis(name, "failed", f"the token cannot read {repo}: {error}", GRANT_ACCESS)
+
+    if not repository.permissions.push:
+        detail = f"{login} has no write access to {repo}, so no comments are posted"
+        remedy = "Ask for access, or push to a fork by making it `origin`"
+        return Diagnosis(name, "warning", "; ".join([detail, *about_trust]), remedy)
+    notes = [f"{login} has write access to {repo}", *about_trust]
+    remedies = []
+    if about_trust and not trust.users:
+        remedies.append(f"List your colleagues in trust.users, or make {login} an admin of the repository")
+    if about_trust:
+        notes.append("branch protection is found only for a branch that exists")
+    if not lists_runs:
+        notes.append("the token cannot list the runs of Actions, so a failed job may reach the agent without its log")
+        remedies.append("For the logs, use the token of one of the repository's owners")
+    notes.append(f"{api.rest.name} does not tell what a token may write")
+    return Diagnosis(name, "warning" if remedies else "ok", "; ".join(notes), ". ".join(remedies))
+
+
+def _why_unusable(repository: RepositoryReply) -> str | None:
+    if repository.archived:
+        return "is archived"
+    if repository.external_tracker:
+        return "keeps its issues in another tracker"
+    if not repository.has_issues:
+        return "has turned its issues off"
+    if not repository.has_pull_requests:
+        return "has turned its pull requests off"
+    return None
+
+
+async def _lists_runs(api: GiteaApi) -> bool:
+    try:
+        await api.rest.get(f"{api.path}/actions/runs", dict[str, Any], limit="1")
+    except HttpError:
+        return False
+    return True
