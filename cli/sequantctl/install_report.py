@@ -39,12 +39,14 @@ def lines(paths: Home, environ: Mapping[str, str], earlier_units: Iterable[Path]
 
 
 def _pass_env(paths: Home) -> list[str]:
-    """Return the patterns in every `passEnv` of the user's settings."""
+    """Return the patterns in every `passEnv` of the user's settings, and the variable in every `tokenEnv`."""
     from sequantd.settings.files import read_settings  # only here, since it is slow to load for the other commands
 
     settings = read_settings(paths.settings, users_own=True)
     layers = [settings.main, *settings.repos.values()]
     lists = [layer.values.get(key) or () for layer in layers for key in ("passEnv", "run.acp.passEnv")]
+    forges = settings.main.values.get("forges", {}).values()
+    lists.append([forge.token_env for forge in forges if forge.token_env])
     return [pattern for patterns in lists for pattern in patterns]
 
 

@@ -4,15 +4,41 @@ import pytest
 
 from sequantd.admission.projects import Projects
 from sequantd.errors import UserError
-from sequantd.forge.addresses import Numbered, parse_issues, parse_remote
+from sequantd.forge.addresses import Numbered, parse_issues, parse_remote, parse_repo
 from sequantd.forge.github.platform import api_address
+from sequantd.forge.hosts import Hosts
+from sequantd.forge.servers import Servers
 from sequantd.forge.taskfile import read_task
 from sequantd.git.command import Git
-from sequantd.model.refs import Repo
+from sequantd.model.refs import IssueRef, Repo
+from sequantd.model.servers import Server
 from sequantd.paths import Paths
 from tests.support.repos import executable
 
 WIDGETS = Repo("github.com", "acme", "widgets.js")
+ENTRIES = (
+    Server("git.example.com:3000", "gitea", "http://git.example.com:3000"),
+    Server("example.com", "gitlab", "https://example.com/code"),
+    Server("ssh.example.com", "gitlab", "https://example.com/code"),
+    Server("ghe.example.com", "github", "https://ghe.example.com:8443"),
+)
+SERVERS = Servers(lambda: ENTRIES)
+SERVERS.reload()
+
+
+def repo_of(url):
+    address = parse_remote(url)
+    return address and SERVERS.repo_at(address)
+
+
+def parse(text, cwd):
+    """Return each issue as its number, its repository and whether it is spelled as a pull request."""
+    return [
+        (each.number, each.address and SERVERS.repo_at(each.address), each.is_pull)
+        if isinstance(each, Numbered)
+        else each
+        for each in parse_issues(text, cwd)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -25,21 +51,62 @@ WIDGETS = Repo("github.com", "acme", "widgets.js")
     ],
 )
 def test_remote_urls(url):
-    assert parse_remote(url) == WIDGETS
+    assert repo_of(url) == WIDGETS
 
 
-def test_enterprise_hosts_and_local_paths():
-    assert str(parse_remote("git@ghe.example:Acme/Widgets.git")) == "ghe.example/acme/widgets"
-    assert [api_address(host) for host in ("github.com", "ghe.example")] == [
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("git@ghe.example:Acme/Widgets.git", "ghe.example/acme/widgets"),
+        ("https://ghe.example:8443/acme/widgets", "ghe.example/acme/widgets"),  # as in the refs of earlier releases
+        ("https://ghe.example.com:8443/acme/widgets", "ghe.example.com/acme/widgets"),
+        ("https://codeberg.org/some.one/.profile.git", "codeberg.org/some.one/.profile"),
+        ("git@gitlab.com:acme/tools/cli/widgets.git", "gitlab.com/acme/tools/cli/widgets"),
+        ("ssh://git@altssh.gitlab.com:443/acme/tools/widgets.git", "gitlab.com/acme/tools/widgets"),
+        ("https://oauth2:secret@gitlab.com:443/acme/widgets.git", "gitlab.com/acme/widgets"),
+        ("http://git.example.com:3000/acme/widgets.git", "git.example.com:3000/acme/widgets"),
+        ("ssh://git@git.example.com:2222/acme/widgets.git", "git.example.com:3000/acme/widgets"),
+        ("https://example.com/code/acme/tools/widgets.git", "example.com/acme/tools/widgets"),
+        ("git@ssh.example.com:acme/tools/widgets.git", "example.com/acme/tools/widgets"),
+        ("git@example.com:code/tools/widgets.git", "example.com/code/tools/widgets"),  # ssh has no sub-path
+    ],
+)
+def test_a_remote_may_have_a_port_plain_http_a_sub_path_or_nested_groups(url, name):
+    repo = repo_of(url)
+    assert str(repo) == name
+    assert str(IssueRef.of_issue(repo, 1).repo) == name
+    assert SERVERS.repo_at(parse_repo(name)) == IssueRef(f"{name}#1").repo
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/srv/acme/widgets.git",
+        "../a/b",
+        "file:///a/b",
+        "https://github.com/acme/tools/widgets",
+        "https://codeberg.org/acme/tools/widgets",
+        "https://gitlab.com/acme/../widgets",
+        "https://example.com/code/widgets",
+        "https://example.com:8080/acme/widgets",  # another server on a known host
+    ],
+)
+def test_what_is_no_repository(url):
+    assert repo_of(url) is None
+
+
+def test_where_githubs_api_is():
+    assert [api_address(SERVERS.named(host)) for host in ("github.com", "ghe.example", "ghe.example.com")] == [
         "https://api.github.com",
         "https://ghe.example/api/v3",
+        "https://ghe.example.com:8443/api/v3",
     ]
-    assert [parse_remote(url) for url in ("/srv/acme/widgets.git", "../a/b", "file:///a/b")] == [None] * 3
 
 
 async def test_the_repository_is_the_settings_else_upstreams_else_origins_through_any_alias(project, environ):
     async def repo():
-        projects = Projects(Git(environ, Paths.find(environ).ssh_agent, None), None, Paths.find(environ), environ)
+        paths = Paths.find(environ)
+        projects = Projects(Git(environ, paths.ssh_agent, None), None, paths, environ, Hosts([]))
         return str((await projects.open(project.checkout)).repo)
 
     assert await repo() == "acme/widgets"
@@ -53,16 +120,23 @@ async def test_the_repository_is_the_settings_else_upstreams_else_origins_throug
 @pytest.mark.parametrize(
     ("text", "issues"),
     [
-        ("12", [Numbered(12)]),
-        ("#12, 13,", [Numbered(12), Numbered(13)]),
-        ("acme/widgets.js#12", [Numbered(12, WIDGETS)]),
-        ("https://github.com/acme/widgets.js/issues/12#issuecomment-5", [Numbered(12, WIDGETS)]),
-        ("ghe.example/a/b#1", [Numbered(1, Repo("ghe.example", "a", "b"))]),
-        ("a.md,../b.md,3", [Path("/no/where/a.md"), Path("/no/b.md"), Numbered(3)]),
+        ("12", [(12, None, False)]),
+        ("#12, !13,", [(12, None, False), (13, None, True)]),
+        ("acme/widgets.js#12", [(12, WIDGETS, False)]),
+        ("https://github.com/acme/widgets.js/issues/12#issuecomment-5", [(12, WIDGETS, False)]),
+        ("github.com/acme/widgets.js/pull/12/files", [(12, WIDGETS, True)]),
+        ("ghe.example/a/b#1", [(1, Repo("ghe.example", "a", "b"), False)]),
+        ("git.example.com:3000/a/b#1", [(1, Repo("git.example.com:3000", "a", "b"), False)]),
+        ("http://git.example.com:3000/a/b/pulls/1/files", [(1, Repo("git.example.com:3000", "a", "b"), True)]),
+        ("https://example.com/code/a/issues/b/-/issues/1", [(1, Repo("example.com", "a/issues", "b"), False)]),
+        ("https://gitlab.com/a/b/c/-/work_items/1?show=x", [(1, Repo("gitlab.com", "a/b", "c"), False)]),
+        ("https://gitlab.com/a/b/c/-/merge_requests/1/diffs#note_2", [(1, Repo("gitlab.com", "a/b", "c"), True)]),
+        ("gitlab.com/a/b/c!1", [(1, Repo("gitlab.com", "a/b", "c"), True)]),
+        ("a.md,../b.md,3", [Path("/no/where/a.md"), Path("/no/b.md"), (3, None, False)]),
     ],
 )
 def test_issue_arguments(text, issues):
-    assert parse_issues(text, Path("/no/where")) == issues
+    assert parse(text, Path("/no/where")) == issues
 
 
 @pytest.mark.parametrize("text", ["", ",", "0", "-1", "1.5", "12abc", "\u0661", "9" * 5000, "a/..#1", "1,x"])

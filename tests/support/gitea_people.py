@@ -136,6 +136,11 @@ class GiteaPeople:
         pull = self.call("GET", f"{self.path}/pulls/{number}")
         return {"title": pull["title"], "body": pull["body"], "base": pull["base"]["ref"], "draft": pull["draft"]}
 
+    def wait_for_push(self, number, branch):
+        """Gitea moves a pull request's own ref a moment after its branch."""
+        path = f"{self.path}/git/refs/pull/{number}/head"
+        eventually(lambda: self.call("GET", path)[0]["object"]["sha"] == self.tip(branch))
+
     def edit_pull(self, number, **fields):
         self.call("PATCH", f"{self.path}/pulls/{number}", fields)
 
