@@ -51,6 +51,7 @@ class Post:
     url: str = ""
     updated: datetime = LONG_AGO
     files: tuple[AttachedFile, ...] = ()
+    editors: tuple[User, ...] = ()  # who has edited it, on a server that lets people without write access do so
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,7 @@ class IssueRecord(Post):
     is_pull: bool = False
     may_be_blocked: bool = True  # False if the server says that it is linked to no blocker
     deleted: bool = False
+    is_confidential: bool = False  # not everyone who can read the repository can read it
 
     @property
     def digest(self) -> str:

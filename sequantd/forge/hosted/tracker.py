@@ -160,7 +160,7 @@ class HostedTracker(Tracker, ABC):
             return False
 
     async def outsider_can_edit(self, ref: IssueRef) -> bool:
-        """Return whether the issue's author is not trusted. The APIs do not say who edited it, or when."""
+        """Return whether the issue's author is not trusted, or someone who the server says has edited it."""
         record = await self._issue_if_shown(ref)
         if record is None:
             return True

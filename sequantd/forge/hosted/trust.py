@@ -29,12 +29,18 @@ class Trust:
         return await self.is_trusted(comment)
 
     async def is_trusted(self, post: Post) -> bool:
-        """Return whether the author is a trusted person, or is the daemon's user.
+        """Return whether the author and each editor are trusted."""
+        for user in (post.author, *post.editors):
+            if not await self._trusts_with(post, user):
+                return False
+        return True
+
+    async def _trusts_with(self, post: Post, author: User | None) -> bool:
+        """Return whether an author of the post is a trusted person, or is the daemon's user.
 
         That user is trusted without write access, or else could not answer the daemon's questions. Other programs
         may post under an App's name, and quote anyone, so of that only what has the daemon's signature is trusted.
         """
-        author = post.author
         if author is None:
             return False
         if author not in self._trusted:

@@ -217,6 +217,9 @@ class IssueReader:
             if record.ref.number != ref.number:
                 self._left_out.append(f"the linked {ref.short_name}, which is now in another repository")
                 return None
+            if record.is_confidential:
+                self._left_out.append(f"the linked {ref.short_name}, which is confidential")
+                return None
             if not await self._linked_text_counts(record, seen_until):
                 return self._as_read_earlier(ref)
             records = await self._api.comments(ref)
