@@ -3,16 +3,14 @@
 A rule is reported only if it is sure to refuse. Whatever is in doubt is left to the push itself.
 """
 
-import re
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
-
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from sequantd.errors import HttpError, ServerError
 from sequantd.forge.forge import PlannedPush, RefusingRule
 from sequantd.forge.github.replies import RuleParameters, RuleReply, RulesetReply
 from sequantd.forge.hosted.rest import Rest
+from sequantd.forge.hosted.patterns import matches_regex
 
 # The rules that no new commit can meet, by the names that GitHub's settings give them.
 REFUSE_UPDATES = {
@@ -27,8 +25,6 @@ NEED_CI = {
     "workflows": "Require workflows to pass before merging",
 }
 OPERATORS = {"starts_with": "start with", "ends_with": "end with", "contains": "contain", "regex": "match"}
-# What RE2 takes literally and Rust's regex crate does not: set operations, nested classes, and `\<`.
-READ_DIFFERENTLY = re.compile(r"\[[^\]]*(&&|--|~~|\[(?!:))|\\[<>]")
 
 OTHER_BRANCH = "Set conventions.branch to a name that the rule allows, or have the ruleset changed"
 SIGN = "Have git sign, with `git config commit.gpgsign true` and a key that GitHub knows"
@@ -115,7 +111,7 @@ def _matches(rule: RuleParameters, text: str, *, ignore_case: bool) -> bool | No
     if rule.operator == "regex":
         if ignore_case:
             pattern = f"(?i){pattern}"
-        return _matches_regex(pattern, text)
+        return matches_regex(pattern, text)
     if ignore_case:
         pattern = pattern.lower()
         text = text.lower()
@@ -125,13 +121,3 @@ def _matches(rule: RuleParameters, text: str, *, ignore_case: bool) -> bool | No
         "contains": pattern in text,
     }
     return results.get(rule.operator)
-
-
-def _matches_regex(pattern: str, text: str) -> bool | None:
-    """Search with pydantic's Rust engine. Like GitHub's RE2 it takes linear time, where `re` could take hours."""
-    if not text.isascii() or READ_DIFFERENTLY.search(pattern):
-        return None
-    try:
-        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python(text)
-    except SchemaError:
-        return None
