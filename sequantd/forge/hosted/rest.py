@@ -245,6 +245,8 @@ class Rest(ABC):
         self._pages.pop(url, None)
         if page is None or response.status_code != 304:
             page = Page(response.content, response.headers.get("ETag"), self._next_page(response))
+        elif page.next is None:  # a page from which the server hides items may be full without looking so
+            page = Page(page.body, page.etag, self._next_page(response))
         try:
             value = self._decode(page.body, kind)
         except Outage:
