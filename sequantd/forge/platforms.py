@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from sequantd.forge.gitea.platform import Gitea
 from sequantd.forge.github.platform import GitHub
 from sequantd.forge.github.tokens import Tokens
+from sequantd.forge.gitlab.platform import GitLab
 from sequantd.forge.hosted.token import Variables
 from sequantd.forge.hosts import Hosts
 from sequantd.forge.platform import Platform
@@ -32,6 +33,7 @@ def create_hosts(
     platforms: list[Platform] = [
         GitHub(environ, Tokens(environ, on_secret, was_read, is_github), write_spacing),
         Gitea(variables, write_spacing),
+        GitLab(variables, write_spacing),
     ]
     recogniser = Recogniser(environ, platforms, servers)
     return Hosts(platforms, servers, recogniser)

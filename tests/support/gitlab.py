@@ -53,7 +53,9 @@ class GitLab(Routes):
         query = dict(parse_qsl(url.query))
         with self.lock:
             try:
-                assert path != url.path, "it is not below the API's address"
+                if path == url.path:
+                    assert "Authorization" not in headers, "a token was sent to a web page"
+                    raise Refusal(404, "404 Not Found")
                 status, data, reply = self.decide(method, path, query, headers, json.loads(content or "{}"))
             except Refusal as refusal:
                 status, data, reply = refusal.status, {"message": refusal.message}, dict(refusal.headers)
@@ -117,14 +119,14 @@ class GitLab(Routes):
         return f"{self.url}/api/v4{path}?{urlencode(query)}".removesuffix("?")
 
     def page_of(self, items, path, query):
-        """There are no totals, as on GitLab above 10,000 items."""
+        """There are no totals, as on GitLab above 10,000 items. What is hidden is taken out of its page."""
         size, page = min(int(query.get("per_page", 20)), 100), int(query.get("page", 1))
         links = {"first": 1}
         if page * size < len(items):
             links["next"] = page + 1
         link = ", ".join(f'<{self.address(path, query | {"page": to})}>; rel="{name}"' for name, to in links.items())
         headers = {"Link": link, "X-Page": str(page), "X-Next-Page": str(links.get("next", ""))}
-        return items[(page - 1) * size : page * size], headers
+        return [item for item in items[(page - 1) * size : page * size] if item], headers
 
 
 class GitLabHandler(Handler):

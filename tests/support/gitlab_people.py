@@ -11,7 +11,7 @@ GUEST, REPORTER, DEVELOPER, MAINTAINER, OWNER = 10, 20, 30, 40, 50
 BODY = "## Acceptance Criteria\n- [ ] It works"
 
 # Stricter than GitLab, which spares code and quotations, and knows only some names. Its rule for code has changed.
-QUICK_ACTION = re.compile(r"^/(\w+)(?: [^\n]*)?(?:\s*\n|$)", re.M)
+QUICK_ACTION = re.compile(r"^/(?!sequant\b)(\w+)(?: [^\n]*)?(?:\s*\n|$)", re.M)
 DRAFT = re.compile(r"\s*(\[draft\]|\(draft\)|draft:)", re.I)
 CLOSES = re.compile(
     r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):? +(?:issues? +)?#(\d+)",
@@ -47,6 +47,7 @@ class Note:
     system: bool = False
     internal: bool = False
     imported: bool = False
+    hidden: bool = False  # from the token, as is a mention in a private project
     resolved: bool = False
     position: dict | None = None
     emojis: list = field(default_factory=list)

@@ -303,7 +303,8 @@ class Routes(People):
     @route("GET", f"{ITEM}/notes", "sort")
     def notes(self, space, kind, iid, sort="desc"):
         item = self.item(space, kind, iid)
-        return [self.shown_note(item, note) for note in item.notes[:: 1 if sort == "asc" else -1]]
+        notes = item.notes if sort == "asc" else reversed(item.notes)
+        return [None if note.hidden else self.shown_note(item, note) for note in notes]
 
     @route("POST", f"{ITEM}/notes", "body")
     def create_note(self, space, kind, iid, body):

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from sequantd.errors import HttpError, ServerError
 from sequantd.forge.forge import PlannedPush, RefusingRule
 from sequantd.forge.github.replies import RuleParameters, RuleReply, RulesetReply
-from sequantd.forge.hosted.rest import Rest
 from sequantd.forge.hosted.patterns import matches_regex
+from sequantd.forge.hosted.rest import Rest
 
 # The rules that no new commit can meet, by the names that GitHub's settings give them.
 REFUSE_UPDATES = {

@@ -1,0 +1,1 @@
+"""GitLab as a tracker and a forge."""
