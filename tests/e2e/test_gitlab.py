@@ -136,3 +136,43 @@ def test_an_idle_poll_takes_a_few_requests_with_a_thousand_open_merge_requests(m
     requests = requests_of_a_poll(gitlab)
     assert len(requests) <= 12, requests
     assert {(method, status) for method, _, status in requests} == {("GET", 304)}
+
+
+@pytest.mark.soak
+def test_a_stack_of_drafts_follows_a_merge_and_a_command(machine, gitlab):
+    machine.scenes["exec"] = lambda request: change(f"{request.issue[1:]}.txt")
+    gitlab.add_issue(2)
+    machine.start()
+    assert "has write access" in machine.ctl("doctor").stdout
+    machine.ctl("run", f"{gitlab.url}/{PATH}/-/issues/1", 2, "--stacked", "--draft")
+    lower, upper = gitlab.merge_requests
+    assert (upper.target_branch, upper.title.partition(" ")[0]) == (lower.source_branch, "Draft:")
+
+    with gitlab.lock:
+        gitlab.merge(lower, delete_branch=False)
+    eventually(lambda: upper.target_branch == "main")
+    reaches(machine, {"#1": ("merged", 1), "#2": (READY, 2)})
+    assert machine.project.subjects(f"main..{upper.source_branch}") == ["Add the feature"]
+
+    with gitlab.lock:
+        command = gitlab.add_note(upper, "colleague", "/sequant approve")
+    assert eventually(lambda: command.emojis) == ["confused"]
+    eventually(lambda: gitlab.bodies(upper)[-1] != command.body)
+    assert upper.title.startswith("Draft: ")
+
+
+@pytest.mark.soak
+def test_a_merge_request_from_a_fork(machine, gitlab):
+    project = machine.project
+    bare = project.fork()
+    address = f"{gitlab.url}/me/widgets.git"
+    project.git("remote", "set-url", "origin", address)
+    project.git("config", f"url.{bare}.insteadOf", address)
+    fork = gitlab.add_fork("me")
+    machine.start()
+    machine.ctl("run", 1)
+    [request] = gitlab.merge_requests
+    assert (request.source, project.tip(request.source_branch)) == (fork, None)
+    with gitlab.lock:
+        gitlab.ci(request, "success")
+    eventually(lambda: views(machine)["#1"]["ci"] == "passed")
