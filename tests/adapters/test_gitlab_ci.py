@@ -43,6 +43,7 @@ async def outcomes(client, request):
         ("failed", {"failure_reason": "runner_system_failure"}, "not_run"),
         ("failed", {"allow_failure": True}, "passed"),
         ("failed", {"kind": "status"}, "failed"),
+        ("failed", {"kind": "status", "description": "The build was aborted"}, "not_run"),
         ("failed", {"kind": "trigger", "failure_reason": "downstream_pipeline_creation_failed"}, "not_run"),
         ("manual", {"allow_failure": True}, "passed"),
         ("manual", {}, "not_run"),

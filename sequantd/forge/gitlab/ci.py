@@ -7,6 +7,7 @@ from sequantd.forge.gitlab import records
 from sequantd.forge.gitlab.api import GitLabApi
 from sequantd.forge.gitlab.job_log import JobLog
 from sequantd.forge.gitlab.replies import CommitReply, JobReply, MergeRequestReply, PipelineReply
+from sequantd.forge.hosted.statuses import job_of_status
 from sequantd.forge.hosted.trust import Trust
 from sequantd.model.results import CiJob
 from sequantd.text import one_line
@@ -135,7 +136,7 @@ class Ci:
         found = [_job(f"job-{pipeline.project_id}-{reply.id}", reply, pipeline) for reply in builds]
         for reply in statuses:
             if reply.pipeline_id == pipeline.id and reply.id not in own_ids:
-                found.append(_job(f"status-{reply.id}", reply, pipeline))
+                found.append(_job_of_status(reply, pipeline))
         for reply in triggers:
             child = reply.downstream_pipeline
             # Another project's logs are not ours to pass on.
@@ -181,6 +182,14 @@ def _job(id: str, reply: JobReply, pipeline: PipelineReply) -> CiJob | None:
     if reply.failure_reason in FAILURES_OF_THE_CODE:
         return replace(job, outcome="failed")
     return replace(job, output=f"GitLab gives the reason {reply.failure_reason}.")
+
+
+def _job_of_status(reply: JobReply, pipeline: PipelineReply) -> CiJob | None:
+    """Another service may report a build that was cancelled as failed."""
+    job = _job(f"status-{reply.id}", reply, pipeline)
+    if job is None or job.outcome != "failed":
+        return job
+    return job_of_status(reply.id, reply.name, "failure", description=job.output, url=job.url)
 
 
 def _job_of_pipeline(pipeline: PipelineReply) -> CiJob:

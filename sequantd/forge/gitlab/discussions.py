@@ -40,21 +40,15 @@ def reviews(discussions: list[DiscussionReply], page: str) -> list[ReviewRecord]
 def thread_comments(discussions: list[DiscussionReply], page: str) -> list[ThreadRecord]:
     """Return the comments of all threads, whether those are about the diff or about the whole merge request."""
     found = []
-    for discussion in discussions:
-        notes = [note for note in discussion.notes if note.is_public_comment and not _is_command(note)]
-        if notes and not discussion.individual_note:
-            found += [_thread_comment(note, notes[0], page) for note in notes]
+    for notes in map(_thread_in, discussions):
+        found += [_thread_comment(note, notes[0], page) for note in notes]
     return found
 
 
 def resolved_threads(discussions: list[DiscussionReply]) -> set[str]:
-    """Return the ids of all notes in the resolved threads. The first that counts is among them."""
-    resolved = set()
-    for discussion in discussions:
-        notes = [note for note in discussion.notes if note.resolved is not None]
-        if all(note.resolved for note in notes):
-            resolved |= {str(note.id) for note in notes}
-    return resolved
+    """Return the ids of the threads that are resolved. A thread has the id of its first comment."""
+    threads = map(_thread_in, discussions)
+    return {str(notes[0].id) for notes in threads if notes and all(note.resolved for note in notes)}
 
 
 def discussion_with(discussions: list[DiscussionReply], note_id: int) -> DiscussionReply | None:
@@ -63,6 +57,12 @@ def discussion_with(discussions: list[DiscussionReply], note_id: int) -> Discuss
         if any(note.id == note_id for note in discussion.notes):
             return discussion
     return None
+
+
+def _thread_in(discussion: DiscussionReply) -> list[NoteReply]:
+    if discussion.individual_note:
+        return []
+    return [note for note in discussion.notes if note.is_public_comment and not _is_command(note)]
 
 
 def _summary(comment: NoteReply | None, verdict: NoteReply) -> str:

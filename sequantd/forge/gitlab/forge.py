@@ -178,7 +178,7 @@ class GitLabForge(HostedForge):
         return Reviews([await lines.added_to(comment) for comment in reviews.comments], reviews.reviewed)
 
     async def resolved_threads(self, number: PullNumber) -> set[str]:
-        return discussions.resolved_threads(await self._discussions(number))
+        return await self._offload(partial(discussions.resolved_threads, await self._discussions(number)))
 
     async def _reviews(self, number: PullNumber) -> list[ReviewRecord]:
         return await self._offload(partial(discussions.reviews, await self._discussions(number), self._page(number)))
