@@ -4,19 +4,21 @@ Each is a `Hosts`, and `people` who do on the server what people would. The toke
 `people.repo`. `colleague` has write access, and `stranger` has none. All `people` have the methods of `GitHubPeople`.
 """
 
-from contextlib import aclosing, asynccontextmanager
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from types import SimpleNamespace
 
 from sequantd.forge.platforms import create_hosts
 from sequantd.forge.servers import Servers
 from sequantd.model.servers import Server
 from tests.contracts.github_people import GitHubPeople
+from tests.contracts.gitlab_people import GitLabPeople
 from tests.simulation import fake_forge
 from tests.simulation.sim import Sim
 from tests.support.gitea_people import GiteaPeople
+from tests.support.gitlab import serving_gitlab
 
 GITHUB = ["github over http", "simulation"]
-PLATFORMS = [*GITHUB, "real gitea"]
+PLATFORMS = [*GITHUB, "real gitea", "gitlab over http"]
 
 
 def hosts_for(environ, *entries):
@@ -33,6 +35,8 @@ def set_up(name, request):
         return _simulation(fixture("tmp_path"))
     if name == "github over http":
         return _github(fixture("github"))
+    if name == "gitlab over http":
+        return _gitlab(request)
     return _gitea(fixture("gitea"), fixture("environ"))
 
 
@@ -64,3 +68,11 @@ def _gitea(gitea, environ):
     people = GiteaPeople(gitea)
     server = Server(people.repo.host, "gitea", gitea.url)
     return people, lambda: hosts_for(environ | {"GITEA_TOKEN": gitea.tokens["owner"]}, server)
+
+
+def _gitlab(request):
+    stack = ExitStack()
+    request.addfinalizer(stack.close)
+    gitlab = stack.enter_context(serving_gitlab(request.getfixturevalue("project")))
+    server = Server(GitLabPeople.repo.host, "gitlab", gitlab.url)
+    return GitLabPeople(gitlab), lambda: hosts_for({"GITLAB_TOKEN": gitlab.token}, server)
