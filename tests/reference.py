@@ -105,7 +105,7 @@ def common_options():
 
 def settings():
     def default(info):
-        return "unset" if info.default is None else f"`{json.dumps(info.default)}`"
+        return "unset" if info.default in (None, msgspec.NODEFAULT) else f"`{json.dumps(info.default)}`"
 
     rows = [[f"`{key}`", meta(info).description, meta(info).title, default(info)] for key, info in KEYS.items()]
     return table(["Key", "Meaning", "Allowed", "Default"], rows)

@@ -89,7 +89,7 @@ async def test_a_token_that_cannot_read_permissions_trusts_only_itself_and_the_s
     assert await daemon("owner").tracker(issue).limitations() == []
 
 
-async def test_a_member_of_a_team_that_may_only_read_is_not_trusted_and_an_organisations_label_is_found(daemon, people):
+async def test_an_organisations_teams_say_who_may_write_and_its_labels_are_found(daemon, people):
     org = people.name
     people.call("POST", "/orgs", {"username": org})
     for name, permission, member in (("readers", "read", "stranger"), ("writers", "write", "colleague")):
@@ -109,6 +109,11 @@ async def test_a_member_of_a_team_that_may_only_read_is_not_trusted_and_an_organ
     tracker = daemon().tracker(issue)
     assert [comment.author for comment in (await tracker.read_issue(issue)).comments] == ["colleague"]
     assert [each.ref for each in await tracker.labelled("sequant")] == [issue]
+    assert await tracker.limitations() == []
+
+    people.call("PUT", f"{people.path}/collaborators/stranger", {"permission": "admin"})
+    (note,) = await daemon("stranger").tracker(issue).limitations()
+    assert "does not tell stranger who is in the teams Owners, writers" in note
 
 
 @pytest.mark.parametrize(

@@ -23,12 +23,19 @@ TOKENS = {
     "GITLAB_TOKEN": "of-a-gitlab",
     "WORK_TOKEN": "of-work",
 }
+TOKEN_OF = {
+    "github": "of-an-enterprise-server",
+    "gitea": "of-a-gitea",
+    "forgejo": "of-a-gitea",
+    "gitlab": "of-a-gitlab",
+}
 SIGN_IN_FIRST = (403, {}, {"message": "Only signed in user is allowed to call APIs."})
 # What each kind of server answers to a stranger, by path. All else is a 404.
 ANSWERS = {
     "github": {"/api/v3/meta": (401, {"X-GitHub-Enterprise-Version": "3.17"}, {"message": "Must authenticate"})},
     "gitea": {"/api/v1/version": SIGN_IN_FIRST, "/api/v1/settings/api": SIGN_IN_FIRST},
     "forgejo": dict.fromkeys(("/api/v1/version", "/api/forgejo/v1/version"), (200, {}, {"version": "11+gitea-1.22"})),
+    "gitlab": {"/api/v4/version": (401, {}, {"message": "401 Unauthorized"})},
     None: {"/api/v1/version": (200, {}, {"version": "of some other program"})},
 }
 
@@ -63,7 +70,7 @@ def daemon(environ, file, *entries):
 
 
 @pytest.mark.parametrize("sub_path", ["", "/tools/git"])
-@pytest.mark.parametrize("kind", ["github", "gitea", "forgejo"])
+@pytest.mark.parametrize("kind", TOKEN_OF)
 async def test_an_unknown_server_is_recognised_without_a_token_and_known_after_a_restart(
     environ, tmp_path, kind, sub_path
 ):
@@ -79,7 +86,7 @@ async def test_an_unknown_server_is_recognised_without_a_token_and_known_after_a
     server = hosts.servers.named(repo.host)
     assert (server.kind, server.url, repo.owner, repo.name) == (kind, site.url, "acme", "widgets")
     assert hosts.words(repo).name.lower() == kind
-    assert await hosts.token(repo.host) == TOKENS["GH_ENTERPRISE_TOKEN" if kind == "github" else "GITEA_TOKEN"]
+    assert await hosts.token(repo.host) == TOKEN_OF[kind]
 
 
 async def test_a_real_gitea_is_recognised(environ, gitea):
@@ -102,7 +109,7 @@ def through(site, environ):
     return environ | {"HTTPS_PROXY": site.url}
 
 
-@pytest.mark.parametrize(("kind", "gets_it"), [("github", True), ("gitea", False), (None, False)])
+@pytest.mark.parametrize(("kind", "gets_it"), [("github", True), ("gitea", False), ("gitlab", False), (None, False)])
 async def test_the_enterprise_token_goes_only_to_a_host_that_answers_as_github(
     environ, tmp_path, monkeypatch, kind, gets_it
 ):
@@ -147,7 +154,8 @@ async def test_githubs_client_is_not_pointed_at_another_forges_api(environ):
 
 async def test_each_public_host_gets_its_own_token(environ):
     hosts = daemon(environ, None)
-    assert [await hosts.token(host) for host in ("github.com", "codeberg.org")] == ["of-github-com", "of-a-gitea"]
+    tokens = [await hosts.token(host) for host in ("github.com", "codeberg.org", "gitlab.com")]
+    assert tokens == ["of-github-com", "of-a-gitea", "of-a-gitlab"]
 
 
 async def test_a_kinds_variable_stays_with_the_first_server_that_got_it_until_an_entry_names_it(environ, tmp_path):

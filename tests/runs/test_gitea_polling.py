@@ -44,7 +44,7 @@ async def people(world, gitea, monkeypatch):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("count", [55, 1000])
+@pytest.mark.parametrize("count", [2, 1000])
 async def test_an_idle_poll_takes_a_few_requests_however_many_pull_requests_are_open(world, people, count):
     project = world.project
     project.commit(project.checkout, {"theirs.txt": "theirs"}, "Theirs")
@@ -61,7 +61,6 @@ async def test_an_idle_poll_takes_a_few_requests_however_many_pull_requests_are_
         people.requests.clear()
         await world.poller.poll()
     assert world.runtime.health.poll_errors == {str(people.repo): []}
-    print(people.requests)
     assert len(people.requests) <= 6, people.requests
 
 

@@ -14,11 +14,16 @@ GRANT_ACCESS = "Give the token the scopes write:repository, write:issue, read:us
 
 async def trust_limitations(api: GiteaApi) -> list[str]:
     """Return a note if the token cannot find out who has write access."""
-    if (await api.repository()).permissions.admin:
-        return []
+    forge = api.rest.name
     login = (await api.identity()).login
-    reason = f"{api.rest.name} tells only the admins of {api.repo} who has write access"
-    return [f"{reason}, so only {login} and those in trust.users are trusted"]
+    if not (await api.repository()).permissions.admin:
+        reason = f"{forge} tells only the admins of {api.repo} who has write access"
+        return [f"{reason}, so only {login} and those in trust.users are trusted"]
+    hidden = [team.name for team in await api.teams_that_write() if not await api.shows(f"/teams/{team.id}/members")]
+    if hidden:
+        reason = f"{forge} does not tell {login} who is in the teams {', '.join(hidden)}"
+        return [f"{reason}, so their members may be trusted only if they are in trust.users"]
+    return []
 
 
 async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
@@ -34,7 +39,7 @@ async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
             await api.rest.get_page(f"{api.path}/{listing}", list[Any])
         await labels.labels_named(api, "sequant")
         about_trust = await trust_limitations(api)
-        lists_runs = not repository.has_actions or await _lists_runs(api)
+        lists_runs = not repository.has_actions or await api.shows(f"{api.path}/actions/runs", limit="1")
     except HttpError as error:
         return Diagnosis(name, "failed", f"the token cannot read {repo}: {error}", GRANT_ACCESS)
 
@@ -45,8 +50,8 @@ async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
     notes = [f"{login} has write access to {repo}", *about_trust]
     remedies = []
     if about_trust and not trust.users:
-        remedies.append(f"List your colleagues in trust.users, or make {login} an admin of the repository")
-    if about_trust:
+        remedies.append("List your colleagues in trust.users, or use the token of one of the repository's owners")
+    if not repository.permissions.admin:
         notes.append("branch protection is found only for a branch that exists")
     if not lists_runs:
         notes.append("the token cannot list the runs of Actions, so a failed job may reach the agent without its log")
@@ -65,11 +70,3 @@ def _why_unusable(repository: RepositoryReply) -> str | None:
     if not repository.has_pull_requests:
         return "has turned its pull requests off"
     return None
-
-
-async def _lists_runs(api: GiteaApi) -> bool:
-    try:
-        await api.rest.get(f"{api.path}/actions/runs", dict[str, Any], limit="1")
-    except HttpError:
-        return False
-    return True

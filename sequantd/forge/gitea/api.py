@@ -2,14 +2,18 @@
 
 from collections.abc import Collection
 
+import msgspec
+
 from sequantd.errors import HttpError
 from sequantd.forge.gitea.records import Records
-from sequantd.forge.gitea.replies import CommentReply, IssueReply, Permission, RepositoryReply, UserReply
+from sequantd.forge.gitea.replies import CommentReply, IssueReply, Permission, RepositoryReply, Team, UserReply
 from sequantd.forge.gitea.rest import GiteaRest, repo_path
 from sequantd.forge.hosted.api import Api
 from sequantd.forge.hosted.records import CommentRecord, Identity, IssueRecord, User
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.servers import Site
+
+WRITE_ACCESS = ("owner", "admin", "write")
 
 
 class GiteaApi(Api):
@@ -39,7 +43,29 @@ class GiteaApi(Api):
             reply = await self.rest.get(f"{self.path}/collaborators/{user.login}/permission", Permission)
         except HttpError:
             return False
-        return reply.permission in ("owner", "admin", "write")
+        if reply.permission in WRITE_ACCESS:
+            return True
+        # That answer leaves out a team whose access is set for each part of the repository.
+        for team in await self.teams_that_write():
+            if await self.shows(f"/teams/{team.id}/members/{user.login}"):
+                return True
+        return False
+
+    async def teams_that_write(self) -> list[Team]:
+        """Return the teams that may push to the repository."""
+        try:
+            teams = await self.rest.get(f"{self.path}/teams", list[Team])
+        except HttpError:
+            return []  # its owner is a person
+        return [team for team in teams if (team.units_map or {}).get("repo.code") in WRITE_ACCESS]
+
+    async def shows(self, path: str, **query: str) -> bool:
+        """Return whether the token may read what is at a path of the API."""
+        try:
+            await self.rest.get(path, msgspec.Raw, **query)
+        except HttpError:
+            return False
+        return True
 
     async def issue(self, ref: IssueRef) -> IssueRecord:
         return self.records.issue(await self.rest.get(issue_path(ref), IssueReply))

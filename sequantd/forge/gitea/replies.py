@@ -36,6 +36,12 @@ class Permission(Struct):
     permission: str
 
 
+class Team(Struct):
+    id: int
+    name: str
+    units_map: dict[str, str] | None = None  # its access to each part of a repository
+
+
 class NamedRepository(Struct):
     full_name: str = ""
 

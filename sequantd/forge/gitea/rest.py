@@ -42,6 +42,10 @@ class GiteaRest(Rest):
             message = ""
         return one_line(message) or response.reason_phrase
 
+    def _list_url(self, path: str, query: dict[str, str]) -> str:
+        """Without a page's number, some lists ignore the limit."""
+        return super()._list_url(path, query | {"page": "1"})
+
     def _decode(self, body: bytes, kind: type[T]) -> T:
         if body.strip() == b"null":  # an empty list
             body = b"[]"
@@ -50,9 +54,9 @@ class GiteaRest(Rest):
     def _next_page(self, response: httpx.Response) -> str | None:
         """Only some lists have `Link`, and that has the server's own idea of its address, which may not be ours."""
         url = response.request.url
-        if self.page_size_parameter not in url.params:
+        if "page" not in url.params:
             return None
-        page = int(url.params.get("page", 1))
+        page = int(url.params["page"])
         if self._has_more(response, page):
             return str(url.copy_set_param("page", page + 1))
         return None
