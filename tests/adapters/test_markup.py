@@ -13,7 +13,7 @@ from cmarkgfm.cmark import Options
 
 from sequantd.forge.render import markup
 from sequantd.markdown import markers
-from sequantd.markdown.escape import CLOSING_KEYWORD
+from sequantd.markdown.escape import CLOSING_KEYWORD, strip_closing_keywords
 from sequantd.markdown.sanitize import without_hidden_text
 
 BREAK = "\u200b"
@@ -298,6 +298,58 @@ WORDS = "word " * 14
 )
 def test_a_commit_body(text, expected):
     assert markup.commit_body(text, 1) == expected
+
+
+CLOSING_PHRASES = [
+    ("Closing", " #7"),
+    ("fixing", ": #7"),
+    ("Resolving", " group/sub/name#7"),
+    ("Implement", " #7"),
+    ("implements", " issue #7"),
+    ("Implemented", " GL-7"),
+    ("implementing", " [issue:7]"),
+    ("closes", " issues #7, #8 and #9"),
+    ("closes", " " * 30 + "#7"),
+    ("Closes", " https://git.example.com:3000/group/sub/name/-/issues/7"),
+    ("Closes", " https://gitlab.com/group/name/-/work_items/7"),
+    ("closes", " http://git.example.com/acme/widgets/pulls/7"),
+    ("closes", " !7"),
+    ("closes", " !1"),
+    ("fixes", " acme/gears!7"),
+    ("Reopen", " #7"),
+    ("reopens", " #1"),
+    ("reopened", ": !7"),
+    # The commit's own issue, 1, is only the first of a list.
+    ("Fixes", " #1, #7"),
+    ("Fixes", " #1 #7"),
+    ("Fixes", " #1, and issue #7"),
+    ("Fixes", " issues #1 and acme/gears#7"),
+]
+
+
+@pytest.mark.parametrize(("keyword", "rest"), CLOSING_PHRASES)
+def test_the_keywords_of_every_forge_are_disarmed(keyword, rest):
+    assert strip_closing_keywords(keyword + rest, 1) == f"refs{rest}"
+    assert markup.subject(keyword + rest, own=1).startswith("refs")
+    assert markup.block(keyword + rest, 1000).startswith(f"{keyword[0]}{BREAK}{keyword[1:]}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Implement #1",
+        "Fix issue #1",
+        "Fixes #1, and adds a test",
+        "Fix UTF-8 decoding",
+        "Implement AC-2",
+        "Fix issues in the parser, see #7",
+        "Reopen the file after closing it",
+        "Implement n!2 as the double factorial",
+        "Stop prefixing #7 with a space",
+    ],
+)
+def test_a_subject_that_closes_no_other_issue_is_kept(text):
+    assert markup.subject(text, own=1) == text
 
 
 def test_a_subject_skips_no_ci_and_holds_no_key():
