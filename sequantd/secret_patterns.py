@@ -7,7 +7,10 @@ from fnmatch import fnmatch
 # and ordinary words. A pattern must have no capturing group.
 KEY_PATTERNS = {
     "a GitHub token": r"gh[pousr]_(?!x{36}|X{36}|0{36})[A-Za-z0-9]{36,255}|github_pat_\w{60,255}",
-    "a GitLab token": r"glpat-[\w-]{20,255}",
+    "a GitLab token": (
+        r"gl(?:pat-|(?:oas|dt|rtr?|cbt|ptt|ft|imt|agent|wt|soat|ffct)-(?=[\w-]{0,60}[A-Z\d]))[\w-]{20,300}"
+        r"(?:(?:\.[a-z\d]{2})?\.[a-z\d]{9}\b)?"  # newer ones end in a version, a length and a checksum
+    ),
     "an API key": r"sk-(?=[\w-]{0,60}\d)(?=[\w-]{0,60}[A-Z])[\w-]{32,255}",
     "a Stripe key": r"[sr]k_live_[A-Za-z0-9]{20,255}",
     "an AWS key": r"(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}(?![A-Za-z0-9])",

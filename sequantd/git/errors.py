@@ -20,11 +20,18 @@ RULES_REMEDY = (
 )
 
 NO_REPOSITORY = "does not appear to be a git repository"
-READ_ONLY = re.compile(r"permission to \S+ denied", re.I)
+READ_ONLY = re.compile(
+    r"permission to \S+ denied"  # GitHub
+    r"|permission denied for writing|is not authorized to write"  # Gitea
+    r"|not allowed to push code to this project|deploy key does not have write access",  # GitLab
+    re.I,
+)
 REFUSED = re.compile(
     r"permission denied \(|authentication failed|could not read (username|password)"
     r"|host key verification failed|returned error: 40[13]|repository .*not found"
-    r"|marked as read only|SAML SSO|too many authentication failures|authorization error",
+    r"|marked as read only|SAML SSO|too many authentication failures|authorization error"
+    r"|is not authorized to read|cannot find repository"  # Gitea, over ssh
+    r"|project you were looking for could not be found|not allowed to (download|upload) code",  # GitLab
     re.I,
 )
 UNREACHABLE = re.compile(
@@ -45,6 +52,10 @@ AGENT_WILL_NOT_SIGN = re.compile(r"sign_and_send_pubkey: signing failed|agent re
 IN_MERGE_QUEUE = re.compile(r"^remote:.*(added to a merge queue|queued for merging)", re.I | re.M)
 BREAKS_RULES = re.compile(r"^remote: error: GH0(06|13)\b", re.M)
 RULE = re.compile(r"^remote: +(?:- |error: (?!GH0))(.*\S)", re.M)
+# Gitea and GitLab apply their rules in a hook, and put their name before the reason. Newer Gitea puts `error`.
+HOOK_DECLINED = re.compile(r"^ ?! \[remote rejected\].*\(pre-receive hook declined\)", re.M)
+HOOK_REASON = re.compile(r"^remote: (?:GitLab|Gitea|Forgejo|error(?=:.*protected)): +(.*\S)", re.M)
+HOOK_UNAVAILABLE = re.compile(r"^remote: \w+: +(Internal (?:Server|API) .*\S)", re.M)
 NAME_COLLIDES = re.compile(r"directory file conflict|refname conflict|^remote:.* exists; cannot create", re.M)
 CANNOT_SIGN = re.compile(r"failed to sign the data|failed to write commit object|signingkey|ssh-keygen -Y sign", re.I)
 
@@ -116,12 +127,29 @@ def raise_for_refused_push(done: CompletedProcess[bytes], branch: str) -> None:
     if BREAKS_RULES.search(output):
         if IN_MERGE_QUEUE.search(output):
             raise Outage(f"{branch} cannot be pushed while its pull request is in the merge queue")
-        rules = [one_line(rule) for rule in RULE.findall(output)]
-        message = bullet_list(f"The repository's rules refuse the push of {branch}", rules)
-        raise StepError("environment", message, RULES_REMEDY, output)
+        raise _rules_error(branch, RULE.findall(output), output)
+    if HOOK_DECLINED.search(output):
+        _raise_for_forges_hook(branch, output)
     if NAME_COLLIDES.search(output):
         message = f"The name {branch} collides with another branch of the remote. A retry chooses another name."
         raise StepError("environment", message, output=output)
+
+
+def _raise_for_forges_hook(branch: str, output: str) -> None:
+    """Raise if the hook that has declined a push is the forge's own."""
+    unavailable = HOOK_UNAVAILABLE.search(output)
+    if unavailable:
+        raise Outage(f"{branch} could not be pushed: {one_line(unavailable[1])}")
+    if READ_ONLY.search(output):
+        raise StepError("auth", f"{branch} could not be pushed: the account may not write there.", FORK_REMEDY, output)
+    reasons = HOOK_REASON.findall(output)
+    if reasons:
+        raise _rules_error(branch, reasons, output)
+
+
+def _rules_error(branch: str, rules: list[str], output: str) -> StepError:
+    message = bullet_list(f"The repository's rules refuse the push of {branch}", [one_line(rule) for rule in rules])
+    return StepError("environment", message, RULES_REMEDY, output)
 
 
 def commit_error(done: CompletedProcess[bytes]) -> StepError:

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from sequantd.git.change import classify, with_old_harness
+from sequantd.git.file_types import CI_AND_AGENT_CONFIG, matching
 from sequantd.git.related_tests import changed_test_files, is_test_file, related_test_files
 from sequantd.settings.schema import Settings
 
@@ -30,6 +31,23 @@ PARTS = {
 @pytest.mark.parametrize(("path", "part"), [(path, part) for part, paths in PARTS.items() for path in paths])
 def test_the_part_of_a_file(path, part):
     assert part_of(path) == part
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".gitea/workflows/ci.yml",
+        ".forgejo/workflows/ci.yml",
+        ".forgejo/actions/setup/run.sh",
+        ".gitlab-ci.yml",
+        ".gitlab/ci/test.sh",
+        "ci/test.gitlab-ci.yml",
+        ".woodpecker/test.yml",
+        ".drone.yml",
+    ],
+)
+def test_the_ci_files_of_each_forge_are_known(path):
+    assert matching([path, "src/gitlab/api.py"], CI_AND_AGENT_CONFIG) == [path]
 
 
 def package(**fields):

@@ -191,8 +191,8 @@ def test_a_jobs_steps_become_setup_and_checks(tmp_path, steps, files, setup, che
         ("docker compose up -d", "it needs containers"),
         ("./smoke --key ${{ secrets.KEY }}", "it needs a secret"),
         ({"run": "./smoke", "env": {"KEY": "${{ secrets.KEY }}"}}, "it needs the secret KEY"),
-        ("./compare ${{ github.event.pull_request.base.sha }}", "it needs a value that only GitHub has"),
-        ("./compare $GITHUB_BASE_REF", "it needs a value that only GitHub has"),
+        ("./compare ${{ github.event.pull_request.base.sha }}", "it needs a value that only CI has"),
+        ("./compare $GITHUB_BASE_REF", "it needs a value that only CI has"),
         ("./serve &", "it runs in the background"),
         ("./lint || true", "it is allowed to fail"),
         ({"run": "./lint", "continue-on-error": True}, "it is allowed to fail"),
@@ -571,3 +571,20 @@ def test_init_says_where_each_command_came_from_and_what_it_left_out(project):
     path = project.checkout / ".sequant/settings.json"
     assert f"// From {CI}, job test" in path.read_text()
     assert list(read_settings(path, users_own=False).main.values["checks"]) == ["bun test"]
+
+
+@pytest.mark.parametrize("forge", ["GitHub", "Gitea", "Forgejo"])
+def test_the_workflows_of_each_forge_are_read(tmp_path, forge):
+    name = forge.lower()
+    checkout = {"uses": "https://code.example.invalid/actions/checkout@v4"}
+    on_push = {"run": "cargo doc", "if": f"{name}.event_name == 'push'"}
+    write_files(tmp_path, {f".{name}/workflows/ci.yml": workflow(test=job(checkout, "cargo test", on_push))})
+
+    found = detect(tmp_path)
+    assert (found.checks, found.tools) == (["cargo test"], [f"{forge} workflows"])
+    assert not any("checkout" in what for what in reasons(found))
+
+
+def test_it_says_that_it_does_not_read_gitlabs_pipeline(tmp_path):
+    write_files(tmp_path, {".gitlab-ci.yml": "test: {script: [cargo test]}"})
+    assert detect(tmp_path).notes == [".gitlab-ci.yml is not read, so compare the checks with what it runs."]

@@ -75,3 +75,57 @@ def test_the_rules_that_refuse_a_push_are_quoted():
         "- Commits must have verified signatures.",
         "- Cannot create ref due to creations being restricted.",
     ]
+
+
+def declined(line):
+    return failed(f"remote:\nremote: {line}  \n ! [remote rejected] 1a2b -> fix (pre-receive hook declined)\n", code=1)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "reason"),
+    [
+        ("Gitea", "Not allowed to push to protected branch fix"),
+        ("error", "Not allowed to push to protected branch fix"),
+        ("Forgejo", "branch fix is protected from force push"),
+        ("GitLab", "You are not allowed to push code to protected branches on this project."),
+        ("GitLab", "Commit message does not follow the pattern 'JIRA-1'"),
+    ],
+)
+def test_the_reason_of_a_forges_hook_is_quoted(prefix, reason):
+    with pytest.raises(StepError) as raised:
+        raise_for_refused_push(declined(f"{prefix}: {reason}"), "fix")
+    assert raised.value.failure.message.splitlines() == [
+        "The repository's rules refuse the push of fix:",
+        f"- {reason}",
+    ]
+
+
+def test_another_hook_is_left_to_the_general_error():
+    raise_for_refused_push(declined("error: the tests fail"), "fix")
+
+
+@pytest.mark.parametrize("line", ["Gitea: Internal Server Error", "GitLab: Internal API unreachable"])
+def test_a_forge_whose_hook_is_down_is_waited_for(line):
+    with pytest.raises(Outage, match="Internal"):
+        raise_for_refused_push(declined(line), "fix")
+
+
+def test_a_hook_that_finds_no_write_access_suggests_a_fork():
+    with pytest.raises(StepError, match="may not write there"):
+        raise_for_refused_push(declined("Gitea: User permission denied for writing."), "fix")
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("remote: You are not allowed to push code to this project.", "may not write there"),
+        ("Gitea: User: 2:me with Key: 1:key is not authorized to write to acme/widgets.", "may not write there"),
+        ("Gitea: User: 2:me with Key: 1:key is not authorized to read acme/widgets.", "was refused"),
+        ("remote: The project you were looking for could not be found or you don't have permission", "was refused"),
+    ],
+)
+def test_denied_access_is_no_outage(line, says):
+    output = f"{line}\nfatal: Could not read from remote repository."
+    with pytest.raises(StepError, match=says) as raised:
+        raise_for_failure(failed(output), "git failed", "environment", Path("/clone"))
+    assert raised.value.failure.category == "auth"

@@ -198,7 +198,7 @@ REFUSED = {
         "cd $D && git clean -fdx",
         'git -C "$D" reset --hard',
     ],
-    "gh": ["gh issue list", "if true; then gh pr merge 1; fi", "diff <(gh api user) a"],
+    "gh": ["gh issue list", "if true; then gh pr merge 1; fi", "diff <(gh api user) a", "glab mr list", "tea pr"],
     "sudo": ["A=1 sudo ls", "ls | sudo tee a"],
     "deploy": [
         "npx vercel@latest --prod",

@@ -125,3 +125,12 @@ def test_a_link_to_a_shim_brings_its_version_manager(tmp_path):
     link(tmp_path / "tools/tool", tmp_path / "pyenv/shims/tool")
 
     assert in_sandbox(tmp_path, "tool", {"PATH": f"{tmp_path}/tools:{os.defpath}"}) == "hello\n"
+
+
+def test_the_logins_of_the_forges_programs_are_hidden_in_a_home_that_is_shown(tmp_path):
+    logins = [".config/gh/hosts.yml", ".config/glab-cli/config.yml", ".config/tea/config.yml"]
+    write_files(tmp_path / "home", dict.fromkeys([*logins, ".config/other.yml"], ""))
+    path = f"{tmp_path}/home/.config:{os.defpath}"
+
+    found = in_sandbox(tmp_path, f"find {tmp_path}/home -name '*.yml'", {"PATH": path})
+    assert found == f"{tmp_path}/home/.config/other.yml\n"

@@ -5,6 +5,7 @@ import io
 import pytest
 
 from sequantd.git.secret_search import PIECE_BYTES, search
+from sequantd.secret_patterns import KEY, kind_of_key
 
 TOKEN = "ghp_" + "a1B2" * 9
 PRIVATE_KEY = "-----BEGIN " + "PRIVATE KEY-----\n" + "Body" * 16
@@ -46,3 +47,15 @@ def test_a_file_is_never_read_whole():
             return super().read(size)
 
     assert len(list(search(Watched(bytes(3 * PIECE_BYTES)), {}))) == 3
+
+
+@pytest.mark.parametrize("prefix", ["glpat", "gloas", "gldt", "glrt", "glrtr", "glcbt", "glptt", "glagent"])
+@pytest.mark.parametrize("ending", ["", ".0w1a2b3c4", ".01.0w1a2b3c4"])
+def test_a_gitlab_token_is_found_whole(prefix, ending):
+    token = f"{prefix}-{'a1B2_' * 5}{ending}"
+    match = KEY.search(f"Use {token}. Then")
+    assert (match[0], kind_of_key(match)) == (token, "a GitLab token")
+
+
+def test_a_long_name_with_a_gitlab_prefix_is_no_token():
+    assert found("glagent-configuration-for-the-cluster") == []

@@ -1,4 +1,4 @@
-"""The guard's rules for programs that act on GitHub, run as another user, deploy, or install git hooks."""
+"""The guard's rules for programs that act on a forge, run as another user, deploy, or install git hooks."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,7 +8,7 @@ from sequantd.agents.guard.shell.commands import Command
 
 # Programs that are always refused, each with the name of its rule.
 FORBIDDEN_PROGRAMS = {
-    **dict.fromkeys(("gh", "hub", "glab"), "gh"),
+    **dict.fromkeys(("gh", "hub", "glab", "tea"), "gh"),
     **dict.fromkeys(("sudo", "doas", "su", "pkexec"), "sudo"),
 }
 

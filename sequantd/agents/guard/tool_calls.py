@@ -30,7 +30,7 @@ SCRATCH_CLONE = "To experiment, make a clone of your own: `git clone . /tmp/NAME
 # What the agent is told, by rule. The names of the rules are stored in `guard_refused` events.
 EXPLANATIONS = {
     "push": "The daemon pushes, once the checks and the review have passed.",
-    "gh": "The daemon does all that concerns GitHub, and you have no token.",
+    "gh": "The daemon does all that concerns the forge, and you have no token.",
     "sudo": "Nothing here may run as another user.",
     "deploy": "Nothing may be deployed or published from here.",
     "outside-worktree": "Only files in the worktree may be changed. Use /tmp for scratch files.",

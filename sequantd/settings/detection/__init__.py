@@ -2,7 +2,7 @@
 
 The checks come from the first of these that runs tests:
 
-1. the GitHub workflows (`ci/`), since they say what a pull request has to pass;
+1. the workflows of GitHub, Gitea or Forgejo (`ci/`), since they say what a pull request has to pass;
 2. a Makefile's targets (`make`), and then tox's environments (`tox`);
 3. each ecosystem's manifest (`javascript`, `python`, `rust`, `go`, `java`).
 
@@ -19,6 +19,7 @@ from sequantd.settings.detection.detected import Detected
 
 NOT_IN_CI = "it was not found in the workflows"
 NO_TESTS_IN_CI = "No tests were found in the workflows, so the project's other files were read for them."
+UNREAD_CI = (".gitlab-ci.yml", ".woodpecker.yml", ".woodpecker.yaml", ".woodpecker")
 
 
 def detect(root: Path) -> Detected:
@@ -34,6 +35,9 @@ def detect(root: Path) -> Detected:
             found.notes.append(NO_TESTS_IN_CI)
         _add_what_ci_lacks(root, found, from_files)
     _add_configured_tools(root, found, ci_runs_tests)
+    for name in UNREAD_CI:
+        if (root / name).exists():
+            found.notes.append(f"{name} is not read, so compare the checks with what it runs.")
     return found
 
 

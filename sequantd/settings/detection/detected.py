@@ -26,7 +26,7 @@ class ConfiguredTool:
     setup: list[str]
     check: str
     programs: frozenset[str]  # a check that runs one of these does its job already
-    has_own_ci: bool = False  # a service other than GitHub's workflows runs it on each pull request
+    has_own_ci: bool = False  # a service other than the workflows runs it on each pull request
 
 
 @dataclass

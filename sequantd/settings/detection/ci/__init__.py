@@ -1,4 +1,4 @@
-"""Suggests what a project's GitHub workflows run on a pull request.
+"""Suggests what a project's workflows run on a pull request.
 
 `workflows` reads the files into jobs, with the help of `expressions`, `matrix` and `actions`. `scripts` splits a job
 into commands, and `roles` says what each is for, with `recognition`. `jobs` chooses among them, and `builder` makes
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sequantd.settings.detection.ci import jobs
 from sequantd.settings.detection.ci.python_environment import SECOND_VENV
-from sequantd.settings.detection.ci.workflows import read_workflows
+from sequantd.settings.detection.ci.workflows import DIRECTORIES, read_workflows
 from sequantd.settings.detection.detected import Detected
 from sequantd.settings.detection.python import VENV
 
@@ -30,6 +30,7 @@ def read_ci(root: Path) -> Detected:
             suggested.setup.clear()
         found.extend(suggested)
     found.left_out = list(dict.fromkeys(found.left_out))
-    if found.checks:
-        found.tools.append("GitHub workflows")
+    for directory, name in DIRECTORIES.items():
+        if any(found.sources[check].startswith(directory) for check in found.checks):
+            found.tools.append(name)
     return found

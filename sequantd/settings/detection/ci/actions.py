@@ -59,7 +59,7 @@ def reason_to_leave_out(action: str) -> str | None:
         return "it pushes fixes"
     if PREPARES_RUNNER.search(action):
         return None
-    return "it is an action, which only GitHub can run"
+    return "it is an action, which only CI can run"
 
 
 def _pinned(package: str, version: str) -> str:

@@ -94,7 +94,7 @@ OUTSIDE = re.compile(r"""(^|\s)["']?(~|/(?!tmp/|dev/null)|\.\./|\$\{?HOME\b)""")
 FAILS = re.compile(r"\b(exit(?! 0)|false)\b")
 ASSERTION = re.compile(r"(! )?(test|\[\[?) (?!.*(&&|\|\|))")
 NOT_RECOGNISED = "it was not recognised as installing, building, linting or testing"
-RUNNER_VARIABLE = re.compile(r"\$\{?(GITHUB|RUNNER)_|/home/runner\b")
+RUNNER_VARIABLE = re.compile(r"\$\{?(GITHUB|GITEA|FORGEJO|RUNNER)_|/home/runner\b")
 
 
 def role_of(command: Command, root: Path) -> Role:
@@ -155,7 +155,7 @@ def reason_to_leave_out(command: Command, root: Path) -> str | None:
     if SECRET in used:
         return "it needs a secret"
     if UNKNOWN in used or BRANCH in used or RUNNER_VARIABLE.search(used):
-        return "it needs a value that only GitHub has"
+        return "it needs a value that only CI has"
     if command.directory.startswith(("..", "/", "~", "$")):
         return "it runs outside the repository"
     if re.search(r"[*?$`]", command.directory):

@@ -1,4 +1,4 @@
-"""Reads GitHub's workflow files into the jobs that a pull request runs on Linux, each a list of shell scripts."""
+"""Reads workflow files into the jobs that a pull request runs on Linux, each a list of shell scripts."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,13 @@ from sequantd.settings.detection.ci.expressions import BRANCH, SECRET, Contexts,
 from sequantd.settings.detection.detected import LeftOut
 from sequantd.settings.detection.project_files import read_text, read_yaml, string, strings, table, tables
 
+# Gitea and Forgejo run workflows in GitHub's format. Each directory, with what `init` calls its files.
+DIRECTORIES = {
+    ".github/workflows/": "GitHub workflows",
+    ".gitea/workflows/": "Gitea workflows",
+    ".forgejo/workflows/": "Forgejo workflows",
+}
+ACTION_SERVER = re.compile(r"^https?://[^/]+/")  # Gitea and Forgejo also take an action's whole address
 WORKSPACE = "${SEQUANT_WORKTREE}"
 MAX_NESTING = 4  # of workflows and actions that use each other, which may be in a cycle
 OTHER_SYSTEM = re.compile(r"windows|macos", re.I)
@@ -23,7 +30,7 @@ OTHER_PURPOSES = {
     r"downstream|upstream|nightly|canary|msrv|lowest|oldest|minim(al|um)|\bmin[-_ ]": "it tries other versions",
 }
 # Secrets without which a check runs all the same.
-OPTIONAL_SECRET = re.compile(r"^(GITHUB|GH)_TOKEN$|CODECOV|COVERALLS|TURBO_|NX_CLOUD|GRADLE_|DEVELOCITY")
+OPTIONAL_SECRET = re.compile(r"^(GITHUB|GH|GITEA|FORGEJO)_TOKEN$|CODECOV|COVERALLS|TURBO_|NX_CLOUD|GRADLE_|DEVELOCITY")
 NOT_FOR_PULL_REQUESTS = "pull requests do not run it"
 MAY_FAIL = "it is allowed to fail"
 
@@ -62,13 +69,14 @@ def read_workflows(root: Path) -> Workflows:
     """Returns the jobs that check a pull request. Where no workflow does, those that check a push take their place."""
     found = Workflows()
     workflows = {}
-    for path in sorted((root / ".github/workflows").glob("*")):
+    paths = [path for directory in DIRECTORIES for path in sorted((root / directory).glob("*"))]
+    for path in paths:
         if path.suffix not in (".yml", ".yaml"):
             continue
         source = str(path.relative_to(root))
         try:
             workflows[source] = read_yaml(path)
-        except UserError as error:  # GitHub does not run it either
+        except UserError as error:  # the forge does not run it either
             found.left_out.append(LeftOut("the workflow", source, str(error).replace(str(path), "it")))
 
     events = {source: _event_for_a_branch(workflow) for source, workflow in workflows.items()}
@@ -108,7 +116,7 @@ def _event_for_a_branch(workflow: dict[str, Any]) -> str | None:
         if filters is None:
             continue
         paths = strings(filters.get("paths"))
-        if paths and all(path.startswith(".github/") for path in paths):
+        if paths and all(path.startswith((".github/", ".gitea/", ".forgejo/")) for path in paths):
             continue
         types = strings(filters.get("types"))
         if event == "pull_request" and types and not {"opened", "synchronize"}.intersection(types):
@@ -138,7 +146,8 @@ def _contexts(event: str) -> Contexts:
         token=SECRET,
         workspace=WORKSPACE,
     )
-    return {"github": github, "runner": Partial(os="Linux"), "secrets": SECRET, "inputs": {}, "env": Partial()}
+    aliases = dict.fromkeys(("github", "gitea", "forgejo", "forge"), github)
+    return {**aliases, "runner": Partial(os="Linux"), "secrets": SECRET, "inputs": {}, "env": Partial()}
 
 
 @dataclass(frozen=True)
@@ -258,7 +267,8 @@ def _require_a_check(workflow_name: str, job_id: str, job: dict[str, Any]) -> No
 
 def _script_of_action(run: Job, step: dict[str, Any], contexts: Contexts) -> str | None:
     """The script that stands for a step's action. An action that has none is noted in `run`."""
-    action = string(step, "uses").partition("@")[0].lower()
+    used = ACTION_SERVER.sub("", string(step, "uses").lower())
+    action = used.partition("@")[0]
     inputs = {name: substitute(text, contexts) for name, text in _inputs({}, step).items()}
     if action == "actions/checkout" and inputs.get("path", ".") != ".":
         raise _UnusableJobError("it works on other repositories, or outside this one's directory")
@@ -268,7 +278,7 @@ def _script_of_action(run: Job, step: dict[str, Any], contexts: Contexts) -> str
         raise _UnusableJobError("it needs the files of another job")
     script = actions.script_for(action, inputs)
     if script is None:
-        run.actions.append(string(step, "uses").lower())
+        run.actions.append(used)
         run.actions += [f"{action}@{inputs['toolchain']}"] if "toolchain" in inputs else []
         reason = actions.reason_to_leave_out(action)
         if reason:
