@@ -52,6 +52,7 @@ CREATE TABLE IF NOT EXISTS status (
     needs_cleanup  INTEGER NOT NULL,  -- its pull request is closed, and its worktree has still to be dealt with
     unreviewed     INTEGER NOT NULL,  -- its pull request waits for a first review
     review_limit   INTEGER,           -- it does not start while this many of its project's do
+    forge          TEXT NOT NULL,     -- JSON: what its forge calls itself and its pull requests
     label_due      INTEGER NOT NULL,  -- its status label has to be changed
     advice         TEXT NOT NULL,     -- JSON: what to do next, with issues named by their numbers
     advice_in_full TEXT NOT NULL,     -- the same with their refs, for a log that holds several repositories

@@ -64,7 +64,7 @@ class MissingBaseError(StepError):
 
 
 class Outage(Exception):
-    """GitHub or the git remote does not answer for now. A write may have happened all the same."""
+    """The forge or the git remote does not answer for now. A write may have happened all the same."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -72,7 +72,7 @@ class Outage(Exception):
 
 
 class HttpError(Exception):
-    """GitHub answered with an error that trying again would not cure."""
+    """The forge answered with an error that trying again would not cure."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"{message} (HTTP {status})")
@@ -84,11 +84,11 @@ class DownloadError(Exception):
 
 
 class ServerError(Outage):
-    """GitHub answers, but fails at this request."""
+    """The forge answers, but fails at this request."""
 
 
 class NoAnswer(ServerError):
-    """GitHub took a request, and did not answer it in time."""
+    """The forge took a request, and did not answer it in time."""
 
 
 class AwaitingPoll(Outage):

@@ -131,7 +131,7 @@ def _summary(view: IssueView, event: EventView) -> str:
     if error:
         detail = error["message"]
     elif view.pr:
-        detail = f"PR #{view.pr.number}"
+        detail = view.forge.pull_name(view.pr.number)
     else:
         detail = view.branch
     return one_line(f"{event.name} {status}: {one_line(view.title, 80)} ({one_line(detail, 160)})")

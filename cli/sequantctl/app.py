@@ -37,7 +37,7 @@ def root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     no_color: Annotated[bool, typer.Option("--no-color", hidden=True)] = False,
 ) -> None:
-    """Turn GitHub issues into reviewed pull requests with a coding agent.
+    """Turn issues into reviewed pull requests with a coding agent.
 
     With no command, shows the status of all issues. New here? Run `sequantctl init` in your repository, then
     `sequantctl run 123`. Each command has its own --help.

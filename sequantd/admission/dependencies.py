@@ -64,7 +64,8 @@ class _Reader:
             await self._read(other)
         status = self._statuses[other]
         if status is None:
-            raise UserError(f"{run.ref} depends on {other.name_beside(run.ref)}, which GitHub does not show", REMEDY)
+            name = other.name_beside(run.ref)
+            raise UserError(f"{run.ref} depends on {name}, which {run.target.forge.name} does not show", REMEDY)
         return status
 
     async def _read(self, ref: IssueRef) -> None:

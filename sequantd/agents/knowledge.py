@@ -21,6 +21,7 @@ import trio
 from sequantd.agents.instructions import ROOT_FILES, ReadFile, read_instructions
 from sequantd.agents.path_scopes import covers_any, mentioned_paths
 from sequantd.markdown.front_matter import split_front_matter
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.text import clip, one_line
 
 TOTAL_CHARACTERS = 100_000
@@ -37,7 +38,9 @@ DESCRIPTION_CHARACTERS = 250
 INSTRUCTION_NAMES = ("CLAUDE.md", "AGENTS.md")
 RULES = "/.claude/rules/"
 SKILL = re.compile(r"(?:^|/)\.(?:claude|agents)/skills/[^/]+/SKILL\.md$")
-CONTRIBUTING = re.compile(r"(?:\.github/|docs/)?contributing(?:\.(?:md|markdown|rst|txt|adoc))?", re.IGNORECASE)
+CONTRIBUTING = re.compile(
+    r"(?:\.(?:github|gitea|forgejo|gitlab)/|docs/)?contributing(?:\.(?:md|markdown|rst|txt|adoc))?", re.IGNORECASE
+)
 GLOB = re.compile(r"""(?:\{[^{}]*\}|[^,"'])+""")  # a comma separates two globs, except in braces
 
 
@@ -88,7 +91,13 @@ class Knowledge:
 
 
 async def read_knowledge(
-    read: ReadFile, files: Sequence[str], *, changed: Sequence[str], about: str, template: str | None = None
+    read: ReadFile,
+    files: Sequence[str],
+    *,
+    changed: Sequence[str],
+    about: str,
+    template: str | None = None,
+    forge: ForgeWords = DEFAULT_WORDS,
 ) -> Knowledge:
     """Return the knowledge for a piece of work.
 
@@ -110,7 +119,7 @@ async def read_knowledge(
 
     guides = [Guide(path, "how to contribute") for path in contributing]
     if template:
-        guides.append(Guide(template, "the pull request template"))
+        guides.append(Guide(template, f"the {forge.pull} template"))
     guides += await _skills(read, skills)
     return Knowledge(list(chosen.by_text.values()), [*chosen.left_out, *untouched[MAX_UNTOUCHED:]], guides)
 

@@ -86,7 +86,7 @@ def standing_prompt(state: State, step: RunPhase, knowledge: Sequence[str]) -> s
         tag("criteria", clip(prompt_issue.criteria(state), STANDING_CHARACTERS)),
         tag("non-goals", clip("\n".join(state.run.issue.non_goals), STANDING_CHARACTERS)),
     ]
-    rules = [fitted(text_of("standing"), names_of(parts)), _header(state, step)]
+    rules = [_built_in("standing", state, names_of(parts)), _header(state, step)]
     if not named(step.phase).writes:
         rules.append("This phase only reads: change no file in the worktree.")
     return "\n\n".join(part for part in (*rules, *parts) if part)
@@ -109,15 +109,22 @@ def text_of(name: str) -> str:
     return files(__package__).joinpath(f"prompts/{name}.md").read_text(encoding="utf-8").strip()
 
 
+def _built_in(name: str, state: State, present: Set[str]) -> str:
+    """Return a file in `prompts/` for the parts that are present, with the forge's words for `{forge}` and `{pull}`."""
+    forge = state.run.target.forge
+    text = fitted(text_of(name), present)
+    return text.replace("{forge}", forge.name).replace("{pull}", forge.pull)
+
+
 def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str]) -> list[str]:
     def with_issue(text: str) -> str:
         return ARGUMENTS.sub(lambda _: state.ref.bare_name, text)
 
     return [
-        with_issue(inputs.own_task or fitted(text_of(step.phase), present)),
+        with_issue(inputs.own_task or _built_in(step.phase, state, present)),
         with_issue(inputs.appended),
-        fitted(text_of("background"), present),
-        fitted(text_of(f"reports/{named(step.phase).report.stored_name}"), present),
+        _built_in("background", state, present),
+        _built_in(f"reports/{named(step.phase).report.stored_name}", state, present),
         _header(state, step),
     ]
 
@@ -177,7 +184,8 @@ def _answered_review_comments(state: State) -> str:
     comments = feedback.review_comments[: feedback.answered_count][-MAX_REVIEW_COMMENTS:]
     if not comments:
         return ""
-    parts = ["Reviewers asked for these on the pull request. They are in scope, and count before the plan."]
+    pull = state.run.target.forge.pull
+    parts = [f"Reviewers asked for these on the {pull}. They are in scope, and count before the plan."]
     parts += map(_review_comment, comments)
     parts += [f"The answer: {answer}" for answer in feedback.answers]
     parts += [f"The answer in thread {answer.thread}: {answer.text}" for answer in feedback.thread_answers]
@@ -228,7 +236,7 @@ def _clipped_diff(diff: str, state: State) -> str:
 
 def _notes(state: State, step: RunPhase, present: Set[str]) -> list[str]:
     notes = [_earlier_work_note(state, step)]
-    notes += [fitted(text_of(f"notes/{name}"), present) for name in _situations(state, step)]
+    notes += [_built_in(f"notes/{name}", state, present) for name in _situations(state, step)]
     notes.append(_services_note(state))
     if named(step.phase).writes:
         notes.append(_subject_note(state))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sequantd.agents.prompt_tags import tag
 from sequantd.markdown.markers import without_markers
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.issue import Comment, LinkedIssue
 from sequantd.workflow.evidence.commands import proposed_command
 from sequantd.workflow.state import State
@@ -18,7 +19,7 @@ def issue_parts(state: State, attachments: Sequence[tuple[str, Path]], plan: str
         if without_markers(comment.body) != plan:
             parts.append(tag("comment", comment.body, _author(comment)))
     parts.append(tag("attachments", "\n".join(f"{name}: {path}" for name, path in attachments)))
-    parts += map(_linked, issue.background.linked)
+    parts += [_linked(linked, state.run.target.forge) for linked in issue.background.linked]
     parts.append(tag("left-out", "\n".join(f"- {each}" for each in state.run.left_out)))
     parts.append(tag("criteria", criteria(state)))
     parts.append(tag("non-goals", "\n".join(issue.non_goals)))
@@ -52,8 +53,8 @@ def _author(comment: Comment) -> str:
     return comment.author
 
 
-def _linked(linked: LinkedIssue) -> str:
-    kind = "pull request" if linked.is_pull else "issue"
+def _linked(linked: LinkedIssue, forge: ForgeWords) -> str:
+    kind = forge.pull if linked.is_pull else "issue"
     comments = [f"{comment.author} commented: {comment.body}" for comment in linked.comments]
     text = "\n\n".join([f"# {linked.title}", linked.body, *comments])
     return tag("linked", text, f"{linked.state} {kind} {linked.ref.short_name}")

@@ -17,6 +17,7 @@ async def knowledge_for(ctx: Context, template: PullTemplate) -> Knowledge:
         changed=await history.changed_paths(tip.base, tip.head),
         about=_about_the_work(ctx.state),
         template=template.path,
+        forge=ctx.state.run.target.forge,
     )
 
 

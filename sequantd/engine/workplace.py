@@ -48,7 +48,7 @@ class Workplace:
 
     @property
     def issue_number(self) -> int | None:
-        """The number that commits may close. A trial and a task file have none."""
+        """The number that commits may close. A trial, a task file and `!123` have none."""
         if self.issue is None:
             return None
-        return self.issue.number
+        return self.issue.issue_number

@@ -12,6 +12,7 @@ from sequantd.git.history import History
 from sequantd.git.remote import Remote
 from sequantd.git.worktree import Worktree
 from sequantd.git.worktree_admin import delete_branch, remove_worktree, worktree_of
+from sequantd.model.forge_words import ForgeWords
 
 DEPENDENCIES = {"node_modules", ".venv", "venv", ".tox", ".nox", "target", ".gradle", ".next", ".turbo"}
 
@@ -55,7 +56,7 @@ class Backup:
             message = f"{nested[0]} in the worktree is a repository of its own, whose changes no backup would hold."
             raise StepError("environment", message, f"Move them out of {self.worktree.path}")
 
-    async def reason_to_keep(self, remote: str, pull_ref: str, last_head: str) -> str | None:
+    async def reason_to_keep(self, remote: str, pull_ref: str, last_head: str, forge: ForgeWords) -> str | None:
         """Return why the worktree has to outlast its closed pull request, or None if that holds all of the work.
 
         It compares commits with the pull request's last head, since after a squash git calls them all unmerged.
@@ -76,7 +77,7 @@ class Backup:
             if not await history.has(last_head):
                 await Remote(self.checkout, remote).fetch_pull(pull_ref)
             if not (await history.has(last_head) and await history.contains(last_head, commit)):
-                return "it has commits that the pull request lacks"
+                return f"it has commits that the {forge.pull} lacks"
         return None
 
     async def remove(self, *, with_branch: bool) -> None:

@@ -156,8 +156,7 @@ class LogBuilder:
             opening = self._any_opening(ref)
             if opening is None:
                 worktree = _if_present(self._paths.worktree(ref))
-                name = ref.shell_argument if ref.path else ref
-                return IssueLoss(ref, stream.lost, None, worktree, True, f"sequantctl enqueue {name}")
+                return IssueLoss(ref, stream.lost, None, worktree, True, f"sequantctl enqueue {ref.shell_name}")
             log.append(ref, opening)
             stream.rebuilt_runs.append(1)
             state = log.known(ref)
@@ -213,7 +212,7 @@ def _stop(state: State, flags_lost: bool) -> list[ev.Event]:
         return [ev.RunCompleted(0, closed.merged, closed.outcome)]
     if state.status in ("merged", "abandoned"):
         return []
-    remedy = "Look at its branch and its pull request"
+    remedy = f"Look at its branch and its {state.run.target.forge.pull}"
     if flags_lost:
         remedy += ", and give its flags again"
     failure = Failure("environment", "The log was damaged, and some of this issue's history may be lost.", remedy)

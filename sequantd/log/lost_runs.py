@@ -57,6 +57,8 @@ def from_remains(ref: IssueRef, view: StoredView | None, worktree: Path) -> ev.R
             push_remote="origin",
             head_owner=ref.repo.owner,
         )
+    if view:
+        target = replace(target, forge=view.forge)
     return ev.RunEnqueued("enqueue", Issue(title, body=""), target, Flags(), Options())
 
 

@@ -13,6 +13,7 @@ from sequantd.log.errors import ErrorTranslator
 from sequantd.log.format import open_read_only
 from sequantd.model import codec
 from sequantd.model import events as ev
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.statuses import Status
 from sequantd.projections import metrics, runs, status, watches
@@ -35,7 +36,7 @@ class Queries:
         self._db = db
         self._translate_errors = translate_errors
         self._clock = clock
-        self._repositories: set[Repo] = set()  # of the issues in the log
+        self._repositories: dict[str, ForgeWords] = {}  # those of the issues in the log, by name
 
     @property
     def _numbers_are_ambiguous(self) -> bool:
@@ -86,11 +87,16 @@ class Queries:
         query = f"SELECT seq, time, stream, run, type, data FROM events WHERE seq > ? {conditions} ORDER BY seq LIMIT ?"
         views = []
         for seq, time, stream, run, type_name, data in self._rows(query, after, *values, limit):
+            fields = msgspec.json.decode(data)
             ref = None
             number = None
+            repo = None
             if stream != DAEMON:
                 ref = IssueRef(stream)
                 number = ref.number
+                repo = ref.repo
+            elif ev.EVENT_TYPES.get(type_name) is ev.CommandReceived:
+                repo = codec.convert(fields["repo"], Repo)
             event = EventView(
                 seq=seq,
                 time=time,
@@ -98,11 +104,18 @@ class Queries:
                 issue=number,
                 run=run,
                 type=type_name,
-                data=msgspec.json.decode(data),
+                data=fields,
                 ambiguous=bool(number) and self._numbers_are_ambiguous,
+                forge=self._words_unless_default(repo),
             )
             views.append(event)
         return views
+
+    def _words_unless_default(self, repo: Repo | None) -> ForgeWords | None:
+        words = self._repositories.get(str(repo))
+        if words == DEFAULT_WORDS:
+            return None
+        return words
 
     def before_last(self, count: int, refs: Sequence[str], types: Sequence[str]) -> int:
         """Return the `after` from which `read` gives the last `count` matching events."""

@@ -14,6 +14,7 @@ import msgspec
 
 from sequantd.model import codec
 from sequantd.model import events as ev
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.refs import IssueRef
 from sequantd.model.value import Value
 from sequantd.scheduler.daemon_state import DAEMON
@@ -32,6 +33,7 @@ class StoredView(Value):
     branch: str
     worktree: str | None = None
     checkout: str = ""
+    forge: ForgeWords = DEFAULT_WORDS
 
 
 class StoredQueue(Value):

@@ -81,7 +81,7 @@ class Log(Queries):
             self.rebuild()
         with self._translate_errors:
             self.daemon_state = daemon_state.read(self._db)
-            self._repositories = {ref.repo for ref in status.all_refs(self._db) if ref.repo}
+            self._repositories = status.repositories(self._db)
         for entry in self.queue():
             state = self.known(entry.ref)
             if state.needs_actor:
@@ -196,7 +196,7 @@ class Log(Queries):
         self.daemon_state = transaction.daemon_state
         for ref, state in transaction.states.items():
             if state.ref.repo:
-                self._repositories.add(state.ref.repo)
+                self._repositories[str(state.ref.repo)] = state.run.target.forge
             if self._keepers:
                 self._kept[ref] = state
             if state.needs_actor:

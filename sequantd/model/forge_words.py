@@ -19,3 +19,6 @@ class ForgeWords(Value):
     def pull_name(self, number: int) -> str:
         """Return a pull request's short name, such as `PR #12` or `MR !12`."""
         return f"{self.pull_abbreviation} {self.pull_sign}{number}"
+
+
+DEFAULT_WORDS = ForgeWords()

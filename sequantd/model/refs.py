@@ -115,8 +115,22 @@ class IssueRef(str):
         return self.path or str(self)
 
     @property
+    def shell_name(self) -> str:
+        """The `full_name`, quoted if a shell would act on it. A `#` within a word is safe, and a `!` is not."""
+        if self.is_task or self.is_numbered_apart:
+            return shlex.quote(self.full_name)
+        return self.full_name
+
+    @property
+    def issue_number(self) -> int | None:
+        """The number that `#` names it by. A task file has none, nor has a pull request that is numbered apart."""
+        if self.is_numbered_apart:
+            return None
+        return self.number
+
+    @property
     def bare_name(self) -> str:
-        """`123`, or the task file's name."""
+        """`123`, `!123`, or the task file's name."""
         return self.short_name.lstrip("#")
 
     @property

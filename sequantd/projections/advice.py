@@ -62,14 +62,14 @@ def advise(state: State, *, full_refs: bool = False) -> Advice:
 def _argument(ref: IssueRef, full_refs: bool) -> str:
     """Return what names the issue on a command line."""
     if full_refs and ref.repo:
-        return ref
+        return ref.shell_name
     return ref.shell_argument
 
 
 def _result(state: State) -> str:
     pr = state.publication.pr
     if pr and state.run.options.pr:
-        return f"PR #{pr.number}"
+        return state.run.target.forge.pull_name(pr.number)
     return f"branch {state.run.target.branch}"
 
 

@@ -10,6 +10,7 @@ from sqlite_utils import Database
 
 from sequantd.model import codec
 from sequantd.model.events import timestamp
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.statuses import Status
@@ -55,6 +56,7 @@ def write(db: Database, state: State) -> None:
         "needs_cleanup": state.needs_cleanup,
         "unreviewed": visibility.awaits_first_review(state),
         "review_limit": visibility.unreviewed_limit(state),
+        "forge": _json(run.target.forge),
         "label_due": visibility.status_label_is_due(state),
         "advice": _json(advise(state)),
         "advice_in_full": _json(advise(state, full_refs=True)),
@@ -87,6 +89,16 @@ def read(db: Database, refs: Sequence[str] | None, *, full_refs: bool) -> tuple[
         advice = codec.decode(advice_json, Advice)
         views.append(replace(codec.decode(view_json, IssueView), next=advice.message(blocker_status)))
     return tuple(views)
+
+
+def repositories(db: Database) -> dict[str, ForgeWords]:
+    """Return the name of each repository that has an issue, with the words of its forge."""
+    found = {}
+    for ref, forge_json in db.execute("SELECT ref, forge FROM status ORDER BY position"):
+        repo = IssueRef(ref).repo
+        if repo:
+            found[str(repo)] = codec.decode(forge_json, ForgeWords)
+    return found
 
 
 def resolved_checkouts(db: Database) -> list[tuple[str, str]]:
@@ -125,10 +137,6 @@ def listing(db: Database, cutoffs: Mapping[str, datetime | None], limit: int | N
     return Listing(read(db, refs, full_refs=full_refs), over_limit, hidden=total - len(rows))
 
 
-def all_refs(db: Database) -> list[IssueRef]:
-    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status")]
-
-
 def blocked(db: Database) -> list[IssueRef]:
     return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
 
@@ -164,7 +172,7 @@ def queue(db: Database) -> list[Entry]:
     """Return what the scheduler needs to know of each issue that has an open run or is taken."""
     rows = db.query("""
         SELECT ref, position, active, started, crashes, begun, project, slots, slot, next_agents, priority, ties,
-            review_limit, reason, until, detail, behind, since
+            review_limit, forge, reason, until, detail, behind, since
         FROM status LEFT JOIN waits USING (ref) WHERE live
     """)
     return [_entry(row) for row in rows]
@@ -187,6 +195,7 @@ def _entry(row: Mapping[str, Any]) -> Entry:
         priority=row["priority"],
         relations=codec.decode(row["ties"], Relations),
         unreviewed_limit=row["review_limit"],
+        forge=codec.decode(row["forge"], ForgeWords),
     )
 
 

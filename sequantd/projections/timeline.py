@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sequantd.model import events as ev
 from sequantd.model.evidence import EvidenceKind
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.reports import InspectionReport
 from sequantd.model.results import CHANGED_FILES, CommandResult
 from sequantd.projections.runs import QUEUED, WORKING, is_crash, span_kind
@@ -76,7 +77,7 @@ class _Timeline:
         self._follow_phases(event, time)
         self._follow_commands(event, time)
         self._follow_experiments(event, time, state)
-        for name, outcome, summary in _notes(event):
+        for name, outcome, summary in _notes(event, state.run.target.forge):
             self._steps.append(StepView("note", name, started=time, ended=time, outcome=outcome, summary=summary))
         if isinstance(event, ev.RunStarted):
             self._run = replace(self._run, started=time)
@@ -253,7 +254,7 @@ def _found(state: State, kind: EvidenceKind) -> str:
     return " ".join(line.text for line in evidence_lines(state) if line.kind == kind)
 
 
-def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
+def _notes(event: ev.Event, forge: ForgeWords) -> Iterator[tuple[str, StepOutcome, str]]:
     """Yield the name, outcome and summary of each note that the event adds to the timeline."""
     match event:
         case ev.PromptSent() if event.commenter:
@@ -289,9 +290,9 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
         case ev.GateClosed():
             yield "ready gate", _outcome(event.ready), event.reason
         case ev.PrOpened():
-            yield "PR", "passed", f"opened #{event.number}"
+            yield forge.pull_abbreviation, "passed", f"opened {forge.pull_sign}{event.number}"
         case ev.PrEvent():
-            yield "PR", "passed", f"updated #{event.number}"
+            yield forge.pull_abbreviation, "passed", f"updated {forge.pull_sign}{event.number}"
         case ev.CiReported(outcome="passed"):
             yield "CI", "passed", f"passed on {event.commit[:7]}"
         case ev.CiReported(outcome="failed"):
@@ -301,9 +302,9 @@ def _notes(event: ev.Event) -> Iterator[tuple[str, StepOutcome, str]]:
             for comment in event.comments:
                 yield "review", "passed", f"{comment.author}: {comment.body}"
         case ev.PrClosed(merged=True):
-            yield "PR", "passed", f"merged into {event.base}"
+            yield forge.pull_abbreviation, "passed", f"merged into {event.base}"
         case ev.PrClosed():
-            yield "PR", "passed", "closed without a merge"
+            yield forge.pull_abbreviation, "passed", "closed without a merge"
         case ev.IssueWithdrawn():
             yield "issue", "interrupted", event.why
         case ev.EventsLost():

@@ -80,6 +80,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         switches=tuple(SwitchView(**asdict(switch)) for switch in agents.switches),
         written_by=agents.authors,
         reviewed_by=agents.reviewer if review else None,
+        forge=run.target.forge,
     )
 
 

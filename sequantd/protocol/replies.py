@@ -6,6 +6,7 @@ from msgspec import field
 
 from sequantd import __version__
 from sequantd.errors import Code
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import CiJob, CiOutcome, PullRequest, ReportSummary
@@ -135,6 +136,7 @@ class BranchView(Value):
     reasons: tuple[str, ...]
     conflicts: tuple[str, ...]
     ci: CiOutcome | None
+    forge: ForgeWords = DEFAULT_WORDS
 
 
 class OverlapView(Value):

@@ -8,6 +8,7 @@ from msgspec import field
 from sequantd.model.approvals import Approval
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.hosts import Refusal
 from sequantd.model.options import Effort, Policy, Reaction, SandboxMode
 from sequantd.model.refs import IssueRef
@@ -146,6 +147,7 @@ class IssueView(Value):
     switches: tuple[SwitchView, ...] = ()  # to the fallback, in this run
     written_by: tuple[str, ...] = ()  # the agents whose work is on the branch
     reviewed_by: str | None = None  # the agent that gave `verdict`
+    forge: ForgeWords = DEFAULT_WORDS  # what its forge calls itself and its pull requests
 
 
 class EventView(Value, omit_defaults=True):
@@ -159,6 +161,7 @@ class EventView(Value, omit_defaults=True):
     type: str
     data: dict[str, Any]
     ambiguous: bool = False  # its issue's number is not enough, since the log holds several repositories
+    forge: ForgeWords | None = None  # the words of its issue's forge, unless they are the default
 
     @property
     def name(self) -> str:

@@ -228,7 +228,8 @@ def _as_chain(
     stacked = request.group.stacked
     for run in runs.values():
         if stacked and run.options.pr and run.target.push_remote != run.target.remote:
-            return Refusal("a pull request cannot target a branch in a fork", "Use --chain in place of --stacked.")
+            message = f"a {run.target.forge.pull} cannot target a branch in a fork"
+            return Refusal(message, "Use --chain in place of --stacked.")
 
     links: dict[IssueRef, NewLink | ExistingLink] = {}
     for ref in refs:

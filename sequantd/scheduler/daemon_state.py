@@ -71,7 +71,7 @@ def apply_to_daemon_state(state: DaemonState, record: ev.Record) -> DaemonState:
 
 
 def intake_name(intake: ev.IntakeAdded | ev.IntakeRemoved) -> str:
-    """Return the name that identifies an intake. GitHub's labels ignore case."""
+    """Return the name that identifies an intake. Labels are compared without case."""
     return f"{intake.repo}:{intake.label.casefold()}"
 
 

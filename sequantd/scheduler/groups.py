@@ -191,9 +191,9 @@ def chain_warnings(given: Sequence[IssueRef], issues: Mapping[IssueRef, Issue], 
 
 def _is_newer(ref: IssueRef, other: IssueRef) -> bool:
     """Compare two issues by their numbers. A task file has none."""
-    if ref.number is None or other.number is None:
+    if ref.issue_number is None or other.issue_number is None:
         return False
-    return ref.number > other.number
+    return ref.issue_number > other.issue_number
 
 
 def _files_named(body: str) -> list[str]:

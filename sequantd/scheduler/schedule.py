@@ -11,6 +11,7 @@ from msgspec import field
 
 from sequantd.model.delay import Delay
 from sequantd.model.events import Event, RunResumed, RunStarted, WaitEnded, WaitStarted
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.results import Wait
@@ -42,6 +43,7 @@ class Entry(Value):
     relations: Relations = Relations()
     waiting_since: datetime | None = None
     unreviewed_limit: int | None = None  # it waits while this many of its project's pull requests have no review
+    forge: ForgeWords = DEFAULT_WORDS
 
     def backs_off(self, now: datetime) -> bool:
         """Return whether it is waiting to try a step again."""
@@ -203,7 +205,8 @@ def _review_queue_wait(entry: Entry, unreviewed: int) -> Wait | None:
     limit = entry.unreviewed_limit
     if limit is None or unreviewed < limit:
         return None
-    return Wait("review_queue", None, f"waits until a pull request is reviewed; pullRequest.maxUnreviewed is {limit}")
+    detail = f"waits until a {entry.forge.pull} is reviewed; pullRequest.maxUnreviewed is {limit}"
+    return Wait("review_queue", None, detail)
 
 
 def _queued_wait(entry: Entry, working: Sequence[Entry], conditions: Conditions) -> Wait | None:

@@ -71,7 +71,7 @@ Condition = Literal[
 _TAKEN = Skip("{name} is taken, so nothing was done; `sequantctl release {argument}` gives it back")
 _ALREADY = Skip("{name} is already {status}, so nothing was done; --force plans it again")
 _NOT_STOPPED = Refusal("{name} has not stopped", "Wait for it to stop, or use `sequantctl cancel {argument}`.")
-_ADOPTED = Refusal("{name} is an adopted pull request", "Use `sequantctl retry {argument}`, or send it a `prompt`.")
+_ADOPTED = Refusal("{name} is an adopted {pull}", "Use `sequantctl retry {argument}`, or send it a `prompt`.")
 _ENQUEUE_AGAIN = "To work on it again, {start_again}."
 
 # For each command, the first condition that holds gives the answer. If none holds, the command is legal.
@@ -193,16 +193,18 @@ def _conditions(state: State) -> dict[Condition, bool]:
 def _about(state: State, answer: Refusal | Skip) -> Refusal | Skip:
     """Fill in the placeholders of an answer from the table."""
     argument = state.ref.shell_argument
+    pull = state.run.target.forge.pull
     values = {
         "name": state.ref.short_name,
         "argument": argument,
+        "pull": pull,
         "status": state.status.replace("_", " "),
         "agent": agent_of_session(state),
         "worktree": state.workspace.path,
         "start_again": f"use `sequantctl enqueue {argument} --force`",
     }
     if state.run.target.adopted:
-        values["start_again"] = "reopen it, or adopt a new pull request"
+        values["start_again"] = f"reopen it, or adopt a new {pull}"
     if state.status == "not_started":
         values["status"] = "queued"
     if isinstance(answer, Skip):

@@ -103,6 +103,9 @@ def _fill(template: str, ref: IssueRef, issue: Issue, subject: str = "", type: s
     if ref.is_task:
         values["issue"] = digest(ref)
         values["slug"] = slug(issue.title) or "task"
+    if ref.is_numbered_apart:  # `#5` would name an issue that has nothing to do with it
+        values["issue"] = ref.short_name
+        template = template.replace("#{issue}", "{issue}")
     return re.sub(r"\{(\w+)\}", lambda placeholder: values[placeholder[1]], template)
 
 

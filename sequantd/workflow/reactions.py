@@ -108,7 +108,8 @@ def over_the_limit(state: State) -> Failure | None:
         if limit == 1:
             unit = "run"
         message = f"{HAPPENED_AGAIN[kind]}, after {limit} {unit} for that, the limit."
-        return Failure("max_iterations", message, f"Look at the pull request, or raise reactions.{kind}")
+        remedy = f"Look at the {state.run.target.forge.pull}, or raise reactions.{kind}"
+        return Failure("max_iterations", message, remedy)
     return None
 
 

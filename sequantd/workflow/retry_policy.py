@@ -99,16 +99,16 @@ def after_outage(
     """Back off while the forge is down or the disk is full. `retry_after` is the least wait that a server asked for."""
     outages = state.scheduling.outages
     if outages >= MAX_OUTAGES:
-        return ev.StepFailed(step, _lasting_outage(reason, detail))
+        return ev.StepFailed(step, _lasting_outage(state, reason, detail))
     until = max(timing.backoff(outages), timing.now + timedelta(seconds=retry_after))
     return ev.WaitStarted(reason, until, detail)
 
 
-def _lasting_outage(reason: Literal["forge", "disk"], detail: str) -> Failure:
+def _lasting_outage(state: State, reason: Literal["forge", "disk"], detail: str) -> Failure:
     if reason == "disk":
         message = f"The disk was full for {MAX_OUTAGES} attempts: {detail}."
         return Failure("environment", message, "Free some space, for example with `sequantctl clean`")
-    message = f"GitHub or git was unavailable for {MAX_OUTAGES} attempts: {detail}."
+    message = f"{state.run.target.forge.name} or git was unavailable for {MAX_OUTAGES} attempts: {detail}."
     return Failure("environment", message, "Check the network and your credentials with `sequantctl doctor`")
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict, replace
 
 from sequantd.model import events as ev
+from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.options import FRESH, FROM_CHECKS, FROM_GATE, FROM_SETUP, Flags, Options
 from sequantd.model.phases import QA, SPEC, named
 from sequantd.model.relations import Relations
@@ -194,20 +195,21 @@ def check_start(state: State, options: Options, start: str | None) -> Refusal | 
 
 def check_new_base(state: State, cause: Cause, given: Flags) -> Refusal | None:
     """Refuse another base for an adopted pull request. A reaction gives one only to follow the pull request."""
+    forge = state.run.target.forge
     if state.run.target.adopted and given.base and cause != "reaction":
-        return Refusal("an adopted pull request takes no --base, since it has one", "Change it on GitHub.")
+        return Refusal(f"an adopted {forge.pull} takes no --base, since it has one", f"Change it on {forge.name}.")
     return None
 
 
-def check_adopted(options: Options, start: str | None) -> Refusal | None:
+def check_adopted(options: Options, start: str | None, forge: ForgeWords = DEFAULT_WORDS) -> Refusal | None:
     """Refuse a run that would do more to a person's pull request than add commits to it."""
     if start == FRESH:
-        return Refusal("an adopted pull request cannot be started over", "Leave out --fresh.")
+        return Refusal(f"an adopted {forge.pull} cannot be started over", "Leave out --fresh.")
     if not options.pr:
-        return Refusal("an adopted pull request cannot be worked on without pushing", "Leave out --no-pr.")
+        return Refusal(f"an adopted {forge.pull} cannot be worked on without pushing", "Leave out --no-pr.")
     for name in options.phases:
         if name == SPEC or named(name).writes:
-            return Refusal(f"{name} cannot run on an adopted pull request", "Pass only reviewing phases to --phases.")
+            return Refusal(f"{name} cannot run on an adopted {forge.pull}", "Pass only reviewing phases to --phases.")
     return None
 
 

@@ -326,7 +326,7 @@ class Backup(Part):
         self.sim.point("the effect of a backup")
         return f"refs/sequantd/backup/{self.state.head}"
 
-    async def reason_to_keep(self, remote, pull_ref, last_head):
+    async def reason_to_keep(self, remote, pull_ref, last_head, forge):
         if self.number in self.repo.worktrees and not self.repo.files(self.number) <= self.repo.commits[last_head]:
             return "it holds more"
         return None

@@ -13,6 +13,7 @@ from sequantd import __version__, protocol
 from sequantd.agents.report_schema import report_schema
 from sequantd.markdown import markers
 from sequantd.model.events import EVENT_TYPES
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.phases import PHASES
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
@@ -26,6 +27,7 @@ CONSTRAINTS = ("ge", "gt", "le", "lt", "min_length", "max_length", "pattern", "t
 OTHER_STORED = {
     "table account": DaemonState,
     "table status.ties": Relations,
+    "table status.forge": ForgeWords,
     "table watches": Watch,
     "file kit": RunFiles,
     f"marker {markers.SPEC_MARKER}": markers.SpecMarker,

@@ -28,8 +28,8 @@ FROM_HERE = "What follows was tried with this shell's environment, which may not
 def doctor(as_json: arguments.Json = False, directory: arguments.Directory = None) -> None:
     """Diagnose problems with the installation.
 
-    Tries git, GitHub, the agent's sign-in and the sandbox from inside the daemon, and says how to fix what fails. Exits
-    1 if something fails.
+    Tries git, the forge, the agent's sign-in and the sandbox from inside the daemon, and says how to fix what fails.
+    Exits 1 if something fails.
     """
     client = Client()
     request = p.DoctorRequest(arguments.cwd(), os.environ.get("PATH", ""), protocol=p.PROTOCOL)

@@ -19,7 +19,7 @@ from sequantd.model.options import Flags
 from sequantd.text import one_line
 
 app = typer.Typer(help="Queue issues automatically by label.", no_args_is_help=True)
-Label = Annotated[str, Option(metavar="NAME", help="The GitHub label. Default: sequant.")]
+Label = Annotated[str, Option(metavar="NAME", help="The label on the issues. Default: sequant.")]
 DEFAULT_LABEL = "sequant"
 
 

@@ -77,7 +77,7 @@ def _print_report(report: p.MergeReport) -> None:
     for branch in report.issues:
         line = f"{branch.verdict} {branch.ref.short_name} {branch.branch}"
         if branch.pr:
-            line += f", PR #{branch.pr.number}"
+            line += f", {branch.forge.pull_name(branch.pr.number)}"
         if branch.ci:
             line += f", CI {branch.ci}"
         print_stdout(line)

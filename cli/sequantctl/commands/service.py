@@ -48,7 +48,7 @@ def install() -> None:
     client.ping()  # which lends the daemon this shell's ssh agent
     print_stderr(f"Installed, enabled and started {short_path(unit)}.")
     print_stderr("To keep it running while you are logged out: loginctl enable-linger")
-    print_stderr("To see whether it can sign in to GitHub and Claude, run `sequantctl doctor` in a clone.")
+    print_stderr("To see whether it can sign in to the forge and the agent, run `sequantctl doctor` in a clone.")
 
 
 @app.command(cls=Command, epilog=epilog("service uninstall"))

@@ -156,6 +156,7 @@ def _log(run: p.RunView, view: p.IssueView) -> Json:
     return {
         "runId": run.id,
         "issueNumber": view.issue,
+        "ref": view.ref,
         "title": view.title,
         "startTime": run.opened,
         "endTime": run.ended,

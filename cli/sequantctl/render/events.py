@@ -10,6 +10,7 @@ from sequantctl.render.layout import UNLIMITED, cells, pad, truncate, width_of
 from sequantctl.render.sentences import sentence
 from sequantd.model import codec
 from sequantd.model import events as ev
+from sequantd.model.forge_words import DEFAULT_WORDS
 from sequantd.protocol import EventView
 from sequantd.text import one_line
 
@@ -86,7 +87,8 @@ def describe(view: EventView) -> Description:
         event = codec.convert(view.data, ev.EVENT_TYPES[view.type])
     except (KeyError, msgspec.ValidationError):  # it is from a newer daemon
         return Description(name, one_line(view.type.replace("_", " ")), None)
-    return Description(name, one_line(sentence(event), 400), _colour(event))
+    text = sentence(event, view.forge or DEFAULT_WORDS)
+    return Description(name, one_line(text, 400), _colour(event))
 
 
 def event_line(view: EventView, stream: TextIO) -> str:

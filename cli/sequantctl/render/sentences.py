@@ -1,8 +1,11 @@
 """A sentence for each type of event."""
 
+from functools import partial
+
 from sequantctl.render.console import counted, format_duration, format_time, short_path
 from sequantctl.render.issue_status import status_text
 from sequantd.model import events as ev
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.options import DEFAULT_AGENT
 from sequantd.model.statuses import Cause
 
@@ -22,7 +25,7 @@ EXPERIMENTS: dict[ev.Experiment, str] = {
 }
 
 
-def sentence(event: ev.Event) -> str:
+def sentence(event: ev.Event, forge: ForgeWords) -> str:
     """Return what the event says, in words."""
     subjects = (
         _about_runs,
@@ -31,8 +34,8 @@ def sentence(event: ev.Event) -> str:
         _about_commands,
         _about_experiments,
         _about_git,
-        _about_forge,
-        _about_queue,
+        partial(_about_forge, forge=forge),
+        partial(_about_queue, forge=forge),
     )
     for describe in subjects:
         text = describe(event)
@@ -351,14 +354,14 @@ def _about_git(event: ev.Event) -> str | None:
     return None
 
 
-def _about_forge(event: ev.Event) -> str | None:
+def _about_forge(event: ev.Event, forge: ForgeWords) -> str | None:
     match event:
         case ev.PrRequested():
-            return "writing the pull request"
+            return f"writing the {forge.pull}"
         case ev.PrOpened():
-            return "; GitHub refused ".join([f"opened {event.url}", *event.refused])
+            return f"; {forge.name} refused ".join([f"opened {event.url}", *event.refused])
         case ev.PrUpdated():
-            return "; GitHub refused ".join([f"updated {event.url}", *event.refused])
+            return f"; {forge.name} refused ".join([f"updated {event.url}", *event.refused])
         case ev.ThreadsResolved():
             return f"dropped the comments of {counted(len(event.threads), 'resolved thread')}"
         case ev.StatusLabelSet() if event.error:
@@ -382,7 +385,7 @@ def _about_forge(event: ev.Event) -> str | None:
                 text += f" ({jobs})"
             return text
         case ev.PrSeen():
-            return "read the pull request's reviews"
+            return f"read the {forge.pull}'s reviews"
         case ev.ReviewReceived():
             authors = dict.fromkeys(comment.author for comment in event.comments)
             return f"a review has {counted(len(event.comments), 'comment')} by {', '.join(authors)}"
@@ -397,9 +400,9 @@ def _about_forge(event: ev.Event) -> str | None:
         case ev.PrClosed():
             return f"closed without a merge: {event.url}"
         case ev.PrReopened():
-            return "the pull request was reopened"
+            return f"the {forge.pull} was reopened"
         case ev.PrOrphaned():
-            return "the pull request went with its predecessor's branch, and needs a successor"
+            return f"the {forge.pull} went with its predecessor's branch, and needs a successor"
         case ev.ParentMerged():
             return f"its predecessor {event.ref} was merged"
         case ev.DependencyClosed(completed=True):
@@ -411,14 +414,14 @@ def _about_forge(event: ev.Event) -> str | None:
     return None
 
 
-def _about_queue(event: ev.Event) -> str | None:
+def _about_queue(event: ev.Event, forge: ForgeWords) -> str | None:
     match event:
         case ev.IntakeAdded():
             return f"taking in the issues of {event.repo} with the label {event.label}"
         case ev.IntakeRemoved():
             return f"no longer taking in the issues of {event.repo} with the label {event.label}"
         case ev.CommandReceived():
-            return _command_received(event)
+            return _command_received(event, forge)
         case ev.CommandAcknowledged() if event.error:
             return f"could not acknowledge a command in {event.repo}: {event.error}"
         case ev.CommandAcknowledged():
@@ -436,11 +439,10 @@ def _about_queue(event: ev.Event) -> str | None:
     return None
 
 
-def _command_received(event: ev.CommandReceived) -> str:
+def _command_received(event: ev.CommandReceived, forge: ForgeWords) -> str:
     comment = event.comment
-    text = (
-        f"{comment.author} commented a command ({event.command}) on {comment.issue or f'{event.repo}#{comment.pull}'}"
-    )
+    place = comment.issue or f"{event.repo}{forge.pull_sign}{comment.pull}"
+    text = f"{comment.author} commented a command ({event.command}) on {place}"
     if event.outcome == "ignored":
         return f"{text}, and is not trusted"
     if event.outcome == "refused":

@@ -118,7 +118,7 @@ def next_field(view: IssueView) -> list[str]:
 def pr_field(view: IssueView) -> list[str]:
     if view.pr is None:
         return []
-    return field("PR", view.pr.url)
+    return field(view.forge.pull_abbreviation, view.pr.url)
 
 
 def problem_fields(view: IssueView) -> list[str]:

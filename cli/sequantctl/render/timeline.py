@@ -15,8 +15,8 @@ from sequantd.text import one_line
 SIGNS = {"running": ("●", "cyan"), "passed": ("✓", "green"), "failed": ("✗", "red"), "interrupted": ("!", "yellow")}
 SUMMARY_LINES = 3
 EXPLANATIONS = {
-    "merged": "Its pull request was merged.",
-    "abandoned": "Its pull request was closed without a merge.",
+    "merged": "Its {pull} was merged.",
+    "abandoned": "Its {pull} was closed without a merge.",
     "cancelled": "It was cancelled, and its work is kept.",
     "planned": "The chosen phases passed, and none of them changes code.",
 }
@@ -162,7 +162,7 @@ def last_unfixed_failure(steps: Sequence[StepView]) -> StepView | None:
 def _explanation(view: IssueView) -> str:
     """Return why an issue that has no error has its status."""
     if view.status in EXPLANATIONS:
-        return EXPLANATIONS[view.status]
+        return EXPLANATIONS[view.status].format(pull=view.forge.pull)
     if view.duration is None or view.wait or view.imported:
         return ""  # `next` says what a live issue is doing, or waits for
     checks = "No checks are set"

@@ -1,4 +1,4 @@
-"""`doctor`: try what a run needs, in the way that a run uses it. It spends no token and writes nothing to GitHub."""
+"""`doctor`: try what a run needs, in the way that a run uses it. It spends no token and changes no forge."""
 
 from sequantd.commands.context import Daemon
 from sequantd.commands.doctor.examination import Doctor

@@ -31,7 +31,8 @@ async def watch(
     watched = []
     for candidate in candidates:
         if not candidate.state.publication.pr:
-            candidate.failures.append("it has no pull request, whose CI could be watched")
+            pull = candidate.state.run.target.forge.pull
+            candidate.failures.append(f"it has no {pull}, whose CI could be watched")
         elif candidate.commit:
             watched.append(candidate)
     await _wait_for_results(request, runtime, watched, progress)

@@ -31,9 +31,10 @@ def build_report(candidates: list[Candidate], overlaps: list[OverlapView], trial
 async def post_report(runtime: Runtime, state: State, report: MergeReport, progress: SendProgress) -> None:
     """Post the report on an issue's pull request. The client is told if that cannot be done."""
     repo = state.run.target.repo
+    words = state.run.target.forge
     pr = state.publication.pr
     if repo is None or pr is None:
-        await progress(f"note: {state.ref.short_name} has no pull request to post on")
+        await progress(f"note: {state.ref.short_name} has no {words.pull} to post on")
         return
     body = merge_comment(report)
     for branch in report.issues:
@@ -43,7 +44,7 @@ async def post_report(runtime: Runtime, state: State, report: MergeReport, progr
         url = await runtime.hosts.forge(repo).put_comment(pr.number, COMMENT_KIND, body)
     except (Outage, StepError) as error:
         runtime.log.append(state.ref, ev.CommentFailed(COMMENT_KIND, str(error)))
-        await progress(f"note: nothing was posted on PR #{pr.number}: {error}")
+        await progress(f"note: nothing was posted on {words.pull_name(pr.number)}: {error}")
         return
     runtime.log.append(state.ref, ev.CommentPosted(COMMENT_KIND, url))
     await progress(f"posted {url}")
@@ -64,6 +65,7 @@ def _branch_view(candidate: Candidate, failed_with_all_merged: list[str]) -> Bra
         reasons=(*failures, *candidate.warnings),
         conflicts=tuple(candidate.conflicts),
         ci=candidate.ci,
+        forge=state.run.target.forge,
     )
 
 

@@ -51,6 +51,7 @@ async def _reason_to_keep(ctx: Context) -> str | None:
         await keep_work.take_over_agents_git(ctx)
         if state.run.target.worktree or state.implementation.imported:
             return "the daemon did not make it"
-        return await backup.reason_to_keep(remote, ctx.forge.pull_ref(closed.number), closed.head)
+        pull_ref = ctx.forge.pull_ref(closed.number)
+        return await backup.reason_to_keep(remote, pull_ref, closed.head, ctx.state.run.target.forge)
     except StepError as error:
         return error.failure.message.rstrip(".")

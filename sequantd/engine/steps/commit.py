@@ -23,7 +23,7 @@ async def commit(ctx: Context, step: Commit) -> None:
     """Stage and commit the change, or log the artifacts or the hook that stand in the way."""
     state = ctx.state
     branch = ctx.branch
-    message = commit_message(step.subject, public(ctx, step.body), state.ref.number)
+    message = commit_message(step.subject, public(ctx, step.body), state.ref)
     await _require_no_markers(ctx)
     await ctx.append(ev.CommitRequested(message.partition("\n")[0]))
 

@@ -27,7 +27,8 @@ async def prepare(ctx: Context) -> None:
     base_branch = fetched.base_branch
     base = fetched.base
     if remote_tip is None and state.run.target.adopted:
-        raise StepError("environment", f"The pull request's branch {branch.remote_name} is gone.", "Restore it")
+        pull = state.run.target.forge.pull
+        raise StepError("environment", f"The {pull}'s branch {branch.remote_name} is gone.", "Restore it")
     if remote_tip is None:
         await _require_usable_name(ctx)
     await _require_publishable(ctx, base)

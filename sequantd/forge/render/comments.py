@@ -99,7 +99,7 @@ def _stopped_comment(state: State, ending: Finish) -> str:
 
 
 def _how_to_go_on(state: State, error: Failure) -> str:
-    command = code(command_to_continue(state, error, str(state.ref.number)))
+    command = code(command_to_continue(state, error, state.ref.shell_argument))
     if error.resumable or error.category == "budget":
         return f"The work so far is kept. To continue, run {command}."
     if error.category == "approval" and state.next_approval == "publish":

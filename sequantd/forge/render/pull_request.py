@@ -47,7 +47,7 @@ def pull_request(
     if state.base.parent and state.base.parent.stacked:
         base = state.base.parent.branch
     text = PullText(
-        title=subject(title(state), limit=250, own=state.ref.number),
+        title=subject(title(state), limit=250, own=state.ref.issue_number),
         closing_line=closing_line,
         evidence=_evidence(state, sensitive_paths),
         description=_description(state, template),
@@ -70,8 +70,9 @@ def adoption_report(
     state: State, *, mutations: Sequence[ClassifiedMutation] = (), sensitive_paths: Sequence[str] = ()
 ) -> str:
     """Return the comment on an adopted pull request, whose title and body are its author's."""
+    pull = state.run.target.forge.pull
     parts = [
-        f"sequantd looks after this pull request, with an AI agent. This is about {code(state.tip.head[:12])}.",
+        f"sequantd looks after this {pull}, with an AI agent. This is about {code(state.tip.head[:12])}.",
         _evidence(state, sensitive_paths),
         section("What the agent has changed", _summaries(state.implementation.summaries)),
         *_folds(state, mutations),
@@ -149,12 +150,12 @@ def _description(state: State, template: str) -> str:
     """
     template = clip(template, PART_LIMIT)
     first, *later = state.implementation.summaries or ("",)
-    own = _without_closing_line(first, state.ref.number)
+    own = _without_closing_line(first, state.ref.issue_number)
     text = _joined(filled_template(own, template, PART_LIMIT), _summaries(later))
     if not text.startswith("#"):
         text = section("Summary", text)
     if _lines(template).isdisjoint(_lines(first)):
-        blank = _without_closing_line(template, state.ref.number)
+        blank = _without_closing_line(template, state.ref.issue_number)
         text = _joined(text, filled_template(blank, template, PART_LIMIT))
     return text
 

@@ -1,4 +1,4 @@
-"""What has happened on GitHub, and the clean-up that follows."""
+"""What has happened on the forge, and the clean-up that follows."""
 
 from datetime import datetime
 from typing import Literal
@@ -108,7 +108,7 @@ class PrReopened(Event, tag="pr_reopened"):
 
 
 class PrOrphaned(Event, tag="pr_orphaned"):
-    """Its predecessor was merged, and then GitHub closed it or it went into that dead branch. It needs a new one."""
+    """Its predecessor was merged, and then the forge closed it or it went into that dead branch. It needs a new one."""
 
 
 class StatusLabelSet(Event, tag="status_label_set"):

@@ -17,7 +17,7 @@ import { counted, hasSeveralRepos, issueName, linkTo, moment } from "./words.js"
 
 const EVENTS_KEPT = 300;
 const PAUSE_MS = 250; // between two rounds of asking, however many events come
-const STATUS_EVERY_MS = 30_000; // a failed poll of GitHub is no event
+const STATUS_EVERY_MS = 30_000; // a failed poll of the forge is no event
 
 // The parts, in the order in which they are asked for. A later one may need an earlier one.
 const LOADERS = { status: loadStatus, issue: loadIssue, diff: loadDiff, news: loadNews, stats: () => get("stats") };

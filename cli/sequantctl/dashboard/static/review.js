@@ -24,7 +24,7 @@ export function title(ref, issue) {
 }
 
 export function state({ issue, error_output: errorOutput }, groups) {
-  const facts = [issue.pr && link(issue.pr.url, `PR #${issue.pr.number}`), words.cost(issue), h("code", issue.branch)];
+  const facts = [issue.pr && link(issue.pr.url, words.pullName(issue)), words.cost(issue), h("code", issue.branch)];
   return [
     h("p.facts", words.statusPill(issue, groups), facts.filter(Boolean).map((fact) => h("span", fact))),
     issue.error && stopReason(issue, errorOutput),

@@ -45,10 +45,11 @@ export function nextAction(issue) {
   return issue.next;
 }
 
-// Splits "acme/widgets#12" into its repository and "#12". A task file has no repository, and is named by its file.
+// Splits "acme/widgets#12" into its repository and "#12", which may also be "!12".
+// A task file has no repository, and is named by its file.
 export function splitRef(ref) {
   if (ref.startsWith("file:")) return { repo: "", name: ref.slice(ref.lastIndexOf("/") + 1) };
-  const at = ref.lastIndexOf("#");
+  const at = ref.search(/[#!]\d+$/);
   return { repo: ref.slice(0, at), name: ref.slice(at) };
 }
 
@@ -59,6 +60,9 @@ export function issueName(ref, withRepo) {
   const { repo, name } = splitRef(ref);
   return h("span.issue-name", { title: ref }, withRepo && repo && h("span.repo", repo.split("/").at(-1)), h("b", name));
 }
+
+// Such as "PR #12" or "MR !12".
+export const pullName = ({ forge, pr }) => `${forge.pull_abbreviation} ${forge.pull_sign}${pr.number}`;
 
 export const linkTo = (ref) => `#${encodeURIComponent(ref)}`;
 
