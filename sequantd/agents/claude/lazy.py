@@ -1,5 +1,7 @@
 """Put off the import of Claude's SDK until an agent is needed."""
 
+import atexit
+import gc
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -93,4 +95,6 @@ class LazyClaudeDriver:
     def _load(self) -> "ClaudeDriver":
         from sequantd.agents.claude.driver import ClaudeDriver
 
+        # Otherwise Python spends a second at exit on collecting the SDK's classes.
+        atexit.register(gc.freeze)
         return ClaudeDriver(self._environ, self._state, self._stored_login, self._add_secret)
