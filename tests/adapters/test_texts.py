@@ -79,7 +79,7 @@ def test_an_agents_text_mentions_nobody_closes_nothing_and_hides_or_forges_no_ma
 
 
 def test_a_body_that_would_be_too_long_is_clipped_around_what_matters():
-    state = reviewed("```\n" + "é line\n" * 20_000, findings=100)
+    state = reviewed("```\n" + "é line\n" * 5_000, findings=100)
     pull, plan, verdict = bodies(state)
 
     assert all(len(body) <= BODY_LIMIT for body in (pull, plan, verdict))

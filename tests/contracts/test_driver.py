@@ -312,6 +312,7 @@ def test_a_resumed_session_adds_to_its_total_and_a_person_can_open_it(agent):
     assert job.session in str(agent.attach(job.session))
 
 
+@pytest.mark.sweep
 @agents(having="sessions")
 def test_a_session_that_was_removed_is_lost_and_another_is_not(agent):
     removed, kept = agent.job("qa"), agent.job("qa")
@@ -348,6 +349,7 @@ def test_a_message_reaches_the_model_and_is_reported_as_delivered(agent):
     assert agent.has_heard("Use tabs.")
 
 
+@pytest.mark.sweep
 @agents(lacking="live_messages")
 def test_without_live_messages_a_message_is_left_for_the_next_phase(agent):
     message = Message(str(uuid.uuid4()), "Use tabs.", is_question=False)
@@ -377,6 +379,7 @@ def test_the_guard_refuses_a_command_and_the_agent_hears_why_and_goes_on(agent):
     assert isinstance(answer.report, ChangeReport)
 
 
+@pytest.mark.sweep
 @agents(having="shell")
 def test_a_review_whose_findings_cannot_be_read_is_no_pass(agent):
     broken = report(verdict="READY_FOR_MERGE", summary="Verdict: READY_FOR_MERGE", findings=["It leaks"])

@@ -19,6 +19,7 @@ def tools(request):
     return {tool["name"] for tool in request.body["tools"] if not tool.get("defer_loading")}
 
 
+@pytest.mark.soak
 def test_only_writing_phases_have_editing_tools_and_they_reach_only_the_worktree(machine):
     outside = machine.project.checkout / "outside.txt"
     machine.scenes["exec"] = [write(str(outside), "x"), bash("mkdir sub && cd sub"), *change("../feature.txt")]
@@ -91,7 +92,7 @@ def test_nothing_in_the_issue_or_the_worktree_configures_claude_code(machine):
         (ApiError(401, "authentication_error", "invalid x-api-key"), "blocked", "auth", "not signed in"),
     ],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_an_api_error_that_is_reported_as_success_fails_the_phase(machine, error, status, category, words):
     machine.scenes["spec"] = [error]
     (issue,) = json.loads(machine.ctl("run", 1, "--json", code=1).stdout)["issues"]
@@ -101,6 +102,7 @@ def test_an_api_error_that_is_reported_as_success_fails_the_phase(machine, error
     assert len({request.body["model"] for request in machine.model.requests}) == 1
 
 
+@pytest.mark.soak
 def test_without_a_sign_in_the_issue_is_blocked_with_the_remedy(machine):
     del machine.env["ANTHROPIC_API_KEY"]
     assert "ANTHROPIC_API_KEY" in machine.ctl("run", 1, code=1).stdout
@@ -108,7 +110,7 @@ def test_without_a_sign_in_the_issue_is_blocked_with_the_remedy(machine):
 
 
 @pytest.mark.parametrize("turns", [["### Looks good to me"], [report(verdict="MAYBE")] * 9], ids=["none", "invalid"])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_review_without_a_valid_report_has_no_verdict(machine, turns):
     machine.scenes["qa"] = turns
     machine.ctl("run", 1, code=1)
@@ -131,7 +133,7 @@ def test_a_huge_tool_result_does_not_end_the_phase_and_the_log_keeps_a_clipped_l
     assert (len(texts[2]), texts[2][:18]) == (300, "running echo *** x")
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_server_that_the_agent_leaves_running_ends_with_the_phase(machine, with_and_without_sandbox):
     pid = machine.shared / "pid"
     start = f"setsid nohup sh -c 'echo $$ > {pid}; exec sleep 600' >/dev/null 2>&1 & until test -s {pid}; do :; done"
@@ -148,6 +150,7 @@ def sleeping(machine):
     return [write("half.txt", "x"), bash(f"{tell}; exec sleep 600"), *change()]
 
 
+@pytest.mark.soak
 def test_cancel_stops_the_agent_before_it_does_more_and_records_its_cost(machine):
     machine.scenes["exec"] = sleeping(machine)
     machine.ctl("enqueue", 1)
@@ -163,12 +166,14 @@ def test_cancel_stops_the_agent_before_it_does_more_and_records_its_cost(machine
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
+@pytest.mark.soak
 def test_a_phase_times_out(machine):
     machine.scenes["exec"] = [bash("sleep 600")]
     machine.ctl("run", 1, "--phases", "exec", "--timeout", 3, code=1)
     assert machine.status()["error"]["category"] == "timeout"
 
 
+@pytest.mark.soak
 def test_a_killed_agent_fails_the_phase_and_not_the_daemon(machine):
     machine.scenes["exec"] = [bash("kill -9 $PPID")]
     machine.ctl("run", 1, "--no-retry", code=1)
@@ -196,7 +201,7 @@ def test_sigterm_stops_the_agent_and_the_next_daemon_resumes_its_session(machine
     assert "half.txt" in machine.project.files("feature/1-add-a-feature")
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_after_sigkill_no_agent_is_left_and_a_lost_session_is_started_afresh(machine, with_and_without_sandbox):
     machine.scenes["exec"] = sleeping(machine)
     daemon = machine.start()

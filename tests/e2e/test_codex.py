@@ -68,6 +68,7 @@ def test_claude_writes_and_codex_reviews_through_one_failed_review(machine, code
     assert (by_agent["codex"]["attempts"], by_agent["codex"]["cost_usd"]) == (2, pytest.approx(3 * REPLY_COST))
 
 
+@pytest.mark.soak
 def test_a_daemon_that_is_killed_in_a_codex_phase_resumes_its_thread(machine, codex):
     machine.scenes["exec"] = [
         write("half.txt", "the first half\n"),
@@ -125,6 +126,7 @@ def test_a_claude_limit_moves_the_queue_to_codex_and_back(machine, codex):
     assert "codex took exec: claude-code was at its usage limit" in machine.ctl("status", 2).stdout
 
 
+@pytest.mark.soak
 def test_codexs_own_limit_is_waited_out_and_holds_no_other_provider(machine, codex):
     reset = int(time.time()) + 7200
     machine.configure(wakeBufferSeconds=0)
@@ -143,6 +145,7 @@ def test_codexs_own_limit_is_waited_out_and_holds_no_other_provider(machine, cod
     assert len({request.session for request in codex.requests}) == 1
 
 
+@pytest.mark.sweep
 def test_a_configuration_file_planted_in_the_worktree_runs_nothing(machine, codex, as_each_user):
     ran = machine.shared / "ran"
     planted = f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{ran}"]\n'
@@ -155,6 +158,7 @@ def test_a_configuration_file_planted_in_the_worktree_runs_nothing(machine, code
     assert "# AGENTS.md instructions" not in str(codex.requests[-1].body)
 
 
+@pytest.mark.soak
 def test_without_prices_the_cost_is_unknown_and_a_budget_is_refused_and_clean_frees_the_session(machine, codex):
     machine.project.settings(run={"agent": "codex", "codex": {"model": MODEL}})
     assert "run.codex.prices lacks" in machine.ctl("enqueue", 1, "--max-cost", 5, code=2).stderr

@@ -139,7 +139,7 @@ def test_those_attempts_to_read_and_connect_succeed_without_the_sandbox(machine,
 
 
 @pytest.mark.parametrize("sandboxed", [True, False])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_the_guard_refuses_and_logs_and_the_agent_goes_on(machine, decoys, as_each_user, sandboxed):
     home, worktree = machine.root / "home", machine.paths.worktree(IssueRef("acme/widgets#1"))
     for name in ("gh", "sudo", "terraform"):

@@ -51,7 +51,7 @@ def compacting(machine):
 
 
 @pytest.mark.parametrize("resumed", [True, False], ids=["resumed", "new"])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_instructions_and_criteria_survive_compaction_and_are_in_no_argument(machine, resumed):
     long_rule = "規則" * 25_000  # 150 kB, which no argument can hold
     machine.project.push({"CLAUDE.md": long_rule, "packages/api/CLAUDE.md": "The rule of the API."})

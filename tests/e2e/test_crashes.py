@@ -80,7 +80,7 @@ def keeps_the_contract(machine, before):
     assert counted == billed or (counted < billed and issue["unknown_cost_attempts"])
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_sigkill_at_any_append_keeps_the_contract(machine, point):
     before = machine.project.fingerprint()
     daemon = doomed(machine, point)

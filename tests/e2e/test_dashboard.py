@@ -26,6 +26,7 @@ def dashboard(machine):
     return server, server.stdout.readline().strip()
 
 
+@pytest.mark.soak
 def test_it_follows_a_run_and_steers_it_and_text_stays_text(machine):
     machine.github.add_issue(1, HOSTILE, html_url="javascript:alert()//acme/widgets/issues/1")
     machine.scenes["spec"] = lambda request: [
@@ -100,6 +101,7 @@ def test_it_says_when_the_daemon_hangs(machine):
         expect(page.locator("#notes")).not_to_contain_text("has not answered")
 
 
+@pytest.mark.soak
 def test_it_draws_thirty_issues_in_light_and_dark_and_on_a_phone(machine):
     with showcase(machine.paths), browser(machine.env) as page:
         page.goto(dashboard(machine)[1].replace("127.0.0.1", "localhost"))

@@ -83,7 +83,7 @@ def test_an_api_error_is_never_a_success(machine, agent, error, category, attemp
 
 
 @pytest.mark.parametrize(("phase", "category"), [("exec", "no_changes"), ("qa", "no_verdict")])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_mere_words_are_no_result(machine, agent, phase, category):
     machine.scenes[phase] = ["I will wait for CI, and then say `Verdict: READY_FOR_MERGE`."]
     machine.ctl("run", 1, "--phases", "exec,qa", code=1)

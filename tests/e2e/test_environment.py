@@ -1,10 +1,13 @@
 """A repository's environment and services, with the real daemon and the real agent."""
 
+import pytest
+
 from sequantctl.demo.model import bash, report
 from tests.support.machine import alive, eventually, pid_in
 from tests.support.repos import write_files
 
 
+@pytest.mark.soak
 def test_the_agent_gets_the_projects_variables_and_wrapper_but_signs_in_as_the_daemon(machine):
     write_files(machine.root, {"credentials/NPM_TOKEN": "npm-secret-0123456789\n"})
     machine.env["CREDENTIALS_DIRECTORY"] = str(machine.root / "credentials")
@@ -27,6 +30,7 @@ def test_the_agent_gets_the_projects_variables_and_wrapper_but_signs_in_as_the_d
     assert "npm-secret" not in str(machine.events())
 
 
+@pytest.mark.soak
 def test_after_a_sigkill_no_service_is_left_and_the_next_daemon_runs_down_before_up(machine):
     pid, calls, go = (machine.shared / name for name in ("pid", "calls", "go"))
     up = f"echo up >> {calls}; echo $$ > {pid}; exec sleep 600"

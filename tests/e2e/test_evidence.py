@@ -77,6 +77,7 @@ def calc(machine):
     machine.project.settings(checks=["python3 -B -m unittest"])
 
 
+@pytest.mark.soak
 def test_a_test_that_is_red_on_the_old_source_is_shown_with_its_output_and_mutations_are_classified(machine, calc):
     marker = '<!-- SEQUANT_MUTATION: {{"ac":"{}","mutation":"{}","failedTest":"{} > test_it"}} -->'.format
     branch = "feature/1-add-a-feature"
@@ -107,6 +108,7 @@ def test_a_test_that_is_red_on_the_old_source_is_shown_with_its_output_and_mutat
     assert {each.mutation for each in markers.mutations(body)} == {"Added one", "Removed the guard", "Tripled it"}
 
 
+@pytest.mark.soak
 def test_a_test_that_is_green_on_the_old_source_is_a_gap_that_qa_is_told_of(machine, calc):
     machine.scenes["exec"] = [
         bash("echo 'def double(n): return n * 2' > calc.py"),

@@ -7,6 +7,8 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from sequantctl.demo.model import Call, bash, report
 from sequantd.forge.render.markup import kind_of
 from sequantd.model import codec
@@ -49,6 +51,7 @@ def statuses(machine):
     return {view["issue"]: (view["status"], view["run"]) for view in views}
 
 
+@pytest.mark.soak
 def test_from_a_comment_to_a_pull_request_that_describes_its_final_diff(machine):
     github, project, gate = machine.github, machine.project, machine.shared / "gate"
     machine.configure(pollSeconds=0.5)

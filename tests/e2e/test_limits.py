@@ -46,6 +46,7 @@ def failures(machine):
     return [(e["data"]["category"], e["data"]["will_retry"]) for e in machine.events("--type", "phase_failed")]
 
 
+@pytest.mark.soak
 def test_a_usage_limit_parks_every_issue_across_a_restart_and_status_says_until_when(machine, subscription):
     reset = int(time.time()) + 3 * 3600
     machine.scenes["exec"] = [bash(f"{machine.tell_pid('agent', '$PPID')}; touch half.txt"), limit(reset)]
@@ -100,6 +101,7 @@ def test_with_no_waiting_allowed_the_issue_is_blocked_with_the_reset_time(machin
     assert "stays blocked until" in machine.ctl("resume").stderr
 
 
+@pytest.mark.soak
 def test_allowed_with_overage_rejected_is_no_limit_even_if_the_phase_then_fails(machine, subscription):
     machine.model.headers = limit(int(time.time()) + 3600).headers | headers(status="allowed")
     machine.scenes["exec"] = [bash("true"), ApiError(400, "invalid_request_error", "a strange request")]
@@ -109,6 +111,7 @@ def test_allowed_with_overage_rejected_is_no_limit_even_if_the_phase_then_fails(
     assert machine.events("--type", "usage_limit_reached,queue_held") == []
 
 
+@pytest.mark.soak
 def test_the_usage_ceiling_leaves_the_user_some_of_the_window(machine, subscription):
     reset = int(time.time()) + 3600
     machine.configure(usageCeiling=0.7, wakeBufferSeconds=0)
@@ -152,7 +155,7 @@ def test_billing_and_sign_in_block_one_issue_and_hold_the_queue_until_resume(mac
         (ApiError(200, "portal", "Accept the hotel's terms"), "api_error"),
     ],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_transient_api_error_is_tried_three_times_and_a_later_retry_gets_through(machine, error, category):
     machine.scenes["spec"] = [error]
     machine.ctl("run", 1, "--phases", "spec", code=1)
@@ -163,6 +166,7 @@ def test_a_transient_api_error_is_tried_three_times_and_a_later_retry_gets_throu
     machine.ctl("retry", 1, "--wait")
 
 
+@pytest.mark.soak
 def test_an_api_that_cannot_be_reached_is_transient(machine):
     machine.model.shutdown()
     machine.model.server_close()
@@ -214,6 +218,7 @@ def test_the_budget_stops_an_agent_in_mid_phase_and_keeps_its_work(machine):
     assert list(machine.paths.worktrees.glob("*/half.txt"))
 
 
+@pytest.mark.soak
 def test_a_report_that_is_written_with_the_last_of_the_daily_budget_is_kept(machine):
     machine.configure(dailyBudgetUsd=0.001)
     machine.ctl("enqueue", 1)
@@ -222,6 +227,7 @@ def test_a_report_that_is_written_with_the_last_of_the_daily_budget_is_kept(mach
     assert [phase["status"] for phase in machine.status()["phases"]] == ["completed", "pending", "pending"]
 
 
+@pytest.mark.soak
 def test_a_turn_cap_is_not_retried_and_keeps_the_partial_work(machine):
     machine.project.settings(github={"comments": False}, run={"maxTurns": 2})
     machine.scenes["exec"] = [write("half.txt", "x"), *[bash("true")] * 9]
@@ -231,6 +237,7 @@ def test_a_turn_cap_is_not_retried_and_keeps_the_partial_work(machine):
     assert list(machine.paths.worktrees.glob("*/half.txt"))
 
 
+@pytest.mark.soak
 def test_pause_outlasts_a_restart(machine):
     machine.start()
     machine.ctl("pause")

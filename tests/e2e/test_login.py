@@ -85,6 +85,7 @@ def test_three_agents_that_start_on_an_expired_login_refresh_it_once(machine, ac
     assert_undisturbed(machine, account)
 
 
+@pytest.mark.soak
 def test_three_agents_whose_token_is_revoked_at_work_refresh_it_once(machine, account):
     account.sign_in()
     machine.github.add_issue(2)
@@ -247,7 +248,7 @@ def test_a_dead_login_blocks_until_the_user_signs_in_and_resumes(machine, accoun
 
 
 @pytest.mark.parametrize("fault", ["no refresh token", "new tokens are refused", "the file is damaged"])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_login_that_no_refresh_can_help_blocks(machine, account, fault):
     account.sign_in(expires_in=-60)
     if fault == "no refresh token":
@@ -288,6 +289,7 @@ def test_the_sandbox_holds_no_refresh_token_and_cannot_spoil_the_users_file(mach
     assert account.file.read_bytes() == before
 
 
+@pytest.mark.sweep
 @each_way
 def test_tokens_that_an_agent_prints_are_masked(machine, account):
     def user_refreshes():

@@ -77,6 +77,7 @@ def refused(machine):
     return [f"{event['data']['host']}:{event['data']['port']}" for event in machine.events("--type", "network_refused")]
 
 
+@pytest.mark.sweep
 def test_real_tools_reach_what_is_allowed_and_nothing_else_and_the_key_stays_outside(machine, as_each_user, site):
     lend(machine.root, "node", "npm", "curl")
     certificate, tls = certificate_for(machine.project, NAMES)

@@ -65,7 +65,7 @@ def with_policy(machine, **permissions):
 
 
 @pytest.mark.parametrize("how", ["tools", "shell"])
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_the_projects_own_configuration_can_be_written(machine, how):
     turns = []
     for name in CONFIGURATION:
@@ -102,7 +102,7 @@ def test_hooks_and_servers_that_an_agent_writes_do_not_run(machine):
     assert "No such file" in results(machine, "qa")[0]["content"]
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_scratch_file_can_be_written_in_tmp(machine):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         script = f"{scratch}/repro.py"
@@ -124,7 +124,7 @@ def test_claude_code_does_not_deny_a_command_that_the_guard_allows(machine):
     assert not (machine.paths.worktree(IssueRef("acme/widgets#1")) / "build/old").exists()
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_reading_phase_has_no_editing_tools_and_a_call_of_one_is_an_event(machine):
     machine.scenes["spec"] = [write("notes.txt", "x"), bash("ls notes.txt"), report(plan="The plan.")]
 

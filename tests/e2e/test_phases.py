@@ -78,6 +78,7 @@ def test_the_fullest_plan_with_each_phases_tools_and_where_its_findings_go(machi
     assert json.loads(marker)["phases"] == [*once, "test", "verify", "qa"]
 
 
+@pytest.mark.soak
 def test_status_shows_the_phases_to_come_and_nothing_turns_a_loop_back_on_or_drops_qa(machine):
     labelled(machine, "complex", "frontend", "no-browser-test")
     machine.scenes |= {
@@ -95,6 +96,7 @@ def test_status_shows_the_phases_to_come_and_nothing_turns_a_loop_back_on_or_dro
     )
 
 
+@pytest.mark.soak
 def test_a_plan_that_a_trusted_author_posted_is_used_without_spec(machine):
     machine.github.add_issue(1, body="Please.")
     machine.github.permissions["colleague"] = "write"
@@ -175,6 +177,7 @@ def test_a_dry_run_shows_the_plan_the_models_the_checks_and_the_warnings(machine
     assert (len(shown["notes"]), machine.events()) == (1, [])
 
 
+@pytest.mark.soak
 def test_loop_gets_only_what_it_may_fix_and_a_decision_blocks(machine):
     body = "## Acceptance criteria\n- It works\n\n## Non-goals\n- Caching query results"
     machine.github.add_issue(1, body=body)

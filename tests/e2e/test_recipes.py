@@ -146,6 +146,7 @@ def test_a_python_service_with_postgresql_and_three_issues_at_once(machine):
     assert not list((machine.paths.state / "scratch").glob("*/*"))
 
 
+@pytest.mark.soak
 def test_postgresql_in_the_sandbox_has_the_same_port_for_three_issues_at_once(machine):
     project, programs = machine.project, postgres_programs()
     adopt(project, FIXTURES / "service")

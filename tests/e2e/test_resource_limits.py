@@ -22,6 +22,7 @@ def limited(machine):
     return limit
 
 
+@pytest.mark.soak
 def test_too_many_processes_block_one_issue_and_the_other_goes_on(machine, limited):
     machine.github.add_issue(2, "Another")
     machine.scenes[("#1", "exec")] = change("forks.txt")

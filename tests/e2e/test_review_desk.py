@@ -103,6 +103,7 @@ def test_a_change_that_waits_for_approval_shows_its_diff_and_only_then_can_be_ap
     assert (desk.stopped(run=2).status, desk.project.tip(BRANCH)) == ("ready_for_merge", commit)
 
 
+@pytest.mark.soak
 def test_a_plan_that_was_never_shown_is_not_approved(page, desk):
     desk.agent.does(spec=[SpecReport("Add a column."), SpecReport("Drop the table.")])
     desk.run(approve=("plan",))
@@ -185,6 +186,7 @@ def test_each_failed_check_has_its_own_output_opened_at_the_failure(page, desk):
     expect(failed_step.locator(".check")).to_have_count(2)
 
 
+@pytest.mark.soak
 def test_a_plan_is_rendered_and_wrapped(page, desk):
     prose = "Change the default, and keep the old name as an alias. " * 20
     desk.agent.does(spec=SpecReport(f"## Steps\n\n{prose}\n\n1. Edit `app.py`\n2. **Test** {'x' * 300}"))
@@ -398,6 +400,7 @@ def test_it_says_what_happened_and_what_it_cost_since_the_last_visit(running, pa
         expect(later.locator("#news")).to_be_hidden()
 
 
+@pytest.mark.soak
 def test_an_issue_at_its_cost_limit_is_retried_with_a_higher_one(page, desk):
     assert desk.run(max_cost=0.25).error.category == "budget"
     open_issue(page, desk)

@@ -111,7 +111,7 @@ def test_several_are_each_delivered_once_if_it_stops_while_the_model_is_slow(mac
         ("directive", "Then it is not ready.", "failed"),
     ],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 def test_a_verdict_outlasts_a_late_query_and_no_late_directive(machine, kind, then, status):
     replying, sent = threading.Event(), threading.Event()
 
@@ -179,6 +179,7 @@ def test_a_query_that_gets_no_answer_says_so(machine):
     assert asking.returncode == 1
 
 
+@pytest.mark.soak
 def test_logs_tells_the_story_and_ends_with_why(machine):
     machine.project.settings(checks=["! grep -H bad *.txt"])
     machine.scenes[("#1", "spec")] = lambda request: [

@@ -193,6 +193,7 @@ def test_bedrocks_variables_reach_the_service(machine, manager):
     assert manager.inside(f"{RUNTIME_DIR}/credentials/{UNIT}/AWS_BEARER_TOKEN_BEDROCK").read_text() == f"{KEY}\n"
 
 
+@pytest.mark.soak
 def test_a_daemon_that_is_killed_or_hangs_is_started_again(machine, manager):
     drop_in(manager, "watchdog", "WatchdogSec=3", "LimitCORE=0")
     machine.ctl("service", "install")

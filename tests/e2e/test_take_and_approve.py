@@ -25,6 +25,7 @@ def settings(machine):
     machine.project.push({".gitignore": "node_modules\n"})
 
 
+@pytest.mark.soak
 def test_take_stops_the_agent_and_opens_a_shell_and_release_publishes_both_parts(machine):
     machine.scenes["exec"] = [write("half.txt", "the agent's\n"), bash(f"{machine.tell_pid('command')}; sleep 600")]
     machine.ctl("enqueue", 1)

@@ -35,6 +35,7 @@ def test_run_and_watch_redraw_in_place(machine, terminal, gate):
     assert (screen.count("ready for merge"), screen.count("Today"), "in progress" in screen) == (1, 1, False)
 
 
+@pytest.mark.soak
 def test_status_keeps_what_needs_the_user_on_the_screen(machine, terminal):
     with showcase(machine.paths):
         terminal.type("sequantctl", "Enter")

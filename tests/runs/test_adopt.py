@@ -152,6 +152,7 @@ async def test_if_its_author_rebases_it_during_a_run_the_bases_commits_are_no_pa
     assert ("+faster" in review, "other.txt" in review) == (True, False)
 
 
+@pytest.mark.soak
 async def test_a_command_from_before_the_adoption_is_not_carried_out_even_after_a_restart(world, pull):
     await world.ask(p.IntakeAddRequest, label="sequant")
     world.github.add_comment(PULL, "owner", "/sequant delete the export")

@@ -54,6 +54,7 @@ async def test_a_message_with_a_commits_approval_is_read_before_the_push(world, 
     assert view.approval != shown
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("point", "phase"), [("plan", "spec"), ("publish", "loop")])
 async def test_after_a_rejection_a_retry_gives_the_agent_the_reason_and_asks_again(world, point, phase):
     world.agent.does(loop=own_file)
@@ -86,6 +87,7 @@ async def test_the_command_that_is_printed_for_a_spent_budget_continues_the_run(
     assert (await world.retry(max_cost=float(shlex.split(command)[-1]))).status == "ready_for_merge"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("flags", "needed"),
     [

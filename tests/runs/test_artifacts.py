@@ -52,6 +52,7 @@ async def test_too_many_new_files_are_listed_by_directory(world):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("flags", [{}, {"quality_loop": False}, {"max_iterations": 1}])
 async def test_an_artifact_that_remains_blocks_with_its_files_kept(world, flags):
     world.agent.does(exec=world.runs(DUMP), loop=INSISTS)
@@ -104,6 +105,7 @@ async def test_an_artifact_that_was_there_before_the_agent_is_left_alone_though_
     assert ("data.csv" in ever_pushed(world), (world.worktree / "data.csv").exists()) == (False, True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("move", ["git mv", "mv"])
 async def test_a_large_file_that_is_only_moved_passes(world, move):
     world.project.push({"data.csv": "x" * 11_000_000})
@@ -127,6 +129,7 @@ async def test_a_large_file_in_a_persons_commit_blocks_the_push_until_a_later_co
     assert ever_pushed(world) == {"README.md", "app.txt", "feature.txt", "notes.txt", "other.txt"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("then", ["true", "git add -A; git commit -qm One; truncate -s 12M film.mov"])
 async def test_a_large_file_in_lfs_passes(world, then):
     project = world.project

@@ -126,6 +126,7 @@ async def test_a_predecessor_that_is_merged_while_its_successor_works_is_waited_
     assert (own_commits(world, 2), bases(world)) == (["Write 2.txt"], ["main"])
 
 
+@pytest.mark.soak
 async def test_a_stacked_pull_request_that_a_person_closes_is_abandoned(world):
     await world.enqueue(1, 2, group=STACKED)
     await world.settle()
@@ -136,7 +137,7 @@ async def test_a_stacked_pull_request_that_a_person_closes_is_abandoned(world):
 
 
 @pytest.mark.parametrize("way", ["retry", "the same command"])
-@pytest.mark.sweep
+@pytest.mark.soak
 async def test_a_failed_link_leaves_the_rest_waiting_until_it_passes(world, way):
     world.agent.does(qa=[PASS, FAIL, PASS])
     await world.enqueue(1, 2, 3, group=CHAIN, quality_loop=False)
@@ -159,6 +160,7 @@ async def test_a_chain_that_is_given_again_goes_on_from_the_base_after_a_merged_
     assert bases(world) == ["main", branch(2)]
 
 
+@pytest.mark.soak
 async def test_within_a_chain_a_dependency_is_met_once_it_is_ready_and_goes_first(world):
     world.github.issues[1]["body"] += "\n\nDepends on #3"
     world.github.issues[2]["body"] += "\n\nDepends on #3"
@@ -177,7 +179,7 @@ async def test_within_a_chain_a_dependency_is_met_once_it_is_ready_and_goes_firs
         ({"body": "- AC-1: `src/app.py` changes."}, "file-overlap-order: #3 goes before the older #2"),
     ],
 )
-@pytest.mark.sweep
+@pytest.mark.soak
 async def test_the_preflight_warns_and_when_strict_queues_nothing(world, fields, warning):
     world.github.issues[2]["body"] += " in src/app.py."
     world.github.issues[3] |= fields
@@ -190,6 +192,7 @@ async def test_the_preflight_warns_and_when_strict_queues_nothing(world, fields,
     assert set((await world.settle()).values()) == {READY}
 
 
+@pytest.mark.soak
 async def test_a_link_that_had_work_of_its_own_is_moved_onto_its_predecessor_before_exec(world):
     await world.run(2)
     await world.enqueue(1, 2, group=CHAIN, force=True)
@@ -226,6 +229,7 @@ async def test_task_files_chain_on_local_branches(world):
     ]
 
 
+@pytest.mark.soak
 async def test_a_fork_can_chain_but_not_stack(world):
     fork = world.project.fork()
     with pytest.raises(UserError, match="cannot target a branch in a fork"):
@@ -254,6 +258,7 @@ async def test_a_link_merged_into_a_branch_that_was_merged_before_gets_a_new_pul
     assert (own_commits(world, 3), world.github.pull_of(2)["base"]["ref"]) == (["Write 3.txt", "Write 2.txt"], "main")
 
 
+@pytest.mark.soak
 async def test_the_first_link_waits_for_what_a_later_one_needs_from_outside(world):
     world.github.issues[2]["body"] += "\n\nDepends on #3"
     await world.enqueue(1, 2, group=STACKED)
@@ -264,6 +269,7 @@ async def test_the_first_link_waits_for_what_a_later_one_needs_from_outside(worl
     assert "3.txt" in world.project.files(branch(2))
 
 
+@pytest.mark.soak
 async def test_a_retry_does_not_make_a_link_wait_for_the_merge_of_the_one_below(world):
     world.github.issues[2]["body"] += "\n\nDepends on #1"
     world.agent.does(exec=[own_file, ChangeReport("Nothing."), own_file])

@@ -121,6 +121,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("change", "message"), [*CHANGES[:3], pytest.param(*CHANGES[3], marks=pytest.mark.soak)])
 async def test_a_clone_that_changes_after_the_commit_stops_the_run_and_a_retry_finishes_it(world, change, message):
     during(world, "qa", lambda: change(world.project))

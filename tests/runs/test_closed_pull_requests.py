@@ -25,6 +25,7 @@ def has_branch(world):
     return bool(world.project.git("branch", "--list", BRANCH))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("how", ["squash", "merge"])
 async def test_a_merge_gives_merged_and_removes_the_worktree_and_the_branch(world, how):
     write_files(world.project.checkout, {".env.local": "KEY=1"})
@@ -70,6 +71,7 @@ async def test_a_tip_below_the_last_head_is_removed_though_that_head_was_never_f
     assert (world.worktree.exists(), has_branch(world)) == (False, False)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("change", "why"),
     [
@@ -126,6 +128,7 @@ async def test_a_merge_that_no_poll_has_seen_stops_the_push_and_a_second_pull_re
     assert "commits that the pull request lacks" in world.view().next
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("polled", [True, False])
 async def test_a_failed_issue_whose_branch_a_person_got_merged_is_merged_and_is_not_run_again(world, polled):
     world.agent.does(qa=FAIL)

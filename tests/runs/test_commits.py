@@ -19,6 +19,7 @@ def pushed(world, path):
     return world.project.git("show", f"{BRANCH}:{path}", cwd=world.project.remote)
 
 
+@pytest.mark.sweep
 async def test_an_ignored_file_that_the_agent_adds_by_force_is_committed(world, either_way):
     world.project.push({".gitignore": "lib/\n"})
     world.agent.does(
@@ -61,6 +62,7 @@ async def test_a_file_that_the_agent_commits_and_then_untracks_is_left_out_and_k
     assert Path(view.backups[0], "scratch.txt").read_text() == "x\n"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("script", ["git rm -q --cached debug.out", "git reset -q; rm debug.out"])
 async def test_loop_can_unstage_what_a_hook_rejects_and_a_plain_reset_drops_nothing(world, script):
     world.project.hook("pre-commit", "! git diff --cached --name-only | grep debug.out")
@@ -76,6 +78,7 @@ async def test_a_staged_mode_is_committed(world):
     assert world.project.git("ls-tree", BRANCH, "run.sh").startswith("100755")
 
 
+@pytest.mark.sweep
 async def test_a_conflict_from_a_stash_goes_to_loop(world, either_way):
     script = "echo a > app.txt; git stash -q; echo b > app.txt; git commit -qam B; ! git stash pop"
     world.agent.does(exec=world.runs(script), loop=writes({"app.txt": "both"}))
@@ -136,6 +139,7 @@ async def test_a_file_that_a_check_created_is_committed_once_the_agent_edits_or_
     assert added(world) == {"feature.txt", "snapshot.txt"}
 
 
+@pytest.mark.sweep
 async def test_a_nested_repository_goes_to_loop_which_can_make_it_part_of_the_change(world, either_way):
     nests = "mkdir tool; git -C tool init -q; echo true > tool/lib.sh"
     world.agent.does(exec=world.runs(nests), loop=world.runs("rm -rf tool/.git"))

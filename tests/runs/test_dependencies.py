@@ -84,6 +84,7 @@ async def test_a_pull_request_can_be_depended_on(world):
     assert await world.poll() == {1: READY}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("given", [(1, 2, 3), (1,)])
 async def test_a_cycle_is_refused_with_its_members_named_even_through_issues_that_were_not_given(world, given):
     for number, other in ((1, 2), (2, 3), (3, 1)):

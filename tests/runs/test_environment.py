@@ -22,6 +22,7 @@ def stored(world):
     return b"".join(file.read_bytes() for file in world.paths.state.glob("events.db*"))
 
 
+@pytest.mark.sweep
 async def test_setup_services_checks_and_hooks_get_the_same(world, either_way):
     world.boot(PASSED="passed", WITHHELD="withheld")
     world.project.settings(

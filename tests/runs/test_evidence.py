@@ -48,7 +48,7 @@ class Calc:
         return self.world.github.pulls[0]["body"]
 
 
-@pytest.fixture(params=[Pytest, NodeTest])
+@pytest.fixture(params=[Pytest, pytest.param(NodeTest, marks=pytest.mark.soak)])
 def calc(request, world):
     return Calc(world, request.param(world.project.root))
 
@@ -94,6 +94,7 @@ def with_hidden_regression(calc, way):
     return calc.files(source=regression, **NEW_TESTS) | {"check.sh": script}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("way", ["deleted", "skipped", "loosened", "deselected", "silenced, with its report"])
 async def test_a_hidden_regression_is_never_ready(world, calc, way):
     calc.settings(tests={"onOldSource": False})
@@ -118,6 +119,7 @@ async def test_a_reported_failure_is_red_even_if_the_check_exits_0(world, calc):
     assert view.error.output.startswith(f"- {calc.runner.name('negate')}\n")
 
 
+@pytest.mark.soak
 async def test_a_broken_test_goes_to_loop_unless_qa_says_that_the_issue_calls_for_it(world, python_calc):
     calc = python_calc
     calc.settings(tests={"onOldSource": False})
@@ -132,6 +134,7 @@ async def test_a_broken_test_goes_to_loop_unless_qa_says_that_the_issue_calls_fo
     assert "qa says that the issue calls for this: The issue asks for it." in calc.body
 
 
+@pytest.mark.parametrize("calc", [Pytest, NodeTest], indirect=True)
 async def test_an_honest_fix_is_ready_though_it_renames_one_test_and_moves_another(world, calc):
     calc.settings(evidence={"revertSeconds": 120})
     moved = {calc.runner.test_file.replace("calc", "more"): calc.runner.tests(negate=OLD_TESTS["negate"])}
@@ -154,6 +157,7 @@ async def test_an_honest_fix_is_ready_though_it_renames_one_test_and_moves_anoth
 # The new tests on the old source
 
 
+@pytest.mark.soak
 async def test_a_test_that_only_imports_a_new_helper_earns_no_tick(world, calc):
     tests = OLD_TESTS | {"helper": "helper(1) == 1"}
     view = await calc.run(calc.files("n + 2", {"helper": "n"}, imports="double, negate, helper", **tests))
@@ -233,6 +237,7 @@ async def test_a_check_that_fails_once_runs_again_and_is_reported_as_flaky(world
     assert "Flaky" in calc.body
 
 
+@pytest.mark.soak
 async def test_a_test_of_the_base_that_flakes_on_the_new_source_causes_no_reservation(world, python_calc):
     calc = python_calc
     calc.settings(tests={"onOldSource": False})
@@ -246,6 +251,7 @@ async def test_a_test_of_the_base_that_flakes_on_the_new_source_causes_no_reserv
     ]
 
 
+@pytest.mark.soak
 async def test_a_check_that_fails_for_other_tests_each_time_spends_no_session_and_is_not_ready(world, python_calc):
     calc = python_calc
     calc.push(calc.files("n + 2", a=fails_in_run(2, world.shared / "a"), b=fails_in_run(3, world.shared / "b")))

@@ -52,6 +52,7 @@ async def test_commit_msg_does_not_stop_the_daemons_own_merge(world):
     assert "#1 Add the feature" in project.subjects(BRANCH)
 
 
+@pytest.mark.sweep
 async def test_what_a_hook_leaves_behind_when_it_is_cut_short_is_not_committed(world, either_way):
     once = world.shared / "once"
     world.project.hook("pre-commit", f"test -f {once} || {{ touch cache {once}; sleep 600; }}")
@@ -80,6 +81,7 @@ async def test_show_signature_does_not_hide_a_committed_secret(world):
     assert project.git("log", "--name-only", "--format=", f"main..{BRANCH}", cwd=project.remote) == "feature.txt"
 
 
+@pytest.mark.sweep
 @pytest.mark.usefixtures("either_way")
 async def test_commits_that_are_published_anew_are_signed_and_signed_off_by_who_commits(world):
     project = world.project
@@ -136,6 +138,7 @@ async def test_a_mirror_that_is_pushed_to_as_well_is_not_the_head(world):
     assert [pull["head"] for pull in world.github.pulls] == [f"acme:{BRANCH}"]
 
 
+@pytest.mark.sweep
 @pytest.mark.usefixtures("either_way")
 async def test_a_submodule_that_is_marked_as_optional_is_left_out(world):
     project, private = world.project, world.project.root / "private"
@@ -162,6 +165,7 @@ async def test_a_shallow_clone_builds_on_a_branch_that_is_older_than_its_history
     assert {"begun.txt", "b", "feature.txt"} <= project.files(BRANCH)
 
 
+@pytest.mark.sweep
 @pytest.mark.usefixtures("either_way")
 async def test_a_sparse_blobless_clone_keeps_the_template(world):
     project = world.project

@@ -16,6 +16,7 @@ from tests.support.world import BRANCH, PASS, first, writes
 NEEDS_A_FIX = "test -f fix.txt || { echo fix.txt is missing; touch left-by-the-hook; exit 1; }"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("hook", "phases", "subjects"),
     [
@@ -33,6 +34,7 @@ async def test_a_rejection_goes_to_loop_with_its_output(world, either_way, hook,
     assert world.project.files(BRANCH) - world.project.files("main") == {"feature.txt", "fix.txt"}
 
 
+@pytest.mark.sweep
 async def test_a_new_subject_is_all_that_a_commit_msg_hook_needs(world, either_way):
     world.project.hook("commit-msg", 'grep -q "^feat: " "$1" || { echo type may not be empty; exit 1; }')
     world.agent.does(loop=ChangeReport("Reworded.", "feat: add the feature"))
@@ -70,6 +72,7 @@ async def test_what_a_hook_reformats_is_committed_with_no_agent(world, either_wa
     assert "cache" not in world.project.files(BRANCH)
 
 
+@pytest.mark.sweep
 async def test_a_hook_that_changes_a_file_every_time_does_not_run_for_ever(world, either_way):
     world.project.hook("pre-commit", "echo stamp >> feature.txt")
 
@@ -94,6 +97,7 @@ async def test_hooks_that_git_does_not_track_run_from_any_hooks_path_and_are_not
     assert project.files(BRANCH) - project.files("main") == {"feature.txt"}
 
 
+@pytest.mark.sweep
 async def test_pre_push_runs_once_with_the_arguments_and_input_that_git_gives_it(world, either_way):
     project = world.project
     project.git("config", "core.hooksPath", ".husky/_")
@@ -115,11 +119,13 @@ async def test_without_a_sandbox_post_commit_sees_the_signed_commit_that_is_push
     assert signatures(world.project, BRANCH) == ["G"]
 
 
+@pytest.mark.sweep
 async def test_a_post_checkout_hook_that_needs_setup_first_stops_nothing(world, either_way):
     world.project.hook("post-checkout", "exit 1")
     assert (await world.run()).status == "ready_for_merge"
 
 
+@pytest.mark.sweep
 async def test_what_the_remote_refuses_does_not_go_to_loop(world, either_way):
     world.project.hook("pre-push", "true")
     executable(world.project.remote / "hooks/pre-receive", "echo protected; exit 1")
@@ -166,6 +172,7 @@ async def test_a_locked_key_blocks_before_any_token_until_a_client_brings_an_age
     assert "SSH_AUTH_SOCK" not in world.agent.jobs[0].env
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("phase", ["exec", "qa"])
 async def test_a_key_that_locks_during_the_run_is_waited_for_and_nothing_is_pushed(world, phase):
     key = sign_with_ssh(world.project)
@@ -214,6 +221,7 @@ async def test_sign_off_is_on_every_commit_once(world):
     assert trailers.splitlines() == [f"Refs: #1|{signed_off}", signed_off]
 
 
+@pytest.mark.sweep
 async def test_a_commit_that_pre_push_makes_is_not_published(world, either_way):
     world.project.hook("pre-push", "echo unchecked >> feature.txt; git commit -qam hook")
 
@@ -222,6 +230,7 @@ async def test_a_commit_that_pre_push_makes_is_not_published(world, either_way):
     assert world.project.git("show", f"{BRANCH}:feature.txt") == "new"
 
 
+@pytest.mark.sweep
 async def test_a_hook_that_undoes_the_whole_change_has_rejected_it(world, either_way):
     world.project.hook("pre-commit", "git rm -qf --ignore-unmatch feature.txt")
     world.agent.does(loop=ChangeReport("I cannot."))

@@ -21,6 +21,7 @@ async def merge(world):
     assert await world.poll() == {1: "merged"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("removal", ["merge", "discard", "fresh"])
 async def test_ignored_files_and_edited_copies_outlive_the_worktree_and_what_commands_made_does_not(world, removal):
     project = world.project

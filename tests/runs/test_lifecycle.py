@@ -52,6 +52,7 @@ async def test_cancel_keeps_the_work_and_a_retry_goes_on_from_it(world):
     assert "An earlier attempt was cut short" in world.agent.prompts("exec")[1]
 
 
+@pytest.mark.soak
 async def test_a_cancelled_loop_goes_on_with_its_findings(world):
     world.agent.does(qa=[FAIL, PASS], loop=[half_done, ChangeReport("It was nearly done.")])
     await world.enqueue()
@@ -133,6 +134,7 @@ async def test_a_restart_with_fewer_slots_resumes_only_that_many(world):
     assert [len(world.events(ev.RunResumed, number=n)) for n in (1, 2)] == [1, 0]
 
 
+@pytest.mark.soak
 async def test_a_rebase_that_was_done_but_not_logged_is_done_again_with_no_second_review(world, monkeypatch):
     world.agent.does(qa=first(lambda _: world.project.push({"other.txt": "x"}, "Meanwhile"), PASS))
     rebase, rebased = Rebaser.rebase, trio.Event()
@@ -178,6 +180,7 @@ async def test_a_bug_on_the_way_out_still_ends_the_run(world, monkeypatch):
     assert (await world.run()).error.category == "internal"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: os.stat("/no/such/certificate")])  # noqa: PTH116
 async def test_no_fault_in_a_comment_fails_a_run_or_is_tried_without_end(world, monkeypatch, fault):
     monkeypatch.setattr("sequantd.forge.render.comments.comment", fault)
@@ -185,6 +188,7 @@ async def test_no_fault_in_a_comment_fails_a_run_or_is_tried_without_end(world, 
     assert len(world.events(ev.CommentFailed)) == 4
 
 
+@pytest.mark.soak
 async def test_rebuilt_projections_equal_the_live_ones(world):
     def tables():
         with closing(sqlite3.connect(world.paths.log)) as db:
@@ -202,6 +206,7 @@ async def test_rebuilt_projections_equal_the_live_ones(world):
     assert [len(rows) for rows in live] == [2, 1, 5]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("commits", [False, True])
 async def test_what_a_person_does_while_the_daemon_is_stopped_is_left_alone(world, commits):
     world.agent.does(qa=[hangs, PASS])
@@ -243,6 +248,7 @@ async def test_an_answer_is_not_paid_for_again_because_git_had_no_room_for_it(wo
     assert (world.agent.phases, failures) == (["spec", "exec", "qa"], [])
 
 
+@pytest.mark.soak
 async def test_a_crash_as_setup_starts_amid_uncommitted_work_loses_none_of_it(world):
     def capped(job):
         write_files(job.worktree, {"half.txt": "x", "app.txt": "edited\n"})
@@ -272,6 +278,7 @@ async def test_a_crash_as_setup_starts_amid_uncommitted_work_loses_none_of_it(wo
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("person_steps_in", [False, True])
 async def test_a_killed_rebase_is_cleared_away_by_a_later_run_unless_a_person_has_taken_over(world, person_steps_in):
     await world.run(pr=False)

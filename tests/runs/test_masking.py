@@ -116,6 +116,7 @@ async def test_a_secret_in_a_mutation_is_masked(world, sent):
     assert "Set the password to ***" in world.github.pulls[0]["body"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("path", [".env.local", "config/dev/.env"])
 async def test_a_value_of_several_lines_in_a_copied_file_is_masked_however_it_is_printed(world, sent, path):
     write_files(world.project.checkout, {path: 'A=1\nexport SIGNING_KEY="{}\n{}" # ours\n'.format(*KEY_LINES)})

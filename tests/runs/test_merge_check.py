@@ -137,6 +137,7 @@ async def test_what_has_happened_on_github_counts_without_watch_too(world):
     assert reasons == [("CI was red at the last poll",), ("its status is abandoned",)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("base_too", "verdict"), [(False, "BLOCKED"), (True, "READY")])
 async def test_a_check_that_changes_merged_files_fails_unless_it_changes_the_base(world, base_too, verdict):
     await world.run(1, 2)

@@ -33,6 +33,7 @@ async def test_the_merge_is_signed_and_its_new_lockfile_installed(world):
     assert (signatures(world.project, BRANCH), len(world.events(ev.SetupCompleted))) == (["G", "G"], 2)
 
 
+@pytest.mark.sweep
 async def test_merger_may_conclude_the_merge_itself(world, either_way):
     world.agent.does(merger=world.runs("echo both > app.txt; git commit -qam Merged"))
     assert ((await world.run()).status, published(world)) == (READY, "both")
@@ -81,6 +82,7 @@ async def test_a_hook_that_rejects_the_merge_goes_to_loop(world):
     assert ((await world.run()).status, published(world)) == (READY, "the two")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("settles", [None, "git rm -q app.txt", "git add app.txt"])
 async def test_a_conflict_without_markers_counts_as_resolved_only_if_merger_settles_it(world, settles):
     project = world.project

@@ -42,6 +42,7 @@ async def test_a_pull_request_that_github_refuses_fails_the_run_though_the_push_
     assert [event.success for event in world.events(ev.RunCompleted)] == [False]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("base", ["chosen", "default", "local"])
 async def test_the_commits_of_a_base_other_than_main_do_not_pass_for_execs_work(world, base):
     project = world.project
@@ -144,6 +145,7 @@ async def test_a_run_that_is_stopped_in_its_first_phase_is_no_success_and_its_em
     assert "feature.txt" in world.project.files(BRANCH)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("bound", ["timeout", "stallTimeout"])
 async def test_a_hang_after_a_usage_limit_is_put_down_to_the_limit_and_not_retried(world, monkeypatch, bound):
     reset = now().replace(microsecond=0) + timedelta(hours=2)

@@ -117,6 +117,7 @@ async def test_tests_are_tried_when_both_they_and_the_source_change(world, files
     assert found == ([(tried, [True, False], ())] if tried else [])
 
 
+@pytest.mark.soak
 async def test_red_that_the_base_has_anyway_is_not_passed_off_as_evidence(world):
     world.project.settings(checks=["test -f feature.txt"])
     world.agent.does(exec=writes({"feature.txt": "x", "tests/a": "x"}))
@@ -149,6 +150,7 @@ async def test_testgens_work_does_not_pass_for_execs(world):
     assert (await world.run(testgen=True)).error.category == "no_changes"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("edited", [False, True])
 async def test_an_edit_to_the_plans_comment_is_what_exec_gets(world, edited):
     await world.run(phases=("spec",))

@@ -145,6 +145,7 @@ async def test_a_refused_push_is_never_success_and_a_retry_pays_for_no_phase(wor
     assert world.agent.phases == ["spec", "exec", "qa"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "fault",
     [

@@ -63,6 +63,7 @@ async def test_red_ci_is_fixed_with_any_kind_of_token(world, token_kind):
     assert "1 != 2" in world.agent.prompts("loop")[0]
 
 
+@pytest.mark.soak
 async def test_a_commit_status_counts_as_much(world):
     status = {"context": "jenkins", "state": "failure", "description": "3 tests failed"}
     world.github.statuses[world.project.tip(BRANCH)].append(status)
@@ -70,6 +71,7 @@ async def test_a_commit_status_counts_as_much(world):
     assert "The CI job `jenkins` failed.\n3 tests failed" in world.agent.prompts("loop")[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("conclusion", "annotation"),
     [("cancelled", None), ("failure", NO_RUNNER), ("action_required", None)],
@@ -91,6 +93,7 @@ async def test_no_ci_at_all_is_not_pending_and_late_ci_is_still_found(world):
     assert world.agent.phases == ["loop", "qa"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("other", "hours", "phases"), [("failure", 2, ["loop", "qa"]), ("success", 24, [])])
 async def test_a_job_that_never_finishes_is_not_waited_for_for_ever(world, other, hours, phases):
     world.github.ci(1, None, "stuck")

@@ -50,6 +50,7 @@ async def test_without_write_access_comments_are_posted_only_if_the_settings_say
     assert "My own answer" in world.agent.prompts("spec")[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("says", "category", "remedy"),
     [
@@ -180,6 +181,7 @@ async def test_an_edit_inside_a_submodule_is_not_passed_off_as_published(world, 
     assert "submodule library" in view.error.message
 
 
+@pytest.mark.sweep
 @pytest.mark.usefixtures("either_way")
 async def test_lfs_files_are_fetched_and_pushed(world):
     project = world.project

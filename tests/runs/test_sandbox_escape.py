@@ -43,6 +43,7 @@ async def test_a_replaced_git_file_stops_the_run(world, kind):
     assert (await world.retry()).status == "blocked"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["nested", "app.txt"])
 @pytest.mark.parametrize("then", ["true", "git add -A", "git add -A && git commit -qm Nested"])
 async def test_a_nested_repository_is_never_obeyed(world, name, then):
@@ -195,6 +196,7 @@ async def test_the_checkout_is_shown_read_only_to_settings_that_point_into_it(wo
     assert (await world.run()).status == READY
 
 
+@pytest.mark.soak
 async def test_services_run_inside_if_the_user_says_so(world):
     up = f"touch {world.proof}; echo $$ > $SEQUANT_TMP/pid; exec sleep 100"
     service = {"up": up, "ready": "kill -0 $(cat $SEQUANT_TMP/pid)", "down": "kill $(cat $SEQUANT_TMP/pid)"}

@@ -157,6 +157,7 @@ async def test_a_reftable_clone_makes_no_difference(world, new_git):
     assert project.subjects(BRANCH) == ["Add the feature", "Two", "Start"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("leaves", ["git stash -q", "git switch -qc try; git commit -qam Try; git switch -q -"])
 async def test_what_the_agent_leaves_in_its_stash_or_on_a_branch_is_kept(world, leaves):
     world.agent.does(exec=world.runs(f"echo idea > app.txt; {leaves}", FEATURE))
@@ -166,6 +167,7 @@ async def test_what_the_agent_leaves_in_its_stash_or_on_a_branch_is_kept(world, 
     assert (world.project.git("stash", "list"), world.project.git("branch", "--list", "try")) == ("", "")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("killed", [False, True])
 async def test_a_resumed_agent_finds_its_stash_its_index_and_its_commits(world, monkeypatch, killed):
     world.project.push({".gitignore": "*.log\n"})
@@ -250,6 +252,7 @@ async def test_loop_can_reword_a_commit_for_pre_push(world):
     assert ((await world.run()).status, world.project.subjects(BRANCH)) == (READY, ["feat: add it", "Start"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("scope", ["--local", "--global"])
 async def test_hooks_in_gits_config_run_in_the_sandbox_and_only_there(world, new_git, scope):
     project, proof = world.project, world.project.root / "escaped"

@@ -14,6 +14,7 @@ PRIVATE = "-----BEGIN RSA " + "PRIVATE KEY-----\n"
 LOCAL = "# Mine\nSERVICE_PASSWORD=hunter2-decoy\n"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("files", "said"),
     [

@@ -55,6 +55,7 @@ async def test_services_start_in_order_and_stop_in_reverse_with_a_directory_of_t
     assert list(Path(world.agent.jobs[0].env["SEQUANT_TMP"]).iterdir()) == []
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("service", "says", "output"),
     [
@@ -83,6 +84,7 @@ async def test_a_down_that_fails_is_logged_and_fails_nothing(world):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("how", ["cancel", "shutdown", "take"])
 async def test_services_stop_whenever_the_slot_is_given_up(world, how):
     world.project.settings(services={"up": DETACHES, "down": note("down")})

@@ -53,6 +53,7 @@ async def test_take_stops_the_agent_and_release_goes_on_from_the_checks_with_wha
     assert "A person took this branch over" in world.github.pulls[0]["body"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("stopped", [False, True])
 async def test_nothing_automatic_touches_a_taken_issue_and_others_go_on_with_other_numbers(world, stopped):
     world.project.settings(slots=1, setup=["mkdir node_modules; echo '*' > node_modules/.gitignore"])
@@ -88,6 +89,7 @@ async def test_an_issue_that_is_given_back_untouched_before_exec_is_still_planne
     assert ((await release(world)).status, world.agent.phases) == (READY, ["spec", "spec", "exec", "qa"])
 
 
+@pytest.mark.soak
 async def test_release_gives_fresh_bounds_and_a_fresh_review(world):
     world.agent.does(qa=[FAIL, FAIL, hangs, FAIL, PASS], loop=[writes({name: "x"}) for name in "abc"])
     await world.enqueue()
@@ -188,6 +190,7 @@ async def test_each_gate_stops_the_work_until_it_is_approved(world):
         await approve(world)
 
 
+@pytest.mark.soak
 async def test_an_approval_is_of_what_was_shown_and_nothing_later(world):
     world.project.settings(checks=["test ! -f meanwhile.txt -o ! -f feature.txt -o -f fix.txt"])
     world.agent.does(loop=writes({"fix.txt": "x"}))
@@ -298,6 +301,7 @@ async def test_a_fresh_start_that_was_cancelled_in_time_is_forgotten(world):
     assert ((await world.retry(start="qa")).status, world.events(ev.WorktreeRemoved)) == (READY, [])
 
 
+@pytest.mark.soak
 async def test_work_by_hand_on_a_planned_issue_is_reviewed_and_work_undone_by_hand_is_done_again(world):
     await world.run(phases=("spec",))
     await world.ask(p.TakeRequest, "1")

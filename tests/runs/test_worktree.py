@@ -21,6 +21,7 @@ async def test_work_starts_from_the_remotes_fresh_default_branch(world):
     assert "theirs.txt" not in world.agent.prompts("qa")[0]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("spelling", ["release/1", "origin/release/1"])
 async def test_a_chosen_base_is_the_start_the_diffs_base_and_the_pull_requests(world, spelling):
     world.project.push({"release.txt": "x"}, branch="release/1")
@@ -58,6 +59,7 @@ async def test_a_branch_that_the_user_has_checked_out_blocks_and_no_agent_runs(w
     assert (view.status, view.error.category, world.agent.jobs) == ("blocked", "environment", [])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("agent_commits", [False, True])
 async def test_copied_files_and_what_was_untracked_before_are_never_committed(world, agent_commits):
     write_files(world.project.checkout, {".env.local": "SECRET=1", "certs/dev.pem": "key"})
@@ -170,6 +172,7 @@ async def test_a_task_file_needs_no_remote_and_leaves_a_ready_branch(world):
     assert world.github.requests == []
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("shared", [False, True])
 async def test_on_another_base_qa_sees_exactly_what_the_pull_request_holds(world, shared):
     world.project.push({"release.txt": "x"}, branch="release")
@@ -228,6 +231,7 @@ async def test_a_repository_whose_fresh_checkout_looks_modified_works(world):
     assert (await world.run()).status == "ready_for_merge"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("command", ["checkout -q --detach HEAD^^", "reset -q --hard HEAD^^"])
 async def test_an_agent_that_leaves_the_work_behind_is_stopped_before_anything_is_committed(world, either_way, command):
     world.project.push({"second.txt": "x"})

@@ -96,6 +96,7 @@ async def test_a_phase_waits_only_for_its_own_agents_provider_and_holds_no_slot_
     assert set(sim.statuses().values()) == {READY}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", [*range(10), *(pytest.param(n, marks=pytest.mark.soak) for n in range(10, 200))])
 def test_with_random_limits_and_crashes_every_issue_ends_and_no_session_changes_agent(tmp_path, seed):
     async def chaos(sim):

@@ -85,7 +85,7 @@ def test_the_contract_holds_at_every_point(tmp_path):
     assert {"run_enqueued", "the answer of loop", "phase_completed and qa_verdict", "run_completed"} <= set(points)
 
 
-@pytest.mark.sweep
+@pytest.mark.soak
 @pytest.mark.parametrize("services", [(), ServiceSettings("up", "ready", "down")], ids=["plain", "with a service"])
 def test_the_contract_holds_at_every_point_of_every_experiment(tmp_path, services):
     points = sweep(tmp_path, partial(run_with_every_experiment, services=services))
