@@ -61,7 +61,7 @@ async def test_an_idle_poll_takes_a_few_requests_however_many_pull_requests_are_
         people.requests.clear()
         await world.poller.poll()
     assert world.runtime.health.poll_errors == {str(people.repo): []}
-    assert len(people.requests) <= 6, people.requests
+    assert len(people.requests) <= 5, people.requests
 
 
 @pytest.mark.parametrize(("by", "status"), [("stranger", "ready_for_merge"), ("colleague", "abandoned")])
