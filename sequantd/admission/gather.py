@@ -198,7 +198,7 @@ class Gatherer:
         options = resolved.options
         notes += resolved.notes
         if target.adopted:
-            raise_if_refused(run_policy.check_adopted(options, self.request.start))
+            raise_if_refused(run_policy.check_adopted(options, self.request.start, target.forge))
 
         posted = None
         if run_policy.wants_posted_plan(state, self.request.cause, options):

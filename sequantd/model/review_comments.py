@@ -90,6 +90,8 @@ class ReviewComment(Value):
         thread = self.thread
         if thread is None:
             return ""
+        if self.path is None:
+            return f"Thread {thread.id}, about the whole change."
         if self.line is None:
             return f"Thread {thread.id}, about the whole file."
         lines = f"line {self.line}"

@@ -1,12 +1,12 @@
 """Starts the launcher's program, passes on its output, and ends all that it leaves. `launcher.py` has the usage.
 
 It runs without site-packages, so it imports only the standard library. It starts anew for every command, so it also
-does without pathlib and without the enums of `signal`. Importing either would add a third to its cost.
+does without pathlib, whose import alone would add a third to its cost.
 """
 
-import _signal as signal  # type: ignore[import-not-found]
 import ctypes
 import os
+import signal
 import sys
 import time
 
@@ -37,7 +37,7 @@ def main(daemon: int, keep: list[str], command: list[str]) -> int:
     prctl(PR_SET_PDEATHSIG, signal.SIGUSR1, 0, 0, 0)
 
     if os.getppid() != daemon:
-        return 128 + int(signal.SIGTERM)
+        return 128 + signal.SIGTERM
     if os.environ.get("SEQUANTD_SANDBOX"):
         close_abstract_sockets()
     truncated = [int(fd) for fd in os.environ.pop("SEQUANTD_BOUNDED", "").split()]
@@ -162,7 +162,7 @@ def terminate(child: int) -> int:
             seconds_left = deadline - time.monotonic()
     except ChildProcessError:
         pass  # none is left
-    return 128 + int(signal.SIGTERM)
+    return 128 + signal.SIGTERM
 
 
 def kill_children() -> None:
