@@ -132,7 +132,8 @@ class Admission:
         runtime = self._runtime
 
         # 1. Gather.
-        await gatherer.prefetch(repos, project)
+        # Another repository's issue is refused below, and its forge must not be sent a token before that.
+        await gatherer.prefetch([ref for ref, repo in repos.items() if repo is None or project.is_for(repo)], project)
         closed = 0
         for ref, repo in repos.items():
             await trio.lowlevel.checkpoint()  # there may be a thousand, and all that they need may be read already

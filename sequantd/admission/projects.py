@@ -62,6 +62,12 @@ class Project:
             )
         return self.remotes[remote]
 
+    def is_for(self, repo: Repo) -> bool:
+        """Return whether a remote, or the settings, name the repository."""
+        if str(repo) in map(str, self.remotes.values()):
+            return True
+        return bool(self.layers.settings.github.repo) and str(repo) == str(self.repo)
+
     def target(self, repo: Repo | None) -> Target:
         """Return where work on an issue of `repo`, or on a task file, starts and goes. The branch is left empty.
 
@@ -207,17 +213,26 @@ class Projects:
         That may take a request, so `open` serves whatever does not start work on the forge.
         """
         project = await self.open(directory)
-        configured = project.layers.settings.github.repo
-        if configured:
-            address = parse_repo(configured)
-        elif project.checkout.main_remote:
-            address = await self._address_of(project.checkout, project.checkout.main_remote, pushing=False)
-        else:
-            address = None
+        address = await self._remote_with_issues(project)
         if address is None or self._hosts.servers.at(address):
             return project
         await self._hosts.recognise(address)
         return await self.open(directory)
+
+    async def _remote_with_issues(self, project: Project) -> Address | None:
+        """Return the address of a remote on the server that has the issues.
+
+        A host that only `github.repo` names is not returned. Others write that setting, and could so get a token.
+        """
+        checkout = project.checkout
+        configured = parse_repo(project.layers.settings.github.repo or "")
+        for remote in checkout.remotes:
+            if configured is None and remote != checkout.main_remote:
+                continue
+            address = await self._address_of(checkout, remote, pushing=False)
+            if address and (configured is None or address.hostname == configured.hostname):
+                return address
+        return None
 
     async def identify(
         self, arguments: Sequence[str], cwd: Path, *, strict: bool = True, as_pulls: bool = False

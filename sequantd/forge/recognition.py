@@ -49,8 +49,9 @@ class Recogniser:
         """Return whether a token for GitHub Enterprise may go to the host. Raises `Outage` if it does not answer."""
         if self._environ.get("GITHUB_API_URL"):  # which gets the requests in its place
             return True
-        if not self._servers.knows(host):
-            await self._try_each([f"https://{host}"])
+        url = f"https://{host}"
+        if not self._servers.knows(host) and await self._kind_at(url) == GITHUB:
+            self._servers.remember(GITHUB, url)
         return self._servers.knows(host) and self._servers.named(host).kind == GITHUB
 
     async def _try_each(self, urls: Sequence[str]) -> bool:

@@ -8,11 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 from sequantctl.demo.model import serving
+from sequantd.admission.projects import Projects
 from sequantd.errors import StepError, UserError
 from sequantd.forge.addresses import parse_remote
 from sequantd.forge.platforms import create_hosts
 from sequantd.forge.servers import Servers
+from sequantd.git.command import Git
 from sequantd.model.servers import Server
+from sequantd.paths import Paths
 from sequantd.settings.layers import configured_servers, read_layers
 from tests.contracts.platforms import hosts_for
 
@@ -127,6 +130,7 @@ async def test_the_enterprise_token_goes_only_to_a_host_that_answers_as_github(
             with pytest.raises(StepError, match="no usable GitHub token") as refusal:
                 await hosts.token("code.example")
             assert "`forges`" in refusal.value.failure.remedy
+    assert hosts.servers.knows("code.example") == gets_it
 
 
 class Redirected(httpx.AsyncHTTPTransport):
@@ -238,3 +242,17 @@ def test_a_repositorys_own_settings_cannot_name_a_server(project, tmp_path):
     layers = read_layers(tmp_path / "settings.json", project.checkout, [])
     assert layers.settings.forges == {}
     assert "`forges` is read only at the top of the user's settings" in layers.warnings[0]
+
+
+@pytest.mark.parametrize("is_remote", [True, False])
+async def test_a_server_that_only_a_repositorys_settings_name_is_not_asked(project, environ, is_remote):
+    site = Site(ANSWERS["gitea"])
+    host = site.url.removeprefix("http://")
+    project.settings(github={"repo": f"{host}/acme/widgets"})
+    if is_remote:
+        project.git("remote", "add", "theirs", f"{site.url}/acme/widgets.git")
+    hosts, paths = daemon(environ, None), Paths.find(environ)
+    projects = Projects(Git(environ, paths.ssh_agent, None), None, paths, environ, hosts)
+    with serving(site):
+        await projects.open_with_forge(project.checkout)
+    assert (bool(site.headers_seen), hosts.servers.knows(host)) == (is_remote, is_remote)

@@ -1,4 +1,4 @@
-"""What a poll of the real Gitea costs, and whose closed pull request it believes."""
+"""What the daemon asks of the real Gitea, and whose closed pull request it believes."""
 
 from datetime import timedelta
 
@@ -6,6 +6,7 @@ import httpx
 import pytest
 import trio
 
+from sequantd.errors import UserError
 from sequantd.forge.gitea.platform import Gitea
 from sequantd.forge.hosted.token import Variables
 from sequantd.forge.hosts import Hosts
@@ -74,3 +75,9 @@ async def test_only_a_trusted_persons_closed_pull_request_ends_the_issue(world, 
     people.close_pull(people.open_pull(target.branch, by=by))
     await world.poller.poll()
     assert world.log.statuses([issue]) == {issue: status}
+
+
+async def test_another_repositorys_issue_is_refused_before_its_forge_is_asked(world, people):
+    with pytest.raises(UserError, match="is not a clone of"):
+        await world.enqueue(f"{people.url}-other/issues/1")
+    assert people.requests == []
