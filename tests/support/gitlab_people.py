@@ -17,6 +17,7 @@ CLOSES = re.compile(
     r"\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):? +(?:issues? +)?#(\d+)",
     re.I,
 )
+TASK = re.compile(r"^- \[([ x])\] (.+)", re.M)
 UNFINISHED = ("running", "pending", "created")
 
 
@@ -134,6 +135,16 @@ class Pipeline:
         return "success"
 
 
+def notes_of_edit(old, new):
+    """If a box is ticked or cleared, the system notes tell of nothing else."""
+    notes = []
+    for (old_box, old_text), (box, text) in zip(TASK.findall(old), TASK.findall(new), strict=False):
+        if text == old_text and box != old_box:
+            status = "completed" if box == "x" else "incomplete"
+            notes.append(f"marked the checklist item **{text}** as {status}")
+    return notes or ["changed the description"]
+
+
 class People:
     """An issue is named by its number. A merge request is the object that `merge_request_of` returns."""
 
@@ -229,11 +240,14 @@ class People:
 
     def edit(self, item, by=ME, *, title=None, description=None):
         if title not in (None, item.title):
-            self.add_note(item, by, f"changed title from **{item.title}** to **{title}**", system=True)
+            old, new = (f'<code class="idiff">{each}</code>' for each in (item.title, title))
+            self.add_note(item, by, f"<p>changed title from {old} to {new}</p>", system=True)
             item.title = title.strip()
         if description not in (None, item.description):
+            notes = notes_of_edit(item.description or "", description)
             item.description = self.saved(item, description, by)
-            self.add_note(item, by, "changed the description", system=True)
+            for body in notes:
+                self.add_note(item, by, body, system=True)
 
     def set_label(self, item, name, by, action):
         if (name in item.labels) == (action == "add"):

@@ -74,7 +74,8 @@ class GitLabApi(Api):
     async def issue(self, ref: IssueRef) -> IssueRecord:
         """An issue that was moved is followed to its copy. The record's `ref` says where that is."""
         if ref.is_numbered_apart:
-            return records.issue(await self.rest.get(item_path(ref), MergeRequestReply), ref)
+            request = await self.rest.get(item_path(ref), MergeRequestReply)
+            return records.issue(request, ref, records.editors(await self.notes(ref)))
         copy_id = None
         for _ in range(MAX_MOVES):
             reply = await self.rest.get(item_path(ref), IssueReply)

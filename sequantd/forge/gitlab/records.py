@@ -17,7 +17,8 @@ BOT_NAME = re.compile(
     r"|(support-bot|alert-bot|ghost|GitLabDuo|GitLab-(Security|Automation|Admin)-Bot)\d*",
     re.I,
 )
-EDIT = re.compile(r"(<\w+>)?changed (the description|title)")  # the start of a system note
+# The start of a system note. An edit that ticks a box gets only the note about that, whatever else it has changed.
+EDIT = re.compile(r"(<\w+>)?(changed (the description|title)|marked the (checklist item|task))")
 
 
 def user(reply: UserReply | None, *, imported: bool = False) -> User | None:
