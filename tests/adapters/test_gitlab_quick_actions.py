@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from sequantd.errors import HttpError
 from sequantd.forge.forge import PullRequestDraft
 from sequantd.forge.gitlab.escape import escape_quick_actions, unescape_quick_actions
 from sequantd.forge.render import markup
@@ -12,7 +13,7 @@ from sequantd.forge.render.comments import plan_in
 from sequantd.forge.render.pull_text import first_body
 from tests.simulation.fake_git import Repository
 from tests.support import posts
-from tests.support.gitlab_client import REPO, Client, issue
+from tests.support.gitlab_client import REPO, Client, issue, merge_request
 from tests.support.gitlab_people import CLOSES, QUICK_ACTION
 
 BRANCH = "feature/1-x"
@@ -107,6 +108,26 @@ async def test_a_plan_is_read_back_as_it_was_written_and_is_not_posted_again(cli
         writes = client.server.writes()
         await client.tracker.put_comment(issue(1), "plan", body)
         assert client.server.writes() == writes
+
+
+@pytest.mark.parametrize(("old", "new"), [([], "sequant:solving"), (["sequant:solving"], None)])
+@pytest.mark.parametrize("ref", [issue(2), merge_request(1)])
+async def test_a_label_does_not_run_what_a_stranger_has_left_in_a_description(client, ref, old, new):
+    """GitLab strips a text only once, and taking one line out can bring another out of a code block."""
+    server = client.server
+    for item in (server.add_issue(2, by="stranger"), server.add_merge_request(BRANCH, by="stranger")):
+        item.description = "<span>\n```\n\n/approve"
+        item.labels = old
+    with pytest.raises(HttpError, match="could run as a quick action"):
+        await client.tracker.put_status_label(ref, new)
+    assert server.quick_actions == []
+
+
+@pytest.mark.parametrize(("author", "body"), [("owner", "```\n/tmp\n```"), ("stranger", "/usr/bin/env fails.")])
+async def test_a_trusted_or_harmless_description_gets_its_label(client, author, body):
+    labelled = client.server.add_issue(2, body=body, by=author)
+    await client.tracker.put_status_label(issue(2), "sequant:solving")
+    assert labelled.labels == ["sequant:solving"]
 
 
 async def test_only_our_closing_line_closes_an_issue(client):

@@ -213,8 +213,14 @@ class Routes(People):
     @route("PUT", "/projects/:space/issues/:iid", "add_labels remove_labels")
     def update_issue(self, space, iid, **changes):
         self.require(space, REPORTER)
-        self.change_labels(self.item(space, "issues", iid), **changes)
+        issue = self.item(space, "issues", iid)
+        self.run_stored_quick_actions(issue)
+        self.change_labels(issue, **changes)
         return self.issue(space, iid)
+
+    def run_stored_quick_actions(self, item):
+        """An update without a description is taken to have the stored one."""
+        self.saved(item, item.description, self.login)
 
     def change_labels(self, item, add_labels="", remove_labels=""):
         for action, names in (("add", add_labels), ("remove", remove_labels)):
@@ -273,6 +279,8 @@ class Routes(People):
         request = self.item(space, "merge_requests", iid)
         if request.author != self.login:
             self.require(space, DEVELOPER)
+        if description is None:
+            self.run_stored_quick_actions(request)
         self.edit(request, self.login, title=title, description=description)
         request.target_branch = changes.pop("target_branch", request.target_branch)
         if "reviewer_ids" in changes:

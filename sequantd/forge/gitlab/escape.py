@@ -29,6 +29,11 @@ def escape_quick_actions(text: str) -> str:
     return QUICK_ACTION.sub(rf"\1{BREAK}", text)
 
 
+def may_hold_quick_action(text: str) -> bool:
+    """Return whether the text has a line that GitLab might run."""
+    return QUICK_ACTION.search(text) is not None
+
+
 def unescape_quick_actions(text: str) -> str:
     """Return the text that `escape_quick_actions` was given."""
     return ESCAPED_QUICK_ACTION.sub(r"\1", text)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sequantd.errors import DownloadError, HttpError, UserError
 from sequantd.forge.gitlab import records
 from sequantd.forge.gitlab.api import GitLabApi
+from sequantd.forge.gitlab.escape import may_hold_quick_action
 from sequantd.forge.gitlab.replies import (
     EventReply,
     IssueReply,
@@ -156,10 +157,17 @@ class GitLabTracker(HostedTracker):
     # Labels
 
     async def _add_label(self, ref: IssueRef, label: str) -> None:
-        await self._rest.send("PUT", item_path(ref), {"add_labels": label})
+        await self._update(ref, {"add_labels": label})
 
     async def _remove_label(self, ref: IssueRef, label: str) -> None:
-        await self._rest.send("PUT", item_path(ref), {"remove_labels": label})
+        await self._update(ref, {"remove_labels": label})
+
+    async def _update(self, ref: IssueRef, fields: dict[str, str]) -> None:
+        """At any update GitLab runs what is left in the stored description, such as `/approve`, in our name."""
+        record = await self._api.issue(ref)
+        if may_hold_quick_action(record.body) and not await self._trust().is_trusted(record):
+            raise HttpError(422, "a line of its description starts with a slash, and could run as a quick action")
+        await self._rest.send("PUT", item_path(ref), fields)
 
     async def _with_label(self, label: str) -> list[IssueRecord]:
         """GitLab's filter minds the case of a name, so the project's spellings of it are looked up first."""
