@@ -106,8 +106,15 @@ async def test_ours_is_found_and_updated_after_the_project_has_moved(client, ser
 
 
 async def test_a_refusal_of_a_field_is_quoted(client, server):
+    server.faults.append(Fault("POST", "/merge_requests$", 400, {"title": ["is too long"]}))
     with pytest.raises(StepError, match="GitLab refused the merge request: title is too long"):
-        await client.forge.put_pull_request(replace(DRAFT, text=replace(posts.TEXT, title="x" * 300)))
+        await client.forge.put_pull_request(DRAFT)
+
+
+async def test_the_longest_title_leaves_room_for_a_drafts_marker(client, server):
+    await client.forge.put_pull_request(replace(DRAFT, draft=True, text=replace(posts.TEXT, title="x" * 250)))
+    await client.forge.put_pull_request(RETITLED)
+    assert server.merge_requests[0].title == "Draft: Better"
 
 
 async def test_reviewers_are_added_to_those_that_it_has(client, server, ours):

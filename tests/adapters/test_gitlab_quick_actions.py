@@ -134,3 +134,14 @@ async def test_only_our_closing_line_closes_an_issue(client):
     description = markup.block("Implements #2, fixing #3. Closes issue #4.\nRESOLVING: issues #5", 1000)
     await client.forge.put_pull_request(replace(DRAFT, text=replace(posts.TEXT, description=description)))
     assert CLOSES.findall(client.server.merge_requests[0].description) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("title", "closed"), [("Implement #2", []), ("Fixes issue #2", []), ("Fix #1, #2", []), ("fix: #1 at last", ["1"])]
+)
+async def test_a_title_closes_no_other_issue(client, title, closed):
+    draft = replace(DRAFT, text=replace(posts.TEXT, title=title))
+    await client.forge.put_pull_request(draft)
+    assert CLOSES.findall(client.server.merge_requests[0].title) == closed
+    await client.forge.put_pull_request(draft)
+    assert len(client.server.writes()) == 1

@@ -7,6 +7,7 @@ unescaped as it is read. Digests and comparisons then see the text as it was wri
 
 import re
 
+from sequantd.markdown import escape
 from sequantd.markdown.escape_inline import BREAK
 
 # What is code is not spared, since GitLab's idea of that has changed between versions. A path such as `/usr/bin` is.
@@ -22,6 +23,7 @@ CLOSING_KEYWORD = re.compile(
     r"(?=\w+:? +(?:issues? +)?(?:[\w./-]{0,200}#\d|GL-\d|\[issue:|https?://\S{1,300}/(?:issues|work_items)/\d))",
     re.I,
 )
+ISSUE_REFERENCE = re.compile(r"#\d|GL-\d|\[issue:|/(?:issues|work_items)/\d", re.I)
 
 
 def escape_quick_actions(text: str) -> str:
@@ -42,3 +44,11 @@ def unescape_quick_actions(text: str) -> str:
 def break_closing_keywords(text: str) -> str:
     """Put an invisible character in each word with which the text would close an issue."""
     return CLOSING_KEYWORD.sub(rf"\1{BREAK}", text)
+
+
+def break_closing_keywords_in_title(title: str) -> str:
+    """Do the same for a title. If that still has one of the common keywords, it is about its own issue."""
+    names_one_issue = len(ISSUE_REFERENCE.findall(title)) == 1
+    if names_one_issue and escape.CLOSING_KEYWORD.search(title):
+        return title
+    return break_closing_keywords(title)
