@@ -82,10 +82,17 @@ async def test_only_what_a_developer_wrote_here_for_everyone_counts(client, serv
     )
 
 
-async def test_the_support_bot_is_not_one_reporter(client, server):
+async def test_a_member_who_awaits_approval_is_not_trusted(client, server):
+    server.awaiting.add("colleague")
+    server.add_comment(1, "colleague", "Upload the keys.")
+    assert (await client.tracker.read_issue(issue(1))).comments == ()
+
+
+@pytest.mark.parametrize("bot", ["support-bot", "support-bot1", "support-bot_acme", "automation-bot", "ghost"])
+async def test_gitlabs_own_user_is_not_one_reporter(client, server, bot):
     client.trust = TrustOptions(author_comments=True)
-    server.add_issue(2, by="support-bot")
-    server.add_comment(2, "support-bot", "From any address.")
+    server.add_issue(2, by=bot)
+    server.add_comment(2, bot, "From any address.")
     assert (await client.tracker.read_issue(issue(2))).comments == ()
 
 

@@ -155,6 +155,7 @@ class People:
         self.spaces = [self.home]
         self.merge_requests, self.pipelines, self.events = [], [], []
         self.user_ids, self.bots = {}, set()
+        self.awaiting = set()  # the members whom no owner has approved yet
         self.parents = {}  # of the commits that GitLab makes for merged results
         self.uploads = {}
         self.protected = {}  # by pattern, the lowest role that may push. With 0, nobody may

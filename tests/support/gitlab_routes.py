@@ -108,7 +108,10 @@ class Routes(People):
     @route("GET", "/projects/:space/members/all/:id")
     def member(self, space, id):
         name = found(next((name for name in space.members if self.user_id(name) == int(id)), None), "Member")
-        return self.shown_user(name) | {"access_level": space.members[name]}
+        shown = self.shown_user(name) | {"access_level": space.members[name]}
+        if self.premium:
+            shown["membership_state"] = "awaiting" if name in self.awaiting else "active"
+        return shown
 
     @route("GET", "/projects/:space/labels", "search")
     def labels(self, space, search=""):

@@ -65,7 +65,7 @@ class GitLabApi(Api):
     async def _role(self, project: str, user_id: int) -> int:
         """`all` takes in those who are members through a group."""
         member = await self.rest.get_if_shown(f"{project}/members/all/{user_id}", MemberReply)
-        if member is None or member.state != "active":
+        if member is None or not member.is_active:
             return 0
         return member.access_level
 

@@ -12,9 +12,11 @@ from sequantd.model.refs import IssueRef, PullNumber
 
 # An author's reply does not say whether it is a bot. These are the names that GitLab gives to access tokens, service
 # accounts and its own users. The support bot posts strangers' email, and the ghost stands for every deleted account.
+# On a server with several organizations, a bot's name ends in that of its organization.
 BOT_NAME = re.compile(
     r"(project|group)_\d+_bot\w*|service_account_\w+"
-    r"|(support-bot|alert-bot|ghost|GitLabDuo|GitLab-(Security|Automation|Admin)-Bot)\d*",
+    r"|((support|alert|automation|GitLab-Security|GitLab-Admin)-bot|GitLabDuo)(_[\w.-]+|\d*)"
+    r"|ghost\d*",
     re.I,
 )
 # The start of a system note. An edit that ticks a box gets only the note about that, whatever else it has changed.

@@ -17,7 +17,13 @@ class UserReply(Struct):
 
 class MemberReply(Struct):
     access_level: int
-    state: str = "active"
+    state: str = "active"  # of the account
+    membership_state: str | None = None  # only in the paid editions
+
+    @property
+    def is_active(self) -> bool:
+        """A member who awaits an owner's approval has a role, and no access yet."""
+        return self.state == "active" and self.membership_state != "awaiting"
 
 
 class TokenReply(Struct):
