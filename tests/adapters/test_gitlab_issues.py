@@ -220,6 +220,11 @@ async def test_commands_are_found_on_both_kinds_and_get_one_reaction(client, ser
     assert on_issue.emojis == ["thumbsup"]
 
 
+async def test_a_note_whose_internal_is_null_is_public(client, server):
+    server.add_comment(1, "colleague", "/sequant retry", internal=None)
+    assert len((await client.tracker.list_commands(a_while_ago())).commands) == 1
+
+
 async def test_a_command_is_found_behind_a_page_of_other_comments(client, server):
     server.add_comment(1, "colleague", "/sequant retry")
     for _ in range(150):

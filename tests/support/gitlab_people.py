@@ -46,7 +46,7 @@ class Note:
     discussion: str
     type: str | None = None
     system: bool = False
-    internal: bool = False
+    internal: bool | None = False
     imported: bool = False
     hidden: bool = False  # from the token, as is a mention in a private project
     resolved: bool = False

@@ -163,7 +163,7 @@ class NoteReply(Struct):
     created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
     system: bool = False
-    internal: bool = False
+    internal: bool | None = None
     imported: bool = False
     resolved: bool | None = None
     position: Position | None = None
