@@ -172,6 +172,17 @@ async def test_a_moved_issue_is_followed_and_does_not_count_as_done(client, serv
     assert server.bodies(copy)[-1] == PLAN
 
 
+@pytest.mark.parametrize("new_number", [2, 55])
+async def test_a_linked_issue_that_was_moved_is_left_out(client, server, new_number):
+    server.add_issue(2)
+    server.add_issue(3)
+    server.move_issue(2, "acme/secrets", new_number)
+    server.add_issue(1, body="See #2 and #3.")
+    background = (await client.tracker.read_issue(issue(1))).background
+    assert [linked.ref for linked in background.linked] == [issue(3)]
+    assert background.left_out == ("the linked #2, which is now in another repository",)
+
+
 async def test_an_issue_whose_copy_is_hidden_or_replaced_is_not_shown(client, server):
     copy = server.move_issue(1, "other/tracker", 55)
     copy.space.issues.clear()
