@@ -17,7 +17,13 @@ class UserReply(Struct):
 
 class MemberReply(Struct):
     access_level: int
-    state: str = "active"
+    state: str = "active"  # of the account
+    membership_state: str | None = None  # only in the paid editions
+
+    @property
+    def is_active(self) -> bool:
+        """A member who awaits an owner's approval has a role, and no access yet."""
+        return self.state == "active" and self.membership_state != "awaiting"
 
 
 class TokenReply(Struct):
@@ -157,7 +163,7 @@ class NoteReply(Struct):
     created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
     system: bool = False
-    internal: bool = False
+    internal: bool | None = None
     imported: bool = False
     resolved: bool | None = None
     position: Position | None = None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sequantd.errors import DownloadError, HttpError, UserError
 from sequantd.forge.gitlab import records
 from sequantd.forge.gitlab.api import GitLabApi
+from sequantd.forge.gitlab.escape import may_hold_quick_action
 from sequantd.forge.gitlab.replies import (
     EventReply,
     IssueReply,
@@ -69,11 +70,23 @@ class GitLabTracker(HostedTracker):
         if record.is_confidential:
             await self._require_private_project(ref)
         issue = await super()._whole(ref, record, earlier, queued_at, kept)
+        issue = replace(issue, background=await self._without_moved_links(issue.background))
         internal = [note for note in await self._api.notes(ref) if note.internal and not note.system]
         if not internal:
             return issue
         left_out = (*issue.background.left_out, counted(len(internal), "internal note"))
         return replace(issue, background=replace(issue.background, left_out=left_out))
+
+    async def _without_moved_links(self, background: Background) -> Background:
+        """The reader tells a moved issue by its new number, and so misses one that has the same number elsewhere."""
+        kept = []
+        left_out = list(background.left_out)
+        for linked in background.linked:
+            if await self.locate(linked.ref) == linked.ref:
+                kept.append(linked)
+            else:
+                left_out.append(f"the linked {linked.ref.short_name}, which is now in another repository")
+        return replace(background, linked=tuple(kept), left_out=tuple(left_out))
 
     async def _require_private_project(self, ref: IssueRef) -> None:
         """In a private project, whoever can read a merge request can read confidential issues too."""
@@ -156,10 +169,17 @@ class GitLabTracker(HostedTracker):
     # Labels
 
     async def _add_label(self, ref: IssueRef, label: str) -> None:
-        await self._rest.send("PUT", item_path(ref), {"add_labels": label})
+        await self._update(ref, {"add_labels": label})
 
     async def _remove_label(self, ref: IssueRef, label: str) -> None:
-        await self._rest.send("PUT", item_path(ref), {"remove_labels": label})
+        await self._update(ref, {"remove_labels": label})
+
+    async def _update(self, ref: IssueRef, fields: dict[str, str]) -> None:
+        """At any update GitLab runs what is left in the stored description, such as `/approve`, in our name."""
+        record = await self._api.issue(ref)
+        if may_hold_quick_action(record.body) and not await self._trust().is_trusted(record):
+            raise HttpError(422, "a line of its description starts with a slash, and could run as a quick action")
+        await self._rest.send("PUT", item_path(ref), fields)
 
     async def _with_label(self, label: str) -> list[IssueRecord]:
         """GitLab's filter minds the case of a name, so the project's spellings of it are looked up first."""
