@@ -10,6 +10,7 @@ from sequantd.errors import HttpError, StepError, UserError
 from sequantd.forge.forge import PlannedPush, PullRequestDraft
 from sequantd.forge.gitlab import discussions
 from sequantd.forge.render.markup import signature
+from sequantd.forge.render.pull_request import TITLE_LIMIT
 from sequantd.model.options import TrustOptions
 from sequantd.model.refs import Repo
 from tests.simulation.fake_git import Repository
@@ -112,7 +113,7 @@ async def test_a_refusal_of_a_field_is_quoted(client, server):
 
 
 async def test_the_longest_title_leaves_room_for_a_drafts_marker(client, server):
-    await client.forge.put_pull_request(replace(DRAFT, draft=True, text=replace(posts.TEXT, title="x" * 250)))
+    await client.forge.put_pull_request(replace(DRAFT, draft=True, text=replace(posts.TEXT, title="x" * TITLE_LIMIT)))
     await client.forge.put_pull_request(RETITLED)
     assert server.merge_requests[0].title == "Draft: Better"
 

@@ -140,7 +140,7 @@ async def test_only_our_closing_line_closes_an_issue(client):
     ("title", "closed"), [("Implement #2", []), ("Fixes issue #2", []), ("Fix #1, #2", []), ("fix: #1 at last", ["1"])]
 )
 async def test_a_title_closes_no_other_issue(client, title, closed):
-    draft = replace(DRAFT, text=replace(posts.TEXT, title=title))
+    draft = replace(DRAFT, text=replace(posts.TEXT, title=markup.subject(title, own=1)))
     await client.forge.put_pull_request(draft)
     assert CLOSES.findall(client.server.merge_requests[0].title) == closed
     await client.forge.put_pull_request(draft)

@@ -14,6 +14,7 @@ from sequantd.forge.servers import Servers
 from sequantd.model.refs import IssueRef
 from sequantd.protocol import IntakeAddRequest
 from tests.support.gitea_people import GiteaPeople
+from tests.support.machine import eventually
 
 
 class Counting(httpx.AsyncHTTPTransport):
@@ -31,6 +32,7 @@ async def people(world, gitea, monkeypatch):
     """The world's checkout becomes a clone of their repository. `people.requests` are the daemon's."""
     people = GiteaPeople(gitea)
     world.project.git("push", "-q", people.git_url(), "main")
+    eventually(lambda: not people.call("GET", people.path)["empty"])  # Gitea notices the first push a moment later
     world.project.git("remote", "set-url", "origin", people.git_url())
     servers = Servers()
     servers.remember("gitea", gitea.url)

@@ -4,7 +4,7 @@ import re
 
 from sequantd.errors import HttpError
 from sequantd.forge.gitlab import records
-from sequantd.forge.gitlab.escape import break_closing_keywords, escape_quick_actions
+from sequantd.forge.gitlab.escape import escape_quick_actions
 from sequantd.forge.gitlab.replies import (
     DEVELOPER,
     IssueReply,
@@ -58,9 +58,16 @@ class GitLabApi(Api):
         try:
             if await self._role(self.path, user.id) < DEVELOPER:
                 return False
-            return not (await self.rest.get(f"/users/{user.id}", UserReply)).bot
+            return not await self._is_bot(user.id)
         except HttpError:
             return False
+
+    async def _is_bot(self, user_id: int) -> bool:
+        """The answer never changes, and is kept, since this request has a low rate limit of its own."""
+        bots = self.rest.is_bot
+        if user_id not in bots:
+            bots[user_id] = (await self.rest.get(f"/users/{user_id}", UserReply)).bot
+        return bots[user_id]
 
     async def _role(self, project: str, user_id: int) -> int:
         """`all` takes in those who are members through a group."""
@@ -127,10 +134,6 @@ class GitLabApi(Api):
     async def save_note(self, method: str, path: str, body: str) -> NoteReply:
         """Send a note's text, in which nothing runs as a quick action."""
         return await self.rest.write(method, path, {"body": escape_quick_actions(body)}, NoteReply)
-
-    def inert(self, text: str) -> str:
-        """Quick actions are escaped later, as the whole text is sent."""
-        return break_closing_keywords(text)
 
     def web_page(self, ref: IssueRef) -> str:
         """Return the address of an issue's or a merge request's page."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Sequence
-from dataclasses import replace
 from functools import partial
 
 from sequantd.errors import HttpError, StepError
@@ -10,7 +9,7 @@ from sequantd.forge.forge import PlannedPush, Pull, PullRequestDraft, RefusingRu
 from sequantd.forge.gitlab import access, discussions, records
 from sequantd.forge.gitlab.api import GitLabApi
 from sequantd.forge.gitlab.ci import Ci
-from sequantd.forge.gitlab.escape import break_closing_keywords_in_title, escape_quick_actions
+from sequantd.forge.gitlab.escape import escape_quick_actions
 from sequantd.forge.gitlab.forks import Forks
 from sequantd.forge.gitlab.push_rules import refusing_rules
 from sequantd.forge.gitlab.replies import DEVELOPER, DiscussionReply, MergeRequestReply, Named, UserReply
@@ -19,14 +18,10 @@ from sequantd.forge.gitlab.thread_lines import ThreadLines
 from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
-from sequantd.forge.render.pull_text import PullText
 from sequantd.model.options import TrustOptions
 from sequantd.model.refs import PullNumber, Repo
 from sequantd.model.results import CiJob
 from sequantd.protocol import Diagnosis
-from sequantd.text import clip
-
-TITLE_LIMIT = 255 - len("[Draft] ")
 
 
 class GitLabForge(HostedForge):
@@ -135,10 +130,6 @@ class GitLabForge(HostedForge):
         if user.id not in _reviewer_ids(updated):
             raise HttpError(422, "they cannot read the project, or GitLab's free tier allows no second reviewer")
 
-    def _inert(self, text: PullText) -> PullText:
-        """GitLab closes the issues that a title names too."""
-        return replace(super()._inert(text), title=_title(text.title), earlier_title=_title(text.earlier_title))
-
     async def _create_pull(self, draft: PullRequestDraft, body: str) -> PullRecord:
         """It is posted to the project that has the branch. Some versions open one for a missing branch too."""
         target = await self._api.project()
@@ -216,11 +207,6 @@ class GitLabForge(HostedForge):
 
     async def explain_jobs(self, commit: str, jobs: list[CiJob]) -> list[CiJob]:
         return await Ci(self._api, self._trust()).explain(jobs)
-
-
-def _title(title: str) -> str:
-    """Return a title that closes no other issue, and leaves room for a draft's marker."""
-    return clip(break_closing_keywords_in_title(title), TITLE_LIMIT)
 
 
 def _reviewer_ids(reply: MergeRequestReply) -> list[int]:

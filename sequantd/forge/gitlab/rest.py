@@ -49,6 +49,10 @@ class Problem(msgspec.Struct):
 class GitLabRest(Rest):
     """The API of gitlab.com, or of a self-managed server."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.is_bot: dict[int, bool] = {}  # by the user's id
+
     def _error_message(self, response: httpx.Response) -> str:
         try:
             problem = msgspec.json.decode(response.content, type=Problem)

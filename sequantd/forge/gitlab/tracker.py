@@ -70,23 +70,11 @@ class GitLabTracker(HostedTracker):
         if record.is_confidential:
             await self._require_private_project(ref)
         issue = await super()._whole(ref, record, earlier, queued_at, kept)
-        issue = replace(issue, background=await self._without_moved_links(issue.background))
         internal = [note for note in await self._api.notes(ref) if note.internal and not note.system]
         if not internal:
             return issue
         left_out = (*issue.background.left_out, counted(len(internal), "internal note"))
         return replace(issue, background=replace(issue.background, left_out=left_out))
-
-    async def _without_moved_links(self, background: Background) -> Background:
-        """The reader tells a moved issue by its new number, and so misses one that has the same number elsewhere."""
-        kept = []
-        left_out = list(background.left_out)
-        for linked in background.linked:
-            if await self.locate(linked.ref) == linked.ref:
-                kept.append(linked)
-            else:
-                left_out.append(f"the linked {linked.ref.short_name}, which is now in another repository")
-        return replace(background, linked=tuple(kept), left_out=tuple(left_out))
 
     async def _require_private_project(self, ref: IssueRef) -> None:
         """In a private project, whoever can read a merge request can read confidential issues too."""

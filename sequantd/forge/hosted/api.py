@@ -33,7 +33,3 @@ class Api(Protocol):
         """Return the new comment's URL."""
 
     async def edit_comment(self, ref: IssueRef, id: int, body: str) -> None: ...
-
-    def inert(self, text: str) -> str:
-        """Return a text of ours, changed so that the server runs no command in it. Doing so twice changes no more."""
-        return text

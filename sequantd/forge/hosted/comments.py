@@ -10,7 +10,6 @@ from sequantd.model.refs import IssueRef
 async def put_comment(api: Api, ref: IssueRef, kind: str, body: str) -> str:
     """Create or update our comment of this kind, and return its URL."""
     trust = Trust(api)
-    body = api.inert(body)
     try:
         for comment in await api.comments(ref):
             if kind_of(comment.body) == kind and await trust.is_ours(comment):

@@ -16,7 +16,7 @@ from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
 from sequantd.forge.hosted.reviews import ReviewReader
 from sequantd.forge.hosted.trust import Trust
 from sequantd.forge.render.markup import kind_of
-from sequantd.forge.render.pull_text import PullText, first_body, updated_text
+from sequantd.forge.render.pull_text import first_body, updated_text
 from sequantd.markdown import markers
 from sequantd.model.issue import Target
 from sequantd.model.options import TrustOptions
@@ -75,7 +75,6 @@ class HostedForge(Forge, ABC):
         return ""
 
     async def put_pull_request(self, draft: PullRequestDraft) -> PullRequest:
-        draft = replace(draft, text=self._inert(draft.text))
         refused = f"{self._words.name} refused the {self._words.pull}"
         try:
             record = await self._find_open_pull(draft.head_owner, draft.branch)
@@ -98,7 +97,7 @@ class HostedForge(Forge, ABC):
         for comment in await self._thread_comments(number):
             if kind_of(comment.body) == kind and await self._trust().is_ours(comment):
                 return comment.url
-        return await self._add_reply(number, int(thread), self._api.inert(body))
+        return await self._add_reply(number, int(thread), body)
 
     async def pull_to_adopt(self, number: PullNumber) -> PullToAdopt:
         name = self._ref_of(number)
@@ -192,13 +191,6 @@ class HostedForge(Forge, ABC):
 
     def _ref_of(self, number: PullNumber) -> IssueRef:
         return IssueRef.of_pull(self._repo, number, self._words)
-
-    def _inert(self, text: PullText) -> PullText:
-        """This comes before the body is put together, so that the digests in it are those of what is sent."""
-        inert = self._api.inert
-        return replace(
-            text, evidence=inert(text.evidence), description=inert(text.description), details=inert(text.details)
-        )
 
     async def _pulls_of_branch(self, owner: str, branch: str, *, only_open: bool) -> list[PullRecord]:
         """A server may ignore a filter, and would then offer us a stranger's pull request as our own."""

@@ -232,6 +232,7 @@ class HostedTracker(Tracker, ABC):
             self._api,
             self._trust(),
             self._offload,
+            place_of=self._place_of,
             upload_url=partial(self._upload_url, ref.repo),
             ref=ref,
             record=record,

@@ -1,6 +1,6 @@
 """Reading all that belongs to an issue: the comments that count, its attachments, and the issues that it links to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from functools import partial
 from urllib.parse import unquote
@@ -43,6 +43,7 @@ class IssueReader:
         trust: Trust,
         offload: Offload,
         *,
+        place_of: Callable[[IssueRef, IssueRecord], Awaitable[IssueRef]],
         upload_url: Callable[[str], str | None],
         ref: IssueRef,
         record: IssueRecord,
@@ -50,11 +51,13 @@ class IssueReader:
     ) -> None:
         """`ref` is where the issue is now, and `earlier` is what came with it in its last run.
 
-        `upload_url` returns the full address of a link that leads to an upload, and None for any other.
+        `place_of` returns where an issue is now. `upload_url` returns the full address of a link that leads to an
+        upload, and None for any other.
         """
         assert ref.repo
         self._api = api
         self._forge = api.site.words.name
+        self._place_of = place_of
         self._upload_url = upload_url
         self._trust = trust
         self._offload = offload
@@ -214,7 +217,7 @@ class IssueReader:
     async def _linked_issue(self, ref: IssueRef, seen_until: datetime) -> LinkedIssue | None:
         try:
             record = await self._api.issue(ref)
-            if record.ref.number != ref.number:
+            if await self._place_of(ref, record) != ref:
                 self._left_out.append(f"the linked {ref.short_name}, which is now in another repository")
                 return None
             if record.is_confidential:

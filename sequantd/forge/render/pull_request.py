@@ -29,6 +29,7 @@ from sequantd.workflow.review.verdicts import reservations
 from sequantd.workflow.state import State
 
 MAX_LISTED_PATHS = 20
+TITLE_LIMIT = 245  # a forge allows 255 characters, and may need some to mark a draft
 REPORT = "report"  # the kind of the comment that takes the body's place on an adopted pull request
 
 
@@ -47,7 +48,7 @@ def pull_request(
     if state.base.parent and state.base.parent.stacked:
         base = state.base.parent.branch
     text = PullText(
-        title=subject(title(state), limit=250, own=state.ref.issue_number),
+        title=subject(title(state), limit=TITLE_LIMIT, own=state.ref.issue_number),
         closing_line=closing_line,
         evidence=_evidence(state, sensitive_paths),
         description=_description(state, template),
