@@ -101,6 +101,9 @@ def _require_adoptable(ref: IssueRef, pull: PullToAdopt, words: ForgeWords) -> R
     if pull.is_default_branch:
         message = f"{name} is from the default branch, {pull.branch}, to which the daemon never pushes"
         raise UserError(message, f"Open a {words.pull} from another branch.")
+    if not pull.branch:
+        message = f"{name} was pushed straight to the server, and has no branch to add commits to"
+        raise UserError(message, f"Push a branch, and open a {words.pull} from that.")
     if not VALID_BRANCH.fullmatch(pull.branch):
         raise UserError(f"the branch of {name} cannot be used: {pull.branch!r}", "Rename it.")
     if not pull.may_push:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sequantd.errors import UserError
 from sequantd.forge.addresses import Address, Numbered, canonical_host, parse_issues, parse_remote, parse_repo
 from sequantd.forge.hosts import Hosts
+from sequantd.forge.servers import GITHUB, entry_for
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
@@ -48,7 +49,7 @@ class Project:
         """The repository that a bare issue number belongs to."""
         configured = self.layers.settings.github.repo
         if configured:
-            return named_repo(self.hosts, configured)
+            return self._configured_repo(configured)
         remote = self.checkout.main_remote
         if remote not in self.remotes:
             self.require_valid_settings()  # which may name the repository
@@ -57,10 +58,20 @@ class Project:
         if remote not in self.remotes:
             raise UserError(
                 f"the remote {remote} of {self.checkout.root} is not a repository on a known forge",
-                f'Set "github": {{"repo": "owner/repo"}} in {REPOSITORY_FILE}, name its server in "forges" in your own '
-                "settings, or enqueue a task file.",
+                f'Set "github": {{"repo": "host/owner/repo"}} in {REPOSITORY_FILE}, '
+                'name its server in "forges" in your own settings, or enqueue a task file.',
             )
         return self.remotes[remote]
+
+    def _configured_repo(self, name: str) -> Repo:
+        """Others write this setting, so it alone does not decide which server gets `GITEA_TOKEN` or `GITLAB_TOKEN`."""
+        repo = named_repo(self.hosts, name)
+        server = self.hosts.servers.named(repo.host)
+        has_remote = any(each.host == repo.host for each in self.remotes.values())
+        if server.kind == GITHUB or has_remote or self.hosts.servers.has_entry(server):
+            return repo
+        message = f"github.repo names {repo}, but no remote of {self.checkout.root} is on {repo.host}"
+        raise UserError(message, f"Add one, or allow that server with {entry_for(server)}.")
 
     def is_for(self, repo: Repo) -> bool:
         """Return whether a remote, or the settings, name the repository."""
@@ -168,6 +179,11 @@ def named_repo(hosts: Hosts, text: str) -> Repo:
     return _repo_at(hosts, address)
 
 
+def _spelling(address: Address) -> str:
+    """Return a repository's name as it was typed, in lower case. What looks like its host may be its first group."""
+    return "/".join((address.host, *address.path)).removeprefix("github.com/").lower()
+
+
 def _repo_at(hosts: Hosts, address: Address) -> Repo:
     repo = hosts.servers.repo_at(address)
     if repo is None:
@@ -207,32 +223,35 @@ class Projects:
             return Project(self._hosts, checkout, Layers([], []), remotes, pushed_to, settings_error=error)
         return Project(self._hosts, checkout, layers, remotes, pushed_to)
 
-    async def open_with_forge(self, directory: Path) -> Project:
-        """Return the project, after finding out what kind of server its issues are on, if that is not known.
+    async def open_with_forge(self, directory: Path, named: Collection[Address | None] = (None,)) -> Project:
+        """Return the project, after finding out what kind of server these repositories are on, if that is not known.
 
-        That may take a request, so `open` serves whatever does not start work on the forge.
+        None stands for the project's own repository. Finding out takes requests, so `open` serves whatever does not
+        start work on a forge. Only a remote's server is asked, since that may then get a token.
         """
         project = await self.open(directory)
-        address = await self._remote_with_issues(project)
-        if address is None or self._hosts.servers.at(address):
-            return project
-        await self._hosts.recognise(address)
-        return await self.open(directory)
+        for address in named:
+            remote = await self._remote_to_recognise(project, address)
+            if remote and not self._hosts.servers.is_settled(remote):
+                await self._hosts.recognise(remote)
+                project = await self.open(directory)
+        return project
 
-    async def _remote_with_issues(self, project: Project) -> Address | None:
-        """Return the address of a remote on the server that has the issues.
-
-        A host that only `github.repo` names is not returned. Others write that setting, and could so get a token.
-        """
+    async def _remote_to_recognise(self, project: Project, address: Address | None) -> Address | None:
+        """Return the address of a remote on the server of this repository, or of the project's own."""
         checkout = project.checkout
-        configured = parse_repo(project.layers.settings.github.repo or "")
-        for remote in checkout.remotes:
-            if configured is None and remote != checkout.main_remote:
-                continue
-            address = await self._address_of(checkout, remote, pushing=False)
-            if address and (configured is None or address.hostname == configured.hostname):
-                return address
-        return None
+        address = address or parse_repo(project.layers.settings.github.repo or "")
+        remotes = {name: await self._address_of(checkout, name, pushing=False) for name in checkout.remotes}
+        if address is None:
+            return remotes.get(checkout.main_remote or "")
+        found = [remote for remote in remotes.values() if remote]
+        on_host = [remote for remote in found if remote.hostname == address.hostname]
+        if project.layers.settings.github.repo:
+            return next(iter(on_host), None)
+        # It may have been named without its host.
+        name = f"/{_spelling(address)}"
+        with_name = [remote for remote in (*on_host, *found) if "/".join(("", *remote.path)).lower().endswith(name)]
+        return next(iter(with_name or on_host), None)
 
     async def identify(
         self, arguments: Sequence[str], cwd: Path, *, strict: bool = True, as_pulls: bool = False
@@ -251,7 +270,7 @@ class Projects:
         numbered = [issue for issue in named if isinstance(issue, Numbered)]
         project = None
         if numbered and strict:
-            project = await self.open_with_forge(cwd)
+            project = await self.open_with_forge(cwd, {issue.address for issue in numbered})
         elif any(issue.address is None for issue in numbered):
             project = await self.open(cwd, strict=False)
         elif not all(map(self._is_in_log, numbered)):
@@ -285,7 +304,7 @@ class Projects:
             return project.repo
         if project and address.scheme == "name":
             repo = self._hosts.servers.repo_at(address)
-            spelled = "/".join((address.host, *address.path)).removeprefix("github.com/").lower()
+            spelled = _spelling(address)
             own = [each for each in project.remotes.values() if f"{each.owner}/{each.name}".lower() == spelled]
             is_named_in_full = str(repo) in [*map(str, own), (project.layers.settings.github.repo or "").lower()]
             if own and not is_named_in_full:

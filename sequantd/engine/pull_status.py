@@ -4,7 +4,7 @@ The poller, admission and the publishing steps all come here. The rule is in `wo
 """
 
 from sequantd.engine.runtime import Runtime
-from sequantd.forge.forge import Forge, Pull
+from sequantd.forge.forge import Pull
 from sequantd.model.events import PrClosed
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import StackParent
@@ -20,16 +20,18 @@ async def refresh_pull(runtime: Runtime, ref: IssueRef) -> None:
         return
     if watch.pull.closed and watch.pull.closed.merged:
         return
-    pull = await find_pull(runtime.hosts.forge(watch.target.repo), watch)
+    pull = await find_pull(runtime, watch)
     if pull:
         await record_pull(runtime, watch, pull)
 
 
-async def find_pull(forge: Forge, watch: Watch) -> Pull | None:
-    """Return the pull request that the daemon opened, or else the newest that anyone opened from the branch."""
+async def find_pull(runtime: Runtime, watch: Watch) -> Pull | None:
+    """Return the pull request that the daemon opened, or else the newest that a trusted person opened."""
+    assert watch.target.repo
     if watch.pull.number:
-        return await forge.pull(watch.pull.number)
-    return await forge.last_pull(watch.target)
+        return await runtime.hosts.forge(watch.target.repo).pull(watch.pull.number)
+    trust = runtime.log.known(watch.ref).run.options.trust
+    return await runtime.hosts.forge(watch.target.repo, trust).last_pull(watch.target)
 
 
 async def record_pull(runtime: Runtime, watch: Watch, pull: Pull) -> None:

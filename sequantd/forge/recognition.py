@@ -30,10 +30,10 @@ class Recogniser:
 
         Raises `UserError` if it cannot be reached, unless `GITHUB_API_URL` says where to ask instead.
         """
-        if self._servers.at(address) or address.hostname == self._environ.get("GH_HOST", "").lower():
+        if self._servers.is_settled(address) or address.hostname == self._environ.get("GH_HOST", "").lower():
             return
         outages = []
-        origins = list(dict.fromkeys([address.origin, f"https://{address.hostname}"]))
+        origins = _possible_origins(address)
         for origin in origins:
             try:
                 if await self._try_each(_possible_urls(origin, address)):
@@ -41,7 +41,7 @@ class Recogniser:
             except Outage as outage:
                 outages.append(outage)
         if len(outages) == len(origins) and not self._environ.get("GITHUB_API_URL"):
-            entry = entry_for(Server(address.host, "gitea", origins[0]))
+            entry = entry_for(Server(address.host, "gitea", address.origin))
             remedy = f"Check the network. If its web pages are at another address, add its kind and that as {entry}."
             raise UserError(f"what kind of forge {address.host} is cannot be found out: {outages[0]}", remedy, "failed")
 
@@ -82,10 +82,20 @@ class Recogniser:
         return None
 
 
+def _possible_origins(address: Address) -> list[str]:
+    """Return the schemes and ports to try. A server that has HTTPS beside plain HTTP is reached with HTTPS."""
+    usual = f"https://{address.hostname}"
+    if address.origin == usual:
+        return [usual]
+    if address.port is None:
+        return [usual, address.origin]
+    return [address.origin, usual]
+
+
 def _possible_urls(origin: str, address: Address) -> list[str]:
     """Return where the server may be. The start of a long path is either its sub-path, or a repository's groups."""
     urls = [origin]
-    if address.is_web and origin == address.origin:
+    if address.is_web:
         for part in address.path[:-2][:MAX_SUB_PATH_PARTS]:
             urls.append(f"{urls[-1]}/{part}")
     return urls

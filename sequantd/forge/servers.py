@@ -73,11 +73,23 @@ class Servers:
         matches += [server for server in self._all if server.host == address.host]
         if not address.is_web:  # ssh has a port of its own, and no sub-path
             matches += [server for server in self._all if address.hostname in _hostnames(server)]
+        # As in earlier releases, the port in a GitHub address does not matter.
+        matches += [server for server in self._all if (server.kind, server.host) == (GITHUB, address.hostname)]
         if not matches:
             return None
         # A server that has several names goes by the one that it had first, which stored refs have.
-        same = [server for server in (*self._learned.servers, *self._entries) if server.url == matches[0].url]
-        return self.named((same or matches)[0].host)
+        oldest_first = (*PUBLIC, *self._learned.servers, *self._entries)
+        return self.named(next(server.host for server in oldest_first if server.url == matches[0].url))
+
+    def is_settled(self, address: Address) -> bool:
+        """Return whether the address's server is known, and not only from a remote that had plain HTTP."""
+        server = self.at(address)
+        if server is None:
+            return False
+        return self.has_entry(server) or not (address.scheme == "https" and server.url.startswith("http://"))
+
+    def has_entry(self, server: Server) -> bool:
+        return any(entry.url == server.url for entry in self._entries)
 
     def repo_at(self, address: Address) -> Repo | None:
         """Return the repository at an address. None if the server can have none there."""
@@ -104,10 +116,16 @@ class Servers:
         """Keep a server that was recognised."""
         address = server_address(url)
         host = address.host
-        if kind == GITHUB:
-            host = address.hostname  # as in the refs of earlier releases
+        if kind == GITHUB:  # earlier releases kept the port out of refs, and never used plain HTTP
+            host = address.hostname
+            if address.scheme == "http":
+                url = f"https://{host}"
         server = Server(host, kind, url)
-        if self.named(host) == server and self.knows(host):
+        if self.knows(host) and self.named(host).url == url:
+            return
+        plain = replace(server, url=url.replace("https://", "http://", 1))
+        if plain in self._learned.servers:
+            self._move(plain, server)
             return
         if self.knows(host):
             message = f"{url} is another forge than {self.named(host).url}, which has the name {host}"
@@ -155,6 +173,12 @@ class Servers:
         """Return what is known of the server at an address. An entry that names a variable says most."""
         servers = [server for server in self._all if server.url == url]
         return next((server for server in servers if server.token_variable), servers[0])
+
+    def _move(self, old: Server, new: Server) -> None:
+        """Give a server that was recognised another address. It keeps its token."""
+        servers = tuple(new if server == old else server for server in self._learned.servers)
+        owners = {name: new.url if url == old.url else url for name, url in self._learned.token_owners.items()}
+        self._learn(Learned(servers, owners))
 
     def _learn(self, learned: Learned) -> None:
         if self._file:

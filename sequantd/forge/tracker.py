@@ -62,7 +62,7 @@ class CommandListing:
     """The commands in the comments that were written or edited since some time, oldest first."""
 
     commands: list[FoundCommand]
-    read_up_to: datetime | None  # when the latest of all comments was written or edited
+    read_up_to: datetime | None  # at least when the latest of all comments was written or edited
 
 
 class Tracker(Protocol):
@@ -114,6 +114,13 @@ class Tracker(Protocol):
         With `since`, the latest updated come first, and those that were last updated before then may be left out.
         Without it, they may be in any order.
         """
+
+    def lists_are_complete_until(self) -> datetime | None:
+        """Return a time, by the tracker's clock, such that a list that is read now has every earlier change.
+
+        None if that is not known, as where lists may lag. The latest change that was seen then has to do.
+        """
+        return None
 
     async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
         """Return the issues that this one says it depends on."""

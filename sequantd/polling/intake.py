@@ -83,7 +83,8 @@ class Intake:
                     updated = None
                 return Skipped(f"{poll.words.name} does not say who put the label there", updated)
             if not labelling.trusted:
-                why = "; ".join(["who has no write access", *await tracker.limitations()])
+                limitations = await tracker.limitations()
+                why = "; ".join(["who is not trusted", *limitations]) if limitations else "who has no write access"
                 return Skipped(f"the label was put there by {labelling.by}, {why}", updated)
             if not self._texts.is_older_than(issue, labelling.at) and await tracker.outsider_can_edit(ref):
                 return Skipped("its author may have edited it since it was labelled; label it again", updated)

@@ -69,7 +69,7 @@ async def withdraw_if_unwanted(poll: Poll, watch: Watch, issues: IssueCache) -> 
     if why is None:
         return
     # The issue may have been closed by a merge that the list of pull requests does not show yet.
-    pull = await find_pull(poll.forge, now)
+    pull = await find_pull(poll.runtime, now)
     if pull and pull.closed and pull.closed.merged and is_ours(now, pull.closed):
         await record_pull(poll.runtime, now, pull)
     else:

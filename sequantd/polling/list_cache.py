@@ -23,6 +23,7 @@ class ListCache(Generic[Key, Item]):
     read_page: Callable[[str | None, datetime | None], Awaitable[tuple[list[Item], str | None]]]
     read_item: Callable[[Key], Awaitable[Item | None]]
     key_of: Callable[[Item], Key]
+    complete_until: Callable[[], datetime | None] = lambda: None  # see `Tracker.lists_are_complete_until`
     items: dict[Key, Item] = field(default_factory=dict)
     _first_page: list[Item] = field(default_factory=list)
     _read_up_to: datetime | None = None  # by the forge's clock
@@ -33,6 +34,7 @@ class ListCache(Generic[Key, Item]):
 
         For those that are not known it reads further pages, as long as that may take fewer requests than asking.
         """
+        complete_until = self.complete_until()
         first_page, next_page = await self.read_page(None, self._read_up_to)
         unchanged = first_page == self._first_page
         missing = set(wanted) - self._not_shown
@@ -47,8 +49,8 @@ class ListCache(Generic[Key, Item]):
             page, next_page = await self.read_page(next_page, self._read_up_to)
             pages_read += 1
         self._first_page = first_page
-        if first_page:
-            self._read_up_to = max(item.updated for item in first_page)
+        times = [complete_until, *(item.updated for item in first_page)]
+        self._read_up_to = max(filter(None, times), default=self._read_up_to)
         return sorted(missing)
 
     def knows(self, key: Key) -> bool:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from sequantd.admission.pipeline import Admission
-from sequantd.engine.pull_status import record_pull
+from sequantd.engine.pull_status import find_pull, record_pull
 from sequantd.engine.runtime import Runtime
 from sequantd.forge.forge import Pull
 from sequantd.model.refs import IssueRef, PullNumber, Repo
@@ -32,7 +32,12 @@ class RepositoryPoller:
         forge = runtime.hosts.forge(repo)
         self._log = runtime.log
         self._admission = admission
-        self._issues = IssueCache(tracker.list_issues, tracker.summary, key_of=lambda issue: issue.ref)
+        self._issues = IssueCache(
+            tracker.list_issues,
+            tracker.summary,
+            key_of=lambda issue: issue.ref,
+            complete_until=tracker.lists_are_complete_until,
+        )
         self._pulls = PullCache(lambda page, since: forge.list_pulls(page), forge.pull, key_of=lambda pull: pull.number)
         self._by_outsiders: set[PullNumber] = set()
         self._issue_rotation = IssueRotation()
@@ -177,8 +182,7 @@ class RepositoryPoller:
             return pull
         if pull.number in self._by_outsiders:
             return None
-        trust = self._log.known(watch.ref).run.options.trust
-        counted = await poll.runtime.hosts.forge(poll.repo, trust).last_pull(watch.target)
+        counted = await find_pull(poll.runtime, watch)
         if counted is None or counted.number < pull.number:
             self._by_outsiders.add(pull.number)
         return counted

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 import trio
 
-from sequantd.errors import DownloadError, HttpError, StepError
+from sequantd.errors import DownloadError, HttpError, StepError, UserError
 from sequantd.forge.forge import PlannedPush
 from sequantd.forge.gitea.records import Records
 from sequantd.forge.gitea.replies import CommentReply
@@ -15,6 +15,7 @@ from sequantd.forge.hosted.records import User
 from sequantd.model.options import TrustOptions
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.servers import Server
+from sequantd.polling.list_cache import IssueCache
 from tests.contracts.platforms import hosts_for
 from tests.support import posts
 from tests.support.gitea_people import GiteaPeople
@@ -109,6 +110,8 @@ async def test_an_organisations_teams_say_who_may_write_and_its_labels_are_found
     tracker = daemon().tracker(issue)
     assert [comment.author for comment in (await tracker.read_issue(issue)).comments] == ["colleague"]
     assert [each.ref for each in await tracker.labelled("sequant")] == [issue]
+    people.label(2, "Sequant")  # the repository's own label of the same name
+    assert {each.ref for each in await tracker.labelled("sequant")} == {issue, ref(people, 2)}
     assert await tracker.limitations() == []
 
     people.call("PUT", f"{people.path}/collaborators/stranger", {"permission": "admin"})
@@ -127,7 +130,7 @@ async def test_an_organisations_teams_say_who_may_write_and_its_labels_are_found
     ],
 )
 def test_who_wrote_a_comment(fields, author):
-    records = Records(Repo("git.example", "acme", "widgets"), "https://git.example", bots=["renovate"])
+    records = Records(Repo("git.example", "acme", "widgets"), "https://git.example", bots=["renovate[bot]"])
     assert records.comment(msgspec.convert({"id": 1} | fields, CommentReply)).author == author
 
 
@@ -143,6 +146,41 @@ async def test_a_change_to_an_old_issue_is_listed_first(tracker, people):
     people.label(1)
     changed, next_page = await tracker.list_issues(None, since=max(issue.updated for issue in first_page))
     assert (changed[0].ref, changed[0].labels, next_page) == (ref(people, 1), ("sequant",), None)
+
+
+async def test_a_change_is_not_read_again_at_every_poll(tracker, people, monkeypatch):
+    monkeypatch.setattr("sequantd.forge.gitea.tracker.COMMIT_LAG", timedelta())
+    pages = []
+
+    async def read_page(page, since):
+        pages.append(await tracker.list_issues(page, since))
+        return pages[-1]
+
+    issues = IssueCache(read_page, tracker.summary, lambda issue: issue.ref, tracker.lists_are_complete_until)
+    people.add_issue()
+    people.comment(1, "/sequant retry")
+    await trio.sleep(1)  # Gitea counts whole seconds
+    for _ in range(3):
+        await issues.refresh(())
+    assert [len(page) for page, _ in pages] == [1, 1, 0]
+    assert (await tracker.list_commands((await tracker.list_commands(LONG_AGO)).read_up_to)).commands == []
+
+    people.label(1)
+    await issues.refresh(())
+    assert issues.items[ref(people, 1)].labels == ("sequant",)
+
+
+async def test_a_blocker_that_the_token_cannot_see_is_named_as_such(daemon, people, gitea):
+    private = GiteaPeople(gitea)
+    private.set_private(True)
+    private.add_issue()
+    issue = ref(people, people.add_issue())
+    people.call("POST", f"{people.path}/issues/1/dependencies", {"owner": "owner", "repo": private.name, "index": 1})
+    tracker = daemon("stranger").tracker(issue)
+    text = await tracker.read_issue(issue)
+    assert text.background.left_out == ()
+    with pytest.raises(UserError, match="in a repository that the daemon's token cannot read"):
+        await tracker.dependencies(issue, text)
 
 
 async def test_lists_of_more_than_a_page_are_read_whole(tracker, forge, people, pull):
@@ -351,3 +389,16 @@ async def test_the_doctor_says_what_the_repository_lacks(forge, people, change, 
     people.call("PATCH", people.path, change)
     found = await forge.diagnose("gitea")
     assert (found.status, found.detail) == ("failed", f"{people.repo} {detail}")
+
+
+async def test_the_doctor_says_that_a_template_is_a_form(forge, people):
+    people.push("main", {".gitea/pull_request_template.yaml": "name: Change"})
+    found = await forge.diagnose("gitea")
+    assert (found.status, ".gitea/pull_request_template.yaml is a form" in found.detail) == ("warning", True)
+
+
+async def test_a_server_that_opens_no_draft_is_reported(forge, people, monkeypatch):
+    monkeypatch.setattr("sequantd.forge.gitea.forge.DRAFT_PREFIX", "Later: ")
+    people.push(BRANCH)
+    with pytest.raises(StepError, match="does not take Later: for a draft"):
+        await forge.put_pull_request(replace(DRAFT, draft=True))

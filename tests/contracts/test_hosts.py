@@ -2,9 +2,11 @@
 
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
+import trio
 from msgspec.structs import replace
 
 from sequantctl.demo.model import serving
@@ -27,7 +29,6 @@ TOKENS = {
     "WORK_TOKEN": "of-work",
 }
 TOKEN_OF = {
-    "github": "of-an-enterprise-server",
     "gitea": "of-a-gitea",
     "forgejo": "of-a-gitea",
     "gitlab": "of-a-gitlab",
@@ -73,7 +74,7 @@ def daemon(environ, file, *entries):
 
 
 @pytest.mark.parametrize("sub_path", ["", "/tools/git"])
-@pytest.mark.parametrize("kind", TOKEN_OF)
+@pytest.mark.parametrize("kind", ["gitea", "forgejo", "gitlab"])
 async def test_an_unknown_server_is_recognised_without_a_token_and_known_after_a_restart(
     environ, tmp_path, kind, sub_path
 ):
@@ -251,8 +252,79 @@ async def test_a_server_that_only_a_repositorys_settings_name_is_not_asked(proje
     project.settings(github={"repo": f"{host}/acme/widgets"})
     if is_remote:
         project.git("remote", "add", "theirs", f"{site.url}/acme/widgets.git")
-    hosts, paths = daemon(environ, None), Paths.find(environ)
-    projects = Projects(Git(environ, paths.ssh_agent, None), None, paths, environ, hosts)
+    hosts = daemon(environ, None)
+    projects = projects_of(environ, hosts)
     with serving(site):
         await projects.open_with_forge(project.checkout)
     assert (bool(site.headers_seen), hosts.servers.knows(host)) == (is_remote, is_remote)
+
+
+@pytest.mark.parametrize(
+    ("recognised_at", "url"),
+    [
+        ("https://ghe.example", "https://ghe.example"),
+        ("https://ghe.example:8443", "https://ghe.example:8443"),
+        ("http://ghe.example:8080", "https://ghe.example"),
+    ],
+)
+@pytest.mark.parametrize("remote", ["https://ghe.example:8443/o/r", "http://ghe.example/o/r", "git@ghe.example:o/r"])
+def test_an_enterprise_host_has_no_port_in_its_refs_and_is_never_reached_over_plain_http(recognised_at, url, remote):
+    servers = Servers()
+    servers.remember("github", recognised_at)
+    assert servers.is_settled(parse_remote(remote))
+    assert (str(servers.repo_at(parse_remote(remote))), servers.named("ghe.example").url) == ("ghe.example/o/r", url)
+
+
+@pytest.mark.parametrize(("host", "kind"), [("github.com", "github"), ("codeberg.org", "forgejo")])
+def test_an_entry_for_an_ssh_alias_does_not_rename_a_public_host(environ, host, kind):
+    servers = daemon(environ, None, Server("work", kind, f"https://{host}")).servers
+    for remote in (f"https://{host}/o/r", "git@work:o/r"):
+        assert servers.repo_at(parse_remote(remote)).host == host
+
+
+async def test_a_server_that_was_reached_over_plain_http_follows_its_remote_to_https(environ, monkeypatch):
+    site = Site(ANSWERS["gitea"])
+    monkeypatch.setattr("sequantd.forge.recognition.Network", lambda environ, url: Redirected(site))
+    hosts = daemon(environ, None)
+    hosts.servers.remember("gitea", "http://git.example")
+    await hosts.token("git.example")
+    with serving(site):
+        await hosts.recognise(parse_remote("https://git.example/o/r"))
+    assert hosts.servers.named("git.example").url == "https://git.example"
+    assert await hosts.token("git.example") == "of-a-gitea"
+
+
+async def test_https_is_preferred_for_a_remote_with_plain_http(environ, monkeypatch):
+    site = Site(ANSWERS["gitea"], "/git")
+    monkeypatch.setattr("sequantd.forge.recognition.Network", lambda environ, url: Redirected(site))
+    hosts = daemon(environ, None)
+    with serving(site):
+        await hosts.recognise(parse_remote("http://git.example/git/o/r"))
+    assert hosts.servers.named("git.example").url == "https://git.example/git"
+
+
+def projects_of(environ, hosts):
+    paths = Paths.find(environ)
+    log = SimpleNamespace(fold_ahead=lambda refs: trio.lowlevel.checkpoint())
+    return Projects(Git(environ, paths.ssh_agent, None), log, paths, environ, hosts)
+
+
+async def test_a_repositorys_settings_alone_do_not_choose_a_public_host_for_a_token(project, environ):
+    project.settings(github={"repo": "gitlab.com/acme/widgets"})
+    with pytest.raises(UserError, match=r"no remote of .* is on gitlab\.com"):
+        await projects_of(environ, daemon(environ, None)).identify(["1"], project.checkout)
+    allowed = daemon(environ, None, Server("gitlab.com", "gitlab", "https://gitlab.com"))
+    assert list(await projects_of(environ, allowed).identify(["1"], project.checkout)) == ["gitlab.com/acme/widgets#1"]
+
+
+@pytest.mark.parametrize("argument", ["{url}/them/gadgets/issues/1", "them/gadgets#1"])
+async def test_the_remote_that_an_argument_names_is_recognised_and_no_other(project, environ, argument):
+    site = Site(ANSWERS["gitea"])
+    project.git("remote", "add", "upstream", f"{site.url}/them/gadgets.git")
+    projects = projects_of(environ, daemon(environ, None))
+    with serving(site):
+        assert list(await projects.identify(["acme/widgets#1"], project.checkout)) == ["acme/widgets#1"]
+        assert site.headers_seen == []
+        project.git("remote", "rename", "upstream", "second")
+        (ref,) = await projects.identify([argument.format(url=site.url)], project.checkout)
+    assert ref == f"127.0.0.1:{site.server_port}/them/gadgets#1"

@@ -48,6 +48,7 @@ def test_a_weekend(machine, people):
     gate = machine.shared / "gate"
     for _ in range(3):
         people.add_issue()
+    people.comment(1, f"It is {machine.env['GITEA_TOKEN']}")
     people.add_issue(blocked_by=[1])
     people.add_issue()
     for number in range(1, 6):
@@ -125,7 +126,7 @@ def test_a_weekend(machine, people):
         check_stream([codec.convert(event["data"], EVENT_TYPES[event["type"]]) for event in machine.events(number)])
     told = machine.ctl("tail", "--after", 0, "--no-follow").stdout
     assert "GitHub" not in told
-    assert machine.env["GITEA_TOKEN"] not in told
+    assert "It is ***" in json.dumps(machine.events(1))
 
 
 def test_a_writer_who_is_no_admin_is_told_whom_it_trusts_and_can_adopt_and_take_commands(machine, people, gitea):

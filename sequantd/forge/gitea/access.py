@@ -1,15 +1,18 @@
 """Checking what the daemon's token may do in a repository, as far as Gitea tells without a write."""
 
+import re
 from typing import Any
 
 from sequantd.errors import HttpError
 from sequantd.forge.gitea import labels
 from sequantd.forge.gitea.api import GiteaApi
-from sequantd.forge.gitea.replies import RepositoryReply
+from sequantd.forge.gitea.replies import DirectoryEntry, RepositoryReply
 from sequantd.model.options import TrustOptions
 from sequantd.protocol import Diagnosis
 
 GRANT_ACCESS = "Give the token the scopes write:repository, write:issue, read:user and read:organization"
+TEMPLATE_DIRECTORIES = ("", ".forgejo", ".gitea", ".github")
+YAML_TEMPLATE = re.compile(r"pull_request_template\.ya?ml", re.I)
 
 
 async def trust_limitations(api: GiteaApi) -> list[str]:
@@ -40,6 +43,7 @@ async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
         await labels.labels_named(api, "sequant")
         about_trust = await trust_limitations(api)
         lists_runs = not repository.has_actions or await api.shows(f"{api.path}/actions/runs", limit="1")
+        yaml_template = await _yaml_template(api)
     except HttpError as error:
         return Diagnosis(name, "failed", f"the token cannot read {repo}: {error}", GRANT_ACCESS)
 
@@ -56,6 +60,9 @@ async def diagnose(api: GiteaApi, trust: TrustOptions, name: str) -> Diagnosis:
     if not lists_runs:
         notes.append("the token cannot list the runs of Actions, so a failed job may reach the agent without its log")
         remedies.append("For the logs, use the token of one of the repository's owners")
+    if yaml_template:
+        notes.append(f"{yaml_template} is a form, which the daemon does not fill in")
+        remedies.append("For a template, add pull_request_template.md")
     notes.append(f"{api.rest.name} does not tell what a token may write")
     return Diagnosis(name, "warning" if remedies else "ok", "; ".join(notes), ". ".join(remedies))
 
@@ -69,4 +76,14 @@ def _why_unusable(repository: RepositoryReply) -> str | None:
         return "has turned its issues off"
     if not repository.has_pull_requests:
         return "has turned its pull requests off"
+    return None
+
+
+async def _yaml_template(api: GiteaApi) -> str | None:
+    """Return the path of a pull request template that is a form, if there is one."""
+    for directory in TEMPLATE_DIRECTORIES:
+        path = f"{api.path}/contents/{directory}".rstrip("/")
+        for entry in await api.rest.get_if_shown(path, list[DirectoryEntry]) or ():
+            if YAML_TEMPLATE.fullmatch(entry.name):
+                return entry.path
     return None

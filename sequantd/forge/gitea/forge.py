@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from sequantd.errors import HttpError, UserError
+from sequantd.errors import HttpError, StepError, UserError
 from sequantd.forge.forge import PlannedPush, Pull, PullRequestDraft, PullToAdopt, RefusingRule
 from sequantd.forge.gitea import access
 from sequantd.forge.gitea.api import GiteaApi, issue_path
@@ -31,7 +31,7 @@ MAX_PAGES_WITH_CLOSED = 4  # a closed pull request matters only if it was closed
 class GiteaForge(HostedForge):
     """The `Forge` of a Gitea repository."""
 
-    template_directories = ("", ".forgejo", ".gitea", ".github")
+    template_directories = access.TEMPLATE_DIRECTORIES
     draft_marker = re.compile(r"(WIP:|\[WIP\])\s*", re.I)
     _api: GiteaApi
 
@@ -151,6 +151,9 @@ class GiteaForge(HostedForge):
             if error.status == 409:
                 raise PullExistsError from error
             raise
+        if draft.draft and reply.draft is False:
+            message = f"This server does not take {DRAFT_PREFIX.strip()} for a draft, so {reply.html_url} is not one."
+            raise StepError("pr_creation", message, "Mark it as a draft yourself")
         return self._records.pull(reply)
 
     async def _edit_pull(self, record: PullRecord, changes: PullChanges) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from sequantd.forge.forge import Pull
 from sequantd.forge.gitea.replies import CommentReply, IssueReply, PostReply, PullReply
 from sequantd.forge.hosted.records import AttachedFile, CommentRecord, IssueRecord, Post, PullRecord, User
+from sequantd.forge.hosted.trust import BOT_SUFFIX
 from sequantd.forge.tracker import IssueState
 from sequantd.model.events import PrClosed
 from sequantd.model.refs import IssueRef, Repo
@@ -21,7 +22,7 @@ class Records:
     def __init__(self, repo: Repo, url: str, bots: Collection[str]) -> None:
         self._repo = repo
         self._url = url
-        self._bots = {name.casefold() for name in bots}
+        self._bots = {name.casefold().removesuffix(BOT_SUFFIX) for name in bots}
 
     def author(self, reply: PostReply) -> User | None:
         """Return who wrote it. What was imported has no author here, and must not pass for the importer's."""

@@ -127,9 +127,15 @@ class PullReply(PostReply):
     state: str
     base: PullBranch
     head: PullBranch
+    draft: bool | None = None  # an older server does not say
     merged: bool = False
     allow_maintainer_edit: bool = False
     closed_at: datetime | None = None
+
+
+class DirectoryEntry(Struct):
+    name: str
+    path: str
 
 
 class GitObject(Struct):

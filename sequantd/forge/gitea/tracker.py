@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 
-from sequantd.errors import DownloadError, HttpError
+from sequantd.errors import DownloadError, HttpError, UserError
 from sequantd.forge.gitea import access, labels
 from sequantd.forge.gitea.api import GiteaApi, issue_path
 from sequantd.forge.gitea.replies import CommentReply, IssueReply, TimelineEntry
@@ -16,11 +16,12 @@ from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.tracker import HostedTracker
 from sequantd.forge.tracker import IssueSummary
 from sequantd.model.comment_commands import CommandComment
-from sequantd.model.issue import Attachment
+from sequantd.model.issue import Attachment, Issue
 from sequantd.model.options import TrustOptions
 from sequantd.model.refs import IssueRef, PullNumber, Repo
 
 COMMIT_LAG = timedelta(seconds=5)  # a change is stamped a moment before it shows
+HIDDEN = 0  # the number that Gitea gives for a blocker that it does not show
 UPLOAD_PATH = re.compile(r"(?:[\w./-]*/)?attachments/(?P<uuid>[0-9a-f-]{36})")
 
 
@@ -61,6 +62,16 @@ class GiteaTracker(HostedTracker):
             next_page = None
         return [self._summary(self._records.issue(reply)) for reply in replies], next_page
 
+    def lists_are_complete_until(self) -> datetime | None:
+        """Without this, each poll would read the last change again, which may have been to hundreds of issues."""
+        return self._rest.last_answered
+
+    async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
+        if any(blocker.number == HIDDEN for blocker in issue.blocked_by):
+            message = f"{ref} is blocked by an issue in a repository that the daemon's token cannot read"
+            raise UserError(message, "Give the token's user access to it, or add --ignore-dependencies.")
+        return await super().dependencies(ref, issue)
+
     async def react(self, comment: CommandComment, *, accepted: bool) -> None:
         content = "+1" if accepted else "confused"
         await self._rest.send("POST", f"{self._path}/issues/comments/{comment.id}/reactions", {"content": content})
@@ -98,13 +109,15 @@ class GiteaTracker(HostedTracker):
         await labels.remove_label(self._api, ref, label)
 
     async def _with_label(self, label: str) -> list[IssueRecord]:
-        """Only the spellings that exist are asked for, since any other gives every issue."""
-        found = {}
-        for name in {each.name for each in await labels.labels_named(self._api, label)}:
-            query = {"state": "open", "type": "issues", "labels": name}
-            for reply in await self._rest.get_all(f"{self._path}/issues", list[IssueReply], **query):
-                found[reply.number] = self._records.issue(reply)
-        return list(found.values())
+        """The filter finds only one of several labels with a name, and splits a name at its commas."""
+        existing = await labels.labels_named(self._api, label)
+        if not existing:
+            return []
+        query = {"state": "open", "type": "issues"}
+        if len(existing) == 1 and "," not in label:
+            query["labels"] = existing[0].name
+        replies = await self._rest.get_all(f"{self._path}/issues", list[IssueReply], **query)
+        return [self._records.issue(reply) for reply in replies]
 
     async def _label_events(self, ref: IssueRef) -> list[LabelEvent]:
         # Without a page's number, the whole timeline comes at once.

@@ -84,13 +84,16 @@ class Tokens:
         token = next((value for value in values if value), None)
         if token and not (variable or self._is_named(host) or await self._is_github(host)):
             token = None
-            log_in = f"`gh auth login --hostname {host}`, or name its kind with the setting `forges`"
+            log_in = f"`gh auth login --hostname {host}`"
         if token is None:
             token = await self._ask_gh(host)
             if token == "" and (host in self._known or self._was_read(host)):
                 raise KeyringLocked(host, f"run {log_in}")
         if not (token and token.isascii() and token.isprintable()):
-            raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", f"Run {log_in}")
+            remedy = f"Run {log_in}"
+            if not self._is_named(host):
+                remedy += f". If {host} does not run GitHub, name its kind and its address in the setting `forges`"
+            raise StepError("auth", f"The daemon has no usable GitHub token for {host}.", remedy)
         self._on_secret(token)
         return token
 

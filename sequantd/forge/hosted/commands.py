@@ -8,7 +8,7 @@ from functools import partial
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord
 from sequantd.forge.render.markup import kind_of
-from sequantd.forge.tracker import CommandListing, FoundCommand
+from sequantd.forge.tracker import FoundCommand
 from sequantd.markdown.comment_commands import parse_command
 from sequantd.model.comment_commands import CommandComment
 from sequantd.model.refs import IssueRef, PullNumber
@@ -25,7 +25,7 @@ class RecentComment:
 
 async def commands_in(
     comments: Iterable[RecentComment], local_time: Callable[[datetime], datetime], offload: Offload
-) -> CommandListing:
+) -> list[FoundCommand]:
     """Return the commands in the comments. A comment that two pages of a list both held counts once."""
     by_id = {comment.record.id: comment for comment in comments}
     commands = []
@@ -38,4 +38,4 @@ async def commands_in(
         if command:
             where = CommandComment(str(id), record.author.login, record.created, comment.issue, comment.pull)
             commands.append(FoundCommand(where, command, local_time(record.created)))
-    return CommandListing(commands, max((comment.record.updated for comment in by_id.values()), default=None))
+    return commands

@@ -89,6 +89,7 @@ class Rest(ABC):
         self._limited_until = 0.0
         self._limited_until_monotonic = float("-inf")
         self._token_answers: tuple[str, dict[object, Any]] = ("", {})
+        self.last_answered: datetime | None = None  # by the server's clock
         self._clock_lead = timedelta()  # by how much the server's clock is ahead of ours
 
     @property
@@ -319,7 +320,8 @@ class Rest(ABC):
 
     def _compare_clocks(self, response: httpx.Response) -> None:
         with suppress(KeyError, ValueError):
-            seconds = parsedate_to_datetime(response.headers["Date"]).timestamp() - self._clock()
+            self.last_answered = parsedate_to_datetime(response.headers["Date"])
+            seconds = self.last_answered.timestamp() - self._clock()
             self._clock_lead = timedelta()
             if abs(seconds) > SAME_TIME_SECONDS:
                 self._clock_lead = timedelta(seconds=seconds)

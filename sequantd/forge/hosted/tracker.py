@@ -88,7 +88,7 @@ class HostedTracker(Tracker, ABC):
         return dataclasses.replace(summary, transferred=await self._place_of(ref, record) != ref)
 
     async def dependencies(self, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:
-        return await self._offload(partial(depends_on, issue, self._repo, self._api.site))
+        return await self._depends_on(issue)
 
     async def read_dependency(self, ref: IssueRef) -> DependencyStatus | None:
         record = await self._issue_if_shown(ref)
@@ -98,7 +98,7 @@ class HostedTracker(Tracker, ABC):
             return DependencyStatus(record.state)
         blocked_by = await self._blocked_by(await self._place_of(ref, record), record)
         issue = Issue("", record.body, labels=record.labels, blocked_by=blocked_by)
-        return DependencyStatus("open", await self.dependencies(ref, issue))
+        return DependencyStatus("open", await self._depends_on(issue))
 
     async def posted_plan(self, ref: IssueRef) -> SpecReport | None:
         record = await self._issue_if_shown(ref)
@@ -124,8 +124,11 @@ class HostedTracker(Tracker, ABC):
         return await put_comment(self._api, await self.locate(ref), kind, body)
 
     async def list_commands(self, since: datetime) -> CommandListing:
+        complete_until = self.lists_are_complete_until()
         recent = [comment for comment in await self._recent_comments(since) if comment.record.updated >= since]
-        return await commands_in(recent, self._rest.local_time, self._offload)
+        commands = await commands_in(recent, self._rest.local_time, self._offload)
+        times = [complete_until, *(comment.record.updated for comment in recent)]
+        return CommandListing(commands, max(filter(None, times), default=None))
 
     async def is_by_trusted_person(self, comment: CommandComment) -> bool:
         record = await self._comment_if_shown(comment)
@@ -239,6 +242,9 @@ class HostedTracker(Tracker, ABC):
             earlier=earlier,
         )
         return await reader.read(queued_at, await self._blocked_by(ref, record), kept)
+
+    async def _depends_on(self, issue: Issue) -> tuple[IssueRef, ...]:
+        return await self._offload(partial(depends_on, issue, self._repo, self._api.site))
 
     async def _issue_unless_gone(self, ref: IssueRef) -> IssueRecord | None:
         record = await self._issue_if_shown(ref)

@@ -200,7 +200,7 @@ class IssueReader:
         elsewhere = [ref for ref in in_texts if str(ref.repo) != str(self._repo)]
         if elsewhere:
             self._left_out.append(f"the linked issues in other repositories: {_some(elsewhere)}")
-        return [ref for ref in dict.fromkeys(named) if ref != self._ref]
+        return [ref for ref in dict.fromkeys(named) if ref != self._ref and ref.number]
 
     async def _linked_issues(self, named: list[IssueRef], seen_until: datetime) -> tuple[LinkedIssue, ...]:
         found: list[LinkedIssue] = []
