@@ -58,7 +58,10 @@ class VerboseAgent(fake_agent.Agent):
     async def run(self, job, observer):
         phase, random = job.env["SEQUANT_PHASE"], self.sim.random
         observer.progress(DOING.get(phase, "editing src/auth.py"))
-        await trio.sleep(random.randint(0, 400 if job.phase.writes else 60))
+        seconds = random.randint(0, 400 if job.phase.writes else 60)
+        if (job.env["SEQUANT_ISSUE"], phase) == ("122", "exec"):
+            seconds = 400  # so that it is still editing when the story ends
+        await trio.sleep(seconds)
         answer = await super().run(job, observer)
         size = random.uniform(0.5, 1.5) * (3 if job.phase.writes else 1)
         tokens = (round(size * each) for each in (900, 4000, 210_000, 18_000))
