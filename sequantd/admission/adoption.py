@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import UserError
 from sequantd.forge.forge import PlannedPush, PullToAdopt

@@ -6,7 +6,7 @@ from functools import partial
 
 import trio
 
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError, UserError
 from sequantd.forge.forge import PlannedPush, RefusingRule

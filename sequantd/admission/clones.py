@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.project import Project
+from sequantd.admission.projects import Projects
 from sequantd.errors import UserError
 from sequantd.git.attachment import find_record
 from sequantd.workflow.state import State

@@ -20,7 +20,8 @@ from sequantd.admission.branch_name import BranchChooser
 from sequantd.admission.clones import clone_for_next_run, require_same_clone
 from sequantd.admission.dependencies import read_dependencies
 from sequantd.admission.preflight import preflight
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.project import Project
+from sequantd.admission.projects import Projects
 from sequantd.admission.refusals import raise_if_refused
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.engine.renamed_base import new_name_of_base

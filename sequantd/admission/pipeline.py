@@ -20,7 +20,8 @@ from msgspec.structs import replace
 
 from sequantd.admission.cancel import cancel
 from sequantd.admission.gather import Gathered, Gatherer, queue_graph
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.project import Project
+from sequantd.admission.projects import Projects
 from sequantd.admission.refresh import catch_up
 from sequantd.admission.refusals import as_error, raise_if_refused
 from sequantd.engine.runtime import Runtime

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.agents.limitations import limitation_notes, require_usable
 from sequantd.engine import confinement

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import without_agent
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.runtime import Runtime

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sequantd import protocol as p
 from sequantd.admission.pipeline import BATCH_SIZE
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context

@@ -5,7 +5,7 @@ from pathlib import Path
 from sequantd import protocol as p
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.preflight import preflight
-from sequantd.admission.projects import named_repo
+from sequantd.admission.project import named_repo
 from sequantd.commands.context import Daemon
 from sequantd.commands.reply import Send
 from sequantd.engine.confinement import OPEN_TO_STRANGERS, USE_ALLOW_LIST

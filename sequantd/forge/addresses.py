@@ -58,6 +58,11 @@ class Address:
         return self.hostname
 
     @property
+    def as_typed(self) -> str:
+        """A repository's name in lower case, without the default host. What looks like a host may be a group."""
+        return "/".join((self.host, *self.path)).removeprefix(f"{DEFAULT_HOST}/").lower()
+
+    @property
     def is_web(self) -> bool:
         return self.scheme in DEFAULT_PORTS
 

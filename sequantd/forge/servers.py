@@ -37,7 +37,7 @@ class Learned(Value):
     """What the daemon has found out, and keeps in a file."""
 
     servers: tuple[Server, ...] = ()
-    token_owners: dict[str, str] = field(default_factory=dict)  # by variable, the URL that it was first sent to
+    token_owners: dict[str, str] = field(default_factory=dict)  # by variable, the host that it was first sent to
 
 
 class Servers:
@@ -86,10 +86,7 @@ class Servers:
         server = self.at(address)
         if server is None:
             return False
-        return self.has_entry(server) or not (address.scheme == "https" and server.url.startswith("http://"))
-
-    def has_entry(self, server: Server) -> bool:
-        return any(entry.url == server.url for entry in self._entries)
+        return self._has_entry(server) or not (address.scheme == "https" and server.url.startswith("http://"))
 
     def repo_at(self, address: Address) -> Repo | None:
         """Return the repository at an address. None if the server can have none there."""
@@ -113,7 +110,7 @@ class Servers:
         return f"{self.named(repo.host).url}/{repo.owner}/{repo.name}"
 
     def remember(self, kind: str, url: str) -> None:
-        """Keep a server that was recognised."""
+        """Keep a server that was recognised. Its HTTPS address takes the place of one with plain HTTP."""
         address = server_address(url)
         host = address.host
         if kind == GITHUB:  # earlier releases kept the port out of refs, and never used plain HTTP
@@ -124,13 +121,11 @@ class Servers:
         if self.knows(host) and self.named(host).url == url:
             return
         plain = replace(server, url=url.replace("https://", "http://", 1))
-        if plain in self._learned.servers:
-            self._move(plain, server)
-            return
-        if self.knows(host):
+        if self.knows(host) and plain not in self._learned.servers:
             message = f"{url} is another forge than {self.named(host).url}, which has the name {host}"
             raise UserError(message, f"Give it another name, with {entry_for(replace(server, host='NAME'))}.")
-        self._learn(replace(self._learned, servers=(*self._learned.servers, server)))
+        others = [each for each in self._learned.servers if each != plain]
+        self._learn(replace(self._learned, servers=(*others, server)))
 
     # Tokens
 
@@ -140,9 +135,14 @@ class Servers:
         if others:
             message = f"{variable} may be the token of {others[0]}, so it is not sent to {server.url}."
             entry = entry_for(replace(server, token_variable="OTHER_TOKEN"))
-            raise StepError("auth", message, f"Name the variable that has this server's token, with {entry}")
-        if self._learned.token_owners.get(variable) != server.url:
-            self._learn(replace(self._learned, token_owners=self._learned.token_owners | {variable: server.url}))
+            remedy = f"Name the variable that has this server's token, which may be {variable}, with {entry}"
+            raise StepError("auth", message, remedy)
+        if self._learned.token_owners.get(variable) != server.host:
+            self._learn(replace(self._learned, token_owners=self._learned.token_owners | {variable: server.host}))
+
+    def needs_consent(self, server: Server) -> bool:
+        """Return whether using the server may claim a variable for it, although the user's settings do not name it."""
+        return server.kind in TOKEN_VARIABLES and not self._has_entry(server)
 
     def token_variables(self) -> set[str]:
         """Return the variables that hold the token of a server in use. No project's program may get those."""
@@ -159,7 +159,7 @@ class Servers:
         if named:
             return named
         if variable in self._learned.token_owners:
-            return [self._learned.token_owners[variable]]
+            return [self.named(self._learned.token_owners[variable]).url]
         without_variable = [server for server in self._entries if self._with_url(server.url).token_variable is None]
         return [server.url for server in without_variable if TOKEN_VARIABLES.get(server.kind) == variable]
 
@@ -169,16 +169,13 @@ class Servers:
     def _all(self) -> tuple[Server, ...]:
         return (*self._entries, *self._learned.servers, *PUBLIC)
 
+    def _has_entry(self, server: Server) -> bool:
+        return any(entry.url == server.url for entry in self._entries)
+
     def _with_url(self, url: str) -> Server:
         """Return what is known of the server at an address. An entry that names a variable says most."""
         servers = [server for server in self._all if server.url == url]
         return next((server for server in servers if server.token_variable), servers[0])
-
-    def _move(self, old: Server, new: Server) -> None:
-        """Give a server that was recognised another address. It keeps its token."""
-        servers = tuple(new if server == old else server for server in self._learned.servers)
-        owners = {name: new.url if url == old.url else url for name, url in self._learned.token_owners.items()}
-        self._learn(Learned(servers, owners))
 
     def _learn(self, learned: Learned) -> None:
         if self._file:

@@ -184,6 +184,12 @@ async def test_a_kinds_variable_stays_with_the_first_server_that_got_it_until_an
         await hosts.token("codeberg.org")
 
 
+async def test_a_server_keeps_its_token_when_the_address_in_its_entry_is_corrected(environ, tmp_path):
+    for url in ("https://work.example", "https://work.example/git"):
+        hosts = daemon(environ, tmp_path / "known.json", Server("work.example", "gitea", url))
+        assert await hosts.token("work.example") == "of-a-gitea"
+
+
 @pytest.mark.parametrize("host", ["codeberg.org", "one.example", "two.example"])
 async def test_a_variable_that_two_entries_may_mean_goes_to_nobody(environ, host):
     entries = [Server(name, "gitea", f"https://{name}") for name in ("one.example", "two.example")]

@@ -4,7 +4,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from types import SimpleNamespace
 
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.git.checkout import Checkout
 from sequantd.model.refs import Repo
 from sequantd.settings.files import Layer

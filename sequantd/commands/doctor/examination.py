@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.branch_name import BranchChooser
 from sequantd.admission.preflight import mcp_servers_for, require_agent_usable
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.project import Project
+from sequantd.admission.projects import Projects
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.commands.doctor import programs, rehearsal
 from sequantd.commands.doctor.isolation import diagnose_allow_list, diagnose_limits, diagnose_open_network

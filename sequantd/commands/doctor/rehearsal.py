@@ -11,7 +11,7 @@ from typing import Any
 import trio
 
 from sequantd.admission.preflight import without_agent
-from sequantd.admission.projects import Project
+from sequantd.admission.project import Project
 from sequantd.agents.driver import GuardScope, Job
 from sequantd.engine.environment import bare_environment, environment_for
 from sequantd.engine.runtime import Runtime

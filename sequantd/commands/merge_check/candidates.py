@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sequantd.admission.projects import Project, Projects
+from sequantd.admission.project import Project
+from sequantd.admission.projects import Projects
 from sequantd.admission.refresh import catch_up
 from sequantd.engine.context import Context
 from sequantd.engine.remote_branch import head_to_merge
