@@ -166,10 +166,10 @@ def test_fifty_issues_keep_the_invariants_and_settle_once_the_faults_stop(tmp_pa
 
 @pytest.mark.soak
 def test_dropping_the_look_before_acting_is_noticed(tmp_path, monkeypatch):
-    async def finds_nothing(*args):
-        return None
+    async def finds_nothing(*args, **options):
+        return []
 
-    monkeypatch.setattr(GitHubForge, "_find_open_pull", finds_nothing)
+    monkeypatch.setattr(GitHubForge, "_pulls_from", finds_nothing)
     with pytest.raises(ExceptionGroup) as failure:
         simulate(chaos, tmp_path / "events.db", 0)
-    assert failure.group_contains(AssertionError, match="already exists")
+    assert failure.group_contains(AssertionError, match="has a pull request for .*, and does not list it yet")

@@ -96,13 +96,13 @@ def test_the_contract_holds_at_every_point_of_every_experiment(tmp_path, service
     assert ends <= set(points)
 
 
-async def finds_nothing(*args):
-    return None
+async def finds_nothing(*args, **options):
+    return []
 
 
 @pytest.mark.soak
 def test_the_sweep_notices_when_the_look_for_a_pull_request_is_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr(GitHubForge, "_find_open_pull", finds_nothing)
+    monkeypatch.setattr(GitHubForge, "_pulls_from", finds_nothing)
     with pytest.raises(AssertionError, match="after the effect of POST /pulls"):
         sweep(tmp_path)
 
