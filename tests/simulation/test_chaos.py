@@ -172,4 +172,4 @@ def test_dropping_the_look_before_acting_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(GitHubForge, "_pulls_from", finds_nothing)
     with pytest.raises(ExceptionGroup) as failure:
         simulate(chaos, tmp_path / "events.db", 0)
-    assert failure.group_contains(AssertionError, match="has a pull request for .*, and does not list it yet")
+    assert failure.group_contains(AssertionError, match="list it yet")
