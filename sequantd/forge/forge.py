@@ -50,6 +50,30 @@ class Pull:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """A pull request, with who opened it."""
+
+    pull: Pull
+    url: str
+    author: str
+
+    @property
+    def is_merged(self) -> bool:
+        return self.pull.closed is not None and self.pull.closed.merged
+
+
+@dataclass(frozen=True)
+class MergedPull:
+    """A merged pull request, with the issues of its repository that it closed."""
+
+    pr: PullRequest
+    opened: datetime
+    merged: datetime
+    commit: str  # the last that it put on its base: the merge, the squashed commit, or the last rebased one
+    closes: tuple[IssueRef, ...]
+
+
+@dataclass(frozen=True)
 class PullToAdopt:
     """What decides whether an open pull request can be adopted."""
 
@@ -170,6 +194,24 @@ class Forge(Protocol):
 
     async def list_pulls(self, page: str | None) -> tuple[list[Pull], str | None]:
         """Return a page of pull requests, the latest updated first, and the address of the next page."""
+
+    async def closing_pulls(self, ref: IssueRef) -> list[Proposal]:
+        """Return this repository's open and merged pull requests that close the issue, oldest first, whoever's they are.
+
+        One that only mentions the issue is left out. So is one that was merged before the issue was last reopened.
+        """
+
+    async def open_pulls(self, limit: int) -> list[Proposal]:
+        """Return up to `limit` open pull requests, the latest updated first."""
+
+    async def merged_pulls(self, limit: int) -> list[MergedPull]:
+        """Return up to `limit` recently merged pull requests, the latest merged first, even if they closed no issue."""
+
+    async def changed_files(self, number: PullNumber) -> list[str]:
+        """Return every path that a pull request changes. A renamed file has both of its paths."""
+
+    async def commit_subjects(self, number: PullNumber) -> list[str]:
+        """Return the first line of each of a pull request's own commits, even after it was merged."""
 
     async def mutations(self, target: Target) -> tuple[Mutation, ...]:
         """Return the mutations that are recorded in the body of the branch's open pull request."""

@@ -26,6 +26,7 @@ class IssueSummary:
     digest: str = ""  # of its title and body
     deleted: bool = False
     transferred: bool = False  # to another repository, which may lack its labels
+    title: str = ""
 
     def has_label(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
@@ -96,6 +97,14 @@ class Tracker(Protocol):
         """
         return await self.read_issue(ref)
 
+    async def read_as_of(self, ref: IssueRef, time: datetime) -> Issue:
+        """Return an open or a closed issue, without what was added to it after that time.
+
+        Comments and files that were added or edited later are left out, and nothing says that they exist. So are the
+        issues that it links to, since those show how they stand now. Its reporter's comments count.
+        Raises `UserError` unless it is an issue.
+        """
+
     async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
         """Return one of the issue's attachments, or raise `DownloadError`. The token goes only to the tracker."""
 
@@ -156,6 +165,9 @@ class Tracker(Protocol):
 
     async def labelled(self, label: str) -> list[IssueSummary]:
         """Return the open issues that have the label."""
+
+    async def open_issues(self, limit: int) -> list[IssueSummary]:
+        """Return up to `limit` open issues, the newest first, and no pull request."""
 
     async def last_labelling(self, ref: IssueRef, label: str) -> Labelling | None:
         """Return who last put the label on the issue. None if that is unknown, or the label was removed since."""
