@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS projection_version (
     version INTEGER NOT NULL
 ) STRICT;
 
--- A row per issue.
+-- A row per issue, and per side run: its triage, or a run of it in a backtest.
 CREATE TABLE IF NOT EXISTS status (
     ref            TEXT PRIMARY KEY,
     status         TEXT NOT NULL,
@@ -115,7 +115,7 @@ CREATE TABLE IF NOT EXISTS metrics (
 
 CREATE INDEX IF NOT EXISTS metrics_ended ON metrics (ended, cost_usd);
 
--- A row per run, except those that were imported.
+-- A row per run, except those that were imported and those of a backtest.
 CREATE TABLE IF NOT EXISTS runs (
     ref           TEXT NOT NULL,
     run           INTEGER NOT NULL,

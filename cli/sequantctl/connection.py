@@ -102,6 +102,22 @@ class Client:
                     raise
                 time.sleep(RECONNECT_SECONDS)
 
+    def replies_across_restarts(self, request: p.Request, kind: type[R], restart_seconds: float) -> Iterator[R]:
+        """Do as `replies` does, and send the request again if the daemon restarts. It must be safe to repeat."""
+        down_since: float | None = None
+        while True:
+            try:
+                for reply in self.replies(request, kind):
+                    down_since = None
+                    yield reply
+            except NoDaemon:
+                if down_since is None:
+                    report_outage(is_down=True)
+                    down_since = time.monotonic()
+                elif time.monotonic() - down_since > restart_seconds:
+                    raise
+                time.sleep(RECONNECT_SECONDS)
+
     def replies(self, request: p.Request, kind: type[R]) -> Generator[R, None, None]:
         """Send a request, and yield its replies. The caller stops at the last, since the end raises `NoDaemon`."""
         encoded = _encode(request)

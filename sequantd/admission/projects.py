@@ -14,7 +14,7 @@ from sequantd.forge.hosts import Hosts
 from sequantd.git.checkout import Checkout
 from sequantd.git.command import Git
 from sequantd.log.store import Log
-from sequantd.model.refs import IssueRef, PullNumber, Repo
+from sequantd.model.refs import SIDE_RUN, IssueRef, PullNumber, Repo
 from sequantd.paths import Paths
 from sequantd.protocol import MAX_ISSUES
 from sequantd.settings.layers import Layers, read_layers
@@ -146,6 +146,17 @@ class Projects:
                     remedy = error.remedy
                 raise UserError(message, remedy, "not_found")
         return refs
+
+    async def logged_streams(self, arguments: Sequence[str], cwd: Path) -> tuple[IssueRef, ...]:
+        """Do as `logged_refs` does, but take the whole ref of a side run too. That can only be looked at."""
+        side_runs = [argument for argument in arguments if SIDE_RUN.fullmatch(argument)]
+        present = self._log.statuses(side_runs)
+        for argument in side_runs:
+            if argument not in present:
+                remedy = "`triage --json` and `backtest --json` give the name of each run."
+                raise UserError(f"the log has no run named {argument}", remedy, "not_found")
+        issues = [argument for argument in arguments if argument not in present]
+        return (*await self.logged_refs(issues, cwd), *present)
 
     async def one(self, argument: str, cwd: str) -> IssueRef:
         """Return the one issue in the log that the argument names."""

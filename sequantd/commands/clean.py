@@ -85,8 +85,8 @@ class _Cleaner:
             if view.worktree and Path(view.worktree).is_dir():
                 items += await self._clean_worktree(view.ref, Path(view.worktree))
 
-        for view in views:
-            items += await self._clean_sessions(view.ref)
+        for stream in (*(view.ref for view in views), *self._log.side_runs()):
+            items += await self._clean_sessions(stream)
 
         queue = self._log.queue()
         in_use = self._runtime.leases or self._runtime.lock(rehearsal.LOCK).locked()
@@ -94,7 +94,7 @@ class _Cleaner:
             items += await self._remove_scratch_worktrees()
 
         live = {entry.ref for entry in queue}
-        owners = {paths.outputs(view.ref): view.ref for view in views}
+        owners = {paths.outputs(ref): ref for ref in (*(view.ref for view in views), *live)}
         shown_by_status = {check.output_file for view in views for check in view.checks if check.outcome != "passed"}
         unresolved = {view.ref for view in views if view.resolved is None}
         for directory in sorted((paths.state / "outputs").glob("*")):

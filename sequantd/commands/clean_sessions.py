@@ -28,6 +28,8 @@ async def clean_sessions(runtime: Runtime, state: State, cutoff: datetime, *, dr
     needed = {state.attempts.session}
     if state.attempts.unfinished:
         needed.add(state.attempts.unfinished.session)
+    if state.ref.purpose:
+        needed.clear()  # a side run is neither retried nor taken
 
     began: dict[tuple[str, str], dict[str, datetime]] = defaultdict(dict)  # by agent and worktree, then by session
     for record in runtime.log.records(state.ref):

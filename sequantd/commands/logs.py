@@ -13,7 +13,7 @@ from sequantd.projections.timeline import timelines
 async def logs(request: p.LogsRequest, daemon: Daemon, send: Send) -> None:
     """Reply with the latest runs of the named issues, or else of any."""
     log = daemon.log
-    refs = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
+    refs = await daemon.projects.logged_streams(request.issues, Path(request.cwd))
     latest = None
     if not refs:
         latest = log.latest_runs(request.last, request.run_id)

@@ -12,5 +12,5 @@ async def pause(request: p.PauseRequest, daemon: Daemon, send: Send) -> None:
     log = daemon.log
     if not log.daemon_state.paused:
         log.append(DAEMON, ev.QueuePaused())
-    working = [entry.ref for entry in log.queue() if entry.started and not entry.wait]
+    working = [entry.ref for entry in log.queue() if entry.started and not entry.wait and not entry.ref.purpose]
     await send(issues_reply(daemon, log.views(working)))

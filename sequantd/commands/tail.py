@@ -18,7 +18,7 @@ async def tail(request: p.TailRequest, daemon: Daemon, send: Send) -> None:
     for name in types:
         if name not in EVENT_TYPES:
             raise UserError(f"there is no event type {name!r}", f"Choose from {', '.join(EVENT_TYPES)}.")
-    refs = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
+    refs = await daemon.projects.logged_streams(request.issues, Path(request.cwd))
     after = request.after
     if after is None:
         after = log.before_last(request.last, refs, types)

@@ -17,6 +17,7 @@ from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.statuses import Status
 from sequantd.projections import metrics, runs, status, watches
+from sequantd.projections.side_runs import is_side_run
 from sequantd.projections.stats import Selection
 from sequantd.projections.view import view
 from sequantd.protocol import EventView, IssueView, StatsReply, StatsRequest
@@ -82,7 +83,10 @@ class Queries:
                 raise self._translate_errors.damaged(f"event {seq} cannot be read ({error})") from error
 
     def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
-        """Return up to `limit` events that follow the seq `after`. Empty `refs` or `types` match every event."""
+        """Return up to `limit` events that follow the seq `after`.
+
+        Empty `types` match every event, and empty `refs` every event that is not of a side run.
+        """
         conditions, values = _event_filter(refs, types)
         query = f"SELECT seq, time, stream, run, type, data FROM events WHERE seq > ? {conditions} ORDER BY seq LIMIT ?"
         views = []
@@ -179,6 +183,11 @@ class Queries:
         with self._translate_errors:
             return status.blocked(self._db)
 
+    def side_runs(self) -> list[IssueRef]:
+        """Return the refs of triage and of backtests, which no listing has, in queue order."""
+        with self._translate_errors:
+            return status.side_runs(self._db)
+
     def cleanups_due(self) -> list[IssueRef]:
         """Return the issues whose state `needs_cleanup`, in queue order."""
         with self._translate_errors:
@@ -236,6 +245,8 @@ def _compute_stats(path: Path, request: StatsRequest, now: datetime) -> StatsRep
 def _event_filter(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[str]]:
     """Return SQL conditions, each starting with AND, and the values for their placeholders."""
     conditions = []
+    if not refs:
+        conditions.append(f"AND NOT {is_side_run('stream')}")
     for column, values in (("stream", refs), ("type", types)):
         if values:
             placeholders = ", ".join("?" for _ in values)

@@ -195,7 +195,7 @@ class Log(Queries):
         self.seq = transaction.seq
         self.daemon_state = transaction.daemon_state
         for ref, state in transaction.states.items():
-            if state.ref.repo:
+            if state.ref.repo and not state.ref.purpose:
                 self._repositories[str(state.ref.repo)] = state.run.target.forge
             if self._keepers:
                 self._kept[ref] = state

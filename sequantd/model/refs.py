@@ -2,13 +2,17 @@
 
 import re
 import shlex
-from typing import NewType, Self
+from typing import Literal, NewType, Self
 
 from sequantd.model.forge_words import ForgeWords
 from sequantd.model.value import Identifier, Value
 
 TASK_PREFIX = "file:"
 NUMBERED = re.compile(r"(?P<repo>.*)(?P<sign>[#!])(?P<number>\d+)")
+SIDE_RUN = re.compile(r"(?P<name>triage|backtest-[\w.-]+)@(?P<subject>.+)", re.DOTALL)
+
+# What a side run is for. It works on an issue in a stream of its own, publishes nothing, and is not listed by `status`.
+Purpose = Literal["triage", "backtest"]
 
 # Some forges number pull requests apart from issues, so the two must not be mixed up.
 PullNumber = NewType("PullNumber", int)
@@ -33,6 +37,9 @@ class IssueRef(str):
     It is `owner/name#123`, with the host in front unless that is github.com, or `file:/path/to/task.md`. On a forge
     that numbers pull requests apart from issues, that of a pull request is `host/owner/name!123`.
 
+    A side run's ref has a prefix, as in `triage@owner/name#123` and `backtest-NAME@owner/name#123`. Its repository,
+    number and path are those of its subject, which is the issue that it is about.
+
     The text is parsed once, here. As a string it stays that text, so it can be stored, sent and compared like one.
     """
 
@@ -40,9 +47,15 @@ class IssueRef(str):
     number: int | None
     path: str | None  # the task file's
     is_numbered_apart: bool  # it names a pull request, and an issue may have the same number
+    purpose: Purpose | None  # None unless it names a side run
 
     def __new__(cls, text: str) -> Self:
         ref = super().__new__(cls, text)
+        ref.purpose = None
+        side_run = SIDE_RUN.fullmatch(text)
+        if side_run:
+            ref.purpose = "triage" if side_run["name"] == "triage" else "backtest"
+            text = side_run["subject"]
         if text.startswith(TASK_PREFIX):
             ref.repo = None
             ref.number = None
@@ -82,6 +95,21 @@ class IssueRef(str):
     def of_task(cls, path: str) -> Self:
         return cls(f"{TASK_PREFIX}{path}")
 
+    def for_triage(self) -> Self:
+        """Return the ref under which the issue is triaged."""
+        return type(self)(f"triage@{self}")
+
+    def for_backtest(self, name: str) -> Self:
+        """Return the ref of the issue's run in a backtest. `name` tells its runs apart, and is one word."""
+        return type(self)(f"backtest-{name}@{self}")
+
+    @property
+    def subject(self) -> Self:
+        """The issue that a side run is about. Any other ref is its own subject."""
+        if self.purpose is None:
+            return self
+        return type(self)(self.partition("@")[2])
+
     @property
     def short_name(self) -> str:
         """`#123`, `!123`, or the task file's name."""
@@ -112,7 +140,9 @@ class IssueRef(str):
     @property
     def full_name(self) -> str:
         """What a user can type for it anywhere: the ref with its repository, or the task file's path."""
-        return self.path or str(self)
+        if self.path and not self.purpose:
+            return self.path
+        return str(self)
 
     @property
     def shell_name(self) -> str:

@@ -5,7 +5,9 @@ from typing import Literal, get_args
 Success = Literal["ready_for_merge", "awaiting_verification", "waiting_for_human_merge", "planned", "merged"]
 Outcome = Success | Literal["blocked", "failed", "cancelled", "abandoned"]
 Status = Literal["not_started", "in_progress", "waiting"] | Outcome
-Cause = Literal["enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction", "prompt", "adopt"]
+Cause = Literal[
+    "enqueue", "retry", "resume", "approve", "release", "ready", "import", "reaction", "prompt", "adopt", "triage",
+]  # fmt: skip
 PhaseStatus = Literal["pending", "in_progress", "completed", "failed", "skipped"]
 PhaseListSource = Literal["flag", "default", "labels", "spec", "posted"]
 GateReason = Literal[

@@ -7,4 +7,4 @@ TABLES = ("status", "waits", "watches", "metrics", "runs", "spans", "account")
 
 # Add one when a table's columns, or the JSON in them, change in shape or meaning.
 # Opening a log rebuilds its projections if any other version wrote them, whether older or newer.
-VERSION = 12
+VERSION = 13

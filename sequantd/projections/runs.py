@@ -5,6 +5,7 @@ from sqlite_utils import Database
 from sequantd.model import codec
 from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
+from sequantd.projections.side_runs import is_side_run
 from sequantd.workflow.state import State
 
 WORKING = "working"
@@ -26,7 +27,9 @@ def span_kind(state: State | None) -> str | None:
 
 
 def write(db: Database, record: ev.Record, before: State | None, state: State) -> None:
-    """Update both tables for one event, given the issue's state before and after it."""
+    """Update both tables for one event, given the issue's state before and after it. A backtest gets no rows."""
+    if state.ref.purpose == "backtest":
+        return
     _write_run(db, record, state)
     _write_span(db, record, before, state)
 
@@ -100,12 +103,13 @@ def is_crash(event: ev.Event) -> bool:
 def latest(db: Database, count: int, id_prefix: str) -> list[tuple[IssueRef, int]]:
     """Return the ref and number of the latest runs whose id, `ref@number`, starts with the prefix, oldest first."""
     rows = db.execute(
-        "SELECT ref, run FROM runs WHERE instr(ref || '@' || run, ?) = 1 ORDER BY opened DESC, seq DESC LIMIT ?",
+        f"SELECT ref, run FROM runs WHERE instr(ref || '@' || run, ?) = 1 AND NOT {is_side_run('ref')}"
+        " ORDER BY opened DESC, seq DESC LIMIT ?",
         (id_prefix, count),
     )
     return [(IssueRef(ref), run) for ref, run in reversed(rows.fetchall())]
 
 
 def is_imported(db: Database, ref: str, run: int) -> bool:
-    """Return whether a run of the log was imported. Only those have no row."""
+    """Return whether a run of the log was imported. Of an issue's runs, only those have no row."""
     return db.execute("SELECT 1 FROM runs WHERE ref = ? AND run = ?", (ref, run)).fetchone() is None

@@ -9,9 +9,12 @@ import msgspec
 from sequantd.model.events import timestamp
 from sequantd.model.refs import IssueRef
 from sequantd.projections.runs import WORKING
+from sequantd.projections.side_runs import is_side_run
 from sequantd.protocol import Pairing, RunRow, Spending, Stats
 
-SELECTED = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
+# What triage costs is added up with the rest. But a triage is no run of its issue, and is not counted as one.
+PAID_FOR = "opened >= :since AND (:label = '' OR :label IN (SELECT value FROM json_each(labels)))"
+SELECTED = f"{PAID_FOR} AND NOT {is_side_run('ref')}"
 TOKENS_AND_COST = """
     coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0), coalesce(sum(cache_read_tokens), 0),
     coalesce(sum(cache_write_tokens), 0), round(total(round(cost_usd, 8)), 8)
@@ -132,7 +135,7 @@ class Selection:
         rows = self._rows(f"""
             SELECT {name}, count(*), count(*) - count(cost_usd), round(total(round(duration, 3)), 3), {TOKENS_AND_COST}
             FROM runs JOIN metrics USING (ref, run) {join}
-            WHERE {SELECTED} AND outcome != 'running'
+            WHERE {PAID_FOR} AND outcome != 'running'
             GROUP BY 1
         """)
         groups = [Spending(*row) for row in rows]

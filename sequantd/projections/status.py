@@ -16,12 +16,15 @@ from sequantd.model.relations import Relations
 from sequantd.model.statuses import Status
 from sequantd.projections import waits
 from sequantd.projections.advice import Advice, advise
+from sequantd.projections.side_runs import is_side_run
 from sequantd.projections.view import resolved_at, view
 from sequantd.protocol import IssueView
 from sequantd.scheduler.schedule import Entry
 from sequantd.workflow import visibility
 from sequantd.workflow.agent_choice import next_agents
 from sequantd.workflow.state import State
+
+IS_ISSUE = f"NOT {is_side_run('ref')}"
 
 
 class Listing(NamedTuple):
@@ -80,7 +83,9 @@ def read(db: Database, refs: Sequence[str] | None, *, full_refs: bool) -> tuple[
         LEFT JOIN status AS blocker ON blocker.ref = waits.behind
     """
     values = []
-    if refs is not None:
+    if refs is None:
+        query += f" WHERE NOT {is_side_run('issue.ref')}"
+    else:
         query += " WHERE issue.ref IN (SELECT value FROM json_each(?))"
         values.append(_json(refs))
 
@@ -94,7 +99,7 @@ def read(db: Database, refs: Sequence[str] | None, *, full_refs: bool) -> tuple[
 def repositories(db: Database) -> dict[str, ForgeWords]:
     """Return the name of each repository that has an issue, with the words of its forge."""
     found = {}
-    for ref, forge_json in db.execute("SELECT ref, forge FROM status ORDER BY position"):
+    for ref, forge_json in db.execute(f"SELECT ref, forge FROM status WHERE {IS_ISSUE} ORDER BY position"):
         repo = IssueRef(ref).repo
         if repo:
             found[str(repo)] = codec.decode(forge_json, ForgeWords)
@@ -114,7 +119,7 @@ def listing(db: Database, cutoffs: Mapping[str, datetime | None], limit: int | N
 
     A cutoff of None keeps all of a checkout's issues.
     """
-    rows = db.execute("SELECT position, status, ref FROM status WHERE resolved IS NULL").fetchall()
+    rows = db.execute(f"SELECT position, status, ref FROM status WHERE resolved IS NULL AND {IS_ISSUE}").fetchall()
     for checkout, cutoff in cutoffs.items():
         earliest = ""  # sorts before every timestamp
         if cutoff:
@@ -133,12 +138,17 @@ def listing(db: Database, cutoffs: Mapping[str, datetime | None], limit: int | N
         if len(listed) < len(members):
             over_limit[status] = len(members) - len(listed)
 
-    (total,) = db.execute("SELECT count(*) FROM status").fetchone()
+    (total,) = db.execute(f"SELECT count(*) FROM status WHERE {IS_ISSUE}").fetchone()
     return Listing(read(db, refs, full_refs=full_refs), over_limit, hidden=total - len(rows))
 
 
 def blocked(db: Database) -> list[IssueRef]:
-    return [IssueRef(ref) for (ref,) in db.execute("SELECT ref FROM status WHERE status = 'blocked' ORDER BY position")]
+    query = f"SELECT ref FROM status WHERE status = 'blocked' AND {IS_ISSUE} ORDER BY position"
+    return [IssueRef(ref) for (ref,) in db.execute(query)]
+
+
+def side_runs(db: Database) -> list[IssueRef]:
+    return [IssueRef(ref) for (ref,) in db.execute(f"SELECT ref FROM status WHERE NOT {IS_ISSUE} ORDER BY position")]
 
 
 def cleanups_due(db: Database) -> list[IssueRef]:
@@ -156,7 +166,8 @@ def unreviewed(db: Database) -> dict[str, int]:
 
 def ref_at(db: Database, worktree: str) -> IssueRef | None:
     """Return the ref of the issue that has this worktree."""
-    row = db.execute("SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ?", [worktree]).fetchone()
+    query = f"SELECT ref FROM status WHERE json_extract(view, '$.worktree') = ? AND {IS_ISSUE}"
+    row = db.execute(query, [worktree]).fetchone()
     if row is None:
         return None
     return IssueRef(row[0])

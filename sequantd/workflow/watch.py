@@ -92,6 +92,8 @@ def watch_of(state: State) -> Watch | None:
 
 
 def _expects_news(state: State) -> bool:
+    if state.ref.purpose:
+        return False
     if state.run.target.repo is None and state.base.parent is None:
         return False
     if state.status == "merged" or (state.status == "abandoned" and state.implementation.imported):

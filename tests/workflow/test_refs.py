@@ -60,3 +60,14 @@ def test_a_ref_names_its_repository_only_beside_another():
     assert ref.name_beside(IssueRef("a/b#2")) == "#1"
     assert ref.name_beside(IssueRef("a/c#2")) == "a/b#1"
     assert ref.name_beside(IssueRef("file:/task.md")) == "a/b#1"
+
+
+@pytest.mark.parametrize("text", ["acme/widgets#7", "triage:3000/acme/widgets#7", "file:/tasks/me@work.md"])
+def test_a_side_run_has_a_ref_of_its_own_about_the_same_issue(text):
+    issue = IssueRef(text)
+    assert (issue.purpose, issue.subject) == (None, issue)
+    for purpose, side_run in (("triage", issue.for_triage()), ("backtest", issue.for_backtest("1a2b-0"))):
+        ref = IssueRef(str(side_run))
+        assert ref != issue
+        assert (ref.purpose, ref.subject, ref.full_name) == (purpose, issue, side_run)
+        assert (ref.repo, ref.number, ref.short_name) == (issue.repo, issue.number, issue.short_name)
