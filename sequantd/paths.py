@@ -57,6 +57,10 @@ class Paths(Home):
             return self.state / "caches" / f"{directory_name(project)}{CLEAN_SUFFIX}"
         return self.state / "caches" / directory_name(project)
 
+    def triage_checkout(self, git_dir: str) -> Path:
+        """Return the checkout that all of a clone's triage shares."""
+        return self.clean_checkout(f"{git_dir}/triage#0")  # users see this as triage-0-<digest>
+
     def base_results(self, git_dir: str) -> Path:
         """Return the directory for the results of the checks on a clone's base commits."""
         return self.state / "base-results" / directory_name(git_dir)

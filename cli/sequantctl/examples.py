@@ -3,6 +3,7 @@
 EXAMPLES = {
     "enqueue": ("123 124", "fix-typo.md --max-cost 5", "12 13 14 --stacked"),
     "run": ("123", "123 --max-cost 5 --approve plan"),
+    "triage": ("12 13 14", "--label backlog --post", "--label backlog --enqueue --max-cost 5"),
     "status": ("--watch", "123"),
     "tail": ("123 -n 50", "--type qa_verdict --json"),
     "logs": ("123", "123 --failed", "123 --transcript exec"),

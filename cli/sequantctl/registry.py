@@ -14,7 +14,7 @@ from sequantctl.usage_errors import explain_usage_errors
 
 # In the order of `--help`. Each has a module in `commands/`, with a function of its name or a typer `app`.
 COMMAND_GROUPS = {
-    "Start and follow work": ("run", "enqueue", "status", "tail", "logs", "dashboard"),
+    "Start and follow work": ("run", "enqueue", "triage", "status", "tail", "logs", "dashboard"),
     "Review and steer": ("diff", "approve", "reject", "prompt", "retry", "cancel"),
     "Set up": ("init", "check", "doctor", "service", "intake", "demo"),
     "Work by hand": ("take", "release", "path"),
@@ -22,7 +22,7 @@ COMMAND_GROUPS = {
     "Pull requests": ("adopt", "ready", "merge-check"),
     "Reports and maintenance": ("stats", "clean", "rebuild", "repair", "import", "serve"),
 }
-ALIASES = {"abort": "cancel"}
+ALIASES = {"abort": "cancel", "assess": "triage"}
 NAMES = (*(name for names in COMMAND_GROUPS.values() for name in names), *ALIASES)
 
 

@@ -27,6 +27,7 @@ NO_EFFECT = (
     "--log-json",
     "--no-log",
     "--reflect",
+    "--full-qa",
 )
 
 
@@ -220,10 +221,11 @@ def build_flags(
     smart_tests: Annotated[bool | None, Option(envvar="SEQUANT_SMART_TESTS", hidden=True)] = None,
     no_color: Annotated[bool, Option("--no-color", hidden=True)] = False,
     log_path: Annotated[str | None, Option(hidden=True)] = None,
+    model_ladder: Annotated[str | None, Option(hidden=True)] = None,
     ignored: Annotated[bool, Option(*NO_EFFECT, hidden=True)] = False,
 ) -> Flags:
     typed = {argument.partition("=")[0] for argument in sys.argv}
-    for flag in sorted(typed & {*NO_EFFECT, "--log-path"}):
+    for flag in sorted(typed & {*NO_EFFECT, "--log-path", "--model-ladder"}):
         print_stderr(f"note: {flag} is a flag of sequant's, and has no effect here")
     for flag in sorted(typed & {"--smart-tests", "--no-smart-tests"}):
         print_stderr(f"note: {flag} is a flag of sequant's, and only sets CLAUDE_HOOKS_SMART_TESTS here")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 
-from sequantd.agents import prompt_evidence, prompt_issue
+from sequantd.agents import prompt_evidence, prompt_issue, prompt_triage
 from sequantd.agents.prompt_tags import fitted, names_of, tag
 from sequantd.model.events import PromptSent
 from sequantd.model.phases import DEFAULT_PHASES, EXEC, QA, SPEC, TESTGEN, named
@@ -87,7 +87,7 @@ def standing_prompt(state: State, step: RunPhase, knowledge: Sequence[str]) -> s
         tag("non-goals", clip("\n".join(state.run.issue.non_goals), STANDING_CHARACTERS)),
     ]
     rules = [_built_in("standing", state, names_of(parts)), _header(state, step)]
-    if not named(step.phase).writes:
+    if not step.kind.writes:
         rules.append("This phase only reads: change no file in the worktree.")
     return "\n\n".join(part for part in (*rules, *parts) if part)
 
@@ -124,7 +124,7 @@ def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str])
         with_issue(inputs.own_task or _built_in(step.phase, state, present)),
         with_issue(inputs.appended),
         _built_in("background", state, present),
-        _built_in(f"reports/{named(step.phase).report.stored_name}", state, present),
+        _built_in(f"reports/{step.kind.report.stored_name}", state, present),
         _header(state, step),
     ]
 
@@ -140,12 +140,14 @@ def _issue_and_plan(state: State, step: RunPhase, inputs: PromptInputs) -> list[
     parts = [*prompt_issue.issue_parts(state, inputs.attachments, plan), tag("plan", plan)]
     if step.phase == SPEC:
         parts.append(tag("phases", _optional_phases(state)))
+    if state.run.triage:
+        parts += prompt_triage.parts(state.run.triage)
     return parts
 
 
 def _pull_request(state: State, step: RunPhase, inputs: PromptInputs) -> list[str]:
     """Return what a writing phase needs to describe the whole change. An adopted pull request is its author's."""
-    if not named(step.phase).writes or state.run.target.adopted:
+    if not step.kind.writes or state.run.target.adopted:
         return []
     implementation = state.implementation
     text = "It has no title or description yet."
@@ -206,7 +208,7 @@ def _messages(state: State, step: RunPhase) -> list[str]:
     earlier = [sent.text for sent in state.inbox.standing if sent.as_finding() not in step.findings]
     if earlier:
         parts.append(tag("messages", "\n\n".join([text_of("messages/earlier"), *earlier])))
-    for sent in (*state.inbox.unanswered, *for_the_agent(state, writes=named(step.phase).writes)):
+    for sent in (*state.inbox.unanswered, *for_the_agent(state, writes=step.kind.writes)):
         if sent.kind == "query" or sent.as_finding() not in step.findings:  # a question is never a finding
             parts.append(tag("messages", user_message(sent)))
     return parts
@@ -238,7 +240,7 @@ def _notes(state: State, step: RunPhase, present: Set[str]) -> list[str]:
     notes = [_earlier_work_note(state, step)]
     notes += [_built_in(f"notes/{name}", state, present) for name in _situations(state, step)]
     notes.append(_services_note(state))
-    if named(step.phase).writes:
+    if step.kind.writes:
         notes.append(_subject_note(state))
     if step.phase == QA and state.active_gate:
         notes.append(text_of("gate"))
@@ -256,7 +258,7 @@ def _situations(state: State, step: RunPhase) -> list[str]:
         "ci": not findings.isdisjoint(ci_findings(state)),
         "review": bool(review_comments),
         "threads": any(comment.thread for comment in review_comments),
-        "request": named(step.phase).writes and bool(requests),
+        "request": step.kind.writes and bool(requests),
         "network": state.run.options.sandbox.has_allow_list,
     }
     return [name for name, is_so in applies.items() if is_so]

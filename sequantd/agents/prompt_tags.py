@@ -42,9 +42,11 @@ TAGS = (
     "plan",
     "pr-template",
     "pull-request",
+    "related",
     "report",
     "review",
     "setup",
+    "size-limits",
     "tests-on-old-source",
 )
 CLOSING_TAG = re.compile(rf"<(?=/(?:{'|'.join(TAGS)})\s*>)", re.IGNORECASE)

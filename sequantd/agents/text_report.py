@@ -24,6 +24,7 @@ from sequantd.model.reports import (
     QaReport,
     Report,
     SpecReport,
+    TriageReport,
     Verdict,
 )
 from sequantd.model.value import Value
@@ -118,6 +119,8 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
             return _qa_report(text)
         if kind is InspectionReport:
             return _inspection_report(text)
+        if kind is TriageReport:
+            return _triage_report(text)
     except msgspec.DecodeError:  # a review whose findings cannot be read must not pass as one without any
         return None
     if kind is SpecReport:
@@ -170,6 +173,13 @@ def _inspection_report(text: str) -> InspectionReport | None:
     if findings is None:
         return None
     return InspectionReport(_summary(text), findings)
+
+
+def _triage_report(text: str) -> TriageReport | None:
+    payloads = markers.payloads(text, markers.TRIAGE_MARKER)
+    if not payloads:
+        return None
+    return msgspec.json.decode(payloads[-1], type=TriageReport)
 
 
 def _spec_report(text: str) -> SpecReport:

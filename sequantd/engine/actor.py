@@ -33,6 +33,7 @@ from sequantd.engine.steps import (
     recover,
     reverts,
     services,
+    triage,
 )
 from sequantd.engine.workplace import Isolation
 from sequantd.errors import CredentialsLockedError, DiskFull, LogDamaged, MissingBaseError, Outage, StepError
@@ -112,6 +113,7 @@ async def _take_step(ctx: Context) -> None:
         match step:
             case steps.Finish():
                 await clean_checkout.remove(ctx)
+                await triage.remove_checkout_if_last(ctx)
                 await ctx.leave_worktree()
                 # That may have taken a while, and a message that came meanwhile must not be left unread.
                 if ctx.now.inbox == ctx.state.inbox:
@@ -159,7 +161,8 @@ async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
 async def _perform_in_changing_world(ctx: Context, step: steps.Action) -> None:
     """Perform a step, unless the worktree needs a repair first. After a repair or a rename, the step is chosen anew."""
     try:
-        if isinstance(step, steps.PostComment | steps.FetchAttachments) or not await reattach.reattach(ctx):
+        needs_no_worktree = isinstance(step, steps.PostComment | steps.FetchAttachments | steps.Triage)
+        if needs_no_worktree or not await reattach.reattach(ctx):
             await _perform(ctx, step)
     except MissingBaseError as error:
         new_name = None
@@ -190,8 +193,9 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
     if not isinstance(step, steps.Discard | steps.OpenGate | steps.OnlyUsesForge):
         if ctx.isolation.error:
             raise ctx.isolation.error
-        await ctx.branch.edit_guard.open()
-        await keep_work.take_over_agents_git(ctx)
+        if not isinstance(step, steps.Triage):
+            await ctx.branch.edit_guard.open()
+            await keep_work.take_over_agents_git(ctx)
     match step:
         case steps.Discard():
             await cleanup.discard(ctx, with_branch=True)
@@ -205,6 +209,8 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await checks.setup(ctx)
         case steps.FetchAttachments():
             await attachments.fetch_attachments(ctx)
+        case steps.Triage():
+            await triage.triage(ctx, step)
         case steps.RunPhase():
             await agent.run_phase(ctx, step)
         case steps.Commit():

@@ -22,7 +22,7 @@ from sequantd.engine.reports import read_tests, with_reports_directory
 from sequantd.errors import StepError
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.options import Assignment, Options
-from sequantd.model.phases import LOOP, QA, named
+from sequantd.model.phases import LOOP, QA
 from sequantd.model.reports import InspectionReport
 from sequantd.process.environment import Environment
 from sequantd.settings.mcp import secrets_of
@@ -68,7 +68,7 @@ async def job_for(ctx: Context, step: RunPhase, assignment: Assignment) -> Job:
         environment = environment.showing(read=[ctx.runtime.paths.attachments(state.ref)])
     effort, _ = effort_for(state, step.phase, step.iteration)
     return Job(
-        phase=named(step.phase),
+        phase=step.kind,
         prompt=text,
         standing=prompt.standing_prompt(state, step, knowledge),
         parts=parts,
@@ -143,7 +143,7 @@ def _session_to_resume(ctx: Context, step: RunPhase, agent: str) -> str | None:
 
 async def _prompt_inputs(ctx: Context, step: RunPhase, own: CustomPrompt, agent: Capabilities) -> prompt.PromptInputs:
     tip = ctx.state.tip
-    reviews = step.phase == QA or named(step.phase).report is InspectionReport
+    reviews = step.phase == QA or step.kind.report is InspectionReport
     diff = ""
     # An agent that cannot run `git diff` has to be shown what it is to build on.
     if tip.files and (reviews or not agent.shell):
@@ -181,7 +181,9 @@ async def _environment(ctx: Context, step: RunPhase) -> Environment:
     environment = ctx.environment(step.phase).plus(_phase_variables(ctx.state, step))
     if ctx.state.run.options.checks:
         environment = with_reports_directory(environment, ctx.runtime.paths.reports(ctx.state.ref))
-    if named(step.phase).writes:
+    if ctx.state.run.triage:
+        environment = environment.with_read_only_worktree()
+    if step.kind.writes:
         return await ctx.bare_branch.with_agent_git(environment)
     return await ctx.bare_branch.with_private_git(environment, "reader")
 

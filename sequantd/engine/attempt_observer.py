@@ -9,7 +9,6 @@ from sequantd.agents.driver import Message
 from sequantd.engine.context import Context
 from sequantd.engine.transcript import Transcript
 from sequantd.model import events as ev
-from sequantd.model.phases import named
 from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.process.disk import require_room
 from sequantd.scheduler.daemon_state import DAEMON
@@ -84,7 +83,7 @@ class AttemptObserver:
 
     async def next_message(self) -> Message:
         while True:
-            for sent in for_the_agent(self._ctx.now, writes=named(self._step.phase).writes):
+            for sent in for_the_agent(self._ctx.now, writes=self._step.kind.writes):
                 if sent.id not in self._handed_over:
                     self._handed_over.add(sent.id)
                     return Message(sent.id, prompt.user_message(sent), is_question=sent.kind == "query")

@@ -74,10 +74,10 @@ class Context:
 
     @property
     def worktree(self) -> Path:
-        """The worktree's path, which is the daemon's choice unless the issue was imported."""
-        imported = self.state.run.target.worktree
-        if imported:
-            return Path(imported)
+        """The worktree's path, which follows from the ref unless the issue was imported or is being triaged."""
+        named = self.state.run.target.worktree
+        if named:
+            return Path(named)
         return self.runtime.paths.worktree(self.state.ref)
 
     @property
@@ -112,6 +112,8 @@ class Context:
 
         This works during a cancellation too, and does as much as it can if git fails.
         """
+        if self.state.run.triage:
+            return  # its checkout is nobody's
         with trio.move_on_after(LEAVE_WORKTREE_SECONDS, shield=True), suppress(OSError, Outage, StepError):
             await keep_work.take_over_agents_git(self)
         with trio.move_on_after(LEAVE_WORKTREE_SECONDS, shield=True), suppress(OSError, Outage, StepError):

@@ -171,6 +171,10 @@ class Branch:
         """Have a worktree on the branch, which is created at `start` if need be. Return whether the worktree is new."""
         return await worktree_admin.ensure_worktree(self._checkout, self.worktree.path, self.name, start)
 
+    def checkout_at(self, path: Path) -> CleanCheckout:
+        """Return a checkout that holds nobody's work, and gets no copy of the user's files."""
+        return CleanCheckout(self._checkout, path, copy=())
+
     async def update_submodules(self, base: str) -> None:
         await submodules.update_submodules(self._git, self.worktree.path, base)
 

@@ -55,6 +55,14 @@ class CleanCheckout:
         await worktree_admin.add_scratch_worktree(self.checkout, self.path, commit)
         await self._add_submodules_and_copies(base)
 
+    async def reset(self, commit: str) -> None:
+        """Have the checkout hold a commit and nothing else. It is made only if there is no whole one."""
+        if self.recorded_setup():
+            await self.switch(Version(commit), commit, keep=())
+        else:
+            await self.create(commit, commit)
+            await self.record_setup(commit, settings="")
+
     async def remove(self) -> None:
         if self.path.exists():
             await worktree_admin.remove_scratch_worktree(self.checkout, self.path)

@@ -8,6 +8,8 @@ from dulwich.ignore import IgnoreFilter
 
 DOCUMENTS = ("*.md", "*.mdx", "*.rst", "*.adoc", "/docs/", "/doc/", "CHANGELOG*", "LICENSE*")
 GENERATED = ("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "go.sum", "*.min.js", "*.map")
+# Changes to these seldom conflict for real, or are made again by a tool, so triage finds no collision in them.
+NEVER_COLLIDE = (*GENERATED, "CHANGELOG*", "CHANGES*", "changelog.*")
 # The files that say which dependencies and tools are installed.
 MANIFESTS = (
     *("*.lock", "*.lockb", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "*.lockfile"),

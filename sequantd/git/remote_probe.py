@@ -34,14 +34,24 @@ class RemoteProbe:
         checkout = self._checkout
         if not await History(checkout.common_dir, checkout.blob).has(tip):
             tip = await self._remote.fetch(branch)
-        command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip)
-        done = await checkout.git.run(checkout.root, *command, check=False)
-        if b"usage:" in done.stderr or "unknown rev --write-tree" in error_line(done):
-            raise StepError("environment", "Finding conflicts needs git 2.38 or later.")
-        if not (done.returncode == 1 and done.stdout):
-            raise_for_failure(done, f"git could not try a merge with {branch}", "environment", checkout.root)
-            return ()
-        paths = tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path)
-        if not paths:
-            return ("a directory",)  # git names no file for a conflict between renamed directories
-        return paths
+        return await conflicts(checkout, head, branch, tip)
+
+
+async def conflicts(checkout: Checkout, head: str, branch: str, tip: str) -> tuple[str, ...]:
+    """Return the paths in which `head` conflicts with `branch`, which is at `tip`. The clone has both commits."""
+    command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, tip)
+    done = await checkout.git.run(checkout.root, *command, check=False)
+    if b"usage:" in done.stderr or "unknown rev --write-tree" in error_line(done):
+        raise StepError("environment", "Finding conflicts needs git 2.38 or later.")
+    if not (done.returncode == 1 and done.stdout):
+        raise_for_failure(done, f"git could not try a merge with {branch}", "environment", checkout.root)
+        return ()
+    paths = tuple(os.fsdecode(path) for path in done.stdout.split(b"\0")[1:] if path)
+    if not paths:
+        return ("a directory",)  # git names no file for a conflict between renamed directories
+    return paths
+
+
+async def commits_behind(checkout: Checkout, head: str, tip: str) -> int:
+    """Return how many commits of `tip` are not in `head`."""
+    return int(await checkout.git.output(checkout.root, "rev-list", "--count", tip, "--not", head, "--"))

@@ -55,6 +55,11 @@ class Queries:
         rows = self._rows("SELECT seq, time, type, data FROM events WHERE stream = ? ORDER BY version", ref)
         return self._decoded(ref, rows)
 
+    def records_of_type(self, ref: str, kind: type[ev.Event]) -> Iterator[ev.Record]:
+        """Yield one stream's events of one type, oldest first."""
+        query = "SELECT seq, time, type, data FROM events WHERE stream = ? AND type = ? ORDER BY version"
+        return self._decoded(ref, self._rows(query, ref, ev.type_name(kind)))
+
     def first_logged(self, ref: str) -> datetime | None:
         """Return when the stream's first event was logged, or None if it has none."""
         rows = self._rows("SELECT time FROM events WHERE stream = ? ORDER BY seq LIMIT 1", ref)

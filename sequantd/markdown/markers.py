@@ -17,6 +17,7 @@ from sequantd.model.value import Value
 SPEC_MARKER = "SEQUANT_SPEC"
 GAPS_MARKER = "SEQUANT_QA_GAPS"
 MUTATION_MARKER = "SEQUANT_MUTATION"
+TRIAGE_MARKER = "SEQUANT_TRIAGE"
 
 COMMENT_OR_CODE_SPAN = re.compile(
     r"(<!--.*?-->)"  # a comment, matched so that the backticks in it open no span

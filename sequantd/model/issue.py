@@ -125,7 +125,7 @@ class Target(Value):
     gpg: Identifier | None = None  # the program that signs, if it is GnuPG
     # The filters and merge drivers in git's config.
     git_drivers: tuple[tuple[Identifier, Identifier], ...] = field(default=(), name="drivers")
-    worktree: Identifier | None = None  # one that was imported, and stays where it is
+    worktree: Identifier | None = None  # one that was imported and stays where it is, or triage's checkout
     adopted: AdoptedPull | None = None
     forge: ForgeWords = ForgeWords()  # those of `repo`'s forge
 

@@ -3,7 +3,7 @@
 What a phase returns decides its part in the workflow: see `workflow/phase_list.py`.
 """
 
-from sequantd.model.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport
+from sequantd.model.reports import ChangeReport, InspectionReport, QaReport, Report, SpecReport, TriageReport
 from sequantd.model.value import Value
 
 SPEC = "spec"  # writes the plan
@@ -14,6 +14,7 @@ TEST = "test"  # tries the change in a browser
 QA = "qa"  # reviews the change
 LOOP = "loop"  # fixes what the checks and the reviews have found
 MERGER = "merger"  # resolves conflicts with the base
+TRIAGE = "triage"  # says what to do with an issue, in a run of its own
 
 DEFAULT_PHASES = (SPEC, EXEC, QA)
 AS_NEEDED = (LOOP, MERGER)  # in no list of phases
@@ -68,6 +69,7 @@ PHASES = {
     MERGER: Phase(ChangeReport, WRITING),
 }
 ADDED = Phase(ChangeReport, WRITING)  # by a repository
+TRIAGE_PHASE = Phase(TriageReport, READING)  # not in `PHASES`, since a repository may add a phase of that name
 
 
 def named(name: str) -> Phase:

@@ -32,6 +32,7 @@ class SpecReport(Value):
     criteria: tuple[ProposedCriterion, ...] = ()
     questions: tuple[str, ...] = ()
     phases: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 # A bug that an agent says it put in on purpose, to see a test of the criterion `ac` fail.
@@ -109,4 +110,25 @@ class BareVerdict(QaReport):
     """A review that was read from plain text, which did not go through the criteria."""
 
 
-Report = SpecReport | ChangeReport | InspectionReport | QaReport
+# One of the smaller issues that could replace one that is too large.
+class SplitPart(Value):
+    title: str
+    description: str
+
+
+# What triage makes of an issue. `triage/actions.py` has the last word.
+class TriageReport(Value):
+    stored_name: ClassVar[str] = "triage"
+
+    action: Literal["CLARIFY", "PARK", "CLOSE", "MERGE", "PROCEED"]
+    reason: str
+    need: str = ""
+    resume_after: str = ""
+    merge_target: int | None = None
+    files: tuple[str, ...] = ()
+    features: int = 1
+    is_clear: bool = False
+    split: tuple[SplitPart, ...] = ()
+
+
+Report = SpecReport | ChangeReport | InspectionReport | QaReport | TriageReport

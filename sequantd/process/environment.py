@@ -40,6 +40,12 @@ class Environment:
         )
         return replace(self, sandbox=sandbox)
 
+    def with_read_only_worktree(self) -> Self:
+        """Return a copy in which a program cannot change the worktree. Without a sandbox it still can."""
+        if self.sandbox is None:
+            return self
+        return replace(self, sandbox=replace(self.sandbox, worktree_is_read_only=True))
+
     def in_worktree(self, worktree: Path) -> Self:
         """Return a copy for a program that works in this worktree. Any other than its own gets no agent's caches."""
         sandbox = self.sandbox

@@ -11,6 +11,7 @@ from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.model.results import CiJob, CiOutcome, PullRequest, ReportSummary
 from sequantd.model.statuses import Status
+from sequantd.model.triage import Enqueue, Recommendation
 from sequantd.model.value import Value
 from sequantd.protocol.history import CommandOutput, RunRow, RunView, Stats
 from sequantd.protocol.views import DaemonView, EventView, HostView, IssueView
@@ -222,6 +223,26 @@ class StatsReply(Reply, tag="stats"):
     rows: tuple[RunRow, ...] = ()
 
 
+class TriageResult(Value, kw_only=True):
+    """What triage recommends, as `sequantctl triage --json` prints it."""
+
+    issues: tuple[Recommendation, ...]
+    commands: tuple[Enqueue, ...]
+    flags: Flags  # that each of the commands has
+    base: str
+    commit: str
+    cost_usd: float  # that this command has paid
+    unknown_costs: int  # attempts that reported none
+    errors: tuple[str, ...]  # what could not be posted or queued
+
+
+class TriageReply(Reply, tag="triage"):
+    """What triage is doing or, last, its result."""
+
+    doing: str = ""
+    result: TriageResult | None = None
+
+
 class Diagnosis(Value):
     """The result of one of the checks that `doctor` makes."""
 
@@ -248,6 +269,7 @@ AnyReply = (
     | DetailsReply
     | CheckReply
     | MergeCheckReply
+    | TriageReply
     | IntakesReply
     | CleanedReply
     | PromptedReply

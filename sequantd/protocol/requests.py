@@ -1,6 +1,6 @@
 """The requests that a client can send. Issues are named as the user typed them, and resolved against `cwd`."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -144,6 +144,19 @@ class MergeCheckRequest(Request, tag="merge_check"):
     post: bool = False
 
 
+class TriageRequest(Request, tag="triage"):
+    """Say what to do with each issue. A request that is sent again with the same `started` pays for nothing twice."""
+
+    cwd: Directory
+    issues: Issues = ()
+    label: Name | None = None
+    flags: Flags = Flags()
+    post: bool = False
+    enqueue: bool = False
+    refresh: bool = False
+    started: Annotated[datetime, Meta(tz=True)] | None = None  # when the user gave the command. None: now
+
+
 class IntakeAddRequest(Request, tag="intake_add"):
     """Queue the issues that have a label, from now on."""
 
@@ -272,6 +285,7 @@ AnyRequest = (
     | DetailsRequest
     | CheckRequest
     | MergeCheckRequest
+    | TriageRequest
     | IntakeAddRequest
     | IntakeRemoveRequest
     | IntakeListRequest

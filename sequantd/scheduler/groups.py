@@ -182,7 +182,7 @@ def chain_warnings(given: Sequence[IssueRef], issues: Mapping[IssueRef, Issue], 
     for ref in in_order(given, graph):
         if ref not in issues:
             continue
-        for path in _files_named(issues[ref].body):
+        for path in files_named(issues[ref].body):
             before = first_to_name.setdefault(path, ref)
             if _is_newer(before, ref) and before not in graph.get(ref, ()):
                 order = f"{before.short_name} goes before the older {ref.short_name}"
@@ -196,7 +196,7 @@ def _is_newer(ref: IssueRef, other: IssueRef) -> bool:
     return ref.issue_number > other.issue_number
 
 
-def _files_named(body: str) -> list[str]:
+def files_named(body: str) -> list[str]:
     """Return the words that look like a path, or like a file's name in backticks."""
     paths = []
     for word in body.split():

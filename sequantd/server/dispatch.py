@@ -34,6 +34,7 @@ from sequantd.commands.stats import stats
 from sequantd.commands.status import status
 from sequantd.commands.tail import tail
 from sequantd.commands.take import take
+from sequantd.commands.triage.command import triage
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, Outage, StepError, UserError
 
@@ -138,5 +139,7 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
             await tail(request, daemon, send)
         case p.TakeRequest():
             await take(request, daemon, send)
+        case p.TriageRequest():
+            await triage(request, daemon, send)
         case _:
             assert_never(request)

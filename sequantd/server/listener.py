@@ -29,6 +29,7 @@ from sequantd.protocol import (
     MergeCheckRequest,
     Reply,
     TailRequest,
+    TriageRequest,
 )
 
 logger = logging.getLogger(__name__)
@@ -107,7 +108,7 @@ def _ends_on_hangup(request: AnyRequest) -> bool:
     """Return whether the request is cancelled when its client leaves. It is then the connection's last."""
     if isinstance(request, TailRequest):
         return request.follow
-    return isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest)
+    return isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest | TriageRequest)
 
 
 async def _until_hangup(stream: trio.SocketStream) -> None:

@@ -22,6 +22,8 @@ from sequantd.userfile import read_user_file
 AN_OBJECT = "an object, in { }"
 MAX_WARNINGS = 50  # of one file. Each takes a search for the key that was meant
 USER_ONLY_SECTIONS = ("daemon", "repos", "forges")
+# Earlier versions ignored these, so a file with a wrong value there must still load. The value gets a warning.
+LENIENT_SECTIONS = ("scopeAssessment",)
 NEVER_SHOWN_KEYS = ("env", "services", "run.phases", "forges")  # their values are long, and may hold a secret
 
 
@@ -59,7 +61,7 @@ def meta(info: msgspec.structs.FieldInfo) -> msgspec.Meta:
 
 
 KEYS = _fields_by_key(Settings, prefix="")  # every setting, by dotted key
-SECTIONS = {key.rpartition(".")[0] for key in KEYS if "." in key}
+SECTIONS = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
 
 
 def read_settings(path: Path, *, users_own: bool) -> SettingsFile:
@@ -128,17 +130,27 @@ def _collect(
         key = prefix + name
         if key.partition(".")[0] in USER_ONLY_SECTIONS and not is_user_top_level:
             warnings.append(f"{layer.source}: `{key}` is read only at the top of the user's settings; ignored")
-        elif key in SECTIONS:
-            section = _section(value, key, layer.source)
-            _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
-        elif key in KEYS:
-            layer.values[key] = _validate(value, key, layer.source)
-            if key == "sandbox.allowHosts":
-                _validate_hosts(layer.values[key], key, layer.source)
-            if key == "forges":
-                servers_in(layer.values[key], layer.source)
-        elif key not in IGNORED_SEQUANT_KEYS and len(warnings) <= MAX_WARNINGS:
-            warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
+            continue
+        try:
+            _collect_key(key, value, layer, warnings, is_user_top_level=is_user_top_level)
+        except UserError as error:
+            if key.partition(".")[0] not in LENIENT_SECTIONS:
+                raise
+            warnings.append(f"{error.message}, so that is ignored. {error.remedy}")
+
+
+def _collect_key(key: str, value: object, layer: Layer, warnings: list[str], *, is_user_top_level: bool) -> None:
+    if key in SECTIONS:
+        section = _section(value, key, layer.source)
+        _collect(section, layer, warnings, is_user_top_level=is_user_top_level, prefix=f"{key}.")
+    elif key in KEYS:
+        layer.values[key] = _validate(value, key, layer.source)
+        if key == "sandbox.allowHosts":
+            _validate_hosts(layer.values[key], key, layer.source)
+        if key == "forges":
+            servers_in(layer.values[key], layer.source)
+    elif key not in IGNORED_SEQUANT_KEYS and len(warnings) <= MAX_WARNINGS:
+        warnings.append(f"{layer.source}: `{key}` is unknown to this version and has no effect{_suggestion(key)}")
 
 
 def _section(value: object, key: str, source: str) -> dict[str, Any]:

@@ -30,6 +30,7 @@ from sequantd.settings.schema_types import (
     Variable,
     VariablePattern,
 )
+from sequantd.settings.scope_schema import ScopeSettings
 
 AGENTS = '"claude-code", "codex", "opencode", "gemini", "acp" or "aider"'
 
@@ -592,6 +593,7 @@ class Settings(Section):
     commit: CommitSettings = CommitSettings()
     secrets: SecretSettings = SecretSettings()
     reactions: ReactionSettings = ReactionSettings()
+    scope_assessment: ScopeSettings = ScopeSettings()
     run: RunSettings = RunSettings()
     daemon: DaemonSettings = DaemonSettings()
 
@@ -602,7 +604,6 @@ IGNORED_SEQUANT_KEYS = {
     "version",
     "agents",
     "qa",
-    "scopeAssessment",
     "run.logJson",
     "run.logPath",
     "run.rotation",
@@ -610,4 +611,6 @@ IGNORED_SEQUANT_KEYS = {
     "run.relay",
     "run.pmRun",
     "run.devUrl",
+    "run.modelLadder",
+    "run.fullQa",
 }

@@ -14,7 +14,9 @@ SHORTEST_COMMIT = 7
 
 def plan_id(spec: SpecReport) -> str:
     """Return a digest that changes with the plan's text, its proposed criteria and its phases."""
-    return hashlib.sha256(codec.encode(spec)).hexdigest()[:PLAN_ID_LENGTH]
+    # These fields and no others, so that the id of a plan that waits is the same after an upgrade.
+    approved = {"plan": spec.plan, "criteria": spec.criteria, "questions": spec.questions, "phases": spec.phases}
+    return hashlib.sha256(codec.encode(approved)).hexdigest()[:PLAN_ID_LENGTH]
 
 
 def awaited(state: State) -> Approval | None:

@@ -24,10 +24,12 @@ optional, stricter round of qa and loop after the other phases have passed.
 The file reads from top to bottom: `next_step`, the stages in their order, and then the helpers that they share.
 """
 
+from msgspec.structs import astuple
+
 from sequantd.model import events as ev
 from sequantd.model.artifacts import Artifact, artifact_failure, artifact_finding
 from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
-from sequantd.model.phases import EXEC, LOOP, QA, SPEC
+from sequantd.model.phases import EXEC, LOOP, QA, SPEC, TRIAGE
 from sequantd.model.reports import Finding
 from sequantd.model.results import CommandResult
 from sequantd.workflow import messages, reactions, steps
@@ -62,6 +64,7 @@ def advance(state: State) -> Step:
     """Return the step of the first stage that is not done."""
     stages = (
         stop_on_failure,
+        run_triage,
         choose_phases,
         prepare_worktree,
         commit_pending_change,
@@ -134,6 +137,15 @@ def stop_on_failure(state: State) -> Step | None:
 
 
 # Planning and writing
+
+
+def run_triage(state: State) -> Step | None:
+    """Take a run of `sequantctl triage` through its one phase, and end it."""
+    if state.run.triage is None:
+        return None
+    if state.run.triage_report:
+        return Finish("planned")
+    return steps.Triage(*astuple(run_phase(state, TRIAGE)))
 
 
 def choose_phases(state: State) -> Step | None:

@@ -8,7 +8,7 @@ from sequantd.markdown import markers
 from sequantd.model.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.model.failures import Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
-from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
+from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport, TriageReport
 from sequantd.model.value import Value
 from sequantd.workflow.conventions import commit_body, proposed_subject
 from sequantd.workflow.reactions import ci_findings, review_findings
@@ -72,7 +72,7 @@ def conclude(
 
     `text` is what the agent wrote beside its report, or in its place. `findings` are what it was to fix.
     """
-    if named(end.phase).writes:
+    if named(end.phase).writes and not state.run.triage:
         return [_conclude_writing(state, end, _change_report(report, text), changed, findings)]
     match report:
         case QaReport():
@@ -83,6 +83,8 @@ def conclude(
             return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
         case InspectionReport():
             return [PhaseCompleted(**asdict(end), inspection=report)]
+        case TriageReport():
+            return [PhaseCompleted(**asdict(end), triage=report)]
     return [failed(end, _missing_report(end.phase, text))]
 
 

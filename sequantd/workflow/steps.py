@@ -8,6 +8,7 @@ from typing import ClassVar
 from sequantd.model.events import CommentKind, Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Service
+from sequantd.model.phases import TRIAGE_PHASE, Phase, named
 from sequantd.model.reports import Finding
 from sequantd.model.statuses import Outcome
 from sequantd.model.value import Value
@@ -73,6 +74,21 @@ class RunPhase(Value):
     findings: tuple[Finding, ...] = ()
     attempt: int = 1
     resume: str | None = None  # the session to go on with
+
+    @property
+    def kind(self) -> Phase:
+        """What the agent returns, and which tools it gets."""
+        return named(self.phase)
+
+
+class Triage(RunPhase):
+    """Run an agent for one attempt at triage, in the read-only checkout that all of a clone's triage shares."""
+
+    stored_name: ClassVar[str] = "triage"
+
+    @property
+    def kind(self) -> Phase:
+        return TRIAGE_PHASE
 
 
 class Commit(Value):

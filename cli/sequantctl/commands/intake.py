@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 from typer import Option
 
@@ -12,6 +11,7 @@ from sequantctl.examples import epilog
 from sequantctl.group_flags import Concurrency
 from sequantctl.help_format import Command
 from sequantctl.render.console import print_json, print_notes, print_stderr, print_stdout, short_path
+from sequantctl.render.flags import as_typed
 from sequantctl.run_flags import takes_run_flags
 from sequantd import protocol as p
 from sequantd.errors import UserError
@@ -79,29 +79,12 @@ def _print(reply: p.IntakesReply, as_json: bool) -> None:
     if not reply.intakes:
         print_stderr("There is no intake. Add one with `sequantctl intake add --label sequant`.")
     for intake in reply.intakes:
-        given = msgspec.to_builtins(intake.flags)
+        given = as_typed(intake.flags)
         if intake.concurrency:
-            given["concurrency"] = intake.concurrency
+            given.append(f"--concurrency {intake.concurrency}")
         line = f"{intake.repo}: watching the label {intake.label}, from {short_path(intake.checkout)}"
         if given:
-            line += ", with " + " ".join(_as_typed(name, value) for name, value in given.items())
+            line += ", with " + " ".join(given)
         print_stdout(line)
         for ref, why in intake.passed_over.items():
             print_stdout(f"  {ref.short_name} is skipped: {one_line(why, 500)}")
-
-
-def _as_typed(name: str, value: object) -> str:
-    """Return a flag as it is written on the command line."""
-    flag = name.replace("_", "-")
-    match value:
-        case True:
-            return f"--{flag}"
-        case False:
-            return f"--no-{flag}"
-        case float():
-            return f"--{flag} {value:g}"
-        case tuple() | list():
-            return f"--{flag} {','.join(value) or 'none'}"
-        case dict():
-            return f"--{flag} " + ",".join(f"{phase}={each}" for phase, each in value.items()).removeprefix("*=")
-    return f"--{flag} {value}"

@@ -231,6 +231,12 @@ def _about_commands(event: ev.Event) -> str | None:
             return _checks_completed(event)
         case ev.LogRepaired():
             return f"the log was repaired, and the damaged one is in {short_path(event.kept)}"
+        case ev.IssueTriaged():
+            return f"triage recommends {event.action} for {event.subject.full_name}: {event.reason}"
+        case ev.TriagePosted(error=""):
+            return f"posted the triage of {event.subject.full_name}: {event.url}"
+        case ev.TriagePosted():
+            return f"the triage of {event.subject.full_name} was not posted: {event.error}"
         case ev.TrialStarted():
             return f"trying the commands of {short_path(event.checkout)}"
         case ev.TrialEnded(success=True):

@@ -2,7 +2,7 @@
 
 from sequantd.agents.driver import Answer, Message, Observer
 from sequantd.agents.json_report import InvalidReportError, prose, read_report
-from sequantd.model.reports import Report, SpecReport
+from sequantd.model.reports import Report, SpecReport, TriageReport
 
 NO_REPORT = InvalidReportError("the turn ended without one")
 ONLY_AN_ANSWER = InvalidReportError("it was your answer to a question")
@@ -64,4 +64,6 @@ class Replies:
 def _words_of(report: Report) -> str:
     if isinstance(report, SpecReport):
         return report.plan
+    if isinstance(report, TriageReport):
+        return report.reason
     return report.summary

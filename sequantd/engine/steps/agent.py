@@ -130,6 +130,8 @@ def _started(state: State, step: RunPhase, assignment: Assignment, job: Job, tra
 
 async def _attempt(ctx: Context, step: RunPhase, job: Job, observer: AttemptObserver) -> tuple[Answer, bool]:
     """Return the agent's answer, and whether it changed anything. A reading phase's changes are undone."""
+    if ctx.state.run.triage:  # whose checkout is reset before each attempt
+        return await _run_agent(ctx, step, job, observer), False
     if not job.phase.writes:
         async with unchanged(ctx, may_add_files=False):
             return await _run_agent(ctx, step, job, observer), False

@@ -39,7 +39,7 @@ async def _download(ctx: Context, attachment: Attachment) -> str:
     stem = f"{slug(ctx.mask(attachment.name)) or 'attachment'}-{digest(attachment.url)}"
     for present in directory.glob(f"{stem}.*"):
         return present.name
-    content = await ctx.runtime.hosts.tracker(state.ref).download(state.ref, attachment, MAX_BYTES)
+    content = await ctx.runtime.hosts.tracker(state.ref).download(state.ref.subject, attachment, MAX_BYTES)
     mask = ctx.runtime.log.secrets.masker(state.ref)
     return await trio.to_thread.run_sync(_save, content, directory, stem, mask)
 

@@ -8,8 +8,9 @@ from sequantd.model.comment_commands import CommandComment, CommandName
 from sequantd.model.events.base import Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Flags
-from sequantd.model.refs import Repo
+from sequantd.model.refs import IssueRef, Repo
 from sequantd.model.results import UsageWindow
+from sequantd.model.triage import Action
 from sequantd.model.value import Identifier
 
 
@@ -109,3 +110,21 @@ class TrialEnded(Event, tag="trial_ended"):
 
     checkout: Identifier
     success: bool
+
+
+class IssueTriaged(Event, tag="issue_triaged"):
+    """`sequantctl triage` recommends `action` for the issue `subject`. With `post`, it is about to comment there."""
+
+    subject: IssueRef
+    action: Action
+    reason: str
+    post: bool = False
+
+
+class TriagePosted(Event, tag="triage_posted"):
+    """The recommendation is in the comment at `url`, unless `error` says why the forge did not take it."""
+
+    subject: IssueRef
+    action: Action
+    url: Identifier | None = None
+    error: str = ""

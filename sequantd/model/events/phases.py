@@ -7,7 +7,16 @@ from msgspec import field
 from sequantd.model.events.base import Event, Interruption
 from sequantd.model.failures import Category
 from sequantd.model.options import Effort
-from sequantd.model.reports import Assessment, ChangedTest, ChangeReport, Finding, InspectionReport, SpecReport, Verdict
+from sequantd.model.reports import (
+    Assessment,
+    ChangedTest,
+    ChangeReport,
+    Finding,
+    InspectionReport,
+    SpecReport,
+    TriageReport,
+    Verdict,
+)
 from sequantd.model.results import Usage
 from sequantd.model.value import Identifier
 
@@ -80,11 +89,12 @@ class PhaseEnded(PhaseEvent):
 
 
 class PhaseCompleted(PhaseEnded, tag="phase_completed"):
-    """The agent finished. Its report is `spec`, `change` or `inspection`; that of `qa` is in `qa_verdict`."""
+    """The agent finished. Its report is `spec`, `change`, `inspection` or `triage`; qa's is in `qa_verdict`."""
 
     spec: SpecReport | None = None
     change: ChangeReport | None = None
     inspection: InspectionReport | None = None
+    triage: TriageReport | None = None
 
 
 class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):

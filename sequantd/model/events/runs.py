@@ -14,6 +14,7 @@ from sequantd.model.relations import Relations
 from sequantd.model.reports import Finding, SpecReport
 from sequantd.model.results import PullRequest, Tip, WaitReason
 from sequantd.model.statuses import Cause, Outcome, PhaseListSource, PhaseStatus, Status
+from sequantd.model.triage import TriageBrief
 from sequantd.model.value import Identifier
 
 
@@ -32,6 +33,7 @@ class RunEnqueued(Event, tag="run_enqueued"):
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
     old_branch: Identifier | None = None  # the name that the branch had so far, which cannot be pushed
     commenter: str = ""  # who asked for it, if that was in a comment
+    triage: TriageBrief | None = None  # if the run only triages the issue
 
 
 class AttachmentsFetched(Event, tag="attachments_fetched"):

@@ -56,6 +56,7 @@ class Sandbox:
     open_network: bool = True  # it has this machine's. Otherwise it has `network`, or without that only a loopback
     network: SharedNetwork | None = None
     limits: Limits | None = None
+    worktree_is_read_only: bool = False
 
     def outside_variables(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to start `around`'s command line with. A program inside can read them all."""
@@ -153,6 +154,8 @@ class Sandbox:
         for path in (_mountable(path, system) for path in self.write):
             mounts[path] = writable(path)
         mounts[self.worktree] = ("--bind", str(self.worktree))
+        if self.worktree_is_read_only:
+            mounts[self.worktree] = ("--ro-bind", str(self.worktree))
         mounts[self.worktree / ".git"] = read_only(self.worktree / ".git")
         if self.git:
             config_home = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")

@@ -9,6 +9,8 @@ from sequantd.model import events as ev
 from sequantd.model.issue import Download, Issue, Target
 from sequantd.model.options import Flags, Options, Reaction
 from sequantd.model.relations import Dependency, Relations
+from sequantd.model.reports import TriageReport
+from sequantd.model.triage import TriageBrief
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import PhaseList, ends_before_exec, judges
 
@@ -62,6 +64,8 @@ class Run(Value):
     chosen: ev.PhasesChosen | None = None
     without_mcp: bool = False
     downloads: tuple[Download, ...] = ()  # of the issue's attachments
+    triage: TriageBrief | None = None  # if the run only triages the issue
+    triage_report: TriageReport | None = None
 
     @classmethod
     def opened_by(cls, event: ev.RunEnqueued, time: datetime, *, number: int, position: int) -> Self:
@@ -75,6 +79,7 @@ class Run(Value):
             relations=event.relations,
             reactions=event.reactions,
             opened=time,
+            triage=event.triage,
         )
 
     @property
@@ -114,6 +119,8 @@ class Run(Value):
                 return replace(self, chosen=event)
             case ev.AttachmentsFetched():
                 return replace(self, downloads=event.downloads)
+            case ev.PhaseCompleted() if event.triage:
+                return replace(self, triage_report=event.triage)
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
             case ev.BaseRenamed() if self.options.base == event.old:

@@ -59,6 +59,8 @@ class Workspace(Value):
     def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver, before: "State") -> Self:
         after = replace(self._handed_over(), merger_used=False, refused_hosts=())
         after = replace(after, old_branch=self.old_branch or event.old_branch)
+        if event.triage:
+            return replace(after, tip=Tip(head=event.triage.commit, base=event.triage.commit, files=0))
         if "setup" in carried.dropped:
             after = replace(after, set_up=False)
         if "branch" in carried.dropped:
