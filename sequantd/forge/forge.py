@@ -196,9 +196,10 @@ class Forge(Protocol):
         """Return a page of pull requests, the latest updated first, and the address of the next page."""
 
     async def closing_pulls(self, ref: IssueRef) -> list[Proposal]:
-        """Return this repository's open and merged pull requests that close the issue, oldest first, whoever's they are.
+        """Return this repository's open and merged pull requests that close the issue, oldest first.
 
-        One that only mentions the issue is left out. So is one that was merged before the issue was last reopened.
+        Anyone's counts. One that only mentions the issue is left out. So is one that was merged before the issue was
+        last reopened, and one into a branch where a merge closes nothing. An issue that is gone has none.
         """
 
     async def open_pulls(self, limit: int) -> list[Proposal]:

@@ -36,6 +36,9 @@ class TaskFiles(Tracker):
     async def read_pull(self, ref: IssueRef) -> Issue:
         raise UserError(f"{ref.full_name} is a task file, not a pull request", "Pass the number of a pull request.")
 
+    async def read_as_of(self, ref: IssueRef, time: datetime) -> Issue:
+        raise UserError(f"{ref.full_name} is a task file, which has no history", "Pass the number of an issue.")
+
     async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:
         raise DownloadError("a task file has no attachments")
 
@@ -75,6 +78,9 @@ class TaskFiles(Tracker):
         raise StepError("api_error", "A task file has no labels.")
 
     async def labelled(self, label: str) -> list[IssueSummary]:
+        return []
+
+    async def open_issues(self, limit: int) -> list[IssueSummary]:
         return []
 
     async def last_labelling(self, ref: IssueRef, label: str) -> Labelling | None:

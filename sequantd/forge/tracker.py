@@ -102,7 +102,9 @@ class Tracker(Protocol):
 
         Comments and files that were added or edited later are left out, and nothing says that they exist. So are the
         issues that it links to, since those show how they stand now. Its reporter's comments count.
-        Raises `UserError` unless it is an issue.
+        Its title, body and labels are those of that time, as far as the tracker can tell.
+
+        Raises `UserError` unless it is an issue that existed then, or if its text of that time is known to be lost.
         """
 
     async def download(self, ref: IssueRef, attachment: Attachment, max_bytes: int) -> bytes:

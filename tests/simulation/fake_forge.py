@@ -38,7 +38,7 @@ def transport(sim, latency):
         status, headers, content = sim.forge.respond(
             request.method, request.url.raw_path.decode(), request.headers, request.content
         )
-        if request.method != "GET":
+        if request.method != "GET" and request.url.path != "/graphql":  # a query has no effect
             sim.point(
                 f"the effect of {request.method} {request.url.path.rstrip('0123456789').rpartition('widgets')[2]}"
             )

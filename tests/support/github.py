@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from tests.support import github_description as description
+from tests.support.github_history import History
 from tests.support.people import People, public, user
 from tests.support.uploads import Uploads
 
@@ -42,7 +43,7 @@ def invalid(**error):
     return 422, {"message": "Validation Failed", "errors": [error]}
 
 
-class Forge(People, Uploads):
+class Forge(People, History, Uploads):
     """What it holds and how it answers, apart from any socket."""
 
     def __init__(self, project, url, clock=lambda: datetime.now(UTC)):
@@ -71,16 +72,16 @@ class Forge(People, Uploads):
         self.issues[number] = {"number": number, "title": title, "body": body, "state": "open", "html_url": url}
         self.issues[number] |= {"user": {"login": ME}} | more
 
-    def add_comment(self, number, login, body):
+    def add_comment(self, number, login, body, at=None):
         id = next(self.ids)
         kind = "pull" if any(pull["number"] == number for pull in self.pulls) else "issues"
         url = f"https://github.com/{self.name}/{kind}/{number}#issuecomment-{id}"
         comment = {"id": id, "issue": number, "user": login and user(login), "body": body, "html_url": url}
-        self.comments.append(comment | {"created_at": self.stamp(), "updated_at": self.stamp(), "emojis": []})
+        self.comments.append(comment | {"created_at": self.stamp(at), "updated_at": self.stamp(at), "emojis": []})
         return self.comments[-1]
 
-    def edit_comment(self, comment, body):
-        comment.update(body=body, updated_at=self.stamp())
+    def edit_comment(self, comment, body, at=None):
+        comment.update(body=body, updated_at=self.stamp(at))
 
     def add_pull(self, head, **fields):
         number = 100 + len(self.pulls)
@@ -96,7 +97,8 @@ class Forge(People, Uploads):
         return [comment["body"] for comment in self.comments if comment["issue"] == number]
 
     def writes(self):
-        return [(method, path) for method, path, _ in self.requests if method != "GET"]
+        """The daemon sends GraphQL only queries."""
+        return [(method, path) for method, path, _ in self.requests if method != "GET" and path != "/graphql"]
 
     def labels_of(self, number):
         return [label["name"] for label in self.item(number).get("labels", [])]
@@ -114,6 +116,12 @@ class Forge(People, Uploads):
             return 200, {"login": ME}
         if path == "/graphql" and "reviewThreads" in body["query"]:
             return 200, self.review_threads(body["variables"]["number"], body["variables"]["after"])
+        if path == "/graphql" and "closedByPullRequestsReferences" in body["query"]:
+            return 200, self.closers_answer(body["variables"])
+        if path == "/graphql" and "closingIssuesReferences" in body["query"]:
+            return 200, self.merged_answer(body["variables"])
+        if path == "/graphql" and "userContentEdits" in body["query"]:
+            return 200, self.edits_answer(body["variables"])
         if path == "/graphql":
             assert body == {"query": "query { viewer { login } }"}
             return 200, {"data": {"viewer": {"login": self.login}}}

@@ -65,6 +65,7 @@ class Item:
     description: str | None
     author: str
     updated_at: str
+    created_at: str
     state: str = "opened"
     closed_at: str | None = None
     imported: bool = False
@@ -77,6 +78,7 @@ class Item:
 class Issue(Item):
     kind, noteable_type = "issues", "Issue"
     confidential: bool = False
+    state_events: list = field(default_factory=list)  # each is a state and a time
     links: list = field(default_factory=list)  # each is a type and an issue
     moved_to: "Issue | None" = None
     duplicate_of: "Issue | None" = None
@@ -90,6 +92,10 @@ class MergeRequest(Item):
     target_branch: str
     sha: str | None = None
     merged_at: str | None = None
+    merge_commit_sha: str | None = None
+    squash_commit_sha: str | None = None
+    files: list = field(default_factory=list)  # each is an old path and a new one
+    subjects: list = field(default_factory=list)
     allow_collaboration: bool = False
     reviewers: list = field(default_factory=list)
     head_pipeline: "Pipeline | None" = None  # stays after a push, until the next one is made
@@ -266,6 +272,7 @@ class People:
             self.edit(space.issues[number], by, title=title, description=body)
             return space.issues[number]
         text = {"title": title, "description": body, "author": by, "updated_at": self.stamp()}
+        text["created_at"] = text["updated_at"]
         issue = space.issues[number] = Issue(id=next(self.ids), iid=number, space=space, **text, **fields)
         for other in blocked_by:
             self.link(issue, "is_blocked_by", self.issues[other])
@@ -288,6 +295,13 @@ class People:
         issue = self.issues[number]
         issue.state, issue.closed_at = "closed", self.stamp()
         issue.duplicate_of = self.issues.get(duplicate_of)
+        issue.state_events.append(("closed", issue.closed_at))
+        self.touch(issue)
+
+    def reopen_issue(self, number):
+        issue = self.issues[number]
+        issue.state, issue.closed_at = "opened", None
+        issue.state_events.append(("reopened", self.stamp()))
         self.touch(issue)
 
     def delete_issue(self, number):
@@ -322,6 +336,7 @@ class People:
             title=title.strip(),
             description=None,
             author=by,
+            created_at=self.stamp(),
             updated_at=self.stamp(),
             source=source,
             source_branch=branch,
@@ -335,6 +350,13 @@ class People:
     def merge_request_of(self, issue):
         """Return the latest from the branch of the issue with that number."""
         return [each for each in self.merge_requests if f"/{issue}-" in each.source_branch][-1]
+
+    def closed_by(self, request):
+        """Return the issues that its merge closes."""
+        if request.target_branch != "main":
+            return []
+        numbers = map(int, CLOSES.findall(f"{request.title}\n{request.description}"))
+        return [self.issues[number] for number in dict.fromkeys(numbers) if number in self.issues]
 
     def notice_pushes(self):
         """Git tells the stand-in nothing, so it looks before it answers."""
@@ -364,10 +386,9 @@ class People:
         self.notice_pushes()
         self.project.merge(request.sha, request.target_branch, how)
         self.close_merge_request(request, merged=True)
-        if request.target_branch == "main":
-            for number in map(int, CLOSES.findall(f"{request.title}\n{request.description}")):
-                if number in self.issues:
-                    self.close_issue(number)
+        request.merge_commit_sha = self.project.tip(request.target_branch)
+        for issue in self.closed_by(request):
+            self.close_issue(issue.iid)
         if delete_branch:
             for other in self.merge_requests:
                 if other.state == "opened" and other.target_branch == request.source_branch:

@@ -170,6 +170,7 @@ class Routes(People):
         sign = "#" if item.kind == "issues" else "!"
         return {name: getattr(item, name) for name in fields} | {
             "project_id": item.space.id,
+            "created_at": item.created_at,
             "author": self.shown_user(item.author),
             "web_url": self.web_url(item),
             "references": {"short": f"{sign}{item.iid}", "full": f"{item.space.path}{sign}{item.iid}"},
@@ -188,6 +189,7 @@ class Routes(People):
         shown = {name: getattr(request, name) for name in ("source_branch", "target_branch", "sha", "merged_at")}
         shown |= {"source_project_id": request.source and request.source.id, "target_project_id": request.space.id}
         shown |= {"draft": bool(DRAFT.match(request.title)), "reviewers": list(map(self.shown_user, request.reviewers))}
+        shown |= {"merge_commit_sha": request.merge_commit_sha, "squash_commit_sha": request.squash_commit_sha}
         if request.source is not request.space:
             shown["allow_collaboration"] = request.allow_collaboration
         return self.shown_item(request) | shown
@@ -243,6 +245,30 @@ class Routes(People):
             {"id": id, "user": self.shown_user(by), "label": {"name": name}, "action": action, "created_at": at}
             for id, by, name, action, at in self.item(space, "issues", iid).label_events
         ]
+
+    @route("GET", "/projects/:space/issues/:iid/resource_state_events")
+    def state_events(self, space, iid):
+        return [{"state": state, "created_at": at} for state, at in self.item(space, "issues", iid).state_events]
+
+    @route("GET", "/projects/:space/issues/:iid/closed_by")
+    def closing_merge_requests(self, space, iid):
+        """They may be in any state."""
+        issue = self.item(space, "issues", iid)
+        return [self.shown_merge_request(each) for each in self.merge_requests if issue in self.closed_by(each)]
+
+    @route("GET", "/projects/:space/merge_requests/:iid/closes_issues")
+    def closed_issues(self, space, iid):
+        return [self.shown_issue(issue) for issue in self.closed_by(self.item(space, "merge_requests", iid))]
+
+    @route("GET", "/projects/:space/merge_requests/:iid/diffs")
+    def diffs(self, space, iid):
+        files = self.item(space, "merge_requests", iid).files
+        return [{"old_path": old, "new_path": new, "renamed_file": old != new} for old, new in files]
+
+    @route("GET", "/projects/:space/merge_requests/:iid/commits")
+    def merge_request_commits(self, space, iid):
+        subjects = self.item(space, "merge_requests", iid).subjects
+        return [{"title": subject, "message": f"{subject}\n\nWhy.\n"} for subject in reversed(subjects)]
 
     @route("GET", "/projects/:space/merge_requests", "state order_by sort source_branch")
     def list_merge_requests(self, space, source_branch=None, **options):

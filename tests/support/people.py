@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
 PRIVATE = ("labeled", "blocked_by", "stamp", "reviews", "remarks", "issue", "sha", "head_repo", "emojis", "asked")
+PRIVATE += ("files", "subjects", "revisions", "linked", "repo_id")
 THREADS_PER_PAGE = 100
 
 
@@ -79,11 +80,11 @@ class People:
         if self.default_branch == old:
             self.default_branch = new
 
-    def label(self, number, name="sequant", by="owner", event="labeled"):
+    def label(self, number, name="sequant", by="owner", event="labeled", at=None):
         issue = self.issues[number]
         others = [each for each in issue.get("labels", []) if each != {"name": name}]
         issue["labels"] = others + [{"name": name}] * (event == "labeled")
-        done = {"event": event, "actor": {"login": by}, "label": {"name": name}, "created_at": self.stamp()}
+        done = {"event": event, "actor": {"login": by}, "label": {"name": name}, "created_at": self.stamp(at)}
         issue.setdefault("labeled", []).append(done)
         self.shown_issue(issue)
 
@@ -107,7 +108,7 @@ class People:
         pull = self.pull_of(issue)
         branch, base = pull["head"].partition(":")[2], pull["base"]["ref"]
         self.project.merge(self.head_of(pull), base, how)
-        self.close_pull(pull, merged_at=self.stamp())
+        self.close_pull(pull, merged_at=self.stamp(), merge_commit_sha=self.project.tip(base))
         if base == self.default_branch and issue in self.issues:
             self.close_issue(issue)
         if then != "keep":
@@ -212,8 +213,8 @@ class People:
                     jobs.append(job | {"steps": [{"name": "Run", "conclusion": check["conclusion"]}], "runner_id": 1})
         return jobs
 
-    def stamp(self):
-        return f"{self.clock():%Y-%m-%dT%H:%M:%SZ}"
+    def stamp(self, at=None):
+        return f"{at.astimezone(UTC) if at else self.clock():%Y-%m-%dT%H:%M:%SZ}"
 
     def shown(self, item, **more):
         """As the API has it. Any change, a comment or a push too, moves `updated_at` on."""
@@ -287,6 +288,10 @@ class People:
                 return listed(self.shown_pulls([p for p in listed_pulls if query.get("head") in (None, p["head"])]))
             case ["pulls", number] if number in pulls:
                 return self.shown_pull(pulls[number])
+            case ["pulls", number, "files"] if number in pulls:
+                return self.shown_files(pulls[number])
+            case ["pulls", number, "commits"] if number in pulls:
+                return self.shown_commits(pulls[number])
             case ["pulls", number, "reviews" | "comments" as kind]:
                 return pulls[number].get("reviews" if kind == "reviews" else "remarks", [])
             case ["commits", commit, "check-runs"]:

@@ -6,7 +6,15 @@ import msgspec
 
 from sequantd.errors import HttpError
 from sequantd.forge.gitea.records import Records
-from sequantd.forge.gitea.replies import CommentReply, IssueReply, Permission, RepositoryReply, Team, UserReply
+from sequantd.forge.gitea.replies import (
+    CommentReply,
+    IssueReply,
+    Permission,
+    RepositoryReply,
+    Team,
+    TimelineEntry,
+    UserReply,
+)
 from sequantd.forge.gitea.rest import GiteaRest, repo_path
 from sequantd.forge.hosted.api import Api
 from sequantd.forge.hosted.records import CommentRecord, Identity, IssueRecord, User
@@ -73,6 +81,10 @@ class GiteaApi(Api):
     async def comments(self, ref: IssueRef) -> list[CommentRecord]:
         replies = await self.rest.get(f"{issue_path(ref)}/comments", list[CommentReply])  # it has no pages
         return [self.records.comment(reply) for reply in replies]
+
+    async def timeline(self, ref: IssueRef) -> list[TimelineEntry]:
+        """Return all that has happened to an issue, oldest first. Without a page's number, it comes at once."""
+        return await self.rest.get(f"{issue_path(ref)}/timeline", list[TimelineEntry])
 
     async def add_comment(self, ref: IssueRef, body: str) -> str:
         created = await self.rest.write("POST", f"{issue_path(ref)}/comments", {"body": body}, CommentReply)

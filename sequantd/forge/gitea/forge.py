@@ -2,30 +2,43 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from sequantd.errors import HttpError, StepError, UserError
-from sequantd.forge.forge import PlannedPush, Pull, PullRequestDraft, PullToAdopt, RefusingRule
+from sequantd.forge.forge import MergedPull, PlannedPush, Pull, PullRequestDraft, PullToAdopt, RefusingRule
 from sequantd.forge.gitea import access
 from sequantd.forge.gitea.api import GiteaApi, issue_path
 from sequantd.forge.gitea.ci import Ci
+from sequantd.forge.gitea.closing import closing_numbers
 from sequantd.forge.gitea.labels import add_labels
 from sequantd.forge.gitea.protection import refusing_rules
-from sequantd.forge.gitea.replies import BranchReply, GitRef, IssueReply, PullReply, RepositoryReply
+from sequantd.forge.gitea.replies import (
+    BranchReply,
+    CommitReply,
+    FileReply,
+    GitRef,
+    IssueReply,
+    PullReply,
+    RepositoryReply,
+)
 from sequantd.forge.gitea.rest import repo_path
 from sequantd.forge.gitea.reviews import PullReviews
-from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource
+from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource, proposal_of, subject_of
 from sequantd.forge.hosted.offload import Offload
+from sequantd.forge.hosted.pull_lists import Closers, latest_merged
 from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
+from sequantd.markdown.links import issues_named_in
 from sequantd.model.options import TrustOptions
-from sequantd.model.refs import PullNumber, Repo
-from sequantd.model.results import CiJob
+from sequantd.model.refs import IssueRef, PullNumber, Repo
+from sequantd.model.results import CiJob, PullRequest
 from sequantd.protocol import Diagnosis
 
 DRAFT_PREFIX = "WIP: "
 LATEST_FIRST = {"state": "all", "sort": "recentupdate"}
 MAX_PAGES_WITH_CLOSED = 4  # a closed pull request matters only if it was closed during a run
+MAX_NAMED_ISSUES = 20  # that are asked whether a pull request closed them; a changelog may name hundreds
 
 
 class GiteaForge(HostedForge):
@@ -93,6 +106,20 @@ class GiteaForge(HostedForge):
         replies, next_page = await self._rest.get_page(f"{self._path}/pulls", list[PullReply], page, **LATEST_FIRST)
         return [self._records.pull(reply).pull for reply in replies], next_page
 
+    async def merged_pulls(self, limit: int) -> list[MergedPull]:
+        query = LATEST_FIRST | {"state": "closed"}
+        read_page = partial(self._rest.get_page, f"{self._path}/pulls", list[PullReply], **query)
+        return [await self._merged_pull(reply) for reply in await latest_merged(read_page, limit)]
+
+    async def changed_files(self, number: PullNumber) -> list[str]:
+        files = await self._rest.get_all(f"{self._path}/pulls/{number}/files", list[FileReply])
+        return sorted({path for file in files for path in (file.filename, file.previous_filename) if path})
+
+    async def commit_subjects(self, number: PullNumber) -> list[str]:
+        path = f"{self._path}/pulls/{number}/commits"
+        newest_first = await self._rest.get_all(path, list[CommitReply], verification="false", files="false")
+        return [subject_of(reply.commit.message) for reply in reversed(newest_first)]
+
     async def resolved_threads(self, number: PullNumber) -> set[str]:
         return await PullReviews(self._api, number).resolved_threads()
 
@@ -136,6 +163,50 @@ class GiteaForge(HostedForge):
             if url is None:
                 break
         return replies
+
+    async def _closers(self, ref: IssueRef) -> Closers:
+        timeline = await self._api.timeline(ref)
+        numbers = closing_numbers(timeline, (await self._api.repository()).id)
+        records = [await self._pull_if_shown(number) for number in numbers]
+        reopenings = [entry.created_at for entry in timeline if entry.type == "reopen"]
+        return Closers([proposal_of(record) for record in records if record], reopenings)
+
+    async def _open_pulls(self, limit: int) -> list[PullRecord]:
+        query = LATEST_FIRST | {"state": "open"}
+        replies = await self._rest.get_first(
+            limit, f"{self._path}/pulls", list[PullReply], lambda reply: reply.state == "open", **query
+        )
+        return [self._records.pull(reply) for reply in replies]
+
+    async def _merged_pull(self, reply: PullReply) -> MergedPull:
+        assert reply.merged_at
+        return MergedPull(
+            pr=PullRequest(reply.number, reply.html_url),
+            opened=reply.created_at,
+            merged=reply.merged_at,
+            commit=reply.merge_commit_sha or reply.head.sha,
+            closes=await self._closed_by(reply),
+        )
+
+    async def _closed_by(self, reply: PullReply) -> tuple[IssueRef, ...]:
+        """Only an issue's timeline says what closes it, and a server may have its own keywords.
+
+        So the issues that the pull request names are asked.
+        """
+        text = f"{reply.title}\n\n{reply.body}"
+        named = await self._offload(partial(issues_named_in, text, self._repo, self._api.site))
+        here = [ref for ref in named if str(ref.repo) == str(self._repo)]
+        repository = reply.base.repo or await self._api.repository()
+        closed = []
+        for ref in here[:MAX_NAMED_ISSUES]:
+            try:
+                is_closed_by_it = reply.number in closing_numbers(await self._api.timeline(ref), repository.id)
+                if is_closed_by_it and not (await self._api.issue(ref)).is_pull:
+                    closed.append(ref)
+            except HttpError as error:
+                if error.status != 404:  # a number such as `#333` may be no issue's
+                    raise
+        return tuple(closed)
 
     async def _create_pull(self, draft: PullRequestDraft, body: str) -> PullRecord:
         fields = {"title": draft.text.title, "body": body, "head": draft.branch, "base": draft.base}

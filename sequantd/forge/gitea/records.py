@@ -54,6 +54,7 @@ class Records:
             ref=IssueRef.of_issue(repo, reply.number),
             title=reply.title,
             state=_state(reply, labels),
+            created=reply.created_at,
             labels=labels,
             is_pull=reply.pull_request is not None,
         )

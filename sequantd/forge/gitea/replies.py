@@ -43,6 +43,7 @@ class Team(Struct):
 
 
 class NamedRepository(Struct):
+    id: int = 0
     full_name: str = ""
 
 
@@ -95,6 +96,9 @@ class TimelineEntry(PostReply):
 
     type: str
     label: Label | None = None
+    old_title: str = ""
+    ref_issue: IssueReply | None = None  # what refers to this issue
+    ref_action: str = ""
 
 
 class ReviewReply(PostReply):
@@ -131,6 +135,25 @@ class PullReply(PostReply):
     merged: bool = False
     allow_maintainer_edit: bool = False
     closed_at: datetime | None = None
+    merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
+
+    @property
+    def url(self) -> str:
+        return self.html_url
+
+
+class FileReply(Struct):
+    filename: str
+    previous_filename: str = ""
+
+
+class GitCommit(Struct):
+    message: str
+
+
+class CommitReply(Struct):
+    commit: GitCommit
 
 
 class DirectoryEntry(Struct):

@@ -8,9 +8,10 @@ import httpx
 from sequantd.errors import DownloadError, HttpError, UserError
 from sequantd.forge.gitea import access, labels
 from sequantd.forge.gitea.api import GiteaApi, issue_path
-from sequantd.forge.gitea.replies import CommentReply, IssueReply, TimelineEntry
+from sequantd.forge.gitea.replies import CommentReply, IssueReply
 from sequantd.forge.hosted.commands import RecentComment
 from sequantd.forge.hosted.downloads import download
+from sequantd.forge.hosted.earlier import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent, Post
 from sequantd.forge.hosted.tracker import HostedTracker
@@ -119,12 +120,23 @@ class GiteaTracker(HostedTracker):
         replies = await self._rest.get_all(f"{self._path}/issues", list[IssueReply], **query)
         return [self._records.issue(reply) for reply in replies]
 
+    async def _newest_open(self, limit: int) -> list[IssueRecord]:
+        path = f"{self._path}/issues"
+        replies = await self._rest.get_first(limit, path, list[IssueReply], _is_open_issue, state="open", type="issues")
+        replies.sort(key=lambda reply: (reply.created_at, reply.number), reverse=True)
+        return [self._records.issue(reply) for reply in replies]
+
+    async def _text_at(self, ref: IssueRef, record: IssueRecord, time: datetime) -> EarlierText | None:
+        """The body is the present one, since the API does not say whether it was edited."""
+        for entry in await self._api.timeline(ref):
+            if entry.type == "change_title" and entry.created_at > time:
+                return EarlierText(entry.old_title, record.body)
+        return EarlierText(record.title, record.body)
+
     async def _label_events(self, ref: IssueRef) -> list[LabelEvent]:
-        # Without a page's number, the whole timeline comes at once.
-        timeline = await self._rest.get(f"{issue_path(ref)}/timeline", list[TimelineEntry])
         return [
             LabelEvent(entry.label.name, entry.body == "1", self._records.author(entry), entry.created_at)
-            for entry in timeline
+            for entry in await self._api.timeline(ref)
             if entry.type == "label" and entry.label
         ]
 
@@ -143,6 +155,10 @@ class GiteaTracker(HostedTracker):
         except HttpError:
             return None
         return next((comment for comment in comments if str(comment.id) == attachment.comment_id), None)
+
+
+def _is_open_issue(reply: IssueReply) -> bool:
+    return reply.state == "open" and reply.pull_request is None
 
 
 def _time(time: datetime) -> str:

@@ -6,12 +6,14 @@ from typing import Any
 from urllib.parse import quote
 
 from sequantd.errors import HttpError, StepError
-from sequantd.forge.forge import PlannedPush, Pull, PullRequestDraft, RefusingRule
-from sequantd.forge.github import access, records
+from sequantd.forge.forge import MergedPull, PlannedPush, Pull, PullRequestDraft, RefusingRule
+from sequantd.forge.github import access, closing, records
 from sequantd.forge.github.api import GitHubApi
 from sequantd.forge.github.ci import Ci
 from sequantd.forge.github.replies import (
     CommentReply,
+    CommitReply,
+    FileReply,
     NamedBranch,
     PullReply,
     RepositoryReply,
@@ -21,11 +23,12 @@ from sequantd.forge.github.replies import (
 from sequantd.forge.github.resolved_threads import resolved_threads
 from sequantd.forge.github.rest import LATEST_FIRST, repo_path
 from sequantd.forge.github.rulesets import refusing_rules
-from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource
+from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource, subject_of
 from sequantd.forge.hosted.offload import Offload
+from sequantd.forge.hosted.pull_lists import Closers
 from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
 from sequantd.model.options import TrustOptions
-from sequantd.model.refs import PullNumber, Repo
+from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.model.results import CiJob
 from sequantd.protocol import Diagnosis
 
@@ -82,6 +85,17 @@ class GitHubForge(HostedForge):
         replies, next_page = await self._rest.get_page(f"{self._path}/pulls", list[PullReply], page, **LATEST_FIRST)
         return [records.pull(reply).pull for reply in replies], next_page
 
+    async def merged_pulls(self, limit: int) -> list[MergedPull]:
+        return await closing.merged_pulls(self._rest, self._repo, limit)
+
+    async def changed_files(self, number: PullNumber) -> list[str]:
+        files = await self._rest.get_all(f"{self._path}/pulls/{number}/files", list[FileReply])
+        return sorted({path for file in files for path in (file.filename, file.previous_filename) if path})
+
+    async def commit_subjects(self, number: PullNumber) -> list[str]:
+        commits = await self._rest.get_all(f"{self._path}/pulls/{number}/commits", list[CommitReply])
+        return [subject_of(reply.commit.message) for reply in commits]
+
     async def resolved_threads(self, number: PullNumber) -> set[str]:
         return {str(id) for id in await resolved_threads(self._rest, self._repo, number)}
 
@@ -108,6 +122,22 @@ class GitHubForge(HostedForge):
         state = "open" if only_open else "all"
         replies = await self._rest.get_all(
             f"{self._path}/pulls", list[PullReply], head=f"{owner}:{branch}", state=state
+        )
+        return [records.pull(reply) for reply in replies]
+
+    async def _closers(self, ref: IssueRef) -> Closers:
+        """The GraphQL API does not follow an issue that was transferred, and the REST API does."""
+        try:
+            return await closing.closers(self._rest, self._repo, ref)
+        except HttpError as error:
+            if error.status != 404:
+                raise
+        return await closing.closers(self._rest, self._repo, (await self._api.issue(ref)).ref)
+
+    async def _open_pulls(self, limit: int) -> list[PullRecord]:
+        query = LATEST_FIRST | {"state": "open"}
+        replies = await self._rest.get_first(
+            limit, f"{self._path}/pulls", list[PullReply], lambda reply: reply.state == "open", **query
         )
         return [records.pull(reply) for reply in replies]
 

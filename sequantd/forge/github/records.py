@@ -56,6 +56,7 @@ def issue(reply: IssueReply, asked_in: Repo) -> IssueRecord:
         url=reply.html_url or "",
         updated=reply.updated_at,
         state=_state(reply),
+        created=reply.created_at,
         labels=tuple(label if isinstance(label, str) else label.name for label in reply.labels),
         is_pull=reply.pull_request is not None,
         may_be_blocked=counts is None or counts.total_blocked_by > 0,

@@ -40,8 +40,13 @@ class IssueReply(Struct):
     author_association: str = ""
     labels: list[Label | str] = []
     pull_request: PullOfIssue | None = None
+    created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
     issue_dependencies_summary: DependencyCounts | None = None
+
+
+class Rename(Struct, rename={"old": "from"}):
+    old: str
 
 
 class IssueEventReply(Struct):
@@ -49,6 +54,7 @@ class IssueEventReply(Struct):
     created_at: datetime = LONG_AGO
     actor: UserReply | None = None
     label: Label | None = None
+    rename: Rename | None = None
 
 
 class CommentReply(Struct):
@@ -126,6 +132,19 @@ class PullReply(Struct):
     updated_at: datetime = LONG_AGO
     closed_at: datetime | None = None
     merged_at: datetime | None = None
+
+
+class FileReply(Struct):
+    filename: str
+    previous_filename: str | None = None
+
+
+class GitCommit(Struct):
+    message: str
+
+
+class CommitReply(Struct):
+    commit: GitCommit
 
 
 class CheckOutput(Struct):

@@ -1,18 +1,15 @@
 """Asking which threads of a pull request's reviews are resolved. Only the GraphQL API says so."""
 
 import logging
-from typing import Generic, TypeVar
 
-from msgspec import Struct
-
-from sequantd.errors import HttpError, ServerError
+from sequantd.errors import HttpError
+from sequantd.forge.github.graphql import Answer, Node, Page
 from sequantd.forge.github.rest import GitHubRest
 from sequantd.forge.hosted.rest import MAX_PAGES
 from sequantd.model.refs import PullNumber, Repo
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 QUERY = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -27,49 +24,25 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
 """
 
 
-class _Node(Struct, rename="camel"):
-    """A part of the answer, whose fields have the names of the query's."""
-
-
-class _PageInfo(_Node):
-    has_next_page: bool = False
-    end_cursor: str | None = None
-
-
-class _Page(_Node, Generic[T]):
-    nodes: list[T]
-    page_info: _PageInfo | None = None
-
-
-class _Comment(_Node):
+class _Comment(Node):
     full_database_id: int | str
 
 
-class _Thread(_Node):
+class _Thread(Node):
     is_resolved: bool
-    comments: _Page[_Comment]
+    comments: Page[_Comment]
 
 
-class _Pull(_Node):
-    review_threads: _Page[_Thread]
+class _Pull(Node):
+    review_threads: Page[_Thread]
 
 
-class _Repository(_Node):
+class _Repository(Node):
     pull_request: _Pull | None = None
 
 
-class _Data(_Node):
+class _Data(Node):
     repository: _Repository | None = None
-
-
-class _Error(_Node):
-    message: str = ""
-    type: str = ""
-
-
-class _Answer(_Node):
-    data: _Data | None = None
-    errors: tuple[_Error, ...] = ()
 
 
 async def resolved_threads(rest: GitHubRest, repo: Repo, number: PullNumber) -> set[int]:
@@ -82,19 +55,17 @@ async def resolved_threads(rest: GitHubRest, repo: Repo, number: PullNumber) -> 
         except HttpError as error:
             logger.warning("GitHub does not say which threads of %s#%s are resolved: %s", repo, number, error)
             break
-        for thread in page.nodes:
+        for thread in page.items:
             if thread.is_resolved:
-                resolved |= {int(comment.full_database_id) for comment in thread.comments.nodes}
-        if page.page_info is None or not page.page_info.has_next_page:
+                resolved |= {int(comment.full_database_id) for comment in thread.comments.items}
+        after = page.next
+        if after is None:
             break
-        after = page.page_info.end_cursor
     return resolved
 
 
-async def _read_page(rest: GitHubRest, repo: Repo, number: PullNumber, after: str | None) -> _Page[_Thread]:
-    answer = await rest.query(QUERY, _Answer, owner=repo.owner, name=repo.name, number=number, after=after)
+async def _read_page(rest: GitHubRest, repo: Repo, number: PullNumber, after: str | None) -> Page[_Thread]:
+    answer = await rest.query(QUERY, Answer[_Data], owner=repo.owner, name=repo.name, number=number, after=after)
     if answer.data and answer.data.repository and answer.data.repository.pull_request:
         return answer.data.repository.pull_request.review_threads
-    if any(error.type.startswith("RATE_LIMIT") for error in answer.errors):
-        raise ServerError("GitHub's rate limit for GraphQL is reached")
-    raise HttpError(200, "; ".join(error.message for error in answer.errors))
+    raise answer.error()

@@ -8,9 +8,11 @@ from sequantd.errors import HttpError, UserError
 from sequantd.forge.github import records
 from sequantd.forge.github.api import GitHubApi, issue_path
 from sequantd.forge.github.attachments import Attachments
+from sequantd.forge.github.edits import body_at
 from sequantd.forge.github.replies import CommentReply, IssueEventReply, IssueReply
 from sequantd.forge.github.rest import LATEST_FIRST, GitHubRest
 from sequantd.forge.hosted.commands import RecentComment
+from sequantd.forge.hosted.earlier import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import MAX_PAGES
@@ -97,11 +99,30 @@ class GitHubTracker(HostedTracker):
         replies = await self._rest.get_all(f"{self._path}/issues", list[IssueReply], labels=label)
         return [records.issue(reply, self._repo) for reply in replies]
 
+    async def _newest_open(self, limit: int) -> list[IssueRecord]:
+        query = {"state": "open", "sort": "created", "direction": "desc"}
+        replies = await self._rest.get_first(
+            limit, f"{self._path}/issues", list[IssueReply], lambda reply: reply.pull_request is None, **query
+        )
+        return [records.issue(reply, self._repo) for reply in replies]
+
+    async def _text_at(self, ref: IssueRef, record: IssueRecord, time: datetime) -> EarlierText | None:
+        body = await body_at(self._rest, ref, time)
+        if body is None:
+            return None
+        for event in await self._events(ref):
+            if event.rename and event.created_at > time:
+                return EarlierText(event.rename.old, body)
+        return EarlierText(record.title, body)
+
+    async def _events(self, ref: IssueRef) -> list[IssueEventReply]:
+        """Return them oldest first."""
+        return await self._rest.get_all(f"{issue_path(ref)}/events", list[IssueEventReply])
+
     async def _label_events(self, ref: IssueRef) -> list[LabelEvent]:
-        events = await self._rest.get_all(f"{issue_path(ref)}/events", list[IssueEventReply])
         return [
             LabelEvent(event.label.name, event.event == "labeled", records.user(event.actor), event.created_at)
-            for event in events
+            for event in await self._events(ref)
             if event.label
         ]
 

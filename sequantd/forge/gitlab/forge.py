@@ -5,22 +5,33 @@ from collections.abc import Container, Sequence
 from functools import partial
 
 from sequantd.errors import HttpError, StepError
-from sequantd.forge.forge import PlannedPush, Pull, PullRequestDraft, RefusingRule, Reviews
+from sequantd.forge.forge import MergedPull, PlannedPush, Pull, PullRequestDraft, RefusingRule, Reviews
 from sequantd.forge.gitlab import access, discussions, records
 from sequantd.forge.gitlab.api import GitLabApi
 from sequantd.forge.gitlab.ci import Ci
 from sequantd.forge.gitlab.escape import escape_quick_actions
 from sequantd.forge.gitlab.forks import Forks
 from sequantd.forge.gitlab.push_rules import refusing_rules
-from sequantd.forge.gitlab.replies import DEVELOPER, DiscussionReply, MergeRequestReply, Named, UserReply
-from sequantd.forge.gitlab.rest import LATEST_FIRST, escaped
+from sequantd.forge.gitlab.replies import (
+    DEVELOPER,
+    CommitReply,
+    DiffReply,
+    DiscussionReply,
+    MergeRequestReply,
+    Named,
+    Numbered,
+    StateEventReply,
+    UserReply,
+)
+from sequantd.forge.gitlab.rest import LATEST_FIRST, escaped, item_path
 from sequantd.forge.gitlab.thread_lines import ThreadLines
-from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource
+from sequantd.forge.hosted.forge import HostedForge, PullChanges, PullExistsError, PullSource, proposal_of, subject_of
 from sequantd.forge.hosted.offload import Offload
+from sequantd.forge.hosted.pull_lists import Closers, latest_merged
 from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
 from sequantd.model.options import TrustOptions
-from sequantd.model.refs import PullNumber, Repo
-from sequantd.model.results import CiJob
+from sequantd.model.refs import IssueRef, PullNumber, Repo
+from sequantd.model.results import CiJob, PullRequest
 from sequantd.protocol import Diagnosis
 
 
@@ -73,6 +84,53 @@ class GitLabForge(HostedForge):
         replies, next_page = await self._rest.get_page(path, list[MergeRequestReply], page, **LATEST_FIRST)
         owners = await self._forks.owners_of(replies)
         return [records.pull(reply, owner).pull for reply, owner in zip(replies, owners, strict=True)], next_page
+
+    async def merged_pulls(self, limit: int) -> list[MergedPull]:
+        query = LATEST_FIRST | {"state": "merged"}
+        read_page = partial(self._rest.get_page, f"{self._path}/merge_requests", list[MergeRequestReply], **query)
+        return [await self._merged_pull(reply) for reply in await latest_merged(read_page, limit)]
+
+    async def changed_files(self, number: PullNumber) -> list[str]:
+        diffs = await self._rest.get_all(f"{self._pull_path(number)}/diffs", list[DiffReply])
+        return sorted({path for diff in diffs for path in (diff.old_path, diff.new_path)})
+
+    async def commit_subjects(self, number: PullNumber) -> list[str]:
+        newest_first = await self._rest.get_all(f"{self._pull_path(number)}/commits", list[CommitReply])
+        return [subject_of(commit.message) for commit in reversed(newest_first)]
+
+    async def _closers(self, ref: IssueRef) -> Closers:
+        """GitLab's list may keep a merge request that was retargeted. Only the default branch closes an issue."""
+        listed = await self._rest.get_all(f"{item_path(ref)}/closed_by", list[Numbered])
+        if not listed:
+            return Closers([], [])
+        project = await self._api.project()
+        numbers = [PullNumber(each.iid) for each in listed if each.iid and each.project_id == project.id]
+        found = [await self._pull_if_shown(number) for number in numbers]
+        proposals = [proposal_of(record) for record in found if record and record.pull.base == project.default_branch]
+        events = await self._rest.get_all(f"{item_path(ref)}/resource_state_events", list[StateEventReply])
+        return Closers(proposals, [event.created_at for event in events if event.state in ("reopened", "opened")])
+
+    async def _open_pulls(self, limit: int) -> list[PullRecord]:
+        query = LATEST_FIRST | {"state": "opened"}
+        replies = await self._rest.get_first(
+            limit, f"{self._path}/merge_requests", list[MergeRequestReply], lambda reply: reply.is_open, **query
+        )
+        owners = await self._forks.owners_of(replies)
+        return [records.pull(reply, owner) for reply, owner in zip(replies, owners, strict=True)]
+
+    async def _merged_pull(self, reply: MergeRequestReply) -> MergedPull:
+        """A fast-forward makes no merge commit. It ends at the squashed commit, or else at the head."""
+        assert reply.merged_at
+        number = PullNumber(reply.iid)
+        issues = await self._rest.get_all(f"{self._pull_path(number)}/closes_issues", list[Numbered])
+        here = [issue.iid for issue in issues if issue.iid and issue.project_id == reply.target_project_id]
+        return MergedPull(
+            pr=PullRequest(number, reply.web_url),
+            opened=reply.created_at,
+            merged=reply.merged_at,
+            commit=reply.merge_commit_sha or reply.squash_commit_sha or reply.sha or "",
+            closes=tuple(IssueRef.of_issue(self._repo, iid) for iid in here),
+        )
 
     async def _pull_if_shown(self, number: PullNumber) -> PullRecord | None:
         reply = await self._rest.get_if_shown(self._pull_path(number), MergeRequestReply)

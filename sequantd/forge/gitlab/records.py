@@ -48,15 +48,21 @@ def issue(reply: ItemReply, ref: IssueRef, editors: tuple[User, ...] = ()) -> Is
         url=reply.web_url,
         updated=reply.updated_at,
         state=_state(reply),
+        created=reply.created_at,
         labels=tuple(reply.labels),
         is_pull=isinstance(reply, MergeRequestReply),
         is_confidential=isinstance(reply, IssueReply) and reply.confidential,
     )
 
 
+def is_edit(note: NoteReply) -> bool:
+    """Return whether GitLab says in this note that the title or the description was changed."""
+    return note.system and EDIT.match(note.body or "") is not None
+
+
 def editors(notes: list[NoteReply]) -> tuple[User, ...]:
     """Return those who have changed the title or the description, by the system notes."""
-    edits = [note for note in notes if note.system and EDIT.match(note.body or "")]
+    edits = [note for note in notes if is_edit(note)]
     authors = dict.fromkeys(user(note.author, imported=note.imported) for note in edits)
     return tuple(author for author in authors if author)
 

@@ -73,6 +73,7 @@ class ItemReply(Struct, kw_only=True):
     web_url: str
     references: References
     updated_at: datetime
+    created_at: datetime = LONG_AGO
     description: str | None = None
     author: UserReply | None = None
     imported: bool = False
@@ -119,6 +120,8 @@ class MergeRequestReply(ItemReply, kw_only=True):
     sha: str | None = None  # None for a moment after it is opened
     closed_at: datetime | None = None
     merged_at: datetime | None = None
+    merge_commit_sha: str | None = None  # None after a fast-forward
+    squash_commit_sha: str | None = None
     allow_collaboration: bool | None = None
     reviewers: list[UserReply] | None = None
     head_pipeline: PipelineReply | None = None  # not in a list
@@ -130,6 +133,27 @@ class MergeRequestReply(ItemReply, kw_only=True):
     @property
     def is_from_fork(self) -> bool:
         return self.source_project_id != self.target_project_id
+
+    @property
+    def url(self) -> str:
+        return self.web_url
+
+
+class Numbered(Struct):
+    """An issue or a merge request in a list that has few of its fields. An outside tracker's issue has neither."""
+
+    iid: int | None = None
+    project_id: int | None = None
+
+
+class StateEventReply(Struct):
+    state: str
+    created_at: datetime
+
+
+class DiffReply(Struct):
+    old_path: str
+    new_path: str
 
 
 # Notes
@@ -207,7 +231,8 @@ class JobReply(Struct):
 
 
 class CommitReply(Struct):
-    parent_ids: list[str]
+    parent_ids: list[str] = []
+    message: str = ""
 
 
 # Rules for pushes

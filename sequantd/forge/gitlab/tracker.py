@@ -19,6 +19,7 @@ from sequantd.forge.gitlab.replies import (
 from sequantd.forge.gitlab.rest import LATEST_FIRST, GitLabRest, item_path
 from sequantd.forge.gitlab.uploads import upload_at
 from sequantd.forge.hosted.commands import RecentComment
+from sequantd.forge.hosted.earlier import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import MAX_PAGES
@@ -67,8 +68,6 @@ class GitLabTracker(HostedTracker):
         queued_at: datetime | None,
         kept: Issue | None = None,
     ) -> Issue:
-        if record.is_confidential:
-            await self._require_private_project(ref)
         issue = await super()._whole(ref, record, earlier, queued_at, kept)
         internal = [note for note in await self._api.notes(ref) if note.internal and not note.system]
         if not internal:
@@ -76,12 +75,28 @@ class GitLabTracker(HostedTracker):
         left_out = (*issue.background.left_out, counted(len(internal), "internal note"))
         return replace(issue, background=replace(issue.background, left_out=left_out))
 
-    async def _require_private_project(self, ref: IssueRef) -> None:
+    async def _require_usable(self, ref: IssueRef, record: IssueRecord) -> None:
         """In a private project, whoever can read a merge request can read confidential issues too."""
+        if not record.is_confidential:
+            return
         project = await self._api.project()
         if project.visibility != "private":
             message = f"{ref} is confidential, and a merge request in this {project.visibility} project would reveal it"
             raise UserError(message, "Move it to a private fork and enqueue it there, or turn its confidentiality off.")
+
+    async def _newest_open(self, limit: int) -> list[IssueRecord]:
+        query = {"state": "opened", "order_by": "created_at", "sort": "desc"}
+        replies = await self._rest.get_first(
+            limit, f"{self._path}/issues", list[IssueReply], lambda reply: reply.state == "opened", **query
+        )
+        return [self._record(reply) for reply in replies]
+
+    async def _text_at(self, ref: IssueRef, record: IssueRecord, time: datetime) -> EarlierText | None:
+        """System notes say that the text was edited, and the API has no earlier description."""
+        later = [note for note in await self._api.notes(ref) if note.created_at > time]
+        if any(map(records.is_edit, later)):
+            return None
+        return EarlierText(record.title, record.body)
 
     async def _blockers(self, ref: IssueRef) -> list[IssueRef]:
         links = await self._rest.get_all(f"{item_path(ref)}/links", list[LinkedIssueReply])

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from sequantd.errors import HttpError, IssueClosedError, Outage, StepError, UserError
-from sequantd.forge.forge import BaseFiles, Forge, Pull, PullRequestDraft, PullToAdopt, Reviews
+from sequantd.forge.forge import BaseFiles, Forge, Proposal, Pull, PullRequestDraft, PullToAdopt, Reviews
 from sequantd.forge.hosted.api import Api
 from sequantd.forge.hosted.comments import put_comment
 from sequantd.forge.hosted.offload import Offload
-from sequantd.forge.hosted.records import PullRecord, ReviewRecord, ThreadRecord
+from sequantd.forge.hosted.pull_lists import Closers
+from sequantd.forge.hosted.records import GHOST_LOGIN, PullRecord, ReviewRecord, ThreadRecord
 from sequantd.forge.hosted.reviews import ReviewReader
 from sequantd.forge.hosted.trust import Trust
 from sequantd.forge.render.markup import kind_of
@@ -137,6 +138,18 @@ class HostedForge(Forge, ABC):
                 return record.pull
         return None
 
+    async def closing_pulls(self, ref: IssueRef) -> list[Proposal]:
+        try:
+            closers = await self._closers(ref)
+        except HttpError as error:
+            if error.status in (404, 410):
+                return []
+            raise
+        return closers.that_count()
+
+    async def open_pulls(self, limit: int) -> list[Proposal]:
+        return [proposal_of(record) for record in await self._open_pulls(limit)]
+
     async def mutations(self, target: Target) -> tuple[Mutation, ...]:
         try:
             record = await self._find_open_pull(target.head_owner or "", target.remote_branch)
@@ -161,6 +174,14 @@ class HostedForge(Forge, ABC):
     @abstractmethod
     async def _pulls_from(self, owner: str, branch: str, *, only_open: bool) -> list[PullRecord]:
         """Return the pull requests from a branch. The answer may hold others too, and is filtered again."""
+
+    @abstractmethod
+    async def _closers(self, ref: IssueRef) -> Closers:
+        """Return this repository's pull requests whose merge closes the issue, with the times of its reopenings."""
+
+    @abstractmethod
+    async def _open_pulls(self, limit: int) -> list[PullRecord]:
+        """Return up to `limit` open pull requests, the latest updated first."""
 
     @abstractmethod
     async def _create_pull(self, draft: PullRequestDraft, body: str) -> PullRecord:
@@ -253,7 +274,16 @@ class HostedForge(Forge, ABC):
         return match[0]
 
 
+def proposal_of(record: PullRecord) -> Proposal:
+    return Proposal(record.pull, record.url, _author_of(record))
+
+
+def subject_of(message: str) -> str:
+    """Return the first line of a commit's message."""
+    return message.strip().partition("\n")[0].strip()
+
+
 def _author_of(record: PullRecord) -> str:
     if record.author is None:
-        return "ghost"
+        return GHOST_LOGIN
     return record.author.login

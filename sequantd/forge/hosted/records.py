@@ -10,6 +10,7 @@ from sequantd.forge.tracker import IssueState
 from sequantd.model.refs import IssueRef
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+GHOST_LOGIN = "ghost"  # stands for an account that is gone
 
 ReviewState = Literal["approved", "changes_requested", "commented", "pending", "dismissed"]
 
@@ -61,6 +62,7 @@ class IssueRecord(Post):
     ref: IssueRef  # as the server names it now
     title: str
     state: IssueState
+    created: datetime = LONG_AGO
     labels: tuple[str, ...] = ()
     is_pull: bool = False
     may_be_blocked: bool = True  # False if the server says that it is linked to no blocker

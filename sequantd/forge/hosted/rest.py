@@ -120,6 +120,19 @@ class Rest(ABC):
         """Return the items on all pages of a list."""
         return [item for page in await self.get_pages(path, kind, **query) for item in page]
 
+    async def get_first(
+        self, limit: int, path: str, kind: type[list[T]], keep: Callable[[T], bool], **query: str
+    ) -> list[T]:
+        """Return the first `limit` items of a list that `keep` accepts, and read no further page."""
+        found: list[T] = []
+        url = None
+        for _ in range(MAX_PAGES):
+            page, url = await self.get_page(path, kind, url, **query)
+            found += filter(keep, page)
+            if url is None or len(found) >= limit:
+                break
+        return found[:limit]
+
     async def get_pages(self, path: str, kind: type[T], **query: str) -> list[T]:
         """Return all pages of a list."""
         pages = []

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,11 +11,12 @@ from sequantd.errors import HttpError, IssueClosedError, UserError
 from sequantd.forge.hosted.api import Api
 from sequantd.forge.hosted.commands import RecentComment, commands_in
 from sequantd.forge.hosted.comments import put_comment
+from sequantd.forge.hosted.earlier import EarlierText, issue_at
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import Rest
 from sequantd.forge.hosted.trust import Trust
-from sequantd.forge.hosted.whole_issue import IssueReader
+from sequantd.forge.hosted.whole_issue import IssueReader, title_of
 from sequantd.forge.render.comments import plan_in
 from sequantd.forge.tracker import CommandListing, DependencyStatus, IssueSummary, Labelling, Tracker
 from sequantd.markdown import markers
@@ -75,6 +76,25 @@ class HostedTracker(Tracker, ABC):
             self._require_open(ref, record, is_pull=earlier.is_pull)
             place = await self._place_of(ref, record)
             return await self._whole(place, record, earlier.background, queued_at, earlier if keep_text else None)
+        except HttpError as error:
+            raise self._unreadable(ref, error) from error
+
+    async def read_as_of(self, ref: IssueRef, time: datetime) -> Issue:
+        try:
+            record = await self._api.issue(ref)
+            if record.is_pull:
+                raise UserError(f"{ref} is a {self._words.pull}, not an issue", "Pass the number of an issue.")
+            when = f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+            if record.created > time:
+                raise UserError(f"{ref} was opened after {when}", "Choose another issue.")
+            place = await self._place_of(ref, record)
+            await self._require_usable(place, record)
+            text = await self._text_at(place, record, time)
+            if text is None:
+                message = f"{ref} was edited after {when}, and {self._words.name} does not show its earlier text"
+                raise UserError(message, "Choose another issue.")
+            record = issue_at(record, time, text, await self._label_events(place))
+            return await self._reader(place, record, Background()).read_as_of(time)
         except HttpError as error:
             raise self._unreadable(ref, error) from error
 
@@ -148,6 +168,9 @@ class HostedTracker(Tracker, ABC):
         summaries = [self._summary(record) for record in await self._with_label(label)]
         return [summary for summary in summaries if summary.state == "open" and summary.has_label(label)]
 
+    async def open_issues(self, limit: int) -> list[IssueSummary]:
+        return [self._summary(record) for record in await self._newest_open(limit)]
+
     async def last_labelling(self, ref: IssueRef, label: str) -> Labelling | None:
         for event in reversed(await self._label_events(ref)):
             if event.label.casefold() == label.casefold():
@@ -193,6 +216,14 @@ class HostedTracker(Tracker, ABC):
         """Return the open issues that have the label, in any case of its letters."""
 
     @abstractmethod
+    async def _newest_open(self, limit: int) -> list[IssueRecord]:
+        """Return up to `limit` open issues, the newest first, and no pull request."""
+
+    @abstractmethod
+    async def _text_at(self, ref: IssueRef, record: IssueRecord, time: datetime) -> EarlierText | None:
+        """Return the issue's text of that time, or None if the server says that it has changed and not from what."""
+
+    @abstractmethod
     async def _label_events(self, ref: IssueRef) -> list[LabelEvent]:
         """Return them oldest first."""
 
@@ -203,6 +234,9 @@ class HostedTracker(Tracker, ABC):
     async def _place_of(self, ref: IssueRef, record: IssueRecord) -> IssueRef:
         """Return where the issue is now. A platform on which issues can be transferred overrides this and `locate`."""
         return ref
+
+    async def _require_usable(self, ref: IssueRef, record: IssueRecord) -> None:
+        """Raise `UserError` if the issue's text must not reach an agent. Only some platforms have such issues."""
 
     async def _issue_if_shown(self, ref: IssueRef) -> IssueRecord | None:
         try:
@@ -229,9 +263,14 @@ class HostedTracker(Tracker, ABC):
         queued_at: datetime | None,
         kept: Issue | None = None,
     ) -> Issue:
-        """Return the whole issue. Whoever may write to this repository is trusted, wherever the issue is now."""
+        """Return the whole issue."""
+        await self._require_usable(ref, record)
+        return await self._reader(ref, record, earlier).read(queued_at, await self._blocked_by(ref, record), kept)
+
+    def _reader(self, ref: IssueRef, record: IssueRecord, earlier: Background) -> IssueReader:
+        """Whoever may write to this repository is trusted, wherever the issue is now."""
         assert ref.repo
-        reader = IssueReader(
+        return IssueReader(
             self._api,
             self._trust(),
             self._offload,
@@ -241,7 +280,6 @@ class HostedTracker(Tracker, ABC):
             record=record,
             earlier=earlier,
         )
-        return await reader.read(queued_at, await self._blocked_by(ref, record), kept)
 
     async def _depends_on(self, issue: Issue) -> tuple[IssueRef, ...]:
         return await self._offload(partial(depends_on, issue, self._repo, self._api.site))
@@ -269,6 +307,7 @@ class HostedTracker(Tracker, ABC):
             labels=record.labels,
             is_pull=record.is_pull,
             digest=record.digest,
+            title=title_of(record),
         )
 
     def _require_open(self, ref: IssueRef, record: IssueRecord, *, is_pull: bool = False) -> None:

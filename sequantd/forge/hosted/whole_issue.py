@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sequantd.errors import HttpError
 from sequantd.forge.hosted.api import Api
+from sequantd.forge.hosted.earlier import comments_at
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import LONG_AGO, AttachedFile, CommentRecord, IssueRecord, Post, User
 from sequantd.forge.hosted.trust import Trust
@@ -78,18 +79,29 @@ class IssueReader:
         if kept:
             issue = replace(kept, labels=issue.labels, deleted=False)
             self._left_out.append("an edit of its text, by an author without write access")
-        comments = await self._comments_that_count(seen_until)
+        issue = await self._with_comments(issue, await self._api.comments(self._ref), seen_until)
 
+        texts = [issue.body, *(comment.body for comment in issue.comments)]
+        named = await self._offload(partial(self._named_issues, texts, blocked_by))
+        linked = await self._linked_issues(named, seen_until)
+        background = replace(issue.background, linked=linked, left_out=tuple(self._left_out))
+        return replace(issue, blocked_by=blocked_by, background=background)
+
+    async def read_as_of(self, time: datetime) -> Issue:
+        """Return the issue with its comments of that time, and no linked issues. The record must be of that time."""
+        issue = await self._offload(partial(_parse_issue, self._record))
+        return await self._with_comments(issue, comments_at(await self._api.comments(self._ref), time), time)
+
+    async def _with_comments(self, issue: Issue, records: list[CommentRecord], seen_until: datetime) -> Issue:
+        """Return the issue with the comments that count, and with the attachments of all its texts."""
+        comments = await self._comments_that_count(records, seen_until)
         texts: dict[str | None, str] = {None: issue.body}  # by the comment's id
         texts |= {str(record.id): comment.body for record, comment in comments}
         posts: dict[str | None, Post] = {None: self._record}
         posts |= {str(record.id): record for record, _ in comments}
         attachments = await self._attachments(texts, posts, seen_until)
-        named = await self._offload(partial(self._named_issues, list(texts.values()), blocked_by))
-        linked = await self._linked_issues(named, seen_until)
 
         background = Background(
-            linked=linked,
             attachments=attachments,
             left_out=tuple(self._left_out),
             reporter_trusted_until=self._last_trusted_time(comments, seen_until),
@@ -98,21 +110,22 @@ class IssueReader:
         return replace(
             issue,
             comments=tuple(comment for _, comment in comments),
-            blocked_by=blocked_by,
             evidence_is_trusted=has_evidence and await self._trust.is_trusted(self._record),
             background=background,
         )
 
     # Comments
 
-    async def _comments_that_count(self, seen_until: datetime) -> list[tuple[CommentRecord, Comment]]:
+    async def _comments_that_count(
+        self, records: list[CommentRecord], seen_until: datetime
+    ) -> list[tuple[CommentRecord, Comment]]:
         """Return them oldest first, and note those that do not count."""
         kept = []
         budget = COMMENT_BUDGET
         too_long = 0
         too_late = 0
         outsiders = []
-        for record in reversed(await self._api.comments(self._ref)):
+        for record in reversed(records):
             if not (record.author and record.body) or (kind_of(record.body) and await self._trust.is_ours(record)):
                 continue
             is_trusted = await self._trust.is_trusted(record)
@@ -233,7 +246,7 @@ class IssueReader:
             ref=ref,
             is_pull=record.is_pull,
             state=_state(record),
-            title=_title(record),
+            title=title_of(record),
             body=await self._offload(partial(_brief, record.body, LINKED_BODY_CHARACTERS)),
             comments=await self._last_trusted_comments(records),
         )
@@ -267,7 +280,7 @@ def _parse_issue(record: IssueRecord) -> Issue:
     body = without_hidden_text(ESCAPES.sub("", record.body))
     reading = read_criteria(body)
     return Issue(
-        title=_title(record),
+        title=title_of(record),
         body=body,
         criteria=reading.criteria,
         criteria_are_partial=reading.is_partial,
@@ -288,7 +301,8 @@ def _parse_comment(record: CommentRecord, *, by_reporter: bool) -> Comment | Non
     return Comment(record.author.login, text, by_reporter=by_reporter, is_command=command is not None)
 
 
-def _title(record: IssueRecord) -> str:
+def title_of(record: IssueRecord) -> str:
+    """Return the title without the characters that do not show."""
     return without_invisible(printable(record.title))
 
 
