@@ -23,7 +23,9 @@ class Client:
     def __init__(self, project):
         self.server = gitlab.GitLab(project, "http://127.0.0.1")
         self.entry = Server(REPO.host, "gitlab", self.server.url)
-        variables = Variables({"GITLAB_TOKEN": gitlab.TOKEN}, Servers(), lambda _: None)
+        servers = Servers(lambda: [self.entry])
+        servers.reload()
+        variables = Variables({"GITLAB_TOKEN": gitlab.TOKEN}, servers, lambda _: None)
         self.platform = GitLab(variables, write_spacing=0, transport=self.server.transport)
         self.trust = WRITE_ACCESS_ONLY
 
