@@ -402,3 +402,50 @@ async def test_a_server_that_opens_no_draft_is_reported(forge, people, monkeypat
     people.push(BRANCH)
     with pytest.raises(StepError, match="does not take Later: for a draft"):
         await forge.put_pull_request(replace(DRAFT, draft=True))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("how", ["merge", "rebase", "rebase-merge", "squash", "fast-forward-only"])
+async def test_a_merged_pull_request_is_known_however_it_was_merged(forge, people, how):
+    people.call("PATCH", people.path, {"has_pull_requests": True, "allow_fast_forward_only_merge": True})
+    number = people.propose_rename("Text")
+    if how != "fast-forward-only":
+        people.push("main")
+    commit = people.merge(number, how)
+    people.call("DELETE", f"{people.path}/branches/rename")
+    people.push("main")
+    assert [each.commit for each in await forge.merged_pulls(5)] == [commit]
+    assert await forge.commit_subjects(number) == ["Add a file", "Rename a file"]
+    assert await forge.changed_files(number) == ["README.md", "README.txt", "new.txt"]
+
+
+@pytest.mark.soak
+async def test_every_page_of_a_pull_requests_files_is_read(forge, people):
+    files = {f"{number:03}.txt": f"{number}\n" for number in range(120)}
+    people.push(BRANCH, files)
+    assert await forge.changed_files(people.open_pull(BRANCH, "colleague")) == list(files)
+
+
+@pytest.mark.soak
+async def test_only_a_pull_request_of_this_repository_closes_an_issue(forge, people, gitea):
+    issue = IssueRef.of_issue(people.repo, people.add_issue())
+    in_comment = people.propose("Text")
+    elsewhere = GiteaPeople(gitea)
+    elsewhere.add_issue()
+    assert elsewhere.propose(f"Fixes owner/{people.name}#1", by="owner") == in_comment
+    people.add_issue(body="Fixes #1")
+    people.comment(in_comment, "Fixes #1", by="stranger")
+    assert await forge.closing_pulls(issue) == []
+
+    people.comment(in_comment, "Fixes #1", by="colleague")
+    assert [each.pull.number for each in await forge.closing_pulls(issue)] == [in_comment]
+
+
+@pytest.mark.soak
+async def test_a_file_that_was_attached_later_is_not_in_an_issues_past(tracker, people):
+    issue = IssueRef.of_issue(people.repo, people.add_issue())
+    people.upload(1, "before.png", b"before")
+    time = people.pause()
+    people.upload(1, "after.png", b"after")
+    background = (await tracker.read_as_of(issue, time)).background
+    assert ([each.name for each in background.attachments], background.left_out) == (["before.png"], ())

@@ -144,6 +144,24 @@ async def test_a_confidential_issue_is_refused_unless_the_project_is_private(cli
         await client.tracker.read_issue(issue(2))
 
 
+async def test_an_issues_past_keeps_what_is_private(client, server):
+    server.add_issue(2, confidential=True)
+    time = datetime.fromisoformat(server.stamp())
+    server.add_comment(1, "colleague", "The answer.", internal=True)
+    server.home.visibility = "public"
+    past = await client.tracker.read_as_of(issue(1), time)
+    assert (past.comments, past.background.left_out) == ((), ())
+    with pytest.raises(UserError, match="is confidential"):
+        await client.tracker.read_as_of(issue(2), time)
+
+
+async def test_an_issue_whose_description_was_edited_since_has_no_past(client, server):
+    time = datetime.fromisoformat(server.stamp())
+    server.edit(server.issues[1], description="The answer.")
+    with pytest.raises(UserError, match="GitLab does not show its earlier text"):
+        await client.tracker.read_as_of(issue(1), time)
+
+
 async def test_a_confidential_issue_is_not_read_through_a_link(client, server):
     server.add_issue(2, confidential=True)
     server.add_issue(1, body="See #2.")

@@ -44,6 +44,25 @@ def ours(server):
     return server.add_merge_request(BRANCH)
 
 
+# Merged ones
+
+
+@pytest.mark.parametrize(
+    ("merge", "squash", "last"),
+    [("m", None, "m"), ("m", "s", "m"), (None, "s", "s"), (None, None, "head")],
+    ids=["merge", "squash and merge", "squash and fast-forward", "fast-forward"],
+)
+async def test_the_last_commit_of_a_merge_depends_on_its_method(client, server, merge, squash, last):
+    server.mark_merged(server.add_merge_request("deleted", sha="head"), merge, squash)
+    assert [each.commit for each in await client.forge.merged_pulls(5)] == [last]
+
+
+async def test_every_page_of_diffs_is_read(client, ours):
+    paths = [f"{number:03}.txt" for number in range(130)]
+    ours.files = [(path, path) for path in paths]
+    assert await client.forge.changed_files(ours.iid) == paths
+
+
 # Opening and updating
 
 

@@ -35,6 +35,7 @@ def test_python_gitlab_drives_every_route(server, client):
     drive_repository(server, project)
     drive_merge_requests(server, project)
     drive_ci(server, project)
+    drive_history(server, project)
     assert server.routes_used == {(route.method, route.path) for route in ROUTES}
 
 
@@ -119,6 +120,22 @@ def drive_ci(server, project):
     [job] = pipeline.jobs.list()
     assert (pipeline.status, project.jobs.get(job.id, lazy=True).trace()) == ("failed", b"1 != 2")
     assert [bridge.downstream_pipeline["id"] for bridge in pipeline.bridges.list()] == [child.id]
+
+
+def drive_history(server, project):
+    server.add_merge_request(BRANCH, description="Closes #3", files=[("a", "b")], subjects=["One", "Two"])
+    server.close_issue(3)
+    server.reopen_issue(3)
+    issue = project.issues.get(3)
+    assert [each["iid"] for each in issue.closed_by()] == [2]
+    assert [event.state for event in issue.resourcestateevents.list()] == ["closed", "reopened"]
+
+    request = project.mergerequests.get(2)
+    assert [each.iid for each in request.closes_issues()] == [3]
+    assert [commit.title for commit in request.commits()] == ["Two", "One"]
+    # python-gitlab has no class for this route.
+    [diff] = project.manager.gitlab.http_list(f"/projects/{project.id}/merge_requests/2/diffs")
+    assert (diff["old_path"], diff["new_path"]) == ("a", "b")
 
 
 def test_it_runs_a_quick_action_and_keeps_the_rest_of_the_note(server, client):

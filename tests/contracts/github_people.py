@@ -1,6 +1,7 @@
 """What people do on the stand-in for GitHub, in the words of `platforms.py`."""
 
 import itertools
+from datetime import timedelta
 
 from sequantd.model.refs import Repo
 from tests.support.people import user
@@ -22,16 +23,26 @@ class GitHubPeople:
         self.numbers = itertools.count(1)
         server.permissions["colleague"] = "write"
 
+    def pause(self):
+        """Return a time by which all so far has happened, and after which all else will."""
+        clock = self.server.clock
+        self.server.clock = lambda: clock() + timedelta(seconds=2)
+        return clock()
+
     def add_issue(self, title="Add a feature", body="It works.", by="owner", blocked_by=()):
         number = next(self.numbers)
-        self.server.add_issue(number, title, body, user=user(by), blocked_by=list(blocked_by))
+        fields = {"user": user(by), "blocked_by": list(blocked_by), "created_at": self.server.stamp()}
+        self.server.add_issue(number, title, body, **fields)
         return number
 
     def edit_issue(self, number, **fields):
-        self.server.issues[number] |= fields
+        self.server.edit_issue(number, **fields)
 
     def close_issue(self, number, done=True):
         self.server.close_issue(number, "completed" if done else "not_planned")
+
+    def reopen_issue(self, number):
+        self.server.reopen_issue(number)
 
     def delete_issue(self, number):
         self.server.delete_issue(number)
@@ -44,6 +55,9 @@ class GitHubPeople:
 
     def comment(self, number, body, by="owner", on_pull=False):
         return self.server.add_comment(number, by, body)["id"]
+
+    def edit_comment(self, number, id, body):
+        self.server.edit_comment(next(each for each in self.server.comments if each["id"] == id), body)
 
     def bodies(self, number, on_pull=False):
         return self.server.bodies(number)
@@ -69,6 +83,19 @@ class GitHubPeople:
     def open_pull(self, branch, by, from_fork=False):
         head = f"{by}:{branch}" if from_fork else branch
         return self.server.add_pull(head, base="main", title="Theirs", body="Their text.", user=user(by))["number"]
+
+    def propose(self, body, by="colleague", from_fork=False, base="main"):
+        """Open a pull request from a new branch, and return its number."""
+        return self.server.propose(body=body, by=by, from_fork=from_fork, base=base)["number"]
+
+    def propose_rename(self, body):
+        """Open one whose commits are `Add a file`, for new.txt, and `Rename a file`, from README.md to README.txt."""
+        files = ["new.txt", ("README.md", "README.txt")]
+        return self.server.propose(body=body, files=files, subjects=["Add a file", "Rename a file"])["number"]
+
+    def merge(self, number):
+        """Merge what `propose` has opened, and return the last commit that this puts on its base."""
+        return self.server.mark_merged(self.server.item(number), f"{number:040}")["merge_commit_sha"]
 
     def pull(self, number):
         pull = self.server.item(number)

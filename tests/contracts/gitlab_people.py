@@ -1,9 +1,10 @@
 """What people do on the stand-in for GitLab, in the words of `platforms.py`."""
 
 import itertools
+from datetime import datetime
 
 from sequantd.model.refs import Repo
-from tests.support.gitlab_people import DEVELOPER, DRAFT
+from tests.support.gitlab_people import DEVELOPER, DRAFT, MADE_UP_COMMIT
 
 STATUSES = {"passed": "success", "failed": "failed", "pending": "running", "not_run": "canceled"}
 VERDICTS = {
@@ -33,6 +34,9 @@ class GitLabPeople:
         items = [*self.server.issues.values(), *self.server.merge_requests]
         return next(note for item in items for note in item.notes if note.id == int(id))
 
+    def pause(self):
+        return datetime.fromisoformat(self.server.stamp())
+
     def add_issue(self, title="Add a feature", body="It works.", by="owner", blocked_by=()):
         return self.server.add_issue(next(self.numbers), title, body, by=by, blocked_by=blocked_by).iid
 
@@ -42,6 +46,9 @@ class GitLabPeople:
     def close_issue(self, number, done=True):
         """Only a duplicate is closed without being done."""
         self.server.close_issue(number, duplicate_of=None if done else self.add_issue())
+
+    def reopen_issue(self, number):
+        self.server.reopen_issue(number)
 
     def delete_issue(self, number):
         self.server.delete_issue(number)
@@ -54,6 +61,9 @@ class GitLabPeople:
 
     def comment(self, number, body, by="owner", on_pull=False):
         return self.server.add_note(self._item(number, on_pull), by, body).id
+
+    def edit_comment(self, number, id, body):
+        self.server.edit_note(self.server.issues[number], self._note(id), body)
 
     def bodies(self, number, on_pull=False):
         return self.server.bodies(self._item(number, on_pull))
@@ -81,6 +91,19 @@ class GitLabPeople:
         return self.server.add_merge_request(
             branch, title="Theirs", description="Their text.", by=by, source=source
         ).iid
+
+    def propose(self, body, by="colleague", from_fork=False, base="main", **fields):
+        branch = f"theirs-{len(self.server.merge_requests)}"
+        source = self.server.add_fork(by, **{branch: MADE_UP_COMMIT}) if from_fork else None
+        fields |= {"description": body, "by": by, "source": source, "target_branch": base, "sha": MADE_UP_COMMIT}
+        return self.server.add_merge_request(branch, **fields).iid
+
+    def propose_rename(self, body):
+        files = [("new.txt", "new.txt"), ("README.md", "README.txt")]
+        return self.propose(body, files=files, subjects=["Add a file", "Rename a file"])
+
+    def merge(self, number):
+        return self.server.mark_merged(self._item(number), merge_commit_sha=f"{number:040}").merge_commit_sha
 
     def pull(self, number):
         request = self._item(number)

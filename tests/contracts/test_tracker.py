@@ -67,6 +67,13 @@ def task_files(directory):
     return SimpleNamespace(tracker=Hosts([]).tracker(ref(1)), ref=ref, write=write, edit=edit)
 
 
+async def test_a_task_file_has_no_past_and_is_in_no_list(tmp_path):
+    place = task_files(tmp_path)
+    with pytest.raises(UserError, match="is a task file, which has no history"):
+        await place.tracker.read_as_of(place.write(), datetime.now(UTC))
+    assert await place.tracker.open_issues(5) == []
+
+
 async def test_an_issue_is_read_with_its_criteria_and_non_goals(place):
     issue = await place.tracker.read_issue(place.write())
     assert (issue.title, issue.body, issue.non_goals) == ("Sort rows", BODY, ("Speed",))

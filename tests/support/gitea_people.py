@@ -1,7 +1,9 @@
 """What people do in a repository of their own on the real Gitea. See `tests/contracts/platforms.py` for the methods."""
 
 import base64
+import time
 import uuid
+from datetime import UTC, datetime
 from functools import cached_property
 from urllib.parse import quote, urlsplit
 
@@ -35,6 +37,12 @@ class GiteaPeople:
         """Return the address with which git can push."""
         return f"{self.gitea.url}/{owner}/{self.name}.git".replace("//", f"//{by}:{self.gitea.tokens[by]}@")
 
+    def pause(self):
+        """Gitea's times are whole seconds."""
+        now = datetime.now(UTC)
+        time.sleep(1.02 - now.microsecond / 1e6)
+        return now
+
     # Issues
 
     def add_issue(
@@ -53,6 +61,9 @@ class GiteaPeople:
         if not done:
             self.label(number, "wontfix")
         self.edit_issue(number, state="closed")
+
+    def reopen_issue(self, number):
+        self.edit_issue(number, state="open")
 
     def delete_issue(self, number):
         self.call("DELETE", f"{self.path}/issues/{number}")
@@ -75,6 +86,9 @@ class GiteaPeople:
 
     def comment(self, number, body, by="owner", on_pull=False):
         return self.call("POST", f"{self.path}/issues/{number}/comments", {"body": body}, by=by)["id"]
+
+    def edit_comment(self, number, id, body):
+        self.call("PATCH", f"{self.path}/issues/comments/{id}", {"body": body})
 
     def bodies(self, number, on_pull=False):
         return [comment["body"] for comment in self.call("GET", f"{self.path}/issues/{number}/comments")]
@@ -131,6 +145,28 @@ class GiteaPeople:
             self.call("PUT", f"{self.path}/collaborators/stranger", {"permission": "read"})
         fields = {"head": head, "base": "main", "title": "Theirs", "body": "Their text."}
         return self.call("POST", f"{self.path}/pulls", fields, by=by)["number"]
+
+    def propose(self, body, by="colleague", from_fork=False, base="main"):
+        head = f"theirs-{uuid.uuid4().hex[:8]}"
+        self.push(head)
+        if from_fork:
+            self.call("POST", f"{self.path}/forks", {}, by=by)
+            head = f"{by}:{head}"
+        fields = {"head": head, "base": base, "title": "Theirs", "body": body}
+        return self.call("POST", f"{self.path}/pulls", fields, by=by)["number"]
+
+    def propose_rename(self, body):
+        if not self.tip("main"):
+            self.push("start")
+        self._commit(self.path, {"new.txt": "new\n"}, branch="main", new_branch="rename", message="Add a file\n\nWhy.")
+        rename = {"operation": "rename", "from_path": "README.md", "path": "README.txt"}
+        self.call("POST", f"{self.path}/contents", {"files": [rename], "message": "Rename a file", "branch": "rename"})
+        fields = {"head": "rename", "base": "main", "title": "Theirs", "body": body}
+        return self.call("POST", f"{self.path}/pulls", fields, by="colleague")["number"]
+
+    def merge(self, number, how="squash"):
+        self.close_pull(number, merged=True, Do=how)
+        return self.tip(self.pull(number)["base"])
 
     def pull(self, number):
         pull = self.call("GET", f"{self.path}/pulls/{number}")

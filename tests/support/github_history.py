@@ -3,10 +3,9 @@
 `at` is when something happened, and is now by default.
 """
 
-import hashlib
 import re
 
-from tests.support.people import user
+from tests.support.people import made_up_commit, user
 
 CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(?:([\w-]+/[\w.-]+))?#(\d+)", re.I)
 REPO_ID = "R_7"
@@ -30,7 +29,7 @@ class History:
         fields = {"title": "Theirs", "body": "\n".join(f"Fixes #{number}" for number in closes)} | fields
         fields.setdefault("base", self.default_branch)
         if not self.project.tip(branch):
-            fields.setdefault("sha", hashlib.sha1(branch.encode()).hexdigest())
+            fields.setdefault("sha", made_up_commit(branch))
         head = f"{by}:{branch}" if from_fork else branch
         changes = {"files": list(files), "subjects": list(subjects)}
         return self.add_pull(head, user=user(by), created_at=self.stamp(at), **changes, **fields)

@@ -18,6 +18,7 @@ CLOSES = re.compile(
     re.I,
 )
 TASK = re.compile(r"^- \[([ x])\] (.+)", re.M)
+MADE_UP_COMMIT = "f" * 40  # the head of a branch that git does not have
 UNFINISHED = ("running", "pending", "created")
 
 
@@ -377,18 +378,23 @@ class People:
         else:
             request.state, request.closed_at = "closed", self.stamp()
         self.touch(request)
-        if hasattr(self.project, "git") and request.source is self.home:
+        if hasattr(self.project, "git") and request.source is self.home and request.sha != MADE_UP_COMMIT:
             ref = f"refs/merge-requests/{request.iid}/head"
             self.project.git("update-ref", ref, request.sha, cwd=self.project.remote)
+
+    def mark_merged(self, request, merge_commit_sha=None, squash_commit_sha=None):
+        """The API says that it was merged, and its issues are closed. No branch changes."""
+        self.close_merge_request(request, merged=True)
+        request.merge_commit_sha, request.squash_commit_sha = merge_commit_sha, squash_commit_sha
+        for issue in self.closed_by(request):
+            self.close_issue(issue.iid)
+        return request
 
     def merge(self, request, how="squash", *, delete_branch=True):
         """What is stacked on it is retargeted, if its branch is deleted."""
         self.notice_pushes()
         self.project.merge(request.sha, request.target_branch, how)
-        self.close_merge_request(request, merged=True)
-        request.merge_commit_sha = self.project.tip(request.target_branch)
-        for issue in self.closed_by(request):
-            self.close_issue(issue.iid)
+        self.mark_merged(request, merge_commit_sha=self.project.tip(request.target_branch))
         if delete_branch:
             for other in self.merge_requests:
                 if other.state == "opened" and other.target_branch == request.source_branch:

@@ -1,5 +1,6 @@
 """What people and CI do on the stand-in for GitHub, and its answers about that."""
 
+import hashlib
 import json
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -20,6 +21,11 @@ def user(login):
     if login.endswith("[bot]") or login == "Copilot":
         return {"login": login, "type": "Bot"}
     return {"login": login}
+
+
+def made_up_commit(branch):
+    """The head of a branch that git does not have."""
+    return hashlib.sha1(branch.encode()).hexdigest()
 
 
 def workflow_run(suite, conclusion, name):
@@ -101,7 +107,8 @@ class People:
 
     def close_pull(self, pull, **more):
         pull |= {"sha": self.head_of(pull), "state": "closed", "closed_at": self.stamp()} | more
-        self.project.keep_pull(pull["number"], pull["sha"])
+        if pull["sha"] != made_up_commit(pull["head"].partition(":")[2]):
+            self.project.keep_pull(pull["number"], pull["sha"])
 
     def merge(self, issue, how="squash", then="keep"):
         """`then` its branch is kept; deleted by the button, which retargets what is stacked on it; or by `gh`."""

@@ -22,6 +22,7 @@ from sequantd.forge.gitea.replies import (
     IssueReply,
     PullReply,
     RepositoryReply,
+    TimelineEntry,
 )
 from sequantd.forge.gitea.rest import repo_path
 from sequantd.forge.gitea.reviews import PullReviews
@@ -165,7 +166,7 @@ class GiteaForge(HostedForge):
         return replies
 
     async def _closers(self, ref: IssueRef) -> Closers:
-        timeline = await self._api.timeline(ref)
+        timeline = await self._timeline_of_issue(ref)
         numbers = closing_numbers(timeline, (await self._api.repository()).id)
         records = [await self._pull_if_shown(number) for number in numbers]
         reopenings = [entry.created_at for entry in timeline if entry.type == "reopen"]
@@ -199,14 +200,16 @@ class GiteaForge(HostedForge):
         repository = reply.base.repo or await self._api.repository()
         closed = []
         for ref in here[:MAX_NAMED_ISSUES]:
-            try:
-                is_closed_by_it = reply.number in closing_numbers(await self._api.timeline(ref), repository.id)
-                if is_closed_by_it and not (await self._api.issue(ref)).is_pull:
-                    closed.append(ref)
-            except HttpError as error:
-                if error.status != 404:  # a number such as `#333` may be no issue's
-                    raise
+            if reply.number in closing_numbers(await self._timeline_of_issue(ref), repository.id):
+                closed.append(ref)
         return tuple(closed)
+
+    async def _timeline_of_issue(self, ref: IssueRef) -> list[TimelineEntry]:
+        """Return nothing unless it is an issue. For the timeline of one that does not exist, Gitea answers 500."""
+        issue = await self._rest.get_if_shown(issue_path(ref), IssueReply)
+        if issue is None or issue.pull_request:
+            return []
+        return await self._api.timeline(ref)
 
     async def _create_pull(self, draft: PullRequestDraft, body: str) -> PullRecord:
         fields = {"title": draft.text.title, "body": body, "head": draft.branch, "base": draft.base}

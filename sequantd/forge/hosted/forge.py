@@ -139,6 +139,8 @@ class HostedForge(Forge, ABC):
         return None
 
     async def closing_pulls(self, ref: IssueRef) -> list[Proposal]:
+        if ref.repo is None or ref.is_numbered_apart:
+            return []  # a task file, or a merge request
         try:
             closers = await self._closers(ref)
         except HttpError as error:
