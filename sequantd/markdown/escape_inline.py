@@ -27,7 +27,7 @@ ACTIVE = re.compile(
 )
 ADDRESS = re.compile(r":(?=//)|www(?=\.)|<", re.I)  # one runs on to the next space, through any backtick
 WORD = re.compile(r"[^ \t]+")
-MARKER_START = re.compile(r"<(?=!--\s*(?:sequantd:|SEQUANT_))")
+MARKER_START = re.compile(r"<(?=!--\s*(?:sequantd:|SEQUANT_|assess:))")
 BACKTICKS = re.compile(r"`+")
 LONG_RUN = re.compile(r"`{64}(?=`)")
 ESCAPE_OR_BACKTICK = re.compile(r"(\\.)|`")

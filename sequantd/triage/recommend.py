@@ -95,6 +95,8 @@ def _sizing(facts: IssueFacts, limits: ScopeLimits | None) -> Sizing | None:
     answer = facts.answer
     if limits is None or answer is None or answer.report is None:
         return None
+    if answer.report.action != "PROCEED" and not answer.files:
+        return None  # there is no change to measure
     measures = Measures(
         features=answer.report.features,
         criteria=len(facts.issue.criteria),
