@@ -8,7 +8,8 @@ import msgspec
 
 from sequantd.agents.prompt import text_of
 from sequantd.agents.report_schema import report_schema
-from sequantd.model.reports import InspectionReport, QaReport, Report
+from sequantd.model.reports import InspectionReport, QaReport, Report, with_only_outcome
+from sequantd.text import excerpt
 
 MAX_REMINDERS = 2  # in one attempt, after a last message that is no valid report
 CODE_BLOCK = re.compile(r"^ {0,3}(`{3,})[^`\n]*\n(?P<code>.*?)^ {0,3}\1[ \t]*\r?$", re.M | re.S)
@@ -34,7 +35,7 @@ def read_report(kind: type[Report], message: str) -> Report:
     """Return the report that a message ends with, or raise `InvalidReportError`."""
     try:
         written = msgspec.json.decode(_json_in(message).encode(errors="replace"))
-        report = msgspec.convert(written, kind)
+        report = to_report(kind, written)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidReportError(str(error)) from error
     if isinstance(report, QaReport | InspectionReport):  # findings under another key would be lost
@@ -42,6 +43,22 @@ def read_report(kind: type[Report], message: str) -> Report:
         if unknown:
             raise InvalidReportError(f"the schema has no key `{unknown[0]}`")
     return report
+
+
+def to_report(kind: type[Report], written: object) -> Report:
+    """Return the report that decoded JSON holds, or raise `msgspec.ValidationError`.
+
+    An outcome other than `done` needs its evidence. Any other field may then be missing or empty.
+    """
+    if not isinstance(written, dict) or written.get("outcome") not in ("not_needed", "impossible"):
+        return msgspec.convert(written, kind)
+    blank = msgspec.to_builtins(with_only_outcome(kind, written["outcome"], ""))
+    given = {key: value for key, value in written.items() if value}
+    report = msgspec.convert(blank | given, kind)
+    evidence = excerpt(report.outcome_evidence)
+    if not evidence:
+        raise msgspec.ValidationError(f"the outcome `{report.outcome}` needs its `outcome_evidence`")
+    return msgspec.structs.replace(report, outcome_evidence=evidence)
 
 
 def prose(messages: Iterable[str]) -> str:

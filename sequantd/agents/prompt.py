@@ -125,6 +125,7 @@ def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str])
         with_issue(inputs.appended),
         _built_in("background", state, present),
         _built_in(f"reports/{named(step.phase).report.stored_name}", state, present),
+        _built_in("outcome", state, present),
         _header(state, step),
     ]
 

@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 
 import msgspec
 
+from sequantd.agents.text_outcome import Declared, declared_outcome
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import split_evidence
 from sequantd.model.reports import (
@@ -25,6 +26,7 @@ from sequantd.model.reports import (
     Report,
     SpecReport,
     Verdict,
+    with_only_outcome,
 )
 from sequantd.model.value import Value
 from sequantd.text import excerpt
@@ -113,6 +115,11 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
     `text_only` says that the agent cannot give structured reports, so any text of its counts as a plan. From other
     agents, a plan counts only if it recommends phases.
     """
+    declared = declared_outcome(text)
+    if declared and not declared.evidence:
+        return None
+    if declared:
+        return _with_outcome(kind, text, declared)
     try:
         if kind is QaReport:
             return _qa_report(text)
@@ -126,6 +133,17 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
             return plan
         return None
     return _change_report(text)
+
+
+def _with_outcome(kind: type[Report], text: str, declared: Declared) -> Report | None:
+    """An inspection keeps its findings, since the run may go on after its `not_needed`."""
+    report = with_only_outcome(kind, declared.outcome, declared.evidence)
+    if not isinstance(report, InspectionReport):
+        return report
+    try:
+        return msgspec.structs.replace(report, findings=_findings(text) or ())
+    except msgspec.DecodeError:
+        return None
 
 
 def _change_report(text: str) -> ChangeReport:

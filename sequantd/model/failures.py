@@ -18,13 +18,16 @@ Category = Literal[
     "checks",
     "conflict",
     "context_overflow",
+    "duplicate",
     "environment",
     "hook_failure",
+    "impossible",
     "internal",
     "max_iterations",
     "no_changes",
     "no_progress",
     "no_verdict",
+    "not_needed",
     "pr_creation",
     "question",
     "rate_limit",
@@ -39,6 +42,7 @@ Category = Literal[
 NEEDS_A_PERSON = frozenset(
     {"approval", "artifact", "auth", "billing", "budget", "conflict", "environment"}
     | {"max_iterations", "no_progress", "question", "rate_limit", "secret"}
+    | {"duplicate", "impossible", "not_needed"}
 )
 
 

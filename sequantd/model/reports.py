@@ -15,6 +15,13 @@ GapCategory = Literal[
     "requirement_gap", "dependency_gap", "test_gap", "repository_gap", "risk_gap", "execution_gap", "description_gap"
 ]  # fmt: skip
 GapAction = Literal["fix_now", "document", "pause_for_human"]
+PhaseOutcome = Literal["done", "not_needed", "impossible"]
+
+
+# What every phase's report has. `workflow/outcomes.py` says what follows from an outcome other than `done`.
+class PhaseReport(Value, kw_only=True):
+    outcome: PhaseOutcome = "done"
+    outcome_evidence: str = ""
 
 
 # An acceptance criterion that spec draws up, or one of the issue's for which it proposes a command as evidence.
@@ -25,7 +32,7 @@ class ProposedCriterion(Value):
 
 
 # spec's plan, or the questions that keep it from making one.
-class SpecReport(Value):
+class SpecReport(PhaseReport):
     stored_name: ClassVar[str] = "spec"
 
     plan: str
@@ -48,7 +55,7 @@ class ThreadReply(Value):
 
 
 # What a phase that writes says of its change. The pull request's title and description are of the whole change so far.
-class ChangeReport(Value):
+class ChangeReport(PhaseReport):
     stored_name: ClassVar[str] = "change"
 
     summary: str
@@ -79,7 +86,7 @@ class Finding(Value):
 
 
 # What a phase that only reads has found, other than spec and qa.
-class InspectionReport(Value):
+class InspectionReport(PhaseReport):
     stored_name: ClassVar[str] = "inspection"
 
     summary: str
@@ -94,7 +101,7 @@ class ChangedTest(Value):
 
 
 # qa's review, as the agent gave it. `verdicts.judge` says what it amounts to.
-class QaReport(Value):
+class QaReport(PhaseReport):
     stored_name: ClassVar[str] = "qa"
 
     verdict: Verdict
@@ -110,3 +117,10 @@ class BareVerdict(QaReport):
 
 
 Report = SpecReport | ChangeReport | InspectionReport | QaReport
+
+
+def with_only_outcome(kind: type[Report], outcome: PhaseOutcome, evidence: str) -> Report:
+    """Return a report that says nothing but its outcome. As a review, it does not pass."""
+    if issubclass(kind, QaReport):
+        return kind("AC_NOT_MET", "", outcome=outcome, outcome_evidence=evidence)
+    return kind("", outcome=outcome, outcome_evidence=evidence)

@@ -14,7 +14,9 @@ SHORTEST_COMMIT = 7
 
 def plan_id(spec: SpecReport) -> str:
     """Return a digest that changes with the plan's text, its proposed criteria and its phases."""
-    return hashlib.sha256(codec.encode(spec)).hexdigest()[:PLAN_ID_LENGTH]
+    # Only these fields, so that a digest which was shown before an upgrade still holds.
+    shown = {"plan": spec.plan, "criteria": spec.criteria, "questions": spec.questions, "phases": spec.phases}
+    return hashlib.sha256(codec.encode(shown)).hexdigest()[:PLAN_ID_LENGTH]
 
 
 def awaited(state: State) -> Approval | None:

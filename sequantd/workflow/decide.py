@@ -42,6 +42,7 @@ from sequantd.workflow.state import Inspection, PendingChange, State
 from sequantd.workflow.steps import Finish, Step
 
 MAX_CRASHES = 4
+MERGER_GIVES_UP = ("conflict", "impossible", "not_needed")
 
 
 def next_step(state: State) -> Step:
@@ -103,8 +104,8 @@ def stop_at_once(state: State) -> Step | None:
             "blocked",
             Failure("internal", message, "Find the cause with `journalctl --user -u sequantd`, or in daemon.log"),
         )
-    failed_on_conflict = scheduling.failure is not None and scheduling.failure.category == "conflict"
-    if failed_on_conflict and has_abandoned_merge(state):
+    merger_gave_up = scheduling.failure is not None and scheduling.failure.category in MERGER_GIVES_UP
+    if merger_gave_up and has_abandoned_merge(state):
         return steps.UndoMerge()
     return None
 

@@ -10,6 +10,7 @@ from sequantd.model.failures import Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
 from sequantd.model.value import Value
+from sequantd.workflow import outcomes
 from sequantd.workflow.conventions import commit_body, proposed_subject
 from sequantd.workflow.reactions import ci_findings, review_findings
 from sequantd.workflow.review.verdicts import judge
@@ -72,6 +73,8 @@ def conclude(
 
     `text` is what the agent wrote beside its report, or in its place. `findings` are what it was to fix.
     """
+    if report and report.outcome != "done":
+        return [_conclude_without_work(state, end, report, changed, findings)]
     if named(end.phase).writes:
         return [_conclude_writing(state, end, _change_report(report, text), changed, findings)]
     match report:
@@ -101,6 +104,23 @@ def failed(end: PhaseEnded, failure: Failure, *, will_retry: bool = False) -> Ph
 def interrupted(end: PhaseEnded, cause: Interruption) -> PhaseInterrupted:
     """Return the event for an attempt that was cut short, which does not count as a failure."""
     return PhaseInterrupted(**asdict(end), cause=cause)
+
+
+def _conclude_without_work(
+    state: State, end: PhaseEnded, report: Report, changed: bool, findings: tuple[Finding, ...]
+) -> Event:
+    """Return the event for a report that says `not_needed` or `impossible`."""
+    if outcomes.may_only_have_nothing_to_add(state, end.phase, report, changed=changed):
+        assert isinstance(report, ChangeReport | InspectionReport)
+        ordinary = outcomes.as_ordinary(report)
+        if isinstance(ordinary, InspectionReport):
+            return PhaseCompleted(**asdict(end), inspection=ordinary)
+        event = _conclude_writing(state, end, _change_report(ordinary, ""), changed, findings)
+        if isinstance(event, PhaseCompleted):
+            return event
+    # A message is given out only once, so a retry would otherwise go on without it.
+    resumable = changed or state.inbox.holds_message(findings)
+    return replace(failed(end, outcomes.failure_for(state, end.phase, report)), resumable=resumable)
 
 
 def _change_report(report: Report | None, text: str) -> ChangeReport:

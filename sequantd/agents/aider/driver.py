@@ -13,6 +13,7 @@ from sequantd.agents.installed_program import find_program
 from sequantd.agents.prompt import text_of
 from sequantd.agents.prompt_tags import fitted
 from sequantd.agents.start_check import StartCheck
+from sequantd.agents.text_outcome import lacks_evidence
 from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import AgentSettings, Options
@@ -106,10 +107,15 @@ class AiderDriver:
         with tempfile.TemporaryDirectory(dir=self._state, prefix="aider-") as directory:
             reader = OutputReader(observer, Path(directory))
             replies = await self._ask(job, reader)
+            taken_back = 0  # how many of the replies make up an answer that was not valid
+            if replies and lacks_evidence(without_edits(replies[-1])):
+                taken_back = len(replies)
+                replies = await self._ask(job, reader, text_of("aider/no-evidence"))
             if job.phase.writes:
                 replies += await self._redo_lost_edits(job, reader, replies)
         for reply in replies:
             observer.model_text(reply)
+        replies = replies[taken_back:]
         if not job.phase.writes:
             return _read_only_answer(job.phase.report, replies, reader.gave_up)
         if reader.gave_up:
@@ -197,7 +203,7 @@ def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
     """Write the message, the standing prompt and the list of the repository's files, which `_command` names."""
     report_format = fitted(text_of(f"text/{job.phase.report.stored_name}"), job.parts)
-    message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, extra_prompt])
+    message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, text_of("text/outcome"), extra_prompt])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each path in these for a file to be sent whole.
     (scratch / "BRIEF").write_text(job.standing, errors="replace")

@@ -16,6 +16,7 @@ from sequantd.agents.claude.permissions import Permissions
 from sequantd.agents.claude.shell import CommandWatch
 from sequantd.agents.claude.stored_login import StoredLogin
 from sequantd.agents.driver import Answer, Job, Message, Observer, SessionLost
+from sequantd.agents.json_report import to_report
 from sequantd.background import background_task
 from sequantd.model.reports import Report
 
@@ -213,7 +214,7 @@ class Conversation:
         if result.subtype in ("error_max_budget_usd", "error_max_turns"):
             written = self._last_report
         try:
-            return msgspec.convert(written, self._job.phase.report)
+            return to_report(self._job.phase.report, written)
         except msgspec.ValidationError:
             return None
 

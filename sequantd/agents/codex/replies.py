@@ -63,5 +63,5 @@ class Replies:
 
 def _words_of(report: Report) -> str:
     if isinstance(report, SpecReport):
-        return report.plan
-    return report.summary
+        return report.plan or report.outcome_evidence
+    return report.summary or report.outcome_evidence

@@ -88,13 +88,15 @@ class PhaseCompleted(PhaseEnded, tag="phase_completed"):
 
 
 class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):
-    """The agent failed, ran out of time, or finished with nothing usable."""
+    """The agent failed, ran out of time, finished with nothing usable, or found the work `not_needed` or
+    `impossible`. After those two, `resumable` says that a retry goes on from its files and its findings."""
 
     error: str
     category: Category
     remedy: str = ""
     output: str = ""
     will_retry: bool = False
+    resumable: bool = False
 
 
 class PhaseInterrupted(PhaseEnded, tag="phase_interrupted"):

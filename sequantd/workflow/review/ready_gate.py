@@ -17,6 +17,8 @@ REASON_BY_CATEGORY: dict[str, GateReason] = {
     "max_iterations": "MAX_ITERATIONS",
     "no_progress": "LOOP_NO_DIFF",
     "question": "NEEDS_HUMAN",
+    "not_needed": "NEEDS_HUMAN",
+    "impossible": "NEEDS_HUMAN",
 }
 
 

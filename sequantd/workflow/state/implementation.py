@@ -158,6 +158,8 @@ class Implementation(Value):
                 return replace(self, phases_done=(*self.phases_done, event.phase))
             case ev.PhaseFailed(category="no_changes" | "no_progress") if pending:
                 return replace(self, pending=pending.rejected)
+            case ev.PhaseFailed(category="not_needed" | "impossible", resumable=False) if pending:
+                return replace(self, pending=pending.rejected)
             case ev.PhaseFailed(category="conflict") if event.phase == MERGER:
                 return replace(self, pending=None)
             case ev.GateOpened(empty=None) if pending and not pending.may_resume(before.run.options):
