@@ -19,6 +19,7 @@ from sequantd.admission.base_branch import checked_base
 from sequantd.admission.branch_name import BranchChooser
 from sequantd.admission.clones import clone_for_next_run, require_same_clone
 from sequantd.admission.dependencies import read_dependencies
+from sequantd.admission.duplicates import with_duplicates
 from sequantd.admission.preflight import preflight
 from sequantd.admission.project import Project
 from sequantd.admission.projects import Projects
@@ -144,8 +145,10 @@ class Gatherer:
         self.add(run)
 
     async def finish(self) -> Gathered:
-        """Read the rules for the new branches, the runs' dependencies and then the log, and return all facts."""
+        """Read the rules for the new branches, the runs' duplicates and dependencies, and then the log."""
         await self._branches.require_allowed()
+        if self.request.cause == "enqueue" and not self.request.intake:
+            self._issues = await with_duplicates(self._runtime, self._issues)
         log = self._log
         dependencies = None
         if self.request.cause in CAUSES_THAT_READ_DEPENDENCIES:

@@ -16,6 +16,7 @@ from sequantd.model.phases import DEFAULT_PHASES, EXEC, QA, SPEC, TESTGEN, named
 from sequantd.model.reports import Finding
 from sequantd.model.review_comments import ReviewComment
 from sequantd.text import clip
+from sequantd.workflow.evidence.commands import all_passed_before_work
 from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.reactions import ci_findings
@@ -254,6 +255,7 @@ def _situations(state: State, step: RunPhase) -> list[str]:
     applies = {
         "adopted": state.run.target.adopted is not None,
         "partial-criteria": step.phase == SPEC and state.run.issue.criteria_are_partial,
+        "passes-on-base": all_passed_before_work(state),
         "ci": not findings.isdisjoint(ci_findings(state)),
         "review": bool(review_comments),
         "threads": any(comment.thread for comment in review_comments),

@@ -9,6 +9,7 @@ from sequantd.workflow.evidence.checks import failure_of
 from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.evidence.summary import evidence_lines
 from sequantd.workflow.evidence.wording import itemised
+from sequantd.workflow.review.repeats import earlier_reasons
 from sequantd.workflow.state import State
 
 PASSING_OUTPUT_CHARACTERS = 600
@@ -53,6 +54,7 @@ def for_review(state: State, mutations: Sequence[ClassifiedMutation]) -> list[st
         tag("base-tests", _text(lines, "base_tests")),
         tag("tests-on-old-source", "\n".join(old_source)),
         tag("hunks", _text(lines, "hunks")),
+        tag("unmet-before", "\n".join(f"{criterion}: {why}" for criterion, why in earlier_reasons(state).items())),
     ]
 
 

@@ -46,6 +46,7 @@ TAGS = (
     "review",
     "setup",
     "tests-on-old-source",
+    "unmet-before",
 )
 CLOSING_TAG = re.compile(rf"<(?=/(?:{'|'.join(TAGS)})\s*>)", re.IGNORECASE)
 OPENING_TAG = re.compile(r"<([a-z-]+)[ >]")

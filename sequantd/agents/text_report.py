@@ -42,6 +42,7 @@ CRITERION_ROW = re.compile(r"^[ \t]*\|[ \t*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]
 CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
 STATUS = re.compile(r"[\W_]*(MET|NOT[_ ]MET|PARTIALLY[_ ]MET|PARTIAL|PENDING|N/A)\b", re.I)
 STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}  # any other is not met
+SAME_REASON = re.compile(r"^[*`]*SAME_REASON\b[*`:.,\s-]*")
 LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 LIST_ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")  # also `### 1. text` and `**1. text**`
@@ -228,8 +229,8 @@ def _assessment(id: str, cells: list[str]) -> Assessment | None:
     for status in WORST_FIRST:
         if status in columns:
             column = columns[status]
-            evidence = cells[column + 1 :] or cells[:column]
-            return Assessment(id, status, _join_cells(evidence))
+            evidence = _join_cells(cells[column + 1 :] or cells[:column])
+            return Assessment(id, status, SAME_REASON.sub("", evidence), bool(SAME_REASON.match(evidence)))
     if id.upper().startswith("AC"):
         return Assessment(id, "pending", _join_cells(cells))
     return None  # a row of some other table

@@ -24,6 +24,7 @@ from sequantd.engine.steps import (
     cleanup,
     comments,
     commit,
+    duplicates,
     evidence_commands,
     old_source,
     open_gate,
@@ -159,7 +160,8 @@ async def _perform_and_log_failure(ctx: Context, step: steps.Action) -> None:
 async def _perform_in_changing_world(ctx: Context, step: steps.Action) -> None:
     """Perform a step, unless the worktree needs a repair first. After a repair or a rename, the step is chosen anew."""
     try:
-        if isinstance(step, steps.PostComment | steps.FetchAttachments) or not await reattach.reattach(ctx):
+        needs_no_worktree = isinstance(step, steps.PostComment | steps.FetchAttachments | steps.SearchDuplicates)
+        if needs_no_worktree or not await reattach.reattach(ctx):
             await _perform(ctx, step)
     except MissingBaseError as error:
         new_name = None
@@ -197,6 +199,8 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await cleanup.discard(ctx, with_branch=True)
         case steps.StartService():
             await services.start(ctx, step.service)
+        case steps.SearchDuplicates():
+            await duplicates.search_duplicates(ctx, step)
         case steps.PrepareWorktree():
             await prepare.prepare(ctx)
         case steps.Recover():
@@ -219,6 +223,8 @@ async def _perform(ctx: Context, step: steps.Action) -> None:
             await evidence_commands.on_head(ctx)
         case steps.RunEvidenceCommandsOnBase():
             await evidence_commands.on_base(ctx)
+        case steps.RunEvidenceCommandsBeforeWork():
+            await evidence_commands.before_work(ctx)
         case steps.RunBaseTests():
             await base_tests.base_tests(ctx)
         case steps.RunTestsOnOldSource():

@@ -256,6 +256,9 @@ class Options(Value):
     evidence: EvidenceOptions = EvidenceOptions()
     trust: TrustOptions = WRITE_ACCESS_ONLY
     pull_request: PullRequestOptions = PullRequestOptions()
+    # These two have no setting. They are off only for stored runs that were opened without them.
+    commands_before_work: bool = False  # the evidence commands run on the base before an agent changes anything
+    stops_on_repeat: bool = False  # a criterion that fails twice running for the same reason ends the loop
 
     @property
     def commands(self) -> tuple[str, ...]:

@@ -73,6 +73,7 @@ class Assessment(Value):
     id: str
     status: CriterionStatus
     evidence: str = ""
+    same_reason: bool = False  # it is not met for the reason that the review before gave
 
 
 # Something that is wrong with the change, and what to do about it.

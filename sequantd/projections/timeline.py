@@ -277,6 +277,11 @@ def _notes(event: ev.Event, forge: ForgeWords) -> Iterator[tuple[str, StepOutcom
             yield "you", "passed", "took it over"
         case ev.IssueReleased():
             yield "you", "passed", "gave it back"
+        case ev.DuplicatesSearched() if event.error:
+            yield "duplicate", "interrupted", f"the search was refused: {event.error}"
+        case ev.DuplicatesSearched():
+            for duplicate in event.found:
+                yield "duplicate", "interrupted", duplicate.describe(forge)
         case ev.GuardRefused():
             yield "guard", "interrupted", f"refused {event.text} ({event.rule})"
         case ev.NetworkRefused():

@@ -81,6 +81,7 @@ def view(state: State, blocker_status: Status | None = None) -> IssueView:
         written_by=agents.authors,
         reviewed_by=agents.reviewer if review else None,
         forge=run.target.forge,
+        duplicates=run.duplicates.found,
     )
 
 
@@ -99,9 +100,12 @@ def _evidence(state: State) -> list[EvidenceLine]:
 
 def _forge_refusals(state: State) -> tuple[str, ...]:
     visibility = state.visibility
+    refusals = list(visibility.refused)
     if visibility.status_label_error:
-        return (*visibility.refused, f"the status label: {visibility.status_label_error}")
-    return visibility.refused
+        refusals.append(f"the status label: {visibility.status_label_error}")
+    if state.run.duplicates.error:
+        refusals.append(f"the search for duplicates: {state.run.duplicates.error}")
+    return tuple(refusals)
 
 
 def _current_phase(state: State) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from sequantd.model.approvals import Approval
+from sequantd.model.duplicates import Duplicate
 from sequantd.model.evidence import EvidenceLine
 from sequantd.model.failures import Failure
 from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
@@ -137,7 +138,7 @@ class IssueView(Value):
     evidence: tuple[EvidenceLine, ...] = ()  # the rest of it
     adopted: bool = False  # it is a person's pull request, and `issue` is the number of that
     left_out: tuple[str, ...] = ()  # what belongs to the issue and is not given to the agent
-    forge_refusals: tuple[str, ...] = ()  # the labels and reviewers that the forge did not take
+    forge_refusals: tuple[str, ...] = ()  # what the forge refused, such as a label, while the run went on
     approval: Approval | None = None  # the plan or the commit that waits for approval
     max_cost_usd: float | None = None  # the limit on `cost_usd`
     refused_hosts: tuple[HostView, ...] = ()  # by the network allow-list, in this run
@@ -148,6 +149,7 @@ class IssueView(Value):
     written_by: tuple[str, ...] = ()  # the agents whose work is on the branch
     reviewed_by: str | None = None  # the agent that gave `verdict`
     forge: ForgeWords = DEFAULT_WORDS  # what its forge calls itself and its pull requests
+    duplicates: tuple[Duplicate, ...] = ()  # other people's pull requests that close the issue
 
 
 class EventView(Value, omit_defaults=True):

@@ -7,6 +7,7 @@ from msgspec import field
 
 from sequantd.model import events as ev
 from sequantd.model.approvals import Approval
+from sequantd.model.duplicates import Duplicate
 from sequantd.model.issue import Issue, Target
 from sequantd.model.options import Flags, Grouping, Options, Reaction
 from sequantd.model.refs import IssueRef
@@ -49,6 +50,7 @@ class NewRun(Value, kw_only=True):
     conventional_branch: str = ""  # the name that the conventions give, which the target may not have
     has_branch_template: bool = False
     lacks_write_access: bool = False  # and no setting says whether to post comments
+    duplicates: tuple[Duplicate, ...] = ()  # looked for only when a person queues the issue
     notes: tuple[str, ...] = ()
 
 

@@ -18,7 +18,7 @@ from sequantd.scheduler import groups
 from sequantd.scheduler.admission_facts import Closed, Facts, NewRun, RunRequest, Skipped, StillLive
 from sequantd.scheduler.daemon_state import intake_name
 from sequantd.scheduler.groups import ExistingLink, Graph, NewLink
-from sequantd.workflow import approvals, run_policy
+from sequantd.workflow import approvals, duplicates, run_policy
 from sequantd.workflow.command_rules import Refusal
 from sequantd.workflow.phase_list import ends_before_exec
 from sequantd.workflow.state import State
@@ -276,6 +276,7 @@ def _publishes(options: Options) -> bool:
 def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations) -> IssueEvents:
     previous = run.previous
     options = replace(run.options, base=run.base, comments=run.options.comments and not run.lacks_write_access)
+    by_intake = request.intake is not None
     enqueued = ev.RunEnqueued(
         cause=request.cause,
         issue=run.issue,
@@ -287,6 +288,8 @@ def _events(request: RunRequest, facts: Facts, run: NewRun, relations: Relations
         relations=relations,
         reactions=tuple(kind for kind in request.reactions if kind in options.reactions),
         old_branch=_old_branch(run, facts.states.get(run.ref)),
+        on_duplicate=duplicates.policy_for(run.ref, run.target, previous, request.cause, by_intake=by_intake),
+        duplicates=run.duplicates,
     )
     if request.comment:
         enqueued = replace(enqueued, commenter=request.comment.comment.author)

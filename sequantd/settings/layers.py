@@ -144,6 +144,8 @@ def resolve(layers: Layers, flags: Flags, *, has_forge: bool) -> Options:
         evidence=EvidenceOptions(**msgspec.structs.asdict(settings.evidence)),
         trust=trust_options(settings),
         pull_request=_pull_request_options(settings.pull_request),
+        commands_before_work=True,
+        stops_on_repeat=True,
     )
 
 

@@ -1,15 +1,15 @@
 """The workflow: from an issue's state to its next step. What is in brackets is not in every run.
 
-    worktree → setup → spec → [security-review] → [testgen] → exec
+    duplicates → worktree → setup → spec → [security-review] → [testgen] → exec
     → checks → [evidence commands] → [test] → [verify] → [experiments] → qa → [ready gate]
-    → rebase → push → pull request
+    → rebase → duplicates → push → pull request
 
 The experiments run the base's tests on the new source, run the new tests on the old source, and revert each hunk in
 turn. They send nothing to loop themselves: what they show goes to qa, and into the pull request.
 
 A failed check, an artifact, a hook's rejection and a finding go to the loop phase, and a conflict with the base goes
 to the merger phase. Both lead back to the checks. So do failed CI, a review of the pull request, and a change that the
-user asks for.
+user asks for. A criterion that fails twice running for the same reason ends that: see `review/repeats.py`.
 
 Nothing here remembers where it was. Each stage asks whether something holds for the branch's present head, and returns
 None if it does. So after a new commit, a rebase, a restart or a retry, the run finds its own way back to the first
@@ -30,12 +30,12 @@ from sequantd.model.failures import NEEDS_A_PERSON, Failure, bullet_list
 from sequantd.model.phases import EXEC, LOOP, QA, SPEC
 from sequantd.model.reports import Finding
 from sequantd.model.results import CommandResult
-from sequantd.workflow import messages, reactions, steps
+from sequantd.workflow import duplicates, messages, reactions, steps
 from sequantd.workflow.conventions import commit_body, commit_subject
 from sequantd.workflow.evidence import checks, commands
 from sequantd.workflow.evidence.command_kinds import checks_with_tests
 from sequantd.workflow.phase_list import choose_phase_list
-from sequantd.workflow.review import ready_gate
+from sequantd.workflow.review import ready_gate, repeats
 from sequantd.workflow.review.findings import findings_to_fix, questions_for_human
 from sequantd.workflow.review.verdicts import fixable, reservations
 from sequantd.workflow.state import Inspection, PendingChange, State
@@ -53,6 +53,7 @@ def next_step(state: State) -> Step:
     if step is None:
         step = advance(state)
         step = enforce_budgets(state, step)
+        step = run_commands_on_base_first(state, step)
         step = fetch_attachments_first(state, step)
         step = report_stop_to_gate(state, step)
         step = post_comments_first(state, step)
@@ -63,6 +64,7 @@ def advance(state: State) -> Step:
     """Return the step of the first stage that is not done."""
     stages = (
         stop_on_failure,
+        stop_at_duplicate,
         choose_phases,
         prepare_worktree,
         commit_pending_change,
@@ -129,6 +131,16 @@ def stop_on_failure(state: State) -> Step | None:
             Failure("question", message, "Reopen it, remove the dependency, or add --ignore-dependencies to the retry")
         )
     failure = reactions.over_the_limit(state)
+    if failure:
+        return stop(failure)
+    return None
+
+
+def stop_at_duplicate(state: State) -> Step | None:
+    """Look for someone else's pull request that closes the issue, and end the run if one is in the way."""
+    if duplicates.must_search_first(state):
+        return steps.SearchDuplicates()
+    failure = duplicates.why_to_stop(state)
     if failure:
         return stop(failure)
     return None
@@ -312,7 +324,7 @@ def run_evidence_commands(state: State) -> Step | None:
     findings = commands.command_findings(state.current_commands)
     if not findings and commands.needs_base_results(state):
         return steps.RunEvidenceCommandsOnBase()
-    return fix_failed_commands(state, findings)
+    return unless_repeated(fix_failed_commands(state, findings), repeats.repeated_in_commands(state))
 
 
 def run_judges(state: State) -> Step | None:
@@ -387,7 +399,8 @@ def run_qa(state: State) -> Step | None:
     findings = fixable(review) + ready_gate.suggestions_to_fix(state, review)
     if findings:
         message = bullet_list("The review did not pass", [finding.description for finding in findings])
-        return request_fix(state, Failure("ac_not_met", message), findings)
+        fix = request_fix(state, Failure("ac_not_met", message), findings)
+        return unless_repeated(fix, repeats.repeated_in_review(state))
 
     objections = [*reservations(state), *(finding.description for finding in review.findings)]
     message = bullet_list(f"The review says {review.verdict}, and names nothing that an agent may fix", objections)
@@ -439,6 +452,8 @@ def update_pull_request(state: State) -> Step | None:
         if hook_failure and hook_failure.sha == head:
             hint = "If it objects to a commit's message, you may reword that commit yourself."
             return after_hook_failure(state, hook_failure, hint)
+        if duplicates.must_search_before_push(state):
+            return steps.SearchDuplicates(before_pushing=head)
         return steps.Push()
     if state.publication.described_this_run != head:
         return steps.OpenPr()
@@ -463,6 +478,13 @@ def enforce_budgets(state: State, step: Step) -> Step:
     failure = ready_gate.out_of_tokens(state)
     if failure:
         return stop(failure)
+    return step
+
+
+def run_commands_on_base_first(state: State, step: Step) -> Step:
+    """Find out whether the criteria are met already, before an agent starts on a branch that has no change yet."""
+    if isinstance(step, steps.RunPhase) and commands.must_run_before_work(state):
+        return steps.RunEvidenceCommandsBeforeWork()
     return step
 
 
@@ -576,6 +598,13 @@ def fix_failed_commands(state: State, findings: tuple[Finding, ...]) -> Step | N
         return None
     message = " ".join(finding.description for finding in findings)
     return request_fix(state, Failure("checks", message, output=findings[0].evidence), findings)
+
+
+def unless_repeated(fix: Step | None, repeated: Failure | None) -> Step | None:
+    """Stop instead of starting another fix, if the last one has changed nothing about a criterion's failure."""
+    if repeated and isinstance(fix, steps.RunPhase):
+        return stop(repeated)
+    return fix
 
 
 def after_hook_failure(state: State, hook_failure: ev.HookRejected, hint: str) -> Step:

@@ -65,7 +65,7 @@ def _open_run(before: State | None, record: ev.Record, event: ev.RunEnqueued) ->
         services=before.services.in_new_run(event),
         attempts=before.attempts.in_new_run(event, carried),
         implementation=before.implementation.in_new_run(event, carried),
-        evidence=before.evidence.in_new_run(carried),
+        evidence=before.evidence.in_new_run(event, carried),
         gate=before.gate.in_new_run(event, carried),
         publication=before.publication.in_new_run(event),
         feedback=before.feedback.in_new_run(event, carried, before),

@@ -52,7 +52,7 @@ def _reactions_when_published(state: State) -> list[Reaction]:
 def _reactions_when_stopped(state: State, *, has_pr: bool) -> list[Reaction]:
     """A run that stopped short goes on only because of something that a person did."""
     error = state.error
-    if error is None or error.resumable or error.category in ("approval", "budget"):
+    if error is None or error.resumable or error.category in ("approval", "budget", "duplicate"):
         return []
     kinds: list[Reaction] = []
     if has_pr:

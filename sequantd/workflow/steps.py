@@ -13,6 +13,14 @@ from sequantd.model.statuses import Outcome
 from sequantd.model.value import Value
 
 
+class SearchDuplicates(Value):
+    """Look for someone else's pull request that closes the issue."""
+
+    stored_name: ClassVar[str] = "search_duplicates"
+
+    before_pushing: str | None = None  # the commit; None at the start of a run
+
+
 class PrepareWorktree(Value):
     """Fetch, and make the worktree or take it up again."""
 
@@ -114,6 +122,12 @@ class RunEvidenceCommandsOnBase(Value):
     stored_name: ClassVar[str] = "run_evidence_on_base"
 
 
+class RunEvidenceCommandsBeforeWork(Value):
+    """Run all the evidence commands on the base, before an agent has changed anything."""
+
+    stored_name: ClassVar[str] = "run_evidence_before_work"
+
+
 class RunBaseTests(Value):
     """Run the checks with the base's tests on the new source."""
 
@@ -196,12 +210,13 @@ class CleanUp(Value):
 
 
 # The clean checkout has services of its own, since the worktree's would serve the worktree's code and data.
-RunsInCleanCheckout = RunChecksOnBase | RunEvidenceCommandsOnBase | RunBaseTests | RunTestsOnOldSource | RevertHunks
+RunsOnBase = RunChecksOnBase | RunEvidenceCommandsOnBase | RunEvidenceCommandsBeforeWork
+RunsInCleanCheckout = RunsOnBase | RunBaseTests | RunTestsOnOldSource | RevertHunks
 RunsOnHead = RunChecks | CompareFailures | RunEvidenceCommands  # there too, unless the settings say otherwise
 NeedsServices = Setup | RunPhase | Commit | RunsOnHead | Push  # the last through its hooks
 MayTakeLong = FetchAttachments | StartService | Setup | RunPhase | RunsOnHead | RunsInCleanCheckout
 ManagesWorktree = Discard | PrepareWorktree | Recover | UpdateBranch | UndoMerge | OpenGate
-OnlyUsesForge = FetchAttachments | OpenPr | PostComment
+OnlyUsesForge = SearchDuplicates | FetchAttachments | OpenPr | PostComment
 # The steps that can fail, and that a cancel interrupts.
 Action = ManagesWorktree | RunsInCleanCheckout | StartService | NeedsServices | OnlyUsesForge
 Step = Action | RecordDecision | StopServices | StandBy | Finish | CleanUp

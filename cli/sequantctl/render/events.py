@@ -128,6 +128,8 @@ def _colour(event: ev.Event) -> str | None:
             if event.edits:
                 return "yellow"
             return "green"
+        case ev.DuplicatesSearched() if event.found or event.error:
+            return "yellow"
         case ev.FailuresCompared():
             return "red" if any(failure.is_new for failure in event.failures) else "yellow"
         case ev.EvidenceCommandsRun(on_base=False) if any(run.failed for run in event.runs):

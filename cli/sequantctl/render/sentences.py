@@ -356,6 +356,12 @@ def _about_git(event: ev.Event) -> str | None:
 
 def _about_forge(event: ev.Event, forge: ForgeWords) -> str | None:
     match event:
+        case ev.DuplicatesSearched() if event.error:
+            return f"{forge.name} refused the search for duplicates: {event.error}"
+        case ev.DuplicatesSearched() if event.found:
+            return f"it may be a duplicate of {'; '.join(each.describe(forge) for each in event.found)}"
+        case ev.DuplicatesSearched():
+            return f"nobody else has a {forge.pull} for the issue"
         case ev.PrRequested():
             return f"writing the {forge.pull}"
         case ev.PrOpened():

@@ -56,6 +56,7 @@ def details(view: IssueView) -> list[str]:
         *field("backups", "\n".join(view.backups)),
         *pr_field(view),
         *field("CI", (view.ci or "").replace("_", " ")),
+        *field("note", _duplicates(view)),
         *field("refused", _bullets(view.forge_refusals)),
         *field("left out", _bullets(view.left_out)),
         *field("cost", _cost(view)),
@@ -153,6 +154,12 @@ def _beside_label(label: str, lines: list[str]) -> list[str]:
 
 def _bullets(texts: Iterable[str]) -> str:
     return "\n".join(f"- {one_line(text)}" for text in texts)
+
+
+def _duplicates(view: IssueView) -> str:
+    if view.error and view.error.category == "duplicate":
+        return ""  # the error names them
+    return _bullets(f"this may be a duplicate of {each.describe(view.forge)}" for each in view.duplicates)
 
 
 def _branch(view: IssueView) -> str:

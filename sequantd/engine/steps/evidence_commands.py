@@ -54,6 +54,25 @@ async def on_base(ctx: Context) -> None:
         await ctx.append(ev.EvidenceCommandsRun(tip.base, on_base=True, runs=tuple(runs)))
 
 
+async def before_work(ctx: Context) -> None:
+    """Run every command on the base. The results also serve later, in place of those of `on_base`."""
+    base = ctx.state.tip.base
+    await ctx.append(ev.ExperimentStarted("commands_on_base", base))
+    runs = [await _vetted(ctx, each.criterion, each.command) for each in evidence_commands(ctx.state)]
+    refused = tuple(run for run in runs if run.not_run)
+    if refused:  # so the others cannot show that every criterion is met
+        await ctx.append(ev.EvidenceCommandsRun(base, on_base=True, runs=refused, before_work=True))
+        return
+    try:
+        async with clean_checkout.prepared(ctx, Version(base), "on the base") as sequencer:
+            runs = await _run(ctx, sequencer, runs)
+    except SetupFailedError as failed:
+        event = ev.EvidenceCommandsRun(base, on_base=True, runs=(), setup_failure=failed.result, before_work=True)
+    else:
+        event = ev.EvidenceCommandsRun(base, on_base=True, runs=tuple(runs), before_work=True)
+    await ctx.append(event)
+
+
 async def _vetted(ctx: Context, criterion: str, command: str) -> ev.CriterionRun:
     """Return a run that has not happened yet, with the reason if it must not.
 
@@ -69,8 +88,9 @@ async def _vetted(ctx: Context, criterion: str, command: str) -> ev.CriterionRun
 
 async def _run(ctx: Context, sequencer: Sequencer, runs: Sequence[ev.CriterionRun]) -> list[ev.CriterionRun]:
     """Run the commands, after the checks that build what they may need. One that several criteria give runs once."""
-    checks = ctx.state.current_checks or ()
-    await sequencer.run_checks([each.command for each in checks if each.tests is None and is_build(each.command)])
+    with_tests = {each.command for each in ctx.state.current_checks or () if each.tests}
+    checks = ctx.state.run.options.checks
+    await sequencer.run_checks([command for command in checks if is_build(command) and command not in with_tests])
     results = await sequencer.run_evidence(list(dict.fromkeys(run.command for run in runs)))
     by_command = {result.command: result for result in results}
     finished = []

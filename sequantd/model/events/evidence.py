@@ -95,12 +95,14 @@ class CriterionRun(Value):
 
 
 class EvidenceCommandsRun(Event, tag="evidence_commands_run"):
-    """The criteria's `Evidence:` commands ran. Each of `runs` has a `result`, or says why it was `not_run`."""
+    """The criteria's `Evidence:` commands ran. Each of `runs` has a `result`, or says why it was `not_run`.
+    `before_work`: they ran on the base before any change. If one of them may not run then, none does."""
 
     commit: Identifier
     on_base: bool
     runs: tuple[CriterionRun, ...]
     setup_failure: CommandResult | None = None
+    before_work: bool = False
 
 
 class BaseTestsTried(Event, tag="base_tests_tried"):

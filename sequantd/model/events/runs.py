@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from sequantd.model.duplicates import Duplicate, DuplicatePolicy
 from sequantd.model.events.base import Event, PromptKind
 from sequantd.model.failures import Failure
 from sequantd.model.issue import Download, Issue, Target
@@ -32,6 +33,17 @@ class RunEnqueued(Event, tag="run_enqueued"):
     reactions: tuple[Reaction, ...] = ()  # what it is a reaction to
     old_branch: Identifier | None = None  # the name that the branch had so far, which cannot be pushed
     commenter: str = ""  # who asked for it, if that was in a comment
+    on_duplicate: DuplicatePolicy = DuplicatePolicy()
+    duplicates: tuple[Duplicate, ...] = ()  # those that were found while a person queued it
+
+
+class DuplicatesSearched(Event, tag="duplicates_searched"):
+    """Other people's pull requests that close the issue were `found`, unless the forge refused with `error`. That was
+    at the start of the run, or `before_pushing` a commit."""
+
+    found: tuple[Duplicate, ...] = ()
+    before_pushing: Identifier | None = None
+    error: str = ""
 
 
 class AttachmentsFetched(Event, tag="attachments_fetched"):

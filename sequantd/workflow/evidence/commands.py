@@ -84,7 +84,32 @@ def needs_base_results(state: State) -> bool:
     on_base = state.current_base_commands
     if on_base is None:
         return bool(passed)
-    return on_base.setup_failure is None and not passed <= {run.criterion for run in on_base.runs}
+    if on_base.setup_failure and not on_base.before_work:  # before the work, it lacked the head's dependencies
+        return False
+    return not passed <= {run.criterion for run in on_base.runs if run.result}
+
+
+def must_run_before_work(state: State) -> bool:
+    """Return whether the commands have still to run on the base, to see whether the issue needs any change.
+
+    They can show that only if every criterion has one.
+    """
+    if not state.run.options.commands_before_work or state.current_base_commands:
+        return False
+    if state.tip.files or state.implementation.pending or state.implementation.implemented:
+        return False
+    if state.run.issue.criteria_are_partial and state.implementation.spec is None:
+        return False
+    return 0 < len(state.criteria) == len(evidence_commands(state))
+
+
+def all_passed_before_work(state: State) -> bool:
+    """Return whether every criterion's command passes on the base, and the change has still to be written."""
+    on_base = state.current_base_commands
+    if on_base is None or not on_base.before_work or state.implementation.implemented:
+        return False
+    passed = {run.criterion for run in on_base.runs if run.passed}
+    return bool(passed) and passed == {criterion.id for criterion in state.criteria}
 
 
 def command_findings(event: ev.EvidenceCommandsRun) -> tuple[Finding, ...]:

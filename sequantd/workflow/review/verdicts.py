@@ -1,5 +1,7 @@
 """What a review amounts to. The reviewer's verdict can be lowered here, never raised."""
 
+from msgspec.structs import replace
+
 from sequantd.model.events import QaVerdict
 from sequantd.model.reports import Assessment, BareVerdict, CriterionStatus, Finding, QaReport, Verdict
 from sequantd.workflow.evidence.base_tests import unintended_findings
@@ -71,7 +73,7 @@ def _assess(report: QaReport, state: State) -> tuple[Assessment, ...]:
     assessments = []
     for criterion in state.criteria:
         assessment = given.get(criterion_key(criterion.id), silent)
-        assessments.append(Assessment(criterion.id, assessment.status, assessment.evidence))
+        assessments.append(replace(assessment, id=criterion.id))
     known = {criterion_key(criterion.id) for criterion in state.criteria}
     assessments += [assessment for key, assessment in given.items() if key not in known]
     return tuple(assessments)

@@ -9,6 +9,7 @@ from sequantd.model.phases import EXEC, LOOP
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, Mutation
 from sequantd.model.value import Value
 from sequantd.workflow.review.findings import needs_action
+from sequantd.workflow.state.passes import Passes
 from sequantd.workflow.state.run import CarryOver
 
 if TYPE_CHECKING:
@@ -43,16 +44,21 @@ class Evidence(Value):
     mutations: tuple[Mutation, ...] = ()  # oldest first
     inspections: tuple[Inspection, ...] = ()
     review: ev.QaVerdict | None = None
+    passes: Passes = Passes()
     notes: tuple[Finding, ...] = ()  # the findings of every review that are only for the reader
     approved_commit: str | None = None  # a person has approved publishing it
 
-    def in_new_run(self, carried: CarryOver) -> Self:
+    def in_new_run(self, event: ev.RunEnqueued, carried: CarryOver) -> Self:
         inspections = tuple(each for each in self.inspections if each.phase in carried.inspections)
         after = replace(self, inspections=inspections, base_checks=None)
+        if not carried.keeps_iterations or "review" in carried.dropped:
+            after = replace(after, passes=Passes())
         if "checks" in carried.dropped:
             after = replace(after, checks=None, comparison=None)
         if carried.dropped & {"checks", "review", "spec"}:  # with the last two, the criteria may have changed
             after = replace(after, commands=None, base_commands=None)
+        if event.posted and self.base_commands and self.base_commands.before_work:
+            after = replace(after, base_commands=None)  # the plan may give other commands
         if "experiments" in carried.dropped:
             after = replace(after, base_tests=None, old_source_tests=None, reverts=None)
         if "review" in carried.dropped:
@@ -66,6 +72,9 @@ class Evidence(Value):
         return after
 
     def apply(self, event: ev.Event, before: "State") -> Self:
+        return replace(self._apply_results(event, before), passes=self.passes.apply(event))
+
+    def _apply_results(self, event: ev.Event, before: "State") -> Self:
         match event:
             case ev.ChecksCompleted(on_base=True):
                 return replace(self, base_checks=event)

@@ -11,6 +11,7 @@ from sequantd.model.options import Flags, Options, Reaction
 from sequantd.model.relations import Dependency, Relations
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import PhaseList, ends_before_exec, judges
+from sequantd.workflow.state.duplicates import Duplicates
 
 Droppable = Literal[
     "approval",  # of publishing a commit
@@ -62,6 +63,7 @@ class Run(Value):
     chosen: ev.PhasesChosen | None = None
     without_mcp: bool = False
     downloads: tuple[Download, ...] = ()  # of the attachments
+    duplicates: Duplicates = Duplicates()
 
     @classmethod
     def opened_by(cls, event: ev.RunEnqueued, time: datetime, *, number: int, position: int) -> Self:
@@ -75,6 +77,7 @@ class Run(Value):
             relations=event.relations,
             reactions=event.reactions,
             opened=time,
+            duplicates=Duplicates(event.on_duplicate, event.duplicates),
         )
 
     @property
@@ -114,6 +117,8 @@ class Run(Value):
                 return replace(self, chosen=event)
             case ev.AttachmentsFetched():
                 return replace(self, downloads=event.downloads)
+            case ev.DuplicatesSearched():
+                return replace(self, duplicates=self.duplicates.after(event))
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
             case ev.BaseRenamed() if self.options.base == event.old:

@@ -13,7 +13,8 @@ from sequantd.model.value import Value
 
 # After one of these, earlier crashes and outages no longer count.
 StepCompleted = (
-    ev.WorktreeReady
+    ev.DuplicatesSearched
+    | ev.WorktreeReady
     | ev.SetupCompleted
     | ev.PhaseCompleted
     | ev.ChangesCommitted
