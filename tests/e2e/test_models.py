@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sequantctl.demo.model import ApiError, Call, report
-from tests.support.machine import change, verdict
+from tests.support.machine import change, finding, verdict
 from tests.support.repos import write_files
 
 SERVER = Path(__file__).parents[1] / "support/mcp_server.py"
@@ -39,7 +39,7 @@ def test_flags_beat_settings_roles_resolve_and_escalation_is_one_step(machine):
     phases = {"spec": {"model": "opus"}, "qa": {"model": "role:judge", "effort": "low"}, "loop": {"effort": "medium"}}
     roles = {"judge": {"claude-code": "opus", "aider": "another"}}
     machine.project.settings(run={"phases": phases, "modelRoles": roles})
-    machine.scenes |= {("#1", "qa", n): [verdict("AC_NOT_MET", "not_met")] for n in (1, 2)}
+    machine.scenes |= {("#1", "qa", n): [verdict("AC_NOT_MET", findings=[finding("It leaks")])] for n in (1, 2)}
     machine.scenes |= {("#1", "loop", n): change(f"fix{n}.txt") for n in (2, 3)}
     models = "spec=role:fast, exec=sonnet,loop=sonnet"
     machine.ctl("run", 1, "--models", models, "--efforts", "spec=low,exec=HIGH", "--escalate-effort")

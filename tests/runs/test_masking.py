@@ -59,6 +59,7 @@ def filled(kind, text, choose):
 
 
 def passing(report):
+    report = replace(report, outcome="done")
     if isinstance(report, SpecReport):
         return replace(report, questions=())
     if isinstance(report, ChangeReport):
@@ -96,7 +97,7 @@ async def test_a_secret_in_every_string_of_every_report_is_in_no_event_and_no_re
     plan = ("spec", "security-review", "testgen", "exec", "test", "verify", "qa")
 
     view = await world.run(phases=plan, max_iterations=9)
-    for _ in plan:  # a phase's first report may stop the run with a question
+    for _ in plan:  # a phase's first report may stop the run, with a question or an outcome
         if view.error:
             view = await world.retry()
 

@@ -8,7 +8,7 @@ from sequantd.forge.render.markup import kind_of
 from sequantd.model import events as ev
 from sequantd.model.reports import ChangeReport, SpecReport
 from tests.support.github import TOKEN, Fault
-from tests.support.world import BRANCH, FAIL, PASS, first, own_file, writes
+from tests.support.world import BRANCH, FAIL, FAIL_ANEW, PASS, first, own_file, writes
 
 READY = {1: "ready_for_merge"}
 LOG = (
@@ -223,7 +223,7 @@ async def test_a_reply_whose_answer_was_lost_is_not_posted_again(world):
 
 
 async def test_a_revision_that_fails_qa_is_not_pushed_and_the_next_review_goes_on(world):
-    world.agent.does(qa=[FAIL, FAIL, FAIL, PASS])
+    world.agent.does(qa=[FAIL, FAIL_ANEW, FAIL, PASS])
     head = world.project.tip(BRANCH)
     world.github.review(1, "More.")
     assert await world.poll() == {1: "blocked"}

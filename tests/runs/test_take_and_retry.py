@@ -13,7 +13,7 @@ from sequantd.model.options import Flags
 from sequantd.model.reports import ChangeReport, SpecReport
 from sequantd.scheduler.admission_facts import RunRequest
 from tests.support.repos import write_files
-from tests.support.world import BRANCH, FAIL, IN_WORKTREE, PASS, first, half_done, hangs, ref, writes
+from tests.support.world import BRANCH, FAIL, FAIL_ANEW, IN_WORKTREE, PASS, first, half_done, hangs, ref, writes
 
 READY = "ready_for_merge"
 
@@ -91,7 +91,7 @@ async def test_an_issue_that_is_given_back_untouched_before_exec_is_still_planne
 
 @pytest.mark.soak
 async def test_release_gives_fresh_bounds_and_a_fresh_review(world):
-    world.agent.does(qa=[FAIL, FAIL, hangs, FAIL, PASS], loop=[writes({name: "x"}) for name in "abc"])
+    world.agent.does(qa=[FAIL, FAIL_ANEW, hangs, FAIL, PASS], loop=[writes({name: "x"}) for name in "abc"])
     await world.enqueue()
     async with world.running():
         for _ in range(3):

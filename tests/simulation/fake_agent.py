@@ -136,6 +136,6 @@ class Agent:
                 return SpecReport("", questions=("Which?",))
             return SpecReport("The plan.") if phase == "spec" else ChangeReport("Done.")
         if len(files := self.sim.repo.files(number)) <= self.sim.failing_passes.get(number, 0):
-            return FAIL
+            return replace(FAIL, criteria=(replace(FAIL.criteria[0], evidence=f"fault {len(files)}"),))
         self.approved[number].add(files)
         return PASS

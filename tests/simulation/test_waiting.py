@@ -325,13 +325,13 @@ async def test_outages_are_waited_out_and_a_write_that_timed_out_is_not_made_twi
 @story
 async def test_writes_are_spaced_and_nothing_is_sent_before_a_rate_limits_reset(sim):
     times, respond = [], sim.forge.respond
-    sim.forge.respond = lambda method, *rest: times.append((method, sim.now())) or respond(method, *rest)
+    sim.forge.respond = lambda *request: times.append((request[:2], sim.now())) or respond(*request)
     reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int((START + hours(1)).timestamp()))}
     sim.forge.faults.append(Fault("POST", "/pulls$", 403, "API rate limit exceeded", reset))
     await sim.enqueue(1, 2, 3)
     await sim.settle()
 
-    writes = [at for method, at in times if method != "GET"]
+    writes = [at for (method, path), at in times if method != "GET" and path != "/graphql"]
     assert min(later - earlier for earlier, later in itertools.pairwise(writes)) >= timedelta(seconds=1)
     assert not [at for _, at in times if START + timedelta(minutes=10) < at < START + hours(1)]
     assert set(sim.statuses().values()) == {READY}

@@ -47,6 +47,8 @@ from tests.support.tools import require_sandbox
 BRANCH = "feature/1-add-a-feature"
 PASS = QaReport("READY_FOR_MERGE", "Fine.", (Assessment("AC-1", "met", "a test shows it"),))
 FAIL = QaReport("AC_NOT_MET", "Not yet.", (Assessment("AC-1", "not_met", "it crashes"),))
+# A review that fails for another reason than `FAIL`, so that the loop goes on after the two.
+FAIL_ANEW = QaReport("AC_NOT_MET", "Not yet.", (Assessment("AC-1", "not_met", "it hangs"),))
 # Values of the setting `evidence`, for a test that counts runs of the checks, or needs them in the worktree.
 NO_EXPERIMENTS = {"baseTests": False, "revertSeconds": 0}
 IN_WORKTREE = NO_EXPERIMENTS | {"cleanCheckout": False}
