@@ -24,7 +24,7 @@ WITH_TESTGEN = {"phases": ("spec", "testgen", "exec", "qa")}
 WITH_SECURITY = {"phases": ("spec", "security-review", "exec", "qa")}
 FAILED_REVIEW = s.implemented() + s.checked() + s.reviewed("AC_NOT_MET", s.FIX)
 ASKED_FOR_A_CHANGE = [*s.passed(), CHANGE]
-REACTION = s.opening("reaction", s.HEAD)
+REACTION = s.opening("reaction", s.HEAD, reactions={"reviews": 1})
 COMMENTED = [
     *s.passed(),
     *s.published(),
