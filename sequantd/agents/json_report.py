@@ -8,7 +8,7 @@ import msgspec
 
 from sequantd.agents.prompt import text_of
 from sequantd.agents.report_schema import report_schema
-from sequantd.model.reports import InspectionReport, QaReport, Report, with_only_outcome
+from sequantd.model.reports import InspectionReport, QaReport, Report, has_outcome, with_only_outcome
 from sequantd.text import excerpt
 
 MAX_REMINDERS = 2  # in one attempt, after a last message that is no valid report
@@ -50,7 +50,7 @@ def to_report(kind: type[Report], written: object) -> Report:
 
     An outcome other than `done` needs its evidence. Any other field may then be missing or empty.
     """
-    if not isinstance(written, dict) or written.get("outcome") not in ("not_needed", "impossible"):
+    if not (has_outcome(kind) and isinstance(written, dict) and written.get("outcome") in ("not_needed", "impossible")):
         return msgspec.convert(written, kind)
     blank = msgspec.to_builtins(with_only_outcome(kind, written["outcome"], ""))
     given = {key: value for key, value in written.items() if value}

@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
-from sequantd.model.reports import Report
+from sequantd.model.reports import Report, has_outcome
 
 
 def report_schema(report: type[Report]) -> dict[str, Any]:
     """Return a report's JSON schema. With an outcome other than `done`, it requires the evidence and nothing else."""
     schema = _plain_schema(report)
-    if "outcome" not in schema["properties"]:
+    if not has_outcome(report):
         return schema
     # A tool's input may not have `anyOf` at its root.
     schema["if"] = {"properties": {"outcome": {"enum": ["impossible", "not_needed"]}}, "required": ["outcome"]}

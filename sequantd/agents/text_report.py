@@ -24,8 +24,11 @@ from sequantd.model.reports import (
     ProposedCriterion,
     QaReport,
     Report,
+    ReportWithOutcome,
     SpecReport,
+    TriageReport,
     Verdict,
+    has_outcome,
     with_only_outcome,
 )
 from sequantd.model.value import Value
@@ -117,15 +120,15 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
     agents, a plan counts only if it recommends phases.
     """
     declared = declared_outcome(text)
-    if declared and not declared.evidence:
-        return None
-    if declared:
+    if declared and has_outcome(kind):
         return _with_outcome(kind, text, declared)
     try:
         if kind is QaReport:
             return _qa_report(text)
         if kind is InspectionReport:
             return _inspection_report(text)
+        if kind is TriageReport:
+            return _triage_report(text)
     except msgspec.DecodeError:  # a review whose findings cannot be read must not pass as one without any
         return None
     if kind is SpecReport:
@@ -136,8 +139,10 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
     return _change_report(text)
 
 
-def _with_outcome(kind: type[Report], text: str, declared: Declared) -> Report | None:
+def _with_outcome(kind: type[ReportWithOutcome], text: str, declared: Declared) -> Report | None:
     """An inspection keeps its findings, since the run may go on after its `not_needed`."""
+    if not declared.evidence:
+        return None
     report = with_only_outcome(kind, declared.outcome, declared.evidence)
     if not isinstance(report, InspectionReport):
         return report
@@ -189,6 +194,13 @@ def _inspection_report(text: str) -> InspectionReport | None:
     if findings is None:
         return None
     return InspectionReport(_summary(text), findings)
+
+
+def _triage_report(text: str) -> TriageReport | None:
+    payloads = markers.payloads(text, markers.TRIAGE_MARKER)
+    if not payloads:
+        return None
+    return msgspec.json.decode(payloads[-1], type=TriageReport)
 
 
 def _spec_report(text: str) -> SpecReport:

@@ -5,7 +5,7 @@ So would a docstring, which is why these classes have comments instead.
 A report's `stored_name` is the name of its files in `agents/prompts/`.
 """
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeGuard
 
 from sequantd.model.value import Value
 
@@ -39,6 +39,7 @@ class SpecReport(PhaseReport):
     criteria: tuple[ProposedCriterion, ...] = ()
     questions: tuple[str, ...] = ()
     phases: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 # A bug that an agent says it put in on purpose, to see a test of the criterion `ac` fail.
@@ -117,10 +118,37 @@ class BareVerdict(QaReport):
     """A review that was read from plain text, which did not go through the criteria."""
 
 
-Report = SpecReport | ChangeReport | InspectionReport | QaReport
+# One of the smaller issues that could replace one that is too large.
+class SplitPart(Value):
+    title: str
+    description: str
 
 
-def with_only_outcome(kind: type[Report], outcome: PhaseOutcome, evidence: str) -> Report:
+# What triage makes of an issue. `triage/actions.py` has the last word.
+class TriageReport(Value):
+    stored_name: ClassVar[str] = "triage"
+
+    action: Literal["CLARIFY", "PARK", "CLOSE", "MERGE", "PROCEED"]
+    reason: str
+    need: str = ""
+    resume_after: str = ""
+    merge_target: int | None = None
+    files: tuple[str, ...] = ()
+    features: int = 1
+    is_clear: bool = False
+    split: tuple[SplitPart, ...] = ()
+
+
+ReportWithOutcome = SpecReport | ChangeReport | InspectionReport | QaReport
+Report = ReportWithOutcome | TriageReport
+
+
+def has_outcome(kind: type[Report]) -> TypeGuard[type[ReportWithOutcome]]:
+    """Return whether a kind of report has an outcome. Triage does no work, and has its actions instead."""
+    return issubclass(kind, PhaseReport)
+
+
+def with_only_outcome(kind: type[ReportWithOutcome], outcome: PhaseOutcome, evidence: str) -> ReportWithOutcome:
     """Return a report that says nothing but its outcome. As a review, it does not pass."""
     if issubclass(kind, QaReport):
         return kind("AC_NOT_MET", "", outcome=outcome, outcome_evidence=evidence)

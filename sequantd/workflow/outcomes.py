@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from sequantd.model.failures import Category, Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, SPEC
-from sequantd.model.reports import ChangeReport, InspectionReport, Report
+from sequantd.model.reports import ChangeReport, InspectionReport, ReportWithOutcome
 from sequantd.workflow.state import State
 
 GO_ON_AS_IT_IS = "Add -m HINT to the retry, or --from checks to go on with the branch as it is"
 
 
-def may_only_have_nothing_to_add(state: State, phase: str, report: Report, *, changed: bool) -> bool:
+def may_only_have_nothing_to_add(state: State, phase: str, report: ReportWithOutcome, *, changed: bool) -> bool:
     """Return whether a report's `not_needed` may be about the phase's own task, and not about the issue."""
     if report.outcome != "not_needed" or changed or phase in (SPEC, EXEC, QA, MERGER):
         return False
@@ -33,7 +33,7 @@ def as_ordinary(report: ChangeReport | InspectionReport) -> ChangeReport | Inspe
     return replace(report, summary=summary, reply=evidence)
 
 
-def failure_for(state: State, phase: str, report: Report) -> Failure:
+def failure_for(state: State, phase: str, report: ReportWithOutcome) -> Failure:
     """Return why the run stops at a report whose outcome is not `done`."""
     assert report.outcome != "done"
     category: Category = report.outcome

@@ -8,7 +8,16 @@ from sequantd.markdown import markers
 from sequantd.model.events import Event, Interruption, PhaseCompleted, PhaseEnded, PhaseFailed, PhaseInterrupted
 from sequantd.model.failures import Failure
 from sequantd.model.phases import EXEC, LOOP, MERGER, QA, named
-from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, Report, SpecReport
+from sequantd.model.reports import (
+    ChangeReport,
+    Finding,
+    InspectionReport,
+    QaReport,
+    Report,
+    ReportWithOutcome,
+    SpecReport,
+    TriageReport,
+)
 from sequantd.model.value import Value
 from sequantd.workflow import outcomes
 from sequantd.workflow.conventions import commit_body, proposed_subject
@@ -73,9 +82,9 @@ def conclude(
 
     `text` is what the agent wrote beside its report, or in its place. `findings` are what it was to fix.
     """
-    if report and report.outcome != "done":
+    if isinstance(report, ReportWithOutcome) and report.outcome != "done":
         return [_conclude_without_work(state, end, report, changed, findings)]
-    if named(end.phase).writes:
+    if named(end.phase).writes and not state.run.triage:
         return [_conclude_writing(state, end, _change_report(report, text), changed, findings)]
     match report:
         case QaReport():
@@ -86,6 +95,8 @@ def conclude(
             return [PhaseCompleted(**asdict(end), spec=replace(report, questions=questions, phases=phases))]
         case InspectionReport():
             return [PhaseCompleted(**asdict(end), inspection=report)]
+        case TriageReport():
+            return [PhaseCompleted(**asdict(end), triage=report)]
     return [failed(end, _missing_report(end.phase, text))]
 
 
@@ -107,7 +118,7 @@ def interrupted(end: PhaseEnded, cause: Interruption) -> PhaseInterrupted:
 
 
 def _conclude_without_work(
-    state: State, end: PhaseEnded, report: Report, changed: bool, findings: tuple[Finding, ...]
+    state: State, end: PhaseEnded, report: ReportWithOutcome, changed: bool, findings: tuple[Finding, ...]
 ) -> Event:
     """Return the event for a report that says `not_needed` or `impossible`."""
     if outcomes.may_only_have_nothing_to_add(state, end.phase, report, changed=changed):

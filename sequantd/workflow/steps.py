@@ -8,6 +8,7 @@ from typing import ClassVar
 from sequantd.model.events import CommentKind, Event
 from sequantd.model.failures import Failure
 from sequantd.model.options import Service
+from sequantd.model.phases import TRIAGE_PHASE, Phase, named
 from sequantd.model.reports import Finding
 from sequantd.model.statuses import Outcome
 from sequantd.model.value import Value
@@ -81,6 +82,21 @@ class RunPhase(Value):
     findings: tuple[Finding, ...] = ()
     attempt: int = 1
     resume: str | None = None  # the session to go on with
+
+    @property
+    def kind(self) -> Phase:
+        """What the agent returns, and which tools it gets."""
+        return named(self.phase)
+
+
+class Triage(RunPhase):
+    """Run an agent for one attempt at triage, in the read-only checkout that all of a clone's triage shares."""
+
+    stored_name: ClassVar[str] = "triage"
+
+    @property
+    def kind(self) -> Phase:
+        return TRIAGE_PHASE
 
 
 class Commit(Value):
@@ -216,6 +232,7 @@ RunsOnHead = RunChecks | CompareFailures | RunEvidenceCommands  # there too, unl
 NeedsServices = Setup | RunPhase | Commit | RunsOnHead | Push  # the last through its hooks
 MayTakeLong = FetchAttachments | StartService | Setup | RunPhase | RunsOnHead | RunsInCleanCheckout
 ManagesWorktree = Discard | PrepareWorktree | Recover | UpdateBranch | UndoMerge | OpenGate
+NeedsNoWorktree = SearchDuplicates | FetchAttachments | PostComment | Triage
 OnlyUsesForge = SearchDuplicates | FetchAttachments | OpenPr | PostComment
 # The steps that can fail, and that a cancel interrupts.
 Action = ManagesWorktree | RunsInCleanCheckout | StartService | NeedsServices | OnlyUsesForge

@@ -17,7 +17,7 @@ from sequantd.agents.text_outcome import lacks_evidence
 from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import AgentSettings, Options
-from sequantd.model.reports import Report
+from sequantd.model.reports import Report, has_outcome
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
@@ -108,7 +108,7 @@ class AiderDriver:
             reader = OutputReader(observer, Path(directory))
             replies = await self._ask(job, reader)
             taken_back = 0  # how many of the replies make up an answer that was not valid
-            if replies and lacks_evidence(without_edits(replies[-1])):
+            if replies and has_outcome(job.phase.report) and lacks_evidence(without_edits(replies[-1])):
                 taken_back = len(replies)
                 replies = await self._ask(job, reader, text_of("aider/no-evidence"))
             if job.phase.writes:
@@ -203,7 +203,9 @@ def _read_only_answer(kind: type[Report], replies: list[str], gave_up: bool) -> 
 def _write_inputs(job: Job, scratch: Path, extra_prompt: str) -> None:
     """Write the message, the standing prompt and the list of the repository's files, which `_command` names."""
     report_format = fitted(text_of(f"text/{job.phase.report.stored_name}"), job.parts)
-    message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, text_of("text/outcome"), extra_prompt])
+    if has_outcome(job.phase.report):
+        report_format += f"\n\n{text_of('text/outcome')}"
+    message = "\n\n".join([text_of("aider/preface"), job.prompt, report_format, extra_prompt])
     (scratch / "message").write_text(message, errors="replace")
     # In the message, aider would take each path in these for a file to be sent whole.
     (scratch / "BRIEF").write_text(job.standing, errors="replace")

@@ -94,7 +94,7 @@ def must_run_before_work(state: State) -> bool:
 
     They can show that only if every criterion has one.
     """
-    if not state.run.options.commands_before_work or state.current_base_commands:
+    if not state.run.options.commands_before_work or state.run.triage or state.current_base_commands:
         return False
     if state.tip.files or state.implementation.pending or state.implementation.implemented:
         return False

@@ -9,6 +9,8 @@ from sequantd.model import events as ev
 from sequantd.model.issue import Download, Issue, Target
 from sequantd.model.options import Flags, Options, Reaction
 from sequantd.model.relations import Dependency, Relations
+from sequantd.model.reports import TriageReport
+from sequantd.model.triage import TriageBrief
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import PhaseList, ends_before_exec, judges
 from sequantd.workflow.state.duplicates import Duplicates
@@ -63,6 +65,8 @@ class Run(Value):
     chosen: ev.PhasesChosen | None = None
     without_mcp: bool = False
     downloads: tuple[Download, ...] = ()  # of the issue's attachments
+    triage: TriageBrief | None = None  # if the run only triages the issue
+    triage_report: TriageReport | None = None
     duplicates: Duplicates = Duplicates()
 
     @classmethod
@@ -77,6 +81,7 @@ class Run(Value):
             relations=event.relations,
             reactions=event.reactions,
             opened=time,
+            triage=event.triage,
             duplicates=Duplicates(event.on_duplicate, event.duplicates),
         )
 
@@ -117,6 +122,8 @@ class Run(Value):
                 return replace(self, chosen=event)
             case ev.AttachmentsFetched():
                 return replace(self, downloads=event.downloads)
+            case ev.PhaseCompleted() if event.triage:
+                return replace(self, triage_report=event.triage)
             case ev.DuplicatesSearched():
                 return replace(self, duplicates=self.duplicates.after(event))
             case ev.McpDropped():
