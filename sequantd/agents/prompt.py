@@ -13,9 +13,10 @@ from sequantd.agents import prompt_evidence, prompt_issue, prompt_triage
 from sequantd.agents.prompt_tags import fitted, names_of, tag
 from sequantd.model.events import PromptSent
 from sequantd.model.phases import DEFAULT_PHASES, EXEC, QA, SPEC, TESTGEN, named
-from sequantd.model.reports import Finding
+from sequantd.model.reports import Finding, has_outcome
 from sequantd.model.review_comments import ReviewComment
 from sequantd.text import clip
+from sequantd.workflow.evidence.commands import all_passed_before_work
 from sequantd.workflow.evidence.mutations import ClassifiedMutation
 from sequantd.workflow.messages import for_the_agent
 from sequantd.workflow.reactions import ci_findings
@@ -125,6 +126,7 @@ def _task(state: State, step: RunPhase, inputs: PromptInputs, present: Set[str])
         with_issue(inputs.appended),
         _built_in("background", state, present),
         _built_in(f"reports/{step.kind.report.stored_name}", state, present),
+        _built_in("outcome", state, present) if has_outcome(step.kind.report) else "",
         _header(state, step),
     ]
 
@@ -255,6 +257,7 @@ def _situations(state: State, step: RunPhase) -> list[str]:
     applies = {
         "adopted": state.run.target.adopted is not None,
         "partial-criteria": step.phase == SPEC and state.run.issue.criteria_are_partial,
+        "passes-on-base": all_passed_before_work(state),
         "ci": not findings.isdisjoint(ci_findings(state)),
         "review": bool(review_comments),
         "threads": any(comment.thread for comment in review_comments),

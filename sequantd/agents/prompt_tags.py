@@ -48,6 +48,7 @@ TAGS = (
     "setup",
     "size-limits",
     "tests-on-old-source",
+    "unmet-before",
 )
 CLOSING_TAG = re.compile(rf"<(?=/(?:{'|'.join(TAGS)})\s*>)", re.IGNORECASE)
 OPENING_TAG = re.compile(r"<([a-z-]+)[ >]")

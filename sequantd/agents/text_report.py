@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 
 import msgspec
 
+from sequantd.agents.text_outcome import Declared, declared_outcome
 from sequantd.markdown import markers
 from sequantd.markdown.criteria import split_evidence
 from sequantd.model.reports import (
@@ -23,9 +24,12 @@ from sequantd.model.reports import (
     ProposedCriterion,
     QaReport,
     Report,
+    ReportWithOutcome,
     SpecReport,
     TriageReport,
     Verdict,
+    has_outcome,
+    with_only_outcome,
 )
 from sequantd.model.value import Value
 from sequantd.text import excerpt
@@ -41,6 +45,7 @@ CRITERION_ROW = re.compile(r"^[ \t]*\|[ \t*_]*([A-Za-z]+-?\d+(?:\.\d+)*)\b[^|\n]
 CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
 STATUS = re.compile(r"[\W_]*(MET|NOT[_ ]MET|PARTIALLY[_ ]MET|PARTIAL|PENDING|N/A)\b", re.I)
 STATUSES: dict[str, CriterionStatus] = {"MET": "met", "PENDING": "pending", "N/A": "pending"}  # any other is not met
+SAME_REASON = re.compile(r"^[*`]*SAME_REASON\b[*`:.,\s-]*")
 LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 LIST_ITEM = re.compile(r"\s*(?:[-*+]|(?:#+ |\*\*)?\d+[.)])\s+(.+)")  # also `### 1. text` and `**1. text**`
@@ -114,6 +119,9 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
     `text_only` says that the agent cannot give structured reports, so any text of its counts as a plan. From other
     agents, a plan counts only if it recommends phases.
     """
+    declared = declared_outcome(text)
+    if declared and has_outcome(kind):
+        return _with_outcome(kind, text, declared)
     try:
         if kind is QaReport:
             return _qa_report(text)
@@ -129,6 +137,19 @@ def parse_report(kind: type[Report], text: str, *, text_only: bool) -> Report | 
             return plan
         return None
     return _change_report(text)
+
+
+def _with_outcome(kind: type[ReportWithOutcome], text: str, declared: Declared) -> Report | None:
+    """An inspection keeps its findings, since the run may go on after its `not_needed`."""
+    if not declared.evidence:
+        return None
+    report = with_only_outcome(kind, declared.outcome, declared.evidence)
+    if not isinstance(report, InspectionReport):
+        return report
+    try:
+        return msgspec.structs.replace(report, findings=_findings(text) or ())
+    except msgspec.DecodeError:
+        return None
 
 
 def _change_report(text: str) -> ChangeReport:
@@ -220,8 +241,8 @@ def _assessment(id: str, cells: list[str]) -> Assessment | None:
     for status in WORST_FIRST:
         if status in columns:
             column = columns[status]
-            evidence = cells[column + 1 :] or cells[:column]
-            return Assessment(id, status, _join_cells(evidence))
+            evidence = _join_cells(cells[column + 1 :] or cells[:column])
+            return Assessment(id, status, SAME_REASON.sub("", evidence), bool(SAME_REASON.match(evidence)))
     if id.upper().startswith("AC"):
         return Assessment(id, "pending", _join_cells(cells))
     return None  # a row of some other table

@@ -5,7 +5,7 @@ So would a docstring, which is why these classes have comments instead.
 A report's `stored_name` is the name of its files in `agents/prompts/`.
 """
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeGuard
 
 from sequantd.model.value import Value
 
@@ -15,6 +15,13 @@ GapCategory = Literal[
     "requirement_gap", "dependency_gap", "test_gap", "repository_gap", "risk_gap", "execution_gap", "description_gap"
 ]  # fmt: skip
 GapAction = Literal["fix_now", "document", "pause_for_human"]
+PhaseOutcome = Literal["done", "not_needed", "impossible"]
+
+
+# What every phase's report has. `workflow/outcomes.py` says what follows from an outcome other than `done`.
+class PhaseReport(Value, kw_only=True):
+    outcome: PhaseOutcome = "done"
+    outcome_evidence: str = ""
 
 
 # An acceptance criterion that spec draws up, or one of the issue's for which it proposes a command as evidence.
@@ -25,7 +32,7 @@ class ProposedCriterion(Value):
 
 
 # spec's plan, or the questions that keep it from making one.
-class SpecReport(Value):
+class SpecReport(PhaseReport):
     stored_name: ClassVar[str] = "spec"
 
     plan: str
@@ -49,7 +56,7 @@ class ThreadReply(Value):
 
 
 # What a phase that writes says of its change. The pull request's title and description are of the whole change so far.
-class ChangeReport(Value):
+class ChangeReport(PhaseReport):
     stored_name: ClassVar[str] = "change"
 
     summary: str
@@ -67,6 +74,7 @@ class Assessment(Value):
     id: str
     status: CriterionStatus
     evidence: str = ""
+    same_reason: bool = False  # it is not met for the reason that the review before gave
 
 
 # Something that is wrong with the change, and what to do about it.
@@ -80,7 +88,7 @@ class Finding(Value):
 
 
 # What a phase that only reads has found, other than spec and qa.
-class InspectionReport(Value):
+class InspectionReport(PhaseReport):
     stored_name: ClassVar[str] = "inspection"
 
     summary: str
@@ -95,7 +103,7 @@ class ChangedTest(Value):
 
 
 # qa's review, as the agent gave it. `verdicts.judge` says what it amounts to.
-class QaReport(Value):
+class QaReport(PhaseReport):
     stored_name: ClassVar[str] = "qa"
 
     verdict: Verdict
@@ -131,4 +139,17 @@ class TriageReport(Value):
     split: tuple[SplitPart, ...] = ()
 
 
-Report = SpecReport | ChangeReport | InspectionReport | QaReport | TriageReport
+ReportWithOutcome = SpecReport | ChangeReport | InspectionReport | QaReport
+Report = ReportWithOutcome | TriageReport
+
+
+def has_outcome(kind: type[Report]) -> TypeGuard[type[ReportWithOutcome]]:
+    """Return whether a kind of report has an outcome. Triage does no work, and has its actions instead."""
+    return issubclass(kind, PhaseReport)
+
+
+def with_only_outcome(kind: type[ReportWithOutcome], outcome: PhaseOutcome, evidence: str) -> ReportWithOutcome:
+    """Return a report that says nothing but its outcome. As a review, it does not pass."""
+    if issubclass(kind, QaReport):
+        return kind("AC_NOT_MET", "", outcome=outcome, outcome_evidence=evidence)
+    return kind("", outcome=outcome, outcome_evidence=evidence)

@@ -63,7 +63,7 @@ class Replies:
 
 def _words_of(report: Report) -> str:
     if isinstance(report, SpecReport):
-        return report.plan
+        return report.plan or report.outcome_evidence
     if isinstance(report, TriageReport):
         return report.reason
-    return report.summary
+    return report.summary or report.outcome_evidence

@@ -13,6 +13,7 @@ from sequantd.model.reports import TriageReport
 from sequantd.model.triage import TriageBrief
 from sequantd.model.value import Value
 from sequantd.workflow.phase_list import PhaseList, ends_before_exec, judges
+from sequantd.workflow.state.duplicates import Duplicates
 
 Droppable = Literal[
     "approval",  # of publishing a commit
@@ -66,6 +67,7 @@ class Run(Value):
     downloads: tuple[Download, ...] = ()  # of the issue's attachments
     triage: TriageBrief | None = None  # if the run only triages the issue
     triage_report: TriageReport | None = None
+    duplicates: Duplicates = Duplicates()
 
     @classmethod
     def opened_by(cls, event: ev.RunEnqueued, time: datetime, *, number: int, position: int) -> Self:
@@ -80,6 +82,7 @@ class Run(Value):
             reactions=event.reactions,
             opened=time,
             triage=event.triage,
+            duplicates=Duplicates(event.on_duplicate, event.duplicates),
         )
 
     @property
@@ -121,6 +124,8 @@ class Run(Value):
                 return replace(self, downloads=event.downloads)
             case ev.PhaseCompleted() if event.triage:
                 return replace(self, triage_report=event.triage)
+            case ev.DuplicatesSearched():
+                return replace(self, duplicates=self.duplicates.after(event))
             case ev.McpDropped():
                 return replace(self, without_mcp=True)
             case ev.BaseRenamed() if self.options.base == event.old:
