@@ -33,6 +33,8 @@ class Advice(Value, omit_defaults=True):
 def advise(state: State, *, full_refs: bool = False) -> Advice:
     """Return what to do next. With `full_refs`, its commands name an issue as `owner/name#123`, and not as `123`."""
     argument = _argument(state.ref, full_refs)
+    if state.ref.purpose and not state.live:
+        return Advice(_after_side_run(state, full_refs))
     match state.status:
         case "ready_for_merge" | "waiting_for_human_merge":
             return Advice(f"review {_result(state)}{_merge_warnings(state)}")
@@ -64,6 +66,13 @@ def _argument(ref: IssueRef, full_refs: bool) -> str:
     if full_refs and ref.repo:
         return ref.shell_name
     return ref.shell_argument
+
+
+def _after_side_run(state: State, full_refs: bool) -> str:
+    """A side run cannot be retried. The command that opened it goes on with it, or shows its result."""
+    if state.run.triage:
+        return f"sequantctl triage {_argument(state.ref.subject, full_refs)}"
+    return "nothing; `sequantctl backtest` scores it"
 
 
 def _result(state: State) -> str:

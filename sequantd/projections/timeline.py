@@ -117,6 +117,8 @@ class _Timeline:
                 self._end(time, "passed", summary=change.summary or change.commit_subject)
             case ev.PhaseCompleted(inspection=inspection) if inspection:
                 self._end_inspection(time, inspection)
+            case ev.PhaseCompleted(triage=triage) if triage:
+                self._end(time, "passed", summary=f"{triage.action}: {triage.reason}", details=triage.files)
             case ev.QaVerdict():  # in the same transaction as its phase's end
                 self._end_qa(time, event)
             case ev.PhaseFailed():

@@ -6,7 +6,7 @@ from sequantd.model.refs import IssueRef
 from sequantd.model.statuses import LIVE
 from sequantd.model.triage import Action
 from sequantd.model.value import Value
-from sequantd.triage.facts import ClosingPull, IssueFacts
+from sequantd.triage.facts import ClosingPull, IssueFacts, OwnRun
 from sequantd.workflow.reactions import PUBLISHED
 
 FAR_BEHIND = 100  # commits of the base
@@ -40,6 +40,21 @@ def settled(facts: IssueFacts) -> Choice | None:
     if facts.waits_for:
         names = ", ".join(other.name_beside(facts.ref) for other in facts.waits_for)
         return Choice("PARK", f"It depends on {names}.", resume_after=f"the work on {names} is done")
+    if facts.own_run:
+        return _after_stopped_run(facts.own_run)
+    return None
+
+
+def _after_stopped_run(run: OwnRun) -> Choice | None:
+    """Return the action for an issue whose run has stopped for a person. Another run would only stop there again."""
+    if run.category == "approval":
+        return Choice("PARK", run.error, resume_after="you have approved or rejected that")
+    if not run.is_of_present_text:
+        return None
+    if run.category == "not_needed":
+        return Choice("CLOSE", run.error)
+    if run.category in ("impossible", "question"):
+        return Choice("CLARIFY", "Its last run stopped, and the issue has not changed since.", need=run.error)
     return None
 
 

@@ -1,5 +1,6 @@
 """What triage decides from."""
 
+from sequantd.model.failures import Category
 from sequantd.model.issue import Issue
 from sequantd.model.refs import IssueRef
 from sequantd.model.reports import TriageReport
@@ -26,6 +27,8 @@ class OwnRun(Value, kw_only=True):
     status: Status
     has_worktree: bool = False
     error: str = ""
+    category: Category | None = None  # of the error
+    is_of_present_text: bool = False  # the issue has not been edited, labelled or commented on since
 
 
 class Answer(Value, kw_only=True):

@@ -39,7 +39,7 @@ def test_a_backlog_is_triaged_posted_and_queued(machine):
         "#4     PROCEED  large  split in 2    It can be done.",
         "#5     PARK                          PR #100 by colleague closes it, and is open.",
     ]
-    assert "Collides with #100, which someone has proposed, in app.txt" in table
+    assert "Collides in app.txt with #2, #100 (proposed by someone)" in table
     assert "Read-only file system" in json.dumps(machine.requests("triage")[1].body)
     commands = [shlex.split(line) for line in table.splitlines() if line.startswith("  sequantctl enqueue")]
     assert [" ".join(words[2:]) for words in commands] == [
@@ -66,7 +66,9 @@ def test_a_backlog_is_triaged_posted_and_queued(machine):
     assert [each["queued"] for each in result["issues"]] == [True, True, False, False, False]
     assert "<!-- assess:action=CLARIFY -->" in github.bodies(3)[0]
     assert {issue["state"] for issue in github.issues.values()} == {"open"}
-    assert "triage" in machine.ctl("logs", result["issues"][0]["run"]).stdout
+    timeline = machine.ctl("logs", result["issues"][0]["run"]).stdout
+    assert "PROCEED: It can be done." in timeline
+    assert "sequantctl triage 1" in timeline
 
 
 def test_thirty_issues_share_one_checkout_and_a_kill_pays_for_none_twice(machine):

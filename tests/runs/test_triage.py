@@ -149,6 +149,16 @@ async def test_a_client_that_leaves_stops_the_work_and_the_next_resumes_its_sess
     assert (resumed.session, resumed.resume) == (cut_short.session, True)
 
 
+async def test_a_run_that_asked_a_question_settles_the_action_until_someone_answers(world):
+    world.agent.does(spec=SpecReport("", questions=("Which one?",)))
+    await world.run(1)
+    (each,) = (await triage(world, 1, enqueue=True)).issues
+    assert (each.action, each.queued, asked_about(world)) == ("CLARIFY", False, [])
+    assert "Which one?" in each.need
+    world.github.add_comment(1, "owner", "The first.")
+    assert actions(await triage(world, 1)) == {1: "PROCEED"}
+
+
 async def test_one_failure_spares_the_other_issues(world):
     def fails(job):
         raise StepError("unknown", "It broke.")

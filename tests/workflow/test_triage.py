@@ -77,6 +77,12 @@ def advise(*issues, **around):
         ({"own_run": OwnRun(status="ready_for_merge"), "pulls": (pull(has_conflicts=True),)}, None),
         ({"own_run": OwnRun(status="failed")}, None),
         ({"own_run": OwnRun(status="planned")}, None),
+        ({"own_run": OwnRun(status="blocked", category="approval")}, "PARK"),
+        ({"own_run": OwnRun(status="blocked", category="not_needed", is_of_present_text=True)}, "CLOSE"),
+        ({"own_run": OwnRun(status="blocked", category="impossible", is_of_present_text=True)}, "CLARIFY"),
+        ({"own_run": OwnRun(status="blocked", category="question", is_of_present_text=True)}, "CLARIFY"),
+        ({"own_run": OwnRun(status="blocked", category="question")}, None),
+        ({"own_run": OwnRun(status="blocked", category="budget", is_of_present_text=True)}, None),
     ],
 )
 def test_what_the_facts_settle_without_an_agent(facts, action):

@@ -14,7 +14,7 @@ from sequantd.model.triage import Collision, Enqueue, Recommendation
 from sequantd.text import one_line
 
 STYLES = {"PROCEED": "green", "REWRITE": "yellow", "CLARIFY": "yellow", None: "red"}
-KINDS = {"issue": "", "run": ", which the daemon is working on,", "pull": ", which someone has proposed,"}
+KINDS = {"issue": "", "run": " (the daemon's work)", "pull": " (proposed by someone)"}
 MAX_FILES = 8
 MAX_REASON_LINES = 4
 NARROWEST_REASON = 30
@@ -68,17 +68,23 @@ def _details(each: Recommendation) -> Iterator[str]:
         yield f"Files: {_some(each.files)}"
     for number, part in enumerate(each.split, start=1):
         yield f"Part {number}: {one_line(part.title)} — {one_line(part.description, 1000)}"
-    yield from map(_collision, each.collisions)
+    yield from _collisions(each.collisions)
     for warning in each.warnings:
         yield f"Warning: {one_line(warning, 1000)}"
     if each.command:
-        yield f"To act on this: {each.command}"
+        purpose = "To start over" if each.action == "REWRITE" else "To clean up"
+        yield f"{purpose}: {each.command}"
     if each.comment:
         yield f"Posted: {each.comment}"
 
 
-def _collision(collision: Collision) -> str:
-    return f"Collides with {collision.ref.short_name}{KINDS[collision.kind]} in {_some(collision.files)}"
+def _collisions(collisions: tuple[Collision, ...]) -> Iterator[str]:
+    """Yield a line for each set of shared files."""
+    names: dict[tuple[str, ...], list[str]] = {}
+    for collision in collisions:
+        names.setdefault(collision.files, []).append(collision.ref.short_name + KINDS[collision.kind])
+    for files, others in names.items():
+        yield f"Collides in {_some(files)} with {', '.join(others)}"
 
 
 def _some(files: tuple[str, ...]) -> str:

@@ -78,17 +78,15 @@ async def enqueue_all(
 ) -> set[IssueRef]:
     """Run the commands, and return the issues that are queued. What is refused is added to `errors`."""
     refused: set[IssueRef] = set()
-    notes: dict[str, None] = {}
     for command in commands:
         try:
             if command.on in refused:
                 raise UserError("the issue that it is to be built on was not queued", "")
-            notes |= dict.fromkeys(await _enqueue(triage, daemon, command, flags))
+            for note in await _enqueue(triage, daemon, command, flags):
+                await triage.note(note)
         except (UserError, StepError, Outage) as error:
             refused.update(command.issues)
             errors.append(f"{', '.join(ref.short_name for ref in command.issues)} could not be queued: {error}")
-    for note in notes:
-        await triage.note(note)
     states = [daemon.log.state(ref) for command in commands for ref in command.issues]
     return {state.ref for state in states if state and state.run.opened and state.run.opened >= triage.started}
 

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sequantd.admission.project import Project
 from sequantd.admission.refresh import catch_up
 from sequantd.agents.capabilities import CAPABILITIES
 from sequantd.commands.context import Daemon
 from sequantd.commands.triage.session import Triage, read_each
+from sequantd.engine.context import Context
+from sequantd.engine.public_text import public
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import HttpError, IssueClosedError, StepError, UserError
 from sequantd.forge.forge import Proposal
@@ -88,7 +92,7 @@ async def read_facts(triage: Triage, refs: dict[IssueRef, bool], flags: Flags) -
             quality_loop=options.quality_loop,
             keeps_spec=options.phases_given or "plan" in options.approve or SECURITY_REVIEW in options.phases,
             idle_days=await _idle_days(triage, ref),
-            own_run=_own_run(triage, state),
+            own_run=_own_run(triage, state, issue),
             pulls=await _closing_pulls(triage, ref, state, notes),
             waits_for=() if flags.ignore_dependencies else await _open_dependencies(triage, ref, issue),
             is_unvetted=not refs[ref] and await tracker.outsider_can_edit(ref),
@@ -107,12 +111,16 @@ async def _idle_days(triage: Triage, ref: IssueRef) -> int:
     return (triage.started - summary.updated).days
 
 
-def _own_run(triage: Triage, state: State | None) -> OwnRun | None:
+def _own_run(triage: Triage, state: State | None, issue: Issue) -> OwnRun | None:
     """Return the issue's last run, unless this very command queued it before the daemon was restarted."""
     if state is None or (state.run.opened and state.run.opened >= triage.started):
         return None
-    error = one_line(state.error.message, 200) if state.error else ""
-    return OwnRun(status=state.status, has_worktree=bool(state.workspace.path), error=error)
+    run = OwnRun(status=state.status, has_worktree=bool(state.workspace.path))
+    if state.error is None:
+        return run
+    is_the_same = triage.runtime.log.secrets.masked(issue, state.ref).asks_the_same_as(state.run.issue)
+    error = one_line(public(Context(triage.runtime, state), state.error.message), 500)  # it may be posted
+    return replace(run, error=error, category=state.error.category, is_of_present_text=is_the_same)
 
 
 async def _open_dependencies(triage: Triage, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:

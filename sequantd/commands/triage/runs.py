@@ -75,7 +75,6 @@ async def _open_runs(
     """Open a run for each issue that needs one. All are logged at once, so that the checkout stays between them."""
     log = triage.runtime.log
     runs = {}
-    notes: dict[str, None] = {}
     for facts in issues:
         await trio.lowlevel.checkpoint()
         ref = facts.ref.for_triage()
@@ -83,7 +82,8 @@ async def _open_runs(
         if last and last.live and last.scheduling.cancelled:
             last = await wait_until_ended(log, ref, triage.progress)
         run, run_files, run_notes = await _new_run(triage, facts, related[facts.ref], flags_for_triage(flags), last)
-        notes |= dict.fromkeys(run_notes)
+        for note in run_notes:
+            await triage.note(note)
         choice = what_to_do(last, log.secrets.masked(run, ref), triage.started, refresh=refresh)
         if choice == "resume":
             assert last
@@ -91,8 +91,6 @@ async def _open_runs(
         if choice != "keep":
             save_run_files(triage.runtime.paths, ref, run_files)
             runs[ref] = [run]
-    for note in notes:
-        await triage.note(note)
     log.append_all(runs)
 
 

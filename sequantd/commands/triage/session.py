@@ -1,7 +1,7 @@
 """What all the parts of one triage work with."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -60,6 +60,7 @@ class Triage:
     base: Base
     started: datetime
     progress: SendProgress
+    _notes: set[str] = field(default_factory=set)
 
     @classmethod
     async def open(
@@ -85,7 +86,10 @@ class Triage:
         return self.runtime.hosts.tracker(ref, self.options.trust)
 
     async def note(self, text: str) -> None:
-        await self.progress(f"note: {text}")
+        """Tell the user something, once."""
+        if text not in self._notes:
+            self._notes.add(text)
+            await self.progress(f"note: {text}")
 
 
 async def _base(project: Project, target: Target, options: Options) -> Base:
