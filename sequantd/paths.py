@@ -65,6 +65,14 @@ class Paths(Home):
         """Return the directory for the results of the checks on a clone's base commits."""
         return self.state / "base-results" / directory_name(git_dir)
 
+    def backtests(self, checkout: str) -> Path:
+        """Return the directory for the private clones of a checkout's backtests, and the tests that decide them."""
+        return self.all_backtests / directory_name(checkout)
+
+    @property
+    def all_backtests(self) -> Path:
+        return (self.state / "backtests").resolve()  # git reports real paths
+
     @property
     def known_forges(self) -> Path:
         """The servers that the daemon has recognised, and which of them each token is for."""

@@ -20,7 +20,7 @@ COMMAND_GROUPS = {
     "Work by hand": ("take", "release", "path"),
     "Control the queue": ("pause", "resume", "wait"),
     "Pull requests": ("adopt", "ready", "merge-check"),
-    "Reports and maintenance": ("stats", "clean", "rebuild", "repair", "import", "serve"),
+    "Reports and maintenance": ("stats", "backtest", "clean", "rebuild", "repair", "import", "serve"),
 }
 ALIASES = {"abort": "cancel", "assess": "triage"}
 NAMES = (*(name for names in COMMAND_GROUPS.values() for name in names), *ALIASES)

@@ -1,4 +1,4 @@
-"""The flags that shape a run, declared once for `enqueue`, `run`, `retry`, `ready`, `adopt` and `intake add`."""
+"""The flags that shape a run, declared once for `enqueue` and every other command that opens one."""
 
 import os
 import re

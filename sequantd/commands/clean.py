@@ -10,6 +10,7 @@ import trio
 
 from sequantd import protocol as p
 from sequantd.admission.refusals import raise_if_refused
+from sequantd.backtest.leftovers import idle_clones
 from sequantd.commands.clean_sessions import clean_sessions
 from sequantd.commands.context import Daemon
 from sequantd.commands.doctor import rehearsal
@@ -88,6 +89,9 @@ class _Cleaner:
         for stream in (*(view.ref for view in views), *self._log.side_runs()):
             items += await self._clean_sessions(stream)
 
+        for directory in sorted(paths.all_backtests.glob("*")):
+            items += await self._remove_backtest_clones(directory)
+
         queue = self._log.queue()
         in_use = self._runtime.leases or self._runtime.lock(rehearsal.LOCK).locked()
         if not in_use and not any(entry.active for entry in queue):
@@ -159,6 +163,21 @@ class _Cleaner:
             items.append(DiskUsage(None, "worktree", str(path), await _size(path), freed=True, note="a scratch one"))
             if not self._dry_run:
                 await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
+        return items
+
+    async def _remove_backtest_clones(self, directory: Path) -> list[DiskUsage]:
+        """Remove what a checkout's unfinished backtests have left, unless one is under way."""
+        lock = self._runtime.lock(str(directory))
+        if lock.locked():
+            return []
+        items = []
+        async with lock:
+            for clone in idle_clones(self._runtime, directory):
+                used = sum([await _size(place) for place in clone.places()])
+                ref = clone.name if isinstance(clone.name, IssueRef) else None
+                items.append(DiskUsage(ref, "worktree", str(clone.root), used, freed=True, note="a backtest's clone"))
+                if not self._dry_run:
+                    await clone.discard()
         return items
 
     def _remove_old_outputs(self, ref: IssueRef | None, directory: Path, files: Sequence[Path]) -> list[DiskUsage]:

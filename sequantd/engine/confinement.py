@@ -72,11 +72,15 @@ def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, va
         write.append(paths.scratch(workplace.name))
 
     project = target.project or target.git_dir
+    hidden = [paths.state, paths.config, Path(target.checkout)]
+    if target.origin:
+        project = target.git_dir  # the project's caches may hold builds of later commits
+        hidden.append(Path(target.origin))
     return Sandbox(
         bwrap,
         workplace.worktree,
         caches=paths.caches(project, clean=workplace.clean),
-        hidden=(paths.state, paths.config, Path(target.checkout)),
+        hidden=tuple(hidden),
         read=tuple(read),
         write=tuple(write),
         own_pids=purpose != SERVICE,

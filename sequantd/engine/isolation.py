@@ -62,7 +62,8 @@ async def network_for(
             bwrap = confinement.program_for(options, runtime.settings, runtime.bubblewrap)
             assert bwrap  # or that has raised
             with _setting_up("The network allow-list"):
-                allow_list = AllowList.of(options.sandbox.allow_hosts, await runtime.registries.hosts())
+                registries = await runtime.registries.hosts()
+                allow_list = AllowList.of(options.sandbox.allow_hosts, registries, options.sandbox.refused_hosts)
                 allow_list = replace(allow_list, any_public_host=any_public_host)
                 opening = open_private_network(bwrap, runtime.environments.base, allow_list, on_refused)
                 network = await stack.enter_async_context(opening)

@@ -1,10 +1,11 @@
 """A trial: a repository's services, setup and checks in a scratch worktree, with no issue and no agent.
 
 `sequantctl check` runs one on the base, and `sequantctl merge-check` runs one with several branches merged.
+A backtest's judge runs them in a private clone.
 """
 
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -98,6 +99,10 @@ class Trial:
         for result in checked.results:
             self._add_result(CHECKS, result)
         return checked
+
+    async def run_again(self, checks: Sequence[str]) -> Checked:
+        """Repeat some of the checks after `run_commands`, to tell whether they are flaky."""
+        return await self._sequencer.run_checks(checks)
 
     async def check_base(self, *, cached: bool) -> None:
         """Run the commands on the base, and keep the results for the issues. With `cached`, kept ones will do."""

@@ -130,16 +130,7 @@ class History:
         return (await self._ask(lambda repo: _tree(repo, commit))).decode()
 
     async def changed_paths(self, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
-        def question(repo: Repo) -> list[str]:
-            paths = set()
-            for change in tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new)):
-                if change.new:
-                    paths.add(os.fsdecode(change.new.path))
-                elif change.old and deleted_too:
-                    paths.add(os.fsdecode(change.old.path))
-            return sorted(paths)
-
-        return await self._ask(question)
+        return await self._ask(lambda repo: paths_between(repo, old, new, deleted_too=deleted_too))
 
     async def introduced(self, commit: str) -> list[tuple[str, str]]:
         """Return the path and the blob of each file that differs from what every parent has there."""
@@ -203,6 +194,17 @@ class History:
                 return None
 
         return await self._ask(question)
+
+
+def paths_between(repo: Repo, old: str, new: str, *, deleted_too: bool = True) -> list[str]:
+    """Return the paths that differ between two commits, in order."""
+    paths = set()
+    for change in tree_changes(repo.object_store, _tree(repo, old), _tree(repo, new)):
+        if change.new:
+            paths.add(os.fsdecode(change.new.path))
+        elif change.old and deleted_too:
+            paths.add(os.fsdecode(change.old.path))
+    return sorted(paths)
 
 
 def _id(sha: str) -> ObjectID:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import trio
@@ -26,6 +26,7 @@ from sequantd.scheduler.schedule import Entry
 from sequantd.workflow.state import State
 from sequantd.workflow.watch import Watch
 
+E = TypeVar("E", bound=ev.Event)
 Clock = Callable[[], datetime]
 
 
@@ -59,6 +60,10 @@ class Queries:
         """Yield one stream's events of one type, oldest first."""
         query = "SELECT seq, time, type, data FROM events WHERE stream = ? AND type = ? ORDER BY version"
         return self._decoded(ref, self._rows(query, ref, ev.type_name(kind)))
+
+    def events_of_type(self, ref: str, kind: type[E]) -> list[E]:
+        """Do as `records_of_type` does, but return only the events."""
+        return [record.event for record in self.records_of_type(ref, kind) if isinstance(record.event, kind)]
 
     def first_logged(self, ref: str) -> datetime | None:
         """Return when the stream's first event was logged, or None if it has none."""

@@ -76,16 +76,22 @@ class AllowList:
     # The hosts that the user's own tools are configured for. A company's mirror is often at a private address.
     configured: frozenset[Host] = frozenset()
     any_public_host: bool = False
+    refused: tuple[Rule, ...] = ()  # whatever the rest says
 
     @classmethod
-    def of(cls, entries: Iterable[str], configured: Iterable[Host] = ()) -> "AllowList":
-        return cls(tuple(map(Rule.parse, entries)), frozenset(configured))
+    def of(cls, entries: Iterable[str], configured: Iterable[Host] = (), refused: Iterable[str] = ()) -> "AllowList":
+        return cls(tuple(map(Rule.parse, entries)), frozenset(configured), refused=tuple(map(Rule.parse, refused)))
+
+    def refuses(self, host: Host) -> bool:
+        return any(rule.names(host) for rule in self.refused)
 
     def lists_name(self, host: Host) -> bool:
         return host in self.configured or any(rule.names(host) for rule in self.rules)
 
     def allows_name(self, host: Host) -> bool:
         """Return whether the host may be looked up. Even a look-up sends its name out."""
+        if self.refuses(host):
+            return False
         return self.any_public_host or self.lists_name(host)
 
     def allows_address(self, host: Host, address: Address) -> bool:
@@ -104,6 +110,6 @@ class AllowList:
             hosts += [Host(name, port) for port in rule.ports]
         ports: dict[int, tuple[Address, ...]] = {}
         for host in hosts:
-            if host.loopback_addresses:
+            if host.loopback_addresses and not self.refuses(host):
                 ports[host.port] = ports.get(host.port, ()) + host.loopback_addresses
         return ports

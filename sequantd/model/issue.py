@@ -128,6 +128,7 @@ class Target(Value):
     worktree: Identifier | None = None  # one that was imported and stays where it is, or triage's checkout
     adopted: AdoptedPull | None = None
     forge: ForgeWords = ForgeWords()  # those of `repo`'s forge
+    origin: Identifier | None = None  # the user's checkout, if `checkout` is a backtest's private clone of it
 
     @property
     def remote_branch(self) -> str:

@@ -152,6 +152,7 @@ class Confinement(Value, omit_defaults=True):
     allow_hosts: tuple[Identifier, ...] = ()
     memory_mb: int | None = None
     processes: int | None = None
+    refused_hosts: tuple[Identifier, ...] = ()  # entries that nothing can allow: in a backtest, the forge's
 
     @property
     def has_allow_list(self) -> bool:

@@ -103,6 +103,10 @@ class IssueRef(str):
         """Return the ref of the issue's run in a backtest. `name` tells its runs apart, and is one word."""
         return type(self)(f"backtest-{name}@{self}")
 
+    def is_of_backtest(self, name: str) -> bool:
+        """Return whether this names a run whose own name begins with `name` and a hyphen."""
+        return self.startswith(f"backtest-{name}-")
+
     @property
     def subject(self) -> Self:
         """The issue that a side run is about. Any other ref is its own subject."""

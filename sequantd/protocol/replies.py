@@ -6,6 +6,7 @@ from msgspec import field
 
 from sequantd import __version__
 from sequantd.errors import Code
+from sequantd.model.backtest import BacktestReport, CaseResult, Selection
 from sequantd.model.forge_words import DEFAULT_WORDS, ForgeWords
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
@@ -202,6 +203,18 @@ class CleanedReply(Reply, tag="cleaned"):
     free_bytes: int
 
 
+class BacktestReply(Reply, tag="backtest"):
+    """A line of progress, the cases, or one result with the `label` of its flags. The last has the report."""
+
+    more: bool = True
+    doing: str = ""
+    selection: Selection | None = None
+    forge: ForgeWords = DEFAULT_WORDS
+    label: str = ""
+    result: CaseResult | None = None
+    report: BacktestReport | None = None  # None if nothing was to be spent
+
+
 class PromptedReply(Reply, tag="prompted"):
     """A message was stored for an issue's agent."""
 
@@ -270,6 +283,7 @@ AnyReply = (
     | CheckReply
     | MergeCheckReply
     | TriageReply
+    | BacktestReply
     | IntakesReply
     | CleanedReply
     | PromptedReply

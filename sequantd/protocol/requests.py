@@ -6,12 +6,15 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from sequantd.model.approvals import Approval
+from sequantd.model.backtest import Variant
 from sequantd.model.options import Count, Flags, Grouping, Name
 from sequantd.model.value import Value
 
 PROTOCOL = 1
 MAX_REQUEST_BYTES = 1 << 20
 MAX_ISSUES = 1000
+MAX_CASES = 100  # of a backtest
+MAX_VARIANTS = 10
 
 Directory = Annotated[str, Meta(pattern=r"^/[^\x00]*$")]
 Issues = Annotated[tuple[Name, ...], Meta(max_length=MAX_ISSUES)]
@@ -246,6 +249,17 @@ class DoctorRequest(Request, tag="doctor"):
     path: str = ""
 
 
+class BacktestRequest(Request, tag="backtest"):
+    """Replay solved issues and score the results, while the connection stays open. Sending it again resumes."""
+
+    cwd: Directory
+    last: Annotated[int, Meta(ge=1, le=MAX_CASES)] = 10
+    flags: Flags = Flags()
+    compare: Annotated[tuple[Variant, ...], Meta(max_length=MAX_VARIANTS)] = ()
+    max_total_cost: Annotated[float, Meta(gt=0, le=1_000_000_000)] | None = None  # None only chooses the cases
+    fresh: Annotated[str, Meta(pattern=r"^[0-9a-f]{8}\Z")] | None = None  # a random name for a new backtest
+
+
 class PauseRequest(Request, tag="pause"):
     """Start no more phases."""
 
@@ -286,6 +300,7 @@ AnyRequest = (
     | CheckRequest
     | MergeCheckRequest
     | TriageRequest
+    | BacktestRequest
     | IntakeAddRequest
     | IntakeRemoveRequest
     | IntakeListRequest

@@ -8,6 +8,7 @@ from sequantd import protocol as p
 from sequantd.admission.projects import Projects
 from sequantd.commands.adopt import adopt
 from sequantd.commands.approve import approve
+from sequantd.commands.backtest import backtest
 from sequantd.commands.cancel import cancel
 from sequantd.commands.check import check
 from sequantd.commands.clean import clean
@@ -83,6 +84,8 @@ async def _dispatch(request: p.AnyRequest, daemon: Daemon, send: Send) -> None:
             await adopt(request, daemon, send)
         case p.ApproveRequest():
             await approve(request, daemon, send)
+        case p.BacktestRequest():
+            await backtest(request, daemon, send)
         case p.CancelRequest():
             await cancel(request, daemon, send)
         case p.CheckRequest():

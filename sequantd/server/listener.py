@@ -23,6 +23,7 @@ from sequantd.protocol import (
     MAX_REQUEST_BYTES,
     PROTOCOL,
     AnyRequest,
+    BacktestRequest,
     CheckRequest,
     DrainRequest,
     ErrorReply,
@@ -108,7 +109,7 @@ def _ends_on_hangup(request: AnyRequest) -> bool:
     """Return whether the request is cancelled when its client leaves. It is then the connection's last."""
     if isinstance(request, TailRequest):
         return request.follow
-    return isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest | TriageRequest)
+    return isinstance(request, DrainRequest | CheckRequest | MergeCheckRequest | TriageRequest | BacktestRequest)
 
 
 async def _until_hangup(stream: trio.SocketStream) -> None:

@@ -34,6 +34,11 @@ def flags_kept(state: State, cause: Cause, given: Flags) -> Flags:
     kept = state.run.flags
     if cause == "ready":
         kept = replace(kept, policy=None, budget=None)
+    return overridden(kept, given)
+
+
+def overridden(kept: Flags, given: Flags) -> Flags:
+    """Return the flags `kept`, with those that are given in their place."""
     if given.agent:
         kept = replace(kept, phase_agents=None)  # one agent for the whole run
     elif given.phase_agents:

@@ -237,6 +237,12 @@ def _about_commands(event: ev.Event) -> str | None:
             return f"posted the triage of {event.subject.full_name}: {event.url}"
         case ev.TriagePosted():
             return f"the triage of {event.subject.full_name} was not posted: {event.error}"
+        case ev.BacktestStarted():
+            return f"backtesting {counted(len(event.selection.cases), 'case')} of {short_path(event.checkout)}"
+        case ev.BacktestJudged(solved=True):
+            return "the real pull request's tests pass"
+        case ev.BacktestJudged():
+            return f"called ready but wrong: {event.detail}"
         case ev.TrialStarted():
             return f"trying the commands of {short_path(event.checkout)}"
         case ev.TrialEnded(success=True):

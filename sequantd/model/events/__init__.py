@@ -4,6 +4,7 @@ A stored event must decode for ever: add types, and fields with defaults, and ch
 """
 
 # ruff: noqa: F403
+from sequantd.model.events.backtests import *
 from sequantd.model.events.base import *
 from sequantd.model.events.base import Event as Event
 from sequantd.model.events.base import type_name as type_name

@@ -1,4 +1,4 @@
-"""Chooses the commits to replay. A clone is only ever read."""
+"""Chooses the commits to replay, from those in the languages that the benchmark can edit. A clone is only read."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from sequantd.backtest.history import mainline_changes, why_unsuitable
 from tests.bench.evidence.runners import Runner, runner_for
 
 CODE = re.compile(r".*\.(py|[cm]?js)")
@@ -47,17 +48,16 @@ def is_clone(directory):
 def commits_of(clone, limit):
     """Yield the first-parent commits, back from HEAD, that change source and tests and have a known test runner."""
     position = 0
-    for line in _git(clone, "rev-list", "--first-parent", "--parents", "HEAD").splitlines():
-        commit, *parents = line.split()
-        if not parents or position == limit:
+    git_dir, head = _git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir", "HEAD").splitlines()
+    for change in mainline_changes(Path(git_dir), head):
+        if position == limit:
             return
-        changed = _git(clone, "diff-tree", "-r", "-z", "--name-only", parents[0], commit).split("\0")
-        tests = [path for path in changed if is_test(path)]
-        if not tests or not any(map(is_source, changed)):
+        tests = list(filter(is_test, change.paths))
+        if why_unsuitable(tests, list(filter(is_source, change.paths))):
             continue
-        runner = runner_for(clone, tests, _package_json(clone, commit))
+        runner = runner_for(clone, tests, _package_json(clone, change.after))
         if runner:
-            yield Commit(clone, commit, parents[0], position, runner)
+            yield Commit(clone, change.after, change.before, position, runner)
             position += 1
 
 

@@ -1,0 +1,202 @@
+"""Runs a real pull request's tests: without its fix, with it, and on an agent's change.
+
+Each time they get a new clone and new caches, with the project's own setup and checks. An agent's code runs there, so
+that clone has the real tests and never the real fix.
+"""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from sequantd.admission.preflight import without_agent
+from sequantd.admission.project import Project
+from sequantd.backtest import scoring
+from sequantd.backtest.blindfold import Blindfold
+from sequantd.backtest.clones import BASE_BRANCH, Clone
+from sequantd.backtest.scoring import Expected
+from sequantd.engine.base_results import settings_digest
+from sequantd.engine.context import Context
+from sequantd.engine.reports import read_tests
+from sequantd.engine.runtime import Runtime
+from sequantd.engine.trial import Trial, open_trial
+from sequantd.engine.workplace import Workplace
+from sequantd.errors import StepError, UserError
+from sequantd.git.branch import Branch
+from sequantd.git.change import Change, with_old_harness
+from sequantd.git.left_out import replace_file
+from sequantd.model import codec
+from sequantd.model import events as ev
+from sequantd.model.backtest import Case
+from sequantd.model.issue import Target
+from sequantd.model.options import Flags, Options
+from sequantd.model.reported_tests import CheckRun
+from sequantd.model.results import CommandResult
+from sequantd.process.environment import Environment
+from sequantd.settings.layers import REPOSITORY_FILE
+from sequantd.settings.run_files import RunFiles, save_run_files
+from sequantd.workflow.state import State
+
+
+class SetupFailedError(StepError):
+    """A service or a setup command failed, so no test ran."""
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The judge of one project's backtests. It does one thing at a time."""
+
+    runtime: Runtime
+    project: Project
+    options: Options
+    clone: Clone
+    _turn: trio.Lock = field(default_factory=trio.Lock)
+
+    async def real_change(self, before: str, after: str) -> Change:
+        """Return the paths that differ between two commits of the user's clone, by their part in the change."""
+        return await self._users_branch.change(after, before)
+
+    async def expected(self, case: Case) -> Expected:
+        """Return the tests that decide a case. Finding them takes two setups, so they are kept in a file."""
+        file = self._file_for(case)
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return await trio.to_thread.run_sync(codec.decode, file.read_bytes(), Expected)
+
+        after = await self._run_on_real_fix(case)
+        real = await self.real_change(case.before, case.after)
+        async with self._own_clone(case.before) as target:
+            paths = [*real.tests, *real.harness, *real.manifests]
+            await self.clone.lay_over(self.project.checkout, case.before, case.after, paths, texts={})
+            before = await self._run(target, again_if=lambda runs: bool(scoring.expected_tests(runs, after).fixed))
+        expected = await trio.to_thread.run_sync(scoring.expected_tests, before, after)
+
+        cut_short = [run.result for run in after if run.result.exit_code is None or run.result.limit]
+        if cut_short:
+            raise StepError("environment", f"`{cut_short[0].command}` {cut_short[0].outcome} with the real fix.")
+        if not scoring.passing(after):
+            raise StepError("environment", f"Nothing passes with the real fix. {_describe(after[0].result)}")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(file, codec.encode(expected))
+        return expected
+
+    async def verdict(self, case: Case, state: State, work: Clone) -> ev.BacktestJudged:
+        """Judge the commit that a run has called ready. Raises `StepError` if that says nothing about the commit."""
+        head = state.tip.head
+        expected = await self.expected(case)
+        if not expected.fixed:
+            raise StepError("environment", "With the present settings, no test fails before and passes after.")
+
+        def why_wrong(runs: Sequence[CheckRun]) -> str | None:
+            return scoring.why_wrong(expected, scoring.passing(runs))
+
+        paths, texts = await self._real_tests_for(case, Context(self.runtime, state).bare_branch, head)
+        try:
+            async with self._own_clone(case.before) as target:
+                await self.clone.fetch(self.project.checkout, work, head)
+                await self.clone.lay_over(self.project.checkout, head, case.after, paths, texts)
+                runs = await self._run(target, again_if=lambda runs: why_wrong(runs) is not None)
+        except SetupFailedError as error:
+            await self._run_on_real_fix(case)  # which raises if it is the machine that is broken
+            return ev.BacktestJudged(head, solved=False, detail=error.failure.message)
+        reason = await trio.to_thread.run_sync(why_wrong, runs)
+        return ev.BacktestJudged(head, solved=reason is None, detail=reason or "")
+
+    async def _real_tests_for(self, case: Case, work: Branch, head: str) -> tuple[list[str], dict[str, str]]:
+        """Return the paths to take from the real pull request, and the texts of files that are partly taken from it.
+
+        Whatever the agent did to tests, or to what runs them, is undone. It gets the real manifests unless it has
+        changed any, since the real tests may need a new dependency.
+        """
+        real = await self.real_change(case.before, case.after)
+        own = await work.change(head, case.before)
+        paths = [*real.tests, *real.harness, *own.tests, *own.harness]
+        if not own.manifests:
+            return paths + real.manifests, {}
+        texts = {}
+        for path in {*own.manifests, *real.manifests}:
+            real_text = await self._users_branch.history.regular_file(case.after, path) or b""
+            own_text = await work.history.regular_file(head, path)
+            if own_text is not None and (real_text or path.endswith(".toml")):  # empty TOML is valid, unlike JSON
+                text = with_old_harness(path, real_text.decode(errors="replace"), own_text.decode(errors="replace"))
+                if text is not None:
+                    texts[path] = text
+        return paths, texts
+
+    async def _run_on_real_fix(self, case: Case) -> list[CheckRun]:
+        async with self._own_clone(case.after) as target:
+            return await self._run(target, again_if=lambda runs: False)
+
+    @asynccontextmanager
+    async def _own_clone(self, commit: str) -> AsyncIterator[Target]:
+        async with self._turn:
+            try:
+                yield await self.clone.create(self.project, commit, self.options.copy)
+            finally:
+                with trio.CancelScope(shield=True):
+                    await self.clone.remove()
+
+    async def _run(self, target: Target, again_if: Callable[[Sequence[CheckRun]], bool]) -> list[CheckRun]:
+        """Run the setup and the checks on the clone's base. `again_if` says whether flaky tests could matter."""
+        async with open_trial(self.runtime, self.clone.name, target, self.options, _say_nothing) as trial:
+            checked = await trial.run_commands()
+            if checked.setup_failure:
+                message = f"Setup failed. {_describe(checked.setup_failure)}{await _refusals(trial)}"
+                raise SetupFailedError("environment", self.runtime.log.secrets.mask(message, self.clone.name))
+            runs = list((await read_tests(checked.results)).values())
+            for _ in range(self.options.evidence.reruns):
+                failed = [result.command for result in checked.results if not result.passed]
+                if not await trio.to_thread.run_sync(again_if, runs):
+                    break
+                checked = await trial.run_again(failed)
+                runs += (await read_tests(checked.results)).values()
+        return runs
+
+    @property
+    def _users_branch(self) -> Branch:
+        return self.runtime.branch(self._users_workplace, Environment())
+
+    @property
+    def _users_workplace(self) -> Workplace:
+        """The user's checkout, in which nothing is run."""
+        return Workplace(self.clone.name, None, 0, self.project.checkout.root, self.project.target(None), self.options)
+
+    def _file_for(self, case: Case) -> Path:
+        settings = settings_digest(self.runtime.paths, self._users_workplace)
+        inputs = codec.encode([case.before, case.after, settings, self.options.test_paths])
+        return self.clone.directory / "tests" / f"{hashlib.sha256(inputs).hexdigest()[:32]}.json"
+
+
+@asynccontextmanager
+async def open_judge(runtime: Runtime, blind: Blindfold, directory: Path, timeout: int | None) -> AsyncIterator[Judge]:
+    """Provide the judge, with the project's variables. The caller holds the lock of `directory`."""
+    project = blind.project
+    clone = Clone.of_judge(runtime.paths, directory)
+    resolved = await without_agent(runtime, clone.name, project, Flags(timeout=timeout), has_forge=False)
+    if not resolved.options.checks:
+        message = f'a backtest needs the tests, and there are no "checks" in {project.checkout.root / REPOSITORY_FILE}'
+        raise UserError(message, "Run `sequantctl init`, and try the result with `sequantctl check`.")
+    save_run_files(runtime.paths, clone.name, resolved.run_files)
+    try:
+        yield Judge(runtime, project, replace(blind.applied_to(resolved.options), base=BASE_BRANCH), clone)
+    finally:
+        save_run_files(runtime.paths, clone.name, RunFiles())  # which removes the file, and the secrets in it
+
+
+def _describe(result: CommandResult) -> str:
+    return f"`{result.command}` {result.outcome}; its output is in {result.output_file}."
+
+
+async def _refusals(trial: Trial) -> str:
+    refused = [host.entry for host in await trial.hosts() if not host.allowed_by]
+    if not refused:
+        return ""
+    return f" The allow-list refused {', '.join(refused)}: see sandbox.allowHosts."
+
+
+async def _say_nothing(text: str) -> None:
+    """Drop a trial's progress. Each of its commands would be listed three times for each case."""
