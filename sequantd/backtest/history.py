@@ -54,7 +54,7 @@ def commit_before(git_dir: Path, merged: str, subjects: Iterable[str], others: C
         parents = _parents(repo, merged)
         if not parents:
             return None
-        is_merge = len(parents) > 1 and own[_subject(repo, parents[1])] > 0
+        is_merge = len(parents) > 1 and parents[1] not in others and own[_subject(repo, parents[1])] > 0
         if is_merge or not own[_subject(repo, merged)]:
             return parents[0]
 

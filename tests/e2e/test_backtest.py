@@ -1,0 +1,97 @@
+"""`sequantctl backtest` through the real commands, with scripted agents that are chosen by their model."""
+
+import json
+import signal
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+
+from sequantctl.demo.model import bash, report
+from tests.support import solved
+from tests.support.machine import change, eventually
+
+COMPARE = ("--compare", "--models right", "--compare", "--models wrong", "--compare", "--models idle")
+
+
+def test_each_agent_gets_its_score_across_an_interruption_and_a_kill_and_none_finds_the_fix(machine):
+    project, github, shared = machine.project, machine.github, machine.shared
+    solved.begin(project)
+    github.add_comment(1, "owner", "Said before the fix.", at=datetime(2020, 1, 1, tzinfo=UTC))
+    solved.solve(project, github, 1, at=datetime(2020, 1, 2, tzinfo=UTC))
+    github.add_comment(1, "owner", "Said after the fix.")
+    project.git("pull", "-q")
+    machine.confine(sandbox={"read": [str(project.checkout)]})
+    search = solved.search(machine.root)
+    stall = bash(f"touch {shared}/waits; until test -e {shared}/go; do sleep 0.05; done")
+    agents = {
+        "right": change("src/1.txt", f"right {solved.MARK}\n"),
+        "wrong": [stall, *change("src/1.txt", "left\n")],
+        "idle": [
+            bash(f"({search}) > {shared}/found"),
+            report(summary="No.", outcome="impossible", outcome_evidence="Unclear."),
+        ],
+    }
+    machine.scenes["exec"] = lambda request: agents[request.body["model"]]
+    command = ("backtest", "--phases", "exec", *COMPARE, "--max-total-cost", 5, "--json")
+    before = project.fingerprint()
+
+    def until_the_second_agent_waits():
+        eventually((shared / "waits").exists)
+        (shared / "waits").unlink()
+
+    daemon = machine.start()
+    client = machine.spawn("sequantctl", *command, stderr=subprocess.PIPE)
+    until_the_second_agent_waits()
+    assert json.loads(machine.ctl("status", "--json").stdout)["issues"] == []
+    client.send_signal(signal.SIGINT)
+    assert "resumes the backtest" in client.communicate()[1]
+    assert client.returncode == 130
+
+    client = machine.spawn("sequantctl", *command, stdout=subprocess.PIPE)
+    until_the_second_agent_waits()
+    daemon.kill()
+    daemon.wait()
+    (shared / "go").touch()
+    machine.start()
+    result = json.loads(client.communicate()[0])
+
+    assert client.returncode == 0
+    assert [(case["issue"], case["tests"]) for case in result["cases"]] == [("acme/widgets#1", 1)]
+    results = [variant["results"][0] for variant in result["report"]["variants"]]
+    assert [each["score"] for each in results] == ["solved", "wrong", "stopped"]
+    assert "tests/test_1.sh" in results[1]["detail"]
+    assert len({(request.body["model"], request.session) for request in machine.model.requests}) == 3
+
+    assert (shared / "found").read_text().split() == ["searched"]
+    control = subprocess.run(["sh", "-c", search], cwd=project.checkout, env=machine.env, capture_output=True)
+    assert control.stdout.split() == [b"objects", b"history", b"remote", b"files", b"searched"]
+    prompt = machine.requests("exec")[0].prompt
+    assert ("Said before" in prompt, "Said after" in prompt) == (True, False)
+    assert (github.writes(), list(project.tips()), project.fingerprint()) == ([], ["main"], before)
+    assert json.loads(machine.ctl("stats", "--json").stdout)["runs"] == 0
+    assert list(machine.paths.state.glob("backtests/*/*/.git")) == list(machine.paths.worktrees.iterdir()) == []
+
+    requests = len(machine.model.requests)
+    text = machine.ctl(*command[:-1]).stdout
+    assert len(machine.model.requests) == requests
+    assert "#1     solved          called ready but wrong  stopped honestly" in text
+    assert "1 of 1 (21% to 100%)" in text
+    assert "this sample shows no difference" in text
+    assert "in training" in text
+
+
+@pytest.mark.soak
+def test_it_shows_the_cases_and_spends_nothing_without_a_limit(machine):
+    solved.begin(machine.project)
+    assert "no recent pull request can be replayed" in machine.ctl("backtest", "--dry-run", code=1).stderr
+    machine.github.add_issue(1, title="Paint it \x1b[31mred")
+    solved.solve(machine.project, machine.github, 1)
+    solved.solve(machine.project, machine.github, files={"README.md": "Better\n"})
+
+    shown = machine.ctl("backtest", "--dry-run", "--max-total-cost", 5).stdout
+    refused = machine.ctl("backtest", code=2)
+
+    assert ("Paint it" in shown, "\x1b" in shown, "#101: closed no issue" in shown) == (True, False, True)
+    assert (refused.stdout, "Add --max-total-cost" in refused.stderr) == (shown, True)
+    assert machine.model.requests == []

@@ -1,0 +1,165 @@
+"""A backtest's rules and statistics."""
+
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from sequantd.backtest import scoring, statistics
+from sequantd.model import events as ev
+from sequantd.model.backtest import CaseResult, Share
+from sequantd.model.options import Flags
+from sequantd.model.reported_tests import CheckRun, ReportedTest
+from sequantd.model.results import CommandResult, ReportSummary, Usage
+from tests.support.streams import NOW, REF, after, ended, enqueued, started
+
+
+def reported(command="pytest", **outcomes):
+    tests = tuple(ReportedTest("", name, outcome) for name, outcome in outcomes.items())
+    failed = sum(test.failed for test in tests)
+    summary = ReportSummary(len(tests) - failed, failed, 0, "file")
+    return CheckRun(CommandResult(command, int(failed > 0), 1, tests=summary), tests)
+
+
+def exited(code, command="pytest"):
+    return CheckRun(CommandResult(command, code, 1))
+
+
+BOTH = reported(old="passed", new="passed")
+EXPECTED = {
+    "a test that is fixed": ([reported(old="passed", new="assertion")], [BOTH], ["new"], ["old"]),
+    "a file that could not be loaded": ([reported(old="passed", file="not_loaded")], [BOTH], ["new"], ["old"]),
+    "nothing compiled": ([exited(1)], [BOTH], ["old", "new"], []),
+    "a test inside the fix": ([reported(old="passed")], [BOTH], [], ["old"]),
+    "the same, beside one that is fixed": ([reported(old="error")], [BOTH], ["old"], []),
+    "a test that was skipped": ([reported(old="passed", new="skipped")], [BOTH], [], ["old"]),
+    "a flaky test": ([reported(old="passed", new="error"), BOTH], [BOTH], [], ["old", "new"]),
+    "one that fails after too": ([reported(a="error", b="error")], [reported(a="error", b="passed")], ["b"], []),
+    "a check with no report": ([exited(1)], [exited(0)], ["`pytest`"], []),
+    "one that passes before": ([exited(0)], [exited(0)], [], ["`pytest`"]),
+    "one that fails after": ([exited(1)], [exited(1)], [], []),
+    "a linter": ([exited(1, "ruff check .")], [exited(0, "ruff check .")], [], []),
+}
+
+
+@pytest.mark.parametrize(("before", "real", "fixed", "kept"), EXPECTED.values(), ids=EXPECTED)
+def test_which_tests_decide(before, real, fixed, kept):
+    expected = scoring.expected_tests(before, real)
+    assert (list(map(str, expected.fixed)), list(map(str, expected.kept))) == (fixed, kept)
+
+
+@pytest.mark.parametrize(
+    ("runs", "reason"),
+    [
+        ([BOTH], None),
+        ([reported(old="passed", new="passed", other="error")], None),
+        ([reported(old="error", new="passed"), reported(old="passed", new="error")], None),
+        ([reported(old="passed", new="assertion")], "fails 1 of 1 that the real fix made pass: new"),
+        ([reported(old="passed", new="skipped")], "fails 1 of 1 that the real fix made pass: new"),
+        ([exited(0)], "fails 1 of 1 that the real fix made pass: new"),
+        ([reported(new="passed")], "breaks 1 of 1 that passed before: old"),
+    ],
+)
+def test_a_change_has_to_pass_every_one_of_them(runs, reason):
+    expected = scoring.expected_tests([reported(old="passed", new="assertion")], [BOTH])
+    assert scoring.why_wrong(expected, scoring.passing(runs)) == reason
+
+
+def spent_a_dollar(own_limit, limit):
+    opened = replace(enqueued(max_cost_usd=limit), flags=Flags(max_cost=own_limit))
+    return [opened, *started("exec"), ev.PhaseInterrupted("exec", 1, 1, 1, Usage(cost_usd=1), cause="budget")]
+
+
+@pytest.mark.parametrize(
+    ("events", "solved", "score"),
+    [
+        ([enqueued(), *ended()], True, "solved"),
+        ([enqueued(), *ended()], False, "wrong"),
+        ([enqueued(), *ended("awaiting_verification")], False, "wrong"),
+        ([enqueued(), *ended()], None, "not_reached"),
+        ([enqueued(), *ended("cancelled")], None, "not_reached"),
+        ([enqueued(), *ended("failed", "no_changes")], None, "stopped"),
+        ([enqueued(), *ended("failed", "timeout")], None, "stopped"),
+        ([enqueued(), *ended("blocked", "max_iterations")], None, "stopped"),
+        ([enqueued(), *ended("blocked", "impossible")], None, "stopped"),
+        ([enqueued(), *ended("blocked", "auth")], None, "error"),
+        ([enqueued(), *ended("blocked", "environment")], None, "error"),
+        ([*spent_a_dollar(own_limit=1, limit=1), *ended("blocked", "budget")], None, "stopped"),
+        ([*spent_a_dollar(own_limit=2, limit=1), *ended("blocked", "budget")], None, "not_reached"),
+        ([*spent_a_dollar(own_limit=None, limit=1), *ended("blocked", "budget")], None, "not_reached"),
+        ([*spent_a_dollar(own_limit=None, limit=9), *ended("blocked", "budget")], None, "stopped"),  # the gate's tokens
+    ],
+)
+def test_a_runs_score(events, solved, score):
+    judged = None if solved is None else ev.BacktestJudged("head", solved)
+    assert scoring.score(after(*events), judged)[0] == score
+
+
+@pytest.mark.parametrize(
+    ("own", "spent", "free", "others_at_work", "limit"),
+    [
+        (None, 0, 10, False, 10),
+        (None, 0, 10, True, None),
+        (None, 3, 1, False, 4),
+        (None, 3, 0, False, None),
+        (None, 0, -0.1, False, None),
+        (2, 0, 2, True, 2),
+        (2, 1.5, 0.5, True, 2),
+        (2, 0, 1, True, None),
+        (2, 0, 1, False, 1),
+    ],
+)
+def test_what_a_run_may_spend(own, spent, free, others_at_work, limit):
+    assert scoring.cost_limit(own, spent, free, others_at_work=others_at_work) == limit
+
+
+def test_time_counts_only_with_a_slot():
+    timeline = {
+        0: enqueued(),
+        100: ev.RunStarted(),
+        110: ev.WaitStarted("rate_limit", None, ""),
+        500: ev.RunResumed(),
+        505: ev.Progress("working"),
+        900: ev.RunInterrupted("crash"),
+        901: ev.RunResumed(),
+        903: ended()[0],
+        999: ev.BacktestJudged("head", solved=True),
+    }
+    records = [ev.Record(1, NOW + timedelta(seconds=at), REF, event) for at, event in timeline.items()]
+    assert scoring.working_seconds(records) == 17
+
+
+@pytest.mark.parametrize(
+    ("count", "total", "low", "high"),
+    [(0, 0, 0, 1), (0, 10, 0, 0.2775), (5, 10, 0.2366, 0.7634), (10, 10, 0.7225, 1), (81, 263, 0.2553, 0.3662)],
+)
+def test_wilson_intervals(count, total, low, high):
+    assert statistics.wilson(count, total) == Share(count, low, high)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "chance"), [(0, 0, 1), (3, 3, 1), (5, 0, 1 / 16), (0, 6, 1 / 32), (9, 1, 22 / 1024)]
+)
+def test_the_sign_test(one, other, chance):
+    assert statistics.sign_test(one, other) == chance
+
+
+def summary(*scores, cost=1):
+    return statistics.summarise("flags", [CaseResult(REF, REF, score, cost_usd=cost, seconds=60) for score in scores])
+
+
+def test_what_is_not_scored_counts_only_for_the_cost():
+    found = summary("solved", "wrong", "stopped", "stopped", "error", "not_reached")
+    assert (found.scored, found.solved.count, found.wrong.count, found.stopped.count) == (4, 1, 1, 2)
+    assert (found.cost_usd, found.mean_cost_usd, found.mean_seconds) == (6, 1, 60)
+    assert summary("error").mean_cost_usd is None
+
+
+@pytest.mark.parametrize(("cases", "significant"), [(5, False), (6, True)])
+def test_only_cases_that_were_scored_with_both_are_compared(cases, significant):
+    first = summary(*["solved"] * cases, "solved", "solved", cost=3)
+    second = summary(*["stopped"] * cases, "solved", "error")
+    found = statistics.compare(first, second)
+    assert (found.cases, found.first_cost_usd, found.second_cost_usd) == (cases + 1, 3 * (cases + 1), cases + 1)
+    assert (found.solved.only_first, found.solved.only_second, found.solved.significant) == (cases, 0, significant)
+    assert not found.wrong.significant
