@@ -40,6 +40,7 @@ from sequantd.model.results import CommandResult
 from sequantd.process.environment import Environment
 from sequantd.settings.layers import REPOSITORY_FILE
 from sequantd.settings.run_files import RunFiles, save_run_files
+from sequantd.text import one_line
 from sequantd.workflow.state import State
 
 
@@ -79,7 +80,7 @@ class Judge:
         if cut_short:
             raise StepError("environment", f"`{cut_short[0].command}` {cut_short[0].outcome} with the real fix.")
         if not scoring.passing(after):
-            raise StepError("environment", f"Nothing passes with the real fix. {_describe(after[0].result)}")
+            raise StepError("environment", f"Nothing passes with the real fix. {self._describe(after[0].result)}")
         file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, codec.encode(expected))
         return expected
@@ -145,8 +146,8 @@ class Judge:
         async with open_trial(self.runtime, self.clone.name, target, self.options, _say_nothing) as trial:
             checked = await trial.run_commands()
             if checked.setup_failure:
-                message = f"Setup failed. {_describe(checked.setup_failure)}{await _refusals(trial)}"
-                raise SetupFailedError("environment", self.runtime.log.secrets.mask(message, self.clone.name))
+                message = f"Setup failed. {self._describe(checked.setup_failure)}{await _refusals(trial)}"
+                raise SetupFailedError("environment", message)
             runs = list((await read_tests(checked.results)).values())
             for _ in range(self.options.evidence.reruns):
                 failed = [result.command for result in checked.results if not result.passed]
@@ -155,6 +156,12 @@ class Judge:
                 checked = await trial.run_again(failed)
                 runs += (await read_tests(checked.results)).values()
         return runs
+
+    def _describe(self, failed: CommandResult) -> str:
+        """Return how a command failed, with the last line of its output."""
+        output = self.runtime.log.secrets.mask(failed.output, self.clone.name)
+        last_line = one_line(output.strip().rpartition("\n")[2], 120)
+        return f"`{failed.command}` {failed.outcome}: {last_line or 'no output'} (see {failed.output_file})."
 
     @property
     def _users_branch(self) -> Branch:
@@ -185,10 +192,6 @@ async def open_judge(runtime: Runtime, blind: Blindfold, directory: Path, timeou
         yield Judge(runtime, project, replace(blind.applied_to(resolved.options), base=BASE_BRANCH), clone)
     finally:
         save_run_files(runtime.paths, clone.name, RunFiles())  # which removes the file, and the secrets in it
-
-
-def _describe(result: CommandResult) -> str:
-    return f"`{result.command}` {result.outcome}; its output is in {result.output_file}."
 
 
 async def _refusals(trial: Trial) -> str:

@@ -21,7 +21,7 @@ def clean(
 ) -> None:
     """Free disk space.
 
-    Removes the installed dependencies of stopped issues, and old outputs and agent sessions.
+    Removes the installed dependencies of stopped issues, old outputs and agent sessions, and backtests' clones.
     """
     client = lifecycle.started_client()
     request = p.CleanRequest(tuple(discard or ()), arguments.cwd(), dry_run, protocol=p.PROTOCOL)

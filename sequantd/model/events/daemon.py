@@ -99,14 +99,14 @@ class LogRepaired(Event, tag="log_repaired"):
 
 
 class TrialStarted(Event, tag="trial_started"):
-    """`sequantctl check` or `merge-check` is about to run a repository's commands."""
+    """`sequantctl check`, `merge-check` or `backtest` is about to run a repository's commands."""
 
     checkout: Identifier
     slot: int
 
 
 class TrialEnded(Event, tag="trial_ended"):
-    """`sequantctl check` or `merge-check` has ended, and its slot is free."""
+    """Those commands have ended, and their slot is free."""
 
     checkout: Identifier
     success: bool
