@@ -21,7 +21,7 @@ from sequantd.settings.files import KEYS, meta
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ("guide/agents.md", "reference/commands.md", "reference/settings.md", "reference/events.md")
-SUBJECTS = ("runs", "worktree", "phases", "evidence", "publishing", "news", "daemon")
+SUBJECTS = ("runs", "worktree", "phases", "evidence", "publishing", "news", "daemon", "backtests")
 BLOCK = re.compile(r"<!-- generated: (.*?) -->\n.*?<!-- end -->", re.S)
 RUN_OPTIONS = inspect.signature(run_flags.build_flags).parameters.keys()
 COMMON_OPTIONS = ("as_json", "directory")
