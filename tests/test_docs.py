@@ -53,7 +53,7 @@ def parse(arguments):
     if command is not ROOT and not hasattr(command, "commands"):
         parsed = command.make_context(name, list(arguments), parent=context).params
         shown = {flag for option in command.params if not option.hidden for flag in option.opts + option.secondary_opts}
-        assert {word for word in arguments if word.startswith("--")} <= shown
+        assert {word.split()[0] for word in arguments if word.startswith("--")} <= shown  # `--compare` takes flags
         if "max_cost" in parsed:
             run_flags.build_flags(**{name: parsed[name] for name in RUN_OPTIONS})
 

@@ -22,7 +22,7 @@ EXAMPLES = {
     "path": ("123",),
     "diff": ("123 --stat",),
     "stats": ("--since 7d", "--label bug --csv"),
-    "backtest": ("--dry-run", '--compare "" --compare "--phases exec" --max-total-cost 40'),
+    "backtest": ("--dry-run", '--compare default --compare "--phases exec" --max-total-cost 40'),
     "dashboard": ("--port 3456",),
     "serve": ("-C ~/src/widgets",),
     "doctor": ("",),

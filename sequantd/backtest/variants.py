@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sequantd.errors import UserError
-from sequantd.model.backtest import Variant
+from sequantd.model.backtest import DEFAULT_LABEL, Variant
 from sequantd.model.options import Flags
 from sequantd.workflow.run_policy import overridden
 
-DEFAULT_LABEL = "(default)"
 NOT_PUBLISHED = "nothing is published"
 # By the field of `Flags`. Turning one of these off is harmless.
 WHY_NOT = {

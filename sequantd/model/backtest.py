@@ -11,6 +11,7 @@ from sequantd.model.value import Identifier, Value
 # `wrong` was called ready, and fails the real tests. `stopped` was not called ready. The last two are not scored.
 Score = Literal["solved", "wrong", "stopped", "error", "not_reached"]
 SCORED: tuple[Score, ...] = ("solved", "wrong", "stopped")
+DEFAULT_LABEL = "default"  # of the set that adds no flags
 
 
 class Case(Value):

@@ -63,7 +63,7 @@ def test_each_set_of_flags_goes_on_top_of_the_common_ones(monkeypatch):
     found = variants("--max-iterations 2 --models opus --no-pr", "", "--models 'exec=a b' --phases exec")
     common = Flags(max_iterations=2, pr=False, mcp=False, models={"*": "opus"})
     other = Flags(max_iterations=2, pr=False, mcp=False, models={"exec": "a b"}, phases=("exec",))
-    assert [(each.label[:9], each.flags) for each in found] == [("(default)", common), ("--models ", other)]
+    assert [(each.label[:9], each.flags) for each in found] == [("default", common), ("--models ", other)]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_each_set_of_flags_goes_on_top_of_the_common_ones(monkeypatch):
         ("", ["exec"], "extra argument"),
         ("", ["--models 'opus"], "No closing quotation"),
         ("", ["--timeout soon"], "--timeout"),
-        ("--phases exec", ["", "--phases=exec"], "give the same flags"),
+        ("--phases exec", ["default", "--phases=exec"], "give the same flags"),
     ],
 )
 def test_flags_that_make_no_sense_are_refused(common, compared, message):

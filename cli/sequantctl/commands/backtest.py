@@ -16,7 +16,7 @@ from sequantctl.run_flags import build_flags, parse_dollars, takes_run_flags
 from sequantctl.wait import RESTART_SECONDS
 from sequantd import protocol as p
 from sequantd.errors import UserError
-from sequantd.model.backtest import SCORED, BacktestReport, Selection, Variant
+from sequantd.model.backtest import DEFAULT_LABEL, SCORED, BacktestReport, Selection, Variant
 from sequantd.model.options import Flags
 from sequantd.text import one_line
 
@@ -34,7 +34,7 @@ def backtest(
     ] = 10,
     compare: Annotated[
         list[str] | None,
-        Option(metavar='"FLAGS"', help='Run flags to try on every case. Repeat it for each set; "" adds none.'),
+        Option(metavar='"FLAGS"', help="Run flags to try on every case, or `default` for none. Repeat it to compare."),
     ] = None,
     max_total_cost: Annotated[
         float | None,
@@ -90,6 +90,8 @@ def backtest(
 
 def parse_run_flags(text: str) -> Flags:
     """Parse the value of `--compare`."""
+    if text.strip() == DEFAULT_LABEL:
+        return Flags()
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(add_help_option=False)(build_flags)
     remedy = 'Pass run flags as one argument, as in --compare "--phases exec".'
