@@ -22,6 +22,7 @@ from sequantd.paths import Paths
 from sequantd.settings.run_files import RunFiles, save_run_files
 
 BASE_BRANCH = "main"
+CLONES = "clones"  # the subdirectory that holds them
 OWN_CONFIG = {"user.name": "sequantd", "user.email": "sequantd@localhost", "commit.gpgsign": "false"}
 WHILE_BUILDING = (
     f"core.hooksPath={os.devnull}",
@@ -33,19 +34,20 @@ WHILE_BUILDING = (
 
 @dataclass(frozen=True)
 class Clone:
-    """One private clone. `name` is a run's ref, or the judge's name."""
+    """One private clone."""
 
     paths: Paths
-    directory: Path  # that of the project's backtests
-    name: str
+    root: Path
+    name: str  # a run's ref, or the judge's name
+
+    @classmethod
+    def named(cls, paths: Paths, directory: Path, name: str) -> "Clone":
+        """`directory` is that of the checkout's backtests."""
+        return cls(paths, directory / CLONES / directory_name(name), name)
 
     @classmethod
     def of_judge(cls, paths: Paths, directory: Path) -> "Clone":
-        return cls(paths, directory, f"{directory}/backtest#0")
-
-    @property
-    def root(self) -> Path:
-        return self.directory / directory_name(self.name)
+        return cls.named(paths, directory, f"{directory}/backtest#0")
 
     @property
     def git_dir(self) -> Path:

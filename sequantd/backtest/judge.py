@@ -56,6 +56,7 @@ class Judge:
     project: Project
     options: Options
     clone: Clone
+    expected_in: Path  # the directory for each case's `Expected`
     _turn: trio.Lock = field(default_factory=trio.Lock)
 
     async def real_change(self, before: str, after: str) -> Change:
@@ -175,7 +176,7 @@ class Judge:
     def _file_for(self, case: Case) -> Path:
         settings = settings_digest(self.runtime.paths, self._users_workplace)
         inputs = codec.encode([case.before, case.after, settings, self.options.test_paths])
-        return self.clone.directory / "tests" / f"{hashlib.sha256(inputs).hexdigest()[:32]}.json"
+        return self.expected_in / f"{hashlib.sha256(inputs).hexdigest()[:32]}.json"
 
 
 @asynccontextmanager
@@ -189,7 +190,8 @@ async def open_judge(runtime: Runtime, blind: Blindfold, directory: Path, timeou
         raise UserError(message, "Run `sequantctl init`, and try the result with `sequantctl check`.")
     save_run_files(runtime.paths, clone.name, resolved.run_files)
     try:
-        yield Judge(runtime, project, replace(blind.applied_to(resolved.options), base=BASE_BRANCH), clone)
+        options = replace(blind.applied_to(resolved.options), base=BASE_BRANCH)
+        yield Judge(runtime, project, options, clone, directory / "tests")
     finally:
         save_run_files(runtime.paths, clone.name, RunFiles())  # which removes the file, and the secrets in it
 

@@ -29,7 +29,7 @@ class Pairing:
     """
 
     runtime: Runtime
-    directory: Path  # that of the project's backtests
+    directory: Path  # that of the checkout's backtests
     name: str
     case: Case
     flags: Flags
@@ -48,7 +48,7 @@ class Pairing:
         return self._ref(len(self.streams()) + 1)
 
     def clone(self, ref: IssueRef) -> Clone:
-        return Clone(self.runtime.paths, self.directory, ref)
+        return Clone.named(self.runtime.paths, self.directory, ref)
 
     def result(self) -> CaseResult:
         """Return the latest stream's score and time, and what all have cost."""

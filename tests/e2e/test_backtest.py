@@ -70,7 +70,7 @@ def test_each_agent_gets_its_score_across_an_interruption_and_a_kill_and_none_fi
     assert ("Said before" in prompt, "Said after" in prompt) == (True, False)
     assert (github.writes(), list(project.tips()), project.fingerprint()) == ([], ["main"], before)
     assert json.loads(machine.ctl("stats", "--json").stdout)["runs"] == 0
-    assert list(machine.paths.state.glob("backtests/*/*/.git")) == list(machine.paths.worktrees.iterdir()) == []
+    assert list(machine.paths.state.glob("backtests/*/clones/*")) == list(machine.paths.worktrees.iterdir()) == []
 
     requests = len(machine.model.requests)
     text = machine.ctl(*command[:-1]).stdout

@@ -56,7 +56,7 @@ def scores(report):
 
 
 def clones(world):
-    return list(world.paths.state.glob("backtests/*/*/.git"))
+    return list(world.paths.state.glob("backtests/*/clones/*"))
 
 
 async def test_the_cases_are_verified_and_the_others_have_a_reason(world):
@@ -190,9 +190,10 @@ async def test_hanging_up_cancels_the_run_and_after_clean_it_starts_over(world):
             assert (await world.ask(p.CleanRequest)).items == ()
         (run,) = world.log.side_runs()
         await world.log.until(run, lambda state: state.status == "cancelled")
-    assert len(clones(world)) == 1
+    (clone,) = clones(world)
+    clone.with_name("half-made").mkdir()
 
-    assert [item.ref for item in (await world.ask(p.CleanRequest)).items] == [run]
+    assert [item.ref for item in (await world.ask(p.CleanRequest)).items] == [None, run]
     assert clones(world) == list(world.paths.worktrees.iterdir()) == []
 
     report = await backtest(world)
