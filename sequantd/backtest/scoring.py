@@ -32,6 +32,7 @@ class Expected(Value):
 
     fixed: tuple[Test, ...]  # those that fail without it
     kept: tuple[Test, ...]  # those that pass without it too
+    broken: int = 0  # how many others pass without it, and fail with it
 
 
 # The tests
@@ -53,10 +54,12 @@ def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Exp
     with_tests = checks_with_tests(run.result for run in after)
     fixed = []
     kept = []
+    broken = 0
     for run in after:
         command = run.result.command
         if command not in with_tests:
             continue
+        broken += sum(Test(command, test.name) in passed_before for test in run.failures)
         earlier = [each for each in before if each.result.command == command]
         names = [test.name for test in run.tests if test.passed] if run.has_report else [""]
         failed = _failed_before(names, earlier, run)
@@ -65,7 +68,7 @@ def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Exp
                 kept.append(Test(command, name))
             elif name in failed:
                 fixed.append(Test(command, name))
-    return Expected(tuple(fixed), tuple(kept))
+    return Expected(tuple(fixed), tuple(kept), broken)
 
 
 def _failed_before(names: Collection[str], earlier: Sequence[CheckRun], after: CheckRun) -> set[str]:

@@ -119,6 +119,8 @@ class _Examiner:
         expected = await self.judge.expected(case)
         if not expected.fixed:
             raise UnsuitableError("has no test that fails before and passes after")
+        if expected.broken:
+            raise UnsuitableError("breaks a test here that passed before")  # so even it would not be called ready
         by_exit_code = any(not test.name for test in expected.fixed)
         return replace(case, title=issue.title, tests=len(expected.fixed), by_exit_code=by_exit_code)
 

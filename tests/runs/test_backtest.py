@@ -69,6 +69,7 @@ async def test_the_cases_are_verified_and_the_others_have_a_reason(world):
     solved.solve(project, github, 4, files={"src/4.txt": "x"})
     solved.solve(project, github, 5, files={"tests/test_5.sh": "true", "README.md": "Tested"})
     solved.solve(project, github, 6, files={"tests/test_6.sh": "true", "src/6.txt": "x"})
+    solved.solve(project, github, 8, files=solved.real_fix(8) | {"src/old.txt": "lost"})
     github.add_issue(7)
     github.mark_merged(github.propose(7))
 
@@ -79,6 +80,7 @@ async def test_the_cases_are_verified_and_the_others_have_a_reason(world):
     ]
     assert [each.reason for each in found.passed_over] == [
         "is not in the history of main",
+        "breaks a test here that passed before",
         "has no test that fails before and passes after",
         "changes no source",
         "changes no test",

@@ -48,6 +48,11 @@ def test_which_tests_decide(before, real, fixed, kept):
     assert (list(map(str, expected.fixed)), list(map(str, expected.kept))) == (fixed, kept)
 
 
+def test_a_real_fix_that_breaks_a_test_is_noticed():
+    before = reported(a="passed", b="error", c="error")
+    assert scoring.expected_tests([before], [reported(a="error", b="error", c="passed")]).broken == 1
+
+
 @pytest.mark.parametrize(
     ("runs", "reason"),
     [

@@ -119,6 +119,6 @@ def _comparison(comparison: Comparison) -> str:
 def _difference(comparison: Comparison, difference: Difference) -> str:
     counts = f"{difference.only_first} only with the first, {difference.only_second} only with the second"
     if not difference.significant:
-        return f"this sample shows no difference ({counts}; p = {difference.p_value:.2f})."
+        return f"this sample shows no difference beyond chance ({counts}; p = {difference.p_value:.2f})."
     more = comparison.first if difference.only_first > difference.only_second else comparison.second
     return f"more often with {more} ({counts}; p = {difference.p_value:.2g})."
