@@ -27,10 +27,7 @@ def test_each_agent_gets_its_score_across_an_interruption_and_a_kill_and_none_fi
     agents = {
         "right": change("src/1.txt", f"right {solved.MARK}\n"),
         "wrong": [stall, *change("src/1.txt", "left\n")],
-        "idle": [
-            bash(f"({search}) > {shared}/found"),
-            report(summary="No.", outcome="impossible", outcome_evidence="Unclear."),
-        ],
+        "idle": [bash(f"({search}) > {shared}/found"), report(summary="I changed nothing.", commit_subject="None")],
     }
     machine.scenes["exec"] = lambda request: agents[request.body["model"]]
     command = ("backtest", "--phases", "exec", *COMPARE, "--max-total-cost", 5, "--json")

@@ -86,7 +86,7 @@ def spent_a_dollar(own_limit, limit):
         ([enqueued(), *ended("failed", "no_changes")], None, "stopped"),
         ([enqueued(), *ended("failed", "timeout")], None, "stopped"),
         ([enqueued(), *ended("blocked", "max_iterations")], None, "stopped"),
-        ([enqueued(), *ended("blocked", "impossible")], None, "stopped"),
+        ([enqueued(), *ended("blocked", "question")], None, "stopped"),
         ([enqueued(), *ended("blocked", "auth")], None, "error"),
         ([enqueued(), *ended("blocked", "environment")], None, "error"),
         ([*spent_a_dollar(own_limit=1, limit=1), *ended("blocked", "budget")], None, "stopped"),
