@@ -15,7 +15,7 @@ from sequantd.errors import LogDamaged, UserError
 from sequantd.log.files import wal_of
 from sequantd.log.salvage import last_acknowledged_seq
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 SCHEMA = files(__package__).joinpath("schema.sql").read_text()
 TRIGGERS = {"events_no_update", "events_no_delete", "events_no_replace"}
 ALWAYS_CHECK_BYTES = 32 << 20  # checking reads the whole file, so a larger one is checked only after a crash
@@ -78,6 +78,12 @@ def format_8(db: Database) -> None:
 def format_9(db: Database) -> None:
     """Raise only the version, for more agents, the switch to a fallback, and costs that are unknown."""
     db.execute("PRAGMA user_version = 9")
+
+
+@migrations()
+def format_10(db: Database) -> None:
+    """Raise only the version, for duplicates, triage and backtests."""
+    db.execute("PRAGMA user_version = 10")
 
 
 def open_database(path: Path, *, after_crash: bool) -> Database:

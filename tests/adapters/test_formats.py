@@ -17,6 +17,7 @@ from sequantd.log.secret_masking import Secrets
 from sequantd.log.store import Log
 from sequantd.model import codec
 from sequantd.model import events as ev
+from sequantd.model.refs import IssueRef
 from tests.simulation.sim import START, simulate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -68,6 +69,7 @@ def test_a_stored_log_opens_whole_and_means_what_it_meant(tmp_path, version):
     path = stored(tmp_path, version)
     events = rows(path, "SELECT seq, stream, type, data FROM events ORDER BY seq")
     views = [json.loads(reworded(view)) for (view,) in rows(path, "SELECT view FROM status ORDER BY position")]
+    views = [view for view in views if not IssueRef(view["ref"]).purpose]  # no listing has the side runs
     costs = rows(
         path, sql := "SELECT ref, run, phase, iteration, attempt, outcome, cost_usd FROM metrics ORDER BY 1, 2, 3, 4, 5"
     )

@@ -23,7 +23,7 @@ def help_of(*command):
 
 def test_commands_are_grouped_with_the_everyday_ones_first():
     text = help_of()
-    assert re.search(r"^Start and follow work:\n  run .*\n  enqueue .*\n  status ", text, re.M)
+    assert re.search(r"^Start and follow work:\n  run .*\n  enqueue .*\n  triage .*\n  status ", text, re.M)
     assert set(re.findall(r"^  ([a-z][a-z-]+)  ", text, re.M)) == {name.split()[0] for name in COMMANDS}
 
 

@@ -70,7 +70,7 @@ def test_colour_is_for_terminals(ctl):
 
 def test_every_type_of_event_is_a_sentence_and_every_stream_a_timeline(tmp_path):
     with opened(stored(tmp_path, FORMAT_VERSION)) as log:
-        events = log.read(0, 10**6, (), ())
+        events = log.read(0, 10**6, (), ()) + log.read(0, 10**6, log.side_runs(), ())
         for view in log.views():
             runs = timelines(log.records(view.ref))
             assert sum(run.cost_usd for run in runs) == pytest.approx(view.cost_usd)

@@ -37,5 +37,7 @@ class Projects:
     async def logged_refs(self, arguments, cwd):
         return tuple(await self.identify(arguments, cwd))
 
+    logged_streams = logged_refs
+
     async def one(self, argument, cwd):
         return (await self.logged_refs([argument], cwd))[0]
