@@ -45,6 +45,7 @@ async def stage(
     head = await _undo_commits_with(worktree, copies, head=head, since=since)
     modified = await worktree.list_files("--modified")
     forbidden = copies | _tracked_repositories(worktree, index, modified, old_tree | base_tree)
+    forbidden |= await trio.to_thread.run_sync(_behind_links, worktree, index.keys())
     await worktree.update_index(forbidden, "--force-remove")
     index = {path: entries for path, entries in index.items() if path not in forbidden}
     modified -= forbidden
@@ -95,6 +96,13 @@ async def _reveal_hidden_edits(worktree: Worktree, flagged: set[bytes]) -> None:
     present = {path for path in flagged if os.path.lexists(worktree.full_path(path))}
     await worktree.update_index(present, "--no-assume-unchanged")
     await worktree.update_index(present, "--no-skip-worktree")
+
+
+def _behind_links(worktree: Worktree, paths: Collection[bytes]) -> set[bytes]:
+    """Return the paths whose directory a symbolic link has replaced. They are gone, and git refuses to look at them."""
+    directories = {directory for path in paths for directory in directories_above(path)}
+    links = tuple(name + b"/" for name in directories if worktree.full_path(name).is_symlink())
+    return {path for path in paths if path.startswith(links)}
 
 
 async def _undo_commits_with(worktree: Worktree, copies: set[bytes], *, head: str, since: str) -> str:

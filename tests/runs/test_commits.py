@@ -30,6 +30,14 @@ async def test_an_ignored_file_that_the_agent_adds_by_force_is_committed(world, 
     assert added(world) == {"web/lib/util.sh"}
 
 
+async def test_a_directory_that_the_agent_replaces_by_a_link_is_committed_as_one(world):
+    world.project.push({"old/deep/a.txt": "a\n", "old/b.txt": "b\n"})
+    world.agent.does(exec=world.runs("mv old new; ln -s new old"))
+
+    assert (await world.run()).status == READY
+    assert world.project.files(BRANCH) == {"README.md", "app.txt", "old", "new/deep/a.txt", "new/b.txt"}
+
+
 @pytest.mark.parametrize("then", ["echo dist.js > .gitignore", "true", "git commit -qm Untrack"])
 @pytest.mark.sweep
 async def test_a_file_that_the_agent_untracks_leaves_the_branch_and_stays_on_disk(world, either_way, then):
