@@ -64,6 +64,8 @@ async def answer(stream: trio.abc.Stream, handle: Callable[[HttpConnection, h11.
         request = await _read_head(client)
         if request:
             method = request.method
+            if {b"content-length", b"transfer-encoding"} <= {name for name, _ in request.headers}:
+                raise RequestError(400, "A request cannot have both Content-Length and Transfer-Encoding")
             await handle(client, request)
     except h11.RemoteProtocolError as error:
         await _send_error(client, method, RequestError(error.error_status_hint, "This is not a valid HTTP request"))
@@ -78,8 +80,6 @@ async def _read_head(client: HttpConnection) -> h11.Request | None:
         event = await client.receive(max_bytes=4096)
         if not isinstance(event, h11.Request):
             return None
-        if {b"content-length", b"transfer-encoding"} <= {name for name, _ in event.headers}:
-            raise RequestError(400, "A request cannot have both Content-Length and Transfer-Encoding")
         return event
     raise RequestError(408, f"The request did not arrive in {HEAD_SECONDS} seconds")
 

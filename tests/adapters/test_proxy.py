@@ -209,6 +209,7 @@ async def test_a_plain_request_reaches_only_the_site_that_was_checked(autojump_c
         (connect("[fe80::1%eth0]:443"), 400),
         (b"\x16\x03\x01\x02\x00", 400),
         (get("http://a.test/", "Content-Length: 1", "Transfer-Encoding: chunked"), 400),
+        (b"HEAD" + get("http://a.test/", "Content-Length: 1", "Transfer-Encoding: chunked")[3:], 400),
         (get("http://a.test/", "X: " + "x" * 100_000), 431),
         (b"GET http://a.test/ HTTP/1.1\r\n", 408),
     ],
