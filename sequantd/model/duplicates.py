@@ -25,7 +25,7 @@ class Duplicate(Value):
         return f"{forge.pull_name(self.number)} by {self.author} ({state}): {self.url}"
 
 
-class DuplicatePolicy(Value, omit_defaults=True):
+class DuplicatePolicy(Value):
     """What a run does about duplicates. A stored run that has no policy does not look for any."""
 
     action: DuplicateAction = "ignore"

@@ -57,7 +57,7 @@ def test_versions_count_within_a_stream_and_the_format_is_recorded(path):
         log.append_all({REF: [enqueued()], "a/b#2": [enqueued()]})
         log.append(REF, ev.Progress("x"))
     assert sql(path, "SELECT seq, version FROM events ORDER BY seq") == [(1, 1), (2, 2), (3, 1), (4, 2), (5, 3)]
-    assert (sql(path, "PRAGMA user_version"), sql(path, "PRAGMA journal_mode")) == ([(9,)], [("wal",)])
+    assert (sql(path, "PRAGMA user_version"), sql(path, "PRAGMA journal_mode")) == ([(10,)], [("wal",)])
 
 
 @pytest.mark.parametrize("bad", [ev.SetupCompleted(float("nan")), ev.Progress(7)])
