@@ -17,7 +17,7 @@ from tests.simulation.invariants import check_forge, check_stream
 from tests.support.machine import PATIENCE, alive, eventually, pid_in, verdict
 from tests.support.repos import executable
 
-POINTS = 2 * 83  # before and after each append. The test of the point after the last keeps this true.
+POINTS = 2 * 85  # before and after each append. The test of the point after the last keeps this true.
 BRANCH = "feature/1-add-a-feature"
 # It needs the change once that has a test, and fails once by chance after loop's fix.
 FLAKY_CHECK = "(test ! -f fix.test.txt || test -f feature.txt) && (test ! -f fix.test.txt || ! mkdir {failed})"

@@ -46,7 +46,7 @@ def run_with_every_experiment(path, at, services):
         invariants.check(sim)
         assert (sim.view(1).status, sim.view(1).run) == ("ready_for_merge", 1)
         assert [event.phase for event in sim.events(1, ev.PhaseCompleted)] == ["exec", "qa"]
-        on_head, on_base = sim.events(1, ev.EvidenceCommandsRun)
+        on_base, on_head = sim.events(1, ev.EvidenceCommandsRun)
         assert (on_head.runs[0].passed, on_base.runs[0].passed) == (True, False)
         (base_tests,) = sim.events(1, ev.BaseTestsTried)
         (old_source,) = sim.events(1, ev.TestsTried)
