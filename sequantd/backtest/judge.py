@@ -16,10 +16,9 @@ from msgspec.structs import replace
 
 from sequantd.admission.preflight import without_agent
 from sequantd.admission.project import Project
-from sequantd.backtest import scoring
 from sequantd.backtest.blindfold import Blindfold
 from sequantd.backtest.clones import BASE_BRANCH, Clone
-from sequantd.backtest.scoring import Expected
+from sequantd.backtest.expected_tests import Expected, expected_tests, passing, why_wrong
 from sequantd.engine.base_results import settings_digest
 from sequantd.engine.context import Context
 from sequantd.engine.reports import read_tests
@@ -74,13 +73,13 @@ class Judge:
         async with self._own_clone(case.before) as target:
             paths = [*real.tests, *real.harness, *real.manifests]
             await self.clone.lay_over(self.project.checkout, case.before, case.after, paths, texts={})
-            before = await self._run(target, again_if=lambda runs: bool(scoring.expected_tests(runs, after).fixed))
-        expected = await trio.to_thread.run_sync(scoring.expected_tests, before, after)
+            before = await self._run(target, again_if=lambda runs: bool(expected_tests(runs, after).fixed))
+        expected = await trio.to_thread.run_sync(expected_tests, before, after)
 
         cut_short = [run.result for run in after if run.result.exit_code is None or run.result.limit]
         if cut_short:
             raise StepError("environment", f"`{cut_short[0].command}` {cut_short[0].outcome} with the real fix.")
-        if not scoring.passing(after):
+        if not passing(after):
             raise StepError("environment", f"Nothing passes with the real fix. {self._describe(after[0].result)}")
         file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(file, codec.encode(expected))
@@ -93,19 +92,19 @@ class Judge:
         if not expected.fixed:
             raise StepError("environment", "With the present settings, no test fails before and passes after.")
 
-        def why_wrong(runs: Sequence[CheckRun]) -> str | None:
-            return scoring.why_wrong(expected, scoring.passing(runs))
+        def reason_in(runs: Sequence[CheckRun]) -> str | None:
+            return why_wrong(expected, passing(runs))
 
         paths, texts = await self._real_tests_for(case, Context(self.runtime, state).bare_branch, head)
         try:
             async with self._own_clone(case.before) as target:
                 await self.clone.fetch(self.project.checkout, work, head)
                 await self.clone.lay_over(self.project.checkout, head, case.after, paths, texts)
-                runs = await self._run(target, again_if=lambda runs: why_wrong(runs) is not None)
+                runs = await self._run(target, again_if=lambda runs: reason_in(runs) is not None)
         except SetupFailedError as error:
             await self._run_on_real_fix(case)  # which raises if it is the machine that is broken
             return ev.BacktestJudged(head, solved=False, detail=error.failure.message)
-        reason = await trio.to_thread.run_sync(why_wrong, runs)
+        reason = await trio.to_thread.run_sync(reason_in, runs)
         return ev.BacktestJudged(head, solved=reason is None, detail=reason or "")
 
     async def _real_tests_for(self, case: Case, work: Branch, head: str) -> tuple[list[str], dict[str, str]]:

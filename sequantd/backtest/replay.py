@@ -13,6 +13,7 @@ from sequantd.admission.cancel import cancel
 from sequantd.background import background_nursery
 from sequantd.backtest import scoring
 from sequantd.backtest.blindfold import Blindfold
+from sequantd.backtest.budget import cost_limit
 from sequantd.backtest.judge import Judge
 from sequantd.backtest.ledger import Pairing
 from sequantd.backtest.opening import open_run, own_limit
@@ -96,7 +97,7 @@ class Replay:
         own = own_limit(self.blind, pairing.flags)
         while True:
             at_work = len(self._set_aside)
-            limit = scoring.cost_limit(own, spent, self._free(), others_at_work=at_work > 0)
+            limit = cost_limit(own, spent, self._free(), others_at_work=at_work > 0)
             if limit is not None and at_work < self.runtime.settings.concurrency:
                 self._set_aside[pairing.name] = max(limit - spent, 0)
                 return limit

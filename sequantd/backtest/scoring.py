@@ -1,113 +1,16 @@
-"""The rules of a backtest: which tests decide, how a run is scored, and what a run may spend."""
+"""Gives a backtest's run its score and its time."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 from sequantd.model import events as ev
 from sequantd.model.backtest import Score
-from sequantd.model.reported_tests import CheckRun
-from sequantd.model.value import Value
-from sequantd.workflow.evidence.command_kinds import checks_with_tests
 from sequantd.workflow.state import State
 
 # A run that stops for one of these says nothing about the agent or the flags.
 INFRASTRUCTURE = frozenset(
     {"api_error", "auth", "billing", "environment", "internal", "rate_limit", "stalled", "unknown"}
 )
-NAMES_SHOWN = 3
-
-
-class Test(Value, order=True):
-    """One test of a check. With no name, it is a whole check that writes no report."""
-
-    check: str
-    name: str = ""
-
-    def __str__(self) -> str:
-        return self.name or f"`{self.check}`"
-
-
-class Expected(Value):
-    """The tests that pass with the real fix, and so have to pass with any other."""
-
-    fixed: tuple[Test, ...]  # those that fail without it
-    kept: tuple[Test, ...]  # those that pass without it too
-    broken: int = 0  # how many others pass without it, and fail with it
-
-
-# The tests
-
-
-def passing(runs: Iterable[CheckRun]) -> set[Test]:
-    """Return the tests that passed in any of the runs, and each check that passed as a whole."""
-    found = set()
-    for run in runs:
-        found |= {Test(run.result.command, test.name) for test in run.tests if test.passed}
-        if run.result.passed:
-            found.add(Test(run.result.command))
-    return found
-
-
-def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Expected:
-    """Compare the real pull request's tests without its fix and with it. `before` may hold reruns. No linter counts."""
-    passed_before = passing(before)
-    with_tests = checks_with_tests(run.result for run in after)
-    fixed = []
-    kept = []
-    broken = 0
-    for run in after:
-        command = run.result.command
-        if command not in with_tests:
-            continue
-        broken += sum(Test(command, test.name) in passed_before for test in run.failures)
-        earlier = [each for each in before if each.result.command == command]
-        names = [test.name for test in run.tests if test.passed] if run.has_report else [""]
-        failed = _failed_before(names, earlier, run)
-        for name in names:
-            if Test(command, name) in passed_before:
-                kept.append(Test(command, name))
-            elif name in failed:
-                fixed.append(Test(command, name))
-    return Expected(tuple(fixed), tuple(kept), broken)
-
-
-def _failed_before(names: Collection[str], earlier: Sequence[CheckRun], after: CheckRun) -> set[str]:
-    """Return those of the tests that failed without the fix, or could not be loaded.
-
-    One that is merely absent may be part of the fix itself, as a doctest is. No other fix would have it.
-    """
-    failed = set()
-    names_after = after.by_name
-    for run in earlier:
-        if run.result.passed:
-            continue
-        failures = {test.name for test in run.failures}
-        failed |= failures
-        # A file that cannot be loaded is reported in place of its tests.
-        if not run.tests or not failures.issubset(names_after):
-            failed |= set(names).difference(run.by_name)
-    return failed
-
-
-def why_wrong(expected: Expected, passed: Collection[Test]) -> str | None:
-    """Return which of the expected tests a change does not pass, or None if it passes all."""
-    unfixed = [test for test in expected.fixed if test not in passed]
-    if unfixed:
-        return f"fails {len(unfixed)} of {len(expected.fixed)} that the real fix made pass: {_some(unfixed)}"
-    broken = [test for test in expected.kept if test not in passed]
-    if broken:
-        return f"breaks {len(broken)} of {len(expected.kept)} that passed before: {_some(broken)}"
-    return None
-
-
-def _some(tests: Sequence[Test]) -> str:
-    names = [str(test) for test in tests[:NAMES_SHOWN]]
-    if len(tests) > NAMES_SHOWN:
-        names.append("…")
-    return ", ".join(names)
-
-
-# A run
 
 
 def is_called_ready(state: State) -> bool:
@@ -154,20 +57,3 @@ def working_seconds(records: Iterable[ev.Record]) -> float:
         if has_slot and following.event != ev.RunInterrupted("crash"):
             seconds += max((following.time - record.time).total_seconds(), 0)
     return round(seconds, 3)
-
-
-# The budget
-
-
-def cost_limit(own_limit: float | None, spent: float, free: float, *, others_at_work: bool) -> float | None:
-    """Return the limit to open a run with, or None if it cannot be opened now.
-
-    `spent` is what its stream has cost so far, and `free` the part of the total that is neither spent nor set aside.
-    A run that cannot have its own limit in full waits for the others, and then gets whatever they have left.
-    """
-    available = round(spent + free, 8)
-    if own_limit is not None and own_limit <= available:
-        return own_limit
-    if others_at_work or free <= 0:
-        return None
-    return available

@@ -6,6 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from sequantd.backtest import scoring, statistics
+from sequantd.backtest.budget import cost_limit
+from sequantd.backtest.expected_tests import expected_tests, passing, why_wrong
 from sequantd.model import events as ev
 from sequantd.model.backtest import CaseResult, Share
 from sequantd.model.options import Flags
@@ -44,13 +46,13 @@ EXPECTED = {
 
 @pytest.mark.parametrize(("before", "real", "fixed", "kept"), EXPECTED.values(), ids=EXPECTED)
 def test_which_tests_decide(before, real, fixed, kept):
-    expected = scoring.expected_tests(before, real)
+    expected = expected_tests(before, real)
     assert (list(map(str, expected.fixed)), list(map(str, expected.kept))) == (fixed, kept)
 
 
 def test_a_real_fix_that_breaks_a_test_is_noticed():
     before = reported(a="passed", b="error", c="error")
-    assert scoring.expected_tests([before], [reported(a="error", b="error", c="passed")]).broken == 1
+    assert expected_tests([before], [reported(a="error", b="error", c="passed")]).broken == 1
 
 
 @pytest.mark.parametrize(
@@ -66,8 +68,8 @@ def test_a_real_fix_that_breaks_a_test_is_noticed():
     ],
 )
 def test_a_change_has_to_pass_every_one_of_them(runs, reason):
-    expected = scoring.expected_tests([reported(old="passed", new="assertion")], [BOTH])
-    assert scoring.why_wrong(expected, scoring.passing(runs)) == reason
+    expected = expected_tests([reported(old="passed", new="assertion")], [BOTH])
+    assert why_wrong(expected, passing(runs)) == reason
 
 
 def spent_a_dollar(own_limit, limit):
@@ -115,7 +117,7 @@ def test_a_runs_score(events, solved, score):
     ],
 )
 def test_what_a_run_may_spend(own, spent, free, others_at_work, limit):
-    assert scoring.cost_limit(own, spent, free, others_at_work=others_at_work) == limit
+    assert cost_limit(own, spent, free, others_at_work=others_at_work) == limit
 
 
 def test_time_counts_only_with_a_slot():
