@@ -68,7 +68,8 @@ class Judge:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return await trio.to_thread.run_sync(codec.decode, file.read_bytes(), Expected)
 
-        after = await self._run_on_real_fix(case)
+        async with self._own_clone(case.after) as target:
+            after = await self._run(target, again_if=lambda runs: False)
         real = await self.real_change(case.before, case.after)
         async with self._own_clone(case.before) as target:
             paths = [*real.tests, *real.harness, *real.manifests]
@@ -92,20 +93,35 @@ class Judge:
         if not expected.fixed:
             raise StepError("environment", "With the present settings, no test fails before and passes after.")
 
-        def reason_in(runs: Sequence[CheckRun]) -> str | None:
-            return why_wrong(expected, passing(runs))
-
         paths, texts = await self._real_tests_for(case, Context(self.runtime, state).bare_branch, head)
         try:
             async with self._own_clone(case.before) as target:
                 await self.clone.fetch(self.project.checkout, work, head)
                 await self.clone.lay_over(self.project.checkout, head, case.after, paths, texts)
-                runs = await self._run(target, again_if=lambda runs: reason_in(runs) is not None)
+                reason = await self._why_wrong(target, expected)
         except SetupFailedError as error:
-            await self._run_on_real_fix(case)  # which raises if it is the machine that is broken
-            return ev.BacktestJudged(head, solved=False, detail=error.failure.message)
-        reason = await trio.to_thread.run_sync(reason_in, runs)
-        return ev.BacktestJudged(head, solved=reason is None, detail=reason or "")
+            reason = error.failure.message
+        if reason is None:
+            return ev.BacktestJudged(head, solved=True)
+        await self.require_working_machine(case)
+        return ev.BacktestJudged(head, solved=False, detail=reason)
+
+    async def require_working_machine(self, case: Case) -> None:
+        """Raise `StepError` unless the real fix still passes. Only then is a failed test the agent's doing."""
+        expected = await self.expected(case)
+        async with self._own_clone(case.after) as target:
+            reason = await self._why_wrong(target, expected)
+        if reason:
+            raise StepError("environment", f"The checks do not work now: the real fix itself {reason}.")
+
+    async def _why_wrong(self, target: Target, expected: Expected) -> str | None:
+        """Run the checks on the clone's base, and return which of the expected tests it does not pass."""
+
+        def reason_in(runs: Sequence[CheckRun]) -> str | None:
+            return why_wrong(expected, passing(runs))
+
+        runs = await self._run(target, again_if=lambda runs: reason_in(runs) is not None)
+        return await trio.to_thread.run_sync(reason_in, runs)
 
     async def _real_tests_for(self, case: Case, work: Branch, head: str) -> tuple[list[str], dict[str, str]]:
         """Return the paths to take from the real pull request, and the texts of files that are partly taken from it.
@@ -127,10 +143,6 @@ class Judge:
                 if text is not None:
                     texts[path] = text
         return paths, texts
-
-    async def _run_on_real_fix(self, case: Case) -> list[CheckRun]:
-        async with self._own_clone(case.after) as target:
-            return await self._run(target, again_if=lambda runs: False)
 
     @asynccontextmanager
     async def _own_clone(self, commit: str) -> AsyncIterator[Target]:

@@ -19,6 +19,7 @@ from sequantd.backtest.ledger import Pairing
 from sequantd.backtest.opening import open_run, own_limit
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError, UserError
+from sequantd.model import events as ev
 from sequantd.model.backtest import SCORED, CaseResult
 from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import State
@@ -135,9 +136,20 @@ class Replay:
             await self.announce(pairing, None)
             await open_run(self.runtime, self.blind, pairing, ref, previous, limit)
         state = await self.follow(ref)
-        if scoring.is_called_ready(state):
-            verdict = await self.judge.verdict(pairing.case, state, pairing.clone(ref))
+        if scoring.needs_judge(state):
+            verdict = await self._verdict(pairing, state)
             await self.runtime.log.append_with_retry({ref: [verdict]})
+
+    async def _verdict(self, pairing: Pairing, state: State) -> ev.BacktestJudged:
+        clone = pairing.clone(state.ref)
+        if scoring.is_called_ready(state):
+            return await self.judge.verdict(pairing.case, state, clone)
+        try:
+            await self.judge.require_working_machine(pairing.case)
+        except StepError:
+            await clone.discard()  # it has spent its iterations on the machine's fault, so it starts over
+            raise
+        return ev.BacktestJudged(state.tip.head, solved=False, called_ready=False)
 
     async def _tidy(self, pairing: Pairing) -> None:
         """Remove what a scored pairing no longer needs. One that is not scored keeps its clone, to be resumed."""
@@ -156,7 +168,7 @@ class Replay:
 
     def _awaits_verdict(self, pairing: Pairing) -> bool:
         state = self._resumable(pairing)
-        return state is not None and scoring.is_called_ready(state)
+        return state is not None and scoring.needs_judge(state)
 
     def _free(self) -> float:
         spent = sum(result.cost_usd for result in self._results.values())

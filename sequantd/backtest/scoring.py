@@ -19,14 +19,27 @@ def is_called_ready(state: State) -> bool:
     return result is not None and result.success
 
 
+def needs_judge(state: State) -> bool:
+    """Return whether the run's score depends on the judge. A broken machine fails checks as a bad change does."""
+    if is_called_ready(state):
+        return True
+    checks = state.evidence.checks
+    checks_failed = checks is not None and not all(result.passed for result in checks.results)
+    return checks_failed and _score_of_stop(state)[0] == "stopped"
+
+
 def score(state: State, judged: ev.BacktestJudged | None) -> tuple[Score, str]:
     """Return a run's score, and the reason for it."""
     if judged and judged.solved:
         return "solved", judged.detail
-    if judged:
+    if judged and judged.called_ready:
         return "wrong", judged.detail
-    if is_called_ready(state):
+    if judged is None and needs_judge(state):
         return "not_reached", "it has not been judged"
+    return _score_of_stop(state)
+
+
+def _score_of_stop(state: State) -> tuple[Score, str]:
     error = state.error
     if error is None:
         return "not_reached", "it was interrupted"

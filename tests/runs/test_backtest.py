@@ -170,6 +170,41 @@ async def test_a_failure_of_the_machine_is_not_scored_and_is_tried_again(world):
     assert len(world.agent.jobs) == 2
 
 
+async def test_a_check_that_the_machine_fails_for_the_judge_is_not_wrong_and_is_judged_again(world):
+    down = world.shared / "down"
+    history(world, 1, checks=[f"test ! -e {down} -o ! -e tests/test_1.sh && {solved.CHECK}"])
+    await selection(world)
+    down.touch()
+    (result,) = (await backtest(world)).variants[0].results
+    assert (result.score, "the real fix itself fails" in result.detail) == ("error", True)
+
+    down.unlink()
+    assert (scores(await backtest(world)), world.agent.phases) == ([["solved"]], ["exec"])
+
+
+@pytest.mark.soak
+async def test_a_run_whose_own_checks_the_machine_fails_is_not_scored_and_starts_over(world):
+    down = world.shared / "down"
+    history(world, 1, checks=[f"test ! -e {down} && {solved.CHECK}"])
+    flags = Flags(phases=("exec",), quality_loop=False)
+    await selection(world)
+    down.touch()
+    assert scores(await backtest(world, flags=flags)) == [["error"]]
+
+    down.unlink()
+    report = await backtest(world, flags=flags)
+    assert (scores(report), report.cost_usd) == ([["solved"]], 0.5)
+
+
+@pytest.mark.soak
+async def test_a_run_that_fails_its_own_checks_on_a_working_machine_has_stopped_for_good(world):
+    history(world, 1)
+    world.agent.does(exec=writes({"src/old.txt": "lost"}))
+    flags = Flags(phases=("exec",), quality_loop=False)
+    report = await backtest(world, flags=flags)
+    assert (scores(report), await backtest(world, flags=flags)) == ([["stopped"]], report)
+
+
 @pytest.mark.soak
 async def test_a_flaky_test_neither_makes_a_case_nor_fails_a_change(world):
     history(world)

@@ -241,6 +241,8 @@ def _about_commands(event: ev.Event) -> str | None:
             return f"backtesting {counted(len(event.selection.cases), 'case')} of {short_path(event.checkout)}"
         case ev.BacktestJudged(solved=True):
             return "the real pull request's tests pass"
+        case ev.BacktestJudged(called_ready=False):
+            return "the real fix passes here, so the checks did not fail because of the machine"
         case ev.BacktestJudged():
             return f"called ready but wrong: {event.detail}"
         case ev.TrialStarted():

@@ -17,8 +17,10 @@ class BacktestStarted(Event, tag="backtest_started"):
 
 
 class BacktestJudged(Event, tag="backtest_judged"):
-    """The real pull request's tests ran on the commit that a backtest's run had called ready."""
+    """The real pull request's tests ran on the commit that a backtest's run had called ready.
+    Without `called_ready`, the run stopped with failed checks, and the tests passed on the real fix."""
 
     commit: Identifier
     solved: bool
     detail: str = ""
+    called_ready: bool = True
