@@ -148,6 +148,12 @@ class Driver(Protocol):
     async def attach(self, session: str, worktree: Path, options: Options) -> tuple[list[str], dict[str, str]]:
         """Return the command and the variables with which a person continues a session, or raise `UserError`."""
 
+    def saved_usage(self, worktree: Path, session: str) -> Usage | None:
+        """Return the running total that a session has saved, or None if there is none to read. This may block.
+
+        The log lacks what an attempt had cost when the daemon was killed.
+        """
+
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         """Return the files and directories that hold these sessions, which began in `worktree`. This may block."""
 

@@ -309,6 +309,7 @@ def test_a_resumed_session_adds_to_its_total_and_a_person_can_open_it(agent):
     assert isinstance(answer.report, ChangeReport)
     if agent.capabilities.cost or agent.capabilities.prices:
         assert second.total.cost_usd > first.total.cost_usd * 1.5
+        assert agent.driver.saved_usage(agent.worktree, job.session) == second.total
     assert job.session in str(agent.attach(job.session))
 
 

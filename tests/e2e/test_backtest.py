@@ -92,3 +92,25 @@ def test_it_shows_the_cases_and_spends_nothing_without_a_limit(machine):
     assert ("Paint it" in shown, "\x1b" in shown, "#101: closed no issue" in shown) == (True, False, True)
     assert (refused.stdout, "Add --max-total-cost" in refused.stderr) == (shown, True)
     assert machine.model.requests == []
+
+
+@pytest.mark.soak
+def test_what_a_killed_attempt_has_cost_counts_against_the_total(machine):
+    solved.begin(machine.project)
+    solved.solve(machine.project, machine.github, 1)
+    machine.model.usage = {"input_tokens": 20000, "output_tokens": 2000}  # which is $0.06
+    waits = machine.shared / "waits"
+    machine.scenes["exec"] = [*[bash("true")] * 5, bash(f"touch {waits}; sleep 99")]
+    command = ("backtest", "--phases", "exec", "--models", "sonnet", "--json", "--max-total-cost", 0.58)
+    daemon = machine.start()
+    client = machine.spawn("sequantctl", *command)
+    eventually(waits.exists)
+    for process in (daemon, client):
+        process.kill()
+        process.wait()
+    machine.scenes["exec"] = [bash("true")] * 30
+    machine.start()
+
+    found = json.loads(machine.ctl(*command, code=1).stdout)["report"]
+
+    assert (len(machine.model.requests), found["cost_usd"]) == (10, pytest.approx(0.6))

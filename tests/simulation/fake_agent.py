@@ -49,6 +49,9 @@ class Agent:
     def sign_in_paths(self):
         return []
 
+    def saved_usage(self, worktree, session):
+        return Usage("model", cost_usd=self.sessions.get(session, 0))
+
     def session_files(self, worktree, sessions):
         return []
 

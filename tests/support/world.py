@@ -124,6 +124,9 @@ class Agent:
     def why_key_is_inside(self, options, checkout):
         return None
 
+    def saved_usage(self, worktree, session):
+        return None
+
     def session_files(self, worktree, sessions):
         return []
 

@@ -151,6 +151,9 @@ class AcpDriver:
         except StepError as error:
             raise error.as_user_error() from error
 
+    def saved_usage(self, worktree: Path, session: str) -> Usage | None:
+        return None  # these agents keep no budget
+
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return self._sessions.files(worktree, sessions)
 

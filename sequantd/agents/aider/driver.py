@@ -18,6 +18,7 @@ from sequantd.agents.text_report import parse_report
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import AgentSettings, Options
 from sequantd.model.reports import Report, has_outcome
+from sequantd.model.results import Usage
 from sequantd.process import runner
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
@@ -93,6 +94,9 @@ class AiderDriver:
 
     def _sign_ins(self, settings: AgentSettings, checkout: Path) -> SignIns:
         return SignIns.read(self._env, settings.extra_args, _settings_files(settings, self._env, checkout))
+
+    def saved_usage(self, worktree: Path, session: str) -> Usage | None:
+        return None
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return []

@@ -21,6 +21,7 @@ from sequantd.agents.driver import Answer, Job, Observer
 from sequantd.agents.start_check import StartCheck
 from sequantd.errors import StepError
 from sequantd.model.options import Options
+from sequantd.model.results import Usage
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
 from sequantd.variables import EVERY_CHILD, select
@@ -71,6 +72,9 @@ class LazyClaudeDriver:
 
     def why_key_is_inside(self, options: Options, checkout: Path) -> str | None:
         return why_key_is_inside(read_account(self._environ))
+
+    def saved_usage(self, worktree: Path, session: str) -> Usage | None:
+        return session_store.saved_usage(config_directory(self._environ), worktree, session)
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return session_store.files(config_directory(self._environ), worktree, sessions)

@@ -22,6 +22,7 @@ from sequantd.agents.session_directories import SessionDirectories
 from sequantd.agents.start_check import StartCheck
 from sequantd.errors import StepError, UserError
 from sequantd.model.options import AgentSettings, Options
+from sequantd.model.results import Usage
 from sequantd.process.environment import Environment
 from sequantd.protocol import Diagnosis
 from sequantd.text import one_line
@@ -82,6 +83,9 @@ class CodexDriver:
         if isinstance(account, ChatGptAccount):
             return "Codex holds the access token of a ChatGPT login itself"
         return None
+
+    def saved_usage(self, worktree: Path, session: str) -> Usage | None:
+        return self._sessions.of(worktree, session).usage()
 
     def session_files(self, worktree: Path, sessions: Collection[str]) -> list[Path]:
         return self._sessions.files(worktree, sessions)

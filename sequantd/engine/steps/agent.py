@@ -55,6 +55,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     if job.phase.writes and not ctx.state.implementation.pending:
         await ctx.branch.worktree.record_untracked()
     require_room(ctx.worktree)
+    saved = await _saved_usage(ctx, assignment.agent, job)
 
     # Nothing yields from here until `PhaseStarted` is appended, so two issues cannot both find that they go first.
     choice = _choose(ctx, list(assignments))
@@ -63,8 +64,7 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
         return
     if choice.agent != assignment.agent:
         return  # a limit began or ended while the job was built, so the step is taken again
-    budgets = [left for left in (ctx.state.budget_left, ctx.runtime.conditions().left_today) if left is not None]
-    job = replace(job, max_cost=min(budgets, default=None))
+    job = replace(job, max_cost=_cost_limit(ctx, saved))
     transcript = Transcript(ctx.output_file(f"{step.phase}-transcript.log"), ctx.mask)
     await ctx.append(*_switch(ctx.state, step, choice), _started(ctx.state, step, assignment, job, transcript))
 
@@ -72,6 +72,9 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
     transcript.add("prompt", job.prompt)
     observer = AttemptObserver(ctx, step, assignment.agent, job.resume, transcript)
     try:
+        if saved and job.max_cost is not None and job.max_cost <= 0:
+            observer.usage(saved)
+            raise StepError("budget", "The attempt that was killed had spent the rest of the budget.")
         answer, changed = await _attempt(ctx, step, job, observer)
     except StepError as error:
         await _log_failure(ctx, error, observer)
@@ -87,6 +90,25 @@ async def run_phase(ctx: Context, step: RunPhase) -> None:
             report = parse_report(job.phase.report, answer.text, text_only=False)
         events = conclude(ctx.state, observer.ended(), report, excerpt(answer.text), changed, step.findings)
         await ctx.append(*events)
+
+
+async def _saved_usage(ctx: Context, agent: str, job: Job) -> Usage | None:
+    """Return the running total of the session that the job resumes, if its agent has saved one."""
+    if not job.resume:
+        return None
+    return await trio.to_thread.run_sync(ctx.runtime.drivers[agent].saved_usage, job.worktree, job.session)
+
+
+def _cost_limit(ctx: Context, saved: Usage | None) -> float | None:
+    """Return what the attempt may spend. A killed attempt's cost is in the session's total, and not yet in the log."""
+    budgets = [left for left in (ctx.state.budget_left, ctx.runtime.conditions().left_today) if left is not None]
+    if not budgets:
+        return None
+    unfinished = ctx.state.attempts.unfinished
+    not_logged = 0.0
+    if saved and saved.cost_usd and unfinished:
+        not_logged = max(saved.cost_usd - (unfinished.spent.cost_usd or 0), 0)
+    return round(min(budgets) - not_logged, 8)
 
 
 def _choose(ctx: Context, agents: list[str]) -> Choice:
