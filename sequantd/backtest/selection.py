@@ -51,7 +51,8 @@ async def select_cases(runtime: Runtime, judge: Judge, last: int, progress: Send
             break
         if len(cases) == last:
             break
-    return Selection(tuple(cases), tuple(passed_over))
+    # It is logged in the daemon's stream, where a project's secrets are not masked.
+    return runtime.log.secrets.masked(Selection(tuple(cases), tuple(passed_over)), judge.clone.name)
 
 
 async def issue_of(runtime: Runtime, project: Project, case: Case) -> Issue:

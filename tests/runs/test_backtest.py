@@ -323,3 +323,19 @@ async def test_a_shallow_clone_is_deepened_and_a_partial_one_refused(world):
 async def test_what_could_not_be_judged_is_refused(world, flags, message):
     with pytest.raises(UserError, match=message):
         await selection(world, flags=flags)
+
+
+@pytest.mark.soak
+async def test_a_projects_secret_is_masked_in_the_cases_and_in_the_reasons(world):
+    secret = "pw-9f8e7d6c5b4a3210zz"
+    history(world)
+    world.user_settings(env={"DB_PASSWORD": secret})
+    world.github.add_issue(1, title=f"Login fails with {secret}")
+    solved.solve(world.project, world.github, 1)
+    solved.solve(world.project, world.github, 2, files=solved.real_fix(2) | {"run_tests.sh": f"echo {secret}; false"})
+    await backtest(world)
+
+    (started,) = world.log.events_of_type("daemon", ev.BacktestStarted)
+    assert started.selection.cases[0].title == "Login fails with ***"
+    assert "***" in started.selection.passed_over[0].reason
+    assert secret not in str([record.event for record in world.log.records("daemon")])
