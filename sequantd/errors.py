@@ -40,6 +40,10 @@ class TransientError(StepError):
     """An agent failed for a passing reason, so another attempt may succeed."""
 
 
+class CrashError(StepError):
+    """An agent's program ended by itself, and the category is only a guess from what it printed."""
+
+
 class CredentialsLockedError(StepError):
     """An ssh agent, a keyring or a signing key gives git nothing. If it has worked before, the step waits for it."""
 

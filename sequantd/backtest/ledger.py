@@ -13,6 +13,7 @@ from sequantd.model.backtest import Case, CaseResult
 from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.scheduler.daemon_state import DAEMON
+from sequantd.workflow.state import State
 
 
 def last_started(log: Log, key: str) -> ev.BacktestStarted | None:
@@ -58,7 +59,7 @@ class Pairing:
             return CaseResult(self.case.issue, None, "not_reached", "the total cost limit came first")
         latest = states[-1]
         verdicts = log.events_of_type(latest.ref, ev.BacktestJudged)
-        score, detail = scoring.score(latest, verdicts[-1] if verdicts else None)
+        score, detail = scoring.score(latest, verdicts[-1] if verdicts else None, self._last_failure(latest))
         return CaseResult(
             issue=self.case.issue,
             run=latest.ref,
@@ -67,7 +68,15 @@ class Pairing:
             cost_usd=round(sum(state.attempts.cost_usd for state in states), 8),
             unknown_costs=sum(state.attempts.unknown_costs for state in states),
             seconds=scoring.working_seconds(log.history(latest.ref)),
+            at_limit=score == "stopped" and scoring.stopped_at_limit(latest),
         )
+
+    def needs_judge(self, state: State) -> bool:
+        return scoring.needs_judge(state, self._last_failure(state))
+
+    def _last_failure(self, state: State) -> ev.PhaseFailed | None:
+        failures = self.runtime.log.events_of_type(state.ref, ev.PhaseFailed)
+        return failures[-1] if failures else None
 
     def _ref(self, number: int) -> IssueRef:
         if number == 1:

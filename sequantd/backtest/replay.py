@@ -136,7 +136,7 @@ class Replay:
             await self.announce(pairing, None)
             await open_run(self.runtime, self.blind, pairing, ref, previous, limit)
         state = await self.follow(ref)
-        if scoring.needs_judge(state):
+        if pairing.needs_judge(state):
             verdict = await self._verdict(pairing, state)
             await self.runtime.log.append_with_retry({ref: [verdict]})
 
@@ -168,7 +168,7 @@ class Replay:
 
     def _awaits_verdict(self, pairing: Pairing) -> bool:
         state = self._resumable(pairing)
-        return state is not None and scoring.needs_judge(state)
+        return state is not None and pairing.needs_judge(state)
 
     def _free(self) -> float:
         spent = sum(result.cost_usd for result in self._results.values())

@@ -24,6 +24,7 @@ def summarise(label: str, results: Sequence[CaseResult]) -> VariantReport:
         solved=share("solved"),
         wrong=share("wrong"),
         stopped=share("stopped"),
+        stopped_at_limit=sum(result.at_limit for result in scored),
         cost_usd=total_cost(results),
         unknown_costs=sum(result.unknown_costs for result in results),
         mean_cost_usd=_mean([result.cost_usd for result in scored]),

@@ -58,6 +58,7 @@ class CaseResult(Value):
     cost_usd: float = 0
     unknown_costs: int = 0  # attempts that reported none
     seconds: float = 0  # for which it had a slot
+    at_limit: bool = False  # it was stopped by its time or cost limit
 
 
 class Share(Value):
@@ -76,6 +77,7 @@ class VariantReport(Value):
     solved: Share
     wrong: Share
     stopped: Share
+    stopped_at_limit: int  # how many of those reached a time or cost limit
     cost_usd: float  # of all its runs, scored or not
     unknown_costs: int
     mean_cost_usd: float | None  # of the scored runs, as is the next

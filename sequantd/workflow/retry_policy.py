@@ -17,6 +17,8 @@ For a failed attempt at a phase, the first of these that applies decides:
 from datetime import datetime, timedelta
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sequantd.model import events as ev
 from sequantd.model.capabilities import Capabilities
 from sequantd.model.failures import Failure
@@ -56,6 +58,7 @@ class FailedAttempt(Value, kw_only=True):
     failure: Failure
     transient: bool  # the driver thinks that another attempt may succeed
     model_answered: bool  # at least once
+    crashed: bool = False  # so the failure's category is a guess
     rate_limit: RateLimit | None = None  # if the API refused the last request; that also explains a timeout after it
 
 
@@ -90,7 +93,7 @@ def after_failed_attempt(state: State, attempt: FailedAttempt, agent: Capabiliti
 
     if attempt.transient and state.run.options.retry:
         return _retry_with_backoff(state, attempt, timing)
-    return EventsToAppend((failed(end, failure),))
+    return EventsToAppend((replace(failed(end, failure), crashed=attempt.crashed),))
 
 
 def after_outage(

@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from sequantd import protocol as p
+from sequantd.agents.claude.messages import crash_error
 from sequantd.background import background_task
 from sequantd.errors import StepError, UserError
 from sequantd.model import events as ev
@@ -339,3 +340,28 @@ async def test_a_projects_secret_is_masked_in_the_cases_and_in_the_reasons(world
     assert started.selection.cases[0].title == "Login fails with ***"
     assert "***" in started.selection.passed_over[0].reason
     assert secret not in str([record.event for record in world.log.records("daemon")])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("output", ["The context window is too small", "Error: Cannot find module 'cli.js'"])
+async def test_a_crash_of_the_agent_is_not_scored_and_is_tried_again(world, output):
+    def crashes(job):
+        raise crash_error(output, output)
+
+    history(world, 1)
+    world.agent.does(exec=[crashes, fixes])
+    assert scores(await backtest(world)) == [["error"]]
+    assert scores(await backtest(world)) == [["solved"]]
+
+
+@pytest.mark.soak
+async def test_the_stops_at_a_limit_are_counted_apart_and_no_run_waits_for_an_approval(world):
+    history(world, 1, run={"approve": ["plan"]})
+    world.agent.does(exec=[hangs, ChangeReport("Nothing to do.", "Nothing")])
+    compare = (
+        Variant("time", Flags(phases=("exec",), timeout=1)),
+        Variant("cost", Flags(max_cost=0.25)),
+        Variant("neither", Flags()),
+    )
+    report = await backtest(world, flags=Flags(), compare=compare)
+    assert [(each.stopped.count, each.stopped_at_limit) for each in report.variants] == [(1, 1), (1, 1), (1, 0)]

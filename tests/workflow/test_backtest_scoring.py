@@ -86,7 +86,6 @@ def spent_a_dollar(own_limit, limit):
         ([enqueued(), *ended()], None, "not_reached"),
         ([enqueued(), *ended("cancelled")], None, "not_reached"),
         ([enqueued(), *ended("failed", "no_changes")], None, "stopped"),
-        ([enqueued(), *ended("failed", "timeout")], None, "stopped"),
         ([enqueued(), *ended("blocked", "max_iterations")], None, "stopped"),
         ([enqueued(), *ended("blocked", "question")], None, "stopped"),
         ([enqueued(), *ended("blocked", "auth")], None, "error"),
@@ -99,7 +98,29 @@ def spent_a_dollar(own_limit, limit):
 )
 def test_a_runs_score(events, solved, score):
     judged = None if solved is None else ev.BacktestJudged("head", solved)
-    assert scoring.score(after(*events), judged)[0] == score
+    assert scoring.score(after(*events), judged, None)[0] == score
+
+
+def failed_attempt(category, seconds=1, crashed=False):
+    return ev.PhaseFailed("exec", 1, 1, seconds, None, error="It stopped.", category=category, crashed=crashed)
+
+
+@pytest.mark.parametrize(
+    ("category", "attempt", "score"),
+    [
+        ("timeout", failed_attempt("timeout", seconds=1800), "stopped"),
+        ("timeout", failed_attempt("timeout", seconds=1800, crashed=True), "error"),
+        ("timeout", failed_attempt("timeout"), "error"),  # of git, as is the next
+        ("timeout", None, "error"),
+        ("context_overflow", failed_attempt("context_overflow"), "stopped"),
+        ("context_overflow", failed_attempt("context_overflow", crashed=True), "error"),
+        ("hook_failure", failed_attempt("hook_failure", crashed=True), "error"),
+        ("build_error", failed_attempt("build_error", crashed=True), "error"),
+        ("max_iterations", failed_attempt("timeout", crashed=True), "stopped"),  # it was resumed after that
+    ],
+)
+def test_a_crash_is_no_honest_stop_whatever_its_category(category, attempt, score):
+    assert scoring.score(after(enqueued(), *ended("failed", category)), None, attempt)[0] == score
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from sequantd.agents.claude import CAPABILITIES
-from sequantd.errors import UNDER_SYSTEMD, StepError, TransientError
+from sequantd.errors import UNDER_SYSTEMD, CrashError, StepError, TransientError
 from sequantd.model.failures import Category
 from sequantd.model.results import RateLimit, Usage, UsageWindow
 from sequantd.text import excerpt, one_line
@@ -179,7 +179,7 @@ def crash_error(message: str, output: str) -> StepError:
     transient_api_error = category == "api_error" and re.search(TRANSIENT_PATTERN, output, re.IGNORECASE)
     if category == "unknown" or transient_api_error:
         return TransientError(category, message, output=excerpt(output))
-    return StepError(category, message, output=excerpt(output))
+    return CrashError(category, message, output=excerpt(output))
 
 
 def _category(output: str) -> Category:

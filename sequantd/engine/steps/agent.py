@@ -20,7 +20,7 @@ from sequantd.engine.steps.commit import stage
 from sequantd.engine.steps.rebase import is_resolved
 from sequantd.engine.steps.services import service_has_died
 from sequantd.engine.transcript import Transcript
-from sequantd.errors import DiskFull, LimitError, StepError, TransientError
+from sequantd.errors import CrashError, DiskFull, LimitError, StepError, TransientError
 from sequantd.model import events as ev
 from sequantd.model.options import Assignment
 from sequantd.model.phases import MERGER
@@ -226,6 +226,7 @@ async def _log_failure(ctx: Context, error: StepError, observer: AttemptObserver
         failure=await failure_from_damage(ctx) or error.failure,
         transient=isinstance(error, TransientError),
         model_answered=observer.model_answered,
+        crashed=isinstance(error, CrashError),
         rate_limit=observer.rate_limit,
     )
     agent = CAPABILITIES[observer.agent]

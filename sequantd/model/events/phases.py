@@ -107,6 +107,7 @@ class PhaseFailed(PhaseEnded, tag="phase_failed", kw_only=True):
     output: str = ""
     will_retry: bool = False
     resumable: bool = False
+    crashed: bool = False  # the agent's program did, and `category` is a guess from its output
 
 
 class PhaseInterrupted(PhaseEnded, tag="phase_interrupted"):
