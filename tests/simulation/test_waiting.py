@@ -285,6 +285,32 @@ async def test_an_issues_budget_is_passed_on_and_blocks_until_it_is_raised(sim):
     assert sim.statuses() == {1: READY}
 
 
+async def kill_after_the_first_reply(sim):
+    while not sim.agent.billed[1]:
+        await sim.advance(1)
+    sim.kill()
+
+
+@story
+async def test_what_a_killed_attempt_has_cost_is_taken_off_the_budget(sim):
+    await sim.enqueue(1, max_cost=0.5)
+    await kill_after_the_first_reply(sim)
+    await sim.settle()
+
+    assert [job.max_cost for job in sim.agent.jobs] == [0.5, 0.25]
+    assert (sim.view(1).error.category, sim.view(1).cost_usd, sim.agent.billed[1]) == ("budget", 0.5, 0.5)
+
+
+@story
+async def test_no_agent_starts_if_a_killed_attempt_has_spent_the_budget(sim):
+    await sim.enqueue(1, max_cost=0.5)
+    await kill_after_the_first_reply(sim)
+    sim.agent.sessions[sim.agent.jobs[0].session] = sim.agent.billed[1] = 0.5  # a second reply came at the last moment
+    await sim.settle()
+
+    assert (len(sim.agent.jobs), sim.view(1).error.category, sim.view(1).cost_usd) == (1, "budget", 0.5)
+
+
 @story
 async def test_the_daily_budget_is_over_all_issues_and_waits_for_the_next_day(sim):
     sim.settings = replace(sim.settings, concurrency=1, daily_budget_usd=2.25)
