@@ -1,12 +1,15 @@
 """Chooses the tests that decide a case, and says which of them a change fails."""
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from sequantd.model.reported_tests import CheckRun
+from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.value import Value
 from sequantd.workflow.evidence.command_kinds import checks_with_tests
 
 NAMES_SHOWN = 3
+# The titles of tests that are written in the source, and whose reports name no file: Rust's and Elixir's.
+INLINE_TEST = re.compile(r"(\w+::)*tests?::|doctest ")
 
 
 class Test(Value, order=True):
@@ -37,8 +40,12 @@ def passing(runs: Iterable[CheckRun]) -> set[Test]:
     return found
 
 
-def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Expected:
-    """Compare the real pull request's tests without its fix and with it. `before` may hold reruns. No linter counts."""
+def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun], fix: Collection[str] = ()) -> Expected:
+    """Compare the real pull request's tests without its fix and with it. No linter counts.
+
+    `before` may hold reruns. `fix` has the paths that the pull request changes, other than its tests.
+    """
+    groups_of_fix = {group for path in fix for group in _groups_of(path)}
     passed_before = passing(before)
     with_tests = checks_with_tests(run.result for run in after)
     fixed = []
@@ -51,7 +58,8 @@ def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Exp
         broken += sum(Test(command, test.name) in passed_before for test in run.failures)
         earlier = [each for each in before if each.result.command == command]
         names = [test.name for test in run.tests if test.passed] if run.has_report else [""]
-        failed = _failed_before(names, earlier, run)
+        in_fix = {test.name for test in run.tests if test.group in groups_of_fix or _is_inline(test)}
+        failed = _failed_before(set(names) - in_fix, earlier, run)
         for name in names:
             if Test(command, name) in passed_before:
                 kept.append(Test(command, name))
@@ -60,10 +68,23 @@ def expected_tests(before: Sequence[CheckRun], after: Sequence[CheckRun]) -> Exp
     return Expected(tuple(fixed), tuple(kept), broken)
 
 
-def _failed_before(names: Collection[str], earlier: Sequence[CheckRun], after: CheckRun) -> set[str]:
-    """Return those of the tests that failed without the fix, or could not be loaded.
+def _groups_of(path: str) -> Iterator[str]:
+    """Yield the names that a report may give a file's tests as their group, from whichever directory they were run."""
+    parts = path.split("/")
+    for start in range(len(parts)):
+        yield "/".join(parts[start:])
+        yield ".".join(parts[start:]).removesuffix(".py")
 
-    One that is merely absent may be part of the fix itself, as a doctest is. No other fix would have it.
+
+def _is_inline(test: ReportedTest) -> bool:
+    is_in_test_program = "::" in test.group  # as nextest names a file of `tests/`
+    return INLINE_TEST.match(test.title) is not None and not is_in_test_program
+
+
+def _failed_before(in_test_files: set[str], earlier: Sequence[CheckRun], after: CheckRun) -> set[str]:
+    """Return the tests that failed without the fix, and those of `in_test_files` that could not be loaded.
+
+    Any other that is absent may be part of the fix itself, as a doctest is. No other fix would have it.
     """
     failed = set()
     names_after = after.by_name
@@ -74,7 +95,7 @@ def _failed_before(names: Collection[str], earlier: Sequence[CheckRun], after: C
         failed |= failures
         # A file that cannot be loaded is reported in place of its tests.
         if not run.tests or not failures.issubset(names_after):
-            failed |= set(names).difference(run.by_name)
+            failed |= in_test_files.difference(run.by_name)
     return failed
 
 

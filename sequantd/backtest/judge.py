@@ -71,11 +71,15 @@ class Judge:
         async with self._own_clone(case.after) as target:
             after = await self._run(target, again_if=lambda runs: False)
         real = await self.real_change(case.before, case.after)
+
+        def compared_with(before: Sequence[CheckRun]) -> Expected:
+            return expected_tests(before, after, fix=[*real.sources, *real.documents])
+
         async with self._own_clone(case.before) as target:
             paths = [*real.tests, *real.harness, *real.manifests]
             await self.clone.lay_over(self.project.checkout, case.before, case.after, paths, texts={})
-            before = await self._run(target, again_if=lambda runs: bool(expected_tests(runs, after).fixed))
-        expected = await trio.to_thread.run_sync(expected_tests, before, after)
+            before = await self._run(target, again_if=lambda runs: bool(compared_with(runs).fixed))
+        expected = await trio.to_thread.run_sync(compared_with, before)
 
         cut_short = [run.result for run in after if run.result.exit_code is None or run.result.limit]
         if cut_short:

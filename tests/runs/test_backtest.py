@@ -1,5 +1,7 @@
 """Backtests with real git, sandboxes and checks, and an agent in memory. Each of its attempts costs $0.25."""
 
+import sys
+
 import pytest
 import trio
 
@@ -365,3 +367,18 @@ async def test_the_stops_at_a_limit_are_counted_apart_and_no_run_waits_for_an_ap
     )
     report = await backtest(world, flags=Flags(), compare=compare)
     assert [(each.stopped.count, each.stopped_at_limit) for each in report.variants] == [(1, 1), (1, 1), (1, 0)]
+
+
+@pytest.mark.soak
+async def test_a_right_change_needs_no_doctest_of_the_real_fix(world):
+    pytest_command = f"{sys.executable} -B -m pytest -q -p no:cacheprovider -p no:trio -o pythonpath=src"
+    history(world, checks=[f"{pytest_command} --doctest-modules src tests --junitxml=$SEQUANT_REPORTS/report.xml"])
+    world.user_settings(sandbox={"read": [sys.prefix, sys.base_prefix]})
+    world.project.push({"src/calc.py": "ONE = 1\n"})
+    real = {
+        "src/calc.py": 'def two():\n    """\n    >>> two()\n    2\n    """\n    return 2\n',
+        "tests/test_two.py": "from calc import two\ndef test_two():\n    assert two() == 2\n",
+    }
+    solved.solve(world.project, world.github, 1, files=real)
+    world.agent.does(exec=writes({"src/calc.py": "def two():\n    return 2\n"}))
+    assert scores(await backtest(world)) == [["solved"]]

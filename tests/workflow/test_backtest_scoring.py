@@ -50,6 +50,27 @@ def test_which_tests_decide(before, real, fixed, kept):
     assert (list(map(str, expected.fixed)), list(map(str, expected.kept))) == (fixed, kept)
 
 
+@pytest.mark.parametrize(
+    ("group", "title", "counts"),
+    [
+        ("tests.test_two", "test_two", True),
+        ("calc", "adds", False),  # pytest was run in src
+        ("src.calc", "calc.two", False),
+        ("docs.use.rst", "use.rst", False),
+        ("web/sum.ts", "sum > adds", False),
+        ("sum", "adds", True),  # a suite that is named after what it tests
+        ("calc-rs", "parser::tests::adds", False),
+        ("calc-rs::sums", "tests::adds", True),
+        ("CalcTest", "doctest Calc.two/0 (1)", False),
+    ],
+)
+def test_a_test_that_the_fix_itself_brings_does_not_count_when_a_file_could_not_be_loaded(group, title, counts):
+    real = replace(reported(any="passed"), tests=(ReportedTest(group, title),))
+    fix = ["src/calc.py", "docs/use.rst", "web/sum.ts"]
+    for before in (reported(file="not_loaded"), exited(1)):
+        assert bool(expected_tests([before], [real], fix).fixed) == counts
+
+
 def test_a_real_fix_that_breaks_a_test_is_noticed():
     before = reported(a="passed", b="error", c="error")
     assert expected_tests([before], [reported(a="error", b="error", c="passed")]).broken == 1
