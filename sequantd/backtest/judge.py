@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from sequantd.admission.preflight import without_agent
 from sequantd.admission.project import Project
+from sequantd.backtest import real_files
 from sequantd.backtest.blindfold import Blindfold
 from sequantd.backtest.clones import BASE_BRANCH, Clone
 from sequantd.backtest.expected_tests import Expected, expected_tests, passing, why_wrong
@@ -62,6 +63,18 @@ class Judge:
         """Return the paths that differ between two commits of the user's clone, by their part in the change."""
         return await self._users_branch.change(after, before)
 
+    async def unclear_files(self, before: str, after: str, real: Change) -> list[str]:
+        """Return the new files that a real test names, and that may as well be its input as a part of the fix."""
+        history = self._users_branch.history
+        new = [path for path in real_files.may_be_fixtures(real) if not await history.has_file(before, path)]
+        if not new:
+            return []
+        texts = []
+        for path in real.tests:
+            content = await history.regular_file(after, path) or b""
+            texts.append(content.decode(errors="replace"))
+        return await trio.to_thread.run_sync(real_files.named_in, texts, new)
+
     async def expected(self, case: Case) -> Expected:
         """Return the tests that decide a case. Finding them takes two setups, so they are kept in a file."""
         file = self._file_for(case)
@@ -76,7 +89,7 @@ class Judge:
             return expected_tests(before, after, fix=[*real.sources, *real.documents])
 
         async with self._own_clone(case.before) as target:
-            paths = [*real.tests, *real.harness, *real.manifests]
+            paths = [*real_files.of_the_tests(real), *real.manifests]
             await self.clone.lay_over(self.project.checkout, case.before, case.after, paths, texts={})
             before = await self._run(target, again_if=lambda runs: bool(compared_with(runs).fixed))
         expected = await trio.to_thread.run_sync(compared_with, before)
@@ -97,7 +110,7 @@ class Judge:
         if not expected.fixed:
             raise StepError("environment", "With the present settings, no test fails before and passes after.")
 
-        paths, texts = await self._real_tests_for(case, Context(self.runtime, state).bare_branch, head)
+        paths, texts = await self._real_tests_for(case, expected, Context(self.runtime, state).bare_branch, head)
         try:
             async with self._own_clone(case.before) as target:
                 await self.clone.fetch(self.project.checkout, work, head)
@@ -127,7 +140,9 @@ class Judge:
         runs = await self._run(target, again_if=lambda runs: reason_in(runs) is not None)
         return await trio.to_thread.run_sync(reason_in, runs)
 
-    async def _real_tests_for(self, case: Case, work: Branch, head: str) -> tuple[list[str], dict[str, str]]:
+    async def _real_tests_for(
+        self, case: Case, expected: Expected, work: Branch, head: str
+    ) -> tuple[list[str], dict[str, str]]:
         """Return the paths to take from the real pull request, and the texts of files that are partly taken from it.
 
         Whatever the agent did to tests, or to what runs them, is undone. It gets the real manifests unless it has
@@ -135,7 +150,8 @@ class Judge:
         """
         real = await self.real_change(case.before, case.after)
         own = await work.change(head, case.before)
-        paths = [*real.tests, *real.harness, *own.tests, *own.harness]
+        tests_are_named = all(test.name for test in (*expected.fixed, *expected.kept))
+        paths = real_files.of_the_tests(real) + real_files.to_undo(own, tests_are_named=tests_are_named)
         if not own.manifests:
             return paths + real.manifests, {}
         texts = {}

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sequantd.admission.project import Project
 from sequantd.backtest.history import commit_before, why_unsuitable
 from sequantd.backtest.judge import Judge
+from sequantd.backtest.real_files import build_files
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import StepError, UserError
@@ -104,10 +105,7 @@ class _Examiner:
             raise UnsuitableError("closed an issue that a later one closed again")
 
         before = await self._commit_before(pull)
-        change = await self.judge.real_change(before, pull.commit)
-        reason = why_unsuitable(change.tests, change.sources)
-        if reason:
-            raise UnsuitableError(reason)
+        await self._require_fair_files(before, pull.commit)
 
         case = Case(pull.closes[0], "", pull.pr, pull.opened, before, pull.commit)
         try:
@@ -124,6 +122,19 @@ class _Examiner:
             raise UnsuitableError("breaks a test here that passed before")  # so even it would not be called ready
         by_exit_code = any(not test.name for test in expected.fixed)
         return replace(case, title=issue.title, tests=len(expected.fixed), by_exit_code=by_exit_code)
+
+    async def _require_fair_files(self, before: str, after: str) -> None:
+        """Raise `UnsuitableError` unless the changed files fall into tests and a fix that can be hidden."""
+        change = await self.judge.real_change(before, after)
+        reason = why_unsuitable(change.tests, change.sources)
+        if reason:
+            raise UnsuitableError(reason)
+        built_with = build_files(change)
+        if built_with:
+            raise UnsuitableError(f"changes {built_with[0]}, which may both build the fix and run the tests")
+        unclear = await self.judge.unclear_files(before, after, change)
+        if unclear:
+            raise UnsuitableError(f"adds {unclear[0]}, which a test names. If it is a fixture, add it to tests.paths")
 
     async def _commit_before(self, pull: MergedPull) -> str:
         project = self.judge.project

@@ -3,10 +3,12 @@
 import pytest
 
 from sequantctl.commands.backtest import parse_run_flags
+from sequantd.backtest import real_files
 from sequantd.backtest.blindfold import entries_for
 from sequantd.backtest.history import commit_before, mainline_changes
 from sequantd.backtest.variants import variants_of
 from sequantd.errors import UserError
+from sequantd.git.change import classify
 from sequantd.model.allow_list import AllowList
 from sequantd.model.backtest import Variant
 from sequantd.model.hosts import host_of
@@ -52,6 +54,12 @@ def test_the_mainline_leaves_out_a_merged_branchs_own_commits_and_the_root(proje
 
     assert (change.before, change.paths) == (root, ["a.txt", "b.txt"])
     assert commit_before(git_dir, root, ["Start"], ()) is None
+
+
+def test_only_what_is_outside_the_source_is_taken_for_a_fixture():
+    paths = ["examples/a.txt", "pkg/fixtures/b.md", "src/com/example/C.java", "app/lib/samples/d.rb", "data/e.txt"]
+    change = classify(paths, test_patterns=(), commands="")
+    assert (real_files.fixtures(change), real_files.may_be_fixtures(change)) == (paths[:2], ["data/e.txt"])
 
 
 def variants(common, *compared):

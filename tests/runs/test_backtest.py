@@ -72,6 +72,8 @@ async def test_the_cases_are_verified_and_the_others_have_a_reason(world):
     solved.solve(project, github, 4, files={"src/4.txt": "x"})
     solved.solve(project, github, 5, files={"tests/test_5.sh": "true", "README.md": "Tested"})
     solved.solve(project, github, 6, files={"tests/test_6.sh": "true", "src/6.txt": "x"})
+    solved.solve(project, github, 9, files=solved.real_fix(9) | {"Makefile": "all:\n"})
+    solved.solve(project, github, 10, files={"data/ten.txt": "x", "tests/test_10.sh": "test -e data/ten.txt"})
     solved.solve(project, github, 8, files=solved.real_fix(8) | {"src/old.txt": "lost"})
     github.add_issue(7)
     github.mark_merged(github.propose(7))
@@ -84,6 +86,8 @@ async def test_the_cases_are_verified_and_the_others_have_a_reason(world):
     assert [each.reason for each in found.passed_over] == [
         "is not in the history of main",
         "breaks a test here that passed before",
+        "adds data/ten.txt, which a test names. If it is a fixture, add it to tests.paths",
+        "changes Makefile, which may both build the fix and run the tests",
         "has no test that fails before and passes after",
         "changes no source",
         "changes no test",
@@ -381,4 +385,32 @@ async def test_a_right_change_needs_no_doctest_of_the_real_fix(world):
     }
     solved.solve(world.project, world.github, 1, files=real)
     world.agent.does(exec=writes({"src/calc.py": "def two():\n    return 2\n"}))
+    assert scores(await backtest(world)) == [["solved"]]
+
+
+MAKEFILE = "test:\n\tcat {} > built.txt\n\t{}\n".format
+BY_EXIT_CODE = "for test in tests/*; do sh $$test || exit 1; done"
+BUILDS = {
+    "it builds the agent's source": (solved.CHECK, MAKEFILE("src/mine.txt", solved.CHECK), "solved"),
+    "it switches the reported tests off": (solved.CHECK, MAKEFILE("src/mine.txt", "true"), "wrong"),
+    "it switches off a check with no report": (BY_EXIT_CODE, MAKEFILE("src/mine.txt", "true"), "wrong"),
+}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("recipe", "makefile", "score"), BUILDS.values(), ids=BUILDS)
+async def test_the_agents_makefile_is_kept_unless_it_could_switch_tests_off_unseen(world, recipe, makefile, score):
+    history(world, checks=["make -s test"])
+    world.project.push({"Makefile": MAKEFILE("src/old.txt", recipe), ".gitignore": "built.txt\n"})
+    real = {"src/old.txt": "kept right\n", "tests/test_1.sh": "grep -q right built.txt"}
+    solved.solve(world.project, world.github, 1, files=real)
+    world.agent.does(exec=writes({"Makefile": makefile, "src/mine.txt": "right\n"}))
+    assert scores(await backtest(world)) == [[score]]
+
+
+@pytest.mark.soak
+async def test_the_real_tests_get_their_fixtures(world):
+    history(world)
+    real = {"src/1.txt": "right\n", "examples/one.txt": "right\n", "tests/test_1.sh": "cmp src/1.txt examples/one.txt"}
+    solved.solve(world.project, world.github, 1, files=real)
     assert scores(await backtest(world)) == [["solved"]]
