@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from sequantd.admission.project import Project
+from sequantd.backtest.clones import users_directories
 from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import StepError
@@ -37,10 +38,9 @@ class Blindfold:
 async def blindfold(runtime: Runtime, project: Project) -> Blindfold:
     """Turn the allow-list on if this machine can have it, and take the user's clone out of the sandbox."""
     settings = project.layers.settings.sandbox
-    values: dict[str, object] = {
-        "sandbox.read": _outside_the_clone(runtime, project, settings.read),
-        "sandbox.write": _outside_the_clone(runtime, project, settings.write),
-    }
+    users = await users_directories(project.checkout)
+    writable = _outside(runtime, users, settings.write)
+    values: dict[str, object] = {"sandbox.read": _outside(runtime, users, settings.read), "sandbox.write": writable}
     warnings = []
     await runtime.bubblewrap.probe()
     options = resolve(project.layers, Flags(), has_forge=False)
@@ -48,6 +48,11 @@ async def blindfold(runtime: Runtime, project: Project) -> Blindfold:
     if bwrap is None:
         warnings.append("There is no sandbox, so an agent can read the real fix in your checkout or on the forge.")
     else:
+        if writable:
+            warnings.append(
+                f"Setup and checks also run on the real fix, and may leave it where an agent can read it:"
+                f" sandbox.write has {', '.join(writable)}."
+            )
         try:
             async with open_namespace(bwrap, runtime.environments.base):
                 values["sandbox.network"] = "allowlist"
@@ -68,12 +73,11 @@ def entries_for(server: Host) -> list[str]:
     return entries + [f"*.{domain}" for domain in OTHER_DOMAINS.get(server.name, ())]
 
 
-def _outside_the_clone(runtime: Runtime, project: Project, paths: tuple[str, ...]) -> list[str]:
+def _outside(runtime: Runtime, users: list[Path], paths: tuple[str, ...]) -> list[str]:
     """Leave out the paths in the user's clone. If one above it is shown, the sandbox covers the checkout."""
-    checkout = project.checkout
     expanded = confinement.expand_home(paths, runtime.environments.base.get("HOME", ""))
 
     def is_inside(path: Path) -> bool:
-        return any(path.resolve().is_relative_to(place) for place in (checkout.root, checkout.common_dir))
+        return any(path.resolve().is_relative_to(place) for place in users)
 
     return [text for text, path in zip(paths, expanded, strict=True) if not is_inside(path)]

@@ -101,7 +101,12 @@ class Clone:
 
         own = await Checkout.find(source.git, self.root)
         target = Project(project.hosts, own, project.layers, remotes={}).target(None)
-        return replace(target, project=project.target(None).project, origin=str(source.root))
+        hidden = [
+            path for path in await users_directories(source) if not path.is_relative_to(self.paths.state.resolve())
+        ]
+        return replace(
+            target, project=project.target(None).project, origin=str(source.root), hidden=tuple(map(str, hidden))
+        )
 
     async def fetch(self, source: Checkout, other: "Clone", commit: str) -> None:
         """Add a commit of another private clone."""
@@ -136,6 +141,15 @@ class Clone:
     async def _git(self, source: Checkout, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
         done = await source.git.run(self.root, *args, stdin=stdin, env=env, config=WHILE_BUILDING)
         return done.stdout.decode(errors="replace").strip()
+
+
+async def users_directories(checkout: Checkout) -> list[Path]:
+    """Return the directories of the user's clone: its git directory and all worktrees. None is inside another."""
+    listing = await checkout.git.output(checkout.root, "worktree", "list", "--porcelain")
+    lines = [line for line in listing.splitlines() if line.startswith("worktree ")]
+    worktrees = [Path(line.removeprefix("worktree ")).resolve() for line in lines]
+    found = {checkout.root, checkout.common_dir, *worktrees}
+    return sorted(path for path in found if found.isdisjoint(path.parents))
 
 
 def _remove_tree(directory: Path) -> None:

@@ -75,7 +75,7 @@ def sandbox_for(bwrap: str, paths: Paths, workplace: Workplace, purpose: str, va
     hidden = [paths.state, paths.config, Path(target.checkout)]
     if target.origin:
         project = target.git_dir  # the project's caches may hold builds of later commits
-        hidden.append(Path(target.origin))
+        hidden += map(Path, target.hidden)
     return Sandbox(
         bwrap,
         workplace.worktree,

@@ -129,6 +129,7 @@ class Target(Value):
     adopted: AdoptedPull | None = None
     forge: ForgeWords = ForgeWords()  # those of `repo`'s forge
     origin: Identifier | None = None  # the user's checkout, if `checkout` is a backtest's private clone of it
+    hidden: tuple[Identifier, ...] = ()  # then the git directory and the worktrees of the user's clone
 
     @property
     def remote_branch(self) -> str:

@@ -292,7 +292,9 @@ async def test_the_agent_has_no_later_tag_no_server_and_no_way_to_the_forge(worl
         return ChangeReport("Nothing to do.", "Nothing")
 
     world.agent.does(exec=looks)
-    assert scores(await backtest(world)) == [["stopped"]]
+    report = await backtest(world)
+    assert scores(report) == [["stopped"]]
+    assert f"sandbox.write has {world.shared}" in report.caveats[0]
 
     listed, allow_list = seen[:2]
     assert listed.split()[:2] == ["v1", "A=1"]
@@ -414,3 +416,27 @@ async def test_the_real_tests_get_their_fixtures(world):
     real = {"src/1.txt": "right\n", "examples/one.txt": "right\n", "tests/test_1.sh": "cmp src/1.txt examples/one.txt"}
     solved.solve(world.project, world.github, 1, files=real)
     assert scores(await backtest(world)) == [["solved"]]
+
+
+@pytest.mark.soak
+async def test_from_a_linked_worktree_the_rest_of_the_clone_is_hidden_too(world):
+    history(world, 1)
+    project = world.project
+    project.git("pull", "-q")
+    main, second, third = project.checkout, project.root / "second", project.root / "third"
+    for worktree in (second, third):
+        project.git("worktree", "add", "-q", "--detach", worktree)
+    project.checkout = second
+    project.settings(checks=[solved.CHECK])
+    world.user_settings(sandbox={"read": [str(project.root), str(third / "src")]})
+    seen = []
+
+    async def looks(job):
+        seen.append(
+            await world.shell(job, f"find {main} {second} {third} {project.colleague}/src -name 1.txt -o -name .git")
+        )
+        return fixes(job)
+
+    world.agent.does(exec=looks)
+    await backtest(world)
+    assert seen[0].split() == [f"{project.colleague}/src/1.txt"]  # which shows that the search works
