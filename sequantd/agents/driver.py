@@ -42,6 +42,7 @@ class Job:
     worktree: Path
     environment: Environment
     network: PrivateNetwork | None = None  # the sandbox's, if it has the allow-list. The driver opens the model's way
+    sealed: bool = False  # in a backtest: no setting may add a tool that gets round the allow-list
     session: str  # our name for it. A driver whose agent chooses its own keeps that with the session's files
     resume: bool  # whether `session` exists already
     guard_scope: GuardScope

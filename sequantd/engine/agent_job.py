@@ -75,6 +75,7 @@ async def job_for(ctx: Context, step: RunPhase, assignment: Assignment) -> Job:
         worktree=ctx.worktree,
         environment=environment,
         network=ctx.isolation.network,
+        sealed=state.ref.purpose == "backtest",
         session=session or str(uuid.uuid4()),
         resume=bool(session),
         guard_scope=guard_scope(ctx, environment),

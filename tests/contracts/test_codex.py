@@ -96,6 +96,18 @@ def test_a_limit_ends_the_attempt_but_keeps_a_report_that_is_paid_for(codex, lim
     assert (raised.value.failure.category, observer.total.output_tokens) == (category, 200)
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("setting", ["web_search=live", "features.web_search_request=true", "tools.web_search=true"])
+def test_a_sealed_job_has_no_web_search_whatever_the_settings_say(codex, setting):
+    def has_search(**fields):
+        job = codex.job("exec", **fields)
+        arguments = (*job.agent_settings.extra_args, "-c", "web_search=live", "-c", setting)
+        codex.run(replace(job, agent_settings=msgspec.structs.replace(job.agent_settings, extra_args=arguments)))
+        return "web_search" in [tool["type"] for tool in codex.model.requests[-1].body["tools"]]
+
+    assert (has_search(), has_search(sealed=True)) == (True, False)
+
+
 def test_a_budget_without_a_price_starts_no_request(codex):
     with pytest.raises(StepError, match="budget cannot be kept"):
         codex.run(without_prices(codex.job("exec", max_cost=5)))

@@ -299,6 +299,7 @@ async def test_the_agent_has_no_later_tag_no_server_and_no_way_to_the_forge(worl
     listed, allow_list = seen[:2]
     assert listed.split()[:2] == ["v1", "A=1"]
     assert {"src", ".git", world.paths.log.name}.isdisjoint(listed.split())
+    assert world.agent.jobs[0].sealed
     assert (world.agent.jobs[0].mcp, allow_list.allows_name(Host("github.com", 443))) == ({}, False)
 
 

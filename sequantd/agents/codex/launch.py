@@ -54,6 +54,9 @@ async def prepared(
         values = config.values | _provider_settings(reachable)
         values["mcp_servers"] = values.get("mcp_servers", {}) | servers
         fixed = FIXED | distrusting(job.worktree)
+        if job.sealed:
+            fixed["web_search"] = "disabled"
+            values["mcp_servers"] = {}
         fixed["cli_auth_credentials_store"] = "ephemeral"
         fixed["shell_environment_policy.exclude"] = [KEY_VARIABLE, "CODEX_HOME"]
         pinned: dict[str, str | None] = {"CODEX_*": None, **own_variables, "CODEX_HOME": str(home)}
