@@ -194,8 +194,12 @@ async def test_a_run_whose_own_checks_the_machine_fails_is_not_scored_and_starts
     down = world.shared / "down"
     history(world, 1, checks=[f"test ! -e {down} && {solved.CHECK}"])
     flags = Flags(phases=("exec",), quality_loop=False)
-    await selection(world)
-    down.touch()
+
+    def fixes_as_the_machine_fails(job):
+        down.touch()
+        return fixes(job)
+
+    world.agent.does(exec=[fixes_as_the_machine_fails, fixes])
     assert scores(await backtest(world, flags=flags)) == [["error"]]
 
     down.unlink()
@@ -283,7 +287,9 @@ async def test_the_agent_has_no_later_tag_no_server_and_no_way_to_the_forge(worl
     project.git("tag", "-a", "-m", "After", "v2")
     write_files(project.checkout, {".mcp.json": '{"mcpServers": {"forge": {"command": "true"}}}', ".env": "A=1\n"})
     project.settings(checks=[solved.CHECK], copy=[".env"])
-    world.user_settings(sandbox={"allowHosts": ["github.com"], "read": [str(project.root)]})
+    world.user_settings(
+        sandbox={"allowHosts": ["github.com"], "read": [str(project.root)], "write": [str(world.shared)]}
+    )
     seen = []
 
     async def looks(job):
