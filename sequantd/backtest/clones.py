@@ -97,16 +97,21 @@ class Clone:
         refspec = f"{commit}:refs/heads/{BASE_BRANCH}"
         await self._git(source, *fetch, "--update-shallow", "--", str(source.common_dir), refspec)
         await self._git(source, "checkout", "-q", "--detach", commit)
+        await self._register_submodules(source)
         await copy_in(source, self.root, copy)
 
         own = await Checkout.find(source.git, self.root)
         target = Project(project.hosts, own, project.layers, remotes={}).target(None)
-        hidden = [
-            path for path in await users_directories(source) if not path.is_relative_to(self.paths.state.resolve())
-        ]
-        return replace(
-            target, project=project.target(None).project, origin=str(source.root), hidden=tuple(map(str, hidden))
-        )
+        state = self.paths.state.resolve()  # which holds the daemon's worktrees, and is hidden anyway
+        hidden = [str(path) for path in await users_directories(source) if not path.is_relative_to(state)]
+        users = project.target(None)
+        return replace(target, project=users.project, https=users.https, origin=str(source.root), hidden=tuple(hidden))
+
+    async def _register_submodules(self, source: Checkout) -> None:
+        """Store each submodule's address. A relative one starts from the remote, which this clone lacks."""
+        if source.main_remote and (self.root / ".gitmodules").is_file():
+            remote = f"remote.origin.url={await source.rewritten_url(source.main_remote)}"
+            await source.git.run(self.root, "submodule", "init", "-q", config=(*WHILE_BUILDING, remote))
 
     async def fetch(self, source: Checkout, other: "Clone", commit: str) -> None:
         """Add a commit of another private clone."""

@@ -35,7 +35,7 @@ def to_undo(own: Change, *, tests_are_named: bool) -> list[str]:
 
     Its build files stay if a report names each test, since one that they switch off is then missed.
     """
-    paths = [*own.tests, *own.harness]
+    paths = [*own.tests, *own.harness, ".gitmodules"]  # with the last, it could have any repository fetched
     if not tests_are_named:
         return paths
     kept = build_files(own)

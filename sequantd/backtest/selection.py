@@ -14,6 +14,7 @@ from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import StepError, UserError
 from sequantd.forge.forge import MergedPull
+from sequantd.git.entries import GITLINK
 from sequantd.git.remote import Remote
 from sequantd.model.backtest import Case, PassedOver, Selection
 from sequantd.model.issue import Issue
@@ -129,6 +130,12 @@ class _Examiner:
         reason = why_unsuitable(change.tests, change.sources)
         if reason:
             raise UnsuitableError(reason)
+        checkout = self.judge.project.checkout
+        entries = await checkout.git.output_bytes(
+            checkout.root, "diff-tree", "-r", "--ignore-submodules=none", before, after
+        )
+        if any(GITLINK in line[1:].split()[:2] for line in entries.splitlines()):  # the old mode and the new
+            raise UnsuitableError("moves a submodule, whose later history an agent could read")
         built_with = build_files(change)
         if built_with:
             raise UnsuitableError(f"changes {built_with[0]}, which may both build the fix and run the tests")

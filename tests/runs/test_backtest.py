@@ -447,3 +447,24 @@ async def test_from_a_linked_worktree_the_rest_of_the_clone_is_hidden_too(world)
     world.agent.does(exec=looks)
     await backtest(world)
     assert seen[0].split() == [f"{project.colleague}/src/1.txt"]  # which shows that the search works
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("is_relative", [True, False], ids=["relative", "absolute"])
+async def test_a_submodule_is_checked_out_and_a_pull_request_that_moves_it_is_passed_over(world, is_relative):
+    project, library = world.project, world.project.root / "library"
+    history(world, checks=[f"test -e library/a && {solved.CHECK}"])
+    project.git("config", "--global", "protocol.file.allow", "always")
+    project.git("init", "-q", library)
+    project.commit(library, {"a": "1"}, "First")
+    project.git("submodule", "add", "-q", "../library" if is_relative else library, cwd=project.colleague)
+    project.push({"other.txt": "x"})
+    solved.solve(project, world.github, 1)
+    project.commit(library, {"a": solved.MARK}, "Fix")
+    project.git("pull", "-q", cwd=project.colleague / "library")
+    project.git("add", "library", cwd=project.colleague)
+    solved.solve(project, world.github, 2)
+
+    (moved,) = (await selection(world)).passed_over
+    assert (moved.pr.number, moved.reason.startswith("moves a submodule")) == (101, True)
+    assert scores(await backtest(world)) == [["solved"]]
