@@ -185,7 +185,8 @@ async def open_trial(
     path = runtime.paths.clean_checkout(name)
     workplace = Workplace(name, issue=None, slot=lease.slot, worktree=path, target=target, options=options, clean=True)
 
-    runtime.log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot))
+    for_backtest = target.origin is not None
+    runtime.log.append(DAEMON, ev.TrialStarted(target.checkout, lease.slot, for_backtest))
     # The lease counts against the repository's limit from the start, so that no queued issue slips in ahead.
     runtime.leases.append(lease)
     success = False
@@ -200,7 +201,7 @@ async def open_trial(
         success = all(result.passed for result in trial.results)
     finally:
         runtime.leases.remove(lease)
-        await runtime.log.append_with_retry({DAEMON: [ev.TrialEnded(target.checkout, success)]})
+        await runtime.log.append_with_retry({DAEMON: [ev.TrialEnded(target.checkout, success, for_backtest)]})
 
 
 async def _wait_for_slot(runtime: Runtime, target: Target, limit: int | None, progress: SendProgress) -> None:

@@ -95,7 +95,7 @@ class Queries:
     def read(self, after: int, limit: int, refs: Sequence[str], types: Sequence[str]) -> list[EventView]:
         """Return up to `limit` events that follow the seq `after`.
 
-        Empty `types` match every event, and empty `refs` every event that is not of a side run.
+        Empty `types` match all but a backtest's trials, and empty `refs` every event that is not of a side run.
         """
         conditions, values = _event_filter(refs, types)
         query = f"SELECT seq, time, stream, run, type, data FROM events WHERE seq > ? {conditions} ORDER BY seq LIMIT ?"
@@ -257,6 +257,10 @@ def _event_filter(refs: Sequence[str], types: Sequence[str]) -> tuple[str, list[
     conditions = []
     if not refs:
         conditions.append(f"AND NOT {is_side_run('stream')}")
+    if not types:
+        # A backtest's judge expects many of its trials to fail.
+        is_trial = "type IN ('trial_started', 'trial_ended')"
+        conditions.append(f"AND NOT ({is_trial} AND json_extract(data, '$.backtest') IS 1)")
     for column, values in (("stream", refs), ("type", types)):
         if values:
             placeholders = ", ".join("?" for _ in values)

@@ -67,6 +67,8 @@ def test_each_agent_gets_its_score_across_an_interruption_and_a_kill_and_none_fi
     assert ("Said before" in prompt, "Said after" in prompt) == (True, False)
     assert (github.writes(), list(project.tips()), project.fingerprint()) == ([], ["main"], before)
     assert json.loads(machine.ctl("stats", "--json").stdout)["runs"] == 0
+    assert [event["type"] for event in machine.events() if event["type"].startswith("trial")] == []
+    assert machine.events("--type", "trial_ended")
     assert list(machine.paths.state.glob("backtests/*/clones/*")) == list(machine.paths.worktrees.iterdir()) == []
 
     requests = len(machine.model.requests)

@@ -99,10 +99,12 @@ class LogRepaired(Event, tag="log_repaired"):
 
 
 class TrialStarted(Event, tag="trial_started"):
-    """`sequantctl check`, `merge-check` or `backtest` is about to run a repository's commands."""
+    """`sequantctl check`, `merge-check` or `backtest` is about to run a repository's commands.
+    `tail` shows the trials of a `backtest` only if their type is asked for."""
 
     checkout: Identifier
     slot: int
+    backtest: bool = False
 
 
 class TrialEnded(Event, tag="trial_ended"):
@@ -110,6 +112,7 @@ class TrialEnded(Event, tag="trial_ended"):
 
     checkout: Identifier
     success: bool
+    backtest: bool = False
 
 
 class IssueTriaged(Event, tag="issue_triaged"):
