@@ -21,6 +21,19 @@ ABILITIES = {
 }
 
 
+class BudgetNotKeptError(UserError):
+    """An agent could not keep a dollar budget. `add_price` says how it could, if a price is all that it lacks."""
+
+    def __init__(self, budget: str, reason: str, add_price: str | None = None) -> None:
+        if add_price:
+            super().__init__(f"the budget of {budget} cannot be kept: {reason}", add_price)
+        else:
+            message = f"the budget of {budget} cannot be kept, since {reason}"
+            super().__init__(message, "Remove the budget, or choose another agent.")
+        self.reason = reason
+        self.add_price = add_price
+
+
 def lacks(agent: Capabilities) -> list[str]:
     """Return what an agent cannot do, whatever its settings."""
     missing = [field for field in ABILITIES if not getattr(agent, field)]
@@ -67,12 +80,11 @@ def _require_cost(assignment: Assignment, options: Options, budget: str) -> None
     if agent.cost or _has_price(assignment, options):
         return
     if not agent.prices:
-        message = f"the budget of {budget} cannot be kept, since {name} does not report its cost as it goes"
-        raise UserError(message, "Remove the budget, or choose another agent.")
+        raise BudgetNotKeptError(budget, f"{name} does not report its cost as it goes")
     remedy = f'Add "{assignment.model}": {{"input": USD, "output": USD}} to run.{name}.prices, for a million tokens.'
     if assignment.model is None:
         remedy = f"Set run.{name}.model, and give its price in run.{name}.prices."
-    raise UserError(f"the budget of {budget} cannot be kept: {_why_no_price(assignment)}", remedy)
+    raise BudgetNotKeptError(budget, _why_no_price(assignment), add_price=remedy)
 
 
 def _has_price(assignment: Assignment, options: Options) -> bool:

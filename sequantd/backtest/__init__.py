@@ -1,4 +1,4 @@
-"""Replays a repository's solved issues, and scores the results. See `docs/reference/backtest.md`.
+"""Replays a repository's past issues, and scores the results. See `docs/reference/backtest.md`.
 
 1. `selection.py` chooses the cases, with `history.py` to find each one's commits.
 2. `replay.py` opens an ordinary run for each case and each set of flags, within the total (`budget.py`). A run works in

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sequantd.admission.gather import Gathered
 from sequantd.admission.pipeline import open_runs
 from sequantd.admission.preflight import Resolved, preflight
+from sequantd.agents.limitations import BudgetNotKeptError
 from sequantd.backtest.blindfold import Blindfold
 from sequantd.backtest.clones import BASE_BRANCH
 from sequantd.backtest.ledger import Pairing
@@ -73,4 +74,8 @@ async def _resolve(
     runtime: Runtime, blind: Blindfold, ref: IssueRef, flags: Flags, labels: tuple[str, ...], limit: float
 ) -> Resolved:
     """Resolve a run's options. It always has a cost limit, so an agent that cannot keep one is refused."""
-    return await preflight(runtime, ref, blind.project, replace(flags, max_cost=limit), labels, has_forge=False)
+    try:
+        return await preflight(runtime, ref, blind.project, replace(flags, max_cost=limit), labels, has_forge=False)
+    except BudgetNotKeptError as error:
+        message = f"a backtest has to keep to --max-total-cost, but {error.reason}"
+        raise UserError(message, error.add_price or "Choose another agent.") from error

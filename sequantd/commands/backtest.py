@@ -1,4 +1,4 @@
-"""`backtest`: replay the repository's solved issues, and score the results."""
+"""`backtest`: replay the repository's past issues, and score the results."""
 
 import hashlib
 import uuid

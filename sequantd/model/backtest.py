@@ -15,7 +15,7 @@ DEFAULT_LABEL = "default"  # of the set that adds no flags
 
 
 class Case(Value):
-    """An issue that a merged pull request has solved."""
+    """An issue that a merged pull request has closed."""
 
     issue: IssueRef
     title: str

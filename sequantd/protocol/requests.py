@@ -250,7 +250,7 @@ class DoctorRequest(Request, tag="doctor"):
 
 
 class BacktestRequest(Request, tag="backtest"):
-    """Replay solved issues and score the results, while the connection stays open. Sending it again resumes."""
+    """Replay past issues and score the results, while the connection stays open. Sending it again resumes."""
 
     cwd: Directory
     last: Annotated[int, Meta(ge=1, le=MAX_CASES)] = 10

@@ -468,3 +468,9 @@ async def test_a_submodule_is_checked_out_and_a_pull_request_that_moves_it_is_pa
     (moved,) = (await selection(world)).passed_over
     assert (moved.pr.number, moved.reason.startswith("moves a submodule")) == (101, True)
     assert scores(await backtest(world)) == [["solved"]]
+
+
+async def test_an_agent_that_keeps_no_budget_is_refused_with_a_remedy_that_works(world):
+    with pytest.raises(UserError, match="keep to --max-total-cost, but opencode does not report") as raised:
+        await selection(world, flags=Flags(agent="opencode"))
+    assert raised.value.remedy == "Choose another agent."

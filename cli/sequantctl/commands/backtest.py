@@ -1,4 +1,4 @@
-"""`sequantctl backtest`: replay the repository's solved issues, and score the results."""
+"""`sequantctl backtest`: replay the repository's past issues, and score the results."""
 
 import shlex
 import uuid
@@ -30,7 +30,7 @@ OWN_HELP: dict[str, str | None] = {
 @partial(takes_run_flags, own_help=OWN_HELP)
 def backtest(
     last: Annotated[
-        int, Option(metavar="N", min=1, max=p.MAX_CASES, help="How many solved issues to replay. Default: 10.")
+        int, Option(metavar="N", min=1, max=p.MAX_CASES, help="How many past issues to replay. Default: 10.")
     ] = 10,
     compare: Annotated[
         list[str] | None,
@@ -51,7 +51,7 @@ def backtest(
     as_json: arguments.Json = False,
     directory: arguments.Directory = None,
 ) -> None:
-    """Replay solved issues, and score the results.
+    """Replay past issues, and score the results.
 
     Runs each issue from the commit before its real fix, publishes nothing, and judges the change with the real pull
     request's tests. The same command resumes. Exits 1 unless every run was scored.
