@@ -7,5 +7,6 @@
    `expected_tests.py` says which of them decide.
 4. `scoring.py` and `statistics.py` are pure, and turn that into the report.
 
-The log holds the cases, the runs and their verdicts, so resuming is the same code as starting.
+The log holds the cases, the runs and their verdicts (`ledger.py`), so resuming is the same code as starting, and a new
+backtest can take over an earlier one's results (`reuse.py`).
 """

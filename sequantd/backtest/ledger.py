@@ -82,3 +82,12 @@ class Pairing:
         if number == 1:
             return self.case.issue.for_backtest(self.name)
         return self.case.issue.for_backtest(f"{self.name}.{number}")
+
+
+def pairings_of(runtime: Runtime, directory: Path, started: ev.BacktestStarted) -> list[Pairing]:
+    """Return a backtest's pairings, case by case."""
+    pairings = []
+    for position, case in enumerate(started.selection.cases, start=1):
+        for number, flags in enumerate(started.flags, start=1):
+            pairings.append(Pairing(runtime, directory, f"{started.name}-{position}-{number}", case, flags))
+    return pairings

@@ -3,20 +3,23 @@
 import hashlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
+import msgspec
 import trio
 
 from sequantd import protocol as p
 from sequantd.backtest import statistics
 from sequantd.backtest.blindfold import Blindfold, blindfold
 from sequantd.backtest.judge import Judge, open_judge
-from sequantd.backtest.ledger import Pairing, last_started
+from sequantd.backtest.ledger import Pairing, last_started, pairings_of
 from sequantd.backtest.leftovers import abandon
 from sequantd.backtest.opening import check_flags
 from sequantd.backtest.replay import Replay
+from sequantd.backtest.reuse import reusable_runs
 from sequantd.backtest.selection import select_cases
 from sequantd.backtest.variants import variants_of
 from sequantd.commands.context import Daemon
@@ -94,7 +97,8 @@ class _Command:
         project = self.blind.project
         words = self.runtime.hosts.words(project.repo)
         checkout = str(project.checkout.root)
-        key = _digest([checkout, request.last, [variant.flags for variant in self.variants]])
+        flags = tuple(variant.flags for variant in self.variants)
+        key = _digest([checkout, request.last, flags])
         settings = _digest([layer.values for layer in project.layers.weakest_first])
 
         earlier = last_started(self.runtime.log, key)
@@ -107,25 +111,38 @@ class _Command:
 
         selection = await select_cases(self.runtime, judge, request.last, self.progress)
         await self.reply(p.BacktestReply(selection=selection, forge=words))
-        if not (request.max_total_cost and selection.cases):
+        if not selection.cases:
+            return None
+        started = ev.BacktestStarted(request.fresh or uuid.uuid4().hex[:8], key, checkout, settings, selection, flags)
+        if not request.fresh:
+            started = await self._with_reused_runs(started)
+        if not request.max_total_cost:
             return None
         if earlier:
             await abandon(self.runtime, self.directory, earlier.name)
-        started = ev.BacktestStarted(request.fresh or uuid.uuid4().hex[:8], key, checkout, settings, selection)
         self.runtime.log.append(DAEMON, started)
         return started
+
+    async def _with_reused_runs(self, started: ev.BacktestStarted) -> ev.BacktestStarted:
+        """Add the runs that earlier backtests have paid for, and tell the user how many are left to pay for."""
+        earlier = self.runtime.log.events_of_type(DAEMON, ev.BacktestStarted)
+        if not any(each.checkout == started.checkout for each in earlier):
+            return started
+        reused = await reusable_runs(self.runtime, self.blind.project, self.directory, started)
+        runs = len(started.selection.cases) * len(started.flags)
+        await self.progress(
+            f"note: this is a new backtest, with a total of its own. Runs that are reused from earlier ones:"
+            f" {len(reused)} of {runs}"
+        )
+        return msgspec.structs.replace(started, reused=reused)
 
     async def replay(self, judge: Judge, started: ev.BacktestStarted) -> BacktestReport:
         """Score what is not scored yet, and return the report."""
         total_limit = self.request.max_total_cost
         assert total_limit
-        pairings = []
-        labels = {}
-        for position, case in enumerate(started.selection.cases, start=1):
-            for number, variant in enumerate(self.variants, start=1):
-                name = f"{started.name}-{position}-{number}"
-                pairings.append(Pairing(self.runtime, self.directory, name, case, variant.flags))
-                labels[name] = variant.label
+        pairings = pairings_of(self.runtime, self.directory, started)
+        labels = {pairing.name: variant.label for pairing, variant in zip(pairings, cycle(self.variants))}
+        own = [pairing for pairing in pairings if pairing.name not in started.reused]
 
         async def announce(pairing: Pairing, result: CaseResult | None) -> None:
             if result:
@@ -136,9 +153,16 @@ class _Command:
         log = self.runtime.log
         opened: set[IssueRef] = set()
         follow = partial(wait_until_ended, log, progress=self.progress)
-        replay = Replay(self.runtime, self.blind, judge, pairings, total_limit, follow, announce, opened)
+        replay = Replay(self.runtime, self.blind, judge, own, total_limit, follow, announce, opened)
         with cancelled_on_leaving(log, opened):
             by_name = await replay.run()
+
+        paid = statistics.total_cost(list(by_name.values()))
+        for pairing in pairings:
+            if pairing.name in started.reused:
+                await trio.lowlevel.checkpoint()
+                earlier = replace(pairing, name=started.reused[pairing.name])
+                by_name[pairing.name] = msgspec.structs.replace(earlier.result(), reused=True)
 
         results = [by_name[pairing.name] for pairing in pairings]
         step = len(self.variants)
@@ -147,7 +171,7 @@ class _Command:
             name=started.name,
             variants=tuple(reports),
             comparisons=tuple(statistics.compare(reports[0], other) for other in reports[1:]),
-            cost_usd=statistics.total_cost(results),
+            cost_usd=paid,
             caveats=(*self.blind.warnings, *CAVEATS),
         )
 

@@ -59,6 +59,7 @@ class CaseResult(Value):
     unknown_costs: int = 0  # attempts that reported none
     seconds: float = 0  # for which it had a slot
     at_limit: bool = False  # it was stopped by its time or cost limit
+    reused: bool = False  # an earlier backtest has paid for it
 
 
 class Share(Value):
@@ -112,5 +113,5 @@ class BacktestReport(Value):
     name: str
     variants: tuple[VariantReport, ...]
     comparisons: tuple[Comparison, ...]  # of the first with each of the others
-    cost_usd: float
+    cost_usd: float  # without the runs that were reused
     caveats: tuple[str, ...]

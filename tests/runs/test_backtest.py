@@ -474,3 +474,26 @@ async def test_an_agent_that_keeps_no_budget_is_refused_with_a_remedy_that_works
     with pytest.raises(UserError, match="keep to --max-total-cost, but opencode does not report") as raised:
         await selection(world, flags=Flags(agent="opencode"))
     assert raised.value.remedy == "Choose another agent."
+
+
+async def test_a_new_backtest_pays_only_for_the_runs_that_no_earlier_one_has_scored(world):
+    history(world, 1)
+    await backtest(world)
+    compare = (Variant("same", Flags()), Variant("other", Flags(max_iterations=2)))
+    fields = {"flags": Flags(phases=("exec",), max_cost=5, timeout=900), "last": 3, "compare": compare}
+    async with world.running():
+        replies = await replies_to(world, max_total_cost=0.25, **fields)
+
+    report = replies[-1].report
+    assert any(reply.doing and "from earlier ones: 1 of 2" in reply.doing for reply in replies)
+    assert (scores(report), report.cost_usd, len(world.agent.jobs)) == ([["solved"], ["solved"]], 0.25, 2)
+    assert [each.results[0].reused for each in report.variants] == [True, False]
+    assert await backtest(world, **fields) == report
+
+
+@pytest.mark.soak
+async def test_no_run_is_reused_after_a_change_of_the_settings(world):
+    history(world, 1)
+    await backtest(world)
+    world.user_settings(run={"maxIterations": 2})
+    assert (await backtest(world, last=3)).cost_usd == 0.25

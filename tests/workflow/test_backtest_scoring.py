@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from sequantd.backtest import scoring, statistics
 from sequantd.backtest.budget import cost_limit
 from sequantd.backtest.expected_tests import expected_tests, passing, why_wrong
+from sequantd.backtest.reuse import holds_with_other_limits
 from sequantd.model import events as ev
 from sequantd.model.backtest import CaseResult, Share
-from sequantd.model.options import Flags
+from sequantd.model.options import Flags, Options
 from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.results import CommandResult, ReportSummary, Usage
 from tests.support.streams import NOW, REF, after, ended, enqueued, started
@@ -160,6 +161,26 @@ def test_a_crash_is_no_honest_stop_whatever_its_category(category, attempt, scor
 )
 def test_what_a_run_may_spend(own, spent, free, others_at_work, limit):
     assert cost_limit(own, spent, free, others_at_work=others_at_work) == limit
+
+
+@pytest.mark.parametrize(
+    ("score", "before", "now", "holds"),
+    [
+        ("solved", {}, {"max_cost_usd": 5, "timeout": 100}, True),
+        ("solved", {"max_cost_usd": 1}, {"max_cost_usd": 2}, True),
+        ("wrong", {"timeout": 50}, {}, True),
+        ("solved", {}, {"max_cost_usd": 0.5}, False),
+        ("solved", {}, {"timeout": 50}, False),
+        ("stopped", {"max_cost_usd": 1}, {"max_cost_usd": 1}, True),
+        ("stopped", {"max_cost_usd": 1}, {}, False),
+        ("stopped", {"timeout": 50}, {}, False),
+        ("stopped", {"max_cost_usd": 2}, {}, True),
+        ("error", {}, {}, False),
+    ],
+)
+def test_a_result_is_reused_if_the_limits_made_no_difference_to_it(score, before, now, holds):
+    result = CaseResult(REF, REF, score, cost_usd=1, seconds=60)
+    assert holds_with_other_limits(result, Options(**before), Options(**now)) == holds
 
 
 def test_time_counts_only_with_a_slot():

@@ -45,7 +45,7 @@ def backtest(
         ),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", "-d", help="Only show the cases.")] = False,
-    fresh: Annotated[bool, Option("--fresh", help="Start anew, even if the same command has run before.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Start anew, and reuse no earlier run.")] = False,
     *,
     flags: Flags,
     as_json: arguments.Json = False,
@@ -54,7 +54,7 @@ def backtest(
     """Replay past issues, and score the results.
 
     Runs each issue from the commit before its real fix, publishes nothing, and judges the change with the real pull
-    request's tests. The same command resumes. Exits 1 unless every run was scored.
+    request's tests. The same command resumes, without --fresh. Exits 1 unless every run was scored.
     """
     if len(compare or ()) > p.MAX_VARIANTS:
         raise UserError(f"--compare can be given at most {p.MAX_VARIANTS} times", "Compare fewer sets of flags.")
@@ -81,7 +81,7 @@ def backtest(
         remedy = "It takes one that closed an issue, and has a test that fails before it and passes after."
         raise UserError("no recent pull request can be replayed", remedy, "failed")
     if report:
-        _require_all_scored(report)
+        _require_all_scored(report, fresh=fresh)
     elif not dry_run:
         runs = len(selection.cases) * max(len(request.compare), 1)
         message = f"nothing was run, since a backtest needs a cost limit; this one has {counted(runs, 'run')}"
@@ -127,12 +127,15 @@ def _follow(request: p.BacktestRequest, *, as_json: bool) -> tuple[Selection, Ba
     return selection, reply.report
 
 
-def _require_all_scored(report: BacktestReport) -> None:
+def _require_all_scored(report: BacktestReport, *, fresh: bool) -> None:
     scores = [result.score for variant in report.variants for result in variant.results]
     missing = [score for score in scores if score not in SCORED]
     if not missing:
         return
-    remedy = "Fix what failed, and run the same command again."
+    again = "run the same command"
+    if fresh:
+        again += ", without --fresh,"
+    remedy = f"Fix what failed, and {again} again."
     if "error" not in missing:
-        remedy = "To go on, run the same command with a higher --max-total-cost."
+        remedy = f"To go on, {again} with a higher --max-total-cost."
     raise UserError(f"{len(missing)} of {counted(len(scores), 'run')} could not be scored", remedy, "failed")
