@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
-from sequantd.model.backtest import SCORED, CaseResult, Comparison, Difference, Score, Share, VariantReport
+from sequantd.model.backtest import SCORED, CaseResult, Comparison, Difference, Mean, Score, Share, VariantReport
 
 Z = 1.959964  # for 95%
+STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)  # the same, by degrees of freedom
 SIGNIFICANCE = 0.05
 
 Pair = tuple[CaseResult, CaseResult]
@@ -27,8 +29,8 @@ def summarise(label: str, results: Sequence[CaseResult]) -> VariantReport:
         stopped_at_limit=sum(result.at_limit for result in scored),
         cost_usd=total_cost(results),
         unknown_costs=sum(result.unknown_costs for result in results),
-        mean_cost_usd=_mean([result.cost_usd for result in scored]),
-        mean_seconds=_mean([result.seconds for result in scored]),
+        mean_cost_usd=mean([result.cost_usd for result in scored], at_least=0),
+        mean_seconds=mean([result.seconds for result in scored], at_least=0),
         results=tuple(results),
     )
 
@@ -45,6 +47,7 @@ def compare(first: VariantReport, second: VariantReport) -> Comparison:
         wrong=_difference(pairs, "wrong"),
         first_cost_usd=total_cost([one for one, _ in pairs]),
         second_cost_usd=total_cost([other for _, other in pairs]),
+        extra_cost_usd=mean([one.cost_usd - other.cost_usd for one, other in pairs]),
     )
 
 
@@ -56,6 +59,17 @@ def wilson(count: int, total: int) -> Share:
     spread = Z * math.sqrt(count * (total - count) / total + Z**2 / 4)
     scale = total + Z**2
     return Share(count, round(max((centre - spread) / scale, 0.0), 4), round((centre + spread) / scale, 4))
+
+
+def mean(values: Sequence[float], *, at_least: float = -math.inf) -> Mean | None:
+    """Return the mean with Student's interval, or None if there are no values."""
+    if not values:
+        return None
+    centre = fmean(values)
+    if len(values) == 1:
+        return Mean(round(centre, 8))
+    spread = _student(len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    return Mean(round(centre, 8), round(max(centre - spread, at_least), 4), round(centre + spread, 4))
 
 
 def sign_test(one: int, other: int) -> float:
@@ -76,7 +90,8 @@ def _difference(pairs: Sequence[Pair], score: Score) -> Difference:
     return Difference(only_first, only_second, round(p_value, 6), significant=p_value < SIGNIFICANCE)
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    if not values:
-        return None
-    return round(math.fsum(values) / len(values), 8)
+def _student(freedom: int) -> float:
+    """Return what takes the place of `Z` in a small sample. Beyond the table, a series gives it to within 0.1%."""
+    if freedom <= len(STUDENT):
+        return STUDENT[freedom - 1]
+    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)

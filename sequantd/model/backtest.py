@@ -70,6 +70,14 @@ class Share(Value):
     high: float
 
 
+class Mean(Value):
+    """A mean, and its 95% interval. A single value has none."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
 class VariantReport(Value):
     """What one set of flags came to."""
 
@@ -81,8 +89,8 @@ class VariantReport(Value):
     stopped_at_limit: int  # how many of those reached a time or cost limit
     cost_usd: float  # of all its runs, scored or not
     unknown_costs: int
-    mean_cost_usd: float | None  # of the scored runs, as is the next
-    mean_seconds: float | None
+    mean_cost_usd: Mean | None  # of the scored runs, as is the next
+    mean_seconds: Mean | None
     results: tuple[CaseResult, ...]  # in the order of the cases
 
 
@@ -105,6 +113,7 @@ class Comparison(Value):
     wrong: Difference
     first_cost_usd: float
     second_cost_usd: float
+    extra_cost_usd: Mean | None  # what a case costs more with the first
 
 
 class BacktestReport(Value):

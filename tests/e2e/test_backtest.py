@@ -76,7 +76,8 @@ def test_each_agent_gets_its_score_across_an_interruption_and_a_kill_and_none_fi
     assert len(machine.model.requests) == requests
     assert "#1     solved          called ready but wrong  stopped honestly" in text
     assert "1 of 1 (21% to 100%)" in text
-    assert "this sample shows no difference" in text
+    assert "1 case only with --models right. That could be chance" in text
+    assert [each["run"] in text for each in results] == [False, True, True]
     assert "in training" in text
 
 

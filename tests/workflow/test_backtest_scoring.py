@@ -5,12 +5,13 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from sequantctl.render.backtest import print_report
 from sequantd.backtest import scoring, statistics
 from sequantd.backtest.budget import cost_limit
 from sequantd.backtest.expected_tests import expected_tests, passing, why_wrong
 from sequantd.backtest.reuse import holds_with_other_limits
 from sequantd.model import events as ev
-from sequantd.model.backtest import CaseResult, Share
+from sequantd.model.backtest import BacktestReport, CaseResult, Mean, Share
 from sequantd.model.options import Flags, Options
 from sequantd.model.reported_tests import CheckRun, ReportedTest
 from sequantd.model.results import CommandResult, ReportSummary, Usage
@@ -214,6 +215,33 @@ def test_the_sign_test(one, other, chance):
     assert statistics.sign_test(one, other) == chance
 
 
+@pytest.mark.parametrize(
+    ("values", "low", "high"),
+    [([5], None, None), ([4, 6], -7.706, 17.706), ([3, 4, 5, 6, 7], 3.037, 6.963), ([4, 6] * 6, 4.336, 5.664)],
+)
+def test_students_intervals(values, low, high):
+    found = statistics.mean(values)
+    assert (found.value, found.low, found.high) == pytest.approx((5, low, high), abs=0.001)
+
+
+def test_a_cost_has_no_interval_below_zero():
+    assert statistics.mean([4, 6], at_least=0).low == 0
+
+
+def test_the_report_shows_the_intervals_and_says_which_set_won(capsys):
+    def variant(label, score, costs):
+        return statistics.summarise(label, [CaseResult(REF, REF, score, cost_usd=cost, seconds=60) for cost in costs])
+
+    full, short = variant("full", "solved", [3, 5] * 3), variant("short", "stopped", [1, 6] * 3)
+    print_report(BacktestReport("name", (full, short), (statistics.compare(full, short),), 45, ()))
+
+    text = " ".join(capsys.readouterr().out.split())
+    assert "Mean cost $4.00 ($2.85 to $5.15) $3.50 ($0.63 to $6.37)" in text
+    assert "Solved: 6 cases only with full. That is more than chance (p = 0.031)." in text
+    assert "Called ready but wrong: no difference in any case." in text
+    assert "Cost of a case with full: $0.50 more ($1.22 less to $2.22 more)." in text
+
+
 def summary(*scores, cost=1):
     return statistics.summarise("flags", [CaseResult(REF, REF, score, cost_usd=cost, seconds=60) for score in scores])
 
@@ -221,7 +249,7 @@ def summary(*scores, cost=1):
 def test_what_is_not_scored_counts_only_for_the_cost():
     found = summary("solved", "wrong", "stopped", "stopped", "error", "not_reached")
     assert (found.scored, found.solved.count, found.wrong.count, found.stopped.count) == (4, 1, 1, 2)
-    assert (found.cost_usd, found.mean_cost_usd, found.mean_seconds) == (6, 1, 60)
+    assert (found.cost_usd, found.mean_cost_usd, found.mean_seconds) == (6, Mean(1, 1, 1), Mean(60, 60, 60))
     assert summary("error").mean_cost_usd is None
 
 
@@ -233,3 +261,4 @@ def test_only_cases_that_were_scored_with_both_are_compared(cases, significant):
     assert (found.cases, found.first_cost_usd, found.second_cost_usd) == (cases + 1, 3 * (cases + 1), cases + 1)
     assert (found.solved.only_first, found.solved.only_second, found.solved.significant) == (cases, 0, significant)
     assert not found.wrong.significant
+    assert found.extra_cost_usd == Mean(2, 2, 2)

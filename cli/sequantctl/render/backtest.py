@@ -1,7 +1,8 @@
 """A backtest's cases, results and report."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sequantctl.render.console import counted, format_duration, print_stderr, print_stdout
 from sequantctl.render.cost import dollars
@@ -11,6 +12,7 @@ from sequantd.model.backtest import (
     CaseResult,
     Comparison,
     Difference,
+    Mean,
     Score,
     Selection,
     Share,
@@ -64,12 +66,10 @@ def result_line(label: str, result: CaseResult) -> str:
 
 
 def print_report(report: BacktestReport) -> None:
-    for line in ("", *_results(report), "", *_totals(report)):
+    for line in ("", *_results(report), "", *_totals(report), *_runs_to_read(report)):
         print_stdout(line.rstrip())
     paragraphs = [_comparison(each) for each in report.comparisons]
-    unknown = sum(variant.unknown_costs for variant in report.variants)
-    spent = f"The backtest has cost {dollars(report.cost_usd, unknown)}. In brackets are 95% intervals."
-    for paragraph in (*paragraphs, "\n".join((spent, *report.caveats))):
+    for paragraph in (*paragraphs, "\n".join((_spending(report), *report.caveats))):
         print_stdout("\n".join(["", *wrap(paragraph, width_of())]))
 
 
@@ -83,42 +83,83 @@ def _results(report: BacktestReport) -> list[str]:
 
 def _totals(report: BacktestReport) -> list[str]:
     """Return a row for each figure, with a column for each set of flags."""
-    names = ("", "Solved", "Called ready but wrong", "Stopped honestly", "Not scored", "Mean cost", "Mean time")
-    return columns(list(zip(names, *map(_figures, report.variants), strict=True)))
+    figures = [_figures(variant) for variant in report.variants]
+    return columns([(name, *(column[name] for column in figures)) for name in figures[0]])
 
 
-def _figures(variant: VariantReport) -> tuple[str, ...]:
+def _figures(variant: VariantReport) -> dict[str, str]:
     def share(of: Share) -> str:
         if not variant.scored:
             return "-"
         return f"{of.count} of {variant.scored} ({of.low:.0%} to {of.high:.0%})"
 
-    cost = "-"
-    time = "-"
-    if variant.mean_cost_usd is not None and variant.mean_seconds is not None:
-        cost = dollars(variant.mean_cost_usd, variant.unknown_costs)
-        time = format_duration(variant.mean_seconds)
-    not_scored = str(len(variant.results) - variant.scored)
-    return variant.label, share(variant.solved), share(variant.wrong), share(variant.stopped), not_scored, cost, time
+    return {
+        "": variant.label,
+        "Solved": share(variant.solved),
+        "Called ready but wrong": share(variant.wrong),
+        "Stopped honestly": share(variant.stopped),
+        "  at a time or cost limit": str(variant.stopped_at_limit),
+        "Not scored": str(len(variant.results) - variant.scored),
+        "Mean cost": _mean(variant.mean_cost_usd, lambda amount: dollars(amount, variant.unknown_costs)),
+        "Mean time": _mean(variant.mean_seconds, format_duration),
+    }
+
+
+def _mean(mean: Mean | None, show: Callable[[float], str]) -> str:
+    if mean is None:
+        return "-"
+    if mean.low is None or mean.high is None:
+        return show(mean.value)
+    return f"{show(mean.value)} ({show(mean.low)} to {show(mean.high)})"
+
+
+def _runs_to_read(report: BacktestReport) -> list[str]:
+    """Return a row for each run that did not solve its case, with the name that `logs` takes."""
+    rows = []
+    for variant in report.variants:
+        for result in variant.results:
+            if result.run and result.score != "solved":
+                rows.append((f"  {shlex.quote(result.run)}", variant.label, SCORES[result.score]))
+    if not rows:
+        return []
+    return ["", "To see what went wrong, run `sequantctl logs RUN`:", *columns(rows)]
+
+
+def _spending(report: BacktestReport) -> str:
+    results = [result for variant in report.variants for result in variant.results]
+    unknown = sum(result.unknown_costs for result in results if not result.reused)
+    reused = sum(result.reused for result in results)
+    text = f"The backtest has cost {dollars(report.cost_usd, unknown)}"
+    if reused:
+        text += f", and has reused {counted(reused, 'earlier run')}"
+    return f"{text}. In brackets are 95% intervals."
 
 
 def _comparison(comparison: Comparison) -> str:
     first = comparison.first
     second = comparison.second
-    if not comparison.cases:
+    if comparison.extra_cost_usd is None:
         return f"{first} against {second}: no case was scored with both."
     lines = [
         f"{first} against {second}, on the {counted(comparison.cases, 'case')} scored with both:",
         f"- Solved: {_difference(comparison, comparison.solved)}",
         f"- Called ready but wrong: {_difference(comparison, comparison.wrong)}",
-        f"- Cost: {dollars(comparison.first_cost_usd)} against {dollars(comparison.second_cost_usd)}.",
+        f"- Cost of a case with {first}: {_mean(comparison.extra_cost_usd, _more_or_less)}.",
     ]
     return "\n".join(lines)
 
 
+def _more_or_less(extra: float) -> str:
+    if extra < 0:
+        return f"{dollars(-extra)} less"
+    return f"{dollars(extra)} more"
+
+
 def _difference(comparison: Comparison, difference: Difference) -> str:
-    counts = f"{difference.only_first} only with the first, {difference.only_second} only with the second"
-    if not difference.significant:
-        return f"this sample shows no difference beyond chance ({counts}; p = {difference.p_value:.2f})."
-    more = comparison.first if difference.only_first > difference.only_second else comparison.second
-    return f"more often with {more} ({counts}; p = {difference.p_value:.2g})."
+    counts = ((difference.only_first, comparison.first), (difference.only_second, comparison.second))
+    parts = [f"{counted(count, 'case')} only with {label}" for count, label in counts if count]
+    if not parts:
+        return "no difference in any case."
+    if difference.significant:
+        return f"{', and '.join(parts)}. That is more than chance (p = {difference.p_value:.2g})."
+    return f"{', and '.join(parts)}. That could be chance (p = {difference.p_value:.2f})."
