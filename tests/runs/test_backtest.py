@@ -192,7 +192,7 @@ async def test_a_check_that_the_machine_fails_for_the_judge_is_not_wrong_and_is_
 @pytest.mark.soak
 async def test_a_run_whose_own_checks_the_machine_fails_is_not_scored_and_starts_over(world):
     down = world.shared / "down"
-    history(world, 1, checks=[f"test ! -e {down} && {solved.CHECK}"])
+    history(world, 1, checks=[f"test ! -e {down} -o ! -e src/1.txt && {solved.CHECK}"])
     flags = Flags(phases=("exec",), quality_loop=False)
 
     def fixes_as_the_machine_fails(job):
