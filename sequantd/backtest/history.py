@@ -1,44 +1,25 @@
-"""Finds the real changes in a clone's history that can be replayed. The evidence benchmark uses this too.
+"""Says which real changes can be replayed, and from which commit.
 
-It only reads, and it blocks, so the daemon calls it in a thread.
+The evidence benchmark picks its commits with `why_unsuitable` too.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from dulwich.objects import Commit, ObjectID
 from dulwich.repo import Repo
 
-from sequantd.git.history import paths_between
+from sequantd.git.change import Change
 
 
-@dataclass(frozen=True)
-class RealChange:
-    """What was merged at one time."""
-
-    before: str
-    after: str
-    paths: list[str]  # those that differ, deleted ones included
-
-
-def why_unsuitable(tests: Sequence[str], sources: Sequence[str]) -> str | None:
-    """Return why a change of these files cannot be replayed, or None if it can."""
-    if not tests:
+def why_unsuitable(change: Change) -> str | None:
+    """Return why a change cannot be replayed, or None if it can."""
+    if not change.tests:
         return "changes no test"
-    if not sources:
+    if not change.sources:
         return "changes no source"
     return None
-
-
-def mainline_changes(git_dir: Path, head: str) -> Iterator[RealChange]:
-    """Yield what each commit has changed, from `head` back along the first parents."""
-    with Repo(git_dir, bare=True) as repo:
-        after = head
-        while parents := _parents(repo, after):
-            yield RealChange(parents[0], after, paths_between(repo, parents[0], after))
-            after = parents[0]
 
 
 def commit_before(git_dir: Path, merged: str, subjects: Iterable[str], others: Container[str]) -> str | None:
@@ -48,6 +29,7 @@ def commit_before(git_dir: Path, merged: str, subjects: Iterable[str], others: C
     commits with which other pull requests were merged.
 
     A merge or a squash adds one commit to the base. A rebase adds several, which have new ids and the old subjects.
+    This blocks, so the daemon calls it in a thread.
     """
     own = Counter(subject.strip() for subject in subjects)
     with Repo(git_dir, bare=True) as repo:

@@ -127,7 +127,7 @@ class _Examiner:
     async def _require_fair_files(self, before: str, after: str) -> None:
         """Raise `UnsuitableError` unless the changed files fall into tests and a fix that can be hidden."""
         change = await self.judge.real_change(before, after)
-        reason = why_unsuitable(change.tests, change.sources)
+        reason = why_unsuitable(change)
         if reason:
             raise UnsuitableError(reason)
         checkout = self.judge.project.checkout

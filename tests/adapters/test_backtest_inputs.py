@@ -5,7 +5,7 @@ import pytest
 from sequantctl.commands.backtest import parse_run_flags
 from sequantd.backtest import real_files
 from sequantd.backtest.blindfold import entries_for
-from sequantd.backtest.history import commit_before, mainline_changes
+from sequantd.backtest.history import commit_before
 from sequantd.backtest.variants import variants_of
 from sequantd.errors import UserError
 from sequantd.git.change import classify
@@ -41,19 +41,8 @@ def test_the_commit_before_has_nothing_of_the_pull_request(project, commands):
     assert commit_before(project.checkout / ".git", merged, subjects, {before, merged}) == before
 
 
-def test_the_mainline_leaves_out_a_merged_branchs_own_commits_and_the_root(project):
-    root = project.git("rev-parse", "main")
-    project.git("switch", "-c", "theirs")
-    project.commit(project.checkout, {"a.txt": "x"}, "One")
-    project.commit(project.checkout, {"b.txt": "x"}, "Two")
-    project.git("switch", "main")
-    project.git("merge", "--no-ff", "theirs")
-    git_dir = project.checkout / ".git"
-
-    (change,) = mainline_changes(git_dir, project.git("rev-parse", "main"))
-
-    assert (change.before, change.paths) == (root, ["a.txt", "b.txt"])
-    assert commit_before(git_dir, root, ["Start"], ()) is None
+def test_the_first_commit_has_none_before_it(project):
+    assert commit_before(project.checkout / ".git", project.git("rev-parse", "main"), ["Start"], ()) is None
 
 
 def test_only_what_is_outside_the_source_is_taken_for_a_fixture():

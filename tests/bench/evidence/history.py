@@ -4,9 +4,12 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
-from sequantd.backtest.history import mainline_changes, why_unsuitable
+from sequantd.backtest.history import why_unsuitable
+from sequantd.git.change import classify
+from sequantd.settings.schema import TestSettings
 from tests.bench.evidence.runners import Runner, runner_for
 
 CODE = re.compile(r".*\.(py|[cm]?js)")
@@ -46,19 +49,29 @@ def is_clone(directory):
 
 
 def commits_of(clone, limit):
-    """Yield the first-parent commits, back from HEAD, that change source and tests and have a known test runner."""
+    """Yield the first-parent commits, back from HEAD, that a backtest could replay and that can be edited and run."""
     position = 0
-    git_dir, head = _git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir", "HEAD").splitlines()
-    for change in mainline_changes(Path(git_dir), head):
+    for commit, parent, paths in _mainline(clone):
         if position == limit:
             return
-        tests = list(filter(is_test, change.paths))
-        if why_unsuitable(tests, list(filter(is_source, change.paths))):
+        change = classify(paths, TestSettings().paths, commands="")
+        if why_unsuitable(change):
             continue
-        runner = runner_for(clone, tests, _package_json(clone, change.after))
+        tests = list(filter(is_test, change.tests))
+        if not tests or not any(map(is_source, change.sources)):
+            continue
+        runner = runner_for(clone, tests, _package_json(clone, commit))
         if runner:
-            yield Commit(clone, change.after, change.before, position, runner)
+            yield Commit(clone, commit, parent, position, runner)
             position += 1
+
+
+def _mainline(clone):
+    """Yield each commit with its first parent, and the paths in which they differ."""
+    commits = _git(clone, "rev-list", "--first-parent", "HEAD").split()
+    for commit, parent in pairwise(commits):
+        paths = _git(clone, "diff-tree", "-r", "-z", "--name-only", parent, commit)
+        yield commit, parent, paths.split("\0")[:-1]
 
 
 def _package_json(clone, commit):
