@@ -3,11 +3,13 @@
 import json
 import signal
 import subprocess
+import time
 from datetime import UTC, datetime
 
 import pytest
 
 from sequantctl.demo.model import bash, report
+from tests.e2e.test_gitea import people  # noqa: F401
 from tests.support import solved
 from tests.support.machine import change, eventually
 
@@ -117,3 +119,44 @@ def test_what_a_killed_attempt_has_cost_counts_against_the_total(machine):
     found = json.loads(machine.ctl(*command, code=1).stdout)["report"]
 
     assert (len(machine.model.requests), found["cost_usd"]) == (10, pytest.approx(0.6))
+
+
+@pytest.mark.soak
+def test_on_gitea_each_way_of_merging_makes_a_case_and_the_agent_cannot_reach_the_forge(machine, people):  # noqa: F811
+    evidence = {"baseTests": False, "revertSeconds": 0}
+    machine.project.settings(checks=[solved.CHECK], github={"useHttps": True}, evidence=evidence)
+    people.push("main", {"run_tests.sh": solved.RUN_TESTS, "src/old.txt": "kept\n", "tests/test_old.sh": "true\n"})
+    people.call("PATCH", people.path, {"allow_fast_forward_only_merge": True, "has_pull_requests": True})
+    issues = {how: people.add_issue() for how in ("merge", "rebase", "squash", "fast-forward-only")}
+    time.sleep(1.1)  # a pull request has to be younger than its issue, and Gitea counts whole seconds
+    before = {}
+    for how, number in issues.items():
+        source, test = ({path: text} for path, text in solved.real_fix(number).items())
+        people._commit(people.path, source, branch="main", new_branch=how, message=f"Fix {number}")
+        people._commit(people.path, test, branch=how, message=f"Test {number}")
+        fields = {"head": how, "base": "main", "title": "Theirs", "body": f"Fixes #{number}"}
+        pull = people.call("POST", f"{people.path}/pulls", fields)["number"]
+        if how != "fast-forward-only":
+            people.push("main")
+        before[f"{people.repo}#{number}"] = people.tip("main")
+        people.close_pull(pull, merged=True, Do=how, delete_branch_after_merge=True)
+    settings = json.loads(machine.paths.settings.read_text())
+    settings["repos"][str(people.repo)]["sandbox"]["allowHosts"] = [people.url.split("/")[2]]
+    machine.paths.settings.write_text(json.dumps(settings))
+    fetch = f"curl -sS -m 5 {people.url}/raw/branch/main/src/1.txt"
+    found = machine.shared / "found"
+
+    def tries_the_forge(request):
+        return [bash(f"{fetch} >> {found} 2>&1"), *change(f"src/{request.issue.rpartition('#')[2]}.txt", "right\n")]
+
+    machine.scenes["exec"] = tries_the_forge
+    result = json.loads(machine.ctl("backtest", "--phases", "exec", "--max-total-cost", 5, "--json").stdout)
+
+    assert {case["issue"]: case["before"] for case in result["cases"]} == before
+    assert [each["score"] for each in result["report"]["variants"][0]["results"]] == ["solved"] * 4
+    assert (found.read_text().count("curl: (7)"), solved.MARK in found.read_text()) == (4, False)
+
+    found.unlink()  # the control: with the same allow-list, an ordinary run does reach it
+    machine.project.settings(checks=[solved.CHECK], github={"useHttps": True}, sandbox={"network": "allowlist"})
+    machine.ctl("run", people.add_issue(), "--phases", "exec", "--no-pr")
+    assert solved.MARK in found.read_text()
