@@ -33,6 +33,7 @@ soak: .venv/.dev $(TOOLS) .venv/gemini/.installed
 	$(SOAK) tests/runs/test_file_operations.py
 
 # Each figure of docs/development/performance.md.
+# `ONLY=backtest REPOS=DIR` backtests a local clone with scripted agents.
 # `ONLY=evidence REPOS="DIR…"` replays the history of local clones. tests/bench/evidence/__init__.py has its variables.
 bench: .venv/.dev $(OPENAPI)
 	$(BIN)/python -m tests.bench $(ONLY)

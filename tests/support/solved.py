@@ -1,5 +1,7 @@
 """A project's history of solved issues, for backtests. Issue N is solved once `src/N.txt` says "right"."""
 
+import shlex
+
 MARK = "FROM-THE-REAL-FIX"
 RUN_TESTS = """\
 {
@@ -38,13 +40,13 @@ def solve(project, github, *numbers, files=None, **fields):
     return github.mark_merged(pull, commit)
 
 
-def search(*directories):
+def search(*directories, text=MARK):
     """A script that prints a line for each place in which it finds a real fix, and then `searched`."""
-    mark = f"'{MARK[:4]}''{MARK[4:]}'"  # so that it does not find itself
+    mark = f"-e {shlex.quote(text[:4])}''{shlex.quote(text[4:])}"  # so that it does not find itself
     return (
-        f"git cat-file --batch-all-objects --batch | grep -aq {mark} && echo objects; "
-        f"git log --all --reflog -p | grep -aq {mark} && echo history; "
+        f"git cat-file --batch-all-objects --batch | grep -aqF {mark} && echo objects; "
+        f"git log --all --reflog -p | grep -aqF {mark} && echo history; "
         "git remote | grep -q . && echo remote; "
-        f"grep -rasq {mark} . {' '.join(map(str, directories))} && echo files; "
+        f"grep -rasqF {mark} . {' '.join(map(str, directories))} && echo files; "
         "echo searched"
     )

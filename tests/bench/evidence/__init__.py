@@ -13,13 +13,13 @@ jest-junit among them if it uses jest.
 """
 
 import os
-import sys
 import traceback
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
+from tests.bench.clones import wanted_clones
 from tests.bench.evidence import report, results
-from tests.bench.evidence.history import commits_of, is_clone
+from tests.bench.evidence.history import commits_of
 from tests.bench.evidence.replay import replay_commit
 from tests.bench.evidence.results import CommitResult
 
@@ -28,7 +28,7 @@ SPARE_COMMITS = 10  # a clone is given up when its red commits outnumber the wan
 
 
 def run():
-    wanted = wanted_commits(os.environ.get("REPOS", ""))
+    wanted = wanted_clones("evidence", DEFAULT_COUNT)
     file = os.environ.get("RESULTS")
     stored = {}
     if file:
@@ -42,22 +42,6 @@ def run():
         if is_new and file and not result.error:  # a later run tries the commit again
             results.append(Path(file), result)
     report.print_figures(finished)
-
-
-def wanted_commits(repos):
-    """Return how many commits to replay, by clone."""
-    if not repos.split():
-        sys.exit('error: REPOS names no clone.\nRun `make bench ONLY=evidence REPOS="DIR DIR:N"`.')
-    wanted = {}
-    for word in repos.split():
-        directory, _, count = word.rpartition(":")
-        if not count.isdigit():
-            directory, count = word, DEFAULT_COUNT
-        clone = Path(directory).expanduser().resolve()
-        if not is_clone(clone):
-            sys.exit(f"error: {directory} is not a git clone.\nCorrect it in REPOS.")
-        wanted[clone] = int(count)
-    return wanted
 
 
 def replay_all(wanted, stored):

@@ -44,10 +44,6 @@ def is_source(path):
     return bool(CODE.fullmatch(path)) and not is_test(path) and not NOT_SOURCE.fullmatch(path)
 
 
-def is_clone(directory):
-    return (directory / ".git").exists()
-
-
 def commits_of(clone, limit):
     """Yield the first-parent commits, back from HEAD, that a backtest could replay and that can be edited and run."""
     position = 0
