@@ -5,21 +5,16 @@ from collections.abc import Sequence
 import trio
 from msgspec.structs import replace
 
-from sequantd.engine.duplicates import search
+from sequantd.engine.duplicates import search_for_a_note
 from sequantd.engine.runtime import Runtime
-from sequantd.errors import Outage, StepError
 from sequantd.scheduler.admission_facts import IssueFacts, NewRun
-from sequantd.text import one_line
 from sequantd.workflow.duplicates import is_exempt
 
 PARALLEL_SEARCHES = 10
 
 
 async def with_duplicates(runtime: Runtime, issues: Sequence[IssueFacts]) -> list[IssueFacts]:
-    """Return the facts, with each new run's duplicates and a note on each.
-
-    A search that fails refuses nothing, since the run looks again when it starts, and can wait for the forge then.
-    """
+    """Return the facts, with each new run's duplicates and a note on each. A search that fails is a note too."""
     results = list(issues)
     remaining = iter(enumerate(issues))
 
@@ -35,17 +30,10 @@ async def with_duplicates(runtime: Runtime, issues: Sequence[IssueFacts]) -> lis
 
 
 async def _with_duplicates(runtime: Runtime, run: NewRun) -> NewRun:
-    try:
-        searched = await search(runtime, run.ref, run.target)
-    except (Outage, StepError) as error:
-        return _with_error(run, one_line(str(error)))
-    if searched.error:
-        return _with_error(run, searched.error)
+    searched = await search_for_a_note(runtime, run.ref, run.target)
     name = run.ref.short_name
-    notes = [f"{name} may be a duplicate of {each.describe(run.target.forge)}" for each in searched.found]
+    forge = run.target.forge
+    notes = [f"{name} may be a duplicate of {each.describe(forge)}" for each in searched.found]
+    if searched.error:
+        notes.append(f"it is not known whether another {forge.pull} closes {name}: {searched.error}")
     return replace(run, duplicates=searched.found, notes=(*run.notes, *notes))
-
-
-def _with_error(run: NewRun, error: str) -> NewRun:
-    note = f"it is not known whether another {run.target.forge.pull} closes {run.ref.short_name}: {error}"
-    return replace(run, notes=(*run.notes, note))

@@ -1,7 +1,7 @@
 """Asking the forge for other people's pull requests that close an issue."""
 
 from sequantd.engine.runtime import Runtime
-from sequantd.errors import HttpError
+from sequantd.errors import HttpError, Outage, StepError
 from sequantd.model import events as ev
 from sequantd.model.duplicates import Duplicate
 from sequantd.model.issue import Target
@@ -26,6 +26,16 @@ async def search(
         if each.pull.number not in own and not each.pull.is_from(target)
     ]
     return ev.DuplicatesSearched(tuple(found), before_pushing)
+
+
+async def search_for_a_note(
+    runtime: Runtime, ref: IssueRef, target: Target, before_pushing: str | None = None
+) -> ev.DuplicatesSearched:
+    """Do as `search` does, but return any failure as the error. A note is not worth holding up the work for."""
+    try:
+        return await search(runtime, ref, target, before_pushing)
+    except (Outage, StepError) as error:
+        return ev.DuplicatesSearched(before_pushing=before_pushing, error=one_line(str(error)))
 
 
 def _own_pulls(state: State | None) -> list[PullNumber]:

@@ -280,7 +280,7 @@ def _notes(event: ev.Event, forge: ForgeWords) -> Iterator[tuple[str, StepOutcom
         case ev.IssueReleased():
             yield "you", "passed", "gave it back"
         case ev.DuplicatesSearched() if event.error:
-            yield "duplicate", "interrupted", f"the search was refused: {event.error}"
+            yield "duplicate", "interrupted", f"the search failed: {event.error}"
         case ev.DuplicatesSearched():
             for duplicate in event.found:
                 yield "duplicate", "interrupted", duplicate.describe(forge)

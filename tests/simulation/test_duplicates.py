@@ -45,6 +45,16 @@ async def test_an_outage_is_waited_for(sim):
 
 
 @story
+async def test_an_issue_that_was_queued_by_hand_does_not_wait_for_a_note(sim):
+    sim.forge.faults.append(Fault("POST", "/graphql", 503, "Unavailable", times=99))
+    await sim.enqueue(1)
+    await sim.settle()
+
+    assert (sim.statuses(), sim.events(1, ev.WaitStarted)) == ({1: READY}, [])
+    assert sim.view(1).forge_refusals[0].startswith("the search for duplicates: ")
+
+
+@story
 async def test_a_refusal_blocks_an_intakes_issue_and_is_only_noted_once_it_is_queued_by_hand(sim):
     sim.forge.faults.append(REFUSED)
     await labelled(sim, 1)

@@ -369,7 +369,7 @@ def _about_git(event: ev.Event) -> str | None:
 def _about_forge(event: ev.Event, forge: ForgeWords) -> str | None:
     match event:
         case ev.DuplicatesSearched() if event.error:
-            return f"{forge.name} refused the search for duplicates: {event.error}"
+            return f"could not search for duplicates: {event.error}"
         case ev.DuplicatesSearched() if event.found:
             return f"it may be a duplicate of {'; '.join(each.describe(forge) for each in event.found)}"
         case ev.DuplicatesSearched():

@@ -40,7 +40,7 @@ class RunEnqueued(Event, tag="run_enqueued"):
 
 
 class DuplicatesSearched(Event, tag="duplicates_searched"):
-    """Other people's pull requests that close the issue were `found`, unless the forge refused with `error`. That was
+    """Other people's pull requests that close the issue were `found`, unless the search failed with `error`. That was
     at the start of the run, or `before_pushing` a commit."""
 
     found: tuple[Duplicate, ...] = ()
