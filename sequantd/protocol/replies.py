@@ -242,6 +242,7 @@ class TriageResult(Value, kw_only=True):
     issues: tuple[Recommendation, ...]
     commands: tuple[Enqueue, ...]
     flags: Flags  # that each of the commands has
+    forge: ForgeWords
     base: str
     commit: str
     cost_usd: float  # that this command has paid

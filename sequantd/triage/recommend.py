@@ -133,7 +133,7 @@ def _warnings(facts: IssueFacts, choice: Choice, sizing: Sizing | None) -> Itera
         if sizing.size == "medium":
             yield f"it is on the large side: {reached}"
         elif len(facts.answer.report.split) > 1:
-            yield f"it is too large for one run: {reached}"
+            yield f"it is too large for one run, so it is not queued: {reached}"
         else:
             yield f"it is large, but the agent proposed no split: {reached}"
     if not facts.answer.files:

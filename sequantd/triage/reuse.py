@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from sequantd.model import events as ev
-from sequantd.model.phases import TRIAGE
 from sequantd.workflow.state import State
 
 FRESH_FOR = timedelta(days=1)  # a report holds for this long after the base has moved on
@@ -31,6 +30,7 @@ def what_to_do(
 
 
 def _asks_the_same(last: State, new: ev.RunEnqueued, now: datetime) -> bool:
+    """The model does not count. Its flag may be meant for the runs that are queued, or may just be left out."""
     run = last.run
     assert run.triage
     assert run.opened
@@ -41,6 +41,4 @@ def _asks_the_same(last: State, new: ev.RunEnqueued, now: datetime) -> bool:
         new.issue.asks_the_same_as(run.issue)
         and new.triage.limits == run.triage.limits
         and new.target.worktree == run.target.worktree
-        and new.options.assignment_of(TRIAGE) == run.options.assignment_of(TRIAGE)
-        and new.options.config_of(TRIAGE).effort == run.options.config_of(TRIAGE).effort
     )

@@ -332,7 +332,7 @@ def test_a_run_of_triage_has_one_phase_which_is_resumed_after_a_crash():
         (DONE, triage_run(), 1, True, "open"),
         (DONE, triage_run(), -1, True, "keep"),
         (DONE, triage_run(issue=Issue("Edited", "")), 1, False, "open"),
-        (DONE, triage_run(options=OTHER_MODEL), 1, False, "open"),
+        (DONE, triage_run(options=OTHER_MODEL), 1, False, "keep"),
         (DONE, triage_run(triage=TriageBrief("base", limits=LIMITS)), 1, False, "open"),
         (CANCELLED, triage_run(), 1, False, "resume"),
         (CANCELLED, triage_run(), -1, True, "resume"),

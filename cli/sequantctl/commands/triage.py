@@ -21,7 +21,7 @@ from sequantd.text import one_line
 ISSUES_HELP = f"{arguments.ISSUE_HELP} Default: the 30 newest open issues."
 OWN_HELP = {
     "max_cost": "Stop an issue's triage, and any run that is queued, at this many US dollars. Default: run.maxCostUsd.",
-    "models": "Model for all phases (opus, role:fast), or for some (triage=haiku,qa=opus). triage has that of spec.",
+    "models": "Model for all phases (opus, role:fast), or for some (triage=haiku). Triage's default is spec's model.",
 }
 
 

@@ -9,12 +9,12 @@ from sequantctl.render.cost import dollars
 from sequantctl.render.flags import as_typed
 from sequantctl.render.layout import GAP, columns, hanging, wrap
 from sequantd import protocol as p
+from sequantd.model.forge_words import ForgeWords
 from sequantd.model.options import Flags
 from sequantd.model.triage import Collision, Enqueue, Recommendation
 from sequantd.text import one_line
 
 STYLES = {"PROCEED": "green", "REWRITE": "yellow", "CLARIFY": "yellow", None: "red"}
-KINDS = {"issue": "", "run": " (the daemon's work)", "pull": " (proposed by someone)"}
 MAX_FILES = 8
 MAX_REASON_LINES = 4
 NARROWEST_REASON = 30
@@ -26,7 +26,7 @@ def triage_lines(result: p.TriageResult, width: int, *, queued: bool) -> list[st
         return ["There is no issue to triage."]
     lines = _table(result.issues, width)
     for each in result.issues:
-        details = [line for text in _details(each) for line in wrap(f"  {text}", width)]
+        details = [line for text in _details(each, result.forge) for line in wrap(f"  {text}", width)]
         if details:
             lines += ["", styled(one_line(f"{each.ref.short_name} {each.title}", width), "bold"), *details]
     if result.commands:
@@ -57,7 +57,7 @@ def _plan(each: Recommendation) -> str:
     return ",".join(each.phases)
 
 
-def _details(each: Recommendation) -> Iterator[str]:
+def _details(each: Recommendation, forge: ForgeWords) -> Iterator[str]:
     if each.action is None and each.run:
         yield f"See: sequantctl logs {each.run.shell_name}"
     if each.need:
@@ -68,7 +68,7 @@ def _details(each: Recommendation) -> Iterator[str]:
         yield f"Files: {_some(each.files)}"
     for number, part in enumerate(each.split, start=1):
         yield f"Part {number}: {one_line(part.title)} — {one_line(part.description, 1000)}"
-    yield from _collisions(each.collisions)
+    yield from _collisions(each.collisions, forge)
     for warning in each.warnings:
         yield f"Warning: {one_line(warning, 1000)}"
     if each.command:
@@ -78,11 +78,16 @@ def _details(each: Recommendation) -> Iterator[str]:
         yield f"Posted: {each.comment}"
 
 
-def _collisions(collisions: tuple[Collision, ...]) -> Iterator[str]:
+def _collisions(collisions: tuple[Collision, ...], forge: ForgeWords) -> Iterator[str]:
     """Yield a line for each set of shared files."""
     names: dict[tuple[str, ...], list[str]] = {}
     for collision in collisions:
-        names.setdefault(collision.files, []).append(collision.ref.short_name + KINDS[collision.kind])
+        name = collision.ref.short_name
+        if collision.kind == "pull":
+            name = f"{forge.pull_abbreviation} {name}"
+        elif collision.kind == "run":
+            name = f"the run of {name}"
+        names.setdefault(collision.files, []).append(name)
     for files, others in names.items():
         yield f"Collides in {_some(files)} with {', '.join(others)}"
 
@@ -98,4 +103,7 @@ def _command(command: Enqueue, flags: Flags) -> str:
     words = ["sequantctl enqueue", *(ref.shell_argument for ref in command.arguments)]
     if command.link:
         words.append(f"--{command.link}")
-    return " ".join([*words, *as_typed(replace(flags, phases=command.phases or flags.phases))])
+    words += as_typed(replace(flags, phases=command.phases or flags.phases))
+    if command.on:
+        words.append(f" # builds on {one_line(command.on.short_name)}, and leaves that as it is")
+    return " ".join(words)

@@ -84,6 +84,7 @@ async def _act(this: Triage, daemon: Daemon, request: TriageRequest, advice: Adv
         ),
         commands=tuple(advice.commands),
         flags=flags,
+        forge=this.target.forge,
         base=this.base.branch,
         commit=this.base.commit,
         cost_usd=cost_usd,
