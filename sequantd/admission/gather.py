@@ -19,7 +19,7 @@ from sequantd.admission.base_branch import checked_base
 from sequantd.admission.branch_name import BranchChooser
 from sequantd.admission.clones import clone_for_next_run, require_same_clone
 from sequantd.admission.dependencies import read_dependencies
-from sequantd.admission.duplicates import with_duplicates
+from sequantd.admission.duplicate_notes import with_duplicates
 from sequantd.admission.preflight import preflight
 from sequantd.admission.project import Project
 from sequantd.admission.projects import Projects

@@ -15,7 +15,7 @@ from sequantd.commands.reply import Send, issues_reply
 from sequantd.engine.context import Context
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import LogUnwritable, UserError
-from sequantd.git.adoption import adopt, local_tip
+from sequantd.git.imported_worktree import adopt, local_tip
 from sequantd.git.worktree_admin import is_worktree_of
 from sequantd.log.store import Log
 from sequantd.model import events as ev

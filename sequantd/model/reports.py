@@ -18,7 +18,7 @@ GapAction = Literal["fix_now", "document", "pause_for_human"]
 PhaseOutcome = Literal["done", "not_needed", "impossible"]
 
 
-# What every phase's report has. `workflow/outcomes.py` says what follows from an outcome other than `done`.
+# What every phase's report has. `workflow/stopping_early.py` says what follows from an outcome other than `done`.
 class PhaseReport(Value, kw_only=True):
     outcome: PhaseOutcome = "done"
     outcome_evidence: str = ""

@@ -9,8 +9,8 @@ from sequantd.forge.forge import Pull
 from sequantd.model.refs import IssueRef, PullNumber, Repo
 from sequantd.polling.comment_commands import CommandReader
 from sequantd.polling.comments import CommentPoster
+from sequantd.polling.contain_failures import Isolation
 from sequantd.polling.intake import Intake
-from sequantd.polling.isolation import Isolation
 from sequantd.polling.issues import IssueRotation, check_issue, follow_merges, release_dependents, withdraw_if_unwanted
 from sequantd.polling.list_cache import IssueCache, PullCache
 from sequantd.polling.news.branches import BranchReader, RemoteProbes

@@ -159,7 +159,7 @@ def _skipped_phases(state: State) -> set[str]:
     """Return the phases whose work is already done. A review is never among them, since each commit needs its own."""
     implementation = state.implementation
     skipped = set(implementation.phases_done)
-    if implementation.spec_not_needed:
+    if implementation.skips_spec:
         skipped.add(SPEC)
     if implementation.implemented:
         skipped.add(EXEC)

@@ -47,7 +47,7 @@ def carry_over(before: State, event: ev.RunEnqueued) -> CarryOver:
         dropped=frozenset(dropped),
         commits_as_is=commits_as_is,
         implemented=implemented,
-        spec_not_needed=before.implementation.spec_not_needed and not writes_again,
+        skips_spec=before.implementation.skips_spec and not writes_again,
         phases_done=phases_done,
         inspections=inspected,
         keeps_position=event.cause == "reaction",  # finishing comes before starting
@@ -190,7 +190,7 @@ def _from_start(carried: CarryOver, before: State, event: ev.RunEnqueued) -> Car
         dropped=frozenset(dropped),
         commits_as_is=True,
         implemented=EXEC not in again,
-        spec_not_needed=SPEC not in again,
+        skips_spec=SPEC not in again,
         phases_done=(*carried.phases_done, *before.run.phases),
     )
     return _repeating(carried, (*again, LOOP))

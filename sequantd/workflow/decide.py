@@ -250,7 +250,7 @@ def run_spec(state: State) -> Step | None:
     spec = state.implementation.spec
     if spec is None:
         return None
-    if spec.questions and SPEC in state.run.phases and not state.implementation.spec_not_needed:
+    if spec.questions and SPEC in state.run.phases and not state.implementation.skips_spec:
         return ask_user("The issue cannot be planned without answers", spec.questions)
     if state.next_approval == "plan":
         return stop(Failure("approval", "The plan waits for approval.", "Read the plan", spec.plan))
@@ -656,7 +656,7 @@ def spec_to_come(state: State) -> bool:
     implementation = state.implementation
     if SPEC not in state.run.phases or implementation.spec:
         return False
-    return state.run.ends_before_exec or not implementation.spec_not_needed
+    return state.run.ends_before_exec or not implementation.skips_spec
 
 
 def is_done(state: State, phase: str) -> bool:

@@ -19,7 +19,7 @@ from sequantd.model.reports import (
     TriageReport,
 )
 from sequantd.model.value import Value
-from sequantd.workflow import outcomes
+from sequantd.workflow import stopping_early
 from sequantd.workflow.conventions import commit_body, proposed_subject
 from sequantd.workflow.reactions import ci_findings, review_findings
 from sequantd.workflow.review.verdicts import judge
@@ -121,9 +121,9 @@ def _conclude_without_work(
     state: State, end: PhaseEnded, report: ReportWithOutcome, changed: bool, findings: tuple[Finding, ...]
 ) -> Event:
     """Return the event for a report that says `not_needed` or `impossible`."""
-    if outcomes.may_only_have_nothing_to_add(state, end.phase, report, changed=changed):
+    if stopping_early.may_only_have_nothing_to_add(state, end.phase, report, changed=changed):
         assert isinstance(report, ChangeReport | InspectionReport)
-        ordinary = outcomes.as_ordinary(report)
+        ordinary = stopping_early.as_ordinary(report)
         if isinstance(ordinary, InspectionReport):
             return PhaseCompleted(**asdict(end), inspection=ordinary)
         event = _conclude_writing(state, end, _change_report(ordinary, ""), changed, findings)
@@ -131,7 +131,7 @@ def _conclude_without_work(
             return event
     # A message is given out only once, so a retry would otherwise go on without it.
     resumable = changed or state.inbox.holds_message(findings)
-    return replace(failed(end, outcomes.failure_for(state, end.phase, report)), resumable=resumable)
+    return replace(failed(end, stopping_early.failure_for(state, end.phase, report)), resumable=resumable)
 
 
 def _change_report(report: Report | None, text: str) -> ChangeReport:

@@ -170,7 +170,7 @@ def wants_posted_plan(state: State | None, cause: Cause, options: Options) -> bo
         return SPEC not in options.phases
     spec = state.implementation.spec
     if spec is None:
-        return SPEC not in options.phases or state.implementation.spec_not_needed
+        return SPEC not in options.phases or state.implementation.skips_spec
     if spec.questions and SPEC in options.phases:
         return False
     return not _is_written(state)

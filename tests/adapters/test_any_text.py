@@ -16,7 +16,7 @@ from sequantctl.render.console import draw
 from sequantctl.render.events import print_event
 from sequantctl.render.status import details
 from sequantd.agents.guard.shell.commands import UnreadableScriptError, commands_in
-from sequantd.forge.render import evidence, markup
+from sequantd.forge.render import markup, review_sections
 from sequantd.forge.render.commit_message import commit_message
 from sequantd.forge.render.merge_report import merge_comment
 from sequantd.markdown.escape import CLOSING_KEYWORD
@@ -145,7 +145,7 @@ def test_quoted_text_is_never_a_command(text):
 @given(TEXTS)
 def test_the_reports_of_the_gate_and_of_merge_check_stay_text_too(text):
     findings = (Finding("test_gap", text, text, "fix_now"),)
-    gate = evidence.gate(ev.GateClosed(False, "STOPPED", "ac", 1, 1, None, findings, findings))
+    gate = review_sections.gate(ev.GateClosed(False, "STOPPED", "ac", 1, 1, None, findings, findings))
     branch = BranchView(REF, 1, text, "b", None, "FAIL", (text,), (), None)
     merge = merge_comment(MergeReport("BLOCKED", text, "a", (branch,), (), ()))
 

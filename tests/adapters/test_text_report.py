@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sequantd.agents.text_report import parse_report
-from sequantd.forge.render.evidence import gaps_marker
+from sequantd.forge.render.review_sections import gaps_marker
 from sequantd.markdown.non_goals import parse_non_goals
 from sequantd.model.reports import ChangeReport, Finding, InspectionReport, QaReport, SpecReport
 

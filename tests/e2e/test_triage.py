@@ -41,7 +41,9 @@ def test_a_backlog_is_triaged_posted_and_queued(machine):
     ]
     assert "Collides in app.txt with #2, PR #100" in table
     assert "Read-only file system" in json.dumps(machine.requests("triage")[1].body)
-    commands = [shlex.split(line, comments=True) for line in table.splitlines() if line.startswith("  sequantctl enqueue")]
+    commands = [
+        shlex.split(line, comments=True) for line in table.splitlines() if line.startswith("  sequantctl enqueue")
+    ]
     assert [" ".join(words[2:]) for words in commands] == [
         "1 --stacked --max-cost 5",
         "1 2 --stacked --phases exec,qa --max-cost 5",

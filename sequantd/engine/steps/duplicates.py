@@ -1,7 +1,7 @@
 """The step that looks for someone else's pull request that closes the issue."""
 
 from sequantd.engine.context import Context
-from sequantd.engine.duplicates import search
+from sequantd.engine.duplicate_search import search
 from sequantd.workflow.steps import SearchDuplicates
 
 

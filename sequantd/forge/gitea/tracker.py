@@ -11,7 +11,7 @@ from sequantd.forge.gitea.api import GiteaApi, issue_path
 from sequantd.forge.gitea.replies import CommentReply, IssueReply
 from sequantd.forge.hosted.commands import RecentComment
 from sequantd.forge.hosted.downloads import download
-from sequantd.forge.hosted.earlier import EarlierText
+from sequantd.forge.hosted.issue_as_of import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent, Post
 from sequantd.forge.hosted.tracker import HostedTracker

@@ -12,7 +12,7 @@ from sequantd.forge.github.edits import body_at
 from sequantd.forge.github.replies import CommentReply, IssueEventReply, IssueReply
 from sequantd.forge.github.rest import LATEST_FIRST, GitHubRest
 from sequantd.forge.hosted.commands import RecentComment
-from sequantd.forge.hosted.earlier import EarlierText
+from sequantd.forge.hosted.issue_as_of import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import MAX_PAGES

@@ -19,7 +19,7 @@ from sequantd.forge.gitlab.replies import (
 from sequantd.forge.gitlab.rest import LATEST_FIRST, GitLabRest, item_path
 from sequantd.forge.gitlab.uploads import upload_at
 from sequantd.forge.hosted.commands import RecentComment
-from sequantd.forge.hosted.earlier import EarlierText
+from sequantd.forge.hosted.issue_as_of import EarlierText
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import MAX_PAGES

@@ -11,7 +11,7 @@ from sequantd.errors import HttpError, IssueClosedError, UserError
 from sequantd.forge.hosted.api import Api
 from sequantd.forge.hosted.commands import RecentComment, commands_in
 from sequantd.forge.hosted.comments import put_comment
-from sequantd.forge.hosted.earlier import EarlierText, issue_at
+from sequantd.forge.hosted.issue_as_of import EarlierText, issue_at
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import CommentRecord, IssueRecord, LabelEvent
 from sequantd.forge.hosted.rest import Rest

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sequantd.errors import HttpError
 from sequantd.forge.hosted.api import Api
-from sequantd.forge.hosted.earlier import comments_at
+from sequantd.forge.hosted.issue_as_of import comments_at
 from sequantd.forge.hosted.offload import Offload
 from sequantd.forge.hosted.records import LONG_AGO, AttachedFile, CommentRecord, IssueRecord, Post, User
 from sequantd.forge.hosted.trust import Trust

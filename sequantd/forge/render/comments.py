@@ -1,6 +1,6 @@
 """The comments about a run: its plan, its verdict, the ready gate's report, and why it has stopped."""
 
-from sequantd.forge.render import evidence
+from sequantd.forge.render import review_sections
 from sequantd.forge.render.markup import block, code, document, line, marker, section, signature
 from sequantd.markdown.markers import SPEC_MARKER
 from sequantd.markdown.sanitize import without_hidden_text
@@ -29,7 +29,7 @@ def plan_in(comment: str) -> str:
 def _gate_comment(state: State) -> str:
     assert state.gate.progress and state.gate.progress.report
     report = state.gate.progress.report
-    return document([evidence.gate(report)], evidence.gaps_marker(report.remaining), signature("gate"))
+    return document([review_sections.gate(report)], review_sections.gaps_marker(report.remaining), signature("gate"))
 
 
 def _plan_comment(state: State) -> str:
@@ -41,7 +41,7 @@ def _plan_comment(state: State) -> str:
     if run.ends_before_exec:  # the marker is for the run that goes on from the plan
         phases = detect_phase_list(run.options, run.issue.labels, spec).phases
     return document(
-        [section("Plan", block(spec.plan, 50_000)), section(evidence.criteria_heading(state), criteria)],
+        [section("Plan", block(spec.plan, 50_000)), section(review_sections.criteria_heading(state), criteria)],
         marker(SPEC_MARKER, {"phases": phases, "qualityLoop": run.options.quality_loop}),
         signature("plan"),
     )
@@ -63,11 +63,11 @@ def _verdict_comment(state: State) -> str:
     if review.claimed != review.verdict:
         parts.append(f"The reviewer said {code(review.claimed)}, which its own criteria and findings do not bear out.")
     parts += [
-        evidence.coverage(review),
-        block(review.summary, evidence.SUMMARY_CHARACTERS),
-        section(evidence.criteria_heading(state), evidence.criteria(state, review)),
-        section("Findings", evidence.findings(review.findings)),
-        evidence.suggestions(review),
+        review_sections.coverage(review),
+        block(review.summary, review_sections.SUMMARY_CHARACTERS),
+        section(review_sections.criteria_heading(state), review_sections.criteria(state, review)),
+        section("Findings", review_sections.findings(review.findings)),
+        review_sections.suggestions(review),
     ]
     payload = {"verdict": review.verdict, "commit": review.commit, "iteration": review.iteration}
     return document(parts, marker("SEQUANT_QA_VERDICT", payload), signature("verdict"))
@@ -92,7 +92,7 @@ def _stopped_comment(state: State, ending: Finish) -> str:
     parts = [
         f"## Work stopped: {ending.status} ({error.category})",
         block(error.message, 20_000),
-        evidence.left_out(state) if error.category == "question" else "",
+        review_sections.left_out(state) if error.category == "question" else "",
         _how_to_go_on(state, error),
     ]
     return document(parts, signature("stopped"))

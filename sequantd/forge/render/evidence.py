@@ -1,142 +1,86 @@
-"""The sections of a pull request or a comment that give the checks, the criteria and what the reviews have found."""
+"""The evidence in a pull request: what the daemon ran, what that showed, and what to read first."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterator
 
-from sequantd.forge.render.markup import block, code, line, marker, section
-from sequantd.markdown.markers import GAPS_MARKER, MUTATION_MARKER, Gap, GapsMarker, MutationMarker
-from sequantd.model.events import GateClosed, QaVerdict
-from sequantd.model.reports import Finding
-from sequantd.text import clip
-from sequantd.workflow.evidence.checks import failure_of
-from sequantd.workflow.evidence.mutations import ClassifiedMutation
-from sequantd.workflow.state import Inspection, State
+from sequantd.forge.render.markup import code, folded, line, output, section
+from sequantd.model.evidence import EvidenceLine, EvidenceOutcome, Item
+from sequantd.model.results import CommandResult
+from sequantd.workflow.evidence.summary import all_but_warnings, evidence_lines, read_first
+from sequantd.workflow.state import State
 
-STATUS_ICONS = {"met": "✅", "not_met": "❌", "pending": "⏳"}
-SUMMARY_CHARACTERS = 8000
-MAX_MARKED_FINDINGS = 20  # a marker is never clipped, so it must be short
-
-
-def checks(state: State) -> str:
-    """List the checks on the head, with how each ended."""
-    if not state.current_checks:
-        return "No checks ran: none are configured for this repository."
-    assert state.evidence.checks
-    editing = {edit.command for edit in state.evidence.checks.edits}
-    rows = [f"On {code(state.tip.head[:12])}:\n"]
-    for result in state.current_checks:
-        if not result.passed and failure_of(state, result).flaky:
-            rows.append(f"- ❌ {code(result.command)} {result.outcome}, for other tests each time it ran")
-        elif not result.passed:
-            rows.append(f"- ❌ {code(result.command)} {result.outcome}, and fails on the base")
-        elif result.command in editing:
-            rows.append(f"- ✅ {code(result.command)} passed. It changes tracked files, as it does on the base")
-        else:
-            rows.append(f"- ✅ {code(result.command)} passed")
-    return "\n".join(rows)
+ICONS: dict[EvidenceOutcome, str] = {"passed": "✅", "failed": "❌", "warning": "⚠️", "note": "\u2139\ufe0f"}
+MAX_SHOWN = 5  # of a line's items. The rest are folded
+DETAIL_CHARACTERS = 700
+OUTPUT_CHARACTERS = 2000
+MAX_LOGS = 6
 
 
-def criteria(state: State, review: QaVerdict | None) -> str:
-    """List the acceptance criteria, with the review's verdict on each."""
-    descriptions = {criterion.id: criterion.description for criterion in state.criteria}
-    if not state.criteria_are_proposed:  # or else the heading says so
-        descriptions |= {each.id: f"(proposed) {each.description}" for each in state.proposed_criteria}
-    if review is None:
-        return "\n".join(f"- ⏳ **{line(id)}** {line(text)} (not reviewed)" for id, text in descriptions.items())
-    rows = []
-    for assessment in review.criteria:
-        icon = STATUS_ICONS[assessment.status]
-        description = line(descriptions.get(assessment.id, ""))
-        rows.append(f"- {icon} **{line(assessment.id)}** {description}{_evidence(assessment.evidence)}")
-    return "\n".join(rows)
+def sections(state: State, *more_lines: str) -> str:
+    """Return the warnings, and then the other lines."""
+    lines = evidence_lines(state)
+    warnings = "\n".join(_warning(each) for each in read_first(lines))
+    others = "\n".join([*map(_bullet, all_but_warnings(lines)), *more_lines])
+    parts = [section("Read first", warnings), section("Evidence", others)]
+    return "\n\n".join(part.strip() for part in parts if part)
 
 
-def criteria_heading(state: State) -> str:
-    if state.criteria_are_proposed:
-        return "Proposed acceptance criteria"
-    return "Acceptance criteria"
+def details(state: State) -> str:
+    """Return what each line of the evidence is about, and the logs."""
+    parts = [*map(_details, all_but_warnings(evidence_lines(state))), *_logs(state)]
+    return "\n\n".join(part for part in parts if part)
 
 
-def coverage(review: QaVerdict) -> str:
-    """Return the line with which `sequant` counts the criteria that are met."""
-    met = sum(assessment.status == "met" for assessment in review.criteria)
-    return f"AC coverage: {met}/{len(review.criteria)} met"
+def _bullet(evidence: EvidenceLine) -> str:
+    return f"- {ICONS[evidence.outcome]} {evidence.text}"
 
 
-def findings(found: Iterable[Finding]) -> str:
-    """List findings, each with its category, its recommended action and its evidence."""
-    rows = []
-    for finding in found:
-        tags = [code(finding.category), code(finding.recommended_action)]
-        if finding.non_goal:
-            tags.append(code("non-goal"))
-        rows.append(f"- {line(finding.description)} ({', '.join(tags)}){_evidence(finding.evidence)}")
-    return "\n".join(rows)
+def _warning(evidence: EvidenceLine) -> str:
+    """Return a line with its first items. What a test of the base expected is shown, and any other detail folded."""
+    about = evidence.about
+    shown = [_item(item, with_detail=evidence.kind == "base_tests") for item in about.items[:MAX_SHOWN]]
+    body = "\n".join(shown)
+    has_details = evidence.kind != "base_tests" and any(item.detail for item in about.items)
+    if about.count > MAX_SHOWN or has_details:
+        body += f"\n\n{folded('More', _items(evidence))}"
+    return f"{_bullet(evidence)}\n{textwrap.indent(body, '  ')}".rstrip()
 
 
-def suggestions(review: QaVerdict) -> str:
-    return section("Suggestions", "\n".join(f"- {line(text)}" for text in review.suggestions))
-
-
-def left_out(state: State) -> str:
-    """Return the section that lists what the agent was not given of the issue."""
-    return section("Not shown to the agent", "\n".join(f"- {line(what)}" for what in state.run.left_out))
-
-
-def mutations(classified: Sequence[ClassifiedMutation]) -> str:
-    """List the mutations that were reported, with a marker for each."""
-    if not classified:
+def _details(evidence: EvidenceLine) -> str:
+    if not evidence.about.count:
         return ""
-    rows = []
-    markers = []
-    for each, kind in classified:
-        rows.append(f"- **{line(each.ac)}** {line(each.mutation)}, caught by {code(each.failed_test)} ({code(kind)})")
-        markers.append(marker(MUTATION_MARKER, MutationMarker(each.ac, each.mutation, each.failed_test)))
-    return "\n".join(["As their authors report them. The daemon did not run these.\n", *rows, "", *markers])
+    return f"{evidence.text}\n\n{_items(evidence)}"
 
 
-def inspection(report: Inspection) -> str:
-    """Return an inspection's section. It leaves out what had to be fixed, since qa has by now reviewed the fixes."""
-    remaining = [each for each in report.findings if each.recommended_action != "fix_now" or each.non_goal]
-    heading = report.phase.replace("-", " ").capitalize()
-    return section(heading, f"{block(report.summary, 4000)}\n\n{findings(remaining)}".strip())
+def _items(evidence: EvidenceLine) -> str:
+    """Return every listed item. Only the first few have their detail, or they would crowd the summary out."""
+    about = evidence.about
+    rows = [_item(item, with_detail=number < MAX_SHOWN) for number, item in enumerate(about.items)]
+    if about.count > len(about.items):
+        rows.append(f"- and {about.count - len(about.items):,} more")
+    return "\n".join(rows)
 
 
-def gate(report: GateClosed) -> str:
-    """Return the ready gate's section."""
-    result = "❌ Not passed"
-    if report.ready:
-        result = "✅ Passed"
-    passes = f"{report.passes} passes"
-    if report.passes == 1:
-        passes = "1 pass"
-    parts = [
-        f"{result} ({code(report.reason)}) under the policy {code(report.policy)}, "
-        f"with the verdict {code(report.verdict or 'none')}, after {passes} and {report.tokens:,} tokens."
-    ]
-    if report.fixed:
-        parts += ["**Fixed**", "\n".join(f"- {line(finding.description)}" for finding in report.fixed)]
-    if report.remaining:
-        parts += ["**Remaining**", findings(report.remaining)]
-    return section("Ready gate", "\n\n".join(parts))
+def _item(item: Item, *, with_detail: bool) -> str:
+    text = f"- {code(item.name)} {line(item.note, 300)}".rstrip()
+    if with_detail and item.detail:
+        text += "\n" + textwrap.indent(output(item.detail, DETAIL_CHARACTERS), "  ", lambda _: True)
+    return text
 
 
-def gaps_marker(found: tuple[Finding, ...]) -> str:
-    """Return the marker that holds findings for other tools to read."""
-    gaps = (
-        Gap(
-            "repository_gap" if finding.category == "description_gap" else finding.category,  # `sequant` has no such
-            description=clip(finding.description, 200),
-            evidence=clip(finding.evidence, 200) or "None given.",
-            recommended_action=finding.recommended_action,
-            affected_acs=finding.affected_criteria[:5],
-            non_goal=finding.non_goal,
-        )
-        for finding in found[:MAX_MARKED_FINDINGS]
-    )
-    return marker(GAPS_MARKER, GapsMarker(tuple(gaps)))
+def _logs(state: State) -> list[str]:
+    logs = []
+    for where, result in list(_unexplained_failures(state))[:MAX_LOGS]:
+        printed = output(result.output or "(no output)", OUTPUT_CHARACTERS)
+        logs.append(f"{code(result.command)} {result.outcome} {where}:\n\n{printed}")
+    return logs
 
 
-def _evidence(text: str) -> str:
-    if not text.strip():
-        return ""
-    return f"\n  - Evidence: {line(text)}"
+def _unexplained_failures(state: State) -> Iterator[tuple[str, CommandResult]]:
+    """Yield the red runs whose output a reader needs: those on the commit, and those that have no test report."""
+    for result in state.failed_checks:
+        yield "on this commit", result
+    tried = state.current_old_source_tests
+    for result in tried.results if tried else ():
+        if not result.passed and result.tests is None:
+            yield "on the old source", result

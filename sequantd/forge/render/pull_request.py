@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sequantd.forge.forge import PullRequestDraft
-from sequantd.forge.render import evidence, execution
+from sequantd.forge.render import evidence, review_sections
 from sequantd.forge.render.markup import (
     block,
     code,
@@ -90,13 +90,13 @@ def _evidence(state: State, sensitive_paths: Sequence[str]) -> str:
     open_findings = ""
     if review:
         review_lines.append(_review_line(review))
-        open_findings = evidence.findings(review.findings)
+        open_findings = review_sections.findings(review.findings)
     return _joined(
         _place_in_stack(state),
         _built_on(state),
         _sensitive_paths_caution(sensitive_paths),
         _reservations_warning(state),
-        execution.sections(state, *review_lines),
+        evidence.sections(state, *review_lines),
         section("Findings left open", open_findings),
     )
 
@@ -106,7 +106,7 @@ def _review_line(review: QaVerdict) -> str:
     text = "An agent has reviewed it"
     if review.criteria:
         text += f", and found {met} of {len(review.criteria)} acceptance criteria met"
-    return f"- {execution.ICONS['note']} {text}."
+    return f"- {evidence.ICONS['note']} {text}."
 
 
 def _place_in_stack(state: State) -> str:
@@ -178,7 +178,7 @@ def _lines(markdown: str) -> set[str]:
 
 
 def _summaries(summaries: Sequence[str]) -> str:
-    return _joined(*(block(summary, evidence.SUMMARY_CHARACTERS) for summary in summaries))
+    return _joined(*(block(summary, review_sections.SUMMARY_CHARACTERS) for summary in summaries))
 
 
 # The details
@@ -200,16 +200,16 @@ def _authorship(state: State) -> str:
 
 def _folds(state: State, mutations: Sequence[ClassifiedMutation]) -> list[str]:
     review = _joined(
-        section(evidence.criteria_heading(state), evidence.criteria(state, state.current_review)),
+        section(review_sections.criteria_heading(state), review_sections.criteria(state, state.current_review)),
         *_review_sections(state.current_review),
         section("Noted by an earlier review", _earlier_findings(state)),
         _gate_section(state),
-        *map(evidence.inspection, state.current_inspections),
-        section("Mutations", evidence.mutations(mutations)),
-        evidence.left_out(state),
+        *map(review_sections.inspection, state.current_inspections),
+        section("Mutations", review_sections.mutations(mutations)),
+        review_sections.left_out(state),
     )
     checks = _joined(
-        section("Checks", evidence.checks(state) if state.current_checks else ""), execution.details(state)
+        section("Checks", review_sections.checks(state) if state.current_checks else ""), evidence.details(state)
     )
     return [folded("Criteria and review", review), folded("Checks and logs", checks)]
 
@@ -217,8 +217,8 @@ def _folds(state: State, mutations: Sequence[ClassifiedMutation]) -> list[str]:
 def _review_sections(review: QaVerdict | None) -> list[str]:
     if review is None:
         return []
-    summary = block(review.summary, evidence.SUMMARY_CHARACTERS)
-    return [section("Review", f"{code(review.verdict)}\n\n{summary}"), evidence.suggestions(review)]
+    summary = block(review.summary, review_sections.SUMMARY_CHARACTERS)
+    return [section("Review", f"{code(review.verdict)}\n\n{summary}"), review_sections.suggestions(review)]
 
 
 def _earlier_findings(state: State) -> str:
@@ -226,13 +226,13 @@ def _earlier_findings(state: State) -> str:
     repeated = set()
     if state.current_review:
         repeated = {finding.description for finding in state.current_review.findings}
-    return evidence.findings(note for note in state.evidence.notes if note.description not in repeated)
+    return review_sections.findings(note for note in state.evidence.notes if note.description not in repeated)
 
 
 def _gate_section(state: State) -> str:
     if not (state.active_gate and state.active_gate.report):
         return ""
-    return evidence.gate(replace(state.active_gate.report, remaining=()))  # the review's sections list those
+    return review_sections.gate(replace(state.active_gate.report, remaining=()))  # the review's sections list those
 
 
 def _joined(*parts: str) -> str:

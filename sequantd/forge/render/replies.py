@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sequantd.forge.render.evidence import SUMMARY_CHARACTERS
 from sequantd.forge.render.markup import block, code, document, line, signature
+from sequantd.forge.render.review_sections import SUMMARY_CHARACTERS
 from sequantd.model.events import CommandReceived
 from sequantd.model.review_comments import ReviewComment
 from sequantd.workflow.state import State

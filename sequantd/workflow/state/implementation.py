@@ -81,7 +81,7 @@ class Implementation(Value):
     spec: SpecReport | None = None
     spec_was_posted: bool = False  # it was found on the issue, and spec did not write it
     plan_approved: bool = False
-    spec_not_needed: bool = False  # a person, an import or `retry --from` has made spec unnecessary
+    skips_spec: bool = False  # a person, an import or `retry --from` has made spec unnecessary
 
     implemented: bool = False  # exec has finished, or a person has done its job
     only_preparation: bool = False  # the branch holds only what the phases before exec wrote
@@ -121,7 +121,7 @@ class Implementation(Value):
         after = replace(
             self,
             implemented=carried.implemented,
-            spec_not_needed=carried.spec_not_needed,
+            skips_spec=carried.skips_spec,
             phases_done=carried.phases_done,
             imported=False,
             artifact_rounds=0,
@@ -149,7 +149,7 @@ class Implementation(Value):
             case ev.Approved(point="plan"):
                 return replace(self, plan_approved=True)
             case ev.CancelRequested(rejects="plan"):
-                return replace(self, spec=None, spec_was_posted=False, spec_not_needed=False)
+                return replace(self, spec=None, spec_was_posted=False, skips_spec=False)
             case ev.PhaseStarted(writes=True) if pending is None or pending.report:
                 return self._with_new_change(event, before)
             case ev.PhaseCompleted(change=ChangeReport() as report) if pending:
@@ -259,7 +259,7 @@ class Implementation(Value):
         return replace(
             self,
             implemented=True,
-            spec_not_needed=True,
+            skips_spec=True,
             phases_done=(*self.phases_done, *before.run.phases),
             edited_by_hand=self.edited_by_hand or event.tip.head != pending.since,
         )
@@ -303,7 +303,7 @@ class Implementation(Value):
         return replace(
             self,
             imported=True,
-            spec_not_needed=SPEC in completed or EXEC in completed,
+            skips_spec=SPEC in completed or EXEC in completed,
             implemented=EXEC in completed,
             phases_done=completed,
             pending=pending,

@@ -39,7 +39,7 @@ class CarryOver(Value):
     dropped: frozenset[Droppable] = frozenset()
     commits_as_is: bool = False  # an unfinished change is committed, and its phase is not resumed
     implemented: bool = False
-    spec_not_needed: bool = False
+    skips_spec: bool = False
     phases_done: tuple[str, ...] = ()
     inspections: tuple[str, ...] = ()  # the phases whose inspections still hold
     repeated: tuple[str, ...] = ()  # the phases that have to run again

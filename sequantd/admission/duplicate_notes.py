@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import trio
 from msgspec.structs import replace
 
-from sequantd.engine.duplicates import search
+from sequantd.engine.duplicate_search import search
 from sequantd.engine.runtime import Runtime
 from sequantd.errors import Outage, StepError
 from sequantd.scheduler.admission_facts import IssueFacts, NewRun
