@@ -1,7 +1,7 @@
 """The step that looks for someone else's pull request that closes the issue."""
 
 from sequantd.engine.context import Context
-from sequantd.engine.duplicates import search, search_for_a_note
+from sequantd.engine.duplicate_search import search, search_for_a_note
 from sequantd.workflow.steps import SearchDuplicates
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import trio
 from msgspec.structs import replace
 
-from sequantd.engine.duplicates import search_for_a_note
+from sequantd.engine.duplicate_search import search_for_a_note
 from sequantd.engine.runtime import Runtime
 from sequantd.scheduler.admission_facts import IssueFacts, NewRun
 from sequantd.workflow.duplicates import is_exempt
