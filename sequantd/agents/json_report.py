@@ -8,7 +8,15 @@ import msgspec
 
 from sequantd.agents.prompt import text_of
 from sequantd.agents.report_schema import report_schema
-from sequantd.model.reports import InspectionReport, QaReport, Report, has_outcome, with_only_outcome
+from sequantd.model.reports import (
+    InspectionReport,
+    QaReport,
+    Report,
+    ReportWithOutcome,
+    SpecReport,
+    has_outcome,
+    with_only_outcome,
+)
 from sequantd.text import excerpt
 
 MAX_REMINDERS = 2  # in one attempt, after a last message that is no valid report
@@ -38,6 +46,8 @@ def read_report(kind: type[Report], message: str) -> Report:
         report = to_report(kind, written)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidReportError(str(error)) from error
+    if isinstance(report, ReportWithOutcome) and report.outcome != "done" and not report.outcome_evidence:
+        raise InvalidReportError(f"the outcome `{report.outcome}` needs its `outcome_evidence`")
     if isinstance(report, QaReport | InspectionReport):  # findings under another key would be lost
         unknown = list(_unknown_keys(written, msgspec.to_builtins(report)))
         if unknown:
@@ -48,17 +58,16 @@ def read_report(kind: type[Report], message: str) -> Report:
 def to_report(kind: type[Report], written: object) -> Report:
     """Return the report that decoded JSON holds, or raise `msgspec.ValidationError`.
 
-    An outcome other than `done` needs its evidence. Any other field may then be missing or empty.
+    With an outcome other than `done`, any other field may be missing or empty. A repository's own prompt may not know
+    of `outcome_evidence`, so the summary or the plan can stand in for it.
     """
     if not (has_outcome(kind) and isinstance(written, dict) and written.get("outcome") in ("not_needed", "impossible")):
         return msgspec.convert(written, kind)
     blank = msgspec.to_builtins(with_only_outcome(kind, written["outcome"], ""))
     given = {key: value for key, value in written.items() if value}
     report = msgspec.convert(blank | given, kind)
-    evidence = excerpt(report.outcome_evidence)
-    if not evidence:
-        raise msgspec.ValidationError(f"the outcome `{report.outcome}` needs its `outcome_evidence`")
-    return msgspec.structs.replace(report, outcome_evidence=evidence)
+    said = report.plan if isinstance(report, SpecReport) else report.summary
+    return msgspec.structs.replace(report, outcome_evidence=excerpt(report.outcome_evidence) or excerpt(said))
 
 
 def prose(messages: Iterable[str]) -> str:

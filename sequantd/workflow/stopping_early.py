@@ -46,7 +46,8 @@ def failure_for(state: State, phase: str, report: ReportWithOutcome) -> Failure:
         claim = "no further change is needed"
     if phase not in (SPEC, QA, MERGER, *state.run.judges) and _branch_holds_a_change(state):
         remedy = GO_ON_AS_IT_IS
-    return Failure(category, f"{phase} reports that {claim}: {report.outcome_evidence}", remedy)
+    evidence = report.outcome_evidence or "it gave no evidence."
+    return Failure(category, f"{phase} reports that {claim}: {evidence}", remedy)
 
 
 def _branch_holds_a_change(state: State) -> bool:

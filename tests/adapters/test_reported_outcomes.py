@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from jsonschema import Draft7Validator
 
 from sequantctl.demo.model import report
 from sequantd.agents.json_report import InvalidReportError, read_report
@@ -40,9 +39,14 @@ def is_read(kind, written):
         ({}, False),
     ],
 )
-def test_the_schema_and_the_reader_agree_on_what_an_outcome_needs(kind, written, valid):
+def test_what_an_outcome_needs(kind, written, valid):
     assert is_read(kind, written) == valid
-    assert Draft7Validator(report_schema(kind)).is_valid(written) == valid
+
+
+@pytest.mark.parametrize(("kind", "field"), list(zip(KINDS, ("plan", "summary", "summary", "summary"), strict=True)))
+def test_the_summary_or_the_plan_stands_in_for_the_evidence(kind, field):
+    read = read_report(kind, json.dumps({"outcome": "not_needed", field: "It works."}))
+    assert (read.outcome, read.outcome_evidence) == ("not_needed", "It works.")
 
 
 def test_a_review_with_an_outcome_may_leave_its_verdict_empty_and_does_not_pass():
@@ -52,8 +56,9 @@ def test_a_review_with_an_outcome_may_leave_its_verdict_empty_and_does_not_pass(
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_strict_schema_has_no_condition(kind):
-    assert not strict_report_schema(kind).keys() & {"if", "then", "else"}
+@pytest.mark.parametrize("schema", [report_schema, strict_report_schema])
+def test_a_schema_has_no_condition_at_its_root_since_the_apis_do_not_support_one(kind, schema):
+    assert not schema(kind).keys() & {"if", "then", "else", "anyOf", "oneOf", "allOf"}
 
 
 @pytest.mark.parametrize("kind", KINDS)

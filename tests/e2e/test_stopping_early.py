@@ -11,12 +11,11 @@ def test_an_issue_that_is_fixed_already_is_blocked_with_the_evidence_and_can_be_
     machine.configure(notify=[f'echo "$SEQUANT_SUMMARY" >> {told}'])
     machine.github.add_issue(1, body="## Acceptance criteria\n- There is an app. Evidence: `test -f app.txt`")
     evidence = "app.txt is there. @all closes #2 <script>"
-    machine.scenes["exec"] = [report(outcome="not_needed"), report(outcome="not_needed", outcome_evidence=evidence)]
+    machine.scenes["exec"] = [report(summary="", outcome="not_needed", outcome_evidence=evidence)]
     machine.start()
     machine.ctl("run", 1, "--phases", "exec,qa", code=1)
 
     assert "all of them pass there already" in machine.requests("exec")[0].prompt
-    assert len(machine.requests("exec")) == 2  # the first report was sent back
     view = machine.status()
     assert (view["status"], view["error"]["category"]) == ("blocked", "not_needed")
     assert view["error"]["message"] == f"exec reports that nothing needs to change: {evidence}"

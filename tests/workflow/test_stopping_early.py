@@ -190,3 +190,10 @@ def test_what_has_run_on_the_base_does_not_run_there_again(before_work, again):
     work = [*s.planned(), *s.written(), *s.committed(), *s.checked(), ran(0, 0, commit="head")]
     step = next_step(s.after(*opened(), before_work, *work))
     assert (step == steps.RunEvidenceCommandsOnBase()) == again
+
+
+def test_an_outcome_without_evidence_stops_the_run_and_says_so():
+    state = s.after(*s.opening(), *s.started("spec"))
+    end = ev.PhaseEnded("spec", 1, 1, 0, None)
+    (failed,) = conclude(state, end, with_only_outcome(SpecReport, "impossible", ""), "", False)
+    assert (failed.category, failed.error.endswith("it gave no evidence.")) == ("impossible", True)
