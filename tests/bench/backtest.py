@@ -77,7 +77,7 @@ def publish_history(machine, clone):
     for line in project.git("log", "--first-parent", "--reverse", "--format=%H %s").splitlines():
         commit, _, subject = line.partition(" ")
         issues = [FIRST_ISSUE + int(number) for number in FIXES.findall(subject)]
-        for issue in issues:
+        for issue in set(issues).difference(github.issues):
             github.add_issue(issue, title=FIXES.sub("", subject).strip(":, "))
         if issues:
             github.mark_merged(github.propose(*issues, subjects=[subject]), commit)
