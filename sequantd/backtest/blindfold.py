@@ -30,9 +30,9 @@ class Blindfold:
     warnings: tuple[str, ...]  # for each way to the real fix that stays open
 
     def applied_to(self, options: Options) -> Options:
-        """Return options that were resolved from `project`, with the forge's hosts refused and no approvals."""
+        """Return options that were resolved from `project`, with the forge's hosts refused."""
         sandbox = msgspec.structs.replace(options.sandbox, refused_hosts=self.forge_hosts)
-        return msgspec.structs.replace(options, sandbox=sandbox, approve=())
+        return msgspec.structs.replace(options, sandbox=sandbox)
 
 
 async def blindfold(runtime: Runtime, project: Project) -> Blindfold:

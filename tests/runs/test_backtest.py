@@ -370,8 +370,8 @@ async def test_a_crash_of_the_agent_is_not_scored_and_is_tried_again(world, outp
 
 
 @pytest.mark.soak
-async def test_the_stops_at_a_limit_are_counted_apart_and_no_run_waits_for_an_approval(world):
-    history(world, 1, run={"approve": ["plan"]})
+async def test_the_stops_at_a_limit_are_counted_apart(world):
+    history(world, 1)
     world.agent.does(exec=[hangs, ChangeReport("Nothing to do.", "Nothing")])
     compare = (
         Variant("time", Flags(phases=("exec",), timeout=1)),
