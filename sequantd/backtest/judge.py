@@ -129,7 +129,7 @@ class Judge:
         async with self._own_clone(case.after) as target:
             reason = await self._why_wrong(target, expected)
         if reason:
-            raise StepError("environment", f"The checks do not work now: the real fix itself {reason}.")
+            raise StepError("environment", f"The machine may be broken, since even the real fix now {reason}.")
 
     async def _why_wrong(self, target: Target, expected: Expected) -> str | None:
         """Run the checks on the clone's base, and return which of the expected tests it does not pass."""

@@ -183,7 +183,7 @@ async def test_a_check_that_the_machine_fails_for_the_judge_is_not_wrong_and_is_
     await selection(world)
     down.touch()
     (result,) = (await backtest(world)).variants[0].results
-    assert (result.score, "the real fix itself fails" in result.detail) == ("error", True)
+    assert (result.score, "even the real fix now fails" in result.detail) == ("error", True)
 
     down.unlink()
     assert (scores(await backtest(world)), world.agent.phases) == ([["solved"]], ["exec"])
@@ -476,6 +476,7 @@ async def test_an_agent_that_keeps_no_budget_is_refused_with_a_remedy_that_works
     assert raised.value.remedy == "Choose another agent."
 
 
+@pytest.mark.soak
 async def test_a_new_backtest_pays_only_for_the_runs_that_no_earlier_one_has_scored(world):
     history(world, 1)
     await backtest(world)
