@@ -24,6 +24,7 @@ from sequantd.admission.projects import Projects
 from sequantd.agents.claude.sign_in import sign_in
 from sequantd.agents.registry import create_drivers
 from sequantd.commands.doctor import Doctor
+from sequantd.commands.side_runs import cancel_unclaimed
 from sequantd.engine import confinement
 from sequantd.engine.known_hosts import was_read
 from sequantd.engine.runtime import Runtime
@@ -134,6 +135,7 @@ async def _run(environ: Mapping[str, str], paths: Paths, settings: DaemonSetting
             nursery.start_soon(watchdog, environ)
             nursery.start_soon(_watch_files, log, min(settings.poll_seconds, CHECK_FILES_SECONDS))
             nursery.start_soon(poller.run)
+            nursery.start_soon(cancel_unclaimed, runtime)
             nursery.start_soon(notifier.run)
             await anext(signals)
             stop()

@@ -137,7 +137,7 @@ class _Command:
         opened: set[IssueRef] = set()
         follow = partial(wait_until_ended, log, progress=self.progress)
         replay = Replay(self.runtime, self.blind, judge, pairings, total_limit, follow, announce, opened)
-        with cancelled_on_leaving(log, opened):
+        with cancelled_on_leaving(self.runtime, opened):
             by_name = await replay.run()
 
         results = [by_name[pairing.name] for pairing in pairings]

@@ -11,7 +11,7 @@ from sequantd.workflow import command_rules
 
 async def cancel(request: p.CancelRequest, daemon: Daemon, send: Send) -> None:
     log = daemon.log
-    refs = await daemon.projects.logged_refs(request.issues, Path(request.cwd))
+    refs = await daemon.projects.logged_streams(request.issues, Path(request.cwd))
     answers = [command_rules.check("cancel", log.known(ref)) for ref in refs]
     notes = [answer.note for answer in answers if isinstance(answer, command_rules.Skip)]
     stopped = await cancel_runs(log, refs)

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+import trio
+
+from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import LogUnwritable
 from sequantd.log.store import Log
@@ -10,19 +13,33 @@ from sequantd.model import events as ev
 from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import State
 
+CLAIM_SECONDS = 60  # after the daemon's start, for a client to ask for its runs again
+
 
 @contextmanager
-def cancelled_on_leaving(log: Log, refs: Collection[IssueRef]) -> Iterator[None]:
+def cancelled_on_leaving(runtime: Runtime, refs: Collection[IssueRef]) -> Iterator[None]:
     """Cancel those of the runs that are still live when the block is left. No `status` would show them to anyone.
 
-    `refs` may grow meanwhile. A daemon that is killed cancels nothing, and the next one goes on with the runs.
+    `refs` may grow meanwhile. A daemon that is killed cancels nothing: see `cancel_unclaimed`.
     """
+    runtime.followed.append(refs)
     try:
         yield
     finally:
-        live = [entry.ref for entry in log.queue() if entry.ref in refs]
-        with suppress(LogUnwritable):
-            log.append_all({ref: [ev.CancelRequested()] for ref in live})
+        runtime.followed[:] = [others for others in runtime.followed if others is not refs]
+        _cancel(runtime.log, [entry.ref for entry in runtime.log.queue() if entry.ref in refs])
+
+
+async def cancel_unclaimed(runtime: Runtime) -> None:
+    """Cancel the side runs that a killed daemon has left, unless their client comes back soon. They can be resumed."""
+    await trio.sleep(CLAIM_SECONDS)
+    side_runs = [entry.ref for entry in runtime.log.queue() if entry.ref.purpose]
+    _cancel(runtime.log, [ref for ref in side_runs if not any(ref in refs for refs in runtime.followed)])
+
+
+def _cancel(log: Log, refs: Collection[IssueRef]) -> None:
+    with suppress(LogUnwritable):
+        log.append_all({ref: [ev.CancelRequested()] for ref in refs})
 
 
 async def wait_until_ended(log: Log, ref: IssueRef, progress: SendProgress) -> State:

@@ -1,6 +1,6 @@
 """The parts of the daemon that every actor, command and poll shares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
@@ -67,6 +67,7 @@ class Runtime:
     health: Health = field(default_factory=Health)
     leases: list[Lease] = field(default_factory=list)
     reopening: list[IssueRef] = field(default_factory=list)  # a request is about to open a run for each
+    followed: list[Collection[IssueRef]] = field(default_factory=list)  # the side runs of each waiting client
     cleanups: CleanupTurns = field(default_factory=CleanupTurns)
     _locks: WeakValueDictionary[str, trio.Lock] = field(default_factory=WeakValueDictionary)
 

@@ -27,6 +27,7 @@ class IssueSummary:
     deleted: bool = False
     transferred: bool = False  # to another repository, which may lack its labels
     title: str = ""
+    is_confidential: bool = False  # not everyone who can read the repository can read it
 
     def has_label(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)

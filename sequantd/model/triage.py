@@ -76,6 +76,7 @@ class Recommendation(Value, kw_only=True):
     collisions: tuple[Collision, ...] = ()
     warnings: tuple[str, ...] = ()
     run: IssueRef | None = None  # the name for `logs` and `tail`, if an agent was asked
+    commit: str | None = None  # that the agent saw
     comment: str | None = None  # its URL
     queued: bool = False
 

@@ -10,7 +10,7 @@ from sequantd.workflow.reactions import PARTIAL_CI, bots_wait_for_a_person
 from sequantd.workflow.remedies import command_to_continue
 from sequantd.workflow.state import State
 
-GIVEN_UP = ("cancelled", "abandoned")
+MAY_NEVER_GO_ON = ("cancelled", "abandoned", "blocked")  # the last, for example, if its work is not needed
 CI_WARNINGS = {"pending": "CI is running", "failed": "CI is red", "not_run": "CI did not run"}
 
 
@@ -25,7 +25,7 @@ class Advice(Value, omit_defaults=True):
     if_blocker_given_up: str = ""
 
     def message(self, blocker_status: Status | None) -> str:
-        if blocker_status in GIVEN_UP:
+        if blocker_status in MAY_NEVER_GO_ON:
             return self.text + self.if_blocker_given_up
         return self.text
 

@@ -245,8 +245,8 @@ class TriageResult(Value, kw_only=True):
     forge: ForgeWords
     base: str
     commit: str
-    cost_usd: float  # that this command has paid
-    unknown_costs: int  # attempts that reported none
+    cost_usd: float = 0  # that this command has paid
+    unknown_costs: int = 0  # attempts that reported none
     errors: tuple[str, ...]  # what could not be posted or queued
 
 

@@ -10,6 +10,7 @@ from sequantd.triage.facts import ClosingPull, IssueFacts, OwnRun
 from sequantd.workflow.reactions import PUBLISHED
 
 FAR_BEHIND = 100  # commits of the base
+GIVEN_UP = {"cancelled": "Its run was cancelled.", "abandoned": "The daemon's work on it was closed without a merge."}
 
 
 class Choice(Value):
@@ -46,11 +47,13 @@ def settled(facts: IssueFacts) -> Choice | None:
 
 
 def _after_stopped_run(run: OwnRun) -> Choice | None:
-    """Return the action for an issue whose run has stopped for a person. Another run would only stop there again."""
+    """Return the action for an issue whose run has stopped for a person, or was given up by one."""
     if run.category == "approval":
         return Choice("PARK", run.error, resume_after="you have approved or rejected that")
     if not run.is_of_present_text:
         return None
+    if run.status in GIVEN_UP:
+        return Choice("PARK", GIVEN_UP[run.status], resume_after="you change the issue, or queue it yourself")
     if run.category == "not_needed":
         return Choice("CLOSE", run.error)
     if run.category in ("impossible", "question"):
@@ -86,15 +89,15 @@ def _from_report(facts: IssueFacts, open_issues: Collection[IssueRef]) -> Choice
     for other in open_issues:
         if other != facts.ref and other.issue_number and other.issue_number == report.merge_target:
             return Choice("MERGE", report.reason, merge_target=other)
-    return _going_ahead(facts, report.reason, "the agent chose MERGE, but named no other open issue")
+    return Choice("MERGE", report.reason, warning="the agent named no other open issue")
 
 
-def _going_ahead(facts: IssueFacts, reason: str, warning: str = "") -> Choice:
+def _going_ahead(facts: IssueFacts, reason: str) -> Choice:
     """Return PROCEED, or REWRITE if the issue has a pull request. Any that it has here is stale."""
     if not facts.pulls:
-        return Choice("PROCEED", reason, warning=warning)
+        return Choice("PROCEED", reason)
     pull = facts.pulls[-1]
-    return Choice("REWRITE", f"{pull.name} by {pull.author} {_why_stale(pull)}. {reason}", warning=warning)
+    return Choice("REWRITE", f"{pull.name} by {pull.author} {_why_stale(pull)}. {reason}")
 
 
 def _why_stale(pull: ClosingPull) -> str:

@@ -35,6 +35,7 @@ class Answer(Value, kw_only=True):
     """What came of asking an agent: its report, or else why there is none."""
 
     run: IssueRef
+    commit: str = ""  # that the agent saw
     report: TriageReport | None = None
     error: str = ""
     files: tuple[str, ...] = ()  # those of the report's that can be paths of the repository
@@ -55,6 +56,7 @@ class IssueFacts(Value, kw_only=True):
     pulls: tuple[ClosingPull, ...] = ()
     waits_for: tuple[IssueRef, ...] = ()  # its open dependencies
     is_unvetted: bool = False  # an outsider can edit it, and the user has not named it
+    is_confidential: bool = False
     answer: Answer | None = None  # None if the facts above settle its action
 
 

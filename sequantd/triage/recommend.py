@@ -78,12 +78,13 @@ def _for_one(facts: IssueFacts, choice: Choice, limits: ScopeLimits | None) -> R
     answer = facts.answer
     if answer is None:
         return recommendation
-    recommendation = replace(recommendation, run=answer.run, files=answer.files)
+    recommendation = replace(recommendation, run=answer.run, commit=answer.commit or None, files=answer.files)
     if answer.report is None or choice.action not in GO_AHEAD:
         return recommendation
 
     phases = facts.phases
-    if recommendation.size == "small" and answer.report.is_clear and not facts.keeps_spec:
+    is_clear = answer.report.is_clear and bool(facts.issue.criteria)  # or qa would have no criterion to go by
+    if recommendation.size == "small" and is_clear and not facts.keeps_spec:
         phases = tuple(name for name in phases if name != SPEC)
     recommendation = replace(recommendation, phases=phases, quality_loop=facts.quality_loop)
     if recommendation.size == "large" and len(answer.report.split) > 1:
@@ -140,8 +141,8 @@ def _warnings(facts: IssueFacts, choice: Choice, sizing: Sizing | None) -> Itera
         yield "the agent named no file, so its collisions are not known"
     if facts.is_unvetted:
         yield "its author has no write access, so it is queued only if you name it"
-    if facts.own_run and facts.own_run.error:
-        yield f"its last run ended as {facts.own_run.status}: {facts.own_run.error}"
+    if facts.own_run and facts.own_run.status != "planned":
+        yield f"its last run ended as {facts.own_run.status.replace('_', ' ')}. {facts.own_run.error}".strip()
     if facts.idle_days >= IDLE_DAYS:
         yield f"nothing has happened on it for {facts.idle_days} days"
     if facts.answer.unheeded >= UNHEEDED_REPORTS:

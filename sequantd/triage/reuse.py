@@ -1,16 +1,18 @@
 """Whether an issue's last run of triage still counts, so that nothing is paid for twice."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Literal
 
 from sequantd.model import events as ev
+from sequantd.model.refs import IssueRef
 from sequantd.workflow.state import State
 
 FRESH_FOR = timedelta(days=1)  # a report holds for this long after the base has moved on
 
 
 def what_to_do(
-    last: State | None, new: ev.RunEnqueued, started: datetime, *, refresh: bool
+    last: State | None, new: ev.RunEnqueued, started: datetime, open_issues: Collection[IssueRef], *, refresh: bool
 ) -> Literal["keep", "resume", "open"]:
     """Say whether to keep the last run, to go on with its session, or to open `new`. The command began at `started`."""
     if last is None:
@@ -23,6 +25,9 @@ def what_to_do(
     if (refresh and not is_this_commands) or not _asks_the_same(last, new, started):
         return "open"
     if run.triage_report:
+        target = run.triage_report.merge_target
+        if run.triage_report.action == "MERGE" and all(other.issue_number != target for other in open_issues):
+            return "open"  # the issue that covered it has been closed
         return "keep"
     if last.attempts.unfinished:
         return "resume"

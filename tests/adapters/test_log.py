@@ -132,13 +132,13 @@ def put_behind(log, blocker, blocker_status, until):
     ("blocker_status", "until", "way_around"),
     [
         ("failed", "merged", ""),
-        ("blocked", "ready", ""),
+        ("blocked", "ready", ", or continue without it: enqueue 1 --force"),
         ("cancelled", "ready", ", or continue without it: enqueue 1 --force"),
         ("abandoned", "passed", ", or continue without it: enqueue 1 --force"),
         ("cancelled", "merged", ", or continue without it: enqueue 1 --force --ignore-dependencies"),
     ],
 )
-def test_going_on_without_a_blocker_is_advised_only_if_it_was_given_up(path, blocker_status, until, way_around):
+def test_going_on_without_a_blocker_is_advised_only_if_it_may_never_go_on(path, blocker_status, until, way_around):
     with opened(path) as log:
         put_behind(log, "acme/widgets#2", blocker_status, until)
 

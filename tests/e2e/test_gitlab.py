@@ -176,3 +176,20 @@ def test_a_merge_request_from_a_fork(machine, gitlab):
     with gitlab.lock:
         gitlab.ci(request, "success")
     eventually(lambda: views(machine)["#1"]["ci"] == "passed")
+
+
+@pytest.mark.soak
+def test_triage_leaves_a_confidential_issue_out_and_rewrites_a_merge_request_that_conflicts(machine, gitlab):
+    gitlab.home.visibility = "public"
+    gitlab.add_issue(2, "A secret way past the feature", "Its details.", confidential=True)
+    commit = machine.project.push({"app.txt": "theirs\n"}, branch="theirs")
+    gitlab.add_merge_request("theirs", description="Closes #1", by="colleague")
+    machine.project.git("update-ref", "refs/merge-requests/1/head", commit, cwd=machine.project.remote)
+    machine.project.push({"app.txt": "ours\n"})
+    machine.scenes["triage"] = [report(action="PROCEED", reason="Yes.\n\n/close", files=["app.txt"])]
+
+    done = machine.ctl("triage", "--post")
+    assert "#1     REWRITE" in done.stdout
+    assert "#2 is left out" in done.stderr
+    assert "secret way" not in machine.prompt("triage")
+    assert not gitlab.quick_actions

@@ -1,5 +1,6 @@
 """Triage with real git, a real log and the sandbox. The agent is in memory."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from sequantd import protocol as p
+from sequantd.commands import side_runs
 from sequantd.errors import StepError, UserError
 from sequantd.model import events as ev
 from sequantd.model.options import Flags
@@ -201,9 +203,79 @@ async def test_a_strangers_text_reaches_no_other_issues_agent_and_is_queued_only
     assert "<related from='#4, closed as done'>" in prompt
     assert "please" not in prompt
 
+    await triage(world, refresh=True)
+    assert ["please" in prompt for prompt in world.agent.prompts("triage")[1:]] == [False, True, False]
+
     github.label(2, "backlog")
     assert [each.queued for each in (await triage(world, label="backlog", enqueue=True)).issues] == [False]
     assert [each.queued for each in (await triage(world, 2, enqueue=True)).issues] == [True]
+
+
+async def test_the_agent_of_a_strangers_issue_gets_none_of_the_projects_secrets_and_needs_the_sandbox(world):
+    world.project.settings(env={"NPM_TOKEN": "a-secret-value"}, wrapper="env")
+    world.github.add_issue(2, user={"login": "stranger"})
+    await triage(world)
+    given = [
+        ("NPM_TOKEN" in job.env, job.environment.wrapper, world.shared in job.environment.sandbox.write)
+        for job in world.agent.jobs
+    ]
+    assert given == [(True, "env", True), (False, None, False)]
+    assert world.agent.jobs[1].environment.sandbox.caches != world.paths.caches("acme/widgets")
+    world.without_sandbox()
+    assert actions(await triage(world)) == {1: "PROCEED"}
+
+
+async def test_what_happens_while_the_agents_work_counts(world):
+    github = world.github
+    for number in (2, 3, 4):
+        github.add_issue(number)
+
+    def meanwhile(job):
+        github.close_issue(1)
+        github.mark_merged(github.propose(2), close_issues=False)
+        github.edit_issue(3, body="Something else.")
+
+    world.agent.does(triage=[first(meanwhile, proceed("a")), proceed("a")])
+    result = await triage(world, enqueue=True)
+    assert [(each.issue, each.action, each.queued) for each in result.issues] == [
+        (2, "CLOSE", False),
+        (3, None, False),
+        (4, "PROCEED", True),
+    ]
+    assert result.cost_usd == 1
+
+
+async def test_an_issue_that_cannot_be_queued_holds_no_other_back(world):
+    world.github.add_issue(2, body="Depends on #77")
+    world.agent.does(triage=by_issue({1: proceed("a"), 2: proceed("b")}))
+    result = await triage(world, enqueue=True)
+    assert [each.queued for each in result.issues] == [True, False]
+    assert [error.partition(":")[0] for error in result.errors] == ["#2 could not be queued"]
+
+
+async def test_an_interrupted_refresh_keeps_the_reports_that_it_did_not_reach(world):
+    world.github.add_issue(2)
+    await triage(world)
+    world.agent.does(triage=[hangs, proceed("app.txt")])
+    async with world.running():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(partial(ask, world, refresh=True))
+            await world.until_the_agent_works("triage")
+            nursery.cancel_scope.cancel()
+        assert actions(await ask(world)) == {1: "PROCEED", 2: "PROCEED"}
+    assert asked_about(world) == [1, 2, 1, 1]
+
+
+async def test_after_a_restart_only_the_runs_that_no_client_follows_are_cancelled(world, monkeypatch):
+    monkeypatch.setattr(side_runs, "CLAIM_SECONDS", 0)
+    world.github.add_issue(2)
+    await triage(world)
+    orphan, followed = (ref(number).for_triage() for number in (1, 2))
+    for stream in (orphan, followed):
+        world.log.append(stream, next(world.log.records(stream)).event)
+    with side_runs.cancelled_on_leaving(world.runtime, [followed]):
+        await side_runs.cancel_unclaimed(world.runtime)
+        assert [world.log.known(stream).scheduling.cancelled for stream in (orphan, followed)] == [True, False]
 
 
 async def test_the_settings_give_the_thresholds_and_a_repository_may_have_a_phase_named_triage(world):

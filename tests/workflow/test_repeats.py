@@ -126,20 +126,21 @@ def test_a_reviewer_is_shown_the_earlier_reason_except_at_the_gate():
     assert earlier_reasons(after_reviews(CRASHES, ready_gate=ReadyGate(), before=[ev.GateOpened()])) == {}
 
 
-def ran(state, output, exit_code=1):
-    run = ev.CriterionRun("AC-1", "app", CommandResult("app", exit_code, 1, output))
+def ran(state, output, exit_code=1, command="app"):
+    run = ev.CriterionRun("AC-1", command, CommandResult(command, exit_code, 1, output))
     return s.after(ev.EvidenceCommandsRun(state.tip.head, False, (run,)), state=state)
 
 
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
-        (("",), ("",), "no_progress"),
+        *((("", 1, command), ("", 1, command), "no_progress") for command in ("test -f a", "grep -q a b", "[ -d a ]")),
+        *((("", 1, command), ("", 1, command), "loop") for command in ("app", "test -f a && test -f b", "test a -a b")),
         (("a.py:3: no\n1 failed in 0.12s",), ("a.py:9: no\n1 failed in 1.5s",), "no_progress"),
         (("<A at 0x7f0011223344> /tmp/a/x",), ("<A at 0x7f00aabbccdd> /tmp/b/x",), "no_progress"),
         (("3 failed",), ("1 failed",), "loop"),
         (("KeyError",), ("TypeError",), "loop"),
-        (("", 1), ("", 2), "loop"),
+        (("no", 1), ("no", 2), "loop"),
     ],
 )
 def test_which_runs_of_an_evidence_command_give_the_same_reason(first, second, expected):

@@ -67,32 +67,31 @@ def _posted_actions(triage: Triage) -> dict[IssueRef, Action]:
 def _comment(triage: Triage, recommendation: Recommendation, earlier: Action | None) -> str:
     log = triage.runtime.log
     if recommendation.run is None:
-        return log.secrets.mask(triage_comment(recommendation, triage.base.commit, earlier), recommendation.ref)
+        return log.secrets.mask(triage_comment(recommendation, earlier), recommendation.ref)
     state = log.known(recommendation.run)
-    body = triage_comment(log.secrets.masked(recommendation, state.ref), state.tip.head, earlier)
+    body = triage_comment(log.secrets.masked(recommendation, state.ref), earlier)
     return public(Context(triage.runtime, state), body)
 
 
 async def enqueue_all(
     triage: Triage, daemon: Daemon, commands: Sequence[Enqueue], flags: Flags, errors: list[str]
 ) -> set[IssueRef]:
-    """Run the commands, and return the issues that are queued. What is refused is added to `errors`."""
-    refused: set[IssueRef] = set()
+    """Run the commands, and return the issues that were queued. What is refused is added to `errors`."""
+    queued: set[IssueRef] = set()
     for command in commands:
         try:
-            if command.on in refused:
-                raise UserError("the issue that it is to be built on was not queued", "")
-            for note in await _enqueue(triage, daemon, command, flags):
-                await triage.note(note)
+            queued |= await _enqueue(triage, daemon, command, flags)
         except (UserError, StepError, Outage) as error:
-            refused.update(command.issues)
-            errors.append(f"{', '.join(ref.short_name for ref in command.issues)} could not be queued: {error}")
-    states = [daemon.log.state(ref) for command in commands for ref in command.issues]
-    return {state.ref for state in states if state and state.run.opened and state.run.opened >= triage.started}
+            if len(command.issues) > 1 and command.link is None:  # one of them must not hold the others back
+                one_by_one = [replace(command, issues=(ref,)) for ref in command.issues]
+                queued |= await enqueue_all(triage, daemon, one_by_one, flags, errors)
+            else:
+                errors.append(f"{', '.join(ref.short_name for ref in command.issues)} could not be queued: {error}")
+    return queued
 
 
-async def _enqueue(triage: Triage, daemon: Daemon, command: Enqueue, flags: Flags) -> list[str]:
-    """Do as `sequantctl enqueue` does, and return its notes."""
+async def _enqueue(triage: Triage, daemon: Daemon, command: Enqueue, flags: Flags) -> set[IssueRef]:
+    """Do as `sequantctl enqueue` does, and return the issues that got a run."""
     request = EnqueueRequest(
         issues=tuple(ref.full_name for ref in command.arguments),
         cwd=str(triage.project.checkout.root),
@@ -100,14 +99,16 @@ async def _enqueue(triage: Triage, daemon: Daemon, command: Enqueue, flags: Flag
         group=Grouping(stacked=command.link == "stacked", chain=command.link == "chain"),
         protocol=PROTOCOL,
     )
-    left_alone = None
+    needless_notes = set()
     if command.on:
-        left_alone = command_rules.check("enqueue", daemon.log.known(command.on))
-        if not isinstance(left_alone, command_rules.Skip):  # it would get a new run, which nobody has asked for
-            raise UserError(f"it is to be built on {command.on.short_name}, which has stopped", "")
+        below = daemon.log.state(command.on)
+        answer = command_rules.check("enqueue", below) if below else None
+        if not isinstance(answer, command_rules.Skip):  # it would get a new run, which nobody has asked for
+            raise UserError(f"it is to be built on {command.on.short_name}, which is not under way", "")
+        needless_notes.add(answer.note)
     with daemon.runtime.cleanups.postponed():
         admitted = await Admission(daemon.runtime, daemon.projects).enqueue(request)
-    if command.on and left_alone:
-        now = command_rules.check("enqueue", daemon.log.known(command.on))
-        return [note for note in admitted.notes if command_rules.Skip(note) not in (left_alone, now)]
-    return admitted.notes
+    for note in admitted.notes:
+        if note not in needless_notes:
+            await triage.note(note)
+    return set(admitted.runs)

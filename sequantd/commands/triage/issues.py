@@ -71,7 +71,7 @@ async def _listed(request: TriageRequest, daemon: Daemon, repo: Repo, progress: 
 
 
 async def read_facts(triage: Triage, refs: dict[IssueRef, bool], flags: Flags) -> list[IssueFacts]:
-    """Return the facts of each issue that is open."""
+    """Return the facts of each issue that is open. An issue that cannot be read is an error only if it is named."""
     project = triage.project
     catalogue = build_catalogue(triage.options, project.layers, flags, project.checkout.root, CAPABILITIES)
     notes = []
@@ -83,6 +83,18 @@ async def read_facts(triage: Triage, refs: dict[IssueRef, bool], flags: Flags) -
         except IssueClosedError:
             notes.append(f"{ref.short_name} is closed, and is left out")
             return None
+        except UserError as error:
+            if refs[ref]:
+                raise
+            notes.append(f"{ref.short_name} is left out: {error}")
+            return None
+        is_unvetted = not refs[ref] and await tracker.outsider_can_edit(ref)
+        if is_unvetted and not triage.has_sandbox:
+            notes.append(
+                f"{ref.short_name} is left out unless you name it: it is a stranger's, and there is no sandbox"
+            )
+            return None
+        summary = await tracker.summary(ref)
         options = with_plan(catalogue, flags.phases, issue.labels)
         state = await catch_up(triage.runtime, ref)
         return IssueFacts(
@@ -91,11 +103,12 @@ async def read_facts(triage: Triage, refs: dict[IssueRef, bool], flags: Flags) -
             phases=options.phases,
             quality_loop=options.quality_loop,
             keeps_spec=options.phases_given or "plan" in options.approve or SECURITY_REVIEW in options.phases,
-            idle_days=await _idle_days(triage, ref),
+            idle_days=(triage.started - summary.updated).days if summary else 0,
             own_run=_own_run(triage, state, issue),
             pulls=await _closing_pulls(triage, ref, state, notes),
             waits_for=() if flags.ignore_dependencies else await _open_dependencies(triage, ref, issue),
-            is_unvetted=not refs[ref] and await tracker.outsider_can_edit(ref),
+            is_unvetted=is_unvetted,
+            is_confidential=summary is not None and summary.is_confidential,
         )
 
     found = await read_each(list(refs), read)
@@ -104,23 +117,15 @@ async def read_facts(triage: Triage, refs: dict[IssueRef, bool], flags: Flags) -
     return [facts for facts in found if facts]
 
 
-async def _idle_days(triage: Triage, ref: IssueRef) -> int:
-    summary = await triage.tracker(ref).summary(ref)
-    if summary is None or ref.is_task:
-        return 0
-    return (triage.started - summary.updated).days
-
-
 def _own_run(triage: Triage, state: State | None, issue: Issue) -> OwnRun | None:
-    """Return the issue's last run, unless this very command queued it before the daemon was restarted."""
-    if state is None or (state.run.opened and state.run.opened >= triage.started):
+    if state is None:
         return None
-    run = OwnRun(status=state.status, has_worktree=bool(state.workspace.path))
+    is_the_same = triage.runtime.log.secrets.masked(issue, state.ref).asks_the_same_as(state.run.issue)
+    run = OwnRun(status=state.status, has_worktree=bool(state.workspace.path), is_of_present_text=is_the_same)
     if state.error is None:
         return run
-    is_the_same = triage.runtime.log.secrets.masked(issue, state.ref).asks_the_same_as(state.run.issue)
     error = one_line(public(Context(triage.runtime, state), state.error.message), 500)  # it may be posted
-    return replace(run, error=error, category=state.error.category, is_of_present_text=is_the_same)
+    return replace(run, error=error, category=state.error.category)
 
 
 async def _open_dependencies(triage: Triage, ref: IssueRef, issue: Issue) -> tuple[IssueRef, ...]:

@@ -1,7 +1,6 @@
 """Reads the open and the recently closed issues that an agent is shown beside the one that it triages."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 from sequantd.commands.triage.session import Triage, read_each
@@ -27,33 +26,41 @@ async def other_issues(triage: Triage) -> dict[IssueRef, IssueSummary]:
     since = triage.started - RECENTLY
     updated, _ = await tracker.list_issues(None, since)
     closed = [each for each in updated if each.state != "open" and each.updated >= since and not each.is_pull]
-    return {each.ref: each for each in (*await tracker.open_issues(MAX_OPEN), *closed)}
+    found = (*await tracker.open_issues(MAX_OPEN), *closed)
+    return {each.ref: each for each in found if not each.is_confidential}
 
 
 async def read_related(
     triage: Triage, asked: Sequence[IssueFacts], triaged: Sequence[IssueFacts], others: dict[IssueRef, IssueSummary]
 ) -> dict[IssueRef, tuple[RelatedIssue, ...]]:
-    """Return the related issues of each that an agent is asked about. `triaged` are all that the user has chosen."""
+    """Return the related issues of each that an agent is asked about. `triaged` are all that the user has chosen.
+
+    A stranger's issue that the user has not named is shown only beside another such issue, whose agent has no secrets.
+    """
     known = {
         facts.ref: RelatedIssue(facts.ref, "open", facts.issue.title, clip(facts.issue.body, BODY_CHARACTERS))
         for facts in triaged
-        if not facts.ref.is_task
+        if not (facts.ref.is_task or facts.is_confidential)
     }
-    titles = Titles(
-        {ref: each.title for ref, each in others.items()} | {ref: each.title for ref, each in known.items()}
-    )
+    unvetted = {facts.ref for facts in triaged if facts.is_unvetted}
+    titles = Titles({each.ref: each.title for each in others.values()} | {ref: known[ref].title for ref in known})
     similar = {facts.ref: titles.similar_to(facts.ref, facts.issue) for facts in asked}
 
     async def read(ref: IssueRef) -> None:
         tracker = triage.tracker(ref)
         if await tracker.outsider_can_edit(ref):
-            return  # a stranger's text reaches an agent only in an issue that the user has chosen
+            return
         summary = others[ref]
         body = ""
         if summary.state == "open":
-            with suppress(UserError):  # it was closed just now
+            try:
                 body = clip((await tracker.read_issue(ref)).body, BODY_CHARACTERS)
+            except UserError:
+                return  # it was closed or moved just now
         known[ref] = RelatedIssue(ref, summary.state, one_line(without_invisible(summary.title)), body)
 
     await read_each(sorted({ref for refs in similar.values() for ref in refs} - known.keys()), read)
-    return {ref: tuple(known[other] for other in refs if other in known) for ref, refs in similar.items()}
+    return {
+        ref: tuple(known[other] for other in refs if other in known and (ref in unvetted or other not in unvetted))
+        for ref, refs in similar.items()
+    }

@@ -1,7 +1,9 @@
 """Asks an agent about each issue, in a side run that is logged, scheduled and recovered like any other."""
 
+import dataclasses
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import trio
 from msgspec.structs import replace
@@ -15,42 +17,53 @@ from sequantd.model.options import Flags
 from sequantd.model.refs import IssueRef
 from sequantd.model.relations import Relations
 from sequantd.model.triage import RelatedIssue, TriageBrief
+from sequantd.settings.files import Layer
+from sequantd.settings.layers import Layers
 from sequantd.settings.run_files import RunFiles, save_run_files
 from sequantd.text import one_line
 from sequantd.triage.facts import Answer, IssueFacts
 from sequantd.triage.options import flags_for_triage, options_for_triage
 from sequantd.triage.reuse import what_to_do
 from sequantd.workflow.evidence.wording import counted
-from sequantd.workflow.fold import fold
+from sequantd.workflow.fold import apply, fold
 from sequantd.workflow.state import State
 
-Related = Mapping[IssueRef, tuple[RelatedIssue, ...]]
+# What an agent goes without if it reads a stranger's issue that the user has not named.
+WITHHELD = Layer("triage", {"env": None, "passEnv": (), "wrapper": None, "sandbox.write": (), "sandbox.sockets": ()})
+OPEN_NETWORK = "some of these issues are strangers', and their agents have an open network; see sandbox.network"
 
 
-async def ask_agents(
-    triage: Triage, issues: Sequence[IssueFacts], related: Related, flags: Flags, *, refresh: bool
-) -> dict[IssueRef, Answer]:
+@dataclass(frozen=True)
+class Questions:
+    """What the agents are asked, and how."""
+
+    issues: Sequence[IssueFacts]
+    related: Mapping[IssueRef, tuple[RelatedIssue, ...]]
+    open_issues: Collection[IssueRef]
+    flags: Flags
+    refresh: bool
+
+
+async def ask_agents(triage: Triage, questions: Questions) -> dict[IssueRef, Answer]:
     """Return the answer for each issue. A run whose client leaves is cancelled, and the next triage resumes it."""
     runtime = triage.runtime
     log = runtime.log
-    refs = [facts.ref.for_triage() for facts in issues]
+    refs = [facts.ref.for_triage() for facts in questions.issues]
     try:
-        with cancelled_on_leaving(log, refs):
-            await _open_runs(triage, issues, related, flags, refresh=refresh)
-            live = [ref for ref in refs if log.known(ref).live]
-            if len(live) < len(refs):
-                kept = counted(len(refs) - len(live), "issue")
-                await triage.note(f"using the last report on {kept}; --refresh asks again")
+        with cancelled_on_leaving(runtime, refs):
+            ended = await _open_runs(triage, questions)
+            await _note_reuse(triage, ended.values())
+            live = [ref for ref in refs if ref not in ended]
             for number, ref in enumerate(live, start=1):
                 title = one_line(log.known(ref).run.issue.title, 60)
                 await triage.progress(f"triaging {ref.short_name} ({number} of {len(live)}): {title}")
-                await wait_until_ended(log, ref, triage.progress)
+                ended[ref] = await wait_until_ended(log, ref, triage.progress)
     finally:
         for ref in refs:
             state = log.state(ref)
             if state is None or not state.attempts.running:
                 save_run_files(runtime.paths, ref, RunFiles())  # which removes the file, and the secrets in it
-    return {ref.subject: _answer(triage, log.known(ref)) for ref in refs}
+    return {ref.subject: _answer(triage, ended[ref]) for ref in refs}
 
 
 def cost_of(triage: Triage, refs: Sequence[IssueRef]) -> tuple[float, int]:
@@ -58,7 +71,7 @@ def cost_of(triage: Triage, refs: Sequence[IssueRef]) -> tuple[float, int]:
     log = triage.runtime.log
     dollars = 0.0
     unknown = 0
-    for ref in refs:
+    for ref in log.statuses(refs):
         now = log.known(ref).attempts
         dollars += now.cost_usd
         unknown += now.unknown_costs
@@ -69,47 +82,84 @@ def cost_of(triage: Triage, refs: Sequence[IssueRef]) -> tuple[float, int]:
     return round(dollars, 8), unknown
 
 
-async def _open_runs(
-    triage: Triage, issues: Sequence[IssueFacts], related: Related, flags: Flags, *, refresh: bool
-) -> None:
-    """Open a run for each issue that needs one. All are logged at once, so that the checkout stays between them."""
+async def _open_runs(triage: Triage, questions: Questions) -> dict[IssueRef, State]:
+    """Open a run for each issue that needs one, and return the ended runs that serve for the others.
+
+    All are logged at once, so that the checkout stays between them.
+    """
     log = triage.runtime.log
     runs = {}
-    for facts in issues:
+    kept = {}
+    for facts in questions.issues:
         await trio.lowlevel.checkpoint()
         ref = facts.ref.for_triage()
-        last = log.state(ref)
-        if last and last.live and last.scheduling.cancelled:
-            last = await wait_until_ended(log, ref, triage.progress)
-        run, run_files, run_notes = await _new_run(triage, facts, related[facts.ref], flags_for_triage(flags), last)
-        for note in run_notes:
-            await triage.note(note)
-        choice = what_to_do(last, log.secrets.masked(run, ref), triage.started, refresh=refresh)
-        if choice == "resume":
-            assert last
+        last = await _last_run(triage, ref)
+        run, run_files = await _new_run(triage, facts, questions)
+        masked = log.secrets.masked(run, ref)
+        choice = what_to_do(last, masked, triage.started, questions.open_issues, refresh=questions.refresh)
+        if last and choice == "keep":
+            if not last.live:
+                kept[ref] = last
+            continue
+        if last and choice == "resume":
             run = replace(run, cause="resume", triage=last.run.triage)
-        if choice != "keep":
-            save_run_files(triage.runtime.paths, ref, run_files)
-            runs[ref] = [run]
+        save_run_files(triage.runtime.paths, ref, run_files)
+        runs[ref] = [run]
     log.append_all(runs)
+    return kept
 
 
-async def _new_run(
-    triage: Triage, facts: IssueFacts, related: tuple[RelatedIssue, ...], flags: Flags, last: State | None
-) -> tuple[ev.RunEnqueued, RunFiles, list[str]]:
-    """Return the event that opens a run, with its files and what the user should know."""
+async def _last_run(triage: Triage, ref: IssueRef) -> State | None:
+    """Return the latest run. If that was cancelled before an agent began it, return the last with a report instead."""
+    log = triage.runtime.log
+    last = log.state(ref)
+    if last and last.live and last.scheduling.cancelled:
+        last = await wait_until_ended(log, ref, triage.progress)
+    if last is None or last.status != "cancelled" or last.attempts.unfinished or last.run.triage_report:
+        return last
+    state = None
+    for record in log.history(ref):
+        state = apply(state, record)
+        if state.run.triage_report and not state.live:
+            last = state
+    return last
+
+
+async def _new_run(triage: Triage, facts: IssueFacts, questions: Questions) -> tuple[ev.RunEnqueued, RunFiles]:
+    """Return the event that opens a run, with its files. The user is told what they should know of it."""
+    ref = facts.ref.for_triage()
+    flags = flags_for_triage(questions.flags)
     project = triage.project
-    resolved = await preflight(triage.runtime, facts.ref.for_triage(), project, flags, (), has_forge=False)
+    if facts.is_unvetted:
+        layers = Layers([*project.layers.weakest_first, WITHHELD], project.layers.warnings)
+        project = dataclasses.replace(project, layers=layers)
+    resolved = await preflight(triage.runtime, ref, project, flags, labels=(), has_forge=False)
+    for note in resolved.notes:
+        await triage.note(note)
+    if facts.is_unvetted and not resolved.options.sandbox.has_allow_list:
+        await triage.note(OPEN_NETWORK)
+
+    earlier = triage.runtime.log.state(ref)
+    limits = project.layers.settings.scope_assessment.resolved()
     run = ev.RunEnqueued(
         cause="triage",
         issue=facts.issue,
-        target=replace(triage.target, worktree=str(triage.checkout)),
+        # As a project of its own, it has its own caches, and takes none of the repository's `slots`.
+        target=replace(triage.target, worktree=str(triage.checkout), project=f"{triage.target.project}/triage"),
         flags=flags,
-        options=options_for_triage(resolved.options, spent=last.attempts.cost_usd if last else 0),
+        options=options_for_triage(resolved.options, spent=earlier.attempts.cost_usd if earlier else 0),
         relations=Relations(group=f"triage in {triage.target.git_dir}", limit=1),
-        triage=TriageBrief(triage.base.commit, related, project.layers.settings.scope_assessment.resolved()),
+        triage=TriageBrief(triage.base.commit, questions.related[facts.ref], limits),
     )
-    return run, RunFiles(resolved.run_files.env), resolved.notes
+    return run, RunFiles(resolved.run_files.env)
+
+
+async def _note_reuse(triage: Triage, kept: Collection[State]) -> None:
+    if kept:
+        await triage.note(f"using the last report on {counted(len(kept), 'issue')}; --refresh asks again")
+    older = [state.ref.short_name for state in kept if state.tip.head != triage.base.commit]
+    if older:
+        await triage.note(f"{triage.base.branch} has moved since the report on {', '.join(older)}")
 
 
 def _answer(triage: Triage, state: State) -> Answer:
@@ -121,7 +171,12 @@ def _answer(triage: Triage, state: State) -> Answer:
     not_code = file_types.matching(files, (*file_types.DOCUMENTS, *triage.options.test_paths))
     directories = {posixpath.dirname(path) for path in files if path not in not_code}
     return Answer(
-        run=state.ref, report=report, files=files, directories=len(directories), unheeded=_unheeded(triage, state.ref)
+        run=state.ref,
+        commit=state.tip.head,
+        report=report,
+        files=files,
+        directories=len(directories),
+        unheeded=_unheeded(triage, state.ref),
     )
 
 

@@ -11,6 +11,7 @@ import trio
 
 from sequantd.admission.base_branch import checked_base
 from sequantd.admission.project import Project
+from sequantd.engine import confinement
 from sequantd.engine.runtime import Runtime
 from sequantd.engine.trial import SendProgress
 from sequantd.errors import HttpError, Outage, StepError, UserError
@@ -73,6 +74,7 @@ class Triage:
         progress: SendProgress,
     ) -> "Triage":
         """Fetch the base, and return the triage."""
+        await runtime.bubblewrap.probe()
         target = project.target(repo)
         options = resolve(project.layers, flags, has_forge=repo is not None)
         return cls(runtime, project, repo, target, options, await _base(project, target, options), started, progress)
@@ -81,6 +83,10 @@ class Triage:
     def checkout(self) -> Path:
         """The read-only checkout that the agents work in."""
         return self.runtime.paths.triage_checkout(self.target.git_dir)
+
+    @property
+    def has_sandbox(self) -> bool:
+        return confinement.program_for(self.options, self.runtime.settings, self.runtime.bubblewrap) is not None
 
     def tracker(self, ref: IssueRef) -> Tracker:
         return self.runtime.hosts.tracker(ref, self.options.trust)

@@ -308,6 +308,7 @@ class HostedTracker(Tracker, ABC):
             is_pull=record.is_pull,
             digest=record.digest,
             title=title_of(record),
+            is_confidential=record.is_confidential,
         )
 
     def _require_open(self, ref: IssueRef, record: IssueRecord, *, is_pull: bool = False) -> None:

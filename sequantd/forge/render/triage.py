@@ -9,7 +9,7 @@ MAX_PARTS = 20
 MAX_COLLISIONS = 20
 
 
-def triage_comment(recommendation: Recommendation, commit: str, earlier: Action | None) -> str:
+def triage_comment(recommendation: Recommendation, earlier: Action | None) -> str:
     """Return the recommendation as a comment. `earlier` is the action that the comment has had so far."""
     parts = [
         f"## Triage: {recommendation.action}",
@@ -17,7 +17,7 @@ def triage_comment(recommendation: Recommendation, commit: str, earlier: Action 
         section("What is needed", block(recommendation.need, 4000)),
         "\n".join(f"- {detail}" for detail in _details(recommendation)),
         section("Proposed split", _split(recommendation)),
-        _footer(recommendation, commit, earlier),
+        _footer(recommendation, earlier),
     ]
     markers = [f"<!-- assess:action={recommendation.action} -->"]
     if recommendation.phases:
@@ -49,10 +49,10 @@ def _split(recommendation: Recommendation) -> str:
     return "\n".join(f"{number}. {line(part.title, 200)} — {line(part.description)}" for number, part in parts)
 
 
-def _footer(recommendation: Recommendation, commit: str, earlier: Action | None) -> str:
+def _footer(recommendation: Recommendation, earlier: Action | None) -> str:
     sentences = ["This is only a recommendation."]
-    if recommendation.run:
-        sentences.append(f"A coding agent made it from the issue and the code at {code(commit[:12])}.")
+    if recommendation.commit:
+        sentences.append(f"A coding agent made it from the issue and the code at {code(recommendation.commit[:12])}.")
     if earlier and earlier != recommendation.action:
         sentences.append(f"It supersedes an earlier {earlier}.")
     return " ".join(sentences)

@@ -3,6 +3,7 @@
 Stopping wrongly costs a person's time, and going on wrongly costs one iteration. So when in doubt, reasons differ.
 
 - For an evidence command, the reason is how it ended and what it printed, apart from what changes on every run.
+  A command that prints nothing gives no reason, unless it tests just one thing.
 - For a review, two reviewers word one fault differently, and two faults can differ by one word. So shared words prove
   nothing. The second reviewer is shown the first one's reason, and says whether it has found the same. If it does
   not say so, the two count as the same only if they use the same words.
@@ -28,6 +29,7 @@ CHANGES_ON_EVERY_RUN = re.compile(
     r"|\b0x[0-9a-f]{8,}"  # an address
     r"|/tmp/\S+"
 )
+ONE_QUIET_TEST = re.compile(r"(! )?(test|\[|grep|cmp|false)(?!\S)((?! -[ao] )[^;&|\n])*")
 WORD = re.compile(r"\w+|[<>=!]+")
 FILLERS = frozenset({"a", "again", "an", "are", "is", "it", "still", "that", "the", "this"})
 
@@ -61,6 +63,8 @@ def repeated_in_commands(state: State) -> Failure | None:
         before = earlier.get(run.criterion)
         if not (run.failed and run.result and before) or _symptoms(before) != _symptoms(run.result):
             continue
+        if not (run.result.output.strip() or ONE_QUIET_TEST.fullmatch(run.command)):
+            continue  # nothing shows whether it got further this time
         outcome = run.result.outcome
         passes = [f"on {each.commit[:12]}: {outcome}" for each in events]
         return _failure(run.criterion, f"Its evidence, `{run.command}`, {outcome}.", passes, run.result.output)
