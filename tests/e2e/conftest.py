@@ -49,6 +49,16 @@ def terminal(machine):
         def shows(self, text):
             return eventually(lambda: text in (screen := tmux("capture-pane", "-p", "-S", "-")) and screen)
 
+        def confirm(self, question):
+            """Press Enter until the question is gone. A program may drop a key that comes just after it has asked."""
+
+            def is_gone_after_enter():
+                self.type("Enter")
+                return question not in tmux("capture-pane", "-p")
+
+            self.shows(question)
+            eventually(is_gone_after_enter)
+
     tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", machine.project.checkout, "bash --norc")
     yield Terminal()
     tmux("kill-server")

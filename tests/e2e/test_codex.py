@@ -225,8 +225,7 @@ def test_a_message_reaches_codex_while_it_works_and_take_opens_its_thread(machin
 
     machine.ctl("retry", 1, "--from", "qa", "--agent", "claude-code", "--wait")  # a run that has no Codex
     terminal.type("sequantctl take 1 --agent", "Enter")
-    terminal.shows("Open restricted")
-    terminal.type("Enter")
+    terminal.confirm("Open restricted")
     terminal.shows("remembered-by-the-thread")
 
 
