@@ -31,7 +31,7 @@ typer.run(main)
 def run():
     subprocess.run([sys.executable, "-m", "compileall", "-q", "sequantd", "cli"], check=True)
     with scratch_machine() as machine:
-        put_history(machine.paths, 1000, live=1000)
+        put_history(machine, 1000, live=1000)
         started(machine)
         # Its first poll asks for each of the 1,000 issues, which keeps the daemon and GitHub's stand-in busy.
         eventually(lambda: json.loads(machine.ctl("status", "--json").stdout)["daemon"]["last_poll"])

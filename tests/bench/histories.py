@@ -75,7 +75,9 @@ def _built(issues, live):
     return path
 
 
-def put_history(places, issues, live=LIVE):
+def put_history(machine, issues, live=LIVE):
     """All but the live ones were merged more than a week ago, so `status` shows the same rows at any size."""
-    places.create()
-    shutil.copy(_built(issues, live), places.log)
+    machine.paths.create()
+    shutil.copy(_built(issues, live), machine.paths.log)
+    for number in range(issues - live + 1, issues + 1):
+        machine.github.add_issue(number)  # or the daemon would cancel it as deleted

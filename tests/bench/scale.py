@@ -25,8 +25,8 @@ TOKENS = {"GH_TOKEN": "ghp_" + "x" * 36, "ANTHROPIC_API_KEY": "sk-ant-" + "x" * 
 
 def run():
     with scratch_machine() as empty, scratch_machine() as small, scratch_machine() as large:
-        put_history(small.paths, 1000)
-        put_history(large.paths, 10_000)
+        put_history(small, 1000)
+        put_history(large, 10_000)
         os.sync()
         took = alternated(9, empty=partial(to_ready, empty), large=partial(to_ready, large))
         ratio("Start to ready, 10 issues live, against an empty log", took["large"], took["empty"], "ms", 1.2)
@@ -127,6 +127,7 @@ def appends(small, large):
     for path, number in ((small, 1000), (large, 10_000)):
         with closing(Log(path, now, Secrets(TOKENS))) as log:
             log.append(f"acme/widgets#{number}", ev.RunResumed())
+            assert log.known(f"acme/widgets#{number}").needs_actor, "the appends are meant for a running issue"
     copy, traced = (shutil.copy(large, large.with_name(name)) for name in ("floor.db", "twin.db"))
     numbers = iter(range(10, 1000))
     os.sync()
