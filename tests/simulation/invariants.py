@@ -45,6 +45,12 @@ def check_stream(events):
             case ev.ChecksStarted() | ev.TestsOnBaseStarted() | ev.ExperimentStarted():
                 assert event not in evidence, f"{event} ran again"
                 under_way = event
+            case ev.EvidenceCommandsRun(before_work=True):
+                key = ("before work", event.commit)
+                assert key not in evidence, f"{key} ran again"
+                evidence.add(key)
+                if not event.setup_failure and all(run.result for run in event.runs):
+                    evidence.add(under_way)  # without results, the commands run on the base after the work too
             case _ if isinstance(event, ev.EvidenceGathered):
                 evidence.add(under_way)
 
