@@ -17,7 +17,7 @@ def run():
     amount("  more with 1,000 waiting issues", took["waiting"], "MiB", 15)
     amount(f"  more after {RUNS:,} finished runs than after {WARM_UP}", growth(), "MiB", 1)
     amount(f"Wake-ups in {IDLE_SECONDS} idle seconds, between two polls", wake_ups(working=False), "", 0)
-    amount("  during an agent's command, which has a 30 s heartbeat", wake_ups(working=True), "", 1)
+    amount("  during an agent's command, with a ping each second", wake_ups(working=True), "", 1)
 
 
 def waiting():
